@@ -1,0 +1,82 @@
+//! Where a run stands with its owner, and what they may do about it.
+
+use std::fmt;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::event::Decision;
+use crate::outcome::Outcome;
+use crate::state::RunState;
+
+pub const PAUSE_LASTS: SignedDuration = SignedDuration::from_hours(60 * 24);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    Running,
+    /// Its process died before it ended.
+    Interrupted,
+    /// At the door.
+    Waiting,
+    Paused,
+    Expired,
+    Accepted,
+    Rejected,
+    Rerun,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Accept,
+    Resume,
+    Rerun,
+    Pause,
+    Reject,
+    Halt,
+}
+
+impl Status {
+    /// `owned` says whether some process holds the run's lock.
+    pub fn of(state: &RunState, owned: bool, now: Timestamp) -> Self {
+        match &state.decision {
+            Some((Decision::Accept { .. }, _)) => Self::Accepted,
+            Some((Decision::Reject { .. }, _)) => Self::Rejected,
+            Some((Decision::Rerun { .. }, _)) => Self::Rerun,
+            Some((Decision::Pause, at)) if now.duration_since(*at) >= PAUSE_LASTS => Self::Expired,
+            Some((Decision::Pause, _)) => Self::Paused,
+            _ if state.ended.is_some() => Self::Waiting,
+            _ if owned => Self::Running,
+            _ => Self::Interrupted,
+        }
+    }
+
+    /// The door's table: what may follow, most useful first.
+    pub fn verbs(self, outcome: Option<Outcome>) -> Vec<Verb> {
+        use Verb::{Accept, Halt, Pause, Reject, Rerun, Resume};
+        let green = outcome == Some(Outcome::Green);
+        match self {
+            Self::Running => vec![Halt, Pause],
+            Self::Interrupted => vec![Resume, Rerun, Pause, Reject],
+            Self::Waiting if green => vec![Accept, Rerun, Pause, Reject],
+            Self::Waiting if outcome.is_some_and(Outcome::can_resume) => vec![Resume, Rerun, Pause, Reject],
+            Self::Waiting => vec![Rerun, Pause, Reject],
+            Self::Paused if green => vec![Accept, Resume, Rerun, Reject],
+            Self::Paused => vec![Resume, Rerun, Reject],
+            Self::Expired => vec![Reject],
+            Self::Accepted | Self::Rejected | Self::Rerun => vec![],
+        }
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl fmt::Display for Verb {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}

@@ -1,0 +1,136 @@
+//! The journal's vocabulary. A run's state is nothing but a fold over these.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{ObjectId, RunId};
+use crate::money::Spend;
+use crate::outcome::Outcome;
+use crate::record::{Candidate, Enforcement, Judgement, Request};
+
+pub const JOURNAL_VERSION: u32 = 1;
+
+/// One line of a journal.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    pub v: u32,
+    pub seq: u64,
+    pub at: Timestamp,
+    /// The time that counts against `maxWallMs`, summed over every process that has owned the run.
+    pub elapsed_ms: u64,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum Event {
+    Started {
+        request: Box<Request>,
+    },
+    Resumed,
+    Sandboxed {
+        enforcement: Enforcement,
+    },
+    /// Something the person should know at the door.
+    Note {
+        text: String,
+    },
+    /// Records the time, so that a crash cannot give much of it back.
+    Tick,
+    Step {
+        step: Step,
+    },
+    SeedJudged {
+        judgement: Judgement,
+    },
+    TurnStarted {
+        attempt: u32,
+    },
+    Progress {
+        text: String,
+    },
+    /// The running total of the current turn.
+    Spent {
+        spend: Spend,
+    },
+    TurnEnded {
+        end: TurnEnd,
+        spend: Spend,
+        said: String,
+    },
+    Waiting {
+        until: Timestamp,
+        reason: String,
+    },
+    Frozen {
+        candidate: Candidate,
+    },
+    /// `again` is set where this tree had been judged before, and the gate was not run.
+    Judged {
+        judgement: Judgement,
+        again: bool,
+    },
+    Ended {
+        outcome: Outcome,
+        reason: String,
+    },
+    Decided {
+        decision: Decision,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "name", rename_all = "kebab-case")]
+pub enum Step {
+    Workspace,
+    Setup,
+    Seed,
+    Freeze,
+    Stage { stage: String },
+}
+
+/// Why a worker's turn is over. None of these says anything about the quality of the work.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "how", rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum TurnEnd {
+    Finished,
+    GaveUp {
+        reason: String,
+    },
+    OutOfMoney,
+    OutOfTime,
+    Silent,
+    /// The provider refuses for now. The run waits, and the attempt is not used up.
+    Throttled {
+        reason: String,
+        until: Option<Timestamp>,
+    },
+    /// The provider or its program could not do its part.
+    Failed {
+        reason: String,
+    },
+    Cancelled,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "verb", rename_all = "kebab-case")]
+pub enum Decision {
+    /// `again` is the gate's word on `commit`, where the branch had moved and that is not the run's own commit.
+    Accept {
+        commit: ObjectId,
+        branch: String,
+        again: Option<Judgement>,
+    },
+    Reject {
+        reason: String,
+    },
+    Rerun {
+        feedback: String,
+        run: RunId,
+    },
+    Pause,
+    Unpause,
+}

@@ -1,0 +1,198 @@
+//! The `job-v1` format: what a person signs.
+
+mod document;
+mod reader;
+mod stage;
+mod validate;
+
+use std::fmt;
+use std::ops::Range;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+
+pub use self::stage::{Judged, Stage};
+use crate::ids::{Digest, JobName};
+use crate::money::{Price, Usd};
+use crate::scope::Globs;
+use crate::secrets;
+
+pub const MAX_BYTES: usize = 1 << 20;
+
+/// What the spec hash fills in for an absent `tools`. Signatures depend on this list, so it can never change.
+const DEFAULT_TOOLS: [&str; 14] = [
+    "read", "grep", "write", "edit", "recall", "get", "impact", "related", "recent", "compress", "peek", "stash",
+    "remember", "forget",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Provider {
+    AnthropicApi,
+    OpenaiApi,
+    ClaudeCode,
+    Codex,
+    Command,
+}
+
+impl Provider {
+    const NAMES: [(&str, Self); 6] = [
+        ("claude-code", Self::ClaudeCode),
+        ("codex", Self::Codex),
+        ("command", Self::Command),
+        ("anthropic-api", Self::AnthropicApi),
+        ("openai-api", Self::OpenaiApi),
+        ("clipipe-subscription", Self::ClaudeCode),
+    ];
+}
+
+impl fmt::Display for Provider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(Self::NAMES.iter().find(|(_, provider)| provider == self).map_or("", |(name, _)| name))
+    }
+}
+
+/// A valid job. It serialises as the document that was hashed, so a stored copy still matches its signature.
+#[derive(Clone, Debug)]
+pub struct Job {
+    document: Value,
+    hash: Digest,
+    pub name: JobName,
+    pub goal: String,
+    pub provider: Provider,
+    pub model: Option<String>,
+    pub base_url: Option<String>,
+    pub price: Option<Price>,
+    pub command: Vec<String>,
+    pub write_scope: Globs,
+    pub setup: Option<String>,
+    pub carry: Vec<String>,
+    /// Relative to the repository's root; empty for the root itself.
+    pub workdir: String,
+    pub env: Vec<String>,
+    pub read: Vec<String>,
+    pub budget: Usd,
+    pub max_attempts: u32,
+    pub max_wall: Duration,
+    pub max_silence: Duration,
+    pub close: Vec<Stage>,
+    /// What the job asks for that the format allows and this version cannot enforce. Such a job is never run.
+    pub unsupported: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    /// Bytes of [`InvalidJob::text`].
+    pub span: Range<usize>,
+    pub message: String,
+}
+
+impl Problem {
+    fn new(span: Range<usize>, message: impl Into<String>) -> Self {
+        Self { span, message: message.into() }
+    }
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub struct InvalidJob {
+    /// The file's text, with anything shaped like a key starred out.
+    pub text: String,
+    pub problems: Vec<Problem>,
+}
+
+impl InvalidJob {
+    fn whole(message: impl Into<String>) -> Self {
+        Self { text: String::new(), problems: vec![Problem::new(0..0, message)] }
+    }
+
+    /// Each problem with its line, counted from 1.
+    pub fn lines(&self) -> impl Iterator<Item = (usize, &Problem)> {
+        let breaks: Vec<usize> = self.text.match_indices('\n').map(|(at, _)| at).collect();
+        self.problems.iter().map(move |problem| (breaks.partition_point(|at| *at < problem.span.start) + 1, problem))
+    }
+}
+
+impl fmt::Display for InvalidJob {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lines: Vec<_> = self.lines().map(|(line, problem)| format!("line {line}: {}", problem.message)).collect();
+        f.write_str(&lines.join("\n"))
+    }
+}
+
+impl Job {
+    pub fn parse(bytes: &[u8]) -> Result<Self, InvalidJob> {
+        if bytes.len() > MAX_BYTES {
+            return Err(InvalidJob::whole("a job file can be at most 1 MiB"));
+        }
+        let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+        if malformed || text.contains('\0') {
+            return Err(InvalidJob::whole("the file is not UTF-8 text; save it as UTF-8"));
+        }
+        // Otherwise a checkout with CRLF would change every multi-line string, and with them the hash.
+        let mut text = text.replace("\r\n", "\n");
+        let keys: Vec<_> = secrets::key_shaped(text.as_bytes()).collect();
+        let mut problems = match document::parse(&text).and_then(|node| validate::job(&node)) {
+            Ok(_) if !keys.is_empty() => Vec::new(),
+            Ok(job) if job.holds_key() => vec![Problem::new(0..0, KEY_SHAPED)],
+            Ok(job) => return Ok(job),
+            Err(problems) => problems,
+        };
+        for key in keys {
+            text.replace_range(key.clone(), &"*".repeat(key.len()));
+            problems.push(Problem::new(key, KEY_SHAPED));
+        }
+        for problem in &mut problems {
+            problem.message = secrets::Secrets::default().redact(&problem.message);
+        }
+        problems.sort_by_key(|problem| problem.span.start);
+        Err(InvalidJob { text, problems })
+    }
+
+    /// Finds a key that the file spelled with escapes.
+    fn holds_key(&self) -> bool {
+        secrets::key_shaped(self.document.to_string().replace("\\n", " ").as_bytes()).next().is_some()
+    }
+
+    pub fn hash(&self) -> &Digest {
+        &self.hash
+    }
+
+    pub fn document(&self) -> &Value {
+        &self.document
+    }
+
+    /// Whether greenlit can read what this job's worker spends, so that `budgetUsd` bounds it.
+    pub fn is_metered(&self) -> bool {
+        match self.provider {
+            Provider::Command => false,
+            Provider::Codex => self.price.is_some(),
+            Provider::ClaudeCode | Provider::AnthropicApi | Provider::OpenaiApi => true,
+        }
+    }
+}
+
+const KEY_SHAPED: &str =
+    "this looks like a secret key, and a job is shared and stored; put it in a variable and name that in `env`";
+
+fn spec_hash(document: &Value) -> Digest {
+    let mut filled = document.clone();
+    if let Some(table) = filled.as_object_mut() {
+        table.entry("tools").or_insert_with(|| DEFAULT_TOOLS.as_slice().into());
+    }
+    Digest::of(serde_json_canonicalizer::to_vec(&filled).expect("a JSON value has a canonical form"))
+}
+
+impl Serialize for Job {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.document.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Job {
+    /// Skips the search for keys: a shape that is recognised later must not make a stored job unreadable.
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = Value::deserialize(deserializer)?.to_string();
+        let job = document::parse(&text).and_then(|node| validate::job(&node));
+        job.map_err(|problems| serde::de::Error::custom(InvalidJob { text, problems }))
+    }
+}

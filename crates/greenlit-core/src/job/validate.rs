@@ -1,0 +1,181 @@
+//! The rules of `job-v1`, key by key.
+
+use std::time::Duration;
+
+use super::document::Node;
+use super::reader::{Field, Problems, Table};
+use super::{DEFAULT_TOOLS, Job, Problem, Provider, spec_hash, stage};
+use crate::money::{Price, Usd};
+use crate::scope::{self, Globs};
+
+#[rustfmt::skip]
+pub const JOB_KEYS: &[&str] = &[
+    "schema", "job", "goal", "provider", "close", "budgetUsd", "description", "conditions", "escalation", "verdictType",
+    "model", "baseUrl", "price", "command", "writeScope", "protect", "unprotect", "setup", "carry", "workdir", "env",
+    "read", "tools", "maxAttempts", "maxWallMs", "maxSilenceMs", "cadence",
+];
+const MAX_STAGES: usize = 64;
+const DEFAULT_ATTEMPTS: u64 = 5;
+const DEFAULT_WALL: Duration = Duration::from_hours(2);
+const DEFAULT_SILENCE: Duration = Duration::from_mins(20);
+
+pub fn job(node: &Node) -> Result<Job, Vec<Problem>> {
+    let problems = Problems::default();
+    let job = Field::root(node, &problems).table(JOB_KEYS).and_then(|table| read(&table, node));
+    let problems = problems.into_sorted();
+    job.filter(|_| problems.is_empty()).ok_or(problems)
+}
+
+/// Reads every key before the first `?`, so that one mistake does not hide the next.
+fn read(table: &Table<'_>, node: &Node) -> Option<Job> {
+    let mut unsupported = Vec::new();
+    check_descriptive_keys(table, &mut unsupported);
+    let name = table.required("job").and_then(|name| name.parsed(str::parse));
+    let goal = table.required("goal").and_then(Field::text);
+    let provider = table.required("provider").and_then(|provider| provider.one_of(&Provider::NAMES));
+    let command = match (provider, table.get("command")) {
+        (Some(Provider::Command), _) => table.required("command").and_then(argv),
+        (Some(other), Some(field)) => field.refuse(format!("only provider `command` takes one, not `{other}`")),
+        _ => None,
+    };
+    let model = table.get("model").and_then(Field::text);
+    let base_url = table.get("baseUrl").and_then(|url| url.parsed(base_url));
+    let price = table.get("price").and_then(price);
+    let write_scope = table.get("writeScope").and_then(|field| field.filled_list(glob));
+    let setup = table.get("setup").and_then(Field::text);
+    let carry = table.list("carry", |path| path.parsed(carried_path));
+    let workdir = table.get("workdir").and_then(|path| path.parsed(scope::relative));
+    let env = table.list("env", |name| name.parsed(variable));
+    let read = table.list("read", |path| path.parsed(readable_path));
+    let budget = table.required("budgetUsd").and_then(|field| match dollars(field)? {
+        Usd::ZERO => field.refuse("the budget must be more than zero"),
+        budget => Some(budget),
+    });
+    let max_attempts = table.get("maxAttempts").and_then(|count| count.whole(1..=1000));
+    let max_wall = table.get("maxWallMs").and_then(milliseconds);
+    let max_silence = table.get("maxSilenceMs").and_then(milliseconds);
+    let close = table.required("close").and_then(|field| {
+        let mut names = Vec::new();
+        let stages = field.filled_list(|stage| stage::read(stage, &mut names, &mut unsupported))?;
+        if stages.len() > MAX_STAGES { field.refuse(format!("at most {MAX_STAGES} stages")) } else { Some(stages) }
+    });
+    let document = node.to_json();
+    Some(Job {
+        hash: spec_hash(&document),
+        document,
+        name: name?,
+        goal: goal?,
+        provider: provider?,
+        model,
+        base_url,
+        price,
+        command: command.unwrap_or_default(),
+        write_scope: globs(table, "writeScope", write_scope.unwrap_or_else(|| vec!["**".into()]))?,
+        setup,
+        carry,
+        workdir: workdir.unwrap_or_default(),
+        env,
+        read,
+        budget: budget?,
+        max_attempts: max_attempts.unwrap_or(DEFAULT_ATTEMPTS) as u32,
+        max_wall: max_wall.unwrap_or(DEFAULT_WALL),
+        max_silence: max_silence.unwrap_or(DEFAULT_SILENCE),
+        close: close?,
+        unsupported,
+    })
+}
+
+/// Keys that are signed, and that a run does not read.
+fn check_descriptive_keys(table: &Table<'_>, unsupported: &mut Vec<String>) {
+    table.required("schema").map(|schema| schema.word(&["job-v1"]));
+    table.get("description").map(Field::any_text);
+    if let Some(conditions) = table.get("conditions").and_then(Field::entries) {
+        conditions.fields().for_each(|condition| _ = condition.any_text());
+    }
+    table.get("escalation").and_then(|field| field.table(&["mode"])?.required("mode")?.word(&["decision-ready"]));
+    if table.get("verdictType").and_then(|kind| kind.word(&["green", "softgreen"])) == Some("softgreen") {
+        unsupported.push("`verdictType = \"softgreen\"`".into());
+    }
+    if !table.list("protect", glob).is_empty() {
+        unsupported.push("`protect`".into());
+    }
+    table.list("unprotect", glob);
+    table.list("tools", |tool| tool.word(&[DEFAULT_TOOLS.as_slice(), &["run"]].concat()));
+    table.get("cadence").map(cadence);
+}
+
+fn cadence(field: Field<'_>) -> Option<()> {
+    if field.entries()?.get("cron").is_some() {
+        let table = field.table(&["cron", "tz"])?;
+        table.get("tz").map(Field::text);
+        table.required("cron")?.parsed(str::parse::<croner::Cron>).map(drop)
+    } else {
+        let table = field.table(&["unit", "every"])?;
+        table.required("unit").map(|unit| unit.word(&["hour", "day", "week"]));
+        table.required("every")?.whole(1..=10_000).map(drop)
+    }
+}
+
+pub fn milliseconds(field: Field<'_>) -> Option<Duration> {
+    const THIRTY_DAYS: u64 = 30 * 24 * 3600 * 1000;
+    field.whole(1..=THIRTY_DAYS).map(Duration::from_millis)
+}
+
+fn dollars(field: Field<'_>) -> Option<Usd> {
+    Usd::from_dollars(field.number()?).or_else(|| field.refuse("expected dollars, from 0 to a billion"))
+}
+
+fn price(field: Field<'_>) -> Option<Price> {
+    let table = field.table(&["input", "output", "cacheRead", "cacheWrite"])?;
+    let [input, output] = ["input", "output"].map(|key| table.required(key).and_then(dollars));
+    let [cache_read, cache_write] = ["cacheRead", "cacheWrite"].map(|key| table.get(key).and_then(dollars).or(input));
+    Some(Price { input: input?, output: output?, cache_read: cache_read?, cache_write: cache_write? })
+}
+
+fn argv(field: Field<'_>) -> Option<Vec<String>> {
+    let argv = field.filled_list(|word| word.any_text().map(str::to_owned))?;
+    if argv[0].is_empty() { field.refuse("the program's name is empty") } else { Some(argv) }
+}
+
+fn glob(field: Field<'_>) -> Option<String> {
+    field.parsed(|glob| Globs::new([glob]).map(|_| glob.to_owned()))
+}
+
+fn globs(table: &Table<'_>, key: &str, written: Vec<String>) -> Option<Globs> {
+    Globs::new(written).map_or_else(|error| table.get(key)?.refuse(error), Some)
+}
+
+fn base_url(url: &str) -> Result<String, &'static str> {
+    let rest = url.strip_prefix("https://").or_else(|| url.strip_prefix("http://"));
+    match rest.and_then(|rest| rest.split('/').next()) {
+        None | Some("") => Err("expected an address that starts with https:// or http://"),
+        Some(host) if host.contains('@') => Err("an address cannot hold a user name or password"),
+        Some(_) => Ok(url.to_owned()),
+    }
+}
+
+fn carried_path(path: &str) -> Result<String, String> {
+    let path = scope::relative(path)?;
+    if path.is_empty() || path.split('/').any(|part| part.eq_ignore_ascii_case(".git")) {
+        return Err("name an ignored file or folder of the checkout".into());
+    }
+    Ok(path)
+}
+
+fn readable_path(path: &str) -> Result<String, &'static str> {
+    if path.starts_with('/') || path.starts_with("~/") {
+        Ok(path.into())
+    } else {
+        Err("the path must start with / or ~/")
+    }
+}
+
+fn variable(name: &str) -> Result<String, String> {
+    if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+        Err("list only a variable's name; its value is read from your environment when the job runs".into())
+    } else if matches!(name, "HOME" | "PATH" | "TMPDIR") || name.starts_with("GREENLIT_") {
+        Err(format!("greenlit sets `{name}` itself"))
+    } else {
+        Ok(name.to_owned())
+    }
+}

@@ -1,0 +1,13 @@
+//! The words every other crate shares: jobs, events, money and the state of a run. No I/O and no async.
+
+pub mod door;
+pub mod event;
+pub mod ids;
+pub mod job;
+pub mod money;
+pub mod outcome;
+pub mod record;
+pub mod scope;
+pub mod secrets;
+pub mod state;
+pub mod text;

@@ -1,0 +1,238 @@
+//! The facts that a journal keeps about trees, stages and sandboxes. They describe; none of them is a proof.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{Digest, ObjectId, RunId};
+use crate::job::Job;
+
+/// Everything that defines a run, so that it can be continued by another process.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Request {
+    pub run: RunId,
+    pub job: Job,
+    pub job_file: Option<PathBuf>,
+    pub signer: String,
+    /// The root of the user's checkout.
+    pub repo: PathBuf,
+    pub seed: ObjectId,
+    pub baseline: ObjectId,
+    /// What people asked for at earlier doors, oldest first.
+    pub feedback: Vec<String>,
+    pub rerun_of: Option<RunId>,
+    pub backend: Backend,
+}
+
+impl Request {
+    pub fn branch(&self) -> String {
+        format!("greenlit/{}/{}", self.job.name, self.run)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Backend {
+    Bubblewrap,
+    Landlock,
+    Seatbelt,
+    None,
+}
+
+impl Backend {
+    pub const ALL: [Self; 4] = [Self::Bubblewrap, Self::Landlock, Self::Seatbelt, Self::None];
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Bubblewrap => "bubblewrap",
+            Self::Landlock => "landlock",
+            Self::Seatbelt => "seatbelt",
+            Self::None => "none",
+        }
+    }
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// Something a sandbox should stop, which the probe tries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Guard {
+    Read,
+    Write,
+    Metadata,
+    Environment,
+    Signal,
+    UnixSocket,
+    AbstractSocket,
+    Tcp,
+    Udp,
+    Loopback,
+}
+
+impl Guard {
+    /// What is so where the guard does not hold.
+    pub const fn gap(self) -> &'static str {
+        match self {
+            Self::Read => "your files can be read",
+            Self::Write => "your files can be written",
+            Self::Metadata => "the modes and times of your files can be changed",
+            Self::Environment => "other processes' variables can be read",
+            Self::Signal => "other processes can be signalled",
+            Self::UnixSocket => "the host's unix sockets (Docker, ssh-agent) can be reached",
+            Self::AbstractSocket => "the host's abstract sockets can be reached",
+            Self::Tcp => "the gate can connect to the host over TCP",
+            Self::Udp => "the gate can send UDP to the host",
+            Self::Loopback => "the gate has no loopback, so tests that start a server need `network = true`",
+        }
+    }
+}
+
+/// What the probe found this back end to enforce on this machine.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Enforcement {
+    pub backend: Backend,
+    pub holds: Vec<Guard>,
+    pub gaps: Vec<Guard>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ChangeKind {
+    Added,
+    Modified,
+    Deleted,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Change {
+    pub path: String,
+    pub kind: ChangeKind,
+    /// Lines added and removed; `None` for a binary file.
+    pub lines: Option<(u64, u64)>,
+}
+
+/// Why something that the worker wrote is not part of the candidate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Exclusion {
+    Secret,
+    OutOfScope,
+    NestedRepository,
+    Unfit,
+    SetupOutput,
+    Ignored,
+}
+
+impl fmt::Display for Exclusion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Secret => "holds a secret",
+            Self::OutOfScope => "outside the write scope",
+            Self::NestedRepository => "a nested repository",
+            Self::Unfit => "not a plain file, or too large or too deep",
+            Self::SetupOutput => "made by setup or by the checks",
+            Self::Ignored => "ignored by git",
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct LeftOut {
+    pub why: Exclusion,
+    pub path: String,
+}
+
+/// The start of a list that may be too long to record.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Listed<T> {
+    pub first: Vec<T>,
+    pub total: usize,
+}
+
+impl<T> FromIterator<T> for Listed<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
+        let mut items = items.into_iter().fuse();
+        let first: Vec<T> = items.by_ref().take(500).collect();
+        Self { total: first.len() + items.count(), first }
+    }
+}
+
+impl<T> Default for Listed<T> {
+    fn default() -> Self {
+        Self { first: Vec::new(), total: 0 }
+    }
+}
+
+impl<T> Listed<T> {
+    /// A line each for at most `most` items, and one that counts the rest.
+    pub fn lines(&self, most: usize, line: impl Fn(&T) -> String) -> Vec<String> {
+        let mut lines: Vec<String> = self.first.iter().take(most).map(line).collect();
+        if self.total > lines.len() {
+            lines.push(format!("and {} more", self.total - lines.len()));
+        }
+        lines
+    }
+}
+
+/// The seed plus the worker's in-scope changes, committed on top of the baseline.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Candidate {
+    pub commit: ObjectId,
+    pub tree: ObjectId,
+    /// Against the baseline.
+    pub changes: Listed<Change>,
+    pub left_out: Listed<LeftOut>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum StageStatus {
+    Green,
+    Red,
+    NotRun,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct StageRecord {
+    pub name: String,
+    pub status: StageStatus,
+    /// One line: why it has that status.
+    pub summary: String,
+    pub exit: Option<i32>,
+    /// What the stage's `judged` pattern counted.
+    pub judged: Option<u64>,
+    pub duration_ms: u64,
+    /// The part of the output that says what failed.
+    pub evidence: String,
+    /// Equal for two runs that failed in the same way, whatever their timings.
+    pub failure: Option<Digest>,
+    /// The output's file, in the run's log folder.
+    pub log: Option<String>,
+}
+
+/// What the gate said about one tree.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Judgement {
+    pub tree: ObjectId,
+    pub stages: Vec<StageRecord>,
+}
+
+impl Judgement {
+    pub fn is_green(&self) -> bool {
+        !self.stages.is_empty() && self.stages.iter().all(|stage| stage.status == StageStatus::Green)
+    }
+
+    pub fn first_red(&self) -> Option<&StageRecord> {
+        self.stages.iter().find(|stage| stage.status == StageStatus::Red)
+    }
+}

@@ -1,0 +1,74 @@
+//! Sets of repository paths, written as globs.
+
+use std::path::Path;
+
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+
+/// `*` stays inside a folder, `**` crosses folders, and a glob that matches a folder covers all that is in it.
+#[derive(Clone, Debug, Default)]
+pub struct Globs {
+    written: Vec<String>,
+    set: GlobSet,
+}
+
+impl Globs {
+    pub fn new<S: AsRef<str>>(globs: impl IntoIterator<Item = S>) -> Result<Self, String> {
+        let written: Vec<String> = globs.into_iter().map(|glob| glob.as_ref().to_owned()).collect();
+        let mut set = GlobSetBuilder::new();
+        for glob in &written {
+            if glob.starts_with('!') {
+                return Err("a glob cannot be negated; list what should match".into());
+            }
+            let glob = relative(glob)?;
+            let forms = if glob.is_empty() { vec!["**".into()] } else { vec![format!("{glob}/**"), glob] };
+            for form in forms {
+                let built = GlobBuilder::new(&form).literal_separator(true).build();
+                set.add(built.map_err(|error| error.kind().to_string())?);
+            }
+        }
+        Ok(Self { set: set.build().map_err(|error| error.to_string())?, written })
+    }
+
+    pub fn matches(&self, path: impl AsRef<Path>) -> bool {
+        self.set.is_match(path)
+    }
+
+    pub fn written(&self) -> &[String] {
+        &self.written
+    }
+}
+
+/// A path inside the repository in its plain form: no `./`, no trailing `/`, and empty for the root.
+pub fn relative(path: &str) -> Result<String, String> {
+    let parts: Vec<&str> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+    if path.trim().is_empty() {
+        Err("the path is empty".into())
+    } else if path.starts_with('/') || path.starts_with("~/") || parts.contains(&"..") {
+        Err("the path must be relative, and stay inside the repository".into())
+    } else if path.split('\\').skip(1).any(|rest| !rest.starts_with(['[', ']', '{', '}', '?'])) {
+        Err("folders are separated by `/`, not `\\`".into())
+    } else {
+        Ok(parts.join("/"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_way_to_name_a_folder_covers_its_files() {
+        for glob in ["src", "src/", "./src", "src/**", "."] {
+            assert!(Globs::new([glob]).unwrap().matches("src/a/b.rs"), "{glob}");
+        }
+        assert!(!Globs::new(["src"]).unwrap().matches("srcs/a.rs"));
+        assert!(!Globs::new(["*.rs"]).unwrap().matches("src/a.rs"));
+    }
+
+    #[test]
+    fn a_glob_cannot_leave_the_repository() {
+        for glob in ["/etc/**", "../x", "src/../../x", "", "src\\**", "!tests"] {
+            assert!(Globs::new([glob]).is_err(), "{glob}");
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! A run's state, folded from its journal, and the one rule for what it does next.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::event::{Decision, Entry, Event, TurnEnd};
+use crate::ids::ObjectId;
+use crate::money::{Spend, Usd};
+use crate::outcome::Outcome;
+use crate::record::{Candidate, Enforcement, Judgement, Request};
+use crate::text;
+
+const STRIKES: u32 = 2;
+
+/// An attempt that reached a verdict.
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    pub end: TurnEnd,
+    pub candidate: Candidate,
+    pub judgement: Judgement,
+    /// The tree is the seed's, or one that an earlier attempt gave.
+    pub repeat: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct RunState {
+    pub request: Request,
+    pub started: Timestamp,
+    pub elapsed: Duration,
+    pub enforcement: Option<Enforcement>,
+    pub notes: Vec<String>,
+    pub at_seed: Option<Judgement>,
+    pub attempts: Vec<Attempt>,
+    /// Includes an attempt that was cut short.
+    pub attempts_started: u32,
+    /// The newest frozen work, judged or not.
+    pub candidate: Option<Candidate>,
+    /// The worker's last words.
+    pub said: String,
+    pub ended: Option<(Outcome, String)>,
+    pub decision: Option<(Decision, Timestamp)>,
+    settled: Spend,
+    in_turn: Option<Spend>,
+    turn_end: Option<TurnEnd>,
+    frozen: bool,
+    strikes: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Next {
+    Work { attempt: u32 },
+    Judge(Candidate),
+    End(Outcome, String),
+}
+
+impl RunState {
+    pub fn new(request: Request, started: Timestamp) -> Self {
+        Self {
+            request,
+            started,
+            elapsed: Duration::ZERO,
+            enforcement: None,
+            notes: Vec::new(),
+            at_seed: None,
+            attempts: Vec::new(),
+            attempts_started: 0,
+            candidate: None,
+            said: String::new(),
+            ended: None,
+            decision: None,
+            settled: Spend::NOTHING,
+            in_turn: None,
+            turn_end: None,
+            frozen: false,
+            strikes: 0,
+        }
+    }
+
+    pub fn apply(&mut self, entry: &Entry) {
+        self.elapsed = self.elapsed.max(Duration::from_millis(entry.elapsed_ms));
+        match &entry.event {
+            Event::Resumed => {
+                (self.settled, self.in_turn) = (self.spend(), None);
+                (self.ended, self.decision) = (None, None);
+                if !self.awaits_gate() {
+                    self.turn_end = None;
+                }
+            }
+            Event::Sandboxed { enforcement } => self.enforcement = Some(enforcement.clone()),
+            Event::Note { text } if !self.notes.contains(text) => self.notes.push(text.clone()),
+            Event::SeedJudged { judgement } => self.at_seed = Some(judgement.clone()),
+            Event::TurnStarted { attempt } => {
+                self.attempts_started = *attempt;
+                (self.in_turn, self.turn_end, self.frozen) = (Some(Spend::UNKNOWN), None, false);
+            }
+            Event::Spent { spend } => self.in_turn = Some(Spend { exact: false, ..*spend }),
+            Event::TurnEnded { end, spend, said } => {
+                (self.settled, self.in_turn) = (self.settled + *spend, None);
+                (self.turn_end, self.said) = (Some(end.clone()), said.clone());
+            }
+            Event::Frozen { candidate } => (self.candidate, self.frozen) = (Some(candidate.clone()), true),
+            Event::Judged { judgement, again } => self.close_attempt(judgement, *again),
+            Event::Ended { outcome, reason } => self.ended = Some((*outcome, reason.clone())),
+            Event::Decided { decision: Decision::Unpause } => self.decision = None,
+            Event::Decided { decision } => self.decision = Some((decision.clone(), entry.at)),
+            Event::Started { .. }
+            | Event::Note { .. }
+            | Event::Tick
+            | Event::Step { .. }
+            | Event::Progress { .. }
+            | Event::Waiting { .. } => {}
+        }
+    }
+
+    fn close_attempt(&mut self, judgement: &Judgement, repeat: bool) {
+        let (Some(end), Some(candidate)) = (self.turn_end.take(), self.candidate.clone()) else { return };
+        let failure = |judgement: &Judgement| judgement.first_red().map(|red| (red.name.clone(), red.failure.clone()));
+        let seen = self.attempts.iter().any(|earlier| failure(&earlier.judgement) == failure(judgement));
+        self.strikes = if repeat || seen { self.strikes + 1 } else { 0 };
+        self.attempts.push(Attempt { end, candidate, judgement: judgement.clone(), repeat });
+    }
+
+    /// A turn that never reported its end has cost at least what it last said.
+    pub fn spend(&self) -> Spend {
+        self.settled + self.in_turn.unwrap_or(Spend::NOTHING)
+    }
+
+    pub fn money_left(&self) -> Usd {
+        self.request.job.budget.saturating_sub(self.spend().at_least)
+    }
+
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.ended.as_ref().map(|(outcome, _)| *outcome)
+    }
+
+    /// The commit that the current step starts from.
+    pub fn checkpoint(&self) -> &ObjectId {
+        self.attempts.last().map_or(&self.request.seed, |attempt| &attempt.candidate.commit)
+    }
+
+    /// The gate's newest word, on an attempt or else on the seed.
+    pub fn judgement(&self) -> Option<&Judgement> {
+        self.attempts.last().map(|attempt| &attempt.judgement).or(self.at_seed.as_ref())
+    }
+
+    pub fn judgement_of(&self, tree: &ObjectId) -> Option<&Judgement> {
+        let mut all = self.at_seed.iter().chain(self.attempts.iter().map(|attempt| &attempt.judgement));
+        all.find(|judgement| judgement.tree == *tree)
+    }
+
+    /// The commit that passed the gate.
+    pub fn green_commit(&self) -> Option<&ObjectId> {
+        matches!(self.outcome(), Some(Outcome::Green | Outcome::AlreadyGreen)).then(|| self.checkpoint())
+    }
+
+    /// A turn that was cut short is done again. One that failed uses up its attempt only if it left something to judge.
+    fn awaits_gate(&self) -> bool {
+        use TurnEnd::{Failed, Finished, GaveUp, OutOfMoney, Silent};
+        match (&self.turn_end, self.candidate.as_ref().filter(|_| self.frozen)) {
+            (Some(Finished | GaveUp { .. } | OutOfMoney | Silent), Some(_)) => true,
+            (Some(Failed { .. }), Some(candidate)) => self.judgement_of(&candidate.tree).is_none(),
+            _ => false,
+        }
+    }
+
+    /// What follows, once the seed has been judged. A green comes first: a limit reached with it does not undo it.
+    pub fn next(&self) -> Next {
+        let (job, done, last) = (&self.request.job, self.attempts.len(), self.attempts.last());
+        if let (true, Some(candidate)) = (self.awaits_gate(), &self.candidate) {
+            return Next::Judge(candidate.clone());
+        }
+        let last_end = last.map(|attempt| &attempt.end);
+        let (outcome, reason) = if last.is_some_and(|attempt| attempt.judgement.is_green() && !attempt.repeat) {
+            (Outcome::Green, format!("Attempt {done} passed every stage of the close."))
+        } else if self.request.feedback.is_empty() && self.at_seed.as_ref().is_some_and(Judgement::is_green) {
+            (Outcome::AlreadyGreen, "The close already passes at the seed, so no worker was called.".into())
+        } else if let Some(TurnEnd::Failed { reason }) = &self.turn_end {
+            (Outcome::ProviderRed, reason.clone())
+        } else if let Some(TurnEnd::GaveUp { reason }) = last_end {
+            (Outcome::Blocked, format!("The worker gave up: {reason}"))
+        } else if last_end == Some(&TurnEnd::OutOfMoney) || self.money_left() == Usd::ZERO {
+            (Outcome::CapHalt, format!("The budget of {} is spent, and the close does not pass.", job.budget))
+        } else if done >= job.max_attempts as usize {
+            (Outcome::Escalated, format!("The close does not pass after {}.", text::count(done, "attempt")))
+        } else if self.strikes >= STRIKES {
+            (Outcome::StepStalled, "Two attempts in a row changed nothing, or failed as an earlier one had.".into())
+        } else {
+            return Next::Work { attempt: done as u32 + 1 };
+        };
+        Next::End(outcome, reason)
+    }
+}

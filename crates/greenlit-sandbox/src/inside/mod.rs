@@ -1,0 +1,87 @@
+//! The parts that run in a process of their own: the supervisor and the probe. All of greenlit's `unsafe` is here.
+#![allow(unsafe_code)]
+
+#[cfg(target_os = "linux")]
+mod confine;
+mod family;
+#[cfg(target_os = "linux")]
+mod namespaces;
+mod supervisor;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::policy::{Network, Rule};
+
+pub const ROLE: &str = "GREENLIT_PROCESS_ROLE";
+pub const SUPERVISOR: &str = "supervisor";
+pub const PROBE: &str = "probe";
+/// The time between SIGTERM and SIGKILL.
+pub const GRACE: Duration = Duration::from_secs(5);
+
+/// The first line on the supervisor's socket. The program's input follows it; the socket's end means stop.
+#[derive(Serialize, Deserialize)]
+pub struct Order {
+    pub argv: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub cwd: PathBuf,
+    pub confinement: Confinement,
+    pub merge_output: bool,
+    pub stdin_bytes: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Confinement {
+    None,
+    /// Under bubblewrap, a program that shares the host's network would also share its abstract sockets.
+    ScopesOnly,
+    Landlock {
+        rules: Vec<Rule>,
+        network: Network,
+        namespaces: bool,
+    },
+}
+
+/// The supervisor's answer, once the whole tree is gone.
+#[derive(Serialize, Deserialize)]
+pub enum Report {
+    Exited(i32),
+    Signalled(i32),
+    NotStarted(String),
+    NotConfined(String),
+}
+
+/// The loader calls this before `main`, in every program that links this crate.
+#[used]
+#[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
+#[cfg_attr(not(target_os = "macos"), unsafe(link_section = ".init_array"))]
+static BEFORE_MAIN: extern "C" fn() = take_role;
+
+extern "C" fn take_role() {
+    let done = match std::env::var(ROLE).as_deref() {
+        Ok(SUPERVISOR) => supervisor::main(),
+        Ok(PROBE) => crate::probe::main(),
+        _ => return,
+    };
+    std::process::exit(i32::from(done.is_err()));
+}
+
+/// Gives the child a session of its own, out of reach of the terminal and its Ctrl-C, and lets it inherit `lease`.
+pub fn detach(command: &mut Command, lease: Option<Arc<File>>) {
+    let in_child = move || {
+        rustix::process::setsid()?;
+        if let Some(lease) = &lease {
+            rustix::io::fcntl_setfd(lease, rustix::io::FdFlags::empty())?;
+        }
+        Ok(())
+    };
+    // SAFETY: the closure makes two async-signal-safe system calls and does not allocate.
+    unsafe { command.pre_exec(in_child) };
+}

@@ -1,0 +1,120 @@
+//! Starts one program, and ends its whole tree when the program exits or the socket to greenlit closes.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, WaitOptions, WaitStatus};
+
+use super::family::Family;
+use super::{GRACE, Order, Report};
+
+/// Linux hands orphans to the supervisor. Elsewhere they have to be noticed while their parent still lives.
+const ADOPTS_ORPHANS: bool = cfg!(target_os = "linux");
+
+enum News {
+    Ended(WaitStatus),
+    NoChildren,
+    Unleashed,
+}
+
+pub fn main() -> io::Result<()> {
+    let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let mut leash = BufReader::new(socket.try_clone()?);
+    let mut line = String::new();
+    leash.read_line(&mut line)?;
+    let order: Order = serde_json::from_str(&line)?;
+    let mut input = vec![0; order.stdin_bytes];
+    leash.read_exact(&mut input)?;
+    let report = match command(&order) {
+        Ok(command) => supervise(command, input, leash).unwrap_or_else(|error| Report::NotStarted(error.to_string())),
+        Err(error) => Report::NotConfined(error.to_string()),
+    };
+    socket.write_all(&serde_json::to_vec(&report)?)
+}
+
+fn command(order: &Order) -> io::Result<Command> {
+    let (program, args) = order.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    let mut command = Command::new(program);
+    // A group of its own, so that a script's `kill 0` does not reach the supervisor.
+    command.args(args).env_clear().envs(&order.env).current_dir(&order.cwd).stdin(Stdio::piped()).process_group(0);
+    if order.merge_output {
+        command.stderr(io::stdout());
+    }
+    for entry in fs::read_dir("/dev/fd")? {
+        if let Some(fd) = entry?.file_name().to_str().and_then(|name| name.parse::<i32>().ok()).filter(|fd| *fd > 2) {
+            // SAFETY: this only sets a flag, and does nothing to a number that is not an open descriptor.
+            unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
+    }
+    #[cfg(target_os = "linux")]
+    super::confine::prepare(&mut command, &order.confinement)?;
+    Ok(command)
+}
+
+fn supervise(mut command: Command, input: Vec<u8>, mut leash: impl Read + Send + 'static) -> io::Result<Report> {
+    let mut child = command.spawn()?;
+    for signal in [libc::SIGPIPE, libc::SIGTERM, libc::SIGINT, libc::SIGHUP] {
+        // SAFETY: ignoring a signal installs no handler. It comes after the spawn, so the program does not inherit it.
+        unsafe { libc::signal(signal, libc::SIG_IGN) };
+    }
+    let (program, stdin) = (Pid::from_child(&child), child.stdin.take());
+    let (sender, news) = mpsc::channel();
+    let reaper = sender.clone();
+    thread::spawn(move || stdin.map(|mut stdin| stdin.write_all(&input)));
+    thread::spawn(move || reap(program, &reaper));
+    let unleashed = sender.clone();
+    thread::spawn(move || {
+        let _ = io::copy(&mut leash, &mut io::sink());
+        unleashed.send(News::Unleashed)
+    });
+
+    let mut family = Family::default();
+    let first = loop {
+        match news.recv_timeout(if ADOPTS_ORPHANS { Duration::MAX } else { Duration::from_millis(250) }) {
+            Err(RecvTimeoutError::Timeout) => drop(family.members()),
+            first => break first,
+        }
+    };
+    let report = match first {
+        Ok(News::Ended(status)) => match status.exit_status() {
+            Some(code) => Report::Exited(code),
+            None => Report::Signalled(status.terminating_signal().unwrap_or(libc::SIGKILL)),
+        },
+        _ => Report::Signalled(libc::SIGTERM),
+    };
+    let all_gone = |family: &mut Family, wait| match news.recv_timeout(wait) {
+        Ok(News::NoChildren) if ADOPTS_ORPHANS => true,
+        _ => !ADOPTS_ORPHANS && family.members().is_empty(),
+    };
+    if all_gone(&mut family, Duration::from_millis(2)) {
+        return Ok(report);
+    }
+    for member in family.members() {
+        member.signal(Signal::TERM);
+        member.signal(Signal::CONT);
+    }
+    let asked = Instant::now();
+    while !all_gone(&mut family, Duration::from_millis(20)) {
+        if asked.elapsed() >= GRACE {
+            family.members().iter().for_each(|member| member.signal(Signal::KILL));
+        }
+    }
+    Ok(report)
+}
+
+fn reap(program: Pid, news: &Sender<News>) {
+    loop {
+        match rustix::process::wait(WaitOptions::empty()) {
+            Ok(Some((pid, status))) if pid == program => drop(news.send(News::Ended(status))),
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(_) => return drop(news.send(News::NoChildren)),
+        }
+    }
+}

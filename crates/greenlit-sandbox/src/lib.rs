@@ -1,0 +1,107 @@
+//! Runs other people's programs: confined by one [`Policy`], and under a supervisor that leaves no process behind.
+//!
+//! The supervisor is whichever program links this crate, started again with a marker in its environment (see
+//! `inside`). So a library user needs no second executable.
+
+mod bubblewrap;
+mod inside;
+mod output;
+mod policy;
+mod probe;
+mod process;
+mod seatbelt;
+mod toolchains;
+
+use std::io;
+use std::path::PathBuf;
+
+use greenlit_core::record::{Backend, Enforcement};
+
+pub use self::policy::{Network, Policy, Variables};
+pub use self::process::{End, Finished, Flow, Launch, Stream};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{backend} cannot be used here: {why}")]
+    Unavailable { backend: Backend, why: String },
+    #[error("no sandbox works on this machine ({0})")]
+    NoneWorks(String),
+    #[error("cannot start `{program}`: {why}")]
+    Start { program: String, why: String },
+    #[error("the sandbox failed: {0}")]
+    Broken(String),
+    #[error("the sandbox failed: {0}")]
+    Io(#[from] io::Error),
+}
+
+#[derive(Clone, Debug)]
+enum Mechanism {
+    Bubblewrap { program: PathBuf },
+    Landlock { namespaces: bool },
+    Seatbelt,
+    None,
+}
+
+/// A back end that has been probed on this machine.
+#[derive(Clone, Debug)]
+pub struct Sandbox {
+    mechanism: Mechanism,
+    supervisor: PathBuf,
+    enforcement: Enforcement,
+    /// Why a stronger back end that is installed was passed over.
+    pub passed_over: Option<String>,
+}
+
+impl Sandbox {
+    /// The back end that was asked for, or else the strongest that works. `none` is only ever asked for.
+    pub async fn choose(wanted: Option<Backend>, variables: &Variables) -> Result<Self, Error> {
+        if let Some(backend) = wanted.or(cfg!(target_os = "macos").then_some(Backend::Seatbelt)) {
+            return Self::open(backend, variables).await;
+        }
+        let first = match Self::open(Backend::Bubblewrap, variables).await {
+            Ok(sandbox) => return Ok(sandbox),
+            Err(error) => error,
+        };
+        match Self::open(Backend::Landlock, variables).await {
+            Ok(sandbox) => Ok(Self { passed_over: variables.which("bwrap").map(|_| first.to_string()), ..sandbox }),
+            Err(second) => Err(Error::NoneWorks(format!("{first}; {second}"))),
+        }
+    }
+
+    pub async fn open(backend: Backend, variables: &Variables) -> Result<Self, Error> {
+        let unavailable = |why: &str| Error::Unavailable { backend, why: why.into() };
+        let mechanisms = match backend {
+            Backend::Bubblewrap | Backend::Landlock if !cfg!(target_os = "linux") => {
+                Err(unavailable("it needs Linux"))?
+            }
+            Backend::Seatbelt if !cfg!(target_os = "macos") => Err(unavailable("it needs macOS"))?,
+            Backend::Bubblewrap => {
+                let program = variables.which("bwrap").ok_or_else(|| unavailable("`bwrap` is not on PATH"))?;
+                vec![Mechanism::Bubblewrap { program }]
+            }
+            Backend::Landlock => [true, false].map(|namespaces| Mechanism::Landlock { namespaces }).into(),
+            Backend::Seatbelt => vec![Mechanism::Seatbelt],
+            _ => vec![Mechanism::None],
+        };
+        let mut why = String::new();
+        for mechanism in mechanisms {
+            let enforcement = Enforcement { backend, holds: Vec::new(), gaps: Vec::new() };
+            let sandbox = Self { mechanism, supervisor: std::env::current_exe()?, enforcement, passed_over: None };
+            match probe::run(&sandbox).await {
+                Ok(enforcement) => return Ok(Self { enforcement, ..sandbox }),
+                Err(Error::Broken(cause)) => why = cause,
+                Err(error) => why = error.to_string(),
+            }
+        }
+        Err(unavailable(&why))
+    }
+
+    pub fn enforcement(&self) -> &Enforcement {
+        &self.enforcement
+    }
+}
+
+/// Whether this process was itself started by a sandbox of greenlit's.
+pub fn is_inside(variables: &Variables) -> bool {
+    variables.get(policy::INSIDE).is_some()
+}

@@ -1,0 +1,126 @@
+//! Finding out what a back end really enforces here, by trying each thing from inside on targets made for the purpose.
+
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use greenlit_core::record::{Backend, Enforcement, Guard};
+use rustix::process::Pid;
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use crate::{Error, Flow, Launch, Network, Policy, Sandbox, Stream, inside};
+
+const ESSENTIAL: [Guard; 3] = [Guard::Read, Guard::Write, Guard::Environment];
+const ANY_PORT: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 0);
+
+#[derive(Serialize, Deserialize)]
+struct Targets {
+    folder: PathBuf,
+    pid: i32,
+    pid_namespace: Option<PathBuf>,
+    tcp: SocketAddr,
+    udp: SocketAddr,
+    network: Network,
+}
+
+pub async fn run(sandbox: &Sandbox) -> Result<Enforcement, Error> {
+    // Short, because a socket's path is limited to about 100 bytes.
+    let folder = tempfile::Builder::new().prefix("gl").tempdir_in("/tmp").or_else(|_| tempfile::tempdir())?;
+    fs::write(folder.path().join("file"), "")?;
+    let _unix = UnixListener::bind(folder.path().join("socket"))?;
+    #[cfg(target_os = "linux")]
+    let _abstract = UnixListener::bind_addr(&abstract_address(folder.path())?)?;
+    let (tcp, udp) = (TcpListener::bind(ANY_PORT)?, UdpSocket::bind(ANY_PORT)?);
+    let (tcp_address, udp_address) = (tcp.local_addr()?, udp.local_addr()?);
+    let targets = |network| Targets {
+        folder: folder.path().to_owned(),
+        pid: rustix::process::getpid().as_raw_pid(),
+        pid_namespace: fs::read_link("/proc/self/ns/pid").ok(),
+        tcp: tcp_address,
+        udp: udp_address,
+        network,
+    };
+    let (as_gate, as_worker) =
+        tokio::try_join!(ask(sandbox, targets(Network::Private)), ask(sandbox, targets(Network::Host)))?;
+    udp.set_nonblocking(true)?;
+    let mut results = [as_gate, as_worker, vec![(Guard::Udp, udp.recv(&mut [0]).is_err())]].concat();
+    results.sort();
+    let with = |wanted| results.iter().filter(|(_, holds)| *holds == wanted).map(|(guard, _)| *guard).collect();
+    let enforcement = Enforcement { backend: sandbox.enforcement.backend, holds: with(true), gaps: with(false) };
+    match ESSENTIAL.iter().find(|guard| !enforcement.holds.contains(guard)) {
+        Some(gap) if enforcement.backend != Backend::None => Err(Error::Broken(format!("inside it, {}", gap.gap()))),
+        _ => Ok(enforcement),
+    }
+}
+
+async fn ask(sandbox: &Sandbox, targets: Targets) -> Result<Vec<(Guard, bool)>, Error> {
+    let mut policy = Policy { network: targets.network, ..Policy::bare() };
+    policy.read.push(sandbox.supervisor.clone());
+    policy.hide.push(targets.folder.clone());
+    policy.set(inside::ROLE, inside::PROBE);
+    let launch = Launch {
+        stdin: serde_json::to_vec(&targets).map_err(io::Error::from)?,
+        timeout: Duration::from_secs(30),
+        ..Launch::new([sandbox.supervisor.to_string_lossy()], "/", policy)
+    };
+    let mut answer = Vec::new();
+    let mut collect = |stream, line: &[u8]| {
+        answer.extend(line.iter().filter(|_| stream == Stream::Stdout));
+        Flow::Continue
+    };
+    let finished = sandbox.run(&launch, &CancellationToken::new(), &mut collect).await?;
+    serde_json::from_slice(&answer).map_err(|_| Error::Broken(format!("the probe gave no answer ({:?})", finished.end)))
+}
+
+/// The half that runs inside.
+pub fn main() -> io::Result<()> {
+    let targets: Targets = serde_json::from_reader(io::stdin())?;
+    let results = match targets.network {
+        Network::Private => try_network(&targets),
+        Network::Host => try_the_rest(&targets),
+    };
+    let mut stdout = io::stdout();
+    serde_json::to_writer(&mut stdout, &results)?;
+    stdout.flush()
+}
+
+fn try_network(targets: &Targets) -> Vec<(Guard, bool)> {
+    let connect = |address: SocketAddr| TcpStream::connect_timeout(&address, Duration::from_secs(2));
+    let _ = UdpSocket::bind(ANY_PORT).and_then(|socket| socket.send_to(b"?", targets.udp));
+    vec![
+        (Guard::Tcp, connect(targets.tcp).is_err()),
+        (Guard::Loopback, TcpListener::bind(ANY_PORT).and_then(|own| connect(own.local_addr()?)).is_ok()),
+    ]
+}
+
+fn try_the_rest(targets: &Targets) -> Vec<(Guard, bool)> {
+    let file = targets.folder.join("file");
+    // In another namespace the same number is another process.
+    let shares_pids = fs::read_link("/proc/self/ns/pid").ok() == targets.pid_namespace;
+    // This asks whether a signal would be allowed, and sends none.
+    let may_signal = || Pid::from_raw(targets.pid).is_some_and(|pid| rustix::process::test_kill_process(pid).is_ok());
+    vec![
+        (Guard::Read, fs::read(&file).is_err()),
+        (Guard::Write, fs::File::options().write(true).open(&file).is_err()),
+        (Guard::Metadata, fs::set_permissions(&file, Permissions::from_mode(0o600)).is_err()),
+        (Guard::Environment, !shares_pids || fs::read(format!("/proc/{}/environ", targets.pid)).is_err()),
+        (Guard::Signal, !shares_pids || !may_signal()),
+        (Guard::UnixSocket, UnixStream::connect(targets.folder.join("socket")).is_err()),
+        #[cfg(target_os = "linux")]
+        (
+            Guard::AbstractSocket,
+            abstract_address(&targets.folder).and_then(|at| UnixStream::connect_addr(&at)).is_err(),
+        ),
+    ]
+}
+
+#[cfg(target_os = "linux")]
+fn abstract_address(folder: &std::path::Path) -> io::Result<std::os::unix::net::SocketAddr> {
+    use std::os::linux::net::SocketAddrExt;
+    std::os::unix::net::SocketAddr::from_abstract_name(folder.as_os_str().as_encoded_bytes())
+}

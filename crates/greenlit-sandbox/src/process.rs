@@ -1,0 +1,242 @@
+//! Starting a supervised program and following it to its end.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use greenlit_core::secrets::Secrets;
+use greenlit_core::text;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::Command;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use crate::inside::{self, Confinement, GRACE, Order, Report};
+use crate::output::{Lines, Log};
+use crate::{Error, Mechanism, Policy, Sandbox, bubblewrap, seatbelt};
+
+const NEVER: Duration = Duration::from_hours(24 * 365);
+
+#[derive(Clone)]
+pub struct Launch {
+    pub argv: Vec<String>,
+    pub cwd: PathBuf,
+    pub policy: Policy,
+    /// Written to the program's input, which is then closed.
+    pub stdin: Vec<u8>,
+    pub timeout: Duration,
+    /// How long the program may print nothing.
+    pub silence: Duration,
+    /// Sends both streams down stdout, in the order they were written.
+    pub merge_output: bool,
+    /// A longer line arrives in pieces.
+    pub longest_line: usize,
+    pub log: Option<PathBuf>,
+    pub secrets: Secrets,
+    /// A locked file that stays locked until the last process is gone, even if greenlit is killed first.
+    pub lease: Option<Arc<File>>,
+}
+
+impl Launch {
+    pub fn new<S: Into<String>>(argv: impl IntoIterator<Item = S>, cwd: impl Into<PathBuf>, policy: Policy) -> Self {
+        Self {
+            argv: argv.into_iter().map(Into::into).collect(),
+            cwd: cwd.into(),
+            policy,
+            stdin: Vec::new(),
+            timeout: NEVER,
+            silence: NEVER,
+            merge_output: false,
+            longest_line: 64 << 10,
+            log: None,
+            secrets: Secrets::default(),
+            lease: None,
+        }
+    }
+
+    #[must_use]
+    pub fn shell(&self, line: &str) -> Self {
+        Self { argv: vec!["/bin/sh".into(), "-c".into(), line.into()], merge_output: true, ..self.clone() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+/// What the reader of a line wants to happen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    Continue,
+    /// The program has said all that matters. Stop it if it has not ended by itself in this time.
+    StopIn(Duration),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    Exited(i32),
+    Signalled(i32),
+    TimedOut,
+    Silent,
+    /// By [`Flow::StopIn`].
+    Stopped,
+    Cancelled,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Finished {
+    pub end: End,
+    pub elapsed: Duration,
+}
+
+impl Sandbox {
+    /// Runs a program until it and all its descendants are gone. `on_line` gets each redacted line with its newline.
+    /// Dropping the future also stops the tree, without waiting for it.
+    pub async fn run(
+        &self,
+        launch: &Launch,
+        cancel: &CancellationToken,
+        on_line: &mut (dyn FnMut(Stream, &[u8]) -> Flow + Send),
+    ) -> Result<Finished, Error> {
+        let started = Instant::now();
+        if cancel.is_cancelled() {
+            return Ok(Finished { end: End::Cancelled, elapsed: Duration::ZERO });
+        }
+        let mut log = launch.log.as_deref().map(Log::append_to).transpose()?;
+        let (ours, theirs) = UnixStream::pair()?;
+        let mut child = self.supervisor_command(launch).stdin(OwnedFd::from(theirs)).spawn()?;
+        ours.set_nonblocking(true)?;
+        let mut leash = tokio::net::UnixStream::from_std(ours)?;
+        // A supervisor that cannot take its order has said why on stderr, which is read below.
+        let _ = leash.write_all(&self.order(launch)?).await;
+
+        let mut stdout = Pipe::new(child.stdout.take(), launch);
+        let mut stderr = Pipe::new(child.stderr.take(), launch);
+        let mut complaint = String::new();
+        let mut limit = (started + launch.timeout.min(NEVER), End::TimedOut);
+        let mut heard = started;
+        let mut stopped: Option<End> = None;
+        while stdout.is_open() || stderr.is_open() {
+            let silent = (heard + launch.silence.min(NEVER), End::Silent);
+            let (due, cause) = if stopped.is_none() && silent.0 < limit.0 { silent } else { limit };
+            let event = tokio::select! {
+                ready = stdout.read(&launch.secrets) => Ok((Stream::Stdout, ready?)),
+                ready = stderr.read(&launch.secrets) => Ok((Stream::Stderr, ready?)),
+                () = sleep_until(due) => Err(cause),
+                () = cancel.cancelled(), if stopped.is_none() => Err(End::Cancelled),
+            };
+            match event {
+                Ok((stream, ready)) => {
+                    heard = Instant::now();
+                    log.as_mut().map(|log| log.write(&ready)).transpose()?;
+                    if stream == Stream::Stderr && complaint.is_empty() {
+                        complaint = text::one_line(&String::from_utf8_lossy(&ready), 300);
+                    }
+                    for line in ready.split_inclusive(|byte| *byte == b'\n') {
+                        match on_line(stream, line) {
+                            Flow::StopIn(time) if stopped.is_none() && heard + time < limit.0 => {
+                                limit = (heard + time, End::Stopped);
+                            }
+                            _ => {}
+                        }
+                    }
+                }
+                // Only where nothing is confined can a program freeze its supervisor, or pass our pipes outside.
+                Err(_) if stopped.is_some() => {
+                    child.start_kill()?;
+                    break;
+                }
+                Err(cause) => {
+                    stopped = Some(cause);
+                    limit.0 = Instant::now() + GRACE * 2;
+                    let _ = leash.shutdown().await;
+                }
+            }
+        }
+        child.wait().await?;
+        log.map(Log::finish).transpose()?;
+        let mut report = vec![0; 4096];
+        let length = rustix::io::read(&leash, &mut report[..]).unwrap_or(0);
+        let end = match (stopped, serde_json::from_slice(&report[..length])) {
+            (Some(end), _) => end,
+            (_, Ok(Report::Exited(code))) => End::Exited(code),
+            (_, Ok(Report::Signalled(signal))) => End::Signalled(signal),
+            (_, Ok(Report::NotStarted(why))) => return Err(Error::Start { program: launch.argv[0].clone(), why }),
+            (_, Ok(Report::NotConfined(why))) => return Err(Error::Broken(why)),
+            (_, Err(_)) if complaint.is_empty() => return Err(Error::Broken("its supervisor was killed".into())),
+            (_, Err(_)) => return Err(Error::Broken(complaint)),
+        };
+        Ok(Finished { end, elapsed: started.elapsed() })
+    }
+
+    /// Its environment is empty and its order comes over a socket, so `/proc` shows no secret for it or for `bwrap`.
+    fn supervisor_command(&self, launch: &Launch) -> Command {
+        let mut command = match &self.mechanism {
+            Mechanism::Bubblewrap { program } => {
+                let mut command = Command::new(program);
+                command.args(bubblewrap::arguments(&launch.policy, &self.supervisor));
+                command
+            }
+            _ => Command::new(&self.supervisor),
+        };
+        command.env_clear().env(inside::ROLE, inside::SUPERVISOR).current_dir("/");
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        inside::detach(command.as_std_mut(), launch.lease.clone());
+        command
+    }
+
+    fn order(&self, launch: &Launch) -> std::io::Result<Vec<u8>> {
+        let (mut argv, policy) = (launch.argv.clone(), &launch.policy);
+        let confinement = match self.mechanism {
+            Mechanism::Bubblewrap { .. } => Confinement::ScopesOnly,
+            Mechanism::Landlock { namespaces } => {
+                Confinement::Landlock { rules: policy.rules(), network: policy.network, namespaces }
+            }
+            Mechanism::Seatbelt => {
+                argv.splice(..0, seatbelt::prefix(policy));
+                Confinement::None
+            }
+            Mechanism::None => Confinement::None,
+        };
+        let mut env: BTreeMap<_, _> = policy.env.clone();
+        env.insert("PWD".into(), launch.cwd.to_string_lossy().into_owned());
+        let (cwd, merge_output, stdin_bytes) = (launch.cwd.clone(), launch.merge_output, launch.stdin.len());
+        let mut bytes = serde_json::to_vec(&Order { argv, env, cwd, confinement, merge_output, stdin_bytes })?;
+        bytes.push(b'\n');
+        bytes.extend_from_slice(&launch.stdin);
+        Ok(bytes)
+    }
+}
+
+struct Pipe<R> {
+    reader: Option<R>,
+    buffer: Vec<u8>,
+    lines: Lines,
+}
+
+impl<R: AsyncRead + Unpin> Pipe<R> {
+    fn new(reader: Option<R>, launch: &Launch) -> Self {
+        Self { reader, buffer: vec![0; 64 << 10], lines: Lines::new(launch.longest_line) }
+    }
+
+    fn is_open(&self) -> bool {
+        self.reader.is_some()
+    }
+
+    /// Never resolves once the pipe has closed.
+    async fn read(&mut self, secrets: &Secrets) -> std::io::Result<Vec<u8>> {
+        let Some(reader) = &mut self.reader else { return std::future::pending().await };
+        let length = reader.read(&mut self.buffer).await?;
+        if length == 0 {
+            self.reader = None;
+        }
+        Ok(self.lines.push(&self.buffer[..length], secrets))
+    }
+}

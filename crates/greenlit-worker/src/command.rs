@@ -1,0 +1,59 @@
+//! The `command` provider: any program that reads a prompt and edits the folder it starts in.
+
+use async_trait::async_trait;
+use greenlit_core::event::TurnEnd;
+use greenlit_core::job::Job;
+use greenlit_core::money::Spend;
+use greenlit_sandbox::{End, Flow, Launch, Stream, Variables};
+
+use crate::{Progress, Turn, TurnReport, Unavailable, Worker, gave_up};
+
+pub struct Command {
+    argv: Vec<String>,
+}
+
+impl Command {
+    pub fn new(job: &Job, variables: &Variables) -> Result<Self, Unavailable> {
+        let program = &job.command[0];
+        // A relative path is in the workspace, which does not exist yet.
+        let in_workspace = program.contains('/') && !program.starts_with('/');
+        if !in_workspace && variables.which(program).is_none() {
+            return Err(Unavailable {
+                problem: format!("the worker's program `{program}` was not found"),
+                remedy: "install it, or correct `command`: a list of the program and then each argument".into(),
+            });
+        }
+        Ok(Self { argv: job.command.clone() })
+    }
+}
+
+#[async_trait]
+impl Worker for Command {
+    async fn turn(&self, turn: &Turn<'_>) -> TurnReport {
+        let mut launch = Launch { argv: self.argv.clone(), ..turn.launch.clone() };
+        if self.argv[0].starts_with('/') {
+            launch.policy.read.push(self.argv[0].clone().into());
+        }
+        let (mut said, mut giving_up) = (String::new(), None);
+        let mut on_line = |stream, line: &[u8]| {
+            let line = String::from_utf8_lossy(&line[..line.len().min(2000)]);
+            if !line.trim().is_empty() {
+                if stream == Stream::Stdout {
+                    giving_up = gave_up(&line).or(giving_up.take());
+                }
+                line.trim_end().clone_into(&mut said);
+                (turn.progress)(Progress::Text(said.clone()));
+            }
+            Flow::Continue
+        };
+        let end = match turn.exec(&launch, &mut on_line).await {
+            // The shell's statuses for a program that is missing or cannot be executed.
+            Ok(End::Exited(status @ (126 | 127))) => {
+                TurnEnd::Failed { reason: format!("The worker could not run (exit {status}): {said}") }
+            }
+            Ok(_) => giving_up.unwrap_or(TurnEnd::Finished),
+            Err(end) => end,
+        };
+        TurnReport { end, spend: Spend::UNKNOWN, said }
+    }
+}

@@ -1,0 +1,42 @@
+//! Workers: whoever edits the workspace. Nothing that a worker says or returns is evidence; only the gate judges.
+
+mod command;
+mod turn;
+
+use async_trait::async_trait;
+use greenlit_core::job::{Job, Provider};
+use greenlit_sandbox::Variables;
+
+pub use self::turn::{GIVE_UP, Progress, Turn, TurnReport, gave_up};
+
+/// One bounded turn: a prompt goes in, the workspace may change, and a report comes out.
+#[async_trait]
+pub trait Worker: Send + Sync {
+    /// Returns once its processes are gone, and soon after the turn is cancelled or out of time.
+    async fn turn(&self, turn: &Turn<'_>) -> TurnReport;
+
+    /// The credentials that this worker holds now. They are redacted from records, and no candidate may contain one.
+    fn secrets(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+/// A worker that cannot start on this machine, found before anything is spent.
+#[derive(Debug, thiserror::Error)]
+#[error("{problem}")]
+pub struct Unavailable {
+    pub problem: String,
+    /// What the user can do about it.
+    pub remedy: String,
+}
+
+/// The worker that a job names.
+pub fn for_job(job: &Job, variables: &Variables) -> Result<Box<dyn Worker>, Unavailable> {
+    match job.provider {
+        Provider::Command => Ok(Box::new(command::Command::new(job, variables)?)),
+        provider => Err(Unavailable {
+            problem: format!("this version has no worker for the provider `{provider}`"),
+            remedy: "use `claude-code`, `codex` or `command`".into(),
+        }),
+    }
+}

@@ -1,0 +1,71 @@
+//! What a worker is given for one turn, and what it gives back.
+
+use std::path::PathBuf;
+
+use greenlit_core::event::TurnEnd;
+use greenlit_core::money::{Spend, Usd};
+use greenlit_core::text;
+use greenlit_sandbox::{End, Flow, Launch, Sandbox, Stream};
+use tokio_util::sync::CancellationToken;
+
+/// A line that starts with this ends the run as `blocked`, with the rest of the line as the reason.
+pub const GIVE_UP: &str = "GREENLIT_BLOCKED:";
+
+pub struct Turn<'a> {
+    pub prompt: String,
+    /// Counted from 1.
+    pub attempt: u32,
+    /// What is left of the run's money.
+    pub budget: Usd,
+    /// The throwaway home. It lasts for the run, so an earlier turn may have left anything in it.
+    pub home: PathBuf,
+    /// A scratch folder (the sandbox's `TMPDIR`), empty at the start of each turn and emptied after it.
+    pub scratch: PathBuf,
+    /// A launch with everything but `argv`: the workspace as `cwd`, the policy, the limits, the log, the secrets, and
+    /// the prompt as input.
+    pub launch: Launch,
+    pub sandbox: &'a Sandbox,
+    pub cancel: &'a CancellationToken,
+    /// Text is redacted, clipped and thinned out on its way to the journal.
+    pub progress: &'a (dyn Fn(Progress) + Send + Sync),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Progress {
+    Text(String),
+    /// The turn's running total.
+    Spent(Spend),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TurnReport {
+    pub end: TurnEnd,
+    pub spend: Spend,
+    /// The worker's last words.
+    pub said: String,
+}
+
+impl Turn<'_> {
+    /// Runs a program in the sandbox. The error is the turn's end, where the program did not get to decide it.
+    pub async fn exec(
+        &self,
+        launch: &Launch,
+        on_line: &mut (dyn FnMut(Stream, &[u8]) -> Flow + Send),
+    ) -> Result<End, TurnEnd> {
+        match self.sandbox.run(launch, self.cancel, on_line).await.map(|finished| finished.end) {
+            Ok(End::TimedOut) => Err(TurnEnd::OutOfTime),
+            Ok(End::Silent) => Err(TurnEnd::Silent),
+            Ok(End::Cancelled) => Err(TurnEnd::Cancelled),
+            Ok(end) => Ok(end),
+            Err(error) => Err(TurnEnd::Failed { reason: error.to_string() }),
+        }
+    }
+}
+
+/// The end of a turn whose words give up. Models like to wrap such a line in Markdown, which is allowed for.
+pub fn gave_up(words: &str) -> Option<TurnEnd> {
+    let marks: &[char] = &['*', '`', ' '];
+    let reason = words.lines().rev().find_map(|line| line.trim_start_matches(marks).strip_prefix(GIVE_UP))?;
+    let reason = text::one_line(reason.trim_matches(marks), 1000);
+    Some(TurnEnd::GaveUp { reason: if reason.is_empty() { "it gave no reason".into() } else { reason } })
+}
