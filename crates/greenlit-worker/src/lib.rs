@@ -1,12 +1,20 @@
 //! Workers: whoever edits the workspace. Nothing that a worker says or returns is evidence; only the gate judges.
 
+mod agent;
+mod claude;
+mod codex;
 mod command;
+mod credential;
+mod login;
+mod tally;
+mod transcript;
 mod turn;
 
 use async_trait::async_trait;
 use greenlit_core::job::{Job, Provider};
 use greenlit_sandbox::Variables;
 
+use self::agent::Agent;
 pub use self::turn::{GIVE_UP, Progress, Turn, TurnReport, gave_up};
 
 /// One bounded turn: a prompt goes in, the workspace may change, and a report comes out.
@@ -33,6 +41,8 @@ pub struct Unavailable {
 /// The worker that a job names.
 pub fn for_job(job: &Job, variables: &Variables) -> Result<Box<dyn Worker>, Unavailable> {
     match job.provider {
+        Provider::ClaudeCode => Ok(Box::new(Agent::new(claude::Claude::new(job, variables), job, variables)?)),
+        Provider::Codex => Ok(Box::new(Agent::new(codex::Codex::new(job, variables), job, variables)?)),
         Provider::Command => Ok(Box::new(command::Command::new(job, variables)?)),
         provider => Err(Unavailable {
             problem: format!("this version has no worker for the provider `{provider}`"),

@@ -1,0 +1,179 @@
+//! The `claude-code` provider: how Claude Code is started, and where it keeps its login.
+
+mod session;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use greenlit_core::job::Job;
+use greenlit_core::record::Backend;
+use greenlit_sandbox::{Launch, Variables};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use self::session::ClaudeSession;
+use crate::Turn;
+use crate::agent::Cli;
+use crate::credential::Source;
+use crate::login::{Format, Store};
+
+/// The tools that do their work within the turn and in the workspace. Others schedule work or move to a worktree.
+const TOOLS: &str = "Agent,Bash,Edit,Glob,Grep,NotebookEdit,Read,WebFetch,WebSearch,Write";
+
+const SWITCHES: &[(&str, &str)] = &[
+    // Also covers the plugins and MCP servers that come with an account, not from a settings file.
+    ("CLAUDE_CODE_SAFE_MODE", "1"),
+    ("ENABLE_CLAUDEAI_MCP_SERVERS", "false"),
+    // A background task would carry the session on after its result.
+    ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
+    ("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1"),
+    ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+];
+
+const SUBSCRIPTION: Format = Format {
+    file: ".credentials.json",
+    keys: &["claudeAiOauth"],
+    secrets: &["/claudeAiOauth/accessToken", "/claudeAiOauth/refreshToken"],
+    renewed: &[
+        "/claudeAiOauth/accessToken",
+        "/claudeAiOauth/refreshToken",
+        "/claudeAiOauth/expiresAt",
+        "/claudeAiOauth/refreshTokenExpiresAt",
+    ],
+    succeeds,
+};
+
+/// The API key that logging in with a Console account stores.
+const CONSOLE: Format = Format {
+    file: ".claude.json",
+    keys: &["primaryApiKey"],
+    secrets: &["/primaryApiKey"],
+    renewed: &[],
+    succeeds: |_, _| false,
+};
+
+/// These tokens are opaque and name no account, so their kind and the plan are all that can be compared.
+fn succeeds(old: &Value, new: &Value) -> bool {
+    let (old, new) = (&old["claudeAiOauth"], &new["claudeAiOauth"]);
+    let same_kind = |token: &str| {
+        let [old, new] = [old, new].map(|login| login[token].as_str().and_then(|text| text.get(.."sk-ant-oat".len())));
+        old == new
+    };
+    new["expiresAt"].as_f64() > old["expiresAt"].as_f64()
+        && same_kind("accessToken")
+        && same_kind("refreshToken")
+        && (old["subscriptionType"].is_null() || old["subscriptionType"] == new["subscriptionType"])
+}
+
+pub(crate) struct Claude {
+    model: Option<String>,
+    jobs_server: Option<String>,
+    users_server: Option<String>,
+    priced: bool,
+}
+
+impl Claude {
+    pub(crate) fn new(job: &Job, variables: &Variables) -> Self {
+        Self {
+            model: job.model.clone(),
+            jobs_server: job.base_url.clone(),
+            users_server: variables.get("ANTHROPIC_BASE_URL").map(str::to_owned),
+            priced: job.price.is_some(),
+        }
+    }
+}
+
+impl Cli for Claude {
+    type Session = ClaudeSession;
+    const PROGRAM: &str = "claude";
+    const PACKAGE: &str = "@anthropic-ai/claude-code";
+    const TRANSCRIPTS: &str = "projects";
+    const HOW_TO_LOG_IN: &str = "run `claude auth login`, or set ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN";
+
+    fn sources(&self, variables: &Variables) -> Vec<Source> {
+        let chosen = variables.get("CLAUDE_CONFIG_DIR");
+        let file = |default: &str, format: &Format| {
+            let folder = chosen.map(PathBuf::from).or_else(|| Some(variables.home()?.join(default)));
+            folder.map(|folder| Store::File(folder.join(format.file)))
+        };
+        let keychain = variables.get("USER").map(|user| {
+            let suffix = chosen.map(|folder| format!("-{}", hex::encode(&Sha256::digest(folder)[..4])));
+            let service = format!("Claude Code-credentials{}", suffix.unwrap_or_default());
+            Store::Keychain { service, account: user.to_owned() }
+        });
+        let stored = |format, stores: [Option<Store>; 2]| Source::Stored {
+            format,
+            stores: stores.into_iter().flatten().collect(),
+            server: self.jobs_server.clone().filter(|_| self.jobs_server != self.users_server),
+        };
+        vec![
+            Source::variable("ANTHROPIC_AUTH_TOKEN", variables),
+            Source::variable("ANTHROPIC_API_KEY", variables),
+            Source::variable("CLAUDE_CODE_OAUTH_TOKEN", variables),
+            stored(&SUBSCRIPTION, [keychain, file(".claude", &SUBSCRIPTION)]),
+            stored(&CONSOLE, [None, file("", &CONSOLE)]),
+        ]
+    }
+
+    fn configure(&self, turn: &Turn<'_>, folder: &Path, launch: &mut Launch) -> io::Result<ClaudeSession> {
+        let Launch { argv, policy, cwd, .. } = launch;
+        let mut add = |words: &[&str]| argv.extend(words.iter().map(|word| (*word).to_owned()));
+        // Partial messages carry each call's true output count, and show that a long reply is not silence.
+        add(&["--print", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]);
+        add(&["--setting-sources", "", "--strict-mcp-config", "--tools", TOOLS]);
+        if turn.sandbox.enforcement().backend == Backend::None {
+            add(&["--permission-mode", "acceptEdits", "--allowedTools", TOOLS]);
+        } else {
+            // Every other mode denies edits to files such as `.npmrc`. Root may use this one only in a sandbox.
+            add(&["--permission-mode", "bypassPermissions"]);
+            policy.set("IS_SANDBOX", "1");
+        }
+        // Turning the repository's settings off turns its instructions off too.
+        let instructions = ["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"];
+        if let Some(file) = instructions.into_iter().find(|file| is_file_within(cwd, file)) {
+            add(&["--append-system-prompt-file", file]);
+        }
+        if let Some(model) = &self.model {
+            add(&[&format!("--model={model}")]);
+        }
+        // Its cap counts by its own prices, which the job's `price` replaces.
+        if !self.priced {
+            add(&["--max-budget-usd", &turn.budget.dollars().to_string()]);
+        }
+
+        for (name, value) in SWITCHES {
+            policy.set(name, value);
+        }
+        policy.set("CLAUDE_CONFIG_DIR", folder);
+        policy.set("CLAUDE_CODE_TMPDIR", &turn.scratch);
+        if let Some(server) = self.jobs_server.as_ref().or(self.users_server.as_ref()) {
+            policy.set("ANTHROPIC_BASE_URL", server);
+        }
+        Ok(ClaudeSession::default())
+    }
+}
+
+/// A link that leads out of the workspace would not open in the sandbox, and Claude Code would refuse to start.
+fn is_file_within(workspace: &Path, name: &str) -> bool {
+    let (Ok(workspace), Ok(file)) = (workspace.canonicalize(), workspace.join(name).canonicalize()) else {
+        return false;
+    };
+    file.starts_with(workspace) && file.is_file()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_refresh_is_later_and_keeps_the_plan_and_the_kind_of_token() {
+        let login = |access: &str, expires: u64, plan: &str| json!({"claudeAiOauth": {"accessToken": access, "expiresAt": expires, "subscriptionType": plan}});
+        let old = login("sk-ant-oat01-a", 1, "max");
+        assert!(succeeds(&old, &login("sk-ant-oat01-b", 2, "max")));
+        assert!(!succeeds(&old, &login("sk-ant-oat01-b", 1, "max")));
+        assert!(!succeeds(&old, &login("sk-ant-oat01-b", 2, "pro")));
+        assert!(!succeeds(&old, &login("something-else", 2, "max")));
+    }
+}

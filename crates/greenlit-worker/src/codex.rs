@@ -1,0 +1,145 @@
+//! The `codex` provider: how Codex is started, and where it keeps its login.
+
+mod session;
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use greenlit_core::job::Job;
+use greenlit_sandbox::{Launch, Variables};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use self::session::CodexSession;
+use crate::Turn;
+use crate::agent::Cli;
+use crate::credential::Source;
+use crate::login::{Format, Store};
+
+const LOGIN: Format = Format {
+    file: "auth.json",
+    keys: &["auth_mode", "OPENAI_API_KEY", "tokens", "last_refresh", "personal_access_token"],
+    secrets: &[
+        "/OPENAI_API_KEY",
+        "/tokens/id_token",
+        "/tokens/access_token",
+        "/tokens/refresh_token",
+        "/personal_access_token",
+    ],
+    renewed: &["/tokens/id_token", "/tokens/access_token", "/tokens/refresh_token", "/last_refresh"],
+    succeeds,
+};
+
+fn succeeds(old: &Value, new: &Value) -> bool {
+    let refreshed = |login: &Value| login["last_refresh"].as_str()?.parse::<jiff::Timestamp>().ok();
+    let owners = |login: &Value| ["id_token", "access_token"].map(|token| owner(&login["tokens"][token]));
+    refreshed(new) > refreshed(old)
+        && old["tokens"]["account_id"] == new["tokens"]["account_id"]
+        && owners(old) == owners(new)
+}
+
+/// The user and the workspace that a JSON Web Token names. Its signature is the provider's to check.
+fn owner(token: &Value) -> Option<[Value; 2]> {
+    let claims = URL_SAFE_NO_PAD.decode(token.as_str()?.split('.').nth(1)?).ok()?;
+    let claims: Value = serde_json::from_slice(&claims).ok()?;
+    Some([claims["sub"].clone(), claims["https://api.openai.com/auth"]["chatgpt_account_id"].clone()])
+}
+
+pub(crate) struct Codex {
+    model: Option<String>,
+    server: Option<String>,
+}
+
+impl Codex {
+    pub(crate) fn new(job: &Job, variables: &Variables) -> Self {
+        let server = job.base_url.clone().or_else(|| variables.get("OPENAI_BASE_URL").map(str::to_owned));
+        Self { model: job.model.clone(), server }
+    }
+
+    /// A file, not `-c`: Codex passes over a key that it does not know in a file, and stops at one in an argument.
+    /// No project is marked as trusted, so it ignores the repository's `.codex` folder.
+    fn settings(&self) -> Value {
+        let mut settings = json!({
+            // A login shell would replace the sandbox's PATH with the one in /etc/profile.
+            "allow_login_shell": false,
+            "check_for_update_on_startup": false,
+            "cli_auth_credentials_store": "file",
+            "analytics": {"enabled": false},
+            "features": {
+                "apps": false,
+                "hooks": false,
+                "plugins": false,
+                "shell_snapshot": false,
+                "skill_mcp_dependency_install": false,
+                "unbounded_connection_retries": false,
+            },
+        });
+        if let Some(model) = &self.model {
+            settings["model"] = json!(model);
+        }
+        // Its built-in provider uses WebSockets and compression, which a compatible server may not have.
+        if let Some(server) = &self.server {
+            settings["model_provider"] = json!("greenlit");
+            settings["model_providers"]["greenlit"] =
+                json!({"name": "greenlit", "base_url": server, "wire_api": "responses", "requires_openai_auth": true});
+        }
+        settings
+    }
+}
+
+impl Cli for Codex {
+    type Session = CodexSession;
+    const PROGRAM: &str = "codex";
+    const PACKAGE: &str = "@openai/codex";
+    const TRANSCRIPTS: &str = "sessions";
+    const HOW_TO_LOG_IN: &str = "run `codex login`, or set CODEX_API_KEY or OPENAI_API_KEY";
+
+    fn sources(&self, variables: &Variables) -> Vec<Source> {
+        let folder = variables.get("CODEX_HOME").map(PathBuf::from).or_else(|| Some(variables.home()?.join(".codex")));
+        let stores = folder.into_iter().flat_map(|folder| {
+            let real = folder.canonicalize().unwrap_or_else(|_| folder.clone());
+            let account = format!("cli|{}", hex::encode(&Sha256::digest(real.to_string_lossy().as_bytes())[..8]));
+            [Store::File(folder.join(LOGIN.file)), Store::Keychain { service: "Codex Auth".into(), account }]
+        });
+        let stored = Source::Stored { format: &LOGIN, stores: stores.collect(), server: self.server.clone() };
+        let own_key = Source::variable("CODEX_API_KEY", variables);
+        let shared_key =
+            Source::Variable { name: "CODEX_API_KEY", value: variables.get("OPENAI_API_KEY").map(str::to_owned) };
+        // OPENAI_API_KEY is often set for other programs, and must not quietly be billed in place of a subscription.
+        if self.server.is_some() { vec![own_key, shared_key, stored] } else { vec![own_key, stored, shared_key] }
+    }
+
+    fn configure(&self, turn: &Turn<'_>, folder: &Path, launch: &mut Launch) -> io::Result<CodexSession> {
+        fs::write(folder.join("config.toml"), toml::to_string(&self.settings()).map_err(io::Error::other)?)?;
+        // Its own sandbox cannot be nested in greenlit's, and drops a write without a word.
+        let words = ["exec", "--json", "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox", "-"];
+        launch.argv.extend(words.map(str::to_owned));
+        launch.policy.set("CODEX_HOME", folder);
+        // It installs `apply_patch` in its folder, but not if that is inside the temporary one.
+        let temporary = turn.scratch.join("t");
+        fs::create_dir(&temporary)?;
+        launch.policy.set("TMPDIR", temporary);
+        Ok(CodexSession::default())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refresh_is_later_and_names_the_same_user_and_account() {
+        let login = |user: &str, account: &str, day: u8| {
+            let token = format!("e30.{}.{day}", URL_SAFE_NO_PAD.encode(json!({"sub": user}).to_string()));
+            let tokens = json!({"id_token": token, "access_token": token, "account_id": account});
+            json!({"tokens": tokens, "last_refresh": format!("2026-01-0{day}T00:00:00Z")})
+        };
+        let old = login("ann", "home", 2);
+        assert!(succeeds(&old, &login("ann", "home", 3)));
+        assert!(!succeeds(&old, &login("ann", "home", 1)));
+        assert!(!succeeds(&old, &login("bob", "home", 3)));
+        assert!(!succeeds(&old, &login("ann", "work", 3)));
+    }
+}
