@@ -1,0 +1,56 @@
+//! The one place that calls git: the user's repository, and the workspaces that runs lease.
+
+mod call;
+mod diff;
+pub mod files;
+mod freeze;
+mod history;
+mod ignores;
+mod mirror;
+mod repo;
+mod slots;
+mod workspace;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub use self::freeze::{Freeze, Frozen};
+pub use self::repo::{Identity, Merge, Repo};
+pub use self::slots::{Reclaimed, Slot, Slots};
+pub use self::workspace::Workspace;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("git is not on PATH")]
+    NoGit,
+    #[error("{} is not in a git repository that can be used: {why}", dir.display())]
+    NotARepository { dir: PathBuf, why: String },
+    #[error("the repository has no commit yet")]
+    NoCommit,
+    #[error("git {verb} failed: {said}")]
+    Git { verb: String, said: String },
+    #[error("`carry` names {path}, which {why}")]
+    Carry { path: String, why: &'static str },
+    #[error("{}: {source}", path.display())]
+    File { path: PathBuf, source: io::Error },
+    #[error(transparent)]
+    Sandbox(#[from] greenlit_sandbox::Error),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Names the file in an I/O error.
+pub trait At<T> {
+    fn at(self, path: impl AsRef<Path>) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> At<T> for std::result::Result<T, E> {
+    fn at(self, path: impl AsRef<Path>) -> Result<T> {
+        self.map_err(|source| Error::File { path: path.as_ref().to_owned(), source: source.into() })
+    }
+}
+
+/// For work on many files, which would otherwise hold up every other task on its thread.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}

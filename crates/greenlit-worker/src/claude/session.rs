@@ -111,7 +111,10 @@ impl ClaudeSession {
                 TurnEnd::Finished
             }
             // The conversation ran out of room. The work so far stands, and the next attempt starts a new one.
-            ("prompt_too_long" | "blocking_limit" | "max_turns", _) | (_, "max_output_tokens") => TurnEnd::Finished,
+            ("prompt_too_long" | "blocking_limit" | "max_turns", _) | (_, "max_output_tokens") => {
+                self.said = message;
+                TurnEnd::Finished
+            }
             (_, "authentication_failed") => rejected(&message),
             (_, fault) if fault != "billing_error" && status.is_some_and(|status| THROTTLING.contains(&status)) => {
                 TurnEnd::Throttled { reason: message, until: self.limit_resets }

@@ -1,0 +1,126 @@
+//! Copying and removing trees that someone else's code has written. Nothing here follows a symlink.
+
+use std::fs::{self, Metadata, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::Path;
+
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
+
+use crate::{At, Result};
+
+/// Replaces a file in one step, so that a crash leaves the old content or the new. Only the user can read it.
+pub fn write_whole(path: &Path, content: &[u8]) -> Result<()> {
+    let dir = path.parent().unwrap_or(Path::new("."));
+    fs::create_dir_all(dir).at(dir)?;
+    let mut file = tempfile::NamedTempFile::new_in(dir).at(dir)?;
+    file.write_all(content).at(path)?;
+    file.persist(path).map(drop).at(path)
+}
+
+/// Gives the owner back the use of a file or folder.
+pub(crate) fn open_up(path: &Path, meta: &Metadata) -> Result<()> {
+    let needed = if meta.is_dir() { 0o700 } else { 0o400 };
+    if !meta.is_symlink() && meta.mode() & needed != needed {
+        fs::set_permissions(path, Permissions::from_mode(meta.mode() | needed)).at(path)?;
+    }
+    Ok(())
+}
+
+pub(crate) fn entries(dir: &Path) -> Result<Vec<(std::ffi::OsString, Metadata)>> {
+    let entry = |entry: io::Result<fs::DirEntry>| entry.and_then(|entry| Ok((entry.file_name(), entry.metadata()?)));
+    fs::read_dir(dir).and_then(|entries| entries.map(entry).collect()).at(dir)
+}
+
+/// Removes whatever is there, however deep and whatever its modes.
+pub fn remove(path: &Path) -> Result<()> {
+    match path.symlink_metadata() {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        Ok(meta) if meta.is_dir() => {
+            open_up(path, &meta)?;
+            while empty(path, path)? {}
+            fs::remove_dir(path).at(path)
+        }
+        _ => fs::remove_file(path).at(path),
+    }
+}
+
+/// A folder too deep to name is moved up to `top`, for another pass. Says whether that happened.
+fn empty(dir: &Path, top: &Path) -> Result<bool> {
+    let mut moved = false;
+    for (name, meta) in entries(dir)? {
+        let path = dir.join(name);
+        if !meta.is_dir() {
+            fs::remove_file(&path).at(&path)?;
+            continue;
+        }
+        open_up(&path, &meta)?;
+        if path.as_os_str().len() - top.as_os_str().len() > 400 {
+            fs::rename(&path, tempfile::tempdir_in(top).at(top)?.keep()).at(&path)?;
+            moved = true;
+        } else {
+            moved |= empty(&path, top)?;
+            fs::remove_dir(&path).at(&path)?;
+        }
+    }
+    Ok(moved)
+}
+
+pub fn make_empty(dir: &Path) -> Result<()> {
+    remove(dir)?;
+    fs::create_dir_all(dir).at(dir)
+}
+
+/// Makes the folders above `root/relative` real folders and frees the name, so that a write there stays under `root`.
+pub(crate) fn clear_way(root: &Path, relative: &Path) -> Result<()> {
+    let mut path = root.to_owned();
+    for part in relative.parent().into_iter().flat_map(Path::components) {
+        path.push(part);
+        match path.symlink_metadata() {
+            Ok(meta) if meta.is_dir() => open_up(&path, &meta)?,
+            _ => make_empty(&path)?,
+        }
+    }
+    remove(&root.join(relative))
+}
+
+pub(crate) fn set_mtime(path: &Path, seconds: i64, nanoseconds: i64) -> Result<()> {
+    let time = Timespec { tv_sec: seconds, tv_nsec: nanoseconds as _ };
+    let times = Timestamps { last_access: time, last_modification: time };
+    rustix::fs::utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW).at(path)
+}
+
+/// The bytes of all the files under `path`. What cannot be read counts as nothing.
+pub fn size(path: &Path) -> u64 {
+    let of = |(name, meta): (_, Metadata)| if meta.is_dir() { size(&path.join(name)) } else { meta.len() };
+    entries(path).unwrap_or_default().into_iter().map(of).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tree_deeper_than_any_path_is_removed() {
+        let root = tempfile::tempdir().unwrap();
+        let (top, spare) = (root.path().join("top"), root.path().join("spare"));
+        fs::create_dir(&top).unwrap();
+        for _ in 0..3000 {
+            fs::create_dir(&spare).unwrap();
+            fs::rename(&top, spare.join("deep")).unwrap();
+            fs::rename(&spare, &top).unwrap();
+        }
+        remove(&top).unwrap();
+        assert!(entries(root.path()).unwrap().is_empty());
+    }
+
+    #[test]
+    fn a_symlink_in_the_way_is_replaced_and_its_target_is_left_alone() {
+        let (root, outside) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        fs::write(outside.path().join("file"), "kept").unwrap();
+        std::os::unix::fs::symlink(outside.path(), root.path().join("dir")).unwrap();
+        clear_way(root.path(), Path::new("dir/file")).unwrap();
+        assert!(root.path().join("dir").symlink_metadata().unwrap().is_dir());
+        assert!(outside.path().join("file").exists());
+    }
+}

@@ -1,0 +1,64 @@
+//! A slot's own git directories. They hold the history up to the baseline and no more, so a worker cannot find the
+//! answer on another branch, in a stash or in a later commit.
+
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use greenlit_core::ids::ObjectId;
+
+use crate::{At, Repo, Result, files};
+
+const MOST_PACKS: usize = 32;
+
+/// Lays out a git directory by hand. `parent` lends it its objects, tags and shallow boundary.
+pub fn lay_out(dir: &Path, like: &ObjectId, parent: Option<&Path>, config: &str) -> Result<()> {
+    files::make_empty(dir)?;
+    for folder in ["objects/info", "objects/pack", "refs/heads", "info"] {
+        fs::create_dir_all(dir.join(folder)).at(dir)?;
+    }
+    let format = match like.as_str().len() {
+        40 => "[core]\nrepositoryformatversion = 0\n",
+        _ => "[extensions]\nobjectformat = sha256\n[core]\nrepositoryformatversion = 1\n",
+    };
+    fs::write(dir.join("config"), format!("{format}{config}")).at(dir)?;
+    fs::write(dir.join("HEAD"), "ref: refs/heads/work\n").at(dir)?;
+    if let Some(parent) = parent {
+        fs::write(dir.join("objects/info/alternates"), parent.join("objects").as_os_str().as_bytes()).at(dir)?;
+        for file in ["packed-refs", "shallow"].into_iter().filter(|file| parent.join(file).exists()) {
+            fs::copy(parent.join(file), dir.join(file)).at(dir)?;
+        }
+    }
+    Ok(())
+}
+
+/// Makes `dir` hold the history of `baseline`, adding to what it has where that is an ancestor.
+pub async fn update(dir: &Path, repo: &Repo, baseline: &ObjectId) -> Result<()> {
+    let shallow = fs::read(repo.common_dir().join("shallow")).ok();
+    let tip = fs::read_to_string(dir.join("tip")).ok().and_then(|tip| tip.parse::<ObjectId>().ok());
+    let tip = tip.filter(|_| fs::read(dir.join("shallow")).ok() == shallow);
+    if tip.as_ref() == Some(baseline) {
+        return Ok(());
+    }
+    let packs = files::entries(&dir.join("objects/pack")).unwrap_or_default();
+    let packs = packs.iter().filter(|(name, _)| name.as_bytes().ends_with(b".pack")).count();
+    let mut revs = format!("{baseline}\n");
+    files::remove(&dir.join("tip"))?;
+    match tip {
+        Some(tip) if packs < MOST_PACKS && repo.is_ancestor(&tip, baseline).await.unwrap_or(false) => {
+            revs += &format!("^{tip}\n");
+        }
+        _ => lay_out(dir, baseline, None, "")?,
+    }
+    // Builds that take their version from `git describe` need the tags.
+    let merged = format!("--merged={baseline}");
+    let tags =
+        repo.git.bytes(&["for-each-ref", &merged, "--format=%(objectname) %(refname)", "refs/tags"], b"").await?;
+    for tag in String::from_utf8_lossy(&tags).lines().filter_map(|line| line.split(' ').next()) {
+        revs += &format!("{tag}\n");
+    }
+    repo.git.send(&revs, &repo.git.isolated(dir), &["index-pack", "--stdin"]).await?;
+    fs::write(dir.join("packed-refs"), tags).at(dir)?;
+    shallow.map(|boundary| fs::write(dir.join("shallow"), boundary)).transpose().at(dir)?;
+    files::write_whole(&dir.join("tip"), baseline.as_str().as_bytes())
+}

@@ -1,0 +1,173 @@
+//! The user's repository. Until they accept, greenlit adds only objects and branches of its own to it.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use greenlit_core::ids::{Digest, ObjectId};
+use greenlit_sandbox::Variables;
+
+use crate::call::{Git, parse_id, path_of, records};
+use crate::{At, Error, Result};
+
+#[derive(Clone)]
+pub struct Repo {
+    pub(crate) git: Git,
+    root: PathBuf,
+    common_dir: PathBuf,
+}
+
+/// The author and committer of greenlit's commits.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    name: String,
+    email: String,
+}
+
+pub enum Merge {
+    Clean(ObjectId),
+    Conflict(Vec<String>),
+}
+
+impl Git {
+    pub(crate) async fn commit(
+        &self,
+        tree: &ObjectId,
+        parent: &ObjectId,
+        message: &str,
+        by: &Identity,
+    ) -> Result<ObjectId> {
+        let git = self.with("GIT_AUTHOR_NAME", &by.name).with("GIT_AUTHOR_EMAIL", &by.email);
+        let git = git.with("GIT_COMMITTER_NAME", &by.name).with("GIT_COMMITTER_EMAIL", &by.email);
+        git.id(&["commit-tree", "--no-gpg-sign", "-p", parent.as_str(), tree.as_str()], message.as_bytes()).await
+    }
+}
+
+impl Repo {
+    pub async fn discover(dir: &Path, variables: &Variables) -> Result<Self> {
+        let git = Git::of_user(dir, variables)?;
+        let found = git.bytes(&["rev-parse", "--show-toplevel", "--git-common-dir"], b"").await.map_err(|error| {
+            let why = if let Error::Git { said, .. } = error { said } else { error.to_string() };
+            Error::NotARepository { dir: dir.to_owned(), why }
+        })?;
+        let mut paths = found.split(|byte| *byte == b'\n').map(|line| dir.join(path_of(line)).canonicalize().at(dir));
+        let mut next = || paths.next().unwrap_or(Err(Error::NoCommit));
+        let (root, common_dir) = (next()?, next()?);
+        Ok(Self { git: git.in_dir(&root), root, common_dir })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn common_dir(&self) -> &Path {
+        &self.common_dir
+    }
+
+    /// The same for every worktree of a repository, and different for a clone.
+    pub fn id(&self) -> String {
+        Digest::of(self.common_dir.as_os_str().as_bytes()).short().to_owned()
+    }
+
+    pub async fn version(variables: &Variables) -> Result<String> {
+        Git::of_user(Path::new("/"), variables)?.text(&["--version"]).await
+    }
+
+    /// Makes a new repository of the files in `dir`.
+    pub async fn create(dir: &Path, message: &str, variables: &Variables) -> Result<Self> {
+        let git = Git::of_user(dir, variables)?.isolated(&dir.join(".git")).in_dir(dir);
+        git.text(&["init", "--quiet", "--initial-branch=main"]).await?;
+        git.text(&["add", "--all"]).await?;
+        git.text(&["-c", "user.name=greenlit", "-c", "user.email=greenlit@localhost", "commit", "-qm", message])
+            .await?;
+        Self::discover(dir, variables).await
+    }
+
+    pub async fn resolve(&self, rev: &str) -> Result<Option<ObjectId>> {
+        let found = self
+            .git
+            .ask(&["rev-parse", "--quiet", "--verify", "--end-of-options", &format!("{rev}^{{commit}}")])
+            .await?;
+        found.map(|id| parse_id("rev-parse", id.as_bytes())).transpose()
+    }
+
+    pub async fn head(&self) -> Result<ObjectId> {
+        self.resolve("HEAD").await?.ok_or(Error::NoCommit)
+    }
+
+    pub async fn tree_of(&self, commit: &ObjectId) -> Result<ObjectId> {
+        self.git.tree_of(commit).await
+    }
+
+    /// `None` on a detached HEAD.
+    pub async fn current_branch(&self) -> Result<Option<String>> {
+        self.git.ask(&["symbolic-ref", "--quiet", "--short", "HEAD"]).await
+    }
+
+    /// The paths with changes that HEAD does not have.
+    pub async fn unsaved(&self) -> Result<Vec<PathBuf>> {
+        let status = self.git.bytes(&["status", "--porcelain", "-z", "--no-renames", "-unormal"], b"").await?;
+        Ok(records(&status).filter_map(|record| record.get(3..)).map(path_of).collect())
+    }
+
+    pub async fn files(&self, commit: &ObjectId) -> Result<Vec<PathBuf>> {
+        Ok(self.git.list(commit).await?.into_keys().collect())
+    }
+
+    pub async fn read(&self, commit: &ObjectId, path: &str) -> Result<Vec<u8>> {
+        self.git.bytes(&["cat-file", "blob", &format!("{commit}:{path}")], b"").await
+    }
+
+    pub async fn patch(&self, from: &ObjectId, to: &ObjectId) -> Result<String> {
+        self.git.text(&["-c", "core.quotePath=false", "diff-tree", "-p", "-M", from.as_str(), to.as_str()]).await
+    }
+
+    pub async fn is_ancestor(&self, older: &ObjectId, newer: &ObjectId) -> Result<bool> {
+        Ok(self.git.ask(&["merge-base", "--is-ancestor", older.as_str(), newer.as_str()]).await?.is_some())
+    }
+
+    /// The user's, where git knows one.
+    pub async fn identity(&self) -> Identity {
+        let ident =
+            self.git.text(&["-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT"]).await.unwrap_or_default();
+        let parts = ident.split_once(" <").and_then(|(name, rest)| Some((name, rest.split_once('>')?.0)));
+        let (name, email) = parts.unwrap_or(("greenlit", "greenlit@localhost"));
+        Identity { name: name.into(), email: email.into() }
+    }
+
+    /// Moves one of greenlit's branches. One that the user has checked out is theirs, and git refuses.
+    pub async fn set_branch(&self, branch: &str, commit: &ObjectId) -> Result<()> {
+        self.git.text(&["branch", "--force", "--no-track", "--", branch, commit.as_str()]).await.map(drop)
+    }
+
+    /// Deletes a branch if it is still where greenlit left it. Says whether it did.
+    pub async fn delete_branch(&self, branch: &str, at: &ObjectId) -> Result<bool> {
+        if self.resolve(&format!("refs/heads/{branch}")).await?.as_ref() != Some(at) {
+            return Ok(false);
+        }
+        self.git.text(&["branch", "--quiet", "-D", "--", branch]).await.map(|_| true)
+    }
+
+    /// The change from `base` to `commit`, as a new commit on `onto`. The checkout and its index are not touched.
+    pub async fn replay(&self, base: &ObjectId, commit: &ObjectId, onto: &ObjectId) -> Result<Merge> {
+        let scratch = tempfile::tempdir().at(std::env::temp_dir())?;
+        let git = self.git.with("GIT_INDEX_FILE", scratch.path().join("index"));
+        git.text(&["read-tree", onto.as_str()]).await?;
+        let patch =
+            git.bytes(&["diff-tree", "-p", "--binary", "--full-index", base.as_str(), commit.as_str()], b"").await?;
+        let applied = git.output(&["apply", "--cached", "--3way", "--whitespace=nowarn"], &patch).await?;
+        if !applied.status.success() {
+            let said = String::from_utf8_lossy(&applied.stderr);
+            let causes = said.lines().filter_map(|line| line.strip_prefix("U ").or(line.strip_prefix("error: ")));
+            return Ok(Merge::Conflict(causes.map(str::to_owned).collect()));
+        }
+        let tree = git.id(&["write-tree"], b"").await?;
+        let message = git.text(&["log", "-1", "--no-show-signature", "--format=%B", commit.as_str()]).await?;
+        Ok(Merge::Clean(git.commit(&tree, onto, &format!("{}\n", message.trim_end()), &self.identity().await).await?))
+    }
+
+    /// Moves the current branch and its files forward. git refuses rather than overwrite anything unsaved.
+    pub async fn fast_forward(&self, to: &ObjectId) -> Result<()> {
+        let careful = ["--ff-only", "--no-autostash", "--no-overwrite-ignore", "--no-verify-signatures", "--no-squash"];
+        self.git.text(&[&["merge", "--quiet"], &careful[..], &[to.as_str()]].concat()).await.map(drop)
+    }
+}

@@ -1,0 +1,137 @@
+//! The pool of folders that runs lease. It bounds its own size, so nobody has to remember `gc`.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use greenlit_core::ids::Digest;
+
+use crate::{At, Result, files};
+
+const IDLE_PER_REPOSITORY: usize = 2;
+const IDLE_IN_ALL: usize = 8;
+const IDLE_BYTES: u64 = 20 << 30;
+const IDLE_FOR: Duration = Duration::from_hours(14 * 24);
+
+pub struct Slots(PathBuf);
+
+/// A leased folder. The lock file sits beside it and is never deleted, so two holders cannot lock different files.
+pub struct Slot {
+    dir: PathBuf,
+    lock: Arc<File>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reclaimed {
+    pub slots: usize,
+    pub bytes: u64,
+}
+
+impl Slot {
+    fn try_lease(dir: PathBuf) -> Result<Option<Self>> {
+        let path = dir.with_extension("lock");
+        let lock = File::options().create(true).append(true).open(&path).at(&path)?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Some(Self { dir, lock: Arc::new(lock) })),
+            Err(fs::TryLockError::WouldBlock) => Ok(None),
+            Err(fs::TryLockError::Error(error)) => Err(error).at(&path),
+        }
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.dir.join(name)
+    }
+
+    pub(crate) fn lock(&self) -> Arc<File> {
+        self.lock.clone()
+    }
+
+    /// Records the inputs of the warm layer, and roughly what the slot weighs once that has been copied twice.
+    pub(crate) fn mark_warm(&self, key: &Digest) -> Result<()> {
+        let bytes = files::size(&self.dir) + 2 * files::size(&self.path("warm"));
+        files::write_whole(&self.path("bytes"), bytes.to_string().as_bytes())?;
+        files::write_whole(&self.path("key"), key.as_str().as_bytes())
+    }
+
+    pub(crate) fn is_warm(&self, key: &Digest) -> bool {
+        is_warm(&self.dir, key)
+    }
+}
+
+fn is_warm(dir: &Path, key: &Digest) -> bool {
+    fs::read_to_string(dir.join("key")).is_ok_and(|stored| stored == key.as_str())
+}
+
+fn last_used(dir: &Path) -> SystemTime {
+    dir.with_extension("lock").metadata().and_then(|meta| meta.modified()).unwrap_or(SystemTime::UNIX_EPOCH)
+}
+
+fn repository_of(dir: &Path) -> String {
+    dir.file_name().unwrap_or_default().to_string_lossy().split('-').next().unwrap_or_default().to_owned()
+}
+
+impl Slots {
+    pub fn new(dir: PathBuf) -> Self {
+        Self(dir)
+    }
+
+    /// Most recently used first.
+    fn all(&self) -> Vec<PathBuf> {
+        let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
+        let mut dirs: Vec<PathBuf> = entries.map(|entry| entry.path()).filter(|path| path.is_dir()).collect();
+        dirs.sort_by_cached_key(|dir| std::cmp::Reverse(last_used(dir)));
+        dirs
+    }
+
+    /// Prefers a slot that is warm for `key`, then the repository's stalest once it has its share, then a new one.
+    pub fn lease(&self, repository: &str, key: &Digest) -> Result<Slot> {
+        fs::create_dir_all(&self.0).at(&self.0)?;
+        let own: Vec<PathBuf> = self.all().into_iter().filter(|dir| repository_of(dir) == repository).collect();
+        let warm = own.iter().filter(|dir| is_warm(dir, key)).cloned();
+        let stale =
+            own.iter().rev().filter(|dir| own.len() >= IDLE_PER_REPOSITORY || !dir.join("key").exists()).cloned();
+        let new = (0u32..).map(|n| self.0.join(format!("{repository}-{n}"))).filter(|dir| !own.contains(dir));
+        let mut leases = warm.chain(stale).chain(new).map(Slot::try_lease).filter_map(Result::transpose);
+        let slot = leases.next().expect("there is always another name")?;
+        fs::create_dir_all(&slot.dir).at(&slot.dir)?;
+        slot.lock.set_modified(SystemTime::now()).at(&slot.dir)?;
+        Ok(slot)
+    }
+
+    /// Removes the idle slots that are past the pool's limits.
+    pub fn trim(&self) -> Result<Reclaimed> {
+        let (mut kept, mut bytes): (Vec<String>, u64) = (Vec::new(), 0);
+        self.reclaim(|dir| {
+            let size = fs::read_to_string(dir.join("bytes")).ok().and_then(|text| text.parse().ok()).unwrap_or(0);
+            let repository = repository_of(dir);
+            let keep = kept.iter().filter(|other| **other == repository).count() < IDLE_PER_REPOSITORY
+                && kept.len() < IDLE_IN_ALL
+                && (kept.is_empty() || bytes + size <= IDLE_BYTES)
+                && last_used(dir).elapsed().unwrap_or_default() < IDLE_FOR;
+            if keep {
+                kept.push(repository);
+                bytes += size;
+            }
+            keep
+        })
+    }
+
+    pub fn clear(&self) -> Result<Reclaimed> {
+        self.reclaim(|_| false)
+    }
+
+    fn reclaim(&self, mut keep: impl FnMut(&Path) -> bool) -> Result<Reclaimed> {
+        let mut reclaimed = Reclaimed::default();
+        for dir in self.all().into_iter().filter(|dir| !keep(dir)) {
+            if let Some(slot) = Slot::try_lease(dir)? {
+                reclaimed = Reclaimed { slots: reclaimed.slots + 1, bytes: reclaimed.bytes + files::size(&slot.dir) };
+                // These vouch for the rest, so they go first.
+                files::remove(&slot.path("key"))?;
+                files::remove(&slot.path("history.git/tip"))?;
+                files::remove(&slot.dir)?;
+            }
+        }
+        Ok(reclaimed)
+    }
+}
