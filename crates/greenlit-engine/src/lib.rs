@@ -1,1 +1,68 @@
+//! Runs, and everything around one: signatures before it, the journal during it, the door after it.
 
+mod door;
+mod error;
+mod gc;
+mod home;
+mod index;
+mod journal;
+mod owner;
+pub mod propose;
+mod report;
+mod run;
+pub mod signing;
+
+use std::path::{Path, PathBuf};
+
+use greenlit_core::event::Entry;
+use greenlit_core::job::{self, Job};
+use greenlit_core::state::RunState;
+use greenlit_git::{At, Repo};
+use greenlit_sandbox::Variables;
+
+pub use self::error::{Error, Result};
+pub use self::gc::Collected;
+pub use self::home::Home;
+pub use self::journal::Reader;
+pub use self::owner::{Controls, NewRun};
+pub use self::report::{Cost, Run, Summary};
+
+/// Hears each entry once it is in the journal, with the state that it led to.
+pub type Observer<'a> = &'a (dyn Fn(&Entry, &RunState) + Send + Sync);
+
+/// One user's greenlit: their state folder and their environment.
+pub struct Engine {
+    pub home: Home,
+    pub variables: Variables,
+}
+
+impl Engine {
+    /// Uses the state folder at `dir`, or else the one that the environment names.
+    pub fn open(variables: Variables, dir: Option<PathBuf>) -> Result<Self> {
+        Ok(Self { home: Home::open(dir, &variables)?, variables })
+    }
+
+    pub async fn repo(&self, dir: &Path) -> Result<Repo> {
+        Ok(Repo::discover(dir, &self.variables).await?)
+    }
+
+    /// Signing and the door belong to a person. The state folder is hidden in a sandbox; this only says so clearly.
+    fn as_owner(&self) -> Result<()> {
+        match greenlit_sandbox::is_inside(&self.variables) {
+            true => Err(Error::refused("this cannot be done from inside a run", "ask the person who owns the job")),
+            false => Ok(()),
+        }
+    }
+}
+
+pub fn load_job(file: &Path) -> Result<Job> {
+    let bytes = read_at_most(file, job::MAX_BYTES + 1).map_err(Error::UnreadableJob)?;
+    Job::parse(&bytes).map_err(|invalid| Error::InvalidJob { file: file.to_owned(), invalid })
+}
+
+fn read_at_most(file: &Path, most: usize) -> greenlit_git::Result<Vec<u8>> {
+    use std::io::Read;
+    let mut bytes = Vec::new();
+    std::fs::File::open(file).and_then(|opened| opened.take(most as u64).read_to_end(&mut bytes)).at(file)?;
+    Ok(bytes)
+}

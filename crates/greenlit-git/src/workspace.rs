@@ -99,8 +99,8 @@ impl Workspace {
         Ok(self.git.changes(&self.baseline, tree).await?.into_iter().map(|(_, change)| change).collect())
     }
 
-    pub async fn commit(&self, tree: &ObjectId, message: &str, by: &Identity) -> Result<ObjectId> {
-        self.git.commit(tree, &self.baseline, message, by).await
+    pub async fn commit(&self, tree: &ObjectId, parent: &ObjectId, message: &str, by: &Identity) -> Result<ObjectId> {
+        self.git.commit(tree, parent, message, by).await
     }
 
     /// Puts a commit on a branch of the user's repository. Its objects are hashed and checked again on the way.

@@ -1,1 +1,8 @@
+//! What greenlit's tests stand on: an isolated world to run the binary in, and a scripted model server.
+
 pub mod model;
+mod process;
+mod world;
+
+pub use self::process::{Done, Running, processes_with, wait_until};
+pub use self::world::{World, installed};

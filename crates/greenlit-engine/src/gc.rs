@@ -1,0 +1,65 @@
+//! Giving disk back. Journals are never removed: they are the record.
+
+use std::fs;
+
+use greenlit_core::door::Status;
+use greenlit_core::event::Decision;
+use greenlit_git::files;
+use serde::Serialize;
+
+use crate::{Engine, Result, Run, journal};
+
+const LOGS_KEPT: usize = 200;
+const LOG_BYTES: u64 = 2 << 30;
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Collected {
+    pub workspaces: usize,
+    pub branches: usize,
+    pub bytes: u64,
+}
+
+impl Engine {
+    /// Removes every idle workspace, and the branches and logs of runs that nobody can go on with.
+    pub async fn gc(&self) -> Result<Collected> {
+        self.as_owner()?;
+        let slots = self.home.slots().clear()?;
+        let mut collected = Collected { workspaces: slots.slots, branches: 0, bytes: slots.bytes };
+        for summary in self.runs(None, u32::MAX)?.into_iter().flatten() {
+            let Some(run) = self.show(&summary.run).ok().filter(|run| self.is_over(run)) else { continue };
+            let logs = self.home.logs(run.id());
+            collected.bytes += files::size(&logs);
+            files::remove(&logs)?;
+            if let (Some(candidate), Ok(repo)) = (&run.state.candidate, self.repo(&summary.repo).await) {
+                // git refuses if the user has the branch checked out, and then it is theirs.
+                let deleted = repo.delete_branch(&run.state.request.branch(), &candidate.commit).await;
+                collected.branches += usize::from(deleted.unwrap_or(false));
+            }
+        }
+        Ok(collected)
+    }
+
+    /// A run that was rerun holds the next one's seed, so it lasts as long as that one does.
+    fn is_over(&self, run: &Run) -> bool {
+        match &run.state.decision {
+            Some((Decision::Rerun { run: next, .. }, _)) => self.show(next).is_ok_and(|next| self.is_over(&next)),
+            _ => matches!(run.status, Status::Accepted | Status::Rejected | Status::Expired),
+        }
+    }
+
+    /// Done after every run. What cannot be removed now is tried again next time, and `gc` reports it.
+    pub(crate) fn keep_disk_bounded(&self) {
+        _ = self.home.slots().trim();
+        let mut dirs: Vec<fs::DirEntry> = fs::read_dir(self.home.all_logs()).into_iter().flatten().flatten().collect();
+        dirs.sort_by_cached_key(|dir| std::cmp::Reverse(dir.metadata().and_then(|meta| meta.modified()).ok()));
+        let mut bytes = 0;
+        for (newer, dir) in dirs.iter().enumerate() {
+            bytes += files::size(&dir.path());
+            let run = dir.file_name().to_str().and_then(|name| name.parse().ok());
+            let in_use = || run.is_some_and(|run| journal::is_owned(&self.home.journal(&run)));
+            if (newer >= LOGS_KEPT || (newer > 0 && bytes > LOG_BYTES)) && !in_use() {
+                _ = files::remove(&dir.path());
+            }
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! The state folder, and where each thing is kept in it.
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use greenlit_core::ids::{JobName, RunId};
+use greenlit_git::{At, Repo, Slots};
+use greenlit_sandbox::Variables;
+
+use crate::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub struct Home(PathBuf);
+
+impl Home {
+    pub(crate) fn open(dir: Option<PathBuf>, variables: &Variables) -> Result<Self> {
+        let under_home = if cfg!(target_os = "macos") { "Library/Application Support" } else { ".local/state" };
+        let platform = variables.get("XDG_STATE_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
+        let platform = platform.or_else(|| Some(variables.home()?.join(under_home))).map(|dir| dir.join("greenlit"));
+        let dir = dir.or_else(|| variables.get("GREENLIT_HOME").map(PathBuf::from)).or(platform);
+        let dir = dir.ok_or_else(|| Error::refused("there is no folder for state", "set HOME or GREENLIT_HOME"))?;
+        DirBuilder::new().recursive(true).mode(0o700).create(&dir).at(&dir)?;
+        Ok(Self(dir.canonicalize().at(&dir)?))
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn journal(&self, run: &RunId) -> PathBuf {
+        self.runs().join(run.as_str()).join("journal.jsonl")
+    }
+
+    pub fn logs(&self, run: &RunId) -> PathBuf {
+        self.all_logs().join(run.as_str())
+    }
+
+    pub(crate) fn all_logs(&self) -> PathBuf {
+        self.0.join("logs")
+    }
+
+    pub(crate) fn runs(&self) -> PathBuf {
+        self.0.join("runs")
+    }
+
+    /// While this file exists, the run's owner is asked to stop.
+    pub(crate) fn halt_request(&self, run: &RunId) -> PathBuf {
+        self.journal(run).with_file_name("halt")
+    }
+
+    pub(crate) fn index(&self) -> PathBuf {
+        self.0.join("greenlit.db")
+    }
+
+    pub(crate) fn slots(&self) -> Slots {
+        Slots::new(self.0.join("slots"))
+    }
+
+    pub fn signing_key(&self) -> PathBuf {
+        self.0.join("keys/jobs_ed25519")
+    }
+
+    pub(crate) fn grant(&self, repo: &Repo, job: &JobName) -> PathBuf {
+        self.0.join("grants").join(repo.id()).join(format!("{job}.json"))
+    }
+
+    pub(crate) fn proposals(&self, repo: &Repo) -> PathBuf {
+        self.0.join("jobs").join(repo.id())
+    }
+}

@@ -1,0 +1,144 @@
+//! Finding runs. SQLite holds only what the journals also say, and is rebuilt from them if it is deleted.
+
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use greenlit_core::door::Status;
+use greenlit_core::ids::RunId;
+use greenlit_core::state::RunState;
+use greenlit_git::Repo;
+use rusqlite::{Connection, TransactionBehavior, params};
+
+use crate::{Engine, Error, Home, Reader, Result, Run, Summary};
+
+const VERSION: u32 = 1;
+/// `summary` is a cache, which holds while the journal is `bytes` long.
+const SCHEMA: &str = "
+    CREATE TABLE runs (id TEXT PRIMARY KEY, repo BLOB NOT NULL, started INTEGER NOT NULL, bytes INTEGER, summary TEXT);
+    CREATE INDEX runs_by_repo ON runs (repo, started);
+    CREATE INDEX runs_by_time ON runs (started);";
+
+pub(crate) struct Index(Connection);
+
+impl Index {
+    pub fn open(home: &Home) -> Result<Self> {
+        let mut connection = Connection::open(home.index())?;
+        connection.busy_timeout(Duration::from_secs(30))?;
+        let version = |connection: &Connection| connection.pragma_query_value(None, "user_version", |row| row.get(0));
+        let found: u32 = version(&connection)?;
+        if found > VERSION {
+            return Err(Error::Newer { file: home.index(), version: found.into() });
+        }
+        if found == 0 {
+            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            // Another process may have made it while this one waited for the lock.
+            if version(&transaction)? == 0 {
+                transaction.execute_batch(SCHEMA)?;
+                let names = fs::read_dir(home.runs()).into_iter().flatten().flatten().map(|entry| entry.file_name());
+                for id in names.filter_map(|name| name.to_str()?.parse().ok()) {
+                    if let Ok(Reader { state: Some(state), .. }) = read(home, &id) {
+                        insert(&transaction, &state)?;
+                    }
+                }
+                transaction.pragma_update(None, "user_version", VERSION)?;
+            }
+            transaction.commit()?;
+        }
+        Ok(Self(connection))
+    }
+
+    pub fn add(&self, state: &RunState) -> Result<()> {
+        insert(&self.0, state)
+    }
+
+    fn rows(&self, filter: &str, values: &[&dyn rusqlite::ToSql]) -> Result<Vec<Row>> {
+        let mut query = self.0.prepare(&format!("SELECT id, bytes, summary FROM runs {filter}"))?;
+        let rows = query.query_map(values, |row| Ok((row.get::<_, String>(0)?, row.get(1)?, row.get(2)?)))?;
+        let rows = rows.collect::<rusqlite::Result<Vec<_>>>()?.into_iter();
+        Ok(rows.filter_map(|(id, bytes, summary)| Some(Row { id: id.parse().ok()?, bytes, summary })).collect())
+    }
+
+    /// `None` for a run whose process died before its first entry.
+    fn summary(&self, home: &Home, row: Row) -> Result<Option<Summary>> {
+        let Ok(meta) = home.journal(&row.id).metadata() else { return Ok(None) };
+        let cached = row.summary.filter(|_| row.bytes == Some(meta.len().cast_signed()));
+        if let Some(summary) = cached.and_then(|text| serde_json::from_str(&text).ok()) {
+            return Ok(Some(summary));
+        }
+        let Some((run, bytes)) = look(home, &row.id)? else { return Ok(None) };
+        let summary = run.summary();
+        // The other statuses can change while the journal does not.
+        if matches!(run.status, Status::Waiting | Status::Accepted | Status::Rejected | Status::Rerun) {
+            let values = params![row.id.as_str(), bytes.cast_signed(), serde_json::to_string(&summary).ok()];
+            self.0.execute("UPDATE runs SET bytes = ?2, summary = ?3 WHERE id = ?1", values)?;
+        }
+        Ok(Some(summary))
+    }
+}
+
+struct Row {
+    id: RunId,
+    bytes: Option<i64>,
+    summary: Option<String>,
+}
+
+fn insert(connection: &Connection, state: &RunState) -> Result<()> {
+    let values = params![state.request.run.as_str(), key(&state.request.repo), state.started.as_microsecond()];
+    Ok(connection.execute("INSERT OR IGNORE INTO runs (id, repo, started) VALUES (?1, ?2, ?3)", values).map(drop)?)
+}
+
+fn key(root: &Path) -> &[u8] {
+    root.as_os_str().as_encoded_bytes()
+}
+
+fn read(home: &Home, id: &RunId) -> Result<Reader> {
+    let mut reader = Reader::open(&home.journal(id))?;
+    reader.catch_up(|_, _| {})?;
+    Ok(reader)
+}
+
+fn look(home: &Home, id: &RunId) -> Result<Option<(Run, u64)>> {
+    // Asked first: a run that ends between the two looks must not pass for an interrupted one.
+    let owned = crate::journal::is_owned(&home.journal(id));
+    let reader = read(home, id)?;
+    Ok(reader.state.map(|state| (Run::of(state, owned), reader.bytes)))
+}
+
+impl Engine {
+    /// The runs of one checkout, or of all, newest first. A journal that cannot be read does not hide the others.
+    pub fn runs(&self, repo: Option<&Repo>, most: u32) -> Result<Vec<Result<Summary>>> {
+        let index = Index::open(&self.home)?;
+        let rows = match repo {
+            Some(repo) => index.rows("WHERE repo = ?1 ORDER BY started DESC LIMIT ?2", &[&key(repo.root()), &most])?,
+            None => index.rows("ORDER BY started DESC LIMIT ?1", &[&most])?,
+        };
+        Ok(rows.into_iter().filter_map(|row| index.summary(&self.home, row).transpose()).collect())
+    }
+
+    /// The run that a name means: its id, the start of its id, or `last` for the newest of the checkout at `dir`.
+    pub async fn find(&self, name: &str, dir: &Path) -> Result<RunId> {
+        let none = |what: String| Error::refused(what, "`greenlit runs` lists them");
+        if name.eq_ignore_ascii_case("last") {
+            let newest = self.runs(Some(&self.repo(dir).await?), 1)?.pop();
+            return Ok(newest.ok_or_else(|| none("this repository has no runs yet".into()))??.run);
+        }
+        let name = name.to_ascii_lowercase();
+        let rows = Index::open(&self.home)?.rows("WHERE id >= ?1 ORDER BY id LIMIT 2", &[&name])?;
+        let mut found =
+            rows.into_iter().map(|row| row.id).filter(|id| !name.is_empty() && id.as_str().starts_with(&name));
+        match (found.next(), found.next()) {
+            (Some(id), None) => Ok(id),
+            (Some(_), Some(_)) => Err(none(format!("more than one run starts with `{name}`"))),
+            (None, _) => Err(none(format!("there is no run `{name}`"))),
+        }
+    }
+
+    pub fn show(&self, id: &RunId) -> Result<Run> {
+        look(&self.home, id)?.map(|(run, _)| run).ok_or_else(|| self.never_started(id))
+    }
+
+    pub(crate) fn never_started(&self, id: &RunId) -> Error {
+        Error::Damaged { file: self.home.journal(id), why: "it is empty".into() }
+    }
+}

@@ -1,0 +1,228 @@
+//! Starting a run, and owning it: the journal's lock, the halt request, and tidying up afterwards.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use greenlit_core::door::Verb;
+use greenlit_core::event::{Decision, Event};
+use greenlit_core::ids::RunId;
+use greenlit_core::job::Job;
+use greenlit_core::record::{Backend, Request};
+use greenlit_core::secrets::key_shaped;
+use greenlit_core::state::RunState;
+use greenlit_core::text;
+use greenlit_git::{At, Repo, files};
+use greenlit_sandbox::Sandbox;
+use greenlit_worker::Worker;
+use jiff::Timestamp;
+use tokio_util::sync::CancellationToken;
+
+use crate::door::Held;
+use crate::index::Index;
+use crate::journal::Journal;
+use crate::run::{Host, Recorder, Runner};
+use crate::signing::Approval;
+use crate::{Engine, Error, Observer, Result, Run, load_job};
+
+const LONGEST_MESSAGE: usize = 64 << 10;
+
+/// How the caller follows and stops a run.
+#[derive(Clone, Copy)]
+pub struct Controls<'a> {
+    pub observer: Observer<'a>,
+    pub halt: &'a CancellationToken,
+    /// By default the strongest that works here, or for a run that exists, the one it had.
+    pub backend: Option<Backend>,
+}
+
+pub struct NewRun<'a> {
+    pub repo: &'a Repo,
+    pub job: &'a Job,
+    pub job_file: Option<PathBuf>,
+    pub approvals: &'a [Approval],
+    pub worker: &'a dyn Worker,
+}
+
+impl Engine {
+    /// Runs a signed job file with the worker that it names.
+    pub async fn run_file(&self, dir: &Path, file: &Path, controls: Controls<'_>) -> Result<Run> {
+        let job = load_job(file)?;
+        let repo = self.repo(dir).await?;
+        let approvals = &[self.verify(&repo, file, &job)?];
+        runnable(&job)?;
+        let worker = &*greenlit_worker::for_job(&job, &self.variables)?;
+        let job_file = Some(std::path::absolute(file).at(file)?);
+        self.start(NewRun { repo: &repo, job: &job, job_file, approvals, worker }, controls).await
+    }
+
+    /// Starts a run from the checkout's HEAD. Every new run that is not a rerun begins here.
+    pub async fn start(&self, new: NewRun<'_>, controls: Controls<'_>) -> Result<Run> {
+        let approval = new.approvals.iter().find(|approval| approval.covers(new.job));
+        let unapproved = || Error::Unapproved { why: "no approval is for this job's hash".into(), file: None };
+        let signer = approval.ok_or_else(unapproved)?.signer.clone();
+        runnable(new.job)?;
+        if self.home.root().starts_with(new.repo.root()) && self.variables.home() != Some(new.repo.root()) {
+            return Err(Error::refused(
+                "the state folder is inside the checkout",
+                "set GREENLIT_HOME to a folder outside",
+            ));
+        }
+        let seed = new.repo.head().await?;
+        let sandbox = Sandbox::choose(controls.backend, &self.variables).await?;
+        let mut notes = Vec::new();
+        let own = new.job_file.iter().flat_map(|file| [file.clone(), crate::signing::signature_file(file)]);
+        let own: Vec<PathBuf> = own.filter_map(|file| file.canonicalize().ok()).collect();
+        let unsaved =
+            new.repo.unsaved().await?.iter().filter(|path| !own.contains(&new.repo.root().join(path))).count();
+        if unsaved > 0 {
+            let (head, paths) = (seed.short(), text::count(unsaved, "path"));
+            notes.push(format!(
+                "The seed is HEAD ({head}). Your uncommitted changes ({paths}) are not part of this run."
+            ));
+        }
+        let request = Request {
+            run: self.new_id()?,
+            job: new.job.clone(),
+            job_file: new.job_file,
+            signer,
+            repo: new.repo.root().to_owned(),
+            baseline: seed.clone(),
+            seed,
+            feedback: Vec::new(),
+            rerun_of: None,
+            backend: sandbox.enforcement().backend,
+        };
+        let held = self.create(request, controls)?;
+        let notes = notes.into_iter().map(|text| Event::Note { text }).collect();
+        self.drive(held, notes, (new.repo, &sandbox, new.worker), controls).await
+    }
+
+    /// Goes on from the start of the last step, with the money, time and attempts that are left.
+    pub async fn resume(&self, id: &RunId, controls: Controls<'_>) -> Result<Run> {
+        let held = self.hold(id, Verb::Resume).await?;
+        if held.run.state.outcome().is_some_and(|outcome| !outcome.can_resume()) {
+            return held.decide(Decision::Unpause);
+        }
+        let request = held.run.state.request.clone();
+        let (repo, job, _) = self.signed_again(&request).await?;
+        if job.hash() != request.job.hash() {
+            let remedy = format!("`greenlit rerun {id} -m TEXT` takes its work on under the job as it is now");
+            return Err(Error::refused(format!("the job has changed since run {id} started"), remedy));
+        }
+        let worker = greenlit_worker::for_job(&job, &self.variables)?;
+        let sandbox = Sandbox::open(controls.backend.unwrap_or(request.backend), &self.variables).await?;
+        self.drive(held, vec![Event::Resumed], (&repo, &sandbox, &*worker), controls).await
+    }
+
+    /// Starts a new run from this one's last candidate, with feedback, and with fresh money and time.
+    pub async fn rerun(&self, id: &RunId, feedback: &str, controls: Controls<'_>) -> Result<Run> {
+        let feedback = message(feedback, "a rerun needs feedback: say what should be different")?;
+        let old = self.hold(id, Verb::Rerun).await?;
+        let (state, before) = (&old.run.state, &old.run.state.request);
+        let (repo, job, approval) = self.signed_again(before).await?;
+        let worker = greenlit_worker::for_job(&job, &self.variables)?;
+        // Going without a sandbox is asked for each time.
+        let backend = controls.backend.or(Some(before.backend).filter(|backend| *backend != Backend::None));
+        let sandbox = Sandbox::choose(backend, &self.variables).await?;
+        let request = Request {
+            run: self.new_id()?,
+            job,
+            signer: approval.signer,
+            seed: state.candidate.as_ref().map_or(&before.seed, |candidate| &candidate.commit).clone(),
+            feedback: [&before.feedback[..], std::slice::from_ref(&feedback)].concat(),
+            rerun_of: Some(id.clone()),
+            backend: sandbox.enforcement().backend,
+            ..before.clone()
+        };
+        let held = self.create(request, controls)?;
+        old.decide(Decision::Rerun { feedback, run: held.run.id().clone() })?;
+        self.drive(held, Vec::new(), (&repo, &sandbox, &*worker), controls).await
+    }
+
+    /// More spending needs the signature to stand now, not only when the run began.
+    async fn signed_again(&self, request: &Request) -> Result<(Repo, Job, Approval)> {
+        let what = format!("run {} was started by a program, with a worker of its own", request.run);
+        let file =
+            request.job_file.as_ref().ok_or_else(|| Error::refused(what, "start a new run from that program"))?;
+        let (repo, job) = (self.repo(&request.repo).await?, load_job(file)?);
+        let approval = self.verify(&repo, file, &job)?;
+        runnable(&job)?;
+        Ok((repo, job, approval))
+    }
+
+    fn new_id(&self) -> Result<RunId> {
+        let mut bytes = [0; 5];
+        getrandom::fill(&mut bytes).map_err(std::io::Error::other).at(self.home.runs())?;
+        let id = RunId::from_random(bytes);
+        if self.home.journal(&id).exists() { self.new_id() } else { Ok(id) }
+    }
+
+    fn create(&self, request: Request, controls: Controls<'_>) -> Result<Held> {
+        let state = RunState::new(request.clone(), Timestamp::now());
+        // The row comes first: a row without a journal is passed over, but a journal without a row could not be found.
+        Index::open(&self.home)?.add(&state)?;
+        let journal = Journal::create(&self.home.journal(&request.run))?;
+        let mut held = Held { journal, run: Run::of(state, true), entries: 0 };
+        held.record(Event::Started { request: Box::new(request) }, controls.observer)?;
+        Ok(held)
+    }
+
+    async fn drive(
+        &self,
+        held: Held,
+        opening: Vec<Event>,
+        (repo, sandbox, worker): (&Repo, &Sandbox, &dyn Worker),
+        controls: Controls<'_>,
+    ) -> Result<Run> {
+        let Held { journal, run, entries } = held;
+        let (request, cancel) = (run.state.request.clone(), controls.halt.child_token());
+        let asked_to_halt = self.home.halt_request(&request.run);
+        if entries > 1 {
+            files::remove(&asked_to_halt)?;
+        }
+        let sink = |entry: &_| journal.append(entry);
+        let recorder = Recorder::new(run.state, entries, &sink, controls.observer, cancel.clone());
+        let passed_over = sandbox.passed_over.iter().map(|why| Event::Note { text: format!("{why}.") });
+        let sandboxed = Event::Sandboxed { enforcement: sandbox.enforcement().clone() };
+        opening.into_iter().chain([sandboxed]).chain(passed_over).for_each(|event| recorder.record(event));
+        let host = self.host(&request.run, repo, sandbox);
+        let runner = Runner { request: &request, host: &host, recorder: &recorder, cancel: cancel.clone() };
+        let listen = async {
+            while !asked_to_halt.exists() {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+            cancel.cancel();
+            std::future::pending::<()>().await;
+        };
+        tokio::select! {
+            () = runner.run(worker) => {}
+            () = listen => {}
+        }
+        let state = recorder.finish()?;
+        drop(journal);
+        self.keep_disk_bounded();
+        Ok(Run::of(state, false))
+    }
+
+    pub(crate) fn host<'a>(&'a self, id: &RunId, repo: &'a Repo, sandbox: &'a Sandbox) -> Host<'a> {
+        let (slots, logs, state_folder) = (self.home.slots(), self.home.logs(id), self.home.root().to_owned());
+        Host { repo, sandbox, variables: &self.variables, slots, logs, state_folder }
+    }
+}
+
+fn runnable(job: &Job) -> Result<()> {
+    if job.unsupported.is_empty() { Ok(()) } else { Err(Error::Unsupported(job.unsupported.clone())) }
+}
+
+/// A person's words for the record.
+pub(crate) fn message(text: &str, if_empty: &str) -> Result<String> {
+    match text.trim() {
+        "" => Err(Error::refused(if_empty, "give it with -m")),
+        text if text.len() > LONGEST_MESSAGE => Err(Error::refused("the message is over 64 KiB", "shorten it")),
+        text if key_shaped(text.as_bytes()).next().is_some() => Err(Error::refused(
+            "the message holds something shaped like a secret key",
+            "leave it out: messages are stored",
+        )),
+        text => Ok(text.to_owned()),
+    }
+}

@@ -1,0 +1,109 @@
+//! Writing a job from a goal, for someone who has no job file yet. It is shown and signed like any other.
+
+mod detect;
+
+use std::path::{Path, PathBuf};
+
+use greenlit_core::job::Job;
+use greenlit_git::{At, Repo, files};
+use toml::{Table, Value};
+
+use self::detect::{Folder, Recipe};
+use crate::{Engine, Error, Result};
+
+const DEFAULT_BUDGET: f64 = 5.0;
+const AGENTS: [(&str, &str); 2] = [("claude", "claude-code"), ("codex", "codex")];
+
+/// The goal, and whatever the user chose for themselves.
+#[derive(Default)]
+pub struct Wishes {
+    pub goal: String,
+    pub checks: Vec<String>,
+    /// An empty line means no setup.
+    pub setup: Option<String>,
+    pub provider: Option<String>,
+    pub command: Vec<String>,
+    pub model: Option<String>,
+    pub budget: Option<f64>,
+}
+
+/// The check that would be proposed for the folder, if there is one.
+pub async fn detected_checks(engine: &Engine, repo: &Repo, dir: &Path) -> Result<Vec<String>> {
+    Ok(recipes(engine, repo, dir).await?.1.into_iter().map(|recipe| recipe.check).collect())
+}
+
+/// The provider of the first agent CLI on `PATH`.
+pub fn detected_provider(engine: &Engine) -> Option<&'static str> {
+    AGENTS.iter().find(|(program, _)| engine.variables.which(program).is_some()).map(|(_, provider)| *provider)
+}
+
+/// The nearest folder, from `dir` up to the root, that looks like a project.
+async fn recipes(engine: &Engine, repo: &Repo, dir: &Path) -> Result<(PathBuf, Vec<Recipe>)> {
+    let (head, dir) = (repo.head().await?, dir.canonicalize().at(dir)?);
+    let (files, start) = (repo.files(&head).await?, dir.strip_prefix(repo.root()).unwrap_or(Path::new("")));
+    for workdir in start.ancestors() {
+        let recipes = Folder::read(repo, &head, &files, workdir).await?.recipes(&engine.variables);
+        if !recipes.is_empty() {
+            return Ok((workdir.to_owned(), recipes));
+        }
+    }
+    Ok((PathBuf::new(), Vec::new()))
+}
+
+impl Engine {
+    /// Saves the proposed job in the state folder, so that the checkout stays as it is.
+    pub async fn propose(&self, repo: &Repo, dir: &Path, wishes: &Wishes) -> Result<(PathBuf, Job)> {
+        let (workdir, mut recipes) = recipes(self, repo, dir).await?;
+        let checks: Vec<(String, &String)> = if wishes.checks.is_empty() {
+            let name = |recipe: &Recipe| if recipes.len() == 1 { "suite" } else { recipe.name }.to_owned();
+            recipes.iter().map(|recipe| (name(recipe), &recipe.check)).collect()
+        } else {
+            recipes.retain(|recipe| recipe.serves(&wishes.checks));
+            let name = |index| if wishes.checks.len() == 1 { "check".into() } else { format!("check-{}", index + 1) };
+            wishes.checks.iter().enumerate().map(|(index, check)| (name(index), check)).collect()
+        };
+        if checks.is_empty() {
+            let what = "no test suite was found in what is committed here (Cargo, npm, pnpm, yarn, pytest, Go, Make)";
+            return Err(Error::refused(what, "say how the work is checked, with --check \"COMMAND\""));
+        }
+        let no_agent = || Error::refused("neither `claude` nor `codex` is on PATH", NO_AGENT);
+        let provider = wishes.provider.as_deref().or((!wishes.command.is_empty()).then_some("command"));
+        let provider = provider.or_else(|| detected_provider(self)).ok_or_else(no_agent)?;
+        let setups: Vec<&str> = recipes.iter().filter_map(|recipe| recipe.setup.as_deref()).collect();
+        let stage = |(name, cmd): (String, &String)| table([("name", name.into()), ("cmd", cmd.as_str().into())]);
+        let document = table([
+            ("schema", "job-v1".into()),
+            ("job", slug(&wishes.goal).into()),
+            ("goal", wishes.goal.as_str().into()),
+            ("provider", provider.into()),
+            ("command", wishes.command.clone().into()),
+            ("model", wishes.model.clone().unwrap_or_default().into()),
+            ("workdir", workdir.to_string_lossy().as_ref().into()),
+            ("setup", wishes.setup.clone().unwrap_or_else(|| setups.join(" && ")).into()),
+            ("budgetUsd", wishes.budget.unwrap_or(DEFAULT_BUDGET).into()),
+            ("close", checks.into_iter().map(stage).collect::<Vec<_>>().into()),
+        ]);
+        let text = document.to_string();
+        let job = Job::parse(text.as_bytes());
+        let job = job.map_err(|invalid| Error::InvalidJob { file: "the proposed job".into(), invalid })?;
+        let file = self.home.proposals(repo).join(format!("{}-{}.toml", job.name, job.hash().short()));
+        files::write_whole(&file, text.as_bytes())?;
+        Ok((file, job))
+    }
+}
+
+const NO_AGENT: &str = "install one (`npm install -g @anthropic-ai/claude-code` or `@openai/codex`), \
+    or name any other agent with --command \"PROGRAM ARGS\"";
+
+/// Leaves out what is empty.
+fn table<const N: usize>(entries: [(&str, Value); N]) -> Table {
+    let is_empty = |value: &Value| value.as_str() == Some("") || value.as_array().is_some_and(Vec::is_empty);
+    entries.into_iter().filter(|(_, value)| !is_empty(value)).map(|(key, value)| (key.to_owned(), value)).collect()
+}
+
+fn slug(goal: &str) -> String {
+    let words = goal.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| (1..=16).contains(&word.len()));
+    let mut slug = words.take(5).collect::<Vec<_>>().join("-").to_ascii_lowercase();
+    slug.truncate(40);
+    if slug.is_empty() { "job".into() } else { slug.trim_end_matches('-').to_owned() }
+}

@@ -1,0 +1,102 @@
+//! A run as it stands now, and the short form of it that lists and `--json` give.
+
+use std::path::PathBuf;
+
+use greenlit_core::door::{Status, Verb};
+use greenlit_core::ids::{Digest, JobName, ObjectId, RunId};
+use greenlit_core::money::{Spend, Tokens, Usd};
+use greenlit_core::outcome::Outcome;
+use greenlit_core::record::Candidate;
+use greenlit_core::state::RunState;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub state: RunState,
+    pub status: Status,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub run: RunId,
+    pub job: JobName,
+    pub spec_hash: Digest,
+    pub repo: PathBuf,
+    pub status: Status,
+    pub outcome: Option<Outcome>,
+    pub reason: Option<String>,
+    /// Only ever a commit that passed the gate.
+    pub commit: Option<ObjectId>,
+    /// The newest work, whatever the gate made of it.
+    pub candidate: Option<ObjectId>,
+    pub branch: Option<String>,
+    pub seed: ObjectId,
+    pub attempts: u32,
+    pub cost: Cost,
+    pub started: Timestamp,
+    pub elapsed_ms: u64,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cost {
+    /// `None` where some of the spending could not be read.
+    pub usd: Option<f64>,
+    pub at_least_usd: f64,
+    pub tokens: Tokens,
+}
+
+impl From<Spend> for Cost {
+    fn from(spend: Spend) -> Self {
+        Self { usd: spend.cost().map(Usd::dollars), at_least_usd: spend.at_least.dollars(), tokens: spend.tokens }
+    }
+}
+
+impl From<Cost> for Spend {
+    fn from(cost: Cost) -> Self {
+        let at_least = Usd::from_dollars(cost.at_least_usd).unwrap_or_default();
+        Self { tokens: cost.tokens, at_least, exact: cost.usd.is_some() }
+    }
+}
+
+impl Run {
+    pub fn of(state: RunState, owned: bool) -> Self {
+        Self { status: Status::of(&state, owned, Timestamp::now()), state }
+    }
+
+    pub fn id(&self) -> &RunId {
+        &self.state.request.run
+    }
+
+    pub fn verbs(&self) -> Vec<Verb> {
+        self.status.verbs(self.state.outcome())
+    }
+
+    /// The newest work, if it differs from the baseline.
+    pub fn work(&self) -> Option<&Candidate> {
+        self.state.candidate.as_ref().filter(|candidate| candidate.changes.total > 0)
+    }
+
+    pub fn summary(&self) -> Summary {
+        let (state, request) = (&self.state, &self.state.request);
+        Summary {
+            run: request.run.clone(),
+            job: request.job.name.clone(),
+            spec_hash: request.job.hash().clone(),
+            repo: request.repo.clone(),
+            status: self.status,
+            outcome: state.outcome(),
+            reason: state.ended.as_ref().map(|(_, reason)| reason.clone()),
+            commit: state.green_commit().cloned(),
+            candidate: self.work().map(|work| work.commit.clone()),
+            branch: self.work().filter(|_| self.status != Status::Rejected).map(|_| request.branch()),
+            seed: request.seed.clone(),
+            attempts: state.attempts_started,
+            cost: state.spend().into(),
+            started: state.started,
+            elapsed_ms: state.elapsed.as_millis() as u64,
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! The run loop. It is given a request, a place to record events and a cancel token, and never the store.
+
+mod attempt;
+mod environment;
+mod prompt;
+mod recorder;
+mod warm;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use greenlit_core::event::Event;
+use greenlit_core::outcome::Outcome;
+use greenlit_core::record::Request;
+use greenlit_core::state::{Next, RunState};
+use greenlit_core::text;
+use greenlit_git::{Repo, Slots, Workspace};
+use greenlit_sandbox::{Sandbox, Variables};
+use greenlit_worker::Worker;
+use tokio_util::sync::CancellationToken;
+
+pub use self::recorder::Recorder;
+
+/// What the machine lends to a run.
+pub struct Host<'a> {
+    pub repo: &'a Repo,
+    pub sandbox: &'a Sandbox,
+    pub variables: &'a Variables,
+    pub slots: Slots,
+    pub logs: PathBuf,
+    /// Nothing in a sandbox may read this, whatever the job says.
+    pub state_folder: PathBuf,
+}
+
+pub struct Runner<'a> {
+    pub request: &'a Request,
+    pub host: &'a Host<'a>,
+    pub recorder: &'a Recorder<'a>,
+    /// Fires on a halt, and when the time is up.
+    pub cancel: CancellationToken,
+}
+
+/// Why the steps ended before the rule in [`RunState::next`] said so.
+pub enum Stop {
+    Cancelled,
+    Red(Outcome, String),
+}
+
+impl Runner<'_> {
+    /// Takes the run from wherever its journal left it to an outcome.
+    pub async fn run(&self, worker: &dyn Worker) {
+        let limit = self.request.job.max_wall;
+        let result = tokio::select! {
+            result = self.steps(worker) => result,
+            never = self.keep_time(limit) => match never {},
+        };
+        let (outcome, reason) = match result {
+            Ok(end) => end,
+            Err(Stop::Red(outcome, reason)) => (outcome, reason),
+            Err(Stop::Cancelled) if self.recorder.elapsed() >= limit => {
+                (Outcome::WallHalt, format!("The time limit of {} is up.", text::duration(limit)))
+            }
+            Err(Stop::Cancelled) => (Outcome::Halted, "The run was halted.".into()),
+        };
+        self.recorder.record(Event::Ended { outcome, reason });
+    }
+
+    async fn steps(&self, worker: &dyn Worker) -> Result<(Outcome, String), Stop> {
+        let mut workspace = self.lease().await?;
+        let end = self.attempts(&mut workspace, worker).await;
+        // A slot that could not be tidied is checked file by file before its next use.
+        _ = workspace.close().await;
+        end
+    }
+
+    async fn attempts(&self, workspace: &mut Workspace, worker: &dyn Worker) -> Result<(Outcome, String), Stop> {
+        self.measure_seed(workspace).await?;
+        let mut throttled = 0;
+        loop {
+            match self.recorder.read(RunState::next) {
+                Next::End(outcome, reason) => return Ok((outcome, reason)),
+                _ if self.cancel.is_cancelled() => return Err(Stop::Cancelled),
+                Next::Judge(candidate) => self.judge(workspace, &candidate).await?,
+                Next::Work { attempt } => {
+                    let end = self.turn(workspace, worker, attempt).await?;
+                    self.freeze(workspace, worker, &end).await?;
+                    self.wait_out(&end, &mut throttled).await;
+                }
+            }
+        }
+    }
+
+    /// Cancels the run at its limit. Until then it records the time, so that a crash gives little of it back.
+    async fn keep_time(&self, limit: Duration) -> std::convert::Infallible {
+        let beat = (limit / 500).clamp(Duration::from_secs(1), Duration::from_secs(10));
+        while let Some(left) = limit.checked_sub(self.recorder.elapsed()).filter(|left| !left.is_zero()) {
+            tokio::time::sleep(beat.min(left)).await;
+            self.recorder.record(Event::Tick);
+        }
+        self.cancel.cancel();
+        std::future::pending().await
+    }
+
+    fn note(&self, text: String) {
+        self.recorder.record(Event::Note { text });
+    }
+}
+
+impl From<greenlit_git::Error> for Stop {
+    fn from(error: greenlit_git::Error) -> Self {
+        Self::Red(Outcome::SetupRed, format!("The workspace failed: {error}"))
+    }
+}
+
+impl From<greenlit_sandbox::Error> for Stop {
+    fn from(error: greenlit_sandbox::Error) -> Self {
+        greenlit_git::Error::from(error).into()
+    }
+}
+
+impl From<greenlit_gate::Error> for Stop {
+    fn from(error: greenlit_gate::Error) -> Self {
+        match error {
+            greenlit_gate::Error::Cancelled => Self::Cancelled,
+            greenlit_gate::Error::Workspace(error) => error.into(),
+            greenlit_gate::Error::Sandbox(error) => error.into(),
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! The two kinds of key that sign a job: greenlit's own, and one of the user's SSH keys.
+
+use std::io::{ErrorKind, Write};
+use std::path::Path;
+use std::process::Stdio;
+
+use greenlit_git::At;
+use greenlit_sandbox::Variables;
+use ssh_key::private::Ed25519Keypair;
+use ssh_key::{HashAlg, LineEnding, PrivateKey};
+use tokio::io::AsyncWriteExt;
+
+use super::signature::{NAMESPACE, Statement};
+use crate::{Error, Result};
+
+pub fn sign_with_own(file: &Path, statement: &Statement) -> Result<String> {
+    if !file.exists() {
+        generate(file)?;
+    }
+    let pem = std::fs::read(file).at(file)?;
+    let sign = |key: PrivateKey| key.sign(NAMESPACE, HashAlg::Sha512, statement.as_str().as_bytes());
+    let signed = PrivateKey::from_openssh(pem).and_then(sign).and_then(|signature| signature.to_pem(LineEnding::LF));
+    signed.map_err(|error| Error::Damaged { file: file.to_owned(), why: error.to_string() })
+}
+
+fn generate(file: &Path) -> Result<()> {
+    let mut seed = [0; 32];
+    getrandom::fill(&mut seed).map_err(std::io::Error::other).at(file)?;
+    let key = PrivateKey::from(Ed25519Keypair::from_seed(&seed));
+    let pem = key.to_openssh(LineEnding::LF).map_err(std::io::Error::other).at(file)?;
+    let dir = file.parent().unwrap_or(file);
+    let mut new = std::fs::create_dir_all(dir).and_then(|()| tempfile::NamedTempFile::new_in(dir)).at(dir)?;
+    new.write_all(pem.as_bytes()).and_then(|()| new.as_file().sync_all()).at(file)?;
+    match new.persist_noclobber(file) {
+        Err(lost) if lost.error.kind() != ErrorKind::AlreadyExists => Ok(Err(lost.error).at(file)?),
+        _ => Ok(()),
+    }
+}
+
+/// `ssh-keygen` knows how to reach an agent, a hardware key or a passphrase prompt.
+pub async fn sign_with_ssh_keygen(key: &Path, statement: &Statement, variables: &Variables) -> Result<String> {
+    let program = variables.which("ssh-keygen");
+    let program = program.ok_or_else(|| Error::refused("`ssh-keygen` is not on PATH", "install OpenSSH's client"))?;
+    let mut command = tokio::process::Command::new(&program);
+    command.args(["-q", "-Y", "sign", "-n", NAMESPACE, "-f"]).arg(key).env_clear().envs(variables.iter());
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().at(&program)?;
+    if let Some(mut input) = child.stdin.take() {
+        // If it has already given up on the key, its own message is the useful one.
+        _ = input.write_all(statement.as_str().as_bytes()).await;
+    }
+    let output = child.wait_with_output().await.at(&program)?;
+    match output.status.success() {
+        true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+        false => Err(Error::refused(
+            format!("ssh-keygen could not sign: {}", String::from_utf8_lossy(&output.stderr).trim()),
+            "name a private key, or a public key whose private half is in your SSH agent",
+        )),
+    }
+}

@@ -1,0 +1,112 @@
+//! A person's yes to a job: a signature beside the job file, and a grant for this repository in the state folder.
+//!
+//! The signature says who approved these hashes. The grant says that this signer counts here, and that this is the
+//! newest version they approved, so neither a clone nor an old signature brings any authority with it.
+
+mod key;
+mod signature;
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use greenlit_core::ids::Digest;
+use greenlit_core::job::Job;
+use greenlit_git::{At, Repo, files};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use self::signature::Statement;
+use crate::{Engine, Error, Result};
+
+const GRANT_VERSION: u64 = 1;
+
+/// That someone approved the job with this hash.
+#[derive(Clone, Debug)]
+pub struct Approval {
+    pub(crate) spec: Digest,
+    pub(crate) signer: String,
+}
+
+impl Approval {
+    /// For a program that embeds greenlit and keeps approvals of its own. Commands get theirs by verifying.
+    pub fn vouched(spec: Digest, signer: String) -> Self {
+        Self { spec, signer }
+    }
+
+    pub fn covers(&self, job: &Job) -> bool {
+        self.spec == *job.hash()
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Grant {
+    version: u64,
+    statement: String,
+    /// The fingerprint of the key.
+    pub signer: String,
+    pub signed_at: Timestamp,
+    pub job: Job,
+}
+
+pub fn signature_file(job_file: &Path) -> PathBuf {
+    job_file.with_added_extension("sig")
+}
+
+impl Engine {
+    /// What was last signed under this job's name in this repository.
+    pub fn grant(&self, repo: &Repo, job: &Job) -> Result<Option<Grant>> {
+        let file = self.home.grant(repo, &job.name);
+        let bytes = match fs::read(&file) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            read => read.at(&file)?,
+        };
+        let damaged = |error: serde_json::Error| Error::Damaged { file: file.clone(), why: error.to_string() };
+        let value: serde_json::Value = serde_json::from_slice(&bytes).map_err(damaged)?;
+        match value["version"].as_u64() {
+            Some(version) if version > GRANT_VERSION => Err(Error::Newer { file, version }),
+            _ => serde_json::from_value(value).map_err(damaged),
+        }
+    }
+
+    /// Signs with the SSH key at `key`, or else with greenlit's own, which is made on first use.
+    pub async fn sign(&self, repo: &Repo, file: &Path, job: &Job, key: Option<&Path>) -> Result<Grant> {
+        self.as_owner()?;
+        let statement = Statement::of(job);
+        let signature = match key {
+            Some(key) => key::sign_with_ssh_keygen(key, &statement, &self.variables).await?,
+            None => key::sign_with_own(&self.home.signing_key(), &statement)?,
+        };
+        let text = format!("{}{}\n", statement.as_str(), signature.trim_end());
+        let unusable = |why| Error::refused(format!("that key cannot be used: {why}"), "use an ed25519 key");
+        let (_, signer) = signature::verify(text.as_bytes()).map_err(unusable)?;
+        let beside = signature_file(file);
+        // A repository could have put a link there.
+        files::write_whole(&beside, text.as_bytes())?;
+        fs::set_permissions(&beside, std::os::unix::fs::PermissionsExt::from_mode(0o644)).at(&beside)?;
+        let statement = statement.as_str().to_owned();
+        let grant = Grant { version: GRANT_VERSION, statement, signer, signed_at: Timestamp::now(), job: job.clone() };
+        let stored = self.home.grant(repo, &job.name);
+        files::write_whole(&stored, &serde_json::to_vec_pretty(&grant).at(&stored)?)?;
+        Ok(grant)
+    }
+
+    pub fn verify(&self, repo: &Repo, file: &Path, job: &Job) -> Result<Approval> {
+        let no = |why: &str| Error::Unapproved { why: why.to_owned(), file: Some(file.to_owned()) };
+        let bytes = crate::read_at_most(&signature_file(file), 64 << 10).map_err(|_| no("the job is not signed"))?;
+        let (signed, signer) =
+            signature::verify(&bytes).map_err(|why| no(&format!("the job's signature is not valid: {why}")))?;
+        if signed != Statement::of(job) {
+            return Err(no("the job was edited after it was signed"));
+        }
+        match self.grant(repo, job)? {
+            None => Err(no("the job has a signature, but nobody has signed it for this repository on this machine")),
+            Some(grant) if grant.statement != signed.as_str() => {
+                Err(no("another version of this job was signed later, and replaced this one"))
+            }
+            Some(grant) if grant.signer != signer => Err(no("the job is signed by a key that has no grant here")),
+            Some(_) => Ok(Approval { spec: job.hash().clone(), signer }),
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Telling a close that fails at the seed, which is the job, from one that cannot do its part.
+
+use std::sync::LazyLock;
+
+use greenlit_core::job::Stage;
+use greenlit_sandbox::End;
+use regex::Regex;
+
+use crate::stage::Ran;
+
+/// What a launcher says when the runner that it was asked for is not there. These exit like a red suite.
+static NO_RUNNER: LazyLock<Regex> = LazyLock::new(|| {
+    let lines = [
+        r"\S*python[\d.]*: No module named \S+",
+        r"npm (?:error|ERR!) Missing script: .*",
+        r"npm (?:error|ERR!) enoent Could not read package\.json.*",
+        r"\s*ERR_PNPM_NO_SCRIPT.*",
+        r#"error Command "[^"]+" not found\."#,
+        r"make: \*\*\* No rule to make target '[^']+'\.  Stop\.",
+        r"make: \*\*\* No targets specified and no makefile found.*",
+        r"error: no such command: .*",
+        r"error: could not find `Cargo\.toml`.*",
+        r"error: Failed to spawn: .*",
+        r"go: cannot find main module.*",
+    ];
+    Regex::new(&format!("(?m)^(?:{})$", lines.join("|"))).expect("a valid pattern")
+});
+
+/// What it says when a dependency would have to be downloaded, which a gate cannot do.
+static NO_DEPENDENCIES: LazyLock<Regex> = LazyLock::new(|| {
+    let cargo = r"error: failed to (?:get|download) `[^`]+`.*|As a reminder, you're using offline mode.*";
+    let more = r"(?:note: )?offline mode \(via `--offline`\).*|.*attempting to make an HTTP request, but --offline.*";
+    Regex::new(&format!(r"(?m)^(?:{cargo}|{more}|.*proxy\.golang\.org.*dial tcp.*)$")).expect("a valid pattern")
+});
+
+static NO_TESTS: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern =
+        r"(?m)^(?:=* ?no tests ran in .*|NO TESTS RAN|Ran 0 tests in .*|No tests? (?:files )?found, exiting .*)$";
+    Regex::new(pattern).expect("a valid pattern")
+});
+
+static MISSING_COMMAND: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?m)(\S+): (?:command )?not found$").expect("a valid pattern"));
+
+/// Why this stage cannot be used, as the rest of a sentence about it.
+pub fn fault(stage: &Stage, ran: &Ran, after_red: bool) -> Option<String> {
+    let output = ran.evidence.digest();
+    let said = |pattern: &Regex| pattern.find(&output).map(|line| line.as_str().trim_matches(['=', ' ']).to_owned());
+    let as_expected = ran.end == End::Exited(stage.expect);
+    // A runner that names a failing test did run, whatever else the tests printed.
+    let named_nothing = !ran.evidence.names_a_failure();
+    match ran.end {
+        End::Stopped => return Some(format!("cannot run: {}", output.trim())),
+        End::TimedOut if !after_red => return Some(format!("{} at the seed", ran.record.summary)),
+        End::Exited(status @ (126 | 127)) if !as_expected => {
+            // Behind a red stage, a missing path may be something that the earlier stage would have built.
+            let missing = MISSING_COMMAND.captures(&output).map(|found| found[1].to_owned());
+            return match missing {
+                Some(program) if !after_red || !program.contains('/') => {
+                    Some(format!("cannot run: `{program}` was not found"))
+                }
+                None if !after_red => Some(format!("cannot run (exit {status})")),
+                _ => None,
+            };
+        }
+        _ => {}
+    }
+    if !as_expected && named_nothing {
+        if let Some(line) = said(&NO_RUNNER) {
+            return Some(format!("cannot run: {line}"));
+        }
+        if said(&NO_DEPENDENCIES).is_some() {
+            return Some("cannot run: it needs downloads, and a stage has no network; fetch them in `setup`".into());
+        }
+    }
+    if after_red || !named_nothing {
+        return None;
+    }
+    match (&stage.judged, said(&NO_TESTS)) {
+        (Some(judged), _) if ran.record.judged.unwrap_or(0) == 0 && (as_expected || !ran.evidence.names_an_error()) => {
+            Some(format!("grades nothing: `{}` counted no work in its output", judged.pattern))
+        }
+        (None, Some(line)) if stage.expect == 0 && !ran.evidence.names_an_error() => {
+            Some(format!("grades nothing: {line}"))
+        }
+        _ => None,
+    }
+}

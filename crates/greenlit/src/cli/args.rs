@@ -1,0 +1,154 @@
+//! The command line. These comments are the help text.
+
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand, ValueHint};
+use greenlit_core::record::Backend;
+
+/// Give a coding agent a job. Get back a commit that passed a gate the agent cannot reach.
+#[derive(Parser)]
+#[command(name = "greenlit", version, max_term_width = 110)]
+#[command(after_help = "Start with:  greenlit run \"fix the failing tests\"")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print one JSON value on stdout, and everything else on stderr
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// The sandbox to use [default: the strongest that works here]
+    #[arg(long, global = true, value_name = "KIND", value_parser = backend())]
+    pub sandbox: Option<Backend>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a signed job, or propose a job for a goal and run that
+    Run(RunArgs),
+    /// Validate a job file and print its hash. Nothing is run
+    Check {
+        /// The job file, in TOML or JSON
+        job: PathBuf,
+    },
+    /// Show what a job grants, and sign it for this repository
+    Sign {
+        /// The job file, in TOML or JSON
+        job: PathBuf,
+        #[command(flatten)]
+        signing: Signing,
+    },
+    /// List this repository's runs, newest first
+    Runs {
+        /// List the runs of every repository
+        #[arg(long)]
+        all: bool,
+        /// List at most this many
+        #[arg(long, value_name = "N", default_value_t = 100)]
+        limit: u32,
+    },
+    /// Show a run: what changed, what each stage said, and what can follow
+    Show {
+        #[command(flatten)]
+        run: RunName,
+        /// Add the whole diff
+        #[arg(long)]
+        diff: bool,
+    },
+    /// Follow a run until it ends
+    Watch(RunName),
+    /// Stop a run. It can be resumed
+    Halt(RunName),
+    /// Go on with a run that was halted, paused or interrupted
+    Resume(RunName),
+    /// Bring a green run's commit onto the current branch
+    Accept(RunName),
+    /// Go again from a run's last work, with feedback and fresh money and time
+    Rerun {
+        #[command(flatten)]
+        run: RunName,
+        /// What should be different
+        #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+        message: String,
+    },
+    /// Discard a run's work, and keep the reason
+    Reject {
+        #[command(flatten)]
+        run: RunName,
+        /// Why
+        #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+        message: String,
+    },
+    /// Set a run aside for up to 60 days, keeping everything
+    Pause(RunName),
+    /// Remove idle workspaces, and the branches and logs of runs that are over
+    Gc,
+    /// Say what this machine has and enforces, and how to get the rest
+    Doctor,
+    /// Run a bundled example with a scripted worker. It needs cargo and git, and no API key
+    Demo,
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell that will load the script
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Args)]
+pub struct RunName {
+    /// A run's id, the start of its id, or `last`
+    #[arg(value_name = "RUN")]
+    pub name: String,
+}
+
+#[derive(Args)]
+pub struct Signing {
+    /// Sign without asking
+    #[arg(short, long)]
+    pub yes: bool,
+    /// Sign with this SSH key [default: a key that greenlit makes on first use]
+    #[arg(long, value_name = "FILE", env = "GREENLIT_SIGNING_KEY", hide_env_values = true)]
+    pub key: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// A job file, or a goal in words
+    #[arg(value_name = "JOB|GOAL", value_hint = ValueHint::FilePath)]
+    pub job: PathBuf,
+    #[command(flatten, next_help_heading = "With a goal")]
+    pub overrides: Overrides,
+    #[command(flatten)]
+    pub signing: Signing,
+}
+
+#[derive(Args, Default, PartialEq)]
+pub struct Overrides {
+    /// A shell line that must pass; give it again for more stages [default: the repository's test suite]
+    #[arg(long, value_name = "COMMAND")]
+    pub check: Vec<String>,
+    /// A shell line that installs what the check needs; "" for none [default: from the repository]
+    #[arg(long, value_name = "COMMAND")]
+    pub setup: Option<String>,
+    /// Who works [default: the first agent on PATH]
+    #[arg(long, value_parser = ["claude-code", "codex", "command"])]
+    pub provider: Option<String>,
+    /// Any other agent: a program and its arguments, which reads the prompt on stdin
+    #[arg(long, value_name = "WORDS", required_if_eq("provider", "command"))]
+    pub command: Option<String>,
+    /// The model [default: the agent's own]
+    #[arg(long, value_name = "NAME")]
+    pub model: Option<String>,
+    /// The most to spend, in US dollars [default: 5]
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    pub budget: Option<f64>,
+}
+
+fn backend() -> impl TypedValueParser<Value = Backend> {
+    let named = |name: String| Backend::ALL.into_iter().find(|backend| backend.name() == name).ok_or("not a sandbox");
+    PossibleValuesParser::new(Backend::ALL.map(Backend::name)).try_map(named)
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    let amount = text.trim_start_matches('$').parse().ok().filter(|amount: &f64| amount.is_finite() && *amount > 0.0);
+    amount.ok_or("expected an amount above zero, such as 2.50")
+}

@@ -1,0 +1,85 @@
+//! The commands: arguments in; terminal text, JSON and an exit status out.
+
+mod args;
+mod demo;
+mod doctor;
+mod failure;
+mod jobs;
+mod output;
+mod runs;
+mod view;
+
+use std::path::PathBuf;
+
+use clap::{CommandFactory, Parser};
+use greenlit_core::record::Backend;
+use greenlit_engine::{Engine, Error, Result};
+use greenlit_git::At;
+use greenlit_sandbox::Variables;
+use serde_json::json;
+
+use self::args::{Cli, Command};
+use self::output::Output;
+
+/// What a command acts on and prints to. Each command returns its exit status.
+pub struct Context {
+    engine: Engine,
+    dir: PathBuf,
+    backend: Option<Backend>,
+    out: Output,
+}
+
+pub async fn main() -> u8 {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return failure::usage(&error),
+    };
+    let out = Output::new(cli.json);
+    dispatch(cli, out).await.unwrap_or_else(|error| failure::report(out, &error))
+}
+
+async fn dispatch(cli: Cli, out: Output) -> Result<u8> {
+    // These two leave no trace, not even a state folder.
+    match &cli.command {
+        Command::Check { job } => return jobs::check(out, job),
+        Command::Completions { shell } => return Ok(completions(out, *shell)),
+        _ => {}
+    }
+    let (engine, dir) = (Engine::open(Variables::of_this_process(), None)?, std::env::current_dir().at(".")?);
+    let context = Context { engine, dir, backend: cli.sandbox, out };
+    match cli.command {
+        Command::Run(args) => context.run(args).await,
+        Command::Sign { job, signing } => context.sign(&job, &signing).await,
+        Command::Runs { all, limit } => context.runs(all, limit).await,
+        Command::Show { run, diff } => context.show(&run, diff).await,
+        Command::Watch(run) => context.watch(&run).await,
+        Command::Halt(run) => context.halt(&run).await,
+        Command::Resume(run) => context.resume(&run).await,
+        Command::Accept(run) => context.accept(&run).await,
+        Command::Rerun { run, message } => context.rerun(&run, &message).await,
+        Command::Reject { run, message } => context.reject(&run, &message).await,
+        Command::Pause(run) => context.pause(&run).await,
+        Command::Gc => context.gc().await,
+        Command::Doctor => context.doctor().await,
+        Command::Demo => context.demo().await,
+        Command::Check { .. } | Command::Completions { .. } => unreachable!("handled above"),
+    }
+}
+
+fn completions(out: Output, shell: clap_complete::Shell) -> u8 {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "greenlit", &mut script);
+    let script = String::from_utf8_lossy(&script);
+    out.result(&script, &json!({ "shell": shell.to_string(), "script": script }));
+    0
+}
+
+/// A word as it would be typed in a shell.
+fn quoted(word: impl AsRef<std::ffi::OsStr>) -> String {
+    let word = word.as_ref().to_string_lossy();
+    greenlit_core::text::visible_name(&shlex::try_quote(&word).unwrap_or_default())
+}
+
+fn refused<T>(what: &str, remedy: &str) -> Result<T> {
+    Err(Error::refused(what, remedy))
+}

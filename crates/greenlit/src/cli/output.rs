@@ -1,0 +1,66 @@
+//! The two streams. Text is built with colour, which is taken out again for a pipe and under `NO_COLOR`.
+
+use std::io::{IsTerminal, Write, stderr, stdin, stdout};
+
+use serde::Serialize;
+
+#[derive(Clone, Copy)]
+pub struct Output {
+    json: bool,
+}
+
+impl Output {
+    pub fn new(json: bool) -> Self {
+        console::set_colors_enabled(true);
+        Self { json }
+    }
+
+    /// What the command was asked for: on stdout, as text or as JSON.
+    pub fn result(self, text: &str, json: &impl Serialize) {
+        if self.json {
+            self.say(text);
+            self.json(json);
+        } else {
+            write(stdout(), text);
+        }
+    }
+
+    /// Prints only under `--json`.
+    pub fn json(self, value: &impl Serialize) {
+        if self.json {
+            // A reader that has gone away is no reason to stop a run.
+            _ = writeln!(stdout(), "{}", serde_json::to_string_pretty(value).unwrap_or_default());
+        }
+    }
+
+    /// Progress, questions and errors.
+    pub fn say(self, text: &str) {
+        write(stderr(), text);
+    }
+
+    pub fn can_ask(self) -> bool {
+        stdin().is_terminal() && stderr().is_terminal()
+    }
+
+    pub fn confirm(self, question: &str) -> bool {
+        _ = write!(stderr(), "{question} [y/N] ");
+        let mut answer = String::new();
+        stdin().read_line(&mut answer).is_ok() && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+    }
+}
+
+/// Whether a stream is a terminal that can move its cursor.
+pub fn is_live(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb")
+}
+
+pub fn has_colour(stream: &impl IsTerminal) -> bool {
+    is_live(stream) && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+fn write(mut stream: impl Write + IsTerminal, text: &str) {
+    let text = if has_colour(&stream) { text.into() } else { console::strip_ansi_codes(text) };
+    if !text.is_empty() {
+        _ = writeln!(stream, "{}", text.trim_end_matches('\n'));
+    }
+}

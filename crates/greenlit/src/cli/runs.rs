@@ -1,0 +1,142 @@
+//! The commands that take a run: following it, and deciding about it.
+
+use std::time::Duration;
+
+use greenlit_core::door::Status;
+use greenlit_core::ids::RunId;
+use greenlit_core::outcome::Outcome;
+use greenlit_core::text;
+use greenlit_engine::{Controls, Reader, Result, Run};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::args::RunName;
+use super::view::live::Live;
+use super::view::{door, list};
+use super::{Context, failure};
+
+impl Context {
+    /// Shows a run as it goes, and then its door. The exit status is its outcome's.
+    pub async fn attend(&self, run: impl AsyncFnOnce(Controls<'_>) -> Result<Run>) -> Result<u8> {
+        let run = self.live(run).await?;
+        self.door(&run);
+        Ok(exit_status(&run))
+    }
+
+    /// Ctrl-C, a closed terminal and SIGTERM halt the work. A second one leaves at once, as a crash would.
+    pub async fn live(&self, work: impl AsyncFnOnce(Controls<'_>) -> Result<Run>) -> Result<Run> {
+        let (live, halt) = (Live::new(self.out), CancellationToken::new());
+        let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter();
+        // Under `nohup` the hang-up is ignored, and listening for it would undo that.
+        for mut signals in kinds.chain(self.out.can_ask().then(SignalKind::hangup)).filter_map(|kind| signal(kind).ok())
+        {
+            let halt = halt.clone();
+            tokio::spawn(async move {
+                signals.recv().await;
+                halt.cancel();
+                signals.recv().await;
+                std::process::exit(Outcome::Halted.exit_code().into());
+            });
+        }
+        let observer = |entry: &_, state: &_| live.see(entry, state);
+        work(Controls { observer: &observer, halt: &halt, backend: self.backend }).await
+    }
+
+    fn door(&self, run: &Run) {
+        let logs = self.engine.home.logs(run.id());
+        self.out.result(&door::describe(run, &logs), &door::to_json(run, &logs));
+    }
+
+    /// One line on where the run stands now, and what can follow.
+    fn decided(&self, run: &Run) -> Result<u8> {
+        self.out.result(&door::standing(run), &door::to_json(run, &self.engine.home.logs(run.id())));
+        Ok(0)
+    }
+
+    async fn find(&self, run: &RunName) -> Result<RunId> {
+        self.engine.find(&run.name, &self.dir).await
+    }
+
+    pub async fn runs(&self, all: bool, limit: u32) -> Result<u8> {
+        let repo = if all { None } else { Some(self.engine.repo(&self.dir).await?) };
+        let found = self.engine.runs(repo.as_ref(), limit)?;
+        if found.len() == limit as usize {
+            self.out.say(&format!("These are the newest {limit}; --limit lists more."));
+        }
+        let readable =
+            found.into_iter().filter_map(|run| run.inspect_err(|error| self.out.say(&failure::describe(error))).ok());
+        let runs: Vec<_> = readable.collect();
+        self.out.result(&list::table(&runs, all), &runs);
+        Ok(0)
+    }
+
+    pub async fn show(&self, run: &RunName, diff: bool) -> Result<u8> {
+        let run = self.engine.show(&self.find(run).await?)?;
+        let (logs, request) = (self.engine.home.logs(run.id()), &run.state.request);
+        let (mut text, mut json) = (door::describe(&run, &logs), door::to_json(&run, &logs));
+        if let (true, Some(work)) = (diff, run.work()) {
+            let patch = self.engine.repo(&request.repo).await?.patch(&request.baseline, &work.commit).await?;
+            text += &format!("\n{}", door::patch(&patch));
+            json["diff"] = patch.into();
+        }
+        self.out.result(&text, &json);
+        Ok(0)
+    }
+
+    pub async fn watch(&self, run: &RunName) -> Result<u8> {
+        let id = self.find(run).await?;
+        let (mut reader, live) = (Reader::open(&self.engine.home.journal(&id))?, Live::new(self.out));
+        loop {
+            let owned = reader.is_owned();
+            reader.catch_up(|entry, state| live.see(entry, state))?;
+            if !owned {
+                break;
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        drop(live);
+        let run = self.engine.show(&id)?;
+        self.door(&run);
+        Ok(exit_status(&run))
+    }
+
+    pub async fn resume(&self, run: &RunName) -> Result<u8> {
+        let id = self.find(run).await?;
+        self.attend(async |controls| self.engine.resume(&id, controls).await).await
+    }
+
+    pub async fn rerun(&self, run: &RunName, feedback: &str) -> Result<u8> {
+        let id = self.find(run).await?;
+        self.attend(async |controls| self.engine.rerun(&id, feedback, controls).await).await
+    }
+
+    pub async fn accept(&self, run: &RunName) -> Result<u8> {
+        let id = self.find(run).await?;
+        self.decided(&self.live(async |controls| self.engine.accept(&id, controls).await).await?)
+    }
+
+    pub async fn halt(&self, run: &RunName) -> Result<u8> {
+        self.decided(&self.engine.halt(&self.find(run).await?).await?)
+    }
+
+    pub async fn pause(&self, run: &RunName) -> Result<u8> {
+        self.decided(&self.engine.pause(&self.find(run).await?).await?)
+    }
+
+    pub async fn reject(&self, run: &RunName, reason: &str) -> Result<u8> {
+        self.decided(&self.engine.reject(&self.find(run).await?, reason).await?)
+    }
+
+    pub async fn gc(&self) -> Result<u8> {
+        let freed = self.engine.gc().await?;
+        let branches = if freed.branches == 1 { "1 branch".into() } else { format!("{} branches", freed.branches) };
+        let (workspaces, bytes) = (text::count(freed.workspaces, "workspace"), indicatif::HumanBytes(freed.bytes));
+        self.out.result(&format!("Removed {workspaces} and {branches}, and freed {bytes}."), &freed);
+        Ok(0)
+    }
+}
+
+fn exit_status(run: &Run) -> u8 {
+    let outcome = run.state.outcome().filter(|_| run.status != Status::Running);
+    outcome.unwrap_or(Outcome::Halted).exit_code()
+}

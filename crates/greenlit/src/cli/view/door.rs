@@ -1,0 +1,224 @@
+//! The door: what happened, the evidence, and the commands that can follow.
+
+use std::path::Path;
+use std::time::Duration;
+
+use console::style;
+use greenlit_core::door::{PAUSE_LASTS, Status, Verb};
+use greenlit_core::event::Decision;
+use greenlit_core::outcome::Outcome;
+use greenlit_core::record::{Backend, Candidate, Change, ChangeKind, Exclusion, Judgement, StageRecord, StageStatus};
+use greenlit_core::text::{self, indent, visible, visible_name};
+use greenlit_engine::Run;
+use serde_json::{Value, json};
+
+use super::{coloured, extend, heading, local};
+
+const FILES_SHOWN: usize = 25;
+const EVIDENCE_SHOWN: usize = 25;
+
+pub fn describe(run: &Run, logs: &Path) -> String {
+    let mut text = account(run);
+    if logs.exists() {
+        text += &format!("\nLogs: {}\n", visible_name(&logs.to_string_lossy()));
+    }
+    text + "\n" + &standing(run)
+}
+
+/// What happened, and the evidence.
+pub fn account(run: &Run) -> String {
+    let (state, request) = (&run.state, &run.state.request);
+    let word = state.outcome().map_or(run.status.to_string(), |outcome| outcome.to_string());
+    let (attempts, time) = (text::count(state.attempts_started as usize, "attempt"), text::duration(state.elapsed));
+    let mut text = format!("{}  {}, run {}\n", coloured(state.outcome(), word).bold(), request.job.name, request.run);
+    text.extend(state.ended.iter().map(|(_, reason)| visible(reason) + "\n"));
+    text += &format!("{attempts} in {time}; cost {}, with a budget of {}\n", state.spend(), request.job.budget);
+    if let Some(work) = run.work() {
+        text += &changes(work, run);
+    }
+    text.extend(state.candidate.iter().map(left_out));
+    if let Some(judgement) = state.judgement() {
+        let title = match (state.attempts.len(), &state.candidate) {
+            (0, _) => "Stages, before any change".into(),
+            (last, Some(newest)) if newest.tree != judgement.tree => format!("Stages, on attempt {last}"),
+            _ => "Stages".to_owned(),
+        };
+        text += &(heading(&title) + &stages(judgement));
+    }
+    if !state.said.is_empty() && !matches!(state.outcome(), Some(Outcome::Blocked | Outcome::ProviderRed)) {
+        text += &(heading("The worker's last words, which are not evidence") + &quote(&state.said, 8));
+    }
+    let cautions: Vec<String> = state.notes.iter().cloned().chain(limits(run)).collect();
+    if !cautions.is_empty() {
+        text += &heading("Good to know");
+        text.extend(cautions.iter().map(|caution| format!("  {}\n", visible_name(caution))));
+    }
+    text
+}
+
+/// What did not stand behind the verdict.
+fn limits(run: &Run) -> Vec<String> {
+    let mut limits = Vec::new();
+    match &run.state.enforcement {
+        Some(found) if found.backend == Backend::None => {
+            limits.push("There was no sandbox: the worker could reach your files, and the gate.".into());
+        }
+        Some(found) => limits.extend(found.gaps.iter().map(|gap| format!("Under {}, {}.", found.backend, gap.gap()))),
+        None => {}
+    }
+    if run.state.outcome() == Some(Outcome::Green) {
+        limits.push("Stages are judged by exit status and counts only, so read the diff for weakened tests.".into());
+    }
+    limits
+}
+
+/// What was decided, or what is being asked.
+pub fn standing(run: &Run) -> String {
+    let id = run.id();
+    let line = match (&run.state.decision, run.status) {
+        (Some((Decision::Accept { commit, branch, again }, _)), _) => {
+            let again = if again.is_some() { " The branch had moved, so the result was judged again." } else { "" };
+            format!("Run {id} is accepted: {} is on {}.{again}", commit.short(), visible_name(branch))
+        }
+        (Some((Decision::Reject { reason }, _)), _) => format!("Run {id} is rejected: {}", visible(reason)),
+        (Some((Decision::Rerun { feedback, run }, _)), _) => {
+            format!("Run {id} was rerun as {run}: {}", visible(feedback))
+        }
+        (Some((_, at)), Status::Paused) => format!("Run {id} is paused until {}.", local(*at + PAUSE_LASTS)),
+        (_, Status::Expired) => format!("Run {id} was paused for more than 60 days, and has expired."),
+        (_, Status::Running) => format!("Run {id} is running."),
+        (_, Status::Interrupted) => format!("Run {id} was interrupted: its process ended before it did."),
+        _ => question(run.state.outcome()).into(),
+    };
+    let next = next(run);
+    let width = next.iter().map(|(command, _)| command.len()).max().unwrap_or(0);
+    let next: String =
+        next.iter().map(|(command, does)| format!("  {command:width$}  {}\n", style(does).dim())).collect();
+    format!("{}\n{next}", style(line).bold())
+}
+
+fn question(outcome: Option<Outcome>) -> &'static str {
+    match outcome {
+        Some(Outcome::Green) => "Do you want this change?",
+        Some(Outcome::AlreadyGreen) => "There was nothing to fix. Do you want a change all the same?",
+        Some(Outcome::Halted) => "The run is halted. Should it go on?",
+        Some(Outcome::SetupRed | Outcome::CloseRed) => {
+            "Repair the machine and resume, or correct the job and run it anew."
+        }
+        Some(Outcome::ProviderRed) => "Repair the worker or its login, and resume.",
+        Some(Outcome::Blocked) => "Can you give the worker what it lacks?",
+        _ => "Should it try again, with a hint from you?",
+    }
+}
+
+fn next(run: &Run) -> Vec<(String, &'static str)> {
+    let id = run.id();
+    let command = |verb| match verb {
+        Verb::Accept => (format!("greenlit accept {id}"), "bring it onto your branch"),
+        Verb::Resume => (format!("greenlit resume {id}"), "go on from the start of the last step"),
+        Verb::Rerun => {
+            (format!("greenlit rerun {id} -m TEXT"), "go on from this work with feedback, and fresh money and time")
+        }
+        Verb::Pause => (format!("greenlit pause {id}"), "decide later"),
+        Verb::Reject => (format!("greenlit reject {id} -m TEXT"), "discard it"),
+        Verb::Halt => (format!("greenlit halt {id}"), "stop it"),
+    };
+    let look = match (run.status, run.work()) {
+        (Status::Running, _) => Some((format!("greenlit watch {id}"), "follow it")),
+        (Status::Waiting | Status::Paused, Some(_)) => Some((format!("greenlit show {id} --diff"), "read the change")),
+        _ => None,
+    };
+    look.into_iter().chain(run.verbs().into_iter().map(command)).collect()
+}
+
+fn changes(work: &Candidate, run: &Run) -> String {
+    let line = |change: &Change| {
+        let kind = match change.kind {
+            ChangeKind::Added => "added",
+            ChangeKind::Modified => "changed",
+            ChangeKind::Deleted => "deleted",
+        };
+        let lines =
+            |(added, removed)| format!("{} {}", style(format!("+{added}")).green(), style(format!("-{removed}")).red());
+        format!("{kind:<8}{}  {}", visible_name(&change.path), change.lines.map_or("binary".into(), lines))
+    };
+    let judged = if run.state.judgement_of(&work.tree).is_some() { "" } else { ", not judged" };
+    let place = match run.status {
+        Status::Waiting | Status::Paused | Status::Running | Status::Interrupted => {
+            format!(" on {}", run.state.request.branch())
+        }
+        _ => String::new(),
+    };
+    let title = format!("{} in {}{place}{judged}", text::count(work.changes.total, "file"), work.commit.short());
+    heading(&title) + &indent(&work.changes.lines(FILES_SHOWN, line).join("\n"), "  ")
+}
+
+fn left_out(candidate: &Candidate) -> String {
+    if candidate.left_out.total == 0 {
+        return String::new();
+    }
+    // The surprising kinds sort first. Build output is expected, and a few examples of it are enough.
+    let expected = |why| matches!(why, Exclusion::Ignored | Exclusion::SetupOutput);
+    let most = FILES_SHOWN.min(3 + candidate.left_out.first.iter().filter(|left| !expected(left.why)).count());
+    let lines = candidate.left_out.lines(most, |left| format!("{} ({})", visible_name(&left.path), left.why));
+    heading("Left out") + &indent(&lines.join("\n"), "  ")
+}
+
+pub fn stages(judgement: &Judgement) -> String {
+    judgement.stages.iter().map(|stage| stage_line(stage) + &quote(&stage.evidence, EVIDENCE_SHOWN)).collect()
+}
+
+pub fn stage_line(stage: &StageRecord) -> String {
+    let time = format!(" ({})", text::duration(Duration::from_millis(stage.duration_ms)));
+    let (word, time) = match stage.status {
+        StageStatus::Green => (style("green").green(), time),
+        StageStatus::Red => (style("red  ").red(), time),
+        StageStatus::NotRun => (style("-    ").dim(), String::new()),
+    };
+    format!("  {word} {}: {}{time}\n", visible_name(&stage.name), visible_name(&stage.summary))
+}
+
+/// The last lines of someone else's text.
+fn quote(words: &str, most: usize) -> String {
+    let lines: Vec<&str> = words.lines().filter(|line| !line.trim().is_empty()).collect();
+    let cut = lines.len().saturating_sub(most);
+    let notice = if cut > 0 { format!("    [{} cut]\n", text::count(cut, "earlier line")) } else { String::new() };
+    notice + &lines[cut..].iter().map(|line| format!("    | {}\n", visible(&text::clip(line, 300)))).collect::<String>()
+}
+
+pub fn patch(patch: &str) -> String {
+    let line = |line: &str| match (visible(line), line.as_bytes().first()) {
+        (line, _) if line.starts_with("+++ ") || line.starts_with("--- ") || line.starts_with("diff ") => {
+            style(line).bold()
+        }
+        (line, Some(b'+')) => style(line).green(),
+        (line, Some(b'-')) => style(line).red(),
+        (line, Some(b'@')) => style(line).cyan(),
+        (line, _) => style(line),
+    };
+    patch.lines().map(|text| format!("{}\n", line(text))).collect()
+}
+
+pub fn to_json(run: &Run, logs: &Path) -> Value {
+    let (state, mut json) = (&run.state, json!(run.summary()));
+    let candidate = state.candidate.as_ref();
+    let more = json!({
+        "goal": state.request.job.goal,
+        "baseline": state.request.baseline,
+        "rerunOf": state.request.rerun_of,
+        "signer": state.request.signer,
+        "stages": state.judgement().map_or(&[][..], |judgement| &judgement.stages),
+        "changes": candidate.map_or(&[][..], |candidate| &candidate.changes.first),
+        "changesTotal": candidate.map_or(0, |candidate| candidate.changes.total),
+        "leftOut": candidate.map_or(&[][..], |candidate| &candidate.left_out.first),
+        "leftOutTotal": candidate.map_or(0, |candidate| candidate.left_out.total),
+        "said": state.said,
+        "notes": state.notes,
+        "sandbox": state.enforcement,
+        "decision": state.decision.as_ref().map(|(decision, _)| decision),
+        "logs": logs.to_string_lossy(),
+        "next": next(run).into_iter().map(|(command, _)| command).collect::<Vec<_>>(),
+    });
+    extend(&mut json, more);
+    json
+}

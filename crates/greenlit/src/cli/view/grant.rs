@@ -1,0 +1,117 @@
+//! What a signature grants, and what changed since the last one.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use console::style;
+use greenlit_core::job::{Job, Provider, Stage};
+use greenlit_core::text::{self, visible, visible_name};
+use greenlit_engine::signing::Grant;
+use greenlit_sandbox::Variables;
+use serde_json::Value;
+
+use super::{heading, local};
+use crate::cli::quoted;
+
+pub fn describe(job: &Job, repo: &Path, earlier: Option<&Grant>, variables: &Variables) -> String {
+    let unset = |name: &String| if variables.get(name).is_some() { name.clone() } else { format!("{name} (not set)") };
+    let named: Vec<String> = job.env.iter().map(unset).collect();
+    let scope = job.write_scope.written().join(", ");
+    let limits = format!("{}, {}", text::count(job.max_attempts as usize, "attempt"), text::duration(job.max_wall));
+    let mut rows = vec![
+        ("Goal", job.goal.trim().to_owned()),
+        ("Worker", worker(job)),
+        (
+            "Sends to",
+            job.base_url.as_ref().map_or(String::new(), |url| format!("{url}: your code and the worker's key")),
+        ),
+        ("Folder", job.workdir.clone()),
+        ("Setup", job.setup.as_ref().map_or(String::new(), |setup| format!("{setup}\n(with the network)"))),
+    ];
+    rows.extend(job.close.iter().map(|one| ("Check", stage(one))));
+    rows.extend([
+        ("May change", if scope == "**" { "any file".into() } else { scope }),
+        ("May read", job.read.join(", ")),
+        ("Copies in", job.carry.join(", ")),
+        ("Variables", if named.is_empty() { "none".into() } else { named.join(", ") }),
+        ("Limits", format!("{}, {limits}", job.budget)),
+    ]);
+    let mut text =
+        format!("{} in {}\n", style(format!("Job {}", job.name)).bold(), visible_name(&repo.to_string_lossy()));
+    for (label, value) in rows.iter().filter(|(_, value)| !value.is_empty()) {
+        // The bar keeps a line of the job's own from passing for a row.
+        text += &format!("  {label:<11}{}\n", visible(value).replace('\n', &format!("\n{:11}| ", "")));
+    }
+    text += &warnings(job);
+    if let Some(earlier) = earlier {
+        text += &changes(earlier, job);
+    }
+    text + " \n"
+}
+
+pub fn warnings(job: &Job) -> String {
+    let mut warnings = Vec::new();
+    if !job.is_metered() {
+        let why = if job.provider == Provider::Codex {
+            "Codex reports no cost, and the job has no `price`"
+        } else {
+            "This worker's cost cannot be read"
+        };
+        warnings.push(format!("{why}: only time and attempts bound what it spends."));
+    }
+    warnings.extend(
+        job.unsupported.iter().map(|what| format!("This version cannot enforce {what}, and will not run the job.")),
+    );
+    warnings.iter().map(|warning| format!("  {} {warning}\n", style("!").yellow().bold())).collect()
+}
+
+fn worker(job: &Job) -> String {
+    let who = match (&job.model, job.provider) {
+        (_, Provider::Command) => job.command.iter().map(quoted).collect::<Vec<_>>().join(" "),
+        (Some(model), provider) => format!("{provider}, model {model}"),
+        (None, provider) => provider.to_string(),
+    };
+    let price = job
+        .price
+        .map_or(String::new(), |price| format!("; {} in, {} out per million tokens", price.input, price.output));
+    format!("{who} (sandboxed, with the network{price})")
+}
+
+fn stage(stage: &Stage) -> String {
+    let mut terms = Vec::new();
+    terms.extend((stage.expect != 0).then(|| format!("must exit {}", stage.expect)));
+    terms.extend(stage.judged.as_ref().map(|judged| format!("`{}` must count {} or more", judged.pattern, judged.min)));
+    terms.extend(stage.network.then(|| "with the network".to_owned()));
+    let terms = if terms.is_empty() { String::new() } else { format!("\n({})", terms.join("; ")) };
+    format!("{}: {}{terms}", stage.name, stage.cmd.trim_end())
+}
+
+fn changes(earlier: &Grant, job: &Job) -> String {
+    if earlier.job.hash() == job.hash() {
+        return format!("\nUnchanged since it was signed on {}.\n", local(earlier.signed_at));
+    }
+    let (mut old, mut new) = (BTreeMap::new(), BTreeMap::new());
+    flatten("", earlier.job.document(), &mut old);
+    flatten("", job.document(), &mut new);
+    let mut text = heading(&format!("Changed since it was signed on {}", local(earlier.signed_at)));
+    for key in
+        old.keys().chain(new.keys()).collect::<BTreeSet<_>>().into_iter().filter(|key| old.get(*key) != new.get(*key))
+    {
+        let line = |sign, value| format!("  {sign} {}\n", visible_name(&format!("{key} = {value}")));
+        text.extend(old.get(key).map(|value| style(line('-', value)).red().to_string()));
+        text.extend(new.get(key).map(|value| style(line('+', value)).green().to_string()));
+    }
+    text
+}
+
+fn flatten(path: &str, value: &Value, into: &mut BTreeMap<String, Value>) {
+    match value {
+        Value::Object(table) => {
+            table.iter().for_each(|(key, value)| flatten(format!("{path}.{key}").trim_start_matches('.'), value, into));
+        }
+        Value::Array(items) if items.iter().any(Value::is_object) => {
+            items.iter().enumerate().for_each(|(index, item)| flatten(&format!("{path}[{}]", index + 1), item, into));
+        }
+        _ => drop(into.insert(path.to_owned(), value.clone())),
+    }
+}

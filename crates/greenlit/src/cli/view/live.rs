@@ -1,0 +1,116 @@
+//! A run as it happens: a line for each thing that matters, and on a terminal a status line below them.
+
+use std::io::stderr;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use console::style;
+use greenlit_core::event::{Entry, Event, Step, TurnEnd};
+use greenlit_core::record::{Judgement, StageStatus};
+use greenlit_core::state::RunState;
+use greenlit_core::text::{self, visible_name};
+use indicatif::{ProgressBar, ProgressState, ProgressStyle};
+
+use super::local;
+use crate::cli::output::{self, Output};
+
+pub struct Live {
+    out: Output,
+    bar: Option<ProgressBar>,
+    /// The run's time at its newest entry, and when that was seen.
+    clock: Arc<Mutex<(Duration, Instant)>>,
+}
+
+impl Live {
+    pub fn new(out: Output) -> Self {
+        let clock = Arc::new(Mutex::new((Duration::ZERO, Instant::now())));
+        let read = clock.clone();
+        let elapsed = move |_: &ProgressState, to: &mut dyn std::fmt::Write| {
+            let (then, since) = *read.lock().unwrap_or_else(PoisonError::into_inner);
+            _ = to.write_str(&text::duration(Duration::from_secs((then + since.elapsed()).as_secs())));
+        };
+        let look = ProgressStyle::with_template("{spinner} {prefix} · {time} {wide_msg}").expect("a valid template");
+        let bar =
+            output::is_live(&stderr()).then(|| ProgressBar::new_spinner().with_style(look.with_key("time", elapsed)));
+        Self { out, bar, clock }
+    }
+
+    pub fn see(&self, entry: &Entry, state: &RunState) {
+        let lines = lines(&entry.event, state, self.bar.is_some());
+        let Some(bar) = &self.bar else { return self.out.say(&lines) };
+        *self.clock.lock().unwrap_or_else(PoisonError::into_inner) = (state.elapsed, Instant::now());
+        if !lines.is_empty() {
+            bar.suspend(|| self.out.say(&lines));
+        }
+        if let Some(doing) = doing(&entry.event, state) {
+            bar.set_prefix(doing);
+            bar.enable_steady_tick(Duration::from_millis(120));
+        }
+        let (job, spend) = (&state.request.job, state.spend());
+        let money =
+            if job.is_metered() { format!("{} of {}", spend.at_least, job.budget) } else { "cost unknown".into() };
+        if !bar.prefix().is_empty() {
+            bar.set_message(format!("of {} · {money}", text::duration(job.max_wall)));
+        }
+    }
+}
+
+impl Drop for Live {
+    fn drop(&mut self) {
+        self.bar.iter().for_each(ProgressBar::finish_and_clear);
+    }
+}
+
+fn doing(event: &Event, state: &RunState) -> Option<String> {
+    Some(match event {
+        Event::Step { step: Step::Workspace } => "preparing the workspace".into(),
+        Event::Step { step: Step::Setup } => "setup".into(),
+        Event::Step { step: Step::Freeze } => "collecting the changes".into(),
+        Event::Step { step: Step::Stage { stage } } => format!("checking {}", visible_name(&text::clip(stage, 24))),
+        Event::TurnStarted { attempt } => format!("attempt {attempt} of {}", state.request.job.max_attempts),
+        Event::Waiting { .. } => "waiting for the provider".into(),
+        _ => return None,
+    })
+}
+
+fn lines(event: &Event, state: &RunState, has_status_line: bool) -> String {
+    let (request, job) = (&state.request, &state.request.job);
+    let title = |title: String| style(title).bold().to_string();
+    let warn = |warning: &str| format!("{} {}", style("!").yellow().bold(), visible_name(warning));
+    match event {
+        Event::Started { .. } => title(format!(
+            "Run {} of {}, from {} (sandbox: {})",
+            request.run,
+            job.name,
+            request.seed.short(),
+            request.backend
+        )),
+        Event::Resumed => title(format!("Resuming run {} of {}", request.run, job.name)),
+        Event::Note { text } => warn(text),
+        Event::Step { step: Step::Setup } => title("Setup".into()),
+        Event::Step { step: Step::Seed } => title("Checking before any change".into()),
+        Event::Step { step: Step::Stage { stage } } if !has_status_line => format!("  running {}", visible_name(stage)),
+        Event::SeedJudged { judgement } => stages(judgement),
+        Event::TurnStarted { attempt } => title(format!("Attempt {attempt} of {}", job.max_attempts)),
+        Event::Progress { text } => style(format!("  | {}", visible_name(text))).dim().to_string(),
+        Event::TurnEnded { end: TurnEnd::Silent, .. } => {
+            warn(&format!("The worker printed nothing for {}, and was stopped.", text::duration(job.max_silence)))
+        }
+        Event::TurnEnded { end: TurnEnd::Failed { reason }, .. } => warn(reason),
+        Event::TurnEnded { .. } if job.is_metered() => {
+            format!("  spent: {} of {}, in {}", state.spend(), job.budget, text::duration(state.elapsed))
+        }
+        Event::Waiting { until, reason } => {
+            warn(&format!("Waiting until {}, at no cost in attempts: {reason}", local(*until)))
+        }
+        Event::Judged { again: true, .. } => format!("  {} nothing new to judge", style("refused").red()),
+        Event::Judged { judgement, .. } if judgement.is_green() => stages(judgement),
+        Event::Judged { judgement, .. } => format!("{}  {} by the gate", stages(judgement), style("refused").red()),
+        Event::Ended { .. } => " ".into(),
+        _ => String::new(),
+    }
+}
+
+fn stages(judgement: &Judgement) -> String {
+    judgement.stages.iter().filter(|stage| stage.status != StageStatus::NotRun).map(super::door::stage_line).collect()
+}

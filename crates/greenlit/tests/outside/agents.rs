@@ -1,0 +1,1 @@
+//! The real `claude` and `codex` programs, against a scripted model server.

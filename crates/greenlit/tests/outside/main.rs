@@ -1,0 +1,3 @@
+//! Tests that need outside programs.
+
+mod agents;
