@@ -80,6 +80,7 @@ impl RunState {
     pub fn apply(&mut self, entry: &Entry) {
         self.elapsed = self.elapsed.max(Duration::from_millis(entry.elapsed_ms));
         match &entry.event {
+            Event::Started { .. } => self.started = entry.at,
             Event::Resumed => {
                 (self.settled, self.in_turn) = (self.spend(), None);
                 (self.ended, self.decision) = (None, None);
@@ -104,12 +105,7 @@ impl RunState {
             Event::Ended { outcome, reason } => self.ended = Some((*outcome, reason.clone())),
             Event::Decided { decision: Decision::Unpause } => self.decision = None,
             Event::Decided { decision } => self.decision = Some((decision.clone(), entry.at)),
-            Event::Started { .. }
-            | Event::Note { .. }
-            | Event::Tick
-            | Event::Step { .. }
-            | Event::Progress { .. }
-            | Event::Waiting { .. } => {}
+            Event::Note { .. } | Event::Tick | Event::Step { .. } | Event::Progress { .. } | Event::Waiting { .. } => {}
         }
     }
 

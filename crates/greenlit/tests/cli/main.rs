@@ -1,0 +1,46 @@
+//! The shipped binary, used as a person would use it. These need only git, a shell and the sandbox.
+
+mod door;
+mod jobs;
+mod library;
+mod proposals;
+mod recovery;
+mod runs;
+mod sandbox;
+mod workspaces;
+
+use greenlit_testkit::World;
+use serde_json::{Value, json};
+
+const CHECK: &str = "grep -qx 42 src/answer || { echo \"FAIL: the answer is $(cat src/answer)\"; exit 1; }\n";
+const FIX: &str = "echo 42 >src/answer";
+
+/// A repository whose check passes once `src/answer` holds 42.
+fn world() -> World {
+    let files = [("check.sh", CHECK), ("src/answer", "0\n"), ("README", "A question.\n"), (".gitignore", "build/\n")];
+    World::new(env!("CARGO_BIN_EXE_greenlit"), &files)
+}
+
+/// A job whose worker is this shell script.
+fn job(worker: &str, more: Value) -> Value {
+    let close = json!([{ "name": "suite", "cmd": "sh check.sh" }]);
+    let mut job = json!({ "provider": "command", "command": ["sh", "-c", worker], "close": close });
+    job.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    job
+}
+
+fn signed(worker: &str, more: Value) -> World {
+    let world = world();
+    world.sign_job(job(worker, more));
+    world
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("{value} is not text"))
+}
+
+/// Waits until the worker has printed this word, for the `nth` time in the run.
+fn wait_for_progress(world: &World, word: &str, nth: usize) {
+    let count = || world.events("progress").iter().filter(|event| event["text"] == word).count();
+    greenlit_testkit::wait_until(word, || count() >= nth);
+}
