@@ -106,7 +106,7 @@ fn excerpts(file: &Path, invalid: &InvalidJob) -> String {
     let source: String = invalid.text.chars().map(shown).collect();
     let name = visible(&file.to_string_lossy());
     let handler =
-        GraphicalReportHandler::new_themed(GraphicalTheme::unicode()).with_context_lines(0).with_wrap_lines(false);
+        GraphicalReportHandler::new_themed(GraphicalTheme::unicode()).with_context_lines(1).with_wrap_lines(false);
     let mut text = String::new();
     for (line, problem) in invalid.lines().take(MOST_SHOWN) {
         let message = text::clip(&visible(&problem.message), 500);
