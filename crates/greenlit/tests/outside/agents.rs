@@ -1,1 +1,0 @@
-//! The real `claude` and `codex` programs, against a scripted model server.
