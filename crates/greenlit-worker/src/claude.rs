@@ -20,6 +20,8 @@ use crate::login::{Format, Store};
 /// The tools that do their work within the turn and in the workspace. Others schedule work or move to a worktree.
 const TOOLS: &str = "Agent,Bash,Edit,Glob,Grep,NotebookEdit,Read,WebFetch,WebSearch,Write";
 
+const INSTRUCTIONS: [&str; 3] = ["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"];
+
 const SWITCHES: &[(&str, &str)] = &[
     // Also covers the plugins and MCP servers that come with an account, not from a settings file.
     ("CLAUDE_CODE_SAFE_MODE", "1"),
@@ -129,9 +131,9 @@ impl Cli for Claude {
             policy.set("IS_SANDBOX", "1");
         }
         // Turning the repository's settings off turns its instructions off too.
-        let instructions = ["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"];
-        if let Some(file) = instructions.into_iter().find(|file| is_file_within(cwd, file)) {
-            add(&["--append-system-prompt-file", file]);
+        let workspace = policy.write.iter().find(|folder| cwd.starts_with(folder));
+        if let Some(file) = workspace.and_then(|workspace| instructions(workspace, cwd)) {
+            add(&["--append-system-prompt-file", &file.to_string_lossy()]);
         }
         if let Some(model) = &self.model {
             add(&[&format!("--model={model}")]);
@@ -153,9 +155,16 @@ impl Cli for Claude {
     }
 }
 
+/// The nearest to `cwd`, which is below the workspace's root where the job has a `workdir`.
+fn instructions(workspace: &Path, cwd: &Path) -> Option<PathBuf> {
+    let folders = cwd.ancestors().take_while(|folder| folder.starts_with(workspace));
+    let mut files = folders.flat_map(|folder| INSTRUCTIONS.map(|name| folder.join(name)));
+    files.find(|file| is_file_within(workspace, file))
+}
+
 /// A link that leads out of the workspace would not open in the sandbox, and Claude Code would refuse to start.
-fn is_file_within(workspace: &Path, name: &str) -> bool {
-    let (Ok(workspace), Ok(file)) = (workspace.canonicalize(), workspace.join(name).canonicalize()) else {
+fn is_file_within(workspace: &Path, file: &Path) -> bool {
+    let (Ok(workspace), Ok(file)) = (workspace.canonicalize(), file.canonicalize()) else {
         return false;
     };
     file.starts_with(workspace) && file.is_file()
