@@ -49,6 +49,10 @@ pub(crate) trait Cli: Send + Sync {
 pub(crate) trait Session: Send {
     /// Takes an event from its output, and gives the lines of progress in it.
     fn event(&mut self, event: &Value) -> Vec<String>;
+    /// The line of progress, if any, in a line of its stderr.
+    fn remark(&self, _line: &str) -> Option<String> {
+        None
+    }
     /// Takes a record from its transcript.
     fn record(&mut self, record: &Value);
     /// `None` until the CLI has said how the turn ends.
@@ -102,7 +106,7 @@ impl<C: Cli> Agent<C> {
             turn,
             session,
             price: self.price,
-            transcripts: Transcripts::under(folder.join(C::TRANSCRIPTS)),
+            transcripts: Transcripts::under(folder.join(C::TRANSCRIPTS), launch.secrets.clone()),
             loan,
             secrets: launch.secrets.clone(),
             refreshed: Vec::new(),
@@ -204,7 +208,12 @@ struct Watch<'a, S> {
 impl<S: Session> Watch<'_, S> {
     fn line(&mut self, stream: Stream, line: &[u8]) -> Flow {
         if stream == Stream::Stderr {
-            self.complaint += &text::one_line(&String::from_utf8_lossy(line), 300);
+            let line = String::from_utf8_lossy(line);
+            if let Some(remark) = self.session.remark(&line) {
+                self.poll();
+                self.show(&remark);
+            }
+            self.complaint += &text::one_line(&line, 300);
             self.complaint.push(' ');
             self.complaint.drain(..self.complaint.floor_char_boundary(self.complaint.len().saturating_sub(600)));
         } else if let Ok(event) = serde_json::from_slice(line) {

@@ -7,6 +7,7 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
+use greenlit_core::secrets::Secrets;
 use rustix::fs::{Mode, OFlags};
 use serde_json::Value;
 
@@ -17,12 +18,14 @@ const MOST_ENTRIES: usize = 2000;
 
 pub(crate) struct Transcripts {
     folder: PathBuf,
+    /// Those that the CLI's output is redacted with, so that a message reads the same in both.
+    secrets: Secrets,
     read_to: BTreeMap<PathBuf, u64>,
 }
 
 impl Transcripts {
-    pub(crate) fn under(folder: PathBuf) -> Self {
-        Self { folder, read_to: BTreeMap::new() }
+    pub(crate) fn under(folder: PathBuf, secrets: Secrets) -> Self {
+        Self { folder, secrets, read_to: BTreeMap::new() }
     }
 
     /// Hands over each record that has been completed since the last call.
@@ -31,7 +34,11 @@ impl Transcripts {
         for path in self.files() {
             let offset = self.read_to.entry(path.clone()).or_default();
             // A file that cannot be read adds nothing; the CLI's own output still decides the turn.
-            let _ = read_on(&path, offset, &mut allowance, &mut each);
+            let _ = read_on(&path, offset, &mut allowance, |line| {
+                if let Ok(record) = serde_json::from_slice(&self.secrets.redact_bytes(line)) {
+                    each(&record);
+                }
+            });
         }
     }
 
@@ -55,7 +62,7 @@ impl Transcripts {
     }
 }
 
-fn read_on(path: &Path, offset: &mut u64, allowance: &mut u64, mut each: impl FnMut(&Value)) -> io::Result<()> {
+fn read_on(path: &Path, offset: &mut u64, allowance: &mut u64, mut each: impl FnMut(&[u8])) -> io::Result<()> {
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let mut file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
     file.seek(SeekFrom::Start(*offset))?;
@@ -68,9 +75,7 @@ fn read_on(path: &Path, offset: &mut u64, allowance: &mut u64, mut each: impl Fn
         }
         *offset += length;
         *allowance = allowance.saturating_sub(length);
-        if let Ok(record) = serde_json::from_slice(&line) {
-            each(&record);
-        }
+        each(&line);
     }
     Ok(())
 }
@@ -88,7 +93,8 @@ mod tests {
     #[test]
     fn a_record_is_read_once_and_only_when_it_is_complete() {
         let folder = tempfile::tempdir().unwrap();
-        let (file, mut transcripts) = (folder.path().join("a.jsonl"), Transcripts::under(folder.path().into()));
+        let (file, mut transcripts) =
+            (folder.path().join("a.jsonl"), Transcripts::under(folder.path().into(), Secrets::default()));
         fs::write(&file, "{\"n\":1}\n{\"n\"").unwrap();
         assert_eq!(numbers(&mut transcripts), [1]);
         fs::write(&file, "{\"n\":1}\n{\"n\":2}\n").unwrap();
@@ -102,6 +108,6 @@ mod tests {
         fs::write(folder.path().join("a.jsonl"), format!("{{\"n\":1,\"text\":\"{huge}\"}}\n{{\"n\":2}}\n")).unwrap();
         fs::write(folder.path().join("private"), "{\"n\":3}\n").unwrap();
         std::os::unix::fs::symlink("private", folder.path().join("b.jsonl")).unwrap();
-        assert_eq!(numbers(&mut Transcripts::under(folder.path().into())), [2]);
+        assert_eq!(numbers(&mut Transcripts::under(folder.path().into(), Secrets::default())), [2]);
     }
 }

@@ -41,13 +41,29 @@ impl CodexSession {
         vec![line]
     }
 
-    fn failure(&self, message: &str) -> TurnEnd {
-        // The transcript only classifies a failure that the CLI itself has reported.
+    /// A failure's class and HTTP status. The transcript only classifies one that the CLI itself has reported.
+    fn classify(&self, message: &str) -> (&str, Option<u64>) {
         let class = if self.fault["message"] == message { &self.fault["codex_error_info"] } else { &Value::Null };
         let details = class.as_object().and_then(|class| class.values().next());
-        let status = details.and_then(|details| details["http_status_code"].as_u64());
+        (words(class), details.and_then(|details| details["http_status_code"].as_u64()))
+    }
+
+    /// Whether the server turned the call down. One that broke off instead may have been charged for.
+    fn was_refused(&self, message: &str) -> bool {
+        const REFUSALS: [&str; 5] = [
+            "rate_limit_exceeded",
+            "server_overloaded",
+            "usage_limit_exceeded",
+            "context_window_exceeded",
+            "unauthorized",
+        ];
+        let (class, status) = self.classify(message);
+        REFUSALS.contains(&class) || matches!(status, Some(400..500))
+    }
+
+    fn failure(&self, message: &str) -> TurnEnd {
         let throttled = TurnEnd::Throttled { reason: message.to_owned(), until: self.limit_resets };
-        match (words(class), status) {
+        match self.classify(message) {
             ("rate_limit_exceeded" | "server_overloaded", _) | (_, Some(429)) => throttled,
             // An empty account has this class too, and no wait will fill it.
             ("usage_limit_exceeded", _) if self.limit_resets.is_some() || message.contains("ry again") => throttled,
@@ -73,6 +89,12 @@ impl Session for CodexSession {
             _ => {}
         }
         Vec::new()
+    }
+
+    /// A command that Codex refuses to run makes no event.
+    fn remark(&self, line: &str) -> Option<String> {
+        let (_, why) = line.split_once("exec_command failed: ")?.1.rsplit_once("` rejected: ")?;
+        Some(format!("denied Shell: {}", why.trim_end().trim_end_matches(['\\', '"', ')', ' ', '}'])))
     }
 
     fn record(&mut self, record: &Value) {
@@ -102,7 +124,8 @@ impl Session for CodexSession {
             // A server that reports no tokens comes out as zero of each.
             Some(Ok(tokens)) => (*tokens, *tokens != Tokens::default()),
             // A refused call is free, and the transcript has all the calls before it.
-            _ => (Tokens::default(), matches!(self.end(), Some(TurnEnd::Throttled { .. }))),
+            Some(Err(message)) => (Tokens::default(), self.was_refused(message)),
+            None => (Tokens::default(), false),
         };
         let tokens = self.tally.at_least(reported);
         Spend { tokens, at_least: price.map_or(Usd::ZERO, |price| price.of(tokens)), exact: counted && price.is_some() }
