@@ -40,7 +40,7 @@ pub enum Reply {
     SayUncounted(String),
     /// Runs a line with the shell tool of Claude Code or of Codex, whichever is calling.
     Shell(String),
-    /// Calls any tool by name.
+    /// Calls any tool by name. For Codex, a name may be `namespace.tool`, and a string is a free-form tool's input.
     Tool { name: String, input: Value },
     /// Refuses the call with an error of this kind, in the caller's format.
     Error { status: u16, kind: String, message: String },

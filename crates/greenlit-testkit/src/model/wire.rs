@@ -138,12 +138,17 @@ fn response_events(output: Output, call: usize) -> Vec<Value> {
             "role": "assistant",
             "content": [{"type": "output_text", "text": text}],
         }),
-        Output::Call { name, input } => json!({
-            "type": "function_call",
-            "call_id": format!("call_{call}"),
-            "name": name,
-            "arguments": input.to_string(),
-        }),
+        Output::Call { name, input } => {
+            let mut item = match input {
+                Value::String(text) => json!({"type": "custom_tool_call", "input": text}),
+                input => json!({"type": "function_call", "arguments": input.to_string()}),
+            };
+            (item["call_id"], item["name"]) = (json!(format!("call_{call}")), json!(name));
+            if let Some((namespace, name)) = name.split_once('.') {
+                (item["namespace"], item["name"]) = (json!(namespace), json!(name));
+            }
+            item
+        }
     };
     let id = format!("resp_{call}");
     vec![
