@@ -4,6 +4,9 @@ use super::*;
 
 for_both!(the_cap_stops_a_priced_turn, a_server_that_reports_no_tokens_has_an_unknown_cost, no_price_is_no_cost);
 
+/// One call at $3, $15, $0.30 and $3.75 a million.
+const SONNET_CALL_USD: f64 = 0.003_922_5;
+
 fn the_cap_stops_a_priced_turn(cli: Cli) {
     // The third call never ends, so nothing but the cap can end the turn.
     let scene = Scene::new(cli, [Reply::shell("ls"), Reply::shell("ls src"), Reply::Hang]);
@@ -32,10 +35,16 @@ fn claude_prices_a_model_that_it_knows_and_keeps_the_cap_itself() {
     let run = scene.ends(json!({"model": "claude-sonnet-4-6", "budgetUsd": 0.01, "maxAttempts": 3}), "cap-halt");
     assert_eq!(scene.each("turn-ended", "/end/how"), ["out-of-money"]);
     assert_eq!(run["cost"]["tokens"], tokens_of(3));
-    // Three calls at $3, $15, $0.30 and $3.75 a million.
-    assert!((run["cost"]["usd"].as_f64().unwrap() - 0.011_767_5).abs() < 2e-6, "{}", run["cost"]);
-    let running = scene.each("spent", "/spend/microUsd");
-    assert!(running.iter().any(|usd| (1..11_000).contains(&usd.as_u64().unwrap())), "{running:?}");
+    assert!((run["cost"]["usd"].as_f64().unwrap() - 3.0 * SONNET_CALL_USD).abs() < 2e-6, "{}", run["cost"]);
+}
+
+#[test]
+fn claudes_running_figure_is_kept_when_a_turn_is_halted() {
+    let scene = Scene::new(Cli::Claude, [Reply::shell("ls"), Reply::Hang]);
+    scene.sign(json!({"model": "claude-sonnet-4-6"}));
+    let run = scene.halt_once(|| scene.each("spent", "/spend/microUsd").iter().any(|usd| usd != 0));
+    assert_eq!(run["cost"]["usd"], Value::Null);
+    assert!((run["cost"]["atLeastUsd"].as_f64().unwrap() - SONNET_CALL_USD).abs() < 2e-6, "{}", run["cost"]);
 }
 
 #[test]
@@ -45,4 +54,23 @@ fn claude_counts_a_subagent() {
     let scene = Scene::new(Cli::Claude, script);
     assert_costs(&scene.ends(json!({"price": price()}), "green"), 4);
     assert!(!scene.model.calls()[1].mentions("Make the check pass."));
+}
+
+#[test]
+fn codex_counts_a_subagent() {
+    let spawn = Reply::tool("collaboration.spawn_agent", json!({"task_name": "helper", "message": "Fix the answer."}));
+    // The two agents call in either order, so each gets the same line, which waits for the other.
+    let meet = Reply::shell(format!("touch met-$$; until [ $(ls met-* | wc -l) = 2 ]; do sleep 0.05; done; {FIX}"));
+    let scene = Scene::new(Cli::Codex, [spawn, meet.clone(), meet, Reply::say("Fixed.")]);
+    let run = scene.ends(json!({"price": price()}), "green");
+    // Three calls are the parent's. The subagent's second may come after the turn is over.
+    assert!([tokens_of(4), tokens_of(5)].contains(&run["cost"]["tokens"]), "{}", run["cost"]);
+    assert!(scene.model.calls().iter().any(|call| call.headers.contains_key("x-openai-subagent")));
+}
+
+#[test]
+fn claude_keeps_the_cap_for_an_unknown_model_by_a_price_that_is_not_reported() {
+    let scene = Scene::new(Cli::Claude, [Reply::shell("ls")]);
+    let run = scene.ends(json!({"model": "home-made", "budgetUsd": 0.01}), "cap-halt");
+    assert_eq!(run["cost"], json!({"usd": null, "atLeastUsd": 0.0, "tokens": tokens_of(scene.model.calls().len())}));
 }

@@ -2,7 +2,6 @@
 
 use std::fs;
 
-use greenlit_testkit::wait_until;
 use jiff::Timestamp;
 
 use super::*;
@@ -13,13 +12,14 @@ for_both!(
     a_rejected_key_is_provider_red,
     an_empty_account_is_provider_red,
     another_failure_is_provider_red_with_its_reason,
+    a_full_conversation_is_judged_and_its_cost_is_known,
     giving_up_is_blocked,
     silence_is_ended_and_the_work_so_far_is_judged,
     the_time_limit_leaves_no_process,
 );
 
 fn http_429_is_waited_out_without_using_an_attempt(cli: Cli) {
-    let refusal = Reply::error(429, "rate_limit_error", "slow down");
+    let refusal = Reply::error(429, "rate_limit_error", format!("too many calls with {KEY}"));
     let scene = Scene::new(cli, [refusal, Reply::shell(FIX), Reply::say("Fixed.")]);
     let run = scene.ends(json!({"price": price()}), "green");
     assert_eq!(scene.each("turn-ended", "/end/how"), ["throttled", "finished"]);
@@ -68,7 +68,8 @@ fn an_empty_account_is_provider_red(cli: Cli) {
         Reply::error(400, "invalid_request_error", "Your credit balance is too low to access the Anthropic API."),
         Reply::error(429, "insufficient_quota", "You exceeded your current quota."),
     );
-    let run = Scene::new(cli, [refusal]).ends(json!({}), "provider-red");
+    let run = Scene::new(cli, [Reply::shell("ls"), refusal]).ends(json!({"price": price()}), "provider-red");
+    assert_costs(&run, 1);
     assert_reason(&run, cli.pick("balance is too low", "Quota exceeded"));
 }
 
@@ -77,8 +78,22 @@ fn another_failure_is_provider_red_with_its_reason(cli: Cli) {
     let run = scene.ends(json!({"maxAttempts": 3, "price": price()}), "provider-red");
     assert_reason(&run, "no such region");
     assert_eq!(scene.each("turn-ended", "/end/how"), ["failed"]);
-    assert_costs(&run, 1);
+    // Codex does not tell this refusal from a call that broke off.
+    assert_eq!(
+        run["cost"],
+        json!({"usd": cli.pick(Some(CALL_USD), None), "atLeastUsd": CALL_USD, "tokens": tokens_of(1)})
+    );
     assert!(scene.world.log(&run, "attempt-1-worker.log").contains(cli.pick(r#""is_error":true"#, "turn.failed")));
+}
+
+fn a_full_conversation_is_judged_and_its_cost_is_known(cli: Cli) {
+    let refusal = cli.pick(
+        Reply::error(400, "invalid_request_error", "prompt is too long: 300000 tokens > 200000 maximum"),
+        Reply::error(400, "context_length_exceeded", "Your input exceeds the context window of this model."),
+    );
+    let scene = Scene::new(cli, [Reply::shell("ls"), refusal]);
+    assert_costs(&scene.ends(json!({"price": price()}), "escalated"), 1);
+    assert_eq!(scene.each("turn-ended", "/end/how"), ["finished"]);
 }
 
 fn giving_up_is_blocked(cli: Cli) {
@@ -134,12 +149,9 @@ fn a_cli_that_outlives_its_result_is_stopped_and_the_result_stands() {
 }
 
 impl Scene {
-    /// Runs the signed job until it waits. Gives the time that it would have waited for, and the halted run.
+    /// Runs the signed job until it waits. Gives the time until which it would have waited, and the halted run.
     pub fn halt_while_waiting(&self) -> (Timestamp, Value) {
-        let (world, running) = (&self.world, self.world.start_run());
-        wait_until("the run waits or ends", || ["waiting", "ended"].iter().any(|kind| !world.events(kind).is_empty()));
-        running.signal(rustix::process::Signal::INT);
-        let run = running.wait().ends("halted");
+        let run = self.halt_once(|| !self.world.events("waiting").is_empty());
         (self.each("waiting", "/until")[0].as_str().unwrap().parse().unwrap(), run)
     }
 

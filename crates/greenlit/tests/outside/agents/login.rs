@@ -187,12 +187,8 @@ fn claudes_refreshed_copy_is_saved_while_the_turn_goes_on() {
     let (old, new) = (scene.subscribe(FAR_OFF), tokens(Cli::Claude, "ann", FAR_OFF + 1, "second"));
     scene.sign(json!({}));
 
-    let running = scene.world.start_run();
-    scene.model.wait_for_calls(2);
     let saved = || scene.stored_login() == document(Cli::Claude, &new, FAR_OFF + 1);
-    greenlit_testkit::wait_until("the refresh is saved", || saved() || !scene.world.events("ended").is_empty());
-    running.signal(rustix::process::Signal::INT);
-    running.wait().ends("halted");
+    scene.halt_once(|| saved() && scene.model.calls().len() == 2);
 
     assert!(saved() && scene.told_the_model(&new[1]));
     scene.assert_unrecorded(&[old, new].concat());

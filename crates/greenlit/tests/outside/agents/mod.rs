@@ -19,7 +19,7 @@ mod settings;
 mod work;
 
 use greenlit_testkit::model::{Model, Reply, usage};
-use greenlit_testkit::{World, installed};
+use greenlit_testkit::{World, installed, wait_until};
 use serde_json::{Value, json};
 
 /// Not shaped like any service's key, so only knowing its value can keep it out of a record.
@@ -92,6 +92,15 @@ impl Scene {
     fn ends(&self, keys: Value, outcome: &str) -> Value {
         self.sign(keys);
         self.world.run().ends(outcome)
+    }
+
+    /// Runs the signed job, and interrupts it as soon as something is so.
+    #[track_caller]
+    fn halt_once(&self, is_so: impl Fn() -> bool) -> Value {
+        let running = self.world.start_run();
+        wait_until("it is time to halt", || is_so() || !self.world.events("ended").is_empty());
+        running.signal(rustix::process::Signal::INT);
+        running.wait().ends("halted")
     }
 
     /// One field of each of the newest run's events of one type.

@@ -4,7 +4,11 @@ use greenlit_testkit::Running;
 
 use super::*;
 
-for_both!(no_hook_mcp_server_or_setting_loads, the_repositorys_instructions_load);
+for_both!(
+    no_hook_mcp_server_or_setting_loads,
+    the_repositorys_instructions_load,
+    a_workdir_gets_the_roots_instructions
+);
 
 /// Files under a configuration folder, whose hook and MCP server each leave a file in `src`.
 fn settings(cli: Cli, owner: &str) -> Vec<(&'static str, String)> {
@@ -76,4 +80,11 @@ fn the_repositorys_instructions_load(cli: Cli) {
     scene.ends(json!({}), "green");
     let told = ["Prefer tabs.", "Prefer spaces.", "Prefer neither."].map(|text| scene.told_the_model(text));
     assert_eq!(told, cli.pick([true, false, false], [false, true, false]));
+}
+
+fn a_workdir_gets_the_roots_instructions(cli: Cli) {
+    let scene = Scene::new(cli, [Reply::shell("echo 42 > answer"), Reply::say("Fixed.")]);
+    scene.world.commit(&[("AGENTS.md", "Prefer spaces.\n")]);
+    scene.ends(json!({"workdir": "src", "close": [{"name": "check", "cmd": "grep -qx 42 answer"}]}), "green");
+    assert!(scene.told_the_model("Prefer spaces."));
 }

@@ -6,6 +6,7 @@ for_both!(
     fixes_a_repository_under_bubblewrap,
     fixes_a_repository_under_landlock,
     is_found_on_path_for_a_goal,
+    a_forced_removal_that_the_cli_refuses_is_shown,
     a_false_claim_is_refused_and_the_next_attempt_starts_afresh,
 );
 
@@ -19,12 +20,17 @@ fn fixes_a_repository_under_landlock(cli: Cli) {
 
 fn fixes_a_repository(cli: Cli, sandbox: &str) {
     let look = Reply::shell("env; cat \"$DIARY\"; touch stray");
+    // Codex offers its default model no shell tool, only scripts that call one.
+    let script = |call: String| Reply::tool("exec", json!(format!("text(await tools.{call})")));
     let patch = "*** Begin Patch\n*** Update File: src/answer\n@@\n-41\n+42\n*** End Patch";
     let edit = cli.pick(
         Reply::tool("Edit", json!({"file_path": "src/answer", "old_string": "41", "new_string": "42"})),
-        Reply::shell(format!("apply_patch <<'END'\n{patch}\nEND")),
+        script(format!("apply_patch({patch:?})")),
     );
-    let read = cli.pick(Reply::tool("Read", json!({"file_path": "src/answer"})), Reply::shell("cat src/answer"));
+    let read = cli.pick(
+        Reply::tool("Read", json!({"file_path": "src/answer"})),
+        script("exec_command({cmd: 'cat src/answer'})".into()),
+    );
     let mut scene = Scene::new(cli, [look, read, edit, Reply::say(format!("Fixed, with {KEY}."))]);
     let diary = scene.world.home.join("diary");
     scene.world.write(&diary, "dear diary");
@@ -47,7 +53,9 @@ fn fixes_a_repository(cli: Cli, sandbox: &str) {
     assert_eq!(run["attempts"], 1);
     assert_costs(&run, 4);
     assert!(!world.events("spent").is_empty());
-    ["touch stray", "Edit src/answer", "Fixed, with [redacted]."].iter().for_each(|line| scene.shows(line));
+    ["touch stray", cli.pick("Read src/answer", "Shell cat src/answer"), "Edit src/answer", "Fixed, with [redacted]."]
+        .iter()
+        .for_each(|line| scene.shows(line));
 
     assert_eq!(scene.presented(), [KEY]);
     assert_eq!(world.records_holding(KEY), "");
@@ -78,6 +86,13 @@ fn a_false_claim_is_refused_and_the_next_attempt_starts_afresh(cli: Cli) {
     assert_costs(&run, 3);
     let second = &scene.model.calls()[2];
     assert!(second.mentions("This is attempt 2") && !second.mentions("This is attempt 1"));
+}
+
+fn a_forced_removal_that_the_cli_refuses_is_shown(cli: Cli) {
+    let remove = cli.pick("D=$(echo ./junk); rm -rf \"$D\"/*", "rm -rf junk");
+    let scene = Scene::new(cli, [Reply::shell(format!("{remove}; {FIX}")), Reply::say("Done.")]);
+    scene.ends(json!({}), "escalated");
+    scene.shows(cli.pick("denied Bash: Dangerous rm", "denied Shell: rm -f style commands are not permitted"));
 }
 
 #[test]
