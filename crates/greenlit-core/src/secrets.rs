@@ -29,13 +29,18 @@ pub fn key_shaped(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     SHAPED.find_iter(text).filter(move |found| !is_words(found.as_bytes())).map(|found| found.range())
 }
 
-/// Whether a variable that a job passes on is treated as a secret. Only plain settings (`production`, a path) are not.
+static SETTING: LazyLock<Regex> = LazyLock::new(|| {
+    let address = r"(?:[a-z0-9]+://)?(?:localhost|::1|[*.]*[a-z0-9-]+(?:\.[a-z0-9-]+)+)(?::[0-9]+)?(?:/[0-9]{0,2})?";
+    Regex::new(&format!(r"^(?:[a-z]{{0,12}}|[0-9]{{1,8}}|/[^+=]*|{address}(?:, ?{address})*)$"))
+        .expect("a valid pattern")
+});
+
+/// Whether a variable that a job passes on is treated as a secret. Only plain settings are not: a short word or
+/// number, a path, or addresses that carry no login, path or query.
 pub fn is_secret_variable(name: &str, value: &str) -> bool {
     let name = name.to_ascii_uppercase();
     let named_so = ["KEY", "TOKEN", "SECRET", "PASS", "CREDENTIAL", "AUTH"].iter().any(|word| name.contains(word));
-    let is_setting = (value.len() <= 12 && value.bytes().all(|byte| byte.is_ascii_lowercase()))
-        || (value.starts_with('/') && !value.contains(['+', '=']));
-    named_so || !is_setting
+    named_so || !SETTING.is_match(value.as_bytes())
 }
 
 /// The secret values in play during a run.
@@ -149,5 +154,18 @@ mod tests {
         assert!(!is_secret_variable("NODE_ENV", "production"));
         assert!(is_secret_variable("DB_PASSWORD", "production"));
         assert!(is_secret_variable("DATABASE_URL", "postgres://u:p@db/app"));
+    }
+
+    #[test]
+    fn addresses_and_numbers_are_settings_unless_they_carry_more() {
+        for value in
+            ["production", "8080", "/opt/sdk", "127.0.0.1,localhost,.corp.example", "http://proxy.example:3128/"]
+        {
+            assert!(!is_secret_variable("SOME", value), "{value}");
+            assert!(is_secret_variable("SOME_TOKEN", value), "{value}");
+        }
+        for value in ["postgres://me:pw@db.example", "https://hooks.example/T0/B1/xyz", "9f8e7d6c5b4a39281706"] {
+            assert!(is_secret_variable("SOME", value), "{value}");
+        }
     }
 }
