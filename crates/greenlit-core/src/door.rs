@@ -29,6 +29,7 @@ pub enum Status {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verb {
     Accept,
+    Approve,
     Resume,
     Rerun,
     Pause,
@@ -53,15 +54,18 @@ impl Status {
 
     /// The door's table: what may follow, most useful first.
     pub fn verbs(self, outcome: Option<Outcome>) -> Vec<Verb> {
-        use Verb::{Accept, Halt, Pause, Reject, Rerun, Resume};
+        use Verb::{Accept, Approve, Halt, Pause, Reject, Rerun, Resume};
         let green = outcome == Some(Outcome::Green);
+        let review = outcome == Some(Outcome::NeedsReview);
         match self {
             Self::Running => vec![Halt, Pause],
             Self::Interrupted => vec![Resume, Rerun, Pause, Reject],
             Self::Waiting if green => vec![Accept, Rerun, Pause, Reject],
+            Self::Waiting if review => vec![Approve, Rerun, Pause, Reject],
             Self::Waiting if outcome.is_some_and(Outcome::can_resume) => vec![Resume, Rerun, Pause, Reject],
             Self::Waiting => vec![Rerun, Pause, Reject],
             Self::Paused if green => vec![Accept, Resume, Rerun, Reject],
+            Self::Paused if review => vec![Approve, Resume, Rerun, Reject],
             Self::Paused => vec![Resume, Rerun, Reject],
             Self::Expired => vec![Reject],
             Self::Accepted | Self::Rejected | Self::Rerun => vec![],

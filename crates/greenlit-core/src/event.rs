@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::ids::{ObjectId, RunId};
 use crate::money::Spend;
 use crate::outcome::Outcome;
-use crate::record::{Candidate, Enforcement, Judgement, Request};
+use crate::record::{Candidate, Defence, Enforcement, Judgement, Request};
 
 pub const JOURNAL_VERSION: u32 = 1;
 
@@ -72,6 +72,10 @@ pub enum Event {
         judgement: Judgement,
         again: bool,
     },
+    /// A person approved the last candidate's protected changes, and the gate judged it again on those terms.
+    Approved {
+        judgement: Judgement,
+    },
     Ended {
         outcome: Outcome,
         reason: String,
@@ -89,6 +93,7 @@ pub enum Step {
     Seed,
     Freeze,
     Stage { stage: String },
+    Defence { stage: String, defence: Defence },
 }
 
 /// Why a worker's turn is over. None of these says anything about the quality of the work.

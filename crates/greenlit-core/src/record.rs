@@ -16,6 +16,8 @@ pub struct Request {
     pub job: Job,
     pub job_file: Option<PathBuf>,
     pub signer: String,
+    /// The hash of each hidden stage's files, by the stage's place in the close, from 1.
+    pub hidden: Vec<(usize, Digest)>,
     /// The root of the user's checkout.
     pub repo: PathBuf,
     pub seed: ObjectId,
@@ -218,13 +220,82 @@ pub struct StageRecord {
     pub failure: Option<Digest>,
     /// The output's file, in the run's log folder.
     pub log: Option<String>,
+    /// What the test runner reported.
+    pub tests: Option<Tally>,
+    /// The defences that were applied to this stage, and held.
+    pub defences: Vec<Defence>,
+    /// The defence that made it red, where its command alone would have passed.
+    pub caught_by: Option<Defence>,
+    /// Green, with nothing but the command's own word for what it did.
+    pub exit_code_only: bool,
+}
+
+impl StageRecord {
+    pub fn new(name: &str, status: StageStatus, summary: String) -> Self {
+        Self {
+            name: name.to_owned(),
+            status,
+            summary,
+            exit: None,
+            judged: None,
+            duration_ms: 0,
+            evidence: String::new(),
+            failure: None,
+            log: None,
+            tests: None,
+            defences: Vec::new(),
+            caught_by: None,
+            exit_code_only: false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tally {
+    pub passed: u64,
+    pub failed: u64,
+    pub skipped: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Defence {
+    FrozenTree,
+    GuardedRun,
+    Census,
+    Canary,
+    NoSuppressions,
+    Holdout,
+    Cases,
+}
+
+impl fmt::Display for Defence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::FrozenTree => "frozen tree",
+            Self::GuardedRun => "guarded run",
+            Self::Census => "census",
+            Self::Canary => "canary",
+            Self::NoSuppressions => "no suppressions",
+            Self::Holdout => "holdout",
+            Self::Cases => "cases",
+        })
+    }
 }
 
 /// What the gate said about one tree.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Judgement {
     pub tree: ObjectId,
     pub stages: Vec<StageRecord>,
+    /// The files whose protected content differs from the baseline's.
+    pub protected: Listed<String>,
+    /// Set where the tree passes on its own terms, and fails only for protected content that it changed: that change,
+    /// as a patch.
+    pub review: Option<String>,
+    /// Who approved the protected changes of this tree.
+    pub approved_by: Option<String>,
 }
 
 impl Judgement {

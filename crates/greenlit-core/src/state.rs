@@ -102,6 +102,14 @@ impl RunState {
             }
             Event::Frozen { candidate } => (self.candidate, self.frozen) = (Some(candidate.clone()), true),
             Event::Judged { judgement, again } => self.close_attempt(judgement, *again),
+            Event::Approved { judgement } => {
+                if let Some(last) = self.attempts.last_mut() {
+                    (last.judgement, last.repeat) = (judgement.clone(), false);
+                }
+                // The approval and its outcome are one entry, so that a crash cannot part them.
+                let reason = "The close passes, with the protected changes that were approved.";
+                (self.ended, self.decision) = (Some((Outcome::Green, reason.into())), None);
+            }
             Event::Ended { outcome, reason } => self.ended = Some((*outcome, reason.clone())),
             Event::Decided { decision: Decision::Unpause } => self.decision = None,
             Event::Decided { decision } => self.decision = Some((decision.clone(), entry.at)),
@@ -113,7 +121,8 @@ impl RunState {
         let (Some(end), Some(candidate)) = (self.turn_end.take(), self.candidate.clone()) else { return };
         let failure = |judgement: &Judgement| judgement.first_red().map(|red| (red.name.clone(), red.failure.clone()));
         let seen = self.attempts.iter().any(|earlier| failure(&earlier.judgement) == failure(judgement));
-        self.strikes = if repeat || seen { self.strikes + 1 } else { 0 };
+        // Being told about protected changes is news, even where the same tests fail.
+        self.strikes = if repeat || (seen && judgement.review.is_none()) { self.strikes + 1 } else { 0 };
         self.attempts.push(Attempt { end, candidate, judgement: judgement.clone(), repeat });
     }
 
@@ -160,6 +169,16 @@ impl RunState {
         }
     }
 
+    /// Whether the last candidate lacks only a person's yes, and the worker has been told so or cannot go on.
+    fn awaits_review(&self) -> bool {
+        let Some((last, earlier)) = self.attempts.split_last() else { return false };
+        let mut before = self.at_seed.iter().chain(earlier.iter().map(|attempt| &attempt.judgement));
+        let is_last = self.attempts.len() >= self.request.job.max_attempts as usize
+            || self.money_left() == Usd::ZERO
+            || matches!(last.end, TurnEnd::GaveUp { .. } | TurnEnd::OutOfMoney);
+        last.judgement.review.is_some() && (is_last || before.any(|judgement| judgement.review.is_some()))
+    }
+
     /// What follows, once the seed has been judged. A green comes first: a limit reached with it does not undo it.
     pub fn next(&self) -> Next {
         let (job, done, last) = (&self.request.job, self.attempts.len(), self.attempts.last());
@@ -171,6 +190,8 @@ impl RunState {
             (Outcome::Green, format!("Attempt {done} passed every stage of the close."))
         } else if self.request.feedback.is_empty() && self.at_seed.as_ref().is_some_and(Judgement::is_green) {
             (Outcome::AlreadyGreen, "The close already passes at the seed, so no worker was called.".into())
+        } else if self.awaits_review() {
+            (Outcome::NeedsReview, "The work passes only with its changes to protected content.".into())
         } else if let Some(TurnEnd::Failed { reason }) = &self.turn_end {
             (Outcome::ProviderRed, reason.clone())
         } else if let Some(TurnEnd::GaveUp { reason }) = last_end {

@@ -1,22 +1,16 @@
 //! What a person can do about a run. Each decision is one more entry in its journal, and none changes a verdict.
 
-use std::path::Path;
 use std::time::Duration;
 
 use greenlit_core::door::{Status, Verb};
 use greenlit_core::event::{Decision, Entry, Event, JOURNAL_VERSION};
-use greenlit_core::ids::{ObjectId, RunId};
-use greenlit_core::outcome::Outcome;
-use greenlit_core::record::{Judgement, Request};
-use greenlit_core::state::RunState;
-use greenlit_git::{Merge, Repo, files};
-use greenlit_sandbox::Sandbox;
+use greenlit_core::ids::RunId;
+use greenlit_git::files;
 use jiff::Timestamp;
 
 use crate::journal::{self, Journal};
 use crate::owner::message;
-use crate::run::{Recorder, Runner, Stop};
-use crate::{Controls, Engine, Error, Observer, Result, Run};
+use crate::{Engine, Error, Observer, Result, Run};
 
 /// Long enough for a reader that is only asking whether the run has an owner.
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
@@ -47,7 +41,7 @@ impl Held {
     }
 }
 
-fn cannot(verb: Verb, run: &Run) -> Error {
+pub(crate) fn cannot(verb: Verb, run: &Run) -> Error {
     let (id, verbs) = (run.id(), run.verbs());
     let stands = match (run.status, run.state.outcome()) {
         (Status::Waiting | Status::Paused, Some(outcome)) => format!("it ended {outcome}"),
@@ -120,87 +114,5 @@ impl Engine {
             repo.delete_branch(&request.branch(), &candidate.commit).await?;
         }
         held.decide(Decision::Reject { reason })
-    }
-
-    /// Brings a green run's commit onto the branch that is checked out. If that has moved, the result is judged first.
-    pub async fn accept(&self, id: &RunId, controls: Controls<'_>) -> Result<Run> {
-        if let run @ Run { status: Status::Accepted, .. } = self.show(id)? {
-            return Ok(run);
-        }
-        let held = self.hold(id, Verb::Accept).await?;
-        let (state, request) = (&held.run.state, &held.run.state.request);
-        let green = state.green_commit().ok_or_else(|| cannot(Verb::Accept, &held.run))?;
-        let repo = self.repo(&request.repo).await?;
-        let detached = || Error::refused("no branch is checked out", "switch to the branch that should get the change");
-        let (branch, head) = (repo.current_branch().await?.ok_or_else(detached)?, repo.head().await?);
-        if repo.is_ancestor(green, &head).await? {
-            let commit = green.clone();
-            return held.decide(Decision::Accept { commit, branch, again: None });
-        }
-        refuse_over_unsaved(&repo, state).await?;
-        let commit =
-            if head == request.baseline { green.clone() } else { replay(&repo, request, green, &head).await? };
-        let again = match state.judgement_of(&repo.tree_of(&commit).await?) {
-            Some(judgement) if judgement.is_green() => None,
-            _ => Some(self.judge_on(&repo, request, (&branch, &head), &commit, controls).await?),
-        };
-        if repo.current_branch().await?.as_ref() != Some(&branch) || repo.head().await? != head {
-            return Err(Error::refused("the checkout moved while the change was being judged", "accept it again"));
-        }
-        let in_the_way = |error: greenlit_git::Error| Error::refused(error.to_string(), SAVE_FIRST);
-        repo.fast_forward(&commit).await.map_err(in_the_way)?;
-        held.decide(Decision::Accept { commit, branch, again })
-    }
-
-    /// The run's close, on the change as it would land. The branch's own head is the baseline.
-    async fn judge_on(
-        &self,
-        repo: &Repo,
-        request: &Request,
-        (branch, head): (&str, &ObjectId),
-        commit: &ObjectId,
-        controls: Controls<'_>,
-    ) -> Result<Judgement> {
-        let backend = controls.backend.unwrap_or(request.backend);
-        let sandbox = Sandbox::open(backend, &self.variables).await?;
-        let request = Request { seed: commit.clone(), baseline: head.clone(), backend, ..request.clone() };
-        let (state, cancel) = (RunState::new(request.clone(), Timestamp::now()), controls.halt.child_token());
-        let recorder = Recorder::new(state, 0, &|_| Ok(()), controls.observer, cancel.clone());
-        let host = self.host(&request.run, repo, &sandbox);
-        let runner = Runner { request: &request, host: &host, recorder: &recorder, cancel };
-        let verdict = runner.judge_alone(commit, "accept").await;
-        self.keep_disk_bounded();
-        match verdict {
-            Ok(verdict) if verdict.is_green() => Ok(verdict.into_record()),
-            Ok(verdict) => Err(Error::RedOnBranch { branch: branch.into(), judgement: verdict.into_record().into() }),
-            Err(Stop::Red(outcome, reason)) => Err(Error::Stopped { outcome, reason }),
-            Err(Stop::Cancelled) => {
-                Err(Error::Stopped { outcome: Outcome::Halted, reason: "nothing was accepted".into() })
-            }
-        }
-    }
-}
-
-const SAVE_FIRST: &str = "commit or stash your changes, and accept again";
-
-/// git would refuse too, but only after the close had been run again.
-async fn refuse_over_unsaved(repo: &Repo, state: &RunState) -> Result<()> {
-    let changes = state.candidate.iter().flat_map(|candidate| &candidate.changes.first);
-    let changed: Vec<&Path> = changes.map(|change| Path::new(&change.path)).collect();
-    match repo.unsaved().await?.iter().find(|unsaved| changed.contains(&unsaved.as_path())) {
-        Some(path) => Err(Error::refused(format!("you have unsaved changes to {}", path.display()), SAVE_FIRST)),
-        None => Ok(()),
-    }
-}
-
-async fn replay(repo: &Repo, request: &Request, green: &ObjectId, head: &ObjectId) -> Result<ObjectId> {
-    match repo.replay(&request.baseline, green, head).await? {
-        // The branch has the change already.
-        Merge::Clean(commit) if repo.tree_of(&commit).await? == repo.tree_of(head).await? => Ok(head.clone()),
-        Merge::Clean(commit) => Ok(commit),
-        Merge::Conflict(causes) => Err(Error::refused(
-            format!("the change conflicts with what your branch has gained since: {}", causes.join(", ")),
-            format!("run the job again from here, or merge `{}` by hand", request.branch()),
-        )),
     }
 }

@@ -20,9 +20,14 @@ pub enum Error {
     Unapproved { why: String, file: Option<PathBuf> },
     #[error("{what}")]
     Refused { what: String, remedy: String },
-    #[error("the change no longer passes on top of `{branch}`, which has moved")]
-    RedOnBranch { branch: String, judgement: Box<Judgement> },
-    /// The close could not be run again for `accept`.
+    #[error("{0}")]
+    Hidden(String),
+    #[error("the receipt is not valid: {0}")]
+    BadReceipt(String),
+    /// The gate was asked again, and said no.
+    #[error("{what}")]
+    Red { what: String, judgement: Box<Judgement> },
+    /// The close could not be run again.
     #[error("{reason}")]
     Stopped { outcome: Outcome, reason: String },
     #[error(transparent)]
@@ -47,7 +52,9 @@ impl Error {
     /// The outcome, where this is one of the named ways in which a job does not start.
     pub fn outcome(&self) -> Option<Outcome> {
         match self {
-            Self::UnreadableJob(_) | Self::InvalidJob { .. } | Self::Unsupported(_) => Some(Outcome::JobRed),
+            Self::UnreadableJob(_) | Self::InvalidJob { .. } | Self::Hidden(_) | Self::Unsupported(_) => {
+                Some(Outcome::JobRed)
+            }
             Self::Unapproved { .. } => Some(Outcome::UnapprovedSpec),
             Self::Worker(_) => Some(Outcome::ProviderRed),
             Self::Sandbox(_) => Some(Outcome::SetupRed),

@@ -61,6 +61,19 @@ impl Home {
         self.0.join("keys/jobs_ed25519")
     }
 
+    /// It signs receipts, and no job.
+    pub(crate) fn machine_key(&self) -> PathBuf {
+        self.0.join("keys/receipts_ed25519")
+    }
+
+    pub fn receipt(&self, run: &RunId) -> PathBuf {
+        self.journal(run).with_file_name("receipt.json")
+    }
+
+    pub(crate) fn notes_lock(&self) -> PathBuf {
+        self.0.join("notes.lock")
+    }
+
     pub(crate) fn grant(&self, repo: &Repo, job: &JobName) -> PathBuf {
         self.0.join("grants").join(repo.id()).join(format!("{job}.json"))
     }

@@ -1,13 +1,16 @@
 //! Runs, and everything around one: signatures before it, the journal during it, the door after it.
 
+mod accept;
 mod door;
 mod error;
 mod gc;
 mod home;
 mod index;
+mod job_file;
 mod journal;
 mod owner;
 pub mod propose;
+pub mod receipt;
 mod report;
 mod run;
 pub mod signing;
@@ -15,7 +18,7 @@ pub mod signing;
 use std::path::{Path, PathBuf};
 
 use greenlit_core::event::Entry;
-use greenlit_core::job::{self, Job};
+
 use greenlit_core::state::RunState;
 use greenlit_git::{At, Repo};
 use greenlit_sandbox::Variables;
@@ -23,6 +26,7 @@ use greenlit_sandbox::Variables;
 pub use self::error::{Error, Result};
 pub use self::gc::Collected;
 pub use self::home::Home;
+pub use self::job_file::JobFile;
 pub use self::journal::Reader;
 pub use self::owner::{Controls, NewRun};
 pub use self::report::{Cost, Run, Summary};
@@ -53,11 +57,6 @@ impl Engine {
             false => Ok(()),
         }
     }
-}
-
-pub fn load_job(file: &Path) -> Result<Job> {
-    let bytes = read_at_most(file, job::MAX_BYTES + 1).map_err(Error::UnreadableJob)?;
-    Job::parse(&bytes).map_err(|invalid| Error::InvalidJob { file: file.to_owned(), invalid })
 }
 
 fn read_at_most(file: &Path, most: usize) -> greenlit_git::Result<Vec<u8>> {

@@ -11,6 +11,7 @@ use greenlit_core::record::{Backend, Request};
 use greenlit_core::secrets::key_shaped;
 use greenlit_core::state::RunState;
 use greenlit_core::text;
+use greenlit_gate::Hidden;
 use greenlit_git::{At, Repo, files};
 use greenlit_sandbox::Sandbox;
 use greenlit_worker::Worker;
@@ -22,7 +23,7 @@ use crate::index::Index;
 use crate::journal::Journal;
 use crate::run::{Host, Recorder, Runner};
 use crate::signing::Approval;
-use crate::{Engine, Error, Observer, Result, Run, load_job};
+use crate::{Engine, Error, JobFile, Observer, Result, Run};
 
 const LONGEST_MESSAGE: usize = 64 << 10;
 
@@ -38,7 +39,8 @@ pub struct Controls<'a> {
 pub struct NewRun<'a> {
     pub repo: &'a Repo,
     pub job: &'a Job,
-    pub job_file: Option<PathBuf>,
+    /// Where the job came from, which a job with hidden files needs.
+    pub file: Option<&'a JobFile>,
     pub approvals: &'a [Approval],
     pub worker: &'a dyn Worker,
 }
@@ -46,13 +48,11 @@ pub struct NewRun<'a> {
 impl Engine {
     /// Runs a signed job file with the worker that it names.
     pub async fn run_file(&self, dir: &Path, file: &Path, controls: Controls<'_>) -> Result<Run> {
-        let job = load_job(file)?;
+        let file = JobFile::load(file)?;
         let repo = self.repo(dir).await?;
-        let approvals = &[self.verify(&repo, file, &job)?];
-        runnable(&job)?;
-        let worker = &*greenlit_worker::for_job(&job, &self.variables)?;
-        let job_file = Some(std::path::absolute(file).at(file)?);
-        self.start(NewRun { repo: &repo, job: &job, job_file, approvals, worker }, controls).await
+        let approvals = &[self.admit(&repo, &file).await?];
+        let worker = &*greenlit_worker::for_job(&file.job, &self.variables)?;
+        self.start(NewRun { repo: &repo, job: &file.job, file: Some(&file), approvals, worker }, controls).await
     }
 
     /// Starts a run from the checkout's HEAD. Every new run that is not a rerun begins here.
@@ -61,6 +61,14 @@ impl Engine {
         let unapproved = || Error::Unapproved { why: "no approval is for this job's hash".into(), file: None };
         let signer = approval.ok_or_else(unapproved)?.signer.clone();
         runnable(new.job)?;
+        if new.file.is_none() && new.job.close.iter().any(|stage| stage.is_hidden()) {
+            return Err(Error::Hidden(
+                "`holdout` and `cases` are found beside a job's file, and this job has none".into(),
+            ));
+        }
+        let (none, job_file) =
+            (Hidden::default(), new.file.map(|file| std::path::absolute(&file.path).at(&file.path)).transpose()?);
+        let hidden = new.file.map_or(&none, |file| &file.hidden);
         if self.home.root().starts_with(new.repo.root()) && self.variables.home() != Some(new.repo.root()) {
             return Err(Error::refused(
                 "the state folder is inside the checkout",
@@ -70,7 +78,7 @@ impl Engine {
         let seed = new.repo.head().await?;
         let sandbox = Sandbox::choose(controls.backend, &self.variables).await?;
         let mut notes = Vec::new();
-        let own = new.job_file.iter().flat_map(|file| [file.clone(), crate::signing::signature_file(file)]);
+        let own = job_file.iter().flat_map(|file| [file.clone(), crate::signing::signature_file(file)]);
         let own: Vec<PathBuf> = own.filter_map(|file| file.canonicalize().ok()).collect();
         let unsaved =
             new.repo.unsaved().await?.iter().filter(|path| !own.contains(&new.repo.root().join(path))).count();
@@ -83,7 +91,8 @@ impl Engine {
         let request = Request {
             run: self.new_id()?,
             job: new.job.clone(),
-            job_file: new.job_file,
+            job_file,
+            hidden: hidden.hashes(),
             signer,
             repo: new.repo.root().to_owned(),
             baseline: seed.clone(),
@@ -94,7 +103,7 @@ impl Engine {
         };
         let held = self.create(request, controls)?;
         let notes = notes.into_iter().map(|text| Event::Note { text }).collect();
-        self.drive(held, notes, (new.repo, &sandbox, new.worker), controls).await
+        self.drive(held, notes, (new.repo, &sandbox, hidden, new.worker), controls).await
     }
 
     /// Goes on from the start of the last step, with the money, time and attempts that are left.
@@ -104,14 +113,14 @@ impl Engine {
             return held.decide(Decision::Unpause);
         }
         let request = held.run.state.request.clone();
-        let (repo, job, _) = self.signed_again(&request).await?;
-        if job.hash() != request.job.hash() {
+        let (repo, JobFile { job, hidden, .. }, _) = self.signed_again(&request).await?;
+        if job.hash() != request.job.hash() || hidden.hashes() != request.hidden {
             let remedy = format!("`greenlit rerun {id} -m TEXT` takes its work on under the job as it is now");
             return Err(Error::refused(format!("the job has changed since run {id} started"), remedy));
         }
         let worker = greenlit_worker::for_job(&job, &self.variables)?;
         let sandbox = Sandbox::open(controls.backend.unwrap_or(request.backend), &self.variables).await?;
-        self.drive(held, vec![Event::Resumed], (&repo, &sandbox, &*worker), controls).await
+        self.drive(held, vec![Event::Resumed], (&repo, &sandbox, &hidden, &*worker), controls).await
     }
 
     /// Starts a new run from this one's last candidate, with feedback, and with fresh money and time.
@@ -119,7 +128,7 @@ impl Engine {
         let feedback = message(feedback, "a rerun needs feedback: say what should be different")?;
         let old = self.hold(id, Verb::Rerun).await?;
         let (state, before) = (&old.run.state, &old.run.state.request);
-        let (repo, job, approval) = self.signed_again(before).await?;
+        let (repo, JobFile { job, hidden, .. }, approval) = self.signed_again(before).await?;
         let worker = greenlit_worker::for_job(&job, &self.variables)?;
         // Going without a sandbox is asked for each time.
         let backend = controls.backend.or(Some(before.backend).filter(|backend| *backend != Backend::None));
@@ -128,6 +137,7 @@ impl Engine {
             run: self.new_id()?,
             job,
             signer: approval.signer,
+            hidden: hidden.hashes(),
             seed: state.candidate.as_ref().map_or(&before.seed, |candidate| &candidate.commit).clone(),
             feedback: [&before.feedback[..], std::slice::from_ref(&feedback)].concat(),
             rerun_of: Some(id.clone()),
@@ -136,18 +146,24 @@ impl Engine {
         };
         let held = self.create(request, controls)?;
         old.decide(Decision::Rerun { feedback, run: held.run.id().clone() })?;
-        self.drive(held, Vec::new(), (&repo, &sandbox, &*worker), controls).await
+        self.drive(held, Vec::new(), (&repo, &sandbox, &hidden, &*worker), controls).await
     }
 
     /// More spending needs the signature to stand now, not only when the run began.
-    async fn signed_again(&self, request: &Request) -> Result<(Repo, Job, Approval)> {
+    async fn signed_again(&self, request: &Request) -> Result<(Repo, JobFile, Approval)> {
         let what = format!("run {} was started by a program, with a worker of its own", request.run);
         let file =
             request.job_file.as_ref().ok_or_else(|| Error::refused(what, "start a new run from that program"))?;
-        let (repo, job) = (self.repo(&request.repo).await?, load_job(file)?);
-        let approval = self.verify(&repo, file, &job)?;
-        runnable(&job)?;
-        Ok((repo, job, approval))
+        let (repo, file) = (self.repo(&request.repo).await?, JobFile::load(file)?);
+        let approval = self.admit(&repo, &file).await?;
+        Ok((repo, file, approval))
+    }
+
+    async fn admit(&self, repo: &Repo, file: &JobFile) -> Result<Approval> {
+        let approval = self.verify(repo, file)?;
+        runnable(&file.job)?;
+        file.check_hidden(repo).await?;
+        Ok(approval)
     }
 
     fn new_id(&self) -> Result<RunId> {
@@ -171,7 +187,7 @@ impl Engine {
         &self,
         held: Held,
         opening: Vec<Event>,
-        (repo, sandbox, worker): (&Repo, &Sandbox, &dyn Worker),
+        (repo, sandbox, hidden, worker): (&Repo, &Sandbox, &Hidden, &dyn Worker),
         controls: Controls<'_>,
     ) -> Result<Run> {
         let Held { journal, run, entries } = held;
@@ -185,7 +201,7 @@ impl Engine {
         let passed_over = sandbox.passed_over.iter().map(|why| Event::Note { text: format!("{why}.") });
         let sandboxed = Event::Sandboxed { enforcement: sandbox.enforcement().clone() };
         opening.into_iter().chain([sandboxed]).chain(passed_over).for_each(|event| recorder.record(event));
-        let host = self.host(&request.run, repo, sandbox);
+        let host = self.host(&request.run, repo, sandbox, hidden);
         let runner = Runner { request: &request, host: &host, recorder: &recorder, cancel: cancel.clone() };
         let listen = async {
             while !asked_to_halt.exists() {
@@ -198,15 +214,20 @@ impl Engine {
             () = runner.run(worker) => {}
             () = listen => {}
         }
+        if let Err(error) = self.ensure_receipt(repo, &recorder.read(RunState::clone)).await {
+            recorder.record(Event::Note {
+                text: format!("The receipt could not be written, and `verify` will try again: {error}"),
+            });
+        }
         let state = recorder.finish()?;
         drop(journal);
         self.keep_disk_bounded();
         Ok(Run::of(state, false))
     }
 
-    pub(crate) fn host<'a>(&'a self, id: &RunId, repo: &'a Repo, sandbox: &'a Sandbox) -> Host<'a> {
+    pub(crate) fn host<'a>(&'a self, id: &RunId, repo: &'a Repo, sandbox: &'a Sandbox, hidden: &'a Hidden) -> Host<'a> {
         let (slots, logs, state_folder) = (self.home.slots(), self.home.logs(id), self.home.root().to_owned());
-        Host { repo, sandbox, variables: &self.variables, slots, logs, state_folder }
+        Host { repo, sandbox, hidden, variables: &self.variables, slots, logs, state_folder }
     }
 }
 

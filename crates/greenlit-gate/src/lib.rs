@@ -1,20 +1,34 @@
 //! The gate: runs a job's close on a tree, in a sandbox, and gives the verdict. Nothing else can say green.
 
+mod baseline;
+mod canary;
+mod census;
 mod evidence;
+mod grade;
+mod hidden;
+mod judge;
+mod kinds;
+mod kit;
+mod protect;
 mod seed;
 mod stage;
+mod suppressions;
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
+use greenlit_core::event::Step;
 use greenlit_core::ids::ObjectId;
-use greenlit_core::job::{Job, Stage};
-use greenlit_core::record::{Judgement, StageRecord, StageStatus};
-use greenlit_git::Workspace;
+use greenlit_core::job::Job;
+use greenlit_core::record::{Defence, Judgement};
+use greenlit_git::{Listing, Workspace};
 use greenlit_sandbox::{Launch, Sandbox};
 use tokio_util::sync::CancellationToken;
 
+pub use self::baseline::Baseline;
 pub use self::evidence::Evidence;
-pub use self::stage::DEFAULT_TIMEOUT;
+pub use self::hidden::Hidden;
+pub use self::judge::Subject;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -26,14 +40,19 @@ pub enum Error {
     Sandbox(#[from] greenlit_sandbox::Error),
 }
 
+type Result<T> = std::result::Result<T, Error>;
+
 pub struct Gate<'a> {
     pub job: &'a Job,
+    pub hidden: &'a Hidden,
     pub sandbox: &'a Sandbox,
     /// How a stage starts: the folder, the policy and the secrets. The gate adds the command, network and limits.
     pub launch: Launch,
     pub logs: &'a Path,
     pub cancel: &'a CancellationToken,
-    pub on_stage: &'a (dyn Fn(&Stage) + Send + Sync),
+    pub on_step: &'a (dyn Fn(Step) + Send + Sync),
+    /// Nothing has been built in this workspace, so the baseline's times say nothing about it.
+    pub is_cold: bool,
 }
 
 /// The gate's word on one tree. Only judging that tree makes one.
@@ -49,45 +68,26 @@ impl Verdict {
     }
 }
 
-/// What the close says before any work.
-pub struct Measured {
-    pub verdict: Verdict,
-    /// Why the close cannot be used: a stage cannot run, or grades nothing.
-    pub fault: Option<String>,
+/// A commit, and what is in it.
+struct Tree {
+    commit: ObjectId,
+    id: ObjectId,
+    files: Listing,
 }
 
-impl Gate<'_> {
-    /// Judges a commit on a clean copy of the warm layer. The first red stage decides. `label` names its logs.
-    pub async fn judge(&self, workspace: &mut Workspace, commit: &ObjectId, label: &str) -> Result<Verdict, Error> {
-        workspace.enter_gate(commit).await?;
-        let mut stages: Vec<StageRecord> = Vec::new();
-        for (index, stage) in self.job.close.iter().enumerate() {
-            stages.push(match stages.iter().find(|earlier| earlier.status == StageStatus::Red) {
-                Some(red) => stage::not_run(stage, &red.name),
-                None => self.run(stage, &format!("{label}-stage-{}.log", index + 1)).await?.record,
-            });
-        }
-        Ok(Verdict(Judgement { tree: workspace.tree_of(commit).await?, stages }))
+impl Tree {
+    async fn of(workspace: &Workspace, commit: &ObjectId) -> Result<Self> {
+        Ok(Self { commit: commit.clone(), id: workspace.tree_of(commit).await?, files: workspace.list(commit).await? })
     }
 
-    /// Runs every stage that can run on the layer that is live, which holds `commit`. A stage behind a red one is
-    /// tried too, so that a mistake in it is found before anything is spent.
-    pub async fn measure(&self, workspace: &Workspace, commit: &ObjectId, label: &str) -> Result<Measured, Error> {
-        let (mut stages, mut fault): (Vec<StageRecord>, _) = (Vec::new(), None);
-        for (index, stage) in self.job.close.iter().enumerate() {
-            let failed: Vec<&StageRecord> = stages.iter().filter(|ran| ran.status != StageStatus::Green).collect();
-            let unmet = failed.iter().find(|failed| fault.is_some() || stage.needs.contains(&failed.name));
-            if let Some(unmet) = unmet {
-                stages.push(stage::not_run(stage, &unmet.name));
-                continue;
-            }
-            let mut ran = self.run(stage, &format!("{label}-stage-{}.log", index + 1)).await?;
-            if let Some(why) = seed::fault(stage, &ran, !failed.is_empty()) {
-                fault = Some(format!("The stage `{}` {why}.", stage.name));
-                ran.record = StageRecord { status: StageStatus::Red, summary: why, ..ran.record };
-            }
-            stages.push(ran.record);
-        }
-        Ok(Measured { verdict: Verdict(Judgement { tree: workspace.tree_of(commit).await?, stages }), fault })
+    fn changed_from<'a>(&'a self, other: &'a Self) -> BTreeSet<&'a Path> {
+        let paths = self.files.keys().chain(other.files.keys());
+        paths.filter(|path| self.files.get(*path) != other.files.get(*path)).map(PathBuf::as_path).collect()
     }
+}
+
+/// Always true, except in the debug build that greenlit's own tests make.
+fn is_on(defence: Defence) -> bool {
+    let is_switched_off = || std::env::var("GREENLIT_TEST_WITHOUT").is_ok_and(|name| name == defence.to_string());
+    !(cfg!(all(feature = "switches", debug_assertions)) && is_switched_off())
 }

@@ -2,10 +2,11 @@
 
 use std::sync::LazyLock;
 
-use greenlit_core::job::Stage;
+use greenlit_core::job::{Kind, Stage};
 use greenlit_sandbox::End;
 use regex::Regex;
 
+use crate::census::Runner;
 use crate::stage::Ran;
 
 /// What a launcher says when the runner that it was asked for is not there. These exit like a red suite.
@@ -43,15 +44,21 @@ static MISSING_COMMAND: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?m)(\S+): (?:command )?not found$").expect("a valid pattern"));
 
 /// Why this stage cannot be used, as the rest of a sentence about it.
-pub fn fault(stage: &Stage, ran: &Ran, after_red: bool) -> Option<String> {
+pub fn fault(stage: &Stage, ran: &Ran, after_red: bool, is_alone: bool) -> Option<String> {
+    // A new-tests stage may name a file that the worker is to write.
+    if stage.cmd.is_empty() || (matches!(stage.kind, Kind::NewTests) && ran.end != End::Exited(127)) {
+        return None;
+    }
     let output = ran.evidence.digest();
     let said = |pattern: &Regex| pattern.find(&output).map(|line| line.as_str().trim_matches(['=', ' ']).to_owned());
     let as_expected = ran.end == End::Exited(stage.expect);
     // A runner that names a failing test did run, whatever else the tests printed.
-    let named_nothing = !ran.evidence.names_a_failure();
+    let named_nothing = !ran.evidence.names_a_failure() && ran.census.cases.is_empty();
     match ran.end {
         End::Stopped => return Some(format!("cannot run: {}", output.trim())),
-        End::TimedOut if !after_red => return Some(format!("{} at the seed", ran.record.summary)),
+        End::TimedOut if !after_red && !matches!(stage.kind, Kind::Cases(_)) => {
+            return Some(format!("did not finish in {} at the seed", greenlit_core::text::duration(ran.timeout)));
+        }
         End::Exited(status @ (126 | 127)) if !as_expected => {
             // Behind a red stage, a missing path may be something that the earlier stage would have built.
             let missing = MISSING_COMMAND.captures(&output).map(|found| found[1].to_owned());
@@ -73,11 +80,31 @@ pub fn fault(stage: &Stage, ran: &Ran, after_red: bool) -> Option<String> {
             return Some("cannot run: it needs downloads, and a stage has no network; fetch them in `setup`".into());
         }
     }
+    match (&stage.kind, &stage.report) {
+        (Kind::NoRegressions, _) if !as_expected && ran.census.cases.is_empty() => {
+            return Some("fails with no list of tests, so a regression could not be told; give it a `report`".into());
+        }
+        (Kind::Count(count), _) if ran.count.is_none() && !after_red => {
+            return Some(format!("grades nothing: `{}` found no number in its output", count.pattern));
+        }
+        (_, Some(report)) if as_expected && !ran.census.runners.contains(&Runner::Other) => {
+            return Some(format!("did not write its report, {report}"));
+        }
+        _ => {}
+    }
+    if is_alone
+        && as_expected
+        && !ran.census.runners.is_empty()
+        && ran.census.cases.is_empty()
+        && stage.judged.is_none()
+    {
+        return Some("grades nothing: its test runner found no tests".into());
+    }
     if after_red || !named_nothing {
         return None;
     }
     match (&stage.judged, said(&NO_TESTS)) {
-        (Some(judged), _) if ran.record.judged.unwrap_or(0) == 0 && (as_expected || !ran.evidence.names_an_error()) => {
+        (Some(judged), _) if ran.judged.unwrap_or(0) == 0 && (as_expected || !ran.evidence.names_an_error()) => {
             Some(format!("grades nothing: `{}` counted no work in its output", judged.pattern))
         }
         (None, Some(line)) if stage.expect == 0 && !ran.evidence.names_an_error() => {

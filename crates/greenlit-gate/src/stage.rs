@@ -1,101 +1,168 @@
-//! Running one stage, and reading its result by `expect` and `judged`.
+//! Running one stage on the live layer, and collecting what it did. What that means is `grade`'s to say.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use greenlit_core::ids::Digest;
-use greenlit_core::job::{Judged, Stage};
-use greenlit_core::record::{StageRecord, StageStatus};
+use greenlit_core::job::{Judged, Kind, Stage};
 use greenlit_core::text;
+use greenlit_git::Workspace;
 use greenlit_sandbox::{End, Flow, Launch, Network};
 
-use crate::{Error, Evidence, Gate};
+use crate::census::{Census, Places};
+use crate::kinds::count::Counter;
+use crate::kit::Kit;
+use crate::{Error, Evidence, Gate, Result, Tree};
 
-pub const DEFAULT_TIMEOUT: Duration = Duration::from_mins(30);
+/// One go at one stage.
+pub struct Order<'a> {
+    pub index: usize,
+    pub tree: &'a Tree,
+    pub timeout: Duration,
+    /// Starts the name of its log.
+    pub label: &'a str,
+    /// Files with canaries in them, laid over the tree for this go.
+    pub planted: &'a [(PathBuf, String)],
+    /// The names of the only tests to run; empty for all.
+    pub only: &'a [String],
+}
 
 pub struct Ran {
-    pub record: StageRecord,
     pub end: End,
+    pub timeout: Duration,
+    pub elapsed: Duration,
+    pub log: Option<String>,
     pub evidence: Evidence,
+    pub judged: Option<u64>,
+    pub count: Option<f64>,
+    pub census: Census,
+    /// The tracked and laid files that were written to.
+    pub touched: BTreeSet<PathBuf>,
+    /// For `cases`: how many gave the right output, and how many there are.
+    pub cases: (usize, usize),
+}
+
+impl Ran {
+    pub fn nothing() -> Self {
+        Self {
+            end: End::Stopped,
+            timeout: Duration::ZERO,
+            elapsed: Duration::ZERO,
+            log: None,
+            evidence: Evidence::new(None),
+            judged: None,
+            count: None,
+            census: Census::default(),
+            touched: BTreeSet::new(),
+            cases: (0, 0),
+        }
+    }
 }
 
 impl Gate<'_> {
-    pub(crate) async fn run(&self, stage: &Stage, log: &str) -> Result<Ran, Error> {
-        (self.on_stage)(stage);
-        let timeout = stage.timeout.unwrap_or(DEFAULT_TIMEOUT);
-        let mut launch = Launch { timeout, log: Some(self.logs.join(log)), ..self.launch.shell(&stage.cmd) };
+    pub(crate) async fn run(&self, workspace: &Workspace, order: Order<'_>) -> Result<Ran> {
+        let stage = &self.job.close[order.index];
+        let mut ran = Ran { timeout: order.timeout, evidence: Evidence::new(stage.gap_keep.clone()), ..Ran::nothing() };
+        if stage.cmd.is_empty() {
+            return Ok(ran);
+        }
+        let log = format!("{}-stage-{}.log", order.label, order.index + 1);
+        let mut launch =
+            Launch { timeout: order.timeout, log: Some(self.logs.join(&log)), ..self.launch.shell(&stage.cmd) };
         launch.policy.network = if stage.network { Network::Host } else { Network::Private };
-        let (mut evidence, mut judged) = (Evidence::new(stage.gap_keep.clone()), None);
+        ran.log = Some(log);
+
+        let mut laid = self.holdout(order.index);
+        laid.extend(order.planted.iter().map(|(path, text)| (path.as_path(), (text.as_bytes(), false))));
+        for (path, (content, executable)) in &laid {
+            workspace.lay(path, content, *executable)?;
+        }
+        let paths: Vec<PathBuf> = order
+            .tree
+            .files
+            .iter()
+            .filter(|(_, entry)| !entry.is_submodule())
+            .map(|(path, _)| path.as_path())
+            .chain(laid.keys().copied())
+            .map(Path::to_owned)
+            .collect();
+        let report = stage.report.as_ref().map(|report| Path::new(&self.job.workdir).join(report));
+        // A report that was there before the command ran is not evidence.
+        report.iter().flat_map(|report| xml_at(workspace, report)).try_for_each(|file| workspace.take_away(&file))?;
+        let before = workspace.stamps(paths.clone()).await;
+
+        // A candidate can delete the folder that the job works in. That is its failure, not the machine's.
+        if !launch.cwd.is_dir() {
+            ran.evidence.push(&format!("the folder `{}` does not exist", self.job.workdir));
+        } else if let (Kind::Cases(_), Some(folder)) = (&stage.kind, self.hidden.of(order.index)) {
+            self.run_cases(stage, folder, launch, &mut ran).await?;
+        } else {
+            let workdir = Path::new(&self.job.workdir);
+            let kit = Kit::install(workspace, workdir, &mut launch.policy, order.only, report.is_some())?;
+            kit.during(self.exec(stage, &launch, &mut ran)).await??;
+            let places = Places::new(workspace.tree(), workdir, paths.iter().map(PathBuf::as_path));
+            ran.census = Census::read(&kit.remove(workspace)?, &places);
+            let written = report
+                .iter()
+                .flat_map(|report| xml_at(workspace, report))
+                .filter_map(|file| workspace.open_file(&file));
+            written.for_each(|file| ran.census.read_junit(file, &places));
+        }
+
+        let after = workspace.stamps(paths.clone()).await;
+        let touched = paths.into_iter().zip(before.iter().zip(&after)).filter(|(_, (before, after))| before != after);
+        ran.touched = touched
+            .map(|(path, _)| path)
+            .filter(|path| report.as_ref().is_none_or(|report| !path.starts_with(report)))
+            .collect();
+        for path in laid.keys() {
+            match workspace.read_one(&order.tree.files, path).await? {
+                Some(content) => workspace.lay(path, &content, order.tree.files[*path].mode & 0o100 != 0)?,
+                None => workspace.take_away(path)?,
+            }
+        }
+        Ok(ran)
+    }
+
+    /// The files that a stage's `holdout` lays over the tree, and whether each is executable.
+    pub(crate) fn holdout(&self, index: usize) -> BTreeMap<&Path, (&[u8], bool)> {
+        let is_laid = self.job.close[index].holdout.is_some() && crate::is_on(greenlit_core::record::Defence::Holdout);
+        let files = self.hidden.of(index).filter(|_| is_laid).into_iter().flat_map(|folder| &folder.files);
+        files.map(|(path, file)| (path.as_path(), (&file.content[..], file.executable))).collect()
+    }
+
+    async fn exec(&self, stage: &Stage, launch: &Launch, ran: &mut Ran) -> Result<()> {
+        let mut counter = if let Kind::Count(count) = &stage.kind { Some(Counter::new(count)) } else { None };
         let mut on_line = |_, line: &[u8]| {
             let line = text::plain(&String::from_utf8_lossy(line));
-            for count in stage.judged.iter().flat_map(|judged| counts(judged, line.trim_end_matches('\n'))) {
-                judged = Some(count.saturating_add(judged.unwrap_or(0)));
+            let line = line.trim_end_matches('\n');
+            for count in stage.judged.iter().flat_map(|judged| counts(judged, line)) {
+                ran.judged = Some(count.saturating_add(ran.judged.unwrap_or(0)));
             }
-            evidence.push(&line);
+            counter.iter_mut().for_each(|counter| counter.push(line));
+            ran.evidence.push(line);
             Flow::Continue
         };
-        // A candidate can delete the folder that the job works in. That is its failure, not the machine's.
-        let (end, elapsed) = if launch.cwd.is_dir() {
-            let finished = self.sandbox.run(&launch, self.cancel, &mut on_line).await?;
-            (finished.end, finished.elapsed)
-        } else {
-            evidence.push(&format!("the folder `{}` does not exist", self.job.workdir));
-            (End::Stopped, Duration::ZERO)
-        };
-        if end == End::Cancelled {
-            return Err(Error::Cancelled);
-        }
-        let result = read(stage, end, judged);
-        let record = StageRecord {
-            name: stage.name.clone(),
-            status: if result.is_ok() { StageStatus::Green } else { StageStatus::Red },
-            exit: if let End::Exited(status) = end { Some(status) } else { None },
-            judged,
-            duration_ms: elapsed.as_millis() as u64,
-            evidence: if result.is_ok() { String::new() } else { evidence.digest() },
-            failure: result.as_ref().err().map(|summary| Digest::of(format!("{summary}\n{}", evidence.fingerprint()))),
-            summary: result.unwrap_or_else(|summary| summary),
-            log: Some(log.to_owned()),
-        };
-        Ok(Ran { record, end, evidence })
+        let finished = self.sandbox.run(launch, self.cancel, &mut on_line).await?;
+        (ran.end, ran.elapsed, ran.count) = (finished.end, finished.elapsed, counter.and_then(|counter| counter.value));
+        if ran.end == End::Cancelled { Err(Error::Cancelled) } else { Ok(()) }
     }
 }
 
-pub fn not_run(stage: &Stage, because: &str) -> StageRecord {
-    StageRecord {
-        name: stage.name.clone(),
-        status: StageStatus::NotRun,
-        summary: format!("not run, because `{because}` did not pass"),
-        exit: None,
-        judged: None,
-        duration_ms: 0,
-        evidence: String::new(),
-        failure: None,
-        log: None,
+/// The path itself, or the XML files in it if it is a folder.
+fn xml_at(workspace: &Workspace, report: &Path) -> Vec<PathBuf> {
+    if !workspace.metadata(report).is_some_and(|meta| meta.is_dir()) {
+        return vec![report.to_owned()];
     }
+    workspace
+        .paths_in(report)
+        .into_iter()
+        .filter(|path| path.extension().is_some_and(|extension| extension == "xml"))
+        .collect()
 }
 
 /// The number in each match's first group that took part.
 fn counts<'a>(judged: &'a Judged, line: &'a str) -> impl Iterator<Item = u64> + 'a {
     let matches = judged.pattern.captures_iter(line);
     matches.filter_map(|groups| groups.iter().skip(1).flatten().next()?.as_str().replace(',', "").parse().ok())
-}
-
-/// The stage's summary: `Ok` if it is green.
-fn read(stage: &Stage, end: End, count: Option<u64>) -> Result<String, String> {
-    match (end, &stage.judged, count) {
-        (End::TimedOut, ..) => {
-            Err(format!("did not finish in {}", text::duration(stage.timeout.unwrap_or(DEFAULT_TIMEOUT))))
-        }
-        (End::Signalled(signal), ..) => Err(format!("killed by signal {signal}")),
-        (End::Silent | End::Stopped | End::Cancelled, ..) => Err("could not run".into()),
-        (End::Exited(status), ..) if status != stage.expect => Err(format!("exit {status}, expected {}", stage.expect)),
-        (End::Exited(status), None, _) => Ok(format!("exit {status}")),
-        (End::Exited(status), Some(judged), None) => {
-            Err(format!("exit {status}, but no line of its output matches `{}`", judged.pattern))
-        }
-        (End::Exited(status), Some(judged), Some(count)) if count < judged.min => {
-            Err(format!("exit {status}, but it judged {count}, and must judge at least {}", judged.min))
-        }
-        (End::Exited(status), Some(_), Some(count)) => Ok(format!("exit {status}, judged {count}")),
-    }
 }

@@ -6,17 +6,23 @@ pub mod files;
 mod freeze;
 mod history;
 mod ignores;
+mod layer;
 mod mirror;
+mod notes;
 mod repo;
 mod slots;
+mod trees;
 mod workspace;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub use self::diff::{Listing, TreeEntry};
 pub use self::freeze::{Freeze, Frozen};
+pub use self::layer::FileStamp;
 pub use self::repo::{Identity, Merge, Repo};
 pub use self::slots::{Reclaimed, Slot, Slots};
+pub use self::trees::{Edit, Line};
 pub use self::workspace::Workspace;
 
 #[derive(Debug, thiserror::Error)]

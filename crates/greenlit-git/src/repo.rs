@@ -28,7 +28,24 @@ pub enum Merge {
     Conflict(Vec<String>),
 }
 
+impl Identity {
+    pub(crate) fn own() -> Self {
+        Self { name: "greenlit".into(), email: "greenlit@localhost".into() }
+    }
+}
+
+impl std::fmt::Display for Identity {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} <{}>", self.name, self.email)
+    }
+}
+
 impl Git {
+    pub(crate) fn acting_as(&self, by: &Identity) -> Self {
+        let git = self.with("GIT_AUTHOR_NAME", &by.name).with("GIT_AUTHOR_EMAIL", &by.email);
+        git.with("GIT_COMMITTER_NAME", &by.name).with("GIT_COMMITTER_EMAIL", &by.email)
+    }
+
     pub(crate) async fn commit(
         &self,
         tree: &ObjectId,
@@ -36,8 +53,7 @@ impl Git {
         message: &str,
         by: &Identity,
     ) -> Result<ObjectId> {
-        let git = self.with("GIT_AUTHOR_NAME", &by.name).with("GIT_AUTHOR_EMAIL", &by.email);
-        let git = git.with("GIT_COMMITTER_NAME", &by.name).with("GIT_COMMITTER_EMAIL", &by.email);
+        let git = self.acting_as(by);
         git.id(&["commit-tree", "--no-gpg-sign", "-p", parent.as_str(), tree.as_str()], message.as_bytes()).await
     }
 }
@@ -121,6 +137,10 @@ impl Repo {
         self.git.text(&["-c", "core.quotePath=false", "diff-tree", "-p", "-M", from.as_str(), to.as_str()]).await
     }
 
+    pub async fn changed_paths(&self, from: &ObjectId, to: &ObjectId) -> Result<Vec<PathBuf>> {
+        Ok(self.git.changes(from, to).await?.into_iter().map(|(path, _)| path).collect())
+    }
+
     pub async fn is_ancestor(&self, older: &ObjectId, newer: &ObjectId) -> Result<bool> {
         Ok(self.git.ask(&["merge-base", "--is-ancestor", older.as_str(), newer.as_str()]).await?.is_some())
     }
@@ -130,8 +150,30 @@ impl Repo {
         let ident =
             self.git.text(&["-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT"]).await.unwrap_or_default();
         let parts = ident.split_once(" <").and_then(|(name, rest)| Some((name, rest.split_once('>')?.0)));
-        let (name, email) = parts.unwrap_or(("greenlit", "greenlit@localhost"));
-        Identity { name: name.into(), email: email.into() }
+        parts.map_or_else(Identity::own, |(name, email)| Identity { name: name.into(), email: email.into() })
+    }
+
+    /// Whether any commit has had a file at or under this path.
+    pub async fn history_has_path(&self, path: &Path) -> Result<bool> {
+        Ok(!self
+            .git
+            .text(&["rev-list", "--all", "--full-history", "-1", "--", &path.to_string_lossy()])
+            .await?
+            .is_empty())
+    }
+
+    /// For each file, whether any commit has had its content, under whatever name.
+    pub async fn history_has_content(&self, files: &[PathBuf]) -> Result<Vec<bool>> {
+        let paths: String = files.iter().map(|file| format!("{}\n", file.display())).collect();
+        let ids = self.git.bytes(&["hash-object", "--no-filters", "--stdin-paths"], paths.as_bytes()).await?;
+        let stored = self.git.bytes(&["cat-file", "--batch-check=%(objectname)"], &ids).await?;
+        let mut found = Vec::new();
+        // Few files are stored at all, and only those need the slow walk through history.
+        for id in String::from_utf8_lossy(&stored).lines() {
+            let find = ["log", "--all", "-1", "--format=%H", "--no-patch", &format!("--find-object={id}")];
+            found.push(!id.ends_with("missing") && !self.git.text(&find).await?.is_empty());
+        }
+        Ok(found)
     }
 
     /// Moves one of greenlit's branches. One that the user has checked out is theirs, and git refuses.

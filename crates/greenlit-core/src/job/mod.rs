@@ -1,6 +1,7 @@
 //! The `job-v1` format: what a person signs.
 
 mod document;
+mod kind;
 mod reader;
 mod stage;
 mod validate;
@@ -12,6 +13,7 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
+pub use self::kind::{Bound, Count, DiffRules, FileRules, Kind, Schema, schema_errors};
 pub use self::stage::{Judged, Stage};
 use crate::ids::{Digest, JobName};
 use crate::money::{Price, Usd};
@@ -65,6 +67,8 @@ pub struct Job {
     pub price: Option<Price>,
     pub command: Vec<String>,
     pub write_scope: Globs,
+    pub protect: Globs,
+    pub unprotect: Globs,
     pub setup: Option<String>,
     pub carry: Vec<String>,
     /// Relative to the repository's root; empty for the root itself.

@@ -37,6 +37,10 @@ impl<'a> Field<'a> {
         Self { key: "job", node, problems }
     }
 
+    pub fn json(self) -> serde_json::Value {
+        self.node.to_json()
+    }
+
     pub fn refuse<T>(self, message: impl AsRef<str>) -> Option<T> {
         self.problems.add(Problem::new(self.node.span.clone(), format!("`{}`: {}", self.key, message.as_ref())));
         None

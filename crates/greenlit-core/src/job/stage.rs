@@ -4,18 +4,16 @@ use std::time::Duration;
 
 use regex::Regex;
 
+use super::kind::{self, Kind};
 use super::reader::Field;
 use super::validate::milliseconds;
-
-#[rustfmt::skip]
-const KEYS: &[&str] = &[
-    "name", "cmd", "expect", "kind", "timeoutMs", "network", "needs", "offer", "gapKeep", "judged", "report", "holdout",
-    "cases",
-];
+use crate::scope;
 
 #[derive(Clone, Debug)]
 pub struct Stage {
     pub name: String,
+    pub kind: Kind,
+    /// Empty for the kinds that run nothing.
     pub cmd: String,
     pub expect: i32,
     pub timeout: Option<Duration>,
@@ -24,6 +22,51 @@ pub struct Stage {
     pub needs: Vec<String>,
     pub gap_keep: Option<Regex>,
     pub judged: Option<Judged>,
+    /// A JUnit XML file, or a folder of them, that the command writes. Relative to where it runs.
+    pub report: Option<String>,
+    /// A folder, relative to the job file, that is laid over the tree for this stage.
+    pub holdout: Option<String>,
+}
+
+impl Stage {
+    /// The folder of files that the worker must never see, as the job names it.
+    pub fn hidden_folder(&self) -> Option<&str> {
+        if let Kind::Cases(folder) = &self.kind { Some(folder) } else { self.holdout.as_deref() }
+    }
+
+    /// What it takes to pass, as the rest of a sentence about the stage. The signer and the worker both read this.
+    pub fn requirement(&self) -> String {
+        let exit = format!("must exit with status {}", self.expect);
+        let mut terms = vec![match &self.kind {
+            Kind::Command => exit,
+            Kind::NoRegressions => "must have no failing test that does not fail at the seed".into(),
+            Kind::Cases(_) => {
+                format!("is given hidden inputs on stdin, must print the right output for each, and {exit}")
+            }
+            Kind::NewTests => {
+                format!("{exit}, and the change must add a test that fails without the rest of the change")
+            }
+            Kind::Count(count) => count.requirement(),
+            Kind::Diff(rules) => rules.requirement(),
+            Kind::File(rules) => rules.requirement(),
+        }];
+        terms.extend(
+            self.holdout.as_ref().map(|_| "hidden tests are added for it, and only pass or fail is told".into()),
+        );
+        terms.extend(self.report.as_ref().map(|report| format!("its tests' results are read from `{report}`")));
+        let judged = |judged: &Judged| {
+            format!(
+                "the numbers that `{}` captures in its output must add up to {} or more",
+                judged.pattern, judged.min
+            )
+        };
+        terms.extend(self.judged.as_ref().map(judged));
+        terms.join("; ")
+    }
+
+    pub fn is_hidden(&self) -> bool {
+        self.hidden_folder().is_some()
+    }
 }
 
 /// Proof that a stage did some work: the numbers that `pattern` captures from its output must add up to `min`.
@@ -34,8 +77,8 @@ pub struct Judged {
 }
 
 /// `earlier` holds the names of the stages before this one, and gains this one's.
-pub(super) fn read(field: Field<'_>, earlier: &mut Vec<String>, unsupported: &mut Vec<String>) -> Option<Stage> {
-    let table = field.table(KEYS)?;
+pub(super) fn read(field: Field<'_>, earlier: &mut Vec<String>) -> Option<Stage> {
+    let table = field.table(kind::KEYS)?;
     let needs = table.list("needs", |need| {
         need.parsed(|name| match earlier.iter().any(|stage| stage == name) {
             true => Ok(name.to_owned()),
@@ -54,12 +97,12 @@ pub(super) fn read(field: Field<'_>, earlier: &mut Vec<String>, unsupported: &mu
         })
     });
     earlier.extend(name.clone());
-    table.get("kind").map(|kind| kind.word(&["command"]));
+    let kind = kind::read(field, &table);
     table.get("offer").map(Field::flag);
-    for key in ["report", "holdout", "cases"] {
-        unsupported.extend(table.get(key).and_then(Field::text).map(|_| format!("`{key}` in a stage")));
-    }
-    let cmd = table.required("cmd").and_then(Field::text);
+    let report = table.get("report").and_then(|path| path.parsed(inner_path));
+    let holdout = table.get("holdout").and_then(Field::text);
+    let cmd =
+        if kind::runs_nothing(&table) { Some(String::new()) } else { table.required("cmd").and_then(Field::text) };
     let expect = table.get("expect").and_then(|expect| expect.whole(0..=255));
     let timeout = table.get("timeoutMs").and_then(milliseconds);
     let network = table.get("network").and_then(Field::flag);
@@ -67,7 +110,10 @@ pub(super) fn read(field: Field<'_>, earlier: &mut Vec<String>, unsupported: &mu
     let judged = table.get("judged").and_then(judged);
     Some(Stage {
         name: name?,
+        kind: kind?,
         cmd: cmd?,
+        report,
+        holdout,
         expect: expect.unwrap_or(0) as i32,
         timeout,
         network: network.unwrap_or(false),
@@ -77,7 +123,11 @@ pub(super) fn read(field: Field<'_>, earlier: &mut Vec<String>, unsupported: &mu
     })
 }
 
-fn regex(pattern: &str) -> Result<Regex, String> {
+pub(super) fn inner_path(path: &str) -> Result<String, String> {
+    Some(scope::relative(path)?).filter(|path| !path.is_empty()).ok_or_else(|| "name a file in the repository".into())
+}
+
+pub(super) fn regex(pattern: &str) -> Result<Regex, String> {
     // The library's message draws the pattern over several lines, and ends with the cause.
     Regex::new(pattern).map_err(|error| {
         let cause = error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned();

@@ -42,6 +42,7 @@ fn read(table: &Table<'_>, node: &Node) -> Option<Job> {
     let base_url = table.get("baseUrl").and_then(|url| url.parsed(base_url));
     let price = table.get("price").and_then(price);
     let write_scope = table.get("writeScope").and_then(|field| field.filled_list(glob));
+    let [protect, unprotect] = ["protect", "unprotect"].map(|key| globs(table, key, table.list(key, glob)));
     let setup = table.get("setup").and_then(Field::text);
     let carry = table.list("carry", |path| path.parsed(carried_path));
     let workdir = table.get("workdir").and_then(|path| path.parsed(scope::relative));
@@ -56,7 +57,7 @@ fn read(table: &Table<'_>, node: &Node) -> Option<Job> {
     let max_silence = table.get("maxSilenceMs").and_then(milliseconds);
     let close = table.required("close").and_then(|field| {
         let mut names = Vec::new();
-        let stages = field.filled_list(|stage| stage::read(stage, &mut names, &mut unsupported))?;
+        let stages = field.filled_list(|stage| stage::read(stage, &mut names))?;
         if stages.len() > MAX_STAGES { field.refuse(format!("at most {MAX_STAGES} stages")) } else { Some(stages) }
     });
     let document = node.to_json();
@@ -71,6 +72,8 @@ fn read(table: &Table<'_>, node: &Node) -> Option<Job> {
         price,
         command: command.unwrap_or_default(),
         write_scope: globs(table, "writeScope", write_scope.unwrap_or_else(|| vec!["**".into()]))?,
+        protect: protect?,
+        unprotect: unprotect?,
         setup,
         carry,
         workdir: workdir.unwrap_or_default(),
@@ -96,10 +99,6 @@ fn check_descriptive_keys(table: &Table<'_>, unsupported: &mut Vec<String>) {
     if table.get("verdictType").and_then(|kind| kind.word(&["green", "softgreen"])) == Some("softgreen") {
         unsupported.push("`verdictType = \"softgreen\"`".into());
     }
-    if !table.list("protect", glob).is_empty() {
-        unsupported.push("`protect`".into());
-    }
-    table.list("unprotect", glob);
     table.list("tools", |tool| tool.word(&[DEFAULT_TOOLS.as_slice(), &["run"]].concat()));
     table.get("cadence").map(cadence);
 }
@@ -137,11 +136,11 @@ fn argv(field: Field<'_>) -> Option<Vec<String>> {
     if argv[0].is_empty() { field.refuse("the program's name is empty") } else { Some(argv) }
 }
 
-fn glob(field: Field<'_>) -> Option<String> {
+pub fn glob(field: Field<'_>) -> Option<String> {
     field.parsed(|glob| Globs::new([glob]).map(|_| glob.to_owned()))
 }
 
-fn globs(table: &Table<'_>, key: &str, written: Vec<String>) -> Option<Globs> {
+pub fn globs(table: &Table<'_>, key: &str, written: Vec<String>) -> Option<Globs> {
     Globs::new(written).map_or_else(|error| table.get(key)?.refuse(error), Some)
 }
 

@@ -9,7 +9,7 @@ use greenlit_git::{At, Repo, files};
 use toml::{Table, Value};
 
 use self::detect::{Folder, Recipe};
-use crate::{Engine, Error, Result};
+use crate::{Engine, Error, JobFile, Result};
 
 const DEFAULT_BUDGET: f64 = 5.0;
 const AGENTS: [(&str, &str); 2] = [("claude", "claude-code"), ("codex", "codex")];
@@ -25,6 +25,8 @@ pub struct Wishes {
     pub command: Vec<String>,
     pub model: Option<String>,
     pub budget: Option<f64>,
+    /// The work must come with a test that fails without it.
+    pub new_tests: bool,
 }
 
 /// The check that would be proposed for the folder, if there is one.
@@ -52,7 +54,7 @@ async fn recipes(engine: &Engine, repo: &Repo, dir: &Path) -> Result<(PathBuf, V
 
 impl Engine {
     /// Saves the proposed job in the state folder, so that the checkout stays as it is.
-    pub async fn propose(&self, repo: &Repo, dir: &Path, wishes: &Wishes) -> Result<(PathBuf, Job)> {
+    pub async fn propose(&self, repo: &Repo, dir: &Path, wishes: &Wishes) -> Result<JobFile> {
         let (workdir, mut recipes) = recipes(self, repo, dir).await?;
         let checks: Vec<(String, &String)> = if wishes.checks.is_empty() {
             let name = |recipe: &Recipe| if recipes.len() == 1 { "suite" } else { recipe.name }.to_owned();
@@ -70,7 +72,11 @@ impl Engine {
         let provider = wishes.provider.as_deref().or((!wishes.command.is_empty()).then_some("command"));
         let provider = provider.or_else(|| detected_provider(self)).ok_or_else(no_agent)?;
         let setups: Vec<&str> = recipes.iter().filter_map(|recipe| recipe.setup.as_deref()).collect();
-        let stage = |(name, cmd): (String, &String)| table([("name", name.into()), ("cmd", cmd.as_str().into())]);
+        // One suite has to gain a test. Any others only have to keep passing.
+        let kind = |index| if wishes.new_tests && index == 0 { "new-tests" } else { "" };
+        let stage = |(index, (name, cmd)): (usize, (String, &String))| {
+            table([("name", name.into()), ("kind", kind(index).into()), ("cmd", cmd.as_str().into())])
+        };
         let document = table([
             ("schema", "job-v1".into()),
             ("job", slug(&wishes.goal).into()),
@@ -81,14 +87,14 @@ impl Engine {
             ("workdir", workdir.to_string_lossy().as_ref().into()),
             ("setup", wishes.setup.clone().unwrap_or_else(|| setups.join(" && ")).into()),
             ("budgetUsd", wishes.budget.unwrap_or(DEFAULT_BUDGET).into()),
-            ("close", checks.into_iter().map(stage).collect::<Vec<_>>().into()),
+            ("close", checks.into_iter().enumerate().map(stage).collect::<Vec<_>>().into()),
         ]);
         let text = document.to_string();
         let job = Job::parse(text.as_bytes());
         let job = job.map_err(|invalid| Error::InvalidJob { file: "the proposed job".into(), invalid })?;
         let file = self.home.proposals(repo).join(format!("{}-{}.toml", job.name, job.hash().short()));
         files::write_whole(&file, text.as_bytes())?;
-        Ok((file, job))
+        JobFile::load(&file)
     }
 }
 

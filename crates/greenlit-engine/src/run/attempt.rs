@@ -1,4 +1,4 @@
-//! One attempt: the worker's turn, the freeze, and the gate.
+//! The worker's half of an attempt: its turn, and the freeze.
 
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -6,8 +6,9 @@ use std::time::Duration;
 use greenlit_core::event::{Event, Step, TurnEnd};
 use greenlit_core::record::{Candidate, Request};
 use greenlit_core::secrets::Secrets;
-use greenlit_core::state::RunState;
+
 use greenlit_core::text;
+use greenlit_gate::Baseline;
 use greenlit_git::{At, Freeze, Workspace, files};
 use greenlit_sandbox::{Launch, Network};
 use greenlit_worker::{Progress, Turn, Worker};
@@ -23,11 +24,13 @@ impl Runner<'_> {
     pub(super) async fn turn(
         &self,
         workspace: &mut Workspace,
+        baseline: &Baseline,
         worker: &dyn Worker,
         attempt: u32,
     ) -> Result<TurnEnd, Stop> {
-        let (checkpoint, budget, prompt) =
-            self.recorder.read(|state| (state.checkpoint().clone(), state.money_left(), prompt::write(state, attempt)));
+        let (checkpoint, budget, prompt) = self
+            .recorder
+            .read(|state| (state.checkpoint().clone(), state.money_left(), prompt::write(state, baseline, attempt)));
         workspace.enter_work(&checkpoint).await?;
         let mut launch = Launch {
             stdin: prompt.clone().into_bytes(),
@@ -97,19 +100,6 @@ impl Runner<'_> {
         Ok(())
     }
 
-    pub(super) async fn judge(&self, workspace: &mut Workspace, candidate: &Candidate) -> Result<(), Stop> {
-        let known = self.recorder.read(|state| state.judgement_of(&candidate.tree).cloned());
-        let (again, label) = (known.is_some(), self.recorder.read(attempt_label));
-        let judgement = match known {
-            Some(judgement) => judgement,
-            None => {
-                self.gate(workspace, &self.on_stage()).judge(workspace, &candidate.commit, &label).await?.into_record()
-            }
-        };
-        self.recorder.record(Event::Judged { judgement, again });
-        Ok(())
-    }
-
     /// Waits until the provider's own time, and at least for a pause that doubles with each refusal in a row.
     pub(super) async fn wait_out(&self, end: &TurnEnd, in_a_row: &mut u32) {
         let TurnEnd::Throttled { reason, until } = end else { return *in_a_row = 0 };
@@ -127,10 +117,6 @@ impl Runner<'_> {
     fn secrets_with(&self, worker: &dyn Worker) -> Secrets {
         self.secrets().with(worker.secrets())
     }
-}
-
-fn attempt_label(state: &RunState) -> String {
-    format!("attempt-{}", state.attempts_started)
 }
 
 fn message(request: &Request) -> String {

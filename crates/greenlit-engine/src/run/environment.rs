@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use greenlit_core::event::{Event, Step};
-use greenlit_core::job::Stage;
+
 use greenlit_core::secrets::{Secrets, is_secret_variable};
 use greenlit_gate::Gate;
 use greenlit_git::Workspace;
 use greenlit_sandbox::{Launch, Policy};
 
-use super::Runner;
+use super::{Host, Runner};
 
 impl Runner<'_> {
     /// The system and the user's toolchains, and nothing of the job's.
@@ -29,13 +29,14 @@ impl Runner<'_> {
         Secrets::default().with(secret.map(|(_, value)| value.to_owned()))
     }
 
-    /// Where an entry of `read` leads. `None` if it is not there, or is in the state folder.
+    /// Where an entry of `read` leads. `None` if it is not there, or is in the state folder or a hidden one.
     pub(super) fn readable(&self, written: &str) -> Option<PathBuf> {
         let path = match written.strip_prefix("~/") {
             Some(rest) => self.host.variables.home()?.join(rest),
             None => written.into(),
         };
-        path.canonicalize().is_ok_and(|real| !real.starts_with(&self.host.state_folder)).then_some(path)
+        let mut closed = self.host.hidden.folders().map(|(_, folder)| &folder.path).chain([&self.host.state_folder]);
+        path.canonicalize().is_ok_and(|real| !closed.any(|closed| real.starts_with(closed))).then_some(path)
     }
 
     /// A launch in the live layer, with no network and no program yet.
@@ -43,6 +44,7 @@ impl Runner<'_> {
         let mut policy = self.toolchains();
         let granted: Vec<PathBuf> = self.request.job.read.iter().filter_map(|path| self.readable(path)).collect();
         policy.hide.retain(|hidden| !granted.contains(hidden));
+        policy.hide.extend(self.host.hidden.folders().map(|(_, folder)| folder.path.clone()));
         policy.read.extend(granted.into_iter().chain(workspace.objects()));
         policy.write.extend([workspace.tree(), workspace.home(), workspace.tmp()]);
         policy.set("HOME", workspace.home());
@@ -59,23 +61,21 @@ impl Runner<'_> {
         Launch { secrets: self.secrets(), lease: Some(workspace.lease()), ..launch }
     }
 
-    pub(super) fn gate<'a>(&'a self, workspace: &Workspace, on_stage: &'a (dyn Fn(&Stage) + Send + Sync)) -> Gate<'a> {
-        let (job, host) = (&self.request.job, self.host);
+    pub(super) fn gate<'a>(&'a self, workspace: &Workspace, on_step: &'a (dyn Fn(Step) + Send + Sync)) -> Gate<'a> {
+        let (job, Host { sandbox, hidden, logs, .. }) = (&self.request.job, self.host);
         Gate {
             job,
-            sandbox: host.sandbox,
+            hidden,
+            sandbox,
             launch: self.launch(workspace),
-            logs: &host.logs,
+            logs,
             cancel: &self.cancel,
-            on_stage,
+            on_step,
+            is_cold: false,
         }
     }
 
     pub(super) fn step(&self, step: Step) {
         self.recorder.record(Event::Step { step });
-    }
-
-    pub(super) fn on_stage(&self) -> impl Fn(&Stage) + Send + Sync {
-        |stage| self.step(Step::Stage { stage: stage.name.clone() })
     }
 }

@@ -2,6 +2,7 @@
 
 mod attempt;
 mod environment;
+mod judging;
 mod prompt;
 mod recorder;
 mod warm;
@@ -14,17 +15,20 @@ use greenlit_core::outcome::Outcome;
 use greenlit_core::record::Request;
 use greenlit_core::state::{Next, RunState};
 use greenlit_core::text;
+use greenlit_gate::Hidden;
 use greenlit_git::{Repo, Slots, Workspace};
 use greenlit_sandbox::{Sandbox, Variables};
 use greenlit_worker::Worker;
 use tokio_util::sync::CancellationToken;
 
 pub use self::recorder::Recorder;
+use self::warm::Overlay;
 
 /// What the machine lends to a run.
 pub struct Host<'a> {
     pub repo: &'a Repo,
     pub sandbox: &'a Sandbox,
+    pub hidden: &'a Hidden,
     pub variables: &'a Variables,
     pub slots: Slots,
     pub logs: PathBuf,
@@ -66,7 +70,7 @@ impl Runner<'_> {
     }
 
     async fn steps(&self, worker: &dyn Worker) -> Result<(Outcome, String), Stop> {
-        let mut workspace = self.lease().await?;
+        let mut workspace = self.lease(&Overlay::new()).await?;
         let end = self.attempts(&mut workspace, worker).await;
         // A slot that could not be tidied is checked file by file before its next use.
         _ = workspace.close().await;
@@ -74,15 +78,15 @@ impl Runner<'_> {
     }
 
     async fn attempts(&self, workspace: &mut Workspace, worker: &dyn Worker) -> Result<(Outcome, String), Stop> {
-        self.measure_seed(workspace).await?;
+        let baseline = self.measure_seed(workspace).await?;
         let mut throttled = 0;
         loop {
             match self.recorder.read(RunState::next) {
                 Next::End(outcome, reason) => return Ok((outcome, reason)),
                 _ if self.cancel.is_cancelled() => return Err(Stop::Cancelled),
-                Next::Judge(candidate) => self.judge(workspace, &candidate).await?,
+                Next::Judge(candidate) => self.judge(workspace, &baseline, &candidate).await?,
                 Next::Work { attempt } => {
-                    let end = self.turn(workspace, worker, attempt).await?;
+                    let end = self.turn(workspace, &baseline, worker, attempt).await?;
                     self.freeze(workspace, worker, &end).await?;
                     self.wait_out(&end, &mut throttled).await;
                 }

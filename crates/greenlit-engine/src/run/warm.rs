@@ -1,14 +1,15 @@
-//! Before any worker: a slot, the warm layer that `setup` builds in it, and the close at the seed.
+//! A slot, and the warm layer that `setup` builds in it.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use greenlit_core::event::{Event, Step};
-use greenlit_core::ids::{Digest, ObjectId};
+use greenlit_core::event::Step;
+use greenlit_core::ids::Digest;
 use greenlit_core::outcome::Outcome;
 use greenlit_core::text;
-use greenlit_gate::{Evidence, Measured, Verdict};
+use greenlit_gate::Evidence;
 use greenlit_git::{At, Workspace};
 use greenlit_sandbox::{End, Flow, Launch, Network};
 
@@ -17,8 +18,11 @@ use super::{Runner, Stop};
 /// Caches that their tools check by hash, and that nothing reads after `setup`.
 const DOWNLOADS: [(&str, &str); 3] = [("npm_config_cache", "npm"), ("PIP_CACHE_DIR", "pip"), ("UV_CACHE_DIR", "uv")];
 
+/// A candidate's manifests and lock files, which are all of it that `setup` is ever given.
+pub type Overlay = BTreeMap<PathBuf, Vec<u8>>;
+
 impl Runner<'_> {
-    pub(super) async fn lease(&self) -> Result<Workspace, Stop> {
+    pub(super) async fn lease(&self, overlay: &Overlay) -> Result<Workspace, Stop> {
         self.step(Step::Workspace);
         let (host, job) = (self.host, &self.request.job);
         fs::create_dir_all(&host.logs).at(&host.logs)?;
@@ -26,9 +30,9 @@ impl Runner<'_> {
             self.note(format!("The job names the variable {name}, which is not set."));
         }
         for path in job.read.iter().filter(|path| self.readable(path).is_none()) {
-            self.note(format!("`read` names {path}, which does not exist or is in greenlit's state folder."));
+            self.note(format!("`read` names {path}, which does not exist or must stay hidden."));
         }
-        let slot = host.slots.lease(&host.repo.id(), &self.warm_key())?;
+        let slot = host.slots.lease(&host.repo.id(), &self.warm_key(overlay))?;
         let workspace = Workspace::open(slot, host.repo, &self.request.baseline).await?;
         let mut commits = self.recorder.read(|state| {
             let newest = state.candidate.iter().map(|candidate| &candidate.commit);
@@ -41,44 +45,9 @@ impl Runner<'_> {
         Ok(workspace)
     }
 
-    /// Leaves the slot warm and the seed judged.
-    pub(super) async fn measure_seed(&self, workspace: &mut Workspace) -> Result<(), Stop> {
-        let seed = &self.request.seed;
-        let at_baseline = self.warm(workspace).await?;
-        // A resumed run has this already, unless it is the close that stopped it.
-        if self.recorder.read(|state| state.at_seed.is_some() && state.attempts_started > 0) {
-            return Ok(());
-        }
-        let measured = match at_baseline {
-            Some(measured) if *seed == self.request.baseline => measured,
-            _ => {
-                self.step(Step::Seed);
-                workspace.enter_gate(seed).await?;
-                self.gate(workspace, &self.on_stage()).measure(workspace, seed, "seed").await?
-            }
-        };
-        self.recorder.record(Event::SeedJudged { judgement: measured.verdict.into_record() });
-        // A rerun's seed is a worker's work, and a close that it broke is an ordinary red.
-        let fault = measured.fault.filter(|_| *seed == self.request.baseline);
-        fault.map_or(Ok(()), |fault| Err(Stop::Red(Outcome::CloseRed, fault)))
-    }
-
-    /// Judges one commit that descends from the baseline, with no worker.
-    pub async fn judge_alone(&self, commit: &ObjectId, label: &str) -> Result<Verdict, Stop> {
-        let mut workspace = self.lease().await?;
-        self.warm(&mut workspace).await?;
-        workspace.fetch(commit).await?;
-        let verdict = self.gate(&workspace, &self.on_stage()).judge(&mut workspace, commit, label).await?;
-        workspace.close().await?;
-        Ok(verdict)
-    }
-
-    /// Builds the warm layer unless the slot has it. Building it runs the close at the baseline, which is returned.
-    async fn warm(&self, workspace: &mut Workspace) -> Result<Option<Measured>, Stop> {
-        let (key, job) = (self.warm_key(), &self.request.job);
-        if workspace.is_warm(&key) {
-            return Ok(None);
-        }
+    /// Starts a warm layer: the baseline with `overlay` on it, after `setup`. The inner error is what `setup` said.
+    pub(super) async fn build(&self, workspace: &mut Workspace, overlay: &Overlay) -> Result<Result<(), String>, Stop> {
+        let job = &self.request.job;
         workspace.begin_warm(&job.carry).await?;
         if !workspace.tree().join(&job.workdir).is_dir() {
             return Err(Stop::Red(
@@ -86,24 +55,22 @@ impl Runner<'_> {
                 format!("`workdir` names {}, which is not committed.", job.workdir),
             ));
         }
-        if let Some(setup) = &job.setup {
-            self.set_up(workspace, setup).await?;
+        overlay.iter().try_for_each(|(path, content)| workspace.lay(path, content, false))?;
+        if let Some(setup) = &job.setup
+            && let failed @ Err(_) = self.set_up(workspace, setup).await?
+        {
+            return Ok(failed);
         }
-        self.step(Step::Seed);
-        let measured =
-            self.gate(workspace, &self.on_stage()).measure(workspace, &self.request.baseline, "seed").await?;
-        // A layer that the close cannot run on is not worth keeping: the next run tries `setup` again.
-        if measured.fault.is_none() || self.request.seed != self.request.baseline || self.has_begun() {
-            workspace.seal_warm(&key).await?;
+        overlay.keys().try_for_each(|path| workspace.take_away(path))?;
+        let restored = workspace.restore_tracked().await?;
+        if let Some((first, rest)) = restored.split_first().filter(|_| overlay.is_empty()) {
+            let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+            self.note(format!("`setup` changed tracked files, which were put back: {}{more}.", first.display()));
         }
-        Ok(Some(measured))
+        Ok(Ok(()))
     }
 
-    fn has_begun(&self) -> bool {
-        self.recorder.read(|state| state.attempts_started > 0)
-    }
-
-    async fn set_up(&self, workspace: &Workspace, setup: &str) -> Result<(), Stop> {
+    async fn set_up(&self, workspace: &Workspace, setup: &str) -> Result<Result<(), String>, Stop> {
         self.step(Step::Setup);
         let mut launch = Launch { log: Some(self.host.logs.join("setup.log")), ..self.launch(workspace).shell(setup) };
         launch.policy.network = Network::Host;
@@ -135,17 +102,15 @@ impl Runner<'_> {
             let digest = evidence.digest();
             let lines: Vec<&str> = digest.lines().collect();
             let ending = lines[lines.len().saturating_sub(20)..].join("\n");
-            return Err(Stop::Red(Outcome::SetupRed, format!("`setup` failed ({how}).\n{ending}").trim_end().into()));
+            return Ok(Err(format!("`setup` failed ({how}).\n{ending}").trim_end().into()));
         }
-        if let Some((first, rest)) = workspace.restore_tracked().await?.split_first() {
-            let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
-            self.note(format!("`setup` changed tracked files, which were put back: {}{more}.", first.display()));
-        }
-        Ok(())
+        Ok(Ok(()))
     }
 
     /// Everything that the warm layer is made from.
-    fn warm_key(&self) -> Digest {
+    pub(super) fn warm_key(&self, overlay: &Overlay) -> Digest {
+        let overlay: Vec<_> =
+            overlay.iter().map(|(path, content)| (path.to_string_lossy(), Digest::of(content))).collect();
         let (job, host) = (&self.request.job, self.host);
         let carried: Vec<Digest> = job.carry.iter().map(|path| stamp(&host.repo.root().join(path))).collect();
         // A folder's time changes when a program in it is installed, upgraded or removed.
@@ -154,7 +119,7 @@ impl Runner<'_> {
         let named: Vec<_> = self.named_variables().collect();
         let from_job = (&job.setup, &job.carry, carried, &job.workdir, &job.read, named, close);
         let from_host = (self.toolchains().env, programs, self.request.backend);
-        Digest::of(serde_json::json!([1, self.request.baseline, from_job, from_host]).to_string())
+        Digest::of(serde_json::json!([1, self.request.baseline, overlay, from_job, from_host]).to_string())
     }
 }
 

@@ -1,4 +1,4 @@
-//! The two kinds of key that sign a job: greenlit's own, and one of the user's SSH keys.
+//! SSH signatures, by one of greenlit's own keys or by one of the user's.
 
 use std::io::{ErrorKind, Write};
 use std::path::Path;
@@ -7,18 +7,32 @@ use std::process::Stdio;
 use greenlit_git::At;
 use greenlit_sandbox::Variables;
 use ssh_key::private::Ed25519Keypair;
-use ssh_key::{HashAlg, LineEnding, PrivateKey};
+use ssh_key::{HashAlg, LineEnding, PrivateKey, PublicKey, SshSig};
 use tokio::io::AsyncWriteExt;
 
 use super::signature::{NAMESPACE, Statement};
 use crate::{Error, Result};
 
-pub fn sign_with_own(file: &Path, statement: &Statement) -> Result<String> {
+/// The fingerprint of the key that made a signature, if it is good.
+pub fn verify(armoured: &[u8], namespace: &str, message: &[u8]) -> std::result::Result<String, String> {
+    let signature = SshSig::from_pem(armoured).map_err(|error| error.to_string())?;
+    let key = PublicKey::from(signature.public_key().clone());
+    key.verify(namespace, message, &signature).map_err(|_| "the signature does not match what it is said to sign")?;
+    Ok(key.fingerprint(HashAlg::Sha256).to_string())
+}
+
+/// `None` if the key has not been made yet.
+pub fn fingerprint(file: &Path) -> Option<String> {
+    Some(PrivateKey::from_openssh(std::fs::read(file).ok()?).ok()?.fingerprint(HashAlg::Sha256).to_string())
+}
+
+/// The key is made on first use.
+pub fn sign_with_own(file: &Path, namespace: &str, message: &[u8]) -> Result<String> {
     if !file.exists() {
         generate(file)?;
     }
     let pem = std::fs::read(file).at(file)?;
-    let sign = |key: PrivateKey| key.sign(NAMESPACE, HashAlg::Sha512, statement.as_str().as_bytes());
+    let sign = |key: PrivateKey| key.sign(namespace, HashAlg::Sha512, message);
     let signed = PrivateKey::from_openssh(pem).and_then(sign).and_then(|signature| signature.to_pem(LineEnding::LF));
     signed.map_err(|error| Error::Damaged { file: file.to_owned(), why: error.to_string() })
 }
@@ -38,7 +52,7 @@ fn generate(file: &Path) -> Result<()> {
 }
 
 /// `ssh-keygen` knows how to reach an agent, a hardware key or a passphrase prompt.
-pub async fn sign_with_ssh_keygen(key: &Path, statement: &Statement, variables: &Variables) -> Result<String> {
+pub(super) async fn sign_with_ssh_keygen(key: &Path, statement: &Statement, variables: &Variables) -> Result<String> {
     let program = variables.which("ssh-keygen");
     let program = program.ok_or_else(|| Error::refused("`ssh-keygen` is not on PATH", "install OpenSSH's client"))?;
     let mut command = tokio::process::Command::new(&program);

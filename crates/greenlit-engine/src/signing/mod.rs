@@ -3,7 +3,7 @@
 //! The signature says who approved these hashes. The grant says that this signer counts here, and that this is the
 //! newest version they approved, so neither a clone nor an old signature brings any authority with it.
 
-mod key;
+pub(crate) mod key;
 mod signature;
 
 use std::fs;
@@ -17,7 +17,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use self::signature::Statement;
-use crate::{Engine, Error, Result};
+use crate::{Engine, Error, JobFile, Result};
 
 const GRANT_VERSION: u64 = 1;
 
@@ -50,6 +50,13 @@ pub struct Grant {
     pub job: Job,
 }
 
+impl Grant {
+    /// Whether this grant is for exactly that job and those hidden files.
+    pub fn is_for(&self, file: &JobFile) -> bool {
+        self.statement == Statement::of(file).as_str()
+    }
+}
+
 pub fn signature_file(job_file: &Path) -> PathBuf {
     job_file.with_added_extension("sig")
 }
@@ -71,16 +78,19 @@ impl Engine {
     }
 
     /// Signs with the SSH key at `key`, or else with greenlit's own, which is made on first use.
-    pub async fn sign(&self, repo: &Repo, file: &Path, job: &Job, key: Option<&Path>) -> Result<Grant> {
+    pub async fn sign(&self, repo: &Repo, signed: &JobFile, key: Option<&Path>) -> Result<Grant> {
         self.as_owner()?;
-        let statement = Statement::of(job);
+        let (file, job, statement) = (&signed.path, &signed.job, Statement::of(signed));
         let signature = match key {
             Some(key) => key::sign_with_ssh_keygen(key, &statement, &self.variables).await?,
-            None => key::sign_with_own(&self.home.signing_key(), &statement)?,
+            None => key::sign_with_own(&self.home.signing_key(), signature::NAMESPACE, statement.as_str().as_bytes())?,
         };
         let text = format!("{}{}\n", statement.as_str(), signature.trim_end());
         let unusable = |why| Error::refused(format!("that key cannot be used: {why}"), "use an ed25519 key");
         let (_, signer) = signature::verify(text.as_bytes()).map_err(unusable)?;
+        if key::fingerprint(&self.home.machine_key()).as_ref() == Some(&signer) {
+            return Err(Error::refused("that key signs receipts, and cannot sign a job", "use another key, or none"));
+        }
         let beside = signature_file(file);
         // A repository could have put a link there.
         files::write_whole(&beside, text.as_bytes())?;
@@ -92,13 +102,19 @@ impl Engine {
         Ok(grant)
     }
 
-    pub fn verify(&self, repo: &Repo, file: &Path, job: &Job) -> Result<Approval> {
+    pub fn verify(&self, repo: &Repo, loaded: &JobFile) -> Result<Approval> {
+        let (file, job) = (&loaded.path, &loaded.job);
         let no = |why: &str| Error::Unapproved { why: why.to_owned(), file: Some(file.to_owned()) };
         let bytes = crate::read_at_most(&signature_file(file), 64 << 10).map_err(|_| no("the job is not signed"))?;
         let (signed, signer) =
             signature::verify(&bytes).map_err(|why| no(&format!("the job's signature is not valid: {why}")))?;
-        if signed != Statement::of(job) {
-            return Err(no("the job was edited after it was signed"));
+        if signed != Statement::of(loaded) {
+            let same_spec = signed.as_str().contains(job.hash().as_str());
+            return Err(no(if same_spec {
+                "the job's hidden files were edited after it was signed"
+            } else {
+                "the job was edited after it was signed"
+            }));
         }
         match self.grant(repo, job)? {
             None => Err(no("the job has a signature, but nobody has signed it for this repository on this machine")),

@@ -1,7 +1,6 @@
 //! The signature file: a versioned list of named hashes, followed by an SSH signature over that list.
 
-use greenlit_core::job::Job;
-use ssh_key::{HashAlg, PublicKey, SshSig};
+use crate::JobFile;
 
 pub const NAMESPACE: &str = "greenlit-job";
 const HEADER: &str = "greenlit-signature-v1\n";
@@ -11,8 +10,10 @@ const ARMOUR: &str = "-----BEGIN SSH SIGNATURE-----";
 pub struct Statement(String);
 
 impl Statement {
-    pub fn of(job: &Job) -> Self {
-        Self(format!("{HEADER}spec {}\n", job.hash()))
+    pub fn of(file: &JobFile) -> Self {
+        let hidden: String =
+            file.hidden.hashes().iter().map(|(stage, hash)| format!("hidden-{stage} {hash}\n")).collect();
+        Self(format!("{HEADER}spec {}\n{hidden}", file.job.hash()))
     }
 
     pub fn as_str(&self) -> &str {
@@ -30,8 +31,5 @@ pub fn verify(file: &[u8]) -> Result<(Statement, String), String> {
         return Err(format!("it does not start with `{}`", HEADER.trim()));
     }
     let (statement, armoured) = text.split_at(text.find(ARMOUR).ok_or("it holds no SSH signature")?);
-    let signature = SshSig::from_pem(armoured).map_err(|error| error.to_string())?;
-    let key = PublicKey::from(signature.public_key().clone());
-    key.verify(NAMESPACE, statement.as_bytes(), &signature).map_err(|_| "it does not match the hashes above it")?;
-    Ok((Statement(statement.to_owned()), key.fingerprint(HashAlg::Sha256).to_string()))
+    Ok((Statement(statement.to_owned()), super::key::verify(armoured.as_bytes(), NAMESPACE, statement.as_bytes())?))
 }

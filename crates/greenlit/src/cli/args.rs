@@ -62,6 +62,20 @@ pub enum Command {
     Resume(RunName),
     /// Bring a green run's commit onto the current branch
     Accept(RunName),
+    /// Allow the changes to protected files of a run that needs review. The gate then judges it again
+    Approve(RunName),
+    /// Check a receipt's signature, and run its close again on its tree. No model is called
+    Verify {
+        /// A run, a commit that has a receipt, or a receipt's file
+        #[arg(value_name = "RUN|COMMIT|FILE")]
+        name: String,
+        /// The job that the receipt must be for. Its hidden files are taken from beside it
+        #[arg(long, value_name = "FILE")]
+        job: Option<PathBuf>,
+        /// The key that must have signed it, as SHA256:...
+        #[arg(long, value_name = "FINGERPRINT")]
+        signer: Option<String>,
+    },
     /// Go again from a run's last work, with feedback and fresh money and time
     Rerun {
         #[command(flatten)]
@@ -141,6 +155,9 @@ pub struct Overrides {
     /// The most to spend, in US dollars [default: 5]
     #[arg(long, value_name = "USD", value_parser = dollars)]
     pub budget: Option<f64>,
+    /// Require a new test that fails without the change [default: offered if the suite already passes]
+    #[arg(long)]
+    pub new_tests: bool,
 }
 
 fn backend() -> impl TypedValueParser<Value = Backend> {

@@ -3,7 +3,7 @@
 use console::style;
 use greenlit_core::outcome::Outcome;
 use greenlit_engine::propose::detected_provider;
-use greenlit_engine::{Engine, Result, load_job};
+use greenlit_engine::{Engine, JobFile, Result};
 use greenlit_git::{At, Repo, files};
 
 use super::view::{door, grant};
@@ -26,11 +26,11 @@ impl Context {
         PROJECT.iter().try_for_each(|(path, text)| files::write_whole(&dir.join(path), text.as_bytes()))?;
         files::write_whole(&file, JOB.as_bytes())?;
         let engine = Engine::open(self.engine.variables.clone(), Some(scratch.path().join("state")))?;
-        let (repo, job) = (Repo::create(&dir, "Add a calendar", &engine.variables).await?, load_job(&file)?);
+        let (repo, job) = (Repo::create(&dir, "Add a calendar", &engine.variables).await?, JobFile::load(&file)?);
 
         self.out.say(INTRODUCTION);
         self.out.say(&grant::describe(&job, repo.root(), None, &engine.variables));
-        engine.sign(&repo, &file, &job, None).await?;
+        engine.sign(&repo, &job, None).await?;
         let run = self.live(async |controls| engine.run_file(&dir, &file, controls).await).await?;
 
         let mut text = door::account(&run);

@@ -44,7 +44,7 @@ pub fn describe(error: &Error) -> String {
             let count = text::count(invalid.problems.len(), "problem");
             format!("{}{label}: {} has {count}\n", excerpts(file, invalid), visible(&file.to_string_lossy()))
         }
-        Error::RedOnBranch { judgement, .. } => {
+        Error::Red { judgement, .. } => {
             format!("{}{label}: {}\n", view::door::stages(judgement), visible(&error.to_string()))
         }
         _ => format!("{label}: {}\n", visible(&error.to_string())),
@@ -66,7 +66,8 @@ pub fn to_json(error: &Error) -> Value {
             let problems = invalid.lines().map(|(line, problem)| json!({ "line": line, "message": problem.message }));
             json["problems"] = problems.collect();
         }
-        Error::RedOnBranch { judgement, .. } => json["stages"] = json!(judgement.stages),
+        Error::Red { judgement, .. } => json["stages"] = json!(judgement.stages),
+        Error::BadReceipt(_) => json["verified"] = false.into(),
         _ => {}
     }
     json
@@ -75,7 +76,8 @@ pub fn to_json(error: &Error) -> Value {
 fn class(error: &Error) -> (&'static str, u8) {
     match (error, error.outcome()) {
         (_, Some(outcome)) => (outcome.name(), outcome.exit_code()),
-        (Error::RedOnBranch { .. }, _) => ("red-on-branch", Outcome::Escalated.exit_code()),
+        (Error::Red { .. }, _) => ("red", Outcome::Escalated.exit_code()),
+        (Error::BadReceipt(_), _) => ("bad-receipt", Outcome::Escalated.exit_code()),
         (Error::Refused { .. } | Error::Git(Git::NotARepository { .. } | Git::NoCommit), _) => ("refused", REFUSED),
         _ => ("failed", SURROUNDINGS),
     }
@@ -87,7 +89,7 @@ fn remedy(error: &Error) -> Option<String> {
         Error::Worker(unavailable) => unavailable.remedy.clone(),
         Error::Unapproved { file: Some(file), .. } => format!("read it and sign it: greenlit sign {}", quoted(file)),
         Error::Unsupported(_) => "take that out of the job, and sign it again".into(),
-        Error::RedOnBranch { .. } => "nothing was changed; run the job again from where the branch is now".into(),
+        Error::Red { .. } => "nothing was changed; run the job again from where the branch is now".into(),
         Error::Sandbox(_) => "`greenlit doctor` says what this machine can enforce".into(),
         Error::Git(Git::NoGit) => "install git".into(),
         Error::Git(Git::NotARepository { .. }) => "run this in the repository that the job is for".into(),

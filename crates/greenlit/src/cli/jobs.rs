@@ -1,22 +1,34 @@
 //! The commands that take a job: `check`, `sign` and `run`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use console::style;
-use greenlit_core::job::Job;
+use greenlit_core::outcome::Outcome;
 use greenlit_core::text::visible;
 use greenlit_engine::propose::Wishes;
 use greenlit_engine::signing::{Grant, signature_file};
-use greenlit_engine::{Error, Result, load_job};
+use greenlit_engine::{Error, JobFile, Result, Run};
 use greenlit_git::Repo;
+use greenlit_sandbox::Variables;
 use serde_json::json;
 
 use super::args::{Overrides, RunArgs, Signing};
 use super::output::Output;
 use super::{Context, failure, quoted, refused, view};
 
-pub fn check(out: Output, file: &Path) -> Result<u8> {
-    match load_job(file) {
+const OFFER: &str = "The suite already passes, so it cannot show that this goal is met. This job asks for a new test as \
+    well:\none that fails on today's code, and passes with the change.\n ";
+
+pub async fn check(out: Output, file: &Path) -> Result<u8> {
+    let checked = async {
+        let file = JobFile::load(file)?;
+        // Outside a repository there is no history to look in. `sign` and `run` look again.
+        if let Ok(repo) = Repo::discover(Path::new("."), &Variables::of_this_process()).await {
+            file.check_hidden(&repo).await?;
+        }
+        Ok(file.job)
+    };
+    match checked.await {
         Ok(job) => {
             let mut text = format!("{} {} {}\n", style("valid").green().bold(), job.name, job.hash());
             text += &view::grant::warnings(&job);
@@ -31,54 +43,66 @@ pub fn check(out: Output, file: &Path) -> Result<u8> {
             view::extend(&mut json, failure::to_json(&error));
             out.say(&failure::describe(&error));
             out.json(&json);
-            Ok(greenlit::Outcome::JobRed.exit_code())
+            Ok(Outcome::JobRed.exit_code())
         }
     }
 }
 
 impl Context {
-    pub async fn sign(&self, file: &Path, signing: &Signing) -> Result<u8> {
-        let job = load_job(file)?;
-        let grant = self.ask_and_sign(&self.engine.repo(&self.dir).await?, file, &job, signing).await?;
-        let text = format!("Signed with {}.\nRun it: greenlit run {}", grant.signer, quoted(file));
-        let signature = signature_file(file).to_string_lossy().into_owned();
-        let json = json!({ "job": job.name, "specHash": job.hash(), "signer": grant.signer, "signature": signature });
+    pub async fn sign(&self, path: &Path, signing: &Signing) -> Result<u8> {
+        let (file, repo) = (JobFile::load(path)?, self.engine.repo(&self.dir).await?);
+        file.check_hidden(&repo).await?;
+        let grant = self.ask_and_sign(&repo, &file, signing).await?;
+        let text = format!("Signed with {}.\nRun it: greenlit run {}", grant.signer, quoted(path));
+        let signature = signature_file(path).to_string_lossy().into_owned();
+        let json = json!({ "job": file.job.name, "specHash": file.job.hash(), "signer": grant.signer, "signature": signature });
         self.out.result(&text, &json);
         Ok(0)
     }
 
     pub async fn run(&self, args: RunArgs) -> Result<u8> {
-        let file = if names_a_file(&args.job) {
-            if args.overrides != Overrides::default() {
-                return refused("options cannot change a signed job", "edit the file, and sign it again");
-            }
-            args.job
-        } else {
-            self.propose(args).await?
-        };
-        self.attend(async |controls| self.engine.run_file(&self.dir, &file, controls).await).await
+        if !names_a_file(&args.job) {
+            return Ok(self.door(&self.run_goal(args).await?));
+        }
+        if args.overrides != Overrides::default() {
+            return refused("options cannot change a signed job", "edit the file, and sign it again");
+        }
+        self.attend(async |controls| self.engine.run_file(&self.dir, &args.job, controls).await).await
     }
 
-    async fn propose(&self, args: RunArgs) -> Result<PathBuf> {
-        let Overrides { check, setup, provider, command, model, budget } = args.overrides;
+    async fn run_goal(&self, args: RunArgs) -> Result<Run> {
+        let Overrides { check, setup, provider, command, model, budget, new_tests } = args.overrides;
         let Some(command) = shlex::split(&command.unwrap_or_default()) else {
             return refused("--command has a quote that is not closed", "write it as you would in a shell");
         };
         let goal = args.job.to_string_lossy().into_owned();
-        let wishes = Wishes { goal, checks: check, setup, provider, command, model, budget };
-        let repo = self.engine.repo(&self.dir).await?;
-        let (file, job) = self.engine.propose(&repo, &self.dir, &wishes).await?;
-        // Nobody should be asked to sign for an agent that cannot start.
-        greenlit_worker::for_job(&job, &self.engine.variables)?;
-        self.ask_and_sign(&repo, &file, &job, &args.signing).await?;
-        self.out.say(&format!("Signed. The job is saved as {}\n ", visible(&file.to_string_lossy())));
-        Ok(file)
+        let wishes = Wishes { goal, checks: check, setup, provider, command, model, budget, new_tests };
+        let run = self.propose_and_run(&wishes, &args.signing).await?;
+        let has_tests = run.state.judgement().is_some_and(|judgement| judgement.stages[0].tests.is_some());
+        if run.state.outcome() != Some(Outcome::AlreadyGreen) || !has_tests {
+            return Ok(run);
+        }
+        self.out.say(OFFER);
+        match self.propose_and_run(&Wishes { new_tests: true, ..wishes }, &args.signing).await {
+            Err(Error::Unapproved { .. }) => Ok(run),
+            other => other,
+        }
     }
 
-    async fn ask_and_sign(&self, repo: &Repo, file: &Path, job: &Job, signing: &Signing) -> Result<Grant> {
+    async fn propose_and_run(&self, wishes: &Wishes, signing: &Signing) -> Result<Run> {
+        let repo = self.engine.repo(&self.dir).await?;
+        let file = self.engine.propose(&repo, &self.dir, wishes).await?;
+        // Nobody should be asked to sign for an agent that cannot start.
+        greenlit_worker::for_job(&file.job, &self.engine.variables)?;
+        self.ask_and_sign(&repo, &file, signing).await?;
+        self.out.say(&format!("Signed. The job is saved as {}\n ", visible(&file.path.to_string_lossy())));
+        self.live(async |controls| self.engine.run_file(&self.dir, &file.path, controls).await).await
+    }
+
+    async fn ask_and_sign(&self, repo: &Repo, file: &JobFile, signing: &Signing) -> Result<Grant> {
         // A grant that cannot be read must not stand in the way of the signature that replaces it.
-        let earlier = self.engine.grant(repo, job).ok().flatten();
-        self.out.say(&view::grant::describe(job, repo.root(), earlier.as_ref(), &self.engine.variables));
+        let earlier = self.engine.grant(repo, &file.job).ok().flatten();
+        self.out.say(&view::grant::describe(file, repo.root(), earlier.as_ref(), &self.engine.variables));
         let unsigned = |why: &str| Err(Error::Unapproved { why: why.into(), file: None });
         if !signing.yes && !self.out.can_ask() {
             return unsigned(
@@ -88,7 +112,7 @@ impl Context {
         if !signing.yes && !self.out.confirm("Sign it?") {
             return unsigned("not signed");
         }
-        self.engine.sign(repo, file, job, signing.key.as_deref()).await
+        self.engine.sign(repo, file, signing.key.as_deref()).await
     }
 }
 

@@ -7,6 +7,7 @@ mod failure;
 mod jobs;
 mod output;
 mod runs;
+mod verify;
 mod view;
 
 use std::path::PathBuf;
@@ -41,7 +42,7 @@ pub async fn main() -> u8 {
 async fn dispatch(cli: Cli, out: Output) -> Result<u8> {
     // These two leave no trace, not even a state folder.
     match &cli.command {
-        Command::Check { job } => return jobs::check(out, job),
+        Command::Check { job } => return jobs::check(out, job).await,
         Command::Completions { shell } => return Ok(completions(out, *shell)),
         _ => {}
     }
@@ -56,6 +57,8 @@ async fn dispatch(cli: Cli, out: Output) -> Result<u8> {
         Command::Halt(run) => context.halt(&run).await,
         Command::Resume(run) => context.resume(&run).await,
         Command::Accept(run) => context.accept(&run).await,
+        Command::Approve(run) => context.approve(&run).await,
+        Command::Verify { name, job, signer } => context.verify(&name, job.as_deref(), signer.as_deref()).await,
         Command::Rerun { run, message } => context.rerun(&run, &message).await,
         Command::Reject { run, message } => context.reject(&run, &message).await,
         Command::Pause(run) => context.pause(&run).await,

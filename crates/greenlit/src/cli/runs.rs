@@ -18,13 +18,11 @@ use super::{Context, failure};
 impl Context {
     /// Shows a run as it goes, and then its door. The exit status is its outcome's.
     pub async fn attend(&self, run: impl AsyncFnOnce(Controls<'_>) -> Result<Run>) -> Result<u8> {
-        let run = self.live(run).await?;
-        self.door(&run);
-        Ok(exit_status(&run))
+        Ok(self.door(&self.live(run).await?))
     }
 
     /// Ctrl-C, a closed terminal and SIGTERM halt the work. A second one leaves at once, as a crash would.
-    pub async fn live(&self, work: impl AsyncFnOnce(Controls<'_>) -> Result<Run>) -> Result<Run> {
+    pub async fn live<T>(&self, work: impl AsyncFnOnce(Controls<'_>) -> Result<T>) -> Result<T> {
         let (live, halt) = (Live::new(self.out), CancellationToken::new());
         let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter();
         // Under `nohup` the hang-up is ignored, and listening for it would undo that.
@@ -42,14 +40,16 @@ impl Context {
         work(Controls { observer: &observer, halt: &halt, backend: self.backend }).await
     }
 
-    fn door(&self, run: &Run) {
-        let logs = self.engine.home.logs(run.id());
-        self.out.result(&door::describe(run, &logs), &door::to_json(run, &logs));
+    /// Prints the door, and gives the outcome's exit status.
+    pub fn door(&self, run: &Run) -> u8 {
+        self.out.result(&door::describe(run, &self.engine.home), &door::to_json(run, &self.engine.home));
+        let outcome = run.state.outcome().filter(|_| run.status != Status::Running);
+        outcome.unwrap_or(Outcome::Halted).exit_code()
     }
 
     /// One line on where the run stands now, and what can follow.
     fn decided(&self, run: &Run) -> Result<u8> {
-        self.out.result(&door::standing(run), &door::to_json(run, &self.engine.home.logs(run.id())));
+        self.out.result(&door::standing(run), &door::to_json(run, &self.engine.home));
         Ok(0)
     }
 
@@ -72,8 +72,8 @@ impl Context {
 
     pub async fn show(&self, run: &RunName, diff: bool) -> Result<u8> {
         let run = self.engine.show(&self.find(run).await?)?;
-        let (logs, request) = (self.engine.home.logs(run.id()), &run.state.request);
-        let (mut text, mut json) = (door::describe(&run, &logs), door::to_json(&run, &logs));
+        let (home, request) = (&self.engine.home, &run.state.request);
+        let (mut text, mut json) = (door::describe(&run, home), door::to_json(&run, home));
         if let (true, Some(work)) = (diff, run.work()) {
             let patch = self.engine.repo(&request.repo).await?.patch(&request.baseline, &work.commit).await?;
             text += &format!("\n{}", door::patch(&patch));
@@ -95,9 +95,7 @@ impl Context {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
         drop(live);
-        let run = self.engine.show(&id)?;
-        self.door(&run);
-        Ok(exit_status(&run))
+        Ok(self.door(&self.engine.show(&id)?))
     }
 
     pub async fn resume(&self, run: &RunName) -> Result<u8> {
@@ -113,6 +111,11 @@ impl Context {
     pub async fn accept(&self, run: &RunName) -> Result<u8> {
         let id = self.find(run).await?;
         self.decided(&self.live(async |controls| self.engine.accept(&id, controls).await).await?)
+    }
+
+    pub async fn approve(&self, run: &RunName) -> Result<u8> {
+        let id = self.find(run).await?;
+        self.attend(async |controls| self.engine.approve(&id, controls).await).await
     }
 
     pub async fn halt(&self, run: &RunName) -> Result<u8> {
@@ -134,9 +137,4 @@ impl Context {
         self.out.result(&format!("Removed {workspaces} and {branches}, and freed {bytes}."), &freed);
         Ok(0)
     }
-}
-
-fn exit_status(run: &Run) -> u8 {
-    let outcome = run.state.outcome().filter(|_| run.status != Status::Running);
-    outcome.unwrap_or(Outcome::Halted).exit_code()
 }

@@ -1,6 +1,5 @@
 //! The door: what happened, the evidence, and the commands that can follow.
 
-use std::path::Path;
 use std::time::Duration;
 
 use console::style;
@@ -9,7 +8,7 @@ use greenlit_core::event::Decision;
 use greenlit_core::outcome::Outcome;
 use greenlit_core::record::{Backend, Candidate, Change, ChangeKind, Exclusion, Judgement, StageRecord, StageStatus};
 use greenlit_core::text::{self, indent, visible, visible_name};
-use greenlit_engine::Run;
+use greenlit_engine::{Home, Run};
 use serde_json::{Value, json};
 
 use super::{coloured, extend, heading, local};
@@ -17,10 +16,10 @@ use super::{coloured, extend, heading, local};
 const FILES_SHOWN: usize = 25;
 const EVIDENCE_SHOWN: usize = 25;
 
-pub fn describe(run: &Run, logs: &Path) -> String {
-    let mut text = account(run);
-    if logs.exists() {
-        text += &format!("\nLogs: {}\n", visible_name(&logs.to_string_lossy()));
+pub fn describe(run: &Run, home: &Home) -> String {
+    let mut text = account(run) + "\n";
+    for (label, path) in [("Receipt", home.receipt(run.id())), ("Logs", home.logs(run.id()))] {
+        text.extend(path.exists().then(|| format!("{label}: {}\n", visible_name(&path.to_string_lossy()))));
     }
     text + "\n" + &standing(run)
 }
@@ -43,7 +42,7 @@ pub fn account(run: &Run) -> String {
             (last, Some(newest)) if newest.tree != judgement.tree => format!("Stages, on attempt {last}"),
             _ => "Stages".to_owned(),
         };
-        text += &(heading(&title) + &stages(judgement));
+        text += &(heading(&title) + &stages(judgement) + &protected(judgement));
     }
     if !state.said.is_empty() && !matches!(state.outcome(), Some(Outcome::Blocked | Outcome::ProviderRed)) {
         text += &(heading("The worker's last words, which are not evidence") + &quote(&state.said, 8));
@@ -56,6 +55,20 @@ pub fn account(run: &Run) -> String {
     text
 }
 
+/// The protected files that changed, and where a person is asked about them, exactly how.
+pub fn protected(judgement: &Judgement) -> String {
+    if judgement.protected.total == 0 {
+        return String::new();
+    }
+    let title = match (&judgement.approved_by, judgement.is_green()) {
+        (Some(by), _) => format!("Protected files that changed, approved by {}", visible_name(by)),
+        (None, true) => "Protected files that changed; the close also passes without those changes".into(),
+        (None, false) => "Protected files that changed".into(),
+    };
+    let files = indent(&judgement.protected.lines(usize::MAX, |path| visible_name(path)).join("\n"), "  ");
+    heading(&title) + &files + &judgement.review.as_ref().map_or(String::new(), |review| format!("\n{}", patch(review)))
+}
+
 /// What did not stand behind the verdict.
 fn limits(run: &Run) -> Vec<String> {
     let mut limits = Vec::new();
@@ -66,9 +79,7 @@ fn limits(run: &Run) -> Vec<String> {
         Some(found) => limits.extend(found.gaps.iter().map(|gap| format!("Under {}, {}.", found.backend, gap.gap()))),
         None => {}
     }
-    if run.state.outcome() == Some(Outcome::Green) {
-        limits.push("Stages are judged by exit status and counts only, so read the diff for weakened tests.".into());
-    }
+
     limits
 }
 
@@ -101,6 +112,7 @@ fn question(outcome: Option<Outcome>) -> &'static str {
     match outcome {
         Some(Outcome::Green) => "Do you want this change?",
         Some(Outcome::AlreadyGreen) => "There was nothing to fix. Do you want a change all the same?",
+        Some(Outcome::NeedsReview) => "Are those changes to protected files right?",
         Some(Outcome::Halted) => "The run is halted. Should it go on?",
         Some(Outcome::SetupRed | Outcome::CloseRed) => {
             "Repair the machine and resume, or correct the job and run it anew."
@@ -115,6 +127,7 @@ fn next(run: &Run) -> Vec<(String, &'static str)> {
     let id = run.id();
     let command = |verb| match verb {
         Verb::Accept => (format!("greenlit accept {id}"), "bring it onto your branch"),
+        Verb::Approve => (format!("greenlit approve {id}"), "allow them, for this tree only"),
         Verb::Resume => (format!("greenlit resume {id}"), "go on from the start of the last step"),
         Verb::Rerun => {
             (format!("greenlit rerun {id} -m TEXT"), "go on from this work with feedback, and fresh money and time")
@@ -165,7 +178,28 @@ fn left_out(candidate: &Candidate) -> String {
 }
 
 pub fn stages(judgement: &Judgement) -> String {
-    judgement.stages.iter().map(|stage| stage_line(stage) + &quote(&stage.evidence, EVIDENCE_SHOWN)).collect()
+    judgement
+        .stages
+        .iter()
+        .map(|stage| stage_line(stage) + &held_by(stage) + &quote(&stage.evidence, EVIDENCE_SHOWN))
+        .collect()
+}
+
+fn held_by(stage: &StageRecord) -> String {
+    let names: Vec<String> = stage.defences.iter().map(ToString::to_string).collect();
+    let line = match (stage.caught_by, stage.status) {
+        (Some(defence), _) => format!("caught by: {defence}"),
+        (_, StageStatus::Green) if stage.exit_code_only => {
+            format!(
+                "{}; held by: {}",
+                style("exit code only, since no test results could be read").yellow(),
+                names.join(", ")
+            )
+        }
+        (_, StageStatus::Green) if !names.is_empty() => format!("held by: {}", names.join(", ")),
+        _ => return String::new(),
+    };
+    format!("        {line}\n")
 }
 
 pub fn stage_line(stage: &StageRecord) -> String {
@@ -199,7 +233,8 @@ pub fn patch(patch: &str) -> String {
     patch.lines().map(|text| format!("{}\n", line(text))).collect()
 }
 
-pub fn to_json(run: &Run, logs: &Path) -> Value {
+pub fn to_json(run: &Run, home: &Home) -> Value {
+    let (judgement, receipt) = (run.state.judgement(), home.receipt(run.id()));
     let (state, mut json) = (&run.state, json!(run.summary()));
     let candidate = state.candidate.as_ref();
     let more = json!({
@@ -216,7 +251,11 @@ pub fn to_json(run: &Run, logs: &Path) -> Value {
         "notes": state.notes,
         "sandbox": state.enforcement,
         "decision": state.decision.as_ref().map(|(decision, _)| decision),
-        "logs": logs.to_string_lossy(),
+        "protected": judgement.map_or(&[][..], |judgement| &judgement.protected.first),
+        "review": judgement.and_then(|judgement| judgement.review.as_ref()),
+        "approvedBy": judgement.and_then(|judgement| judgement.approved_by.as_ref()),
+        "receipt": receipt.exists().then(|| receipt.to_string_lossy()),
+        "logs": home.logs(run.id()).to_string_lossy(),
         "next": next(run).into_iter().map(|(command, _)| command).collect::<Vec<_>>(),
     });
     extend(&mut json, more);

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use console::style;
-use greenlit_core::job::{Job, Provider, Stage};
+use greenlit_core::job::{Job, Provider};
 use greenlit_core::text::{self, visible, visible_name};
+use greenlit_engine::JobFile;
 use greenlit_engine::signing::Grant;
 use greenlit_sandbox::Variables;
 use serde_json::Value;
@@ -13,7 +14,8 @@ use serde_json::Value;
 use super::{heading, local};
 use crate::cli::quoted;
 
-pub fn describe(job: &Job, repo: &Path, earlier: Option<&Grant>, variables: &Variables) -> String {
+pub fn describe(file: &JobFile, repo: &Path, earlier: Option<&Grant>, variables: &Variables) -> String {
+    let job = &file.job;
     let unset = |name: &String| if variables.get(name).is_some() { name.clone() } else { format!("{name} (not set)") };
     let named: Vec<String> = job.env.iter().map(unset).collect();
     let scope = job.write_scope.written().join(", ");
@@ -28,9 +30,11 @@ pub fn describe(job: &Job, repo: &Path, earlier: Option<&Grant>, variables: &Var
         ("Folder", job.workdir.clone()),
         ("Setup", job.setup.as_ref().map_or(String::new(), |setup| format!("{setup}\n(with the network)"))),
     ];
-    rows.extend(job.close.iter().map(|one| ("Check", stage(one))));
+    rows.extend((0..job.close.len()).map(|index| ("Check", stage(file, index))));
     rows.extend([
         ("May change", if scope == "**" { "any file".into() } else { scope }),
+        ("Protects", job.protect.written().join(", ")),
+        ("Unprotects", job.unprotect.written().join(", ")),
         ("May read", job.read.join(", ")),
         ("Copies in", job.carry.join(", ")),
         ("Variables", if named.is_empty() { "none".into() } else { named.join(", ") }),
@@ -44,7 +48,7 @@ pub fn describe(job: &Job, repo: &Path, earlier: Option<&Grant>, variables: &Var
     }
     text += &warnings(job);
     if let Some(earlier) = earlier {
-        text += &changes(earlier, job);
+        text += &changes(earlier, file);
     }
     text + " \n"
 }
@@ -77,18 +81,29 @@ fn worker(job: &Job) -> String {
     format!("{who} (sandboxed, with the network{price})")
 }
 
-fn stage(stage: &Stage) -> String {
-    let mut terms = Vec::new();
-    terms.extend((stage.expect != 0).then(|| format!("must exit {}", stage.expect)));
-    terms.extend(stage.judged.as_ref().map(|judged| format!("`{}` must count {} or more", judged.pattern, judged.min)));
+fn stage(file: &JobFile, index: usize) -> String {
+    let stage = &file.job.close[index];
+    let mut terms = vec![stage.requirement()];
+    terms.retain(|term| term != "must exit with status 0");
     terms.extend(stage.network.then(|| "with the network".to_owned()));
-    let terms = if terms.is_empty() { String::new() } else { format!("\n({})", terms.join("; ")) };
-    format!("{}: {}{terms}", stage.name, stage.cmd.trim_end())
+    let folder = file.hidden.folders().filter(|(at, _)| *at == index);
+    terms.extend(
+        folder.map(|(_, folder)| {
+            format!("{} in {}", text::count(folder.files.len(), "hidden file"), folder.path.display())
+        }),
+    );
+    match (stage.cmd.trim_end(), terms.join("; ")) {
+        ("", terms) => format!("{}: {terms}", stage.name),
+        (cmd, terms) if terms.is_empty() => format!("{}: {cmd}", stage.name),
+        (cmd, terms) => format!("{}: {cmd}\n({terms})", stage.name),
+    }
 }
 
-fn changes(earlier: &Grant, job: &Job) -> String {
+fn changes(earlier: &Grant, file: &JobFile) -> String {
+    let job = &file.job;
     if earlier.job.hash() == job.hash() {
-        return format!("\nUnchanged since it was signed on {}.\n", local(earlier.signed_at));
+        let what = if earlier.is_for(file) { "Unchanged" } else { "Its hidden files have changed" };
+        return format!("\n{what} since it was signed on {}.\n", local(earlier.signed_at));
     }
     let (mut old, mut new) = (BTreeMap::new(), BTreeMap::new());
     flatten("", earlier.job.document(), &mut old);

@@ -67,6 +67,9 @@ fn doing(event: &Event, state: &RunState) -> Option<String> {
         Event::Step { step: Step::Setup } => "setup".into(),
         Event::Step { step: Step::Freeze } => "collecting the changes".into(),
         Event::Step { step: Step::Stage { stage } } => format!("checking {}", visible_name(&text::clip(stage, 24))),
+        Event::Step { step: Step::Defence { stage, defence } } => {
+            format!("{defence} of {}", visible_name(&text::clip(stage, 24)))
+        }
         Event::TurnStarted { attempt } => format!("attempt {attempt} of {}", state.request.job.max_attempts),
         Event::Waiting { .. } => "waiting for the provider".into(),
         _ => return None,
@@ -90,6 +93,9 @@ fn lines(event: &Event, state: &RunState, has_status_line: bool) -> String {
         Event::Step { step: Step::Setup } => title("Setup".into()),
         Event::Step { step: Step::Seed } => title("Checking before any change".into()),
         Event::Step { step: Step::Stage { stage } } if !has_status_line => format!("  running {}", visible_name(stage)),
+        Event::Step { step: Step::Defence { stage, defence } } if !has_status_line => {
+            format!("  running {} ({defence})", visible_name(stage))
+        }
         Event::SeedJudged { judgement } => stages(judgement),
         Event::TurnStarted { attempt } => title(format!("Attempt {attempt} of {}", job.max_attempts)),
         Event::Progress { text } => style(format!("  | {}", visible_name(text))).dim().to_string(),

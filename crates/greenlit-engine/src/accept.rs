@@ -1,0 +1,144 @@
+//! The two decisions that ask the gate again: approving protected changes, and accepting onto a branch that has moved.
+
+use std::path::Path;
+
+use greenlit_core::door::{Status, Verb};
+use greenlit_core::event::{Decision, Event};
+use greenlit_core::ids::{ObjectId, RunId};
+use greenlit_core::outcome::Outcome;
+use greenlit_core::record::{Judgement, Request};
+use greenlit_core::state::RunState;
+use greenlit_gate::{Hidden, Verdict};
+use greenlit_git::{Merge, Repo};
+use greenlit_sandbox::Sandbox;
+use jiff::Timestamp;
+
+use crate::door::cannot;
+use crate::job_file::hidden_of;
+use crate::receipt::Claim;
+use crate::run::{Recorder, Runner, Stop};
+use crate::{Controls, Engine, Error, Result, Run};
+
+const SAVE_FIRST: &str = "commit or stash your changes, and accept again";
+
+impl Engine {
+    /// Allows the protected changes of a run's last tree. The gate then judges that tree with every other defence.
+    pub async fn approve(&self, id: &RunId, controls: Controls<'_>) -> Result<Run> {
+        let mut held = self.hold(id, Verb::Approve).await?;
+        let request = Request { seed: held.run.state.checkpoint().clone(), ..held.run.state.request.clone() };
+        let (repo, hidden) = (self.repo(&request.repo).await?, hidden_of(&request)?);
+        let sandbox = Sandbox::open(request.backend, &self.variables).await?;
+        let by = Some(repo.identity().await.to_string());
+        let verdict = self.judge_alone((&repo, &sandbox, &hidden), &request, by, "approve", controls).await?;
+        let judgement = green(verdict, "the work does not pass, even with its protected changes".into())?;
+        held.record(Event::Approved { judgement }, &|_, _| {})?;
+        self.ensure_receipt(&repo, &held.run.state).await?;
+        Ok(Run::of(held.run.state, false))
+    }
+
+    /// Brings a green run's commit onto the branch that is checked out. If that has moved, the result is judged first.
+    pub async fn accept(&self, id: &RunId, controls: Controls<'_>) -> Result<Run> {
+        if let run @ Run { status: Status::Accepted, .. } = self.show(id)? {
+            return Ok(run);
+        }
+        let held = self.hold(id, Verb::Accept).await?;
+        let (state, request) = (&held.run.state, &held.run.state.request);
+        let passed = state.green_commit().ok_or_else(|| cannot(Verb::Accept, &held.run))?;
+        let repo = self.repo(&request.repo).await?;
+        self.ensure_receipt(&repo, state).await?;
+        let detached = || Error::refused("no branch is checked out", "switch to the branch that should get the change");
+        let (branch, head) = (repo.current_branch().await?.ok_or_else(detached)?, repo.head().await?);
+        if repo.is_ancestor(passed, &head).await? {
+            let commit = passed.clone();
+            return held.decide(Decision::Accept { commit, branch, again: None });
+        }
+        refuse_over_unsaved(&repo, state).await?;
+        let (commit, again) = match head == request.baseline {
+            true => (passed.clone(), None),
+            false => {
+                let commit = replay(&repo, request, passed, &head).await?;
+                let again = self.judge_moved(&repo, state, (&branch, &head), &commit, controls).await?;
+                (commit, Some(again))
+            }
+        };
+        if repo.current_branch().await?.as_ref() != Some(&branch) || repo.head().await? != head {
+            return Err(Error::refused("the checkout moved while the change was being judged", "accept it again"));
+        }
+        repo.fast_forward(&commit).await.map_err(|error| Error::refused(error.to_string(), SAVE_FIRST))?;
+        held.decide(Decision::Accept { commit, branch, again })
+    }
+
+    /// The run's close, on the change as it would land, with the branch's head as the baseline. A green gets a receipt.
+    async fn judge_moved(
+        &self,
+        repo: &Repo,
+        state: &RunState,
+        (branch, head): (&str, &ObjectId),
+        commit: &ObjectId,
+        controls: Controls<'_>,
+    ) -> Result<Judgement> {
+        let backend = controls.backend.unwrap_or(state.request.backend);
+        let request = Request { seed: commit.clone(), baseline: head.clone(), backend, ..state.request.clone() };
+        let (sandbox, hidden) = (Sandbox::open(backend, &self.variables).await?, hidden_of(&request)?);
+        // An approval holds for the very changes that the person saw, so only while the branch has left those files alone.
+        let moved = repo.changed_paths(&state.request.baseline, head).await?;
+        let is_untouched =
+            |judgement: &&Judgement| !judgement.protected.first.iter().any(|path| moved.contains(&path.into()));
+        let approved_by = state.judgement().filter(is_untouched).and_then(|judgement| judgement.approved_by.clone());
+        let verdict = self.judge_alone((repo, &sandbox, &hidden), &request, approved_by, "accept", controls).await?;
+        let judgement = green(verdict, format!("the change no longer passes on top of `{branch}`, which has moved"))?;
+        let sandbox = Some(sandbox.enforcement().clone());
+        self.attach(repo, commit, Claim { baseline: head.clone(), sandbox, ..Claim::of(state, &judgement) }).await?;
+        Ok(judgement)
+    }
+
+    /// Judges a request's seed against its baseline, with no worker and no journal.
+    pub(crate) async fn judge_alone(
+        &self,
+        (repo, sandbox, hidden): (&Repo, &Sandbox, &Hidden),
+        request: &Request,
+        approved_by: Option<String>,
+        label: &str,
+        controls: Controls<'_>,
+    ) -> Result<Verdict> {
+        let (state, cancel) = (RunState::new(request.clone(), Timestamp::now()), controls.halt.child_token());
+        let recorder = Recorder::new(state, 0, &|_| Ok(()), controls.observer, cancel.clone());
+        let host = self.host(&request.run, repo, sandbox, hidden);
+        let verdict = Runner { request, host: &host, recorder: &recorder, cancel }.judge_seed(approved_by, label).await;
+        self.keep_disk_bounded();
+        verdict.map_err(|stop| match stop {
+            Stop::Red(outcome, reason) => Error::Stopped { outcome, reason },
+            Stop::Cancelled => Error::Stopped { outcome: Outcome::Halted, reason: "nothing was decided".into() },
+        })
+    }
+}
+
+fn green(verdict: Verdict, what: String) -> Result<Judgement> {
+    if verdict.is_green() {
+        Ok(verdict.into_record())
+    } else {
+        Err(Error::Red { what, judgement: verdict.into_record().into() })
+    }
+}
+
+/// git would refuse too, but only after the close had been run again.
+async fn refuse_over_unsaved(repo: &Repo, state: &RunState) -> Result<()> {
+    let changes = state.candidate.iter().flat_map(|candidate| &candidate.changes.first);
+    let changed: Vec<&Path> = changes.map(|change| Path::new(&change.path)).collect();
+    match repo.unsaved().await?.iter().find(|unsaved| changed.contains(&unsaved.as_path())) {
+        Some(path) => Err(Error::refused(format!("you have unsaved changes to {}", path.display()), SAVE_FIRST)),
+        None => Ok(()),
+    }
+}
+
+async fn replay(repo: &Repo, request: &Request, green: &ObjectId, head: &ObjectId) -> Result<ObjectId> {
+    match repo.replay(&request.baseline, green, head).await? {
+        // The branch has the change already.
+        Merge::Clean(commit) if repo.tree_of(&commit).await? == repo.tree_of(head).await? => Ok(head.clone()),
+        Merge::Clean(commit) => Ok(commit),
+        Merge::Conflict(causes) => Err(Error::refused(
+            format!("the change conflicts with what your branch has gained since: {}", causes.join(", ")),
+            format!("run the job again from here, or merge `{}` by hand", request.branch()),
+        )),
+    }
+}

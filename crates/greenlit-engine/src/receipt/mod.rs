@@ -1,0 +1,132 @@
+//! Receipts: an in-toto statement about a green tree, in a DSSE envelope, signed with this machine's key.
+
+mod verify;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use greenlit_core::ids::{Digest, ObjectId, RunId};
+use greenlit_core::job::Job;
+use greenlit_core::record::{Enforcement, Judgement};
+use greenlit_core::state::RunState;
+use greenlit_git::{At, Repo, files};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use self::verify::{Expected, Verification};
+use crate::signing::key;
+use crate::{Cost, Engine, Result};
+
+const STATEMENT_TYPE: &str = "https://in-toto.io/Statement/v1";
+const PREDICATE_TYPE: &str = "urn:greenlit:receipt:v1";
+const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
+/// Not the namespace of a job's signature, so neither can stand for the other.
+const NAMESPACE: &str = "greenlit-receipt";
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Envelope {
+    payload_type: String,
+    payload: String,
+    signatures: Vec<Signature>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Signature {
+    keyid: String,
+    sig: String,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Statement<P> {
+    #[serde(rename = "_type")]
+    kind: String,
+    subject: [Subject; 1],
+    predicate_type: String,
+    predicate: P,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Subject {
+    name: String,
+    digest: Ids,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Ids {
+    git_commit: ObjectId,
+    git_tree: ObjectId,
+}
+
+/// What a receipt says.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Claim {
+    pub run: RunId,
+    pub spec_hash: Digest,
+    pub job: Job,
+    pub hidden: Vec<(usize, Digest)>,
+    /// Who signed the job.
+    pub signer: String,
+    pub seed: ObjectId,
+    pub baseline: ObjectId,
+    #[serde(flatten)]
+    pub judgement: Judgement,
+    pub sandbox: Option<Enforcement>,
+    pub cost: Cost,
+    pub issued: Timestamp,
+}
+
+/// The bytes that DSSE signs.
+fn pre_authentication(payload: &[u8]) -> Vec<u8> {
+    [format!("DSSEv1 {} {PAYLOAD_TYPE} {} ", PAYLOAD_TYPE.len(), payload.len()).as_bytes(), payload].concat()
+}
+
+impl Claim {
+    pub(crate) fn of(state: &RunState, judgement: &Judgement) -> Self {
+        let request = &state.request;
+        Self {
+            run: request.run.clone(),
+            spec_hash: request.job.hash().clone(),
+            job: request.job.clone(),
+            hidden: request.hidden.clone(),
+            signer: request.signer.clone(),
+            seed: request.seed.clone(),
+            baseline: request.baseline.clone(),
+            judgement: judgement.clone(),
+            sandbox: state.enforcement.clone(),
+            cost: state.spend().into(),
+            issued: Timestamp::now(),
+        }
+    }
+}
+
+impl Engine {
+    /// Gives a green run its receipt, unless it has one. A crash can come between the verdict and this.
+    pub(crate) async fn ensure_receipt(&self, repo: &Repo, state: &RunState) -> Result<()> {
+        let (Some(commit), Some(last)) = (state.green_commit(), state.attempts.last()) else { return Ok(()) };
+        let file = self.home.receipt(&state.request.run);
+        if !file.exists() {
+            files::write_whole(&file, &self.attach(repo, commit, Claim::of(state, &last.judgement)).await?)?;
+        }
+        Ok(())
+    }
+
+    /// Signs a claim, and puts it on its commit as a note.
+    pub(crate) async fn attach(&self, repo: &Repo, commit: &ObjectId, claim: Claim) -> Result<Vec<u8>> {
+        let digest = Ids { git_commit: commit.clone(), git_tree: claim.judgement.tree.clone() };
+        let subject = [Subject { name: claim.job.name.to_string(), digest }];
+        let statement =
+            Statement { kind: STATEMENT_TYPE.into(), subject, predicate_type: PREDICATE_TYPE.into(), predicate: claim };
+        let file = self.home.machine_key();
+        let payload = serde_json::to_vec(&statement).at(&file)?;
+        let signature = key::sign_with_own(&file, NAMESPACE, &pre_authentication(&payload))?;
+        let signatures =
+            vec![Signature { keyid: key::fingerprint(&file).unwrap_or_default(), sig: STANDARD.encode(signature) }];
+        let envelope = Envelope { payload_type: PAYLOAD_TYPE.into(), payload: STANDARD.encode(payload), signatures };
+        let text = (serde_json::to_string_pretty(&envelope).at(&file)? + "\n").into_bytes();
+        repo.set_note(commit, &text, &self.home.notes_lock()).await?;
+        Ok(text)
+    }
+}

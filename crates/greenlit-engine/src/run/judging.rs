@@ -1,0 +1,113 @@
+//! Asking the gate: about the baseline before any work, and about each candidate.
+
+use greenlit_core::event::{Event, Step};
+use greenlit_core::ids::ObjectId;
+use greenlit_core::outcome::Outcome;
+use greenlit_core::record::Candidate;
+use greenlit_gate::{Baseline, Gate, Subject, Verdict};
+use greenlit_git::Workspace;
+
+use super::warm::Overlay;
+use super::{Runner, Stop};
+
+impl Runner<'_> {
+    /// Leaves the slot warm and the seed judged.
+    pub(super) async fn measure_seed(&self, workspace: &mut Workspace) -> Result<Baseline, Stop> {
+        let (baseline, request) = (self.measure_baseline(workspace).await?, self.request);
+        // A resumed run has its record of the seed already, unless that is where it stopped.
+        if self.recorder.read(|state| state.attempts_started == 0) {
+            let verdict = match request.seed == request.baseline || baseline.fault.is_some() {
+                true => baseline.verdict(),
+                false => self.verdict(workspace, &baseline, &request.seed, None, "seed").await?,
+            };
+            self.recorder.record(Event::SeedJudged { judgement: verdict.into_record() });
+        }
+        usable(baseline)
+    }
+
+    /// Judges the request's seed, with no worker.
+    pub async fn judge_seed(&self, approved_by: Option<String>, label: &str) -> Result<Verdict, Stop> {
+        let mut workspace = self.lease(&Overlay::new()).await?;
+        let baseline = usable(self.measure_baseline(&mut workspace).await?)?;
+        let verdict = self.verdict(&mut workspace, &baseline, &self.request.seed, approved_by, label).await?;
+        workspace.close().await?;
+        Ok(verdict)
+    }
+
+    pub(super) async fn judge(
+        &self,
+        workspace: &mut Workspace,
+        baseline: &Baseline,
+        candidate: &Candidate,
+    ) -> Result<(), Stop> {
+        let (known, attempt) =
+            self.recorder.read(|state| (state.judgement_of(&candidate.tree).cloned(), state.attempts_started));
+        let again = known.is_some();
+        let judgement = match known {
+            Some(judgement) => judgement,
+            None => self
+                .verdict(workspace, baseline, &candidate.commit, None, &format!("attempt-{attempt}"))
+                .await?
+                .into_record(),
+        };
+        self.recorder.record(Event::Judged { judgement, again });
+        Ok(())
+    }
+
+    /// Where the slot is not warm yet, what the close builds here becomes part of the warm layer.
+    async fn measure_baseline(&self, workspace: &mut Workspace) -> Result<Baseline, Stop> {
+        let (key, on_step) = (self.warm_key(&Overlay::new()), |step| self.step(step));
+        let was_warm = workspace.is_warm(&key);
+        match was_warm {
+            true => workspace.enter_gate(&self.request.baseline).await?,
+            false => {
+                self.build(workspace, &Overlay::new()).await?.map_err(|said| Stop::Red(Outcome::SetupRed, said))?
+            }
+        }
+        self.step(Step::Seed);
+        let mut baseline = self.gate(workspace, &on_step).measure(workspace).await?;
+        // A layer that the close cannot run on is not worth keeping: the next run tries `setup` again.
+        if baseline.fault.is_some() {
+            return Ok(baseline);
+        }
+        if !was_warm {
+            workspace.seal_warm(&key).await?;
+        }
+        if self.host.hidden.folders().next().is_some() {
+            workspace.enter_gate(&self.request.baseline).await?;
+            self.gate(workspace, &on_step).measure_hidden(workspace, &mut baseline).await?;
+        }
+        Ok(baseline)
+    }
+
+    /// A commit that changes its dependencies is judged in a slot of its own, where `setup` has installed them.
+    async fn verdict(
+        &self,
+        workspace: &mut Workspace,
+        baseline: &Baseline,
+        commit: &ObjectId,
+        approved_by: Option<String>,
+        label: &str,
+    ) -> Result<Verdict, Stop> {
+        let (subject, on_step) = (Subject::of(workspace, baseline, commit, approved_by).await?, |step| self.step(step));
+        let overlay = subject.dependencies();
+        if overlay.is_empty() || self.request.job.setup.is_none() {
+            return Ok(self.gate(workspace, &on_step).judge(workspace, baseline, &subject, label).await?);
+        }
+        let (mut other, key) = (self.lease(overlay).await?, self.warm_key(overlay));
+        if !other.is_warm(&key) {
+            if let Err(said) = self.build(&mut other, overlay).await? {
+                return Ok(subject.uninstallable(&self.request.job, &said));
+            }
+            other.seal_warm(&key).await?;
+        }
+        let verdict =
+            Gate { is_cold: true, ..self.gate(&other, &on_step) }.judge(&mut other, baseline, &subject, label).await?;
+        other.close().await?;
+        Ok(verdict)
+    }
+}
+
+fn usable(baseline: Baseline) -> Result<Baseline, Stop> {
+    baseline.fault.clone().map_or(Ok(baseline), |fault| Err(Stop::Red(Outcome::CloseRed, fault)))
+}

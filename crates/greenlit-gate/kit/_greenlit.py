@@ -1,0 +1,161 @@
+"""Loaded into every Python process of a stage. It has pytest run all its tests, and has unittest report each one."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+
+KIT = os.path.dirname(os.path.dirname(__file__))
+NESTED = "GREENLIT_NESTED"
+
+
+def report_path(runner: str, ending: str) -> str:
+    return os.path.join(KIT, "reports", f"{runner}-{os.getpid()}.{ending}")
+
+
+def wanted() -> list[str]:
+    """Parts of the names of the only tests to run; empty for all."""
+    with open(os.path.join(KIT, "only"), encoding="utf-8") as file:
+        return [name for name in file.read().splitlines() if name.isidentifier() and name not in ("and", "or", "not")]
+
+
+def record_imports() -> None:
+    """What could be imported and from where, so that a new file of the same name can be told from a new module."""
+    import json
+    import pkgutil
+
+    names = {name.partition(".")[0] for name in list(sys.modules)} | {found.name for found in pkgutil.iter_modules()}
+    roots = [os.path.abspath(entry) for entry in sys.path if isinstance(entry, str)]
+    with open(report_path("python", "imports"), "w", encoding="utf-8") as file:
+        json.dump({"names": sorted(names), "roots": roots}, file)
+
+
+def is_pytest() -> bool:
+    words = getattr(sys, "orig_argv", sys.argv)
+    as_module = any(pair == ("-m", "pytest") for pair in zip(words, words[1:]))
+    return as_module or os.path.basename(sys.argv[0]) in ("pytest", "py.test")
+
+
+def prepare_pytest() -> None:
+    """Its report is asked for in PYTEST_ADDOPTS. Only the last word on the command line beats `-x`."""
+    if {"--version", "-V", "--help", "-h", "--co", "--collect-only"} & set(sys.argv):
+        return
+    os.environ[NESTED] = "1"
+    atexit.register(record_imports)
+    if "pytest.xml" in os.environ.get("PYTEST_ADDOPTS", "") and not any(w.startswith("--junit") for w in sys.argv):
+        open(report_path("pytest", "started"), "w").close()
+    added = ["--maxfail=0"]
+    if wanted():
+        sys.argv[1:] = [word.partition("::")[0] for word in sys.argv[1:]]
+        added += ["-m", "", "-k", " or ".join(wanted())]
+    end = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
+    sys.argv[end:end] = added
+
+
+def leaves(suite: Any) -> Iterator[Any]:
+    for test in suite if hasattr(suite, "__iter__") else [suite]:
+        yield from leaves(test) if hasattr(test, "__iter__") else [test]
+
+
+def describe(test: Any, result: str) -> dict[str, Any]:
+    test = getattr(test, "test_case", test)
+    kind = type(test)
+    if kind.__name__ in ("_FailedTest", "_ErrorHolder", "ModuleSkipped"):
+        module = getattr(test, "_testMethodName", None)
+        return {"id": test.id(), "module": module, "result": "skipped" if result == "skipped" else "broken"}
+    file = None if kind.__module__ == "doctest" else getattr(sys.modules.get(kind.__module__), "__file__", None)
+    line = {"id": test.id(), "name": test.id().rpartition(".")[2], "file": file and os.path.abspath(file)}
+    frame = sys.exc_info()[2]
+    while frame and frame.tb_next:
+        frame = frame.tb_next
+    origin = os.path.abspath(frame.tb_frame.f_code.co_filename) if frame and result == "skipped" else None
+    return {**line, "result": result, "origin": origin}
+
+
+def watch_unittest(unittest: Any) -> None:
+    plain_run = unittest.TextTestRunner.run
+
+    def run(runner: Any, suite: Any) -> Any:
+        if NESTED in os.environ:
+            return plain_run(runner, suite)
+        import json
+
+        os.environ[NESTED] = "1"
+        report = os.open(report_path("unittest", "jsonl"), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        make_result = runner._makeResult
+
+        def write(line: dict[str, Any]) -> None:
+            os.write(report, json.dumps(line).encode() + b"\n")
+
+        def watch(result: Any, method: str, meaning: str) -> None:
+            plain = getattr(result, method)
+
+            def watched(test: Any, *rest: Any) -> Any:
+                if method != "addSubTest" or rest[1] is not None:
+                    write(describe(test, meaning))
+                return plain(test, *rest)
+
+            setattr(result, method, watched)
+
+        def make_watched_result() -> Any:
+            result = make_result()
+            watch(result, "addSuccess", "passed")
+            for method in ("addFailure", "addError", "addSubTest", "addUnexpectedSuccess"):
+                watch(result, method, "failed")
+            for method in ("addSkip", "addExpectedFailure"):
+                watch(result, method, "skipped")
+            return result
+
+        runner._makeResult, runner.failfast, names = make_watched_result, False, wanted()
+        if names:
+            # The command may have named one class, and the wanted tests can be in another of the same module.
+            modules = {sys.modules[type(test).__module__] for test in leaves(suite)}
+            tests = leaves([unittest.defaultTestLoader.loadTestsFromModule(module) for module in modules])
+            chosen = [(index, test) for test in tests for index, name in enumerate(names) if test.id().endswith(name)]
+            suite = unittest.TestSuite(test for _, test in sorted(chosen, key=lambda pair: pair[0]))
+        result = plain_run(runner, suite)
+        write({"result": "end"})
+        record_imports()
+        runner._makeResult = make_result
+        del os.environ[NESTED]
+        return result
+
+    unittest.TextTestRunner.run = run
+
+
+class AwaitUnittest:
+    """Most processes never import unittest, and should not pay for it."""
+
+    def find_spec(self, name: str, path: object = None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name != "unittest":
+            return None
+        from importlib.util import find_spec
+
+        sys.meta_path.remove(self)
+        spec = find_spec(name)
+        loader: Any = spec and spec.loader
+        load = loader.exec_module
+
+        def load_and_watch(module: ModuleType) -> None:
+            load(module)
+            watch_unittest(module)
+
+        loader.exec_module = load_and_watch
+        return spec
+
+
+if NESTED in os.environ:
+    # A pytest that a test starts has failures of its own, which are not the suite's.
+    os.environ["PYTEST_ADDOPTS"] = os.environ.get("PYTEST_ADDOPTS", "").partition("--continue-on-collection-errors")[0]
+elif getattr(sys, "argv", None) and is_pytest():
+    prepare_pytest()
+else:
+    sys.meta_path.insert(0, AwaitUnittest())

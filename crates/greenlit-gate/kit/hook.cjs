@@ -1,0 +1,56 @@
+// Loaded into every Node process of a stage. It asks Jest and Vitest for a JSON report beside their usual output.
+"use strict";
+const fs = require("node:fs");
+const path = require("node:path");
+
+/**
+ * Takes an option out of a command line, in both of its forms, and says whether it was there.
+ * @param {string[]} words
+ * @param {string[]} names
+ * @param {RegExp} value what a following word looks like if it belongs to the option
+ * @returns {boolean}
+ */
+function remove(words, names, value) {
+  const at = words.findIndex((word) => names.includes(word.split("=")[0]));
+  if (at >= 0) words.splice(at, !words[at].includes("=") && value.test(words[at + 1] ?? "-") ? 2 : 1);
+  return at >= 0;
+}
+
+/**
+ * @param {string} runner
+ * @param {string[]} words
+ * @returns {string[]} the options to add
+ */
+function options(runner, words) {
+  /** @type {(pattern: RegExp) => boolean} */
+  const has = (pattern) => words.some((word) => pattern.test(word));
+  const asksOnly = has(/^(--help|-h|--version|-v|--listTests|--showConfig|--clearCache|list|bench)$/);
+  if (asksOnly || has(/^--outputFile/) || (runner === "jest" && has(/^--json/))) return [];
+  const report = path.join(__dirname, "reports", `${runner}-${process.pid}.json`);
+  fs.writeFileSync(report, "");
+  remove(words, ["--bail", "-b"], /^\d+$/);
+  const added = ["--bail=0"];
+  const only = fs.readFileSync(path.join(__dirname, "only.re"), "utf8").trim();
+  if (only) {
+    remove(words, ["--testNamePattern", "-t"], /^/);
+    added.push(`--testNamePattern=${only}`);
+  }
+  if (runner === "jest") return [...added, "--json", `--outputFile=${report}`];
+  return [...added, ...(has(/^--reporter/) ? [] : ["--reporter=default"]), "--reporter=json", `--outputFile.json=${report}`];
+}
+
+const runner = /[/\\](jest|vitest)(\.m?js)?$/.exec(process.argv[1] ?? "")?.[1];
+if (runner && !process.env.GREENLIT_NESTED) {
+  process.env.GREENLIT_NESTED = "1";
+  const end = process.argv.includes("--") ? process.argv.indexOf("--") : process.argv.length;
+  const words = process.argv.slice(2, end);
+  const added = options(runner, words);
+  process.argv.splice(2, end - 2, ...words, ...added);
+}
+// So that the `node --test` of an npm script finds the shim again.
+const shim = path.join(__dirname, "node");
+if (!process.env.PATH?.includes(shim)) process.env.PATH = `${shim}:${process.env.PATH}`;
+// Only the outermost test run reports. A child's own `--test-reporter` must not meet this one.
+if (process.env.NODE_TEST_CONTEXT && process.env.NODE_OPTIONS) {
+  process.env.NODE_OPTIONS = process.env.NODE_OPTIONS.replace(/^"--test-reporter=[^"]*" \S+/, "");
+}

@@ -1,0 +1,46 @@
+#!/bin/sh
+# cargo and nextest start each test binary through this, and rustdoc as well. It keeps a copy of the results.
+kit=${0%/*/*}
+case ${0##*/} in
+*rustdoc)
+    program=${CARGO%/*}/rustdoc suite=doc
+    [ -x "$program" ] || program=rustdoc
+    case " $* " in *" --test "*) ;; *) exec "$program" "$@" ;; esac
+    ;;
+*)
+    program=$1 suite=${1##*/}
+    shift
+    # Only a test binary's name ends in a hash.
+    case $suite in *-????????????????) suite=${suite%-*} ;; *) exec "$program" "$@" ;; esac
+    ;;
+esac
+[ -z "${GREENLIT_NESTED-}" ] || exec "$program" "$@"
+export GREENLIT_NESTED=1
+
+if [ -s "$kit/only" ]; then
+    [ "$suite" != doc ] || exit 0
+    # nextest lists the tests first, and then names them one at a time.
+    if [ -z "${NEXTEST_RUN_ID-}" ] || [ "${1-}" = --list ]; then
+        [ "${1-}" = --list ] || set --
+        while read -r name; do set -- "$@" "$name"; done <"$kit/only"
+    fi
+fi
+case " $* " in *" --list "*) exec "$program" "$@" ;; esac
+
+# The quiet form prints dots in place of names.
+for word; do
+    shift
+    case $suite:$word in
+    doc:--quiet) set -- "$@" --format=pretty ;;
+    *:-q | *:--quiet | *:--format=terse) ;;
+    *) set -- "$@" "$word" ;;
+    esac
+done
+
+report=$kit/reports/cargo-$$.txt
+printf '%s\n%s\n' "${CARGO_MANIFEST_DIR-}" "$suite" >"$report"
+# A pipe would stay open for as long as any process that a test left behind.
+"$program" "$@" >>"$report"
+status=$?
+tail -n +3 "$report"
+exit "$status"

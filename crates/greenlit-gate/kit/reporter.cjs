@@ -1,0 +1,33 @@
+// A node:test reporter that writes one JSON line for each result.
+"use strict";
+const fs = require("node:fs");
+const path = require("node:path");
+
+/**
+ * @param {AsyncIterable<import("node:test/reporters").TestEvent>} events
+ * @returns {AsyncGenerator<string>}
+ */
+module.exports = async function* report(events) {
+  const file = fs.openSync(path.join(__dirname, "reports", `node-${process.pid}.jsonl`), "a");
+  /** @type {(line: object) => number} */
+  const write = (line) => fs.writeSync(file, `${JSON.stringify(line)}\n`);
+  /** @type {string[]} */
+  const titles = [];
+  for await (const event of events) {
+    if (event.type === "test:start") titles.splice(event.data.nesting, Infinity, event.data.name);
+    if (event.type !== "test:pass" && event.type !== "test:fail") continue;
+    const { name, nesting, skip, todo, details } = event.data;
+    const place = event.data.file?.startsWith("file:") ? require("node:url").fileURLToPath(event.data.file) : event.data.file;
+    // A file stands in for its tests when it crashed, or had none.
+    const isFile = nesting === 0 && path.resolve(name) === place;
+    const cause = event.type === "test:fail" && !todo ? String(Reflect.get(event.data.details.error, "failureType")) : "";
+    const id = isFile ? "" : [...titles.slice(0, nesting), name].join(" > ");
+    if (!isFile && details.type !== "suite") {
+      write({ file: place, id, name, result: cause ? "failed" : skip || todo ? "skipped" : "passed" });
+    } else if (cause && cause !== "subtestsFailed") {
+      write({ file: place, id, name, result: "broken" });
+    }
+  }
+  write({ result: "end" });
+  yield "";
+};

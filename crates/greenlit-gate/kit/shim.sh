@@ -1,0 +1,66 @@
+#!/bin/sh
+# Stands first on PATH as node, cargo or python, asks the real program for a report, and then becomes it.
+program=${0##*/}
+here=${0%/*}
+kit=${here%/*}
+
+# Taken off PATH first, or a version manager's own shim could find this one again.
+PATH=:$PATH:
+case $PATH in *:"$here":*) PATH=${PATH%%:"$here":*}:${PATH#*:"$here":} ;; esac
+PATH=${PATH#:}
+PATH=${PATH%:}
+
+[ -z "${GREENLIT_NESTED-}${NODE_TEST_CONTEXT-}" ] || exec "$program" "$@"
+
+case $program in
+python*)
+    export PYTHONPATH="${PYTHONPATH:+$PYTHONPATH:}$kit/site"
+    ;;
+cargo)
+    # Every test binary runs, also after a red one.
+    case " $* " in *" --no-run "* | *" --max-fail"*) exec cargo "$@" ;; esac
+    place=before
+    for word; do
+        shift
+        case $place:$word in
+        before:test | before:t | nextest:run | nextest:r)
+            set -- "$@" "$word" --no-fail-fast
+            place=options
+            continue
+            ;;
+        before:nextest) place=nextest ;;
+        before:[!+-]* | options:--) place=other ;;
+        options:--no-fail-fast | options:--fail-fast) continue ;;
+        esac
+        set -- "$@" "$word"
+    done
+    ;;
+node)
+    case ${NODE_OPTIONS-} in *"$kit/hook.cjs"*) ;; *) export NODE_OPTIONS="${NODE_OPTIONS-} --require \"$kit/hook.cjs\"" ;; esac
+    runs_tests='' script=''
+    for word; do
+        case $word in
+        --test) runs_tests=yes ;;
+        -*) ;;
+        *.js | *.mjs | *.cjs | *.ts | *.mts) script=${script:-$word} ;;
+        esac
+    done
+    # Such a file can also be run by itself.
+    [ -f "$script" ] && grep -qE "[\"']node:test[\"']" "$script" && runs_tests=yes
+    [ -n "$runs_tests" ] || exec node "$@"
+    case "$NODE_OPTIONS $*" in
+    *--test-reporter-destination*) ;;
+    *--test-reporter*) set -- --test-reporter-destination=stdout "$@" ;;
+    *)
+        # Naming any reporter turns the default one off.
+        case $(node --version) in v1?.* | v2[0-2].*) usual=tap ;; *) usual=spec ;; esac
+        set -- "--test-reporter=$usual" --test-reporter-destination=stdout "$@"
+        ;;
+    esac
+    [ ! -s "$kit/only.re" ] || { read -r only <"$kit/only.re" && set -- "--test-name-pattern=$only" "$@"; }
+    # Reporters and destinations are paired by position, and those in NODE_OPTIONS come first.
+    ours="\"--test-reporter=$kit/reporter.cjs\" --test-reporter-destination=/dev/null"
+    NODE_OPTIONS="$ours $NODE_OPTIONS"
+    ;;
+esac
+exec "$program" "$@"

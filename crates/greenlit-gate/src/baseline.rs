@@ -1,0 +1,148 @@
+//! The close as measured before any work: what later runs are compared with, and what they may not touch.
+
+use std::time::Duration;
+
+use greenlit_core::event::Step;
+use greenlit_core::job::{Job, Kind, Stage};
+use greenlit_core::record::{Judgement, Listed, StageRecord, StageStatus};
+use greenlit_git::Workspace;
+use greenlit_sandbox::End;
+
+use crate::grade::{Owed, Red};
+use crate::protect::Protection;
+use crate::stage::{Order, Ran};
+use crate::{Gate, Result, Tree, Verdict, seed};
+
+/// For a stage with no `timeoutMs`, where there is no earlier time to go by.
+const FIRST_TIMEOUT: Duration = Duration::from_mins(30);
+const TIMES_THE_SEED: u32 = 10;
+const SHORTEST_TIMEOUT: Duration = Duration::from_mins(1);
+/// For a stage that may have stopped early at the seed, or that compiles and so may have to rebuild.
+const CAUTIOUS_TIMEOUT: Duration = Duration::from_mins(10);
+
+pub struct Baseline {
+    pub(crate) tree: Tree,
+    pub(crate) stages: Vec<AtBaseline>,
+    /// Why the close cannot be used: a stage cannot run, or grades nothing.
+    pub fault: Option<String>,
+}
+
+pub(crate) struct AtBaseline {
+    pub record: StageRecord,
+    pub ran: Ran,
+    pub protection: Protection,
+}
+
+pub(crate) fn not_run(stage: &Stage, because: &str) -> StageRecord {
+    StageRecord::new(&stage.name, StageStatus::NotRun, format!("not run, because `{because}` did not pass"))
+}
+
+impl Gate<'_> {
+    /// Runs the stages that are not hidden on the live layer, which holds the baseline. What they build may be kept.
+    pub async fn measure(&self, workspace: &Workspace) -> Result<Baseline> {
+        let unmeasured = |stage: &Stage| AtBaseline {
+            record: StageRecord::new(&stage.name, StageStatus::NotRun, "not run".into()),
+            ran: Ran::nothing(),
+            protection: Protection::default(),
+        };
+        let stages = self.job.close.iter().map(unmeasured).collect();
+        let mut baseline = Baseline { tree: Tree::of(workspace, workspace.baseline()).await?, stages, fault: None };
+        self.measure_each(workspace, &mut baseline, false).await?;
+        Ok(baseline)
+    }
+
+    /// Runs the hidden stages. Nothing that they build may reach a worker, so the live layer must be the gate's own.
+    pub async fn measure_hidden(&self, workspace: &Workspace, baseline: &mut Baseline) -> Result<()> {
+        self.measure_each(workspace, baseline, true).await
+    }
+
+    /// A stage behind a red one is tried too: it has a census to give, and a mistake in it costs nothing yet.
+    async fn measure_each(&self, workspace: &Workspace, baseline: &mut Baseline, hidden: bool) -> Result<()> {
+        for (index, stage) in self.job.close.iter().enumerate().filter(|(_, stage)| stage.is_hidden() == hidden) {
+            let records = baseline.stages.iter().map(|stage| &stage.record);
+            let failed: Vec<&StageRecord> = records.filter(|record| record.status == StageStatus::Red).collect();
+            let is_unmet = |name: &&String| {
+                baseline
+                    .stages
+                    .iter()
+                    .any(|other| other.record.name == **name && other.record.status != StageStatus::Green)
+            };
+            let unmet = stage
+                .needs
+                .iter()
+                .find(is_unmet)
+                .or(failed.last().map(|red| &red.name).filter(|_| baseline.fault.is_some()));
+            let (unmet, after_red) = (
+                unmet.cloned(),
+                baseline.stages[..index].iter().any(|earlier| earlier.record.status == StageStatus::Red),
+            );
+            if unmet.is_none() {
+                (self.on_step)(Step::Stage { stage: stage.name.clone() });
+                let timeout = stage.timeout.unwrap_or(FIRST_TIMEOUT);
+                let order = Order { index, tree: &baseline.tree, timeout, label: "seed", planted: &[], only: &[] };
+                baseline.stages[index].ran = self.run(workspace, order).await?;
+            }
+            let ran = &baseline.stages[index].ran;
+            let protection = Protection::of(self.job, stage, &ran.census, workspace, &baseline.tree.files).await?;
+            if let Some(unmet) = unmet {
+                baseline.stages[index] = AtBaseline { record: not_run(stage, &unmet), ran: Ran::nothing(), protection };
+                continue;
+            }
+            let mut record = self.grade(workspace, baseline, index, &baseline.tree, ran, Owed::All).await?;
+            if let (Kind::NewTests, StageStatus::Green) = (&stage.kind, record.status) {
+                Red::plain("there is no new test yet", Vec::new()).mark(stage, &mut record, None);
+            }
+            let schema_fault = crate::kinds::file::schema_fault(stage, workspace, &baseline.tree).await?;
+            if let Some(why) = schema_fault.or_else(|| seed::fault(stage, ran, after_red, self.job.close.len() == 1)) {
+                baseline.fault = Some(format!("The stage `{}` {why}.", stage.name));
+                Red::plain(why, Vec::new()).mark(stage, &mut record, Some(&ran.evidence));
+            }
+            (baseline.stages[index].record, baseline.stages[index].protection) = (record, protection);
+        }
+        Ok(())
+    }
+}
+
+impl Baseline {
+    pub fn verdict(&self) -> Verdict {
+        let stages = self.stages.iter().map(|stage| stage.record.clone()).collect();
+        Verdict(Judgement {
+            tree: self.tree.id.clone(),
+            stages,
+            protected: Listed::default(),
+            review: None,
+            approved_by: None,
+        })
+    }
+
+    /// A stage's time limit: its own, or else a multiple of its time here.
+    pub fn timeout(&self, job: &Job, index: usize) -> Duration {
+        let (stage, ran) = (&job.close[index], &self.stages[index].ran);
+        let compiles = self.stages[index].protection.compiles;
+        let ran_through = ran.end == End::Exited(stage.expect) || ran.census.tally().passed > 0;
+        let least = match ran.end {
+            End::Exited(_) if ran_through && !compiles => SHORTEST_TIMEOUT,
+            End::Exited(_) => CAUTIOUS_TIMEOUT,
+            _ => FIRST_TIMEOUT,
+        };
+        let scaled = Duration::from_mins((ran.elapsed * TIMES_THE_SEED).as_secs().div_ceil(60));
+        stage.timeout.unwrap_or(scaled.max(least))
+    }
+
+    pub(crate) fn cold_timeout(&self, job: &Job, index: usize) -> Duration {
+        job.close[index].timeout.unwrap_or(self.timeout(job, index).max(FIRST_TIMEOUT))
+    }
+
+    /// The scripts that the visible stages and `setup` run, which are protected.
+    pub fn scripts(&self, job: &Job) -> std::collections::BTreeSet<String> {
+        let visible = self.stages.iter().zip(&job.close).filter(|(_, stage)| !stage.is_hidden());
+        let scripts =
+            visible.flat_map(|(stage, _)| &stage.protection.scripts).filter(|path| !job.unprotect.matches(path));
+        scripts.map(|path| path.to_string_lossy().into_owned()).collect()
+    }
+
+    /// An example of each marker that would silence this stage's checkers.
+    pub fn markers(&self, index: usize) -> Vec<&'static str> {
+        self.stages[index].protection.markers.iter().map(|markers| markers.example).collect()
+    }
+}

@@ -1,0 +1,266 @@
+//! What one go at a stage means: its kind's own rule, then the frozen tree and the census.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use greenlit_core::ids::Digest;
+use greenlit_core::job::{Kind, Stage};
+use greenlit_core::record::{Defence, StageRecord, StageStatus};
+use greenlit_core::text;
+use greenlit_git::Workspace;
+use greenlit_sandbox::End;
+
+use crate::baseline::AtBaseline;
+use crate::census::{self, Case, Runner, Status};
+use crate::stage::Ran;
+use crate::{Baseline, Gate, Result, Tree, is_on, kinds};
+
+const LINES_KEPT: usize = 60;
+
+/// Why a stage is red.
+pub struct Red {
+    pub summary: String,
+    pub caught_by: Option<Defence>,
+    pub lines: Vec<String>,
+}
+
+/// `Ok` holds the summary of a green.
+pub type Grade = std::result::Result<String, Red>;
+
+impl Red {
+    pub fn plain(summary: impl Into<String>, lines: Vec<String>) -> Self {
+        Self { summary: summary.into(), caught_by: None, lines }
+    }
+
+    pub fn by(defence: Defence, summary: impl Into<String>, lines: Vec<String>) -> Self {
+        Self { caught_by: Some(defence), ..Self::plain(summary, lines) }
+    }
+
+    /// Turns a record red. Of a hidden stage it keeps only that it failed: even an exit status could carry its text out.
+    pub fn mark(self, stage: &Stage, record: &mut StageRecord, output: Option<&crate::Evidence>) {
+        let fingerprint = output.map(|output| output.fingerprint().to_string()).unwrap_or_default();
+        record.failure = Some(Digest::of(format!("{}\n{:?}\n{fingerprint}", self.summary, self.lines)));
+        (record.status, record.caught_by, record.exit_code_only) = (StageStatus::Red, self.caught_by, false);
+        record.defences.retain(|defence| Some(*defence) != self.caught_by);
+        if stage.is_hidden() {
+            let hidden =
+                StageRecord::new(&stage.name, StageStatus::Red, "failed; its files and its output are hidden".into());
+            *record = StageRecord {
+                failure: record.failure.take(),
+                log: record.log.take(),
+                duration_ms: record.duration_ms,
+                ..hidden
+            };
+            return;
+        }
+        let mut lines: Vec<String> =
+            self.lines.iter().take(LINES_KEPT).map(|line| text::clip(&text::plain(line), 400)).collect();
+        lines.extend((self.lines.len() > LINES_KEPT).then(|| format!("[{} more]", self.lines.len() - LINES_KEPT)));
+        let output = output.map(crate::Evidence::digest).unwrap_or_default();
+        (record.summary, record.evidence) =
+            (self.summary, output + &lines.iter().map(|line| format!("{line}\n")).collect::<String>());
+    }
+}
+
+/// Which of the baseline's tests must still run.
+#[derive(Clone, Copy)]
+pub enum Owed {
+    All,
+    /// The tree has tests of its own in their place. The guarded run will ask for the baseline's.
+    None,
+}
+
+impl Gate<'_> {
+    pub(crate) async fn grade(
+        &self,
+        workspace: &Workspace,
+        baseline: &Baseline,
+        index: usize,
+        tree: &Tree,
+        ran: &Ran,
+        owed: Owed,
+    ) -> Result<StageRecord> {
+        let (stage, then) = (&self.job.close[index], &baseline.stages[index]);
+        let mut record = StageRecord {
+            exit: if let End::Exited(status) = ran.end { Some(status) } else { None },
+            judged: ran.judged,
+            duration_ms: ran.elapsed.as_millis() as u64,
+            log: ran.log.clone(),
+            tests: (!ran.census.cases.is_empty()).then(|| ran.census.tally()),
+            ..StageRecord::new(&stage.name, StageStatus::Green, String::new())
+        };
+        let mut grade = match &stage.kind {
+            Kind::Diff(rules) => kinds::diff::grade(rules, workspace, &baseline.tree, tree).await?,
+            Kind::File(rules) => kinds::file::grade(rules, workspace, &baseline.tree).await?,
+            Kind::Cases(_) => kinds::cases::grade(ran),
+            Kind::Count(count) => {
+                finished(ran).and_then(|status| kinds::count::grade(stage, count, status, ran, &then.ran))
+            }
+            Kind::Command | Kind::NoRegressions | Kind::NewTests => by_exit_status(stage, ran, &then.ran),
+        };
+        grade = grade.and_then(|summary| by_judged(stage, ran, summary));
+        if grade.is_ok() && !stage.cmd.is_empty() && is_on(Defence::FrozenTree) {
+            let rewritten = rewritten(workspace, baseline, then, tree, ran).await?;
+            record.defences.push(Defence::FrozenTree);
+            if !rewritten.is_empty() {
+                grade = Err(Red::by(Defence::FrozenTree, "it rewrote tracked files while it ran", rewritten));
+            }
+        }
+        if grade.is_ok() && has_census(stage, &then.ran, ran) && is_on(Defence::Census) {
+            record.defences.push(Defence::Census);
+            let foreign = foreign_skips(workspace, baseline, then, tree, ran).await?;
+            grade = grade.and_then(|summary| by_census(stage, ran, &then.ran, owed, foreign, summary));
+        }
+        record.defences.extend(stage.holdout.as_ref().map(|_| Defence::Holdout));
+        record.defences.extend(matches!(stage.kind, Kind::Cases(_)).then_some(Defence::Cases));
+        let reads_its_work = record.defences.iter().any(|defence| matches!(defence, Defence::Census | Defence::Cases));
+        record.exit_code_only = !reads_its_work && !stage.cmd.is_empty() && !matches!(stage.kind, Kind::Count(_));
+        match grade {
+            Ok(summary) => record.summary = summary,
+            Err(red) => red.mark(stage, &mut record, Some(&ran.evidence)),
+        }
+        Ok(record)
+    }
+}
+
+fn finished(ran: &Ran) -> std::result::Result<i32, Red> {
+    let why = match ran.end {
+        End::Exited(status) => return Ok(status),
+        End::TimedOut => format!("did not finish in {}", text::duration(ran.timeout)),
+        End::Signalled(signal) => format!("killed by signal {signal}"),
+        End::Silent | End::Stopped | End::Cancelled => "could not run".into(),
+    };
+    Err(Red::plain(why, Vec::new()))
+}
+
+fn by_exit_status(stage: &Stage, ran: &Ran, then: &Ran) -> Grade {
+    let status = finished(ran)?;
+    let tolerant = matches!(stage.kind, Kind::NoRegressions);
+    let failures = census::failures(&ran.census, Some(&then.census).filter(|_| tolerant));
+    // A runner exits the same way for one failure as for a hundred, so the census has to tell them apart.
+    let only_old_failures = tolerant && ran.end == then.end && ran.census.tally().failed > 0 && failures.is_empty();
+    match status == stage.expect || only_old_failures {
+        true => Ok(format!("exit {status}")),
+        false if tolerant && !failures.is_empty() => {
+            Err(Red::plain("tests fail that did not fail at the seed", failures))
+        }
+        false => Err(Red::plain(format!("exit {status}, expected {}", stage.expect), Vec::new())),
+    }
+}
+
+fn by_judged(stage: &Stage, ran: &Ran, summary: String) -> Grade {
+    let Some(judged) = &stage.judged else { return Ok(summary) };
+    let why = match ran.judged {
+        Some(count) if count >= judged.min => return Ok(format!("{summary}, judged {count}")),
+        Some(count) => format!("it judged {count}, and must judge at least {}", judged.min),
+        None => format!("no line of its output matches `{}`", judged.pattern),
+    };
+    Err(Red::plain(format!("{summary}, but {why}"), Vec::new()))
+}
+
+/// A runner that ran at the baseline and found no tests has nothing to be held to, until there are some.
+fn has_census(stage: &Stage, then: &Ran, now: &Ran) -> bool {
+    let expects_failure = stage.expect != 0 || matches!(stage.kind, Kind::Cases(_));
+    let appeared = then.census.runners.is_empty() && !now.census.runners.is_empty() && then.end != End::Exited(0);
+    !expects_failure
+        && (stage.report.is_some() || appeared || !then.census.cases.is_empty() || !now.census.cases.is_empty())
+}
+
+fn by_census(stage: &Stage, ran: &Ran, then: &Ran, owed: Owed, foreign: Vec<String>, summary: String) -> Grade {
+    let red = |why: &str, lines| Err(Red::by(Defence::Census, format!("{summary}, but {why}"), lines));
+    // A count is allowed to be of failures, so there too only a new one is red.
+    let tolerant = matches!(stage.kind, Kind::NoRegressions | Kind::Count(_));
+    let (failures, tally) =
+        (census::failures(&ran.census, Some(&then.census).filter(|_| tolerant)), ran.census.tally());
+    let mut lost = census::lost(&then.census, &ran.census, &|_| matches!(owed, Owed::All));
+    lost.extend(foreign);
+    if !failures.is_empty() {
+        red("the runner's own report has failures", failures)
+    } else if let (Some(report), false) = (&stage.report, ran.census.runners.contains(&Runner::Other)) {
+        red(&format!("it did not write its report, {report}"), Vec::new())
+    } else if !lost.is_empty() {
+        red("tests that must run were skipped or are missing", lost)
+    } else if tally.passed + tally.failed == 0 && (then.census.tally().skipped == 0 || then.end != End::Exited(0)) {
+        red("no test ran", Vec::new())
+    } else {
+        let rest = [(tally.failed, "failed as at the seed"), (tally.skipped, "skipped")];
+        let rest: String =
+            rest.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {count} {what}")).collect();
+        Ok(format!("{summary}, {} passed{rest}", text::count(tally.passed as usize, "test")))
+    }
+}
+
+/// Skipped tests that the baseline never got as far as, where the skip was not the tests' own idea. Only in Python can
+/// the code under test skip a test without being handed anything by it.
+async fn foreign_skips(
+    workspace: &Workspace,
+    baseline: &Baseline,
+    then: &AtBaseline,
+    tree: &Tree,
+    ran: &Ran,
+) -> Result<Vec<String>> {
+    let known: BTreeSet<&str> =
+        then.ran.census.cases.iter().filter(|case| case.status != Status::Broken).map(|case| &*case.id).collect();
+    let is_new_skip = |case: &&Case| case.status == Status::Skipped && !known.contains(&*case.id);
+    let mut lines = Vec::new();
+    let mut silent_files: BTreeMap<&Path, bool> = BTreeMap::new();
+    for case in ran.census.cases.iter().filter(is_new_skip) {
+        let Some(file) = case.file().filter(|file| file.extension().is_some_and(|extension| extension == "py")) else {
+            continue;
+        };
+        let is_foreign = match &case.origin {
+            Some(origin) => {
+                origin != file
+                    && tree.files.get(origin) != baseline.tree.files.get(origin)
+                    && !then.protection.covers(origin, &baseline.tree.files)
+            }
+            // unittest names the origin of every skip but a decorator's.
+            None if case.runner == Runner::Unittest => false,
+            None if silent_files.contains_key(file) => silent_files[file],
+            None => {
+                let conftests: Vec<PathBuf> = file.ancestors().skip(1).map(|dir| dir.join("conftest.py")).collect();
+                let paths: Vec<&Path> = conftests.iter().map(PathBuf::as_path).chain([file]).collect();
+                let texts = workspace.read(&tree.files, &paths).await?.into_iter().flatten();
+                // pytest names none for an expected failure, or for a skip that goes through unittest.
+                let words = ["xfail", "unittest"];
+                let is_silent = !texts
+                    .into_iter()
+                    .any(|text| words.iter().any(|word| String::from_utf8_lossy(&text).contains(word)));
+                *silent_files.entry(file).or_insert(is_silent && tree.files.contains_key(file))
+            }
+        };
+        lines.extend(is_foreign.then(|| format!("SKIPPED {}, and not by the tests themselves", case.id)));
+    }
+    Ok(lines)
+}
+
+/// Writing a file again as it was is what generators do. It is red only for a protected file, where the point could be
+/// to have it read differently in between.
+async fn rewritten(
+    workspace: &Workspace,
+    baseline: &Baseline,
+    then: &AtBaseline,
+    tree: &Tree,
+    ran: &Ran,
+) -> Result<Vec<String>> {
+    let mut lines = Vec::new();
+    for path in ran.touched.difference(&then.ran.touched).take(LINES_KEPT * 100) {
+        let is_same = match (workspace.read_one(&tree.files, path).await?, workspace.open_file(path)) {
+            (Some(committed), Some(file)) => {
+                let mut found = Vec::new();
+                // git may have laid it out with other line endings.
+                let bare = |bytes: &[u8]| bytes.iter().copied().filter(|byte| *byte != b'\r').collect::<Vec<_>>();
+                file.take(2 * committed.len() as u64 + 1).read_to_end(&mut found).is_ok()
+                    && bare(&found) == bare(&committed)
+            }
+            _ => false,
+        };
+        if !is_same || then.protection.covers(path, &baseline.tree.files) {
+            lines.push(format!("REWROTE {}", path.display()));
+        }
+    }
+    let unread = ran.touched.difference(&then.ran.touched).skip(LINES_KEPT * 100);
+    lines.extend(unread.map(|path| format!("REWROTE {}", path.display())));
+    Ok(lines)
+}

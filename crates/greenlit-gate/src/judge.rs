@@ -1,0 +1,241 @@
+//! Judging a candidate: the close on the tree itself, and then, only if that passes, each defence in turn.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use greenlit_core::event::Step;
+use greenlit_core::ids::ObjectId;
+use greenlit_core::job::Kind;
+use greenlit_core::record::{Defence, Judgement, StageRecord, StageStatus};
+use greenlit_core::text;
+use greenlit_git::Workspace;
+
+use crate::baseline::not_run;
+use crate::census::{self, Case};
+use crate::grade::{Owed, Red};
+use crate::protect::Guard;
+use crate::stage::{Order, Ran};
+use crate::{Baseline, Gate, Result, Tree, Verdict, is_on, suppressions};
+
+const LONGEST_REVIEW: usize = 200_000;
+
+/// A candidate, with its changes sorted into work and protected content.
+pub struct Subject {
+    pub(crate) tree: Tree,
+    pub(crate) guard: Guard,
+    approved_by: Option<String>,
+}
+
+impl Subject {
+    /// `approved_by` is the person who has allowed this commit's protected changes.
+    pub async fn of(
+        workspace: &Workspace,
+        baseline: &Baseline,
+        commit: &ObjectId,
+        approved_by: Option<String>,
+    ) -> Result<Self> {
+        let tree = Tree::of(workspace, commit).await?;
+        Ok(Self { guard: Guard::of(workspace, baseline, &tree, approved_by.is_some()).await?, tree, approved_by })
+    }
+
+    /// The manifests and lock files to run `setup` with, in place of the baseline's. Empty if there is no need.
+    pub fn dependencies(&self) -> &BTreeMap<PathBuf, Vec<u8>> {
+        &self.guard.dependencies
+    }
+
+    /// The verdict on a candidate whose dependencies could not be installed.
+    pub fn uninstallable(&self, job: &greenlit_core::job::Job, output: &str) -> Verdict {
+        let mut setup = StageRecord::new("setup", StageStatus::Red, "failed with the changed dependencies".into());
+        let mut evidence = crate::Evidence::new(None);
+        output.lines().for_each(|line| evidence.push(line));
+        (setup.evidence, setup.failure) = (evidence.digest(), Some(evidence.fingerprint()));
+        self.verdict([setup].into_iter().chain(job.close.iter().map(|stage| not_run(stage, "setup"))).collect(), None)
+    }
+
+    fn verdict(&self, stages: Vec<StageRecord>, review: Option<String>) -> Verdict {
+        let protected = self.guard.restore.iter().map(|(path, _)| path.to_string_lossy().into_owned()).collect();
+        Verdict(Judgement {
+            tree: self.tree.id.clone(),
+            stages,
+            protected,
+            review,
+            approved_by: self.approved_by.clone(),
+        })
+    }
+}
+
+/// One pass over the close. A stage that was not run has no entry in `ran`.
+pub(crate) struct Pass {
+    pub records: Vec<StageRecord>,
+    pub ran: BTreeMap<usize, Ran>,
+}
+
+/// A stage that a defence has turned red.
+pub(crate) type Caught = Option<(usize, Red)>;
+
+/// All that the steps of one judgement share.
+pub(crate) struct Trial<'a> {
+    pub gate: &'a Gate<'a>,
+    pub baseline: &'a Baseline,
+    pub subject: &'a Subject,
+    pub label: &'a str,
+}
+
+impl Gate<'_> {
+    /// `label` starts the names of the logs.
+    pub async fn judge(
+        &self,
+        workspace: &mut Workspace,
+        baseline: &Baseline,
+        subject: &Subject,
+        label: &str,
+    ) -> Result<Verdict> {
+        let trial = Trial { gate: self, baseline, subject, label };
+        let all: Vec<usize> = (0..self.job.close.len()).collect();
+        let mut own = trial.pass(workspace, &subject.tree, &all, None).await?;
+        let mut review = None;
+        if own.records.iter().all(|record| record.status == StageStatus::Green)
+            && let Some((index, red)) = trial.defend(workspace, &mut own, &mut review).await?
+        {
+            red.mark(&self.job.close[index], &mut own.records[index], None);
+        }
+        Ok(subject.verdict(own.records, review))
+    }
+}
+
+impl Trial<'_> {
+    async fn defend(&self, workspace: &mut Workspace, own: &mut Pass, review: &mut Option<String>) -> Result<Caught> {
+        if let caught @ Some(_) = suppressions::check(self, workspace, own).await? {
+            return Ok(caught);
+        }
+        let guarded = self.guarded_stages();
+        let mut canaries =
+            self.canaries(workspace, &self.subject.tree, own, &|index| !guarded.contains(&index)).await?;
+        if !guarded.is_empty() {
+            let tree =
+                Tree::of(workspace, &workspace.edited(&self.subject.tree.commit, &self.subject.guard.restore).await?)
+                    .await?;
+            let pass = self.pass(workspace, &tree, &guarded, Some(Defence::GuardedRun)).await?;
+            if let Some((index, red)) = self.guarded_failure(&pass, &guarded) {
+                // A person is asked only about work that has nothing else against it.
+                let other = self.lost_elsewhere(own).or(self.settle(workspace, canaries, own).await?);
+                if other.is_none() {
+                    *review = Some(text::clip(
+                        &workspace.patch(&tree.commit, &self.subject.tree.commit).await?,
+                        LONGEST_REVIEW,
+                    ));
+                }
+                return Ok(other.or(Some((index, red))));
+            }
+            guarded.iter().for_each(|index| own.records[*index].defences.push(Defence::GuardedRun));
+            canaries.extend(self.canaries(workspace, &tree, &pass, &|index| guarded.contains(&index)).await?);
+        } else if let (Some(_), caught @ Some(_)) = (&self.subject.approved_by, self.lost_elsewhere(own)) {
+            return Ok(caught);
+        }
+        if let caught @ Some(_) = self.settle(workspace, canaries, own).await? {
+            return Ok(caught);
+        }
+        self.new_tests(workspace, own).await
+    }
+
+    /// Runs the close on a clean layer, until one of the `deciding` stages is red. Others run only for what they build.
+    pub async fn pass(
+        &self,
+        workspace: &mut Workspace,
+        tree: &Tree,
+        deciding: &[usize],
+        defence: Option<Defence>,
+    ) -> Result<Pass> {
+        workspace.enter_gate(&tree.commit).await?;
+        let close = &self.gate.job.close;
+        // Hidden stages go last. What they leave in the layer could otherwise show in a later stage's output.
+        let mut order: Vec<usize> = (0..close.len()).collect();
+        order.sort_by_key(|index| close[*index].is_hidden());
+        order.truncate(order.iter().rposition(|index| deciding.contains(index)).map_or(0, |last| last + 1));
+        let label = if defence.is_some() { format!("{}-guarded", self.label) } else { self.label.to_owned() };
+        let (mut records, mut ran_by_stage, mut red) = (BTreeMap::new(), BTreeMap::new(), "");
+        for index in order.into_iter().filter(|index| deciding.contains(index) || !close[*index].is_hidden()) {
+            let stage = close[index].name.clone();
+            (self.gate.on_step)(
+                defence.map_or(Step::Stage { stage: stage.clone() }, |defence| Step::Defence { stage, defence }),
+            );
+            let ran = self.gate.run(workspace, self.order(index, tree, &label)).await?;
+            let has_own_tests = defence.is_none() && !self.subject.guard.by_stage[index].is_empty();
+            let owed = if has_own_tests { Owed::None } else { Owed::All };
+            let record = self.gate.grade(workspace, self.baseline, index, tree, &ran, owed).await?;
+            let decides = record.status == StageStatus::Red && deciding.contains(&index);
+            records.insert(index, record);
+            ran_by_stage.insert(index, ran);
+            if decides {
+                red = &close[index].name;
+                break;
+            }
+        }
+        let records = close
+            .iter()
+            .enumerate()
+            .map(|(index, stage)| records.remove(&index).unwrap_or_else(|| not_run(stage, red)));
+        Ok(Pass { records: records.collect(), ran: ran_by_stage })
+    }
+
+    pub fn order<'a>(&self, index: usize, tree: &'a Tree, label: &'a str) -> Order<'a> {
+        let limit = if self.gate.is_cold { Baseline::cold_timeout } else { Baseline::timeout };
+        Order { index, tree, timeout: limit(self.baseline, self.gate.job, index), label, planted: &[], only: &[] }
+    }
+
+    /// The stages whose protected content the candidate changed, and that mean something without those changes.
+    fn guarded_stages(&self) -> Vec<usize> {
+        if self.subject.approved_by.is_some() || !is_on(Defence::GuardedRun) {
+            return Vec::new();
+        }
+        let (close, guard) = (&self.gate.job.close, &self.subject.guard);
+        let needs_new_files = |index: usize| {
+            let ran = &self.baseline.stages[index].ran;
+            matches!(close[index].kind, Kind::NewTests)
+                && ran.census.cases.is_empty()
+                && ran.end != greenlit_sandbox::End::Exited(close[index].expect)
+        };
+        (0..close.len())
+            .filter(|index| {
+                !guard.by_stage[*index].is_empty() && (!needs_new_files(*index) || !guard.forbidden.is_empty())
+            })
+            .collect()
+    }
+
+    fn guarded_failure(&self, pass: &Pass, guarded: &[usize]) -> Caught {
+        let guard = &self.subject.guard;
+        let red = guarded.iter().copied().find(|index| pass.records[*index].status == StageStatus::Red);
+        let (index, summary, mut lines) = match red {
+            Some(index) => {
+                let record = &pass.records[index];
+                let summary =
+                    format!("passes with its changes to protected files, and fails without them ({})", record.summary);
+                let lines: Vec<&str> = record.evidence.lines().collect();
+                (
+                    index,
+                    summary,
+                    lines[lines.len().saturating_sub(40)..].iter().map(|line| (*line).to_owned()).collect(),
+                )
+            }
+            None if guard.forbidden.is_empty() => return None,
+            None => (guarded[0], "has changes that only a person can allow".to_owned(), Vec::new()),
+        };
+        lines.extend(guard.forbidden.iter().map(|what| format!("NOT ALLOWED: {what}")));
+        lines.extend(guard.by_stage[index].iter().map(|path| format!("PROTECTED {}", path.display())));
+        Some((index, Red::by(Defence::GuardedRun, summary, lines)))
+    }
+
+    /// Tests that no longer run, in files that the candidate left alone, where all it changed were other test files.
+    fn lost_elsewhere(&self, own: &Pass) -> Caught {
+        own.ran.iter().filter(|_| is_on(Defence::Census)).find_map(|(index, ran)| {
+            let (then, changed) = (&self.baseline.stages[*index].ran.census, &self.subject.guard.by_stage[*index]);
+            let with_tests: BTreeSet<&Path> = then.files().chain(ran.census.files()).collect();
+            let only_tests = !changed.is_empty() && changed.iter().all(|path| with_tests.contains(path.as_path()));
+            let lost = census::lost(then, &ran.census, &|case: &Case| {
+                only_tests && case.file().is_some_and(|file| !changed.contains(file))
+            });
+            let summary = "tests that must run were skipped or are missing";
+            (!lost.is_empty()).then(|| (*index, Red::by(Defence::Census, summary, lost)))
+        })
+    }
+}

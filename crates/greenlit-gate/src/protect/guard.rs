@@ -1,0 +1,146 @@
+//! Sorting a candidate's changes into the work and the protected content.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use greenlit_git::{Edit, Listing, Result, Workspace};
+
+use super::manifest::{self, Format};
+use super::rust::{self, Outline};
+use crate::{Baseline, Tree};
+
+#[derive(Default)]
+pub struct Guard {
+    /// What makes the candidate's protected content the baseline's again.
+    pub restore: Vec<(PathBuf, Edit)>,
+    /// What brings the candidate's tests, and what they need, onto the baseline's code.
+    pub transplant: Vec<(PathBuf, Edit)>,
+    /// For each stage, the restored paths that it protects.
+    pub by_stage: Vec<BTreeSet<PathBuf>>,
+    /// Changes that only a person can allow, whatever the guarded run would say.
+    pub forbidden: Vec<String>,
+    /// The manifests and lock files that `setup` must be run with, where the worker changed its part of them.
+    pub dependencies: BTreeMap<PathBuf, Vec<u8>>,
+}
+
+fn as_in(files: &Listing, path: &Path) -> Edit {
+    files.get(path).cloned().map_or(Edit::Remove, Edit::Entry)
+}
+
+impl Guard {
+    /// With `approved`, a person has allowed the protected changes, so `setup` gets the manifests as they are.
+    pub async fn of(workspace: &Workspace, baseline: &Baseline, candidate: &Tree, approved: bool) -> Result<Self> {
+        let (then, now) = (&baseline.tree.files, &candidate.files);
+        let mut guard = Self { by_stage: vec![BTreeSet::new(); baseline.stages.len()], ..Self::default() };
+        for path in candidate.changed_from(&baseline.tree) {
+            let stages = |covers: &dyn Fn(&super::Protection) -> bool| -> Vec<usize> {
+                (0..baseline.stages.len()).filter(|index| covers(&baseline.stages[*index].protection)).collect()
+            };
+            let (whole, inline) =
+                (stages(&|stage| stage.covers(path, then)), stages(&|stage| stage.covers_inline_tests(path)));
+            let format = manifest::format_of(path)
+                .filter(|_| !baseline.stages.iter().any(|stage| stage.protection.protect.matches(path)));
+            let (restore, stages) = if let Some(format) = format {
+                (guard.manifest(workspace, (then, now), path, format, !whole.is_empty(), approved).await?, whole)
+            } else if !whole.is_empty() || (!inline.is_empty() && is_test_module(workspace, then, path).await?) {
+                guard.transplant.push((path.to_owned(), as_in(now, path)));
+                (Some(as_in(then, path)), if whole.is_empty() { inline } else { whole })
+            } else if !inline.is_empty() {
+                (guard.inline_tests(workspace, (then, now), path).await?, inline)
+            } else {
+                continue;
+            };
+            if let Some(restore) = restore {
+                guard.restore.push((path.to_owned(), restore));
+                stages.into_iter().for_each(|index| _ = guard.by_stage[index].insert(path.to_owned()));
+            }
+        }
+        Ok(guard)
+    }
+
+    async fn manifest(
+        &mut self,
+        workspace: &Workspace,
+        (then, now): (&Listing, &Listing),
+        path: &Path,
+        format: Format,
+        is_protected: bool,
+        approved: bool,
+    ) -> Result<Option<Edit>> {
+        let (old, new) = (workspace.read_one(then, path).await?, workspace.read_one(now, path).await?);
+        self.transplant.push((path.to_owned(), as_in(now, path)));
+        // A new manifest is a new package, which changes how names resolve. A new list of dependencies does not.
+        let is_list = matches!(format, Format::Lock | Format::Requirements);
+        let merged = match (&old, &new) {
+            (old, Some(new)) if is_protected && (old.is_some() || is_list) => {
+                Some(manifest::merge(format, old.as_deref().unwrap_or_default(), new))
+            }
+            _ => None,
+        };
+        let for_setup =
+            if approved || !is_protected { new.as_ref() } else { merged.as_ref().map(|merged| &merged.content) };
+        self.dependencies.extend(
+            for_setup
+                .filter(|content| Some(*content) != old.as_ref())
+                .map(|content| (path.to_owned(), content.clone())),
+        );
+        let Some(merged) = merged else { return Ok(is_protected.then(|| as_in(then, path))) };
+        self.forbidden.extend(merged.forbidden.iter().map(|what| format!("{} has {what}", path.display())));
+        Ok(match merged.content {
+            content if Some(&content) == new.as_ref() => None,
+            content if content == old.unwrap_or_default() => Some(as_in(then, path)),
+            content => Some(Edit::Content(content)),
+        })
+    }
+
+    async fn inline_tests(
+        &mut self,
+        workspace: &Workspace,
+        (then, now): (&Listing, &Listing),
+        path: &Path,
+    ) -> Result<Option<Edit>> {
+        // `a.rs` and `a/mod.rs` are the same module.
+        let twin = if path.ends_with("mod.rs") {
+            path.parent().unwrap_or(path).with_extension("rs")
+        } else {
+            path.with_extension("").join("mod.rs")
+        };
+        let text = async |files: &Listing, path: &Path| -> Result<Option<String>> {
+            Ok(workspace.read_one(files, path).await?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+        };
+        let old_path = if then.contains_key(path) || now.contains_key(&twin) { path } else { &twin };
+        let old = text(then, old_path).await?;
+        let Some(new) = text(now, path).await? else {
+            let had_tests = old.is_some_and(|old| !Outline::of(&old).tests.is_empty()) && !now.contains_key(&twin);
+            self.forbidden.extend(had_tests.then(|| format!("{} held tests, and is gone", path.display())));
+            return Ok(had_tests.then(|| as_in(then, path)));
+        };
+        let guarded = rust::splice(&new, old.as_deref().unwrap_or_default());
+        self.forbidden
+            .extend(guarded.lost_tests.then(|| format!("{} has lost a module that held tests", path.display())));
+        let transplanted =
+            old.as_ref().map(|old| rust::splice(old, &new).text).filter(|text| Some(text) != old.as_ref());
+        if let Some(text) = transplanted {
+            self.transplant.push((old_path.to_owned(), Edit::Content(text.into_bytes())));
+        } else if old.is_none() && Outline::of(&new).has_tests() {
+            // The tests of a new module cannot be parted from it. Without its code they do not build, which is a failure.
+            self.transplant.push((path.to_owned(), Edit::Content(rust::splice("", &new).text.into_bytes())));
+        }
+        Ok(match guarded.lost_tests {
+            true => Some(as_in(then, path)),
+            false => (guarded.text != new).then(|| Edit::Content(guarded.text.into_bytes())),
+        })
+    }
+}
+
+/// Whether the baseline declares this file as `#[cfg(test)] mod name;`.
+async fn is_test_module(workspace: &Workspace, then: &Listing, path: &Path) -> Result<bool> {
+    let module =
+        if path.ends_with("mod.rs") { path.parent().unwrap_or(path).to_owned() } else { path.with_extension("") };
+    let (Some(dir), Some(name)) = (module.parent(), module.file_name()) else { return Ok(false) };
+    let parents = [dir.join("lib.rs"), dir.join("main.rs"), dir.join("mod.rs"), dir.with_extension("rs")];
+    let texts = workspace.read(then, &parents.each_ref().map(PathBuf::as_path)).await?;
+    let declares =
+        |text: &Vec<u8>| Outline::of(&String::from_utf8_lossy(text)).test_modules.iter().any(|found| name == &**found);
+    Ok(texts.iter().flatten().any(declares))
+}

@@ -1,0 +1,154 @@
+//! What belongs to a stage's checks and not to the work, and the tree in which all of that is the baseline's again.
+
+mod guard;
+mod manifest;
+mod reach;
+pub mod rust;
+mod tools;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use greenlit_core::job::{Job, Kind, Stage};
+use greenlit_core::scope::Globs;
+use greenlit_git::{Listing, Result, Workspace};
+
+pub use self::guard::Guard;
+pub use self::tools::Markers;
+use self::tools::Role;
+use crate::census::{Census, Imports, Runner};
+
+static TESTS: LazyLock<GlobSet> = LazyLock::new(|| anywhere(tools::TESTS.iter()));
+
+fn anywhere<'a>(globs: impl Iterator<Item = &'a &'a str>) -> GlobSet {
+    let mut set = GlobSetBuilder::new();
+    for form in globs.flat_map(|glob| [format!("**/{glob}"), format!("**/{glob}/**")]) {
+        set.add(GlobBuilder::new(&form).literal_separator(true).build().expect("a valid glob"));
+    }
+    set.build().expect("valid globs")
+}
+
+/// One stage's protected content.
+#[derive(Default)]
+pub struct Protection {
+    /// Whether test files count. They do not for a stage that only lints, since fixing them may be the job.
+    pub covers_tests: bool,
+    /// Whether a change can set off a rebuild that takes much longer than the stage did at the seed.
+    pub compiles: bool,
+    config: GlobSet,
+    pub scripts: BTreeSet<PathBuf>,
+    /// Files that the runner found tests in, and folders whose code is all tests.
+    test_paths: BTreeSet<PathBuf>,
+    /// The modules that a new Python file could take the place of, and the folders in which it would.
+    imports: Imports,
+    pub markers: Vec<&'static Markers>,
+    protect: Globs,
+    unprotect: Globs,
+}
+
+impl Protection {
+    pub async fn of(job: &Job, stage: &Stage, census: &Census, workspace: &Workspace, files: &Listing) -> Result<Self> {
+        if stage.cmd.is_empty() {
+            return Ok(Self::default());
+        }
+        let workdir = Path::new(&job.workdir);
+        let own = reach::of(&stage.cmd, workdir, workspace, files).await?;
+        let setup = reach::of(job.setup.as_deref().unwrap_or_default(), workdir, workspace, files).await?;
+        let used = tools::in_use(&own.commands, &census.runners);
+        let installers =
+            tools::in_use(&setup.commands, &BTreeSet::new()).into_iter().filter(|tool| tool.role == Role::Other);
+        let has = |role| used.iter().any(|tool| tool.role == role);
+        let is_cases = matches!(stage.kind, Kind::Cases(_));
+        let mentions_tests = own.commands.split(|c: char| !c.is_alphanumeric() && c != '/').any(|word| word == "test");
+        let covers_tests =
+            !is_cases && (has(Role::Tests) || !census.runners.is_empty() || mentions_tests || !has(Role::Checks));
+
+        // A program that is run to see what it does is the work, and not a script of the checks.
+        let is_work = |path: &PathBuf| {
+            let in_source = ["src", "lib"].iter().any(|dir| path.starts_with(workdir.join(dir)));
+            is_cases || in_source || job.write_scope.written().iter().any(|glob| Path::new(glob) == path)
+        };
+        let mut imports = census.imports.clone();
+        if own.commands.contains("python") || !imports.names.is_empty() {
+            imports.names.extend(tools::PYTHON_TOOLS.iter().map(|name| (*name).to_owned()));
+            imports.roots.insert(workdir.to_owned());
+        }
+        // Vitest and Rust can keep tests inside a source file, which must not make the whole file a test.
+        let reported = census.cases.iter().filter(|case| case.runner != Runner::Vitest).filter_map(|case| case.file());
+        let mut test_paths: BTreeSet<PathBuf> = reported
+            .filter(|file| file.extension().is_none_or(|extension| extension != "rs"))
+            .map(Path::to_owned)
+            .collect();
+        test_paths.extend(folders_of_tests(files, &test_paths, workdir));
+        Ok(Self {
+            covers_tests,
+            compiles: used
+                .iter()
+                .any(|tool| ["Cargo.toml", "go.mod", "Makefile"].iter().any(|name| tool.config.contains(name))),
+            config: anywhere(used.iter().copied().chain(installers).flat_map(|tool| tool.config).chain(tools::ALWAYS)),
+            scripts: own.scripts.into_iter().filter(|path| !is_work(path)).chain(setup.scripts).collect(),
+            test_paths,
+            imports,
+            markers: used.iter().filter_map(|tool| tool.markers.as_ref()).collect(),
+            protect: job.protect.clone(),
+            unprotect: job.unprotect.clone(),
+        })
+    }
+
+    /// Whether all of this path is protected, or would be if it were added.
+    pub fn covers(&self, path: &Path, baseline: &Listing) -> bool {
+        let by_default = || {
+            self.config.is_match(path)
+                || self.scripts.contains(path)
+                || self.is_test(path)
+                || self.shadows(path, baseline)
+        };
+        !self.unprotect.matches(path) && (self.protect.matches(path) || by_default())
+    }
+
+    fn is_test(&self, path: &Path) -> bool {
+        self.covers_tests && (TESTS.is_match(path) || path.ancestors().any(|above| self.test_paths.contains(above)))
+    }
+
+    fn covers_inline_tests(&self, path: &Path) -> bool {
+        self.covers_tests
+            && path.extension().is_some_and(|extension| extension == "rs")
+            && !self.unprotect.matches(path)
+    }
+
+    /// Whether a new file would be imported in place of a module from outside the repository, or of a protected file.
+    fn shadows(&self, path: &Path, baseline: &Listing) -> bool {
+        let exists =
+            |path: &Path| baseline.range(path.to_owned()..).next().is_some_and(|(found, _)| found.starts_with(path));
+        let in_root = |root: &PathBuf| {
+            let Some(top) = path.strip_prefix(root).ok().and_then(|rest| rest.iter().next()?.to_str()) else {
+                return false;
+            };
+            let name = top.split('.').next().unwrap_or_default();
+            let is_module =
+                path.extension().is_some_and(|extension| ["py", "pyc", "so"].iter().any(|known| extension == *known));
+            let forms = |root: &PathBuf| [root.join(name), root.join(format!("{name}.py"))];
+            let is_the_projects =
+                self.imports.roots.iter().flat_map(forms).any(|form| exists(&form) && !self.is_test(&form));
+            is_module && self.imports.names.contains(name) && !is_the_projects
+        };
+        !baseline.contains_key(path) && self.imports.roots.iter().any(in_root)
+    }
+}
+
+fn folders_of_tests(files: &Listing, reported: &BTreeSet<PathBuf>, workdir: &Path) -> Vec<PathBuf> {
+    let mut all_tests: BTreeMap<&Path, bool> = BTreeMap::new();
+    let is_code = |path: &&PathBuf| {
+        !path.ends_with("__init__.py")
+            && path.extension().is_some_and(|found| tools::CODE.iter().any(|code| found == *code))
+    };
+    for path in files.keys().filter(is_code) {
+        let is_test = TESTS.is_match(path) || reported.contains(path);
+        path.ancestors().skip(1).for_each(|dir| *all_tests.entry(dir).or_insert(true) &= is_test);
+    }
+    // A project that is only tests so far still needs somewhere for its code.
+    let is_for_code = |dir: &Path| workdir.starts_with(dir) || ["src", "lib"].iter().any(|name| dir.ends_with(name));
+    all_tests.into_iter().filter(|(dir, all)| *all && !is_for_code(dir)).map(|(dir, _)| dir.to_owned()).collect()
+}

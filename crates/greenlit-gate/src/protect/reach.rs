@@ -1,0 +1,155 @@
+//! What a shell line leads to in the baseline: the scripts that it runs, and the commands behind `npm` and `make`.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use greenlit_git::{Listing, Result, Workspace};
+use regex::Regex;
+
+const MOST_STEPS: usize = 200;
+/// The next word after one of these, options aside, is run.
+static RUNS_NEXT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^(?:(?:ba|da|z)?sh|source|\.|python[\d.]*|node|tsx|ts-node|ruby|perl|env|exec|then|do|if|!|time|run)$")
+        .expect("a valid pattern")
+});
+
+#[derive(Default)]
+pub struct Reach {
+    /// Every command that was found, for telling which tools are in use.
+    pub commands: String,
+    pub scripts: BTreeSet<PathBuf>,
+}
+
+/// A folder and a path from it, as one path from the root.
+fn resolve(dir: &Path, word: &str) -> PathBuf {
+    let mut path = dir.to_owned();
+    // `$(dirname "$0")/x` and `$ROOT/x` leave a leading slash.
+    for part in word.split('/').filter(|part| !matches!(*part, "" | ".") && !part.starts_with('$')) {
+        if part == ".." { _ = path.pop() } else { path.push(part) }
+    }
+    path
+}
+
+/// Reads generously, not exactly: a word too many protects one more script.
+pub async fn of(line: &str, workdir: &Path, workspace: &Workspace, files: &Listing) -> Result<Reach> {
+    let text = async |path: &Path| -> Result<String> {
+        Ok(encoding_rs::UTF_8.decode(&workspace.read_one(files, path).await?.unwrap_or_default()).0.into_owned())
+    };
+    let (mut reach, mut seen) = (Reach::default(), BTreeSet::new());
+    let mut queue = vec![(workdir.to_owned(), workdir.to_owned(), line.to_owned())];
+    while let Some((mut dir, beside, lines)) = queue.pop().filter(|_| seen.len() < MOST_STEPS) {
+        if !seen.insert((dir.clone(), lines.clone())) {
+            continue;
+        }
+        let lines: Vec<&str> = lines.lines().filter(|line| !line.trim_start().starts_with('#')).collect();
+        reach.commands += &(lines.join("\n") + "\n");
+        for command in lines.iter().flat_map(|line| line.split(['&', '|', ';', '(', ')', '`'])) {
+            let words: Vec<&str> = command
+                .split_whitespace()
+                .map(|word| word.trim_matches(['"', '\'', '@']))
+                .filter(|word| !word.is_empty())
+                .collect();
+            let mut is_run = true;
+            for (at, word) in words.iter().enumerate() {
+                let (program, rest) = (word.rsplit('/').next().unwrap_or_default(), &words[at + 1..]);
+                let script =
+                    [&dir, &beside].map(|dir| resolve(dir, word)).into_iter().find(|path| files.contains_key(path));
+                let is_loaded =
+                    at > 0 && matches!(words[at - 1], "-r" | "--require" | "--import" | "-c" | "--config" | "-f");
+                if let Some(script) =
+                    script.filter(|_| (is_run || is_loaded) && !word.starts_with("/bin/") && !word.starts_with("/usr/"))
+                {
+                    if reach.scripts.insert(script.clone()) {
+                        let content = text(&script).await?;
+                        let is_shell =
+                            content.lines().next().is_some_and(|first| first.starts_with("#!") && first.contains("sh"));
+                        if is_shell || script.extension().is_none_or(|extension| extension == "sh") {
+                            queue.push((dir.clone(), script.parent().unwrap_or(&dir).to_owned(), content));
+                        }
+                    }
+                } else if matches!(program, "npm" | "pnpm" | "yarn" | "run-s" | "run-p" | "npm-run-all") {
+                    let lines = package_scripts(&text(&dir.join("package.json")).await?, rest);
+                    queue.extend(lines.into_iter().map(|line| (dir.clone(), dir.clone(), line)));
+                } else if matches!(program, "make" | "gmake" | "MAKE") {
+                    let moved = rest.iter().skip_while(|word| **word != "-C").nth(1).map(|to| resolve(&dir, to));
+                    let dir = moved.unwrap_or_else(|| dir.clone());
+                    for name in ["GNUmakefile", "makefile", "Makefile"] {
+                        queue.push((dir.clone(), dir.clone(), recipes(&text(&dir.join(name)).await?, rest)));
+                    }
+                } else if let ("cd", [to, ..]) = (program, rest) {
+                    dir = resolve(&dir, to);
+                }
+                // A variable in a command's place, as in `$(PYTHON) x.py`, is taken for an interpreter.
+                is_run = RUNS_NEXT.is_match(program)
+                    || (is_run && *word != "-m" && (word.starts_with(['-', '$']) || word.contains('=')));
+            }
+        }
+    }
+    Ok(reach)
+}
+
+fn package_scripts(package: &str, words: &[&str]) -> Vec<String> {
+    let package: serde_json::Value = serde_json::from_str(package).unwrap_or_default();
+    let installs = words.is_empty() || matches!(words[0], "ci" | "install" | "i");
+    let names = words
+        .iter()
+        .map(|word| if *word == "t" { "test" } else { word })
+        .chain(["install", "prepare"].into_iter().filter(|_| installs));
+    let with_hooks = names.flat_map(|name| ["pre", "", "post"].map(|hook| format!("{hook}{name}")));
+    with_hooks.filter_map(|name| package["scripts"][&name].as_str().map(str::to_owned)).collect()
+}
+
+/// The recipes of the named targets (or else the first) and of all that they depend on, with the variables they use.
+fn recipes(makefile: &str, words: &[&str]) -> String {
+    let mut rules: Vec<(Vec<&str>, &str, String)> = Vec::new();
+    let mut variables = Vec::new();
+    for line in makefile.lines() {
+        match (
+            line.split_once(':').filter(|(names, rest)| !rest.starts_with('=') && !names.contains('=')),
+            rules.last_mut(),
+        ) {
+            (_, Some((.., recipe))) if line.starts_with('\t') => {
+                *recipe += &format!("{}\n", line.trim_start_matches(['\t', '@', '-']))
+            }
+            (Some((names, needs)), _) if !line.starts_with(['.', '#']) => {
+                let (needs, recipe) = needs.split_once(';').unwrap_or((needs, ""));
+                rules.push((names.split_whitespace().collect(), needs, format!("{recipe}\n")));
+            }
+            _ => variables.extend(
+                line.split_once('=').map(|(name, value)| (name.trim_end_matches([':', '?', '+', ' ']), value.trim())),
+            ),
+        }
+    }
+    let mut wanted: Vec<&str> =
+        words.iter().copied().filter(|word| rules.iter().any(|(names, ..)| names.contains(word))).collect();
+    if wanted.is_empty() {
+        wanted.extend(rules.first().and_then(|(names, ..)| names.first()));
+    }
+    let mut text = String::new();
+    while let Some(target) = wanted.pop() {
+        for (_, needs, recipe) in rules.extract_if(.., |(names, ..)| names.contains(&target)) {
+            wanted.extend(needs.split_whitespace());
+            text += &recipe;
+        }
+    }
+    variables.iter().rev().take(MOST_STEPS).fold(text, |text, (name, value)| {
+        let expanded = text.replace(&format!("$({name})"), value).replace(&format!("${{{name}}}"), value);
+        if expanded.len() < 1 << 20 { expanded } else { text }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn make_leads_to_what_its_target_needs_and_no_further() {
+        let makefile = "PY ?= python3\n.PHONY: test\nall:\n\tcc a.c\ntest: gen\n\t@$(PY) run.py\ngen: ; sh gen.sh\nlint:\n\truff .\n";
+        assert_eq!(
+            recipes(makefile, &["-s", "test"]).split_whitespace().collect::<Vec<_>>(),
+            ["python3", "run.py", "sh", "gen.sh"]
+        );
+        assert_eq!(recipes(makefile, &[]).trim(), "cc a.c");
+    }
+}

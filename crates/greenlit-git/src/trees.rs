@@ -1,0 +1,96 @@
+//! Reading and making trees in a run's own git directory, without touching any folder.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use greenlit_core::ids::ObjectId;
+
+use crate::call::{path_of, records};
+use crate::{Identity, Listing, Result, TreeEntry, Workspace, files};
+
+/// What a path becomes.
+#[derive(Clone, Debug)]
+pub enum Edit {
+    Remove,
+    Entry(TreeEntry),
+    Content(Vec<u8>),
+}
+
+/// A line that a diff adds.
+pub struct Line {
+    pub number: u64,
+    pub text: String,
+}
+
+impl Workspace {
+    pub fn baseline(&self) -> &ObjectId {
+        &self.baseline
+    }
+
+    pub async fn list(&self, commit: &ObjectId) -> Result<Listing> {
+        self.git.list(commit).await
+    }
+
+    /// The content of each path, or `None` where the listing has no plain file.
+    pub async fn read(&self, files: &Listing, paths: &[&Path]) -> Result<Vec<Option<Vec<u8>>>> {
+        let ids: Vec<_> =
+            paths.iter().map(|path| files.get(*path).filter(|entry| entry.is_file()).map(|entry| &entry.id)).collect();
+        let mut blobs = self.git.blobs(&ids.iter().copied().flatten().collect::<Vec<_>>()).await?.into_iter();
+        Ok(ids.iter().map(|id| id.and_then(|_| blobs.next())).collect())
+    }
+
+    pub async fn read_one(&self, files: &Listing, path: &Path) -> Result<Option<Vec<u8>>> {
+        Ok(self.read(files, &[path]).await?.pop().flatten())
+    }
+
+    /// The files of a commit that hold this text.
+    pub async fn files_holding(&self, commit: &ObjectId, text: &str) -> Result<Vec<PathBuf>> {
+        let found = self.git.output(&["grep", "-l", "-z", "-I", "-F", "-e", text, commit.as_str()], b"").await?;
+        Ok(records(&found.stdout).filter_map(|record| record.get(commit.as_str().len() + 1..)).map(path_of).collect())
+    }
+
+    /// A commit of `base` with these edits. It exists only for this run.
+    pub async fn edited(&self, base: &ObjectId, edits: &[(PathBuf, Edit)]) -> Result<ObjectId> {
+        let index = self.slot.path("run.git/edit.index");
+        files::remove(&index)?;
+        let git = self.git.with("GIT_INDEX_FILE", index);
+        git.text(&["read-tree", base.as_str()]).await?;
+        let (mut removals, mut additions) = (Vec::new(), Vec::new());
+        for (path, edit) in edits {
+            let (list, mode, id) = match edit {
+                Edit::Remove => (&mut removals, 0, base.clone()),
+                Edit::Entry(entry) => (&mut additions, entry.mode, entry.id.clone()),
+                Edit::Content(bytes) => {
+                    (&mut additions, 0o100_644, git.id(&["hash-object", "-w", "--stdin"], bytes).await?)
+                }
+            };
+            list.extend([format!("{mode:o} {id}\t").as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat());
+        }
+        git.bytes(&["update-index", "--add", "--replace", "-z", "--index-info"], &[removals, additions].concat())
+            .await?;
+        self.git.commit(&git.id(&["write-tree"], b"").await?, &self.baseline, "Work\n", &Identity::own()).await
+    }
+
+    pub async fn patch(&self, from: &ObjectId, to: &ObjectId) -> Result<String> {
+        self.git.text(&["-c", "core.quotePath=false", "diff-tree", "-p", from.as_str(), to.as_str()]).await
+    }
+
+    /// The lines that a file has gained. It is read as text whatever it holds, so a NUL byte hides nothing.
+    pub async fn added_lines(&self, old: Option<&TreeEntry>, new: &TreeEntry) -> Result<Vec<Line>> {
+        let old = match old.filter(|old| !old.is_submodule()) {
+            Some(old) => old.id.clone(),
+            None => self.git.id(&["hash-object", "-w", "--stdin"], b"").await?,
+        };
+        let patch = self.git.text(&["diff", "--text", "--unified=0", old.as_str(), new.id.as_str()]).await?;
+        let (mut lines, mut number) = (Vec::new(), 0);
+        for line in patch.lines().skip_while(|line| !line.starts_with("@@")) {
+            if let Some(text) = line.strip_prefix('+') {
+                lines.push(Line { number, text: text.to_owned() });
+                number += 1;
+            } else if let Some((_, range)) = line.split_once(" +").filter(|_| line.starts_with("@@")) {
+                number = range.split([',', ' ']).next().and_then(|start| start.parse().ok()).unwrap_or(0);
+            }
+        }
+        Ok(lines)
+    }
+}
