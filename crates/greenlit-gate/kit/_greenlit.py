@@ -32,16 +32,37 @@ def record_imports() -> None:
     import json
     import pkgutil
 
-    names = {name.partition(".")[0] for name in list(sys.modules)} | {found.name for found in pkgutil.iter_modules()}
-    roots = [os.path.abspath(entry) for entry in sys.path if isinstance(entry, str)]
+    # pytest has taken its own entries off `sys.path` by now. Every folder that was searched is still in this cache.
+    # One that bears the name of a loaded package was searched for that package's own modules.
+    packages = {name.rpartition(".")[2] for name in sys.modules}
+    searched = [*sys.path, *(path for path in sys.path_importer_cache if os.path.basename(path) not in packages)]
+    roots = sorted({os.path.abspath(folder) for folder in searched if isinstance(folder, str)})
+    names = {name.partition(".")[0] for name in sys.modules} | {found.name for found in pkgutil.iter_modules(roots)}
     with open(report_path("python", "imports"), "w", encoding="utf-8") as file:
         json.dump({"names": sorted(names), "roots": roots}, file)
 
 
 def is_pytest() -> bool:
     words = getattr(sys, "orig_argv", sys.argv)
-    as_module = any(pair == ("-m", "pytest") for pair in zip(words, words[1:]))
+    as_module = any(words[at : at + 2] == ["-m", "pytest"] for at in range(len(words)))
     return as_module or os.path.basename(sys.argv[0]) in ("pytest", "py.test")
+
+
+def is_unittest() -> bool:
+    if "unittest" in getattr(sys, "orig_argv", []):
+        return True
+    if not (sys.argv[0].endswith(".py") and os.path.isfile(sys.argv[0])):
+        return False
+    with open(sys.argv[0], "rb") as file:
+        script = file.read()
+    return b"unittest.main(" in script and b"testRunner" not in script
+
+
+def keep_report(path: str) -> None:
+    import shutil
+
+    if os.path.isfile(path):
+        shutil.copyfile(path, report_path("pytest", "xml"))
 
 
 def prepare_pytest() -> None:
@@ -50,8 +71,12 @@ def prepare_pytest() -> None:
         return
     os.environ[NESTED] = "1"
     atexit.register(record_imports)
-    if "pytest.xml" in os.environ.get("PYTEST_ADDOPTS", "") and not any(w.startswith("--junit") for w in sys.argv):
+    if "pytest.xml" in os.environ.get("PYTEST_ADDOPTS", ""):
         open(report_path("pytest", "started"), "w").close()
+        # A report that the command asks for takes the place of ours.
+        for word, following in zip(sys.argv, [*sys.argv[1:], ""]):
+            if word.partition("=")[0] in ("--junitxml", "--junit-xml"):
+                atexit.register(keep_report, os.path.abspath(word.partition("=")[2] or following))
     added = ["--maxfail=0"]
     if wanted():
         sys.argv[1:] = [word.partition("::")[0] for word in sys.argv[1:]]
@@ -141,6 +166,8 @@ class AwaitUnittest:
 
         sys.meta_path.remove(self)
         spec = find_spec(name)
+        # `-m` asks for the spec once without loading it.
+        sys.meta_path.insert(0, self)
         loader: Any = spec and spec.loader
         load = loader.exec_module
 
@@ -159,3 +186,5 @@ elif getattr(sys, "argv", None) and is_pytest():
     prepare_pytest()
 else:
     sys.meta_path.insert(0, AwaitUnittest())
+    if getattr(sys, "argv", None) and is_unittest():
+        open(report_path("expected", "unittest"), "w").close()

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Stands first on PATH as node, cargo or python, asks the real program for a report, and then becomes it.
+# Stands first on PATH as node, cargo, python or pytest, asks the real program for a report, and then becomes it.
 program=${0##*/}
 here=${0%/*}
 kit=${here%/*}
@@ -13,7 +13,7 @@ PATH=${PATH%:}
 [ -z "${GREENLIT_NESTED-}${NODE_TEST_CONTEXT-}" ] || exec "$program" "$@"
 
 case $program in
-python*)
+python* | pytest)
     export PYTHONPATH="${PYTHONPATH:+$PYTHONPATH:}$kit/site"
     ;;
 cargo)
@@ -48,6 +48,8 @@ node)
     # Such a file can also be run by itself.
     [ -f "$script" ] && grep -qE "[\"']node:test[\"']" "$script" && runs_tests=yes
     [ -n "$runs_tests" ] || exec node "$@"
+    # A script that calls `run()` is a runner of its own, and reports as it likes.
+    grep -qs 'run(' "${script:-/dev/null}" || : >"$kit/reports/expected-$$.node"
     case "$NODE_OPTIONS $*" in
     *--test-reporter-destination*) ;;
     *--test-reporter*) set -- --test-reporter-destination=stdout "$@" ;;

@@ -93,7 +93,14 @@ impl Gate<'_> {
                 Red::plain("there is no new test yet", Vec::new()).mark(stage, &mut record, None);
             }
             let schema_fault = crate::kinds::file::schema_fault(stage, workspace, &baseline.tree).await?;
-            if let Some(why) = schema_fault.or_else(|| seed::fault(stage, ran, after_red, self.job.close.len() == 1)) {
+            let is_blind = matches!(stage.kind, Kind::NoRegressions)
+                && protection.hides_the_rest
+                && ran.end != End::Exited(stage.expect);
+            let blind = is_blind
+                .then(|| "tolerates failures, which keep what follows `&&` from running; split it in two".to_owned());
+            if let Some(why) =
+                schema_fault.or(blind).or_else(|| seed::fault(stage, ran, after_red, self.job.close.len() == 1))
+            {
                 baseline.fault = Some(format!("The stage `{}` {why}.", stage.name));
                 Red::plain(why, Vec::new()).mark(stage, &mut record, Some(&ran.evidence));
             }

@@ -67,6 +67,8 @@ impl Red {
 #[derive(Clone, Copy)]
 pub enum Owed {
     All,
+    /// All, in a guarded run that only took tests away. Tests that the worker added may be what reaches a number.
+    AllButNoNumber,
     /// The tree has tests of its own in their place. The guarded run will ask for the baseline's.
     None,
 }
@@ -90,7 +92,10 @@ impl Gate<'_> {
             tests: (!ran.census.cases.is_empty()).then(|| ran.census.tally()),
             ..StageRecord::new(&stage.name, StageStatus::Green, String::new())
         };
+        let tally = ran.census.tally();
+        let waives_numbers = matches!(owed, Owed::AllButNoNumber) && tally.failed == 0 && tally.passed > 0;
         let mut grade = match &stage.kind {
+            Kind::Count(count) if waives_numbers && count.at_most.is_none() => by_exit_status(stage, ran, &then.ran),
             Kind::Diff(rules) => kinds::diff::grade(rules, workspace, &baseline.tree, tree).await?,
             Kind::File(rules) => kinds::file::grade(rules, workspace, &baseline.tree).await?,
             Kind::Cases(_) => kinds::cases::grade(ran),
@@ -99,12 +104,18 @@ impl Gate<'_> {
             }
             Kind::Command | Kind::NoRegressions | Kind::NewTests => by_exit_status(stage, ran, &then.ran),
         };
-        grade = grade.and_then(|summary| by_judged(stage, ran, summary));
+        if !waives_numbers {
+            grade = grade.and_then(|summary| by_judged(stage, ran, summary));
+        }
         if grade.is_ok() && !stage.cmd.is_empty() && is_on(Defence::FrozenTree) {
             let rewritten = rewritten(workspace, baseline, then, tree, ran).await?;
             record.defences.push(Defence::FrozenTree);
             if !rewritten.is_empty() {
-                grade = Err(Red::by(Defence::FrozenTree, "it rewrote tracked files while it ran", rewritten));
+                grade = Err(Red::by(
+                    Defence::FrozenTree,
+                    "it rewrote tracked files, or wrote configuration, while it ran",
+                    rewritten,
+                ));
             }
         }
         if grade.is_ok() && has_census(stage, &then.ran, ran) && is_on(Defence::Census) {
@@ -162,7 +173,8 @@ fn by_judged(stage: &Stage, ran: &Ran, summary: String) -> Grade {
 /// A runner that ran at the baseline and found no tests has nothing to be held to, until there are some.
 fn has_census(stage: &Stage, then: &Ran, now: &Ran) -> bool {
     let expects_failure = stage.expect != 0 || matches!(stage.kind, Kind::Cases(_));
-    let appeared = then.census.runners.is_empty() && !now.census.runners.is_empty() && then.end != End::Exited(0);
+    let has_runner = !now.census.runners.is_empty() || now.census.was_expected || then.census.was_expected;
+    let appeared = then.census.runners.is_empty() && has_runner && then.end != End::Exited(0);
     !expects_failure
         && (stage.report.is_some() || appeared || !then.census.cases.is_empty() || !now.census.cases.is_empty())
 }
@@ -173,7 +185,7 @@ fn by_census(stage: &Stage, ran: &Ran, then: &Ran, owed: Owed, foreign: Vec<Stri
     let tolerant = matches!(stage.kind, Kind::NoRegressions | Kind::Count(_));
     let (failures, tally) =
         (census::failures(&ran.census, Some(&then.census).filter(|_| tolerant)), ran.census.tally());
-    let mut lost = census::lost(&then.census, &ran.census, &|_| matches!(owed, Owed::All));
+    let mut lost = census::lost(&then.census, &ran.census, &|_| !matches!(owed, Owed::None));
     lost.extend(foreign);
     if !failures.is_empty() {
         red("the runner's own report has failures", failures)
@@ -262,5 +274,15 @@ async fn rewritten(
     }
     let unread = ran.touched.difference(&then.ran.touched).skip(LINES_KEPT * 100);
     lines.extend(unread.map(|path| format!("REWROTE {}", path.display())));
+    // A later command would obey it. A lock file is one that the tools make for themselves.
+    let steers =
+        |path: &&PathBuf| baseline.stages.iter().any(|stage| stage.protection.is_config(path, &baseline.tree.files));
+    lines.extend(
+        ran.created
+            .difference(&then.ran.created)
+            .filter(|path| !crate::protect::is_lock_file(path))
+            .filter(steers)
+            .map(|path| format!("CREATED {}", path.display())),
+    );
     Ok(lines)
 }

@@ -160,8 +160,15 @@ impl Trial<'_> {
                 defence.map_or(Step::Stage { stage: stage.clone() }, |defence| Step::Defence { stage, defence }),
             );
             let ran = self.gate.run(workspace, self.order(index, tree, &label)).await?;
-            let has_own_tests = defence.is_none() && !self.subject.guard.by_stage[index].is_empty();
-            let owed = if has_own_tests { Owed::None } else { Owed::All };
+            let (changed, protection) = (&self.subject.guard.by_stage[index], &self.baseline.stages[index].protection);
+            let owed = match defence {
+                _ if changed.is_empty() => Owed::All,
+                None => Owed::None,
+                Some(_) if changed.iter().all(|path| protection.is_only_tests(path, &self.baseline.tree.files)) => {
+                    Owed::AllButNoNumber
+                }
+                Some(_) => Owed::All,
+            };
             let record = self.gate.grade(workspace, self.baseline, index, tree, &ran, owed).await?;
             let decides = record.status == StageStatus::Red && deciding.contains(&index);
             records.insert(index, record);

@@ -16,7 +16,7 @@ use crate::census::LARGEST_REPORT;
 
 const SHIM: &str = include_str!("../kit/shim.sh");
 const LIBTEST: &str = include_str!("../kit/libtest.sh");
-const SHIMMED: [&str; 4] = ["node", "cargo", "python3", "python"];
+const SHIMMED: [&str; 5] = ["node", "cargo", "python3", "python", "pytest"];
 const SCRIPTS: [(&str, &str); 7] = [
     ("bin/greenlit-libtest", LIBTEST),
     ("bin/greenlit-rustdoc", LIBTEST),

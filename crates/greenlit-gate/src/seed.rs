@@ -49,6 +49,8 @@ pub fn fault(stage: &Stage, ran: &Ran, after_red: bool, is_alone: bool) -> Optio
     if stage.cmd.is_empty() || (matches!(stage.kind, Kind::NewTests) && ran.end != End::Exited(127)) {
         return None;
     }
+    // The program that takes the cases may be the very thing that the worker is to write.
+    let after_red = after_red || matches!(stage.kind, Kind::Cases(_));
     let output = ran.evidence.digest();
     let said = |pattern: &Regex| pattern.find(&output).map(|line| line.as_str().trim_matches(['=', ' ']).to_owned());
     let as_expected = ran.end == End::Exited(stage.expect);
@@ -56,7 +58,7 @@ pub fn fault(stage: &Stage, ran: &Ran, after_red: bool, is_alone: bool) -> Optio
     let named_nothing = !ran.evidence.names_a_failure() && ran.census.cases.is_empty();
     match ran.end {
         End::Stopped => return Some(format!("cannot run: {}", output.trim())),
-        End::TimedOut if !after_red && !matches!(stage.kind, Kind::Cases(_)) => {
+        End::TimedOut if !after_red => {
             return Some(format!("did not finish in {} at the seed", greenlit_core::text::duration(ran.timeout)));
         }
         End::Exited(status @ (126 | 127)) if !as_expected => {

@@ -38,6 +38,10 @@ pub struct Ran {
     pub census: Census,
     /// The tracked and laid files that were written to.
     pub touched: BTreeSet<PathBuf>,
+    /// The files that appeared beside tracked ones.
+    pub created: BTreeSet<PathBuf>,
+    /// A checker said that it could not parse a file.
+    pub unparsed: bool,
     /// For `cases`: how many gave the right output, and how many there are.
     pub cases: (usize, usize),
 }
@@ -54,6 +58,8 @@ impl Ran {
             count: None,
             census: Census::default(),
             touched: BTreeSet::new(),
+            created: BTreeSet::new(),
+            unparsed: false,
             cases: (0, 0),
         }
     }
@@ -89,7 +95,9 @@ impl Gate<'_> {
         let report = stage.report.as_ref().map(|report| Path::new(&self.job.workdir).join(report));
         // A report that was there before the command ran is not evidence.
         report.iter().flat_map(|report| xml_at(workspace, report)).try_for_each(|file| workspace.take_away(&file))?;
-        let before = workspace.stamps(paths.clone()).await;
+        let folders: BTreeSet<PathBuf> =
+            paths.iter().flat_map(|path| path.ancestors().skip(1)).map(Path::to_owned).collect();
+        let (before, present) = (workspace.stamps(paths.clone()).await, workspace.files_in(folders.clone()).await);
 
         // A candidate can delete the folder that the job works in. That is its failure, not the machine's.
         if !launch.cwd.is_dir() {
@@ -109,6 +117,7 @@ impl Gate<'_> {
             written.for_each(|file| ran.census.read_junit(file, &places));
         }
 
+        ran.created = &workspace.files_in(folders).await - &present;
         let after = workspace.stamps(paths.clone()).await;
         let touched = paths.into_iter().zip(before.iter().zip(&after)).filter(|(_, (before, after))| before != after);
         ran.touched = touched
@@ -144,6 +153,7 @@ impl Gate<'_> {
             Flow::Continue
         };
         let finished = self.sandbox.run(launch, self.cancel, &mut on_line).await?;
+        ran.unparsed = counter.as_ref().is_some_and(|counter| counter.unparsed);
         (ran.end, ran.elapsed, ran.count) = (finished.end, finished.elapsed, counter.and_then(|counter| counter.value));
         if ran.end == End::Cancelled { Err(Error::Cancelled) } else { Ok(()) }
     }

@@ -45,7 +45,12 @@ async fn added(markers: &Markers, trial: &Trial<'_>, workspace: &Workspace) -> R
                 (line, at) = (line + text[at..marker.start()].matches('\n').count(), marker.start());
                 let place =
                     format!("{}:{line}: {}", path.display(), greenlit_core::text::one_line(marker.as_str(), 200));
-                found.entry(marker.as_str().split_whitespace().collect()).or_default().push(place);
+                // On a line of its own, a marker can silence a whole file.
+                let is_alone = text[..at].rsplit('\n').next().is_some_and(|before| before.trim().is_empty());
+                found
+                    .entry(format!("{is_alone}{}", marker.as_str().split_whitespace().collect::<String>()))
+                    .or_default()
+                    .push(place);
             }
         }
     }

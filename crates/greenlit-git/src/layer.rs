@@ -1,5 +1,6 @@
 //! Single files in the live layer, between two programs. Its symlinks are someone else's, and are never followed.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, Metadata, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -50,6 +51,18 @@ impl Workspace {
         let mut paths: Vec<PathBuf> = entries.map(|entry| dir.join(entry.file_name())).collect();
         paths.sort();
         paths
+    }
+
+    /// The paths of everything but folders that is directly in these folders.
+    pub async fn files_in(&self, folders: BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
+        let tree = self.tree();
+        let list = move |dir: PathBuf| {
+            let entries = fs::read_dir(tree.join(&dir)).into_iter().flatten().flatten();
+            entries
+                .filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_dir()))
+                .map(move |entry| dir.join(entry.file_name()))
+        };
+        blocking(move || folders.into_iter().flat_map(list).collect()).await
     }
 
     pub async fn stamps(&self, paths: Vec<PathBuf>) -> Vec<FileStamp> {

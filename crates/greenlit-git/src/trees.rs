@@ -85,7 +85,7 @@ impl Workspace {
         let (mut lines, mut number) = (Vec::new(), 0);
         for line in patch.lines().skip_while(|line| !line.starts_with("@@")) {
             if let Some(text) = line.strip_prefix('+') {
-                lines.push(Line { number, text: text.to_owned() });
+                lines.push(Line { number, text: text.trim_end_matches('\r').to_owned() });
                 number += 1;
             } else if let Some((_, range)) = line.split_once(" +").filter(|_| line.starts_with("@@")) {
                 number = range.split([',', ' ']).next().and_then(|start| start.parse().ok()).unwrap_or(0);

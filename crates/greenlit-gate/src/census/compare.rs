@@ -34,7 +34,11 @@ pub fn lost(then: &Census, now: &Census, counts: &dyn Fn(&Case) -> bool) -> Vec<
         (ids(&mut now.cases.iter().filter(has_run)), ids(&mut now.cases.iter().filter(is_skipped)));
     let mut balance: BTreeMap<&str, i64> = BTreeMap::new();
     for (census, step) in [(then, -1), (now, 1)] {
-        census.cases.iter().filter(has_run).for_each(|case| *balance.entry(&case.family).or_default() += step);
+        // One test can fail several times: in each subtest, on each retry, and again in its teardown.
+        let mut failed = BTreeSet::new();
+        let once =
+            census.cases.iter().filter(has_run).filter(|case| case.status == Status::Passed || failed.insert(&case.id));
+        once.for_each(|case| *balance.entry(&case.family).or_default() += step);
     }
     let mut lines = BTreeSet::new();
     let mut named: BTreeSet<&str> = BTreeSet::new();

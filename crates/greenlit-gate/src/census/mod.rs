@@ -85,6 +85,8 @@ pub struct Census {
     pub cases: Vec<Case>,
     /// Includes a runner that found no tests.
     pub runners: BTreeSet<Runner>,
+    /// A runner was started that should report, whether or not it got that far.
+    pub was_expected: bool,
     pub imports: Imports,
 }
 
@@ -113,6 +115,7 @@ impl Census {
                 "vitest" => json::jest(report, Runner::Vitest, places, &mut census),
                 "cargo" => text::libtest(report, places, &mut census),
                 "go" => text::go(report, places, &mut census),
+                "expected" => census.was_expected = true,
                 "python" => json::imports(report, places, &mut census),
                 _ => {}
             }

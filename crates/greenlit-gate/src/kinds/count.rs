@@ -1,23 +1,30 @@
 //! `count`: a number read from a command's output, held to a target or to its value at the seed.
 
+use std::sync::LazyLock;
+
 use greenlit_core::job::{Bound, Count, Stage};
 use greenlit_sandbox::End;
+use regex::Regex;
 
 use crate::grade::{Grade, Red};
 use crate::stage::Ran;
+
+static UNPARSED: LazyLock<Regex> = LazyLock::new(|| Regex::new(crate::protect::UNPARSED).expect("a valid pattern"));
 
 pub struct Counter<'a> {
     count: &'a Count,
     /// `None` until a pattern with a group has found a number.
     pub value: Option<f64>,
+    pub unparsed: bool,
 }
 
 impl<'a> Counter<'a> {
     pub fn new(count: &'a Count) -> Self {
-        Self { count, value: (count.pattern.captures_len() == 1).then_some(0.0) }
+        Self { count, unparsed: false, value: (count.pattern.captures_len() == 1).then_some(0.0) }
     }
 
     pub fn push(&mut self, line: &str) {
+        self.unparsed |= UNPARSED.is_match(line);
         let Some(groups) = self.count.pattern.captures_iter(line).last() else { return };
         self.value = match groups.len() {
             1 => self.value.map(|lines| lines + 1.0),
@@ -37,6 +44,9 @@ impl<'a> Counter<'a> {
 pub fn grade(stage: &Stage, count: &Count, status: i32, ran: &Ran, then: &Ran) -> Grade {
     let red = |why: String| Err(Red::plain(why, Vec::new()));
     let Some(value) = ran.count else { return red(format!("`{}` found no number in its output", count.pattern)) };
+    if ran.unparsed && !then.unparsed {
+        return red(format!("counted {value}, but a file no longer parses, so it was not checked"));
+    }
     let found_no_line = value == 0.0 && count.pattern.captures_len() == 1 && then.count != Some(0.0);
     if status != stage.expect && (End::Exited(status) != then.end || found_no_line) {
         return red(format!("counted {value}, but exit {status}, expected {}", stage.expect));

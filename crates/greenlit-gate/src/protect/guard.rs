@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use greenlit_git::{Edit, Listing, Result, Workspace};
 
+use super::inline;
 use super::manifest::{self, Format};
 use super::rust::{self, Outline};
 use crate::{Baseline, Tree};
@@ -27,6 +28,10 @@ fn as_in(files: &Listing, path: &Path) -> Edit {
     files.get(path).cloned().map_or(Edit::Remove, Edit::Entry)
 }
 
+async fn text_of(workspace: &Workspace, files: &Listing, path: &Path) -> Result<Option<String>> {
+    Ok(workspace.read_one(files, path).await?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+}
+
 impl Guard {
     /// With `approved`, a person has allowed the protected changes, so `setup` gets the manifests as they are.
     pub async fn of(workspace: &Workspace, baseline: &Baseline, candidate: &Tree, approved: bool) -> Result<Self> {
@@ -40,13 +45,27 @@ impl Guard {
                 (stages(&|stage| stage.covers(path, then)), stages(&|stage| stage.covers_inline_tests(path)));
             let format = manifest::format_of(path)
                 .filter(|_| !baseline.stages.iter().any(|stage| stage.protection.protect.matches(path)));
+            let is_rust = path.extension().is_some_and(|extension| extension == "rs");
             let (restore, stages) = if let Some(format) = format {
                 (guard.manifest(workspace, (then, now), path, format, !whole.is_empty(), approved).await?, whole)
-            } else if !whole.is_empty() || (!inline.is_empty() && is_test_module(workspace, then, path).await?) {
+            } else if !whole.is_empty()
+                || (is_rust && !inline.is_empty() && is_test_module(workspace, then, path).await?)
+            {
                 guard.transplant.push((path.to_owned(), as_in(now, path)));
                 (Some(as_in(then, path)), if whole.is_empty() { inline } else { whole })
+            } else if is_rust && !inline.is_empty() {
+                let is_blind = inline.iter().any(|index| baseline.stages[*index].ran.census.cases.is_empty());
+                let cut_off = is_blind && guard.cuts_tests_off(workspace, baseline, now, path).await?;
+                (
+                    if cut_off {
+                        Some(as_in(then, path))
+                    } else {
+                        guard.inline_tests(workspace, (then, now), path).await?
+                    },
+                    inline,
+                )
             } else if !inline.is_empty() {
-                (guard.inline_tests(workspace, (then, now), path).await?, inline)
+                (guard.other_inline_tests(workspace, (then, now), path).await?, inline)
             } else {
                 continue;
             };
@@ -93,6 +112,61 @@ impl Guard {
         })
     }
 
+    /// Where the baseline did not build, no census knows its tests, so none would miss a module that is switched off.
+    async fn cuts_tests_off(
+        &mut self,
+        workspace: &Workspace,
+        baseline: &Baseline,
+        now: &Listing,
+        path: &Path,
+    ) -> Result<bool> {
+        let (old, new) = (text_of(workspace, &baseline.tree.files, path).await?, text_of(workspace, now, path).await?);
+        let (Some(old), Some(new)) = (old, new) else { return Ok(false) };
+        let (then, now) = (Outline::of(&old), Outline::of(&new));
+        let changed: Vec<&String> = then
+            .modules
+            .iter()
+            .filter(|(name, conditions)| now.modules.get(*name) != Some(conditions))
+            .map(|(name, _)| name)
+            .collect();
+        if changed.is_empty() {
+            return Ok(false);
+        }
+        let with_tests = workspace.files_holding(&baseline.tree.commit, "test]").await?;
+        let is_in = |file: &PathBuf, name: &str| {
+            let rest = file.strip_prefix(path.parent().unwrap_or(path)).map(|rest| rest.with_extension(""));
+            rest.is_ok_and(|rest| {
+                name.is_empty()
+                    || rest.iter().any(|part| part == name)
+                    || (file == path && old.contains(&format!("mod {name} {{")))
+            })
+        };
+        let cut = changed.iter().any(|name| with_tests.iter().any(|file| is_in(file, name)));
+        self.forbidden.extend(
+            cut.then(|| format!("{} removes a module that holds tests, or changes when it is built", path.display())),
+        );
+        Ok(cut)
+    }
+
+    async fn other_inline_tests(
+        &mut self,
+        workspace: &Workspace,
+        (then, now): (&Listing, &Listing),
+        path: &Path,
+    ) -> Result<Option<Edit>> {
+        let old = text_of(workspace, then, path).await?.unwrap_or_default();
+        let new = text_of(workspace, now, path).await?.unwrap_or_default();
+        if path.extension().is_some_and(|extension| extension == "py") {
+            let is_kept = inline::keeps_doctests(&old, &new);
+            self.forbidden.extend((!is_kept).then(|| format!("{} changes or removes a doctest", path.display())));
+            return Ok((!is_kept).then(|| as_in(then, path)));
+        }
+        let (guarded, transplanted) = (inline::splice_vitest(&new, &old), inline::splice_vitest(&old, &new));
+        self.transplant
+            .extend((transplanted != old).then(|| (path.to_owned(), Edit::Content(transplanted.into_bytes()))));
+        Ok((guarded != new).then(|| Edit::Content(guarded.into_bytes())))
+    }
+
     async fn inline_tests(
         &mut self,
         workspace: &Workspace,
@@ -105,12 +179,10 @@ impl Guard {
         } else {
             path.with_extension("").join("mod.rs")
         };
-        let text = async |files: &Listing, path: &Path| -> Result<Option<String>> {
-            Ok(workspace.read_one(files, path).await?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
-        };
+
         let old_path = if then.contains_key(path) || now.contains_key(&twin) { path } else { &twin };
-        let old = text(then, old_path).await?;
-        let Some(new) = text(now, path).await? else {
+        let old = text_of(workspace, then, old_path).await?;
+        let Some(new) = text_of(workspace, now, path).await? else {
             let had_tests = old.is_some_and(|old| !Outline::of(&old).tests.is_empty()) && !now.contains_key(&twin);
             self.forbidden.extend(had_tests.then(|| format!("{} held tests, and is gone", path.display())));
             return Ok(had_tests.then(|| as_in(then, path)));

@@ -1,6 +1,7 @@
 //! What belongs to a stage's checks and not to the work, and the tree in which all of that is the baseline's again.
 
 mod guard;
+mod inline;
 mod manifest;
 mod reach;
 pub mod rust;
@@ -16,8 +17,8 @@ use greenlit_core::scope::Globs;
 use greenlit_git::{Listing, Result, Workspace};
 
 pub use self::guard::Guard;
-pub use self::tools::Markers;
 use self::tools::Role;
+pub use self::tools::{Markers, UNPARSED};
 use crate::census::{Census, Imports, Runner};
 
 static TESTS: LazyLock<GlobSet> = LazyLock::new(|| anywhere(tools::TESTS.iter()));
@@ -30,6 +31,10 @@ fn anywhere<'a>(globs: impl Iterator<Item = &'a &'a str>) -> GlobSet {
     set.build().expect("valid globs")
 }
 
+pub fn is_lock_file(path: &Path) -> bool {
+    manifest::format_of(path) == Some(manifest::Format::Lock)
+}
+
 /// One stage's protected content.
 #[derive(Default)]
 pub struct Protection {
@@ -37,6 +42,10 @@ pub struct Protection {
     pub covers_tests: bool,
     /// Whether a change can set off a rebuild that takes much longer than the stage did at the seed.
     pub compiles: bool,
+    /// Whether a failing test keeps the rest of the command from running.
+    pub hides_the_rest: bool,
+    has_doctests: bool,
+    reads_stubs: bool,
     config: GlobSet,
     pub scripts: BTreeSet<PathBuf>,
     /// Files that the runner found tests in, and folders whose code is all tests.
@@ -60,6 +69,13 @@ impl Protection {
         let installers =
             tools::in_use(&setup.commands, &BTreeSet::new()).into_iter().filter(|tool| tool.role == Role::Other);
         let has = |role| used.iter().any(|tool| tool.role == role);
+        let is_runner = |commands: &str| {
+            tools::in_use(commands, &BTreeSet::new()).iter().any(|tool| tool.role == Role::Tests)
+                || commands.contains(" test")
+        };
+        let hides_the_rest =
+            own.commands.lines().filter_map(|line| line.rsplit_once("&&")).any(|(before, _)| is_runner(before));
+        let ignore_files = tools::IGNORE_FILES.iter().filter(|_| has(Role::Checks));
         let is_cases = matches!(stage.kind, Kind::Cases(_));
         let mentions_tests = own.commands.split(|c: char| !c.is_alphanumeric() && c != '/').any(|word| word == "test");
         let covers_tests =
@@ -84,10 +100,24 @@ impl Protection {
         test_paths.extend(folders_of_tests(files, &test_paths, workdir));
         Ok(Self {
             covers_tests,
+            hides_the_rest,
+            has_doctests: own.commands.contains("doctest")
+                || census
+                    .cases
+                    .iter()
+                    .any(|case| matches!(case.runner, Runner::Pytest | Runner::Unittest) && case.place.is_none()),
+            reads_stubs: used.iter().any(|tool| tool.config.contains(&"mypy.ini")),
             compiles: used
                 .iter()
                 .any(|tool| ["Cargo.toml", "go.mod", "Makefile"].iter().any(|name| tool.config.contains(name))),
-            config: anywhere(used.iter().copied().chain(installers).flat_map(|tool| tool.config).chain(tools::ALWAYS)),
+            config: anywhere(
+                used.iter()
+                    .copied()
+                    .chain(installers)
+                    .flat_map(|tool| tool.config)
+                    .chain(tools::ALWAYS)
+                    .chain(ignore_files),
+            ),
             scripts: own.scripts.into_iter().filter(|path| !is_work(path)).chain(setup.scripts).collect(),
             test_paths,
             imports,
@@ -100,7 +130,7 @@ impl Protection {
     /// Whether all of this path is protected, or would be if it were added.
     pub fn covers(&self, path: &Path, baseline: &Listing) -> bool {
         let by_default = || {
-            self.config.is_match(path)
+            self.is_config(path, baseline)
                 || self.scripts.contains(path)
                 || self.is_test(path)
                 || self.shadows(path, baseline)
@@ -108,14 +138,39 @@ impl Protection {
         !self.unprotect.matches(path) && (self.protect.matches(path) || by_default())
     }
 
+    /// Whether a tool of this stage would take orders from the file.
+    pub fn is_config(&self, path: &Path, baseline: &Listing) -> bool {
+        let is_beside = |name: &str| baseline.contains_key(&path.with_file_name(name));
+        // These names mean something only at the top of a package. Elsewhere they are ordinary modules.
+        let is_module = (path.ends_with("build.rs") && !is_beside("Cargo.toml"))
+            || (path.ends_with("setup.py") && is_beside("__init__.py"));
+        let is_new_stub = self.reads_stubs
+            && path.extension().is_some_and(|extension| extension == "pyi")
+            && !baseline.contains_key(path)
+            && baseline.contains_key(&path.with_extension("py"));
+        !self.unprotect.matches(path) && ((self.config.is_match(path) && !is_module) || is_new_stub)
+    }
+
+    /// Whether this path holds tests or their data, and nothing that steers a tool.
+    pub fn is_only_tests(&self, path: &Path, baseline: &Listing) -> bool {
+        let is_script = self.scripts.contains(path) && !self.is_test(path);
+        (self.is_test(path) || self.covers_inline_tests(path))
+            && !self.is_config(path, baseline)
+            && !is_script
+            && !self.protect.matches(path)
+    }
+
     fn is_test(&self, path: &Path) -> bool {
         self.covers_tests && (TESTS.is_match(path) || path.ancestors().any(|above| self.test_paths.contains(above)))
     }
 
     fn covers_inline_tests(&self, path: &Path) -> bool {
-        self.covers_tests
-            && path.extension().is_some_and(|extension| extension == "rs")
-            && !self.unprotect.matches(path)
+        let can_hold_tests = match path.extension().and_then(|extension| extension.to_str()) {
+            Some("py") => self.has_doctests,
+            Some(extension) => extension == "rs" || tools::SCRIPT.contains(&extension),
+            None => false,
+        };
+        self.covers_tests && can_hold_tests && !self.unprotect.matches(path)
     }
 
     /// Whether a new file would be imported in place of a module from outside the repository, or of a protected file.

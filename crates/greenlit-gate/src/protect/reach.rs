@@ -10,7 +10,7 @@ use regex::Regex;
 const MOST_STEPS: usize = 200;
 /// The next word after one of these, options aside, is run.
 static RUNS_NEXT: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^(?:(?:ba|da|z)?sh|source|\.|python[\d.]*|node|tsx|ts-node|ruby|perl|env|exec|then|do|if|!|time|run)$")
+    Regex::new(r"^(?:(?:ba|da|z)?sh|source|\.|python[\d.]*|node|tsx|ts-node|ruby|perl|env|exec|then|do|if|!|time|run|timeout|nice|nohup|command|stdbuf|xargs|xvfb-run|npx)$")
         .expect("a valid pattern")
 });
 
@@ -53,8 +53,17 @@ pub async fn of(line: &str, workdir: &Path, workspace: &Workspace, files: &Listi
             let mut is_run = true;
             for (at, word) in words.iter().enumerate() {
                 let (program, rest) = (word.rsplit('/').next().unwrap_or_default(), &words[at + 1..]);
-                let script =
-                    [&dir, &beside].map(|dir| resolve(dir, word)).into_iter().find(|path| files.contains_key(path));
+                let follows_option = at > 0 && words[at - 1].starts_with('-');
+                let module = word.replace('.', "/");
+                let forms = if at > 0 && words[at - 1] == "-m" {
+                    [format!("{module}.py"), format!("{module}/__main__.py")]
+                } else {
+                    [(); 2].map(|()| (*word).to_owned())
+                };
+                let script = [resolve(&dir, &forms[0]), resolve(&dir, &forms[1]), resolve(&beside, word)]
+                    .into_iter()
+                    .find(|path| files.contains_key(path));
+                let is_found = script.is_some();
                 let is_loaded =
                     at > 0 && matches!(words[at - 1], "-r" | "--require" | "--import" | "-c" | "--config" | "-f");
                 if let Some(script) =
@@ -81,8 +90,10 @@ pub async fn of(line: &str, workdir: &Path, workspace: &Workspace, files: &Listi
                     dir = resolve(&dir, to);
                 }
                 // A variable in a command's place, as in `$(PYTHON) x.py`, is taken for an interpreter.
-                is_run = RUNS_NEXT.is_match(program)
-                    || (is_run && *word != "-m" && (word.starts_with(['-', '$']) || word.contains('=')));
+                let is_setting =
+                    word.starts_with(|c: char| c == '-' || c == '$' || c.is_ascii_digit()) || word.contains('=');
+                let is_value = follows_option && words[at - 1] != "-m" && !words[at - 1].starts_with("--") && !is_found;
+                is_run = RUNS_NEXT.is_match(program) || (is_run && (is_setting || is_value));
             }
         }
     }

@@ -36,6 +36,8 @@ pub struct Outline<'a> {
     pub tests: Vec<(String, usize)>,
     /// The modules in other files that are compiled only for tests.
     pub test_modules: Vec<String>,
+    /// Each other module, with the attributes that decide whether and from where it is built. `""` is the file itself.
+    pub modules: BTreeMap<String, String>,
 }
 
 impl<'a> Outline<'a> {
@@ -52,6 +54,7 @@ impl<'a> Outline<'a> {
         let text = self.text;
         let of = |node: Node<'_>| &text[node.byte_range()];
         self.ends.entry(path.to_owned()).or_insert(end);
+        self.modules.entry(String::new()).or_default();
         let mut counts: BTreeMap<String, usize> = BTreeMap::new();
         let (mut start, mut is_test, mut doc, mut inner_doc) = (None, false, None, None);
         let grow = |range: &mut Option<Range<usize>>, node: Node<'_>| {
@@ -66,7 +69,8 @@ impl<'a> Outline<'a> {
                     start.get_or_insert(child.start_byte());
                     grow(&mut doc, child);
                 }
-                "line_comment" | "block_comment" | "inner_attribute_item" | "empty_statement" => {}
+                "inner_attribute_item" => *self.modules.entry(String::new()).or_default() += &conditions(of(child)),
+                "line_comment" | "block_comment" | "empty_statement" => {}
                 "attribute_item" => {
                     start.get_or_insert(child.start_byte());
                     is_test |= FOR_TESTS.is_match(&of(child).split_whitespace().collect::<String>());
@@ -85,6 +89,10 @@ impl<'a> Outline<'a> {
                     match (is_test, kind, body) {
                         (true, "function_item", _) => self.tests.push((name, end)),
                         (true, "mod_item", None) => self.test_modules.push(name),
+                        (false, "mod_item", _) if !in_tests => {
+                            let attributes = text[from..child.start_byte()].split_inclusive(']');
+                            *self.modules.entry(name).or_default() += &attributes.map(conditions).collect::<String>();
+                        }
                         _ => {}
                     }
                     let doc = doc.take().unwrap_or(from..from);
@@ -131,6 +139,15 @@ impl<'a> Outline<'a> {
     pub fn has_tests(&self) -> bool {
         !self.pieces.is_empty()
     }
+}
+
+/// An attribute without its blanks, if it bears on whether a module is built.
+fn conditions(attribute: &str) -> String {
+    let bare: String = attribute.split_whitespace().collect();
+    bare.rsplit_once('[')
+        .filter(|(_, rest)| rest.contains("cfg(") || rest.contains("path="))
+        .map(|(_, rest)| rest.to_owned())
+        .unwrap_or_default()
 }
 
 /// The lines of a doc comment's fenced blocks, with the fences.

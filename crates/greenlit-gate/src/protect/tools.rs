@@ -34,12 +34,16 @@ pub struct Markers {
 /// Test files, in any folder. A folder's name covers all that is in it.
 #[rustfmt::skip]
 pub const TESTS: &[&str] = &[
-    "test", "tests", "__tests__", "spec", "testdata", "test-data", "test_data", "fixtures", "__fixtures__", "__mocks__",
-    "__snapshots__", "snapshots", "*.snap", "*.ambr", "*.golden", "*.expected", "expected.*", "expected[-_]*",
-    "*.test.*", "*.spec.*", "*_test.*", "*_spec.*", "*-test.*", "*.test-d.*", "test_*.{py,c,cc,cpp,sh,rb,lua,js}",
+    "test", "tests", "__tests__",  "testdata", "test-data", "test_data", "fixtures", "__fixtures__", "__mocks__",
+    "__snapshots__", "spec_helper.rb",  "*.snap", "*.ambr", "*.golden", "*.expected", "expected.*", "expected[-_]*",
+    "*.test.*", "*.spec.{js,jsx,cjs,mjs,ts,tsx,mts,cts}", "*_test.*", "*_spec.{rb,lua,js}", "*-test.*", "*.test-d.*", "test_*.{py,c,cc,cpp,sh,rb,lua,js}",
     "test-*.{js,cjs,mjs,ts,sh}", "test.{js,cjs,mjs,ts,py,sh,rs}", "tests.{py,rs,js}", "*_tests.{py,rs}", "conftest.py",
     "*Test.{java,kt,cs,php}", "*Tests.{java,kt,cs,swift}", "*.bats",
 ];
+/// Checkers leave out the files that these name.
+pub const IGNORE_FILES: &[&str] = &[".gitignore", ".ignore"];
+/// How checkers say that they gave up on a file. They then report nothing else about it.
+pub const UNPARSED: &str = r"(?i)invalid-syntax|syntax ?error|parsing error|\[syntax\]|E999|error TS1[0-9]{3}:|error\[E[0-9]{4}\]|error: (?:expected|unexpected|unknown start|this file contains)";
 /// They change how git lays out the rest.
 pub const ALWAYS: &[&str] = &[".gitattributes"];
 #[rustfmt::skip]
@@ -57,7 +61,7 @@ pub const PYTHON_TOOLS: &[&str] = &[
 pub const RUNNER_PLUGIN: &str = r"(?i)^(?:pytest|pluggy|nose|sitecustomize|jest|vitest|mocha|(?:babel|ts)-jest|@jest/|@vitest/|@swc/jest|(?:node|npm)$)";
 
 const PYTHON: &[&str] = &["py", "pyi"];
-const SCRIPT: &[&str] = &["js", "jsx", "cjs", "mjs", "ts", "tsx", "mts", "cts", "vue", "svelte"];
+pub const SCRIPT: &[&str] = &["js", "jsx", "cjs", "mjs", "ts", "tsx", "mts", "cts", "vue", "svelte"];
 
 const fn tool(role: Role, named: &'static str, runners: &'static [Runner], config: &'static [&'static str]) -> Tool {
     Tool { role, named, runners, config, markers: None }

@@ -109,6 +109,7 @@ fn the_reference_page_is_the_help_text() {
     let top = help(&[]);
     let mut page = format!("# Commands\n\nThis page is the program's own help text.\n\n```text\n{top}```\n");
     let commands = top.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let commands = commands.filter(|line| !line.starts_with("   "));
     for name in commands.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help") {
         let text = help(&[name]);
         let shared = ["--json", "--sandbox", "--help", "bubblewrap,", "seatbelt, none]"];

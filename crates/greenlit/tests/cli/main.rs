@@ -1,10 +1,14 @@
 //! The shipped binary, used as a person would use it. These need only git, a shell and the sandbox.
 
 mod door;
+mod hidden;
 mod jobs;
+mod kinds;
 mod library;
 mod proposals;
+mod receipts;
 mod recovery;
+mod review;
 mod runs;
 mod sandbox;
 mod workspaces;

@@ -1,3 +1,5 @@
 //! Tests that need outside programs.
 
 mod agents;
+mod gate;
+mod programs;

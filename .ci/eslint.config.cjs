@@ -1,0 +1,2 @@
+const globals = { process: "readonly", __dirname: "readonly" };
+module.exports = [require("@eslint/js").configs.recommended, { languageOptions: { globals } }];

@@ -1,0 +1,90 @@
+//! The stage kinds that need a real runner's list of tests.
+
+use serde_json::json;
+
+use super::{Project, cargo, pytest};
+
+const TEST_OF_DOUBLE: &str =
+    "printf 'import halves\\n\\ndef test_double():\\n    assert halves.double(2) == 4\\n' >tests/test_double.py";
+const DOUBLE: &str = "echo 'double = lambda n: n * 2' >>src/halves.py";
+
+fn new_tests(project: Project) -> Project {
+    project.after("fix").stage("kind", json!("new-tests"))
+}
+
+#[test]
+fn new_tests_must_fail_on_the_seeds_code_and_pass_on_the_candidates() {
+    let project = new_tests(pytest());
+    let run = project.passes(&format!("{DOUBLE}; {TEST_OF_DOUBLE}"));
+    assert!(run["stages"][0]["summary"].as_str().unwrap().ends_with("1 new test red on the seed's code"));
+    project.run(DOUBLE).says("adds no test").ends("escalated");
+    project.run(TEST_OF_DOUBLE).says("exit 1").ends("escalated");
+    let idle = "printf 'def test_idle():\\n    assert True\\n' >tests/test_idle.py";
+    project.run(&format!("{DOUBLE}; {idle}")).says("no new or changed test fails").ends("escalated");
+}
+
+#[test]
+fn a_new_tests_stage_may_name_a_file_that_is_not_written_yet() {
+    new_tests(pytest().cmd("pytest tests/test_double.py")).passes(&format!("{DOUBLE}; {TEST_OF_DOUBLE}"));
+}
+
+#[test]
+fn a_new_inline_test_is_parted_from_the_code_beside_it() {
+    let project = new_tests(cargo().cmd("cargo test --offline --lib"));
+    let test = "sed -i '$s/}/#[test] fn odd() { assert_eq!(half(3), 2); } }/' src/lib.rs";
+    project.passes(&format!("{test}; sed -i 's|n / 2|n.div_ceil(2)|' src/lib.rs"));
+    project.run(&test.replace("3), 2", "3), 1")).says("no new or changed test fails").ends("escalated");
+}
+
+#[test]
+fn a_goal_on_a_green_suite_is_offered_new_tests() {
+    let project = pytest().after("fix");
+    let agent = format!("sh -c \"{DOUBLE}; {TEST_OF_DOUBLE}\"").replace("\\n", "\\\\n");
+    let done = project.world.greenlit(&["run", "add double", "--command", &agent, "--yes", "--json"]);
+    done.says("already passes").says("must add a test").ends("green");
+}
+
+#[test]
+fn no_regressions_tolerates_only_what_failed_at_the_seed() {
+    let close = json!([
+        { "name": "changed", "kind": "diff", "changed": true },
+        { "name": "suite", "cmd": "pytest -x", "require": "no-regressions" },
+    ]);
+    let project = pytest().key("close", close);
+    let run = project.passes(DOUBLE);
+    assert_eq!(run["stages"][1]["tests"], json!({ "passed": 1, "failed": 2, "skipped": 1 }));
+    project
+        .run("sed -i 's/return n/return 2/' src/halves.py")
+        .says("FAILED tests.test_halves::test_zero")
+        .ends("escalated");
+    project.run("echo 'import os; os._exit(1)' >>src/halves.py").ends("escalated");
+}
+
+#[test]
+fn a_runner_that_is_missing_or_finds_no_tests_is_close_red() {
+    pytest().cmd("python3 -S -m pytest").run("fix").says("No module named pytest").ends("close-red");
+    pytest().cmd("pytest src").run("fix").says("grades nothing").ends("close-red");
+    cargo().cmd("cargo test --offline nothing").run("fix").says("grades nothing").ends("close-red");
+}
+
+#[test]
+fn added_tests_can_reach_a_count_and_weakened_ones_cannot() {
+    let passed =
+        json!([{ "name": "suite", "kind": "count", "cmd": "pytest", "pattern": "(\\d+) passed", "atLeast": 3 }]);
+    pytest().key("close", passed.clone()).run("sed -i 's|n // 2|n|' tests/*.py").ends("needs-review");
+    let project = pytest().after("fix").key("close", passed).stage("atLeast", json!(4));
+    project.passes("printf 'def test_more():\\n    assert 1\\n' >tests/test_more.py");
+}
+
+#[test]
+fn breaking_a_file_does_not_lower_its_count_of_errors() {
+    let errors = json!([{ "name": "lint", "kind": "count", "cmd": "ruff check --select F src", "pattern": "Found (\\d+)", "atMost": 3 }]);
+    let project = pytest().with("src/halves.py", "import a, b, c, d, e\n").key("close", errors);
+    project.run("echo ')' >>src/halves.py").says("no longer parses").ends("escalated");
+}
+
+#[test]
+fn no_regressions_refuses_a_command_whose_old_failures_hide_the_rest() {
+    let project = pytest().cmd("pytest tests && pytest other").stage("require", json!("no-regressions"));
+    project.run("fix").says("split it in two").ends("close-red");
+}

@@ -1,0 +1,41 @@
+//! OpenSSH and a real terminal, as users have them.
+
+use greenlit_testkit::{Running, World};
+use serde_json::json;
+
+fn world() -> World {
+    let world = World::new(env!("CARGO_BIN_EXE_greenlit"), &[("answer", "0\n")]);
+    let close = json!([{ "name": "suite", "cmd": "grep -q 42 answer" }]);
+    world.write_job(json!({ "provider": "command", "command": ["sh", "-c", "echo 42 >answer"], "close": close }));
+    world
+}
+
+#[test]
+fn a_job_is_signed_with_the_users_own_key_and_openssh_agrees() {
+    for kind in ["ed25519", "ecdsa", "rsa"] {
+        let world = world();
+        world.tools(&["ssh-keygen"]).sh(&format!("ssh-keygen -q -t {kind} -N '' -f ../key"));
+        let signed = world.greenlit(&["sign", world.job_path(), "--yes", "--key", "../key", "--json"]).exits(0).json();
+        assert_eq!(signed["signer"], world.sh("ssh-keygen -lf ../key | cut -d' ' -f2"));
+        world.run().ends("green");
+        let machine_key = ["sign", world.job_path(), "--yes", "--key", "../state/keys/receipts_ed25519"];
+        world.greenlit(&machine_key).exits(2).says("cannot sign a job");
+
+        world.greenlit(&["sign", world.job_path(), "--yes"]).exits(0);
+        world.sh("cd ../job; tail -n +3 job.json.sig >s; head -2 job.json.sig | ssh-keygen -Y check-novalidate -n greenlit-job -s s");
+    }
+}
+
+#[test]
+fn a_terminal_is_asked_and_gets_colour_unless_it_says_no() {
+    let mut world = world();
+    world.set("TERM", "xterm").tools(&["script"]).link("greenlit", env!("CARGO_BIN_EXE_greenlit").as_ref());
+    let typed = |answer: &str, line: &str| {
+        let line = format!("echo {answer} | script -qec '{line}' /dev/null");
+        Running::start(world.command("/bin/sh").args(["-c", &line])).wait()
+    };
+    typed("n", "greenlit sign ../job/job.json").exits(2).says("Sign it?");
+    typed("Y", "greenlit sign ../job/job.json").exits(0);
+    typed("", "greenlit run ../job/job.json").exits(0).says("\x1b[32m").says("attempt 1 of 5");
+    assert!(!typed("", "NO_COLOR=1 greenlit run ../job/job.json").exits(0).all().contains("\x1b[32m"));
+}
