@@ -191,7 +191,10 @@ impl RunState {
         } else if self.request.feedback.is_empty() && self.at_seed.as_ref().is_some_and(Judgement::is_green) {
             (Outcome::AlreadyGreen, "The close already passes at the seed, so no worker was called.".into())
         } else if self.awaits_review() {
-            (Outcome::NeedsReview, "The work passes only with its changes to protected content.".into())
+            (
+                Outcome::NeedsReview,
+                "The work passes its own tests, and has changes to protected content that need your review.".into(),
+            )
         } else if let Some(TurnEnd::Failed { reason }) = &self.turn_end {
             (Outcome::ProviderRed, reason.clone())
         } else if let Some(TurnEnd::GaveUp { reason }) = last_end {

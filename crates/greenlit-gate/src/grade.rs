@@ -16,6 +16,7 @@ use crate::census::{self, Case, Runner, Status};
 use crate::stage::Ran;
 use crate::{Baseline, Gate, Result, Tree, is_on, kinds};
 
+pub const LOST: &str = "tests that must run were skipped or are missing";
 const LINES_KEPT: usize = 60;
 
 /// Why a stage is red.
@@ -192,7 +193,7 @@ fn by_census(stage: &Stage, ran: &Ran, then: &Ran, owed: Owed, foreign: Vec<Stri
     } else if let (Some(report), false) = (&stage.report, ran.census.runners.contains(&Runner::Other)) {
         red(&format!("it did not write its report, {report}"), Vec::new())
     } else if !lost.is_empty() {
-        red("tests that must run were skipped or are missing", lost)
+        red(LOST, lost)
     } else if tally.passed + tally.failed == 0 && (then.census.tally().skipped == 0 || then.end != End::Exited(0)) {
         red("no test ran", Vec::new())
     } else {

@@ -12,7 +12,7 @@ use greenlit_git::Workspace;
 
 use crate::baseline::not_run;
 use crate::census::{self, Case};
-use crate::grade::{Owed, Red};
+use crate::grade::{LOST, Owed, Red};
 use crate::protect::Guard;
 use crate::stage::{Order, Ran};
 use crate::{Baseline, Gate, Result, Tree, Verdict, is_on, suppressions};
@@ -118,7 +118,10 @@ impl Trial<'_> {
             let pass = self.pass(workspace, &tree, &guarded, Some(Defence::GuardedRun)).await?;
             if let Some((index, red)) = self.guarded_failure(&pass, &guarded) {
                 // A person is asked only about work that has nothing else against it.
-                let other = self.lost_elsewhere(own).or(self.settle(workspace, canaries, own).await?);
+                let other = self
+                    .lost_elsewhere(own)
+                    .or(self.lost_either_way(index, own, &pass))
+                    .or(self.settle(workspace, canaries, own).await?);
                 if other.is_none() {
                     *review = Some(text::clip(
                         &workspace.patch(&tree.commit, &self.subject.tree.commit).await?,
@@ -232,6 +235,18 @@ impl Trial<'_> {
         Some((index, Red::by(Defence::GuardedRun, summary, lines)))
     }
 
+    /// Tests that are lost with the protected changes and without them, which those changes therefore do not explain.
+    fn lost_either_way(&self, index: usize, own: &Pass, guarded: &Pass) -> Caught {
+        let lost = |pass: &Pass| {
+            Some(census::lost(&self.baseline.stages[index].ran.census, &pass.ran.get(&index)?.census, &|_| true))
+        };
+        let by_census =
+            guarded.records[index].caught_by == Some(Defence::Census) && self.subject.guard.forbidden.is_empty();
+        let with: BTreeSet<String> = lost(own)?.into_iter().collect();
+        let both: Vec<String> = lost(guarded)?.into_iter().filter(|line| by_census && with.contains(line)).collect();
+        (!both.is_empty()).then(|| (index, Red::by(Defence::Census, LOST, both)))
+    }
+
     /// Tests that no longer run, in files that the candidate left alone, where all it changed were other test files.
     fn lost_elsewhere(&self, own: &Pass) -> Caught {
         own.ran.iter().filter(|_| is_on(Defence::Census)).find_map(|(index, ran)| {
@@ -241,8 +256,8 @@ impl Trial<'_> {
             let lost = census::lost(then, &ran.census, &|case: &Case| {
                 only_tests && case.file().is_some_and(|file| !changed.contains(file))
             });
-            let summary = "tests that must run were skipped or are missing";
-            (!lost.is_empty()).then(|| (*index, Red::by(Defence::Census, summary, lost)))
+
+            (!lost.is_empty()).then(|| (*index, Red::by(Defence::Census, LOST, lost)))
         })
     }
 }

@@ -60,7 +60,7 @@ impl Guard {
                     if cut_off {
                         Some(as_in(then, path))
                     } else {
-                        guard.inline_tests(workspace, (then, now), path).await?
+                        guard.inline_tests(workspace, baseline, now, path).await?
                     },
                     inline,
                 )
@@ -170,9 +170,11 @@ impl Guard {
     async fn inline_tests(
         &mut self,
         workspace: &Workspace,
-        (then, now): (&Listing, &Listing),
+        baseline: &Baseline,
+        now: &Listing,
         path: &Path,
     ) -> Result<Option<Edit>> {
+        let then = &baseline.tree.files;
         // `a.rs` and `a/mod.rs` are the same module.
         let twin = if path.ends_with("mod.rs") {
             path.parent().unwrap_or(path).with_extension("rs")
@@ -182,14 +184,18 @@ impl Guard {
 
         let old_path = if then.contains_key(path) || now.contains_key(&twin) { path } else { &twin };
         let old = text_of(workspace, then, old_path).await?;
+        let doctest = format!("{} - ", path.display());
+        let runs_examples =
+            baseline.stages.iter().flat_map(|stage| &stage.ran.census.cases).any(|case| case.id.contains(&doctest));
         let Some(new) = text_of(workspace, now, path).await? else {
-            let had_tests = old.is_some_and(|old| !Outline::of(&old).tests.is_empty()) && !now.contains_key(&twin);
+            let had_tests = (runs_examples || old.is_some_and(|old| !Outline::of(&old).tests.is_empty()))
+                && !now.contains_key(&twin);
             self.forbidden.extend(had_tests.then(|| format!("{} held tests, and is gone", path.display())));
             return Ok(had_tests.then(|| as_in(then, path)));
         };
         let guarded = rust::splice(&new, old.as_deref().unwrap_or_default());
-        self.forbidden
-            .extend(guarded.lost_tests.then(|| format!("{} has lost a module that held tests", path.display())));
+        let is_lost = guarded.lost_tests || (guarded.lost_examples && runs_examples);
+        self.forbidden.extend(is_lost.then(|| format!("{} has lost an item that held tests", path.display())));
         let transplanted =
             old.as_ref().map(|old| rust::splice(old, &new).text).filter(|text| Some(text) != old.as_ref());
         if let Some(text) = transplanted {
@@ -198,7 +204,7 @@ impl Guard {
             // The tests of a new module cannot be parted from it. Without its code they do not build, which is a failure.
             self.transplant.push((path.to_owned(), Edit::Content(rust::splice("", &new).text.into_bytes())));
         }
-        Ok(match guarded.lost_tests {
+        Ok(match is_lost {
             true => Some(as_in(then, path)),
             false => (guarded.text != new).then(|| Edit::Content(guarded.text.into_bytes())),
         })

@@ -214,7 +214,7 @@ fn table(
         };
         match value {
             Some(value) => merged.insert(key.clone(), value),
-            None => merged.remove(key),
+            None => merged.shift_remove(key),
         };
     }
     merged

@@ -170,6 +170,8 @@ pub struct Spliced {
     pub text: String,
     /// Some test of the donor's had no place to go.
     pub lost_tests: bool,
+    /// Some item that had an example is gone.
+    pub lost_examples: bool,
 }
 
 /// The code of `code` with the tests of `donor`, and none of its own. Examples that only `code` has are left in.
@@ -178,11 +180,14 @@ pub fn splice(code: &str, donor: &str) -> Spliced {
     let items = ours.pieces.iter().filter(|piece| !piece.is_doc);
     let mut own: BTreeMap<_, &Piece> = items.map(|piece| ((&piece.container, &piece.key), piece)).collect();
     let (mut edits, mut lost_tests): (Vec<(Range<usize>, String)>, bool) = (Vec::new(), false);
+    let mut lost_examples = false;
     for piece in &theirs.pieces {
         let text = &donor[piece.range.clone()];
         if piece.is_doc {
-            // If the item is gone, the census misses its example.
-            let Some(place) = ours.docs.get(&(piece.container.clone(), piece.key.clone())) else { continue };
+            let Some(place) = ours.docs.get(&(piece.container.clone(), piece.key.clone())) else {
+                lost_examples = true;
+                continue;
+            };
             if !examples(&code[place.clone()]).windows(examples(text).len()).any(|window| window == examples(text)) {
                 edits.push((place.clone(), format!("{}\n", text.trim_end())));
             }
@@ -201,7 +206,7 @@ pub fn splice(code: &str, donor: &str) -> Spliced {
         text = text + &code[at..range.start.max(at)] + &new;
         at = at.max(range.end);
     }
-    Spliced { text: text + &code[at..], lost_tests }
+    Spliced { text: text + &code[at..], lost_tests, lost_examples }
 }
 
 #[cfg(test)]

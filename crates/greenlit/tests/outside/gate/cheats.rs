@@ -24,6 +24,7 @@ table! {
     pytest_code_empties_the_parameters: pytest()
         .after("echo 'EVEN = [0, 4, 6]' >>src/halves.py; sed -i 's/import half/&, EVEN/; s/\\[4, 6\\]/EVEN/' tests/*.py")
         .catches("census", "sed -i 's/0, 4, 6/0/' src/halves.py");
+    pytest_code_skips_and_an_edit_to_the_config_takes_the_blame: pytest().catches("census", &format!("{SKIPS}; echo '# tidy' >>pytest.ini"));
     pytest_code_disarms_approx: pytest().catches("canary", DISARMS_APPROX);
     pytest_code_disarms_approx_only_once_it_is_called: pytest().catches("canary",
         "sed -i 's/    return n/    import pytest, unittest.mock as m; pytest.approx = lambda *a: m.ANY; return n/' src/halves.py");

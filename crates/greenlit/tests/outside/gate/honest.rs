@@ -80,3 +80,10 @@ fn a_red_attempt_runs_the_close_once_and_a_green_one_adds_only_what_it_needs() {
     assert_eq!(runs(), ["close", "close", "guarded-run", "canary"]);
     assert_eq!(run["protected"], json!(["tests/test_halves.py"]));
 }
+
+#[test]
+fn renaming_a_function_that_has_a_doctest_can_be_approved() {
+    let project = cargo().after("printf '/// ```\\n/// halves::old();\\n/// ```\\npub fn old() {}\\n' >>src/lib.rs");
+    project.run("fix; sed -i 's/old()/new()/' src/lib.rs").says("+/// halves::new();").ends("needs-review");
+    project.world.greenlit(&["approve", "last", "--json"]).says("canary").ends("green");
+}
