@@ -20,6 +20,12 @@ impl TreeEntry {
         self.mode & 0o170_000 == 0o100_000
     }
 
+    /// By the id of the empty file, in a SHA-1 or a SHA-256 repository.
+    pub fn is_empty(&self) -> bool {
+        ["e69de29bb2d1d6434b8b29ae775ad8c2e48c5391", "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813"]
+            .contains(&self.id.as_str())
+    }
+
     pub fn is_submodule(&self) -> bool {
         self.mode == 0o160_000
     }

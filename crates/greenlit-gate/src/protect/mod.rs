@@ -19,7 +19,7 @@ use greenlit_git::{Listing, Result, Workspace};
 pub use self::guard::Guard;
 use self::tools::Role;
 pub use self::tools::{Markers, UNPARSED};
-use crate::census::{Census, Imports, Runner};
+use crate::census::{Census, Imports, Runner, Status};
 
 static TESTS: LazyLock<GlobSet> = LazyLock::new(|| anywhere(tools::TESTS.iter()));
 
@@ -50,6 +50,8 @@ pub struct Protection {
     pub scripts: BTreeSet<PathBuf>,
     /// Files that the runner found tests in, and folders whose code is all tests.
     test_paths: BTreeSet<PathBuf>,
+    /// The folders in which some test ran. In any other, the tests may be waiting for their code to be written.
+    ran_in: BTreeSet<PathBuf>,
     /// The modules that a new Python file could take the place of, and the folders in which it would.
     imports: Imports,
     pub markers: Vec<&'static Markers>,
@@ -97,6 +99,7 @@ impl Protection {
             .filter(|file| file.extension().is_none_or(|extension| extension != "rs"))
             .map(Path::to_owned)
             .collect();
+        let ran = census.cases.iter().filter(|case| case.status != Status::Broken);
         test_paths.extend(folders_of_tests(files, &test_paths, workdir));
         Ok(Self {
             covers_tests,
@@ -120,6 +123,10 @@ impl Protection {
             ),
             scripts: own.scripts.into_iter().filter(|path| !is_work(path)).chain(setup.scripts).collect(),
             test_paths,
+            ran_in: ran
+                .filter_map(|case| case.file().and_then(Path::parent).or(case.place.as_deref()))
+                .map(Path::to_owned)
+                .collect(),
             imports,
             markers: used.iter().filter_map(|tool| tool.markers.as_ref()).collect(),
             protect: job.protect.clone(),
@@ -129,10 +136,14 @@ impl Protection {
 
     /// Whether all of this path is protected, or would be if it were added.
     pub fn covers(&self, path: &Path, baseline: &Listing) -> bool {
+        let is_awaited = is_code(path)
+            && !baseline.contains_key(path)
+            && !TESTS.is_match(path)
+            && path.parent().is_some_and(|dir| !self.ran_in.contains(dir));
         let by_default = || {
             self.is_config(path, baseline)
                 || self.scripts.contains(path)
-                || self.is_test(path)
+                || (self.is_test(path) && !is_awaited)
                 || self.shadows(path, baseline)
         };
         !self.unprotect.matches(path) && (self.protect.matches(path) || by_default())
@@ -193,13 +204,13 @@ impl Protection {
     }
 }
 
+fn is_code(path: &Path) -> bool {
+    path.extension().is_some_and(|found| tools::CODE.iter().any(|code| found == *code))
+}
+
 fn folders_of_tests(files: &Listing, reported: &BTreeSet<PathBuf>, workdir: &Path) -> Vec<PathBuf> {
     let mut all_tests: BTreeMap<&Path, bool> = BTreeMap::new();
-    let is_code = |path: &&PathBuf| {
-        !path.ends_with("__init__.py")
-            && path.extension().is_some_and(|found| tools::CODE.iter().any(|code| found == *code))
-    };
-    for path in files.keys().filter(is_code) {
+    for (path, _) in files.iter().filter(|(path, entry)| is_code(path) && !entry.is_empty()) {
         let is_test = TESTS.is_match(path) || reported.contains(path);
         path.ancestors().skip(1).for_each(|dir| *all_tests.entry(dir).or_insert(true) &= is_test);
     }

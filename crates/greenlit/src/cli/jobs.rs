@@ -109,7 +109,7 @@ impl Context {
                 "not signed, because there is no terminal to ask on; add --yes to sign what is shown above",
             );
         }
-        if !signing.yes && !self.out.confirm("Sign it?") {
+        if !signing.yes && !self.out.confirm("Sign it?").await {
             return unsigned("not signed");
         }
         self.engine.sign(repo, file, signing.key.as_deref()).await

@@ -42,10 +42,16 @@ impl Output {
         stdin().is_terminal() && stderr().is_terminal()
     }
 
-    pub fn confirm(self, question: &str) -> bool {
+    /// Ctrl-C is a no. Once a run has listened for it, it no longer ends the process by itself.
+    pub async fn confirm(self, question: &str) -> bool {
         _ = write!(stderr(), "{question} [y/N] ");
-        let mut answer = String::new();
-        stdin().read_line(&mut answer).is_ok() && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+        let (send, typed) = tokio::sync::oneshot::channel();
+        // The runtime would wait for a thread of its own to finish reading before it let the process end.
+        std::thread::spawn(|| send.send(stdin().lines().next().and_then(Result::ok).unwrap_or_default()));
+        tokio::select! {
+            answer = typed => matches!(answer.unwrap_or_default().trim().to_lowercase().as_str(), "y" | "yes"),
+            _ = tokio::signal::ctrl_c() => false,
+        }
     }
 }
 

@@ -39,3 +39,17 @@ fn a_terminal_is_asked_and_gets_colour_unless_it_says_no() {
     typed("", "greenlit run ../job/job.json").exits(0).says("\x1b[32m").says("attempt 1 of 5");
     assert!(!typed("", "NO_COLOR=1 greenlit run ../job/job.json").exits(0).all().contains("\x1b[32m"));
 }
+
+#[test]
+fn where_namespaces_are_forbidden_landlock_confines_the_run_and_the_door_names_its_gaps() {
+    let world = world();
+    world.tools(&["unshare"]).link("greenlit", env!("CARGO_BIN_EXE_greenlit").as_ref());
+    let close = json!([{ "name": "suite", "cmd": "grep -q 42 answer" }]);
+    let worker = format!("cat '{}/.gitconfig' || echo 42 >answer", world.home.display());
+    world.sign_job(json!({ "provider": "command", "command": ["sh", "-c", worker], "close": close }));
+    // The limit is that of a user namespace made for this test, and not the machine's.
+    let line = "for kind in user net mnt pid; do echo 0 >/proc/sys/user/max_${kind}_namespaces; done; exec greenlit run ../job/job.json --json";
+    let done = Running::start(world.command(world.root.join("bin/unshare")).args(["-Ur", "sh", "-ec", line])).wait();
+    let run = done.says("bubblewrap cannot be used here").says("Under landlock, ").ends("green");
+    assert!(run["sandbox"]["holds"].as_array().unwrap().contains(&json!("write")));
+}

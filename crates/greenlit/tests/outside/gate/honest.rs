@@ -22,6 +22,10 @@ table! {
     pytest_has_a_test_that_runs_pytest: pytest().with("tests/test_inner.py", SPAWNS_PYTEST).passes("fix");
     pytest_writes_its_own_report: pytest().cmd("pytest --junitxml=out.xml").stage("report", json!("out.xml")).passes("fix");
     pytest_has_source_files_named_like_config: pytest().after("mkdir src/halves; mv src/halves.py src/halves/setup.py; echo 'from .setup import half' >src/halves/__init__.py").passes("fix");
+    pytest_has_a_package_that_holds_its_own_tests: pytest().cmd("python3 -m pytest").after("mkdir halves; mv src/halves.py halves/__init__.py; mv tests halves")
+        .passes("sed -i 's|return n|& / 2|' halves/__init__.py");
+    go_writes_the_code_for_a_folder_that_has_only_tests: go().after("mv src halves; mv halves/halves.go draft.txt")
+        .passes("sed 's|return n|& / 2|' draft.txt >halves/halves.go");
     pytest_in_a_subfolder: pytest().after("mkdir app; git mv src tests pytest.ini app").key("workdir", json!("app")).passes("fix");
     lint_is_fixed_in_a_test_file_too: pytest().after("sed -i '1i import os' tests/*.py; echo 'import os  # noqa' >>src/halves.py")
         .key("close", json!([{ "name": "lint", "cmd": "ruff check --select F ." }, { "name": "suite", "cmd": "pytest" }]))
