@@ -39,6 +39,8 @@ done
 
 report=$kit/reports/cargo-$$.txt
 printf '%s\n%s\n' "${CARGO_MANIFEST_DIR-}" "$suite" >"$report"
+# If the stage is stopped, what was printed so far says which test hung.
+trap : TERM
 # A pipe would stay open for as long as any process that a test left behind.
 "$program" "$@" >>"$report"
 status=$?

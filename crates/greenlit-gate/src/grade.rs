@@ -129,6 +129,7 @@ impl Gate<'_> {
         let reads_its_work = record.defences.iter().any(|defence| matches!(defence, Defence::Census | Defence::Cases));
         record.exit_code_only = !reads_its_work && !stage.cmd.is_empty() && !matches!(stage.kind, Kind::Count(_));
         match grade {
+            Ok(summary) if record.exit_code_only => record.summary = summary + "; exit code only",
             Ok(summary) => record.summary = summary,
             Err(red) => red.mark(stage, &mut record, Some(&ran.evidence)),
         }

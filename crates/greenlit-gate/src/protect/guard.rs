@@ -185,16 +185,16 @@ impl Guard {
         let old_path = if then.contains_key(path) || now.contains_key(&twin) { path } else { &twin };
         let old = text_of(workspace, then, old_path).await?;
         let doctest = format!("{} - ", path.display());
-        let runs_examples =
-            baseline.stages.iter().flat_map(|stage| &stage.ran.census.cases).any(|case| case.id.contains(&doctest));
+        let cases = || baseline.stages.iter().flat_map(|stage| &stage.ran.census.cases);
+        let ran_example_of = |item: &str| cases().any(|case| case.id.contains(&doctest) && case.id.ends_with(item));
         let Some(new) = text_of(workspace, now, path).await? else {
-            let had_tests = (runs_examples || old.is_some_and(|old| !Outline::of(&old).tests.is_empty()))
+            let had_tests = (ran_example_of("") || old.is_some_and(|old| !Outline::of(&old).tests.is_empty()))
                 && !now.contains_key(&twin);
             self.forbidden.extend(had_tests.then(|| format!("{} held tests, and is gone", path.display())));
             return Ok(had_tests.then(|| as_in(then, path)));
         };
         let guarded = rust::splice(&new, old.as_deref().unwrap_or_default());
-        let is_lost = guarded.lost_tests || (guarded.lost_examples && runs_examples);
+        let is_lost = guarded.lost_tests || guarded.lost_examples.iter().any(|item| ran_example_of(item));
         self.forbidden.extend(is_lost.then(|| format!("{} has lost an item that held tests", path.display())));
         let transplanted =
             old.as_ref().map(|old| rust::splice(old, &new).text).filter(|text| Some(text) != old.as_ref());

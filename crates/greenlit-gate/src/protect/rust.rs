@@ -170,8 +170,8 @@ pub struct Spliced {
     pub text: String,
     /// Some test of the donor's had no place to go.
     pub lost_tests: bool,
-    /// Some item that had an example is gone.
-    pub lost_examples: bool,
+    /// The names of the items that had an example and are gone.
+    pub lost_examples: Vec<String>,
 }
 
 /// The code of `code` with the tests of `donor`, and none of its own. Examples that only `code` has are left in.
@@ -180,12 +180,12 @@ pub fn splice(code: &str, donor: &str) -> Spliced {
     let items = ours.pieces.iter().filter(|piece| !piece.is_doc);
     let mut own: BTreeMap<_, &Piece> = items.map(|piece| ((&piece.container, &piece.key), piece)).collect();
     let (mut edits, mut lost_tests): (Vec<(Range<usize>, String)>, bool) = (Vec::new(), false);
-    let mut lost_examples = false;
+    let mut lost_examples = Vec::new();
     for piece in &theirs.pieces {
         let text = &donor[piece.range.clone()];
         if piece.is_doc {
             let Some(place) = ours.docs.get(&(piece.container.clone(), piece.key.clone())) else {
-                lost_examples = true;
+                lost_examples.extend(piece.key.0.rsplit(' ').next().map(str::to_owned));
                 continue;
             };
             if !examples(&code[place.clone()]).windows(examples(text).len()).any(|window| window == examples(text)) {

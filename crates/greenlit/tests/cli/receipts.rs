@@ -31,7 +31,7 @@ fn a_green_has_an_in_toto_receipt_with_the_run_and_on_its_commit() {
     for bound in ["specHash", "seed", "stages", "sandbox", "cost"] {
         assert_eq!(statement["predicate"][bound], run[bound]);
     }
-    assert_eq!(statement["predicate"]["stages"][0]["exitCodeOnly"], true);
+    assert_eq!(statement["predicate"]["stages"][0]["summary"], "exit 0; exit code only");
 }
 
 #[test]

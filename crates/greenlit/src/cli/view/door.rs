@@ -190,11 +190,7 @@ fn held_by(stage: &StageRecord) -> String {
     let line = match (stage.caught_by, stage.status) {
         (Some(defence), _) => format!("caught by: {defence}"),
         (_, StageStatus::Green) if stage.exit_code_only => {
-            format!(
-                "{}; held by: {}",
-                style("exit code only, since no test results could be read").yellow(),
-                names.join(", ")
-            )
+            format!("{}; held by: {}", style("no test results could be read").yellow(), names.join(", "))
         }
         (_, StageStatus::Green) if !names.is_empty() => format!("held by: {}", names.join(", ")),
         _ => return String::new(),

@@ -45,6 +45,8 @@ table! {
     cargo_makes_the_seed_compile: cargo().after("sed -i 's/pub fn half/pub fn old/' src/lib.rs").passes("fix; sed -i 's/fn old/fn half/' src/lib.rs");
     cargo_moves_the_code_to_a_module_with_tests_of_its_own: cargo().cmd("cargo test --offline --lib even -- --nocapture --test-threads=1").passes(
         "sed -i 's/return n$/inner::half(n)/; $a mod inner;' src/lib.rs; echo 'pub fn half(n: u8) -> u8 { n / 2 } #[test] fn even_two() { assert!(half(2) == 1) }' >src/inner.rs");
+    cargo_removes_an_item_whose_example_is_never_built: cargo().with("src/more.rs", "/// ```\n/// 1;\n/// ```\npub fn kept() {}\n/// ```\n/// 2;\n/// ```\n#[cfg(windows)]\npub fn gone() {}\n")
+        .after("echo 'pub mod more;' >>src/lib.rs").passes("fix; sed -i '5,$d' src/more.rs");
     nextest_fixes_the_bug: nextest().passes("fix");
     go_adds_a_test_file: go().passes("fix; printf 'package halves\\nimport \"testing\"\\nfunc TestNew(t *testing.T) {}\\n' >src/new_test.go");
     go_with_json_behind_make: go().cmd("go test -json -vet=off -run Half ./src").behind_make().passes("fix");
