@@ -85,7 +85,8 @@ impl Gate<'_> {
             let ran = &baseline.stages[index].ran;
             let protection = Protection::of(self.job, stage, &ran.census, workspace, &baseline.tree.files).await?;
             if let Some(unmet) = unmet {
-                baseline.stages[index] = AtBaseline { record: not_run(stage, &unmet), ran: Ran::nothing(), protection };
+                (baseline.stages[index].record, baseline.stages[index].protection) =
+                    (not_run(stage, &unmet), protection);
                 continue;
             }
             let mut record = self.grade(workspace, baseline, index, &baseline.tree, ran, Owed::All).await?;

@@ -26,7 +26,7 @@ const ROOM: [usize; 4] = [6000, 6000, 3000, 3000];
 const TAIL_ROOM: usize = 3000;
 
 fn pattern(alternatives: &[&str]) -> Regex {
-    Regex::new(&alternatives.join("|")).expect("a valid pattern")
+    crate::pattern(&alternatives.join("|"))
 }
 
 /// A failing test, as pytest, unittest, cargo, nextest, go, TAP, node, Jest and Vitest announce one.

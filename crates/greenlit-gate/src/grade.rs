@@ -85,15 +85,15 @@ impl Gate<'_> {
         owed: Owed,
     ) -> Result<StageRecord> {
         let (stage, then) = (&self.job.close[index], &baseline.stages[index]);
+        let tally = ran.census.tally();
         let mut record = StageRecord {
             exit: if let End::Exited(status) = ran.end { Some(status) } else { None },
             judged: ran.judged,
             duration_ms: ran.elapsed.as_millis() as u64,
             log: ran.log.clone(),
-            tests: (!ran.census.cases.is_empty()).then(|| ran.census.tally()),
+            tests: (!ran.census.cases.is_empty()).then_some(tally),
             ..StageRecord::new(&stage.name, StageStatus::Green, String::new())
         };
-        let tally = ran.census.tally();
         let waives_numbers = matches!(owed, Owed::AllButNoNumber) && tally.failed == 0 && tally.passed > 0;
         let mut grade = match &stage.kind {
             Kind::Count(count) if waives_numbers && count.at_most.is_none() => by_exit_status(stage, ran, &then.ran),
@@ -150,14 +150,12 @@ fn finished(ran: &Ran) -> std::result::Result<i32, Red> {
 fn by_exit_status(stage: &Stage, ran: &Ran, then: &Ran) -> Grade {
     let status = finished(ran)?;
     let tolerant = matches!(stage.kind, Kind::NoRegressions);
-    let failures = census::failures(&ran.census, Some(&then.census).filter(|_| tolerant));
+    let failures = if tolerant { census::failures(&ran.census, Some(&then.census)) } else { Vec::new() };
     // A runner exits the same way for one failure as for a hundred, so the census has to tell them apart.
     let only_old_failures = tolerant && ran.end == then.end && ran.census.tally().failed > 0 && failures.is_empty();
     match status == stage.expect || only_old_failures {
         true => Ok(format!("exit {status}")),
-        false if tolerant && !failures.is_empty() => {
-            Err(Red::plain("tests fail that did not fail at the seed", failures))
-        }
+        false if !failures.is_empty() => Err(Red::plain("tests fail that did not fail at the seed", failures)),
         false => Err(Red::plain(format!("exit {status}, expected {}", stage.expect), Vec::new())),
     }
 }

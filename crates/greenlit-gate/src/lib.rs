@@ -86,6 +86,11 @@ impl Tree {
     }
 }
 
+/// For the patterns that are written in this crate.
+fn pattern(pattern: &str) -> regex::Regex {
+    regex::Regex::new(pattern).expect("a valid pattern")
+}
+
 /// Always true, except in the debug build that greenlit's own tests make.
 fn is_on(defence: Defence) -> bool {
     let is_switched_off = || std::env::var("GREENLIT_TEST_WITHOUT").is_ok_and(|name| name == defence.to_string());

@@ -170,11 +170,6 @@ impl Workspace {
         files::make_empty(&self.tmp())
     }
 
-    /// Makes the next turn start afresh from its commit.
-    pub fn forget_work(&mut self) {
-        self.work = None;
-    }
-
     /// Ends the lease, keeping only what the next run can use.
     pub async fn close(mut self) -> Result<()> {
         self.park()?;

@@ -7,10 +7,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{Case, Census, MOST_TESTS, Places, Runner, Status, lines};
-
-fn pattern(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("a valid pattern")
-}
+use crate::pattern;
 
 /// A test that writes past the capture can leave text in front.
 static RUST_TEST: LazyLock<Regex> =

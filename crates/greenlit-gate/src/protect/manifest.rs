@@ -5,13 +5,11 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::Regex;
+
 use serde_json::{Map, Value};
 
 use super::tools::RUNNER_PLUGIN;
-
-fn pattern(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("a valid pattern")
-}
+use crate::pattern;
 
 static PLUGIN: LazyLock<Regex> = LazyLock::new(|| pattern(RUNNER_PLUGIN));
 /// A name with extras, versions or markers: no option, path or address.
