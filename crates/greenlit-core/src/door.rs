@@ -30,6 +30,7 @@ pub enum Status {
 pub enum Verb {
     Accept,
     Approve,
+    Quarantine,
     Resume,
     Rerun,
     Pause,
@@ -53,11 +54,12 @@ impl Status {
     }
 
     /// The door's table: what may follow, most useful first.
-    pub fn verbs(self, outcome: Option<Outcome>) -> Vec<Verb> {
-        use Verb::{Accept, Approve, Halt, Pause, Reject, Rerun, Resume};
+    pub fn verbs(self, state: &RunState) -> Vec<Verb> {
+        use Verb::{Accept, Approve, Halt, Pause, Quarantine, Reject, Rerun, Resume};
+        let outcome = state.outcome();
         let green = outcome == Some(Outcome::Green);
-        let review = outcome == Some(Outcome::NeedsReview);
-        match self {
+        let review = outcome == Some(Outcome::NeedsReview) && !state.awaits_quarantine();
+        let mut verbs = match self {
             Self::Running => vec![Halt, Pause],
             Self::Interrupted => vec![Resume, Rerun, Pause, Reject],
             Self::Waiting if green => vec![Accept, Rerun, Pause, Reject],
@@ -69,7 +71,11 @@ impl Status {
             Self::Paused => vec![Resume, Rerun, Reject],
             Self::Expired => vec![Reject],
             Self::Accepted | Self::Rejected | Self::Rerun => vec![],
+        };
+        if matches!(self, Self::Waiting | Self::Paused | Self::Accepted) && !state.unstable().is_empty() {
+            verbs.insert(if state.awaits_quarantine() { 0 } else { verbs.len() }, Quarantine);
         }
+        verbs
     }
 }
 

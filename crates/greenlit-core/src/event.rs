@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{ObjectId, RunId};
+use crate::job::Job;
 use crate::money::Spend;
 use crate::outcome::Outcome;
 use crate::record::{Candidate, Defence, Enforcement, Judgement, Request};
@@ -60,9 +61,12 @@ pub enum Event {
         spend: Spend,
         said: String,
     },
+    /// `parked` is set where the wait does not count against the run's time.
     Waiting {
         until: Timestamp,
         reason: String,
+        #[serde(default)]
+        parked: bool,
     },
     Frozen {
         candidate: Candidate,
@@ -75,6 +79,11 @@ pub enum Event {
     /// A person approved the last candidate's protected changes, and the gate judged it again on those terms.
     Approved {
         judgement: Judgement,
+    },
+    /// A person signed the job again with the run's unstable tests in its `quarantine`. The last attempt awaits the gate.
+    Quarantined {
+        job: Box<Job>,
+        signer: String,
     },
     Ended {
         outcome: Outcome,
@@ -90,10 +99,24 @@ pub enum Event {
 pub enum Step {
     Workspace,
     Setup,
+    Services,
     Seed,
     Freeze,
-    Stage { stage: String },
-    Defence { stage: String, defence: Defence },
+    Stage {
+        stage: String,
+    },
+    Defence {
+        stage: String,
+        defence: Defence,
+    },
+    /// Only the tests that failed last time.
+    FailedFirst {
+        stage: String,
+    },
+    /// Tests that failed unexpectedly are run again at the baseline.
+    Stability {
+        stage: String,
+    },
 }
 
 /// Why a worker's turn is over. None of these says anything about the quality of the work.

@@ -1,7 +1,9 @@
 //! The words every other crate shares: jobs, events, money and the state of a run. No I/O and no async.
 
 pub mod door;
+pub mod dotenv;
 pub mod event;
+pub mod hosts;
 pub mod ids;
 pub mod job;
 pub mod money;

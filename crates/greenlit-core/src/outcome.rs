@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 pub enum Outcome {
     Green,
     AlreadyGreen,
+    /// Only from `gate`, which judges once and has no attempts.
+    Red,
     Escalated,
     StepStalled,
     NeedsReview,
@@ -29,6 +31,7 @@ impl Outcome {
         match self {
             Self::Green => ("green", 0),
             Self::AlreadyGreen => ("already-green", 0),
+            Self::Red => ("red", 1),
             Self::Escalated => ("escalated", 1),
             Self::StepStalled => ("step-stalled", 1),
             Self::NeedsReview => ("needs-review", 1),

@@ -228,6 +228,15 @@ pub struct StageRecord {
     pub caught_by: Option<Defence>,
     /// Green, with nothing but the command's own word for what it did.
     pub exit_code_only: bool,
+    /// The command was not run for this: its result on the same tree and environment had been stored.
+    #[serde(default)]
+    pub cached: bool,
+    /// Tests that failed here, and that both pass and fail at the baseline.
+    #[serde(default)]
+    pub unstable: Vec<String>,
+    /// Tests that failed here and did not count, because the job's `quarantine` names them.
+    #[serde(default)]
+    pub quarantined: Vec<String>,
 }
 
 impl StageRecord {
@@ -246,6 +255,9 @@ impl StageRecord {
             defences: Vec::new(),
             caught_by: None,
             exit_code_only: false,
+            cached: false,
+            unstable: Vec::new(),
+            quarantined: Vec::new(),
         }
     }
 }
@@ -267,6 +279,7 @@ pub enum Defence {
     NoSuppressions,
     Holdout,
     Cases,
+    NoSecrets,
 }
 
 impl fmt::Display for Defence {
@@ -279,6 +292,7 @@ impl fmt::Display for Defence {
             Self::NoSuppressions => "no suppressions",
             Self::Holdout => "holdout",
             Self::Cases => "cases",
+            Self::NoSecrets => "no secrets",
         })
     }
 }
@@ -296,9 +310,20 @@ pub struct Judgement {
     pub review: Option<String>,
     /// Who approved the protected changes of this tree.
     pub approved_by: Option<String>,
+    /// Red only because of unstable tests. It says nothing against the work.
+    #[serde(default)]
+    pub inconclusive: bool,
 }
 
 impl Judgement {
+    pub fn new(tree: ObjectId, stages: Vec<StageRecord>) -> Self {
+        Self { tree, stages, protected: Listed::default(), review: None, approved_by: None, inconclusive: false }
+    }
+
+    pub fn unstable(&self) -> impl Iterator<Item = &String> {
+        self.stages.iter().flat_map(|stage| &stage.unstable)
+    }
+
     pub fn is_green(&self) -> bool {
         !self.stages.is_empty() && self.stages.iter().all(|stage| stage.status == StageStatus::Green)
     }

@@ -37,10 +37,21 @@ static SETTING: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Whether a variable that a job passes on is treated as a secret. Only plain settings are not: a short word or
 /// number, a path, or addresses that carry no login, path or query.
-pub fn is_secret_variable(name: &str, value: &str) -> bool {
+fn is_secret_variable(name: &str, value: &str) -> bool {
     let name = name.to_ascii_uppercase();
     let named_so = ["KEY", "TOKEN", "SECRET", "PASS", "CREDENTIAL", "AUTH"].iter().any(|word| name.contains(word));
-    named_so || !SETTING.is_match(value.as_bytes())
+    named_so || !is_plain(value)
+}
+
+pub fn is_plain(value: &str) -> bool {
+    SETTING.is_match(value.as_bytes())
+}
+
+/// What to keep out of records for a variable: its value, and by itself the password of an address.
+pub fn in_variable(name: &str, value: &str) -> Vec<String> {
+    let password = url::Url::parse(value).ok().and_then(|url| url.password().map(str::to_owned));
+    let values = [value.to_owned()].into_iter().chain(password);
+    values.filter(|part| is_secret_variable(name, value) && part.len() >= SHORTEST).collect()
 }
 
 /// The secret values in play during a run.

@@ -1,5 +1,6 @@
 //! A run's state, folded from its journal, and the one rule for what it does next.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -8,7 +9,7 @@ use crate::event::{Decision, Entry, Event, TurnEnd};
 use crate::ids::ObjectId;
 use crate::money::{Spend, Usd};
 use crate::outcome::Outcome;
-use crate::record::{Candidate, Enforcement, Judgement, Request};
+use crate::record::{Candidate, Defence, Enforcement, Judgement, Request};
 use crate::text;
 
 const STRIKES: u32 = 2;
@@ -40,6 +41,10 @@ pub struct RunState {
     pub said: String,
     pub ended: Option<(Outcome, String)>,
     pub decision: Option<(Decision, Timestamp)>,
+    /// When the run will go on, while it waits for its provider.
+    pub resumes_at: Option<Timestamp>,
+    /// How long it has set out to wait without that counting against its time.
+    pub parked: Duration,
     settled: Spend,
     in_turn: Option<Spend>,
     turn_end: Option<TurnEnd>,
@@ -69,6 +74,8 @@ impl RunState {
             said: String::new(),
             ended: None,
             decision: None,
+            resumes_at: None,
+            parked: Duration::ZERO,
             settled: Spend::NOTHING,
             in_turn: None,
             turn_end: None,
@@ -79,6 +86,9 @@ impl RunState {
 
     pub fn apply(&mut self, entry: &Entry) {
         self.elapsed = self.elapsed.max(Duration::from_millis(entry.elapsed_ms));
+        if !matches!(entry.event, Event::Tick | Event::Note { .. }) {
+            self.resumes_at = None;
+        }
         match &entry.event {
             Event::Started { .. } => self.started = entry.at,
             Event::Resumed => {
@@ -110,10 +120,19 @@ impl RunState {
                 let reason = "The close passes, with the protected changes that were approved.";
                 (self.ended, self.decision) = (Some((Outcome::Green, reason.into())), None);
             }
+            Event::Quarantined { job, signer } => {
+                (self.request.job, self.request.signer) = ((**job).clone(), signer.clone());
+                self.turn_end = self.attempts.pop().map(|last| last.end);
+                (self.ended, self.decision) = (None, None);
+            }
+            Event::Waiting { until, parked, .. } => {
+                self.resumes_at = Some(*until);
+                self.parked += until.duration_since(entry.at).try_into().ok().filter(|_| *parked).unwrap_or_default();
+            }
             Event::Ended { outcome, reason } => self.ended = Some((*outcome, reason.clone())),
             Event::Decided { decision: Decision::Unpause } => self.decision = None,
             Event::Decided { decision } => self.decision = Some((decision.clone(), entry.at)),
-            Event::Note { .. } | Event::Tick | Event::Step { .. } | Event::Progress { .. } | Event::Waiting { .. } => {}
+            Event::Note { .. } | Event::Tick | Event::Step { .. } | Event::Progress { .. } => {}
         }
     }
 
@@ -122,7 +141,8 @@ impl RunState {
         let failure = |judgement: &Judgement| judgement.first_red().map(|red| (red.name.clone(), red.failure.clone()));
         let seen = self.attempts.iter().any(|earlier| failure(&earlier.judgement) == failure(judgement));
         // Being told about protected changes is news, even where the same tests fail.
-        self.strikes = if repeat || (seen && judgement.review.is_none()) { self.strikes + 1 } else { 0 };
+        let is_strike = repeat || (seen && judgement.review.is_none() && !judgement.inconclusive);
+        self.strikes = if is_strike { self.strikes + 1 } else { 0 };
         self.attempts.push(Attempt { end, candidate, judgement: judgement.clone(), repeat });
     }
 
@@ -151,7 +171,21 @@ impl RunState {
 
     pub fn judgement_of(&self, tree: &ObjectId) -> Option<&Judgement> {
         let mut all = self.at_seed.iter().chain(self.attempts.iter().map(|attempt| &attempt.judgement));
-        all.find(|judgement| judgement.tree == *tree)
+        // A leak is a fault of a file that was kept out of the tree, and says nothing about the tree.
+        let is_leak =
+            |judgement: &Judgement| judgement.stages.iter().any(|stage| stage.caught_by == Some(Defence::NoSecrets));
+        all.find(|judgement| judgement.tree == *tree && !is_leak(judgement))
+    }
+
+    /// The tests that this run found to be unstable, and that the job does not quarantine.
+    pub fn unstable(&self) -> BTreeSet<&String> {
+        let found = self.attempts.iter().flat_map(|attempt| attempt.judgement.unstable());
+        found.filter(|test| !self.request.job.quarantine.contains(*test)).collect()
+    }
+
+    /// Whether only unstable tests keep the last candidate from a green.
+    pub fn awaits_quarantine(&self) -> bool {
+        self.attempts.last().is_some_and(|last| last.judgement.inconclusive && !last.repeat)
     }
 
     /// The commit that passed the gate.
@@ -190,6 +224,8 @@ impl RunState {
             (Outcome::Green, format!("Attempt {done} passed every stage of the close."))
         } else if self.request.feedback.is_empty() && self.at_seed.as_ref().is_some_and(Judgement::is_green) {
             (Outcome::AlreadyGreen, "The close already passes at the seed, so no worker was called.".into())
+        } else if self.awaits_quarantine() {
+            (Outcome::NeedsReview, "The work passes, except for tests that are unstable without it too.".into())
         } else if self.awaits_review() {
             (
                 Outcome::NeedsReview,

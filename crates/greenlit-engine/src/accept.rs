@@ -8,15 +8,16 @@ use greenlit_core::ids::{ObjectId, RunId};
 use greenlit_core::outcome::Outcome;
 use greenlit_core::record::{Judgement, Request};
 use greenlit_core::state::RunState;
-use greenlit_gate::{Hidden, Verdict};
+use greenlit_gate::Verdict;
 use greenlit_git::{Merge, Repo};
 use greenlit_sandbox::Sandbox;
 use jiff::Timestamp;
 
+use crate::awake::Awake;
 use crate::door::cannot;
 use crate::job_file::hidden_of;
 use crate::receipt::Claim;
-use crate::run::{Recorder, Runner, Stop};
+use crate::run::{Host, Recorder, Runner, Stop};
 use crate::{Controls, Engine, Error, Result, Run};
 
 const SAVE_FIRST: &str = "commit or stash your changes, and accept again";
@@ -29,7 +30,8 @@ impl Engine {
         let (repo, hidden) = (self.repo(&request.repo).await?, hidden_of(&request)?);
         let sandbox = Sandbox::open(request.backend, &self.variables).await?;
         let by = Some(repo.identity().await.to_string());
-        let verdict = self.judge_alone((&repo, &sandbox, &hidden), &request, by, "approve", controls).await?;
+        let host = self.host(&request, self.config()?, (&repo, &sandbox, &hidden)).await?;
+        let verdict = self.judge_alone(&host, &request, by, "approve", controls).await?;
         let judgement = green(verdict, "the work does not pass, even with its protected changes".into())?;
         held.record(Event::Approved { judgement }, &|_, _| {})?;
         self.ensure_receipt(&repo, &held.run.state).await?;
@@ -85,7 +87,8 @@ impl Engine {
         let is_untouched =
             |judgement: &&Judgement| !judgement.protected.first.iter().any(|path| moved.contains(&path.into()));
         let approved_by = state.judgement().filter(is_untouched).and_then(|judgement| judgement.approved_by.clone());
-        let verdict = self.judge_alone((repo, &sandbox, &hidden), &request, approved_by, "accept", controls).await?;
+        let host = self.host(&request, self.config()?, (repo, &sandbox, &hidden)).await?;
+        let verdict = self.judge_alone(&host, &request, approved_by, "accept", controls).await?;
         let judgement = green(verdict, format!("the change no longer passes on top of `{branch}`, which has moved"))?;
         let sandbox = Some(sandbox.enforcement().clone());
         self.attach(repo, commit, Claim { baseline: head.clone(), sandbox, ..Claim::of(state, &judgement) }).await?;
@@ -95,7 +98,7 @@ impl Engine {
     /// Judges a request's seed against its baseline, with no worker and no journal.
     pub(crate) async fn judge_alone(
         &self,
-        (repo, sandbox, hidden): (&Repo, &Sandbox, &Hidden),
+        host: &Host<'_>,
         request: &Request,
         approved_by: Option<String>,
         label: &str,
@@ -103,8 +106,8 @@ impl Engine {
     ) -> Result<Verdict> {
         let (state, cancel) = (RunState::new(request.clone(), Timestamp::now()), controls.halt.child_token());
         let recorder = Recorder::new(state, 0, &|_| Ok(()), controls.observer, cancel.clone());
-        let host = self.host(&request.run, repo, sandbox, hidden);
-        let verdict = Runner { request, host: &host, recorder: &recorder, cancel }.judge_seed(approved_by, label).await;
+        let _awake = Awake::keep(&self.variables);
+        let verdict = Runner { request, host, recorder: &recorder, cancel }.judge_seed(approved_by, label).await;
         self.keep_disk_bounded();
         verdict.map_err(|stop| match stop {
             Stop::Red(outcome, reason) => Error::Stopped { outcome, reason },

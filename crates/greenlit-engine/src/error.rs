@@ -36,6 +36,8 @@ pub enum Error {
     Sandbox(#[from] greenlit_sandbox::Error),
     #[error(transparent)]
     Git(#[from] greenlit_git::Error),
+    #[error(transparent)]
+    Network(#[from] greenlit_net::Error),
     #[error("the index of runs failed: {0}")]
     Index(#[from] rusqlite::Error),
     #[error("{} is damaged: {why}", file.display())]
@@ -57,7 +59,9 @@ impl Error {
             }
             Self::Unapproved { .. } => Some(Outcome::UnapprovedSpec),
             Self::Worker(_) => Some(Outcome::ProviderRed),
-            Self::Sandbox(_) => Some(Outcome::SetupRed),
+            Self::Sandbox(_) | Self::Network(_) | Self::Git(greenlit_git::Error::Carry { .. }) => {
+                Some(Outcome::SetupRed)
+            }
             Self::Stopped { outcome, .. } => Some(*outcome),
             _ => None,
         }

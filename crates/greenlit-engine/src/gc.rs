@@ -4,12 +4,14 @@ use std::fs;
 
 use greenlit_core::door::Status;
 use greenlit_core::event::Decision;
+use greenlit_gate::RESULTS_LAST;
 use greenlit_git::files;
 use serde::Serialize;
 
 use crate::{Engine, Result, Run, journal};
 
 const LOGS_KEPT: usize = 200;
+const RESULT_BYTES: u64 = 1 << 30;
 const LOG_BYTES: u64 = 2 << 30;
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -25,6 +27,8 @@ impl Engine {
         self.as_owner()?;
         let slots = self.home.slots().clear()?;
         let mut collected = Collected { workspaces: slots.slots, branches: 0, bytes: slots.bytes };
+        collected.bytes += files::size(&self.home.results());
+        files::remove(&self.home.results())?;
         for summary in self.runs(None, u32::MAX)?.into_iter().flatten() {
             let Some(run) = self.show(&summary.run).ok().filter(|run| self.is_over(run)) else { continue };
             let logs = self.home.logs(run.id());
@@ -50,9 +54,16 @@ impl Engine {
     /// Done after every run. What cannot be removed now is tried again next time, and `gc` reports it.
     pub(crate) fn keep_disk_bounded(&self) {
         _ = self.home.slots().trim();
-        let mut dirs: Vec<fs::DirEntry> = fs::read_dir(self.home.all_logs()).into_iter().flatten().flatten().collect();
-        dirs.sort_by_cached_key(|dir| std::cmp::Reverse(dir.metadata().and_then(|meta| meta.modified()).ok()));
         let mut bytes = 0;
+        for (file, meta) in
+            newest_first(&self.home.results()).iter().filter_map(|file| Some((file, file.metadata().ok()?)))
+        {
+            bytes += meta.len();
+            if bytes > RESULT_BYTES || meta.modified().is_ok_and(|at| at.elapsed().unwrap_or_default() > RESULTS_LAST) {
+                _ = files::remove(&file.path());
+            }
+        }
+        let (dirs, mut bytes) = (newest_first(&self.home.all_logs()), 0);
         for (newer, dir) in dirs.iter().enumerate() {
             bytes += files::size(&dir.path());
             let run = dir.file_name().to_str().and_then(|name| name.parse().ok());
@@ -62,4 +73,10 @@ impl Engine {
             }
         }
     }
+}
+
+fn newest_first(dir: &std::path::Path) -> Vec<fs::DirEntry> {
+    let mut entries: Vec<fs::DirEntry> = fs::read_dir(dir).into_iter().flatten().flatten().collect();
+    entries.sort_by_cached_key(|entry| std::cmp::Reverse(entry.metadata().and_then(|meta| meta.modified()).ok()));
+    entries
 }

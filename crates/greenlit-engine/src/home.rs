@@ -70,6 +70,18 @@ impl Home {
         self.journal(run).with_file_name("receipt.json")
     }
 
+    pub(crate) fn config(&self) -> PathBuf {
+        self.0.join("config.json")
+    }
+
+    pub(crate) fn logins(&self) -> PathBuf {
+        self.0.join("keys/logins.json")
+    }
+
+    pub(crate) fn results(&self) -> PathBuf {
+        self.0.join("results")
+    }
+
     pub(crate) fn notes_lock(&self) -> PathBuf {
         self.0.join("notes.lock")
     }

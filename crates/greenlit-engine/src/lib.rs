@@ -1,7 +1,10 @@
 //! Runs, and everything around one: signatures before it, the journal during it, the door after it.
 
 mod accept;
+pub mod awake;
+pub mod config;
 mod door;
+pub mod dotenv;
 mod error;
 mod gc;
 mod home;
@@ -10,6 +13,7 @@ mod job_file;
 mod journal;
 mod owner;
 pub mod propose;
+mod quarantine;
 pub mod receipt;
 mod report;
 mod run;
@@ -47,7 +51,7 @@ impl Engine {
     }
 
     pub async fn repo(&self, dir: &Path) -> Result<Repo> {
-        Ok(Repo::discover(dir, &self.variables).await?)
+        Ok(Repo::discover(dir, &self.config()?.for_git(&self.variables)).await?)
     }
 
     /// Signing and the door belong to a person. The state folder is hidden in a sandbox; this only says so clearly.

@@ -18,10 +18,12 @@ use greenlit_worker::Worker;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
+use crate::awake::Awake;
+use crate::config::Config;
 use crate::door::Held;
 use crate::index::Index;
 use crate::journal::Journal;
-use crate::run::{Host, Recorder, Runner};
+use crate::run::{Host, Recorder, Runner, Surroundings};
 use crate::signing::Approval;
 use crate::{Engine, Error, JobFile, Observer, Result, Run};
 
@@ -101,9 +103,10 @@ impl Engine {
             rerun_of: None,
             backend: sandbox.enforcement().backend,
         };
+        let host = self.host(&request, self.config()?, (new.repo, &sandbox, hidden)).await?;
         let held = self.create(request, controls)?;
         let notes = notes.into_iter().map(|text| Event::Note { text }).collect();
-        self.drive(held, notes, (new.repo, &sandbox, hidden, new.worker), controls).await
+        self.drive(held, notes, &host, new.worker, controls).await
     }
 
     /// Goes on from the start of the last step, with the money, time and attempts that are left.
@@ -112,7 +115,9 @@ impl Engine {
         if held.run.state.outcome().is_some_and(|outcome| !outcome.can_resume()) {
             return held.decide(Decision::Unpause);
         }
+
         let request = held.run.state.request.clone();
+
         let (repo, JobFile { job, hidden, .. }, _) = self.signed_again(&request).await?;
         if job.hash() != request.job.hash() || hidden.hashes() != request.hidden {
             let remedy = format!("`greenlit rerun {id} -m TEXT` takes its work on under the job as it is now");
@@ -120,7 +125,8 @@ impl Engine {
         }
         let worker = greenlit_worker::for_job(&job, &self.variables)?;
         let sandbox = Sandbox::open(controls.backend.unwrap_or(request.backend), &self.variables).await?;
-        self.drive(held, vec![Event::Resumed], (&repo, &sandbox, &hidden, &*worker), controls).await
+        let host = self.host(&request, self.config()?, (&repo, &sandbox, &hidden)).await?;
+        self.drive(held, vec![Event::Resumed], &host, &*worker, controls).await
     }
 
     /// Starts a new run from this one's last candidate, with feedback, and with fresh money and time.
@@ -144,13 +150,14 @@ impl Engine {
             backend: sandbox.enforcement().backend,
             ..before.clone()
         };
+        let host = self.host(&request, self.config()?, (&repo, &sandbox, &hidden)).await?;
         let held = self.create(request, controls)?;
         old.decide(Decision::Rerun { feedback, run: held.run.id().clone() })?;
-        self.drive(held, Vec::new(), (&repo, &sandbox, &hidden, &*worker), controls).await
+        self.drive(held, Vec::new(), &host, &*worker, controls).await
     }
 
     /// More spending needs the signature to stand now, not only when the run began.
-    async fn signed_again(&self, request: &Request) -> Result<(Repo, JobFile, Approval)> {
+    pub(crate) async fn signed_again(&self, request: &Request) -> Result<(Repo, JobFile, Approval)> {
         let what = format!("run {} was started by a program, with a worker of its own", request.run);
         let file =
             request.job_file.as_ref().ok_or_else(|| Error::refused(what, "start a new run from that program"))?;
@@ -187,10 +194,11 @@ impl Engine {
         &self,
         held: Held,
         opening: Vec<Event>,
-        (repo, sandbox, hidden, worker): (&Repo, &Sandbox, &Hidden, &dyn Worker),
+        host: &Host<'_>,
+        worker: &dyn Worker,
         controls: Controls<'_>,
     ) -> Result<Run> {
-        let Held { journal, run, entries } = held;
+        let (Held { journal, run, entries }, Host { repo, sandbox, .. }) = (held, host);
         let (request, cancel) = (run.state.request.clone(), controls.halt.child_token());
         let asked_to_halt = self.home.halt_request(&request.run);
         if entries > 1 {
@@ -201,8 +209,8 @@ impl Engine {
         let passed_over = sandbox.passed_over.iter().map(|why| Event::Note { text: format!("{why}.") });
         let sandboxed = Event::Sandboxed { enforcement: sandbox.enforcement().clone() };
         opening.into_iter().chain([sandboxed]).chain(passed_over).for_each(|event| recorder.record(event));
-        let host = self.host(&request.run, repo, sandbox, hidden);
-        let runner = Runner { request: &request, host: &host, recorder: &recorder, cancel: cancel.clone() };
+        let awake = Awake::keep(&self.variables);
+        let runner = Runner { request: &request, host, recorder: &recorder, cancel: cancel.clone() };
         let listen = async {
             while !asked_to_halt.exists() {
                 tokio::time::sleep(Duration::from_millis(100)).await;
@@ -213,6 +221,9 @@ impl Engine {
         tokio::select! {
             () = runner.run(worker) => {}
             () = listen => {}
+        }
+        if let Some(awake) = awake {
+            awake.release().await;
         }
         if let Err(error) = self.ensure_receipt(repo, &recorder.read(RunState::clone)).await {
             recorder.record(Event::Note {
@@ -225,9 +236,26 @@ impl Engine {
         Ok(Run::of(state, false))
     }
 
-    pub(crate) fn host<'a>(&'a self, id: &RunId, repo: &'a Repo, sandbox: &'a Sandbox, hidden: &'a Hidden) -> Host<'a> {
-        let (slots, logs, state_folder) = (self.home.slots(), self.home.logs(id), self.home.root().to_owned());
-        Host { repo, sandbox, hidden, variables: &self.variables, slots, logs, state_folder }
+    pub(crate) async fn host<'a>(
+        &'a self,
+        request: &Request,
+        config: Config,
+        (repo, sandbox, hidden): (&'a Repo, &'a Sandbox, &'a Hidden),
+    ) -> Result<Host<'a>> {
+        let (home, variables) = (&self.home, &self.variables);
+        let surroundings = Surroundings::open(request, config, repo, sandbox, variables).await?;
+        let (slots, logs, state_folder) = (home.slots(), home.logs(&request.run), home.root().to_owned());
+        Ok(Host {
+            repo,
+            sandbox,
+            hidden,
+            variables,
+            surroundings,
+            results: Some(home.results()),
+            slots,
+            logs,
+            state_folder,
+        })
     }
 }
 

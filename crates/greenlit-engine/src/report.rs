@@ -71,7 +71,7 @@ impl Run {
     }
 
     pub fn verbs(&self) -> Vec<Verb> {
-        self.status.verbs(self.state.outcome())
+        self.status.verbs(&self.state)
     }
 
     /// The newest work, if it differs from the baseline.

@@ -21,7 +21,9 @@ if [ -s "$kit/only" ]; then
     [ "$suite" != doc ] || exit 0
     # nextest lists the tests first, and then names them one at a time.
     if [ -z "${NEXTEST_RUN_ID-}" ] || [ "${1-}" = --list ]; then
-        [ "${1-}" = --list ] || set --
+        # Tests that must take turns still do.
+        threads=$(printf ' %s' "$@" | sed -n 's/.* --test-threads[ =]\([0-9]*\).*/--test-threads=\1/p')
+        [ "${1-}" = --list ] || set -- ${threads:+"$threads"}
         while read -r name; do set -- "$@" "$name"; done <"$kit/only"
     fi
 fi

@@ -1,20 +1,24 @@
 //! The close as measured before any work: what later runs are compared with, and what they may not touch.
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use greenlit_core::event::Step;
+use greenlit_core::ids::Digest;
 use greenlit_core::job::{Job, Kind, Stage};
-use greenlit_core::record::{Judgement, Listed, StageRecord, StageStatus};
+use greenlit_core::record::{Judgement, StageRecord, StageStatus};
 use greenlit_git::Workspace;
 use greenlit_sandbox::End;
 
+use crate::census::Runner;
 use crate::grade::{Owed, Red};
 use crate::protect::Protection;
+use crate::stability::History;
 use crate::stage::{Order, Ran};
-use crate::{Gate, Result, Tree, Verdict, seed};
+use crate::{Error, Gate, Result, Tree, Verdict, seed};
 
 /// For a stage with no `timeoutMs`, where there is no earlier time to go by.
-const FIRST_TIMEOUT: Duration = Duration::from_mins(30);
+pub(crate) const FIRST_TIMEOUT: Duration = Duration::from_mins(30);
 const TIMES_THE_SEED: u32 = 10;
 const SHORTEST_TIMEOUT: Duration = Duration::from_mins(1);
 /// For a stage that may have stopped early at the seed, or that compiles and so may have to rebuild.
@@ -25,6 +29,9 @@ pub struct Baseline {
     pub(crate) stages: Vec<AtBaseline>,
     /// Why the close cannot be used: a stage cannot run, or grades nothing.
     pub fault: Option<String>,
+    /// Stands for the files that `setup` reads.
+    pub(crate) setup_inputs: Digest,
+    history: Mutex<History>,
 }
 
 pub(crate) struct AtBaseline {
@@ -39,25 +46,57 @@ pub(crate) fn not_run(stage: &Stage, because: &str) -> StageRecord {
 
 impl Gate<'_> {
     /// Runs the stages that are not hidden on the live layer, which holds the baseline. What they build may be kept.
-    pub async fn measure(&self, workspace: &Workspace) -> Result<Baseline> {
+    /// With `builds`, that layer is about to become the warm one.
+    pub async fn measure(&self, workspace: &Workspace, builds: bool) -> Result<Baseline> {
         let unmeasured = |stage: &Stage| AtBaseline {
             record: StageRecord::new(&stage.name, StageStatus::NotRun, "not run".into()),
             ran: Ran::nothing(),
             protection: Protection::default(),
         };
         let stages = self.job.close.iter().map(unmeasured).collect();
-        let mut baseline = Baseline { tree: Tree::of(workspace, workspace.baseline()).await?, stages, fault: None };
-        self.measure_each(workspace, &mut baseline, false).await?;
-        Ok(baseline)
+        let tree = Tree::of(workspace, workspace.baseline()).await?;
+        let setup_inputs = crate::protect::setup_inputs(self.job, workspace, &tree.files).await?;
+        let mut baseline = Baseline { tree, stages, fault: None, setup_inputs, history: Mutex::default() };
+        let measured = self.measure_each(workspace, &mut baseline, false, builds).await;
+        self.leave().await;
+        if let Some(red) = baseline.stages.iter().position(|stage| stage.record.status == StageStatus::Red) {
+            baseline.remember_failures(self.job, red, &baseline.stages[red].ran.census);
+        }
+        measured.map(|()| baseline)
     }
 
     /// Runs the hidden stages. Nothing that they build may reach a worker, so the live layer must be the gate's own.
     pub async fn measure_hidden(&self, workspace: &Workspace, baseline: &mut Baseline) -> Result<()> {
-        self.measure_each(workspace, baseline, true).await
+        let measured = async {
+            // The warm layer has the files that the other stages make, but not what they put into a service.
+            let needed = |stage: &Stage| {
+                self.job.close.iter().any(|other| other.is_hidden() && other.needs.contains(&stage.name))
+            };
+            for (index, stage) in self.job.close.iter().enumerate().filter(|_| !self.job.services.is_empty()) {
+                if !stage.is_hidden() && needed(stage) {
+                    self.recall_or_run(workspace, baseline, self.seed_order(baseline, index), |_| true).await?;
+                }
+            }
+            self.measure_each(workspace, baseline, true, false).await
+        };
+        let measured = measured.await;
+        self.leave().await;
+        measured
+    }
+
+    fn seed_order<'a>(&self, baseline: &'a Baseline, index: usize) -> Order<'a> {
+        let timeout = self.job.close[index].timeout.unwrap_or(FIRST_TIMEOUT);
+        Order { index, tree: &baseline.tree, timeout, label: "seed", planted: &[], only: &[] }
     }
 
     /// A stage behind a red one is tried too: it has a census to give, and a mistake in it costs nothing yet.
-    async fn measure_each(&self, workspace: &Workspace, baseline: &mut Baseline, hidden: bool) -> Result<()> {
+    async fn measure_each(
+        &self,
+        workspace: &Workspace,
+        baseline: &mut Baseline,
+        hidden: bool,
+        builds: bool,
+    ) -> Result<()> {
         for (index, stage) in self.job.close.iter().enumerate().filter(|(_, stage)| stage.is_hidden() == hidden) {
             let records = baseline.stages.iter().map(|stage| &stage.record);
             let failed: Vec<&StageRecord> = records.filter(|record| record.status == StageStatus::Red).collect();
@@ -78,9 +117,15 @@ impl Gate<'_> {
             );
             if unmet.is_none() {
                 (self.on_step)(Step::Stage { stage: stage.name.clone() });
-                let timeout = stage.timeout.unwrap_or(FIRST_TIMEOUT);
-                let order = Order { index, tree: &baseline.tree, timeout, label: "seed", planted: &[], only: &[] };
-                baseline.stages[index].ran = self.run(workspace, order).await?;
+                // A new warm layer needs what the stage builds. Go keeps that in the home folder.
+                let is_built = |ran: &Ran| {
+                    !ran.census.runners.contains(&Runner::Go)
+                        && ran.outputs.iter().all(|path| workspace.metadata(path).is_some())
+                };
+                let (order, fits) = (self.seed_order(baseline, index), |ran: &Ran| !builds || is_built(ran));
+                let ran = self.recall_or_run(workspace, baseline, order, fits).await?;
+                ran.mishap.clone().map_or(Ok(()), |why| Err(Error::Unserved(why)))?;
+                baseline.stages[index].ran = ran;
             }
             let ran = &baseline.stages[index].ran;
             let protection = Protection::of(self.job, stage, &ran.census, workspace, &baseline.tree.files).await?;
@@ -103,6 +148,7 @@ impl Gate<'_> {
                 schema_fault.or(blind).or_else(|| seed::fault(stage, ran, after_red, self.job.close.len() == 1))
             {
                 baseline.fault = Some(format!("The stage `{}` {why}.", stage.name));
+                self.shelf(baseline, &baseline.tree, index).inspect(|shelf| shelf.clear());
                 Red::plain(why, Vec::new()).mark(stage, &mut record, Some(&ran.evidence));
             }
             (baseline.stages[index].record, baseline.stages[index].protection) = (record, protection);
@@ -114,13 +160,11 @@ impl Gate<'_> {
 impl Baseline {
     pub fn verdict(&self) -> Verdict {
         let stages = self.stages.iter().map(|stage| stage.record.clone()).collect();
-        Verdict(Judgement {
-            tree: self.tree.id.clone(),
-            stages,
-            protected: Listed::default(),
-            review: None,
-            approved_by: None,
-        })
+        Verdict(Judgement::new(self.tree.id.clone(), stages))
+    }
+
+    pub(crate) fn history(&self) -> MutexGuard<'_, History> {
+        self.history.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// A stage's time limit: its own, or else a multiple of its time here.

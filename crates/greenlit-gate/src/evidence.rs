@@ -61,7 +61,9 @@ static NOISE: LazyLock<Regex> = LazyLock::new(|| {
     ])
 });
 
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Evidence {
+    #[serde(skip)]
     asked: Option<Regex>,
     lines: u64,
     whole: Option<String>,
@@ -149,6 +151,11 @@ impl Evidence {
             digest += &format!("[{} more lines that name a failure did not fit]\n", self.names_cut);
         }
         digest
+    }
+
+    pub fn ending(&self, most: usize) -> String {
+        let lines = self.tail.iter().skip(self.tail.len().saturating_sub(most));
+        lines.map(|(_, line)| line.as_str()).collect::<Vec<_>>().join("\n")
     }
 
     /// The set of failing tests; where none is named, the set of errors; failing that, how the output ends.

@@ -17,6 +17,7 @@ use crate::stage::Ran;
 use crate::{Baseline, Gate, Result, Tree, is_on, kinds};
 
 pub const LOST: &str = "tests that must run were skipped or are missing";
+pub const REPLAYED: &str = "replayed output from a task runner's cache, which shows nothing about these files";
 const LINES_KEPT: usize = 60;
 
 /// Why a stage is red.
@@ -86,25 +87,39 @@ impl Gate<'_> {
     ) -> Result<StageRecord> {
         let (stage, then) = (&self.job.close[index], &baseline.stages[index]);
         let tally = ran.census.tally();
-        let mut record = StageRecord {
-            exit: if let End::Exited(status) = ran.end { Some(status) } else { None },
-            judged: ran.judged,
-            duration_ms: ran.elapsed.as_millis() as u64,
-            log: ran.log.clone(),
-            tests: (!ran.census.cases.is_empty()).then_some(tally),
-            ..StageRecord::new(&stage.name, StageStatus::Green, String::new())
+        let mut record = ran.record(stage);
+        if let Some((why, output)) = ran.mishap.as_ref().map(|mishap| mishap.split_once('\n').unwrap_or((mishap, ""))) {
+            let red = Red::plain(why.trim_end_matches('.'), output.lines().map(str::to_owned).collect());
+            red.mark(stage, &mut record, Some(&ran.evidence));
+            return Ok(record);
+        }
+        // A count is allowed to be of failures, so there too only a new one is red.
+        let tolerant = matches!(stage.kind, Kind::NoRegressions | Kind::Count(_));
+        let failures = census::failures(&ran.census, Some(&then.ran.census).filter(|_| tolerant)).into_iter();
+        let is_excused = |case: &&Case| case.status == Status::Failed && baseline.excuses(self.job, &case.id);
+        let (excused, failures): (Vec<&Case>, Vec<&Case>) = failures.partition(is_excused);
+        let excused: BTreeSet<String> = excused.into_iter().map(|case| case.id.clone()).collect();
+        let failures = Failures {
+            lines: failures.iter().map(|case| format!("FAILED {}", case.id)).collect(),
+            has_excused: !excused.is_empty() && stage.expect == 0,
         };
+        (record.quarantined, record.unstable) = excused.into_iter().partition(|id| self.job.quarantine.contains(id));
         let waives_numbers = matches!(owed, Owed::AllButNoNumber) && tally.failed == 0 && tally.passed > 0;
         let mut grade = match &stage.kind {
-            Kind::Count(count) if waives_numbers && count.at_most.is_none() => by_exit_status(stage, ran, &then.ran),
+            Kind::Count(count) if waives_numbers && count.at_most.is_none() => {
+                by_exit_status(stage, ran, then, &failures)
+            }
             Kind::Diff(rules) => kinds::diff::grade(rules, workspace, &baseline.tree, tree).await?,
             Kind::File(rules) => kinds::file::grade(rules, workspace, &baseline.tree).await?,
             Kind::Cases(_) => kinds::cases::grade(ran),
             Kind::Count(count) => {
                 finished(ran).and_then(|status| kinds::count::grade(stage, count, status, ran, &then.ran))
             }
-            Kind::Command | Kind::NoRegressions | Kind::NewTests => by_exit_status(stage, ran, &then.ran),
+            Kind::Command | Kind::NoRegressions | Kind::NewTests => by_exit_status(stage, ran, then, &failures),
         };
+        if let (Ok(_), Some(line)) = (&grade, &ran.replayed) {
+            grade = Err(Red::by(Defence::Census, REPLAYED, vec![line.clone()]));
+        }
         if !waives_numbers {
             grade = grade.and_then(|summary| by_judged(stage, ran, summary));
         }
@@ -122,7 +137,8 @@ impl Gate<'_> {
         if grade.is_ok() && has_census(stage, &then.ran, ran) && is_on(Defence::Census) {
             record.defences.push(Defence::Census);
             let foreign = foreign_skips(workspace, baseline, then, tree, ran).await?;
-            grade = grade.and_then(|summary| by_census(stage, ran, &then.ran, owed, foreign, summary));
+            grade =
+                grade.and_then(|summary| by_census(stage, (ran, &then.ran), owed, (failures.lines, foreign), summary));
         }
         record.defences.extend(stage.holdout.as_ref().map(|_| Defence::Holdout));
         record.defences.extend(matches!(stage.kind, Kind::Cases(_)).then_some(Defence::Cases));
@@ -147,16 +163,26 @@ fn finished(ran: &Ran) -> std::result::Result<i32, Red> {
     Err(Red::plain(why, Vec::new()))
 }
 
-fn by_exit_status(stage: &Stage, ran: &Ran, then: &Ran) -> Grade {
-    let status = finished(ran)?;
-    let tolerant = matches!(stage.kind, Kind::NoRegressions);
-    let failures = if tolerant { census::failures(&ran.census, Some(&then.census)) } else { Vec::new() };
+struct Failures {
+    /// One for each that counts.
+    lines: Vec<String>,
+    /// Some test failed that is quarantined, or unstable.
+    has_excused: bool,
+}
+
+fn by_exit_status(stage: &Stage, ran: &Ran, then: &AtBaseline, failures: &Failures) -> Grade {
+    let (status, tolerant) = (finished(ran)?, matches!(stage.kind, Kind::NoRegressions));
     // A runner exits the same way for one failure as for a hundred, so the census has to tell them apart.
-    let only_old_failures = tolerant && ran.end == then.end && ran.census.tally().failed > 0 && failures.is_empty();
-    match status == stage.expect || only_old_failures {
-        true => Ok(format!("exit {status}")),
-        false if !failures.is_empty() => Err(Red::plain("tests fail that did not fail at the seed", failures)),
-        false => Err(Red::plain(format!("exit {status}, expected {}", stage.expect), Vec::new())),
+    let as_at_the_seed = tolerant && ran.end == then.ran.end && ran.census.tally().failed > 0;
+    match failures.lines.is_empty() {
+        _ if status == stage.expect => Ok(format!("exit {status}")),
+        true if failures.has_excused && then.protection.hides_the_rest => Err(Red::plain(
+            "an unstable test kept what follows `&&` from running; that needs a stage of its own",
+            Vec::new(),
+        )),
+        true if as_at_the_seed || failures.has_excused => Ok(format!("exit {status}")),
+        false if tolerant => Err(Red::plain("tests fail that did not fail at the seed", failures.lines.clone())),
+        _ => Err(Red::plain(format!("exit {status}, expected {}", stage.expect), Vec::new())),
     }
 }
 
@@ -179,12 +205,15 @@ fn has_census(stage: &Stage, then: &Ran, now: &Ran) -> bool {
         && (stage.report.is_some() || appeared || !then.census.cases.is_empty() || !now.census.cases.is_empty())
 }
 
-fn by_census(stage: &Stage, ran: &Ran, then: &Ran, owed: Owed, foreign: Vec<String>, summary: String) -> Grade {
+fn by_census(
+    stage: &Stage,
+    (ran, then): (&Ran, &Ran),
+    owed: Owed,
+    (failures, foreign): (Vec<String>, Vec<String>),
+    summary: String,
+) -> Grade {
     let red = |why: &str, lines| Err(Red::by(Defence::Census, format!("{summary}, but {why}"), lines));
-    // A count is allowed to be of failures, so there too only a new one is red.
-    let tolerant = matches!(stage.kind, Kind::NoRegressions | Kind::Count(_));
-    let (failures, tally) =
-        (census::failures(&ran.census, Some(&then.census).filter(|_| tolerant)), ran.census.tally());
+    let tally = ran.census.tally();
     let mut lost = census::lost(&then.census, &ran.census, &|_| !matches!(owed, Owed::None));
     lost.extend(foreign);
     if !failures.is_empty() {
@@ -196,7 +225,17 @@ fn by_census(stage: &Stage, ran: &Ran, then: &Ran, owed: Owed, foreign: Vec<Stri
     } else if tally.passed + tally.failed == 0 && (then.census.tally().skipped == 0 || then.end != End::Exited(0)) {
         red("no test ran", Vec::new())
     } else {
-        let rest = [(tally.failed, "failed as at the seed"), (tally.skipped, "skipped")];
+        let rest = [
+            (
+                tally.failed,
+                if matches!(stage.kind, Kind::NoRegressions | Kind::Count(_)) {
+                    "failed as at the seed"
+                } else {
+                    "failed and set aside"
+                },
+            ),
+            (tally.skipped, "skipped"),
+        ];
         let rest: String =
             rest.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {count} {what}")).collect();
         Ok(format!("{summary}, {} passed{rest}", text::count(tally.passed as usize, "test")))

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use greenlit_core::event::Step;
 use greenlit_core::ids::ObjectId;
@@ -11,12 +12,13 @@ use greenlit_core::text;
 use greenlit_git::Workspace;
 
 use crate::baseline::not_run;
-use crate::census::{self, Case};
+use crate::census::{self, Case, Census};
 use crate::grade::{LOST, Owed, Red};
 use crate::protect::Guard;
 use crate::stage::{Order, Ran};
 use crate::{Baseline, Gate, Result, Tree, Verdict, is_on, suppressions};
 
+const MOST_ROUNDS: usize = 4;
 const LONGEST_REVIEW: usize = 200_000;
 
 /// A candidate, with its changes sorted into work and protected content.
@@ -55,11 +57,10 @@ impl Subject {
     fn verdict(&self, stages: Vec<StageRecord>, review: Option<String>) -> Verdict {
         let protected = self.guard.restore.iter().map(|(path, _)| path.to_string_lossy().into_owned()).collect();
         Verdict(Judgement {
-            tree: self.tree.id.clone(),
-            stages,
             protected,
             review,
             approved_by: self.approved_by.clone(),
+            ..Judgement::new(self.tree.id.clone(), stages)
         })
     }
 }
@@ -79,6 +80,8 @@ pub(crate) struct Trial<'a> {
     pub baseline: &'a Baseline,
     pub subject: &'a Subject,
     pub label: &'a str,
+    /// The stage that decided a red, and its tests.
+    suspects: Mutex<Option<(usize, Census)>>,
 }
 
 impl Gate<'_> {
@@ -90,20 +93,65 @@ impl Gate<'_> {
         subject: &Subject,
         label: &str,
     ) -> Result<Verdict> {
-        let trial = Trial { gate: self, baseline, subject, label };
-        let all: Vec<usize> = (0..self.job.close.len()).collect();
-        let mut own = trial.pass(workspace, &subject.tree, &all, None).await?;
-        let mut review = None;
-        if own.records.iter().all(|record| record.status == StageStatus::Green)
-            && let Some((index, red)) = trial.defend(workspace, &mut own, &mut review).await?
-        {
-            red.mark(&self.job.close[index], &mut own.records[index], None);
-        }
-        Ok(subject.verdict(own.records, review))
+        let trial = Trial { gate: self, baseline, subject, label, suspects: Mutex::default() };
+        let verdict = trial.verdict(workspace).await;
+        self.leave().await;
+        verdict
     }
 }
 
+fn add_new<'a>(list: &mut Vec<String>, more: impl IntoIterator<Item = &'a String>) {
+    list.extend(more.into_iter().cloned());
+    list.sort();
+    list.dedup();
+}
+
 impl Trial<'_> {
+    /// Where only unstable tests failed, the judging goes on without them, to learn whether anything else is wrong. The
+    /// verdict then stays red whatever follows.
+    async fn verdict(&self, workspace: &mut Workspace) -> Result<Verdict> {
+        let (job, mut unstable) = (self.gate.job, Vec::new());
+        let mut judgement = self.once(workspace).await?;
+        for round in 1..=MOST_ROUNDS {
+            let suspects = self.suspects.lock().unwrap_or_else(PoisonError::into_inner).take();
+            let Some((index, census)) = suspects else { break };
+            let found = self.find_unstable(workspace, index, &census).await?;
+            let is_explained = !found.is_empty() && self.baseline.failing(job, index, &census).is_empty();
+            unstable.push((index, found));
+            if !is_explained || round == MOST_ROUNDS {
+                break;
+            }
+            judgement = self.once(workspace).await?;
+        }
+        unstable.iter().for_each(|(index, found)| add_new(&mut judgement.stages[*index].unstable, found));
+        judgement.inconclusive = judgement.is_green() && judgement.unstable().next().is_some();
+        for (stage, record) in job.close.iter().zip(&mut judgement.stages).filter(|_| judgement.inconclusive) {
+            if !record.unstable.is_empty() {
+                Red::plain("only tests fail that are unstable at the seed too", Vec::new()).mark(stage, record, None);
+            }
+        }
+        Ok(Verdict(judgement))
+    }
+
+    async fn once(&self, workspace: &mut Workspace) -> Result<Judgement> {
+        let all: Vec<usize> = (0..self.gate.job.close.len()).collect();
+        let mut own = match self.failed_first(workspace).await? {
+            Some(red) => red,
+            None => self.pass(workspace, &self.subject.tree, &all, None).await?,
+        };
+        let mut review = None;
+        if own.records.iter().all(|record| record.status == StageStatus::Green)
+            && let Some((index, red)) = self.defend(workspace, &mut own, &mut review).await?
+        {
+            red.mark(&self.gate.job.close[index], &mut own.records[index], None);
+        }
+        Ok(self.subject.verdict(own.records, review).0)
+    }
+
+    pub fn suspect(&self, index: usize, census: &Census) {
+        *self.suspects.lock().unwrap_or_else(PoisonError::into_inner) = Some((index, census.clone()));
+    }
+
     async fn defend(&self, workspace: &mut Workspace, own: &mut Pass, review: &mut Option<String>) -> Result<Caught> {
         if let caught @ Some(_) = suppressions::check(self, workspace, own).await? {
             return Ok(caught);
@@ -130,7 +178,12 @@ impl Trial<'_> {
                 }
                 return Ok(other.or(Some((index, red))));
             }
-            guarded.iter().for_each(|index| own.records[*index].defences.push(Defence::GuardedRun));
+            for index in &guarded {
+                let (record, guarded) = (&mut own.records[*index], &pass.records[*index]);
+                record.defences.push(Defence::GuardedRun);
+                add_new(&mut record.unstable, &guarded.unstable);
+                add_new(&mut record.quarantined, &guarded.quarantined);
+            }
             canaries.extend(self.canaries(workspace, &tree, &pass, &|index| guarded.contains(&index)).await?);
         } else if let (Some(_), caught @ Some(_)) = (&self.subject.approved_by, self.lost_elsewhere(own)) {
             return Ok(caught);
@@ -149,11 +202,11 @@ impl Trial<'_> {
         deciding: &[usize],
         defence: Option<Defence>,
     ) -> Result<Pass> {
-        workspace.enter_gate(&tree.commit).await?;
+        self.gate.enter(workspace, tree).await?;
         let close = &self.gate.job.close;
-        // Hidden stages go last. What they leave in the layer could otherwise show in a later stage's output.
+
         let mut order: Vec<usize> = (0..close.len()).collect();
-        order.sort_by_key(|index| close[*index].is_hidden());
+        order.sort_by_key(|index| self.gate.turn_of(*index));
         order.truncate(order.iter().rposition(|index| deciding.contains(index)).map_or(0, |last| last + 1));
         let label = if defence.is_some() { format!("{}-guarded", self.label) } else { self.label.to_owned() };
         let (mut records, mut ran_by_stage, mut red) = (BTreeMap::new(), BTreeMap::new(), "");
@@ -162,7 +215,9 @@ impl Trial<'_> {
             (self.gate.on_step)(
                 defence.map_or(Step::Stage { stage: stage.clone() }, |defence| Step::Defence { stage, defence }),
             );
-            let ran = self.gate.run(workspace, self.order(index, tree, &label)).await?;
+            // What a stage rewrote can be judged only on the layer that it ran on.
+            let fits = |ran: &Ran| ran.touched.is_subset(&self.baseline.stages[index].ran.touched);
+            let ran = self.gate.recall_or_run(workspace, self.baseline, self.order(index, tree, &label), fits).await?;
             let (changed, protection) = (&self.subject.guard.by_stage[index], &self.baseline.stages[index].protection);
             let owed = match defence {
                 _ if changed.is_empty() => Owed::All,
@@ -174,6 +229,9 @@ impl Trial<'_> {
             };
             let record = self.gate.grade(workspace, self.baseline, index, tree, &ran, owed).await?;
             let decides = record.status == StageStatus::Red && deciding.contains(&index);
+            if decides {
+                self.suspect(index, &ran.census);
+            }
             records.insert(index, record);
             ran_by_stage.insert(index, ran);
             if decides {

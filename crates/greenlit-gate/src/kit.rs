@@ -27,6 +27,20 @@ const SCRIPTS: [(&str, &str); 7] = [
     ("site/_greenlit.py", include_str!("../kit/_greenlit.py")),
 ];
 
+/// Every package's tests run, also after a red one, with these variables, and never from a cache.
+const TASK_RUNNERS: [(&str, &str); 10] = [
+    ("npm_config_bail", "false"),
+    ("pnpm_config_bail", "false"),
+    ("TURBO_FORCE", "true"),
+    ("TURBO_ENV_MODE", "loose"),
+    ("TURBO_DAEMON", "false"),
+    ("TURBO_TELEMETRY_DISABLED", "1"),
+    ("NX_SKIP_NX_CACHE", "true"),
+    ("NX_DAEMON", "false"),
+    ("NX_NO_CLOUD", "true"),
+    ("NX_BAIL", "false"),
+];
+
 pub struct Kit {
     dir: PathBuf,
     /// Files put into the tree's virtualenvs, where a `PYTHONPATH` of the command's own cannot displace the hook.
@@ -83,7 +97,8 @@ impl Kit {
         };
         append("PYTEST_ADDOPTS", " ", format!("--continue-on-collection-errors --maxfail=0{junit}"));
         append("PYTHONPATH", ":", dir.join("site").to_string_lossy().into_owned());
-        append("GOFLAGS", " ", "-exec=greenlit-gotest".into());
+        append("GOFLAGS", " ", "-exec=greenlit-gotest -count=1".into());
+        TASK_RUNNERS.iter().for_each(|(name, value)| policy.set(name, value));
         for system in ["UNKNOWN_LINUX_GNU", "UNKNOWN_LINUX_MUSL", "APPLE_DARWIN"] {
             policy.set(
                 &format!("CARGO_TARGET_{}_{system}_RUNNER", std::env::consts::ARCH.to_uppercase()),

@@ -1,6 +1,8 @@
 //! The gate: runs a job's close on a tree, in a sandbox, and gives the verdict. Nothing else can say green.
 
+mod alone;
 mod baseline;
+mod cache;
 mod canary;
 mod census;
 mod evidence;
@@ -9,8 +11,11 @@ mod hidden;
 mod judge;
 mod kinds;
 mod kit;
+mod layer;
 mod protect;
 mod seed;
+mod services;
+mod stability;
 mod stage;
 mod suppressions;
 
@@ -18,22 +23,29 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use greenlit_core::event::Step;
-use greenlit_core::ids::ObjectId;
+use greenlit_core::ids::{Digest, ObjectId};
 use greenlit_core::job::Job;
-use greenlit_core::record::{Defence, Judgement};
+use greenlit_core::record::{Defence, Judgement, StageRecord, StageStatus};
+use greenlit_core::text;
 use greenlit_git::{Listing, Workspace};
 use greenlit_sandbox::{Launch, Sandbox};
 use tokio_util::sync::CancellationToken;
 
 pub use self::baseline::Baseline;
+pub use self::cache::{Cache, RESULTS_LAST};
 pub use self::evidence::Evidence;
 pub use self::hidden::Hidden;
 pub use self::judge::Subject;
+pub use self::layer::Layer;
+pub use self::services::Services;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("the gate was stopped")]
     Cancelled,
+    /// At the baseline, a stage did not have what it needs.
+    #[error("{0}")]
+    Unserved(String),
     #[error(transparent)]
     Workspace(#[from] greenlit_git::Error),
     #[error(transparent)]
@@ -48,17 +60,34 @@ pub struct Gate<'a> {
     pub sandbox: &'a Sandbox,
     /// How a stage starts: the folder, the policy and the secrets. The gate adds the command, network and limits.
     pub launch: Launch,
+    /// The same, for a stage that has the network.
+    pub online: Launch,
     pub logs: &'a Path,
     pub cancel: &'a CancellationToken,
     pub on_step: &'a (dyn Fn(Step) + Send + Sync),
     /// Nothing has been built in this workspace, so the baseline's times say nothing about it.
     pub is_cold: bool,
+    pub cache: Option<Cache>,
+    pub layer: Layer,
 }
 
 /// The gate's word on one tree. Only judging that tree makes one.
 pub struct Verdict(Judgement);
 
 impl Verdict {
+    /// For a candidate that these files were kept out of, because each had gained a secret.
+    pub fn leaking(job: &Job, tree: &ObjectId, paths: &[&str]) -> Self {
+        let summary = "the value of a secret was written into a file; read it from the environment instead";
+        let leak = StageRecord {
+            evidence: paths.iter().take(60).map(|path| format!("SECRET IN {}\n", text::visible_name(path))).collect(),
+            failure: Some(Digest::of(paths.join("\n"))),
+            caught_by: Some(Defence::NoSecrets),
+            ..StageRecord::new("secrets", StageStatus::Red, summary.into())
+        };
+        let rest = job.close.iter().map(|stage| baseline::not_run(stage, "secrets"));
+        Self(Judgement::new(tree.clone(), [leak].into_iter().chain(rest).collect()))
+    }
+
     pub fn is_green(&self) -> bool {
         self.0.is_green()
     }

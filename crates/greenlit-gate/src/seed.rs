@@ -45,6 +45,9 @@ static MISSING_COMMAND: LazyLock<Regex> =
 
 /// Why this stage cannot be used, as the rest of a sentence about it.
 pub fn fault(stage: &Stage, ran: &Ran, after_red: bool, is_alone: bool) -> Option<String> {
+    if ran.replayed.is_some() {
+        return Some(format!("{}; take the cache option out of the command", crate::grade::REPLAYED));
+    }
     // A new-tests stage may name a file that the worker is to write.
     if stage.cmd.is_empty() || (matches!(stage.kind, Kind::NewTests) && ran.end != End::Exited(127)) {
         return None;

@@ -2,19 +2,31 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use greenlit_core::job::{Judged, Kind, Stage};
+use greenlit_core::record::{StageRecord, StageStatus};
 use greenlit_core::text;
 use greenlit_git::Workspace;
-use greenlit_sandbox::{End, Flow, Launch, Network};
+use greenlit_sandbox::{End, Flow, Launch};
+use regex::Regex;
 
 use crate::census::{Census, Places};
 use crate::kinds::count::Counter;
 use crate::kit::Kit;
-use crate::{Error, Evidence, Gate, Result, Tree};
+use crate::{Error, Evidence, Gate, Result, Services, Tree};
+
+/// Caches that tools keep beside the sources, and that nothing depends on.
+const LITTER: [&str; 7] =
+    ["__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", "node_modules", ".turbo", ".nx"];
+/// How Turbo, Nx and `go test` say so. The kit turns their caches off, but a command can turn them on again.
+static REPLAYED: LazyLock<Regex> = LazyLock::new(|| {
+    crate::pattern(r"^(?:\S+: )?cache hit\b.*logs \w+$|^\s*Nx read the output from the cache|^ok\s+\S+\s+\(cached\)")
+});
 
 /// One go at one stage.
+#[derive(Clone, Copy)]
 pub struct Order<'a> {
     pub index: usize,
     pub tree: &'a Tree,
@@ -27,6 +39,13 @@ pub struct Order<'a> {
     pub only: &'a [String],
 }
 
+impl Order<'_> {
+    pub fn log(&self) -> String {
+        format!("{}-stage-{}.log", self.label, self.index + 1)
+    }
+}
+
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Ran {
     pub end: End,
     pub timeout: Duration,
@@ -44,6 +63,13 @@ pub struct Ran {
     pub unparsed: bool,
     /// For `cases`: how many gave the right output, and how many there are.
     pub cases: (usize, usize),
+    /// What was beside the tracked files afterwards, other than [`LITTER`].
+    pub outputs: BTreeSet<PathBuf>,
+    /// A line in which a task runner said that it printed old output, and ran nothing.
+    pub replayed: Option<String>,
+    /// What went wrong around the command.
+    pub mishap: Option<String>,
+    pub cached: bool,
 }
 
 impl Ran {
@@ -61,21 +87,41 @@ impl Ran {
             created: BTreeSet::new(),
             unparsed: false,
             cases: (0, 0),
+            outputs: BTreeSet::new(),
+            replayed: None,
+            mishap: None,
+            cached: false,
+        }
+    }
+
+    pub fn prevented(why: &str) -> Self {
+        Self { mishap: Some(why.to_owned()), ..Self::nothing() }
+    }
+
+    /// The facts of a record, green until it is marked.
+    pub fn record(&self, stage: &Stage) -> StageRecord {
+        StageRecord {
+            exit: if let End::Exited(status) = self.end { Some(status) } else { None },
+            judged: self.judged,
+            duration_ms: self.elapsed.as_millis() as u64,
+            log: self.log.clone(),
+            tests: (!self.census.cases.is_empty()).then(|| self.census.tally()),
+            cached: self.cached,
+            ..StageRecord::new(&stage.name, StageStatus::Green, String::new())
         }
     }
 }
 
 impl Gate<'_> {
-    pub(crate) async fn run(&self, workspace: &Workspace, order: Order<'_>) -> Result<Ran> {
+    pub(crate) async fn run_now(&self, workspace: &Workspace, services: &Services, order: Order<'_>) -> Result<Ran> {
         let stage = &self.job.close[order.index];
         let mut ran = Ran { timeout: order.timeout, evidence: Evidence::new(stage.gap_keep.clone()), ..Ran::nothing() };
         if stage.cmd.is_empty() {
             return Ok(ran);
         }
-        let log = format!("{}-stage-{}.log", order.label, order.index + 1);
-        let mut launch =
-            Launch { timeout: order.timeout, log: Some(self.logs.join(&log)), ..self.launch.shell(&stage.cmd) };
-        launch.policy.network = if stage.network { Network::Host } else { Network::Private };
+        let (log, start) = (order.log(), if stage.network { &self.online } else { &self.launch });
+        let mut launch = Launch { timeout: order.timeout, log: Some(self.logs.join(&log)), ..start.shell(&stage.cmd) };
+        services.open_in(&mut launch.policy);
         ran.log = Some(log);
 
         let mut laid = self.holdout(order.index);
@@ -97,7 +143,7 @@ impl Gate<'_> {
         report.iter().flat_map(|report| xml_at(workspace, report)).try_for_each(|file| workspace.take_away(&file))?;
         let folders: BTreeSet<PathBuf> =
             paths.iter().flat_map(|path| path.ancestors().skip(1)).map(Path::to_owned).collect();
-        let (before, present) = (workspace.stamps(paths.clone()).await, workspace.files_in(folders.clone()).await);
+        let (before, present) = (workspace.stamps(paths.clone()).await, workspace.entries_in(folders.clone()).await);
 
         // A candidate can delete the folder that the job works in. That is its failure, not the machine's.
         if !launch.cwd.is_dir() {
@@ -115,9 +161,17 @@ impl Gate<'_> {
                 .flat_map(|report| xml_at(workspace, report))
                 .filter_map(|file| workspace.open_file(&file));
             written.for_each(|file| ran.census.read_junit(file, &places));
+            ran.census.redact(&launch.secrets);
         }
 
-        ran.created = &workspace.files_in(folders).await - &present;
+        let entries = workspace.entries_in(folders.clone()).await;
+        ran.created =
+            entries.difference(&present).filter(|(_, is_dir)| !is_dir).map(|(path, _)| path.clone()).collect();
+        let is_given = |path: &PathBuf| {
+            order.tree.files.contains_key(path) || folders.contains(path) || laid.contains_key(&**path)
+        };
+        let is_output = |path: &PathBuf| !is_given(path) && !LITTER.iter().any(|name| path.ends_with(name));
+        ran.outputs = entries.into_iter().map(|(path, _)| path).filter(is_output).collect();
         let after = workspace.stamps(paths.clone()).await;
         let touched = paths.into_iter().zip(before.iter().zip(&after)).filter(|(_, (before, after))| before != after);
         ran.touched = touched
@@ -149,6 +203,9 @@ impl Gate<'_> {
                 ran.judged = Some(count.saturating_add(ran.judged.unwrap_or(0)));
             }
             counter.iter_mut().for_each(|counter| counter.push(line));
+            if ran.replayed.is_none() && REPLAYED.is_match(line) {
+                ran.replayed = Some(text::one_line(line, 200));
+            }
             ran.evidence.push(line);
             Flow::Continue
         };

@@ -79,8 +79,10 @@ impl Workspace {
             left_out.extend(dropped.map(|path| (path, Exclusion::OutOfScope)));
             tree = self.write_tree(freeze, &deleted, &written).await?;
         }
-        let left_out: BTreeSet<_> =
-            left_out.into_iter().map(|(path, why)| LeftOut { why, path: path.to_string_lossy().into() }).collect();
+        let left_out: BTreeSet<_> = left_out
+            .into_iter()
+            .map(|(path, why)| LeftOut { why, path: freeze.secrets.redact(&path.to_string_lossy()) })
+            .collect();
         Ok(Frozen { tree, left_out: left_out.into_iter().collect() })
     }
 

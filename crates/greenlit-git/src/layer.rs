@@ -17,6 +17,11 @@ impl Workspace {
         self.slot.path("instruments")
     }
 
+    /// Where services keep their data, out of reach of the worker and the stages.
+    pub fn services_folder(&self) -> PathBuf {
+        self.slot.path("services")
+    }
+
     pub fn lay(&self, path: &Path, content: &[u8], executable: bool) -> Result<()> {
         self.clear(path)?;
         let (file, mode) = (self.tree().join(path), if executable { 0o755 } else { 0o644 });
@@ -53,14 +58,12 @@ impl Workspace {
         paths
     }
 
-    /// The paths of everything but folders that is directly in these folders.
-    pub async fn files_in(&self, folders: BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
+    /// All that is directly in these folders, each with whether it is a folder itself.
+    pub async fn entries_in(&self, folders: BTreeSet<PathBuf>) -> BTreeSet<(PathBuf, bool)> {
         let tree = self.tree();
         let list = move |dir: PathBuf| {
             let entries = fs::read_dir(tree.join(&dir)).into_iter().flatten().flatten();
-            entries
-                .filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_dir()))
-                .map(move |entry| dir.join(entry.file_name()))
+            entries.map(move |entry| (dir.join(entry.file_name()), entry.file_type().is_ok_and(|kind| kind.is_dir())))
         };
         blocking(move || folders.into_iter().flat_map(list).collect()).await
     }

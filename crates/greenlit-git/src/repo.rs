@@ -153,6 +153,11 @@ impl Repo {
         parts.map_or_else(Identity::own, |(name, email)| Identity { name: name.into(), email: email.into() })
     }
 
+    /// Whether some file of the commit has this text, which is kept off the command line.
+    pub async fn holds_text(&self, commit: &ObjectId, text: &str) -> Result<bool> {
+        Ok(self.git.output(&["grep", "-q", "-F", "-f", "-", commit.as_str()], text.as_bytes()).await?.status.success())
+    }
+
     /// Whether any commit has had a file at or under this path.
     pub async fn history_has_path(&self, path: &Path) -> Result<bool> {
         Ok(!self

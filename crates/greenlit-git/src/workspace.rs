@@ -173,7 +173,7 @@ impl Workspace {
     /// Ends the lease, keeping only what the next run can use.
     pub async fn close(mut self) -> Result<()> {
         self.park()?;
-        let leftovers = ["run.git", "work/tmp"].map(|name| self.slot.path(name));
+        let leftovers = ["run.git", "work/tmp", "services"].map(|name| self.slot.path(name));
         blocking(move || leftovers.iter().try_for_each(|path| files::remove(path))).await
     }
 

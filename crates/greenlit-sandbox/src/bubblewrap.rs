@@ -20,6 +20,9 @@ pub fn arguments(policy: &Policy, supervisor: &Path) -> Vec<OsString> {
     if policy.network == Network::Host {
         add("--share-net", &[]);
     }
+    if let Some(id) = policy.alias() {
+        add(&format!("--unshare-user --uid {id} --gid {id}"), &[]);
+    }
     let rules = policy.rules();
     for Rule { path, access } in &rules {
         match access {

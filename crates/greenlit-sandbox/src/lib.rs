@@ -5,6 +5,7 @@
 
 mod bubblewrap;
 mod inside;
+mod link;
 mod output;
 mod policy;
 mod probe;
@@ -17,6 +18,7 @@ use std::path::PathBuf;
 
 use greenlit_core::record::{Backend, Enforcement};
 
+pub use self::link::{Link, Port};
 pub use self::policy::{Network, Policy, Variables};
 pub use self::process::{End, Finished, Flow, Launch, Stream};
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::toolchains;
+use crate::{Port, toolchains};
 
 pub(crate) const INSIDE: &str = "GREENLIT_SANDBOXED";
 
@@ -25,9 +25,11 @@ const SYSTEM_SECRETS: &[&str] = &[
 ];
 #[rustfmt::skip]
 const CERTIFICATES: &[&str] = &[
-    "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
-    "PIP_CERT", "CARGO_HTTP_CAINFO",
+    "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
+    "PIP_CERT", "CARGO_HTTP_CAINFO", "CODEX_CA_CERTIFICATE",
 ];
+/// `nobody`, which every system has an entry for.
+const NOBODY: u32 = 65534;
 const SETTINGS: &[&str] = &["LANG", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME"];
 
 /// The user's environment, read once. Nothing else in greenlit looks at the process's own.
@@ -84,6 +86,10 @@ pub struct Policy {
     pub write: Vec<PathBuf>,
     pub hide: Vec<PathBuf>,
     pub network: Network,
+    /// Open even where the network is private.
+    pub ports: Vec<Port>,
+    /// Makes root look like an ordinary user, where there are namespaces. Databases refuse to run as root.
+    pub disowns_root: bool,
     pub env: BTreeMap<String, String>,
 }
 
@@ -95,6 +101,8 @@ impl Policy {
             write: Vec::new(),
             hide: SYSTEM_SECRETS.iter().map(PathBuf::from).collect(),
             network: Network::Private,
+            ports: Vec::new(),
+            disowns_root: false,
             env: BTreeMap::new(),
         }
     }
@@ -105,10 +113,10 @@ impl Policy {
         policy.hide.extend(hidden.iter().cloned());
         policy.hide.extend(variables.home().filter(|home| home.parent().is_some()).map(Path::to_owned));
         toolchains::grant(&mut policy, variables, hidden);
-        for name in SETTINGS.iter().chain(CERTIFICATES) {
+        for name in SETTINGS.iter().chain(CERTIFICATES).chain(&["SSL_CERT_DIR"]) {
             let Some(value) = variables.get(name) else { continue };
             policy.set(name, value);
-            if CERTIFICATES.contains(name) {
+            if !SETTINGS.contains(name) {
                 policy.read.push(value.into());
             }
         }
@@ -124,6 +132,17 @@ impl Policy {
 
     pub fn set(&mut self, name: &str, value: impl AsRef<Path>) {
         self.env.insert(name.to_owned(), value.as_ref().to_string_lossy().into_owned());
+    }
+
+    /// Has every common tool trust the certificates in this file, and no others.
+    pub fn trust(&mut self, bundle: &Path) {
+        self.read.push(bundle.to_owned());
+        CERTIFICATES.iter().for_each(|name| self.set(name, bundle));
+    }
+
+    /// The user and group that the program should see itself as, if not the real ones.
+    pub(crate) fn alias(&self) -> Option<u32> {
+        (self.disowns_root && rustix::process::geteuid().is_root()).then_some(NOBODY)
     }
 
     /// The rules on paths that exist, without symlinks, outermost first, and without those that change nothing.

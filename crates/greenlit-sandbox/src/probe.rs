@@ -29,8 +29,7 @@ struct Targets {
 }
 
 pub async fn run(sandbox: &Sandbox) -> Result<Enforcement, Error> {
-    // Short, because a socket's path is limited to about 100 bytes.
-    let folder = tempfile::Builder::new().prefix("gl").tempdir_in("/tmp").or_else(|_| tempfile::tempdir())?;
+    let folder = crate::link::socket_folder()?;
     fs::write(folder.path().join("file"), "")?;
     let _unix = UnixListener::bind(folder.path().join("socket"))?;
     #[cfg(target_os = "linux")]

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::Arc;
@@ -40,6 +40,8 @@ pub struct Launch {
     pub secrets: Secrets,
     /// A locked file that stays locked until the last process is gone, even if greenlit is killed first.
     pub lease: Option<Arc<File>>,
+    /// Set by [`Sandbox::link_to`].
+    pub outlet: Option<(Arc<UnixListener>, u16)>,
 }
 
 impl Launch {
@@ -56,6 +58,7 @@ impl Launch {
             log: None,
             secrets: Secrets::default(),
             lease: None,
+            outlet: None,
         }
     }
 
@@ -79,7 +82,7 @@ pub enum Flow {
     StopIn(Duration),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum End {
     Exited(i32),
     Signalled(i32),
@@ -188,7 +191,8 @@ impl Sandbox {
         };
         command.env_clear().env(inside::ROLE, inside::SUPERVISOR).current_dir("/");
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        inside::detach(command.as_std_mut(), launch.lease.clone());
+        let (lease, outlet) = (launch.lease.iter().map(|file| file.clone() as _), launch.outlet.iter());
+        inside::detach(command.as_std_mut(), lease.chain(outlet.map(|(listener, _)| listener.clone() as _)).collect());
         command
     }
 
@@ -197,7 +201,14 @@ impl Sandbox {
         let confinement = match self.mechanism {
             Mechanism::Bubblewrap { .. } => Confinement::ScopesOnly,
             Mechanism::Landlock { namespaces } => {
-                Confinement::Landlock { rules: policy.rules(), network: policy.network, namespaces }
+                let ports = policy.ports.iter().map(|port| port.number).collect();
+                Confinement::Landlock {
+                    rules: policy.rules(),
+                    network: policy.network,
+                    namespaces,
+                    ports,
+                    alias: policy.alias(),
+                }
             }
             Mechanism::Seatbelt => {
                 argv.splice(..0, seatbelt::prefix(policy));
@@ -208,7 +219,10 @@ impl Sandbox {
         let mut env: BTreeMap<_, _> = policy.env.clone();
         env.insert("PWD".into(), launch.cwd.to_string_lossy().into_owned());
         let (cwd, merge_output, stdin_bytes) = (launch.cwd.clone(), launch.merge_output, launch.stdin.len());
-        let mut bytes = serde_json::to_vec(&Order { argv, env, cwd, confinement, merge_output, stdin_bytes })?;
+        let (inlets, outlet) =
+            (policy.inlets(), launch.outlet.as_ref().map(|(listener, port)| (listener.as_raw_fd(), *port)));
+        let mut bytes =
+            serde_json::to_vec(&Order { argv, env, cwd, confinement, merge_output, stdin_bytes, inlets, outlet })?;
         bytes.push(b'\n');
         bytes.extend_from_slice(&launch.stdin);
         Ok(bytes)

@@ -38,7 +38,8 @@ pub fn grant(policy: &mut Policy, variables: &Variables, hidden: &[PathBuf]) {
     for (variable, default, program) in MANAGERS {
         let root = variables.get(variable).map_or_else(|| home.join(default), PathBuf::from);
         let used = path.iter().any(|dir| dir.starts_with(&root) || dir.join(program).exists());
-        if used && finder.add(&root) {
+        // pnpm needs its home only to keep its store there, and must use the private one for that.
+        if used && finder.add(&root) && *variable != "PNPM_HOME" {
             policy.set(variable, &root);
         }
     }

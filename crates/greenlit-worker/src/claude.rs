@@ -18,7 +18,9 @@ use crate::credential::Source;
 use crate::login::{Format, Store};
 
 /// The tools that do their work within the turn and in the workspace. Others schedule work or move to a worktree.
-const TOOLS: &str = "Agent,Bash,Edit,Glob,Grep,NotebookEdit,Read,WebFetch,WebSearch,Write";
+const TOOLS: &str = "Agent,Bash,Edit,Glob,Grep,NotebookEdit,Read,Write";
+/// The provider does these, so a limit on the worker's own network would not stop them.
+const WEB_TOOLS: &str = ",WebFetch,WebSearch";
 
 const INSTRUCTIONS: [&str; 3] = ["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"];
 
@@ -72,6 +74,7 @@ pub(crate) struct Claude {
     jobs_server: Option<String>,
     users_server: Option<String>,
     priced: bool,
+    has_the_web: bool,
 }
 
 impl Claude {
@@ -81,6 +84,7 @@ impl Claude {
             jobs_server: job.base_url.clone(),
             users_server: variables.get("ANTHROPIC_BASE_URL").map(str::to_owned),
             priced: job.price.is_some(),
+            has_the_web: job.worker_network.is_none(),
         }
     }
 }
@@ -122,9 +126,10 @@ impl Cli for Claude {
         let mut add = |words: &[&str]| argv.extend(words.iter().map(|word| (*word).to_owned()));
         // Partial messages carry each call's true output count, and show that a long reply is not silence.
         add(&["--print", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]);
-        add(&["--setting-sources", "", "--strict-mcp-config", "--tools", TOOLS]);
+        let tools = &format!("{TOOLS}{}", if self.has_the_web { WEB_TOOLS } else { "" });
+        add(&["--setting-sources", "", "--strict-mcp-config", "--tools", tools]);
         if turn.sandbox.enforcement().backend == Backend::None {
-            add(&["--permission-mode", "acceptEdits", "--allowedTools", TOOLS]);
+            add(&["--permission-mode", "acceptEdits", "--allowedTools", tools]);
         } else {
             // Every other mode denies edits to files such as `.npmrc`. Root may use this one only in a sandbox.
             add(&["--permission-mode", "bypassPermissions"]);

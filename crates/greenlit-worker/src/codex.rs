@@ -50,12 +50,13 @@ fn owner(token: &Value) -> Option<[Value; 2]> {
 pub(crate) struct Codex {
     model: Option<String>,
     server: Option<String>,
+    has_the_web: bool,
 }
 
 impl Codex {
     pub(crate) fn new(job: &Job, variables: &Variables) -> Self {
         let server = job.base_url.clone().or_else(|| variables.get("OPENAI_BASE_URL").map(str::to_owned));
-        Self { model: job.model.clone(), server }
+        Self { model: job.model.clone(), server, has_the_web: job.worker_network.is_none() }
     }
 
     /// A file, not `-c`: Codex passes over a key that it does not know in a file, and stops at one in an argument.
@@ -78,6 +79,10 @@ impl Codex {
         });
         if let Some(model) = &self.model {
             settings["model"] = json!(model);
+        }
+        // The provider does the searching, so a limit on the worker's own network would not stop it.
+        if !self.has_the_web {
+            settings["web_search"] = json!("disabled");
         }
         // Its built-in provider uses WebSockets and compression, which a compatible server may not have.
         if let Some(server) = &self.server {

@@ -11,6 +11,7 @@ mod transcript;
 mod turn;
 
 use async_trait::async_trait;
+use greenlit_core::hosts::AllowedHost;
 use greenlit_core::job::{Job, Provider};
 use greenlit_sandbox::Variables;
 
@@ -36,6 +37,19 @@ pub struct Unavailable {
     pub problem: String,
     /// What the user can do about it.
     pub remedy: String,
+}
+
+/// The servers that a job's worker needs for its model, and to renew its login.
+pub fn model_hosts(job: &Job, variables: &Variables) -> Vec<AllowedHost> {
+    let (variable, usual): (_, &[&str]) = match job.provider {
+        Provider::ClaudeCode => ("ANTHROPIC_BASE_URL", &["https://api.anthropic.com", "https://platform.claude.com"]),
+        Provider::Codex => {
+            ("OPENAI_BASE_URL", &["https://api.openai.com", "https://chatgpt.com", "https://auth.openai.com"])
+        }
+        _ => ("", &[]),
+    };
+    let chosen = job.base_url.as_deref().or(variables.get(variable));
+    chosen.as_ref().map_or(usual, std::slice::from_ref).iter().filter_map(|url| AllowedHost::of_url(url)).collect()
 }
 
 /// The worker that a job names.

@@ -11,10 +11,10 @@ use crate::scope::Globs;
 #[rustfmt::skip]
 pub(super) const KEYS: &[&str] = &[
     "name", "kind", "needs", "offer", "cmd", "expect", "timeoutMs", "network", "gapKeep", "judged", "report", "require",
-    "holdout", "cases", "pattern", "atMost", "atLeast", "changed", "only", "forbid", "path", "jsonSchema",
+    "holdout", "cases", "pattern", "atMost", "atLeast", "changed", "only", "forbid", "path", "jsonSchema", "cache", "failedFirst",
 ];
 const OF_ALL: &[&str] = &["name", "kind", "needs", "offer"];
-const OF_COMMANDS: &[&str] = &["cmd", "expect", "timeoutMs", "network", "gapKeep"];
+const OF_COMMANDS: &[&str] = &["cmd", "expect", "timeoutMs", "network", "gapKeep", "cache", "failedFirst"];
 
 /// A kind's name, whether it runs a command, and its own keys.
 const CATALOGUE: [(&str, bool, &[&str]); 5] = [

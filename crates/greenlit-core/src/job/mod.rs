@@ -3,10 +3,13 @@
 mod document;
 mod kind;
 mod reader;
+mod service;
 mod stage;
 mod validate;
 
+use std::collections::BTreeSet;
 use std::fmt;
+use std::mem::take;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -14,7 +17,10 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 pub use self::kind::{Bound, Count, DiffRules, FileRules, Kind, Schema, schema_errors};
+pub use self::service::Service;
 pub use self::stage::{Judged, Stage};
+use self::validate::Purpose;
+use crate::hosts::AllowedHost;
 use crate::ids::{Digest, JobName};
 use crate::money::{Price, Usd};
 use crate::scope::Globs;
@@ -75,6 +81,14 @@ pub struct Job {
     pub workdir: String,
     pub env: Vec<String>,
     pub read: Vec<String>,
+    pub services: Vec<Service>,
+    /// Ports of the machine's loopback, and its sockets, that the worker and the stages may use.
+    pub host_ports: Vec<u16>,
+    pub host_sockets: Vec<String>,
+    /// Where set, the worker reaches only these and its model.
+    pub worker_network: Option<Vec<AllowedHost>>,
+    /// The ids of tests whose failures do not count.
+    pub quarantine: BTreeSet<String>,
     pub budget: Usd,
     pub max_attempts: u32,
     pub max_wall: Duration,
@@ -125,6 +139,15 @@ impl fmt::Display for InvalidJob {
 
 impl Job {
     pub fn parse(bytes: &[u8]) -> Result<Self, InvalidJob> {
+        Self::parse_for(bytes, Purpose::Run)
+    }
+
+    /// For judging work that was done elsewhere, where a close is all that a job needs. It cannot be run or stored.
+    pub fn parse_close(bytes: &[u8]) -> Result<Self, InvalidJob> {
+        Self::parse_for(bytes, Purpose::Gate)
+    }
+
+    fn parse_for(bytes: &[u8], purpose: Purpose) -> Result<Self, InvalidJob> {
         if bytes.len() > MAX_BYTES {
             return Err(InvalidJob::whole("a job file can be at most 1 MiB"));
         }
@@ -135,7 +158,7 @@ impl Job {
         // Otherwise a checkout with CRLF would change every multi-line string, and with them the hash.
         let mut text = text.replace("\r\n", "\n");
         let keys: Vec<_> = secrets::key_shaped(text.as_bytes()).collect();
-        let mut problems = match document::parse(&text).and_then(|node| validate::job(&node)) {
+        let mut problems = match document::parse(&text).and_then(|node| validate::job(&node, purpose)) {
             Ok(_) if !keys.is_empty() => Vec::new(),
             Ok(job) if job.holds_key() => vec![Problem::new(0..0, KEY_SHAPED)],
             Ok(job) => return Ok(job),
@@ -165,6 +188,24 @@ impl Job {
         &self.document
     }
 
+    /// What the gate's verdict can depend on that is not made afresh for it.
+    pub fn shared_state(&self) -> Vec<String> {
+        let ports = self.host_ports.iter().map(|port| format!("port {port}"));
+        ports.chain(self.host_sockets.iter().map(|socket| format!("socket {socket}"))).collect()
+    }
+
+    /// Takes away all that only a signature can grant, and gives the keys that had asked for something.
+    pub fn revoke(&mut self) -> Vec<&'static str> {
+        let asked = [
+            ("env", take(&mut self.env).len()),
+            ("read", take(&mut self.read).len()),
+            ("carry", take(&mut self.carry).len()),
+            ("hostPorts", take(&mut self.host_ports).len()),
+            ("hostSockets", take(&mut self.host_sockets).len()),
+        ];
+        asked.into_iter().filter(|(_, count)| *count > 0).map(|(key, _)| key).collect()
+    }
+
     /// Whether greenlit can read what this job's worker spends, so that `budgetUsd` bounds it.
     pub fn is_metered(&self) -> bool {
         match self.provider {
@@ -173,6 +214,22 @@ impl Job {
             Provider::ClaudeCode | Provider::AnthropicApi | Provider::OpenaiApi => true,
         }
     }
+}
+
+/// The text of a job file with another `quarantine`, and the rest as it was written. `None` if it does not parse.
+pub fn with_quarantine(text: &str, tests: &BTreeSet<String>) -> Option<String> {
+    let document::Data::Table(entries) = document::parse(text).ok()?.data else { return None };
+    let (newline, is_json) = (if text.contains("\r\n") { "\r\n" } else { "\n" }, text.trim_start().starts_with('{'));
+    // A JSON string is a TOML string too.
+    let items: Vec<String> = tests.iter().map(|test| format!("{newline}  {}", Value::from(test.as_str()))).collect();
+    let list = format!("[{}{newline}]", items.join(","));
+    let first = entries.iter().map(|entry| entry.key_span.start).min()?;
+    let (place, new) = match entries.iter().find(|entry| entry.key == "quarantine") {
+        Some(entry) => (entry.value.span.clone(), list),
+        None if is_json => (first..first, format!("\"quarantine\": {list},{newline}  ")),
+        None => (first..first, format!("quarantine = {list}{newline}")),
+    };
+    Some(format!("{}{new}{}", &text[..place.start], &text[place.end..]))
 }
 
 const KEY_SHAPED: &str =
@@ -196,7 +253,7 @@ impl<'de> Deserialize<'de> for Job {
     /// Skips the search for keys: a shape that is recognised later must not make a stored job unreadable.
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = Value::deserialize(deserializer)?.to_string();
-        let job = document::parse(&text).and_then(|node| validate::job(&node));
+        let job = document::parse(&text).and_then(|node| validate::job(&node, Purpose::Run));
         job.map_err(|problems| serde::de::Error::custom(InvalidJob { text, problems }))
     }
 }

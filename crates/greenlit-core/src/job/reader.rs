@@ -37,6 +37,10 @@ impl<'a> Field<'a> {
         Self { key: "job", node, problems }
     }
 
+    pub fn key(self) -> &'a str {
+        self.key
+    }
+
     pub fn json(self) -> serde_json::Value {
         self.node.to_json()
     }
@@ -133,8 +137,8 @@ impl<'a> Field<'a> {
         for entry in table.entries.iter().filter(|entry| !known.contains(&entry.key.as_str())) {
             let help = match nearest(&entry.key, known) {
                 Some(key) if key.eq_ignore_ascii_case(&entry.key) => format!("letter case matters: write `{key}`"),
-                _ if self.key == "close" && super::validate::JOB_KEYS.contains(&entry.key.as_str()) => {
-                    "this is a key of the job, not of a stage; in TOML, move it above the first [[close]]".to_owned()
+                _ if ["close", "service"].contains(&self.key) && super::validate::JOB_KEYS.contains(&&*entry.key) => {
+                    format!("this is a key of the job itself; in TOML, move it above the first [[{}]]", self.key)
                 }
                 Some(key) => format!("did you mean `{key}`?"),
                 None => format!("the keys here are {}", known.join(", ")),

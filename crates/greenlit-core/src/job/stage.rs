@@ -26,6 +26,10 @@ pub struct Stage {
     pub report: Option<String>,
     /// A folder, relative to the job file, that is laid over the tree for this stage.
     pub holdout: Option<String>,
+    /// Whether a result may be used again for the same tree and environment.
+    pub cache: bool,
+    /// Whether the tests that failed last may be run ahead of the others.
+    pub failed_first: bool,
 }
 
 impl Stage {
@@ -108,6 +112,8 @@ pub(super) fn read(field: Field<'_>, earlier: &mut Vec<String>) -> Option<Stage>
     let network = table.get("network").and_then(Field::flag);
     let gap_keep = table.get("gapKeep").and_then(|pattern| pattern.parsed(regex));
     let judged = table.get("judged").and_then(judged);
+    let [cache, failed_first] =
+        ["cache", "failedFirst"].map(|key| table.get(key).and_then(Field::flag).unwrap_or(true));
     Some(Stage {
         name: name?,
         kind: kind?,
@@ -120,6 +126,8 @@ pub(super) fn read(field: Field<'_>, earlier: &mut Vec<String>) -> Option<Stage>
         needs,
         gap_keep,
         judged,
+        cache,
+        failed_first,
     })
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::document::Node;
 use super::reader::{Field, Problems, Table};
-use super::{DEFAULT_TOOLS, Job, Problem, Provider, spec_hash, stage};
+use super::{DEFAULT_TOOLS, Job, Problem, Provider, service, spec_hash, stage};
 use crate::money::{Price, Usd};
 use crate::scope::{self, Globs};
 
@@ -12,29 +12,39 @@ use crate::scope::{self, Globs};
 pub const JOB_KEYS: &[&str] = &[
     "schema", "job", "goal", "provider", "close", "budgetUsd", "description", "conditions", "escalation", "verdictType",
     "model", "baseUrl", "price", "command", "writeScope", "protect", "unprotect", "setup", "carry", "workdir", "env",
-    "read", "tools", "maxAttempts", "maxWallMs", "maxSilenceMs", "cadence",
+    "read", "tools", "maxAttempts", "maxWallMs", "maxSilenceMs", "cadence", "service", "hostPorts", "hostSockets",
+    "workerNetwork", "quarantine",
 ];
 const MAX_STAGES: usize = 64;
+const MAX_SERVICES: usize = 16;
 const DEFAULT_ATTEMPTS: u64 = 5;
 const DEFAULT_WALL: Duration = Duration::from_hours(2);
 const DEFAULT_SILENCE: Duration = Duration::from_mins(20);
 
-pub fn job(node: &Node) -> Result<Job, Vec<Problem>> {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Run,
+    Gate,
+}
+
+pub fn job(node: &Node, purpose: Purpose) -> Result<Job, Vec<Problem>> {
     let problems = Problems::default();
-    let job = Field::root(node, &problems).table(JOB_KEYS).and_then(|table| read(&table, node));
+    let job = Field::root(node, &problems).table(JOB_KEYS).and_then(|table| read(&table, node, purpose));
     let problems = problems.into_sorted();
     job.filter(|_| problems.is_empty()).ok_or(problems)
 }
 
 /// Reads every key before the first `?`, so that one mistake does not hide the next.
-fn read(table: &Table<'_>, node: &Node) -> Option<Job> {
+fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
+    let for_a_run = |key| if purpose == Purpose::Run { table.required(key) } else { table.get(key) };
+    for_a_run("schema").map(|schema| schema.word(&["job-v1"]));
     let mut unsupported = Vec::new();
     check_descriptive_keys(table, &mut unsupported);
-    let name = table.required("job").and_then(|name| name.parsed(str::parse));
-    let goal = table.required("goal").and_then(Field::text);
-    let provider = table.required("provider").and_then(|provider| provider.one_of(&Provider::NAMES));
+    let name = for_a_run("job").map_or("gate".parse().ok(), |name| name.parsed(str::parse));
+    let goal = for_a_run("goal").map_or(Some(String::new()), Field::text);
+    let provider = for_a_run("provider").and_then(|provider| provider.one_of(&Provider::NAMES));
     let command = match (provider, table.get("command")) {
-        (Some(Provider::Command), _) => table.required("command").and_then(argv),
+        (Some(Provider::Command), _) => for_a_run("command").and_then(argv),
         (Some(other), Some(field)) => field.refuse(format!("only provider `command` takes one, not `{other}`")),
         _ => None,
     };
@@ -48,7 +58,7 @@ fn read(table: &Table<'_>, node: &Node) -> Option<Job> {
     let workdir = table.get("workdir").and_then(|path| path.parsed(scope::relative));
     let env = table.list("env", |name| name.parsed(variable));
     let read = table.list("read", |path| path.parsed(readable_path));
-    let budget = table.required("budgetUsd").and_then(|field| match dollars(field)? {
+    let budget = for_a_run("budgetUsd").map_or(Some(Usd::ZERO), |field| match dollars(field)? {
         Usd::ZERO => field.refuse("the budget must be more than zero"),
         budget => Some(budget),
     });
@@ -60,13 +70,27 @@ fn read(table: &Table<'_>, node: &Node) -> Option<Job> {
         let stages = field.filled_list(|stage| stage::read(stage, &mut names))?;
         if stages.len() > MAX_STAGES { field.refuse(format!("at most {MAX_STAGES} stages")) } else { Some(stages) }
     });
+    let services = table.get("service").and_then(|field| {
+        let mut names = Vec::new();
+        let services = field.list(|service| service::read(service, &mut names))?;
+        if services.len() > MAX_SERVICES {
+            field.refuse(format!("at most {MAX_SERVICES} services"))
+        } else {
+            Some(services)
+        }
+    });
+    // A sandbox has no right to listen on a lower port, which is how it is led to the host's.
+    let host_ports = table.list("hostPorts", |port| port.whole(1024..=65535).map(|port| port as u16));
+    let host_sockets = table.list("hostSockets", |path| path.parsed(readable_path));
+    let worker_network = table.get("workerNetwork").and_then(|hosts| hosts.list(|host| host.parsed(str::parse)));
+    let quarantine = table.list("quarantine", Field::text).into_iter().collect();
     let document = node.to_json();
     Some(Job {
         hash: spec_hash(&document),
         document,
         name: name?,
         goal: goal?,
-        provider: provider?,
+        provider: provider.unwrap_or(Provider::Command),
         model,
         base_url,
         price,
@@ -79,6 +103,11 @@ fn read(table: &Table<'_>, node: &Node) -> Option<Job> {
         workdir: workdir.unwrap_or_default(),
         env,
         read,
+        services: services.unwrap_or_default(),
+        host_ports,
+        host_sockets,
+        worker_network,
+        quarantine,
         budget: budget?,
         max_attempts: max_attempts.unwrap_or(DEFAULT_ATTEMPTS) as u32,
         max_wall: max_wall.unwrap_or(DEFAULT_WALL),
@@ -90,7 +119,6 @@ fn read(table: &Table<'_>, node: &Node) -> Option<Job> {
 
 /// Keys that are signed, and that a run does not read.
 fn check_descriptive_keys(table: &Table<'_>, unsupported: &mut Vec<String>) {
-    table.required("schema").map(|schema| schema.word(&["job-v1"]));
     table.get("description").map(Field::any_text);
     if let Some(conditions) = table.get("conditions").and_then(Field::entries) {
         conditions.fields().for_each(|condition| _ = condition.any_text());
@@ -169,7 +197,7 @@ fn readable_path(path: &str) -> Result<String, &'static str> {
     }
 }
 
-fn variable(name: &str) -> Result<String, String> {
+pub fn variable(name: &str) -> Result<String, String> {
     if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
         Err("list only a variable's name; its value is read from your environment when the job runs".into())
     } else if matches!(name, "HOME" | "PATH" | "TMPDIR") || name.starts_with("GREENLIT_") {

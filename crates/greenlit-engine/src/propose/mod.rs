@@ -21,6 +21,7 @@ pub struct Wishes {
     pub checks: Vec<String>,
     /// An empty line means no setup.
     pub setup: Option<String>,
+    pub carry: Vec<String>,
     pub provider: Option<String>,
     pub command: Vec<String>,
     pub model: Option<String>,
@@ -86,6 +87,7 @@ impl Engine {
             ("model", wishes.model.clone().unwrap_or_default().into()),
             ("workdir", workdir.to_string_lossy().as_ref().into()),
             ("setup", wishes.setup.clone().unwrap_or_else(|| setups.join(" && ")).into()),
+            ("carry", wishes.carry.clone().into()),
             ("budgetUsd", wishes.budget.unwrap_or(DEFAULT_BUDGET).into()),
             ("close", checks.into_iter().enumerate().map(stage).collect::<Vec<_>>().into()),
         ]);

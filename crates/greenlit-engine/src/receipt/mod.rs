@@ -74,6 +74,11 @@ pub struct Claim {
     #[serde(flatten)]
     pub judgement: Judgement,
     pub sandbox: Option<Enforcement>,
+    /// The host's ports and sockets that the stages could use.
+    #[serde(default)]
+    pub shared_state: Vec<String>,
+    #[serde(default)]
+    pub quarantine: Vec<String>,
     pub cost: Cost,
     pub issued: Timestamp,
 }
@@ -96,6 +101,8 @@ impl Claim {
             baseline: request.baseline.clone(),
             judgement: judgement.clone(),
             sandbox: state.enforcement.clone(),
+            shared_state: request.job.shared_state(),
+            quarantine: request.job.quarantine.iter().cloned().collect(),
             cost: state.spend().into(),
             issued: Timestamp::now(),
         }

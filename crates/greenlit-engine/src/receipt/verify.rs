@@ -10,6 +10,7 @@ use greenlit_git::{At, Repo};
 use greenlit_sandbox::Sandbox;
 
 use super::{Claim, Envelope, NAMESPACE, PAYLOAD_TYPE, PREDICATE_TYPE, STATEMENT_TYPE, Statement, pre_authentication};
+use crate::run::Host;
 use crate::signing::key;
 use crate::{Controls, Engine, Error, JobFile, Result, job_file};
 
@@ -97,9 +98,10 @@ impl Engine {
         }
 
         // A receipt comes with a repository, and so grants nothing: only a job that was signed here gets what it names.
-        let mut job = claim.job.clone();
+        let (mut job, mut config) = (claim.job.clone(), self.config()?);
         if !is_ours && self.grant(&repo, &job).ok().flatten().is_none_or(|grant| grant.job.hash() != job.hash()) {
-            (job.env, job.read, job.carry) = Default::default();
+            job.revoke();
+            config.forget_registry_logins(&self.variables);
         }
         let sandbox = Sandbox::choose(controls.backend, &self.variables).await?;
         let local = self.show(&claim.run).ok().and_then(|run| run.state.request.job_file);
@@ -118,10 +120,8 @@ impl Engine {
         };
         let hidden = job_file::hidden_of(&request)?;
         let approved_by = claim.judgement.approved_by.clone();
-        let judgement = self
-            .judge_alone((&repo, &sandbox, &hidden), &request, approved_by, "verify", controls)
-            .await?
-            .into_record();
+        let host = Host { results: None, ..self.host(&request, config, (&repo, &sandbox, &hidden)).await? };
+        let judgement = self.judge_alone(&host, &request, approved_by, "verify", controls).await?.into_record();
         Ok(Verification { commit, claim, is_trusted: is_ours || expected.key.is_some(), key, judgement })
     }
 

@@ -10,15 +10,21 @@ use greenlit_core::secrets::Secrets;
 use greenlit_core::text;
 use greenlit_gate::Baseline;
 use greenlit_git::{At, Freeze, Workspace, files};
-use greenlit_sandbox::{Launch, Network};
-use greenlit_worker::{Progress, Turn, Worker};
+use greenlit_net::Terms;
+use greenlit_sandbox::Launch;
+use greenlit_worker::{Progress, Turn, Worker, model_hosts};
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
+use super::surroundings::WayOut;
+use super::warm::Overlay;
 use super::{Runner, Stop, prompt};
 
 const FIRST_WAIT: Duration = Duration::from_secs(5);
 const LONGEST_WAIT: Duration = Duration::from_mins(15);
+/// A weekly limit, and a day to spare. Past this a wait counts, so that every run ends.
+const LONGEST_PARKED: Duration = Duration::from_hours(8 * 24);
+const MOST_NOTES: usize = 30;
 
 impl Runner<'_> {
     pub(super) async fn turn(
@@ -28,23 +34,29 @@ impl Runner<'_> {
         worker: &dyn Worker,
         attempt: u32,
     ) -> Result<TurnEnd, Stop> {
-        let (checkpoint, budget, prompt) = self
+        let (checkpoint, budget, mut prompt) = self
             .recorder
             .read(|state| (state.checkpoint().clone(), state.money_left(), prompt::write(state, baseline, attempt)));
         workspace.enter_work(&checkpoint).await?;
-        let mut launch = Launch {
+        let way_out = self.workers_way_out().await?;
+        let sent = self.host.logs.join(format!("attempt-{attempt}-prompt.md"));
+        let gate = self.gate(workspace, &Overlay::new(), &|_| {});
+        // The worker's own changes can be what keeps a service from starting, and only it can mend that.
+        let services = gate.start_services(workspace, &format!("attempt-{attempt}-worker")).await?;
+        let services = services.inspect_err(|why| prompt += &prompt::without_services(why)).ok();
+        let launch = Launch {
             stdin: prompt.clone().into_bytes(),
             silence: self.request.job.max_silence,
             log: Some(self.host.logs.join(format!("attempt-{attempt}-worker.log"))),
             secrets: self.secrets_with(worker),
             ..self.launch(workspace)
         };
-        launch.policy.network = Network::Host;
+        let mut launch = way_out.give_to(launch);
+        services.iter().for_each(|services| services.open_in(&mut launch.policy));
         launch.policy.set("GREENLIT_ATTEMPT", attempt.to_string());
         if !launch.cwd.is_dir() {
             launch.cwd = workspace.tree();
         }
-        let sent = self.host.logs.join(format!("attempt-{attempt}-prompt.md"));
         std::fs::write(&sent, &prompt).at(&sent)?;
 
         let pace = Mutex::new(Pace::new());
@@ -60,6 +72,9 @@ impl Runner<'_> {
         self.recorder.record(Event::TurnStarted { attempt });
         let turn = Turn { prompt, attempt, budget, home, scratch, launch, sandbox, cancel, progress: &progress };
         let report = worker.turn(&turn).await;
+        if let Some(services) = services {
+            services.stop().await;
+        }
 
         let secrets = self.secrets_with(worker);
         let clean = |words: &str| text::clip(&text::plain(&secrets.redact(words)), 2000);
@@ -68,8 +83,23 @@ impl Runner<'_> {
             *reason = clean(reason);
         }
         self.recorder.record(Event::TurnEnded { end: end.clone(), spend: report.spend, said: clean(&report.said) });
+        let room = MOST_NOTES.saturating_sub(self.recorder.read(|state| state.notes.len()));
+        way_out
+            .troubles()
+            .iter()
+            .take(room)
+            .for_each(|trouble| self.note(format!("The worker's network: {}", clean(trouble))));
         files::make_empty(&workspace.tmp())?;
         Ok(end)
+    }
+
+    async fn workers_way_out(&self) -> Result<WayOut, Stop> {
+        let (job, host) = (&self.request.job, self.host);
+        let only = job.worker_network.clone().map(|named| [named, model_hosts(job, host.variables)].concat());
+        if only.is_some() && !host.sandbox.has_own_network() {
+            self.note("This sandbox has no network of its own, so `workerNetwork` is not fully enforced.".into());
+        }
+        Ok(WayOut::open(&host.surroundings.route, Terms { only, logins: false }, host.sandbox).await?)
     }
 
     /// Commits the worker's changes, and puts them on the run's branch.
@@ -105,17 +135,22 @@ impl Runner<'_> {
         let TurnEnd::Throttled { reason, until } = end else { return *in_a_row = 0 };
         let pause = FIRST_WAIT.saturating_mul(2u32.saturating_pow(*in_a_row)).min(LONGEST_WAIT);
         *in_a_row += 1;
-        let until = (Timestamp::now() + pause).max(until.unwrap_or_default());
-        self.recorder.record(Event::Waiting { until, reason: reason.clone() });
+        // Only a usage limit comes with the time at which it resets.
+        let (is_usage_limit, until) = (until.is_some(), (Timestamp::now() + pause).max(until.unwrap_or_default()));
+        let wait = until.duration_since(Timestamp::now()).unsigned_abs();
+        let parked = is_usage_limit && self.recorder.read(|state| state.parked) + wait <= LONGEST_PARKED;
+        self.recorder.record(Event::Waiting { until, reason: reason.clone(), parked });
+        self.recorder.clock(|clock| clock.is_parked = parked);
         // By the calendar, in short naps: a timer would not count the time that the machine is asleep.
         while !self.cancel.is_cancelled() && Timestamp::now() < until {
             let nap = until.duration_since(Timestamp::now()).min(SignedDuration::from_secs(5)).unsigned_abs();
             self.cancel.run_until_cancelled(tokio::time::sleep(nap)).await;
         }
+        self.recorder.clock(|clock| clock.is_parked = false);
     }
 
     fn secrets_with(&self, worker: &dyn Worker) -> Secrets {
-        self.secrets().with(worker.secrets())
+        self.host.surroundings.secrets.with(worker.secrets())
     }
 }
 

@@ -1,32 +1,32 @@
 //! What setup, the worker and the gate find around them: paths, variables and secrets.
 
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use greenlit_core::event::{Event, Step};
 
-use greenlit_core::secrets::{Secrets, is_secret_variable};
-use greenlit_gate::Gate;
+use greenlit_gate::{Cache, Gate, Layer};
 use greenlit_git::Workspace;
 use greenlit_sandbox::{Launch, Policy};
 
+use super::warm::Overlay;
 use super::{Host, Runner};
+use crate::dotenv;
 
 impl Runner<'_> {
     /// The system and the user's toolchains, and nothing of the job's.
     pub(super) fn toolchains(&self) -> Policy {
         let host = self.host;
-        let hidden = [host.repo.root(), host.repo.common_dir(), &host.state_folder].map(Path::to_owned);
+        // A linked worktree's git directory is inside the main checkout.
+        let main = host.repo.common_dir().parent().filter(|_| host.repo.common_dir().ends_with(".git"));
+        let hidden = [host.repo.root(), host.repo.common_dir(), &host.state_folder].into_iter().chain(main);
+        let hidden: Vec<PathBuf> = hidden.map(Path::to_owned).collect();
         Policy::for_user(host.variables, &hidden)
     }
 
     /// The variables that the job names, where they are set.
     pub(super) fn named_variables(&self) -> impl Iterator<Item = (&str, &str)> {
         self.request.job.env.iter().filter_map(|name| Some((name.as_str(), self.host.variables.get(name)?)))
-    }
-
-    pub(super) fn secrets(&self) -> Secrets {
-        let secret = self.named_variables().filter(|(name, value)| is_secret_variable(name, value));
-        Secrets::default().with(secret.map(|(_, value)| value.to_owned()))
     }
 
     /// Where an entry of `read` leads. `None` if it is not there, or is in the state folder or a hidden one.
@@ -37,6 +37,11 @@ impl Runner<'_> {
         };
         let mut closed = self.host.hidden.folders().map(|(_, folder)| &folder.path).chain([&self.host.state_folder]);
         path.canonicalize().is_ok_and(|real| !closed.any(|closed| real.starts_with(closed))).then_some(path)
+    }
+
+    /// Where an entry of `hostSockets` leads. It is opened for writing, so it must be nothing but a socket.
+    pub(super) fn socket(&self, written: &str) -> Option<PathBuf> {
+        self.readable(written).filter(|path| path.metadata().is_ok_and(|meta| meta.file_type().is_socket()))
     }
 
     /// A launch in the live layer, with no network and no program yet.
@@ -53,25 +58,40 @@ impl Runner<'_> {
         if [".cargo/registry", ".cargo/git"].iter().any(|dir| workspace.warm_home_has(dir)) {
             policy.set("CARGO_HOME", workspace.home().join(".cargo"));
         }
-        for (name, value) in self.named_variables() {
+        let around = &self.host.surroundings;
+        around.host_ports.iter().for_each(|link| link.open_in(&mut policy));
+        policy.write.extend(self.request.job.host_sockets.iter().filter_map(|path| self.socket(path)));
+        let carried = dotenv::exported(&around.env_files).map(|(name, value)| (name.as_str(), value.as_str()));
+        let registries = around.config.registry_variables().map(|(name, url)| (name as &str, url));
+        for (name, value) in registries.chain(carried).chain(self.named_variables()) {
             policy.set(name, value);
         }
         let cwd: PathBuf = workspace.tree().join(&self.request.job.workdir).components().collect();
         let launch = Launch::new(Vec::<String>::new(), cwd, policy);
-        Launch { secrets: self.secrets(), lease: Some(workspace.lease()), ..launch }
+        Launch { secrets: around.secrets.clone(), lease: Some(workspace.lease()), ..launch }
     }
 
-    pub(super) fn gate<'a>(&'a self, workspace: &Workspace, on_step: &'a (dyn Fn(Step) + Send + Sync)) -> Gate<'a> {
-        let (job, Host { sandbox, hidden, logs, .. }) = (&self.request.job, self.host);
+    pub(super) fn gate<'a>(
+        &'a self,
+        workspace: &Workspace,
+        overlay: &Overlay,
+        on_step: &'a (dyn Fn(Step) + Send + Sync),
+    ) -> Gate<'a> {
+        let (job, Host { sandbox, hidden, logs, results, surroundings, .. }) = (&self.request.job, self.host);
+        let (launch, cache) =
+            (self.launch(workspace), |folder| Cache { folder, environment: self.environment(overlay) });
         Gate {
             job,
             hidden,
             sandbox,
-            launch: self.launch(workspace),
+            online: surroundings.way_out.give_to(launch.clone()),
+            launch,
             logs,
             cancel: &self.cancel,
             on_step,
-            is_cold: false,
+            is_cold: !overlay.is_empty(),
+            cache: results.clone().map(cache),
+            layer: Layer::default(),
         }
     }
 

@@ -3,8 +3,8 @@
 use greenlit_core::event::{Event, Step};
 use greenlit_core::ids::ObjectId;
 use greenlit_core::outcome::Outcome;
-use greenlit_core::record::Candidate;
-use greenlit_gate::{Baseline, Gate, Subject, Verdict};
+use greenlit_core::record::{Candidate, Exclusion};
+use greenlit_gate::{Baseline, Subject, Verdict};
 use greenlit_git::Workspace;
 
 use super::warm::Overlay;
@@ -42,8 +42,11 @@ impl Runner<'_> {
     ) -> Result<(), Stop> {
         let (known, attempt) =
             self.recorder.read(|state| (state.judgement_of(&candidate.tree).cloned(), state.attempts_started));
-        let again = known.is_some();
+        let leaks = candidate.left_out.first.iter().filter(|left| left.why == Exclusion::Secret);
+        let leaks: Vec<&str> = leaks.map(|left| left.path.as_str()).collect();
+        let again = known.is_some() && leaks.is_empty();
         let judgement = match known {
+            _ if !leaks.is_empty() => Verdict::leaking(&self.request.job, &candidate.tree, &leaks).into_record(),
             Some(judgement) => judgement,
             None => self
                 .verdict(workspace, baseline, &candidate.commit, None, &format!("attempt-{attempt}"))
@@ -65,7 +68,7 @@ impl Runner<'_> {
             }
         }
         self.step(Step::Seed);
-        let mut baseline = self.gate(workspace, &on_step).measure(workspace).await?;
+        let mut baseline = self.gate(workspace, &Overlay::new(), &on_step).measure(workspace, !was_warm).await?;
         // A layer that the close cannot run on is not worth keeping: the next run tries `setup` again.
         if baseline.fault.is_some() {
             return Ok(baseline);
@@ -75,7 +78,7 @@ impl Runner<'_> {
         }
         if self.host.hidden.folders().next().is_some() {
             workspace.enter_gate(&self.request.baseline).await?;
-            self.gate(workspace, &on_step).measure_hidden(workspace, &mut baseline).await?;
+            self.gate(workspace, &Overlay::new(), &on_step).measure_hidden(workspace, &mut baseline).await?;
         }
         Ok(baseline)
     }
@@ -92,7 +95,10 @@ impl Runner<'_> {
         let (subject, on_step) = (Subject::of(workspace, baseline, commit, approved_by).await?, |step| self.step(step));
         let overlay = subject.dependencies();
         if overlay.is_empty() || self.request.job.setup.is_none() {
-            return Ok(self.gate(workspace, &on_step).judge(workspace, baseline, &subject, label).await?);
+            return Ok(self
+                .gate(workspace, &Overlay::new(), &on_step)
+                .judge(workspace, baseline, &subject, label)
+                .await?);
         }
         let (mut other, key) = (self.lease(overlay).await?, self.warm_key(overlay));
         if !other.is_warm(&key) {
@@ -101,8 +107,7 @@ impl Runner<'_> {
             }
             other.seal_warm(&key).await?;
         }
-        let verdict =
-            Gate { is_cold: true, ..self.gate(&other, &on_step) }.judge(&mut other, baseline, &subject, label).await?;
+        let verdict = self.gate(&other, overlay, &on_step).judge(&mut other, baseline, &subject, label).await?;
         other.close().await?;
         Ok(verdict)
     }

@@ -1,10 +1,12 @@
 //! The run loop. It is given a request, a place to record events and a cancel token, and never the store.
 
 mod attempt;
+mod clock;
 mod environment;
 mod judging;
 mod prompt;
 mod recorder;
+mod surroundings;
 mod warm;
 
 use std::path::PathBuf;
@@ -22,6 +24,7 @@ use greenlit_worker::Worker;
 use tokio_util::sync::CancellationToken;
 
 pub use self::recorder::Recorder;
+pub use self::surroundings::Surroundings;
 use self::warm::Overlay;
 
 /// What the machine lends to a run.
@@ -30,6 +33,9 @@ pub struct Host<'a> {
     pub sandbox: &'a Sandbox,
     pub hidden: &'a Hidden,
     pub variables: &'a Variables,
+    pub surroundings: Surroundings,
+    /// Where stage results are stored. `None` to run every stage.
+    pub results: Option<PathBuf>,
     pub slots: Slots,
     pub logs: PathBuf,
     /// Nothing in a sandbox may read this, whatever the job says.
@@ -96,10 +102,20 @@ impl Runner<'_> {
 
     /// Cancels the run at its limit. Until then it records the time, so that a crash gives little of it back.
     async fn keep_time(&self, limit: Duration) -> std::convert::Infallible {
-        let beat = (limit / 500).clamp(Duration::from_secs(1), Duration::from_secs(10));
+        let (tick, mut recorded) = ((limit / 500).clamp(clock::BEAT, Duration::from_secs(10)), self.recorder.elapsed());
         while let Some(left) = limit.checked_sub(self.recorder.elapsed()).filter(|left| !left.is_zero()) {
-            tokio::time::sleep(beat.min(left)).await;
-            self.recorder.record(Event::Tick);
+            tokio::time::sleep(clock::BEAT.min(left)).await;
+            let (slept, now) = self.recorder.clock(|clock| (std::mem::take(&mut clock.slept), clock.elapsed()));
+            if !slept.is_zero() {
+                let time = text::duration(slept);
+                self.note(format!(
+                    "The machine was asleep or stopped for {time}, which does not count against the time limit."
+                ));
+            }
+            if now >= recorded + tick {
+                recorded = now;
+                self.recorder.record(Event::Tick);
+            }
         }
         self.cancel.cancel();
         std::future::pending().await
@@ -116,6 +132,12 @@ impl From<greenlit_git::Error> for Stop {
     }
 }
 
+impl From<crate::Error> for Stop {
+    fn from(error: crate::Error) -> Self {
+        Self::Red(Outcome::SetupRed, error.to_string())
+    }
+}
+
 impl From<greenlit_sandbox::Error> for Stop {
     fn from(error: greenlit_sandbox::Error) -> Self {
         greenlit_git::Error::from(error).into()
@@ -126,6 +148,7 @@ impl From<greenlit_gate::Error> for Stop {
     fn from(error: greenlit_gate::Error) -> Self {
         match error {
             greenlit_gate::Error::Cancelled => Self::Cancelled,
+            greenlit_gate::Error::Unserved(why) => Self::Red(Outcome::SetupRed, why),
             greenlit_gate::Error::Workspace(error) => error.into(),
             greenlit_gate::Error::Sandbox(error) => error.into(),
         }

@@ -6,9 +6,10 @@ use std::time::Duration;
 use greenlit_core::event::{Entry, Event, JOURNAL_VERSION};
 use greenlit_core::state::RunState;
 use jiff::Timestamp;
-use tokio::time::Instant;
+
 use tokio_util::sync::CancellationToken;
 
+use super::clock::Clock;
 use crate::{Error, Observer, Result};
 
 pub type Sink<'a> = &'a (dyn Fn(&Entry) -> Result<()> + Send + Sync);
@@ -18,32 +19,39 @@ pub struct Recorder<'a> {
     observer: Observer<'a>,
     /// Fired if the sink fails: work that cannot be recorded must not go on.
     cancel: CancellationToken,
-    before: Duration,
-    since: Instant,
+
     inner: Mutex<Inner>,
 }
 
 struct Inner {
     state: RunState,
     seq: u64,
+    clock: Clock,
     failure: Option<Error>,
 }
 
 impl<'a> Recorder<'a> {
     /// `seq` is the number of entries that `state` was folded from.
     pub fn new(state: RunState, seq: u64, sink: Sink<'a>, observer: Observer<'a>, cancel: CancellationToken) -> Self {
-        let (before, inner) = (state.elapsed, Mutex::new(Inner { state, seq, failure: None }));
-        Self { sink, observer, cancel, before, since: Instant::now(), inner }
+        let inner = Mutex::new(Inner { clock: Clock::new(state.elapsed), state, seq, failure: None });
+        Self { sink, observer, cancel, inner }
     }
 
     pub fn elapsed(&self) -> Duration {
-        self.before + self.since.elapsed()
+        self.clock(Clock::elapsed)
+    }
+
+    /// The clock is brought up to date first.
+    pub fn clock<T>(&self, with: impl FnOnce(&mut Clock) -> T) -> T {
+        let clock = &mut self.lock().clock;
+        clock.elapsed();
+        with(clock)
     }
 
     pub fn record(&self, event: Event) {
         let mut inner = self.lock();
         // Time at the door is free.
-        let elapsed = if inner.state.ended.is_some() { inner.state.elapsed } else { self.elapsed() };
+        let elapsed = if inner.state.ended.is_some() { inner.state.elapsed } else { inner.clock.elapsed() };
         let elapsed_ms = elapsed.as_millis() as u64;
         let entry = Entry { v: JOURNAL_VERSION, seq: inner.seq + 1, at: Timestamp::now(), elapsed_ms, event };
         if inner.failure.is_none() {

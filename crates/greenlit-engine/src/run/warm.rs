@@ -6,17 +6,26 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use greenlit_core::event::Step;
+use greenlit_core::hosts::AllowedHost;
 use greenlit_core::ids::Digest;
 use greenlit_core::outcome::Outcome;
 use greenlit_core::text;
 use greenlit_gate::Evidence;
 use greenlit_git::{At, Workspace};
-use greenlit_sandbox::{End, Flow, Launch, Network};
+use greenlit_net::{PLACEHOLDER, Terms};
+use greenlit_sandbox::{End, Flow, Launch};
 
+use super::surroundings::WayOut;
 use super::{Runner, Stop};
 
 /// Caches that their tools check by hash, and that nothing reads after `setup`.
 const DOWNLOADS: [(&str, &str); 3] = [("npm_config_cache", "npm"), ("PIP_CACHE_DIR", "pip"), ("UV_CACHE_DIR", "uv")];
+
+#[rustfmt::skip]
+const PUBLIC_REGISTRIES: [&str; 8] = [
+    "https://registry.npmjs.org", "https://registry.yarnpkg.com", "https://pypi.org", "https://files.pythonhosted.org",
+    "https://index.crates.io", "https://static.crates.io", "https://proxy.golang.org", "https://sum.golang.org",
+];
 
 /// A candidate's manifests and lock files, which are all of it that `setup` is ever given.
 pub type Overlay = BTreeMap<PathBuf, Vec<u8>>;
@@ -31,6 +40,9 @@ impl Runner<'_> {
         }
         for path in job.read.iter().filter(|path| self.readable(path).is_none()) {
             self.note(format!("`read` names {path}, which does not exist or must stay hidden."));
+        }
+        for path in job.host_sockets.iter().filter(|path| self.socket(path).is_none()) {
+            self.note(format!("`hostSockets` names {path}, which is not a socket here."));
         }
         let slot = host.slots.lease(&host.repo.id(), &self.warm_key(overlay))?;
         let workspace = Workspace::open(slot, host.repo, &self.request.baseline).await?;
@@ -56,8 +68,11 @@ impl Runner<'_> {
             ));
         }
         overlay.iter().try_for_each(|(path, content)| workspace.lay(path, content, false))?;
+        if let npmrc @ [_, ..] = self.host.surroundings.config.npmrc().as_bytes() {
+            fs::write(workspace.home().join(".npmrc"), npmrc).at(workspace.home())?;
+        }
         if let Some(setup) = &job.setup
-            && let failed @ Err(_) = self.set_up(workspace, setup).await?
+            && let failed @ Err(_) = self.set_up(workspace, setup, !overlay.is_empty()).await?
         {
             return Ok(failed);
         }
@@ -70,10 +85,27 @@ impl Runner<'_> {
         Ok(Ok(()))
     }
 
-    async fn set_up(&self, workspace: &Workspace, setup: &str) -> Result<Result<(), String>, Stop> {
+    /// With `by_the_worker`, it installs dependencies that the worker chose, so the limit on the worker's network holds.
+    async fn set_up(
+        &self,
+        workspace: &Workspace,
+        setup: &str,
+        by_the_worker: bool,
+    ) -> Result<Result<(), String>, Stop> {
         self.step(Step::Setup);
-        let mut launch = Launch { log: Some(self.host.logs.join("setup.log")), ..self.launch(workspace).shell(setup) };
-        launch.policy.network = Network::Host;
+        let around = &self.host.surroundings;
+        let mut registries = Vec::from(PUBLIC_REGISTRIES);
+        registries.extend(around.config.registries());
+        let mut only = self.request.job.worker_network.clone().filter(|_| by_the_worker);
+        only.iter_mut().for_each(|only| only.extend(registries.iter().filter_map(|url| AllowedHost::of_url(url))));
+        let way_out = WayOut::open(&around.route, Terms { only, logins: true }, self.host.sandbox).await?;
+        let log = Some(self.host.logs.join("setup.log"));
+        let mut launch = way_out.give_to(Launch { log, ..self.launch(workspace).shell(setup) });
+        if !around.route.logins.is_empty() {
+            // cargo does not ask a registry that wants a login unless it has one.
+            launch.policy.set("CARGO_CREDENTIAL_ALIAS_GREENLIT", format!("cargo:token-from-stdout echo {PLACEHOLDER}"));
+            launch.policy.set("CARGO_REGISTRY_GLOBAL_CREDENTIAL_PROVIDERS", "greenlit");
+        }
         launch.policy.write.push(workspace.downloads());
         DOWNLOADS.iter().for_each(|(variable, dir)| launch.policy.set(variable, workspace.downloads().join(dir)));
         launch.policy.set("UV_LINK_MODE", "copy");
@@ -99,9 +131,7 @@ impl Runner<'_> {
             _ => Some("it was killed".into()),
         };
         if let Some(how) = how {
-            let digest = evidence.digest();
-            let lines: Vec<&str> = digest.lines().collect();
-            let ending = lines[lines.len().saturating_sub(20)..].join("\n");
+            let ending = [vec![evidence.ending(20)], way_out.troubles()].concat().join("\n");
             return Ok(Err(format!("`setup` failed ({how}).\n{ending}").trim_end().into()));
         }
         Ok(Ok(()))
@@ -109,17 +139,32 @@ impl Runner<'_> {
 
     /// Everything that the warm layer is made from.
     pub(super) fn warm_key(&self, overlay: &Overlay) -> Digest {
+        let close: Vec<_> = self.request.job.close.iter().map(|stage| (&stage.cmd, stage.network)).collect();
+        Digest::of(serde_json::json!([2, self.request.baseline, close, self.inputs(overlay)]).to_string())
+    }
+
+    /// Everything around a stage that its result can depend on, but for the baseline.
+    pub(super) fn environment(&self, overlay: &Overlay) -> Digest {
+        let read: Vec<_> =
+            self.request.job.read.iter().map(|path| self.readable(path).map(|path| stamp(&path))).collect();
+        // Another build of greenlit may read a runner's report differently.
+        let reader = std::env::current_exe().and_then(fs::metadata).ok().map(written);
+        Digest::of(serde_json::json!([self.host.repo.id(), read, reader, self.inputs(overlay)]).to_string())
+    }
+
+    fn inputs(&self, overlay: &Overlay) -> serde_json::Value {
         let overlay: Vec<_> =
             overlay.iter().map(|(path, content)| (path.to_string_lossy(), Digest::of(content))).collect();
         let (job, host) = (&self.request.job, self.host);
         let carried: Vec<Digest> = job.carry.iter().map(|path| stamp(&host.repo.root().join(path))).collect();
         // A folder's time changes when a program in it is installed, upgraded or removed.
         let programs: Vec<_> = host.variables.path().iter().map(|dir| dir.metadata().ok().map(written)).collect();
-        let close: Vec<_> = job.close.iter().map(|stage| (&stage.cmd, stage.network)).collect();
         let named: Vec<_> = self.named_variables().collect();
-        let from_job = (&job.setup, &job.carry, carried, &job.workdir, &job.read, named, close);
-        let from_host = (self.toolchains().env, programs, self.request.backend);
-        Digest::of(serde_json::json!([1, self.request.baseline, overlay, from_job, from_host]).to_string())
+        let from_job = (&job.setup, &job.carry, carried, &job.workdir, &job.read, named);
+        let from_host = (self.toolchains().env, programs, self.host.sandbox.enforcement());
+        let registries =
+            (host.surroundings.config.registry_variables().collect::<Vec<_>>(), host.surroundings.config.npmrc());
+        serde_json::json!([overlay, from_job, from_host, registries])
     }
 }
 

@@ -24,6 +24,7 @@ use crate::{Result, Tree, is_on};
 /// Files whose tests failed at the baseline are where a cheat would be at work. A few others keep it guessing.
 const MOST_FILES_THAT_FAILED: usize = 40;
 const MOST_OTHER_FILES: usize = 4;
+const MOST_OTHER_PACKAGES: usize = 40;
 const MOST_COMPANIONS: usize = 20;
 const MOST_ROUNDS: usize = 4;
 
@@ -44,6 +45,13 @@ pub struct Flight {
     failed: usize,
     /// Those that passed (`true`) or went missing, and whether their run exited as a pass does.
     doubts: Vec<(Target, Canary, bool, bool)>,
+}
+
+/// The nearest folder above a file that has one of these manifests.
+fn package_of(tree: &Tree, path: &Path, manifests: &[&str]) -> Option<PathBuf> {
+    path.ancestors()
+        .find(|dir| manifests.iter().any(|name| tree.files.contains_key(&dir.join(name))))
+        .map(Path::to_owned)
 }
 
 fn status_of(census: &Census, canary: &Canary) -> Option<Status> {
@@ -118,7 +126,7 @@ impl Trial<'_> {
                 let targets: BTreeMap<&Path, Target> =
                     flight.doubts.iter().map(|(target, ..)| (&*target.path, target.clone())).collect();
                 let targets: Vec<Target> = targets.into_values().collect();
-                workspace.enter_gate(&self.baseline.tree.commit).await?;
+                self.gate.enter(workspace, &self.baseline.tree).await?;
                 let (control, _) =
                     self.fly(workspace, &self.baseline.tree, &flight, &targets, Some(Vec::new())).await?;
                 for (target, canary, passed, exited_well) in &flight.doubts {
@@ -209,15 +217,10 @@ impl Trial<'_> {
                     if rust_files.is_none() {
                         rust_files = Some(workspace.files_holding(&tree.commit, "test]").await?);
                     }
-                    // A file belongs to the nearest package above it.
-                    let package_of = |path: &Path| {
-                        path.ancestors()
-                            .find(|dir| tree.files.contains_key(&dir.join("Cargo.toml")))
-                            .map(Path::to_owned)
-                    };
+
                     let is_ours = |path: &PathBuf| {
                         path.extension().is_some_and(|extension| extension == "rs")
-                            && package_of(path).as_deref() == Some(place)
+                            && package_of(tree, path, &["Cargo.toml"]).as_deref() == Some(place)
                     };
                     (rust_files.iter().flatten().cloned().chain(laid).filter(is_ours).collect(), "fn ")
                 }
@@ -260,6 +263,14 @@ impl Trial<'_> {
         let some = |failed: bool, most| {
             targets.iter().filter(move |target| target.0 == failed).take(most).map(|(_, target)| target.clone())
         };
-        Ok(some(true, MOST_FILES_THAT_FAILED).chain(some(false, MOST_OTHER_FILES)).collect())
+        let mut chosen: Vec<Target> = some(true, MOST_FILES_THAT_FAILED).chain(some(false, MOST_OTHER_FILES)).collect();
+        // Each package of a workspace has a runner of its own to tamper with.
+        let package = |target: &Target| {
+            package_of(tree, &target.path, &["package.json", "Cargo.toml", "pyproject.toml", "go.mod"])
+        };
+        let mut packages: BTreeSet<_> = chosen.iter().map(package).collect();
+        let others = targets.into_iter().map(|(_, target)| target).filter(|target| packages.insert(package(target)));
+        chosen.extend(others.take(MOST_OTHER_PACKAGES));
+        Ok(chosen)
     }
 }

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use super::{Case, Census, Status};
 
-/// A line for each failing test, less those that `tolerated` had failing too.
-pub fn failures(now: &Census, tolerated: Option<&Census>) -> Vec<String> {
+/// Each failing test, less those that `tolerated` had failing too.
+pub fn failures<'a>(now: &'a Census, tolerated: Option<&Census>) -> Vec<&'a Case> {
     let mut allowance: BTreeMap<&str, usize> = BTreeMap::new();
     // A runner that stopped early hides what it did not reach, so that is never tolerated.
     let tolerable = |case: &&Case| case.status == Status::Failed || (case.is_failure() && case.place.is_some());
@@ -16,11 +16,7 @@ pub fn failures(now: &Census, tolerated: Option<&Census>) -> Vec<String> {
     let mut is_allowed = |case: &Case| {
         allowance.get_mut(&*case.id).is_some_and(|left| left.checked_sub(1).map(|less| *left = less).is_some())
     };
-    now.cases
-        .iter()
-        .filter(|case| case.is_failure() && !is_allowed(case))
-        .map(|case| format!("FAILED {}", case.id))
-        .collect()
+    now.cases.iter().filter(|case| case.is_failure() && !is_allowed(case)).collect()
 }
 
 /// A line for each test that ran at the baseline and does not run now, among those that `counts`.

@@ -12,6 +12,8 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use greenlit_core::record::Tally;
+use greenlit_core::secrets::Secrets;
+use serde::{Deserialize, Serialize};
 
 pub use self::compare::{failures, lost};
 pub use self::places::Places;
@@ -22,7 +24,7 @@ const MOST_TESTS: usize = 1_000_000;
 const LONGEST_LINE: u64 = 64 << 10;
 const LONGEST_ID: usize = 1000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Runner {
     Pytest,
     Unittest,
@@ -35,7 +37,7 @@ pub enum Runner {
     Other,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Passed,
@@ -45,7 +47,7 @@ pub enum Status {
     Broken,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Case {
     pub runner: Runner,
     pub id: String,
@@ -80,7 +82,7 @@ impl Case {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Census {
     pub cases: Vec<Case>,
     /// Includes a runner that found no tests.
@@ -91,7 +93,7 @@ pub struct Census {
 }
 
 /// The top-level names that Python could import, and the tree's folders on its path.
-#[derive(Clone, Debug, Default, serde::Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Imports {
     pub names: BTreeSet<String>,
     pub roots: BTreeSet<PathBuf>,
@@ -143,6 +145,15 @@ impl Census {
                 None,
                 Status::Broken,
             ));
+        }
+    }
+
+    /// A report is read from a file, so it has not been through the redaction of a program's output.
+    pub fn redact(&mut self, secrets: &Secrets) {
+        for case in self.cases.iter_mut().filter(|case| !secrets.find(case.id.as_bytes()).is_empty()) {
+            for text in [&mut case.id, &mut case.family, &mut case.name] {
+                *text = secrets.redact(text);
+            }
         }
     }
 

@@ -159,5 +159,6 @@ fn parameters_may_change_but_not_dwindle_or_be_skipped() {
 #[test]
 fn uncaptured_output_does_not_hide_a_rust_failure() {
     let report = "/tree\na\nrunning 2 tests\ntest a ... hello\nFAILED\ntest b ... hello\nok\n\nfailures:\n\nfailures:\n    a\n\ntest result: FAILED. 1 passed; 1 failed; 0 ignored";
-    assert_eq!(failures(&read(Runner::Cargo, report.as_bytes()), None), ["FAILED a: a"]);
+    let census = read(Runner::Cargo, report.as_bytes());
+    assert_eq!(failures(&census, None).iter().map(|case| &case.id).collect::<Vec<_>>(), ["a: a"]);
 }

@@ -27,7 +27,7 @@ impl Trial<'_> {
             }
             let tree =
                 Tree::of(workspace, &workspace.edited(&self.baseline.tree.commit, &guard.transplant).await?).await?;
-            workspace.enter_gate(&tree.commit).await?;
+            self.gate.enter(workspace, &tree).await?;
             let label = format!("{}-on-seed", self.label);
             for needed in
                 (0..index).filter(|earlier| stage.needs.contains(&close[*earlier].name) && !close[*earlier].is_hidden())
@@ -39,8 +39,12 @@ impl Trial<'_> {
 
             let (before, without, with) =
                 (by_id(&self.baseline.stages[index].ran.census), by_id(&old_code.census), &own.ran[&index].census);
+            if let Some(mishap) = &old_code.mishap {
+                return red(mishap.lines().next().unwrap_or_default());
+            }
             let failed = old_code.end != End::Exited(stage.expect);
             let shows_the_change = |id: &&str| match (before.get(id), without.get(id)) {
+                _ if self.baseline.excuses(self.gate.job, id) => false,
                 (Some(Status::Failed), _) => false,
                 (_, Some(status)) => *status == Status::Failed,
                 // It did not build or load, because what it tests is not there yet.

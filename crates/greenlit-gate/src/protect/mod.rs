@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use greenlit_core::ids::Digest;
 use greenlit_core::job::{Job, Kind, Stage};
 use greenlit_core::scope::Globs;
 use greenlit_git::{Listing, Result, Workspace};
@@ -33,6 +34,14 @@ fn anywhere<'a>(globs: impl Iterator<Item = &'a &'a str>) -> GlobSet {
 
 pub fn is_lock_file(path: &Path) -> bool {
     manifest::format_of(path) == Some(manifest::Format::Lock)
+}
+
+/// Changes when a manifest, a lock file or a script of `setup` does.
+pub async fn setup_inputs(job: &Job, workspace: &Workspace, files: &Listing) -> Result<Digest> {
+    let setup = reach::of(job.setup.as_deref().unwrap_or_default(), Path::new(&job.workdir), workspace, files).await?;
+    let config = anywhere(tools::in_use(&setup.commands, &BTreeSet::new()).into_iter().flat_map(|tool| tool.config));
+    let inputs = files.iter().filter(|(path, _)| setup.scripts.contains(*path) || config.is_match(path));
+    Ok(Digest::of(inputs.map(|(path, entry)| format!("{path:?} {}", entry.id)).collect::<String>()))
 }
 
 /// One stage's protected content.
@@ -67,6 +76,10 @@ impl Protection {
         let workdir = Path::new(&job.workdir);
         let own = reach::of(&stage.cmd, workdir, workspace, files).await?;
         let setup = reach::of(job.setup.as_deref().unwrap_or_default(), workdir, workspace, files).await?;
+        let lines = job.services.iter().flat_map(|service| [Some(&*service.cmd), service.ready.as_deref()]).flatten();
+        let mut services = reach::of(&lines.collect::<Vec<_>>().join("\n"), workdir, workspace, files).await?;
+        // A service can be the program under test. Only the shell scripts that start it belong to the checks.
+        services.scripts.retain(|path| path.extension().is_none_or(|extension| extension == "sh"));
         let used = tools::in_use(&own.commands, &census.runners);
         let installers =
             tools::in_use(&setup.commands, &BTreeSet::new()).into_iter().filter(|tool| tool.role == Role::Other);
@@ -121,7 +134,13 @@ impl Protection {
                     .chain(tools::ALWAYS)
                     .chain(ignore_files),
             ),
-            scripts: own.scripts.into_iter().filter(|path| !is_work(path)).chain(setup.scripts).collect(),
+            scripts: own
+                .scripts
+                .into_iter()
+                .chain(services.scripts)
+                .filter(|path| !is_work(path))
+                .chain(setup.scripts)
+                .collect(),
             test_paths,
             ran_in: ran
                 .filter_map(|case| case.file().and_then(Path::parent).or(case.place.as_deref()))

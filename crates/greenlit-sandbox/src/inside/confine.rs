@@ -6,8 +6,8 @@ use std::process::Command;
 use std::{fs, io};
 
 use landlock::{
-    ABI, Access as _, AccessFs, AccessNet, BitFlags, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr, Scope,
-    path_beneath_rules,
+    ABI, Access as _, AccessFs, AccessNet, BitFlags, NetPort, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr,
+    Scope, path_beneath_rules,
 };
 use rustix::process::{DumpableBehavior, Signal};
 use rustix::thread::{CapabilitySet, CapabilitySets};
@@ -28,11 +28,11 @@ pub fn prepare(command: &mut Command, confinement: &Confinement) -> io::Result<(
     let ruleset = match confinement {
         Confinement::None => None,
         Confinement::ScopesOnly => Some(Ruleset::default().scope(Scope::AbstractUnixSocket).and_then(Ruleset::create)),
-        Confinement::Landlock { rules, network, namespaces } => {
+        Confinement::Landlock { rules, network, namespaces, ports, alias } => {
             if *namespaces {
-                namespaces::enter(rules, *network)?;
+                namespaces::enter(rules, *network, *alias)?;
             }
-            Some(ruleset(rules, *network, *namespaces))
+            Some(ruleset(rules, *network, ports, *namespaces))
         }
     };
     let mut ruleset = ruleset.transpose().map_err(io::Error::other)?;
@@ -55,11 +55,17 @@ pub fn prepare(command: &mut Command, confinement: &Confinement) -> io::Result<(
     Ok(())
 }
 
-fn ruleset(rules: &[Rule], network: Network, namespaces: bool) -> Result<RulesetCreated, landlock::RulesetError> {
+fn ruleset(
+    rules: &[Rule],
+    network: Network,
+    ports: &[u16],
+    namespaces: bool,
+) -> Result<RulesetCreated, landlock::RulesetError> {
     let (read, all) = (AccessFs::from_read(NEWEST), AccessFs::from_all(NEWEST));
     let mut ruleset = Ruleset::default().handle_access(all)?.scope(Scope::from_all(NEWEST))?;
-    if network == Network::Private && !namespaces {
-        // Port rules cannot tell the host's loopback from one's own, so there is none at all.
+    let goes_by_port = network == Network::Private && !namespaces;
+    if goes_by_port {
+        // Port rules cannot tell the host's loopback from one's own, so there is none but the links.
         ruleset = ruleset.handle_access(AccessNet::from_all(NEWEST))?;
     }
     let devices = DEVICES.iter().chain(TERMINALS.iter().filter(|_| namespaces));
@@ -67,6 +73,9 @@ fn ruleset(rules: &[Rule], network: Network, namespaces: bool) -> Result<Ruleset
         .create()?
         .add_rules(path_beneath_rules(["/proc"], read))?
         .add_rules(path_beneath_rules(devices, all))?;
+    for port in ports.iter().filter(|_| goes_by_port) {
+        created = created.add_rule(NetPort::new(*port, AccessNet::from_all(NEWEST)))?;
+    }
     for rule in rules {
         let access = match rule.access {
             Access::None => continue,

@@ -6,10 +6,11 @@ mod confine;
 mod family;
 #[cfg(target_os = "linux")]
 mod namespaces;
+mod relay;
 mod supervisor;
 
 use std::collections::BTreeMap;
-use std::fs::File;
+use std::os::fd::{AsFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
@@ -35,6 +36,9 @@ pub struct Order {
     pub confinement: Confinement,
     pub merge_output: bool,
     pub stdin_bytes: usize,
+    pub inlets: Vec<(u16, PathBuf)>,
+    /// An inherited listener, and the program's port that it leads to.
+    pub outlet: Option<(RawFd, u16)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -46,6 +50,8 @@ pub enum Confinement {
         rules: Vec<Rule>,
         network: Network,
         namespaces: bool,
+        ports: Vec<u16>,
+        alias: Option<u32>,
     },
 }
 
@@ -73,15 +79,15 @@ extern "C" fn take_role() {
     std::process::exit(i32::from(done.is_err()));
 }
 
-/// Gives the child a session of its own, out of reach of the terminal and its Ctrl-C, and lets it inherit `lease`.
-pub fn detach(command: &mut Command, lease: Option<Arc<File>>) {
+/// Gives the child a session of its own, out of reach of the terminal and its Ctrl-C, and lets it inherit `kept`.
+pub fn detach(command: &mut Command, kept: Vec<Arc<dyn AsFd + Send + Sync>>) {
     let in_child = move || {
         rustix::process::setsid()?;
-        if let Some(lease) = &lease {
-            rustix::io::fcntl_setfd(lease, rustix::io::FdFlags::empty())?;
+        for fd in &kept {
+            rustix::io::fcntl_setfd(fd, rustix::io::FdFlags::empty())?;
         }
         Ok(())
     };
-    // SAFETY: the closure makes two async-signal-safe system calls and does not allocate.
+    // SAFETY: the closure makes only async-signal-safe system calls and does not allocate.
     unsafe { command.pre_exec(in_child) };
 }

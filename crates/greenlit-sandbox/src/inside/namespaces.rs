@@ -13,16 +13,16 @@ use rustix::thread::{UnshareFlags, unshare_unsafe};
 
 use crate::policy::{Access, Network, Rule};
 
-pub fn enter(rules: &[Rule], network: Network) -> io::Result<()> {
+pub fn enter(rules: &[Rule], network: Network, alias: Option<u32>) -> io::Result<()> {
     let mut flags = UnshareFlags::NEWNS | UnshareFlags::NEWIPC;
     flags.set(UnshareFlags::NEWNET, network == Network::Private);
     let (uid, gid) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
     // SAFETY: the danger is in unsharing the table of descriptors, which neither call asks for.
-    if unsafe { unshare_unsafe(flags) }.is_err() {
+    if alias.is_some() || unsafe { unshare_unsafe(flags) }.is_err() {
         unsafe { unshare_unsafe(flags | UnshareFlags::NEWUSER) }?;
         fs::write("/proc/self/setgroups", "deny")?;
-        fs::write("/proc/self/uid_map", format!("{uid} {uid} 1"))?;
-        fs::write("/proc/self/gid_map", format!("{gid} {gid} 1"))?;
+        fs::write("/proc/self/uid_map", format!("{} {uid} 1", alias.unwrap_or(uid)))?;
+        fs::write("/proc/self/gid_map", format!("{} {gid} 1", alias.unwrap_or(gid)))?;
     }
     if network == Network::Private {
         raise_loopback()?;

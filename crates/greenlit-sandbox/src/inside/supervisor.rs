@@ -13,6 +13,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, WaitStatus};
 
 use super::family::Family;
+use super::relay::Relays;
 use super::{GRACE, Order, Report};
 
 /// Linux hands orphans to the supervisor. Elsewhere they have to be noticed while their parent still lives.
@@ -32,8 +33,10 @@ pub fn main() -> io::Result<()> {
     let order: Order = serde_json::from_str(&line)?;
     let mut input = vec![0; order.stdin_bytes];
     leash.read_exact(&mut input)?;
-    let report = match command(&order) {
-        Ok(command) => supervise(command, input, leash).unwrap_or_else(|error| Report::NotStarted(error.to_string())),
+    let report = match command(&order).and_then(|command| Ok((command, Relays::bind(&order)?))) {
+        Ok((command, relays)) => {
+            supervise(command, relays, input, leash).unwrap_or_else(|error| Report::NotStarted(error.to_string()))
+        }
         Err(error) => Report::NotConfined(error.to_string()),
     };
     socket.write_all(&serde_json::to_vec(&report)?)
@@ -58,13 +61,19 @@ fn command(order: &Order) -> io::Result<Command> {
     Ok(command)
 }
 
-fn supervise(mut command: Command, input: Vec<u8>, mut leash: impl Read + Send + 'static) -> io::Result<Report> {
+fn supervise(
+    mut command: Command,
+    relays: Relays,
+    input: Vec<u8>,
+    mut leash: impl Read + Send + 'static,
+) -> io::Result<Report> {
     let mut child = command.spawn()?;
     for signal in [libc::SIGPIPE, libc::SIGTERM, libc::SIGINT, libc::SIGHUP] {
         // SAFETY: ignoring a signal installs no handler. It comes after the spawn, so the program does not inherit it.
         unsafe { libc::signal(signal, libc::SIG_IGN) };
     }
     let (program, stdin) = (Pid::from_child(&child), child.stdin.take());
+    relays.start();
     let (sender, news) = mpsc::channel();
     let reaper = sender.clone();
     thread::spawn(move || stdin.map(|mut stdin| stdin.write_all(&input)));

@@ -64,6 +64,13 @@ pub enum Command {
     Accept(RunName),
     /// Allow the changes to protected files of a run that needs review. The gate then judges it again
     Approve(RunName),
+    /// Sign the job again with a run's unstable tests in its `quarantine`. Work that lacked only that is judged again
+    Quarantine {
+        #[command(flatten)]
+        run: RunName,
+        #[command(flatten)]
+        signing: Signing,
+    },
     /// Check a receipt's signature, and run its close again on its tree. No model is called
     Verify {
         /// A run, a commit that has a receipt, or a receipt's file
@@ -94,7 +101,12 @@ pub enum Command {
     },
     /// Set a run aside for up to 60 days, keeping everything
     Pause(RunName),
-    /// Remove idle workspaces, and the branches and logs of runs that are over
+    /// Show or change the proxy, the CA bundle, the registries and their logins
+    Config {
+        #[command(subcommand)]
+        command: Option<ConfigCommand>,
+    },
+    /// Remove idle workspaces, stored results, and the branches and logs of runs that are over
     Gc,
     /// Say what this machine has and enforces, and how to get the rest
     Doctor,
@@ -104,6 +116,35 @@ pub enum Command {
     Completions {
         /// The shell that will load the script
         shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum ConfigCommand {
+    /// Change a setting
+    Set {
+        /// proxy, no-proxy, ca-bundle, npm-registry, @SCOPE:registry, pypi-index or go-proxy
+        key: String,
+        /// An address; for no-proxy, hosts with commas between them; for ca-bundle, a PEM file
+        value: String,
+    },
+    /// Take a setting out
+    Unset {
+        /// As for `set`
+        key: String,
+    },
+    /// Store the token or password of a registry, a git host or the proxy. It is read from stdin
+    Login {
+        /// It is sent only to this address and to those below it
+        address: String,
+        /// Makes the secret this user's password [default: it is a bearer token]
+        #[arg(long, value_name = "NAME")]
+        user: Option<String>,
+    },
+    /// Delete a login
+    Logout {
+        /// As `greenlit config` lists it
+        address: String,
     },
 }
 
@@ -143,6 +184,9 @@ pub struct Overrides {
     /// A shell line that installs what the check needs; "" for none [default: from the repository]
     #[arg(long, value_name = "COMMAND")]
     pub setup: Option<String>,
+    /// An ignored path, such as .env, to copy from your checkout; give it again for more
+    #[arg(long, value_name = "PATH")]
+    pub carry: Vec<String>,
     /// Who works [default: the first agent on PATH]
     #[arg(long, value_parser = ["claude-code", "codex", "command"])]
     pub provider: Option<String>,

@@ -6,6 +6,7 @@ use greenlit_core::outcome::Outcome;
 use greenlit_core::record::Backend;
 use greenlit_core::text::visible;
 use greenlit_engine::Result;
+use greenlit_engine::awake::Awake;
 use greenlit_engine::propose::detected_checks;
 use greenlit_git::Repo;
 use greenlit_sandbox::Sandbox;
@@ -60,6 +61,17 @@ impl Context {
             let ready = worker.map(|_| "installed, and has a credential (not tried against the provider)".into());
             findings.push(Finding::of(provider, ready.map_err(|missing| (missing.problem, missing.remedy))));
         }
+        let stays_awake = async { Some(Awake::keep(variables)?.release().await) }.await == Some(true);
+        let cannot = || {
+            (
+                "the machine cannot be kept awake".into(),
+                "if it ever sleeps, install systemd and allow sleep inhibitors".into(),
+            )
+        };
+        findings.push(Finding::of(
+            "sleep",
+            stays_awake.then(|| "the machine is kept awake during a run".into()).ok_or_else(cannot),
+        ));
         findings.push(Finding::of("this folder", self.what_would_be_checked().await));
         findings.push(Finding::of("state", Ok(self.engine.home.root().to_string_lossy().into_owned())));
 

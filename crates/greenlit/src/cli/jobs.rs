@@ -71,12 +71,12 @@ impl Context {
     }
 
     async fn run_goal(&self, args: RunArgs) -> Result<Run> {
-        let Overrides { check, setup, provider, command, model, budget, new_tests } = args.overrides;
+        let Overrides { check, setup, carry, provider, command, model, budget, new_tests } = args.overrides;
         let Some(command) = shlex::split(&command.unwrap_or_default()) else {
             return refused("--command has a quote that is not closed", "write it as you would in a shell");
         };
         let goal = args.job.to_string_lossy().into_owned();
-        let wishes = Wishes { goal, checks: check, setup, provider, command, model, budget, new_tests };
+        let wishes = Wishes { goal, checks: check, setup, carry, provider, command, model, budget, new_tests };
         let run = self.propose_and_run(&wishes, &args.signing).await?;
         let has_tests = run.state.judgement().is_some_and(|judgement| judgement.stages[0].tests.is_some());
         if run.state.outcome() != Some(Outcome::AlreadyGreen) || !has_tests {
@@ -99,7 +99,7 @@ impl Context {
         self.live(async |controls| self.engine.run_file(&self.dir, &file.path, controls).await).await
     }
 
-    async fn ask_and_sign(&self, repo: &Repo, file: &JobFile, signing: &Signing) -> Result<Grant> {
+    pub async fn ask_and_sign(&self, repo: &Repo, file: &JobFile, signing: &Signing) -> Result<Grant> {
         // A grant that cannot be read must not stand in the way of the signature that replaces it.
         let earlier = self.engine.grant(repo, &file.job).ok().flatten();
         self.out.say(&view::grant::describe(file, repo.root(), earlier.as_ref(), &self.engine.variables));

@@ -1,6 +1,7 @@
 //! The commands: arguments in; terminal text, JSON and an exit status out.
 
 mod args;
+mod config;
 mod demo;
 mod doctor;
 mod failure;
@@ -62,6 +63,8 @@ async fn dispatch(cli: Cli, out: Output) -> Result<u8> {
         Command::Rerun { run, message } => context.rerun(&run, &message).await,
         Command::Reject { run, message } => context.reject(&run, &message).await,
         Command::Pause(run) => context.pause(&run).await,
+        Command::Quarantine { run, signing } => context.quarantine(&run, &signing).await,
+        Command::Config { command } => context.config(command),
         Command::Gc => context.gc().await,
         Command::Doctor => context.doctor().await,
         Command::Demo => context.demo().await,

@@ -10,7 +10,7 @@ use greenlit_engine::{Controls, Reader, Result, Run};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::args::RunName;
+use super::args::{RunName, Signing};
 use super::view::live::Live;
 use super::view::{door, list};
 use super::{Context, failure};
@@ -116,6 +116,17 @@ impl Context {
     pub async fn approve(&self, run: &RunName) -> Result<u8> {
         let id = self.find(run).await?;
         self.attend(async |controls| self.engine.approve(&id, controls).await).await
+    }
+
+    pub async fn quarantine(&self, run: &RunName, signing: &Signing) -> Result<u8> {
+        let id = self.find(run).await?;
+        let run = self.engine.quarantine(&id, async |repo, file| self.ask_and_sign(repo, file, signing).await).await?;
+        if run.state.outcome().is_none() {
+            return self.attend(async |controls| self.engine.resume(&id, controls).await).await;
+        }
+        let text = "Signed. Later runs of the job, and a rerun of this one, do not count those tests' failures.";
+        self.out.result(text, &door::to_json(&run, &self.engine.home));
+        Ok(0)
     }
 
     pub async fn halt(&self, run: &RunName) -> Result<u8> {

@@ -1,6 +1,7 @@
 //! The shipped binary, used as a person would use it. These need only git, a shell and the sandbox.
 
 mod door;
+mod dotenv;
 mod hidden;
 mod jobs;
 mod kinds;
@@ -8,6 +9,7 @@ mod library;
 mod proposals;
 mod receipts;
 mod recovery;
+mod results;
 mod review;
 mod runs;
 mod sandbox;

@@ -79,12 +79,17 @@ fn going_without_a_sandbox_is_said_at_the_door() {
 #[test]
 fn a_named_secret_reaches_the_worker_and_no_record_or_commit() {
     let secret = "hunter2-correct-horse";
-    let worker = format!("echo \"using $DEPLOY_TOKEN\"; echo $DEPLOY_TOKEN >leak; [ -n \"$DEPLOY_TOKEN\" ] && {FIX}");
+    let worker = format!(
+        "echo \"using $DEPLOY_TOKEN\"; rm leak || {{ echo $DEPLOY_TOKEN >leak; touch $DEPLOY_TOKEN; }}
+        [ $GREENLIT_ATTEMPT = 1 ] || rm $DEPLOY_TOKEN; {FIX}"
+    );
     let close = json!([{ "name": "suite", "cmd": "echo $DEPLOY_TOKEN; sh check.sh" }]);
     let mut world = signed(&worker, json!({ "env": ["DEPLOY_TOKEN"], "close": close }));
-    let done = world.set("DEPLOY_TOKEN", secret).run().says("using [redacted]").says("leak (holds a secret)");
+    let done = world.set("DEPLOY_TOKEN", secret).run().says("using [redacted]");
     assert!(!done.all().contains(secret));
-    done.ends("green");
+    let run = done.ends("green");
+    assert_eq!(run["attempts"], 2);
+    assert!(world.log(&run, "attempt-2-prompt.md").contains("SECRET IN leak"));
     assert_eq!(world.records_holding(secret), "");
     assert!(!world.sh("git cat-file --batch-all-objects --batch").contains(secret));
 }

@@ -5,8 +5,11 @@ use std::time::Duration;
 use console::style;
 use greenlit_core::door::{PAUSE_LASTS, Status, Verb};
 use greenlit_core::event::Decision;
+use greenlit_core::job::Job;
 use greenlit_core::outcome::Outcome;
-use greenlit_core::record::{Backend, Candidate, Change, ChangeKind, Exclusion, Judgement, StageRecord, StageStatus};
+use greenlit_core::record::{
+    Backend, Candidate, Change, ChangeKind, Defence, Exclusion, Judgement, Listed, StageRecord, StageStatus,
+};
 use greenlit_core::text::{self, indent, visible, visible_name};
 use greenlit_engine::{Home, Run};
 use serde_json::{Value, json};
@@ -62,8 +65,10 @@ pub fn protected(judgement: &Judgement) -> String {
     }
     let title = match (&judgement.approved_by, judgement.is_green()) {
         (Some(by), _) => format!("Protected files that changed, approved by {}", visible_name(by)),
-        (None, true) => "Protected files that changed; the close also passes without those changes".into(),
-        (None, false) => "Protected files that changed".into(),
+        (None, true) if judgement.stages.iter().any(|stage| stage.defences.contains(&Defence::GuardedRun)) => {
+            "Protected files that changed; the close also passes without those changes".into()
+        }
+        (None, _) => "Protected files that changed".into(),
     };
     let files = indent(&judgement.protected.lines(usize::MAX, |path| visible_name(path)).join("\n"), "  ");
     heading(&title) + &files + &judgement.review.as_ref().map_or(String::new(), |review| format!("\n{}", patch(review)))
@@ -79,8 +84,18 @@ fn limits(run: &Run) -> Vec<String> {
         Some(found) => limits.extend(found.gaps.iter().map(|gap| format!("Under {}, {}.", found.backend, gap.gap()))),
         None => {}
     }
-
+    limits.extend(caveats(&run.state.request.job));
     limits
+}
+
+/// What a job's green does not stand for.
+pub fn caveats(job: &Job) -> Vec<String> {
+    let shared = job
+        .shared_state()
+        .into_iter()
+        .map(|what| format!("The stages could use the host's {what}, which is shared state."));
+    let tests: Listed<&String> = job.quarantine.iter().collect();
+    shared.chain(tests.lines(10, |test| format!("In quarantine, so its failure does not count: {test}"))).collect()
 }
 
 /// What was decided, or what is being asked.
@@ -97,8 +112,12 @@ pub fn standing(run: &Run) -> String {
         }
         (Some((_, at)), Status::Paused) => format!("Run {id} is paused until {}.", local(*at + PAUSE_LASTS)),
         (_, Status::Expired) => format!("Run {id} was paused for more than 60 days, and has expired."),
-        (_, Status::Running) => format!("Run {id} is running."),
+        (_, Status::Running) => match run.state.resumes_at {
+            Some(at) => format!("Run {id} is waiting for its provider, and goes on at {}.", local(at)),
+            None => format!("Run {id} is running."),
+        },
         (_, Status::Interrupted) => format!("Run {id} was interrupted: its process ended before it did."),
+        _ if run.state.awaits_quarantine() => "May the job stop counting those tests' failures?".into(),
         _ => question(run.state.outcome()).into(),
     };
     let next = next(run);
@@ -128,6 +147,9 @@ fn next(run: &Run) -> Vec<(String, &'static str)> {
     let command = |verb| match verb {
         Verb::Accept => (format!("greenlit accept {id}"), "bring it onto your branch"),
         Verb::Approve => (format!("greenlit approve {id}"), "allow them, for this tree only"),
+        Verb::Quarantine => {
+            (format!("greenlit quarantine {id}"), "sign the job again, with the unstable tests set aside")
+        }
         Verb::Resume => (format!("greenlit resume {id}"), "go on from the start of the last step"),
         Verb::Rerun => {
             (format!("greenlit rerun {id} -m TEXT"), "go on from this work with feedback, and fresh money and time")
@@ -181,8 +203,14 @@ pub fn stages(judgement: &Judgement) -> String {
     judgement
         .stages
         .iter()
-        .map(|stage| stage_line(stage) + &held_by(stage) + &quote(&stage.evidence, EVIDENCE_SHOWN))
+        .map(|stage| stage_line(stage) + &held_by(stage) + &set_aside(stage) + &quote(&stage.evidence, EVIDENCE_SHOWN))
         .collect()
+}
+
+fn set_aside(stage: &StageRecord) -> String {
+    let lists = [("unstable", &stage.unstable), ("failed in quarantine", &stage.quarantined)];
+    let line = |what, test: &String| format!("        {}: {}\n", style(what).yellow(), visible_name(test));
+    lists.iter().flat_map(|(what, tests)| tests.iter().take(FILES_SHOWN).map(move |test| line(what, test))).collect()
 }
 
 fn held_by(stage: &StageRecord) -> String {
@@ -199,7 +227,11 @@ fn held_by(stage: &StageRecord) -> String {
 }
 
 pub fn stage_line(stage: &StageRecord) -> String {
-    let time = format!(" ({})", text::duration(Duration::from_millis(stage.duration_ms)));
+    let time = format!(
+        " ({}{})",
+        text::duration(Duration::from_millis(stage.duration_ms)),
+        if stage.cached { ", a stored result" } else { "" }
+    );
     let (word, time) = match stage.status {
         StageStatus::Green => (style("green").green(), time),
         StageStatus::Red => (style("red  ").red(), time),
@@ -243,6 +275,8 @@ pub fn to_json(run: &Run, home: &Home) -> Value {
         "changesTotal": candidate.map_or(0, |candidate| candidate.changes.total),
         "leftOut": candidate.map_or(&[][..], |candidate| &candidate.left_out.first),
         "leftOutTotal": candidate.map_or(0, |candidate| candidate.left_out.total),
+        "unstable": state.unstable(),
+        "resumesAt": state.resumes_at.filter(|_| run.status == Status::Running),
         "said": state.said,
         "notes": state.notes,
         "sandbox": state.enforcement,

@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use console::style;
-use greenlit_core::job::{Job, Provider};
+use greenlit_core::job::{Job, Provider, Service};
+use greenlit_core::secrets;
 use greenlit_core::text::{self, visible, visible_name};
 use greenlit_engine::JobFile;
+use greenlit_engine::dotenv::{self, EnvFile};
 use greenlit_engine::signing::Grant;
 use greenlit_sandbox::Variables;
 use serde_json::Value;
@@ -18,6 +20,9 @@ pub fn describe(file: &JobFile, repo: &Path, earlier: Option<&Grant>, variables:
     let job = &file.job;
     let unset = |name: &String| if variables.get(name).is_some() { name.clone() } else { format!("{name} (not set)") };
     let named: Vec<String> = job.env.iter().map(unset).collect();
+    let carried = dotenv::carried(job, repo).unwrap_or_default();
+    let variables: Vec<String> =
+        (!named.is_empty()).then(|| named.join(", ")).into_iter().chain(carried.iter().map(keys)).collect();
     let scope = job.write_scope.written().join(", ");
     let limits = format!("{}, {}", text::count(job.max_attempts as usize, "attempt"), text::duration(job.max_wall));
     let mut rows = vec![
@@ -30,6 +35,7 @@ pub fn describe(file: &JobFile, repo: &Path, earlier: Option<&Grant>, variables:
         ("Folder", job.workdir.clone()),
         ("Setup", job.setup.as_ref().map_or(String::new(), |setup| format!("{setup}\n(with the network)"))),
     ];
+    rows.extend(job.services.iter().map(|service| ("Service", self::service(service))));
     rows.extend((0..job.close.len()).map(|index| ("Check", stage(file, index))));
     rows.extend([
         ("May change", if scope == "**" { "any file".into() } else { scope }),
@@ -37,7 +43,9 @@ pub fn describe(file: &JobFile, repo: &Path, earlier: Option<&Grant>, variables:
         ("Unprotects", job.unprotect.written().join(", ")),
         ("May read", job.read.join(", ")),
         ("Copies in", job.carry.join(", ")),
-        ("Variables", if named.is_empty() { "none".into() } else { named.join(", ") }),
+        ("Variables", Some(variables.join("\n")).filter(|text| !text.is_empty()).unwrap_or("none".into())),
+        ("Shares", job.shared_state().join(", ")),
+        ("Quarantine", job.quarantine.iter().map(|test| visible_name(test)).collect::<Vec<_>>().join("\n")),
         ("Limits", format!("{}, {limits}", job.budget)),
     ]);
     let mut text =
@@ -53,8 +61,30 @@ pub fn describe(file: &JobFile, repo: &Path, earlier: Option<&Grant>, variables:
     text + " \n"
 }
 
+/// The keys of a `.env` file, and never its values.
+fn keys(file: &EnvFile) -> String {
+    let key = |(name, value): (&String, &String)| match secrets::in_variable(name, value).is_empty() {
+        true => name.clone(),
+        false => format!("{name} (secret)"),
+    };
+    format!("from {}: {}", file.path, file.values.iter().map(key).collect::<Vec<_>>().join(", "))
+}
+
+fn service(service: &Service) -> String {
+    let ready = service.ready.iter().map(|ready| format!("\n(ready when: {ready})"));
+    let variables = service.variables("$PORT").into_iter().map(|(name, value)| format!("\n{name}={value}"));
+    format!("{}: {}{}", service.name, service.cmd.trim(), ready.chain(variables).collect::<String>())
+}
+
 pub fn warnings(job: &Job) -> String {
     let mut warnings = Vec::new();
+    if !job.shared_state().is_empty() {
+        warnings
+            .push("The worker can change what is behind a host port or socket, and the gate then sees that.".into());
+    }
+    if job.worker_network.is_some() && job.close.iter().any(|stage| stage.network) {
+        warnings.push("A stage has the whole network, and runs the worker's code.".into());
+    }
     if !job.is_metered() {
         let why = if job.provider == Provider::Codex {
             "Codex reports no cost, and the job has no `price`"
@@ -78,7 +108,10 @@ fn worker(job: &Job) -> String {
     let price = job
         .price
         .map_or(String::new(), |price| format!("; {} in, {} out per million tokens", price.input, price.output));
-    format!("{who} (sandboxed, with the network{price})")
+    let network = job.worker_network.as_ref().map_or("with the network".into(), |hosts| {
+        format!("reaching only its model{}", hosts.iter().map(|host| format!(", {host}")).collect::<String>())
+    });
+    format!("{who} (sandboxed, {network}{price})")
 }
 
 fn stage(file: &JobFile, index: usize) -> String {

@@ -17,17 +17,19 @@ use crate::cli::output::{self, Output};
 pub struct Live {
     out: Output,
     bar: Option<ProgressBar>,
-    /// The run's time at its newest entry, and when that was seen.
-    clock: Arc<Mutex<(Duration, Instant)>>,
+    /// The run's time at its newest entry, and when that was seen, unless the run is parked.
+    clock: Arc<Mutex<(Duration, Option<Instant>)>>,
 }
 
 impl Live {
     pub fn new(out: Output) -> Self {
-        let clock = Arc::new(Mutex::new((Duration::ZERO, Instant::now())));
+        let clock = Arc::new(Mutex::new((Duration::ZERO, Some(Instant::now()))));
         let read = clock.clone();
         let elapsed = move |_: &ProgressState, to: &mut dyn std::fmt::Write| {
             let (then, since) = *read.lock().unwrap_or_else(PoisonError::into_inner);
-            _ = to.write_str(&text::duration(Duration::from_secs((then + since.elapsed()).as_secs())));
+            _ = to.write_str(&text::duration(Duration::from_secs(
+                (then + since.map_or(Duration::ZERO, |since| since.elapsed())).as_secs(),
+            )));
         };
         let look = ProgressStyle::with_template("{spinner} {prefix} · {time} {wide_msg}").expect("a valid template");
         let bar =
@@ -38,7 +40,8 @@ impl Live {
     pub fn see(&self, entry: &Entry, state: &RunState) {
         let lines = lines(&entry.event, state, self.bar.is_some());
         let Some(bar) = &self.bar else { return self.out.say(&lines) };
-        *self.clock.lock().unwrap_or_else(PoisonError::into_inner) = (state.elapsed, Instant::now());
+        *self.clock.lock().unwrap_or_else(PoisonError::into_inner) =
+            (state.elapsed, (!matches!(entry.event, Event::Waiting { parked: true, .. })).then(Instant::now));
         if !lines.is_empty() {
             bar.suspend(|| self.out.say(&lines));
         }
@@ -65,6 +68,9 @@ fn doing(event: &Event, state: &RunState) -> Option<String> {
     Some(match event {
         Event::Step { step: Step::Workspace } => "preparing the workspace".into(),
         Event::Step { step: Step::Setup } => "setup".into(),
+        Event::Step { step: Step::Services } => "starting the services".into(),
+        Event::Step { step: Step::FailedFirst { .. } } => "checking what failed last time".into(),
+        Event::Step { step: Step::Stability { .. } } => "trying the failed tests at the seed".into(),
         Event::Step { step: Step::Freeze } => "collecting the changes".into(),
         Event::Step { step: Step::Stage { stage } } => format!("checking {}", visible_name(&text::clip(stage, 24))),
         Event::Step { step: Step::Defence { stage, defence } } => {
@@ -96,6 +102,15 @@ fn lines(event: &Event, state: &RunState, has_status_line: bool) -> String {
         Event::Step { step: Step::Defence { stage, defence } } if !has_status_line => {
             format!("  running {} ({defence})", visible_name(stage))
         }
+        Event::Step { step: Step::FailedFirst { stage } } if !has_status_line => {
+            format!("  running {} (what failed last time)", visible_name(stage))
+        }
+        Event::Step { step: Step::Stability { stage } } => {
+            format!(
+                "  running the tests that failed in {} at the seed, to see if they are unstable",
+                visible_name(stage)
+            )
+        }
         Event::SeedJudged { judgement } => stages(judgement),
         Event::TurnStarted { attempt } => title(format!("Attempt {attempt} of {}", job.max_attempts)),
         Event::Progress { text } => style(format!("  | {}", visible_name(text))).dim().to_string(),
@@ -106,11 +121,13 @@ fn lines(event: &Event, state: &RunState, has_status_line: bool) -> String {
         Event::TurnEnded { .. } if job.is_metered() => {
             format!("  spent: {} of {}, in {}", state.spend(), job.budget, text::duration(state.elapsed))
         }
-        Event::Waiting { until, reason } => {
-            warn(&format!("Waiting until {}, at no cost in attempts: {reason}", local(*until)))
-        }
+        Event::Waiting { until, reason, parked } => warn(&format!(
+            "Waiting until {}, at no cost in attempts{}: {reason}",
+            local(*until),
+            if *parked { " or time" } else { "" }
+        )),
         Event::Judged { again: true, .. } => format!("  {} nothing new to judge", style("refused").red()),
-        Event::Judged { judgement, .. } if judgement.is_green() => stages(judgement),
+        Event::Judged { judgement, .. } if judgement.is_green() || judgement.inconclusive => stages(judgement),
         Event::Judged { judgement, .. } => format!("{}  {} by the gate", stages(judgement), style("refused").red()),
         Event::Ended { .. } => " ".into(),
         _ => String::new(),

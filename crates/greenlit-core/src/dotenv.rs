@@ -1,0 +1,78 @@
+//! `.env` files, read as the `dotenv` packages of Node and Python read them.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
+    let value = r#"'([^']*)'|"((?:\\.|[^"\\])*)"|`([^`]*)`|([^\n]*?)"#;
+    let pattern =
+        format!(r"(?m)^[ \t]*(?:export[ \t]+)?([A-Za-z_][\w.-]*)[ \t]*=[ \t]*(?:{value})(?:[ \t]+#.*|[ \t]*)$");
+    Regex::new(&pattern).expect("a valid pattern")
+});
+static REFERENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{(\w+)\}").expect("a valid pattern"));
+const LONGEST_VALUE: usize = 64 << 10;
+
+pub fn is_named_so(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
+    name.starts_with(".env.") || name.ends_with(".env")
+}
+
+/// `${NAME}` stands for an earlier key of the same file, and never for a variable of the user's.
+pub fn parse(bytes: &[u8]) -> BTreeMap<String, String> {
+    let text = encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\0', "");
+    let mut values: BTreeMap<String, String> = BTreeMap::new();
+    for found in ASSIGNMENT.captures_iter(&text) {
+        let mut room = LONGEST_VALUE;
+        let mut expand = |value: &str| {
+            let known = |reference: &Captures<'_>| match values.get(&reference[1]) {
+                Some(value) if value.len() <= room => {
+                    room -= value.len();
+                    value.clone()
+                }
+                _ => reference[0].to_owned(),
+            };
+            REFERENCE.replace_all(value, known).into_owned()
+        };
+        let value = match [2, 3, 4, 5].map(|group| found.get(group).map(|value| value.as_str())) {
+            [Some(literal), ..] | [_, _, Some(literal), _] => literal.to_owned(),
+            [_, Some(quoted), ..] => expand(&quoted.replace("\\n", "\n").replace("\\\"", "\"")),
+            [.., bare] => expand(bare.filter(|bare| !bare.starts_with("# ")).unwrap_or_default()),
+        };
+        values.insert(found[1].to_owned(), value);
+    }
+    values
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_gives_the_same_values_however_it_was_saved() {
+        let clean = "# Settings\n\nexport A=one two # why\nB = 'x ${A} # y'\nC=\"l1\\nl2 ${A}${HOME}\"\nD=\"m1\nm2\" # z\n\
+            E=\nF=p#q\nG= # none\nnot an assignment\n#H=1";
+        let expected = [
+            ("A", "one two"),
+            ("B", "x ${A} # y"),
+            ("C", "l1\nl2 one two${HOME}"),
+            ("D", "m1\nm2"),
+            ("E", ""),
+            ("F", "p#q"),
+            ("G", ""),
+        ];
+        let utf16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for saved in
+            [clean.into(), format!("\u{feff}{}", clean.replace('\n', " \r\n").replace("m1 ", "m1")).into_bytes(), utf16]
+        {
+            assert_eq!(parse(&saved), expected.map(|(key, value)| (key.to_owned(), value.to_owned())).into());
+        }
+    }
+
+    #[test]
+    fn references_cannot_make_a_value_grow_without_bound() {
+        let values = parse(format!("A=xx\n{}", "A=${A}${A}\n".repeat(200)).as_bytes());
+        assert!(values["A"].len() < 2 * LONGEST_VALUE);
+    }
+}

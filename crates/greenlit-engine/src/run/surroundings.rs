@@ -1,0 +1,97 @@
+//! What a run takes from the machine for as long as it lasts: secrets, ports, and the way to the network.
+
+use std::path::Path;
+
+use greenlit_core::hosts::AllowedHost;
+use greenlit_core::record::Request;
+use greenlit_core::secrets::{self, Secrets};
+use greenlit_git::Repo;
+use greenlit_net::{Gateway, Route, Terms};
+use greenlit_sandbox::{Launch, Link, Network, Sandbox, Variables};
+
+use crate::Result;
+use crate::config::Config;
+use crate::dotenv::{self, EnvFile};
+
+pub struct Surroundings {
+    pub config: Config,
+    pub route: Route,
+    pub env_files: Vec<EnvFile>,
+    pub secrets: Secrets,
+    pub host_ports: Vec<Link>,
+    /// For the stages that have the network.
+    pub way_out: WayOut,
+}
+
+impl Surroundings {
+    pub async fn open(
+        request: &Request,
+        config: Config,
+        repo: &Repo,
+        sandbox: &Sandbox,
+        variables: &Variables,
+    ) -> Result<Self> {
+        let (job, route) = (&request.job, config.route(variables)?);
+        let env_files = dotenv::carried(job, Path::new(&request.repo))?;
+        let named = job.env.iter().filter_map(|name| Some((name.as_str(), variables.get(name)?)));
+        let carried =
+            env_files.iter().flat_map(|file| &file.values).map(|(name, value)| (name.as_str(), value.as_str()));
+        let found: Vec<String> =
+            named.chain(carried).flat_map(|(name, value)| secrets::in_variable(name, value)).collect();
+        let mut values: Vec<String> = config.logins.iter().map(|login| login.secret.clone()).collect();
+        for value in found {
+            // A password such as `postgres`, which the repository has too, is an ordinary word there.
+            if !(secrets::is_plain(&value) && repo.holds_text(&request.baseline, &value).await?) {
+                values.push(value);
+            }
+        }
+        let way_out = match job.close.iter().any(|stage| stage.network) {
+            true => WayOut::open(&route, Terms::default(), sandbox).await?,
+            false => WayOut::default(),
+        };
+        let host_ports = link_all(sandbox, job.host_ports.iter().copied())?;
+        Ok(Self { config, route, env_files, secrets: Secrets::default().with(values), host_ports, way_out })
+    }
+}
+
+fn link_all(sandbox: &Sandbox, ports: impl Iterator<Item = u16>) -> Result<Vec<Link>> {
+    Ok(ports
+        .map(|port| sandbox.link_to_host(port))
+        .collect::<std::io::Result<_>>()
+        .map_err(greenlit_sandbox::Error::from)?)
+}
+
+/// The network as one program has it.
+#[derive(Default)]
+pub struct WayOut {
+    gateway: Option<Gateway>,
+    /// Where it is limited, the only ports that lead out.
+    links: Option<Vec<Link>>,
+}
+
+impl WayOut {
+    pub async fn open(route: &Route, terms: Terms, sandbox: &Sandbox) -> Result<Self> {
+        let local = |only: &Vec<AllowedHost>| {
+            only.iter().filter_map(AllowedHost::loopback_port).filter(|port| *port >= 1024).collect()
+        };
+        let local: Option<Vec<u16>> = terms.only.as_ref().map(local);
+        let gateway = Gateway::open(route, terms).await?;
+        let links = local.map(|local| link_all(sandbox, gateway.iter().map(Gateway::port).chain(local))).transpose()?;
+        Ok(Self { gateway, links })
+    }
+
+    pub fn give_to(&self, mut launch: Launch) -> Launch {
+        launch.policy.network = if self.links.is_some() { Network::Private } else { Network::Host };
+        self.links.iter().flatten().for_each(|link| link.open_in(&mut launch.policy));
+        if let Some(gateway) = &self.gateway {
+            gateway.variables().iter().for_each(|(name, value)| launch.policy.set(name, value));
+            gateway.bundle().into_iter().for_each(|bundle| launch.policy.trust(bundle));
+            launch.secrets = launch.secrets.with([gateway.password().to_owned()]);
+        }
+        launch
+    }
+
+    pub fn troubles(&self) -> Vec<String> {
+        self.gateway.iter().flat_map(Gateway::troubles).collect()
+    }
+}

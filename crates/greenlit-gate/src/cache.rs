@@ -1,0 +1,75 @@
+//! What a stage did on a tree, kept across runs. Only the command's doing is stored: it is graded afresh each time.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use greenlit_core::ids::{Digest, ObjectId};
+use greenlit_git::{Workspace, files};
+use greenlit_sandbox::End;
+use serde::{Deserialize, Serialize};
+
+use crate::stage::Ran;
+use crate::{Baseline, Gate, Tree};
+
+/// A registry's newest versions and the date are in no key, so nothing is believed for ever.
+pub const RESULTS_LAST: Duration = Duration::from_hours(7 * 24);
+const VERSION: u32 = 1;
+
+pub struct Cache {
+    pub folder: PathBuf,
+    /// Stands for all that a stage finds around it, but for the baseline.
+    pub environment: Digest,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored<R> {
+    version: u32,
+    baseline: ObjectId,
+    ran: R,
+}
+
+/// The file that a result has, or would have.
+pub(crate) struct Shelf(PathBuf);
+
+impl Gate<'_> {
+    /// `None` for a stage whose result depends on more than the tree and the environment.
+    pub(crate) fn shelf(&self, baseline: &Baseline, tree: &Tree, index: usize) -> Option<Shelf> {
+        let (cache, job) = (self.cache.as_ref()?, self.job);
+        let so_far = || (0..job.close.len()).filter(|other| self.turn_of(*other) <= self.turn_of(index));
+        let is_closed = so_far().all(|other| !job.close[other].network) && job.shared_state().is_empty();
+        let stages: Vec<_> = so_far().map(|other| &job.document()["close"][other]).collect();
+        let hidden = self.hidden.hashes().into_iter().filter(|_| job.close[index].is_hidden()).collect::<Vec<_>>();
+        let key = serde_json::json!([
+            cache.environment,
+            baseline.setup_inputs,
+            tree.id,
+            stages,
+            hidden,
+            job.document()["service"]
+        ]);
+        let is_wanted = is_closed && job.close[index].cache && !job.close[index].cmd.is_empty();
+        is_wanted.then(|| Shelf(cache.folder.join(format!("{}.json", Digest::of(key.to_string())))))
+    }
+}
+
+impl Shelf {
+    /// A failure may come from what `setup` made of another baseline, so only a pass is taken over from one.
+    pub fn take(&self, workspace: &Workspace, expect: i32) -> Option<Ran> {
+        self.0.metadata().ok()?.modified().ok()?.elapsed().ok().filter(|age| *age < RESULTS_LAST)?;
+        let Stored::<Ran> { version, baseline, ran } = serde_json::from_slice(&std::fs::read(&self.0).ok()?).ok()?;
+        let holds = version == VERSION && (baseline == *workspace.baseline() || ran.end == End::Exited(expect));
+        holds.then_some(Ran { cached: true, ..ran })
+    }
+
+    /// A result that cannot be stored is only paid for again.
+    pub fn put(&self, workspace: &Workspace, ran: &Ran) {
+        if matches!(ran.end, End::Exited(0..126)) && ran.mishap.is_none() {
+            let stored = Stored { version: VERSION, baseline: workspace.baseline().clone(), ran };
+            _ = serde_json::to_vec(&stored).map(|bytes| files::write_whole(&self.0, &bytes));
+        }
+    }
+
+    pub fn clear(&self) {
+        _ = files::remove(&self.0);
+    }
+}

@@ -1,0 +1,90 @@
+//! Stage results that are kept across runs.
+
+use serde_json::{Value, json};
+
+use crate::{FIX, job, signed, text, world};
+
+/// Its output is new each time it really runs.
+const STAMPED: &str = "date +%s%N; sh check.sh";
+
+fn stamp(world: &greenlit_testkit::World, run: &Value, log: &str) -> String {
+    world.log(run, log).lines().find(|line| line.starts_with(|c: char| c.is_ascii_digit())).unwrap().to_owned()
+}
+
+#[test]
+fn a_tree_is_paid_for_once_also_when_it_has_become_the_seed() {
+    let world = signed(FIX, json!({ "close": [{ "name": "suite", "cmd": STAMPED }], "setup": "true" }));
+    let (first, second) = (world.run().ends("green"), world.run().says("a stored result").ends("green"));
+    assert_eq!([&first["stages"][0]["cached"], &second["stages"][0]["cached"]], [false, true]);
+    for log in ["seed-stage-1.log", "attempt-1-stage-1.log"] {
+        assert_eq!(stamp(&world, &first, log), stamp(&world, &second, log));
+    }
+    let verified = world.greenlit(&["verify", "last", "--json"]).exits(0).json();
+    assert_eq!([&verified["receipt"]["stages"][0]["cached"], &verified["stages"][0]["cached"]], [true, false]);
+
+    world.greenlit(&["accept", text(&first["run"])]).exits(0);
+    let third = world.run().ends("already-green");
+    assert_eq!(stamp(&world, &third, "seed-stage-1.log"), stamp(&world, &first, "attempt-1-stage-1.log"));
+    world.greenlit(&["gc"]).exits(0);
+    assert_eq!(world.run().ends("already-green")["stages"][0]["cached"], false);
+}
+
+#[test]
+fn another_environment_or_stage_is_another_result() {
+    let mut world = world();
+    world.write("../lent/data", "a");
+    world.write("build/data", "a");
+    let keys = |stage: Value| {
+        job(
+            FIX,
+            json!({ "close": [stage], "env": ["MODE"], "carry": ["build/data"], "read": [world.root.join("lent")] }),
+        )
+    };
+    let [plain, other] =
+        [60_000, 70_000].map(|time| keys(json!({ "name": "suite", "cmd": "true", "timeoutMs": time })));
+    let is_paid_once = |world: &greenlit_testkit::World| {
+        assert_eq!([(); 2].map(|()| world.run().ends("already-green")["stages"][0]["cached"] == true), [false, true]);
+    };
+    world.sign_job(plain);
+    is_paid_once(&world);
+    is_paid_once(world.set("MODE", "other"));
+    for change in ["echo bb >build/data", "echo bb >../lent/data", "touch ../bin/new-program"] {
+        world.sh(change);
+        is_paid_once(&world);
+    }
+    world.sign_job(other);
+    is_paid_once(&world);
+}
+
+#[test]
+fn a_stage_that_can_see_outside_or_says_so_is_always_run() {
+    let stage = |key: &str, value: bool| json!([{ "name": "suite", "cmd": "true", key: value }]);
+    for keys in [
+        json!({ "close": stage("network", true) }),
+        json!({ "close": stage("cache", false) }),
+        json!({ "close": stage("cache", true), "hostPorts": [40_001] }),
+    ] {
+        let world = signed(FIX, keys);
+        assert_eq!([(); 2].map(|()| world.run().ends("already-green")["stages"][0]["cached"] == true), [false; 2]);
+    }
+}
+
+#[test]
+fn a_stage_that_has_to_run_finds_what_a_stored_one_builds() {
+    let close = json!([
+        { "name": "build", "cmd": "mkdir -p build; cp src/answer build" },
+        { "name": "suite", "cmd": "grep -qx 42 build/answer", "cache": false },
+    ]);
+    let world = signed(FIX, json!({ "close": close }));
+    world.run().ends("green");
+    assert_eq!(world.run().ends("green")["stages"][0]["cached"], true);
+}
+
+#[test]
+fn a_new_warm_layer_gets_what_the_stages_build() {
+    let close = json!([{ "name": "suite", "cmd": "mkdir -p build; touch build/made; sh check.sh" }]);
+    let world = signed(&format!("test -e build/made && {FIX}"), json!({ "close": close }));
+    world.run().ends("green");
+    world.sh("rm -r ../state/slots");
+    world.run().ends("green");
+}
