@@ -19,6 +19,12 @@ pub fn is_named_so(path: &str) -> bool {
     name.starts_with(".env.") || name.ends_with(".env")
 }
 
+/// Whether it is the user's own, and not a model to copy.
+pub fn is_private(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
+    is_named_so(path) && !["example", "sample", "template", "dist", "default"].iter().any(|word| name.contains(word))
+}
+
 /// `${NAME}` stands for an earlier key of the same file, and never for a variable of the user's.
 pub fn parse(bytes: &[u8]) -> BTreeMap<String, String> {
     let text = encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\0', "");

@@ -151,6 +151,9 @@ pub enum Decision {
         commit: ObjectId,
         branch: String,
         again: Option<Judgement>,
+        /// Where there was no branch and the files were written back: the folder that has them as they were.
+        #[serde(default)]
+        originals: Option<std::path::PathBuf>,
     },
     Reject {
         reason: String,

@@ -25,6 +25,9 @@ pub struct Request {
     /// What people asked for at earlier doors, oldest first.
     pub feedback: Vec<String>,
     pub rerun_of: Option<RunId>,
+    /// There was no commit, so the baseline is a snapshot of the files.
+    #[serde(default)]
+    pub snapshot: bool,
     pub backend: Backend,
 }
 
@@ -128,6 +131,7 @@ pub enum Exclusion {
     Secret,
     OutOfScope,
     NestedRepository,
+    Filtered,
     Unfit,
     SetupOutput,
     Ignored,
@@ -138,7 +142,8 @@ impl fmt::Display for Exclusion {
         f.write_str(match self {
             Self::Secret => "holds a secret",
             Self::OutOfScope => "outside the write scope",
-            Self::NestedRepository => "a nested repository",
+            Self::NestedRepository => "a nested repository or a submodule",
+            Self::Filtered => "needs a git filter, which greenlit does not run",
             Self::Unfit => "not a plain file, or too large or too deep",
             Self::SetupOutput => "made by setup or by the checks",
             Self::Ignored => "ignored by git",

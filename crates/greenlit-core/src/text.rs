@@ -50,6 +50,14 @@ pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
 }
 
+/// The first few paths, and how many more there are. `None` if there are none.
+pub fn some_paths(paths: &[std::path::PathBuf]) -> Option<String> {
+    let first: Vec<_> = paths.iter().take(3).map(|path| path.to_string_lossy()).collect();
+    let more =
+        if paths.len() > first.len() { format!(" and {} more", paths.len() - first.len()) } else { String::new() };
+    (!paths.is_empty()).then(|| first.join(", ") + &more)
+}
+
 pub fn duration(time: Duration) -> String {
     let (hours, minutes, seconds) = (time.as_secs() / 3600, time.as_secs() / 60 % 60, time.as_secs() % 60);
     match (hours, minutes, seconds) {

@@ -15,7 +15,7 @@ use jiff::Timestamp;
 
 use crate::awake::Awake;
 use crate::door::cannot;
-use crate::job_file::hidden_of;
+use crate::job_file::{apart, hidden_of};
 use crate::receipt::Claim;
 use crate::run::{Host, Recorder, Runner, Stop};
 use crate::{Controls, Engine, Error, Result, Run};
@@ -31,7 +31,7 @@ impl Engine {
         let sandbox = Sandbox::open(request.backend, &self.variables).await?;
         let by = Some(repo.identity().await.to_string());
         let host = self.host(&request, self.config()?, (&repo, &sandbox, &hidden)).await?;
-        let verdict = self.judge_alone(&host, &request, by, "approve", controls).await?;
+        let (verdict, _) = self.judge_alone(&host, &request, by, "approve", controls).await?;
         let judgement = green(verdict, "the work does not pass, even with its protected changes".into())?;
         held.record(Event::Approved { judgement }, &|_, _| {})?;
         self.ensure_receipt(&repo, &held.run.state).await?;
@@ -48,26 +48,44 @@ impl Engine {
         let passed = state.green_commit().ok_or_else(|| cannot(Verb::Accept, &held.run))?;
         let repo = self.repo(&request.repo).await?;
         self.ensure_receipt(&repo, state).await?;
+        // Hidden files that have gone do not stand in the way, unless the close has to be run again.
+        let apart = apart(&repo, &request.job, &hidden_of(request).unwrap_or_default());
+        let (start, branch) = (repo.seed(&apart).await?, repo.current_branch().await?);
+        let (head, is_snapshot) = (&start.commit, start.snapshot.is_some());
         let detached = || Error::refused("no branch is checked out", "switch to the branch that should get the change");
-        let (branch, head) = (repo.current_branch().await?.ok_or_else(detached)?, repo.head().await?);
-        if repo.is_ancestor(passed, &head).await? {
+        let name = if is_snapshot { String::new() } else { branch.clone().ok_or_else(detached)? };
+        if repo.is_ancestor(passed, head).await? {
             let commit = passed.clone();
-            return held.decide(Decision::Accept { commit, branch, again: None });
+            return held.decide(Decision::Accept { commit, branch: name, again: None, originals: None });
         }
-        refuse_over_unsaved(&repo, state).await?;
-        let (commit, again) = match head == request.baseline {
+        if !is_snapshot {
+            refuse_over_unsaved(&repo, state).await?;
+        }
+        let (commit, again) = match *head == request.baseline {
             true => (passed.clone(), None),
             false => {
-                let commit = replay(&repo, request, passed, &head).await?;
-                let again = self.judge_moved(&repo, state, (&branch, &head), &commit, controls).await?;
+                let commit = replay(&repo, request, passed, head).await?;
+                let place = if is_snapshot {
+                    "your files, which have changed".into()
+                } else {
+                    format!("`{name}`, which has moved")
+                };
+                let again = self.judge_moved(&repo, state, (&place, head), &commit, controls).await?;
+                if repo.current_branch().await? != branch || repo.seed(&apart).await?.commit != *head {
+                    return Err(Error::refused(
+                        "the checkout moved while the change was being judged",
+                        "accept it again",
+                    ));
+                }
                 (commit, Some(again))
             }
         };
-        if repo.current_branch().await?.as_ref() != Some(&branch) || repo.head().await? != head {
-            return Err(Error::refused("the checkout moved while the change was being judged", "accept it again"));
+        let originals = is_snapshot.then(|| self.home.originals(id));
+        match &originals {
+            Some(originals) => repo.write_back(head, &commit, originals).await?,
+            None => repo.fast_forward(&commit).await.map_err(|error| Error::refused(error.to_string(), SAVE_FIRST))?,
         }
-        repo.fast_forward(&commit).await.map_err(|error| Error::refused(error.to_string(), SAVE_FIRST))?;
-        held.decide(Decision::Accept { commit, branch, again })
+        held.decide(Decision::Accept { commit, branch: name, again, originals })
     }
 
     /// The run's close, on the change as it would land, with the branch's head as the baseline. A green gets a receipt.
@@ -75,7 +93,7 @@ impl Engine {
         &self,
         repo: &Repo,
         state: &RunState,
-        (branch, head): (&str, &ObjectId),
+        (place, head): (&str, &ObjectId),
         commit: &ObjectId,
         controls: Controls<'_>,
     ) -> Result<Judgement> {
@@ -88,14 +106,14 @@ impl Engine {
             |judgement: &&Judgement| !judgement.protected.first.iter().any(|path| moved.contains(&path.into()));
         let approved_by = state.judgement().filter(is_untouched).and_then(|judgement| judgement.approved_by.clone());
         let host = self.host(&request, self.config()?, (repo, &sandbox, &hidden)).await?;
-        let verdict = self.judge_alone(&host, &request, approved_by, "accept", controls).await?;
-        let judgement = green(verdict, format!("the change no longer passes on top of `{branch}`, which has moved"))?;
+        let (verdict, _) = self.judge_alone(&host, &request, approved_by, "accept", controls).await?;
+        let judgement = green(verdict, format!("the change no longer passes on top of {place}"))?;
         let sandbox = Some(sandbox.enforcement().clone());
         self.attach(repo, commit, Claim { baseline: head.clone(), sandbox, ..Claim::of(state, &judgement) }).await?;
         Ok(judgement)
     }
 
-    /// Judges a request's seed against its baseline, with no worker and no journal.
+    /// Judges a request's seed against its baseline, with no worker and no journal. The run's notes come with the verdict.
     pub(crate) async fn judge_alone(
         &self,
         host: &Host<'_>,
@@ -103,13 +121,13 @@ impl Engine {
         approved_by: Option<String>,
         label: &str,
         controls: Controls<'_>,
-    ) -> Result<Verdict> {
+    ) -> Result<(Verdict, Vec<String>)> {
         let (state, cancel) = (RunState::new(request.clone(), Timestamp::now()), controls.halt.child_token());
         let recorder = Recorder::new(state, 0, &|_| Ok(()), controls.observer, cancel.clone());
         let _awake = Awake::keep(&self.variables);
         let verdict = Runner { request, host, recorder: &recorder, cancel }.judge_seed(approved_by, label).await;
         self.keep_disk_bounded();
-        verdict.map_err(|stop| match stop {
+        verdict.map(|verdict| (verdict, recorder.read(|state| state.notes.clone()))).map_err(|stop| match stop {
             Stop::Red(outcome, reason) => Error::Stopped { outcome, reason },
             Stop::Cancelled => Error::Stopped { outcome: Outcome::Halted, reason: "nothing was decided".into() },
         })
@@ -140,8 +158,11 @@ async fn replay(repo: &Repo, request: &Request, green: &ObjectId, head: &ObjectI
         Merge::Clean(commit) if repo.tree_of(&commit).await? == repo.tree_of(head).await? => Ok(head.clone()),
         Merge::Clean(commit) => Ok(commit),
         Merge::Conflict(causes) => Err(Error::refused(
-            format!("the change conflicts with what your branch has gained since: {}", causes.join(", ")),
-            format!("run the job again from here, or merge `{}` by hand", request.branch()),
+            format!("the change conflicts with what you have changed since: {}", causes.join(", ")),
+            match request.snapshot {
+                true => "run the job again from here".to_owned(),
+                false => format!("run the job again from here, or merge `{}` by hand", request.branch()),
+            },
         )),
     }
 }

@@ -1,11 +1,12 @@
 //! Giving disk back. Journals are never removed: they are the record.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use greenlit_core::door::Status;
 use greenlit_core::event::Decision;
 use greenlit_gate::RESULTS_LAST;
-use greenlit_git::files;
+use greenlit_git::{Repo, files};
 use serde::Serialize;
 
 use crate::{Engine, Result, Run, journal};
@@ -29,8 +30,12 @@ impl Engine {
         let mut collected = Collected { workspaces: slots.slots, branches: 0, bytes: slots.bytes };
         collected.bytes += files::size(&self.home.results());
         files::remove(&self.home.results())?;
+        let mut in_use = BTreeSet::new();
         for summary in self.runs(None, u32::MAX)?.into_iter().flatten() {
-            let Some(run) = self.show(&summary.run).ok().filter(|run| self.is_over(run)) else { continue };
+            let Some(run) = self.show(&summary.run).ok().filter(|run| self.is_over(run)) else {
+                in_use.insert(Repo::folder_name(&summary.repo));
+                continue;
+            };
             let logs = self.home.logs(run.id());
             collected.bytes += files::size(&logs);
             files::remove(&logs)?;
@@ -39,6 +44,13 @@ impl Engine {
                 let deleted = repo.delete_branch(&run.state.request.branch(), &candidate.commit).await;
                 collected.branches += usize::from(deleted.unwrap_or(false));
             }
+        }
+        for folder in newest_first(&self.home.folders())
+            .iter()
+            .filter(|folder| !in_use.contains(&*folder.file_name().to_string_lossy()))
+        {
+            collected.bytes += files::size(&folder.path());
+            files::remove(&folder.path())?;
         }
         Ok(collected)
     }

@@ -54,7 +54,16 @@ impl Home {
     }
 
     pub(crate) fn slots(&self) -> Slots {
-        Slots::new(self.0.join("slots"))
+        Slots::new(self.0.join("slots"), self.0.join("lfs"))
+    }
+
+    /// The git directories of plain folders.
+    pub(crate) fn folders(&self) -> PathBuf {
+        self.0.join("folders")
+    }
+
+    pub(crate) fn originals(&self, run: &RunId) -> PathBuf {
+        self.journal(run).with_file_name("originals")
     }
 
     pub fn signing_key(&self) -> PathBuf {

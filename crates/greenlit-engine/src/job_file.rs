@@ -20,8 +20,17 @@ pub struct JobFile {
 
 impl JobFile {
     pub fn load(path: &Path) -> Result<Self> {
+        Self::load_with(path, Job::parse)
+    }
+
+    /// For `gate`, which needs no more than a close.
+    pub fn load_close(path: &Path) -> Result<Self> {
+        Self::load_with(path, Job::parse_close)
+    }
+
+    fn load_with(path: &Path, parse: fn(&[u8]) -> std::result::Result<Job, job::InvalidJob>) -> Result<Self> {
         let bytes = read_at_most(path, job::MAX_BYTES + 1).map_err(Error::UnreadableJob)?;
-        let job = Job::parse(&bytes).map_err(|invalid| Error::InvalidJob { file: path.to_owned(), invalid })?;
+        let job = parse(&bytes).map_err(|invalid| Error::InvalidJob { file: path.to_owned(), invalid })?;
         Ok(Self { hidden: hidden_beside(path, &job)?, path: path.to_owned(), job })
     }
 
@@ -65,7 +74,13 @@ impl JobFile {
     }
 }
 
-fn hidden_beside(file: &Path, job: &Job) -> Result<Hidden> {
+/// What must stay out of a snapshot, because a worker gets all that is in it.
+pub(crate) fn apart(repo: &Repo, job: &Job, hidden: &Hidden) -> Vec<PathBuf> {
+    let carried = job.carry.iter().map(|path| repo.root().join(path));
+    carried.chain(hidden.folders().map(|(_, folder)| folder.path.clone())).collect()
+}
+
+pub(crate) fn hidden_beside(file: &Path, job: &Job) -> Result<Hidden> {
     let file = std::path::absolute(file).at(file)?;
     Hidden::load(job, file.parent().unwrap_or(&file)).map_err(Error::Hidden)
 }

@@ -5,6 +5,7 @@ pub mod awake;
 pub mod config;
 mod door;
 pub mod dotenv;
+pub mod elsewhere;
 mod error;
 mod gc;
 mod home;
@@ -18,6 +19,7 @@ pub mod receipt;
 mod report;
 mod run;
 pub mod signing;
+mod workflow;
 
 use std::path::{Path, PathBuf};
 
@@ -51,7 +53,7 @@ impl Engine {
     }
 
     pub async fn repo(&self, dir: &Path) -> Result<Repo> {
-        Ok(Repo::discover(dir, &self.config()?.for_git(&self.variables)).await?)
+        Ok(Repo::open(dir, &self.config()?.for_git(&self.variables), &self.home.folders()).await?)
     }
 
     /// Signing and the door belong to a person. The state folder is hidden in a sandbox; this only says so clearly.

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use greenlit_core::door::Verb;
 use greenlit_core::event::{Decision, Event};
-use greenlit_core::ids::RunId;
+use greenlit_core::ids::{ObjectId, RunId};
 use greenlit_core::job::Job;
 use greenlit_core::record::{Backend, Request};
 use greenlit_core::secrets::key_shaped;
 use greenlit_core::state::RunState;
 use greenlit_core::text;
 use greenlit_gate::Hidden;
-use greenlit_git::{At, Repo, files};
+use greenlit_git::{At, Repo, Seed, files};
 use greenlit_sandbox::Sandbox;
 use greenlit_worker::Worker;
 use jiff::Timestamp;
@@ -25,7 +25,7 @@ use crate::index::Index;
 use crate::journal::Journal;
 use crate::run::{Host, Recorder, Runner, Surroundings};
 use crate::signing::Approval;
-use crate::{Engine, Error, JobFile, Observer, Result, Run};
+use crate::{Engine, Error, JobFile, Observer, Result, Run, job_file};
 
 const LONGEST_MESSAGE: usize = 64 << 10;
 
@@ -77,19 +77,12 @@ impl Engine {
                 "set GREENLIT_HOME to a folder outside",
             ));
         }
-        let seed = new.repo.head().await?;
+        let Seed { commit: seed, snapshot } = new.repo.seed(&job_file::apart(new.repo, new.job, hidden)).await?;
         let sandbox = Sandbox::choose(controls.backend, &self.variables).await?;
-        let mut notes = Vec::new();
-        let own = job_file.iter().flat_map(|file| [file.clone(), crate::signing::signature_file(file)]);
-        let own: Vec<PathBuf> = own.filter_map(|file| file.canonicalize().ok()).collect();
-        let unsaved =
-            new.repo.unsaved().await?.iter().filter(|path| !own.contains(&new.repo.root().join(path))).count();
-        if unsaved > 0 {
-            let (head, paths) = (seed.short(), text::count(unsaved, "path"));
-            notes.push(format!(
-                "The seed is HEAD ({head}). Your uncommitted changes ({paths}) are not part of this run."
-            ));
-        }
+        let notes = match &snapshot {
+            Some(left_out) => about_snapshot(left_out),
+            None => about_unsaved(new.repo, &seed, job_file.as_deref()).await?,
+        };
         let request = Request {
             run: self.new_id()?,
             job: new.job.clone(),
@@ -101,6 +94,7 @@ impl Engine {
             seed,
             feedback: Vec::new(),
             rerun_of: None,
+            snapshot: snapshot.is_some(),
             backend: sandbox.enforcement().backend,
         };
         let host = self.host(&request, self.config()?, (new.repo, &sandbox, hidden)).await?;
@@ -173,7 +167,7 @@ impl Engine {
         Ok(approval)
     }
 
-    fn new_id(&self) -> Result<RunId> {
+    pub(crate) fn new_id(&self) -> Result<RunId> {
         let mut bytes = [0; 5];
         getrandom::fill(&mut bytes).map_err(std::io::Error::other).at(self.home.runs())?;
         let id = RunId::from_random(bytes);
@@ -259,7 +253,24 @@ impl Engine {
     }
 }
 
-fn runnable(job: &Job) -> Result<()> {
+async fn about_unsaved(repo: &Repo, seed: &ObjectId, job_file: Option<&Path>) -> Result<Vec<String>> {
+    let own = job_file.iter().flat_map(|file| [file.to_path_buf(), crate::signing::signature_file(file)]);
+    let own: Vec<PathBuf> = own.filter_map(|file| file.canonicalize().ok()).collect();
+    let unsaved = repo.unsaved().await?.iter().filter(|path| !own.contains(&repo.root().join(path))).count();
+    let (head, paths) = (seed.short(), text::count(unsaved, "path"));
+    let note = format!("The seed is HEAD ({head}). Your uncommitted changes ({paths}) are not part of this run.");
+    Ok((unsaved > 0).then_some(note).into_iter().collect())
+}
+
+fn about_snapshot(left_out: &[PathBuf]) -> Vec<String> {
+    let mut notes = vec!["There is no commit here, so the seed is a snapshot of the files.".to_owned()];
+    notes.extend(
+        text::some_paths(left_out).map(|paths| format!("The snapshot lacks {paths}. `carry` brings such a path in.")),
+    );
+    notes
+}
+
+pub(crate) fn runnable(job: &Job) -> Result<()> {
     if job.unsupported.is_empty() { Ok(()) } else { Err(Error::Unsupported(job.unsupported.clone())) }
 }
 

@@ -63,6 +63,12 @@ impl Git {
         Self { dir: dir.to_owned(), ..self.clone() }
     }
 
+    /// With an empty index in a folder that lasts as long as the guard, so that the user's own is not touched.
+    pub fn with_own_index(&self) -> Result<(Self, tempfile::TempDir)> {
+        let scratch = tempfile::tempdir().at(std::env::temp_dir())?;
+        Ok((self.with("GIT_INDEX_FILE", scratch.path().join("index")), scratch))
+    }
+
     fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(&self.program);
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(args).current_dir(&self.dir);

@@ -26,6 +26,11 @@ impl TreeEntry {
             .contains(&self.id.as_str())
     }
 
+    /// Its record for `update-index -z --index-info`. A mode of 0 removes the path.
+    pub(crate) fn index_info(&self, path: &std::path::Path) -> Vec<u8> {
+        [format!("{:o} {}\t", self.mode, self.id).as_bytes(), path.as_os_str().as_encoded_bytes(), b"\0"].concat()
+    }
+
     pub fn is_submodule(&self) -> bool {
         self.mode == 0o160_000
     }

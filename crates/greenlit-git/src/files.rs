@@ -90,9 +90,11 @@ pub(crate) fn set_mtime(path: &Path, seconds: i64, nanoseconds: i64) -> Result<(
     rustix::fs::utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW).at(path)
 }
 
-/// The bytes of all the files under `path`. What cannot be read counts as nothing.
+/// The bytes of all the files under `path`. Hard links share their file's, and what cannot be read counts as nothing.
 pub fn size(path: &Path) -> u64 {
-    let of = |(name, meta): (_, Metadata)| if meta.is_dir() { size(&path.join(name)) } else { meta.len() };
+    let of = |(name, meta): (_, Metadata)| {
+        if meta.is_dir() { size(&path.join(name)) } else { meta.len() / meta.nlink().max(1) }
+    };
     entries(path).unwrap_or_default().into_iter().map(of).sum()
 }
 

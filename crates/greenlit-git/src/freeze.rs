@@ -14,13 +14,13 @@ use greenlit_core::secrets::Secrets;
 use greenlit_sandbox::{End, Flow, Launch, Network, Policy, Sandbox, Stream};
 use tokio_util::sync::CancellationToken;
 
-use crate::call::{ISOLATION, nul_separated, parse_id};
-use crate::diff::Listing;
+use crate::call::{ISOLATION, nul_separated, parse_id, path_of};
+use crate::diff::{Listing, TreeEntry};
 use crate::ignores::Ignores;
 use crate::mirror::Manifest;
 use crate::{At, Error, Result, Workspace, blocking, files};
 
-const LARGEST_FILE: u64 = 100 << 20;
+pub(crate) const LARGEST_FILE: u64 = 100 << 20;
 const LONGEST_PATH: usize = 700;
 
 pub struct Freeze<'a> {
@@ -57,10 +57,31 @@ impl Workspace {
         let manifest = self.work.clone().unwrap_or_else(|| Arc::new(Manifest::default()));
         let survey = blocking(move || survey.run(&manifest).map(|()| survey)).await?;
         let Survey { tracked, present, mut written, mut left_out, .. } = survey;
+        let mut pointers = BTreeMap::new();
+        let filters = self.filters_of(freeze.seed, &tracked, &written).await?;
+        for path in std::mem::take(&mut written) {
+            let pointer = match (self.pointer_behind(&path), filters.get(&path).map(String::as_str)) {
+                (None, Some("lfs")) => self.pointer_for(&path, freeze.scope.matches(&path))?,
+                // Its text would be committed as it is, where the user's git would have encrypted it, say.
+                (_, Some(name)) if self.repo.settings.filters.contains(name) => {
+                    left_out.insert(path, Exclusion::Filtered);
+                    continue;
+                }
+                (pointer, _) => pointer,
+            };
+            if let Some(text) = pointer {
+                let mode = tracked.get(&path).filter(|entry| entry.is_file()).map_or(0o100_644, |entry| entry.mode);
+                pointers.insert(
+                    path.clone(),
+                    TreeEntry { mode, id: self.git.id(&["hash-object", "-w", "--stdin"], &text).await? },
+                );
+            }
+            written.push(path);
+        }
         let mut deleted: Vec<PathBuf> = tracked.keys().filter(|path| !present.contains(*path)).cloned().collect();
 
         // Only hashing tells an edit from a file that was merely touched, so the scope is applied to the difference.
-        let mut tree = self.write_tree(freeze, &deleted, &written).await?;
+        let mut tree = self.write_tree(freeze, &deleted, &written, &pointers).await?;
         let changes = self.git.changes(freeze.seed, &tree).await?;
         let refused: BTreeMap<&PathBuf, ChangeKind> = changes
             .iter()
@@ -77,7 +98,7 @@ impl Workspace {
                 .extract_if(.., |path| displaces(path))
                 .chain(deleted.extract_if(.., |path| refused.contains_key(&&*path)));
             left_out.extend(dropped.map(|path| (path, Exclusion::OutOfScope)));
-            tree = self.write_tree(freeze, &deleted, &written).await?;
+            tree = self.write_tree(freeze, &deleted, &written, &pointers).await?;
         }
         let left_out: BTreeSet<_> = left_out
             .into_iter()
@@ -86,11 +107,42 @@ impl Workspace {
         Ok(Frozen { tree, left_out: left_out.into_iter().collect() })
     }
 
+    /// The `filter` that the seed's attributes give each of these paths.
+    async fn filters_of(
+        &self,
+        seed: &ObjectId,
+        tracked: &Listing,
+        paths: &[PathBuf],
+    ) -> Result<BTreeMap<PathBuf, String>> {
+        let has_filters = self.repo.settings.lfs.is_some() || !self.repo.settings.filters.is_empty();
+        if !has_filters || !tracked.keys().any(|path| path.ends_with(".gitattributes")) {
+            return Ok(BTreeMap::new());
+        }
+        let (git, _scratch) = self.git.with_own_index()?;
+        git.text(&["read-tree", seed.as_str()]).await?;
+        let output = git.bytes(&["check-attr", "--cached", "-z", "--stdin", "filter"], &nul_separated(paths)).await?;
+        let fields: Vec<&[u8]> = output.split(|byte| *byte == 0).collect();
+        Ok(fields
+            .as_chunks()
+            .0
+            .iter()
+            .map(|[path, _, name]| (path_of(path), String::from_utf8_lossy(name).into()))
+            .collect())
+    }
+
     /// git reads the worker's files only here: in the sandbox, with a git directory that the worker never saw.
-    async fn write_tree(&self, freeze: &Freeze<'_>, deleted: &[PathBuf], written: &[PathBuf]) -> Result<ObjectId> {
+    async fn write_tree(
+        &self,
+        freeze: &Freeze<'_>,
+        deleted: &[PathBuf],
+        written: &[PathBuf],
+        pointers: &Listing,
+    ) -> Result<ObjectId> {
         let scratch = self.slot.path("run.git/freeze");
         files::make_empty(&scratch)?;
         fs::write(scratch.join("deleted"), nul_separated(deleted)).at(&scratch)?;
+        let entries = written.iter().filter_map(|path| Some(pointers.get(path)?.index_info(path)));
+        fs::write(scratch.join("pointers"), entries.flatten().collect::<Vec<_>>()).at(&scratch)?;
         let mut policy = Policy { network: Network::Private, ..freeze.policy.clone() };
         policy.read.extend([self.tree(), self.slot.path("run.git"), self.slot.path("history.git")]);
         policy.write = vec![scratch.clone(), self.slot.path("run.git/objects")];
@@ -100,9 +152,15 @@ impl Workspace {
         policy.set("GIT_WORK_TREE", self.tree());
         policy.set("GIT_INDEX_FILE", scratch.join("index"));
         let script = r#"git read-tree "$0" && git update-index --force-remove -z --stdin <"$HOME/deleted" &&
-            git update-index --add --replace -z --stdin && git write-tree"#;
-        let launch = Launch::new(["/bin/sh", "-c", script, freeze.seed.as_str()], self.tree(), policy);
-        let launch = Launch { stdin: nul_separated(written), lease: Some(self.lease()), ..launch };
+            git update-index --add --replace -z --index-info <"$HOME/pointers" &&
+            git -c "core.autocrlf=$1" update-index --add --replace -z --stdin && git write-tree"#;
+        let autocrlf = if self.repo.settings.normalises { "input" } else { "false" };
+        let launch = Launch::new(["/bin/sh", "-c", script, freeze.seed.as_str(), autocrlf], self.tree(), policy);
+        let launch = Launch {
+            stdin: nul_separated(written.iter().filter(|path| !pointers.contains_key(*path))),
+            lease: Some(self.lease()),
+            ..launch
+        };
         let (mut tree, mut said) = (Vec::new(), String::new());
         let mut on_line = |stream, line: &[u8]| {
             match stream {

@@ -7,9 +7,12 @@ use std::path::Path;
 
 use greenlit_core::ids::ObjectId;
 
-use crate::{At, Repo, Result, files};
+use crate::{At, Repo, Result, files, ignores};
 
 const MOST_PACKS: usize = 32;
+/// Copies keep a file's size and time but not its inode, so git is told to look only at those.
+const TREE_CONFIG: &str = "checkStat = minimal\ntrustctime = false\nlogAllRefUpdates = true\n\
+    [user]\nname = greenlit worker\nemail = worker@localhost\n[gc]\nauto = 0\n[maintenance]\nauto = false\n";
 
 /// Lays out a git directory by hand. `parent` lends it its objects, tags and shallow boundary.
 pub fn lay_out(dir: &Path, like: &ObjectId, parent: Option<&Path>, config: &str) -> Result<()> {
@@ -32,9 +35,24 @@ pub fn lay_out(dir: &Path, like: &ObjectId, parent: Option<&Path>, config: &str)
     Ok(())
 }
 
+/// A tree's own `.git`, for whatever runs inside. greenlit writes it and never reads it.
+pub fn lay_out_for_tree(tree: &Path, head: &ObjectId, parent: &Path, index: &Path) -> Result<()> {
+    let dir = tree.join(".git");
+    lay_out(&dir, head, Some(parent), TREE_CONFIG)?;
+    fs::write(dir.join("refs/heads/work"), format!("{head}\n")).at(&dir)?;
+    fs::write(dir.join("info/exclude"), ignores::ALWAYS).at(&dir)?;
+    fs::copy(index, dir.join("index")).map(drop).at(&dir)
+}
+
 /// Makes `dir` hold the history of `baseline`, adding to what it has where that is an ancestor.
 pub async fn update(dir: &Path, repo: &Repo, baseline: &ObjectId) -> Result<()> {
-    let shallow = fs::read(repo.common_dir().join("shallow")).ok();
+    // A partial clone would have to download every version of every file, so it gives only the baseline.
+    let is_partial = repo.settings.promisor.is_some();
+    let shallow = if is_partial {
+        Some(format!("{baseline}\n").into())
+    } else {
+        fs::read(repo.common_dir().join("shallow")).ok()
+    };
     let tip = fs::read_to_string(dir.join("tip")).ok().and_then(|tip| tip.parse::<ObjectId>().ok());
     let tip = tip.filter(|_| fs::read(dir.join("shallow")).ok() == shallow);
     if tip.as_ref() == Some(baseline) {
@@ -42,7 +60,7 @@ pub async fn update(dir: &Path, repo: &Repo, baseline: &ObjectId) -> Result<()> 
     }
     let packs = files::entries(&dir.join("objects/pack")).unwrap_or_default();
     let packs = packs.iter().filter(|(name, _)| name.as_bytes().ends_with(b".pack")).count();
-    let mut revs = format!("{baseline}\n");
+    let mut revs = if is_partial { format!("--shallow {baseline}\n{baseline}\n") } else { format!("{baseline}\n") };
     files::remove(&dir.join("tip"))?;
     match tip {
         Some(tip) if packs < MOST_PACKS && repo.is_ancestor(&tip, baseline).await.unwrap_or(false) => {
@@ -51,7 +69,7 @@ pub async fn update(dir: &Path, repo: &Repo, baseline: &ObjectId) -> Result<()> 
         _ => lay_out(dir, baseline, None, "")?,
     }
     // Builds that take their version from `git describe` need the tags.
-    let merged = format!("--merged={baseline}");
+    let merged = format!("--{}={baseline}", if is_partial { "points-at" } else { "merged" });
     let tags =
         repo.git.bytes(&["for-each-ref", &merged, "--format=%(objectname) %(refname)", "refs/tags"], b"").await?;
     for tag in String::from_utf8_lossy(&tags).lines().filter_map(|line| line.split(' ').next()) {

@@ -4,13 +4,18 @@ mod call;
 mod diff;
 pub mod files;
 mod freeze;
+mod gaps;
 mod history;
 mod ignores;
 mod layer;
+mod lfs;
 mod mirror;
 mod notes;
 mod repo;
+mod settings;
 mod slots;
+mod snapshot;
+mod submodules;
 mod trees;
 mod workspace;
 
@@ -19,9 +24,11 @@ use std::path::{Path, PathBuf};
 
 pub use self::diff::{Listing, TreeEntry};
 pub use self::freeze::{Freeze, Frozen};
+pub use self::gaps::Gaps;
 pub use self::layer::FileStamp;
 pub use self::repo::{Identity, Merge, Repo};
 pub use self::slots::{Reclaimed, Slot, Slots};
+pub use self::snapshot::{Contents, Seed};
 pub use self::trees::{Edit, Line};
 pub use self::workspace::Workspace;
 
@@ -29,10 +36,14 @@ pub use self::workspace::Workspace;
 pub enum Error {
     #[error("git is not on PATH")]
     NoGit,
-    #[error("{} is not in a git repository that can be used: {why}", dir.display())]
+    #[error("{} cannot be used as a repository: {why}", dir.display())]
     NotARepository { dir: PathBuf, why: String },
-    #[error("the repository has no commit yet")]
-    NoCommit,
+    #[error("{} has no commit, and holds more than 100,000 files or 2 GiB", .0.display())]
+    TooLarge(PathBuf),
+    #[error("the change would overwrite {}, which was not part of the run", .0.display())]
+    InTheWay(PathBuf),
+    #[error("this is a partial clone, and the files that it lacks could not be fetched: {0}")]
+    Unfetched(Box<Error>),
     #[error("git {verb} failed: {said}")]
     Git { verb: String, said: String },
     #[error("`carry` names {path}, which {why}")]

@@ -2,18 +2,21 @@
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use greenlit_core::ids::{Digest, ObjectId};
 use greenlit_sandbox::Variables;
 
 use crate::call::{Git, parse_id, path_of, records};
-use crate::{At, Error, Result};
+use crate::settings::Settings;
+use crate::{At, Error, Result, files};
 
 #[derive(Clone)]
 pub struct Repo {
     pub(crate) git: Git,
     root: PathBuf,
     common_dir: PathBuf,
+    pub(crate) settings: Arc<Settings>,
 }
 
 /// The author and committer of greenlit's commits.
@@ -60,15 +63,55 @@ impl Git {
 
 impl Repo {
     pub async fn discover(dir: &Path, variables: &Variables) -> Result<Self> {
-        let git = Git::of_user(dir, variables)?;
-        let found = git.bytes(&["rev-parse", "--show-toplevel", "--git-common-dir"], b"").await.map_err(|error| {
-            let why = if let Error::Git { said, .. } = error { said } else { error.to_string() };
-            Error::NotARepository { dir: dir.to_owned(), why }
-        })?;
-        let mut paths = found.split(|byte| *byte == b'\n').map(|line| dir.join(path_of(line)).canonicalize().at(dir));
-        let mut next = || paths.next().unwrap_or(Err(Error::NoCommit));
-        let (root, common_dir) = (next()?, next()?);
-        Ok(Self { git: git.in_dir(&root), root, common_dir })
+        Self::of(Git::of_user(dir, variables)?, dir).await
+    }
+
+    /// Like [`Self::discover`], but a folder that is in no repository gets a git directory under `folders`.
+    pub async fn open(dir: &Path, variables: &Variables, folders: &Path) -> Result<Self> {
+        match Self::discover(dir, variables).await {
+            // Not where git has found a repository and declines it, as it does one that someone else owns.
+            Err(Error::NotARepository { why, .. }) if why.contains("not a git repository (or any") => {}
+            found => return found,
+        }
+        let root = dir.canonicalize().at(dir)?;
+        let wide =
+            [variables.home(), Some(Path::new("/tmp"))].into_iter().flatten().filter_map(|dir| dir.canonicalize().ok());
+        if wide.into_iter().any(|wide| wide.starts_with(&root)) {
+            return Err(Error::NotARepository { dir: root, why: "it holds more than one project".into() });
+        }
+        let own = folders.join(Self::folder_name(&root));
+        let git = Git::of_user(&root, variables)?.with("GIT_DIR", &own).with("GIT_WORK_TREE", &root);
+        if !own.join("info/attributes").exists() {
+            std::fs::create_dir_all(&own).at(&own)?;
+            git.text(&["init", "--quiet", "--template="]).await?;
+            // Files come back byte for byte.
+            files::write_whole(&own.join("info/attributes"), b"* -text -filter -ident -working-tree-encoding\n")?;
+        }
+        Ok(Self { settings: Arc::default(), ..Self::of(git, &root).await? })
+    }
+
+    /// The name that a plain folder's git directory has.
+    pub fn folder_name(root: &Path) -> String {
+        Digest::of(root.as_os_str().as_bytes()).short().to_owned()
+    }
+
+    async fn of(git: Git, dir: &Path) -> Result<Self> {
+        let unusable = |why| Error::NotARepository { dir: dir.to_owned(), why };
+        let found = git.bytes(&["rev-parse", "--show-toplevel", "--git-common-dir"], b"").await;
+        let found = found
+            .map_err(|error| unusable(if let Error::Git { said, .. } = error { said } else { error.to_string() }))?;
+        let [root, common_dir, _] = found.split(|byte| *byte == b'\n').collect::<Vec<_>>()[..] else {
+            return Err(unusable("its path has a line break in it".into()));
+        };
+        let [root, common_dir] = [root, common_dir].map(|line| dir.join(path_of(line)).canonicalize().at(dir));
+        let (root, common_dir) = (root?, common_dir?);
+        let settings = Arc::new(Settings::read(&git, &common_dir).await?);
+        Ok(Self { git: git.in_dir(&root), root, common_dir, settings })
+    }
+
+    /// The checkout that holds the git directory. For a linked worktree that is not the root.
+    pub fn main_checkout(&self) -> Option<&Path> {
+        self.common_dir.parent().filter(|_| self.common_dir.ends_with(".git"))
     }
 
     pub fn root(&self) -> &Path {
@@ -106,8 +149,14 @@ impl Repo {
         found.map(|id| parse_id("rev-parse", id.as_bytes())).transpose()
     }
 
-    pub async fn head(&self) -> Result<ObjectId> {
-        self.resolve("HEAD").await?.ok_or(Error::NoCommit)
+    /// `None` where the two have no commit in common, as far as this clone can see.
+    pub async fn merge_base(&self, one: &ObjectId, other: &ObjectId) -> Result<Option<ObjectId>> {
+        let found = self.git.ask(&["merge-base", one.as_str(), other.as_str()]).await?;
+        found.map(|id| parse_id("merge-base", id.as_bytes())).transpose()
+    }
+
+    pub fn is_shallow(&self) -> bool {
+        self.common_dir.join("shallow").exists()
     }
 
     pub async fn tree_of(&self, commit: &ObjectId) -> Result<ObjectId> {
@@ -133,8 +182,10 @@ impl Repo {
         self.git.bytes(&["cat-file", "blob", &format!("{commit}:{path}")], b"").await
     }
 
-    pub async fn patch(&self, from: &ObjectId, to: &ObjectId) -> Result<String> {
-        self.git.text(&["-c", "core.quotePath=false", "diff-tree", "-p", "-M", from.as_str(), to.as_str()]).await
+    /// Of the paths in `only`, or with none, of all.
+    pub async fn patch(&self, from: &ObjectId, to: &ObjectId, only: &[&str]) -> Result<String> {
+        let args = ["-c", "core.quotePath=false", "diff-tree", "-p", "-M", from.as_str(), to.as_str(), "--"];
+        self.git.text(&[&args, only].concat()).await
     }
 
     pub async fn changed_paths(&self, from: &ObjectId, to: &ObjectId) -> Result<Vec<PathBuf>> {
@@ -196,8 +247,7 @@ impl Repo {
 
     /// The change from `base` to `commit`, as a new commit on `onto`. The checkout and its index are not touched.
     pub async fn replay(&self, base: &ObjectId, commit: &ObjectId, onto: &ObjectId) -> Result<Merge> {
-        let scratch = tempfile::tempdir().at(std::env::temp_dir())?;
-        let git = self.git.with("GIT_INDEX_FILE", scratch.path().join("index"));
+        let (git, _scratch) = self.git.with_own_index()?;
         git.text(&["read-tree", onto.as_str()]).await?;
         let patch =
             git.bytes(&["diff-tree", "-p", "--binary", "--full-index", base.as_str(), commit.as_str()], b"").await?;

@@ -1,6 +1,7 @@
 //! The pool of folders that runs lease. It bounds its own size, so nobody has to remember `gc`.
 
 use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -14,12 +15,17 @@ const IDLE_IN_ALL: usize = 8;
 const IDLE_BYTES: u64 = 20 << 30;
 const IDLE_FOR: Duration = Duration::from_hours(14 * 24);
 
-pub struct Slots(PathBuf);
+pub struct Slots {
+    dir: PathBuf,
+    /// The large files that slots have hard links to.
+    shared: PathBuf,
+}
 
 /// A leased folder. The lock file sits beside it and is never deleted, so two holders cannot lock different files.
 pub struct Slot {
     dir: PathBuf,
     lock: Arc<File>,
+    pub(crate) shared: PathBuf,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -29,11 +35,11 @@ pub struct Reclaimed {
 }
 
 impl Slot {
-    fn try_lease(dir: PathBuf) -> Result<Option<Self>> {
+    fn try_lease(dir: PathBuf, shared: &Path) -> Result<Option<Self>> {
         let path = dir.with_extension("lock");
         let lock = File::options().create(true).append(true).open(&path).at(&path)?;
         match lock.try_lock() {
-            Ok(()) => Ok(Some(Self { dir, lock: Arc::new(lock) })),
+            Ok(()) => Ok(Some(Self { dir, lock: Arc::new(lock), shared: shared.to_owned() })),
             Err(fs::TryLockError::WouldBlock) => Ok(None),
             Err(fs::TryLockError::Error(error)) => Err(error).at(&path),
         }
@@ -72,13 +78,13 @@ fn repository_of(dir: &Path) -> String {
 }
 
 impl Slots {
-    pub fn new(dir: PathBuf) -> Self {
-        Self(dir)
+    pub fn new(dir: PathBuf, shared: PathBuf) -> Self {
+        Self { dir, shared }
     }
 
     /// Most recently used first.
     fn all(&self) -> Vec<PathBuf> {
-        let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
+        let entries = fs::read_dir(&self.dir).into_iter().flatten().flatten();
         let mut dirs: Vec<PathBuf> = entries.map(|entry| entry.path()).filter(|path| path.is_dir()).collect();
         dirs.sort_by_cached_key(|dir| std::cmp::Reverse(last_used(dir)));
         dirs
@@ -86,13 +92,14 @@ impl Slots {
 
     /// Prefers a slot that is warm for `key`, then the repository's stalest once it has its share, then a new one.
     pub fn lease(&self, repository: &str, key: &Digest) -> Result<Slot> {
-        fs::create_dir_all(&self.0).at(&self.0)?;
+        fs::create_dir_all(&self.dir).at(&self.dir)?;
         let own: Vec<PathBuf> = self.all().into_iter().filter(|dir| repository_of(dir) == repository).collect();
         let warm = own.iter().filter(|dir| is_warm(dir, key)).cloned();
         let stale =
             own.iter().rev().filter(|dir| own.len() >= IDLE_PER_REPOSITORY || !dir.join("key").exists()).cloned();
-        let new = (0u32..).map(|n| self.0.join(format!("{repository}-{n}"))).filter(|dir| !own.contains(dir));
-        let mut leases = warm.chain(stale).chain(new).map(Slot::try_lease).filter_map(Result::transpose);
+        let new = (0u32..).map(|n| self.dir.join(format!("{repository}-{n}"))).filter(|dir| !own.contains(dir));
+        let mut leases =
+            warm.chain(stale).chain(new).map(|dir| Slot::try_lease(dir, &self.shared)).filter_map(Result::transpose);
         let slot = leases.next().expect("there is always another name")?;
         fs::create_dir_all(&slot.dir).at(&slot.dir)?;
         slot.lock.set_modified(SystemTime::now()).at(&slot.dir)?;
@@ -124,13 +131,19 @@ impl Slots {
     fn reclaim(&self, mut keep: impl FnMut(&Path) -> bool) -> Result<Reclaimed> {
         let mut reclaimed = Reclaimed::default();
         for dir in self.all().into_iter().filter(|dir| !keep(dir)) {
-            if let Some(slot) = Slot::try_lease(dir)? {
+            if let Some(slot) = Slot::try_lease(dir, &self.shared)? {
                 reclaimed = Reclaimed { slots: reclaimed.slots + 1, bytes: reclaimed.bytes + files::size(&slot.dir) };
                 // These vouch for the rest, so they go first.
                 files::remove(&slot.path("key"))?;
                 files::remove(&slot.path("history.git/tip"))?;
                 files::remove(&slot.dir)?;
             }
+        }
+        for (name, meta) in
+            files::entries(&self.shared).unwrap_or_default().into_iter().filter(|(_, meta)| meta.nlink() == 1)
+        {
+            reclaimed.bytes += meta.len();
+            files::remove(&self.shared.join(name))?;
         }
         Ok(reclaimed)
     }

@@ -1,6 +1,5 @@
 //! Reading and making trees in a run's own git directory, without touching any folder.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use greenlit_core::ids::ObjectId;
@@ -64,7 +63,7 @@ impl Workspace {
                     (&mut additions, 0o100_644, git.id(&["hash-object", "-w", "--stdin"], bytes).await?)
                 }
             };
-            list.extend([format!("{mode:o} {id}\t").as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat());
+            list.extend(TreeEntry { mode, id }.index_info(path));
         }
         git.bytes(&["update-index", "--add", "--replace", "-z", "--index-info"], &[removals, additions].concat())
             .await?;

@@ -13,11 +13,8 @@ use greenlit_core::record::{Change, Listed};
 
 use crate::call::{Git, path_of, records};
 use crate::mirror::{self, Manifest};
-use crate::{At, Error, Identity, Repo, Result, Slot, blocking, files, history, ignores};
+use crate::{At, Error, Identity, Repo, Result, Slot, blocking, files, history};
 
-/// Copies keep a file's size and time but not its inode, so git is told to look only at those.
-const TREE_CONFIG: &str = "checkStat = minimal\ntrustctime = false\nlogAllRefUpdates = true\n\
-    [user]\nname = greenlit worker\nemail = worker@localhost\n[gc]\nauto = 0\n[maintenance]\nauto = false\n";
 const WORK: &str = "work";
 const GATE: &str = "gate";
 
@@ -25,7 +22,7 @@ pub struct Workspace {
     pub(crate) slot: Slot,
     /// On `run.git`, which holds this run's candidates.
     pub(crate) git: Git,
-    repo: Repo,
+    pub(crate) repo: Repo,
     pub(crate) baseline: ObjectId,
     live: Option<&'static str>,
     /// Of the worker's layer, once it has been entered.
@@ -64,9 +61,10 @@ impl Workspace {
         self.slot.path("downloads")
     }
 
-    /// What git needs to read from inside the tree.
-    pub fn objects(&self) -> [PathBuf; 2] {
-        ["history.git/objects", "run.git/objects"].map(|dir| self.slot.path(dir))
+    /// What the tree's git directories and large files lead to.
+    pub fn objects(&self) -> impl Iterator<Item = PathBuf> {
+        let objects = ["history.git/objects", "run.git/objects", "modules", "run.git/modules"];
+        objects.map(|dir| self.slot.path(dir)).into_iter().chain(self.large_files())
     }
 
     pub fn lease(&self) -> Arc<File> {
@@ -112,8 +110,18 @@ impl Workspace {
 
     /// Starts a new warm layer: the baseline's files, and the `carry` paths of the user's checkout.
     pub async fn begin_warm(&mut self, carry: &[String]) -> Result<()> {
-        let stale =
-            ["key", "work.manifest", "gate.manifest", "warm.index", "warm.index.lock", "warm", WORK, GATE, "live"];
+        let stale = [
+            "key",
+            "work.manifest",
+            "gate.manifest",
+            "warm.index",
+            "warm.index.lock",
+            "warm",
+            WORK,
+            GATE,
+            "live",
+            "lfs",
+        ];
         let stale = stale.map(|name| self.slot.path(name));
         blocking(move || stale.iter().try_for_each(|path| files::remove(path))).await?;
         (self.live, self.work) = (None, None);
@@ -122,6 +130,8 @@ impl Workspace {
         }
         let git = self.in_tree("warm.index");
         git.text(&["read-tree", "--reset", "-u", self.baseline.as_str()]).await?;
+        self.fill_submodules().await?;
+        self.link_large_files(&git, &self.baseline).await?;
         let (tree, checkout, carry) = (self.tree(), self.repo.root().to_owned(), carry.to_vec());
         blocking(move || {
             backdate(&tree).and_then(|()| carry.iter().try_for_each(|path| copy_in(&checkout, &tree, path)))
@@ -139,12 +149,14 @@ impl Workspace {
         if !changed.is_empty() {
             git.text(&["read-tree", "--reset", "-u", self.baseline.as_str()]).await?;
         }
+        self.link_large_files(&git, &self.baseline).await?;
         Ok(records(&changed).map(path_of).collect())
     }
 
     /// Finishes the warm layer. Nothing can write to it after this.
     pub async fn seal_warm(&mut self, key: &Digest) -> Result<()> {
         self.restore_tracked().await?;
+        self.detach_cloned_submodules().await?;
         files::remove(&self.tree().join(".git"))?;
         files::make_empty(&self.tmp())?;
         let (live, warm) = (self.slot.path("live"), self.slot.path("warm"));
@@ -198,7 +210,9 @@ impl Workspace {
         fs::copy(self.slot.path("warm.index"), self.slot.path(index)).at(self.slot.path(index))?;
         if *commit != self.baseline {
             let args = ["-c", "core.checkStat=minimal", "-c", "core.trustctime=false", "read-tree", "--reset", "-u"];
+            self.move_submodules(commit).await?;
             self.in_tree(index).text(&[&args[..], &[commit.as_str()]].concat()).await?;
+            self.link_large_files(&self.in_tree(index), commit).await?;
         }
         self.give_git_directory(commit, index)?;
         Ok(manifest)
@@ -208,13 +222,8 @@ impl Workspace {
         self.git.in_dir(&self.tree()).with("GIT_WORK_TREE", self.tree()).with("GIT_INDEX_FILE", self.slot.path(index))
     }
 
-    /// The tree's own `.git`, for whatever runs inside. greenlit writes it and never reads it.
     fn give_git_directory(&self, head: &ObjectId, index: &str) -> Result<()> {
-        let dir = self.tree().join(".git");
-        history::lay_out(&dir, head, Some(&self.slot.path("run.git")), TREE_CONFIG)?;
-        fs::write(dir.join("refs/heads/work"), format!("{head}\n")).at(&dir)?;
-        fs::write(dir.join("info/exclude"), ignores::ALWAYS).at(&dir)?;
-        fs::copy(self.slot.path(index), dir.join("index")).map(drop).at(&dir)
+        history::lay_out_for_tree(&self.tree(), head, &self.slot.path("run.git"), &self.slot.path(index))
     }
 }
 

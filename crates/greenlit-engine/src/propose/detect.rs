@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use greenlit_core::ids::ObjectId;
-use greenlit_git::Repo;
+use greenlit_git::Contents;
 use greenlit_sandbox::Variables;
 
 use crate::Result;
 
 const READ: [&str; 5] = ["package.json", "pyproject.toml", "Makefile", "makefile", "GNUmakefile"];
+const LOCKS: [&str; 4] = ["pnpm-lock.yaml", "yarn.lock", ".yarnrc.yml", "package-lock.json"];
 const TEST_GROUPS: [&str; 4] = ["test", "tests", "testing", "dev"];
 #[rustfmt::skip]
 const REQUIREMENTS: [&str; 7] = [
@@ -37,16 +37,23 @@ impl Recipe {
 pub struct Folder {
     files: BTreeSet<PathBuf>,
     texts: BTreeMap<&'static str, String>,
+    /// The lock files here and above. A package of a workspace has its own in the workspace's root.
+    locks: BTreeSet<&'static str>,
 }
 
 impl Folder {
-    pub async fn read(repo: &Repo, commit: &ObjectId, all: &[PathBuf], dir: &Path) -> Result<Self> {
-        let files = all.iter().filter_map(|path| path.strip_prefix(dir).ok()).map(Path::to_owned).collect();
-        let mut folder = Self { files, texts: BTreeMap::new() };
+    pub async fn read(contents: &Contents<'_>, dir: &Path) -> Result<Self> {
+        let files = contents.files.iter().filter_map(|path| path.strip_prefix(dir).ok()).map(Path::to_owned).collect();
+        let locks_in = |dir: &Path| {
+            LOCKS.into_iter().filter(|name| contents.files.contains(&dir.join(name))).collect::<BTreeSet<_>>()
+        };
+        let locks = dir.ancestors().map(locks_in).find(|locks| !locks.is_empty()).unwrap_or_default();
+        let mut folder = Self { files, texts: BTreeMap::new(), locks };
         for name in READ {
             if folder.has(name) {
-                let bytes = repo.read(commit, &dir.join(name).to_string_lossy()).await?;
-                folder.texts.insert(name, encoding_rs::UTF_8.decode(&bytes).0.into_owned());
+                folder
+                    .texts
+                    .insert(name, encoding_rs::UTF_8.decode(&contents.read(&dir.join(name)).await?).0.into_owned());
             }
         }
         // Test files alone make a project only at the root. Further down they are a project's `tests` folder.
@@ -75,20 +82,25 @@ impl Folder {
 
     fn node(&self) -> Option<Recipe> {
         let package: serde_json::Value = serde_json::from_str(self.texts.get("package.json")?).ok()?;
-        package["scripts"]["test"].as_str().filter(|script| !script.contains("no test specified"))?;
-        let (setup, check) = if self.has("pnpm-lock.yaml") {
-            ("pnpm install --frozen-lockfile", "pnpm test")
-        } else if self.has("yarn.lock") && self.has(".yarnrc.yml") {
-            ("yarn install --immutable", "yarn test")
-        } else if self.has("yarn.lock") {
-            ("yarn install --frozen-lockfile", "yarn test")
+        let has_script =
+            package["scripts"]["test"].as_str().is_some_and(|script| !script.contains("no test specified"));
+        let is_workspace = package.get("workspaces").is_some() || self.has("pnpm-workspace.yaml");
+        let is_locked = |name| self.locks.contains(name);
+        let (setup, check, each) = if is_locked("pnpm-lock.yaml") {
+            ("pnpm install --frozen-lockfile", "pnpm test", "pnpm -r test")
+        } else if is_locked("yarn.lock") && is_locked(".yarnrc.yml") {
+            ("yarn install --immutable", "yarn test", "yarn workspaces foreach --all run test")
+        } else if is_locked("yarn.lock") {
+            ("yarn install --frozen-lockfile", "yarn test", "yarn workspaces run test")
         } else if self.has("package-lock.json") || self.has("npm-shrinkwrap.json") {
-            ("npm ci", "npm test")
+            ("npm ci", "npm test", "npm test --workspaces --if-present")
         } else {
-            ("npm install --no-package-lock", "npm test")
+            ("npm install --no-package-lock", "npm test", "npm test --workspaces --if-present")
         };
-        let needs_install =
-            ["dependencies", "devDependencies", "workspaces"].iter().any(|key| package.get(key).is_some());
+        let check = if has_script { check } else { is_workspace.then_some(each)? };
+        let needs_install = is_workspace
+            || !self.locks.is_empty()
+            || ["dependencies", "devDependencies"].iter().any(|key| package.get(key).is_some());
         Some(Recipe::new("node", Some(setup).filter(|_| needs_install), check))
     }
 

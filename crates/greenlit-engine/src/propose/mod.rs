@@ -42,10 +42,9 @@ pub fn detected_provider(engine: &Engine) -> Option<&'static str> {
 
 /// The nearest folder, from `dir` up to the root, that looks like a project.
 async fn recipes(engine: &Engine, repo: &Repo, dir: &Path) -> Result<(PathBuf, Vec<Recipe>)> {
-    let (head, dir) = (repo.head().await?, dir.canonicalize().at(dir)?);
-    let (files, start) = (repo.files(&head).await?, dir.strip_prefix(repo.root()).unwrap_or(Path::new("")));
-    for workdir in start.ancestors() {
-        let recipes = Folder::read(repo, &head, &files, workdir).await?.recipes(&engine.variables);
+    let (contents, dir) = (repo.contents().await?, dir.canonicalize().at(dir)?);
+    for workdir in dir.strip_prefix(repo.root()).unwrap_or(Path::new("")).ancestors() {
+        let recipes = Folder::read(&contents, workdir).await?.recipes(&engine.variables);
         if !recipes.is_empty() {
             return Ok((workdir.to_owned(), recipes));
         }
@@ -54,6 +53,26 @@ async fn recipes(engine: &Engine, repo: &Repo, dir: &Path) -> Result<(PathBuf, V
 }
 
 impl Engine {
+    /// The text of a job that has only a close, and what that needs.
+    pub(crate) async fn propose_close(&self, repo: &Repo, dir: &Path) -> Result<String> {
+        let (workdir, recipes) = recipes(self, repo, dir).await?;
+        if recipes.is_empty() {
+            return Err(Error::refused(
+                NO_SUITE,
+                "write the job first: a [[close]] table with a `name` and a `cmd` is enough",
+            ));
+        }
+        let setups: Vec<&str> = recipes.iter().filter_map(|recipe| recipe.setup.as_deref()).collect();
+        let stage = |recipe: &Recipe| table([("name", recipe.name.into()), ("cmd", recipe.check.as_str().into())]);
+        let document = table([
+            ("schema", "job-v1".into()),
+            ("workdir", workdir.to_string_lossy().as_ref().into()),
+            ("setup", setups.join(" && ").into()),
+            ("close", recipes.iter().map(stage).collect::<Vec<_>>().into()),
+        ]);
+        Ok(document.to_string())
+    }
+
     /// Saves the proposed job in the state folder, so that the checkout stays as it is.
     pub async fn propose(&self, repo: &Repo, dir: &Path, wishes: &Wishes) -> Result<JobFile> {
         let (workdir, mut recipes) = recipes(self, repo, dir).await?;
@@ -66,8 +85,7 @@ impl Engine {
             wishes.checks.iter().enumerate().map(|(index, check)| (name(index), check)).collect()
         };
         if checks.is_empty() {
-            let what = "no test suite was found in what is committed here (Cargo, npm, pnpm, yarn, pytest, Go, Make)";
-            return Err(Error::refused(what, "say how the work is checked, with --check \"COMMAND\""));
+            return Err(Error::refused(NO_SUITE, "say how the work is checked, with --check \"COMMAND\""));
         }
         let no_agent = || Error::refused("neither `claude` nor `codex` is on PATH", NO_AGENT);
         let provider = wishes.provider.as_deref().or((!wishes.command.is_empty()).then_some("command"));
@@ -100,6 +118,7 @@ impl Engine {
     }
 }
 
+const NO_SUITE: &str = "no test suite was found in what is committed here (Cargo, npm, pnpm, yarn, pytest, Go, Make)";
 const NO_AGENT: &str = "install one (`npm install -g @anthropic-ai/claude-code` or `@openai/codex`), \
     or name any other agent with --command \"PROGRAM ARGS\"";
 

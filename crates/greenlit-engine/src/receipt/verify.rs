@@ -116,12 +116,13 @@ impl Engine {
             baseline: claim.baseline.clone(),
             feedback: Vec::new(),
             rerun_of: None,
+            snapshot: false,
             backend: sandbox.enforcement().backend,
         };
         let hidden = job_file::hidden_of(&request)?;
         let approved_by = claim.judgement.approved_by.clone();
         let host = Host { results: None, ..self.host(&request, config, (&repo, &sandbox, &hidden)).await? };
-        let judgement = self.judge_alone(&host, &request, approved_by, "verify", controls).await?.into_record();
+        let judgement = self.judge_alone(&host, &request, approved_by, "verify", controls).await?.0.into_record();
         Ok(Verification { commit, claim, is_trusted: is_ours || expected.key.is_some(), key, judgement })
     }
 

@@ -17,9 +17,8 @@ impl Runner<'_> {
     /// The system and the user's toolchains, and nothing of the job's.
     pub(super) fn toolchains(&self) -> Policy {
         let host = self.host;
-        // A linked worktree's git directory is inside the main checkout.
-        let main = host.repo.common_dir().parent().filter(|_| host.repo.common_dir().ends_with(".git"));
-        let hidden = [host.repo.root(), host.repo.common_dir(), &host.state_folder].into_iter().chain(main);
+        let hidden =
+            [host.repo.root(), host.repo.common_dir(), &host.state_folder].into_iter().chain(host.repo.main_checkout());
         let hidden: Vec<PathBuf> = hidden.map(Path::to_owned).collect();
         Policy::for_user(host.variables, &hidden)
     }

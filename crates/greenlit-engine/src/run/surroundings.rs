@@ -5,7 +5,7 @@ use std::path::Path;
 use greenlit_core::hosts::AllowedHost;
 use greenlit_core::record::Request;
 use greenlit_core::secrets::{self, Secrets};
-use greenlit_git::Repo;
+use greenlit_git::{Gaps, Repo};
 use greenlit_net::{Gateway, Route, Terms};
 use greenlit_sandbox::{Launch, Link, Network, Sandbox, Variables};
 
@@ -18,6 +18,8 @@ pub struct Surroundings {
     pub route: Route,
     pub env_files: Vec<EnvFile>,
     pub secrets: Secrets,
+    /// What the baseline and the seed lack on this machine. Mostly nothing.
+    pub gaps: Vec<Gaps>,
     pub host_ports: Vec<Link>,
     /// For the stages that have the network.
     pub way_out: WayOut,
@@ -32,6 +34,11 @@ impl Surroundings {
         variables: &Variables,
     ) -> Result<Self> {
         let (job, route) = (&request.job, config.route(variables)?);
+        let mut gaps = vec![repo.complete(&request.baseline).await?];
+        if request.seed != request.baseline {
+            gaps.push(repo.complete(&request.seed).await?);
+        }
+        gaps.dedup();
         let env_files = dotenv::carried(job, Path::new(&request.repo))?;
         let named = job.env.iter().filter_map(|name| Some((name.as_str(), variables.get(name)?)));
         let carried =
@@ -50,7 +57,7 @@ impl Surroundings {
             false => WayOut::default(),
         };
         let host_ports = link_all(sandbox, job.host_ports.iter().copied())?;
-        Ok(Self { config, route, env_files, secrets: Secrets::default().with(values), host_ports, way_out })
+        Ok(Self { config, route, env_files, gaps, secrets: Secrets::default().with(values), host_ports, way_out })
     }
 }
 

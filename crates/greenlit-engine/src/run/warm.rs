@@ -44,6 +44,16 @@ impl Runner<'_> {
         for path in job.host_sockets.iter().filter(|path| self.socket(path).is_none()) {
             self.note(format!("`hostSockets` names {path}, which is not a socket here."));
         }
+        for gaps in &host.surroundings.gaps {
+            if let Some(paths) = text::some_paths(&gaps.submodules) {
+                self.note(format!(
+                    "Submodules are empty: {paths}. `git submodule update --init --recursive` fetches them."
+                ));
+            }
+            if let Some(paths) = text::some_paths(&gaps.large_files) {
+                self.note(format!("LFS files are only pointers: {paths}. `git lfs pull` fetches them."));
+            }
+        }
         let slot = host.slots.lease(&host.repo.id(), &self.warm_key(overlay))?;
         let workspace = Workspace::open(slot, host.repo, &self.request.baseline).await?;
         let mut commits = self.recorder.read(|state| {
@@ -78,9 +88,8 @@ impl Runner<'_> {
         }
         overlay.keys().try_for_each(|path| workspace.take_away(path))?;
         let restored = workspace.restore_tracked().await?;
-        if let Some((first, rest)) = restored.split_first().filter(|_| overlay.is_empty()) {
-            let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
-            self.note(format!("`setup` changed tracked files, which were put back: {}{more}.", first.display()));
+        if let Some(paths) = text::some_paths(&restored).filter(|_| overlay.is_empty()) {
+            self.note(format!("`setup` changed tracked files, which were put back: {paths}."));
         }
         Ok(Ok(()))
     }
@@ -164,7 +173,7 @@ impl Runner<'_> {
         let from_host = (self.toolchains().env, programs, self.host.sandbox.enforcement());
         let registries =
             (host.surroundings.config.registry_variables().collect::<Vec<_>>(), host.surroundings.config.npmrc());
-        serde_json::json!([overlay, from_job, from_host, registries])
+        serde_json::json!([overlay, from_job, from_host, registries, format!("{:?}", host.surroundings.gaps)])
     }
 }
 

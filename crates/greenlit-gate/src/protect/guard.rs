@@ -46,7 +46,14 @@ impl Guard {
             let format = manifest::format_of(path)
                 .filter(|_| !baseline.stages.iter().any(|stage| stage.protection.protect.matches(path)));
             let is_rust = path.extension().is_some_and(|extension| extension == "rs");
-            let (restore, stages) = if let Some(format) = format {
+            let (restore, stages) = if now.get(path).is_some_and(greenlit_git::TreeEntry::is_submodule) {
+                // It is a git dependency, and no diff shows what it brings.
+                let all = stages(&|stage| !stage.unprotect.matches(path));
+                guard
+                    .forbidden
+                    .extend((!all.is_empty()).then(|| format!("{} is a new or moved submodule", path.display())));
+                ((!all.is_empty()).then(|| as_in(then, path)), all)
+            } else if let Some(format) = format {
                 (guard.manifest(workspace, (then, now), path, format, !whole.is_empty(), approved).await?, whole)
             } else if !whole.is_empty()
                 || (is_rust && !inline.is_empty() && is_test_module(workspace, then, path).await?)

@@ -29,6 +29,9 @@ pub enum Command {
     Check {
         /// The job file, in TOML or JSON
         job: PathBuf,
+        /// Ask only for what `gate` needs: a close
+        #[arg(long)]
+        close_only: bool,
     },
     /// Show what a job grants, and sign it for this repository
     Sign {
@@ -83,6 +86,8 @@ pub enum Command {
         #[arg(long, value_name = "FINGERPRINT")]
         signer: Option<String>,
     },
+    /// Judge a commit that was made elsewhere, such as a pull request, against its merge base. No model is called
+    Gate(GateArgs),
     /// Go again from a run's last work, with feedback and fresh money and time
     Rerun {
         #[command(flatten)]
@@ -145,6 +150,46 @@ pub enum ConfigCommand {
     Logout {
         /// As `greenlit config` lists it
         address: String,
+    },
+}
+
+#[derive(Args)]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+pub struct GateArgs {
+    #[command(subcommand)]
+    pub command: Option<GateCommand>,
+    /// The job file, which needs only a close. One in the repository is read from the base
+    #[arg(required = true)]
+    pub job: Option<PathBuf>,
+    /// The commit to judge
+    #[arg(required = true)]
+    pub rev: Option<String>,
+    /// The branch that it would be merged into [default: the pull request's, or else the main branch]
+    #[arg(long, value_name = "REV")]
+    pub base: Option<String>,
+    /// Allow this commit's changes to protected files, in this person's name [default: your git identity]
+    #[arg(long, value_name = "WHO", num_args = 0..=1, default_missing_value = "")]
+    pub approve: Option<String>,
+    /// Report as usual, and exit 0 whatever the verdict
+    #[arg(long)]
+    pub report_only: bool,
+    /// Give a job that is not signed here the variables, paths, ports and registry logins that it names
+    #[arg(long)]
+    pub grant: bool,
+}
+
+#[derive(Subcommand)]
+pub enum GateCommand {
+    /// Write a GitHub Actions workflow that judges each pull request, and a job if there is none
+    Init {
+        /// The job file [default: greenlit.toml at the root]
+        job: Option<PathBuf>,
+        /// The git address that the workflow builds greenlit from [default: the repository variable GREENLIT_SOURCE]
+        #[arg(long, value_name = "URL")]
+        source: Option<String>,
+        /// Have the workflow report, and not fail a pull request
+        #[arg(long)]
+        report_only: bool,
     },
 }
 

@@ -35,7 +35,7 @@ impl Context {
 
         let mut text = door::account(&run);
         if let Some(commit) = run.state.green_commit() {
-            text += &format!("\n{}", door::patch(&repo.patch(&run.state.request.seed, commit).await?));
+            text += &format!("\n{}", door::patch(&repo.patch(&run.state.request.seed, commit, &[]).await?));
         }
         let program = std::env::current_exe().ok().filter(|_| engine.variables.which("greenlit").is_none());
         let (program, provider) = (program.map_or("greenlit".into(), quoted), detected_provider(&engine));

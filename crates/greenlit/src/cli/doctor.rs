@@ -90,7 +90,7 @@ impl Context {
         match checks.await {
             Ok(checks) if checks.is_empty() => Err(("no test suite was found".into(), "give `run` a --check".into())),
             Ok(checks) => Ok(format!("`run \"GOAL\"` would check with: {}", checks.join("; "))),
-            Err(error) => Err((error.to_string(), "run greenlit in a git repository that has a commit".into())),
+            Err(error) => Err((error.to_string(), "run greenlit in a project's folder".into())),
         }
     }
 }

@@ -55,6 +55,10 @@ pub fn describe(error: &Error) -> String {
     text
 }
 
+pub fn in_words(error: &Error) -> String {
+    [Some(error.to_string()), remedy(error)].into_iter().flatten().collect::<Vec<_>>().join("\n")
+}
+
 pub fn to_json(error: &Error) -> Value {
     let mut json = json!({ "error": class(error).0, "message": error.to_string(), "remediate": remedy(error) });
     if let Some(outcome) = error.outcome() {
@@ -78,7 +82,9 @@ fn class(error: &Error) -> (&'static str, u8) {
         (_, Some(outcome)) => (outcome.name(), outcome.exit_code()),
         (Error::Red { .. }, _) => ("red", Outcome::Escalated.exit_code()),
         (Error::BadReceipt(_), _) => ("bad-receipt", Outcome::Escalated.exit_code()),
-        (Error::Refused { .. } | Error::Git(Git::NotARepository { .. } | Git::NoCommit), _) => ("refused", REFUSED),
+        (Error::Refused { .. } | Error::Git(Git::NotARepository { .. } | Git::TooLarge(_) | Git::InTheWay(_)), _) => {
+            ("refused", REFUSED)
+        }
         _ => ("failed", SURROUNDINGS),
     }
 }
@@ -92,8 +98,10 @@ fn remedy(error: &Error) -> Option<String> {
         Error::Red { .. } => "nothing was changed; run the job again from where the branch is now".into(),
         Error::Sandbox(_) => "`greenlit doctor` says what this machine can enforce".into(),
         Error::Git(Git::NoGit) => "install git".into(),
-        Error::Git(Git::NotARepository { .. }) => "run this in the repository that the job is for".into(),
-        Error::Git(Git::NoCommit) => "commit your files: a run starts from HEAD".into(),
+        Error::Git(Git::NotARepository { .. }) => "run this in the folder of the project that the job is for".into(),
+        Error::Git(Git::TooLarge(_)) => "name what is not needed in a .gitignore, or commit the files to git".into(),
+        Error::Git(Git::InTheWay(_)) => "move it away, and accept again".into(),
+        Error::Git(Git::Unfetched(_)) => "check that `git fetch` works here without asking for a password".into(),
         Error::Index(_) => "if greenlit.db in the state folder is damaged, move it away; it is rebuilt".into(),
         Error::Newer { .. } => "upgrade greenlit".into(),
         _ => return None,

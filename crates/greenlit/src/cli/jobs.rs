@@ -4,10 +4,10 @@ use std::path::Path;
 
 use console::style;
 use greenlit_core::outcome::Outcome;
-use greenlit_core::text::visible;
+use greenlit_core::text::{self, visible};
 use greenlit_engine::propose::Wishes;
 use greenlit_engine::signing::{Grant, signature_file};
-use greenlit_engine::{Error, JobFile, Result, Run};
+use greenlit_engine::{Error, JobFile, Result, Run, dotenv};
 use greenlit_git::Repo;
 use greenlit_sandbox::Variables;
 use serde_json::json;
@@ -19,9 +19,9 @@ use super::{Context, failure, quoted, refused, view};
 const OFFER: &str = "The suite already passes, so it cannot show that this goal is met. This job asks for a new test as \
     well:\none that fails on today's code, and passes with the change.\n ";
 
-pub async fn check(out: Output, file: &Path) -> Result<u8> {
+pub async fn check(out: Output, file: &Path, close_only: bool) -> Result<u8> {
     let checked = async {
-        let file = JobFile::load(file)?;
+        let file = if close_only { JobFile::load_close(file) } else { JobFile::load(file) }?;
         // Outside a repository there is no history to look in. `sign` and `run` look again.
         if let Ok(repo) = Repo::discover(Path::new("."), &Variables::of_this_process()).await {
             file.check_hidden(&repo).await?;
@@ -31,7 +31,7 @@ pub async fn check(out: Output, file: &Path) -> Result<u8> {
     match checked.await {
         Ok(job) => {
             let mut text = format!("{} {} {}\n", style("valid").green().bold(), job.name, job.hash());
-            text += &view::grant::warnings(&job);
+            text.extend((!close_only).then(|| view::grant::warnings(&job)));
             out.result(
                 &text,
                 &json!({ "valid": true, "job": job.name, "specHash": job.hash(), "unsupported": job.unsupported }),
@@ -103,6 +103,11 @@ impl Context {
         // A grant that cannot be read must not stand in the way of the signature that replaces it.
         let earlier = self.engine.grant(repo, &file.job).ok().flatten();
         self.out.say(&view::grant::describe(file, repo.root(), earlier.as_ref(), &self.engine.variables));
+        if let Some(paths) = text::some_paths(&dotenv::left_behind(&file.job, repo).await?) {
+            self.out.say(&visible(&format!(
+                "The checks will not have your {paths}. `carry` in the job, or --carry, brings it in.\n "
+            )));
+        }
         let unsigned = |why: &str| Err(Error::Unapproved { why: why.into(), file: None });
         if !signing.yes && !self.out.can_ask() {
             return unsigned(

@@ -5,6 +5,7 @@ mod config;
 mod demo;
 mod doctor;
 mod failure;
+mod gate;
 mod jobs;
 mod output;
 mod runs;
@@ -43,7 +44,7 @@ pub async fn main() -> u8 {
 async fn dispatch(cli: Cli, out: Output) -> Result<u8> {
     // These two leave no trace, not even a state folder.
     match &cli.command {
-        Command::Check { job } => return jobs::check(out, job).await,
+        Command::Check { job, close_only } => return jobs::check(out, job, *close_only).await,
         Command::Completions { shell } => return Ok(completions(out, *shell)),
         _ => {}
     }
@@ -65,6 +66,7 @@ async fn dispatch(cli: Cli, out: Output) -> Result<u8> {
         Command::Pause(run) => context.pause(&run).await,
         Command::Quarantine { run, signing } => context.quarantine(&run, &signing).await,
         Command::Config { command } => context.config(command),
+        Command::Gate(args) => context.gate(args).await,
         Command::Gc => context.gc().await,
         Command::Doctor => context.doctor().await,
         Command::Demo => context.demo().await,

@@ -29,13 +29,21 @@ impl Output {
     pub fn json(self, value: &impl Serialize) {
         if self.json {
             // A reader that has gone away is no reason to stop a run.
-            _ = writeln!(stdout(), "{}", serde_json::to_string_pretty(value).unwrap_or_default());
+            let text = serde_json::to_string_pretty(value).unwrap_or_default();
+            _ = writeln!(stdout(), "{}", if is_in_actions() { text.replace("##[", r"#\u0023[") } else { text });
         }
     }
 
     /// Progress, questions and errors.
     pub fn say(self, text: &str) {
         write(stderr(), text);
+    }
+
+    /// Commands for the runner of GitHub Actions, which reads both streams.
+    pub fn annotate(self, lines: &[String]) {
+        for line in lines.iter().filter(|_| is_in_actions()) {
+            _ = if self.json { writeln!(stderr(), "{line}") } else { writeln!(stdout(), "{line}") };
+        }
     }
 
     pub fn can_ask(self) -> bool {
@@ -64,8 +72,20 @@ pub fn has_colour(stream: &impl IsTerminal) -> bool {
     is_live(stream) && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
+fn is_in_actions() -> bool {
+    std::env::var_os("GITHUB_ACTIONS").is_some()
+}
+
+/// The runner obeys a line that starts with `::`, or that has `##[` anywhere in it.
+fn without_commands(text: &str) -> String {
+    let line =
+        |line: &str| if line.trim_start().starts_with("::") { line.replacen("::", ": :", 1) } else { line.to_owned() };
+    text.split_inclusive('\n').map(line).collect::<String>().replace("##[", "## [")
+}
+
 fn write(mut stream: impl Write + IsTerminal, text: &str) {
     let text = if has_colour(&stream) { text.into() } else { console::strip_ansi_codes(text) };
+    let text = if is_in_actions() { without_commands(&text).into() } else { text };
     if !text.is_empty() {
         _ = writeln!(stream, "{}", text.trim_end_matches('\n'));
     }

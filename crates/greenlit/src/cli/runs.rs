@@ -75,7 +75,7 @@ impl Context {
         let (home, request) = (&self.engine.home, &run.state.request);
         let (mut text, mut json) = (door::describe(&run, home), door::to_json(&run, home));
         if let (true, Some(work)) = (diff, run.work()) {
-            let patch = self.engine.repo(&request.repo).await?.patch(&request.baseline, &work.commit).await?;
+            let patch = self.engine.repo(&request.repo).await?.patch(&request.baseline, &work.commit, &[]).await?;
             text += &format!("\n{}", door::patch(&patch));
             json["diff"] = patch.into();
         }

@@ -2,6 +2,7 @@
 
 mod door;
 mod dotenv;
+mod elsewhere;
 mod hidden;
 mod jobs;
 mod kinds;
@@ -13,6 +14,7 @@ mod results;
 mod review;
 mod runs;
 mod sandbox;
+mod shapes;
 mod workspaces;
 
 use greenlit_testkit::World;

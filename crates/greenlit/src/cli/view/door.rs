@@ -8,7 +8,8 @@ use greenlit_core::event::Decision;
 use greenlit_core::job::Job;
 use greenlit_core::outcome::Outcome;
 use greenlit_core::record::{
-    Backend, Candidate, Change, ChangeKind, Defence, Exclusion, Judgement, Listed, StageRecord, StageStatus,
+    Backend, Candidate, Change, ChangeKind, Defence, Enforcement, Exclusion, Judgement, Listed, StageRecord,
+    StageStatus,
 };
 use greenlit_core::text::{self, indent, visible, visible_name};
 use greenlit_engine::{Home, Run};
@@ -50,12 +51,12 @@ pub fn account(run: &Run) -> String {
     if !state.said.is_empty() && !matches!(state.outcome(), Some(Outcome::Blocked | Outcome::ProviderRed)) {
         text += &(heading("The worker's last words, which are not evidence") + &quote(&state.said, 8));
     }
-    let cautions: Vec<String> = state.notes.iter().cloned().chain(limits(run)).collect();
-    if !cautions.is_empty() {
-        text += &heading("Good to know");
-        text.extend(cautions.iter().map(|caution| format!("  {}\n", visible_name(caution))));
-    }
-    text
+    text + &good_to_know(&[state.notes.clone(), limits(state.enforcement.as_ref(), &request.job)].concat())
+}
+
+pub fn good_to_know(cautions: &[String]) -> String {
+    let lines: String = cautions.iter().map(|caution| format!("  {}\n", visible_name(caution))).collect();
+    if lines.is_empty() { lines } else { heading("Good to know") + &lines }
 }
 
 /// The protected files that changed, and where a person is asked about them, exactly how.
@@ -75,16 +76,16 @@ pub fn protected(judgement: &Judgement) -> String {
 }
 
 /// What did not stand behind the verdict.
-fn limits(run: &Run) -> Vec<String> {
+pub fn limits(sandbox: Option<&Enforcement>, job: &Job) -> Vec<String> {
     let mut limits = Vec::new();
-    match &run.state.enforcement {
+    match sandbox {
         Some(found) if found.backend == Backend::None => {
             limits.push("There was no sandbox: the worker could reach your files, and the gate.".into());
         }
         Some(found) => limits.extend(found.gaps.iter().map(|gap| format!("Under {}, {}.", found.backend, gap.gap()))),
         None => {}
     }
-    limits.extend(caveats(&run.state.request.job));
+    limits.extend(caveats(job));
     limits
 }
 
@@ -102,7 +103,11 @@ pub fn caveats(job: &Job) -> Vec<String> {
 pub fn standing(run: &Run) -> String {
     let id = run.id();
     let line = match (&run.state.decision, run.status) {
-        (Some((Decision::Accept { commit, branch, again }, _)), _) => {
+        (Some((Decision::Accept { originals: Some(originals), .. }, _)), _) => format!(
+            "Run {id} is accepted, and its files are written back.\nThe originals are in {}",
+            visible_name(&originals.to_string_lossy())
+        ),
+        (Some((Decision::Accept { commit, branch, again, .. }, _)), _) => {
             let again = if again.is_some() { " The branch had moved, so the result was judged again." } else { "" };
             format!("Run {id} is accepted: {} is on {}.{again}", commit.short(), visible_name(branch))
         }
@@ -145,6 +150,9 @@ fn question(outcome: Option<Outcome>) -> &'static str {
 fn next(run: &Run) -> Vec<(String, &'static str)> {
     let id = run.id();
     let command = |verb| match verb {
+        Verb::Accept if run.state.request.snapshot => {
+            (format!("greenlit accept {id}"), "write the files back, keeping the originals")
+        }
         Verb::Accept => (format!("greenlit accept {id}"), "bring it onto your branch"),
         Verb::Approve => (format!("greenlit approve {id}"), "allow them, for this tree only"),
         Verb::Quarantine => {
@@ -179,6 +187,7 @@ fn changes(work: &Candidate, run: &Run) -> String {
     };
     let judged = if run.state.judgement_of(&work.tree).is_some() { "" } else { ", not judged" };
     let place = match run.status {
+        _ if run.state.request.snapshot => String::new(),
         Status::Waiting | Status::Paused | Status::Running | Status::Interrupted => {
             format!(" on {}", run.state.request.branch())
         }

@@ -1,10 +1,12 @@
 //! What is printed. Text from a job, a worker or a repository passes through `visible` here, so it cannot steer the
 //! terminal.
 
+pub mod actions;
 pub mod door;
 pub mod grant;
 pub mod list;
 pub mod live;
+pub mod ruling;
 
 use console::{StyledObject, style};
 use greenlit_core::outcome::Outcome;

@@ -1,0 +1,132 @@
+//! Files that no commit holds: a plain folder, or a repository before its first commit.
+//!
+//! A snapshot of them stands in for HEAD. It is on no branch, and the same files always give the same commit.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use greenlit_core::dotenv;
+use greenlit_core::ids::ObjectId;
+use greenlit_core::record::ChangeKind;
+
+use crate::call::{nul_separated, path_of, records};
+use crate::freeze::LARGEST_FILE;
+use crate::{At, Error, Identity, Repo, Result, files, ignores, mirror};
+
+const MOST_FILES: usize = 100_000;
+const MOST_BYTES: u64 = 2 << 30;
+/// A virtualenv has the first. Cargo and other tools put the second into their output.
+const MARKS_OF_OUTPUT: [&str; 2] = ["pyvenv.cfg", "CACHEDIR.TAG"];
+
+/// Where a run starts.
+pub struct Seed {
+    pub commit: ObjectId,
+    /// Set for a snapshot: the paths that it lacks although nothing ignores them.
+    pub snapshot: Option<Vec<PathBuf>>,
+}
+
+/// What a run would start from, for looking at.
+pub struct Contents<'a> {
+    repo: &'a Repo,
+    head: Option<ObjectId>,
+    pub files: Vec<PathBuf>,
+}
+
+impl Contents<'_> {
+    pub async fn read(&self, path: &Path) -> Result<Vec<u8>> {
+        match &self.head {
+            Some(head) => self.repo.read(head, &path.to_string_lossy()).await,
+            None => fs::read(self.repo.root().join(path)).at(path),
+        }
+    }
+}
+
+impl Repo {
+    pub async fn contents(&self) -> Result<Contents<'_>> {
+        let head = self.resolve("HEAD").await?;
+        let files = match &head {
+            Some(head) => self.files(head).await?,
+            None => self.loose_files(&[]).await?.0,
+        };
+        Ok(Contents { repo: self, head, files })
+    }
+
+    /// HEAD, or else a snapshot without the paths in `apart`.
+    pub async fn seed(&self, apart: &[PathBuf]) -> Result<Seed> {
+        if let Some(commit) = self.resolve("HEAD").await? {
+            return Ok(Seed { commit, snapshot: None });
+        }
+        let ((kept, left_out), (git, _scratch)) = (self.loose_files(apart).await?, self.git.with_own_index()?);
+        git.bytes(&["update-index", "--add", "-z", "--stdin"], &nul_separated(kept)).await?;
+        let (tree, epoch) = (git.id(&["write-tree"], b"").await?, "@0 +0000");
+        let git = git.acting_as(&Identity::own()).with("GIT_AUTHOR_DATE", epoch).with("GIT_COMMITTER_DATE", epoch);
+        let commit = git.id(&["commit-tree", "--no-gpg-sign", tree.as_str()], b"The files as they were\n").await?;
+        Ok(Seed { commit, snapshot: Some(left_out) })
+    }
+
+    /// The files to keep, and those to leave out. Without a commit, there is often no `.gitignore` either.
+    async fn loose_files(&self, apart: &[PathBuf]) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+        let mut args = vec!["ls-files", "-z", "--cached", "--others", "--exclude-standard"];
+        args.extend(ignores::ALWAYS.lines().flat_map(|pattern| ["-x", pattern]));
+        let mut paths: Vec<PathBuf> = records(&self.git.bytes(&args, b"").await?).map(path_of).collect();
+        let marks = paths.iter().filter(|path| MARKS_OF_OUTPUT.iter().any(|mark| path.ends_with(mark)));
+        let output = marks.filter_map(|mark| mark.parent()).filter(|dir| *dir != Path::new("")).map(Path::to_owned);
+        let (output, apart) =
+            (output.collect::<Vec<_>>(), apart.iter().filter_map(|path| path.strip_prefix(self.root()).ok()));
+        let apart: Vec<&Path> = apart.chain(output.iter().map(PathBuf::as_path)).collect();
+        paths.retain(|path| !apart.iter().any(|apart| path.starts_with(apart)));
+
+        let (mut kept, mut left_out, mut bytes) = (Vec::new(), Vec::new(), 0);
+        for path in paths {
+            let Ok(meta) = self.root().join(&path).symlink_metadata() else { continue };
+            // git lists a nested repository as one folder.
+            if meta.is_dir() || meta.len() > LARGEST_FILE || dotenv::is_private(&path.to_string_lossy()) {
+                left_out.push(path);
+                continue;
+            }
+            bytes += meta.len();
+            kept.push(path);
+            if kept.len() > MOST_FILES || bytes > MOST_BYTES {
+                return Err(Error::TooLarge(self.root().to_owned()));
+            }
+        }
+        Ok((kept, left_out))
+    }
+
+    /// Makes the files of the snapshot `from` those of `to`, after copying each one that changes into `originals`.
+    pub async fn write_back(&self, from: &ObjectId, to: &ObjectId, originals: &Path) -> Result<()> {
+        let changes = self.git.changes(from, to).await?;
+        let is_replaced =
+            |path: &Path| changes.iter().any(|(old, change)| change.kind == ChangeKind::Deleted && old == path);
+        // git would write over a file that is ignored.
+        for (path, _) in changes.iter().filter(|(_, change)| change.kind == ChangeKind::Added) {
+            let is_file = |path: &&Path| self.root().join(path).symlink_metadata().is_ok_and(|meta| !meta.is_dir());
+            let is_full = self.root().join(path).is_dir() && !self.holds_only(path, &is_replaced)?;
+            if let Some(path) = path.ancestors().filter(is_file).chain(is_full.then_some(&**path)).last()
+                && !is_replaced(path)
+            {
+                return Err(Error::InTheWay(path.to_owned()));
+            }
+        }
+        fs::create_dir_all(originals).at(originals)?;
+        for (path, _) in changes.iter().filter(|(_, change)| change.kind != ChangeKind::Added) {
+            let file = self.root().join(path);
+            files::clear_way(originals, path)?;
+            mirror::duplicate(&file, &originals.join(path), &file.symlink_metadata().at(&file)?)?;
+        }
+        let (git, _scratch) = self.git.with_own_index()?;
+        git.text(&["read-tree", from.as_str()]).await?;
+        git.text(&["update-index", "-q", "--refresh"]).await?;
+        git.text(&["read-tree", "-m", "-u", from.as_str(), to.as_str()]).await.map(drop)
+    }
+
+    fn holds_only(&self, dir: &Path, wanted: &dyn Fn(&Path) -> bool) -> Result<bool> {
+        for (name, meta) in files::entries(&self.root().join(dir))? {
+            let path = dir.join(name);
+            if !(wanted(&path) || (meta.is_dir() && self.holds_only(&path, wanted)?)) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}

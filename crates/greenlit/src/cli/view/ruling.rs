@@ -1,0 +1,64 @@
+//! What the gate said about a commit that was made elsewhere.
+
+use greenlit_core::outcome::Outcome;
+use greenlit_core::text::visible_name;
+use greenlit_engine::elsewhere::Ruling;
+use serde_json::{Value, json};
+
+use super::{coloured, door};
+
+pub fn reason(ruling: &Ruling) -> &'static str {
+    match ruling.outcome() {
+        Outcome::Green => "The commit passes every stage of the close.",
+        Outcome::NeedsReview if ruling.judgement.inconclusive => {
+            "Only tests fail that are unstable at the merge base too. Mend them, or add them to the job's `quarantine` on the base."
+        }
+        Outcome::NeedsReview => {
+            "The commit passes its own tests, and changes protected content. A maintainer can allow that with --approve."
+        }
+        _ => "The commit does not pass.",
+    }
+}
+
+/// What did not stand behind the verdict.
+pub fn cautions(ruling: &Ruling, report_only: bool) -> Vec<String> {
+    let lenient = (report_only && ruling.outcome() != Outcome::Green)
+        .then(|| "This is only a report, so the exit status is 0.".into());
+    [ruling.notes.clone(), door::limits(Some(&ruling.sandbox), &ruling.job), lenient.into_iter().collect()].concat()
+}
+
+pub fn describe(ruling: &Ruling, report_only: bool) -> String {
+    let (outcome, (base, baseline)) = (ruling.outcome(), &ruling.base);
+    format!(
+        "{}  {}, against {}, its merge base with {}\n{}\n\n{}{}{}\nLogs: {}\n",
+        coloured(Some(outcome), outcome).bold(),
+        ruling.commit.short(),
+        baseline.short(),
+        visible_name(base),
+        reason(ruling),
+        door::stages(&ruling.judgement),
+        door::protected(&ruling.judgement),
+        door::good_to_know(&cautions(ruling, report_only)),
+        visible_name(&ruling.logs.to_string_lossy()),
+    )
+}
+
+pub fn to_json(ruling: &Ruling) -> Value {
+    let judgement = &ruling.judgement;
+    json!({
+        "outcome": ruling.outcome(),
+        "reason": reason(ruling),
+        "commit": ruling.commit,
+        "base": ruling.base.0,
+        "baseline": ruling.base.1,
+        "specHash": ruling.job.hash(),
+        "stages": judgement.stages,
+        "protected": judgement.protected.first,
+        "review": judgement.review,
+        "approvedBy": judgement.approved_by,
+        "unstable": judgement.unstable().collect::<Vec<_>>(),
+        "notes": ruling.notes,
+        "sandbox": ruling.sandbox,
+        "logs": ruling.logs.to_string_lossy(),
+    })
+}
