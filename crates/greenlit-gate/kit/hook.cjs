@@ -47,6 +47,12 @@ if (runner && !process.env.GREENLIT_NESTED) {
   const added = options(runner, words);
   process.argv.splice(2, end - 2, ...words, ...added);
 }
+// Without this, Turbo cancels the other packages' tests at the first red one.
+if (/[/\\]turbo$/.test(process.argv[1] ?? "") && !process.argv.some((word) => word.startsWith("--continue"))) {
+  const [first, end] = [process.argv[2] ?? "-", process.argv.indexOf("--")];
+  const others = /^(-.*|bin|boundaries|daemon|gen|generate|info|link|login|logout|ls|prune|query|telemetry|watch)$/;
+  if (!others.test(first) || process.argv.includes("run")) process.argv.splice(end < 0 ? Infinity : end, 0, "--continue");
+}
 // So that the `node --test` of an npm script finds the shim again.
 const shim = path.join(__dirname, "node");
 if (!process.env.PATH?.includes(shim)) process.env.PATH = `${shim}:${process.env.PATH}`;

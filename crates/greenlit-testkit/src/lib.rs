@@ -1,5 +1,6 @@
-//! What greenlit's tests stand on: an isolated world to run the binary in, and a scripted model server.
+//! What greenlit's tests stand on: an isolated world to run the binary in, and scripted servers.
 
+pub mod company;
 pub mod model;
 mod process;
 mod world;

@@ -136,6 +136,23 @@ impl World {
         self.start(args).wait()
     }
 
+    /// Gives a file from which each reader takes the next of these bytes, for a flaky test whose luck is scripted. The
+    /// job must `read` it, and it lasts as long as the guard.
+    pub fn coin(&self, tosses: &str) -> (PathBuf, fs::File) {
+        self.sh("mkfifo ../coin");
+        let mut pipe = fs::File::options().read(true).write(true).open(self.root.join("coin")).unwrap();
+        std::io::Write::write_all(&mut pipe, tosses.as_bytes()).unwrap();
+        (self.root.join("coin"), pipe)
+    }
+
+    /// As `greenlit`, with this text on stdin.
+    #[track_caller]
+    pub fn greenlit_given(&self, input: &str, args: &[&str]) -> Done {
+        let line = "printf %s \"$INPUT\" | env -u INPUT \"$0\" \"$@\"";
+        Running::start(self.command("/bin/sh").env("INPUT", input).args(["-c", line]).arg(&self.binary).args(args))
+            .wait()
+    }
+
     pub fn job_path(&self) -> &str {
         self.job.to_str().unwrap()
     }

@@ -15,7 +15,8 @@ static PLUGIN: LazyLock<Regex> = LazyLock::new(|| pattern(RUNNER_PLUGIN));
 /// A name with extras, versions or markers: no option, path or address.
 static REQUIREMENT: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^[A-Za-z0-9][\w.-]*\s*(?:\[[\w, -]*\])?\s*(?:[(<>=!~;][^@/]*)?$"));
-static VERSION: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:[~^<>=*\sv]*[0-9*][\w\s.,*+|~^<>=!-]*|\*|[a-z]*)$"));
+static VERSION: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^(?:[~^<>=*\sv]*[0-9*][\w\s.,*+|~^<>=!-]*|\*|[a-z]*|catalog:[\w-]*)$"));
 /// Where a lock file says that a package comes from.
 static SOURCE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(

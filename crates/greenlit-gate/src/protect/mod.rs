@@ -3,6 +3,7 @@
 mod guard;
 mod inline;
 mod manifest;
+mod packages;
 mod reach;
 pub mod rust;
 mod tools;

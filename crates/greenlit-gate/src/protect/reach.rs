@@ -7,7 +7,11 @@ use std::sync::LazyLock;
 use greenlit_git::{Listing, Result, Workspace};
 use regex::Regex;
 
-const MOST_STEPS: usize = 200;
+use super::packages::{self, Packages};
+
+/// Enough for a few scripts in each package of a large workspace.
+const MOST_STEPS: usize = 10_000;
+const MOST_VARIABLES: usize = 200;
 /// The next word after one of these, options aside, is run.
 static RUNS_NEXT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^(?:(?:ba|da|z)?sh|source|\.|python[\d.]*|node|tsx|ts-node|ruby|perl|env|exec|then|do|if|!|time|run|timeout|nice|nohup|command|stdbuf|xargs|xvfb-run|npx)$")
@@ -36,7 +40,7 @@ pub async fn of(line: &str, workdir: &Path, workspace: &Workspace, files: &Listi
     let text = async |path: &Path| -> Result<String> {
         Ok(encoding_rs::UTF_8.decode(&workspace.read_one(files, path).await?.unwrap_or_default()).0.into_owned())
     };
-    let (mut reach, mut seen) = (Reach::default(), BTreeSet::new());
+    let (mut reach, mut seen, mut packages) = (Reach::default(), BTreeSet::new(), None);
     let mut queue = vec![(workdir.to_owned(), workdir.to_owned(), line.to_owned())];
     while let Some((mut dir, beside, lines)) = queue.pop().filter(|_| seen.len() < MOST_STEPS) {
         if !seen.insert((dir.clone(), lines.clone())) {
@@ -77,9 +81,15 @@ pub async fn of(line: &str, workdir: &Path, workspace: &Workspace, files: &Listi
                             queue.push((dir.clone(), script.parent().unwrap_or(&dir).to_owned(), content));
                         }
                     }
-                } else if matches!(program, "npm" | "pnpm" | "yarn" | "run-s" | "run-p" | "npm-run-all") {
-                    let lines = package_scripts(&text(&dir.join("package.json")).await?, rest);
-                    queue.extend(lines.into_iter().map(|line| (dir.clone(), dir.clone(), line)));
+                } else if packages::runs_scripts(program) {
+                    let packages = match &mut packages {
+                        Some(packages) => packages,
+                        None => packages.insert(Packages::read(workspace, files).await?),
+                    };
+                    for (package, line) in packages.behind(program, rest, &dir) {
+                        // Nx runs a target's command from the root, and so a path may start at either place.
+                        queue.push((package, workdir.to_owned(), line));
+                    }
                 } else if matches!(program, "make" | "gmake" | "MAKE") {
                     let moved = rest.iter().skip_while(|word| **word != "-C").nth(1).map(|to| resolve(&dir, to));
                     let dir = moved.unwrap_or_else(|| dir.clone());
@@ -98,17 +108,6 @@ pub async fn of(line: &str, workdir: &Path, workspace: &Workspace, files: &Listi
         }
     }
     Ok(reach)
-}
-
-fn package_scripts(package: &str, words: &[&str]) -> Vec<String> {
-    let package: serde_json::Value = serde_json::from_str(package).unwrap_or_default();
-    let installs = words.is_empty() || matches!(words[0], "ci" | "install" | "i");
-    let names = words
-        .iter()
-        .map(|word| if *word == "t" { "test" } else { word })
-        .chain(["install", "prepare"].into_iter().filter(|_| installs));
-    let with_hooks = names.flat_map(|name| ["pre", "", "post"].map(|hook| format!("{hook}{name}")));
-    with_hooks.filter_map(|name| package["scripts"][&name].as_str().map(str::to_owned)).collect()
 }
 
 /// The recipes of the named targets (or else the first) and of all that they depend on, with the variables they use.
@@ -144,7 +143,7 @@ fn recipes(makefile: &str, words: &[&str]) -> String {
             text += &recipe;
         }
     }
-    variables.iter().rev().take(MOST_STEPS).fold(text, |text, (name, value)| {
+    variables.iter().rev().take(MOST_VARIABLES).fold(text, |text, (name, value)| {
         let expanded = text.replace(&format!("$({name})"), value).replace(&format!("${{{name}}}"), value);
         if expanded.len() < 1 << 20 { expanded } else { text }
     })

@@ -89,10 +89,13 @@ static TOOLS: &[Tool] = &[
     tool(Tests, r"pytest|py\.test|unittest|tox|nox", &[Pytest, Unittest], &[
         "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", ".coveragerc",
     ]),
-    tool(Other, r"node|npm|npx|pnpm|yarn", &[Node, Jest, Vitest], &[
+    tool(Other, r"turbo|nx|lerna", &[], &["turbo.json", "turbo.jsonc", "nx.json", "project.json", ".nxignore", "lerna.json"]),
+    tool(Other, r"node|npm|npx|pnpm|yarn|turbo|nx|lerna", &[Node, Jest, Vitest], &[
         "package.json", "package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock", "pnpm-workspace.yaml",
         ".npmrc", ".yarnrc*", ".yarn", ".pnpmfile.*", ".pnp.*", "node_modules", "node.config.json", "binding.gyp",
         "tsconfig*.json", "babel.config.*", ".babelrc*", ".swcrc", ".nycrc*", "nyc.config.*", ".c8rc*",
+        // Node, Nx and Vite load these, and a variable in one can load code or turn a check off.
+        ".env", ".env.{local,test,test.local,ci}", ".{local,test}.env",
     ]),
     tool(Tests, r"jest|vitest|mocha|ava|tape?|node[^\n&|;]* --test", &[Node, Jest, Vitest], &[
         "jest.*", "jest-preset.*", "vitest.*", "vite.config.*", "setupTests.*", ".mocharc*", "ava.config.*", ".taprc",

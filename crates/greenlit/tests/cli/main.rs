@@ -1,12 +1,15 @@
 //! The shipped binary, used as a person would use it. These need only git, a shell and the sandbox.
 
+mod config;
 mod door;
 mod dotenv;
 mod elsewhere;
+mod flaky;
 mod hidden;
 mod jobs;
 mod kinds;
 mod library;
+mod network;
 mod proposals;
 mod receipts;
 mod recovery;
@@ -14,7 +17,9 @@ mod results;
 mod review;
 mod runs;
 mod sandbox;
+mod services;
 mod shapes;
+mod time;
 mod workspaces;
 
 use greenlit_testkit::World;
@@ -45,6 +50,15 @@ fn signed(worker: &str, more: Value) -> World {
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("{value} is not text"))
+}
+
+/// Runs a test under each of Linux's sandboxes.
+fn under_both(test: impl Fn(&str)) {
+    ["bubblewrap", "landlock"].into_iter().for_each(test);
+}
+
+fn run_under(world: &World, sandbox: &str) -> greenlit_testkit::Done {
+    world.greenlit(&["run", world.job_path(), "--json", "--sandbox", sandbox])
 }
 
 /// Waits until the worker has printed this word, for the `nth` time in the run.

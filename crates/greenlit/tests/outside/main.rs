@@ -1,5 +1,8 @@
 //! Tests that need outside programs.
 
 mod agents;
+mod company;
+mod database;
 mod gate;
+mod large_files;
 mod programs;

@@ -53,3 +53,34 @@ fn where_namespaces_are_forbidden_landlock_confines_the_run_and_the_door_names_i
     let run = done.says("bubblewrap cannot be used here").says("Under landlock, ").ends("green");
     assert!(run["sandbox"]["holds"].as_array().unwrap().contains(&json!("write")));
 }
+
+#[test]
+fn actionlint_accepts_the_workflow_and_its_last_step_judges_a_pull_request() {
+    for options in
+        [&[][..], &["--report-only", "--source", "https://git.example.test/it's \"greenlit\"", "ci/a job.toml"]]
+    {
+        let mut world = world();
+        world.tools(&["shellcheck", "make"]).link("actionlint", &greenlit_testkit::installed("bin/actionlint"));
+        world.commit(&[
+            ("Makefile", "test:\n\tgrep -q 42 answer\n"),
+            (".gitattributes", "*.bin filter=lfs\n"),
+            (".gitmodules", ""),
+        ]);
+        let job = world.greenlit(&[&["gate", "init", "--json"], options].concat()).exits(0).json()["job"].clone();
+        world.commit(&[]);
+        world.sh("actionlint; grep 'lfs: true' .github/workflows/*; git update-ref refs/remotes/origin/main HEAD");
+        world.commit(&[("Makefile", "test:\n")]);
+
+        let temp = world.root.join("temp");
+        world.set("RUNNER_TEMP", temp).set("GITHUB_BASE_REF", "main").set("JOB", job.as_str().unwrap());
+        world.sh(&format!(
+            "mkdir -p ../temp/greenlit/bin; ln -s '{}' ../temp/greenlit/bin",
+            env!("CARGO_BIN_EXE_greenlit")
+        ));
+        let step = world.sh("tail -1 .github/workflows/greenlit.yml");
+        let run =
+            |approver| Running::start(world.command("bash").env("APPROVER", approver).args(["-ec", &step])).wait();
+        run("").exits(i32::from(options.is_empty())).says("needs-review");
+        run("maintainer").exits(0).says("approved by maintainer");
+    }
+}

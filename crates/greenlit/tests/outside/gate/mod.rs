@@ -4,6 +4,8 @@ mod cheats;
 mod defences;
 mod honest;
 mod kinds;
+mod monorepos;
+mod slow;
 
 use greenlit_testkit::{World, installed};
 use serde_json::{Value, json};
