@@ -18,6 +18,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::crypto::aws_lc_rs::default_provider;
 use tokio_rustls::rustls::pki_types::PrivateKeyDer;
 
 pub const REGISTRY: &str = "https://registry.company.test";
@@ -72,7 +73,9 @@ fn certificates() -> (String, TlsAcceptor) {
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
     let (names, key) = ([REGISTRY, ELSEWHERE].map(|url| url.replace("https://", "")), KeyPair::generate().unwrap());
     let chain = vec![CertificateParams::new(names).unwrap().signed_by(&key, &authority).unwrap().der().clone()];
-    let config = ServerConfig::builder()
+    let config = ServerConfig::builder_with_provider(default_provider().into())
+        .with_safe_default_protocol_versions()
+        .unwrap()
         .with_no_client_auth()
         .with_single_cert(chain, PrivateKeyDer::Pkcs8(key.serialize_der().into()));
     let lines: Vec<String> = authority.der().chunks(48).map(|chunk| STANDARD.encode(chunk)).collect();
