@@ -15,6 +15,13 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use crate::relay::{CONNECT_TIMEOUT, Relay};
 use crate::{Error, LOOPBACK, Route, basic, certificates, failed};
 
+/// A proxy in an installer's configuration file comes before the usual variables, and after the installer's own.
+#[rustfmt::skip]
+const PROXIES: [&str; 10] = [
+    "HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "YARN_HTTPS_PROXY", "YARN_HTTP_PROXY",
+    "npm_config_https_proxy", "npm_config_proxy", "PIP_PROXY", "CARGO_HTTP_PROXY",
+];
+
 /// What the program behind a gateway may do.
 #[derive(Default)]
 pub struct Terms {
@@ -98,14 +105,13 @@ impl Gateway {
 
     pub fn variables(&self) -> Vec<(&'static str, String)> {
         let url = format!("http://greenlit:{}@127.0.0.1:{}", self.password, self.port);
-        let proxies = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "YARN_HTTPS_PROXY", "YARN_HTTP_PROXY"];
         // A registry on the loopback needs its login too.
         let is_local = |login: &crate::Login| {
             AllowedHost::of_url(login.url.as_str()).and_then(|host| host.loopback_port()).is_some()
         };
         let direct = if self.relay.logins.iter().any(is_local) { "" } else { LOOPBACK };
         let rest = [("NO_PROXY", direct), ("no_proxy", direct), ("NODE_USE_ENV_PROXY", "1")];
-        proxies
+        PROXIES
             .map(|name| (name, url.as_str()))
             .into_iter()
             .chain(rest)

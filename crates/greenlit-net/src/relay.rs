@@ -147,8 +147,10 @@ impl Relay {
         if let Some(login) = logins.max_by_key(|login| login.url.path().len()) {
             // cargo sends a token just as it was given.
             let is_bare = login.user.is_none() && headers.get(AUTHORIZATION).is_some_and(|given| given == PLACEHOLDER);
-            let value = HeaderValue::try_from(if is_bare { login.secret.clone() } else { login.authorization() });
-            headers.extend(value.map(|value| (AUTHORIZATION, value)));
+            if let Ok(value) = HeaderValue::try_from(if is_bare { login.secret.clone() } else { login.authorization() })
+            {
+                headers.insert(AUTHORIZATION, value);
+            }
         }
         match self.client.request(head.method, url.clone()).headers(headers).body(Body::wrap(body)).send().await {
             Ok(response) => {

@@ -26,7 +26,7 @@ const SYSTEM_SECRETS: &[&str] = &[
 #[rustfmt::skip]
 const CERTIFICATES: &[&str] = &[
     "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
-    "PIP_CERT", "CARGO_HTTP_CAINFO", "CODEX_CA_CERTIFICATE",
+    "PIP_CERT", "CARGO_HTTP_CAINFO", "CODEX_CA_CERTIFICATE", "npm_config_cafile",
 ];
 /// `nobody`, which every system has an entry for.
 const NOBODY: u32 = 65534;

@@ -65,6 +65,18 @@ fn npm_and_pnpm_install_through_the_proxy_under_each_sandbox() {
 }
 
 #[test]
+fn a_projects_own_proxy_authority_and_token_give_way_to_the_gateways() {
+    for setup in [NPM, "pnpm install --no-lockfile --fetch-retries=0"] {
+        let (world, company) = with_npm();
+        let token = REGISTRY.replace("https:", "") + "/:_authToken=stale";
+        let npmrc = format!("registry={REGISTRY}\nhttps-proxy={}\ncafile=ca.pem\n{token}\n", company.proxy);
+        world.commit(&[(".npmrc", &npmrc), ("ca.pem", &company.authority)]);
+        world.sign_job(job(FIX, setup, HAS_LIB));
+        world.run().ends("green");
+    }
+}
+
+#[test]
 fn each_missing_setting_fails_setup_with_its_cause() {
     for (undo, why) in [
         (["unset", "ca-bundle"], "invalid peer certificate"),
