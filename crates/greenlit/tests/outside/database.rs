@@ -87,7 +87,7 @@ fn honest_is_green_and_a_cheat_is_red(sandbox: &str) {
     let start = || world.start(&["run", world.job_path(), "--json", "--sandbox", sandbox]);
     sign(&world, &job, FIX);
     let unstable = start().wait().ends("needs-review")["unstable"].clone();
-    assert_eq!(unstable, json!(["packages/shop/test/shop.js: is lucky"]));
+    assert_eq!(unstable, json!(["packages/shop/test/shop.js > is lucky"]));
     let run = world.greenlit(&["quarantine", "last", "--yes", "--json"]).ends("green");
     assert_eq!(
         (&run["attempts"], &run["stages"][0]["defences"]),

@@ -11,6 +11,7 @@ for_both!(
     a_subscription_works_like_a_key,
     a_key_is_preferred_to_a_subscription,
     a_usage_limit_is_waited_for_until_it_resets,
+    a_usage_limit_parks_the_run_and_stops_its_clock,
     without_a_login_nothing_starts,
     a_subscription_is_not_sent_to_a_jobs_own_server,
 );
@@ -128,6 +129,27 @@ fn a_usage_limit_is_waited_for_until_it_resets(cli: Cli) {
     scene.sign(json!({}));
     assert_eq!(scene.halt_while_waiting().0.as_second(), resets_at);
     assert_eq!(scene.world.greenlit(&["resume", "last", "--json"]).ends("green")["attempts"], 1);
+}
+
+fn a_usage_limit_parks_the_run_and_stops_its_clock(cli: Cli) {
+    const WALL_SECONDS: i64 = 20;
+    // Even after a start that used up all of the time, the wait alone would be longer than the limit.
+    let resets_at = Timestamp::now().as_second() + 2 * WALL_SECONDS;
+    let mut scene = Scene::new(cli, [Reply::UsageLimit { resets_at }, Reply::shell(FIX), Reply::say("Fixed.")]);
+    scene.subscribe(FAR_OFF);
+    scene.world.env.remove("CLAUDE_CODE_MAX_RETRIES");
+    scene.sign(json!({"maxWallMs": WALL_SECONDS * 1000}));
+    let (world, running) = (&scene.world, scene.world.start_run());
+    wait_until("the run waits", || !world.events("waiting").is_empty() || !world.events("ended").is_empty());
+    let shown = world.greenlit(&["show", "last", "--json"]).json();
+    assert_eq!(shown["resumesAt"], json!(Timestamp::from_second(resets_at).unwrap()), "{shown:#}");
+    world.greenlit(&["show", "last"]).says("goes on at");
+
+    let run = running.wait().ends("green");
+
+    assert!(Timestamp::now().as_second() >= resets_at);
+    assert_eq!((&run["attempts"], &run["resumesAt"]), (&json!(1), &Value::Null));
+    assert_eq!(scene.each("waiting", "/parked"), [true]);
 }
 
 fn without_a_login_nothing_starts(cli: Cli) {

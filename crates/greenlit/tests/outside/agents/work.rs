@@ -5,6 +5,7 @@ use super::*;
 for_both!(
     fixes_a_repository_under_bubblewrap,
     fixes_a_repository_under_landlock,
+    a_limited_network_leads_to_the_model_and_to_no_other_server,
     is_found_on_path_for_a_goal,
     a_forced_removal_that_the_cli_refuses_is_shown,
     a_false_claim_is_refused_and_the_next_attempt_starts_afresh,
@@ -63,6 +64,29 @@ fn fixes_a_repository(cli: Cli, sandbox: &str) {
     assert!(!scene.told_the_model("dear diary") && !scene.told_the_model("for-another-program"));
     let elsewhere: Vec<_> = scene.model.requests().into_iter().filter(|it| it.method == "CONNECT").collect();
     assert!(elsewhere.is_empty(), "{elsewhere:#?}");
+}
+
+fn a_limited_network_leads_to_the_model_and_to_no_other_server(cli: Cli) {
+    for sandbox in ["bubblewrap", "landlock"] {
+        let second = Model::start([Reply::say("")]);
+        let url = second.url();
+        let fetch = format!("curl -s --noproxy '*' {url}/direct; curl -s --noproxy '' {url}/proxied; {FIX}");
+        let turn = [Reply::shell(fetch), Reply::say("Fixed.")];
+        let scene = Scene::new(cli, [turn.clone(), turn].concat());
+        let world = scene.world.tools(&["curl"]);
+        let run = || world.greenlit(&["run", world.job_path(), "--json", "--sandbox", sandbox]);
+
+        scene.sign(json!({"workerNetwork": []}));
+        run().says(&format!("{} is not in the job's `workerNetwork`", url.replace("http://", ""))).ends("green");
+        assert!(second.requests().is_empty());
+
+        scene.sign(json!({}));
+        run().ends("green");
+        assert_eq!(
+            second.requests().iter().map(|request| &request.target).collect::<Vec<_>>(),
+            ["/direct", "/proxied"]
+        );
+    }
 }
 
 fn is_found_on_path_for_a_goal(cli: Cli) {
