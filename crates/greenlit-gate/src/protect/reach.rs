@@ -17,6 +17,10 @@ static RUNS_NEXT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^(?:(?:ba|da|z)?sh|source|\.|python[\d.]*|node|tsx|ts-node|ruby|perl|env|exec|then|do|if|!|time|run|timeout|nice|nohup|command|stdbuf|xargs|xvfb-run|npx)$")
         .expect("a valid pattern")
 });
+/// As in `[ ! -f x ]`, which neither runs nor loads the file.
+static ONLY_LOOKS: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^\s*(?:(?:if|elif|while|until|then|do|!)\s+)*(?:\[\[?|test)\s+(?:!|-\w)\s").expect("a valid pattern")
+});
 
 #[derive(Default)]
 pub struct Reach {
@@ -48,7 +52,8 @@ pub async fn of(line: &str, workdir: &Path, workspace: &Workspace, files: &Listi
         }
         let lines: Vec<&str> = lines.lines().filter(|line| !line.trim_start().starts_with('#')).collect();
         reach.commands += &(lines.join("\n") + "\n");
-        for command in lines.iter().flat_map(|line| line.split(['&', '|', ';', '(', ')', '`'])) {
+        let commands = lines.iter().flat_map(|line| line.split(['&', '|', ';', '(', ')', '`']));
+        for command in commands.filter(|command| !ONLY_LOOKS.is_match(command)) {
             let words: Vec<&str> = command
                 .split_whitespace()
                 .map(|word| word.trim_matches(['"', '\'', '@']))
