@@ -98,6 +98,16 @@ impl Workspace {
         git.bytes(&["update-index", "--skip-worktree", "-z", "--stdin"], &nul_separated(linked)).await.map(drop)
     }
 
+    /// Gives the links that `commit` changes back to git, which refuses to write over what it was told to skip.
+    pub(crate) async fn release_large_files(&self, git: &Git, commit: &ObjectId) -> Result<()> {
+        if self.repo.settings.lfs.is_none() {
+            return Ok(());
+        }
+        let args = ["diff-index", "--cached", "--name-only", "-z", "--no-renames", "--diff-filter=d", commit.as_str()];
+        let changed = git.bytes(&args, b"").await?;
+        git.bytes(&["update-index", "--no-skip-worktree", "-z", "--stdin"], &changed).await.map(drop)
+    }
+
     /// The pointer for a path that is one of those links, wherever the worker has moved it.
     pub(crate) fn pointer_behind(&self, path: &Path) -> Option<Vec<u8>> {
         let target = fs::read_link(self.tree().join(path)).ok()?;

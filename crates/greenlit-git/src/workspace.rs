@@ -211,6 +211,7 @@ impl Workspace {
         if *commit != self.baseline {
             let args = ["-c", "core.checkStat=minimal", "-c", "core.trustctime=false", "read-tree", "--reset", "-u"];
             self.move_submodules(commit).await?;
+            self.release_large_files(&self.in_tree(index), commit).await?;
             self.in_tree(index).text(&[&args[..], &[commit.as_str()]].concat()).await?;
             self.link_large_files(&self.in_tree(index), commit).await?;
         }

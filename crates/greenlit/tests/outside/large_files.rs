@@ -42,6 +42,16 @@ fn large_files_can_be_read_replaced_moved_and_deleted_and_are_committed_as_point
 }
 
 #[test]
+fn the_guarded_run_gets_the_content_of_a_protected_one() {
+    for (answer, outcome) in [("42", "green"), ("7", "needs-review")] {
+        let world =
+            world(&format!("rm data/* tests/*; echo {answer} >data/answer.bin; printf '{answer}' >tests/want.bin"));
+        world.commit(&[("tests/want.bin", "42\n"), ("check.sh", "grep -qxf tests/want.bin data/answer.bin\n")]);
+        world.run().says("guarded run").ends(outcome);
+    }
+}
+
+#[test]
 fn a_rerun_keeps_the_pointers_of_its_seed() {
     let world = world(&format!("test -e data/gone.bin || {{ touch more; exit; }}; {FIX}"));
     let first = world.run().ends("green");
@@ -68,7 +78,8 @@ fn all_slots_and_layers_share_one_copy_which_is_not_the_users() {
 #[test]
 fn one_that_was_never_fetched_is_named() {
     let world = world(FIX);
-    world.sh("mv .git/lfs/objects ../objects");
+    // With the content still in the checkout, `git status` would store it again.
+    world.sh("rm data/*; GIT_LFS_SKIP_SMUDGE=1 git checkout data; mv .git/lfs/objects ../objects");
     world.run().says("LFS files are only pointers: data/answer.bin").ends("escalated");
     world.sh("rm -rf .git/lfs/objects; mv ../objects .git/lfs");
     world.run().ends("green");
