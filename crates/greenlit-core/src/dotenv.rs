@@ -27,7 +27,7 @@ pub fn is_private(path: &str) -> bool {
 
 /// `${NAME}` stands for an earlier key of the same file, and never for a variable of the user's.
 pub fn parse(bytes: &[u8]) -> BTreeMap<String, String> {
-    let text = encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\0', "");
+    let text = encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n").replace('\0', "");
     let mut values: BTreeMap<String, String> = BTreeMap::new();
     for found in ASSIGNMENT.captures_iter(&text) {
         let mut room = LONGEST_VALUE;
@@ -69,9 +69,12 @@ mod tests {
             ("G", ""),
         ];
         let utf16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for saved in
-            [clean.into(), format!("\u{feff}{}", clean.replace('\n', " \r\n").replace("m1 ", "m1")).into_bytes(), utf16]
-        {
+        for saved in [
+            clean.into(),
+            clean.replace('\n', "\r").into(),
+            format!("\u{feff}{}", clean.replace('\n', " \r\n").replace("m1 ", "m1")).into_bytes(),
+            utf16,
+        ] {
             assert_eq!(parse(&saved), expected.map(|(key, value)| (key.to_owned(), value.to_owned())).into());
         }
     }

@@ -31,7 +31,7 @@ pub fn key_shaped(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
 
 static SETTING: LazyLock<Regex> = LazyLock::new(|| {
     let address = r"(?:[a-z0-9]+://)?(?:localhost|::1|[*.]*[a-z0-9-]+(?:\.[a-z0-9-]+)+)(?::[0-9]+)?(?:/[0-9]{0,2})?";
-    Regex::new(&format!(r"^(?:[a-z]{{0,12}}|[0-9]{{1,8}}|/[^+=]*|{address}(?:, ?{address})*)$"))
+    Regex::new(&format!(r"^(?:[A-Za-z][a-z]{{0,11}}|[A-Z]{{0,12}}|[0-9]{{1,8}}|/[^+=]*|{address}(?:, ?{address})*)$"))
         .expect("a valid pattern")
 });
 
@@ -169,13 +169,21 @@ mod tests {
 
     #[test]
     fn addresses_and_numbers_are_settings_unless_they_carry_more() {
-        for value in
-            ["production", "8080", "/opt/sdk", "127.0.0.1,localhost,.corp.example", "http://proxy.example:3128/"]
-        {
+        for value in [
+            "production",
+            "Development",
+            "CRITICAL",
+            "8080",
+            "/opt/sdk",
+            "127.0.0.1,localhost,.corp.example",
+            "http://proxy.example:3128/",
+        ] {
             assert!(!is_secret_variable("SOME", value), "{value}");
             assert!(is_secret_variable("SOME_TOKEN", value), "{value}");
         }
-        for value in ["postgres://me:pw@db.example", "https://hooks.example/T0/B1/xyz", "9f8e7d6c5b4a39281706"] {
+        for value in
+            ["postgres://me:pw@db.example", "https://hooks.example/T0/B1/xyz", "9f8e7d6c5b4a39281706", "xQzRtkPw"]
+        {
             assert!(is_secret_variable("SOME", value), "{value}");
         }
     }
