@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use crate::home::Home;
 use crate::{Engine, Error, Result};
 
 const VERSION: u64 = 1;
@@ -105,7 +106,7 @@ impl Config {
     }
 
     /// The user's variables as greenlit's own git gets them. It fetches only what a partial clone lacks.
-    pub(crate) fn for_git(&self, variables: &Variables) -> Variables {
+    pub(crate) fn for_git(&self, variables: &Variables, home: &Home) -> Result<Variables> {
         let route = self.route(variables).unwrap_or_default();
         let proxy = route.proxy.iter().flat_map(|proxy| {
             [
@@ -114,9 +115,13 @@ impl Config {
                 ("no_proxy", format!("{LOOPBACK},{}", route.no_proxy)),
             ]
         });
-        let ours = proxy.chain(self.settings.get("ca-bundle").map(|file| ("GIT_SSL_CAINFO", file.clone())));
+        // git reads only ASCII, and takes the file in place of the system's. A run reports one that is unusable.
+        let trusted = route.ca_bundle.as_deref().and_then(|bundle| greenlit_net::with_the_systems(bundle).ok());
+        let file = home.authorities();
+        let written = trusted.map(|pem| files::write_whole(&file, pem.as_bytes())).transpose()?;
+        let ours = proxy.chain(written.map(|()| ("GIT_SSL_CAINFO", file.to_string_lossy().into_owned())));
         let theirs = variables.iter().map(|(name, value)| (name.clone(), value.clone()));
-        theirs.chain(ours.map(|(name, value)| (name.to_owned(), value))).collect()
+        Ok(theirs.chain(ours.map(|(name, value)| (name.to_owned(), value))).collect())
     }
 
     /// What points each installer at the registry that is set for it.

@@ -83,6 +83,10 @@ impl Home {
         self.0.join("config.json")
     }
 
+    pub(crate) fn authorities(&self) -> PathBuf {
+        self.0.join("authorities.pem")
+    }
+
     pub(crate) fn logins(&self) -> PathBuf {
         self.0.join("keys/logins.json")
     }

@@ -53,7 +53,7 @@ impl Engine {
     }
 
     pub async fn repo(&self, dir: &Path) -> Result<Repo> {
-        Ok(Repo::open(dir, &self.config()?.for_git(&self.variables), &self.home.folders()).await?)
+        Ok(Repo::open(dir, &self.config()?.for_git(&self.variables, &self.home)?, &self.home.folders()).await?)
     }
 
     /// Signing and the door belong to a person. The state folder is hidden in a sandbox; this only says so clearly.

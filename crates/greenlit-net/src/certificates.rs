@@ -39,6 +39,11 @@ pub fn trusted(bundle: Option<&Path>) -> Result<Certificates, Error> {
         .concat())
 }
 
+/// The same, in PEM form.
+pub fn with_the_systems(bundle: &Path) -> Result<String, Error> {
+    Ok(to_pem(&trusted(Some(bundle))?))
+}
+
 pub fn to_pem(certificates: &Certificates) -> String {
     let block = |certificate: &CertificateDer<'_>| {
         let lines: Vec<String> = certificate.chunks(48).map(|chunk| STANDARD.encode(chunk)).collect();

@@ -90,7 +90,7 @@ async fn tunnel(client: TcpStream, acceptor: TlsAcceptor, registry: std::net::So
     while !head.ends_with("\r\n\r\n") && client.read_line(&mut head).await? > 0 {}
     if !head.contains(&STANDARD.encode(format!("employee:{PROXY_PASSWORD}"))) {
         return client
-            .write_all(b"HTTP/1.1 407 Who is it\r\nProxy-Authenticate: Basic\r\nContent-Length: 0\r\n\r\n")
+            .write_all(b"HTTP/1.1 407 Who is it\r\nProxy-Authenticate: Basic\r\nConnection: close\r\n\r\n")
             .await;
     } else if !head.starts_with("CONNECT ") || !head.contains(".company.test:443 ") {
         return client.write_all(b"HTTP/1.1 403 Not there\r\nContent-Length: 0\r\n\r\n").await;

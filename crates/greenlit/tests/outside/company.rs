@@ -182,3 +182,20 @@ fn git_clones_in_setup() {
     world.run().ends("green");
     assert_secrets_stayed_in_their_store(&world);
 }
+
+#[test]
+fn greenlits_own_git_has_the_proxy_and_a_bundle_that_windows_saved() {
+    let (world, company) = employee(&[], &[]);
+    let text = format!("\u{feff}{}", company.authority.replace('\n', "\r\n"));
+    let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    std::fs::write(world.root.join("company.pem"), utf16).unwrap();
+    // The registry cannot serve a partial clone, so the fetch from a folder calls on it along the way.
+    world.sh(&format!(
+        "git config uploadpack.allowFilter true; mv .git ../origin.git; rm answer .gitignore
+        git clone -qn --filter=blob:none --no-local ../origin.git .
+        git config remote.origin.uploadpack 'git ls-remote {ELSEWHERE}/own >&2; git upload-pack'"
+    ));
+    world.sign_job(job(FIX, "true", "true"));
+    world.run().ends("green");
+    assert!(company.seen().contains(&format!("GET {ELSEWHERE}/own/info/refs none")), "{:?}", company.seen());
+}
