@@ -4,12 +4,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use greenlit_core::ids::{Digest, ObjectId};
+use greenlit_core::record::Defence;
 use greenlit_git::{Workspace, files};
 use greenlit_sandbox::End;
 use serde::{Deserialize, Serialize};
 
 use crate::stage::Ran;
-use crate::{Baseline, Gate, Tree};
+use crate::{Baseline, Gate, Tree, is_on};
 
 /// A registry's newest versions and the date are in no key, so nothing is believed for ever.
 pub const RESULTS_LAST: Duration = Duration::from_hours(7 * 24);
@@ -45,7 +46,9 @@ impl Gate<'_> {
             tree.id,
             stages,
             hidden,
-            job.document()["service"]
+            job.document()["service"],
+            // The other defences act on a result, and these two on the run itself.
+            ([Defence::Holdout, Defence::Cases].map(is_on))
         ]);
         let is_wanted = is_closed && job.close[index].cache && !job.close[index].cmd.is_empty();
         is_wanted.then(|| Shelf(cache.folder.join(format!("{}.json", Digest::of(key.to_string())))))
