@@ -3,11 +3,13 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::ids::{ObjectId, RunId};
+use crate::ids::{Digest, ObjectId, RunId};
 use crate::job::Job;
 use crate::money::Spend;
 use crate::outcome::Outcome;
+use crate::plan::{Draft, Executed, Finding, PlanStep};
 use crate::record::{Candidate, Defence, Enforcement, Judgement, Request};
+use crate::verbs::Verb;
 
 pub const JOURNAL_VERSION: u32 = 1;
 
@@ -48,6 +50,8 @@ pub enum Event {
     },
     TurnStarted {
         attempt: u32,
+        #[serde(default)]
+        task: Task,
     },
     Progress {
         text: String,
@@ -70,6 +74,27 @@ pub enum Event {
     },
     Frozen {
         candidate: Candidate,
+    },
+    Surveyed {
+        findings: String,
+    },
+    Drafted {
+        draft: Draft,
+    },
+    StepStarted {
+        step: PlanStep,
+        marks: Vec<Digest>,
+    },
+    /// The exits of the current step were looked at.
+    Checked {
+        unmet: Vec<Finding>,
+    },
+    StepEnded {
+        step: Executed,
+    },
+    /// The worker called a verb that the job does not grant.
+    Wanted {
+        verb: Verb,
     },
     /// `again` is set where this tree had been judged before, and the gate was not run.
     Judged {
@@ -119,6 +144,18 @@ pub enum Step {
     },
 }
 
+/// What a worker's turn is for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Task {
+    /// The whole job, or what is still wrong with it.
+    #[default]
+    Work,
+    Survey,
+    Plan,
+    Step,
+}
+
 /// Why a worker's turn is over. None of these says anything about the quality of the work.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "how", rename_all = "kebab-case")]
@@ -131,6 +168,10 @@ pub enum TurnEnd {
     OutOfMoney,
     OutOfTime,
     Silent,
+    /// It goes round in circles.
+    Stalled {
+        reason: String,
+    },
     /// The provider refuses for now. The run waits, and the attempt is not used up.
     Throttled {
         reason: String,

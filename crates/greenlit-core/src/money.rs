@@ -21,6 +21,12 @@ impl Usd {
         self.0 as f64 / 1e6
     }
 
+    /// One of so many equal parts.
+    #[must_use]
+    pub fn part(self, parts: u64) -> Self {
+        Self(self.0 / parts)
+    }
+
     pub fn saturating_sub(self, other: Self) -> Self {
         Self(self.0.saturating_sub(other.0))
     }
@@ -76,6 +82,18 @@ pub struct Price {
 }
 
 impl Price {
+    /// The most that a call can cost, however the cache treats its input.
+    pub fn at_worst(&self, input: u64, output: u64) -> Usd {
+        let dearest = self.input.max(self.cache_read).max(self.cache_write);
+        Self { input: dearest, ..*self }.of(Tokens { input, output, ..Tokens::default() })
+    }
+
+    /// How many tokens of output a call with this input can have for certain.
+    pub fn output_within(&self, money: Usd, input: u64) -> u64 {
+        let left = money.0.checked_sub(self.at_worst(input, 0).0);
+        left.map_or(0, |left| left.saturating_mul(1_000_000).checked_div(self.output.0).unwrap_or(u64::MAX))
+    }
+
     /// Rounds up, so that many small calls never add up to less than they cost.
     pub fn of(&self, tokens: Tokens) -> Usd {
         let parts = [
@@ -97,12 +115,19 @@ pub struct Spend {
     #[serde(rename = "microUsd")]
     pub at_least: Usd,
     pub exact: bool,
+    /// What was set aside for calls whose cost never came. It counts against the budget.
+    #[serde(default, rename = "reservedMicroUsd")]
+    pub reserved: Usd,
 }
 
 impl Spend {
     const NO_TOKENS: Tokens = Tokens { input: 0, output: 0, cache_read: 0, cache_write: 0 };
-    pub const NOTHING: Self = Self { tokens: Self::NO_TOKENS, at_least: Usd::ZERO, exact: true };
+    pub const NOTHING: Self = Self { tokens: Self::NO_TOKENS, at_least: Usd::ZERO, exact: true, reserved: Usd::ZERO };
     pub const UNKNOWN: Self = Self { exact: false, ..Self::NOTHING };
+
+    pub fn charged(&self) -> Usd {
+        self.at_least + self.reserved
+    }
 
     pub fn cost(&self) -> Option<Usd> {
         self.exact.then_some(self.at_least)
@@ -116,6 +141,7 @@ impl Add for Spend {
             tokens: self.tokens + other.tokens,
             at_least: self.at_least + other.at_least,
             exact: self.exact && other.exact,
+            reserved: self.reserved + other.reserved,
         }
     }
 }
@@ -124,6 +150,9 @@ impl fmt::Display for Spend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.exact, self.at_least) {
             (true, cost) => write!(f, "{cost}"),
+            (false, cost) if self.reserved > Usd::ZERO => {
+                write!(f, "incomplete (at least {cost}, charged as {})", self.charged())
+            }
             (false, Usd::ZERO) => write!(f, "unknown"),
             (false, cost) => write!(f, "at least {cost}"),
         }

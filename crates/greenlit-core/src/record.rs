@@ -28,6 +28,9 @@ pub struct Request {
     /// There was no commit, so the baseline is a snapshot of the files.
     #[serde(default)]
     pub snapshot: bool,
+    /// The first attempt follows a plan that the worker writes.
+    #[serde(default)]
+    pub planned: bool,
     pub backend: Backend,
 }
 

@@ -9,6 +9,7 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 pub struct Globs {
     written: Vec<String>,
     set: GlobSet,
+    outer: Option<Box<Self>>,
 }
 
 impl Globs {
@@ -26,11 +27,26 @@ impl Globs {
                 set.add(built.map_err(|error| error.kind().to_string())?);
             }
         }
-        Ok(Self { set: set.build().map_err(|error| error.to_string())?, written })
+        Ok(Self { set: set.build().map_err(|error| error.to_string())?, written, outer: None })
     }
 
     pub fn matches(&self, path: impl AsRef<Path>) -> bool {
-        self.set.is_match(path)
+        self.set.is_match(&path) && self.outer.as_ref().is_none_or(|outer| outer.matches(path.as_ref()))
+    }
+
+    /// Only the paths that both match.
+    #[must_use]
+    pub fn within(self, outer: &Self) -> Self {
+        Self { outer: Some(outer.clone().into()), ..self }
+    }
+
+    /// Whether all that a glob names seems to be among these. It goes by samples, so it advises and never enforces.
+    pub fn contains(&self, glob: &str) -> bool {
+        let glob = relative(glob).map(|glob| if glob.is_empty() { "**".into() } else { glob }).unwrap_or_default();
+        // A sample may be a folder, as `src` is in `src/**`.
+        let is_among =
+            |sample: &String| ["", "/§/§"].iter().any(|below| self.matches(sample.replace('*', "§§") + below));
+        [glob.replace("**", "§/§/§"), glob.replace("**/", "")].iter().all(is_among)
     }
 
     pub fn written(&self) -> &[String] {

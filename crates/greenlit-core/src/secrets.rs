@@ -126,6 +126,12 @@ impl Secrets {
         Cow::Owned(masked)
     }
 
+    /// For a model, which has to see the made-up keys in a test as they are.
+    pub fn redact_values(&self, text: &str) -> String {
+        let masked = self.matcher.as_ref().map(|matcher| matcher.replace_all(text.as_bytes(), MASK.as_bytes()));
+        masked.map_or_else(|| text.to_owned(), |masked| String::from_utf8_lossy(&masked).into_owned())
+    }
+
     pub fn redact(&self, text: &str) -> String {
         String::from_utf8_lossy(&self.redact_bytes(text.as_bytes())).into_owned()
     }

@@ -5,14 +5,18 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::event::{Decision, Entry, Event, TurnEnd};
+use crate::event::{Decision, Entry, Event, Task, TurnEnd};
 use crate::ids::ObjectId;
 use crate::money::{Spend, Usd};
 use crate::outcome::Outcome;
+use crate::plan::{Going, Move, Planning};
 use crate::record::{Candidate, Defence, Enforcement, Judgement, Request};
 use crate::text;
+use crate::verbs::Verbs;
 
-const STRIKES: u32 = 2;
+pub(crate) const STRIKES: u32 = 2;
+
+const PLAN_REFUSED: &str = "The worker's plan was refused, and so was its redraft.";
 
 /// An attempt that reached a verdict.
 #[derive(Clone, Debug)]
@@ -45,6 +49,11 @@ pub struct RunState {
     pub resumes_at: Option<Timestamp>,
     /// How long it has set out to wait without that counting against its time.
     pub parked: Duration,
+    pub planning: Planning,
+    /// Verbs that the worker asked for, and that the job does not grant.
+    pub wanted: Verbs,
+    /// What the newest turn was for.
+    pub task: Task,
     settled: Spend,
     in_turn: Option<Spend>,
     turn_end: Option<TurnEnd>,
@@ -52,9 +61,11 @@ pub struct RunState {
     strikes: u32,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub enum Next {
-    Work { attempt: u32 },
+    Work,
+    /// A part of the first attempt, where that follows a plan.
+    Plan(Move),
     Judge(Candidate),
     End(Outcome, String),
 }
@@ -76,6 +87,9 @@ impl RunState {
             decision: None,
             resumes_at: None,
             parked: Duration::ZERO,
+            planning: Planning::default(),
+            wanted: Verbs::new(),
+            task: Task::Work,
             settled: Spend::NOTHING,
             in_turn: None,
             turn_end: None,
@@ -94,23 +108,40 @@ impl RunState {
             Event::Resumed => {
                 (self.settled, self.in_turn) = (self.spend(), None);
                 (self.ended, self.decision) = (None, None);
-                if !self.awaits_gate() {
+                if self.left_to_look_at().is_none() {
                     self.turn_end = None;
                 }
             }
             Event::Sandboxed { enforcement } => self.enforcement = Some(enforcement.clone()),
             Event::Note { text } if !self.notes.contains(text) => self.notes.push(text.clone()),
             Event::SeedJudged { judgement } => self.at_seed = Some(judgement.clone()),
-            Event::TurnStarted { attempt } => {
-                self.attempts_started = *attempt;
+            Event::TurnStarted { attempt, task } => {
+                (self.attempts_started, self.task) = (*attempt, *task);
                 (self.in_turn, self.turn_end, self.frozen) = (Some(Spend::UNKNOWN), None, false);
             }
             Event::Spent { spend } => self.in_turn = Some(Spend { exact: false, ..*spend }),
             Event::TurnEnded { end, spend, said } => {
                 (self.settled, self.in_turn) = (self.settled + *spend, None);
                 (self.turn_end, self.said) = (Some(end.clone()), said.clone());
+                self.planning.turn_ended(self.task, end);
             }
             Event::Frozen { candidate } => (self.candidate, self.frozen) = (Some(candidate.clone()), true),
+            Event::Surveyed { findings } => self.planning.findings = Some(findings.clone()),
+            Event::Drafted { draft } => {
+                self.wanted.extend(&draft.wanted);
+                self.planning.drafted(draft);
+            }
+            Event::StepStarted { step, marks } => {
+                self.planning.going = Some(Going::new(step.clone(), marks.clone(), self))
+            }
+            Event::Checked { unmet } => {
+                if let (Some(end), Some(candidate)) = (self.turn_end.take(), self.candidate.clone()) {
+                    let wrote_nothing = candidate.commit == *self.checkpoint();
+                    self.planning.checked(end, candidate, wrote_nothing, unmet);
+                }
+            }
+            Event::StepEnded { step } => self.planning.finished(step),
+            Event::Wanted { verb } => _ = self.wanted.insert(*verb),
             Event::Judged { judgement, again } => self.close_attempt(judgement, *again),
             Event::Approved { judgement } => {
                 if let Some(last) = self.attempts.last_mut() {
@@ -137,7 +168,10 @@ impl RunState {
     }
 
     fn close_attempt(&mut self, judgement: &Judgement, repeat: bool) {
-        let (Some(end), Some(candidate)) = (self.turn_end.take(), self.candidate.clone()) else { return };
+        let of_the_plan = self.is_planning().then(|| self.planning.over.clone().unwrap_or(TurnEnd::OutOfMoney));
+        let (Some(end), Some(candidate)) = (of_the_plan.or(self.turn_end.take()), self.candidate.clone()) else {
+            return;
+        };
         let failure = |judgement: &Judgement| judgement.first_red().map(|red| (red.name.clone(), red.failure.clone()));
         let seen = self.attempts.iter().any(|earlier| failure(&earlier.judgement) == failure(judgement));
         // Being told about protected changes is news, even where the same tests fail.
@@ -152,7 +186,15 @@ impl RunState {
     }
 
     pub fn money_left(&self) -> Usd {
-        self.request.job.budget.saturating_sub(self.spend().at_least)
+        self.request.job.budget.saturating_sub(self.spend().charged())
+    }
+
+    pub fn time_left(&self) -> Duration {
+        self.request.job.max_wall.saturating_sub(self.elapsed)
+    }
+
+    pub fn is_planning(&self) -> bool {
+        self.request.planned && self.attempts.is_empty()
     }
 
     pub fn outcome(&self) -> Option<Outcome> {
@@ -161,7 +203,8 @@ impl RunState {
 
     /// The commit that the current step starts from.
     pub fn checkpoint(&self) -> &ObjectId {
-        self.attempts.last().map_or(&self.request.seed, |attempt| &attempt.candidate.commit)
+        let newest = self.attempts.last().map(|attempt| &attempt.candidate).or(self.planning.checkpoint.as_ref());
+        newest.map_or(&self.request.seed, |candidate| &candidate.commit)
     }
 
     /// The gate's newest word, on an attempt or else on the seed.
@@ -194,12 +237,16 @@ impl RunState {
     }
 
     /// A turn that was cut short is done again. One that failed uses up its attempt only if it left something to judge.
-    fn awaits_gate(&self) -> bool {
-        use TurnEnd::{Failed, Finished, GaveUp, OutOfMoney, Silent};
-        match (&self.turn_end, self.candidate.as_ref().filter(|_| self.frozen)) {
-            (Some(Finished | GaveUp { .. } | OutOfMoney | Silent), Some(_)) => true,
-            (Some(Failed { .. }), Some(candidate)) => self.judgement_of(&candidate.tree).is_none(),
-            _ => false,
+    fn left_to_look_at(&self) -> Option<&Candidate> {
+        let candidate = self.candidate.as_ref().filter(|_| self.frozen)?;
+        match self.turn_end.as_ref()? {
+            TurnEnd::Cancelled | TurnEnd::Throttled { .. } => None,
+            TurnEnd::Failed { .. }
+                if candidate.commit == *self.checkpoint() || self.judgement_of(&candidate.tree).is_some() =>
+            {
+                None
+            }
+            _ => Some(candidate),
         }
     }
 
@@ -213,16 +260,35 @@ impl RunState {
         last.judgement.review.is_some() && (is_last || before.any(|judgement| judgement.review.is_some()))
     }
 
+    /// `None` where the run has to end. Work that a plan leaves goes to the gate, however the plan ended.
+    fn next_of_the_plan(&self) -> Option<Next> {
+        let (planning, unchecked) = (&self.planning, self.left_to_look_at());
+        match planning.next(self, unchecked) {
+            next @ (Move::Check(_) | Move::Finish(_)) => Some(Next::Plan(next)),
+            _ if planning.over.is_some() || self.money_left() == Usd::ZERO => {
+                planning.checkpoint.clone().map(Next::Judge)
+            }
+            _ if matches!(self.turn_end, Some(TurnEnd::Failed { .. })) => None,
+            next => Some(Next::Plan(next)),
+        }
+    }
+
     /// What follows, once the seed has been judged. A green comes first: a limit reached with it does not undo it.
     pub fn next(&self) -> Next {
         let (job, done, last) = (&self.request.job, self.attempts.len(), self.attempts.last());
-        if let (true, Some(candidate)) = (self.awaits_gate(), &self.candidate) {
-            return Next::Judge(candidate.clone());
+        let is_already_green =
+            self.request.feedback.is_empty() && self.at_seed.as_ref().is_some_and(Judgement::is_green);
+        let next = match self.is_planning() {
+            true => self.next_of_the_plan().filter(|_| !is_already_green),
+            false => self.left_to_look_at().cloned().map(Next::Judge),
+        };
+        if let Some(next) = next {
+            return next;
         }
-        let last_end = last.map(|attempt| &attempt.end);
+        let last_end = last.map(|attempt| &attempt.end).or(self.planning.over.as_ref());
         let (outcome, reason) = if last.is_some_and(|attempt| attempt.judgement.is_green() && !attempt.repeat) {
             (Outcome::Green, format!("Attempt {done} passed every stage of the close."))
-        } else if self.request.feedback.is_empty() && self.at_seed.as_ref().is_some_and(Judgement::is_green) {
+        } else if is_already_green {
             (Outcome::AlreadyGreen, "The close already passes at the seed, so no worker was called.".into())
         } else if self.awaits_quarantine() {
             (Outcome::NeedsReview, "The work passes, except for tests that are unstable without it too.".into())
@@ -233,6 +299,8 @@ impl RunState {
             )
         } else if let Some(TurnEnd::Failed { reason }) = &self.turn_end {
             (Outcome::ProviderRed, reason.clone())
+        } else if self.planning.is_refused() {
+            (Outcome::PlanRed, PLAN_REFUSED.into())
         } else if let Some(TurnEnd::GaveUp { reason }) = last_end {
             (Outcome::Blocked, format!("The worker gave up: {reason}"))
         } else if last_end == Some(&TurnEnd::OutOfMoney) || self.money_left() == Usd::ZERO {
@@ -242,7 +310,7 @@ impl RunState {
         } else if self.strikes >= STRIKES {
             (Outcome::StepStalled, "Two attempts in a row changed nothing, or failed as an earlier one had.".into())
         } else {
-            return Next::Work { attempt: done as u32 + 1 };
+            return Next::Work;
         };
         Next::End(outcome, reason)
     }

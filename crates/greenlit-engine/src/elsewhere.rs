@@ -100,6 +100,7 @@ impl Engine {
             feedback: Vec::new(),
             rerun_of: None,
             snapshot: false,
+            planned: false,
             backend: sandbox.enforcement().backend,
         };
         let approved_by = match proposal.approved_by {

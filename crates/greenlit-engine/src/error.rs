@@ -18,6 +18,8 @@ pub enum Error {
     Unsupported(Vec<String>),
     #[error("{why}")]
     Unapproved { why: String, file: Option<PathBuf> },
+    #[error("greenlit has no price for the model `{0}`, so it could not keep to the budget")]
+    Unpriced(String),
     #[error("{what}")]
     Refused { what: String, remedy: String },
     #[error("{0}")]
@@ -58,6 +60,7 @@ impl Error {
                 Some(Outcome::JobRed)
             }
             Self::Unapproved { .. } => Some(Outcome::UnapprovedSpec),
+            Self::Unpriced(_) => Some(Outcome::PricingRed),
             Self::Worker(_) => Some(Outcome::ProviderRed),
             Self::Sandbox(_) | Self::Network(_) | Self::Git(greenlit_git::Error::Carry { .. }) => {
                 Some(Outcome::SetupRed)

@@ -12,6 +12,7 @@ use serde::Serialize;
 use crate::{Engine, Result, Run, journal};
 
 const LOGS_KEPT: usize = 200;
+const INDEXES_KEPT: usize = 16;
 const RESULT_BYTES: u64 = 1 << 30;
 const LOG_BYTES: u64 = 2 << 30;
 
@@ -28,8 +29,10 @@ impl Engine {
         self.as_owner()?;
         let slots = self.home.slots().clear()?;
         let mut collected = Collected { workspaces: slots.slots, branches: 0, bytes: slots.bytes };
-        collected.bytes += files::size(&self.home.results());
-        files::remove(&self.home.results())?;
+        for cache in [self.home.results(), self.home.symbols()] {
+            collected.bytes += files::size(&cache);
+            files::remove(&cache)?;
+        }
         let mut in_use = BTreeSet::new();
         for summary in self.runs(None, u32::MAX)?.into_iter().flatten() {
             let Some(run) = self.show(&summary.run).ok().filter(|run| self.is_over(run)) else {
@@ -66,6 +69,7 @@ impl Engine {
     /// Done after every run. What cannot be removed now is tried again next time, and `gc` reports it.
     pub(crate) fn keep_disk_bounded(&self) {
         _ = self.home.slots().trim();
+        newest_first(&self.home.symbols()).iter().skip(INDEXES_KEPT).for_each(|index| _ = files::remove(&index.path()));
         let mut bytes = 0;
         for (file, meta) in
             newest_first(&self.home.results()).iter().filter_map(|file| Some((file, file.metadata().ok()?)))

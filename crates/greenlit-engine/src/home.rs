@@ -95,6 +95,14 @@ impl Home {
         self.0.join("results")
     }
 
+    pub(crate) fn symbols(&self) -> PathBuf {
+        self.0.join("symbols")
+    }
+
+    pub(crate) fn agents_notes(&self, repo: &Repo, job: &JobName) -> PathBuf {
+        self.0.join("memory").join(repo.id()).join(format!("{job}.json"))
+    }
+
     pub(crate) fn notes_lock(&self) -> PathBuf {
         self.0.join("notes.lock")
     }

@@ -107,7 +107,8 @@ impl Journal {
         line.push(b'\n');
         (&self.file).write_all(&line).at(&self.path)?;
         // A power cut may lose a line of progress, but not the start of spending, its end, or a decision.
-        if let Event::TurnStarted { .. } | Event::Ended { .. } | Event::Decided { .. } = entry.event {
+        let reserves = matches!(entry.event, Event::Spent { spend } if spend.charged() > spend.at_least);
+        if reserves || matches!(entry.event, Event::TurnStarted { .. } | Event::Ended { .. } | Event::Decided { .. }) {
             self.file.sync_data().at(&self.path)?;
         }
         Ok(())

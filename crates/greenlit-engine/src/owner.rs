@@ -7,6 +7,7 @@ use greenlit_core::door::Verb;
 use greenlit_core::event::{Decision, Event};
 use greenlit_core::ids::{ObjectId, RunId};
 use greenlit_core::job::Job;
+use greenlit_core::models::Model;
 use greenlit_core::record::{Backend, Request};
 use greenlit_core::secrets::key_shaped;
 use greenlit_core::state::RunState;
@@ -53,7 +54,7 @@ impl Engine {
         let file = JobFile::load(file)?;
         let repo = self.repo(dir).await?;
         let approvals = &[self.admit(&repo, &file).await?];
-        let worker = &*greenlit_worker::for_job(&file.job, &self.variables)?;
+        let worker = &*self.worker(&file.job)?;
         self.start(NewRun { repo: &repo, job: &file.job, file: Some(&file), approvals, worker }, controls).await
     }
 
@@ -95,6 +96,7 @@ impl Engine {
             feedback: Vec::new(),
             rerun_of: None,
             snapshot: snapshot.is_some(),
+            planned: new.job.plans.unwrap_or(new.worker.is_built_in()),
             backend: sandbox.enforcement().backend,
         };
         let host = self.host(&request, self.config()?, (new.repo, &sandbox, hidden)).await?;
@@ -117,7 +119,7 @@ impl Engine {
             let remedy = format!("`greenlit rerun {id} -m TEXT` takes its work on under the job as it is now");
             return Err(Error::refused(format!("the job has changed since run {id} started"), remedy));
         }
-        let worker = greenlit_worker::for_job(&job, &self.variables)?;
+        let worker = self.worker(&job)?;
         let sandbox = Sandbox::open(controls.backend.unwrap_or(request.backend), &self.variables).await?;
         let host = self.host(&request, self.config()?, (&repo, &sandbox, &hidden)).await?;
         self.drive(held, vec![Event::Resumed], &host, &*worker, controls).await
@@ -129,12 +131,13 @@ impl Engine {
         let old = self.hold(id, Verb::Rerun).await?;
         let (state, before) = (&old.run.state, &old.run.state.request);
         let (repo, JobFile { job, hidden, .. }, approval) = self.signed_again(before).await?;
-        let worker = greenlit_worker::for_job(&job, &self.variables)?;
+        let worker = self.worker(&job)?;
         // Going without a sandbox is asked for each time.
         let backend = controls.backend.or(Some(before.backend).filter(|backend| *backend != Backend::None));
         let sandbox = Sandbox::choose(backend, &self.variables).await?;
         let request = Request {
             run: self.new_id()?,
+            planned: job.plans.unwrap_or(worker.is_built_in()),
             job,
             signer: approval.signer,
             hidden: hidden.hashes(),
@@ -148,6 +151,14 @@ impl Engine {
         let held = self.create(request, controls)?;
         old.decide(Decision::Rerun { feedback, run: held.run.id().clone() })?;
         self.drive(held, Vec::new(), &host, &*worker, controls).await
+    }
+
+    /// The worker that a job names, if it can start here.
+    pub fn worker(&self, job: &Job) -> Result<Box<dyn Worker>> {
+        match Model::of(job) {
+            Model { name, price: None, .. } if job.provider.is_api() => Err(Error::Unpriced(name)),
+            _ => Ok(greenlit_worker::for_job(job, &self.variables)?),
+        }
     }
 
     /// More spending needs the signature to stand now, not only when the run began.
@@ -246,6 +257,8 @@ impl Engine {
             variables,
             surroundings,
             results: Some(home.results()),
+            index: home.symbols().join(repo.id()),
+            notes: home.agents_notes(repo, &request.job.name),
             slots,
             logs,
             state_folder,

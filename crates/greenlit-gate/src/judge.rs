@@ -98,6 +98,21 @@ impl Gate<'_> {
         self.leave().await;
         verdict
     }
+
+    /// Runs some stages for a step of a plan, and gives the first that is red. Without the defences, it is no verdict.
+    pub async fn check(
+        &self,
+        workspace: &mut Workspace,
+        baseline: &Baseline,
+        subject: &Subject,
+        stages: &[usize],
+        label: &str,
+    ) -> Result<Option<StageRecord>> {
+        let trial = Trial { gate: self, baseline, subject, label, suspects: Mutex::default() };
+        let red = trial.first_red(workspace, stages).await;
+        self.leave().await;
+        red
+    }
 }
 
 fn add_new<'a>(list: &mut Vec<String>, more: impl IntoIterator<Item = &'a String>) {
@@ -131,6 +146,19 @@ impl Trial<'_> {
             }
         }
         Ok(Verdict(judgement))
+    }
+
+    async fn first_red(&self, workspace: &mut Workspace, stages: &[usize]) -> Result<Option<StageRecord>> {
+        loop {
+            let Pass { mut records, ran } = self.pass(workspace, &self.subject.tree, stages, None).await?;
+            let Some(index) = stages.iter().copied().find(|index| records[*index].status == StageStatus::Red) else {
+                return Ok(None);
+            };
+            // No test is found to be unstable twice, so this ends.
+            if self.find_unstable(workspace, index, &ran[&index].census).await?.is_empty() {
+                return Ok(Some(records.swap_remove(index)));
+            }
+        }
     }
 
     async fn once(&self, workspace: &mut Workspace) -> Result<Judgement> {

@@ -36,7 +36,7 @@ impl Ignores {
     }
 }
 
-fn rules(text: &str) -> Gitignore {
+pub fn rules(text: &str) -> Gitignore {
     let mut builder = GitignoreBuilder::new(".");
     for line in text.trim_start_matches('\u{feff}').lines() {
         // git, too, passes over a line that is not a valid pattern.

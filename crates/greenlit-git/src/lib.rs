@@ -25,6 +25,7 @@ use std::path::{Path, PathBuf};
 pub use self::diff::{Listing, TreeEntry};
 pub use self::freeze::{Freeze, Frozen};
 pub use self::gaps::Gaps;
+pub use self::ignores::{ALWAYS as ALWAYS_IGNORED, rules as ignore_rules};
 pub use self::layer::FileStamp;
 pub use self::repo::{Identity, Merge, Repo};
 pub use self::slots::{Reclaimed, Slot, Slots};

@@ -1,5 +1,6 @@
 //! Reading and making trees in a run's own git directory, without touching any folder.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use greenlit_core::ids::ObjectId;
@@ -46,6 +47,35 @@ impl Workspace {
     pub async fn files_holding(&self, commit: &ObjectId, text: &str) -> Result<Vec<PathBuf>> {
         let found = self.git.output(&["grep", "-l", "-z", "-I", "-F", "-e", text, commit.as_str()], b"").await?;
         Ok(records(&found.stdout).filter_map(|record| record.get(commit.as_str().len() + 1..)).map(path_of).collect())
+    }
+
+    /// The files of the newest commits, the most often changed first, each with how often and its newest subject.
+    pub async fn churn(&self, commits: usize) -> Result<Vec<(PathBuf, usize, String)>> {
+        let args = [
+            "log",
+            "-z",
+            "--no-renames",
+            "--name-only",
+            "--min-parents=1",
+            "--format=/%s",
+            &format!("-{commits}"),
+            self.baseline.as_str(),
+        ];
+        let (output, mut subject) = (self.git.bytes(&args, b"").await?, &b""[..]);
+        let mut counts: BTreeMap<&[u8], (usize, &[u8])> = BTreeMap::new();
+        // No path starts with a slash.
+        for record in records(&output).map(|record| record.strip_prefix(b"\n").unwrap_or(record)) {
+            match record.strip_prefix(b"/") {
+                Some(next) => subject = next,
+                None => counts.entry(record).or_insert((0, subject)).0 += 1,
+            }
+        }
+        let mut churn: Vec<_> = counts
+            .into_iter()
+            .map(|(path, (count, subject))| (path_of(path), count, String::from_utf8_lossy(subject).into()))
+            .collect();
+        churn.sort_by_key(|(_, count, _)| std::cmp::Reverse(*count));
+        Ok(churn)
     }
 
     /// A commit of `base` with these edits. It exists only for this run.

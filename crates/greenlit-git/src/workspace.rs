@@ -182,6 +182,11 @@ impl Workspace {
         files::make_empty(&self.tmp())
     }
 
+    /// Has the next turn start from the warm layer again, without whatever was left out of a candidate.
+    pub fn discard_work(&mut self) {
+        self.work = None;
+    }
+
     /// Ends the lease, keeping only what the next run can use.
     pub async fn close(mut self) -> Result<()> {
         self.park()?;

@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 use tokio::net::TcpListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::relay::{CONNECT_TIMEOUT, Relay};
+use crate::relay::Relay;
 use crate::{Error, LOOPBACK, Route, basic, certificates, failed};
 
 /// A proxy in an installer's configuration file comes before the usual variables, and after the installer's own.
@@ -49,13 +49,9 @@ impl Gateway {
         }
         let mut trusted = certificates::trusted(route.ca_bundle.as_deref())?;
         let no_proxy = format!("{LOOPBACK},{}", route.no_proxy);
-        let client = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
-        let mut client =
-            client.connect_timeout(CONNECT_TIMEOUT).tls_backend_preconfigured(certificates::client(&trusted)?);
+        let client = route.client_trusting(&trusted)?;
         let mut upstream = Matcher::builder().no(&no_proxy);
         if let Some(proxy) = &route.proxy {
-            let all = reqwest::Proxy::all(proxy.clone()).map_err(|error| failed(error.without_url()))?;
-            client = client.proxy(all.no_proxy(reqwest::NoProxy::from_string(&no_proxy)));
             upstream = upstream.all(proxy.as_str());
         }
 
@@ -79,7 +75,7 @@ impl Gateway {
             only: terms.only,
             logins,
             stand_in,
-            client: client.build().map_err(failed)?,
+            client,
             upstream: upstream.build(),
             open: open.clone(),
             troubles: Mutex::default(),

@@ -40,6 +40,28 @@ pub struct Route {
     pub logins: Vec<Login>,
 }
 
+impl Route {
+    /// For greenlit's own calls. It follows no redirect, which could take a key to another host.
+    pub fn client(&self) -> Result<reqwest::Client, Error> {
+        self.client_trusting(&certificates::trusted(self.ca_bundle.as_deref())?)
+    }
+
+    fn client_trusting(&self, trusted: &certificates::Certificates) -> Result<reqwest::Client, Error> {
+        let client = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+        // The gateway passes a body on as it came.
+        let mut client = client
+            .no_gzip()
+            .connect_timeout(relay::CONNECT_TIMEOUT)
+            .tls_backend_preconfigured(certificates::client(trusted)?);
+        if let Some(proxy) = &self.proxy {
+            let all = reqwest::Proxy::all(proxy.clone()).map_err(|error| failed(error.without_url()))?;
+            client =
+                client.proxy(all.no_proxy(reqwest::NoProxy::from_string(&format!("{LOOPBACK},{}", self.no_proxy))));
+        }
+        client.build().map_err(failed)
+    }
+}
+
 /// A credential, and the address under which it is sent.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Login {
@@ -65,7 +87,7 @@ fn basic(user: &str, password: &str) -> String {
 }
 
 /// An error with its causes, which is where a network library says what happened.
-fn explain(error: &(dyn std::error::Error + 'static)) -> String {
+pub fn explain(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 

@@ -94,7 +94,7 @@ impl Done {
         assert_eq!(self.json()["outcome"], outcome, "\n{}", self.stderr);
         let code = match outcome {
             "green" | "already-green" => 0,
-            "job-red" | "unapproved-spec" => 2,
+            "job-red" | "unapproved-spec" | "pricing-red" => 2,
             "setup-red" | "close-red" | "provider-red" => 3,
             _ => 1,
         };

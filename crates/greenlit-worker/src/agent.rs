@@ -20,14 +20,13 @@ use serde_json::Value;
 use crate::credential::{Credential, Source};
 use crate::login::Loan;
 use crate::transcript::Transcripts;
-use crate::{Progress, Turn, TurnReport, Unavailable, Worker, gave_up};
+use crate::{LONGEST_ANSWER, Progress, Turn, TurnReport, Unavailable, Worker, gave_up};
 
 /// Time for a CLI to finish its transcript after its result.
 const LINGER: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(200);
 /// One event can hold a whole file, and is of no use in pieces.
 const LONGEST_EVENT: usize = 16 << 20;
-const LONGEST_WORDS: usize = 4000;
 
 /// What differs between the CLIs in starting a turn.
 pub(crate) trait Cli: Send + Sync {
@@ -280,7 +279,7 @@ impl<S: Session> Watch<'_, S> {
                 TurnEnd::Failed { reason: tidy(&format!("`{program}` {how} and gave no result. {}", self.complaint)) }
             }
         };
-        TurnReport { end, spend, said: text::clip(&said, LONGEST_WORDS) }
+        TurnReport { end, spend, said: text::clip(&said, LONGEST_ANSWER) }
     }
 }
 

@@ -143,6 +143,9 @@ impl Cli for Claude {
         if let Some(model) = &self.model {
             add(&[&format!("--model={model}")]);
         }
+        if turn.brief.is_planned {
+            add(&["--max-turns", &turn.brief.rounds.to_string()]);
+        }
         // Its cap counts by its own prices, which the job's `price` replaces.
         if !self.priced {
             add(&["--max-budget-usd", &turn.budget.dollars().to_string()]);

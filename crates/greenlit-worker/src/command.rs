@@ -6,7 +6,7 @@ use greenlit_core::job::Job;
 use greenlit_core::money::Spend;
 use greenlit_sandbox::{End, Flow, Launch, Stream, Variables};
 
-use crate::{Progress, Turn, TurnReport, Unavailable, Worker, gave_up};
+use crate::{LONGEST_ANSWER, Progress, Turn, TurnReport, Unavailable, Worker, gave_up};
 
 pub struct Command {
     argv: Vec<String>,
@@ -35,7 +35,11 @@ impl Worker for Command {
             launch.policy.read.push(self.argv[0].clone().into());
         }
         let (mut said, mut giving_up) = (String::new(), None);
+        let mut answer = Vec::new();
         let mut on_line = |stream, line: &[u8]| {
+            if stream == Stream::Stdout && answer.len() < LONGEST_ANSWER {
+                answer.extend_from_slice(line);
+            }
             let line = String::from_utf8_lossy(&line[..line.len().min(2000)]);
             if !line.trim().is_empty() {
                 if stream == Stream::Stdout {
@@ -54,6 +58,7 @@ impl Worker for Command {
             Ok(_) => giving_up.unwrap_or(TurnEnd::Finished),
             Err(end) => end,
         };
+        let said = if turn.brief.wants_answer { String::from_utf8_lossy(&answer).into_owned() } else { said };
         TurnReport { end, spend: Spend::UNKNOWN, said }
     }
 }

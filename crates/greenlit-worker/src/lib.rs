@@ -1,10 +1,13 @@
 //! Workers: whoever edits the workspace. Nothing that a worker says or returns is evidence; only the gate judges.
 
 mod agent;
+mod builtin;
 mod claude;
 mod codex;
 mod command;
 mod credential;
+mod folder;
+mod index;
 mod login;
 mod tally;
 mod transcript;
@@ -16,7 +19,9 @@ use greenlit_core::job::{Job, Provider};
 use greenlit_sandbox::Variables;
 
 use self::agent::Agent;
-pub use self::turn::{GIVE_UP, Progress, Turn, TurnReport, gave_up};
+pub use self::folder::Folder;
+pub use self::index::Index;
+pub use self::turn::{Brief, GIVE_UP, LONGEST_ANSWER, Progress, Turn, TurnReport, gave_up};
 
 /// One bounded turn: a prompt goes in, the workspace may change, and a report comes out.
 #[async_trait]
@@ -27,6 +32,11 @@ pub trait Worker: Send + Sync {
     /// The credentials that this worker holds now. They are redacted from records, and no candidate may contain one.
     fn secrets(&self) -> Vec<String> {
         Vec::new()
+    }
+
+    /// greenlit's own agent keeps to a brief's verbs, and calls its model from outside the sandbox.
+    fn is_built_in(&self) -> bool {
+        false
     }
 }
 
@@ -58,9 +68,6 @@ pub fn for_job(job: &Job, variables: &Variables) -> Result<Box<dyn Worker>, Unav
         Provider::ClaudeCode => Ok(Box::new(Agent::new(claude::Claude::new(job, variables), job, variables)?)),
         Provider::Codex => Ok(Box::new(Agent::new(codex::Codex::new(job, variables), job, variables)?)),
         Provider::Command => Ok(Box::new(command::Command::new(job, variables)?)),
-        provider => Err(Unavailable {
-            problem: format!("this version has no worker for the provider `{provider}`"),
-            remedy: "use `claude-code`, `codex` or `command`".into(),
-        }),
+        Provider::AnthropicApi | Provider::OpenaiApi => Ok(Box::new(builtin::BuiltIn::new(job, variables)?)),
     }
 }

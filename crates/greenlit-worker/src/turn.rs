@@ -4,18 +4,48 @@ use std::path::PathBuf;
 
 use greenlit_core::event::TurnEnd;
 use greenlit_core::money::{Spend, Usd};
+use greenlit_core::scope::Globs;
 use greenlit_core::text;
+use greenlit_core::verbs::{Verb, Verbs};
+use greenlit_net::Route;
 use greenlit_sandbox::{End, Flow, Launch, Sandbox, Stream};
 use tokio_util::sync::CancellationToken;
 
 /// A line that starts with this ends the run as `blocked`, with the rest of the line as the reason.
 pub const GIVE_UP: &str = "GREENLIT_BLOCKED:";
 
+/// Of a survey's findings or a plan.
+pub const LONGEST_ANSWER: usize = 64 << 10;
+
+/// What a turn may do, and where the built-in agent keeps things.
+#[derive(Clone)]
+pub struct Brief {
+    pub root: PathBuf,
+    pub scope: Globs,
+    pub verbs: Verbs,
+    /// The most model calls.
+    pub rounds: u32,
+    /// Whether a plan has chosen that number, so that it holds for an agent CLI too.
+    pub is_planned: bool,
+    /// Its words are its result, and not its edits.
+    pub wants_answer: bool,
+    /// What is new, for a worker that can go on with its last conversation. The prompt holds that too.
+    pub sequel: Option<String>,
+    /// No turn of this run has cost anything yet.
+    pub is_first: bool,
+    pub route: Route,
+    pub churn: Vec<(PathBuf, usize, String)>,
+    pub index: PathBuf,
+    pub notes: PathBuf,
+    pub stash: PathBuf,
+}
+
 pub struct Turn<'a> {
     pub prompt: String,
     /// Counted from 1.
     pub attempt: u32,
-    /// What is left of the run's money.
+    pub brief: &'a Brief,
+    /// The most that this turn may spend.
     pub budget: Usd,
     /// The throwaway home. It lasts for the run, so an earlier turn may have left anything in it.
     pub home: PathBuf,
@@ -35,6 +65,8 @@ pub enum Progress {
     Text(String),
     /// The turn's running total.
     Spent(Spend),
+    /// It called a verb that the job does not grant.
+    Wanted(Verb),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

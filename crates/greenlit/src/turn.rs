@@ -93,6 +93,13 @@ impl TurnReport {
         Self::of(TurnEnd::Failed { reason: reason.into() })
     }
 
+    /// The worker's last words. In a job with `plan = "auto"`, they are its survey or its plan where the prompt asks for one.
+    #[must_use]
+    pub fn with_words(mut self, words: impl Into<String>) -> Self {
+        self.0.said = words.into();
+        self
+    }
+
     /// What this turn cost. Without it, or with an amount that is negative or not a number, the cost is unknown.
     #[must_use]
     pub fn with_cost_usd(mut self, dollars: f64) -> Self {

@@ -1,8 +1,8 @@
 //! The `job-v1` format: what a person signs.
 
-mod document;
+pub(crate) mod document;
 mod kind;
-mod reader;
+pub(crate) mod reader;
 mod service;
 mod stage;
 mod validate;
@@ -25,6 +25,7 @@ use crate::ids::{Digest, JobName};
 use crate::money::{Price, Usd};
 use crate::scope::Globs;
 use crate::secrets;
+use crate::verbs::Verbs;
 
 pub const MAX_BYTES: usize = 1 << 20;
 
@@ -44,6 +45,11 @@ pub enum Provider {
 }
 
 impl Provider {
+    /// Whether greenlit's own agent does the work.
+    pub fn is_api(self) -> bool {
+        matches!(self, Self::AnthropicApi | Self::OpenaiApi)
+    }
+
     const NAMES: [(&str, Self); 6] = [
         ("claude-code", Self::ClaudeCode),
         ("codex", Self::Codex),
@@ -71,7 +77,13 @@ pub struct Job {
     pub model: Option<String>,
     pub base_url: Option<String>,
     pub price: Option<Price>,
+    pub context_tokens: Option<u64>,
     pub command: Vec<String>,
+    pub tools: Verbs,
+    /// Whether the worker writes a plan first. `None` leaves that to the kind of worker.
+    pub plans: Option<bool>,
+    /// The most model calls in one turn of the built-in agent.
+    pub max_rounds: u32,
     pub write_scope: Globs,
     pub protect: Globs,
     pub unprotect: Globs,

@@ -41,6 +41,10 @@ impl<'a> Field<'a> {
         self.key
     }
 
+    pub fn span(self) -> Span {
+        self.node.span.clone()
+    }
+
     pub fn json(self) -> serde_json::Value {
         self.node.to_json()
     }

@@ -20,6 +20,8 @@ pub struct Stage {
     pub network: bool,
     /// Earlier stages whose output this one uses.
     pub needs: Vec<String>,
+    /// Whether a step of a plan may use it as a check.
+    pub offer: bool,
     pub gap_keep: Option<Regex>,
     pub judged: Option<Judged>,
     /// A JUnit XML file, or a folder of them, that the command writes. Relative to where it runs.
@@ -102,7 +104,9 @@ pub(super) fn read(field: Field<'_>, earlier: &mut Vec<String>) -> Option<Stage>
     });
     earlier.extend(name.clone());
     let kind = kind::read(field, &table);
-    table.get("offer").map(Field::flag);
+    // Each check of a hidden stage tells the worker something, so that has to be asked for.
+    let offer =
+        table.get("offer").and_then(Field::flag).unwrap_or(table.get("holdout").or(table.get("cases")).is_none());
     let report = table.get("report").and_then(|path| path.parsed(inner_path));
     let holdout = table.get("holdout").and_then(Field::text);
     let cmd =
@@ -124,6 +128,7 @@ pub(super) fn read(field: Field<'_>, earlier: &mut Vec<String>) -> Option<Stage>
         timeout,
         network: network.unwrap_or(false),
         needs,
+        offer,
         gap_keep,
         judged,
         cache,

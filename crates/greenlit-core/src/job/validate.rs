@@ -7,17 +7,19 @@ use super::reader::{Field, Problems, Table};
 use super::{DEFAULT_TOOLS, Job, Problem, Provider, service, spec_hash, stage};
 use crate::money::{Price, Usd};
 use crate::scope::{self, Globs};
+use crate::verbs::Verb;
 
 #[rustfmt::skip]
 pub const JOB_KEYS: &[&str] = &[
     "schema", "job", "goal", "provider", "close", "budgetUsd", "description", "conditions", "escalation", "verdictType",
     "model", "baseUrl", "price", "command", "writeScope", "protect", "unprotect", "setup", "carry", "workdir", "env",
     "read", "tools", "maxAttempts", "maxWallMs", "maxSilenceMs", "cadence", "service", "hostPorts", "hostSockets",
-    "workerNetwork", "quarantine",
+    "workerNetwork", "quarantine", "plan", "maxRounds", "contextTokens",
 ];
 const MAX_STAGES: usize = 64;
 const MAX_SERVICES: usize = 16;
 const DEFAULT_ATTEMPTS: u64 = 5;
+const DEFAULT_ROUNDS: u64 = 50;
 const DEFAULT_WALL: Duration = Duration::from_hours(2);
 const DEFAULT_SILENCE: Duration = Duration::from_mins(20);
 
@@ -84,6 +86,10 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
     let host_sockets = table.list("hostSockets", |path| path.parsed(readable_path));
     let worker_network = table.get("workerNetwork").and_then(|hosts| hosts.list(|host| host.parsed(str::parse)));
     let quarantine = table.list("quarantine", Field::text).into_iter().collect();
+    let tools = table.get("tools").and_then(|tools| tools.list(|tool| tool.one_of(&Verb::NAMES)));
+    let plans = table.get("plan").and_then(|plan| plan.one_of(&[("auto", true), ("none", false)]));
+    let max_rounds = table.get("maxRounds").and_then(|count| count.whole(1..=1000));
+    let context_tokens = table.get("contextTokens").and_then(|count| count.whole(2048..=10_000_000));
     let document = node.to_json();
     Some(Job {
         hash: spec_hash(&document),
@@ -94,7 +100,14 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
         model,
         base_url,
         price,
+        context_tokens,
         command: command.unwrap_or_default(),
+        tools: tools
+            .unwrap_or_else(|| DEFAULT_TOOLS.into_iter().filter_map(Verb::named).collect())
+            .into_iter()
+            .collect(),
+        plans,
+        max_rounds: max_rounds.unwrap_or(DEFAULT_ROUNDS) as u32,
         write_scope: globs(table, "writeScope", write_scope.unwrap_or_else(|| vec!["**".into()]))?,
         protect: protect?,
         unprotect: unprotect?,
@@ -127,7 +140,7 @@ fn check_descriptive_keys(table: &Table<'_>, unsupported: &mut Vec<String>) {
     if table.get("verdictType").and_then(|kind| kind.word(&["green", "softgreen"])) == Some("softgreen") {
         unsupported.push("`verdictType = \"softgreen\"`".into());
     }
-    table.list("tools", |tool| tool.word(&[DEFAULT_TOOLS.as_slice(), &["run"]].concat()));
+
     table.get("cadence").map(cadence);
 }
 

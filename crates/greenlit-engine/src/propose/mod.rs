@@ -5,6 +5,7 @@ mod detect;
 use std::path::{Path, PathBuf};
 
 use greenlit_core::job::Job;
+use greenlit_core::verbs::Verb;
 use greenlit_git::{At, Repo, files};
 use toml::{Table, Value};
 
@@ -13,6 +14,8 @@ use crate::{Engine, Error, JobFile, Result};
 
 const DEFAULT_BUDGET: f64 = 5.0;
 const AGENTS: [(&str, &str); 2] = [("claude", "claude-code"), ("codex", "codex")];
+
+const KEYS: [(&str, &str); 2] = [("ANTHROPIC_API_KEY", "anthropic-api"), ("OPENAI_API_KEY", "openai-api")];
 
 /// The goal, and whatever the user chose for themselves.
 #[derive(Default)]
@@ -25,6 +28,10 @@ pub struct Wishes {
     pub provider: Option<String>,
     pub command: Vec<String>,
     pub model: Option<String>,
+    pub base_url: Option<String>,
+    /// Dollars per million tokens of input and of output.
+    pub price: Option<(f64, f64)>,
+    pub plan: Option<String>,
     pub budget: Option<f64>,
     /// The work must come with a test that fails without it.
     pub new_tests: bool,
@@ -35,9 +42,10 @@ pub async fn detected_checks(engine: &Engine, repo: &Repo, dir: &Path) -> Result
     Ok(recipes(engine, repo, dir).await?.1.into_iter().map(|recipe| recipe.check).collect())
 }
 
-/// The provider of the first agent CLI on `PATH`.
+/// The provider of the first agent CLI on `PATH`, or else of the first API key that is set.
 pub fn detected_provider(engine: &Engine) -> Option<&'static str> {
-    AGENTS.iter().find(|(program, _)| engine.variables.which(program).is_some()).map(|(_, provider)| *provider)
+    let agent = AGENTS.iter().find(|(program, _)| engine.variables.which(program).is_some());
+    agent.or(KEYS.iter().find(|(key, _)| engine.variables.get(key).is_some())).map(|(_, provider)| *provider)
 }
 
 /// The nearest folder, from `dir` up to the root, that looks like a project.
@@ -87,9 +95,13 @@ impl Engine {
         if checks.is_empty() {
             return Err(Error::refused(NO_SUITE, "say how the work is checked, with --check \"COMMAND\""));
         }
-        let no_agent = || Error::refused("neither `claude` nor `codex` is on PATH", NO_AGENT);
+        let no_agent = || Error::refused("neither `claude` nor `codex` is on PATH, and no API key is set", NO_AGENT);
         let provider = wishes.provider.as_deref().or((!wishes.command.is_empty()).then_some("command"));
+        let provider = provider.or(wishes.base_url.as_ref().map(|_| "openai-api"));
         let provider = provider.or_else(|| detected_provider(self)).ok_or_else(no_agent)?;
+        let tools: Vec<&str> =
+            Verb::NAMES.iter().map(|(name, _)| *name).filter(|_| provider.ends_with("-api")).collect();
+        let price = wishes.price.map(|(input, output)| table([("input", input.into()), ("output", output.into())]));
         let setups: Vec<&str> = recipes.iter().filter_map(|recipe| recipe.setup.as_deref()).collect();
         // One suite has to gain a test. Any others only have to keep passing.
         let kind = |index| if wishes.new_tests && index == 0 { "new-tests" } else { "" };
@@ -103,6 +115,10 @@ impl Engine {
             ("provider", provider.into()),
             ("command", wishes.command.clone().into()),
             ("model", wishes.model.clone().unwrap_or_default().into()),
+            ("baseUrl", wishes.base_url.clone().unwrap_or_default().into()),
+            ("price", price.map_or("".into(), Value::from)),
+            ("plan", wishes.plan.clone().unwrap_or_default().into()),
+            ("tools", tools.into()),
             ("workdir", workdir.to_string_lossy().as_ref().into()),
             ("setup", wishes.setup.clone().unwrap_or_else(|| setups.join(" && ")).into()),
             ("carry", wishes.carry.clone().into()),
@@ -120,6 +136,7 @@ impl Engine {
 
 const NO_SUITE: &str = "no test suite was found in what is committed here (Cargo, npm, pnpm, yarn, pytest, Go, Make)";
 const NO_AGENT: &str = "install one (`npm install -g @anthropic-ai/claude-code` or `@openai/codex`), \
+    set ANTHROPIC_API_KEY or OPENAI_API_KEY, name a model server with --base-url, \
     or name any other agent with --command \"PROGRAM ARGS\"";
 
 /// Leaves out what is empty.

@@ -117,6 +117,7 @@ impl Engine {
             feedback: Vec::new(),
             rerun_of: None,
             snapshot: false,
+            planned: false,
             backend: sandbox.enforcement().backend,
         };
         let hidden = job_file::hidden_of(&request)?;

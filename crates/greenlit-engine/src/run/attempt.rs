@@ -1,21 +1,28 @@
 //! The worker's half of an attempt: its turn, and the freeze.
 
+use std::convert::Infallible;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use greenlit_core::event::{Event, Step, TurnEnd};
+use greenlit_core::event::{Event, Step, Task, TurnEnd};
+use greenlit_core::money::Spend;
 use greenlit_core::record::{Candidate, Request};
 use greenlit_core::secrets::Secrets;
+use greenlit_core::state::RunState;
+use greenlit_core::verbs::Verb;
+use tokio_util::sync::CancellationToken;
 
 use greenlit_core::text;
 use greenlit_gate::Baseline;
 use greenlit_git::{At, Freeze, Workspace, files};
 use greenlit_net::Terms;
 use greenlit_sandbox::Launch;
-use greenlit_worker::{Progress, Turn, Worker, model_hosts};
+use greenlit_worker::{Brief, Progress, Turn, Worker, model_hosts};
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
+use super::assignment::Assignment;
+use super::clock::BEAT;
 use super::surroundings::WayOut;
 use super::warm::Overlay;
 use super::{Runner, Stop, prompt};
@@ -25,72 +32,154 @@ const LONGEST_WAIT: Duration = Duration::from_mins(15);
 /// A weekly limit, and a day to spare. Past this a wait counts, so that every run ends.
 const LONGEST_PARKED: Duration = Duration::from_hours(8 * 24);
 const MOST_NOTES: usize = 30;
+const RECENT_COMMITS: usize = 200;
 
 impl Runner<'_> {
-    pub(super) async fn turn(
+    /// One turn, and then whatever its task makes of it. `throttled` counts the provider's refusals in a row.
+    pub(super) async fn work(
         &self,
         workspace: &mut Workspace,
         baseline: &Baseline,
         worker: &dyn Worker,
-        attempt: u32,
-    ) -> Result<TurnEnd, Stop> {
-        let (checkpoint, budget, mut prompt) = self
-            .recorder
-            .read(|state| (state.checkpoint().clone(), state.money_left(), prompt::write(state, baseline, attempt)));
-        workspace.enter_work(&checkpoint).await?;
-        let way_out = self.workers_way_out().await?;
-        let sent = self.host.logs.join(format!("attempt-{attempt}-prompt.md"));
-        let gate = self.gate(workspace, &Overlay::new(), &|_| {});
-        // The worker's own changes can be what keeps a service from starting, and only it can mend that.
-        let services = gate.start_services(workspace, &format!("attempt-{attempt}-worker")).await?;
-        let services = services.inspect_err(|why| prompt += &prompt::without_services(why)).ok();
-        let launch = Launch {
+        task: Task,
+        throttled: &mut u32,
+    ) -> Result<(), Stop> {
+        let (mut assignment, last_task) =
+            self.recorder.read(|state| (Assignment::of(state, baseline, task), state.task));
+        if *throttled > 0 && last_task == task {
+            assignment.sequel = Some(String::new());
+        }
+        let (end, said) = self.turn(workspace, worker, &assignment).await?;
+        if let Task::Survey | Task::Plan = task {
+            self.take_answer(task, &end, &said);
+            workspace.discard_work();
+        } else {
+            self.freeze(workspace, worker, &assignment, &end).await?;
+        }
+        self.wait_out(&end, throttled).await;
+        Ok(())
+    }
+
+    async fn turn(
+        &self,
+        workspace: &mut Workspace,
+        worker: &dyn Worker,
+        assignment: &Assignment,
+    ) -> Result<(TurnEnd, String), Stop> {
+        let (Assignment { task, attempt, label, .. }, mut prompt) = (assignment, assignment.prompt.clone());
+        workspace.enter_work(&self.recorder.read(|state| state.checkpoint().clone())).await?;
+        let way_out = if worker.is_built_in() { None } else { Some(self.workers_way_out().await?) };
+        let mut services = None;
+        if *task != Task::Plan && (!worker.is_built_in() || assignment.verbs.contains(&Verb::Run)) {
+            let started = self
+                .gate(workspace, &Overlay::new(), &|_| {})
+                .start_services(workspace, &format!("{label}-worker"))
+                .await?;
+            // The worker's own changes can be what keeps a service from starting, and only it can mend that.
+            services = started.inspect_err(|why| prompt += &prompt::without_services(why)).ok();
+        }
+        let mut launch = Launch {
             stdin: prompt.clone().into_bytes(),
             silence: self.request.job.max_silence,
-            log: Some(self.host.logs.join(format!("attempt-{attempt}-worker.log"))),
+            log: Some(self.host.logs.join(format!("{label}-worker.log"))),
             secrets: self.secrets_with(worker),
             ..self.launch(workspace)
         };
-        let mut launch = way_out.give_to(launch);
+        if let Some(way_out) = &way_out {
+            launch = way_out.give_to(launch);
+        }
         services.iter().for_each(|services| services.open_in(&mut launch.policy));
         launch.policy.set("GREENLIT_ATTEMPT", attempt.to_string());
+        launch.policy.set("GREENLIT_TASK", format!("{task:?}").to_lowercase());
+        let step = self.recorder.read(|state| state.planning.going.as_ref().map(|going| going.step.id.to_string()));
+        step.iter().for_each(|id| launch.policy.set("GREENLIT_STEP", id));
         if !launch.cwd.is_dir() {
             launch.cwd = workspace.tree();
         }
+        let sent = self.host.logs.join(format!("{label}-prompt.md"));
         std::fs::write(&sent, &prompt).at(&sent)?;
 
         let pace = Mutex::new(Pace::new());
         let progress = |progress| match progress {
             Progress::Spent(spend) => self.recorder.record(Event::Spent { spend }),
+            Progress::Wanted(verb) if !self.recorder.read(|state| state.wanted.contains(&verb)) => {
+                self.recorder.record(Event::Wanted { verb })
+            }
             Progress::Text(text) if pace.lock().unwrap_or_else(PoisonError::into_inner).allows() => {
                 let text = text::one_line(&self.secrets_with(worker).redact(&text), 300);
                 self.recorder.record(Event::Progress { text });
             }
-            Progress::Text(_) => {}
+            Progress::Wanted(_) | Progress::Text(_) => {}
         };
-        let (home, scratch, sandbox, cancel) = (workspace.home(), workspace.tmp(), self.host.sandbox, &self.cancel);
-        self.recorder.record(Event::TurnStarted { attempt });
-        let turn = Turn { prompt, attempt, budget, home, scratch, launch, sandbox, cancel, progress: &progress };
-        let report = worker.turn(&turn).await;
+        let (brief, cancel) = (&self.brief(workspace, worker, assignment).await?, &self.cancel.child_token());
+        let (home, scratch, sandbox) = (workspace.home(), workspace.tmp(), self.host.sandbox);
+        self.recorder.record(Event::TurnStarted { attempt: *attempt, task: *task });
+        let turn = Turn {
+            prompt,
+            attempt: *attempt,
+            brief,
+            budget: assignment.money,
+            home,
+            scratch,
+            launch,
+            sandbox,
+            cancel,
+            progress: &progress,
+        };
+        let report = tokio::select! {
+            report = worker.turn(&turn) => report,
+            never = self.cancel_after(assignment.time, cancel) => match never {},
+        };
         if let Some(services) = services {
             services.stop().await;
         }
 
         let secrets = self.secrets_with(worker);
         let clean = |words: &str| text::clip(&text::plain(&secrets.redact(words)), 2000);
-        let mut end = report.end;
+        let mut end = if report.end == TurnEnd::Cancelled && !self.cancel.is_cancelled() && cancel.is_cancelled() {
+            TurnEnd::OutOfTime
+        } else {
+            report.end
+        };
         if let TurnEnd::GaveUp { reason } | TurnEnd::Failed { reason } | TurnEnd::Throttled { reason, .. } = &mut end {
             *reason = clean(reason);
         }
         self.recorder.record(Event::TurnEnded { end: end.clone(), spend: report.spend, said: clean(&report.said) });
         let room = MOST_NOTES.saturating_sub(self.recorder.read(|state| state.notes.len()));
-        way_out
-            .troubles()
-            .iter()
-            .take(room)
-            .for_each(|trouble| self.note(format!("The worker's network: {}", clean(trouble))));
+        let troubles = way_out.iter().flat_map(WayOut::troubles).take(room);
+        troubles.for_each(|trouble| self.note(format!("The worker's network: {}", clean(&trouble))));
         files::make_empty(&workspace.tmp())?;
-        Ok(end)
+        Ok((end, text::plain(&secrets.redact(&report.said))))
+    }
+
+    async fn brief(&self, workspace: &Workspace, worker: &dyn Worker, assignment: &Assignment) -> Result<Brief, Stop> {
+        let has_churn = worker.is_built_in() && assignment.verbs.contains(&Verb::Recent);
+        Ok(Brief {
+            root: workspace.tree(),
+            scope: assignment.scope.clone(),
+            verbs: assignment.verbs.clone(),
+            rounds: assignment.rounds,
+            is_planned: assignment.task == Task::Step && !assignment.wants_answer(),
+            wants_answer: assignment.wants_answer(),
+            sequel: assignment.sequel.clone(),
+            is_first: self.recorder.read(RunState::spend) == Spend::NOTHING,
+            route: self.host.surroundings.route.clone(),
+            churn: if has_churn { workspace.churn(RECENT_COMMITS).await? } else { Vec::new() },
+            index: self.host.index.clone(),
+            notes: self.host.notes.clone(),
+            stash: self.host.logs.join("parked"),
+        })
+    }
+
+    /// By the run's clock, which does not count sleep.
+    async fn cancel_after(&self, time: Option<Duration>, cancel: &CancellationToken) -> Infallible {
+        if let Some(limit) = time.map(|time| self.recorder.elapsed() + time) {
+            while let Some(left) = limit.checked_sub(self.recorder.elapsed()) {
+                tokio::time::sleep(left.min(BEAT)).await;
+            }
+            cancel.cancel();
+        }
+        std::future::pending().await
     }
 
     async fn workers_way_out(&self) -> Result<WayOut, Stop> {
@@ -103,21 +192,27 @@ impl Runner<'_> {
     }
 
     /// Commits the worker's changes, and puts them on the run's branch.
-    pub(super) async fn freeze(&self, workspace: &Workspace, worker: &dyn Worker, end: &TurnEnd) -> Result<(), Stop> {
+    async fn freeze(
+        &self,
+        workspace: &Workspace,
+        worker: &dyn Worker,
+        assignment: &Assignment,
+        end: &TurnEnd,
+    ) -> Result<(), Stop> {
         self.step(Step::Freeze);
         let (request, sandbox) = (self.request, self.host.sandbox);
-        let (secrets, policy, scope) = (self.secrets_with(worker), self.toolchains(), &request.job.write_scope);
-        let frozen = workspace
-            .freeze(&Freeze { seed: &request.seed, scope, secrets: &secrets, sandbox, policy: &policy })
-            .await?;
+        let (secrets, policy, scope) = (&self.secrets_with(worker), &self.toolchains(), &assignment.scope);
         let (checkpoint, has_branch) = self.recorder.read(|state| {
             (state.checkpoint().clone(), state.candidate.as_ref().is_some_and(|last| last.commit != request.baseline))
         });
+        // Outside a step's scope, the files stay as the steps before it left them.
+        let seed = if assignment.task == Task::Step { &checkpoint } else { &request.seed };
+        let frozen = workspace.freeze(&Freeze { seed, scope, secrets, sandbox, policy }).await?;
         let commit = if frozen.tree == workspace.tree_of(&checkpoint).await? {
             checkpoint
         } else {
             // `resume` goes back to the checkpoint after a turn that was cut short, so the branch must keep it alive.
-            let cut_short = matches!(end, TurnEnd::Cancelled | TurnEnd::OutOfTime | TurnEnd::Throttled { .. });
+            let cut_short = matches!(end, TurnEnd::Cancelled | TurnEnd::Throttled { .. });
             let parent = if cut_short { &checkpoint } else { &request.baseline };
             workspace.commit(&frozen.tree, parent, &message(request), &self.host.repo.identity().await).await?
         };
@@ -131,7 +226,7 @@ impl Runner<'_> {
     }
 
     /// Waits until the provider's own time, and at least for a pause that doubles with each refusal in a row.
-    pub(super) async fn wait_out(&self, end: &TurnEnd, in_a_row: &mut u32) {
+    async fn wait_out(&self, end: &TurnEnd, in_a_row: &mut u32) {
         let TurnEnd::Throttled { reason, until } = end else { return *in_a_row = 0 };
         let pause = FIRST_WAIT.saturating_mul(2u32.saturating_pow(*in_a_row)).min(LONGEST_WAIT);
         *in_a_row += 1;

@@ -3,7 +3,7 @@
 use greenlit_core::event::{Event, Step};
 use greenlit_core::ids::ObjectId;
 use greenlit_core::outcome::Outcome;
-use greenlit_core::record::{Candidate, Exclusion};
+use greenlit_core::record::{Candidate, Exclusion, StageRecord};
 use greenlit_gate::{Baseline, Subject, Verdict};
 use greenlit_git::Workspace;
 
@@ -40,21 +40,31 @@ impl Runner<'_> {
         baseline: &Baseline,
         candidate: &Candidate,
     ) -> Result<(), Stop> {
+        // A plan can end after a turn that was cut short, whose work is then on the branch and was never looked at.
+        if self.recorder.read(|state| state.candidate.as_ref() != Some(candidate)) {
+            workspace.deliver(&candidate.commit, &self.request.branch()).await?;
+            self.recorder.record(Event::Frozen { candidate: candidate.clone() });
+        }
         let (known, attempt) =
             self.recorder.read(|state| (state.judgement_of(&candidate.tree).cloned(), state.attempts_started));
-        let leaks = candidate.left_out.first.iter().filter(|left| left.why == Exclusion::Secret);
-        let leaks: Vec<&str> = leaks.map(|left| left.path.as_str()).collect();
-        let again = known.is_some() && leaks.is_empty();
-        let judgement = match known {
-            _ if !leaks.is_empty() => Verdict::leaking(&self.request.job, &candidate.tree, &leaks).into_record(),
-            Some(judgement) => judgement,
-            None => self
-                .verdict(workspace, baseline, &candidate.commit, None, &format!("attempt-{attempt}"))
-                .await?
-                .into_record(),
+        let (judgement, again) = match (self.leak_in(candidate), known) {
+            (Some(leak), _) => (leak.into_record(), false),
+            (None, Some(judgement)) => (judgement, true),
+            (None, None) => (
+                self.verdict(workspace, baseline, &candidate.commit, None, &format!("attempt-{attempt}"))
+                    .await?
+                    .into_record(),
+                false,
+            ),
         };
         self.recorder.record(Event::Judged { judgement, again });
         Ok(())
+    }
+
+    pub(super) fn leak_in(&self, candidate: &Candidate) -> Option<Verdict> {
+        let leaks = candidate.left_out.first.iter().filter(|left| left.why == Exclusion::Secret);
+        let leaks: Vec<&str> = leaks.map(|left| left.path.as_str()).collect();
+        (!leaks.is_empty()).then(|| Verdict::leaking(&self.request.job, &candidate.tree, &leaks))
     }
 
     /// Where the slot is not warm yet, what the close builds here becomes part of the warm layer.
@@ -83,7 +93,6 @@ impl Runner<'_> {
         Ok(baseline)
     }
 
-    /// A commit that changes its dependencies is judged in a slot of its own, where `setup` has installed them.
     async fn verdict(
         &self,
         workspace: &mut Workspace,
@@ -93,23 +102,56 @@ impl Runner<'_> {
         label: &str,
     ) -> Result<Verdict, Stop> {
         let (subject, on_step) = (Subject::of(workspace, baseline, commit, approved_by).await?, |step| self.step(step));
+        let (mut other, overlay) = match self.slot_for(&subject).await? {
+            Ok(found) => found,
+            Err(verdict) => return Ok(verdict),
+        };
+        let workspace = other.as_mut().unwrap_or(workspace);
+        let verdict = self.gate(workspace, &overlay, &on_step).judge(workspace, baseline, &subject, label).await?;
+        close(other).await.map(|()| verdict)
+    }
+
+    /// For a step of a plan: the first of these stages that is red.
+    pub(super) async fn first_red(
+        &self,
+        workspace: &mut Workspace,
+        baseline: &Baseline,
+        commit: &ObjectId,
+        stages: &[usize],
+        label: &str,
+    ) -> Result<Option<StageRecord>, Stop> {
+        let (subject, on_step) = (Subject::of(workspace, baseline, commit, None).await?, |step| self.step(step));
+        let (mut other, overlay) = match self.slot_for(&subject).await? {
+            Ok(found) => found,
+            Err(verdict) => return Ok(verdict.into_record().first_red().cloned()),
+        };
+        let workspace = other.as_mut().unwrap_or(workspace);
+        let red = self.gate(workspace, &overlay, &on_step).check(workspace, baseline, &subject, stages, label).await?;
+        close(other).await.map(|()| red)
+    }
+
+    /// A commit that changes its dependencies gets a slot of its own, where `setup` has installed them. The inner error
+    /// is the verdict, where that failed.
+    async fn slot_for(&self, subject: &Subject) -> Result<Result<(Option<Workspace>, Overlay), Verdict>, Stop> {
         let overlay = subject.dependencies();
         if overlay.is_empty() || self.request.job.setup.is_none() {
-            return Ok(self
-                .gate(workspace, &Overlay::new(), &on_step)
-                .judge(workspace, baseline, &subject, label)
-                .await?);
+            return Ok(Ok((None, Overlay::new())));
         }
         let (mut other, key) = (self.lease(overlay).await?, self.warm_key(overlay));
         if !other.is_warm(&key) {
             if let Err(said) = self.build(&mut other, overlay).await? {
-                return Ok(subject.uninstallable(&self.request.job, &said));
+                return Ok(Err(subject.uninstallable(&self.request.job, &said)));
             }
             other.seal_warm(&key).await?;
         }
-        let verdict = self.gate(&other, overlay, &on_step).judge(&mut other, baseline, &subject, label).await?;
-        other.close().await?;
-        Ok(verdict)
+        Ok(Ok((Some(other), overlay.clone())))
+    }
+}
+
+async fn close(workspace: Option<Workspace>) -> Result<(), Stop> {
+    match workspace {
+        Some(workspace) => Ok(workspace.close().await?),
+        None => Ok(()),
     }
 }
 

@@ -1,9 +1,11 @@
 //! The run loop. It is given a request, a place to record events and a cancel token, and never the store.
 
+mod assignment;
 mod attempt;
 mod clock;
 mod environment;
 mod judging;
+mod planned;
 mod prompt;
 mod recorder;
 mod surroundings;
@@ -12,8 +14,9 @@ mod warm;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use greenlit_core::event::Event;
+use greenlit_core::event::{Event, Task};
 use greenlit_core::outcome::Outcome;
+use greenlit_core::plan::Move;
 use greenlit_core::record::Request;
 use greenlit_core::state::{Next, RunState};
 use greenlit_core::text;
@@ -38,6 +41,9 @@ pub struct Host<'a> {
     pub results: Option<PathBuf>,
     pub slots: Slots,
     pub logs: PathBuf,
+    /// The built-in agent's index of this repository, and its notes on this job.
+    pub index: PathBuf,
+    pub notes: PathBuf,
     /// Nothing in a sandbox may read this, whatever the job says.
     pub state_folder: PathBuf,
 }
@@ -91,11 +97,11 @@ impl Runner<'_> {
                 Next::End(outcome, reason) => return Ok((outcome, reason)),
                 _ if self.cancel.is_cancelled() => return Err(Stop::Cancelled),
                 Next::Judge(candidate) => self.judge(workspace, &baseline, &candidate).await?,
-                Next::Work { attempt } => {
-                    let end = self.turn(workspace, &baseline, worker, attempt).await?;
-                    self.freeze(workspace, worker, &end).await?;
-                    self.wait_out(&end, &mut throttled).await;
-                }
+                Next::Work => self.work(workspace, &baseline, worker, Task::Work, &mut throttled).await?,
+                Next::Plan(Move::Work(task)) => self.work(workspace, &baseline, worker, task, &mut throttled).await?,
+                Next::Plan(Move::Begin(step)) => self.begin(workspace, step).await?,
+                Next::Plan(Move::Check(candidate)) => self.check(workspace, &baseline, &candidate).await?,
+                Next::Plan(Move::Finish(step)) => self.finish(workspace, step),
             }
         }
     }

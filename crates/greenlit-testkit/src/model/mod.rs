@@ -1,7 +1,7 @@
 //! A scripted model server on loopback, for plain synchronous tests.
 //!
-//! It streams Anthropic's `POST /v1/messages` and OpenAI's `POST /v1/responses` from one script, so a test can run
-//! the same story through either kind of client.
+//! It streams Anthropic's `POST /v1/messages` and OpenAI's `POST /v1/responses` and `/v1/chat/completions` from one
+//! script, so a test can run the same story through any kind of client.
 
 mod wire;
 
@@ -42,6 +42,16 @@ pub enum Reply {
     Shell(String),
     /// Calls any tool by name. For Codex, a name may be `namespace.tool`, and a string is a free-form tool's input.
     Tool { name: String, input: Value },
+    /// Several calls in one reply, each a name and the very text of its arguments.
+    Calls(Vec<(String, String)>),
+    /// That reply, with the output limit as its reason to stop.
+    CutOff(Box<Reply>),
+    /// That reply, with these counts of input, output, cache read and cache write.
+    Using([u64; 4], Box<Reply>),
+    /// The start of a stream, and no more.
+    Broken,
+    /// HTTP 429, with this `Retry-After`.
+    RetryAfter(String),
     /// Refuses the call with an error of this kind, in the caller's format.
     Error { status: u16, kind: String, message: String },
     /// Refuses the call as a subscription does when its allowance is used up until this Unix time.
@@ -77,6 +87,7 @@ pub struct Request {
     pub headers: HeaderMap,
     /// `Null` unless the body was JSON.
     pub body: Value,
+    pub bytes: Vec<u8>,
 }
 
 impl Request {
@@ -98,7 +109,7 @@ impl Request {
 }
 
 struct Ledger {
-    script: Vec<Reply>,
+    answer: Box<dyn FnMut(&Request) -> Reply + Send>,
     fixed: HashMap<String, Value>,
     requests: Vec<Request>,
 }
@@ -134,7 +145,12 @@ impl Model {
     pub fn start(script: impl IntoIterator<Item = Reply>) -> Self {
         let script: Vec<_> = script.into_iter().collect();
         assert!(!script.is_empty(), "a script needs at least one reply");
-        let ledger = Mutex::new(Ledger { script, fixed: HashMap::new(), requests: Vec::new() });
+        let mut calls = 0..;
+        Self::answering(move |_| script[calls.next().unwrap_or_default().min(script.len() - 1)].clone())
+    }
+
+    pub fn answering(answer: impl FnMut(&Request) -> Reply + Send + 'static) -> Self {
+        let ledger = Mutex::new(Ledger { answer: Box::new(answer), fixed: HashMap::new(), requests: Vec::new() });
         let shared = Arc::new(Shared { ledger, arrived: Condvar::new() });
 
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a free port on loopback");
@@ -199,14 +215,14 @@ async fn respond(State(shared): State<Arc<Shared>>, request: axum::extract::Requ
     let bytes = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
     let target = if head.method == Method::CONNECT { head.uri.to_string() } else { head.uri.path().to_owned() };
     let body = serde_json::from_slice(&bytes).unwrap_or_default();
-    let request = Request { method: head.method, target, headers: head.headers, body };
+    let request = Request { method: head.method, target, headers: head.headers, body, bytes: bytes.into() };
 
     let response = {
         let mut ledger = shared.ledger();
         let response = match (request.api(), ledger.fixed.get(&request.target)) {
             (Some(api), _) => {
                 let call = ledger.calls().count();
-                api.render(&ledger.script[call.min(ledger.script.len() - 1)], call, &request.body["model"])
+                api.render(&(ledger.answer)(&request), call, &request.body["model"])
             }
             (None, Some(body)) => Some(axum::Json(body).into_response()),
             // This status sends a client that prefers WebSockets straight to plain HTTP.

@@ -12,11 +12,18 @@ use super::usage::{CACHE_READ, CACHE_WRITE, INPUT, OUTPUT};
 pub(super) enum Api {
     Messages,
     Responses,
+    Chat,
 }
 
-enum Output<'a> {
-    Text { text: &'a str, counted: bool },
-    Call { name: &'a str, input: Value },
+enum Block<'a> {
+    Text(&'a str),
+    Call { name: &'a str, arguments: String },
+}
+
+struct Output<'a> {
+    blocks: Vec<Block<'a>>,
+    usage: Option<[u64; 4]>,
+    is_cut_off: bool,
 }
 
 impl Api {
@@ -24,28 +31,51 @@ impl Api {
         match path {
             "/v1/messages" => Some(Self::Messages),
             "/v1/responses" => Some(Self::Responses),
+            "/v1/chat/completions" => Some(Self::Chat),
             _ => None,
         }
     }
 
     /// `None` is the reply that never comes.
     pub(super) fn render(self, reply: &Reply, call: usize, model: &Value) -> Option<Response> {
-        let output = match (reply, self) {
-            (Reply::Hang, _) => return None,
-            (Reply::Error { status, kind, message }, _) => return Some(error(*status, kind, message)),
-            (Reply::UsageLimit { resets_at }, _) => return Some(self.usage_limit(*resets_at)),
-            (Reply::Say(text), _) => Output::Text { text, counted: true },
-            (Reply::SayUncounted(text), _) => Output::Text { text, counted: false },
-            (Reply::Tool { name, input }, _) => Output::Call { name, input: input.clone() },
-            (Reply::Shell(line), Self::Messages) => Output::Call { name: "Bash", input: json!({"command": line}) },
-            (Reply::Shell(line), Self::Responses) => Output::Call { name: "exec_command", input: json!({"cmd": line}) },
+        match reply {
+            Reply::Hang => return None,
+            Reply::Error { status, kind, message } => return Some(error(*status, kind, message)),
+            Reply::UsageLimit { resets_at } => return Some(self.usage_limit(*resets_at)),
+            Reply::RetryAfter(wait) => {
+                return Some(([("retry-after", wait)], error(429, "rate_limit_error", "slow down")).into_response());
+            }
+            _ => {}
+        }
+        let mut events = match self {
+            Self::Messages => message_events(self.output(reply), call, model),
+            Self::Responses => response_events(self.output(reply), call, model),
+            Self::Chat => chat_events(self.output(reply), call),
         };
-        let events = match self {
-            Self::Messages => message_events(output, call, model),
-            Self::Responses => response_events(output, call),
+        events.truncate(if matches!(reply, Reply::Broken) { 2 } else { events.len() });
+        let frame = |event: &Value| match (event["type"].as_str(), event.as_str()) {
+            (Some(kind), _) => format!("event: {kind}\ndata: {event}\n\n"),
+            (_, bare) => format!("data: {}\n\n", bare.map_or_else(|| event.to_string(), str::to_owned)),
         };
-        let frame = |event: &Value| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default());
         Some(([("content-type", "text/event-stream")], events.iter().map(frame).collect::<String>()).into_response())
+    }
+
+    fn output(self, reply: &Reply) -> Output<'_> {
+        let of = |blocks| Output { blocks, usage: Some([INPUT, OUTPUT, CACHE_READ, CACHE_WRITE]), is_cut_off: false };
+        let call = |name, input: &Value| of(vec![Block::Call { name, arguments: input.to_string() }]);
+        match (reply, self) {
+            (Reply::Say(text), _) => of(vec![Block::Text(text)]),
+            (Reply::SayUncounted(text), _) => Output { usage: None, ..of(vec![Block::Text(text)]) },
+            (Reply::Tool { name, input }, _) => call(name, input),
+            (Reply::Shell(line), Self::Messages) => call("Bash", &json!({"command": line})),
+            (Reply::Shell(line), _) => call("exec_command", &json!({"cmd": line})),
+            (Reply::Calls(calls), _) => {
+                of(calls.iter().map(|(name, arguments)| Block::Call { name, arguments: arguments.clone() }).collect())
+            }
+            (Reply::CutOff(reply), _) => Output { is_cut_off: true, ..self.output(reply) },
+            (Reply::Using(usage, reply), _) => Output { usage: Some(*usage), ..self.output(reply) },
+            _ => of(vec![Block::Text("The start of")]),
+        }
     }
 
     fn usage_limit(self, resets_at: i64) -> Response {
@@ -59,7 +89,7 @@ impl Api {
                 ];
                 (headers, error(429, "rate_limit_error", "the allowance is used up")).into_response()
             }
-            Self::Responses => {
+            Self::Responses | Self::Chat => {
                 let headers = [
                     ("x-codex-primary-used-percent", "100"),
                     ("x-codex-primary-window-minutes", "300"),
@@ -78,82 +108,113 @@ fn error(status: u16, kind: &str, message: &str) -> Response {
     (StatusCode::from_u16(status).expect("a valid HTTP status"), Json(body)).into_response()
 }
 
-fn message_events(output: Output, call: usize, model: &Value) -> Vec<Value> {
-    let (first_usage, last_usage) = match output {
-        Output::Text { counted: false, .. } => (json!({}), json!({})),
-        // As on the real service, only the closing event has the true output count.
-        _ => (
-            json!({
-                "input_tokens": INPUT,
-                "output_tokens": 1,
-                "cache_read_input_tokens": CACHE_READ,
-                "cache_creation_input_tokens": CACHE_WRITE,
-            }),
-            json!({"output_tokens": OUTPUT}),
-        ),
-    };
-    let (block, delta, stop_reason) = match output {
-        Output::Text { text, .. } => {
-            (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": text}), "end_turn")
+impl Output<'_> {
+    /// The first where it is cut off, the second where it calls a tool, and otherwise the third.
+    fn stop_reason(&self, [cut_off, calls, done]: [&'static str; 3]) -> &'static str {
+        let has_call = self.blocks.iter().any(|block| matches!(block, Block::Call { .. }));
+        if self.is_cut_off {
+            cut_off
+        } else if has_call {
+            calls
+        } else {
+            done
         }
-        Output::Call { name, input } => (
-            json!({"type": "tool_use", "id": format!("toolu_{call}"), "name": name, "input": {}}),
-            json!({"type": "input_json_delta", "partial_json": input.to_string()}),
-            "tool_use",
-        ),
-    };
-    let message = json!({
-        "id": format!("msg_{call}"),
-        "type": "message",
-        "role": "assistant",
-        "model": model,
-        "content": [],
-        "usage": first_usage,
-    });
-    vec![
-        json!({"type": "message_start", "message": message}),
-        json!({"type": "content_block_start", "index": 0, "content_block": block}),
-        json!({"type": "content_block_delta", "index": 0, "delta": delta}),
-        json!({"type": "content_block_stop", "index": 0}),
-        json!({"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": last_usage}),
-        json!({"type": "message_stop"}),
-    ]
+    }
+
+    /// OpenAI's count of input includes the cached tokens.
+    fn usage_by(&self, [input_name, output_name]: [&str; 2]) -> Value {
+        let Some([fresh, output, read, written]) = self.usage else { return Value::Null };
+        json!({
+            input_name: fresh + read + written,
+            format!("{input_name}_details"): {"cached_tokens": read, "cache_write_tokens": written},
+            output_name: output,
+            "total_tokens": fresh + read + written + output,
+        })
+    }
 }
 
-fn response_events(output: Output, call: usize) -> Vec<Value> {
-    let input = INPUT + CACHE_READ + CACHE_WRITE;
-    let usage = match output {
-        Output::Text { counted: false, .. } => Value::Null,
-        _ => json!({
-            "input_tokens": input,
-            "input_tokens_details": {"cached_tokens": CACHE_READ, "cache_write_tokens": CACHE_WRITE},
-            "output_tokens": OUTPUT,
-            "total_tokens": input + OUTPUT,
-        }),
-    };
-    let item = match output {
-        Output::Text { text, .. } => json!({
-            "type": "message",
-            "id": format!("msg_{call}"),
-            "role": "assistant",
-            "content": [{"type": "output_text", "text": text}],
-        }),
-        Output::Call { name, input } => {
-            let mut item = match input {
-                Value::String(text) => json!({"type": "custom_tool_call", "input": text}),
-                input => json!({"type": "function_call", "arguments": input.to_string()}),
-            };
-            (item["call_id"], item["name"]) = (json!(format!("call_{call}")), json!(name));
-            if let Some((namespace, name)) = name.split_once('.') {
-                (item["namespace"], item["name"]) = (json!(namespace), json!(name));
-            }
-            item
-        }
-    };
+fn message_events(output: Output, call: usize, model: &Value) -> Vec<Value> {
+    // As on the real service, only the closing event has the true output count.
+    let (first_usage, last_usage) = output.usage.map_or((json!({}), json!({})), |[input, output, read, written]| {
+        (json!({"input_tokens": input, "output_tokens": 1, "cache_read_input_tokens": read, "cache_creation_input_tokens": written}), json!({"output_tokens": output}))
+    });
+    let message = json!({
+        "id": format!("msg_{call}"), "type": "message", "role": "assistant", "model": model, "content": [],
+        "usage": first_usage,
+    });
+    let mut events = vec![json!({"type": "message_start", "message": message})];
+    for (index, block) in output.blocks.iter().enumerate() {
+        let (block, delta) = match block {
+            Block::Text(text) => (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": text})),
+            Block::Call { name, arguments } => (
+                json!({"type": "tool_use", "id": format!("toolu_{call}_{index}"), "name": name, "input": {}}),
+                json!({"type": "input_json_delta", "partial_json": arguments}),
+            ),
+        };
+        events.extend([
+            json!({"type": "content_block_start", "index": index, "content_block": block}),
+            json!({"type": "content_block_delta", "index": index, "delta": delta}),
+            json!({"type": "content_block_stop", "index": index}),
+        ]);
+    }
+    let stop_reason = output.stop_reason(["max_tokens", "tool_use", "end_turn"]);
+    events.extend([
+        json!({"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": last_usage}),
+        json!({"type": "message_stop"}),
+    ]);
+    events
+}
+
+fn response_events(output: Output, call: usize, model: &Value) -> Vec<Value> {
     let id = format!("resp_{call}");
-    vec![
-        json!({"type": "response.created", "response": {"id": id}}),
-        json!({"type": "response.output_item.done", "item": item}),
-        json!({"type": "response.completed", "response": {"id": id, "usage": usage}}),
-    ]
+    let mut events = vec![json!({"type": "response.created", "response": {"id": id}})];
+    for (index, block) in output.blocks.iter().enumerate() {
+        let item = match block {
+            Block::Text(text) => {
+                let mut item =
+                    json!({"type": "message", "id": format!("msg_{call}"), "role": "assistant", "content": []});
+                events.push(json!({"type": "response.output_item.added", "output_index": index, "item": item}));
+                events.push(json!({"type": "response.output_text.delta", "output_index": index, "delta": text}));
+                item["content"] = json!([{"type": "output_text", "text": text}]);
+                item
+            }
+            Block::Call { name, arguments } => {
+                let mut item = match serde_json::from_str::<String>(arguments) {
+                    Ok(text) => json!({"type": "custom_tool_call", "input": text}),
+                    Err(_) => json!({"type": "function_call", "arguments": arguments}),
+                };
+                (item["call_id"], item["name"]) = (json!(format!("call_{call}_{index}")), json!(name));
+                if let Some((namespace, name)) = name.split_once('.') {
+                    (item["namespace"], item["name"]) = (json!(namespace), json!(name));
+                }
+                item
+            }
+        };
+        events.push(json!({"type": "response.output_item.done", "output_index": index, "item": item}));
+    }
+    let (status, usage) = (
+        output.stop_reason(["incomplete", "completed", "completed"]),
+        output.usage_by(["input_tokens", "output_tokens"]),
+    );
+    events.push(json!({"type": format!("response.{status}"), "response": {"id": id, "status": status, "model": model, "usage": usage}}));
+    events
+}
+
+fn chat_events(output: Output, call: usize) -> Vec<Value> {
+    let chunk = |delta: Value, reason: Option<&str>| json!({"id": format!("chat_{call}"), "choices": [{"index": 0, "delta": delta, "finish_reason": reason}]});
+    let mut events = vec![chunk(json!({"role": "assistant"}), None)];
+    for (index, block) in output.blocks.iter().enumerate() {
+        let deltas = match block {
+            Block::Text(text) => vec![json!({"content": text})],
+            Block::Call { name, arguments } => vec![
+                json!({"tool_calls": [{"index": index, "id": format!("call_{call}_{index}"), "type": "function", "function": {"name": name, "arguments": ""}}]}),
+                json!({"tool_calls": [{"index": index, "function": {"arguments": arguments}}]}),
+            ],
+        };
+        events.extend(deltas.into_iter().map(|delta| chunk(delta, None)));
+    }
+    let (reason, usage) =
+        (output.stop_reason(["length", "tool_calls", "stop"]), output.usage_by(["prompt_tokens", "completion_tokens"]));
+    events.extend([chunk(json!({}), Some(reason)), json!({"choices": [], "usage": usage}), json!("[DONE]")]);
+    events
 }

@@ -168,7 +168,7 @@ impl Session for ClaudeSession {
             (None, None) if self.foreign_model => (Usd::ZERO, false),
             (None, None) => (self.estimate, false),
         };
-        Spend { tokens, at_least, exact }
+        Spend { tokens, at_least, exact, ..Spend::NOTHING }
     }
 
     fn said(&self) -> &str {

@@ -128,7 +128,12 @@ impl Session for CodexSession {
             None => (Tokens::default(), false),
         };
         let tokens = self.tally.at_least(reported);
-        Spend { tokens, at_least: price.map_or(Usd::ZERO, |price| price.of(tokens)), exact: counted && price.is_some() }
+        Spend {
+            tokens,
+            at_least: price.map_or(Usd::ZERO, |price| price.of(tokens)),
+            exact: counted && price.is_some(),
+            ..Spend::NOTHING
+        }
     }
 
     fn said(&self) -> &str {

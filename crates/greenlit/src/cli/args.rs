@@ -232,8 +232,8 @@ pub struct Overrides {
     /// An ignored path, such as .env, to copy from your checkout; give it again for more
     #[arg(long, value_name = "PATH")]
     pub carry: Vec<String>,
-    /// Who works [default: the first agent on PATH]
-    #[arg(long, value_parser = ["claude-code", "codex", "command"])]
+    /// Who works [default: the first agent on PATH, or else the first API key that is set]
+    #[arg(long, value_parser = ["claude-code", "codex", "anthropic-api", "openai-api", "command"])]
     pub provider: Option<String>,
     /// Any other agent: a program and its arguments, which reads the prompt on stdin
     #[arg(long, value_name = "WORDS", required_if_eq("provider", "command"))]
@@ -241,6 +241,15 @@ pub struct Overrides {
     /// The model [default: the agent's own]
     #[arg(long, value_name = "NAME")]
     pub model: Option<String>,
+    /// The model's server, such as http://127.0.0.1:8080/v1. Without --provider, it means openai-api
+    #[arg(long, value_name = "URL")]
+    pub base_url: Option<String>,
+    /// US dollars per million tokens of input and of output; 0,0 for a local model [default: greenlit's table]
+    #[arg(long, value_name = "IN,OUT", value_parser = price)]
+    pub price: Option<(f64, f64)>,
+    /// Whether the worker first writes a plan of checked steps [default: auto for the API providers, else none]
+    #[arg(long, value_parser = ["auto", "none"])]
+    pub plan: Option<String>,
     /// The most to spend, in US dollars [default: 5]
     #[arg(long, value_name = "USD", value_parser = dollars)]
     pub budget: Option<f64>,
@@ -252,6 +261,15 @@ pub struct Overrides {
 fn backend() -> impl TypedValueParser<Value = Backend> {
     let named = |name: String| Backend::ALL.into_iter().find(|backend| backend.name() == name).ok_or("not a sandbox");
     PossibleValuesParser::new(Backend::ALL.map(Backend::name)).try_map(named)
+}
+
+fn price(text: &str) -> Result<(f64, f64), &'static str> {
+    let rate = |text: &str| {
+        text.trim().trim_start_matches('$').parse().ok().filter(|rate: &f64| rate.is_finite() && *rate >= 0.0)
+    };
+    text.split_once(',')
+        .and_then(|(input, output)| rate(input).zip(rate(output)))
+        .ok_or("expected two amounts, such as 3,15")
 }
 
 fn dollars(text: &str) -> Result<f64, &'static str> {

@@ -41,7 +41,7 @@ impl Context {
         let (program, provider) = (program.map_or("greenlit".into(), quoted), detected_provider(&engine));
         let command =
             format!("{program} run \"fix the failing tests\" --provider {}", provider.unwrap_or("claude-code"));
-        let first = if provider.is_some() { "" } else { ", once Claude Code or Codex is installed" };
+        let first = if provider.is_some() { "" } else { ", once you have Claude Code, Codex or an API key" };
         text += &format!("\nNow in a repository of your own{first}:\n\n  {}\n", style(&command).bold());
         let mut json = serde_json::json!(run.summary());
         json["next"] = command.into();

@@ -56,9 +56,9 @@ impl Context {
                 .push(Finding::of(backend, detail.map_err(|error| (error.to_string(), how_to_get(*backend).into()))));
             sandboxes.extend(found);
         }
-        for provider in ["claude-code", "codex"] {
+        for provider in ["claude-code", "codex", "anthropic-api", "openai-api"] {
             let worker = greenlit_worker::for_job(&job_for(provider), variables);
-            let ready = worker.map(|_| "installed, and has a credential (not tried against the provider)".into());
+            let ready = worker.map(|_| "ready (not tried against the provider)".into());
             findings.push(Finding::of(provider, ready.map_err(|missing| (missing.problem, missing.remedy))));
         }
         let stays_awake = async { Some(Awake::keep(variables)?.release().await) }.await == Some(true);

@@ -71,12 +71,26 @@ impl Context {
     }
 
     async fn run_goal(&self, args: RunArgs) -> Result<Run> {
-        let Overrides { check, setup, carry, provider, command, model, budget, new_tests } = args.overrides;
+        let Overrides { check, setup, carry, provider, command, model, base_url, price, plan, budget, new_tests } =
+            args.overrides;
         let Some(command) = shlex::split(&command.unwrap_or_default()) else {
             return refused("--command has a quote that is not closed", "write it as you would in a shell");
         };
         let goal = args.job.to_string_lossy().into_owned();
-        let wishes = Wishes { goal, checks: check, setup, carry, provider, command, model, budget, new_tests };
+        let wishes = Wishes {
+            goal,
+            checks: check,
+            setup,
+            carry,
+            provider,
+            command,
+            model,
+            base_url,
+            price,
+            plan,
+            budget,
+            new_tests,
+        };
         let run = self.propose_and_run(&wishes, &args.signing).await?;
         let has_tests = run.state.judgement().is_some_and(|judgement| judgement.stages[0].tests.is_some());
         if run.state.outcome() != Some(Outcome::AlreadyGreen) || !has_tests {
@@ -93,7 +107,7 @@ impl Context {
         let repo = self.engine.repo(&self.dir).await?;
         let file = self.engine.propose(&repo, &self.dir, wishes).await?;
         // Nobody should be asked to sign for an agent that cannot start.
-        greenlit_worker::for_job(&file.job, &self.engine.variables)?;
+        self.engine.worker(&file.job)?;
         self.ask_and_sign(&repo, &file, signing).await?;
         self.out.say(&format!("Signed. The job is saved as {}\n ", visible(&file.path.to_string_lossy())));
         self.live(async |controls| self.engine.run_file(&self.dir, &file.path, controls).await).await

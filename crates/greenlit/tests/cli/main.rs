@@ -1,5 +1,6 @@
 //! The shipped binary, used as a person would use it. These need only git, a shell and the sandbox.
 
+mod agent;
 mod config;
 mod door;
 mod dotenv;
@@ -10,6 +11,7 @@ mod jobs;
 mod kinds;
 mod library;
 mod network;
+mod plans;
 mod proposals;
 mod receipts;
 mod recovery;

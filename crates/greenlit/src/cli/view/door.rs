@@ -15,7 +15,7 @@ use greenlit_core::text::{self, indent, visible, visible_name};
 use greenlit_engine::{Home, Run};
 use serde_json::{Value, json};
 
-use super::{coloured, extend, heading, local};
+use super::{coloured, extend, heading, local, plan};
 
 const FILES_SHOWN: usize = 25;
 const EVIDENCE_SHOWN: usize = 25;
@@ -36,6 +36,7 @@ pub fn account(run: &Run) -> String {
     let mut text = format!("{}  {}, run {}\n", coloured(state.outcome(), word).bold(), request.job.name, request.run);
     text.extend(state.ended.iter().map(|(_, reason)| visible(reason) + "\n"));
     text += &format!("{attempts} in {time}; cost {}, with a budget of {}\n", state.spend(), request.job.budget);
+    text += &plan::describe(state);
     if let Some(work) = run.work() {
         text += &changes(work, run);
     }
@@ -48,10 +49,13 @@ pub fn account(run: &Run) -> String {
         };
         text += &(heading(&title) + &stages(judgement) + &protected(judgement));
     }
-    if !state.said.is_empty() && !matches!(state.outcome(), Some(Outcome::Blocked | Outcome::ProviderRed)) {
+    if !state.said.is_empty()
+        && !matches!(state.outcome(), Some(Outcome::Blocked | Outcome::ProviderRed | Outcome::PlanRed))
+    {
         text += &(heading("The worker's last words, which are not evidence") + &quote(&state.said, 8));
     }
-    text + &good_to_know(&[state.notes.clone(), limits(state.enforcement.as_ref(), &request.job)].concat())
+    text + &plan::wanted(state)
+        + &good_to_know(&[state.notes.clone(), limits(state.enforcement.as_ref(), &request.job)].concat())
 }
 
 pub fn good_to_know(cautions: &[String]) -> String {
@@ -142,6 +146,7 @@ fn question(outcome: Option<Outcome>) -> &'static str {
             "Repair the machine and resume, or correct the job and run it anew."
         }
         Some(Outcome::ProviderRed) => "Repair the worker or its login, and resume.",
+        Some(Outcome::PlanRed) => "Should it try again with a hint, or with `plan = \"none\"` in the job?",
         Some(Outcome::Blocked) => "Can you give the worker what it lacks?",
         _ => "Should it try again, with a hint from you?",
     }
@@ -286,6 +291,8 @@ pub fn to_json(run: &Run, home: &Home) -> Value {
         "leftOutTotal": candidate.map_or(0, |candidate| candidate.left_out.total),
         "unstable": state.unstable(),
         "resumesAt": state.resumes_at.filter(|_| run.status == Status::Running),
+        "plan": plan::to_json(state),
+        "wanted": state.wanted,
         "said": state.said,
         "notes": state.notes,
         "sandbox": state.enforcement,

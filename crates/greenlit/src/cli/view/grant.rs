@@ -5,8 +5,10 @@ use std::path::Path;
 
 use console::style;
 use greenlit_core::job::{Job, Provider, Service};
+use greenlit_core::models::{Model, PRICES_AS_OF};
 use greenlit_core::secrets;
 use greenlit_core::text::{self, visible, visible_name};
+use greenlit_core::verbs;
 use greenlit_engine::JobFile;
 use greenlit_engine::dotenv::{self, EnvFile};
 use greenlit_engine::signing::Grant;
@@ -31,6 +33,15 @@ pub fn describe(file: &JobFile, repo: &Path, earlier: Option<&Grant>, variables:
         (
             "Sends to",
             job.base_url.as_ref().map_or(String::new(), |url| format!("{url}: your code and the worker's key")),
+        ),
+        ("Verbs", if job.provider.is_api() { verbs::list(&job.tools) } else { String::new() }),
+        (
+            "Plan",
+            if job.plans.unwrap_or(job.provider.is_api()) {
+                "the worker writes one, within what is shown here".into()
+            } else {
+                String::new()
+            },
         ),
         ("Folder", job.workdir.clone()),
         ("Setup", job.setup.as_ref().map_or(String::new(), |setup| format!("{setup}\n(with the network)"))),
@@ -85,6 +96,9 @@ pub fn warnings(job: &Job) -> String {
     if job.worker_network.is_some() && job.close.iter().any(|stage| stage.network) {
         warnings.push("A stage has the whole network, and runs the worker's code.".into());
     }
+    if job.provider.is_api() && Model::of(job).price.is_none() {
+        warnings.push("greenlit has no price for this model, and will not run the job without a `price`.".into());
+    }
     if !job.is_metered() {
         let why = if job.provider == Provider::Codex {
             "Codex reports no cost, and the job has no `price`"
@@ -100,6 +114,18 @@ pub fn warnings(job: &Job) -> String {
 }
 
 fn worker(job: &Job) -> String {
+    if job.provider.is_api() {
+        let (model, source) =
+            (Model::of(job), if job.price.is_some() { String::new() } else { format!(", as of {PRICES_AS_OF}") });
+        let price =
+            model.price.map(|price| format!("\n({} in, {} out per million tokens{source})", price.input, price.output));
+        return format!(
+            "greenlit's own agent, on {} with model {}{}",
+            job.provider,
+            model.name,
+            price.unwrap_or_default()
+        );
+    }
     let who = match (&job.model, job.provider) {
         (_, Provider::Command) => job.command.iter().map(quoted).collect::<Vec<_>>().join(" "),
         (Some(model), provider) => format!("{provider}, model {model}"),

@@ -5,13 +5,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use console::style;
-use greenlit_core::event::{Entry, Event, Step, TurnEnd};
+use greenlit_core::event::{Entry, Event, Step, Task, TurnEnd};
 use greenlit_core::record::{Judgement, StageStatus};
 use greenlit_core::state::RunState;
 use greenlit_core::text::{self, visible_name};
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 
-use super::local;
+use super::{local, plan};
 use crate::cli::output::{self, Output};
 
 pub struct Live {
@@ -76,7 +76,14 @@ fn doing(event: &Event, state: &RunState) -> Option<String> {
         Event::Step { step: Step::Defence { stage, defence } } => {
             format!("{defence} of {}", visible_name(&text::clip(stage, 24)))
         }
-        Event::TurnStarted { attempt } => format!("attempt {attempt} of {}", state.request.job.max_attempts),
+        Event::TurnStarted { attempt, task } => match (task, &state.planning.going) {
+            (Task::Survey, _) => "surveying".into(),
+            (Task::Plan, _) => "planning".into(),
+            (Task::Step, Some(going)) => {
+                format!("step {}, try {}", text::clip(going.step.id.as_str(), 24), going.tries.len() + 1)
+            }
+            _ => format!("attempt {attempt} of {}", state.request.job.max_attempts),
+        },
         Event::Waiting { .. } => "waiting for the provider".into(),
         _ => return None,
     })
@@ -112,7 +119,27 @@ fn lines(event: &Event, state: &RunState, has_status_line: bool) -> String {
             )
         }
         Event::SeedJudged { judgement } => stages(judgement),
-        Event::TurnStarted { attempt } => title(format!("Attempt {attempt} of {}", job.max_attempts)),
+        Event::TurnStarted { attempt, task } => title(match (task, &state.planning.going) {
+            (Task::Survey, _) => "Survey".into(),
+            (Task::Plan, _) if state.planning.drafts.last().is_some_and(|draft| draft.plan.is_none()) => {
+                "Plan, redrafted".into()
+            }
+            (Task::Plan, _) => if state.planning.drafts.is_empty() { "Plan" } else { "Plan for what is left" }.into(),
+            (Task::Step, Some(going)) => format!("Step {}, try {}", going.step.id, going.tries.len() + 1),
+            _ => format!("Attempt {attempt} of {}", job.max_attempts),
+        }),
+        Event::Drafted { draft } => plan::draft(draft),
+        Event::Checked { unmet } => unmet
+            .iter()
+            .map(|finding| format!("  {} {}\n", style("not yet").red(), visible_name(&finding.summary)))
+            .collect(),
+        Event::StepEnded { step } => plan::executed(state, step),
+        Event::TurnEnded { end: TurnEnd::Stalled { reason }, .. } => {
+            warn(&format!("The worker was stopped: {reason}."))
+        }
+        Event::TurnEnded { end: TurnEnd::Silent, .. } if job.provider.is_api() => {
+            warn(&format!("The model did not answer in {}.", text::duration(job.max_silence)))
+        }
         Event::Progress { text } => style(format!("  | {}", visible_name(text))).dim().to_string(),
         Event::TurnEnded { end: TurnEnd::Silent, .. } => {
             warn(&format!("The worker printed nothing for {}, and was stopped.", text::duration(job.max_silence)))

@@ -6,6 +6,7 @@ pub mod door;
 pub mod grant;
 pub mod list;
 pub mod live;
+pub mod plan;
 pub mod ruling;
 
 use console::{StyledObject, style};
