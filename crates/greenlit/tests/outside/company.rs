@@ -199,3 +199,18 @@ fn greenlits_own_git_has_the_proxy_and_a_bundle_that_windows_saved() {
     world.run().ends("green");
     assert!(company.seen().contains(&format!("GET {ELSEWHERE}/own/info/refs none")), "{:?}", company.seen());
 }
+
+#[test]
+fn the_built_in_agent_reaches_its_model_through_the_proxy() {
+    let (mut world, company) = employee(&[], &[]);
+    let chunk =
+        json!({ "choices": [{ "delta": { "content": "GREENLIT_BLOCKED: heard you" }, "finish_reason": "stop" }] });
+    world.write("../registry/v1/chat/completions", &format!("data: {chunk}\n\ndata: [DONE]\n\n"));
+    let mut keys =
+        json!({ "provider": "openai-api", "baseUrl": REGISTRY, "model": "own", "price": { "input": 0, "output": 0 } });
+    keys["close"] = json!([{ "name": "suite", "cmd": "false" }]);
+    world.set("OPENAI_API_KEY", TOKEN).sign_job(keys);
+    world.run().says("heard you").ends("blocked");
+    assert_eq!(company.seen(), [format!("POST {REGISTRY}/v1/chat/completions token")]);
+    assert_secrets_stayed_in_their_store(&world);
+}

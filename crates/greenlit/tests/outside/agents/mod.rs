@@ -15,6 +15,7 @@ macro_rules! for_both {
 mod cost;
 mod endings;
 mod login;
+mod plans;
 mod settings;
 mod work;
 
