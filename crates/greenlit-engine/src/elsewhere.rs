@@ -170,7 +170,10 @@ async fn read_job(
             if repo.files(other).await?.iter().any(|file| lower(&inner).starts_with(lower(file))) {
                 let what =
                     format!("{} is not on `{base}`, and a change cannot bring the job that judges it", inner.display());
-                return Err(Error::refused(what, "merge the job first, or name a copy of it outside the repository"));
+                return Err(Error::refused(
+                    what,
+                    "merge and push the job first, name a branch that has it with --base, or name a copy of it outside the repository",
+                ));
             }
         }
     }

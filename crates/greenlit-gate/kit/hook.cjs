@@ -53,6 +53,16 @@ if (/[/\\]turbo$/.test(process.argv[1] ?? "") && !process.argv.some((word) => wo
   const others = /^(-.*|bin|boundaries|daemon|gen|generate|info|link|login|logout|ls|prune|query|telemetry|watch)$/;
   if (!others.test(first) || process.argv.includes("run")) process.argv.splice(end < 0 ? Infinity : end, 0, "--continue");
 }
+// The same for pnpm, and only where it runs a script in several packages: with one, this option hides a failure.
+if (/[/\\]pnpm(\.[cm]?js)?$/.test(process.argv[1] ?? "")) {
+  const words = process.argv.slice(2);
+  const takesValue = /^(-F|--filter(-prod)?|-C|--dir|--reporter|--workspace-concurrency)$/;
+  const script = words.findIndex((word, at) => !/^(-|run$|recursive$)/.test(word) && !takesValue.test(words[at - 1] ?? ""));
+  const own = words.slice(0, Math.max(script, 0));
+  const isWide = own.some((word) => /^(-r|(--)?recursive|--parallel|-F|--filter(-prod)?(=.*)?)$/.test(word));
+  if (isWide && (own.includes("run") || /test|^(t|exec)$/.test(words[script]))) process.argv.splice(2 + script, 0, "--no-bail");
+}
+
 // So that the `node --test` of an npm script finds the shim again.
 const shim = path.join(__dirname, "node");
 if (!process.env.PATH?.includes(shim)) process.env.PATH = `${shim}:${process.env.PATH}`;

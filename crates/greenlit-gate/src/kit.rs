@@ -28,9 +28,7 @@ const SCRIPTS: [(&str, &str); 7] = [
 ];
 
 /// Every package's tests run, also after a red one, with these variables, and never from a cache.
-const TASK_RUNNERS: [(&str, &str); 10] = [
-    ("npm_config_bail", "false"),
-    ("pnpm_config_bail", "false"),
+const TASK_RUNNERS: [(&str, &str); 8] = [
     ("TURBO_FORCE", "true"),
     ("TURBO_ENV_MODE", "loose"),
     ("TURBO_DAEMON", "false"),

@@ -19,6 +19,8 @@ const PATIENCE: Duration = Duration::from_mins(2);
 const MOST_SUSPECTS: usize = 20;
 /// Where the work repairs other tests, this many that still fail are suspects too: they may have failed by chance.
 const MOST_LEFT_OVER: usize = 3;
+/// Such tests are mostly just not repaired yet.
+const TRIES_OF_LEFT_OVER: usize = 3;
 
 /// What a run has learned about the tests, beyond the baseline's one measurement.
 #[derive(Default)]
@@ -89,13 +91,15 @@ impl Trial<'_> {
         self.baseline.history().tried.extend(open.iter().cloned());
         (self.gate.on_step)(Step::Stability { stage: job.close[index].name.clone() });
 
+        let has_flipped = |id: &String| then[&**id] || self.baseline.history().repaired.contains(id);
+        let tries = if open.iter().any(has_flipped) { MOST_TRIES } else { TRIES_OF_LEFT_OVER };
         // A test that needs the others fails alone every time. Only results under the same conditions are compared.
         let alone = Selection::of(at_baseline, open.clone()).names;
         for only in [&alone[..], &[]].into_iter().skip(usize::from(alone.is_empty())) {
             let mut seen: BTreeSet<(String, bool)> = BTreeSet::new();
             seen.extend(open.iter().filter(|_| only.is_empty()).map(|id| (id.clone(), then[&**id])));
             let start = Instant::now();
-            for _ in (0..MOST_TRIES).take_while(|_| start.elapsed() < PATIENCE) {
+            for _ in (0..tries).take_while(|_| start.elapsed() < PATIENCE) {
                 if open.is_empty() {
                     break;
                 }

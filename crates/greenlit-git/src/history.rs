@@ -46,8 +46,15 @@ pub fn lay_out_for_tree(tree: &Path, head: &ObjectId, parent: &Path, index: &Pat
 
 /// Makes `dir` hold the history of `baseline`, adding to what it has where that is an ancestor.
 pub async fn update(dir: &Path, repo: &Repo, baseline: &ObjectId) -> Result<()> {
-    // A partial clone would have to download every version of every file, so it gives only the baseline.
-    let is_partial = repo.settings.promisor.is_some();
+    // A partial clone would have to download every version of every file, so it gives only the baseline. So does a
+    // repository that has lost some old object.
+    if repo.settings.promisor.is_none() && copy(dir, repo, baseline, false).await.is_ok() {
+        return Ok(());
+    }
+    copy(dir, repo, baseline, true).await
+}
+
+async fn copy(dir: &Path, repo: &Repo, baseline: &ObjectId, is_partial: bool) -> Result<()> {
     let shallow = if is_partial {
         Some(format!("{baseline}\n").into())
     } else {

@@ -120,7 +120,7 @@ impl Policy {
                 policy.read.push(value.into());
             }
         }
-        for (name, value) in [("CI", "true"), ("TERM", "dumb"), ("SHELL", "/bin/sh"), (INSIDE, "1")] {
+        for (name, value) in [("CI", "true"), ("SHELL", "/bin/sh"), (INSIDE, "1")] {
             policy.set(name, value);
         }
         if rustix::process::geteuid().is_root() {

@@ -232,3 +232,11 @@ fn a_home_folder_is_not_taken_for_a_project() {
         .exits(2)
         .says("more than one project");
 }
+
+#[test]
+fn an_object_that_is_lost_from_old_history_does_not_stop_a_run() {
+    let world = crate::signed(crate::FIX, json!({}));
+    world.commit(&[("old", "It will be lost.\n")]);
+    world.sh("id=$(git rev-parse HEAD:old); git rm -q old; git commit -qm gone; rm .git/objects/$(echo $id | sed 's#..#&/#')");
+    world.run().ends("green");
+}

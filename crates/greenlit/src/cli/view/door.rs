@@ -164,10 +164,14 @@ fn next(run: &Run) -> Vec<(String, &'static str)> {
             (format!("greenlit quarantine {id}"), "sign the job again, with the unstable tests set aside")
         }
         Verb::Resume => (format!("greenlit resume {id}"), "go on from the start of the last step"),
+        Verb::Rerun if run.work().is_none() => {
+            (format!("greenlit rerun {id} -m TEXT"), "go again with feedback, and fresh money and time")
+        }
         Verb::Rerun => {
             (format!("greenlit rerun {id} -m TEXT"), "go on from this work with feedback, and fresh money and time")
         }
         Verb::Pause => (format!("greenlit pause {id}"), "decide later"),
+        Verb::Reject if run.work().is_none() => (format!("greenlit reject {id} -m TEXT"), "close it"),
         Verb::Reject => (format!("greenlit reject {id} -m TEXT"), "discard it"),
         Verb::Halt => (format!("greenlit halt {id}"), "stop it"),
     };

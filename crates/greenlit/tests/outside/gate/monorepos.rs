@@ -155,3 +155,25 @@ fn go_runs_the_tests_of_a_package_that_the_work_left_alone() {
         .with("other/a_test.go", "package other\n\nimport \"testing\"\n\nfunc TestOther(t *testing.T) {}\n");
     assert_eq!(project.passes("fix")["stages"][0]["tests"]["passed"], 4);
 }
+
+#[test]
+fn pnpm_behind_a_root_script_reaches_every_package() {
+    let root = r#"{ "scripts": { "test": "pnpm --color -r run test" } }"#;
+    holds_in_each_package(pnpm().with("package.json", root).cmd("pnpm test"));
+}
+
+#[test]
+fn going_on_after_a_red_package_never_hides_its_failure() {
+    let scripts = r#"{ "name": "a", "version": "1.0.0", "scripts": { "test": "exit 3" } }"#;
+    let in_pnpm = [
+        "cd packages/a && pnpm test",
+        "cd packages/a && pnpm run test -r",
+        "pnpm --filter a test",
+        "pnpm run -r test",
+        "pnpm -r exec false",
+    ];
+    for project in in_pnpm.map(|cmd| pnpm().cmd(cmd)).into_iter().chain([turbo(), nx()]) {
+        let project = project.with("packages/a/package.json", scripts);
+        assert_eq!(project.run("true").json()["stages"][0]["status"], "red");
+    }
+}
