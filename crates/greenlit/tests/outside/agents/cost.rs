@@ -25,7 +25,7 @@ fn no_price_is_no_cost(cli: Cli) {
     let scene = Scene::fixing(cli);
     let run = scene.ends(json!({"model": "home-made"}), "green");
     assert_eq!(scene.model.calls()[0].body["model"], "home-made");
-    assert_eq!(run["cost"], json!({"usd": null, "atLeastUsd": 0.0, "tokens": tokens_of(2)}));
+    assert_eq!(run["cost"], json!({"usd": null, "atLeastUsd": 0.0, "reservedUsd": 0.0, "tokens": tokens_of(2)}));
     scene.world.greenlit(&["show", "last"]).exits(0).says("unknown");
 }
 
@@ -72,5 +72,8 @@ fn codex_counts_a_subagent() {
 fn claude_keeps_the_cap_for_an_unknown_model_by_a_price_that_is_not_reported() {
     let scene = Scene::new(Cli::Claude, [Reply::shell("ls")]);
     let run = scene.ends(json!({"model": "home-made", "budgetUsd": 0.01}), "cap-halt");
-    assert_eq!(run["cost"], json!({"usd": null, "atLeastUsd": 0.0, "tokens": tokens_of(scene.model.calls().len())}));
+    assert_eq!(
+        run["cost"],
+        json!({"usd": null, "atLeastUsd": 0.0, "reservedUsd": 0.0, "tokens": tokens_of(scene.model.calls().len())})
+    );
 }

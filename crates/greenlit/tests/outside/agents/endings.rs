@@ -81,7 +81,7 @@ fn another_failure_is_provider_red_with_its_reason(cli: Cli) {
     // Codex does not tell this refusal from a call that broke off.
     assert_eq!(
         run["cost"],
-        json!({"usd": cli.pick(Some(CALL_USD), None), "atLeastUsd": CALL_USD, "tokens": tokens_of(1)})
+        json!({"usd": cli.pick(Some(CALL_USD), None), "atLeastUsd": CALL_USD, "reservedUsd": 0.0, "tokens": tokens_of(1)})
     );
     assert!(scene.world.log(&run, "attempt-1-worker.log").contains(cli.pick(r#""is_error":true"#, "turn.failed")));
 }
