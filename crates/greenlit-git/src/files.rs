@@ -18,6 +18,24 @@ pub fn write_whole(path: &Path, content: &[u8]) -> Result<()> {
     file.persist(path).map(drop).at(path)
 }
 
+/// `None` if another holder has it. The lock ends with the file, or with the process however that ends.
+pub fn try_lock(path: &Path) -> Result<Option<fs::File>> {
+    let file = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::File::create(path)).at(path)?;
+    match file.try_lock() {
+        Err(fs::TryLockError::WouldBlock) => Ok(None),
+        locked => locked.map(|()| Some(file)).at(path),
+    }
+}
+
+pub async fn lock(path: &Path) -> Result<fs::File> {
+    loop {
+        match try_lock(path)? {
+            Some(file) => return Ok(file),
+            None => tokio::time::sleep(std::time::Duration::from_millis(10)).await,
+        }
+    }
+}
+
 /// Gives the owner back the use of a file or folder.
 pub(crate) fn open_up(path: &Path, meta: &Metadata) -> Result<()> {
     let needed = if meta.is_dir() { 0o700 } else { 0o400 };

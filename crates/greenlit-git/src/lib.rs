@@ -1,5 +1,6 @@
 //! The one place that calls git: the user's repository, and the workspaces that runs lease.
 
+mod branches;
 mod call;
 mod diff;
 pub mod files;
@@ -11,6 +12,7 @@ mod layer;
 mod lfs;
 mod mirror;
 mod notes;
+mod remote;
 mod repo;
 mod settings;
 mod slots;
@@ -22,11 +24,13 @@ mod workspace;
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub use self::branches::Merged;
 pub use self::diff::{Listing, TreeEntry};
 pub use self::freeze::{Freeze, Frozen};
 pub use self::gaps::Gaps;
 pub use self::ignores::{ALWAYS as ALWAYS_IGNORED, rules as ignore_rules};
 pub use self::layer::FileStamp;
+pub use self::remote::Remote;
 pub use self::repo::{Identity, Merge, Repo};
 pub use self::slots::{Reclaimed, Slot, Slots};
 pub use self::snapshot::{Contents, Seed};
@@ -45,6 +49,8 @@ pub enum Error {
     InTheWay(PathBuf),
     #[error("this is a partial clone, and the files that it lacks could not be fetched: {0}")]
     Unfetched(Box<Error>),
+    #[error("{0}")]
+    Remote(String),
     #[error("git {verb} failed: {said}")]
     Git { verb: String, said: String },
     #[error("`carry` names {path}, which {why}")]

@@ -1,11 +1,9 @@
 //! greenlit's notes on the user's commits.
 
-use std::time::Duration;
-
 use greenlit_core::ids::{ObjectId, RunId};
 
 use crate::call::parse_id;
-use crate::{At, Repo, Result};
+use crate::{Repo, Result};
 
 const NOTES: &str = "--ref=greenlit";
 
@@ -16,10 +14,7 @@ impl Repo {
 
     /// git moves a notes ref without checking where it was, so two writers could lose a note. They take turns at `lock`.
     pub async fn set_note(&self, commit: &ObjectId, text: &[u8], lock: &std::path::Path) -> Result<()> {
-        let turn = std::fs::File::create(lock).at(lock)?;
-        while let Err(std::fs::TryLockError::WouldBlock) = turn.try_lock() {
-            tokio::time::sleep(Duration::from_millis(10)).await;
-        }
+        let _turn = crate::files::lock(lock).await?;
         let git = self.git.acting_as(&self.identity().await);
         git.bytes(&["notes", NOTES, "add", "--force", "--file=-", commit.as_str()], text).await.map(drop)
     }

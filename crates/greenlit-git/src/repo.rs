@@ -114,6 +114,12 @@ impl Repo {
         self.common_dir.parent().filter(|_| self.common_dir.ends_with(".git"))
     }
 
+    /// The same repository, from another of its checkouts.
+    #[must_use]
+    pub fn at(&self, root: &Path) -> Self {
+        Self { git: self.git.in_dir(root), root: root.to_owned(), ..self.clone() }
+    }
+
     pub fn root(&self) -> &Path {
         &self.root
     }

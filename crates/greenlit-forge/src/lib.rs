@@ -1,0 +1,152 @@
+//! Where pull requests live. Every call that writes can be made twice with the effect of once, because a crash can
+//! come between a call and the record of it.
+
+mod local;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use greenlit_core::ids::ObjectId;
+use greenlit_git::Remote;
+use serde::{Deserialize, Serialize};
+
+pub use self::local::Local;
+
+/// The name of greenlit's own commit status, which is never CI.
+pub const STATUS_NAME: &str = "greenlit";
+
+/// No message holds the token.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The token is missing or rejected, or lacks a right. `remedy` says which, and what to do.
+    #[error("{what}")]
+    Denied { what: String, remedy: String },
+    /// The forge is down, out of reach or limiting the rate. The call may or may not have taken effect.
+    #[error("{what}")]
+    Unavailable { what: String, retry_after: Option<Duration> },
+    /// It will not work on another try.
+    #[error("{0}")]
+    Refused(String),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// What a token that has every right that tasks need finds.
+#[derive(Clone)]
+pub struct Access {
+    /// The token's account.
+    pub user: String,
+    pub default_branch: String,
+    pub remote: Remote,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct NewPull {
+    pub head: String,
+    pub base: String,
+    /// One line. It is cut to the forge's limit, as the body is.
+    pub title: String,
+    /// Markdown.
+    pub body: String,
+    pub is_draft: bool,
+    pub labels: Vec<String>,
+    /// Account names.
+    pub reviewers: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Pull {
+    pub number: u64,
+    /// As the forge gives it. `None` where there is no page.
+    pub url: Option<String>,
+    pub head: String,
+    pub base: String,
+    pub is_draft: bool,
+    pub state: PullState,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum PullState {
+    Open,
+    Closed,
+    /// With the commit that the merge left at the tip of the base.
+    Merged(ObjectId),
+}
+
+/// Of every check but [`STATUS_NAME`], by the newest run of each name. What cannot be read is an error.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ci {
+    Green,
+    /// The names of those that failed.
+    Red(Vec<String>),
+    Pending,
+    /// Nothing has reported on this commit.
+    Absent,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Method {
+    #[default]
+    Squash,
+    Merge,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Merge {
+    /// Now or earlier, as this commit.
+    Done(ObjectId),
+    /// The head is no longer the one that was named.
+    HeadMoved,
+    Conflict,
+    /// The forge's rules forbid it, as with a disabled method or a missing approval, or the pull request is closed.
+    Forbidden(String),
+}
+
+/// Something that was written on a pull request: a comment, a comment on a line, or a review.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Comment {
+    /// Unique among all the kinds, within its pull request.
+    pub id: String,
+    pub author: String,
+    pub body: String,
+    /// `path:line`, for one on a line.
+    pub place: Option<String>,
+    pub requests_changes: bool,
+}
+
+#[async_trait]
+pub trait Forge: Send + Sync {
+    /// Fails with [`Error::Denied`] unless the token can push, and open and merge pull requests.
+    async fn access(&self) -> Result<Access>;
+
+    /// Opens a pull request, or gives the open one with this head and base that title and body. The notes say which
+    /// labels or reviewers could not be set.
+    async fn open_pull(&self, new: &NewPull) -> Result<(Pull, Vec<String>)>;
+
+    async fn pull(&self, number: u64) -> Result<Pull>;
+
+    /// Does nothing to one that is not open.
+    async fn close_pull(&self, number: u64) -> Result<()>;
+
+    /// Posts a review, or a comment where the forge does not allow one, unless one with this `key` is there already.
+    /// It never counts as an approval on the forge, which only a person can give.
+    async fn review(&self, number: u64, key: &str, requests_changes: bool, body: &str) -> Result<()>;
+
+    /// Without those of [`Forge::review`], and the forge's own.
+    async fn comments(&self, number: u64) -> Result<Vec<Comment>>;
+
+    /// Whether an account may push to the repository.
+    async fn can_write(&self, user: &str) -> Result<bool>;
+
+    async fn set_status(&self, commit: &ObjectId, is_green: bool, description: &str) -> Result<()>;
+
+    async fn ci(&self, commit: &ObjectId) -> Result<Ci>;
+
+    /// Merges only if the head is still `head`. A draft is marked as ready first, and no branch is deleted. It waits for
+    /// a forge that has not seen the push yet, or is still working out whether it can merge.
+    async fn merge(&self, number: u64, head: &ObjectId, method: Method, title: &str, message: &str) -> Result<Merge>;
+}

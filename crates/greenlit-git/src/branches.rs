@@ -1,0 +1,181 @@
+//! Merging, committing and moving branches, for tasks. None of it needs a branch to be checked out, and all of it
+//! allows for one that is.
+
+use std::path::{Path, PathBuf};
+
+use greenlit_core::ids::ObjectId;
+
+use crate::call::{nul_separated, parse_id, path_of, records};
+use crate::{At, Error, Listing, Repo, Result};
+
+const WORKTREES: &str = ".worktrees";
+
+/// Two commits merged. Where there are conflicts, the tree has their markers in it.
+pub struct Merged {
+    pub tree: ObjectId,
+    pub conflicts: Vec<PathBuf>,
+}
+
+impl Repo {
+    pub async fn tip(&self, branch: &str) -> Result<Option<ObjectId>> {
+        self.resolve(&format!("refs/heads/{branch}")).await
+    }
+
+    pub async fn is_branch_name(&self, name: &str) -> Result<bool> {
+        Ok(!name.starts_with('-')
+            && name != "HEAD"
+            && self.git.ask(&["check-ref-format", &format!("refs/heads/{name}")]).await?.is_some())
+    }
+
+    /// The branch that `origin` calls its default, or else `main`, `master`, or the one that is checked out.
+    pub async fn main_line(&self) -> Result<Option<String>> {
+        let origins = self.git.ask(&["symbolic-ref", "--quiet", "refs/remotes/origin/HEAD"]).await?;
+        for name in
+            origins.iter().filter_map(|name| name.strip_prefix("refs/remotes/origin/")).chain(["main", "master"])
+        {
+            if self.tip(name).await?.is_some() {
+                return Ok(Some(name.into()));
+            }
+        }
+        self.current_branch().await
+    }
+
+    pub async fn listing(&self, commit: &ObjectId) -> Result<Listing> {
+        self.git.list(commit).await
+    }
+
+    /// The first commit on the way to `base` that has `head` in its history, if one does.
+    pub async fn landing_of(&self, head: &ObjectId, base: &ObjectId) -> Result<Option<ObjectId>> {
+        if !self.is_ancestor(head, base).await? {
+            return Ok(None);
+        }
+        let later =
+            self.git.text(&["rev-list", "--first-parent", "--ancestry-path", &format!("{head}..{base}")]).await?;
+        let Some(first) = later.lines().last() else { return Ok(Some(head.clone())) };
+        let was_forwarded = self.resolve(&format!("{first}^")).await?.as_ref() == Some(head);
+        Ok(Some(if was_forwarded { head.clone() } else { parse_id("rev-list", first.as_bytes())? }))
+    }
+
+    /// It needs git 2.38.
+    pub async fn merge(&self, ours: &ObjectId, theirs: &ObjectId) -> Result<Merged> {
+        let output = self
+            .git
+            .output(
+                &["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours.as_str(), theirs.as_str()],
+                b"",
+            )
+            .await?;
+        let mut records = records(&output.stdout);
+        match (output.status.code(), records.next()) {
+            (Some(status @ (0 | 1)), Some(tree)) => {
+                let mut conflicts: Vec<PathBuf> = records.map(path_of).collect();
+                // Some conflicts between folders name no file.
+                conflicts.extend((status == 1 && conflicts.is_empty()).then(|| ".".into()));
+                Ok(Merged { tree: parse_id("merge-tree", tree)?, conflicts })
+            }
+            _ => Err(Error::Git {
+                verb: "merge-tree".into(),
+                said: String::from_utf8_lossy(&output.stderr).trim().into(),
+            }),
+        }
+    }
+
+    /// With `sign`, it is signed as the user's own commits would be.
+    pub async fn commit_tree(
+        &self,
+        tree: &ObjectId,
+        parents: &[&ObjectId],
+        message: &str,
+        sign: bool,
+    ) -> Result<ObjectId> {
+        let mut args = vec!["commit-tree", if sign { "-S" } else { "--no-gpg-sign" }, tree.as_str()];
+        args.extend(parents.iter().flat_map(|parent| ["-p", parent.as_str()]));
+        self.git.acting_as(&self.identity().await).id(&args, format!("{}\n", message.trim_end()).as_bytes()).await
+    }
+
+    /// The folder that has this branch checked out.
+    pub async fn checkout_of(&self, branch: &str) -> Result<Option<PathBuf>> {
+        let (list, wanted) = (
+            self.git.bytes(&["worktree", "list", "--porcelain", "-z"], b"").await?,
+            format!("branch refs/heads/{branch}"),
+        );
+        let above = records(&list).collect::<Vec<_>>();
+        let at = above.iter().position(|record| *record == wanted.as_bytes()).unwrap_or(0);
+        Ok(above[..at]
+            .iter()
+            .rev()
+            .find_map(|record| record.strip_prefix(b"worktree "))
+            .map(path_of)
+            .filter(|dir| dir.is_dir()))
+    }
+
+    /// Moves a branch if it is still at `from`, with its files where it is checked out. git refuses rather than overwrite
+    /// anything unsaved.
+    pub async fn move_branch(&self, branch: &str, from: Option<&ObjectId>, to: &ObjectId) -> Result<()> {
+        if from == Some(to) {
+            return Ok(());
+        }
+        if let (Some(dir), Some(from)) = (self.checkout_of(branch).await?, from) {
+            let there = self.at(&dir);
+            if self.is_ancestor(from, to).await? {
+                return there.fast_forward(to).await;
+            }
+            return there.git.text(&["reset", "--quiet", "--keep", to.as_str()]).await.map(drop);
+        }
+        self.git
+            .text(&[
+                "update-ref",
+                "--create-reflog",
+                &format!("refs/heads/{branch}"),
+                to.as_str(),
+                from.map_or("", ObjectId::as_str),
+            ])
+            .await
+            .map(drop)
+    }
+
+    /// The tree of `head` with these paths as they are in the checkout at `dir`. They are staged there too.
+    pub async fn tree_with(&self, dir: &Path, head: &ObjectId, paths: &[String]) -> Result<ObjectId> {
+        let (git, _scratch) = self.git.in_dir(dir).with_own_index()?;
+        git.text(&["read-tree", head.as_str()]).await?;
+        for git in [&git, &self.git.in_dir(dir)] {
+            git.bytes(&["add", "--all", "--pathspec-from-file=-", "--pathspec-file-nul"], &nul_separated(paths))
+                .await?;
+        }
+        git.id(&["write-tree"], b"").await
+    }
+
+    /// The folder that has the branch, which is made under `.worktrees` if there is none. What is there already under
+    /// that name is never reused.
+    pub async fn worktree(&self, branch: &str, name: &Path) -> Result<PathBuf> {
+        if let Some(dir) = self.checkout_of(branch).await? {
+            return Ok(dir);
+        }
+        let (dir, exclude) = (self.worktrees().join(name), self.common_dir().join("info/exclude"));
+        if dir.symlink_metadata().is_ok() || self.worktrees().is_symlink() {
+            return Err(Error::InTheWay(dir));
+        }
+        let (rules, line) = (std::fs::read(&exclude).unwrap_or_default(), format!("/{WORKTREES}/"));
+        if !String::from_utf8_lossy(&rules).lines().any(|rule| rule.trim() == line) {
+            let gap = if rules.is_empty() || rules.ends_with(b"\n") { "" } else { "\n" };
+            std::fs::create_dir_all(self.common_dir().join("info"))
+                .and_then(|()| std::fs::write(&exclude, [rules, format!("{gap}{line}\n").into()].concat()))
+                .at(&exclude)?;
+        }
+        // Forced, for a worktree that git still lists although its folder was deleted.
+        self.git.text(&["worktree", "add", "--quiet", "--force", "--", &dir.to_string_lossy(), branch]).await?;
+        Ok(dir)
+    }
+
+    /// Removes the branch's worktree, if it is one of greenlit's and has nothing unsaved.
+    pub async fn remove_worktree(&self, branch: &str) -> Result<()> {
+        match self.checkout_of(branch).await?.filter(|dir| dir.starts_with(self.worktrees()) && dir != self.root()) {
+            Some(dir) => self.git.output(&["worktree", "remove", "--", &dir.to_string_lossy()], b"").await.map(drop),
+            None => Ok(()),
+        }
+    }
+
+    fn worktrees(&self) -> PathBuf {
+        self.main_checkout().unwrap_or(self.root()).join(WORKTREES)
+    }
+}

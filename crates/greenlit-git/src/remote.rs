@@ -1,0 +1,117 @@
+//! Fetching from a forge and pushing to it. The user's own remotes and their tracking branches are left alone.
+
+use greenlit_core::ids::ObjectId;
+
+use crate::call::{Git, parse_id};
+use crate::{Error, Repo, Result};
+
+/// git gives up on a transfer that has been this slow for two minutes.
+const PATIENCE: [(&str, &str); 2] = [("GIT_HTTP_LOW_SPEED_LIMIT", "1"), ("GIT_HTTP_LOW_SPEED_TIME", "120")];
+const HELPER: &str = r#"!f() { test "$1" != get || printf 'username=%s\npassword=%s\n' "$GREENLIT_GIT_USER" "$GREENLIT_GIT_TOKEN"; }; f"#;
+
+#[derive(Clone)]
+pub struct Remote {
+    /// An address, or the path of a git directory.
+    pub url: String,
+    /// A user and a token.
+    pub login: Option<(String, String)>,
+}
+
+impl Remote {
+    /// The token reaches git through a helper that answers only for this address, and is in no argument or file.
+    fn git(&self, repo: &Repo) -> Git {
+        let git = PATIENCE.iter().fold(repo.git.clone(), |git, (name, value)| git.with(name, value));
+        let Some((user, token)) = &self.login else { return git };
+        // The empty helper drops the user's own, which would store the token.
+        let settings = [
+            ("credential.helper".to_owned(), ""),
+            (format!("credential.{}.helper", self.url), HELPER),
+            ("http.followRedirects".into(), "false"),
+        ];
+        let git = git
+            .with("GIT_CONFIG_COUNT", settings.len().to_string())
+            .with("GREENLIT_GIT_USER", user)
+            .with("GREENLIT_GIT_TOKEN", token);
+        settings.iter().enumerate().fold(git, |git, (n, (key, value))| {
+            git.with(&format!("GIT_CONFIG_KEY_{n}"), key).with(&format!("GIT_CONFIG_VALUE_{n}"), value)
+        })
+    }
+}
+
+fn unreachable(error: Error) -> Error {
+    Error::Remote(error.to_string())
+}
+
+impl Repo {
+    /// Where a branch is on the forge now, with its objects brought here. `None` if it is not there.
+    pub async fn fetch(&self, remote: &Remote, branch: &str) -> Result<Option<ObjectId>> {
+        let name = format!("refs/heads/{branch}");
+        let listed = remote.git(self).text(&["ls-remote", "--", &remote.url, &name]).await.map_err(unreachable)?;
+        let Some((id, _)) = listed.lines().filter_map(|line| line.split_once('\t')).find(|(_, found)| *found == name)
+        else {
+            return Ok(None);
+        };
+        let tip = parse_id("ls-remote", id.as_bytes())?;
+        self.fetch_commit(remote, &tip).await.map(|()| Some(tip))
+    }
+
+    /// Into no ref, so that two fetches cannot collide.
+    pub async fn fetch_commit(&self, remote: &Remote, commit: &ObjectId) -> Result<()> {
+        let args = [
+            "-c",
+            "protocol.version=2",
+            "fetch",
+            "--quiet",
+            "--no-tags",
+            "--no-write-fetch-head",
+            "--recurse-submodules=no",
+            "--",
+            &remote.url,
+            commit.as_str(),
+        ];
+        remote.git(self).text(&args).await.map(drop).map_err(unreachable)
+    }
+
+    /// Sets a branch on the forge, provided that it is still at `from`. The caller decides whether that may lose commits.
+    pub async fn push(&self, remote: &Remote, branch: &str, from: Option<&ObjectId>, to: &ObjectId) -> Result<()> {
+        if self.is_itself(remote) {
+            let tip = self.tip(branch).await?;
+            return match tip.as_ref() {
+                tip if tip == from || tip == Some(to) => self.move_branch(branch, tip, to).await,
+                _ => Err(Error::Remote(format!("`{branch}` has moved meanwhile"))),
+            };
+        }
+        let git = remote.git(self);
+        // git's own hook for this is off, as all hooks are.
+        if self.settings.lfs.is_some() {
+            git.text(&["lfs", "push", &remote.url, to.as_str()]).await.map_err(unreachable)?;
+        }
+        let (lease, refspec) = (
+            format!("--force-with-lease=refs/heads/{branch}:{}", from.map_or("", ObjectId::as_str)),
+            format!("{to}:refs/heads/{branch}"),
+        );
+        git.text(&[
+            "push",
+            "--quiet",
+            "--no-follow-tags",
+            "--no-signed",
+            "--recurse-submodules=no",
+            &lease,
+            "--",
+            &remote.url,
+            &refspec,
+        ])
+        .await
+        .map(drop)
+        .map_err(unreachable)
+    }
+
+    /// For work with no forge.
+    pub fn as_remote(&self) -> Remote {
+        Remote { url: self.common_dir().to_string_lossy().into_owned(), login: None }
+    }
+
+    fn is_itself(&self, remote: &Remote) -> bool {
+        remote.url == self.as_remote().url
+    }
+}
