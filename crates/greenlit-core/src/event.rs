@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::ids::{Digest, ObjectId, RunId};
+use crate::ids::{Digest, ObjectId, RunId, TaskId};
 use crate::job::Job;
 use crate::money::Spend;
 use crate::outcome::Outcome;
@@ -152,9 +152,9 @@ pub enum Task {
     #[default]
     Work,
     Survey,
-    Plan,
-    Step,
-}
+    Plan, Step,
+/// A question about a task's pull request.
+Review, }
 
 /// Why a worker's turn is over. None of these says anything about the quality of the work.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -203,6 +203,8 @@ pub enum Decision {
         feedback: String,
         run: RunId,
     },
-    Pause,
+    /// The task has taken whatever the run made.
+Deliver { task: TaskId },
+Pause,
     Unpause,
 }

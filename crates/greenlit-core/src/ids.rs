@@ -61,6 +61,8 @@ checked_string!(
     /// A git object, in a SHA-1 or a SHA-256 repository.
     ObjectId, "a git object id", |text| matches!(text.len(), 40 | 64) && is_hex(text)
 );
+checked_string!(TaskId, "a task id", |text| text.len() == 8 && is_hex(text));
+
 checked_string!(RunId, "a run id", |text| text.len() == 10 && is_hex(text));
 checked_string!(
     /// A job's name, which is also part of a branch name and of a file name.
@@ -86,6 +88,9 @@ impl ObjectId {
         &self.0[..10]
     }
 }
+
+impl TaskId {
+ pub fn from_random(bytes: [u8; 4]) -> Self { Self(hex::encode(bytes)) } }
 
 impl RunId {
     pub fn from_random(bytes: [u8; 5]) -> Self {

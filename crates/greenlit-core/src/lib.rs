@@ -14,5 +14,6 @@ pub mod record;
 pub mod scope;
 pub mod secrets;
 pub mod state;
+pub mod task;
 pub mod text;
 pub mod verbs;

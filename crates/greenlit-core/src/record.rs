@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ids::{Digest, ObjectId, RunId};
 use crate::job::Job;
+use crate::task::Terms;
 
 /// Everything that defines a run, so that it can be continued by another process.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -31,10 +32,19 @@ pub struct Request {
     /// The first attempt follows a plan that the worker writes.
     #[serde(default)]
     pub planned: bool,
+#[serde(default, skip_serializing_if = "Option::is_none")]
+pub task: Option<Terms>,
     pub backend: Backend,
 }
 
 impl Request {
+ /// With its job held to the task's limits.
+ #[must_use]
+ pub fn narrowed(mut self) -> Self { self.task.iter().for_each(|terms| terms.limits.apply(&mut self.job)); self }
+
+ pub fn question(&self) -> Option<&str> { self.task.as_ref()?.question.as_deref() }
+
+
     pub fn branch(&self) -> String {
         format!("greenlit/{}/{}", self.job.name, self.run)
     }

@@ -31,7 +31,7 @@ struct Stored<T> {
     values: T,
 }
 
-fn load<T: DeserializeOwned + Default>(file: PathBuf) -> Result<T> {
+pub(crate) fn load<T: DeserializeOwned + Default>(file: PathBuf) -> Result<T> {
     let bytes = match std::fs::read(&file) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(T::default()),
         read => read.at(&file)?,
@@ -39,13 +39,13 @@ fn load<T: DeserializeOwned + Default>(file: PathBuf) -> Result<T> {
     // The parser's own message could quote a secret.
     let damaged = |why: &str| Error::Damaged { file: file.clone(), why: why.into() };
     let stored = serde_json::from_str::<Stored<serde_json::Value>>(&encoding_rs::UTF_8.decode(&bytes).0);
-    match stored.map_err(|error| damaged(&format!("line {} is not as `greenlit config` writes it", error.line())))? {
+    match stored.map_err(|error| damaged(&format!("line {} is not as greenlit writes it", error.line())))? {
         Stored { version, .. } if version > VERSION => Err(Error::Newer { file, version }),
         Stored { values, .. } => serde_json::from_value(values).map_err(|_| damaged("a value is of the wrong kind")),
     }
 }
 
-fn store(file: &Path, values: impl Serialize) -> Result<()> {
+pub(crate) fn store(file: &Path, values: impl Serialize) -> Result<()> {
     Ok(files::write_whole(file, &serde_json::to_vec_pretty(&Stored { version: VERSION, values }).at(file)?)?)
 }
 

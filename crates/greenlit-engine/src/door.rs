@@ -49,7 +49,10 @@ pub(crate) fn cannot(verb: Verb, run: &Run) -> Error {
         (Status::Expired, _) => "its pause has expired".into(),
         (status, _) => format!("it was {status}"),
     };
-    let remedy = match verbs.iter().map(|verb| format!("`{verb}`")).collect::<Vec<_>>() {
+    if let Some(terms) = &run.state.request.task {
+ let what = format!("cannot {verb} run {id}: it is part of task {}", terms.task);
+ return Error::refused(what, format!("`greenlit task status {}` says what can follow", terms.task)); }
+ let remedy = match verbs.iter().map(|verb| format!("`{verb}`")).collect::<Vec<_>>() {
         verbs if verbs.is_empty() => format!("`greenlit show {id}` says what was decided"),
         verbs => format!("what can follow: {}", verbs.join(", ")),
     };
@@ -60,18 +63,17 @@ impl Engine {
     /// Locks a run for a verb, if the door's table allows that verb now.
     pub(crate) async fn hold(&self, id: &RunId, verb: Verb) -> Result<Held> {
         self.as_owner()?;
-        let Some((journal, reader)) = Journal::take(&self.home.journal(id), LOCK_PATIENCE).await? else {
+ let held = self.take(id, verb).await?;
+ if held.run.verbs().contains(&verb) { Ok(held) } else { Err(cannot(verb, &held.run)) } }
+
+ pub(crate) async fn take(&self, id: &RunId, verb: Verb) -> Result<Held> { let Some((journal, reader)) = Journal::take(&self.home.journal(id), LOCK_PATIENCE).await? else {
             return Err(match self.show(id)? {
                 run if run.status == Status::Running => cannot(verb, &run),
                 _ => Error::refused(format!("another command is deciding about run {id}"), "try again when it is done"),
             });
         };
         let run = Run::of(reader.state.ok_or_else(|| self.never_started(id))?, false);
-        if run.verbs().contains(&verb) {
-            Ok(Held { journal, run, entries: reader.entries })
-        } else {
-            Err(cannot(verb, &run))
-        }
+        Ok(Held { journal, run, entries: reader.entries })
     }
 
     /// Asks the run's owner to stop, and waits until it has.
@@ -99,7 +101,7 @@ impl Engine {
     pub async fn pause(&self, id: &RunId) -> Result<Run> {
         match self.show(id)? {
             run if run.status == Status::Paused => return Ok(run),
-            run if run.status == Status::Running => drop(self.halt(id).await?),
+            run if run.status == Status::Running && run.state.request.task.is_none() => drop(self.halt(id).await?),
             _ => {}
         }
         self.hold(id, Verb::Pause).await?.decide(Decision::Pause)

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use greenlit_core::job::InvalidJob;
 use greenlit_core::outcome::Outcome;
-use greenlit_core::record::Judgement;
+use greenlit_core::record::Judgement; use greenlit_core::task::{Code, Refusal}; use greenlit_forge::Error as Forge; use greenlit_git::Error as Git;
+
+use crate::quoted;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -23,7 +25,7 @@ pub enum Error {
     #[error("{what}")]
     Refused { what: String, remedy: String },
     #[error("{0}")]
-    Hidden(String),
+    Hidden(String), #[error(transparent)] Verb(#[from] Refusal), #[error(transparent)] Forge(Forge), #[error("the store of tasks failed: {0}")] Store(rusqlite::Error),
     #[error("the receipt is not valid: {0}")]
     BadReceipt(String),
     /// The gate was asked again, and said no.
@@ -48,12 +50,49 @@ pub enum Error {
     Newer { file: PathBuf, version: u64 },
 }
 
+impl From<Forge> for Error { fn from(error: Forge) -> Self { match error {
+ Forge::Denied { what, remedy } => Refusal::new(Code::ForgeDenied, what, remedy).lacking(["token"]).into(),
+ other => Self::Forge(other), } } }
+
 impl Error {
+ /// The kind's name, and the exit status that goes with it.
+ pub fn class(&self) -> (&'static str, u8) {
+ match (self, self.outcome()) {
+ (_, Some(outcome)) => (outcome.name(), outcome.exit_code()),
+ (Self::Red { .. }, _) => ("red", 1),
+ (Self::BadReceipt(_), _) => ("bad-receipt", 1),
+ (Self::Refused { .. } | Self::Verb(_) | Self::Git(Git::NotARepository { .. } | Git::TooLarge(_) | Git::InTheWay(_)), _) => ("refused", 2),
+ _ => ("failed", 3), } }
+
+
     pub fn refused(what: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self::Refused { what: what.into(), remedy: remedy.into() }
     }
 
-    /// The outcome, where this is one of the named ways in which a job does not start.
+    pub fn remedy(&self) -> Option<String> {
+    Some(match self {
+        Self::Refused { remedy, .. } => remedy.clone(),
+        Self::Verb(refusal) => refusal.remediate.clone(),
+Self::Forge(Forge::Unavailable { .. }) => "try again later; nothing is lost".into(),
+Self::Store(_) => "check the disk that the state folder is on".into(),
+Self::Worker(unavailable) => unavailable.remedy.clone(),
+        Self::Unapproved { file: Some(file), .. } => format!("read it and sign it: greenlit sign {}", quoted(file)),
+        Self::Unpriced(_) => "give the job `price = { input = 3, output = 15 }` (with a goal, --price 3,15), in dollars per million tokens; 0 for a local model".into(),
+Self::Unsupported(_) => "take that out of the job, and sign it again".into(),
+        Self::Red { .. } => "nothing was changed; run the job again from where the branch is now".into(),
+        Self::Sandbox(_) => "`greenlit doctor` says what this machine can enforce".into(),
+        Self::Git(Git::NoGit) => "install git".into(),
+        Self::Git(Git::NotARepository { .. }) => "run this in the folder of the project that the job is for".into(),
+        Self::Git(Git::TooLarge(_)) => "name what is not needed in a .gitignore, or commit the files to git".into(),
+        Self::Git(Git::InTheWay(_)) => "move it away, and try again".into(),
+        Self::Git(Git::Unfetched(_)) => "check that `git fetch` works here without asking for a password".into(),
+        Self::Index(_) => "if greenlit.db in the state folder is damaged, move it away; it is rebuilt".into(),
+        Self::Newer { .. } => "upgrade greenlit".into(),
+        _ => return None,
+    })
+}
+
+/// The outcome, where this is one of the named ways in which a job does not start.
     pub fn outcome(&self) -> Option<Outcome> {
         match self {
             Self::UnreadableJob(_) | Self::InvalidJob { .. } | Self::Hidden(_) | Self::Unsupported(_) => {

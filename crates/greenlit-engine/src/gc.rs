@@ -62,7 +62,7 @@ impl Engine {
     fn is_over(&self, run: &Run) -> bool {
         match &run.state.decision {
             Some((Decision::Rerun { run: next, .. }, _)) => self.show(next).is_ok_and(|next| self.is_over(&next)),
-            _ => matches!(run.status, Status::Accepted | Status::Rejected | Status::Expired),
+            _ => matches!(run.status, Status::Accepted | Status::Rejected | Status::Expired | Status::Delivered),
         }
     }
 

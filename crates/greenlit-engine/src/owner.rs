@@ -96,7 +96,7 @@ impl Engine {
             feedback: Vec::new(),
             rerun_of: None,
             snapshot: snapshot.is_some(),
-            planned: new.job.plans.unwrap_or(new.worker.is_built_in()),
+            planned: new.job.plans.unwrap_or(new.worker.is_built_in()), task: None,
             backend: sandbox.enforcement().backend,
         };
         let host = self.host(&request, self.config()?, (new.repo, &sandbox, hidden)).await?;
@@ -112,7 +112,10 @@ impl Engine {
             return held.decide(Decision::Unpause);
         }
 
-        let request = held.run.state.request.clone();
+        self.go_on(held, controls).await }
+
+ pub(crate) async fn go_on(&self, held: Held, controls: Controls<'_>) -> Result<Run> {
+ let id = &held.run.id().clone(); let request = held.run.state.request.clone();
 
         let (repo, JobFile { job, hidden, .. }, _) = self.signed_again(&request).await?;
         if job.hash() != request.job.hash() || hidden.hashes() != request.hidden {
@@ -171,7 +174,7 @@ impl Engine {
         Ok((repo, file, approval))
     }
 
-    async fn admit(&self, repo: &Repo, file: &JobFile) -> Result<Approval> {
+    pub(crate) async fn admit(&self, repo: &Repo, file: &JobFile) -> Result<Approval> {
         let approval = self.verify(repo, file)?;
         runnable(&file.job)?;
         file.check_hidden(repo).await?;
@@ -179,13 +182,11 @@ impl Engine {
     }
 
     pub(crate) fn new_id(&self) -> Result<RunId> {
-        let mut bytes = [0; 5];
-        getrandom::fill(&mut bytes).map_err(std::io::Error::other).at(self.home.runs())?;
-        let id = RunId::from_random(bytes);
+        let id = RunId::from_random(crate::random()?);
         if self.home.journal(&id).exists() { self.new_id() } else { Ok(id) }
     }
 
-    fn create(&self, request: Request, controls: Controls<'_>) -> Result<Held> {
+    pub(crate) fn create(&self, request: Request, controls: Controls<'_>) -> Result<Held> {
         let state = RunState::new(request.clone(), Timestamp::now());
         // The row comes first: a row without a journal is passed over, but a journal without a row could not be found.
         Index::open(&self.home)?.add(&state)?;
@@ -195,7 +196,7 @@ impl Engine {
         Ok(held)
     }
 
-    async fn drive(
+    pub(crate) async fn drive(
         &self,
         held: Held,
         opening: Vec<Event>,

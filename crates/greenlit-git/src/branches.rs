@@ -9,6 +9,7 @@ use crate::call::{nul_separated, parse_id, path_of, records};
 use crate::{At, Error, Listing, Repo, Result};
 
 const WORKTREES: &str = ".worktrees";
+const PATHS_ON_STDIN: [&str; 2] = ["--pathspec-from-file=-", "--pathspec-file-nul"];
 
 /// Two commits merged. Where there are conflicts, the tree has their markers in it.
 pub struct Merged {
@@ -134,15 +135,18 @@ impl Repo {
             .map(drop)
     }
 
-    /// The tree of `head` with these paths as they are in the checkout at `dir`. They are staged there too.
+    /// The tree of `head` with these paths as they are in the checkout at `dir`.
     pub async fn tree_with(&self, dir: &Path, head: &ObjectId, paths: &[String]) -> Result<ObjectId> {
         let (git, _scratch) = self.git.in_dir(dir).with_own_index()?;
         git.text(&["read-tree", head.as_str()]).await?;
-        for git in [&git, &self.git.in_dir(dir)] {
-            git.bytes(&["add", "--all", "--pathspec-from-file=-", "--pathspec-file-nul"], &nul_separated(paths))
-                .await?;
-        }
+        git.bytes(&[&["add", "--all"], &PATHS_ON_STDIN[..]].concat(), &nul_separated(paths)).await?;
         git.id(&["write-tree"], b"").await
+    }
+
+    /// Moves a branch on to a commit of these paths of its checkout, and has that checkout's index agree.
+    pub async fn commit_staged(&self, dir: &Path, branch: &str, (from, to): (&ObjectId, &ObjectId), paths: &[String]) -> Result<()> {
+        self.git.text(&["update-ref", &format!("refs/heads/{branch}"), to.as_str(), from.as_str()]).await?;
+        self.git.in_dir(dir).bytes(&[&["reset", "--quiet"], &PATHS_ON_STDIN[..]].concat(), &nul_separated(paths)).await.map(drop)
     }
 
     /// The folder that has the branch, which is made under `.worktrees` if there is none. What is there already under
@@ -175,7 +179,12 @@ impl Repo {
         }
     }
 
-    fn worktrees(&self) -> PathBuf {
+    /// The main checkout, where this is one of the worktrees that greenlit made.
+ #[must_use]
+ pub fn outside_worktrees(self) -> Self {
+ match self.main_checkout().filter(|_| self.root().starts_with(self.worktrees())) { Some(main) => self.at(main), None => self } }
+
+fn worktrees(&self) -> PathBuf {
         self.main_checkout().unwrap_or(self.root()).join(WORKTREES)
     }
 }

@@ -110,7 +110,7 @@ impl Engine {
         };
         let document = table([
             ("schema", "job-v1".into()),
-            ("job", slug(&wishes.goal).into()),
+            ("job", slug(&wishes.goal, "job").into()),
             ("goal", wishes.goal.as_str().into()),
             ("provider", provider.into()),
             ("command", wishes.command.clone().into()),
@@ -145,9 +145,9 @@ fn table<const N: usize>(entries: [(&str, Value); N]) -> Table {
     entries.into_iter().filter(|(_, value)| !is_empty(value)).map(|(key, value)| (key.to_owned(), value)).collect()
 }
 
-fn slug(goal: &str) -> String {
+pub(crate) fn slug(goal: &str, if_empty: &str) -> String {
     let words = goal.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| (1..=16).contains(&word.len()));
     let mut slug = words.take(5).collect::<Vec<_>>().join("-").to_ascii_lowercase();
     slug.truncate(40);
-    if slug.is_empty() { "job".into() } else { slug.trim_end_matches('-').to_owned() }
+    if slug.is_empty() { if_empty.into() } else { slug.trim_end_matches('-').to_owned() }
 }

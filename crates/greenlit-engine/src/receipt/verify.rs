@@ -34,7 +34,7 @@ pub struct Verification {
 }
 
 /// The commit, the claim, and the fingerprint of the key that signed them.
-fn open(receipt: &[u8]) -> std::result::Result<(ObjectId, Claim, String), String> {
+pub(super) fn open(receipt: &[u8]) -> std::result::Result<(ObjectId, Claim, String), String> {
     let envelope: Envelope =
         serde_json::from_str(&encoding_rs::UTF_8.decode(receipt).0).map_err(|error| error.to_string())?;
     let decode = |text: &str| STANDARD.decode(text).map_err(|error| error.to_string());
@@ -117,7 +117,7 @@ impl Engine {
             feedback: Vec::new(),
             rerun_of: None,
             snapshot: false,
-            planned: false,
+            planned: false, task: None,
             backend: sandbox.enforcement().backend,
         };
         let hidden = job_file::hidden_of(&request)?;

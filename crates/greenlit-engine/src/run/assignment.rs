@@ -35,7 +35,7 @@ impl Assignment {
         let (job, planning, attempt) = (&state.request.job, &state.planning, state.attempts.len() as u32 + 1);
         let (own, sequel) = match task {
             Task::Work => (prompt::attempt(state, attempt), None),
-            Task::Survey => (prompt::plan::survey(state), None),
+            Task::Survey => (prompt::plan::survey(state), None), Task::Review => (String::new(), None),
             Task::Plan => prompt::plan::draft(state),
             Task::Step => prompt::plan::step(state),
         };
@@ -51,17 +51,18 @@ impl Assignment {
             verbs: job.tools.clone(),
             rounds: job.max_rounds,
         };
-        match (task, &planning.going) {
+        let looking = job.tools.iter().copied().filter(|verb| !verb.writes()).collect(); match (task, &planning.going) {
             (Task::Survey, _) => Self {
                 label: "survey".into(),
                 money: whole.money.part(2),
                 time: Some(state.time_left() / 2),
                 scope: Globs::default(),
-                verbs: job.tools.iter().copied().filter(|verb| !verb.writes()).collect(),
+                verbs: looking,
                 rounds: whole.rounds.min(SURVEY_ROUNDS),
                 ..whole
             },
-            (Task::Plan, _) => Self {
+            (Task::Review, _) => Self { label: "review".into(), prompt: prompt::review(state), scope: Globs::default(), verbs: looking, ..whole },
+ (Task::Plan, _) => Self {
                 label: format!("plan-{}", planning.drafts.len() + 1),
                 scope: Globs::default(),
                 verbs: Verbs::new(),

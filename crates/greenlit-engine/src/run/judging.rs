@@ -15,7 +15,7 @@ impl Runner<'_> {
     pub(super) async fn measure_seed(&self, workspace: &mut Workspace) -> Result<Baseline, Stop> {
         let (baseline, request) = (self.measure_baseline(workspace).await?, self.request);
         // A resumed run has its record of the seed already, unless that is where it stopped.
-        if self.recorder.read(|state| state.attempts_started == 0) {
+        if self.recorder.read(|state| state.attempts_started == 0) && request.question().is_none() {
             let verdict = match request.seed == request.baseline || baseline.fault.is_some() {
                 true => baseline.verdict(),
                 false => self.verdict(workspace, &baseline, &request.seed, None, "seed").await?,

@@ -6,6 +6,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueHint};
 use greenlit_core::record::Backend;
 
+use super::task_args::{ForgeCommand, LadderCommand, TaskCommand, TeamCommand};
+
 /// Give a coding agent a job. Get back a commit that passed a gate the agent cannot reach.
 #[derive(Parser)]
 #[command(name = "greenlit", version, max_term_width = 110)]
@@ -64,7 +66,9 @@ pub enum Command {
     /// Go on with a run that was halted, paused or interrupted
     Resume(RunName),
     /// Bring a green run's commit onto the current branch
-    Accept(RunName),
+    Accept { #[command(flatten)] run: RunName,
+/// Make it a task with an open pull request instead
+#[arg(long)] pr: bool, },
     /// Allow the changes to protected files of a run that needs review. The gate then judges it again
     Approve(RunName),
     /// Sign the job again with a run's unstable tests in its `quarantine`. Work that lacked only that is judged again
@@ -106,7 +110,17 @@ pub enum Command {
     },
     /// Set a run aside for up to 60 days, keeping everything
     Pause(RunName),
-    /// Show or change the proxy, the CA bundle, the registries and their logins
+    /// Carry work through review to a merge
+ #[command(subcommand)] Task(TaskCommand),
+ /// Show or change who plays each role in this repository's tasks, the templates, and agents' tokens
+ Team { #[command(subcommand)] command: Option<TeamCommand> },
+ /// Show or change where pull requests go, and check the token
+ Forge { #[command(subcommand)] command: Option<ForgeCommand> },
+ /// Show or use the ordered branches of this repository's environments
+ Ladder { #[command(subcommand)] command: Option<LadderCommand> },
+ /// Serve the task verbs as MCP tools on stdin and stdout, to the agent whose token is in GREENLIT_TOKEN
+ Mcp,
+ /// Show or change the proxy, the CA bundle, the registries and their logins
     Config {
         #[command(subcommand)]
         command: Option<ConfigCommand>,
@@ -272,7 +286,7 @@ fn price(text: &str) -> Result<(f64, f64), &'static str> {
         .ok_or("expected two amounts, such as 3,15")
 }
 
-fn dollars(text: &str) -> Result<f64, &'static str> {
+pub fn dollars(text: &str) -> Result<f64, &'static str> {
     let amount = text.trim_start_matches('$').parse().ok().filter(|amount: &f64| amount.is_finite() && *amount > 0.0);
     amount.ok_or("expected an amount above zero, such as 2.50")
 }

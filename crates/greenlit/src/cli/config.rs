@@ -45,7 +45,7 @@ impl Context {
     }
 }
 
-fn read_secret(what: &str) -> std::io::Result<String> {
+pub fn read_secret(what: &str) -> std::io::Result<String> {
     if stdin().is_terminal() {
         let terminal = console::Term::stderr();
         return terminal.write_str(&format!("{what}: ")).and_then(|()| terminal.read_secure_line());

@@ -5,18 +5,15 @@ use std::path::Path;
 use console::style;
 use greenlit_core::job::InvalidJob;
 use greenlit_core::money::Spend;
-use greenlit_core::outcome::Outcome;
 use greenlit_core::text::{self, visible};
 use greenlit_engine::{Cost, Error};
-use greenlit_git::Error as Git;
 use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, NamedSource, miette};
 use serde_json::{Value, json};
 
 use super::output::Output;
-use super::{quoted, view};
+use super::view;
 
 const REFUSED: u8 = 2;
-const SURROUNDINGS: u8 = 3;
 const MOST_SHOWN: usize = 50;
 
 pub fn usage(error: &clap::Error) -> u8 {
@@ -33,11 +30,11 @@ pub fn usage(error: &clap::Error) -> u8 {
 pub fn report(out: Output, error: &Error) -> u8 {
     out.say(&describe(error));
     out.json(&to_json(error));
-    class(error).1
+    error.class().1
 }
 
 pub fn describe(error: &Error) -> String {
-    let (name, _) = class(error);
+    let (name, _) = error.class();
     let label = style(if error.outcome().is_some() { name } else { "error" }).red().bold();
     let mut text = match error {
         Error::InvalidJob { file, invalid } => {
@@ -49,18 +46,18 @@ pub fn describe(error: &Error) -> String {
         }
         _ => format!("{label}: {}\n", visible(&error.to_string())),
     };
-    if let Some(remedy) = remedy(error) {
+    if let Some(remedy) = error.remedy() {
         text += &format!("{} {}\n", style("next:").bold(), visible(&remedy));
     }
     text
 }
 
 pub fn in_words(error: &Error) -> String {
-    [Some(error.to_string()), remedy(error)].into_iter().flatten().collect::<Vec<_>>().join("\n")
+    [Some(error.to_string()), error.remedy()].into_iter().flatten().collect::<Vec<_>>().join("\n")
 }
 
 pub fn to_json(error: &Error) -> Value {
-    let mut json = json!({ "error": class(error).0, "message": error.to_string(), "remediate": remedy(error) });
+    let mut json = json!({ "error": error.class().0, "message": error.to_string(), "remediate": error.remedy() });
     if let Some(outcome) = error.outcome() {
         let no_run = json!({ "run": null, "outcome": outcome, "commit": null, "attempts": 0, "cost": Cost::from(Spend::NOTHING) });
         view::extend(&mut json, no_run);
@@ -75,38 +72,6 @@ pub fn to_json(error: &Error) -> Value {
         _ => {}
     }
     json
-}
-
-fn class(error: &Error) -> (&'static str, u8) {
-    match (error, error.outcome()) {
-        (_, Some(outcome)) => (outcome.name(), outcome.exit_code()),
-        (Error::Red { .. }, _) => ("red", Outcome::Escalated.exit_code()),
-        (Error::BadReceipt(_), _) => ("bad-receipt", Outcome::Escalated.exit_code()),
-        (Error::Refused { .. } | Error::Git(Git::NotARepository { .. } | Git::TooLarge(_) | Git::InTheWay(_)), _) => {
-            ("refused", REFUSED)
-        }
-        _ => ("failed", SURROUNDINGS),
-    }
-}
-
-fn remedy(error: &Error) -> Option<String> {
-    Some(match error {
-        Error::Refused { remedy, .. } => remedy.clone(),
-        Error::Worker(unavailable) => unavailable.remedy.clone(),
-        Error::Unapproved { file: Some(file), .. } => format!("read it and sign it: greenlit sign {}", quoted(file)),
-        Error::Unpriced(_) => "give the job `price = { input = 3, output = 15 }` (with a goal, --price 3,15), in dollars per million tokens; 0 for a local model".into(),
-Error::Unsupported(_) => "take that out of the job, and sign it again".into(),
-        Error::Red { .. } => "nothing was changed; run the job again from where the branch is now".into(),
-        Error::Sandbox(_) => "`greenlit doctor` says what this machine can enforce".into(),
-        Error::Git(Git::NoGit) => "install git".into(),
-        Error::Git(Git::NotARepository { .. }) => "run this in the folder of the project that the job is for".into(),
-        Error::Git(Git::TooLarge(_)) => "name what is not needed in a .gitignore, or commit the files to git".into(),
-        Error::Git(Git::InTheWay(_)) => "move it away, and accept again".into(),
-        Error::Git(Git::Unfetched(_)) => "check that `git fetch` works here without asking for a password".into(),
-        Error::Index(_) => "if greenlit.db in the state folder is damaged, move it away; it is rebuilt".into(),
-        Error::Newer { .. } => "upgrade greenlit".into(),
-        _ => return None,
-    })
 }
 
 /// Each problem under the line that it is about.

@@ -9,14 +9,14 @@ mod gate;
 mod jobs;
 mod output;
 mod runs;
-mod verify;
+mod task_args; mod tasks; mod team; mod verify;
 mod view;
 
 use std::path::PathBuf;
 
 use clap::{CommandFactory, Parser};
 use greenlit_core::record::Backend;
-use greenlit_engine::{Engine, Error, Result};
+use greenlit_engine::{Engine, Error, Result, quoted};
 use greenlit_git::At;
 use greenlit_sandbox::Variables;
 use serde_json::json;
@@ -58,7 +58,13 @@ async fn dispatch(cli: Cli, out: Output) -> Result<u8> {
         Command::Watch(run) => context.watch(&run).await,
         Command::Halt(run) => context.halt(&run).await,
         Command::Resume(run) => context.resume(&run).await,
-        Command::Accept(run) => context.accept(&run).await,
+        Command::Accept { run, pr: false } => context.accept(&run).await,
+ Command::Accept { run, pr: true } => context.accept_as_task(&run).await,
+ Command::Task(command) => context.task(command).await,
+ Command::Team { command } => context.team(command).await,
+ Command::Forge { command } => context.forge(command).await,
+ Command::Ladder { command } => context.ladder(command).await,
+ Command::Mcp => greenlit_server::mcp::serve(&context.engine, &context.dir, context.backend).await.map(|()| 0),
         Command::Approve(run) => context.approve(&run).await,
         Command::Verify { name, job, signer } => context.verify(&name, job.as_deref(), signer.as_deref()).await,
         Command::Rerun { run, message } => context.rerun(&run, &message).await,
@@ -80,12 +86,6 @@ fn completions(out: Output, shell: clap_complete::Shell) -> u8 {
     let script = String::from_utf8_lossy(&script);
     out.result(&script, &json!({ "shell": shell.to_string(), "script": script }));
     0
-}
-
-/// A word as it would be typed in a shell.
-fn quoted(word: impl AsRef<std::ffi::OsStr>) -> String {
-    let word = word.as_ref().to_string_lossy();
-    greenlit_core::text::visible_name(&shlex::try_quote(&word).unwrap_or_default())
 }
 
 fn refused<T>(what: &str, remedy: &str) -> Result<T> {

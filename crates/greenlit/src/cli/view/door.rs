@@ -115,7 +115,8 @@ pub fn standing(run: &Run) -> String {
             let again = if again.is_some() { " The branch had moved, so the result was judged again." } else { "" };
             format!("Run {id} is accepted: {} is on {}.{again}", commit.short(), visible_name(branch))
         }
-        (Some((Decision::Reject { reason }, _)), _) => format!("Run {id} is rejected: {}", visible(reason)),
+        (Some((Decision::Deliver { task }, _)), _) => format!("Run {id} has gone to its task: greenlit task status {task}"),
+ (Some((Decision::Reject { reason }, _)), _) => format!("Run {id} is rejected: {}", visible(reason)),
         (Some((Decision::Rerun { feedback, run }, _)), _) => {
             format!("Run {id} was rerun as {run}: {}", visible(feedback))
         }
@@ -125,7 +126,8 @@ pub fn standing(run: &Run) -> String {
             Some(at) => format!("Run {id} is waiting for its provider, and goes on at {}.", local(at)),
             None => format!("Run {id} is running."),
         },
-        (_, Status::Interrupted) => format!("Run {id} was interrupted: its process ended before it did."),
+        _ if let Some(terms) = &run.state.request.task => format!("Run {id} is part of a task, and goes on with it: greenlit task run {}", terms.task),
+ (_, Status::Interrupted) => format!("Run {id} was interrupted: its process ended before it did."),
         _ if run.state.awaits_quarantine() => "May the job stop counting those tests' failures?".into(),
         _ => question(run.state.outcome()).into(),
     };
@@ -180,7 +182,11 @@ fn next(run: &Run) -> Vec<(String, &'static str)> {
         (Status::Waiting | Status::Paused, Some(_)) => Some((format!("greenlit show {id} --diff"), "read the change")),
         _ => None,
     };
-    look.into_iter().chain(run.verbs().into_iter().map(command)).collect()
+    let mut next: Vec<_> = look.into_iter().collect();
+ for verb in run.verbs() { next.push(command(verb));
+ let can_propose = verb == Verb::Accept && !run.state.request.snapshot && run.state.request.job_file.is_some();
+ next.extend(can_propose.then(|| (format!("greenlit accept {id} --pr"), "open a pull request for it"))); }
+ next
 }
 
 fn changes(work: &Candidate, run: &Run) -> String {
@@ -286,6 +292,7 @@ pub fn to_json(run: &Run, home: &Home) -> Value {
     let more = json!({
         "goal": state.request.job.goal,
         "baseline": state.request.baseline,
+        "task": state.request.task.as_ref().map(|terms| &terms.task),
         "rerunOf": state.request.rerun_of,
         "signer": state.request.signer,
         "stages": state.judgement().map_or(&[][..], |judgement| &judgement.stages),

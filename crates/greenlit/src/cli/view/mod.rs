@@ -7,7 +7,7 @@ pub mod grant;
 pub mod list;
 pub mod live;
 pub mod plan;
-pub mod ruling;
+pub mod ruling; pub mod task;
 
 use console::{StyledObject, style};
 use greenlit_core::outcome::Outcome;

@@ -1,0 +1,92 @@
+//! `accept --pr`: a green run becomes a task with an open pull request.
+
+use greenlit_core::door;
+use greenlit_core::event::Decision;
+use greenlit_core::ids::{ObjectId, RunId, TaskId};
+use greenlit_core::record::Request;
+use greenlit_core::task::{Caller, Note, Role, Status, Verb};
+use greenlit_core::text;
+use greenlit_git::Merge;
+
+use super::args::Args;
+use super::{Desk, Envelope};
+use crate::{Error, Result};
+
+impl Desk<'_> {
+    pub async fn adopt(&self, run: &RunId) -> Envelope {
+        let mut about = None;
+        let result = async {
+            self.owner("accept")?;
+            let decided = self.engine.show(run)?.state.decision;
+            let id = match decided {
+                Some((Decision::Deliver { task }, _)) => task,
+                _ => self.task_of(run).await?,
+            };
+            let mut held = self.hold(about.insert(id)).await?;
+            if held.task.status == Status::Pending && held.task.is_worked {
+                let by = &Caller { name: "worker (dev)".into(), role: Role::Dev, presence: self.presence.map(|presence| presence.name.clone()) };
+                held.act(Verb::Claim, by, &Args::default()).await?;
+                held.act(Verb::Verify, by, &Args::default()).await?;
+                match held.task.status {
+                    Status::Verifying => _ = held.act(Verb::OpenPr, by, &Args::default()).await?,
+                    Status::InProgress => held.turn_back(),
+                    _ => {}
+                }
+                held.save()?;
+            }
+            let advanced = held.advance(false).await;
+            self.wait_on(&held.task.id, advanced);
+            Ok(held.was_set_back())
+        }
+        .await;
+        self.answer("accept", about, result).await
+    }
+
+    /// The task is named after the run, so that a crash half way cannot make two.
+    async fn task_of(&self, run: &RunId) -> Result<TaskId> {
+        let door = self.engine.hold(run, door::Verb::Accept).await?;
+        let (state, request) = (&door.run.state, &door.run.state.request);
+        let named = run.as_str()[..8].parse::<TaskId>().ok();
+        let earlier = self.store.starting(&run.as_str()[..8])?.pop().filter(|task| task.job_file.as_path() == request.job_file.as_deref().unwrap_or("".as_ref()));
+        let id = match earlier {
+            Some(task) => task.id,
+            None => {
+                if request.snapshot || request.job_file.is_none() || self.engine.repo(&request.repo).await?.id() != self.repo.id() {
+                    let what = "a pull request needs a run of a job file, from a commit of this repository";
+                    return Err(Error::refused(what, "accept it without --pr"));
+                }
+                let mut args = Args::default();
+                let first = request.job.goal.trim().lines().next().unwrap_or_default();
+                (args.title, args.job) = (text::one_line(first, 120).trim_end_matches('.').to_owned(), request.job_file.clone());
+                args.goal = request.job.goal.trim().to_owned();
+                let mut held = self.root(&args, named).await?;
+                let head = self.on_main_line(request, state.checkpoint(), &held.task.base).await?;
+                if let Some((by, judgement)) = state.judgement().and_then(|judgement| Some((judgement.approved_by.as_ref()?, judgement))) {
+                    let approved = held.approval(by, judgement, state.checkpoint()).await?;
+                    held.task.approved.push(approved);
+                }
+                self.repo.set_branch(&held.task.branch, &head).await?;
+                self.store.charge(&held.task, run, request.job.budget, Some(state.spend()))?;
+                held.task.notes.push(Note { by: self.person.clone(), text: format!("Accepted from run {run}.") });
+                held.task.is_worked = true;
+                held.save_new()?
+            }
+        };
+        door.decide(Decision::Deliver { task: id.clone() }).map(|_| id)
+    }
+
+    /// Only the run's own change is proposed, and not the unmerged commits that it may have started from.
+    async fn on_main_line(&self, request: &Request, green: &ObjectId, main_line: &str) -> Result<ObjectId> {
+        let tip = self.tip(main_line).await?;
+        if self.repo.is_ancestor(&request.baseline, &tip).await? {
+            return Ok(green.clone());
+        }
+        match self.repo.replay(&request.baseline, green, &tip).await? {
+            Merge::Clean(commit) => Ok(commit),
+            Merge::Conflict(causes) => Err(Error::refused(
+                format!("the run started from commits that `{main_line}` lacks, and does not apply without them: {}", causes.join(", ")),
+                format!("bring those commits into `{main_line}` on the forge first"),
+            )),
+        }
+    }
+}

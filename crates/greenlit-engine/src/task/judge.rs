@@ -1,0 +1,186 @@
+//! Asking the gate about a task's branch.
+
+use std::path::PathBuf;
+
+use greenlit_core::ids::{Digest, ObjectId};
+use greenlit_core::job::Kind;
+use greenlit_core::record::{Judgement, Request, StageRecord, StageStatus};
+use greenlit_core::task::{Approved, Cause, Judged, Role, Terms};
+use greenlit_core::text;
+use greenlit_gate::Hidden;
+use greenlit_git::{At, files};
+use greenlit_sandbox::Sandbox;
+use serde_json::json;
+
+use super::body;
+use super::held::Held;
+use crate::receipt::Claim;
+use crate::signing::Approval;
+use crate::{Error, JobFile, Result};
+
+const NEEDS_REVIEW: &str = "It passes its own tests, and changes protected content. The owner can allow that with `unblock --approve`.";
+const UNSTABLE: &str = "It fails only for tests that are unstable without it too. Mend them, or sign the job with them in its `quarantine`.";
+
+impl Held<'_> {
+    /// For judging `seed`, or for a run from it.
+    pub async fn request(&self, (file, approval): &(JobFile, Approval), sandbox: &Sandbox, seed: &ObjectId, role: Role) -> Result<Request> {
+        let (desk, task) = (self.desk, &self.task);
+        let terms = Terms { task: task.id.clone(), role, goal: body::brief(task), limits: task.limits.clone(), question: None, has_workers_baseline: false };
+        Ok(Request {
+            run: desk.engine.new_id()?,
+            job: file.job.clone(),
+            job_file: Some(file.path.clone()),
+            signer: approval.signer.clone(),
+            hidden: file.hidden.hashes(),
+            repo: desk.repo.root().to_owned(),
+            seed: seed.clone(),
+            baseline: self.baseline(seed).await?,
+            feedback: Vec::new(),
+            rerun_of: None,
+            snapshot: false,
+            planned: false,
+            task: Some(terms),
+            backend: sandbox.enforcement().backend,
+        })
+    }
+
+    /// The last commit that a person accepted. Two rungs that merge cleanly hold nothing else.
+    async fn baseline(&self, head: &ObjectId) -> Result<ObjectId> {
+        let (desk, repo) = (self.desk, &self.desk.repo);
+        let fork = desk.fork(head, &desk.tip(&self.task.main_line).await?).await?;
+        let Some(carried) = &self.task.carried else { return Ok(fork) };
+        let merged = repo.merge(&fork, &carried.commit).await?;
+        Ok(if merged.conflicts.is_empty() && merged.tree == repo.tree_of(head).await? { head.clone() } else { fork })
+    }
+
+    /// Says whether `head` is green, which then has a receipt. Nothing is run for a tree that has passed on the same terms.
+    pub async fn judge(&mut self, head: &ObjectId) -> Result<bool> {
+        let (desk, repo) = (self.desk, &self.desk.repo);
+        let signed = desk.signed(&self.task.job_file).await?;
+        let sandbox = Sandbox::choose(desk.controls.backend, &desk.engine.variables).await?;
+        let request = self.request(&signed, &sandbox, head, Role::Dev).await?.narrowed();
+        let (tree, fork) = (repo.tree_of(head).await?, desk.fork(head, &desk.base_of(&self.task).await?).await?);
+        let key = Digest::of(json!([request.job.hash(), request.hidden, request.baseline, fork, tree]).to_string());
+        let judgement = match self.task.green().filter(|green| green.key == key && self.receipt_file().exists()) {
+            Some(green) => {
+                if green.commit != *head {
+                    self.pass_receipt_to(head).await?;
+                }
+                green.judgement.clone()
+            }
+            None => {
+                let judgement = match self.out_of_scope(&request, &fork, &tree).await? {
+                    Some(red) => red,
+                    None => self.with_siblings_tests(self.ask(&request, &sandbox, &signed.0.hidden).await?, &request, &sandbox, &fork).await?,
+                };
+                if judgement.is_green() {
+                    let claim = Claim::about(&request, &judgement, Some(sandbox.enforcement().clone()), desk.store.spend(&self.task)?);
+                    files::write_whole(&self.receipt_file(), &desk.engine.attach(repo, head, claim).await?)?;
+                }
+                judgement
+            }
+        };
+        self.task.self_verified = judgement.is_green();
+        self.task.judged = Some(Judged { commit: head.clone(), key, judgement });
+        Ok(self.task.self_verified)
+    }
+
+    /// A run keeps such changes out of its candidate. A commit that was made by hand can only be refused.
+    async fn out_of_scope(&self, request: &Request, fork: &ObjectId, tree: &ObjectId) -> Result<Option<Judgement>> {
+        let repo = &self.desk.repo;
+        let own_since = match &self.task.carried {
+            Some(carried) => repo.merge(fork, &carried.commit).await?.tree,
+            None => fork.clone(),
+        };
+        let changed = repo.changed_paths(&own_since, tree).await?;
+        let strays = changed.iter().filter(|path| !request.job.write_scope.matches(path));
+        let evidence: String = strays.take(60).map(|path| format!("CHANGED {}\n", text::visible_name(&path.to_string_lossy()))).collect();
+        let stage = StageRecord::new("scope", StageStatus::Red, "it changes files outside the task's write scope".into());
+        Ok((!evidence.is_empty()).then(|| Judgement::new(tree.clone(), vec![StageRecord { failure: Some(Digest::of(&evidence)), evidence, ..stage }])))
+    }
+
+    async fn ask(&self, request: &Request, sandbox: &Sandbox, hidden: &Hidden) -> Result<Judgement> {
+        let (desk, engine) = (self.desk, self.desk.engine);
+        let host = engine.host(request, engine.config()?, (&desk.repo, sandbox, hidden)).await?;
+        let ask = async |by| engine.judge_alone(&host, request, by, "task", desk.controls).await.map(|(verdict, _)| verdict.into_record());
+        let judgement = ask(None).await?;
+        match self.approver(&judgement, &request.seed).await? {
+            Some(by) => ask(Some(by)).await,
+            None => Ok(judgement),
+        }
+    }
+
+    /// The baseline does not protect the tests that siblings have added. Where the task touches what they changed, or any
+    /// protected file, the stages that run tests are asked again with the parent's branch as the baseline.
+    async fn with_siblings_tests(&self, first: Judgement, request: &Request, sandbox: &Sandbox, fork: &ObjectId) -> Result<Judgement> {
+        if !first.is_green() || self.task.parent().is_none() {
+            return Ok(first);
+        }
+        let repo = &self.desk.repo;
+        let (theirs, ours) = (repo.changed_paths(&request.baseline, fork).await?, repo.changed_paths(fork, &request.seed).await?);
+        let is_touchy = |path: &PathBuf| theirs.contains(path) || first.protected.first.iter().any(|protected| path == protected);
+        let mut again = Request { baseline: fork.clone(), ..request.clone() };
+        again.task.iter_mut().for_each(|terms| terms.has_workers_baseline = true);
+        again.job.close.retain(|stage| !stage.is_hidden() && matches!(stage.kind, Kind::Command | Kind::NoRegressions | Kind::NewTests));
+        again.job.close.iter_mut().filter(|stage| matches!(stage.kind, Kind::NewTests)).for_each(|stage| stage.kind = Kind::Command);
+        if theirs.is_empty() || again.job.close.is_empty() || !(ours.iter().any(is_touchy) || first.protected.total > first.protected.first.len()) {
+            return Ok(first);
+        }
+        match self.ask(&again, sandbox, &Hidden::default()).await {
+            Ok(second) if second.is_green() => Ok(Judgement { approved_by: first.approved_by.clone().or(second.approved_by), ..first }),
+            // The close does not run on the parent's branch, so it has no tests to keep. This task may be what mends it.
+            Err(Error::Stopped { outcome: greenlit_core::outcome::Outcome::CloseRed, .. }) => Ok(first),
+            second => second,
+        }
+    }
+
+    /// The protected files of a judgement, as a commit has them.
+    pub async fn approval(&self, by: &str, judgement: &Judgement, commit: &ObjectId) -> Result<Approved> {
+        let listing = self.desk.repo.listing(commit).await?;
+        let file = |path: &String| (path.clone(), listing.get(std::path::Path::new(path)).map(|entry| entry.id.clone()));
+        let mut files: std::collections::BTreeMap<_, _> = judgement.protected.first.iter().map(file).collect();
+        // Where there are too many to list, the approval is for this tree alone.
+        files.extend((judgement.protected.total > files.len()).then(|| (".".to_owned(), Some(judgement.tree.clone()))));
+        Ok(Approved { by: by.to_owned(), files })
+    }
+
+    /// An approval holds in the whole tree of tasks, for files that are still as the owner saw them.
+    async fn approver(&self, judgement: &Judgement, commit: &ObjectId) -> Result<Option<String>> {
+        if judgement.review.is_none() {
+            return Ok(None);
+        }
+        let (needed, tree) = (self.approval("", judgement, commit).await?.files, self.desk.store.tree(self.task.root())?);
+        let given: Vec<&Approved> = tree.iter().chain([&self.task]).flat_map(|task| &task.approved).collect();
+        let by = needed.iter().map(|(path, id)| given.iter().find(|approved| approved.files.get(path) == Some(id)));
+        Ok(by.collect::<Option<Vec<_>>>().and_then(|all| all.last().map(|approved| approved.by.clone())))
+    }
+
+    /// After a verdict that is not green: blocks the task, and says so, if only a person can mend that.
+    pub fn block_for_review(&mut self) -> bool {
+        let reason = match self.task.judged.as_ref().map(|judged| &judged.judgement) {
+            Some(judgement) if judgement.inconclusive => UNSTABLE,
+            Some(judgement) if judgement.review.is_some() => NEEDS_REVIEW,
+            _ => return false,
+        };
+        self.block(Cause::NeedsReview, reason.into(), "greenlit", "needs-review");
+        true
+    }
+
+    pub fn turn_back(&mut self) {
+        if !self.block_for_review() {
+            let red = self.task.judged.as_ref().and_then(|judged| judged.judgement.first_red());
+            let why = red.map(|red| format!("The check `{}` failed: {}.\n{}", red.name, red.summary, red.evidence));
+            self.tell_next_run(&why.unwrap_or_default());
+            self.revise("greenlit", "a red at the gate");
+        }
+    }
+
+    pub fn receipt_file(&self) -> PathBuf {
+        self.desk.dir.join("receipts").join(format!("{}.json", self.task.id))
+    }
+
+    pub async fn pass_receipt_to(&self, commit: &ObjectId) -> Result<()> {
+        let file = self.receipt_file();
+        Ok(files::write_whole(&file, &self.desk.engine.reissue(&self.desk.repo, &std::fs::read(&file).at(&file)?, commit).await?)?)
+    }
+}

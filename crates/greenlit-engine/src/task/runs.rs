@@ -1,0 +1,190 @@
+//! A task's runs: taking money for one, starting or resuming it, and taking what it made.
+
+use greenlit_core::door;
+use greenlit_core::event::Decision;
+use greenlit_core::ids::{ObjectId, RunId};
+use greenlit_core::money::{Spend, Usd};
+use greenlit_core::outcome::Outcome;
+use greenlit_core::task::{Cause, Code, Note, Refusal, Role, Started};
+use greenlit_core::text;
+use greenlit_sandbox::Sandbox;
+
+use super::branch::Conflict;
+use super::held::Held;
+use crate::{Error, Result, Run};
+
+/// What a run is wanted for.
+pub struct Errand {
+    pub role: Role,
+    pub head: ObjectId,
+    /// The commit that has to be merged in, where it conflicts.
+    pub merging: Option<(ObjectId, Conflict)>,
+    pub feedback: Vec<String>,
+    pub question: Option<String>,
+}
+
+impl Held<'_> {
+    /// The run that was started for this, and has not been taken yet. Its counters go on.
+    pub async fn unfinished(&self, role: Role, head: &ObjectId, is_question: bool) -> Result<Option<Run>> {
+        let Some(started) = self.task.started.as_ref().filter(|started| started.role == role) else { return Ok(None) };
+        let Ok(run) = self.desk.engine.show(&started.run) else { return Ok(None) };
+        let (request, file) = (&run.state.request, self.desk.signed(&self.task.job_file).await?.0);
+        // A crash can come between committing a run's work and recording that.
+        let is_committed = run.state.ended.is_some() && self.desk.is_same_tree(head, run.state.checkpoint()).await?;
+        let is_same_job = request.job.hash() == file.job.hash() && request.hidden == file.hidden.hashes();
+        Ok((is_same_job && request.question().is_some() == is_question && (started.head == *head || is_committed)).then_some(run))
+    }
+
+    /// Gives a run that has ended for good. One that can be resumed is an error, and stays the task's.
+    pub async fn run(&mut self, errand: Errand) -> Result<Run> {
+        let engine = self.desk.engine;
+        let run = match self.unfinished(errand.role, &errand.head, errand.question.is_some()).await? {
+            Some(run) if run.state.outcome().is_some_and(|outcome| !outcome.can_resume()) => run,
+            Some(run) => engine.go_on(engine.take(run.id(), door::Verb::Resume).await?, self.desk.controls).await?,
+            None => self.start(errand).await?,
+        };
+        match run.state.ended.clone() {
+            Some((outcome, reason)) if outcome.can_resume() => {
+                if run.state.attempts_started == 0 {
+                    self.drop_run().await?;
+                    self.save()?;
+                }
+                Err(Error::Stopped { outcome, reason: format!("Run {} of task {} stopped. {reason}", run.id(), self.task.id) })
+            }
+            _ => Ok(run),
+        }
+    }
+
+    async fn start(&mut self, Errand { role, head, merging, mut feedback, question }: Errand) -> Result<Run> {
+        self.drop_run().await?;
+        let (desk, engine) = (self.desk, self.desk.engine);
+        let signed = desk.signed(&self.task.job_file).await?;
+        let (worker, sandbox) = (engine.worker(&signed.0.job)?, Sandbox::choose(desk.controls.backend, &engine.variables).await?);
+        let mut seed = head.clone();
+        if let Some((base, conflict)) = &merging {
+            seed = desk.repo.commit_tree(&conflict.tree, &[&head, base], "A merge with its conflicts marked", false).await?;
+            let paths: String = conflict.conflicts.iter().take(100).map(|path| format!("- {}\n", text::visible_name(&path.to_string_lossy()))).collect();
+            feedback.push(format!("`{}` has been merged in, and these files conflict. Keep what both sides meant, and leave no markers.\n{paths}", self.task.base));
+        }
+        let mut request = self.request(&signed, &sandbox, &seed, role).await?;
+        request.planned = question.is_none() && merging.is_none() && request.job.plans.unwrap_or(worker.is_built_in());
+        request.feedback = feedback;
+        // Stored first: money that is reserved for a run which no task knows of would never be given back.
+        self.task.started = Some(Started { run: request.run.clone(), role, head, merging: merging.map(|(base, conflict)| (base, conflict.conflicts)) });
+        self.save()?;
+        let cap = self.reserve(&request.run, request.clone().narrowed().job.budget)?;
+        if let Some(terms) = &mut request.task {
+            (terms.limits.money, terms.question) = (Some(cap), question);
+        }
+        let host = engine.host(&request, engine.config()?, (&desk.repo, &sandbox, &signed.0.hidden)).await?;
+        engine.drive(engine.create(request, desk.controls)?, Vec::new(), &host, &*worker, desk.controls).await
+    }
+
+    /// Takes up to `most` from the budget of this task and of each above it, in one transaction.
+    fn reserve(&self, run: &RunId, most: Usd) -> Result<Usd> {
+        let store = &self.desk.store;
+        store.together(|| {
+            let mut cap = most;
+            for id in self.task.above.iter().chain([&self.task.id]) {
+                let task = store.task(id)?;
+                let Some(budget) = task.budget else { continue };
+                let charges = store.charges(&task)?;
+                cap = cap.min(charges.iter().fold(budget, |left, charge| left.saturating_sub(charge.counted())));
+                match charges.iter().find(|charge| charge.spend.is_none()) {
+                    _ if cap > Usd::ZERO => {}
+                    Some(going) => {
+                        let message = format!("what is left of the budget of task {id} is reserved for run {}", going.run);
+                        Err(Refusal::new(Code::Busy, message, format!("let it finish: greenlit task run {}", going.tasks.last().unwrap_or(id))))?;
+                    }
+                    None => Err(spent(&format!("The budget of task {id}, {budget}, is spent."), id))?,
+                }
+            }
+            store.charge(&self.task, run, cap, None).map(|()| cap)
+        })
+    }
+
+    /// Settles the task's run, if it has one, and closes it.
+    pub async fn drop_run(&mut self) -> Result<()> {
+        let Some(Started { run, .. }) = &self.task.started else { return Ok(()) };
+        let (engine, store) = (self.desk.engine, &self.desk.store);
+        let mut spend = Spend::NOTHING;
+        if engine.home.journal(run).metadata().is_ok_and(|journal| journal.len() > 0) {
+            let held = engine.take(run, door::Verb::Reject).await?;
+            spend = held.run.state.spend();
+            if held.run.status != door::Status::Delivered {
+                held.decide(Decision::Deliver { task: self.task.id.clone() })?;
+            }
+        }
+        if let Some(charge) = store.charges(&self.task)?.iter().find(|charge| charge.run == *run) {
+            store.charge(&self.task, run, charge.reserved, Some(spend))?;
+        }
+        self.task.started = None;
+        Ok(())
+    }
+
+    /// Has the worker edit, and commits what it left. Says whether the gate is next; if not, the task has been set back.
+    pub async fn develop(&mut self, errand: Errand, by: &str) -> Result<bool> {
+        let (repo, role, mut head) = (&self.desk.repo, errand.role, errand.head.clone());
+        let run = self.run(errand).await?;
+        let (work, merging) = (run.state.checkpoint(), self.task.started.clone().and_then(|started| started.merging));
+        let mut unresolved = Vec::new();
+        for path in merging.iter().flat_map(|(_, paths)| paths) {
+            let text = repo.read(work, &path.to_string_lossy()).await.unwrap_or_default();
+            let is_marked = text.split(|byte| *byte == b'\n').any(|line| line.starts_with(b"<<<<<<< ") || line.starts_with(b">>>>>>> "));
+            unresolved.extend((is_marked || *work == run.state.request.seed).then(|| path.clone()));
+        }
+        let base = merging.as_ref().map(|(base, _)| base);
+        let lacks_base = match base { Some(base) => !repo.is_ancestor(base, &head).await?, None => false };
+        if unresolved.is_empty() && (lacks_base || !self.desk.is_same_tree(work, &head).await?) {
+            let subject = match role {
+                Role::Documenter => "Update the docs".to_owned(),
+                _ if base.is_some() => format!("Merge {}", self.task.base),
+                _ => self.task.title.clone(),
+            };
+            let commit = self.new_commit(&repo.tree_of(work).await?, &[Some(&head), base].into_iter().flatten().collect::<Vec<_>>(), &subject).await?;
+            repo.move_branch(&self.task.branch, Some(&head), &commit).await?;
+            self.task.authors.insert(by.to_owned());
+            (self.task.self_verified, head) = (false, commit);
+        }
+        let said = text::clip(run.state.said.trim(), 2000);
+        let note = format!("Run {} ended {}. {}", run.id(), run.state.outcome().unwrap_or(Outcome::Halted), if said.is_empty() { said } else { format!("The worker's last words, which are not evidence: {said}") });
+        self.task.notes.push(Note { by: by.to_owned(), text: note.trim_end().to_owned() });
+        self.drop_run().await?;
+        let is_judged_next = matches!(run.state.outcome(), Some(Outcome::Green | Outcome::NeedsReview));
+        match text::some_paths(&unresolved) {
+            _ if !is_judged_next => self.stop_after(&run)?,
+            Some(paths) => {
+                self.tell_next_run(&format!("Conflict markers were left in {paths}."));
+                self.revise("greenlit", "an unresolved conflict");
+            }
+            None => self.task.is_worked = true,
+        }
+        self.save()?;
+        if role == Role::Documenter && is_judged_next {
+            self.push(&head, false).await?;
+            self.save()?;
+        }
+        Ok(is_judged_next && unresolved.is_empty())
+    }
+
+    /// Blocks the task with the run's own reason, unless it was the task's budget that ran out.
+    pub fn stop_after(&mut self, run: &Run) -> Result<()> {
+        let (outcome, reason) = run.state.ended.clone().unwrap_or((Outcome::Halted, String::new()));
+        let mut uncut = crate::JobFile::load(&self.task.job_file)?.job;
+        self.task.limits.apply(&mut uncut);
+        if outcome == Outcome::CapHalt && run.state.request.job.budget < uncut.budget {
+            self.save()?;
+            return Err(spent(&format!("Run {} has spent what was left of the budget.", run.id()), self.task.root()));
+        }
+        if self.task.status.is_held() {
+            self.go(self.task.unclaimed(), "greenlit", "the end of its run");
+        }
+        let reason = format!("Run {0} ended {outcome}. {reason} `greenlit show {0}` has the evidence.", run.id());
+        self.block(Cause::Run, reason, "greenlit", outcome);
+        Ok(())
+    }
+}
+
+fn spent(what: &str, id: &greenlit_core::ids::TaskId) -> Error {
+    Error::Stopped { outcome: Outcome::CapHalt, reason: format!("{what} `greenlit task run {id} --budget USD` sets a higher one.") }
+}

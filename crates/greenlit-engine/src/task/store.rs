@@ -1,0 +1,152 @@
+//! `tasks.db`: the truth about tasks. A task and its outbox are written in one transaction.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use greenlit_core::ids::{RunId, TaskId};
+use greenlit_core::money::{Spend, Usd};
+use greenlit_core::task::Task;
+use rusqlite::{Connection, Params, Transaction, TransactionBehavior, params};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::outbox::Op;
+use crate::{Error, Result};
+
+const VERSION: u32 = 1;
+const SCHEMA: &str = "
+    CREATE TABLE tasks (id TEXT PRIMARY KEY, repo TEXT NOT NULL, root TEXT NOT NULL, parent TEXT, body TEXT NOT NULL);
+    CREATE INDEX tasks_by_repo ON tasks (repo);
+    CREATE INDEX tasks_by_root ON tasks (root);
+    CREATE INDEX tasks_by_parent ON tasks (parent);
+    CREATE TABLE outbox (task TEXT NOT NULL, body TEXT NOT NULL);
+    CREATE INDEX outbox_by_task ON outbox (task);
+    CREATE TABLE charges (run TEXT PRIMARY KEY, root TEXT NOT NULL, body TEXT NOT NULL);
+    CREATE INDEX charges_by_root ON charges (root);
+    CREATE TABLE agents (repo TEXT NOT NULL, name TEXT NOT NULL, hash TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (repo, name));
+    CREATE TABLE refusals (repo TEXT NOT NULL, caller TEXT NOT NULL, body TEXT NOT NULL);
+    CREATE INDEX refusals_by_caller ON refusals (repo, caller);";
+
+/// What a run has taken from the budgets of its task and of those above it.
+#[derive(Serialize, Deserialize)]
+pub struct Charge {
+    pub run: RunId,
+    /// From the root down to the run's own task.
+    pub tasks: Vec<TaskId>,
+    #[serde(rename = "reservedMicroUsd")]
+    pub reserved: Usd,
+    /// `None` until the run is settled.
+    pub spend: Option<Spend>,
+}
+
+impl Charge {
+    /// A cost that is unknown, and that the run has set nothing aside for, counts as all that it could have been.
+    pub fn counted(&self) -> Usd {
+        match self.spend {
+            Some(spend) if spend.exact || spend.reserved > Usd::ZERO => spend.charged(),
+            spend => self.reserved.max(spend.map_or(Usd::ZERO, |spend| spend.at_least)),
+        }
+    }
+}
+
+pub struct Store {
+    file: PathBuf,
+    /// The repository's id.
+    pub repo: String,
+    connection: Connection,
+}
+
+impl Store {
+    pub fn open(file: PathBuf, repo: String) -> Result<Self> {
+        let connection = Connection::open(&file).map_err(Error::Store)?;
+        connection.busy_timeout(Duration::from_secs(30)).map_err(Error::Store)?;
+        let store = Self { file, repo, connection };
+        let version = || store.connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).map_err(Error::Store);
+        match version()? {
+            // Another process may make it while this one waits for the lock.
+            0 => store.together(|| match version()? {
+                0 => store.connection.execute_batch(&format!("{SCHEMA} PRAGMA user_version = {VERSION};")).map_err(Error::Store),
+                _ => Ok(()),
+            })?,
+            ..=VERSION => {}
+            version => return Err(Error::Newer { file: store.file, version: version.into() }),
+        }
+        Ok(store)
+    }
+
+    pub fn together<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate).map_err(Error::Store)?;
+        let value = work()?;
+        transaction.commit().map(|()| value).map_err(Error::Store)
+    }
+
+    /// Gives the number of rows that it changed.
+    pub fn execute(&self, sql: &str, values: impl Params) -> Result<usize> {
+        self.connection.execute(sql, values).map_err(Error::Store)
+    }
+
+    pub fn bodies<T: DeserializeOwned>(&self, from: &str, values: impl Params) -> Result<Vec<T>> {
+        let mut query = self.connection.prepare(&format!("SELECT body FROM {from}")).map_err(Error::Store)?;
+        let rows = query.query_map(values, |row| row.get::<_, String>(0)).map_err(Error::Store)?;
+        let damaged = |error: serde_json::Error| Error::Damaged { file: self.file.clone(), why: error.to_string() };
+        rows.map(|row| serde_json::from_str(&row.map_err(Error::Store)?).map_err(damaged)).collect()
+    }
+
+    /// At most two of those whose id starts so.
+    pub fn starting(&self, start: &str) -> Result<Vec<Task>> {
+        self.bodies("tasks WHERE id >= ?2 AND id < ?2 || 'g' AND +repo = ?1 LIMIT 2", [&self.repo, start])
+    }
+
+    pub fn is_taken(&self, id: &TaskId) -> Result<bool> {
+        Ok(!self.bodies::<serde::de::IgnoredAny>("tasks WHERE id = ?1", [id.as_str()])?.is_empty())
+    }
+
+    pub fn task(&self, id: &TaskId) -> Result<Task> {
+        self.starting(id.as_str())?.pop().ok_or_else(|| Error::Damaged { file: self.file.clone(), why: format!("task {id} is missing") })
+    }
+
+    pub fn all(&self) -> Result<Vec<Task>> {
+        self.bodies("tasks WHERE repo = ?1 ORDER BY rowid", [&self.repo])
+    }
+
+    pub fn tree(&self, root: &TaskId) -> Result<Vec<Task>> {
+        self.bodies("tasks WHERE root = ?1 ORDER BY rowid", [root.as_str()])
+    }
+
+    pub fn subtasks(&self, id: &TaskId) -> Result<Vec<Task>> {
+        self.bodies("tasks WHERE parent = ?1 ORDER BY rowid", [id.as_str()])
+    }
+
+    pub fn outbox(&self, id: &TaskId) -> Result<Vec<Op>> {
+        self.bodies("outbox WHERE task = ?1 ORDER BY rowid", [id.as_str()])
+    }
+
+    pub fn save(&self, task: &Task, outbox: &[Op]) -> Result<()> {
+        let (id, body) = (task.id.as_str(), serde_json::to_string(task));
+        let body = body.map_err(|error| Error::refused(format!("the task cannot be stored: {error}"), "use paths that are UTF-8"))?;
+        self.together(|| {
+            let values = params![id, self.repo, task.root().as_str(), task.parent().map(TaskId::as_str), body];
+            self.execute("INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (id) DO UPDATE SET body = ?5", values)?;
+            self.execute("DELETE FROM outbox WHERE task = ?1", [id])?;
+            outbox.iter().try_for_each(|op| self.execute("INSERT INTO outbox VALUES (?1, ?2)", [id, &json!(op).to_string()]).map(drop))
+        })
+    }
+
+    /// Of the task and its subtasks.
+    pub fn charges(&self, task: &Task) -> Result<Vec<Charge>> {
+        let all: Vec<Charge> = self.bodies("charges WHERE root = ?1 ORDER BY rowid", [task.root().as_str()])?;
+        Ok(all.into_iter().filter(|charge| charge.tasks.contains(&task.id)).collect())
+    }
+
+    pub fn spend(&self, task: &Task) -> Result<Spend> {
+        Ok(self.charges(task)?.iter().fold(Spend::NOTHING, |sum, charge| sum + charge.spend.unwrap_or(Spend::UNKNOWN)))
+    }
+
+    pub fn charge(&self, task: &Task, run: &RunId, reserved: Usd, spend: Option<Spend>) -> Result<()> {
+        let tasks = task.above.iter().chain([&task.id]).cloned().collect();
+        let body = json!(Charge { run: run.clone(), tasks, reserved, spend }).to_string();
+        let sql = "INSERT INTO charges VALUES (?1, ?2, ?3) ON CONFLICT (run) DO UPDATE SET body = ?3";
+        self.execute(sql, [run.as_str(), task.root().as_str(), &body]).map(drop)
+    }
+}

@@ -1,0 +1,3 @@
+//! greenlit for other programs.
+
+pub mod mcp;
