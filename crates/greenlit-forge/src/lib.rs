@@ -1,7 +1,15 @@
 //! Where pull requests live. Every call that writes can be made twice with the effect of once, because a crash can
 //! come between a call and the record of it.
 
+mod dialect;
+mod gitea;
+mod github;
+mod gitlab;
+mod hosted;
+mod http;
 mod local;
+mod site;
+mod vault;
 
 use std::time::Duration;
 
@@ -10,7 +18,10 @@ use greenlit_core::ids::ObjectId;
 use greenlit_git::Remote;
 use serde::{Deserialize, Serialize};
 
+pub use self::hosted::connect;
 pub use self::local::Local;
+pub use self::site::{Kind, Site};
+pub use self::vault::{KeySource, Vault};
 
 /// The name of greenlit's own commit status, which is never CI.
 pub const STATUS_NAME: &str = "greenlit";

@@ -1,0 +1,236 @@
+//! The single steps in which the hosted forges differ. `hosted` puts them together, and makes them safe to repeat.
+
+use async_trait::async_trait;
+use greenlit_core::ids::ObjectId;
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use crate::http::{Http, Reply, lacking};
+use crate::{Comment, Method, NewPull, Pull, Result};
+
+/// A pull request as the forge last saw it.
+pub(crate) struct Seen {
+    pub(crate) pull: Pull,
+    /// With its draft prefix, where drafts have one.
+    pub(crate) title: String,
+    /// It can lag behind the branch.
+    pub(crate) head: Option<ObjectId>,
+    pub(crate) standing: Standing,
+    pub(crate) labels: Vec<String>,
+    pub(crate) reviewers: Vec<Account>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Standing {
+    /// Worth asking for the merge.
+    Settled,
+    Checking,
+    Conflict,
+    /// Gitea says the same for both.
+    CheckingOrConflict,
+}
+
+/// The answer to a request to merge.
+pub(crate) enum Sent {
+    Accepted,
+    Conflict,
+    NotYet,
+    Declined(String),
+}
+
+#[derive(Clone, Default, Deserialize)]
+pub(crate) struct Account {
+    pub(crate) id: i64,
+    #[serde(default)]
+    login: String,
+    #[serde(default)]
+    username: String,
+}
+
+impl Account {
+    pub(crate) fn name(&self) -> &str {
+        if self.login.is_empty() { &self.username } else { &self.login }
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Label {
+    pub(crate) name: String,
+}
+
+/// One run of a check.
+pub(crate) struct Run {
+    pub(crate) name: String,
+    /// Runs are numbered, and replace each other, only within a series.
+    pub(crate) series: String,
+    pub(crate) id: u64,
+    /// `None` until it has ended.
+    pub(crate) passed: Option<bool>,
+    pub(crate) description: String,
+}
+
+/// A comment, a review or a comment on a line. GitHub and Gitea write them alike.
+#[derive(Deserialize)]
+pub(crate) struct Remark {
+    pub(crate) id: u64,
+    /// `None` for a deleted account.
+    #[serde(alias = "author")]
+    user: Option<Account>,
+    pub(crate) body: Option<String>,
+    created_at: Option<Timestamp>,
+    submitted_at: Option<Timestamp>,
+}
+
+pub(crate) type Written = (Option<Timestamp>, Comment);
+
+impl Remark {
+    pub(crate) fn written(self, kind: &str, place: Option<String>, requests_changes: bool) -> Written {
+        let (id, author) = (format!("{kind}-{}", self.id), self.user.unwrap_or_default().name().into());
+        let comment = Comment { id, author, body: self.body.unwrap_or_default(), place, requests_changes };
+        (self.submitted_at.or(self.created_at), comment)
+    }
+}
+
+/// What GitHub and Gitea both say of a repository.
+#[derive(Deserialize)]
+pub(crate) struct Repository {
+    pub(crate) default_branch: String,
+    pub(crate) private: bool,
+    has_pull_requests: Option<bool>,
+    archived: bool,
+    permissions: Option<Permissions>,
+}
+
+#[derive(Deserialize)]
+struct Permissions {
+    push: bool,
+}
+
+impl Repository {
+    pub(crate) async fn writable(http: &Http, user: &str) -> Result<Self> {
+        let repository: Self = visible(http).await?;
+        if repository.archived || repository.has_pull_requests == Some(false) {
+            return Err(takes_no_pulls(http));
+        }
+        if !repository.permissions.as_ref().is_some_and(|permissions| permissions.push) {
+            return Err(may_not_push(http, user));
+        }
+        Ok(repository)
+    }
+}
+
+/// A private repository is a 404 to a token that may not see it.
+pub(crate) async fn visible<T: serde::de::DeserializeOwned>(http: &Http) -> Result<T> {
+    let unseen = || lacking(http.site.kind, format!("{} does not exist, or the token may not see it", http.site.url));
+    http.get(http.repo(&[])?).await?.found()?.ok_or_else(unseen)
+}
+
+pub(crate) fn may_not_push(http: &Http, user: &str) -> crate::Error {
+    let what = format!("the account `{user}` may not push to {}", http.site.url);
+    crate::Error::Denied { what, remedy: "give it write access, or log in with another account's token".into() }
+}
+
+pub(crate) fn takes_no_pulls(http: &Http) -> crate::Error {
+    let what = format!("{} is archived, or has pull requests switched off", http.site.url);
+    crate::Error::Denied { what, remedy: "change that in the repository's settings".into() }
+}
+
+#[async_trait]
+pub(crate) trait Dialect: Send + Sync {
+    /// In characters.
+    const LONGEST_BODY: usize;
+    /// What makes a title a draft's, on a forge with no flag for it. The first is the one to write.
+    const DRAFT_PREFIXES: &[&str];
+
+    fn http(&self) -> &Http;
+
+    /// Markdown that the forge will only show, and not act on.
+    fn inert(text: &str) -> String {
+        text.to_owned()
+    }
+
+    /// Checks every right that the API can tell of, and gives the default branch.
+    async fn check_rights(&self, user: &str) -> Result<String>;
+
+    async fn can_write(&self, user: &str) -> Result<bool>;
+
+    async fn tip(&self, branch: &str) -> Result<Option<ObjectId>>;
+
+    /// The open pull requests that do not come from a fork. It has those for this head and base, and may have more.
+    async fn open_pulls(&self, head: &str, base: &str) -> Result<Vec<Seen>>;
+
+    async fn read(&self, number: u64) -> Result<Seen>;
+
+    async fn create(&self, new: &NewPull) -> Result<Seen>;
+
+    async fn edit(&self, number: u64, title: &str, body: &str) -> Result<Seen>;
+
+    /// It never creates a label.
+    async fn add_label(&self, number: u64, name: &str) -> Result<()>;
+
+    async fn add_reviewer(&self, number: u64, name: &str) -> Result<()>;
+
+    async fn close(&self, number: u64) -> Result<()>;
+
+    /// `title` is its title without a draft prefix.
+    async fn mark_ready(&self, number: u64, title: &str) -> Result<()>;
+
+    async fn written(&self, number: u64) -> Result<Vec<Written>>;
+
+    async fn post_review(&self, number: u64, requests_changes: bool, body: &str) -> Result<()>;
+
+    async fn statuses(&self, commit: &ObjectId) -> Result<Vec<Run>>;
+
+    /// The statuses, and whatever else the forge has for CI.
+    async fn runs(&self, commit: &ObjectId) -> Result<Vec<Run>> {
+        self.statuses(commit).await
+    }
+
+    async fn post_status(&self, commit: &ObjectId, is_green: bool, description: &str) -> Result<()>;
+
+    async fn send_merge(
+        &self,
+        number: u64,
+        head: &ObjectId,
+        method: Method,
+        title: &str,
+        message: &str,
+    ) -> Result<Sent>;
+
+    /// Whether `head` is known to have all of the branch `base`, so that the two cannot conflict.
+    async fn contains(&self, _head: &ObjectId, _base: &str) -> Result<bool> {
+        Ok(false)
+    }
+}
+
+/// GitHub and Gitea refuse a request for changes on one's own pull request with a 422.
+pub(crate) async fn review_or_comment(http: &Http, number: u64, requests_changes: bool, body: &str) -> Result<()> {
+    let url = http.repo(&["pulls", &number.to_string(), "reviews"])?;
+    let post = |event: &str| http.post(url.clone(), serde_json::json!({ "event": event, "body": body }));
+    let mut reply = post(if requests_changes { "REQUEST_CHANGES" } else { "COMMENT" }).await?;
+    if requests_changes && reply.status == 422 {
+        reply = post("COMMENT").await?;
+    }
+    reply.ok().map(drop)
+}
+
+/// What an answer to a merge means, unless the forge has a meaning of its own for it.
+pub(crate) fn sent(reply: Reply) -> Result<Sent> {
+    match reply.status {
+        400 | 404..500 if reply.said.is_empty() => Ok(Sent::Declined(reply.describe())),
+        400 | 404..500 => Ok(Sent::Declined(reply.said)),
+        _ => reply.ok().map(|_| Sent::Accepted),
+    }
+}
+
+pub(crate) fn no_pull(number: u64) -> crate::Error {
+    crate::Error::Refused(format!("there is no pull request {number}"))
+}
+
+/// A merge is never reported without its commit.
+pub(crate) fn merged(number: u64, commit: Option<ObjectId>) -> Result<crate::PullState> {
+    commit.map(crate::PullState::Merged).ok_or_else(|| crate::Error::Unavailable {
+        what: format!("pull request {number} is merged, but the forge does not say as which commit"),
+        retry_after: None,
+    })
+}

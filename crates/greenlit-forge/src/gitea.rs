@@ -1,0 +1,281 @@
+//! Gitea and Forgejo.
+
+use async_trait::async_trait;
+use greenlit_core::ids::ObjectId;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use url::Url;
+
+use crate::dialect::{self, Account, Dialect, Label, Remark, Repository, Run, Seen, Sent, Standing, Written};
+use crate::http::{Http, Reply, with_query};
+use crate::{Error, Method, NewPull, Pull, PullState, Result, STATUS_NAME};
+
+pub(crate) struct Gitea(pub(crate) Http);
+
+#[derive(Deserialize)]
+struct PullRequest {
+    number: u64,
+    html_url: String,
+    title: String,
+    state: String,
+    draft: bool,
+    head: End,
+    base: End,
+    merged: bool,
+    merge_commit_sha: Option<String>,
+    mergeable: bool,
+    labels: Option<Vec<Label>>,
+    requested_reviewers: Option<Vec<Option<Account>>>,
+}
+
+#[derive(Deserialize)]
+struct End {
+    /// The branch. `ref` stops naming it once it is deleted.
+    label: String,
+    sha: String,
+    repo_id: i64,
+}
+
+#[derive(Deserialize)]
+struct Review {
+    #[serde(flatten)]
+    remark: Remark,
+    state: String,
+    dismissed: bool,
+    comments_count: u64,
+}
+
+#[derive(Deserialize)]
+struct LineComment {
+    #[serde(flatten)]
+    remark: Remark,
+    path: String,
+    /// A line of the new file, or 0 for a comment on the old one.
+    position: u64,
+    original_position: u64,
+}
+
+#[derive(Deserialize)]
+struct Status {
+    id: u64,
+    context: String,
+    status: String,
+    description: String,
+}
+
+impl PullRequest {
+    fn seen(self) -> Result<Seen> {
+        let state = match self.state.as_str() {
+            _ if self.merged => dialect::merged(self.number, self.merge_commit_sha.and_then(|sha| sha.parse().ok()))?,
+            "open" => PullState::Open,
+            _ => PullState::Closed,
+        };
+        let (head, base) = (self.head.label, self.base.label);
+        Ok(Seen {
+            pull: Pull { number: self.number, url: Some(self.html_url), head, base, is_draft: self.draft, state },
+            title: self.title,
+            head: self.head.sha.parse().ok(),
+            standing: if self.mergeable { Standing::Settled } else { Standing::CheckingOrConflict },
+            labels: self.labels.into_iter().flatten().map(|label| label.name).collect(),
+            reviewers: self.requested_reviewers.into_iter().flatten().flatten().collect(),
+        })
+    }
+}
+
+impl Gitea {
+    fn pull_url(&self, number: u64, rest: &[&str]) -> Result<Url> {
+        self.0.repo(&[&["pulls", number.to_string().as_str()], rest].concat())
+    }
+
+    async fn change(&self, number: u64, change: Value) -> Result<Reply> {
+        self.0.patch(self.pull_url(number, &[])?, change).await?.ok()
+    }
+
+    /// Only an administrator of the repository may ask for another account's rights. Anyone may list the assignees, who
+    /// are those that can push, and the members of any team that can read pull requests.
+    async fn can_write_as_assignee(&self, user: &str) -> Result<bool> {
+        let assignees: Vec<Account> = self.0.get(self.0.repo(&["assignees"])?).await?.json()?;
+        if !assignees.iter().any(|account| account.name().eq_ignore_ascii_case(user)) {
+            return Ok(false);
+        }
+        let teams = self.0.get(self.0.repo(&["teams"])?).await?;
+        // The owner is a person.
+        if teams.status == 405 {
+            return Ok(true);
+        }
+        let pushes = |team: &Value| {
+            let writes = |right: &Value| matches!(right.as_str(), Some("write" | "admin" | "owner"));
+            matches!(team["permission"].as_str(), Some("admin" | "owner")) || writes(&team["units_map"]["repo.code"])
+        };
+        if teams.json::<Vec<Value>>()?.iter().all(pushes) {
+            return Ok(true);
+        }
+        Err(Error::Denied {
+            what: format!("Gitea does not tell this token whether `{user}` may push, or only read"),
+            remedy: "make the token's account an administrator of the repository".into(),
+        })
+    }
+}
+
+#[async_trait]
+impl Dialect for Gitea {
+    /// It sets no limit. This stays under the 1 MiB that proxies in front of it usually allow.
+    const LONGEST_BODY: usize = 150_000;
+    const DRAFT_PREFIXES: &[&str] = &["WIP:", "[WIP]"];
+
+    fn http(&self) -> &Http {
+        &self.0
+    }
+
+    async fn check_rights(&self, user: &str) -> Result<String> {
+        let repository = Repository::writable(&self.0, user).await?;
+        // Labels and comments share a scope, which Gitea names if it is missing.
+        self.0.get(with_query(self.0.repo(&["labels"])?, &[("page", "1"), ("limit", "1")])).await?.ok()?;
+        Ok(repository.default_branch)
+    }
+
+    async fn can_write(&self, user: &str) -> Result<bool> {
+        let reply = self.0.get(self.0.repo(&["collaborators", user, "permission"])?).await?;
+        if reply.status == 403 {
+            return self.can_write_as_assignee(user).await;
+        }
+        let found = reply.found::<Value>()?;
+        Ok(found.is_some_and(|found| matches!(found["permission"].as_str(), Some("write" | "admin" | "owner"))))
+    }
+
+    /// Asked of git itself: the table behind `branches` can lag behind a push.
+    async fn tip(&self, branch: &str) -> Result<Option<ObjectId>> {
+        #[derive(Deserialize)]
+        struct Ref {
+            #[serde(rename = "ref")]
+            name: String,
+            object: Object,
+        }
+        #[derive(Deserialize)]
+        struct Object {
+            sha: ObjectId,
+        }
+        #[derive(Deserialize)]
+        #[serde(untagged)]
+        enum Matching {
+            One(Ref),
+            All(Vec<Ref>),
+        }
+        let path: Vec<_> = ["git", "refs", "heads"].into_iter().chain(branch.split('/')).collect();
+        // It matches by prefix.
+        let refs = match self.0.get(self.0.repo(&path)?).await?.found()? {
+            Some(Matching::One(one)) => vec![one],
+            Some(Matching::All(all)) => all,
+            None => Vec::new(),
+        };
+        Ok(refs.into_iter().find(|it| it.name.strip_prefix("refs/heads/") == Some(branch)).map(|it| it.object.sha))
+    }
+
+    async fn open_pulls(&self, _: &str, base: &str) -> Result<Vec<Seen>> {
+        let url = with_query(self.0.repo(&["pulls"])?, &[("state", "open"), ("base_branch", base), ("sort", "oldest")]);
+        let pulls = self.0.list::<Option<PullRequest>>(url, None).await?.into_iter().flatten();
+        pulls.filter(|pull| pull.head.repo_id == pull.base.repo_id).map(PullRequest::seen).collect()
+    }
+
+    async fn read(&self, number: u64) -> Result<Seen> {
+        let found = self.0.get(self.pull_url(number, &[])?).await?.found::<PullRequest>()?;
+        found.ok_or_else(|| dialect::no_pull(number))?.seen()
+    }
+
+    async fn create(&self, new: &NewPull) -> Result<Seen> {
+        let pull = json!({ "head": new.head, "base": new.base, "title": new.title, "body": new.body });
+        self.0.post(self.0.repo(&["pulls"])?, pull).await?.json::<PullRequest>()?.seen()
+    }
+
+    async fn edit(&self, number: u64, title: &str, body: &str) -> Result<Seen> {
+        self.change(number, json!({ "title": title, "body": body })).await?.json::<PullRequest>()?.seen()
+    }
+
+    async fn add_label(&self, number: u64, name: &str) -> Result<()> {
+        let url = self.0.repo(&["issues", &number.to_string(), "labels"])?;
+        self.0.post(url, json!({ "labels": [name] })).await?.ok().map(drop)
+    }
+
+    async fn add_reviewer(&self, number: u64, name: &str) -> Result<()> {
+        let url = self.pull_url(number, &["requested_reviewers"])?;
+        self.0.post(url, json!({ "reviewers": [name] })).await?.ok().map(drop)
+    }
+
+    async fn close(&self, number: u64) -> Result<()> {
+        self.change(number, json!({ "state": "closed" })).await.map(drop)
+    }
+
+    async fn mark_ready(&self, number: u64, title: &str) -> Result<()> {
+        self.change(number, json!({ "title": title })).await.map(drop)
+    }
+
+    async fn written(&self, number: u64) -> Result<Vec<Written>> {
+        // This list has no pages.
+        let comments: Vec<Remark> =
+            self.0.get(self.0.repo(&["issues", &number.to_string(), "comments"])?).await?.json()?;
+        let mut written: Vec<_> = comments.into_iter().map(|it| it.written("comment", None, false)).collect();
+        let reviews: Vec<Review> = self.0.list(self.pull_url(number, &["reviews"])?, None).await?;
+        for review in reviews.into_iter().filter(|it| !matches!(it.state.as_str(), "PENDING" | "REQUEST_REVIEW")) {
+            let url = self.pull_url(number, &["reviews", &review.remark.id.to_string(), "comments"])?;
+            written.push(review.remark.written("review", None, review.state == "REQUEST_CHANGES" && !review.dismissed));
+            if review.comments_count > 0 {
+                written.extend(self.0.get(url).await?.json::<Vec<LineComment>>()?.into_iter().map(|it| {
+                    let line = if it.position > 0 { it.position } else { it.original_position };
+                    it.remark.written("line", Some(format!("{}:{line}", it.path)), false)
+                }));
+            }
+        }
+        Ok(written)
+    }
+
+    async fn post_review(&self, number: u64, requests_changes: bool, body: &str) -> Result<()> {
+        dialect::review_or_comment(&self.0, number, requests_changes, body).await
+    }
+
+    async fn statuses(&self, commit: &ObjectId) -> Result<Vec<Run>> {
+        // The default order is by the second, which is not stable from page to page.
+        let url = with_query(self.0.repo(&["commits", commit.as_str(), "statuses"])?, &[("sort", "highestindex")]);
+        let run = |status: Status| Run {
+            name: status.context,
+            series: String::new(),
+            id: status.id,
+            passed: (status.status != "pending").then(|| matches!(status.status.as_str(), "success" | "skipped")),
+            description: status.description,
+        };
+        Ok(self.0.list(url, None).await?.into_iter().map(run).collect())
+    }
+
+    async fn post_status(&self, commit: &ObjectId, is_green: bool, description: &str) -> Result<()> {
+        let state = if is_green { "success" } else { "failure" };
+        let status = json!({ "context": STATUS_NAME, "state": state, "description": description });
+        self.0.post(self.0.repo(&["statuses", commit.as_str()])?, status).await?.ok().map(drop)
+    }
+
+    async fn send_merge(
+        &self,
+        number: u64,
+        head: &ObjectId,
+        method: Method,
+        title: &str,
+        message: &str,
+    ) -> Result<Sent> {
+        let merge = json!({
+            "Do": method, "head_commit_id": head, "MergeTitleField": title, "MergeMessageField": message,
+            "delete_branch_after_merge": false,
+        });
+        let reply = self.0.post(self.pull_url(number, &["merge"])?, merge).await?;
+        match reply.status {
+            405 if reply.said.contains("try again later") => Ok(Sent::NotYet),
+            409 if reply.said.contains("out of date") => Ok(Sent::NotYet),
+            // A conflict comes as git's output, and not as a message.
+            409 if reply.body.get("StdErr").is_some() => Ok(Sent::Conflict),
+            _ => dialect::sent(reply),
+        }
+    }
+
+    async fn contains(&self, head: &ObjectId, base: &str) -> Result<bool> {
+        let Some(base) = self.tip(base).await? else { return Ok(false) };
+        let compared: Value = self.0.get(self.0.repo(&["compare", &format!("{head}...{base}")])?).await?.json()?;
+        Ok(compared["total_commits"] == 0)
+    }
+}

@@ -1,0 +1,343 @@
+//! GitLab. A pull request is a merge request, and its number is the `iid`.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use greenlit_core::ids::ObjectId;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use url::Url;
+
+use crate::dialect::{self, Account, Dialect, Label, Remark, Run, Seen, Sent, Standing, Written};
+use crate::http::{Http, Reply, lacking, with_query};
+use crate::{Kind, Method, NewPull, Pull, PullState, Result, STATUS_NAME};
+
+/// The lowest role that can push.
+const DEVELOPER: u64 = 30;
+/// The note that GitLab itself writes when a reviewer requests changes.
+const REQUESTED_CHANGES: &str = "requested changes";
+
+pub(crate) struct GitLab(pub(crate) Http);
+
+#[derive(Deserialize)]
+struct MergeRequest {
+    iid: u64,
+    web_url: String,
+    title: String,
+    state: String,
+    draft: bool,
+    source_branch: String,
+    target_branch: String,
+    source_project_id: Option<u64>,
+    target_project_id: u64,
+    sha: Option<ObjectId>,
+    merge_commit_sha: Option<ObjectId>,
+    squash_commit_sha: Option<ObjectId>,
+    squash: bool,
+    detailed_merge_status: String,
+    labels: Vec<String>,
+    reviewers: Option<Vec<Account>>,
+}
+
+#[derive(Deserialize)]
+struct Note {
+    #[serde(flatten)]
+    remark: Remark,
+    system: bool,
+    /// An internal note is hidden from some who can read the merge request, and so must not be repeated there.
+    #[serde(default)]
+    internal: bool,
+    position: Option<Position>,
+}
+
+#[derive(Deserialize)]
+struct Position {
+    new_path: Option<String>,
+    new_line: Option<u64>,
+    old_line: Option<u64>,
+}
+
+/// A job of a pipeline, or a status from outside, which GitLab also puts in a pipeline.
+#[derive(Deserialize)]
+struct Status {
+    id: u64,
+    name: String,
+    status: String,
+    description: Option<String>,
+    #[serde(default)]
+    allow_failure: bool,
+    pipeline_id: Option<u64>,
+}
+
+#[derive(Deserialize)]
+struct Pipeline {
+    id: u64,
+    #[serde(rename = "ref")]
+    branch: String,
+    status: String,
+    source: String,
+}
+
+impl MergeRequest {
+    fn seen(self) -> Result<Seen> {
+        // A fast-forward leaves no merge commit.
+        let landed = self.merge_commit_sha.or(self.squash_commit_sha).or(self.sha.clone());
+        let state = match self.state.as_str() {
+            "merged" => dialect::merged(self.iid, landed)?,
+            "closed" => PullState::Closed,
+            _ => PullState::Open,
+        };
+        let standing = match self.detailed_merge_status.as_str() {
+            _ if self.state == "locked" => Standing::Checking,
+            "unchecked" | "checking" | "preparing" | "approvals_syncing" | "ci_still_running" => Standing::Checking,
+            "conflict" | "broken_status" => Standing::Conflict,
+            _ => Standing::Settled,
+        };
+        let (head, base) = (self.source_branch, self.target_branch);
+        Ok(Seen {
+            pull: Pull { number: self.iid, url: Some(self.web_url), head, base, is_draft: self.draft, state },
+            title: self.title,
+            head: self.sha,
+            standing,
+            labels: self.labels,
+            reviewers: self.reviewers.unwrap_or_default(),
+        })
+    }
+}
+
+impl Status {
+    fn run(&self) -> Run {
+        let passed = match self.status.as_str() {
+            "success" | "skipped" => Some(true),
+            "failed" | "canceled" => Some(self.allow_failure),
+            "manual" if self.allow_failure => Some(true),
+            _ => None,
+        };
+        let description = self.description.clone().unwrap_or_default();
+        Run { name: self.name.clone(), series: String::new(), id: self.id, passed, description }
+    }
+}
+
+impl Pipeline {
+    /// What its jobs do not show: that more are to come, or that it failed before it had any. Its own status cannot be
+    /// taken as it is, because greenlit's status counts towards it.
+    fn run(&self, statuses: &[Status]) -> Option<Run> {
+        let is_failed_job = |job: &Status| job.pipeline_id == Some(self.id) && job.run().passed == Some(false);
+        let passed = match self.status.as_str() {
+            "success" | "skipped" => return None,
+            "failed" | "canceled" if statuses.iter().any(is_failed_job) => return None,
+            "failed" | "canceled" => Some(false),
+            _ => None,
+        };
+        Some(Run {
+            name: "pipeline".into(),
+            series: self.branch.clone(),
+            id: self.id,
+            passed,
+            description: String::new(),
+        })
+    }
+}
+
+impl GitLab {
+    fn request_url(&self, number: u64, rest: &[&str]) -> Result<Url> {
+        self.0.repo(&[&["merge_requests", number.to_string().as_str()], rest].concat())
+    }
+
+    async fn merge_request(&self, number: u64) -> Result<MergeRequest> {
+        self.0.get(self.request_url(number, &[])?).await?.found()?.ok_or_else(|| dialect::no_pull(number))
+    }
+
+    async fn change(&self, number: u64, change: Value) -> Result<Reply> {
+        self.0.put(self.request_url(number, &[])?, change).await?.ok()
+    }
+
+    async fn account(&self, name: &str) -> Result<Option<Account>> {
+        let url = with_query(self.0.api(&["users"])?, &[("username", name)]);
+        let accounts: Vec<Account> = self.0.get(url).await?.json()?;
+        Ok(accounts.into_iter().find(|account| account.name().eq_ignore_ascii_case(name)))
+    }
+
+    async fn jobs(&self, commit: &ObjectId) -> Result<Vec<Status>> {
+        self.0.list(self.0.repo(&["repository", "commits", commit.as_str(), "statuses"])?, None).await
+    }
+}
+
+#[async_trait]
+impl Dialect for GitLab {
+    /// Its limit is a million, and in places it counts bytes.
+    const LONGEST_BODY: usize = 250_000;
+    const DRAFT_PREFIXES: &[&str] = &["Draft:", "[Draft]", "(Draft)"];
+
+    fn http(&self) -> &Http {
+        &self.0
+    }
+
+    /// GitLab runs a line such as `/merge` with the writer's rights, and drops carriage returns before it looks. A word
+    /// joiner in front shows as nothing, in prose and in code, so where a code block ends does not have to be guessed.
+    fn inert(text: &str) -> String {
+        let defuse = |line: &str| {
+            let word = line.split_whitespace().next().and_then(|word| word.strip_prefix('/'));
+            match word {
+                Some(name) if !name.is_empty() && !name.contains('/') => line.replacen('/', "\u{2060}/", 1),
+                _ => line.to_owned(),
+            }
+        };
+        text.replace('\r', "").split_inclusive('\n').map(defuse).collect()
+    }
+
+    async fn check_rights(&self, user: &str) -> Result<String> {
+        // Only an access token can describe itself. Another kind is judged by what it is refused.
+        let token = self.0.get(self.0.api(&["personal_access_tokens", "self"])?).await?;
+        if token.body["scopes"].as_array().is_some_and(|scopes| !scopes.contains(&"api".into())) {
+            return Err(lacking(Kind::GitLab, "the token lacks the `api` scope".into()));
+        }
+        let project: Value = dialect::visible(&self.0).await?;
+        if project["archived"] == true || project["merge_requests_access_level"] == "disabled" {
+            return Err(dialect::takes_no_pulls(&self.0));
+        }
+        if !self.can_write(user).await? {
+            return Err(dialect::may_not_push(&self.0, user));
+        }
+        // An empty project may have none yet.
+        Ok(project["default_branch"].as_str().unwrap_or("main").into())
+    }
+
+    async fn can_write(&self, user: &str) -> Result<bool> {
+        let Some(account) = self.account(user).await? else { return Ok(false) };
+        let member = self.0.get(self.0.repo(&["members", "all", &account.id.to_string()])?).await?.found::<Value>()?;
+        Ok(member.is_some_and(|it| it["state"] == "active" && it["access_level"].as_u64() >= Some(DEVELOPER)))
+    }
+
+    async fn tip(&self, branch: &str) -> Result<Option<ObjectId>> {
+        #[derive(Deserialize)]
+        struct Branch {
+            commit: Commit,
+        }
+        #[derive(Deserialize)]
+        struct Commit {
+            id: ObjectId,
+        }
+        let found = self.0.get(self.0.repo(&["repository", "branches", branch])?).await?.found::<Branch>()?;
+        Ok(found.map(|branch| branch.commit.id))
+    }
+
+    async fn open_pulls(&self, head: &str, base: &str) -> Result<Vec<Seen>> {
+        let query = [("state", "opened"), ("source_branch", head), ("target_branch", base)];
+        let all = self.0.list::<MergeRequest>(with_query(self.0.repo(&["merge_requests"])?, &query), None).await?;
+        all.into_iter()
+            .filter(|it| it.source_project_id == Some(it.target_project_id))
+            .map(MergeRequest::seen)
+            .collect()
+    }
+
+    async fn read(&self, number: u64) -> Result<Seen> {
+        self.merge_request(number).await?.seen()
+    }
+
+    async fn create(&self, new: &NewPull) -> Result<Seen> {
+        let request = json!({
+            "source_branch": new.head, "target_branch": new.base, "title": new.title, "description": new.body,
+            "remove_source_branch": false,
+        });
+        self.0.post(self.0.repo(&["merge_requests"])?, request).await?.json::<MergeRequest>()?.seen()
+    }
+
+    async fn edit(&self, number: u64, title: &str, body: &str) -> Result<Seen> {
+        self.change(number, json!({ "title": title, "description": body })).await?.json::<MergeRequest>()?.seen()
+    }
+
+    async fn add_label(&self, number: u64, name: &str) -> Result<()> {
+        // A name of digits is also tried as an id.
+        match self.0.get(self.0.repo(&["labels", name])?).await?.found::<Label>()? {
+            Some(label) if label.name == name => self.change(number, json!({ "add_labels": name })).await.map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    async fn add_reviewer(&self, number: u64, name: &str) -> Result<()> {
+        let Some(account) = self.account(name).await? else { return Ok(()) };
+        let present = self.read(number).await?.reviewers;
+        let ids: Vec<_> = present.iter().chain([&account]).map(|account| account.id).collect();
+        self.change(number, json!({ "reviewer_ids": ids })).await.map(drop)
+    }
+
+    async fn close(&self, number: u64) -> Result<()> {
+        self.change(number, json!({ "state_event": "close" })).await.map(drop)
+    }
+
+    async fn mark_ready(&self, number: u64, title: &str) -> Result<()> {
+        self.change(number, json!({ "title": title })).await.map(drop)
+    }
+
+    async fn written(&self, number: u64) -> Result<Vec<Written>> {
+        let url = with_query(self.request_url(number, &["notes"])?, &[("order_by", "created_at"), ("sort", "asc")]);
+        let written = |mut note: Note| {
+            if note.internal || (note.system && note.remark.body.take().as_deref() != Some(REQUESTED_CHANGES)) {
+                return None;
+            }
+            let place = note.position.and_then(|at| {
+                let path = at.new_path?;
+                Some(at.new_line.or(at.old_line).map_or(path.clone(), |line| format!("{path}:{line}")))
+            });
+            Some(note.remark.written("note", place, note.system))
+        };
+        Ok(self.0.list(url, None).await?.into_iter().filter_map(written).collect())
+    }
+
+    async fn post_review(&self, number: u64, _: bool, body: &str) -> Result<()> {
+        self.0.post(self.request_url(number, &["notes"])?, json!({ "body": body })).await?.ok().map(drop)
+    }
+
+    async fn statuses(&self, commit: &ObjectId) -> Result<Vec<Run>> {
+        Ok(self.jobs(commit).await?.iter().map(Status::run).collect())
+    }
+
+    async fn runs(&self, commit: &ObjectId) -> Result<Vec<Run>> {
+        let url = with_query(self.0.repo(&["pipelines"])?, &[("sha", commit.as_str())]);
+        let (mut pipelines, jobs): (Vec<Pipeline>, _) = (self.0.list(url, None).await?, self.jobs(commit).await?);
+        // GitLab makes an external pipeline only to hold statuses, which speak for themselves.
+        pipelines.retain(|pipeline| pipeline.source != "external");
+        pipelines.sort_by_key(|pipeline| pipeline.id);
+        let newest: BTreeMap<_, _> = pipelines.iter().map(|pipeline| (&pipeline.branch, pipeline)).collect();
+        Ok(jobs.iter().map(Status::run).chain(newest.values().filter_map(|pipeline| pipeline.run(&jobs))).collect())
+    }
+
+    async fn post_status(&self, commit: &ObjectId, is_green: bool, description: &str) -> Result<()> {
+        let state = if is_green { "success" } else { "failed" };
+        let status = json!({ "name": STATUS_NAME, "state": state, "description": description });
+        self.0.post(self.0.repo(&["statuses", commit.as_str()])?, status).await?.ok().map(drop)
+    }
+
+    async fn send_merge(
+        &self,
+        number: u64,
+        head: &ObjectId,
+        method: Method,
+        title: &str,
+        message: &str,
+    ) -> Result<Sent> {
+        // The call to merge can turn squashing on, but not off.
+        if method == Method::Merge && self.merge_request(number).await?.squash {
+            self.change(number, json!({ "squash": false })).await?;
+        }
+        let message = format!("{title}\n\n{message}");
+        let merge = json!({
+            "sha": head, "squash": method == Method::Squash, "should_remove_source_branch": false,
+            "merge_commit_message": message, "squash_commit_message": message,
+        });
+        let reply = self.0.put(self.request_url(number, &["merge"])?, merge).await?;
+        match reply.status {
+            409 => Ok(Sent::NotYet),
+            // If it is the token that has gone bad, the read that follows says so.
+            401 => Ok(Sent::Declined("the token's account may not merge into that branch".into())),
+            // This answer gives no reason.
+            405 => {
+                let status = self.merge_request(number).await?.detailed_merge_status;
+                let why = format!("GitLab does not allow the merge: {}", greenlit_core::text::one_line(&status, 100));
+                Ok(if status == "mergeable" { Sent::NotYet } else { Sent::Declined(why) })
+            }
+            _ => dialect::sent(reply),
+        }
+    }
+}

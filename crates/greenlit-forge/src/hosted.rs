@@ -1,0 +1,340 @@
+//! [`Forge`] for any forge with a server. Each write starts by looking at what is there, so a whole call can be tried
+//! again when an answer is lost.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use greenlit_core::ids::{Digest, ObjectId};
+use greenlit_core::text;
+use greenlit_git::Remote;
+use greenlit_net::Route;
+use tokio::sync::OnceCell;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::dialect::{Account, Dialect, Run, Seen, Sent, Standing};
+use crate::gitea::Gitea;
+use crate::github::GitHub;
+use crate::gitlab::GitLab;
+use crate::http::{Http, lacking};
+use crate::{
+    Access, Ci, Comment, Error, Forge, Kind, Merge, Method, NewPull, Pull, PullState, Result, STATUS_NAME, Site,
+};
+
+/// For one call of the trait, with all its requests, waits and tries.
+const DEADLINE: Duration = Duration::from_mins(3);
+const PAUSES_BETWEEN_TRIES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
+/// How long a forge may take to make up its mind about a merge.
+const MERGE_PATIENCE: Duration = Duration::from_secs(90);
+/// After this long, "checking or in conflict" is taken for a conflict, if there can be one.
+const CONFLICT_PATIENCE: Duration = Duration::from_secs(10);
+const LONGEST_TITLE: usize = 255;
+/// GitHub's, which is the shortest.
+const LONGEST_DESCRIPTION: usize = 140;
+/// It opens a review, where neither a quotation nor a cut can disturb it.
+const REVIEW_MARK: &str = "<!-- greenlit review ";
+
+/// It makes no call; [`Forge::access`] checks the token.
+pub fn connect(site: &Site, token: &str, route: &Route) -> Result<Box<dyn Forge>> {
+    let (http, user) = (Http::new(site, token, route)?, OnceCell::new());
+    Ok(match site.kind {
+        Kind::GitHub => Box::new(Hosted { forge: GitHub(http), user }),
+        Kind::Gitea => Box::new(Hosted { forge: Gitea(http), user }),
+        Kind::GitLab => Box::new(Hosted { forge: GitLab(http), user }),
+    })
+}
+
+struct Hosted<D> {
+    forge: D,
+    user: OnceCell<String>,
+}
+
+async fn persist<T, F: Future<Output = Result<T>>>(call: impl Fn() -> F) -> Result<T> {
+    persist_for(DEADLINE, call).await
+}
+
+async fn persist_for<T, F: Future<Output = Result<T>>>(deadline: Duration, call: impl Fn() -> F) -> Result<T> {
+    let tries = async move {
+        for pause in PAUSES_BETWEEN_TRIES {
+            match call().await {
+                Err(Error::Unavailable { retry_after: None, .. }) => {}
+                result => return result,
+            }
+            sleep(pause).await;
+        }
+        call().await
+    };
+    timeout(deadline, tries).await.unwrap_or_else(|_| {
+        let what = format!("the forge did not finish within {}", text::duration(deadline));
+        Err(Error::Unavailable { what, retry_after: None })
+    })
+}
+
+/// At most `chars` characters, the last of them `…` if it was cut.
+fn cut(text: &str, chars: usize) -> String {
+    match text.chars().nth(chars) {
+        Some(_) => text.chars().take(chars - 1).chain(['…']).collect(),
+        None => text.to_owned(),
+    }
+}
+
+fn line(text: &str, chars: usize) -> String {
+    cut(&text::plain(text).split_whitespace().collect::<Vec<_>>().join(" "), chars)
+}
+
+fn newest(mut runs: Vec<Run>) -> impl Iterator<Item = Run> {
+    runs.sort_by_key(|run| run.id);
+    let by_name = runs.into_iter().map(|run| ((run.name.clone(), run.series.clone()), run));
+    by_name.collect::<BTreeMap<_, _>>().into_values()
+}
+
+fn is_same_name(a: &str, b: &str) -> bool {
+    a.to_lowercase() == b.to_lowercase()
+}
+
+impl<D: Dialect> Hosted<D> {
+    async fn user(&self) -> Result<&str> {
+        let http = self.forge.http();
+        let ask = async || Ok(http.get(http.api(&["user"])?).await?.json::<Account>()?.name().to_owned());
+        self.user.get_or_try_init(ask).await.map(String::as_str)
+    }
+
+    fn body(text: &str) -> String {
+        cut(&D::inert(&text.replace('\0', "")), D::LONGEST_BODY)
+    }
+
+    fn title(text: &str, is_draft: bool) -> String {
+        match D::DRAFT_PREFIXES.first().filter(|_| is_draft) {
+            Some(prefix) => line(&format!("{prefix} {}", Self::undrafted(text)), LONGEST_TITLE),
+            None => line(text, LONGEST_TITLE),
+        }
+    }
+
+    fn undrafted(title: &str) -> &str {
+        let title = title.trim_start();
+        let starts = |prefix: &&&str| title.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix));
+        D::DRAFT_PREFIXES.iter().find(starts).map_or(title, |prefix| Self::undrafted(&title[prefix.len()..]))
+    }
+
+    async fn find(&self, new: &NewPull) -> Result<Option<Seen>> {
+        let open = self.forge.open_pulls(&new.head, &new.base).await?;
+        Ok(open.into_iter().find(|seen| seen.pull.head == new.head && seen.pull.base == new.base))
+    }
+
+    async fn create_or_edit(&self, new: &NewPull) -> Result<Seen> {
+        let body = Self::body(&new.body);
+        let open = match self.find(new).await? {
+            Some(open) => open,
+            None => {
+                let title = Self::title(&new.title, new.is_draft);
+                match self.forge.create(&NewPull { title, body: body.clone(), ..new.clone() }).await {
+                    // A duplicate's status is also that of other mistakes, so the list decides.
+                    Err(Error::Refused(why)) => self.find(new).await?.ok_or(Error::Refused(why))?,
+                    created => return created,
+                }
+            }
+        };
+        self.forge.edit(open.pull.number, &Self::title(&new.title, open.pull.is_draft), &body).await
+    }
+
+    /// Forges drop a name that they do not like in silence, so what counts is what the pull request has afterwards.
+    async fn decorate(&self, seen: &Seen, new: &NewPull) -> Result<Vec<String>> {
+        let has_label = |seen: &Seen, name: &str| seen.labels.iter().any(|label| is_same_name(label, name));
+        let has_reviewer = |seen: &Seen, name: &str| seen.reviewers.iter().any(|user| is_same_name(user.name(), name));
+        let reason = |result: Result<()>, usual: &str| match result {
+            Err(error @ Error::Unavailable { .. }) => Err(error),
+            Err(error) => Ok(error.to_string()),
+            Ok(()) => Ok(usual.to_owned()),
+        };
+        let (number, mut labels, mut reviewers) = (seen.pull.number, Vec::new(), Vec::new());
+        for name in new.labels.iter().filter(|name| !has_label(seen, name)) {
+            labels.push((name, reason(self.forge.add_label(number, name).await, "the repository has no such label")?));
+        }
+        for name in new.reviewers.iter().filter(|name| !has_reviewer(seen, name)) {
+            let added = self.forge.add_reviewer(number, name).await;
+            reviewers.push((name, reason(added, "the forge did not take that account")?));
+        }
+        if labels.is_empty() && reviewers.is_empty() {
+            return Ok(Vec::new());
+        }
+        let now = self.forge.read(number).await?;
+        let labels = labels.iter().filter(|(name, _)| !has_label(&now, name));
+        let reviewers = reviewers.iter().filter(|(name, _)| !has_reviewer(&now, name));
+        let notes = labels.map(|(name, why)| format!("the label `{name}` was not set: {why}"));
+        Ok(notes.chain(reviewers.map(|(name, why)| format!("`{name}` was not asked to review: {why}"))).collect())
+    }
+
+    /// Whatever the forge answers to a merge, the pull request is read again, and that decides.
+    async fn land(&self, number: u64, head: &ObjectId, method: Method, title: &str, message: &str) -> Result<Merge> {
+        let (start, mut pause) = (Instant::now(), Duration::from_millis(50));
+        let (mut answer, mut was_marked_ready) = (Sent::NotYet, false);
+        while start.elapsed() < MERGE_PATIENCE {
+            let seen = self.forge.read(number).await?;
+            match seen.pull.state {
+                PullState::Merged(commit) => return Ok(Merge::Done(commit)),
+                PullState::Closed => return Ok(Merge::Forbidden("the pull request is closed".into())),
+                PullState::Open => {}
+            }
+            let is_accepted = matches!(answer, Sent::Accepted);
+            if !is_accepted && self.forge.tip(&seen.pull.head).await?.as_ref() != Some(head) {
+                return Ok(Merge::HeadMoved);
+            }
+            match (seen.standing, &answer) {
+                _ if is_accepted || seen.head.as_ref() != Some(head) => {}
+                _ if seen.pull.is_draft && was_marked_ready => {
+                    return Ok(Merge::Forbidden(
+                        "the pull request is a draft, and could not be marked as ready".into(),
+                    ));
+                }
+                _ if seen.pull.is_draft => {
+                    self.forge.mark_ready(number, Self::undrafted(&seen.title)).await?;
+                    was_marked_ready = true;
+                }
+                (Standing::Conflict, _) | (_, Sent::Conflict) => return Ok(Merge::Conflict),
+                (Standing::CheckingOrConflict, _)
+                    if start.elapsed() > CONFLICT_PATIENCE && !self.forge.contains(head, &seen.pull.base).await? =>
+                {
+                    return Ok(Merge::Conflict);
+                }
+                (Standing::Checking | Standing::CheckingOrConflict, _) => answer = Sent::NotYet,
+                (Standing::Settled, Sent::Declined(why)) => return Ok(Merge::Forbidden(why.clone())),
+                (Standing::Settled, _) => {
+                    answer = self.forge.send_merge(number, head, method, title, message).await?;
+                    if !matches!(answer, Sent::NotYet) {
+                        continue;
+                    }
+                }
+            }
+            sleep(pause).await;
+            pause = (pause * 3 / 2).min(Duration::from_secs(3));
+        }
+        let what = format!("the forge is still working out whether pull request {number} can be merged");
+        Err(Error::Unavailable { what, retry_after: Some(Duration::from_secs(30)) })
+    }
+}
+
+#[async_trait]
+impl<D: Dialect> Forge for Hosted<D> {
+    async fn access(&self) -> Result<Access> {
+        persist(|| async {
+            let (http, user) = (self.forge.http(), self.user().await?);
+            let default_branch = self.forge.check_rights(user).await?;
+            let greeting = http.greet_git(user).await?;
+            if matches!(greeting.status, 401 | 403 | 404) {
+                return Err(lacking(http.site.kind, format!("the token may not push: {}", greeting.describe())));
+            }
+            greeting.ok()?;
+            let remote = Remote { url: http.site.clone_url(), login: Some(http.git_login(user)) };
+            Ok(Access { user: user.into(), default_branch, remote })
+        })
+        .await
+    }
+
+    async fn open_pull(&self, new: &NewPull) -> Result<(Pull, Vec<String>)> {
+        persist(|| async {
+            // GitLab would open one for a branch that is not there.
+            for branch in [&new.head, &new.base] {
+                if self.forge.tip(branch).await?.is_none() {
+                    return Err(Error::Refused(format!("there is no branch `{branch}` on the forge")));
+                }
+            }
+            let seen = self.create_or_edit(new).await?;
+            let notes = self.decorate(&seen, new).await?;
+            Ok((seen.pull, notes))
+        })
+        .await
+    }
+
+    async fn pull(&self, number: u64) -> Result<Pull> {
+        persist(|| self.forge.read(number)).await.map(|seen| seen.pull)
+    }
+
+    async fn close_pull(&self, number: u64) -> Result<()> {
+        persist(|| async {
+            match self.forge.read(number).await?.pull.state {
+                PullState::Open => self.forge.close(number).await,
+                _ => Ok(()),
+            }
+        })
+        .await
+    }
+
+    async fn review(&self, number: u64, key: &str, requests_changes: bool, body: &str) -> Result<()> {
+        let mark = format!("{REVIEW_MARK}{} -->", Digest::of(key).short());
+        let heading = if requests_changes { "**Changes requested**\n\n" } else { "" };
+        let body = Self::body(&format!("{mark}\n\n{heading}{body}"));
+        persist(|| async {
+            let (user, written) = (self.user().await?, self.forge.written(number).await?);
+            // Anyone can write the mark, and must not be able to keep a review away with it.
+            if written.iter().any(|(_, comment)| comment.author == user && comment.body.starts_with(&mark)) {
+                return Ok(());
+            }
+            self.forge.post_review(number, requests_changes, &body).await
+        })
+        .await
+    }
+
+    async fn comments(&self, number: u64) -> Result<Vec<Comment>> {
+        let mut written = persist(|| self.forge.written(number)).await?;
+        written.sort_by_key(|(at, _)| *at);
+        let comments = written.into_iter().map(|(_, comment)| comment);
+        let says_something = |comment: &Comment| comment.requests_changes || !comment.body.trim().is_empty();
+        Ok(comments.filter(|comment| says_something(comment) && !comment.body.starts_with(REVIEW_MARK)).collect())
+    }
+
+    async fn can_write(&self, user: &str) -> Result<bool> {
+        let could_be_a_name = !user.trim_matches('.').is_empty() && !user.contains(['/', '\\']);
+        Ok(could_be_a_name && persist(|| self.forge.can_write(user)).await?)
+    }
+
+    async fn set_status(&self, commit: &ObjectId, is_green: bool, description: &str) -> Result<()> {
+        // GitHub refuses a description with a character outside the Basic Multilingual Plane.
+        let description = line(&description.replace(|c: char| c.len_utf8() == 4, ""), LONGEST_DESCRIPTION);
+        persist(|| async {
+            let is_it =
+                |run: Run| run.name == STATUS_NAME && run.passed == Some(is_green) && run.description == description;
+            if newest(self.forge.statuses(commit).await?).any(is_it) {
+                return Ok(());
+            }
+            self.forge.post_status(commit, is_green, &description).await
+        })
+        .await
+    }
+
+    async fn ci(&self, commit: &ObjectId) -> Result<Ci> {
+        let runs = persist(|| self.forge.runs(commit)).await?;
+        let runs: Vec<_> = newest(runs).filter(|run| run.name != STATUS_NAME).collect();
+        let mut failed: Vec<_> =
+            runs.iter().filter(|run| run.passed == Some(false)).map(|run| run.name.clone()).collect();
+        failed.dedup();
+        Ok(match () {
+            () if runs.is_empty() => Ci::Absent,
+            () if !failed.is_empty() => Ci::Red(failed),
+            () if runs.iter().any(|run| run.passed.is_none()) => Ci::Pending,
+            () => Ci::Green,
+        })
+    }
+
+    async fn merge(&self, number: u64, head: &ObjectId, method: Method, title: &str, message: &str) -> Result<Merge> {
+        let (title, message) = (line(title, LONGEST_TITLE), cut(&message.replace('\0', ""), D::LONGEST_BODY));
+        persist(|| self.land(number, head, method, &title, &message)).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_call_that_never_ends_is_given_up() {
+        let result = persist_for(Duration::from_millis(1), std::future::pending::<Result<()>>).await;
+        assert!(matches!(result, Err(Error::Unavailable { .. })));
+    }
+
+    #[test]
+    fn every_draft_prefix_is_taken_off_a_title() {
+        assert_eq!(Hosted::<GitLab>::undrafted("DRAFT: [Draft] (draft)Drafts: é"), "Drafts: é");
+        assert_eq!(Hosted::<Gitea>::title("wip: One\ntwo", true), "WIP: One two");
+        assert_eq!(Hosted::<GitHub>::title("WIP: ééé", true), "WIP: ééé");
+    }
+}

@@ -1,0 +1,1 @@
+//! The forges against a real Gitea, and against the published description of the GitHub API.
