@@ -1,0 +1,219 @@
+//! A forge on loopback with one private repository, and the people who use it: a real Gitea, or a fake of GitHub or
+//! GitLab. Every method is synchronous, and panics if the forge refuses.
+
+mod fake;
+mod front;
+mod gitea;
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use self::fake::{Fake, Flavour};
+use self::front::Front;
+pub use self::front::{Exchange, Fault, Hold};
+use self::gitea::Gitea;
+
+/// Owns the repository.
+pub const MAINTAINER: &str = "maintainer";
+/// May read and comment.
+pub const STRANGER: &str = "stranger";
+/// May push, and is no administrator.
+pub const BOT: &str = "bot";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Who {
+    Maintainer,
+    Stranger,
+}
+
+enum Remark<'a> {
+    Comment,
+    ChangeRequest,
+    OnLine(&'a str, u64),
+}
+
+/// What people do on a forge, and see there.
+trait People: Send + Sync {
+    fn issue_token(&self, user: &str, scopes: &[&str]) -> String;
+    fn pulls(&self) -> Vec<Value>;
+    fn write(&self, number: u64, user: &str, remark: Remark, body: &str);
+    fn comments(&self, number: u64) -> Vec<String>;
+    fn set_ci(&self, commit: &str, name: &str, state: &str);
+    fn statuses(&self, commit: &str) -> Vec<(String, String)>;
+    fn merge(&self, number: u64);
+    fn close(&self, number: u64);
+    fn add_label(&self, name: &str);
+    fn forbid_squash(&self);
+}
+
+/// It stops when dropped.
+pub struct Hosted {
+    kind: &'static str,
+    front: Front,
+    people: Arc<dyn People>,
+    path: &'static str,
+    api_path: &'static str,
+    bot: String,
+    read_only: String,
+    maintainer: String,
+}
+
+impl Hosted {
+    pub const MAINTAINER: &str = MAINTAINER;
+    pub const STRANGER: &str = STRANGER;
+    pub const BOT: &str = BOT;
+
+    /// Served under a sub-path. It needs `scripts/install-tools`.
+    pub fn gitea() -> Self {
+        let (front, gitea) = Gitea::start();
+        let scopes: [&[&str]; 2] =
+            [&["write:repository", "write:issue", "read:user"], &["read:repository", "read:issue", "read:user"]];
+        Self::new("gitea", front, Arc::new(gitea), [gitea::PATH, gitea::API_PATH], scopes)
+    }
+
+    /// Laid out as GitHub Enterprise is. The bot's token is a classic one, and the read-only token is fine-grained.
+    pub fn github() -> Self {
+        Self::fake("github", Flavour::GitHub, [&["repo"], &["contents=read"]])
+    }
+
+    /// The project is in a subgroup.
+    pub fn gitlab() -> Self {
+        Self::fake("gitlab", Flavour::GitLab, [&["api"], &["read_api", "read_repository"]])
+    }
+
+    fn fake(kind: &'static str, flavour: Flavour, scopes: [&[&str]; 2]) -> Self {
+        let (front, fake) = Fake::start(flavour);
+        Self::new(kind, front, fake, [flavour.path(), flavour.api_path()], scopes)
+    }
+
+    fn new(
+        kind: &'static str,
+        front: Front,
+        people: Arc<dyn People>,
+        [path, api_path]: [&'static str; 2],
+        [write, read]: [&[&str]; 2],
+    ) -> Self {
+        let [bot, read_only, maintainer] =
+            [(BOT, write), (BOT, read), (MAINTAINER, write)].map(|(user, scopes)| people.issue_token(user, scopes));
+        Self { kind, front, people, path, api_path, bot, read_only, maintainer }
+    }
+
+    pub fn kind(&self) -> &'static str {
+        self.kind
+    }
+
+    /// The repository's web address.
+    pub fn url(&self) -> String {
+        format!("{}{}", self.front.origin(), self.path)
+    }
+
+    /// The bot's.
+    pub fn token(&self) -> String {
+        self.bot.clone()
+    }
+
+    /// The bot's too, but with scopes that only read.
+    pub fn read_only_token(&self) -> String {
+        self.read_only.clone()
+    }
+
+    /// A new token, with scopes as this forge names them. On GitHub, ones like `contents=write` make it fine-grained.
+    pub fn token_of(&self, user: &str, scopes: &[&str]) -> String {
+        self.people.issue_token(user, scopes)
+    }
+
+    /// For git, with the maintainer's login in it.
+    pub fn push_url(&self) -> String {
+        format!("{}.git", self.url().replacen("://", &format!("://{MAINTAINER}:{}@", self.maintainer), 1))
+    }
+
+    /// Oldest first, each `{number, head, base, title, body, state, draft, labels, reviewers}`. A title comes without
+    /// its draft prefix.
+    pub fn pulls(&self) -> Vec<Value> {
+        let mut pulls = self.people.pulls();
+        for pull in &mut pulls {
+            let title = pull["title"].as_str().unwrap();
+            pull["title"] = ["WIP: ", "Draft: "].iter().find_map(|it| title.strip_prefix(it)).unwrap_or(title).into();
+        }
+        pulls
+    }
+
+    pub fn comment(&self, number: u64, who: Who, body: &str) {
+        self.people.write(number, if who == Who::Maintainer { MAINTAINER } else { STRANGER }, Remark::Comment, body);
+    }
+
+    /// By the maintainer.
+    pub fn comment_on_line(&self, number: u64, path: &str, line: u64, body: &str) {
+        self.people.write(number, MAINTAINER, Remark::OnLine(path, line), body);
+    }
+
+    /// By the maintainer. On GitLab that is a note with the text, and then a note of GitLab's own.
+    pub fn request_changes(&self, number: u64, body: &str) {
+        self.people.write(number, MAINTAINER, Remark::ChangeRequest, body);
+    }
+
+    /// The text of every comment and review that has any, by anyone.
+    pub fn comments(&self, number: u64) -> Vec<String> {
+        self.people.comments(number).into_iter().filter(|body| !body.is_empty()).collect()
+    }
+
+    /// A new run of a check: a check run on GitHub, a status on Gitea, a pipeline's job on GitLab.
+    #[track_caller]
+    pub fn set_ci(&self, commit: &str, name: &str, state: &str) {
+        assert!(matches!(state, "success" | "failure" | "pending"), "{state} is not a state");
+        self.people.set_ci(commit, name, state);
+    }
+
+    /// The name and state of everything that was ever reported on a commit, oldest first, in the words of `set_ci`.
+    pub fn statuses(&self, commit: &str) -> Vec<(String, String)> {
+        self.people.statuses(commit)
+    }
+
+    /// By the maintainer, with a merge commit.
+    pub fn merge_by_hand(&self, number: u64) {
+        self.people.merge(number);
+    }
+
+    pub fn close_by_hand(&self, number: u64) {
+        self.people.close(number);
+    }
+
+    pub fn add_label(&self, name: &str) {
+        self.people.add_label(name);
+    }
+
+    /// Makes the repository's rules refuse a squash.
+    pub fn forbid_squash(&self) {
+        self.people.forbid_squash();
+    }
+
+    /// Withholds the answer to the next merge that succeeds.
+    pub fn hold_next_merge(&self) -> Hold {
+        self.front.hold_next_merge()
+    }
+
+    /// Spoils one later call: the next with this method whose path ends so.
+    pub fn inject(&self, method: &str, path_end: &str, fault: Fault) {
+        self.front.inject(method, path_end, fault);
+    }
+
+    /// How many injected faults no call has met yet.
+    pub fn faults_left(&self) -> usize {
+        self.front.faults_left()
+    }
+
+    /// The calls that reached the API so far.
+    pub fn exchanges(&self) -> Vec<Exchange> {
+        self.front.exchanges().into_iter().filter(|exchange| exchange.path.contains("/api/")).collect()
+    }
+
+    /// Any other call to the API, which must succeed. `path` starts after the API's own, as `/user` does.
+    #[track_caller]
+    pub fn call(&self, token: &str, method: &str, path: &str, body: Value) -> Value {
+        let url = format!("{}{}{path}", self.front.origin(), self.api_path);
+        let (status, answer) = self.front.caller().call(method, &url, &format!("Bearer {token}"), &body);
+        assert!(status < 300, "{method} {path}: {status} {answer}");
+        answer
+    }
+}
