@@ -174,6 +174,8 @@ impl Forge for Local {
     }
 
     async fn merge(&self, number: u64, head: &ObjectId, method: Method, title: &str, message: &str) -> Result<Merge> {
+        // Notices a merge that a person has made.
+        self.pull(number).await?;
         let mut book = self.book().await?;
         let pull = book.entry(number)?.pull.clone();
         match pull.state {
