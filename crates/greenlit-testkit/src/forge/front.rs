@@ -165,7 +165,7 @@ impl Front {
     }
 
     pub fn caller(&self) -> Caller {
-        self.caller_with(client().build().unwrap())
+        self.caller_with(client().user_agent("a test").build().unwrap())
     }
 
     pub fn caller_with(&self, client: reqwest::Client) -> Caller {

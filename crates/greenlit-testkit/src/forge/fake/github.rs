@@ -43,7 +43,7 @@ struct GitHub<'a> {
 impl GitHub<'_> {
     fn route(&mut self, path: &[&str], is_classic: bool) -> Answer {
         let (method, token) = (self.visit.call.method.as_str(), &self.visit.token);
-        if self.visit.call.header("user-agent").is_empty() && token.user == BOT {
+        if self.visit.call.header("user-agent").is_empty() {
             return refusal(403, "Please make sure your request has a User-Agent header");
         }
         let right = match path {

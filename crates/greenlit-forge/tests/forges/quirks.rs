@@ -1,0 +1,95 @@
+//! What only one forge does.
+
+use greenlit_forge::{Ci, Merge, NewPull};
+use greenlit_testkit::forge::{Fault, Hosted};
+use serde_json::{Value, json};
+
+use crate::contract::{Bench, new_pull};
+use crate::faults::answer;
+
+fn ok(body: Value) -> Fault {
+    answer(200, &[], body)
+}
+
+#[tokio::test]
+async fn a_pull_that_appears_after_the_look_is_reused() {
+    for (server, list) in [(Hosted::github(), "/pulls"), (Hosted::gitlab(), "/merge_requests")] {
+        let bench = Bench::new(Some(server)).await;
+        bench.propose("work").await;
+        bench.server().inject("GET", list, ok(json!([])));
+        let (pull, _) = bench.forge.open_pull(&NewPull { title: "Newer".into(), ..new_pull("work") }).await.unwrap();
+        assert_eq!((pull.number, &bench.pulls()[0]["title"]), (1, &json!("Newer")));
+        assert!(bench.server().exchanges().iter().any(|exchange| matches!(exchange.status, 409 | 422)));
+    }
+}
+
+#[tokio::test]
+async fn a_merge_that_is_turned_away_for_the_moment_is_asked_for_again() {
+    for (server, message) in
+        [(Hosted::github(), "Base branch was modified."), (Hosted::gitlab(), "405 Method Not Allowed")]
+    {
+        let bench = Bench::new(Some(server)).await;
+        let (number, head) = bench.propose("work").await;
+        bench.server().inject("PUT", "/merge", answer(405, &[], json!({ "message": message })));
+        assert_eq!(bench.squash(number, &head).await, Merge::Done(bench.tip("main")));
+        assert_eq!(bench.server().faults_left(), 0);
+    }
+}
+
+#[tokio::test]
+async fn github_without_drafts_gets_an_ordinary_pull() {
+    let bench = Bench::new(Some(Hosted::github())).await;
+    bench.push("work", "work", "new");
+    let errors = json!({ "errors": [{ "message": "Draft pull requests are not supported in this repository." }] });
+    bench.server().inject("POST", "/pulls", answer(422, &[], errors));
+    assert!(!bench.forge.open_pull(&NewPull { is_draft: true, ..new_pull("work") }).await.unwrap().0.is_draft);
+}
+
+#[tokio::test]
+async fn on_github_a_check_run_does_not_hide_a_status_of_the_same_name() {
+    let bench = Bench::new(Some(Hosted::github())).await;
+    let (server, commit) = (bench.server(), bench.tip("main"));
+    let path = format!("/repos/acme/widgets/statuses/{commit}");
+    server.call(&server.token(), "POST", &path, json!({ "context": "test", "state": "error" }));
+    server.set_ci(commit.as_str(), "test", "success");
+    assert_eq!(bench.forge.ci(&commit).await.unwrap(), Ci::Red(vec!["test".into()]));
+}
+
+#[tokio::test]
+async fn on_gitlab_a_pipeline_counts_for_what_its_jobs_do_not_show() {
+    let bench = Bench::new(Some(Hosted::gitlab())).await;
+    let (server, commit) = (bench.server(), bench.tip("main"));
+    let pipeline = |id: u64, status: &str| json!({ "id": id, "ref": "main", "source": "push", "status": status });
+    let job = |status: &str, may_fail: bool| json!([{ "id": 1, "name": "job", "status": status, "allow_failure": may_fail, "pipeline_id": 1 }]);
+    for (pipelines, jobs, expected) in [
+        (json!([pipeline(1, "created")]), json!([]), Ci::Pending),
+        (json!([pipeline(1, "failed")]), json!([]), Ci::Red(vec!["pipeline".into()])),
+        (json!([pipeline(1, "skipped")]), json!([]), Ci::Absent),
+        (json!([pipeline(1, "success")]), job("failed", true), Ci::Green),
+        (json!([pipeline(1, "success")]), job("manual", true), Ci::Green),
+        (json!([pipeline(1, "manual")]), job("manual", false), Ci::Pending),
+        (json!([pipeline(1, "canceled")]), job("canceled", false), Ci::Red(vec!["job".into()])),
+        (json!([pipeline(2, "pending"), pipeline(1, "success")]), job("success", false), Ci::Pending),
+    ] {
+        server.inject("GET", "/pipelines", ok(pipelines.clone()));
+        server.inject("GET", "/statuses", ok(jobs));
+        assert_eq!(bench.forge.ci(&commit).await.unwrap(), expected, "{pipelines}");
+    }
+}
+
+#[tokio::test]
+async fn on_gitlab_a_protected_branch_forbids_the_merge_without_blaming_the_token() {
+    let bench = Bench::new(Some(Hosted::gitlab())).await;
+    let (number, head) = bench.propose("work").await;
+    bench.server().inject("PUT", "/merge", answer(401, &[], json!({ "message": "401 Unauthorized" })));
+    assert!(matches!(bench.squash(number, &head).await, Merge::Forbidden(why) if why.contains("may not merge")));
+}
+
+#[tokio::test]
+async fn the_gitlab_fake_does_run_a_quick_action_that_reaches_it() {
+    let bench = Bench::new(Some(Hosted::gitlab())).await;
+    let (server, _) = (bench.server(), bench.propose("work").await);
+    let notes = "/projects/acme%2Ftools%2Fwidgets/merge_requests/1/notes";
+    server.call(&server.token(), "POST", notes, json!({ "body": "Fine.\n/merge" }));
+    assert_eq!(server.pulls()[0]["state"], "merged");
+}
