@@ -107,7 +107,7 @@ impl Gitea {
         let (gitea, home) = (command(dir.path()), dir.path().join("home"));
         let settings =
             SETTINGS.replace("@HOME@", home.to_str().unwrap()).replace("@ROOT@", &format!("{}{SUB_PATH}", port.origin));
-        fs::write(home.join("app.ini"), format!("RUN_USER = forge{settings}")).unwrap();
+        fs::write(home.join("app.ini"), settings).unwrap();
         // Gitea writes its secrets into it.
         fs::set_permissions(home.join("app.ini"), fs::Permissions::from_mode(0o666)).unwrap();
         Running::start(&mut gitea(&["migrate"])).wait().exits(0);
