@@ -22,9 +22,11 @@ pub enum Status {
     Paused,
     Expired,
     Accepted,
-    Rejected, Rerun,
-/// To a task.
-Delivered, }
+    Rejected,
+    Rerun,
+    /// To a task.
+    Delivered,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verb {
@@ -43,7 +45,8 @@ impl Status {
     pub fn of(state: &RunState, owned: bool, now: Timestamp) -> Self {
         match &state.decision {
             Some((Decision::Accept { .. }, _)) => Self::Accepted,
-            Some((Decision::Reject { .. }, _)) => Self::Rejected, Some((Decision::Deliver { .. }, _)) => Self::Delivered,
+            Some((Decision::Reject { .. }, _)) => Self::Rejected,
+            Some((Decision::Deliver { .. }, _)) => Self::Delivered,
             Some((Decision::Rerun { .. }, _)) => Self::Rerun,
             Some((Decision::Pause, at)) if now.duration_since(*at) >= PAUSE_LASTS => Self::Expired,
             Some((Decision::Pause, _)) => Self::Paused,
@@ -61,7 +64,9 @@ impl Status {
         let review = outcome == Some(Outcome::NeedsReview) && !state.awaits_quarantine();
         let mut verbs = match self {
             // Its task decides about it.
-Self::Running if state.request.task.is_some() => vec![Halt], _ if state.request.task.is_some() => vec![], Self::Running => vec![Halt, Pause],
+            Self::Running if state.request.task.is_some() => vec![Halt],
+            _ if state.request.task.is_some() => vec![],
+            Self::Running => vec![Halt, Pause],
             Self::Interrupted => vec![Resume, Rerun, Pause, Reject],
             Self::Waiting if green => vec![Accept, Rerun, Pause, Reject],
             Self::Waiting if review => vec![Approve, Rerun, Pause, Reject],
@@ -73,7 +78,9 @@ Self::Running if state.request.task.is_some() => vec![Halt], _ if state.request.
             Self::Expired => vec![Reject],
             Self::Accepted | Self::Rejected | Self::Rerun | Self::Delivered => vec![],
         };
-        if matches!(self, Self::Waiting | Self::Paused | Self::Accepted | Self::Delivered) && !state.unstable().is_empty() {
+        if matches!(self, Self::Waiting | Self::Paused | Self::Accepted | Self::Delivered)
+            && !state.unstable().is_empty()
+        {
             verbs.insert(if state.awaits_quarantine() { 0 } else { verbs.len() }, Quarantine);
         }
         verbs

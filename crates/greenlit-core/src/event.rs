@@ -152,9 +152,11 @@ pub enum Task {
     #[default]
     Work,
     Survey,
-    Plan, Step,
-/// A question about a task's pull request.
-Review, }
+    Plan,
+    Step,
+    /// A question about a task's pull request.
+    Review,
+}
 
 /// Why a worker's turn is over. None of these says anything about the quality of the work.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -204,7 +206,9 @@ pub enum Decision {
         run: RunId,
     },
     /// The task has taken whatever the run made.
-Deliver { task: TaskId },
-Pause,
+    Deliver {
+        task: TaskId,
+    },
+    Pause,
     Unpause,
 }

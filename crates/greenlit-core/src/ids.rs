@@ -90,7 +90,10 @@ impl ObjectId {
 }
 
 impl TaskId {
- pub fn from_random(bytes: [u8; 4]) -> Self { Self(hex::encode(bytes)) } }
+    pub fn from_random(bytes: [u8; 4]) -> Self {
+        Self(hex::encode(bytes))
+    }
+}
 
 impl RunId {
     pub fn from_random(bytes: [u8; 5]) -> Self {

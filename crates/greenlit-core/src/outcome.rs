@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 pub enum Outcome {
     Green,
     AlreadyGreen,
-/// Only from a run in which a worker reviews a task.
-Answered,
-/// Only from `gate`, which judges once and has no attempts.
+    /// Only from a run in which a worker reviews a task.
+    Answered,
+    /// Only from `gate`, which judges once and has no attempts.
     Red,
     Escalated,
     StepStalled,
@@ -36,7 +36,7 @@ impl Outcome {
             Self::Green => ("green", 0),
             Self::AlreadyGreen => ("already-green", 0),
             Self::Answered => ("answered", 0),
-Self::Red => ("red", 1),
+            Self::Red => ("red", 1),
             Self::Escalated => ("escalated", 1),
             Self::StepStalled => ("step-stalled", 1),
             Self::NeedsReview => ("needs-review", 1),

@@ -32,18 +32,22 @@ pub struct Request {
     /// The first attempt follows a plan that the worker writes.
     #[serde(default)]
     pub planned: bool,
-#[serde(default, skip_serializing_if = "Option::is_none")]
-pub task: Option<Terms>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<Terms>,
     pub backend: Backend,
 }
 
 impl Request {
- /// With its job held to the task's limits.
- #[must_use]
- pub fn narrowed(mut self) -> Self { self.task.iter().for_each(|terms| terms.limits.apply(&mut self.job)); self }
+    /// With its job held to the task's limits.
+    #[must_use]
+    pub fn narrowed(mut self) -> Self {
+        self.task.iter().for_each(|terms| terms.limits.apply(&mut self.job));
+        self
+    }
 
- pub fn question(&self) -> Option<&str> { self.task.as_ref()?.question.as_deref() }
-
+    pub fn question(&self) -> Option<&str> {
+        self.task.as_ref()?.question.as_deref()
+    }
 
     pub fn branch(&self) -> String {
         format!("greenlit/{}/{}", self.job.name, self.run)

@@ -72,7 +72,9 @@ pub enum Next {
 
 impl RunState {
     pub fn new(request: Request, started: Timestamp) -> Self {
-        Self { request: request.narrowed(), started,
+        Self {
+            request: request.narrowed(),
+            started,
             elapsed: Duration::ZERO,
             enforcement: None,
             notes: Vec::new(),
@@ -272,19 +274,26 @@ impl RunState {
     }
 
     fn next_of_a_question(&self) -> Next {
- match (&self.planning.findings, &self.turn_end) {
- (Some(_), _) => Next::End(Outcome::Answered, "The worker has answered.".into()),
- (_, Some(TurnEnd::Failed { reason })) => Next::End(Outcome::ProviderRed, reason.clone()),
- (_, Some(TurnEnd::GaveUp { reason })) => Next::End(Outcome::Blocked, format!("The worker gave up: {reason}")),
- _ if self.money_left() == Usd::ZERO => Next::End(Outcome::CapHalt, "The budget is spent.".into()),
- _ => Next::Plan(Move::Work(Task::Review)),
- } }
+        match (&self.planning.findings, &self.turn_end) {
+            (Some(_), _) => Next::End(Outcome::Answered, "The worker has answered.".into()),
+            (_, Some(TurnEnd::Failed { reason })) => Next::End(Outcome::ProviderRed, reason.clone()),
+            (_, Some(TurnEnd::GaveUp { reason })) => {
+                Next::End(Outcome::Blocked, format!("The worker gave up: {reason}"))
+            }
+            _ if self.money_left() == Usd::ZERO => Next::End(Outcome::CapHalt, "The budget is spent.".into()),
+            _ => Next::Plan(Move::Work(Task::Review)),
+        }
+    }
 
-/// What follows, once the seed has been judged. A green comes first: a limit reached with it does not undo it.
+    /// What follows, once the seed has been judged. A green comes first: a limit reached with it does not undo it.
     pub fn next(&self) -> Next {
         let (job, done, last) = (&self.request.job, self.attempts.len(), self.attempts.last());
-        if self.request.question().is_some() { return self.next_of_a_question(); }
- let is_already_green = self.request.feedback.is_empty() && self.request.task.is_none() && self.at_seed.as_ref().is_some_and(Judgement::is_green);
+        if self.request.question().is_some() {
+            return self.next_of_a_question();
+        }
+        let is_already_green = self.request.feedback.is_empty()
+            && self.request.task.is_none()
+            && self.at_seed.as_ref().is_some_and(Judgement::is_green);
         let next = match self.is_planning() {
             true => self.next_of_the_plan().filter(|_| !is_already_green),
             false => self.left_to_look_at().cloned().map(Next::Judge),

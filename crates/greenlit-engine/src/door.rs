@@ -50,9 +50,10 @@ pub(crate) fn cannot(verb: Verb, run: &Run) -> Error {
         (status, _) => format!("it was {status}"),
     };
     if let Some(terms) = &run.state.request.task {
- let what = format!("cannot {verb} run {id}: it is part of task {}", terms.task);
- return Error::refused(what, format!("`greenlit task status {}` says what can follow", terms.task)); }
- let remedy = match verbs.iter().map(|verb| format!("`{verb}`")).collect::<Vec<_>>() {
+        let what = format!("cannot {verb} run {id}: it is part of task {}", terms.task);
+        return Error::refused(what, format!("`greenlit task status {}` says what can follow", terms.task));
+    }
+    let remedy = match verbs.iter().map(|verb| format!("`{verb}`")).collect::<Vec<_>>() {
         verbs if verbs.is_empty() => format!("`greenlit show {id}` says what was decided"),
         verbs => format!("what can follow: {}", verbs.join(", ")),
     };
@@ -63,10 +64,12 @@ impl Engine {
     /// Locks a run for a verb, if the door's table allows that verb now.
     pub(crate) async fn hold(&self, id: &RunId, verb: Verb) -> Result<Held> {
         self.as_owner()?;
- let held = self.take(id, verb).await?;
- if held.run.verbs().contains(&verb) { Ok(held) } else { Err(cannot(verb, &held.run)) } }
+        let held = self.take(id, verb).await?;
+        if held.run.verbs().contains(&verb) { Ok(held) } else { Err(cannot(verb, &held.run)) }
+    }
 
- pub(crate) async fn take(&self, id: &RunId, verb: Verb) -> Result<Held> { let Some((journal, reader)) = Journal::take(&self.home.journal(id), LOCK_PATIENCE).await? else {
+    pub(crate) async fn take(&self, id: &RunId, verb: Verb) -> Result<Held> {
+        let Some((journal, reader)) = Journal::take(&self.home.journal(id), LOCK_PATIENCE).await? else {
             return Err(match self.show(id)? {
                 run if run.status == Status::Running => cannot(verb, &run),
                 _ => Error::refused(format!("another command is deciding about run {id}"), "try again when it is done"),

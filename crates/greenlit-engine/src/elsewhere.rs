@@ -100,7 +100,8 @@ impl Engine {
             feedback: Vec::new(),
             rerun_of: None,
             snapshot: false,
-            planned: false, task: None,
+            planned: false,
+            task: None,
             backend: sandbox.enforcement().backend,
         };
         let approved_by = match proposal.approved_by {

@@ -4,7 +4,10 @@ use std::path::PathBuf;
 
 use greenlit_core::job::InvalidJob;
 use greenlit_core::outcome::Outcome;
-use greenlit_core::record::Judgement; use greenlit_core::task::{Code, Refusal}; use greenlit_forge::Error as Forge; use greenlit_git::Error as Git;
+use greenlit_core::record::Judgement;
+use greenlit_core::task::{Code, Refusal};
+use greenlit_forge::Error as Forge;
+use greenlit_git::Error as Git;
 
 use crate::quoted;
 
@@ -25,7 +28,13 @@ pub enum Error {
     #[error("{what}")]
     Refused { what: String, remedy: String },
     #[error("{0}")]
-    Hidden(String), #[error(transparent)] Verb(#[from] Refusal), #[error(transparent)] Forge(Forge), #[error("the store of tasks failed: {0}")] Store(rusqlite::Error),
+    Hidden(String),
+    #[error(transparent)]
+    Verb(#[from] Refusal),
+    #[error(transparent)]
+    Forge(Forge),
+    #[error("the store of tasks failed: {0}")]
+    Store(rusqlite::Error),
     #[error("the receipt is not valid: {0}")]
     BadReceipt(String),
     /// The gate was asked again, and said no.
@@ -50,27 +59,38 @@ pub enum Error {
     Newer { file: PathBuf, version: u64 },
 }
 
-impl From<Forge> for Error { fn from(error: Forge) -> Self { match error {
- Forge::Denied { what, remedy } => Refusal::new(Code::ForgeDenied, what, remedy).lacking(["token"]).into(),
- other => Self::Forge(other), } } }
+impl From<Forge> for Error {
+    fn from(error: Forge) -> Self {
+        match error {
+            Forge::Denied { what, remedy } => Refusal::new(Code::ForgeDenied, what, remedy).lacking(["token"]).into(),
+            other => Self::Forge(other),
+        }
+    }
+}
 
 impl Error {
- /// The kind's name, and the exit status that goes with it.
- pub fn class(&self) -> (&'static str, u8) {
- match (self, self.outcome()) {
- (_, Some(outcome)) => (outcome.name(), outcome.exit_code()),
- (Self::Red { .. }, _) => ("red", 1),
- (Self::BadReceipt(_), _) => ("bad-receipt", 1),
- (Self::Refused { .. } | Self::Verb(_) | Self::Git(Git::NotARepository { .. } | Git::TooLarge(_) | Git::InTheWay(_)), _) => ("refused", 2),
- _ => ("failed", 3), } }
-
+    /// The kind's name, and the exit status that goes with it.
+    pub fn class(&self) -> (&'static str, u8) {
+        match (self, self.outcome()) {
+            (_, Some(outcome)) => (outcome.name(), outcome.exit_code()),
+            (Self::Red { .. }, _) => ("red", 1),
+            (Self::BadReceipt(_), _) => ("bad-receipt", 1),
+            (
+                Self::Refused { .. }
+                | Self::Verb(_)
+                | Self::Git(Git::NotARepository { .. } | Git::TooLarge(_) | Git::InTheWay(_)),
+                _,
+            ) => ("refused", 2),
+            _ => ("failed", 3),
+        }
+    }
 
     pub fn refused(what: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self::Refused { what: what.into(), remedy: remedy.into() }
     }
 
     pub fn remedy(&self) -> Option<String> {
-    Some(match self {
+        Some(match self {
         Self::Refused { remedy, .. } => remedy.clone(),
         Self::Verb(refusal) => refusal.remediate.clone(),
 Self::Forge(Forge::Unavailable { .. }) => "try again later; nothing is lost".into(),
@@ -90,9 +110,9 @@ Self::Unsupported(_) => "take that out of the job, and sign it again".into(),
         Self::Newer { .. } => "upgrade greenlit".into(),
         _ => return None,
     })
-}
+    }
 
-/// The outcome, where this is one of the named ways in which a job does not start.
+    /// The outcome, where this is one of the named ways in which a job does not start.
     pub fn outcome(&self) -> Option<Outcome> {
         match self {
             Self::UnreadableJob(_) | Self::InvalidJob { .. } | Self::Hidden(_) | Self::Unsupported(_) => {

@@ -103,16 +103,24 @@ impl Home {
         self.0.join("memory").join(repo.id()).join(format!("{job}.json"))
     }
 
-    pub(crate) fn tasks(&self) -> PathBuf { self.0.join("tasks.db") }
+    pub(crate) fn tasks(&self) -> PathBuf {
+        self.0.join("tasks.db")
+    }
 
- /// A repository's team, its local pull requests, and its tasks' receipts and locks.
- pub(crate) fn desk(&self, repo: &Repo) -> PathBuf { self.0.join("tasks").join(repo.id()) }
+    /// A repository's team, its local pull requests, and its tasks' receipts and locks.
+    pub(crate) fn desk(&self, repo: &Repo) -> PathBuf {
+        self.0.join("tasks").join(repo.id())
+    }
 
- pub(crate) fn presence(&self, name: &str) -> PathBuf { self.0.join("tasks/alive").join(name) }
+    pub(crate) fn presence(&self, name: &str) -> PathBuf {
+        self.0.join("tasks/alive").join(name)
+    }
 
-pub(crate) fn vault(&self) -> PathBuf { self.0.join("keys/forges") }
+    pub(crate) fn vault(&self) -> PathBuf {
+        self.0.join("keys/forges")
+    }
 
- pub(crate) fn notes_lock(&self) -> PathBuf {
+    pub(crate) fn notes_lock(&self) -> PathBuf {
         self.0.join("notes.lock")
     }
 

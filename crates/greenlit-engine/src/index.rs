@@ -69,7 +69,10 @@ impl Index {
         let Some((run, bytes)) = look(home, &row.id)? else { return Ok(None) };
         let summary = run.summary();
         // The other statuses can change while the journal does not.
-        if matches!(run.status, Status::Waiting | Status::Accepted | Status::Rejected | Status::Rerun | Status::Delivered) {
+        if matches!(
+            run.status,
+            Status::Waiting | Status::Accepted | Status::Rejected | Status::Rerun | Status::Delivered
+        ) {
             let values = params![row.id.as_str(), bytes.cast_signed(), serde_json::to_string(&summary).ok()];
             self.0.execute("UPDATE runs SET bytes = ?2, summary = ?3 WHERE id = ?1", values)?;
         }

@@ -59,11 +59,17 @@ impl Engine {
 
     /// Signing and the door belong to a person. The state folder is hidden in a sandbox; this only says so clearly.
     fn as_owner(&self) -> Result<()> {
- self.outside_a_run()?;
- match task::has_token(self) { true => Err(Error::refused(format!("this is for a person, and {} makes you an agent", task::TOKEN), "ask the person who owns the job")),
- false => Ok(()), } }
+        self.outside_a_run()?;
+        match task::has_token(self) {
+            true => Err(Error::refused(
+                format!("this is for a person, and {} makes you an agent", task::TOKEN),
+                "ask the person who owns the job",
+            )),
+            false => Ok(()),
+        }
+    }
 
- fn outside_a_run(&self) -> Result<()> {
+    fn outside_a_run(&self) -> Result<()> {
         match greenlit_sandbox::is_inside(&self.variables) {
             true => Err(Error::refused("this cannot be done from inside a run", "ask the person who owns the job")),
             false => Ok(()),
@@ -72,13 +78,15 @@ impl Engine {
 }
 
 fn random<const N: usize>() -> Result<[u8; N]> {
- let mut bytes = [0; N];
- getrandom::fill(&mut bytes).map_err(std::io::Error::other).at("the source of randomness")?;
- Ok(bytes) }
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map_err(std::io::Error::other).at("the source of randomness")?;
+    Ok(bytes)
+}
 
 /// A word as it would be typed in a shell.
 pub fn quoted(word: impl AsRef<std::ffi::OsStr>) -> String {
- greenlit_core::text::visible_name(&shlex::try_quote(&word.as_ref().to_string_lossy()).unwrap_or_default()) }
+    greenlit_core::text::visible_name(&shlex::try_quote(&word.as_ref().to_string_lossy()).unwrap_or_default())
+}
 
 fn read_at_most(file: &Path, most: usize) -> greenlit_git::Result<Vec<u8>> {
     use std::io::Read;

@@ -96,7 +96,8 @@ impl Engine {
             feedback: Vec::new(),
             rerun_of: None,
             snapshot: snapshot.is_some(),
-            planned: new.job.plans.unwrap_or(new.worker.is_built_in()), task: None,
+            planned: new.job.plans.unwrap_or(new.worker.is_built_in()),
+            task: None,
             backend: sandbox.enforcement().backend,
         };
         let host = self.host(&request, self.config()?, (new.repo, &sandbox, hidden)).await?;
@@ -112,10 +113,12 @@ impl Engine {
             return held.decide(Decision::Unpause);
         }
 
-        self.go_on(held, controls).await }
+        self.go_on(held, controls).await
+    }
 
- pub(crate) async fn go_on(&self, held: Held, controls: Controls<'_>) -> Result<Run> {
- let id = &held.run.id().clone(); let request = held.run.state.request.clone();
+    pub(crate) async fn go_on(&self, held: Held, controls: Controls<'_>) -> Result<Run> {
+        let id = &held.run.id().clone();
+        let request = held.run.state.request.clone();
 
         let (repo, JobFile { job, hidden, .. }, _) = self.signed_again(&request).await?;
         if job.hash() != request.job.hash() || hidden.hashes() != request.hidden {

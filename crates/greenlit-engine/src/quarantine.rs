@@ -21,7 +21,8 @@ impl Engine {
         let state = &held.run.state;
         let (repo, file, _) = self.signed_again(&state.request).await?;
         // Another run of the job may have been given its quarantine first.
-        let is_the_runs = state.request.task.is_none() && without_quarantine(&file.job) == without_quarantine(&state.request.job);
+        let is_the_runs =
+            state.request.task.is_none() && without_quarantine(&file.job) == without_quarantine(&state.request.job);
         let tests = file.job.quarantine.iter().chain(state.unstable()).cloned().collect();
 
         let (path, bytes) = (file.path.canonicalize().at(&file.path)?, std::fs::read(&file.path).at(&file.path)?);

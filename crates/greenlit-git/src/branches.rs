@@ -144,9 +144,19 @@ impl Repo {
     }
 
     /// Moves a branch on to a commit of these paths of its checkout, and has that checkout's index agree.
-    pub async fn commit_staged(&self, dir: &Path, branch: &str, (from, to): (&ObjectId, &ObjectId), paths: &[String]) -> Result<()> {
+    pub async fn commit_staged(
+        &self,
+        dir: &Path,
+        branch: &str,
+        (from, to): (&ObjectId, &ObjectId),
+        paths: &[String],
+    ) -> Result<()> {
         self.git.text(&["update-ref", &format!("refs/heads/{branch}"), to.as_str(), from.as_str()]).await?;
-        self.git.in_dir(dir).bytes(&[&["reset", "--quiet"], &PATHS_ON_STDIN[..]].concat(), &nul_separated(paths)).await.map(drop)
+        self.git
+            .in_dir(dir)
+            .bytes(&[&["reset", "--quiet"], &PATHS_ON_STDIN[..]].concat(), &nul_separated(paths))
+            .await
+            .map(drop)
     }
 
     /// The folder that has the branch, which is made under `.worktrees` if there is none. What is there already under
@@ -180,11 +190,15 @@ impl Repo {
     }
 
     /// The main checkout, where this is one of the worktrees that greenlit made.
- #[must_use]
- pub fn outside_worktrees(self) -> Self {
- match self.main_checkout().filter(|_| self.root().starts_with(self.worktrees())) { Some(main) => self.at(main), None => self } }
+    #[must_use]
+    pub fn outside_worktrees(self) -> Self {
+        match self.main_checkout().filter(|_| self.root().starts_with(self.worktrees())) {
+            Some(main) => self.at(main),
+            None => self,
+        }
+    }
 
-fn worktrees(&self) -> PathBuf {
+    fn worktrees(&self) -> PathBuf {
         self.main_checkout().unwrap_or(self.root()).join(WORKTREES)
     }
 }

@@ -107,10 +107,13 @@ impl Repo {
     }
 
     pub async fn remote_url(&self, name: &str) -> Result<Option<String>> {
- match name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)) {
- true => self.git.ask(&["config", "--get", &format!("remote.{name}.url")]).await, false => Ok(None), } }
+        match name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)) {
+            true => self.git.ask(&["config", "--get", &format!("remote.{name}.url")]).await,
+            false => Ok(None),
+        }
+    }
 
-/// For work with no forge.
+    /// For work with no forge.
     pub fn as_remote(&self) -> Remote {
         Remote { url: self.common_dir().to_string_lossy().into_owned(), login: None }
     }

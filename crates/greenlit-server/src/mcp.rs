@@ -43,10 +43,18 @@ pub async fn serve(engine: &Engine, dir: &Path, backend: Option<Backend>) -> Res
     let controls = Controls { observer: &|_, _| {}, halt: &CancellationToken::new(), backend };
     let role = engine.desk(dir, controls).await?.caller()?.role;
     if role == Role::Owner {
-        return Err(Error::refused(format!("an agent needs a token in {TOKEN}"), "issue one: greenlit team token dev NAME"));
+        return Err(Error::refused(
+            format!("an agent needs a token in {TOKEN}"),
+            "issue one: greenlit team token dev NAME",
+        ));
     }
     let (presence, (calls, mut queue)) = (&Presence::new(engine).await?, mpsc::channel(AT_ONCE));
-    let broken = |error| Error::refused(format!("the MCP client did not start a session: {error}"), "have an MCP client run this command");
+    let broken = |error| {
+        Error::refused(
+            format!("the MCP client did not start a session: {error}"),
+            "have an MCP client run this command",
+        )
+    };
     let service = Tools { role, calls }.serve(rmcp::transport::stdio()).await.map_err(broken)?;
     let gone = CancellationToken::new();
     let ended = async {
@@ -68,17 +76,27 @@ pub async fn serve(engine: &Engine, dir: &Path, backend: Option<Backend>) -> Res
     Ok(())
 }
 
-async fn call(engine: &Engine, dir: &Path, controls: Controls<'_>, presence: &Presence, name: &str, mut args: JsonObject) -> Result<Value> {
+async fn call(
+    engine: &Engine,
+    dir: &Path,
+    controls: Controls<'_>,
+    presence: &Presence,
+    name: &str,
+    mut args: JsonObject,
+) -> Result<Value> {
     let desk = engine.desk(dir, controls).await?.with_presence(presence);
     if name == "list" {
-        return Ok(json!({ "tasks": desk.list(false)?.iter().map(View::summary).collect::<Vec<_>>(), "next": ["greenlit task claim ID"] }));
+        return Ok(
+            json!({ "tasks": desk.list(false)?.iter().map(View::summary).collect::<Vec<_>>(), "next": ["greenlit task claim ID"] }),
+        );
     }
     let task = args.remove("task").unwrap_or_default();
     Ok(desk.call(name, task.as_str().unwrap_or_default(), args).await.to_json())
 }
 
 fn tool(row: &Row) -> Tool {
-    let mut properties = JsonObject::from_iter([("task".into(), json!({ "type": "string", "description": "The task's id" }))]);
+    let mut properties =
+        JsonObject::from_iter([("task".into(), json!({ "type": "string", "description": "The task's id" }))]);
     for param in row.params.iter().filter(|param| !param.about.ends_with("Only the owner may")) {
         let mut schema = match param.shape {
             Shape::Text => json!({ "type": "string" }),
@@ -94,7 +112,11 @@ fn tool(row: &Row) -> Tool {
 }
 
 fn object(properties: JsonObject, required: Vec<&str>) -> JsonObject {
-    JsonObject::from_iter([("type".into(), "object".into()), ("properties".into(), properties.into()), ("required".into(), required.into())])
+    JsonObject::from_iter([
+        ("type".into(), "object".into()),
+        ("properties".into(), properties.into()),
+        ("required".into(), required.into()),
+    ])
 }
 
 impl ServerHandler for Tools {
@@ -104,14 +126,29 @@ impl ServerHandler for Tools {
             .with_instructions(format!("Your role is {}. {INSTRUCTIONS}", self.role))
     }
 
-    async fn list_tools(&self, _: Option<PaginatedRequestParams>, _: RequestContext<RoleServer>) -> std::result::Result<ListToolsResult, ErrorData> {
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> std::result::Result<ListToolsResult, ErrorData> {
         let list = Tool::new("list", "List this repository's open tasks", object(JsonObject::new(), Vec::new()));
-        Ok(ListToolsResult::with_all_items([list].into_iter().chain(TABLE.iter().filter(|row| row.verb.is_for(self.role)).map(tool)).collect()))
+        Ok(ListToolsResult::with_all_items(
+            [list].into_iter().chain(TABLE.iter().filter(|row| row.verb.is_for(self.role)).map(tool)).collect(),
+        ))
     }
 
-    async fn call_tool(&self, request: CallToolRequestParams, context: RequestContext<RoleServer>) -> std::result::Result<CallToolResponse, ErrorData> {
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> std::result::Result<CallToolResponse, ErrorData> {
         let (answer, mut answered) = oneshot::channel();
-        let call = Call { name: request.name.into(), args: request.arguments.unwrap_or_default(), halt: context.ct.child_token(), answer };
+        let call = Call {
+            name: request.name.into(),
+            args: request.arguments.unwrap_or_default(),
+            halt: context.ct.child_token(),
+            answer,
+        };
         _ = self.calls.send(call).await;
         let mut beats = 0.0;
         let value = loop {
@@ -123,6 +160,11 @@ impl ServerHandler for Tools {
                 _ = context.peer.notify_progress(ProgressNotificationParam::new(token, beats)).await;
             }
         };
-        Ok(if value["error"].is_null() { CallToolResult::structured(value) } else { CallToolResult::structured_error(value) }.into())
+        Ok(if value["error"].is_null() {
+            CallToolResult::structured(value)
+        } else {
+            CallToolResult::structured_error(value)
+        }
+        .into())
     }
 }

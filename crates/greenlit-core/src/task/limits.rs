@@ -57,7 +57,11 @@ impl Limits {
 
     /// The error names each glob that reaches outside the scope of `above`.
     pub fn narrow_scope(&mut self, above: &Job, scope: &[String]) -> Result<(), Vec<String>> {
-        let wider: Vec<String> = scope.iter().filter(|glob| !above.write_scope.contains(glob)).map(|glob| format!("the scope `{glob}`")).collect();
+        let wider: Vec<String> = scope
+            .iter()
+            .filter(|glob| !above.write_scope.contains(glob))
+            .map(|glob| format!("the scope `{glob}`"))
+            .collect();
         self.scopes.extend((!scope.is_empty()).then(|| scope.to_vec()));
         if wider.is_empty() { Ok(()) } else { Err(wider) }
     }
@@ -66,8 +70,10 @@ impl Limits {
     pub fn narrow_to(&mut self, above: &Job, job: &Job) -> Result<(), Vec<String>> {
         let (old, new) = (above.document(), job.document());
         let stages = |job: &serde_json::Value| job["close"].as_array().cloned().unwrap_or_default();
-        let keys: BTreeSet<&String> = [old, new].into_iter().filter_map(|job| job.as_object()).flat_map(|job| job.keys()).collect();
-        let changed = keys.into_iter().map(String::as_str).filter(|key| !FREE_KEYS.contains(key) && old[key] != new[key]);
+        let keys: BTreeSet<&String> =
+            [old, new].into_iter().filter_map(|job| job.as_object()).flat_map(|job| job.keys()).collect();
+        let changed =
+            keys.into_iter().map(String::as_str).filter(|key| !FREE_KEYS.contains(key) && old[key] != new[key]);
         let raised = [
             ("tools", !job.tools.is_subset(&above.tools)),
             ("budgetUsd", job.budget > above.budget),

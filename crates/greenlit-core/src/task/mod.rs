@@ -21,8 +21,18 @@ use crate::record::Judgement;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
-    Pending, InProgress, Verifying, AwaitingQa, AwaitingDocumentation, AwaitingPrReview, AwaitingPmReview, AwaitingOwner,
-    NeedsRevision, Blocked, Completed, Cancelled,
+    Pending,
+    InProgress,
+    Verifying,
+    AwaitingQa,
+    AwaitingDocumentation,
+    AwaitingPrReview,
+    AwaitingPmReview,
+    AwaitingOwner,
+    NeedsRevision,
+    Blocked,
+    Completed,
+    Cancelled,
 }
 
 impl Status {
@@ -54,7 +64,11 @@ impl Status {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
-    Dev, Qa, Documenter, Reviewer, Pm,
+    Dev,
+    Qa,
+    Documenter,
+    Reviewer,
+    Pm,
     /// Only ever a person.
     Owner,
 }

@@ -9,10 +9,38 @@ use super::{Caller, Task, Verb, Who};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum Code {
-    BadArguments, BadToken, CutOff, NoSuchTask, WrongRole, WrongState, NotHolder, IsAuthor, Busy, DependenciesOpen,
-    ParentNotOpen, SubtasksOpen, HasSubtasks, NoSubtasks, TooDeep, Widens, NoCommits, NothingToCommit, SecretInCommit,
-    NotVerified, NoNote, NoPr, HasDiff, Conflict, ForcePushForbidden, HeadMoved, CiRed, CiPending, NoCi, MergeForbidden,
-    NoBranch, ForgeDenied,
+    BadArguments,
+    BadToken,
+    CutOff,
+    NoSuchTask,
+    WrongRole,
+    WrongState,
+    NotHolder,
+    IsAuthor,
+    Busy,
+    DependenciesOpen,
+    ParentNotOpen,
+    SubtasksOpen,
+    HasSubtasks,
+    NoSubtasks,
+    TooDeep,
+    Widens,
+    NoCommits,
+    NothingToCommit,
+    SecretInCommit,
+    NotVerified,
+    NoNote,
+    NoPr,
+    HasDiff,
+    Conflict,
+    ForcePushForbidden,
+    HeadMoved,
+    CiRed,
+    CiPending,
+    NoCi,
+    MergeForbidden,
+    NoBranch,
+    ForgeDenied,
 }
 
 impl Code {
@@ -69,21 +97,32 @@ impl Verb {
         let moves = self.row().moves.iter().filter(|one| one.who.iter().any(|who| who.admits(caller.role)));
         let from: Vec<String> = moves.clone().flat_map(|one| one.from).map(ToString::to_string).collect();
         let mut refusal = match &task.claim {
-            Some(claim) if self == Self::Claim && status.is_held() => {
-                Refusal::new(Code::WrongState, format!("task {id} is held by {}", claim.by.name), "take another, or have it unclaimed")
-            }
-            _ => Refusal::new(Code::WrongState, format!("task {id} is {status}, and `{self}` needs it {}", from.join(" or ")), "use a verb from `next`"),
+            Some(claim) if self == Self::Claim && status.is_held() => Refusal::new(
+                Code::WrongState,
+                format!("task {id} is held by {}", claim.by.name),
+                "take another, or have it unclaimed",
+            ),
+            _ => Refusal::new(
+                Code::WrongState,
+                format!("task {id} is {status}, and `{self}` needs it {}", from.join(" or ")),
+                "use a verb from `next`",
+            ),
         }
         .lacking(from.first());
-        for who in moves.filter(|one| one.from.contains(&status)).flat_map(|one| one.who).filter(|who| who.admits(caller.role)) {
+        for who in
+            moves.filter(|one| one.from.contains(&status)).flat_map(|one| one.who).filter(|who| who.admits(caller.role))
+        {
             refusal = match who {
                 Who::Holder | Who::HolderAs(_) if !task.is_held_by(caller) => {
                     let holder = task.claim.as_ref().map_or("nobody", |claim| &claim.by.name);
-                    Refusal::new(Code::NotHolder, format!("task {id} is held by {holder}"), "claim it, once it is free").lacking(["claim"])
+                    Refusal::new(Code::NotHolder, format!("task {id} is held by {holder}"), "claim it, once it is free")
+                        .lacking(["claim"])
                 }
-                Who::NotAuthor(role) if authors.contains(&caller.name) => {
-                    Refusal::new(Code::IsAuthor, format!("you are an author of task {id}"), format!("leave it to another {role}"))
-                }
+                Who::NotAuthor(role) if authors.contains(&caller.name) => Refusal::new(
+                    Code::IsAuthor,
+                    format!("you are an author of task {id}"),
+                    format!("leave it to another {role}"),
+                ),
                 _ => return Ok(()),
             };
         }

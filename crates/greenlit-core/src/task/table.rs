@@ -4,15 +4,35 @@ use std::fmt;
 
 use super::Role::{Dev, Documenter, Owner, Pm, Qa, Reviewer};
 use super::Status::{
-    AwaitingDocumentation, AwaitingOwner, AwaitingPmReview, AwaitingPrReview, AwaitingQa, Blocked, Cancelled, Completed,
-    InProgress, NeedsRevision, Pending, Verifying,
+    AwaitingDocumentation, AwaitingOwner, AwaitingPmReview, AwaitingPrReview, AwaitingQa, Blocked, Cancelled,
+    Completed, InProgress, NeedsRevision, Pending, Verifying,
 };
 use super::{Role, Status};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verb {
-    Claim, Unclaim, Delegate, Note, Status, Commit, SyncBranch, Verify, OpenPr, Pass, Fail, Documented, SubmitUp,
-    SubmitRoot, PrPass, PrFail, Complete, Approve, Reject, Block, Unblock, Cancel,
+    Claim,
+    Unclaim,
+    Delegate,
+    Note,
+    Status,
+    Commit,
+    SyncBranch,
+    Verify,
+    OpenPr,
+    Pass,
+    Fail,
+    Documented,
+    SubmitUp,
+    SubmitRoot,
+    PrPass,
+    PrFail,
+    Complete,
+    Approve,
+    Reject,
+    Block,
+    Unblock,
+    Cancel,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

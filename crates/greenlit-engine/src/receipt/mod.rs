@@ -6,7 +6,8 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use greenlit_core::ids::{Digest, ObjectId, RunId};
 use greenlit_core::job::Job;
-use greenlit_core::record::{Enforcement, Judgement, Request}; use greenlit_core::money::Spend;
+use greenlit_core::money::Spend;
+use greenlit_core::record::{Enforcement, Judgement, Request};
 use greenlit_core::state::RunState;
 use greenlit_git::{At, Repo, files};
 use jiff::Timestamp;
@@ -90,9 +91,11 @@ fn pre_authentication(payload: &[u8]) -> Vec<u8> {
 
 impl Claim {
     pub(crate) fn of(state: &RunState, judgement: &Judgement) -> Self {
-        Self::about(&state.request, judgement, state.enforcement.clone(), state.spend()) }
+        Self::about(&state.request, judgement, state.enforcement.clone(), state.spend())
+    }
 
- pub(crate) fn about(request: &Request, judgement: &Judgement, sandbox: Option<Enforcement>, spend: Spend) -> Self { Self {
+    pub(crate) fn about(request: &Request, judgement: &Judgement, sandbox: Option<Enforcement>, spend: Spend) -> Self {
+        Self {
             run: request.run.clone(),
             spec_hash: request.job.hash().clone(),
             job: request.job.clone(),
@@ -122,12 +125,15 @@ impl Engine {
     }
 
     /// Gives a commit the receipt of another that has the same tree.
- pub(crate) async fn reissue(&self, repo: &Repo, receipt: &[u8], commit: &ObjectId) -> Result<Vec<u8>> {
- let (_, claim, _) = verify::open(receipt).map_err(Error::BadReceipt)?;
- if repo.tree_of(commit).await? != claim.judgement.tree { return Err(Error::BadReceipt("it is about another tree".into())); }
- self.attach(repo, commit, claim).await }
+    pub(crate) async fn reissue(&self, repo: &Repo, receipt: &[u8], commit: &ObjectId) -> Result<Vec<u8>> {
+        let (_, claim, _) = verify::open(receipt).map_err(Error::BadReceipt)?;
+        if repo.tree_of(commit).await? != claim.judgement.tree {
+            return Err(Error::BadReceipt("it is about another tree".into()));
+        }
+        self.attach(repo, commit, claim).await
+    }
 
- /// Signs a claim, and puts it on its commit as a note.
+    /// Signs a claim, and puts it on its commit as a note.
     pub(crate) async fn attach(&self, repo: &Repo, commit: &ObjectId, claim: Claim) -> Result<Vec<u8>> {
         let digest = Ids { git_commit: commit.clone(), git_tree: claim.judgement.tree.clone() };
         let subject = [Subject { name: claim.job.name.to_string(), digest }];

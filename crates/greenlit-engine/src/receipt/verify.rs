@@ -117,7 +117,8 @@ impl Engine {
             feedback: Vec::new(),
             rerun_of: None,
             snapshot: false,
-            planned: false, task: None,
+            planned: false,
+            task: None,
             backend: sandbox.enforcement().backend,
         };
         let hidden = job_file::hidden_of(&request)?;

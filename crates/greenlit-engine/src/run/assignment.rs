@@ -35,7 +35,8 @@ impl Assignment {
         let (job, planning, attempt) = (&state.request.job, &state.planning, state.attempts.len() as u32 + 1);
         let (own, sequel) = match task {
             Task::Work => (prompt::attempt(state, attempt), None),
-            Task::Survey => (prompt::plan::survey(state), None), Task::Review => (String::new(), None),
+            Task::Survey => (prompt::plan::survey(state), None),
+            Task::Review => (String::new(), None),
             Task::Plan => prompt::plan::draft(state),
             Task::Step => prompt::plan::step(state),
         };
@@ -51,7 +52,8 @@ impl Assignment {
             verbs: job.tools.clone(),
             rounds: job.max_rounds,
         };
-        let looking = job.tools.iter().copied().filter(|verb| !verb.writes()).collect(); match (task, &planning.going) {
+        let looking = job.tools.iter().copied().filter(|verb| !verb.writes()).collect();
+        match (task, &planning.going) {
             (Task::Survey, _) => Self {
                 label: "survey".into(),
                 money: whole.money.part(2),
@@ -61,8 +63,14 @@ impl Assignment {
                 rounds: whole.rounds.min(SURVEY_ROUNDS),
                 ..whole
             },
-            (Task::Review, _) => Self { label: "review".into(), prompt: prompt::review(state), scope: Globs::default(), verbs: looking, ..whole },
- (Task::Plan, _) => Self {
+            (Task::Review, _) => Self {
+                label: "review".into(),
+                prompt: prompt::review(state),
+                scope: Globs::default(),
+                verbs: looking,
+                ..whole
+            },
+            (Task::Plan, _) => Self {
                 label: format!("plan-{}", planning.drafts.len() + 1),
                 scope: Globs::default(),
                 verbs: Verbs::new(),

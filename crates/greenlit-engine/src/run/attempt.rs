@@ -91,7 +91,8 @@ impl Runner<'_> {
         services.iter().for_each(|services| services.open_in(&mut launch.policy));
         launch.policy.set("GREENLIT_ATTEMPT", attempt.to_string());
         launch.policy.set("GREENLIT_TASK", format!("{task:?}").to_lowercase());
-        self.request.task.iter().for_each(|terms| launch.policy.set("GREENLIT_ROLE", terms.role.to_string())); let step = self.recorder.read(|state| state.planning.going.as_ref().map(|going| going.step.id.to_string()));
+        self.request.task.iter().for_each(|terms| launch.policy.set("GREENLIT_ROLE", terms.role.to_string()));
+        let step = self.recorder.read(|state| state.planning.going.as_ref().map(|going| going.step.id.to_string()));
         step.iter().for_each(|id| launch.policy.set("GREENLIT_STEP", id));
         if !launch.cwd.is_dir() {
             launch.cwd = workspace.tree();

@@ -81,7 +81,9 @@ impl Runner<'_> {
         if let npmrc @ [_, ..] = self.host.surroundings.config.npmrc().as_bytes() {
             fs::write(workspace.home().join(".npmrc"), npmrc).at(workspace.home())?;
         }
-        let is_the_workers = !overlay.is_empty() || self.request.task.as_ref().is_some_and(|terms| terms.has_workers_baseline); if let Some(setup) = &job.setup
+        let is_the_workers =
+            !overlay.is_empty() || self.request.task.as_ref().is_some_and(|terms| terms.has_workers_baseline);
+        if let Some(setup) = &job.setup
             && let failed @ Err(_) = self.set_up(workspace, setup, is_the_workers).await?
         {
             return Ok(failed);

@@ -24,7 +24,11 @@ impl Desk<'_> {
             };
             let mut held = self.hold(about.insert(id)).await?;
             if held.task.status == Status::Pending && held.task.is_worked {
-                let by = &Caller { name: "worker (dev)".into(), role: Role::Dev, presence: self.presence.map(|presence| presence.name.clone()) };
+                let by = &Caller {
+                    name: "worker (dev)".into(),
+                    role: Role::Dev,
+                    presence: self.presence.map(|presence| presence.name.clone()),
+                };
                 held.act(Verb::Claim, by, &Args::default()).await?;
                 held.act(Verb::Verify, by, &Args::default()).await?;
                 match held.task.status {
@@ -47,21 +51,31 @@ impl Desk<'_> {
         let door = self.engine.hold(run, door::Verb::Accept).await?;
         let (state, request) = (&door.run.state, &door.run.state.request);
         let named = run.as_str()[..8].parse::<TaskId>().ok();
-        let earlier = self.store.starting(&run.as_str()[..8])?.pop().filter(|task| task.job_file.as_path() == request.job_file.as_deref().unwrap_or("".as_ref()));
+        let earlier = self
+            .store
+            .starting(&run.as_str()[..8])?
+            .pop()
+            .filter(|task| task.job_file.as_path() == request.job_file.as_deref().unwrap_or("".as_ref()));
         let id = match earlier {
             Some(task) => task.id,
             None => {
-                if request.snapshot || request.job_file.is_none() || self.engine.repo(&request.repo).await?.id() != self.repo.id() {
+                if request.snapshot
+                    || request.job_file.is_none()
+                    || self.engine.repo(&request.repo).await?.id() != self.repo.id()
+                {
                     let what = "a pull request needs a run of a job file, from a commit of this repository";
                     return Err(Error::refused(what, "accept it without --pr"));
                 }
                 let mut args = Args::default();
                 let first = request.job.goal.trim().lines().next().unwrap_or_default();
-                (args.title, args.job) = (text::one_line(first, 120).trim_end_matches('.').to_owned(), request.job_file.clone());
+                (args.title, args.job) =
+                    (text::one_line(first, 120).trim_end_matches('.').to_owned(), request.job_file.clone());
                 args.goal = request.job.goal.trim().to_owned();
                 let mut held = self.root(&args, named).await?;
                 let head = self.on_main_line(request, state.checkpoint(), &held.task.base).await?;
-                if let Some((by, judgement)) = state.judgement().and_then(|judgement| Some((judgement.approved_by.as_ref()?, judgement))) {
+                if let Some((by, judgement)) =
+                    state.judgement().and_then(|judgement| Some((judgement.approved_by.as_ref()?, judgement)))
+                {
                     let approved = held.approval(by, judgement, state.checkpoint()).await?;
                     held.task.approved.push(approved);
                 }
@@ -84,7 +98,10 @@ impl Desk<'_> {
         match self.repo.replay(&request.baseline, green, &tip).await? {
             Merge::Clean(commit) => Ok(commit),
             Merge::Conflict(causes) => Err(Error::refused(
-                format!("the run started from commits that `{main_line}` lacks, and does not apply without them: {}", causes.join(", ")),
+                format!(
+                    "the run started from commits that `{main_line}` lacks, and does not apply without them: {}",
+                    causes.join(", ")
+                ),
                 format!("bring those commits into `{main_line}` on the forge first"),
             )),
         }

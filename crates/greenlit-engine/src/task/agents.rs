@@ -81,7 +81,10 @@ impl Desk<'_> {
     /// Gives the token, of which only a hash is kept. It replaces the agent's earlier one.
     pub fn issue(&self, name: &str, role: Role) -> Result<String> {
         self.engine.as_owner()?;
-        let name: JobName = name.to_ascii_lowercase().parse().map_err(|error: greenlit_core::ids::BadId| Error::refused(error.to_string(), "choose another name"))?;
+        let name: JobName = name
+            .to_ascii_lowercase()
+            .parse()
+            .map_err(|error: greenlit_core::ids::BadId| Error::refused(error.to_string(), "choose another name"))?;
         let token = format!("greenlit_{}", Digest::of(crate::random::<32>()?));
         let agent = Agent { name: name.to_string(), role, since: Timestamp::now(), cut_off: false };
         let values = params![self.store.repo, agent.name, Digest::of(&token).as_str(), json!(agent).to_string()];
@@ -89,7 +92,9 @@ impl Desk<'_> {
     }
 
     pub fn revoke(&self, name: &str) -> Result<()> {
-        self.store.execute("DELETE FROM agents WHERE repo = ?1 AND name = ?2", [&self.store.repo, &self.named(name)?.name]).map(drop)
+        self.store
+            .execute("DELETE FROM agents WHERE repo = ?1 AND name = ?2", [&self.store.repo, &self.named(name)?.name])
+            .map(drop)
     }
 
     pub fn restore(&self, name: &str) -> Result<()> {
@@ -109,27 +114,44 @@ impl Desk<'_> {
 
     fn agent(&self) -> Result<Option<Agent>> {
         let Some(token) = self.engine.variables.get(TOKEN) else { return Ok(None) };
-        Ok(self.store.bodies("agents WHERE repo = ?1 AND hash = ?2", [&self.store.repo, Digest::of(token.trim()).as_str()])?.pop())
+        Ok(self
+            .store
+            .bodies("agents WHERE repo = ?1 AND hash = ?2", [&self.store.repo, Digest::of(token.trim()).as_str()])?
+            .pop())
     }
 
     pub fn caller(&self) -> Result<Caller> {
         let refusal = match self.agent()? {
             // An empty variable is a token that went missing, and not a person.
-            None if !has_token(self.engine) => return Ok(Caller { name: self.person.clone(), role: Role::Owner, presence: None }),
-            None => Refusal::new(Code::BadToken, format!("{TOKEN} is not a token of this repository's"), "ask the owner for one: greenlit team token ROLE NAME"),
+            None if !has_token(self.engine) => {
+                return Ok(Caller { name: self.person.clone(), role: Role::Owner, presence: None });
+            }
+            None => Refusal::new(
+                Code::BadToken,
+                format!("{TOKEN} is not a token of this repository's"),
+                "ask the owner for one: greenlit team token ROLE NAME",
+            ),
             Some(Agent { cut_off: true, name, .. }) => Refusal::new(
                 Code::CutOff,
                 "you repeated a refused verb, and are cut off",
                 format!("stop, and tell the owner, who can run `greenlit team restore {name}`"),
             ),
-            Some(agent) => return Ok(Caller { name: agent.caller(), role: agent.role, presence: self.presence.map(|presence| presence.name.clone()) }),
+            Some(agent) => {
+                return Ok(Caller {
+                    name: agent.caller(),
+                    role: agent.role,
+                    presence: self.presence.map(|presence| presence.name.clone()),
+                });
+            }
         };
         Err(refusal.lacking(["token"]).into())
     }
 
     /// A person's claim never lapses.
     pub(super) fn has_lapsed(&self, Claim { by, seen }: &Claim) -> Result<bool> {
-        if by.name.ends_with(" (agent)") && !self.agents()?.iter().any(|agent| agent.caller() == by.name && !agent.cut_off) {
+        if by.name.ends_with(" (agent)")
+            && !self.agents()?.iter().any(|agent| agent.caller() == by.name && !agent.cut_off)
+        {
             return Ok(true);
         }
         let Some(lock) = by.presence.as_ref().map(|name| self.engine.home.presence(name)) else {
@@ -148,16 +170,23 @@ impl Desk<'_> {
     pub(super) fn log(&self, verb: &str, task: Option<&TaskId>, error: &Error) -> Result<()> {
         let (agent, store, at) = (self.agent()?, &self.store, Timestamp::now());
         let nameless = if has_token(self.engine) { "an unknown token" } else { &self.person };
-        let [verb, message] = [(verb, 40), (&error.to_string(), 500)].map(|(words, most)| text::one_line(&Secrets::default().redact(words), most));
+        let [verb, message] = [(verb, 40), (&error.to_string(), 500)]
+            .map(|(words, most)| text::one_line(&Secrets::default().redact(words), most));
         let counts = !matches!(error, Error::Verb(refusal) if refusal.code.passes());
         let caller = agent.as_ref().map_or(nameless.to_owned(), Agent::caller);
         let new = Refused { at, caller, verb, task: task.cloned(), error: envelope::code(error), message, counts };
-        store.execute("INSERT INTO refusals VALUES (?1, ?2, ?3)", [&store.repo, &new.caller, &json!(new).to_string()])?;
+        store
+            .execute("INSERT INTO refusals VALUES (?1, ?2, ?3)", [&store.repo, &new.caller, &json!(new).to_string()])?;
         store.execute("DELETE FROM refusals WHERE rowid <= last_insert_rowid() - ?1", [REFUSALS_KEPT])?;
         let Some(agent) = agent.filter(|agent| !agent.cut_off) else { return Ok(()) };
-        let recent: Vec<Refused> = store.bodies("refusals WHERE repo = ?1 AND caller = ?2 ORDER BY rowid DESC LIMIT 200", [&store.repo, &new.caller])?;
+        let recent: Vec<Refused> = store.bodies(
+            "refusals WHERE repo = ?1 AND caller = ?2 ORDER BY rowid DESC LIMIT 200",
+            [&store.repo, &new.caller],
+        )?;
         let since = agent.since.max(at - REPEATS_WITHIN);
-        let repeats = recent.iter().filter(|old| old.counts && old.at >= since && (&old.verb, &old.task) == (&new.verb, &new.task));
+        let repeats = recent
+            .iter()
+            .filter(|old| old.counts && old.at >= since && (&old.verb, &old.task) == (&new.verb, &new.task));
         if repeats.count() >= REPEATS { self.update(&Agent { cut_off: true, ..agent }) } else { Ok(()) }
     }
 }

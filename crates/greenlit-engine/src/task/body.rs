@@ -34,7 +34,12 @@ pub fn review(title: &str, by: &str, said: &str) -> String {
 pub fn brief(task: &Task) -> String {
     let criteria: String = task.criteria.iter().map(|criterion| format!("\n- {criterion}")).collect();
     let criteria = if criteria.is_empty() { criteria } else { format!("Acceptance criteria:{criteria}") };
-    [&task.title, &task.goal, &criteria].into_iter().filter(|part| !part.is_empty()).cloned().collect::<Vec<_>>().join("\n\n")
+    [&task.title, &task.goal, &criteria]
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .cloned()
+        .collect::<Vec<_>>()
+        .join("\n\n")
 }
 
 fn section(title: &str, items: impl IntoIterator<Item = String>) -> String {
@@ -53,24 +58,46 @@ fn link(task: &Task) -> String {
 fn stages(judgement: &Judgement) -> String {
     let mut table = String::from("| Stage | Result | Why | Defences that held |\n|---|---|---|---|\n");
     for stage in &judgement.stages {
-        let result = match stage.status { StageStatus::Green => "green", StageStatus::Red => "**red**", StageStatus::NotRun => "not run" };
+        let result = match stage.status {
+            StageStatus::Green => "green",
+            StageStatus::Red => "**red**",
+            StageStatus::NotRun => "not run",
+        };
         let held: Vec<String> = stage.defences.iter().map(ToString::to_string).collect();
         let blind = if stage.exit_code_only { "; no test results could be read" } else { "" };
-        table += &format!("| {} | {result} | {}{blind} | {} |\n", words(&stage.name, 80), words(&stage.summary, 200), held.join(", "));
+        table += &format!(
+            "| {} | {result} | {}{blind} | {} |\n",
+            words(&stage.name, 80),
+            words(&stage.summary, 200),
+            held.join(", ")
+        );
     }
-    let approval = judgement.approved_by.as_ref().map_or(String::new(), |by| format!(", approved by {}", words(by, 200)));
-    table + "\n" + &section(&format!("Protected files that changed{approval}"), judgement.protected.lines(20, |path| words(path, 200)))
+    let approval =
+        judgement.approved_by.as_ref().map_or(String::new(), |by| format!(", approved by {}", words(by, 200)));
+    table
+        + "\n"
+        + &section(
+            &format!("Protected files that changed{approval}"),
+            judgement.protected.lines(20, |path| words(path, 200)),
+        )
 }
 
 impl Held<'_> {
     pub fn title(&self) -> String {
         let task = &self.task;
-        text::one_line(&self.desk.team.fill("title", &[("task", task.id.as_str()), ("root", task.root().as_str()), ("title", &task.title)]), 255)
+        text::one_line(
+            &self
+                .desk
+                .team
+                .fill("title", &[("task", task.id.as_str()), ("root", task.root().as_str()), ("title", &task.title)]),
+            255,
+        )
     }
 
     pub fn body(&self) -> Result<String> {
         let (task, store) = (&self.task, &self.desk.store);
-        let mut body = format!("### Goal\n\n{}\n\n", words(if task.goal.is_empty() { &task.title } else { &task.goal }, 4000));
+        let mut body =
+            format!("### Goal\n\n{}\n\n", words(if task.goal.is_empty() { &task.title } else { &task.goal }, 4000));
         body += &section("Acceptance criteria", task.criteria.iter().take(50).map(|criterion| words(criterion, 300)));
         let notes = task.notes.iter().skip(task.notes.len().saturating_sub(NOTES_SHOWN));
         body += &section("Notes", notes.map(|note| format!("{}: {}", words(&note.by, 100), words(&note.text, 1000))));
@@ -78,15 +105,29 @@ impl Held<'_> {
         body += &section("Subtasks", self.subtasks()?.iter().map(link));
         body += "### The gate\n\n";
         body += &match &task.judged {
-            Some(judged) => format!("On commit `{}`, whose tree is `{}`:\n\n{}", judged.commit, judged.judgement.tree, stages(&judged.judgement)),
+            Some(judged) => format!(
+                "On commit `{}`, whose tree is `{}`:\n\n{}",
+                judged.commit,
+                judged.judgement.tree,
+                stages(&judged.judgement)
+            ),
             None => "It has not judged this change.\n\n".into(),
         };
         body += &format!("Cost: {}\n\n", words(&store.spend(task)?.to_string(), 100));
-        let Some((green, receipt)) = task.green().zip(std::fs::read_to_string(self.receipt_file()).ok()) else { return Ok(body) };
-        let whole = format!("<details><summary>Receipt</summary>\n\nSave it as a file, and run `greenlit verify FILE` in a clone.\n\n```json\n{receipt}```\n\n</details>\n");
+        let Some((green, receipt)) = task.green().zip(std::fs::read_to_string(self.receipt_file()).ok()) else {
+            return Ok(body);
+        };
+        let whole = format!(
+            "<details><summary>Receipt</summary>\n\nSave it as a file, and run `greenlit verify FILE` in a clone.\n\n```json\n{receipt}```\n\n</details>\n"
+        );
         Ok(match body.len() + whole.len() <= LONGEST_BODY {
             true => body + &whole,
-            false => body + &format!("The receipt is too long to show. It is a note on `{}` in the author's clone.\n", green.commit),
+            false => {
+                body + &format!(
+                    "The receipt is too long to show. It is a note on `{}` in the author's clone.\n",
+                    green.commit
+                )
+            }
         })
     }
 }

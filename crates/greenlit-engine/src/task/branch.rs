@@ -50,7 +50,12 @@ impl Desk<'_> {
     }
 
     pub(super) async fn fork(&self, head: &ObjectId, other: &ObjectId) -> Result<ObjectId> {
-        let apart = || Error::refused("the task's branch and its base have no commit in common here", "if this clone is shallow, run `git fetch --unshallow`");
+        let apart = || {
+            Error::refused(
+                "the task's branch and its base have no commit in common here",
+                "if this clone is shallow, run `git fetch --unshallow`",
+            )
+        };
         self.repo.merge_base(head, other).await?.ok_or_else(apart)
     }
 
@@ -62,13 +67,19 @@ impl Desk<'_> {
 impl Held<'_> {
     pub async fn new_commit(&self, tree: &ObjectId, parents: &[&ObjectId], message: &str) -> Result<ObjectId> {
         let (task, team) = (&self.task, &self.desk.team);
-        let values = [("task", task.id.as_str()), ("root", task.root().as_str()), ("title", &task.title), ("message", message)];
+        let values =
+            [("task", task.id.as_str()), ("root", task.root().as_str()), ("title", &task.title), ("message", message)];
         let message = format!("{}\n\nGreenlit-Task: {}", team.fill("commit", &values).trim_end(), task.id);
         Ok(self.desk.repo.commit_tree(tree, parents, &message, team.is_on("sign-commits")).await?)
     }
 
     /// A commit that has both in its history. No branch is moved.
-    pub async fn join(&self, head: &ObjectId, other: &ObjectId, name: &str) -> Result<std::result::Result<ObjectId, Conflict>> {
+    pub async fn join(
+        &self,
+        head: &ObjectId,
+        other: &ObjectId,
+        name: &str,
+    ) -> Result<std::result::Result<ObjectId, Conflict>> {
         let repo = &self.desk.repo;
         if head == other || repo.is_ancestor(other, head).await? {
             return Ok(Ok(head.clone()));
@@ -76,7 +87,9 @@ impl Held<'_> {
             return Ok(Ok(other.clone()));
         }
         match repo.merge(head, other).await? {
-            merged if merged.conflicts.is_empty() => self.new_commit(&merged.tree, &[head, other], &format!("Merge {name}")).await.map(Ok),
+            merged if merged.conflicts.is_empty() => {
+                self.new_commit(&merged.tree, &[head, other], &format!("Merge {name}")).await.map(Ok)
+            }
             conflict => Ok(Err(conflict)),
         }
     }
@@ -97,14 +110,23 @@ impl Held<'_> {
         match &others {
             _ if divergence == Divergence::Force => others = [None, None],
             // Someone has rewritten it on the forge, perhaps to take something out, and there is nothing new here.
-            [Some(remote), Some(known)] if head != *remote && repo.is_ancestor(&head, known).await? && !repo.is_ancestor(known, remote).await? => {
+            [Some(remote), Some(known)]
+                if head != *remote
+                    && repo.is_ancestor(&head, known).await?
+                    && !repo.is_ancestor(known, remote).await? =>
+            {
                 self.keep(known).await?;
                 (head, others) = (remote.clone(), [None, None]);
             }
             [remote, Some(known)] if divergence == Divergence::Refuse && !repo.is_ancestor(known, &head).await? => {
                 if remote.as_ref() == Some(&head) || !repo.is_ancestor(&head, known).await? {
                     let message = format!("`{branch}` no longer has commit {}, which was pushed", known.short());
-                    return Err(Refusal::new(Code::ForcePushForbidden, message, "`unclaim` and `claim` bring both histories together; only the owner may use --force").into());
+                    return Err(Refusal::new(
+                        Code::ForcePushForbidden,
+                        message,
+                        "`unclaim` and `claim` bring both histories together; only the owner may use --force",
+                    )
+                    .into());
                 }
             }
             _ => {}
@@ -114,8 +136,14 @@ impl Held<'_> {
                 Ok(both) => both,
                 Err(_) if divergence == Divergence::Rebuild => self.keep(&head).await.map(|()| other.clone())?,
                 Err(conflict) => {
-                    let message = format!("someone has pushed to `{branch}`, and that conflicts in {}", conflicting(&conflict));
-                    return Err(Refusal::new(Code::Conflict, message, format!("run `git merge {other}` in the worktree")).into());
+                    let message =
+                        format!("someone has pushed to `{branch}`, and that conflicts in {}", conflicting(&conflict));
+                    return Err(Refusal::new(
+                        Code::Conflict,
+                        message,
+                        format!("run `git merge {other}` in the worktree"),
+                    )
+                    .into());
                 }
             };
         }
@@ -127,7 +155,10 @@ impl Held<'_> {
     async fn keep(&self, commit: &ObjectId) -> Result<()> {
         let kept = format!("{}-kept-{}", self.task.branch, commit.short());
         self.desk.repo.set_branch(&kept, commit).await?;
-        let said = Error::refused(format!("the branch had diverged, and the commits that do not fit are on `{kept}`"), "merge or delete that branch");
+        let said = Error::refused(
+            format!("the branch had diverged, and the commits that do not fit are on `{kept}`"),
+            "merge or delete that branch",
+        );
         self.desk.wait_on(&self.task.id, Err(said));
         Ok(())
     }
@@ -136,8 +167,16 @@ impl Held<'_> {
         let (desk, branch) = (self.desk, &self.task.branch);
         let _turn = desk.lock_branch(branch).await?;
         let from = desk.fetch(branch).await?;
-        if let Some(from) = from.as_ref().filter(|from| *from != head) && !force && !desk.repo.is_ancestor(from, head).await? {
-            return Err(Refusal::new(Code::HeadMoved, format!("`{branch}` has moved on the forge"), "run `sync-branch`, or try again").into());
+        if let Some(from) = from.as_ref().filter(|from| *from != head)
+            && !force
+            && !desk.repo.is_ancestor(from, head).await?
+        {
+            return Err(Refusal::new(
+                Code::HeadMoved,
+                format!("`{branch}` has moved on the forge"),
+                "run `sync-branch`, or try again",
+            )
+            .into());
         }
         if from.as_ref() != Some(head) {
             desk.repo.push(&desk.connected().await?.access.remote, branch, from.as_ref(), head).await?;
@@ -155,20 +194,39 @@ impl Held<'_> {
         let (repo, dir) = (&self.desk.repo, self.worktree().await?);
         let here = self.desk.cwd.canonicalize().ok().filter(|cwd| cwd.starts_with(&dir)).unwrap_or(dir.clone());
         let path = |file: &String| {
-            let outside = || bad(format!("`{file}` is not in the task's worktree"), format!("edit the files in {}", dir.display()));
+            let outside = || {
+                bad(format!("`{file}` is not in the task's worktree"), format!("edit the files in {}", dir.display()))
+            };
             let inside = crate::elsewhere::inside(&dir, &here.join(file)).ok_or_else(outside)?;
-            scope::relative(&Path::new(".").join(inside).to_string_lossy()).map(|path| format!("./{path}")).map_err(|_| outside())
+            scope::relative(&Path::new(".").join(inside).to_string_lossy())
+                .map(|path| format!("./{path}"))
+                .map_err(|_| outside())
         };
         let paths = files.iter().map(path).collect::<std::result::Result<Vec<String>, _>>()?;
-        let tree = repo.tree_with(&dir, head, &paths).await.map_err(|error| bad(error.to_string(), format!("name files of {}", dir.display())))?;
+        let tree = repo
+            .tree_with(&dir, head, &paths)
+            .await
+            .map_err(|error| bad(error.to_string(), format!("name files of {}", dir.display())))?;
         if tree == repo.tree_of(head).await? {
-            return Err(Refusal::new(Code::NothingToCommit, "those files have no changes", format!("edit the files in {}", dir.display())).lacking(["change"]).into());
+            return Err(Refusal::new(
+                Code::NothingToCommit,
+                "those files have no changes",
+                format!("edit the files in {}", dir.display()),
+            )
+            .lacking(["change"])
+            .into());
         }
         let token = self.desk.connected().await?.access.remote.login.iter().map(|(_, token)| token.clone());
-        let secrets = Secrets::default().with(token.chain(self.desk.engine.variables.get(super::TOKEN).map(str::to_owned)));
+        let secrets =
+            Secrets::default().with(token.chain(self.desk.engine.variables.get(super::TOKEN).map(str::to_owned)));
         let patch = repo.patch(head, &tree, &[]).await?;
         if patch.lines().filter(|line| line.starts_with('+')).any(|line| secrets.redact(line) != line) {
-            return Err(Refusal::new(Code::SecretInCommit, "the change adds something shaped like a secret key", "read it from the environment instead").into());
+            return Err(Refusal::new(
+                Code::SecretInCommit,
+                "the change adds something shaped like a secret key",
+                "read it from the environment instead",
+            )
+            .into());
         }
         let commit = self.new_commit(&tree, &[head], message).await?;
         repo.commit_staged(&dir, &self.task.branch, (head, &commit), &paths).await?;
@@ -179,7 +237,9 @@ impl Held<'_> {
     pub async fn bring_in_base(&self, head: &ObjectId) -> Result<std::result::Result<ObjectId, (ObjectId, Conflict)>> {
         let base = self.desk.base_of(&self.task).await?;
         match self.join(head, &base, &self.task.base).await? {
-            Ok(both) => Ok(self.desk.repo.move_branch(&self.task.branch, Some(head), &both).await.map(|()| Ok(both))?),
+            Ok(both) => {
+                Ok(self.desk.repo.move_branch(&self.task.branch, Some(head), &both).await.map(|()| Ok(both))?)
+            }
             Err(conflict) => Ok(Err((base, conflict))),
         }
     }

@@ -46,14 +46,20 @@ impl Desk<'_> {
         let faults = [
             (!is_line).then(|| bad("a title is one line of up to 200 bytes", "put the rest in the goal")),
             (!is_short).then(|| bad("the goal and the criteria are over 128 KiB", "split the task")),
-            Globs::new(&args.scope).err().map(|why| bad(format!("the scope cannot be read: {why}"), "give globs such as src/**")),
+            Globs::new(&args.scope)
+                .err()
+                .map(|why| bad(format!("the scope cannot be read: {why}"), "give globs such as src/**")),
         ];
         Refusal::all(faults.into_iter().flatten())?;
         let mut id = id.map_or_else(|| crate::random().map(TaskId::from_random), Ok)?;
         while self.store.is_taken(&id)? {
             id = TaskId::from_random(crate::random()?);
         }
-        let names = [("task", id.as_str()), ("root", above.first().unwrap_or(&id).as_str()), ("slug", &slug(&args.title, "task"))];
+        let names = [
+            ("task", id.as_str()),
+            ("root", above.first().unwrap_or(&id).as_str()),
+            ("slug", &slug(&args.title, "task")),
+        ];
         Ok(Task {
             branch: self.team.fill("branch", &names),
             id,
@@ -80,21 +86,37 @@ impl Held<'_> {
         let (desk, parent) = (self.desk, &self.task);
         let siblings = desk.store.subtasks(&parent.id)?;
         if parent.above.len() >= 2 || parent.carried.is_some() || siblings.len() >= MOST_SUBTASKS {
-            let message = "tasks go three deep (root, cell, leaf), with up to 200 subtasks each; a ladder's task has none";
+            let message =
+                "tasks go three deep (root, cell, leaf), with up to 200 subtasks each; a ladder's task has none";
             return Err(Refusal::new(Code::TooDeep, message, "add it elsewhere in the tree").into());
         }
-        let mut task = desk.task(args, None, [&parent.above[..], std::slice::from_ref(&parent.id)].concat(), parent.job_file.clone())?;
+        let mut task = desk.task(
+            args,
+            None,
+            [&parent.above[..], std::slice::from_ref(&parent.id)].concat(),
+            parent.job_file.clone(),
+        )?;
         for name in &args.after {
             let id = desk.find(name)?;
             if !siblings.iter().any(|sibling| sibling.id == id && sibling.status != Status::Cancelled) {
-                return Err(bad(format!("task {id} is not a sibling, or is cancelled"), "wait only for other subtasks of the same parent").into());
+                return Err(bad(
+                    format!("task {id} is not a sibling, or is cancelled"),
+                    "wait only for other subtasks of the same parent",
+                )
+                .into());
             }
             task.after.extend(Some(id).filter(|id| !task.after.contains(id)));
         }
         let (mut above, mut limits) = (desk.signed(&parent.job_file).await?.0.job, parent.limits.clone());
         let signed = above.hash().clone();
         limits.apply(&mut above);
-        if let Some(own) = args.job.as_ref().map(|file| JobFile::load(&desk.cwd.join(file))).transpose()?.filter(|own| *own.job.hash() != signed) {
+        if let Some(own) = args
+            .job
+            .as_ref()
+            .map(|file| JobFile::load(&desk.cwd.join(file)))
+            .transpose()?
+            .filter(|own| *own.job.hash() != signed)
+        {
             limits.narrow_to(&above, &own.job).map_err(widens)?;
             // Another close runs commands that nobody has signed with the parent's job.
             if own.job.document()["close"] != above.document()["close"] {
@@ -105,6 +127,8 @@ impl Held<'_> {
             limits.apply(&mut above);
         }
         limits.narrow_scope(&above, &args.scope).map_err(widens)?;
-        desk.hold_new(Task { limits, base: parent.branch.clone(), main_line: parent.main_line.clone(), ..task }).await?.save_new()
+        desk.hold_new(Task { limits, base: parent.branch.clone(), main_line: parent.main_line.clone(), ..task })
+            .await?
+            .save_new()
     }
 }

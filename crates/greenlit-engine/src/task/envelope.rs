@@ -100,7 +100,10 @@ impl Desk<'_> {
             Verb::Unblock => is_owner || task.block.as_ref().is_some_and(|block| block.cause.is_for_pm()),
             _ => true,
         };
-        let allowed = TABLE.iter().map(|row| row.verb).filter(|verb| caller.is_some_and(|caller| verb.check(&task, caller, &authors).is_ok()));
+        let allowed = TABLE
+            .iter()
+            .map(|row| row.verb)
+            .filter(|verb| caller.is_some_and(|caller| verb.check(&task, caller, &authors).is_ok()));
         let verbs: Vec<Verb> = allowed.filter(fits).collect();
         let leads_on = |verb: &&Verb| match verb {
             Verb::Note => task.status.is_held() && task.notes.is_empty() && !has_subtasks,
@@ -112,12 +115,15 @@ impl Desk<'_> {
             && task.judged.as_ref().is_some_and(|judged| judged.judgement.review.is_some());
         let command = |verb: &Verb| {
             let needed = verb.row().params.iter().filter(|param| param.is_required);
-            let words: String = needed.map(|param| if param.name == "message" { " -m TEXT" } else { " FILE..." }).collect();
+            let words: String =
+                needed.map(|param| if param.name == "message" { " -m TEXT" } else { " FILE..." }).collect();
             format!("greenlit task {verb} {id}{words}{}", if needs_approval { " --approve" } else { "" })
         };
         let role = match task.status {
             Status::Pending | Status::NeedsRevision => Some(if has_subtasks { Role::Pm } else { Role::Dev }),
-            Status::InProgress | Status::Verifying => task.claim.as_ref().filter(|claim| super::drive::is_greenlits(&claim.by)).map(|claim| claim.by.role),
+            Status::InProgress | Status::Verifying => {
+                task.claim.as_ref().filter(|claim| super::drive::is_greenlits(&claim.by)).map(|claim| claim.by.role)
+            }
             Status::AwaitingQa => Some(Role::Qa),
             Status::AwaitingDocumentation => Some(Role::Documenter),
             Status::AwaitingPrReview => Some(Role::Reviewer),
@@ -126,7 +132,8 @@ impl Desk<'_> {
         };
         let can_run = role.is_some_and(|role| self.team.player(role) != Player::Person)
             || (task.status.takes_work() && subtasks.iter().any(|task| !task.status.is_over()));
-        let mut next: Vec<String> = (is_owner && can_run).then(|| format!("greenlit task run {id}")).into_iter().collect();
+        let mut next: Vec<String> =
+            (is_owner && can_run).then(|| format!("greenlit task run {id}")).into_iter().collect();
         next.extend(task.status.is_in_review().then(|| format!("greenlit task status {id} --diff")));
         next.extend(verbs.iter().filter(leads_on).map(command));
         if next.is_empty() && caller.is_some() {
@@ -136,7 +143,13 @@ impl Desk<'_> {
                 None => "greenlit task list".into(),
             });
         }
-        let runs = self.store.charges(&task)?.into_iter().filter(|charge| charge.tasks.last() == Some(id)).map(|charge| charge.run).collect();
+        let runs = self
+            .store
+            .charges(&task)?
+            .into_iter()
+            .filter(|charge| charge.tasks.last() == Some(id))
+            .map(|charge| charge.run)
+            .collect();
         Ok(View { spend: self.store.spend(&task)?, runs, task, subtasks, verbs, next })
     }
 
@@ -159,8 +172,13 @@ impl Desk<'_> {
     async fn git_state(&self, task: &Task, with_diff: bool) -> Result<Option<GitState>> {
         let (repo, remote) = (&self.repo, self.fetch(&task.branch).await?);
         let local = repo.tip(&task.branch).await?.filter(|_| !task.status.is_in_review());
-        let (Some(head), Some(base), None) = (local.or(remote.clone()), self.fetch(&task.base).await?, &task.landed) else { return Ok(None) };
-        let (fork, names) = (self.fork(&head, &base).await?, |paths: Vec<PathBuf>| paths.iter().take(500).map(|path| path.to_string_lossy().into()).collect());
+        let (Some(head), Some(base), None) = (local.or(remote.clone()), self.fetch(&task.base).await?, &task.landed)
+        else {
+            return Ok(None);
+        };
+        let (fork, names) = (self.fork(&head, &base).await?, |paths: Vec<PathBuf>| {
+            paths.iter().take(500).map(|path| path.to_string_lossy().into()).collect()
+        });
         let unsaved = match repo.checkout_of(&task.branch).await? {
             Some(dir) => repo.at(&dir).unsaved().await?,
             None => Vec::new(),
@@ -198,7 +216,8 @@ impl View {
 
     fn to_json(&self) -> Value {
         let (task, judgement) = (&self.task, self.task.judged.as_ref().map(|judged| &judged.judgement));
-        let subtask = |task: &Task| json!({ "task": task.id, "status": task.status, "title": task.title, "pr": task.pull });
+        let subtask =
+            |task: &Task| json!({ "task": task.id, "status": task.status, "title": task.title, "pr": task.pull });
         let more = json!({
             "verbs": self.verbs.iter().map(Verb::to_string).collect::<Vec<_>>(),
             "goal": task.goal,
@@ -239,8 +258,12 @@ impl Envelope {
     }
 
     pub fn to_json(&self) -> Value {
-        let task = self.view.as_ref().map_or(json!({ "task": null, "status": null, "next": ["greenlit task list"] }), View::to_json);
-        let waiting: Vec<Value> = self.waiting.iter().map(|(id, error)| joined(json!({ "task": id }), trouble(error))).collect();
+        let task = self
+            .view
+            .as_ref()
+            .map_or(json!({ "task": null, "status": null, "next": ["greenlit task list"] }), View::to_json);
+        let waiting: Vec<Value> =
+            self.waiting.iter().map(|(id, error)| joined(json!({ "task": id }), trouble(error))).collect();
         let more = json!({ "worktree": self.worktree.as_ref().map(|dir| dir.to_string_lossy()), "git": self.git, "waiting": waiting });
         joined(self.error.as_ref().map_or(json!({}), trouble), joined(task, more))
     }

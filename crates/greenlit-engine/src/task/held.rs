@@ -48,13 +48,25 @@ impl Desk<'_> {
     }
 
     pub(super) fn busy(&self, id: &TaskId) -> Result<Refusal> {
-        let or_halt = self.store.task(id)?.started.as_ref().map(|started| format!(", or stop it: greenlit halt {}", started.run));
-        Ok(Refusal::new(Code::Busy, format!("another command is working on task {id}"), format!("wait for it{}", or_halt.unwrap_or_default())))
+        let or_halt =
+            self.store.task(id)?.started.as_ref().map(|started| format!(", or stop it: greenlit halt {}", started.run));
+        Ok(Refusal::new(
+            Code::Busy,
+            format!("another command is working on task {id}"),
+            format!("wait for it{}", or_halt.unwrap_or_default()),
+        ))
     }
 
     fn held(&self, id: &TaskId, lock: File) -> Result<Held<'_>> {
         let (task, outbox) = (self.store.task(id)?, self.store.outbox(id)?);
-        Ok(Held { desk: self, history: (task.history.len(), task.history.len()), task, outbox, has_moved: false, _lock: lock })
+        Ok(Held {
+            desk: self,
+            history: (task.history.len(), task.history.len()),
+            task,
+            outbox,
+            has_moved: false,
+            _lock: lock,
+        })
     }
 
     fn lock_of(&self, id: &TaskId) -> std::path::PathBuf {
@@ -106,7 +118,8 @@ impl Held<'_> {
         self.go(Status::NeedsRevision, by, cause);
         let (count, most) = (self.task.revisions - self.task.forgiven, self.desk.team.max_revisions());
         if count > most {
-            let reason = format!("It was sent back {}, and `max-revisions` is {most}.", text::count(count as usize, "time"));
+            let reason =
+                format!("It was sent back {}, and `max-revisions` is {most}.", text::count(count as usize, "time"));
             self.block(Cause::Revisions, reason, "greenlit", "the revision cap");
         }
     }
@@ -122,7 +135,9 @@ impl Held<'_> {
             let status = self.desk.store.task(id)?.status;
             if !status.takes_work() {
                 let message = format!("task {id}, which this is part of, is {status}");
-                return Err(Refusal::new(Code::ParentNotOpen, message, format!("see `greenlit task status {id}`")).lacking([id]).into());
+                return Err(Refusal::new(Code::ParentNotOpen, message, format!("see `greenlit task status {id}`"))
+                    .lacking([id])
+                    .into());
             }
         }
         Ok(())
@@ -130,12 +145,23 @@ impl Held<'_> {
 
     /// Without those that were cancelled.
     pub fn subtasks(&self) -> Result<Vec<Task>> {
-        Ok(self.desk.store.subtasks(&self.task.id)?.into_iter().filter(|task| task.status != Status::Cancelled).collect())
+        Ok(self
+            .desk
+            .store
+            .subtasks(&self.task.id)?
+            .into_iter()
+            .filter(|task| task.status != Status::Cancelled)
+            .collect())
     }
 
     pub fn open_subtasks(&self) -> Result<Option<Refusal>> {
-        let open: Vec<String> = self.subtasks()?.iter().filter(|task| !task.status.is_over()).map(|task| task.id.to_string()).collect();
-        let refusal = Refusal::new(Code::SubtasksOpen, format!("these subtasks are open: {}", open.join(", ")), "complete or cancel them");
+        let open: Vec<String> =
+            self.subtasks()?.iter().filter(|task| !task.status.is_over()).map(|task| task.id.to_string()).collect();
+        let refusal = Refusal::new(
+            Code::SubtasksOpen,
+            format!("these subtasks are open: {}", open.join(", ")),
+            "complete or cancel them",
+        );
         Ok((!open.is_empty()).then(|| refusal.lacking(open)))
     }
 }

@@ -18,14 +18,28 @@ use crate::receipt::Claim;
 use crate::signing::Approval;
 use crate::{Error, JobFile, Result};
 
-const NEEDS_REVIEW: &str = "It passes its own tests, and changes protected content. The owner can allow that with `unblock --approve`.";
+const NEEDS_REVIEW: &str =
+    "It passes its own tests, and changes protected content. The owner can allow that with `unblock --approve`.";
 const UNSTABLE: &str = "It fails only for tests that are unstable without it too. Mend them, or sign the job with them in its `quarantine`.";
 
 impl Held<'_> {
     /// For judging `seed`, or for a run from it.
-    pub async fn request(&self, (file, approval): &(JobFile, Approval), sandbox: &Sandbox, seed: &ObjectId, role: Role) -> Result<Request> {
+    pub async fn request(
+        &self,
+        (file, approval): &(JobFile, Approval),
+        sandbox: &Sandbox,
+        seed: &ObjectId,
+        role: Role,
+    ) -> Result<Request> {
         let (desk, task) = (self.desk, &self.task);
-        let terms = Terms { task: task.id.clone(), role, goal: body::brief(task), limits: task.limits.clone(), question: None, has_workers_baseline: false };
+        let terms = Terms {
+            task: task.id.clone(),
+            role,
+            goal: body::brief(task),
+            limits: task.limits.clone(),
+            question: None,
+            has_workers_baseline: false,
+        };
         Ok(Request {
             run: desk.engine.new_id()?,
             job: file.job.clone(),
@@ -71,10 +85,23 @@ impl Held<'_> {
             None => {
                 let judgement = match self.out_of_scope(&request, &fork, &tree).await? {
                     Some(red) => red,
-                    None => self.with_siblings_tests(self.ask(&request, &sandbox, &signed.0.hidden).await?, &request, &sandbox, &fork).await?,
+                    None => {
+                        self.with_siblings_tests(
+                            self.ask(&request, &sandbox, &signed.0.hidden).await?,
+                            &request,
+                            &sandbox,
+                            &fork,
+                        )
+                        .await?
+                    }
                 };
                 if judgement.is_green() {
-                    let claim = Claim::about(&request, &judgement, Some(sandbox.enforcement().clone()), desk.store.spend(&self.task)?);
+                    let claim = Claim::about(
+                        &request,
+                        &judgement,
+                        Some(sandbox.enforcement().clone()),
+                        desk.store.spend(&self.task)?,
+                    );
                     files::write_whole(&self.receipt_file(), &desk.engine.attach(repo, head, claim).await?)?;
                 }
                 judgement
@@ -94,15 +121,24 @@ impl Held<'_> {
         };
         let changed = repo.changed_paths(&own_since, tree).await?;
         let strays = changed.iter().filter(|path| !request.job.write_scope.matches(path));
-        let evidence: String = strays.take(60).map(|path| format!("CHANGED {}\n", text::visible_name(&path.to_string_lossy()))).collect();
-        let stage = StageRecord::new("scope", StageStatus::Red, "it changes files outside the task's write scope".into());
-        Ok((!evidence.is_empty()).then(|| Judgement::new(tree.clone(), vec![StageRecord { failure: Some(Digest::of(&evidence)), evidence, ..stage }])))
+        let evidence: String =
+            strays.take(60).map(|path| format!("CHANGED {}\n", text::visible_name(&path.to_string_lossy()))).collect();
+        let stage =
+            StageRecord::new("scope", StageStatus::Red, "it changes files outside the task's write scope".into());
+        Ok((!evidence.is_empty()).then(|| {
+            Judgement::new(tree.clone(), vec![StageRecord { failure: Some(Digest::of(&evidence)), evidence, ..stage }])
+        }))
     }
 
     async fn ask(&self, request: &Request, sandbox: &Sandbox, hidden: &Hidden) -> Result<Judgement> {
         let (desk, engine) = (self.desk, self.desk.engine);
         let host = engine.host(request, engine.config()?, (&desk.repo, sandbox, hidden)).await?;
-        let ask = async |by| engine.judge_alone(&host, request, by, "task", desk.controls).await.map(|(verdict, _)| verdict.into_record());
+        let ask = async |by| {
+            engine
+                .judge_alone(&host, request, by, "task", desk.controls)
+                .await
+                .map(|(verdict, _)| verdict.into_record())
+        };
         let judgement = ask(None).await?;
         match self.approver(&judgement, &request.seed).await? {
             Some(by) => ask(Some(by)).await,
@@ -112,22 +148,42 @@ impl Held<'_> {
 
     /// The baseline does not protect the tests that siblings have added. Where the task touches what they changed, or any
     /// protected file, the stages that run tests are asked again with the parent's branch as the baseline.
-    async fn with_siblings_tests(&self, first: Judgement, request: &Request, sandbox: &Sandbox, fork: &ObjectId) -> Result<Judgement> {
+    async fn with_siblings_tests(
+        &self,
+        first: Judgement,
+        request: &Request,
+        sandbox: &Sandbox,
+        fork: &ObjectId,
+    ) -> Result<Judgement> {
         if !first.is_green() || self.task.parent().is_none() {
             return Ok(first);
         }
         let repo = &self.desk.repo;
-        let (theirs, ours) = (repo.changed_paths(&request.baseline, fork).await?, repo.changed_paths(fork, &request.seed).await?);
-        let is_touchy = |path: &PathBuf| theirs.contains(path) || first.protected.first.iter().any(|protected| path == protected);
+        let (theirs, ours) =
+            (repo.changed_paths(&request.baseline, fork).await?, repo.changed_paths(fork, &request.seed).await?);
+        let is_touchy =
+            |path: &PathBuf| theirs.contains(path) || first.protected.first.iter().any(|protected| path == protected);
         let mut again = Request { baseline: fork.clone(), ..request.clone() };
         again.task.iter_mut().for_each(|terms| terms.has_workers_baseline = true);
-        again.job.close.retain(|stage| !stage.is_hidden() && matches!(stage.kind, Kind::Command | Kind::NoRegressions | Kind::NewTests));
-        again.job.close.iter_mut().filter(|stage| matches!(stage.kind, Kind::NewTests)).for_each(|stage| stage.kind = Kind::Command);
-        if theirs.is_empty() || again.job.close.is_empty() || !(ours.iter().any(is_touchy) || first.protected.total > first.protected.first.len()) {
+        again.job.close.retain(|stage| {
+            !stage.is_hidden() && matches!(stage.kind, Kind::Command | Kind::NoRegressions | Kind::NewTests)
+        });
+        again
+            .job
+            .close
+            .iter_mut()
+            .filter(|stage| matches!(stage.kind, Kind::NewTests))
+            .for_each(|stage| stage.kind = Kind::Command);
+        if theirs.is_empty()
+            || again.job.close.is_empty()
+            || !(ours.iter().any(is_touchy) || first.protected.total > first.protected.first.len())
+        {
             return Ok(first);
         }
         match self.ask(&again, sandbox, &Hidden::default()).await {
-            Ok(second) if second.is_green() => Ok(Judgement { approved_by: first.approved_by.clone().or(second.approved_by), ..first }),
+            Ok(second) if second.is_green() => {
+                Ok(Judgement { approved_by: first.approved_by.clone().or(second.approved_by), ..first })
+            }
             // The close does not run on the parent's branch, so it has no tests to keep. This task may be what mends it.
             Err(Error::Stopped { outcome: greenlit_core::outcome::Outcome::CloseRed, .. }) => Ok(first),
             second => second,
@@ -137,7 +193,8 @@ impl Held<'_> {
     /// The protected files of a judgement, as a commit has them.
     pub async fn approval(&self, by: &str, judgement: &Judgement, commit: &ObjectId) -> Result<Approved> {
         let listing = self.desk.repo.listing(commit).await?;
-        let file = |path: &String| (path.clone(), listing.get(std::path::Path::new(path)).map(|entry| entry.id.clone()));
+        let file =
+            |path: &String| (path.clone(), listing.get(std::path::Path::new(path)).map(|entry| entry.id.clone()));
         let mut files: std::collections::BTreeMap<_, _> = judgement.protected.first.iter().map(file).collect();
         // Where there are too many to list, the approval is for this tree alone.
         files.extend((judgement.protected.total > files.len()).then(|| (".".to_owned(), Some(judgement.tree.clone()))));
@@ -149,7 +206,8 @@ impl Held<'_> {
         if judgement.review.is_none() {
             return Ok(None);
         }
-        let (needed, tree) = (self.approval("", judgement, commit).await?.files, self.desk.store.tree(self.task.root())?);
+        let (needed, tree) =
+            (self.approval("", judgement, commit).await?.files, self.desk.store.tree(self.task.root())?);
         let given: Vec<&Approved> = tree.iter().chain([&self.task]).flat_map(|task| &task.approved).collect();
         let by = needed.iter().map(|(path, id)| given.iter().find(|approved| approved.files.get(path) == Some(id)));
         Ok(by.collect::<Option<Vec<_>>>().and_then(|all| all.last().map(|approved| approved.by.clone())))
@@ -181,6 +239,9 @@ impl Held<'_> {
 
     pub async fn pass_receipt_to(&self, commit: &ObjectId) -> Result<()> {
         let file = self.receipt_file();
-        Ok(files::write_whole(&file, &self.desk.engine.reissue(&self.desk.repo, &std::fs::read(&file).at(&file)?, commit).await?)?)
+        Ok(files::write_whole(
+            &file,
+            &self.desk.engine.reissue(&self.desk.repo, &std::fs::read(&file).at(&file)?, commit).await?,
+        )?)
     }
 }

@@ -27,9 +27,17 @@ impl Desk<'_> {
                 let Some(id) = self.carry(&owner, upper, lower, "Sync").await? else { break };
                 let mut held = self.hold(&id).await?;
                 let is_routine = at > 0 && held.task.status == Status::AwaitingOwner && held.task.authors.is_empty();
-                let result = if is_routine { held.act(Verb::Approve, &owner, &Args::default()).await.map(drop) } else { Ok(()) };
+                let result =
+                    if is_routine { held.act(Verb::Approve, &owner, &Args::default()).await.map(drop) } else { Ok(()) };
                 let status = held.task.status;
-                steps.push(self.answer("ladder sync", Some(id), result.map(|()| status != Status::Completed && !status.is_in_review())).await);
+                steps.push(
+                    self.answer(
+                        "ladder sync",
+                        Some(id),
+                        result.map(|()| status != Status::Completed && !status.is_in_review()),
+                    )
+                    .await,
+                );
                 if status != Status::Completed {
                     return Ok(steps);
                 }
@@ -43,7 +51,10 @@ impl Desk<'_> {
         let (owner, rungs) = (self.owner("ladder promote")?, &self.ladder()?.rungs);
         let below_the_top = &rungs[..rungs.len() - 1];
         if let Some(from) = from.filter(|from| !below_the_top.iter().any(|rung| rung == from)) {
-            return Err(Error::refused(format!("no rung is above `{from}`"), format!("promote {}", below_the_top.join(" or "))));
+            return Err(Error::refused(
+                format!("no rung is above `{from}`"),
+                format!("promote {}", below_the_top.join(" or ")),
+            ));
         }
         let _turn = files::lock(&self.dir.join("locks/ladder")).await?;
         for [lower, upper] in rungs.array_windows().filter(|[lower, _]| from.is_none_or(|from| from == lower)) {
@@ -57,7 +68,11 @@ impl Desk<'_> {
 
     /// The open task that takes `from` into `to`, or else a new one. `None` if `to` would gain nothing.
     async fn carry(&self, owner: &Caller, from: &str, to: &str, word: &str) -> Result<Option<TaskId>> {
-        let is_it = |task: &Task| !task.status.is_over() && task.base == to && task.carried.as_ref().is_some_and(|carried| carried.rung == from);
+        let is_it = |task: &Task| {
+            !task.status.is_over()
+                && task.base == to
+                && task.carried.as_ref().is_some_and(|carried| carried.rung == from)
+        };
         if let Some(task) = self.store.all()?.into_iter().find(is_it) {
             let mut held = self.hold(&task.id).await?;
             held.notice_forge().await?;

@@ -14,13 +14,18 @@ const TRIES: usize = 3;
 
 impl Held<'_> {
     pub fn order(&self) -> Option<(String, String)> {
-        self.outbox.iter().find_map(|op| if let Op::Land { by, verb } = op { Some((by.clone(), verb.clone())) } else { None })
+        self.outbox
+            .iter()
+            .find_map(|op| if let Op::Land { by, verb } = op { Some((by.clone(), verb.clone())) } else { None })
     }
 
     /// Carries out the merge that is in the outbox. It stays there only if the forge could not be reached.
     pub async fn land(&mut self) -> Result<()> {
         let landed = self.try_to_land().await;
-        if !matches!(landed, Err(Error::Forge(greenlit_forge::Error::Unavailable { .. }) | Error::Git(greenlit_git::Error::Remote(_)))) {
+        if !matches!(
+            landed,
+            Err(Error::Forge(greenlit_forge::Error::Unavailable { .. }) | Error::Git(greenlit_git::Error::Remote(_)))
+        ) {
             self.outbox.retain(|op| !matches!(op, Op::Land { .. }));
         }
         self.save().and(landed)
@@ -60,13 +65,30 @@ impl Held<'_> {
             }
             // A squash would leave the rungs with no record of what they have had from each other.
             let method = if self.task.carried.is_some() { Method::Merge } else { desk.team.method() };
-            match desk.forge().await?.merge(number, &head, method, &self.title(), &format!("Greenlit-Task: {}", self.task.id)).await? {
+            match desk
+                .forge()
+                .await?
+                .merge(number, &head, method, &self.title(), &format!("Greenlit-Task: {}", self.task.id))
+                .await?
+            {
                 Merge::Done(commit) => return self.landed(&commit, &self.task.base.clone()).await,
                 Merge::HeadMoved | Merge::Conflict => {}
-                Merge::Forbidden(why) => return Err(Refusal::new(Code::MergeForbidden, format!("the merge is not allowed: {why}"), format!("put that right, and `{verb}` again")).into()),
+                Merge::Forbidden(why) => {
+                    return Err(Refusal::new(
+                        Code::MergeForbidden,
+                        format!("the merge is not allowed: {why}"),
+                        format!("put that right, and `{verb}` again"),
+                    )
+                    .into());
+                }
             }
         }
-        Err(Refusal::new(Code::Busy, format!("`{}` or the pull request kept changing during the merge", self.task.base), "try again").into())
+        Err(Refusal::new(
+            Code::Busy,
+            format!("`{}` or the pull request kept changing during the merge", self.task.base),
+            "try again",
+        )
+        .into())
     }
 
     fn conflicts_in(&mut self, paths: &str) {
@@ -87,7 +109,10 @@ impl Held<'_> {
         self.task.landed = Some(Landed { commit: commit.clone(), judged });
         let reason = match self.order() {
             _ if base != self.task.base => format!("It was merged into `{base}`, and not into `{}`.", self.task.base),
-            Some(_) if !judged => format!("The merge left commit {} on `{base}`, whose tree is not the one that the gate passed.", commit.short()),
+            Some(_) if !judged => format!(
+                "The merge left commit {} on `{base}`, whose tree is not the one that the gate passed.",
+                commit.short()
+            ),
             order => {
                 let (by, cause) = order.unwrap_or_else(|| ("a person".into(), "a merge on the forge".into()));
                 self.go(Status::Completed, &by, cause);
@@ -95,7 +120,12 @@ impl Held<'_> {
                 return Ok(self.tidy().await);
             }
         };
-        self.block(Cause::Mismatch, format!("{reason} Look at it; `unblock` then completes the task."), "greenlit", "a mismatch");
+        self.block(
+            Cause::Mismatch,
+            format!("{reason} Look at it; `unblock` then completes the task."),
+            "greenlit",
+            "a mismatch",
+        );
         self.save()
     }
 

@@ -62,7 +62,8 @@ pub struct Desk<'a> {
 impl Engine {
     pub async fn desk<'a>(&'a self, cwd: &Path, controls: Controls<'a>) -> Result<Desk<'a>> {
         self.outside_a_run()?;
-        let repo = Repo::discover(cwd, &self.config()?.for_git(&self.variables, &self.home)?).await?.outside_worktrees();
+        let repo =
+            Repo::discover(cwd, &self.config()?.for_git(&self.variables, &self.home)?).await?.outside_worktrees();
         let dir = self.home.desk(&repo);
         Ok(Desk {
             engine: self,
@@ -82,17 +83,19 @@ impl Engine {
 }
 
 impl<'a> Desk<'a> {
- /// The claims that are made from here lapse when `presence` is gone.
- #[must_use]
- pub fn with_presence(self, presence: &'a Presence) -> Self { Self { presence: Some(presence), ..self } }
-
+    /// The claims that are made from here lapse when `presence` is gone.
+    #[must_use]
+    pub fn with_presence(self, presence: &'a Presence) -> Self {
+        Self { presence: Some(presence), ..self }
+    }
 
     /// One verb of the table, and then whatever the rules alone can do.
     pub async fn call(&self, verb: &str, name: &str, args: Map<String, Value>) -> Envelope {
         let (mut about, mut git) = (None, None);
         let result = async {
             let id = &about.insert(self.caller().and_then(|_| self.find(name))?).clone();
-            let unknown = || Refusal::new(Code::BadArguments, format!("there is no verb `{verb}`"), "use one from `next`");
+            let unknown =
+                || Refusal::new(Code::BadArguments, format!("there is no verb `{verb}`"), "use one from `next`");
             let (caller, verb) = (self.caller()?, Verb::named(verb).ok_or_else(unknown)?);
             verb.check_role(&caller)?;
             let args = Args::read(verb.row().params, args)?;
@@ -105,8 +108,17 @@ impl<'a> Desk<'a> {
             let advanced = held.advance(false).await;
             self.wait_on(id, advanced);
             about = made.or(about.take());
-            let is_set_back = !matches!(verb, Verb::Fail | Verb::PrFail | Verb::Reject | Verb::Block | Verb::Unblock | Verb::Unclaim | Verb::Note | Verb::Delegate)
-                && held.was_set_back();
+            let is_set_back = !matches!(
+                verb,
+                Verb::Fail
+                    | Verb::PrFail
+                    | Verb::Reject
+                    | Verb::Block
+                    | Verb::Unblock
+                    | Verb::Unclaim
+                    | Verb::Note
+                    | Verb::Delegate
+            ) && held.was_set_back();
             Ok(is_set_back || (verb == Verb::Verify && !held.task.self_verified))
         }
         .await;
@@ -149,7 +161,8 @@ impl<'a> Desk<'a> {
     }
 
     fn owner(&self, command: &str) -> Result<Caller> {
-        let refusal = Refusal::new(Code::WrongRole, format!("`{command}` is for the owner"), "leave it to them").lacking(["role"]);
+        let refusal = Refusal::new(Code::WrongRole, format!("`{command}` is for the owner"), "leave it to them")
+            .lacking(["role"]);
         Ok(Some(self.caller()?).filter(|caller| caller.role == Role::Owner).ok_or(refusal)?)
     }
 

@@ -19,11 +19,13 @@ impl Held<'_> {
         if self.task.status.is_over() {
             return Ok(());
         } else if let Some(id) = cancelled(&self.task.above)? {
-            self.cancel("greenlit", "its parent's end", &format!("Task {id}, which this is part of, was cancelled.")).await?;
+            self.cancel("greenlit", "its parent's end", &format!("Task {id}, which this is part of, was cancelled."))
+                .await?;
         } else if let Some(id) = cancelled(&self.task.after)?.filter(|_| self.task.block.is_none()) {
             let reason = format!("It depends on task {id}, which was cancelled. `unblock` drops that dependency.");
             self.block(Cause::Dependency, reason, "greenlit", "a cancelled dependency");
-        } else if let Some(claim) = self.task.claim.as_ref().filter(|claim| self.task.status.is_held() && claim.by.name != caller)
+        } else if let Some(claim) =
+            self.task.claim.as_ref().filter(|claim| self.task.status.is_held() && claim.by.name != caller)
             && self.desk.has_lapsed(claim)?
         {
             self.go(self.task.unclaimed(), "greenlit", "a lapsed claim");
@@ -43,9 +45,14 @@ impl Held<'_> {
         let pull = self.desk.forge().await?.pull(number).await?;
         match pull.state {
             PullState::Merged(commit) => return self.landed(&commit, &pull.base).await,
-            PullState::Closed => self.let_go_of_pull(format!("Pull request {number} was closed on the forge."), "a closed pull request"),
+            PullState::Closed => {
+                self.let_go_of_pull(format!("Pull request {number} was closed on the forge."), "a closed pull request")
+            }
             PullState::Open if (&pull.head, &pull.base) != (&self.task.branch, &self.task.base) => {
-                self.let_go_of_pull(format!("Pull request {number} is now from `{}` into `{}`.", pull.head, pull.base), "a changed pull request");
+                self.let_go_of_pull(
+                    format!("Pull request {number} is now from `{}` into `{}`.", pull.head, pull.base),
+                    "a changed pull request",
+                );
             }
             PullState::Open => {
                 self.notice_comments(number).await?;
@@ -62,16 +69,25 @@ impl Held<'_> {
         if self.task.block.as_ref().is_none_or(|block| block.cause.is_for_pm()) {
             self.block(Cause::Forge, reason, "greenlit", cause);
         }
-        self.task.block.iter_mut().filter(|block| block.back.is_in_review()).for_each(|block| block.back = Status::NeedsRevision);
+        self.task
+            .block
+            .iter_mut()
+            .filter(|block| block.back.is_in_review())
+            .for_each(|block| block.back = Status::NeedsRevision);
     }
 
     async fn notice_comments(&mut self, number: u64) -> Result<()> {
         let (forge, authorised) = (self.desk.forge().await?, self.desk.team.names("authorised"));
         let (mut new, mut known) = (Vec::new(), std::collections::BTreeMap::new());
-        for comment in forge.comments(number).await?.into_iter().filter(|comment| !self.task.comments_seen.contains(&comment.id)) {
+        for comment in
+            forge.comments(number).await?.into_iter().filter(|comment| !self.task.comments_seen.contains(&comment.id))
+        {
             if !known.contains_key(&comment.author) {
                 let is_named = authorised.iter().any(|name| name.eq_ignore_ascii_case(&comment.author));
-                known.insert(comment.author.clone(), if authorised.is_empty() { forge.can_write(&comment.author).await? } else { is_named });
+                known.insert(
+                    comment.author.clone(),
+                    if authorised.is_empty() { forge.can_write(&comment.author).await? } else { is_named },
+                );
             }
             new.push(comment);
         }
@@ -81,7 +97,9 @@ impl Held<'_> {
             if known[&author] && (requests_changes || !body.trim().is_empty()) {
                 let place = place.map_or(String::new(), |place| format!(", at {place}"));
                 let did = if requests_changes { "asked for changes" } else { "wrote" };
-                self.tell_next_run(&Secrets::default().redact(&format!("{author} {did} on the pull request{place}:\n{body}")));
+                self.tell_next_run(
+                    &Secrets::default().redact(&format!("{author} {did} on the pull request{place}:\n{body}")),
+                );
                 asker = asker.or(requests_changes.then_some(author));
             }
         }
@@ -89,7 +107,11 @@ impl Held<'_> {
             Some(author) if self.task.status.is_in_review() => self.revise(&author, "a request for changes"),
             Some(_) => {
                 self.task.is_worked = false;
-                self.task.block.iter_mut().filter(|block| block.back.is_in_review()).for_each(|block| block.back = Status::NeedsRevision);
+                self.task
+                    .block
+                    .iter_mut()
+                    .filter(|block| block.back.is_in_review())
+                    .for_each(|block| block.back = Status::NeedsRevision);
             }
             None => {}
         }
@@ -102,7 +124,8 @@ impl Held<'_> {
             return Ok(());
         }
         let head = self.desk.tip(&self.task.branch).await?;
-        let is_ours = self.outbox.iter().any(|op| matches!(op, Op::Land { .. })) && self.task.green().is_some_and(|green| green.commit == head);
+        let is_ours = self.outbox.iter().any(|op| matches!(op, Op::Land { .. }))
+            && self.task.green().is_some_and(|green| green.commit == head);
         if self.task.pushed.replace(head.clone()) == Some(head) || is_ours {
             return Ok(());
         }

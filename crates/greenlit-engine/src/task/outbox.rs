@@ -14,19 +14,40 @@ use crate::{Error, Result};
 pub enum Op {
     /// Opens the pull request, or brings its body up to date.
     Open,
-    Status { commit: ObjectId, is_green: bool, description: String },
-    Review { key: String, requests_changes: bool, body: String },
+    Status {
+        commit: ObjectId,
+        is_green: bool,
+        description: String,
+    },
+    Review {
+        key: String,
+        requests_changes: bool,
+        body: String,
+    },
     Close,
     /// Never simply sent again: the base may have moved, so the whole merge is done anew.
-    Land { by: String, verb: String },
+    Land {
+        by: String,
+        verb: String,
+    },
 }
 
 impl Held<'_> {
     /// Queues the gate's newest word, on a commit that has been pushed.
     pub fn post_verdict(&mut self) {
-        let Some(judged) = self.task.judged.as_ref().filter(|judged| self.task.pushed.as_ref() == Some(&judged.commit)) else { return };
-        let description = judged.judgement.first_red().map_or("Every stage of the close passes".into(), |red| format!("The check {} fails", red.name));
-        self.outbox.push(Op::Status { commit: judged.commit.clone(), is_green: judged.judgement.is_green(), description });
+        let Some(judged) = self.task.judged.as_ref().filter(|judged| self.task.pushed.as_ref() == Some(&judged.commit))
+        else {
+            return;
+        };
+        let description = judged
+            .judgement
+            .first_red()
+            .map_or("Every stage of the close passes".into(), |red| format!("The check {} fails", red.name));
+        self.outbox.push(Op::Status {
+            commit: judged.commit.clone(),
+            is_green: judged.judgement.is_green(),
+            description,
+        });
     }
 
     pub fn post_review(&mut self, title: &str, by: &str, words: &str, requests_changes: bool) {
@@ -39,13 +60,20 @@ impl Held<'_> {
         while let Some(at) = self.outbox.iter().position(|op| !matches!(op, Op::Land { .. })) {
             let op = self.outbox[at].clone();
             let refused = match self.send(&op).await {
-                Err(error @ Error::Forge(greenlit_forge::Error::Refused(_))) if self.desk.connected.initialized() => Some(error),
+                Err(error @ Error::Forge(greenlit_forge::Error::Refused(_))) if self.desk.connected.initialized() => {
+                    Some(error)
+                }
                 sent => sent.map(|()| None)?,
             };
             self.outbox.remove(at);
             match refused {
                 Some(error) if op == Op::Open && self.task.pull.is_none() && !self.task.status.is_over() => {
-                    self.block(Cause::Forge, format!("The pull request could not be opened: {error}"), "greenlit", "the forge's refusal");
+                    self.block(
+                        Cause::Forge,
+                        format!("The pull request could not be opened: {error}"),
+                        "greenlit",
+                        "the forge's refusal",
+                    );
                 }
                 refused => self.desk.wait_on(&self.task.id, refused.map_or(Ok(()), Err)),
             }
@@ -76,8 +104,12 @@ impl Held<'_> {
                 }
                 self.task.pull = Some(Pull { number: pull.number, url: pull.url });
             }
-            (Op::Status { commit, is_green, description }, _) => forge.set_status(commit, *is_green, description).await?,
-            (Op::Review { key, requests_changes, body }, Some(number)) => forge.review(number, key, *requests_changes, body).await?,
+            (Op::Status { commit, is_green, description }, _) => {
+                forge.set_status(commit, *is_green, description).await?
+            }
+            (Op::Review { key, requests_changes, body }, Some(number)) => {
+                forge.review(number, key, *requests_changes, body).await?
+            }
             (Op::Close, Some(number)) => forge.close_pull(number).await?,
             (Op::Review { .. } | Op::Close, None) | (Op::Land { .. }, _) => {}
         }

@@ -32,7 +32,8 @@ impl Held<'_> {
         // A crash can come between committing a run's work and recording that.
         let is_committed = run.state.ended.is_some() && self.desk.is_same_tree(head, run.state.checkpoint()).await?;
         let is_same_job = request.job.hash() == file.job.hash() && request.hidden == file.hidden.hashes();
-        Ok((is_same_job && request.question().is_some() == is_question && (started.head == *head || is_committed)).then_some(run))
+        Ok((is_same_job && request.question().is_some() == is_question && (started.head == *head || is_committed))
+            .then_some(run))
     }
 
     /// Gives a run that has ended for good. One that can be resumed is an error, and stays the task's.
@@ -49,7 +50,10 @@ impl Held<'_> {
                     self.drop_run().await?;
                     self.save()?;
                 }
-                Err(Error::Stopped { outcome, reason: format!("Run {} of task {} stopped. {reason}", run.id(), self.task.id) })
+                Err(Error::Stopped {
+                    outcome,
+                    reason: format!("Run {} of task {} stopped. {reason}", run.id(), self.task.id),
+                })
             }
             _ => Ok(run),
         }
@@ -59,18 +63,32 @@ impl Held<'_> {
         self.drop_run().await?;
         let (desk, engine) = (self.desk, self.desk.engine);
         let signed = desk.signed(&self.task.job_file).await?;
-        let (worker, sandbox) = (engine.worker(&signed.0.job)?, Sandbox::choose(desk.controls.backend, &engine.variables).await?);
+        let (worker, sandbox) =
+            (engine.worker(&signed.0.job)?, Sandbox::choose(desk.controls.backend, &engine.variables).await?);
         let mut seed = head.clone();
         if let Some((base, conflict)) = &merging {
-            seed = desk.repo.commit_tree(&conflict.tree, &[&head, base], "A merge with its conflicts marked", false).await?;
-            let paths: String = conflict.conflicts.iter().take(100).map(|path| format!("- {}\n", text::visible_name(&path.to_string_lossy()))).collect();
+            seed = desk
+                .repo
+                .commit_tree(&conflict.tree, &[&head, base], "A merge with its conflicts marked", false)
+                .await?;
+            let paths: String = conflict
+                .conflicts
+                .iter()
+                .take(100)
+                .map(|path| format!("- {}\n", text::visible_name(&path.to_string_lossy())))
+                .collect();
             feedback.push(format!("`{}` has been merged in, and these files conflict. Keep what both sides meant, and leave no markers.\n{paths}", self.task.base));
         }
         let mut request = self.request(&signed, &sandbox, &seed, role).await?;
         request.planned = question.is_none() && merging.is_none() && request.job.plans.unwrap_or(worker.is_built_in());
         request.feedback = feedback;
         // Stored first: money that is reserved for a run which no task knows of would never be given back.
-        self.task.started = Some(Started { run: request.run.clone(), role, head, merging: merging.map(|(base, conflict)| (base, conflict.conflicts)) });
+        self.task.started = Some(Started {
+            run: request.run.clone(),
+            role,
+            head,
+            merging: merging.map(|(base, conflict)| (base, conflict.conflicts)),
+        });
         self.save()?;
         let cap = self.reserve(&request.run, request.clone().narrowed().job.budget)?;
         if let Some(terms) = &mut request.task {
@@ -93,8 +111,13 @@ impl Held<'_> {
                 match charges.iter().find(|charge| charge.spend.is_none()) {
                     _ if cap > Usd::ZERO => {}
                     Some(going) => {
-                        let message = format!("what is left of the budget of task {id} is reserved for run {}", going.run);
-                        Err(Refusal::new(Code::Busy, message, format!("let it finish: greenlit task run {}", going.tasks.last().unwrap_or(id))))?;
+                        let message =
+                            format!("what is left of the budget of task {id} is reserved for run {}", going.run);
+                        Err(Refusal::new(
+                            Code::Busy,
+                            message,
+                            format!("let it finish: greenlit task run {}", going.tasks.last().unwrap_or(id)),
+                        ))?;
                     }
                     None => Err(spent(&format!("The budget of task {id}, {budget}, is spent."), id))?,
                 }
@@ -130,24 +153,40 @@ impl Held<'_> {
         let mut unresolved = Vec::new();
         for path in merging.iter().flat_map(|(_, paths)| paths) {
             let text = repo.read(work, &path.to_string_lossy()).await.unwrap_or_default();
-            let is_marked = text.split(|byte| *byte == b'\n').any(|line| line.starts_with(b"<<<<<<< ") || line.starts_with(b">>>>>>> "));
+            let is_marked = text
+                .split(|byte| *byte == b'\n')
+                .any(|line| line.starts_with(b"<<<<<<< ") || line.starts_with(b">>>>>>> "));
             unresolved.extend((is_marked || *work == run.state.request.seed).then(|| path.clone()));
         }
         let base = merging.as_ref().map(|(base, _)| base);
-        let lacks_base = match base { Some(base) => !repo.is_ancestor(base, &head).await?, None => false };
+        let lacks_base = match base {
+            Some(base) => !repo.is_ancestor(base, &head).await?,
+            None => false,
+        };
         if unresolved.is_empty() && (lacks_base || !self.desk.is_same_tree(work, &head).await?) {
             let subject = match role {
                 Role::Documenter => "Update the docs".to_owned(),
                 _ if base.is_some() => format!("Merge {}", self.task.base),
                 _ => self.task.title.clone(),
             };
-            let commit = self.new_commit(&repo.tree_of(work).await?, &[Some(&head), base].into_iter().flatten().collect::<Vec<_>>(), &subject).await?;
+            let commit = self
+                .new_commit(
+                    &repo.tree_of(work).await?,
+                    &[Some(&head), base].into_iter().flatten().collect::<Vec<_>>(),
+                    &subject,
+                )
+                .await?;
             repo.move_branch(&self.task.branch, Some(&head), &commit).await?;
             self.task.authors.insert(by.to_owned());
             (self.task.self_verified, head) = (false, commit);
         }
         let said = text::clip(run.state.said.trim(), 2000);
-        let note = format!("Run {} ended {}. {}", run.id(), run.state.outcome().unwrap_or(Outcome::Halted), if said.is_empty() { said } else { format!("The worker's last words, which are not evidence: {said}") });
+        let note = format!(
+            "Run {} ended {}. {}",
+            run.id(),
+            run.state.outcome().unwrap_or(Outcome::Halted),
+            if said.is_empty() { said } else { format!("The worker's last words, which are not evidence: {said}") }
+        );
         self.task.notes.push(Note { by: by.to_owned(), text: note.trim_end().to_owned() });
         self.drop_run().await?;
         let is_judged_next = matches!(run.state.outcome(), Some(Outcome::Green | Outcome::NeedsReview));
@@ -186,5 +225,8 @@ impl Held<'_> {
 }
 
 fn spent(what: &str, id: &greenlit_core::ids::TaskId) -> Error {
-    Error::Stopped { outcome: Outcome::CapHalt, reason: format!("{what} `greenlit task run {id} --budget USD` sets a higher one.") }
+    Error::Stopped {
+        outcome: Outcome::CapHalt,
+        reason: format!("{what} `greenlit task run {id} --budget USD` sets a higher one."),
+    }
 }

@@ -7,8 +7,8 @@ use greenlit_core::task::{Code, Refusal};
 use greenlit_forge::{Access, Forge, Kind, Local, Site, Vault};
 use greenlit_git::{At, files};
 
-use super::team::{Hosting, Ladder, Team};
 use super::Desk;
+use super::team::{Hosting, Ladder, Team};
 use crate::{Error, JobFile, Result, config};
 
 const USUAL_VARIABLES: [(&str, &str); 2] = [("github.com", "GITHUB_TOKEN"), ("gitlab.com", "GITLAB_TOKEN")];
@@ -33,35 +33,64 @@ impl Desk<'_> {
     pub async fn set(&mut self, key: &str, value: Option<&str>) -> Result<()> {
         self.change(async |desk, team| {
             team.set(key, value)?;
-            match desk.repo.is_branch_name(&team.fill("branch", &[("root", "0"), ("task", "0"), ("slug", "a")])).await? {
+            match desk.repo.is_branch_name(&team.fill("branch", &[("root", "0"), ("task", "0"), ("slug", "a")])).await?
+            {
                 true => Ok(()),
-                false => Err(Error::refused("git does not take that as a branch's name", "leave out spaces and the marks ~^:?*[\\")),
+                false => Err(Error::refused(
+                    "git does not take that as a branch's name",
+                    "leave out spaces and the marks ~^:?*[\\",
+                )),
             }
         })
         .await
     }
 
     /// `address` is `local`, a repository's address, or one of this checkout's remotes.
-    pub async fn set_forge(&mut self, address: &str, kind: Option<Kind>, api: Option<&str>, token_env: Option<String>) -> Result<()> {
+    pub async fn set_forge(
+        &mut self,
+        address: &str,
+        kind: Option<Kind>,
+        api: Option<&str>,
+        token_env: Option<String>,
+    ) -> Result<()> {
         self.change(async |desk, team| {
             let url = desk.repo.remote_url(address).await?;
             if url.is_none() && address == "origin" {
-                return Err(Error::refused("there is no remote `origin`", "give the repository's address on the forge"));
+                return Err(Error::refused(
+                    "there is no remote `origin`",
+                    "give the repository's address on the forge",
+                ));
             }
-            let site = (!address.eq_ignore_ascii_case("local")).then(|| Site::new(kind, url.as_deref().unwrap_or(address), api));
-            let site = site.transpose().map_err(|error| Error::refused(error.to_string(), "see `greenlit forge set --help`"))?;
-            let is_name = |name: &str| name.len() <= 64 && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
+            let site = (!address.eq_ignore_ascii_case("local"))
+                .then(|| Site::new(kind, url.as_deref().unwrap_or(address), api));
+            let site = site
+                .transpose()
+                .map_err(|error| Error::refused(error.to_string(), "see `greenlit forge set --help`"))?;
+            let is_name = |name: &str| {
+                name.len() <= 64 && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+            };
             if token_env.as_deref().is_some_and(|name| !is_name(name)) {
-                return Err(Error::refused("--token-env takes a variable's name in capitals, and not the token", "give the token to `greenlit forge login`"));
+                return Err(Error::refused(
+                    "--token-env takes a variable's name in capitals, and not the token",
+                    "give the token to `greenlit forge login`",
+                ));
             }
-            let is_under_way = |task: &_| { let task: &greenlit_core::task::Task = task; !task.status.is_over() && task.pushed.is_some() };
+            let is_under_way = |task: &_| {
+                let task: &greenlit_core::task::Task = task;
+                !task.status.is_over() && task.pushed.is_some()
+            };
             if team.forge.as_ref().map(|hosting| &hosting.site) != site.as_ref()
                 && let Some(task) = desk.store.all()?.into_iter().find(is_under_way)
             {
-                return Err(Error::refused(format!("task {} is under way on the present forge", task.id), "complete or cancel it first"));
+                return Err(Error::refused(
+                    format!("task {} is under way on the present forge", task.id),
+                    "complete or cancel it first",
+                ));
             }
             team.forge = site.map(|site| {
-                let usual = USUAL_VARIABLES.iter().find(|(host, _)| api.is_none() && site.url.scheme() == "https" && site.url.host_str() == Some(host));
+                let usual = USUAL_VARIABLES.iter().find(|(host, _)| {
+                    api.is_none() && site.url.scheme() == "https" && site.url.host_str() == Some(host)
+                });
                 Hosting { token_env: token_env.or(usual.map(|(_, name)| (*name).to_owned())), site }
             });
             Ok(())
@@ -72,9 +101,17 @@ impl Desk<'_> {
     /// With no rungs, there is no ladder.
     pub async fn set_ladder(&mut self, rungs: Vec<String>, job: Option<&Path>) -> Result<()> {
         self.change(async |desk, team| {
-            let Some(job) = job else { team.ladder = None; return Ok(()) };
-            if !(2..=MOST_RUNGS).contains(&rungs.len()) || rungs.iter().enumerate().any(|(at, rung)| rungs[..at].contains(rung)) {
-                return Err(Error::refused(format!("a ladder is 2 to {MOST_RUNGS} different branches"), "name the head rung first: main staging prod"));
+            let Some(job) = job else {
+                team.ladder = None;
+                return Ok(());
+            };
+            if !(2..=MOST_RUNGS).contains(&rungs.len())
+                || rungs.iter().enumerate().any(|(at, rung)| rungs[..at].contains(rung))
+            {
+                return Err(Error::refused(
+                    format!("a ladder is 2 to {MOST_RUNGS} different branches"),
+                    "name the head rung first: main staging prod",
+                ));
             }
             for rung in &rungs {
                 desk.tip(rung).await?;
@@ -92,7 +129,8 @@ impl Desk<'_> {
 
     fn site(&self) -> Result<&Site> {
         self.engine.as_owner()?;
-        let local = || Error::refused("the forge is `local`, which needs no token", "name another with `greenlit forge set`");
+        let local =
+            || Error::refused("the forge is `local`, which needs no token", "name another with `greenlit forge set`");
         Ok(&self.team.forge.as_ref().ok_or_else(local)?.site)
     }
 
@@ -116,7 +154,11 @@ impl Desk<'_> {
             return Ok(token.trim().to_owned());
         }
         let or_set = token_env.as_ref().map_or(String::new(), |name| format!(", or set {name}"));
-        let none = Refusal::new(Code::ForgeDenied, format!("there is no token for {}", site.url), format!("run `greenlit forge login`{or_set}"));
+        let none = Refusal::new(
+            Code::ForgeDenied,
+            format!("there is no token for {}", site.url),
+            format!("run `greenlit forge login`{or_set}"),
+        );
         Ok(self.vault().token(site).await?.ok_or(none.lacking(["token"]))?)
     }
 
@@ -126,7 +168,11 @@ impl Desk<'_> {
             .get_or_try_init(async || {
                 let forge: Box<dyn Forge> = match &self.team.forge {
                     Some(hosting) => self.hosted(&hosting.site, &self.token(hosting).await?)?,
-                    None => Box::new(Local { repo: self.repo.clone(), file: self.dir.join("pulls.json"), signs: self.team.is_on("sign-commits") }),
+                    None => Box::new(Local {
+                        repo: self.repo.clone(),
+                        file: self.dir.join("pulls.json"),
+                        signs: self.team.is_on("sign-commits"),
+                    }),
                 };
                 Ok(Connected { access: forge.access().await?, forge })
             })
@@ -148,7 +194,10 @@ impl Desk<'_> {
     }
 
     pub(super) async fn tip(&self, branch: &str) -> Result<ObjectId> {
-        let missing = || Refusal::new(Code::NoBranch, format!("the forge has no branch `{branch}`"), "commit to it, and push it").lacking([branch]);
+        let missing = || {
+            Refusal::new(Code::NoBranch, format!("the forge has no branch `{branch}`"), "commit to it, and push it")
+                .lacking([branch])
+        };
         Ok(self.fetch(branch).await?.ok_or_else(missing)?)
     }
 }

@@ -62,11 +62,16 @@ impl Store {
         let connection = Connection::open(&file).map_err(Error::Store)?;
         connection.busy_timeout(Duration::from_secs(30)).map_err(Error::Store)?;
         let store = Self { file, repo, connection };
-        let version = || store.connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).map_err(Error::Store);
+        let version = || {
+            store.connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).map_err(Error::Store)
+        };
         match version()? {
             // Another process may make it while this one waits for the lock.
             0 => store.together(|| match version()? {
-                0 => store.connection.execute_batch(&format!("{SCHEMA} PRAGMA user_version = {VERSION};")).map_err(Error::Store),
+                0 => store
+                    .connection
+                    .execute_batch(&format!("{SCHEMA} PRAGMA user_version = {VERSION};"))
+                    .map_err(Error::Store),
                 _ => Ok(()),
             })?,
             ..=VERSION => {}
@@ -76,7 +81,8 @@ impl Store {
     }
 
     pub fn together<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate).map_err(Error::Store)?;
+        let transaction =
+            Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate).map_err(Error::Store)?;
         let value = work()?;
         transaction.commit().map(|()| value).map_err(Error::Store)
     }
@@ -103,7 +109,9 @@ impl Store {
     }
 
     pub fn task(&self, id: &TaskId) -> Result<Task> {
-        self.starting(id.as_str())?.pop().ok_or_else(|| Error::Damaged { file: self.file.clone(), why: format!("task {id} is missing") })
+        self.starting(id.as_str())?
+            .pop()
+            .ok_or_else(|| Error::Damaged { file: self.file.clone(), why: format!("task {id} is missing") })
     }
 
     pub fn all(&self) -> Result<Vec<Task>> {
@@ -124,12 +132,19 @@ impl Store {
 
     pub fn save(&self, task: &Task, outbox: &[Op]) -> Result<()> {
         let (id, body) = (task.id.as_str(), serde_json::to_string(task));
-        let body = body.map_err(|error| Error::refused(format!("the task cannot be stored: {error}"), "use paths that are UTF-8"))?;
+        let body = body.map_err(|error| {
+            Error::refused(format!("the task cannot be stored: {error}"), "use paths that are UTF-8")
+        })?;
         self.together(|| {
             let values = params![id, self.repo, task.root().as_str(), task.parent().map(TaskId::as_str), body];
-            self.execute("INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (id) DO UPDATE SET body = ?5", values)?;
+            self.execute(
+                "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (id) DO UPDATE SET body = ?5",
+                values,
+            )?;
             self.execute("DELETE FROM outbox WHERE task = ?1", [id])?;
-            outbox.iter().try_for_each(|op| self.execute("INSERT INTO outbox VALUES (?1, ?2)", [id, &json!(op).to_string()]).map(drop))
+            outbox.iter().try_for_each(|op| {
+                self.execute("INSERT INTO outbox VALUES (?1, ?2)", [id, &json!(op).to_string()]).map(drop)
+            })
         })
     }
 

@@ -142,20 +142,33 @@ impl Form {
     fn read(&self, value: &str) -> std::result::Result<String, String> {
         let word = value.to_ascii_lowercase();
         match self {
-            _ if value.len() > 1000 || value.contains(|c: char| c.is_control() && c != '\n') => Err("give up to 1,000 bytes of text".into()),
+            _ if value.len() > 1000 || value.contains(|c: char| c.is_control() && c != '\n') => {
+                Err("give up to 1,000 bytes of text".into())
+            }
             Self::OneOf(words) => {
-                let word = match &*word { "true" | "on" => "yes", "false" | "off" => "no", word => word };
+                let word = match &*word {
+                    "true" | "on" => "yes",
+                    "false" | "off" => "no",
+                    word => word,
+                };
                 words.contains(&word).then(|| word.to_owned()).ok_or_else(|| format!("give {}", words.join(" or ")))
             }
             Self::Count if value.parse().is_ok_and(|count: u32| count <= MOST_REVISIONS) => Ok(word),
             Self::Count => Err(format!("give a number up to {MOST_REVISIONS}")),
-            Self::Names => Ok(value.split([',', '\n']).map(|name| name.trim().trim_start_matches('@')).collect::<Vec<_>>().join(", ")),
+            Self::Names => Ok(value
+                .split([',', '\n'])
+                .map(|name| name.trim().trim_start_matches('@'))
+                .collect::<Vec<_>>()
+                .join(", ")),
             Self::Template(names) => {
-                let shown: Vec<String> = names.iter().map(|name| format!("{{{}}}", name.trim_start_matches('!'))).collect();
+                let shown: Vec<String> =
+                    names.iter().map(|name| format!("{{{}}}", name.trim_start_matches('!'))).collect();
                 let rest = shown.iter().fold(value.to_owned(), |rest, name| rest.replace(name, " "));
                 match names.iter().zip(&shown).find(|(name, shown)| name.starts_with('!') && !value.contains(*shown)) {
                     Some((_, needed)) => Err(format!("it must hold {needed}")),
-                    None if value.is_empty() || rest.contains(['{', '}']) => Err(format!("its placeholders are {}", shown.join(", "))),
+                    None if value.is_empty() || rest.contains(['{', '}']) => {
+                        Err(format!("its placeholders are {}", shown.join(", ")))
+                    }
                     None => Ok(value.to_owned()),
                 }
             }

@@ -21,7 +21,13 @@ impl Desk<'_> {
     pub(super) fn authors(&self, task: &greenlit_core::task::Task) -> Result<BTreeSet<String>> {
         let is_judged = matches!(task.status, Status::AwaitingQa | Status::AwaitingPrReview);
         let tree = if is_judged { self.store.tree(task.root())? } else { Vec::new() };
-        Ok(tree.iter().filter(|other| other.above.contains(&task.id)).chain([task]).flat_map(|task| &task.authors).cloned().collect())
+        Ok(tree
+            .iter()
+            .filter(|other| other.above.contains(&task.id))
+            .chain([task])
+            .flat_map(|task| &task.authors)
+            .cloned()
+            .collect())
     }
 }
 
@@ -29,25 +35,36 @@ impl Held<'_> {
     /// Does one verb, and stores the result. `delegate` gives the task that it made.
     pub async fn act(&mut self, verb: Verb, by: &Caller, args: &Args) -> Result<Option<TaskId>> {
         let was = self.task.status;
-        if matches!(verb, Verb::Block | Verb::Cancel | Verb::Reject) && verb.check(&self.task, by, &BTreeSet::new()).is_ok() {
+        if matches!(verb, Verb::Block | Verb::Cancel | Verb::Reject)
+            && verb.check(&self.task, by, &BTreeSet::new()).is_ok()
+        {
             // Even if the rest of this fails, a merge that is waiting for the forge must not go ahead.
             self.outbox.retain(|op| !matches!(op, Op::Land { .. }));
             self.save()?;
         }
         self.notice_here(&by.name).await?;
         match self.notice_forge().await {
-            failed if matches!(verb, Verb::Note | Verb::Delegate | Verb::Unclaim | Verb::Block | Verb::Cancel) => self.desk.wait_on(&self.task.id, failed),
+            failed if matches!(verb, Verb::Note | Verb::Delegate | Verb::Unclaim | Verb::Block | Verb::Cancel) => {
+                self.desk.wait_on(&self.task.id, failed)
+            }
             noticed => noticed?,
         }
         if matches!(verb, Verb::Complete | Verb::Approve) && was.is_in_review() && self.task.landed.is_some() {
             return Ok(None);
         }
-        if std::mem::take(&mut self.has_moved) && matches!(verb, Verb::Pass | Verb::PrPass | Verb::Complete | Verb::Approve) {
+        if std::mem::take(&mut self.has_moved)
+            && matches!(verb, Verb::Pass | Verb::PrPass | Verb::Complete | Verb::Approve)
+        {
             let remedy = format!("read it again: greenlit task status {} --diff", self.task.id);
             return Err(Refusal::new(Code::HeadMoved, "the pull request has new commits", remedy).into());
         }
         if args.force && by.role != Role::Owner {
-            return Err(Refusal::new(Code::ForcePushForbidden, "only the owner may force a push", "add a commit instead").into());
+            return Err(Refusal::new(
+                Code::ForcePushForbidden,
+                "only the owner may force a push",
+                "add a commit instead",
+            )
+            .into());
         }
         // Only a look at the branch can say all that is missing.
         if !(verb == Verb::OpenPr && self.task.is_held_by(by)) {
@@ -73,7 +90,9 @@ impl Held<'_> {
             Verb::Status | Verb::Delegate => {}
             Verb::Claim => self.claim(by).await?,
             Verb::Unclaim => self.go(self.task.unclaimed(), name, verb),
-            Verb::Note if self.task.notes.len() >= MOST_NOTES => Err(bad("a task takes up to 500 notes", "go on without"))?,
+            Verb::Note if self.task.notes.len() >= MOST_NOTES => {
+                Err(bad("a task takes up to 500 notes", "go on without"))?
+            }
             Verb::Note => self.task.notes.push(Note { by: name.clone(), text: words.clone() }),
             Verb::Commit | Verb::SyncBranch => self.change_branch(verb, by, args).await?,
             Verb::Verify => {
@@ -101,7 +120,9 @@ impl Held<'_> {
                     self.land().await?;
                 }
             }
-            Verb::Block => self.block(if by.role == Role::Owner { Cause::Owner } else { Cause::Agent }, words.clone(), name, verb),
+            Verb::Block => {
+                self.block(if by.role == Role::Owner { Cause::Owner } else { Cause::Agent }, words.clone(), name, verb)
+            }
             Verb::Unblock => self.unblock(by, args).await?,
             Verb::Cancel => self.cancel(name, "cancel", words).await?,
         }
@@ -112,13 +133,19 @@ impl Held<'_> {
         let desk = self.desk;
         self.check_above()?;
         let after = self.task.after.iter().map(|id| desk.store.task(id)).collect::<Result<Vec<_>>>()?;
-        let open: Vec<&str> = after.iter().filter(|task| task.status != Status::Completed).map(|task| task.id.as_str()).collect();
+        let open: Vec<&str> =
+            after.iter().filter(|task| task.status != Status::Completed).map(|task| task.id.as_str()).collect();
         if !open.is_empty() {
             let message = format!("it depends on tasks that are not merged yet: {}", open.join(", "));
             return Err(Refusal::new(Code::DependenciesOpen, message, "work on those first").lacking(open).into());
         }
         if by.role == Role::Dev && !self.subtasks()?.is_empty() {
-            return Err(Refusal::new(Code::HasSubtasks, "a task with subtasks is for a pm", "claim one of its subtasks").into());
+            return Err(Refusal::new(
+                Code::HasSubtasks,
+                "a task with subtasks is for a pm",
+                "claim one of its subtasks",
+            )
+            .into());
         }
         desk.signed(&self.task.job_file).await?;
         let (head, base) = (self.head(Divergence::Rebuild).await?, desk.base_of(&self.task).await?);
@@ -141,8 +168,16 @@ impl Held<'_> {
         let head = match verb {
             Verb::Commit => self.commit_files(&head, &args.files, &args.message).await?,
             _ => self.bring_in_base(&head).await?.map_err(|(base, conflict)| {
-                let message = format!("`{}` conflicts with this branch in {}, so nothing was changed", self.task.base, conflicting(&conflict));
-                Refusal::new(Code::Conflict, message, format!("in the worktree, run `git merge {base}`, resolve it and `git commit`; then `sync-branch`"))
+                let message = format!(
+                    "`{}` conflicts with this branch in {}, so nothing was changed",
+                    self.task.base,
+                    conflicting(&conflict)
+                );
+                Refusal::new(
+                    Code::Conflict,
+                    message,
+                    format!("in the worktree, run `git merge {base}`, resolve it and `git commit`; then `sync-branch`"),
+                )
             })?,
         };
         self.task.self_verified = false;
@@ -158,7 +193,11 @@ impl Held<'_> {
         self.check_above()?;
         let (is_leaf, fitting) = (self.subtasks()?.is_empty(), self.submitting()?);
         if verb != fitting {
-            let code = match verb { Verb::OpenPr => Code::HasSubtasks, _ if is_leaf => Code::NoSubtasks, _ => Code::WrongState };
+            let code = match verb {
+                Verb::OpenPr => Code::HasSubtasks,
+                _ if is_leaf => Code::NoSubtasks,
+                _ => Code::WrongState,
+            };
             return Err(Refusal::new(code, format!("this task is submitted with `{fitting}`"), "use that").into());
         }
         let head = self.head(if force { Divergence::Force } else { Divergence::Refuse }).await?;
@@ -167,9 +206,19 @@ impl Held<'_> {
         let lack = |code, thing, message: &str, remedy: &str| Refusal::new(code, message, remedy).lacking([thing]);
         let needs = [
             self.open_subtasks()?,
-            (!self.has_diff(&head).await?).then(|| lack(Code::NoCommits, "commit", "the branch has no change of its own", "`commit` the work (or, if none is needed, have the owner `complete` the task)")),
-            (is_leaf && !is_green).then(|| lack(Code::NotVerified, "green", "the gate has not passed the branch as it is now", "`verify` it")),
-            (is_leaf && self.task.notes.is_empty()).then(|| lack(Code::NoNote, "note", "it has no note", "say what was done with `note`")),
+            (!self.has_diff(&head).await?).then(|| {
+                lack(
+                    Code::NoCommits,
+                    "commit",
+                    "the branch has no change of its own",
+                    "`commit` the work (or, if none is needed, have the owner `complete` the task)",
+                )
+            }),
+            (is_leaf && !is_green).then(|| {
+                lack(Code::NotVerified, "green", "the gate has not passed the branch as it is now", "`verify` it")
+            }),
+            (is_leaf && self.task.notes.is_empty())
+                .then(|| lack(Code::NoNote, "note", "it has no note", "say what was done with `note`")),
         ];
         Refusal::all(needs.into_iter().flatten())?;
         if !self.judge(&head).await? {
@@ -208,7 +257,11 @@ impl Held<'_> {
         if verb != Verb::Documented && !by.name.starts_with("rules (") {
             self.post_review(if verb == Verb::Pass { "QA passed" } else { "Review passed" }, &by.name, remark, false);
         }
-        self.go(if verb == Verb::Pass { Status::AwaitingDocumentation } else { Status::AwaitingPmReview }, &by.name, verb);
+        self.go(
+            if verb == Verb::Pass { Status::AwaitingDocumentation } else { Status::AwaitingPmReview },
+            &by.name,
+            verb,
+        );
         Ok(())
     }
 
@@ -216,9 +269,17 @@ impl Held<'_> {
         let (code, message, remedy) = match self.desk.forge().await?.ci(head).await? {
             Ci::Green => return Ok(()),
             Ci::Absent if self.desk.team.get("ci") == "none" => return Ok(()),
-            Ci::Absent => (Code::NoCi, "no CI has reported on the pull request".into(), "wait for it; if there is none, the owner says so with `greenlit team set ci none`"),
+            Ci::Absent => (
+                Code::NoCi,
+                "no CI has reported on the pull request".into(),
+                "wait for it; if there is none, the owner says so with `greenlit team set ci none`",
+            ),
             Ci::Pending => (Code::CiPending, "CI has not finished".into(), "try again when it has"),
-            Ci::Red(names) => (Code::CiRed, format!("CI failed on the pull request: {}", names.join(", ")), "send it back with `pr-fail`"),
+            Ci::Red(names) => (
+                Code::CiRed,
+                format!("CI failed on the pull request: {}", names.join(", ")),
+                "send it back with `pr-fail`",
+            ),
         };
         Err(Refusal::new(code, message, remedy).lacking(["ci"]).into())
     }
@@ -230,13 +291,23 @@ impl Held<'_> {
     /// The pull request's number, and its head.
     pub fn under_review(&self) -> std::result::Result<(u64, ObjectId), Refusal> {
         let found = self.task.pull.as_ref().map(|pull| pull.number).zip(self.task.pushed.clone());
-        found.ok_or_else(|| Refusal::new(Code::NoPr, "the task has no pull request", "send it back, and have it submitted again").lacking(["pull request"]))
+        found.ok_or_else(|| {
+            Refusal::new(Code::NoPr, "the task has no pull request", "send it back, and have it submitted again")
+                .lacking(["pull request"])
+        })
     }
 
     async fn complete_without_diff(&mut self, by: &Caller) -> Result<()> {
         let has_diff = self.has_diff(&self.head(Divergence::Force).await?).await?
-            || match self.desk.fetch(&self.task.branch).await? { Some(pushed) => self.has_diff(&pushed).await?, None => false };
-        let diff = Refusal::new(Code::HasDiff, "the branch has changes, which reach its base only through review", "submit it, or `cancel` it");
+            || match self.desk.fetch(&self.task.branch).await? {
+                Some(pushed) => self.has_diff(&pushed).await?,
+                None => false,
+            };
+        let diff = Refusal::new(
+            Code::HasDiff,
+            "the branch has changes, which reach its base only through review",
+            "submit it, or `cancel` it",
+        );
         Refusal::all(self.open_subtasks()?.into_iter().chain(has_diff.then_some(diff)))?;
         self.drop_run().await?;
         self.outbox.push(Op::Close);
@@ -248,11 +319,14 @@ impl Held<'_> {
     async fn unblock(&mut self, by: &Caller, args: &Args) -> Result<()> {
         let Some(block) = self.task.block.clone() else { return Ok(()) };
         if by.role != Role::Owner && (args.approve || !block.cause.is_for_pm()) {
-            return Err(Refusal::new(Code::WrongRole, "only the owner can lift this block", "leave it to them").lacking(["role"]).into());
+            return Err(Refusal::new(Code::WrongRole, "only the owner can lift this block", "leave it to them")
+                .lacking(["role"])
+                .into());
         }
         if args.approve {
             let shown = self.task.judged.as_ref().filter(|judged| judged.judgement.review.is_some());
-            let shown = shown.ok_or_else(|| bad("there are no changes to protected files to approve", "leave --approve out"))?;
+            let shown = shown
+                .ok_or_else(|| bad("there are no changes to protected files to approve", "leave --approve out"))?;
             let approved = self.approval(&by.name, &shown.judgement, &shown.commit).await?;
             self.task.approved.push(approved);
         }
@@ -292,7 +366,13 @@ impl Held<'_> {
     /// One that is busy finds out by itself, before its next verb.
     async fn tell_relatives(&self) -> Result<()> {
         let id = &self.task.id;
-        for other in self.desk.store.tree(self.task.root())?.iter().filter(|other| other.above.contains(id) || other.after.contains(id)) {
+        for other in self
+            .desk
+            .store
+            .tree(self.task.root())?
+            .iter()
+            .filter(|other| other.above.contains(id) || other.after.contains(id))
+        {
             if let Some(mut other) = self.desk.try_hold(&other.id)? {
                 other.notice_here("").await?;
                 let sent = other.flush().await;

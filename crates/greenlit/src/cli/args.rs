@@ -66,9 +66,13 @@ pub enum Command {
     /// Go on with a run that was halted, paused or interrupted
     Resume(RunName),
     /// Bring a green run's commit onto the current branch
-    Accept { #[command(flatten)] run: RunName,
-/// Make it a task with an open pull request instead
-#[arg(long)] pr: bool, },
+    Accept {
+        #[command(flatten)]
+        run: RunName,
+        /// Make it a task with an open pull request instead
+        #[arg(long)]
+        pr: bool,
+    },
     /// Allow the changes to protected files of a run that needs review. The gate then judges it again
     Approve(RunName),
     /// Sign the job again with a run's unstable tests in its `quarantine`. Work that lacked only that is judged again
@@ -111,16 +115,26 @@ pub enum Command {
     /// Set a run aside for up to 60 days, keeping everything
     Pause(RunName),
     /// Carry work through review to a merge
- #[command(subcommand)] Task(TaskCommand),
- /// Show or change who plays each role in this repository's tasks, the templates, and agents' tokens
- Team { #[command(subcommand)] command: Option<TeamCommand> },
- /// Show or change where pull requests go, and check the token
- Forge { #[command(subcommand)] command: Option<ForgeCommand> },
- /// Show or use the ordered branches of this repository's environments
- Ladder { #[command(subcommand)] command: Option<LadderCommand> },
- /// Serve the task verbs as MCP tools on stdin and stdout, to the agent whose token is in GREENLIT_TOKEN
- Mcp,
- /// Show or change the proxy, the CA bundle, the registries and their logins
+    #[command(subcommand)]
+    Task(TaskCommand),
+    /// Show or change who plays each role in this repository's tasks, the templates, and agents' tokens
+    Team {
+        #[command(subcommand)]
+        command: Option<TeamCommand>,
+    },
+    /// Show or change where pull requests go, and check the token
+    Forge {
+        #[command(subcommand)]
+        command: Option<ForgeCommand>,
+    },
+    /// Show or use the ordered branches of this repository's environments
+    Ladder {
+        #[command(subcommand)]
+        command: Option<LadderCommand>,
+    },
+    /// Serve the task verbs as MCP tools on stdin and stdout, to the agent whose token is in GREENLIT_TOKEN
+    Mcp,
+    /// Show or change the proxy, the CA bundle, the registries and their logins
     Config {
         #[command(subcommand)]
         command: Option<ConfigCommand>,

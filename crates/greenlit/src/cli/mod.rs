@@ -9,7 +9,10 @@ mod gate;
 mod jobs;
 mod output;
 mod runs;
-mod task_args; mod tasks; mod team; mod verify;
+mod task_args;
+mod tasks;
+mod team;
+mod verify;
 mod view;
 
 use std::path::PathBuf;
@@ -59,12 +62,12 @@ async fn dispatch(cli: Cli, out: Output) -> Result<u8> {
         Command::Halt(run) => context.halt(&run).await,
         Command::Resume(run) => context.resume(&run).await,
         Command::Accept { run, pr: false } => context.accept(&run).await,
- Command::Accept { run, pr: true } => context.accept_as_task(&run).await,
- Command::Task(command) => context.task(command).await,
- Command::Team { command } => context.team(command).await,
- Command::Forge { command } => context.forge(command).await,
- Command::Ladder { command } => context.ladder(command).await,
- Command::Mcp => greenlit_server::mcp::serve(&context.engine, &context.dir, context.backend).await.map(|()| 0),
+        Command::Accept { run, pr: true } => context.accept_as_task(&run).await,
+        Command::Task(command) => context.task(command).await,
+        Command::Team { command } => context.team(command).await,
+        Command::Forge { command } => context.forge(command).await,
+        Command::Ladder { command } => context.ladder(command).await,
+        Command::Mcp => greenlit_server::mcp::serve(&context.engine, &context.dir, context.backend).await.map(|()| 0),
         Command::Approve(run) => context.approve(&run).await,
         Command::Verify { name, job, signer } => context.verify(&name, job.as_deref(), signer.as_deref()).await,
         Command::Rerun { run, message } => context.rerun(&run, &message).await,

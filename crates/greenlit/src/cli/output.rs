@@ -26,9 +26,13 @@ impl Output {
     }
 
     /// Prints only without `--json`.
-pub fn text(self, text: &str) { if !self.json { write(stdout(), text); } }
+    pub fn text(self, text: &str) {
+        if !self.json {
+            write(stdout(), text);
+        }
+    }
 
-/// Prints only under `--json`.
+    /// Prints only under `--json`.
     pub fn json(self, value: &impl Serialize) {
         if self.json {
             // A reader that has gone away is no reason to stop a run.

@@ -121,7 +121,9 @@ pub enum LadderCommand {
 }
 
 fn role() -> impl TypedValueParser<Value = Role> {
-    let named = |name: String| Role::CREW.into_iter().find(|role| role.to_string().eq_ignore_ascii_case(&name)).ok_or("not a role");
+    let named = |name: String| {
+        Role::CREW.into_iter().find(|role| role.to_string().eq_ignore_ascii_case(&name)).ok_or("not a role")
+    };
     PossibleValuesParser::new(["dev", "qa", "documenter", "reviewer", "pm"]).try_map(named)
 }
 
@@ -143,8 +145,15 @@ fn argument(param: &Param) -> Arg {
         (name, Shape::Dollars) => arg.long(name).value_name("USD").value_parser(dollars),
         (name, Shape::Text) => arg.long(name).value_name(if name == "job" { "FILE" } else { "TEXT" }),
         (name, Shape::List) => {
-            let value = match name { "after" => "ID", "scope" => "GLOB", _ => "TEXT" };
-            arg.long(name).value_name(value).action(ArgAction::Append).help(format!("{}; give it again for more", param.about))
+            let value = match name {
+                "after" => "ID",
+                "scope" => "GLOB",
+                _ => "TEXT",
+            };
+            arg.long(name)
+                .value_name(value)
+                .action(ArgAction::Append)
+                .help(format!("{}; give it again for more", param.about))
         }
     }
 }
@@ -154,7 +163,9 @@ impl Subcommand for VerbCall {
         let parent = Arg::new("task").long("parent").value_name("ID").help("Make it a subtask of this one");
         let new = Command::new("new").about("Add a task").args(NEW_TASK.iter().map(argument)).arg(parent);
         let id = Arg::new("task").value_name("ID").required(true).help("A task's id, or the start of it");
-        let verbs = TABLE.iter().map(|row| Command::new(row.name).about(row.does).arg(&id).args(row.params.iter().map(argument)));
+        let verbs = TABLE
+            .iter()
+            .map(|row| Command::new(row.name).about(row.does).arg(&id).args(row.params.iter().map(argument)));
         command.subcommand(new).subcommands(verbs)
     }
 
@@ -169,7 +180,8 @@ impl Subcommand for VerbCall {
 
 impl FromArgMatches for VerbCall {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let (name, given) = matches.subcommand().ok_or_else(|| clap::Error::new(clap::error::ErrorKind::MissingSubcommand))?;
+        let (name, given) =
+            matches.subcommand().ok_or_else(|| clap::Error::new(clap::error::ErrorKind::MissingSubcommand))?;
         let value = |param: &Param| match param.shape {
             Shape::Text => json!(given.get_one::<String>(param.name)),
             Shape::List => given.get_many::<String>(param.name).into_iter().flatten().cloned().collect(),
@@ -177,7 +189,11 @@ impl FromArgMatches for VerbCall {
             Shape::Dollars => json!(given.get_one::<f64>(param.name)),
         };
         let verb = Verb::named(name);
-        let args = verb.map_or(NEW_TASK, |verb| verb.row().params).iter().map(|param| (param.name.to_owned(), value(param))).collect();
+        let args = verb
+            .map_or(NEW_TASK, |verb| verb.row().params)
+            .iter()
+            .map(|param| (param.name.to_owned(), value(param)))
+            .collect();
         Ok(Self { verb, task: given.get_one("task").cloned(), args })
     }
 

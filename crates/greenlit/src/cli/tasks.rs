@@ -82,7 +82,9 @@ impl Context {
             .at_desk(async |mut desk| {
                 let steps = match command {
                     None => None,
-                    Some(LadderCommand::Set { rungs, job }) => desk.set_ladder(rungs, Some(&job)).await.map(|()| None)?,
+                    Some(LadderCommand::Set { rungs, job }) => {
+                        desk.set_ladder(rungs, Some(&job)).await.map(|()| None)?
+                    }
                     Some(LadderCommand::Unset) => desk.set_ladder(Vec::new(), None).await.map(|()| None)?,
                     Some(LadderCommand::Sync) => Some(desk.cascade().await?),
                     Some(LadderCommand::Promote { rung }) => Some(desk.promote(rung.as_deref()).await?),
@@ -92,13 +94,18 @@ impl Context {
             .await?;
         let rungs = ladder.as_ref().map_or(&[][..], |ladder| &ladder.rungs);
         let text = match steps.as_deref() {
-            None if rungs.is_empty() => "There is no ladder. Set one: greenlit ladder set main staging prod --job JOB".into(),
+            None if rungs.is_empty() => {
+                "There is no ladder. Set one: greenlit ladder set main staging prod --job JOB".into()
+            }
             None => visible_name(&format!("{} (work goes into {})", rungs.join(" < "), rungs[0])),
             Some([]) => "There is nothing to carry.".into(),
             Some(steps) => steps.iter().map(|step| view::describe(step, false)).collect::<Vec<_>>().join("\n"),
         };
         let (steps, job) = (steps.unwrap_or_default(), ladder.as_ref().map(|ladder| ladder.job.to_string_lossy()));
-        self.out.result(&text, &json!({ "rungs": rungs, "job": job, "steps": steps.iter().map(Envelope::to_json).collect::<Vec<_>>() }));
+        self.out.result(
+            &text,
+            &json!({ "rungs": rungs, "job": job, "steps": steps.iter().map(Envelope::to_json).collect::<Vec<_>>() }),
+        );
         Ok(steps.last().map_or(0, Envelope::exit_code))
     }
 }

@@ -32,12 +32,24 @@ impl Context {
             }
             let (agents, mut text) = (desk.agents()?, String::new());
             for setting in &SETTINGS {
-                text += &format!("{:<14}{:<30} {}\n", setting.key, visible_name(desk.team.get(setting.key)), style(setting.about).dim());
+                text += &format!(
+                    "{:<14}{:<30} {}\n",
+                    setting.key,
+                    visible_name(desk.team.get(setting.key)),
+                    style(setting.about).dim()
+                );
             }
             for agent in &agents {
-                text += &format!("{:<14}{} as {}{}\n", "agent", agent.name, agent.role, if agent.cut_off { ", cut off" } else { "" });
+                text += &format!(
+                    "{:<14}{} as {}{}\n",
+                    "agent",
+                    agent.name,
+                    agent.role,
+                    if agent.cut_off { ", cut off" } else { "" }
+                );
             }
-            let settings: Map<String, Value> = SETTINGS.iter().map(|setting| (setting.key.into(), desk.team.get(setting.key).into())).collect();
+            let settings: Map<String, Value> =
+                SETTINGS.iter().map(|setting| (setting.key.into(), desk.team.get(setting.key).into())).collect();
             self.out.result(&text, &json!({ "settings": settings, "agents": agents }));
             Ok(0)
         })
@@ -46,18 +58,24 @@ impl Context {
 
     pub async fn forge(&self, command: Option<ForgeCommand>) -> Result<u8> {
         // Not `at_desk`, which would keep Ctrl-C from ending the question for the token.
-        let controls = greenlit_engine::Controls { observer: &|_, _| {}, halt: &Default::default(), backend: self.backend };
+        let controls =
+            greenlit_engine::Controls { observer: &|_, _| {}, halt: &Default::default(), backend: self.backend };
         let (mut desk, is_check) = (self.engine.desk(&self.dir, controls).await?, command.is_none());
         match command {
             None => {}
-            Some(ForgeCommand::Set { address, kind, api, token_env }) => desk.set_forge(&address, kind, api.as_deref(), token_env).await?,
+            Some(ForgeCommand::Set { address, kind, api, token_env }) => {
+                desk.set_forge(&address, kind, api.as_deref(), token_env).await?
+            }
             Some(ForgeCommand::Login) => {
                 let key = desk.log_in(|| Ok(read_secret("Token").at("stdin")?)).await?;
                 self.out.say(&visible_name(&format!("The token is stored, encrypted with a key from {key}.")));
             }
-            Some(ForgeCommand::Logout) => self.out.say(if desk.log_out()? { "The token is deleted." } else { "No token was stored." }),
+            Some(ForgeCommand::Logout) => {
+                self.out.say(if desk.log_out()? { "The token is deleted." } else { "No token was stored." })
+            }
         }
-        let status = self.show_forge(&desk).await; Ok(if is_check { status } else { 0 })
+        let status = self.show_forge(&desk).await;
+        Ok(if is_check { status } else { 0 })
     }
 
     /// Gives the exit status of the check.
@@ -66,7 +84,8 @@ impl Context {
         let kind = site.map_or("local".into(), |site| site.kind.to_string());
         let place = site.map_or("plain git, in this repository".into(), |site| site.url.to_string());
         let (access, problem) = (found.as_ref().ok().map(|found| &found.access), found.as_ref().err().map(in_words));
-        let ready = access.map(|access| format!("Ready, as {}. The default branch is {}.", access.user, access.default_branch));
+        let ready =
+            access.map(|access| format!("Ready, as {}. The default branch is {}.", access.user, access.default_branch));
         let text = format!("{kind}: {place}\n{}", ready.or(problem.clone()).unwrap_or_default());
         let json = json!({
             "forge": kind,

@@ -21,7 +21,7 @@ mod runs;
 mod sandbox;
 mod services;
 mod shapes;
-mod time;
+mod tasks; mod time;
 mod workspaces;
 
 use greenlit_testkit::World;

@@ -5,4 +5,4 @@ mod company;
 mod database;
 mod gate;
 mod large_files;
-mod programs;
+mod programs; mod tasks;

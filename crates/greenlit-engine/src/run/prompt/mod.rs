@@ -18,20 +18,34 @@ pub fn preface(state: &RunState, baseline: &Baseline) -> String {
     let job = &state.request.job;
     let mut prompt = format!("# The job\n\n{}\n", job.goal.trim());
     if let Some(terms) = &state.request.task {
- prompt += &format!("\n# Your task, within that job\n\nOnly a change can pass, even if the checks pass already.\n\n{}", indent(&terms.goal, QUOTE));
- if !state.request.feedback.is_empty() { prompt += "\n# Feedback\n\nThe folder holds the work that was reviewed. Act on this, the newest last.\n"; }
- } else if !state.request.feedback.is_empty() {
+        prompt += &format!(
+            "\n# Your task, within that job\n\nOnly a change can pass, even if the checks pass already.\n\n{}",
+            indent(&terms.goal, QUOTE)
+        );
+        if !state.request.feedback.is_empty() {
+            prompt += "\n# Feedback\n\nThe folder holds the work that was reviewed. Act on this, the newest last.\n";
+        }
+    } else if !state.request.feedback.is_empty() {
         prompt += "\n# Feedback from the person who owns this job\n\nThe folder holds the work that they reviewed. \
             Act on this, the newest last. Only a change can pass, even if the checks pass already.\n";
-        } for feedback in &state.request.feedback { prompt += &format!("\n{}", indent(feedback, QUOTE)); }
+    }
+    for feedback in &state.request.feedback {
+        prompt += &format!("\n{}", indent(feedback, QUOTE));
+    }
     prompt + &rules(job, baseline) + &surroundings(job)
 }
 
 pub fn review(state: &RunState) -> String {
- let (request, task) = (&state.request, state.request.task.as_ref().map_or("", |terms| &terms.goal));
- format!("# The job\n\n{}\n\n# The task, within that job\n\n{}\n# Your part: review\n\n\
+    let (request, task) = (&state.request, state.request.task.as_ref().map_or("", |terms| &terms.goal));
+    format!(
+        "# The job\n\n{}\n\n# The task, within that job\n\n{}\n# Your part: review\n\n\
  Someone else has done this task, and the folder holds their work. Its checks pass. Change nothing: whatever you \
- write is thrown away.\n\n{}", request.job.goal.trim(), indent(task, QUOTE), request.question().unwrap_or_default()) }
+ write is thrown away.\n\n{}",
+        request.job.goal.trim(),
+        indent(task, QUOTE),
+        request.question().unwrap_or_default()
+    )
+}
 
 pub fn attempt(state: &RunState, attempt: u32) -> String {
     let (so_far, most) = (plan::so_far(state), state.request.job.max_attempts);

@@ -115,8 +115,10 @@ pub fn standing(run: &Run) -> String {
             let again = if again.is_some() { " The branch had moved, so the result was judged again." } else { "" };
             format!("Run {id} is accepted: {} is on {}.{again}", commit.short(), visible_name(branch))
         }
-        (Some((Decision::Deliver { task }, _)), _) => format!("Run {id} has gone to its task: greenlit task status {task}"),
- (Some((Decision::Reject { reason }, _)), _) => format!("Run {id} is rejected: {}", visible(reason)),
+        (Some((Decision::Deliver { task }, _)), _) => {
+            format!("Run {id} has gone to its task: greenlit task status {task}")
+        }
+        (Some((Decision::Reject { reason }, _)), _) => format!("Run {id} is rejected: {}", visible(reason)),
         (Some((Decision::Rerun { feedback, run }, _)), _) => {
             format!("Run {id} was rerun as {run}: {}", visible(feedback))
         }
@@ -126,8 +128,10 @@ pub fn standing(run: &Run) -> String {
             Some(at) => format!("Run {id} is waiting for its provider, and goes on at {}.", local(at)),
             None => format!("Run {id} is running."),
         },
-        _ if let Some(terms) = &run.state.request.task => format!("Run {id} is part of a task, and goes on with it: greenlit task run {}", terms.task),
- (_, Status::Interrupted) => format!("Run {id} was interrupted: its process ended before it did."),
+        _ if let Some(terms) = &run.state.request.task => {
+            format!("Run {id} is part of a task, and goes on with it: greenlit task run {}", terms.task)
+        }
+        (_, Status::Interrupted) => format!("Run {id} was interrupted: its process ended before it did."),
         _ if run.state.awaits_quarantine() => "May the job stop counting those tests' failures?".into(),
         _ => question(run.state.outcome()).into(),
     };
@@ -183,10 +187,12 @@ fn next(run: &Run) -> Vec<(String, &'static str)> {
         _ => None,
     };
     let mut next: Vec<_> = look.into_iter().collect();
- for verb in run.verbs() { next.push(command(verb));
- let can_propose = verb == Verb::Accept && !run.state.request.snapshot && run.state.request.job_file.is_some();
- next.extend(can_propose.then(|| (format!("greenlit accept {id} --pr"), "open a pull request for it"))); }
- next
+    for verb in run.verbs() {
+        next.push(command(verb));
+        let can_propose = verb == Verb::Accept && !run.state.request.snapshot && run.state.request.job_file.is_some();
+        next.extend(can_propose.then(|| (format!("greenlit accept {id} --pr"), "open a pull request for it")));
+    }
+    next
 }
 
 fn changes(work: &Candidate, run: &Run) -> String {

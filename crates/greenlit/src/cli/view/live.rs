@@ -77,7 +77,8 @@ fn doing(event: &Event, state: &RunState) -> Option<String> {
             format!("{defence} of {}", visible_name(&text::clip(stage, 24)))
         }
         Event::TurnStarted { attempt, task } => match (task, &state.planning.going) {
-            (Task::Survey, _) => "surveying".into(), (Task::Review, _) => "reviewing".into(),
+            (Task::Survey, _) => "surveying".into(),
+            (Task::Review, _) => "reviewing".into(),
             (Task::Plan, _) => "planning".into(),
             (Task::Step, Some(going)) => {
                 format!("step {}, try {}", text::clip(going.step.id.as_str(), 24), going.tries.len() + 1)
@@ -120,7 +121,8 @@ fn lines(event: &Event, state: &RunState, has_status_line: bool) -> String {
         }
         Event::SeedJudged { judgement } => stages(judgement),
         Event::TurnStarted { attempt, task } => title(match (task, &state.planning.going) {
-            (Task::Survey, _) => "Survey".into(), (Task::Review, _) => "Review".into(),
+            (Task::Survey, _) => "Survey".into(),
+            (Task::Review, _) => "Review".into(),
             (Task::Plan, _) if state.planning.drafts.last().is_some_and(|draft| draft.plan.is_none()) => {
                 "Plan, redrafted".into()
             }

@@ -7,7 +7,8 @@ pub mod grant;
 pub mod list;
 pub mod live;
 pub mod plan;
-pub mod ruling; pub mod task;
+pub mod ruling;
+pub mod task;
 
 use console::{StyledObject, style};
 use greenlit_core::outcome::Outcome;

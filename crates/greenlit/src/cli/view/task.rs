@@ -20,16 +20,29 @@ fn status(status: Status) -> StyledObject<Status> {
 }
 
 pub fn change(task: &Task, change: &Change) -> String {
-    format!("{} {}: {}, by {}", style(format!("Task {}", task.id)).bold(), status(change.to), change.cause, visible_name(&change.by))
+    format!(
+        "{} {}: {}, by {}",
+        style(format!("Task {}", task.id)).bold(),
+        status(change.to),
+        change.cause,
+        visible_name(&change.by)
+    )
 }
 
 fn pull(task: &Task) -> String {
-    task.pull.as_ref().map_or(String::new(), |pull| pull.url.as_deref().map_or(format!("number {}", pull.number), visible_name))
+    task.pull
+        .as_ref()
+        .map_or(String::new(), |pull| pull.url.as_deref().map_or(format!("number {}", pull.number), visible_name))
 }
 
 fn line(task: &Task, depth: usize) -> String {
-    let pull = task.pull.as_ref().and_then(|pull| pull.url.as_deref()).map_or(String::new(), |url| format!("  {}", style(visible_name(url)).dim()));
- format!("{}{}  {:<22} {}{pull}\n", "  ".repeat(depth), task.id, status(task.status), visible_name(&task.title)) }
+    let pull = task
+        .pull
+        .as_ref()
+        .and_then(|pull| pull.url.as_deref())
+        .map_or(String::new(), |url| format!("  {}", style(visible_name(url)).dim()));
+    format!("{}{}  {:<22} {}{pull}\n", "  ".repeat(depth), task.id, status(task.status), visible_name(&task.title))
+}
 
 pub fn list(tasks: &[View]) -> String {
     match tasks {
@@ -41,7 +54,14 @@ pub fn list(tasks: &[View]) -> String {
 pub fn refusals(refusals: &[Refused]) -> String {
     let line = |refused: &Refused| {
         let task = refused.task.as_ref().map_or(String::new(), |id| format!(" {id}"));
-        visible_name(&format!("{}  {}: {}{task}: {}, {}", local(refused.at), refused.caller, refused.verb, refused.error, refused.message)) + "\n"
+        visible_name(&format!(
+            "{}  {}: {}{task}: {}, {}",
+            local(refused.at),
+            refused.caller,
+            refused.verb,
+            refused.error,
+            refused.message
+        )) + "\n"
     };
     if refusals.is_empty() { "Nothing has been refused.".into() } else { refusals.iter().map(line).collect() }
 }
@@ -50,24 +70,54 @@ pub fn refusals(refusals: &[Refused]) -> String {
 pub fn describe(envelope: &Envelope, is_whole: bool) -> String {
     let mut text = match &envelope.error {
         Some(Error::Verb(refusal)) => {
-            format!("{}: {}\n{} {}\n", style(refusal.code).red().bold(), visible(&refusal.message), style("next:").bold(), visible(&refusal.remediate))
+            format!(
+                "{}: {}\n{} {}\n",
+                style(refusal.code).red().bold(),
+                visible(&refusal.message),
+                style("next:").bold(),
+                visible(&refusal.remediate)
+            )
         }
         Some(error) => failure::describe(error),
         None => String::new(),
     };
     let Some(view @ View { task, .. }) = &envelope.view else { return text };
     let is_whole = is_whole && envelope.error.is_none();
-    text += &format!("{}{}  task {}: {}\n", if text.is_empty() { "" } else { "\n" }, status(task.status).bold(), task.id, visible_name(&task.title));
+    text += &format!(
+        "{}{}  task {}: {}\n",
+        if text.is_empty() { "" } else { "\n" },
+        status(task.status).bold(),
+        task.id,
+        visible_name(&task.title)
+    );
     text.extend(task.block.iter().map(|block| visible(&block.reason) + "\n"));
     text += &facts(view, envelope, is_whole);
     let section = |title: &str, items: Vec<String>| match items.is_empty() || !is_whole {
         true => String::new(),
-        false => heading(title) + &items.iter().map(|item| format!("  - {}\n", indent(&visible(item), "    ").trim())).collect::<String>(),
+        false => {
+            heading(title)
+                + &items
+                    .iter()
+                    .map(|item| format!("  - {}\n", indent(&visible(item), "    ").trim()))
+                    .collect::<String>()
+        }
     };
     text += &section("Goal", (!task.goal.is_empty()).then(|| task.goal.clone()).into_iter().collect());
     text += &section("Criteria", task.criteria.clone());
-    text += &section("Notes", task.notes.iter().rev().take(5).rev().map(|note| format!("{}: {}", note.by, text::clip(&note.text, 400))).collect());
-    text += &section("Feedback for the next run", task.feedback.iter().map(|feedback| text::clip(feedback, 2000)).collect());
+    text += &section(
+        "Notes",
+        task.notes
+            .iter()
+            .rev()
+            .take(5)
+            .rev()
+            .map(|note| format!("{}: {}", note.by, text::clip(&note.text, 400)))
+            .collect(),
+    );
+    text += &section(
+        "Feedback for the next run",
+        task.feedback.iter().map(|feedback| text::clip(feedback, 2000)).collect(),
+    );
     if !view.subtasks.is_empty() {
         text += &heading("Subtasks");
         for subtask in &view.subtasks {
@@ -75,20 +125,33 @@ pub fn describe(envelope: &Envelope, is_whole: bool) -> String {
             text.extend(subtask.block.iter().map(|block| indent(&visible(&block.reason), "    ")));
         }
     }
-    if let Some(judged) = task.judged.as_ref().filter(|_| is_whole || envelope.is_red || task.status == Status::Verifying) {
-        text += &(heading(&format!("Stages, on {}", judged.commit.short())) + &door::stages(&judged.judgement) + &door::protected(&judged.judgement));
+    if let Some(judged) =
+        task.judged.as_ref().filter(|_| is_whole || envelope.is_red || task.status == Status::Verifying)
+    {
+        text += &(heading(&format!("Stages, on {}", judged.commit.short()))
+            + &door::stages(&judged.judgement)
+            + &door::protected(&judged.judgement));
     }
     if let Some(diff) = envelope.git.as_ref().and_then(|git| git.diff.as_ref()) {
         text += &format!("\n{}", door::patch(diff));
     }
-    let waiting: Vec<String> = envelope.waiting.iter().map(|(id, error)| format!("Task {id}: {}", failure::in_words(error).replace('\n', "; "))).collect();
+    let waiting: Vec<String> = envelope
+        .waiting
+        .iter()
+        .map(|(id, error)| format!("Task {id}: {}", failure::in_words(error).replace('\n', "; ")))
+        .collect();
     text += &door::good_to_know(&waiting);
     text + &if view.next.is_empty() { String::new() } else { heading("Next") + &indent(&view.next.join("\n"), "  ") }
 }
 
 fn facts(View { task, spend, runs, .. }: &View, envelope: &Envelope, is_whole: bool) -> String {
     let landed = task.landed.as_ref().map(|landed| {
-        format!("{} on {}{}", landed.commit.short(), task.base, if landed.judged { "" } else { ", a tree that the gate has not judged" })
+        format!(
+            "{} on {}{}",
+            landed.commit.short(),
+            task.base,
+            if landed.judged { "" } else { ", a tree that the gate has not judged" }
+        )
     });
     let ids = |ids: Vec<String>| ids.join(", ");
     let mut rows = vec![
@@ -108,7 +171,10 @@ fn facts(View { task, spend, runs, .. }: &View, envelope: &Envelope, is_whole: b
             ("Cost", format!("{spend}{}", task.budget.map_or(String::new(), |budget| format!(", of {budget}")))),
         ]);
     }
-    rows.iter().filter(|(_, value)| !value.is_empty()).map(|(label, value)| format!("  {label:<14}{}\n", visible_name(value))).collect()
+    rows.iter()
+        .filter(|(_, value)| !value.is_empty())
+        .map(|(label, value)| format!("  {label:<14}{}\n", visible_name(value)))
+        .collect()
 }
 
 fn git(git: &GitState) -> String {
