@@ -239,7 +239,7 @@ impl Dialect for Gitea {
             name: status.context,
             series: String::new(),
             id: status.id,
-            passed: (status.status != "pending").then(|| matches!(status.status.as_str(), "success" | "skipped")),
+            passed: (status.status != "pending").then_some(matches!(status.status.as_str(), "success" | "skipped")),
             description: status.description,
         };
         Ok(self.0.list(url, None).await?.into_iter().map(run).collect())

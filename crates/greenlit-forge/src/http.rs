@@ -175,7 +175,7 @@ impl Http {
         self.send(&format!("{method} {}", &url[..url::Position::AfterPath]), request).await
     }
 
-    /// Only a call that a rate limit turned away is sent again here, since only that one is known to have had no effect.
+    /// Only a call that a rate limit turned away is sent again here: no other is known to have had no effect.
     async fn send(&self, call: &str, request: impl Fn() -> RequestBuilder) -> Result<Reply> {
         let mut waits = 0;
         loop {

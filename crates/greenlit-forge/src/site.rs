@@ -62,7 +62,7 @@ impl Site {
             (Some(kind), _) | (_, Some(kind)) => kind,
             (None, None) => {
                 return Err(refused(format!(
-                    "the address does not say which kind of forge {host} is: add --kind with github, gitea, forgejo or gitlab"
+                    "it is not known which forge {host} runs: add --kind with github, gitea, forgejo or gitlab"
                 )));
             }
         };

@@ -140,7 +140,7 @@ impl Vault {
             }
         }
         let new = pq::Identity::generate().to_string().expose_secret().to_owned();
-        // A locked keyring looks like an empty one. With a key for each site, writing over one costs no other its token.
+        // A locked keyring looks like an empty one. Each site has its own key, so no other token is lost.
         if let Some(keyring) = Keyring::find(&self.variables)
             && keyring.write(&name(site), &new).await
         {

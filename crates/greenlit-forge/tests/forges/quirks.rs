@@ -60,7 +60,10 @@ async fn on_gitlab_a_pipeline_counts_for_what_its_jobs_do_not_show() {
     let bench = Bench::new(Some(Hosted::gitlab())).await;
     let (server, commit) = (bench.server(), bench.tip("main"));
     let pipeline = |id: u64, status: &str| json!({ "id": id, "ref": "main", "source": "push", "status": status });
-    let job = |status: &str, may_fail: bool| json!([{ "id": 1, "name": "job", "status": status, "allow_failure": may_fail, "pipeline_id": 1 }]);
+    let job = |status: &str, may_fail: bool| {
+        let job = json!({ "id": 1, "name": "job", "status": status, "allow_failure": may_fail, "pipeline_id": 1 });
+        Value::Array(vec![job])
+    };
     for (pipelines, jobs, expected) in [
         (json!([pipeline(1, "created")]), json!([]), Ci::Pending),
         (json!([pipeline(1, "failed")]), json!([]), Ci::Red(vec!["pipeline".into()])),

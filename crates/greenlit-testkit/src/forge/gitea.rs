@@ -171,9 +171,8 @@ impl Gitea {
 impl People for Gitea {
     fn issue_token(&self, user: &str, scopes: &[&str]) -> String {
         let name = format!("token {}", self.tokens.fetch_add(1, Ordering::Relaxed));
-        text(
-            &self.call(user, "POST", &format!("/users/{user}/tokens"), json!({ "name": name, "scopes": scopes }))["sha1"],
-        )
+        let token = json!({ "name": name, "scopes": scopes });
+        text(&self.call(user, "POST", &format!("/users/{user}/tokens"), token)["sha1"])
     }
 
     fn pulls(&self) -> Vec<Value> {

@@ -53,11 +53,12 @@ impl Shapes<'_> {
     }
 
     pub fn repository(self, visitor: &str) -> Value {
-        let links = "archive_url assignees_url blobs_url branches_url collaborators_url comments_url commits_url compare_url
-            contents_url contributors_url deployments_url downloads_url events_url forks_url git_commits_url git_refs_url
-            git_tags_url git_url hooks_url issue_comment_url issue_events_url issues_url keys_url labels_url languages_url
-            merges_url milestones_url notifications_url pulls_url releases_url ssh_url stargazers_url statuses_url
-            subscribers_url subscription_url svn_url tags_url teams_url trees_url";
+        let links = "archive_url assignees_url blobs_url branches_url collaborators_url comments_url commits_url
+            compare_url contents_url contributors_url deployments_url downloads_url events_url forks_url
+            git_commits_url git_refs_url git_tags_url git_url hooks_url issue_comment_url issue_events_url issues_url
+            keys_url labels_url languages_url merges_url milestones_url notifications_url pulls_url releases_url
+            ssh_url stargazers_url statuses_url subscribers_url subscription_url svn_url tags_url teams_url
+            trees_url";
         let counts = "forks forks_count network_count open_issues open_issues_count size stargazers_count
             subscribers_count watchers watchers_count";
         let page = format!("{}/acme/widgets", self.origin);
