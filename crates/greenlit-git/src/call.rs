@@ -58,6 +58,10 @@ impl Git {
         git
     }
 
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.env.iter().rfind(|(known, _)| known == name)?.1.to_str()
+    }
+
     #[must_use]
     pub fn in_dir(&self, dir: &Path) -> Self {
         Self { dir: dir.to_owned(), ..self.clone() }

@@ -28,11 +28,13 @@ impl Remote {
             (format!("credential.{}.helper", self.url), HELPER),
             ("http.followRedirects".into(), "false"),
         ];
+        // After any settings that the user's own environment gives in this way.
+        let first: usize = git.variable("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
         let git = git
-            .with("GIT_CONFIG_COUNT", settings.len().to_string())
+            .with("GIT_CONFIG_COUNT", (first + settings.len()).to_string())
             .with("GREENLIT_GIT_USER", user)
             .with("GREENLIT_GIT_TOKEN", token);
-        settings.iter().enumerate().fold(git, |git, (n, (key, value))| {
+        (first..).zip(&settings).fold(git, |git, (n, (key, value))| {
             git.with(&format!("GIT_CONFIG_KEY_{n}"), key).with(&format!("GIT_CONFIG_VALUE_{n}"), value)
         })
     }

@@ -53,7 +53,10 @@ impl DerefMut for Crew {
 impl Crew {
     /// With no `hosted`, the forge is `local`.
     pub fn new(binary: &str, hosted: Option<Hosted>) -> Self {
-        let world = World::new(binary, &[("check.sh", CHECK), ("src/list", "first\n"), ("tests/list.sh", "grep -q first src/list\n")]);
+        let world = World::new(
+            binary,
+            &[("check.sh", CHECK), ("src/list", "first\n"), ("tests/list.sh", "grep -q first src/list\n")],
+        );
         let crew = Self { world, hosted };
         crew.sign_job(Self::job(json!({})));
         if let Some(hosted) = &crew.hosted {
@@ -66,7 +69,8 @@ impl Crew {
 
     pub fn job(more: Value) -> Value {
         let close = json!([{ "name": "suite", "cmd": "sh check.sh" }]);
-        let mut job = json!({ "provider": "command", "command": ["sh", "-c", WORKER], "close": close, "maxAttempts": 2 });
+        let mut job =
+            json!({ "provider": "command", "command": ["sh", "-c", WORKER], "close": close, "maxAttempts": 2 });
         job.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
         job
     }
@@ -100,7 +104,8 @@ impl Crew {
     #[track_caller]
     pub fn add(&self, parent: Option<&str>, title: &str, line: &str, more: &[&str]) -> String {
         let place = parent.map_or(["--job", self.job_path()], |parent| ["--parent", parent]);
-        let made = self.task(&[&["new", title, "--goal", &format!("DO: {line}")], &place[..], more].concat()).is("pending");
+        let made =
+            self.task(&[&["new", title, "--goal", &format!("DO: {line}")], &place[..], more].concat()).is("pending");
         made["task"].as_str().unwrap().to_owned()
     }
 
@@ -163,7 +168,13 @@ impl Done {
     pub fn is_refused(self, code: &str) -> Value {
         let json = self.json();
         assert_eq!(json["error"], code, "\n{}", self.stderr);
-        assert!(json["message"].is_string() && json["remediate"].is_string() && json["missing"].is_array() && json["next"].is_array(), "{json}");
+        assert!(
+            json["message"].is_string()
+                && json["remediate"].is_string()
+                && json["missing"].is_array()
+                && json["next"].is_array(),
+            "{json}"
+        );
         self.exits(2).json()
     }
 }

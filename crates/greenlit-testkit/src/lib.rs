@@ -1,6 +1,7 @@
 //! What greenlit's tests stand on: an isolated world to run the binary in, and scripted servers.
 
-pub mod company; pub mod crew;
+pub mod company;
+pub mod crew;
 pub mod forge;
 pub mod model;
 mod process;

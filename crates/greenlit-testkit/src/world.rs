@@ -127,9 +127,13 @@ impl World {
         self.sh("git add -A && git commit -q --allow-empty -m change");
     }
 
-    pub fn binary(&self) -> Command { self.command(&self.binary) }
+    pub fn binary(&self) -> Command {
+        self.command(&self.binary)
+    }
 
- pub fn start(&self, args: &[&str]) -> Running { Running::start(self.binary().args(args)) }
+    pub fn start(&self, args: &[&str]) -> Running {
+        Running::start(self.binary().args(args))
+    }
 
     #[track_caller]
     pub fn greenlit(&self, args: &[&str]) -> Done {

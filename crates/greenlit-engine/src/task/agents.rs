@@ -87,7 +87,7 @@ impl Desk<'_> {
             .map_err(|error: greenlit_core::ids::BadId| Error::refused(error.to_string(), "choose another name"))?;
         let token = format!("greenlit_{}", Digest::of(crate::random::<32>()?));
         let agent = Agent { name: name.to_string(), role, since: Timestamp::now(), cut_off: false };
-        let values = params![self.store.repo, agent.name, Digest::of(&token).as_str(), json!(agent).to_string()];
+        let values = params![self.store.repo, agent.name, Digest::of(&token).to_string(), json!(agent).to_string()];
         self.store.execute("INSERT OR REPLACE INTO agents VALUES (?1, ?2, ?3, ?4)", values).map(|_| token)
     }
 

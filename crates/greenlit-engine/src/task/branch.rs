@@ -118,16 +118,18 @@ impl Held<'_> {
                 self.keep(known).await?;
                 (head, others) = (remote.clone(), [None, None]);
             }
-            [remote, Some(known)] if divergence == Divergence::Refuse && !repo.is_ancestor(known, &head).await? => {
-                if remote.as_ref() == Some(&head) || !repo.is_ancestor(&head, known).await? {
-                    let message = format!("`{branch}` no longer has commit {}, which was pushed", known.short());
-                    return Err(Refusal::new(
-                        Code::ForcePushForbidden,
-                        message,
-                        "`unclaim` and `claim` bring both histories together; only the owner may use --force",
-                    )
-                    .into());
-                }
+            [remote, Some(known)]
+                if divergence == Divergence::Refuse
+                    && !repo.is_ancestor(known, &head).await?
+                    && (remote.as_ref() == Some(&head) || !repo.is_ancestor(&head, known).await?) =>
+            {
+                let message = format!("`{branch}` no longer has commit {}, which was pushed", known.short());
+                return Err(Refusal::new(
+                    Code::ForcePushForbidden,
+                    message,
+                    "`unclaim` and `claim` bring both histories together; only the owner may use --force",
+                )
+                .into());
             }
             _ => {}
         }
@@ -217,8 +219,7 @@ impl Held<'_> {
             .into());
         }
         let token = self.desk.connected().await?.access.remote.login.iter().map(|(_, token)| token.clone());
-        let secrets =
-            Secrets::default().with(token.chain(self.desk.engine.variables.get(super::TOKEN).map(str::to_owned)));
+        let secrets = Secrets::default().with(token);
         let patch = repo.patch(head, &tree, &[]).await?;
         if patch.lines().filter(|line| line.starts_with('+')).any(|line| secrets.redact(line) != line) {
             return Err(Refusal::new(

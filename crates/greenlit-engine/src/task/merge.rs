@@ -41,15 +41,20 @@ impl Held<'_> {
             let ((number, reviewed), base) = (self.under_review()?, desk.base_of(&self.task).await?);
             let head = match self.join(&reviewed, &base, &self.task.base).await? {
                 Ok(head) => head,
-                Err(conflict) => return Ok(self.conflicts_in(&conflicting(&conflict))),
+                Err(conflict) => {
+                    self.conflicts_in(&conflicting(&conflict));
+                    return Ok(());
+                }
             };
             if !self.judge(&head).await? {
-                return Ok(self.turn_back());
+                self.turn_back();
+                return Ok(());
             }
             if self.task.carried.is_none() && desk.is_same_tree(&head, &base).await? {
                 self.post_review("Closed", "greenlit", "The base has this change already.", false);
                 self.outbox.push(Op::Close);
-                return Ok(self.go(Status::Completed, &by, verb));
+                self.go(Status::Completed, &by, verb);
+                return Ok(());
             }
             if head != reviewed {
                 // Stored first, so that after a crash the push is known as greenlit's own.
@@ -117,7 +122,8 @@ impl Held<'_> {
                 let (by, cause) = order.unwrap_or_else(|| ("a person".into(), "a merge on the forge".into()));
                 self.go(Status::Completed, &by, cause);
                 self.save()?;
-                return Ok(self.tidy().await);
+                self.tidy().await;
+                return Ok(());
             }
         };
         self.block(

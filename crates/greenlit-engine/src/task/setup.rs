@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use greenlit_core::ids::ObjectId;
-use greenlit_core::task::{Code, Refusal};
+use greenlit_core::task::{Code, Refusal, Task};
 use greenlit_forge::{Access, Forge, Kind, Local, Site, Vault};
 use greenlit_git::{At, files};
 
@@ -75,12 +75,15 @@ impl Desk<'_> {
                     "give the token to `greenlit forge login`",
                 ));
             }
-            let is_under_way = |task: &_| {
-                let task: &greenlit_core::task::Task = task;
-                !task.status.is_over() && task.pushed.is_some()
+            // A pending task may have a branch on the forge already, with its subtasks' work on it.
+            let tasks = desk.store.all()?;
+            let has_pushed = |task: &Task| {
+                tasks
+                    .iter()
+                    .any(|other| other.pushed.is_some() && (other.id == task.id || other.above.contains(&task.id)))
             };
             if team.forge.as_ref().map(|hosting| &hosting.site) != site.as_ref()
-                && let Some(task) = desk.store.all()?.into_iter().find(is_under_way)
+                && let Some(task) = tasks.iter().find(|task| !task.status.is_over() && has_pushed(task))
             {
                 return Err(Error::refused(
                     format!("task {} is under way on the present forge", task.id),

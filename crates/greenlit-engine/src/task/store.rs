@@ -74,7 +74,7 @@ impl Store {
                     .map_err(Error::Store),
                 _ => Ok(()),
             })?,
-            ..=VERSION => {}
+            VERSION => {}
             version => return Err(Error::Newer { file: store.file, version: version.into() }),
         }
         Ok(store)

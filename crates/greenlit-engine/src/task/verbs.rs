@@ -222,7 +222,8 @@ impl Held<'_> {
         ];
         Refusal::all(needs.into_iter().flatten())?;
         if !self.judge(&head).await? {
-            return Ok(self.turn_back());
+            self.turn_back();
+            return Ok(());
         }
         self.push(&head, force).await?;
         self.task.authors.insert(by.name.clone());
@@ -248,7 +249,8 @@ impl Held<'_> {
         let before = self.task.judged.as_ref().map(|judged| judged.commit.clone());
         if !self.judge(&head).await? {
             self.post_verdict();
-            return Ok(self.turn_back());
+            self.turn_back();
+            return Ok(());
         }
         if before != Some(head) {
             self.outbox.push(Op::Open);
@@ -313,7 +315,8 @@ impl Held<'_> {
         self.outbox.push(Op::Close);
         self.go(Status::Completed, &by.name, Verb::Complete);
         self.task.pushed = self.task.pushed.take().or(self.desk.repo.tip(&self.task.branch).await?);
-        Ok(self.tidy().await)
+        self.tidy().await;
+        Ok(())
     }
 
     async fn unblock(&mut self, by: &Caller, args: &Args) -> Result<()> {

@@ -21,7 +21,8 @@ mod runs;
 mod sandbox;
 mod services;
 mod shapes;
-mod tasks; mod time;
+mod tasks;
+mod time;
 mod workspaces;
 
 use greenlit_testkit::World;

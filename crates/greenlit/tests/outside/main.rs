@@ -5,4 +5,5 @@ mod company;
 mod database;
 mod gate;
 mod large_files;
-mod programs; mod tasks;
+mod programs;
+mod tasks;

@@ -29,18 +29,53 @@ fn the_official_mcp_client_works_a_task_to_an_open_pull_request() {
     crew.tools(&["node"]);
     crew.set("NODE_PATH", installed("forge/node_modules"));
     let client = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/outside/mcp-client.cjs");
-    let seen = Running::start(crew.command("node").env("GREENLIT_TOKEN", token).args([client, env!("CARGO_BIN_EXE_greenlit")])).wait().exits(0).json();
+    let seen = Running::start(
+        crew.command("node").env("GREENLIT_TOKEN", token).args([client, env!("CARGO_BIN_EXE_greenlit")]),
+    )
+    .wait()
+    .exits(0)
+    .json();
 
-    let tools = json!(["list", "claim", "unclaim", "delegate", "note", "status", "commit", "sync-branch", "verify", "open-pr", "block"]);
+    let tools = json!([
+        "list",
+        "claim",
+        "unclaim",
+        "delegate",
+        "note",
+        "status",
+        "commit",
+        "sync-branch",
+        "verify",
+        "open-pr",
+        "block"
+    ]);
     assert_eq!(seen["tools"], tools);
-    assert_eq!(seen["early"], json!({ "isError": true, "error": "NO_COMMITS", "missing": ["commit", "green", "note"] }));
-    assert_eq!([&seen["approve"]["error"], &seen["role"]["error"], &seen["opened"]], ["WRONG_ROLE", "BAD_ARGUMENTS", "awaiting_owner"]);
+    assert_eq!(
+        seen["early"],
+        json!({ "isError": true, "error": "NO_COMMITS", "missing": ["commit", "green", "note"] })
+    );
+    assert_eq!(
+        [&seen["approve"]["error"], &seen["role"]["error"], &seen["opened"]],
+        ["WRONG_ROLE", "BAD_ARGUMENTS", "awaiting_owner"]
+    );
     let pulls = crew.forge().pulls();
-    assert_eq!((pulls.len(), &pulls[0]["state"], &pulls[0]["title"]), (1, &json!("open"), &json!(format!("[TASK-{id}:{id}] Add a greeting"))));
+    assert_eq!(
+        (pulls.len(), &pulls[0]["state"], &pulls[0]["title"]),
+        (1, &json!("open"), &json!(format!("[TASK-{id}:{id}] Add a greeting")))
+    );
 
     // A claim lasts only as long as the client that made it.
     assert_eq!(crew.task(&["reject", &id, "-m", "Again"]).is("needs_revision")["holder"], json!(null));
-    Running::start(crew.command("node").env("GREENLIT_TOKEN", crew.token("dev", "bea")).args([client, env!("CARGO_BIN_EXE_greenlit"), "only-claim"])).wait().exits(0);
+    Running::start(crew.command("node").env("GREENLIT_TOKEN", crew.token("dev", "bea")).args([
+        client,
+        env!("CARGO_BIN_EXE_greenlit"),
+        "only-claim",
+    ]))
+    .wait()
+    .exits(0);
     let after = crew.status(&id);
-    assert_eq!((&after["status"], &after["history"].as_array().unwrap().last().unwrap()["cause"]), (&json!("needs_revision"), &json!("a lapsed claim")));
+    assert_eq!(
+        (&after["status"], &after["history"].as_array().unwrap().last().unwrap()["cause"]),
+        (&json!("needs_revision"), &json!("a lapsed claim"))
+    );
 }

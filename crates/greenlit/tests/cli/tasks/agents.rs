@@ -19,7 +19,13 @@ fn no_token_acts_as_the_owner_and_only_refusals_are_logged() {
         assert_eq!(crew.records_holding(&token), "");
     }
     let pm = crew.token("pm", "pm");
-    for owners in [&["sign", crew.job_path(), "--yes"][..], &["team", "token", "qa"], &["team", "set", "ci", "none"], &["forge", "set", "local"], &["ladder", "unset"]] {
+    for owners in [
+        &["sign", crew.job_path(), "--yes"][..],
+        &["team", "token", "qa"],
+        &["team", "set", "ci", "none"],
+        &["forge", "set", "local"],
+        &["ladder", "unset"],
+    ] {
         Running::start(crew.binary().env("GREENLIT_TOKEN", &pm).args(owners)).wait().exits(2).says("for a person");
     }
     crew.greenlit(&["team", "token", "owner"]).exits(2);
@@ -30,7 +36,10 @@ fn no_token_acts_as_the_owner_and_only_refusals_are_logged() {
 
     let log = crew.task(&["refusals"]).exits(0).json();
     assert_eq!(log.as_array().unwrap().len(), 12);
-    assert_eq!([&log[11]["caller"], &log[11]["verb"], &log[11]["task"], &log[11]["error"]], ["dev (agent)", "approve", &id, "WRONG_ROLE"]);
+    assert_eq!(
+        [&log[11]["caller"], &log[11]["verb"], &log[11]["task"], &log[11]["error"]],
+        ["dev (agent)", "approve", &id, "WRONG_ROLE"]
+    );
     assert_eq!(log[0]["caller"], "an unknown token");
 }
 

@@ -52,7 +52,10 @@ fn commits_that_conflict_with_what_was_pushed_get_a_branch_of_their_own() {
     crew.task(&["verify", &id]).is_refused("CONFLICT");
     crew.task(&["unclaim", &id]).is("pending");
     crew.task(&["claim", &id]).says("-kept-").is("in_progress");
-    assert_eq!(crew.in_worktree(&id, "cat src/a; git branch --format='%(objectname)' --list '*-kept-*'"), format!("theirs\n{mine}"));
+    assert_eq!(
+        crew.in_worktree(&id, "cat src/a; git branch --format='%(objectname)' --list '*-kept-*'"),
+        format!("theirs\n{mine}")
+    );
 }
 
 #[test]
@@ -86,10 +89,18 @@ fn commits_follow_the_teams_templates_and_are_signed() {
     let crew = local();
     crew.tools(&["ssh-keygen"]);
     crew.sh("ssh-keygen -q -t ed25519 -N '' -f ../key; git config gpg.format ssh; git config user.signingKey \"$PWD/../key\"");
-    crew.team(&[("sign-commits", "yes"), ("commit", "feat({task}): {message}"), ("branch", "ann/{slug}-{task}"), ("merge", "merge")]);
+    crew.team(&[
+        ("sign-commits", "yes"),
+        ("commit", "feat({task}): {message}"),
+        ("branch", "ann/{slug}-{task}"),
+        ("merge", "merge"),
+    ]);
     let id = crew.add(None, "Add {root}", "echo a >src/a", &[]);
     assert_eq!(crew.task(&["run", &id]).is("awaiting_owner")["branch"], format!("ann/add-root-{id}"));
     crew.task(&["approve", &id]).is("completed");
     assert_eq!(crew.sh("git log -1 --format=%s HEAD^2"), format!("feat({id}): Add {{root}}"));
-    assert_eq!(crew.sh("for commit in HEAD HEAD^2; do git cat-file commit $commit; done | grep -c 'BEGIN SSH SIG'"), "2");
+    assert_eq!(
+        crew.sh("for commit in HEAD HEAD^2; do git cat-file commit $commit; done | grep -c 'BEGIN SSH SIG'"),
+        "2"
+    );
 }

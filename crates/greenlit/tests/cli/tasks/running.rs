@@ -32,7 +32,10 @@ fn a_leaf_cannot_weaken_the_test_that_its_sibling_added() {
     let cheat = crew.add(Some(&root), "Break it", "echo b >src/a; rm tests/a.sh", &[]);
     let honest = crew.add(Some(&root), "Add to it", "echo more >>src/a; echo true >tests/b.sh", &[]);
     crew.task(&["run", &root]).is_set_back("pending");
-    assert_eq!((&crew.status(&cheat)["blocked"]["cause"], &crew.status(&honest)["status"]), (&json!("needs-review"), &json!("completed")));
+    assert_eq!(
+        (&crew.status(&cheat)["blocked"]["cause"], &crew.status(&honest)["status"]),
+        (&json!("needs-review"), &json!("completed"))
+    );
 }
 
 #[test]
@@ -47,7 +50,10 @@ fn workers_play_every_role_and_a_missing_ci_must_be_declared() {
     assert_eq!(["src/a", "docs.md"].map(|path| crew.file(text(&branch), path)), ["tidy", "docs"]);
 
     let leaf = crew.status(&leaf);
-    assert_eq!(causes(&leaf), ["claim", "verify", "open-pr", "fail", "claim", "verify", "open-pr", "pass", "documented", "complete"]);
+    assert_eq!(
+        causes(&leaf),
+        ["claim", "verify", "open-pr", "fail", "claim", "verify", "open-pr", "pass", "documented", "complete"]
+    );
     assert_eq!((leaf["runs"].as_array().unwrap().len(), &leaf["cost"]["usd"]), (7, &json!(null)));
     let review = crew.greenlit(&["show", text(&leaf["runs"][1]), "--json"]).exits(0).json();
     assert_eq!((&review["outcome"], &review["status"]), (&json!("answered"), &json!("delivered")));
@@ -61,7 +67,10 @@ fn a_review_with_no_verdict_is_not_a_pass() {
     let crew = local();
     crew.team(&[("qa", "worker")]);
     let id = crew.add(None, "A task", "echo puzzling >src/a", &[]);
-    assert_eq!(crew.task(&["run", &id]).says("no clear verdict").is_set_back("blocked")["blocked"]["back"], "awaiting_qa");
+    assert_eq!(
+        crew.task(&["run", &id]).says("no clear verdict").is_set_back("blocked")["blocked"]["back"],
+        "awaiting_qa"
+    );
 }
 
 #[test]
@@ -77,7 +86,10 @@ fn the_revision_cap_blocks_and_only_the_owner_lifts_it() {
     crew.task_as(&crew.token("pm", "pm"), &["unblock", &id]).is_refused("WRONG_ROLE");
     crew.task(&["unblock", &id]).is("needs_revision");
     let again = crew.task(&["run", &id]).is("awaiting_owner");
-    assert_eq!((crew.file(text(&again["branch"]), "src/a"), &again["pr"]["number"], &again["feedback"]), ("2".into(), &json!(1), &json!([])));
+    assert_eq!(
+        (crew.file(text(&again["branch"]), "src/a"), &again["pr"]["number"], &again["feedback"]),
+        ("2".into(), &json!(1), &json!([]))
+    );
 }
 
 #[test]
@@ -93,14 +105,16 @@ fn an_unknown_cost_counts_as_its_whole_reservation() {
 #[test]
 fn the_built_in_agent_does_a_task_and_reviews_it_within_one_budget() {
     let write = Reply::tool("write", json!({ "path": "src/a", "content": "a\n" }));
-    let (mut crew, model) = (local(), Model::start([write, Reply::text("Written."), Reply::text("It does.\nVERDICT: pass")]));
+    let (mut crew, model) =
+        (local(), Model::start([write, Reply::say("Written."), Reply::say("It does.\nVERDICT: pass")]));
     crew.set("ANTHROPIC_API_KEY", "a-made-up-key");
     let agent = json!({ "provider": "anthropic-api", "command": null, "baseUrl": model.url(), "plan": "none", "price": { "input": 1, "output": 1 } });
     crew.sign_job(Crew::job(agent));
     crew.team(&[("qa", "worker")]);
     let id = crew.add(None, "Add a", "", &["--scope", "src/a"]);
     let done = crew.task(&["run", &id]).is("awaiting_owner");
-    let runs = [0, 1].map(|at| crew.greenlit(&["show", text(&done["runs"][at]), "--json"]).json()["cost"]["usd"].as_f64().unwrap());
+    let runs = [0, 1]
+        .map(|at| crew.greenlit(&["show", text(&done["runs"][at]), "--json"]).json()["cost"]["usd"].as_f64().unwrap());
     assert!(runs[1] > 0.0 && (done["cost"]["usd"].as_f64().unwrap() - runs[0] - runs[1]).abs() < 1e-9);
     assert_eq!(done["budgetUsd"], 1.0);
     assert!(!model.calls()[2].body["tools"].as_array().unwrap().iter().any(|tool| tool["name"] == "write"));

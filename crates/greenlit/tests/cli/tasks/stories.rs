@@ -22,7 +22,10 @@ pub fn a_tree_reaches_the_main_line_through_every_mishap(crew: &Crew) {
 
     let run = crew.task(&["run", &root]).is("pending");
     assert_eq!(run["waiting"][0]["missing"], json!([one]));
-    assert_eq!([&one, &two, &three].map(|id| crew.status(id)["status"].clone()), ["awaiting_qa", "awaiting_qa", "pending"]);
+    assert_eq!(
+        [&one, &two, &three].map(|id| crew.status(id)["status"].clone()),
+        ["awaiting_qa", "awaiting_qa", "pending"]
+    );
     assert_eq!(forge.pulls()[0]["title"], format!("[TASK-{root}:{one}] Add one"));
 
     // QA sends one back, and its findings reach the next run.
@@ -72,8 +75,17 @@ pub fn a_tree_reaches_the_main_line_through_every_mishap(crew: &Crew) {
 }
 
 pub fn hotfixes_cascade_and_work_is_promoted(crew: &Crew) {
-    let ladder = |args: &[&str], code| crew.greenlit(&[&["ladder"], args, &["--json"]].concat()).exits(code).json()["steps"].clone();
-    let states = |steps: &Value| steps.as_array().unwrap().iter().map(|step| format!("{} {}", text(&step["base"]), text(&step["status"]))).collect::<Vec<_>>();
+    let ladder = |args: &[&str], code| {
+        crew.greenlit(&[&["ladder"], args, &["--json"]].concat()).exits(code).json()["steps"].clone()
+    };
+    let states = |steps: &Value| {
+        steps
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|step| format!("{} {}", text(&step["base"]), text(&step["status"])))
+            .collect::<Vec<_>>()
+    };
     crew.push("staging", "echo staged >src/staged");
     crew.push("prod", "echo fixed >src/hotfix");
     ladder(&["set", "main", "staging", "prod", "--job", crew.job_path()], 0);

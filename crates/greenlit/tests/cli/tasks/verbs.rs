@@ -37,7 +37,10 @@ fn open_pr_names_all_that_is_missing_and_only_the_owner_reaches_the_main_line() 
     assert_eq!(crew.tip("main"), main);
 
     crew.task(&["approve", &id]).is("completed");
-    assert_eq!(crew.sh("cat src/thing; git log -1 --format=%s; git status --porcelain"), format!("best\n[TASK-{id}:{id}] Add a thing"));
+    assert_eq!(
+        crew.sh("cat src/thing; git log -1 --format=%s; git status --porcelain"),
+        format!("best\n[TASK-{id}:{id}] Add a thing")
+    );
     crew.greenlit(&["verify", "HEAD"]).exits(0);
 }
 
@@ -55,7 +58,8 @@ fn a_subtask_can_only_narrow_and_its_scope_holds_for_commits_by_hand() {
     };
     narrow(json!({ "budgetUsd": 2, "env": ["HOME"] })).says("`budgetUsd`").says("`env`").is_refused("WIDENS");
     narrow(json!({ "close": [{ "name": "suite", "cmd": "true" }] })).is_refused("WIDENS");
-    narrow(json!({ "close": [{ "name": "suite", "cmd": "sh check.sh" }, { "name": "more", "cmd": "true" }] })).is_refused("UNAPPROVED_SPEC");
+    narrow(json!({ "close": [{ "name": "suite", "cmd": "sh check.sh" }, { "name": "more", "cmd": "true" }] }))
+        .is_refused("UNAPPROVED_SPEC");
     let leaf = narrow(json!({ "budgetUsd": 0.5 })).is("pending");
     let leaf = text(&leaf["task"]);
 
@@ -89,7 +93,8 @@ fn cancelling_ends_the_subtasks_and_blocks_what_depended_on_it() {
     let crew = local();
     let root = crew.add(None, "Root", "", &[]);
     let cell = crew.add(Some(&root), "Cell", "", &[]);
-    let (leaf, later) = (crew.add(Some(&cell), "Leaf", "", &[]), crew.add(Some(&root), "Later", "", &["--after", &cell]));
+    let (leaf, later) =
+        (crew.add(Some(&cell), "Leaf", "", &[]), crew.add(Some(&root), "Later", "", &["--after", &cell]));
     assert_eq!(crew.task(&["claim", &later]).is_refused("DEPENDENCIES_OPEN")["missing"], json!([cell]));
     crew.task(&["block", &cell, "-m", "Wait"]).is("blocked");
     crew.task(&["claim", &leaf]).is_refused("PARENT_NOT_OPEN");
@@ -120,10 +125,15 @@ fn bad_input_is_named_and_other_peoples_text_does_not_steer_the_terminal() {
     let id = crew.add(None, "修复 {task}", "\x1b[2J", &[]);
     assert_eq!(crew.task(&["block", &id, "-m", " "]).is_refused("BAD_ARGUMENTS")["missing"], json!(["message"]));
     crew.greenlit(&["task", "status", &id]).exits(0).says("\\u{1b}[2J").says(&format!("greenlit/task/{id}-task"));
-    for (key, value) in [("branch", "no-id"), ("branch", "a b/{task}"), ("title", "{nothing}"), ("qa", "nobody"), ("colour", "red")] {
+    for (key, value) in
+        [("branch", "no-id"), ("branch", "a b/{task}"), ("title", "{nothing}"), ("qa", "nobody"), ("colour", "red")]
+    {
         crew.greenlit(&["team", "set", key, value]).exits(2);
     }
-    assert_eq!(crew.greenlit(&["team", "set", "Sign_Commits", "True", "--json"]).exits(0).json()["settings"]["sign-commits"], "yes");
+    assert_eq!(
+        crew.greenlit(&["team", "set", "Sign_Commits", "True", "--json"]).exits(0).json()["settings"]["sign-commits"],
+        "yes"
+    );
     crew.write_job(greenlit_testkit::crew::Crew::job(json!({ "budgetUsd": 9 })));
     crew.task(&["run", &id]).is_refused("UNAPPROVED_SPEC");
 }

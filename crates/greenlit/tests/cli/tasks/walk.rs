@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-
 use greenlit_core::task::{Role, Status, TABLE, Verb};
 use greenlit_testkit::crew::Crew;
 use proptest::prelude::RngExt;
@@ -21,7 +20,9 @@ type Transition = (String, String, String);
 fn transitions() -> BTreeSet<Transition> {
     let moves = TABLE.iter().flat_map(|row| row.moves.iter().map(|one| (row.name, one)));
     let ends = |(name, one): (&'static str, &'static greenlit_core::task::Move)| {
-        one.from.iter().flat_map(move |from| one.to.iter().map(move |to| (name.to_owned(), from.to_string(), to.to_string())))
+        one.from
+            .iter()
+            .flat_map(move |from| one.to.iter().map(move |to| (name.to_owned(), from.to_string(), to.to_string())))
     };
     moves.flat_map(ends).collect()
 }
@@ -35,8 +36,8 @@ struct Walk {
     seen: BTreeSet<Transition>,
     /// The newest envelope of each task.
     tasks: BTreeMap<String, Value>,
-/// Ids are random, so a seeded walk picks by age.
-order: Vec<String>,
+    /// Ids are random, so a seeded walk picks by age.
+    order: Vec<String>,
 }
 
 impl Walk {
@@ -52,9 +53,14 @@ impl Walk {
     /// One call, and all that must hold after any call.
     fn call(&mut self, caller: usize, verb: Verb, id: &str, is_honest: bool) -> Value {
         self.edits += 1;
-        let file = format!("src/{}", if is_honest { self.edits.to_string() } else { self.pick(&["left", "right", "list", "x"]).into() });
+        let file = format!(
+            "src/{}",
+            if is_honest { self.edits.to_string() } else { self.pick(&["left", "right", "list", "x"]).into() }
+        );
         let mut args = vec![verb.row().name, id];
-        if verb == Verb::Commit && let Some(dir) = self.tasks[id]["worktree"].as_str().filter(|dir| std::path::Path::new(dir).is_dir()) {
+        if verb == Verb::Commit
+            && let Some(dir) = self.tasks[id]["worktree"].as_str().filter(|dir| std::path::Path::new(dir).is_dir())
+        {
             let words = if file == "src/x" { "bad".into() } else { format!("first {}", self.edits) };
             std::fs::write(format!("{dir}/{file}"), words).unwrap();
         }
@@ -68,7 +74,11 @@ impl Walk {
         assert!(done.code == Some(2) || verb.is_for(*role), "{role} did {args:?}");
 
         let is_approval = verb == Verb::Approve && *role == Role::Owner && done.code == Some(0);
-        assert_eq!(before["main"] != after["main"], is_approval && !answer["landed"].is_null(), "{role} did {args:?}\n{said}");
+        assert_eq!(
+            before["main"] != after["main"],
+            is_approval && !answer["landed"].is_null(),
+            "{role} did {args:?}\n{said}"
+        );
         let base = text(&answer["base"]);
         if verb != Verb::Delegate && before.get(base).is_some_and(|tip| after.get(base) != Some(tip)) {
             // Not greenlit's word alone: the tree has a receipt, and passes the check when it is run here.
@@ -79,15 +89,25 @@ impl Walk {
         if answer["error"] == "CUT_OFF" {
             self.crew.greenlit(&["team", "restore", &format!("{role}{caller}")]).exits(0);
         }
-        if done.code == Some(2) && verb == Verb::Commit && let Some(dir) = answer["worktree"].as_str() {
+        if done.code == Some(2)
+            && verb == Verb::Commit
+            && let Some(dir) = answer["worktree"].as_str()
+        {
             self.crew.sh(&format!("cd '{dir}'; git checkout -q .; git clean -qf"));
         }
         for change in answer["history"].as_array().unwrap() {
             self.seen.insert(["cause", "from", "to"].map(|key| text(&change[key]).to_owned()).into());
         }
-        self.keep(answer.clone()); answer }
+        self.keep(answer.clone());
+        answer
+    }
 
- fn keep(&mut self, answer: Value) { let id = text(&answer["task"]).to_owned(); if self.tasks.insert(id.clone(), answer).is_none() { self.order.push(id); } }
+    fn keep(&mut self, answer: Value) {
+        let id = text(&answer["task"]).to_owned();
+        if self.tasks.insert(id.clone(), answer).is_none() {
+            self.order.push(id);
+        }
+    }
 
     fn status(&self, id: &str) -> Status {
         serde_json::from_value(self.tasks[id]["status"].clone()).unwrap()
@@ -99,10 +119,14 @@ impl Walk {
 
     /// Someone who could well be allowed the verb.
     fn fitting(&self, verb: Verb, id: &str) -> usize {
-        let name = |at: &usize| self.callers[*at].1.as_ref().map_or("A User".into(), |_| format!("{}{at} ", self.callers[*at].0));
-        let holder = (0..self.callers.len()).find(|at| self.tasks[id]["holder"].as_str().is_some_and(|holder| holder.starts_with(&name(at))));
+        let name = |at: &usize| {
+            self.callers[*at].1.as_ref().map_or("A User".into(), |_| format!("{}{at} ", self.callers[*at].0))
+        };
+        let holder = (0..self.callers.len())
+            .find(|at| self.tasks[id]["holder"].as_str().is_some_and(|holder| holder.starts_with(&name(at))));
         let role = if verb == Verb::Claim && self.has_subtasks(id) { Some(Role::Pm) } else { None };
-        let any = (0..self.callers.len()).find(|at| verb.is_for(self.callers[*at].0) && role.is_none_or(|role| self.callers[*at].0 == role));
+        let any = (0..self.callers.len())
+            .find(|at| verb.is_for(self.callers[*at].0) && role.is_none_or(|role| self.callers[*at].0 == role));
         match verb {
             Verb::Block | Verb::Unblock | Verb::Cancel | Verb::Complete | Verb::Delegate => self.callers.len() - 1,
             _ => holder.filter(|at| self.status(id).is_held() && verb.is_for(self.callers[*at].0)).or(any).unwrap(),
@@ -118,7 +142,9 @@ impl Walk {
             Status::InProgress | Status::Verifying if lacks("commit") => Verb::Commit,
             Status::InProgress | Status::Verifying if is_parent && task["parent"].is_null() => Verb::SubmitRoot,
             Status::InProgress | Status::Verifying if is_parent => Verb::SubmitUp,
-            Status::InProgress if task["history"].as_array().unwrap().last().unwrap()["cause"] == "claim" => Verb::Commit,
+            Status::InProgress if task["history"].as_array().unwrap().last().unwrap()["cause"] == "claim" => {
+                Verb::Commit
+            }
             Status::InProgress => Verb::Verify,
             Status::Verifying if task["notes"] == Value::Array(Vec::new()) => Verb::Note,
             Status::Verifying => Verb::OpenPr,
@@ -171,7 +197,10 @@ impl Walk {
     fn finish(&mut self) {
         for _ in 0..400 {
             for id in self.open() {
-                let is_stale = self.tasks.values().any(|above| self.tasks[&id]["parent"] == above["task"] && above["status"] == "cancelled");
+                let is_stale = self
+                    .tasks
+                    .values()
+                    .any(|above| self.tasks[&id]["parent"] == above["task"] && above["status"] == "cancelled");
                 if is_stale || self.status(&id) == Status::Blocked {
                     self.call(self.callers.len() - 1, if is_stale { Verb::Status } else { Verb::Unblock }, &id, true);
                 }
@@ -179,8 +208,13 @@ impl Walk {
             let Some(id) = self.ready().pop() else { return };
             let verb = self.forward(&id);
             let answer = self.call(self.fitting(verb, &id), verb, &id, true);
-            let (owner, is_set_back) = (self.callers.len() - 1, answer["error"].is_null() && answer["self_verified"] == false && verb != Verb::Commit);
-            if self.status(&id).is_held() && answer["error"].as_str().is_some_and(|code| ["WRONG_ROLE", "NOT_HOLDER"].contains(&code)) {
+            let (owner, is_set_back) = (
+                self.callers.len() - 1,
+                answer["error"].is_null() && answer["self_verified"] == false && verb != Verb::Commit,
+            );
+            if self.status(&id).is_held()
+                && answer["error"].as_str().is_some_and(|code| ["WRONG_ROLE", "NOT_HOLDER"].contains(&code))
+            {
                 self.call(owner, Verb::Unclaim, &id, true);
             } else if is_set_back && self.status(&id) == Status::InProgress && verb != Verb::Note {
                 // As a person would mend it: take the base's side, and take out what is wrong.
@@ -195,18 +229,30 @@ impl Walk {
 #[test]
 fn random_verbs_reach_every_transition_and_break_no_law() {
     let (table, mut wanted) = (transitions(), transitions());
- for seed in 0..MOST_WALKS {
-   let crew = local();
-   crew.team(&[("qa", "person"), ("documenter", "person"), ("reviewer", "person"), ("pm", "person"), ("ci", "none")]);
-   let agent = |(at, role): (usize, Role)| (role, Some(crew.token(&role.to_string(), &format!("{role}{at}"))));
-   let callers = Role::CREW.into_iter().chain([Role::Dev]).enumerate().map(agent).chain([(Role::Owner, None)]).collect();
-   let rng = TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]);
-   let mut walk = Walk { crew, rng, callers, edits: 0, seen: BTreeSet::new(), tasks: BTreeMap::new(), order: Vec::new() };
-   (0..STEPS).for_each(|_| walk.step(&wanted));
-   walk.finish();
-   for seen in walk.seen.iter().filter(|(cause, _, _)| Verb::named(cause).is_some()) { assert!(table.contains(seen), "{seen:?} is not in the table (seed {seed})"); }
-   wanted.retain(|transition| !walk.seen.contains(transition));
-   if wanted.is_empty() { break; }
- }
-assert_eq!(wanted, BTreeSet::new(), "these were never reached");
+    for seed in 0..MOST_WALKS {
+        let crew = local();
+        crew.team(&[
+            ("qa", "person"),
+            ("documenter", "person"),
+            ("reviewer", "person"),
+            ("pm", "person"),
+            ("ci", "none"),
+        ]);
+        let agent = |(at, role): (usize, Role)| (role, Some(crew.token(&role.to_string(), &format!("{role}{at}"))));
+        let callers =
+            Role::CREW.into_iter().chain([Role::Dev]).enumerate().map(agent).chain([(Role::Owner, None)]).collect();
+        let rng = TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]);
+        let mut walk =
+            Walk { crew, rng, callers, edits: 0, seen: BTreeSet::new(), tasks: BTreeMap::new(), order: Vec::new() };
+        (0..STEPS).for_each(|_| walk.step(&wanted));
+        walk.finish();
+        for seen in walk.seen.iter().filter(|(cause, _, _)| Verb::named(cause).is_some()) {
+            assert!(table.contains(seen), "{seen:?} is not in the table (seed {seed})");
+        }
+        wanted.retain(|transition| !walk.seen.contains(transition));
+        if wanted.is_empty() {
+            break;
+        }
+    }
+    assert_eq!(wanted, BTreeSet::new(), "these were never reached");
 }
