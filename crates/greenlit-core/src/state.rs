@@ -321,6 +321,11 @@ impl RunState {
             (Outcome::Blocked, format!("The worker gave up: {reason}"))
         } else if last_end == Some(&TurnEnd::OutOfMoney) || self.money_left() == Usd::ZERO {
             (Outcome::CapHalt, format!("The budget of {} is spent, and the close does not pass.", job.budget))
+        } else if done >= job.max_attempts as usize && last.is_some_and(|last| last.judgement.is_green()) {
+            (
+                Outcome::Escalated,
+                format!("The worker changed nothing in {}, and only a change can pass.", text::count(done, "attempt")),
+            )
         } else if done >= job.max_attempts as usize {
             (Outcome::Escalated, format!("The close does not pass after {}.", text::count(done, "attempt")))
         } else if self.strikes >= STRIKES {

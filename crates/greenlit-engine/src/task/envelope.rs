@@ -105,10 +105,15 @@ impl Desk<'_> {
             .map(|row| row.verb)
             .filter(|verb| caller.is_some_and(|caller| verb.check(&task, caller, &authors).is_ok()));
         let verbs: Vec<Verb> = allowed.filter(fits).collect();
+        let own = self.store.charges(&task)?.into_iter().filter(|charge| charge.tasks.last() == Some(id));
+        let runs: Vec<RunId> = own.map(|charge| charge.run).collect();
         let leads_on = |verb: &&Verb| match verb {
             Verb::Note => task.status.is_held() && task.notes.is_empty() && !has_subtasks,
             Verb::Commit | Verb::Verify => task.status != Status::Verifying && !has_subtasks,
-            Verb::Complete => task.status == Status::AwaitingPmReview,
+            Verb::Complete => {
+                task.status == Status::AwaitingPmReview
+                    || (task.block.is_some() && task.authors.is_empty() && !runs.is_empty())
+            }
             verb => !ASIDE.contains(verb),
         };
         let needs_approval = task.block.as_ref().is_some_and(|block| block.cause == Cause::NeedsReview)
@@ -143,13 +148,7 @@ impl Desk<'_> {
                 None => "greenlit task list".into(),
             });
         }
-        let runs = self
-            .store
-            .charges(&task)?
-            .into_iter()
-            .filter(|charge| charge.tasks.last() == Some(id))
-            .map(|charge| charge.run)
-            .collect();
+
         Ok(View { spend: self.store.spend(&task)?, runs, task, subtasks, verbs, next })
     }
 

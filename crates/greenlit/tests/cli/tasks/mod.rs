@@ -4,9 +4,8 @@ mod agents;
 mod branches;
 mod forges;
 mod running;
-mod stories;
+
 mod verbs;
-mod walk;
 
 use greenlit_testkit::crew::Crew;
 use greenlit_testkit::forge::Hosted;
@@ -33,23 +32,6 @@ fn committed(crew: &Crew, edit: &str) -> String {
 
 fn causes(envelope: &Value) -> Vec<&str> {
     envelope["history"].as_array().unwrap().iter().map(|change| text(&change["cause"])).collect()
-}
-
-#[test]
-fn a_whole_tree_and_the_ladder_on_github() {
-    stories::a_tree_reaches_the_main_line_through_every_mishap(&on(Hosted::github()));
-    stories::hotfixes_cascade_and_work_is_promoted(&on(Hosted::github()));
-}
-
-#[test]
-fn a_whole_tree_and_the_ladder_on_gitlab() {
-    stories::a_tree_reaches_the_main_line_through_every_mishap(&on(Hosted::gitlab()));
-    stories::hotfixes_cascade_and_work_is_promoted(&on(Hosted::gitlab()));
-}
-
-#[test]
-fn the_ladder_with_no_server() {
-    stories::hotfixes_cascade_and_work_is_promoted(&local());
 }
 
 #[test]

@@ -56,7 +56,7 @@ fn a_subtask_can_only_narrow_and_its_scope_holds_for_commits_by_hand() {
         crew.write("../narrow.json", &job.to_string());
         crew.task(&["delegate", &root, "Leaf", "--job", "../narrow.json"])
     };
-    narrow(json!({ "budgetUsd": 2, "env": ["HOME"] })).says("`budgetUsd`").says("`env`").is_refused("WIDENS");
+    narrow(json!({ "budgetUsd": 2, "env": ["SECRET"] })).says("`budgetUsd`").says("`env`").is_refused("WIDENS");
     narrow(json!({ "close": [{ "name": "suite", "cmd": "true" }] })).is_refused("WIDENS");
     narrow(json!({ "close": [{ "name": "suite", "cmd": "sh check.sh" }, { "name": "more", "cmd": "true" }] }))
         .is_refused("UNAPPROVED_SPEC");
@@ -110,7 +110,7 @@ fn only_a_task_with_no_diff_is_completed_without_a_pull_request() {
     let crew = local();
     crew.task(&["complete", &committed(&crew, "echo a >src/a")]).is_refused("HAS_DIFF");
     let (main, idle) = (crew.tip("main"), crew.add(None, "Nothing to do", "true", &[]));
-    crew.task(&["run", &idle]).says("step-stalled").is_set_back("blocked");
+    crew.task(&["run", &idle]).says("changed nothing").says(&format!("task complete {idle}")).is_set_back("blocked");
     crew.task_as(&crew.token("pm", "pat"), &["complete", &idle]).is_refused("WRONG_STATE");
     assert!(crew.task(&["complete", &idle]).is("completed")["pr"].is_null());
     assert_eq!(crew.tip("main"), main);

@@ -8,8 +8,7 @@ use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use serde_json::Value;
 
-use super::local;
-use crate::text;
+use super::stories::text;
 
 const MOST_WALKS: u8 = 60;
 const STEPS: usize = 45;
@@ -230,7 +229,7 @@ impl Walk {
 fn random_verbs_reach_every_transition_and_break_no_law() {
     let (table, mut wanted) = (transitions(), transitions());
     for seed in 0..MOST_WALKS {
-        let crew = local();
+        let crew = super::on(None);
         crew.team(&[
             ("qa", "person"),
             ("documenter", "person"),

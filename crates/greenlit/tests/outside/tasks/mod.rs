@@ -1,34 +1,38 @@
-//! Tasks against a real Gitea, and through the official MCP client.
+//! Tasks against a real Gitea and the official MCP client, and the tests of tasks that are too long for the quick loop.
 
-#[path = "../cli/tasks/stories.rs"]
 mod stories;
+mod walk;
 
 use greenlit_testkit::crew::Crew;
 use greenlit_testkit::forge::Hosted;
 use greenlit_testkit::{Running, installed};
 use serde_json::json;
 
-fn on_gitea() -> Crew {
-    Crew::new(env!("CARGO_BIN_EXE_greenlit"), Some(Hosted::gitea()))
+fn on(hosted: Option<Hosted>) -> Crew {
+    Crew::new(env!("CARGO_BIN_EXE_greenlit"), hosted)
 }
 
 #[test]
 fn a_tree_reaches_the_main_line_through_every_mishap() {
-    stories::a_tree_reaches_the_main_line_through_every_mishap(&on_gitea());
+    for forge in [Hosted::gitea, Hosted::github, Hosted::gitlab] {
+        stories::a_tree_reaches_the_main_line_through_every_mishap(&on(Some(forge())));
+    }
 }
 
 #[test]
 fn hotfixes_cascade_and_work_is_promoted() {
-    stories::hotfixes_cascade_and_work_is_promoted(&on_gitea());
+    for forge in [Some(Hosted::gitea as fn() -> Hosted), Some(Hosted::github), Some(Hosted::gitlab), None] {
+        stories::hotfixes_cascade_and_work_is_promoted(&on(forge.map(|start| start())));
+    }
 }
 
 #[test]
 fn the_official_mcp_client_works_a_task_to_an_open_pull_request() {
-    let mut crew = on_gitea();
+    let mut crew = on(Some(Hosted::gitea()));
     let (id, token) = (crew.add(None, "Add a greeting", "", &[]), crew.token("dev", "ada"));
     crew.tools(&["node"]);
     crew.set("NODE_PATH", installed("forge/node_modules"));
-    let client = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/outside/mcp-client.cjs");
+    let client = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/outside/tasks/mcp-client.cjs");
     let seen = Running::start(
         crew.command("node").env("GREENLIT_TOKEN", token).args([client, env!("CARGO_BIN_EXE_greenlit")]),
     )

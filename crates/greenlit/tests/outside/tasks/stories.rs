@@ -1,4 +1,4 @@
-//! Two long stories that hold on every forge. The tests against a real Gitea tell them too.
+//! Two long stories that hold on every forge.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,7 @@ use greenlit_testkit::crew::Crew;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-fn text(value: &Value) -> &str {
+pub fn text(value: &Value) -> &str {
     value.as_str().unwrap()
 }
 
