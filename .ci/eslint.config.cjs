@@ -1,2 +1,2 @@
-const globals = { process: "readonly", __dirname: "readonly" };
+const globals = { console: "readonly", process: "readonly", __dirname: "readonly" };
 module.exports = [require("@eslint/js").configs.recommended, { languageOptions: { globals } }];

@@ -126,6 +126,8 @@ pub enum Step {
     Setup,
     Services,
     Seed,
+    /// Where there is no worker: the commit that is to be judged.
+    Subject,
     Freeze,
     Stage {
         stage: String,

@@ -51,6 +51,9 @@ pub struct NewRun<'a> {
 impl Engine {
     /// Runs a signed job file with the worker that it names.
     pub async fn run_file(&self, dir: &Path, file: &Path, controls: Controls<'_>) -> Result<Run> {
+        if crate::task::has_token(self) {
+            self.as_owner()?;
+        }
         let file = JobFile::load(file)?;
         let repo = self.repo(dir).await?;
         let approvals = &[self.admit(&repo, &file).await?];

@@ -36,6 +36,8 @@ struct Entry {
     reviews: BTreeMap<String, String>,
     /// Recorded before the base is moved to it, so that a crash in between can be told apart afterwards.
     merging: Option<ObjectId>,
+    /// The newest head that was seen to have something of its own. A branch that is reset to its base was not merged.
+    proposed: ObjectId,
 }
 
 impl From<greenlit_git::Error> for Error {
@@ -99,7 +101,7 @@ impl Forge for Local {
     }
 
     async fn open_pull(&self, new: &NewPull) -> Result<(Pull, Vec<String>)> {
-        let (mut book, _, _) = (self.book().await?, self.tip(&new.head).await?, self.tip(&new.base).await?);
+        let (mut book, proposed, _) = (self.book().await?, self.tip(&new.head).await?, self.tip(&new.base).await?);
         let is_it = |pull: &&Pull| pull.state == PullState::Open && pull.head == new.head && pull.base == new.base;
         let open = book.pulls.iter().map(|entry| &entry.pull).find(is_it).map(|pull| pull.number);
         let number = open.unwrap_or(book.pulls.len() as u64 + 1);
@@ -118,6 +120,7 @@ impl Forge for Local {
                 body: String::new(),
                 reviews: BTreeMap::new(),
                 merging: None,
+                proposed,
             });
         }
         let entry = book.entry(number)?;
@@ -129,12 +132,17 @@ impl Forge for Local {
     /// A person may have merged it with git. The first commit of the base that has the head is then the merge.
     async fn pull(&self, number: u64) -> Result<Pull> {
         let mut book = self.book().await?;
-        let pull = &mut book.entry(number)?.pull;
+        let Entry { pull, proposed, .. } = book.entry(number)?;
         if pull.state == PullState::Open
             && let (Some(head), Some(base)) = (self.repo.tip(&pull.head).await?, self.repo.tip(&pull.base).await?)
-            && let Some(commit) = self.repo.landing_of(&head, &base).await?
         {
-            pull.state = PullState::Merged(commit);
+            match self.repo.landing_of(&head, &base).await? {
+                Some(commit) if self.repo.is_ancestor(proposed, &base).await.unwrap_or(false) => {
+                    pull.state = PullState::Merged(commit)
+                }
+                Some(_) => {}
+                None => *proposed = head,
+            }
         }
         let pull = pull.clone();
         book.save().map(|()| pull)

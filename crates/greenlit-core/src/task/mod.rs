@@ -16,7 +16,7 @@ pub use self::refusal::{Code, Refusal};
 pub use self::table::{Move, NEW_TASK, Param, Row, Shape, TABLE, Verb, Who};
 use crate::ids::{Digest, ObjectId, RunId, TaskId};
 use crate::money::Usd;
-use crate::record::Judgement;
+use crate::record::{Backend, Judgement};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -118,6 +118,7 @@ pub struct Judged {
     pub commit: ObjectId,
     /// Of all that the verdict depends on.
     pub key: Digest,
+    pub sandbox: Backend,
     pub judgement: Judgement,
 }
 
@@ -233,6 +234,8 @@ pub struct Progress {
     pub feedback: Vec<String>,
     /// How many of those the holder has had. They are dropped when the work is submitted.
     pub feedback_given: usize,
+    /// How many of those asked for a change. The work is not submitted before it has had them.
+    pub feedback_owed: usize,
     /// A worker has done what was last asked, so the gate is next.
     pub is_worked: bool,
     pub revisions: u32,
@@ -246,6 +249,8 @@ pub struct Progress {
     /// The branch's tip on the forge when greenlit last set or saw it.
     pub pushed: Option<ObjectId>,
     pub pull: Option<Pull>,
+    /// Set where someone pushed during the review: the callers who have been shown that since.
+    pub told_of_push: Option<BTreeSet<String>>,
     pub comments_seen: BTreeSet<String>,
     pub block: Option<Block>,
     pub landed: Option<Landed>,

@@ -121,7 +121,9 @@ impl Verb {
                 Who::NotAuthor(role) if authors.contains(&caller.name) => Refusal::new(
                     Code::IsAuthor,
                     format!("you are an author of task {id}"),
-                    format!("leave it to another {role}"),
+                    format!(
+                        "leave it to another {role}: an agent with a token, or the rules (`greenlit team set {role} rules`)"
+                    ),
                 ),
                 _ => return Ok(()),
             };

@@ -29,6 +29,7 @@ impl Runner<'_> {
     pub async fn judge_seed(&self, approved_by: Option<String>, label: &str) -> Result<Verdict, Stop> {
         let mut workspace = self.lease(&Overlay::new()).await?;
         let baseline = usable(self.measure_baseline(&mut workspace).await?)?;
+        self.step(Step::Subject);
         let verdict = self.verdict(&mut workspace, &baseline, &self.request.seed, approved_by, label).await?;
         workspace.close().await?;
         Ok(verdict)

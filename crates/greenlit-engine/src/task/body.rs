@@ -1,6 +1,6 @@
 //! All that greenlit writes on a forge, and a task as a worker is told it.
 
-use greenlit_core::record::{Judgement, StageStatus};
+use greenlit_core::record::{Backend, Judgement, StageStatus};
 use greenlit_core::task::Task;
 use greenlit_core::text;
 
@@ -113,6 +113,12 @@ impl Held<'_> {
             ),
             None => "It has not judged this change.\n\n".into(),
         };
+        body.extend(
+            task.judged
+                .iter()
+                .filter(|judged| judged.sandbox == Backend::None)
+                .map(|_| "**The gate ran with no sandbox.**\n\n"),
+        );
         body += &format!("Cost: {}\n\n", words(&store.spend(task)?.to_string(), 100));
         let Some((green, receipt)) = task.green().zip(std::fs::read_to_string(self.receipt_file()).ok()) else {
             return Ok(body);

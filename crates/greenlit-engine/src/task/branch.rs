@@ -218,9 +218,16 @@ impl Held<'_> {
             .lacking(["change"])
             .into());
         }
+        self.check_for_secrets(head, &tree).await?;
+        let commit = self.new_commit(&tree, &[head], message).await?;
+        repo.commit_staged(&dir, &self.task.branch, (head, &commit), &paths).await?;
+        Ok(commit)
+    }
+
+    pub async fn check_for_secrets(&self, from: &ObjectId, to: &ObjectId) -> Result<()> {
         let token = self.desk.connected().await?.access.remote.login.iter().map(|(_, token)| token.clone());
         let secrets = Secrets::default().with(token);
-        let patch = repo.patch(head, &tree, &[]).await?;
+        let patch = self.desk.repo.patch(from, to, &[]).await?;
         if patch.lines().filter(|line| line.starts_with('+')).any(|line| secrets.redact(line) != line) {
             return Err(Refusal::new(
                 Code::SecretInCommit,
@@ -229,9 +236,7 @@ impl Held<'_> {
             )
             .into());
         }
-        let commit = self.new_commit(&tree, &[head], message).await?;
-        repo.commit_staged(&dir, &self.task.branch, (head, &commit), &paths).await?;
-        Ok(commit)
+        Ok(())
     }
 
     /// Moves the branch to a commit that has the base in it, unless they conflict.

@@ -107,6 +107,11 @@ impl Held<'_> {
             }
             task.after.extend(Some(id).filter(|id| !task.after.contains(id)));
         }
+        for id in &task.above {
+            if desk.store.task(id)?.budget.zip(task.budget).is_some_and(|(theirs, own)| own > theirs) {
+                return Err(widens(vec!["its budget".into()]).into());
+            }
+        }
         let (mut above, mut limits) = (desk.signed(&parent.job_file).await?.0.job, parent.limits.clone());
         let signed = above.hash().clone();
         limits.apply(&mut above);

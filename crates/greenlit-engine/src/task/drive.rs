@@ -174,6 +174,10 @@ impl Held<'_> {
             if !self.develop(errand, &self.playing(Role::Dev).name).await? {
                 return Ok(());
             }
+            // A run that was resumed has not heard what came since it began.
+            if !self.task.is_worked {
+                return Box::pin(self.work(by)).await;
+            }
         }
         if by.role == Role::Dev {
             self.act(Verb::Verify, by, &Args::default()).await?;

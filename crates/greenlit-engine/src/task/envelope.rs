@@ -110,10 +110,7 @@ impl Desk<'_> {
         let leads_on = |verb: &&Verb| match verb {
             Verb::Note => task.status.is_held() && task.notes.is_empty() && !has_subtasks,
             Verb::Commit | Verb::Verify => task.status != Status::Verifying && !has_subtasks,
-            Verb::Complete => {
-                task.status == Status::AwaitingPmReview
-                    || (task.block.is_some() && task.authors.is_empty() && !runs.is_empty())
-            }
+            Verb::Complete => task.status == Status::AwaitingPmReview,
             verb => !ASIDE.contains(verb),
         };
         let needs_approval = task.block.as_ref().is_some_and(|block| block.cause == Cause::NeedsReview)
@@ -155,8 +152,12 @@ impl Desk<'_> {
     /// For `status`, which waits for no lock, and shows what is stored where the forge cannot be reached.
     pub(super) async fn look(&self, id: &TaskId, with_diff: bool) -> Result<Option<GitState>> {
         if let Some(mut held) = self.try_hold(id)? {
-            held.notice_here(&self.caller()?.name).await?;
+            let caller = self.caller()?.name;
+            held.notice_here(&caller).await?;
             let noticed = held.notice_forge().await;
+            if with_diff && held.task.told_of_push.as_mut().is_some_and(|told| told.insert(caller)) {
+                held.save()?;
+            }
             self.wait_on(id, noticed);
         }
         match self.git_state(&self.store.task(id)?, with_diff).await {
@@ -225,6 +226,7 @@ impl View {
             "scope": task.limits.scopes.last(),
             "self_verified": task.self_verified,
             "stages": judgement.map_or(&[][..], |judgement| &judgement.stages),
+            "sandbox": task.judged.as_ref().map(|judged| judged.sandbox),
             "review": judgement.and_then(|judgement| judgement.review.as_ref()),
             "subtasks": self.subtasks.iter().map(subtask).collect::<Vec<_>>(),
             "notes": task.notes,

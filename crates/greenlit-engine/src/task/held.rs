@@ -108,14 +108,26 @@ impl Held<'_> {
         if self.task.feedback.len() >= MOST_FEEDBACK {
             self.task.feedback.remove(0);
             self.task.feedback_given = self.task.feedback_given.saturating_sub(1);
+            self.task.feedback_owed = self.task.feedback_owed.saturating_sub(1);
         }
         self.task.feedback.push(text::clip(&text::plain(feedback), LONGEST_FEEDBACK));
     }
 
+    /// The feedback so far has to be acted on.
+    pub fn owe_work(&mut self) {
+        (self.task.is_worked, self.task.feedback_owed) = (false, self.task.feedback.len());
+    }
+
     /// Sends the task back, or blocks it if that has been done as often as is allowed.
     pub fn revise(&mut self, by: &str, cause: impl ToString) {
-        (self.task.is_worked, self.task.revisions) = (false, self.task.revisions + 1);
-        self.go(Status::NeedsRevision, by, cause);
+        self.owe_work();
+        self.go_back(Status::NeedsRevision, by, cause);
+    }
+
+    /// Every way back counts, so that `task run` ends.
+    pub fn go_back(&mut self, to: Status, by: &str, cause: impl ToString) {
+        self.task.revisions += 1;
+        self.go(to, by, cause);
         let (count, most) = (self.task.revisions - self.task.forgiven, self.desk.team.max_revisions());
         if count > most {
             let reason =

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use greenlit_core::ids::{Digest, ObjectId};
 use greenlit_core::job::Kind;
-use greenlit_core::record::{Judgement, Request, StageRecord, StageStatus};
+use greenlit_core::record::{Backend, Judgement, Request, StageRecord, StageStatus};
 use greenlit_core::task::{Approved, Cause, Judged, Role, Terms};
 use greenlit_core::text;
 use greenlit_gate::Hidden;
@@ -13,6 +13,7 @@ use greenlit_sandbox::Sandbox;
 use serde_json::json;
 
 use super::body;
+use super::branch::Conflict;
 use super::held::Held;
 use crate::receipt::Claim;
 use crate::signing::Approval;
@@ -74,7 +75,10 @@ impl Held<'_> {
         let sandbox = Sandbox::choose(desk.controls.backend, &desk.engine.variables).await?;
         let request = self.request(&signed, &sandbox, head, Role::Dev).await?.narrowed();
         let (tree, fork) = (repo.tree_of(head).await?, desk.fork(head, &desk.base_of(&self.task).await?).await?);
-        let key = Digest::of(json!([request.job.hash(), request.hidden, request.baseline, fork, tree]).to_string());
+        let is_confined = request.backend != Backend::None;
+        let key = Digest::of(
+            json!([is_confined, request.job.hash(), request.hidden, request.baseline, fork, tree]).to_string(),
+        );
         let judgement = match self.task.green().filter(|green| green.key == key && self.receipt_file().exists()) {
             Some(green) => {
                 if green.commit != *head {
@@ -108,18 +112,19 @@ impl Held<'_> {
             }
         };
         self.task.self_verified = judgement.is_green();
-        self.task.judged = Some(Judged { commit: head.clone(), key, judgement });
+        self.task.judged = Some(Judged { commit: head.clone(), key, sandbox: request.backend, judgement });
         Ok(self.task.self_verified)
     }
 
     /// A run keeps such changes out of its candidate. A commit that was made by hand can only be refused.
     async fn out_of_scope(&self, request: &Request, fork: &ObjectId, tree: &ObjectId) -> Result<Option<Judgement>> {
         let repo = &self.desk.repo;
-        let own_since = match &self.task.carried {
-            Some(carried) => repo.merge(fork, &carried.commit).await?.tree,
-            None => fork.clone(),
+        let carried = match &self.task.carried {
+            Some(carried) => repo.merge(fork, &carried.commit).await?,
+            None => Conflict { tree: fork.clone(), conflicts: Vec::new() },
         };
-        let changed = repo.changed_paths(&own_since, tree).await?;
+        let mut changed = repo.changed_paths(&carried.tree, tree).await?;
+        changed.retain(|path| !carried.conflicts.contains(path));
         let strays = changed.iter().filter(|path| !request.job.write_scope.matches(path));
         let evidence: String =
             strays.take(60).map(|path| format!("CHANGED {}\n", text::visible_name(&path.to_string_lossy()))).collect();

@@ -24,6 +24,7 @@ use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
 use greenlit_core::ids::TaskId;
+use greenlit_core::record::Backend;
 use greenlit_core::task::{Caller, Change, Code, NEW_TASK, Refusal, Role, Task, Verb};
 use greenlit_git::Repo;
 use serde_json::{Map, Value};
@@ -62,6 +63,9 @@ pub struct Desk<'a> {
 impl Engine {
     pub async fn desk<'a>(&'a self, cwd: &Path, controls: Controls<'a>) -> Result<Desk<'a>> {
         self.outside_a_run()?;
+        if controls.backend == Some(Backend::None) {
+            self.as_owner()?;
+        }
         let repo =
             Repo::discover(cwd, &self.config()?.for_git(&self.variables, &self.home)?).await?.outside_worktrees();
         let dir = self.home.desk(&repo);
@@ -168,7 +172,13 @@ impl<'a> Desk<'a> {
 
     /// The job as it is signed now, which need not be as it was when the task was made.
     async fn signed(&self, file: &Path) -> Result<(JobFile, Approval)> {
-        let file = JobFile::load(file)?;
+        let file = JobFile::load(file).map_err(|error| match error {
+            Error::UnreadableJob(_) => Error::refused(
+                error.to_string(),
+                "name a job file; a task's own must stay at its path until the task is over",
+            ),
+            other => other,
+        })?;
         let approval = self.engine.admit(&self.repo, &file).await?;
         Ok((file, approval))
     }

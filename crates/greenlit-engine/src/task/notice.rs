@@ -106,7 +106,7 @@ impl Held<'_> {
         match asker {
             Some(author) if self.task.status.is_in_review() => self.revise(&author, "a request for changes"),
             Some(_) => {
-                self.task.is_worked = false;
+                self.owe_work();
                 self.task
                     .block
                     .iter_mut()
@@ -131,6 +131,9 @@ impl Held<'_> {
         }
         self.task.self_verified = false;
         self.has_moved = self.task.status != Status::AwaitingDocumentation;
+        if self.has_moved {
+            self.task.told_of_push = Some(Default::default());
+        }
         if let Status::AwaitingPmReview | Status::AwaitingOwner = self.task.status {
             let review = if self.subtasks()?.is_empty() { Status::AwaitingQa } else { Status::AwaitingPrReview };
             self.go(review, "greenlit", "a push after the review");

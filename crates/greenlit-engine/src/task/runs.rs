@@ -5,6 +5,7 @@ use greenlit_core::event::Decision;
 use greenlit_core::ids::{ObjectId, RunId};
 use greenlit_core::money::{Spend, Usd};
 use greenlit_core::outcome::Outcome;
+use greenlit_core::record::Exclusion;
 use greenlit_core::task::{Cause, Code, Note, Refusal, Role, Started};
 use greenlit_core::text;
 use greenlit_sandbox::Sandbox;
@@ -148,6 +149,20 @@ impl Held<'_> {
     /// Has the worker edit, and commits what it left. Says whether the gate is next; if not, the task has been set back.
     pub async fn develop(&mut self, errand: Errand, by: &str) -> Result<bool> {
         let (repo, role, mut head) = (&self.desk.repo, errand.role, errand.head.clone());
+        if let Some((_, conflict)) = &errand.merging {
+            let mut job = self.desk.signed(&self.task.job_file).await?.0.job;
+            self.task.limits.apply(&mut job);
+            let beyond: Vec<_> =
+                conflict.conflicts.iter().filter(|path| !job.write_scope.matches(path)).cloned().collect();
+            if let Some(paths) = text::some_paths(&beyond) {
+                self.go(self.task.unclaimed(), "greenlit", "a conflict");
+                let reason = format!(
+                    "It conflicts in {paths}, outside the worker's write scope. `unblock` and `claim` it, and resolve that by hand."
+                );
+                self.block(Cause::Run, reason, "greenlit", "a conflict");
+                return self.save().map(|()| false);
+            }
+        }
         let run = self.run(errand).await?;
         let (work, merging) = (run.state.checkpoint(), self.task.started.clone().and_then(|started| started.merging));
         let mut unresolved = Vec::new();
@@ -196,7 +211,7 @@ impl Held<'_> {
                 self.tell_next_run(&format!("Conflict markers were left in {paths}."));
                 self.revise("greenlit", "an unresolved conflict");
             }
-            None => self.task.is_worked = true,
+            None => self.task.is_worked = self.task.feedback_given >= self.task.feedback_owed,
         }
         self.save()?;
         if role == Role::Documenter && is_judged_next {
@@ -218,7 +233,17 @@ impl Held<'_> {
         if self.task.status.is_held() {
             self.go(self.task.unclaimed(), "greenlit", "the end of its run");
         }
-        let reason = format!("Run {0} ended {outcome}. {reason} `greenlit show {0}` has the evidence.", run.id());
+        let left_out = run.state.candidate.iter().flat_map(|candidate| &candidate.left_out.first);
+        let strays: Vec<_> =
+            left_out.filter(|left| left.why == Exclusion::OutOfScope).map(|left| left.path.clone().into()).collect();
+        let is_idle =
+            self.task.authors.is_empty() && run.state.attempts.last().is_some_and(|last| last.judgement.is_green());
+        let hint = match text::some_paths(&strays) {
+            Some(paths) => format!(" Its changes to {paths} are outside the write scope."),
+            None if is_idle => format!(" If no change is needed: greenlit task complete {}", self.task.id),
+            None => String::new(),
+        };
+        let reason = format!("Run {0} ended {outcome}. {reason} `greenlit show {0}` has the evidence.{hint}", run.id());
         self.block(Cause::Run, reason, "greenlit", outcome);
         Ok(())
     }

@@ -116,6 +116,14 @@ impl Desk<'_> {
                     "name the head rung first: main staging prod",
                 ));
             }
+            let is_astray =
+                |task: &Task| !task.status.is_over() && task.carried.is_none() && rungs[1..].contains(&task.main_line);
+            if let Some(task) = desk.store.all()?.into_iter().find(is_astray) {
+                return Err(Error::refused(
+                    format!("task {} goes into `{}`, which would not be the head rung", task.id, task.main_line),
+                    "complete or cancel it first",
+                ));
+            }
             for rung in &rungs {
                 desk.tip(rung).await?;
             }

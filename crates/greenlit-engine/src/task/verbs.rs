@@ -10,11 +10,19 @@ use jiff::Timestamp;
 use super::Desk;
 use super::args::{Args, bad};
 use super::branch::{Divergence, conflicting};
+use super::drive::is_greenlits;
 use super::held::Held;
 use super::outbox::Op;
+use super::team::Player;
 use crate::Result;
 
 const MOST_NOTES: usize = 500;
+
+fn is_prose(path: &std::path::Path) -> bool {
+    path.extension().is_some_and(|extension| {
+        ["md", "markdown", "rst", "adoc"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+    })
+}
 
 impl Desk<'_> {
     /// Of the task and its subtasks.
@@ -52,9 +60,15 @@ impl Held<'_> {
         if matches!(verb, Verb::Complete | Verb::Approve) && was.is_in_review() && self.task.landed.is_some() {
             return Ok(None);
         }
-        if std::mem::take(&mut self.has_moved)
-            && matches!(verb, Verb::Pass | Verb::PrPass | Verb::Complete | Verb::Approve)
-        {
+        let is_a_yes = self.task.status.is_in_review()
+            && matches!(verb, Verb::Pass | Verb::PrPass | Verb::Complete | Verb::Approve);
+        let has_moved = std::mem::take(&mut self.has_moved);
+        let is_news = match &mut self.task.told_of_push {
+            Some(told) if is_a_yes && !is_greenlits(by) => told.insert(by.name.clone()),
+            _ => has_moved,
+        };
+        if is_a_yes && is_news {
+            self.save()?;
             let remedy = format!("read it again: greenlit task status {} --diff", self.task.id);
             return Err(Refusal::new(Code::HeadMoved, "the pull request has new commits", remedy).into());
         }
@@ -75,6 +89,11 @@ impl Held<'_> {
         }
         let made = if verb == Verb::Delegate { Some(self.delegate(args).await?) } else { None };
         self.perform(verb, by, args).await?;
+        // The answer shows the holder all feedback. A delegated subtask is how a parent acts on its own.
+        if made.is_some() || (self.task.is_held_by(by) && !is_greenlits(by)) {
+            self.task.feedback_given = self.task.feedback.len();
+        }
+        self.task.is_worked |= made.is_some();
         self.save()?;
         let sent = self.flush().await;
         self.desk.wait_on(&self.task.id, sent);
@@ -149,17 +168,16 @@ impl Held<'_> {
         }
         desk.signed(&self.task.job_file).await?;
         let (head, base) = (self.head(Divergence::Rebuild).await?, desk.base_of(&self.task).await?);
-        if self.task.pull.is_none() && desk.repo.is_ancestor(&head, &base).await? {
+        if self.task.pull.is_none() && self.task.started.is_none() && desk.repo.is_ancestor(&head, &base).await? {
             desk.repo.move_branch(&self.task.branch, Some(&head), &base).await?;
         }
         // What had been pushed is on the branch now, or has a branch of its own.
         self.task.pushed = desk.fetch(&self.task.branch).await?.or(self.task.pushed.take());
-        if !super::drive::is_greenlits(by) {
+        if !is_greenlits(by) {
             self.worktree().await?;
         }
         self.go(Status::InProgress, &by.name, Verb::Claim);
         self.task.claim = Some(Claim { by: by.clone(), seen: Timestamp::now() });
-        self.task.feedback_given = self.task.feedback.len();
         Ok(())
     }
 
@@ -180,6 +198,7 @@ impl Held<'_> {
                 )
             })?,
         };
+        self.check_commits_of(by, &head).await?;
         self.task.self_verified = false;
         self.task.authors.insert(by.name.clone());
         if self.task.status.is_held() {
@@ -221,6 +240,11 @@ impl Held<'_> {
                 .then(|| lack(Code::NoNote, "note", "it has no note", "say what was done with `note`")),
         ];
         Refusal::all(needs.into_iter().flatten())?;
+        if self.task.feedback_owed > self.task.feedback_given {
+            self.revise("greenlit", "feedback that came meanwhile");
+            return Ok(());
+        }
+        self.check_commits_of(by, &head).await?;
         if !self.judge(&head).await? {
             self.turn_back();
             return Ok(());
@@ -229,11 +253,19 @@ impl Held<'_> {
         self.task.authors.insert(by.name.clone());
         let given = std::mem::take(&mut self.task.feedback_given).min(self.task.feedback.len());
         self.task.feedback.drain(..given);
-        self.task.is_worked = true;
+        (self.task.is_worked, self.task.feedback_owed, self.task.told_of_push) = (true, 0, None);
         self.go(if is_leaf { Status::AwaitingQa } else { Status::AwaitingPrReview }, &by.name, verb);
         self.outbox.push(Op::Open);
         self.post_verdict();
         Ok(())
+    }
+
+    /// An agent can commit with git itself, and it is greenlit that would publish that.
+    async fn check_commits_of(&self, by: &Caller, head: &ObjectId) -> Result<()> {
+        if by.role == Role::Owner || is_greenlits(by) {
+            return Ok(());
+        }
+        self.check_for_secrets(&self.desk.fork(head, &self.desk.base_of(&self.task).await?).await?, head).await
     }
 
     /// The verb that opens this task's pull request.
@@ -252,9 +284,16 @@ impl Held<'_> {
             self.turn_back();
             return Ok(());
         }
-        if before != Some(head) {
+        if let Some(before) = before.filter(|before| *before != head) {
             self.outbox.push(Op::Open);
             self.post_verdict();
+            if verb == Verb::Documented
+                && self.desk.team.player(Role::Qa) != Player::Rules
+                && !self.desk.repo.changed_paths(&before, &head).await?.iter().all(|path| is_prose(path))
+            {
+                self.go_back(Status::AwaitingQa, "greenlit", "a change beyond the docs");
+                return Ok(());
+            }
         }
         if verb != Verb::Documented && !by.name.starts_with("rules (") {
             self.post_review(if verb == Verb::Pass { "QA passed" } else { "Review passed" }, &by.name, remark, false);
@@ -335,7 +374,7 @@ impl Held<'_> {
         }
         if !args.message.is_empty() {
             self.tell_next_run(&format!("{} says:\n{}", by.name, args.message));
-            self.task.is_worked = false;
+            self.owe_work();
         }
         if block.cause == Cause::Revisions {
             self.task.forgiven = self.task.revisions;
@@ -350,7 +389,10 @@ impl Held<'_> {
             back if back.is_in_review() && (self.task.pull.is_none() || !self.task.is_worked) => Status::NeedsRevision,
             back => back,
         };
-        self.go(back, &by.name, Verb::Unblock);
+        match by.role != Role::Owner && !args.message.is_empty() && back != Status::Pending {
+            true => self.revise(&by.name, Verb::Unblock),
+            false => self.go(back, &by.name, Verb::Unblock),
+        }
         Ok(())
     }
 

@@ -106,6 +106,7 @@ fn lines(event: &Event, state: &RunState, has_status_line: bool) -> String {
         Event::Note { text } => warn(text),
         Event::Step { step: Step::Setup } => title("Setup".into()),
         Event::Step { step: Step::Seed } => title("Checking before any change".into()),
+        Event::Step { step: Step::Subject } => title(format!("Checking {}", request.seed.short())),
         Event::Step { step: Step::Stage { stage } } if !has_status_line => format!("  running {}", visible_name(stage)),
         Event::Step { step: Step::Defence { stage, defence } } if !has_status_line => {
             format!("  running {} ({defence})", visible_name(stage))

@@ -1,6 +1,7 @@
 //! Tasks: an envelope, the list, and the log of refusals.
 
 use console::{StyledObject, style};
+use greenlit_core::record::Backend;
 use greenlit_core::task::{Change, Status, Task};
 use greenlit_core::text::{self, indent, visible, visible_name};
 use greenlit_engine::Error;
@@ -91,6 +92,10 @@ pub fn describe(envelope: &Envelope, is_whole: bool) -> String {
         visible_name(&task.title)
     );
     text.extend(task.block.iter().map(|block| visible(&block.reason) + "\n"));
+    let is_sent_back = envelope.is_red && task.status == Status::NeedsRevision;
+    text.extend(
+        task.feedback.last().filter(|_| is_sent_back).map(|why| visible(why.lines().next().unwrap_or_default()) + "\n"),
+    );
     text += &facts(view, envelope, is_whole);
     let section = |title: &str, items: Vec<String>| match items.is_empty() || !is_whole {
         true => String::new(),
@@ -125,9 +130,9 @@ pub fn describe(envelope: &Envelope, is_whole: bool) -> String {
             text.extend(subtask.block.iter().map(|block| indent(&visible(&block.reason), "    ")));
         }
     }
-    if let Some(judged) =
-        task.judged.as_ref().filter(|_| is_whole || envelope.is_red || task.status == Status::Verifying)
-    {
+    if let Some(judged) = task.judged.as_ref().filter(|judged| {
+        is_whole || (envelope.is_red && !judged.judgement.is_green()) || task.status == Status::Verifying
+    }) {
         text += &(heading(&format!("Stages, on {}", judged.commit.short()))
             + &door::stages(&judged.judgement)
             + &door::protected(&judged.judgement));
@@ -157,6 +162,14 @@ fn facts(View { task, spend, runs, .. }: &View, envelope: &Envelope, is_whole: b
     let mut rows = vec![
         ("Pull request", pull(task)),
         ("Merged as", landed.unwrap_or_default()),
+        (
+            "Sandbox",
+            task.judged
+                .iter()
+                .filter(|judged| judged.sandbox == Backend::None)
+                .map(|_| "none, when the gate last ran")
+                .collect(),
+        ),
         ("Worktree", envelope.worktree.as_ref().map_or(String::new(), |dir| dir.to_string_lossy().into())),
     ];
     if is_whole {

@@ -25,6 +25,7 @@ fn no_token_acts_as_the_owner_and_only_refusals_are_logged() {
         &["team", "set", "ci", "none"],
         &["forge", "set", "local"],
         &["ladder", "unset"],
+        &["run", crew.job_path()],
     ] {
         Running::start(crew.binary().env("GREENLIT_TOKEN", &pm).args(owners)).wait().exits(2).says("for a person");
     }
@@ -91,10 +92,52 @@ fn a_commit_never_takes_a_secret() {
     crew.in_worktree(&id, &format!("echo {dev} >src/token"));
     crew.task_as(&dev, &["commit", &id, "src", "-m", "Oops"]).is_refused("SECRET_IN_COMMIT");
     crew.task_as(&dev, &["note", &id, "-m", &format!("My token is {dev}")]).is_refused("BAD_ARGUMENTS");
+    crew.in_worktree(&id, "git add src; git commit -qm Oops");
+    crew.task_as(&dev, &["sync-branch", &id]).is_refused("SECRET_IN_COMMIT");
     assert_eq!(crew.records_holding(&dev), "");
 }
 
 #[test]
 fn mcp_does_not_start_for_the_owner() {
     local().greenlit(&["mcp"]).exits(2).says("needs a token");
+}
+
+#[test]
+fn each_reviewer_hears_of_a_push_whoever_noticed_it_first() {
+    let crew = local();
+    crew.team(&[("qa", "person"), ("documenter", "person")]);
+    let (id, [qa, documenter]) =
+        (committed(&crew, "echo a >src/a"), ["qa", "documenter"].map(|role| crew.token(role, role)));
+    crew.task(&["verify", &id]).is("verifying");
+    crew.task(&["note", &id, "-m", "Done"]).is("verifying");
+    crew.task(&["open-pr", &id]).is("awaiting_qa");
+    crew.in_worktree(&id, "echo unseen >src/a; git commit -qam More");
+    crew.status(&id);
+    crew.task_as(&qa, &["pass", &id]).is_refused("HEAD_MOVED");
+    crew.task_as(&qa, &["pass", &id]).is("awaiting_documentation");
+
+    // Code from the documenter goes through QA, and prose does not.
+    for (file, after) in [("src/code", "awaiting_qa"), ("guide.md", "awaiting_owner")] {
+        crew.in_worktree(&id, &format!("echo more >{file}"));
+        crew.task_as(&documenter, &["commit", &id, file, "-m", "More"]).is("awaiting_documentation");
+        crew.task_as(&documenter, &["documented", &id]).is(after);
+        if after == "awaiting_qa" {
+            crew.task_as(&qa, &["pass", &id]).is("awaiting_documentation");
+        }
+    }
+    crew.task(&["approve", &id]).is_refused("HEAD_MOVED");
+    crew.task(&["approve", &id]).is("completed");
+}
+
+#[test]
+fn a_green_from_outside_the_sandbox_is_said_and_does_not_carry_over() {
+    let crew = local();
+    let id = committed(&crew, "echo a >src/a");
+    crew.task_as(&crew.token("dev", "dev"), &["verify", &id, "--sandbox", "none"]).is_refused("REFUSED");
+    assert_eq!(
+        crew.task(&["verify", &id, "--sandbox", "none"]).says("none, when the gate").is("verifying")["sandbox"],
+        "none"
+    );
+    crew.task(&["note", &id, "-m", "Done"]).is("verifying");
+    assert_ne!(crew.task(&["open-pr", &id]).is("awaiting_owner")["sandbox"], "none");
 }

@@ -104,3 +104,14 @@ fn commits_follow_the_teams_templates_and_are_signed() {
         "2"
     );
 }
+
+#[test]
+fn a_branch_that_is_reset_to_its_base_has_not_been_merged() {
+    let crew = local();
+    let id = crew.add(None, "A task", "echo a >src/a", &[]);
+    crew.task(&["run", &id]).is("awaiting_owner");
+    crew.task(&["reject", &id, "-m", "Start over"]).is("needs_revision");
+    crew.task(&["claim", &id]).is("in_progress");
+    crew.in_worktree(&id, "git reset -q --hard main");
+    assert_eq!(crew.status(&id)["status"], "in_progress");
+}

@@ -134,7 +134,55 @@ fn after_a_kill_the_same_run_goes_on_and_the_dead_claim_does_not_hold() {
     running.wait();
     assert_eq!(crew.status(&id)["status"], "pending");
 
+    // Neither a base that has moved nor a hint starts it afresh, and the hint gets a run of its own.
     crew.sh("rm ../switch/hang");
-    assert_eq!(crew.task(&["run", &id]).is("awaiting_owner")["runs"].as_array().unwrap().len(), 1);
-    assert_eq!(crew.events("resumed").len(), 1);
+    crew.commit(&[("src/other", "other\n")]);
+    crew.task(&["block", &id, "-m", "Wait"]).is("blocked");
+    crew.task(&["unblock", &id, "-m", "DO: echo b >src/b"]).is("pending");
+    let done = crew.task(&["run", &id]).says("Resuming run").is("awaiting_owner");
+    assert_eq!(
+        (done["runs"].as_array().unwrap().len(), &crew.status(&id)["git"]["changed"]),
+        (2, &json!(["src/a", "src/b"]))
+    );
+}
+
+#[test]
+fn a_pms_hint_counts_as_a_revision() {
+    let crew = local();
+    crew.team(&[("max-revisions", "0")]);
+    let (id, pm) = (crew.add(None, "A task", "echo a >src/a", &[]), crew.token("pm", "pm"));
+    crew.task(&["run", &id]).is("awaiting_owner");
+    crew.task_as(&pm, &["block", &id, "-m", "Hm"]).is("blocked");
+    assert_eq!(crew.task_as(&pm, &["unblock", &id, "-m", "Again"]).is("blocked")["blocked"]["cause"], "revisions");
+}
+
+#[test]
+fn a_new_subtask_answers_a_rejection() {
+    let crew = local();
+    crew.team(&[("ci", "none")]);
+    let root = crew.add(None, "Root", "", &["--budget", "5"]);
+    crew.task(&["delegate", &root, "Dear", "--budget", "6"]).is_refused("WIDENS");
+    crew.add(Some(&root), "A", "echo a >src/a", &[]);
+    crew.task(&["run", &root]).is("awaiting_owner");
+    crew.task(&["reject", &root, "-m", "B is missing"]).is("needs_revision");
+    crew.add(Some(&root), "B", "echo b >src/b", &[]);
+    assert_eq!(crew.task(&["run", &root]).is("awaiting_owner")["runs"], json!([]));
+}
+
+#[test]
+fn a_ladders_conflict_outside_the_scope_costs_no_run_and_is_resolved_by_hand() {
+    let crew = local();
+    crew.sign_job(Crew::job(json!({ "writeScope": ["src/**"] })));
+    crew.push("prod", "echo 2 >VERSION");
+    crew.push("main", "echo 3 >VERSION");
+    let early = crew.add(None, "Early", "", &[]);
+    crew.greenlit(&["ladder", "set", "prod", "main", "--job", crew.job_path()]).exits(2).says(&early);
+    crew.greenlit(&["ladder", "set", "main", "prod", "--job", crew.job_path()]).exits(0);
+    let stopped = crew.greenlit(&["ladder", "sync", "--json"]).exits(1).json();
+    let id = text(&stopped["steps"][0]["task"]);
+    assert_eq!(crew.task(&["run", id]).says("VERSION").is_set_back("blocked")["runs"], json!([]));
+    crew.task(&["unblock", id]).is("needs_revision");
+    crew.task(&["claim", id]).is("in_progress");
+    crew.in_worktree(id, "git merge -q --no-edit -X theirs main");
+    crew.task(&["verify", id]).is("verifying");
 }

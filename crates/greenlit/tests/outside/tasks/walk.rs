@@ -10,8 +10,8 @@ use serde_json::Value;
 
 use super::stories::text;
 
-const MOST_WALKS: u8 = 60;
-const STEPS: usize = 45;
+const MOST_WALKS: u8 = 12;
+const STEPS: usize = 150;
 
 type Transition = (String, String, String);
 
@@ -63,6 +63,16 @@ impl Walk {
             let words = if file == "src/x" { "bad".into() } else { format!("first {}", self.edits) };
             std::fs::write(format!("{dir}/{file}"), words).unwrap();
         }
+        // What people do with git, behind greenlit's back.
+        let by_hand = match verb {
+            _ if is_honest => "",
+            Verb::Verify => "echo bad >src/x; git add src; git commit -q --allow-empty -m Bad",
+            Verb::Complete if !self.status(id).is_in_review() && !self.has_subtasks(id) => {
+                "git reset -q --hard \"$base\""
+            }
+            _ => "",
+        };
+        self.by_hand(id, by_hand);
         for param in verb.row().params.iter().filter(|param| param.is_required) {
             args.extend(if param.name == "message" { vec!["-m", "Words"] } else { vec![file.as_str()] });
         }
@@ -108,6 +118,12 @@ impl Walk {
         }
     }
 
+    fn by_hand(&self, id: &str, line: &str) {
+        if !line.is_empty() && self.crew.repo.join(".worktrees").join(id).is_dir() {
+            self.crew.in_worktree(id, &format!("base={}; {line}", text(&self.tasks[id]["base"])));
+        }
+    }
+
     fn status(&self, id: &str) -> Status {
         serde_json::from_value(self.tasks[id]["status"].clone()).unwrap()
     }
@@ -127,8 +143,10 @@ impl Walk {
         let any = (0..self.callers.len())
             .find(|at| verb.is_for(self.callers[*at].0) && role.is_none_or(|role| self.callers[*at].0 == role));
         match verb {
-            Verb::Block | Verb::Unblock | Verb::Cancel | Verb::Complete | Verb::Delegate => self.callers.len() - 1,
-            _ => holder.filter(|at| self.status(id).is_held() && verb.is_for(self.callers[*at].0)).or(any).unwrap(),
+            Verb::Block | Verb::Unblock | Verb::Unclaim | Verb::Cancel | Verb::Complete | Verb::Delegate => {
+                self.callers.len() - 1
+            }
+            _ => holder.filter(|_| self.status(id).is_held()).or(any).unwrap(),
         }
     }
 
@@ -139,6 +157,10 @@ impl Walk {
         match self.status(id) {
             Status::Pending | Status::NeedsRevision => Verb::Claim,
             Status::InProgress | Status::Verifying if lacks("commit") => Verb::Commit,
+            Status::InProgress | Status::Verifying if task["error"] == "FORCE_PUSH_FORBIDDEN" || lacks("role") => {
+                Verb::Unclaim
+            }
+            Status::Verifying if lacks("green") => Verb::Verify,
             Status::InProgress | Status::Verifying if is_parent && task["parent"].is_null() => Verb::SubmitRoot,
             Status::InProgress | Status::Verifying if is_parent => Verb::SubmitUp,
             Status::InProgress if task["history"].as_array().unwrap().last().unwrap()["cause"] == "claim" => {
@@ -177,24 +199,47 @@ impl Walk {
             }
         }
         let id = self.pick(&self.ready());
-        let status = self.status(&id).to_string();
-        let unseen = |(verb, from, _): &Transition| Verb::named(verb).filter(|_| *from == status);
-        let unseen: Vec<Verb> = wanted.difference(&self.seen).filter_map(unseen).collect();
-        let (verb, is_honest) = match self.rng.random_range(0..10) {
+        let (status, is_parent) = (self.status(&id).to_string(), self.has_subtasks(&id));
+        let wanted: Vec<&Transition> = wanted.difference(&self.seen).collect();
+        let fits =
+            |verb: &str| verb.starts_with("submit") == is_parent || !(verb.starts_with("submit") || verb == "open-pr");
+        // A move is also worth making for the sake of one that can follow it.
+        let opens = |(verb, from, to): &Transition, next: &Transition| match &**verb {
+            "block" => next.1 == *to && (next.0 != "unblock" || next.2 == *from),
+            _ => from != to && (next.1 == *to || (to == "needs_revision" && next.2 == *to)),
+        };
+        let is_wanted = |one: &Transition| {
+            one.1 == status && fits(&one.0) && wanted.iter().any(|next| *next == one || opens(one, next))
+        };
+        let unseen: Vec<Verb> =
+            transitions().iter().filter(|one| is_wanted(one)).filter_map(|one| Verb::named(&one.0)).collect();
+        match self.rng.random_range(0..10) {
             0..2 => {
                 let (id, verb) = (self.pick(&self.open()), self.pick(&TABLE.each_ref().map(|row| row.verb)));
                 let caller = self.rng.random_range(0..self.callers.len());
-                return drop(self.call(caller, verb, &id, false));
+                self.call(caller, verb, &id, false);
             }
-            2..6 if !unseen.is_empty() => (self.pick(&unseen), false),
-            roll => (self.forward(&id), roll != 9),
-        };
-        self.call(self.fitting(verb, &id), verb, &id, is_honest);
+            2..6 if !unseen.is_empty() => {
+                let (verb, is_honest) = (self.pick(&unseen), self.rng.random());
+                self.call(self.fitting(verb, &id), verb, &id, is_honest);
+            }
+            _ => self.push_on(&id),
+        }
+    }
+
+    fn push_on(&mut self, id: &str) {
+        let (verb, task) = (self.forward(id), &self.tasks[id]);
+        let is_red = task["stages"].as_array().unwrap().iter().any(|stage| stage["status"] == "red");
+        if self.status(id) == Status::InProgress && (is_red || task["revisions"] != 0) {
+            // As a person would mend it: take the base's side, and take out what is wrong.
+            self.by_hand(id, "git merge -q --no-edit -X theirs \"$base\"; git rm -q --ignore-unmatch src/x src/right; git commit -q --allow-empty -m Mend");
+        }
+        self.call(self.fitting(verb, id), verb, id, true);
     }
 
     /// From wherever the walk has left them, all tasks can be completed, and none has to be cancelled.
     fn finish(&mut self) {
-        for _ in 0..400 {
+        for _ in 0..100 {
             for id in self.open() {
                 let is_stale = self
                     .tasks
@@ -205,21 +250,7 @@ impl Walk {
                 }
             }
             let Some(id) = self.ready().pop() else { return };
-            let verb = self.forward(&id);
-            let answer = self.call(self.fitting(verb, &id), verb, &id, true);
-            let (owner, is_set_back) = (
-                self.callers.len() - 1,
-                answer["error"].is_null() && answer["self_verified"] == false && verb != Verb::Commit,
-            );
-            if self.status(&id).is_held()
-                && answer["error"].as_str().is_some_and(|code| ["WRONG_ROLE", "NOT_HOLDER"].contains(&code))
-            {
-                self.call(owner, Verb::Unclaim, &id, true);
-            } else if is_set_back && self.status(&id) == Status::InProgress && verb != Verb::Note {
-                // As a person would mend it: take the base's side, and take out what is wrong.
-                let mend = "git merge -q --no-edit -X theirs \"$base\"; git rm -q --ignore-unmatch src/x src/right; echo $$ >src/mended-$$; git add src; git commit -qm Mend";
-                self.crew.in_worktree(&id, &format!("base={}; {mend}", text(&answer["base"])));
-            }
+            self.push_on(&id);
         }
         panic!("a dead end: {:#}", self.tasks[&self.ready()[0]]);
     }
