@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::ids::{Digest, ObjectId, RunId};
+use crate::ids::{Digest, ObjectId, RunId, TaskId};
 use crate::job::Job;
 use crate::money::Spend;
 use crate::outcome::Outcome;
@@ -126,6 +126,8 @@ pub enum Step {
     Setup,
     Services,
     Seed,
+    /// Where there is no worker: the commit that is to be judged.
+    Subject,
     Freeze,
     Stage {
         stage: String,
@@ -154,6 +156,8 @@ pub enum Task {
     Survey,
     Plan,
     Step,
+    /// A question about a task's pull request.
+    Review,
 }
 
 /// Why a worker's turn is over. None of these says anything about the quality of the work.
@@ -202,6 +206,10 @@ pub enum Decision {
     Rerun {
         feedback: String,
         run: RunId,
+    },
+    /// The task has taken whatever the run made.
+    Deliver {
+        task: TaskId,
     },
     Pause,
     Unpause,

@@ -101,6 +101,7 @@ impl Engine {
             rerun_of: None,
             snapshot: false,
             planned: false,
+            task: None,
             backend: sandbox.enforcement().backend,
         };
         let approved_by = match proposal.approved_by {

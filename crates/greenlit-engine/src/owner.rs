@@ -51,6 +51,9 @@ pub struct NewRun<'a> {
 impl Engine {
     /// Runs a signed job file with the worker that it names.
     pub async fn run_file(&self, dir: &Path, file: &Path, controls: Controls<'_>) -> Result<Run> {
+        if crate::task::has_token(self) {
+            self.as_owner()?;
+        }
         let file = JobFile::load(file)?;
         let repo = self.repo(dir).await?;
         let approvals = &[self.admit(&repo, &file).await?];
@@ -97,6 +100,7 @@ impl Engine {
             rerun_of: None,
             snapshot: snapshot.is_some(),
             planned: new.job.plans.unwrap_or(new.worker.is_built_in()),
+            task: None,
             backend: sandbox.enforcement().backend,
         };
         let host = self.host(&request, self.config()?, (new.repo, &sandbox, hidden)).await?;
@@ -112,6 +116,11 @@ impl Engine {
             return held.decide(Decision::Unpause);
         }
 
+        self.go_on(held, controls).await
+    }
+
+    pub(crate) async fn go_on(&self, held: Held, controls: Controls<'_>) -> Result<Run> {
+        let id = &held.run.id().clone();
         let request = held.run.state.request.clone();
 
         let (repo, JobFile { job, hidden, .. }, _) = self.signed_again(&request).await?;
@@ -171,7 +180,7 @@ impl Engine {
         Ok((repo, file, approval))
     }
 
-    async fn admit(&self, repo: &Repo, file: &JobFile) -> Result<Approval> {
+    pub(crate) async fn admit(&self, repo: &Repo, file: &JobFile) -> Result<Approval> {
         let approval = self.verify(repo, file)?;
         runnable(&file.job)?;
         file.check_hidden(repo).await?;
@@ -179,13 +188,11 @@ impl Engine {
     }
 
     pub(crate) fn new_id(&self) -> Result<RunId> {
-        let mut bytes = [0; 5];
-        getrandom::fill(&mut bytes).map_err(std::io::Error::other).at(self.home.runs())?;
-        let id = RunId::from_random(bytes);
+        let id = RunId::from_random(crate::random()?);
         if self.home.journal(&id).exists() { self.new_id() } else { Ok(id) }
     }
 
-    fn create(&self, request: Request, controls: Controls<'_>) -> Result<Held> {
+    pub(crate) fn create(&self, request: Request, controls: Controls<'_>) -> Result<Held> {
         let state = RunState::new(request.clone(), Timestamp::now());
         // The row comes first: a row without a journal is passed over, but a journal without a row could not be found.
         Index::open(&self.home)?.add(&state)?;
@@ -195,7 +202,7 @@ impl Engine {
         Ok(held)
     }
 
-    async fn drive(
+    pub(crate) async fn drive(
         &self,
         held: Held,
         opening: Vec<Event>,

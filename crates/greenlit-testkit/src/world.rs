@@ -127,8 +127,12 @@ impl World {
         self.sh("git add -A && git commit -q --allow-empty -m change");
     }
 
+    pub fn binary(&self) -> Command {
+        self.command(&self.binary)
+    }
+
     pub fn start(&self, args: &[&str]) -> Running {
-        Running::start(self.command(&self.binary).args(args))
+        Running::start(self.binary().args(args))
     }
 
     #[track_caller]

@@ -36,6 +36,7 @@ impl Assignment {
         let (own, sequel) = match task {
             Task::Work => (prompt::attempt(state, attempt), None),
             Task::Survey => (prompt::plan::survey(state), None),
+            Task::Review => (String::new(), None),
             Task::Plan => prompt::plan::draft(state),
             Task::Step => prompt::plan::step(state),
         };
@@ -51,14 +52,22 @@ impl Assignment {
             verbs: job.tools.clone(),
             rounds: job.max_rounds,
         };
+        let looking = job.tools.iter().copied().filter(|verb| !verb.writes()).collect();
         match (task, &planning.going) {
             (Task::Survey, _) => Self {
                 label: "survey".into(),
                 money: whole.money.part(2),
                 time: Some(state.time_left() / 2),
                 scope: Globs::default(),
-                verbs: job.tools.iter().copied().filter(|verb| !verb.writes()).collect(),
+                verbs: looking,
                 rounds: whole.rounds.min(SURVEY_ROUNDS),
+                ..whole
+            },
+            (Task::Review, _) => Self {
+                label: "review".into(),
+                prompt: prompt::review(state),
+                scope: Globs::default(),
+                verbs: looking,
                 ..whole
             },
             (Task::Plan, _) => Self {

@@ -15,7 +15,7 @@ impl Runner<'_> {
     pub(super) async fn measure_seed(&self, workspace: &mut Workspace) -> Result<Baseline, Stop> {
         let (baseline, request) = (self.measure_baseline(workspace).await?, self.request);
         // A resumed run has its record of the seed already, unless that is where it stopped.
-        if self.recorder.read(|state| state.attempts_started == 0) {
+        if self.recorder.read(|state| state.attempts_started == 0) && request.question().is_none() {
             let verdict = match request.seed == request.baseline || baseline.fault.is_some() {
                 true => baseline.verdict(),
                 false => self.verdict(workspace, &baseline, &request.seed, None, "seed").await?,
@@ -29,6 +29,7 @@ impl Runner<'_> {
     pub async fn judge_seed(&self, approved_by: Option<String>, label: &str) -> Result<Verdict, Stop> {
         let mut workspace = self.lease(&Overlay::new()).await?;
         let baseline = usable(self.measure_baseline(&mut workspace).await?)?;
+        self.step(Step::Subject);
         let verdict = self.verdict(&mut workspace, &baseline, &self.request.seed, approved_by, label).await?;
         workspace.close().await?;
         Ok(verdict)

@@ -25,6 +25,13 @@ impl Output {
         }
     }
 
+    /// Prints only without `--json`.
+    pub fn text(self, text: &str) {
+        if !self.json {
+            write(stdout(), text);
+        }
+    }
+
     /// Prints only under `--json`.
     pub fn json(self, value: &impl Serialize) {
         if self.json {

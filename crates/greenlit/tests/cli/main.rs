@@ -21,6 +21,7 @@ mod runs;
 mod sandbox;
 mod services;
 mod shapes;
+mod tasks;
 mod time;
 mod workspaces;
 

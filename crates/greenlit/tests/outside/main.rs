@@ -6,3 +6,4 @@ mod database;
 mod gate;
 mod large_files;
 mod programs;
+mod tasks;

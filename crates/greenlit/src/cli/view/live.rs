@@ -78,6 +78,7 @@ fn doing(event: &Event, state: &RunState) -> Option<String> {
         }
         Event::TurnStarted { attempt, task } => match (task, &state.planning.going) {
             (Task::Survey, _) => "surveying".into(),
+            (Task::Review, _) => "reviewing".into(),
             (Task::Plan, _) => "planning".into(),
             (Task::Step, Some(going)) => {
                 format!("step {}, try {}", text::clip(going.step.id.as_str(), 24), going.tries.len() + 1)
@@ -105,6 +106,7 @@ fn lines(event: &Event, state: &RunState, has_status_line: bool) -> String {
         Event::Note { text } => warn(text),
         Event::Step { step: Step::Setup } => title("Setup".into()),
         Event::Step { step: Step::Seed } => title("Checking before any change".into()),
+        Event::Step { step: Step::Subject } => title(format!("Checking {}", request.seed.short())),
         Event::Step { step: Step::Stage { stage } } if !has_status_line => format!("  running {}", visible_name(stage)),
         Event::Step { step: Step::Defence { stage, defence } } if !has_status_line => {
             format!("  running {} ({defence})", visible_name(stage))
@@ -121,6 +123,7 @@ fn lines(event: &Event, state: &RunState, has_status_line: bool) -> String {
         Event::SeedJudged { judgement } => stages(judgement),
         Event::TurnStarted { attempt, task } => title(match (task, &state.planning.going) {
             (Task::Survey, _) => "Survey".into(),
+            (Task::Review, _) => "Review".into(),
             (Task::Plan, _) if state.planning.drafts.last().is_some_and(|draft| draft.plan.is_none()) => {
                 "Plan, redrafted".into()
             }

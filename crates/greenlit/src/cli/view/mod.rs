@@ -8,6 +8,7 @@ pub mod list;
 pub mod live;
 pub mod plan;
 pub mod ruling;
+pub mod task;
 
 use console::{StyledObject, style};
 use greenlit_core::outcome::Outcome;
