@@ -1,7 +1,7 @@
 //! The facts that a journal keeps about trees, stages and sandboxes. They describe; none of them is a proof.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -38,6 +38,26 @@ pub struct Request {
 }
 
 impl Request {
+    /// For one commit against its baseline, with no file, signer, hidden stage, feedback, plan or task.
+    pub fn new(run: RunId, job: Job, repo: &Path, (seed, baseline): (ObjectId, ObjectId), backend: Backend) -> Self {
+        Self {
+            run,
+            job,
+            job_file: None,
+            signer: String::new(),
+            hidden: Vec::new(),
+            repo: repo.to_owned(),
+            seed,
+            baseline,
+            feedback: Vec::new(),
+            rerun_of: None,
+            snapshot: false,
+            planned: false,
+            task: None,
+            backend,
+        }
+    }
+
     /// With its job held to the task's limits.
     #[must_use]
     pub fn narrowed(mut self) -> Self {

@@ -105,7 +105,7 @@ impl Config {
         self.logins.retain(|login| registries.iter().all(|registry| registry.url != login.url));
     }
 
-    /// The user's variables as greenlit's own git gets them. It fetches only what a partial clone lacks.
+    /// The user's variables as greenlit's own git gets them.
     pub(crate) fn for_git(&self, variables: &Variables, home: &Home) -> Result<Variables> {
         let route = self.route(variables).unwrap_or_default();
         let proxy = route.proxy.iter().flat_map(|proxy| {
@@ -207,8 +207,7 @@ impl Engine {
 
     fn change_config(&self, change: impl FnOnce(&mut Config) -> Result<()>) -> Result<Config> {
         self.as_owner()?;
-        let lock = self.home.config().with_extension("lock");
-        let _turn = std::fs::File::create(&lock).and_then(|turn| turn.lock().map(|()| turn)).at(&lock)?;
+        let _turn = files::lock_blocking(&self.home.config().with_extension("lock"))?;
         let mut config = self.config()?;
         change(&mut config).map(|()| config)
     }

@@ -88,21 +88,10 @@ impl Engine {
         crate::owner::runnable(&file.job)?;
 
         let sandbox = Sandbox::choose(controls.backend, &self.variables).await?;
+        let (commits, backend) = ((commit.clone(), baseline.clone()), sandbox.enforcement().backend);
         let request = Request {
-            run: self.new_id()?,
-            job: file.job.clone(),
-            job_file: None,
-            signer: String::new(),
             hidden: file.hidden.hashes(),
-            repo: repo.root().to_owned(),
-            seed: commit.clone(),
-            baseline: baseline.clone(),
-            feedback: Vec::new(),
-            rerun_of: None,
-            snapshot: false,
-            planned: false,
-            task: None,
-            backend: sandbox.enforcement().backend,
+            ..Request::new(self.new_id()?, file.job.clone(), repo.root(), commits, backend)
         };
         let approved_by = match proposal.approved_by {
             Some(name) if name.trim().is_empty() => Some(repo.identity().await.to_string()),

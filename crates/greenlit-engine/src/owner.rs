@@ -87,21 +87,14 @@ impl Engine {
             Some(left_out) => about_snapshot(left_out),
             None => about_unsaved(new.repo, &seed, job_file.as_deref()).await?,
         };
+        let (commits, backend) = ((seed.clone(), seed), sandbox.enforcement().backend);
         let request = Request {
-            run: self.new_id()?,
-            job: new.job.clone(),
             job_file,
             hidden: hidden.hashes(),
             signer,
-            repo: new.repo.root().to_owned(),
-            baseline: seed.clone(),
-            seed,
-            feedback: Vec::new(),
-            rerun_of: None,
             snapshot: snapshot.is_some(),
             planned: new.job.plans.unwrap_or(new.worker.is_built_in()),
-            task: None,
-            backend: sandbox.enforcement().backend,
+            ..Request::new(self.new_id()?, new.job.clone(), new.repo.root(), commits, backend)
         };
         let host = self.host(&request, self.config()?, (new.repo, &sandbox, hidden)).await?;
         let held = self.create(request, controls)?;

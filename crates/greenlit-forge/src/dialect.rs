@@ -214,6 +214,19 @@ pub(crate) async fn review_or_comment(http: &Http, number: u64, requests_changes
     reply.ok().map(drop)
 }
 
+/// As GitHub and Gitea both take it.
+pub(crate) async fn post_status(http: &Http, commit: &ObjectId, is_green: bool, description: &str) -> Result<()> {
+    let state = if is_green { "success" } else { "failure" };
+    let status = serde_json::json!({ "context": crate::STATUS_NAME, "state": state, "description": description });
+    http.post(http.repo(&["statuses", commit.as_str()])?, status).await?.ok().map(drop)
+}
+
+/// As GitHub and Gitea both take it.
+pub(crate) async fn request_review(http: &Http, number: u64, name: &str) -> Result<()> {
+    let url = http.repo(&["pulls", &number.to_string(), "requested_reviewers"])?;
+    http.post(url, serde_json::json!({ "reviewers": [name] })).await?.ok().map(drop)
+}
+
 /// What an answer to a merge means, unless the forge has a meaning of its own for it.
 pub(crate) fn sent(reply: Reply) -> Result<Sent> {
     match reply.status {

@@ -8,7 +8,7 @@ use url::Url;
 
 use crate::dialect::{self, Account, Dialect, Label, Remark, Repository, Run, Seen, Sent, Standing, Written};
 use crate::http::{Http, Reply, with_query};
-use crate::{Error, Method, NewPull, Pull, PullState, Result, STATUS_NAME};
+use crate::{Error, Method, NewPull, Pull, PullState, Result};
 
 pub(crate) struct Gitea(pub(crate) Http);
 
@@ -197,8 +197,7 @@ impl Dialect for Gitea {
     }
 
     async fn add_reviewer(&self, number: u64, name: &str) -> Result<()> {
-        let url = self.pull_url(number, &["requested_reviewers"])?;
-        self.0.post(url, json!({ "reviewers": [name] })).await?.ok().map(drop)
+        dialect::request_review(&self.0, number, name).await
     }
 
     async fn close(&self, number: u64) -> Result<()> {
@@ -246,9 +245,7 @@ impl Dialect for Gitea {
     }
 
     async fn post_status(&self, commit: &ObjectId, is_green: bool, description: &str) -> Result<()> {
-        let state = if is_green { "success" } else { "failure" };
-        let status = json!({ "context": STATUS_NAME, "state": state, "description": description });
-        self.0.post(self.0.repo(&["statuses", commit.as_str()])?, status).await?.ok().map(drop)
+        dialect::post_status(&self.0, commit, is_green, description).await
     }
 
     async fn send_merge(

@@ -20,11 +20,21 @@ pub fn write_whole(path: &Path, content: &[u8]) -> Result<()> {
 
 /// `None` if another holder has it. The lock ends with the file, or with the process however that ends.
 pub fn try_lock(path: &Path) -> Result<Option<fs::File>> {
-    let file = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::File::create(path)).at(path)?;
+    let file = lock_file(path)?;
     match file.try_lock() {
         Err(fs::TryLockError::WouldBlock) => Ok(None),
         locked => locked.map(|()| Some(file)).at(path),
     }
+}
+
+fn lock_file(path: &Path) -> Result<fs::File> {
+    path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::File::create(path)).at(path)
+}
+
+/// For a lock that is only ever held for a moment.
+pub fn lock_blocking(path: &Path) -> Result<fs::File> {
+    let file = lock_file(path)?;
+    file.lock().map(|()| file).at(path)
 }
 
 pub async fn lock(path: &Path) -> Result<fs::File> {

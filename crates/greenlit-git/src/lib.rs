@@ -33,7 +33,7 @@ pub use self::layer::FileStamp;
 pub use self::remote::Remote;
 pub use self::repo::{Identity, Merge, Repo};
 pub use self::slots::{Reclaimed, Slot, Slots};
-pub use self::snapshot::{Contents, Seed};
+pub use self::snapshot::{Contents, MARKS_OF_OUTPUT, Seed};
 pub use self::trees::{Edit, Line};
 pub use self::workspace::Workspace;
 

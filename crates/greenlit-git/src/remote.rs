@@ -47,6 +47,9 @@ fn unreachable(error: Error) -> Error {
 impl Repo {
     /// Where a branch is on the forge now, with its objects brought here. `None` if it is not there.
     pub async fn fetch(&self, remote: &Remote, branch: &str) -> Result<Option<ObjectId>> {
+        if self.is_itself(remote) {
+            return self.tip(branch).await;
+        }
         let name = format!("refs/heads/{branch}");
         let listed = remote.git(self).text(&["ls-remote", "--", &remote.url, &name]).await.map_err(unreachable)?;
         let Some((id, _)) = listed.lines().filter_map(|line| line.split_once('\t')).find(|(_, found)| *found == name)

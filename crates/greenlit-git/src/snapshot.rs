@@ -16,7 +16,7 @@ use crate::{At, Error, Identity, Repo, Result, files, ignores, mirror};
 const MOST_FILES: usize = 100_000;
 const MOST_BYTES: u64 = 2 << 30;
 /// A virtualenv has the first. Cargo and other tools put the second into their output.
-const MARKS_OF_OUTPUT: [&str; 2] = ["pyvenv.cfg", "CACHEDIR.TAG"];
+pub const MARKS_OF_OUTPUT: [&str; 2] = ["pyvenv.cfg", "CACHEDIR.TAG"];
 
 /// Where a run starts.
 pub struct Seed {

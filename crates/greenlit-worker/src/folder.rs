@@ -9,7 +9,7 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt};
-use greenlit_git::{ALWAYS_IGNORED, ignore_rules};
+use greenlit_git::{ALWAYS_IGNORED, MARKS_OF_OUTPUT, ignore_rules};
 use ignore::gitignore::Gitignore;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
@@ -17,8 +17,7 @@ use rustix::io::Errno;
 pub const LARGEST_FILE: u64 = 16 << 20;
 const MOST_FILES: usize = 200_000;
 const DEEPEST: usize = 100;
-/// A virtualenv has the first. Cargo and other tools put the second into their output.
-const MARKS_OF_OUTPUT: [&str; 2] = ["pyvenv.cfg", "CACHEDIR.TAG"];
+
 const PARTIAL: &str = ".greenlit-partial";
 
 /// The same at two moments only if nothing wrote to the file in between.

@@ -105,21 +105,12 @@ impl Engine {
         }
         let sandbox = Sandbox::choose(controls.backend, &self.variables).await?;
         let local = self.show(&claim.run).ok().and_then(|run| run.state.request.job_file);
+        let commits = (commit.clone(), claim.baseline.clone());
         let request = Request {
-            run: claim.run.clone(),
-            job,
             job_file: given.map(|given| given.path).or(local),
             signer: claim.signer.clone(),
             hidden: claim.hidden.clone(),
-            repo: repo.root().to_owned(),
-            seed: commit.clone(),
-            baseline: claim.baseline.clone(),
-            feedback: Vec::new(),
-            rerun_of: None,
-            snapshot: false,
-            planned: false,
-            task: None,
-            backend: sandbox.enforcement().backend,
+            ..Request::new(claim.run.clone(), job, repo.root(), commits, sandbox.enforcement().backend)
         };
         let hidden = job_file::hidden_of(&request)?;
         let approved_by = claim.judgement.approved_by.clone();

@@ -4,7 +4,7 @@ use greenlit_core::door;
 use greenlit_core::event::Decision;
 use greenlit_core::ids::{ObjectId, RunId, TaskId};
 use greenlit_core::record::Request;
-use greenlit_core::task::{Caller, Note, Role, Status, Verb};
+use greenlit_core::task::{Note, Role, Status, Verb};
 use greenlit_core::text;
 use greenlit_git::Merge;
 
@@ -24,11 +24,7 @@ impl Desk<'_> {
             };
             let mut held = self.hold(about.insert(id)).await?;
             if held.task.status == Status::Pending && held.task.is_worked {
-                let by = &Caller {
-                    name: "worker (dev)".into(),
-                    role: Role::Dev,
-                    presence: self.presence.map(|presence| presence.name.clone()),
-                };
+                let by = &held.playing(Role::Dev);
                 held.act(Verb::Claim, by, &Args::default()).await?;
                 held.act(Verb::Verify, by, &Args::default()).await?;
                 match held.task.status {

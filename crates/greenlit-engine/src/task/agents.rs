@@ -18,6 +18,8 @@ use crate::{Engine, Error, Result};
 
 /// The variable that holds an agent's token. Whoever does not set it is the owner.
 pub const TOKEN: &str = "GREENLIT_TOKEN";
+/// Ends the name of a caller who has a token.
+const AGENT: &str = " (agent)";
 const REPEATS: usize = 5;
 const REPEATS_WITHIN: SignedDuration = SignedDuration::from_mins(10);
 const REFUSALS_KEPT: u32 = 10_000;
@@ -36,8 +38,12 @@ pub struct Agent {
 
 impl Agent {
     fn caller(&self) -> String {
-        format!("{} (agent)", self.name)
+        format!("{}{AGENT}", self.name)
     }
+}
+
+pub fn is_agent(caller: &Caller) -> bool {
+    caller.role != Role::Owner && caller.name.ends_with(AGENT)
 }
 
 #[derive(Serialize, Deserialize)]
@@ -149,9 +155,7 @@ impl Desk<'_> {
 
     /// A person's claim never lapses.
     pub(super) fn has_lapsed(&self, Claim { by, seen }: &Claim) -> Result<bool> {
-        if by.name.ends_with(" (agent)")
-            && !self.agents()?.iter().any(|agent| agent.caller() == by.name && !agent.cut_off)
-        {
+        if is_agent(by) && !self.agents()?.iter().any(|agent| agent.caller() == by.name && !agent.cut_off) {
             return Ok(true);
         }
         let Some(lock) = by.presence.as_ref().map(|name| self.engine.home.presence(name)) else {

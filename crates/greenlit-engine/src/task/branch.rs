@@ -250,9 +250,14 @@ impl Held<'_> {
         }
     }
 
+    /// Where `head` leaves the task's base.
+    pub async fn fork_of(&self, head: &ObjectId) -> Result<ObjectId> {
+        self.desk.fork(head, &self.desk.base_of(&self.task).await?).await
+    }
+
     /// A ladder's task also counts for the history that it carries.
     pub async fn has_diff(&self, head: &ObjectId) -> Result<bool> {
-        let fork = self.desk.fork(head, &self.desk.base_of(&self.task).await?).await?;
+        let fork = self.fork_of(head).await?;
         Ok(if self.task.carried.is_some() { fork != *head } else { !self.desk.is_same_tree(&fork, head).await? })
     }
 }

@@ -9,6 +9,7 @@ use greenlit_core::task::{Caller, Cause, Code, Refusal, Role, Status, Verb};
 use greenlit_core::text;
 use tokio::time::Instant;
 
+use super::agents::is_agent;
 use super::args::Args;
 use super::branch::Divergence;
 use super::held::Held;
@@ -29,7 +30,7 @@ pub fn halted() -> Error {
 }
 
 pub fn is_greenlits(caller: &Caller) -> bool {
-    caller.role != Role::Owner && !caller.name.ends_with(" (agent)")
+    caller.role != Role::Owner && !is_agent(caller)
 }
 
 /// `None` unless the answer gives one verdict, and only one.
@@ -124,7 +125,7 @@ impl Desk<'_> {
 }
 
 impl Held<'_> {
-    fn playing(&self, role: Role) -> Caller {
+    pub fn playing(&self, role: Role) -> Caller {
         let player = if self.desk.team.player(role) == Player::Rules { "rules" } else { "worker" };
         Caller {
             name: format!("{player} ({role})"),
@@ -241,7 +242,7 @@ impl Held<'_> {
             |feedback, question| Errand { role: by.role, head: head.clone(), merging: None, feedback, question };
         let mut words = String::new();
         if self.unfinished(by.role, &head, false).await?.is_none() {
-            let fork = self.desk.fork(&head, &self.desk.base_of(&self.task).await?).await?;
+            let fork = self.fork_of(&head).await?;
             let diff = text::indent(
                 &text::clip(&text::plain(&self.desk.repo.patch(&fork, &head, &[]).await?), LONGEST_DIFF),
                 "| ",

@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Desk;
+use super::store::Charge;
 use super::team::Player;
 use crate::{Cost, Error, Result};
 
@@ -105,8 +106,9 @@ impl Desk<'_> {
             .map(|row| row.verb)
             .filter(|verb| caller.is_some_and(|caller| verb.check(&task, caller, &authors).is_ok()));
         let verbs: Vec<Verb> = allowed.filter(fits).collect();
-        let own = self.store.charges(&task)?.into_iter().filter(|charge| charge.tasks.last() == Some(id));
-        let runs: Vec<RunId> = own.map(|charge| charge.run).collect();
+        let charges = self.store.charges(&task)?;
+        let own = charges.iter().filter(|charge| charge.tasks.last() == Some(id));
+        let runs: Vec<RunId> = own.map(|charge| charge.run.clone()).collect();
         let leads_on = |verb: &&Verb| match verb {
             Verb::Note => task.status.is_held() && task.notes.is_empty() && !has_subtasks,
             Verb::Commit | Verb::Verify => task.status != Status::Verifying && !has_subtasks,
@@ -146,16 +148,15 @@ impl Desk<'_> {
             });
         }
 
-        Ok(View { spend: self.store.spend(&task)?, runs, task, subtasks, verbs, next })
+        Ok(View { spend: Charge::total(&charges), runs, task, subtasks, verbs, next })
     }
 
     /// For `status`, which waits for no lock, and shows what is stored where the forge cannot be reached.
-    pub(super) async fn look(&self, id: &TaskId, with_diff: bool) -> Result<Option<GitState>> {
+    pub(super) async fn look(&self, id: &TaskId, caller: &str, with_diff: bool) -> Result<Option<GitState>> {
         if let Some(mut held) = self.try_hold(id)? {
-            let caller = self.caller()?.name;
-            held.notice_here(&caller).await?;
+            held.notice_here(caller).await?;
             let noticed = held.notice_forge().await;
-            if with_diff && held.task.told_of_push.as_mut().is_some_and(|told| told.insert(caller)) {
+            if with_diff && held.task.told_of_push.as_mut().is_some_and(|told| told.insert(caller.to_owned())) {
                 held.save()?;
             }
             self.wait_on(id, noticed);

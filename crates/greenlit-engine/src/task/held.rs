@@ -94,7 +94,7 @@ impl Held<'_> {
 
     /// A merge that was ordered in one state is not carried out in another.
     pub fn go(&mut self, to: Status, by: &str, cause: impl ToString) {
-        self.outbox.retain(|op| !matches!(op, Op::Land { .. }));
+        self.withdraw_order();
         self.task.go(to, by, cause, Timestamp::now());
     }
 

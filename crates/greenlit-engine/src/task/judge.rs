@@ -41,21 +41,13 @@ impl Held<'_> {
             question: None,
             has_workers_baseline: false,
         };
+        let (commits, backend) = ((seed.clone(), self.baseline(seed).await?), sandbox.enforcement().backend);
         Ok(Request {
-            run: desk.engine.new_id()?,
-            job: file.job.clone(),
             job_file: Some(file.path.clone()),
             signer: approval.signer.clone(),
             hidden: file.hidden.hashes(),
-            repo: desk.repo.root().to_owned(),
-            seed: seed.clone(),
-            baseline: self.baseline(seed).await?,
-            feedback: Vec::new(),
-            rerun_of: None,
-            snapshot: false,
-            planned: false,
             task: Some(terms),
-            backend: sandbox.enforcement().backend,
+            ..Request::new(desk.engine.new_id()?, file.job.clone(), desk.repo.root(), commits, backend)
         })
     }
 
@@ -74,7 +66,7 @@ impl Held<'_> {
         let signed = desk.signed(&self.task.job_file).await?;
         let sandbox = Sandbox::choose(desk.controls.backend, &desk.engine.variables).await?;
         let request = self.request(&signed, &sandbox, head, Role::Dev).await?.narrowed();
-        let (tree, fork) = (repo.tree_of(head).await?, desk.fork(head, &desk.base_of(&self.task).await?).await?);
+        let (tree, fork) = (repo.tree_of(head).await?, self.fork_of(head).await?);
         let is_confined = request.backend != Backend::None;
         let key = Digest::of(
             json!([is_confined, request.job.hash(), request.hidden, request.baseline, fork, tree]).to_string(),

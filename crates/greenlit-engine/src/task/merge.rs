@@ -19,6 +19,10 @@ impl Held<'_> {
             .find_map(|op| if let Op::Land { by, verb } = op { Some((by.clone(), verb.clone())) } else { None })
     }
 
+    pub fn withdraw_order(&mut self) {
+        self.outbox.retain(|op| !matches!(op, Op::Land { .. }));
+    }
+
     /// Carries out the merge that is in the outbox. It stays there only if the forge could not be reached.
     pub async fn land(&mut self) -> Result<()> {
         let landed = self.try_to_land().await;
@@ -26,7 +30,7 @@ impl Held<'_> {
             landed,
             Err(Error::Forge(greenlit_forge::Error::Unavailable { .. }) | Error::Git(greenlit_git::Error::Remote(_)))
         ) {
-            self.outbox.retain(|op| !matches!(op, Op::Land { .. }));
+            self.withdraw_order();
         }
         self.save().and(landed)
     }

@@ -97,14 +97,15 @@ impl<'a> Desk<'a> {
     pub async fn call(&self, verb: &str, name: &str, args: Map<String, Value>) -> Envelope {
         let (mut about, mut git) = (None, None);
         let result = async {
-            let id = &about.insert(self.caller().and_then(|_| self.find(name))?).clone();
+            let caller = self.caller()?;
+            let id = &about.insert(self.find(name)?).clone();
             let unknown =
                 || Refusal::new(Code::BadArguments, format!("there is no verb `{verb}`"), "use one from `next`");
-            let (caller, verb) = (self.caller()?, Verb::named(verb).ok_or_else(unknown)?);
+            let verb = Verb::named(verb).ok_or_else(unknown)?;
             verb.check_role(&caller)?;
             let args = Args::read(verb.row().params, args)?;
             if verb == Verb::Status {
-                git = self.look(id, args.diff).await?;
+                git = self.look(id, &caller.name, args.diff).await?;
                 return Ok(false);
             }
             let mut held = self.hold(id).await?;

@@ -5,7 +5,7 @@ use greenlit_core::task::{Cause, Status};
 use greenlit_forge::{Comment, PullState};
 
 use super::held::Held;
-use super::outbox::Op;
+
 use crate::Result;
 
 impl Held<'_> {
@@ -69,11 +69,16 @@ impl Held<'_> {
         if self.task.block.as_ref().is_none_or(|block| block.cause.is_for_pm()) {
             self.block(Cause::Forge, reason, "greenlit", cause);
         }
-        self.task
-            .block
-            .iter_mut()
-            .filter(|block| block.back.is_in_review())
-            .for_each(|block| block.back = Status::NeedsRevision);
+        self.unblock_to_revision();
+    }
+
+    /// A task that was blocked in review cannot go back there.
+    fn unblock_to_revision(&mut self) {
+        if let Some(block) = &mut self.task.block
+            && block.back.is_in_review()
+        {
+            block.back = Status::NeedsRevision;
+        }
     }
 
     async fn notice_comments(&mut self, number: u64) -> Result<()> {
@@ -107,11 +112,7 @@ impl Held<'_> {
             Some(author) if self.task.status.is_in_review() => self.revise(&author, "a request for changes"),
             Some(_) => {
                 self.owe_work();
-                self.task
-                    .block
-                    .iter_mut()
-                    .filter(|block| block.back.is_in_review())
-                    .for_each(|block| block.back = Status::NeedsRevision);
+                self.unblock_to_revision();
             }
             None => {}
         }
@@ -124,8 +125,7 @@ impl Held<'_> {
             return Ok(());
         }
         let head = self.desk.tip(&self.task.branch).await?;
-        let is_ours = self.outbox.iter().any(|op| matches!(op, Op::Land { .. }))
-            && self.task.green().is_some_and(|green| green.commit == head);
+        let is_ours = self.order().is_some() && self.task.green().is_some_and(|green| green.commit == head);
         if self.task.pushed.replace(head.clone()) == Some(head) || is_ours {
             return Ok(());
         }

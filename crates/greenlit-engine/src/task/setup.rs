@@ -101,7 +101,7 @@ impl Desk<'_> {
         .await
     }
 
-    /// With no rungs, there is no ladder.
+    /// With no job, there is no ladder.
     pub async fn set_ladder(&mut self, rungs: Vec<String>, job: Option<&Path>) -> Result<()> {
         self.change(async |desk, team| {
             let Some(job) = job else {

@@ -41,6 +41,10 @@ pub struct Charge {
 }
 
 impl Charge {
+    pub fn total(charges: &[Self]) -> Spend {
+        charges.iter().fold(Spend::NOTHING, |sum, charge| sum + charge.spend.unwrap_or(Spend::UNKNOWN))
+    }
+
     /// A cost that is unknown, and that the run has set nothing aside for, counts as all that it could have been.
     pub fn counted(&self) -> Usd {
         match self.spend {
@@ -155,7 +159,7 @@ impl Store {
     }
 
     pub fn spend(&self, task: &Task) -> Result<Spend> {
-        Ok(self.charges(task)?.iter().fold(Spend::NOTHING, |sum, charge| sum + charge.spend.unwrap_or(Spend::UNKNOWN)))
+        Ok(Charge::total(&self.charges(task)?))
     }
 
     pub fn charge(&self, task: &Task, run: &RunId, reserved: Usd, spend: Option<Spend>) -> Result<()> {

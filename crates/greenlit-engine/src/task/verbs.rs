@@ -8,6 +8,7 @@ use greenlit_forge::Ci;
 use jiff::Timestamp;
 
 use super::Desk;
+use super::agents::is_agent;
 use super::args::{Args, bad};
 use super::branch::{Divergence, conflicting};
 use super::drive::is_greenlits;
@@ -47,7 +48,7 @@ impl Held<'_> {
             && verb.check(&self.task, by, &BTreeSet::new()).is_ok()
         {
             // Even if the rest of this fails, a merge that is waiting for the forge must not go ahead.
-            self.outbox.retain(|op| !matches!(op, Op::Land { .. }));
+            self.withdraw_order();
             self.save()?;
         }
         self.notice_here(&by.name).await?;
@@ -133,7 +134,7 @@ impl Held<'_> {
                 if verb == Verb::Complete && self.task.parent().is_none() {
                     self.go(Status::AwaitingOwner, name, verb);
                 } else {
-                    self.outbox.retain(|op| !matches!(op, Op::Land { .. }));
+                    self.withdraw_order();
                     self.outbox.push(Op::Land { by: name.clone(), verb: verb.to_string() });
                     self.save()?;
                     self.land().await?;
@@ -262,10 +263,10 @@ impl Held<'_> {
 
     /// An agent can commit with git itself, and it is greenlit that would publish that.
     async fn check_commits_of(&self, by: &Caller, head: &ObjectId) -> Result<()> {
-        if by.role == Role::Owner || is_greenlits(by) {
+        if !is_agent(by) {
             return Ok(());
         }
-        self.check_for_secrets(&self.desk.fork(head, &self.desk.base_of(&self.task).await?).await?, head).await
+        self.check_for_secrets(&self.fork_of(head).await?, head).await
     }
 
     /// The verb that opens this task's pull request.

@@ -1,7 +1,7 @@
 //! What the agent keeps outside its conversation: notes, which last as long as the job, and texts parked for a run.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -34,9 +34,8 @@ pub fn notes(file: &Path) -> Result<BTreeMap<String, String>, String> {
 
 /// `None` deletes the note. Two runs of one job take turns.
 pub fn set_note(file: &Path, name: &str, text: Option<&str>) -> Result<String, String> {
-    let (name, lock) = (checked(name)?, file.with_extension("lock"));
-    let turn = file.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(lock));
-    let _turn = turn.and_then(|turn| turn.lock().map(|()| turn)).map_err(|error| error.to_string())?;
+    let name = checked(name)?;
+    let _turn = files::lock_blocking(&file.with_extension("lock")).map_err(|error| error.to_string())?;
     let mut notes = notes(file)?;
     match (notes.remove(&name), text) {
         (None, None) => return Err(format!("there is no note `{name}`")),
