@@ -83,7 +83,9 @@ impl Held<'_> {
         }
         // Only a look at the branch can say all that is missing.
         if !(verb == Verb::OpenPr && self.task.is_held_by(by)) {
-            verb.check(&self.task, by, &self.desk.authors(&self.task)?)?;
+            let is_a_review = matches!(verb, Verb::Pass | Verb::Fail | Verb::Documented | Verb::PrPass | Verb::PrFail);
+            let refused = verb.check(&self.task, by, &self.desk.authors(&self.task)?).err();
+            Refusal::all(self.no_pull().filter(|_| is_a_review).into_iter().chain(refused))?;
         }
         if self.task.is_held_by(by) {
             self.task.claim = Some(Claim { by: by.clone(), seen: Timestamp::now() });
@@ -334,7 +336,7 @@ impl Held<'_> {
     pub fn under_review(&self) -> std::result::Result<(u64, ObjectId), Refusal> {
         let found = self.task.pull.as_ref().map(|pull| pull.number).zip(self.task.pushed.clone());
         found.ok_or_else(|| {
-            Refusal::new(Code::NoPr, "the task has no pull request", "send it back, and have it submitted again")
+            Refusal::new(Code::NoPr, "the task has no pull request", "have it submitted first")
                 .lacking(["pull request"])
         })
     }

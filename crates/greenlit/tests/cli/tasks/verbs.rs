@@ -10,6 +10,10 @@ fn open_pr_names_all_that_is_missing_and_only_the_owner_reaches_the_main_line() 
     let crew = local();
     let (main, id) = (crew.tip("main"), crew.add(None, "Add a thing", "", &[]));
     crew.task(&["open-pr", &id]).is_refused("WRONG_STATE");
+    assert_eq!(
+        crew.task(&["documented", &id]).is_refused("NO_PR")["missing"],
+        json!(["pull request", "awaiting_documentation"])
+    );
     assert!(text(&crew.task(&["claim", &id[..4]]).is("in_progress")["worktree"]).ends_with(&id));
     assert_eq!(crew.task(&["open-pr", &id]).is_refused("NO_COMMITS")["missing"], json!(["commit", "green", "note"]));
 
