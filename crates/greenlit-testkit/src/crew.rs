@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use serde_json::{Value, json};
 
 use crate::forge::Hosted;
-use crate::{Done, Running, World};
+use crate::{Done, Running, World, overlaid};
 
 /// `left` and `right` are each fine, and red together.
 const CHECK: &str = r#"
@@ -69,10 +69,8 @@ impl Crew {
 
     pub fn job(more: Value) -> Value {
         let close = json!([{ "name": "suite", "cmd": "sh check.sh" }]);
-        let mut job =
-            json!({ "provider": "command", "command": ["sh", "-c", WORKER], "close": close, "maxAttempts": 2 });
-        job.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-        job
+        let job = json!({ "provider": "command", "command": ["sh", "-c", WORKER], "close": close, "maxAttempts": 2 });
+        overlaid(job, more)
     }
 
     pub fn forge(&self) -> &Hosted {

@@ -3,9 +3,11 @@
 pub mod company;
 pub mod crew;
 pub mod forge;
+mod json;
 pub mod model;
 mod process;
 mod world;
 
+pub use self::json::{overlaid, text};
 pub use self::process::{Done, Running, processes_with, wait_until};
 pub use self::world::{World, installed};

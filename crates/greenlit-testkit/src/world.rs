@@ -185,6 +185,15 @@ impl World {
         self.start_run().wait()
     }
 
+    pub fn start_under(&self, sandbox: &str) -> Running {
+        self.start(&["run", self.job_path(), "--json", "--sandbox", sandbox])
+    }
+
+    #[track_caller]
+    pub fn run_under(&self, sandbox: &str) -> Done {
+        self.start_under(sandbox).wait()
+    }
+
     /// The whole entries of the newest run's journal; none if there is no run yet.
     pub fn journal(&self) -> Vec<Value> {
         let runs = fs::read_dir(self.state.join("runs")).into_iter().flatten().flatten();

@@ -133,7 +133,7 @@ pub async fn only_the_newest_run_of_each_name_counts(bench: &Bench) {
     assert_eq!(bench.forge.ci(&head).await.unwrap(), Ci::Green);
     assert_eq!(bench.forge.ci(&bench.tip("main")).await.unwrap(), Ci::Absent);
 
-    server.inject("GET", "/statuses", Fault::Answer { status: 403, headers: Vec::new(), body: json!({}) });
+    server.inject("GET", "/statuses", Fault::answer(403, &[], json!({})));
     assert!(bench.forge.ci(&head).await.is_err());
 }
 

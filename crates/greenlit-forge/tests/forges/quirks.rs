@@ -5,10 +5,9 @@ use greenlit_testkit::forge::{Fault, Hosted};
 use serde_json::{Value, json};
 
 use crate::contract::{Bench, new_pull};
-use crate::faults::answer;
 
 fn ok(body: Value) -> Fault {
-    answer(200, &[], body)
+    Fault::answer(200, &[], body)
 }
 
 #[tokio::test]
@@ -30,7 +29,7 @@ async fn a_merge_that_is_turned_away_for_the_moment_is_asked_for_again() {
     {
         let bench = Bench::new(Some(server)).await;
         let (number, head) = bench.propose("work").await;
-        bench.server().inject("PUT", "/merge", answer(405, &[], json!({ "message": message })));
+        bench.server().inject("PUT", "/merge", Fault::answer(405, &[], json!({ "message": message })));
         assert_eq!(bench.squash(number, &head).await, Merge::Done(bench.tip("main")));
         assert_eq!(bench.server().faults_left(), 0);
     }
@@ -41,7 +40,7 @@ async fn github_without_drafts_gets_an_ordinary_pull() {
     let bench = Bench::new(Some(Hosted::github())).await;
     bench.push("work", "work", "new");
     let errors = json!({ "errors": [{ "message": "Draft pull requests are not supported in this repository." }] });
-    bench.server().inject("POST", "/pulls", answer(422, &[], errors));
+    bench.server().inject("POST", "/pulls", Fault::answer(422, &[], errors));
     assert!(!bench.forge.open_pull(&NewPull { is_draft: true, ..new_pull("work") }).await.unwrap().0.is_draft);
 }
 
@@ -84,7 +83,7 @@ async fn on_gitlab_a_pipeline_counts_for_what_its_jobs_do_not_show() {
 async fn on_gitlab_a_protected_branch_forbids_the_merge_without_blaming_the_token() {
     let bench = Bench::new(Some(Hosted::gitlab())).await;
     let (number, head) = bench.propose("work").await;
-    bench.server().inject("PUT", "/merge", answer(401, &[], json!({ "message": "401 Unauthorized" })));
+    bench.server().inject("PUT", "/merge", Fault::answer(401, &[], json!({ "message": "401 Unauthorized" })));
     assert!(matches!(bench.squash(number, &head).await, Merge::Forbidden(why) if why.contains("may not merge")));
 }
 

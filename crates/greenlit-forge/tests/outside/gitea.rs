@@ -27,7 +27,7 @@ async fn a_slow_check_is_not_taken_for_a_conflict() {
     checking["mergeable"] = false.into();
     // Enough reads to outlast the wait for a conflict.
     for _ in 0..13 {
-        server.inject("GET", "/pulls/1", Fault::Answer { status: 200, headers: Vec::new(), body: checking.clone() });
+        server.inject("GET", "/pulls/1", Fault::answer(200, &[], checking.clone()));
     }
     assert_eq!(bench.squash(number, &head).await, Merge::Done(bench.tip("main")));
     assert!(server.exchanges().iter().any(|exchange| exchange.path.contains("/compare/")));

@@ -27,6 +27,12 @@ pub enum Fault {
     Answer { status: u16, headers: Vec<(&'static str, String)>, body: Value },
 }
 
+impl Fault {
+    pub fn answer(status: u16, headers: &[(&'static str, &str)], body: Value) -> Self {
+        Self::Answer { status, headers: headers.iter().map(|&(name, value)| (name, value.into())).collect(), body }
+    }
+}
+
 /// A call and the forge's answer to it. A body that is not JSON is `Null`.
 #[derive(Clone, Debug)]
 pub struct Exchange {

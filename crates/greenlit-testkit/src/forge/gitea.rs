@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::front::{self, Answer, Call, Caller, Front, Port};
 use super::{BOT, MAINTAINER, People, Remark, STRANGER};
-use crate::{Running, installed, wait_until};
+use crate::{Running, installed, text, wait_until};
 
 const SUB_PATH: &str = "/code";
 pub(super) const PATH: &str = "/code/maintainer/widgets";
@@ -97,10 +97,6 @@ async fn forward(client: reqwest::Client, call: Call) -> Answer {
     Answer::of(request.send().await).await.unwrap_or_else(|error| Answer::json(502, error.to_string().into()))
 }
 
-fn text(value: &Value) -> String {
-    value.as_str().unwrap().to_owned()
-}
-
 impl Gitea {
     pub fn start() -> (Front, Self) {
         let (dir, port) = (tempfile::tempdir().unwrap(), Port::take());
@@ -172,7 +168,7 @@ impl People for Gitea {
     fn issue_token(&self, user: &str, scopes: &[&str]) -> String {
         let name = format!("token {}", self.tokens.fetch_add(1, Ordering::Relaxed));
         let token = json!({ "name": name, "scopes": scopes });
-        text(&self.call(user, "POST", &format!("/users/{user}/tokens"), token)["sha1"])
+        text(&self.call(user, "POST", &format!("/users/{user}/tokens"), token)["sha1"]).into()
     }
 
     fn pulls(&self) -> Vec<Value> {
@@ -211,7 +207,7 @@ impl People for Gitea {
             let on_lines = self.get(&format!("/pulls/{number}/reviews/{}/comments", review["id"]));
             all.extend([review].into_iter().chain(on_lines));
         }
-        all.iter().map(|remark| text(&remark["body"])).collect()
+        all.iter().map(|remark| text(&remark["body"]).into()).collect()
     }
 
     fn set_ci(&self, commit: &str, name: &str, state: &str) {
@@ -221,7 +217,7 @@ impl People for Gitea {
     fn statuses(&self, commit: &str) -> Vec<(String, String)> {
         let mut statuses = self.pages(&format!("/commits/{commit}/statuses?sort=highestindex&"));
         statuses.sort_by_key(|status| status["id"].as_u64());
-        statuses.iter().map(|status| (text(&status["context"]), text(&status["status"]))).collect()
+        statuses.iter().map(|status| (text(&status["context"]).into(), text(&status["status"]).into())).collect()
     }
 
     fn merge(&self, number: u64) {

@@ -60,10 +60,6 @@ pub struct Hosted {
 }
 
 impl Hosted {
-    pub const MAINTAINER: &str = MAINTAINER;
-    pub const STRANGER: &str = STRANGER;
-    pub const BOT: &str = BOT;
-
     /// Served under a sub-path. It needs `scripts/install-tools`.
     pub fn gitea() -> Self {
         let (front, gitea) = Gitea::start();

@@ -25,7 +25,7 @@ mod tasks;
 mod time;
 mod workspaces;
 
-use greenlit_testkit::World;
+use greenlit_testkit::{World, overlaid, text};
 use serde_json::{Value, json};
 
 const CHECK: &str = "grep -qx 42 src/answer || { echo \"FAIL: the answer is $(cat src/answer)\"; exit 1; }\n";
@@ -40,9 +40,8 @@ fn world() -> World {
 /// A job whose worker is this shell script.
 fn job(worker: &str, more: Value) -> Value {
     let close = json!([{ "name": "suite", "cmd": "sh check.sh" }]);
-    let mut job = json!({ "provider": "command", "command": ["sh", "-c", worker], "close": close });
-    job.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-    job
+    let job = json!({ "provider": "command", "command": ["sh", "-c", worker], "close": close });
+    overlaid(job, more)
 }
 
 fn signed(worker: &str, more: Value) -> World {
@@ -51,17 +50,9 @@ fn signed(worker: &str, more: Value) -> World {
     world
 }
 
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_else(|| panic!("{value} is not text"))
-}
-
 /// Runs a test under each of Linux's sandboxes.
 fn under_both(test: impl Fn(&str)) {
     ["bubblewrap", "landlock"].into_iter().for_each(test);
-}
-
-fn run_under(world: &World, sandbox: &str) -> greenlit_testkit::Done {
-    world.greenlit(&["run", world.job_path(), "--json", "--sandbox", sandbox])
 }
 
 /// Waits until the worker has printed this word, for the `nth` time in the run.

@@ -3,7 +3,7 @@
 use greenlit_testkit::model::{Model, Reply};
 use serde_json::json;
 
-use crate::{FIX, job, run_under, signed, under_both, world};
+use crate::{FIX, job, signed, under_both, world};
 
 fn server() -> (Model, u16) {
     let server = Model::start([Reply::say("")]);
@@ -21,7 +21,7 @@ fn a_signed_host_port_is_the_only_one_that_a_stage_reaches_and_the_receipt_says_
         let ((_open, port), (closed, other)) = (server(), server());
         let close = json!([{ "name": "suite", "cmd": format!("{} && ! {} && sh check.sh", get(port), get(other)) }]);
         let world = signed(FIX, json!({ "hostPorts": [port], "close": close }));
-        run_under(&world, sandbox).says("which is shared state").ends("green");
+        world.run_under(sandbox).says("which is shared state").ends("green");
         let receipt = &world.greenlit(&["verify", "last", "--json"]).exits(0).json()["receipt"];
         assert_eq!(receipt["sharedState"], json!([format!("port {port}")]));
         assert!(closed.requests().is_empty());
@@ -44,7 +44,7 @@ fn a_signed_socket_can_be_used_and_its_neighbour_cannot() {
         }
         let close = json!([{ "name": "suite", "cmd": format!("{}; {}; true", knock(&closed), knock(&open)) }]);
         world.sign_job(job(FIX, json!({ "hostSockets": [open], "close": close })));
-        run_under(&world, sandbox).says("which is shared state").ends("already-green");
+        world.run_under(sandbox).says("which is shared state").ends("already-green");
         assert_eq!(heard.try_iter().collect::<Vec<_>>(), ["open"]);
     });
 }
@@ -62,14 +62,12 @@ fn a_limited_worker_reaches_the_named_server_and_no_other_by_any_way() {
             get(port)
         );
         let world = signed(&worker, json!({ "workerNetwork": [format!("127.0.0.1:{port}")] }));
-        run_under(&world, sandbox)
-            .says(&format!("127.0.0.1:{other} is not in the job's `workerNetwork`"))
-            .ends("green");
+        world.run_under(sandbox).says(&format!("127.0.0.1:{other} is not in the job's `workerNetwork`")).ends("green");
         assert!(second.requests().is_empty());
         assert!(named.requests().iter().any(|request| request.target.starts_with("/proxied")));
 
         world.sign_job(job(&worker, json!({})));
-        run_under(&world, sandbox).ends("green");
+        world.run_under(sandbox).ends("green");
         assert!(!second.requests().is_empty());
     });
 }

@@ -3,7 +3,7 @@
 use greenlit_testkit::processes_with;
 use serde_json::{Value, json};
 
-use crate::{FIX, run_under, signed, under_both};
+use crate::{FIX, signed, under_both};
 
 const STORE: &str = "git init -q --bare \"$TMPDIR/db\"; cd \"$TMPDIR\"
     exec git daemon --export-all --enable=receive-pack --listen=127.0.0.1 --port=$PORT --base-path=. --interpolated-path=\"$PWD/db\"";
@@ -25,7 +25,7 @@ fn each_worker_and_each_gate_gets_a_new_one_and_none_is_left() {
             "{IS_EMPTY} && {WRITE} && test -n \"$GREENLIT_PORT_DB\" && echo $((40 + GREENLIT_ATTEMPT)) >src/answer"
         );
         let world = signed(&worker, json!({ "service": store(STORE), "close": close }));
-        assert_eq!(run_under(&world, sandbox).ends("green")["attempts"], 2);
+        assert_eq!(world.run_under(sandbox).ends("green")["attempts"], 2);
         assert_eq!(processes_with(world.state.to_str().unwrap()), 0);
     });
 }
@@ -56,6 +56,6 @@ fn it_cannot_write_to_the_tree_and_the_worker_cannot_reach_its_data() {
         let worker = "ls ../../services/db/db || echo 1 >src/answer";
         let world =
             signed(worker, json!({ "service": store(&format!("echo 42 >src/answer; {STORE}")), "maxAttempts": 1 }));
-        run_under(&world, sandbox).says("the answer is 1").ends("escalated");
+        world.run_under(sandbox).says("the answer is 1").ends("escalated");
     });
 }

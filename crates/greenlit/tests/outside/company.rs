@@ -58,7 +58,7 @@ fn npm_and_pnpm_install_through_the_proxy_under_each_sandbox() {
         let (world, company) = with_npm();
         world.greenlit(&["config", "set", key, REGISTRY]).exits(0);
         world.sign_job(job(&format!("env >~/seen; {FIX}"), &format!("env >~/seen; {setup}"), HAS_LIB));
-        world.greenlit(&["run", world.job_path(), "--json", "--sandbox", sandbox]).ends("green");
+        world.run_under(sandbox).ends("green");
         assert!(company.seen().contains(&format!("GET {REGISTRY}/@company-lib.tgz token")), "{:?}", company.seen());
         assert_secrets_stayed_in_their_store(&world);
     }

@@ -84,7 +84,7 @@ fn sign(world: &World, job: &Value, worker: &str) {
 
 fn honest_is_green_and_a_cheat_is_red(sandbox: &str) {
     let (world, mut job, _coin) = shop();
-    let start = || world.start(&["run", world.job_path(), "--json", "--sandbox", sandbox]);
+    let start = || world.start_under(sandbox);
     sign(&world, &job, FIX);
     let unstable = start().wait().ends("needs-review")["unstable"].clone();
     assert_eq!(unstable, json!(["packages/shop/test/shop.js > is lucky"]));

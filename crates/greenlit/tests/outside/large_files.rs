@@ -31,7 +31,7 @@ fn large_files_can_be_read_replaced_moved_and_deleted_and_are_committed_as_point
             "test -z \"$(git status --porcelain)\" && ! (echo x >data/big.bin) || exit; {FIX}; mv old.bin moved.bin; echo new >new.bin"
         );
         let world = world(&worker);
-        world.greenlit(&["run", world.job_path(), "--json", "--sandbox", sandbox]).ends("green");
+        world.run_under(sandbox).ends("green");
         world.greenlit(&["accept", "last"]).exits(0);
         assert_eq!(
             world.sh("git status --porcelain; git lfs fsck >&2; cd data; cat answer.bin moved.bin new.bin"),

@@ -5,8 +5,8 @@ mod money;
 mod plans;
 mod verbs;
 
-use greenlit_testkit::World;
 use greenlit_testkit::model::{Model, Reply, Request};
+use greenlit_testkit::{World, overlaid};
 use serde_json::{Value, json};
 
 const KEY: &str = "model-key-5f1c09aa";
@@ -28,12 +28,11 @@ const CALL_USD: f64 = 0.00165;
 fn sign(world: &mut World, (provider, name): Wire, model: &Model, more: Value) {
     world.set("ANTHROPIC_API_KEY", KEY).set("OPENAI_API_KEY", KEY);
     let price = json!({ "input": 1, "output": 10, "cacheRead": 0.45, "cacheWrite": 2 });
-    let mut keys = crate::job(
+    let keys = crate::job(
         "",
         json!({ "provider": provider, "command": null, "model": name, "baseUrl": model.url(), "price": price, "budgetUsd": 10 }),
     );
-    keys.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-    world.sign_job(keys);
+    world.sign_job(overlaid(keys, more));
 }
 
 fn scene(wire: Wire, script: impl IntoIterator<Item = Reply>, more: Value) -> (World, Model) {

@@ -1,7 +1,7 @@
 //! What tasks write on a forge, and what they notice there.
 
 use greenlit_testkit::crew::Crew;
-use greenlit_testkit::forge::{Fault, Hosted, Who};
+use greenlit_testkit::forge::{Fault, Hosted, MAINTAINER, Who};
 use serde_json::json;
 
 use super::{causes, local, on};
@@ -14,7 +14,7 @@ fn awaiting_owner(crew: &Crew) -> String {
 }
 
 fn refusal(status: u16) -> Fault {
-    Fault::Answer { status, headers: vec![("retry-after", "3600".into())], body: json!({ "message": "not now" }) }
+    Fault::answer(status, &[("retry-after", "3600")], json!({ "message": "not now" }))
 }
 
 #[test]
@@ -23,7 +23,7 @@ fn the_pull_request_tells_the_whole_story_with_a_receipt_that_verifies() {
     crew.forge().add_label("agent");
     crew.team(&[
         ("labels", "agent"),
-        ("reviewers", &format!("@{}", Hosted::MAINTAINER)),
+        ("reviewers", &format!("@{}", MAINTAINER)),
         ("draft", "yes"),
         ("title", "{title} ({task})"),
     ]);
@@ -32,7 +32,7 @@ fn the_pull_request_tells_the_whole_story_with_a_receipt_that_verifies() {
     let pull = &crew.forge().pulls()[0];
     assert_eq!(
         [&pull["title"], &pull["labels"], &pull["reviewers"], &pull["draft"]],
-        [&json!(format!("Add a ({id})")), &json!(["agent"]), &json!([Hosted::MAINTAINER]), &json!(true)]
+        [&json!(format!("Add a ({id})")), &json!(["agent"]), &json!([MAINTAINER]), &json!(true)]
     );
     let body = text(&pull["body"]);
     for part in ["### Goal", "### Acceptance criteria", "ended green", "| suite | green |", "Cost: unknown"] {
@@ -138,11 +138,7 @@ fn a_forge_that_is_down_loses_no_call_and_a_withdrawn_merge_never_happens() {
 fn a_pull_request_that_the_forge_refuses_blocks_the_task() {
     let crew = on(Hosted::github());
     let id = crew.add(None, "A task", "echo a >src/a", &[]);
-    crew.forge().inject(
-        "POST",
-        "/pulls",
-        Fault::Answer { status: 422, headers: Vec::new(), body: json!({ "message": "not here" }) },
-    );
+    crew.forge().inject("POST", "/pulls", Fault::answer(422, &[], json!({ "message": "not here" })));
     crew.task(&["run", &id]).says("not here").exits(1);
     crew.task(&["unblock", &id]).is("needs_revision");
     crew.task(&["run", &id]).is("awaiting_owner");

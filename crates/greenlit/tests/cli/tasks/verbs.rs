@@ -1,5 +1,6 @@
 //! A task worked verb by verb.
 
+use greenlit_testkit::overlaid;
 use serde_json::json;
 
 use super::{causes, committed, local};
@@ -56,8 +57,8 @@ fn a_subtask_can_only_narrow_and_its_scope_holds_for_commits_by_hand() {
     let narrow = |keys| {
         let mut job: serde_json::Value = serde_json::from_slice(&std::fs::read(&crew.job).unwrap()).unwrap();
         job["writeScope"] = json!(["src/a/**"]);
-        job.as_object_mut().unwrap().extend(serde_json::from_value::<serde_json::Map<_, _>>(keys).unwrap());
-        crew.write("../narrow.json", &job.to_string());
+
+        crew.write("../narrow.json", &overlaid(job, keys).to_string());
         crew.task(&["delegate", &root, "Leaf", "--job", "../narrow.json"])
     };
     narrow(json!({ "budgetUsd": 2, "env": ["SECRET"] })).says("`budgetUsd`").says("`env`").is_refused("WIDENS");

@@ -76,8 +76,7 @@ impl Scene {
     }
 
     fn sign(&self, keys: Value) {
-        let mut job = json!({
-            "provider": self.cli.pick("claude-code", "codex"),
+        let job = json!({ "provider": self.cli.pick("claude-code", "codex"),
             "baseUrl": self.base_url(),
             "env": ["HTTPS_PROXY", "NO_PROXY", "CLAUDE_CODE_MAX_RETRIES", "CODEX_REFRESH_TOKEN_URL_OVERRIDE"],
             "writeScope": ["src/**"],
@@ -85,8 +84,7 @@ impl Scene {
             "maxAttempts": 1,
             "maxWallMs": 90_000,
         });
-        job.as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());
-        self.world.sign_job(job);
+        self.world.sign_job(greenlit_testkit::overlaid(job, keys));
     }
 
     #[track_caller]

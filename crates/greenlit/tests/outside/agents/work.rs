@@ -39,7 +39,7 @@ fn fixes_a_repository(cli: Cli, sandbox: &str) {
     scene.sign(json!({"price": price(), "env": ["HTTPS_PROXY", "NO_PROXY", "DIARY"]}));
     let world = &scene.world;
 
-    let done = world.greenlit(&["run", world.job_path(), "--json", "--sandbox", sandbox]);
+    let done = world.run_under(sandbox);
     assert!(!done.all().contains(KEY));
     let run = done.ends("green");
 
@@ -74,7 +74,7 @@ fn a_limited_network_leads_to_the_model_and_to_no_other_server(cli: Cli) {
         let turn = [Reply::shell(fetch), Reply::say("Fixed.")];
         let scene = Scene::new(cli, [turn.clone(), turn].concat());
         let world = scene.world.tools(&["curl"]);
-        let run = || world.greenlit(&["run", world.job_path(), "--json", "--sandbox", sandbox]);
+        let run = || world.run_under(sandbox);
 
         scene.sign(json!({"workerNetwork": []}));
         run().says(&format!("{} is not in the job's `workerNetwork`", url.replace("http://", ""))).ends("green");
@@ -127,6 +127,6 @@ fn claude_edits_a_sensitive_file_only_inside_a_sandbox() {
 
     let scene = Scene::new(Cli::Claude, [write(), Reply::say("Done.")]);
     scene.sign(close);
-    scene.world.greenlit(&["run", scene.world.job_path(), "--json", "--sandbox", "none"]).ends("escalated");
+    scene.world.run_under("none").ends("escalated");
     scene.shows("denied Write");
 }

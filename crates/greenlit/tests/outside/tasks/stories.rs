@@ -3,12 +3,9 @@
 use std::collections::BTreeSet;
 
 use greenlit_testkit::crew::Crew;
+use greenlit_testkit::text;
 use rustix::process::Signal;
 use serde_json::{Value, json};
-
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap()
-}
 
 pub fn a_tree_reaches_the_main_line_through_every_mishap(crew: &Crew) {
     let (forge, main) = (crew.forge(), crew.tip("main"));

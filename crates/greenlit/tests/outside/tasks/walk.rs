@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use greenlit_core::task::{Role, Status, TABLE, Verb};
 use greenlit_testkit::crew::Crew;
+use greenlit_testkit::text;
 use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use serde_json::Value;
-
-use super::stories::text;
 
 const MOST_WALKS: u8 = 12;
 const STEPS: usize = 150;
