@@ -6,6 +6,7 @@ pub mod forge;
 mod json;
 pub mod model;
 mod process;
+pub mod receiver;
 mod world;
 
 pub use self::json::{overlaid, text};
