@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use crate::http::{Http, Reply, lacking};
+use crate::issues::Filed;
 use crate::{Comment, Method, NewPull, Pull, Result};
 
 /// A pull request as the forge last saw it.
@@ -51,6 +52,10 @@ impl Account {
     pub(crate) fn name(&self) -> &str {
         if self.login.is_empty() { &self.username } else { &self.login }
     }
+}
+
+pub(crate) fn is_same_name(a: &str, b: &str) -> bool {
+    a.to_lowercase() == b.to_lowercase()
 }
 
 #[derive(Deserialize)]
@@ -196,6 +201,12 @@ pub(crate) trait Dialect: Send + Sync {
         title: &str,
         message: &str,
     ) -> Result<Sent>;
+
+    /// Fails where a list of issues would be empty, or an issue missing, only because none can be read.
+    async fn check_issues(&self) -> Result<()>;
+
+    /// It has every open issue with this label, in any letter case. It may have others, and some twice.
+    async fn open_issues(&self, label: &str) -> Result<Vec<Filed>>;
 
     /// Whether `head` is known to have all of the branch `base`, so that the two cannot conflict.
     async fn contains(&self, _head: &ObjectId, _base: &str) -> Result<bool> {

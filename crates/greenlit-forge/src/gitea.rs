@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::dialect::{self, Account, Dialect, Label, Remark, Repository, Run, Seen, Sent, Standing, Written};
-use crate::http::{Http, Reply, with_query};
-use crate::{Error, Method, NewPull, Pull, PullState, Result};
+use crate::http::{Http, Reply, lacking, with_query};
+use crate::issues::{self, Filed};
+use crate::{Error, Kind, Method, NewPull, Pull, PullState, Result};
 
 pub(crate) struct Gitea(pub(crate) Http);
 
@@ -85,6 +86,10 @@ impl PullRequest {
 impl Gitea {
     fn pull_url(&self, number: u64, rest: &[&str]) -> Result<Url> {
         self.0.repo(&[&["pulls", number.to_string().as_str()], rest].concat())
+    }
+
+    fn open_issues_url(&self) -> Result<Url> {
+        Ok(with_query(self.0.repo(&["issues"])?, &[("state", "open"), ("type", "issues")]))
     }
 
     async fn change(&self, number: u64, change: Value) -> Result<Reply> {
@@ -268,6 +273,23 @@ impl Dialect for Gitea {
             409 if reply.body.get("StdErr").is_some() => Ok(Sent::Conflict),
             _ => dialect::sent(reply),
         }
+    }
+
+    async fn check_issues(&self) -> Result<()> {
+        let repository: Value = dialect::visible(&self.0).await?;
+        if repository["has_issues"] == false || repository["external_tracker"].is_object() {
+            return Err(issues::switched_off(&self.0));
+        }
+        // A team can be given the code and not the issues.
+        match self.0.get(with_query(self.open_issues_url()?, &[("page", "1"), ("limit", "1")])).await? {
+            reply if reply.status == 404 => Err(lacking(Kind::Gitea, "its account has no access to Issues".into())),
+            reply => reply.ok().map(drop),
+        }
+    }
+
+    /// Gitea's filter is of no use: it drops a name that it does not know, and wants all of the labels that share one.
+    async fn open_issues(&self, _: &str) -> Result<Vec<Filed>> {
+        self.0.list(self.open_issues_url()?, None).await
     }
 
     async fn contains(&self, head: &ObjectId, base: &str) -> Result<bool> {

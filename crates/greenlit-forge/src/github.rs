@@ -8,6 +8,7 @@ use url::Url;
 
 use crate::dialect::{self, Account, Dialect, Label, Remark, Repository, Run, Seen, Sent, Standing, Written};
 use crate::http::{Http, lacking, with_query};
+use crate::issues::{self, Filed};
 use crate::{Error, Kind, Method, NewPull, Pull, PullState, Result};
 
 const MARK_READY: &str =
@@ -306,5 +307,19 @@ impl Dialect for GitHub {
         let is_passing =
             ["Base branch was modified", "Merge already in progress"].iter().any(|it| reply.said.contains(it));
         if reply.status == 409 || is_passing { Ok(Sent::NotYet) } else { dialect::sent(reply) }
+    }
+
+    async fn check_issues(&self) -> Result<()> {
+        let repository: Value = dialect::visible(&self.0).await?;
+        if repository["has_issues"] == false { Err(issues::switched_off(&self.0)) } else { Ok(()) }
+    }
+
+    async fn open_issues(&self, label: &str) -> Result<Vec<Filed>> {
+        let mut query = vec![("state", "open"), ("sort", "created"), ("direction", "asc")];
+        // The filter takes a comma to be between two labels.
+        if !label.contains(',') {
+            query.push(("labels", label));
+        }
+        self.0.list(with_query(self.0.repo(&["issues"])?, &query), None).await
     }
 }

@@ -10,12 +10,15 @@ use url::Url;
 
 use crate::dialect::{self, Account, Dialect, Label, Remark, Run, Seen, Sent, Standing, Written};
 use crate::http::{Http, Reply, lacking, with_query};
+use crate::issues::{self, Filed};
 use crate::{Kind, Method, NewPull, Pull, PullState, Result, STATUS_NAME};
 
 /// The lowest role that can push.
 const DEVELOPER: u64 = 30;
 /// The note that GitLab itself writes when a reviewer requests changes.
 const REQUESTED_CHANGES: &str = "requested changes";
+/// In a filter, and in any letter case, these stand for having no label or having some.
+const SPECIAL_LABELS: [&str; 3] = ["none", "any", "no label"];
 
 pub(crate) struct GitLab(pub(crate) Http);
 
@@ -339,5 +342,26 @@ impl Dialect for GitLab {
             }
             _ => dialect::sent(reply),
         }
+    }
+
+    async fn check_issues(&self) -> Result<()> {
+        let project: Value = dialect::visible(&self.0).await?;
+        if project["issues_access_level"] == "disabled" { Err(issues::switched_off(&self.0)) } else { Ok(()) }
+    }
+
+    async fn open_issues(&self, label: &str) -> Result<Vec<Filed>> {
+        let query = [("state", "opened"), ("order_by", "created_at"), ("sort", "asc")];
+        let url = with_query(self.0.repo(&["issues"])?, &query);
+        if SPECIAL_LABELS.iter().any(|special| dialect::is_same_name(special, label)) {
+            return self.0.list(url, None).await;
+        }
+        // The filter minds letter case, and the search for labels does not.
+        let similar: Vec<Label> =
+            self.0.list(with_query(self.0.repo(&["labels"])?, &[("search", label)]), None).await?;
+        let mut all = Vec::new();
+        for Label { name } in similar.iter().filter(|it| dialect::is_same_name(&it.name, label)) {
+            all.extend(self.0.list(with_query(url.clone(), &[("labels", name)]), None).await?);
+        }
+        Ok(all)
     }
 }

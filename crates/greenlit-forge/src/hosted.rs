@@ -12,13 +12,14 @@ use greenlit_net::Route;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::dialect::{Account, Dialect, Run, Seen, Sent, Standing};
+use crate::dialect::{Account, Dialect, Run, Seen, Sent, Standing, is_same_name};
 use crate::gitea::Gitea;
 use crate::github::GitHub;
 use crate::gitlab::GitLab;
 use crate::http::{Http, lacking};
 use crate::{
-    Access, Ci, Comment, Error, Forge, Kind, Merge, Method, NewPull, Pull, PullState, Result, STATUS_NAME, Site,
+    Access, Ci, Comment, Error, Forge, Issue, Kind, Merge, Method, NewPull, Pull, PullState, Result, STATUS_NAME, Site,
+    issues,
 };
 
 /// For one call of the trait, with all its requests, waits and tries.
@@ -88,10 +89,6 @@ fn newest(mut runs: Vec<Run>) -> impl Iterator<Item = Run> {
     by_name.collect::<BTreeMap<_, _>>().into_values()
 }
 
-fn is_same_name(a: &str, b: &str) -> bool {
-    a.to_lowercase() == b.to_lowercase()
-}
-
 impl<D: Dialect> Hosted<D> {
     async fn user(&self) -> Result<&str> {
         let http = self.forge.http();
@@ -101,6 +98,11 @@ impl<D: Dialect> Hosted<D> {
 
     fn body(text: &str) -> String {
         cut(&D::inert(&text.replace('\0', "")), D::LONGEST_BODY)
+    }
+
+    fn pull_body(text: &str) -> String {
+        let body = Self::body(text);
+        if body.chars().count() < D::LONGEST_BODY { body } else { Self::body(&issues::closing_lines_first(text)) }
     }
 
     fn title(text: &str, is_draft: bool) -> String {
@@ -122,7 +124,7 @@ impl<D: Dialect> Hosted<D> {
     }
 
     async fn create_or_edit(&self, new: &NewPull) -> Result<Seen> {
-        let body = Self::body(&new.body);
+        let body = Self::pull_body(&new.body);
         let open = match self.find(new).await? {
             Some(open) => open,
             None => {
@@ -162,6 +164,19 @@ impl<D: Dialect> Hosted<D> {
         let reviewers = reviewers.iter().filter(|(name, _)| !has_reviewer(&now, name));
         let notes = labels.map(|(name, why)| format!("the label `{name}` was not set: {why}"));
         Ok(notes.chain(reviewers.map(|(name, why)| format!("`{name}` was not asked to review: {why}"))).collect())
+    }
+
+    async fn is_open(&self, number: u64) -> Result<bool> {
+        Ok(self.forge.read(number).await?.pull.state == PullState::Open)
+    }
+
+    async fn among_issues<T, F: Future<Output = Result<T>>>(&self, read: impl Fn() -> F) -> Result<T> {
+        let read = &read;
+        let result = persist(move || async move {
+            self.forge.check_issues().await?;
+            read().await
+        });
+        result.await.map_err(|error| issues::naming_the_right(self.forge.http().site.kind, error))
     }
 
     /// Whatever the forge answers to a merge, the pull request is read again, and that decides.
@@ -251,9 +266,13 @@ impl<D: Dialect> Forge for Hosted<D> {
 
     async fn close_pull(&self, number: u64) -> Result<()> {
         persist(|| async {
-            match self.forge.read(number).await?.pull.state {
-                PullState::Open => self.forge.close(number).await,
-                _ => Ok(()),
+            if !self.is_open(number).await? {
+                return Ok(());
+            }
+            match self.forge.close(number).await {
+                // The forge may just have noticed a merge that was pushed.
+                Err(Error::Refused(_)) if !self.is_open(number).await? => Ok(()),
+                closed => closed,
             }
         })
         .await
@@ -318,6 +337,20 @@ impl<D: Dialect> Forge for Hosted<D> {
     async fn merge(&self, number: u64, head: &ObjectId, method: Method, title: &str, message: &str) -> Result<Merge> {
         let (title, message) = (line(title, LONGEST_TITLE), cut(&message.replace('\0', ""), D::LONGEST_BODY));
         persist(|| self.land(number, head, method, &title, &message)).await
+    }
+
+    async fn issues(&self, label: &str) -> Result<Vec<Issue>> {
+        let mut all = self.among_issues(|| self.forge.open_issues(label)).await?;
+        all.retain(|filed| filed.labels().any(|name| is_same_name(name, label)));
+        all.sort_by_key(|filed| (filed.created_at, filed.number));
+        all.dedup_by_key(|filed| filed.number);
+        Ok(all.into_iter().filter_map(|filed| filed.issue().ok()).collect())
+    }
+
+    async fn issue(&self, number: u64) -> Result<Issue> {
+        let http = self.forge.http();
+        let url = http.repo(&["issues", &number.to_string()])?;
+        self.among_issues(|| async { issues::one(number, http.get(url.clone()).await?) }).await
     }
 }
 

@@ -7,6 +7,7 @@ mod github;
 mod gitlab;
 mod hosted;
 mod http;
+mod issues;
 mod local;
 mod site;
 mod vault;
@@ -129,13 +130,25 @@ pub struct Comment {
     pub requests_changes: bool,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Issue {
+    /// On GitLab, the `iid`.
+    pub number: u64,
+    pub title: String,
+    pub body: String,
+    /// For a deleted account it is empty, or the forge's stand-in, such as `ghost`.
+    pub author: String,
+    pub url: String,
+    pub is_open: bool,
+}
+
 #[async_trait]
 pub trait Forge: Send + Sync {
     /// Fails with [`Error::Denied`] unless the token can push, and open and merge pull requests.
     async fn access(&self) -> Result<Access>;
 
     /// Opens a pull request, or gives the open one with this head and base that title and body. The notes say which
-    /// labels or reviewers could not be set.
+    /// labels or reviewers could not be set. A body that is cut keeps its lines of the form `Closes #12`.
     async fn open_pull(&self, new: &NewPull) -> Result<(Pull, Vec<String>)>;
 
     async fn pull(&self, number: u64) -> Result<Pull>;
@@ -160,4 +173,11 @@ pub trait Forge: Send + Sync {
     /// Merges only if the head is still `head`. A draft is marked as ready first, and no branch is deleted. It waits for
     /// a forge that has not seen the push yet, or is still working out whether it can merge.
     async fn merge(&self, number: u64, head: &ObjectId, method: Method, title: &str, message: &str) -> Result<Merge>;
+
+    /// The open issues that have this label, in any letter case, oldest first. Never pull requests, nor confidential
+    /// issues.
+    async fn issues(&self, label: &str) -> Result<Vec<Issue>>;
+
+    /// Refused if there is none, if the number is a pull request's, or if the issue is confidential.
+    async fn issue(&self, number: u64) -> Result<Issue>;
 }

@@ -10,7 +10,7 @@ use greenlit_core::ids::ObjectId;
 use greenlit_git::{At, Repo, files};
 use serde::{Deserialize, Serialize};
 
-use crate::{Access, Ci, Comment, Error, Forge, Merge, Method, NewPull, Pull, PullState, Result};
+use crate::{Access, Ci, Comment, Error, Forge, Issue, Merge, Method, NewPull, Pull, PullState, Result};
 
 const VERSION: u32 = 1;
 
@@ -46,10 +46,16 @@ impl From<greenlit_git::Error> for Error {
     }
 }
 
+fn no_issues() -> Error {
+    Error::Refused("the local forge has no issues; name a forge that has with `greenlit forge set`".into())
+}
+
 /// The file, locked.
 struct Book<'a> {
     local: &'a Local,
     pulls: Vec<Entry>,
+    /// What the file holds.
+    saved: Vec<u8>,
     _lock: File,
 }
 
@@ -61,17 +67,22 @@ impl Book<'_> {
             .ok_or_else(|| Error::Refused(format!("there is no pull request {number}")))
     }
 
-    fn save(&self) -> Result<()> {
+    fn save(&mut self) -> Result<()> {
         let bytes = serde_json::to_vec_pretty(&serde_json::json!({ "version": VERSION, "pulls": self.pulls }))
             .at(&self.local.file)?;
-        Ok(files::write_whole(&self.local.file, &bytes)?)
+        if bytes != self.saved {
+            files::write_whole(&self.local.file, &bytes)?;
+            self.saved = bytes;
+        }
+        Ok(())
     }
 }
 
 impl Local {
     async fn book(&self) -> Result<Book<'_>> {
         let lock = files::lock(&self.file.with_extension("lock")).await?;
-        let mut pulls = match std::fs::read(&self.file).map(|bytes| serde_json::from_slice(&bytes)) {
+        let saved = std::fs::read(&self.file);
+        let mut pulls = match saved.as_deref().map(serde_json::from_slice) {
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
             Ok(Ok(Stored { version: ..=VERSION, pulls })) => pulls,
             _ => return Err(Error::Refused(format!("{} is damaged, or of a newer version", self.file.display()))),
@@ -84,7 +95,7 @@ impl Local {
                 pull.state = PullState::Merged(commit.clone());
             }
         }
-        Ok(Book { local: self, pulls, _lock: lock })
+        Ok(Book { local: self, pulls, saved: saved.unwrap_or_default(), _lock: lock })
     }
 
     async fn tip(&self, branch: &str) -> Result<ObjectId> {
@@ -207,5 +218,13 @@ impl Forge for Local {
         }
         book.entry(number)?.pull = Pull { is_draft: false, state: PullState::Merged(commit.clone()), ..pull };
         book.save().map(|()| Merge::Done(commit))
+    }
+
+    async fn issues(&self, _: &str) -> Result<Vec<Issue>> {
+        Err(no_issues())
+    }
+
+    async fn issue(&self, _: u64) -> Result<Issue> {
+        Err(no_issues())
     }
 }

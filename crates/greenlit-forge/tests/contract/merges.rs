@@ -66,3 +66,24 @@ pub async fn a_merge_by_a_person_is_noticed(bench: &Bench) {
     assert_eq!(bench.squash(number, &head).await, Merge::Done(landed.clone()));
     assert_eq!(bench.forge.pull(number).await.unwrap().state, PullState::Merged(landed));
 }
+
+pub async fn pulls_whose_merges_were_pushed_can_be_reviewed_and_closed(bench: &Bench) {
+    let (mut pulls, mut merges) = (Vec::new(), String::from("git checkout -q origin/main"));
+    for branch in ["a", "b", "c"] {
+        pulls.push(bench.propose(branch).await.0);
+        merges += &format!(" && git merge -q --no-ff -m {branch} origin/{branch}");
+    }
+    let landings = bench.person(&format!("{merges} && git push -q origin HEAD:main && git rev-parse @~2 @~1 @"));
+    // One is read first, which gives the forge the time to notice.
+    bench.forge.pull(pulls[1]).await.unwrap();
+    for (number, landing) in pulls.into_iter().zip(landings.lines()) {
+        for _ in 0..2 {
+            bench.forge.review(number, "landed", false, "Landed with others").await.unwrap();
+            bench.forge.close_pull(number).await.unwrap();
+            let state = bench.forge.pull(number).await.unwrap().state;
+            assert!([PullState::Closed, PullState::Merged(landing.parse().unwrap())].contains(&state), "{state:?}");
+        }
+    }
+    assert!(matches!(&bench.written()[..], [only] if only.contains("Landed with others")));
+    assert_eq!(Some(bench.tip("main").as_str()), landings.lines().last());
+}

@@ -1,8 +1,11 @@
 //! What every forge must do. Each test target runs it on the forges that it has.
 
 pub mod hosted;
+pub mod issues;
 pub mod merges;
 pub mod pulls;
+
+use std::path::PathBuf;
 
 use greenlit_core::ids::ObjectId;
 use greenlit_forge::{Forge, Local, Merge, Method, NewPull, Site, connect};
@@ -36,7 +39,8 @@ macro_rules! for_every_forge {
                 a_merge_keeps_history_and_readies_a_draft
                 only_the_named_head_is_merged
                 a_conflict_merges_nothing
-                a_merge_by_a_person_is_noticed;
+                a_merge_by_a_person_is_noticed
+                pulls_whose_merges_were_pushed_can_be_reviewed_and_closed;
         }
     };
 }
@@ -54,6 +58,16 @@ macro_rules! for_hosted_forges {
                 a_lost_answer_repeats_no_write
                 a_merge_whose_caller_died_is_found
                 a_merge_against_the_rules_is_forbidden;
+            issues:
+                a_label_gives_its_open_issues_oldest_first_and_no_pull
+                a_label_is_one_whole_name_in_any_letter_case
+                a_number_that_is_no_issue_is_refused
+                issues_that_are_switched_off_are_not_an_empty_list
+                a_token_that_may_not_read_issues_is_told_the_right
+                a_merge_closes_the_issues_that_the_body_says_it_closes
+                a_body_that_is_cut_still_closes_its_issues
+                only_gitea_closes_an_issue_on_a_merge_into_another_branch
+                a_pushed_commit_closes_the_issue_that_its_message_names;
         }
     };
 }
@@ -139,11 +153,16 @@ impl Bench {
         self.forge.merge(number, head, Method::Squash, "The subject", "The message").await.unwrap()
     }
 
+    /// Where the local forge keeps its pull requests.
+    pub fn file(&self) -> PathBuf {
+        self.world.state.join("pulls.json")
+    }
+
     /// Each has at least `title` and `body`.
     pub fn pulls(&self) -> Vec<Value> {
         self.server.as_ref().map_or_else(
             || {
-                let file = std::fs::read(self.world.state.join("pulls.json")).unwrap();
+                let file = std::fs::read(self.file()).unwrap();
                 serde_json::from_slice::<Value>(&file).unwrap()["pulls"].as_array().unwrap().clone()
             },
             Hosted::pulls,

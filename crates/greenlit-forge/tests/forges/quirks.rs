@@ -1,9 +1,12 @@
 //! What only one forge does.
 
-use greenlit_forge::{Ci, Merge, NewPull};
+use std::os::unix::fs::MetadataExt;
+
+use greenlit_forge::{Ci, Merge, NewPull, PullState};
 use greenlit_testkit::forge::{Fault, Hosted};
 use serde_json::{Value, json};
 
+use crate::contract::issues::{labelled, refusal};
 use crate::contract::{Bench, new_pull};
 
 fn ok(body: Value) -> Fault {
@@ -94,4 +97,61 @@ async fn the_gitlab_fake_does_run_a_quick_action_that_reaches_it() {
     let notes = "/projects/acme%2Ftools%2Fwidgets/merge_requests/1/notes";
     server.call(&server.token(), "POST", notes, json!({ "body": "Fine.\n/merge" }));
     assert_eq!(server.pulls()[0]["state"], "merged");
+}
+
+#[tokio::test]
+async fn on_gitlab_a_confidential_issue_is_left_out_and_refused() {
+    let bench = Bench::new(Some(Hosted::gitlab())).await;
+    let server = bench.server();
+    let [secret, public] = ["A secret", "Public"].map(|title| server.open_issue(title, title, &["ready", "Any"]));
+    let path = format!("/projects/acme%2Ftools%2Fwidgets/issues/{secret}");
+    server.call(&server.token(), "PUT", &path, json!({ "confidential": true }));
+    assert_eq!([labelled(&bench, "ready").await, labelled(&bench, "any").await], [[public], [public]]);
+    let why = refusal(bench.forge.issue(secret).await);
+    assert!(why.starts_with("issue 1 is confidential") && !why.contains("secret"), "{why}");
+}
+
+#[tokio::test]
+async fn on_github_an_issue_can_lose_its_author_or_be_moved_or_deleted() {
+    let bench = Bench::new(Some(Hosted::github())).await;
+    let (server, number) = (bench.server(), bench.server().open_issue("One", "", &["ready"]));
+    let mut issue = server.call(&server.token(), "GET", "/repos/acme/widgets/issues/1", Value::Null);
+    // The description also allows a label to be only its name.
+    (issue["user"], issue["labels"]) = (Value::Null, json!(["ready"]));
+    server.inject("GET", "/issues", ok(json!([issue])));
+    assert_eq!(bench.forge.issues("ready").await.unwrap()[0].author, "");
+    for (status, why) in [(301, "issue 1 has moved to another repository"), (410, "issue 1 was deleted")] {
+        server.inject("GET", "/issues/1", Fault::answer(status, &[], json!({})));
+        assert_eq!(refusal(bench.forge.issue(number).await), why);
+    }
+}
+
+#[tokio::test]
+async fn a_refusal_to_close_counts_while_the_pull_is_open() {
+    let bench = Bench::new(Some(Hosted::github())).await;
+    let (number, _) = bench.propose("work").await;
+    bench.server().inject("PATCH", "/pulls/1", Fault::answer(422, &[], json!({ "message": "Not now" })));
+    assert!(refusal(bench.forge.close_pull(number).await).ends_with("Not now"));
+}
+
+#[tokio::test]
+async fn the_local_forge_has_no_issues_and_says_what_to_do() {
+    let bench = Bench::new(None).await;
+    for why in [refusal(bench.forge.issues("ready").await), refusal(bench.forge.issue(1).await)] {
+        assert!(why.contains("has no issues") && why.contains("`greenlit forge set`"), "{why}");
+    }
+}
+
+#[tokio::test]
+async fn the_local_forge_writes_on_a_read_only_what_is_new() {
+    let bench = Bench::new(None).await;
+    let (number, _) = bench.propose("work").await;
+    // While it is open, no new file can get its inode.
+    let first = std::fs::File::open(bench.file()).unwrap();
+    assert_eq!(bench.forge.pull(number).await.unwrap().state, PullState::Open);
+    assert_eq!(bench.file().metadata().unwrap().ino(), first.metadata().unwrap().ino());
+
+    let head = bench.push("work", "more", "second");
+    bench.forge.pull(number).await.unwrap();
+    assert_eq!(bench.pulls()[0]["proposed"], head.as_str());
 }

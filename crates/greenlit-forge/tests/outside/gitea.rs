@@ -1,9 +1,13 @@
-use greenlit_forge::{Error, Merge, Site, connect};
+use greenlit_forge::{Error, Merge, PullState, Site, connect};
 use greenlit_net::Route;
 use greenlit_testkit::forge::{BOT, Fault, Hosted, MAINTAINER, STRANGER};
+use greenlit_testkit::wait_until;
 use serde_json::{Value, json};
 
+use crate::contract::issues::{labelled, refusal};
 use crate::contract::{Bench, for_hosted_forges, new_pull, site};
+
+const REPO: &str = "/repos/maintainer/widgets";
 
 async fn on_gitea(case: impl AsyncFn(&Bench)) {
     case(&Bench::new(Some(Hosted::gitea())).await).await;
@@ -55,4 +59,67 @@ async fn a_member_of_a_team_that_only_reads_is_never_taken_for_a_writer() {
     assert!(matches!(forge.can_write(STRANGER).await, Err(Error::Denied { .. })));
     call("PUT", &format!("/repos/acme/widgets/collaborators/{BOT}"), json!({ "permission": "admin" }));
     assert!(forge.can_write(MAINTAINER).await.unwrap() && !forge.can_write(STRANGER).await.unwrap());
+}
+
+#[tokio::test]
+async fn a_pushed_merge_that_is_noticed_just_before_the_close_is_no_error() {
+    let bench = Bench::new(Some(Hosted::gitea())).await;
+    let (server, (number, _)) = (bench.server(), bench.propose("work").await);
+    let owner = server.token_of(MAINTAINER, &["all"]);
+    server.call(&owner, "PATCH", REPO, json!({ "has_pull_requests": true, "autodetect_manual_merge": true }));
+    let read = || server.call(&owner, "GET", &format!("{REPO}/pulls/{number}"), Value::Null);
+    let open = read();
+    bench
+        .person("git checkout -q origin/main && git merge -q --no-ff -m m origin/work && git push -q origin HEAD:main");
+    wait_until("Gitea notices the merge", || read()["merged"] == true);
+
+    bench.forge.review(number, "landed", false, "Landed").await.unwrap();
+    server.inject("GET", "/pulls/1", Fault::answer(200, &[], open));
+    bench.forge.close_pull(number).await.unwrap();
+    assert!(server.exchanges().iter().any(|exchange| exchange.method == "PATCH" && exchange.status == 412));
+    assert_eq!(bench.forge.pull(number).await.unwrap().state, PullState::Merged(bench.tip("main")));
+}
+
+#[tokio::test]
+async fn issues_are_found_where_the_filter_of_gitea_fails() {
+    let bench = Bench::new(Some(Hosted::gitea())).await;
+    let (server, number) = (bench.server(), bench.server().open_issue("One", "", &["ready"]));
+    server.add_label("ready");
+    let filtered = |label| server.call(&server.token(), "GET", &format!("{REPO}/issues?labels={label}"), Value::Null);
+    assert_eq!((filtered("ready"), &filtered("missing")[0]["title"]), (json!([]), &json!("One")));
+    assert_eq!((labelled(&bench, "ready").await, labelled(&bench, "missing").await), (vec![number], vec![]));
+}
+
+#[tokio::test]
+async fn an_issue_outlives_its_author_but_not_a_move_to_another_tracker() {
+    let bench = Bench::new(Some(Hosted::gitea())).await;
+    let server = bench.server();
+    server.call(&server.token_of(STRANGER, &["all"]), "POST", &format!("{REPO}/issues"), json!({ "title": "One" }));
+    assert_eq!(bench.forge.issue(1).await.unwrap().author, STRANGER);
+    server.call(&server.token_of("keeper", &["all"]), "DELETE", &format!("/admin/users/{STRANGER}"), Value::Null);
+    assert_eq!(bench.forge.issue(1).await.unwrap().author, "Ghost");
+
+    // It is only a link on Gitea's pages, which may not be to loopback.
+    let link = json!({ "external_tracker_url": "https://tracker.example.test" });
+    let tracker = json!({ "has_issues": true, "external_tracker": link });
+    server.call(&server.token_of(MAINTAINER, &["all"]), "PATCH", REPO, tracker);
+    assert!(refusal(bench.forge.issue(1).await).contains("has issues switched off"));
+}
+
+#[tokio::test]
+async fn a_team_without_access_to_issues_is_told_so() {
+    let server = Hosted::gitea();
+    let owner = server.token_of(MAINTAINER, &["all"]);
+    let call = |method: &str, path: &str, body: Value| server.call(&owner, method, path, body);
+    call("POST", "/orgs", json!({ "username": "acme" }));
+    call("POST", "/orgs/acme/repos", json!({ "name": "widgets", "private": true }));
+    call("POST", "/repos/acme/widgets/issues", json!({ "title": "One" }));
+    let units = json!({ "repo.code": "write", "repo.pulls": "write" });
+    let team = json!({ "name": "code", "permission": "write", "units_map": units, "includes_all_repositories": true });
+    call("PUT", &format!("/teams/{}/members/{BOT}", call("POST", "/orgs/acme/teams", team)["id"]), Value::Null);
+    let site = Site::new(Some(site(&server).kind), &server.url().replace(MAINTAINER, "acme"), None).unwrap();
+    let forge = connect(&site, &server.token(), &Route::default()).unwrap();
+    for error in [forge.issues("ready").await.unwrap_err(), forge.issue(1).await.unwrap_err()] {
+        assert!(matches!(&error, Error::Denied { what, .. } if what.ends_with("no access to Issues")), "{error:?}");
+    }
 }

@@ -104,6 +104,8 @@ async fn the_check_can_fail() {
     let bench = Bench::new(Some(Hosted::github())).await;
     let (number, head) = bench.propose("work").await;
     bench.squash(number, &head).await;
+    bench.server().open_issue("One", "", &["ready"]);
+    bench.forge.issue(bench.forge.issues("ready").await.unwrap()[0].number).await.unwrap();
     let exchanges = bench.server().exchanges();
     let fails = |method: &str, end: &str, why: &str, spoil: fn(&mut Exchange)| {
         let mut exchange = exchanges.iter().find(|it| it.method == method && it.path.ends_with(end)).unwrap().clone();
@@ -120,4 +122,7 @@ async fn the_check_can_fail() {
     fails("GET", "/pulls", "parameter", |it| it.query[0].1 = "opened".into());
     fails("GET", "/pulls/1", "response", |it| it.response["head"]["repo"]["owner"]["login"] = Value::Null);
     fails("GET", "/pulls/1", "response", |it| it.response["created_at"] = "yesterday".into());
+    fails("GET", "/issues", "parameter", |it| it.query[2].1 = "oldest".into());
+    fails("GET", "/issues", "response", |it| it.response[0]["pull_request"] = json!({}));
+    fails("GET", "/issues/2", "response", |it| it.response["title"] = Value::Null);
 }

@@ -244,4 +244,29 @@ impl People for Gitea {
     fn forbid_squash(&self) {
         self.in_repo("PATCH", "", json!({ "has_pull_requests": true, "allow_squash_merge": false }));
     }
+
+    fn open_issue(&self, title: &str, body: &str, labels: &[&str]) -> u64 {
+        let id = |name: &&str| {
+            let find = || self.pages("/labels?").into_iter().find(|label| label["name"] == *name);
+            let label = find().or_else(|| {
+                self.add_label(name);
+                find()
+            });
+            label.unwrap()["id"].clone()
+        };
+        let issue = json!({ "title": title, "body": body, "labels": labels.iter().map(id).collect::<Value>() });
+        self.in_repo("POST", "/issues", issue)["number"].as_u64().unwrap()
+    }
+
+    fn issue_is_open(&self, number: u64) -> bool {
+        self.in_repo("GET", &format!("/issues/{number}"), Value::Null)["state"] == "open"
+    }
+
+    fn close_issue(&self, number: u64) {
+        self.in_repo("PATCH", &format!("/issues/{number}"), json!({ "state": "closed" }));
+    }
+
+    fn switch_off_issues(&self) {
+        self.in_repo("PATCH", "", json!({ "has_issues": false }));
+    }
 }

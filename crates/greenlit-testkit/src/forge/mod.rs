@@ -45,6 +45,10 @@ trait People: Send + Sync {
     fn close(&self, number: u64);
     fn add_label(&self, name: &str);
     fn forbid_squash(&self);
+    fn open_issue(&self, title: &str, body: &str, labels: &[&str]) -> u64;
+    fn issue_is_open(&self, number: u64) -> bool;
+    fn close_issue(&self, number: u64);
+    fn switch_off_issues(&self);
 }
 
 /// It stops when dropped.
@@ -182,6 +186,24 @@ impl Hosted {
     /// Makes the repository's rules refuse a squash.
     pub fn forbid_squash(&self) {
         self.people.forbid_squash();
+    }
+
+    /// By the maintainer, who creates the labels that are missing. Except on GitLab, it takes a number that a pull
+    /// request would have had.
+    pub fn open_issue(&self, title: &str, body: &str, labels: &[&str]) -> u64 {
+        self.people.open_issue(title, body, labels)
+    }
+
+    pub fn issue_is_open(&self, number: u64) -> bool {
+        self.people.issue_is_open(number)
+    }
+
+    pub fn close_issue(&self, number: u64) {
+        self.people.close_issue(number);
+    }
+
+    pub fn switch_off_issues(&self) {
+        self.people.switch_off_issues();
     }
 
     /// Withholds the answer to the next merge that succeeds.

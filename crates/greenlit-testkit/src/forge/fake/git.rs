@@ -50,6 +50,22 @@ impl Bare {
         self.ask(&["merge-base", "--is-ancestor", commit, &format!("refs/heads/{branch}")]).is_some()
     }
 
+    /// The commit that brought `head` into `base`, if one did after `since`.
+    pub fn landing(&self, head: &str, since: &str, base: &str) -> Option<String> {
+        let has_head = |commit: &&str| self.ask(&["merge-base", "--is-ancestor", head, commit]).is_some();
+        if has_head(&since) {
+            return None;
+        }
+        let later = self.ask(&["rev-list", "--first-parent", "--reverse", &format!("{since}..{base}")])?;
+        later.lines().find(has_head).map(Into::into)
+    }
+
+    /// Each ends with a NUL.
+    pub fn messages(&self, since: Option<&str>, tip: &str) -> String {
+        let range = since.map_or(tip.into(), |since| format!("{since}..{tip}"));
+        self.ask(&["log", "-z", "--format=%B", &range]).unwrap()
+    }
+
     /// `None` on a conflict.
     pub fn merged_tree(&self, base: &str, head: &str) -> Option<String> {
         self.ask(&["merge-tree", "--write-tree", base, head])

@@ -2,11 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::Visit;
 use super::github_json::Shapes;
 use super::state::{Check, NoteKind, Pull, add_once, user_id};
+use super::{Flavour, Visit};
 use crate::forge::front::Answer;
 use crate::forge::{BOT, MAINTAINER, STRANGER};
+use crate::text;
 
 const LONGEST_BODY: usize = 65_536;
 
@@ -58,6 +59,13 @@ impl GitHub<'_> {
                 refusal(403, "Resource not accessible by personal access token")
                     .with("x-accepted-github-permissions", right)
             }
+            ["api", "v3", "repos", "acme", "widgets", "issues", rest @ ..] if method == "GET" && rest.len() < 2 => {
+                if is_classic || token.has("issues=read") || token.has("issues=write") {
+                    return self.read_issues(rest.first().copied());
+                }
+                refusal(403, "Resource not accessible by personal access token")
+                    .with("x-accepted-github-permissions", "issues=read")
+            }
             ["api", "graphql"] => self.mark_ready(),
             ["api", "v3", "repos", "acme", "widgets", "pulls" | "issues", number, rest @ ..] => {
                 match self.visit.state.number(number) {
@@ -74,7 +82,11 @@ impl GitHub<'_> {
         let (visit, shapes) = (&self.visit, self.shapes);
         let found = |value: Option<Value>| value.map_or_else(not_found, |value| Answer::json(200, value));
         match (method, path) {
-            ("GET", []) => Answer::json(200, shapes.repository(&visit.token.user)),
+            ("GET", []) => {
+                let mut repository = shapes.repository(&visit.token.user);
+                repository["has_issues"] = json!(!visit.state.has_issues_off);
+                Answer::json(200, repository)
+            }
             ("GET", ["pulls"]) => {
                 let is_asked_for = |pull: &&Pull| {
                     visit.asks_for("state", if pull.is_open() { "open" } else { "closed" })
@@ -149,6 +161,29 @@ impl GitHub<'_> {
         }
     }
 
+    /// One, or the list. Every pull request is an issue too.
+    fn read_issues(&mut self, number: Option<&str>) -> Answer {
+        let (visit, shapes) = (&mut self.visit, self.shapes);
+        let mut all: Vec<_> = visit.state.issues(visit.bare).iter().map(|issue| shapes.issue(issue)).collect();
+        all.retain(|_| !visit.state.has_issues_off);
+        all.extend(visit.state.pulls.iter().map(|pull| shapes.pull_as_issue(pull)));
+        if let Some(number) = number {
+            let found = all.into_iter().find(|it| it["number"].as_u64() == number.parse().ok());
+            return found.map_or_else(not_found, |issue| Answer::json(200, issue));
+        }
+        let labels = visit.call.parameter("labels").unwrap_or_default().to_lowercase();
+        all.retain(|it| {
+            let own = it["labels"].as_array().unwrap();
+            let has = |name: &str| own.iter().any(|label| text(&label["name"]).to_lowercase() == name);
+            visit.asks_for("state", text(&it["state"])) && labels.split_terminator(',').all(has)
+        });
+        all.sort_by_key(|it| it["number"].as_u64());
+        if visit.call.parameter("direction").as_deref() != Some("asc") {
+            all.reverse();
+        }
+        visit.page(all)
+    }
+
     fn names(&self, key: &str) -> Vec<String> {
         serde_json::from_value(self.visit.body[key].clone()).unwrap_or_default()
     }
@@ -170,7 +205,7 @@ impl GitHub<'_> {
             return invalid_because(&format!("No commits between {base} and {head}"));
         }
         self.too_long().unwrap_or_else(|| {
-            let pull = self.visit.state.open(self.visit.bare, &self.visit.token.user, &head, &base);
+            let pull = self.visit.state.open(Flavour::GitHub, self.visit.bare, &self.visit.token.user, &head, &base);
             pull.is_draft = self.visit.body["draft"] == true;
             let number = pull.number;
             Answer::json(201, self.edit(number))

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::issues::Issue;
 use super::state::{Check, Note, NoteKind, Pull, Status, time, user_id};
 use crate::forge::{MAINTAINER, STRANGER};
 
@@ -64,6 +65,7 @@ impl Shapes<'_> {
         let page = format!("{}/acme/widgets", self.origin);
         let repository = json!({
             "name": "widgets", "full_name": "acme/widgets", "owner": self.user("acme"), "private": true,
+            "has_issues": true,
             "default_branch": "main", "html_url": page, "clone_url": format!("{page}.git"), "pushed_at": time(0),
             "permissions": { "admin": visitor == MAINTAINER, "push": visitor != STRANGER, "pull": true },
         });
@@ -71,10 +73,7 @@ impl Shapes<'_> {
             .with(links, self.api())
             .with(counts, 0)
             .with("description homepage language license mirror_url", Value::Null)
-            .with(
-                "archived disabled fork has_discussions has_downloads has_issues has_pages has_projects has_wiki",
-                false,
-            )
+            .with("archived disabled fork has_discussions has_downloads has_pages has_projects has_wiki", false)
     }
 
     pub fn reference(self, branch: &str, tip: &str) -> Value {
@@ -133,6 +132,27 @@ impl Shapes<'_> {
             .with("merged_by", Value::Null)
             .with("maintainer_can_modify", false)
             .with("additions changed_files comments commits deletions review_comments", 0)
+    }
+
+    pub fn issue(self, issue: &Issue) -> Value {
+        let fields = json!({
+            "number": issue.number, "title": issue.title, "body": Some(&issue.body).filter(|body| !body.is_empty()),
+            "state": if issue.is_closed { "closed" } else { "open" }, "closed_at": issue.is_closed.then(|| time(0)),
+            "html_url": format!("{}/acme/widgets/issues/{}", self.origin, issue.number), "locked": false, "comments": 0,
+            "labels": issue.labels.iter().map(|name| self.label(name)).collect::<Value>(),
+            "user": self.user(MAINTAINER),
+        });
+        self.object(issue.number + 2000, fields)
+            .with("comments_url events_url labels_url repository_url", self.api())
+            .with("assignee milestone", Value::Null)
+    }
+
+    pub fn pull_as_issue(self, pull: &Pull) -> Value {
+        let Pull { number, title, body, labels, .. } = pull.clone();
+        self.issue(&Issue { number, title, body, labels, is_closed: !pull.is_open(), ..Issue::default() })
+            .with("user", self.user(&pull.author))
+            .with("html_url", self.page_of(pull))
+            .with("pull_request", json!({}).with("diff_url html_url patch_url url", self.page_of(pull)))
     }
 
     pub fn note(self, pull: &Pull, note: &Note) -> Value {

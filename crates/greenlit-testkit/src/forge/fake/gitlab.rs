@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::Visit;
+use super::issues::Issue;
 use super::state::{Check, Note, NoteKind, Pull, Status, USERS, add_once, time, user_id};
+use super::{Flavour, Visit};
 use crate::forge::front::Answer;
 use crate::forge::{BOT, MAINTAINER, STRANGER};
 
@@ -35,6 +36,19 @@ fn note(note: &Note) -> Value {
         json["position"] = json!({ "new_path": path, "old_path": path, "new_line": line, "old_line": null });
     }
     json
+}
+
+fn issue_state(issue: &Issue) -> &'static str {
+    if issue.is_closed { "closed" } else { "opened" }
+}
+
+fn issue(origin: &str, issue: &Issue) -> Value {
+    json!({
+        "id": issue.number + 2000, "iid": issue.number, "title": issue.title, "state": issue_state(issue),
+        "description": Some(&issue.body).filter(|body| !body.is_empty()), "author": user(MAINTAINER),
+        "labels": issue.labels, "confidential": issue.is_confidential, "created_at": time(issue.number),
+        "web_url": format!("{origin}/{PROJECT}/-/issues/{}", issue.number),
+    })
 }
 
 fn job(status: &Status, pipeline: u64) -> Value {
@@ -72,6 +86,7 @@ impl GitLab<'_> {
                     None => found(None),
                 }
             }
+            ["api", "v4", "projects", PROJECT, "issues", rest @ ..] => self.on_issues(method, rest),
             ["api", "v4", "projects", PROJECT, rest @ ..] => self.on_project(method, rest),
             _ => found(None),
         }
@@ -83,6 +98,7 @@ impl GitLab<'_> {
             ("GET", []) => found(Some(json!({
                 "id": 1, "path_with_namespace": PROJECT, "default_branch": "main", "archived": false,
                 "merge_requests_access_level": "enabled",
+                "issues_access_level": if visit.state.has_issues_off { "disabled" } else { "enabled" },
             }))),
             ("GET", ["members", "all", id]) => found(id.parse().ok().and_then(user_with_id).map(|name| {
                 let mut member = user(name);
@@ -93,6 +109,11 @@ impl GitLab<'_> {
                 });
                 member
             })),
+            ("GET", ["labels"]) => {
+                let part = visit.call.parameter("search").unwrap_or_default().to_lowercase();
+                let similar = visit.state.labels.iter().filter(|name| name.to_lowercase().contains(&part));
+                visit.page(similar.map(|name| json!({ "name": name })).collect())
+            }
             ("GET", ["labels", name]) => {
                 found(visit.state.labels.iter().find(|it| it == name).map(|it| json!({ "name": it })))
             }
@@ -140,6 +161,34 @@ impl GitLab<'_> {
                     note(&self.visit.state.note(number, &self.visit.token.user, NoteKind::Comment, &body)),
                 )
             }),
+            _ => found(None),
+        }
+    }
+
+    fn on_issues(&mut self, method: &str, path: &[&str]) -> Answer {
+        let visit = &mut self.visit;
+        match (method, path) {
+            _ if visit.state.has_issues_off => refusal(403, "403 Forbidden"),
+            ("GET", []) => {
+                let labels = visit.call.parameter("labels").unwrap_or_default();
+                let has_labels = |issue: &Issue| match labels.to_lowercase().as_str() {
+                    "none" => issue.labels.is_empty(),
+                    "any" => !issue.labels.is_empty(),
+                    _ => labels.split_terminator(',').all(|name| issue.labels.iter().any(|own| own == name)),
+                };
+                let mut all = visit.state.issues(visit.bare).clone();
+                all.retain(|it| has_labels(it) && visit.asks_for("state", issue_state(it)));
+                if visit.call.parameter("sort").as_deref() != Some("asc") {
+                    all.reverse();
+                }
+                visit.page(all.iter().map(|it| issue(visit.origin, it)).collect())
+            }
+            ("GET" | "PUT", [number]) => {
+                found(number.parse().ok().and_then(|number| visit.state.issue(visit.bare, number)).map(|it| {
+                    it.is_confidential = visit.body["confidential"].as_bool().unwrap_or(it.is_confidential);
+                    issue(visit.origin, it)
+                }))
+            }
             _ => found(None),
         }
     }
@@ -200,7 +249,7 @@ impl GitLab<'_> {
             );
         }
         self.too_long().unwrap_or_else(|| {
-            let pull = self.visit.state.open(self.visit.bare, &self.visit.token.user, &head, &base);
+            let pull = self.visit.state.open(Flavour::GitLab, self.visit.bare, &self.visit.token.user, &head, &base);
             // As in a project that encourages squashing.
             pull.squashes = true;
             let number = pull.number;

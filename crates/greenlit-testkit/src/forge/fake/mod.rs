@@ -4,6 +4,7 @@ mod git;
 mod github;
 mod github_json;
 mod gitlab;
+mod issues;
 mod state;
 
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -14,6 +15,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 use self::git::Bare;
+use self::issues::Issue;
 use self::state::{NoteKind, State, Token, add_once};
 use super::front::{Answer, Call, Front, Port};
 use super::{MAINTAINER, People, Remark, STRANGER};
@@ -217,5 +219,33 @@ impl People for Fake {
 
     fn forbid_squash(&self) {
         self.state().forbids_squash = true;
+    }
+
+    fn open_issue(&self, title: &str, body: &str, labels: &[&str]) -> u64 {
+        let mut state = self.state();
+        let number = state.next_number(self.flavour, false);
+        let mut issue = Issue { number, title: title.into(), body: body.into(), ..Issue::default() };
+        for &name in labels {
+            // GitHub's labels cannot differ only in letter case.
+            let is_it =
+                |known: &&String| self.flavour == Flavour::GitHub && known.to_lowercase() == name.to_lowercase();
+            let name = state.labels.iter().find(is_it).map_or(name.into(), String::clone);
+            add_once(&mut state.labels, &name);
+            add_once(&mut issue.labels, &name);
+        }
+        state.issues(&self.bare).push(issue);
+        number
+    }
+
+    fn issue_is_open(&self, number: u64) -> bool {
+        !self.state().issue(&self.bare, number).expect("an issue with that number").is_closed
+    }
+
+    fn close_issue(&self, number: u64) {
+        self.state().issue(&self.bare, number).expect("an issue with that number").is_closed = true;
+    }
+
+    fn switch_off_issues(&self) {
+        self.state().has_issues_off = true;
     }
 }

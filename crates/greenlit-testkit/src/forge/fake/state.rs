@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
+use super::Flavour;
 use super::git::Bare;
+use super::issues::Issue;
 use crate::forge::{BOT, MAINTAINER, STRANGER};
 
 pub const USERS: [&str; 3] = [MAINTAINER, STRANGER, BOT];
@@ -42,6 +44,7 @@ pub struct Pull {
     pub head_commit: String,
     pub base_commit: String,
     pub check: Check,
+    pub has_closed_issues: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -79,6 +82,10 @@ pub struct State {
     pub labels: Vec<String>,
     pub statuses: Vec<Status>,
     pub forbids_squash: bool,
+    pub issues: Vec<Issue>,
+    pub has_issues_off: bool,
+    /// The last commit whose message has closed what it names.
+    pub searched_up_to: Option<String>,
     last_id: u64,
 }
 
@@ -108,12 +115,16 @@ impl Pull {
         !self.is_closed && self.merge_commit.is_none()
     }
 
-    /// One step of the forge's background work. It takes one to notice a push, and another to check the merge.
+    /// One step of the forge's background work. It takes one to notice a push, and another to check the merge. A
+    /// push that brings the head into the base counts as the merge.
     pub fn catch_up(&mut self, bare: &Bare) {
         let (true, Some(head), Some(base)) = (self.is_open(), bare.tip(&self.head), bare.tip(&self.base)) else {
             return;
         };
         if (&head, &base) != (&self.head_commit, &self.base_commit) {
+            if head == self.head_commit {
+                self.merge_commit = bare.landing(&head, &self.base_commit, &base);
+            }
             (self.head_commit, self.base_commit, self.check) = (head, base, Check::Running);
         } else if self.check == Check::Running {
             self.check = if bare.merged_tree(&base, &head).is_some() { Check::Clean } else { Check::Conflict };
@@ -148,16 +159,26 @@ impl State {
     }
 
     pub fn number(&self, text: &str) -> Option<u64> {
-        text.parse().ok().filter(|number| (1..=self.pulls.len() as u64).contains(number))
+        text.parse().ok().filter(|number| self.pulls.iter().any(|pull| pull.number == *number))
+    }
+
+    /// GitHub counts issues and pull requests together, and GitLab apart.
+    pub fn next_number(&self, flavour: Flavour, is_pull: bool) -> u64 {
+        let count = match flavour {
+            Flavour::GitHub => self.pulls.len() + self.issues.len(),
+            Flavour::GitLab if is_pull => self.pulls.len(),
+            Flavour::GitLab => self.issues.len(),
+        };
+        count as u64 + 1
     }
 
     pub fn open_between(&self, head: &str, base: &str) -> Option<u64> {
         self.pulls.iter().find(|pull| pull.is_open() && pull.head == head && pull.base == base).map(|pull| pull.number)
     }
 
-    pub fn open(&mut self, bare: &Bare, author: &str, head: &str, base: &str) -> &mut Pull {
+    pub fn open(&mut self, flavour: Flavour, bare: &Bare, author: &str, head: &str, base: &str) -> &mut Pull {
         self.pulls.push(Pull {
-            number: self.pulls.len() as u64 + 1,
+            number: self.next_number(flavour, true),
             author: author.into(),
             head: head.into(),
             base: base.into(),

@@ -1,0 +1,127 @@
+//! Issues as the hosted forges write them, and the lines of a pull request that close them.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::dialect::{Account, Label};
+use crate::http::{Http, Reply};
+use crate::{Error, Issue, Kind, Result};
+
+/// What a forge calls an issue. On GitHub and Gitea it may be a pull request.
+#[derive(Deserialize)]
+pub(crate) struct Filed {
+    #[serde(alias = "iid")]
+    pub(crate) number: u64,
+    title: String,
+    #[serde(alias = "description")]
+    body: Option<String>,
+    /// `None` for a deleted account.
+    #[serde(alias = "author")]
+    user: Option<Account>,
+    #[serde(alias = "web_url")]
+    html_url: String,
+    state: String,
+    pub(crate) created_at: Timestamp,
+    labels: Option<Vec<Tag>>,
+    pull_request: Option<IgnoredAny>,
+    #[serde(default)]
+    confidential: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Tag {
+    Name(String),
+    Label(Label),
+}
+
+impl Filed {
+    pub(crate) fn labels(&self) -> impl Iterator<Item = &str> {
+        self.labels.iter().flatten().map(|(Tag::Name(name) | Tag::Label(Label { name }))| name.as_str())
+    }
+
+    /// The only way to its text.
+    pub(crate) fn issue(self) -> Result<Issue> {
+        let number = self.number;
+        if self.pull_request.is_some() {
+            return Err(Error::Refused(format!("#{number} is a pull request, not an issue")));
+        }
+        if self.confidential {
+            return Err(Error::Refused(format!(
+                "issue {number} is confidential, and its text would be copied to where more people can read it"
+            )));
+        }
+        Ok(Issue {
+            number,
+            title: self.title,
+            body: self.body.unwrap_or_default(),
+            author: self.user.unwrap_or_default().name().into(),
+            url: self.html_url,
+            is_open: matches!(self.state.as_str(), "open" | "opened"),
+        })
+    }
+}
+
+/// The answer to a request for one issue, from a repository that is known to be at its address.
+pub(crate) fn one(number: u64, reply: Reply) -> Result<Issue> {
+    match reply.status {
+        301 => Err(Error::Refused(format!("issue {number} has moved to another repository"))),
+        404 => Err(Error::Refused(format!("there is no issue {number}"))),
+        410 => Err(Error::Refused(format!("issue {number} was deleted"))),
+        _ => reply.json::<Filed>()?.issue(),
+    }
+}
+
+pub(crate) fn switched_off(http: &Http) -> Error {
+    Error::Refused(format!("{} has issues switched off; change that in the repository's settings", http.site.url))
+}
+
+/// Tasks need no right to issues, so the usual remedy does not name it.
+pub(crate) fn naming_the_right(kind: Kind, error: Error) -> Error {
+    let Error::Denied { what, .. } = error else { return error };
+    let right = match kind {
+        Kind::GitHub => "the `repo` scope (a fine-grained one: read access to Issues)",
+        Kind::Gitea => "the `read:issue` scope",
+        Kind::GitLab => "the `api` scope",
+    };
+    Error::Denied {
+        what: format!("the token may not read issues: {what}"),
+        remedy: format!("run `greenlit forge login` with a token that has {right}, of an account that may read issues"),
+    }
+}
+
+/// `body` with its `Closes #12` lines at the start, where a cut can neither drop one, nor shorten its number, nor leave
+/// it inside a block of code. Those that are in such a block already are quotations, and stay.
+pub(crate) fn closing_lines_first(body: &str) -> String {
+    let (mut closing, mut rest, mut fence) = (String::new(), String::new(), None);
+    for line in body.split_inclusive('\n') {
+        let text = line.trim();
+        let marks = &text[..text.len() - text.trim_start_matches(['`', '~']).len()];
+        match fence {
+            None if marks.len() >= 3 && !text[marks.len()..].contains('`') => fence = Some(marks),
+            Some(opening) if text == marks && marks.starts_with(opening) => fence = None,
+            _ => {}
+        }
+        let number = line.trim_end().strip_prefix("Closes #").filter(|_| fence.is_none());
+        if number.is_some_and(|number| number.parse::<u64>().is_ok()) {
+            closing.extend([text, "\n"]);
+        } else {
+            rest.push_str(line);
+        }
+    }
+    if closing.is_empty() { rest } else { format!("{closing}\n{rest}") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_closing_lines_outside_code_are_moved() {
+        let quoted = "````text\n```\nCloses #1\n````\n    Closes #2\n> Closes #3\nCloses #4 in part\n```one```\n";
+        assert_eq!(closing_lines_first(quoted), quoted);
+        let moved = closing_lines_first(&format!("{quoted}Closes #5\r\nCloses #67"));
+        assert_eq!(moved, format!("Closes #5\nCloses #67\n\n{quoted}"));
+    }
+}
