@@ -24,7 +24,7 @@ pub enum Status {
     Accepted,
     Rejected,
     Rerun,
-    /// To a task.
+    /// To a task, or to a plan.
     Delivered,
 }
 
@@ -46,7 +46,7 @@ impl Status {
         match &state.decision {
             Some((Decision::Accept { .. }, _)) => Self::Accepted,
             Some((Decision::Reject { .. }, _)) => Self::Rejected,
-            Some((Decision::Deliver { .. }, _)) => Self::Delivered,
+            Some((Decision::Deliver { .. } | Decision::Answered, _)) => Self::Delivered,
             Some((Decision::Rerun { .. }, _)) => Self::Rerun,
             Some((Decision::Pause, at)) if now.duration_since(*at) >= PAUSE_LASTS => Self::Expired,
             Some((Decision::Pause, _)) => Self::Paused,
@@ -66,6 +66,8 @@ impl Status {
             // Its task decides about it.
             Self::Running if state.request.task.is_some() => vec![Halt],
             _ if state.request.task.is_some() => vec![],
+            Self::Running if state.request.inquiry.is_some() => vec![Halt],
+            _ if state.request.inquiry.is_some() => vec![],
             Self::Running => vec![Halt, Pause],
             Self::Interrupted => vec![Resume, Rerun, Pause, Reject],
             Self::Waiting if green => vec![Accept, Rerun, Pause, Reject],

@@ -156,7 +156,7 @@ pub enum Task {
     Survey,
     Plan,
     Step,
-    /// A question about a task's pull request.
+    /// A question: about a task's pull request, or about what a plan should hold.
     Review,
 }
 
@@ -211,6 +211,8 @@ pub enum Decision {
     Deliver {
         task: TaskId,
     },
+    /// The command that asked the worker a question has its answer.
+    Answered,
     Pause,
     Unpause,
 }

@@ -10,6 +10,7 @@ pub mod models;
 pub mod money;
 pub mod outcome;
 pub mod plan;
+pub mod project;
 pub mod record;
 pub mod scope;
 pub mod secrets;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub enum Outcome {
     Green,
     AlreadyGreen,
-    /// Only from a run in which a worker reviews a task.
+    /// Only from a run in which a worker reviews a task, drafts a plan or proposes items.
     Answered,
     /// Only from `gate`, which judges once and has no attempts.
     Red,

@@ -34,6 +34,9 @@ pub struct Request {
     pub planned: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task: Option<Terms>,
+    /// For a run of no task that changes nothing, and ends with the worker's answer to this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inquiry: Option<String>,
     pub backend: Backend,
 }
 
@@ -54,6 +57,7 @@ impl Request {
             snapshot: false,
             planned: false,
             task: None,
+            inquiry: None,
             backend,
         }
     }
@@ -66,7 +70,11 @@ impl Request {
     }
 
     pub fn question(&self) -> Option<&str> {
-        self.task.as_ref()?.question.as_deref()
+        self.inquiry.as_deref().or_else(|| self.task.as_ref()?.question.as_deref())
+    }
+
+    pub fn item(&self) -> Option<&crate::ids::JobName> {
+        self.task.as_ref()?.item.as_ref()
     }
 
     pub fn branch(&self) -> String {

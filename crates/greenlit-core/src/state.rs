@@ -54,6 +54,8 @@ pub struct RunState {
     pub wanted: Verbs,
     /// What the newest turn was for.
     pub task: Task,
+    /// How often it has ended `provider-red`.
+    pub crashes: u32,
     settled: Spend,
     in_turn: Option<Spend>,
     turn_end: Option<TurnEnd>,
@@ -90,6 +92,7 @@ impl RunState {
             planning: Planning::default(),
             wanted: Verbs::new(),
             task: Task::Work,
+            crashes: 0,
             settled: Spend::NOTHING,
             in_turn: None,
             turn_end: None,
@@ -160,7 +163,10 @@ impl RunState {
                 self.resumes_at = Some(*until);
                 self.parked += until.duration_since(entry.at).try_into().ok().filter(|_| *parked).unwrap_or_default();
             }
-            Event::Ended { outcome, reason } => self.ended = Some((*outcome, reason.clone())),
+            Event::Ended { outcome, reason } => {
+                self.ended = Some((*outcome, reason.clone()));
+                self.crashes += u32::from(*outcome == Outcome::ProviderRed);
+            }
             Event::Decided { decision: Decision::Unpause } => self.decision = None,
             Event::Decided { decision } => self.decision = Some((decision.clone(), entry.at)),
             Event::Note { .. } | Event::Tick | Event::Step { .. } | Event::Progress { .. } => {}

@@ -19,10 +19,14 @@ pub enum Error {
     UnreadableJob(greenlit_git::Error),
     #[error("{} is not a valid job\n{invalid}", file.display())]
     InvalidJob { file: PathBuf, invalid: InvalidJob },
+    #[error("{} is not a valid plan\n{invalid}", file.display())]
+    InvalidPlan { file: PathBuf, invalid: InvalidJob },
     #[error("this version cannot enforce {}, so it will not run the job", .0.join(" or "))]
     Unsupported(Vec<String>),
     #[error("{why}")]
     Unapproved { why: String, file: Option<PathBuf> },
+    #[error("{why}")]
+    UnapprovedPlan { why: String, file: PathBuf },
     #[error("greenlit has no price for the model `{0}`, so it could not keep to the budget")]
     Unpriced(String),
     #[error("{what}")]
@@ -97,6 +101,7 @@ Self::Forge(Forge::Unavailable { .. }) => "try again later; nothing is lost".int
 Self::Store(_) => "check the disk that the state folder is on".into(),
 Self::Worker(unavailable) => unavailable.remedy.clone(),
         Self::Unapproved { file: Some(file), .. } => format!("read it and sign it: greenlit sign {}", quoted(file)),
+Self::UnapprovedPlan { file, .. } => format!("read it and sign it: greenlit project sign {}", quoted(file)),
         Self::Unpriced(_) => "give the job `price = { input = 3, output = 15 }` (with a goal, --price 3,15), in dollars per million tokens; 0 for a local model".into(),
 Self::Unsupported(_) => "take that out of the job, and sign it again".into(),
         Self::Red { .. } => "nothing was changed; run the job again from where the branch is now".into(),
@@ -115,10 +120,12 @@ Self::Unsupported(_) => "take that out of the job, and sign it again".into(),
     /// The outcome, where this is one of the named ways in which a job does not start.
     pub fn outcome(&self) -> Option<Outcome> {
         match self {
-            Self::UnreadableJob(_) | Self::InvalidJob { .. } | Self::Hidden(_) | Self::Unsupported(_) => {
-                Some(Outcome::JobRed)
-            }
-            Self::Unapproved { .. } => Some(Outcome::UnapprovedSpec),
+            Self::UnreadableJob(_)
+            | Self::InvalidJob { .. }
+            | Self::InvalidPlan { .. }
+            | Self::Hidden(_)
+            | Self::Unsupported(_) => Some(Outcome::JobRed),
+            Self::Unapproved { .. } | Self::UnapprovedPlan { .. } => Some(Outcome::UnapprovedSpec),
             Self::Unpriced(_) => Some(Outcome::PricingRed),
             Self::Worker(_) => Some(Outcome::ProviderRed),
             Self::Sandbox(_) | Self::Network(_) | Self::Git(greenlit_git::Error::Carry { .. }) => {

@@ -91,6 +91,10 @@ impl Home {
         self.0.join("keys/logins.json")
     }
 
+    pub(crate) fn channels(&self) -> PathBuf {
+        self.0.join("keys/channels.json")
+    }
+
     pub(crate) fn results(&self) -> PathBuf {
         self.0.join("results")
     }

@@ -3,12 +3,14 @@
 mod accept;
 pub mod awake;
 pub mod config;
+pub mod digests;
 mod door;
 pub mod dotenv;
 pub mod elsewhere;
 mod error;
 mod gc;
 mod home;
+pub mod inbox;
 mod index;
 mod job_file;
 mod journal;

@@ -8,6 +8,7 @@ use greenlit_core::event::{Decision, Event};
 use greenlit_core::ids::{ObjectId, RunId};
 use greenlit_core::job::Job;
 use greenlit_core::models::Model;
+use greenlit_core::outcome::Outcome;
 use greenlit_core::record::{Backend, Request};
 use greenlit_core::secrets::key_shaped;
 use greenlit_core::state::RunState;
@@ -63,6 +64,27 @@ impl Engine {
 
     /// Starts a run from the checkout's HEAD. Every new run that is not a rerun begins here.
     pub async fn start(&self, new: NewRun<'_>, controls: Controls<'_>) -> Result<Run> {
+        self.start_asking(new, None, controls).await
+    }
+
+    /// Has the worker of a signed job answer a question about the checkout's HEAD, and keeps nothing that it writes.
+    pub(crate) async fn inquire(
+        &self,
+        repo: &Repo,
+        file: &JobFile,
+        inquiry: String,
+        controls: Controls<'_>,
+    ) -> Result<(RunId, String)> {
+        let (approvals, worker) = (&[self.admit(repo, file).await?], &*self.worker(&file.job)?);
+        let new = NewRun { repo, job: &file.job, file: Some(file), approvals, worker };
+        let id = self.start_asking(new, Some(inquiry), controls).await?.id().clone();
+        let state = self.take(&id, Verb::Reject).await?.decide(Decision::Answered)?.state;
+        let (outcome, reason) = state.ended.unwrap_or((Outcome::Halted, String::new()));
+        let stopped = Error::Stopped { outcome, reason: format!("Run {id} gave no answer. {reason}") };
+        Ok((id, state.planning.findings.ok_or(stopped)?))
+    }
+
+    async fn start_asking(&self, new: NewRun<'_>, inquiry: Option<String>, controls: Controls<'_>) -> Result<Run> {
         let approval = new.approvals.iter().find(|approval| approval.covers(new.job));
         let unapproved = || Error::Unapproved { why: "no approval is for this job's hash".into(), file: None };
         let signer = approval.ok_or_else(unapproved)?.signer.clone();
@@ -93,7 +115,8 @@ impl Engine {
             hidden: hidden.hashes(),
             signer,
             snapshot: snapshot.is_some(),
-            planned: new.job.plans.unwrap_or(new.worker.is_built_in()),
+            planned: inquiry.is_none() && new.job.plans.unwrap_or(new.worker.is_built_in()),
+            inquiry,
             ..Request::new(self.new_id()?, new.job.clone(), new.repo.root(), commits, backend)
         };
         let host = self.host(&request, self.config()?, (new.repo, &sandbox, hidden)).await?;
@@ -109,21 +132,23 @@ impl Engine {
             return held.decide(Decision::Unpause);
         }
 
-        self.go_on(held, controls).await
+        let (repo, file, _) = self.signed_again(&held.run.state.request).await?;
+        self.go_on(held, &repo, file, controls).await
     }
 
-    pub(crate) async fn go_on(&self, held: Held, controls: Controls<'_>) -> Result<Run> {
+    /// `file` is the job as it is signed now.
+    pub(crate) async fn go_on(&self, held: Held, repo: &Repo, file: JobFile, controls: Controls<'_>) -> Result<Run> {
         let id = &held.run.id().clone();
         let request = held.run.state.request.clone();
 
-        let (repo, JobFile { job, hidden, .. }, _) = self.signed_again(&request).await?;
+        let JobFile { job, hidden, .. } = file;
         if job.hash() != request.job.hash() || hidden.hashes() != request.hidden {
             let remedy = format!("`greenlit rerun {id} -m TEXT` takes its work on under the job as it is now");
             return Err(Error::refused(format!("the job has changed since run {id} started"), remedy));
         }
         let worker = self.worker(&job)?;
         let sandbox = Sandbox::open(controls.backend.unwrap_or(request.backend), &self.variables).await?;
-        let host = self.host(&request, self.config()?, (&repo, &sandbox, &hidden)).await?;
+        let host = self.host(&request, self.config()?, (repo, &sandbox, &hidden)).await?;
         self.drive(held, vec![Event::Resumed], &host, &*worker, controls).await
     }
 
@@ -234,6 +259,9 @@ impl Engine {
             recorder.record(Event::Note {
                 text: format!("The receipt could not be written, and `verify` will try again: {error}"),
             });
+        }
+        if let Err(error) = self.announce(repo, &recorder.read(RunState::clone)) {
+            recorder.record(Event::Note { text: format!("No digest will be sent: {error}") });
         }
         let state = recorder.finish()?;
         drop(journal);

@@ -36,6 +36,7 @@ pub use self::cache::{Cache, RESULTS_LAST};
 pub use self::evidence::Evidence;
 pub use self::hidden::Hidden;
 pub use self::judge::Subject;
+pub use self::kinds::unwritten::names_unwritten_test;
 pub use self::layer::Layer;
 pub use self::services::Services;
 

@@ -52,8 +52,8 @@ pub fn fault(stage: &Stage, ran: &Ran, after_red: bool, is_alone: bool) -> Optio
     if stage.cmd.is_empty() || (matches!(stage.kind, Kind::NewTests) && ran.end != End::Exited(127)) {
         return None;
     }
-    // The program that takes the cases may be the very thing that the worker is to write.
-    let after_red = after_red || matches!(stage.kind, Kind::Cases(_));
+    // The program that it runs may be the very thing that the worker is to write.
+    let after_red = after_red || matches!(stage.kind, Kind::Cases(_) | Kind::NewTests) || stage.is_an_items();
     let output = ran.evidence.digest();
     let said = |pattern: &Regex| pattern.find(&output).map(|line| line.as_str().trim_matches(['=', ' ']).to_owned());
     let as_expected = ran.end == End::Exited(stage.expect);

@@ -166,7 +166,8 @@ impl Repo {
             return Ok(dir);
         }
         let (dir, exclude) = (self.worktrees().join(name), self.common_dir().join("info/exclude"));
-        if dir.symlink_metadata().is_ok() || self.worktrees().is_symlink() {
+        let mut above = dir.ancestors().take_while(|above| above.starts_with(self.worktrees()));
+        if dir.symlink_metadata().is_ok() || above.any(Path::is_symlink) {
             return Err(Error::InTheWay(dir));
         }
         let (rules, line) = (std::fs::read(&exclude).unwrap_or_default(), format!("/{WORKTREES}/"));
@@ -184,7 +185,13 @@ impl Repo {
     /// Removes the branch's worktree, if it is one of greenlit's and has nothing unsaved.
     pub async fn remove_worktree(&self, branch: &str) -> Result<()> {
         match self.checkout_of(branch).await?.filter(|dir| dir.starts_with(self.worktrees()) && dir != self.root()) {
-            Some(dir) => self.git.output(&["worktree", "remove", "--", &dir.to_string_lossy()], b"").await.map(drop),
+            Some(dir) => {
+                self.git.output(&["worktree", "remove", "--", &dir.to_string_lossy()], b"").await?;
+                // Only a folder that is empty can be removed in this way.
+                let above = dir.ancestors().skip(1).take_while(|above| *above != self.worktrees());
+                above.for_each(|above| _ = std::fs::remove_dir(above));
+                Ok(())
+            }
             None => Ok(()),
         }
     }

@@ -10,6 +10,7 @@ mod history;
 mod ignores;
 mod layer;
 mod lfs;
+mod lineage;
 mod mirror;
 mod notes;
 mod remote;

@@ -55,6 +55,13 @@ impl Worker for Command {
             Ok(End::Exited(status @ (126 | 127))) => {
                 TurnEnd::Failed { reason: format!("The worker could not run (exit {status}): {said}") }
             }
+            Ok(end @ (End::Exited(1..) | End::Signalled(_))) if turn.brief.counts_crashes && giving_up.is_none() => {
+                let how = match end {
+                    End::Exited(status) => format!("exit {status}"),
+                    _ => "a signal".into(),
+                };
+                TurnEnd::Failed { reason: format!("The worker crashed ({how}). {said}").trim_end().into() }
+            }
             Ok(_) => giving_up.unwrap_or(TurnEnd::Finished),
             Err(end) => end,
         };

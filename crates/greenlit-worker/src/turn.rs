@@ -33,6 +33,8 @@ pub struct Brief {
     pub sequel: Option<String>,
     /// No turn of this run has cost anything yet.
     pub is_first: bool,
+    /// A program that dies is then a failure of the provider, which a project counts and tries again.
+    pub counts_crashes: bool,
     pub route: Route,
     pub churn: Vec<(PathBuf, usize, String)>,
     pub index: PathBuf,

@@ -17,7 +17,7 @@ const OF_ALL: &[&str] = &["name", "kind", "needs", "offer"];
 const OF_COMMANDS: &[&str] = &["cmd", "expect", "timeoutMs", "network", "gapKeep", "cache", "failedFirst"];
 
 /// A kind's name, whether it runs a command, and its own keys.
-const CATALOGUE: [(&str, bool, &[&str]); 5] = [
+pub(super) const CATALOGUE: [(&str, bool, &[&str]); 5] = [
     ("command", true, &["judged", "report", "require", "holdout", "cases"]),
     ("new-tests", true, &["judged", "report"]),
     ("count", true, &["judged", "pattern", "atMost", "atLeast"]),

@@ -4,6 +4,7 @@ pub(crate) mod document;
 mod kind;
 pub(crate) mod reader;
 mod service;
+mod spelling;
 mod stage;
 mod validate;
 
@@ -106,6 +107,8 @@ pub struct Job {
     pub max_wall: Duration,
     pub max_silence: Duration,
     pub close: Vec<Stage>,
+    /// The forge's issue that its pull request closes.
+    pub issue: Option<u64>,
     /// What the job asks for that the format allows and this version cannot enforce. Such a job is never run.
     pub unsupported: Vec<String>,
 }
@@ -118,7 +121,7 @@ pub struct Problem {
 }
 
 impl Problem {
-    fn new(span: Range<usize>, message: impl Into<String>) -> Self {
+    pub(crate) fn new(span: Range<usize>, message: impl Into<String>) -> Self {
         Self { span, message: message.into() }
     }
 }
@@ -131,7 +134,7 @@ pub struct InvalidJob {
 }
 
 impl InvalidJob {
-    fn whole(message: impl Into<String>) -> Self {
+    pub(crate) fn whole(message: impl Into<String>) -> Self {
         Self { text: String::new(), problems: vec![Problem::new(0..0, message)] }
     }
 
@@ -163,28 +166,17 @@ impl Job {
         if bytes.len() > MAX_BYTES {
             return Err(InvalidJob::whole("a job file can be at most 1 MiB"));
         }
-        let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-        if malformed || text.contains('\0') {
-            return Err(InvalidJob::whole("the file is not UTF-8 text; save it as UTF-8"));
-        }
-        // Otherwise a checkout with CRLF would change every multi-line string, and with them the hash.
-        let mut text = text.replace("\r\n", "\n");
-        let keys: Vec<_> = secrets::key_shaped(text.as_bytes()).collect();
-        let mut problems = match document::parse(&text).and_then(|node| validate::job(&node, purpose)) {
-            Ok(_) if !keys.is_empty() => Vec::new(),
-            Ok(job) if job.holds_key() => vec![Problem::new(0..0, KEY_SHAPED)],
-            Ok(job) => return Ok(job),
-            Err(problems) => problems,
-        };
-        for key in keys {
-            text.replace_range(key.clone(), &"*".repeat(key.len()));
-            problems.push(Problem::new(key, KEY_SHAPED));
-        }
-        for problem in &mut problems {
-            problem.message = secrets::Secrets::default().redact(&problem.message);
-        }
-        problems.sort_by_key(|problem| problem.span.start);
-        Err(InvalidJob { text, problems })
+        read_text(bytes, std::convert::identity, |text| match validate::job(document::parse(text)?, purpose)? {
+            job if job.holds_key() => Err(vec![Problem::new(0..0, KEY_SHAPED)]),
+            job => Ok(job),
+        })
+    }
+
+    /// The same job with more stages at the end of its close. It has a hash of its own.
+    pub fn with_stages(&self, stages: &[Value]) -> Result<Self, InvalidJob> {
+        let mut document = self.document.clone();
+        document["close"].as_array_mut().into_iter().for_each(|close| close.extend_from_slice(stages));
+        Self::parse(document.to_string().as_bytes())
     }
 
     /// Finds a key that the file spelled with escapes.
@@ -228,6 +220,35 @@ impl Job {
     }
 }
 
+/// Decodes a file that a person wrote, has `tidy` respell it, and reads it. It may hold nothing shaped like a key.
+pub(crate) fn read_text<T>(
+    bytes: &[u8],
+    tidy: fn(String) -> String,
+    read: impl FnOnce(&str) -> Result<T, Vec<Problem>>,
+) -> Result<T, InvalidJob> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    if malformed || text.contains('\0') {
+        return Err(InvalidJob::whole("the file is not UTF-8 text; save it as UTF-8"));
+    }
+    // Otherwise a checkout with CRLF would change every multi-line string, and with them the hash.
+    let mut text = tidy(text.replace("\r\n", "\n"));
+    let keys: Vec<_> = secrets::key_shaped(text.as_bytes()).collect();
+    let mut problems = match read(&text) {
+        Ok(value) if keys.is_empty() => return Ok(value),
+        read => read.err().unwrap_or_default(),
+    };
+    problems.retain(|problem| keys.is_empty() || problem.message != KEY_SHAPED);
+    for key in keys {
+        text.replace_range(key.clone(), &"*".repeat(key.len()));
+        problems.push(Problem::new(key, KEY_SHAPED));
+    }
+    for problem in &mut problems {
+        problem.message = secrets::Secrets::default().redact(&problem.message);
+    }
+    problems.sort_by_key(|problem| problem.span.start);
+    Err(InvalidJob { text, problems })
+}
+
 /// The text of a job file with another `quarantine`, and the rest as it was written. `None` if it does not parse.
 pub fn with_quarantine(text: &str, tests: &BTreeSet<String>) -> Option<String> {
     let document::Data::Table(entries) = document::parse(text).ok()?.data else { return None };
@@ -236,7 +257,7 @@ pub fn with_quarantine(text: &str, tests: &BTreeSet<String>) -> Option<String> {
     let items: Vec<String> = tests.iter().map(|test| format!("{newline}  {}", Value::from(test.as_str()))).collect();
     let list = format!("[{}{newline}]", items.join(","));
     let first = entries.iter().map(|entry| entry.key_span.start).min()?;
-    let (place, new) = match entries.iter().find(|entry| entry.key == "quarantine") {
+    let (place, new) = match entries.iter().find(|entry| entry.key.eq_ignore_ascii_case("quarantine")) {
         Some(entry) => (entry.value.span.clone(), list),
         None if is_json => (first..first, format!("\"quarantine\": {list},{newline}  ")),
         None => (first..first, format!("quarantine = {list}{newline}")),
@@ -244,8 +265,7 @@ pub fn with_quarantine(text: &str, tests: &BTreeSet<String>) -> Option<String> {
     Some(format!("{}{new}{}", &text[..place.start], &text[place.end..]))
 }
 
-const KEY_SHAPED: &str =
-    "this looks like a secret key, and a job is shared and stored; put it in a variable and name that in `env`";
+const KEY_SHAPED: &str = "this looks like a secret key, and this file is shared and stored; put it in a variable and name that in the job's `env`";
 
 fn spec_hash(document: &Value) -> Digest {
     let mut filled = document.clone();
@@ -265,7 +285,7 @@ impl<'de> Deserialize<'de> for Job {
     /// Skips the search for keys: a shape that is recognised later must not make a stored job unreadable.
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = Value::deserialize(deserializer)?.to_string();
-        let job = document::parse(&text).and_then(|node| validate::job(&node, Purpose::Run));
+        let job = document::parse(&text).and_then(|node| validate::job(node, Purpose::Run));
         job.map_err(|problems| serde::de::Error::custom(InvalidJob { text, problems }))
     }
 }

@@ -77,7 +77,7 @@ impl<'a> Field<'a> {
 
     pub fn one_of<T: Copy>(self, choices: &[(&str, T)]) -> Option<T> {
         let text = self.text()?;
-        choices.iter().find(|(name, _)| *name == text).map(|(_, value)| *value).or_else(|| {
+        choices.iter().find(|(name, _)| respelled(&text, &[name]).is_some()).map(|(_, value)| *value).or_else(|| {
             let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
             let hint = match nearest(&text, &names) {
                 Some(name) => format!("did you mean `{name}`?"),
@@ -184,8 +184,16 @@ impl<'a> Table<'a> {
     }
 }
 
-fn nearest<'k>(word: &str, known: &[&'k str]) -> Option<&'k str> {
-    let fold = |text: &str| text.chars().take(64).collect::<String>().to_lowercase().replace(['_', '-'], "");
+fn fold(text: &str) -> String {
+    text.chars().take(64).collect::<String>().to_lowercase().replace(['_', '-'], "")
+}
+
+/// The known word that this is, but for letter case, dashes and underscores.
+pub fn respelled<'k>(word: &str, known: &[&'k str]) -> Option<&'k str> {
+    known.iter().copied().find(|known| fold(known) == fold(word))
+}
+
+pub fn nearest<'k>(word: &str, known: &[&'k str]) -> Option<&'k str> {
     let scored = known.iter().map(|key| (strsim::jaro_winkler(&fold(word), &fold(key)), *key));
     scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, key)| key)
 }

@@ -8,6 +8,8 @@ use crate::ids::JobName;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(1);
 
+pub(super) const KEYS: &[&str] = &["name", "cmd", "ready", "timeoutMs", "variables"];
+
 #[derive(Clone, Debug)]
 pub struct Service {
     pub name: JobName,
@@ -34,7 +36,7 @@ fn port_variable(name: &JobName) -> String {
 
 /// `earlier` holds the services before this one, and gains it.
 pub(super) fn read(field: Field<'_>, earlier: &mut Vec<String>) -> Option<Service> {
-    let table = field.table(&["name", "cmd", "ready", "timeoutMs", "variables"])?;
+    let table = field.table(KEYS)?;
     let name = table.required("name").and_then(|field| match field.parsed(str::parse::<JobName>)? {
         name if earlier.contains(&port_variable(&name)) => field.refuse("an earlier service has the same name"),
         name => Some(name),

@@ -35,6 +35,13 @@ pub struct Stage {
 }
 
 impl Stage {
+    /// Starts the name of a stage that a project's item adds to its job.
+    pub const OF_AN_ITEM: &str = "item-";
+
+    pub fn is_an_items(&self) -> bool {
+        self.name.starts_with(Self::OF_AN_ITEM)
+    }
+
     /// The folder of files that the worker must never see, as the job names it.
     pub fn hidden_folder(&self) -> Option<&str> {
         if let Kind::Cases(folder) = &self.kind { Some(folder) } else { self.holdout.as_deref() }

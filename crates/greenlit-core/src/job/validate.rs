@@ -14,7 +14,7 @@ pub const JOB_KEYS: &[&str] = &[
     "schema", "job", "goal", "provider", "close", "budgetUsd", "description", "conditions", "escalation", "verdictType",
     "model", "baseUrl", "price", "command", "writeScope", "protect", "unprotect", "setup", "carry", "workdir", "env",
     "read", "tools", "maxAttempts", "maxWallMs", "maxSilenceMs", "cadence", "service", "hostPorts", "hostSockets",
-    "workerNetwork", "quarantine", "plan", "maxRounds", "contextTokens",
+    "workerNetwork", "quarantine", "plan", "maxRounds", "contextTokens", "issue",
 ];
 const MAX_STAGES: usize = 64;
 const MAX_SERVICES: usize = 16;
@@ -29,8 +29,9 @@ pub enum Purpose {
     Gate,
 }
 
-pub fn job(node: &Node, purpose: Purpose) -> Result<Job, Vec<Problem>> {
-    let problems = Problems::default();
+pub fn job(mut node: Node, purpose: Purpose) -> Result<Job, Vec<Problem>> {
+    super::spelling::respell(&mut node, "");
+    let (node, problems) = (&node, Problems::default());
     let job = Field::root(node, &problems).table(JOB_KEYS).and_then(|table| read(&table, node, purpose));
     let problems = problems.into_sorted();
     job.filter(|_| problems.is_empty()).ok_or(problems)
@@ -90,6 +91,7 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
     let plans = table.get("plan").and_then(|plan| plan.one_of(&[("auto", true), ("none", false)]));
     let max_rounds = table.get("maxRounds").and_then(|count| count.whole(1..=1000));
     let context_tokens = table.get("contextTokens").and_then(|count| count.whole(2048..=10_000_000));
+    let issue = table.get("issue").and_then(|number| number.whole(1..=1 << 53));
     let document = node.to_json();
     Some(Job {
         hash: spec_hash(&document),
@@ -126,6 +128,7 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
         max_wall: max_wall.unwrap_or(DEFAULT_WALL),
         max_silence: max_silence.unwrap_or(DEFAULT_SILENCE),
         close: close?,
+        issue,
         unsupported,
     })
 }

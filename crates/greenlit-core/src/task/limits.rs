@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Role;
-use crate::ids::TaskId;
+use crate::ids::{JobName, TaskId};
 use crate::job::Job;
 use crate::money::Usd;
 use crate::scope::Globs;
@@ -41,6 +41,9 @@ pub struct Terms {
     pub question: Option<String>,
     /// No person has accepted the baseline, so its `setup` gets no more network than a worker does.
     pub has_workers_baseline: bool,
+    /// Of a project.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub item: Option<JobName>,
 }
 
 impl Limits {

@@ -5,7 +5,7 @@ mod refusal;
 mod table;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
+
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use self::limits::{Limits, Terms};
 pub use self::refusal::{Code, Refusal};
 pub use self::table::{Move, NEW_TASK, Param, Row, Shape, TABLE, Verb, Who};
-use crate::ids::{Digest, ObjectId, RunId, TaskId};
+use crate::ids::{Digest, JobName, ObjectId, RunId, TaskId};
 use crate::money::Usd;
 use crate::record::{Backend, Judgement};
 
@@ -80,13 +80,15 @@ impl Role {
 
 macro_rules! shown_as_stored {
     ($($name:ident),*) => {$(
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.pad(serde_json::json!(self).as_str().unwrap_or_default())
             }
         }
     )*};
 }
+
+pub(crate) use shown_as_stored;
 
 shown_as_stored!(Status, Role, Code);
 
@@ -168,6 +170,27 @@ pub struct Landed {
     pub commit: ObjectId,
     /// The gate had passed this very tree.
     pub judged: bool,
+    /// The last commit of the batch that it was merged in, which is the tree that the gate passed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub batch: Option<ObjectId>,
+}
+
+/// A task's place in a project, whose signature stands for its job's.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Part {
+    pub project: String,
+    /// `None` for the project's root.
+    pub item: Option<JobName>,
+    /// Of the item, as it was when the task was made.
+    pub hash: Option<Digest>,
+    pub round: usize,
+    /// The item's checks, as a job would write them.
+    pub stages: Vec<serde_json::Value>,
+    /// Where the branch began, if that has the unmerged work of other items.
+    pub stacked_on: Option<ObjectId>,
+    /// It was delegated from one of the project's tasks.
+    pub is_subtask: bool,
 }
 
 /// A run that has been started, and whose result the task has not taken yet.
@@ -254,6 +277,13 @@ pub struct Progress {
     pub comments_seen: BTreeSet<String>,
     pub block: Option<Block>,
     pub landed: Option<Landed>,
+    pub part: Option<Part>,
+    /// The forge's issues that its pull request closes.
+    pub closes: Vec<u64>,
+    /// How often a project's worker has crashed in the runs that are over, since the task last failed for that.
+    pub crashes: u32,
+    /// The green batches that the merge queue has set out to push with this task in them.
+    pub batches: Vec<ObjectId>,
     pub history: Vec<Change>,
 }
 
@@ -278,6 +308,11 @@ impl Task {
 
     pub fn parent(&self) -> Option<&TaskId> {
         self.above.last()
+    }
+
+    /// The item of a project that this task stands for.
+    pub fn item(&self) -> Option<&JobName> {
+        self.part.as_ref().filter(|part| !part.is_subtask)?.item.as_ref()
     }
 
     pub fn is_held_by(&self, caller: &Caller) -> bool {

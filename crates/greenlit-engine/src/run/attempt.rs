@@ -92,6 +92,7 @@ impl Runner<'_> {
         launch.policy.set("GREENLIT_ATTEMPT", attempt.to_string());
         launch.policy.set("GREENLIT_TASK", format!("{task:?}").to_lowercase());
         self.request.task.iter().for_each(|terms| launch.policy.set("GREENLIT_ROLE", terms.role.to_string()));
+        self.request.item().iter().for_each(|item| launch.policy.set("GREENLIT_ITEM", item.as_str()));
         let step = self.recorder.read(|state| state.planning.going.as_ref().map(|going| going.step.id.to_string()));
         step.iter().for_each(|id| launch.policy.set("GREENLIT_STEP", id));
         if !launch.cwd.is_dir() {
@@ -164,6 +165,7 @@ impl Runner<'_> {
             wants_answer: assignment.wants_answer(),
             sequel: assignment.sequel.clone(),
             is_first: self.recorder.read(RunState::spend) == Spend::NOTHING,
+            counts_crashes: self.request.item().is_some(),
             route: self.host.surroundings.route.clone(),
             churn: if has_churn { workspace.churn(RECENT_COMMITS).await? } else { Vec::new() },
             index: self.host.index.clone(),

@@ -43,6 +43,7 @@ impl Runner<'_> {
                     plan::read(answer, &self.request.job, &self.recorder.read(|state| state.planning.standing(state)));
                 self.recorder.record(Event::Drafted { draft });
             }
+            _ if self.request.inquiry.is_some() => self.recorder.record(Event::Surveyed { findings: answer.into() }),
             _ => self.recorder.record(Event::Surveyed { findings: text::clip(answer.trim(), LONGEST_FINDINGS) }),
         }
     }

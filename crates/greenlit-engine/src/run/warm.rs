@@ -150,7 +150,10 @@ impl Runner<'_> {
 
     /// Everything that the warm layer is made from.
     pub(super) fn warm_key(&self, overlay: &Overlay) -> Digest {
-        let close: Vec<_> = self.request.job.close.iter().map(|stage| (&stage.cmd, stage.network)).collect();
+        // A project's items share a layer, or each would run `setup` again.
+        let shared =
+            self.request.job.close.iter().filter(|stage| self.request.item().is_none() || !stage.is_an_items());
+        let close: Vec<_> = shared.map(|stage| (&stage.cmd, stage.network)).collect();
         Digest::of(serde_json::json!([2, self.request.baseline, close, self.inputs(overlay)]).to_string())
     }
 

@@ -16,7 +16,7 @@ use greenlit_git::{At, Repo, files};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use self::signature::Statement;
+pub(crate) use self::signature::Statement;
 use crate::{Engine, Error, JobFile, Result};
 
 const GRANT_VERSION: u64 = 1;
@@ -61,6 +61,13 @@ pub fn signature_file(job_file: &Path) -> PathBuf {
     job_file.with_added_extension("sig")
 }
 
+/// What the signature beside a file vouches for, and its key. `what` is the kind of file, for the error.
+pub(crate) fn signed_beside(file: &Path, what: &str) -> std::result::Result<(Statement, String), String> {
+    let bytes =
+        crate::read_at_most(&signature_file(file), 64 << 10).map_err(|_| format!("the {what} is not signed"))?;
+    signature::verify(&bytes).map_err(|why| format!("the {what}'s signature is not valid: {why}"))
+}
+
 impl Engine {
     /// What was last signed under this job's name in this repository.
     pub fn grant(&self, repo: &Repo, job: &Job) -> Result<Option<Grant>> {
@@ -79,10 +86,20 @@ impl Engine {
 
     /// Signs with the SSH key at `key`, or else with greenlit's own, which is made on first use.
     pub async fn sign(&self, repo: &Repo, signed: &JobFile, key: Option<&Path>) -> Result<Grant> {
+        let (job, statement) = (&signed.job, Statement::of(signed));
+        let signer = self.sign_beside(&signed.path, &statement, key).await?;
+        let statement = statement.as_str().to_owned();
+        let grant = Grant { version: GRANT_VERSION, statement, signer, signed_at: Timestamp::now(), job: job.clone() };
+        let stored = self.home.grant(repo, &job.name);
+        files::write_whole(&stored, &serde_json::to_vec_pretty(&grant).at(&stored)?)?;
+        Ok(grant)
+    }
+
+    /// Writes the signature file, and gives the fingerprint of the key.
+    pub(crate) async fn sign_beside(&self, file: &Path, statement: &Statement, key: Option<&Path>) -> Result<String> {
         self.as_owner()?;
-        let (file, job, statement) = (&signed.path, &signed.job, Statement::of(signed));
         let signature = match key {
-            Some(key) => key::sign_with_ssh_keygen(key, &statement, &self.variables).await?,
+            Some(key) => key::sign_with_ssh_keygen(key, statement, &self.variables).await?,
             None => key::sign_with_own(&self.home.signing_key(), signature::NAMESPACE, statement.as_str().as_bytes())?,
         };
         let text = format!("{}{}\n", statement.as_str(), signature.trim_end());
@@ -95,19 +112,13 @@ impl Engine {
         // A repository could have put a link there.
         files::write_whole(&beside, text.as_bytes())?;
         fs::set_permissions(&beside, std::os::unix::fs::PermissionsExt::from_mode(0o644)).at(&beside)?;
-        let statement = statement.as_str().to_owned();
-        let grant = Grant { version: GRANT_VERSION, statement, signer, signed_at: Timestamp::now(), job: job.clone() };
-        let stored = self.home.grant(repo, &job.name);
-        files::write_whole(&stored, &serde_json::to_vec_pretty(&grant).at(&stored)?)?;
-        Ok(grant)
+        Ok(signer)
     }
 
     pub fn verify(&self, repo: &Repo, loaded: &JobFile) -> Result<Approval> {
         let (file, job) = (&loaded.path, &loaded.job);
         let no = |why: &str| Error::Unapproved { why: why.to_owned(), file: Some(file.to_owned()) };
-        let bytes = crate::read_at_most(&signature_file(file), 64 << 10).map_err(|_| no("the job is not signed"))?;
-        let (signed, signer) =
-            signature::verify(&bytes).map_err(|why| no(&format!("the job's signature is not valid: {why}")))?;
+        let (signed, signer) = signed_beside(file, "job").map_err(|why| no(&why))?;
         if signed != Statement::of(loaded) {
             let same_spec = signed.as_str().contains(job.hash().as_str());
             return Err(no(if same_spec {

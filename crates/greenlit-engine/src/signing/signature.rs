@@ -1,5 +1,7 @@
 //! The signature file: a versioned list of named hashes, followed by an SSH signature over that list.
 
+use greenlit_core::project::Plan;
+
 use crate::JobFile;
 
 pub const NAMESPACE: &str = "greenlit-job";
@@ -14,6 +16,10 @@ impl Statement {
         let hidden: String =
             file.hidden.hashes().iter().map(|(stage, hash)| format!("hidden-{stage} {hash}\n")).collect();
         Self(format!("{HEADER}spec {}\n{hidden}", file.job.hash()))
+    }
+
+    pub fn with_plan(self, plan: &Plan) -> Self {
+        Self(format!("{}plan {}\n", self.0, plan.hash()))
     }
 
     pub fn as_str(&self) -> &str {

@@ -78,6 +78,7 @@ impl Desk<'_> {
                 self.repo.set_branch(&held.task.branch, &head).await?;
                 self.store.charge(&held.task, run, request.job.budget, Some(state.spend()))?;
                 held.task.notes.push(Note { by: self.person.clone(), text: format!("Accepted from run {run}.") });
+
                 held.task.is_worked = true;
                 held.save_new()?
             }

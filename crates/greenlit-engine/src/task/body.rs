@@ -98,6 +98,10 @@ impl Held<'_> {
         let (task, store) = (&self.task, &self.desk.store);
         let mut body =
             format!("### Goal\n\n{}\n\n", words(if task.goal.is_empty() { &task.title } else { &task.goal }, 4000));
+        // Some forges would close an issue on a merge into any branch.
+        body.extend(
+            task.closes.iter().filter(|_| task.parent().is_none()).map(|number| format!("Closes #{number}\n\n")),
+        );
         body += &section("Acceptance criteria", task.criteria.iter().take(50).map(|criterion| words(criterion, 300)));
         let notes = task.notes.iter().skip(task.notes.len().saturating_sub(NOTES_SHOWN));
         body += &section("Notes", notes.map(|note| format!("{}: {}", words(&note.by, 100), words(&note.text, 1000))));

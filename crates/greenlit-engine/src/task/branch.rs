@@ -188,7 +188,11 @@ impl Held<'_> {
     }
 
     pub async fn worktree(&self) -> Result<PathBuf> {
-        Ok(self.desk.repo.worktree(&self.task.branch, Path::new(self.task.id.as_str())).await?)
+        let name = match self.task.part.as_ref().zip(self.task.item()) {
+            Some((part, item)) => format!("{}/{}/{item}", part.project, part.round),
+            None => self.task.id.to_string(),
+        };
+        Ok(self.desk.repo.worktree(&self.task.branch, Path::new(&name)).await?)
     }
 
     /// The named files as they are in the worktree, on top of `head`.

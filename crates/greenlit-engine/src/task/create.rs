@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use greenlit_core::ids::TaskId;
 use greenlit_core::scope::Globs;
-use greenlit_core::task::{Code, Limits, Progress, Refusal, Status, Task};
+use greenlit_core::task::{Code, Limits, Part, Progress, Refusal, Status, Task};
 use greenlit_core::text;
 
 use super::Desk;
@@ -37,10 +37,11 @@ impl Desk<'_> {
         task.limits.narrow_scope(&file.job, &args.scope).map_err(widens)?;
         // Where no cost can be read, each run would take the whole of a budget.
         task.budget = task.budget.or(file.job.is_metered().then_some(file.job.budget));
+        task.closes.extend(file.job.issue);
         self.hold_new(Task { base: main_line.clone(), main_line, ..task }).await
     }
 
-    fn task(&self, args: &Args, id: Option<TaskId>, above: Vec<TaskId>, job_file: PathBuf) -> Result<Task> {
+    pub(super) fn task(&self, args: &Args, id: Option<TaskId>, above: Vec<TaskId>, job_file: PathBuf) -> Result<Task> {
         let is_line = args.title.len() <= LONGEST_TITLE && text::visible_name(&args.title) == args.title;
         let is_short = args.goal.len() + args.criteria.iter().map(String::len).sum::<usize>() <= LONGEST_BRIEF;
         let faults = [
@@ -112,7 +113,7 @@ impl Held<'_> {
                 return Err(widens(vec!["its budget".into()]).into());
             }
         }
-        let (mut above, mut limits) = (desk.signed(&parent.job_file).await?.0.job, parent.limits.clone());
+        let (mut above, mut limits) = (self.signed().await?.0.job, parent.limits.clone());
         let signed = above.hash().clone();
         limits.apply(&mut above);
         if let Some(own) = args
@@ -125,6 +126,9 @@ impl Held<'_> {
             limits.narrow_to(&above, &own.job).map_err(widens)?;
             // Another close runs commands that nobody has signed with the parent's job.
             if own.job.document()["close"] != above.document()["close"] {
+                if parent.part.is_some() {
+                    return Err(widens(vec!["its close, which a project's plan sets".into()]).into());
+                }
                 task.job_file = desk.signed(&own.path).await?.0.path;
             } else if task.goal.is_empty() && own.job.goal != above.goal {
                 task.goal = own.job.goal.trim().to_owned();
@@ -132,6 +136,7 @@ impl Held<'_> {
             limits.apply(&mut above);
         }
         limits.narrow_scope(&above, &args.scope).map_err(widens)?;
+        task.part = parent.part.clone().map(|part| Part { is_subtask: true, ..part });
         desk.hold_new(Task { limits, base: parent.branch.clone(), main_line: parent.main_line.clone(), ..task })
             .await?
             .save_new()

@@ -67,7 +67,7 @@ pub fn code(error: &Error) -> String {
     }
 }
 
-fn trouble(error: &Error) -> Value {
+pub(super) fn trouble(error: &Error) -> Value {
     let missing = if let Error::Verb(refusal) = error { &refusal.missing[..] } else { &[] };
     let remediate = error.remedy().unwrap_or("put that right, and try again".into());
     json!({ "error": code(error), "message": error.to_string(), "remediate": remediate, "missing": missing })
@@ -205,6 +205,8 @@ impl View {
             "next": self.next,
             "title": task.title,
             "parent": task.parent(),
+        "project": task.part.as_ref().map(|part| &part.project),
+        "item": task.item(),
             "root": task.root(),
             "after": task.after,
             "branch": task.branch,
@@ -243,7 +245,7 @@ impl View {
     }
 }
 
-fn joined(mut object: Value, more: Value) -> Value {
+pub(super) fn joined(mut object: Value, more: Value) -> Value {
     if let (Value::Object(object), Value::Object(more)) = (&mut object, more) {
         object.extend(more);
     }

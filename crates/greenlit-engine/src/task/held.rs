@@ -11,7 +11,8 @@ use jiff::Timestamp;
 
 use super::Desk;
 use super::outbox::Op;
-use crate::Result;
+use crate::signing::Approval;
+use crate::{JobFile, Result};
 
 /// Long enough for a verb that runs no gate.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -88,7 +89,16 @@ impl Held<'_> {
         Ok(())
     }
 
+    /// The task's job as it is signed now.
+    pub async fn signed(&self) -> Result<(JobFile, Approval)> {
+        match &self.task.part {
+            Some(part) => self.desk.signed_in_project(&part.project, &part.stages).await,
+            None => self.desk.signed(&self.task.job_file).await,
+        }
+    }
+
     pub fn save_new(mut self) -> Result<TaskId> {
+        self.desk.store.remember_checkout(self.desk.repo.root())?;
         self.save().map(|()| self.task.id)
     }
 
@@ -167,8 +177,10 @@ impl Held<'_> {
     }
 
     pub fn open_subtasks(&self) -> Result<Option<Refusal>> {
-        let open: Vec<String> =
-            self.subtasks()?.iter().filter(|task| !task.status.is_over()).map(|task| task.id.to_string()).collect();
+        // A project goes on without an item that has failed.
+        let is_open =
+            |task: &&Task| !task.status.is_over() && (task.item().is_none() || task.status != Status::Blocked);
+        let open: Vec<String> = self.subtasks()?.iter().filter(is_open).map(|task| task.id.to_string()).collect();
         let refusal = Refusal::new(
             Code::SubtasksOpen,
             format!("these subtasks are open: {}", open.join(", ")),

@@ -7,7 +7,7 @@ use greenlit_core::job::Kind;
 use greenlit_core::record::{Backend, Judgement, Request, StageRecord, StageStatus};
 use greenlit_core::task::{Approved, Cause, Judged, Role, Terms};
 use greenlit_core::text;
-use greenlit_gate::Hidden;
+use greenlit_gate::{Hidden, names_unwritten_test};
 use greenlit_git::{At, files};
 use greenlit_sandbox::Sandbox;
 use serde_json::json;
@@ -40,6 +40,7 @@ impl Held<'_> {
             limits: task.limits.clone(),
             question: None,
             has_workers_baseline: false,
+            item: task.part.as_ref().and_then(|part| part.item.clone()),
         };
         let (commits, backend) = ((seed.clone(), self.baseline(seed).await?), sandbox.enforcement().backend);
         Ok(Request {
@@ -63,7 +64,7 @@ impl Held<'_> {
     /// Says whether `head` is green, which then has a receipt. Nothing is run for a tree that has passed on the same terms.
     pub async fn judge(&mut self, head: &ObjectId) -> Result<bool> {
         let (desk, repo) = (self.desk, &self.desk.repo);
-        let signed = desk.signed(&self.task.job_file).await?;
+        let signed = self.signed().await?;
         let sandbox = Sandbox::choose(desk.controls.backend, &desk.engine.variables).await?;
         let request = self.request(&signed, &sandbox, head, Role::Dev).await?.narrowed();
         let (tree, fork) = (repo.tree_of(head).await?, self.fork_of(head).await?);
@@ -79,33 +80,44 @@ impl Held<'_> {
                 green.judgement.clone()
             }
             None => {
-                let judgement = match self.out_of_scope(&request, &fork, &tree).await? {
-                    Some(red) => red,
-                    None => {
-                        self.with_siblings_tests(
-                            self.ask(&request, &sandbox, &signed.0.hidden).await?,
-                            &request,
-                            &sandbox,
-                            &fork,
-                        )
-                        .await?
-                    }
-                };
-                if judgement.is_green() {
-                    let claim = Claim::about(
-                        &request,
-                        &judgement,
-                        Some(sandbox.enforcement().clone()),
-                        desk.store.spend(&self.task)?,
-                    );
-                    files::write_whole(&self.receipt_file(), &desk.engine.attach(repo, head, claim).await?)?;
-                }
+                let (judgement, receipt) = self.judge_anew(&request, &sandbox, &signed.0.hidden, &fork).await?;
+                receipt.map(|receipt| files::write_whole(&self.receipt_file(), &receipt)).transpose()?;
                 judgement
             }
         };
         self.task.self_verified = judgement.is_green();
         self.task.judged = Some(Judged { commit: head.clone(), key, sandbox: request.backend, judgement });
         Ok(self.task.self_verified)
+    }
+
+    /// Whether `head` is green with these items' checks in place of the task's own. It then has a receipt as its note.
+    pub async fn judge_with(&self, checks: &[serde_json::Value], head: &ObjectId) -> Result<bool> {
+        let (desk, project) = (self.desk, self.task.part.as_ref().map_or("", |part| &part.project));
+        let signed = desk.signed_in_project(project, checks).await?;
+        let sandbox = Sandbox::choose(desk.controls.backend, &desk.engine.variables).await?;
+        let request = self.request(&signed, &sandbox, head, Role::Dev).await?.narrowed();
+        Ok(self.judge_anew(&request, &sandbox, &signed.0.hidden, &self.fork_of(head).await?).await?.0.is_green())
+    }
+
+    /// The judgement of the request's seed, and for a green, the receipt that it now has.
+    async fn judge_anew(
+        &self,
+        request: &Request,
+        sandbox: &Sandbox,
+        hidden: &Hidden,
+        fork: &ObjectId,
+    ) -> Result<(Judgement, Option<Vec<u8>>)> {
+        let (desk, head) = (self.desk, &request.seed);
+        let judgement = match self.out_of_scope(request, fork, &desk.repo.tree_of(head).await?).await? {
+            Some(red) => red,
+            None => self.with_siblings_tests(self.ask(request, sandbox, hidden).await?, request, sandbox, fork).await?,
+        };
+        if !judgement.is_green() {
+            return Ok((judgement, None));
+        }
+        let claim =
+            Claim::about(request, &judgement, Some(sandbox.enforcement().clone()), desk.store.spend(&self.task)?);
+        Ok((judgement, Some(desk.engine.attach(&desk.repo, head, claim).await?)))
     }
 
     /// A run keeps such changes out of its candidate. A commit that was made by hand can only be refused.
@@ -152,9 +164,10 @@ impl Held<'_> {
         sandbox: &Sandbox,
         fork: &ObjectId,
     ) -> Result<Judgement> {
-        if !first.is_green() || self.task.parent().is_none() {
+        let stacked_on = self.task.part.as_ref().and_then(|part| part.stacked_on.as_ref());
+        let Some(fork) = self.task.parent().map(|_| fork).or(stacked_on).filter(|_| first.is_green()) else {
             return Ok(first);
-        }
+        };
         let repo = &self.desk.repo;
         let (theirs, ours) =
             (repo.changed_paths(&request.baseline, fork).await?, repo.changed_paths(fork, &request.seed).await?);
@@ -162,8 +175,11 @@ impl Held<'_> {
             |path: &PathBuf| theirs.contains(path) || first.protected.first.iter().any(|protected| path == protected);
         let mut again = Request { baseline: fork.clone(), ..request.clone() };
         again.task.iter_mut().for_each(|terms| terms.has_workers_baseline = true);
-        again.job.close.retain(|stage| {
-            !stage.is_hidden() && matches!(stage.kind, Kind::Command | Kind::NoRegressions | Kind::NewTests)
+        let files = repo.files(fork).await?;
+        again.job.close.retain(|stage| match stage.kind {
+            Kind::Command | Kind::NoRegressions => !stage.is_hidden(),
+            Kind::NewTests => !names_unwritten_test(&stage.cmd, &files),
+            _ => false,
         });
         again
             .job

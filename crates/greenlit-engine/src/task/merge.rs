@@ -19,6 +19,11 @@ impl Held<'_> {
             .find_map(|op| if let Op::Land { by, verb } = op { Some((by.clone(), verb.clone())) } else { None })
     }
 
+    /// Whether its merge is ordered, and is left to its project's queue.
+    pub fn is_queued(&self) -> bool {
+        self.desk.has_queue && self.order().is_some() && self.task.item().is_some() && self.task.parent().is_some()
+    }
+
     pub fn withdraw_order(&mut self) {
         self.outbox.retain(|op| !matches!(op, Op::Land { .. }));
     }
@@ -115,10 +120,12 @@ impl Held<'_> {
             self.pass_receipt_to(commit).await?;
         }
         self.drop_run().await?;
-        self.task.landed = Some(Landed { commit: commit.clone(), judged });
+        let batch = self.batch_on_base().await?;
+        let judged = judged || batch.as_ref() == Some(commit);
+        self.task.landed = Some(Landed { commit: commit.clone(), judged, batch: batch.clone() });
         let reason = match self.order() {
             _ if base != self.task.base => format!("It was merged into `{base}`, and not into `{}`.", self.task.base),
-            Some(_) if !judged => format!(
+            Some(_) if !judged && batch.is_none() => format!(
                 "The merge left commit {} on `{base}`, whose tree is not the one that the gate passed.",
                 commit.short()
             ),

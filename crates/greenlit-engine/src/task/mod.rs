@@ -9,19 +9,23 @@ mod create;
 mod drive;
 mod envelope;
 mod held;
+mod inbox;
 mod judge;
 mod ladder;
 mod merge;
 mod notice;
 mod outbox;
+pub mod project;
+mod purse;
 mod runs;
 mod setup;
-mod store;
+pub(crate) mod store;
 mod team;
 mod verbs;
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use greenlit_core::ids::TaskId;
 use greenlit_core::record::Backend;
@@ -29,6 +33,7 @@ use greenlit_core::task::{Caller, Change, Code, NEW_TASK, Refusal, Role, Task, V
 use greenlit_git::Repo;
 use serde_json::{Map, Value};
 use tokio::sync::OnceCell;
+use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::agents::has_token;
 pub use self::agents::{Agent, Presence, Refused, TOKEN};
@@ -49,13 +54,15 @@ pub struct Desk<'a> {
     cwd: PathBuf,
     dir: PathBuf,
     pub team: Team,
-    store: Store,
+    store: Rc<Store>,
     person: String,
-    connected: OnceCell<Connected>,
+    connected: Rc<OnceCell<Connected>>,
     controls: Controls<'a>,
     /// Hears each change of state once it is stored.
     pub on_change: &'a dyn Fn(&Task, &Change),
     presence: Option<&'a Presence>,
+    /// A project's merge queue will carry out the merges of its items.
+    has_queue: bool,
     /// What kept a task from going further, although nothing was refused.
     waiting: RefCell<Vec<(TaskId, Error)>>,
 }
@@ -72,10 +79,11 @@ impl Engine {
         Ok(Desk {
             engine: self,
             team: config::load(dir.join("team.json"))?,
-            store: Store::open(self.home.tasks(), repo.id())?,
+            store: Store::open(self.home.tasks(), repo.id())?.into(),
             person: repo.identity().await.to_string(),
             cwd: cwd.to_owned(),
-            connected: OnceCell::new(),
+            connected: Rc::default(),
+            has_queue: false,
             on_change: &|_, _| {},
             presence: None,
             waiting: RefCell::default(),
@@ -91,6 +99,22 @@ impl<'a> Desk<'a> {
     #[must_use]
     pub fn with_presence(self, presence: &'a Presence) -> Self {
         Self { presence: Some(presence), ..self }
+    }
+
+    /// For work that goes on beside this desk's, and can be halted by itself.
+    fn beside<'b>(&'b self, halt: &'b CancellationToken) -> Result<Desk<'b>> {
+        Ok(Desk {
+            team: config::load(self.dir.join("team.json"))?,
+            controls: Controls { halt, ..self.controls },
+            waiting: RefCell::default(),
+            repo: self.repo.clone(),
+            cwd: self.cwd.clone(),
+            dir: self.dir.clone(),
+            store: self.store.clone(),
+            person: self.person.clone(),
+            connected: self.connected.clone(),
+            ..*self
+        })
     }
 
     /// One verb of the table, and then whatever the rules alone can do.

@@ -42,6 +42,9 @@ impl Held<'_> {
         if self.task.status.is_over() || self.task.landed.is_some() {
             return Ok(());
         }
+        if self.notice_batch().await? {
+            return Ok(());
+        }
         let pull = self.desk.forge().await?.pull(number).await?;
         match pull.state {
             PullState::Merged(commit) => return self.landed(&commit, &pull.base).await,

@@ -6,13 +6,17 @@ use greenlit_core::ids::{ObjectId, RunId};
 use greenlit_core::money::{Spend, Usd};
 use greenlit_core::outcome::Outcome;
 use greenlit_core::record::Exclusion;
-use greenlit_core::task::{Cause, Code, Note, Refusal, Role, Started};
+use greenlit_core::task::{Cause, Note, Role, Started};
 use greenlit_core::text;
 use greenlit_sandbox::Sandbox;
 
 use super::branch::Conflict;
 use super::held::Held;
+use super::purse::{Purse, spent};
+use super::store::Charge;
 use crate::{Error, Result, Run};
+
+const MOST_CRASHES: u32 = 3;
 
 /// What a run is wanted for.
 pub struct Errand {
@@ -29,7 +33,7 @@ impl Held<'_> {
     pub async fn unfinished(&self, role: Role, head: &ObjectId, is_question: bool) -> Result<Option<Run>> {
         let Some(started) = self.task.started.as_ref().filter(|started| started.role == role) else { return Ok(None) };
         let Ok(run) = self.desk.engine.show(&started.run) else { return Ok(None) };
-        let (request, file) = (&run.state.request, self.desk.signed(&self.task.job_file).await?.0);
+        let (request, file) = (&run.state.request, self.signed().await?.0);
         // A crash can come between committing a run's work and recording that.
         let is_committed = run.state.ended.is_some() && self.desk.is_same_tree(head, run.state.checkpoint()).await?;
         let is_same_job = request.job.hash() == file.job.hash() && request.hidden == file.hidden.hashes();
@@ -41,12 +45,19 @@ impl Held<'_> {
     pub async fn run(&mut self, errand: Errand) -> Result<Run> {
         let engine = self.desk.engine;
         let run = match self.unfinished(errand.role, &errand.head, errand.question.is_some()).await? {
-            Some(run) if run.state.outcome().is_some_and(|outcome| !outcome.can_resume()) => run,
-            Some(run) => engine.go_on(engine.take(run.id(), door::Verb::Resume).await?, self.desk.controls).await?,
+            Some(run)
+                if run.state.outcome().is_some_and(|outcome| !outcome.can_resume()) || self.has_crashed_out(&run) =>
+            {
+                run
+            }
+            Some(run) => {
+                let (held, file) = (engine.take(run.id(), door::Verb::Resume).await?, self.signed().await?.0);
+                engine.go_on(held, &self.desk.repo, file, self.desk.controls).await?
+            }
             None => self.start(errand).await?,
         };
         match run.state.ended.clone() {
-            Some((outcome, reason)) if outcome.can_resume() => {
+            Some((outcome, reason)) if outcome.can_resume() && !self.has_crashed_out(&run) => {
                 if run.state.attempts_started == 0 {
                     self.drop_run().await?;
                     self.save()?;
@@ -60,10 +71,17 @@ impl Held<'_> {
         }
     }
 
+    /// The count comes from the journals, so no restart resets it.
+    fn has_crashed_out(&self, run: &Run) -> bool {
+        self.task.part.is_some()
+            && run.state.outcome() == Some(Outcome::ProviderRed)
+            && self.task.crashes + run.state.crashes >= MOST_CRASHES
+    }
+
     async fn start(&mut self, Errand { role, head, merging, mut feedback, question }: Errand) -> Result<Run> {
         self.drop_run().await?;
         let (desk, engine) = (self.desk, self.desk.engine);
-        let signed = desk.signed(&self.task.job_file).await?;
+        let signed = self.signed().await?;
         let (worker, sandbox) =
             (engine.worker(&signed.0.job)?, Sandbox::choose(desk.controls.backend, &engine.variables).await?);
         let mut seed = head.clone();
@@ -99,30 +117,26 @@ impl Held<'_> {
         engine.drive(engine.create(request, desk.controls)?, Vec::new(), &host, &*worker, desk.controls).await
     }
 
-    /// Takes up to `most` from the budget of this task and of each above it, in one transaction.
+    fn purses(&self) -> Result<Vec<Purse>> {
+        let (store, mut purses) = (&self.desk.store, Vec::new());
+        if let Some(part) = &self.task.part {
+            purses.extend(Purse::of_project(store, &store.project(&part.project)?)?);
+        }
+        for id in self.task.above.iter().chain([&self.task.id]) {
+            let task = store.task(id)?;
+            if let Some(budget) = task.budget {
+                let remedy = format!("`greenlit task run {id} --budget USD` sets a higher one.");
+                purses.push(Purse { owner: format!("task {id}"), budget, charges: store.charges(&task)?, remedy });
+            }
+        }
+        Ok(purses)
+    }
+
+    /// Takes up to `most` from every budget that encloses this task, in one transaction.
     fn reserve(&self, run: &RunId, most: Usd) -> Result<Usd> {
         let store = &self.desk.store;
         store.together(|| {
-            let mut cap = most;
-            for id in self.task.above.iter().chain([&self.task.id]) {
-                let task = store.task(id)?;
-                let Some(budget) = task.budget else { continue };
-                let charges = store.charges(&task)?;
-                cap = cap.min(charges.iter().fold(budget, |left, charge| left.saturating_sub(charge.counted())));
-                match charges.iter().find(|charge| charge.spend.is_none()) {
-                    _ if cap > Usd::ZERO => {}
-                    Some(going) => {
-                        let message =
-                            format!("what is left of the budget of task {id} is reserved for run {}", going.run);
-                        Err(Refusal::new(
-                            Code::Busy,
-                            message,
-                            format!("let it finish: greenlit task run {}", going.tasks.last().unwrap_or(id)),
-                        ))?;
-                    }
-                    None => Err(spent(&format!("The budget of task {id}, {budget}, is spent."), id))?,
-                }
-            }
+            let cap = self.purses()?.iter().try_fold(most, |cap, purse| purse.left().map(|left| cap.min(left)))?;
             store.charge(&self.task, run, cap, None).map(|()| cap)
         })
     }
@@ -131,10 +145,10 @@ impl Held<'_> {
     pub async fn drop_run(&mut self) -> Result<()> {
         let Some(Started { run, .. }) = &self.task.started else { return Ok(()) };
         let (engine, store) = (self.desk.engine, &self.desk.store);
-        let mut spend = Spend::NOTHING;
+        let (mut spend, mut crashes) = (Spend::NOTHING, 0);
         if engine.home.journal(run).metadata().is_ok_and(|journal| journal.len() > 0) {
             let held = engine.take(run, door::Verb::Reject).await?;
-            spend = held.run.state.spend();
+            (spend, crashes) = (held.run.state.spend(), held.run.state.crashes);
             if held.run.status != door::Status::Delivered {
                 held.decide(Decision::Deliver { task: self.task.id.clone() })?;
             }
@@ -143,6 +157,7 @@ impl Held<'_> {
             store.charge(&self.task, run, charge.reserved, Some(spend))?;
         }
         self.task.started = None;
+        self.task.crashes += crashes;
         Ok(())
     }
 
@@ -150,7 +165,7 @@ impl Held<'_> {
     pub async fn develop(&mut self, errand: Errand, by: &str) -> Result<bool> {
         let (repo, role, mut head) = (&self.desk.repo, errand.role, errand.head.clone());
         if let Some((_, conflict)) = &errand.merging {
-            let mut job = self.desk.signed(&self.task.job_file).await?.0.job;
+            let mut job = self.signed().await?.0.job;
             self.task.limits.apply(&mut job);
             let beyond: Vec<_> =
                 conflict.conflicts.iter().filter(|path| !job.write_scope.matches(path)).cloned().collect();
@@ -206,7 +221,7 @@ impl Held<'_> {
         self.drop_run().await?;
         let is_judged_next = matches!(run.state.outcome(), Some(Outcome::Green | Outcome::NeedsReview));
         match text::some_paths(&unresolved) {
-            _ if !is_judged_next => self.stop_after(&run)?,
+            _ if !is_judged_next => self.stop_after(&run).await?,
             Some(paths) => {
                 self.tell_next_run(&format!("Conflict markers were left in {paths}."));
                 self.revise("greenlit", "an unresolved conflict");
@@ -222,13 +237,14 @@ impl Held<'_> {
     }
 
     /// Blocks the task with the run's own reason, unless it was the task's budget that ran out.
-    pub fn stop_after(&mut self, run: &Run) -> Result<()> {
+    pub async fn stop_after(&mut self, run: &Run) -> Result<()> {
         let (outcome, reason) = run.state.ended.clone().unwrap_or((Outcome::Halted, String::new()));
-        let mut uncut = crate::JobFile::load(&self.task.job_file)?.job;
+        let mut uncut = self.signed().await?.0.job;
         self.task.limits.apply(&mut uncut);
         if outcome == Outcome::CapHalt && run.state.request.job.budget < uncut.budget {
             self.save()?;
-            return Err(spent(&format!("Run {} has spent what was left of the budget.", run.id()), self.task.root()));
+            let purse = self.purses()?.into_iter().min_by_key(|purse| Charge::left(purse.budget, &purse.charges));
+            return Err(spent(&format!("Run {} has spent what was left of the budget.", run.id()), purse.as_ref()));
         }
         if self.task.status.is_held() {
             self.go(self.task.unclaimed(), "greenlit", "the end of its run");
@@ -240,18 +256,14 @@ impl Held<'_> {
             self.task.authors.is_empty() && run.state.attempts.last().is_some_and(|last| last.judgement.is_green());
         let hint = match text::some_paths(&strays) {
             Some(paths) => format!(" Its changes to {paths} are outside the write scope."),
+            None if outcome == Outcome::ProviderRed => {
+                format!(" Its worker has crashed {} times.", std::mem::take(&mut self.task.crashes))
+            }
             None if is_idle => format!(" If no change is needed: greenlit task complete {}", self.task.id),
             None => String::new(),
         };
         let reason = format!("Run {0} ended {outcome}. {reason} `greenlit show {0}` has the evidence.{hint}", run.id());
         self.block(Cause::Run, reason, "greenlit", outcome);
         Ok(())
-    }
-}
-
-fn spent(what: &str, id: &greenlit_core::ids::TaskId) -> Error {
-    Error::Stopped {
-        outcome: Outcome::CapHalt,
-        reason: format!("{what} `greenlit task run {id} --budget USD` sets a higher one."),
     }
 }

@@ -1,4 +1,4 @@
-//! `tasks.db`: the truth about tasks. A task and its outbox are written in one transaction.
+//! `tasks.db`: the truth about tasks and projects. A task and its outbox are written in one transaction.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -14,8 +14,9 @@ use serde_json::json;
 use super::outbox::Op;
 use crate::{Error, Result};
 
-const VERSION: u32 = 1;
-const SCHEMA: &str = "
+/// Each takes the database from the version that is its index to the next.
+const MIGRATIONS: [&str; 2] = [TASKS, PROJECTS];
+const TASKS: &str = "
     CREATE TABLE tasks (id TEXT PRIMARY KEY, repo TEXT NOT NULL, root TEXT NOT NULL, parent TEXT, body TEXT NOT NULL);
     CREATE INDEX tasks_by_repo ON tasks (repo);
     CREATE INDEX tasks_by_root ON tasks (root);
@@ -28,6 +29,15 @@ const SCHEMA: &str = "
     CREATE TABLE refusals (repo TEXT NOT NULL, caller TEXT NOT NULL, body TEXT NOT NULL);
     CREATE INDEX refusals_by_caller ON refusals (repo, caller);";
 
+const PROJECTS: &str = "
+    CREATE TABLE checkouts (repo TEXT PRIMARY KEY, body TEXT NOT NULL);
+    CREATE TABLE projects (repo TEXT NOT NULL, id TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (repo, id));
+    CREATE INDEX tasks_by_project ON tasks (repo, body ->> '$.part.project');
+    CREATE INDEX charges_by_project ON charges (body ->> '$.project');
+    CREATE TABLE proposals (repo TEXT NOT NULL, id TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (repo, id));
+    CREATE TABLE digests (key TEXT PRIMARY KEY, repo TEXT NOT NULL, body TEXT NOT NULL);
+    CREATE TABLE deliveries (key TEXT NOT NULL, channel TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (key, channel));";
+
 /// What a run has taken from the budgets of its task and of those above it.
 #[derive(Serialize, Deserialize)]
 pub struct Charge {
@@ -38,11 +48,18 @@ pub struct Charge {
     pub reserved: Usd,
     /// `None` until the run is settled.
     pub spend: Option<Spend>,
+    /// The repository and the project whose budget it comes from too.
+    #[serde(default)]
+    pub project: Option<String>,
 }
 
 impl Charge {
     pub fn total(charges: &[Self]) -> Spend {
         charges.iter().fold(Spend::NOTHING, |sum, charge| sum + charge.spend.unwrap_or(Spend::UNKNOWN))
+    }
+
+    pub fn left(budget: Usd, charges: &[Self]) -> Usd {
+        charges.iter().fold(budget, |left, charge| left.saturating_sub(charge.counted()))
     }
 
     /// A cost that is unknown, and that the run has set nothing aside for, counts as all that it could have been.
@@ -69,17 +86,15 @@ impl Store {
         let version = || {
             store.connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).map_err(Error::Store)
         };
-        match version()? {
-            // Another process may make it while this one waits for the lock.
-            0 => store.together(|| match version()? {
-                0 => store
-                    .connection
-                    .execute_batch(&format!("{SCHEMA} PRAGMA user_version = {VERSION};"))
-                    .map_err(Error::Store),
-                _ => Ok(()),
+        match version()? as usize {
+            found if found > MIGRATIONS.len() => return Err(Error::Newer { file: store.file, version: found as u64 }),
+            found if found == MIGRATIONS.len() => {}
+            // Another process may do it while this one waits for the lock.
+            _ => store.together(|| {
+                let steps = MIGRATIONS.iter().zip(1..).skip(version()? as usize);
+                let sql: String = steps.map(|(step, to)| format!("{step} PRAGMA user_version = {to};")).collect();
+                store.connection.execute_batch(&sql).map_err(Error::Store)
             })?,
-            VERSION => {}
-            version => return Err(Error::Newer { file: store.file, version: version.into() }),
         }
         Ok(store)
     }
@@ -158,13 +173,29 @@ impl Store {
         Ok(all.into_iter().filter(|charge| charge.tasks.contains(&task.id)).collect())
     }
 
+    pub fn charges_of_project(&self, project: &str) -> Result<Vec<Charge>> {
+        self.bodies("charges WHERE body ->> '$.project' = ?1 ORDER BY rowid", [format!("{}/{project}", self.repo)])
+    }
+
+    /// Changes whenever another connection has written.
+    pub fn generation(&self) -> Result<i64> {
+        self.connection.pragma_query_value(None, "data_version", |row| row.get(0)).map_err(Error::Store)
+    }
+
+    /// So that the inbox can say where a task is.
+    pub fn remember_checkout(&self, root: &std::path::Path) -> Result<()> {
+        let sql = "INSERT INTO checkouts VALUES (?1, ?2) ON CONFLICT (repo) DO UPDATE SET body = ?2 WHERE body != ?2";
+        self.execute(sql, [&self.repo, &json!(root.to_string_lossy()).to_string()]).map(drop)
+    }
+
     pub fn spend(&self, task: &Task) -> Result<Spend> {
         Ok(Charge::total(&self.charges(task)?))
     }
 
     pub fn charge(&self, task: &Task, run: &RunId, reserved: Usd, spend: Option<Spend>) -> Result<()> {
         let tasks = task.above.iter().chain([&task.id]).cloned().collect();
-        let body = json!(Charge { run: run.clone(), tasks, reserved, spend }).to_string();
+        let project = task.part.as_ref().map(|part| format!("{}/{}", self.repo, part.project));
+        let body = json!(Charge { run: run.clone(), tasks, reserved, spend, project }).to_string();
         let sql = "INSERT INTO charges VALUES (?1, ?2, ?3) ON CONFLICT (run) DO UPDATE SET body = ?3";
         self.execute(sql, [run.as_str(), task.root().as_str(), &body]).map(drop)
     }

@@ -139,7 +139,9 @@ impl Held<'_> {
                     self.withdraw_order();
                     self.outbox.push(Op::Land { by: name.clone(), verb: verb.to_string() });
                     self.save()?;
-                    self.land().await?;
+                    if !self.is_queued() {
+                        self.land().await?;
+                    }
                 }
             }
             Verb::Block => {
@@ -169,7 +171,7 @@ impl Held<'_> {
             )
             .into());
         }
-        desk.signed(&self.task.job_file).await?;
+        self.signed().await?;
         let (head, base) = (self.head(Divergence::Rebuild).await?, desk.base_of(&self.task).await?);
         if self.task.pull.is_none() && self.task.started.is_none() && desk.repo.is_ancestor(&head, &base).await? {
             desk.repo.move_branch(&self.task.branch, Some(&head), &base).await?;

@@ -5,3 +5,4 @@ pub mod count;
 pub mod diff;
 pub mod file;
 pub mod new_tests;
+pub mod unwritten;

@@ -33,6 +33,12 @@ fn anywhere<'a>(globs: impl Iterator<Item = &'a &'a str>) -> GlobSet {
     set.build().expect("valid globs")
 }
 
+/// A test's source or a folder of them, by its name alone.
+pub fn is_test_code(path: &Path) -> bool {
+    TESTS.is_match(path)
+        && (is_code(path) || path.extension().is_none_or(|extension| extension == "sh" || extension == "bats"))
+}
+
 pub fn is_lock_file(path: &Path) -> bool {
     manifest::format_of(path) == Some(manifest::Format::Lock)
 }

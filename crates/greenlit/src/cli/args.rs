@@ -6,6 +6,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueHint};
 use greenlit_core::record::Backend;
 
+use super::project_args::{ChannelCommand, InboxCommand, ProjectCommand};
 use super::task_args::{ForgeCommand, LadderCommand, TaskCommand, TeamCommand};
 
 /// Give a coding agent a job. Get back a commit that passed a gate the agent cannot reach.
@@ -117,6 +118,19 @@ pub enum Command {
     /// Carry work through review to a merge
     #[command(subcommand)]
     Task(TaskCommand),
+    /// Run a plan of many items in rounds, unattended
+    #[command(subcommand)]
+    Project(ProjectCommand),
+    /// List everything on this machine that waits for you
+    Inbox {
+        #[command(subcommand)]
+        command: Option<InboxCommand>,
+    },
+    /// Show or change where digests are sent
+    Channel {
+        #[command(subcommand)]
+        command: Option<ChannelCommand>,
+    },
     /// Show or change who plays each role in this repository's tasks, the templates, and agents' tokens
     Team {
         #[command(subcommand)]
@@ -241,8 +255,11 @@ pub struct Signing {
 #[derive(Args)]
 pub struct RunArgs {
     /// A job file, or a goal in words
-    #[arg(value_name = "JOB|GOAL", value_hint = ValueHint::FilePath)]
-    pub job: PathBuf,
+    #[arg(value_name = "JOB|GOAL", value_hint = ValueHint::FilePath, required_unless_present = "issue")]
+    pub job: Option<PathBuf>,
+    /// Take the goal from this issue of the forge, and ask for a new test. `accept --pr` then closes it
+    #[arg(long, value_name = "N")]
+    pub issue: Option<u64>,
     #[command(flatten, next_help_heading = "With a goal")]
     pub overrides: Overrides,
     #[command(flatten)]

@@ -37,7 +37,7 @@ pub fn describe(error: &Error) -> String {
     let (name, _) = error.class();
     let label = style(if error.outcome().is_some() { name } else { "error" }).red().bold();
     let mut text = match error {
-        Error::InvalidJob { file, invalid } => {
+        Error::InvalidJob { file, invalid } | Error::InvalidPlan { file, invalid } => {
             let count = text::count(invalid.problems.len(), "problem");
             format!("{}{label}: {} has {count}\n", excerpts(file, invalid), visible(&file.to_string_lossy()))
         }
@@ -63,7 +63,7 @@ pub fn to_json(error: &Error) -> Value {
         view::extend(&mut json, no_run);
     }
     match error {
-        Error::InvalidJob { invalid, .. } => {
+        Error::InvalidJob { invalid, .. } | Error::InvalidPlan { invalid, .. } => {
             let problems = invalid.lines().map(|(line, problem)| json!({ "line": line, "message": problem.message }));
             json["problems"] = problems.collect();
         }

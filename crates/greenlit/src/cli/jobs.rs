@@ -16,6 +16,7 @@ use super::args::{Overrides, RunArgs, Signing};
 use super::output::Output;
 use super::{Context, failure, quoted, refused, view};
 
+const ISSUE_GOAL: &str = "Resolve this issue, and add a test that shows it.";
 const OFFER: &str = "The suite already passes, so it cannot show that this goal is met. This job asks for a new test as \
     well:\none that fails on today's code, and passes with the change.\n ";
 
@@ -38,14 +39,26 @@ pub async fn check(out: Output, file: &Path, close_only: bool) -> Result<u8> {
             );
             Ok(0)
         }
-        Err(error) => {
-            let mut json = json!({ "valid": false, "specHash": null });
-            view::extend(&mut json, failure::to_json(&error));
-            out.say(&failure::describe(&error));
-            out.json(&json);
-            Ok(Outcome::JobRed.exit_code())
-        }
+        Err(error) => Ok(invalid(out, &error)),
     }
+}
+
+/// The answer of a `check` that has failed.
+pub fn invalid(out: Output, error: &Error) -> u8 {
+    let mut json = json!({ "valid": false, "specHash": null });
+    view::extend(&mut json, failure::to_json(error));
+    out.say(&failure::describe(error));
+    out.json(&json);
+    Outcome::JobRed.exit_code()
+}
+
+pub fn wishes(goal: String, overrides: Overrides) -> Result<Wishes> {
+    let Overrides { check, setup, carry, provider, command, model, base_url, price, plan, budget, new_tests } =
+        overrides;
+    let Some(command) = shlex::split(&command.unwrap_or_default()) else {
+        return refused("--command has a quote that is not closed", "write it as you would in a shell");
+    };
+    Ok(Wishes { goal, checks: check, setup, carry, provider, command, model, base_url, price, plan, budget, new_tests })
 }
 
 impl Context {
@@ -60,44 +73,32 @@ impl Context {
         Ok(0)
     }
 
-    pub async fn run(&self, args: RunArgs) -> Result<u8> {
-        if !names_a_file(&args.job) {
-            return Ok(self.door(&self.run_goal(args).await?));
+    pub async fn run(&self, RunArgs { job, issue, overrides, signing }: RunArgs) -> Result<u8> {
+        if let Some(number) = issue {
+            let like = self.job_like(job.as_deref(), overrides, ISSUE_GOAL).await?;
+            let file = self.quiet_desk().await?.job_for_issue(number, &like).await?;
+            return Ok(self.arrive(&self.sign_and_run(&file, &signing).await?).await);
         }
-        if args.overrides != Overrides::default() {
+        let job = job.unwrap_or_default();
+        if !names_a_file(&job) {
+            return Ok(self
+                .arrive(&self.run_goal(wishes(job.to_string_lossy().into(), overrides)?, &signing).await?)
+                .await);
+        }
+        if overrides != Overrides::default() {
             return refused("options cannot change a signed job", "edit the file, and sign it again");
         }
-        self.attend(async |controls| self.engine.run_file(&self.dir, &args.job, controls).await).await
+        self.attend(async |controls| self.engine.run_file(&self.dir, &job, controls).await).await
     }
 
-    async fn run_goal(&self, args: RunArgs) -> Result<Run> {
-        let Overrides { check, setup, carry, provider, command, model, base_url, price, plan, budget, new_tests } =
-            args.overrides;
-        let Some(command) = shlex::split(&command.unwrap_or_default()) else {
-            return refused("--command has a quote that is not closed", "write it as you would in a shell");
-        };
-        let goal = args.job.to_string_lossy().into_owned();
-        let wishes = Wishes {
-            goal,
-            checks: check,
-            setup,
-            carry,
-            provider,
-            command,
-            model,
-            base_url,
-            price,
-            plan,
-            budget,
-            new_tests,
-        };
-        let run = self.propose_and_run(&wishes, &args.signing).await?;
+    async fn run_goal(&self, wishes: Wishes, signing: &Signing) -> Result<Run> {
+        let run = self.propose_and_run(&wishes, signing).await?;
         let has_tests = run.state.judgement().is_some_and(|judgement| judgement.stages[0].tests.is_some());
         if run.state.outcome() != Some(Outcome::AlreadyGreen) || !has_tests {
             return Ok(run);
         }
         self.out.say(OFFER);
-        match self.propose_and_run(&Wishes { new_tests: true, ..wishes }, &args.signing).await {
+        match self.propose_and_run(&Wishes { new_tests: true, ..wishes }, signing).await {
             Err(Error::Unapproved { .. }) => Ok(run),
             other => other,
         }
@@ -105,10 +106,14 @@ impl Context {
 
     async fn propose_and_run(&self, wishes: &Wishes, signing: &Signing) -> Result<Run> {
         let repo = self.engine.repo(&self.dir).await?;
-        let file = self.engine.propose(&repo, &self.dir, wishes).await?;
+        self.sign_and_run(&self.engine.propose(&repo, &self.dir, wishes).await?, signing).await
+    }
+
+    async fn sign_and_run(&self, file: &JobFile, signing: &Signing) -> Result<Run> {
+        let repo = self.engine.repo(&self.dir).await?;
         // Nobody should be asked to sign for an agent that cannot start.
         self.engine.worker(&file.job)?;
-        self.ask_and_sign(&repo, &file, signing).await?;
+        self.ask_and_sign(&repo, file, signing).await?;
         self.out.say(&format!("Signed. The job is saved as {}\n ", visible(&file.path.to_string_lossy())));
         self.live(async |controls| self.engine.run_file(&self.dir, &file.path, controls).await).await
     }
@@ -122,6 +127,11 @@ impl Context {
                 "The checks will not have your {paths}. `carry` in the job, or --carry, brings it in.\n "
             )));
         }
+        self.confirm(signing).await?;
+        self.engine.sign(repo, file, signing.key.as_deref()).await
+    }
+
+    pub async fn confirm(&self, signing: &Signing) -> Result<()> {
         let unsigned = |why: &str| Err(Error::Unapproved { why: why.into(), file: None });
         if !signing.yes && !self.out.can_ask() {
             return unsigned(
@@ -131,7 +141,7 @@ impl Context {
         if !signing.yes && !self.out.confirm("Sign it?").await {
             return unsigned("not signed");
         }
-        self.engine.sign(repo, file, signing.key.as_deref()).await
+        Ok(())
     }
 }
 

@@ -1,6 +1,7 @@
 //! The commands: arguments in; terminal text, JSON and an exit status out.
 
 mod args;
+mod channels;
 mod config;
 mod demo;
 mod doctor;
@@ -8,6 +9,8 @@ mod failure;
 mod gate;
 mod jobs;
 mod output;
+mod project_args;
+mod projects;
 mod runs;
 mod task_args;
 mod tasks;
@@ -33,6 +36,8 @@ pub struct Context {
     dir: PathBuf,
     backend: Option<Backend>,
     out: Output,
+    /// It is never cancelled.
+    no_halt: tokio_util::sync::CancellationToken,
 }
 
 pub async fn main() -> u8 {
@@ -52,7 +57,7 @@ async fn dispatch(cli: Cli, out: Output) -> Result<u8> {
         _ => {}
     }
     let (engine, dir) = (Engine::open(Variables::of_this_process(), None)?, std::env::current_dir().at(".")?);
-    let context = Context { engine, dir, backend: cli.sandbox, out };
+    let context = Context { engine, dir, backend: cli.sandbox, out, no_halt: Default::default() };
     match cli.command {
         Command::Run(args) => context.run(args).await,
         Command::Sign { job, signing } => context.sign(&job, &signing).await,
@@ -64,6 +69,9 @@ async fn dispatch(cli: Cli, out: Output) -> Result<u8> {
         Command::Accept { run, pr: false } => context.accept(&run).await,
         Command::Accept { run, pr: true } => context.accept_as_task(&run).await,
         Command::Task(command) => context.task(command).await,
+        Command::Project(command) => context.project(command).await,
+        Command::Inbox { command } => context.inbox(command).await,
+        Command::Channel { command } => context.channel(command).await,
         Command::Team { command } => context.team(command).await,
         Command::Forge { command } => context.forge(command).await,
         Command::Ladder { command } => context.ladder(command).await,

@@ -18,12 +18,23 @@ use super::{Context, failure};
 impl Context {
     /// Shows a run as it goes, and then its door. The exit status is its outcome's.
     pub async fn attend(&self, run: impl AsyncFnOnce(Controls<'_>) -> Result<Run>) -> Result<u8> {
-        Ok(self.door(&self.live(run).await?))
+        Ok(self.arrive(&self.live(run).await?).await)
+    }
+
+    /// Prints the door of a run that has just ended, and sends its digest.
+    pub async fn arrive(&self, run: &Run) -> u8 {
+        let status = self.door(run);
+        self.send_digests().await;
+        status
+    }
+
+    pub async fn live<T>(&self, work: impl AsyncFnOnce(Controls<'_>) -> Result<T>) -> Result<T> {
+        self.live_as(Live::new(self.out), work).await
     }
 
     /// Ctrl-C, a closed terminal and SIGTERM halt the work. A second one leaves at once, as a crash would.
-    pub async fn live<T>(&self, work: impl AsyncFnOnce(Controls<'_>) -> Result<T>) -> Result<T> {
-        let (live, halt) = (Live::new(self.out), CancellationToken::new());
+    pub async fn live_as<T>(&self, live: Live, work: impl AsyncFnOnce(Controls<'_>) -> Result<T>) -> Result<T> {
+        let halt = CancellationToken::new();
         let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter();
         // Under `nohup` the hang-up is ignored, and listening for it would undo that.
         for mut signals in kinds.chain(self.out.can_ask().then(SignalKind::hangup)).filter_map(|kind| signal(kind).ok())

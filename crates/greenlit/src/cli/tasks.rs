@@ -5,8 +5,8 @@ use std::time::Duration;
 use greenlit_core::money::Usd;
 use greenlit_core::task::Verb;
 use greenlit_core::text::visible_name;
-use greenlit_engine::Result;
 use greenlit_engine::task::{Desk, Envelope, Presence, View};
+use greenlit_engine::{Controls, Result};
 use serde_json::json;
 
 use super::Context;
@@ -24,6 +24,15 @@ impl Context {
             work(desk).await
         })
         .await
+    }
+
+    pub fn quiet(&self) -> Controls<'_> {
+        Controls { observer: &|_, _| {}, halt: &self.no_halt, backend: self.backend }
+    }
+
+    /// For a command that runs nothing. `at_desk` would keep Ctrl-C from ending it at a question.
+    pub async fn quiet_desk(&self) -> Result<Desk<'_>> {
+        self.engine.desk(&self.dir, self.quiet()).await
     }
 
     /// For a command whose claims last only as long as it does.

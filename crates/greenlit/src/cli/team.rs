@@ -57,10 +57,7 @@ impl Context {
     }
 
     pub async fn forge(&self, command: Option<ForgeCommand>) -> Result<u8> {
-        // Not `at_desk`, which would keep Ctrl-C from ending the question for the token.
-        let controls =
-            greenlit_engine::Controls { observer: &|_, _| {}, halt: &Default::default(), backend: self.backend };
-        let (mut desk, is_check) = (self.engine.desk(&self.dir, controls).await?, command.is_none());
+        let (mut desk, is_check) = (self.quiet_desk().await?, command.is_none());
         match command {
             None => {}
             Some(ForgeCommand::Set { address, kind, api, token_env }) => {

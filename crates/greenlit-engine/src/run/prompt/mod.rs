@@ -37,6 +37,11 @@ pub fn preface(state: &RunState, baseline: &Baseline) -> String {
 
 pub fn review(state: &RunState) -> String {
     let (request, task) = (&state.request, state.request.task.as_ref().map_or("", |terms| &terms.goal));
+    if let Some(inquiry) = &request.inquiry {
+        let rule =
+            "Explore this folder. Change nothing: whatever you write is thrown away. Your last message is the result.";
+        return format!("# The job\n\n{}\n\n# Your part\n\n{rule}\n\n{inquiry}", request.job.goal.trim());
+    }
     format!(
         "# The job\n\n{}\n\n# The task, within that job\n\n{}\n# Your part: review\n\n\
  Someone else has done this task, and the folder holds their work. Its checks pass. Change nothing: whatever you \

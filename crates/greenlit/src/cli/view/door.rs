@@ -118,6 +118,7 @@ pub fn standing(run: &Run) -> String {
         (Some((Decision::Deliver { task }, _)), _) => {
             format!("Run {id} has gone to its task: greenlit task status {task}")
         }
+        (Some((Decision::Answered, _)), _) => format!("Run {id} only answered a question, and changed nothing."),
         (Some((Decision::Reject { reason }, _)), _) => format!("Run {id} is rejected: {}", visible(reason)),
         (Some((Decision::Rerun { feedback, run }, _)), _) => {
             format!("Run {id} was rerun as {run}: {}", visible(feedback))
@@ -163,6 +164,9 @@ fn next(run: &Run) -> Vec<(String, &'static str)> {
     let command = |verb| match verb {
         Verb::Accept if run.state.request.snapshot => {
             (format!("greenlit accept {id}"), "write the files back, keeping the originals")
+        }
+        Verb::Accept if run.state.request.job.issue.is_some() => {
+            (format!("greenlit accept {id} --pr"), "open a pull request that closes the issue")
         }
         Verb::Accept => (format!("greenlit accept {id}"), "bring it onto your branch"),
         Verb::Approve => (format!("greenlit approve {id}"), "allow them, for this tree only"),

@@ -43,6 +43,7 @@ pub fn describe(file: &JobFile, repo: &Path, earlier: Option<&Grant>, variables:
                 String::new()
             },
         ),
+        ("Closes", job.issue.map_or(String::new(), |number| format!("issue {number}, through its pull request"))),
         ("Folder", job.workdir.clone()),
         ("Setup", job.setup.as_ref().map_or(String::new(), |setup| format!("{setup}\n(with the network)"))),
     ];
@@ -164,10 +165,14 @@ fn changes(earlier: &Grant, file: &JobFile) -> String {
         let what = if earlier.is_for(file) { "Unchanged" } else { "Its hidden files have changed" };
         return format!("\n{what} since it was signed on {}.\n", local(earlier.signed_at));
     }
+    heading(&format!("Changed since it was signed on {}", local(earlier.signed_at))) + &differences(&earlier.job, job)
+}
+
+pub fn differences(earlier: &Job, job: &Job) -> String {
     let (mut old, mut new) = (BTreeMap::new(), BTreeMap::new());
-    flatten("", earlier.job.document(), &mut old);
+    flatten("", earlier.document(), &mut old);
     flatten("", job.document(), &mut new);
-    let mut text = heading(&format!("Changed since it was signed on {}", local(earlier.signed_at)));
+    let mut text = String::new();
     for key in
         old.keys().chain(new.keys()).collect::<BTreeSet<_>>().into_iter().filter(|key| old.get(*key) != new.get(*key))
     {

@@ -17,6 +17,7 @@ use crate::cli::output::{self, Output};
 pub struct Live {
     out: Output,
     bar: Option<ProgressBar>,
+    is_one_of_many: bool,
     /// The run's time at its newest entry, and when that was seen, unless the run is parked.
     clock: Arc<Mutex<(Duration, Option<Instant>)>>,
 }
@@ -34,10 +35,18 @@ impl Live {
         let look = ProgressStyle::with_template("{spinner} {prefix} · {time} {wide_msg}").expect("a valid template");
         let bar =
             output::is_live(&stderr()).then(|| ProgressBar::new_spinner().with_style(look.with_key("time", elapsed)));
-        Self { out, bar, clock }
+        Self { out, bar, clock, is_one_of_many: false }
+    }
+
+    /// For runs that go on side by side: a few lines from each, under its item's name.
+    pub fn of_many(out: Output) -> Self {
+        Self { out, bar: None, clock: Arc::default(), is_one_of_many: true }
     }
 
     pub fn see(&self, entry: &Entry, state: &RunState) {
+        if self.is_one_of_many {
+            return self.out.say(&briefly(&entry.event, state));
+        }
         let lines = lines(&entry.event, state, self.bar.is_some());
         let Some(bar) = &self.bar else { return self.out.say(&lines) };
         *self.clock.lock().unwrap_or_else(PoisonError::into_inner) =
@@ -78,6 +87,7 @@ fn doing(event: &Event, state: &RunState) -> Option<String> {
         }
         Event::TurnStarted { attempt, task } => match (task, &state.planning.going) {
             (Task::Survey, _) => "surveying".into(),
+            (Task::Review, _) if state.request.inquiry.is_some() => "exploring".into(),
             (Task::Review, _) => "reviewing".into(),
             (Task::Plan, _) => "planning".into(),
             (Task::Step, Some(going)) => {
@@ -123,6 +133,7 @@ fn lines(event: &Event, state: &RunState, has_status_line: bool) -> String {
         Event::SeedJudged { judgement } => stages(judgement),
         Event::TurnStarted { attempt, task } => title(match (task, &state.planning.going) {
             (Task::Survey, _) => "Survey".into(),
+            (Task::Review, _) if request.inquiry.is_some() => "Exploring".into(),
             (Task::Review, _) => "Review".into(),
             (Task::Plan, _) if state.planning.drafts.last().is_some_and(|draft| draft.plan.is_none()) => {
                 "Plan, redrafted".into()
@@ -162,6 +173,25 @@ fn lines(event: &Event, state: &RunState, has_status_line: bool) -> String {
         Event::Ended { .. } => " ".into(),
         _ => String::new(),
     }
+}
+
+fn briefly(event: &Event, state: &RunState) -> String {
+    let said = match event {
+        Event::TurnStarted { .. } => {
+            format!("{}, in run {}", doing(event, state).unwrap_or_default(), state.request.run)
+        }
+        Event::Judged { judgement, again: false } => judgement
+            .first_red()
+            .map_or("green".into(), |red| visible_name(&format!("red: `{}` {}", red.name, red.summary))),
+        Event::Note { .. }
+        | Event::Waiting { .. }
+        | Event::Judged { .. }
+        | Event::TurnEnded { end: TurnEnd::Silent | TurnEnd::Failed { .. } | TurnEnd::Stalled { .. }, .. } => {
+            lines(event, state, true)
+        }
+        _ => return String::new(),
+    };
+    format!("  {}: {}", state.request.item().unwrap_or(&state.request.job.name), said.trim_start())
 }
 
 fn stages(judgement: &Judgement) -> String {

@@ -7,6 +7,7 @@ pub mod grant;
 pub mod list;
 pub mod live;
 pub mod plan;
+pub mod project;
 pub mod ruling;
 pub mod task;
 

@@ -155,7 +155,11 @@ fn facts(View { task, spend, runs, .. }: &View, envelope: &Envelope, is_whole: b
             "{} on {}{}",
             landed.commit.short(),
             task.base,
-            if landed.judged { "" } else { ", a tree that the gate has not judged" }
+            match &landed.batch {
+                _ if landed.judged => String::new(),
+                Some(batch) => format!(", in a batch that the gate passed as {}", batch.short()),
+                None => ", a tree that the gate has not judged".into(),
+            }
         )
     });
     let ids = |ids: Vec<String>| ids.join(", ");

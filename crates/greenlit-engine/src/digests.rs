@@ -1,0 +1,245 @@
+//! The channels that a person has set, and the outbox of digests for them. A delivery is recorded only once it has
+//! succeeded, so a crash can repeat one, with the same key, and cannot lose one.
+
+use std::collections::BTreeMap;
+
+use futures::future::try_join_all;
+use greenlit_core::door::Verb;
+use greenlit_core::ids::{self, JobName};
+use greenlit_core::job::Job;
+use greenlit_core::outcome::Outcome;
+use greenlit_core::secrets::{self, Secrets};
+use greenlit_core::state::RunState;
+use greenlit_core::text;
+use greenlit_git::{Repo, files};
+pub use greenlit_notify::{Channel, Digest, Kind, TELEGRAM_API};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::task::store::Store;
+use crate::{Engine, Error, Result, Run, config, quoted};
+
+const MOST_CHANNELS: usize = 32;
+
+pub type Channels = BTreeMap<String, Channel>;
+
+/// One digest that one channel has not had yet.
+#[derive(Serialize, Deserialize)]
+pub struct Delivery {
+    pub channel: String,
+    pub digest: Digest,
+    /// Why it was given up. It then waits in the inbox.
+    pub failure: Option<String>,
+}
+
+fn blank(key: String, kind: Kind, id: &str, title: &str) -> Digest {
+    let none = String::new;
+    Digest {
+        key,
+        kind,
+        project_id: id.into(),
+        project_title: title.into(),
+        round: None,
+        round_title: none(),
+        version: 0,
+        what_landed: Vec::new(),
+        evidence: Vec::new(),
+        likely_cause: none(),
+        next_step: none(),
+        how_to_stop: none(),
+        link: none(),
+        what_halted: none(),
+    }
+}
+
+/// The first thing that the door offers, as a command.
+pub(crate) fn door_command(run: &Run) -> Option<String> {
+    let verb = *run.verbs().first()?;
+    let words = match verb {
+        Verb::Rerun | Verb::Reject => " -m TEXT",
+        Verb::Accept if run.state.request.job.issue.is_some() => " --pr",
+        _ => "",
+    };
+    Some(format!("greenlit {verb} {}{words}", run.id()))
+}
+
+impl Engine {
+    pub fn channels(&self) -> Result<Channels> {
+        config::load(self.home.channels())
+    }
+
+    /// `None` takes the channel out.
+    pub fn set_channel(&self, name: &str, channel: Option<Channel>) -> Result<Channels> {
+        self.as_owner()?;
+        let name: JobName = name
+            .to_lowercase()
+            .parse()
+            .map_err(|bad: ids::BadId| Error::refused(bad.to_string(), "choose another name"))?;
+        let _turn = files::lock_blocking(&self.home.config().with_extension("lock"))?;
+        let (mut channels, name) = (self.channels()?, name.to_string());
+        match (channel, channels.remove(&name)) {
+            (None, None) => {
+                return Err(Error::refused(format!("there is no channel `{name}`"), "`greenlit channel` lists them"));
+            }
+            (None, Some(_)) => {}
+            (Some(_), _) if channels.len() >= MOST_CHANNELS => {
+                return Err(Error::refused("there can be 32 channels", "remove one"));
+            }
+            (Some(channel), _) => {
+                channel.check().map_err(|why| Error::refused(why, "see `greenlit channel add --help`"))?;
+                channels.insert(name, channel);
+            }
+        }
+        config::store(&self.home.channels(), &channels).map(|()| channels)
+    }
+
+    /// Sends a digest that says only that it is a test, and gives why each channel did not take it.
+    pub async fn test_channels(&self, only: Option<&str>) -> Result<Vec<(String, Option<String>)>> {
+        self.as_owner()?;
+        let (mut channels, route) = (self.channels()?, self.config()?.route(&self.variables)?);
+        channels.retain(|name, _| only.is_none_or(|only| only.eq_ignore_ascii_case(name)));
+        if channels.is_empty() {
+            return Err(Error::refused("there is no such channel", "add one: greenlit channel add --help"));
+        }
+        let key = format!("test-{}", ids::Digest::of(crate::random::<16>()?).short());
+        let digest =
+            Digest { next_step: "Nothing. This channel works.".into(), ..blank(key, Kind::Test, "greenlit", "A test") };
+        let send = async |(name, channel): (String, Channel)| {
+            (name, channel.deliver(&digest, &route, &self.variables).await.err().map(|failed| failed.why))
+        };
+        Ok(futures::future::join_all(channels.into_iter().map(send)).await)
+    }
+
+    /// Inside the caller's transaction. Gives the digest as it will be sent, unless its event has one already.
+    pub(crate) fn enqueue(&self, store: &Store, digest: Digest, job: &Job) -> Result<Option<Digest>> {
+        let channels = self.channels()?;
+        let named =
+            job.env.iter().filter_map(|name| Some(secrets::in_variable(name, self.variables.get(name)?))).flatten();
+        let logins = self.config()?.logins.into_iter().map(|login| login.secret);
+        let digest = digest
+            .tidied(&Secrets::default().with(channels.values().flat_map(Channel::secrets).chain(named).chain(logins)));
+        if store.execute(
+            "INSERT OR IGNORE INTO digests VALUES (?1, ?2, ?3)",
+            [&digest.key, &store.repo, &json!(digest).to_string()],
+        )? == 0
+        {
+            return Ok(None);
+        }
+        channels
+            .into_keys()
+            .try_for_each(|channel| put(store, &Delivery { channel, digest: digest.clone(), failure: None }))?;
+        Ok(Some(digest))
+    }
+
+    /// Queues the digest of a run that has reached its door, if there is a channel for it.
+    pub(crate) fn announce(&self, repo: &Repo, state: &RunState) -> Result<()> {
+        let run = Run::of(state.clone(), false);
+        let (Some((outcome, reason)), Some(command)) = (&state.ended, door_command(&run)) else { return Ok(()) };
+        if *outcome == Outcome::AlreadyGreen || self.channels()?.is_empty() {
+            return Ok(());
+        }
+        let (id, job, place) = (run.id(), &state.request.job, format!("cd {} &&", quoted(repo.root())));
+        let stages = state
+            .judgement()
+            .into_iter()
+            .flat_map(|judgement| &judgement.stages)
+            .map(|stage| format!("{}: {}", stage.name, stage.summary));
+        let changed = run
+            .work()
+            .filter(|_| *outcome == Outcome::Green)
+            .map(|work| work.changes.lines(20, |change| change.path.clone()));
+        let digest = Digest {
+            version: 1,
+            what_landed: changed.unwrap_or_default(),
+            evidence: [format!("Run {id} ended {outcome}. Cost: {}.", state.spend())]
+                .into_iter()
+                .chain(stages)
+                .collect(),
+            likely_cause: if *outcome == Outcome::Green { String::new() } else { reason.clone() },
+            next_step: format!("`greenlit show {id} --diff` shows it.\n{place} {command}"),
+            how_to_stop: format!("{place} greenlit reject {id} -m REASON"),
+            what_halted: if outcome.exit_code() == 0 { String::new() } else { format!("Run {id}: {outcome}.") },
+            ..blank(
+                format!("run-{id}-{}", state.elapsed.as_millis()),
+                Kind::Door,
+                job.name.as_str(),
+                &text::one_line(&job.goal, 200),
+            )
+        };
+        let store = Store::open(self.home.tasks(), repo.id())?;
+        store.together(|| self.enqueue(&store, digest, job)).map(drop)
+    }
+
+    /// `None` on a machine that has never had a task or a digest.
+    pub(crate) fn shared_store(&self) -> Result<Option<Store>> {
+        self.home.tasks().exists().then(|| Store::open(self.home.tasks(), String::new())).transpose()
+    }
+
+    /// Oldest first.
+    pub fn deliveries(&self) -> Result<Vec<Delivery>> {
+        self.shared_store()?.map_or(Ok(Vec::new()), |store| store.bodies("deliveries ORDER BY rowid", []))
+    }
+
+    /// Empties the outbox, each channel in its own order, and gives what had to be given up just now.
+    pub async fn deliver(&self) -> Result<Vec<Delivery>> {
+        let is_due = |delivery: &Delivery| delivery.failure.is_none();
+        let (true, Some(store)) = (self.deliveries()?.iter().any(is_due), self.shared_store()?) else {
+            return Ok(Vec::new());
+        };
+        let _turn = files::lock(&self.home.tasks().with_extension("outbox.lock")).await?;
+        let (channels, route, mut queues) =
+            (self.channels()?, self.config()?.route(&self.variables)?, BTreeMap::<_, Vec<_>>::new());
+        self.deliveries()?
+            .into_iter()
+            .filter(is_due)
+            .for_each(|due| queues.entry(due.channel.clone()).or_default().push(due));
+        let empty = async |(name, queue): (String, Vec<Delivery>)| {
+            let mut failed = Vec::new();
+            for mut delivery in queue {
+                delivery.failure = match channels.get(&name) {
+                    Some(channel) => {
+                        channel.deliver(&delivery.digest, &route, &self.variables).await.err().map(|failed| failed.why)
+                    }
+                    None => Some("the channel has been removed".into()),
+                };
+                if delivery.failure.is_some() {
+                    put(&store, &delivery)?;
+                    failed.push(delivery);
+                } else {
+                    store.execute(
+                        "DELETE FROM deliveries WHERE key = ?1 AND channel = ?2",
+                        [&delivery.digest.key, &name],
+                    )?;
+                }
+            }
+            Ok::<_, Error>(failed)
+        };
+        Ok(try_join_all(queues.into_iter().map(empty)).await?.into_iter().flatten().collect())
+    }
+
+    /// Tries again all that was given up.
+    pub async fn deliver_again(&self) -> Result<Vec<Delivery>> {
+        self.as_owner()?;
+        if let Some(store) = self.shared_store()? {
+            store.execute("UPDATE deliveries SET body = json_set(body, '$.failure', NULL)", [])?;
+        }
+        self.deliver().await
+    }
+
+    pub fn dismiss(&self, key: &str) -> Result<()> {
+        self.as_owner()?;
+        match self
+            .shared_store()?
+            .map(|store| store.execute("DELETE FROM deliveries WHERE key = ?1", [key]))
+            .transpose()?
+        {
+            Some(1..) => Ok(()),
+            _ => Err(Error::refused(format!("no digest `{key}` waits to be delivered"), "`greenlit inbox` lists them")),
+        }
+    }
+}
+
+fn put(store: &Store, delivery: &Delivery) -> Result<()> {
+    let sql = "INSERT INTO deliveries VALUES (?1, ?2, ?3) ON CONFLICT (key, channel) DO UPDATE SET body = ?3";
+    store.execute(sql, [&delivery.digest.key, &delivery.channel, &json!(delivery).to_string()]).map(drop)
+}

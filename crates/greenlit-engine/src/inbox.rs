@@ -1,0 +1,97 @@
+//! Everything on this machine that waits for a person, most urgent first. It is read from the store, and calls no forge.
+
+use std::path::PathBuf;
+
+use greenlit_core::door::Status;
+use greenlit_core::outcome::Outcome;
+use greenlit_core::text;
+use serde::Serialize;
+
+use crate::digests::{Digest, door_command};
+use crate::{Controls, Engine, Result};
+
+/// In the order of urgency.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    Undelivered,
+    Project,
+    Task,
+    Run,
+    Proposal,
+}
+
+#[derive(Serialize)]
+pub struct Waiting {
+    pub kind: Kind,
+    pub id: String,
+    /// The checkout to run the command in, where that matters.
+    pub repo: Option<String>,
+    pub title: String,
+    pub what: String,
+    pub command: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<Digest>,
+}
+
+impl Waiting {
+    pub(crate) fn new(kind: Kind, id: impl ToString, title: &str, what: String, command: String) -> Self {
+        Self { kind, id: id.to_string(), repo: None, title: text::one_line(title, 200), what, command, digest: None }
+    }
+}
+
+impl Engine {
+    /// `here` is looked at too, because a task from before checkouts were recorded does not name its own.
+    pub async fn inbox(&self, here: &std::path::Path, controls: Controls<'_>) -> Result<Vec<Waiting>> {
+        self.as_owner()?;
+        let mut all = Vec::new();
+        for delivery in self.deliveries()? {
+            let what = format!(
+                "Not delivered to {}: {}",
+                delivery.channel,
+                delivery.failure.as_deref().unwrap_or("it is still in the outbox")
+            );
+            let waiting = Waiting::new(
+                Kind::Undelivered,
+                &delivery.digest.key,
+                &delivery.digest.subject(),
+                what,
+                "greenlit inbox retry".into(),
+            );
+            all.push(Waiting { digest: Some(delivery.digest), ..waiting });
+        }
+        let mut seen = Vec::new();
+        if let Some(store) = self.shared_store()? {
+            let roots = "checkouts UNION SELECT body -> '$.repo' FROM projects";
+            for root in store.bodies::<PathBuf>(roots, [])?.iter().map(PathBuf::as_path).chain([here]) {
+                // A checkout that is gone has nothing that could be decided.
+                let Ok(desk) = self.desk(root, controls).await else { continue };
+                let (id, root) = desk.checkout();
+                if !seen.contains(&id) {
+                    seen.push(id);
+                    all.extend(
+                        desk.inbox()?
+                            .into_iter()
+                            .map(|waiting| Waiting { repo: Some(root.to_string_lossy().into()), ..waiting }),
+                    );
+                }
+            }
+        }
+        for summary in self.runs(None, u32::MAX)?.into_iter().flatten() {
+            if matches!(summary.status, Status::Waiting | Status::Interrupted)
+                && summary.outcome != Some(Outcome::AlreadyGreen)
+                && let run = self.show(&summary.run)?
+                && let Some(command) = door_command(&run)
+            {
+                let what = summary
+                    .outcome
+                    .zip(summary.reason)
+                    .map_or("It was interrupted.".into(), |(outcome, reason)| format!("It ended {outcome}. {reason}"));
+                let waiting = Waiting::new(Kind::Run, &summary.run, &run.state.request.job.goal, what, command);
+                all.push(Waiting { repo: Some(summary.repo.to_string_lossy().into()), ..waiting });
+            }
+        }
+        all.sort_by_key(|waiting| waiting.kind);
+        Ok(all)
+    }
+}
