@@ -1,5 +1,6 @@
 //! What greenlit's tests stand on: an isolated world to run the binary in, and scripted servers.
 
+pub mod board;
 pub mod company;
 pub mod crew;
 pub mod forge;

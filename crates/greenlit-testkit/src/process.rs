@@ -51,6 +51,11 @@ impl Running {
         self.child.id()
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
+    /// It must not have been seen to end.
     /// The child has not been waited for, so its id cannot have gone to another process.
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
@@ -58,7 +63,7 @@ impl Running {
 
     #[track_caller]
     pub fn wait(mut self) -> Done {
-        wait_until("the program ends", || self.child.try_wait().unwrap().is_some());
+        wait_until("the program ends", || self.has_ended());
         let [stdout, stderr] = self.output.each_ref().map(|mut file| {
             let mut bytes = Vec::new();
             file.rewind().and_then(|()| file.read_to_end(&mut bytes)).unwrap();

@@ -12,6 +12,7 @@ mod kinds;
 mod library;
 mod network;
 mod plans;
+mod projects;
 mod proposals;
 mod receipts;
 mod recovery;

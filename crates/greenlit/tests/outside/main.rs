@@ -6,4 +6,5 @@ mod database;
 mod gate;
 mod large_files;
 mod programs;
+mod projects;
 mod tasks;

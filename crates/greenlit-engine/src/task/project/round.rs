@@ -42,8 +42,8 @@ struct Going {
 #[derive(Default)]
 struct Dispatcher {
     going: BTreeMap<Chore, Going>,
-    /// These have gone as far as they can, until something else changes.
-    parked: BTreeSet<Chore>,
+    /// These have gone as far as they can, until something else changes. One that found the money spent has that error.
+    parked: BTreeMap<Chore, Option<Error>>,
     /// How often in a row each has failed, and when it is tried again.
     faults: BTreeMap<Chore, (u32, Instant)>,
     /// A run has used up its share of what was left, so from here on one item at a time gets all of it.
@@ -74,7 +74,7 @@ impl Dispatcher {
     ) -> Result<Vec<(Chore, Vec<TaskId>)>> {
         let is_free = |chore: &Chore| {
             let is_waiting = self.faults.get(chore).is_some_and(|(_, at)| *at > Instant::now());
-            !self.going.contains_key(chore) && !self.parked.contains(chore) && !is_waiting
+            !self.going.contains_key(chore) && !self.parked.contains_key(chore) && !is_waiting
         };
         let is_idle = |task: &&Task| self.going.values().all(|going| !going.tasks.contains(&task.id));
         let (mut queued, mut others) = (Vec::new(), Vec::new());
@@ -83,6 +83,9 @@ impl Dispatcher {
             if is_ordered && task.parent().is_some() { &mut queued } else { &mut others }.push(task);
         }
         queued.sort_by_key(|task| task.history.last().map(|change| change.at));
+        if self.parked.values().any(Option::is_some) {
+            others.retain(|task| task.started.is_some() || !task.status.takes_work());
+        }
         // A run that was cut short still has its money reserved, so it goes first.
         others.sort_by_key(|task| task.started.is_none());
         let is_admitted =
@@ -111,7 +114,7 @@ impl Dispatcher {
         match result {
             _ if was_stopped => self.parked.clear(),
             Ok(true) => self.parked.clear(),
-            Ok(false) => _ = self.parked.insert(chore),
+            Ok(false) => _ = self.parked.insert(chore, None),
             // The task counts these, and fails at the third.
             Err(Error::Stopped { outcome: Outcome::ProviderRed, .. }) => {
                 _ = self.faults.insert(chore, (0, Instant::now() + AFTER_A_CRASH))
@@ -120,6 +123,8 @@ impl Dispatcher {
                 self.is_money_short = true;
                 self.parked.clear();
             }
+            // What has been paid for is still finished and merged.
+            Err(spent @ Error::Stopped { outcome: Outcome::CapHalt, .. }) => _ = self.parked.insert(chore, Some(spent)),
             Err(error) => {
                 let pause = pause_after(error, faults, tell)?;
                 self.faults.insert(chore, (faults + 1, Instant::now() + pause));
@@ -173,7 +178,8 @@ impl Desk<'_> {
                 !halt.is_cancelled() && dispatcher.faults.values().any(|(_, at)| *at + LOOK > Instant::now());
             is_news = false;
             if went.is_ok() && chores.is_empty() && !will_retry {
-                return fault.or(halt.is_cancelled().then(halted)).map_or(Ok(has_moved), Err);
+                let spent = dispatcher.parked.into_values().flatten().next();
+                return fault.or(halt.is_cancelled().then(halted)).or(spent).map_or(Ok(has_moved), Err);
             }
             tokio::select! {
                 Some((result, chore, was_alone)) = chores.next() => {

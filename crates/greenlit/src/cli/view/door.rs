@@ -194,7 +194,10 @@ fn next(run: &Run) -> Vec<(String, &'static str)> {
     for verb in run.verbs() {
         next.push(command(verb));
         let can_propose = verb == Verb::Accept && !run.state.request.snapshot && run.state.request.job_file.is_some();
-        next.extend(can_propose.then(|| (format!("greenlit accept {id} --pr"), "open a pull request for it")));
+        next.extend(
+            (can_propose && run.state.request.job.issue.is_none())
+                .then(|| (format!("greenlit accept {id} --pr"), "open a pull request for it")),
+        );
     }
     next
 }

@@ -1,0 +1,123 @@
+//! The merge queue, a pull request for each item, and work that is lost from its branch.
+
+use greenlit_testkit::board::{Board, item, plain};
+use greenlit_testkit::{text, wait_until};
+use serde_json::json;
+
+use super::{hosted, local};
+
+/// Runs these items as one round, with the first one's merge held up until all the others wait in the queue.
+fn queue_behind_the_first(board: &Board, items: &[String]) -> greenlit_testkit::Done {
+    board.sign_plan("parallel: 8", &[items]);
+    let (hold, running) = (board.forge().hold_next_merge(), board.start_project(&["run"]));
+    hold.wait();
+    board.release(&["go"]);
+    let queued = || board.project(&["list"]).json()[0]["rounds"].to_string().matches("\"queued\"").count();
+    wait_until("all are queued", || queued() == items.len());
+    drop(hold);
+    running.wait()
+}
+
+fn behind(id: &str, line: &str) -> String {
+    item(id, &format!("until [ -e \"$LATCH/go\" ]; do sleep 0.05; done; {line}"), &[])
+}
+
+#[test]
+fn items_that_are_ready_together_are_gated_as_one_tree() {
+    let board = hosted();
+    let [b, c, d, e] = ["b", "c", "d", "e"].map(|id| behind(id, "echo ok >src/$GREENLIT_ITEM"));
+    queue_behind_the_first(&board, &[plain("a", &[]), b, c, d, e]).exits(0);
+    assert_eq!(board.sources(), "a b c d e list");
+    // The last to arrive can miss the batch.
+    let batches = ["b", "c", "d", "e"].map(|id| board.task_of(id)["landed"]["batch"].clone());
+    let batch = batches.iter().find(|batch| batch.is_string()).unwrap();
+    assert!(batches.iter().filter(|other| *other == batch).count() > 1);
+    board.greenlit(&["verify", text(batch)]).exits(0);
+    assert_eq!(board.forge().pulls().iter().filter(|pull| pull["state"] == "open").count(), 1);
+}
+
+#[test]
+fn a_red_batch_is_halved_and_only_the_item_at_fault_goes_back_to_its_worker() {
+    let board = hosted();
+    let items = [
+        plain("left", &[]),
+        behind("b", "echo ok >src/b"),
+        behind("right", "echo ok >src/right"),
+        behind("c", "echo ok >src/c"),
+        behind("d", "echo ok >src/d"),
+    ];
+    queue_behind_the_first(&board, &items).exits(0);
+    assert_eq!(board.sources(), "b c d left list middle");
+    assert_eq!(
+        ["left", "b", "right", "c", "d"].map(|id| board.task_of(id)["runs"].as_array().unwrap().len()),
+        [1, 1, 2, 1, 1]
+    );
+    // No commit that the branch has pointed at had both.
+    let both = "for commit in $(git rev-list --first-parent FETCH_HEAD); do git ls-tree --name-only $commit:src; done | grep -c right || true";
+    assert_eq!((board.tip("greenlit/project/p").len(), board.sh(both)), (40, "0".into()));
+}
+
+#[test]
+fn a_conflict_goes_back_to_its_worker() {
+    let board = hosted();
+    let items = [item("a", "echo a >>src/list", &[]), behind("b", "echo b >>src/list"), behind("c", "echo ok >src/c")];
+    queue_behind_the_first(&board, &items).says("b: sent back").stands(0, "complete: a merged, b merged, c merged");
+    assert_eq!(board.file("greenlit/project/p", "src/list"), "first\nb\na");
+}
+
+#[test]
+fn a_reverted_item_stops_the_advance_until_it_is_done_again() {
+    let board = local();
+    board.sign_plan(
+        "autoAdvance: off\nonPartial: continue",
+        &[&["a", "b"].map(|id| plain(id, &[])), &[plain("c", &[])]],
+    );
+    board.project(&["run"]).exits(0);
+    // A later edit of an item's file is no loss of it.
+    board.push("greenlit/project/p", "echo more >>src/b");
+    board.push("greenlit/project/p", &format!("git revert --no-edit -m 1 {}", text(&board.item("a")["commit"])));
+
+    let stopped = board
+        .project(&["run"])
+        .says("has been reverted")
+        .stands(1, "partially-complete: a regressed, b merged | pending: c pending");
+    assert_eq!(
+        (text(&stopped["next"]["command"]), board.told()),
+        ("greenlit project retry p a", "1 complete, 1 partially-complete".into())
+    );
+    board.project(&["retry"]).exits(0);
+    board.project(&["run"]).stands(0, "complete: a merged, b merged | pending: c pending");
+    assert_eq!(board.sources(), "a b list");
+}
+
+#[test]
+fn an_item_that_is_rewritten_away_has_regressed_and_is_back_when_its_commit_is() {
+    let board = local();
+    board.sign_plan("", &[&[plain("a", &[]), plain("b", &["after: a"])]]);
+    let root = board.project(&["run"]).exits(0).json()["task"].clone();
+    let tip = board.tip("greenlit/project/p");
+    board.sh(&format!("git branch -f greenlit/project/p {}", text(&board.item("a")["commit"])));
+    board.project(&["status"]).says("was rewritten").stands(0, "partially-complete: a merged, b regressed");
+    board.sh(&format!("git branch -f greenlit/project/p {tip}"));
+    board.project(&["status"]).stands(0, "complete: a merged, b merged");
+    board.project(&["run"]).exits(0);
+    board.task(&["approve", text(&root)]).is("completed");
+}
+
+#[test]
+fn under_pr_per_item_each_has_its_own_and_starts_from_what_it_depends_on() {
+    let board = hosted();
+    let (main, items) =
+        (board.tip("main"), [plain("a", &[]), item("b", "cp src/a src/b", &["after: a"]), plain("c", &["after: b"])]);
+    board.sign_plan("deliver: pr-per-item\nparallel: 2", &[&items]);
+    let done = board.project(&["run"]).stands(0, "complete: a pr-open, b pr-open, c pr-open");
+    assert_eq!((&done["branch"], board.tip("main"), board.told()), (&json!(null), main, "1 complete".into()));
+    assert!(board.forge().pulls().iter().all(|pull| pull["base"] == "main" && pull["state"] == "open"));
+
+    for id in ["a", "b"] {
+        board.task(&["approve", text(&board.item(id)["task"])]).is("completed");
+    }
+    board.forge().close_by_hand(3);
+    board.project(&["status"]).stands(0, "partially-complete: a merged, b merged, c regressed");
+    assert_eq!(board.file("main", "src/b"), "ok");
+}
