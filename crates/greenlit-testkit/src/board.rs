@@ -48,7 +48,7 @@ pub fn plain(id: &str, more: &[&str]) -> String {
 
 /// As `plain`, once it is released.
 pub fn waiting(id: &str) -> String {
-    item(id, &format!("{WAIT}; echo ok >src/$GREENLIT_ITEM"), &[])
+    item(id, &format!("{WAIT} && echo ok >src/$GREENLIT_ITEM"), &[])
 }
 
 /// A project's JSON in short: `complete: a merged, b merged | pending: c pending`.
