@@ -17,6 +17,8 @@ pub enum ItemState {
     /// Its task can be claimed.
     Ready,
     Running,
+    /// Its run was cut short when the project stopped, and goes on with it.
+    Halted,
     InReview,
     Queued,
     Merged,
@@ -155,6 +157,7 @@ fn state_of(project: &Project, item: &Item, task: Option<&Task>) -> (ItemState, 
         (None, ..) => ItemState::Pending,
         (_, _, Some(why)) => return (ItemState::Regressed, why.clone()),
         (Some(task), ..) => match task.status {
+            status if project.stop.is_some() && task.started.is_some() && !status.is_over() => ItemState::Halted,
             Status::Pending | Status::NeedsRevision => ItemState::Ready,
             Status::InProgress | Status::Verifying => ItemState::Running,
             Status::AwaitingPmReview if task.parent().is_some() => ItemState::Queued,

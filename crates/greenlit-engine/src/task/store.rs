@@ -200,3 +200,26 @@ impl Store {
         self.execute(sql, [run.as_str(), task.root().as_str(), &body]).map(drop)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn version_1_opens_with_all_that_it_held() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("tasks.db");
+        Connection::open(&file)
+            .unwrap()
+            .execute_batch(&[TASKS, include_str!("../../fixtures/tasks-v1.sql")].concat())
+            .unwrap();
+        for _ in 0..2 {
+            let store = Store::open(file.clone(), "repo".into()).unwrap();
+            let (task, stored) =
+                (store.all().unwrap().remove(0), store.bodies::<serde_json::Value>("tasks", []).unwrap().remove(0));
+            stored.as_object().unwrap().iter().for_each(|(key, value)| assert_eq!(&json!(task)[key], value, "{key}"));
+            assert_eq!(store.charges(&task).unwrap()[0].counted().dollars(), 1.0);
+            assert!(store.projects().unwrap().is_empty());
+        }
+    }
+}

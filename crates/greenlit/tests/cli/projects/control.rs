@@ -15,7 +15,7 @@ fn a_halt_stops_the_workers_and_only_resume_lifts_it() {
     board.wait_for_workers(&["a", "b"]);
     board.project(&["halt", "-m", "Wrong week"]).exits(0);
     assert!(!board.is_working("a") && !board.is_working("b"));
-    assert_eq!(running.wait().exits(1).json()["rounds"][0]["status"], "halted");
+    running.wait().stands(1, "halted: a halted, b halted");
     assert_eq!(board.told(), "1 halted");
     let digest = &board.digests()[0];
     assert!(

@@ -102,7 +102,7 @@ fn an_item_that_is_rewritten_away_has_regressed_and_is_back_when_its_commit_is()
     board.project(&["status"]).stands(0, "complete: a merged, b merged");
     board.project(&["run"]).exits(0);
     board.task(&["status", text(&root), "--diff"]).is("awaiting_owner");
-board.task(&["approve", text(&root)]).is("completed");
+    board.task(&["approve", text(&root)]).is("completed");
 }
 
 #[test]
