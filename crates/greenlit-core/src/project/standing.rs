@@ -143,6 +143,8 @@ pub struct Standing {
     pub rounds: Vec<RoundStanding>,
     /// The task whose branch the items merge into.
     pub root: Option<Task>,
+    /// The root has merged work, whether or not the plan still lists it.
+    pub has_work: bool,
     /// Open tasks that no item wants any more.
     pub stale: Vec<Task>,
 }
@@ -196,6 +198,10 @@ impl Standing {
         let ended: HashMap<_, _> = tasks.iter().map(|task| (task.id.clone(), task.status.is_over())).collect();
         let hashes: HashMap<_, _> = plan.items().map(|item| (&item.id, item.hash())).collect();
         let (mut root, mut stale, mut current) = (None, Vec::new(), BTreeMap::new());
+        let is_there = |task: &&Task| {
+            task.landed.is_some() && !project.regressed.contains_key(&task.id) && !project.retired.contains(&task.id)
+        };
+        let with_work: Vec<_> = tasks.iter().filter(is_there).filter_map(|task| task.parent().cloned()).collect();
         for task in tasks {
             let Some(part) = task.part.clone().filter(|part| !part.is_subtask) else { continue };
             let is_orphan = task.parent().is_some_and(|root| ended.get(root) == Some(&true));
@@ -241,7 +247,8 @@ impl Standing {
         }
         stale.retain(|task| !task.status.is_over());
         project.is_abandoned = is_abandoned;
-        Self { project, rounds, root, stale }
+        let has_work = root.as_ref().is_some_and(|root| with_work.contains(&root.id));
+        Self { project, rounds, root, has_work, stale }
     }
 
     pub fn items(&self) -> impl Iterator<Item = &ItemStanding> {
@@ -250,6 +257,22 @@ impl Standing {
 
     pub fn item(&self, id: &JobName) -> Option<&ItemStanding> {
         self.items().find(|one| one.item.id == *id)
+    }
+
+    /// The items that the plan has come after this one: those of later rounds, and those that depend on it.
+    pub fn successors(&self, id: &JobName) -> Vec<&ItemStanding> {
+        let mut rounds = self.rounds.iter().skip_while(|round| round.items.iter().all(|one| one.item.id != *id));
+        let (own, mut found, mut open) =
+            (rounds.next().map_or(&[][..], |round| &round.items), Vec::<&ItemStanding>::new(), vec![id]);
+        while let Some(id) = open.pop() {
+            for one in own.iter().filter(|one| one.item.after.contains(id)) {
+                if found.iter().all(|known| known.item.id != one.item.id) {
+                    found.push(one);
+                    open.push(&one.item.id);
+                }
+            }
+        }
+        found.into_iter().chain(rounds.flat_map(|round| &round.items)).collect()
     }
 
     /// The first round that has work left, or that waits for a decision. `None` once all are passed.

@@ -189,6 +189,8 @@ pub struct Part {
     pub stages: Vec<serde_json::Value>,
     /// Where the branch began, if that has the unmerged work of other items.
     pub stacked_on: Option<ObjectId>,
+    /// The tasks that that work is from.
+    pub includes: Vec<TaskId>,
     /// It was delegated from one of the project's tasks.
     pub is_subtask: bool,
 }

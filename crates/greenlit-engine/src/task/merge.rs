@@ -77,8 +77,9 @@ impl Held<'_> {
             if desk.tip(&self.task.base).await? != base {
                 continue;
             }
-            // A squash would leave the rungs with no record of what they have had from each other.
-            let method = if self.task.carried.is_some() { Method::Merge } else { desk.team.method() };
+            // A squash would leave the rungs with no record of what they have had from each other, and stacked items too.
+            let method =
+                if self.task.carried.is_some() || self.is_built_on()? { Method::Merge } else { desk.team.method() };
             match desk
                 .forge()
                 .await?

@@ -3,9 +3,10 @@
 use greenlit_core::door;
 use greenlit_core::event::Decision;
 use greenlit_core::ids::{ObjectId, RunId};
+use greenlit_core::job::Stage;
 use greenlit_core::money::{Spend, Usd};
 use greenlit_core::outcome::Outcome;
-use greenlit_core::record::Exclusion;
+use greenlit_core::record::{Exclusion, Judgement};
 use greenlit_core::task::{Cause, Note, Role, Started};
 use greenlit_core::text;
 use greenlit_sandbox::Sandbox;
@@ -165,6 +166,7 @@ impl Held<'_> {
     pub async fn develop(&mut self, errand: Errand, by: &str) -> Result<bool> {
         let (repo, role, mut head) = (&self.desk.repo, errand.role, errand.head.clone());
         if let Some((_, conflict)) = &errand.merging {
+            self.take_on_checks(&head, &conflict.conflicts).await?;
             let mut job = self.signed().await?.0.job;
             self.task.limits.apply(&mut job);
             let beyond: Vec<_> =
@@ -254,10 +256,20 @@ impl Held<'_> {
             left_out.filter(|left| left.why == Exclusion::OutOfScope).map(|left| left.path.clone().into()).collect();
         let is_idle =
             self.task.authors.is_empty() && run.state.attempts.last().is_some_and(|last| last.judgement.is_green());
+        let (crashes, red_in) = (std::mem::take(&mut self.task.crashes), |judgement: &Judgement| {
+            judgement.first_red().map(|red| red.name.clone())
+        });
+        let was_red = run.state.at_seed.as_ref().and_then(red_in).filter(|name| {
+            run.state.request.feedback.is_empty()
+                && self.task.item().is_some()
+                && !name.starts_with(Stage::OF_AN_ITEM)
+                && run.state.judgement().and_then(red_in).as_ref() == Some(name)
+        });
         let hint = match text::some_paths(&strays) {
             Some(paths) => format!(" Its changes to {paths} are outside the write scope."),
-            None if outcome == Outcome::ProviderRed => {
-                format!(" Its worker has crashed {} times.", std::mem::take(&mut self.task.crashes))
+            None if outcome == Outcome::ProviderRed => format!(" Its worker has crashed {crashes} times."),
+            None if let Some(name) = was_red => {
+                format!(" `{name}` was red before it began; `require = \"no-regressions\"` allows for that.")
             }
             None if is_idle => format!(" If no change is needed: greenlit task complete {}", self.task.id),
             None => String::new(),

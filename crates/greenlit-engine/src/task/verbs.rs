@@ -136,6 +136,7 @@ impl Held<'_> {
                 if verb == Verb::Complete && self.task.parent().is_none() {
                     self.go(Status::AwaitingOwner, name, verb);
                 } else {
+                    Refusal::all(self.unmerged_below()?)?;
                     self.withdraw_order();
                     self.outbox.push(Op::Land { by: name.clone(), verb: verb.to_string() });
                     self.save()?;

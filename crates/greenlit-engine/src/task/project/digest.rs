@@ -91,7 +91,7 @@ impl Desk<'_> {
         }
     }
 
-    /// Queues a digest for each round that has ended in a way that nobody has been told of.
+    /// Queues a digest for each round that has ended in a way that nobody has been told of, and for a blocked root.
     pub(super) fn report_rounds(&self, id: &JobName) -> Result<Vec<Digest>> {
         self.store.change_project(id, |project, before| {
             let ended: Vec<&RoundStanding> = before.rounds.iter().filter(|round| round.is_unreported()).collect();
@@ -107,6 +107,16 @@ impl Desk<'_> {
                     _ => Kind::Failed,
                 };
                 let digest = self.digest(&standing, Some(round), kind, json!([project.version, round.number]));
+                digests.extend(self.engine.enqueue(&self.store, digest, &project.signed.job)?);
+            }
+            if let Some((root, block)) = standing.root.as_ref().and_then(|root| Some((root, root.block.as_ref()?))) {
+                let digest =
+                    self.digest(&standing, standing.rounds.last(), Kind::Halted, json!([root.id, root.history.len()]));
+                let digest = Digest {
+                    what_halted: "The project's pull request.".into(),
+                    likely_cause: block.reason.clone(),
+                    ..digest
+                };
                 digests.extend(self.engine.enqueue(&self.store, digest, &project.signed.job)?);
             }
             Ok(digests)

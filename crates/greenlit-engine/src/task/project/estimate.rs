@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use greenlit_core::ids::JobName;
 use greenlit_core::outcome::Outcome;
-use greenlit_core::project::{RoundStanding, Signed, Standing};
+use greenlit_core::project::{Plan, RoundStanding, Signed, Standing};
+use greenlit_core::task::Task;
 use greenlit_core::text;
 use serde::Serialize;
 use serde_json::Value;
@@ -108,10 +109,18 @@ impl Desk<'_> {
                 .filter(|(usd, most)| usd > most)
                 .map(|_| "The estimate is above the budget.".to_owned()),
         ];
+        let earlier = self.store.find_project(plan.id.as_str())?.map(|project| project.signed);
+        let is_in = |plan: &Plan, id: &JobName| plan.items().any(|item| item.id == *id);
+        let (tasks, old) = (self.store.tasks_of(&plan.id)?, earlier.as_ref().map(|earlier| &earlier.plan));
+        let has_new = |old: &&Plan| plan.items().any(|item| !is_in(old, &item.id));
+        let merged = tasks.iter().filter(|task| task.landed.is_some()).filter_map(Task::item);
+        let gone = merged.filter(|id| old.filter(has_new).is_some_and(|old| is_in(old, id)) && !is_in(plan, id));
+        let renamed = gone.map(|id| format!("`{id}` has merged, and is no longer in the plan. If it was only reworded, start its line with `{id}:`, or it is done again."));
+        let warnings = warnings.into_iter().flatten().chain(renamed).collect();
         Ok(Outlook {
             stages: plan.items().map(|item| (item.id.clone(), stages(item, &files))).collect(),
-            earlier: self.store.find_project(plan.id.as_str())?.map(|project| project.signed),
-            warnings: warnings.into_iter().flatten().collect(),
+            earlier,
+            warnings,
             report: self.report_on(standing)?,
             estimate,
         })

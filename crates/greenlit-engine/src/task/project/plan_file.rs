@@ -29,8 +29,12 @@ pub fn place(file: &Path) -> Result<PathBuf> {
 }
 
 pub fn read(path: &Path) -> Result<Plan> {
-    let bytes = read_at_most(path, project::MAX_BYTES + 1)
-        .map_err(|error| Error::refused(format!("cannot read the plan: {error}"), "name a plan's Markdown file"))?;
+    let bytes = read_at_most(path, project::MAX_BYTES + 1).map_err(|error| {
+        Error::refused(
+            format!("cannot read the plan: {error}"),
+            "name a plan's Markdown file; if it has moved or is on another branch, put it back",
+        )
+    })?;
     Plan::parse(&bytes).map_err(|invalid| Error::InvalidPlan { file: path.to_owned(), invalid })
 }
 

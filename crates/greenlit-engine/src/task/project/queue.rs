@@ -49,10 +49,12 @@ impl Desk<'_> {
             let is_ready = held.order().is_some() && held.task.base == branch && held.check_above().is_ok();
             let (true, Ok((_, head)), Some(part)) = (is_ready, held.under_review(), &held.task.part) else { continue };
             let merged = self.repo.merge(&tip, &head).await?;
-            let fits = held.signed().await?.0.job.with_stages(&checks).is_ok();
+            let mut with_its = checks.clone();
+            super::tasks::add_stages(&mut with_its, &part.stages);
+            let fits = self.signed_in_project(&part.project, &with_its).await.is_ok();
             if fits && merged.conflicts.is_empty() && merged.tree != self.repo.tree_of(&tip).await? {
                 tip = held.new_commit(&merged.tree, &[&tip, &head], &held.title()).await?;
-                checks.extend_from_slice(&part.stages);
+                checks = with_its;
                 members.push(held);
             }
         }

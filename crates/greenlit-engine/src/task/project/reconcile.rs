@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use greenlit_core::ids::{JobName, ObjectId, TaskId};
-use greenlit_core::project::ItemStanding;
-use greenlit_core::task::{Cause, Status};
+use greenlit_core::project::{ItemStanding, Standing};
+use greenlit_core::task::{Cause, Code, Status};
 
-use crate::Result;
 use crate::task::Desk;
+use crate::{Error, Result};
 
 impl Desk<'_> {
     /// What cannot be read is an error, and changes nothing.
@@ -17,7 +17,10 @@ impl Desk<'_> {
             if (is_watched || (task.status.is_over() && !self.store.outbox(&task.id)?.is_empty()))
                 && let Some(mut held) = self.try_hold(&task.id)?
             {
-                held.notice_forge().await?;
+                match held.notice_forge().await {
+                    Err(Error::Verb(refusal)) if refusal.code == Code::NoBranch => {}
+                    noticed => noticed?,
+                }
             }
         }
         let (standing, mut tips, mut found) =
@@ -30,7 +33,7 @@ impl Desk<'_> {
                 if !tips.contains_key(&task.base) {
                     tips.insert(&task.base, self.fetch(&task.base).await?);
                 }
-                found.push((task.id.clone(), self.loss(one, tips[&task.base].as_ref()).await?));
+                found.push((task.id.clone(), self.loss(&standing, one, tips[&task.base].as_ref()).await?));
             }
         }
         self.store.change_project(id, |project, _| {
@@ -43,9 +46,14 @@ impl Desk<'_> {
     }
 
     /// How an item that had landed has been lost. `tip` is that of its base.
-    async fn loss(&self, one: &ItemStanding, tip: Option<&ObjectId>) -> Result<Option<String>> {
+    async fn loss(&self, standing: &Standing, one: &ItemStanding, tip: Option<&ObjectId>) -> Result<Option<String>> {
         let Some(task) = &one.task else { return Ok(None) };
         let Some(landed) = task.landed.as_ref().filter(|_| task.status == Status::Completed) else {
+            for id in task.part.iter().flat_map(|part| &part.includes).filter(|_| !task.status.is_over()) {
+                if self.store.task(id)?.status == Status::Cancelled {
+                    return Ok(Some(format!("It includes the work of task {id}, which was cancelled.")));
+                }
+            }
             let closed = task.block.as_ref().filter(|block| block.cause == Cause::Forge);
             let was_open = task.history.iter().any(|change| change.to == Status::AwaitingOwner);
             return Ok(closed.filter(|_| was_open).map(|block| block.reason.clone()));
@@ -56,10 +64,26 @@ impl Desk<'_> {
             Some(tip) if !self.repo.has_in_history(tip, commit).await? => {
                 Some(format!("Its commit {} is no longer on `{branch}`, which was rewritten.", commit.short()))
             }
-            Some(tip) if self.repo.is_undone(commit, tip).await? => {
+            Some(tip)
+                if self.repo.is_undone(commit, tip).await? && !self.is_superseded(standing, one, commit).await? =>
+            {
                 Some(format!("Its commit {} has been reverted on `{branch}`.", commit.short()))
             }
             Some(_) => None,
         })
+    }
+
+    /// Whether an item that the plan has come later is what undid it, as one that removes a shim does.
+    async fn is_superseded(&self, standing: &Standing, one: &ItemStanding, commit: &ObjectId) -> Result<bool> {
+        for later in standing.successors(&one.item.id).iter().filter_map(|later| later.task.as_ref()?.landed.as_ref()) {
+            if let Some(before) = self.repo.resolve(&format!("{}^", later.commit)).await?
+                && self.repo.is_ancestor(commit, &before).await?
+                && self.repo.is_undone(commit, &later.commit).await?
+                && !self.repo.is_undone(commit, &before).await?
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }

@@ -87,12 +87,18 @@ impl Desk<'_> {
                 );
             }
             (_, Some(stop), ..) => {
-                return ask(format!("{} {}", stop.what, stop.remedy).trim_end(), stop.command.clone());
+                return ask(
+                    format!("{}. {}", stop.what.trim_end_matches('.'), stop.remedy).trim_end(),
+                    stop.command.clone(),
+                );
             }
             (_, _, Some((root, block)), _) => {
                 return ask(
                     format!("The project's own task is blocked. {}", block.reason),
-                    format!("greenlit task status {root}"),
+                    format!(
+                        "greenlit task {} {root}",
+                        if block.cause == Cause::NeedsReview { "status --diff" } else { "unblock" }
+                    ),
                 );
             }
             (_, _, _, None) => return self.next_at_the_end(standing, is_running),
@@ -156,12 +162,8 @@ impl Desk<'_> {
     fn next_at_the_end(&self, standing: &Standing, is_running: bool) -> Next {
         let id = standing.project.id();
         let open = standing.items().filter(|one| one.state == ItemState::PrOpen).flat_map(|one| &one.task);
-        let has_work = |root: &&Task| {
-            standing
-                .items()
-                .any(|one| one.state == ItemState::Merged && one.task.as_ref().and_then(Task::parent) == Some(&root.id))
-        };
-        let Some(task) = standing.root.iter().filter(|root| !root.status.is_over()).filter(has_work).chain(open).next()
+        let Some(task) =
+            standing.root.iter().filter(|root| !root.status.is_over() && standing.has_work).chain(open).next()
         else {
             return match standing.items().any(|one| matches!(one.state, ItemState::Failed | ItemState::Regressed)) {
                 true => tell(
@@ -191,7 +193,7 @@ impl Desk<'_> {
                 "The project's pull request is on its way, and goes on once CI has passed.",
                 format!("greenlit project status {id}"),
             ),
-            None if task.status.is_in_review() => {
+            None if task.status.is_in_review() && self.team.get("ci") != "none" => {
                 ask("The pull request is open, and waits for CI.", format!("greenlit project run {id}"))
             }
             None => tell("The project's pull request is next.", format!("greenlit project run {id}")),

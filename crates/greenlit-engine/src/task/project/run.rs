@@ -19,7 +19,7 @@ use crate::awake::Awake;
 use crate::digests::Delivery;
 use crate::task::Desk;
 use crate::task::drive::halted;
-use crate::{Error, Result};
+use crate::{Error, Result, quoted};
 
 /// How often the store is looked at for a halt or a new plan.
 pub const LOOK: Duration = Duration::from_millis(100);
@@ -117,7 +117,12 @@ impl Desk<'_> {
         };
         let (stop, error) = match ended {
             Ok(stop) => (stop, None),
-            Err(_) if halt.is_cancelled() => (Some(Self::stop_for(id, None)), None),
+            // A process that was only waiting has stopped nothing.
+            Err(_) if halt.is_cancelled() => {
+                let standing = self.store.standing(id)?;
+                let was_working = standing.current().is_some() && standing.hold(Timestamp::now()).is_none();
+                (was_working.then(|| Self::stop_for(id, None)), None)
+            }
             Err(error) => (Some(Self::stop_for(id, Some(&error))), Some(error)),
         };
         let digest = stop.map(|stop| self.stop_project(id, stop, None)).transpose()?.flatten();
@@ -128,6 +133,17 @@ impl Desk<'_> {
 
     /// With no error, it was a signal.
     fn stop_for(id: &JobName, error: Option<&Error>) -> Stop {
+        if let Some(Error::UnapprovedPlan { why, file }) = error {
+            let (what, command) =
+                (format!("It cannot go on, because {why}."), format!("greenlit project sign {}", quoted(file)));
+            return Stop {
+                by: None,
+                what,
+                remedy: "Read it, sign it, and run it again.".into(),
+                command,
+                evidence: Vec::new(),
+            };
+        }
         let what = error.map_or("The process was told to stop.".into(), ToString::to_string);
         let remedy = match error.map(|error| (error.outcome(), error.remedy())) {
             None | Some((Some(Outcome::CapHalt), _)) => String::new(),

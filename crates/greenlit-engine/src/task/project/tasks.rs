@@ -1,9 +1,12 @@
 //! Giving a project its root and its items their tasks, and ending those that no item wants any more.
 
-use greenlit_core::ids::{JobName, ObjectId};
+use std::path::PathBuf;
+
+use greenlit_core::ids::{JobName, ObjectId, TaskId};
 use greenlit_core::project::{Deliver, ItemStanding, ItemState, Standing};
-use greenlit_core::task::{Cause, Note, Part, Status, Task, Verb};
+use greenlit_core::task::{Cause, Code, Note, Part, Refusal, Status, Task, Verb};
 use greenlit_core::text;
+use serde_json::Value;
 
 use super::plan_file::stages;
 use crate::Result;
@@ -13,6 +16,7 @@ use crate::task::branch::conflicting;
 use crate::task::held::Held;
 
 const LONGEST_CONTEXT: usize = 12 << 10;
+const MOST_CHECKS: usize = 32;
 const UNCHECKED: &str = "guarded against regressions only";
 
 /// What a worker is told beside the item's title.
@@ -51,12 +55,22 @@ impl Desk<'_> {
     /// The root, in a state in which it takes work. A branch that is there already is never taken over.
     pub(super) async fn open_root(&self, standing: &Standing) -> Result<Option<Task>> {
         let (plan, id) = (&standing.project.signed.plan, standing.project.id());
-        match standing.root.as_ref().filter(|root| !root.status.is_over()) {
+        let open = standing.root.as_ref().filter(|root| !root.status.is_over());
+        // The reconciler has reported what was lost with a deleted branch.
+        if let Some(root) = open.filter(|_| !standing.has_work)
+            && self.fetch(&root.branch).await?.is_none()
+        {
+            self.repo
+                .push(&self.connected().await?.access.remote, &root.branch, None, &self.tip(&root.main_line).await?)
+                .await?;
+        }
+        match open {
             _ if plan.deliver == Deliver::PrPerItem => return Ok(None),
             Some(root) if root.status.is_in_review() => {
                 let mut held = self.hold(&root.id).await?;
                 if held.task.status.is_in_review() {
                     held.go(Status::NeedsRevision, "greenlit", "more items");
+                    held.task.part.iter_mut().for_each(|part| part.stages.clear());
                     // With no forge the branch is the only copy, and what a person takes out of it must stay out.
                     held.task.pushed.take_if(|_| self.team.forge.is_none());
                     held.save()?;
@@ -111,7 +125,7 @@ impl Desk<'_> {
                     self.fork(&self.base_of(&held.task).await?, &self.tip(&held.task.main_line).await?).await?;
                 files = Some(self.repo.files(&baseline).await?);
             }
-            let stacked_on = held.stack(&standing, one).await?;
+            let (stacked_on, includes) = held.stack(&standing, one).await?;
             held.task.closes.extend(one.item.issue);
             held.task.notes.extend(
                 one.item.checks.is_empty().then(|| note(format!("It has no check of its own: it is {UNCHECKED}."))),
@@ -123,6 +137,7 @@ impl Desk<'_> {
                 round: round.number,
                 stages: stages(&one.item, files.as_deref().unwrap_or_default()),
                 stacked_on,
+                includes,
                 is_subtask: false,
             });
             held.save_new()?;
@@ -157,7 +172,7 @@ impl Desk<'_> {
             one.state == ItemState::Merged && one.task.as_ref().and_then(Task::parent) == Some(&root.id)
         };
         let merged: Vec<&ItemStanding> = standing.items().filter(is_in_it).collect();
-        if merged.is_empty() {
+        if !standing.has_work {
             return Ok(false);
         } else if root.status.takes_work() {
             let list =
@@ -181,6 +196,14 @@ impl Desk<'_> {
     }
 }
 
+pub fn add_stages(stages: &mut Vec<Value>, more: &[Value]) {
+    for stage in more {
+        if stages.iter().all(|known| known["name"] != stage["name"]) {
+            stages.push(stage.clone());
+        }
+    }
+}
+
 const PLAN: &str = "The plan";
 
 fn note(text: String) -> Note {
@@ -189,9 +212,10 @@ fn note(text: String) -> Note {
 
 impl Held<'_> {
     /// Under `pr-per-item`, starts the branch from the open pull requests that the item depends on.
-    async fn stack(&mut self, standing: &Standing, one: &ItemStanding) -> Result<Option<ObjectId>> {
+    async fn stack(&mut self, standing: &Standing, one: &ItemStanding) -> Result<(Option<ObjectId>, Vec<TaskId>)> {
         let open =
             one.item.after.iter().filter_map(|id| standing.item(id)).filter(|other| other.state == ItemState::PrOpen);
+        let includes = open.clone().flat_map(|other| &other.task).map(|task| task.id.clone()).collect();
         let mut start: Option<ObjectId> = None;
         for (other, head) in open.filter_map(|other| Some((&other.item.id, other.task.as_ref()?.pushed.as_ref()?))) {
             match self.join(start.as_ref().unwrap_or(head), head, other.as_str()).await? {
@@ -201,7 +225,7 @@ impl Held<'_> {
                     let reason =
                         format!("The items that it depends on conflict in {paths}. Merge their pull requests first.");
                     self.block(Cause::Dependency, reason, "greenlit", "a conflict");
-                    return Ok(None);
+                    return Ok(Default::default());
                 }
             }
             self.task
@@ -211,6 +235,54 @@ impl Held<'_> {
         if let Some(start) = &start {
             self.desk.repo.move_branch(&self.task.branch, None, start).await?;
         }
-        Ok(start)
+        Ok((start, includes))
+    }
+
+    /// Resolving a conflict can erase the other side, so the work takes on the checks of the items that it conflicts with.
+    /// For the root, that is the last item to have changed each file: it may have been meant to undo those before it.
+    pub(in crate::task) async fn take_on_checks(&mut self, head: &ObjectId, conflicts: &[PathBuf]) -> Result<()> {
+        let (repo, is_root, mut conflicts) = (&self.desk.repo, self.task.parent().is_none(), conflicts.to_vec());
+        let mut others = self.desk.store.subtasks(self.task.root())?;
+        others.sort_by_key(|other| std::cmp::Reverse(other.history.last().map(|change| change.at)));
+        let Some(part) = self.task.part.as_mut().filter(|part| !part.is_subtask) else { return Ok(()) };
+        for (theirs, landed) in others.iter().filter_map(|other| other.part.as_ref().zip(other.landed.as_ref())) {
+            let Some(before) = repo.resolve(&format!("{}^", landed.commit)).await? else { continue };
+            let changed = repo.changed_paths(&before, &landed.commit).await?;
+            if changed.iter().any(|path| conflicts.contains(path))
+                && repo.is_ancestor(&landed.commit, head).await? == is_root
+            {
+                add_stages(&mut part.stages, &theirs.stages);
+                part.stages.truncate(MOST_CHECKS);
+                conflicts.retain(|path| !is_root || !changed.contains(path));
+            }
+        }
+        self.save()
+    }
+
+    /// A pull request that has another's commits in it would merge those too.
+    pub(in crate::task) fn unmerged_below(&self) -> Result<Option<Refusal>> {
+        let included = self.task.part.iter().flat_map(|part| &part.includes).map(|id| self.desk.store.task(id));
+        let open = included.collect::<Result<Vec<_>>>()?.into_iter().find(|task| task.status != Status::Completed);
+        Ok(open.map(|Task { id, status, .. }| {
+            let remedy = if status.is_over() {
+                "have this item done again without it: greenlit project next".into()
+            } else {
+                format!("approve that first: greenlit task status {id} --diff")
+            };
+            Refusal::new(
+                Code::DependenciesOpen,
+                format!("it includes the work of task {id}, which is {status}"),
+                remedy,
+            )
+            .lacking([id.as_str()])
+        }))
+    }
+
+    /// Whether the pull request of another item is to start from this one's commits.
+    pub(in crate::task) fn is_built_on(&self) -> Result<bool> {
+        let (Some(part), Some(item), None) = (&self.task.part, self.task.item(), self.task.parent()) else {
+            return Ok(false);
+        };
+        Ok(self.desk.store.project(&part.project)?.signed.plan.items().any(|other| other.after.contains(item)))
     }
 }

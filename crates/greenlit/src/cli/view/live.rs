@@ -183,15 +183,15 @@ fn briefly(event: &Event, state: &RunState) -> String {
         Event::Judged { judgement, again: false } => judgement
             .first_red()
             .map_or("green".into(), |red| visible_name(&format!("red: `{}` {}", red.name, red.summary))),
+        Event::Judged { .. } => "red: nothing new to judge".into(),
         Event::Note { .. }
         | Event::Waiting { .. }
-        | Event::Judged { .. }
         | Event::TurnEnded { end: TurnEnd::Silent | TurnEnd::Failed { .. } | TurnEnd::Stalled { .. }, .. } => {
             lines(event, state, true)
         }
         _ => return String::new(),
     };
-    format!("  {}: {}", state.request.item().unwrap_or(&state.request.job.name), said.trim_start())
+    format!("  {}: {}", state.request.item().map_or("the project", |item| item.as_str()), said.trim_start())
 }
 
 fn stages(judgement: &Judgement) -> String {

@@ -305,7 +305,7 @@ pub fn change(task: &Task, change: &Change) -> String {
         }
         _ => return String::new(),
     };
-    let name = task.part.as_ref().map_or("", |part| part.item.as_ref().map_or(&part.project, |item| item.as_str()));
+    let name = task.item().map_or("the project", |item| item.as_str());
     if change.to == Status::AwaitingOwner && task.item().is_none() {
         String::new()
     } else {

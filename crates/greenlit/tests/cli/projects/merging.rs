@@ -108,8 +108,10 @@ fn an_item_that_is_rewritten_away_has_regressed_and_is_back_when_its_commit_is()
 #[test]
 fn under_pr_per_item_each_has_its_own_and_starts_from_what_it_depends_on() {
     let board = hosted();
-    let (main, items) =
-        (board.tip("main"), [plain("a", &[]), item("b", "cp src/a src/b", &["after: a"]), plain("c", &["after: b"])]);
+    let (main, items) = (
+        board.tip("main"),
+        [plain("a", &[]), item("b", "cp src/a src/b; echo edited >src/a", &["after: a"]), plain("c", &["after: b"])],
+    );
     board.sign_plan("deliver: pr-per-item\nparallel: 2", &[&items]);
     let done = board.project(&["run"]).stands(0, "complete: a pr-open, b pr-open, c pr-open");
     assert_eq!((&done["branch"], board.tip("main"), board.told()), (&json!(null), main, "1 complete".into()));
@@ -121,4 +123,66 @@ fn under_pr_per_item_each_has_its_own_and_starts_from_what_it_depends_on() {
     board.forge().close_by_hand(3);
     board.project(&["status"]).stands(0, "partially-complete: a merged, b merged, c regressed");
     assert_eq!(board.file("main", "src/b"), "ok");
+}
+
+#[test]
+fn resolving_a_conflict_cannot_erase_what_the_other_item_is_checked_for() {
+    let board = hosted();
+    board.set_job(json!({ "command": ["sh", "-c", "[ $GREENLIT_ITEM = a ] || until [ -e \"$LATCH/go\" ]; do sleep 0.05; done; printf 'first\\n%s\\n' $GREENLIT_ITEM >src/list"] }));
+    let items = ["a", "b"].map(|id| item(id, "", &[&format!("check: `grep -x {id} src/list`")]));
+    queue_behind_the_first(&board, &items).says("item-a").stands(1, "partially-complete: a merged, b failed");
+    assert_eq!(board.file("greenlit/project/p", "src/list"), "first\na");
+}
+
+#[test]
+fn a_root_that_would_lose_an_item_to_the_main_line_blocks_and_says_so() {
+    let board = local();
+    board.set_job(json!({ "command": ["sh", "-c", "printf 'first\\n%s\\n' ${GREENLIT_ITEM:-main} >src/list; echo ok >src/other"] }));
+    board.sign_plan("", &[&[item("a", "", &["check: `grep -x a src/list`"])]]);
+    let root = board.project(&["run"]).exits(0).json()["task"].clone();
+    board.commit(&[("src/list", "first\nmain\n")]);
+    board.task(&["approve", text(&root)]).is_set_back("needs_revision");
+    for _ in 0..2 {
+        assert_eq!(board.project(&["run"]).exits(1).json()["taskStatus"], "blocked");
+    }
+    assert_eq!(board.told(), "1 complete, 1 halted");
+}
+
+#[test]
+fn a_later_item_may_undo_an_earlier_one() {
+    let board = local();
+    let undo = |id, what: &str, more| item(id, &format!("rm src/{what}"), more);
+    let first = [plain("shim", &[]), plain("prop", &[]), plain("kept", &[]), undo("unprop", "prop", &["after: prop"])];
+    board.sign_plan("", &[&first, &[undo("unshim", "shim", &[])]]);
+    board.project(&["run"]).exits(0);
+    assert_eq!((board.sources(), board.told()), ("kept list".into(), "1 complete, 2 complete".into()));
+}
+
+#[test]
+fn the_items_of_a_deleted_branch_have_regressed_and_can_be_done_again() {
+    let board = local();
+    board.sign_plan("", &[&[plain("a", &[])]]);
+    board.project(&["run"]).exits(0);
+    board.sh("git branch -D greenlit/project/p");
+    board.project(&["status"]).says("is gone").stands(0, "failed: a regressed");
+    board.project(&["retry"]).exits(0);
+    assert_eq!(board.project(&["run"]).stands(0, "complete: a merged")["taskStatus"], "awaiting_owner");
+    assert_eq!(board.sources(), "a list");
+}
+
+#[test]
+fn a_stacked_pull_request_never_brings_in_work_that_was_not_approved() {
+    let board = local();
+    board.sign_plan("deliver: pr-per-item", &[&[plain("a", &[]), plain("b", &["after: a"])]]);
+    board.project(&["run"]).exits(0);
+    let approve = || board.task(&["approve", text(&board.item("b")["task"])]);
+    approve().is_refused("DEPENDENCIES_OPEN");
+    board.task(&["cancel", text(&board.item("a")["task"]), "-m", "No"]).exits(0);
+    approve().is_refused("DEPENDENCIES_OPEN");
+    board.project(&["skip", "a"]).exits(0);
+    assert_eq!(board.project(&["next"]).json()["command"], "greenlit project retry p b");
+    board.project(&["retry"]).exits(0);
+    board.project(&["run"]).stands(0, "complete: a skipped, b pr-open");
+    approve().is("completed");
+    assert_eq!(board.sh("ls src | tr '\\n' ' '"), "b list");
 }

@@ -200,3 +200,11 @@ fn the_next_round_is_not_started_before_it_is_due() {
     board.sign_plan("autoAdvance: 1s", rounds);
     staying.wait().stands(0, "complete: a merged | complete: b merged | complete: c merged");
 }
+
+#[test]
+fn an_item_that_fails_on_a_suite_that_was_red_before_says_so() {
+    let board = local();
+    board.commit(&[("src/old", "bad\n")]);
+    board.sign_plan("", &[&[plain("a", &[])]]);
+    board.project(&["run"]).says("`suite` was red before it began").stands(1, "failed: a failed");
+}

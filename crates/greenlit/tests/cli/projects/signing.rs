@@ -1,6 +1,6 @@
 //! `project check` and `sign`, and what a signature does not cover.
 
-use greenlit_testkit::board::{item, plain};
+use greenlit_testkit::board::{item, plain, waiting};
 use serde_json::json;
 
 use super::local;
@@ -122,4 +122,26 @@ fn an_agents_token_can_read_a_project_and_decide_nothing() {
     }
     board.greenlit(&["channel", "add", "command", "--", "sh"]).exits(2).says("GREENLIT_TOKEN");
     assert_eq!(board.project(&["status"]).stands(0, "pending: a pending")["version"], 1);
+}
+
+#[test]
+fn merged_work_outlasts_its_line_in_the_plan_and_a_rewording_is_warned_of() {
+    let board = local();
+    board.sign_plan("autoAdvance: off", &[&[plain("a", &[])], &[plain("b", &[])]]);
+    board.project(&["run"]).exits(0);
+    board.sign_plan("", &[&["- [x] c: Done\n".into()]]).says("`a` has merged, and is no longer in the plan");
+    let done = board.project(&["run"]).stands(0, "complete: c skipped");
+    assert!(text(&done["next"]["command"]).starts_with("greenlit task approve"), "{done}");
+}
+
+#[test]
+fn an_edit_that_is_not_signed_lets_the_round_end_and_holds_the_next() {
+    let board = local();
+    board.sign_plan("", &[&[waiting("a")], &[plain("b", &[])]]);
+    let running = board.start_project(&["run"]);
+    board.wait_for_workers(&["a"]);
+    board.write_plan("", &[&[plain("other", &[])]]);
+    board.release(&["a"]);
+    let held = running.wait().stands(2, "complete: a merged | halted: b pending");
+    assert!(text(&held["next"]["command"]).starts_with("greenlit project sign"), "{held}");
 }
