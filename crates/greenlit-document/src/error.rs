@@ -1,4 +1,5 @@
 use crate::MAX_BYTES;
+use crate::word::{MAX_DEPTH, MAX_ELEMENTS, MAX_UNPACKED};
 
 /// Each message is a clause that follows the file's name.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -9,6 +10,27 @@ pub enum Error {
     NotText,
     #[error("it is not a Word file; open it in a word processor and save it as .docx")]
     NotWord,
+    #[error("it is in the old .doc format; open it in a word processor and save it as .docx")]
+    OldWord,
+    #[error("it is encrypted; save a copy without a password")]
+    Encrypted,
+    #[error("its part {part} is damaged ({cause}); open it in a word processor and save it again")]
+    DamagedWord { part: String, cause: String },
+    #[error(
+        "its text unpacks to more than {} MiB or {MAX_ELEMENTS} XML elements; split it into smaller files",
+        MAX_UNPACKED >> 20
+    )]
+    UnpacksTooLarge,
+    #[error("its XML is nested more than {MAX_DEPTH} deep; copy its text into a new document")]
+    TooDeep,
+    #[error("line {line} has the character U+{:04X}, which a Word file cannot hold; remove it", u32::from(*.character))]
+    IllegalCharacter { line: usize, character: char },
+    #[error("line {line} would not read the same in the Word file; undo the edit at that line")]
+    CannotWrite { line: usize },
     #[error("it is not a PDF; export it as PDF again, or give it the extension of its format")]
     NotPdf,
+    #[error("its text cannot be read ({cause}); export it as PDF again, or save it as .docx or text")]
+    UnreadablePdf { cause: String },
+    #[error("it has no text and may be a scanned image; run OCR on it, or use a copy that has text")]
+    ScannedPdf,
 }

@@ -1,13 +1,19 @@
 //! The text of a document, edits written back into a .docx, and the facts that an edit added. No I/O.
 
+mod diff;
 mod error;
 mod facts;
+mod pdf;
+mod word;
 
 pub use error::Error;
 pub use facts::{Fact, FactKind, new_facts};
 
 /// The size of the largest file that is read.
 pub const MAX_BYTES: usize = 32 << 20;
+
+/// Stands for a line break inside a paragraph. It is visible, so that a model can quote it and keep it.
+const LINE_BREAK: char = '↵';
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -32,8 +38,8 @@ pub fn text(format: Format, bytes: &[u8]) -> Result<String, Error> {
     check_size(bytes)?;
     match format {
         Format::Text => plain(bytes),
-        Format::Word => Err(Error::NotWord),
-        Format::Pdf => Err(Error::NotPdf),
+        Format::Word => word::text(bytes),
+        Format::Pdf => pdf::text(bytes),
     }
 }
 
@@ -41,7 +47,7 @@ pub fn text(format: Format, bytes: &[u8]) -> Result<String, Error> {
 pub fn rewrite(docx: &[u8], text: &str) -> Result<Vec<u8>, Error> {
     check_size(docx)?;
     check_size(text.as_bytes())?;
-    Err(Error::NotWord)
+    word::rewrite(docx, text)
 }
 
 fn check_size(bytes: &[u8]) -> Result<(), Error> {
