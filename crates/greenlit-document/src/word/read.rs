@@ -17,6 +17,7 @@ pub struct Paragraph {
     pub prefix: String,
     pub outer: Span,
     pub inner: Span,
+    pub runs_start: usize,
     /// The `pPr` for a new paragraph like this one.
     pub properties: String,
     /// The `rPr` of the paragraph mark, which is the format of an empty paragraph.
@@ -164,6 +165,7 @@ impl Reader<'_> {
             prefix: element.prefix.into(),
             outer: element.outer.clone(),
             inner: element.inner.clone(),
+            runs_start: properties.map_or(element.inner.start, |properties| properties.outer.end),
             properties: self.inherited(properties),
             mark_format: self.inherited(mark),
             look,

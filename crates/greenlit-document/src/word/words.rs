@@ -9,10 +9,17 @@ use crate::diff;
 /// From here on, scripts put no spaces between words.
 const FIRST_CJK: char = '\u{2E80}';
 
-/// The new text of each piece, and then that of a new run at the end.
-pub fn share_out(paragraph: &Paragraph, formats: &[String], text: &str) -> (Vec<String>, String) {
+pub struct Shares {
+    /// For a new run at the start.
+    pub head: String,
+    pub pieces: Vec<String>,
+    /// For a new run at the end.
+    pub tail: String,
+}
+
+pub fn share_out(paragraph: &Paragraph, formats: &[String], text: &str) -> Shares {
     let pieces = &paragraph.pieces;
-    let mut shares = vec![String::new(); pieces.len() + 1];
+    let mut shares = Shares { head: String::new(), pieces: vec![String::new(); pieces.len()], tail: String::new() };
     let ((old, old_at), (new, new_at)) = (tokens(&paragraph.text), tokens(text));
     let pairs = diff::align(&old, &new, |i, j| usize::from(old[i] == new[j] && old[i] != " "));
     let mut from = (0, 0);
@@ -20,15 +27,20 @@ pub fn share_out(paragraph: &Paragraph, formats: &[String], text: &str) -> (Vec<
         let (replaced, added) = (old_at[from.0]..old_at[i], &text[new_at[from.1]..new_at[j]]);
         if !added.is_empty() {
             let owner = main_piece(overlaps(pieces, replaced.clone()), pieces, formats);
-            shares[owner.unwrap_or_else(|| piece_to_extend(pieces, replaced.start))] += added;
+            match owner.or_else(|| piece_to_extend(pieces, replaced.start)) {
+                Some(piece) => shares.pieces[piece] += added,
+                None if replaced.start == paragraph.text.len() => shares.tail += added,
+                None => shares.head += added,
+            }
         }
         if i < old.len() {
-            overlaps(pieces, old_at[i]..old_at[i + 1]).for_each(|(piece, span)| shares[piece] += &paragraph.text[span]);
+            for (piece, span) in overlaps(pieces, old_at[i]..old_at[i + 1]) {
+                shares.pieces[piece] += &paragraph.text[span];
+            }
         }
         from = (i + 1, j + 1);
     }
-    let tail = shares.pop().unwrap_or_default();
-    (shares, tail)
+    shares
 }
 
 /// The `rPr` of most of the text outside links.
@@ -71,12 +83,10 @@ fn main_piece(spans: impl Iterator<Item = (usize, Span)>, pieces: &[Piece], form
 }
 
 /// Added words join the piece before them, unless they would lengthen a link or they start a column after a tab.
-fn piece_to_extend(pieces: &[Piece], at: usize) -> usize {
-    let after = pieces.partition_point(|piece| piece.text.end <= at);
-    let before = pieces.partition_point(|piece| piece.text.end < at);
-    if at == 0 {
-        return after;
-    }
-    let leaves_link = pieces[before].link.is_some() && pieces.get(after).is_none_or(|piece| piece.link.is_none());
-    if leaves_link || pieces[before].is_gap && after < pieces.len() { after } else { before }
+fn piece_to_extend(pieces: &[Piece], at: usize) -> Option<usize> {
+    let before = Some(pieces.partition_point(|piece| piece.text.end < at)).filter(|_| at > 0);
+    let after = Some(pieces.partition_point(|piece| piece.text.end <= at)).filter(|&index| index < pieces.len());
+    let unlinked = |index: Option<usize>| index.filter(|&index| pieces[index].link.is_none());
+    let word_before = unlinked(before).filter(|&index| !pieces[index].is_gap);
+    word_before.or(unlinked(after)).or(unlinked(before)).or(after.and(before))
 }

@@ -112,11 +112,14 @@ impl<'a> Writer<'a> {
     }
 
     fn change(&mut self, paragraph: &Paragraph, text: &str) {
-        let (shares, tail) = words::share_out(paragraph, &self.part.contents.formats, text);
-        for (piece, share) in paragraph.pieces.iter().zip(shares) {
+        let words::Shares { head, pieces, tail } = words::share_out(paragraph, &self.part.contents.formats, text);
+        for (piece, share) in paragraph.pieces.iter().zip(pieces) {
             if share.is_empty() || share != paragraph.text[piece.text.clone()] {
                 self.replace(piece.element.clone(), &run_content(&paragraph.prefix, &share));
             }
+        }
+        if !head.is_empty() {
+            self.replace(paragraph.runs_start..paragraph.runs_start, &self.model(paragraph).run(&head));
         }
         if !tail.is_empty() {
             self.append(paragraph, &self.model(paragraph).run(&tail));

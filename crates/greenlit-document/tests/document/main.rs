@@ -1,0 +1,6 @@
+mod docx;
+mod facts;
+mod formats;
+mod read_word;
+mod rewrite;
+mod round_trip;
