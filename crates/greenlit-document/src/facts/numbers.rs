@@ -34,6 +34,7 @@ const UNITS: [(&str, &[&str]); 5] = [
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
     let any = |words: &str| format!(r"(?:{})\b", words.replace(' ', "|"));
     let (small, tens, scale) = (any(SMALL), any(TENS), any("dozen hundred thousand million billion trillion"));
+    let unit = any(r"per\x20?cent pct usd eur gbp jpy yen dollars? euros? pounds?");
     let below_100 = format!("(?:{tens}(?:[ -]{small})?|{small})");
     let words = format!("(?:{below_100}|a +{scale})(?: +{scale}(?: +(?:and +)?{below_100})?){{0,3}}");
     let digits = r"[0-9]{1,3}(?:,[0-9]{3})+\b(?:\.[0-9]+)?|[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+(?:\.[0-9]+)*";
@@ -41,8 +42,8 @@ static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
         r"(?i)(?:(?<before>[$€£¥]|\b(?:usd|eur|gbp|jpy)) *|\b)(?:(?<digits>{digits})|(?<words>{words}))(?x)
           (?: (?<range> \x20* (?:[-–]|to) \x20* [$€£¥]? ) (?<upper>{digits}) )?
           (?<scale> (?:k|mm?|bn?)\b | \x20+ {scale} )?
-          (?: (?:st|nd|rd|th|x)\b | \+? \x20* (?<after> % | [$€£¥]\B | (?:per\x20?cent|pct|usd|eur|gbp|jpy|yen|dollars?|euros?|pounds?)\b ) )?"
-    ).replace(r"\B", r"(?-u:\B)"))
+          (?: (?:st|nd|rd|th|x)\b | \+? \x20* (?<after> % | [$€£¥](?-u:\B) | {unit} ) )?"
+    ))
 });
 
 pub fn take(scan: &mut Scan) {

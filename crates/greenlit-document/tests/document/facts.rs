@@ -77,8 +77,9 @@ fn a_name_is_new_wherever_it_stands() {
 
 #[test]
 fn ordinary_openings_headings_and_numbering_are_not_facts() {
-    let text = "# Professional Summary\nKEY ACHIEVEMENTS\n1. Led the work. Built it, and I ran it\n2) **Spearheaded** it\n\
-                - Cut costs\n• Owns the plan↵Wrote tests\n**Core Skills:** Mentoring\n| Tools | Testing |\n## 3. Results";
+    let text = "# Professional Summary\nKEY ACHIEVEMENTS\n1. Led the work. Built it, and I ran it\n\
+                2) **Spearheaded** it\n- Cut costs\n• Owns the plan↵Wrote tests\n\
+                **Core Skills:** Mentoring\n| Tools | Testing |\n## 3. Results";
     assert_eq!(new("", text), "");
 }
 

@@ -6,8 +6,7 @@ use proptest::test_runner::RngSeed;
 use crate::docx::*;
 
 fn words() -> impl Strategy<Value = String> {
-    let word =
-        select(vec!["one", "two", "Three", " ", " ", "é", "日本", "\t", "↵", "<", "&", "]]>", "\u{2011}", "\u{2028}"]);
+    let word = select(vec!["one", "Two", " ", " ", "é", "日本", "\t", "↵", "<", "&", "]]>", "\u{2011}", "\u{2028}"]);
     prop::collection::vec(word, 0..6).prop_map(|words| words.concat())
 }
 
