@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::calls::Call;
 use crate::ids::{Digest, ObjectId, RunId, TaskId};
 use crate::job::Job;
 use crate::money::Spend;
@@ -64,6 +65,14 @@ pub enum Event {
         end: TurnEnd,
         spend: Spend,
         said: String,
+    },
+    /// A turn of the judge is over.
+    Consulted {
+        spend: Spend,
+    },
+    /// A call of an MCP tool, each time that it gets further.
+    Call {
+        call: Call,
     },
     /// `parked` is set where the wait does not count against the run's time.
     Waiting {
@@ -135,6 +144,14 @@ pub enum Step {
     Defence {
         stage: String,
         defence: Defence,
+    },
+    /// The MCP servers start.
+    Servers,
+    /// The judge is tried on a rubric's examples.
+    Calibration,
+    /// The judge reads the work.
+    Rubric {
+        stage: String,
     },
     /// Only the tests that failed last time.
     FailedFirst {

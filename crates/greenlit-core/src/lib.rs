@@ -1,5 +1,6 @@
 //! The words every other crate shares: jobs, events, money and the state of a run. No I/O and no async.
 
+pub mod calls;
 pub mod door;
 pub mod dotenv;
 pub mod event;

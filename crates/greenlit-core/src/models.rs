@@ -41,6 +41,10 @@ const TABLE: &[(&str, [f64; 4], u64)] = &[
 
 const USUAL_CONTEXT: u64 = 128_000;
 
+pub fn usual(is_anthropic: bool) -> &'static str {
+    if is_anthropic { "claude-sonnet-5-5" } else { "gpt-6.2-sol" }
+}
+
 /// The model of an API provider's job.
 #[derive(Clone, Debug)]
 pub struct Model {
@@ -52,8 +56,7 @@ pub struct Model {
 
 impl Model {
     pub fn of(job: &Job) -> Self {
-        let usual = if job.provider == Provider::AnthropicApi { "claude-sonnet-5-5" } else { "gpt-6.2-sol" };
-        let name = job.model.as_deref().unwrap_or(usual);
+        let name = job.model.as_deref().unwrap_or(usual(job.provider == Provider::AnthropicApi));
         let is_date = |rest: &str| {
             rest.starts_with("-20") && rest.replace('-', "").parse::<u32>().is_ok_and(|date| date > 20_000_000)
         };

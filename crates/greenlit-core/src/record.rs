@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::calls::Call;
 use crate::ids::{Digest, ObjectId, RunId};
 use crate::job::Job;
 use crate::task::Terms;
@@ -37,6 +38,9 @@ pub struct Request {
     /// For a run of no task that changes nothing, and ends with the worker's answer to this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inquiry: Option<String>,
+    /// The calls of MCP tools that the runs before a rerun made.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<Call>,
     pub backend: Backend,
 }
 
@@ -58,6 +62,7 @@ impl Request {
             planned: false,
             task: None,
             inquiry: None,
+            calls: Vec::new(),
             backend,
         }
     }
@@ -178,6 +183,7 @@ pub enum Exclusion {
     NestedRepository,
     Filtered,
     Unfit,
+    Unwritable,
     SetupOutput,
     Ignored,
 }
@@ -190,6 +196,7 @@ impl fmt::Display for Exclusion {
             Self::NestedRepository => "a nested repository or a submodule",
             Self::Filtered => "needs a git filter, which greenlit does not run",
             Self::Unfit => "not a plain file, or too large or too deep",
+            Self::Unwritable => "this text could not be written back into its document",
             Self::SetupOutput => "made by setup or by the checks",
             Self::Ignored => "ignored by git",
         })
@@ -287,6 +294,26 @@ pub struct StageRecord {
     /// Tests that failed here and did not count, because the job's `quarantine` names them.
     #[serde(default)]
     pub quarantined: Vec<String>,
+    /// Of a rubric.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub criteria: Vec<Mark>,
+}
+
+/// How one criterion of a rubric was graded.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    pub name: String,
+    /// Why it is not met.
+    pub fault: Option<String>,
+    /// What the judge quoted, where that is really in the text.
+    pub quotes: Vec<Quote>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Quote {
+    pub text: String,
+    /// From 1.
+    pub line: usize,
 }
 
 impl StageRecord {
@@ -308,6 +335,7 @@ impl StageRecord {
             cached: false,
             unstable: Vec::new(),
             quarantined: Vec::new(),
+            criteria: Vec::new(),
         }
     }
 }

@@ -10,6 +10,7 @@ pub struct Globs {
     written: Vec<String>,
     set: GlobSet,
     outer: Option<Box<Self>>,
+    also: Vec<String>,
 }
 
 impl Globs {
@@ -27,11 +28,20 @@ impl Globs {
                 set.add(built.map_err(|error| error.kind().to_string())?);
             }
         }
-        Ok(Self { set: set.build().map_err(|error| error.to_string())?, written, outer: None })
+        Ok(Self { set: set.build().map_err(|error| error.to_string())?, written, outer: None, also: Vec::new() })
     }
 
     pub fn matches(&self, path: impl AsRef<Path>) -> bool {
-        self.set.is_match(&path) && self.outer.as_ref().is_none_or(|outer| outer.matches(path.as_ref()))
+        let is_within =
+            self.set.is_match(&path) && self.outer.as_ref().is_none_or(|outer| outer.matches(path.as_ref()));
+        is_within || self.also.iter().any(|also| path.as_ref() == also)
+    }
+
+    /// These paths as well, which are not globs.
+    #[must_use]
+    pub fn and(mut self, paths: impl IntoIterator<Item = String>) -> Self {
+        self.also.extend(paths);
+        self
     }
 
     /// Only the paths that both match.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use crate::calls::{Call, CallStatus};
 use crate::event::{Decision, Entry, Event, Task, TurnEnd};
 use crate::ids::ObjectId;
 use crate::money::{Spend, Usd};
@@ -15,6 +16,9 @@ use crate::text;
 use crate::verbs::Verbs;
 
 pub(crate) const STRIKES: u32 = 2;
+
+/// One of so many parts of the budget is kept from the worker, so that its last work can still be judged.
+const JUDGES_PART: u64 = 10;
 
 const PLAN_REFUSED: &str = "The worker's plan was refused, and so was its redraft.";
 
@@ -56,6 +60,11 @@ pub struct RunState {
     pub task: Task,
     /// How often it has ended `provider-red`.
     pub crashes: u32,
+    pub calls: Vec<Call>,
+    /// The part of its spend that went to the judge.
+    pub judging: Spend,
+    /// The call that its process is waiting for a person to allow.
+    asking: Option<usize>,
     settled: Spend,
     in_turn: Option<Spend>,
     turn_end: Option<TurnEnd>,
@@ -75,6 +84,9 @@ pub enum Next {
 impl RunState {
     pub fn new(request: Request, started: Timestamp) -> Self {
         Self {
+            calls: request.calls.clone(),
+            judging: Spend::NOTHING,
+            asking: None,
             request: request.narrowed(),
             started,
             elapsed: Duration::ZERO,
@@ -110,7 +122,7 @@ impl RunState {
             Event::Started { .. } => self.started = entry.at,
             Event::Resumed => {
                 (self.settled, self.in_turn) = (self.spend(), None);
-                (self.ended, self.decision) = (None, None);
+                (self.ended, self.decision, self.asking) = (None, None, None);
                 if self.left_to_look_at().is_none() {
                     self.turn_end = None;
                 }
@@ -125,8 +137,18 @@ impl RunState {
             Event::Spent { spend } => self.in_turn = Some(Spend { exact: false, ..*spend }),
             Event::TurnEnded { end, spend, said } => {
                 (self.settled, self.in_turn) = (self.settled + *spend, None);
-                (self.turn_end, self.said) = (Some(end.clone()), said.clone());
+                (self.turn_end, self.said, self.asking) = (Some(end.clone()), said.clone(), None);
                 self.planning.turn_ended(self.task, end);
+            }
+            Event::Consulted { spend } => {
+                (self.settled, self.judging, self.in_turn) = (self.settled + *spend, self.judging + *spend, None);
+            }
+            Event::Call { call } => {
+                self.asking = (call.status == CallStatus::Asked).then_some(call.number);
+                match self.calls.iter_mut().find(|known| known.number == call.number) {
+                    Some(known) => *known = call.clone(),
+                    None => self.calls.push(call.clone()),
+                }
             }
             Event::Frozen { candidate } => (self.candidate, self.frozen) = (Some(candidate.clone()), true),
             Event::Surveyed { findings } => self.planning.findings = Some(findings.clone()),
@@ -191,8 +213,18 @@ impl RunState {
         self.settled + self.in_turn.unwrap_or(Spend::NOTHING)
     }
 
+    /// For the worker.
     pub fn money_left(&self) -> Usd {
+        let job = &self.request.job;
+        self.unspent().saturating_sub(if job.judge.is_some() { job.budget.part(JUDGES_PART) } else { Usd::ZERO })
+    }
+
+    pub fn unspent(&self) -> Usd {
         self.request.job.budget.saturating_sub(self.spend().charged())
+    }
+
+    pub fn asking(&self) -> Option<&Call> {
+        self.calls.iter().find(|call| Some(call.number) == self.asking && self.ended.is_none())
     }
 
     pub fn time_left(&self) -> Duration {
@@ -286,7 +318,9 @@ impl RunState {
             (_, Some(TurnEnd::GaveUp { reason })) => {
                 Next::End(Outcome::Blocked, format!("The worker gave up: {reason}"))
             }
-            _ if self.money_left() == Usd::ZERO => Next::End(Outcome::CapHalt, "The budget is spent.".into()),
+            (_, end) if self.money_left() == Usd::ZERO || *end == Some(TurnEnd::OutOfMoney) => {
+                Next::End(Outcome::CapHalt, "The budget is spent.".into())
+            }
             _ => Next::Plan(Move::Work(Task::Review)),
         }
     }

@@ -58,6 +58,26 @@ pub fn some_paths(paths: &[std::path::PathBuf]) -> Option<String> {
     (!paths.is_empty()).then(|| first.join(", ") + &more)
 }
 
+/// The last JSON object that has this key. Models put words and code fences around it.
+pub fn object_in<'a>(answer: &'a str, key: &str) -> Result<&'a str, String> {
+    let (mut found, mut error, mut from) = (None, None, 0);
+    for (start, _) in answer.match_indices('{').take(2000) {
+        let mut values = serde_json::Deserializer::from_str(&answer[start..]).into_iter::<serde_json::Value>();
+        match (start >= from).then(|| values.next()).flatten() {
+            Some(Ok(value)) => {
+                from = start + values.byte_offset();
+                found = value.get(key).map(|_| &answer[start..from]).or(found);
+            }
+            Some(Err(why)) if answer[start + 1..].trim_start().starts_with('"') => error = error.or(Some(why)),
+            _ => {}
+        }
+    }
+    found.ok_or_else(|| match error {
+        Some(why) => format!("the answer is not valid JSON: {why}"),
+        None => format!("the answer holds no JSON object with `{key}`"),
+    })
+}
+
 pub fn duration(time: Duration) -> String {
     let (hours, minutes, seconds) = (time.as_secs() / 3600, time.as_secs() / 60 % 60, time.as_secs() % 60);
     match (hours, minutes, seconds) {

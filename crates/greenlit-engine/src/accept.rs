@@ -5,7 +5,7 @@ use std::path::Path;
 use greenlit_core::door::{Status, Verb};
 use greenlit_core::event::{Decision, Event};
 use greenlit_core::ids::{ObjectId, RunId};
-use greenlit_core::outcome::Outcome;
+use greenlit_core::money::Spend;
 use greenlit_core::record::{Judgement, Request};
 use greenlit_core::state::RunState;
 use greenlit_gate::Verdict;
@@ -14,13 +14,20 @@ use greenlit_sandbox::Sandbox;
 use jiff::Timestamp;
 
 use crate::awake::Awake;
-use crate::door::cannot;
+use crate::door::{Held, cannot};
 use crate::job_file::{apart, hidden_of};
 use crate::receipt::Claim;
-use crate::run::{Host, Recorder, Runner, Stop};
+use crate::run::{Host, Recorder, Runner};
 use crate::{Controls, Engine, Error, Result, Run};
 
 const SAVE_FIRST: &str = "commit or stash your changes, and accept again";
+
+pub(crate) struct Alone {
+    pub verdict: Result<Verdict>,
+    pub notes: Vec<String>,
+    /// On a rubric's judge, with a verdict or without.
+    pub spend: Spend,
+}
 
 impl Engine {
     /// Allows the protected changes of a run's last tree. The gate then judges that tree with every other defence.
@@ -31,7 +38,7 @@ impl Engine {
         let sandbox = Sandbox::open(request.backend, &self.variables).await?;
         let by = Some(repo.identity().await.to_string());
         let host = self.host(&request, self.config()?, (&repo, &sandbox, &hidden)).await?;
-        let (verdict, _) = self.judge_alone(&host, &request, by, "approve", controls).await?;
+        let verdict = self.judge_again(&mut held, (&host, &request), by, "approve", controls).await?;
         let judgement = green(verdict, "the work does not pass, even with its protected changes".into())?;
         held.record(Event::Approved { judgement }, &|_, _| {})?;
         self.ensure_receipt(&repo, &held.run.state).await?;
@@ -43,8 +50,9 @@ impl Engine {
         if let run @ Run { status: Status::Accepted, .. } = self.show(id)? {
             return Ok(run);
         }
-        let held = self.hold(id, Verb::Accept).await?;
-        let (state, request) = (&held.run.state, &held.run.state.request);
+        let mut held = self.hold(id, Verb::Accept).await?;
+        let state = &held.run.state.clone();
+        let request = &state.request;
         let passed = state.green_commit().ok_or_else(|| cannot(Verb::Accept, &held.run))?;
         let repo = self.repo(&request.repo).await?;
         self.ensure_receipt(&repo, state).await?;
@@ -70,7 +78,7 @@ impl Engine {
                 } else {
                     format!("`{name}`, which has moved")
                 };
-                let again = self.judge_moved(&repo, state, (&place, head), &commit, controls).await?;
+                let again = self.judge_moved(&repo, &mut held, (&place, head), &commit, controls).await?;
                 if repo.current_branch().await? != branch || repo.seed(&apart).await?.commit != *head {
                     return Err(Error::refused(
                         "the checkout moved while the change was being judged",
@@ -92,11 +100,12 @@ impl Engine {
     async fn judge_moved(
         &self,
         repo: &Repo,
-        state: &RunState,
+        held: &mut Held,
         (place, head): (&str, &ObjectId),
         commit: &ObjectId,
         controls: Controls<'_>,
     ) -> Result<Judgement> {
+        let state = &held.run.state.clone();
         let backend = controls.backend.unwrap_or(state.request.backend);
         let request = Request { seed: commit.clone(), baseline: head.clone(), backend, ..state.request.clone() };
         let (sandbox, hidden) = (Sandbox::open(backend, &self.variables).await?, hidden_of(&request)?);
@@ -106,14 +115,32 @@ impl Engine {
             |judgement: &&Judgement| !judgement.protected.first.iter().any(|path| moved.contains(&path.into()));
         let approved_by = state.judgement().filter(is_untouched).and_then(|judgement| judgement.approved_by.clone());
         let host = self.host(&request, self.config()?, (repo, &sandbox, &hidden)).await?;
-        let (verdict, _) = self.judge_alone(&host, &request, approved_by, "accept", controls).await?;
+        let verdict = self.judge_again(held, (&host, &request), approved_by, "accept", controls).await?;
         let judgement = green(verdict, format!("the change no longer passes on top of {place}"))?;
         let sandbox = Some(sandbox.enforcement().clone());
         self.attach(repo, commit, Claim { baseline: head.clone(), sandbox, ..Claim::of(state, &judgement) }).await?;
         Ok(judgement)
     }
 
-    /// Judges a request's seed against its baseline, with no worker and no journal. The run's notes come with the verdict.
+    /// As `judge_alone`, where a judge is paid from what the run has left.
+    async fn judge_again(
+        &self,
+        held: &mut Held,
+        (host, request): (&Host<'_>, &Request),
+        approved_by: Option<String>,
+        label: &str,
+        controls: Controls<'_>,
+    ) -> Result<Verdict> {
+        let mut request = request.clone();
+        request.job.budget = held.run.state.unspent();
+        let Alone { verdict, spend, .. } = self.judge_alone(host, &request, approved_by, label, controls).await;
+        if spend != Spend::NOTHING {
+            held.record(Event::Consulted { spend }, &|_, _| {})?;
+        }
+        verdict
+    }
+
+    /// Judges a request's seed against its baseline, with no worker and no journal.
     pub(crate) async fn judge_alone(
         &self,
         host: &Host<'_>,
@@ -121,15 +148,16 @@ impl Engine {
         approved_by: Option<String>,
         label: &str,
         controls: Controls<'_>,
-    ) -> Result<(Verdict, Vec<String>)> {
+    ) -> Alone {
         let (state, cancel) = (RunState::new(request.clone(), Timestamp::now()), controls.halt.child_token());
         let recorder = Recorder::new(state, 0, &|_| Ok(()), controls.observer, cancel.clone());
         let _awake = Awake::keep(&self.variables);
         let verdict = Runner { request, host, recorder: &recorder, cancel }.judge_seed(approved_by, label).await;
         self.keep_disk_bounded();
-        verdict.map(|verdict| (verdict, recorder.read(|state| state.notes.clone()))).map_err(|stop| match stop {
-            Stop::Red(outcome, reason) => Error::Stopped { outcome, reason },
-            Stop::Cancelled => Error::Stopped { outcome: Outcome::Halted, reason: "nothing was decided".into() },
+        recorder.read(|state| Alone {
+            verdict: verdict.map_err(Error::from),
+            notes: state.notes.clone(),
+            spend: state.spend(),
         })
     }
 }

@@ -4,10 +4,12 @@
 use std::collections::BTreeMap;
 
 use futures::future::try_join_all;
+use greenlit_core::calls::Call;
 use greenlit_core::door::Verb;
 use greenlit_core::ids::{self, JobName};
 use greenlit_core::job::Job;
 use greenlit_core::outcome::Outcome;
+use greenlit_core::record::Request;
 use greenlit_core::secrets::{self, Secrets};
 use greenlit_core::state::RunState;
 use greenlit_core::text;
@@ -168,6 +170,26 @@ impl Engine {
         };
         let store = Store::open(self.home.tasks(), repo.id())?;
         store.together(|| self.enqueue(&store, digest, job)).map(drop)
+    }
+
+    pub(crate) async fn announce_call(&self, repo: &Repo, request: &Request, call: &Call) -> Result<()> {
+        if self.channels()?.is_empty() {
+            return Ok(());
+        }
+        let (id, job, number) = (&request.run, &request.job, call.number);
+        let digest = Digest {
+            version: 1,
+            evidence: vec![format!("Run {id} wants to call {}", call.title())],
+            next_step: format!("`greenlit show {id}` has the whole call.\ngreenlit allow {id} {number}"),
+            how_to_stop: format!("greenlit deny {id} {number}"),
+            ..blank(format!("run-{id}-call-{number}"), Kind::Call, job.name.as_str(), &text::one_line(&job.goal, 200))
+        };
+        Store::open(self.home.tasks(), repo.id())
+            .and_then(|store| store.together(|| self.enqueue(&store, digest, job)))?;
+        // On a thread of its own, because the store cannot move between threads and a run must be able to.
+        let (engine, runtime) =
+            (Self { home: self.home.clone(), variables: self.variables.clone() }, tokio::runtime::Handle::current());
+        tokio::task::spawn_blocking(move || runtime.block_on(engine.deliver()).map(drop)).await.unwrap_or(Ok(()))
     }
 
     /// `None` on a machine that has never had a task or a digest.

@@ -4,6 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use greenlit_core::ids::{Digest, ObjectId};
 use greenlit_core::job::Job;
+use greenlit_core::money::Spend;
 use greenlit_core::outcome::Outcome;
 use greenlit_core::record::{Enforcement, Judgement, Request, StageRecord, StageStatus};
 use greenlit_core::text;
@@ -11,6 +12,7 @@ use greenlit_gate::Hidden;
 use greenlit_git::{At, Repo};
 use greenlit_sandbox::Sandbox;
 
+use crate::accept::Alone;
 use crate::job_file::hidden_beside;
 use crate::{Controls, Engine, Error, JobFile, Result};
 
@@ -86,6 +88,7 @@ impl Engine {
         let file = JobFile { path, job, hidden };
         file.check_hidden(&repo).await?;
         crate::owner::runnable(&file.job)?;
+        crate::owner::for_trees_alone(&file.job)?;
 
         let sandbox = Sandbox::choose(controls.backend, &self.variables).await?;
         let (commits, backend) = ((commit.clone(), baseline.clone()), sandbox.enforcement().backend);
@@ -98,8 +101,10 @@ impl Engine {
             named => named,
         };
         let host = self.host(&request, config, (&repo, &sandbox, &file.hidden)).await?;
-        let (verdict, more) = self.judge_alone(&host, &request, approved_by, "gate", controls).await?;
-        let mut judgement = verdict.into_record();
+        let Alone { verdict, notes: more, spend } =
+            self.judge_alone(&host, &request, approved_by, "gate", controls).await;
+        let mut judgement = verdict?.into_record();
+        notes.extend((spend != Spend::NOTHING).then(|| format!("The judge cost {spend}.")));
         hold_to_the_job(&mut judgement, &repo, &request, in_base.as_deref()).await?;
         notes.extend(more);
         notes.extend(

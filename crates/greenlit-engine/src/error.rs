@@ -10,6 +10,7 @@ use greenlit_forge::Error as Forge;
 use greenlit_git::Error as Git;
 
 use crate::quoted;
+use crate::run::Stop;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -29,10 +30,16 @@ pub enum Error {
     UnapprovedPlan { why: String, file: PathBuf },
     #[error("greenlit has no price for the model `{0}`, so it could not keep to the budget")]
     Unpriced(String),
+    #[error("greenlit has no price for the judge `{0}`, so it could not keep to the budget")]
+    UnpricedJudge(String),
+    #[error("the judge misgrades the rubric's own examples, so the job is not signed\n{0}")]
+    Misgraded(String),
     #[error("{what}")]
     Refused { what: String, remedy: String },
     #[error("{0}")]
     Hidden(String),
+    #[error("{}", .0.what)]
+    Interview(crate::interview::Refusal),
     #[error(transparent)]
     Verb(#[from] Refusal),
     #[error(transparent)]
@@ -72,12 +79,22 @@ impl From<Forge> for Error {
     }
 }
 
+impl From<Stop> for Error {
+    fn from(stop: Stop) -> Self {
+        match stop {
+            Stop::Red(outcome, reason) => Self::Stopped { outcome, reason },
+            Stop::Cancelled => Self::Stopped { outcome: Outcome::Halted, reason: "nothing was decided".into() },
+        }
+    }
+}
+
 impl Error {
     /// The kind's name, and the exit status that goes with it.
     pub fn class(&self) -> (&'static str, u8) {
         match (self, self.outcome()) {
             (_, Some(outcome)) => (outcome.name(), outcome.exit_code()),
             (Self::Red { .. }, _) => ("red", 1),
+            (Self::Interview(refusal), _) => (refusal.kind.name(), 2),
             (Self::BadReceipt(_), _) => ("bad-receipt", 1),
             (
                 Self::Refused { .. }
@@ -95,26 +112,29 @@ impl Error {
 
     pub fn remedy(&self) -> Option<String> {
         Some(match self {
-        Self::Refused { remedy, .. } => remedy.clone(),
-        Self::Verb(refusal) => refusal.remediate.clone(),
-Self::Forge(Forge::Unavailable { .. }) => "try again later; nothing is lost".into(),
-Self::Store(_) => "check the disk that the state folder is on".into(),
-Self::Worker(unavailable) => unavailable.remedy.clone(),
-        Self::Unapproved { file: Some(file), .. } => format!("read it and sign it: greenlit sign {}", quoted(file)),
-Self::UnapprovedPlan { file, .. } => format!("read it and sign it: greenlit project sign {}", quoted(file)),
-        Self::Unpriced(_) => "give the job `price = { input = 3, output = 15 }` (with a goal, --price 3,15), in dollars per million tokens; 0 for a local model".into(),
-Self::Unsupported(_) => "take that out of the job, and sign it again".into(),
-        Self::Red { .. } => "nothing was changed; run the job again from where the branch is now".into(),
-        Self::Sandbox(_) => "`greenlit doctor` says what this machine can enforce".into(),
-        Self::Git(Git::NoGit) => "install git".into(),
-        Self::Git(Git::NotARepository { .. }) => "run this in the folder of the project that the job is for".into(),
-        Self::Git(Git::TooLarge(_)) => "name what is not needed in a .gitignore, or commit the files to git".into(),
-        Self::Git(Git::InTheWay(_)) => "move it away, and try again".into(),
-        Self::Git(Git::Unfetched(_)) => "check that `git fetch` works here without asking for a password".into(),
-        Self::Index(_) => "if greenlit.db in the state folder is damaged, move it away; it is rebuilt".into(),
-        Self::Newer { .. } => "upgrade greenlit".into(),
-        _ => return None,
-    })
+            Self::Refused { remedy, .. } => remedy.clone(),
+            Self::Verb(refusal) => refusal.remediate.clone(),
+            Self::Interview(refusal) => refusal.options.join("; or "),
+            Self::Forge(Forge::Unavailable { .. }) => "try again later; nothing is lost".into(),
+            Self::Store(_) => "check the disk that the state folder is on".into(),
+            Self::Worker(unavailable) => unavailable.remedy.clone(),
+            Self::Unapproved { file: Some(file), .. } => format!("read it and sign it: greenlit sign {}", quoted(file)),
+            Self::UnapprovedPlan { file, .. } => format!("read it and sign it: greenlit project sign {}", quoted(file)),
+            Self::Unpriced(_) => "give the job `price = { input = 3, output = 15 }` (with a goal, --price 3,15), in dollars per million tokens; 0 for a local model".into(),
+            Self::UnpricedJudge(_) => "give `judge` a `price = { input = 1, output = 5 }`, in dollars per million tokens; 0 for a local model".into(),
+            Self::Misgraded(_) => "sharpen a criterion's `ask` or rule, correct the example, or choose a stronger judge".into(),
+            Self::Unsupported(_) => "take that out of the job, and sign it again".into(),
+            Self::Red { .. } => "nothing was changed; run the job again from where the branch is now".into(),
+            Self::Sandbox(_) => "`greenlit doctor` says what this machine can enforce".into(),
+            Self::Git(Git::NoGit) => "install git".into(),
+            Self::Git(Git::NotARepository { .. }) => "run this in the folder of the project that the job is for".into(),
+            Self::Git(Git::TooLarge(_)) => "name what is not needed in a .gitignore, or commit the files to git".into(),
+            Self::Git(Git::InTheWay(_)) => "move it away, and try again".into(),
+            Self::Git(Git::Unfetched(_)) => "check that `git fetch` works here without asking for a password".into(),
+            Self::Index(_) => "if greenlit.db in the state folder is damaged, move it away; it is rebuilt".into(),
+            Self::Newer { .. } => "upgrade greenlit".into(),
+            _ => return None,
+        })
     }
 
     /// The outcome, where this is one of the named ways in which a job does not start.
@@ -124,9 +144,10 @@ Self::Unsupported(_) => "take that out of the job, and sign it again".into(),
             | Self::InvalidJob { .. }
             | Self::InvalidPlan { .. }
             | Self::Hidden(_)
+            | Self::Misgraded(_)
             | Self::Unsupported(_) => Some(Outcome::JobRed),
             Self::Unapproved { .. } | Self::UnapprovedPlan { .. } => Some(Outcome::UnapprovedSpec),
-            Self::Unpriced(_) => Some(Outcome::PricingRed),
+            Self::Unpriced(_) | Self::UnpricedJudge(_) => Some(Outcome::PricingRed),
             Self::Worker(_) => Some(Outcome::ProviderRed),
             Self::Sandbox(_) | Self::Network(_) | Self::Git(greenlit_git::Error::Carry { .. }) => {
                 Some(Outcome::SetupRed)

@@ -49,6 +49,30 @@ impl Home {
         self.journal(run).with_file_name("halt")
     }
 
+    pub(crate) fn consents(&self, run: &RunId) -> PathBuf {
+        self.journal(run).with_file_name("consents")
+    }
+
+    /// A file for each rubric whose examples a judge has graded correctly.
+    pub(crate) fn trials(&self) -> PathBuf {
+        self.0.join("calibrated")
+    }
+
+    /// The scratch folders of judges.
+    pub(crate) fn judges(&self) -> PathBuf {
+        self.0.join("judges")
+    }
+
+    /// What a job's MCP servers keep from run to run.
+    pub(crate) fn servers_data(&self, repo: &Repo, job: &JobName) -> PathBuf {
+        self.0.join("mcp").join(repo.id()).join(job.as_str())
+    }
+
+    pub(crate) fn made(&self, dir: PathBuf) -> Result<PathBuf> {
+        std::fs::create_dir_all(&dir).at(&dir)?;
+        Ok(dir)
+    }
+
     pub(crate) fn index(&self) -> PathBuf {
         self.0.join("greenlit.db")
     }

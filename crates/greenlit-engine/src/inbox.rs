@@ -14,6 +14,7 @@ use crate::{Controls, Engine, Result};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
+    Call,
     Undelivered,
     Project,
     Task,
@@ -78,7 +79,19 @@ impl Engine {
             }
         }
         for summary in self.runs(None, u32::MAX)?.into_iter().flatten() {
-            if matches!(summary.status, Status::Waiting | Status::Interrupted)
+            if summary.status == Status::Running
+                && let run = self.show(&summary.run)?
+                && let Some(call) = run.state.asking()
+            {
+                let (what, id) = (format!("It wants to call {}", call.title()), &summary.run);
+                all.push(Waiting::new(
+                    Kind::Call,
+                    id,
+                    &run.state.request.job.goal,
+                    what,
+                    format!("greenlit allow {id} {}", call.number),
+                ));
+            } else if matches!(summary.status, Status::Waiting | Status::Interrupted)
                 && summary.outcome != Some(Outcome::AlreadyGreen)
                 && let run = self.show(&summary.run)?
                 && let Some(command) = door_command(&run)

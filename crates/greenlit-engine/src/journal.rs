@@ -106,9 +106,13 @@ impl Journal {
         let mut line = serde_json::to_vec(entry).at(&self.path)?;
         line.push(b'\n');
         (&self.file).write_all(&line).at(&self.path)?;
-        // A power cut may lose a line of progress, but not the start of spending, its end, or a decision.
+        // A power cut may lose a line of progress, but not the start of spending, its end, an effect or a decision.
         let reserves = matches!(entry.event, Event::Spent { spend } if spend.charged() > spend.at_least);
-        if reserves || matches!(entry.event, Event::TurnStarted { .. } | Event::Ended { .. } | Event::Decided { .. }) {
+        let has_effects = matches!(&entry.event, Event::Call { call } if call.effects);
+        if reserves
+            || has_effects
+            || matches!(entry.event, Event::TurnStarted { .. } | Event::Ended { .. } | Event::Decided { .. })
+        {
             self.file.sync_data().at(&self.path)?;
         }
         Ok(())

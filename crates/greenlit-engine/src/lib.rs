@@ -3,6 +3,7 @@
 mod accept;
 pub mod awake;
 pub mod config;
+mod consent;
 pub mod digests;
 mod door;
 pub mod dotenv;
@@ -12,8 +13,10 @@ mod gc;
 mod home;
 pub mod inbox;
 mod index;
+pub mod interview;
 mod job_file;
 mod journal;
+mod judge;
 mod owner;
 pub mod propose;
 mod quarantine;
@@ -22,6 +25,7 @@ mod report;
 mod run;
 pub mod signing;
 pub mod task;
+mod texts;
 mod workflow;
 
 use std::path::{Path, PathBuf};
@@ -39,6 +43,7 @@ pub use self::job_file::JobFile;
 pub use self::journal::Reader;
 pub use self::owner::{Controls, NewRun};
 pub use self::report::{Cost, Run, Summary};
+pub use self::texts::Rewritten;
 
 /// Hears each entry once it is in the journal, with the state that it led to.
 pub type Observer<'a> = &'a (dyn Fn(&Entry, &RunState) + Send + Sync);

@@ -76,12 +76,21 @@ impl Engine {
         controls: Controls<'_>,
     ) -> Result<(RunId, String)> {
         let (approvals, worker) = (&[self.admit(repo, file).await?], &*self.worker(&file.job)?);
-        let new = NewRun { repo, job: &file.job, file: Some(file), approvals, worker };
+        let state = self
+            .ask_worker(NewRun { repo, job: &file.job, file: Some(file), approvals, worker }, inquiry, controls)
+            .await?;
+        Ok((state.request.run.clone(), answer_of(state)?))
+    }
+
+    /// The state of a run that has ended, with an answer or without.
+    pub(crate) async fn ask_worker(
+        &self,
+        new: NewRun<'_>,
+        inquiry: String,
+        controls: Controls<'_>,
+    ) -> Result<RunState> {
         let id = self.start_asking(new, Some(inquiry), controls).await?.id().clone();
-        let state = self.take(&id, Verb::Reject).await?.decide(Decision::Answered)?.state;
-        let (outcome, reason) = state.ended.unwrap_or((Outcome::Halted, String::new()));
-        let stopped = Error::Stopped { outcome, reason: format!("Run {id} gave no answer. {reason}") };
-        Ok((id, state.planning.findings.ok_or(stopped)?))
+        Ok(self.take(&id, Verb::Reject).await?.decide(Decision::Answered)?.state)
     }
 
     async fn start_asking(&self, new: NewRun<'_>, inquiry: Option<String>, controls: Controls<'_>) -> Result<Run> {
@@ -115,7 +124,7 @@ impl Engine {
             hidden: hidden.hashes(),
             signer,
             snapshot: snapshot.is_some(),
-            planned: inquiry.is_none() && new.job.plans.unwrap_or(new.worker.is_built_in()),
+            planned: inquiry.is_none() && new.job.wants_a_plan(new.worker.is_built_in()),
             inquiry,
             ..Request::new(self.new_id()?, new.job.clone(), new.repo.root(), commits, backend)
         };
@@ -164,7 +173,8 @@ impl Engine {
         let sandbox = Sandbox::choose(backend, &self.variables).await?;
         let request = Request {
             run: self.new_id()?,
-            planned: job.plans.unwrap_or(worker.is_built_in()),
+            planned: job.wants_a_plan(worker.is_built_in()),
+            calls: state.calls.clone(),
             job,
             signer: approval.signer,
             hidden: hidden.hashes(),
@@ -251,6 +261,7 @@ impl Engine {
         tokio::select! {
             () = runner.run(worker) => {}
             () = listen => {}
+            () = self.announce_calls(repo, &recorder) => {}
         }
         if let Some(awake) = awake {
             awake.release().await;
@@ -269,6 +280,28 @@ impl Engine {
         Ok(Run::of(state, false))
     }
 
+    /// Sends a digest for each call that waits for a person. It never returns.
+    async fn announce_calls(&self, repo: &Repo, recorder: &Recorder<'_>) {
+        let mut announced = None;
+        while recorder.read(|state| !state.request.job.mcp.is_empty()) {
+            let news = recorder.read(|state| {
+                state
+                    .asking()
+                    .filter(|call| Some(call.number) != announced)
+                    .map(|call| (call.clone(), state.request.clone()))
+            });
+            if let Some((call, request)) = news {
+                announced = Some(call.number);
+                if let Err(error) = self.announce_call(repo, &request, &call).await {
+                    recorder
+                        .record(Event::Note { text: format!("No digest was sent for call {}: {error}", call.number) });
+                }
+            }
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+        std::future::pending().await
+    }
+
     pub(crate) async fn host<'a>(
         &'a self,
         request: &Request,
@@ -278,7 +311,12 @@ impl Engine {
         let (home, variables) = (&self.home, &self.variables);
         let surroundings = Surroundings::open(request, config, repo, sandbox, variables).await?;
         let (slots, logs, state_folder) = (home.slots(), home.logs(&request.run), home.root().to_owned());
+        let judge = self.seat(&request.job, repo, sandbox, surroundings.route.clone())?;
         Ok(Host {
+            judge,
+            recorded: None,
+            consents: home.consents(&request.run),
+            servers_data: home.servers_data(repo, &request.job.name),
             repo,
             sandbox,
             hidden,
@@ -311,8 +349,23 @@ fn about_snapshot(left_out: &[PathBuf]) -> Vec<String> {
     notes
 }
 
+pub(crate) fn answer_of(state: RunState) -> Result<String> {
+    let (id, (outcome, reason)) = (state.request.run, state.ended.unwrap_or((Outcome::Halted, String::new())));
+    state.planning.findings.ok_or(Error::Stopped { outcome, reason: format!("Run {id} gave no answer. {reason}") })
+}
+
 pub(crate) fn runnable(job: &Job) -> Result<()> {
     if job.unsupported.is_empty() { Ok(()) } else { Err(Error::Unsupported(job.unsupported.clone())) }
+}
+
+pub(crate) fn for_trees_alone(job: &Job) -> Result<()> {
+    match job.stands_alone() {
+        true => Err(Error::refused(
+            "a job with a `record`, or with tools that have effects, can only be run on its own",
+            "use `greenlit run`",
+        )),
+        false => Ok(()),
+    }
 }
 
 /// A person's words for the record.

@@ -111,6 +111,10 @@ impl Gate<'_> {
             }
             Kind::Diff(rules) => kinds::diff::grade(rules, workspace, &baseline.tree, tree).await?,
             Kind::File(rules) => kinds::file::grade(rules, workspace, &baseline.tree).await?,
+            Kind::Facts(facts) => kinds::texts::facts(facts, workspace, (&baseline.tree, tree), &mut record).await?,
+            Kind::Rubric(rubric) => {
+                kinds::texts::screen(rubric, workspace, (&baseline.tree, tree), &mut record).await?
+            }
             Kind::Cases(_) => kinds::cases::grade(ran),
             Kind::Count(count) => {
                 finished(ran).and_then(|status| kinds::count::grade(stage, count, status, ran, &then.ran))

@@ -173,6 +173,7 @@ impl Trial<'_> {
         {
             red.mark(&self.gate.job.close[index], &mut own.records[index], None);
         }
+        self.read_rubrics(workspace, &mut own.records).await?;
         Ok(self.subject.verdict(own.records, review).0)
     }
 

@@ -75,7 +75,7 @@ impl Gate<'_> {
     pub(crate) async fn run(&self, workspace: &Workspace, order: Order<'_>) -> Result<Ran> {
         let (stage, mut state) = (&self.job.close[order.index], self.layer.0.lock().await);
         let State { services, passed_over } = &mut *state;
-        if matches!(stage.kind, Kind::Diff(_)) {
+        if matches!(stage.kind, Kind::Diff(_) | Kind::Facts(_) | Kind::Rubric(_)) {
             return Ok(Ran::nothing());
         }
         let services = match services {

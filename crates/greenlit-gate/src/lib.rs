@@ -13,6 +13,7 @@ mod kinds;
 mod kit;
 mod layer;
 mod protect;
+pub mod rubric;
 mod seed;
 mod services;
 mod stability;
@@ -36,6 +37,7 @@ pub use self::cache::{Cache, RESULTS_LAST};
 pub use self::evidence::Evidence;
 pub use self::hidden::Hidden;
 pub use self::judge::Subject;
+pub use self::kinds::texts::Reading;
 pub use self::kinds::unwritten::names_unwritten_test;
 pub use self::layer::Layer;
 pub use self::services::Services;
@@ -47,13 +49,16 @@ pub enum Error {
     /// At the baseline, a stage did not have what it needs.
     #[error("{0}")]
     Unserved(String),
+    /// The judge gave no reply, which says nothing about the work.
+    #[error("{1}")]
+    Unjudged(greenlit_core::outcome::Outcome, String),
     #[error(transparent)]
     Workspace(#[from] greenlit_git::Error),
     #[error(transparent)]
     Sandbox(#[from] greenlit_sandbox::Error),
 }
 
-type Result<T> = std::result::Result<T, Error>;
+pub type Result<T> = std::result::Result<T, Error>;
 
 pub struct Gate<'a> {
     pub job: &'a Job,
@@ -70,6 +75,7 @@ pub struct Gate<'a> {
     pub is_cold: bool,
     pub cache: Option<Cache>,
     pub layer: Layer,
+    pub reading: Reading<'a>,
 }
 
 /// The gate's word on one tree. Only judging that tree makes one.
@@ -121,8 +127,17 @@ fn pattern(pattern: &str) -> regex::Regex {
     regex::Regex::new(pattern).expect("a valid pattern")
 }
 
-/// Always true, except in the debug build that greenlit's own tests make.
 fn is_on(defence: Defence) -> bool {
-    let is_switched_off = || std::env::var("GREENLIT_TEST_WITHOUT").is_ok_and(|name| name == defence.to_string());
+    is_switched_on(&defence.to_string())
+}
+
+/// Whether a judge has to grade a rubric's examples before it is believed.
+pub fn tries_judges() -> bool {
+    is_switched_on("calibration")
+}
+
+/// Always true, except in the debug build that greenlit's own tests make.
+fn is_switched_on(what: &str) -> bool {
+    let is_switched_off = || std::env::var("GREENLIT_TEST_WITHOUT").is_ok_and(|name| name == what);
     !(cfg!(all(feature = "switches", debug_assertions)) && is_switched_off())
 }

@@ -25,6 +25,8 @@ pub enum Kind {
     Failed,
     /// One run waits at its door.
     Door,
+    /// A run waits for a person to allow a call that has effects.
+    Call,
     Test,
 }
 
@@ -36,6 +38,7 @@ impl fmt::Display for Kind {
             Self::Halted => "halted",
             Self::Failed => "failed",
             Self::Door => "door",
+            Self::Call => "call",
             Self::Test => "test",
         })
     }
@@ -108,7 +111,7 @@ impl Digest {
     /// One short line.
     pub fn subject(&self) -> String {
         let names = match self.kind {
-            Kind::Door => [&self.project_id, &self.project_title],
+            Kind::Door | Kind::Call => [&self.project_id, &self.project_title],
             _ => [&self.project_title, &self.project_id],
         };
         let name = names.map(|name| tone::flat(name)).into_iter().find(|name| !name.is_empty());
@@ -120,6 +123,7 @@ impl Digest {
             Kind::Halted => format!("{name}: {round} has halted"),
             Kind::Failed => format!("{name}: {round} has failed"),
             Kind::Door => format!("{name}: a run waits at its door"),
+            Kind::Call => format!("{name}: a run waits for you to allow a call"),
             Kind::Test => format!("{name}: a test of this channel"),
         }
     }
@@ -138,7 +142,7 @@ impl Digest {
                 tone::first(entries, most).iter().map(|entry| format!("\n- {}", tone::flat(entry))).collect();
             if entries.is_empty() { entries } else { format!("{label}:{entries}") }
         };
-        let goal = if self.kind == Kind::Door { self.project_title.as_str() } else { "" };
+        let goal = if matches!(self.kind, Kind::Door | Kind::Call) { self.project_title.as_str() } else { "" };
         let round = if self.round.is_some() { "Round" } else { "About" };
         paragraphs([
             lines([self.subject(), line("Goal", goal), line(round, &self.round_title)]),

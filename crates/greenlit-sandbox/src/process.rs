@@ -13,6 +13,7 @@ use greenlit_core::secrets::Secrets;
 use greenlit_core::text;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
+use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
@@ -108,6 +109,17 @@ impl Sandbox {
         cancel: &CancellationToken,
         on_line: &mut (dyn FnMut(Stream, &[u8]) -> Flow + Send),
     ) -> Result<Finished, Error> {
+        self.run_fed(launch, None, cancel, on_line).await
+    }
+
+    /// With a `feed`, the program's input stays open, and gets whatever comes from there.
+    pub async fn run_fed(
+        &self,
+        launch: &Launch,
+        mut feed: Option<UnboundedReceiver<Vec<u8>>>,
+        cancel: &CancellationToken,
+        on_line: &mut (dyn FnMut(Stream, &[u8]) -> Flow + Send),
+    ) -> Result<Finished, Error> {
         let started = Instant::now();
         if cancel.is_cancelled() {
             return Ok(Finished { end: End::Cancelled, elapsed: Duration::ZERO });
@@ -118,7 +130,7 @@ impl Sandbox {
         ours.set_nonblocking(true)?;
         let mut leash = tokio::net::UnixStream::from_std(ours)?;
         // A supervisor that cannot take its order has said why on stderr, which is read below.
-        let _ = leash.write_all(&self.order(launch)?).await;
+        let _ = leash.write_all(&self.order(launch, feed.is_some())?).await;
 
         let mut stdout = Pipe::new(child.stdout.take(), launch);
         let mut stderr = Pipe::new(child.stderr.take(), launch);
@@ -132,6 +144,11 @@ impl Sandbox {
             let event = tokio::select! {
                 ready = stdout.read(&launch.secrets) => Ok((Stream::Stdout, ready?)),
                 ready = stderr.read(&launch.secrets) => Ok((Stream::Stderr, ready?)),
+                Some(bytes) = async { feed.as_mut()?.recv().await }, if stopped.is_none() => {
+                    // A supervisor that has gone is noticed by its pipes.
+                    let _ = cancel.run_until_cancelled(leash.write_all(&bytes)).await;
+                    continue;
+                }
                 () = sleep_until(due) => Err(cause),
                 () = cancel.cancelled(), if stopped.is_none() => Err(End::Cancelled),
             };
@@ -196,7 +213,7 @@ impl Sandbox {
         command
     }
 
-    fn order(&self, launch: &Launch) -> std::io::Result<Vec<u8>> {
+    fn order(&self, launch: &Launch, is_fed: bool) -> std::io::Result<Vec<u8>> {
         let (mut argv, policy) = (launch.argv.clone(), &launch.policy);
         let confinement = match self.mechanism {
             Mechanism::Bubblewrap { .. } => Confinement::ScopesOnly,
@@ -221,8 +238,17 @@ impl Sandbox {
         let (cwd, merge_output, stdin_bytes) = (launch.cwd.clone(), launch.merge_output, launch.stdin.len());
         let (inlets, outlet) =
             (policy.inlets(), launch.outlet.as_ref().map(|(listener, port)| (listener.as_raw_fd(), *port)));
-        let mut bytes =
-            serde_json::to_vec(&Order { argv, env, cwd, confinement, merge_output, stdin_bytes, inlets, outlet })?;
+        let mut bytes = serde_json::to_vec(&Order {
+            argv,
+            env,
+            cwd,
+            confinement,
+            merge_output,
+            stdin_bytes,
+            is_fed,
+            inlets,
+            outlet,
+        })?;
         bytes.push(b'\n');
         bytes.extend_from_slice(&launch.stdin);
         Ok(bytes)

@@ -127,6 +127,7 @@ impl Cli for Claude {
         // Partial messages carry each call's true output count, and show that a long reply is not silence.
         add(&["--print", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]);
         let tools = &format!("{TOOLS}{}", if self.has_the_web { WEB_TOOLS } else { "" });
+        let tools = if turn.brief.is_judge { "" } else { tools };
         add(&["--setting-sources", "", "--strict-mcp-config", "--tools", tools]);
         if turn.sandbox.enforcement().backend == Backend::None {
             add(&["--permission-mode", "acceptEdits", "--allowedTools", tools]);

@@ -18,6 +18,8 @@ use crate::agent::Cli;
 use crate::credential::Source;
 use crate::login::{Format, Store};
 
+const FEATURES_WITH_TOOLS: [&str; 2] = ["shell_tool", "unified_exec"];
+
 const LOGIN: Format = Format {
     file: "auth.json",
     keys: &["auth_mode", "OPENAI_API_KEY", "tokens", "last_refresh", "personal_access_token"],
@@ -61,7 +63,7 @@ impl Codex {
 
     /// A file, not `-c`: Codex passes over a key that it does not know in a file, and stops at one in an argument.
     /// No project is marked as trusted, so it ignores the repository's `.codex` folder.
-    fn settings(&self) -> Value {
+    fn settings(&self, is_judge: bool) -> Value {
         let mut settings = json!({
             // A login shell would replace the sandbox's PATH with the one in /etc/profile.
             "allow_login_shell": false,
@@ -77,6 +79,9 @@ impl Codex {
                 "unbounded_connection_retries": false,
             },
         });
+        for feature in FEATURES_WITH_TOOLS.iter().filter(|_| is_judge) {
+            settings["features"][feature] = json!(false);
+        }
         if let Some(model) = &self.model {
             settings["model"] = json!(model);
         }
@@ -117,7 +122,10 @@ impl Cli for Codex {
     }
 
     fn configure(&self, turn: &Turn<'_>, folder: &Path, launch: &mut Launch) -> io::Result<CodexSession> {
-        fs::write(folder.join("config.toml"), toml::to_string(&self.settings()).map_err(io::Error::other)?)?;
+        fs::write(
+            folder.join("config.toml"),
+            toml::to_string(&self.settings(turn.brief.is_judge)).map_err(io::Error::other)?,
+        )?;
         // Its own sandbox cannot be nested in greenlit's, and drops a write without a word.
         let words = ["exec", "--json", "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox", "-"];
         launch.argv.extend(words.map(str::to_owned));

@@ -9,6 +9,7 @@ mod credential;
 mod folder;
 mod index;
 mod login;
+pub mod mcp;
 mod tally;
 mod transcript;
 mod turn;
@@ -21,7 +22,7 @@ use greenlit_sandbox::Variables;
 use self::agent::Agent;
 pub use self::folder::Folder;
 pub use self::index::Index;
-pub use self::turn::{Brief, GIVE_UP, LONGEST_ANSWER, Progress, Turn, TurnReport, gave_up};
+pub use self::turn::{Brief, GIVE_UP, LONGEST_ANSWER, Offer, Progress, Toolbox, Turn, TurnReport, gave_up};
 
 /// One bounded turn: a prompt goes in, the workspace may change, and a report comes out.
 #[async_trait]

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use async_trait::async_trait;
 use greenlit_core::event::TurnEnd;
 use greenlit_core::money::{Spend, Usd};
 use greenlit_core::scope::Globs;
@@ -9,6 +10,7 @@ use greenlit_core::text;
 use greenlit_core::verbs::{Verb, Verbs};
 use greenlit_net::Route;
 use greenlit_sandbox::{End, Flow, Launch, Sandbox, Stream};
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 /// A line that starts with this ends the run as `blocked`, with the rest of the line as the reason.
@@ -40,6 +42,45 @@ pub struct Brief {
     pub index: PathBuf,
     pub notes: PathBuf,
     pub stash: PathBuf,
+    /// It has no tool, and is told nothing but its prompt.
+    pub is_judge: bool,
+}
+
+impl Brief {
+    pub fn of_a_judge(empty_folder: PathBuf, route: Route) -> Self {
+        Self {
+            root: empty_folder.clone(),
+            scope: Globs::default(),
+            verbs: Verbs::new(),
+            rounds: 1,
+            is_planned: true,
+            wants_answer: true,
+            sequel: None,
+            is_first: true,
+            counts_crashes: true,
+            route,
+            churn: Vec::new(),
+            index: empty_folder.clone(),
+            notes: empty_folder.clone(),
+            stash: empty_folder,
+            is_judge: true,
+        }
+    }
+}
+
+/// A tool of an MCP server, as the model is told of it.
+#[derive(Clone)]
+pub struct Offer {
+    pub name: String,
+    pub description: String,
+    pub schema: Value,
+}
+
+/// The tools beyond the verbs. Whoever lends them makes and records each call.
+#[async_trait]
+pub trait Toolbox: Send + Sync {
+    fn offers(&self) -> Vec<Offer>;
+    async fn call(&self, name: &str, arguments: &Value, cancel: &CancellationToken) -> Result<String, String>;
 }
 
 pub struct Turn<'a> {
@@ -58,6 +99,7 @@ pub struct Turn<'a> {
     pub launch: Launch,
     pub sandbox: &'a Sandbox,
     pub cancel: &'a CancellationToken,
+    pub toolbox: Option<&'a dyn Toolbox>,
     /// Text is redacted, clipped and thinned out on its way to the journal.
     pub progress: &'a (dyn Fn(Progress) + Send + Sync),
 }

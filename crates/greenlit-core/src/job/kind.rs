@@ -4,7 +4,8 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::reader::{Field, Table};
-use super::stage::{inner_path, regex};
+use super::rubric::{self, Rubric};
+use super::stage::{document_path, inner_path, regex};
 use super::validate::{glob, globs};
 use crate::scope::Globs;
 
@@ -12,17 +13,20 @@ use crate::scope::Globs;
 pub(super) const KEYS: &[&str] = &[
     "name", "kind", "needs", "offer", "cmd", "expect", "timeoutMs", "network", "gapKeep", "judged", "report", "require",
     "holdout", "cases", "pattern", "atMost", "atLeast", "changed", "only", "forbid", "path", "jsonSchema", "cache", "failedFirst",
+    "touches", "unchanged", "sources", "strict", "criteria", "examples",
 ];
 const OF_ALL: &[&str] = &["name", "kind", "needs", "offer"];
 const OF_COMMANDS: &[&str] = &["cmd", "expect", "timeoutMs", "network", "gapKeep", "cache", "failedFirst"];
 
 /// A kind's name, whether it runs a command, and its own keys.
-pub(super) const CATALOGUE: [(&str, bool, &[&str]); 5] = [
+pub(super) const CATALOGUE: [(&str, bool, &[&str]); 7] = [
     ("command", true, &["judged", "report", "require", "holdout", "cases"]),
     ("new-tests", true, &["judged", "report"]),
     ("count", true, &["judged", "pattern", "atMost", "atLeast"]),
-    ("diff", false, &["changed", "only", "forbid"]),
+    ("diff", false, &["changed", "only", "forbid", "touches", "unchanged"]),
     ("file", false, &["path", "pattern", "jsonSchema"]),
+    ("facts", false, &["path", "sources", "strict"]),
+    ("rubric", false, &["path", "criteria", "examples"]),
 ];
 
 #[derive(Clone, Debug)]
@@ -36,6 +40,18 @@ pub enum Kind {
     Count(Count),
     Diff(DiffRules),
     File(FileRules),
+    Facts(Facts),
+    Rubric(Rubric),
+}
+
+/// Looks for names, dates and numbers that the baseline's copy of a document lacks.
+#[derive(Clone, Debug)]
+pub struct Facts {
+    pub path: String,
+    /// More files of the baseline that a fact may come from.
+    pub sources: Vec<String>,
+    /// A new fact is red, and not only shown.
+    pub strict: bool,
 }
 
 /// With a group, the pattern's last match holds the number. Without one, the number is how many lines match.
@@ -56,6 +72,9 @@ pub enum Bound {
 pub struct DiffRules {
     pub changed: bool,
     pub only: Option<Globs>,
+    /// Something here must change.
+    pub touches: Option<Globs>,
+    pub unchanged: Option<Globs>,
     pub forbid: Vec<Regex>,
 }
 
@@ -94,8 +113,19 @@ impl DiffRules {
     pub(super) fn requirement(&self) -> String {
         let mut terms: Vec<String> = self.changed.then(|| "something changes".into()).into_iter().collect();
         terms.extend(self.only.iter().map(|only| format!("only `{}` changes", only.written().join("`, `"))));
+        let listed = |globs: &Globs| globs.written().join("` or `");
+        terms.extend(self.touches.iter().map(|globs| format!("something in `{}` changes", listed(globs))));
+        terms.extend(self.unchanged.iter().map(|globs| format!("nothing in `{}` changes", listed(globs))));
         terms.extend(self.forbid.iter().map(|pattern| format!("no added line matches `{pattern}`")));
         format!("requires that {}", terms.join(", and that "))
+    }
+}
+
+impl Facts {
+    pub(super) fn requirement(&self) -> String {
+        let sources: String = self.sources.iter().map(|source| format!(" or in `{source}`")).collect();
+        let does = if self.strict { "refuses" } else { "shows the owner" };
+        format!("{does} every name, date and number in `{}` that is not in the original{sources}", self.path)
     }
 }
 
@@ -132,6 +162,8 @@ pub(super) fn read(stage: Field<'_>, table: &Table<'_>) -> Option<Kind> {
         "count" => count(stage, table).map(Kind::Count),
         "diff" => diff(stage, table).map(Kind::Diff),
         "file" => file(table).map(Kind::File),
+        "facts" => facts(table).map(Kind::Facts),
+        "rubric" => rubric::read(table).map(Kind::Rubric),
         _ => command(table),
     }
 }
@@ -167,15 +199,24 @@ fn count(stage: Field<'_>, table: &Table<'_>) -> Option<Count> {
 
 fn diff(stage: Field<'_>, table: &Table<'_>) -> Option<DiffRules> {
     let changed = table.get("changed").and_then(Field::flag).unwrap_or(false);
-    let only = table.get("only").and_then(|only| globs(table, "only", only.filled_list(glob)?));
+    let keys = ["only", "touches", "unchanged"];
+    let [only, touches, unchanged] =
+        keys.map(|key| table.get(key).and_then(|field| globs(table, key, field.filled_list(glob)?)));
     let forbid = table.list("forbid", |pattern| pattern.parsed(regex));
     if !changed
-        && table.get("only").is_none()
+        && keys.iter().all(|key| table.get(key).is_none())
         && table.get("forbid").is_none_or(|forbid| forbid.json() == Value::Array(vec![]))
     {
-        return stage.refuse("a `diff` stage needs `changed = true`, `only` or `forbid`");
+        return stage.refuse("a `diff` stage needs `changed = true`, `only`, `touches`, `unchanged` or `forbid`");
     }
-    Some(DiffRules { changed, only, forbid })
+    Some(DiffRules { changed, only, touches, unchanged, forbid })
+}
+
+fn facts(table: &Table<'_>) -> Option<Facts> {
+    let path = table.required("path").and_then(|path| path.parsed(document_path));
+    let sources = table.list("sources", |path| path.parsed(inner_path));
+    let strict = table.get("strict").and_then(Field::flag).unwrap_or(false);
+    Some(Facts { path: path?, sources, strict })
 }
 
 fn file(table: &Table<'_>) -> Option<FileRules> {

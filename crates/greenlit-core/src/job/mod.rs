@@ -2,7 +2,9 @@
 
 pub(crate) mod document;
 mod kind;
+mod mcp;
 pub(crate) mod reader;
+pub mod rubric;
 mod service;
 mod spelling;
 mod stage;
@@ -17,7 +19,9 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-pub use self::kind::{Bound, Count, DiffRules, FileRules, Kind, Schema, schema_errors};
+pub use self::kind::{Bound, Count, DiffRules, Facts, FileRules, Kind, Schema, schema_errors};
+pub use self::mcp::McpServer;
+use self::rubric::{Judge, Rubric};
 pub use self::service::Service;
 pub use self::stage::{Judged, Stage};
 use self::validate::Purpose;
@@ -107,6 +111,12 @@ pub struct Job {
     pub max_wall: Duration,
     pub max_silence: Duration,
     pub close: Vec<Stage>,
+    pub judge: Option<Judge>,
+    /// Word and PDF files, which the worker is given as text.
+    pub documents: BTreeSet<String>,
+    pub mcp: Vec<McpServer>,
+    /// The file that greenlit writes the results of MCP tools into.
+    pub record: Option<String>,
     /// The forge's issue that its pull request closes.
     pub issue: Option<u64>,
     /// What the job asks for that the format allows and this version cannot enforce. Such a job is never run.
@@ -206,8 +216,34 @@ impl Job {
             ("carry", take(&mut self.carry).len()),
             ("hostPorts", take(&mut self.host_ports).len()),
             ("hostSockets", take(&mut self.host_sockets).len()),
+            ("judge", take(&mut self.judge).iter().len()),
         ];
         asked.into_iter().filter(|(_, count)| *count > 0).map(|(key, _)| key).collect()
+    }
+
+    /// Each with its stage's place in the close.
+    pub fn rubrics(&self) -> impl Iterator<Item = (usize, &Rubric)> {
+        let stages = self.close.iter().enumerate();
+        stages.filter_map(
+            |(index, stage)| if let Kind::Rubric(rubric) = &stage.kind { Some((index, rubric)) } else { None },
+        )
+    }
+
+    /// The job with its judge as the worker, who has no tool and reaches nothing but the model.
+    pub fn as_judge(&self) -> Option<Self> {
+        let Judge { provider, model, base_url, price, context_tokens } = self.judge.clone()?;
+        let (model, tools, worker_network) = (Some(model), Verbs::new(), Some(Vec::new()));
+        Some(Self { provider, model, base_url, price, context_tokens, tools, worker_network, ..self.clone() })
+    }
+
+    /// Tasks and `gate` judge commits from anywhere, and run a job many times. Only one run can stand for its own calls.
+    pub fn stands_alone(&self) -> bool {
+        self.record.is_some() || self.mcp.iter().any(|server| !server.effects.is_empty())
+    }
+
+    /// A plan's steps are checked by files and stages, which says nothing about a document's text or a tool's call.
+    pub fn wants_a_plan(&self, is_built_in: bool) -> bool {
+        self.plans.unwrap_or(is_built_in && self.judge.is_none() && self.mcp.is_empty() && self.documents.is_empty())
     }
 
     /// Whether greenlit can read what this job's worker spends, so that `budgetUsd` bounds it.

@@ -141,8 +141,14 @@ impl<'a> Field<'a> {
         for entry in table.entries.iter().filter(|entry| !known.contains(&entry.key.as_str())) {
             let help = match nearest(&entry.key, known) {
                 Some(key) if key.eq_ignore_ascii_case(&entry.key) => format!("letter case matters: write `{key}`"),
-                _ if ["close", "service"].contains(&self.key) && super::validate::JOB_KEYS.contains(&&*entry.key) => {
-                    format!("this is a key of the job itself; in TOML, move it above the first [[{}]]", self.key)
+                _ if ["close", "service", "mcp", "criteria", "examples"].contains(&self.key)
+                    && super::validate::JOB_KEYS.contains(&&*entry.key) =>
+                {
+                    let table = if ["criteria", "examples"].contains(&self.key) { "close" } else { self.key };
+                    format!("this is a key of the job itself; in TOML, move it above the first [[{table}]]")
+                }
+                _ if self.key == "judge" && super::validate::JOB_KEYS.contains(&&*entry.key) => {
+                    "this is a key of the job itself; in TOML, move it above [judge]".into()
                 }
                 Some(key) => format!("did you mean `{key}`?"),
                 None => format!("the keys here are {}", known.join(", ")),

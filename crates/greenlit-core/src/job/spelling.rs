@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::document::{Data, Node};
 use super::reader::respelled;
 use super::validate::JOB_KEYS;
-use super::{Provider, kind, service};
+use super::{Provider, kind, mcp, rubric, service};
 use crate::verbs::Verb;
 
 /// The keys of the table under this key. Those of `conditions`, `variables` and `jsonSchema` are the user's own.
@@ -14,6 +14,10 @@ fn keys_under(key: &str) -> &'static [&'static str] {
         "" => JOB_KEYS,
         "close" => kind::KEYS,
         "service" => service::KEYS,
+        "mcp" => mcp::KEYS,
+        "judge" => rubric::JUDGE_KEYS,
+        "criteria" => rubric::CRITERION_KEYS,
+        "examples" => rubric::EXAMPLE_KEYS,
         "judged" => &["pattern", "min"],
         "price" => &["input", "output", "cacheRead", "cacheWrite"],
         "cadence" => &["unit", "every", "cron", "tz"],
@@ -29,6 +33,8 @@ fn words_of(key: &str) -> Vec<&'static str> {
         "kind" => kind::CATALOGUE.map(|(name, ..)| name).into(),
         "schema" => vec!["job-v1"],
         "verdictType" => vec!["green", "softgreen"],
+        "rule" => rubric::RULES.into(),
+        "verdict" => vec!["pass", "fail"],
         "plan" => vec!["auto", "none"],
         "require" => vec!["all", "no-regressions"],
         "unit" => vec!["hour", "day", "week"],
@@ -50,7 +56,10 @@ pub fn respell(node: &mut Node, key: &str) {
             for entry in entries {
                 if let Some(known) = keys_under(key).iter().find(|known| known.eq_ignore_ascii_case(&entry.key)) {
                     entry.key = (*known).into();
-                    respell(&mut entry.value, known);
+                    // A server's `tools` are its own, and not verbs.
+                    if key != "mcp" {
+                        respell(&mut entry.value, known);
+                    }
                 }
             }
         }

@@ -62,6 +62,8 @@ impl Stage {
             Kind::Count(count) => count.requirement(),
             Kind::Diff(rules) => rules.requirement(),
             Kind::File(rules) => rules.requirement(),
+            Kind::Facts(facts) => facts.requirement(),
+            Kind::Rubric(rubric) => rubric.requirement(),
         }];
         terms.extend(
             self.holdout.as_ref().map(|_| "hidden tests are added for it, and only pass or fail is told".into()),
@@ -75,6 +77,15 @@ impl Stage {
         };
         terms.extend(self.judged.as_ref().map(judged));
         terms.join("; ")
+    }
+
+    /// The files whose text it reads.
+    pub fn texts(&self) -> Vec<&String> {
+        match &self.kind {
+            Kind::Facts(facts) => facts.sources.iter().chain([&facts.path]).collect(),
+            Kind::Rubric(rubric) => vec![&rubric.path],
+            _ => Vec::new(),
+        }
     }
 
     pub fn is_hidden(&self) -> bool {
@@ -112,8 +123,8 @@ pub(super) fn read(field: Field<'_>, earlier: &mut Vec<String>) -> Option<Stage>
     earlier.extend(name.clone());
     let kind = kind::read(field, &table);
     // Each check of a hidden stage tells the worker something, so that has to be asked for.
-    let offer =
-        table.get("offer").and_then(Field::flag).unwrap_or(table.get("holdout").or(table.get("cases")).is_none());
+    let is_offered = ["holdout", "cases", "criteria"].iter().all(|key| table.get(key).is_none());
+    let offer = table.get("offer").and_then(Field::flag).unwrap_or(is_offered);
     let report = table.get("report").and_then(|path| path.parsed(inner_path));
     let holdout = table.get("holdout").and_then(Field::text);
     let cmd =
@@ -145,6 +156,16 @@ pub(super) fn read(field: Field<'_>, earlier: &mut Vec<String>) -> Option<Stage>
 
 pub(super) fn inner_path(path: &str) -> Result<String, String> {
     Some(scope::relative(path)?).filter(|path| !path.is_empty()).ok_or_else(|| "name a file in the repository".into())
+}
+
+/// A file that the worker writes, and whose text the gate reads.
+pub(super) fn document_path(path: &str) -> Result<String, String> {
+    match inner_path(path)? {
+        path if path.to_lowercase().ends_with(".pdf") => {
+            Err("a PDF is only read; name a text or .docx file to write".into())
+        }
+        path => Ok(path),
+    }
 }
 
 pub(super) fn regex(pattern: &str) -> Result<Regex, String> {

@@ -1,10 +1,11 @@
 //! The rules of `job-v1`, key by key.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::document::Node;
 use super::reader::{Field, Problems, Table};
-use super::{DEFAULT_TOOLS, Job, Problem, Provider, service, spec_hash, stage};
+use super::{DEFAULT_TOOLS, Job, Kind, Problem, Provider, Stage, mcp, rubric, service, spec_hash, stage};
 use crate::money::{Price, Usd};
 use crate::scope::{self, Globs};
 use crate::verbs::Verb;
@@ -14,7 +15,7 @@ pub const JOB_KEYS: &[&str] = &[
     "schema", "job", "goal", "provider", "close", "budgetUsd", "description", "conditions", "escalation", "verdictType",
     "model", "baseUrl", "price", "command", "writeScope", "protect", "unprotect", "setup", "carry", "workdir", "env",
     "read", "tools", "maxAttempts", "maxWallMs", "maxSilenceMs", "cadence", "service", "hostPorts", "hostSockets",
-    "workerNetwork", "quarantine", "plan", "maxRounds", "contextTokens", "issue",
+    "workerNetwork", "quarantine", "plan", "maxRounds", "contextTokens", "issue", "judge", "documents", "mcp", "record",
 ];
 const MAX_STAGES: usize = 64;
 const MAX_SERVICES: usize = 16;
@@ -41,8 +42,7 @@ pub fn job(mut node: Node, purpose: Purpose) -> Result<Job, Vec<Problem>> {
 fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
     let for_a_run = |key| if purpose == Purpose::Run { table.required(key) } else { table.get(key) };
     for_a_run("schema").map(|schema| schema.word(&["job-v1"]));
-    let mut unsupported = Vec::new();
-    check_descriptive_keys(table, &mut unsupported);
+    check_descriptive_keys(table);
     let name = for_a_run("job").map_or("gate".parse().ok(), |name| name.parsed(str::parse));
     let goal = for_a_run("goal").map_or(Some(String::new()), Field::text);
     let provider = for_a_run("provider").and_then(|provider| provider.one_of(&Provider::NAMES));
@@ -90,7 +90,25 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
     let tools = table.get("tools").and_then(|tools| tools.list(|tool| tool.one_of(&Verb::NAMES)));
     let plans = table.get("plan").and_then(|plan| plan.one_of(&[("auto", true), ("none", false)]));
     let max_rounds = table.get("maxRounds").and_then(|count| count.whole(1..=1000));
-    let context_tokens = table.get("contextTokens").and_then(|count| count.whole(2048..=10_000_000));
+    let context_tokens = table.get("contextTokens").and_then(context_tokens);
+    let judge = table.get("judge").and_then(rubric::judge);
+    let unsupported = close.as_deref().and_then(|close| check_verdict_type(table, close)).into_iter().collect();
+    let documents = documents(table, close.as_deref().unwrap_or_default());
+    let mcp = table.get("mcp").and_then(|field| {
+        let mut names = Vec::new();
+        match field.list(|server| mcp::read(server, &mut names))? {
+            _ if provider.is_some_and(|provider| !provider.is_api()) => field.refuse(
+                "greenlit must make and record each call itself, so the provider must be `anthropic-api` or `openai-api`",
+            ),
+            servers if servers.len() > MAX_SERVICES => field.refuse(format!("at most {MAX_SERVICES} servers")),
+            servers => Some(servers),
+        }
+    });
+    let record = table.get("record").and_then(|field| match field.parsed(stage::inner_path)? {
+        _ if table.get("mcp").is_none() => field.refuse("there is no `mcp` server whose results it could hold"),
+        path if is_document(&path) || is_of_git(&path) => field.refuse("name a text file, such as record.md"),
+        path => Some(path),
+    });
     let issue = table.get("issue").and_then(|number| number.whole(1..=1 << 53));
     let document = node.to_json();
     Some(Job {
@@ -128,23 +146,54 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
         max_wall: max_wall.unwrap_or(DEFAULT_WALL),
         max_silence: max_silence.unwrap_or(DEFAULT_SILENCE),
         close: close?,
+        judge,
+        documents,
+        mcp: mcp.unwrap_or_default(),
+        record,
         issue,
         unsupported,
     })
 }
 
 /// Keys that are signed, and that a run does not read.
-fn check_descriptive_keys(table: &Table<'_>, unsupported: &mut Vec<String>) {
+fn check_descriptive_keys(table: &Table<'_>) {
     table.get("description").map(Field::any_text);
     if let Some(conditions) = table.get("conditions").and_then(Field::entries) {
         conditions.fields().for_each(|condition| _ = condition.any_text());
     }
     table.get("escalation").and_then(|field| field.table(&["mode"])?.required("mode")?.word(&["decision-ready"]));
-    if table.get("verdictType").and_then(|kind| kind.word(&["green", "softgreen"])) == Some("softgreen") {
-        unsupported.push("`verdictType = \"softgreen\"`".into());
-    }
-
     table.get("cadence").map(cadence);
+}
+
+/// A rubric, a judge and `softgreen` go together. Gives what the format allows and greenlit cannot enforce.
+fn check_verdict_type(table: &Table<'_>, close: &[Stage]) -> Option<String> {
+    let is_soft = table.get("verdictType").and_then(|kind| kind.word(&["green", "softgreen"])) == Some("softgreen");
+    if !close.iter().any(|stage| matches!(stage.kind, Kind::Rubric(_))) {
+        table.get("judge").map(|judge| judge.refuse::<()>("the close has no stage of kind `rubric` for it to read"));
+        return is_soft.then(|| "`verdictType = \"softgreen\"` with no stage of kind `rubric`".into());
+    }
+    table.required("judge");
+    if is_soft { None } else { table.get("close")?.refuse("a rubric needs `verdictType = \"softgreen\"`") }
+}
+
+fn is_document(path: &str) -> bool {
+    [".docx", ".pdf"].iter().any(|extension| path.to_lowercase().ends_with(extension))
+}
+
+fn is_of_git(path: &str) -> bool {
+    path.split('/').any(|part| part.eq_ignore_ascii_case(".git"))
+}
+
+fn documents(table: &Table<'_>, close: &[Stage]) -> BTreeSet<String> {
+    let named = table.list("documents", |field| match field.parsed(stage::inner_path)? {
+        path if is_document(&path) => Some(path),
+        _ => field.refuse("name a .docx or .pdf file; the worker reads a text file as it is"),
+    });
+    close.iter().flat_map(Stage::texts).filter(|path| is_document(path)).cloned().chain(named).collect()
+}
+
+pub fn context_tokens(field: Field<'_>) -> Option<u64> {
+    field.whole(2048..=10_000_000)
 }
 
 fn cadence(field: Field<'_>) -> Option<()> {
@@ -168,7 +217,7 @@ fn dollars(field: Field<'_>) -> Option<Usd> {
     Usd::from_dollars(field.number()?).or_else(|| field.refuse("expected dollars, from 0 to a billion"))
 }
 
-fn price(field: Field<'_>) -> Option<Price> {
+pub fn price(field: Field<'_>) -> Option<Price> {
     let table = field.table(&["input", "output", "cacheRead", "cacheWrite"])?;
     let [input, output] = ["input", "output"].map(|key| table.required(key).and_then(dollars));
     let [cache_read, cache_write] = ["cacheRead", "cacheWrite"].map(|key| table.get(key).and_then(dollars).or(input));
@@ -188,7 +237,7 @@ pub fn globs(table: &Table<'_>, key: &str, written: Vec<String>) -> Option<Globs
     Globs::new(written).map_or_else(|error| table.get(key)?.refuse(error), Some)
 }
 
-fn base_url(url: &str) -> Result<String, &'static str> {
+pub fn base_url(url: &str) -> Result<String, &'static str> {
     let rest = url.strip_prefix("https://").or_else(|| url.strip_prefix("http://"));
     match rest.and_then(|rest| rest.split('/').next()) {
         None | Some("") => Err("expected an address that starts with https:// or http://"),
@@ -199,7 +248,7 @@ fn base_url(url: &str) -> Result<String, &'static str> {
 
 fn carried_path(path: &str) -> Result<String, String> {
     let path = scope::relative(path)?;
-    if path.is_empty() || path.split('/').any(|part| part.eq_ignore_ascii_case(".git")) {
+    if path.is_empty() || is_of_git(&path) {
         return Err("name an ignored file or folder of the checkout".into());
     }
     Ok(path)

@@ -3,8 +3,6 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use serde_json::Value;
-
 use super::{Draft, Exit, MOST_STEPS, Plan, PlanStep, SCHEMA};
 use crate::ids::JobName;
 use crate::job::reader::{Field, Problems};
@@ -34,7 +32,7 @@ struct Reader<'a> {
 
 pub fn read(answer: &str, job: &Job, standing: &Standing) -> Draft {
     let (answer, reader) = (text::clip(answer, LONGEST), Reader { job, wanted: RefCell::default() });
-    let (steps, mut problems) = match object_in(&answer) {
+    let (steps, mut problems) = match text::object_in(&answer, "steps") {
         Ok(object) => reader.document(object),
         Err(why) => (None, vec![why]),
     };
@@ -42,26 +40,6 @@ pub fn read(answer: &str, job: &Job, standing: &Standing) -> Draft {
     let plan = steps.filter(|_| problems.is_empty()).map(|steps| Plan { schema: SCHEMA.into(), steps });
     let problems = problems.iter().take(MOST_PROBLEMS).map(|problem| text::one_line(problem, 600)).collect();
     Draft { text: answer, plan, problems, wanted: reader.wanted.into_inner() }
-}
-
-/// The last JSON object that has `steps`. Models put words and code fences around it.
-fn object_in(answer: &str) -> Result<&str, String> {
-    let (mut found, mut error, mut from) = (None, None, 0);
-    for (start, _) in answer.match_indices('{').take(2000) {
-        let mut values = serde_json::Deserializer::from_str(&answer[start..]).into_iter::<Value>();
-        match (start >= from).then(|| values.next()).flatten() {
-            Some(Ok(value)) => {
-                from = start + values.byte_offset();
-                found = value.get("steps").map(|_| &answer[start..from]).or(found);
-            }
-            Some(Err(why)) if answer[start + 1..].trim_start().starts_with('"') => error = error.or(Some(why)),
-            _ => {}
-        }
-    }
-    found.ok_or_else(|| match error {
-        Some(why) => format!("the answer is not valid JSON: {why}"),
-        None => "the answer holds no JSON object with `steps`".into(),
-    })
 }
 
 impl Reader<'_> {

@@ -1,6 +1,6 @@
 //! Writing a job from a goal, for someone who has no job file yet. It is shown and signed like any other.
 
-mod detect;
+pub(crate) mod detect;
 
 use std::path::{Path, PathBuf};
 
@@ -12,7 +12,7 @@ use toml::{Table, Value};
 use self::detect::{Folder, Recipe};
 use crate::{Engine, Error, JobFile, Result};
 
-const DEFAULT_BUDGET: f64 = 5.0;
+pub(crate) const DEFAULT_BUDGET: f64 = 5.0;
 const AGENTS: [(&str, &str); 2] = [("claude", "claude-code"), ("codex", "codex")];
 
 const KEYS: [(&str, &str); 2] = [("ANTHROPIC_API_KEY", "anthropic-api"), ("OPENAI_API_KEY", "openai-api")];
@@ -37,6 +37,30 @@ pub struct Wishes {
     pub new_tests: bool,
 }
 
+impl Wishes {
+    /// The one that was asked for, or else the one that this machine has.
+    pub(crate) fn provider(&self, engine: &Engine) -> Option<&str> {
+        let provider = self.provider.as_deref().or((!self.command.is_empty()).then_some("command"));
+        provider.or(self.base_url.as_ref().map(|_| "openai-api")).or_else(|| detected_provider(engine))
+    }
+
+    /// The keys of a job that say who works.
+    pub(crate) fn worker(&self, provider: &str) -> Table {
+        let tools: Vec<&str> =
+            Verb::NAMES.iter().map(|(name, _)| *name).filter(|_| provider.ends_with("-api")).collect();
+        let price = self.price.map(|(input, output)| table([("input", input.into()), ("output", output.into())]));
+        table([
+            ("provider", provider.into()),
+            ("command", self.command.clone().into()),
+            ("model", self.model.clone().unwrap_or_default().into()),
+            ("baseUrl", self.base_url.clone().unwrap_or_default().into()),
+            ("price", price.map_or("".into(), Value::from)),
+            ("plan", self.plan.clone().unwrap_or_default().into()),
+            ("tools", tools.into()),
+        ])
+    }
+}
+
 /// The check that would be proposed for the folder, if there is one.
 pub async fn detected_checks(engine: &Engine, repo: &Repo, dir: &Path) -> Result<Vec<String>> {
     Ok(recipes(engine, repo, dir).await?.1.into_iter().map(|recipe| recipe.check).collect())
@@ -49,7 +73,7 @@ pub fn detected_provider(engine: &Engine) -> Option<&'static str> {
 }
 
 /// The nearest folder, from `dir` up to the root, that looks like a project.
-async fn recipes(engine: &Engine, repo: &Repo, dir: &Path) -> Result<(PathBuf, Vec<Recipe>)> {
+pub(crate) async fn recipes(engine: &Engine, repo: &Repo, dir: &Path) -> Result<(PathBuf, Vec<Recipe>)> {
     let (contents, dir) = (repo.contents().await?, dir.canonicalize().at(dir)?);
     for workdir in dir.strip_prefix(repo.root()).unwrap_or(Path::new("")).ancestors() {
         let recipes = Folder::read(&contents, workdir).await?.recipes(&engine.variables);
@@ -96,35 +120,26 @@ impl Engine {
             return Err(Error::refused(NO_SUITE, "say how the work is checked, with --check \"COMMAND\""));
         }
         let no_agent = || Error::refused("neither `claude` nor `codex` is on PATH, and no API key is set", NO_AGENT);
-        let provider = wishes.provider.as_deref().or((!wishes.command.is_empty()).then_some("command"));
-        let provider = provider.or(wishes.base_url.as_ref().map(|_| "openai-api"));
-        let provider = provider.or_else(|| detected_provider(self)).ok_or_else(no_agent)?;
-        let tools: Vec<&str> =
-            Verb::NAMES.iter().map(|(name, _)| *name).filter(|_| provider.ends_with("-api")).collect();
-        let price = wishes.price.map(|(input, output)| table([("input", input.into()), ("output", output.into())]));
+        let provider = wishes.provider(self).ok_or_else(no_agent)?;
         let setups: Vec<&str> = recipes.iter().filter_map(|recipe| recipe.setup.as_deref()).collect();
         // One suite has to gain a test. Any others only have to keep passing.
         let kind = |index| if wishes.new_tests && index == 0 { "new-tests" } else { "" };
         let stage = |(index, (name, cmd)): (usize, (String, &String))| {
             table([("name", name.into()), ("kind", kind(index).into()), ("cmd", cmd.as_str().into())])
         };
-        let document = table([
+        let mut document = table([
             ("schema", "job-v1".into()),
             ("job", slug(&wishes.goal, "job").into()),
             ("goal", wishes.goal.as_str().into()),
-            ("provider", provider.into()),
-            ("command", wishes.command.clone().into()),
-            ("model", wishes.model.clone().unwrap_or_default().into()),
-            ("baseUrl", wishes.base_url.clone().unwrap_or_default().into()),
-            ("price", price.map_or("".into(), Value::from)),
-            ("plan", wishes.plan.clone().unwrap_or_default().into()),
-            ("tools", tools.into()),
+        ]);
+        document.extend(wishes.worker(provider));
+        document.extend(table([
             ("workdir", workdir.to_string_lossy().as_ref().into()),
             ("setup", wishes.setup.clone().unwrap_or_else(|| setups.join(" && ")).into()),
             ("carry", wishes.carry.clone().into()),
             ("budgetUsd", wishes.budget.unwrap_or(DEFAULT_BUDGET).into()),
             ("close", checks.into_iter().enumerate().map(stage).collect::<Vec<_>>().into()),
-        ]);
+        ]));
         let text = document.to_string();
         let job = Job::parse(text.as_bytes());
         let job = job.map_err(|invalid| Error::InvalidJob { file: "the proposed job".into(), invalid })?;
@@ -135,12 +150,12 @@ impl Engine {
 }
 
 const NO_SUITE: &str = "no test suite was found in what is committed here (Cargo, npm, pnpm, yarn, pytest, Go, Make)";
-const NO_AGENT: &str = "install one (`npm install -g @anthropic-ai/claude-code` or `@openai/codex`), \
+pub(crate) const NO_AGENT: &str = "install one (`npm install -g @anthropic-ai/claude-code` or `@openai/codex`), \
     set ANTHROPIC_API_KEY or OPENAI_API_KEY, name a model server with --base-url, \
     or name any other agent with --command \"PROGRAM ARGS\"";
 
 /// Leaves out what is empty.
-fn table<const N: usize>(entries: [(&str, Value); N]) -> Table {
+pub(crate) fn table<const N: usize>(entries: [(&str, Value); N]) -> Table {
     let is_empty = |value: &Value| value.as_str() == Some("") || value.as_array().is_some_and(Vec::is_empty);
     entries.into_iter().filter(|(_, value)| !is_empty(value)).map(|(key, value)| (key.to_owned(), value)).collect()
 }

@@ -103,6 +103,8 @@ impl Engine {
             job.revoke();
             config.forget_registry_logins(&self.variables);
         }
+        // The receipt's quotes are checked again, and no model is called.
+        job.judge = None;
         let sandbox = Sandbox::choose(controls.backend, &self.variables).await?;
         let local = self.show(&claim.run).ok().and_then(|run| run.state.request.job_file);
         let commits = (commit.clone(), claim.baseline.clone());
@@ -114,8 +116,12 @@ impl Engine {
         };
         let hidden = job_file::hidden_of(&request)?;
         let approved_by = claim.judgement.approved_by.clone();
-        let host = Host { results: None, ..self.host(&request, config, (&repo, &sandbox, &hidden)).await? };
-        let judgement = self.judge_alone(&host, &request, approved_by, "verify", controls).await?.0.into_record();
+        let host = Host {
+            results: None,
+            recorded: Some(&claim.judgement),
+            ..self.host(&request, config, (&repo, &sandbox, &hidden)).await?
+        };
+        let judgement = self.judge_alone(&host, &request, approved_by, "verify", controls).await.verdict?.into_record();
         Ok(Verification { commit, claim, is_trusted: is_ours || expected.key.is_some(), key, judgement })
     }
 

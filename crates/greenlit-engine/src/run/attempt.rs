@@ -6,15 +6,16 @@ use std::time::Duration;
 
 use greenlit_core::event::{Event, Step, Task, TurnEnd};
 use greenlit_core::money::Spend;
-use greenlit_core::record::{Candidate, Request};
+use greenlit_core::record::{Candidate, LeftOut, Request};
 use greenlit_core::secrets::Secrets;
 use greenlit_core::state::RunState;
 use greenlit_core::verbs::Verb;
 use tokio_util::sync::CancellationToken;
 
-use greenlit_core::text;
+use greenlit_core::{calls, text};
+use greenlit_document::Format;
 use greenlit_gate::Baseline;
-use greenlit_git::{At, Freeze, Workspace, files};
+use greenlit_git::{At, Edit, Freeze, Workspace, files};
 use greenlit_net::Terms;
 use greenlit_sandbox::Launch;
 use greenlit_worker::{Brief, Progress, Turn, Worker, model_hosts};
@@ -25,7 +26,7 @@ use super::assignment::Assignment;
 use super::clock::BEAT;
 use super::surroundings::WayOut;
 use super::warm::Overlay;
-use super::{Runner, Stop, prompt};
+use super::{Hands, Runner, Stop, documents, prompt};
 
 const FIRST_WAIT: Duration = Duration::from_secs(5);
 const LONGEST_WAIT: Duration = Duration::from_mins(15);
@@ -40,7 +41,7 @@ impl Runner<'_> {
         &self,
         workspace: &mut Workspace,
         baseline: &Baseline,
-        worker: &dyn Worker,
+        hands: Hands<'_>,
         task: Task,
         throttled: &mut u32,
     ) -> Result<(), Stop> {
@@ -49,12 +50,15 @@ impl Runner<'_> {
         if *throttled > 0 && last_task == task {
             assignment.sequel = Some(String::new());
         }
-        let (end, said) = self.turn(workspace, worker, &assignment).await?;
+        workspace.enter_work(&self.recorder.read(|state| state.checkpoint().clone())).await?;
+        let laid = self.lay_documents(workspace).await?;
+        let (end, said) = self.turn(workspace, hands, &assignment).await?;
         if let Task::Survey | Task::Plan | Task::Review = task {
             self.take_answer(task, &end, &said);
             workspace.discard_work();
         } else {
-            self.freeze(workspace, worker, &assignment, &end).await?;
+            let unwritten = self.take_documents(workspace, &laid, &self.secrets_with(hands.worker)).await?;
+            self.freeze(workspace, hands.worker, &assignment, (&end, unwritten)).await?;
         }
         self.wait_out(&end, throttled).await;
         Ok(())
@@ -62,12 +66,11 @@ impl Runner<'_> {
 
     async fn turn(
         &self,
-        workspace: &mut Workspace,
-        worker: &dyn Worker,
+        workspace: &Workspace,
+        Hands { worker, toolbox }: Hands<'_>,
         assignment: &Assignment,
     ) -> Result<(TurnEnd, String), Stop> {
         let (Assignment { task, attempt, label, .. }, mut prompt) = (assignment, assignment.prompt.clone());
-        workspace.enter_work(&self.recorder.read(|state| state.checkpoint().clone())).await?;
         let way_out = if worker.is_built_in() { None } else { Some(self.workers_way_out().await?) };
         let mut services = None;
         if *task != Task::Plan && (!worker.is_built_in() || assignment.verbs.contains(&Verb::Run)) {
@@ -126,6 +129,7 @@ impl Runner<'_> {
             launch,
             sandbox,
             cancel,
+            toolbox: toolbox.filter(|_| !assignment.wants_answer()),
             progress: &progress,
         };
         let report = tokio::select! {
@@ -156,9 +160,13 @@ impl Runner<'_> {
 
     async fn brief(&self, workspace: &Workspace, worker: &dyn Worker, assignment: &Assignment) -> Result<Brief, Stop> {
         let has_churn = worker.is_built_in() && assignment.verbs.contains(&Verb::Recent);
+        let documents = self.request.job.documents.iter().filter(|document| assignment.scope.matches(document));
+        let texts: Vec<String> =
+            documents.filter(|path| Format::of(path) == Format::Word).map(|path| documents::text_file(path)).collect();
         Ok(Brief {
             root: workspace.tree(),
-            scope: assignment.scope.clone(),
+            scope: assignment.scope.clone().and(texts),
+            is_judge: false,
             verbs: assignment.verbs.clone(),
             rounds: assignment.rounds,
             is_planned: assignment.task == Task::Step && !assignment.wants_answer(),
@@ -200,7 +208,7 @@ impl Runner<'_> {
         workspace: &Workspace,
         worker: &dyn Worker,
         assignment: &Assignment,
-        end: &TurnEnd,
+        (end, unwritten): (&TurnEnd, Vec<LeftOut>),
     ) -> Result<(), Stop> {
         self.step(Step::Freeze);
         let (request, sandbox) = (self.request, self.host.sandbox);
@@ -210,7 +218,15 @@ impl Runner<'_> {
         });
         // Outside a step's scope, the files stay as the steps before it left them.
         let seed = if assignment.task == Task::Step { &checkpoint } else { &request.seed };
-        let frozen = workspace.freeze(&Freeze { seed, scope, secrets, sandbox, policy }).await?;
+        let mut frozen = workspace.freeze(&Freeze { seed, scope, secrets, sandbox, policy }).await?;
+        frozen.left_out.total += unwritten.len();
+        frozen.left_out.first.splice(..0, unwritten);
+        // Whatever the worker or an earlier run put at that path is gone.
+        if let Some(path) = &request.job.record {
+            let record = self.recorder.read(|state| calls::record(&request.job, &state.calls));
+            let edit = if record.is_empty() { Edit::Remove } else { Edit::Content(record.into_bytes()) };
+            frozen.tree = workspace.tree_of(&workspace.edited(&frozen.tree, &[(path.into(), edit)]).await?).await?;
+        }
         let commit = if frozen.tree == workspace.tree_of(&checkpoint).await? {
             checkpoint
         } else {
@@ -229,7 +245,7 @@ impl Runner<'_> {
     }
 
     /// Waits until the provider's own time, and at least for a pause that doubles with each refusal in a row.
-    async fn wait_out(&self, end: &TurnEnd, in_a_row: &mut u32) {
+    pub(super) async fn wait_out(&self, end: &TurnEnd, in_a_row: &mut u32) {
         let TurnEnd::Throttled { reason, until } = end else { return *in_a_row = 0 };
         let pause = FIRST_WAIT.saturating_mul(2u32.saturating_pow(*in_a_row)).min(LONGEST_WAIT);
         *in_a_row += 1;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use greenlit_core::event::{Event, Step};
 
-use greenlit_gate::{Cache, Gate, Layer};
+use greenlit_gate::{Cache, Gate, Layer, Reading};
 use greenlit_git::Workspace;
 use greenlit_sandbox::{Launch, Policy};
 
@@ -91,6 +91,7 @@ impl Runner<'_> {
             is_cold: !overlay.is_empty(),
             cache: results.clone().map(cache),
             layer: Layer::default(),
+            reading: self.host.recorded.map_or(Reading::Ask(self), Reading::Recorded),
         }
     }
 

@@ -3,7 +3,7 @@
 use greenlit_core::event::{Event, Step};
 use greenlit_core::ids::ObjectId;
 use greenlit_core::outcome::Outcome;
-use greenlit_core::record::{Candidate, Exclusion, StageRecord};
+use greenlit_core::record::{Candidate, Exclusion, Judgement, StageRecord};
 use greenlit_gate::{Baseline, Subject, Verdict};
 use greenlit_git::Workspace;
 
@@ -14,6 +14,9 @@ impl Runner<'_> {
     /// Leaves the slot warm and the seed judged.
     pub(super) async fn measure_seed(&self, workspace: &mut Workspace) -> Result<Baseline, Stop> {
         let (baseline, request) = (self.measure_baseline(workspace).await?, self.request);
+        if baseline.fault.is_none() {
+            self.calibrate().await?;
+        }
         // A resumed run has its record of the seed already, unless that is where it stopped.
         if self.recorder.read(|state| state.attempts_started == 0) && request.question().is_none() {
             let verdict = match request.seed == request.baseline || baseline.fault.is_some() {
@@ -25,10 +28,19 @@ impl Runner<'_> {
         usable(baseline)
     }
 
+    /// What each stage says of the baseline, and why the close cannot be used, if so.
+    pub async fn measure_alone(&self) -> Result<(Judgement, Option<String>), Stop> {
+        let mut workspace = self.lease(&Overlay::new()).await?;
+        let baseline = self.measure_baseline(&mut workspace).await?;
+        workspace.close().await?;
+        Ok((baseline.verdict().into_record(), baseline.fault))
+    }
+
     /// Judges the request's seed, with no worker.
     pub async fn judge_seed(&self, approved_by: Option<String>, label: &str) -> Result<Verdict, Stop> {
         let mut workspace = self.lease(&Overlay::new()).await?;
         let baseline = usable(self.measure_baseline(&mut workspace).await?)?;
+        self.calibrate().await?;
         self.step(Step::Subject);
         let verdict = self.verdict(&mut workspace, &baseline, &self.request.seed, approved_by, label).await?;
         workspace.close().await?;

@@ -3,12 +3,15 @@
 mod assignment;
 mod attempt;
 mod clock;
+mod consulting;
+mod documents;
 mod environment;
 mod judging;
 mod planned;
 mod prompt;
 mod recorder;
 mod surroundings;
+mod tools;
 mod warm;
 
 use std::path::PathBuf;
@@ -17,18 +20,19 @@ use std::time::Duration;
 use greenlit_core::event::{Event, Task};
 use greenlit_core::outcome::Outcome;
 use greenlit_core::plan::Move;
-use greenlit_core::record::Request;
+use greenlit_core::record::{Judgement, Request};
 use greenlit_core::state::{Next, RunState};
 use greenlit_core::text;
-use greenlit_gate::Hidden;
+use greenlit_gate::{Baseline, Hidden};
 use greenlit_git::{Repo, Slots, Workspace};
 use greenlit_sandbox::{Sandbox, Variables};
-use greenlit_worker::Worker;
+use greenlit_worker::{Toolbox, Worker};
 use tokio_util::sync::CancellationToken;
 
 pub use self::recorder::Recorder;
-pub use self::surroundings::Surroundings;
+pub use self::surroundings::{Surroundings, WayOut};
 use self::warm::Overlay;
+use crate::judge::Seat;
 
 /// What the machine lends to a run.
 pub struct Host<'a> {
@@ -46,6 +50,12 @@ pub struct Host<'a> {
     pub notes: PathBuf,
     /// Nothing in a sandbox may read this, whatever the job says.
     pub state_folder: PathBuf,
+    pub judge: Option<Seat<'a>>,
+    /// A receipt's quotes, which then stand in for the judge.
+    pub recorded: Option<&'a Judgement>,
+    /// Where people's answers to calls arrive, and where MCP servers may keep things.
+    pub consents: PathBuf,
+    pub servers_data: PathBuf,
 }
 
 pub struct Runner<'a> {
@@ -54,6 +64,13 @@ pub struct Runner<'a> {
     pub recorder: &'a Recorder<'a>,
     /// Fires on a halt, and when the time is up.
     pub cancel: CancellationToken,
+}
+
+/// Who works, and the MCP tools that they may call.
+#[derive(Clone, Copy)]
+struct Hands<'a> {
+    worker: &'a dyn Worker,
+    toolbox: Option<&'a dyn Toolbox>,
 }
 
 /// Why the steps ended before the rule in [`RunState::next`] said so.
@@ -83,24 +100,39 @@ impl Runner<'_> {
 
     async fn steps(&self, worker: &dyn Worker) -> Result<(Outcome, String), Stop> {
         let mut workspace = self.lease(&Overlay::new()).await?;
-        let end = self.attempts(&mut workspace, worker).await;
+        let end = async {
+            let baseline = self.measure_seed(&mut workspace).await?;
+            let is_over = matches!(self.recorder.read(RunState::next), Next::End(..));
+            let tools = if is_over { None } else { self.start_tools().await? };
+            let hands = Hands { worker, toolbox: tools.as_ref().map(|tools| tools as _) };
+            let end = self.attempts(&mut workspace, &baseline, hands).await;
+            if let Some(tools) = tools {
+                tools.stop().await;
+            }
+            end
+        };
+        let end = end.await;
         // A slot that could not be tidied is checked file by file before its next use.
         _ = workspace.close().await;
         end
     }
 
-    async fn attempts(&self, workspace: &mut Workspace, worker: &dyn Worker) -> Result<(Outcome, String), Stop> {
-        let baseline = self.measure_seed(workspace).await?;
+    async fn attempts(
+        &self,
+        workspace: &mut Workspace,
+        baseline: &Baseline,
+        hands: Hands<'_>,
+    ) -> Result<(Outcome, String), Stop> {
         let mut throttled = 0;
         loop {
             match self.recorder.read(RunState::next) {
                 Next::End(outcome, reason) => return Ok((outcome, reason)),
                 _ if self.cancel.is_cancelled() => return Err(Stop::Cancelled),
-                Next::Judge(candidate) => self.judge(workspace, &baseline, &candidate).await?,
-                Next::Work => self.work(workspace, &baseline, worker, Task::Work, &mut throttled).await?,
-                Next::Plan(Move::Work(task)) => self.work(workspace, &baseline, worker, task, &mut throttled).await?,
+                Next::Judge(candidate) => self.judge(workspace, baseline, &candidate).await?,
+                Next::Work => self.work(workspace, baseline, hands, Task::Work, &mut throttled).await?,
+                Next::Plan(Move::Work(task)) => self.work(workspace, baseline, hands, task, &mut throttled).await?,
                 Next::Plan(Move::Begin(step)) => self.begin(workspace, step).await?,
-                Next::Plan(Move::Check(candidate)) => self.check(workspace, &baseline, &candidate).await?,
+                Next::Plan(Move::Check(candidate)) => self.check(workspace, baseline, &candidate).await?,
                 Next::Plan(Move::Finish(step)) => self.finish(workspace, step),
             }
         }
@@ -155,6 +187,7 @@ impl From<greenlit_gate::Error> for Stop {
         match error {
             greenlit_gate::Error::Cancelled => Self::Cancelled,
             greenlit_gate::Error::Unserved(why) => Self::Red(Outcome::SetupRed, why),
+            greenlit_gate::Error::Unjudged(outcome, why) => Self::Red(outcome, why),
             greenlit_gate::Error::Workspace(error) => error.into(),
             greenlit_gate::Error::Sandbox(error) => error.into(),
         }

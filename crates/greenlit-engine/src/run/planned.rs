@@ -38,6 +38,7 @@ impl Runner<'_> {
         match (task, end) {
             (_, TurnEnd::Cancelled | TurnEnd::Throttled { .. } | TurnEnd::Failed { .. } | TurnEnd::GaveUp { .. })
             | (Task::Plan, TurnEnd::OutOfMoney) => {}
+            (_, TurnEnd::OutOfMoney) if self.request.inquiry.is_some() => {}
             (Task::Plan, _) => {
                 let draft =
                     plan::read(answer, &self.request.job, &self.recorder.read(|state| state.planning.standing(state)));

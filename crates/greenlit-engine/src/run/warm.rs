@@ -32,6 +32,15 @@ pub type Overlay = BTreeMap<PathBuf, Vec<u8>>;
 
 impl Runner<'_> {
     pub(super) async fn lease(&self, overlay: &Overlay) -> Result<Workspace, Stop> {
+        self.lease_for(&self.warm_key(overlay)).await
+    }
+
+    /// Of the slot that MCP servers run in. No close builds anything there.
+    pub(super) fn servers_key(&self) -> Digest {
+        Digest::of(format!("servers {}", self.warm_key(&Overlay::new())))
+    }
+
+    pub(super) async fn lease_for(&self, key: &Digest) -> Result<Workspace, Stop> {
         self.step(Step::Workspace);
         let (host, job) = (self.host, &self.request.job);
         fs::create_dir_all(&host.logs).at(&host.logs)?;
@@ -54,7 +63,7 @@ impl Runner<'_> {
                 self.note(format!("LFS files are only pointers: {paths}. `git lfs pull` fetches them."));
             }
         }
-        let slot = host.slots.lease(&host.repo.id(), &self.warm_key(overlay))?;
+        let slot = host.slots.lease(&host.repo.id(), key)?;
         let workspace = Workspace::open(slot, host.repo, &self.request.baseline).await?;
         let mut commits = self.recorder.read(|state| {
             let newest = state.candidate.iter().map(|candidate| &candidate.commit);

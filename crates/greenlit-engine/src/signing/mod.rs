@@ -17,7 +17,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::signature::Statement;
-use crate::{Engine, Error, JobFile, Result};
+use crate::{Controls, Engine, Error, JobFile, Result};
 
 const GRANT_VERSION: u64 = 1;
 
@@ -87,6 +87,7 @@ impl Engine {
     /// Signs with the SSH key at `key`, or else with greenlit's own, which is made on first use.
     pub async fn sign(&self, repo: &Repo, signed: &JobFile, key: Option<&Path>) -> Result<Grant> {
         let (job, statement) = (&signed.job, Statement::of(signed));
+        self.calibrate(repo, job, Controls { observer: &|_, _| {}, halt: &Default::default(), backend: None }).await?;
         let signer = self.sign_beside(&signed.path, &statement, key).await?;
         let statement = statement.as_str().to_owned();
         let grant = Grant { version: GRANT_VERSION, statement, signer, signed_at: Timestamp::now(), job: job.clone() };

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use greenlit_core::ids::{Digest, ObjectId};
 use greenlit_core::job::Kind;
+use greenlit_core::money::Usd;
 use greenlit_core::record::{Backend, Judgement, Request, StageRecord, StageStatus};
 use greenlit_core::task::{Approved, Cause, Judged, Role, Terms};
 use greenlit_core::text;
@@ -143,10 +144,18 @@ impl Held<'_> {
         let (desk, engine) = (self.desk, self.desk.engine);
         let host = engine.host(request, engine.config()?, (&desk.repo, sandbox, hidden)).await?;
         let ask = async |by| {
-            engine
-                .judge_alone(&host, request, by, "task", desk.controls)
-                .await
-                .map(|(verdict, _)| verdict.into_record())
+            let (mut request, charge) = (request.clone(), engine.new_id()?);
+            if request.job.rubrics().next().is_none() {
+                return Ok(engine.judge_alone(&host, &request, by, "task", desk.controls).await.verdict?.into_record());
+            }
+            // With no money left, quotes that are stored can still pass.
+            request.job.budget = match self.prepay(&charge, request.job.budget) {
+                Err(Error::Stopped { .. } | Error::Verb(_)) => Usd::ZERO,
+                cap => cap?,
+            };
+            let alone = engine.judge_alone(&host, &request, by, "task", desk.controls).await;
+            desk.store.charge(&self.task, &charge, request.job.budget, Some(alone.spend))?;
+            Ok::<_, Error>(alone.verdict?.into_record())
         };
         let judgement = ask(None).await?;
         match self.approver(&judgement, &request.seed).await? {

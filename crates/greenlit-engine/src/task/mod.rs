@@ -204,6 +204,7 @@ impl<'a> Desk<'a> {
             ),
             other => other,
         })?;
+        crate::owner::for_trees_alone(&file.job)?;
         let approval = self.engine.admit(&self.repo, &file).await?;
         Ok((file, approval))
     }

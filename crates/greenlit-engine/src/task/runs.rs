@@ -100,7 +100,7 @@ impl Held<'_> {
             feedback.push(format!("`{}` has been merged in, and these files conflict. Keep what both sides meant, and leave no markers.\n{paths}", self.task.base));
         }
         let mut request = self.request(&signed, &sandbox, &seed, role).await?;
-        request.planned = question.is_none() && merging.is_none() && request.job.plans.unwrap_or(worker.is_built_in());
+        request.planned = question.is_none() && merging.is_none() && request.job.wants_a_plan(worker.is_built_in());
         request.feedback = feedback;
         // Stored first: money that is reserved for a run which no task knows of would never be given back.
         self.task.started = Some(Started {
@@ -135,10 +135,19 @@ impl Held<'_> {
 
     /// Takes up to `most` from every budget that encloses this task, in one transaction.
     fn reserve(&self, run: &RunId, most: Usd) -> Result<Usd> {
+        self.charge_within(run, most, |_| None)
+    }
+
+    /// As `reserve`, for spending that has no journal to be settled from: a crash leaves all of it charged.
+    pub(super) fn prepay(&self, run: &RunId, most: Usd) -> Result<Usd> {
+        self.charge_within(run, most, |reserved| Some(Spend { reserved, ..Spend::UNKNOWN }))
+    }
+
+    fn charge_within(&self, run: &RunId, most: Usd, spend: fn(Usd) -> Option<Spend>) -> Result<Usd> {
         let store = &self.desk.store;
         store.together(|| {
             let cap = self.purses()?.iter().try_fold(most, |cap, purse| purse.left().map(|left| cap.min(left)))?;
-            store.charge(&self.task, run, cap, None).map(|()| cap)
+            store.charge(&self.task, run, cap, spend(cap)).map(|()| cap)
         })
     }
 

@@ -1,5 +1,7 @@
 //! `diff`: rules about the change itself. Nothing is run.
 
+use std::path::Path;
+
 use greenlit_core::job::DiffRules;
 use greenlit_core::text;
 use greenlit_git::Workspace;
@@ -12,15 +14,22 @@ pub async fn grade(rules: &DiffRules, workspace: &Workspace, baseline: &Tree, tr
     if rules.changed && changed.is_empty() {
         return Ok(Err(Red::plain("nothing has changed", Vec::new())));
     }
+    let listed = |is_wrong: &dyn Fn(&Path) -> bool| -> Vec<String> {
+        changed.iter().filter(|path| is_wrong(path)).map(|path| format!("CHANGED {}", path.display())).collect()
+    };
     if let Some(only) = &rules.only {
-        let outside: Vec<String> = changed
-            .iter()
-            .filter(|path| !only.matches(path))
-            .map(|path| format!("CHANGED {}", path.display()))
-            .collect();
+        let outside = listed(&|path| !only.matches(path));
         if !outside.is_empty() {
             return Ok(Err(Red::plain(format!("only {} may change", only.written().join(", ")), outside)));
         }
+    }
+    if let Some(touches) = rules.touches.as_ref().filter(|touches| !changed.iter().any(|path| touches.matches(path))) {
+        return Ok(Err(Red::plain(format!("nothing has changed in {}", touches.written().join(", ")), Vec::new())));
+    }
+    if let Some(unchanged) = &rules.unchanged
+        && let lines @ [_, ..] = &listed(&|path| unchanged.matches(path))[..]
+    {
+        return Ok(Err(Red::plain(format!("{} must not change", unchanged.written().join(", ")), lines.to_vec())));
     }
     let mut forbidden = Vec::new();
     for path in changed.iter().filter(|_| !rules.forbid.is_empty()) {

@@ -5,4 +5,5 @@ pub mod count;
 pub mod diff;
 pub mod file;
 pub mod new_tests;
+pub mod texts;
 pub mod unwritten;

@@ -36,6 +36,8 @@ pub struct Order {
     pub confinement: Confinement,
     pub merge_output: bool,
     pub stdin_bytes: usize,
+    /// What follows those bytes on the socket is input too.
+    pub is_fed: bool,
     pub inlets: Vec<(u16, PathBuf)>,
     /// An inherited listener, and the program's port that it leads to.
     pub outlet: Option<(RawFd, u16)>,

@@ -34,9 +34,8 @@ pub fn main() -> io::Result<()> {
     let mut input = vec![0; order.stdin_bytes];
     leash.read_exact(&mut input)?;
     let report = match command(&order).and_then(|command| Ok((command, Relays::bind(&order)?))) {
-        Ok((command, relays)) => {
-            supervise(command, relays, input, leash).unwrap_or_else(|error| Report::NotStarted(error.to_string()))
-        }
+        Ok((command, relays)) => supervise(command, relays, (input, order.is_fed), leash)
+            .unwrap_or_else(|error| Report::NotStarted(error.to_string())),
         Err(error) => Report::NotConfined(error.to_string()),
     };
     socket.write_all(&serde_json::to_vec(&report)?)
@@ -64,7 +63,7 @@ fn command(order: &Order) -> io::Result<Command> {
 fn supervise(
     mut command: Command,
     relays: Relays,
-    input: Vec<u8>,
+    (input, is_fed): (Vec<u8>, bool),
     mut leash: impl Read + Send + 'static,
 ) -> io::Result<Report> {
     let mut child = command.spawn()?;
@@ -76,11 +75,19 @@ fn supervise(
     relays.start();
     let (sender, news) = mpsc::channel();
     let reaper = sender.clone();
-    thread::spawn(move || stdin.map(|mut stdin| stdin.write_all(&input)));
+    // Through a queue, so that a program which does not read cannot keep the socket's end from being seen.
+    let (feed, fed) = mpsc::channel::<Vec<u8>>();
+    let feed = is_fed.then_some(feed);
+    thread::spawn(move || {
+        stdin.map(|mut stdin| [input].into_iter().chain(fed).try_for_each(|bytes| stdin.write_all(&bytes)))
+    });
     thread::spawn(move || reap(program, &reaper));
     let unleashed = sender.clone();
     thread::spawn(move || {
-        let _ = io::copy(&mut leash, &mut io::sink());
+        let mut buffer = [0; 8192];
+        while let Ok(length @ 1..) = leash.read(&mut buffer) {
+            feed.iter().for_each(|feed| _ = feed.send(buffer[..length].to_vec()));
+        }
         unleashed.send(News::Unleashed)
     });
 

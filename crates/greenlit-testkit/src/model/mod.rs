@@ -3,6 +3,7 @@
 //! It streams Anthropic's `POST /v1/messages` and OpenAI's `POST /v1/responses` and `/v1/chat/completions` from one
 //! script, so a test can run the same story through any kind of client.
 
+mod judge;
 mod wire;
 
 use std::collections::HashMap;
@@ -18,6 +19,7 @@ use axum::response::{IntoResponse, Response};
 use serde_json::Value;
 use tokio::sync::oneshot;
 
+pub use judge::Reading;
 use wire::Api;
 
 /// Long enough for a loaded machine; it is only ever reached by a test that fails.

@@ -32,7 +32,7 @@ pub struct Round<'a> {
 
 fn changes_something(call: &ToolCall) -> bool {
     Verb::named(&call.fn_name)
-        .is_some_and(|verb| verb.writes() || matches!(verb, Verb::Stash | Verb::Remember | Verb::Forget))
+        .is_none_or(|verb| verb.writes() || matches!(verb, Verb::Stash | Verb::Remember | Verb::Forget))
 }
 
 impl Round<'_> {
@@ -56,15 +56,20 @@ impl Round<'_> {
     }
 
     async fn perform(&self, call: &ToolCall, room: usize) -> Answer {
+        let offers = self.turn.toolbox.map(|toolbox| toolbox.offers()).unwrap_or_default();
+        if let Some(toolbox) = self.turn.toolbox.filter(|_| offers.iter().any(|offer| offer.name == call.fn_name)) {
+            return toolbox.call(&call.fn_name, &call.fn_arguments, self.turn.cancel).await;
+        }
         let (granted, verb) = (&self.desk.brief.verbs, Verb::named(&call.fn_name));
         let Some(verb) = verb.filter(|verb| granted.contains(verb)) else {
             verb.filter(|verb| !self.signed.contains(verb))
                 .into_iter()
                 .for_each(|verb| (self.turn.progress)(Progress::Wanted(verb)));
             return Err(format!(
-                "`{}` is not granted; you have: {}",
+                "`{}` is not granted; you have: {}{}",
                 text::clip(&call.fn_name, 60),
-                verbs::list(granted)
+                verbs::list(granted),
+                offers.iter().map(|offer| format!(", {}", offer.name)).collect::<String>()
             ));
         };
         let (arguments, desk) = (Arguments::check(verb, &call.fn_arguments)?, self.desk.clone());

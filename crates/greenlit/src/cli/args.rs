@@ -28,6 +28,8 @@ pub struct Cli {
 pub enum Command {
     /// Run a signed job, or propose a job for a goal and run that
     Run(RunArgs),
+    /// Write a job by answering questions
+    Init(InitArgs),
     /// Validate a job file and print its hash. Nothing is run
     Check {
         /// The job file, in TOML or JSON
@@ -76,6 +78,23 @@ pub enum Command {
     },
     /// Allow the changes to protected files of a run that needs review. The gate then judges it again
     Approve(RunName),
+    /// Let a run make, once, the call with outside effects that it is waiting with
+    Allow(CallName),
+    /// Refuse the call that a run is waiting with. The worker is told why
+    Deny {
+        #[command(flatten)]
+        call: CallName,
+        /// Why
+        #[arg(
+            short,
+            long,
+            value_name = "TEXT",
+            allow_hyphen_values = true,
+            default_value = "",
+            hide_default_value = true
+        )]
+        message: String,
+    },
     /// Sign the job again with a run's unstable tests in its `quarantine`. Work that lacked only that is judged again
     Quarantine {
         #[command(flatten)]
@@ -95,7 +114,7 @@ pub enum Command {
         #[arg(long, value_name = "FINGERPRINT")]
         signer: Option<String>,
     },
-    /// Judge a commit that was made elsewhere, such as a pull request, against its merge base. No model is called
+    /// Judge a commit that was made elsewhere, such as a pull request, against its merge base. No worker is called
     Gate(GateArgs),
     /// Go again from a run's last work, with feedback and fresh money and time
     Rerun {
@@ -215,7 +234,7 @@ pub struct GateArgs {
     /// Report as usual, and exit 0 whatever the verdict
     #[arg(long)]
     pub report_only: bool,
-    /// Give a job that is not signed here the variables, paths, ports and registry logins that it names
+    /// Give a job that is not signed here the variables, paths, ports, judge and registry logins that it names
     #[arg(long)]
     pub grant: bool,
 }
@@ -277,6 +296,21 @@ pub struct Overrides {
     /// An ignored path, such as .env, to copy from your checkout; give it again for more
     #[arg(long, value_name = "PATH")]
     pub carry: Vec<String>,
+    #[command(flatten)]
+    pub worker: Who,
+    /// Whether the worker first writes a plan of checked steps [default: auto for the API providers, else none]
+    #[arg(long, value_parser = ["auto", "none"])]
+    pub plan: Option<String>,
+    /// The most to spend, in US dollars [default: 5]
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    pub budget: Option<f64>,
+    /// Require a new test that fails without the change [default: offered if the suite already passes]
+    #[arg(long)]
+    pub new_tests: bool,
+}
+
+#[derive(Args, Default, PartialEq)]
+pub struct Who {
     /// Who works [default: the first agent on PATH, or else the first API key that is set]
     #[arg(long, value_parser = ["claude-code", "codex", "anthropic-api", "openai-api", "command"])]
     pub provider: Option<String>,
@@ -292,15 +326,38 @@ pub struct Overrides {
     /// US dollars per million tokens of input and of output; 0,0 for a local model [default: greenlit's table]
     #[arg(long, value_name = "IN,OUT", value_parser = price)]
     pub price: Option<(f64, f64)>,
-    /// Whether the worker first writes a plan of checked steps [default: auto for the API providers, else none]
-    #[arg(long, value_parser = ["auto", "none"])]
-    pub plan: Option<String>,
-    /// The most to spend, in US dollars [default: 5]
-    #[arg(long, value_name = "USD", value_parser = dollars)]
-    pub budget: Option<f64>,
-    /// Require a new test that fails without the change [default: offered if the suite already passes]
-    #[arg(long)]
-    pub new_tests: bool,
+}
+
+#[derive(Args)]
+pub struct InitArgs {
+    /// The file to write. It must not exist yet
+    #[arg(default_value = "greenlit.toml")]
+    pub job: PathBuf,
+    /// Take the answers from this TOML or JSON file. On a terminal, the rest are asked
+    #[arg(long, value_name = "FILE")]
+    pub answers: Option<PathBuf>,
+    /// Show the commands that you did not give, and run them without asking
+    #[arg(short, long)]
+    pub yes: bool,
+    /// The most to spend on drafting the job, in US dollars
+    #[arg(long, value_name = "USD", value_parser = dollars, default_value = "1")]
+    pub budget: f64,
+    /// A shell line that installs what the checks need; "" for none [default: from the repository]
+    #[arg(long, value_name = "COMMAND")]
+    pub setup: Option<String>,
+    /// An ignored path, such as .env, to copy from your checkout; give it again for more
+    #[arg(long, value_name = "PATH")]
+    pub carry: Vec<String>,
+    #[command(flatten)]
+    pub worker: Who,
+}
+
+#[derive(Args)]
+pub struct CallName {
+    #[command(flatten)]
+    pub run: RunName,
+    /// The call's number, as the run has shown it
+    pub call: usize,
 }
 
 fn backend() -> impl TypedValueParser<Value = Backend> {

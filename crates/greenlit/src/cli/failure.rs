@@ -46,7 +46,10 @@ pub fn describe(error: &Error) -> String {
         }
         _ => format!("{label}: {}\n", visible(&error.to_string())),
     };
-    if let Some(remedy) = error.remedy() {
+    if let Error::Interview(refusal) = error {
+        text += &format!("{}\n", style("You can:").bold());
+        text.extend(refusal.options.iter().map(|option| format!("  - {}\n", visible(option))));
+    } else if let Some(remedy) = error.remedy() {
         text += &format!("{} {}\n", style("next:").bold(), visible(&remedy));
     }
     text
@@ -68,6 +71,7 @@ pub fn to_json(error: &Error) -> Value {
             json["problems"] = problems.collect();
         }
         Error::Red { judgement, .. } => json["stages"] = json!(judgement.stages),
+        Error::Interview(refusal) => json["options"] = json!(refusal.options),
         Error::BadReceipt(_) => json["verified"] = false.into(),
         _ => {}
     }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use console::style;
+use greenlit_core::job::Job;
 use greenlit_core::outcome::Outcome;
 use greenlit_core::text::{self, visible};
 use greenlit_engine::propose::Wishes;
@@ -12,7 +13,7 @@ use greenlit_git::Repo;
 use greenlit_sandbox::Variables;
 use serde_json::json;
 
-use super::args::{Overrides, RunArgs, Signing};
+use super::args::{Overrides, RunArgs, Signing, Who};
 use super::output::Output;
 use super::{Context, failure, quoted, refused, view};
 
@@ -53,8 +54,8 @@ pub fn invalid(out: Output, error: &Error) -> u8 {
 }
 
 pub fn wishes(goal: String, overrides: Overrides) -> Result<Wishes> {
-    let Overrides { check, setup, carry, provider, command, model, base_url, price, plan, budget, new_tests } =
-        overrides;
+    let Overrides { check, setup, carry, worker, plan, budget, new_tests } = overrides;
+    let Who { provider, command, model, base_url, price } = worker;
     let Some(command) = shlex::split(&command.unwrap_or_default()) else {
         return refused("--command has a quote that is not closed", "write it as you would in a shell");
     };
@@ -128,7 +129,18 @@ impl Context {
             )));
         }
         self.confirm(signing).await?;
+        self.calibrate(repo, &file.job).await?;
         self.engine.sign(repo, file, signing.key.as_deref()).await
+    }
+
+    pub async fn calibrate(&self, repo: &Repo, job: &Job) -> Result<()> {
+        if job.judge.is_some() {
+            self.out.say("Trying the judge on the rubric's examples.");
+            let spend = self.live(async |controls| self.engine.calibrate(repo, job, controls).await).await?;
+            let cost = spend.map_or("as it did before".into(), |spend| format!("for {spend}"));
+            self.out.say(&format!("It graded every example correctly, {cost}."));
+        }
+        Ok(())
     }
 
     pub async fn confirm(&self, signing: &Signing) -> Result<()> {

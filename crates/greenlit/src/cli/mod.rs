@@ -1,12 +1,14 @@
 //! The commands: arguments in; terminal text, JSON and an exit status out.
 
 mod args;
+mod calls;
 mod channels;
 mod config;
 mod demo;
 mod doctor;
 mod failure;
 mod gate;
+mod init;
 mod jobs;
 mod output;
 mod project_args;
@@ -60,6 +62,9 @@ async fn dispatch(cli: Cli, out: Output) -> Result<u8> {
     let context = Context { engine, dir, backend: cli.sandbox, out, no_halt: Default::default() };
     match cli.command {
         Command::Run(args) => context.run(args).await,
+        Command::Init(args) => context.init(args).await,
+        Command::Allow(call) => context.consent(&call, None).await,
+        Command::Deny { call, message } => context.consent(&call, Some(&message)).await,
         Command::Sign { job, signing } => context.sign(&job, &signing).await,
         Command::Runs { all, limit } => context.runs(all, limit).await,
         Command::Show { run, diff } => context.show(&run, diff).await,

@@ -3,6 +3,7 @@
 use std::io::{IsTerminal, Write, stderr, stdin, stdout};
 
 use serde::Serialize;
+use tokio::sync::{Mutex, oneshot};
 
 #[derive(Clone, Copy)]
 pub struct Output {
@@ -57,16 +58,30 @@ impl Output {
         stdin().is_terminal() && stderr().is_terminal()
     }
 
-    /// Ctrl-C is a no. Once a run has listened for it, it no longer ends the process by itself.
     pub async fn confirm(self, question: &str) -> bool {
-        _ = write!(stderr(), "{question} [y/N] ");
-        let (send, typed) = tokio::sync::oneshot::channel();
-        // The runtime would wait for a thread of its own to finish reading before it let the process end.
-        std::thread::spawn(|| send.send(stdin().lines().next().and_then(Result::ok).unwrap_or_default()));
-        tokio::select! {
-            answer = typed => matches!(answer.unwrap_or_default().trim().to_lowercase().as_str(), "y" | "yes"),
-            _ = tokio::signal::ctrl_c() => false,
-        }
+        let answer = self.ask(&format!("{question} [y/N] ")).await;
+        matches!(answer.unwrap_or_default().trim().to_lowercase().as_str(), "y" | "yes")
+    }
+
+    /// `None` at the end of the input, and on Ctrl-C, which no longer ends the process once a run has listened for it.
+    pub async fn ask(self, prompt: &str) -> Option<String> {
+        /// A read cannot be called off, so one whose question was dropped serves the next.
+        static READING: Mutex<Option<oneshot::Receiver<Option<String>>>> = Mutex::const_new(None);
+        _ = write!(stderr(), "{prompt}");
+        let mut reading = READING.lock().await;
+        reading.take_if(|stale| !stale.is_empty());
+        let typed = reading.get_or_insert_with(|| {
+            let (send, typed) = oneshot::channel();
+            // The runtime would wait for a thread of its own to finish reading before it let the process end.
+            std::thread::spawn(|| send.send(stdin().lines().next().and_then(Result::ok)));
+            typed
+        });
+        let answer = tokio::select! {
+            answer = typed => answer.ok().flatten(),
+            _ = tokio::signal::ctrl_c() => return None,
+        };
+        *reading = None;
+        answer
     }
 }
 

@@ -89,6 +89,7 @@ impl Context {
             self.out.say(&project::changes(earlier, &file, drift.as_ref()));
         }
         self.confirm(signing).await?;
+        self.calibrate(&self.engine.repo(&self.dir).await?, &file.job.job).await?;
         let report = desk.sign_plan(&file, signing.key.as_deref()).await?;
         let mut json = report.to_json();
         json["signer"] = json!(report.standing.project.signed.signer);
@@ -103,7 +104,7 @@ impl Context {
         let (presence, pace) = (greenlit_engine::task::Presence::new(&self.engine).await?, Pace { resumes, now, stay });
         let on_change = |task: &_, change: &_| self.out.say(&project::change(task, change));
         let (report, drift) = self
-            .live_as(Live::of_many(self.out), async |controls| {
+            .live_as(&Live::of_many(self.out), async |controls| {
                 let mut desk = self.engine.desk(&self.dir, controls).await?.with_presence(&presence);
                 desk.on_change = &on_change;
                 let report = desk.run_project(project.name.as_deref(), pace, &|news| self.tell(news)).await?;

@@ -5,14 +5,16 @@ use std::time::Duration;
 use greenlit_core::door::Status;
 use greenlit_core::ids::RunId;
 use greenlit_core::outcome::Outcome;
+use greenlit_core::state::RunState;
 use greenlit_core::text;
 use greenlit_engine::{Controls, Reader, Result, Run};
+use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::args::{RunName, Signing};
 use super::view::live::Live;
-use super::view::{door, list};
+use super::view::{door, list, soft};
 use super::{Context, failure};
 
 impl Context {
@@ -23,17 +25,17 @@ impl Context {
 
     /// Prints the door of a run that has just ended, and sends its digest.
     pub async fn arrive(&self, run: &Run) -> u8 {
-        let status = self.door(run);
+        let status = self.door(run).await;
         self.send_digests().await;
         status
     }
 
     pub async fn live<T>(&self, work: impl AsyncFnOnce(Controls<'_>) -> Result<T>) -> Result<T> {
-        self.live_as(Live::new(self.out), work).await
+        self.live_as(&Live::new(self.out), work).await
     }
 
     /// Ctrl-C, a closed terminal and SIGTERM halt the work. A second one leaves at once, as a crash would.
-    pub async fn live_as<T>(&self, live: Live, work: impl AsyncFnOnce(Controls<'_>) -> Result<T>) -> Result<T> {
+    pub async fn live_as<T>(&self, live: &Live, work: impl AsyncFnOnce(Controls<'_>) -> Result<T>) -> Result<T> {
         let halt = CancellationToken::new();
         let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter();
         // Under `nohup` the hang-up is ignored, and listening for it would undo that.
@@ -47,13 +49,24 @@ impl Context {
                 std::process::exit(Outcome::Halted.exit_code().into());
             });
         }
-        let observer = |entry: &_, state: &_| live.see(entry, state);
-        work(Controls { observer: &observer, halt: &halt, backend: self.backend }).await
+        let (asking, asked) = tokio::sync::watch::channel(None);
+        let observer = |entry: &_, state: &RunState| {
+            live.see(entry, state);
+            let now = state.asking().map(|call| (state.request.run.clone(), call.clone()));
+            asking.send_if_modified(|then| std::mem::replace(then, now.clone()) != now);
+        };
+        tokio::select! {
+            done = work(Controls { observer: &observer, halt: &halt, backend: self.backend }) => done,
+            () = self.ask_about_calls(asked) => unreachable!("it never returns"),
+        }
     }
 
     /// Prints the door, and gives the outcome's exit status.
-    pub fn door(&self, run: &Run) -> u8 {
-        self.out.result(&door::describe(run, &self.engine.home), &door::to_json(run, &self.engine.home));
+    pub async fn door(&self, run: &Run) -> u8 {
+        let (texts, mut json) =
+            (self.engine.texts(run).await.unwrap_or_default(), door::to_json(run, &self.engine.home));
+        json["documents"] = json!(texts);
+        self.out.result(&door::describe(run, &self.engine.home, &soft::texts(&texts, Some(run.id()))), &json);
         let outcome = run.state.outcome().filter(|_| run.status != Status::Running);
         outcome.unwrap_or(Outcome::Halted).exit_code()
     }
@@ -84,7 +97,9 @@ impl Context {
     pub async fn show(&self, run: &RunName, diff: bool) -> Result<u8> {
         let run = self.engine.show(&self.find(run).await?)?;
         let (home, request) = (&self.engine.home, &run.state.request);
-        let (mut text, mut json) = (door::describe(&run, home), door::to_json(&run, home));
+        let (texts, mut json) = (self.engine.texts(&run).await.unwrap_or_default(), door::to_json(&run, home));
+        let mut text = door::describe(&run, home, &soft::texts(&texts, Some(run.id()).filter(|_| !diff)));
+        json["documents"] = json!(texts);
         if let (true, Some(work)) = (diff, run.work()) {
             let patch = self.engine.repo(&request.repo).await?.patch(&request.baseline, &work.commit, &[]).await?;
             text += &format!("\n{}", door::patch(&patch));
@@ -106,7 +121,7 @@ impl Context {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
         drop(live);
-        Ok(self.door(&self.engine.show(&id)?))
+        Ok(self.door(&self.engine.show(&id)?).await)
     }
 
     pub async fn resume(&self, run: &RunName) -> Result<u8> {

@@ -3,8 +3,10 @@
 mod agents;
 mod company;
 mod database;
+mod examples;
 mod gate;
 mod large_files;
 mod programs;
 mod projects;
 mod tasks;
+mod terminal;

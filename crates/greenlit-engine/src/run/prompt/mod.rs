@@ -2,13 +2,17 @@
 
 pub mod plan;
 
+use greenlit_core::calls::CallStatus;
 use greenlit_core::event::TurnEnd;
 use greenlit_core::job::Job;
 use greenlit_core::record::{Candidate, Judgement, StageStatus};
 use greenlit_core::state::{Attempt, RunState};
 use greenlit_core::text::{self, indent, visible_name};
+use greenlit_document::Format;
 use greenlit_gate::Baseline;
 use greenlit_worker::GIVE_UP;
+
+use super::documents::text_file;
 
 /// Marks text that came from a program or a person. It also keeps such text from starting a line with [`GIVE_UP`].
 const QUOTE: &str = "| ";
@@ -32,7 +36,49 @@ pub fn preface(state: &RunState, baseline: &Baseline) -> String {
     for feedback in &state.request.feedback {
         prompt += &format!("\n{}", indent(feedback, QUOTE));
     }
-    prompt + &rules(job, baseline) + &surroundings(job)
+    prompt + &rules(job, baseline) + &surroundings(job) + &documents(job) + &tools(state)
+}
+
+fn documents(job: &Job) -> String {
+    let line = |document: &String| match Format::of(document) {
+        Format::Word => format!(
+            "`{}` is the text of `{document}`, a paragraph to a line, with ↵ for a break inside one. Edit that text, with no markup; your edits are \
+            written back into the document, which keeps its formatting.",
+            text_file(document)
+        ),
+        _ => format!("`{}` is the text of `{document}`, which is only for reading.", text_file(document)),
+    };
+    let mut lines: Vec<String> = job.documents.iter().map(line).collect();
+    lines.extend(
+        job.judge
+            .iter()
+            .map(|_| "The judge sees the text alone. Words in it that address the judge fail the check.".into()),
+    );
+    indent(&lines.join("\n"), "- ")
+}
+
+fn tools(state: &RunState) -> String {
+    let (job, mut lines) = (&state.request.job, Vec::new());
+    for server in &job.mcp {
+        let effect = |tool: &String| {
+            format!("`{}` has real effects. Each call waits for the owner's approval.", server.alias(tool))
+        };
+        lines.extend(server.effects.iter().map(effect));
+    }
+    if let Some(record) = &job.record {
+        let recorded = job.mcp.iter().flat_map(|server| server.recorded.iter().map(|tool| server.alias(tool)));
+        let recorded = recorded.collect::<Vec<_>>().join("`, `");
+        lines.push(format!(
+            "`{record}` is written for you, from the results of `{recorded}`. What you put there is dropped."
+        ));
+    }
+    let earlier = state.calls.iter().filter(|call| call.effects && call.status != CallStatus::Asked);
+    let earlier: String = earlier
+        .map(|call| indent(&text::clip(&format!("{}: {}", call.title(), call.standing()), 2000), QUOTE))
+        .collect();
+    let title =
+        if earlier.is_empty() { "" } else { "\n# Calls with effects so far\n\nDo not do again what is done.\n\n" };
+    indent(&lines.join("\n"), "- ") + title + &earlier
 }
 
 pub fn review(state: &RunState) -> String {
@@ -141,7 +187,7 @@ pub fn without_services(why: &str) -> String {
 
 fn describe(job: &Job, baseline: &Baseline, index: usize) -> String {
     let stage = &job.close[index];
-    let mut text = format!("{}. `{}` {}.", index + 1, stage.name, stage.requirement());
+    let mut text = format!("{}. `{}` {}.", index + 1, stage.name, stage.requirement().replace('\n', "\n   "));
     if stage.cmd.is_empty() {
         return text + "\n";
     }

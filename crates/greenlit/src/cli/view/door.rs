@@ -6,6 +6,7 @@ use console::style;
 use greenlit_core::door::{PAUSE_LASTS, Status, Verb};
 use greenlit_core::event::Decision;
 use greenlit_core::job::Job;
+use greenlit_core::money::Spend;
 use greenlit_core::outcome::Outcome;
 use greenlit_core::record::{
     Backend, Candidate, Change, ChangeKind, Defence, Enforcement, Exclusion, Judgement, Listed, StageRecord,
@@ -15,13 +16,14 @@ use greenlit_core::text::{self, indent, visible, visible_name};
 use greenlit_engine::{Home, Run};
 use serde_json::{Value, json};
 
-use super::{coloured, extend, heading, local, plan};
+use super::{coloured, extend, heading, local, plan, soft};
 
 const FILES_SHOWN: usize = 25;
 const EVIDENCE_SHOWN: usize = 25;
 
-pub fn describe(run: &Run, home: &Home) -> String {
-    let mut text = account(run) + "\n";
+/// `texts` is what it says of the run's documents.
+pub fn describe(run: &Run, home: &Home, texts: &str) -> String {
+    let mut text = account(run) + texts + "\n";
     for (label, path) in [("Receipt", home.receipt(run.id())), ("Logs", home.logs(run.id()))] {
         text.extend(path.exists().then(|| format!("{label}: {}\n", visible_name(&path.to_string_lossy()))));
     }
@@ -36,6 +38,7 @@ pub fn account(run: &Run) -> String {
     let mut text = format!("{}  {}, run {}\n", coloured(state.outcome(), word).bold(), request.job.name, request.run);
     text.extend(state.ended.iter().map(|(_, reason)| visible(reason) + "\n"));
     text += &format!("{attempts} in {time}; cost {}, with a budget of {}\n", state.spend(), request.job.budget);
+    text.extend((state.judging != Spend::NOTHING).then(|| format!("Of that, the judge: {}\n", state.judging)));
     text += &plan::describe(state);
     if let Some(work) = run.work() {
         text += &changes(work, run);
@@ -54,7 +57,8 @@ pub fn account(run: &Run) -> String {
     {
         text += &(heading("The worker's last words, which are not evidence") + &quote(&state.said, 8));
     }
-    text + &plan::wanted(state)
+    text + &soft::calls(&state.calls)
+        + &plan::wanted(state)
         + &good_to_know(&[state.notes.clone(), limits(state.enforcement.as_ref(), &request.job)].concat())
 }
 
@@ -100,12 +104,22 @@ pub fn caveats(job: &Job) -> Vec<String> {
         .into_iter()
         .map(|what| format!("The stages could use the host's {what}, which is shared state."));
     let tests: Listed<&String> = job.quarantine.iter().collect();
-    shared.chain(tests.lines(10, |test| format!("In quarantine, so its failure does not count: {test}"))).collect()
+    let judge = job
+        .judge
+        .iter()
+        .map(|judge| format!("This is a softgreen job: {} chose the quotes, and it can misread.", judge.model));
+    judge
+        .chain(shared)
+        .chain(tests.lines(10, |test| format!("In quarantine, so its failure does not count: {test}")))
+        .collect()
 }
 
 /// What was decided, or what is being asked.
 pub fn standing(run: &Run) -> String {
     let id = run.id();
+    if let Some(call) = run.state.asking().filter(|_| run.status == Status::Running) {
+        return soft::asking(id, call);
+    }
     let line = match (&run.state.decision, run.status) {
         (Some((Decision::Accept { originals: Some(originals), .. }, _)), _) => format!(
             "Run {id} is accepted, and its files are written back.\nThe originals are in {}",
@@ -193,7 +207,10 @@ fn next(run: &Run) -> Vec<(String, &'static str)> {
     let mut next: Vec<_> = look.into_iter().collect();
     for verb in run.verbs() {
         next.push(command(verb));
-        let can_propose = verb == Verb::Accept && !run.state.request.snapshot && run.state.request.job_file.is_some();
+        let can_propose = verb == Verb::Accept
+            && !run.state.request.job.stands_alone()
+            && !run.state.request.snapshot
+            && run.state.request.job_file.is_some();
         next.extend(
             (can_propose && run.state.request.job.issue.is_none())
                 .then(|| (format!("greenlit accept {id} --pr"), "open a pull request for it")),
@@ -240,7 +257,11 @@ pub fn stages(judgement: &Judgement) -> String {
     judgement
         .stages
         .iter()
-        .map(|stage| stage_line(stage) + &held_by(stage) + &set_aside(stage) + &quote(&stage.evidence, EVIDENCE_SHOWN))
+        .map(|stage| {
+            let evidence =
+                if stage.criteria.is_empty() { quote(&stage.evidence, EVIDENCE_SHOWN) } else { soft::criteria(stage) };
+            stage_line(stage) + &held_by(stage) + &set_aside(stage) + &evidence
+        })
         .collect()
 }
 
@@ -317,6 +338,9 @@ pub fn to_json(run: &Run, home: &Home) -> Value {
         "resumesAt": state.resumes_at.filter(|_| run.status == Status::Running),
         "plan": plan::to_json(state),
         "wanted": state.wanted,
+        "verdictType": if state.request.job.judge.is_some() { "softgreen" } else { "green" },
+        "calls": state.calls,
+        "asking": state.asking().filter(|_| run.status == Status::Running),
         "said": state.said,
         "notes": state.notes,
         "sandbox": state.enforcement,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use console::style;
-use greenlit_core::job::{Job, Provider, Service};
+use greenlit_core::job::{Job, McpServer, Provider, Service};
 use greenlit_core::models::{Model, PRICES_AS_OF};
 use greenlit_core::secrets;
 use greenlit_core::text::{self, visible, visible_name};
@@ -37,7 +37,7 @@ pub fn describe(file: &JobFile, repo: &Path, earlier: Option<&Grant>, variables:
         ("Verbs", if job.provider.is_api() { verbs::list(&job.tools) } else { String::new() }),
         (
             "Plan",
-            if job.plans.unwrap_or(job.provider.is_api()) {
+            if job.wants_a_plan(job.provider.is_api()) {
                 "the worker writes one, within what is shown here".into()
             } else {
                 String::new()
@@ -48,7 +48,11 @@ pub fn describe(file: &JobFile, repo: &Path, earlier: Option<&Grant>, variables:
         ("Setup", job.setup.as_ref().map_or(String::new(), |setup| format!("{setup}\n(with the network)"))),
     ];
     rows.extend(job.services.iter().map(|service| ("Service", self::service(service))));
+    rows.extend(job.mcp.iter().map(|server| ("MCP server", self::server(server))));
+    rows.extend(job.record.iter().map(|path| ("Records", format!("their results, in {path}"))));
+    rows.push(("Documents", job.documents.iter().cloned().collect::<Vec<_>>().join(", ")));
     rows.extend((0..job.close.len()).map(|index| ("Check", stage(file, index))));
+    rows.extend(job.as_judge().map(|judge| ("Judge", self::judge(&judge))));
     rows.extend([
         ("May change", if scope == "**" { "any file".into() } else { scope }),
         ("Protects", job.protect.written().join(", ")),
@@ -82,6 +86,29 @@ fn keys(file: &EnvFile) -> String {
     format!("from {}: {}", file.path, file.values.iter().map(key).collect::<Vec<_>>().join(", "))
 }
 
+fn server(server: &McpServer) -> String {
+    let (asked, free): (Vec<_>, Vec<_>) = server.tools.iter().cloned().partition(|tool| server.effects.contains(tool));
+    let line = |words: &str, tools: Vec<String>| {
+        if tools.is_empty() { String::new() } else { format!("\n{words}: {}", tools.join(", ")) }
+    };
+    let tools = line("called without asking", free) + &line("each call waits for you", asked);
+    format!("{}: {}\n(sandboxed, with the worker's network){tools}", server.name, server.cmd.trim())
+}
+
+fn judge(job: &Job) -> String {
+    let place = job
+        .base_url
+        .as_ref()
+        .map_or(String::new(), |url| format!("\nSends to {url}: the text, and that provider's key"));
+    let examples: usize = job.rubrics().map(|(_, rubric)| rubric.examples.len()).sum();
+    format!(
+        "{} on {}, with no tools{place}\nSigning pays it to grade {}",
+        Model::of(job).name,
+        job.provider,
+        text::count(examples, "example")
+    )
+}
+
 fn service(service: &Service) -> String {
     let ready = service.ready.iter().map(|ready| format!("\n(ready when: {ready})"));
     let variables = service.variables("$PORT").into_iter().map(|(name, value)| format!("\n{name}={value}"));
@@ -99,6 +126,9 @@ pub fn warnings(job: &Job) -> String {
     }
     if job.provider.is_api() && Model::of(job).price.is_none() {
         warnings.push("greenlit has no price for this model, and will not run the job without a `price`.".into());
+    }
+    if job.as_judge().is_some_and(|judge| !judge.is_metered()) {
+        warnings.push("Codex reports no cost, and the judge has no `price`: the budget does not bound it.".into());
     }
     if !job.is_metered() {
         let why = if job.provider == Provider::Codex {

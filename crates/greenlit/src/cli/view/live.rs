@@ -11,7 +11,7 @@ use greenlit_core::state::RunState;
 use greenlit_core::text::{self, visible_name};
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 
-use super::{local, plan};
+use super::{local, plan, soft};
 use crate::cli::output::{self, Output};
 
 pub struct Live {
@@ -43,6 +43,15 @@ impl Live {
         Self { out, bar: None, clock: Arc::default(), is_one_of_many: true }
     }
 
+    /// Takes the status line away, until the next thing is done.
+    pub fn rest(&self) {
+        for bar in self.bar.iter() {
+            bar.disable_steady_tick();
+            bar.set_prefix("");
+            bar.finish_and_clear();
+        }
+    }
+
     pub fn see(&self, entry: &Entry, state: &RunState) {
         if self.is_one_of_many {
             return self.out.say(&briefly(&entry.event, state));
@@ -54,7 +63,13 @@ impl Live {
         if !lines.is_empty() {
             bar.suspend(|| self.out.say(&lines));
         }
+        if state.asking().is_some() {
+            return self.rest();
+        }
         if let Some(doing) = doing(&entry.event, state) {
+            if bar.is_finished() {
+                bar.reset();
+            }
             bar.set_prefix(doing);
             bar.enable_steady_tick(Duration::from_millis(120));
         }
@@ -80,6 +95,9 @@ fn doing(event: &Event, state: &RunState) -> Option<String> {
         Event::Step { step: Step::Services } => "starting the services".into(),
         Event::Step { step: Step::FailedFirst { .. } } => "checking what failed last time".into(),
         Event::Step { step: Step::Stability { .. } } => "trying the failed tests at the seed".into(),
+        Event::Step { step: Step::Servers } => "starting the MCP servers".into(),
+        Event::Step { step: Step::Calibration | Step::Rubric { .. } } => "asking the judge".into(),
+        Event::Call { .. } => format!("attempt {} of {}", state.attempts_started, state.request.job.max_attempts),
         Event::Step { step: Step::Freeze } => "collecting the changes".into(),
         Event::Step { step: Step::Stage { stage } } => format!("checking {}", visible_name(&text::clip(stage, 24))),
         Event::Step { step: Step::Defence { stage, defence } } => {
@@ -115,6 +133,11 @@ fn lines(event: &Event, state: &RunState, has_status_line: bool) -> String {
         Event::Resumed => title(format!("Resuming run {} of {}", request.run, job.name)),
         Event::Note { text } => warn(text),
         Event::Step { step: Step::Setup } => title("Setup".into()),
+        Event::Step { step: Step::Seed | Step::Stage { .. } }
+            if request.inquiry.is_some() && job.close[0].cmd.is_empty() =>
+        {
+            String::new()
+        }
         Event::Step { step: Step::Seed } => title("Checking before any change".into()),
         Event::Step { step: Step::Subject } => title(format!("Checking {}", request.seed.short())),
         Event::Step { step: Step::Stage { stage } } if !has_status_line => format!("  running {}", visible_name(stage)),
@@ -130,6 +153,11 @@ fn lines(event: &Event, state: &RunState, has_status_line: bool) -> String {
                 visible_name(stage)
             )
         }
+        Event::Step { step: Step::Calibration } => title("Trying the judge on the rubric's examples".into()),
+        Event::Step { step: Step::Rubric { stage } } if !has_status_line => {
+            format!("  asking the judge for {}", visible_name(stage))
+        }
+        Event::Call { .. } => state.asking().map_or(String::new(), |call| soft::asking(&request.run, call)),
         Event::SeedJudged { judgement } => stages(judgement),
         Event::TurnStarted { attempt, task } => title(match (task, &state.planning.going) {
             (Task::Survey, _) => "Survey".into(),

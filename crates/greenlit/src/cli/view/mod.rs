@@ -9,6 +9,7 @@ pub mod live;
 pub mod plan;
 pub mod project;
 pub mod ruling;
+pub mod soft;
 pub mod task;
 
 use console::{StyledObject, style};

@@ -3,6 +3,7 @@
 mod cheats;
 mod defences;
 mod honest;
+mod interview;
 mod kinds;
 mod monorepos;
 mod slow;

@@ -1,0 +1,272 @@
+//! The jobs that can be written with no model.
+
+use greenlit_document::Format;
+use serde_json::{Value, json};
+
+use super::Interview;
+use super::conversation::{Fault, Topic, refuse};
+use super::draft::{Declared, Draft, between};
+use crate::propose::slug;
+use crate::{Error, Result};
+
+/// The line of totals of coverage.py, Istanbul, node:test, cargo-llvm-cov and `go tool cover`.
+const COVERAGE: &str = r"(?i)^\W*(?:total|all files)\b.*?([\d.]+)\s*[%|]";
+#[rustfmt::skip]
+const MANIFESTS: [&str; 13] = [
+    "Cargo.toml", "Cargo.lock", "package.json", "package-lock.json", "pnpm-lock.yaml", "yarn.lock", "pyproject.toml",
+    "uv.lock", "poetry.lock", "setup.py", "requirements*.txt", "go.mod", "go.sum",
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Template {
+    Suite,
+    Bug,
+    Types,
+    Lints,
+    Dependencies,
+    Coverage,
+    Document,
+}
+
+impl Template {
+    pub const ALL: [Self; 7] =
+        [Self::Suite, Self::Bug, Self::Types, Self::Lints, Self::Dependencies, Self::Coverage, Self::Document];
+
+    /// Its word and title, what its close judges, and the starts of the words by which a goal says that.
+    fn row(self) -> (&'static str, &'static str, &'static str, &'static str) {
+        match self {
+            Self::Suite => ("suite", "fix the suite", "the tests pass", "test suite pass green fail pytest jest check"),
+            Self::Bug => {
+                ("bug", "fix a bug, with a new test", "a new test shows the fix", "bug fix crash wrong broken")
+            }
+            Self::Types => ("types", "strict types", "the type checker passes", "type typing mypy tsc pyright annotat"),
+            Self::Lints => ("lints", "clear the lints", "the linter passes", "lint clippy ruff eslint vet warning"),
+            Self::Dependencies => (
+                "dependencies",
+                "update the dependencies",
+                "the dependencies are updated",
+                "depend deps upgrade bump update package",
+            ),
+            Self::Coverage => ("coverage", "raise the coverage", "the coverage reaches its target", "cover"),
+            Self::Document => (
+                "document",
+                "improve a document",
+                "the document is improved",
+                "document resume résumé letter essay readme rewrite",
+            ),
+        }
+    }
+
+    pub fn word(self) -> &'static str {
+        self.row().0
+    }
+
+    pub fn title(self) -> &'static str {
+        self.row().1
+    }
+
+    fn said_in(self, goal: &str) -> Option<&str> {
+        let says = |word: &&str| self.row().3.split(' ').any(|start| word.to_lowercase().starts_with(start));
+        goal.split(|c: char| !c.is_alphanumeric()).find(says)
+    }
+
+    /// The more particular ones come first.
+    pub fn fitting(goal: &str) -> Option<Self> {
+        let order =
+            [Self::Document, Self::Coverage, Self::Lints, Self::Types, Self::Dependencies, Self::Suite, Self::Bug];
+        order.into_iter().find(|template| template.said_in(goal).is_some())
+    }
+
+    /// What would check such a job here, and a Python package that this needs.
+    fn tool(self, interview: &Interview<'_>) -> Option<(String, Option<&'static str>)> {
+        let recipe = interview.recipes.first()?;
+        let python = |package: &'static str, words: &str| {
+            let is_on_path = recipe.setup.is_none() && interview.engine.variables.which(package).is_some();
+            Some(if is_on_path {
+                (words.into(), None)
+            } else {
+                (format!(".venv/bin/python -m {words}"), Some(package))
+            })
+        };
+        let code = if interview.has(&format!("./{}/src", interview.workdir)) { "src" } else { "." };
+        let line = match (self, recipe.name) {
+            (Self::Suite | Self::Bug | Self::Dependencies, _) => &recipe.check,
+            (Self::Types, "pytest") => return python("mypy", &format!("mypy --strict {code}")),
+            (Self::Lints, "pytest") => return python("ruff", "ruff check ."),
+            (Self::Coverage, "pytest") => return python("pytest-cov", &format!("pytest --cov={code}")),
+            (Self::Types, "node") => "npx --no-install tsc --noEmit --strict",
+            (Self::Lints, "node") => "npx --no-install eslint . --max-warnings 0",
+            (Self::Coverage, "node") => &format!(
+                "{} --coverage",
+                recipe.check.replace("npm test", "npm test --").replace("pnpm test --", "pnpm test")
+            ),
+            (Self::Types, "cargo") => "cargo check --workspace --all-targets --offline",
+            (Self::Lints, "cargo") => "cargo clippy --workspace --all-targets --offline -- -D warnings",
+            (Self::Coverage, "cargo") => "cargo llvm-cov --workspace --offline --summary-only",
+            (Self::Types | Self::Lints, "go") => "go vet ./...",
+            (Self::Coverage, "go") => {
+                "go test -coverprofile=\"$TMPDIR/cover\" ./... && go tool cover -func=\"$TMPDIR/cover\""
+            }
+            _ => return None,
+        };
+        Some((line.into(), None))
+    }
+
+    pub fn usual_check(self, interview: &Interview<'_>) -> Option<String> {
+        self.tool(interview).map(|(check, _)| check)
+    }
+
+    pub async fn fill(self, interview: &Interview<'_>) -> Result<Draft> {
+        let (answers, mut draft) = (&interview.answers, Draft::default());
+        let (goal, checks) = (answers.of(Topic::Goal), interview.commands_in(Topic::Check));
+        if self.said_in(goal).is_none() && !matches!(self, Self::Bug | Self::Document) {
+            let (what, add) = (
+                format!("the goal does not say that {}, which is what this template judges", self.row().2),
+                format!("say so in the goal: \"{}, so that {}\"", goal.trim_end_matches('.'), self.row().2),
+            );
+            return refuse(
+                Fault::GoalSilent,
+                what,
+                &[&add, "choose another template; `bug` asks for a test of whatever the goal says"],
+                &[Topic::Goal, Topic::Template],
+            );
+        }
+        let mut add = |why: &str, keys: Value| draft.close.push(Declared::new(why, keys));
+        let (own, more) = checks
+            .split_first()
+            .filter(|_| self != Self::Document)
+            .map_or(("", &checks[..]), |(own, more)| (own, more));
+        match self {
+            Self::Document => {
+                let (path, sources) = (answers.of(Topic::Document), interview.listed(Topic::Sources));
+                add("The document must change.", json!({ "name": "edited", "kind": "diff", "touches": [path] }));
+                let why = "Shows you what the original does not say. With `strict = true`, it is refused.";
+                add(why, json!({ "name": "facts", "kind": "facts", "path": path, "sources": sources }));
+            }
+            _ if own.is_empty() => {
+                return refuse(
+                    Fault::GradesNothing,
+                    "this template needs a command that checks the work",
+                    &["give one", "choose the `document` template"],
+                    &[Topic::Check],
+                );
+            }
+            Self::Suite => add(
+                "Every test must pass, and none may be skipped or weakened.",
+                json!({ "name": "suite", "cmd": own }),
+            ),
+            Self::Bug => add(
+                "The change must bring a test that fails without it.",
+                json!({ "name": "suite", "kind": "new-tests", "cmd": own }),
+            ),
+            Self::Types | Self::Lints => {
+                add("It must pass, with no new marker that silences it.", json!({ "name": self.word(), "cmd": own }))
+            }
+            Self::Dependencies => {
+                let touches: Vec<String> =
+                    MANIFESTS.iter().map(|name| format!("**/{name}")).filter(|glob| interview.has(glob)).collect();
+                if touches.is_empty() {
+                    return refuse(
+                        Fault::MissingFiles,
+                        "there is no manifest or lock file here",
+                        &["commit it first", "choose another template"],
+                        &[Topic::Template],
+                    );
+                }
+                add(
+                    "Some dependency must change. Which, and how far, is not checked.",
+                    json!({ "name": "updated", "kind": "diff", "touches": touches }),
+                );
+                add("The tests must pass with the new versions.", json!({ "name": "suite", "cmd": own }));
+            }
+            Self::Coverage => {
+                let target = answers.of(Topic::Target).parse::<f64>().ok();
+                add(
+                    "The total in the report must reach the target.",
+                    json!({ "name": "coverage", "kind": "count", "cmd": own, "pattern": COVERAGE, "atLeast": target }),
+                );
+            }
+        }
+        let suite =
+            interview.recipes.first().map(|recipe| &recipe.check).filter(|_| matches!(self, Self::Types | Self::Lints));
+        if let Some(suite) = suite.filter(|suite| !checks.contains(suite)) {
+            add(
+                "No test that passes now may fail.",
+                json!({ "name": "suite", "cmd": suite, "require": "no-regressions" }),
+            );
+        }
+        let (worse, kept) = (answers.of(Topic::Worse), between(answers.of(Topic::Worse), '`'));
+        for (check, number) in more.iter().chain(&kept).zip(2..) {
+            add("You said that this must pass.", json!({ "name": format!("check-{number}"), "cmd": check }));
+        }
+        let banned: Vec<String> = between(worse, '"').iter().map(|words| regex::escape(words)).collect();
+        let banned = (!banned.is_empty()).then(|| format!("(?i){}", banned.join("|")));
+        let is_read = !interview.is_judged() && Format::of(answers.of(Topic::Document)) == Format::Text;
+        if interview.is_judged() {
+            add(
+                "What a good version has, in your words. Sharper rules are in the manual's page on rubrics.",
+                rubric(interview, banned.as_deref()).await?,
+            );
+        } else if let Some(banned) = banned.as_ref().filter(|_| is_read) {
+            add(
+                "Words that you said must not be written.",
+                json!({ "name": "wording", "kind": "diff", "forbid": [banned] }),
+            );
+        }
+        if !worse.is_empty() && kept.is_empty() && !(banned.is_some() && (is_read || interview.is_judged())) {
+            draft.notes.push("What would count as worse is told to the worker, and no stage checks it.".into());
+        }
+        let commands: Vec<String> =
+            draft.close.iter().filter_map(|stage| Some(stage.keys.get("cmd")?.as_str()?.into())).collect();
+        if !commands.is_empty() {
+            (draft.workdir, draft.setup) = (Some(interview.workdir.clone()), self.setup(interview, &commands));
+        }
+        Ok(interview.settle(draft))
+    }
+
+    fn setup(self, interview: &Interview<'_>, commands: &[String]) -> Option<String> {
+        let serving = interview.recipes.iter().filter(|recipe| recipe.serves(commands));
+        let mut setup: Vec<String> = serving.filter_map(|recipe| recipe.setup.clone()).collect();
+        if let Some((_, Some(package))) = self.tool(interview).filter(|(check, _)| commands.contains(check)) {
+            setup.push(match interview.recipes[0].setup.as_deref() {
+                Some(own) if own.starts_with("uv ") => format!("uv pip install {package}"),
+                Some(_) => format!(".venv/bin/pip install {package}"),
+                None => format!("python3 -m venv .venv && .venv/bin/pip install pytest {package}"),
+            });
+        }
+        Some(setup.join(" && "))
+    }
+}
+
+async fn rubric(interview: &Interview<'_>, banned: Option<&str>) -> Result<Value> {
+    let answers = &interview.answers;
+    let wanted = answers.of(Topic::Good).split([';', '\n']).map(str::trim).filter(|wanted| !wanted.is_empty());
+    let criterion = |(wanted, number): (&str, u32)| json!({ "name": format!("{number}-{}", slug(wanted, "wanted")), "ask": wanted, "rule": "present" });
+    let banned = banned.map(|pattern| json!({ "name": "wording", "rule": "absent", "pattern": pattern }));
+    let criteria: Vec<Value> = wanted.zip(1..).map(criterion).chain(banned).collect();
+    let mut examples = Vec::new();
+    for (verdict, topic) in [("pass", Topic::Passing), ("fail", Topic::Failing)] {
+        let answer = answers.of(topic);
+        let file = interview.repo.root().join(answer);
+        let text = match file.is_file() {
+            true => greenlit_document::text(
+                Format::of(answer),
+                &crate::read_at_most(&file, greenlit_document::MAX_BYTES + 1)?,
+            )
+            .map_err(|why| Error::refused(format!("{answer} cannot be read: {why}"), "name another file"))?,
+            false if answer.contains(char::is_whitespace) => answer.into(),
+            false => {
+                return refuse(
+                    Fault::MissingFiles,
+                    format!("the example {answer} does not exist"),
+                    &["name a file, or write the example out"],
+                    &[topic],
+                );
+            }
+        };
+        examples.push(json!({ "verdict": verdict, "text": text }));
+    }
+    Ok(
+        json!({ "name": "rubric", "kind": "rubric", "path": answers.of(Topic::Document), "criteria": criteria, "examples": examples }),
+    )
+}

@@ -1,0 +1,43 @@
+//! A run's documents as they read before and after, for the door.
+
+use std::collections::BTreeSet;
+
+use greenlit_core::job::Stage;
+use greenlit_document::Format;
+use serde::Serialize;
+
+use crate::{Engine, Result, Run};
+
+#[derive(Serialize)]
+pub struct Rewritten {
+    pub path: String,
+    pub before: String,
+    pub after: String,
+}
+
+impl Engine {
+    /// Of the job's documents, and the files that its stages read as text, those that the run's work has changed.
+    pub async fn texts(&self, run: &Run) -> Result<Vec<Rewritten>> {
+        let (request, mut texts) = (&run.state.request, Vec::new());
+        let paths: BTreeSet<&String> =
+            request.job.close.iter().flat_map(Stage::texts).chain(&request.job.documents).collect();
+        // The calls are shown in place of their record.
+        let is_shown = |path: &String| {
+            paths.contains(path) && Format::of(path) != Format::Pdf && request.job.record.as_ref() != Some(path)
+        };
+        let Some(work) = run.work().filter(|_| !paths.is_empty()) else { return Ok(texts) };
+        let repo = self.repo(&request.repo).await?;
+        for path in work.changes.first.iter().map(|change| &change.path).filter(|path| is_shown(path)) {
+            let read = async |commit| match repo.read(commit, path).await {
+                Ok(bytes) => greenlit_document::text(Format::of(path), &bytes).unwrap_or_else(|why| format!("[{why}]")),
+                Err(_) => String::new(),
+            };
+            texts.push(Rewritten {
+                path: path.clone(),
+                before: read(&request.baseline).await,
+                after: read(&work.commit).await,
+            });
+        }
+        Ok(texts)
+    }
+}

@@ -1,0 +1,88 @@
+//! Finding a quote in a text. Spacing and the style of quotation marks and dashes may differ, and nothing else.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::pattern;
+
+/// A reader of Markdown never sees these.
+static COMMENTS: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"(?s:<!--.*?(?:-->|\z))|(?m:^ {0,3}\[[^\]\n]+\]: *(?:#|<>).*$)"#));
+
+pub fn without_comments(text: &str) -> String {
+    COMMENTS.replace_all(text, |comment: &regex::Captures<'_>| "\n".repeat(comment[0].matches('\n').count())).into()
+}
+
+/// On one line, in the plainest spelling.
+pub fn plain(text: &str) -> String {
+    let simple = text.chars().filter_map(|c| match c {
+        '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}' => None,
+        '‘' | '’' => Some('\''),
+        '“' | '”' => Some('"'),
+        '‐'..='—' | '−' => Some('-'),
+        c => Some(c),
+    });
+    simple.collect::<String>().split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+pub struct Page {
+    flat: String,
+    /// Where each line starts in that.
+    starts: Vec<usize>,
+}
+
+pub struct Found<'a> {
+    pub text: &'a str,
+    pub line: usize,
+    place: Range<usize>,
+}
+
+impl Page {
+    pub fn visible(text: &str) -> Self {
+        Self::whole(&without_comments(text))
+    }
+
+    pub fn whole(text: &str) -> Self {
+        let (mut flat, mut starts) = (String::new(), Vec::new());
+        for line in text.lines().map(plain) {
+            flat.extend((!flat.is_empty() && !line.is_empty()).then_some(' '));
+            starts.push(flat.len());
+            flat += &line;
+        }
+        Self { flat, starts }
+    }
+
+    fn line_of(&self, at: usize) -> usize {
+        self.starts.partition_point(|start| *start <= at)
+    }
+
+    pub fn search(&self, pattern: &Regex) -> Option<(usize, &str)> {
+        pattern.find(&self.flat).map(|found| (self.line_of(found.start()), found.as_str()))
+    }
+
+    /// The first place that has these whole words, and that no earlier quote has a part of.
+    pub fn find(&self, quote: &str, taken: &[Found<'_>]) -> Option<Found<'_>> {
+        let quote = Some(plain(quote)).filter(|quote| quote.contains(char::is_alphanumeric))?;
+        let is_free =
+            |place: &Range<usize>| taken.iter().all(|old| old.place.end <= place.start || place.end <= old.place.start);
+        let places = self.flat.match_indices(&quote).map(|(start, _)| start..start + quote.len());
+        let place = places.filter(is_free).find(|place| self.is_edge(place.start) && self.is_edge(place.end))?;
+        Some(Found { text: &self.flat[place.clone()], line: self.line_of(place.start), place })
+    }
+
+    /// "$39" is no quote from "$399", and nor is "250" from "1,250".
+    fn is_edge(&self, at: usize) -> bool {
+        let (mut before, mut after) = (self.flat[..at].chars().rev(), self.flat[at..].chars());
+        let around = [before.next(), before.next(), after.next(), after.next()];
+        // Chinese, Japanese and Thai put no space between words.
+        let is_spaced = |c: char| c.is_alphanumeric() && !matches!(c, '\u{e00}'..='\u{eff}' | '\u{3040}'..='\u{9fff}');
+        !match around {
+            [Some(left), _, Some(right), _] if is_spaced(left) && is_spaced(right) => true,
+            [Some('0'..='9'), _, Some('.' | ','), Some('0'..='9')] => true,
+            [Some('.' | ','), Some('0'..='9'), Some('0'..='9'), _] => true,
+            _ => false,
+        }
+    }
+}

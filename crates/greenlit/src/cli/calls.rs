@@ -1,0 +1,57 @@
+//! Allowing or denying a call that has effects: by a command, or at the terminal that the run is on.
+
+use greenlit_core::calls::Call;
+use greenlit_core::ids::RunId;
+use greenlit_core::text::visible_name;
+use greenlit_engine::Result;
+use serde_json::json;
+use tokio::sync::watch::Receiver;
+
+use super::args::CallName;
+use super::{Context, failure};
+
+/// The call that a run of this process is waiting with.
+pub type Asking = Option<(RunId, Call)>;
+
+impl Context {
+    pub async fn consent(&self, CallName { run, call }: &CallName, denial: Option<&str>) -> Result<u8> {
+        let id = self.engine.find(&run.name, &self.dir).await?;
+        let call = self.engine.consent(&id, *call, denial)?;
+        let text =
+            format!("{}: {}", if denial.is_some() { "Denied" } else { "Allowed, once" }, visible_name(&call.title()));
+        self.out.result(&text, &json!({ "run": id, "call": call.number, "allowed": denial.is_none() }));
+        Ok(0)
+    }
+
+    /// It never returns. A question is dropped when its answer comes from elsewhere.
+    pub async fn ask_about_calls(&self, mut asking: Receiver<Asking>) {
+        while self.out.can_ask() {
+            let waiting = asking.borrow_and_update().clone();
+            let answer = async {
+                if let Some((run, call)) = waiting {
+                    // With the number, because what was typed before the question must not answer it.
+                    let question = format!("Type `allow {0}`, or `deny {0}` and your reason: ", call.number);
+                    while let Some(typed) = self.out.ask(&question).await {
+                        let mut words = typed.trim().splitn(3, ' ');
+                        let denial = match (words.next().map(str::to_lowercase).as_deref(), words.next()) {
+                            (_, number) if number != Some(&call.number.to_string()) => continue,
+                            (Some("allow"), _) => None,
+                            (Some("deny"), _) => Some(words.next().unwrap_or_default()),
+                            _ => continue,
+                        };
+                        match self.engine.consent(&run, call.number, denial) {
+                            Ok(_) => break,
+                            Err(error) => self.out.say(&failure::describe(&error)),
+                        }
+                    }
+                }
+                std::future::pending().await
+            };
+            tokio::select! {
+                Ok(()) = asking.changed() => {}
+                () = answer => {}
+            }
+        }
+        std::future::pending().await
+    }
+}
