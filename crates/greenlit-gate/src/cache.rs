@@ -14,7 +14,7 @@ use crate::{Baseline, Gate, Tree, is_on};
 
 /// A registry's newest versions and the date are in no key, so nothing is believed for ever.
 pub const RESULTS_LAST: Duration = Duration::from_hours(7 * 24);
-const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 1;
 
 pub struct Cache {
     pub folder: PathBuf,

@@ -18,8 +18,6 @@ use crate::agent::Cli;
 use crate::credential::Source;
 use crate::login::{Format, Store};
 
-const FEATURES_WITH_TOOLS: [&str; 2] = ["shell_tool", "unified_exec"];
-
 const LOGIN: Format = Format {
     file: "auth.json",
     keys: &["auth_mode", "OPENAI_API_KEY", "tokens", "last_refresh", "personal_access_token"],
@@ -63,7 +61,7 @@ impl Codex {
 
     /// A file, not `-c`: Codex passes over a key that it does not know in a file, and stops at one in an argument.
     /// No project is marked as trusted, so it ignores the repository's `.codex` folder.
-    fn settings(&self, is_judge: bool) -> Value {
+    fn settings(&self) -> Value {
         let mut settings = json!({
             // A login shell would replace the sandbox's PATH with the one in /etc/profile.
             "allow_login_shell": false,
@@ -79,9 +77,7 @@ impl Codex {
                 "unbounded_connection_retries": false,
             },
         });
-        for feature in FEATURES_WITH_TOOLS.iter().filter(|_| is_judge) {
-            settings["features"][feature] = json!(false);
-        }
+
         if let Some(model) = &self.model {
             settings["model"] = json!(model);
         }
@@ -97,6 +93,24 @@ impl Codex {
         }
         settings
     }
+}
+
+/// Some tools come with a model's entry in the catalogue, and no setting removes those. So it gets a catalogue without
+/// its model. One that is empty is refused.
+fn take_tools_away(settings: &mut Value, catalogue: &Path) -> io::Result<()> {
+    for feature in ["shell_tool", "view_image", "goals", "sleep_tool", "image_generation"] {
+        settings["features"][feature] = json!(false);
+    }
+    settings["tools"] =
+        json!({"experimental_request_user_input": {"enabled": false}, "update_plan": {"enabled": false}});
+    (settings["agents"], settings["model_catalog_json"]) =
+        (json!({"enabled": false}), json!(catalogue.to_string_lossy()));
+    let model = json!({
+        "slug": "none", "display_name": "none", "supported_reasoning_levels": [], "shell_type": "disabled",
+        "visibility": "hide", "supported_in_api": true, "priority": 0, "support_verbosity": false, "base_instructions": "",
+        "truncation_policy": {"mode": "tokens", "limit": 10_000}, "experimental_supported_tools": [],
+    });
+    fs::write(catalogue, json!({"models": [model]}).to_string())
 }
 
 impl Cli for Codex {
@@ -122,10 +136,11 @@ impl Cli for Codex {
     }
 
     fn configure(&self, turn: &Turn<'_>, folder: &Path, launch: &mut Launch) -> io::Result<CodexSession> {
-        fs::write(
-            folder.join("config.toml"),
-            toml::to_string(&self.settings(turn.brief.is_judge)).map_err(io::Error::other)?,
-        )?;
+        let mut settings = self.settings();
+        if turn.brief.is_judge {
+            take_tools_away(&mut settings, &folder.join("models.json"))?;
+        }
+        fs::write(folder.join("config.toml"), toml::to_string(&settings).map_err(io::Error::other)?)?;
         // Its own sandbox cannot be nested in greenlit's, and drops a write without a word.
         let words = ["exec", "--json", "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox", "-"];
         launch.argv.extend(words.map(str::to_owned));

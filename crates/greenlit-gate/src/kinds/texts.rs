@@ -10,6 +10,7 @@ use greenlit_core::record::{Judgement, Mark, StageRecord, StageStatus};
 use greenlit_core::text;
 use greenlit_document::Format;
 use greenlit_git::{Workspace, files};
+use serde::{Deserialize, Serialize};
 
 use crate::baseline::not_run;
 use crate::grade::{Grade, Red};
@@ -18,6 +19,13 @@ use crate::rubric::{self, Graded, Judge};
 use crate::{Result, Tree};
 
 const FACTS_SHOWN: usize = 24;
+
+/// Whatever its version, it is believed no further than the rules bear it out.
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    version: u32,
+    marks: Vec<Mark>,
+}
 
 /// Where a rubric's quotes come from.
 #[derive(Clone, Copy)]
@@ -137,16 +145,16 @@ impl Trial<'_> {
         };
         let key = serde_json::json!([rubric::WORDING, judge.id(), gate.job.document()["close"][index], text]);
         let file = gate.cache.as_ref().map(|cache| cache.folder.join(format!("{}.json", Digest::of(key.to_string()))));
-        let stored =
-            file.as_ref().and_then(|file| serde_json::from_slice::<Vec<Mark>>(&std::fs::read(file).ok()?).ok());
-        if let Some(graded) = stored.map(|marks| rubric::reread(rubric, text, &marks)).filter(Graded::passes) {
+        let stored = file.as_ref().and_then(|file| serde_json::from_slice::<Stored>(&std::fs::read(file).ok()?).ok());
+        if let Some(graded) = stored.map(|stored| rubric::reread(rubric, text, &stored.marks)).filter(Graded::passes) {
             return Ok((graded, true));
         }
         (gate.on_step)(Step::Rubric { stage: name.clone() });
         let graded = rubric::read(rubric, text, judge, &format!("{}-{}", self.label, index + 1)).await?;
         if let Some(file) = file.filter(|_| graded.passes()) {
             // Without it, the judge is only asked again.
-            _ = serde_json::to_vec(&graded.marks).map(|bytes| files::write_whole(&file, &bytes));
+            _ = serde_json::to_vec(&Stored { version: crate::cache::VERSION, marks: graded.marks.clone() })
+                .map(|bytes| files::write_whole(&file, &bytes));
         }
         Ok((graded, false))
     }

@@ -209,7 +209,7 @@ fn a_task_pays_for_the_judge_of_work_that_was_done_by_hand() {
     let id = text(&task["task"]);
     world.greenlit(&["task", "claim", id]).exits(0);
     world.sh(&format!("cd .worktrees/{id}; {GOOD}; git commit -qam work"));
-    let opened = world.greenlit(&["task", "open-pr", id, "--json"]).exits(0).json();
+    let opened = world.greenlit(&["task", "verify", id, "--json"]).exits(0).json();
     assert_eq!(opened["cost"]["usd"].as_f64(), Some(CALL_USD), "{opened}");
 }
 

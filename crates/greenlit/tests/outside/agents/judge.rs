@@ -14,7 +14,7 @@ fn a_judge_has_no_tools_and_sees_only_the_text(cli: Cli) {
     let rubric = json!({ "name": "rubric", "kind": "rubric", "path": "src/answer",
         "criteria": [{ "name": "right", "ask": "What gives the answer", "rule": "number", "atLeast": 42 }],
         "examples": [{ "verdict": "pass", "text": "It is 42" }, { "verdict": "fail", "text": "It is 7" }] });
-    for model in [cli.pick("claude-sonnet-4-6", "gpt-5.2"), cli.pick("claude-haiku-5-5", "gpt-6.2-sol")] {
+    for model in [cli.pick("claude-sonnet-4-6", "gpt-5.5"), cli.pick("claude-haiku-5-5", "gpt-6.2-sol")] {
         let judge = json!({ "provider": cli.pick("claude-code", "codex"), "model": model, "baseUrl": scene.base_url(), "price": price() });
         let worker = json!({ "provider": "command", "command": ["sh", "-c", super::FIX], "baseUrl": null });
         let run = scene.ends(

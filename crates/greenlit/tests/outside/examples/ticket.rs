@@ -1,3 +1,4 @@
+use greenlit_testkit::board::SECRET;
 use greenlit_testkit::model::{Model, Reply};
 use greenlit_testkit::receiver::Receiver;
 use greenlit_testkit::{World, processes_with, text, wait_until};
@@ -49,7 +50,7 @@ fn the_ticket_ends_green_once_the_person_has_allowed_the_reservation() {
     let (world, model) =
         ticket(vec![search, Reply::tool("booking__cancel", json!({ "reservation": 1 })), reserve("EX205")], "");
     let hook = Receiver::start();
-    world.greenlit_given("a-signing-secret-for-the-hook", &["channel", "add", "webhook", &hook.url()]).exits(0);
+    world.greenlit_given(SECRET, &["channel", "add", "webhook", &hook.url()]).exits(0);
     let running = world.start_run();
     wait_for(&world, 2, "asked");
     wait_until("the digest has come", || !hook.requests().is_empty());
@@ -75,7 +76,7 @@ fn the_ticket_ends_green_once_the_person_has_allowed_the_reservation() {
     assert!(world.sh("cat reservation.md").starts_with("## booking.reserve\n\nConfirmed: reservation R1"));
     assert_eq!(processes_with(&format!("booking.py\0{}", world.root.parent().unwrap().display())), 0);
     // The record of that run is now among the files, and proves nothing for the next.
-    world.run().says("reservation.md does not exist").ends("step-stalled");
+    world.run().says("reservation.md does not exist").ends("escalated");
 }
 
 #[test]

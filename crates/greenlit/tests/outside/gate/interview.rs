@@ -80,7 +80,7 @@ fn each_template_for_code_gives_a_job_that_is_red_at_the_seed_and_green_once_don
             ("ruff.toml", "lint.select = ['F']\n"),
         ]);
         world.sh("echo .coverage >>.gitignore; git commit -qam ignore");
-        let mut answers = json!({ "goal": goal, "target": 100 });
+        let mut answers = json!({ "goal": goal, "template": template, "target": 100 });
         match template {
             "coverage" => answers["check"] = "pytest --cov=src".into(),
             "dependencies" => {
