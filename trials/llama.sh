@@ -12,10 +12,12 @@ if [ ! -f "$kept/model.gguf" ]; then
     mv "$kept/quantised.gguf" "$kept/model.gguf"
 fi
 # With the tests, so that this is the build in which a trial can switch something off.
-cargo build --quiet --workspace --bins --tests
+cargo build --quiet --workspace --bins --test cli
 
 scratch=$(mktemp -d) server=
 mkdir "$scratch/home"
+greenlit=$scratch/greenlit
+cp target/debug/greenlit "$greenlit"
 port=$(python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])')
 url=http://127.0.0.1:$port
 stop_serving() { [ -z "$server" ] || { kill "$server" && wait "$server"; } || true; }

@@ -38,7 +38,7 @@ pub enum Kind {
     Cases(String),
     NewTests,
     Count(Count),
-    Diff(DiffRules),
+    Diff(Box<DiffRules>),
     File(FileRules),
     Facts(Facts),
     Rubric(Rubric),
@@ -160,7 +160,7 @@ pub(super) fn read(stage: Field<'_>, table: &Table<'_>) -> Option<Kind> {
     match name {
         "new-tests" => Some(Kind::NewTests),
         "count" => count(stage, table).map(Kind::Count),
-        "diff" => diff(stage, table).map(Kind::Diff),
+        "diff" => diff(stage, table).map(|rules| Kind::Diff(rules.into())),
         "file" => file(table).map(Kind::File),
         "facts" => facts(table).map(Kind::Facts),
         "rubric" => rubric::read(table).map(Kind::Rubric),

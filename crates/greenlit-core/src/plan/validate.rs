@@ -215,7 +215,7 @@ fn too_early(stage: &String, steps: &[PlanStep], index: usize, job: &Job, red: &
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 

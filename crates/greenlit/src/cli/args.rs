@@ -290,14 +290,8 @@ pub struct Overrides {
     /// A shell line that must pass; give it again for more stages [default: the repository's test suite]
     #[arg(long, value_name = "COMMAND")]
     pub check: Vec<String>,
-    /// A shell line that installs what the check needs; "" for none [default: from the repository]
-    #[arg(long, value_name = "COMMAND")]
-    pub setup: Option<String>,
-    /// An ignored path, such as .env, to copy from your checkout; give it again for more
-    #[arg(long, value_name = "PATH")]
-    pub carry: Vec<String>,
     #[command(flatten)]
-    pub worker: Who,
+    pub means: Means,
     /// Whether the worker first writes a plan of checked steps [default: auto for the API providers, else none]
     #[arg(long, value_parser = ["auto", "none"])]
     pub plan: Option<String>,
@@ -310,7 +304,13 @@ pub struct Overrides {
 }
 
 #[derive(Args, Default, PartialEq)]
-pub struct Who {
+pub struct Means {
+    /// A shell line that installs what the check needs; "" for none [default: from the repository]
+    #[arg(long, value_name = "COMMAND")]
+    pub setup: Option<String>,
+    /// An ignored path, such as .env, to copy from your checkout; give it again for more
+    #[arg(long, value_name = "PATH")]
+    pub carry: Vec<String>,
     /// Who works [default: the first agent on PATH, or else the first API key that is set]
     #[arg(long, value_parser = ["claude-code", "codex", "anthropic-api", "openai-api", "command"])]
     pub provider: Option<String>,
@@ -342,14 +342,8 @@ pub struct InitArgs {
     /// The most to spend on drafting the job, in US dollars
     #[arg(long, value_name = "USD", value_parser = dollars, default_value = "1")]
     pub budget: f64,
-    /// A shell line that installs what the checks need; "" for none [default: from the repository]
-    #[arg(long, value_name = "COMMAND")]
-    pub setup: Option<String>,
-    /// An ignored path, such as .env, to copy from your checkout; give it again for more
-    #[arg(long, value_name = "PATH")]
-    pub carry: Vec<String>,
     #[command(flatten)]
-    pub worker: Who,
+    pub means: Means,
 }
 
 #[derive(Args)]

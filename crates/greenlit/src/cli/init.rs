@@ -66,10 +66,7 @@ impl Person for Terminal<'_> {
 }
 
 impl Context {
-    pub async fn init(
-        &self,
-        InitArgs { job: path, answers, yes, budget, setup, carry, worker }: InitArgs,
-    ) -> Result<u8> {
+    pub async fn init(&self, InitArgs { job: path, answers, yes, budget, means }: InitArgs) -> Result<u8> {
         let taken =
             || Error::refused(format!("{} exists already", path.display()), "name another file: greenlit init FILE");
         if path.symlink_metadata().is_ok() {
@@ -79,7 +76,7 @@ impl Context {
         }
         let terms = Terms {
             answers: answers.as_deref().map(Answers::load).transpose()?.unwrap_or_default(),
-            wishes: jobs::wishes(String::new(), Overrides { setup, carry, worker, ..Overrides::default() })?,
+            wishes: jobs::wishes(String::new(), Overrides { means, ..Overrides::default() })?,
             budget: Usd::from_dollars(budget).unwrap_or_default(),
             runs_any_command: yes,
         };

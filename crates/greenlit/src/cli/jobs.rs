@@ -13,7 +13,7 @@ use greenlit_git::Repo;
 use greenlit_sandbox::Variables;
 use serde_json::json;
 
-use super::args::{Overrides, RunArgs, Signing, Who};
+use super::args::{Means, Overrides, RunArgs, Signing};
 use super::output::Output;
 use super::{Context, failure, quoted, refused, view};
 
@@ -54,8 +54,8 @@ pub fn invalid(out: Output, error: &Error) -> u8 {
 }
 
 pub fn wishes(goal: String, overrides: Overrides) -> Result<Wishes> {
-    let Overrides { check, setup, carry, worker, plan, budget, new_tests } = overrides;
-    let Who { provider, command, model, base_url, price } = worker;
+    let Overrides { check, means, plan, budget, new_tests } = overrides;
+    let Means { setup, carry, provider, command, model, base_url, price } = means;
     let Some(command) = shlex::split(&command.unwrap_or_default()) else {
         return refused("--command has a quote that is not closed", "write it as you would in a shell");
     };
