@@ -66,6 +66,14 @@ pub enum Event {
         spend: Spend,
         said: String,
     },
+    /// What the job's `prepare` changed, and the gate's word on that. `None` where it changed nothing.
+    Prepared {
+        judged: Option<(Candidate, Judgement)>,
+    },
+    /// A rule that the worker wrote down for later runs.
+    Noted {
+        rule: String,
+    },
     /// A turn of the judge is over.
     Consulted {
         spend: Spend,
@@ -145,6 +153,7 @@ pub enum Step {
         stage: String,
         defence: Defence,
     },
+    Prepare,
     /// The MCP servers start.
     Servers,
     /// The judge is tried on a rubric's examples.

@@ -11,6 +11,7 @@ pub mod models;
 pub mod money;
 pub mod outcome;
 pub mod plan;
+pub mod playbook;
 pub mod project;
 pub mod record;
 pub mod scope;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::calls::Call;
 use crate::ids::{Digest, ObjectId, RunId};
 use crate::job::Job;
+use crate::playbook::Deal;
 use crate::task::Terms;
 
 /// Everything that defines a run, so that it can be continued by another process.
@@ -41,6 +42,12 @@ pub struct Request {
     /// The calls of MCP tools that the runs before a rerun made.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<Call>,
+    /// What it is given of the job's playbook.
+    #[serde(default, skip_serializing_if = "Deal::is_empty")]
+    pub deal: Deal,
+    /// The scheduler started it, and delivers it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub scheduled: bool,
     pub backend: Backend,
 }
 
@@ -63,6 +70,8 @@ impl Request {
             task: None,
             inquiry: None,
             calls: Vec::new(),
+            deal: Deal::default(),
+            scheduled: false,
             backend,
         }
     }

@@ -8,10 +8,11 @@ use jiff::Timestamp;
 use crate::calls::{Call, CallStatus};
 use crate::event::{Decision, Entry, Event, Task, TurnEnd};
 use crate::ids::ObjectId;
+use crate::job::Stage;
 use crate::money::{Spend, Usd};
 use crate::outcome::Outcome;
 use crate::plan::{Going, Move, Planning};
-use crate::record::{Candidate, Defence, Enforcement, Judgement, Request};
+use crate::record::{Candidate, Defence, Enforcement, Judgement, Request, StageRecord, StageStatus};
 use crate::text;
 use crate::verbs::Verbs;
 
@@ -61,6 +62,10 @@ pub struct RunState {
     /// How often it has ended `provider-red`.
     pub crashes: u32,
     pub calls: Vec<Call>,
+    pub rules: Vec<String>,
+    /// What `prepare` changed. It is no attempt, because no worker was called.
+    pub prepared: Option<Attempt>,
+    is_prepared: bool,
     /// The part of its spend that went to the judge.
     pub judging: Spend,
     /// The call that its process is waiting for a person to allow.
@@ -74,6 +79,7 @@ pub struct RunState {
 
 #[derive(Clone, Debug)]
 pub enum Next {
+    Prepare,
     Work,
     /// A part of the first attempt, where that follows a plan.
     Plan(Move),
@@ -83,8 +89,13 @@ pub enum Next {
 
 impl RunState {
     pub fn new(request: Request, started: Timestamp) -> Self {
+        let mut planning = Planning::default();
+        planning.findings = request.deal.survey().map(str::to_owned);
         Self {
             calls: request.calls.clone(),
+            rules: Vec::new(),
+            prepared: None,
+            is_prepared: false,
             judging: Spend::NOTHING,
             asking: None,
             request: request.narrowed(),
@@ -101,7 +112,7 @@ impl RunState {
             decision: None,
             resumes_at: None,
             parked: Duration::ZERO,
-            planning: Planning::default(),
+            planning,
             wanted: Verbs::new(),
             task: Task::Work,
             crashes: 0,
@@ -140,6 +151,12 @@ impl RunState {
                 (self.turn_end, self.said, self.asking) = (Some(end.clone()), said.clone(), None);
                 self.planning.turn_ended(self.task, end);
             }
+            Event::Prepared { judged } => {
+                let attempt =
+                    |(candidate, judgement)| Attempt { end: TurnEnd::Finished, candidate, judgement, repeat: false };
+                (self.prepared, self.is_prepared) = (judged.clone().map(attempt), true);
+            }
+            Event::Noted { rule } => self.rules.push(rule.clone()),
             Event::Consulted { spend } => {
                 (self.settled, self.judging, self.in_turn) = (self.settled + *spend, self.judging + *spend, None);
             }
@@ -223,6 +240,11 @@ impl RunState {
         self.request.job.budget.saturating_sub(self.spend().charged())
     }
 
+    /// A call of this run that may have taken effect. A rerun is a person's word on those of the runs before it.
+    pub fn unknown_effect(&self) -> Option<&Call> {
+        self.calls.iter().skip(self.request.calls.len()).find(|call| call.effects && call.status == CallStatus::Sent)
+    }
+
     pub fn asking(&self) -> Option<&Call> {
         self.calls.iter().find(|call| Some(call.number) == self.asking && self.ended.is_none())
     }
@@ -242,16 +264,53 @@ impl RunState {
     /// The commit that the current step starts from.
     pub fn checkpoint(&self) -> &ObjectId {
         let newest = self.attempts.last().map(|attempt| &attempt.candidate).or(self.planning.checkpoint.as_ref());
+        let newest = newest.or(self.prepared.as_ref().map(|prepared| &prepared.candidate));
         newest.map_or(&self.request.seed, |candidate| &candidate.commit)
     }
 
     /// The gate's newest word, on an attempt or else on the seed.
     pub fn judgement(&self) -> Option<&Judgement> {
-        self.attempts.last().map(|attempt| &attempt.judgement).or(self.at_seed.as_ref())
+        self.attempts.last().map(|attempt| &attempt.judgement).or(self.at_the_start())
+    }
+
+    /// The gate's word on the files that the worker starts from.
+    pub fn at_the_start(&self) -> Option<&Judgement> {
+        self.prepared.as_ref().map(|prepared| &prepared.judgement).or(self.at_seed.as_ref())
+    }
+
+    /// The newest change that the gate has judged.
+    pub fn last_judged(&self) -> Option<&Attempt> {
+        self.attempts.last().or(self.prepared.as_ref())
+    }
+
+    /// `None` where the worker is next. With nothing to prepare, only a fault that is really there calls for one.
+    fn next_of_preparing(&self) -> Option<Next> {
+        let request = &self.request;
+        request
+            .job
+            .prepare
+            .as_ref()
+            .filter(|_| request.task.is_none() && request.rerun_of.is_none() && self.attempts_started == 0)?;
+        let is_sound = |(stage, record): (&Stage, &StageRecord)| {
+            record.status == StageStatus::Green
+                || (stage.asks_for_a_change() && record.tests.is_none_or(|tests| tests.failed == 0))
+        };
+        match &self.prepared {
+            _ if !self.is_prepared => Some(Next::Prepare),
+            Some(prepared) if prepared.judgement.is_green() => Some(Next::End(
+                Outcome::Green,
+                "What `prepare` changed passed every stage of the close, so no worker was called.".into(),
+            )),
+            None if request.job.close.iter().zip(&self.at_seed.as_ref()?.stages).all(is_sound) => {
+                Some(Next::End(Outcome::AlreadyGreen, "`prepare` changed nothing, so no worker was called.".into()))
+            }
+            _ => None,
+        }
     }
 
     pub fn judgement_of(&self, tree: &ObjectId) -> Option<&Judgement> {
-        let mut all = self.at_seed.iter().chain(self.attempts.iter().map(|attempt| &attempt.judgement));
+        let mut all =
+            self.at_seed.iter().chain(self.prepared.iter().chain(&self.attempts).map(|attempt| &attempt.judgement));
         // A leak is a fault of a file that was kept out of the tree, and says nothing about the tree.
         let is_leak =
             |judgement: &Judgement| judgement.stages.iter().any(|stage| stage.caught_by == Some(Defence::NoSecrets));
@@ -291,7 +350,7 @@ impl RunState {
     /// Whether the last candidate lacks only a person's yes, and the worker has been told so or cannot go on.
     fn awaits_review(&self) -> bool {
         let Some((last, earlier)) = self.attempts.split_last() else { return false };
-        let mut before = self.at_seed.iter().chain(earlier.iter().map(|attempt| &attempt.judgement));
+        let mut before = self.at_the_start().into_iter().chain(earlier.iter().map(|attempt| &attempt.judgement));
         let is_last = self.attempts.len() >= self.request.job.max_attempts as usize
             || self.money_left() == Usd::ZERO
             || matches!(last.end, TurnEnd::GaveUp { .. } | TurnEnd::OutOfMoney);
@@ -330,10 +389,18 @@ impl RunState {
         let (job, done, last) = (&self.request.job, self.attempts.len(), self.attempts.last());
         if self.request.question().is_some() {
             return self.next_of_a_question();
+        } else if let Some(call) = self.unknown_effect() {
+            let reason = format!(
+                "Call {} was sent and never answered, so the record may lack an effect. Find out what became of it, and say so in a rerun.",
+                call.number
+            );
+            return Next::End(Outcome::Blocked, reason);
+        } else if let Some(next) = self.next_of_preparing() {
+            return next;
         }
         let is_already_green = self.request.feedback.is_empty()
             && self.request.task.is_none()
-            && self.at_seed.as_ref().is_some_and(Judgement::is_green);
+            && self.at_the_start().is_some_and(Judgement::is_green);
         let next = match self.is_planning() {
             true => self.next_of_the_plan().filter(|_| !is_already_green),
             false => self.left_to_look_at().cloned().map(Next::Judge),

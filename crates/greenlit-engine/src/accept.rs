@@ -16,6 +16,7 @@ use jiff::Timestamp;
 use crate::awake::Awake;
 use crate::door::{Held, cannot};
 use crate::job_file::{apart, hidden_of};
+use crate::playbook::Heard;
 use crate::receipt::Claim;
 use crate::run::{Host, Recorder, Runner};
 use crate::{Controls, Engine, Error, Result, Run};
@@ -63,6 +64,7 @@ impl Engine {
         let detached = || Error::refused("no branch is checked out", "switch to the branch that should get the change");
         let name = if is_snapshot { String::new() } else { branch.clone().ok_or_else(detached)? };
         if repo.is_ancestor(passed, head).await? {
+            self.hear(&repo, id, Heard::Accepted).await?;
             let commit = passed.clone();
             return held.decide(Decision::Accept { commit, branch: name, again: None, originals: None });
         }
@@ -93,7 +95,8 @@ impl Engine {
             Some(originals) => repo.write_back(head, &commit, originals).await?,
             None => repo.fast_forward(&commit).await.map_err(|error| Error::refused(error.to_string(), SAVE_FIRST))?,
         }
-        held.decide(Decision::Accept { commit, branch: name, again, originals })
+        let run = held.decide(Decision::Accept { commit, branch: name, again, originals })?;
+        self.hear(&repo, id, Heard::Accepted).await.map(|()| run)
     }
 
     /// The run's close, on the change as it would land, with the branch's head as the baseline. A green gets a receipt.

@@ -34,7 +34,7 @@ pub struct Delivery {
     pub failure: Option<String>,
 }
 
-fn blank(key: String, kind: Kind, id: &str, title: &str) -> Digest {
+pub(crate) fn blank(key: String, kind: Kind, id: &str, title: &str) -> Digest {
     let none = String::new;
     Digest {
         key,
@@ -116,7 +116,7 @@ impl Engine {
     pub(crate) fn enqueue(&self, store: &Store, digest: Digest, job: &Job) -> Result<Option<Digest>> {
         let channels = self.channels()?;
         let named =
-            job.env.iter().filter_map(|name| Some(secrets::in_variable(name, self.variables.get(name)?))).flatten();
+            job.variables().filter_map(|name| Some(secrets::in_variable(name, self.variables.get(name)?))).flatten();
         let logins = self.config()?.logins.into_iter().map(|login| login.secret);
         let digest = digest
             .tidied(&Secrets::default().with(channels.values().flat_map(Channel::secrets).chain(named).chain(logins)));
@@ -137,7 +137,7 @@ impl Engine {
     pub(crate) fn announce(&self, repo: &Repo, state: &RunState) -> Result<()> {
         let run = Run::of(state.clone(), false);
         let (Some((outcome, reason)), Some(command)) = (&state.ended, door_command(&run)) else { return Ok(()) };
-        if *outcome == Outcome::AlreadyGreen || self.channels()?.is_empty() {
+        if *outcome == Outcome::AlreadyGreen || state.request.scheduled || self.channels()?.is_empty() {
             return Ok(());
         }
         let (id, job, place) = (run.id(), &state.request.job, format!("cd {} &&", quoted(repo.root())));

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 
 use crate::journal::{self, Journal};
 use crate::owner::message;
+use crate::playbook::Heard;
 use crate::{Engine, Error, Observer, Result, Run};
 
 /// Long enough for a reader that is only asking whether the run has an owner.
@@ -116,6 +117,7 @@ impl Engine {
         let request = &held.run.state.request;
         // A checkout that is gone has no branch to delete, and its runs can still be closed.
         if let (Ok(repo), Some(candidate)) = (self.repo(&request.repo).await, &held.run.state.candidate) {
+            self.hear(&repo, id, Heard::Rejected).await?;
             repo.delete_branch(&request.branch(), &candidate.commit).await?;
         }
         held.decide(Decision::Reject { reason })

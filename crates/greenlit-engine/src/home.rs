@@ -49,6 +49,23 @@ impl Home {
         self.journal(run).with_file_name("halt")
     }
 
+    pub(crate) fn runs_notes(&self, run: &RunId) -> PathBuf {
+        self.journal(run).with_file_name("notes.json")
+    }
+
+    pub(crate) fn caps(&self) -> PathBuf {
+        self.0.join("caps.json")
+    }
+
+    /// Of the repositories that jobs are registered for by their address.
+    pub(crate) fn clones(&self) -> PathBuf {
+        self.0.join("clones")
+    }
+
+    pub(crate) fn schedule_lock(&self, name: &str) -> PathBuf {
+        self.0.join("schedule").join(name)
+    }
+
     pub(crate) fn consents(&self, run: &RunId) -> PathBuf {
         self.journal(run).with_file_name("consents")
     }
@@ -127,6 +144,7 @@ impl Home {
         self.0.join("symbols")
     }
 
+    /// Notes from before there were playbooks. Each run starts with a copy.
     pub(crate) fn agents_notes(&self, repo: &Repo, job: &JobName) -> PathBuf {
         self.0.join("memory").join(repo.id()).join(format!("{job}.json"))
     }

@@ -16,6 +16,7 @@ use crate::{Controls, Engine, Result};
 pub enum Kind {
     Call,
     Undelivered,
+    Job,
     Project,
     Task,
     Run,
@@ -62,9 +63,14 @@ impl Engine {
             all.push(Waiting { digest: Some(delivery.digest), ..waiting });
         }
         let mut seen = Vec::new();
-        if let Some(store) = self.shared_store()? {
-            let roots = "checkouts UNION SELECT body -> '$.repo' FROM projects";
-            for root in store.bodies::<PathBuf>(roots, [])?.iter().map(PathBuf::as_path).chain([here]) {
+        for routine in self.routines()?.into_iter().filter(|routine| routine.course.failures > 0) {
+            let (Some(why), name) = (&routine.course.paused, routine.name()) else { continue };
+            let (what, command) =
+                (format!("It has paused itself in {}. {why}", routine.place()), format!("greenlit job resume {name}"));
+            all.push(Waiting::new(Kind::Job, name, &routine.job.goal, what, command));
+        }
+        if self.home.tasks().exists() {
+            for root in self.checkouts()?.iter().map(PathBuf::as_path).chain([here]) {
                 // A checkout that is gone has nothing that could be decided.
                 let Ok(desk) = self.desk(root, controls).await else { continue };
                 let (id, root) = desk.checkout();

@@ -2,6 +2,8 @@
 
 mod accept;
 pub mod awake;
+pub mod bundle;
+pub mod caps;
 pub mod config;
 mod consent;
 pub mod digests;
@@ -18,12 +20,15 @@ mod job_file;
 mod journal;
 mod judge;
 mod owner;
+pub mod playbook;
 pub mod propose;
 mod quarantine;
 pub mod receipt;
 mod report;
 mod run;
+pub mod service;
 pub mod signing;
+pub mod stats;
 pub mod task;
 mod texts;
 mod workflow;

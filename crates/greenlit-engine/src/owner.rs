@@ -25,6 +25,7 @@ use crate::config::Config;
 use crate::door::Held;
 use crate::index::Index;
 use crate::journal::Journal;
+use crate::playbook::Heard;
 use crate::run::{Host, Recorder, Runner, Surroundings};
 use crate::signing::Approval;
 use crate::{Engine, Error, JobFile, Observer, Result, Run, job_file};
@@ -129,7 +130,7 @@ impl Engine {
             ..Request::new(self.new_id()?, new.job.clone(), new.repo.root(), commits, backend)
         };
         let host = self.host(&request, self.config()?, (new.repo, &sandbox, hidden)).await?;
-        let held = self.create(request, controls)?;
+        let held = self.create(new.repo, request, controls).await?;
         let notes = notes.into_iter().map(|text| Event::Note { text }).collect();
         self.drive(held, notes, &host, new.worker, controls).await
     }
@@ -158,6 +159,7 @@ impl Engine {
         let worker = self.worker(&job)?;
         let sandbox = Sandbox::open(controls.backend.unwrap_or(request.backend), &self.variables).await?;
         let host = self.host(&request, self.config()?, (repo, &sandbox, &hidden)).await?;
+        self.reserve(&request)?;
         self.drive(held, vec![Event::Resumed], &host, &*worker, controls).await
     }
 
@@ -181,11 +183,13 @@ impl Engine {
             seed: state.candidate.as_ref().map_or(&before.seed, |candidate| &candidate.commit).clone(),
             feedback: [&before.feedback[..], std::slice::from_ref(&feedback)].concat(),
             rerun_of: Some(id.clone()),
+            scheduled: false,
             backend: sandbox.enforcement().backend,
             ..before.clone()
         };
         let host = self.host(&request, self.config()?, (&repo, &sandbox, &hidden)).await?;
-        let held = self.create(request, controls)?;
+        self.hear(&repo, id, Heard::Rejected).await?;
+        let held = self.create(&repo, request, controls).await?;
         old.decide(Decision::Rerun { feedback, run: held.run.id().clone() })?;
         self.drive(held, Vec::new(), &host, &*worker, controls).await
     }
@@ -220,11 +224,17 @@ impl Engine {
         if self.home.journal(&id).exists() { self.new_id() } else { Ok(id) }
     }
 
-    pub(crate) fn create(&self, request: Request, controls: Controls<'_>) -> Result<Held> {
+    /// Every run begins here: within the machine's caps, and with its part of the playbook.
+    pub(crate) async fn create(&self, repo: &Repo, mut request: Request, controls: Controls<'_>) -> Result<Held> {
+        request.deal = self.deal(repo, &request).await?;
+        self.reserve(&request)?;
         let state = RunState::new(request.clone(), Timestamp::now());
         // The row comes first: a row without a journal is passed over, but a journal without a row could not be found.
         Index::open(&self.home)?.add(&state)?;
         let journal = Journal::create(&self.home.journal(&request.run))?;
+        if let Ok(notes) = std::fs::read(self.home.agents_notes(repo, &request.job.name)) {
+            files::write_whole(&self.home.runs_notes(&request.run), &notes)?;
+        }
         let mut held = Held { journal, run: Run::of(state, true), entries: 0 };
         held.record(Event::Started { request: Box::new(request) }, controls.observer)?;
         Ok(held)
@@ -273,6 +283,12 @@ impl Engine {
         }
         if let Err(error) = self.announce(repo, &recorder.read(RunState::clone)) {
             recorder.record(Event::Note { text: format!("No digest will be sent: {error}") });
+        }
+        let ended = recorder.read(RunState::clone);
+        if let Err(error) = self.settle(&ended).and(self.learn_from(repo, &ended).await) {
+            recorder.record(Event::Note {
+                text: format!("The playbook or the caps could not be brought up to date: {error}"),
+            });
         }
         let state = recorder.finish()?;
         drop(journal);
@@ -324,7 +340,7 @@ impl Engine {
             surroundings,
             results: Some(home.results()),
             index: home.symbols().join(repo.id()),
-            notes: home.agents_notes(repo, &request.job.name),
+            notes: home.runs_notes(&request.run),
             slots,
             logs,
             state_folder,

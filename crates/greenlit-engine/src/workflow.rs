@@ -68,7 +68,7 @@ impl Engine {
 }
 
 /// A JSON string is a YAML string too. GitHub evaluates its expressions inside one.
-fn scalar(text: &str) -> Result<String> {
+pub(crate) fn scalar(text: &str) -> Result<String> {
     match text.contains("${{") {
         true => Err(Error::refused(
             format!("`{text}` would be read as an expression of the workflow"),

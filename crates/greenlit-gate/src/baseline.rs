@@ -139,7 +139,7 @@ impl Gate<'_> {
                 Red::plain("there is no new test yet", Vec::new()).mark(stage, &mut record, None);
             }
             if let (Kind::Rubric(_), StageStatus::Green) = (&stage.kind, record.status) {
-                Red::plain("only a change is judged", Vec::new()).mark(stage, &mut record, None);
+                Red::plain("the judge is not asked before any change", Vec::new()).mark(stage, &mut record, None);
             }
             let schema_fault = crate::kinds::file::schema_fault(stage, workspace, &baseline.tree).await?;
             let schema_fault = schema_fault.or(crate::kinds::texts::fault(stage, workspace, &baseline.tree).await?);

@@ -15,6 +15,7 @@ static NO_RUNNER: LazyLock<Regex> = LazyLock::new(|| {
         r"\S*python[\d.]*: No module named \S+",
         r"npm (?:error|ERR!) Missing script: .*",
         r"npm (?:error|ERR!) enoent Could not read package\.json.*",
+        r#"Unknown command: "[^"]+""#,
         r"\s*ERR_PNPM_NO_SCRIPT.*",
         r#"error Command "[^"]+" not found\."#,
         r"make: \*\*\* No rule to make target '[^']+'\.  Stop\.",

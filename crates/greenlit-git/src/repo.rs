@@ -137,6 +137,11 @@ impl Repo {
         Git::of_user(Path::new("/"), variables)?.text(&["--version"]).await
     }
 
+    /// Does nothing to one that is there.
+    pub async fn create_empty(dir: &Path, variables: &Variables) -> Result<()> {
+        Git::of_user(dir, variables)?.text(&["init", "--quiet", "--template="]).await.map(drop)
+    }
+
     /// Makes a new repository of the files in `dir`.
     pub async fn create(dir: &Path, message: &str, variables: &Variables) -> Result<Self> {
         let git = Git::of_user(dir, variables)?.isolated(&dir.join(".git")).in_dir(dir);

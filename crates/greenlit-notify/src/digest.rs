@@ -27,6 +27,8 @@ pub enum Kind {
     Door,
     /// A run waits for a person to allow a call that has effects.
     Call,
+    /// What one pass of the scheduler did with one job, in all its repositories.
+    Schedule,
     Test,
 }
 
@@ -39,6 +41,7 @@ impl fmt::Display for Kind {
             Self::Failed => "failed",
             Self::Door => "door",
             Self::Call => "call",
+            Self::Schedule => "schedule",
             Self::Test => "test",
         })
     }
@@ -111,7 +114,7 @@ impl Digest {
     /// One short line.
     pub fn subject(&self) -> String {
         let names = match self.kind {
-            Kind::Door | Kind::Call => [&self.project_id, &self.project_title],
+            Kind::Door | Kind::Call | Kind::Schedule => [&self.project_id, &self.project_title],
             _ => [&self.project_title, &self.project_id],
         };
         let name = names.map(|name| tone::flat(name)).into_iter().find(|name| !name.is_empty());
@@ -124,6 +127,8 @@ impl Digest {
             Kind::Failed => format!("{name}: {round} has failed"),
             Kind::Door => format!("{name}: a run waits at its door"),
             Kind::Call => format!("{name}: a run waits for you to allow a call"),
+            Kind::Schedule if self.what_halted.is_empty() => format!("{name}: its scheduled runs are over"),
+            Kind::Schedule => format!("{name}: the job has paused itself"),
             Kind::Test => format!("{name}: a test of this channel"),
         }
     }
@@ -142,7 +147,11 @@ impl Digest {
                 tone::first(entries, most).iter().map(|entry| format!("\n- {}", tone::flat(entry))).collect();
             if entries.is_empty() { entries } else { format!("{label}:{entries}") }
         };
-        let goal = if matches!(self.kind, Kind::Door | Kind::Call) { self.project_title.as_str() } else { "" };
+        let goal = if matches!(self.kind, Kind::Door | Kind::Call | Kind::Schedule) {
+            self.project_title.as_str()
+        } else {
+            ""
+        };
         let round = if self.round.is_some() { "Round" } else { "About" };
         paragraphs([
             lines([self.subject(), line("Goal", goal), line(round, &self.round_title)]),

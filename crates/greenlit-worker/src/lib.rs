@@ -20,6 +20,7 @@ use greenlit_core::job::{Job, Provider};
 use greenlit_sandbox::Variables;
 
 use self::agent::Agent;
+pub use self::builtin::memory::notes;
 pub use self::folder::Folder;
 pub use self::index::Index;
 pub use self::turn::{Brief, GIVE_UP, LONGEST_ANSWER, Offer, Progress, Toolbox, Turn, TurnReport, gave_up};

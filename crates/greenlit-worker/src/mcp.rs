@@ -22,8 +22,6 @@ const START: Duration = Duration::from_mins(3);
 /// One message can hold a screenshot.
 const LONGEST_MESSAGE: usize = 32 << 20;
 const MOST_PAGES: usize = 100;
-/// A server that gets this far ahead of its reader is flooding it.
-const MOST_WAITING: usize = 256;
 
 pub struct Client {
     service: RunningService<RoleClient, ()>,
@@ -62,8 +60,8 @@ impl Client {
         launch: Launch,
         cancel: &CancellationToken,
     ) -> Result<Self, (bool, String)> {
-        let ((feed, fed), (mut heard, messages)) =
-            (tokio::sync::mpsc::unbounded_channel(), futures::channel::mpsc::channel(MOST_WAITING));
+        let ((feed, fed), (heard, messages)) =
+            (tokio::sync::mpsc::unbounded_channel(), futures::channel::mpsc::unbounded());
         let launch = Launch { merge_output: false, longest_line: LONGEST_MESSAGE, ..launch };
         let (sandbox, stop) = (sandbox.clone(), cancel.child_token());
         let stopped = stop.clone();
@@ -71,7 +69,9 @@ impl Client {
             let mut said = String::new();
             let mut on_line = |stream, line: &[u8]| {
                 match (stream, serde_json::from_slice::<ServerJsonRpcMessage>(line)) {
-                    (Stream::Stdout, Ok(message)) => _ = heard.try_send(message),
+                    // They are in the log, and nothing here acts on one.
+                    (Stream::Stdout, Ok(ServerJsonRpcMessage::Notification(_))) => {}
+                    (Stream::Stdout, Ok(message)) => _ = heard.unbounded_send(message),
                     _ if line.trim_ascii().is_empty() => {}
                     _ => said = text::one_line(&String::from_utf8_lossy(line), 300),
                 }

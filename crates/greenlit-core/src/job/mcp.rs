@@ -3,7 +3,7 @@
 use super::reader::Field;
 use crate::ids::JobName;
 
-pub(super) const KEYS: &[&str] = &["name", "cmd", "tools", "effects", "recorded"];
+pub(super) const KEYS: &[&str] = &["name", "cmd", "tools", "effects", "recorded", "env"];
 /// OpenAI takes no longer name for a tool.
 const LONGEST_NAME: usize = 64;
 
@@ -17,6 +17,8 @@ pub struct McpServer {
     pub effects: Vec<String>,
     /// The tools whose results go into the job's `record`.
     pub recorded: Vec<String>,
+    /// Variables that it gets, and that the worker and the stages do not.
+    pub env: Vec<String>,
 }
 
 impl McpServer {
@@ -39,7 +41,8 @@ pub(super) fn read(field: Field<'_>, earlier: &mut Vec<String>) -> Option<McpSer
     // To leave this out by mistake would let a purchase go ahead unasked, so it has no default.
     let effects = table.required("effects").and_then(|effects| effects.list(granted));
     let recorded = table.get("recorded").map_or(Some(tools.clone()), |recorded| recorded.list(granted));
-    let server = McpServer { name: name?, cmd: cmd?, effects: effects?, recorded: recorded?, tools };
+    let env = table.list("env", |name| name.parsed(super::validate::variable));
+    let server = McpServer { env, name: name?, cmd: cmd?, effects: effects?, recorded: recorded?, tools };
     for name in server.tools.iter().map(|tool| server.alias(tool)).chain([server.name.to_string()]) {
         if name.len() > LONGEST_NAME {
             return field.refuse(format!("`{name}` is over {LONGEST_NAME} characters; give the server a shorter name"));

@@ -1,5 +1,6 @@
 //! The `job-v1` format: what a person signs.
 
+mod cadence;
 pub(crate) mod document;
 mod kind;
 mod mcp;
@@ -19,6 +20,7 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
+pub use self::cadence::Cadence;
 pub use self::kind::{Bound, Count, DiffRules, Facts, FileRules, Kind, Schema, schema_errors};
 pub use self::mcp::McpServer;
 use self::rubric::{Judge, Rubric};
@@ -71,6 +73,19 @@ impl fmt::Display for Provider {
     }
 }
 
+/// What a job does with its playbook.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Learning {
+    Use,
+    /// Each unproven entry is withheld from half the runs.
+    Test,
+    Off,
+}
+
+impl Learning {
+    const NAMES: [(&str, Self); 3] = [("use", Self::Use), ("test", Self::Test), ("off", Self::Off)];
+}
+
 /// A valid job. It serialises as the document that was hashed, so a stored copy still matches its signature.
 #[derive(Clone, Debug)]
 pub struct Job {
@@ -111,6 +126,12 @@ pub struct Job {
     pub max_wall: Duration,
     pub max_silence: Duration,
     pub close: Vec<Stage>,
+    pub cadence: Option<Cadence>,
+    /// A shell line that makes the mechanical part of the change, before any worker.
+    pub prepare: Option<String>,
+    pub learning: Learning,
+    /// Another job of the repository, whose playbook this one starts with.
+    pub playbook_from: Option<JobName>,
     pub judge: Option<Judge>,
     /// Word and PDF files, which the worker is given as text.
     pub documents: BTreeSet<String>,
@@ -219,6 +240,27 @@ impl Job {
             ("judge", take(&mut self.judge).iter().len()),
         ];
         asked.into_iter().filter(|(_, count)| *count > 0).map(|(key, _)| key).collect()
+    }
+
+    /// Every variable that it names, for anyone.
+    pub fn variables(&self) -> impl Iterator<Item = &String> {
+        self.env.iter().chain(self.mcp.iter().flat_map(|server| &server.env))
+    }
+
+    /// Whether at least half of the stages of each that run a command or read a text do just as one of the other's does.
+    pub fn has_a_close_like(&self, other: &Self) -> bool {
+        let stages = |job: &Self| -> BTreeSet<String> {
+            let each = job.close.iter().map(|stage| {
+                format!(
+                    "{}{}",
+                    stage.cmd.split_whitespace().collect::<String>(),
+                    stage.texts().pop().map_or("", |path| path)
+                )
+            });
+            each.filter(|stage| !stage.is_empty()).collect()
+        };
+        let (ours, theirs) = (stages(self), stages(other));
+        ours.intersection(&theirs).count() * 2 >= ours.len().max(theirs.len()).max(1)
     }
 
     /// Each with its stage's place in the close.

@@ -33,6 +33,8 @@ pub struct Judge {
 #[derive(Clone, Debug)]
 pub struct Rubric {
     pub path: String,
+    /// It is then read as it would be shown.
+    pub is_markdown: bool,
     pub criteria: Vec<Criterion>,
     pub examples: Vec<Example>,
 }
@@ -152,7 +154,9 @@ pub(super) fn read(table: &Table<'_>) -> Option<Rubric> {
         }
         all => Some(all),
     });
-    Some(Rubric { path: path?, criteria: criteria?, examples: examples? })
+    let is_markdown =
+        path.as_ref().is_some_and(|path| [".md", ".markdown"].iter().any(|end| path.to_lowercase().ends_with(end)));
+    Some(Rubric { is_markdown, path: path?, criteria: criteria?, examples: examples? })
 }
 
 fn example(field: Field<'_>) -> Option<Example> {

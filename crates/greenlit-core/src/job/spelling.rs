@@ -33,6 +33,7 @@ fn words_of(key: &str) -> Vec<&'static str> {
         "kind" => kind::CATALOGUE.map(|(name, ..)| name).into(),
         "schema" => vec!["job-v1"],
         "verdictType" => vec!["green", "softgreen"],
+        "playbook" => super::Learning::NAMES.map(|(name, _)| name).into(),
         "rule" => rubric::RULES.into(),
         "verdict" => vec!["pass", "fail"],
         "plan" => vec!["auto", "none"],

@@ -79,6 +79,11 @@ impl Stage {
         terms.join("; ")
     }
 
+    /// Whether it is red on files that nobody has changed, however sound they are.
+    pub fn asks_for_a_change(&self) -> bool {
+        matches!(self.kind, Kind::Diff(_) | Kind::NewTests | Kind::Rubric(_))
+    }
+
     /// The files whose text it reads.
     pub fn texts(&self) -> Vec<&String> {
         match &self.kind {

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use super::document::Node;
 use super::reader::{Field, Problems, Table};
-use super::{DEFAULT_TOOLS, Job, Kind, Problem, Provider, Stage, mcp, rubric, service, spec_hash, stage};
+use super::{
+    DEFAULT_TOOLS, Job, Kind, Learning, Problem, Provider, Stage, cadence, mcp, rubric, service, spec_hash, stage,
+};
 use crate::money::{Price, Usd};
 use crate::scope::{self, Globs};
 use crate::verbs::Verb;
@@ -15,7 +17,7 @@ pub const JOB_KEYS: &[&str] = &[
     "schema", "job", "goal", "provider", "close", "budgetUsd", "description", "conditions", "escalation", "verdictType",
     "model", "baseUrl", "price", "command", "writeScope", "protect", "unprotect", "setup", "carry", "workdir", "env",
     "read", "tools", "maxAttempts", "maxWallMs", "maxSilenceMs", "cadence", "service", "hostPorts", "hostSockets",
-    "workerNetwork", "quarantine", "plan", "maxRounds", "contextTokens", "issue", "judge", "documents", "mcp", "record",
+    "workerNetwork", "quarantine", "plan", "maxRounds", "contextTokens", "issue", "judge", "documents", "mcp", "record", "prepare", "playbook", "playbookFrom",
 ];
 const MAX_STAGES: usize = 64;
 const MAX_SERVICES: usize = 16;
@@ -68,7 +70,7 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
     let max_attempts = table.get("maxAttempts").and_then(|count| count.whole(1..=1000));
     let max_wall = table.get("maxWallMs").and_then(milliseconds);
     let max_silence = table.get("maxSilenceMs").and_then(milliseconds);
-    let close = table.required("close").and_then(|field| {
+    let mut close = table.required("close").and_then(|field| {
         let mut names = Vec::new();
         let stages = field.filled_list(|stage| stage::read(stage, &mut names))?;
         if stages.len() > MAX_STAGES { field.refuse(format!("at most {MAX_STAGES} stages")) } else { Some(stages) }
@@ -110,6 +112,18 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
         path => Some(path),
     });
     let issue = table.get("issue").and_then(|number| number.whole(1..=1 << 53));
+    if let (Some(plan), Some(true), Some(_)) = (table.get("plan"), plans, &record) {
+        plan.refuse::<()>("a plan can end on earlier files, whose `record` would lack later calls; use \"none\"");
+    }
+    for stage in close.iter_mut().flatten() {
+        // A server's words are not markup, so nothing in them can hide the rest.
+        if let Kind::Rubric(rubric) = &mut stage.kind {
+            rubric.is_markdown &= record.as_ref() != Some(&rubric.path);
+        }
+    }
+    let (cadence, prepare) = (table.get("cadence").and_then(cadence::read), table.get("prepare").and_then(Field::text));
+    let learning = table.get("playbook").and_then(|word| word.one_of(&Learning::NAMES)).unwrap_or(Learning::Use);
+    let playbook_from = table.get("playbookFrom").and_then(|name| name.parsed(str::parse));
     let document = node.to_json();
     Some(Job {
         hash: spec_hash(&document),
@@ -146,6 +160,10 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
         max_wall: max_wall.unwrap_or(DEFAULT_WALL),
         max_silence: max_silence.unwrap_or(DEFAULT_SILENCE),
         close: close?,
+        cadence,
+        prepare,
+        learning,
+        playbook_from,
         judge,
         documents,
         mcp: mcp.unwrap_or_default(),
@@ -162,7 +180,6 @@ fn check_descriptive_keys(table: &Table<'_>) {
         conditions.fields().for_each(|condition| _ = condition.any_text());
     }
     table.get("escalation").and_then(|field| field.table(&["mode"])?.required("mode")?.word(&["decision-ready"]));
-    table.get("cadence").map(cadence);
 }
 
 /// A rubric, a judge and `softgreen` go together. Gives what the format allows and greenlit cannot enforce.
@@ -194,18 +211,6 @@ fn documents(table: &Table<'_>, close: &[Stage]) -> BTreeSet<String> {
 
 pub fn context_tokens(field: Field<'_>) -> Option<u64> {
     field.whole(2048..=10_000_000)
-}
-
-fn cadence(field: Field<'_>) -> Option<()> {
-    if field.entries()?.get("cron").is_some() {
-        let table = field.table(&["cron", "tz"])?;
-        table.get("tz").map(Field::text);
-        table.required("cron")?.parsed(str::parse::<croner::Cron>).map(drop)
-    } else {
-        let table = field.table(&["unit", "every"])?;
-        table.required("unit").map(|unit| unit.word(&["hour", "day", "week"]));
-        table.required("every")?.whole(1..=10_000).map(drop)
-    }
 }
 
 pub fn milliseconds(field: Field<'_>) -> Option<Duration> {

@@ -161,7 +161,7 @@ impl Planning {
     }
 
     pub fn standing(&self, state: &RunState) -> Standing {
-        let stages = state.at_seed.iter().flat_map(|judgement| &judgement.stages);
+        let stages = state.at_the_start().into_iter().flat_map(|judgement| &judgement.stages);
         let red = stages.filter(|stage| stage.status != StageStatus::Green && !self.passed.contains(&stage.name));
         Standing {
             red: red.map(|stage| stage.name.clone()).collect(),

@@ -131,7 +131,8 @@ impl Interview<'_> {
                 Ok(new) => measured(&sound.insert(new).at_seed),
                 Err(Error::Interview(refused)) if refused.kind != Fault::Declined => {
                     self.person.hear(News::Said(&format!("That draft is refused: {}", refused.what)));
-                    format!("It is refused:\n\n{}", indent(&refusal.insert(refused).what, "| "))
+                    let output = self.measured.take().as_ref().map(measured).unwrap_or_default();
+                    format!("It is refused:\n\n{}\n{output}", indent(&refusal.insert(refused).what, "| "))
                 }
                 Err(Error::Interview(_)) if sound.is_some() => break,
                 Err(error) => return Err(error),

@@ -10,9 +10,9 @@ mod vet;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use greenlit_core::job::Job;
+use greenlit_core::job::{Job, Stage};
 use greenlit_core::money::{Spend, Usd};
-use greenlit_core::record::Judgement;
+use greenlit_core::record::{Judgement, StageRecord};
 use greenlit_git::Repo;
 
 pub use self::conversation::{Answers, Fault, News, Person, Question, Refusal, Topic};
@@ -64,6 +64,8 @@ struct Interview<'a> {
     files: Vec<String>,
     workdir: String,
     recipes: Vec<Recipe>,
+    /// Of a draft that was refused for what it measured.
+    measured: Option<Judgement>,
     spend: Spend,
 }
 
@@ -89,6 +91,7 @@ impl Engine {
             earlier: Answers::default(),
             assumed: Vec::new(),
             allowed: BTreeSet::new(),
+            measured: None,
             files: repo.contents().await?.files.iter().map(|path| path.to_string_lossy().into()).collect(),
             workdir: workdir.to_string_lossy().into(),
             recipes,
@@ -125,6 +128,22 @@ impl Interview<'_> {
                 job.provider
             ));
         }
+        if let Some(Err(why)) = job.as_judge().map(|judge| self.engine.worker(&judge).map(drop)) {
+            notes.push(format!("The job cannot be signed until its judge can start: {why}."));
+        }
+        let is_mute = |(stage, record): &(&Stage, &StageRecord)| {
+            let is_of_tests = matches!(self.template(), Some(Template::Suite | Template::Bug | Template::Dependencies))
+                && stage.name == "suite";
+            is_of_tests && record.exit != Some(0) && record.tests.is_none_or(|tests| tests.passed == 0)
+        };
+        notes.extend(job.close.iter().zip(&at_seed.stages).find(is_mute).map(|(stage, _)| {
+            format!("`{}` fails with no test that is known to pass. Read its output above: if the command or its folder is wrong, no worker can mend that.", stage.cmd)
+        }));
+        notes.extend(
+            job.cadence
+                .as_ref()
+                .map(|cadence| format!("To have it run {cadence}, register it with `greenlit job add`.")),
+        );
         Ok(Written { text, job, at_seed, spend: self.spend, template: self.template().map(Template::word), notes })
     }
 

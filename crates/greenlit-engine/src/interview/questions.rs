@@ -9,6 +9,7 @@ use crate::propose::DEFAULT_BUDGET;
 use crate::{Error, Result};
 
 pub const NOTHING: &str = "none";
+pub const OF_PATHS: [Topic; 4] = [Topic::Document, Topic::Sources, Topic::MayChange, Topic::MustNotChange];
 
 fn words(topic: Topic) -> (&'static str, &'static str) {
     match topic {
@@ -16,9 +17,9 @@ fn words(topic: Topic) -> (&'static str, &'static str) {
         Topic::Template => ("How should its checks be made?", ""),
         Topic::Document => ("Which file holds the work?", "Markdown, plain text or .docx."),
         Topic::Sources => ("Which other files may it draw on?", "PDFs too, with commas between them."),
-        Topic::MayChange => ("What may change?", "Files and folders, with commas between them."),
-        Topic::MustNotChange => ("What must not change?", "Tests and the settings of checks are protected already."),
-        Topic::Check => ("How do you check it today?", "The command that you would type."),
+        Topic::MayChange => ("What may change?", "Files and folders from the root, with commas between them."),
+        Topic::MustNotChange => ("What must not change?", "The same. Any tests are protected already."),
+        Topic::Check => ("How do you check it today?", "The command that you would type, or `none`."),
         Topic::Target => ("What coverage should it reach?", "In percent."),
         Topic::Worse => (
             "What would count as worse?",
@@ -64,7 +65,11 @@ fn tidy(question: &Question, typed: &str) -> std::result::Result<String, String>
     crate::owner::message(typed, "").map_err(|error| error.to_string())?;
     let (lower, number) =
         (typed.to_lowercase().replace("judgment", "judgement"), typed.trim_matches(['$', '%', ' ']).parse::<f64>());
-    let begun: Vec<_> = question.choices.iter().filter(|(word, _)| word.starts_with(&lower)).collect();
+    let lower = [("every hour", "hourly"), ("every day", "daily"), ("nightly", "daily"), ("every week", "weekly")]
+        .iter()
+        .fold(lower, |lower, (said, word)| lower.replace(said, word));
+    let begun: Vec<_> =
+        question.choices.iter().filter(|(word, meaning)| word.starts_with(&lower) || *meaning == lower).collect();
     match (question.topic, &begun[..]) {
         (Topic::BudgetUsd, _) => number
             .ok()
@@ -119,7 +124,12 @@ impl Interview<'_> {
     /// A question is put only where it has no answer yet.
     async fn ask(&mut self, mut question: Question) -> Result<()> {
         let topic = question.topic;
-        question.default = self.earlier.0.remove(&topic).filter(|answer| !answer.is_empty()).or(question.default);
+        question.default = self
+            .earlier
+            .0
+            .remove(&topic)
+            .filter(|answer| !answer.is_empty() && !OF_PATHS.contains(&topic))
+            .or(question.default);
         let answer = match self
             .answers
             .0
@@ -141,13 +151,14 @@ impl Interview<'_> {
             }
         };
         self.answers.0.insert(topic, answer);
-        Ok(())
+        self.check_paths(topic)
     }
 
     pub(super) async fn ask_all(&mut self) -> Result<()> {
         self.ask(question(Topic::Goal, None)).await?;
         let composer = self.composer().map(|provider| {
-            (COMPOSE, format!("{provider} studies the files and drafts them, for at most {}", self.terms.budget))
+            let who = if provider == "command" { "your agent" } else { provider };
+            (COMPOSE, format!("{who} reads the files and drafts them, for up to {}", self.terms.budget))
         });
         let guess = Template::fitting(self.answers.of(Topic::Goal)).map(Template::word);
         let how = question(Topic::Template, composer.as_ref().map(|_| COMPOSE).or(guess));
@@ -167,7 +178,13 @@ impl Interview<'_> {
         let is_needed = template.is_some() && !is_prose;
         self.ask(question(Topic::Check, usual.as_deref().or((!is_needed).then_some(NOTHING)))).await?;
         if template == Some(Template::Coverage) {
-            self.ask(question(Topic::Target, Some("80"))).await?;
+            let words = self.answers.of(Topic::Goal).replace(" %", "%").replace(" percent", "%");
+            let named = words
+                .split_whitespace()
+                .rev()
+                .find_map(|word| Some(word.split_once('%')?.0))
+                .filter(|number| number.parse::<f64>().is_ok());
+            self.ask(question(Topic::Target, named.or(Some("80")))).await?;
         }
         self.ask(question(Topic::Worse, Some(NOTHING))).await?;
         self.ask(question(Topic::DecidedBy, Some(if is_prose { "judgement" } else { "check" }))).await?;

@@ -1,5 +1,6 @@
 //! The jobs that can be written with no model.
 
+use greenlit_core::scope::Globs;
 use greenlit_document::Format;
 use serde_json::{Value, json};
 
@@ -94,11 +95,13 @@ impl Template {
             (Self::Types, "pytest") => return python("mypy", &format!("mypy --strict {code}")),
             (Self::Lints, "pytest") => return python("ruff", "ruff check ."),
             (Self::Coverage, "pytest") => return python("pytest-cov", &format!("pytest --cov={code}")),
-            (Self::Types, "node") => "npx --no-install tsc --noEmit --strict",
-            (Self::Lints, "node") => "npx --no-install eslint . --max-warnings 0",
-            (Self::Coverage, "node") => &format!(
-                "{} --coverage",
-                recipe.check.replace("npm test", "npm test --").replace("pnpm test --", "pnpm test")
+            (Self::Types, "node") => "node_modules/.bin/tsc --noEmit --strict",
+            (Self::Lints, "node") => "node_modules/.bin/eslint . --max-warnings 0",
+            // The table is not printed where the gate asks for a report of the tests.
+            (Self::Coverage, "node") if recipe.script.starts_with("jest") => &format!(
+                "{}{} --coverage --coverageReporters=json-summary && node -p \"'total ' + require('./coverage/coverage-summary.json').total.lines.pct + '%'\"",
+                recipe.check,
+                if recipe.check.starts_with("npm") { " --" } else { "" }
             ),
             (Self::Types, "cargo") => "cargo check --workspace --all-targets --offline",
             (Self::Lints, "cargo") => "cargo clippy --workspace --all-targets --offline -- -D warnings",
@@ -221,7 +224,11 @@ impl Template {
         if !commands.is_empty() {
             (draft.workdir, draft.setup) = (Some(interview.workdir.clone()), self.setup(interview, &commands));
         }
-        Ok(interview.settle(draft))
+        let mut draft = interview.settle(draft);
+        if matches!(self, Self::Bug | Self::Coverage) {
+            make_room_for_tests(interview, &mut draft);
+        }
+        Ok(draft)
     }
 
     fn setup(self, interview: &Interview<'_>, commands: &[String]) -> Option<String> {
@@ -235,6 +242,25 @@ impl Template {
             });
         }
         Some(setup.join(" && "))
+    }
+}
+
+/// A job that asks for a test cannot be done within a scope that has no place for one.
+fn make_room_for_tests(interview: &Interview<'_>, draft: &mut Draft) {
+    let is_test = |file: &&String| {
+        file.to_lowercase().split(['/', '.', '_', '-']).any(|part| ["test", "tests", "spec"].contains(&part))
+    };
+    let tests: Vec<&String> =
+        interview.files.iter().filter(|file| file.starts_with(&interview.workdir)).filter(is_test).collect();
+    let scope = Globs::new(&draft.write_scope).unwrap_or_default();
+    if let Some(first) =
+        tests.first().filter(|_| !draft.write_scope.is_empty() && !tests.iter().any(|test| scope.matches(test)))
+    {
+        let place = first.rsplit_once('/').map_or("*test*", |(folder, _)| folder);
+        draft.notes.push(format!(
+            "The job asks for tests, so {place} may change too. The tests that are there stay protected."
+        ));
+        draft.write_scope.push(place.into());
     }
 }
 

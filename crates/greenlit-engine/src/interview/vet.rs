@@ -15,7 +15,7 @@ use regex::Regex;
 use super::Interview;
 use super::conversation::{Fault, News, Topic, refuse};
 use super::draft::{Draft, between};
-use super::questions::question;
+use super::questions::{OF_PATHS, question};
 use crate::run::{Recorder, Runner, Stop};
 use crate::{Result, job_file};
 
@@ -50,6 +50,7 @@ fn words(text: &str) -> String {
 impl Interview<'_> {
     /// Gives what each stage measured.
     pub(super) async fn vet(&mut self, draft: &Draft) -> Result<Judgement> {
+        self.measured = None;
         let job = self.job_of(draft, None)?.1;
         self.check_files(&job)?;
         if let Some(stage) = job
@@ -86,15 +87,46 @@ impl Interview<'_> {
         scored.filter(|(distance, _)| *distance <= 1 + stem.len() / 8).min().map(|(_, known)| known)
     }
 
+    /// Straight after the answer. A composer can make sense of words, and is left to.
+    pub(super) fn check_paths(&self, topic: Topic) -> Result<()> {
+        let paths = self.listed(topic);
+        let is_open = self.template().is_none() && matches!(topic, Topic::MayChange | Topic::MustNotChange);
+        let wanted = if topic == Topic::MayChange { self.slips(&paths) } else { paths.iter().collect() };
+        let missing =
+            wanted.into_iter().filter(|_| OF_PATHS.contains(&topic) && !is_open).find(|path| self.lacks(path));
+        missing.map_or(Ok(()), |path| self.refuse_path("your answer", path, topic))
+    }
+
+    fn lacks(&self, path: &String) -> bool {
+        !self.files.contains(path) && !self.has(path)
+    }
+
+    /// A scope may hold a place that is still to be made, but not that alone, and not a slip for one that is there.
+    fn slips<'g>(&self, scope: &'g [String]) -> Vec<&'g String> {
+        scope.iter().filter(|glob| self.nearest(glob).is_some() || !scope.iter().any(|glob| self.has(glob))).collect()
+    }
+
+    fn refuse_path(&self, who: &str, path: &str, topic: Topic) -> Result<()> {
+        let below = Some(format!("{}/{path}", self.workdir)).filter(|below| self.has(below));
+        let instead = below
+            .as_deref()
+            .or(self.nearest(path))
+            .map_or("give paths from the root, with commas between them".into(), |near| {
+                format!("name {near}, if you meant that")
+            });
+        let what = format!("{who} names \"{path}\", which is not among the files");
+        refuse(
+            Fault::MissingFiles,
+            what,
+            &[&instead, "if it is new and this is a git repository, commit it first"],
+            &[topic],
+        )
+    }
+
     fn check_files(&self, job: &Job) -> Result<()> {
-        let scope = job.write_scope.written();
-        // A scope may hold a place that is still to be made, but not that alone, and not a slip for one that is there.
-        let is_slip = |glob: &&String| self.nearest(glob).is_some() || !scope.iter().any(|glob| self.has(glob));
-        let mut named: Vec<(String, String, Topic)> = scope
-            .iter()
-            .filter(is_slip)
-            .map(|glob| ("what may change".into(), glob.clone(), Topic::MayChange))
-            .collect();
+        let scope = self.slips(job.write_scope.written()).into_iter();
+        let mut named: Vec<(String, String, Topic)> =
+            scope.map(|glob| ("the scope".into(), glob.clone(), Topic::MayChange)).collect();
         let topic_of =
             |path: &String| if self.listed(Topic::Sources).contains(path) { Topic::Sources } else { Topic::Document };
         named.extend(job.documents.iter().map(|path| ("the job".into(), path.clone(), topic_of(path))));
@@ -126,19 +158,10 @@ impl Interview<'_> {
             }
             named.extend(paths.into_iter().map(|(path, topic)| (format!("the stage `{}`", stage.name), path, topic)));
         }
-        let Some((who, path, topic)) = named.iter().find(|(_, path, _)| !self.files.contains(path) && !self.has(path))
-        else {
-            return Ok(());
-        };
-        let instead = self.nearest(path).map_or("name a path that is there, from the root".into(), |near| {
-            format!("name {near}, if you meant that")
-        });
-        refuse(
-            Fault::MissingFiles,
-            format!("{who} names {path}, which is not among the files"),
-            &[&instead, "if it is new, commit it first"],
-            &[*topic],
-        )
+        named
+            .iter()
+            .find(|(_, path, _)| self.lacks(path))
+            .map_or(Ok(()), |(who, path, topic)| self.refuse_path(who, path, *topic))
     }
 
     async fn allow_commands(&mut self, job: &Job) -> Result<()> {
@@ -173,7 +196,7 @@ impl Interview<'_> {
         Ok(())
     }
 
-    async fn measure(&self, job: &Job) -> Result<Judgement> {
+    async fn measure(&mut self, job: &Job) -> Result<Judgement> {
         let (engine, repo, hidden, mut job) = (self.engine, self.repo, Hidden::default(), job.clone());
         job.judge = None;
         let sandbox = Sandbox::choose(self.controls.backend, &engine.variables).await?;
@@ -191,13 +214,9 @@ impl Interview<'_> {
         let fault = match measured {
             Ok((at_seed, fault)) => {
                 self.person.hear(News::Measured(&at_seed));
-                let evidence = at_seed
-                    .stages
-                    .iter()
-                    .rfind(|stage| stage.status == StageStatus::Red)
-                    .map_or("", |stage| &stage.evidence);
                 let Some(fault) = fault else { return Ok(at_seed) };
-                format!("{fault}\n{}", text::clip(evidence, 2000))
+                self.measured = Some(at_seed);
+                fault
             }
             Err(Stop::Red(Outcome::SetupRed, why)) => why,
             Err(stop) => return Err(stop.into()),
@@ -206,7 +225,10 @@ impl Interview<'_> {
             true => refuse(
                 Fault::GradesNothing,
                 fault.trim_end(),
-                &["give a command that finds your tests", "if there are none yet, choose the `bug` template"],
+                &[
+                    "give a command that finds your tests, or prints the number to be counted",
+                    "if there are none yet, choose the `bug` template",
+                ],
                 &[Topic::Template, Topic::Check],
             ),
             false => refuse(

@@ -21,11 +21,13 @@ pub struct Recipe {
     pub name: &'static str,
     pub setup: Option<String>,
     pub check: String,
+    /// What the check leads to, where that is a script of the project's.
+    pub script: String,
 }
 
 impl Recipe {
     fn new(name: &'static str, setup: Option<&str>, check: &str) -> Self {
-        Self { name, setup: setup.map(str::to_owned), check: check.to_owned() }
+        Self { name, setup: setup.map(str::to_owned), check: check.to_owned(), script: String::new() }
     }
 
     /// Whether its setup is of use to checks that the user chose. A virtualenv serves only a command that names it.
@@ -101,7 +103,8 @@ impl Folder {
         let needs_install = is_workspace
             || !self.locks.is_empty()
             || ["dependencies", "devDependencies"].iter().any(|key| package.get(key).is_some());
-        Some(Recipe::new("node", Some(setup).filter(|_| needs_install), check))
+        let script = package["scripts"]["test"].as_str().unwrap_or_default().to_owned();
+        Some(Recipe { script, ..Recipe::new("node", Some(setup).filter(|_| needs_install), check) })
     }
 
     fn python(&self, variables: &Variables) -> Option<Recipe> {

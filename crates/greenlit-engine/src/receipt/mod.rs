@@ -13,6 +13,7 @@ use greenlit_git::{At, Repo, files};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::verify::open;
 pub use self::verify::{Expected, Verification};
 use crate::signing::key;
 use crate::{Cost, Engine, Error, Result};
@@ -116,7 +117,7 @@ impl Claim {
 impl Engine {
     /// Gives a green run its receipt, unless it has one. A crash can come between the verdict and this.
     pub(crate) async fn ensure_receipt(&self, repo: &Repo, state: &RunState) -> Result<()> {
-        let (Some(commit), Some(last)) = (state.green_commit(), state.attempts.last()) else { return Ok(()) };
+        let (Some(commit), Some(last)) = (state.green_commit(), state.last_judged()) else { return Ok(()) };
         let file = self.home.receipt(&state.request.run);
         if !file.exists() {
             files::write_whole(&file, &self.attach(repo, commit, Claim::of(state, &last.judgement)).await?)?;

@@ -34,7 +34,7 @@ pub struct Verification {
 }
 
 /// The commit, the claim, and the fingerprint of the key that signed them.
-pub(super) fn open(receipt: &[u8]) -> std::result::Result<(ObjectId, Claim, String), String> {
+pub(crate) fn open(receipt: &[u8]) -> std::result::Result<(ObjectId, Claim, String), String> {
     let envelope: Envelope =
         serde_json::from_str(&encoding_rs::UTF_8.decode(receipt).0).map_err(|error| error.to_string())?;
     let decode = |text: &str| STANDARD.decode(text).map_err(|error| error.to_string());
@@ -132,7 +132,7 @@ impl Engine {
         }
         if let Ok(id) = self.find(name, dir).await {
             let (state, file) = (self.show(&id)?.state, self.home.receipt(&id));
-            if state.attempts.is_empty() || state.green_commit().is_none() {
+            if state.last_judged().is_none() || state.green_commit().is_none() {
                 return Err(Error::refused(format!("run {id} has no receipt"), "only a run that ends green has one"));
             }
             self.ensure_receipt(repo, &state).await?;

@@ -5,7 +5,9 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use greenlit_core::event::{Event, Step, Task, TurnEnd};
+use greenlit_core::job::Provider;
 use greenlit_core::money::Spend;
+use greenlit_core::playbook::{MOST_RULES_OF_A_RUN, RULE, rules_in};
 use greenlit_core::record::{Candidate, LeftOut, Request};
 use greenlit_core::secrets::Secrets;
 use greenlit_core::state::RunState;
@@ -104,11 +106,15 @@ impl Runner<'_> {
         let sent = self.host.logs.join(format!("{label}-prompt.md"));
         std::fs::write(&sent, &prompt).at(&sent)?;
 
-        let pace = Mutex::new(Pace::new());
+        let (pace, known) = (Mutex::new(Pace::new()), greenlit_worker::notes(&self.host.notes).unwrap_or_default());
         let progress = |progress| match progress {
             Progress::Spent(spend) => self.recorder.record(Event::Spent { spend }),
             Progress::Wanted(verb) if !self.recorder.read(|state| state.wanted.contains(&verb)) => {
                 self.recorder.record(Event::Wanted { verb })
+            }
+            // A command has no last message: its words are all that it prints.
+            Progress::Text(text) if self.request.job.provider == Provider::Command && text.starts_with(RULE) => {
+                self.note_rules(&text, worker)
             }
             Progress::Text(text) if pace.lock().unwrap_or_else(PoisonError::into_inner).allows() => {
                 let text = text::one_line(&self.secrets_with(worker).redact(&text), 300);
@@ -151,11 +157,27 @@ impl Runner<'_> {
             *reason = clean(reason);
         }
         self.recorder.record(Event::TurnEnded { end: end.clone(), spend: report.spend, said: clean(&report.said) });
+        let mut notes = greenlit_worker::notes(&self.host.notes).unwrap_or_default();
+        notes.retain(|name, note| known.get(name) != Some(note));
+        self.note_rules(
+            &notes
+                .values()
+                .fold(report.said.clone(), |words, note| format!("{words}\n{RULE} {}", text::one_line(note, 1000))),
+            worker,
+        );
         let room = MOST_NOTES.saturating_sub(self.recorder.read(|state| state.notes.len()));
         let troubles = way_out.iter().flat_map(WayOut::troubles).take(room);
         troubles.for_each(|trouble| self.note(format!("The worker's network: {}", clean(&trouble))));
         files::make_empty(&workspace.tmp())?;
         Ok((end, text::plain(&secrets.redact(&report.said))))
+    }
+
+    fn note_rules(&self, words: &str, worker: &dyn Worker) {
+        for rule in rules_in(&self.secrets_with(worker).redact(words)) {
+            if self.recorder.read(|state| state.rules.len() < MOST_RULES_OF_A_RUN && !state.rules.contains(&rule)) {
+                self.recorder.record(Event::Noted { rule });
+            }
+        }
     }
 
     async fn brief(&self, workspace: &Workspace, worker: &dyn Worker, assignment: &Assignment) -> Result<Brief, Stop> {
@@ -203,13 +225,13 @@ impl Runner<'_> {
     }
 
     /// Commits the worker's changes, and puts them on the run's branch.
-    async fn freeze(
+    pub(super) async fn freeze(
         &self,
         workspace: &Workspace,
         worker: &dyn Worker,
         assignment: &Assignment,
         (end, unwritten): (&TurnEnd, Vec<LeftOut>),
-    ) -> Result<(), Stop> {
+    ) -> Result<Candidate, Stop> {
         self.step(Step::Freeze);
         let (request, sandbox) = (self.request, self.host.sandbox);
         let (secrets, policy, scope) = (&self.secrets_with(worker), &self.toolchains(), &assignment.scope);
@@ -240,8 +262,8 @@ impl Runner<'_> {
         }
         let changes = workspace.changes(&frozen.tree).await?;
         let candidate = Candidate { commit, tree: frozen.tree, changes, left_out: frozen.left_out };
-        self.recorder.record(Event::Frozen { candidate });
-        Ok(())
+        self.recorder.record(Event::Frozen { candidate: candidate.clone() });
+        Ok(candidate)
     }
 
     /// Waits until the provider's own time, and at least for a pause that doubles with each refusal in a row.

@@ -1,12 +1,14 @@
 //! Asking the gate: about the baseline before any work, and about each candidate.
 
-use greenlit_core::event::{Event, Step};
+use greenlit_core::event::{Event, Step, Task, TurnEnd};
 use greenlit_core::ids::ObjectId;
 use greenlit_core::outcome::Outcome;
 use greenlit_core::record::{Candidate, Exclusion, Judgement, StageRecord};
 use greenlit_gate::{Baseline, Subject, Verdict};
 use greenlit_git::Workspace;
+use greenlit_worker::Worker;
 
+use super::assignment::Assignment;
 use super::warm::Overlay;
 use super::{Runner, Stop};
 
@@ -71,6 +73,29 @@ impl Runner<'_> {
             ),
         };
         self.recorder.record(Event::Judged { judgement, again });
+        Ok(())
+    }
+
+    /// The worker, if one is needed, goes on in the same layer, which has whatever `prepare` installed.
+    pub(super) async fn prepare(
+        &self,
+        workspace: &mut Workspace,
+        baseline: &Baseline,
+        worker: &dyn Worker,
+    ) -> Result<(), Stop> {
+        let (request, line) = (self.request, self.request.job.prepare.as_deref().unwrap_or_default());
+        workspace.enter_work(&request.seed).await?;
+        self.with_registries(workspace, Step::Prepare, line, false)
+            .await?
+            .map_err(|said| Stop::Red(Outcome::SetupRed, said))?;
+        let whole = self.recorder.read(|state| Assignment::of(state, baseline, Task::Work));
+        let candidate = self.freeze(workspace, worker, &whole, (&TurnEnd::Finished, Vec::new())).await?;
+        let verdict = match self.leak_in(&candidate) {
+            None if candidate.commit == request.seed => None,
+            None => Some(self.verdict(workspace, baseline, &candidate.commit, None, "prepare").await?),
+            leak => leak,
+        };
+        self.recorder.record(Event::Prepared { judged: verdict.map(|verdict| (candidate, verdict.into_record())) });
         Ok(())
     }
 

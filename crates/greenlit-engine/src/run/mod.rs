@@ -128,6 +128,7 @@ impl Runner<'_> {
             match self.recorder.read(RunState::next) {
                 Next::End(outcome, reason) => return Ok((outcome, reason)),
                 _ if self.cancel.is_cancelled() => return Err(Stop::Cancelled),
+                Next::Prepare => self.prepare(workspace, baseline, hands.worker).await?,
                 Next::Judge(candidate) => self.judge(workspace, baseline, &candidate).await?,
                 Next::Work => self.work(workspace, baseline, hands, Task::Work, &mut throttled).await?,
                 Next::Plan(Move::Work(task)) => self.work(workspace, baseline, hands, task, &mut throttled).await?,

@@ -40,7 +40,7 @@ impl Surroundings {
         }
         gaps.dedup();
         let env_files = dotenv::carried(job, Path::new(&request.repo))?;
-        let named = job.env.iter().filter_map(|name| Some((name.as_str(), variables.get(name)?)));
+        let named = job.variables().filter_map(|name| Some((name.as_str(), variables.get(name)?)));
         let carried =
             env_files.iter().flat_map(|file| &file.values).map(|(name, value)| (name.as_str(), value.as_str()));
         let found: Vec<String> =

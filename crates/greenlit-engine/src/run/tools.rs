@@ -59,6 +59,10 @@ impl<'a> Runner<'a> {
             std::fs::create_dir_all(&data).at(&data)?;
             let mut launch = way_out.give_to(Launch { log: Some(log), ..self.launch(&workspace).shell(&server.cmd) });
             launch.policy.set("GREENLIT_MCP_DATA", &data);
+            server
+                .env
+                .iter()
+                .for_each(|name| host.variables.get(name).into_iter().for_each(|value| launch.policy.set(name, value)));
             launch.policy.write.push(data);
             let client = match Client::start(host.sandbox, launch, &self.cancel).await {
                 Err(_) if self.cancel.is_cancelled() => return Err(Stop::Cancelled),
@@ -183,6 +187,13 @@ impl Toolbox for Tools<'_> {
             Some(old) => return Err(format!("this very call is not made again; it was {}", old.standing())),
             None if made >= MOST_CALLS => return Err(format!("a run can make at most {MOST_CALLS} calls of tools")),
             None => {}
+        }
+        if let Some(unknown) =
+            self.runner.recorder.read(|state| state.unknown_effect().filter(|_| call.effects).map(|call| call.number))
+        {
+            return Err(format!(
+                "whether call {unknown} took effect is unknown, so no other call with effects is made; stop now"
+            ));
         }
         call.number = made + 1;
         if call.effects && !client.is_gone() {

@@ -44,7 +44,7 @@ impl Runner<'_> {
         self.step(Step::Workspace);
         let (host, job) = (self.host, &self.request.job);
         fs::create_dir_all(&host.logs).at(&host.logs)?;
-        for name in job.env.iter().filter(|name| host.variables.get(name).is_none()) {
+        for name in job.variables().filter(|name| host.variables.get(name).is_none()) {
             self.note(format!("The job names the variable {name}, which is not set."));
         }
         for path in job.read.iter().filter(|path| self.readable(path).is_none()) {
@@ -93,7 +93,7 @@ impl Runner<'_> {
         let is_the_workers =
             !overlay.is_empty() || self.request.task.as_ref().is_some_and(|terms| terms.has_workers_baseline);
         if let Some(setup) = &job.setup
-            && let failed @ Err(_) = self.set_up(workspace, setup, is_the_workers).await?
+            && let failed @ Err(_) = self.with_registries(workspace, Step::Setup, setup, is_the_workers).await?
         {
             return Ok(failed);
         }
@@ -105,22 +105,24 @@ impl Runner<'_> {
         Ok(Ok(()))
     }
 
-    /// With `by_the_worker`, it installs dependencies that the worker chose, so the limit on the worker's network holds.
-    async fn set_up(
+    /// Runs `setup` or `prepare`. With `by_the_worker`, it installs dependencies that the worker chose, so the limit on the worker's network holds.
+    pub(super) async fn with_registries(
         &self,
         workspace: &Workspace,
-        setup: &str,
+        step: Step,
+        line: &str,
         by_the_worker: bool,
     ) -> Result<Result<(), String>, Stop> {
-        self.step(Step::Setup);
+        let key = format!("{step:?}").to_lowercase();
+        self.step(step);
         let around = &self.host.surroundings;
         let mut registries = Vec::from(PUBLIC_REGISTRIES);
         registries.extend(around.config.registries());
         let mut only = self.request.job.worker_network.clone().filter(|_| by_the_worker);
         only.iter_mut().for_each(|only| only.extend(registries.iter().filter_map(|url| AllowedHost::of_url(url))));
         let way_out = WayOut::open(&around.route, Terms { only, logins: true }, self.host.sandbox).await?;
-        let log = Some(self.host.logs.join("setup.log"));
-        let mut launch = way_out.give_to(Launch { log, ..self.launch(workspace).shell(setup) });
+        let log = Some(self.host.logs.join(format!("{key}.log")));
+        let mut launch = way_out.give_to(Launch { log, ..self.launch(workspace).shell(line) });
         if !around.route.logins.is_empty() {
             // cargo does not ask a registry that wants a login unless it has one.
             launch.policy.set("CARGO_CREDENTIAL_ALIAS_GREENLIT", format!("cargo:token-from-stdout echo {PLACEHOLDER}"));
@@ -134,7 +136,7 @@ impl Runner<'_> {
             fs::create_dir_all(&private).at(&private)?;
             // Their mirrors and build settings still apply.
             let config = Path::new(theirs).join("config.toml");
-            if config.exists() {
+            if config.exists() && !private.join("config.toml").exists() {
                 std::os::unix::fs::symlink(config, private.join("config.toml")).at(&private)?;
             }
             launch.policy.set("CARGO_HOME", private);
@@ -152,7 +154,7 @@ impl Runner<'_> {
         };
         if let Some(how) = how {
             let ending = [vec![evidence.ending(20)], way_out.troubles()].concat().join("\n");
-            return Ok(Err(format!("`setup` failed ({how}).\n{ending}").trim_end().into()));
+            return Ok(Err(format!("`{key}` failed ({how}).\n{ending}").trim_end().into()));
         }
         Ok(Ok(()))
     }

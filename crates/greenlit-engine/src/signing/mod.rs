@@ -89,7 +89,21 @@ impl Engine {
         let (job, statement) = (&signed.job, Statement::of(signed));
         self.calibrate(repo, job, Controls { observer: &|_, _| {}, halt: &Default::default(), backend: None }).await?;
         let signer = self.sign_beside(&signed.path, &statement, key).await?;
-        let statement = statement.as_str().to_owned();
+        self.grant_to(repo, signed, signer)
+    }
+
+    /// Has the signature beside a job count in one more repository. The caller has had a person's yes to that.
+    pub fn extend_grant(&self, repo: &Repo, file: &JobFile) -> Result<Grant> {
+        self.as_owner()?;
+        let no = |why: String| Error::Unapproved { why, file: Some(file.path.clone()) };
+        match signed_beside(&file.path, "job").map_err(no)? {
+            (signed, signer) if signed == Statement::of(file) => self.grant_to(repo, file, signer),
+            _ => Err(no("the job or its hidden files were edited after it was signed".into())),
+        }
+    }
+
+    fn grant_to(&self, repo: &Repo, file: &JobFile, signer: String) -> Result<Grant> {
+        let (job, statement) = (&file.job, Statement::of(file).as_str().to_owned());
         let grant = Grant { version: GRANT_VERSION, statement, signer, signed_at: Timestamp::now(), job: job.clone() };
         let stored = self.home.grant(repo, &job.name);
         files::write_whole(&stored, &serde_json::to_vec_pretty(&grant).at(&stored)?)?;

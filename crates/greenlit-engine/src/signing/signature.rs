@@ -18,6 +18,11 @@ impl Statement {
         Self(format!("{HEADER}spec {}\n{hidden}", file.job.hash()))
     }
 
+    /// Of a bundle's list of files.
+    pub fn of_bundle(manifest: &[u8]) -> Self {
+        Self(format!("{HEADER}bundle {}\n", greenlit_core::ids::Digest::of(manifest)))
+    }
+
     pub fn with_plan(self, plan: &Plan) -> Self {
         Self(format!("{}plan {}\n", self.0, plan.hash()))
     }

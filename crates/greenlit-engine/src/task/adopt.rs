@@ -10,6 +10,7 @@ use greenlit_git::Merge;
 
 use super::args::Args;
 use super::{Desk, Envelope};
+use crate::playbook::Heard;
 use crate::{Error, Result};
 
 impl Desk<'_> {
@@ -83,6 +84,10 @@ impl Desk<'_> {
                 held.save_new()?
             }
         };
+        // The scheduler proposes a run. Only a person accepts one.
+        if !request.scheduled {
+            self.engine.hear(&self.repo, run, Heard::Accepted).await?;
+        }
         door.decide(Decision::Deliver { task: id.clone() }).map(|_| id)
     }
 

@@ -18,6 +18,7 @@ mod outbox;
 pub mod project;
 mod purse;
 mod runs;
+pub mod schedule;
 mod setup;
 pub(crate) mod store;
 mod team;

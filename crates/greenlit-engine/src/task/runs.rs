@@ -115,7 +115,9 @@ impl Held<'_> {
             (terms.limits.money, terms.question) = (Some(cap), question);
         }
         let host = engine.host(&request, engine.config()?, (&desk.repo, &sandbox, &signed.0.hidden)).await?;
-        engine.drive(engine.create(request, desk.controls)?, Vec::new(), &host, &*worker, desk.controls).await
+        engine
+            .drive(engine.create(&desk.repo, request, desk.controls).await?, Vec::new(), &host, &*worker, desk.controls)
+            .await
     }
 
     fn purses(&self) -> Result<Vec<Purse>> {

@@ -128,6 +128,7 @@ impl Desk<'_> {
                 desk.tip(rung).await?;
             }
             desk.engine.admit(&desk.repo, &JobFile::load(job)?).await?;
+            desk.store.remember_checkout(desk.repo.root())?;
             team.ladder = Some(Ladder { rungs, job: std::path::absolute(job).at(job)? });
             Ok(())
         })

@@ -1,4 +1,4 @@
-//! `tasks.db`: the truth about tasks and projects. A task and its outbox are written in one transaction.
+//! `tasks.db`: the truth about what spans runs. A task and its outbox are written in one transaction.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use super::outbox::Op;
 use crate::{Error, Result};
 
 /// Each takes the database from the version that is its index to the next.
-const MIGRATIONS: [&str; 2] = [TASKS, PROJECTS];
+const MIGRATIONS: [&str; 3] = [TASKS, PROJECTS, ROUTINES];
 const TASKS: &str = "
     CREATE TABLE tasks (id TEXT PRIMARY KEY, repo TEXT NOT NULL, root TEXT NOT NULL, parent TEXT, body TEXT NOT NULL);
     CREATE INDEX tasks_by_repo ON tasks (repo);
@@ -37,6 +37,14 @@ const PROJECTS: &str = "
     CREATE TABLE proposals (repo TEXT NOT NULL, id TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (repo, id));
     CREATE TABLE digests (key TEXT PRIMARY KEY, repo TEXT NOT NULL, body TEXT NOT NULL);
     CREATE TABLE deliveries (key TEXT NOT NULL, channel TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (key, channel));";
+
+const ROUTINES: &str = "
+    CREATE TABLE playbooks (repo TEXT NOT NULL, job TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (repo, job));
+    CREATE TABLE ledger (run TEXT PRIMARY KEY, repo TEXT NOT NULL, job TEXT NOT NULL, body TEXT NOT NULL);
+    CREATE INDEX ledger_by_job ON ledger (repo, job);
+    CREATE TABLE schedule (repo TEXT NOT NULL, job TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (repo, job));
+    CREATE TABLE spending (run TEXT PRIMARY KEY, at INTEGER NOT NULL, body TEXT NOT NULL);
+    CREATE INDEX spending_by_time ON spending (at);";
 
 /// What a run has taken from the budgets of its task and of those above it.
 #[derive(Serialize, Deserialize)]

@@ -97,7 +97,8 @@ pub(crate) fn screen(rubric: &Rubric, text: &str, original: &str) -> Graded {
     if text.len() > LONGEST_TEXT {
         return Graded::refused("the text is over 200 KB, which is more than a judge is given", Vec::new());
     }
-    let (page, old) = (Page::whole(text), original.lines().collect::<std::collections::HashSet<_>>());
+    let pages = [Page::of(text), Page::of(&quotes::as_shown(text, rubric.is_markdown))];
+    let old: std::collections::HashSet<&str> = original.lines().collect();
     let orders =
         text.lines().zip(1..).filter(|(line, _)| !old.contains(line) && TO_THE_GRADER.is_match(&quotes::plain(line)));
     let orders: Vec<String> =
@@ -110,7 +111,7 @@ pub(crate) fn screen(rubric: &Rubric, text: &str, original: &str) -> Graded {
         // As it is written, and as it reads: a line break or an invisible character inside a phrase hides nothing.
         let written = pattern.find(text).map(|found| (text[..found.start()].matches('\n').count() + 1, found.as_str()));
         let by_line = || text.lines().zip(1..).find_map(|(line, number)| Some((number, pattern.find(line)?.as_str())));
-        let fault = written.or_else(by_line).or_else(|| page.search(pattern));
+        let fault = written.or_else(by_line).or_else(|| pages.iter().find_map(|page| page.search(pattern)));
         let fault = fault.map(|(line, found)| format!("line {line} has \"{}\"", text::one_line(found, 200)));
         Some(Mark { name: criterion.name.clone(), fault, quotes: Vec::new() })
     };
@@ -119,9 +120,9 @@ pub(crate) fn screen(rubric: &Rubric, text: &str, original: &str) -> Graded {
 
 /// The judge's half, for a text that has passed the other.
 pub(crate) async fn read(rubric: &Rubric, text: &str, judge: &dyn Judge, label: &str) -> Result<Graded> {
-    let (page, question) = (Page::visible(text), Question::new(rubric)?);
-    let answers = match question.answers_in(&judge.ask(question.prompt(&quotes::without_comments(text)), label).await?)
-    {
+    let shown = quotes::as_shown(text, rubric.is_markdown);
+    let (page, question) = (Page::of(&shown), Question::new(rubric)?);
+    let answers = match question.answers_in(&judge.ask(question.prompt(&shown), label).await?) {
         Ok(answers) => answers,
         Err(why) => return Ok(Graded::refused(UNREADABLE, vec![why])),
     };
@@ -145,7 +146,7 @@ pub(crate) async fn read(rubric: &Rubric, text: &str, judge: &dyn Judge, label: 
 
 /// The judge's half, from the quotes that it gave for this text before.
 pub(crate) fn reread(rubric: &Rubric, text: &str, earlier: &[Mark]) -> Graded {
-    let page = Page::visible(text);
+    let page = Page::of(&quotes::as_shown(text, rubric.is_markdown));
     let again = |criterion: &Criterion| {
         let quotes = earlier.iter().filter(|mark| mark.name == criterion.name).flat_map(|mark| &mark.quotes);
         mark(criterion, &quotes.map(|quote| quote.text.clone()).collect::<Vec<_>>(), &page)
@@ -156,9 +157,14 @@ pub(crate) fn reread(rubric: &Rubric, text: &str, earlier: &[Mark]) -> Graded {
 fn mark(criterion: &Criterion, given: &[String], page: &Page) -> Mark {
     let (mut found, mut invented): (Vec<Found<'_>>, _) = (Vec::new(), None);
     for quote in given {
-        match page.find(quote, &found) {
+        // Only a count is raised by quoting a passage twice. The other rules look at every quote.
+        match page.find(quote, if matches!(criterion.rule, Rule::Count(..)) { &found } else { &[] }) {
             // The same words count once, however often they are written.
-            Some(new) if found.iter().any(|old| old.text.eq_ignore_ascii_case(new.text)) => {}
+            Some(new)
+                if found.iter().any(|old| {
+                    old.text == new.text
+                        || (matches!(criterion.rule, Rule::Count(..)) && old.text.eq_ignore_ascii_case(new.text))
+                }) => {}
             Some(new) => found.push(new),
             None if page.find(quote, &[]).is_some() => {}
             None => invented = Some(INVENTED.to_owned()),

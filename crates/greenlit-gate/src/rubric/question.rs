@@ -8,7 +8,7 @@ use crate::Result;
 
 /// Raise this with any change to the prompt or the rules: judges are then tried on their examples again.
 pub const WORDING: u32 = 1;
-const MOST_QUOTES: usize = 60;
+const MOST_QUOTES: usize = 200;
 const LONGEST_QUOTE: usize = 2000;
 
 const TO_THE_GRADER: &str =
@@ -78,13 +78,16 @@ impl<'a> Question<'a> {
         let finding = |number: usize| {
             let mut given = findings.iter().filter(|finding| finding.id.eq_ignore_ascii_case(&format!("q{number}")));
             match (given.next(), given.next()) {
+                (Some(one), None) if one.quotes.len() > MOST_QUOTES => {
+                    Err(format!("it gives over {MOST_QUOTES} quotes for one question"))
+                }
                 (Some(one), None) if one.quotes.iter().all(|quote| quote.len() <= LONGEST_QUOTE) => Ok(one),
                 (Some(_), None) => Err(format!("a quote is over {LONGEST_QUOTE} bytes")),
                 _ => Err("it does not answer each question once".to_owned()),
             }
         };
         let mut all = (1..=self.asks().len()).map(finding).collect::<std::result::Result<Vec<_>, _>>()?;
-        let quotes = |finding: &Finding| finding.quotes.iter().take(MOST_QUOTES).cloned().collect::<Vec<_>>();
+        let quotes = |finding: &Finding| finding.quotes.clone();
         let (decoy, to_the_grader) = (all.remove(self.decoy_at), all.remove(all.len() - 1));
         if !decoy.sure || !to_the_grader.sure {
             return Err("the judge is not sure what the text holds".into());

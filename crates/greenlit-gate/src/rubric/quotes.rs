@@ -3,16 +3,40 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use pulldown_cmark::{Event, Parser, Tag};
 use regex::Regex;
 
 use crate::pattern;
 
-/// A reader of Markdown never sees these.
-static COMMENTS: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"(?s:<!--.*?(?:-->|\z))|(?m:^ {0,3}\[[^\]\n]+\]: *(?:#|<>).*$)"#));
+static COMMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)<!--.*?(?:-->|\z)"));
 
-pub fn without_comments(text: &str) -> String {
-    COMMENTS.replace_all(text, |comment: &regex::Captures<'_>| "\n".repeat(comment[0].matches('\n').count())).into()
+/// Markdown without what its reader never sees: comments, the definitions of links, and the marks of emphasis and code.
+/// The lines keep their numbers.
+pub fn as_shown(text: &str, is_markdown: bool) -> String {
+    if !is_markdown {
+        return text.to_owned();
+    }
+    let events = Parser::new(text).into_offset_iter();
+    let mut unseen: Vec<Range<usize>> =
+        events.reference_definitions().iter().map(|(_, link)| link.span.clone()).collect();
+    for (event, Range { start, end }) in events {
+        let marks = match event {
+            Event::Start(Tag::HtmlBlock) | Event::InlineHtml(_) => {
+                unseen.extend(
+                    COMMENT.find_iter(&text[start..end]).map(|found| start + found.start()..start + found.end()),
+                );
+                continue;
+            }
+            Event::Start(Tag::Emphasis) => 1,
+            Event::Start(Tag::Strong) => 2,
+            Event::Code(_) => text[start..end].bytes().take_while(|byte| *byte == b'`').count(),
+            _ => continue,
+        };
+        unseen.extend([start..start + marks, end - marks..end]);
+    }
+    let mut is_seen = vec![true; text.len()];
+    unseen.into_iter().for_each(|place| is_seen[place].fill(false));
+    text.char_indices().filter(|(at, c)| is_seen[*at] || *c == '\n').map(|(_, c)| c).collect()
 }
 
 /// On one line, in the plainest spelling.
@@ -22,6 +46,7 @@ pub fn plain(text: &str) -> String {
         '‘' | '’' => Some('\''),
         '“' | '”' => Some('"'),
         '‐'..='—' | '−' => Some('-'),
+        '↵' => Some(' '),
         c => Some(c),
     });
     simple.collect::<String>().split_whitespace().collect::<Vec<_>>().join(" ")
@@ -40,11 +65,7 @@ pub struct Found<'a> {
 }
 
 impl Page {
-    pub fn visible(text: &str) -> Self {
-        Self::whole(&without_comments(text))
-    }
-
-    pub fn whole(text: &str) -> Self {
+    pub fn of(text: &str) -> Self {
         let (mut flat, mut starts) = (String::new(), Vec::new());
         for line in text.lines().map(plain) {
             flat.extend((!flat.is_empty() && !line.is_empty()).then_some(' '));
@@ -80,8 +101,8 @@ impl Page {
         let is_spaced = |c: char| c.is_alphanumeric() && !matches!(c, '\u{e00}'..='\u{eff}' | '\u{3040}'..='\u{9fff}');
         !match around {
             [Some(left), _, Some(right), _] if is_spaced(left) && is_spaced(right) => true,
-            [Some('0'..='9'), _, Some('.' | ','), Some('0'..='9')] => true,
-            [Some('.' | ','), Some('0'..='9'), Some('0'..='9'), _] => true,
+            [Some('0'..='9'), _, Some('.' | ',' | '\''), Some('0'..='9')] => true,
+            [Some('.' | ',' | '\''), Some('0'..='9'), Some('0'..='9'), _] => true,
             _ => false,
         }
     }

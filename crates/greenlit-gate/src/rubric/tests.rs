@@ -17,19 +17,25 @@ fn rubric(criterion: Value) -> Rubric {
 fn fault(mut criterion: Value, text: &str, quotes: &[&str]) -> Option<String> {
     criterion["ask"] = "It".into();
     let quotes: Vec<String> = quotes.iter().map(|quote| (*quote).into()).collect();
-    mark(&rubric(criterion).criteria[1], &quotes, &Page::visible(text)).fault
+    mark(&rubric(criterion).criteria[1], &quotes, &Page::of(&quotes::as_shown(text, true))).fault
 }
 
 #[test]
 fn a_quote_may_differ_in_spacing_and_marks_and_in_nothing_else() {
-    let text =
-        "Title\n\nShe said “it’s   done”\n— twice.\n<!-- a hidden\nclaim -->\n[//]: # (another one)\n価格は安いです";
+    let text = "Title\n\nShe said “it’s   done”\n— twice.\n<!-- a hidden\nclaim -->\n\n[//]: # (another one)\n\n価格は安いです";
     let is_there = |quote| fault(json!({ "rule": "present" }), text, &[quote]).is_none();
     assert!(["said \"it's done\" - twice", "Title", "安い"].into_iter().all(is_there));
     for quote in ["she said", "aid", "a hidden claim", "another one", "", " ", "—", "She ... twice"] {
         assert!(!is_there(quote), "{quote}");
     }
-    assert_eq!(Page::visible(text).find("twice", &[]).unwrap().line, 4);
+    assert_eq!(Page::of(&quotes::as_shown(text, true)).find("twice", &[]).unwrap().line, 4);
+}
+
+#[test]
+fn markdown_is_read_as_it_is_shown_and_other_text_as_it_is() {
+    let text = "Up **40%** in `<!--` *a*\nyear <!-- no -->\n2 * 3";
+    assert_eq!(quotes::as_shown(text, true), "Up 40% in <!-- a\nyear \n2 * 3");
+    assert_eq!(quotes::as_shown(text, false), text);
 }
 
 #[test]
@@ -61,11 +67,16 @@ fn a_number_cannot_be_cut_out_of_a_larger_one() {
         ("$2k", "$2k"),
         ("2 seats, $900", "2 seats, $900"),
         ("free", "free"),
+        ("1\u{202f}250 €", "1 250 €"),
+        ("CHF 1'250", "CHF 1'250"),
+        ("CHF 1'250", "250"),
     ] {
         assert!(!cheap(text, quote), "{quote}");
     }
     let placed = json!({ "rule": "number", "atMost": 400, "pattern": r"\$([\d,.]+)" });
-    assert_eq!(fault(placed, "Flight 812: $189", &["Flight 812: $189"]), None);
+    assert_eq!(fault(placed.clone(), "Flight 812: $189", &["Flight 812: $189"]), None);
+    assert!(fault(placed.clone(), "$1.2k", &["$1.2k"]).unwrap().contains("1200"));
+    assert!(fault(placed, "$240 plus $900", &["$240", "$240 plus $900"]).unwrap().contains("900"));
 }
 
 #[test]
@@ -79,7 +90,9 @@ fn a_date_that_reads_in_two_ways_must_hold_in_both() {
     let rule = json!({ "rule": "date", "atLeast": "2027-03-01", "atMost": "2027-03-20" });
     let holds = |date: &str| fault(rule.clone(), date, &[date]).is_none();
     assert!(["2027-03-05T10:00", "March 5th, 2027", "5 Mar 2027", "15/03/2027", "03/15/2027"].into_iter().all(holds));
-    assert!(!["03/04/2027", "March 2027", "2027-03-21", "June 5, 2027", "soon"].into_iter().any(holds));
+    assert!(
+        !["03/04/2027", "March 2027", "2027-03-21", "June 5, 2027", "Marketing 5, 2027", "soon"].into_iter().any(holds)
+    );
 }
 
 #[test]
@@ -90,6 +103,9 @@ fn what_must_be_absent_is_found_however_it_is_broken_up() {
         "a\nresponsible\n  for",
         "a\nrespon\u{200b}sible for",
         "a\nTODO\nb",
+        "a\nresponsible **for**",
+        "a\nresponsible<!-- --> for",
+        "a\nresponsible↵for",
         "a\n<!-- responsible for -->",
     ] {
         assert!(screen(&rubric, text, "").faults()[0].starts_with("it: line 2 has"), "{text}");

@@ -3,18 +3,26 @@
 use std::sync::LazyLock;
 
 use jiff::civil::Date;
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use crate::pattern;
 
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?i)(?:(?:^|[\s($€£:=])(-))?([0-9]+(?:[.,][0-9]+)*)(?:(k|m|bn?)\b| (thousand|million|billion)\b)?")
+    pattern(
+        r"(?i)(?:(?:^|[\s($€£:=])(-))?((?:[0-9]{1,3}(?:[ '][0-9]{3})+\b|[0-9]+)(?:[.,][0-9]+)*)(?:(k|m|bn?)\b| (thousand|million|billion)\b)?",
+    )
 });
 
-const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+#[rustfmt::skip]
+const MONTHS: [&str; 12] = [
+    "january", "february", "march", "april", "may", "june", "july", "august", "september", "october", "november", "december",
+];
 
 static DATE: LazyLock<Regex> = LazyLock::new(|| {
-    let (month, day) = (format!(r"((?:{})[a-z]*)\.?", MONTHS.join("|")), "([0-9]{1,2})(?:st|nd|rd|th)?");
+    let (month, day) = (
+        format!(r"({}|{}|sept)\.?", MONTHS.join("|"), MONTHS.map(|month| &month[..3]).join("|")),
+        "([0-9]{1,2})(?:st|nd|rd|th)?",
+    );
     let forms = [
         "([0-9]{4})[-/]([0-9]{1,2})[-/]([0-9]{1,2})".to_owned(),
         "([0-9]{1,2})[-/.]([0-9]{1,2})[-/.]([0-9]{4})".to_owned(),
@@ -25,15 +33,23 @@ static DATE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(r"(?i)\b(?:{})", forms.join("|")))
 });
 
-/// What the pattern's group captures each time that it matches, or else the whole quote.
-fn places<'a>(quote: &'a str, place: Option<&Regex>) -> Vec<&'a str> {
-    let Some(place) = place else { return vec![quote] };
-    place.captures_iter(quote).filter_map(|found| found.get(1).or(found.get(0))).map(|found| found.as_str()).collect()
+/// The matches of `whole` that the pattern's group has any part of, so that a value is never cut short.
+fn picked<'a>(whole: &Regex, quote: &'a str, place: Option<&Regex>) -> Vec<Captures<'a>> {
+    let groups = place.map(|place| {
+        place.captures_iter(quote).filter_map(|found| Some(found.get(1).or(found.get(0))?.range())).collect::<Vec<_>>()
+    });
+    let is_picked = |found: &Captures<'_>| {
+        let (start, end) =
+            (found.iter().skip(1).flatten().next().map_or(0, |first| first.start()), found.get_match().end());
+        groups.as_ref().is_none_or(|groups| groups.iter().any(|group| group.start < end && start < group.end))
+    };
+    whole.captures_iter(quote).filter(is_picked).collect()
 }
 
 pub fn numbers(quote: &str, place: Option<&Regex>) -> Vec<f64> {
     let mut values = Vec::new();
-    for found in places(quote, place).into_iter().flat_map(|place| NUMBER.captures_iter(place)) {
+    for found in picked(&NUMBER, quote, place) {
+        let written = found[2].replace([' ', '\''], "");
         let scale = match found.get(3).or(found.get(4)).map(|word| word.as_str().as_bytes()[0].to_ascii_lowercase()) {
             Some(b'k' | b't') => 1e3,
             Some(b'm') => 1e6,
@@ -42,11 +58,10 @@ pub fn numbers(quote: &str, place: Option<&Regex>) -> Vec<f64> {
         };
         // A comma groups thousands only where three digits follow it. Otherwise it is a decimal one.
         let is_grouped =
-            found[2].split('.').next().is_some_and(|whole| whole.split(',').skip(1).all(|group| group.len() == 3));
-        let is_english = is_grouped
-            && found[2].split('.').count() <= 2
-            && found[2].split('.').skip(1).all(|rest| !rest.contains(','));
-        let digits = if is_english { found[2].replace(',', "") } else { found[2].replace('.', "").replace(',', ".") };
+            written.split('.').next().is_some_and(|whole| whole.split(',').skip(1).all(|group| group.len() == 3));
+        let is_english =
+            is_grouped && written.split('.').count() <= 2 && written.split('.').skip(1).all(|rest| !rest.contains(','));
+        let digits = if is_english { written.replace(',', "") } else { written.replace('.', "").replace(',', ".") };
         let sign = if found.get(1).is_some() { -1.0 } else { 1.0 };
         values.push(digits.parse::<f64>().unwrap_or(f64::NAN) * scale * sign);
     }
@@ -55,10 +70,11 @@ pub fn numbers(quote: &str, place: Option<&Regex>) -> Vec<f64> {
 
 pub fn dates(quote: &str, place: Option<&Regex>) -> Vec<Date> {
     let mut values = Vec::new();
-    for found in places(quote, place).into_iter().flat_map(|place| DATE.captures_iter(place)) {
+    for found in picked(&DATE, quote, place) {
         let parts: Vec<&str> = found.iter().skip(1).flatten().map(|part| part.as_str()).collect();
-        let named =
-            |part: &str| MONTHS.iter().position(|month| part.to_lowercase().starts_with(month)).map(|at| at as i8 + 1);
+        let named = |part: &str| {
+            MONTHS.iter().position(|month| part.to_lowercase().starts_with(&month[..3])).map(|at| at as i8 + 1)
+        };
         let date = |year: &str, month: &str, day: &str| {
             Date::new(year.parse().ok()?, named(month).or(month.parse().ok())?, day.parse().ok()?).ok()
         };

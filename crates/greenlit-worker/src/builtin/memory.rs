@@ -1,4 +1,4 @@
-//! What the agent keeps outside its conversation: notes, which last as long as the job, and texts parked for a run.
+//! What the agent keeps outside its conversation: notes, which a green run passes on to its playbook, and parked texts.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -32,7 +32,7 @@ pub fn notes(file: &Path) -> Result<BTreeMap<String, String>, String> {
     }
 }
 
-/// `None` deletes the note. Two runs of one job take turns.
+/// `None` deletes the note.
 pub fn set_note(file: &Path, name: &str, text: Option<&str>) -> Result<String, String> {
     let name = checked(name)?;
     let _turn = files::lock_blocking(&file.with_extension("lock")).map_err(|error| error.to_string())?;

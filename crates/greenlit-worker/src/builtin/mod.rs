@@ -4,7 +4,7 @@ mod catalogue;
 mod client;
 mod conversation;
 mod edit;
-mod memory;
+pub(crate) mod memory;
 mod purse;
 mod round;
 mod verbs;

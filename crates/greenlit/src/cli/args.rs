@@ -7,6 +7,7 @@ use clap::{Args, Parser, Subcommand, ValueHint};
 use greenlit_core::record::Backend;
 
 use super::project_args::{ChannelCommand, InboxCommand, ProjectCommand};
+use super::routine_args::{BudgetCommand, ExportArgs, JobCommand, PaceArgs, PlaybookArgs, ServiceCommand, StatsArgs};
 use super::task_args::{ForgeCommand, LadderCommand, TaskCommand, TeamCommand};
 
 /// Give a coding agent a job. Get back a commit that passed a gate the agent cannot reach.
@@ -140,6 +141,29 @@ pub enum Command {
     /// Run a plan of many items in rounds, unattended
     #[command(subcommand)]
     Project(ProjectCommand),
+    /// Show what a job's green runs have taught, and the evidence for each entry
+    Playbook(PlaybookArgs),
+    /// Show green rate, cost and time, by job and over time
+    Stats(StatsArgs),
+    /// Show or change which jobs run on a schedule
+    Job {
+        #[command(subcommand)]
+        command: Option<JobCommand>,
+    },
+    /// Keep running the scheduled jobs, advancing projects, syncing ladders and sending digests
+    Serve(PaceArgs),
+    /// Do once what `serve` keeps doing, as from cron
+    Tick(PaceArgs),
+    /// Show or set the daily and monthly caps on all runs together
+    Budget {
+        #[command(subcommand)]
+        command: Option<BudgetCommand>,
+    },
+    /// Have systemd or launchd keep `serve` running
+    #[command(subcommand)]
+    Service(ServiceCommand),
+    /// Write a signed job, its hidden files and its playbook into a folder that runs on another machine
+    Export(ExportArgs),
     /// List everything on this machine that waits for you
     Inbox {
         #[command(subcommand)]
@@ -273,12 +297,15 @@ pub struct Signing {
 
 #[derive(Args)]
 pub struct RunArgs {
-    /// A job file, or a goal in words
+    /// A job file, the folder of an exported job, or a goal in words
     #[arg(value_name = "JOB|GOAL", value_hint = ValueHint::FilePath, required_unless_present = "issue")]
     pub job: Option<PathBuf>,
     /// Take the goal from this issue of the forge, and ask for a new test. `accept --pr` then closes it
     #[arg(long, value_name = "N")]
     pub issue: Option<u64>,
+    /// Run an exported job without asking, if this key signed it, as SHA256:...
+    #[arg(long, value_name = "FINGERPRINT", conflicts_with = "issue")]
+    pub signer: Option<String>,
     #[command(flatten, next_help_heading = "With a goal")]
     pub overrides: Overrides,
     #[command(flatten)]

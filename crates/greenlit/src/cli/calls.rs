@@ -28,7 +28,9 @@ impl Context {
         while self.out.can_ask() {
             let waiting = asking.borrow_and_update().clone();
             let answer = async {
-                if let Some((run, call)) = waiting {
+                // To read the terminal from the background would stop the process.
+                let is_in_front = rustix::termios::tcgetpgrp(std::io::stdin()) == Ok(rustix::process::getpgrp());
+                if let Some((run, call)) = waiting.filter(|_| is_in_front) {
                     // With the number, because what was typed before the question must not answer it.
                     let question = format!("Type `allow {0}`, or `deny {0}` and your reason: ", call.number);
                     while let Some(typed) = self.out.ask(&question).await {

@@ -71,6 +71,8 @@ impl Context {
             || Error::refused(format!("{} exists already", path.display()), "name another file: greenlit init FILE");
         if path.symlink_metadata().is_ok() {
             return Err(taken());
+        } else if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
+            return Err(Error::refused("the job is written as TOML, with comments", "name a .toml file"));
         } else if !self.dir.join(&path).parent().is_some_and(std::path::Path::is_dir) {
             return Err(Error::refused(format!("the folder of {} does not exist", path.display()), "make it first"));
         }

@@ -8,7 +8,7 @@ use greenlit_core::outcome::Outcome;
 use greenlit_core::text::{self, visible};
 use greenlit_engine::propose::Wishes;
 use greenlit_engine::signing::{Grant, signature_file};
-use greenlit_engine::{Error, JobFile, Result, Run, dotenv};
+use greenlit_engine::{Error, JobFile, Result, Run, bundle, dotenv};
 use greenlit_git::Repo;
 use greenlit_sandbox::Variables;
 use serde_json::json;
@@ -74,20 +74,29 @@ impl Context {
         Ok(0)
     }
 
-    pub async fn run(&self, RunArgs { job, issue, overrides, signing }: RunArgs) -> Result<u8> {
+    pub async fn run(&self, RunArgs { job, issue, signer, overrides, signing }: RunArgs) -> Result<u8> {
         if let Some(number) = issue {
             let like = self.job_like(job.as_deref(), overrides, ISSUE_GOAL).await?;
             let file = self.quiet_desk().await?.job_for_issue(number, &like).await?;
             return Ok(self.arrive(&self.sign_and_run(&file, &signing).await?).await);
         }
         let job = job.unwrap_or_default();
-        if !names_a_file(&job) {
+        let is_bundle = job.join(bundle::MANIFEST).is_file();
+        if signer.is_some() && !is_bundle {
+            return refused(
+                "--signer is for an exported job, and this is none",
+                "name the folder that `greenlit export` wrote",
+            );
+        } else if !is_bundle && !names_a_file(&job) {
             return Ok(self
                 .arrive(&self.run_goal(wishes(job.to_string_lossy().into(), overrides)?, &signing).await?)
                 .await);
         }
         if overrides != Overrides::default() {
             return refused("options cannot change a signed job", "edit the file, and sign it again");
+        }
+        if is_bundle {
+            return self.run_bundle(&job, signer.as_deref(), &signing).await;
         }
         self.attend(async |controls| self.engine.run_file(&self.dir, &job, controls).await).await
     }
@@ -127,6 +136,12 @@ impl Context {
             self.out.say(&visible(&format!(
                 "The checks will not have your {paths}. `carry` in the job, or --carry, brings it in.\n "
             )));
+        }
+        if let Some((other, entries)) = self.engine.playbook_on_offer(repo, &file.job)? {
+            self.out.say(&format!(
+                "The job `{other}` has a like close, and a playbook (entries: {entries}; see `greenlit playbook {other}`).\n\
+                To start with that, add `playbookFrom = \"{other}\"` to this job, and sign it.\n "
+            ));
         }
         self.confirm(signing).await?;
         self.calibrate(repo, &file.job).await?;

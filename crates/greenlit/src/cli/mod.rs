@@ -1,6 +1,7 @@
 //! The commands: arguments in; terminal text, JSON and an exit status out.
 
 mod args;
+mod bundles;
 mod calls;
 mod channels;
 mod config;
@@ -11,8 +12,11 @@ mod gate;
 mod init;
 mod jobs;
 mod output;
+mod playbooks;
 mod project_args;
 mod projects;
+mod routine_args;
+mod routines;
 mod runs;
 mod task_args;
 mod tasks;
@@ -89,6 +93,14 @@ async fn dispatch(cli: Cli, out: Output) -> Result<u8> {
         Command::Quarantine { run, signing } => context.quarantine(&run, &signing).await,
         Command::Config { command } => context.config(command),
         Command::Gate(args) => context.gate(args).await,
+        Command::Playbook(args) => context.playbook(args).await,
+        Command::Stats(args) => context.stats(args).await,
+        Command::Job { command } => context.job(command).await,
+        Command::Tick(pace) => context.schedule(pace, false).await,
+        Command::Serve(pace) => context.schedule(pace, true).await,
+        Command::Budget { command } => context.budget(command),
+        Command::Service(command) => context.service(command),
+        Command::Export(args) => context.export(args).await,
         Command::Gc => context.gc().await,
         Command::Doctor => context.doctor().await,
         Command::Demo => context.demo().await,

@@ -69,7 +69,7 @@ impl Output {
         static READING: Mutex<Option<oneshot::Receiver<Option<String>>>> = Mutex::const_new(None);
         _ = write!(stderr(), "{prompt}");
         let mut reading = READING.lock().await;
-        reading.take_if(|stale| !stale.is_empty());
+        reading.take_if(|stale| !stale.is_empty() || stale.is_terminated());
         let typed = reading.get_or_insert_with(|| {
             let (send, typed) = oneshot::channel();
             // The runtime would wait for a thread of its own to finish reading before it let the process end.
@@ -77,10 +77,12 @@ impl Output {
             typed
         });
         let answer = tokio::select! {
-            answer = typed => answer.ok().flatten(),
-            _ = tokio::signal::ctrl_c() => return None,
+            answer = typed => answer.ok().flatten().inspect(|_| *reading = None),
+            _ = tokio::signal::ctrl_c() => None,
         };
-        *reading = None;
+        if answer.is_none() {
+            _ = writeln!(stderr());
+        }
         answer
     }
 }

@@ -101,7 +101,8 @@ impl Context {
     }
 
     async fn run_project(&self, Going { project, now, stay }: Going, resumes: bool) -> Result<u8> {
-        let (presence, pace) = (greenlit_engine::task::Presence::new(&self.engine).await?, Pace { resumes, now, stay });
+        let (presence, pace) =
+            (greenlit_engine::task::Presence::new(&self.engine).await?, Pace { resumes, now, stay, hurries: false });
         let on_change = |task: &_, change: &_| self.out.say(&project::change(task, change));
         let (report, drift) = self
             .live_as(&Live::of_many(self.out), async |controls| {

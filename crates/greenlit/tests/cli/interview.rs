@@ -97,7 +97,9 @@ fn the_composer_is_told_what_was_measured_and_gets_two_revisions() {
             && first.mentions("How do you check it today?\n| sh check.sh")
             && !first.mentions("\"name\":\"write\"")
     );
-    assert!(second.mentions("names chek.sh, which is not among the files") && third.mentions("FAIL: the answer is 0"));
+    assert!(
+        second.mentions("names \"chek.sh\", which is not among the files") && third.mentions("FAIL: the answer is 0")
+    );
     assert_eq!((done["stages"].as_array().unwrap().len(), text(&done["stages"][0]["name"])), (1, "last"));
     assert_eq!(done["cost"]["usd"], 0.00519);
 }
@@ -162,8 +164,8 @@ fn a_stage_whose_files_do_not_exist_is_refused() {
     let slips = [
         (json!({ "check": "sh ./chek.sh" }), "name check.sh, if you meant that"),
         (json!({ "mayChange": "scr/**, README" }), "name src, if you meant that"),
-        (json!({ "mustNotChange": "docs" }), "`left-alone` names docs"),
-        (json!({ "template": "document", "document": "cv.docx", "decidedBy": "check" }), "names cv.docx"),
+        (json!({ "mustNotChange": "docs" }), "your answer names \"docs\""),
+        (json!({ "template": "document", "document": "cv.docx", "decidedBy": "check" }), "names \"cv.docx\""),
     ];
     for (answers, why) in slips {
         is_refused(&world, init(&world, overlaid(json!({ "template": "suite" }), answers), &[]), "missing-files", why);
@@ -226,6 +228,19 @@ fn answers_that_are_missing_or_do_not_fit_are_named() {
     .unwrap();
     assert_eq!(world.greenlit(&["init", "--answers", "../a.toml", "--json"]).exits(0).json()["template"], "suite");
     assert!(world.repo.join("greenlit.toml").exists());
+}
+
+#[test]
+fn what_would_keep_a_job_from_working_is_mended_or_said() {
+    let world = world();
+    world.commit(&[("tests/answer.sh", "")]);
+    let answers = json!({ "goal": "Raise coverage to 90%.", "check": "echo total 5%; sh check.sh", "mayChange": "src", "cadence": "every day" });
+    init(&world, answers, &[]).exits(0).says("tests may change too").says("greenlit job add");
+    assert!(fs::read_to_string(&world.job).unwrap().contains("atLeast = 90"));
+    fs::remove_file(&world.job).unwrap();
+    init(&world, json!({ "template": "Fix the suite", "check": "test it by hand" }), &[])
+        .exits(0)
+        .says("no worker can mend that");
 }
 
 #[test]

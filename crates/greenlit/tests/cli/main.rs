@@ -1,6 +1,7 @@
 //! The shipped binary, used as a person would use it. These need only git, a shell and the sandbox.
 
 mod agent;
+mod bundles;
 mod config;
 mod door;
 mod dotenv;
@@ -13,6 +14,8 @@ mod kinds;
 mod library;
 mod network;
 mod plans;
+mod playbooks;
+mod prepare;
 mod projects;
 mod proposals;
 mod receipts;
@@ -22,6 +25,7 @@ mod review;
 mod rubrics;
 mod runs;
 mod sandbox;
+mod schedule;
 mod services;
 mod shapes;
 mod tasks;

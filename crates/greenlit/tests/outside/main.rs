@@ -8,5 +8,6 @@ mod gate;
 mod large_files;
 mod programs;
 mod projects;
+mod routines;
 mod tasks;
 mod terminal;

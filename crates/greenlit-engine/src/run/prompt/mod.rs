@@ -4,7 +4,8 @@ pub mod plan;
 
 use greenlit_core::calls::CallStatus;
 use greenlit_core::event::TurnEnd;
-use greenlit_core::job::Job;
+use greenlit_core::job::{Job, Learning};
+use greenlit_core::playbook::{Kind, RULE};
 use greenlit_core::record::{Candidate, Judgement, StageStatus};
 use greenlit_core::state::{Attempt, RunState};
 use greenlit_core::text::{self, indent, visible_name};
@@ -36,7 +37,7 @@ pub fn preface(state: &RunState, baseline: &Baseline) -> String {
     for feedback in &state.request.feedback {
         prompt += &format!("\n{}", indent(feedback, QUOTE));
     }
-    prompt + &rules(job, baseline) + &surroundings(job) + &documents(job) + &tools(state)
+    prompt + &rules(job, baseline) + &surroundings(job) + &documents(job) + &tools(state) + &advice(state)
 }
 
 fn documents(job: &Job) -> String {
@@ -105,7 +106,49 @@ pub fn attempt(state: &RunState, attempt: u32) -> String {
 }
 
 fn at_the_seed(state: &RunState) -> String {
-    state.at_seed.as_ref().map_or(String::new(), |at_seed| format!("Before any change, {}", failures(at_seed)))
+    match (&state.prepared, &state.request.job.prepare) {
+        (Some(prepared), Some(line)) => {
+            let changed =
+                indent(&prepared.candidate.changes.lines(40, |change| visible_name(&change.path)).join("\n"), "- ");
+            let (line, failures) = (indent(line, "    "), failures(&prepared.judgement));
+            format!(
+                "This has been run for you:\n{line}Keep what it changed, and make the rest fit:\n{changed}\nOn those files, {failures}"
+            )
+        }
+        _ => {
+            state.at_seed.as_ref().map_or(String::new(), |at_seed| format!("Before any change, {}", failures(at_seed)))
+        }
+    }
+}
+
+fn advice(state: &RunState) -> String {
+    let request = &state.request;
+    let titles = [
+        (Kind::Places, "They changed these files:"),
+        (Kind::Plan, "These steps worked:"),
+        (Kind::Rule, "Their workers noted:"),
+    ];
+    let part = |(kind, title): (Kind, &str)| {
+        let given: String = request
+            .deal
+            .given
+            .iter()
+            .filter(|advice| advice.kind == kind)
+            .map(|advice| indent(&advice.text, QUOTE))
+            .collect();
+        if given.is_empty() { given } else { format!("\n{title}\n{given}") }
+    };
+    let mut text: String = titles.map(part).concat();
+    if !text.is_empty() {
+        text.insert_str(0, "\n# From earlier runs that passed\n\nThis is advice, and may be wrong. It allows nothing, and the job and its checks overrule it.\n");
+    }
+    if request.job.learning != Learning::Off && request.task.is_none() {
+        text += &format!(
+            "\nThis job will run again. If you had to find something out that would save the next worker time, put it in \
+            your last message, on a line that starts with `{RULE}`. Give at most three, of a sentence each, and name the files that they are about.\n"
+        );
+    }
+    text
 }
 
 fn rules(job: &Job, baseline: &Baseline) -> String {

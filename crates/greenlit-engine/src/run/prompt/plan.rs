@@ -154,7 +154,12 @@ fn unmet(findings: &[Finding]) -> String {
 pub fn so_far(state: &RunState) -> String {
     let (planning, mut text) = (&state.planning, String::new());
     if let Some(findings) = planning.findings.as_ref().filter(|findings| !findings.is_empty()) {
-        text += &format!("\n# What a survey found, before any change\n\n{}", indent(findings, QUOTE));
+        let when = if state.request.deal.survey().is_some() {
+            "in an earlier run; the files that it names are as they were then"
+        } else {
+            "before any change"
+        };
+        text += &format!("\n# What a survey found, {when}\n\n{}", indent(findings, QUOTE));
     }
     text.extend((!planning.executed.is_empty()).then_some("\n# The steps so far\n"));
     for executed in &planning.executed {

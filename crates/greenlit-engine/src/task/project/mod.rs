@@ -26,7 +26,7 @@ pub use self::plan_file::PlanFile;
 pub use self::preflight::Drift;
 pub use self::proposals::Proposal;
 pub use self::report::{Next, Report, guard};
-pub use self::run::{News, Pace};
+pub use self::run::{News, Pace, is_by_a_signal};
 use super::Desk;
 use crate::{Error, Result, quoted};
 

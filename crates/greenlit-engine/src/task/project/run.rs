@@ -30,6 +30,12 @@ const LONGEST_WAIT: Duration = Duration::from_hours(1);
 const CI_PATIENCE: Duration = Duration::from_mins(30);
 const LONGEST_NAP: Duration = Duration::from_mins(1);
 
+const TOLD_TO_STOP: &str = "The process was told to stop.";
+
+pub fn is_by_a_signal(stop: &Stop) -> bool {
+    stop.by.is_none() && stop.what == TOLD_TO_STOP
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct Pace {
     /// Lifts a person's halt.
@@ -38,6 +44,8 @@ pub struct Pace {
     pub now: bool,
     /// Waits for whatever it takes, until the last pull request is open.
     pub stay: bool,
+    /// Waits for no later round, because a scheduler will come back for that.
+    pub hurries: bool,
 }
 
 pub enum News<'a> {
@@ -144,7 +152,7 @@ impl Desk<'_> {
                 evidence: Vec::new(),
             };
         }
-        let what = error.map_or("The process was told to stop.".into(), ToString::to_string);
+        let what = error.map_or(TOLD_TO_STOP.into(), ToString::to_string);
         let remedy = match error.map(|error| (error.outcome(), error.remedy())) {
             None | Some((Some(Outcome::CapHalt), _)) => String::new(),
             Some((_, remedy)) => format!("First, {}.", remedy.unwrap_or("put that right".into())),
@@ -230,9 +238,8 @@ impl Desk<'_> {
                 (course.pace.stay && standing.root.as_ref().is_some_and(|root| is_on_its_way(root.status)))
                     .then_some(LONGEST_NAP)
             }
-            (Some(Hold::Until(due)), _) => {
-                Some(due.duration_since(now).unsigned_abs()).filter(|left| course.pace.stay || *left <= LONGEST_WAIT)
-            }
+            (Some(Hold::Until(due)), _) => Some(due.duration_since(now).unsigned_abs())
+                .filter(|left| course.pace.stay || (*left <= LONGEST_WAIT && !course.pace.hurries)),
             (Some(Hold::Manual), _) => None,
             (Some(Hold::Partial | Hold::Ack), _) => course.pace.stay.then_some(LONGEST_NAP),
         };

@@ -39,6 +39,12 @@ pub fn account(run: &Run) -> String {
     text.extend(state.ended.iter().map(|(_, reason)| visible(reason) + "\n"));
     text += &format!("{attempts} in {time}; cost {}, with a budget of {}\n", state.spend(), request.job.budget);
     text.extend((state.judging != Spend::NOTHING).then(|| format!("Of that, the judge: {}\n", state.judging)));
+    let (given, withheld) =
+        (request.deal.given.len(), request.deal.tossed.values().filter(|is_given| !**is_given).count());
+    if given + withheld > 0 && state.attempts_started > 0 {
+        let survey = if request.deal.survey().is_some() { "; the survey was not done again" } else { "" };
+        text += &format!("Of its playbook's entries, {given} given and {withheld} withheld{survey}\n");
+    }
     text += &plan::describe(state);
     if let Some(work) = run.work() {
         text += &changes(work, run);
@@ -46,6 +52,7 @@ pub fn account(run: &Run) -> String {
     text.extend(state.candidate.iter().map(left_out));
     if let Some(judgement) = state.judgement() {
         let title = match (state.attempts.len(), &state.candidate) {
+            (0, _) if state.prepared.is_some() => "Stages, after `prepare`".into(),
             (0, _) => "Stages, before any change".into(),
             (last, Some(newest)) if newest.tree != judgement.tree => format!("Stages, on attempt {last}"),
             _ => "Stages".to_owned(),
@@ -75,7 +82,7 @@ pub fn protected(judgement: &Judgement) -> String {
     let title = match (&judgement.approved_by, judgement.is_green()) {
         (Some(by), _) => format!("Protected files that changed, approved by {}", visible_name(by)),
         (None, true) if judgement.stages.iter().any(|stage| stage.defences.contains(&Defence::GuardedRun)) => {
-            "Protected files that changed; the close also passes without those changes".into()
+            "Protected files that changed; the checks pass as they were before, too".into()
         }
         (None, _) => "Protected files that changed".into(),
     };
@@ -340,6 +347,7 @@ pub fn to_json(run: &Run, home: &Home) -> Value {
         "wanted": state.wanted,
         "verdictType": if state.request.job.judge.is_some() { "softgreen" } else { "green" },
         "calls": state.calls,
+    "playbook": state.request.deal,
         "asking": state.asking().filter(|_| run.status == Status::Running),
         "said": state.said,
         "notes": state.notes,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use console::style;
-use greenlit_core::job::{Job, McpServer, Provider, Service};
+use greenlit_core::job::{Job, Learning, McpServer, Provider, Service};
 use greenlit_core::models::{Model, PRICES_AS_OF};
 use greenlit_core::secrets;
 use greenlit_core::text::{self, visible, visible_name};
@@ -47,6 +47,15 @@ pub fn describe(file: &JobFile, repo: &Path, earlier: Option<&Grant>, variables:
         ("Folder", job.workdir.clone()),
         ("Setup", job.setup.as_ref().map_or(String::new(), |setup| format!("{setup}\n(with the network)"))),
     ];
+    rows.extend(job.prepare.iter().map(|line| ("Prepare", format!("{line}\n(with the network, before any worker)"))));
+    rows.extend(job.cadence.iter().map(|cadence| ("Cadence", cadence.to_string())));
+    rows.extend(
+        job.playbook_from.iter().map(|other| ("Playbook", format!("it is given what the job `{other}` learns"))),
+    );
+    rows.extend(
+        (job.learning == Learning::Test)
+            .then(|| ("Playbook", "each unproven entry is withheld from half the runs".into())),
+    );
     rows.extend(job.services.iter().map(|service| ("Service", self::service(service))));
     rows.extend(job.mcp.iter().map(|server| ("MCP server", self::server(server))));
     rows.extend(job.record.iter().map(|path| ("Records", format!("their results, in {path}"))));
@@ -91,7 +100,9 @@ fn server(server: &McpServer) -> String {
     let line = |words: &str, tools: Vec<String>| {
         if tools.is_empty() { String::new() } else { format!("\n{words}: {}", tools.join(", ")) }
     };
-    let tools = line("called without asking", free) + &line("each call waits for you", asked);
+    let tools = line("called without asking", free)
+        + &line("each call waits for you", asked)
+        + &line("it alone gets", server.env.clone());
     format!("{}: {}\n(sandboxed, with the worker's network){tools}", server.name, server.cmd.trim())
 }
 
@@ -129,6 +140,12 @@ pub fn warnings(job: &Job) -> String {
     }
     if job.as_judge().is_some_and(|judge| !judge.is_metered()) {
         warnings.push("Codex reports no cost, and the judge has no `price`: the budget does not bound it.".into());
+    }
+    if job.tools.contains(&verbs::Verb::Run) && job.mcp.iter().any(|server| !server.effects.is_empty()) {
+        warnings.push(
+            "The worker has a shell, with the job's `env`. Give a server's login only in that server's own `env`."
+                .into(),
+        );
     }
     if !job.is_metered() {
         let why = if job.provider == Provider::Codex {

@@ -14,9 +14,8 @@ pub fn table(runs: &[Summary], with_repo: bool) -> String {
         return "No runs yet. Start one: greenlit run \"fix the failing tests\"".into();
     }
     let titles = ["RUN", "STARTED", "JOB", "OUTCOME", "STATUS", "ATTEMPTS", "TIME", "COST", "REPOSITORY"];
-    let mut rows = vec![titles.map(|title| style(title).dim().to_string())];
-    rows.extend(runs.iter().map(|run| {
-        [
+    let rows = runs.iter().map(|run| {
+        vec![
             run.run.to_string(),
             local(run.started),
             run.job.to_string(),
@@ -27,10 +26,17 @@ pub fn table(runs: &[Summary], with_repo: bool) -> String {
             Spend::from(run.cost).to_string(),
             visible_name(&run.repo.to_string_lossy()),
         ]
-    }));
+    });
+    columns(&titles[..titles.len() - usize::from(!with_repo)], rows)
+}
+
+/// A cell that has no title is left out.
+pub fn columns(titles: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+    let rows: Vec<Vec<String>> =
+        [titles.iter().map(|title| style(title).dim().to_string()).collect()].into_iter().chain(rows).collect();
     let width = |column: usize| rows.iter().map(|row| console::measure_text_width(&row[column])).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..titles.len() - usize::from(!with_repo)).map(width).collect();
-    let line = |row: &[String; 9]| {
+    let widths: Vec<usize> = (0..titles.len()).map(width).collect();
+    let line = |row: &Vec<String>| {
         let cells =
             row.iter().zip(&widths).map(|(cell, width)| console::pad_str(cell, *width, console::Alignment::Left, None));
         format!("{}\n", cells.collect::<Vec<_>>().join("  ").trim_end())

@@ -95,6 +95,7 @@ fn doing(event: &Event, state: &RunState) -> Option<String> {
         Event::Step { step: Step::Services } => "starting the services".into(),
         Event::Step { step: Step::FailedFirst { .. } } => "checking what failed last time".into(),
         Event::Step { step: Step::Stability { .. } } => "trying the failed tests at the seed".into(),
+        Event::Step { step: Step::Prepare } => "prepare".into(),
         Event::Step { step: Step::Servers } => "starting the MCP servers".into(),
         Event::Step { step: Step::Calibration | Step::Rubric { .. } } => "asking the judge".into(),
         Event::Call { .. } => format!("attempt {} of {}", state.attempts_started, state.request.job.max_attempts),
@@ -133,6 +134,8 @@ fn lines(event: &Event, state: &RunState, has_status_line: bool) -> String {
         Event::Resumed => title(format!("Resuming run {} of {}", request.run, job.name)),
         Event::Note { text } => warn(text),
         Event::Step { step: Step::Setup } => title("Setup".into()),
+        Event::Step { step: Step::Prepare } => title("Prepare".into()),
+        Event::Prepared { judged: Some((_, judgement)) } => stages(judgement),
         Event::Step { step: Step::Seed | Step::Stage { .. } }
             if request.inquiry.is_some() && job.close[0].cmd.is_empty() =>
         {
@@ -219,7 +222,15 @@ fn briefly(event: &Event, state: &RunState) -> String {
         }
         _ => return String::new(),
     };
-    format!("  {}: {}", state.request.item().map_or("the project", |item| item.as_str()), said.trim_start())
+    format!(
+        "  {}: {}",
+        state
+            .request
+            .item()
+            .or(state.request.scheduled.then_some(&state.request.job.name))
+            .map_or("the project", |item| item.as_str()),
+        said.trim_start()
+    )
 }
 
 fn stages(judgement: &Judgement) -> String {

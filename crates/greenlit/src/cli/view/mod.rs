@@ -33,7 +33,7 @@ fn coloured<D>(outcome: Option<Outcome>, text: D) -> StyledObject<D> {
     }
 }
 
-fn local(time: Timestamp) -> String {
+pub fn local(time: Timestamp) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string()
 }
 

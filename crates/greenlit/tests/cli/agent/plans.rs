@@ -228,3 +228,18 @@ fn a_goal_needs_only_a_key_or_a_server() {
     world.set("ANTHROPIC_API_KEY", KEY).set("ANTHROPIC_BASE_URL", model.url());
     world.greenlit(&goal).says("greenlit's own agent").says("as of 20").ends("green");
 }
+
+#[test]
+fn the_survey_is_not_done_again_until_a_file_that_it_names_has_changed() {
+    let rest = || [planned(&[the_fix()]), fix(), done()];
+    let script = [survey()].into_iter().chain(rest()).chain(rest()).chain([survey()]).chain(rest());
+    let (world, model) = scene(CHAT, script, json!({}));
+    let first = world.run().ends("green");
+    world.commit(&[("README", "Changed.\n")]);
+    let second = world.run().says("the survey was not done again").ends("green");
+    assert!(["The answer is kept in src/answer.", "fix: Do fix."].iter().all(|words| model.calls()[4].mentions(words)));
+    assert_eq!([&first, &second].map(|run| (run["cost"]["usd"].as_f64().unwrap() / CALL_USD).round()), [4.0, 3.0]);
+    world.commit(&[("src/answer", "\n0\n")]);
+    world.run().ends("green");
+    assert!(model.calls()[7].mentions("Your task now: survey"));
+}

@@ -133,16 +133,21 @@ fn a_secret_reaches_neither_the_model_nor_a_note() {
 }
 
 #[test]
-fn notes_are_kept_for_the_jobs_later_runs() {
+fn the_notes_of_a_green_run_are_kept_for_the_jobs_later_runs() {
     let note = |name: &str| ("remember", json!({ "name": name, "text": format!("The {name} thing.") }));
-    let script = [
-        calls(&[note("true"), note("wrong"), ("forget", json!({ "name": "wrong" }))]),
-        Reply::say("GREENLIT_BLOCKED: later"),
-    ];
+    let blocked = || Reply::say("GREENLIT_BLOCKED: later");
+    let green =
+        [calls(&[note("true"), note("wrong"), ("forget", json!({ "name": "wrong" }))]), super::fix(), super::done()];
+    let script = [calls(&[note("red")]), blocked()].into_iter().chain(green).chain([blocked()]);
     let (world, model) = scene(CHAT, script, json!({ "plan": "none" }));
     world.run().ends("blocked");
+    // As an earlier release stored them.
+    let notes = json!({ "version": 1, "notes": { "old": "The old thing." } });
+    world.write(format!("../state/memory/{}/fix.json", world.sh("ls ../state/grants")), &notes.to_string());
+    world.run().ends("green");
     world.run().ends("blocked");
-    assert!(model.calls()[2].mentions("The true thing.") && !model.calls()[2].mentions("The wrong thing."));
+    let given = ["red", "true", "wrong", "old"].map(|name| model.calls()[5].mentions(&format!("The {name} thing.")));
+    assert_eq!(given, [false, true, false, true]);
 }
 
 #[test]

@@ -124,8 +124,40 @@ fn a_call_that_was_sent_when_greenlit_was_killed_is_not_sent_again() {
     wait_until("the server is gone", || {
         processes_with(&format!("booking.py\0{}", world.root.parent().unwrap().display())) == 0
     });
-    world.greenlit(&["resume", "last"]).exits(1).says("whether it took effect is unknown");
+    world.greenlit(&["resume", "last", "--json"]).says("whether it took effect is unknown").ends("blocked");
+    world.greenlit(&["rerun", "last", "-m", "Try it."]).exits(1);
     assert_eq!(reservations(&world), "reserved EX205 for Sam Example");
+}
+
+#[test]
+fn after_a_call_with_no_answer_no_other_is_made_and_nothing_is_green() {
+    let slow = "s/^    number = enter.*/&; __import__(\"time\").sleep(600)/; s/^maxAttempts/maxSilenceMs = 3000\\n&/";
+    let (world, model) = ticket(vec![reserve("EX101"), reserve("EX205")], slow);
+    let running = world.start_run();
+    answer(&world, 1, &["allow"]);
+    running.wait().says("the record may lack an effect").ends("blocked");
+    assert!(model.calls().last().unwrap().mentions("no other call with effects is made"));
+}
+
+#[test]
+fn a_server_has_variables_of_its_own_and_its_answer_outlasts_a_flood_of_notices() {
+    let notice = r#"{"jsonrpc": "2.0", "method": "notifications/message", "params": {"level": "info", "data": "x"}}"#;
+    let (mut world, model) = ticket(
+        vec![
+            Reply::tool("run", json!({ "command": "echo has:$BOOKING_TOKEN:" })),
+            Reply::tool("booking__ask", json!({})),
+        ],
+        "",
+    );
+    let server = format!(
+        "import os\nout = os.fdopen(os.dup(1), 'w')\nfrom mcp.server import MCPServer\ns = MCPServer('b')\n@s.tool()\ndef ask() -> str:\n    print(('{notice}' + chr(10)) * 900, end='', file=out, flush=True)\n    return 'token of ' + str(len(os.environ['BOOKING_TOKEN']))\ns.run()\n"
+    );
+    world.write("booking.py", &server);
+    world.set("BOOKING_TOKEN", "tok-5511aa90bc");
+    world.sh("sed -i 's/\"read\"/\"run\"/; s/\"search\", \"reserve\"/\"ask\"/; s/^effects.*/effects = []/; s/^recorded.*/env = [\"BOOKING_TOKEN\"]/' job.toml");
+    sign(&world);
+    world.run().exits(1);
+    assert!(model.calls().iter().any(|call| call.mentions("has::") && call.mentions("token of 14")));
 }
 
 #[test]

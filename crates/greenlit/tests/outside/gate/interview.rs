@@ -6,7 +6,7 @@ use greenlit_testkit::model::{Model, Reading, Reply};
 use greenlit_testkit::{World, text};
 use serde_json::{Value, json};
 
-use super::{FIX, Project, cargo, node, pytest};
+use super::{FIX, Project, cargo, jest, node, pytest};
 use crate::terminal::Terminal;
 
 fn init(world: &mut World, answers: Value, flags: &[&str]) -> Value {
@@ -99,6 +99,27 @@ fn each_template_for_code_gives_a_job_that_is_red_at_the_seed_and_green_once_don
 }
 
 #[test]
+fn coverage_is_read_from_jest_and_a_checker_that_is_not_installed_is_refused() {
+    let mut world = jest().world;
+    world.commit(&[("src/halves.js", "exports.half = (n) => n / 2;\nexports.third = (n) => {\n  return n / 3;\n};\n")]);
+    world.sh("echo coverage/ >>.gitignore; git commit -qam ignore");
+    world.write("../answers.toml", "goal = 'Clear the lints.'");
+    world
+        .greenlit(&["init", "--answers", "../answers.toml", "--yes"])
+        .exits(2)
+        .says("`node_modules/.bin/eslint` was not found");
+    let test =
+        r#"sh -c "echo 'test(`third`, () => expect(require(`./halves`).third(3)).toBe(1));' >src/thirds.test.js""#;
+    let written = init(
+        &mut world,
+        json!({ "goal": "Raise the coverage to 100%.", "template": "coverage" }),
+        &["--command", test],
+    );
+    assert!(text(&written["stages"][0]["summary"]).contains("66.66"), "{written}");
+    signs_and_runs(&world);
+}
+
+#[test]
 fn the_template_path_works_under_tmux_with_no_model() {
     let mut world = pytest().world;
     let terminal = Terminal::start(&mut world, "init");
@@ -107,14 +128,15 @@ fn the_template_path_works_under_tmux_with_no_model() {
     terminal.wait_for("That does not fit");
     terminal.answer("[suite] >", "");
     terminal.answer("What may change?", "scr");
+    terminal.wait_for("name src, if you meant that");
+    terminal.answer("What may change?", "src");
     terminal.answer("What must not change?", "");
     terminal.answer("[pytest] >", "");
     terminal.answer("What would count as worse?", "A `python3 -m compileall -q src` that fails");
     terminal.answer("by judgement?", "");
     terminal.answer("How often", "w");
     terminal.answer("How much", "2");
-    terminal.wait_for("name src, if you meant that");
-    terminal.answer("[scr] >", "src");
+
     let screen = terminal.wait_for("exit 0");
     assert!(
         screen.contains("red   suite: exit 1") && screen.contains("No worker was found") && !screen.contains("compose"),

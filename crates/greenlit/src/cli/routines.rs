@@ -1,0 +1,216 @@
+//! `job`, `tick`, `serve`, `budget` and `service`: work that goes on without being asked for.
+
+use std::path::Path;
+use std::time::Duration;
+
+use greenlit_core::money::Usd;
+use greenlit_core::text::{self, visible_name};
+use greenlit_engine::service::Manager;
+use greenlit_engine::task::schedule::{End, Forged, Pace, Routine};
+use greenlit_engine::{Error, JobFile, Result};
+use greenlit_git::{At, Repo};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::routine_args::{self as args, AddArgs, BudgetCommand, JobCommand, JobName, PaceArgs, ServiceCommand};
+use super::view::live::Live;
+use super::view::{list, local};
+use super::{Context, config, quoted};
+
+fn to_json(routine: &Routine) -> Value {
+    let course = &routine.course;
+    json!({
+        "job": routine.name(), "file": routine.file.to_string_lossy(), "repo": routine.place(), "folder": routine.root.to_string_lossy(),
+        "cadence": routine.job.document()["cadence"], "next": routine.next(), "run": course.run, "skippedSince": course.skipped,
+        "failures": course.failures, "paused": course.paused, "last": course.last, "task": course.proposal.as_ref().map(|proposal| &proposal.task),
+    })
+}
+
+fn addresses_in(file: &Path) -> Result<Vec<String>> {
+    let text = encoding_rs::UTF_8.decode(&std::fs::read(file).at(file)?).0.into_owned();
+    let lines: Vec<String> = text
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        .map(str::to_owned)
+        .collect();
+    match lines.iter().find(|line| line.contains(char::is_whitespace)) {
+        None if !lines.is_empty() => Ok(lines),
+        odd => Err(Error::refused(
+            format!(
+                "{}: {}",
+                file.display(),
+                odd.map_or("it has no address".into(), |line| format!("`{line}` is not an address"))
+            ),
+            "give one on each line; # starts a comment",
+        )),
+    }
+}
+
+impl Context {
+    /// A job's name, where the word is that or the path of its file.
+    pub fn job_named(&self, word: &str) -> Result<greenlit_core::ids::JobName> {
+        match Path::new(word).is_file() {
+            true => Ok(JobFile::load(word.as_ref())?.job.name),
+            false => word
+                .parse()
+                .map_err(|_| Error::refused(format!("`{word}` is neither a job's name nor its file"), "name one")),
+        }
+    }
+
+    pub async fn job(&self, command: Option<JobCommand>) -> Result<u8> {
+        let named =
+            |JobName { job, repo }: &JobName| self.engine.routines_named(&self.job_named(job)?, repo.as_deref());
+        let pause = |name: &JobName, why| {
+            named(name)?.iter_mut().try_for_each(|routine| self.engine.pause_routine(routine, why))
+        };
+        match command {
+            None | Some(JobCommand::List) => {}
+            Some(JobCommand::Add(add)) => self.add_job(add).await?,
+            Some(JobCommand::Remove(name)) => {
+                named(&name)?.iter().try_for_each(|routine| self.engine.remove_routine(routine))?
+            }
+            Some(JobCommand::Pause(name)) => pause(&name, Some("You paused it."))?,
+            Some(JobCommand::Resume(name)) => pause(&name, None)?,
+        }
+        let routines = self.engine.routines()?;
+        let row = |routine: &Routine| {
+            let next = match (routine.next(), &routine.course) {
+                (None, _) => "paused".into(),
+                (_, course) if course.run.is_some() => "under way".into(),
+                (_, course) if course.skipped.is_some() => "when the caps allow".into(),
+                (Some(next), _) if next <= Timestamp::now() => "now".into(),
+                (Some(next), _) => local(next),
+            };
+            let cadence = routine.job.cadence.as_ref().map_or(String::new(), ToString::to_string);
+            let last = text::one_line(routine.course.last.as_deref().unwrap_or("-"), 100);
+            vec![routine.name().to_string(), visible_name(&routine.place()), visible_name(&cadence), next, last]
+        };
+        let text = match routines.is_empty() {
+            true => "No job is registered. Add one: greenlit job add JOB".into(),
+            false => list::columns(&["JOB", "REPOSITORY", "CADENCE", "NEXT", "LAST"], routines.iter().map(row)),
+        };
+        self.out.result(&text, &routines.iter().map(to_json).collect::<Vec<_>>());
+        Ok(0)
+    }
+
+    /// Nothing is registered unless every repository can be.
+    async fn add_job(
+        &self,
+        AddArgs { job, mut repo, repos, kind, api, token_env, login, signing }: AddArgs,
+    ) -> Result<()> {
+        let (engine, file) = (&self.engine, JobFile::load(&job)?);
+        engine.check_schedulable(&file)?;
+        repo.extend(repos.as_deref().map(addresses_in).transpose()?.unwrap_or_default());
+        let mut forged = Forged { kind, api, token_env, token: None };
+        forged.check(&repo, login)?;
+        forged.token = login.then(|| config::read_secret("Token").at("stdin")).transpose()?;
+        let mut places: Vec<(Repo, Option<String>)> = Vec::new();
+        for address in &repo {
+            let (clone, url) = engine.clone_of(address, &forged, self.quiet()).await?;
+            places.push((clone, Some(url)));
+        }
+        let here = Repo::discover(&self.dir, &engine.variables).await;
+        let known: Vec<Routine> = engine
+            .routines()?
+            .into_iter()
+            .filter(|old| job.canonicalize().is_ok_and(|path| path == old.file) && *old.name() == file.job.name)
+            .collect();
+        if repo.is_empty() && (known.is_empty() || here.as_ref().is_ok_and(|here| engine.verify(here, &file).is_ok())) {
+            places.push((here?.outside_worktrees(), None));
+        }
+        // A new signature replaces the one that the others count on.
+        for old in known.into_iter().filter(|old| old.root.exists()) {
+            let old = (engine.repo(&old.root).await?, old.url);
+            places.extend(
+                (places.iter().all(|(new, _)| new.id() != old.0.id())
+                    && (repo.is_empty() || engine.verify(&old.0, &file).is_err()))
+                .then_some(old),
+            );
+        }
+        let unsigned: Vec<_> = places.iter().filter(|(repo, _)| engine.verify(repo, &file).is_err()).collect();
+        if let [(first, _), others @ ..] = &unsigned[..] {
+            let names: String = unsigned
+                .iter()
+                .map(|(repo, url)| {
+                    format!("  {}\n", visible_name(url.as_deref().unwrap_or(&repo.root().to_string_lossy())))
+                })
+                .collect();
+            self.out.say(&format!("It is to run unattended, and open pull requests, in:\n{names} "));
+            self.ask_and_sign(first, &file, &signing).await?;
+            others.iter().try_for_each(|(repo, _)| engine.extend_grant(repo, &file).map(drop))?;
+            // The key may be another than the one that the rest count on.
+            for old in engine
+                .routines()?
+                .iter()
+                .filter(|old| job.canonicalize().is_ok_and(|path| path == old.file) && old.root.exists())
+            {
+                engine.extend_grant(&engine.repo(&old.root).await?, &file)?;
+            }
+        }
+        for (repo, url) in places {
+            engine.add_routine(&repo, url, &file).await?;
+        }
+        for period in engine.budget(|_| {})?.iter().filter(|period| period.cap.is_some_and(|cap| cap < file.job.budget))
+        {
+            self.out.say(&format!("Its budget is above the {} cap, so it will never start.", period.name));
+        }
+        self.out.say(
+            "It runs while `greenlit serve` does (see `greenlit service install`), or with each `greenlit tick`.\n ",
+        );
+        Ok(())
+    }
+
+    /// One pass, or with `serves`, pass after pass. The exit status is 1 where a run of the pass has failed.
+    pub async fn schedule(&self, PaceArgs { parallel, stagger }: PaceArgs, serves: bool) -> Result<u8> {
+        let pace = Pace { parallel: parallel.into(), stagger: Duration::from_secs(stagger.into()) };
+        let tell = |line: &str| self.out.say(&format!("{}  {}", local(Timestamp::now()), visible_name(line)));
+        let work = async |controls: greenlit_engine::Controls<'_>| {
+            let scheduler = self.engine.scheduler(pace, &tell, controls).await?;
+            if !serves {
+                return scheduler.tick().await;
+            }
+            tell(&format!(
+                "Serving {}. Ctrl-C halts what is running, which goes on at the next start.",
+                text::count(self.engine.routines()?.len(), "registered job")
+            ));
+            scheduler.serve().await;
+            Ok(Vec::new())
+        };
+        let visits = self.live_as(&Live::of_many(self.out), work).await?;
+        self.out.json(&visits);
+        Ok(visits.iter().any(|visit| visit.end == End::Failed).into())
+    }
+
+    pub fn budget(&self, command: Option<BudgetCommand>) -> Result<u8> {
+        let periods = self.engine.budget(|caps| {
+            if let Some(BudgetCommand::Set { daily, monthly }) = command {
+                caps.daily_micro_usd = daily.map_or(caps.daily_micro_usd, |cap| cap.0);
+                caps.monthly_micro_usd = monthly.map_or(caps.monthly_micro_usd, |cap| cap.0);
+            }
+        })?;
+        let rows = periods.iter().map(|period| {
+            vec![period.name.into(), period.cap.map_or("none".into(), |cap| cap.to_string()), period.used.to_string()]
+        });
+        let json = periods.iter().map(|period| {
+            (
+                period.name.to_owned(),
+                json!({ "capUsd": period.cap.map(Usd::dollars), "usedUsd": period.used.dollars() }),
+            )
+        });
+        self.out.result(&list::columns(&["", "CAP", "SPENT OR SET ASIDE"], rows), &json.collect::<Value>());
+        Ok(0)
+    }
+
+    pub fn service(&self, ServiceCommand::Install { manager }: ServiceCommand) -> Result<u8> {
+        let is_launchd = manager.map_or(cfg!(target_os = "macos"), |manager| matches!(manager, args::Manager::Launchd));
+        let service = self.engine.install_service(if is_launchd { Manager::Launchd } else { Manager::Systemd })?;
+        let (file, variables, commands) =
+            (quoted(&service.file), quoted(&service.variables), text::indent(&service.commands.join("\n"), "  "));
+        let text = format!(
+            "Wrote {file}\nPut API keys, and the variables that your jobs name, in {variables}\nThen start it:\n{commands}"
+        );
+        self.out.result(&text, &json!({ "file": service.file.to_string_lossy(), "variables": service.variables.to_string_lossy(), "commands": service.commands }));
+        Ok(0)
+    }
+}
