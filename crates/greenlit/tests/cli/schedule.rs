@@ -65,6 +65,7 @@ fn a_green_opens_one_pull_request_and_later_ones_update_it_under_a_persons_commi
         assert!(board.hosted.iter().all(|forge| forge.pulls().len() == 1));
         assert_eq!(board.told(), "null schedule, null schedule, null schedule");
 
+        board.task(&["status", text(&routine(&board)["task"]), "--diff"]).exits(0);
         board.task(&["approve", text(&routine(&board)["task"])]).is("completed");
         assert_eq!(visit(&board, "quiet")["outcome"], "already-green");
         assert_eq!(board.greenlit(&["inbox", "--json"]).json(), json!([]));

@@ -200,11 +200,7 @@ fn actionlint_accepts_the_workflows_and_their_last_step_pushes_a_green_branch() 
 fn systemd_and_a_reader_of_property_lists_accept_the_service_and_its_command_serves() {
     let mut world = world();
     let state = world.root.join("100% <my> \"$tate\"");
-    world
-        .set("GREENLIT_HOME", &state)
-        .set("OPENAI_API_KEY", "not-for-the-unit")
-        .tools(&["systemd-analyze"])
-        .on_path(&installed("python/bin"));
+    world.set("GREENLIT_HOME", &state).set("OPENAI_API_KEY", "not-for-the-unit").tools(&["systemd-analyze"]);
     let install = |manager| world.greenlit(&["service", "install", "--for", manager, "--json"]).exits(0).json();
     let (unit, list) = (install("systemd"), install("launchd"));
     assert_eq!(

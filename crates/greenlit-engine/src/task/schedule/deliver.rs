@@ -80,21 +80,21 @@ impl Desk<'_> {
             }
             Some(old) => {
                 let mut held = self.hold(&old.task).await?;
-                let is_new = match held.bring_up_to_date(&old.green, run).await? {
-                    Ok(is_new) => is_new,
-                    Err(why) => {
-                        return Ok((
-                            End::Held,
-                            format!(
-                                "green, but {why}. Its pull request is left as it is, and run {id} waits at its door."
-                            ),
-                        ));
-                    }
-                };
+                if let Err(why) = held.bring_up_to_date(&old.green, run).await? {
+                    let what =
+                        format!("green, but {why}. Its pull request is left as it is, and run {id} waits at its door.");
+                    return Ok((End::Held, what));
+                }
                 self.hand_over(id, &old.task).await?;
-                (old.task, old.runs, (is_new && old.change != change).then_some("updated"))
+                // The forge may have been out of reach when this run was first proposed.
+                let word = match &old.runs[..] {
+                    [only] if only == id => Some("opened"),
+                    runs => (old.change != change || runs.last() == Some(id)).then_some("updated"),
+                };
+                (old.task, old.runs, word)
             }
         };
+        runs.retain(|other| other != id);
         runs.push(id.clone());
         runs.drain(..runs.len().saturating_sub(MOST_RUNS));
         let proposal = Proposal { task: task.clone(), green: green.clone(), change, runs };
@@ -123,8 +123,8 @@ impl Desk<'_> {
 
 impl Held<'_> {
     /// Puts a new green in the place of `old`, under whatever people have added. Nothing is forced: the new head has the
-    /// last one as a parent. Says whether anything was pushed, or else why that cannot be done.
-    async fn bring_up_to_date(&mut self, old: &ObjectId, run: &Run) -> Result<std::result::Result<bool, String>> {
+    /// last one as a parent. The inner error is why that cannot be done.
+    async fn bring_up_to_date(&mut self, old: &ObjectId, run: &Run) -> Result<std::result::Result<(), String>> {
         let (desk, repo, green) = (self.desk, &self.desk.repo, run.state.checkpoint());
         if !self.task.status.is_in_review() || self.order().is_some() {
             return Ok(Err(format!("task {} is {}", self.task.id, self.task.status)));
@@ -143,12 +143,13 @@ impl Held<'_> {
             }
         };
         desk.store.charge(&self.task, run.id(), run.state.request.job.budget, Some(run.state.spend()))?;
-        if desk.is_same_tree(&both, &head).await? {
-            return Ok(Ok(false));
-        }
-        let message = format!("{}\n\nBrought up to date by run {}.", self.task.title, run.id());
-        let (new, before) =
-            (self.new_commit(&repo.tree_of(&both).await?, &[&head, green], &message).await?, self.task.clone());
+        let (message, before) =
+            (format!("{}\n\nBrought up to date by run {}.", self.task.title, run.id()), self.task.clone());
+        let new = match desk.is_same_tree(&both, &head).await? {
+            true if desk.fetch(&self.task.branch).await?.as_ref() == Some(&head) => return Ok(Ok(())),
+            true => head.clone(),
+            false => self.new_commit(&repo.tree_of(&both).await?, &[&head, green], &message).await?,
+        };
         if !self.judge(&new).await? {
             let red = self
                 .task
@@ -159,8 +160,8 @@ impl Held<'_> {
             self.task = before;
             return Ok(Err(format!("with a person's commits, {}", red.unwrap_or_default())));
         }
-        self.push(&new, false).await?;
         repo.move_branch(&self.task.branch, Some(&head), &new).await?;
+        self.push(&new, false).await?;
         self.task.notes.push(Note { by: BY.into(), text: format!("Brought up to date by run {}.", run.id()) });
         let surplus = self.task.notes.len().saturating_sub(MOST_RUNS);
         self.task.notes.drain(..surplus);
@@ -170,6 +171,6 @@ impl Held<'_> {
         self.save()?;
         let advanced = self.advance(false).await;
         desk.wait_on(&self.task.id, advanced);
-        Ok(Ok(true))
+        Ok(Ok(()))
     }
 }
