@@ -24,6 +24,9 @@ pub struct Draft {
     pub close: Vec<Declared>,
     #[serde(skip)]
     pub notes: Vec<String>,
+    /// Added to the goal.
+    #[serde(skip)]
+    pub done_when: String,
 }
 
 #[derive(Clone, Deserialize)]
@@ -173,7 +176,7 @@ impl Interview<'_> {
         judge.as_object_mut().into_iter().for_each(|judge| judge.retain(|_, value| !value.is_null()));
         let mut text = comment("A greenlit job. Read it, change what you like, and then sign it with `greenlit sign`.");
         text += &section("", json!({ "schema": "job-v1", "job": name }));
-        text += &section("What the worker is told.", json!({ "goal": self.goal() }));
+        text += &section("What the worker is told.", json!({ "goal": self.goal() + &draft.done_when }));
         text += &section("Who works.", worker.clone());
         text += &section("The folder that the commands start in.", json!({ "workdir": draft.workdir }));
         text += &section(

@@ -122,7 +122,14 @@ impl Template {
     pub async fn fill(self, interview: &Interview<'_>) -> Result<Draft> {
         let (answers, mut draft) = (&interview.answers, Draft::default());
         let (goal, checks) = (answers.of(Topic::Goal), interview.commands_in(Topic::Check));
-        if self.said_in(goal).is_none() && !matches!(self, Self::Bug | Self::Document) {
+        let is_silent = self.said_in(goal).is_none() && !matches!(self, Self::Bug | Self::Document);
+        if is_silent && goal.contains(|c: char| c.is_alphabetic() && !c.is_ascii()) {
+            draft.done_when = format!("\nIt is done when {}.", self.row().2);
+            draft.notes.push(format!(
+                "A template reads only English, so this was added to the goal: {}",
+                draft.done_when.trim()
+            ));
+        } else if is_silent {
             let (what, add) = (
                 format!("the goal does not say that {}, which is what this template judges", self.row().2),
                 format!("say so in the goal: \"{}, so that {}\"", goal.trim_end_matches('.'), self.row().2),

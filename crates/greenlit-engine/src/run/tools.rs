@@ -155,9 +155,10 @@ impl Toolbox for Tools<'_> {
             Some((server, client, server.tools.iter().find(|tool| server.alias(tool) == name)?))
         });
         let (server, client, tool) = found.ok_or("there is no such tool")?;
+        let written = arguments.to_string();
         let arguments = match arguments {
-            _ if arguments.to_string().len() > LONGEST_ARGUMENTS => return Err("the arguments are over 16 KiB".into()),
-            _ if self.runner.host.surroundings.secrets.redact(&arguments.to_string()) != arguments.to_string() => {
+            _ if written.len() > LONGEST_ARGUMENTS => return Err("the arguments are over 16 KiB".into()),
+            _ if self.runner.host.surroundings.secrets.redact(&written) != written => {
                 return Err("the arguments hold a secret".into());
             }
             Value::Object(arguments) => arguments.clone(),

@@ -198,6 +198,10 @@ fn a_goal_that_does_not_state_what_the_close_judges_is_refused() {
         "goal-silent",
         "so that the tests pass",
     );
+    init(&world, json!({ "goal": "Почини тесты.", "template": "suite" }), &[])
+        .exits(0)
+        .says("It is done when the tests pass.");
+    fs::remove_file(&world.job).unwrap();
     for says in [json!("answer check pass"), json!("it"), Value::Null] {
         let model = composer(&[declaring(json!({ "goalSays": says }))]);
         is_refused(

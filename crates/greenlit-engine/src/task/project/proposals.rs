@@ -167,7 +167,7 @@ impl Desk<'_> {
         Ok(std::fs::File::options()
             .append(true)
             .open(file)
-            .and_then(|mut plan| std::io::Write::write_all(&mut plan, text[old.len()..].as_bytes()))
+            .and_then(|mut plan| std::io::Write::write_all(&mut plan, &text.as_bytes()[old.len()..]))
             .at(file)?)
     }
 }

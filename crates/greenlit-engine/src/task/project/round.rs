@@ -154,7 +154,7 @@ impl Desk<'_> {
                     (is_news, looked) = (true, Instant::now());
                     dispatcher.parked.clear();
                 }
-                if halt.is_cancelled() || !(is_news || !dispatcher.faults.is_empty()) {
+                if halt.is_cancelled() || (!is_news && dispatcher.faults.is_empty()) {
                     return Ok(());
                 }
                 let standing = self.store.standing(id)?;
