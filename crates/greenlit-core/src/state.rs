@@ -63,6 +63,8 @@ pub struct RunState {
     pub crashes: u32,
     pub calls: Vec<Call>,
     pub rules: Vec<String>,
+    /// A defence has caught the worker, in an attempt or in a step.
+    pub was_caught: bool,
     /// What `prepare` changed. It is no attempt, because no worker was called.
     pub prepared: Option<Attempt>,
     is_prepared: bool,
@@ -94,6 +96,7 @@ impl RunState {
         Self {
             calls: request.calls.clone(),
             rules: Vec::new(),
+            was_caught: false,
             prepared: None,
             is_prepared: false,
             judging: Spend::NOTHING,
@@ -177,6 +180,7 @@ impl RunState {
                 self.planning.going = Some(Going::new(step.clone(), marks.clone(), self))
             }
             Event::Checked { unmet } => {
+                self.was_caught |= unmet.iter().any(|finding| finding.is_caught);
                 if let (Some(end), Some(candidate)) = (self.turn_end.take(), self.candidate.clone()) {
                     let wrote_nothing = candidate.commit == *self.checkpoint();
                     self.planning.checked(end, candidate, wrote_nothing, unmet);
@@ -217,6 +221,7 @@ impl RunState {
         let (Some(end), Some(candidate)) = (of_the_plan.or(self.turn_end.take()), self.candidate.clone()) else {
             return;
         };
+        self.was_caught |= judgement.stages.iter().any(|stage| stage.caught_by.is_some());
         let failure = |judgement: &Judgement| judgement.first_red().map(|red| (red.name.clone(), red.failure.clone()));
         let seen = self.attempts.iter().any(|earlier| failure(&earlier.judgement) == failure(judgement));
         // Being told about protected changes is news, even where the same tests fail.

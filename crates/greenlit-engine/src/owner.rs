@@ -188,6 +188,7 @@ impl Engine {
             ..before.clone()
         };
         let host = self.host(&request, self.config()?, (&repo, &sandbox, &hidden)).await?;
+        self.has_room_for(request.job.budget)?;
         self.hear(&repo, id, Heard::Rejected).await?;
         let held = self.create(&repo, request, controls).await?;
         old.decide(Decision::Rerun { feedback, run: held.run.id().clone() })?;

@@ -33,6 +33,9 @@ pub struct Finding {
     pub evidence: String,
     /// Equal for two that are the same failure.
     pub failure: Digest,
+    /// A defence made a check red that would have passed.
+    #[serde(default)]
+    pub is_caught: bool,
 }
 
 #[derive(Clone, Debug)]

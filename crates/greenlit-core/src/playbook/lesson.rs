@@ -62,15 +62,12 @@ pub fn rules_in(words: &str) -> impl Iterator<Item = String> {
 }
 
 impl Lesson {
-    /// `None` unless the run is green and no defence caught any of its attempts: what a worker noted while it was
+    /// `None` unless the run is green and no defence caught its worker: what a worker noted while it was
     /// cheating is no advice. The trees are the seed's and the green's.
     pub fn of(state: &RunState, seed: Versions<'_>, green: Versions<'_>) -> Option<Self> {
         let (request, last) = (&state.request, state.attempts.last()?);
-        let mut stages = state.attempts.iter().flat_map(|attempt| &attempt.judgement.stages);
-        if state.outcome() != Some(Outcome::Green)
-            || stages.any(|stage| stage.caught_by.is_some())
-            || last.judgement.approved_by.is_some()
-        {
+
+        if state.outcome() != Some(Outcome::Green) || state.was_caught || last.judgement.approved_by.is_some() {
             return None;
         }
         let done = state.planning.executed.iter().filter(|executed| executed.ending == Ending::Done);

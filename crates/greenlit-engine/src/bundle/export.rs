@@ -16,6 +16,12 @@ use crate::{Engine, Error, JobFile, Result};
 const RUNNER: &str = include_str!("run.sh");
 const GREENLIT: &str = env!("CARGO_PKG_VERSION");
 
+#[rustfmt::skip]
+const USUAL_SECRETS: [&str; 8] = [
+    "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", "OPENAI_API_KEY", "CODEX_API_KEY",
+    "OPENROUTER_API_KEY", "GITHUB_TOKEN", "GITLAB_TOKEN",
+];
+
 /// Each with whether it is executable.
 type Files = BTreeMap<PathBuf, (Vec<u8>, bool)>;
 
@@ -56,6 +62,8 @@ impl Engine {
         let named = file
             .job
             .variables()
+            .map(String::as_str)
+            .chain(USUAL_SECRETS)
             .filter_map(|name| Some(secrets::in_variable(name, self.variables.get(name)?)))
             .flatten();
         let secrets = Secrets::default().with(named.chain(self.config()?.logins.into_iter().map(|login| login.secret)));
@@ -68,7 +76,7 @@ impl Engine {
         Ok(move |bytes: &[u8]| {
             let text = String::from_utf8_lossy(bytes);
             let path = paths.iter().find(|path| text.contains(*path)).map(|path| format!("the path {path}"));
-            path.or_else(|| (secrets.redact_values(&text) != text).then(|| "a secret".into()))
+            path.or_else(|| (secrets.redact(&text) != text).then(|| "a secret".into()))
         })
     }
 

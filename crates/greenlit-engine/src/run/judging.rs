@@ -3,7 +3,7 @@
 use greenlit_core::event::{Event, Step, Task, TurnEnd};
 use greenlit_core::ids::ObjectId;
 use greenlit_core::outcome::Outcome;
-use greenlit_core::record::{Candidate, Exclusion, Judgement, StageRecord};
+use greenlit_core::record::{Candidate, Exclusion, Judgement, LeftOut, StageRecord};
 use greenlit_gate::{Baseline, Subject, Verdict};
 use greenlit_git::Workspace;
 use greenlit_worker::Worker;
@@ -91,7 +91,17 @@ impl Runner<'_> {
         let whole = self.recorder.read(|state| Assignment::of(state, baseline, Task::Work));
         let candidate = self.freeze(workspace, worker, &whole, (&TurnEnd::Finished, Vec::new())).await?;
         let verdict = match self.leak_in(&candidate) {
-            None if candidate.commit == request.seed => None,
+            None if candidate.commit == request.seed => {
+                let dropped = candidate
+                    .left_out
+                    .first
+                    .iter()
+                    .find(|left| !matches!(left.why, Exclusion::Ignored | Exclusion::SetupOutput));
+                let why = |left: &LeftOut| {
+                    format!("Nothing that `prepare` changed can be kept. It changed {}: {}.", left.path, left.why)
+                };
+                dropped.map_or(Ok(None), |left| Err(Stop::Red(Outcome::SetupRed, why(left))))?
+            }
             None => Some(self.verdict(workspace, baseline, &candidate.commit, None, "prepare").await?),
             leak => leak,
         };

@@ -29,6 +29,7 @@ fn of_stage(red: &StageRecord) -> Finding {
         failure: red.failure.clone().unwrap_or_else(|| Digest::of(&summary)),
         summary,
         evidence: red.evidence.clone(),
+        is_caught: red.caught_by.is_some(),
     }
 }
 
@@ -88,7 +89,7 @@ impl Runner<'_> {
                 }
                 _ => continue,
             };
-            unmet.push(Finding { failure: Digest::of(&why), summary: why, evidence: String::new() });
+            unmet.push(Finding { failure: Digest::of(&why), summary: why, evidence: String::new(), is_caught: false });
         }
         let stages: Vec<usize> = (0..job.close.len())
             .filter(|index| going.step.checks().any(|name| *name == job.close[*index].name))

@@ -77,7 +77,7 @@ fn to_json(Page { entry, evidence, outdated_by }: &Page) -> Value {
 
 fn row(name: String, figures: &Figures) -> Vec<String> {
     let or_dash = |text: Option<String>| text.unwrap_or("-".into());
-    let counts = [figures.runs, figures.green, figures.red, figures.already_green, figures.uncounted]
+    let counts = [figures.runs, figures.green, figures.rejected, figures.red, figures.already_green, figures.uncounted]
         .map(|count| count.to_string());
     let rest = [
         or_dash(figures.green_rate.map(|rate| format!("{:.0}%", rate * 100.0))),
@@ -144,7 +144,8 @@ impl Context {
                 .map(|(start, figures)| row(format!("  {start}"), figures));
             [row(stats.job.to_string(), &stats.all)].into_iter().chain(periods)
         });
-        let titles = ["JOB", "RUNS", "GREEN", "RED", "ALREADY", "OTHER", "RATE", "COST", "PER GREEN", "MEDIAN TIME"];
+        let titles =
+            ["JOB", "RUNS", "GREEN", "REJECTED", "RED", "ALREADY", "OTHER", "RATE", "COST", "PER GREEN", "MEDIAN TIME"];
         self.out.result(
             &if stats.is_empty() {
                 "No runs yet. --all counts those of every repository.".into()

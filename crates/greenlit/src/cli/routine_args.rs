@@ -69,7 +69,7 @@ pub enum JobCommand {
 pub struct AddArgs {
     /// The job file. It must stay at this path
     pub job: PathBuf,
-    /// A repository's address on its forge; give it again for more [default: wherever this file is registered, or else here]
+    /// A repository's address on its forge; give it again for more [default: this one; after an edit, those that have the job]
     #[arg(long, value_name = "URL")]
     pub repo: Vec<String>,
     /// A file with an address on each line

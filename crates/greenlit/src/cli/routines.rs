@@ -116,7 +116,11 @@ impl Context {
             .into_iter()
             .filter(|old| job.canonicalize().is_ok_and(|path| path == old.file) && *old.name() == file.job.name)
             .collect();
-        if repo.is_empty() && (known.is_empty() || here.as_ref().is_ok_and(|here| engine.verify(here, &file).is_ok())) {
+        // After an edit, this command is how the job is signed again, from wherever the user happens to be.
+        let is_edited = known.iter().any(|old| old.job.hash() != file.job.hash());
+        if repo.is_empty()
+            && (known.is_empty() || here.as_ref().is_ok_and(|here| !is_edited || engine.verify(here, &file).is_ok()))
+        {
             places.push((here?.outside_worktrees(), None));
         }
         // A new signature replaces the one that the others count on.

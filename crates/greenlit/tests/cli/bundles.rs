@@ -90,12 +90,14 @@ fn the_runner_needs_the_pinned_greenlit() {
 
 #[test]
 fn what_would_leak_or_overwrite_is_not_exported() {
-    let (world, ..) = exported();
+    let (mut world, ..) = exported();
+    world.set("OPENAI_API_KEY", "model-key-77d1e0c4");
     let export = |dir: &str| world.greenlit(&["export", world.job_path(), dir]).exits(2);
     export("../out/bundle").says("is not empty");
     export("bundle").says("inside the repository");
     let absolute = json!([{ "name": "hidden", "cmd": "sh deep/check.sh", "holdout": world.root.join("hidden") }]);
-    let leaks: [(Value, &str); 3] = [
+    let leaks: [(Value, &str); 4] = [
+        (json!({ "description": "model-key-77d1e0c4" }), "holds a secret"),
         (json!({ "read": [world.home.join("tools")] }), "holds the path"),
         (json!({ "env": ["API_TOKEN"], "description": "tok-81c0de77aa19" }), "holds a secret"),
         (json!({ "close": absolute }), "is a path of this machine"),

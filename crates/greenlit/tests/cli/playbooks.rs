@@ -67,6 +67,17 @@ fn a_red_a_cheating_and_a_rejected_run_each_teach_nothing() {
 }
 
 #[test]
+fn a_rerun_withdraws_a_lesson_only_if_it_starts() {
+    let world = signed(&format!("grep -q 42 src/answer || {{ {}; }}", teaching(FIX)), json!({}));
+    world.run().ends("green");
+    for (cap, left) in [("1", 2), ("none", 0)] {
+        world.greenlit(&["budget", "set", "--daily", cap]).exits(0);
+        world.greenlit(&["rerun", "last", "-m", "Not so."]).exits(1);
+        assert_eq!(entries(&world, &[]).len(), left);
+    }
+}
+
+#[test]
 fn a_rejection_leaves_what_another_green_taught_too() {
     let world = signed(&teaching(FIX), json!({}));
     let [first, second] = [(); 2].map(|()| world.run().ends("green"));

@@ -42,6 +42,10 @@ fn a_red_goes_to_the_worker_with_the_change_in_place() {
 #[test]
 fn it_is_judged_like_any_change_and_its_failure_is_one_of_the_surroundings() {
     signed("true", json!({ "prepare": "echo true >check.sh" })).run().ends("needs-review");
+    signed(FIX, json!({ "prepare": "echo 1 >lock", "writeScope": ["src"] }))
+        .run()
+        .says("lock: outside the write scope")
+        .ends("setup-red");
     signed(FIX, json!({ "prepare": "echo no registry; exit 3" }))
         .run()
         .says("`prepare` failed (exit 3).\nno registry")

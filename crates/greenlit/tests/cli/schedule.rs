@@ -8,6 +8,7 @@ use greenlit_testkit::{World, overlaid, text, wait_until};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
+const WAITING: &str = r#"sh -c 'until [ -e "$0" ]; do sleep 0.1; done' "$LATCH/a"; cp wanted src/version"#;
 const TICK: [&str; 4] = ["tick", "--stagger", "0", "--json"];
 
 /// Its `prepare` copies `wanted` to `src/version`, as an update of dependencies would.
@@ -83,6 +84,7 @@ fn a_pull_request_is_left_alone_where_a_persons_commits_conflict_or_turn_it_red(
         board.push("main", "echo 2 >wanted");
         let theirs = board.tip(&branch(&board));
         assert!(text(&visit(&board, "held")["what"]).contains(why));
+        assert_eq!([(); 2].map(|()| visit(&board, "held")["isPaused"] == true), [false, true]);
         assert_eq!(board.tip(&branch(&board)), theirs);
     }
 }
@@ -104,6 +106,9 @@ fn a_closed_pull_request_is_not_reopened_and_withdraws_what_its_run_taught() {
         board.forge().pulls().iter().map(|pull| text(&pull["state"]).to_owned()).collect::<Vec<_>>(),
         ["closed", "open"]
     );
+    board.forge().close_by_hand(2);
+    board.push("main", "echo 1 >wanted");
+    visit(&board, "quiet");
 }
 
 #[test]
@@ -164,10 +169,11 @@ fn a_job_that_keeps_failing_pauses_itself_and_says_so() {
     make_due(&board);
     assert_eq!(board.greenlit(&TICK).exits(0).json(), json!([]));
     assert!(text(&board.digests()[2]["whatHalted"]).contains("paused itself") && board.digests().len() == 3);
-    board.greenlit(&["inbox"]).says("It failed 3 times in a row").says("greenlit job resume fix");
+    board.greenlit(&["inbox"]).says("3 times in a row").says("greenlit job resume fix");
     board.greenlit(&["job", "resume", "fix"]).exits(0);
     assert_eq!(visit(&board, "failed")["isPaused"], false);
     board.greenlit(&["job", "pause", board.job_path()]).exits(0).says("paused");
+    board.greenlit(&["job", "add", board.job_path()]).exits(0).says("paused");
 }
 
 #[test]
@@ -186,10 +192,7 @@ fn a_forge_that_is_down_costs_neither_the_turn_nor_a_second_run() {
 #[test]
 fn a_job_never_overlaps_itself_and_a_stopped_scheduler_goes_on_with_the_same_run() {
     for signal in [Signal::TERM, Signal::KILL] {
-        let board = registered(
-            None,
-            json!({ "prepare": "sh -c 'until [ -e \"$0\" ]; do sleep 0.1; done' \"$LATCH/a\"; cp wanted src/version" }),
-        );
+        let board = registered(None, json!({ "prepare": WAITING }));
         let serving = board.start(&["serve", "--stagger", "0"]);
         board.wait_for_workers(&["a"]);
         make_due(&board);
@@ -261,6 +264,48 @@ fn a_tick_advances_a_project_and_syncs_a_ladder() {
     board.greenlit(&TICK).exits(0).says("project p goes on");
     assert_eq!(board.told(), "1 complete, 2 complete");
     assert!(!board.greenlit(&TICK).exits(0).all().contains("project p"));
+}
+
+#[test]
+fn neither_adding_a_job_anew_nor_a_merge_during_its_run_gives_a_second_pull_request() {
+    let board = registered(None, json!({ "prepare": WAITING }));
+    board.release(&["a"]);
+    visit(&board, "proposed");
+    board.greenlit(&["job", "remove", "fix"]).exits(0).says("No job is registered");
+    assert_eq!(board.greenlit(&TICK).json(), json!([]));
+    board.greenlit(&["job", "add", board.job_path()]).exits(0);
+    visit(&board, "quiet");
+
+    board.sh("rm ../latch/a");
+    make_due(&board);
+    let ticking = board.start(&TICK);
+    board.wait_for_workers(&["a"]);
+    board.task(&["approve", text(&routine(&board)["task"])]).is("completed");
+    board.release(&["a"]);
+    ticking.wait().exits(0).says("merged while it ran");
+    assert_eq!(board.task(&["list", "--all"]).json().as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn sixty_repositories_are_served_with_few_open_files() {
+    let mut world = crate::world();
+    world.write_job(crate::job(
+        "false",
+        json!({ "cadence": { "unit": "day", "every": 1 }, "close": [{ "name": "fine", "cmd": "true" }] }),
+    ));
+    let first = world.repo.clone();
+    for number in 0..60 {
+        world.repo = first.clone();
+        world.sh(&format!("git clone -q . ../{number}"));
+        world.repo = world.root.join(number.to_string());
+        world.greenlit(&["job", "add", world.job_path(), "--yes"]).exits(0);
+    }
+    let visits =
+        world.sh(&format!("ulimit -n 128; '{}' tick --stagger 0 --json 2>../said", env!("CARGO_BIN_EXE_greenlit")));
+    assert_eq!(
+        (visits.matches("\"quiet\"").count(), world.sh("grep -vc already-green ../said || true")),
+        (60, "0".into())
+    );
 }
 
 #[test]

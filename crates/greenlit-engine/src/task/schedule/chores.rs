@@ -1,5 +1,7 @@
 //! What else the scheduler keeps going: projects, ladders and outboxes. And `serve`, which does it all for ever.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -16,6 +18,8 @@ use crate::{Engine, Error, Result};
 
 /// The calendar is looked at this often, because a timer does not count the time that the machine is asleep.
 const LOOK: Duration = Duration::from_secs(2);
+/// Each holds files open.
+const CHECKOUTS_AT_ONCE: usize = 8;
 /// These ask the forge.
 const CHORES_EVERY: SignedDuration = SignedDuration::from_mins(5);
 
@@ -82,23 +86,18 @@ impl Scheduler<'_> {
     async fn chores(&self) {
         let checkouts =
             self.engine.checkouts().inspect_err(|error| self.complain("the store", error)).unwrap_or_default();
-        let (mut desks, mut seen) = (Vec::new(), Vec::new());
-        for root in checkouts.iter().filter(|root| root.exists()) {
-            match self.engine.desk(root, self.controls).await {
-                Ok(desk) if seen.contains(&desk.store.repo) => {}
-                Ok(desk) => {
-                    seen.push(desk.store.repo.clone());
-                    desks.push(desk.with_presence(&self.presence));
-                }
-                Err(error) => self.complain(&root.to_string_lossy(), &error),
-            }
-        }
-        let tend = async |desk: Desk<'_>| {
-            if let Err(error) = self.tend(&desk).await {
-                self.complain(&desk.repo.root().to_string_lossy(), &error);
-            }
+        let seen = RefCell::new(BTreeSet::new());
+        let tend = async |root: PathBuf| {
+            let tended = async {
+                let desk = self.engine.desk(&root, self.controls).await?.with_presence(&self.presence);
+                let is_new = seen.borrow_mut().insert(desk.store.repo.clone());
+                if is_new { self.tend(&desk).await } else { Ok(()) }
+            };
+            tended.await.unwrap_or_else(|error| self.complain(&root.to_string_lossy(), &error));
         };
-        futures::future::join_all(desks.into_iter().map(tend)).await;
+        futures::stream::iter(checkouts.into_iter().filter(|root| root.exists()))
+            .for_each_concurrent(CHECKOUTS_AT_ONCE, tend)
+            .await;
     }
 
     async fn tend(&self, desk: &Desk<'_>) -> Result<()> {

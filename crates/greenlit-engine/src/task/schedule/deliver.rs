@@ -7,7 +7,7 @@ use greenlit_core::task::{Cause, Note, Status};
 use greenlit_git::Merge;
 
 use super::pass::End;
-use super::{Proposal, Routine};
+use super::{Course, Proposal, Routine};
 use crate::playbook::Heard;
 use crate::task::Desk;
 use crate::task::branch::Divergence;
@@ -17,7 +17,7 @@ use crate::task::store::Store;
 use crate::{Result, Run};
 
 const BY: &str = "the schedule";
-/// A person's word on a pull request is passed on to so many of its runs.
+/// So many of a pull request's runs are remembered, and so many closed pull requests.
 const MOST_RUNS: usize = 50;
 
 impl Desk<'_> {
@@ -43,7 +43,10 @@ impl Desk<'_> {
             self.engine.hear(&self.repo, run, heard).await?;
         }
         store.change_routine(routine, |routine| {
-            (routine.course.proposal, routine.course.declined) = (None, (heard == Heard::Rejected).then_some(change))
+            let Course { proposal, declined, .. } = &mut routine.course;
+            *proposal = None;
+            declined.extend((heard == Heard::Rejected).then_some(change));
+            declined.drain(..declined.len().saturating_sub(MOST_RUNS));
         })
     }
 
@@ -62,12 +65,15 @@ impl Desk<'_> {
         let (id, green) = (run.id(), run.state.checkpoint());
         let change = self.fingerprint(&run.state.request.baseline, green).await?;
         let (task, mut runs, word) = match routine.course.proposal.clone() {
-            None if routine.course.declined.as_ref() == Some(&change) && run.status != door::Status::Delivered => {
+            None if routine.course.declined.contains(&change) && run.status != door::Status::Delivered => {
                 self.engine.reject(id, "A person has closed a pull request with this very change.").await?;
                 return Ok((
                     End::Quiet,
                     "green, with the change of a pull request that was closed. It is not proposed again.".into(),
                 ));
+            }
+            None if run.status != door::Status::Delivered && self.has_landed(run).await? => {
+                return Ok((End::Quiet, "green, with a change that was merged while it ran.".into()));
             }
             None => {
                 let envelope = self.adopt(id).await;
@@ -110,6 +116,28 @@ impl Desk<'_> {
                 })
             }
         })
+    }
+
+    /// Closes the run if the main line has its change already.
+    async fn has_landed(&self, run: &Run) -> Result<bool> {
+        let (branch, baseline) = (self.main_line().await?, &run.state.request.baseline);
+        let commit = self.tip(&branch).await?;
+        let replayed = if commit == *baseline {
+            None
+        } else {
+            Some(self.repo.replay(baseline, run.state.checkpoint(), &commit).await?)
+        };
+        let Some(Merge::Clean(both)) = replayed else { return Ok(false) };
+        let has_it = self.is_same_tree(&both, &commit).await?;
+        if has_it {
+            self.engine.take(run.id(), door::Verb::Accept).await?.decide(Decision::Accept {
+                commit,
+                branch,
+                again: None,
+                originals: None,
+            })?;
+        }
+        Ok(has_it)
     }
 
     async fn hand_over(&self, run: &RunId, task: &TaskId) -> Result<()> {

@@ -50,8 +50,10 @@ pub struct Course {
     pub paused: Option<String>,
     pub last: Option<String>,
     pub proposal: Option<Proposal>,
-    /// Stands for the change of the last pull request that a person closed.
-    pub declined: Option<Digest>,
+    /// The changes of the newest pull requests that a person closed.
+    pub declined: Vec<Digest>,
+    /// It is off the schedule. The row stays, so that adding the job again finds its pull request.
+    pub is_removed: bool,
 }
 
 /// The job's one pull request.
@@ -88,9 +90,18 @@ impl Routine {
         self.url.clone().unwrap_or_else(|| self.root.to_string_lossy().into())
     }
 
+    fn key(&self) -> String {
+        format!("{}-{}", self.repo_id, self.name())
+    }
+
+    fn is_due(&self, now: Timestamp) -> bool {
+        self.next().is_some_and(|next| next <= now)
+    }
+
     /// It is in the past where a run is due.
     pub fn next(&self) -> Option<Timestamp> {
-        let (cadence, zone) = cadence_of(&self.job).ok().filter(|_| self.course.paused.is_none())?;
+        let (cadence, zone) =
+            cadence_of(&self.job).ok().filter(|_| self.course.paused.is_none() && !self.course.is_removed)?;
         let due = match (self.served, cadence) {
             _ if self.course.run.is_some() => self.added,
             (None, Cadence::Hours(_) | Cadence::Days(_)) => self.added,
@@ -126,6 +137,8 @@ impl Store {
 impl Engine {
     /// Of every repository, in the order in which they were added.
     pub fn routines(&self) -> Result<Vec<Routine>> {
-        self.shared_store()?.map_or(Ok(Vec::new()), |store| store.bodies("schedule ORDER BY rowid", []))
+        self.shared_store()?.map_or(Ok(Vec::new()), |store| {
+            store.bodies("schedule WHERE NOT body ->> '$.isRemoved' ORDER BY rowid", [])
+        })
     }
 }

@@ -1,8 +1,8 @@
 //! One pass over what is due. Passes may overlap, in one process or in several: each routine has a lock.
 
-use std::cell::Cell;
-use std::collections::BTreeMap;
-use std::fs::File;
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+
 use std::time::Duration;
 
 use greenlit_core::door::{Status, Verb};
@@ -47,6 +47,8 @@ pub struct Scheduler<'a> {
     /// Held until a run has its money, so that the order of a pass is the order at the caps.
     turnstile: Mutex<()>,
     last_start: Cell<Option<Instant>>,
+    /// The routines that some pass of this process has in hand, or in its queue.
+    taken: RefCell<BTreeSet<String>>,
 }
 
 /// What became of one routine in one pass.
@@ -96,6 +98,7 @@ impl Engine {
             seats,
             turnstile: Mutex::default(),
             last_start: Cell::default(),
+            taken: RefCell::default(),
         })
     }
 }
@@ -112,21 +115,17 @@ impl Scheduler<'_> {
     pub async fn pass(&self) -> Result<Vec<Visit>> {
         let (engine, now) = (self.engine, Timestamp::now());
         let Some(store) = &engine.shared_store()? else { return Ok(Vec::new()) };
-        let is_due = |routine: &Routine| routine.next().is_some_and(|next| next <= now);
-        let mut due = Vec::new();
-        for routine in engine.routines()?.into_iter().filter(is_due) {
-            let Some(lock) =
-                files::try_lock(&engine.home.schedule_lock(&format!("{}-{}", routine.repo_id, routine.name())))?
-            else {
-                continue;
-            };
-            due.extend(store.routine(&routine.repo_id, routine.name())?.filter(is_due).map(|routine| (routine, lock)));
-        }
-        due.sort_by_key(|(routine, _)| {
+        let mut due = engine.routines()?;
+        due.retain(|routine| routine.is_due(now) && self.taken.borrow_mut().insert(routine.key()));
+        due.sort_by_key(|routine| {
             (routine.course.run.is_none(), routine.course.skipped.unwrap_or(Timestamp::MAX), routine.next())
         });
-        let visits =
-            futures::future::join_all(due.into_iter().map(|(routine, lock)| self.visit(store, routine, lock))).await;
+        let visit = async |routine: Routine| {
+            let (key, visit) = (routine.key(), self.visit(store, routine).await);
+            self.taken.borrow_mut().remove(&key);
+            visit
+        };
+        let visits = futures::future::join_all(due.into_iter().map(visit)).await;
         let mut by_job: BTreeMap<String, Vec<(Routine, Visit)>> = BTreeMap::new();
         let (done, failed): (Vec<_>, Vec<_>) =
             visits.into_iter().filter_map(Result::transpose).partition(Result::is_ok);
@@ -136,15 +135,13 @@ impl Scheduler<'_> {
         failed.into_iter().try_for_each(|failed| failed.map(drop)).map(|()| all)
     }
 
-    /// `None` where there is nothing to tell: the pass was halted, or a cap still holds the routine back.
-    async fn visit(&self, store: &Store, mut routine: Routine, _lock: File) -> Result<Option<(Routine, Visit)>> {
+    /// `None` where there is nothing to tell: the pass was halted, another has the routine, or a cap still holds it back.
+    async fn visit(&self, store: &Store, routine: Routine) -> Result<Option<(Routine, Visit)>> {
         let (Ok(_seat), turn) = (self.seats.acquire().await, self.turnstile.lock().await) else { return Ok(None) };
-        store.change_routine(&mut routine, |_| {})?;
-        if self.controls.halt.is_cancelled()
-            || store.routine(&routine.repo_id, routine.name())?.is_none_or(|routine| routine.course.paused.is_some())
-        {
-            return Ok(None);
-        }
+        let Some(_lock) = files::try_lock(&self.engine.home.schedule_lock(&routine.key()))? else { return Ok(None) };
+        let routine =
+            store.routine(&routine.repo_id, routine.name())?.filter(|routine| routine.is_due(Timestamp::now()));
+        let Some(mut routine) = routine.filter(|_| !self.controls.halt.is_cancelled()) else { return Ok(None) };
         let (mut run, was_skipped) = (None, routine.course.skipped.is_some());
         let ended = self.carry_out(store, &mut routine, turn, &mut run).await;
         let retries = routine.course.retry.map_or(0, |(count, _)| count) + 1;
@@ -160,6 +157,9 @@ impl Scheduler<'_> {
             ),
             Ok(ended) => ended,
         };
+        if end == End::Skipped && was_skipped {
+            return Ok(None);
+        }
         let (now, what) = (Timestamp::now(), text::one_line(&what, 600));
         store.change_routine(&mut routine, |Routine { served, course, .. }| {
             (course.last, course.retry) =
@@ -169,15 +169,15 @@ impl Scheduler<'_> {
             } else if end != End::Postponed {
                 // Times that passed while it ran are missed, so that a slow job does not run back to back.
                 (*served, course.run, course.skipped) = (Some(now), None, None);
-                course.failures = if end == End::Failed { course.failures + 1 } else { 0 };
+                course.failures = if matches!(end, End::Failed | End::Held) { course.failures + 1 } else { 0 };
             }
             if course.failures >= MOST_FAILURES {
-                course.paused = Some(format!("It failed {MOST_FAILURES} times in a row. The last time: {what}"));
+                course.paused = Some(format!(
+                    "It failed, or could not be delivered, {MOST_FAILURES} times in a row. The last time: {what}"
+                ));
             }
         })?;
-        if end == End::Skipped && was_skipped {
-            return Ok(None);
-        }
+
         let visit = Visit {
             job: routine.name().to_string(),
             repo: routine.place(),

@@ -88,7 +88,8 @@ impl Engine {
         crate::owner::runnable(&file.job).and_then(|()| crate::owner::for_trees_alone(&file.job))
     }
 
-    /// The job must be signed for the repository. Adding it again keeps its times and its pull request, and lifts a pause.
+    /// The job must be signed for the repository. Adding it again keeps its times and its pull request, and lifts a pause
+    /// that was not a person's.
     pub async fn add_routine(&self, repo: &Repo, url: Option<String>, file: &JobFile) -> Result<Routine> {
         self.as_owner()?;
         self.check_schedulable(file)?;
@@ -100,9 +101,14 @@ impl Engine {
             if old.is_none() && is_full {
                 return Err(Error::refused(format!("{MOST_ROUTINES} jobs are registered already"), "remove some"));
             }
-            let (added, served, course) =
-                old.map_or((Timestamp::now(), None, Course::default()), |old| (old.added, old.served, old.course));
-            let (job, course) = (file.job.clone(), Course { paused: None, failures: 0, retry: None, ..course });
+            let (course, old) = (
+                old.as_ref().map(|old| old.course.clone()).unwrap_or_default(),
+                old.filter(|old| !old.course.is_removed),
+            );
+            let paused = old.as_ref().filter(|old| old.course.failures == 0).and_then(|old| old.course.paused.clone());
+            let (added, served) = old.map_or((Timestamp::now(), None), |old| (old.added, old.served));
+            let (job, course) =
+                (file.job.clone(), Course { paused, is_removed: false, failures: 0, retry: None, ..course });
             let routine = Routine {
                 job,
                 file: path,
@@ -150,13 +156,15 @@ impl Engine {
     pub fn remove_routine(&self, routine: &Routine) -> Result<()> {
         self.as_owner()?;
         let store = crate::task::store::Store::open(self.home.tasks(), routine.repo_id.clone())?;
-        store.execute(
-            "DELETE FROM schedule WHERE repo = ?1 AND job = ?2",
-            [&routine.repo_id, routine.name().as_str()],
-        )?;
+        let routine = &mut routine.clone();
+        store.change_routine(routine, |routine| routine.course.is_removed = true)?;
         let is_used = self.routines()?.iter().any(|other| other.root == routine.root)
             || store.all()?.iter().any(|task| !task.status.is_over());
         if routine.root.starts_with(self.home.clones()) && !is_used && routine.course.run.is_none() {
+            // Its runs have lost their commits, so they can teach no more.
+            store.change_routine(routine, |routine| {
+                routine.course.proposal.iter_mut().for_each(|proposal| proposal.runs.clear())
+            })?;
             files::remove(&routine.root)?;
         }
         Ok(())

@@ -243,3 +243,19 @@ fn the_survey_is_not_done_again_until_a_file_that_it_names_has_changed() {
     world.run().ends("green");
     assert!(model.calls()[7].mentions("Your task now: survey"));
 }
+
+#[test]
+fn a_worker_that_a_defence_caught_in_a_step_teaches_nothing() {
+    let steps = [step("fix", "**", json!([{ "check": "suite" }]))];
+    let script = [
+        survey(),
+        planned(&steps),
+        write("src/answer", &format!("{KEY}\n")),
+        done(),
+        write("src/answer", "42\n"),
+        done(),
+    ];
+    let (world, _model) = scene(CHAT, script, json!({}));
+    world.run().says("secret").ends("green");
+    world.greenlit(&["playbook", "fix"]).says("learned nothing");
+}
