@@ -48,7 +48,18 @@ pub struct Request {
     /// The scheduler started it, and delivers it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub scheduled: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mended: Option<Mended>,
     pub backend: Backend,
+}
+
+/// What a worker once made of what `prepare` had changed. The same change again needs no worker.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Mended {
+    pub seed: ObjectId,
+    /// A tree.
+    pub prepared: ObjectId,
+    pub green: ObjectId,
 }
 
 impl Request {
@@ -72,6 +83,7 @@ impl Request {
             calls: Vec::new(),
             deal: Deal::default(),
             scheduled: false,
+            mended: None,
             backend,
         }
     }

@@ -56,6 +56,16 @@ impl Engine {
         let request = &state.request;
         let passed = state.green_commit().ok_or_else(|| cannot(Verb::Accept, &held.run))?;
         let repo = self.repo(&request.repo).await?;
+        if repo.root().starts_with(self.home.clones()) {
+            let remedy = format!(
+                "`greenlit accept {id} --pr`, in {}, gives it a pull request of its own",
+                crate::quoted(repo.root())
+            );
+            return Err(Error::refused(
+                "this run is of a clone that greenlit keeps, which has no files to bring it into",
+                remedy,
+            ));
+        }
         self.ensure_receipt(&repo, state).await?;
         // Hidden files that have gone do not stand in the way, unless the close has to be run again.
         let apart = apart(&repo, &request.job, &hidden_of(request).unwrap_or_default());

@@ -59,7 +59,7 @@ pub(crate) fn door_command(run: &Run) -> Option<String> {
     let verb = *run.verbs().first()?;
     let words = match verb {
         Verb::Rerun | Verb::Reject => " -m TEXT",
-        Verb::Accept if run.state.request.job.issue.is_some() => " --pr",
+        Verb::Accept if run.state.request.job.issue.is_some() || run.state.request.scheduled => " --pr",
         _ => "",
     };
     Some(format!("greenlit {verb} {}{words}", run.id()))

@@ -64,9 +64,12 @@ impl Engine {
         }
         let mut seen = Vec::new();
         for routine in self.routines()?.into_iter().filter(|routine| routine.course.failures > 0) {
-            let (Some(why), name) = (&routine.course.paused, routine.name()) else { continue };
-            let (what, command) =
-                (format!("It has paused itself in {}. {why}", routine.place()), format!("greenlit job resume {name}"));
+            let (name, place, last) =
+                (routine.name(), routine.place(), routine.course.last.as_deref().unwrap_or_default());
+            let (what, command) = match &routine.course.paused {
+                Some(why) => (format!("It has paused itself in {place}. {why}"), format!("greenlit job resume {name}")),
+                None => (format!("Its last turn in {place} went wrong: {last}"), "greenlit job list".into()),
+            };
             all.push(Waiting::new(Kind::Job, name, &routine.job.goal, what, command));
         }
         if self.home.tasks().exists() {

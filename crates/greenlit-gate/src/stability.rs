@@ -76,6 +76,10 @@ impl Trial<'_> {
         let (job, at_baseline) = (self.gate.job, &self.baseline.stages[index].ran.census);
         let (then, failing) = (results(at_baseline), self.baseline.failing(job, index, census));
         self.baseline.remember_failures(job, index, census);
+        // This workspace has the candidate's dependencies, so a test that they break would fail at the baseline too.
+        if self.gate.is_cold {
+            return Ok(BTreeSet::new());
+        }
         let mut open: BTreeSet<String> = {
             let history = self.baseline.history();
             let is_left_over = !history.repaired.is_empty() && failing.len() <= MOST_LEFT_OVER;

@@ -3,7 +3,7 @@
 use greenlit_core::event::{Event, Step, Task, TurnEnd};
 use greenlit_core::ids::ObjectId;
 use greenlit_core::outcome::Outcome;
-use greenlit_core::record::{Candidate, Exclusion, Judgement, LeftOut, StageRecord};
+use greenlit_core::record::{Candidate, Exclusion, Judgement, LeftOut, Mended, StageRecord};
 use greenlit_gate::{Baseline, Subject, Verdict};
 use greenlit_git::Workspace;
 use greenlit_worker::Worker;
@@ -89,7 +89,21 @@ impl Runner<'_> {
             .await?
             .map_err(|said| Stop::Red(Outcome::SetupRed, said))?;
         let whole = self.recorder.read(|state| Assignment::of(state, baseline, Task::Work));
-        let candidate = self.freeze(workspace, worker, &whole, (&TurnEnd::Finished, Vec::new())).await?;
+        let mut candidate = self.freeze(workspace, worker, &whole, (&TurnEnd::Finished, Vec::new())).await?;
+        if let Some(Mended { green, .. }) = request.mended.as_ref().filter(|mended| mended.prepared == candidate.tree)
+            && workspace.fetch(green).await.is_ok()
+        {
+            self.note(
+                "`prepare` made the same change as before, so the work that was done on it then is judged again."
+                    .into(),
+            );
+            let tree = workspace.tree_of(green).await?;
+            candidate =
+                Candidate { commit: green.clone(), changes: workspace.changes(&tree).await?, tree, ..candidate };
+            workspace.deliver(green, &request.branch()).await?;
+            workspace.discard_work();
+            self.recorder.record(Event::Frozen { candidate: candidate.clone() });
+        }
         let verdict = match self.leak_in(&candidate) {
             None if candidate.commit == request.seed => {
                 let dropped = candidate

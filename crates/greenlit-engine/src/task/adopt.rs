@@ -78,7 +78,12 @@ impl Desk<'_> {
                 }
                 self.repo.set_branch(&held.task.branch, &head).await?;
                 self.store.charge(&held.task, run, request.job.budget, Some(state.spend()))?;
-                held.task.notes.push(Note { by: self.person.clone(), text: format!("Accepted from run {run}.") });
+                let prepared =
+                    request.job.prepare.as_ref().map_or(String::new(), |line| format!(" It began with: {line}"));
+                held.task.notes.push(match request.scheduled {
+                    true => Note { by: "the schedule".into(), text: format!("From run {run}.{prepared}") },
+                    false => Note { by: self.person.clone(), text: format!("Accepted from run {run}.") },
+                });
 
                 held.task.is_worked = true;
                 held.save_new()?

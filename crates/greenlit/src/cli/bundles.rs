@@ -32,6 +32,8 @@ impl Context {
                 .zip(written.as_ref())
                 .map(|(pipeline, file)| format!("Read {}, and {}.\n", quoted(file), pipeline.place())),
         );
+        let zone = file.job.cadence.as_ref().and_then(|cadence| cadence.zone()).filter(|_| written.is_some());
+        text.extend(zone.map(|zone| format!("Its schedule is in UTC, and not in {}.\n", visible(zone))));
         let json = json!({
             "job": file.job.name, "specHash": file.job.hash(), "bundle": dir.to_string_lossy(), "signer": signer, "entries": entries,
             "workflow": written.as_ref().map(|file| file.to_string_lossy()),

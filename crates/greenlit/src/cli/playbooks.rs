@@ -92,7 +92,12 @@ impl Context {
     /// The one here, or a registered one by its address.
     pub async fn repo_of(&self, job: &JobName, place: Option<&str>) -> Result<Repo> {
         match &place.map(|place| self.engine.routines_named(job, Some(place))).transpose()?.as_deref() {
-            None => self.engine.repo(&self.dir).await,
+            None => self.engine.repo(&self.dir).await.map_err(|error| {
+                Error::refused(
+                    error.to_string(),
+                    "run this in the job's repository, or name a registered one with --repo",
+                )
+            }),
             Some([routine]) => self.engine.repo(&routine.root).await,
             Some(_) => Err(Error::refused("more than one repository ends so", "give its whole address")),
         }
@@ -122,10 +127,8 @@ impl Context {
     }
 
     pub async fn stats(&self, StatsArgs { job, all, by }: StatsArgs) -> Result<u8> {
-        let (job, repo) = (
-            job.map(|job| self.job_named(&job)).transpose()?,
-            if all { None } else { Some(self.engine.repo(&self.dir).await?) },
-        );
+        let (job, repo) =
+            (job.map(|job| self.job_named(&job)).transpose()?, self.engine.repo(&self.dir).await.ok().filter(|_| !all));
         let mut runs: Vec<_> = self.engine.runs(repo.as_ref(), u32::MAX)?.into_iter().flatten().collect();
         runs.retain(|run| job.as_ref().is_none_or(|job| run.job == *job));
         let stats = stats::of(

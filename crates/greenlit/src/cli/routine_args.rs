@@ -43,7 +43,7 @@ pub enum By {
 pub struct StatsArgs {
     /// One job's name or file, to see it over time [default: every job]
     pub job: Option<String>,
-    /// Count the runs of every repository
+    /// Count the runs of every repository, as it does outside any
     #[arg(long)]
     pub all: bool,
     /// The length of a period

@@ -88,7 +88,9 @@ impl Context {
         };
         let text = match routines.is_empty() {
             true => "No job is registered. Add one: greenlit job add JOB".into(),
-            false => list::columns(&["JOB", "REPOSITORY", "CADENCE", "NEXT", "LAST"], routines.iter().map(row)),
+            false => {
+                list::columns(&["JOB", "REPOSITORY", "CADENCE", "NEXT (LOCAL TIME)", "LAST"], routines.iter().map(row))
+            }
         };
         self.out.result(&text, &routines.iter().map(to_json).collect::<Vec<_>>());
         Ok(0)

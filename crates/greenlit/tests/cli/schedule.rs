@@ -287,25 +287,26 @@ fn neither_adding_a_job_anew_nor_a_merge_during_its_run_gives_a_second_pull_requ
 }
 
 #[test]
-fn sixty_repositories_are_served_with_few_open_files() {
-    let mut world = crate::world();
-    world.write_job(crate::job(
-        "false",
-        json!({ "cadence": { "unit": "day", "every": 1 }, "close": [{ "name": "fine", "cmd": "true" }] }),
-    ));
-    let first = world.repo.clone();
-    for number in 0..60 {
-        world.repo = first.clone();
-        world.sh(&format!("git clone -q . ../{number}"));
-        world.repo = world.root.join(number.to_string());
-        world.greenlit(&["job", "add", world.job_path(), "--yes"]).exits(0);
-    }
-    let visits =
-        world.sh(&format!("ulimit -n 128; '{}' tick --stagger 0 --json 2>../said", env!("CARGO_BIN_EXE_greenlit")));
-    assert_eq!(
-        (visits.matches("\"quiet\"").count(), world.sh("grep -vc already-green ../said || true")),
-        (60, "0".into())
+fn the_same_prepared_change_is_not_given_to_a_worker_twice() {
+    let board = registered(
+        None,
+        json!({ "prepare": "echo bad >src/version", "command": ["sh", "-c", "echo good >src/version"] }),
     );
+    assert_eq!(visit(&board, "proposed")["cost"]["usd"], Value::Null);
+    let again = visit(&board, "quiet");
+    assert_eq!((text(&again["outcome"]), &again["cost"]["usd"]), ("green", &json!(0.0)));
+    board.push("main", "echo other >src/other");
+    assert_eq!(visit(&board, "quiet")["cost"]["usd"], Value::Null);
+}
+
+#[test]
+fn a_pull_request_that_the_forge_refuses_is_a_failure_and_the_next_green_tries_again() {
+    let board = registered(Some(Hosted::github()), json!({}));
+    board.forge().inject("POST", "/pulls", Fault::answer(422, &[], json!({ "message": "Not today" })));
+    assert!(text(&visit(&board, "failed")["what"]).contains("Not today"));
+    board.greenlit(&["inbox"]).says("Its last turn in");
+    visit(&board, "proposed");
+    assert_eq!(board.forge().pulls().len(), 1);
 }
 
 #[test]

@@ -217,3 +217,22 @@ fn systemd_and_a_reader_of_property_lists_accept_the_service_and_its_command_ser
         .exits(2)
         .says("GREENLIT_TOKEN makes you an agent");
 }
+
+#[test]
+fn sixty_repositories_are_served_with_few_open_files() {
+    let mut world = world();
+    world.write_job(job("fix", "false", "true", json!({ "cadence": { "unit": "day", "every": 1 } })));
+    let first = world.repo.clone();
+    for number in 0..60 {
+        world.repo = first.clone();
+        world.sh(&format!("git clone -q . ../{number}"));
+        world.repo = world.root.join(number.to_string());
+        world.greenlit(&["job", "add", world.job_path(), "--yes"]).exits(0);
+    }
+    let visits =
+        world.sh(&format!("ulimit -n 128; '{}' tick --stagger 0 --json 2>../said", env!("CARGO_BIN_EXE_greenlit")));
+    assert_eq!(
+        (visits.matches("\"quiet\"").count(), world.sh("grep -vc already-green ../said || true")),
+        (60, "0".into())
+    );
+}

@@ -3,6 +3,7 @@
 use greenlit_core::door;
 use greenlit_core::event::Decision;
 use greenlit_core::ids::{Digest, ObjectId, RunId, TaskId};
+use greenlit_core::record::Mended;
 use greenlit_core::task::{Cause, Note, Status};
 use greenlit_git::Merge;
 
@@ -26,13 +27,13 @@ impl Desk<'_> {
         let Some(Proposal { task, runs, change, .. }) = routine.course.proposal.clone() else { return Ok(()) };
         let Some(mut held) = self.try_hold(&task)? else { return Ok(()) };
         held.notice_forge().await?;
-        let had_pull = held.task.history.iter().any(|change| change.cause == "a closed pull request");
-        if had_pull
-            && held.task.pull.is_none()
-            && held.task.block.as_ref().is_some_and(|block| block.cause == Cause::Forge)
-        {
-            held.cancel(BY, "a closed pull request", "A person closed its pull request.").await?;
+        let was_closed = held.task.history.iter().any(|change| change.cause == "a closed pull request");
+        if held.task.pull.is_none() && held.task.block.as_ref().is_some_and(|block| block.cause == Cause::Forge) {
+            held.cancel(BY, "no pull request", "It has no pull request any more. The next green gets its own.").await?;
             held.save()?;
+            if !was_closed {
+                return store.change_routine(routine, |routine| routine.course.proposal = None);
+            }
         }
         let heard = match held.task.status {
             Status::Completed => Heard::Accepted,
@@ -64,6 +65,12 @@ impl Desk<'_> {
         self.look_at_proposal(store, routine).await?;
         let (id, green) = (run.id(), run.state.checkpoint());
         let change = self.fingerprint(&run.state.request.baseline, green).await?;
+        if let Some(prepared) = run.state.prepared.as_ref().filter(|_| !run.state.attempts.is_empty()) {
+            let (seed, prepared) = (run.state.request.seed.clone(), prepared.candidate.tree.clone());
+            store.change_routine(routine, |routine| {
+                routine.course.mended = Some(Mended { seed, prepared, green: green.clone() })
+            })?;
+        }
         let (task, mut runs, word) = match routine.course.proposal.clone() {
             None if routine.course.declined.contains(&change) && run.status != door::Status::Delivered => {
                 self.engine.reject(id, "A person has closed a pull request with this very change.").await?;
@@ -108,7 +115,10 @@ impl Desk<'_> {
         let mut held = self.hold(&task).await?;
         held.flush().await?;
         Ok(match (&held.task.pull, word) {
-            (None, _) => (End::Held, format!("green, but task {task} is {}, with no pull request.", held.task.status)),
+            (None, _) => {
+                let why = held.task.block.as_ref().map_or("", |block| &block.reason);
+                (End::Failed, format!("green, but task {task} is {}, with no pull request. {why}", held.task.status))
+            }
             (Some(pull), word) => {
                 let name = pull.url.clone().unwrap_or_else(|| format!("the pull request of task {task}"));
                 word.map_or((End::Quiet, format!("green, and {name} has this change already.")), |word| {
@@ -120,15 +130,10 @@ impl Desk<'_> {
 
     /// Closes the run if the main line has its change already.
     async fn has_landed(&self, run: &Run) -> Result<bool> {
-        let (branch, baseline) = (self.main_line().await?, &run.state.request.baseline);
+        let branch = self.main_line().await?;
         let commit = self.tip(&branch).await?;
-        let replayed = if commit == *baseline {
-            None
-        } else {
-            Some(self.repo.replay(baseline, run.state.checkpoint(), &commit).await?)
-        };
-        let Some(Merge::Clean(both)) = replayed else { return Ok(false) };
-        let has_it = self.is_same_tree(&both, &commit).await?;
+        let merged = self.repo.merge(&commit, run.state.checkpoint()).await?;
+        let has_it = merged.conflicts.is_empty() && merged.tree == self.repo.tree_of(&commit).await?;
         if has_it {
             self.engine.take(run.id(), door::Verb::Accept).await?.decide(Decision::Accept {
                 commit,

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 
 use greenlit_core::ids::{Digest, JobName, ObjectId, RunId, TaskId};
 use greenlit_core::job::{Cadence, Job};
+use greenlit_core::record::Mended;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
@@ -50,6 +51,7 @@ pub struct Course {
     pub paused: Option<String>,
     pub last: Option<String>,
     pub proposal: Option<Proposal>,
+    pub mended: Option<Mended>,
     /// The changes of the newest pull requests that a person closed.
     pub declined: Vec<Digest>,
     /// It is off the schedule. The row stays, so that adding the job again finds its pull request.

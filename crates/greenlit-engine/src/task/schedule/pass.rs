@@ -272,6 +272,11 @@ impl Scheduler<'_> {
             signer: approval.signer,
             planned: file.job.wants_a_plan(worker.is_built_in()),
             scheduled: true,
+            mended: routine
+                .course
+                .mended
+                .clone()
+                .filter(|mended| mended.seed == seed && routine.job.hash() == file.job.hash()),
             ..Request::new(
                 engine.new_id()?,
                 file.job.clone(),

@@ -101,14 +101,21 @@ impl Engine {
             if old.is_none() && is_full {
                 return Err(Error::refused(format!("{MOST_ROUTINES} jobs are registered already"), "remove some"));
             }
+            let is_same_job = old.as_ref().is_some_and(|old| old.job.hash() == file.job.hash());
             let (course, old) = (
                 old.as_ref().map(|old| old.course.clone()).unwrap_or_default(),
                 old.filter(|old| !old.course.is_removed),
             );
             let paused = old.as_ref().filter(|old| old.course.failures == 0).and_then(|old| old.course.paused.clone());
-            let (added, served) = old.map_or((Timestamp::now(), None), |old| (old.added, old.served));
-            let (job, course) =
-                (file.job.clone(), Course { paused, is_removed: false, failures: 0, retry: None, ..course });
+            // A turn that went wrong is made up for at once.
+            let (added, served) = old
+                .map_or((Timestamp::now(), None), |old| (old.added, old.served.filter(|_| old.course.failures == 0)));
+            let last = course.last.clone().filter(|_| served.is_some());
+            let mended = course.mended.clone().filter(|_| is_same_job);
+            let (job, course) = (
+                file.job.clone(),
+                Course { paused, last, mended, is_removed: false, failures: 0, retry: None, ..course },
+            );
             let routine = Routine {
                 job,
                 file: path,

@@ -68,6 +68,16 @@ fn a_new_registry_dependency_is_installed_by_setup_from_the_manifest_alone() {
 }
 
 #[test]
+fn a_test_that_a_new_dependency_breaks_is_the_workers_to_mend_and_not_unstable() {
+    let setup = "mkdir vendor; echo \"TWO = $(sed s/.*==// requirements.txt)\" >vendor/digits.py";
+    let source = "from digits import TWO\nhalf = lambda n: n / TWO\n";
+    let project = pytest().with("requirements.txt", "digits==2\n").with("src/halves.py", source);
+    let project = project.key("setup", json!(setup)).key("prepare", json!("echo digits==4 >requirements.txt"));
+    let run = project.passes("grep -q 'FAILED.*test_even' && sed -i 's|n / TWO|2 * n / TWO|' src/halves.py");
+    assert_eq!((&run["unstable"], &run["attempts"]), (&json!([]), &json!(1)));
+}
+
+#[test]
 fn a_red_attempt_runs_the_close_once_and_a_green_one_adds_only_what_it_needs() {
     let project = pytest().key("maxAttempts", json!(2));
     let runs = || {
