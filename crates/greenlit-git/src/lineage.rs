@@ -22,6 +22,13 @@ impl Repo {
         lines.map(|(id, subject)| Ok((parse_id("log", id.as_bytes())?, subject.to_owned()))).collect()
     }
 
+    /// On the first-parent line from `from` to `to`, the newest commit whose message holds this text.
+    pub async fn newest_with_line(&self, from: &ObjectId, to: &ObjectId, text: &str) -> Result<Option<ObjectId>> {
+        let args = ["rev-list", "-1", "--first-parent", "-F", &format!("--grep={text}"), &format!("{from}..{to}")];
+        let found = self.git.text(&args).await?;
+        (!found.is_empty()).then(|| parse_id("rev-list", found.as_bytes())).transpose()
+    }
+
     /// Whether nothing is left at `tip` of what `commit` changed against its first parent. The files decide; where later
     /// edits are in the way of that, the messages of `git revert` do.
     pub async fn is_undone(&self, commit: &ObjectId, tip: &ObjectId) -> Result<bool> {

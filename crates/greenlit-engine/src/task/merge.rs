@@ -48,6 +48,10 @@ impl Held<'_> {
             let Some((by, verb)) = self.order() else { return Ok(()) };
             self.check_above()?;
             let ((number, reviewed), base) = (self.under_review()?, desk.base_of(&self.task).await?);
+            if let Some(commit) = self.merge_on(&base, &reviewed).await? {
+                self.outbox.push(Op::Close);
+                return self.landed(&commit, &self.task.base.clone()).await;
+            }
             let head = match self.join(&reviewed, &base, &self.task.base).await? {
                 Ok(head) => head,
                 Err(conflict) => {
@@ -80,12 +84,7 @@ impl Held<'_> {
             // A squash would leave the rungs with no record of what they have had from each other, and stacked items too.
             let method =
                 if self.task.carried.is_some() || self.is_built_on()? { Method::Merge } else { desk.team.method() };
-            match desk
-                .forge()
-                .await?
-                .merge(number, &head, method, &self.title(), &format!("Greenlit-Task: {}", self.task.id))
-                .await?
-            {
+            match desk.forge().await?.merge(number, &head, method, &self.title(), &self.trailer()).await? {
                 Merge::Done(commit) => return self.landed(&commit, &self.task.base.clone()).await,
                 Merge::HeadMoved | Merge::Conflict => {}
                 Merge::Forbidden(why) => {
@@ -104,6 +103,20 @@ impl Held<'_> {
             "try again",
         )
         .into())
+    }
+
+    fn trailer(&self) -> String {
+        format!("Greenlit-Task: {}", self.task.id)
+    }
+
+    /// A forge moves the branch before it marks the pull request, so a merge that a killed process asked for can be on
+    /// `base` while the pull request still reads as open.
+    async fn merge_on(&self, base: &ObjectId, head: &ObjectId) -> Result<Option<ObjectId>> {
+        let repo = &self.desk.repo;
+        match repo.newest_with_line(head, base, &self.trailer()).await? {
+            Some(commit) if self.desk.is_same_tree(&commit, head).await? => Ok(Some(commit)),
+            _ => Ok(None),
+        }
     }
 
     fn conflicts_in(&mut self, paths: &str) {

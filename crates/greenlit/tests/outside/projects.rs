@@ -1,7 +1,7 @@
 //! A whole night's project, with every mishap in it, undisturbed and then killed again and again.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use greenlit_testkit::board::{Board, item, plain, waiting};
 use greenlit_testkit::forge::Hosted;
@@ -10,6 +10,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 const KILLS: usize = 20;
+const STUCK: Duration = Duration::from_mins(3);
 const SEED: u64 = 7;
 const ENDING: &str = "complete: tokens merged, errors merged, one merged, two merged | \
     partially-complete: never failed, hangs failed, lexer merged, left merged | \
@@ -97,7 +98,13 @@ fn killed_again_and_again(hosted: Option<Hosted>, seed: u64) {
     points.sort_unstable();
     for point in points {
         let mut running = board.start_project(&["run"]);
-        wait_until("the next point is reached", || steps() >= point || running.has_ended());
+        let began = Instant::now();
+        wait_until("the next point is reached", || steps() >= point || running.has_ended() || began.elapsed() > STUCK);
+        if began.elapsed() > STUCK {
+            running.signal(Signal::KILL);
+            let calls = board.hosted.iter().flat_map(Hosted::exchanges).rev().take(12).collect::<Vec<_>>();
+            panic!("it is stuck before point {point}\n{}\n{}\n{calls:?}", running.wait().all(), board.standing());
+        }
         std::thread::sleep(Duration::from_millis(random.u64(0..150)));
         assert!(!running.has_ended(), "it ended before point {point}\n{}", running.wait().all());
         running.signal(Signal::KILL);

@@ -1,7 +1,7 @@
 //! What tasks write on a forge, and what they notice there.
 
 use greenlit_testkit::crew::Crew;
-use greenlit_testkit::forge::{Fault, Hosted, MAINTAINER, Who};
+use greenlit_testkit::forge::{Exchange, Fault, Hosted, MAINTAINER, Who};
 use serde_json::json;
 
 use super::{causes, local, on};
@@ -196,4 +196,24 @@ fn accept_with_pr_proposes_only_the_runs_own_change_and_only_once() {
     assert_eq!(crew.status(text(&task["task"]))["git"]["changed"], json!(["src/a"]));
     assert_eq!(crew.sh("git rev-parse HEAD"), head);
     crew.greenlit(&["accept", "last"]).exits(2);
+}
+
+#[test]
+fn a_merge_that_the_forge_has_made_and_not_yet_marked_is_the_tasks_own() {
+    for method in ["squash", "merge"] {
+        let crew = on(Hosted::github());
+        crew.team(&[("merge", method)]);
+        let (id, forge) = (awaiting_owner(&crew), crew.forge());
+        let (hold, approving) = (forge.hold_next_merge(), crew.start(&["task", "approve", &id]));
+        hold.wait();
+        drop(approving);
+        drop(hold);
+        let is_open = |call: &Exchange| call.path.ends_with("/pulls/1") && call.response["state"] == "open";
+        let stale = forge.exchanges().into_iter().rfind(is_open).unwrap().response;
+        (0..2).for_each(|_| forge.inject("GET", "/pulls/1", Fault::answer(200, &[], stale.clone())));
+
+        let task = crew.task(&["run", &id]).is("completed");
+        assert_eq!(task["landed"], json!({ "commit": crew.tip("main"), "judged": true }));
+        assert_eq!(forge.faults_left(), 0);
+    }
 }
