@@ -102,7 +102,14 @@ fn killed_again_and_again(hosted: Option<Hosted>, seed: u64) {
         wait_until("the next point is reached", || steps() >= point || running.has_ended() || began.elapsed() > STUCK);
         if began.elapsed() > STUCK {
             running.signal(Signal::KILL);
-            let calls = board.hosted.iter().flat_map(Hosted::exchanges).rev().take(12).collect::<Vec<_>>();
+            let calls = board
+                .hosted
+                .iter()
+                .flat_map(Hosted::exchanges)
+                .rev()
+                .take(12)
+                .map(|call| call.path)
+                .collect::<Vec<_>>();
             panic!("it is stuck before point {point}\n{}\n{}\n{calls:?}", running.wait().all(), board.standing());
         }
         std::thread::sleep(Duration::from_millis(random.u64(0..150)));
