@@ -1,11 +1,12 @@
 //! Calls of MCP tools, as greenlit saw them. The worker's account of a call is never used.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::job::Job;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Call {
     /// From 1, through a run and its reruns.
     pub number: usize,
@@ -18,7 +19,7 @@ pub struct Call {
     pub status: CallStatus,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "status", rename_all = "kebab-case")]
 pub enum CallStatus {
     /// It has not been sent, and waits for a person.

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use jiff::{SignedDuration, Timestamp};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::event::Decision;
@@ -11,8 +12,9 @@ use crate::state::RunState;
 
 pub const PAUSE_LASTS: SignedDuration = SignedDuration::from_hours(60 * 24);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[schemars(rename = "RunStatus")]
 pub enum Status {
     Running,
     /// Its process died before it ended.
@@ -28,7 +30,9 @@ pub enum Status {
     Delivered,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[schemars(rename = "DoorVerb")]
 pub enum Verb {
     Accept,
     Approve,

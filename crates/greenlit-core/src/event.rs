@@ -1,6 +1,7 @@
 //! The journal's vocabulary. A run's state is nothing but a fold over these.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::calls::Call;
@@ -214,7 +215,7 @@ pub enum TurnEnd {
     Cancelled,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "verb", rename_all = "kebab-case")]
 pub enum Decision {
     /// `again` is the gate's word on `commit`, where the branch had moved and that is not the run's own commit.

@@ -20,3 +20,4 @@ pub mod state;
 pub mod task;
 pub mod text;
 pub mod verbs;
+pub mod words;

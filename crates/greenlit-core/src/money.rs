@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::Add;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Stored as an integer count of millionths, so that sums are exact.
@@ -51,7 +52,7 @@ impl fmt::Display for Usd {
 }
 
 /// `input` never includes the cached tokens, whatever the provider's own habit.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Tokens {
     pub input: u64,

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::calls::Call;
@@ -108,7 +109,7 @@ impl Request {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Backend {
@@ -138,7 +139,7 @@ impl fmt::Display for Backend {
 }
 
 /// Something a sandbox should stop, which the probe tries.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Guard {
     Read,
@@ -172,14 +173,14 @@ impl Guard {
 }
 
 /// What the probe found this back end to enforce on this machine.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Enforcement {
     pub backend: Backend,
     pub holds: Vec<Guard>,
     pub gaps: Vec<Guard>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum ChangeKind {
     Added,
@@ -187,7 +188,7 @@ pub enum ChangeKind {
     Deleted,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Change {
     pub path: String,
     pub kind: ChangeKind,
@@ -196,7 +197,7 @@ pub struct Change {
 }
 
 /// Why something that the worker wrote is not part of the candidate.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Exclusion {
     Secret,
@@ -224,14 +225,14 @@ impl fmt::Display for Exclusion {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct LeftOut {
     pub why: Exclusion,
     pub path: String,
 }
 
 /// The start of a list that may be too long to record.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Listed<T> {
     pub first: Vec<T>,
     pub total: usize,
@@ -273,7 +274,7 @@ pub struct Candidate {
     pub left_out: Listed<LeftOut>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum StageStatus {
     Green,
@@ -281,7 +282,7 @@ pub enum StageStatus {
     NotRun,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct StageRecord {
     pub name: String,
@@ -300,6 +301,9 @@ pub struct StageRecord {
     pub log: Option<String>,
     /// What the test runner reported.
     pub tests: Option<Tally>,
+    /// The ids of the first 50 tests that failed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failing: Vec<String>,
     /// The defences that were applied to this stage, and held.
     pub defences: Vec<Defence>,
     /// The defence that made it red, where its command alone would have passed.
@@ -321,7 +325,7 @@ pub struct StageRecord {
 }
 
 /// How one criterion of a rubric was graded.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Mark {
     pub name: String,
     /// Why it is not met.
@@ -330,7 +334,7 @@ pub struct Mark {
     pub quotes: Vec<Quote>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Quote {
     pub text: String,
     /// From 1.
@@ -350,6 +354,7 @@ impl StageRecord {
             failure: None,
             log: None,
             tests: None,
+            failing: Vec::new(),
             defences: Vec::new(),
             caught_by: None,
             exit_code_only: false,
@@ -361,14 +366,14 @@ impl StageRecord {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Tally {
     pub passed: u64,
     pub failed: u64,
     pub skipped: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Defence {
     FrozenTree,
@@ -397,7 +402,7 @@ impl fmt::Display for Defence {
 }
 
 /// What the gate said about one tree.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Judgement {
     pub tree: ObjectId,

@@ -99,6 +99,22 @@ impl Engine {
         store.enter_spending(state.started, &charge(&state.request, Some(state.spend())), "UPDATE SET body = ?3")
     }
 
+    /// What the runs that began today, and this month, have cost so far, each with its cap.
+    pub fn spent(&self) -> Result<[(Spend, Option<Usd>); 2]> {
+        let (caps, starts): (Caps, _) = (config::load(self.home.caps())?, starts());
+        let (mut spent, mut after) = ([Spend::NOTHING; 2], None);
+        loop {
+            let runs = self.runs_after(None, after.as_ref(), 200, |_| true)?;
+            for (sum, start) in spent.iter_mut().zip(starts) {
+                *sum = runs.iter().filter(|run| run.started >= start).fold(*sum, |sum, run| sum + run.cost.into());
+            }
+            match runs.last().filter(|last| last.started >= starts[1]) {
+                Some(last) => after = Some(last.run.clone()),
+                None => return Ok([(spent[0], caps.daily_micro_usd), (spent[1], caps.monthly_micro_usd)]),
+            }
+        }
+    }
+
     /// Changes the caps, if asked to, and says how they stand. This month's runs from before a cap count against it.
     pub fn budget(&self, change: impl FnOnce(&mut Caps)) -> Result<Vec<Period>> {
         self.as_owner()?;

@@ -187,8 +187,7 @@ impl Engine {
         Store::open(self.home.tasks(), repo.id())
             .and_then(|store| store.together(|| self.enqueue(&store, digest, job)))?;
         // On a thread of its own, because the store cannot move between threads and a run must be able to.
-        let (engine, runtime) =
-            (Self { home: self.home.clone(), variables: self.variables.clone() }, tokio::runtime::Handle::current());
+        let (engine, runtime) = (self.clone(), tokio::runtime::Handle::current());
         tokio::task::spawn_blocking(move || runtime.block_on(engine.deliver()).map(drop)).await.unwrap_or(Ok(()))
     }
 

@@ -9,8 +9,11 @@ use greenlit_core::task::{Code, Refusal};
 use greenlit_forge::Error as Forge;
 use greenlit_git::Error as Git;
 
-use crate::quoted;
+use greenlit_core::money::Spend;
+use serde_json::{Value, json};
+
 use crate::run::Stop;
+use crate::{Cost, quoted};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -104,6 +107,27 @@ impl Error {
             ) => ("refused", 2),
             _ => ("failed", 3),
         }
+    }
+
+    /// As `--json` and the API give it.
+    pub fn to_json(&self) -> Value {
+        let mut json = json!({ "error": self.class().0, "message": self.to_string(), "remediate": self.remedy() });
+        if let Some(outcome) = self.outcome() {
+            let no_run = json!({ "run": null, "outcome": outcome, "commit": null, "attempts": 0, "cost": Cost::from(Spend::NOTHING) });
+            no_run.as_object().into_iter().flatten().for_each(|(key, value)| json[key] = value.clone());
+        }
+        match self {
+            Self::InvalidJob { invalid, .. } | Self::InvalidPlan { invalid, .. } => {
+                let problems =
+                    invalid.lines().map(|(line, problem)| json!({ "line": line, "message": problem.message }));
+                json["problems"] = problems.collect();
+            }
+            Self::Red { judgement, .. } => json["stages"] = json!(judgement.stages),
+            Self::Interview(refusal) => json["options"] = json!(refusal.options),
+            Self::BadReceipt(_) => json["verified"] = false.into(),
+            _ => {}
+        }
+        json
     }
 
     pub fn refused(what: impl Into<String>, remedy: impl Into<String>) -> Self {

@@ -171,7 +171,31 @@ impl Home {
     }
 
     pub(crate) fn grant(&self, repo: &Repo, job: &JobName) -> PathBuf {
-        self.0.join("grants").join(repo.id()).join(format!("{job}.json"))
+        self.grants().join(repo.id()).join(format!("{job}.json"))
+    }
+
+    pub(crate) fn grants(&self) -> PathBuf {
+        self.0.join("grants")
+    }
+
+    /// The folders that were picked in the panel.
+    pub(crate) fn places(&self) -> PathBuf {
+        self.0.join("places.json")
+    }
+
+    pub(crate) fn model(&self) -> PathBuf {
+        self.0.join("keys/model.json")
+    }
+
+    /// The running panel's token, its address and its lock.
+    pub fn panel(&self) -> PathBuf {
+        self.0.join("keys/panel")
+    }
+
+    /// Tells whoever watches that a run, a signature or a setting has changed, by the time of the folder of runs.
+    pub(crate) fn stir(&self) {
+        _ = std::fs::create_dir_all(self.runs());
+        crate::journal::touch(&self.runs());
     }
 
     pub(crate) fn proposals(&self, repo: &Repo) -> PathBuf {

@@ -5,14 +5,16 @@ use std::path::PathBuf;
 use greenlit_core::door::Status;
 use greenlit_core::outcome::Outcome;
 use greenlit_core::text;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::digests::{Digest, door_command};
 use crate::{Controls, Engine, Result};
 
 /// In the order of urgency.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[schemars(rename = "WaitingKind")]
 pub enum Kind {
     Call,
     Undelivered,

@@ -1,7 +1,9 @@
 //! Finding runs. SQLite holds only what the journals also say, and is rebuilt from them if it is deleted.
 
+use std::ffi::OsString;
 use std::fs;
-use std::path::Path;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use greenlit_core::door::Status;
@@ -97,7 +99,7 @@ fn key(root: &Path) -> &[u8] {
 
 fn read(home: &Home, id: &RunId) -> Result<Reader> {
     let mut reader = Reader::open(&home.journal(id))?;
-    reader.catch_up(|_, _| {})?;
+    reader.skim(|_, _| {})?;
     Ok(reader)
 }
 
@@ -117,6 +119,39 @@ impl Engine {
             None => index.rows("ORDER BY started DESC LIMIT ?1", &[&most])?,
         };
         Ok(rows.into_iter().filter_map(|row| index.summary(&self.home, row).transpose()).collect())
+    }
+
+    /// Up to `most` of those that `keep` likes, newest first, from the one after the run `after`.
+    pub fn runs_after(
+        &self,
+        root: Option<&Path>,
+        after: Option<&RunId>,
+        most: usize,
+        keep: impl Fn(&Summary) -> bool,
+    ) -> Result<Vec<Summary>> {
+        let (index, mut after, mut found) = (Index::open(&self.home)?, after.cloned(), Vec::new());
+        let filter = format!(
+            "WHERE {} AND {} ORDER BY started DESC, id DESC LIMIT ?3",
+            if root.is_some() { "repo = ?1" } else { "?1 IS NULL" },
+            "(started, id) < (coalesce((SELECT started FROM runs WHERE id = ?2), 1 << 62), coalesce(?2, ''))"
+        );
+        while found.len() < most {
+            let rows = index
+                .rows(&filter, &[&root.map(key), &after.as_ref().map(RunId::as_str), &(most.clamp(1, 500) as u32)])?;
+            let Some(last) = rows.last() else { break };
+            after = Some(last.id.clone());
+            found.extend(rows.into_iter().filter_map(|row| index.summary(&self.home, row).ok()?).filter(&keep));
+        }
+        found.truncate(most);
+        Ok(found)
+    }
+
+    /// Every checkout that has had a run.
+    pub(crate) fn roots_of_runs(&self) -> Result<Vec<PathBuf>> {
+        let index = Index::open(&self.home)?;
+        let mut query = index.0.prepare("SELECT DISTINCT repo FROM runs")?;
+        let roots = query.query_map([], |row| Ok(OsString::from_vec(row.get(0)?).into()))?;
+        Ok(roots.collect::<rusqlite::Result<_>>()?)
     }
 
     /// The run that a name means: its id, the start of its id, or `last` for the newest of the checkout at `dir`.

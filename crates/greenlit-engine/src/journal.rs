@@ -1,15 +1,20 @@
 //! A run's journal: JSON Lines, appended to only by the process that holds its lock.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use greenlit_core::event::{Entry, Event, JOURNAL_VERSION};
 use greenlit_core::state::RunState;
 use greenlit_git::At;
+use memchr::memmem::Finder;
 
 use crate::{Error, Result};
+
+/// All that one of these does to a run's state, the next of its kind does again.
+const PASSING: [&[u8]; 4] = [b"progress\"", b"tick\"", b"spent\"", b"step\""];
 
 /// Reads a journal from the start, and on from there as it grows.
 pub struct Reader {
@@ -24,24 +29,82 @@ pub struct Reader {
 
 impl Reader {
     pub fn open(path: &Path) -> Result<Self> {
-        let file = BufReader::new(File::open(path).at(path)?);
+        let file = BufReader::with_capacity(64 << 10, File::open(path).at(path)?);
         Ok(Self { path: path.to_owned(), file, partial: Vec::new(), bytes: 0, entries: 0, state: None })
     }
 
     /// Applies every whole entry that has not been read yet.
     pub fn catch_up(&mut self, mut seen: impl FnMut(&Entry, &RunState)) -> Result<()> {
-        while self.file.read_until(b'\n', &mut self.partial).at(&self.path)? > 0 && self.partial.ends_with(b"\n") {
-            let entry = self.parse()?;
-            if let (None, Event::Started { request }) = (&self.state, &entry.event) {
-                self.state = Some(RunState::new((**request).clone(), entry.at));
-            }
-            let Some(state) = &mut self.state else { return Err(self.damaged("the run's start is missing")) };
-            state.apply(&entry);
-            seen(&entry, state);
-            (self.bytes, self.entries) = (self.bytes + self.partial.len() as u64, self.entries + 1);
-            self.partial.clear();
+        while self.has_line()? {
+            let entry = self.parse(&self.partial, self.entries + 1)?;
+            seen(&entry, self.apply(&entry)?);
+            self.pass();
         }
         Ok(())
+    }
+
+    /// Leads to the same state as `catch_up`. Of the entries that fill a long journal, it reads only the last of each
+    /// kind in a row of them.
+    pub fn skim(&mut self, mut seen: impl FnMut(&Entry, &RunState)) -> Result<()> {
+        let mut latest: [(u64, Vec<u8>); PASSING.len()] = Default::default();
+        loop {
+            let is_whole = self.has_line()?;
+            if let Some(kind) = passing_kind(&self.partial).filter(|_| is_whole) {
+                latest[kind].0 = self.entries + 1;
+                latest[kind].1.clone_from(&self.partial);
+                self.pass();
+                continue;
+            }
+            latest.sort_by_key(|(number, _)| *number);
+            for (number, line) in latest.iter_mut().filter(|(number, _)| *number > 0) {
+                let entry = self.parse(line, std::mem::take(number))?;
+                seen(&entry, self.apply(&entry)?);
+            }
+            if !is_whole {
+                return Ok(());
+            }
+            let entry = self.parse(&self.partial, self.entries + 1)?;
+            seen(&entry, self.apply(&entry)?);
+            self.pass();
+        }
+    }
+
+    /// Up to `most` of the next entries whose numbers are above `after`. It keeps no state.
+    pub fn entries_after(&mut self, after: u64, most: usize) -> Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        while entries.len() < most && self.has_line()? {
+            if self.entries >= after {
+                entries.push(self.parse(&self.partial, self.entries + 1)?);
+            }
+            self.pass();
+        }
+        // Another owner may cut half an entry off before the next look.
+        self.partial.clear();
+        self.file.seek(SeekFrom::Start(self.bytes)).at(&self.path)?;
+        Ok(entries)
+    }
+
+    /// How many it has read.
+    pub fn entries(&self) -> u64 {
+        self.entries
+    }
+
+    fn has_line(&mut self) -> Result<bool> {
+        Ok(self.file.read_until(b'\n', &mut self.partial).at(&self.path)? > 0 && self.partial.ends_with(b"\n"))
+    }
+
+    fn pass(&mut self) {
+        (self.bytes, self.entries) = (self.bytes + self.partial.len() as u64, self.entries + 1);
+        self.partial.clear();
+    }
+
+    fn apply(&mut self, entry: &Entry) -> Result<&RunState> {
+        if let (None, Event::Started { request }) = (&self.state, &entry.event) {
+            self.state = Some(RunState::new((**request).clone(), entry.at));
+        }
+        let state = self.state.as_mut().ok_or_else(|| damaged(&self.path, 1, "the run's start is missing"))?;
+        state.apply(entry);
+        Ok(state)
     }
 
     /// Whether some process is running the run, or deciding about it.
@@ -49,21 +112,33 @@ impl Reader {
         is_owned(&self.path)
     }
 
-    fn parse(&self) -> Result<Entry> {
+    fn parse(&self, line: &[u8], number: u64) -> Result<Entry> {
         #[derive(serde::Deserialize)]
         struct Version {
             v: u32,
         }
-        let Version { v } = serde_json::from_slice(&self.partial).map_err(|error| self.damaged(error))?;
+        let Version { v } = serde_json::from_slice(line).map_err(|error| damaged(&self.path, number, error))?;
         if v > JOURNAL_VERSION {
             return Err(Error::Newer { file: self.path.clone(), version: v.into() });
         }
-        serde_json::from_slice(&self.partial).map_err(|error| self.damaged(error))
+        serde_json::from_slice(line).map_err(|error| damaged(&self.path, number, error))
     }
+}
 
-    fn damaged(&self, why: impl ToString) -> Error {
-        Error::Damaged { file: self.path.clone(), why: format!("entry {}: {}", self.entries + 1, why.to_string()) }
-    }
+fn damaged(file: &Path, number: u64, why: impl std::fmt::Display) -> Error {
+    Error::Damaged { file: file.to_owned(), why: format!("entry {number}: {why}") }
+}
+
+/// Its place in `PASSING`. Only numbers and a time come before an entry's type, so no text can pose as one.
+fn passing_kind(line: &[u8]) -> Option<usize> {
+    static TYPE: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(b",\"type\":\""));
+    let head = line.strip_prefix(b"{\"v\":1,")?;
+    let kind = &head[TYPE.find(head)? + TYPE.needle().len()..];
+    PASSING.iter().position(|passing| kind.starts_with(passing))
+}
+
+pub(crate) fn touch(dir: &Path) {
+    _ = File::open(dir).and_then(|dir| dir.set_modified(std::time::SystemTime::now()));
 }
 
 pub fn is_owned(path: &Path) -> bool {
@@ -114,6 +189,16 @@ impl Journal {
             || matches!(entry.event, Event::TurnStarted { .. } | Event::Ended { .. } | Event::Decided { .. })
         {
             self.file.sync_data().at(&self.path)?;
+        }
+        if matches!(
+            entry.event,
+            Event::Started { .. }
+                | Event::Resumed
+                | Event::Decided { .. }
+                | Event::Approved { .. }
+                | Event::Quarantined { .. }
+        ) {
+            self.path.ancestors().nth(2).into_iter().for_each(touch);
         }
         Ok(())
     }

@@ -19,12 +19,16 @@ pub mod interview;
 mod job_file;
 mod journal;
 mod judge;
+pub mod model;
 mod owner;
+pub mod places;
 pub mod playbook;
 pub mod propose;
+pub mod pulse;
 mod quarantine;
 pub mod receipt;
 mod report;
+pub mod review;
 mod run;
 pub mod service;
 pub mod signing;
@@ -54,6 +58,7 @@ pub use self::texts::Rewritten;
 pub type Observer<'a> = &'a (dyn Fn(&Entry, &RunState) + Send + Sync);
 
 /// One user's greenlit: their state folder and their environment.
+#[derive(Clone)]
 pub struct Engine {
     pub home: Home,
     pub variables: Variables,
@@ -70,7 +75,7 @@ impl Engine {
     }
 
     /// Signing and the door belong to a person. The state folder is hidden in a sandbox; this only says so clearly.
-    fn as_owner(&self) -> Result<()> {
+    pub fn as_owner(&self) -> Result<()> {
         self.outside_a_run()?;
         match task::has_token(self) {
             true => Err(Error::refused(
@@ -89,7 +94,7 @@ impl Engine {
     }
 }
 
-fn random<const N: usize>() -> Result<[u8; N]> {
+pub fn random<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).map_err(std::io::Error::other).at("the source of randomness")?;
     Ok(bytes)

@@ -197,10 +197,8 @@ impl Engine {
 
     /// The worker that a job names, if it can start here.
     pub fn worker(&self, job: &Job) -> Result<Box<dyn Worker>> {
-        match Model::of(job) {
-            Model { name, price: None, .. } if job.provider.is_api() => Err(Error::Unpriced(name)),
-            _ => Ok(greenlit_worker::for_job(job, &self.variables)?),
-        }
+        priced(job)?;
+        Ok(greenlit_worker::for_job(job, &self.variables_for(job)?)?)
     }
 
     /// More spending needs the signature to stand now, not only when the run began.
@@ -369,6 +367,13 @@ fn about_snapshot(left_out: &[PathBuf]) -> Vec<String> {
 pub(crate) fn answer_of(state: RunState) -> Result<String> {
     let (id, (outcome, reason)) = (state.request.run, state.ended.unwrap_or((Outcome::Halted, String::new())));
     state.planning.findings.ok_or(Error::Stopped { outcome, reason: format!("Run {id} gave no answer. {reason}") })
+}
+
+pub(crate) fn priced(job: &Job) -> Result<()> {
+    match Model::of(job) {
+        Model { name, price: None, .. } if job.provider.is_api() => Err(Error::Unpriced(name)),
+        _ => Ok(()),
+    }
 }
 
 pub(crate) fn runnable(job: &Job) -> Result<()> {

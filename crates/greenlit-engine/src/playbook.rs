@@ -4,11 +4,16 @@ use std::path::Path;
 
 use greenlit_core::ids::{JobName, ObjectId, RunId};
 use greenlit_core::job::{Job, Learning};
+use greenlit_core::money::Usd;
 use greenlit_core::outcome::Outcome;
-use greenlit_core::playbook::{Deal, Entry, Evidence, Kind, Ledger, Lesson, Mark, Observation, Playbook};
+use greenlit_core::playbook::{
+    Arm, Deal, Entry, Evidence, Kind, Ledger, Lesson, Mark, Observation, Playbook, Standing,
+};
 use greenlit_core::record::Request;
 use greenlit_core::state::RunState;
 use greenlit_git::{Listing, Repo};
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::json;
 
 use crate::signing::Grant;
@@ -28,6 +33,64 @@ pub struct Page {
     pub evidence: Evidence,
     /// The cited files that have changed.
     pub outdated_by: Vec<String>,
+}
+
+/// An entry as `--json` and the API give it.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "PlaybookEntry")]
+pub struct PageReport {
+    id: String,
+    kind: Kind,
+    text: String,
+    cites: Vec<String>,
+    taught_by: Vec<RunId>,
+    minted: String,
+    from: Option<String>,
+    mark: Option<Mark>,
+    outdated_by: Vec<String>,
+    standing: Standing,
+    by_cost: bool,
+    with: ArmReport,
+    without: ArmReport,
+    /// For what it adds to the green rate, in points.
+    interval: [i32; 2],
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "Arm")]
+struct ArmReport {
+    runs: u32,
+    greens: u32,
+    usd_per_green: Option<f64>,
+}
+
+impl Page {
+    pub fn report(&self) -> PageReport {
+        let (Entry { id, tip, taught_by, minted, from, mark }, evidence) = (self.entry.clone(), &self.evidence);
+        let arm = |arm: Arm| ArmReport {
+            runs: arm.runs,
+            greens: arm.greens,
+            usd_per_green: arm.mean_cost().map(Usd::dollars),
+        };
+        PageReport {
+            id,
+            kind: tip.kind,
+            text: tip.text,
+            cites: tip.cites.into_keys().collect(),
+            taught_by,
+            minted: minted.to_string(),
+            from,
+            mark,
+            outdated_by: self.outdated_by.clone(),
+            standing: evidence.standing,
+            by_cost: evidence.is_by_cost,
+            with: arm(evidence.with),
+            without: arm(evidence.without),
+            interval: evidence.interval(),
+        }
+    }
 }
 
 fn versions(files: &Listing) -> impl Fn(&str) -> Option<ObjectId> {

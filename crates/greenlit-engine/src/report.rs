@@ -9,6 +9,7 @@ use greenlit_core::outcome::Outcome;
 use greenlit_core::record::Candidate;
 use greenlit_core::state::RunState;
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug)]
@@ -17,7 +18,7 @@ pub struct Run {
     pub status: Status,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
     pub run: RunId,
@@ -35,11 +36,12 @@ pub struct Summary {
     pub seed: ObjectId,
     pub attempts: u32,
     pub cost: Cost,
+    #[schemars(with = "String")]
     pub started: Timestamp,
     pub elapsed_ms: u64,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Cost {
     /// `None` where some of the spending could not be read.
@@ -81,6 +83,12 @@ impl Run {
 
     pub fn verbs(&self) -> Vec<Verb> {
         self.status.verbs(&self.state)
+    }
+
+    /// Whether accepting it could open a pull request.
+    pub fn can_be_proposed(&self) -> bool {
+        let request = &self.state.request;
+        !request.job.stands_alone() && !request.snapshot && request.job_file.is_some()
     }
 
     /// The newest work, if it differs from the baseline.

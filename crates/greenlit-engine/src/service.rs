@@ -69,8 +69,14 @@ impl Engine {
             )?;
         }
         let text = |path: &Path| path.to_string_lossy().into_owned();
-        let argv =
-            ["/bin/sh".into(), "-ac".into(), ". \"$1\" && exec \"$0\" serve".into(), text(&program), text(&variables)];
+        // The link that `serve` prints holds the panel's token, which must stay out of the logs.
+        let argv = [
+            "/bin/sh".into(),
+            "-ac".into(),
+            ". \"$1\" && exec \"$0\" serve >/dev/null".into(),
+            text(&program),
+            text(&variables),
+        ];
         let env = [
             ("PATH", self.variables.get("PATH").unwrap_or_default().to_owned()),
             ("GREENLIT_HOME", text(self.home.root())),

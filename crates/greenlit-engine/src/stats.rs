@@ -9,6 +9,7 @@ use greenlit_core::outcome::Outcome;
 use jiff::ToSpan;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{Cost, Summary};
@@ -20,7 +21,7 @@ pub enum By {
     Month,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Figures {
     pub runs: usize,

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use greenlit_core::job::Stage;
 use greenlit_document::Format;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{Engine, Result, Run};
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Rewritten {
     pub path: String,
     pub before: String,

@@ -12,11 +12,12 @@ use greenlit_git::Workspace;
 use greenlit_sandbox::{End, Flow, Launch};
 use regex::Regex;
 
-use crate::census::{Census, Places};
+use crate::census::{Census, Places, Status};
 use crate::kinds::count::Counter;
 use crate::kit::Kit;
 use crate::{Error, Evidence, Gate, Result, Services, Tree};
 
+const FAILING_KEPT: usize = 50;
 /// Caches that tools keep beside the sources, and that nothing depends on.
 const LITTER: [&str; 7] =
     ["__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", "node_modules", ".turbo", ".nx"];
@@ -100,7 +101,9 @@ impl Ran {
 
     /// The facts of a record, green until it is marked.
     pub fn record(&self, stage: &Stage) -> StageRecord {
+        let failed = self.census.cases.iter().filter(|case| case.status == Status::Failed && !stage.is_hidden());
         StageRecord {
+            failing: failed.take(FAILING_KEPT).map(|case| text::clip(&case.id, 400)).collect(),
             exit: if let End::Exited(status) = self.end { Some(status) } else { None },
             judged: self.judged,
             duration_ms: self.elapsed.as_millis() as u64,

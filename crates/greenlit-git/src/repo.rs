@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use greenlit_core::ids::{Digest, ObjectId};
+use greenlit_core::record::Change;
 use greenlit_sandbox::Variables;
 
 use crate::call::{Git, parse_id, path_of, records};
@@ -197,6 +198,34 @@ impl Repo {
     pub async fn patch(&self, from: &ObjectId, to: &ObjectId, only: &[&str]) -> Result<String> {
         let args = ["-c", "core.quotePath=false", "diff-tree", "-p", "-M", from.as_str(), to.as_str(), "--"];
         self.git.text(&[&args, only].concat()).await
+    }
+
+    /// Each changed file with its hunks. A file of over 8 MiB counts as binary, and has none.
+    pub async fn hunks(&self, from: &ObjectId, to: &ObjectId) -> Result<Vec<(Change, String)>> {
+        let args = ["-c", "core.bigFileThreshold=8m", "diff-tree", "-p", "--no-renames", from.as_str(), to.as_str()];
+        let (changes, patch) = tokio::try_join!(self.git.changes(from, to), self.git.bytes(&args, b""))?;
+        let mut files: Vec<(&[u8], Vec<u8>)> = Vec::new();
+        // A line of content starts with a sign or a space. A file that has become a link has two parts, with one heading.
+        for line in patch.split_inclusive(|byte| *byte == b'\n') {
+            match (line.starts_with(b"diff --git "), files.last_mut()) {
+                (true, last) if last.as_ref().is_none_or(|(heading, _)| *heading != line) => {
+                    files.push((line, Vec::new()))
+                }
+                (_, Some((_, text))) => text.extend(line),
+                (_, None) => {}
+            }
+        }
+        if files.len() != changes.len() {
+            return Err(Error::Git {
+                verb: "diff-tree".into(),
+                said: "its patch does not fit its list of files".into(),
+            });
+        }
+        Ok(changes
+            .into_iter()
+            .zip(files)
+            .map(|((_, change), (_, text))| (change, String::from_utf8_lossy(&text).into()))
+            .collect())
     }
 
     pub async fn changed_paths(&self, from: &ObjectId, to: &ObjectId) -> Result<Vec<PathBuf>> {

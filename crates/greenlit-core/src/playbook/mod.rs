@@ -8,6 +8,7 @@ mod simulation;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::evidence::{Arm, Evidence, Ledger, Observation, Standing};
@@ -20,8 +21,9 @@ const MOST_DEAD: usize = 200;
 const MOST_TEACHERS: usize = 10;
 const CONSISTENT: usize = 3;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[schemars(rename = "EntryKind")]
 pub enum Kind {
     Survey,
     Plan,
@@ -47,8 +49,9 @@ pub struct Entry {
 }
 
 /// A person's word, which overrules the evidence.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[schemars(rename = "EntryMark")]
 pub enum Mark {
     Pinned,
     Dropped,

@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::limits::{Limits, Terms};
@@ -18,8 +19,9 @@ use crate::ids::{Digest, JobName, ObjectId, RunId, TaskId};
 use crate::money::Usd;
 use crate::record::{Backend, Judgement};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "TaskStatus")]
 pub enum Status {
     Pending,
     InProgress,
@@ -131,7 +133,7 @@ pub struct Approved {
     pub files: BTreeMap<String, Option<ObjectId>>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Pull {
     pub number: u64,
     pub url: Option<String>,

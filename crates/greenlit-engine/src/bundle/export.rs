@@ -66,6 +66,7 @@ impl Engine {
             .chain(USUAL_SECRETS)
             .filter_map(|name| Some(secrets::in_variable(name, self.variables.get(name)?)))
             .flatten();
+        let named = named.chain(self.model()?.api_key);
         let secrets = Secrets::default().with(named.chain(self.config()?.logins.into_iter().map(|login| login.secret)));
         let folders = [Some(repo.root()), Some(self.home.root()), self.variables.home()].into_iter().flatten();
         // A home such as /root is a word in many a text.

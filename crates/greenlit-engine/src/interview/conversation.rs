@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use async_trait::async_trait;
-use greenlit_core::job::MAX_BYTES;
+use greenlit_core::job::{Job, MAX_BYTES};
 use greenlit_core::record::Judgement;
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::{Error, Result};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Topic {
     Goal,
@@ -51,7 +52,7 @@ impl Topic {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Question {
     pub topic: Topic,
     pub text: &'static str,
@@ -69,6 +70,10 @@ pub enum News<'a> {
     Said(&'a str),
     /// Commands that the person did not give, and that are about to be run.
     Commands(&'a [String]),
+    /// An answer, in its usual spelling.
+    Answered(Topic, &'a str),
+    /// A job that is about to be looked over and measured.
+    Drafted(&'a Job),
     Measured(&'a Judgement),
     /// The criteria and examples of a drafted rubric.
     Rubric(&'a str),
@@ -84,7 +89,7 @@ pub trait Person: Sync {
     fn hear(&self, news: News<'_>);
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Fault {
     GradesNothing,
@@ -114,7 +119,7 @@ impl Fault {
 }
 
 /// Why there is no job, and what the person can do.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Refusal {
     pub kind: Fault,
     pub what: String,

@@ -150,6 +150,7 @@ impl Interview<'_> {
                 self.put(&question).await?
             }
         };
+        self.person.hear(News::Answered(topic, &answer));
         self.answers.0.insert(topic, answer);
         self.check_paths(topic)
     }

@@ -52,6 +52,7 @@ impl Interview<'_> {
     pub(super) async fn vet(&mut self, draft: &Draft) -> Result<Judgement> {
         self.measured = None;
         let job = self.job_of(draft, None)?.1;
+        self.person.hear(News::Drafted(&job));
         self.check_files(&job)?;
         if let Some(stage) = job
             .close

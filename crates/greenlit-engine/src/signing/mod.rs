@@ -5,12 +5,13 @@
 
 pub(crate) mod key;
 mod signature;
+pub mod terms;
 
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use greenlit_core::ids::Digest;
+use greenlit_core::ids::{Digest, JobName};
 use greenlit_core::job::Job;
 use greenlit_git::{At, Repo, files};
 use jiff::Timestamp;
@@ -48,6 +49,11 @@ pub struct Grant {
     pub signer: String,
     pub signed_at: Timestamp,
     pub job: Job,
+    /// Where the job's file was, and the checkout.
+    #[serde(default)]
+    pub file: Option<PathBuf>,
+    #[serde(default)]
+    pub repo: Option<PathBuf>,
 }
 
 impl Grant {
@@ -55,6 +61,11 @@ impl Grant {
     pub fn is_for(&self, file: &JobFile) -> bool {
         self.statement == Statement::of(file).as_str()
     }
+}
+
+/// Stands for all that a signature of the job would cover.
+pub fn fingerprint(file: &JobFile) -> Digest {
+    Digest::of(Statement::of(file).as_str())
 }
 
 pub fn signature_file(job_file: &Path) -> PathBuf {
@@ -71,7 +82,11 @@ pub(crate) fn signed_beside(file: &Path, what: &str) -> std::result::Result<(Sta
 impl Engine {
     /// What was last signed under this job's name in this repository.
     pub fn grant(&self, repo: &Repo, job: &Job) -> Result<Option<Grant>> {
-        let file = self.home.grant(repo, &job.name);
+        self.grant_named(repo, &job.name)
+    }
+
+    pub fn grant_named(&self, repo: &Repo, job: &JobName) -> Result<Option<Grant>> {
+        let file = self.home.grant(repo, job);
         let bytes = match fs::read(&file) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             read => read.at(&file)?,
@@ -104,9 +119,20 @@ impl Engine {
 
     fn grant_to(&self, repo: &Repo, file: &JobFile, signer: String) -> Result<Grant> {
         let (job, statement) = (&file.job, Statement::of(file).as_str().to_owned());
-        let grant = Grant { version: GRANT_VERSION, statement, signer, signed_at: Timestamp::now(), job: job.clone() };
+        let [file, root] = [&*file.path, repo.root()]
+            .map(|path| std::path::absolute(path).ok().filter(|path| path.to_str().is_some()));
+        let grant = Grant {
+            version: GRANT_VERSION,
+            statement,
+            signer,
+            signed_at: Timestamp::now(),
+            job: job.clone(),
+            file,
+            repo: root,
+        };
         let stored = self.home.grant(repo, &job.name);
         files::write_whole(&stored, &serde_json::to_vec_pretty(&grant).at(&stored)?)?;
+        self.home.stir();
         Ok(grant)
     }
 

@@ -217,7 +217,7 @@ impl View {
         })
     }
 
-    fn to_json(&self) -> Value {
+    pub fn to_json(&self) -> Value {
         let (task, judgement) = (&self.task, self.task.judged.as_ref().map(|judged| &judged.judgement));
         let subtask =
             |task: &Task| json!({ "task": task.id, "status": task.status, "title": task.title, "pr": task.pull });

@@ -180,6 +180,12 @@ impl<'a> Desk<'a> {
         tasks.into_iter().map(|task| self.view(task, Some(&caller))).collect()
     }
 
+    /// As it is stored. Neither git nor the forge is asked.
+    pub fn stored(&self, id: &TaskId) -> Result<Option<View>> {
+        let task = self.store.starting(id.as_str())?.pop();
+        task.map(|task| self.view(task, Some(&self.caller()?))).transpose()
+    }
+
     fn find(&self, name: &str) -> Result<TaskId> {
         let start = name.trim().to_ascii_lowercase();
         let message = match &self.store.starting(&start)?[..] {

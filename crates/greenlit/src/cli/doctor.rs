@@ -1,7 +1,6 @@
 //! What this machine has and enforces, and how to get the rest.
 
 use console::style;
-use greenlit_core::job::Job;
 use greenlit_core::outcome::Outcome;
 use greenlit_core::record::Backend;
 use greenlit_core::text::visible;
@@ -56,9 +55,8 @@ impl Context {
                 .push(Finding::of(backend, detail.map_err(|error| (error.to_string(), how_to_get(*backend).into()))));
             sandboxes.extend(found);
         }
-        for provider in ["claude-code", "codex", "anthropic-api", "openai-api"] {
-            let worker = greenlit_worker::for_job(&job_for(provider), variables);
-            let ready = worker.map(|_| "ready (not tried against the provider)".into());
+        for provider in greenlit_engine::model::PROVIDERS {
+            let ready = self.engine.lack_of(provider)?.map_or(Ok("ready (not tried against the provider)".into()), Err);
             findings.push(Finding::of(provider, ready.map_err(|missing| (missing.problem, missing.remedy))));
         }
         let stays_awake = async { Some(Awake::keep(variables)?.release().await) }.await == Some(true);
@@ -103,11 +101,4 @@ fn how_to_get(backend: Backend) -> &'static str {
         Backend::Landlock => "use a current Linux kernel with `landlock` in its `lsm=` list",
         _ => "it comes with macOS, and cannot be used from inside another sandbox",
     }
-}
-
-/// The smallest job that names this provider, so that `doctor` looks for a worker exactly as a run does.
-fn job_for(provider: &str) -> Job {
-    let close = json!([{ "name": "none", "cmd": "false" }]);
-    let job = json!({ "schema": "job-v1", "job": "doctor", "goal": "none", "provider": provider, "budgetUsd": 1, "close": close });
-    Job::parse(job.to_string().as_bytes()).expect("a valid job")
 }

@@ -4,11 +4,10 @@ use std::path::Path;
 
 use console::style;
 use greenlit_core::job::InvalidJob;
-use greenlit_core::money::Spend;
 use greenlit_core::text::{self, visible};
-use greenlit_engine::{Cost, Error};
+use greenlit_engine::Error;
 use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, NamedSource, miette};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::output::Output;
 use super::view;
@@ -29,7 +28,7 @@ pub fn usage(error: &clap::Error) -> u8 {
 
 pub fn report(out: Output, error: &Error) -> u8 {
     out.say(&describe(error));
-    out.json(&to_json(error));
+    out.json(&error.to_json());
     error.class().1
 }
 
@@ -57,25 +56,6 @@ pub fn describe(error: &Error) -> String {
 
 pub fn in_words(error: &Error) -> String {
     [Some(error.to_string()), error.remedy()].into_iter().flatten().collect::<Vec<_>>().join("\n")
-}
-
-pub fn to_json(error: &Error) -> Value {
-    let mut json = json!({ "error": error.class().0, "message": error.to_string(), "remediate": error.remedy() });
-    if let Some(outcome) = error.outcome() {
-        let no_run = json!({ "run": null, "outcome": outcome, "commit": null, "attempts": 0, "cost": Cost::from(Spend::NOTHING) });
-        view::extend(&mut json, no_run);
-    }
-    match error {
-        Error::InvalidJob { invalid, .. } | Error::InvalidPlan { invalid, .. } => {
-            let problems = invalid.lines().map(|(line, problem)| json!({ "line": line, "message": problem.message }));
-            json["problems"] = problems.collect();
-        }
-        Error::Red { judgement, .. } => json["stages"] = json!(judgement.stages),
-        Error::Interview(refusal) => json["options"] = json!(refusal.options),
-        Error::BadReceipt(_) => json["verified"] = false.into(),
-        _ => {}
-    }
-    json
 }
 
 /// Each problem under the line that it is about.

@@ -53,6 +53,7 @@ impl Person for Terminal<'_> {
         self.live.rest();
         let title = |title: &str| format!(" \n{}\n", style(title).bold());
         self.out.say(&match news {
+            News::Answered(..) | News::Drafted(_) => return,
             News::Said(words) => visible(words),
             News::Commands(lines) => {
                 let lines: String = lines.iter().map(|line| format!("  $ {}\n", visible_name(line))).collect();

@@ -47,7 +47,7 @@ pub async fn check(out: Output, file: &Path, close_only: bool) -> Result<u8> {
 /// The answer of a `check` that has failed.
 pub fn invalid(out: Output, error: &Error) -> u8 {
     let mut json = json!({ "valid": false, "specHash": null });
-    view::extend(&mut json, failure::to_json(error));
+    view::extend(&mut json, error.to_json());
     out.say(&failure::describe(error));
     out.json(&json);
     Outcome::JobRed.exit_code()

@@ -11,11 +11,11 @@ use greenlit_engine::playbook::Page;
 use greenlit_engine::stats::{self, Figures};
 use greenlit_engine::{Error, Result};
 use greenlit_git::Repo;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Context;
 use super::routine_args::{By, PlaybookArgs, StatsArgs};
-use super::view::{self, list, local};
+use super::view::{list, local};
 
 fn word(value: impl serde::Serialize) -> String {
     json!(value).as_str().unwrap_or_default().to_owned()
@@ -61,18 +61,6 @@ fn describe(Page { entry, evidence, outdated_by }: &Page) -> String {
         format!("  Stale, because this has changed: {}\n", visible_name(&text::clip(&outdated_by.join(", "), 200)))
     }));
     text + " \n"
-}
-
-fn to_json(Page { entry, evidence, outdated_by }: &Page) -> Value {
-    let arm =
-        |arm: Arm| json!({ "runs": arm.runs, "greens": arm.greens, "usdPerGreen": arm.mean_cost().map(Usd::dollars) });
-    let mut json = json!(entry);
-    let more = json!({
-        "cites": entry.tip.cites.keys().collect::<Vec<_>>(), "outdatedBy": outdated_by, "standing": evidence.standing, "byCost": evidence.is_by_cost,
-        "with": arm(evidence.with), "without": arm(evidence.without), "interval": evidence.interval(),
-    });
-    view::extend(&mut json, more);
-    json
 }
 
 fn row(name: String, figures: &Figures) -> Vec<String> {
@@ -121,7 +109,7 @@ impl Context {
         }));
         self.out.result(
             &text,
-            &json!({ "job": job, "entries": pages.iter().map(to_json).collect::<Vec<_>>(), "waiting": waiting }),
+            &json!({ "job": job, "entries": pages.iter().map(Page::report).collect::<Vec<_>>(), "waiting": waiting }),
         );
         Ok(0)
     }

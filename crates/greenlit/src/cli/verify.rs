@@ -43,7 +43,7 @@ impl Context {
                 .map(|stage| format!("  {}\n", visible_name(&format!("{}: {}", stage.name, stage.cmd)))),
         );
         text += &format!("\n{}{}", door::stages(&judgement), door::protected(&judgement));
-        text.extend(door::caveats(&claim.job).iter().map(|caveat| visible_name(caveat) + "\n"));
+        text.extend(greenlit_core::words::caveats(&claim.job).iter().map(|caveat| visible_name(caveat) + "\n"));
         let json = json!({
             "verified": judgement.is_green(),
             "run": claim.run,

@@ -33,6 +33,18 @@ fn evidence(one: &ItemStanding) -> Option<String> {
 }
 
 impl Desk<'_> {
+    /// A project's newest, first.
+    pub fn digests_of(&self, id: &JobName, most: u32) -> Result<Vec<Digest>> {
+        let from = "digests WHERE repo = ?1 AND body ->> '$.projectId' = ?2 \
+            AND body ->> '$.kind' NOT IN ('door', 'call', 'schedule') ORDER BY rowid DESC LIMIT ?3";
+        self.store.bodies(from, rusqlite::params![self.store.repo, id.as_str(), most])
+    }
+
+    /// Oldest first, subtasks too.
+    pub fn tasks_of(&self, id: &JobName) -> Result<Vec<Task>> {
+        self.store.tasks_of(id)
+    }
+
     fn digest(
         &self,
         standing: &Standing,

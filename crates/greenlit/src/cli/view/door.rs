@@ -5,14 +5,11 @@ use std::time::Duration;
 use console::style;
 use greenlit_core::door::{PAUSE_LASTS, Status, Verb};
 use greenlit_core::event::Decision;
-use greenlit_core::job::Job;
 use greenlit_core::money::Spend;
 use greenlit_core::outcome::Outcome;
-use greenlit_core::record::{
-    Backend, Candidate, Change, ChangeKind, Defence, Enforcement, Exclusion, Judgement, Listed, StageRecord,
-    StageStatus,
-};
+use greenlit_core::record::{Candidate, Change, ChangeKind, Defence, Exclusion, Judgement, StageRecord, StageStatus};
 use greenlit_core::text::{self, indent, visible, visible_name};
+use greenlit_core::words::{limits, question};
 use greenlit_engine::{Home, Run};
 use serde_json::{Value, json};
 
@@ -90,37 +87,6 @@ pub fn protected(judgement: &Judgement) -> String {
     heading(&title) + &files + &judgement.review.as_ref().map_or(String::new(), |review| format!("\n{}", patch(review)))
 }
 
-/// What did not stand behind the verdict.
-pub fn limits(sandbox: Option<&Enforcement>, job: &Job) -> Vec<String> {
-    let mut limits = Vec::new();
-    match sandbox {
-        Some(found) if found.backend == Backend::None => {
-            limits.push("There was no sandbox: the worker could reach your files, and the gate.".into());
-        }
-        Some(found) => limits.extend(found.gaps.iter().map(|gap| format!("Under {}, {}.", found.backend, gap.gap()))),
-        None => {}
-    }
-    limits.extend(caveats(job));
-    limits
-}
-
-/// What a job's green does not stand for.
-pub fn caveats(job: &Job) -> Vec<String> {
-    let shared = job
-        .shared_state()
-        .into_iter()
-        .map(|what| format!("The stages could use the host's {what}, which is shared state."));
-    let tests: Listed<&String> = job.quarantine.iter().collect();
-    let judge = job
-        .judge
-        .iter()
-        .map(|judge| format!("This is a softgreen job: {} chose the quotes, and it can misread.", judge.model));
-    judge
-        .chain(shared)
-        .chain(tests.lines(10, |test| format!("In quarantine, so its failure does not count: {test}")))
-        .collect()
-}
-
 /// What was decided, or what is being asked.
 pub fn standing(run: &Run) -> String {
     let id = run.id();
@@ -154,30 +120,13 @@ pub fn standing(run: &Run) -> String {
             format!("Run {id} is part of a task, and goes on with it: greenlit task run {}", terms.task)
         }
         (_, Status::Interrupted) => format!("Run {id} was interrupted: its process ended before it did."),
-        _ if run.state.awaits_quarantine() => "May the job stop counting those tests' failures?".into(),
-        _ => question(run.state.outcome()).into(),
+        _ => question(&run.state).into(),
     };
     let next = next(run);
     let width = next.iter().map(|(command, _)| command.len()).max().unwrap_or(0);
     let next: String =
         next.iter().map(|(command, does)| format!("  {command:width$}  {}\n", style(does).dim())).collect();
     format!("{}\n{next}", style(line).bold())
-}
-
-fn question(outcome: Option<Outcome>) -> &'static str {
-    match outcome {
-        Some(Outcome::Green) => "Do you want this change?",
-        Some(Outcome::AlreadyGreen) => "There was nothing to fix. Do you want a change all the same?",
-        Some(Outcome::NeedsReview) => "Are those changes to protected files right?",
-        Some(Outcome::Halted) => "The run is halted. Should it go on?",
-        Some(Outcome::SetupRed | Outcome::CloseRed) => {
-            "Repair the machine and resume, or correct the job and run it anew."
-        }
-        Some(Outcome::ProviderRed) => "Repair the worker or its login, and resume.",
-        Some(Outcome::PlanRed) => "Should it try again with a hint, or with `plan = \"none\"` in the job?",
-        Some(Outcome::Blocked) => "Can you give the worker what it lacks?",
-        _ => "Should it try again, with a hint from you?",
-    }
 }
 
 fn next(run: &Run) -> Vec<(String, &'static str)> {
@@ -214,10 +163,7 @@ fn next(run: &Run) -> Vec<(String, &'static str)> {
     let mut next: Vec<_> = look.into_iter().collect();
     for verb in run.verbs() {
         next.push(command(verb));
-        let can_propose = verb == Verb::Accept
-            && !run.state.request.job.stands_alone()
-            && !run.state.request.snapshot
-            && run.state.request.job_file.is_some();
+        let can_propose = verb == Verb::Accept && run.can_be_proposed();
         next.extend(
             (can_propose && run.state.request.job.issue.is_none())
                 .then(|| (format!("greenlit accept {id} --pr"), "open a pull request for it")),

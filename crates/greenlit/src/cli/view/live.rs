@@ -9,6 +9,7 @@ use greenlit_core::event::{Entry, Event, Step, Task, TurnEnd};
 use greenlit_core::record::{Judgement, StageStatus};
 use greenlit_core::state::RunState;
 use greenlit_core::text::{self, visible_name};
+use greenlit_core::words::doing;
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 
 use super::{local, plan, soft};
@@ -86,37 +87,6 @@ impl Drop for Live {
     fn drop(&mut self) {
         self.bar.iter().for_each(ProgressBar::finish_and_clear);
     }
-}
-
-fn doing(event: &Event, state: &RunState) -> Option<String> {
-    Some(match event {
-        Event::Step { step: Step::Workspace } => "preparing the workspace".into(),
-        Event::Step { step: Step::Setup } => "setup".into(),
-        Event::Step { step: Step::Services } => "starting the services".into(),
-        Event::Step { step: Step::FailedFirst { .. } } => "checking what failed last time".into(),
-        Event::Step { step: Step::Stability { .. } } => "trying the failed tests at the seed".into(),
-        Event::Step { step: Step::Prepare } => "prepare".into(),
-        Event::Step { step: Step::Servers } => "starting the MCP servers".into(),
-        Event::Step { step: Step::Calibration | Step::Rubric { .. } } => "asking the judge".into(),
-        Event::Call { .. } => format!("attempt {} of {}", state.attempts_started, state.request.job.max_attempts),
-        Event::Step { step: Step::Freeze } => "collecting the changes".into(),
-        Event::Step { step: Step::Stage { stage } } => format!("checking {}", visible_name(&text::clip(stage, 24))),
-        Event::Step { step: Step::Defence { stage, defence } } => {
-            format!("{defence} of {}", visible_name(&text::clip(stage, 24)))
-        }
-        Event::TurnStarted { attempt, task } => match (task, &state.planning.going) {
-            (Task::Survey, _) => "surveying".into(),
-            (Task::Review, _) if state.request.inquiry.is_some() => "exploring".into(),
-            (Task::Review, _) => "reviewing".into(),
-            (Task::Plan, _) => "planning".into(),
-            (Task::Step, Some(going)) => {
-                format!("step {}, try {}", text::clip(going.step.id.as_str(), 24), going.tries.len() + 1)
-            }
-            _ => format!("attempt {attempt} of {}", state.request.job.max_attempts),
-        },
-        Event::Waiting { .. } => "waiting for the provider".into(),
-        _ => return None,
-    })
 }
 
 fn lines(event: &Event, state: &RunState, has_status_line: bool) -> String {

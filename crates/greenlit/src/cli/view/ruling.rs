@@ -24,7 +24,12 @@ pub fn reason(ruling: &Ruling) -> &'static str {
 pub fn cautions(ruling: &Ruling, report_only: bool) -> Vec<String> {
     let lenient = (report_only && ruling.outcome() != Outcome::Green)
         .then(|| "This is only a report, so the exit status is 0.".into());
-    [ruling.notes.clone(), door::limits(Some(&ruling.sandbox), &ruling.job), lenient.into_iter().collect()].concat()
+    [
+        ruling.notes.clone(),
+        greenlit_core::words::limits(Some(&ruling.sandbox), &ruling.job),
+        lenient.into_iter().collect(),
+    ]
+    .concat()
 }
 
 pub fn describe(ruling: &Ruling, report_only: bool) -> String {

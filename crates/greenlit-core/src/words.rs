@@ -1,0 +1,89 @@
+//! What a terminal and the panel both say about a run.
+
+use crate::event::{Event, Step, Task};
+use crate::job::Job;
+use crate::outcome::Outcome;
+use crate::record::{Backend, Enforcement, Listed};
+use crate::state::RunState;
+use crate::text::{self, visible_name};
+
+/// What did not stand behind the verdict.
+pub fn limits(sandbox: Option<&Enforcement>, job: &Job) -> Vec<String> {
+    let mut limits = Vec::new();
+    match sandbox {
+        Some(found) if found.backend == Backend::None => {
+            limits.push("There was no sandbox: the worker could reach your files, and the gate.".into());
+        }
+        Some(found) => limits.extend(found.gaps.iter().map(|gap| format!("Under {}, {}.", found.backend, gap.gap()))),
+        None => {}
+    }
+    limits.extend(caveats(job));
+    limits
+}
+
+/// What a job's green does not stand for.
+pub fn caveats(job: &Job) -> Vec<String> {
+    let shared = job
+        .shared_state()
+        .into_iter()
+        .map(|what| format!("The stages could use the host's {what}, which is shared state."));
+    let tests: Listed<&String> = job.quarantine.iter().collect();
+    let judge = job
+        .judge
+        .iter()
+        .map(|judge| format!("This is a softgreen job: {} chose the quotes, and it can misread.", judge.model));
+    judge
+        .chain(shared)
+        .chain(tests.lines(10, |test| format!("In quarantine, so its failure does not count: {test}")))
+        .collect()
+}
+
+/// What the door asks.
+pub fn question(state: &RunState) -> &'static str {
+    match state.outcome() {
+        _ if state.awaits_quarantine() => "May the job stop counting those tests' failures?",
+        Some(Outcome::Green) => "Do you want this change?",
+        Some(Outcome::AlreadyGreen) => "There was nothing to fix. Do you want a change all the same?",
+        Some(Outcome::NeedsReview) => "Are those changes to protected files right?",
+        Some(Outcome::Halted) => "The run is halted. Should it go on?",
+        Some(Outcome::SetupRed | Outcome::CloseRed) => {
+            "Repair the machine and resume, or correct the job and run it anew."
+        }
+        Some(Outcome::ProviderRed) => "Repair the worker or its login, and resume.",
+        Some(Outcome::PlanRed) => "Should it try again with a hint, or with `plan = \"none\"` in the job?",
+        Some(Outcome::Blocked) => "Can you give the worker what it lacks?",
+        _ => "Should it try again, with a hint from you?",
+    }
+}
+
+/// What a run is busy with from this event on, if the event changes that.
+pub fn doing(event: &Event, state: &RunState) -> Option<String> {
+    Some(match event {
+        Event::Step { step: Step::Workspace } => "preparing the workspace".into(),
+        Event::Step { step: Step::Setup } => "setup".into(),
+        Event::Step { step: Step::Services } => "starting the services".into(),
+        Event::Step { step: Step::FailedFirst { .. } } => "checking what failed last time".into(),
+        Event::Step { step: Step::Stability { .. } } => "trying the failed tests at the seed".into(),
+        Event::Step { step: Step::Prepare } => "prepare".into(),
+        Event::Step { step: Step::Servers } => "starting the MCP servers".into(),
+        Event::Step { step: Step::Calibration | Step::Rubric { .. } } => "asking the judge".into(),
+        Event::Call { .. } => format!("attempt {} of {}", state.attempts_started, state.request.job.max_attempts),
+        Event::Step { step: Step::Freeze } => "collecting the changes".into(),
+        Event::Step { step: Step::Stage { stage } } => format!("checking {}", visible_name(&text::clip(stage, 24))),
+        Event::Step { step: Step::Defence { stage, defence } } => {
+            format!("{defence} of {}", visible_name(&text::clip(stage, 24)))
+        }
+        Event::TurnStarted { attempt, task } => match (task, &state.planning.going) {
+            (Task::Survey, _) => "surveying".into(),
+            (Task::Review, _) if state.request.inquiry.is_some() => "exploring".into(),
+            (Task::Review, _) => "reviewing".into(),
+            (Task::Plan, _) => "planning".into(),
+            (Task::Step, Some(going)) => {
+                format!("step {}, try {}", text::clip(going.step.id.as_str(), 24), going.tries.len() + 1)
+            }
+            _ => format!("attempt {attempt} of {}", state.request.job.max_attempts),
+        },
+        Event::Waiting { .. } => "waiting for the provider".into(),
+        _ => return None,
+    })
+}
