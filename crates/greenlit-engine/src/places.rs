@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use greenlit_core::ids::JobName;
+use greenlit_core::job::Job;
 use greenlit_git::{Repo, files};
 
 use crate::signing::Grant;
@@ -58,7 +58,7 @@ impl Engine {
     }
 
     /// Where a job is kept that the person has named no file for.
-    pub fn usual_file(&self, repo: &Repo, job: &JobName) -> PathBuf {
-        self.home.proposals(repo).join(format!("{job}.toml"))
+    pub fn usual_file(&self, repo: &Repo, job: &Job) -> PathBuf {
+        self.home.proposals(repo).join(format!("{}-{}.toml", job.name, job.hash().short()))
     }
 }

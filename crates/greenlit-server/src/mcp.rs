@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use greenlit_core::record::Backend;
-use greenlit_core::task::{Role, Row, Shape, TABLE};
+use greenlit_core::task::{Param, Role, Row, Shape, TABLE};
 use greenlit_engine::task::{Envelope, Presence, TOKEN, View};
 use greenlit_engine::{Controls, Engine, Error, Result};
 use rmcp::model::{
@@ -17,6 +17,8 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
+
+use crate::arguments;
 
 const AT_ONCE: usize = 4;
 /// Clients give up on a silent call after a minute, and a gate can take longer.
@@ -95,28 +97,9 @@ async fn call(
 }
 
 fn tool(row: &Row) -> Tool {
-    let mut properties =
-        JsonObject::from_iter([("task".into(), json!({ "type": "string", "description": "The task's id" }))]);
-    for param in row.params.iter().filter(|param| !param.about.ends_with("Only the owner may")) {
-        let mut schema = match param.shape {
-            Shape::Text => json!({ "type": "string" }),
-            Shape::List => json!({ "type": "array", "items": { "type": "string" } }),
-            Shape::Flag => json!({ "type": "boolean" }),
-            Shape::Dollars => json!({ "type": "number" }),
-        };
-        schema["description"] = param.about.into();
-        properties.insert(param.name.into(), schema);
-    }
-    let required = row.params.iter().filter(|param| param.is_required).map(|param| param.name);
-    Tool::new(row.name, row.does, object(properties, ["task"].into_iter().chain(required).collect()))
-}
-
-fn object(properties: JsonObject, required: Vec<&str>) -> JsonObject {
-    JsonObject::from_iter([
-        ("type".into(), "object".into()),
-        ("properties".into(), properties.into()),
-        ("required".into(), required.into()),
-    ])
+    const TASK: Param = Param { name: "task", shape: Shape::Text, is_required: true, about: "The task's id" };
+    let params = row.params.iter().filter(|param| !param.about.ends_with("Only the owner may"));
+    Tool::new(row.name, row.does, arguments([&TASK].into_iter().chain(params)))
 }
 
 impl ServerHandler for Tools {
@@ -131,7 +114,7 @@ impl ServerHandler for Tools {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> std::result::Result<ListToolsResult, ErrorData> {
-        let list = Tool::new("list", "List this repository's open tasks", object(JsonObject::new(), Vec::new()));
+        let list = Tool::new("list", "List this repository's open tasks", arguments([].iter()));
         Ok(ListToolsResult::with_all_items(
             [list].into_iter().chain(TABLE.iter().filter(|row| row.verb.is_for(self.role)).map(tool)).collect(),
         ))

@@ -6,6 +6,7 @@ pub mod crew;
 pub mod forge;
 mod json;
 pub mod model;
+pub mod panel;
 mod process;
 pub mod receiver;
 mod world;

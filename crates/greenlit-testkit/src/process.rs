@@ -12,10 +12,15 @@ const PATIENCE: Duration = Duration::from_mins(4);
 
 /// Polls until something is so. The limit is there only to end a test that would otherwise hang.
 #[track_caller]
-pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
+pub fn wait_until(what: &str, is_so: impl FnMut() -> bool) {
+    wait_within(PATIENCE, what, is_so);
+}
+
+#[track_caller]
+fn wait_within(patience: Duration, what: &str, mut is_so: impl FnMut() -> bool) {
     let start = Instant::now();
     while !is_so() {
-        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(start.elapsed() < patience, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
 }
@@ -62,8 +67,13 @@ impl Running {
     }
 
     #[track_caller]
-    pub fn wait(mut self) -> Done {
-        wait_until("the program ends", || self.has_ended());
+    pub fn wait(self) -> Done {
+        self.wait_for(PATIENCE)
+    }
+
+    #[track_caller]
+    pub fn wait_for(mut self, patience: Duration) -> Done {
+        wait_within(patience, "the program ends", || self.has_ended());
         let [stdout, stderr] = self.output.each_ref().map(|mut file| {
             let mut bytes = Vec::new();
             file.rewind().and_then(|()| file.read_to_end(&mut bytes)).unwrap();

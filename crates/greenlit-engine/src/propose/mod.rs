@@ -143,7 +143,7 @@ impl Engine {
         let text = document.to_string();
         let job = Job::parse(text.as_bytes());
         let job = job.map_err(|invalid| Error::InvalidJob { file: "the proposed job".into(), invalid })?;
-        let file = self.home.proposals(repo).join(format!("{}-{}.toml", job.name, job.hash().short()));
+        let file = self.usual_file(repo, &job);
         files::write_whole(&file, text.as_bytes())?;
         JobFile::load(&file)
     }

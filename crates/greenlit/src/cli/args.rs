@@ -7,7 +7,9 @@ use clap::{Args, Parser, Subcommand, ValueHint};
 use greenlit_core::record::Backend;
 
 use super::project_args::{ChannelCommand, InboxCommand, ProjectCommand};
-use super::routine_args::{BudgetCommand, ExportArgs, JobCommand, PaceArgs, PlaybookArgs, ServiceCommand, StatsArgs};
+use super::routine_args::{
+    BudgetCommand, ExportArgs, JobCommand, PaceArgs, PlaybookArgs, ServeArgs, ServiceCommand, StatsArgs,
+};
 use super::task_args::{ForgeCommand, LadderCommand, TaskCommand, TeamCommand};
 
 /// Give a coding agent a job. Get back a commit that passed a gate the agent cannot reach.
@@ -150,9 +152,11 @@ pub enum Command {
         #[command(subcommand)]
         command: Option<JobCommand>,
     },
-    /// Keep running the scheduled jobs, advancing projects, syncing ladders and sending digests
-    Serve(PaceArgs),
-    /// Do once what `serve` keeps doing, as from cron
+    /// Serve the web panel and the API, and keep scheduled jobs, projects, ladders and digests going
+    Serve(ServeArgs),
+    /// Print the link that signs a browser in to the running panel
+    Panel,
+    /// Do once what `serve` keeps going, as from cron
     Tick(PaceArgs),
     /// Show or set the daily and monthly caps on all runs together
     Budget {

@@ -18,6 +18,7 @@ mod projects;
 mod routine_args;
 mod routines;
 mod runs;
+mod serve;
 mod task_args;
 mod tasks;
 mod team;
@@ -96,8 +97,9 @@ async fn dispatch(cli: Cli, out: Output) -> Result<u8> {
         Command::Playbook(args) => context.playbook(args).await,
         Command::Stats(args) => context.stats(args).await,
         Command::Job { command } => context.job(command).await,
-        Command::Tick(pace) => context.schedule(pace, false).await,
-        Command::Serve(pace) => context.schedule(pace, true).await,
+        Command::Tick(pace) => context.tick(pace).await,
+        Command::Serve(args) => context.serve(args).await,
+        Command::Panel => context.panel(),
         Command::Budget { command } => context.budget(command),
         Command::Service(command) => context.service(command),
         Command::Export(args) => context.export(args).await,

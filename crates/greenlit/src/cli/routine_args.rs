@@ -101,6 +101,21 @@ pub struct PaceArgs {
     pub stagger: u16,
 }
 
+#[derive(Args)]
+pub struct ServeArgs {
+    /// The panel's port; 0 for any that is free [default: 7447, or else any that is free]
+    #[arg(long, value_name = "N")]
+    pub port: Option<u16>,
+    /// The address to listen on. Beyond loopback, the token crosses the network unencrypted
+    #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
+    pub listen: std::net::IpAddr,
+    /// An origin under which a proxy serves the panel, as in https://greenlit.example
+    #[arg(long, value_name = "URL")]
+    pub origin: Vec<url::Url>,
+    #[command(flatten)]
+    pub pace: PaceArgs,
+}
+
 /// `None` for no cap.
 #[derive(Clone, Copy)]
 pub struct Cap(pub Option<Usd>);

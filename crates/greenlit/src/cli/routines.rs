@@ -1,19 +1,17 @@
-//! `job`, `tick`, `serve`, `budget` and `service`: work that goes on without being asked for.
+//! `job`, `budget` and `service`: work that goes on without being asked for.
 
 use std::path::Path;
-use std::time::Duration;
 
 use greenlit_core::money::Usd;
 use greenlit_core::text::{self, visible_name};
 use greenlit_engine::service::Manager;
-use greenlit_engine::task::schedule::{End, Forged, Pace, Routine};
+use greenlit_engine::task::schedule::{Forged, Routine};
 use greenlit_engine::{Error, JobFile, Result};
 use greenlit_git::{At, Repo};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::routine_args::{self as args, AddArgs, BudgetCommand, JobCommand, JobName, PaceArgs, ServiceCommand};
-use super::view::live::Live;
+use super::routine_args::{self as args, AddArgs, BudgetCommand, JobCommand, JobName, ServiceCommand};
 use super::view::{list, local};
 use super::{Context, config, quoted};
 
@@ -165,27 +163,6 @@ impl Context {
             "It runs while `greenlit serve` does (see `greenlit service install`), or with each `greenlit tick`.\n ",
         );
         Ok(())
-    }
-
-    /// One pass, or with `serves`, pass after pass. The exit status is 1 where a run of the pass has failed.
-    pub async fn schedule(&self, PaceArgs { parallel, stagger }: PaceArgs, serves: bool) -> Result<u8> {
-        let pace = Pace { parallel: parallel.into(), stagger: Duration::from_secs(stagger.into()) };
-        let tell = |line: &str| self.out.say(&format!("{}  {}", local(Timestamp::now()), visible_name(line)));
-        let work = async |controls: greenlit_engine::Controls<'_>| {
-            let scheduler = self.engine.scheduler(pace, &tell, controls).await?;
-            if !serves {
-                return scheduler.tick().await;
-            }
-            tell(&format!(
-                "Serving {}. Ctrl-C halts what is running, which goes on at the next start.",
-                text::count(self.engine.routines()?.len(), "registered job")
-            ));
-            scheduler.serve().await;
-            Ok(Vec::new())
-        };
-        let visits = self.live_as(&Live::of_many(self.out), work).await?;
-        self.out.json(&visits);
-        Ok(visits.iter().any(|visit| visit.end == End::Failed).into())
     }
 
     pub fn budget(&self, command: Option<BudgetCommand>) -> Result<u8> {

@@ -13,6 +13,7 @@ mod jobs;
 mod kinds;
 mod library;
 mod network;
+mod panel;
 mod plans;
 mod playbooks;
 mod prepare;

@@ -6,6 +6,7 @@ mod database;
 mod examples;
 mod gate;
 mod large_files;
+mod panel;
 mod programs;
 mod projects;
 mod routines;

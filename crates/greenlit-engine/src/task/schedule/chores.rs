@@ -33,7 +33,7 @@ impl Engine {
 
 impl Desk<'_> {
     /// Those that a person has started, and that wait for nothing but a process.
-    fn projects_to_advance(&self) -> Result<Vec<JobName>> {
+    pub fn projects_to_advance(&self) -> Result<Vec<JobName>> {
         let mut reports = self.reports()?;
         reports.retain(|report| {
             let (standing, is_left) = (&report.standing, !report.is_running && !report.next.command.is_empty());

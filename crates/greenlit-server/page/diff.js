@@ -1,0 +1,93 @@
+// Diffs, highlighted. A line is read by itself, so a comment or a string that spans lines is coloured only at its start.
+
+import { Paged } from "./api.js";
+import { act, more } from "./ask.js";
+import { h } from "./dom.js";
+import { count, verdict } from "./parts.js";
+
+const KEYWORDS = "as async await break case catch class const continue def defer del do done elif else enum esac except export extends false fi \
+finally fn for from func function go if impl import in interface is lambda let loop match mod mut new nil None not null or and package pass pub \
+public private raise return self static struct switch then this throw trait true True False try type use var void where while with yield";
+const STRING = String.raw`"(?:\\.|[^"\\])*"?|\x60[^\x60]*\x60?`;
+/** Each with its comments, and how it writes a string in single quotes. */
+const LANGUAGES = [
+  ["rs", String.raw`//.*|/\*.*`, String.raw`'(?:\\.[^']{0,8}|[^'\\])'`],
+  ["js jsx mjs cjs ts tsx go c h cc cpp hpp java kt swift cs php scala dart css scss json", String.raw`//.*|/\*.*?(?:\*/|$)`, String.raw`'(?:\\.|[^'\\])*'?`],
+  ["py rb sh bash zsh toml yml yaml r pl ex", String.raw`(?<!\S)#.*`, String.raw`'(?:\\.|[^'\\])*'?`],
+  ["sql lua hs", "--.*", "'[^']*'?"],
+].map(([extensions, comment, quoted]) => ({
+  extensions: extensions.split(" "),
+  pattern: new RegExp(String.raw`(${comment})|(${STRING}|${quoted})|\b(\d[\w.]*)|\b(${KEYWORDS.replaceAll(" ", "|")})\b`, "g"),
+}));
+const TOKENS = ["comment", "string", "number", "keyword"];
+const SIGNS = { added: "+", removed: "−", same: " ", about: " " };
+/** How many lines are shown before the person asks for more. */
+const AT_FIRST = 200;
+
+/** @param {string} text @param {string} path @returns {Child} */
+function highlighted(text, path) {
+  const pattern = LANGUAGES.find(({ extensions }) => extensions.includes(path.split(".").pop()?.toLowerCase() ?? ""))?.pattern;
+  /** @type {Child[]} */
+  const parts = [];
+  let at = 0;
+  for (const found of pattern ? text.matchAll(pattern) : []) {
+    parts.push(text.slice(at, found.index), h(`span.${TOKENS[found.slice(1).findIndex(Boolean)]}`, null, found[0]));
+    at = found.index + found[0].length;
+  }
+  return [parts, text.slice(at)];
+}
+
+/** @type {WeakMap<Api["DiffLine"], VNode>} A line that has been drawn is not drawn again. */
+const rows = new WeakMap();
+
+/** @param {Api["DiffLine"]} line @param {string} path */
+function row(line, path) {
+  const { kind, old, text, cut } = line;
+  const number = (/** @type {number | null} */ n) => h("span.n", { "aria-hidden": "true" }, n);
+  const made = rows.get(line) ?? h(`div.${kind}`, null, number(old), number(line.new), h("span.sign", null, SIGNS[kind]),
+    h("span.text", null, kind === "about" ? text : highlighted(text, path), cut > 0 && h("strong", null, ` [and ${count(cut, "more byte")}]`)));
+  rows.set(line, made);
+  return made;
+}
+
+/** For a patch that comes as text, of which 5,000 lines are shown. @param {string} text */
+export function patch(text) {
+  const lines = text.trimEnd().split("\n");
+  let isInHunk = false;
+  const kind = (/** @type {string} */ line) => {
+    isInHunk = line.startsWith("@@") || (isInHunk && /^[-+ \\]|^$/.test(line));
+    return !isInHunk ? "about" : line[0] === "+" ? "added" : line[0] === "-" ? "removed" : line[0] === " " ? "same" : "about";
+  };
+  const shown = lines.slice(0, 5000).concat(lines.length > 5000 ? [`[and ${count(lines.length - 5000, "more line")}]`] : []);
+  return h("div.diff.plain", null, shown.map((line) => h(`div.${kind(line)}`, null, h("span.text", null, line))));
+}
+
+/** The files that a run's work changes. The first few are unfolded. @param {string} run */
+export function changes(run) {
+  /** @type {Paged<Api["ChangedFile"]>} */
+  const files = new Paged(`/runs/${run}/changes`, 50);
+  /** @type {Map<number, Paged<Api["DiffLine"]>>} */
+  const open = new Map();
+  const unfold = async (/** @type {number} */ index) => {
+    /** @type {Paged<Api["DiffLine"]>} */
+    const lines = new Paged(`/runs/${run}/changes/${index}`, AT_FIRST);
+    await lines.load();
+    open.set(index, Object.assign(lines, { step: 1000 }));
+  };
+  const file = (/** @type {Api["ChangedFile"]} */ { index, path, kind, lines: sizes, protected: isProtected }) => {
+    const lines = open.get(index);
+    return h("details.file", { key: `${index} ${path}`, open: !!lines, class: isProtected && "protected", ontoggle: () => lines || act(`file ${index}`, () => unfold(index)) },
+      h("summary", null, h("code", null, path.replaceAll("\n", "\\n")), isProtected && verdict("protected"),
+        h("span.quiet.small.end", null, kind !== "modified" && `${kind}, `, sizes ? `+${sizes[0]} −${sizes[1]}` : "binary")),
+      lines && [h("div.diff", null, lines.items.map((line) => row(line, path))), more(lines, "Show more of this file")]);
+  };
+  return {
+    async load() {
+      await files.load();
+      let left = AT_FIRST;
+      const first = files.items.slice(0, 8).filter(({ lines }) => [left > 0, (left -= lines ? lines[0] + lines[1] + 6 : 1)][0]);
+      await Promise.all(first.map(({ index }) => unfold(index)));
+    },
+    view: () => [h("div.stack.close", null, files.items.map(file)), more(files, "Show more files")],
+  };
+}

@@ -1,0 +1,27 @@
+/** The API's shapes. `scripts/check-panel` makes "greenlit-api" from docs/openapi.json. */
+type Api = import("greenlit-api").components["schemas"];
+
+interface VNode {
+  tag: string;
+  props: Props;
+  children: (VNode | string)[];
+}
+type Props = Record<string, string | number | boolean | null | undefined | ((event: any) => unknown)>;
+type Child = VNode | string | number | false | null | undefined | Child[];
+
+/** `load` is called again whenever anything has changed, and `view` after each `load`. */
+interface View {
+  load(): Promise<unknown>;
+  title(): string;
+  view(): Child;
+}
+
+interface Field {
+  name: string;
+  label: string;
+  kind?: "text" | "area" | "check" | "password";
+  choices?: [string, string][];
+  value?: string;
+  hint?: string;
+  required?: boolean;
+}

@@ -1,0 +1,297 @@
+//! Runs as their journals have them.
+
+use greenlit_core::calls;
+use greenlit_core::door::{Status, Verb};
+use greenlit_core::event::{Decision, Entry, Event, Task};
+use greenlit_core::ids::{RunId, TaskId};
+use greenlit_core::plan::{Ending, PlanStep};
+use greenlit_core::record::{Enforcement, Judgement, LeftOut, Listed};
+use greenlit_core::state::RunState;
+use greenlit_core::words;
+use greenlit_engine::{Reader, Run, Summary};
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Nothing, Page, Paging, Place, version};
+use crate::panel::call::Call;
+use crate::panel::problem::{Problem, Result};
+use crate::panel::route::Route;
+
+const LOG_SHOWN: u64 = 256 << 10;
+
+pub fn routes() -> Vec<Route> {
+    vec![
+        Route::get("/runs", "Runs, newest first", list),
+        Route::get("/runs/{run}", "A run as it stands", show),
+        Route::get("/runs/{run}/entries", "A run's journal. The cursor is the `seq` to start after", entries),
+        Route::get("/runs/{run}/logs", "A run's logs, oldest first", logs),
+        Route::get("/runs/{run}/logs/{log}", "The last 256 KiB of a log", log),
+    ]
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct RunRow {
+    #[serde(flatten)]
+    summary: Summary,
+    place: Place,
+}
+
+pub fn row(mut summary: Summary) -> RunRow {
+    let place = Place::of(&summary.repo);
+    summary.repo = place.root.clone().into();
+    RunRow { summary, place }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Filter {
+    repo: Option<String>,
+    job: Option<String>,
+    cursor: Option<String>,
+    #[schemars(range(min = 1, max = 1000))]
+    limit: Option<u16>,
+}
+
+async fn list(call: &Call, Filter { repo, job, cursor, limit }: Filter) -> Result<Page<RunRow>> {
+    let (paging, root) = (Paging { cursor, limit }, repo.map(|id| call.root_named(&id)).transpose()?);
+    let (limit, keep) = (paging.limit()?, |run: &Summary| job.as_ref().is_none_or(|job| run.job.as_str() == job));
+    let mut runs = call.engine().runs_after(root.as_deref(), paging.cursor()?.as_ref(), limit + 1, keep)?;
+    let next = runs.split_off(limit.min(runs.len())).first().and(runs.last()).map(|last| last.run.to_string());
+    Ok(Page { items: runs.into_iter().map(row).collect(), next })
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum StepState {
+    Done,
+    /// Before its exits held.
+    Ended,
+    Going,
+    Ahead,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Step {
+    id: String,
+    action: String,
+    /// What shows that it is done.
+    exits: Vec<String>,
+    state: StepState,
+    tries: usize,
+    why: Vec<String>,
+}
+
+/// One turn of the worker. Its entries are those above `after`, up to `until`.
+#[derive(Serialize, JsonSchema)]
+struct Turn {
+    title: String,
+    after: u64,
+    until: u64,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Judged {
+    title: String,
+    /// The tree had been judged before, and the gate was not run again.
+    repeat: bool,
+    judgement: Judgement,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "Run")]
+pub struct RunView {
+    #[serde(flatten)]
+    row: RunRow,
+    /// It stays the same while the run is only working.
+    version: String,
+    goal: String,
+    task: Option<TaskId>,
+    rerun_of: Option<RunId>,
+    feedback: Vec<String>,
+    signer: String,
+    doing: Option<String>,
+    /// When `elapsedMs` was so, while the run's clock goes.
+    clock_at: Option<String>,
+    resumes_at: Option<String>,
+    budget_usd: f64,
+    max_wall_ms: u64,
+    max_attempts: u32,
+    steps: Vec<Step>,
+    turns: Vec<Turn>,
+    /// All that the gate has said, oldest first.
+    judged: Vec<Judged>,
+    /// Whether the gate has seen the newest work.
+    is_judged: bool,
+    changes_total: usize,
+    left_out: Listed<LeftOut>,
+    /// The worker's last words, which are not evidence.
+    said: String,
+    /// What a person should know before deciding.
+    cautions: Vec<String>,
+    sandbox: Option<Enforcement>,
+    unstable: Vec<String>,
+    /// Those that have outside effects.
+    calls: Vec<calls::Call>,
+    /// The call that waits for you.
+    asking: Option<calls::Call>,
+    question: &'static str,
+    verbs: Vec<Verb>,
+    can_open_pr: bool,
+    decision: Option<Decision>,
+}
+
+pub fn version_of(run: &Run) -> String {
+    let (state, is_running) = (&run.state, run.status == Status::Running);
+    let work = (!is_running).then(|| json!([state.candidate, state.ended, state.decision, state.request.job.hash()]));
+    version(&json!([run.status, work, state.asking()]))
+}
+
+fn steps(state: &RunState) -> Vec<Step> {
+    let step = |step: &PlanStep, state, tries, why| Step {
+        id: step.id.to_string(),
+        action: step.action.clone(),
+        exits: step.exits.iter().map(ToString::to_string).collect(),
+        state,
+        tries,
+        why,
+    };
+    let planning = &state.planning;
+    let executed = planning.executed.iter().map(|done| match done.ending {
+        Ending::Done => step(&done.step, StepState::Done, done.tries, Vec::new()),
+        ending => step(&done.step, StepState::Ended, done.tries, vec![ending.to_string()]),
+    });
+    let unmet = || planning.unmet.iter().map(|finding| finding.summary.clone()).collect();
+    let going = planning.going.iter().map(|going| step(&going.step, StepState::Going, going.tries.len() + 1, unmet()));
+    // The first of those ahead is the one that is going, or has just ended early.
+    let is_listed =
+        planning.going.is_some() || planning.executed.last().is_some_and(|last| last.ending != Ending::Done);
+    let ahead = planning.ahead.iter().skip(is_listed.into()).map(|ahead| step(ahead, StepState::Ahead, 0, Vec::new()));
+    executed.chain(going).chain(ahead).collect()
+}
+
+fn judged(state: &RunState) -> Vec<Judged> {
+    let one = |title: String, repeat, judgement: &Judgement| Judged { title, repeat, judgement: judgement.clone() };
+    let seed = state.at_seed.iter().map(|judgement| one("Before any change".into(), false, judgement));
+    let prepared = state.prepared.iter().map(|prepared| one("After prepare".into(), false, &prepared.judgement));
+    let attempts = state
+        .attempts
+        .iter()
+        .zip(1..)
+        .map(|(attempt, number)| one(format!("Attempt {number}"), attempt.repeat, &attempt.judgement));
+    seed.chain(prepared).chain(attempts).collect()
+}
+
+fn reader(call: &Call) -> Result<Reader> {
+    Reader::open(&call.engine().home.journal(&call.param("run")?)).map_err(|_| Problem::missing("run"))
+}
+
+/// The path's `{run}`.
+pub fn named(call: &Call) -> Result<Run> {
+    let id = call.param("run")?;
+    match call.engine().home.journal(&id).metadata().is_ok_and(|meta| meta.len() > 0) {
+        true => Ok(call.engine().show(&id)?),
+        false => Err(Problem::missing("run")),
+    }
+}
+
+pub async fn show(call: &Call, _: Nothing) -> Result<RunView> {
+    let (mut reader, mut turns) = (reader(call)?, Vec::<Turn>::new());
+    let (is_owned, mut doing, mut clock_at) = (reader.is_owned(), None, None::<Timestamp>);
+    reader.skim(|entry, state| {
+        let now = words::doing(&entry.event, state);
+        match (&entry.event, turns.last_mut().filter(|last| last.until == u64::MAX)) {
+            (Event::TurnStarted { attempt, task }, _) => {
+                let title =
+                    if *task == Task::Work { format!("attempt {attempt}") } else { now.clone().unwrap_or_default() };
+                turns.push(Turn { title, after: entry.seq, until: u64::MAX });
+            }
+            (Event::TurnEnded { .. } | Event::Resumed, Some(open)) => open.until = entry.seq - 1,
+            _ => {}
+        }
+        (doing, clock_at) =
+            (now.or(doing.take()), Some(entry.at).filter(|_| state.resumes_at.is_none() && state.asking().is_none()));
+    })?;
+    turns.iter_mut().for_each(|turn| turn.until = turn.until.min(reader.entries()));
+    let run = Run::of(reader.state.ok_or_else(|| Problem::missing("run"))?, is_owned);
+    let (state, request, is_running) = (&run.state, &run.state.request, run.status == Status::Running);
+    let wanted = greenlit_core::verbs::list(&state.wanted);
+    let wanted = (!wanted.is_empty())
+        .then(|| format!("The worker asked for a verb that the job's `tools` do not grant: {wanted}."));
+    let limits = words::limits(state.enforcement.as_ref(), &request.job);
+    Ok(RunView {
+        row: row(run.summary()),
+        version: version_of(&run),
+        goal: request.job.goal.clone(),
+        task: request.task.as_ref().map(|terms| terms.task.clone()),
+        rerun_of: request.rerun_of.clone(),
+        feedback: request.feedback.clone(),
+        signer: request.signer.clone(),
+        doing: doing.filter(|_| is_running),
+        clock_at: clock_at.filter(|_| is_running).map(|at| at.to_string()),
+        resumes_at: state.resumes_at.filter(|_| is_running).map(|at| at.to_string()),
+        budget_usd: request.job.budget.dollars(),
+        max_wall_ms: request.job.max_wall.as_millis() as u64,
+        max_attempts: request.job.max_attempts,
+        steps: steps(state),
+        turns,
+        judged: judged(state),
+        is_judged: run.work().is_some_and(|work| state.judgement_of(&work.tree).is_some()),
+        changes_total: run.work().map_or(0, |work| work.changes.total),
+        left_out: state.candidate.as_ref().map(|candidate| candidate.left_out.clone()).unwrap_or_default(),
+        said: state.said.clone(),
+        cautions: state.notes.iter().cloned().chain(wanted).chain(limits).chain(call.trouble()).collect(),
+        sandbox: state.enforcement.clone(),
+        unstable: state.unstable().into_iter().cloned().collect(),
+        calls: state.calls.iter().filter(|call| call.effects).cloned().collect(),
+        asking: state.asking().filter(|_| is_running).cloned(),
+        question: words::question(state),
+        verbs: run.verbs(),
+        can_open_pr: run.verbs().contains(&Verb::Accept) && run.can_be_proposed(),
+        decision: state.decision.as_ref().map(|(decision, _)| decision.clone()),
+    })
+}
+
+/// A line of the journal. Its `type` says which other fields it has.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Entry")]
+struct Line {
+    seq: u64,
+    at: String,
+    #[serde(rename = "type")]
+    kind: String,
+    #[serde(flatten)]
+    fields: serde_json::Map<String, Value>,
+}
+
+async fn entries(call: &Call, paging: Paging) -> Result<Page<Line>> {
+    let limit = paging.limit()?;
+    let mut entries = reader(call)?.entries_after(paging.cursor()?.unwrap_or(0), limit + 1)?;
+    let next = entries.split_off(limit.min(entries.len())).first().map(|next| next.seq.saturating_sub(1).to_string());
+    let line = |entry: &Entry| serde_json::from_value(json!(entry)).expect("an entry has these fields");
+    Ok(Page { items: entries.iter().map(line).collect(), next })
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Log {
+    name: String,
+    bytes: u64,
+}
+
+async fn logs(call: &Call, paging: Paging) -> Result<Page<Log>> {
+    reader(call)?;
+    paging.of(call.engine().logs(&call.param("run")?).into_iter().map(|(name, bytes)| Log { name, bytes }))
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct LogEnd {
+    text: String,
+    bytes_before: u64,
+}
+
+async fn log(call: &Call, _: Nothing) -> Result<LogEnd> {
+    let end = call.engine().end_of_log(&call.param("run")?, &call.param::<String>("log")?, LOG_SHOWN)?;
+    end.map(|(text, bytes_before)| LogEnd { text, bytes_before }).ok_or_else(|| Problem::missing("log"))
+}

@@ -1,0 +1,168 @@
+//! One request, as its handler sees it. A handler that starts something long answers early, and stays with it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::sync::{Arc, Mutex};
+
+use axum::http::StatusCode;
+use greenlit_engine::task::Desk;
+use greenlit_engine::{Controls, Engine};
+use greenlit_git::Repo;
+use serde::Serialize;
+use serde_json::{Value, json};
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
+
+use super::problem::{Problem, Result};
+use super::{App, lock};
+
+pub struct Call {
+    pub app: Arc<App>,
+    params: BTreeMap<String, String>,
+    /// Its `If-Match`, where it is a change.
+    version: Option<String>,
+    reply: Mutex<Option<oneshot::Sender<Result<Value>>>>,
+}
+
+impl Call {
+    /// Until a change has its answer, no other can come between its look at the version and its work.
+    pub fn begin(
+        app: Arc<App>,
+        params: BTreeMap<String, String>,
+        version: Option<String>,
+    ) -> Result<(Self, oneshot::Receiver<Result<Value>>)> {
+        let (reply, answered) = oneshot::channel();
+        let call = Self { app, params, version, reply: Mutex::default() };
+        if call.version.is_some() && !lock(&call.app.busy).insert(call.subject()) {
+            return Err(Problem::new(
+                StatusCode::CONFLICT,
+                "busy",
+                "another change to this is under way",
+                "try again when it is done",
+            ));
+        }
+        *lock(&call.reply) = Some(reply);
+        Ok((call, answered))
+    }
+
+    fn subject(&self) -> String {
+        json!(self.params).to_string()
+    }
+
+    /// Says whether this was the first answer.
+    fn send(&self, result: Result<Value>) -> bool {
+        let Some(reply) = lock(&self.reply).take() else { return false };
+        if self.version.is_some() {
+            lock(&self.app.busy).remove(&self.subject());
+        }
+        _ = reply.send(result);
+        true
+    }
+
+    pub fn answer_now(&self, value: impl Serialize) {
+        if self.send(Ok(json!(value))) {
+            lock(&self.app.troubles).remove(&self.subject());
+            self.app.changed();
+        }
+    }
+
+    pub fn end(self, result: Result<Value>, is_a_change: bool) {
+        let trouble = result.as_ref().err().map(Problem::words);
+        if !self.send(result) {
+            lock(&self.app.troubles).extend(trouble.map(|words| (self.subject(), words)));
+        } else if is_a_change && trouble.is_none() {
+            lock(&self.app.troubles).remove(&self.subject());
+        }
+        if is_a_change {
+            self.app.changed();
+        }
+    }
+
+    /// What stopped the last work on this that went on after its answer.
+    pub fn trouble(&self) -> Option<String> {
+        lock(&self.app.troubles).get(&self.subject()).cloned()
+    }
+
+    /// To be held by work that goes on after its answer.
+    pub fn lasting(&self) -> Result<OwnedSemaphorePermit> {
+        self.app.lasting.clone().try_acquire_owned().map_err(|_| {
+            let message = format!("{} things that were started here are going on", super::MOST_LASTING);
+            Problem::new(StatusCode::TOO_MANY_REQUESTS, "busy", message, "wait for one, or halt one")
+        })
+    }
+
+    pub fn expect(&self, version: &str) -> Result<()> {
+        if self.version.as_deref().is_some_and(|given| given.trim() == "*") {
+            Ok(())
+        } else {
+            self.expect_exactly(version)
+        }
+    }
+
+    /// For a signature, which is only ever for what was shown.
+    pub fn expect_exactly(&self, version: &str) -> Result<()> {
+        match self.version.iter().flat_map(|given| given.split(',')).any(|tag| tag.trim().trim_matches('"') == version)
+        {
+            true => Ok(()),
+            false => Err(Problem::new(
+                StatusCode::PRECONDITION_FAILED,
+                "changed",
+                "it has changed since you looked, so nothing was done",
+                "look again, and then decide",
+            )),
+        }
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.app.engine
+    }
+
+    pub fn controls(&self) -> Controls<'_> {
+        Controls { observer: &|_, _| {}, halt: &self.app.halt, backend: self.app.backend }
+    }
+
+    pub fn param<T: FromStr>(&self, name: &str) -> Result<T> {
+        self.params.get(name).and_then(|text| text.parse().ok()).ok_or_else(|| Problem::missing(name))
+    }
+
+    /// Of the path's `{repo}`.
+    pub fn root(&self) -> Result<PathBuf> {
+        self.root_named(&self.param::<String>("repo")?)
+    }
+
+    pub fn root_named(&self, id: &str) -> Result<PathBuf> {
+        self.engine()
+            .places()?
+            .into_iter()
+            .find(|root| Repo::folder_name(root) == id)
+            .ok_or_else(|| Problem::missing("repo"))
+    }
+
+    pub async fn repo(&self) -> Result<Repo> {
+        Ok(self.engine().repo(&self.root()?).await?)
+    }
+
+    pub async fn desk(&self) -> Result<Desk<'_>> {
+        Ok(self.engine().desk(&self.root()?, self.controls()).await?)
+    }
+
+    /// A path as a person types it. One that is relative is from `base`.
+    pub fn path(&self, typed: &str, base: &std::path::Path) -> Result<PathBuf> {
+        let typed = typed.trim().trim_matches(['"', '\'']);
+        let home = self.engine().variables.home().filter(|_| typed == "~" || typed.starts_with("~/"));
+        match home {
+            _ if typed.is_empty() || typed.contains('\0') => Err(Problem::bad("that is not a path")),
+            Some(home) => Ok(home.join(typed[1..].trim_start_matches('/'))),
+            None => Ok(base.join(typed)),
+        }
+    }
+}
+
+impl Drop for Call {
+    /// A handler that has panicked must not leave its subject busy.
+    fn drop(&mut self) {
+        if self.version.is_some() && lock(&self.reply).is_some() {
+            lock(&self.app.busy).remove(&self.subject());
+        }
+    }
+}

@@ -1,0 +1,77 @@
+const { createServer } = require("node:http");
+const { once } = require("node:events");
+
+require("./browser.cjs").story(async ({ page, given, origin, look, sees, press, assert }) => {
+  // The worker's second attempt waits for this server, so that the first one's red is seen while the run goes on.
+  const latch = createServer().listen(0, "127.0.0.1").unref();
+  const [arrived] = [once(latch, "request"), await once(latch, "listening")];
+
+  await page.goto(origin);
+  await sees("Sign in");
+  await look("sign-in");
+  await page.goto(given.url);
+  await sees("Nothing waits for you.");
+  assert.equal(page.url(), `${origin}/#/`);
+  await look("inbox-empty");
+  await press("Connect The Anthropic API");
+  await press("Connect");
+  await sees("ANTHROPIC_API_KEY is not set", "dialog");
+  await look("connect");
+  await page.keyboard.press("Escape");
+  await press("Connect Another agent, as a command");
+  await page.keyboard.type(`sh agent.sh http://127.0.0.1:${latch.address().port}/\n`);
+  await sees("ready");
+
+  await press("New job here, in repo");
+  const answer = async (question, text) => {
+    await page.locator(".bubble:last-of-type", { hasText: question }).waitFor();
+    await page.keyboard.type(`${text}\n`);
+  };
+  await answer("What is the job?", "Make the failing tests pass");
+  await sees("How should its checks be made?");
+  await look("new-job-asking");
+  await answer("How should its checks be made?", "suite");
+  await answer("What may change?", "scr");
+  await sees("name src, if you meant that");
+  await answer("What may change?", "src");
+  await answer("What must not change?", "");
+  await answer("How do you check it today?", "node --test");
+  for (const question of ["count as worse", "by judgement", "How often", "How much"]) await answer(question, "");
+  await sees("What you sign");
+  await sees("<script>alert(2)</script> counts quantities", ".tests");
+  await look("new-job-ready");
+  await press("Sign this job");
+
+  await press("Run now");
+  const [, response] = await arrived;
+  await page.locator("summary", { hasText: /^redAttempt 1/ }).waitFor();
+  await sees("running", "h1");
+  await sees("<script>alert(2)</script> counts quantities", ".tests");
+  await page.locator("summary", { hasText: /^Attempt 1\d/ }).click();
+  await sees('said <script>document.title="owned"</script>', ".tail");
+  await look("run-red");
+  response.writeHead(200, { connection: "close" }).end();
+  await sees("green", "h1");
+
+  await press("Decide", "link");
+  await sees("src/<img src=x onerror=alert(1)><script>.txt", ".file");
+  await sees('<script>document.title="owned"</script> \\u{1b}[2J', ".diff");
+  await sees("Its signature holds.");
+  assert.equal(await page.locator("main :is(script, img)").count(), 0);
+  assert.doesNotMatch(await page.title(), /owned/);
+  await look("door");
+
+  const first = page.url();
+  await press("Rerun with feedback");
+  await page.keyboard.type("Say why in a comment.");
+  await press("Rerun");
+  await sees("Your feedback");
+  await press("Decide", "link");
+  assert.notEqual(page.url(), first);
+  await sees("// Quantities count.", ".diff");
+  await press("Accept");
+  await sees("Accepted.");
+  await press("Runs", "link");
+  await sees("accepted");
+  await look("runs");
+});

@@ -1,0 +1,43 @@
+require("./browser.cjs").story(async ({ page, given, origin, look, sees, press, assert }) => {
+  await page.goto(given.url);
+  await sees("Give the CV measured results.");
+  await look("inbox");
+  await press("tax-table", "link");
+  await sees("Have the total use the table.");
+  assert.deepEqual(await page.locator("ol .verdict").allInnerTexts(), ["done", "running", "ahead"]);
+  await look("run-plan");
+  await press("Halt");
+  await sees("halted", "h1");
+
+  await page.goto(`${origin}/#/runs/${given.green}/door`);
+  await sees("return", ".added .keyword");
+  await look("door-green");
+  await page.goto(`${origin}/#/runs/${given.soft}/door`);
+  await sees("Cut costs by 40%", ".excerpt mark");
+  await sees("Ran the shop.", ".excerpt");
+  await look("door-rubric");
+  await page.goto(`${origin}/#/runs/${given.review}/door`);
+  await sees("protected", ".file");
+  await look("door-review");
+  await press("Allow these changes");
+  await sees("Approved by");
+  await press("Pause");
+  await sees("Paused.");
+
+  await press("Jobs", "link");
+  await sees("improve-cv");
+  await look("jobs");
+  await press("fix-totals", "link");
+  await sees("71% of the last 7 runs");
+  await sees("Without it");
+  assert.equal(await page.locator(".plot rect").count(), 7);
+  await press("Put it on the schedule");
+  await press("Schedule");
+  await sees("Take it off");
+  await page.getByRole("button", { name: /^Pin entry/ }).first().click();
+  await sees("pinned");
+  await look("job");
+  await press("Export");
+  await press("Export");
+  await sees("Exported to", "#notice");
+});
