@@ -74,6 +74,13 @@ impl JobFile {
     }
 }
 
+/// One name for a file, however its folder was reached.
+pub(crate) fn place(file: &Path) -> Result<PathBuf> {
+    let file = std::path::absolute(file).at(file)?;
+    let folder = file.parent().unwrap_or(&file).canonicalize().at(&file)?;
+    Ok(folder.join(file.file_name().unwrap_or_default()))
+}
+
 /// What must stay out of a snapshot, because a worker gets all that is in it.
 pub(crate) fn apart(repo: &Repo, job: &Job, hidden: &Hidden) -> Vec<PathBuf> {
     let carried = job.carry.iter().map(|path| repo.root().join(path));

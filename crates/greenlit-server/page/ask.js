@@ -92,7 +92,7 @@ export function ask({ title, about, fields = [], verb, send }) {
       h("div", { role: "alert" }, !!error && h("div.callout.bad", null, refusal(error))),
       h("div.actions", null,
         h("button.main", { "aria-disabled": isSent && "true" }, verb),
-        h("button", { type: "button", onclick: () => dialog.close() }, "Cancel"))));
+        h("button", { type: "button", onclick: () => dialog.close() }, "Go back"))));
   };
   draw(dialog, null);
   show(false);

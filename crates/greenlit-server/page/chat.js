@@ -56,10 +56,10 @@ function composer({ id, version, question }) {
     if (question) send(box().value);
   };
   const choice = (/** @type {[string, string]} */ [word, meaning]) =>
-    h("button.choice", { key: word, type: "button", onclick: () => send(word) }, h("strong", null, word), meaning && h("span", null, meaning));
+    h("button.choice", { key: word, type: "button", onclick: () => send(word) }, h("strong", null, word), meaning && h("span", { class: meaning.length > 30 && "needed" }, meaning));
   return h("form.composer", { onsubmit: (/** @type {SubmitEvent} */ event) => (event.preventDefault(), question && send(box().value)) },
     h("div.choices", null, question?.choices.map(choice)),
-    h("p.quiet.small", { id: "hint" }, question && [prose(question.hint), question.default != null && [" Send nothing for ", h("code", null, question.default), "."]]),
+    h("p.quiet.small", { id: "hint" }, question && [prose(question.hint), question.default != null && [" An empty answer means ", h("code", null, question.default), "."]]),
     h("div.row", null,
       h("textarea", { id: "answer", rows: 2, "aria-label": "Your answer", "aria-describedby": "hint", placeholder: "Your answer", onkeydown }),
       h("button.main", { "aria-disabled": !question && "true" }, "Send")));

@@ -52,14 +52,22 @@ function row(line, path) {
 
 /** For a patch that comes as text, of which 5,000 lines are shown. @param {string} text */
 export function patch(text) {
-  const lines = text.trimEnd().split("\n");
-  let isInHunk = false;
-  const kind = (/** @type {string} */ line) => {
-    isInHunk = line.startsWith("@@") || (isInHunk && /^[-+ \\]|^$/.test(line));
-    return !isInHunk ? "about" : line[0] === "+" ? "added" : line[0] === "-" ? "removed" : line[0] === " " ? "same" : "about";
-  };
-  const shown = lines.slice(0, 5000).concat(lines.length > 5000 ? [`[and ${count(lines.length - 5000, "more line")}]`] : []);
-  return h("div.diff.plain", null, shown.map((line) => h(`div.${kind(line)}`, null, h("span.text", null, line))));
+  const all = text.trimEnd().split("\n");
+  /** @type {{ path: string, isInHunk: boolean, lines: Api["DiffLine"][] }[]} */
+  const files = [];
+  for (const line of all.slice(0, 5000)) {
+    const isHeading = line.startsWith("diff --git ");
+    if (isHeading || !files.length) files.push({ path: isHeading ? (/^diff --git a\/(.*) b\/\1$/.exec(line)?.[1] ?? line.slice(11)) : "", isInHunk: false, lines: [] });
+    const file = files[files.length - 1];
+    file.isInHunk ||= line.startsWith("@@");
+    const kind = !file.isInHunk ? "about" : line[0] === "+" ? "added" : line[0] === "-" ? "removed" : line[0] === " " ? "same" : "about";
+    if (file.isInHunk || !/^(diff --git |index |--- |\+\+\+ |new file mode 100644)/.test(line)) {
+      file.lines.push({ kind, old: null, new: null, text: kind === "about" ? line : line.slice(1), cut: 0 });
+    }
+  }
+  return h("div.stack.close", null,
+    files.map(({ path, lines }) => h("details.file", { open: true }, h("summary", null, h("code", null, path)), h("div.diff.plain", null, lines.map((line) => row(line, path))))),
+    all.length > 5000 && h("p", null, h("strong", null, `${count(all.length - 5000, "more line")} are not shown.`)));
 }
 
 /** The files that a run's work changes. The first few are unfolded. @param {string} run */

@@ -3,7 +3,8 @@
 import { Paged, get, post } from "./api.js";
 import { button, more } from "./ask.js";
 import { h } from "./dom.js";
-import { card, count, heading, link, meta, prose, runRow, runVerdict, spending, verdict, when } from "./parts.js";
+import { card, count, heading, link, meta, money, prose, runRow, runVerdict, spending, verdict, when } from "./parts.js";
+import { inShort } from "./project.js";
 import { setupCards } from "./setup.js";
 
 /** @param {Api["Waiting"]} one */
@@ -21,7 +22,7 @@ function row({ kind, id, place, title, what, run }) {
   const mark = kind === "run" && run ? runVerdict(run) : verdict(kind === "job" || kind === "undelivered" ? "failed" : "waiting");
   return h("li", { key: `${kind} ${place?.id} ${id} ${what}` }, mark, h("div", null,
     href ? link(href, title) : h("strong", null, title),
-    h("p.clamp", null, prose((kind === "run" && run?.reason) || what)),
+    h("p.clamp", null, prose((kind === "run" && run?.reason) || (kind === "project" ? inShort(what) : what))),
     meta(label, (place ?? run?.place)?.name, run && when(run.started)),
     kind === "undelivered" && h("div.actions", null,
       button("Try again", () => post("/inbox/retry")),
@@ -48,7 +49,7 @@ export function inbox() {
       const { running, today, month } = overview;
       const many = waiting.next ? `More than ${waiting.items.length} things wait` : `${count(waiting.items.length, "thing")} ${waiting.items.length === 1 ? "waits" : "wait"}`;
       return [
-        heading("Inbox", [waiting.items.length ? `${many} for you, most urgent first.` : "Nothing waits for you."]),
+        heading("Inbox", [waiting.items.length ? `${many} for you, most urgent first.` : "Nothing waits for you.", running.length > 0 && `${count(running.length, "run")} under way.`, `Spent today: ${money(today.cost)}.`]),
         h("div.split", null,
           h("div.stack", null, isEmpty ? setup.view() : card("Waiting for you",
             waiting.items.length ? h("ul.list", null, waiting.items.map(row)) : h("p.quiet", null, "A run comes here when it ends."),

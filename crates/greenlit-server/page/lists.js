@@ -4,7 +4,7 @@ import { Paged } from "./api.js";
 import { more } from "./ask.js";
 import { h } from "./dom.js";
 import { count, heading, link, meta, money, prose, runRow, verdict, when } from "./parts.js";
-import { projectVerdict } from "./project.js";
+import { inShort, projectVerdict } from "./project.js";
 
 /** @template T @param {string} title @param {string} path @param {(item: T) => Child} row @param {Child} none @returns {View} */
 function list(title, path, row, none) {
@@ -28,7 +28,7 @@ const jobRow = ({ place, job, goal, cadence, schedule, lastOutcome }) =>
 const projectRow = (row) =>
   h("li", { key: `${row.place.id} ${row.project}` }, projectVerdict(row), h("div", null,
     link(`#/repos/${row.place.id}/projects/${row.project}`, row.title),
-    h("p.clamp", null, prose(row.next)),
+    h("p.clamp", null, prose(inShort(row.next))),
     meta(row.place.name, count(row.rounds.length, "round"), `cost ${money(row.cost)}`)));
 
 const start = link("#/new", "Make a job");

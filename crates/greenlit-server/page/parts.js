@@ -31,8 +31,11 @@ export function verdict(name) {
 /** @param {Api["RunRow"]} run */
 export const runVerdict = (run) => verdict(run.outcome ?? run.status);
 
-/** Shows what is in backticks as code. @param {string} text */
-export const prose = (text) => text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? h("code", null, part) : part));
+/** Shows what is in backticks as code, and the command that shows a run as a link. @param {string} text */
+export const prose = (text) => text.split(/`([^`\n]+)`/).map((part, index) => {
+  const run = /^greenlit show ([0-9a-f]{10})$/.exec(part)?.[1];
+  return index % 2 === 0 ? part : run ? link(`#/runs/${run}/door`, "Its door") : h("code", null, part);
+});
 /** @param {string} text */
 export const sentence = (text) => (text.startsWith("greenlit") ? text : text.charAt(0).toUpperCase() + text.slice(1));
 /** @param {number} n @param {string} noun */
@@ -82,13 +85,14 @@ export const pullLink = (pull) => pull && (pull.url ? h("a", { href: pull.url, t
 export function gauge(label, text, share, cap) {
   const width = `${Math.min(100, 100 * (share ?? 0))}%`;
   const bar = h("svg.bar", { "aria-hidden": "true" }, h("rect", { width, height: "100%" }));
-  return h("div.gauge", null, h("p.label", null, label), h("p", null, h("strong", null, text), cap && h("span.quiet", null, ` of ${cap}`)), share != null && bar);
+  return h("div.gauge", null, h("p.label", null, label), h("p", null, h("strong", null, text), " ", cap && h("span.quiet", null, `of ${cap}`)), share != null && bar);
 }
 
 /** @param {string} label @param {Api["Cost"]} cost @param {number | null | undefined} cap */
 export function spending(label, cost, cap) {
   const isUnknown = cost.usd == null && !cost.atLeastUsd && !cost.reservedUsd;
-  return gauge(label, money(cost), cap && !isUnknown ? (cost.atLeastUsd + cost.reservedUsd) / cap : null, !!cap && dollars(cap));
+  const aside = cost.reservedUsd ? `, with ${dollars(cost.reservedUsd)} set aside` : "";
+  return gauge(label, money(cost), cap && !isUnknown ? (cost.atLeastUsd + cost.reservedUsd) / cap : null, !!cap && dollars(cap) + aside);
 }
 
 /** @param {string} label @param {string[] | undefined} tests */
@@ -113,7 +117,7 @@ export function stage(record, { before, after, isOpen } = {}) {
 
 /** What a signature grants. @param {Api["Terms"]} terms */
 export function terms({ rows, warnings, differences }) {
-  const isCode = (/** @type {string} */ label) => ["Check", "Setup", "Prepare", "Worker", "Service", "MCP server"].includes(label);
+  const isCode = (/** @type {string} */ label) => ["Check", "Setup", "Prepare", "Service", "MCP server"].includes(label);
   return h("div.stack", null,
     facts(rows.map(([label, text]) => [label, h("span.lines", { class: isCode(label) && "mono" }, text)])),
     callout(warnings),

@@ -13,6 +13,9 @@ export function projectVerdict({ abandoned, halted, running, rounds, needsPerson
   return verdict(abandoned ? "abandoned" : halted ? "halted" : running ? "running" : needsPerson ? "waiting" : isComplete ? "complete" : "pending");
 }
 
+/** Less the commands, which have buttons here. @param {string} next */
+export const inShort = (next) => next.replace(/: `greenlit [^`]*`| `(greenlit |--stay)[^`]*`[^.]*\./g, "");
+
 /** @param {string} title @param {string} about @param {boolean} required @param {(body: object) => unknown} send */
 const withReason = (title, about, required, send) => () =>
   ask({ title, about, fields: [{ name: "message", label: required ? "Why? This is kept." : "A note, if you like", kind: "area", required }], verb: title.split(" ")[0], send });
@@ -40,7 +43,7 @@ function tree(project, parent) {
 /** @param {Api["Digest"]} digest @param {number} number @param {boolean} isOpen */
 function digest({ subject, whatLanded, evidence, likelyCause, nextStep }, number, isOpen) {
   const part = (/** @type {string} */ label, /** @type {string[]} */ lines) => lines.some(Boolean) && h("div", null, h("p.label", null, label), bullets(lines));
-  return h("details.fold", { key: number, open: isOpen },
+  return h("details.fold", { key: `${number} ${isOpen}`, open: isOpen },
     h("summary", null, h("strong", null, subject)),
     h("div.stack.close.small", null, part("What landed", whatLanded), part("Evidence", evidence), part("Likely cause", [likelyCause]), part("Next step", [nextStep])));
 }
@@ -104,7 +107,7 @@ export function project(repo, id) {
         heading([projectVerdict(project), project.title], [place.name, project.branch && h("code", null, project.branch)]),
         h("section.card.decide", { "aria-label": "What is next" },
           h("div", null,
-            h("p.lead", { role: "status" }, prose(project.next), task && [" ", link(`#/repos/${repo}/tasks/${task}`, "Open its task")]),
+            h("p.lead", { role: "status" }, prose(inShort(project.next)), task && [" ", link(`#/repos/${repo}/tasks/${task}`, "Open its task")]),
             /project sign|team set/.test(command) && h("p.quiet", null, "In a terminal: ", h("code", null, command))),
           h("div.actions", null, controls(project, send, path))),
         callout(project.troubles),

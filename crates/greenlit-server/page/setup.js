@@ -47,7 +47,7 @@ function modelCard(workers) {
     const about = name === ready ? (chosen.command ?? chosen.model ?? "With its usual model.")
       : !lack ? "Any program that edits files."
       : !lack.problem ? "It can start here."
-      : isApi ? "It needs a key, or a server of your own." : `${sentence(lack.problem)}. ${sentence(lack.remedy ?? "")}`;
+      : isApi ? "It needs a key, or a server of your own." : `${sentence(lack.problem)}. ${sentence(lack.remedy ?? "")}.`;
     return h("li", { key: name },
       h("div", null, h("div.row", null, h("strong", null, NAMES[name]), name === ready && verdict("ready")), h("p.quiet.small.clamp", null, prose(about))),
       (isApi || !lack?.problem) && button(name === ready ? "Change" : "Connect", () => connect(name, workers), { key: name, name: `${name === ready ? "Change" : "Connect"} ${NAMES[name]}` }));

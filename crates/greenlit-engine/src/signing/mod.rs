@@ -120,7 +120,7 @@ impl Engine {
     fn grant_to(&self, repo: &Repo, file: &JobFile, signer: String) -> Result<Grant> {
         let (job, statement) = (&file.job, Statement::of(file).as_str().to_owned());
         let [file, root] = [&*file.path, repo.root()]
-            .map(|path| std::path::absolute(path).ok().filter(|path| path.to_str().is_some()));
+            .map(|path| crate::job_file::place(path).ok().filter(|path| path.to_str().is_some()));
         let grant = Grant {
             version: GRANT_VERSION,
             statement,

@@ -13,7 +13,7 @@ use greenlit_git::{At, files};
 use serde_json::{Value, json};
 
 use super::PlanFile;
-use super::plan_file::place;
+use crate::job_file::place;
 use crate::propose::slug;
 use crate::task::Desk;
 use crate::{Error, JobFile, Result, quoted};

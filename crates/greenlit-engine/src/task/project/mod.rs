@@ -47,7 +47,7 @@ impl Desk<'_> {
             return only.ok_or_else(|| Error::refused(format!("this repository has {what}"), remedy));
         };
         let file = self.cwd.join(name);
-        let place = plan_file::place(&file).ok();
+        let place = crate::job_file::place(&file).ok();
         // A plan that is being edited, and cannot be read, must still be found by `halt`.
         let id = match file.is_file().then(|| plan_file::read(&file)) {
             Some(Err(_)) if let Some(known) = all.iter().find(|one| Some(&one.signed.file) == place.as_ref()) => {

@@ -5,12 +5,11 @@ use std::path::{Path, PathBuf};
 use greenlit_core::job::{Job, Stage};
 use greenlit_core::project::{self, Item, Plan, Project, Signed, Standing};
 use greenlit_gate::names_unwritten_test;
-use greenlit_git::At;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::Report;
-use crate::job_file::hidden_beside;
+use crate::job_file::{hidden_beside, place};
 use crate::signing::{Approval, Statement, signed_beside};
 use crate::task::Desk;
 use crate::{Error, JobFile, Result, owner, quoted, read_at_most};
@@ -19,13 +18,6 @@ pub struct PlanFile {
     pub path: PathBuf,
     pub plan: Plan,
     pub job: JobFile,
-}
-
-/// One name for a file, however its folder was reached.
-pub fn place(file: &Path) -> Result<PathBuf> {
-    let file = std::path::absolute(file).at(file)?;
-    let folder = file.parent().unwrap_or(&file).canonicalize().at(&file)?;
-    Ok(folder.join(file.file_name().unwrap_or_default()))
 }
 
 pub fn read(path: &Path) -> Result<Plan> {

@@ -28,7 +28,7 @@ require("./browser.cjs").story(async ({ page, given, look, sees, press }) => {
   await page.getByText("Remove the old lexer").waitFor({ state: "detached" });
   await press("Open its task", "link");
   await press("Fetch the diff");
-  await sees("+++ b/src/lexer");
+  await sees("src/lexer", ".file");
   await look("task");
   await press("Approve");
   await press("Approve");
