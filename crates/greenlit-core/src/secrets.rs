@@ -16,9 +16,18 @@ const SHAPES: &str = concat!(
     r"(?-u)\b(?:sk-[A-Za-z0-9_-]{20,400}|[sr]k_live_[A-Za-z0-9]{16,200}|gh[pousr]_[A-Za-z0-9]{20,255}",
     r"|github_pat_[A-Za-z0-9_]{20,255}|glpat-[A-Za-z0-9_-]{20,255}|xox[abeprs]-[A-Za-z0-9-]{10,255}",
     r"|(?:AKIA|ASIA)[0-9A-Z]{16}\b|AIza[A-Za-z0-9_-]{35}|npm_[A-Za-z0-9]{36}|pypi-AgE[A-Za-z0-9_-]{20,400}",
-    r"|greenlit_[0-9a-f]{64}|hf_[A-Za-z0-9]{30,100})|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----",
+    r"|greenlit_(?:panel_)?[0-9a-f]{64}|hf_[A-Za-z0-9]{30,100})|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----",
 );
 static SHAPED: LazyLock<Regex> = LazyLock::new(|| Regex::new(SHAPES).expect("a valid pattern"));
+
+/// What the panel's token starts with.
+pub const PANEL_TOKEN: &str = "greenlit_panel_";
+
+pub fn holds_panel_token(text: &[u8]) -> bool {
+    static TOKEN: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(&format!("{PANEL_TOKEN}[0-9a-f]{{64}}")).expect("a valid pattern"));
+    TOKEN.is_match(text)
+}
 
 /// Where the text holds something shaped like a well-known service's key.
 pub fn key_shaped(text: &[u8]) -> impl Iterator<Item = Range<usize>> {

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use greenlit_core::dotenv;
 use greenlit_core::ids::ObjectId;
 use greenlit_core::record::ChangeKind;
+use greenlit_core::secrets::holds_panel_token;
 
 use crate::call::{nul_separated, path_of, records};
 use crate::freeze::LARGEST_FILE;
@@ -56,7 +57,12 @@ impl Repo {
         if let Some(commit) = self.resolve("HEAD").await? {
             return Ok(Seed { commit, snapshot: None });
         }
-        let ((kept, left_out), (git, _scratch)) = (self.loose_files(apart).await?, self.git.with_own_index()?);
+        let ((mut kept, mut left_out), (git, _scratch)) = (self.loose_files(apart).await?, self.git.with_own_index()?);
+        // `nohup greenlit serve` leaves such a file, and a worker gets all that is in a snapshot.
+        let has_token = |file: PathBuf| {
+            !file.is_symlink() && file.is_file() && fs::read(file).is_ok_and(|bytes| holds_panel_token(&bytes))
+        };
+        left_out.extend(kept.extract_if(.., |path| has_token(self.root().join(path))));
         git.bytes(&["update-index", "--add", "-z", "--stdin"], &nul_separated(kept)).await?;
         let (tree, epoch) = (git.id(&["write-tree"], b"").await?, "@0 +0000");
         let git = git.acting_as(&Identity::own()).with("GIT_AUTHOR_DATE", epoch).with("GIT_COMMITTER_DATE", epoch);

@@ -1,13 +1,14 @@
-// Calls of the API. The cookie lets the page read. A change also takes the key that the sign-in gave.
+// Calls of the API. Each has the cookie and the key that the sign-in gave.
 
 const KEY = "greenlit-key";
 
 export class Refusal extends Error {
-  /** @param {number} status 0 where there was no answer. @param {{ message?: string, remediate?: string }} body */
+  /** @param {number} status 0 where there was no answer. @param {{ message?: string, remediate?: string, stages?: Api["StageRecord"][] }} body */
   constructor(status, body) {
     super(body.message ?? `The panel answered ${status}.`);
     this.status = status;
     this.remedy = body.remediate ?? "";
+    this.stages = body.stages ?? [];
   }
 }
 
@@ -19,9 +20,10 @@ export function takeKey() {
 
 /** @param {string} path @param {RequestInit} [request] @returns {Promise<any>} */
 export async function get(path, request) {
-  const response = await fetch(`/api${path}`, request).catch(() => {
+  const response = await fetch(`/api${path}`, { ...request, headers: { ...request?.headers, "x-greenlit-key": localStorage.getItem(KEY) ?? "" } }).catch(() => {
     throw new Refusal(0, { message: "The panel does not answer.", remediate: "Is `greenlit serve` running?" });
   });
+  if (response.status === 401) dispatchEvent(new Event("signed-out"));
   const body = await response.json().catch(() => null);
   if (!response.ok || body === null) throw new Refusal(response.status, body ?? {});
   return body;
@@ -30,7 +32,7 @@ export async function get(path, request) {
 /** @param {string} path @param {object} [body] @param {string} [version] Of what the person was shown. */
 export function post(path, body = {}, version) {
   /** @type {Record<string, string>} */
-  const headers = { "content-type": "application/json", "x-greenlit-key": localStorage.getItem(KEY) ?? "" };
+  const headers = { "content-type": "application/json" };
   if (version) headers["if-match"] = version === "*" ? "*" : `"${version}"`;
   return get(path, { method: "POST", headers, body: JSON.stringify(body) });
 }

@@ -2,16 +2,19 @@
 
 import { Refusal } from "./api.js";
 import { byId, draw, h, redraw, reload } from "./dom.js";
-import { prose, sentence } from "./parts.js";
+import { prose, sentence, stage } from "./parts.js";
 
 /** The keys of the buttons whose calls are under way. @type {Set<string>} */
 const busy = new Set();
+/** What was typed into a dialog that was not sent, by its page, its title and the field. @type {Map<string, string>} */
+const drafts = new Map();
 let fading = 0;
 
 /** @param {unknown} error */
 export function refusal(error) {
   const [message, remedy] = error instanceof Refusal ? [error.message, error.remedy] : [String(error), ""];
-  return [h("p.lines", null, prose(sentence(message))), remedy && h("p.quiet", null, prose(sentence(remedy)))];
+  const red = error instanceof Refusal ? error.stages.filter((one) => one.status === "red") : [];
+  return [h("p.lines", null, prose(sentence(message))), red.length > 0 && h("ul.stages", null, red.map((one) => stage(one))), remedy && h("p.quiet", null, prose(sentence(remedy)))];
 }
 
 /** A refusal stays until it is closed. @param {Child} content @param {boolean} [isBad] */
@@ -37,10 +40,20 @@ export async function act(key, work) {
   reload();
 }
 
-/** @param {string} label @param {() => unknown} work @param {{ main?: boolean, key?: string, name?: string }} [how] */
-export function button(label, work, { main, key = label, name } = {}) {
-  const props = { key, type: "button", class: main && "main", "aria-label": name, "aria-disabled": busy.has(key) && "true" };
-  return h("button", { ...props, onclick: () => act(key, work) }, label);
+/** @param {string} label @param {() => unknown} work @param {{ main?: boolean, key?: string, name?: string, isHeld?: boolean }} [how] */
+export function button(label, work, { main, key = label, name, isHeld } = {}) {
+  const props = { key, type: "button", class: main && "main", "aria-label": name, "aria-disabled": (isHeld || busy.has(key)) && "true" };
+  return h("button", { ...props, onclick: () => isHeld || act(key, work) }, label);
+}
+
+/** A decision that has just come under the pointer is held for a second, so that a click meant for the last one cannot make it. */
+export function changeWatch() {
+  let [last, until] = ["", 0];
+  return (/** @type {string} */ version) => {
+    if (last && last !== version) [until] = [performance.now() + 1000, setTimeout(redraw, 1010)];
+    last = version;
+    return performance.now() < until;
+  };
 }
 
 /** @param {Field} field @param {string} [form] Keeps the ids of two forms apart. */
@@ -64,11 +77,14 @@ export function submitted(event) {
 }
 
 /**
- * It stays open on a refusal, so that nothing typed is lost.
+ * It stays open on a refusal, unless what it is about has changed. What was typed is kept until it has been sent.
  * @param {{ title: string, about?: Child, fields?: Field[], verb: string, send(values: Record<string, string>): unknown }} question
  */
 export function ask({ title, about, fields = [], verb, send }) {
   const dialog = /** @type {HTMLDialogElement} */ (byId("ask"));
+  const [page, notes] = [location.hash, fields.filter((one) => one.kind === "area")];
+  const draft = (/** @type {string} */ name) => `${page} ${title} ${name}`;
+  const oninput = () => notes.forEach(({ name }) => drafts.set(draft(name), /** @type {HTMLTextAreaElement} */ (byId(`ask-${name}`)).value));
   /** @param {boolean} isSent @param {unknown} [error] */
   const show = (isSent, error) => {
     /** @param {SubmitEvent} event */
@@ -78,17 +94,19 @@ export function ask({ title, about, fields = [], verb, send }) {
       show(true);
       try {
         await send(values);
+        notes.forEach(({ name }) => drafts.delete(draft(name)));
         dialog.close();
       } catch (error) {
+        if (error instanceof Refusal && [401, 412].includes(error.status)) dialog.close();
         if (dialog.open) show(false, error);
         else notice(refusal(error), true);
       }
       reload();
     };
-    draw(dialog, h("form.stack", { onsubmit },
+    draw(dialog, h("form.stack", { onsubmit, oninput },
       h("h2", { id: "ask-title" }, title),
       about && h("div.stack", null, typeof about === "string" ? h("p.quiet", null, prose(about)) : about),
-      h("div.stack", null, fields.map((one) => field(one))),
+      h("div.stack", null, fields.map((one) => field({ ...one, value: drafts.get(draft(one.name)) ?? one.value }))),
       h("div", { role: "alert" }, !!error && h("div.callout.bad", null, refusal(error))),
       h("div.actions", null,
         h("button.main", { "aria-disabled": isSent && "true" }, verb),

@@ -14,6 +14,8 @@ const TOPICS = {
 };
 /** So that leaving the page does not lose the conversation. */
 const OPEN = "greenlit-interview";
+/** @type {Map<string, string>} The answer that is being typed, by interview. */
+const drafts = new Map();
 
 /** @returns {View} */
 export function newJob() {
@@ -46,7 +48,7 @@ function composer({ id, version, question }) {
   const box = () => /** @type {HTMLTextAreaElement} */ (byId("answer"));
   const send = (/** @type {string} */ text) => act(`answer ${version}`, async () => {
     await post(`/interviews/${id}/answer`, { text }, version);
-    if (box().value === text) box().value = "";
+    if (box().value === text) drafts.set(id, (box().value = ""));
     box().focus({ preventScroll: true });
   });
   /** @param {KeyboardEvent} event */
@@ -61,7 +63,7 @@ function composer({ id, version, question }) {
     h("div.choices", null, question?.choices.map(choice)),
     h("p.quiet.small", { id: "hint" }, question && [prose(question.hint), question.default != null && [" An empty answer means ", h("code", null, question.default), "."]]),
     h("div.row", null,
-      h("textarea", { id: "answer", rows: 2, "aria-label": "Your answer", "aria-describedby": "hint", placeholder: "Your answer", onkeydown }),
+      h("textarea", { id: "answer", rows: 2, "aria-label": "Your answer", "aria-describedby": "hint", placeholder: "Your answer", onkeydown, oninput: () => drafts.set(id, box().value) }, drafts.get(id)),
       h("button.main", { "aria-disabled": !question && "true" }, "Send")));
 }
 

@@ -2,7 +2,7 @@
 
 import { Paged } from "./api.js";
 import { act, more } from "./ask.js";
-import { h } from "./dom.js";
+import { h, redraw } from "./dom.js";
 import { count, verdict } from "./parts.js";
 
 const KEYWORDS = "as async await break case catch class const continue def defer del do done elif else enum esac except export extends false fi \
@@ -50,24 +50,45 @@ function row(line, path) {
   return made;
 }
 
-/** For a patch that comes as text, of which 5,000 lines are shown. @param {string} text */
-export function patch(text) {
-  const all = text.trimEnd().split("\n");
-  /** @type {{ path: string, isInHunk: boolean, lines: Api["DiffLine"][] }[]} */
+/** @typedef {{ path: string, isNew: boolean, isInHunk: boolean, lines: Api["DiffLine"][], shown: number }} Part */
+
+/** New files come last, so that a heap of them cannot bury the change of an old one. @param {string} text */
+function parts(text) {
+  /** @type {Part[]} */
   const files = [];
-  for (const line of all.slice(0, 5000)) {
+  for (const line of text.trimEnd().split("\n")) {
     const isHeading = line.startsWith("diff --git ");
-    if (isHeading || !files.length) files.push({ path: isHeading ? (/^diff --git a\/(.*) b\/\1$/.exec(line)?.[1] ?? line.slice(11)) : "", isInHunk: false, lines: [] });
+    const path = isHeading ? (/^diff --git a\/(.*) b\/\1$/.exec(line)?.[1] ?? line.slice(11)) : "";
+    if (isHeading || !files.length) files.push({ path, isNew: false, isInHunk: false, lines: [], shown: 0 });
     const file = files[files.length - 1];
     file.isInHunk ||= line.startsWith("@@");
+    file.isNew ||= line.startsWith("new file mode");
     const kind = !file.isInHunk ? "about" : line[0] === "+" ? "added" : line[0] === "-" ? "removed" : line[0] === " " ? "same" : "about";
     if (file.isInHunk || !/^(diff --git |index |--- |\+\+\+ |new file mode 100644)/.test(line)) {
       file.lines.push({ kind, old: null, new: null, text: kind === "about" ? line : line.slice(1), cut: 0 });
     }
   }
-  return h("div.stack.close", null,
-    files.map(({ path, lines }) => h("details.file", { open: true }, h("summary", null, h("code", null, path)), h("div.diff.plain", null, lines.map((line) => row(line, path))))),
-    all.length > 5000 && h("p", null, h("strong", null, `${count(all.length - 5000, "more line")} are not shown.`)));
+  files.sort((one, other) => Number(one.isNew) - Number(other.isNew));
+  files.slice(0, 8).forEach((file) => (file.shown = AT_FIRST));
+  return files;
+}
+
+/** @type {Map<string, Part[]>} Those of the page that is shown, with how far each has been unfolded. */
+const patches = new Map();
+addEventListener("hashchange", () => patches.clear());
+
+/** For a patch that comes as text. One that was too long for that ends with "…". @param {string} text @param {Child} rest Where the whole of it is. */
+export function patch(text, rest) {
+  const files = patches.get(text) ?? parts(text);
+  patches.set(text, files);
+  const fold = (/** @type {Part} */ file) => {
+    const show = (/** @type {number} */ lines) => () => ((file.shown = lines), redraw());
+    return h("details.file", { open: file.shown > 0, ontoggle: show(file.shown || AT_FIRST) },
+      h("summary", null, h("code", null, file.path), h("span.quiet.small.end", null, file.isNew && "added")),
+      h("div.diff.plain", null, file.lines.slice(0, file.shown).map((line) => row(line, file.path))),
+      file.lines.length > file.shown && h("div.actions.more", null, h("button", { onclick: show(file.shown + 1000) }, "Show more of this file")));
+  };
+  return h("div.stack.close", { key: text }, text.endsWith("…") && h("div.callout.bad", null, h("p", null, h("strong", null, "This is only its start. "), rest)), files.map(fold));
 }
 
 /** The files that a run's work changes. The first few are unfolded. @param {string} run */

@@ -1,21 +1,21 @@
 // The door: the change, the evidence, and the decision.
 
 import { get, post } from "./api.js";
-import { ask, button, notice } from "./ask.js";
+import { ask, button, changeWatch, notice } from "./ask.js";
 import { changes, patch } from "./diff.js";
 import { h } from "./dom.js";
 import { bullets, callout, card, count, facts, link, output, prose, stage, verdict, when } from "./parts.js";
 import { consent, gauges, runHeading } from "./run.js";
 
-/** @param {Api["Run"]} run */
-function decisions({ run, version, verbs, canOpenPr, place, unstable }) {
+/** @param {Api["Run"]} run @param {boolean} isHeld */
+function decisions({ run, version, verbs, canOpenPr, place, unstable, onto }, isHeld) {
   const send = (/** @type {string} */ verb, body = {}) => post(`/runs/${run}/${verb}`, body, version);
   const follow = (/** @type {Api["Begun"]} */ begun) => (location.hash = `#/runs/${begun.run}`);
   /** @type {(label: string) => Field[]} */
   const words = (label) => [{ name: "message", label, kind: "area", required: true }];
   /** @type {Record<Api["DoorVerb"], [string, () => unknown]>} */
   const ways = {
-    accept: ["Accept", () => send("accept")],
+    accept: [onto ? `Accept onto ${onto}` : canOpenPr ? "Accept" : "Accept, and write the files", () => send("accept")],
     approve: ["Allow these changes", () => send("approve")],
     resume: ["Resume", () => send("resume").then(follow)],
     pause: ["Pause", () => send("pause")],
@@ -36,7 +36,7 @@ function decisions({ run, version, verbs, canOpenPr, place, unstable }) {
     location.hash = `#/repos/${place.id}/tasks/${task.task}`;
     notice(task.pr ? `Pull request ${task.pr.number} is open.` : "It is a task now, and has no pull request yet.");
   };
-  return verbs.map((verb, index) => [button(...ways[verb], { main: index === 0 }), verb === "accept" && canOpenPr && button("Open a PR", openPr)]);
+  return verbs.map((verb, index) => [button(...ways[verb], { main: index === 0, isHeld }), verb === "accept" && canOpenPr && button("Open a PR", openPr, { isHeld })]);
 }
 
 /** @param {Api["Run"]} run @returns {Child} */
@@ -84,8 +84,8 @@ function criteria({ name, criteria }, excerpts) {
 function protectedFiles({ protected: files, review, approvedBy, stages }) {
   if (!files.total) return null;
   const isGuarded = stages.every((one) => one.status === "green") && stages.some((one) => one.defences.includes("guarded-run"));
-  const then = approvedBy ? `Approved by ${approvedBy}.` : review ? "The work passes only with these changes:" : isGuarded ? "The checks pass as they were before, too." : "";
-  return h("div.callout", null, h("p", null, h("strong", null, `${count(files.total, "protected file")} changed. `), `Such files are part of how the work is judged. ${then}`), review && patch(review));
+  const then = approvedBy ? `Approved by ${approvedBy}.` : review ? "The work passes only with these changes, which come first below." : isGuarded ? "The checks pass as they were before, too." : "";
+  return h("div.callout", null, h("p", null, h("strong", null, `${count(files.total, "protected file")} changed. `), `Such files are part of how the work is judged. ${then}`));
 }
 
 /** @param {Api["Rewritten"]} document */
@@ -110,6 +110,7 @@ function receiptCard({ key, issued, specHash, signer, seed, tree, envelope }, { 
 export function door(id) {
   /** @type {{ run: Api["Run"], evidence: Api["Evidence"], diff: ReturnType<changes>, trouble: string[] }} */
   let shown;
+  const hasJustChanged = changeWatch();
   return {
     // All of it is replaced together, so that a decision is never made beside another version's diff.
     async load() {
@@ -124,15 +125,16 @@ export function door(id) {
     title: () => `${shown.run.outcome ?? shown.run.status}: ${shown.run.job}`,
     view() {
       const { run, evidence, diff, trouble } = shown;
+      const isHeld = hasJustChanged(run.version);
       const last = run.judged.at(-1);
       const leftOut = run.leftOut.first.slice(0, 25).map(({ path, why }) => `${path} (${why.replaceAll("-", " ")})`);
       const call = (/** @type {Api["Call"]} */ { server, tool, arguments: given, status }) => `${server}.${tool} ${JSON.stringify(given)}: ${status}`;
       return [
         runHeading(run, true),
-        consent(run),
+        consent(run, isHeld),
         h("section.card.decide", { "aria-label": "Decision" },
           h("div", null, h("p.lead.lines", { role: "status" }, standing(run)), run.reason && h("p.quiet.lines", null, prose(run.reason))),
-          h("div.actions", null, decisions(run))),
+          h("div.actions", null, decisions(run, isHeld))),
         callout([...evidence.problems, ...trouble]),
         h("div.split", null,
           h("div.stack", null,
@@ -141,6 +143,7 @@ export function door(id) {
               run.candidate && !run.isJudged && callout(["This work has not been judged."]),
               last && protectedFiles(last.judgement),
               diff.view(),
+              last?.judgement.review && h("details", null, h("summary", null, "Only the protected parts"), patch(last.judgement.review, "The files above have all of it.")),
               leftOut.length > 0 && h("details", null, h("summary", null, `${count(run.leftOut.total, "path")} left out`), output(leftOut.join("\n")))),
             last && card(`Stages, ${last.title.toLowerCase().replace(/^attempt/, "on attempt")}`,
               h("ul.stages", null, last.judgement.stages.map((one) => stage(one, { after: criteria(one, evidence.excerpts), isOpen: !one.criteria?.length }))))),

@@ -3,7 +3,7 @@
 import { Paged } from "./api.js";
 import { more } from "./ask.js";
 import { h } from "./dom.js";
-import { count, heading, link, meta, money, prose, runRow, verdict, when } from "./parts.js";
+import { card, count, heading, link, meta, money, prose, pullLink, runRow, verdict, when } from "./parts.js";
 import { inShort, projectVerdict } from "./project.js";
 
 /** @template T @param {string} title @param {string} path @param {(item: T) => Child} row @param {Child} none @returns {View} */
@@ -34,4 +34,19 @@ const projectRow = (row) =>
 const start = link("#/new", "Make a job");
 export const runs = () => list("Runs", "/runs", runRow, ["There has been no run yet. ", start]);
 export const jobs = () => list("Jobs", "/jobs", jobRow, ["No job is signed yet. ", start]);
-export const projects = () => list("Projects", "/projects", projectRow, prose("There is no project yet. Write a plan, and sign it with `greenlit project sign PLAN`."));
+
+/** @param {Api["TaskRow"]} row */
+const taskRow = ({ place, task, title, status, pr }) =>
+  h("li", { key: task }, verdict(status), h("div", null, link(`#/repos/${place.id}/tasks/${task}`, title), meta(place.name, h("code", null, task), pullLink(pr))));
+
+/** @returns {View} */
+export function projects() {
+  const all = list("Projects", "/projects", projectRow, prose("There is no project yet. Write a plan, and sign it with `greenlit project sign PLAN`."));
+  /** @type {Paged<Api["TaskRow"]>} */
+  const tasks = new Paged("/tasks", 50);
+  return {
+    ...all,
+    load: () => Promise.all([all.load(), tasks.load()]),
+    view: () => [all.view(), tasks.items.length > 0 && card("Open tasks of no project", h("ul.list", null, tasks.items.map(taskRow)), more(tasks, "Show more"))],
+  };
+}

@@ -1,6 +1,6 @@
 // The frame around every page: which one is shown, and keeping it current.
 
-import { Refusal, get, takeKey } from "./api.js";
+import { get, takeKey } from "./api.js";
 import { field, refusal, submitted } from "./ask.js";
 import { chat, newJob } from "./chat.js";
 import { byId, draw, h, visible } from "./dom.js";
@@ -38,6 +38,7 @@ const REST = 2;
 let shown;
 let waiting = "";
 let counting = 0;
+let isOut = false;
 /** @type {EventSource | undefined} */
 let stream;
 
@@ -73,13 +74,14 @@ function signIn() {
 
 function paint() {
   const { view, isLoaded, error } = shown;
-  const isOut = error instanceof Refusal && error.status === 401;
+  const hadFocus = byId("page").contains(document.activeElement);
   draw(byId("bar"), bar());
   draw(byId("page"), isOut ? signIn() : [
     !!error && !isLoaded && h("h1", null, "This cannot be shown"),
     !!error && h("div.callout.bad", { role: "alert" }, refusal(error)),
     h("div.page", { key: "page" }, isLoaded && view.view()),
   ]);
+  if (hadFocus && document.activeElement === document.body) byId("page").focus({ preventScroll: true });
   document.title = visible(`${waiting && `(${waiting}) `}${isOut ? "Sign in · " : isLoaded ? `${view.title()} · ` : ""}greenlit`);
 }
 
@@ -119,6 +121,7 @@ function listen() {
 
 function go() {
   takeKey();
+  /** @type {HTMLDialogElement} */ (byId("ask")).close();
   const path = location.hash.slice(1);
   const [pattern, section, open] = PAGES.find(([pattern]) => pattern.test(path)) ?? PAGES[0];
   shown = { view: open(...(pattern.exec(path)?.slice(1) ?? [])), section, isLoaded: false, isLoading: false, isStale: false };
@@ -130,8 +133,11 @@ setTheme();
 go();
 addEventListener("hashchange", () => (go(), scrollTo(0, 0), byId("page").focus({ preventScroll: true })));
 addEventListener("redraw", paint);
+addEventListener("signed-out", () => (isOut = true));
+// Another tab has signed in.
+addEventListener("storage", () => ((isOut = false), load()));
 addEventListener("reload", () => (paint(), load()));
-document.addEventListener("visibilitychange", () => (listen(), load()));
+document.addEventListener("visibilitychange", () => (listen(), document.hidden || load()));
 setInterval(() => document.hidden || paint(), 1000);
 // For what leaves no trace in the state folder, such as an edit of a job's file.
-setInterval(() => load(), 15_000);
+setInterval(() => (document.hidden ? countInbox() : load()), 15_000);

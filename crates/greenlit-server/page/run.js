@@ -1,7 +1,7 @@
 // A run as it goes: its plan, its spending, its attempts and its transcript.
 
 import { Paged, get, post } from "./api.js";
-import { act, ask, button, more } from "./ask.js";
+import { act, ask, button, changeWatch, more } from "./ask.js";
 import { h } from "./dom.js";
 import { bullets, card, count, duration, gauge, heading, link, meta, output, prose, runVerdict, sentence, spending, stage, verdict, when } from "./parts.js";
 
@@ -32,15 +32,15 @@ export function gauges(run) {
   ];
 }
 
-/** The whole of what would be sent, because that is what the person allows. @param {Api["Run"]} run */
-export function consent({ run, version, asking }) {
+/** The whole of what would be sent, because that is what the person allows. @param {Api["Run"]} run @param {boolean} isHeld */
+export function consent({ run, version, asking }, isHeld) {
   if (!asking) return null;
   const answer = (/** @type {boolean} */ allow, message = "") => post(`/runs/${run}/consent`, { call: asking.number, allow, message }, version);
   const deny = () => ask({ title: "Deny the call", fields: [{ name: "message", label: "Why? The worker is told.", kind: "area" }], verb: "Deny", send: ({ message }) => answer(false, message) });
   return h("section.card.urgent", null,
     h("h2", null, `Call ${asking.number} has outside effects, and waits for you`),
     output(`${asking.server}.${asking.tool} ${JSON.stringify(asking.arguments, null, 2)}`),
-    h("div.actions", null, button("Allow once", () => answer(true), { main: true, key: `allow ${asking.number}` }), button("Deny", deny)));
+    h("div.actions", null, button("Allow once", () => answer(true), { main: true, key: `allow ${asking.number}`, isHeld }), button("Deny", deny)));
 }
 
 /** @param {Api["Step"]} step @param {number} index @param {boolean} isRunning */
@@ -123,7 +123,7 @@ function logs(id) {
 export function run(id) {
   /** @type {Api["Run"]} */
   let run;
-  const [turns, logsFold] = [transcript(id), logs(id)];
+  const [turns, logsFold, hasJustChanged] = [transcript(id), logs(id), changeWatch()];
   return {
     async load() {
       /** @type {Api["Run"]} */
@@ -140,7 +140,7 @@ export function run(id) {
           run.verbs.includes("halt") && button("Halt", () => post(`/runs/${id}/halt`, {}, "*")),
           !isRunning && run.verbs.length > 0 && h("a.button.main", { href: `#/runs/${id}/door` }, "Decide"),
         ]),
-        consent(run),
+        consent(run, hasJustChanged(run.version)),
         h("div.card", null, h("p.lead.lines", { role: "status" }, now), h("div.gauges", null, gauges(run))),
         h("div.split", null,
           h("div.stack", null,

@@ -27,11 +27,11 @@ export function task(repo, id) {
   const path = `/repos/${repo}/tasks/${id}`;
   /** @type {Api["Task"]} */
   let task;
-  /** @type {{ version: string, view: Child } | undefined} */
+  /** @type {{ version: string, text: string } | undefined} */
   let diff;
   const look = async () => {
     const now = await post(`${path}/status`, { diff: true }, "*");
-    diff = { version: now.version, view: now.git?.diff ? patch(now.git.diff) : h("p.quiet", null, "Its branch has no change of its own.") };
+    diff = { version: now.version, text: now.git?.diff ?? "" };
   };
   return {
     load: async () => (task = await get(path)),
@@ -42,6 +42,7 @@ export function task(repo, id) {
       const verb = (/** @type {Api["Form"]} */ form) =>
         button(sentence(form.verb.replace("-", " ")), () => use(form, (body) => post(`${path}/${form.verb}`, body, version)), { main: ["approve", "pass", "pr-pass", "unblock"].includes(form.verb) });
       const usable = forms.filter((form) => form.verb !== "status");
+      const rest = ["Read the rest on the branch ", h("code", null, task.branch), " before you decide."];
       const isOver = task.status === "completed" || task.status === "cancelled";
       return [
         heading([verdict(task.status), task.title], [["task ", h("code", null, id)], pullLink(task.pr), task.project && link(`#/repos/${repo}/projects/${task.project}`, "its project"), task.parent && link(`#/repos/${repo}/tasks/${task.parent}`, "its parent")]),
@@ -51,8 +52,8 @@ export function task(repo, id) {
         callout(task.troubles),
         h("div.split", null,
           h("div.stack", null,
-            review && card("Changes to protected files", patch(review)),
-            !isOver && card("The change", diff?.version === version ? diff.view : h("div.actions", null, button("Fetch the diff", look))),
+            review && card("Changes to protected files", patch(review, rest)),
+            !isOver && card("The change", diff?.version === version ? (diff.text ? patch(diff.text, rest) : h("p.quiet", null, "Its branch has no change of its own.")) : h("div.actions", null, button("Fetch the diff", look))),
             card("What the gate said", stages.length ? h("ul.stages", null, stages.map((one) => stage(one, { isOpen: true }))) : h("p.quiet", null, "Nothing yet."))),
           h("div.stack", null,
             card("Goal", h("p.lines", null, task.goal.trim() || task.title), task.criteria.length > 0 && bullets(task.criteria), task.feedback.length > 0 && [h("p.label", null, "Feedback"), bullets(task.feedback)]),

@@ -68,17 +68,20 @@ impl Call {
 
     pub fn end(self, result: Result<Value>, is_a_change: bool) {
         let trouble = result.as_ref().err().map(Problem::words);
-        if !self.send(result) {
-            lock(&self.app.troubles).extend(trouble.map(|words| (self.subject(), words)));
-        } else if is_a_change && trouble.is_none() {
-            lock(&self.app.troubles).remove(&self.subject());
+        // The journal does not record that a green failed on a branch that had moved.
+        let is_red = result.as_ref().is_err_and(|problem| problem.body["error"] == "red");
+        let mut troubles = lock(&self.app.troubles);
+        match (self.send(result), trouble) {
+            (is_first, Some(words)) if is_red || !is_first => _ = troubles.insert(self.subject(), words),
+            (true, None) if is_a_change => _ = troubles.remove(&self.subject()),
+            _ => {}
         }
         if is_a_change {
             self.app.changed();
         }
     }
 
-    /// What stopped the last work on this that went on after its answer.
+    /// What went wrong with the last change to this, where no record says so.
     pub fn trouble(&self) -> Option<String> {
         lock(&self.app.troubles).get(&self.subject()).cloned()
     }
@@ -144,6 +147,17 @@ impl Call {
 
     pub async fn desk(&self) -> Result<Desk<'_>> {
         Ok(self.engine().desk(&self.root()?, self.controls()).await?)
+    }
+
+    /// One for each repository that is known, with its root.
+    pub async fn desks(&self) -> Result<Vec<(PathBuf, Desk<'_>)>> {
+        let mut desks = BTreeMap::new();
+        for root in self.engine().places()? {
+            if let Ok(desk) = self.engine().desk(&root, self.controls()).await {
+                desks.entry(desk.checkout().0).or_insert((root, desk));
+            }
+        }
+        Ok(desks.into_values().collect())
     }
 
     /// A path as a person types it. One that is relative is from `base`.

@@ -8,6 +8,7 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use greenlit_core::ids::Digest;
+use greenlit_core::secrets::PANEL_TOKEN;
 use greenlit_engine::{Error, Result};
 use subtle::ConstantTimeEq;
 use url::{Host, Url};
@@ -32,7 +33,7 @@ pub struct Guard {
     origins: Vec<Url>,
     token: String,
     /// A browser sends a cookie to every port of its host, and so to a server that a worker has started. So the cookie
-    /// only reads. A change also needs `page_key`, which is kept where only this origin's scripts can get at it.
+    /// only reads. A change or a log also needs `page_key`, which is kept where only this origin's scripts can get at it.
     cookie: String,
     page_key: String,
 }
@@ -51,7 +52,13 @@ impl Guard {
             return Err(Error::refused(format!("{odd} is not an origin"), "give one as in https://HOST, with no path"));
         }
         let secret = || greenlit_engine::random::<32>().map(|bytes| Digest::of(bytes).to_string());
-        Ok(Self { bound, origins: origins.into(), token: secret()?, cookie: secret()?, page_key: secret()? })
+        Ok(Self {
+            bound,
+            origins: origins.into(),
+            token: format!("{PANEL_TOKEN}{}", secret()?),
+            cookie: secret()?,
+            page_key: secret()?,
+        })
     }
 
     pub fn token(&self) -> &str {
@@ -111,8 +118,10 @@ impl Guard {
             cookie.trim().split_once('=').is_some_and(|(key, value)| key == name && is_same(value, &self.cookie))
         };
         let has_cookie = cookies.any(|line| line.split(';').any(is_ours));
-        let may_go_on =
-            request.method().is_safe() || text(headers, PAGE_KEY).is_some_and(|key| is_same(key, &self.page_key));
+        // A log can have the output of a hidden stage.
+        let is_private = request.uri().path().split('/').any(|part| ["logs", "folders"].contains(&part));
+        let may_go_on = (request.method().is_safe() && !is_private)
+            || text(headers, PAGE_KEY).is_some_and(|key| is_same(key, &self.page_key));
         if has_token || (has_cookie && may_go_on) { Ok(()) } else { Err(not_signed_in()) }
     }
 

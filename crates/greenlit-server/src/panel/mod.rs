@@ -64,7 +64,7 @@ struct App {
     lasting: Arc<Semaphore>,
     /// What a change is being made to.
     busy: Mutex<BTreeSet<String>>,
-    /// What stopped work that went on after its answer, by what it was about.
+    /// What went wrong where no record says so, by what it was about.
     troubles: Mutex<BTreeMap<String, String>>,
     /// Counts what has changed in this process alone.
     changes: Mutex<u64>,

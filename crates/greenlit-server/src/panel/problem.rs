@@ -38,7 +38,10 @@ impl Problem {
     }
 
     pub fn words(&self) -> String {
-        ["message", "remediate"].iter().filter_map(|key| self.body[key].as_str()).collect::<Vec<_>>().join("\n")
+        ["message", "remediate"].iter().filter_map(|key| self.body[key].as_str()).collect::<Vec<_>>().join(
+            ";
+",
+        )
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex};
 
 use greenlit_core::ids::ObjectId;
-use greenlit_core::record::Change;
+use greenlit_core::record::{Change, ChangeKind};
 use greenlit_engine::Run;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -66,7 +66,9 @@ async fn files(call: &Call, paging: Paging) -> Result<Page<ChangedFile>> {
         change: change.clone(),
     };
     let mut files: Vec<ChangedFile> = patch(call, &run).await?.iter().enumerate().map(file).collect();
-    files.sort_by_key(|file| !file.protected);
+    // New files come last, so that a heap of them cannot bury the change of an old one.
+    let is_list_cut = run.state.judgement().is_some_and(|judgement| judgement.protected.total > protected.len());
+    files.sort_by_key(|file| (!file.protected && !is_list_cut, file.change.kind == ChangeKind::Added));
     paging.of(files)
 }
 

@@ -23,7 +23,7 @@ pub fn routes() -> Vec<Route> {
             "/runs/{run}/accept",
             "Bring a green run onto the branch that is checked out",
             async |call: &Call, _: Nothing| {
-                decided(call, call.engine().accept(&seen(call)?, call.controls()).await).await
+                decided(call, call.engine().accept(&seen(call).await?, call.controls()).await).await
             },
         ),
         Route::change("/runs/{run}/open-pr", "Make a green run a task with an open pull request", open_pr),
@@ -31,7 +31,7 @@ pub fn routes() -> Vec<Route> {
             "/runs/{run}/approve",
             "Allow a run's changes to protected files, for this tree only",
             async |call: &Call, _: Nothing| {
-                decided(call, call.engine().approve(&seen(call)?, call.controls()).await).await
+                decided(call, call.engine().approve(&seen(call).await?, call.controls()).await).await
             },
         ),
         Route::change(
@@ -43,7 +43,7 @@ pub fn routes() -> Vec<Route> {
             "/runs/{run}/resume",
             "Go on from the start of the last step",
             async |call: &Call, _: Nothing| {
-                let id = seen(call)?;
+                let id = seen(call).await?;
                 attend(call, async |controls| call.engine().resume(&id, controls).await).await
             },
         ),
@@ -51,27 +51,27 @@ pub fn routes() -> Vec<Route> {
             "/runs/{run}/rerun",
             "Start a new run from this one's work, with feedback",
             async |call: &Call, words: Words| {
-                let id = seen(call)?;
+                let id = seen(call).await?;
                 attend(call, async |controls| call.engine().rerun(&id, &words.message, controls).await).await
             },
         ),
         Route::change("/runs/{run}/pause", "Decide later", async |call: &Call, _: Nothing| {
-            decided(call, call.engine().pause(&seen(call)?).await).await
+            decided(call, call.engine().pause(&seen(call).await?).await).await
         }),
         Route::change("/runs/{run}/reject", "Discard a run, with a reason", async |call: &Call, words: Words| {
-            decided(call, call.engine().reject(&seen(call)?, &words.message).await).await
+            decided(call, call.engine().reject(&seen(call).await?, &words.message).await).await
         }),
         Route::change("/runs/{run}/halt", "Stop a run, whichever process has it", async |call: &Call, _: Nothing| {
-            decided(call, call.engine().halt(&seen(call)?).await).await
+            decided(call, call.engine().halt(&seen(call).await?).await).await
         }),
         Route::change("/runs/{run}/consent", "Allow or deny the call that a run waits with", consent),
     ]
 }
 
 /// The path's run, provided that it is as the caller saw it.
-fn seen(call: &Call) -> Result<RunId> {
+async fn seen(call: &Call) -> Result<RunId> {
     let run = runs::named(call)?;
-    call.expect(&runs::version_of(&run)).map(|()| run.id().clone())
+    call.expect(&runs::version_now(call, &run).await).map(|()| run.id().clone())
 }
 
 async fn decided<T>(call: &Call, result: greenlit_engine::Result<T>) -> Result<RunView> {
@@ -99,14 +99,14 @@ pub async fn attend(call: &Call, run: impl AsyncFnOnce(Controls<'_>) -> greenlit
 }
 
 async fn open_pr(call: &Call, _: Nothing) -> Result<TaskView> {
-    let (id, engine) = (seen(call)?, call.engine());
+    let (id, engine) = (seen(call).await?, call.engine());
     let (root, presence) = (engine.show(&id)?.state.request.repo, Presence::new(engine).await?);
     tasks::answer(&engine.desk(&root, call.controls()).await?.with_presence(&presence).adopt(&id).await)
 }
 
 async fn quarantine(call: &Call, _: Nothing) -> Result<Begun> {
     let (run, engine) = (runs::named(call)?, call.engine());
-    call.expect_exactly(&runs::version_of(&run))?;
+    call.expect_exactly(&runs::version_now(call, &run).await)?;
     let run = engine.quarantine(run.id(), async |repo, file| engine.sign(repo, file, None).await).await?;
     match run.state.outcome() {
         None => attend(call, async |controls| engine.resume(run.id(), controls).await).await,
@@ -127,7 +127,7 @@ struct Consent {
 
 async fn consent(call: &Call, given: Consent) -> Result<RunView> {
     let denial = (!given.allow).then_some(&*given.message);
-    decided(call, call.engine().consent(&seen(call)?, given.call as usize, denial)).await
+    decided(call, call.engine().consent(&seen(call).await?, given.call as usize, denial)).await
 }
 
 /// Its signature has been checked. `greenlit verify` also runs the close again.

@@ -68,7 +68,9 @@ impl Terms {
         warnings.extend(engine.playbook_on_offer(repo, job)?.map(|(other, _)| {
             format!("The job `{other}` has a like close, and a playbook. `playbookFrom = \"{other}\"` in this job starts with that.")
         }));
-        let differences = earlier.map(|earlier| terms::differences(&earlier.job, job)).unwrap_or_default();
+        let mut differences = earlier.as_ref().map(|earlier| terms::differences(&earlier.job, job)).unwrap_or_default();
+        let has_new_files = differences.is_empty() && earlier.is_some_and(|earlier| !earlier.is_for(file));
+        differences.extend(has_new_files.then(|| "Its hidden files.".into()));
         Ok(Self { rows: terms::rows(file, repo.root(), &engine.variables), warnings, differences })
     }
 }
@@ -186,6 +188,9 @@ struct JobView {
     problem: Option<String>,
     /// A signature would put that right.
     can_sign: bool,
+    /// What went wrong after a run that was started here had begun.
+    trouble: Option<String>,
+    /// Of its runs in this checkout.
     figures: Option<Figures>,
     playbook: Vec<PageReport>,
     /// The softgreens that will teach once they are accepted.
@@ -203,7 +208,15 @@ async fn show(call: &Call, _: Nothing) -> Result<JobView> {
             JobFile { path: PathBuf::new(), job: grant.job.clone(), hidden: Default::default() },
         ),
     };
-    let (pages, lessons_waiting) = engine.playbook(&repo, &grant.job.name, &engine.likely_seed(&repo).await?).await?;
+    // To look at a plain folder's files would be to store a copy of them, so its last run's stand in.
+    let seed = match repo.resolve("HEAD").await? {
+        Some(_) => Some(engine.likely_seed(&repo).await?),
+        None => runs.first().map(|run| run.seed.clone()),
+    };
+    let (pages, lessons_waiting) = match seed {
+        Some(seed) => engine.playbook(&repo, &grant.job.name, &seed).await?,
+        None => Default::default(),
+    };
     Ok(JobView {
         row: row(&repo, &grant, &routines, &runs),
         version,
@@ -212,6 +225,7 @@ async fn show(call: &Call, _: Nothing) -> Result<JobView> {
         terms: Terms::of(engine, &repo, &file).await?,
         can_sign: can_sign && problem.is_some(),
         problem,
+        trouble: call.trouble(),
         figures: stats::of(&runs, stats::By::Month).pop().map(|stats| stats.all),
         playbook: pages.iter().map(playbook::Page::report).collect(),
         lessons_waiting,

@@ -157,10 +157,8 @@ fn row(root: &Path, report: &Report) -> ProjectRow {
 }
 
 async fn list(call: &Call, paging: Paging) -> Result<Page<ProjectRow>> {
-    let (mut seen, mut all) = (BTreeSet::new(), Vec::new());
-    for root in call.engine().places()? {
-        let desk = call.engine().desk(&root, call.controls()).await;
-        let Some(desk) = desk.ok().filter(|desk| seen.insert(desk.checkout().0)) else { continue };
+    let mut all = Vec::new();
+    for (root, desk) in call.desks().await? {
         all.extend(desk.reports()?.iter().map(|report| row(&root, report)));
     }
     paging.of(all)

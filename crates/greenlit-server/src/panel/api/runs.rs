@@ -138,14 +138,26 @@ pub struct RunView {
     asking: Option<calls::Call>,
     question: &'static str,
     verbs: Vec<Verb>,
+    /// The branch that `accept` would move. Null where none is checked out, as in a plain folder.
+    onto: Option<String>,
     can_open_pr: bool,
     decision: Option<Decision>,
 }
 
-pub fn version_of(run: &Run) -> String {
+async fn onto(call: &Call, run: &Run) -> Option<String> {
+    let request =
+        Some(&run.state.request).filter(|request| run.verbs().contains(&Verb::Accept) && !request.snapshot)?;
+    call.engine().repo(&request.repo).await.ok()?.current_branch().await.ok()?
+}
+
+pub async fn version_now(call: &Call, run: &Run) -> String {
+    version_of(run, onto(call, run).await.as_deref())
+}
+
+fn version_of(run: &Run, onto: Option<&str>) -> String {
     let (state, is_running) = (&run.state, run.status == Status::Running);
     let work = (!is_running).then(|| json!([state.candidate, state.ended, state.decision, state.request.job.hash()]));
-    version(&json!([run.status, work, state.asking()]))
+    version(&json!([run.status, work, state.asking(), onto]))
 }
 
 fn steps(state: &RunState) -> Vec<Step> {
@@ -219,10 +231,12 @@ pub async fn show(call: &Call, _: Nothing) -> Result<RunView> {
     let wanted = greenlit_core::verbs::list(&state.wanted);
     let wanted = (!wanted.is_empty())
         .then(|| format!("The worker asked for a verb that the job's `tools` do not grant: {wanted}."));
+    let onto = onto(call, &run).await;
     let limits = words::limits(state.enforcement.as_ref(), &request.job);
     Ok(RunView {
         row: row(run.summary()),
-        version: version_of(&run),
+        version: version_of(&run, onto.as_deref()),
+        onto,
         goal: request.job.goal.clone(),
         task: request.task.as_ref().map(|terms| terms.task.clone()),
         rerun_of: request.rerun_of.clone(),

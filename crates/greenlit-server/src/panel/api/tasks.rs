@@ -11,7 +11,7 @@ use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Nothing, Page, Paging, version};
+use super::{Nothing, Page, Paging, Place, version};
 use crate::panel::call::Call;
 use crate::panel::problem::{Problem, Result, status_of};
 use crate::panel::route::Route;
@@ -26,6 +26,7 @@ pub fn routes() -> Vec<Route> {
         route
     };
     let mut routes = vec![
+        Route::get("/tasks", "The open tasks of every checkout that are part of no project", open),
         Route::get("/repos/{repo}/tasks", "A checkout's tasks, oldest first, each followed by its subtasks", list),
         taking(
             NEW_TASK,
@@ -131,6 +132,30 @@ fn named(call: &Call, desk: &Desk<'_>) -> Result<View> {
 fn seen(call: &Call, desk: &Desk<'_>) -> Result<TaskId> {
     let view = named(call, desk)?;
     call.expect(&version_of(&view)).map(|()| view.task.id)
+}
+
+#[derive(Serialize, JsonSchema)]
+struct TaskRow {
+    place: Place,
+    task: TaskId,
+    title: String,
+    status: Status,
+    pr: Option<Pull>,
+}
+
+async fn open(call: &Call, paging: Paging) -> Result<Page<TaskRow>> {
+    let mut all = Vec::new();
+    for (root, desk) in call.desks().await? {
+        let tasks = desk.list(false)?.into_iter().map(|view| view.task).filter(|task| task.part.is_none());
+        all.extend(tasks.map(|task| TaskRow {
+            place: Place::of(&root),
+            pr: task.pull.clone(),
+            task: task.id,
+            title: task.title,
+            status: task.status,
+        }));
+    }
+    paging.of(all)
 }
 
 async fn list(call: &Call, paging: Paging) -> Result<Page<TaskView>> {

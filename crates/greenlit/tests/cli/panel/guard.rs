@@ -62,6 +62,7 @@ fn the_link_gives_a_cookie_that_reads_and_a_key_that_a_change_needs_too() {
     panel.send("GET", "/api/runs", &[cookie], "").is(200);
     for (headers, status) in [(&[cookie][..], 401), (&[key], 401), (&[cookie, key], 200)] {
         panel.send("POST", "/api/inbox/retry", headers, "").is(status);
+        panel.send("GET", "/api/runs/0123456789/logs/a.log", headers, "").is(if status == 200 { 404 } else { 401 });
     }
 
     let (url, token) = (panel.url.clone(), panel.token.clone());
@@ -123,4 +124,16 @@ fn a_worker_reaches_the_port_and_finds_the_token_nowhere() {
         assert!(all.contains("401 Unauthorized") && all.contains("P A T H ="), "{all}");
         assert!(!all.replace(' ', "").contains(&panel.token));
     });
+}
+
+#[test]
+fn a_plain_folder_is_not_copied_by_looking_and_its_snapshot_lacks_a_file_with_the_token() {
+    let world = world();
+    world.sh("rm -rf .git");
+    world.sign_job(job(&format!("[ -e nohup.out ] || {FIX}"), json!({ "maxAttempts": 1 })));
+    let panel = Panel::start(&world);
+    world.write("nohup.out", &panel.url);
+    panel.get(&format!("{}/jobs/fix", panel.repo()));
+    assert_eq!(world.sh("find ../state/folders/*/objects -type f"), "");
+    world.run().says("The snapshot lacks nohup.out").ends("green");
 }

@@ -42,6 +42,10 @@ fn a_decision_is_about_the_version_that_was_seen() {
     panel.call("POST", &format!("/api{accept}"), &[], "").is(428);
     world.greenlit(&["pause", "last"]).exits(0);
     panel.post(&accept, &tag, json!({})).is(412);
+    let on_main = panel.get(&path);
+    world.sh("git switch -qc release");
+    panel.post(&accept, version(&on_main), json!({})).is(412);
+    assert_eq!([&on_main["onto"], &panel.get(&path)["onto"]], ["main", "release"]);
     assert_eq!(world.sh("cat src/answer"), "0");
     assert_eq!(panel.post(&accept, version(&panel.get(&path)), json!({})).is(200)["status"], "accepted");
     assert_eq!(world.sh("cat src/answer"), "42");
@@ -95,18 +99,18 @@ fn each_file_has_its_own_diff_whatever_its_name_and_protected_ones_come_first() 
     let world = signed(&worker, json!({ "protect": ["check.sh"] }));
     let (panel, path) = (Panel::start(&world), path(&world.run().ends("green")));
     let files = panel.get(&format!("{path}/changes"));
-    assert_eq!(column(&files, "path"), ["check.sh", "README", "a\u{fffd}\n b", "long", "src/answer"]);
+    assert_eq!(column(&files, "path"), ["check.sh", "README", "src/answer", "a\u{fffd}\n b", "long"]);
     assert_eq!([0, 1].map(|at| files["items"][at]["protected"].clone()), [true, false]);
     let lines = |at: usize, query: &str| panel.get(&format!("{path}/changes/{}?{query}", files["items"][at]["index"]));
     assert!(
         ["A question.", "new file mode 120000", "src"].iter().all(|line| column(&lines(1, ""), "text").contains(line))
     );
-    assert_eq!(column(&lines(2, ""), "text"), ["@@ -0,0 +1 @@", "diff --git a/x b/x"]);
+    assert_eq!(column(&lines(3, ""), "text"), ["@@ -0,0 +1 @@", "diff --git a/x b/x"]);
     assert_eq!(
-        lines(3, "cursor=300"),
+        lines(4, "cursor=300"),
         json!({ "items": [{ "kind": "added", "old": null, "new": 300, "text": "300", "cut": 0 }], "next": null })
     );
-    assert_eq!(column(&lines(4, ""), "kind"), ["about", "removed", "added"]);
+    assert_eq!(column(&lines(2, ""), "kind"), ["about", "removed", "added"]);
     assert!(panel.get(&format!("{path}/door"))["receipt"]["tree"].is_string());
     panel.call("GET", &format!("/api{path}/logs/..%2F..%2Fkeys%2Fpanel%2Ftoken"), &[], "").is(404);
 }
@@ -126,4 +130,13 @@ fn skimming_a_journal_gives_what_reading_all_of_it_does() {
             format!("{} {:?}", skimmed.entries(), skimmed.state)
         );
     }
+}
+
+#[test]
+fn a_green_that_fails_on_a_branch_that_has_moved_says_so_at_its_door() {
+    let world = signed(FIX, json!({}));
+    let (panel, path) = (Panel::start(&world), path(&world.run().ends("green")));
+    world.commit(&[("check.sh", "grep -q 43 src/answer")]);
+    assert_eq!(panel.post(&format!("{path}/accept"), "*", json!({})).is(409)["stages"][0]["status"], "red");
+    assert!(panel.get(&path)["cautions"].to_string().contains("no longer passes"));
 }

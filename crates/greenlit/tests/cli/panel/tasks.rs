@@ -16,6 +16,7 @@ fn a_task_goes_from_new_to_merged_through_its_verbs() {
         .is(200);
     let path = format!("{tasks}/{}", text(&new["task"]));
     let verb = |verb: &str, version: &str| panel.post(&format!("{path}/{verb}"), version, json!({}));
+    assert_eq!(column(&panel.get("/tasks"), "title"), ["Add a"]);
     assert_eq!(verb("approve", "*").is(409)["status"], "pending");
     verb("run", version(&new)).is(200);
     let open = panel.until(&path, |task| task["status"] == "awaiting_owner");

@@ -37,7 +37,7 @@ exports.story = async (tell) => {
   /** By keyboard alone. */
   const press = async (name, role = "button") => {
     const within = (await page.locator("dialog[open]").count()) ? page.getByRole("dialog") : page;
-    const target = within.getByRole(role, { name, exact: true }).first();
+    const target = within.getByRole(role, { name, exact: true, disabled: false }).first();
     for (let tabs = 0; !(await target.evaluate((element) => element === element.ownerDocument.activeElement)); tabs++) {
       assert(tabs < 200, `Tab does not reach ${name}`);
       await page.keyboard.press("Tab");

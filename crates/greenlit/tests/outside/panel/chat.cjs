@@ -64,12 +64,22 @@ require("./browser.cjs").story(async ({ page, given, origin, look, sees, press, 
   const first = page.url();
   await press("Rerun with feedback");
   await page.keyboard.type("Say why in a comment.");
+  // Another tab decides first. What was typed outlasts the refusal.
+  const other = await page.context().newPage();
+  await other.goto(first);
+  await other.getByRole("button", { name: "Pause" }).click();
+  await sees("Paused.");
+  await other.close();
+  await press("Rerun");
+  await sees("It has changed since you looked", "#notice");
+  await press("Rerun with feedback");
+  assert.equal(await page.getByLabel("What should be different?").inputValue(), "Say why in a comment.");
   await press("Rerun");
   await sees("Your feedback");
   await press("Decide", "link");
   assert.notEqual(page.url(), first);
   await sees("// Quantities count.", ".diff");
-  await press("Accept");
+  await press("Accept onto main");
   await sees("Accepted.");
   await press("Runs", "link");
   await sees("accepted");

@@ -20,6 +20,7 @@ require("./browser.cjs").story(async ({ page, given, origin, look, sees, press, 
   await sees("protected", ".file");
   await look("door-review");
   await press("Allow these changes");
+  await page.getByRole("button", { name: "Accept onto main", disabled: true }).waitFor();
   await sees("Approved by");
   await press("Pause");
   await sees("Paused.");
