@@ -81,7 +81,12 @@ impl Engine {
         }
         model.api_key = model.api_key.or(old.api_key.clone().filter(|_| old.is_for(&job)));
         crate::owner::priced(&job)?;
-        greenlit_worker::for_job(&job, &self.with_key_of(&model, &job))?;
+        greenlit_worker::for_job(&job, &self.with_key_of(&model, &job)).map_err(|lack| {
+            match job.provider.is_api() {
+                true => Error::refused(lack.problem, "give a key here, or name a server of your own"),
+                false => lack.into(),
+            }
+        })?;
         self.store_model(&model)
     }
 

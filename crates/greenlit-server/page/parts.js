@@ -14,9 +14,9 @@ const WORDS = {
   good: "green already-green met done merged complete completed accepted supported ready signed pr-open",
   bad: "",
   warn: "needs-review halted interrupted paused partially-complete awaiting-owner needs-revision protected ended stale waiting unproven missing",
-  live: "running going in-progress verifying",
+  live: "running",
   idle: "pending not-run ahead skipped cancelled answered rejected rerun delivered expired retired queued in-review abandoned pinned dropped to-do \
-    awaiting-qa awaiting-documentation awaiting-pr-review awaiting-pm-review",
+    in-progress verifying awaiting-qa awaiting-documentation awaiting-pr-review awaiting-pm-review",
 };
 
 /** @param {string} name */
@@ -36,8 +36,8 @@ export const prose = (text) => text.split(/`([^`\n]+)`/).map((part, index) => {
   const run = /^greenlit show ([0-9a-f]{10})$/.exec(part)?.[1];
   return index % 2 === 0 ? part : run ? link(`#/runs/${run}/door`, "Its door") : h("code", null, part);
 });
-/** @param {string} text */
-export const sentence = (text) => (text.startsWith("greenlit") ? text : text.charAt(0).toUpperCase() + text.slice(1));
+/** A name, such as a file's, keeps its spelling. @param {string} text */
+export const sentence = (text) => text.replace(/^(?!greenlit)[a-z](?=[a-z]*(?:[ ,:]|$))/, (first) => first.toUpperCase());
 /** @param {number} n @param {string} noun */
 export const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 /** @param {number} usd */

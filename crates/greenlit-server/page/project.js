@@ -1,7 +1,7 @@
 // A project: its rounds as columns, its tree of tasks, its digests, and what has been proposed.
 
 import { Paged, get, post } from "./api.js";
-import { ask, button, more } from "./ask.js";
+import { ask, button, changeWatch, more } from "./ask.js";
 import { h } from "./dom.js";
 import { bullets, callout, card, heading, link, meta, output, prose, pullLink, spending, verdict } from "./parts.js";
 
@@ -74,14 +74,14 @@ export function proposalsOf(repo) {
   return { load: list.load, title: () => "Proposals", view: () => [heading("Proposed work", []), list.view()] };
 }
 
-/** @param {Api["Project"]} project @param {Send} send @param {string} path */
-function controls({ verbs, halted, abandoned }, send, path) {
+/** @param {Api["Project"]} project @param {Send} send @param {string} path @param {boolean} isHeld */
+function controls({ verbs, halted, abandoned }, send, path, isHeld) {
   const partial = withReason("Accept the partial round", "The project goes on without what is missing.", true, (body) => send("accept-partial", body));
   return !abandoned && [
-    verbs.includes("run") && button(halted ? "Resume" : "Run now", () => send("run", { now: true }), { main: true }),
+    verbs.includes("run") && button(halted ? "Resume" : "Run now", () => send("run", { now: true }), { main: true, isHeld }),
     verbs.includes("accept-partial") && button("Accept partial", partial, { main: !verbs.includes("run") }),
-    verbs.includes("ack") && button("Acknowledge", () => send("ack")),
-    verbs.includes("halt") && button("Halt", () => post(`${path}/halt`, {}, "*")),
+    verbs.includes("ack") && button("Acknowledge", () => send("ack"), { isHeld }),
+    verbs.includes("halt") && button("Halt", () => post(`${path}/halt`, {}, "*"), { isHeld }),
     button("Check against git", () => post(`${path}/check`, {}, "*").then((/** @type {Api["Project"]} */ now) => now.troubles.length && Promise.reject(now.troubles.join("\n")))),
     button("Abandon", withReason("Abandon the project", "Its open tasks are cancelled. What has merged stays.", true, (body) => send("abandon", body))),
   ];
@@ -89,7 +89,7 @@ function controls({ verbs, halted, abandoned }, send, path) {
 
 /** @param {string} repo @param {string} id @returns {View} */
 export function project(repo, id) {
-  const [path, proposed] = [`/repos/${repo}/projects/${id}`, proposals(repo)];
+  const [path, proposed, hasJustChanged] = [`/repos/${repo}/projects/${id}`, proposals(repo), changeWatch()];
   /** @type {Api["Project"]} */
   let project;
   return {
@@ -109,7 +109,7 @@ export function project(repo, id) {
           h("div", null,
             h("p.lead", { role: "status" }, prose(inShort(project.next)), task && [" ", link(`#/repos/${repo}/tasks/${task}`, "Open its task")]),
             /project sign|team set/.test(command) && h("p.quiet", null, "In a terminal: ", h("code", null, command))),
-          h("div.actions", null, controls(project, send, path))),
+          h("div.actions", null, controls(project, send, path, hasJustChanged(`[${project.verbs}]`)))),
         callout(project.troubles),
         h("div.rounds", { tabindex: 0, role: "group", "aria-label": "Rounds" }, rounds.map(column)),
         h("div.split", null,

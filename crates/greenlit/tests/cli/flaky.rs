@@ -59,3 +59,13 @@ fn an_unstable_or_quarantined_test_hides_no_other_failure() {
         world.run().ends("escalated");
     }
 }
+
+#[test]
+fn a_quarantine_is_signed_in_the_panel_only_for_the_version_that_was_shown() {
+    let (world, _coin) = flaky(&format!("PFFP{}", "F".repeat(50)), FIX, json!({}));
+    let (run, panel) = (world.run().ends("needs-review"), greenlit_testkit::panel::Panel::start(&world));
+    let path = format!("/runs/{}", text(&run["run"]));
+    panel.post(&format!("{path}/quarantine"), "*", json!({})).is(412);
+    panel.post(&format!("{path}/quarantine"), text(&panel.get(&path)["version"]), json!({})).is(200);
+    assert_eq!(panel.until(&path, |run| run["outcome"].is_string())["outcome"], "green");
+}

@@ -98,6 +98,15 @@ fn the_ticket_ends_red_where_the_fare_is_too_high_and_no_retry_or_rerun_books_it
 }
 
 #[test]
+fn calls_are_denied_and_allowed_in_the_panel() {
+    let (world, _model) = ticket(vec![reserve("EX101"), reserve("EX205")], "");
+    let running = world.start_run();
+    crate::panel::browse(&world, "calls.cjs", json!({}));
+    running.wait().ends("green");
+    assert_eq!(reservations(&world), "reserved EX205 for Sam Example");
+}
+
+#[test]
 fn a_denied_call_is_not_made_and_the_worker_cannot_write_the_record() {
     let forged = "Confirmed: R1\nRoute: SFO to LAX\nDeparts: 2027-03-11\nTotal: $189\n";
     let write = Reply::tool("write", json!({ "path": "reservation.md", "content": forged }));

@@ -22,7 +22,18 @@ require("./browser.cjs").story(async ({ page, given, origin, look, sees, press, 
   await page.keyboard.type(`sh agent.sh http://127.0.0.1:${latch.address().port}/\n`);
   await sees("ready");
 
-  await press("New job here, in repo");
+  await press("Setup", "link");
+  await sees("Setup", "h1");
+  await look("setup");
+  await press("New job", "link");
+  await sees("A few questions");
+  await press("Browse");
+  await press("↑ Up");
+  await sees("repo (git)");
+  await look("new-job");
+  await press("repo (git)");
+  await sees("src/", ".folders");
+  await press("Start a job");
   const answer = async (question, text) => {
     await page.locator(".bubble:last-of-type", { hasText: question }).waitFor();
     await page.keyboard.type(`${text}\n`);
@@ -49,6 +60,9 @@ require("./browser.cjs").story(async ({ page, given, origin, look, sees, press, 
   await sees("<script>alert(2)</script> counts quantities", ".tests");
   await page.locator("summary", { hasText: /^Attempt 1\d/ }).click();
   await sees('said <script>document.title="owned"</script>', ".tail");
+  await page.locator("summary", { hasText: "Logs" }).click();
+  await page.locator("summary", { hasText: "attempt-1-prompt.md" }).click();
+  await sees("Make the failing tests pass", "details pre");
   await look("run-red");
   response.writeHead(200, { connection: "close" }).end();
   await sees("green", "h1");

@@ -25,7 +25,7 @@ fn shop(test_name: &str, more: &[(&str, &str)]) -> World {
 
 /// Runs a script of this folder against the panel. It has a home and a `PATH` of its own.
 #[track_caller]
-fn browse(world: &World, script: &str, given: Value) {
+pub fn browse(world: &World, script: &str, given: Value) {
     let (panel, here) = (Panel::start(world), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/outside/panel"));
     let path = std::env::var_os("PATH").unwrap();
     let find = |program| {
