@@ -183,9 +183,13 @@ fn schemathesis_finds_no_server_error_and_no_answer_that_breaks_the_description(
         "--ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --unshare-net --unshare-pid --die-with-parent --bind"
             .split(' '),
     );
-    let done = Running::start(confined.args([&board.root, &board.root]).args(["sh", "-ec", script]))
-        .wait_for(std::time::Duration::from_mins(15))
-        .exits(0);
+    confined.args([&board.root, &board.root]);
+    // The checkout may be under /tmp too.
+    for path in [BINARY.into(), installed("panel")] {
+        confined.arg("--ro-bind").args([&path, &path]);
+    }
+    let done =
+        Running::start(confined.args(["sh", "-ec", script])).wait_for(std::time::Duration::from_mins(15)).exits(0);
     assert_eq!(done.stdout.matches(" passed").count().min(2), 2, "{}", done.all());
     assert!(!done.stderr.contains("panicked"), "{}", done.stderr);
 }
