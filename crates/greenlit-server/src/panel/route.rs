@@ -54,8 +54,11 @@ impl Route {
                 let input = match input {
                     query if is_query => serde_urlencoded::from_bytes(query).map_err(Problem::bad)?,
                     body => {
-                        let object =
-                            if body.is_empty() { Ok(serde_json::Map::new()) } else { serde_json::from_slice(body) };
+                        let object = if body.is_empty() {
+                            Ok(serde_json::Map::new())
+                        } else {
+                            serde_json::from_str(&encoding_rs::UTF_8.decode(body).0)
+                        };
                         object.and_then(|object| serde_json::from_value(Value::Object(object))).map_err(Problem::bad)?
                     }
                 };

@@ -52,7 +52,7 @@ fn a_stored_key_is_never_given_back_and_goes_only_to_its_own_server() {
     let (world, own, other) = (world(), Model::start(edit()), Model::start(edit()));
     let panel = Panel::start(&world);
     assert_eq!(panel.get("/model")["ready"], Value::Null);
-    panel.post("/model", "*", json!({ "provider": "anthropic-api" })).is(409);
+    panel.call("POST", "/api/model", &[("if-match", "*")], "\u{feff}{\r\n\"provider\": \"anthropic-api\"}").is(409);
     let chosen = json!({ "provider": "openai-api", "model": "m", "baseUrl": own.url(), "price": [1, 2] });
     panel
         .post("/model", "*", greenlit_testkit::overlaid(chosen.clone(), json!({ "apiKey": format!(" {KEY}\r\n") })))

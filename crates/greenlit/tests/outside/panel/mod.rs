@@ -190,6 +190,6 @@ fn schemathesis_finds_no_server_error_and_no_answer_that_breaks_the_description(
     }
     let done =
         Running::start(confined.args(["sh", "-ec", script])).wait_for(std::time::Duration::from_mins(15)).exits(0);
-    assert_eq!(done.stdout.matches(" passed").count().min(2), 2, "{}", done.all());
+    assert_eq!(done.stdout.matches(" generated, ").count(), 2, "{}", done.all());
     assert!(!done.stderr.contains("panicked"), "{}", done.stderr);
 }
