@@ -211,9 +211,6 @@ impl<D: Dialect> Hosted<D> {
                 {
                     return Ok(Merge::Conflict);
                 }
-                (Standing::CheckingOrConflict, _) if start.elapsed() > 2 * CONFLICT_PATIENCE => {
-                    return Ok(Merge::Undecided);
-                }
                 (Standing::Checking | Standing::CheckingOrConflict, _) => answer = Sent::NotYet,
                 (Standing::Settled, Sent::Declined(why)) => return Ok(Merge::Forbidden(why.clone())),
                 (Standing::Settled, _) => {

@@ -113,8 +113,6 @@ pub enum Merge {
     /// The head is no longer the one that was named.
     HeadMoved,
     Conflict,
-    /// The forge will not call it mergeable, although the head holds all of the base. A push has it look again.
-    Undecided,
     /// The forge's rules forbid it, as with a disabled method or a missing approval, or the pull request is closed.
     Forbidden(String),
 }

@@ -11,7 +11,6 @@ use crate::{Error, Result};
 
 /// How often the base may move while the gate runs.
 const TRIES: usize = 3;
-const UNDECIDED_FOR: std::time::Duration = std::time::Duration::from_secs(30);
 
 impl Held<'_> {
     pub fn order(&self) -> Option<(String, String)> {
@@ -44,7 +43,6 @@ impl Held<'_> {
     async fn try_to_land(&mut self) -> Result<()> {
         let desk = self.desk;
         let _turn = desk.lock_branch(&self.task.base).await?;
-        let mut needs_a_push = false;
         for _ in 0..TRIES {
             self.notice_forge().await?;
             let Some((by, verb)) = self.order() else { return Ok(()) };
@@ -55,9 +53,6 @@ impl Held<'_> {
                 return self.landed(&commit, &self.task.base.clone()).await;
             }
             let head = match self.join(&reviewed, &base, &self.task.base).await? {
-                Ok(head) if std::mem::take(&mut needs_a_push) && head == reviewed => {
-                    self.new_commit(&desk.repo.tree_of(&head).await?, &[&head], "Have the forge look again").await?
-                }
                 Ok(head) => head,
                 Err(conflict) => {
                     self.conflicts_in(&conflicting(&conflict));
@@ -92,12 +87,6 @@ impl Held<'_> {
             match desk.forge().await?.merge(number, &head, method, &self.title(), &self.trailer()).await? {
                 Merge::Done(commit) => return self.landed(&commit, &self.task.base.clone()).await,
                 Merge::HeadMoved | Merge::Conflict => {}
-                // Only once, because a push also starts a check that was merely slow all over again.
-                Merge::Undecided if !self.is_empty_commit(&head).await? => needs_a_push = true,
-                Merge::Undecided => {
-                    let what = format!("the forge is still working out whether pull request {number} can be merged");
-                    return Err(greenlit_forge::Error::Unavailable { what, retry_after: Some(UNDECIDED_FOR) }.into());
-                }
                 Merge::Forbidden(why) => {
                     return Err(Refusal::new(
                         Code::MergeForbidden,
@@ -114,13 +103,6 @@ impl Held<'_> {
             "try again",
         )
         .into())
-    }
-
-    async fn is_empty_commit(&self, commit: &ObjectId) -> Result<bool> {
-        match self.desk.repo.resolve(&format!("{commit}^")).await? {
-            Some(parent) => self.desk.is_same_tree(&parent, commit).await,
-            None => Ok(false),
-        }
     }
 
     fn trailer(&self) -> String {

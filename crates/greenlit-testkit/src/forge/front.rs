@@ -188,10 +188,6 @@ impl Front {
         self.shared.script.lock().unwrap().faults.push((method.into(), path_end.into(), fault));
     }
 
-    pub fn forget_faults(&self) {
-        self.shared.script.lock().unwrap().faults.clear();
-    }
-
     pub fn faults_left(&self) -> usize {
         self.shared.script.lock().unwrap().faults.len()
     }

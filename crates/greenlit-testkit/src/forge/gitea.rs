@@ -45,6 +45,9 @@ DEFAULT_BRANCH = main
 ISSUE_INDEXER_TYPE = db
 [queue]
 TYPE = channel
+[queue.pr_patch_checker]
+; A channel can lose an item that is taken as it is put in, and that pull request is then never checked again.
+TYPE = level
 [actions]
 ENABLED = false
 [oauth2]

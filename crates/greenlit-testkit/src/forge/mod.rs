@@ -216,10 +216,6 @@ impl Hosted {
         self.front.inject(method, path_end, fault);
     }
 
-    pub fn forget_faults(&self) {
-        self.front.forget_faults();
-    }
-
     /// How many injected faults no call has met yet.
     pub fn faults_left(&self) -> usize {
         self.front.faults_left()

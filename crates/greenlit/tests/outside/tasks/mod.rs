@@ -83,26 +83,3 @@ fn the_official_mcp_client_works_a_task_to_an_open_pull_request() {
         (&json!("needs_revision"), &json!("a lapsed claim"))
     );
 }
-
-#[test]
-fn gitea_is_made_to_look_again_at_a_pull_request_whose_check_it_has_dropped() {
-    let crew = Crew::new(env!("CARGO_BIN_EXE_greenlit"), Some(Hosted::gitea()));
-    let (id, forge) = (crew.add(None, "A task", "echo a >src/a", &[]), crew.forge());
-    let branch = crew.task(&["run", &id]).is("awaiting_owner")["branch"].as_str().unwrap().to_owned();
-    let (judged, mut stuck) = (
-        crew.tip(&branch),
-        forge.exchanges().into_iter().rfind(|call| call.response["state"] == "open").unwrap().response,
-    );
-    stuck["mergeable"] = false.into();
-    (0..100)
-        .for_each(|_| forge.inject("GET", "/pulls/1", greenlit_testkit::forge::Fault::answer(200, &[], stuck.clone())));
-
-    let approving = crew.start(&["task", "approve", &id, "--json"]);
-    greenlit_testkit::wait_until("something is pushed", || {
-        std::thread::sleep(std::time::Duration::from_millis(300));
-        crew.tip(&branch) != judged
-    });
-    forge.forget_faults();
-    assert_eq!(approving.wait().is("completed")["landed"]["judged"], true);
-    assert_eq!(crew.sh(&format!("git diff {judged} {}", crew.tip("main"))), "");
-}
