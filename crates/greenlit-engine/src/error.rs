@@ -114,7 +114,7 @@ impl Error {
         let mut json = json!({ "error": self.class().0, "message": self.to_string(), "remediate": self.remedy() });
         if let Some(outcome) = self.outcome() {
             let no_run = json!({ "run": null, "outcome": outcome, "commit": null, "attempts": 0, "cost": Cost::from(Spend::NOTHING) });
-            no_run.as_object().into_iter().flatten().for_each(|(key, value)| json[key] = value.clone());
+            json = crate::task::joined(json, no_run);
         }
         match self {
             Self::InvalidJob { invalid, .. } | Self::InvalidPlan { invalid, .. } => {

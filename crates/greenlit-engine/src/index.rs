@@ -146,6 +146,11 @@ impl Engine {
         Ok(found)
     }
 
+    /// In every checkout, newest first.
+    pub fn running(&self) -> Result<Vec<Summary>> {
+        self.runs_after(None, None, usize::MAX, |run| run.status == Status::Running)
+    }
+
     /// Every checkout that has had a run.
     pub(crate) fn roots_of_runs(&self) -> Result<Vec<PathBuf>> {
         let index = Index::open(&self.home)?;

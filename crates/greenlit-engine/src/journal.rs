@@ -36,9 +36,7 @@ impl Reader {
     /// Applies every whole entry that has not been read yet.
     pub fn catch_up(&mut self, mut seen: impl FnMut(&Entry, &RunState)) -> Result<()> {
         while self.has_line()? {
-            let entry = self.parse(&self.partial, self.entries + 1)?;
-            seen(&entry, self.apply(&entry)?);
-            self.pass();
+            self.take_line(&mut seen)?;
         }
         Ok(())
     }
@@ -63,9 +61,7 @@ impl Reader {
             if !is_whole {
                 return Ok(());
             }
-            let entry = self.parse(&self.partial, self.entries + 1)?;
-            seen(&entry, self.apply(&entry)?);
-            self.pass();
+            self.take_line(&mut seen)?;
         }
     }
 
@@ -91,6 +87,13 @@ impl Reader {
 
     fn has_line(&mut self) -> Result<bool> {
         Ok(self.file.read_until(b'\n', &mut self.partial).at(&self.path)? > 0 && self.partial.ends_with(b"\n"))
+    }
+
+    fn take_line(&mut self, seen: &mut impl FnMut(&Entry, &RunState)) -> Result<()> {
+        let entry = self.parse(&self.partial, self.entries + 1)?;
+        seen(&entry, self.apply(&entry)?);
+        self.pass();
+        Ok(())
     }
 
     fn pass(&mut self) {

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use greenlit_core::door::Status;
 use greenlit_core::ids::{Digest, RunId};
 
 use crate::{Engine, Result, journal};
@@ -25,7 +24,7 @@ impl Pulse {
         let home = &engine.home;
         let stirred = stamp(home.runs()).map(|(time, _)| time);
         if stirred != self.stirred {
-            let running = engine.runs_after(None, None, usize::MAX, |run| run.status == Status::Running)?;
+            let running = engine.running()?;
             (self.stirred, self.running) = (stirred, running.into_iter().map(|run| run.run).collect());
         }
         self.running.retain(|run| journal::is_owned(&home.journal(run)));

@@ -69,7 +69,7 @@ impl Held<'_> {
         let (task, team) = (&self.task, &self.desk.team);
         let values =
             [("task", task.id.as_str()), ("root", task.root().as_str()), ("title", &task.title), ("message", message)];
-        let message = format!("{}\n\nGreenlit-Task: {}", team.fill("commit", &values).trim_end(), task.id);
+        let message = format!("{}\n\n{}", team.fill("commit", &values).trim_end(), self.trailer());
         Ok(self.desk.repo.commit_tree(tree, parents, &message, team.is_on("sign-commits")).await?)
     }
 

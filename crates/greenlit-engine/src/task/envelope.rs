@@ -245,7 +245,7 @@ impl View {
     }
 }
 
-pub(super) fn joined(mut object: Value, more: Value) -> Value {
+pub(crate) fn joined(mut object: Value, more: Value) -> Value {
     if let (Value::Object(object), Value::Object(more)) = (&mut object, more) {
         object.extend(more);
     }

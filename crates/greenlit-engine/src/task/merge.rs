@@ -105,7 +105,7 @@ impl Held<'_> {
         .into())
     }
 
-    fn trailer(&self) -> String {
+    pub fn trailer(&self) -> String {
         format!("Greenlit-Task: {}", self.task.id)
     }
 

@@ -39,6 +39,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::agents::has_token;
 pub use self::agents::{Agent, Presence, Refused, TOKEN};
 use self::args::Args;
+pub(crate) use self::envelope::joined;
 pub use self::envelope::{Envelope, GitState, View};
 use self::setup::Connected;
 use self::store::Store;

@@ -49,14 +49,18 @@ impl Call {
         json!(self.params).to_string()
     }
 
-    /// Says whether this was the first answer.
-    fn send(&self, result: Result<Value>) -> bool {
-        let Some(reply) = lock(&self.reply).take() else { return false };
+    /// The way to answer, the first time that it is asked for. From then on another change may begin.
+    fn release(&self) -> Option<oneshot::Sender<Result<Value>>> {
+        let reply = lock(&self.reply).take()?;
         if self.version.is_some() {
             lock(&self.app.busy).remove(&self.subject());
         }
-        _ = reply.send(result);
-        true
+        Some(reply)
+    }
+
+    /// Says whether this was the first answer.
+    fn send(&self, result: Result<Value>) -> bool {
+        self.release().map(|reply| reply.send(result)).is_some()
     }
 
     pub fn answer_now(&self, value: impl Serialize) {
@@ -121,7 +125,7 @@ impl Call {
     }
 
     pub fn controls(&self) -> Controls<'_> {
-        Controls { observer: &|_, _| {}, halt: &self.app.halt, backend: self.app.backend }
+        self.app.controls()
     }
 
     pub fn param<T: FromStr>(&self, name: &str) -> Result<T> {
@@ -175,8 +179,6 @@ impl Call {
 impl Drop for Call {
     /// A handler that has panicked must not leave its subject busy.
     fn drop(&mut self) {
-        if self.version.is_some() && lock(&self.reply).is_some() {
-            lock(&self.app.busy).remove(&self.subject());
-        }
+        self.release();
     }
 }

@@ -7,7 +7,6 @@ use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
 use greenlit_core::door::Status;
-use greenlit_engine::Controls;
 use serde_json::json;
 
 use super::App;
@@ -30,7 +29,7 @@ fn gauge(name: &str, help: &str, samples: impl IntoIterator<Item = (String, f64)
 }
 
 async fn figures(app: &App) -> Result<String> {
-    let (engine, controls) = (&app.engine, Controls { observer: &|_, _| {}, halt: &app.halt, backend: app.backend });
+    let (engine, controls) = (&app.engine, app.controls());
     let (runs, inbox) = (engine.runs_after(None, None, usize::MAX, |_| true)?, engine.inbox(&app.dir, controls).await?);
     let by_job = |value: fn(&greenlit_engine::Summary) -> f64| {
         runs.iter().map(move |run| (format!("job=\"{}\"", run.job), value(run)))

@@ -18,7 +18,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use greenlit_core::record::Backend;
-use greenlit_engine::{Engine, Error, Result};
+use greenlit_engine::{Controls, Engine, Error, Result};
 use greenlit_git::{At, Repo, files};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, watch};
@@ -74,6 +74,10 @@ struct App {
 }
 
 impl App {
+    fn controls(&self) -> Controls<'_> {
+        Controls { observer: &|_, _| {}, halt: &self.halt, backend: self.backend }
+    }
+
     fn changed(&self) {
         *lock(&self.changes) += 1;
     }

@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use greenlit_core::door::Status;
 use greenlit_core::money::{Spend, Usd};
 use greenlit_engine::Cost;
 use greenlit_engine::inbox::Kind;
@@ -49,7 +48,7 @@ struct Overview {
 }
 
 async fn overview(call: &Call, _: Nothing) -> Result<Overview> {
-    let running = call.engine().runs_after(None, None, usize::MAX, |run| run.status == Status::Running)?;
+    let running = call.engine().running()?;
     let spent = |(spend, cap): (Spend, Option<Usd>)| Spent { cost: spend.into(), cap_usd: cap.map(Usd::dollars) };
     let [today, month] = call.engine().spent()?.map(spent);
     Ok(Overview { running: running.into_iter().map(runs::row).collect(), today, month })
