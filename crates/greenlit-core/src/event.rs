@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::calls::Call;
-use crate::ids::{Digest, ObjectId, RunId, TaskId};
+use crate::ids::{Digest, MachineName, ObjectId, RunId, TaskId};
 use crate::job::Job;
 use crate::money::Spend;
 use crate::outcome::Outcome;
@@ -35,6 +35,13 @@ pub enum Event {
         request: Box<Request>,
     },
     Resumed,
+    /// From here until it ends, the run is the fleet's.
+    HandedOver,
+    /// A machine of the fleet goes on from the start of the last step. `attempt` is Temporal's count, not the worker's.
+    Claimed {
+        machine: MachineName,
+        attempt: u32,
+    },
     Sandboxed {
         enforcement: Enforcement,
     },
@@ -135,6 +142,18 @@ pub enum Event {
     Decided {
         decision: Decision,
     },
+}
+
+impl Event {
+    /// What a crash must not lose: the start of spending, its end, an effect or a decision. A line of progress may go.
+    pub fn must_last(&self) -> bool {
+        match self {
+            Self::Spent { spend } => spend.charged() > spend.at_least,
+            Self::Call { call } => call.effects,
+            Self::TurnStarted { .. } | Self::Claimed { .. } | Self::Ended { .. } | Self::Decided { .. } => true,
+            _ => false,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -75,9 +75,48 @@ checked_string!(
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
 );
 
+checked_string!(
+    /// Of a fleet's machines and of the jobs that need them. It is also part of a task queue's name.
+    Label,
+    "a label of up to 32 small letters, digits, `.`, `-` and `_`, starting with a letter or digit",
+    |text| is_name(text, 32) && !text.contains(|c: char| c.is_ascii_uppercase())
+);
+checked_string!(
+    /// What the owner of a fleet calls one of its machines.
+    MachineName,
+    "a name of up to 64 letters, digits, `.`, `-` and `_`, starting with a letter or digit",
+    |text| is_name(text, 64)
+);
+
+/// With those of any length, a task queue's name stays within Temporal's 1,000 bytes.
+pub const MOST_LABELS: usize = 16;
+
+pub type Labels = std::collections::BTreeSet<Label>;
+
+fn is_name(text: &str, longest: usize) -> bool {
+    text.len() <= longest
+        && text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte))
+}
+
+impl Label {
+    /// As a person types it, in any letter case.
+    pub fn typed(text: &str) -> Result<Self, BadId> {
+        text.trim().to_ascii_lowercase().try_into()
+    }
+}
+
 impl Digest {
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
         Self(hex::encode(Sha256::digest(bytes)))
+    }
+
+    pub fn of_stream(mut stream: impl std::io::Read) -> std::io::Result<Self> {
+        let (mut hash, mut buffer) = (Sha256::new(), vec![0; 64 << 10]);
+        while let count @ 1.. = stream.read(&mut buffer)? {
+            hash.update(&buffer[..count]);
+        }
+        Ok(Self(hex::encode(hash.finalize())))
     }
 
     pub fn short(&self) -> &str {

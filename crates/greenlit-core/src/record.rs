@@ -51,6 +51,9 @@ pub struct Request {
     pub scheduled: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mended: Option<Mended>,
+    /// It began on a fleet, whose machines choose their own sandboxes. `backend` is then only the usual one here.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fleet: bool,
     pub backend: Backend,
 }
 
@@ -85,6 +88,7 @@ impl Request {
             deal: Deal::default(),
             scheduled: false,
             mended: None,
+            fleet: false,
             backend,
         }
     }
@@ -94,6 +98,11 @@ impl Request {
     pub fn narrowed(mut self) -> Self {
         self.task.iter().for_each(|terms| terms.limits.apply(&mut self.job));
         self
+    }
+
+    /// The sandbox that it had on this machine, if it had one.
+    pub fn own_backend(&self) -> Option<Backend> {
+        (!self.fleet).then_some(self.backend)
     }
 
     pub fn question(&self) -> Option<&str> {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::calls::{Call, CallStatus};
 use crate::event::{Decision, Entry, Event, Task, TurnEnd};
-use crate::ids::ObjectId;
+use crate::ids::{MachineName, ObjectId};
 use crate::job::Stage;
 use crate::money::{Spend, Usd};
 use crate::outcome::Outcome;
@@ -39,6 +39,12 @@ pub struct RunState {
     pub started: Timestamp,
     pub elapsed: Duration,
     pub enforcement: Option<Enforcement>,
+    /// The number of the entry that handed it to the fleet, for as long as it is the fleet's.
+    pub handover: Option<u64>,
+    /// The fleet's machine that has it, or had it last.
+    pub machine: Option<MachineName>,
+    /// Each machine that has had it, in order.
+    pub machines: Vec<MachineName>,
     pub notes: Vec<String>,
     pub at_seed: Option<Judgement>,
     pub attempts: Vec<Attempt>,
@@ -105,6 +111,9 @@ impl RunState {
             started,
             elapsed: Duration::ZERO,
             enforcement: None,
+            handover: None,
+            machine: None,
+            machines: Vec::new(),
             notes: Vec::new(),
             at_seed: None,
             attempts: Vec::new(),
@@ -132,14 +141,20 @@ impl RunState {
         if !matches!(entry.event, Event::Tick | Event::Note { .. }) {
             self.resumes_at = None;
         }
+        if matches!(entry.event, Event::Ended { .. } | Event::Decided { .. }) {
+            self.handover = None;
+        }
         match &entry.event {
             Event::Started { .. } => self.started = entry.at,
             Event::Resumed => {
-                (self.settled, self.in_turn) = (self.spend(), None);
-                (self.ended, self.decision, self.asking) = (None, None, None);
-                if self.left_to_look_at().is_none() {
-                    self.turn_end = None;
-                }
+                (self.handover, self.machine) = (None, None);
+                self.take_up();
+            }
+            Event::HandedOver => self.handover = Some(entry.seq),
+            Event::Claimed { machine, .. } => {
+                self.machines.extend((self.machines.last() != Some(machine)).then(|| machine.clone()));
+                self.machine = Some(machine.clone());
+                self.take_up();
             }
             Event::Sandboxed { enforcement } => self.enforcement = Some(enforcement.clone()),
             Event::Note { text } if !self.notes.contains(text) => self.notes.push(text.clone()),
@@ -213,6 +228,15 @@ impl RunState {
             Event::Decided { decision: Decision::Unpause } => self.decision = None,
             Event::Decided { decision } => self.decision = Some((decision.clone(), entry.at)),
             Event::Note { .. } | Event::Tick | Event::Step { .. } | Event::Progress { .. } => {}
+        }
+    }
+
+    /// Another process goes on with it. What an unfinished turn has cost stays spent.
+    fn take_up(&mut self) {
+        (self.settled, self.in_turn) = (self.spend(), None);
+        (self.ended, self.decision, self.asking) = (None, None, None);
+        if self.left_to_look_at().is_none() {
+            self.turn_end = None;
         }
     }
 

@@ -1,6 +1,7 @@
 //! What a terminal and the panel both say about a run.
 
 use crate::event::{Event, Step, Task};
+use crate::ids::{Label, Labels, MachineName};
 use crate::job::Job;
 use crate::outcome::Outcome;
 use crate::record::{Backend, Enforcement, Listed};
@@ -84,6 +85,23 @@ pub fn doing(event: &Event, state: &RunState) -> Option<String> {
             _ => format!("attempt {attempt} of {}", state.request.job.max_attempts),
         },
         Event::Waiting { .. } => "waiting for the provider".into(),
+        Event::HandedOver => format!("waiting for a machine with {}", labels(&state.request.job.labels)),
+        Event::Claimed { .. } => "fetching the seed".into(),
         _ => return None,
     })
+}
+
+pub fn labels(labels: &Labels) -> String {
+    match labels.iter().map(Label::as_str).collect::<Vec<_>>()[..] {
+        [] => "no label".into(),
+        [one] => format!("the label {one}"),
+        ref all => format!("the labels {}", all.join(", ")),
+    }
+}
+
+/// `None` for a run that no machine of a fleet has had.
+pub fn whereabouts(state: &RunState) -> Option<String> {
+    let mut places: Vec<&str> = state.machines.iter().map(MachineName::as_str).collect();
+    places.extend((state.machine.is_none() && state.handover.is_none()).then_some("this machine"));
+    (!state.machines.is_empty()).then(|| format!("On {}", places.join(", then on ")))
 }

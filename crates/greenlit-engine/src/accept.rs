@@ -8,41 +8,30 @@ use greenlit_core::ids::{ObjectId, RunId};
 use greenlit_core::money::Spend;
 use greenlit_core::record::{Judgement, Request};
 use greenlit_core::state::RunState;
-use greenlit_gate::Verdict;
-use greenlit_git::{Merge, Repo};
-use greenlit_sandbox::Sandbox;
-use jiff::Timestamp;
+use greenlit_git::{Merge, Repo, files};
 
-use crate::awake::Awake;
 use crate::door::{Held, cannot};
 use crate::job_file::{apart, hidden_of};
 use crate::playbook::Heard;
 use crate::receipt::Claim;
-use crate::run::{Host, Recorder, Runner};
+use crate::venue::{Alone, Asking, Site};
 use crate::{Controls, Engine, Error, Result, Run};
 
 const SAVE_FIRST: &str = "commit or stash your changes, and accept again";
-
-pub(crate) struct Alone {
-    pub verdict: Result<Verdict>,
-    pub notes: Vec<String>,
-    /// On a rubric's judge, with a verdict or without.
-    pub spend: Spend,
-}
 
 impl Engine {
     /// Allows the protected changes of a run's last tree. The gate then judges that tree with every other defence.
     pub async fn approve(&self, id: &RunId, controls: Controls<'_>) -> Result<Run> {
         let mut held = self.hold(id, Verb::Approve).await?;
         let request = Request { seed: held.run.state.checkpoint().clone(), ..held.run.state.request.clone() };
-        let (repo, hidden) = (self.repo(&request.repo).await?, hidden_of(&request)?);
-        let sandbox = Sandbox::open(request.backend, &self.variables).await?;
-        let by = Some(repo.identity().await.to_string());
-        let host = self.host(&request, self.config()?, (&repo, &sandbox, &hidden)).await?;
-        let verdict = self.judge_again(&mut held, (&host, &request), by, "approve", controls).await?;
+        let repo = self.repo(&request.repo).await?;
+        let asking = Asking::new(Some(repo.identity().await.to_string()), "approve");
+        let (verdict, site) =
+            self.judge_again(&mut held, (&repo, &request), asking, Controls { backend: None, ..controls }).await?;
         let judgement = green(verdict, "the work does not pass, even with its protected changes".into())?;
+        let claim = Claim::about(&held.run.state.request, &judgement, site, held.run.state.spend());
         held.record(Event::Approved { judgement }, &|_, _| {})?;
-        self.ensure_receipt(&repo, &held.run.state).await?;
+        files::write_whole(&self.home.receipt(id), &self.attach(&repo, &request.seed, claim).await?)?;
         Ok(Run::of(held.run.state, false))
     }
 
@@ -119,68 +108,42 @@ impl Engine {
         controls: Controls<'_>,
     ) -> Result<Judgement> {
         let state = &held.run.state.clone();
-        let backend = controls.backend.unwrap_or(state.request.backend);
-        let request = Request { seed: commit.clone(), baseline: head.clone(), backend, ..state.request.clone() };
-        let (sandbox, hidden) = (Sandbox::open(backend, &self.variables).await?, hidden_of(&request)?);
+        let request = Request { seed: commit.clone(), baseline: head.clone(), ..state.request.clone() };
         // An approval holds for the very changes that the person saw, so only while the branch has left those files alone.
         let moved = repo.changed_paths(&state.request.baseline, head).await?;
         let is_untouched =
             |judgement: &&Judgement| !judgement.protected.first.iter().any(|path| moved.contains(&path.into()));
         let approved_by = state.judgement().filter(is_untouched).and_then(|judgement| judgement.approved_by.clone());
-        let host = self.host(&request, self.config()?, (repo, &sandbox, &hidden)).await?;
-        let verdict = self.judge_again(held, (&host, &request), approved_by, "accept", controls).await?;
+        let (verdict, site) =
+            self.judge_again(held, (repo, &request), Asking::new(approved_by, "accept"), controls).await?;
         let judgement = green(verdict, format!("the change no longer passes on top of {place}"))?;
-        let sandbox = Some(sandbox.enforcement().clone());
-        self.attach(repo, commit, Claim { baseline: head.clone(), sandbox, ..Claim::of(state, &judgement) }).await?;
+        let claim = Claim::about(&state.request, &judgement, site, state.spend());
+        self.attach(repo, commit, Claim { baseline: head.clone(), ..claim }).await?;
         Ok(judgement)
     }
 
-    /// As `judge_alone`, where a judge is paid from what the run has left.
+    /// A rubric's judge is paid from what the run has left.
     async fn judge_again(
         &self,
         held: &mut Held,
-        (host, request): (&Host<'_>, &Request),
-        approved_by: Option<String>,
-        label: &str,
+        (repo, request): (&Repo, &Request),
+        asking: Asking,
         controls: Controls<'_>,
-    ) -> Result<Verdict> {
-        let mut request = request.clone();
+    ) -> Result<(Judgement, Site)> {
+        let (hidden, venue) = (hidden_of(request)?, self.venue_to_judge_again(request, controls.backend).await?);
+        let mut request = venue.host(request.clone());
         request.job.budget = held.run.state.unspent();
-        let Alone { verdict, spend, .. } = self.judge_alone(host, &request, approved_by, label, controls).await;
+        let Alone { verdict, spend, site, .. } =
+            self.judge_at(&venue, (repo, &request, &hidden), asking, controls).await;
         if spend != Spend::NOTHING {
             held.record(Event::Consulted { spend }, &|_, _| {})?;
         }
-        verdict
-    }
-
-    /// Judges a request's seed against its baseline, with no worker and no journal.
-    pub(crate) async fn judge_alone(
-        &self,
-        host: &Host<'_>,
-        request: &Request,
-        approved_by: Option<String>,
-        label: &str,
-        controls: Controls<'_>,
-    ) -> Alone {
-        let (state, cancel) = (RunState::new(request.clone(), Timestamp::now()), controls.halt.child_token());
-        let recorder = Recorder::new(state, 0, &|_| Ok(()), controls.observer, cancel.clone());
-        let _awake = Awake::keep(&self.variables);
-        let verdict = Runner { request, host, recorder: &recorder, cancel }.judge_seed(approved_by, label).await;
-        self.keep_disk_bounded();
-        recorder.read(|state| Alone {
-            verdict: verdict.map_err(Error::from),
-            notes: state.notes.clone(),
-            spend: state.spend(),
-        })
+        Ok((verdict?, site))
     }
 }
 
-fn green(verdict: Verdict, what: String) -> Result<Judgement> {
-    if verdict.is_green() {
-        Ok(verdict.into_record())
-    } else {
-        Err(Error::Red { what, judgement: verdict.into_record().into() })
-    }
+fn green(judgement: Judgement, what: String) -> Result<Judgement> {
+    if judgement.is_green() { Ok(judgement) } else { Err(Error::Red { what, judgement: judgement.into() }) }
 }
 
 /// git would refuse too, but only after the close had been run again.

@@ -31,7 +31,7 @@ struct Stored<T> {
     values: T,
 }
 
-pub(crate) fn load<T: DeserializeOwned + Default>(file: PathBuf) -> Result<T> {
+pub fn load<T: DeserializeOwned + Default>(file: PathBuf) -> Result<T> {
     let bytes = match std::fs::read(&file) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(T::default()),
         read => read.at(&file)?,
@@ -45,7 +45,7 @@ pub(crate) fn load<T: DeserializeOwned + Default>(file: PathBuf) -> Result<T> {
     }
 }
 
-pub(crate) fn store(file: &Path, values: impl Serialize) -> Result<()> {
+pub fn store(file: &Path, values: impl Serialize) -> Result<()> {
     Ok(files::write_whole(file, &serde_json::to_vec_pretty(&Stored { version: VERSION, values }).at(file)?)?)
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use greenlit_core::door::{Status, Verb};
 use greenlit_core::event::{Decision, Entry, Event, JOURNAL_VERSION};
 use greenlit_core::ids::RunId;
+use greenlit_core::state::RunState;
 use greenlit_git::files;
 use jiff::Timestamp;
 
@@ -29,10 +30,13 @@ impl Held {
     pub fn record(&mut self, event: Event, observer: Observer<'_>) -> Result<()> {
         let elapsed_ms = self.run.state.elapsed.as_millis() as u64;
         let entry = Entry { v: JOURNAL_VERSION, seq: self.entries + 1, at: Timestamp::now(), elapsed_ms, event };
-        self.journal.append(&entry)?;
+        self.append(&entry).map(|()| observer(&entry, &self.run.state))
+    }
+
+    pub fn append(&mut self, entry: &Entry) -> Result<()> {
+        self.journal.append(entry)?;
         self.entries += 1;
-        self.run.state.apply(&entry);
-        observer(&entry, &self.run.state);
+        self.run.state.apply(entry);
         Ok(())
     }
 
@@ -70,7 +74,11 @@ impl Engine {
     }
 
     pub(crate) async fn take(&self, id: &RunId, verb: Verb) -> Result<Held> {
-        let Some((journal, reader)) = Journal::take(&self.home.journal(id), LOCK_PATIENCE).await? else {
+        let file = self.home.journal(id);
+        let is_the_fleets = |state: &RunState| state.handover.is_some() && crate::fleet::is_ordered(&file);
+        let taken = Journal::take(&file, LOCK_PATIENCE).await?;
+        let Some((journal, reader)) = taken.filter(|(_, reader)| !reader.state.as_ref().is_some_and(is_the_fleets))
+        else {
             return Err(match self.show(id)? {
                 run if run.status == Status::Running => cannot(verb, &run),
                 _ => Error::refused(format!("another command is deciding about run {id}"), "try again when it is done"),
@@ -87,6 +95,11 @@ impl Engine {
         if run.status != Status::Running {
             return Err(cannot(Verb::Halt, &run));
         }
+        self.ask_to_halt(id).await?;
+        self.show(id)
+    }
+
+    pub(crate) async fn ask_to_halt(&self, id: &RunId) -> Result<()> {
         let stopped = async {
             while journal::is_owned(&self.home.journal(id)) {
                 // Asked again each time: an owner that is just starting clears what was asked of the one before.
@@ -97,8 +110,7 @@ impl Engine {
         };
         let late =
             |_| Error::refused(format!("run {id} has not stopped yet"), "the request stands; try `greenlit watch`");
-        tokio::time::timeout(HALT_PATIENCE, stopped).await.map_err(late)??;
-        self.show(id)
+        Ok(tokio::time::timeout(HALT_PATIENCE, stopped).await.map_err(late)??)
     }
 
     /// Sets a run aside, halting it first if it is running.

@@ -12,8 +12,8 @@ use greenlit_gate::Hidden;
 use greenlit_git::{At, Repo};
 use greenlit_sandbox::Sandbox;
 
-use crate::accept::Alone;
 use crate::job_file::hidden_beside;
+use crate::venue::Alone;
 use crate::{Controls, Engine, Error, JobFile, Result};
 
 pub const WORKFLOW: &str = ".github/workflows/greenlit.yml";
@@ -101,9 +101,9 @@ impl Engine {
             named => named,
         };
         let host = self.host(&request, config, (&repo, &sandbox, &file.hidden)).await?;
-        let Alone { verdict, notes: more, spend } =
+        let Alone { verdict, notes: more, spend, .. } =
             self.judge_alone(&host, &request, approved_by, "gate", controls).await;
-        let mut judgement = verdict?.into_record();
+        let mut judgement = verdict?;
         notes.extend((spend != Spend::NOTHING).then(|| format!("The judge cost {spend}.")));
         hold_to_the_job(&mut judgement, &repo, &request, in_base.as_deref()).await?;
         notes.extend(more);

@@ -39,6 +39,9 @@ pub enum Error {
     Misgraded(String),
     #[error("{what}")]
     Refused { what: String, remedy: String },
+    /// Temporal, or the owner of a fleet, cannot be used.
+    #[error("{what}")]
+    Fleet { what: String, remedy: String },
     #[error("{0}")]
     Hidden(String),
     #[error("{}", .0.what)]
@@ -84,10 +87,8 @@ impl From<Forge> for Error {
 
 impl From<Stop> for Error {
     fn from(stop: Stop) -> Self {
-        match stop {
-            Stop::Red(outcome, reason) => Self::Stopped { outcome, reason },
-            Stop::Cancelled => Self::Stopped { outcome: Outcome::Halted, reason: "nothing was decided".into() },
-        }
+        let (outcome, reason) = stop.into_ending();
+        Self::Stopped { outcome, reason }
     }
 }
 
@@ -136,7 +137,8 @@ impl Error {
 
     pub fn remedy(&self) -> Option<String> {
         Some(match self {
-            Self::Refused { remedy, .. } => remedy.clone(),
+            Self::Fleet { remedy, .. } if remedy.is_empty() => return None,
+            Self::Refused { remedy, .. } | Self::Fleet { remedy, .. } => remedy.clone(),
             Self::Verb(refusal) => refusal.remediate.clone(),
             Self::Interview(refusal) => refusal.options.join("; or "),
             Self::Forge(Forge::Unavailable { .. }) => "try again later; nothing is lost".into(),

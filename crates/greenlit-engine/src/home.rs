@@ -198,6 +198,21 @@ impl Home {
         crate::journal::touch(&self.runs());
     }
 
+    /// All that an owner of a fleet, or one of its machines, keeps for that.
+    pub fn fleet(&self) -> PathBuf {
+        self.0.join(crate::fleet::FOLDER)
+    }
+
+    /// The journal of one question to the fleet's gate. It lasts until the answer is read.
+    pub(crate) fn gate_journal(&self, id: &RunId) -> PathBuf {
+        self.fleet().join("gates").join(id.as_str()).join("journal.jsonl")
+    }
+
+    /// What the owner of a fleet is known by to its machines.
+    pub fn fleet_key(&self) -> PathBuf {
+        self.0.join("keys/fleet.json")
+    }
+
     pub(crate) fn proposals(&self, repo: &Repo) -> PathBuf {
         self.0.join("jobs").join(repo.id())
     }

@@ -74,9 +74,6 @@ impl Reader {
             }
             self.pass();
         }
-        // Another owner may cut half an entry off before the next look.
-        self.partial.clear();
-        self.file.seek(SeekFrom::Start(self.bytes)).at(&self.path)?;
         Ok(entries)
     }
 
@@ -86,7 +83,12 @@ impl Reader {
     }
 
     fn has_line(&mut self) -> Result<bool> {
-        Ok(self.file.read_until(b'\n', &mut self.partial).at(&self.path)? > 0 && self.partial.ends_with(b"\n"))
+        self.partial.clear();
+        if self.file.read_until(b'\n', &mut self.partial).at(&self.path)? > 0 && !self.partial.ends_with(b"\n") {
+            // Another owner may cut half an entry off before the next look.
+            self.file.seek(SeekFrom::Start(self.bytes)).at(&self.path)?;
+        }
+        Ok(self.partial.ends_with(b"\n"))
     }
 
     fn take_line(&mut self, seen: &mut impl FnMut(&Entry, &RunState)) -> Result<()> {
@@ -144,7 +146,13 @@ pub(crate) fn touch(dir: &Path) {
     _ = File::open(dir).and_then(|dir| dir.set_modified(std::time::SystemTime::now()));
 }
 
-pub fn is_owned(path: &Path) -> bool {
+/// A run that is on its way to the fleet's owner is that one's already.
+pub fn is_owned(journal: &Path) -> bool {
+    // In this order, because the order is there before the process that gave it lets go of the lock.
+    is_locked(journal) || crate::fleet::is_ordered(journal)
+}
+
+pub fn is_locked(path: &Path) -> bool {
     File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
@@ -184,13 +192,7 @@ impl Journal {
         let mut line = serde_json::to_vec(entry).at(&self.path)?;
         line.push(b'\n');
         (&self.file).write_all(&line).at(&self.path)?;
-        // A power cut may lose a line of progress, but not the start of spending, its end, an effect or a decision.
-        let reserves = matches!(entry.event, Event::Spent { spend } if spend.charged() > spend.at_least);
-        let has_effects = matches!(&entry.event, Event::Call { call } if call.effects);
-        if reserves
-            || has_effects
-            || matches!(entry.event, Event::TurnStarted { .. } | Event::Ended { .. } | Event::Decided { .. })
-        {
+        if entry.event.must_last() {
             self.file.sync_data().at(&self.path)?;
         }
         if matches!(

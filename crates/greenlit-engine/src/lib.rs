@@ -11,6 +11,7 @@ mod door;
 pub mod dotenv;
 pub mod elsewhere;
 mod error;
+pub mod fleet;
 mod gc;
 mod home;
 pub mod inbox;
@@ -35,6 +36,7 @@ pub mod signing;
 pub mod stats;
 pub mod task;
 mod texts;
+mod venue;
 mod workflow;
 
 use std::path::{Path, PathBuf};
@@ -62,12 +64,14 @@ pub type Observer<'a> = &'a (dyn Fn(&Entry, &RunState) + Send + Sync);
 pub struct Engine {
     pub home: Home,
     pub variables: Variables,
+    /// Set where its runs go to the fleet. Once it has fired, they are left to go on there, and a halt ends only the wait.
+    leaving: Option<tokio_util::sync::CancellationToken>,
 }
 
 impl Engine {
     /// Uses the state folder at `dir`, or else the one that the environment names.
     pub fn open(variables: Variables, dir: Option<PathBuf>) -> Result<Self> {
-        Ok(Self { home: Home::open(dir, &variables)?, variables })
+        Ok(Self { home: Home::open(dir, &variables)?, variables, leaving: None })
     }
 
     pub async fn repo(&self, dir: &Path) -> Result<Repo> {

@@ -28,6 +28,7 @@ use crate::journal::Journal;
 use crate::playbook::Heard;
 use crate::run::{Host, Recorder, Runner, Surroundings};
 use crate::signing::Approval;
+use crate::venue::{Ready, Venue};
 use crate::{Engine, Error, JobFile, Observer, Result, Run, job_file};
 
 const LONGEST_MESSAGE: usize = 64 << 10;
@@ -47,7 +48,8 @@ pub struct NewRun<'a> {
     /// Where the job came from, which a job with hidden files needs.
     pub file: Option<&'a JobFile>,
     pub approvals: &'a [Approval],
-    pub worker: &'a dyn Worker,
+    /// In place of the one that the job names. It works on this machine.
+    pub worker: Option<Box<dyn Worker + 'a>>,
 }
 
 impl Engine {
@@ -59,8 +61,7 @@ impl Engine {
         let file = JobFile::load(file)?;
         let repo = self.repo(dir).await?;
         let approvals = &[self.admit(&repo, &file).await?];
-        let worker = &*self.worker(&file.job)?;
-        self.start(NewRun { repo: &repo, job: &file.job, file: Some(&file), approvals, worker }, controls).await
+        self.start(NewRun { repo: &repo, job: &file.job, file: Some(&file), approvals, worker: None }, controls).await
     }
 
     /// Starts a run from the checkout's HEAD. Every new run that is not a rerun begins here.
@@ -76,9 +77,9 @@ impl Engine {
         inquiry: String,
         controls: Controls<'_>,
     ) -> Result<(RunId, String)> {
-        let (approvals, worker) = (&[self.admit(repo, file).await?], &*self.worker(&file.job)?);
+        let approvals = &[self.admit(repo, file).await?];
         let state = self
-            .ask_worker(NewRun { repo, job: &file.job, file: Some(file), approvals, worker }, inquiry, controls)
+            .ask_worker(NewRun { repo, job: &file.job, file: Some(file), approvals, worker: None }, inquiry, controls)
             .await?;
         Ok((state.request.run.clone(), answer_of(state)?))
     }
@@ -97,7 +98,7 @@ impl Engine {
     async fn start_asking(&self, new: NewRun<'_>, inquiry: Option<String>, controls: Controls<'_>) -> Result<Run> {
         let approval = new.approvals.iter().find(|approval| approval.covers(new.job));
         let unapproved = || Error::Unapproved { why: "no approval is for this job's hash".into(), file: None };
-        let signer = approval.ok_or_else(unapproved)?.signer.clone();
+        let approval = approval.ok_or_else(unapproved)?;
         runnable(new.job)?;
         if new.file.is_none() && new.job.close.iter().any(|stage| stage.is_hidden()) {
             return Err(Error::Hidden(
@@ -113,26 +114,31 @@ impl Engine {
                 "set GREENLIT_HOME to a folder outside",
             ));
         }
+        let venue = match (new.worker, new.file) {
+            (None, Some(file)) => self.venue_to_work(file, approval, controls.backend).await?,
+            (worker, _) => Venue::Here {
+                worker: worker.map_or_else(|| self.worker(new.job).map(|own| own as _), Ok)?,
+                sandbox: Sandbox::choose(controls.backend, &self.variables).await?,
+                why: None,
+            },
+        };
         let Seed { commit: seed, snapshot } = new.repo.seed(&job_file::apart(new.repo, new.job, hidden)).await?;
-        let sandbox = Sandbox::choose(controls.backend, &self.variables).await?;
         let notes = match &snapshot {
             Some(left_out) => about_snapshot(left_out),
             None => about_unsaved(new.repo, &seed, job_file.as_deref()).await?,
         };
-        let (commits, backend) = ((seed.clone(), seed), sandbox.enforcement().backend);
-        let request = Request {
+        let request = venue.host(Request {
             job_file,
             hidden: hidden.hashes(),
-            signer,
+            signer: approval.signer.clone(),
             snapshot: snapshot.is_some(),
-            planned: inquiry.is_none() && new.job.wants_a_plan(new.worker.is_built_in()),
+            planned: inquiry.is_none() && venue.wants_a_plan(new.job),
             inquiry,
-            ..Request::new(self.new_id()?, new.job.clone(), new.repo.root(), commits, backend)
-        };
-        let host = self.host(&request, self.config()?, (new.repo, &sandbox, hidden)).await?;
+            ..Request::new(self.new_id()?, new.job.clone(), new.repo.root(), (seed.clone(), seed), venue.backend())
+        });
+        let ready = self.ready(&venue, &request, (new.repo, hidden)).await?;
         let held = self.create(new.repo, request, controls).await?;
-        let notes = notes.into_iter().map(|text| Event::Note { text }).collect();
-        self.drive(held, notes, &host, new.worker, controls).await
+        self.drive(held, notes.into_iter().map(|text| Event::Note { text }).collect(), ready, controls).await
     }
 
     /// Goes on from the start of the last step, with the money, time and attempts that are left.
@@ -142,25 +148,27 @@ impl Engine {
             return held.decide(Decision::Unpause);
         }
 
-        let (repo, file, _) = self.signed_again(&held.run.state.request).await?;
-        self.go_on(held, &repo, file, controls).await
+        let (repo, file, approval) = self.signed_again(&held.run.state.request).await?;
+        self.go_on(held, &repo, (file, approval), controls).await
     }
 
     /// `file` is the job as it is signed now.
-    pub(crate) async fn go_on(&self, held: Held, repo: &Repo, file: JobFile, controls: Controls<'_>) -> Result<Run> {
-        let id = &held.run.id().clone();
-        let request = held.run.state.request.clone();
-
-        let JobFile { job, hidden, .. } = file;
-        if job.hash() != request.job.hash() || hidden.hashes() != request.hidden {
+    pub(crate) async fn go_on(
+        &self,
+        held: Held,
+        repo: &Repo,
+        (file, approval): (JobFile, Approval),
+        controls: Controls<'_>,
+    ) -> Result<Run> {
+        let (id, request) = (held.run.id(), &held.run.state.request);
+        if file.job.hash() != request.job.hash() || file.hidden.hashes() != request.hidden {
             let remedy = format!("`greenlit rerun {id} -m TEXT` takes its work on under the job as it is now");
             return Err(Error::refused(format!("the job has changed since run {id} started"), remedy));
         }
-        let worker = self.worker(&job)?;
-        let sandbox = Sandbox::open(controls.backend.unwrap_or(request.backend), &self.variables).await?;
-        let host = self.host(&request, self.config()?, (repo, &sandbox, &hidden)).await?;
-        self.reserve(&request)?;
-        self.drive(held, vec![Event::Resumed], &host, &*worker, controls).await
+        let venue = self.venue_to_work(&file, &approval, controls.backend.or(request.own_backend())).await?;
+        let ready = self.ready(&venue, request, (repo, &file.hidden)).await?;
+        self.reserve(request)?;
+        self.drive(held, vec![Event::Resumed], ready, controls).await
     }
 
     /// Starts a new run from this one's last candidate, with feedback, and with fresh money and time.
@@ -168,37 +176,40 @@ impl Engine {
         let feedback = message(feedback, "a rerun needs feedback: say what should be different")?;
         let old = self.hold(id, Verb::Rerun).await?;
         let (state, before) = (&old.run.state, &old.run.state.request);
-        let (repo, JobFile { job, hidden, .. }, approval) = self.signed_again(before).await?;
-        let worker = self.worker(&job)?;
+        let (repo, file, approval) = self.signed_again(before).await?;
         // Going without a sandbox is asked for each time.
-        let backend = controls.backend.or(Some(before.backend).filter(|backend| *backend != Backend::None));
-        let sandbox = Sandbox::choose(backend, &self.variables).await?;
-        let request = Request {
+        let backend = controls.backend.or(before.own_backend().filter(|backend| *backend != Backend::None));
+        let venue = self.venue_to_work(&file, &approval, backend).await?;
+        let request = venue.host(Request {
             run: self.new_id()?,
-            planned: job.wants_a_plan(worker.is_built_in()),
+            planned: venue.wants_a_plan(&file.job),
             calls: state.calls.clone(),
-            job,
+            job: file.job.clone(),
             signer: approval.signer,
-            hidden: hidden.hashes(),
+            hidden: file.hidden.hashes(),
             seed: state.candidate.as_ref().map_or(&before.seed, |candidate| &candidate.commit).clone(),
             feedback: [&before.feedback[..], std::slice::from_ref(&feedback)].concat(),
             rerun_of: Some(id.clone()),
             scheduled: false,
-            backend: sandbox.enforcement().backend,
             ..before.clone()
-        };
-        let host = self.host(&request, self.config()?, (&repo, &sandbox, &hidden)).await?;
+        });
+        let ready = self.ready(&venue, &request, (&repo, &file.hidden)).await?;
         self.has_room_for(request.job.budget)?;
         self.hear(&repo, id, Heard::Rejected).await?;
         let held = self.create(&repo, request, controls).await?;
         old.decide(Decision::Rerun { feedback, run: held.run.id().clone() })?;
-        self.drive(held, Vec::new(), &host, &*worker, controls).await
+        self.drive(held, Vec::new(), ready, controls).await
     }
 
     /// The worker that a job names, if it can start here.
     pub fn worker(&self, job: &Job) -> Result<Box<dyn Worker>> {
         priced(job)?;
         Ok(greenlit_worker::for_job(job, &self.variables_for(job)?)?)
+    }
+
+    /// As far as this machine can tell. A fleet's machines have their own agents and keys.
+    pub fn check_worker(&self, job: &Job) -> Result<()> {
+        if self.is_with_the_fleet() { priced(job) } else { self.worker(job).map(drop) }
     }
 
     /// More spending needs the signature to stand now, not only when the run began.
@@ -239,27 +250,42 @@ impl Engine {
         Ok(held)
     }
 
+    /// Takes a run to an outcome, wherever that happens.
     pub(crate) async fn drive(
         &self,
-        held: Held,
+        mut held: Held,
         opening: Vec<Event>,
+        ready: Ready<'_>,
+        controls: Controls<'_>,
+    ) -> Result<Run> {
+        if held.entries > 1 {
+            files::remove(&self.home.halt_request(held.run.id()))?;
+        }
+        opening.into_iter().try_for_each(|event| held.record(event, controls.observer))?;
+        match ready {
+            Ready::Here(host, worker, note) => {
+                note.into_iter().try_for_each(|note| held.record(note, controls.observer))?;
+                Box::pin(self.drive_here(held, &host, worker, controls)).await
+            }
+            Ready::Fleet(proof) => self.run_on_the_fleet(held, proof, controls).await,
+        }
+    }
+
+    async fn drive_here(
+        &self,
+        held: Held,
         host: &Host<'_>,
         worker: &dyn Worker,
         controls: Controls<'_>,
     ) -> Result<Run> {
-        let (Held { journal, run, entries }, Host { repo, sandbox, .. }) = (held, host);
+        let (Held { journal, run, entries }, repo) = (held, host.repo);
         let (request, cancel) = (run.state.request.clone(), controls.halt.child_token());
         let asked_to_halt = self.home.halt_request(&request.run);
-        if entries > 1 {
-            files::remove(&asked_to_halt)?;
-        }
         let sink = |entry: &_| journal.append(entry);
         let recorder = Recorder::new(run.state, entries, &sink, controls.observer, cancel.clone());
-        let passed_over = sandbox.passed_over.iter().map(|why| Event::Note { text: format!("{why}.") });
-        let sandboxed = Event::Sandboxed { enforcement: sandbox.enforcement().clone() };
-        opening.into_iter().chain([sandboxed]).chain(passed_over).for_each(|event| recorder.record(event));
         let awake = Awake::keep(&self.variables);
         let runner = Runner { request: &request, host, recorder: &recorder, cancel: cancel.clone() };
+        runner.name_the_sandbox();
         let listen = async {
             while !asked_to_halt.exists() {
                 tokio::time::sleep(Duration::from_millis(100)).await;
@@ -275,24 +301,25 @@ impl Engine {
         if let Some(awake) = awake {
             awake.release().await;
         }
-        if let Err(error) = self.ensure_receipt(repo, &recorder.read(RunState::clone)).await {
-            recorder.record(Event::Note {
-                text: format!("The receipt could not be written, and `verify` will try again: {error}"),
-            });
-        }
-        if let Err(error) = self.announce(repo, &recorder.read(RunState::clone)) {
-            recorder.record(Event::Note { text: format!("No digest will be sent: {error}") });
-        }
-        let ended = recorder.read(RunState::clone);
-        if let Err(error) = self.settle(&ended).and(self.learn_from(repo, &ended).await) {
-            recorder.record(Event::Note {
-                text: format!("The playbook or the caps could not be brought up to date: {error}"),
-            });
-        }
+        self.wind_up(repo, &recorder.read(RunState::clone)).await.into_iter().for_each(|note| recorder.record(note));
         let state = recorder.finish()?;
         drop(journal);
         self.keep_disk_bounded();
         Ok(Run::of(state, false))
+    }
+
+    /// What follows the end of a run. Gives a note for each part of that which failed.
+    pub(crate) async fn wind_up(&self, repo: &Repo, ended: &RunState) -> Vec<Event> {
+        let parts = [
+            ("The receipt could not be written, and `verify` will try again", self.ensure_receipt(repo, ended).await),
+            ("No digest will be sent", self.announce(repo, ended).map(drop)),
+            (
+                "The playbook or the caps could not be brought up to date",
+                self.settle(ended).and(self.learn_from(repo, ended).await),
+            ),
+        ];
+        let note = |(what, done): (&str, Result<()>)| Some(Event::Note { text: format!("{what}: {}", done.err()?) });
+        parts.into_iter().filter_map(note).collect()
     }
 
     /// Sends a digest for each call that waits for a person. It never returns.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use greenlit_core::door::{Status, Verb};
-use greenlit_core::ids::{Digest, JobName, ObjectId, RunId};
+use greenlit_core::ids::{Digest, JobName, MachineName, ObjectId, RunId};
 use greenlit_core::money::{Spend, Tokens, Usd};
 use greenlit_core::outcome::Outcome;
 use greenlit_core::record::Candidate;
@@ -39,6 +39,9 @@ pub struct Summary {
     #[schemars(with = "String")]
     pub started: Timestamp,
     pub elapsed_ms: u64,
+    /// The fleet's machine that has it, or had it last.
+    #[serde(default)]
+    pub machine: Option<MachineName>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
@@ -114,6 +117,7 @@ impl Run {
             cost: state.spend().into(),
             started: state.started,
             elapsed_ms: state.elapsed.as_millis() as u64,
+            machine: state.machine.clone(),
         }
     }
 }

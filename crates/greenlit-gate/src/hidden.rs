@@ -26,6 +26,13 @@ pub struct HiddenFile {
     pub executable: bool,
 }
 
+/// Each folder with its stage's place in the close, from 0.
+impl FromIterator<(usize, Folder)> for Hidden {
+    fn from_iter<I: IntoIterator<Item = (usize, Folder)>>(folders: I) -> Self {
+        Self(folders.into_iter().collect())
+    }
+}
+
 impl Hidden {
     /// `beside` is the job file's folder. The error says what is wrong, for the person who wrote the job.
     pub fn load(job: &Job, beside: &Path) -> Result<Self, String> {

@@ -35,7 +35,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::baseline::Baseline;
 pub use self::cache::{Cache, RESULTS_LAST};
 pub use self::evidence::Evidence;
-pub use self::hidden::Hidden;
+pub use self::hidden::{Folder, Hidden, HiddenFile};
 pub use self::judge::Subject;
 pub use self::kinds::texts::Reading;
 pub use self::kinds::unwritten::names_unwritten_test;

@@ -1,6 +1,7 @@
 //! The builder behind every git call.
 
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
@@ -21,6 +22,7 @@ const SETTINGS: [&str; 5] = [
     "maintenance.auto=false",
     "submodule.recurse=false",
 ];
+const PACK: [&str; 5] = ["pack-objects", "--revs", "--stdout", "--quiet", "--delta-base-offset"];
 /// Set when greenlit is started from a hook, and they would point git at something else.
 const REDIRECTS: [&str; 6] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_NAMESPACE"];
@@ -111,10 +113,21 @@ impl Git {
         Ok(Some(String::from_utf8_lossy(&succeeded(args, output)?).trim_end().to_owned()))
     }
 
+    /// For a command whose input is the rest of a file.
+    pub async fn reading(&self, args: &[&str], file: File) -> Result<()> {
+        succeeded(args, self.command(args).stdin(file).output().await.at(&self.dir)?).map(drop)
+    }
+
+    /// Adds the objects that `revs` reach to a file, as a pack.
+    pub async fn pack_into(&self, revs: &str, file: File) -> Result<()> {
+        let mut child = self.command(&PACK).stdout(file).kill_on_drop(true).spawn().at(&self.dir)?;
+        let ((), output) = tokio::join!(feed(child.stdin.take(), revs.as_bytes()), child.wait_with_output());
+        succeeded(&PACK, output.at(&self.program)?).map(drop)
+    }
+
     /// Sends the objects that `revs` reach (one a line; `^` excludes) to another repository's `receiver` command.
     pub async fn send(&self, revs: &str, to: &Git, receiver: &[&str]) -> Result<()> {
-        let sender = ["pack-objects", "--revs", "--stdout", "--quiet", "--delta-base-offset"];
-        let mut packing = self.command(&sender).spawn().at(&self.dir)?;
+        let mut packing = self.command(&PACK).spawn().at(&self.dir)?;
         let pack: Stdio = packing.stdout.take().expect("stdout is piped").try_into().at(&self.program)?;
         let receiving = to.command(receiver).stdin(pack).spawn().at(&to.dir)?;
         let ((), packed, received) = tokio::join!(
@@ -125,7 +138,7 @@ impl Git {
         let packed = packed.at(&self.program)?;
         // A sender that died of a closed pipe has no status; then the receiver knows the cause.
         if packed.status.code().is_some() {
-            succeeded(&sender, packed)?;
+            succeeded(&PACK, packed)?;
         }
         succeeded(receiver, received.at(&self.program)?).map(drop)
     }

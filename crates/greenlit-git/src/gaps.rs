@@ -28,7 +28,7 @@ impl Repo {
     }
 
     /// Left to itself, git would make one request for each file. Missing trees come first, and then their files.
-    async fn fetch_promised(&self, commit: &ObjectId) -> Result<()> {
+    pub(crate) async fn fetch_promised(&self, commit: &ObjectId) -> Result<()> {
         let Some(remote) = &self.settings.promisor else { return Ok(()) };
         for _ in 0..2 {
             let list = ["rev-list", "--objects", "--no-walk", "--quiet", "--missing=print", commit.as_str()];

@@ -75,10 +75,7 @@ async fn copy(dir: &Path, repo: &Repo, baseline: &ObjectId, is_partial: bool) ->
         }
         _ => lay_out(dir, baseline, None, "")?,
     }
-    // Builds that take their version from `git describe` need the tags.
-    let merged = format!("--{}={baseline}", if is_partial { "points-at" } else { "merged" });
-    let tags =
-        repo.git.bytes(&["for-each-ref", &merged, "--format=%(objectname) %(refname)", "refs/tags"], b"").await?;
+    let tags = tags(repo, baseline, is_partial).await?;
     for tag in String::from_utf8_lossy(&tags).lines().filter_map(|line| line.split(' ').next()) {
         revs += &format!("{tag}\n");
     }
@@ -86,4 +83,10 @@ async fn copy(dir: &Path, repo: &Repo, baseline: &ObjectId, is_partial: bool) ->
     fs::write(dir.join("packed-refs"), tags).at(dir)?;
     shallow.map(|boundary| fs::write(dir.join("shallow"), boundary)).transpose().at(dir)?;
     files::write_whole(&dir.join("tip"), baseline.as_str().as_bytes())
+}
+
+/// Builds that take their version from `git describe` need these. Each line is an id and a ref.
+pub async fn tags(repo: &Repo, baseline: &ObjectId, is_partial: bool) -> Result<Vec<u8>> {
+    let merged = format!("--{}={baseline}", if is_partial { "points-at" } else { "merged" });
+    repo.git.bytes(&["for-each-ref", &merged, "--format=%(objectname) %(refname)", "refs/tags"], b"").await
 }

@@ -22,6 +22,7 @@ const POINTER_BYTES: std::ops::RangeInclusive<usize> = 126..=145;
 const KEPT: &str = "lfs";
 const FOR_THE_RUN: &str = "run.git/lfs";
 
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct Pointer {
     oid: Digest,
     size: u64,
@@ -38,9 +39,14 @@ impl Pointer {
         format!("{VERSION}oid sha256:{}\nsize {}\n", self.oid, self.size).into_bytes()
     }
 
-    fn place(&self, objects: &Path) -> PathBuf {
+    pub(crate) fn place(&self, objects: &Path) -> PathBuf {
         let oid = self.oid.as_str();
         objects.join(&oid[..2]).join(&oid[2..4]).join(oid)
+    }
+
+    /// Whether this file is the one that it stands for.
+    pub(crate) fn is_for(&self, file: &Path) -> Result<bool> {
+        Ok(File::open(file).and_then(Digest::of_stream).at(file)? == self.oid)
     }
 
     pub fn is_in(&self, objects: &Path) -> bool {

@@ -19,6 +19,7 @@ mod settings;
 mod slots;
 mod snapshot;
 mod submodules;
+mod transfer;
 mod trees;
 mod workspace;
 
@@ -35,6 +36,7 @@ pub use self::remote::Remote;
 pub use self::repo::{Identity, Merge, Repo};
 pub use self::slots::{Reclaimed, Slot, Slots};
 pub use self::snapshot::{Contents, MARKS_OF_OUTPUT, Seed};
+pub use self::transfer::{Original, Part};
 pub use self::trees::{Edit, Line};
 pub use self::workspace::Workspace;
 

@@ -21,7 +21,7 @@ pub struct Repo {
 }
 
 /// The author and committer of greenlit's commits.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Identity {
     name: String,
     email: String,

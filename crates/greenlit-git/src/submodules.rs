@@ -12,7 +12,7 @@ const DEEPEST: usize = 8;
 
 pub struct Submodule {
     pub path: PathBuf,
-    commit: ObjectId,
+    pub commit: ObjectId,
     /// `None` where the user has not fetched that commit.
     pub source: Option<Git>,
 }
@@ -46,7 +46,7 @@ impl Repo {
     }
 
     /// A new linked worktree has no submodules checked out, but its main checkout may.
-    async fn source_of(&self, path: &Path, commit: &ObjectId) -> Result<Option<Git>> {
+    pub(crate) async fn source_of(&self, path: &Path, commit: &ObjectId) -> Result<Option<Git>> {
         for checkout in [self.root()].into_iter().chain(self.main_checkout()) {
             let dir = checkout.join(path);
             let git = self.git.in_dir(&dir).with("GIT_DIR", dir.join(".git"));

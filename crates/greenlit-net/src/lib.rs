@@ -14,7 +14,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-pub use self::certificates::{read_bundle, with_the_systems};
+pub use self::certificates::{read_bundle, to_pem, with_the_systems};
 pub use self::gateway::{Gateway, Terms};
 
 /// What a tool that insists on having a token is given. The gateway puts the real one in its place.

@@ -129,5 +129,5 @@ export function runRow(run) {
   const isDecided = run.outcome && run.status !== "waiting";
   return h("li", { key: run.run }, runVerdict(run), h("div", null,
     link(`#/runs/${run.run}${run.outcome ? "/door" : ""}`, run.job),
-    meta(run.place.name, h("code", null, run.run), when(run.started), count(run.attempts, "attempt"), `cost ${money(run.cost)}`, isDecided && run.status)));
+    meta(run.place.name, h("code", null, run.run), when(run.started), count(run.attempts, "attempt"), `cost ${money(run.cost)}`, run.machine && `on ${run.machine}`, isDecided && run.status)));
 }

@@ -15,6 +15,7 @@ export function runHeading(run, isDoor, actions) {
   return [
     heading([runVerdict(run), run.job], [
       run.place.name, ["run ", h("code", null, run.run)], when(run.started),
+      run.machine && `on ${run.machines.join(", then on ")}`,
       run.task ? link(`${at}/tasks/${run.task}`, "its task") : link(`${at}/jobs/${run.job}`, "its job"),
       run.rerunOf && link(`#/runs/${run.rerunOf}/door`, "the run before"),
     ], actions),

@@ -3,6 +3,7 @@
 pub mod board;
 pub mod company;
 pub mod crew;
+pub mod fleet;
 pub mod forge;
 mod json;
 pub mod model;

@@ -60,6 +60,22 @@ impl Running {
         self.child.try_wait().unwrap().is_some()
     }
 
+    /// What it has written to stderr so far.
+    pub fn said(&self) -> String {
+        let mut bytes = vec![0; self.output[1].metadata().unwrap().len() as usize];
+        std::os::unix::fs::FileExt::read_exact_at(&self.output[1], &mut bytes, 0).unwrap();
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    #[track_caller]
+    pub fn wait_until_it_says(&self, text: &str) {
+        let start = Instant::now();
+        while !self.said().contains(text) {
+            assert!(start.elapsed() < PATIENCE, "expected {text:?} in\n{}", self.said());
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    }
+
     /// It must not have been seen to end.
     /// The child has not been waited for, so its id cannot have gone to another process.
     pub fn signal(&self, signal: Signal) {

@@ -58,7 +58,7 @@ pub async fn run_job(
     let repo = &engine.repo(&options.repo).await.map_err(Error)?;
     let vouch = |given: &Approval| Some(signing::Approval::vouched(given.spec_hash.parse().ok()?, given.by.clone()));
     let approvals = &approvals.iter().filter_map(vouch).collect::<Vec<_>>();
-    let new = NewRun { repo, job: &job.0, file: None, approvals, worker: &turn::Adapter(worker) };
+    let new = NewRun { repo, job: &job.0, file: None, approvals, worker: Some(Box::new(turn::Adapter(worker))) };
     let controls =
         Controls { observer: &|entry, _| sink(&Event(entry)), halt: &options.halt.0, backend: options.backend };
     Ok(Report(engine.start(new, controls).await.map_err(Error)?.summary()))

@@ -28,7 +28,7 @@ pub use self::service::Service;
 pub use self::stage::{Judged, Stage};
 use self::validate::Purpose;
 use crate::hosts::AllowedHost;
-use crate::ids::{Digest, JobName};
+use crate::ids::{Digest, JobName, Labels};
 use crate::money::{Price, Usd};
 use crate::scope::Globs;
 use crate::secrets;
@@ -140,6 +140,8 @@ pub struct Job {
     pub record: Option<String>,
     /// The forge's issue that its pull request closes.
     pub issue: Option<u64>,
+    /// On a fleet, it runs on the machines that have exactly these.
+    pub labels: Labels,
     /// What the job asks for that the format allows and this version cannot enforce. Such a job is never run.
     pub unsupported: Vec<String>,
 }

@@ -8,6 +8,7 @@ use super::reader::{Field, Problems, Table};
 use super::{
     DEFAULT_TOOLS, Job, Kind, Learning, Problem, Provider, Stage, cadence, mcp, rubric, service, spec_hash, stage,
 };
+use crate::ids::{Label, MOST_LABELS};
 use crate::money::{Price, Usd};
 use crate::scope::{self, Globs};
 use crate::verbs::Verb;
@@ -18,6 +19,7 @@ pub const JOB_KEYS: &[&str] = &[
     "model", "baseUrl", "price", "command", "writeScope", "protect", "unprotect", "setup", "carry", "workdir", "env",
     "read", "tools", "maxAttempts", "maxWallMs", "maxSilenceMs", "cadence", "service", "hostPorts", "hostSockets",
     "workerNetwork", "quarantine", "plan", "maxRounds", "contextTokens", "issue", "judge", "documents", "mcp", "record", "prepare", "playbook", "playbookFrom",
+    "labels",
 ];
 const MAX_STAGES: usize = 64;
 const MAX_SERVICES: usize = 16;
@@ -124,6 +126,10 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
     let (cadence, prepare) = (table.get("cadence").and_then(cadence::read), table.get("prepare").and_then(Field::text));
     let learning = table.get("playbook").and_then(|word| word.one_of(&Learning::NAMES)).unwrap_or(Learning::Use);
     let playbook_from = table.get("playbookFrom").and_then(|name| name.parsed(str::parse));
+    let labels = table.get("labels").and_then(|field| match field.list(|label| label.parsed(Label::typed))? {
+        labels if labels.len() > MOST_LABELS => field.refuse(format!("at most {MOST_LABELS} labels")),
+        labels => Some(labels),
+    });
     let document = node.to_json();
     Some(Job {
         hash: spec_hash(&document),
@@ -169,6 +175,7 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
         mcp: mcp.unwrap_or_default(),
         record,
         issue,
+        labels: labels.into_iter().flatten().collect(),
         unsupported,
     })
 }

@@ -216,11 +216,10 @@ impl Interview<'_> {
 
     async fn consult(&mut self, inquiry: String) -> Result<String> {
         let job = &self.survey_job()?;
-        let (approvals, worker) =
-            (&[Approval::vouched(job.hash().clone(), "the interview".into())], &*self.engine.worker(job)?);
+        let approvals = &[Approval::vouched(job.hash().clone(), "the interview".into())];
         let state = self
             .engine
-            .ask_worker(NewRun { repo: self.repo, job, file: None, approvals, worker }, inquiry, self.controls)
+            .ask_worker(NewRun { repo: self.repo, job, file: None, approvals, worker: None }, inquiry, self.controls)
             .await?;
         self.spend = self.spend + state.spend();
         answer_of(state)

@@ -4,7 +4,7 @@ mod verify;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use greenlit_core::ids::{Digest, ObjectId, RunId};
+use greenlit_core::ids::{Digest, MachineName, ObjectId, RunId};
 use greenlit_core::job::Job;
 use greenlit_core::money::Spend;
 use greenlit_core::record::{Enforcement, Judgement, Request};
@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::verify::open;
 pub use self::verify::{Expected, Verification};
 use crate::signing::key;
+use crate::venue::Site;
 use crate::{Cost, Engine, Error, Result};
 
 const STATEMENT_TYPE: &str = "https://in-toto.io/Statement/v1";
@@ -76,6 +77,9 @@ pub struct Claim {
     #[serde(flatten)]
     pub judgement: Judgement,
     pub sandbox: Option<Enforcement>,
+    /// Of a fleet, where the gate ran on one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub machine: Option<MachineName>,
     /// The host's ports and sockets that the stages could use.
     #[serde(default)]
     pub shared_state: Vec<String>,
@@ -92,10 +96,10 @@ fn pre_authentication(payload: &[u8]) -> Vec<u8> {
 
 impl Claim {
     pub(crate) fn of(state: &RunState, judgement: &Judgement) -> Self {
-        Self::about(&state.request, judgement, state.enforcement.clone(), state.spend())
+        Self::about(&state.request, judgement, Site::of(state), state.spend())
     }
 
-    pub(crate) fn about(request: &Request, judgement: &Judgement, sandbox: Option<Enforcement>, spend: Spend) -> Self {
+    pub(crate) fn about(request: &Request, judgement: &Judgement, site: Site, spend: Spend) -> Self {
         Self {
             run: request.run.clone(),
             spec_hash: request.job.hash().clone(),
@@ -105,7 +109,8 @@ impl Claim {
             seed: request.seed.clone(),
             baseline: request.baseline.clone(),
             judgement: judgement.clone(),
-            sandbox,
+            sandbox: site.sandbox,
+            machine: site.machine,
             shared_state: request.job.shared_state(),
             quarantine: request.job.quarantine.iter().cloned().collect(),
             cost: spend.into(),
@@ -136,6 +141,12 @@ impl Engine {
 
     /// Signs a claim, and puts it on its commit as a note.
     pub(crate) async fn attach(&self, repo: &Repo, commit: &ObjectId, claim: Claim) -> Result<Vec<u8>> {
+        let receipt = self.sign_claim(commit, claim)?;
+        repo.set_note(commit, &receipt, &self.home.notes_lock()).await?;
+        Ok(receipt)
+    }
+
+    pub(crate) fn sign_claim(&self, commit: &ObjectId, claim: Claim) -> Result<Vec<u8>> {
         let digest = Ids { git_commit: commit.clone(), git_tree: claim.judgement.tree.clone() };
         let subject = [Subject { name: claim.job.name.to_string(), digest }];
         let statement =
@@ -146,8 +157,6 @@ impl Engine {
         let signatures =
             vec![Signature { keyid: key::fingerprint(&file).unwrap_or_default(), sig: STANDARD.encode(signature) }];
         let envelope = Envelope { payload_type: PAYLOAD_TYPE.into(), payload: STANDARD.encode(payload), signatures };
-        let text = (serde_json::to_string_pretty(&envelope).at(&file)? + "\n").into_bytes();
-        repo.set_note(commit, &text, &self.home.notes_lock()).await?;
-        Ok(text)
+        Ok((serde_json::to_string_pretty(&envelope).at(&file)? + "\n").into_bytes())
     }
 }

@@ -27,7 +27,7 @@ pub struct Verification {
     pub commit: ObjectId,
     pub claim: Claim,
     pub key: String,
-    /// The key is this machine's, or the one that was expected.
+    /// The key is this machine's, a trusted one of its fleet, or the one that was expected.
     pub is_trusted: bool,
     /// What the gate says now.
     pub judgement: Judgement,
@@ -73,7 +73,8 @@ impl Engine {
         let (receipt, named) = self.find_receipt(&repo, dir, name).await?;
         let (commit, claim, key) = open(&receipt).map_err(Error::BadReceipt)?;
         let bad = |why: &str| Err(Error::BadReceipt(why.into()));
-        let is_ours = key::fingerprint(&self.home.machine_key()).as_ref() == Some(&key);
+        let is_ours =
+            key::fingerprint(&self.home.machine_key()).as_ref() == Some(&key) || self.machine_with(&key)?.is_some();
         if named.is_some_and(|named| named != commit) {
             return bad("it is about another commit");
         } else if expected.key.is_some_and(|expected| expected != key) {
@@ -121,7 +122,7 @@ impl Engine {
             recorded: Some(&claim.judgement),
             ..self.host(&request, config, (&repo, &sandbox, &hidden)).await?
         };
-        let judgement = self.judge_alone(&host, &request, approved_by, "verify", controls).await.verdict?.into_record();
+        let judgement = self.judge_alone(&host, &request, approved_by, "verify", controls).await.verdict?;
         Ok(Verification { commit, claim, is_trusted: is_ours || expected.key.is_some(), key, judgement })
     }
 

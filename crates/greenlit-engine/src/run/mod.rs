@@ -29,7 +29,7 @@ use greenlit_sandbox::{Sandbox, Variables};
 use greenlit_worker::{Toolbox, Worker};
 use tokio_util::sync::CancellationToken;
 
-pub use self::recorder::Recorder;
+pub use self::recorder::{Recorder, Sink};
 pub use self::surroundings::{Surroundings, WayOut};
 use self::warm::Overlay;
 use crate::judge::Seat;
@@ -79,7 +79,22 @@ pub enum Stop {
     Red(Outcome, String),
 }
 
+impl Stop {
+    /// Where it was a question to the gate that stopped.
+    pub fn into_ending(self) -> (Outcome, String) {
+        match self {
+            Self::Red(outcome, reason) => (outcome, reason),
+            Self::Cancelled => (Outcome::Halted, "nothing was decided".into()),
+        }
+    }
+}
+
 impl Runner<'_> {
+    pub fn name_the_sandbox(&self) {
+        self.recorder.record(Event::Sandboxed { enforcement: self.host.sandbox.enforcement().clone() });
+        self.host.sandbox.passed_over.iter().for_each(|why| self.note(format!("{why}.")));
+    }
+
     /// Takes the run from wherever its journal left it to an outcome.
     pub async fn run(&self, worker: &dyn Worker) {
         let limit = self.request.job.max_wall;

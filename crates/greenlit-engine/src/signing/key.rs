@@ -27,10 +27,14 @@ pub fn fingerprint(file: &Path) -> Option<String> {
 }
 
 /// The key is made on first use.
+pub fn fingerprint_of_own(file: &Path) -> Result<String> {
+    generate(file)?;
+    fingerprint(file).ok_or_else(|| Error::Damaged { file: file.to_owned(), why: "it holds no key".into() })
+}
+
+/// The key is made on first use.
 pub fn sign_with_own(file: &Path, namespace: &str, message: &[u8]) -> Result<String> {
-    if !file.exists() {
-        generate(file)?;
-    }
+    generate(file)?;
     let pem = std::fs::read(file).at(file)?;
     let sign = |key: PrivateKey| key.sign(namespace, HashAlg::Sha512, message);
     let signed = PrivateKey::from_openssh(pem).and_then(sign).and_then(|signature| signature.to_pem(LineEnding::LF));
@@ -38,6 +42,9 @@ pub fn sign_with_own(file: &Path, namespace: &str, message: &[u8]) -> Result<Str
 }
 
 fn generate(file: &Path) -> Result<()> {
+    if file.exists() {
+        return Ok(());
+    }
     let mut seed = [0; 32];
     getrandom::fill(&mut seed).map_err(std::io::Error::other).at(file)?;
     let key = PrivateKey::from(Ed25519Keypair::from_seed(&seed));

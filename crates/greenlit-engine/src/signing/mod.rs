@@ -4,7 +4,7 @@
 //! newest version they approved, so neither a clone nor an old signature brings any authority with it.
 
 pub(crate) mod key;
-mod signature;
+pub(crate) mod signature;
 pub mod terms;
 
 use std::fs;
@@ -27,12 +27,14 @@ const GRANT_VERSION: u64 = 1;
 pub struct Approval {
     pub(crate) spec: Digest,
     pub(crate) signer: String,
+    /// Where what they signed is a plan, and the job is that plan's with some of its checks.
+    pub(crate) plan: Option<Box<greenlit_core::project::Signed>>,
 }
 
 impl Approval {
     /// For a program that embeds greenlit and keeps approvals of its own. Commands get theirs by verifying.
     pub fn vouched(spec: Digest, signer: String) -> Self {
-        Self { spec, signer }
+        Self { spec, signer, plan: None }
     }
 
     pub fn covers(&self, job: &Job) -> bool {
@@ -174,7 +176,7 @@ impl Engine {
                 Err(no("another version of this job was signed later, and replaced this one"))
             }
             Some(grant) if grant.signer != signer => Err(no("the job is signed by a key that has no grant here")),
-            Some(_) => Ok(Approval { spec: job.hash().clone(), signer }),
+            Some(_) => Ok(Approval::vouched(job.hash().clone(), signer)),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The signature file: a versioned list of named hashes, followed by an SSH signature over that list.
 
+use greenlit_core::ids::Digest;
 use greenlit_core::project::Plan;
 
 use crate::JobFile;
@@ -13,14 +14,17 @@ pub struct Statement(String);
 
 impl Statement {
     pub fn of(file: &JobFile) -> Self {
-        let hidden: String =
-            file.hidden.hashes().iter().map(|(stage, hash)| format!("hidden-{stage} {hash}\n")).collect();
-        Self(format!("{HEADER}spec {}\n{hidden}", file.job.hash()))
+        Self::of_hashes(file.job.hash(), &file.hidden.hashes())
+    }
+
+    pub fn of_hashes(spec: &Digest, hidden: &[(usize, Digest)]) -> Self {
+        let hidden: String = hidden.iter().map(|(stage, hash)| format!("hidden-{stage} {hash}\n")).collect();
+        Self(format!("{HEADER}spec {spec}\n{hidden}"))
     }
 
     /// Of a bundle's list of files.
     pub fn of_bundle(manifest: &[u8]) -> Self {
-        Self(format!("{HEADER}bundle {}\n", greenlit_core::ids::Digest::of(manifest)))
+        Self(format!("{HEADER}bundle {}\n", Digest::of(manifest)))
     }
 
     pub fn with_plan(self, plan: &Plan) -> Self {

@@ -6,6 +6,7 @@ use std::path::Path;
 use greenlit_core::job::{Job, Learning, McpServer, Provider, Service};
 use greenlit_core::models::{Model, PRICES_AS_OF};
 use greenlit_core::text::{self, visible_name};
+use greenlit_core::words;
 use greenlit_core::{secrets, verbs};
 use greenlit_sandbox::Variables;
 use serde_json::Value;
@@ -44,6 +45,7 @@ pub fn rows(file: &JobFile, repo: &Path, variables: &Variables) -> Vec<(&'static
         ("Setup", job.setup.as_ref().map_or(String::new(), |setup| format!("{setup}\n(with the network)"))),
     ];
     rows.extend(job.prepare.iter().map(|line| ("Prepare", format!("{line}\n(with the network, before any worker)"))));
+    rows.extend((!job.labels.is_empty()).then(|| ("Fleet", format!("machines with {}", words::labels(&job.labels)))));
     rows.extend(job.cadence.iter().map(|cadence| ("Cadence", cadence.to_string())));
     rows.extend(
         job.playbook_from.iter().map(|other| ("Playbook", format!("it is given what the job `{other}` learns"))),

@@ -161,7 +161,7 @@ impl Desk<'_> {
         let Some(lock) = by.presence.as_ref().map(|name| self.engine.home.presence(name)) else {
             return Ok(by.role != Role::Owner && Timestamp::now().duration_since(*seen) > CLAIM_LASTS);
         };
-        Ok(!crate::journal::is_owned(&lock) && files::remove(&lock).is_ok())
+        Ok(!crate::journal::is_locked(&lock) && files::remove(&lock).is_ok())
     }
 
     /// The newest first.

@@ -3,14 +3,12 @@
 use std::path::PathBuf;
 
 use greenlit_core::ids::{Digest, ObjectId};
-use greenlit_core::job::Kind;
 use greenlit_core::money::Usd;
 use greenlit_core::record::{Backend, Judgement, Request, StageRecord, StageStatus};
 use greenlit_core::task::{Approved, Cause, Judged, Role, Terms};
 use greenlit_core::text;
-use greenlit_gate::{Hidden, names_unwritten_test};
+use greenlit_gate::Hidden;
 use greenlit_git::{At, files};
-use greenlit_sandbox::Sandbox;
 use serde_json::json;
 
 use super::body;
@@ -18,6 +16,7 @@ use super::branch::Conflict;
 use super::held::Held;
 use crate::receipt::Claim;
 use crate::signing::Approval;
+use crate::venue::{Asking, Site, Venue};
 use crate::{Error, JobFile, Result};
 
 const NEEDS_REVIEW: &str =
@@ -26,10 +25,10 @@ const UNSTABLE: &str = "It fails only for tests that are unstable without it too
 
 impl Held<'_> {
     /// For judging `seed`, or for a run from it.
-    pub async fn request(
+    pub async fn request<W>(
         &self,
         (file, approval): &(JobFile, Approval),
-        sandbox: &Sandbox,
+        venue: &Venue<W>,
         seed: &ObjectId,
         role: Role,
     ) -> Result<Request> {
@@ -43,14 +42,14 @@ impl Held<'_> {
             has_workers_baseline: false,
             item: task.part.as_ref().and_then(|part| part.item.clone()),
         };
-        let (commits, backend) = ((seed.clone(), self.baseline(seed).await?), sandbox.enforcement().backend);
-        Ok(Request {
+        let commits = (seed.clone(), self.baseline(seed).await?);
+        Ok(venue.host(Request {
             job_file: Some(file.path.clone()),
             signer: approval.signer.clone(),
             hidden: file.hidden.hashes(),
             task: Some(terms),
-            ..Request::new(desk.engine.new_id()?, file.job.clone(), desk.repo.root(), commits, backend)
-        })
+            ..Request::new(desk.engine.new_id()?, file.job.clone(), desk.repo.root(), commits, venue.backend())
+        }))
     }
 
     /// The last commit that a person accepted. Two rungs that merge cleanly hold nothing else.
@@ -66,28 +65,29 @@ impl Held<'_> {
     pub async fn judge(&mut self, head: &ObjectId) -> Result<bool> {
         let (desk, repo) = (self.desk, &self.desk.repo);
         let signed = self.signed().await?;
-        let sandbox = Sandbox::choose(desk.controls.backend, &desk.engine.variables).await?;
-        let request = self.request(&signed, &sandbox, head, Role::Dev).await?.narrowed();
+        let venue = desk.engine.venue_to_judge(&signed, desk.controls.backend).await?;
+        let request = self.request(&signed, &venue, head, Role::Dev).await?.narrowed();
         let (tree, fork) = (repo.tree_of(head).await?, self.fork_of(head).await?);
         let is_confined = request.backend != Backend::None;
         let key = Digest::of(
             json!([is_confined, request.job.hash(), request.hidden, request.baseline, fork, tree]).to_string(),
         );
-        let judgement = match self.task.green().filter(|green| green.key == key && self.receipt_file().exists()) {
-            Some(green) => {
-                if green.commit != *head {
-                    self.pass_receipt_to(head).await?;
+        let (judgement, sandbox) =
+            match self.task.green().filter(|green| green.key == key && self.receipt_file().exists()) {
+                Some(green) => {
+                    if green.commit != *head {
+                        self.pass_receipt_to(head).await?;
+                    }
+                    (green.judgement.clone(), if request.fleet { green.sandbox } else { request.backend })
                 }
-                green.judgement.clone()
-            }
-            None => {
-                let (judgement, receipt) = self.judge_anew(&request, &sandbox, &signed.0.hidden, &fork).await?;
-                receipt.map(|receipt| files::write_whole(&self.receipt_file(), &receipt)).transpose()?;
-                judgement
-            }
-        };
+                None => {
+                    let (judgement, site, receipt) = self.judge_anew(&request, &venue, &signed.0.hidden, &fork).await?;
+                    receipt.map(|receipt| files::write_whole(&self.receipt_file(), &receipt)).transpose()?;
+                    (judgement, site.sandbox.map_or(request.backend, |found| found.backend))
+                }
+            };
         self.task.self_verified = judgement.is_green();
-        self.task.judged = Some(Judged { commit: head.clone(), key, sandbox: request.backend, judgement });
+        self.task.judged = Some(Judged { commit: head.clone(), key, sandbox, judgement });
         Ok(self.task.self_verified)
     }
 
@@ -95,30 +95,30 @@ impl Held<'_> {
     pub async fn judge_with(&self, checks: &[serde_json::Value], head: &ObjectId) -> Result<bool> {
         let (desk, project) = (self.desk, self.task.part.as_ref().map_or("", |part| &part.project));
         let signed = desk.signed_in_project(project, checks).await?;
-        let sandbox = Sandbox::choose(desk.controls.backend, &desk.engine.variables).await?;
-        let request = self.request(&signed, &sandbox, head, Role::Dev).await?.narrowed();
-        Ok(self.judge_anew(&request, &sandbox, &signed.0.hidden, &self.fork_of(head).await?).await?.0.is_green())
+        let venue = desk.engine.venue_to_judge(&signed, desk.controls.backend).await?;
+        let request = self.request(&signed, &venue, head, Role::Dev).await?.narrowed();
+        Ok(self.judge_anew(&request, &venue, &signed.0.hidden, &self.fork_of(head).await?).await?.0.is_green())
     }
 
     /// The judgement of the request's seed, and for a green, the receipt that it now has.
     async fn judge_anew(
         &self,
         request: &Request,
-        sandbox: &Sandbox,
+        venue: &Venue,
         hidden: &Hidden,
         fork: &ObjectId,
-    ) -> Result<(Judgement, Option<Vec<u8>>)> {
+    ) -> Result<(Judgement, Site, Option<Vec<u8>>)> {
         let (desk, head) = (self.desk, &request.seed);
-        let judgement = match self.out_of_scope(request, fork, &desk.repo.tree_of(head).await?).await? {
-            Some(red) => red,
-            None => self.with_siblings_tests(self.ask(request, sandbox, hidden).await?, request, sandbox, fork).await?,
-        };
-        if !judgement.is_green() {
-            return Ok((judgement, None));
+        if let Some(red) = self.out_of_scope(request, fork, &desk.repo.tree_of(head).await?).await? {
+            return Ok((red, Site::default(), None));
         }
-        let claim =
-            Claim::about(request, &judgement, Some(sandbox.enforcement().clone()), desk.store.spend(&self.task)?);
-        Ok((judgement, Some(desk.engine.attach(&desk.repo, head, claim).await?)))
+        let (first, site) = self.ask((request, hidden), venue, false).await?;
+        let judgement = self.with_siblings_tests(first, (request, hidden), venue, fork).await?;
+        if !judgement.is_green() {
+            return Ok((judgement, site, None));
+        }
+        let claim = Claim::about(request, &judgement, site.clone(), desk.store.spend(&self.task)?);
+        Ok((judgement, site, Some(desk.engine.attach(&desk.repo, head, claim).await?)))
     }
 
     /// A run keeps such changes out of its candidate. A commit that was made by hand can only be refused.
@@ -140,27 +140,34 @@ impl Held<'_> {
         }))
     }
 
-    async fn ask(&self, request: &Request, sandbox: &Sandbox, hidden: &Hidden) -> Result<Judgement> {
+    async fn ask(
+        &self,
+        (request, hidden): (&Request, &Hidden),
+        venue: &Venue,
+        only_tests: bool,
+    ) -> Result<(Judgement, Site)> {
         let (desk, engine) = (self.desk, self.desk.engine);
-        let host = engine.host(request, engine.config()?, (&desk.repo, sandbox, hidden)).await?;
         let ask = async |by| {
-            let (mut request, charge) = (request.clone(), engine.new_id()?);
-            if request.job.rubrics().next().is_none() {
-                return Ok(engine.judge_alone(&host, &request, by, "task", desk.controls).await.verdict?.into_record());
+            let (mut request, asking) = (request.clone(), Asking { only_tests, ..Asking::new(by, "task") });
+            let charge =
+                (!only_tests && request.job.rubrics().next().is_some()).then(|| engine.new_id()).transpose()?;
+            if let Some(charge) = &charge {
+                // With no money left, quotes that are stored can still pass.
+                request.job.budget = match self.prepay(charge, request.job.budget) {
+                    Err(Error::Stopped { .. } | Error::Verb(_)) => Usd::ZERO,
+                    cap => cap?,
+                };
             }
-            // With no money left, quotes that are stored can still pass.
-            request.job.budget = match self.prepay(&charge, request.job.budget) {
-                Err(Error::Stopped { .. } | Error::Verb(_)) => Usd::ZERO,
-                cap => cap?,
-            };
-            let alone = engine.judge_alone(&host, &request, by, "task", desk.controls).await;
-            desk.store.charge(&self.task, &charge, request.job.budget, Some(alone.spend))?;
-            Ok::<_, Error>(alone.verdict?.into_record())
+            let alone = engine.judge_at(venue, (&desk.repo, &request, hidden), asking, desk.controls).await;
+            if let Some(charge) = &charge {
+                desk.store.charge(&self.task, charge, request.job.budget, Some(alone.spend))?;
+            }
+            Ok::<_, Error>((alone.verdict?, alone.site))
         };
-        let judgement = ask(None).await?;
-        match self.approver(&judgement, &request.seed).await? {
+        let first = ask(None).await?;
+        match self.approver(&first.0, &request.seed).await? {
             Some(by) => ask(Some(by)).await,
-            None => Ok(judgement),
+            None => Ok(first),
         }
     }
 
@@ -169,8 +176,8 @@ impl Held<'_> {
     async fn with_siblings_tests(
         &self,
         first: Judgement,
-        request: &Request,
-        sandbox: &Sandbox,
+        (request, hidden): (&Request, &Hidden),
+        venue: &Venue,
         fork: &ObjectId,
     ) -> Result<Judgement> {
         let stacked_on = self.task.part.as_ref().and_then(|part| part.stacked_on.as_ref());
@@ -184,25 +191,14 @@ impl Held<'_> {
             |path: &PathBuf| theirs.contains(path) || first.protected.first.iter().any(|protected| path == protected);
         let mut again = Request { baseline: fork.clone(), ..request.clone() };
         again.task.iter_mut().for_each(|terms| terms.has_workers_baseline = true);
-        let files = repo.files(fork).await?;
-        again.job.close.retain(|stage| match stage.kind {
-            Kind::Command | Kind::NoRegressions => !stage.is_hidden(),
-            Kind::NewTests => !names_unwritten_test(&stage.cmd, &files),
-            _ => false,
-        });
-        again
-            .job
-            .close
-            .iter_mut()
-            .filter(|stage| matches!(stage.kind, Kind::NewTests))
-            .for_each(|stage| stage.kind = Kind::Command);
+        let tests = Asking { only_tests: true, ..Asking::new(None, "") }.narrow(&again, repo).await?.job.close;
         if theirs.is_empty()
-            || again.job.close.is_empty()
+            || tests.is_empty()
             || !(ours.iter().any(is_touchy) || first.protected.total > first.protected.first.len())
         {
             return Ok(first);
         }
-        match self.ask(&again, sandbox, &Hidden::default()).await {
+        match self.ask((&again, hidden), venue, true).await.map(|(second, _)| second) {
             Ok(second) if second.is_green() => {
                 Ok(Judgement { approved_by: first.approved_by.clone().or(second.approved_by), ..first })
             }

@@ -9,7 +9,6 @@ use greenlit_core::outcome::Outcome;
 use greenlit_core::record::{Exclusion, Judgement};
 use greenlit_core::task::{Cause, Note, Role, Started};
 use greenlit_core::text;
-use greenlit_sandbox::Sandbox;
 
 use super::branch::Conflict;
 use super::held::Held;
@@ -51,9 +50,10 @@ impl Held<'_> {
             {
                 run
             }
+            Some(run) if engine.can_rejoin(&run) => engine.rejoin(run.id(), self.desk.controls).await?,
             Some(run) => {
-                let (held, file) = (engine.take(run.id(), door::Verb::Resume).await?, self.signed().await?.0);
-                engine.go_on(held, &self.desk.repo, file, self.desk.controls).await?
+                let held = engine.take(run.id(), door::Verb::Resume).await?;
+                engine.go_on(held, &self.desk.repo, self.signed().await?, self.desk.controls).await?
             }
             None => self.start(errand).await?,
         };
@@ -83,8 +83,7 @@ impl Held<'_> {
         self.drop_run().await?;
         let (desk, engine) = (self.desk, self.desk.engine);
         let signed = self.signed().await?;
-        let (worker, sandbox) =
-            (engine.worker(&signed.0.job)?, Sandbox::choose(desk.controls.backend, &engine.variables).await?);
+        let venue = engine.venue_to_work(&signed.0, &signed.1, desk.controls.backend).await?;
         let mut seed = head.clone();
         if let Some((base, conflict)) = &merging {
             seed = desk
@@ -99,8 +98,8 @@ impl Held<'_> {
                 .collect();
             feedback.push(format!("`{}` has been merged in, and these files conflict. Keep what both sides meant, and leave no markers.\n{paths}", self.task.base));
         }
-        let mut request = self.request(&signed, &sandbox, &seed, role).await?;
-        request.planned = question.is_none() && merging.is_none() && request.job.wants_a_plan(worker.is_built_in());
+        let mut request = self.request(&signed, &venue, &seed, role).await?;
+        request.planned = question.is_none() && merging.is_none() && venue.wants_a_plan(&request.job);
         request.feedback = feedback;
         // Stored first: money that is reserved for a run which no task knows of would never be given back.
         self.task.started = Some(Started {
@@ -114,10 +113,8 @@ impl Held<'_> {
         if let Some(terms) = &mut request.task {
             (terms.limits.money, terms.question) = (Some(cap), question);
         }
-        let host = engine.host(&request, engine.config()?, (&desk.repo, &sandbox, &signed.0.hidden)).await?;
-        engine
-            .drive(engine.create(&desk.repo, request, desk.controls).await?, Vec::new(), &host, &*worker, desk.controls)
-            .await
+        let ready = engine.ready(&venue, &request, (&desk.repo, &signed.0.hidden)).await?;
+        engine.drive(engine.create(&desk.repo, request, desk.controls).await?, Vec::new(), ready, desk.controls).await
     }
 
     fn purses(&self) -> Result<Vec<Purse>> {
@@ -159,6 +156,7 @@ impl Held<'_> {
         let (engine, store) = (self.desk.engine, &self.desk.store);
         let (mut spend, mut crashes) = (Spend::NOTHING, 0);
         if engine.home.journal(run).metadata().is_ok_and(|journal| journal.len() > 0) {
+            engine.recall(run).await?;
             let held = engine.take(run, door::Verb::Reject).await?;
             (spend, crashes) = (held.run.state.spend(), held.run.state.crashes);
             if held.run.status != door::Status::Delivered {

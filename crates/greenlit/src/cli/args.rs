@@ -6,6 +6,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueHint};
 use greenlit_core::record::Backend;
 
+use super::fleet_args::FleetCommand;
 use super::project_args::{ChannelCommand, InboxCommand, ProjectCommand};
 use super::routine_args::{
     BudgetCommand, ExportArgs, JobCommand, PaceArgs, PlaybookArgs, ServeArgs, ServiceCommand, StatsArgs,
@@ -25,6 +26,9 @@ pub struct Cli {
     /// The sandbox to use [default: the strongest that works here]
     #[arg(long, global = true, value_name = "KIND", value_parser = backend())]
     pub sandbox: Option<Backend>,
+    /// Run on this machine, although it owns a fleet
+    #[arg(long, global = true)]
+    pub here: bool,
 }
 
 #[derive(Subcommand)]
@@ -153,7 +157,10 @@ pub enum Command {
         command: Option<JobCommand>,
     },
     /// Serve the web panel and the API, and keep scheduled jobs, projects, ladders and digests going
-    Serve(ServeArgs),
+    Serve(Box<ServeArgs>),
+    /// Spread runs over many machines, through Temporal
+    #[command(subcommand)]
+    Fleet(FleetCommand),
     /// Print the link that signs a browser in to the running panel
     Panel,
     /// Do once what `serve` keeps going, as from cron

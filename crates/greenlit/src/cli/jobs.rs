@@ -122,7 +122,7 @@ impl Context {
     async fn sign_and_run(&self, file: &JobFile, signing: &Signing) -> Result<Run> {
         let repo = self.engine.repo(&self.dir).await?;
         // Nobody should be asked to sign for an agent that cannot start.
-        self.engine.worker(&file.job)?;
+        self.engine.check_worker(&file.job)?;
         self.ask_and_sign(&repo, file, signing).await?;
         self.out.say(&format!("Signed. The job is saved as {}\n ", visible(&file.path.to_string_lossy())));
         self.live(async |controls| self.engine.run_file(&self.dir, &file.path, controls).await).await

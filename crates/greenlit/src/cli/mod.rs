@@ -8,6 +8,9 @@ mod config;
 mod demo;
 mod doctor;
 mod failure;
+#[cfg_attr(not(feature = "fleet"), path = "no_fleet.rs")]
+mod fleet;
+mod fleet_args;
 mod gate;
 mod init;
 mod jobs;
@@ -63,7 +66,11 @@ async fn dispatch(cli: Cli, out: Output) -> Result<u8> {
         Command::Completions { shell } => return Ok(completions(out, *shell)),
         _ => {}
     }
-    let (engine, dir) = (Engine::open(Variables::of_this_process(), None)?, std::env::current_dir().at(".")?);
+    let (mut engine, dir) = (Engine::open(Variables::of_this_process(), None)?, std::env::current_dir().at(".")?);
+    // Decided once, so that a long command waits for an owner that is restarting, and does not start runs here.
+    if !cli.here && !matches!(cli.command, Command::Demo) && engine.has_a_fleet() {
+        engine = engine.with_the_fleet(&Default::default());
+    }
     let context = Context { engine, dir, backend: cli.sandbox, out, no_halt: Default::default() };
     match cli.command {
         Command::Run(args) => context.run(args).await,
@@ -98,7 +105,8 @@ async fn dispatch(cli: Cli, out: Output) -> Result<u8> {
         Command::Stats(args) => context.stats(args).await,
         Command::Job { command } => context.job(command).await,
         Command::Tick(pace) => context.tick(pace).await,
-        Command::Serve(args) => context.serve(args).await,
+        Command::Serve(args) => context.serve(*args).await,
+        Command::Fleet(command) => context.fleet(command).await,
         Command::Panel => context.panel(),
         Command::Budget { command } => context.budget(command),
         Command::Service(command) => context.service(command),

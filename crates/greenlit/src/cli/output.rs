@@ -42,6 +42,15 @@ impl Output {
         }
     }
 
+    /// A line of a long-running command, with its time.
+    pub fn log(self, line: &str) {
+        self.say(&format!(
+            "{}  {}",
+            super::view::local(jiff::Timestamp::now()),
+            greenlit_core::text::visible_name(line)
+        ));
+    }
+
     /// Progress, questions and errors.
     pub fn say(self, text: &str) {
         write(stderr(), text);

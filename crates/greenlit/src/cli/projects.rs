@@ -148,7 +148,7 @@ impl Context {
         self.quiet_desk().await?.free_for_plan(&out)?;
         let (job, repo) = (self.job_like(job.as_deref(), overrides, GOAL).await?, self.engine.repo(&self.dir).await?);
         if let (Source::Goal(_, signing), Err(Error::Unapproved { .. })) = (source, self.engine.verify(&repo, &job)) {
-            self.engine.worker(&job.job)?;
+            self.engine.check_worker(&job.job)?;
             self.ask_and_sign(&repo, &job, signing).await?;
         }
         let write = async |desk: Desk<'_>| match source {

@@ -93,12 +93,12 @@ pub struct AddArgs {
 
 #[derive(Args)]
 pub struct PaceArgs {
-    /// How many scheduled runs may go at once
-    #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u16).range(1..=256))]
-    pub parallel: u16,
-    /// The seconds between the starts of two runs
-    #[arg(long, value_name = "SECONDS", default_value_t = 10, value_parser = clap::value_parser!(u16).range(..=3600))]
-    pub stagger: u16,
+    /// How many scheduled runs may go at once [default: 2, or with a fleet 256]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
+    pub parallel: Option<u16>,
+    /// The seconds between the starts of two runs [default: 10, or with a fleet 0]
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u16).range(..=3600))]
+    pub stagger: Option<u16>,
 }
 
 #[derive(Args)]
@@ -114,6 +114,8 @@ pub struct ServeArgs {
     pub origin: Vec<url::Url>,
     #[command(flatten)]
     pub pace: PaceArgs,
+    #[command(flatten)]
+    pub fleet: super::fleet_args::OwnerArgs,
 }
 
 /// `None` for no cap.

@@ -26,6 +26,7 @@ impl Context {
             if is_trusted { "" } else { ", a key that this machine does not know; --signer requires one that you do" };
         let sandbox = claim.sandbox.as_ref().map_or("unknown", |sandbox| sandbox.backend.name());
         text += &format!("The receipt is signed by {key}{stranger}.\n");
+        text.extend(claim.machine.iter().map(|machine| format!("Its gate ran on {machine}.\n")));
         text += &format!(
             "Run {} of job {} ({}), from {}; sandbox {sandbox}; cost {}\n",
             claim.run,

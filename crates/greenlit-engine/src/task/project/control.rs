@@ -129,8 +129,12 @@ impl Desk<'_> {
             let late =
                 |_| Error::refused(format!("project {id} has not stopped yet"), "the decision stands; look again soon");
             tokio::time::timeout(HALT_PATIENCE, files::lock(&lock)).await.map_err(late)??;
+            // A run on the fleet outlives the process that was working the project.
+            let tasks = self.store.tasks_of(id)?;
+            let runs = tasks.iter().filter_map(|task| task.started.as_ref());
+            futures::future::try_join_all(runs.map(|started| self.engine.recall(&started.run))).await?;
         }
-        if !journal::is_owned(&lock) {
+        if !journal::is_locked(&lock) {
             self.cancel_stale(id).await?;
         }
         if digest.is_some() {

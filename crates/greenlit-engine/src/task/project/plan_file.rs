@@ -41,6 +41,17 @@ pub fn stages(item: &Item, files: &[PathBuf]) -> Vec<Value> {
     item.checks.iter().enumerate().map(stage).collect()
 }
 
+/// Whether a stage is one of the plan's checks, for some baseline.
+pub fn is_a_check_of(plan: &Plan, stage: &Value) -> bool {
+    let is_it = |(check, mut planned): (&project::Check, Value)| {
+        if !check.wants_new_tests && matches!(stage["kind"].as_str(), Some("command" | "new-tests")) {
+            planned["kind"] = stage["kind"].clone();
+        }
+        planned == *stage
+    };
+    plan.items().flat_map(|item| item.checks.iter().zip(stages(item, &[]))).any(is_it)
+}
+
 fn with_stages(job: &Job, stages: &[Value]) -> Result<Job> {
     job.with_stages(stages).map_err(|invalid| {
         let why = invalid.problems.first().map_or("", |problem| &problem.message);
@@ -135,14 +146,15 @@ impl Desk<'_> {
     pub(in crate::task) async fn signed_in_project(&self, id: &str, checks: &[Value]) -> Result<(JobFile, Approval)> {
         let signed = self.store.project(id)?.signed;
         let job = with_stages(&signed.job, checks)?;
-        let file = JobFile { hidden: hidden_beside(&signed.job_file, &job)?, path: signed.job_file, job };
+        let file = JobFile { hidden: hidden_beside(&signed.job_file, &job)?, path: signed.job_file.clone(), job };
         if file.hidden.hashes() != signed.hidden {
             let why = "the job's hidden files were edited after the plan was signed".into();
             return Err(Error::UnapprovedPlan { why, file: signed.file });
         }
         owner::runnable(&file.job)?;
         file.check_hidden(&self.repo).await?;
-        let approval = Approval { spec: file.job.hash().clone(), signer: signed.signer };
+        let approval =
+            Approval { spec: file.job.hash().clone(), signer: signed.signer.clone(), plan: Some(signed.into()) };
         Ok((file, approval))
     }
 }

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use greenlit_core::project::{Standing, Stop, path_words};
 use greenlit_core::text;
-use greenlit_sandbox::Sandbox;
 
 use super::PlanFile;
 use crate::task::Desk;
@@ -96,8 +95,8 @@ impl Desk<'_> {
             tokio::time::sleep(std::time::Duration::from_millis(300)).await;
             verify()?;
         }
-        self.engine.worker(&self.signed_in_project(project.id().as_str(), &[]).await?.0.job)?;
-        Sandbox::choose(self.controls.backend, &self.engine.variables).await?;
+        let (file, approval) = self.signed_in_project(project.id().as_str(), &[]).await?;
+        self.engine.venue_to_work(&file, &approval, self.controls.backend).await?;
         let needs_money = standing.current().is_some_and(|round| !round.has_begun());
         if let Some(Err(spent @ Error::Stopped { .. })) =
             Purse::of_project(&self.store, project)?.filter(|_| needs_money).map(|purse| purse.left())

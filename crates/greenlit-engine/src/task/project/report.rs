@@ -58,7 +58,7 @@ impl Desk<'_> {
     pub(super) fn report_on(&self, standing: Standing) -> Result<Report> {
         let id = standing.project.id();
         let (is_running, spend) =
-            (journal::is_owned(&self.project_lock(id)), Charge::total(&self.store.charges_of_project(id.as_str())?));
+            (journal::is_locked(&self.project_lock(id)), Charge::total(&self.store.charges_of_project(id.as_str())?));
         let next = self.next(&standing, is_running);
         Ok(Report { standing, is_running, spend, next, waiting: self.waiting.take(), error: None })
     }

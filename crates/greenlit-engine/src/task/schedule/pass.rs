@@ -12,7 +12,6 @@ use greenlit_core::record::Request;
 use greenlit_core::text;
 use greenlit_git::files;
 use greenlit_notify::{Digest, Kind};
-use greenlit_sandbox::Sandbox;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use tokio::sync::{Mutex, MutexGuard, Semaphore};
@@ -213,6 +212,10 @@ impl Scheduler<'_> {
         let desk = &engine.desk(&routine.root, self.controls).await?.with_presence(&self.presence);
         let run = match begun {
             // The scheduler was stopped while it ran.
+            Some(run) if engine.can_rejoin(&run) => {
+                drop(turn);
+                engine.rejoin(run.id(), self.controls).await?
+            }
             Some(run)
                 if run.status == Status::Interrupted
                     || (run.status == Status::Waiting && run.state.outcome() == Some(Outcome::Halted)) =>
@@ -264,28 +267,21 @@ impl Scheduler<'_> {
         engine.check_schedulable(&file)?;
         // What a person has said of the last pull request must be known before the playbook is dealt.
         desk.look_at_proposal(store, routine).await?;
-        let (seed, worker) = (desk.fresh_seed().await?, engine.worker(&file.job)?);
-        let sandbox = Sandbox::choose(controls.backend, &engine.variables).await?;
-        let request = Request {
+        let (seed, venue) = (desk.fresh_seed().await?, engine.venue_to_work(&file, &approval, controls.backend).await?);
+        let request = venue.host(Request {
             job_file: Some(file.path.clone()),
             hidden: file.hidden.hashes(),
             signer: approval.signer,
-            planned: file.job.wants_a_plan(worker.is_built_in()),
+            planned: venue.wants_a_plan(&file.job),
             scheduled: true,
             mended: routine
                 .course
                 .mended
                 .clone()
                 .filter(|mended| mended.seed == seed && routine.job.hash() == file.job.hash()),
-            ..Request::new(
-                engine.new_id()?,
-                file.job.clone(),
-                repo.root(),
-                (seed.clone(), seed),
-                sandbox.enforcement().backend,
-            )
-        };
-        let host = engine.host(&request, engine.config()?, (repo, &sandbox, &file.hidden)).await?;
+            ..Request::new(engine.new_id()?, file.job.clone(), repo.root(), (seed.clone(), seed), venue.backend())
+        });
+        let ready = engine.ready(&venue, &request, (repo, &file.hidden)).await?;
         // Stored first, so that a crash can neither lose the run nor lead to a second one.
         store.change_routine(routine, |routine| {
             (routine.job, routine.course.run) = (file.job.clone(), Some(request.run.clone()))
@@ -293,7 +289,7 @@ impl Scheduler<'_> {
         let held = engine.create(repo, request, controls).await?;
         self.last_start.set(Some(Instant::now()));
         drop(turn);
-        engine.drive(held, Vec::new(), &host, &*worker, controls).await
+        engine.drive(held, Vec::new(), ready, controls).await
     }
 
     fn announce(&self, store: &Store, visits: &[(Routine, Visit)], at: Timestamp) -> Result<()> {

@@ -111,6 +111,8 @@ pub struct RunView {
     rerun_of: Option<RunId>,
     feedback: Vec<String>,
     signer: String,
+    /// Each machine of the fleet that has had it, in order.
+    machines: Vec<greenlit_core::ids::MachineName>,
     doing: Option<String>,
     /// When `elapsedMs` was so, while the run's clock goes.
     clock_at: Option<String>,
@@ -219,11 +221,14 @@ pub async fn show(call: &Call, _: Nothing) -> Result<RunView> {
                     if *task == Task::Work { format!("attempt {attempt}") } else { now.clone().unwrap_or_default() };
                 turns.push(Turn { title, after: entry.seq, until: u64::MAX });
             }
-            (Event::TurnEnded { .. } | Event::Resumed, Some(open)) => open.until = entry.seq - 1,
+            (Event::TurnEnded { .. } | Event::Resumed | Event::Claimed { .. }, Some(open)) => {
+                open.until = entry.seq - 1
+            }
             _ => {}
         }
-        (doing, clock_at) =
-            (now.or(doing.take()), Some(entry.at).filter(|_| state.resumes_at.is_none() && state.asking().is_none()));
+        let is_waiting =
+            state.resumes_at.is_some() || state.asking().is_some() || matches!(entry.event, Event::HandedOver);
+        (doing, clock_at) = (now.or(doing.take()), Some(entry.at).filter(|_| !is_waiting));
     })?;
     turns.iter_mut().for_each(|turn| turn.until = turn.until.min(reader.entries()));
     let run = Run::of(reader.state.ok_or_else(|| Problem::missing("run"))?, is_owned);
@@ -242,6 +247,7 @@ pub async fn show(call: &Call, _: Nothing) -> Result<RunView> {
         rerun_of: request.rerun_of.clone(),
         feedback: request.feedback.clone(),
         signer: request.signer.clone(),
+        machines: state.machines.clone(),
         doing: doing.filter(|_| is_running),
         clock_at: clock_at.filter(|_| is_running).map(|at| at.to_string()),
         resumes_at: state.resumes_at.filter(|_| is_running).map(|at| at.to_string()),

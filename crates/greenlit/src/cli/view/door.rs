@@ -9,7 +9,7 @@ use greenlit_core::money::Spend;
 use greenlit_core::outcome::Outcome;
 use greenlit_core::record::{Candidate, Change, ChangeKind, Defence, Exclusion, Judgement, StageRecord, StageStatus};
 use greenlit_core::text::{self, indent, visible, visible_name};
-use greenlit_core::words::{limits, question};
+use greenlit_core::words::{labels, limits, question, whereabouts};
 use greenlit_engine::{Home, Run};
 use serde_json::{Value, json};
 
@@ -35,6 +35,7 @@ pub fn account(run: &Run) -> String {
     let mut text = format!("{}  {}, run {}\n", coloured(state.outcome(), word).bold(), request.job.name, request.run);
     text.extend(state.ended.iter().map(|(_, reason)| visible(reason) + "\n"));
     text += &format!("{attempts} in {time}; cost {}, with a budget of {}\n", state.spend(), request.job.budget);
+    text.extend(whereabouts(state).map(|places| places + "\n"));
     text.extend((state.judging != Spend::NOTHING).then(|| format!("Of that, the judge: {}\n", state.judging)));
     let (given, withheld) =
         (request.deal.given.len(), request.deal.tossed.values().filter(|is_given| !**is_given).count());
@@ -114,6 +115,9 @@ pub fn standing(run: &Run) -> String {
         (_, Status::Expired) => format!("Run {id} was paused for more than 60 days, and has expired."),
         (_, Status::Running) => match run.state.resumes_at {
             Some(at) => format!("Run {id} is waiting for its provider, and goes on at {}.", local(at)),
+            None if run.state.handover.is_some() && run.state.machine.is_none() => {
+                format!("Run {id} is waiting for a machine with {}.", labels(&run.state.request.job.labels))
+            }
             None => format!("Run {id} is running."),
         },
         _ if let Some(terms) = &run.state.request.task => {
@@ -293,7 +297,8 @@ pub fn to_json(run: &Run, home: &Home) -> Value {
         "wanted": state.wanted,
         "verdictType": if state.request.job.judge.is_some() { "softgreen" } else { "green" },
         "calls": state.calls,
-    "playbook": state.request.deal,
+        "playbook": state.request.deal,
+        "machines": state.machines,
         "asking": state.asking().filter(|_| run.status == Status::Running),
         "said": state.said,
         "notes": state.notes,

@@ -13,9 +13,11 @@ pub fn table(runs: &[Summary], with_repo: bool) -> String {
     if runs.is_empty() {
         return "No runs yet. Start one: greenlit run \"fix the failing tests\"".into();
     }
-    let titles = ["RUN", "STARTED", "JOB", "OUTCOME", "STATUS", "ATTEMPTS", "TIME", "COST", "REPOSITORY"];
+    let with_machine = runs.iter().any(|run| run.machine.is_some());
+    let mut titles = vec!["RUN", "STARTED", "JOB", "OUTCOME", "STATUS", "ATTEMPTS", "TIME", "COST"];
+    titles.extend(with_machine.then_some("MACHINE").into_iter().chain(with_repo.then_some("REPOSITORY")));
     let rows = runs.iter().map(|run| {
-        vec![
+        let mut cells = vec![
             run.run.to_string(),
             local(run.started),
             run.job.to_string(),
@@ -24,10 +26,12 @@ pub fn table(runs: &[Summary], with_repo: bool) -> String {
             run.attempts.to_string(),
             text::duration(Duration::from_millis(run.elapsed_ms)),
             Spend::from(run.cost).to_string(),
-            visible_name(&run.repo.to_string_lossy()),
-        ]
+        ];
+        cells.extend(with_machine.then(|| run.machine.as_ref().map_or("-".into(), ToString::to_string)));
+        cells.push(visible_name(&run.repo.to_string_lossy()));
+        cells
     });
-    columns(&titles[..titles.len() - usize::from(!with_repo)], rows)
+    columns(&titles, rows)
 }
 
 /// A cell that has no title is left out.

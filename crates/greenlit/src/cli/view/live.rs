@@ -94,13 +94,13 @@ fn lines(event: &Event, state: &RunState, has_status_line: bool) -> String {
     let title = |title: String| style(title).bold().to_string();
     let warn = |warning: &str| format!("{} {}", style("!").yellow().bold(), visible_name(warning));
     match event {
-        Event::Started { .. } => title(format!(
-            "Run {} of {}, from {} (sandbox: {})",
-            request.run,
-            job.name,
-            request.seed.short(),
-            request.backend
-        )),
+        Event::Started { .. } => {
+            let place = request.own_backend().map_or("on the fleet".into(), |backend| format!("sandbox: {backend}"));
+            title(format!("Run {} of {}, from {} ({place})", request.run, job.name, request.seed.short()))
+        }
+        Event::HandedOver if !has_status_line => format!("  {}", doing(event, state).unwrap_or_default()),
+        Event::Claimed { machine, attempt: 1 } => format!("  {machine} has it"),
+        Event::Claimed { machine, .. } => format!("  {machine} has it now, and goes on from the last finished step"),
         Event::Resumed => title(format!("Resuming run {} of {}", request.run, job.name)),
         Event::Note { text } => warn(text),
         Event::Step { step: Step::Setup } => title("Setup".into()),
@@ -179,7 +179,8 @@ fn lines(event: &Event, state: &RunState, has_status_line: bool) -> String {
 fn briefly(event: &Event, state: &RunState) -> String {
     let said = match event {
         Event::TurnStarted { .. } => {
-            format!("{}, in run {}", doing(event, state).unwrap_or_default(), state.request.run)
+            let place = state.machine.as_ref().map_or(String::new(), |machine| format!(" on {machine}"));
+            format!("{}, in run {}{place}", doing(event, state).unwrap_or_default(), state.request.run)
         }
         Event::Judged { judgement, again: false } => judgement
             .first_red()

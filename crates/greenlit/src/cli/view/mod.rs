@@ -3,6 +3,8 @@
 
 pub mod actions;
 pub mod door;
+#[cfg(feature = "fleet")]
+pub mod fleet;
 pub mod grant;
 pub mod list;
 pub mod live;

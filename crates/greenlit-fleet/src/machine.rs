@@ -1,0 +1,146 @@
+//! `fleet work`: a machine makes itself known to the owner, and then takes as many activities as it has slots.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use greenlit_core::ids::Labels;
+use greenlit_core::record::Backend;
+use greenlit_core::{text, words};
+use greenlit_engine::{Engine, Result};
+use temporalio_sdk::WorkerOptions;
+use temporalio_sdk::activities::ActivityContext;
+use temporalio_sdk::runtime::PollerBehavior;
+use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use crate::link::{self, Fault, Heard, Line};
+use crate::temporal::{self, Activities};
+use crate::visit::Visit;
+use crate::wire::{Hello, Ticket, Welcome};
+use crate::{Tell, Temporal, apart};
+
+const AFTER_A_FAULT: Duration = Duration::from_secs(1);
+const PATIENCE: Duration = Duration::from_secs(5);
+/// Heartbeats are paced here, by each run's own limit. The SDK would hold them back for most of that.
+const LEAST_BETWEEN_BEATS: Duration = Duration::from_millis(200);
+
+pub struct Offer {
+    pub temporal: Temporal,
+    pub labels: Labels,
+    pub slots: u16,
+    pub backend: Option<Backend>,
+}
+
+pub struct Machine {
+    pub engine: Engine,
+    pub line: Line,
+    pub offer: Offer,
+    pub tell: Tell,
+}
+
+/// Until `stop`, when it hands each run back for another machine to go on with.
+pub async fn work(engine: &Engine, offer: Offer, tell: Tell, stop: CancellationToken) -> Result<()> {
+    engine.as_owner()?;
+    let machine = Arc::new(Machine { line: Line::open(&engine.membership()?)?, engine: engine.clone(), offer, tell });
+    apart(2, async move || {
+        let (Machine { engine, offer, .. }, key) = (&*machine, machine.engine.machine_key()?);
+        let client = offer.temporal.connect(engine, format!("greenlit machine {key}")).await?;
+        while !stop.is_cancelled() {
+            // Only a machine that the owner hears takes activities, which it could otherwise only fail.
+            let Some(welcome) = stop.run_until_cancelled(machine.until_welcome()).await.transpose()? else { break };
+            let (slots, labels) = (text::count(offer.slots.into(), "slot"), words::labels(&offer.labels));
+            (machine.tell)(&format!("Working as {}, with {slots} and {labels}.", welcome.name));
+            let shift = stop.child_token();
+            let ends = async {
+                shift.run_until_cancelled(machine.while_trusted(welcome)).await;
+                shift.cancel();
+            };
+            temporal::poll(client.clone(), machine.options(Activities(machine.clone(), shift.clone())), ends).await?;
+        }
+        _ = machine.hello(0).await;
+        Ok(())
+    })
+    .await
+}
+
+impl Machine {
+    fn options(&self, activities: Activities) -> WorkerOptions {
+        let slots = || FixedSizeSlotSupplier::new(self.offer.slots.into());
+        let tuner = TunerHolder::builder()
+            .activity_task_slot_supplier(slots())
+            .workflow_task_slot_supplier(FixedSizeSlotSupplier::new(2))
+            .local_activity_task_slot_supplier(slots())
+            .nexus_task_slot_supplier(slots());
+        WorkerOptions::new(temporal::queue(&self.line.owner, &self.offer.labels))
+            .deployment_options(temporal::deployment())
+            .tuner(tuner.build())
+            .activity_task_poller_behavior(PollerBehavior::SimpleMaximum(1))
+            .max_heartbeat_throttle_interval(LEAST_BETWEEN_BEATS)
+            .register_activities(activities)
+            .build()
+    }
+
+    async fn hello(&self, slots: u16) -> Heard<Welcome> {
+        let hello = Hello { owner: self.line.owner.clone(), labels: self.offer.labels.clone(), slots };
+        link::read(link::send(self.line.post("hello", &self.engine.sign_request(&hello)?).timeout(PATIENCE)).await?)
+            .await
+    }
+
+    async fn until_welcome(&self) -> Result<Welcome> {
+        let mut told = String::new();
+        loop {
+            let line = match self.hello(self.offer.slots).await {
+                Ok(welcome) => return Ok(welcome),
+                Err(Fault::Failed(error)) => return Err(error),
+                Err(Fault::Untrusted) => format!(
+                    "Waiting until the owner trusts this machine. There, run: greenlit fleet trust NAME {}",
+                    self.engine.machine_key()?
+                ),
+                Err(fault) => format!("Waiting, because {fault}."),
+            };
+            if std::mem::replace(&mut told, line.clone()) != line {
+                (self.tell)(&line);
+            }
+            sleep(AFTER_A_FAULT).await;
+        }
+    }
+
+    /// An owner that is away ends nothing: each run has its own lease.
+    async fn while_trusted(&self, welcome: Welcome) {
+        let mut pause = Duration::from_millis(welcome.again_in_ms);
+        loop {
+            sleep(pause).await;
+            pause = match self.hello(self.offer.slots).await {
+                Ok(welcome) => Duration::from_millis(welcome.again_in_ms),
+                Err(Fault::Untrusted) => return,
+                Err(_) => AFTER_A_FAULT,
+            };
+        }
+    }
+
+    /// Says whether the run needs no other attempt.
+    pub async fn attend(&self, context: &ActivityContext, ticket: Ticket, shift: &CancellationToken) -> bool {
+        let (info, run) = (context.info(), ticket.run.clone());
+        let heartbeat = info.heartbeat_timeout.unwrap_or(Duration::from_mins(1));
+        let leave = shift.child_token();
+        let beat = async {
+            // Temporal answers a heartbeat of an attempt that it has given up on with a cancellation.
+            while !context.is_cancelled() {
+                _ = context.record_heartbeat(()).await;
+                _ = tokio::time::timeout(heartbeat / 6, context.cancelled()).await;
+            }
+            leave.cancel();
+            std::future::pending().await
+        };
+        let visited = tokio::select! {
+            visited = Visit::make(self, ticket, info.attempt, heartbeat, &leave) => visited,
+            never = beat => never,
+        };
+        match &visited {
+            Ok(line) => (self.tell)(line),
+            Err(fault) => (self.tell)(&format!("Run {run} is dropped here: {fault}.")),
+        }
+        matches!(visited, Ok(_) | Err(Fault::Over))
+    }
+}

@@ -1,0 +1,23 @@
+//! What a build without the fleet says to those who ask for it.
+
+use std::future::Ready;
+
+use greenlit_engine::Result;
+use tokio_util::sync::CancellationToken;
+
+use super::fleet_args::{FleetCommand, OwnerArgs};
+use super::{Context, refused};
+
+fn lacking<T>() -> Result<T> {
+    refused("this greenlit was built without the fleet", "install it again, with `--features fleet`")
+}
+
+impl Context {
+    pub async fn own_fleet(&self, _: OwnerArgs, _: &CancellationToken) -> Result<Ready<Result<()>>> {
+        lacking()
+    }
+
+    pub async fn fleet(&self, _: FleetCommand) -> Result<u8> {
+        lacking()
+    }
+}
