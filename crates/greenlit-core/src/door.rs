@@ -73,6 +73,7 @@ impl Status {
             Self::Running if state.request.inquiry.is_some() => vec![Halt],
             _ if state.request.inquiry.is_some() => vec![],
             Self::Running => vec![Halt, Pause],
+            Self::Interrupted if state.handover.is_some() => vec![Halt, Resume, Rerun, Pause, Reject],
             Self::Interrupted => vec![Resume, Rerun, Pause, Reject],
             Self::Waiting if green => vec![Accept, Rerun, Pause, Reject],
             Self::Waiting if review => vec![Approve, Rerun, Pause, Reject],

@@ -54,7 +54,9 @@ pub(crate) fn cannot(verb: Verb, run: &Run) -> Error {
         (Status::Expired, _) => "its pause has expired".into(),
         (status, _) => format!("it was {status}"),
     };
-    if let Some(terms) = &run.state.request.task {
+    if run.status == Status::Running && run.state.handover.is_some() && verb == Verb::Resume {
+        return Error::refused(format!("run {id} is running on the fleet"), format!("leave out --here, or first: greenlit halt {id}"));
+    } else if let Some(terms) = &run.state.request.task {
         let what = format!("cannot {verb} run {id}: it is part of task {}", terms.task);
         return Error::refused(what, format!("`greenlit task status {}` says what can follow", terms.task));
     }
@@ -92,10 +94,11 @@ impl Engine {
     pub async fn halt(&self, id: &RunId) -> Result<Run> {
         self.as_owner()?;
         let run = self.show(id)?;
-        if run.status != Status::Running {
-            return Err(cannot(Verb::Halt, &run));
+        match run.status {
+            Status::Running => self.ask_to_halt(id).await?,
+            Status::Interrupted if run.state.handover.is_some() => self.recall(id).await?,
+            _ => return Err(cannot(Verb::Halt, &run)),
         }
-        self.ask_to_halt(id).await?;
         self.show(id)
     }
 

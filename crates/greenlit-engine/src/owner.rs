@@ -261,6 +261,9 @@ impl Engine {
         if held.entries > 1 {
             files::remove(&self.home.halt_request(held.run.id()))?;
         }
+        if held.run.state.handover.is_some() {
+            self.outwait_the_fleet(&mut held, controls).await?;
+        }
         opening.into_iter().try_for_each(|event| held.record(event, controls.observer))?;
         match ready {
             Ready::Here(host, worker, note) => {

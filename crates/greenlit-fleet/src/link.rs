@@ -28,7 +28,9 @@ pub enum Fault {
     /// Nothing more is to be done about the run, by anyone.
     Over,
     Untrusted,
-    /// Another attempt has the run, or will have.
+    /// Another attempt has the run.
+    Fenced,
+    /// Another attempt will have it.
     Lost(String),
     /// It is worth trying again.
     Unreached(String),
@@ -47,6 +49,7 @@ impl std::fmt::Display for Fault {
         match self {
             Self::Over => f.write_str("the owner has ended it"),
             Self::Untrusted => f.write_str("the owner does not trust this machine"),
+            Self::Fenced => f.write_str("another attempt has it"),
             Self::Lost(why) => f.write_str(why),
             Self::Unreached(why) => write!(f, "the owner cannot be reached: {why}"),
             Self::Failed(error) => error.fmt(f),
@@ -97,7 +100,7 @@ pub async fn send(request: RequestBuilder) -> Heard<Response> {
     Err(match status {
         StatusCode::GONE => Fault::Over,
         StatusCode::FORBIDDEN => Fault::Untrusted,
-        StatusCode::CONFLICT => Fault::Lost(said),
+        StatusCode::CONFLICT => Fault::Fenced,
         _ if status.is_server_error() => Fault::Unreached(said),
         _ => Fault::Failed(Error::Fleet { what: format!("the owner refused: {said}"), remedy: String::new() }),
     })

@@ -82,7 +82,7 @@ impl Machine {
     }
 
     async fn hello(&self, slots: u16) -> Heard<Welcome> {
-        let hello = Hello { owner: self.line.owner.clone(), labels: self.offer.labels.clone(), slots };
+        let hello = Hello { owner: self.line.owner.clone(), namespace: self.offer.temporal.namespace.clone(), labels: self.offer.labels.clone(), slots };
         link::read(link::send(self.line.post("hello", &self.engine.sign_request(&hello)?).timeout(PATIENCE)).await?)
             .await
     }
@@ -119,28 +119,29 @@ impl Machine {
         }
     }
 
-    /// Says whether the run needs no other attempt.
-    pub async fn attend(&self, context: &ActivityContext, ticket: Ticket, shift: &CancellationToken) -> bool {
+    /// An error means that the run needs another attempt, and may say how long that should wait.
+    pub async fn attend(&self, context: &ActivityContext, ticket: Ticket, shift: &CancellationToken) -> std::result::Result<(), Option<Duration>> {
         let (info, run) = (context.info(), ticket.run.clone());
         let heartbeat = info.heartbeat_timeout.unwrap_or(Duration::from_mins(1));
-        let leave = shift.child_token();
+        // If Temporal gives up on this attempt, the run still goes on for as long as the owner hears it.
         let beat = async {
-            // Temporal answers a heartbeat of an attempt that it has given up on with a cancellation.
-            while !context.is_cancelled() {
+            loop {
                 _ = context.record_heartbeat(()).await;
-                _ = tokio::time::timeout(heartbeat / 6, context.cancelled()).await;
+                sleep(heartbeat / 6).await;
             }
-            leave.cancel();
-            std::future::pending().await
         };
         let visited = tokio::select! {
-            visited = Visit::make(self, ticket, info.attempt, heartbeat, &leave) => visited,
+            visited = Visit::make(self, ticket, info.attempt, heartbeat, shift) => visited,
             never = beat => never,
         };
         match &visited {
             Ok(line) => (self.tell)(line),
             Err(fault) => (self.tell)(&format!("Run {run} is dropped here: {fault}.")),
         }
-        matches!(visited, Ok(_) | Err(Fault::Over))
+        match visited {
+            Ok(_) | Err(Fault::Over) => Ok(()),
+            Err(Fault::Fenced) => Err(Some(heartbeat / 2)),
+            Err(_) => Err(None),
+        }
     }
 }

@@ -143,9 +143,12 @@ impl FromRequestParts<Arc<App>> for Attempt {
 
 async fn hello(State(app): State<Arc<App>>, Json(signed): Json<Signed>) -> Answer<Json<Welcome>> {
     let is_for_us = |(hello, _): &(Hello, _)| hello.owner == app.id && hello.labels.len() <= MOST_LABELS;
-    let (Hello { labels, slots, .. }, key) = signed.open().filter(is_for_us).ok_or_else(unsigned)?;
+    let (Hello { namespace, labels, slots, .. }, key) = signed.open().filter(is_for_us).ok_or_else(unsigned)?;
     let (trusted, at) = (app.engine.trusted_machines().map_err(Refusal::from)?, Timestamp::now());
     let name = trusted.iter().find(|(_, trusted)| **trusted == key).map(|(name, _)| name.clone());
+    if name.is_some() && namespace != app.namespace {
+        return Err(Refusal::Invalid(format!("its runs are in another namespace; give --temporal-namespace {}", app.namespace)).into());
+    }
     let until = if slots == 0 { at } else { at + app.heartbeat };
     let was_there = {
         let (all, has_changed) = &mut *lock(&app.seen);
@@ -178,7 +181,10 @@ async fn claim(State(app): State<Arc<App>>, Json(signed): Json<Signed>) -> Answe
     if kept.custody.handover != ticket.handover {
         return Err(Refusal::Over.into());
     }
-    Ok(Json(kept.custody.claim(attempt, key, pass).await?))
+    let is_heard = lock(&kept.heard).elapsed() < app.heartbeat / 2;
+    let parcel = kept.custody.claim(attempt, key, pass, is_heard).await?;
+    *lock(&kept.heard) = Instant::now();
+    Ok(Json(parcel))
 }
 
 /// The file can be deleted at once.

@@ -13,7 +13,7 @@ use temporalio_common::{Priority, RetryPolicy};
 use temporalio_macros::{activities, workflow, workflow_methods};
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
 use temporalio_sdk::runtime::RuntimeOptions;
-use temporalio_sdk::{ActivityOptions, Runtime, Worker, WorkerOptions, WorkflowContext, WorkflowResult};
+use temporalio_sdk::{ActivityOptions, ApplicationFailure, Runtime, Worker, WorkerOptions, WorkflowContext, WorkflowResult};
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
@@ -175,7 +175,9 @@ impl Activities {
     /// It fails where another attempt is needed. Why goes to the machine's log, and not into the history.
     #[activity(name = "greenlit-attempt")]
     pub async fn attempt(self: Arc<Self>, context: ActivityContext, ticket: Ticket) -> Result<(), ActivityError> {
-        let is_done = self.0.attend(&context, ticket, &self.1).await;
-        if is_done { Ok(()) } else { Err(std::io::Error::other("this machine did not finish it").into()) }
+        self.0.attend(&context, ticket, &self.1).await.map_err(|wait| {
+            let failure = ApplicationFailure::builder("this machine did not finish it").maybe_next_retry_delay(wait);
+            ActivityError::application(failure.build())
+        })
     }
 }

@@ -12,6 +12,8 @@ pub const PART: &str = "greenlit-part";
 #[derive(Serialize, Deserialize)]
 pub struct Hello {
     pub owner: Digest,
+    /// Temporal's.
+    pub namespace: String,
     pub labels: Labels,
     /// 0 for a machine that is leaving.
     pub slots: u16,

@@ -25,7 +25,7 @@ const SEEDS_KEPT: usize = 32;
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Original {
-    id: String,
+    id: Digest,
     identity: Identity,
     normalises: bool,
     has_large_files: bool,
@@ -95,9 +95,11 @@ impl Repo {
     /// A partial clone would have to download every version of every file, so it gives no history before the baseline.
     pub async fn as_original(&self, baseline: &ObjectId) -> Original {
         let mut boundary = boundary_of(self.common_dir());
+        // A clone that is deepened gets another copy, in which to have a commit means what it does now.
+        let id = format!("{} {boundary:?} {}", self.id(), self.settings.promisor.is_some());
         boundary.extend(self.settings.promisor.as_ref().map(|_| baseline.clone()));
         Original {
-            id: self.id(),
+            id: Digest::of(id),
             identity: self.identity().await,
             normalises: self.settings.normalises,
             has_large_files: self.settings.lfs.is_some(),
@@ -225,6 +227,7 @@ impl Repo {
     pub async fn take_seeds(&self, file: &Path) -> Result<()> {
         let _turn = self.turn().await?;
         let refs = read_bundle(&self.git, file, &["index-pack", "--stdin"]).await?;
+        self.drop_stale_tags(&refs).await?;
         let old =
             self.seeds().await?.into_iter().skip(SEEDS_KEPT - 8).filter(|old| refs.iter().all(|(id, _)| id != old));
         let wanted = refs.iter().filter(|(_, name)| name.starts_with(SEEDS) || name.starts_with("refs/tags/"));
@@ -233,6 +236,21 @@ impl Repo {
         self.git.bytes(&["update-ref", "-z", "--stdin"], orders.as_bytes()).await?;
         let tidy = ["-c", "gc.auto=6700", "-c", "gc.autoDetach=false", "gc", "--auto", "--quiet"];
         self.git.output(&tidy, b"").await.map(drop)
+    }
+
+    /// Those that the baseline would have and the original does not, and those whose names are in the way of its own.
+    async fn drop_stale_tags(&self, refs: &[(ObjectId, String)]) -> Result<()> {
+        let Some((baseline, _)) = refs.first() else { return Ok(()) };
+        let list = async |only: &str| self.git.text(&["for-each-ref", only, "--format=%(refname)", "refs/tags"]).await;
+        let (all, merged) = (list("--sort=refname").await?, list(&format!("--merged={baseline}")).await?);
+        let given: BTreeSet<&Path> = refs.iter().map(|(_, name)| Path::new(name)).collect();
+        let is_in_the_way = |name: &&str| {
+            let (name, mut after) = (Path::new(name), given.range(Path::new(name)..));
+            name.ancestors().any(|above| given.contains(above)) || after.next().is_some_and(|next| next.starts_with(name))
+        };
+        let stale = merged.lines().chain(all.lines().filter(is_in_the_way)).filter(|name| !given.contains(Path::new(name)));
+        let orders: String = BTreeSet::from_iter(stale).iter().map(|name| format!("delete {name}\0\0")).collect();
+        if orders.is_empty() { Ok(()) } else { self.git.bytes(&["update-ref", "-z", "--stdin"], orders.as_bytes()).await.map(drop) }
     }
 
     /// What a copy has made on top of the commits that it was given.

@@ -9,19 +9,17 @@ use greenlit_core::ids::{Digest, Labels, MachineName, ObjectId, RunId};
 use greenlit_core::outcome::Outcome;
 use greenlit_core::record::{Candidate, Request};
 use greenlit_core::state::{Next, RunState};
-use greenlit_core::text;
 use greenlit_git::{At, Part, Repo, files};
 use tokio::sync::{Mutex, MutexGuard, OnceCell, watch};
 
 use super::handover::{HALTED, asker_of};
-use super::{Claim, Ending, Key, Order, Parcel, parcel};
+use super::{Claim, Ending, Key, NOTES, Order, Parcel, parcel};
 use crate::door::Held;
 use crate::journal::{self, Journal};
 use crate::{Engine, Error, Reader, Result, Run, config, job_file, receipt};
 
 /// A run that has lost this many machines is likelier to be the cause than they are.
 const MOST_CLAIMS: u32 = 10;
-const LONGEST_REASON: usize = 16_000;
 
 /// Why a machine is not heard.
 #[derive(Debug, thiserror::Error)]
@@ -143,13 +141,14 @@ impl Custody {
         self.file.with_file_name("halt").exists() || (self.is_question && !journal::is_locked(&asker_of(&self.file)))
     }
 
-    /// Gives the run to an attempt, and so takes it from every earlier one. `pass` is the hash of its secret.
-    pub async fn claim(&self, attempt: u32, key: Key, pass: Digest) -> Heard<Parcel> {
+    /// Gives the run to an attempt, and so takes it from every earlier one. `pass` is the hash of its secret. With
+    /// `is_heard`, the machine that has it is still at work, and keeps it: it is only Temporal that has lost sight of it.
+    pub async fn claim(&self, attempt: u32, key: Key, pass: Digest, is_heard: bool) -> Heard<Parcel> {
         let (machine, mut guard) = (self.name_of(&key)?, self.books.lock().await);
         let books = guard.as_mut().ok_or(Refusal::Over)?;
         let is_repeated = match &books.order.claim {
             Some(claim) if claim.pass == pass && claim.key == key => true,
-            Some(claim) if claim.attempt >= attempt => return Err(Refusal::Fenced),
+            Some(claim) if claim.attempt >= attempt || is_heard => return Err(Refusal::Fenced),
             _ => false,
         };
         let packed = async {
@@ -237,7 +236,11 @@ impl Custody {
             return invalid("that is not the name of a log");
         }
         let (_books, home) = (self.books(pass).await?, &self.engine.home);
-        Ok(std::fs::rename(file, home.made(home.logs(&self.request.run))?.join(name)).at(file)?)
+        let place = match name {
+            NOTES if !self.is_question => home.runs_notes(&self.id),
+            _ => home.made(home.logs(&self.request.run))?.join(name),
+        };
+        Ok(std::fs::rename(file, place).at(file)?)
     }
 
     /// Entries that it has already are passed over, so a machine can send them again.
@@ -344,17 +347,9 @@ impl Custody {
 
     /// The journal is let go of whatever fails. An order that is left is taken up again.
     async fn close(&self, mut guard: MutexGuard<'_, Option<Books>>, ending: Ending) -> Result<()> {
-        let Some(Books { mut held, .. }) = guard.take() else { return Ok(()) };
-        let (outcome, reason) = (ending.outcome, text::clip(&ending.reason, LONGEST_REASON));
+        let Some(Books { held, .. }) = guard.take() else { return Ok(()) };
         self.changes.send_replace(());
-        held.run.state.elapsed = held.run.state.elapsed.max(Duration::from_millis(ending.elapsed_ms));
-        held.record(Event::Ended { outcome, reason }, &|_, _| {})?;
-        if let (false, Ok(repo)) = (self.is_question, self.repo().await) {
-            let notes = self.engine.wind_up(repo, &held.run.state).await;
-            notes.into_iter().try_for_each(|note| held.record(note, &|_, _| {}))?;
-            self.engine.keep_disk_bounded();
-        }
-        files::remove(&self.engine.home.order(&self.id))?;
+        self.engine.end_order(&self.id, held, ending).await?;
         if self.is_question && !journal::is_locked(&asker_of(&self.file)) {
             files::remove(self.file.parent().unwrap_or(&self.file))?;
         }

@@ -15,7 +15,7 @@ use greenlit_sandbox::Sandbox;
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
-use super::{Ending, Parcel, Question, parcel};
+use super::{Ending, NOTES, Parcel, Question, parcel};
 use crate::awake::Awake;
 use crate::receipt::Claim;
 use crate::run::{Host, Recorder, Runner, Sink};
@@ -55,14 +55,29 @@ impl Engine {
             return Err(Error::refused(what, "run `greenlit fleet join` again, with that key as a --signer"));
         }
         owner::runnable(&request.job)?;
+        let room = self.make_room()?;
         let copies = self.home.made(self.home.fleet().join("copies"))?;
         let repo = Repo::copy_of(&original, &request.baseline, &copies, &self.variables).await?;
         (request.signer, request.repo) = (signer, repo.root().to_owned());
         question.iter().for_each(|question| request.job.budget = request.job.budget.min(question.money));
-        let room = self.make_room()?;
-        notes.map(|notes| files::write_whole(&room.0.path().join("notes.json"), notes.as_bytes())).transpose()?;
+        notes.map(|notes| files::write_whole(&room.0.path().join("logs").join(NOTES), notes.as_bytes())).transpose()?;
         let entries = entries.last().map_or(0, |last| last.seq);
         Ok(Guest { repo, commits, parts, engine: self.clone(), state, entries, question, room })
+    }
+
+    /// Removes this machine's copies of repositories, unless it has a guest. Gives their size.
+    pub(crate) fn clear_copies(&self) -> Result<u64> {
+        let (rooms, copies) = (self.home.fleet().join("guests"), self.home.fleet().join("copies"));
+        if !copies.exists() {
+            return Ok(0);
+        }
+        let _turn = files::lock_blocking(&rooms.with_extension("lock"))?;
+        let mut all = std::fs::read_dir(&rooms).into_iter().flatten().flatten();
+        if all.any(|room| journal::is_locked(&room.path().join("lock"))) {
+            return Ok(0);
+        }
+        let bytes = files::size(&copies);
+        Ok(files::remove(&copies).map(|()| bytes)?)
     }
 
     /// It first clears what guests of a process that was killed have left.
@@ -143,7 +158,7 @@ impl Guest {
         let worker = self.question.is_none().then(|| engine.worker(&request.job)).transpose()?;
         let sandbox = Sandbox::choose(backend, &engine.variables).await?;
         let host = engine.host(&request, engine.config()?, (repo, &sandbox, &hidden)).await?;
-        let host = Host { logs: self.logs(), notes: self.room().join("notes.json"), ..host };
+        let host = Host { logs: self.logs(), notes: self.logs().join(NOTES), ..host };
         let runner = Runner { request: &request, host: &host, recorder, cancel };
         runner.name_the_sandbox();
         if let Some(worker) = worker {

@@ -8,18 +8,21 @@ use greenlit_core::ids::RunId;
 use greenlit_core::outcome::Outcome;
 use greenlit_core::record::Request;
 use greenlit_core::state::RunState;
-use greenlit_core::words;
+use greenlit_core::{text, words};
 use greenlit_git::files;
 use jiff::Timestamp;
 
-use super::{Order, Proof, Question};
+use super::{Ending, Order, Proof, Question};
 use crate::door::Held;
 use crate::journal::{self, Journal};
+use crate::run::Stop;
 use crate::venue::{Alone, Asking, Site};
 use crate::{Controls, Engine, Error, Reader, Result, Run, config};
 
 /// A journal that has been quiet is looked at less often, down to this.
 const LOOKS: std::ops::RangeInclusive<Duration> = Duration::from_millis(20)..=Duration::from_millis(250);
+const LONGEST_REASON: usize = 16_000;
+const LONGEST_LEASE: Duration = Duration::from_mins(10);
 pub(super) const HALTED: &str = "The run was halted.";
 
 /// The lock of the process that waits for a question's answer.
@@ -28,12 +31,8 @@ pub(super) fn asker_of(journal: &Path) -> std::path::PathBuf {
 }
 
 impl Engine {
-    pub(crate) async fn run_on_the_fleet(&self, mut held: Held, proof: &Proof, controls: Controls<'_>) -> Result<Run> {
-        let (id, labels) = (held.run.id().clone(), &held.run.state.request.job.labels);
-        if !self.has_a_machine_for(labels) {
-            let text = format!("No machine with {} was there when it was queued.", words::labels(labels));
-            held.record(Event::Note { text }, controls.observer)?;
-        }
+    pub(crate) async fn run_on_the_fleet(&self, held: Held, proof: &Proof, controls: Controls<'_>) -> Result<Run> {
+        let id = held.run.id().clone();
         let seen = self.hand_over(&id, held, (proof, None), controls)?;
         Ok(Run::of(self.follow(&id, &self.home.journal(&id), seen, controls).await?, false))
     }
@@ -52,7 +51,7 @@ impl Engine {
         let mut held = Held { journal: Journal::create(&file)?, run, entries: 0 };
         // It shows no more of itself than a gate on this machine does.
         let observer = &|entry: &Entry, state: &RunState| {
-            if matches!(entry.event, Event::Step { .. } | Event::Note { .. }) {
+            if matches!(entry.event, Event::Step { .. } | Event::Note { .. } | Event::HandedOver) {
                 (controls.observer)(entry, state);
             }
         };
@@ -63,6 +62,7 @@ impl Engine {
         files::remove(file.parent().unwrap_or(&file))?;
         let verdict = match (state.ended.clone().unwrap_or((Outcome::Halted, HALTED.into())), &state.at_seed) {
             ((Outcome::Green | Outcome::Red, _), Some(judgement)) => Ok(judgement.clone()),
+            ((Outcome::Halted, _), _) => Err(Stop::Cancelled.into()),
             ((outcome, reason), _) => Err(Error::Stopped { outcome, reason }),
         };
         Ok(Alone { verdict, spend: state.spend(), site: Site::of(&state), notes: state.notes })
@@ -76,7 +76,12 @@ impl Engine {
         (proof, question): (&Proof, Option<Question>),
         controls: Controls<'_>,
     ) -> Result<u64> {
-        let (handover, labels) = (held.entries + 1, held.run.state.request.job.labels.clone());
+        let labels = held.run.state.request.job.labels.clone();
+        if !self.has_a_machine_for(&labels) {
+            let text = format!("No machine with {} was there when it was queued.", words::labels(&labels));
+            held.record(Event::Note { text }, controls.observer)?;
+        }
+        let handover = held.entries + 1;
         let order =
             Order { handover, given: Timestamp::now(), labels, proof: proof.clone(), question, claim: None, claims: 0 };
         // The order comes first: one whose entry is missing is void, but an entry with no order would wait for ever.
@@ -98,7 +103,47 @@ impl Engine {
 
     /// Halts a run if it is on the fleet, where it may have outlived the process that wanted it.
     pub(crate) async fn recall(&self, id: &RunId) -> Result<()> {
-        if super::is_ordered(&self.home.journal(id)) { self.ask_to_halt(id).await } else { Ok(()) }
+        match (self.has_order(id), self.has_a_fleet()) {
+            (false, _) => Ok(()),
+            (true, true) => self.ask_to_halt(id).await,
+            (true, false) => self.end_unowned(id, &self.home.journal(id)).await,
+        }
+    }
+
+    /// With no owner to pass a halt on, the machine stops by itself when its lease runs out.
+    async fn end_unowned(&self, id: &RunId, file: &Path) -> Result<()> {
+        match Journal::take(file, Duration::from_secs(1)).await? {
+            Some((journal, Reader { state: Some(state), entries, .. })) if state.handover.is_some() => {
+                self.end_order(id, Held { journal, run: Run::of(state, true), entries }, Ending::halted()).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) async fn end_order(&self, id: &RunId, mut held: Held, ending: Ending) -> Result<()> {
+        let (outcome, reason) = (ending.outcome, text::clip(&ending.reason, LONGEST_REASON));
+        held.run.state.elapsed = held.run.state.elapsed.max(Duration::from_millis(ending.elapsed_ms));
+        held.record(Event::Ended { outcome, reason }, &|_, _| {})?;
+        // A question has an id of its own.
+        if held.run.id() == id && let Ok(repo) = self.repo(&held.run.state.request.repo).await {
+            let notes = self.wind_up(&repo, &held.run.state).await;
+            notes.into_iter().try_for_each(|note| held.record(note, &|_, _| {}))?;
+            self.keep_disk_bounded();
+        }
+        Ok(files::remove(&self.home.order(id))?)
+    }
+
+    /// Before a run is taken from a fleet that has no owner: its machine must have stopped, so that only one spends.
+    pub(crate) async fn outwait_the_fleet(&self, held: &mut Held, controls: Controls<'_>) -> Result<()> {
+        let Some(claim) = self.order(held.run.id())?.and_then(|order| order.claim) else { return Ok(()) };
+        let until = self.seen()?.into_iter().filter(|seen| seen.key == claim.key).map(|seen| seen.until).max();
+        if let Some(Ok(wait)) = until.map(|until| Duration::try_from(until.duration_since(Timestamp::now()))) {
+            let text = format!("It waited until {} must have stopped work on it.", claim.machine);
+            held.record(Event::Note { text }, controls.observer)?;
+            let wait = tokio::time::sleep(wait.min(LONGEST_LEASE));
+            controls.halt.run_until_cancelled(wait).await.ok_or(Stop::Cancelled)?;
+        }
+        Ok(())
     }
 
     /// Until it has ended. An owner that has stopped is waited for, because the machine goes on meanwhile.
@@ -124,22 +169,11 @@ impl Engine {
                 }
                 files::write_whole(&halt, b"")?;
                 if !self.has_a_fleet() || !self.has_order(id) {
-                    end_unowned(file).await?;
+                    self.end_unowned(id, file).await?;
                 }
             }
             nap = if reader.entries() > before { *LOOKS.start() } else { (nap + nap / 4).min(*LOOKS.end()) };
             tokio::time::sleep(nap).await;
         }
     }
-}
-
-/// With no owner to pass a halt on, the machine stops by itself when its lease runs out.
-async fn end_unowned(file: &Path) -> Result<()> {
-    if let Some((journal, Reader { state: Some(state), entries, .. })) = Journal::take(file, Duration::ZERO).await?
-        && state.handover.is_some()
-    {
-        let ended = Event::Ended { outcome: Outcome::Halted, reason: HALTED.into() };
-        Held { journal, run: Run::of(state, true), entries }.record(ended, &|_, _| {})?;
-    }
-    Ok(())
 }

@@ -32,6 +32,8 @@ use crate::venue::Asking;
 use crate::{Engine, Error, Home, Result, config, journal};
 
 pub(crate) const FOLDER: &str = "fleet";
+/// The built-in agent's notes, which travel among the logs.
+const NOTES: &str = "notes.json";
 const ORDERS: &str = "orders";
 /// Held by the one `serve` that owns the fleet.
 const LOCK: &str = "owner.lock";

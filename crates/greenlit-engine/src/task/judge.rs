@@ -72,13 +72,14 @@ impl Held<'_> {
         let key = Digest::of(
             json!([is_confined, request.job.hash(), request.hidden, request.baseline, fork, tree]).to_string(),
         );
-        let (judgement, sandbox) =
-            match self.task.green().filter(|green| green.key == key && self.receipt_file().exists()) {
+        // A fleet's machines choose for themselves to do without a sandbox. That choice does not hold for this one.
+        let holds = |green: &Judged| green.key == key && (request.fleet || !is_confined || green.sandbox != Backend::None);
+        let (judgement, sandbox) = match self.task.green().filter(|green| holds(green) && self.receipt_file().exists()) {
                 Some(green) => {
                     if green.commit != *head {
                         self.pass_receipt_to(head).await?;
                     }
-                    (green.judgement.clone(), if request.fleet { green.sandbox } else { request.backend })
+                    (green.judgement.clone(), green.sandbox)
                 }
                 None => {
                     let (judgement, site, receipt) = self.judge_anew(&request, &venue, &signed.0.hidden, &fork).await?;

@@ -37,7 +37,7 @@ impl Scene {
             if let Some(id) = self.owner.orders().pop()
                 && let Some(custody) = self.owner.take_custody(&id).await.unwrap()
             {
-                let parcel = custody.claim(2, self.machine.machine_key().unwrap(), Digest::of("pass")).await.unwrap();
+                let parcel = custody.claim(2, self.machine.machine_key().unwrap(), Digest::of("pass"), false).await.unwrap();
                 return (running, custody, parcel);
             }
             assert!(!running.said().contains("error"), "{}", running.said());
@@ -136,16 +136,16 @@ async fn only_the_newest_attempt_is_heard_and_only_about_what_is_a_machines() {
 
     let key = || scene.machine.machine_key().unwrap();
     for attempt in [1, 2] {
-        assert!(matches!(custody.claim(attempt, key(), Digest::of("other")).await, Err(Refusal::Fenced)));
+        assert!(matches!(custody.claim(attempt, key(), Digest::of("other"), false).await, Err(Refusal::Fenced)));
     }
     let stranger = scene.owner.machine_key().unwrap();
-    assert!(matches!(custody.claim(3, stranger, Digest::of("other")).await, Err(Refusal::Untrusted(_))));
-    custody.claim(3, key(), Digest::of("other")).await.unwrap();
+    assert!(matches!(custody.claim(3, stranger, Digest::of("other"), false).await, Err(Refusal::Untrusted(_))));
+    custody.claim(3, key(), Digest::of("other"), false).await.unwrap();
     assert!(matches!(custody.end("pass", ending).await, Err(Refusal::Fenced)));
     assert!(matches!(custody.hidden("pass").await, Err(Refusal::Fenced)));
 
     let mut attempts = 4..;
-    while custody.claim(attempts.next().unwrap(), key(), Digest::of(format!("{attempts:?}"))).await.is_ok() {}
+    while custody.claim(attempts.next().unwrap(), key(), Digest::of(format!("{attempts:?}")), false).await.is_ok() {}
     assert!(text(&running.wait().ends("setup-red")["reason"]).contains("10 machines in a row were lost"));
 }
 
