@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::task::store::{Charge, Store};
-use crate::{Engine, Error, Result, config};
+use crate::{Engine, Error, Result, Summary, config};
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -78,7 +78,42 @@ impl Engine {
     fn capped(&self) -> Result<Option<(Caps, Store)>> {
         let caps: Caps = config::load(self.home.caps())?;
         let is_capped = caps.daily_micro_usd.or(caps.monthly_micro_usd).is_some();
-        is_capped.then(|| Ok((caps, Store::open(self.home.tasks(), String::new())?))).transpose()
+        let Some(store) = is_capped.then(|| Store::open(self.home.tasks(), String::new())).transpose()? else {
+            return Ok(None);
+        };
+        // A new database must not make the month's money new too.
+        if store.bodies::<Charge>("spending LIMIT 1", [])?.is_empty() {
+            self.count_this_month(&store)?;
+        }
+        Ok(Some((caps, store)))
+    }
+
+    fn this_months_runs(&self) -> Result<Vec<Summary>> {
+        let (mut all, start) = (Vec::<Summary>::new(), starts()[1]);
+        loop {
+            let (runs, before) = (self.runs_after(None, all.last().map(|last| &last.run), 200, |_| true)?, all.len());
+            all.extend(runs.into_iter().take_while(|run| run.started >= start));
+            if all.len() < before + 200 {
+                return Ok(all);
+            }
+        }
+    }
+
+    fn count_this_month(&self, store: &Store) -> Result<()> {
+        let runs = self.this_months_runs()?;
+        store.together(|| {
+            for summary in &runs {
+                let run = self.show(&summary.run)?;
+                let is_over = !matches!(run.status, Status::Running | Status::Interrupted);
+                let charge = charge(&run.state.request, is_over.then(|| run.state.spend()));
+                store.enter_spending(
+                    summary.started,
+                    &charge,
+                    if is_over { "UPDATE SET body = ?3" } else { "NOTHING" },
+                )?;
+            }
+            Ok(())
+        })
     }
 
     /// Sets a run's whole budget aside, or refuses it. One that is resumed is moved to today.
@@ -101,18 +136,12 @@ impl Engine {
 
     /// What the runs that began today, and this month, have cost so far, each with its cap.
     pub fn spent(&self) -> Result<[(Spend, Option<Usd>); 2]> {
-        let (caps, starts): (Caps, _) = (config::load(self.home.caps())?, starts());
-        let (mut spent, mut after) = ([Spend::NOTHING; 2], None);
-        loop {
-            let runs = self.runs_after(None, after.as_ref(), 200, |_| true)?;
-            for (sum, start) in spent.iter_mut().zip(starts) {
-                *sum = runs.iter().filter(|run| run.started >= start).fold(*sum, |sum, run| sum + run.cost.into());
-            }
-            match runs.last().filter(|last| last.started >= starts[1]) {
-                Some(last) => after = Some(last.run.clone()),
-                None => return Ok([(spent[0], caps.daily_micro_usd), (spent[1], caps.monthly_micro_usd)]),
-            }
-        }
+        let (caps, runs): (Caps, _) = (config::load(self.home.caps())?, self.this_months_runs()?);
+        let since = |start| {
+            runs.iter().filter(|run| run.started >= start).fold(Spend::NOTHING, |sum, run| sum + run.cost.into())
+        };
+        let [today, this_month] = starts().map(since);
+        Ok([(today, caps.daily_micro_usd), (this_month, caps.monthly_micro_usd)])
     }
 
     /// Changes the caps, if asked to, and says how they stand. This month's runs from before a cap count against it.
@@ -121,12 +150,7 @@ impl Engine {
         let (store, mut caps) = (Store::open(self.home.tasks(), String::new())?, config::load(self.home.caps())?);
         change(&mut caps);
         config::store(&self.home.caps(), caps)?;
-        for summary in self.runs(None, u32::MAX)?.into_iter().flatten().take_while(|run| run.started >= starts()[1]) {
-            let run = self.show(&summary.run)?;
-            let is_over = !matches!(run.status, Status::Running | Status::Interrupted);
-            let charge = charge(&run.state.request, is_over.then(|| run.state.spend()));
-            store.enter_spending(summary.started, &charge, if is_over { "UPDATE SET body = ?3" } else { "NOTHING" })?;
-        }
+        self.count_this_month(&store)?;
         store.periods(caps, "")
     }
 }

@@ -193,7 +193,7 @@ impl Engine {
 
     /// `None` on a machine that has never had a task or a digest.
     pub(crate) fn shared_store(&self) -> Result<Option<Store>> {
-        self.home.tasks().exists().then(|| Store::open(self.home.tasks(), String::new())).transpose()
+        self.home.has_tasks().then(|| Store::open(self.home.tasks(), String::new())).transpose()
     }
 
     /// Oldest first.

@@ -55,7 +55,10 @@ pub(crate) fn cannot(verb: Verb, run: &Run) -> Error {
         (status, _) => format!("it was {status}"),
     };
     if run.status == Status::Running && run.state.handover.is_some() && verb == Verb::Resume {
-        return Error::refused(format!("run {id} is running on the fleet"), format!("leave out --here, or first: greenlit halt {id}"));
+        return Error::refused(
+            format!("run {id} is running on the fleet"),
+            format!("leave out --here, or first: greenlit halt {id}"),
+        );
     } else if let Some(terms) = &run.state.request.task {
         let what = format!("cannot {verb} run {id}: it is part of task {}", terms.task);
         return Error::refused(what, format!("`greenlit task status {}` says what can follow", terms.task));

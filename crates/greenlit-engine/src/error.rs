@@ -52,6 +52,8 @@ pub enum Error {
     Forge(Forge),
     #[error("the store of tasks failed: {0}")]
     Store(rusqlite::Error),
+    #[error("{} has gone, and with it all tasks, projects, playbooks and the schedule", .0.display())]
+    StoreLost(PathBuf),
     #[error("the receipt is not valid: {0}")]
     BadReceipt(String),
     /// The gate was asked again, and said no.
@@ -98,6 +100,8 @@ impl Error {
         match (self, self.outcome()) {
             (_, Some(outcome)) => (outcome.name(), outcome.exit_code()),
             (Self::Red { .. }, _) => ("red", 1),
+            (Self::StoreLost(_), _) => ("store-lost", 3),
+            _ if self.is_locked_out() => ("store-locked", 3),
             (Self::Interview(refusal), _) => (refusal.kind.name(), 2),
             (Self::BadReceipt(_), _) => ("bad-receipt", 1),
             (
@@ -108,6 +112,10 @@ impl Error {
             ) => ("refused", 2),
             _ => ("failed", 3),
         }
+    }
+
+    fn is_locked_out(&self) -> bool {
+        matches!(self, Self::Store(error) | Self::Index(error) if error.sqlite_error_code() == Some(rusqlite::ErrorCode::DatabaseBusy))
     }
 
     /// As `--json` and the API give it.
@@ -142,6 +150,11 @@ impl Error {
             Self::Verb(refusal) => refusal.remediate.clone(),
             Self::Interview(refusal) => refusal.options.join("; or "),
             Self::Forge(Forge::Unavailable { .. }) => "try again later; nothing is lost".into(),
+            Self::StoreLost(file) => format!(
+                "put it back from a backup; or to go on with the runs alone, remove {}",
+                quoted(crate::task::store::witness_of(file))
+            ),
+            _ if self.is_locked_out() => "close the program that has the state folder's database open, and try again".into(),
             Self::Store(_) => "check the disk that the state folder is on".into(),
             Self::Worker(unavailable) => unavailable.remedy.clone(),
             Self::Unapproved { file: Some(file), .. } => format!("read it and sign it: greenlit sign {}", quoted(file)),

@@ -28,7 +28,8 @@ impl Engine {
     pub async fn gc(&self) -> Result<Collected> {
         self.as_owner()?;
         let slots = self.home.slots().clear()?;
-        let mut collected = Collected { workspaces: slots.slots, branches: 0, bytes: slots.bytes + self.clear_copies()? };
+        let mut collected =
+            Collected { workspaces: slots.slots, branches: 0, bytes: slots.bytes + self.clear_copies()? };
         for cache in [self.home.results(), self.home.symbols()] {
             collected.bytes += files::size(&cache);
             files::remove(&cache)?;

@@ -153,6 +153,11 @@ impl Home {
         self.0.join("tasks.db")
     }
 
+    /// It is made on first use. One that has been lost counts, so that opening it says so.
+    pub(crate) fn has_tasks(&self) -> bool {
+        self.tasks().exists() || crate::task::store::witness_of(&self.tasks()).exists()
+    }
+
     /// A repository's team, its local pull requests, and its tasks' receipts and locks.
     pub(crate) fn desk(&self, repo: &Repo) -> PathBuf {
         self.0.join("tasks").join(repo.id())

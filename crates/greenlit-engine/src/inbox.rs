@@ -74,7 +74,7 @@ impl Engine {
             };
             all.push(Waiting::new(Kind::Job, name, &routine.job.goal, what, command));
         }
-        if self.home.tasks().exists() {
+        if self.home.has_tasks() {
             for root in self.checkouts()?.iter().map(PathBuf::as_path).chain([here]) {
                 // A checkout that is gone has nothing that could be decided.
                 let Ok(desk) = self.desk(root, controls).await else { continue };
@@ -89,7 +89,7 @@ impl Engine {
                 }
             }
         }
-        for summary in self.runs(None, u32::MAX)?.into_iter().flatten() {
+        for summary in self.open_runs()? {
             if summary.status == Status::Running
                 && let run = self.show(&summary.run)?
                 && let Some(call) = run.state.asking()

@@ -8,18 +8,23 @@ use std::time::Duration;
 
 use greenlit_core::door::Status;
 use greenlit_core::ids::RunId;
+use greenlit_core::outcome::Outcome;
 use greenlit_core::state::RunState;
 use greenlit_git::Repo;
 use rusqlite::{Connection, TransactionBehavior, params};
 
 use crate::{Engine, Error, Home, Reader, Result, Run, Summary};
 
-const VERSION: u32 = 1;
-/// `summary` is a cache, which holds while the journal is `bytes` long.
-const SCHEMA: &str = "
-    CREATE TABLE runs (id TEXT PRIMARY KEY, repo BLOB NOT NULL, started INTEGER NOT NULL, bytes INTEGER, summary TEXT);
+/// Each takes the database from the version that is its index to the next. `summary` is a cache, which holds while the
+/// journal is `bytes` long. A run is `quiet` once it has been seen to need nobody, so that few need to be looked at.
+const MIGRATIONS: [&str; 2] = [
+    "CREATE TABLE runs (id TEXT PRIMARY KEY, repo BLOB NOT NULL, started INTEGER NOT NULL, bytes INTEGER, summary TEXT);
     CREATE INDEX runs_by_repo ON runs (repo, started);
-    CREATE INDEX runs_by_time ON runs (started);";
+    CREATE INDEX runs_by_time ON runs (started);",
+    "ALTER TABLE runs ADD COLUMN quiet INTEGER NOT NULL DEFAULT 0;
+    UPDATE runs SET bytes = NULL;
+    CREATE INDEX runs_that_are_open ON runs (started) WHERE NOT quiet;",
+];
 
 pub(crate) struct Index(Connection);
 
@@ -29,25 +34,30 @@ impl Index {
         connection.busy_timeout(Duration::from_secs(30))?;
         let version = |connection: &Connection| connection.pragma_query_value(None, "user_version", |row| row.get(0));
         let found: u32 = version(&connection)?;
-        if found > VERSION {
+        if found as usize > MIGRATIONS.len() {
             return Err(Error::Newer { file: home.index(), version: found.into() });
-        }
-        if found == 0 {
+        } else if (found as usize) < MIGRATIONS.len() {
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            // Another process may have made it while this one waited for the lock.
-            if version(&transaction)? == 0 {
-                transaction.execute_batch(SCHEMA)?;
-                let names = fs::read_dir(home.runs()).into_iter().flatten().flatten().map(|entry| entry.file_name());
-                for id in names.filter_map(|name| name.to_str()?.parse().ok()) {
-                    if let Ok(Reader { state: Some(state), .. }) = read(home, &id) {
-                        insert(&transaction, &state)?;
-                    }
+            // Another process may have done it while this one waited for the lock.
+            let found: u32 = version(&transaction)?;
+            for (step, to) in MIGRATIONS.iter().zip(1u32..).skip(found as usize) {
+                transaction.execute_batch(&format!("{step} PRAGMA user_version = {to};"))?;
+            }
+            let names = fs::read_dir(home.runs()).into_iter().flatten().flatten().map(|entry| entry.file_name());
+            for id in names.filter_map(|name| name.to_str()?.parse().ok()) {
+                if let Ok(Some((run, bytes))) = look(home, &id) {
+                    insert(&transaction, &run.state)?;
+                    keep(&transaction, &run.summary(), bytes)?;
                 }
-                transaction.pragma_update(None, "user_version", VERSION)?;
             }
             transaction.commit()?;
         }
         Ok(Self(connection))
+    }
+
+    /// For a run that goes on after all.
+    pub fn reopen(&self, id: &RunId) -> Result<()> {
+        Ok(self.0.execute("UPDATE runs SET quiet = 0 WHERE id = ?1 AND quiet", [id.as_str()]).map(drop)?)
     }
 
     pub fn add(&self, state: &RunState) -> Result<()> {
@@ -70,14 +80,8 @@ impl Index {
         }
         let Some((run, bytes)) = look(home, &row.id)? else { return Ok(None) };
         let summary = run.summary();
-        // The other statuses can change while the journal does not.
-        if matches!(
-            run.status,
-            Status::Waiting | Status::Accepted | Status::Rejected | Status::Rerun | Status::Delivered
-        ) {
-            let values = params![row.id.as_str(), bytes.cast_signed(), serde_json::to_string(&summary).ok()];
-            self.0.execute("UPDATE runs SET bytes = ?2, summary = ?3 WHERE id = ?1", values)?;
-        }
+        // It is only a cache, and a list must not fail for a full disk.
+        _ = keep(&self.0, &summary, bytes);
         Ok(Some(summary))
     }
 }
@@ -91,6 +95,17 @@ struct Row {
 fn insert(connection: &Connection, state: &RunState) -> Result<()> {
     let values = params![state.request.run.as_str(), key(&state.request.repo), state.started.as_microsecond()];
     Ok(connection.execute("INSERT OR IGNORE INTO runs (id, repo, started) VALUES (?1, ?2, ?3)", values).map(drop)?)
+}
+
+fn keep(connection: &Connection, summary: &Summary, bytes: u64) -> Result<()> {
+    let is_quiet = match summary.status {
+        Status::Accepted | Status::Rejected | Status::Rerun | Status::Delivered => true,
+        Status::Waiting => summary.outcome == Some(Outcome::AlreadyGreen),
+        // These can change while the journal does not.
+        Status::Running | Status::Interrupted | Status::Paused | Status::Expired => return Ok(()),
+    };
+    let values = params![summary.run.as_str(), bytes.cast_signed(), serde_json::to_string(summary).ok(), is_quiet];
+    Ok(connection.execute("UPDATE runs SET bytes = ?2, summary = ?3, quiet = ?4 WHERE id = ?1", values).map(drop)?)
 }
 
 fn key(root: &Path) -> &[u8] {
@@ -148,7 +163,14 @@ impl Engine {
 
     /// In every checkout, newest first.
     pub fn running(&self) -> Result<Vec<Summary>> {
-        self.runs_after(None, None, usize::MAX, |run| run.status == Status::Running)
+        Ok(self.open_runs()?.into_iter().filter(|run| run.status == Status::Running).collect())
+    }
+
+    /// All that are running or may need a person, and perhaps some others. Newest first.
+    pub fn open_runs(&self) -> Result<Vec<Summary>> {
+        let index = Index::open(&self.home)?;
+        let rows = index.rows("WHERE NOT quiet ORDER BY started DESC", &[])?;
+        Ok(rows.into_iter().filter_map(|row| index.summary(&self.home, row).ok()?).collect())
     }
 
     /// Every checkout that has had a run.

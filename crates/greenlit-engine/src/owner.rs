@@ -114,19 +114,29 @@ impl Engine {
                 "set GREENLIT_HOME to a folder outside",
             ));
         }
-        let venue = match (new.worker, new.file) {
-            (None, Some(file)) => self.venue_to_work(file, approval, controls.backend).await?,
-            (worker, _) => Venue::Here {
-                worker: worker.map_or_else(|| self.worker(new.job).map(|own| own as _), Ok)?,
-                sandbox: Sandbox::choose(controls.backend, &self.variables).await?,
-                why: None,
-            },
+        let venue = async {
+            Ok::<_, Error>(match (new.worker, new.file) {
+                (None, Some(file)) => self.venue_to_work(file, approval, controls.backend).await?,
+                (worker, _) => Venue::Here {
+                    worker: worker.map_or_else(|| self.worker(new.job).map(|own| own as _), Ok)?,
+                    sandbox: Sandbox::choose(controls.backend, &self.variables).await?,
+                    why: None,
+                },
+            })
         };
-        let Seed { commit: seed, snapshot } = new.repo.seed(&job_file::apart(new.repo, new.job, hidden)).await?;
-        let notes = match &snapshot {
-            Some(left_out) => about_snapshot(left_out),
-            None => about_unsaved(new.repo, &seed, job_file.as_deref()).await?,
+        let seed = async {
+            let Seed { commit, snapshot } = new.repo.seed(&job_file::apart(new.repo, new.job, hidden)).await?;
+            let notes = match &snapshot {
+                Some(left_out) => about_snapshot(left_out),
+                // The run needs the listing next, and in a large repository each of the two takes a while.
+                None => {
+                    tokio::join!(about_unsaved(new.repo, &commit, job_file.as_deref()), new.repo.listing(&commit)).0?
+                }
+            };
+            Ok::<_, Error>((commit, snapshot, notes))
         };
+        let (venue, seed) = tokio::join!(venue, seed);
+        let (venue, (seed, snapshot, notes)) = (venue?, seed?);
         let request = venue.host(Request {
             job_file,
             hidden: hidden.hashes(),
@@ -168,6 +178,7 @@ impl Engine {
         let venue = self.venue_to_work(&file, &approval, controls.backend.or(request.own_backend())).await?;
         let ready = self.ready(&venue, request, (repo, &file.hidden)).await?;
         self.reserve(request)?;
+        Index::open(&self.home)?.reopen(id)?;
         self.drive(held, vec![Event::Resumed], ready, controls).await
     }
 
@@ -267,7 +278,7 @@ impl Engine {
         opening.into_iter().try_for_each(|event| held.record(event, controls.observer))?;
         match ready {
             Ready::Here(host, worker, note) => {
-                note.into_iter().try_for_each(|note| held.record(note, controls.observer))?;
+                note.into_iter().try_for_each(|note| held.record(*note, controls.observer))?;
                 Box::pin(self.drive_here(held, &host, worker, controls)).await
             }
             Ready::Fleet(proof) => self.run_on_the_fleet(held, proof, controls).await,

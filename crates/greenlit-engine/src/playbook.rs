@@ -139,7 +139,7 @@ impl Engine {
     /// A run with a goal of its own gets only what is true of the repository, and is no test of it.
     pub(crate) async fn deal(&self, repo: &Repo, request: &Request) -> Result<Deal> {
         let job = &request.job;
-        if job.learning == Learning::Off || request.question().is_some() || !self.home.tasks().exists() {
+        if job.learning == Learning::Off || request.question().is_some() || !self.home.has_tasks() {
             return Ok(Deal::default());
         }
         let borrowed = job
@@ -212,7 +212,7 @@ impl Engine {
         let state = self.show(run)?.state;
         if heard == Heard::Accepted {
             return if state.request.job.judge.is_some() { self.teach(repo, &state, true).await } else { Ok(()) };
-        } else if state.outcome() != Some(Outcome::Green) || !self.home.tasks().exists() {
+        } else if state.outcome() != Some(Outcome::Green) || !self.home.has_tasks() {
             return Ok(());
         }
         let store = self.store(repo)?;
@@ -260,7 +260,7 @@ impl Engine {
 
     /// For a job that has learned nothing yet: another with a like close, and how many entries that has.
     pub fn playbook_on_offer(&self, repo: &Repo, job: &Job) -> Result<Option<(JobName, usize)>> {
-        if job.learning == Learning::Off || job.playbook_from.is_some() || !self.home.tasks().exists() {
+        if job.learning == Learning::Off || job.playbook_from.is_some() || !self.home.has_tasks() {
             return Ok(None);
         }
         let (store, mut offers) = (self.store(repo)?, Vec::new());

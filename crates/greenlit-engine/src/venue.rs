@@ -34,7 +34,7 @@ pub(crate) enum Venue<W = ()> {
 
 /// A venue that has all that one request needs.
 pub(crate) enum Ready<'a> {
-    Here(Box<Host<'a>>, &'a dyn Worker, Option<Event>),
+    Here(Box<Host<'a>>, &'a dyn Worker, Option<Box<Event>>),
     Fleet(&'a Proof),
 }
 
@@ -169,7 +169,8 @@ impl Engine {
     ) -> Result<Ready<'a>> {
         Ok(match venue {
             Venue::Here { sandbox, worker, why } => {
-                let note = why.as_ref().map(|why| Event::Note { text: format!("It did not go to the fleet: {why}.") });
+                let note =
+                    why.as_ref().map(|why| Event::Note { text: format!("It did not go to the fleet: {why}.") }.into());
                 Ready::Here(self.host(request, self.config()?, (repo, sandbox, hidden)).await?.into(), &**worker, note)
             }
             Venue::Fleet(proof) => Ready::Fleet(proof),

@@ -82,7 +82,12 @@ impl Machine {
     }
 
     async fn hello(&self, slots: u16) -> Heard<Welcome> {
-        let hello = Hello { owner: self.line.owner.clone(), namespace: self.offer.temporal.namespace.clone(), labels: self.offer.labels.clone(), slots };
+        let hello = Hello {
+            owner: self.line.owner.clone(),
+            namespace: self.offer.temporal.namespace.clone(),
+            labels: self.offer.labels.clone(),
+            slots,
+        };
         link::read(link::send(self.line.post("hello", &self.engine.sign_request(&hello)?).timeout(PATIENCE)).await?)
             .await
     }
@@ -120,7 +125,12 @@ impl Machine {
     }
 
     /// An error means that the run needs another attempt, and may say how long that should wait.
-    pub async fn attend(&self, context: &ActivityContext, ticket: Ticket, shift: &CancellationToken) -> std::result::Result<(), Option<Duration>> {
+    pub async fn attend(
+        &self,
+        context: &ActivityContext,
+        ticket: Ticket,
+        shift: &CancellationToken,
+    ) -> std::result::Result<(), Option<Duration>> {
         let (info, run) = (context.info(), ticket.run.clone());
         let heartbeat = info.heartbeat_timeout.unwrap_or(Duration::from_mins(1));
         // If Temporal gives up on this attempt, the run still goes on for as long as the owner hears it.

@@ -85,7 +85,17 @@ impl Owner {
             let listener = identity.listen(tokio::net::TcpListener::from_std(listener).at("the fleet's port")?)?;
             let (seen, heartbeat) = ((engine.seen().unwrap_or_default(), false).into(), terms.heartbeat);
             let (kept, last_complaint) = Default::default();
-            let app = Arc::new(App { engine, id, namespace: terms.temporal.namespace, heartbeat, kept, seen, tell, client, last_complaint });
+            let app = Arc::new(App {
+                engine,
+                id,
+                namespace: terms.temporal.namespace,
+                heartbeat,
+                kept,
+                seen,
+                tell,
+                client,
+                last_complaint,
+            });
             tokio::spawn(axum::serve(listener, route::router(&app)).into_future());
             tokio::spawn(stop.clone().run_until_cancelled_owned(app.clone().take_orders()));
             tokio::spawn(app.clone().store_machines());

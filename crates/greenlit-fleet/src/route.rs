@@ -147,7 +147,11 @@ async fn hello(State(app): State<Arc<App>>, Json(signed): Json<Signed>) -> Answe
     let (trusted, at) = (app.engine.trusted_machines().map_err(Refusal::from)?, Timestamp::now());
     let name = trusted.iter().find(|(_, trusted)| **trusted == key).map(|(name, _)| name.clone());
     if name.is_some() && namespace != app.namespace {
-        return Err(Refusal::Invalid(format!("its runs are in another namespace; give --temporal-namespace {}", app.namespace)).into());
+        return Err(Refusal::Invalid(format!(
+            "its runs are in another namespace; give --temporal-namespace {}",
+            app.namespace
+        ))
+        .into());
     }
     let until = if slots == 0 { at } else { at + app.heartbeat };
     let was_there = {

@@ -21,7 +21,7 @@ mod stage;
 mod suppressions;
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use greenlit_core::event::Step;
 use greenlit_core::ids::{Digest, ObjectId};
@@ -117,8 +117,7 @@ impl Tree {
     }
 
     fn changed_from<'a>(&'a self, other: &'a Self) -> BTreeSet<&'a Path> {
-        let paths = self.files.keys().chain(other.files.keys());
-        paths.filter(|path| self.files.get(*path) != other.files.get(*path)).map(PathBuf::as_path).collect()
+        self.files.changed_from(&other.files).into_iter().collect()
     }
 }
 

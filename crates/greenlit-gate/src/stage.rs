@@ -1,6 +1,7 @@
 //! Running one stage on the live layer, and collecting what it did. What that means is `grade`'s to say.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -132,21 +133,15 @@ impl Gate<'_> {
         for (path, (content, executable)) in &laid {
             workspace.lay(path, content, *executable)?;
         }
-        let paths: Vec<PathBuf> = order
-            .tree
-            .files
-            .iter()
-            .filter(|(_, entry)| !entry.is_submodule())
-            .map(|(path, _)| path.as_path())
-            .chain(laid.keys().copied())
-            .map(Path::to_owned)
-            .collect();
+        let files = order.tree.files.iter().filter(|(_, entry)| !entry.is_submodule()).map(|(path, _)| path.as_path());
+        let paths: Vec<&Path> = files.chain(laid.keys().copied()).collect();
         let report = stage.report.as_ref().map(|report| Path::new(&self.job.workdir).join(report));
         // A report that was there before the command ran is not evidence.
         report.iter().flat_map(|report| xml_at(workspace, report)).try_for_each(|file| workspace.take_away(&file))?;
-        let folders: BTreeSet<PathBuf> =
-            paths.iter().flat_map(|path| path.ancestors().skip(1)).map(Path::to_owned).collect();
-        let (before, present) = (workspace.stamps(paths.clone()).await, workspace.entries_in(folders.clone()).await);
+        let mut folders = order.tree.files.folders();
+        folders.extend(laid.keys().flat_map(|path| path.ancestors().skip(1)));
+        let folders: Vec<PathBuf> = folders.into_iter().map(Path::to_owned).collect();
+        let before = workspace.glance(folders.clone()).await;
 
         // A candidate can delete the folder that the job works in. That is its failure, not the machine's.
         if !launch.cwd.is_dir() {
@@ -157,7 +152,7 @@ impl Gate<'_> {
             let workdir = Path::new(&self.job.workdir);
             let kit = Kit::install(workspace, workdir, &mut launch.policy, order.only, report.is_some())?;
             kit.during(self.exec(stage, &launch, &mut ran)).await??;
-            let places = Places::new(workspace.tree(), workdir, paths.iter().map(PathBuf::as_path));
+            let places = Places::new(workspace.tree(), workdir, &paths);
             ran.census = Census::read(&kit.remove(workspace)?, &places);
             let written = report
                 .iter()
@@ -167,20 +162,19 @@ impl Gate<'_> {
             ran.census.redact(&launch.secrets);
         }
 
-        let entries = workspace.entries_in(folders.clone()).await;
-        ran.created =
-            entries.difference(&present).filter(|(_, is_dir)| !is_dir).map(|(path, _)| path.clone()).collect();
-        let is_given = |path: &PathBuf| {
-            order.tree.files.contains_key(path) || folders.contains(path) || laid.contains_key(&**path)
-        };
-        let is_output = |path: &PathBuf| !is_given(path) && !LITTER.iter().any(|name| path.ends_with(name));
-        ran.outputs = entries.into_iter().map(|(path, _)| path).filter(is_output).collect();
-        let after = workspace.stamps(paths.clone()).await;
-        let touched = paths.into_iter().zip(before.iter().zip(&after)).filter(|(_, (before, after))| before != after);
-        ran.touched = touched
-            .map(|(path, _)| path)
-            .filter(|path| report.as_ref().is_none_or(|report| !path.starts_with(report)))
-            .collect();
+        let after = workspace.glance(folders.clone()).await;
+        let given = order.tree.files.keys().chain(&folders).map(PathBuf::as_path).chain(laid.keys().copied());
+        let given: HashSet<&OsStr> = given.map(Path::as_os_str).collect();
+        let is_output =
+            |path: &PathBuf| !given.contains(path.as_os_str()) && !LITTER.iter().any(|name| path.ends_with(name));
+        ran.outputs = after.paths().filter(is_output).collect();
+        for (path, is_new) in after.since(&before) {
+            let is_a_file =
+                order.tree.files.get(&path).is_some_and(|entry| !entry.is_submodule()) || laid.contains_key(&*path);
+            ran.created.extend(is_new.then(|| path.clone()));
+            ran.touched
+                .extend((is_a_file && report.as_ref().is_none_or(|report| !path.starts_with(report))).then_some(path));
+        }
         for path in laid.keys() {
             match workspace.read_one(&order.tree.files, path).await? {
                 Some(content) => workspace.lay(path, &content, order.tree.files[*path].mode & 0o100 != 0)?,

@@ -19,7 +19,13 @@ pub struct Merged {
 
 impl Repo {
     pub async fn tip(&self, branch: &str) -> Result<Option<ObjectId>> {
-        self.resolve(&format!("refs/heads/{branch}")).await
+        let name = format!("refs/heads/{branch}");
+        // A branch that has moved since the refs were packed is a file with its id. Tasks ask this at every step.
+        let loose = std::fs::read_to_string(self.common_dir().join(&name)).ok().filter(|_| !name.contains(".."));
+        match loose.and_then(|id| id.strip_suffix('\n')?.parse().ok()) {
+            None => self.resolve(&name).await,
+            tip => Ok(tip),
+        }
     }
 
     pub async fn is_branch_name(&self, name: &str) -> Result<bool> {
@@ -42,7 +48,7 @@ impl Repo {
     }
 
     pub async fn listing(&self, commit: &ObjectId) -> Result<Listing> {
-        self.git.list(commit).await
+        self.known.listing(&self.git, commit, None).await
     }
 
     /// The first commit on the way to `base` that has `head` in its history, if one does.
@@ -91,7 +97,14 @@ impl Repo {
     ) -> Result<ObjectId> {
         let mut args = vec!["commit-tree", if sign { "-S" } else { "--no-gpg-sign" }, tree.as_str()];
         args.extend(parents.iter().flat_map(|parent| ["-p", parent.as_str()]));
-        self.git.acting_as(&self.identity().await).id(&args, format!("{}\n", message.trim_end()).as_bytes()).await
+        let commit = self
+            .git
+            .acting_as(&self.identity().await)
+            .id(&args, format!("{}\n", message.trim_end()).as_bytes())
+            .await?;
+        self.known.trees.insert(commit.clone(), tree.clone());
+        parents.iter().for_each(|parent| self.known.ancestry.insert(((*parent).clone(), commit.clone()), true));
+        Ok(commit)
     }
 
     /// The folder that has this branch checked out.

@@ -1,59 +1,14 @@
-//! Reading trees, and the differences between them.
+//! Reading files, and the differences between trees.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use greenlit_core::ids::ObjectId;
 use greenlit_core::record::{Change, ChangeKind};
 
 use crate::Result;
-use crate::call::{Git, parse_id, path_of, records};
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct TreeEntry {
-    pub mode: u32,
-    pub id: ObjectId,
-}
-
-impl TreeEntry {
-    pub fn is_file(&self) -> bool {
-        self.mode & 0o170_000 == 0o100_000
-    }
-
-    /// By the id of the empty file, in a SHA-1 or a SHA-256 repository.
-    pub fn is_empty(&self) -> bool {
-        ["e69de29bb2d1d6434b8b29ae775ad8c2e48c5391", "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813"]
-            .contains(&self.id.as_str())
-    }
-
-    /// Its record for `update-index -z --index-info`. A mode of 0 removes the path.
-    pub(crate) fn index_info(&self, path: &std::path::Path) -> Vec<u8> {
-        [format!("{:o} {}\t", self.mode, self.id).as_bytes(), path.as_os_str().as_encoded_bytes(), b"\0"].concat()
-    }
-
-    pub fn is_submodule(&self) -> bool {
-        self.mode == 0o160_000
-    }
-}
-
-pub type Listing = BTreeMap<PathBuf, TreeEntry>;
+use crate::call::{Git, path_of, records};
 
 impl Git {
-    pub async fn tree_of(&self, commit: &ObjectId) -> Result<ObjectId> {
-        self.id(&["rev-parse", "--verify", &format!("{commit}^{{tree}}")], b"").await
-    }
-
-    pub async fn list(&self, tree: &ObjectId) -> Result<Listing> {
-        let output = self.bytes(&["ls-tree", "-r", "-z", "--full-tree", tree.as_str()], b"").await?;
-        let entry = |record: &[u8]| {
-            let (head, path) = record.split_at(record.iter().position(|byte| *byte == b'\t').unwrap_or(0));
-            let mode = u32::from_str_radix(&String::from_utf8_lossy(&head[..6.min(head.len())]), 8).unwrap_or(0);
-            let id = parse_id("ls-tree", head.rsplit(|byte| *byte == b' ').next().unwrap_or_default())?;
-            Ok((path_of(&path[1..]), TreeEntry { mode, id }))
-        };
-        records(&output).map(entry).collect()
-    }
-
     pub async fn blobs(&self, ids: &[&ObjectId]) -> Result<Vec<Vec<u8>>> {
         if ids.is_empty() {
             return Ok(Vec::new());

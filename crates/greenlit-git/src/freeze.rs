@@ -1,10 +1,8 @@
 //! Turning the worker's folder into a tree: the seed, plus the changes that are the worker's to make.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, Metadata};
-use std::ops::Bound;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use greenlit_core::ids::ObjectId;
@@ -15,13 +13,13 @@ use greenlit_sandbox::{End, Flow, Launch, Network, Policy, Sandbox, Stream};
 use tokio_util::sync::CancellationToken;
 
 use crate::call::{ISOLATION, nul_separated, parse_id, path_of};
-use crate::diff::{Listing, TreeEntry};
 use crate::ignores::Ignores;
+use crate::listing::{Listing, TreeEntry};
 use crate::mirror::Manifest;
-use crate::{At, Error, Result, Workspace, blocking, files};
+use crate::survey::{Found, Survey};
+use crate::{At, Error, Result, Workspace, blocking, files, in_parallel};
 
 pub(crate) const LARGEST_FILE: u64 = 100 << 20;
-const LONGEST_PATH: usize = 700;
 
 pub struct Freeze<'a> {
     pub seed: &'a ObjectId,
@@ -40,23 +38,19 @@ pub struct Frozen {
 impl Workspace {
     /// Call this straight after a turn, while the worker's layer is live.
     pub async fn freeze(&self, freeze: &Freeze<'_>) -> Result<Frozen> {
-        let tracked = Arc::new(self.git.list(freeze.seed).await?);
-        let is_rerun = *freeze.seed != self.baseline;
-        let mut survey = Survey {
+        let tracked = self.list(freeze.seed).await?;
+        let survey = Survey {
             ignores: Ignores::of(&self.git, &tracked).await?,
-            at_baseline: if is_rerun { Arc::new(self.git.list(&self.baseline).await?) } else { tracked.clone() },
-            tracked,
+            at_baseline: self.list(&self.baseline).await?,
+            tracked: tracked.clone(),
             tree: self.tree(),
             warm: self.slot.path("warm/tree"),
             scope: freeze.scope.clone(),
             secrets: freeze.secrets.clone(),
-            present: BTreeSet::new(),
-            written: Vec::new(),
-            left_out: BTreeMap::new(),
         };
         let manifest = self.work.clone().unwrap_or_else(|| Arc::new(Manifest::default()));
-        let survey = blocking(move || survey.run(&manifest).map(|()| survey)).await?;
-        let Survey { tracked, present, mut written, mut left_out, .. } = survey;
+        let Found { mut deleted, mut written, mut left_out } =
+            blocking(move || in_parallel(|| survey.run(&manifest))).await?;
         let mut pointers = BTreeMap::new();
         let filters = self.filters_of(freeze.seed, &tracked, &written).await?;
         for path in std::mem::take(&mut written) {
@@ -78,7 +72,6 @@ impl Workspace {
             }
             written.push(path);
         }
-        let mut deleted: Vec<PathBuf> = tracked.keys().filter(|path| !present.contains(*path)).cloned().collect();
 
         // Only hashing tells an edit from a file that was merely touched, so the scope is applied to the difference.
         let mut tree = self.write_tree(freeze, &deleted, &written, &pointers).await?;
@@ -136,13 +129,21 @@ impl Workspace {
         freeze: &Freeze<'_>,
         deleted: &[PathBuf],
         written: &[PathBuf],
-        pointers: &Listing,
+        pointers: &BTreeMap<PathBuf, TreeEntry>,
     ) -> Result<ObjectId> {
         let scratch = self.slot.path("run.git/freeze");
         files::make_empty(&scratch)?;
-        fs::write(scratch.join("deleted"), nul_separated(deleted)).at(&scratch)?;
-        let entries = written.iter().filter_map(|path| Some(pointers.get(path)?.index_info(path)));
-        fs::write(scratch.join("pointers"), entries.flatten().collect::<Vec<_>>()).at(&scratch)?;
+        // An index that git has never compared with any files, so that it hashes each one that it is given.
+        let (index, kept) = (scratch.join("index"), self.slot.path("baseline.index"));
+        if !(*freeze.seed == self.baseline && fs::copy(&kept, &index).is_ok()) {
+            self.git.with("GIT_INDEX_FILE", &index).text(&["read-tree", freeze.seed.as_str()]).await?;
+            if *freeze.seed == self.baseline {
+                files::write_whole(&kept, &fs::read(&index).at(&index)?)?;
+            }
+        }
+        let gone = deleted.iter().map(|path| TreeEntry { mode: 0, id: freeze.seed.clone() }.index_info(path));
+        let entries = gone.chain(written.iter().filter_map(|path| Some(pointers.get(path)?.index_info(path))));
+        fs::write(scratch.join("entries"), entries.flatten().collect::<Vec<_>>()).at(&scratch)?;
         let mut policy = Policy { network: Network::Private, ..freeze.policy.clone() };
         policy.read.extend([self.tree(), self.slot.path("run.git"), self.slot.path("history.git")]);
         policy.write = vec![scratch.clone(), self.slot.path("run.git/objects")];
@@ -150,12 +151,12 @@ impl Workspace {
         policy.set("HOME", &scratch);
         policy.set("GIT_DIR", self.slot.path("run.git"));
         policy.set("GIT_WORK_TREE", self.tree());
-        policy.set("GIT_INDEX_FILE", scratch.join("index"));
-        let script = r#"git read-tree "$0" && git update-index --force-remove -z --stdin <"$HOME/deleted" &&
-            git update-index --add --replace -z --index-info <"$HOME/pointers" &&
-            git -c "core.autocrlf=$1" update-index --add --replace -z --stdin && git write-tree"#;
+        policy.set("GIT_INDEX_FILE", index);
+        let script = r#"{ [ ! -s "$HOME/entries" ] || git update-index --add --replace -z --index-info <"$HOME/entries"; } &&
+            git -c "core.autocrlf=$0" -c index.skipHash=true update-index --add --replace -z --stdin &&
+            exec git -c index.skipHash=true write-tree"#;
         let autocrlf = if self.repo.settings.normalises { "input" } else { "false" };
-        let launch = Launch::new(["/bin/sh", "-c", script, freeze.seed.as_str(), autocrlf], self.tree(), policy);
+        let launch = Launch::new(["/bin/sh", "-c", script, autocrlf], self.tree(), policy);
         let launch = Launch {
             stdin: nul_separated(written.iter().filter(|path| !pointers.contains_key(*path))),
             lease: Some(self.lease()),
@@ -174,142 +175,5 @@ impl Workspace {
             End::Exited(0) => parse_id("write-tree", &tree),
             _ => Err(Error::Git { verb: "update-index".into(), said }),
         }
-    }
-}
-
-/// One walk over the worker's folder, sorting what differs from the warm layer.
-struct Survey {
-    tracked: Arc<Listing>,
-    at_baseline: Arc<Listing>,
-    ignores: Ignores,
-    tree: PathBuf,
-    warm: PathBuf,
-    scope: Globs,
-    secrets: Secrets,
-    /// The tracked paths that have not been deleted.
-    present: BTreeSet<PathBuf>,
-    written: Vec<PathBuf>,
-    left_out: BTreeMap<PathBuf, Exclusion>,
-}
-
-/// Why a folder's new content stays out, and the folder under whose name that is reported.
-type Excluded<'a> = Option<(Exclusion, &'a Path)>;
-
-impl Survey {
-    fn run(&mut self, manifest: &Manifest) -> Result<()> {
-        files::open_up(&self.tree, &self.tree.symlink_metadata().at(&self.tree)?)?;
-        self.folder(Path::new(""), manifest.child("tree"), None)
-    }
-
-    fn folder(&mut self, dir: &Path, warm: Option<&Manifest>, excluded: Excluded<'_>) -> Result<()> {
-        for (name, meta) in files::entries(&self.tree.join(dir))? {
-            let (path, warm) = (dir.join(&name), warm.and_then(|warm| warm.child(&name)));
-            let entry = self.tracked.get(&path);
-            if name.as_bytes().eq_ignore_ascii_case(b".git") {
-                if !dir.as_os_str().is_empty() && warm.is_none() && excluded.is_none() {
-                    self.left_out.insert(path, Exclusion::NestedRepository);
-                }
-            } else if entry.is_some_and(|entry| entry.is_submodule()) {
-                self.present.insert(path.clone());
-                if meta.is_dir() {
-                    self.subfolder(&path, &meta, warm, Some((Exclusion::NestedRepository, &path)))?;
-                }
-            } else if meta.is_dir() {
-                let own = self.exclusion_of_folder(&path, warm).map(|why| (why, path.as_path()));
-                self.subfolder(&path, &meta, warm, excluded.or(own))?;
-            } else {
-                let is_tracked = entry.is_some();
-                if is_tracked {
-                    self.present.insert(path.clone());
-                }
-                if !warm.is_some_and(|warm| warm.is_unchanged(&meta)) {
-                    self.file(path, &meta, is_tracked, warm.is_some(), excluded)?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn subfolder(
-        &mut self,
-        path: &Path,
-        meta: &Metadata,
-        warm: Option<&Manifest>,
-        excluded: Excluded<'_>,
-    ) -> Result<()> {
-        if path.as_os_str().len() > LONGEST_PATH && !self.holds_tracked(path) {
-            let (why, name) = excluded.unwrap_or((Exclusion::Unfit, path));
-            self.left_out.insert(name.join(""), why);
-            return Ok(());
-        }
-        files::open_up(&self.tree.join(path), meta)?;
-        self.folder(path, warm, excluded)
-    }
-
-    fn holds_tracked(&self, dir: &Path) -> bool {
-        let mut after = self.tracked.range::<Path, _>((Bound::Excluded(dir), Bound::Unbounded));
-        after.next().is_some_and(|(path, _)| path.starts_with(dir))
-    }
-
-    fn exclusion_of_folder(&self, path: &Path, warm: Option<&Manifest>) -> Option<Exclusion> {
-        if self.ignores.matches(path, true) {
-            Some(Exclusion::Ignored)
-        } else if self.holds_tracked(path) || self.tracked.contains_key(path) {
-            None
-        } else if warm.is_some() && !self.was_tracked(path) {
-            Some(Exclusion::SetupOutput)
-        } else {
-            self.tree.join(path).join(".git").symlink_metadata().is_ok().then_some(Exclusion::NestedRepository)
-        }
-    }
-
-    /// Whether the baseline has this path, which a rerun's seed may have deleted.
-    fn was_tracked(&self, path: &Path) -> bool {
-        self.at_baseline
-            .range::<Path, _>((Bound::Included(path), Bound::Unbounded))
-            .next()
-            .is_some_and(|(found, _)| found.starts_with(path))
-    }
-
-    fn file(
-        &mut self,
-        path: PathBuf,
-        meta: &Metadata,
-        tracked: bool,
-        in_warm: bool,
-        excluded: Excluded<'_>,
-    ) -> Result<()> {
-        let why = match excluded {
-            Some((why, folder)) if !tracked => {
-                self.left_out.insert(folder.join(""), why);
-                return Ok(());
-            }
-            _ if !tracked && self.ignores.matches(&path, false) => Exclusion::Ignored,
-            _ if !tracked && in_warm && !self.was_tracked(&path) => Exclusion::SetupOutput,
-            _ if !tracked && !self.scope.matches(&path) => Exclusion::OutOfScope,
-            _ if !(meta.is_file() || meta.is_symlink()) || meta.len() > LARGEST_FILE => Exclusion::Unfit,
-            _ if self.leaks(&path, meta)? => Exclusion::Secret,
-            _ => {
-                files::open_up(&self.tree.join(&path), meta)?;
-                self.written.push(path);
-                return Ok(());
-            }
-        };
-        self.left_out.insert(path, why);
-        Ok(())
-    }
-
-    fn leaks(&self, path: &Path, meta: &Metadata) -> Result<bool> {
-        if self.secrets.is_empty() {
-            return Ok(false);
-        }
-        let content = |file: PathBuf| match fs::read_link(&file) {
-            Ok(target) => Ok(target.as_os_str().as_bytes().to_vec()),
-            Err(_) => fs::read(file),
-        };
-        files::open_up(&self.tree.join(path), meta)?;
-        let old = self.at_baseline.contains_key(path).then(|| content(self.warm.join(path)).ok()).flatten();
-        let new = content(self.tree.join(path)).at(path)?;
-        Ok(self.secrets.added(&old.unwrap_or_default(), &new) || self.secrets.added(b"", path.as_os_str().as_bytes()))
     }
 }

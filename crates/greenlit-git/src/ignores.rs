@@ -7,7 +7,7 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use crate::Result;
 use crate::call::Git;
-use crate::diff::Listing;
+use crate::listing::Listing;
 
 /// Caches that many people ignore only in their own global configuration.
 pub const ALWAYS: &str = "__pycache__/\n*.pyc\n.pytest_cache/\n.mypy_cache/\n.ruff_cache/\nnode_modules/\n.DS_Store\n";

@@ -1,15 +1,40 @@
 //! Single files in the live layer, between two programs. Its symlinks are someone else's, and are never followed.
 
-use std::collections::BTreeSet;
+use std::collections::HashMap;
+use std::ffi::OsString;
 use std::fs::{self, File, Metadata, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use crate::{At, Result, Workspace, blocking, files};
+use rayon::prelude::*;
+
+use crate::{At, Result, Workspace, blocking, files, in_parallel};
 
 /// Equal at two moments only if nothing wrote to the file in between, even to put it back as it was.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct FileStamp(Option<(u64, i64, i64)>);
+type Stamp = (u64, i64, i64);
+/// By name, whether each is a folder, and its stamp.
+type Entries = HashMap<OsString, (bool, Stamp)>;
+
+/// What some folders held at one moment.
+pub struct Glance(Vec<(PathBuf, Entries)>);
+
+impl Glance {
+    pub fn paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.0.iter().flat_map(|(dir, entries)| entries.keys().map(|name| dir.join(name)))
+    }
+
+    /// Each path that differs from an earlier glance at the same folders, and whether a file has appeared there.
+    pub fn since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = (PathBuf, bool)> {
+        self.0.iter().zip(&earlier.0).flat_map(|((dir, now), (_, then))| {
+            let changed = now.iter().filter_map(|(name, entry @ (is_dir, _))| match then.get(name) {
+                Some(old) if old == entry => None,
+                old => Some((name, !is_dir && old.is_none_or(|(was_dir, _)| *was_dir))),
+            });
+            let gone = then.keys().filter(|name| !now.contains_key(*name)).map(|name| (name, false));
+            changed.chain(gone).map(|(name, is_new)| (dir.join(name), is_new))
+        })
+    }
+}
 
 impl Workspace {
     /// A folder of the gate's own, beside the layers.
@@ -58,22 +83,15 @@ impl Workspace {
         paths
     }
 
-    /// All that is directly in these folders, each with whether it is a folder itself.
-    pub async fn entries_in(&self, folders: BTreeSet<PathBuf>) -> BTreeSet<(PathBuf, bool)> {
+    /// A folder that cannot be read counts as empty.
+    pub async fn glance(&self, folders: Vec<PathBuf>) -> Glance {
         let tree = self.tree();
         let list = move |dir: PathBuf| {
-            let entries = fs::read_dir(tree.join(&dir)).into_iter().flatten().flatten();
-            entries.map(move |entry| (dir.join(entry.file_name()), entry.file_type().is_ok_and(|kind| kind.is_dir())))
+            let entry =
+                |(name, meta): (_, Metadata)| (name, (meta.is_dir(), (meta.ino(), meta.ctime(), meta.ctime_nsec())));
+            let entries = files::entries(&tree.join(&dir)).unwrap_or_default().into_iter().map(entry).collect();
+            (dir, entries)
         };
-        blocking(move || folders.into_iter().flat_map(list).collect()).await
-    }
-
-    pub async fn stamps(&self, paths: Vec<PathBuf>) -> Vec<FileStamp> {
-        let tree = self.tree();
-        let stamp = |meta: Metadata| (meta.ino(), meta.ctime(), meta.ctime_nsec());
-        blocking(move || {
-            paths.iter().map(|path| FileStamp(tree.join(path).symlink_metadata().ok().map(stamp))).collect()
-        })
-        .await
+        blocking(move || Glance(in_parallel(|| folders.into_par_iter().map(list).collect()))).await
     }
 }

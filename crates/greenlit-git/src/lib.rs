@@ -8,9 +8,11 @@ mod freeze;
 mod gaps;
 mod history;
 mod ignores;
+mod known;
 mod layer;
 mod lfs;
 mod lineage;
+mod listing;
 mod mirror;
 mod notes;
 mod remote;
@@ -19,19 +21,21 @@ mod settings;
 mod slots;
 mod snapshot;
 mod submodules;
+mod survey;
 mod transfer;
 mod trees;
 mod workspace;
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 pub use self::branches::Merged;
-pub use self::diff::{Listing, TreeEntry};
 pub use self::freeze::{Freeze, Frozen};
 pub use self::gaps::Gaps;
 pub use self::ignores::{ALWAYS as ALWAYS_IGNORED, rules as ignore_rules};
-pub use self::layer::FileStamp;
+pub use self::layer::Glance;
+pub use self::listing::{Listing, TreeEntry};
 pub use self::remote::Remote;
 pub use self::repo::{Identity, Merge, Repo};
 pub use self::slots::{Reclaimed, Slot, Slots};
@@ -80,4 +84,16 @@ impl<T, E: Into<io::Error>> At<T> for std::result::Result<T, E> {
 /// For work on many files, which would otherwise hold up every other task on its thread.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}
+
+/// For a walk that looks at folders side by side. It goes one call deeper for each, and a tree can be very deep.
+fn in_parallel<T: Send>(walk: impl FnOnce() -> T + Send) -> T {
+    static POOL: LazyLock<Option<rayon::ThreadPool>> = LazyLock::new(|| {
+        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(8);
+        rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(64 << 20).build().ok()
+    });
+    match &*POOL {
+        Some(pool) => pool.install(walk),
+        None => walk(),
+    }
 }

@@ -3,16 +3,17 @@
 //! A manifest records each file's inode and change time from when it was copied. No program can set a change time, so
 //! a file whose stamp still matches is still the warm layer's, whatever has run in the folder since.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
 use std::fs::{self, Metadata, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::Path;
 use std::time::Duration;
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::{At, Result, files};
+use crate::{At, Result, files, in_parallel};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 struct Stamp {
@@ -47,7 +48,7 @@ impl Manifest {
 pub fn sync(source: &Path, copy: &Path, record: &Path) -> Result<Manifest> {
     let stored = fs::read(record).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok());
     let mut manifest: Manifest = stored.unwrap_or_default();
-    if restore(source, copy, &mut manifest, copy.symlink_metadata().ok())? {
+    if in_parallel(|| restore(source, copy, &mut manifest, copy.symlink_metadata().ok()))? {
         let bytes = postcard::to_stdvec(&manifest).map_err(std::io::Error::other).at(record)?;
         files::write_whole(record, &bytes)?;
         await_next_tick(record)?;
@@ -62,14 +63,18 @@ fn restore(source: &Path, copy: &Path, known: &mut Manifest, found: Option<Metad
         (None, _) if unchanged => Ok(false),
         (Some(children), Some(meta)) if meta.is_dir() => {
             files::open_up(copy, &meta)?;
-            let mut present: BTreeMap<_, _> = files::entries(copy)?.into_iter().collect();
-            let mut touched = !unchanged;
+            let mut present: HashMap<_, _> = files::entries(copy)?.into_iter().collect();
+            let mut doubtful = Vec::new();
             for (name, child) in children.iter_mut() {
                 let meta = present.remove(name);
                 if child.children.is_some() || !meta.as_ref().is_some_and(|meta| child.is_unchanged(meta)) {
-                    touched |= restore(&source.join(name), &copy.join(name), child, meta)?;
+                    doubtful.push((name, child, meta));
                 }
             }
+            let restored = doubtful
+                .into_par_iter()
+                .map(|(name, child, meta)| restore(&source.join(name), &copy.join(name), child, meta));
+            let mut touched = restored.try_reduce(|| false, |one, other| Ok(one || other))? || !unchanged;
             for name in present.keys() {
                 files::remove(&copy.join(name))?;
                 touched = true;
@@ -92,13 +97,11 @@ pub fn duplicate(source: &Path, copy: &Path, meta: &Metadata) -> Result<Manifest
     let mut children = None;
     if meta.is_dir() {
         fs::create_dir(copy).at(copy)?;
-        let children = children.insert(BTreeMap::new());
-        for (name, meta) in files::entries(source)? {
-            if meta.is_dir() || meta.is_file() || meta.is_symlink() {
-                let child = duplicate(&source.join(&name), &copy.join(&name), &meta)?;
-                children.insert(name, child);
-            }
-        }
+        let entries = files::entries(source)?.into_par_iter();
+        let entries = entries.filter(|(_, meta)| meta.is_dir() || meta.is_file() || meta.is_symlink());
+        let copies = entries
+            .map(|(name, meta)| duplicate(&source.join(&name), &copy.join(&name), &meta).map(|child| (name, child)));
+        children = Some(in_parallel(|| copies.collect::<Result<_>>())?);
     } else if meta.is_symlink() {
         symlink(fs::read_link(source).at(source)?, copy).at(copy)?;
     } else {

@@ -62,6 +62,9 @@ impl Repo {
 
     /// Into no ref, so that two fetches cannot collide.
     pub async fn fetch_commit(&self, remote: &Remote, commit: &ObjectId) -> Result<()> {
+        if self.is_itself(remote) {
+            return self.tree_of(commit).await.map(drop);
+        }
         let args = [
             "-c",
             "protocol.version=2",

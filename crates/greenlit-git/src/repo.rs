@@ -9,6 +9,7 @@ use greenlit_core::record::Change;
 use greenlit_sandbox::Variables;
 
 use crate::call::{Git, parse_id, path_of, records};
+use crate::known::Known;
 use crate::settings::Settings;
 use crate::{At, Error, Result, files};
 
@@ -18,6 +19,7 @@ pub struct Repo {
     root: PathBuf,
     common_dir: PathBuf,
     pub(crate) settings: Arc<Settings>,
+    pub(crate) known: Arc<Known>,
 }
 
 /// The author and committer of greenlit's commits.
@@ -107,7 +109,7 @@ impl Repo {
         let [root, common_dir] = [root, common_dir].map(|line| dir.join(path_of(line)).canonicalize().at(dir));
         let (root, common_dir) = (root?, common_dir?);
         let settings = Arc::new(Settings::read(&git, &common_dir).await?);
-        Ok(Self { git: git.in_dir(&root), root, common_dir, settings })
+        Ok(Self { git: git.in_dir(&root), root, common_dir, settings, known: Arc::default() })
     }
 
     /// The checkout that holds the git directory. For a linked worktree that is not the root.
@@ -163,8 +165,16 @@ impl Repo {
 
     /// `None` where the two have no commit in common, as far as this clone can see.
     pub async fn merge_base(&self, one: &ObjectId, other: &ObjectId) -> Result<Option<ObjectId>> {
-        let found = self.git.ask(&["merge-base", one.as_str(), other.as_str()]).await?;
-        found.map(|id| parse_id("merge-base", id.as_bytes())).transpose()
+        let ask = async {
+            let found = self.git.ask(&["merge-base", one.as_str(), other.as_str()]).await?;
+            found.map(|id| parse_id("merge-base", id.as_bytes())).transpose()
+        };
+        // A clone that is deepened has other answers.
+        if self.is_shallow() {
+            ask.await
+        } else {
+            self.known.merge_bases.get_or((one.clone(), other.clone()), ask).await
+        }
     }
 
     pub fn is_shallow(&self) -> bool {
@@ -172,7 +182,7 @@ impl Repo {
     }
 
     pub async fn tree_of(&self, commit: &ObjectId) -> Result<ObjectId> {
-        self.git.tree_of(commit).await
+        self.known.tree_of(&self.git, commit).await
     }
 
     /// `None` on a detached HEAD.
@@ -187,7 +197,7 @@ impl Repo {
     }
 
     pub async fn files(&self, commit: &ObjectId) -> Result<Vec<PathBuf>> {
-        Ok(self.git.list(commit).await?.into_keys().collect())
+        Ok(self.listing(commit).await?.keys().cloned().collect())
     }
 
     pub async fn read(&self, commit: &ObjectId, path: &str) -> Result<Vec<u8>> {
@@ -229,19 +239,36 @@ impl Repo {
     }
 
     pub async fn changed_paths(&self, from: &ObjectId, to: &ObjectId) -> Result<Vec<PathBuf>> {
-        Ok(self.git.changes(from, to).await?.into_iter().map(|(path, _)| path).collect())
+        if from == to {
+            return Ok(Vec::new());
+        }
+        let names = ["diff-tree", "-r", "-z", "--no-renames", "--name-only", from.as_str(), to.as_str()];
+        Ok(records(&self.git.bytes(&names, b"").await?).map(path_of).collect())
     }
 
     pub async fn is_ancestor(&self, older: &ObjectId, newer: &ObjectId) -> Result<bool> {
-        Ok(self.git.ask(&["merge-base", "--is-ancestor", older.as_str(), newer.as_str()]).await?.is_some())
+        if older == newer && self.known.trees.has(older) {
+            return Ok(true);
+        }
+        let ask = async {
+            Ok(self.git.ask(&["merge-base", "--is-ancestor", older.as_str(), newer.as_str()]).await?.is_some())
+        };
+        if self.is_shallow() {
+            ask.await
+        } else {
+            self.known.ancestry.get_or((older.clone(), newer.clone()), ask).await
+        }
     }
 
     /// The user's, where git knows one.
     pub async fn identity(&self) -> Identity {
-        let ident =
-            self.git.text(&["-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT"]).await.unwrap_or_default();
-        let parts = ident.split_once(" <").and_then(|(name, rest)| Some((name, rest.split_once('>')?.0)));
-        parts.map_or_else(Identity::own, |(name, email)| Identity { name: name.into(), email: email.into() })
+        let ask = async || {
+            let ident =
+                self.git.text(&["-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT"]).await.unwrap_or_default();
+            let parts = ident.split_once(" <").and_then(|(name, rest)| Some((name, rest.split_once('>')?.0)));
+            parts.map_or_else(Identity::own, |(name, email)| Identity { name: name.into(), email: email.into() })
+        };
+        self.known.identity.get_or_init(ask).await.clone()
     }
 
     /// Whether some file of the commit has this text, which is kept off the command line.
@@ -279,7 +306,7 @@ impl Repo {
 
     /// Deletes a branch if it is still where greenlit left it. Says whether it did.
     pub async fn delete_branch(&self, branch: &str, at: &ObjectId) -> Result<bool> {
-        if self.resolve(&format!("refs/heads/{branch}")).await?.as_ref() != Some(at) {
+        if self.tip(branch).await?.as_ref() != Some(at) {
             return Ok(false);
         }
         self.git.text(&["branch", "--quiet", "-D", "--", branch]).await.map(|_| true)

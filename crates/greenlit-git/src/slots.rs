@@ -13,6 +13,7 @@ use crate::{At, Result, files};
 const IDLE_PER_REPOSITORY: usize = 2;
 const IDLE_IN_ALL: usize = 8;
 const IDLE_BYTES: u64 = 20 << 30;
+const SOON_USED_AGAIN: Duration = Duration::from_hours(1);
 const IDLE_FOR: Duration = Duration::from_hours(14 * 24);
 
 pub struct Slots {
@@ -106,8 +107,11 @@ impl Slots {
         Ok(slot)
     }
 
-    /// Removes the idle slots that are past the pool's limits.
+    /// Removes the idle slots that are past the pool's limits. While runs follow one another side by side, each would
+    /// remove the slot that the next one needs, so the last of them does that.
     pub fn trim(&self) -> Result<Reclaimed> {
+        let is_leased = |dir: &PathBuf| matches!(Slot::try_lease(dir.clone(), &self.shared), Ok(None));
+        let busy: Vec<String> = self.all().into_iter().filter(is_leased).map(|dir| repository_of(&dir)).collect();
         let (mut kept, mut bytes): (Vec<String>, u64) = (Vec::new(), 0);
         self.reclaim(|dir| {
             let size = fs::read_to_string(dir.join("bytes")).ok().and_then(|text| text.parse().ok()).unwrap_or(0);
@@ -116,7 +120,9 @@ impl Slots {
                 && kept.len() < IDLE_IN_ALL
                 && (kept.is_empty() || bytes + size <= IDLE_BYTES)
                 && last_used(dir).elapsed().unwrap_or_default() < IDLE_FOR;
-            if keep {
+            if busy.contains(&repository) && last_used(dir).elapsed().unwrap_or_default() < SOON_USED_AGAIN {
+                return true;
+            } else if keep {
                 kept.push(repository);
                 bytes += size;
             }

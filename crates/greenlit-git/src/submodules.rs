@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use greenlit_core::ids::{Digest, ObjectId};
 
-use crate::call::{Git, parse_id, path_of, records};
-use crate::{At, Repo, Result, Workspace, files, history};
+use crate::call::Git;
+use crate::{At, Listing, Repo, Result, TreeEntry, Workspace, files, history};
 
 const DEEPEST: usize = 8;
 
@@ -17,18 +17,16 @@ pub struct Submodule {
     pub source: Option<Git>,
 }
 
-async fn links(git: &Git, commit: &ObjectId) -> Result<Vec<(PathBuf, ObjectId)>> {
-    if git.ask(&["rev-parse", "--quiet", "--verify", &format!("{commit}:.gitmodules")]).await?.is_none() {
-        return Ok(Vec::new());
-    }
-    let entries = git.list(commit).await?.into_iter().filter(|(_, entry)| entry.is_submodule());
-    Ok(entries.map(|(path, entry)| (path, entry.id)).collect())
+fn links(files: &Listing) -> Vec<(PathBuf, ObjectId)> {
+    let links =
+        files.iter().filter(|(_, entry)| entry.is_submodule()).map(|(path, entry)| (path.clone(), entry.id.clone()));
+    if files.contains_key(".gitmodules") { links.collect() } else { Vec::new() }
 }
 
 impl Repo {
     /// Those of a commit and of each other, outermost first.
     pub(crate) async fn submodules(&self, commit: &ObjectId) -> Result<Vec<Submodule>> {
-        self.with_nested(links(&self.git, commit).await?).await
+        self.with_nested(links(&self.listing(commit).await?)).await
     }
 
     async fn with_nested(&self, mut level: Vec<(PathBuf, ObjectId)>) -> Result<Vec<Submodule>> {
@@ -37,7 +35,9 @@ impl Repo {
             for (path, commit) in std::mem::take(&mut level) {
                 let source = self.source_of(&path, &commit).await?;
                 if let Some(source) = &source {
-                    level.extend(links(source, &commit).await?.into_iter().map(|(inner, id)| (path.join(inner), id)));
+                    level.extend(
+                        links(&source.list(&commit).await?).into_iter().map(|(inner, id)| (path.join(inner), id)),
+                    );
                 }
                 all.push(Submodule { path, commit, source });
             }
@@ -69,26 +69,14 @@ impl Workspace {
 
     /// git leaves a submodule's folder as it is, whatever a commit does to it.
     pub(crate) async fn move_submodules(&self, commit: &ObjectId) -> Result<()> {
-        let args = [
-            "diff-tree",
-            "-r",
-            "-z",
-            "--no-renames",
-            "--ignore-submodules=none",
-            self.baseline.as_str(),
-            commit.as_str(),
-        ];
-        let (output, mut moved) = (self.git.bytes(&args, b"").await?, Vec::new());
-        let records: Vec<&[u8]> = records(&output).collect();
-        for [raw, path] in records.as_chunks().0 {
-            if let [old, new, _, id, _] = raw.split(|byte| *byte == b' ').collect::<Vec<_>>()[..] {
-                if old == b":160000" {
-                    self.take_away(&path_of(path))?;
-                }
-                if new == b"160000" {
-                    moved.push((path_of(path), parse_id("diff-tree", id)?));
-                }
+        let (then, now, mut moved) = (self.list(&self.baseline).await?, self.list(commit).await?, Vec::new());
+        for path in now.changed_from(&then) {
+            if then.get(path).is_some_and(TreeEntry::is_submodule) {
+                self.take_away(path)?;
             }
+            moved.extend(
+                now.get(path).filter(|entry| entry.is_submodule()).map(|entry| (path.to_owned(), entry.id.clone())),
+            );
         }
         self.fill(self.repo.with_nested(moved).await?, "run.git/modules").await
     }
@@ -112,7 +100,7 @@ impl Workspace {
 
     /// A submodule that `setup` cloned points into the tree's git directory, which is not kept.
     pub(crate) async fn detach_cloned_submodules(&self) -> Result<()> {
-        for (path, _) in links(&self.git, &self.baseline).await? {
+        for (path, _) in links(&self.list(&self.baseline).await?) {
             if self.open_file(&path.join(".git")).is_some() {
                 self.take_away(&path.join(".git"))?;
             }

@@ -246,11 +246,17 @@ impl Repo {
         let given: BTreeSet<&Path> = refs.iter().map(|(_, name)| Path::new(name)).collect();
         let is_in_the_way = |name: &&str| {
             let (name, mut after) = (Path::new(name), given.range(Path::new(name)..));
-            name.ancestors().any(|above| given.contains(above)) || after.next().is_some_and(|next| next.starts_with(name))
+            name.ancestors().any(|above| given.contains(above))
+                || after.next().is_some_and(|next| next.starts_with(name))
         };
-        let stale = merged.lines().chain(all.lines().filter(is_in_the_way)).filter(|name| !given.contains(Path::new(name)));
+        let stale =
+            merged.lines().chain(all.lines().filter(is_in_the_way)).filter(|name| !given.contains(Path::new(name)));
         let orders: String = BTreeSet::from_iter(stale).iter().map(|name| format!("delete {name}\0\0")).collect();
-        if orders.is_empty() { Ok(()) } else { self.git.bytes(&["update-ref", "-z", "--stdin"], orders.as_bytes()).await.map(drop) }
+        if orders.is_empty() {
+            Ok(())
+        } else {
+            self.git.bytes(&["update-ref", "-z", "--stdin"], orders.as_bytes()).await.map(drop)
+        }
     }
 
     /// What a copy has made on top of the commits that it was given.

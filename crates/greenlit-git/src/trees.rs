@@ -28,7 +28,12 @@ impl Workspace {
     }
 
     pub async fn list(&self, commit: &ObjectId) -> Result<Listing> {
-        self.git.list(commit).await
+        let baseline = (self.baseline.clone(), self.repo.listing(&self.baseline).await?);
+        if *commit == self.baseline {
+            Ok(baseline.1)
+        } else {
+            self.known.listing(&self.git, commit, Some(baseline)).await
+        }
     }
 
     /// The content of each path, or `None` where the listing has no plain file.

@@ -12,6 +12,7 @@ use greenlit_core::ids::{Digest, ObjectId};
 use greenlit_core::record::{Change, Listed};
 
 use crate::call::{Git, path_of, records};
+use crate::known::Known;
 use crate::mirror::{self, Manifest};
 use crate::{At, Error, Identity, Repo, Result, Slot, blocking, files, history};
 
@@ -22,6 +23,7 @@ pub struct Workspace {
     pub(crate) slot: Slot,
     /// On `run.git`, which holds this run's candidates.
     pub(crate) git: Git,
+    pub(crate) known: Known,
     pub(crate) repo: Repo,
     pub(crate) baseline: ObjectId,
     live: Option<&'static str>,
@@ -41,7 +43,15 @@ impl Workspace {
             _ => files::remove(&slot.path("live"))?,
         }
         let git = repo.git.isolated(&slot.path("run.git"));
-        Ok(Self { slot, git, repo: repo.clone(), baseline: baseline.clone(), live: None, work: None })
+        Ok(Self {
+            slot,
+            git,
+            known: Known::default(),
+            repo: repo.clone(),
+            baseline: baseline.clone(),
+            live: None,
+            work: None,
+        })
     }
 
     pub fn tree(&self) -> PathBuf {
@@ -90,7 +100,11 @@ impl Workspace {
     }
 
     pub async fn tree_of(&self, commit: &ObjectId) -> Result<ObjectId> {
-        self.git.tree_of(commit).await
+        if *commit == self.baseline {
+            self.repo.tree_of(commit).await
+        } else {
+            self.known.tree_of(&self.git, commit).await
+        }
     }
 
     pub async fn changes(&self, tree: &ObjectId) -> Result<Listed<Change>> {
@@ -98,7 +112,10 @@ impl Workspace {
     }
 
     pub async fn commit(&self, tree: &ObjectId, parent: &ObjectId, message: &str, by: &Identity) -> Result<ObjectId> {
-        self.git.commit(tree, parent, message, by).await
+        self.git
+            .commit(tree, parent, message, by)
+            .await
+            .inspect(|commit| self.known.trees.insert(commit.clone(), tree.clone()))
     }
 
     /// Puts a commit on a branch of the user's repository. Its objects are hashed and checked again on the way.
@@ -116,6 +133,7 @@ impl Workspace {
             "gate.manifest",
             "warm.index",
             "warm.index.lock",
+            "baseline.index",
             "warm",
             WORK,
             GATE,
@@ -217,7 +235,7 @@ impl Workspace {
             let args = ["-c", "core.checkStat=minimal", "-c", "core.trustctime=false", "read-tree", "--reset", "-u"];
             self.move_submodules(commit).await?;
             self.release_large_files(&self.in_tree(index), commit).await?;
-            self.in_tree(index).text(&[&args[..], &[commit.as_str()]].concat()).await?;
+            self.in_tree(index).text(&[&args[..], &[self.baseline.as_str(), commit.as_str()]].concat()).await?;
             self.link_large_files(&self.in_tree(index), commit).await?;
         }
         self.give_git_directory(commit, index)?;

@@ -36,7 +36,7 @@ pub enum Error {
     Io(#[from] io::Error),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 enum Mechanism {
     Bubblewrap { program: PathBuf },
     Landlock { namespaces: bool },
@@ -89,7 +89,7 @@ impl Sandbox {
         for mechanism in mechanisms {
             let enforcement = Enforcement { backend, holds: Vec::new(), gaps: Vec::new() };
             let sandbox = Self { mechanism, supervisor: std::env::current_exe()?, enforcement, passed_over: None };
-            match probe::run(&sandbox).await {
+            match probe::recall_or_run(&sandbox).await {
                 Ok(enforcement) => return Ok(Self { enforcement, ..sandbox }),
                 Err(Error::Broken(cause)) => why = cause,
                 Err(error) => why = error.to_string(),

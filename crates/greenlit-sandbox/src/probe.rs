@@ -6,16 +6,18 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use greenlit_core::record::{Backend, Enforcement, Guard};
 use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Error, Flow, Launch, Network, Policy, Sandbox, Stream, inside};
+use crate::{Error, Flow, Launch, Mechanism, Network, Policy, Sandbox, Stream, inside};
 
 const ESSENTIAL: [Guard; 3] = [Guard::Read, Guard::Write, Guard::Environment];
+const HOLDS_FOR: Duration = Duration::from_mins(1);
 const ANY_PORT: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 0);
 
 #[derive(Serialize, Deserialize)]
@@ -28,7 +30,18 @@ struct Targets {
     network: Network,
 }
 
-pub async fn run(sandbox: &Sandbox) -> Result<Enforcement, Error> {
+/// A project asks at each step of each item, and a machine seldom changes.
+pub async fn recall_or_run(sandbox: &Sandbox) -> Result<Enforcement, Error> {
+    static RECENT: Mutex<Vec<(Mechanism, Instant, Enforcement)>> = Mutex::const_new(Vec::new());
+    let mut recent = RECENT.lock().await;
+    recent.retain(|(_, at, _)| at.elapsed() < HOLDS_FOR);
+    if let Some((.., enforcement)) = recent.iter().find(|(mechanism, ..)| *mechanism == sandbox.mechanism) {
+        return Ok(enforcement.clone());
+    }
+    run(sandbox).await.inspect(|found| recent.push((sandbox.mechanism.clone(), Instant::now(), found.clone())))
+}
+
+async fn run(sandbox: &Sandbox) -> Result<Enforcement, Error> {
     let folder = crate::link::socket_folder()?;
     fs::write(folder.path().join("file"), "")?;
     let _unix = UnixListener::bind(folder.path().join("socket"))?;

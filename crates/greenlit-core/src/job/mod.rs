@@ -25,6 +25,7 @@ pub use self::kind::{Bound, Count, DiffRules, Facts, FileRules, Kind, Schema, sc
 pub use self::mcp::McpServer;
 use self::rubric::{Judge, Rubric};
 pub use self::service::Service;
+pub use self::spelling::keys_under;
 pub use self::stage::{Judged, Stage};
 use self::validate::Purpose;
 use crate::hosts::AllowedHost;

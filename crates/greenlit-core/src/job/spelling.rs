@@ -9,7 +9,7 @@ use super::{Provider, kind, mcp, rubric, service};
 use crate::verbs::Verb;
 
 /// The keys of the table under this key. Those of `conditions`, `variables` and `jsonSchema` are the user's own.
-fn keys_under(key: &str) -> &'static [&'static str] {
+pub fn keys_under(key: &str) -> &'static [&'static str] {
     match key {
         "" => JOB_KEYS,
         "close" => kind::KEYS,

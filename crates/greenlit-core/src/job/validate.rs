@@ -19,7 +19,7 @@ pub const JOB_KEYS: &[&str] = &[
     "model", "baseUrl", "price", "command", "writeScope", "protect", "unprotect", "setup", "carry", "workdir", "env",
     "read", "tools", "maxAttempts", "maxWallMs", "maxSilenceMs", "cadence", "service", "hostPorts", "hostSockets",
     "workerNetwork", "quarantine", "plan", "maxRounds", "contextTokens", "issue", "judge", "documents", "mcp", "record", "prepare", "playbook", "playbookFrom",
-    "labels",
+    "labels", "$schema",
 ];
 const MAX_STAGES: usize = 64;
 const MAX_SERVICES: usize = 16;
@@ -183,6 +183,7 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
 /// Keys that are signed, and that a run does not read.
 fn check_descriptive_keys(table: &Table<'_>) {
     table.get("description").map(Field::any_text);
+    table.get("$schema").map(Field::text);
     if let Some(conditions) = table.get("conditions").and_then(Field::entries) {
         conditions.fields().for_each(|condition| _ = condition.any_text());
     }

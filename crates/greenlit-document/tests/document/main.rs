@@ -1,6 +1,7 @@
 mod docx;
 mod facts;
 mod formats;
+mod fuzz;
 mod read_word;
 mod rewrite;
 mod round_trip;

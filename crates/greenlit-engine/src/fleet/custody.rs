@@ -223,11 +223,11 @@ impl Custody {
     /// A bundle, or else the large file of `part`.
     pub async fn take_work(&self, pass: &str, part: Option<&Part>, file: &Path) -> Heard<()> {
         self.hears(pass, false).await?;
-        Ok(match part {
-            None => self.repo().await?.take_work(file).await?,
-            Some(part @ Part::LargeFile(_)) => self.repo().await?.take_part(part, file).await?,
-            Some(Part::Submodule { .. }) => invalid("a run cannot change a submodule")?,
-        })
+        match part {
+            None => Ok(self.repo().await?.take_work(file).await?),
+            Some(part @ Part::LargeFile(_)) => Ok(self.repo().await?.take_part(part, file).await?),
+            Some(Part::Submodule { .. }) => invalid("a run cannot change a submodule"),
+        }
     }
 
     /// `file` is moved, so it must be in the state folder.

@@ -125,7 +125,9 @@ impl Engine {
         held.run.state.elapsed = held.run.state.elapsed.max(Duration::from_millis(ending.elapsed_ms));
         held.record(Event::Ended { outcome, reason }, &|_, _| {})?;
         // A question has an id of its own.
-        if held.run.id() == id && let Ok(repo) = self.repo(&held.run.state.request.repo).await {
+        if held.run.id() == id
+            && let Ok(repo) = self.repo(&held.run.state.request.repo).await
+        {
             let notes = self.wind_up(&repo, &held.run.state).await;
             notes.into_iter().try_for_each(|note| held.record(note, &|_, _| {}))?;
             self.keep_disk_bounded();

@@ -257,10 +257,12 @@ impl Runner<'_> {
             let parent = if cut_short { &checkpoint } else { &request.baseline };
             workspace.commit(&frozen.tree, parent, &message(request), &self.host.repo.identity().await).await?
         };
-        if has_branch || commit != request.baseline {
-            workspace.deliver(&commit, &request.branch()).await?;
-        }
-        let changes = workspace.changes(&frozen.tree).await?;
+        let delivered = async {
+            let is_due = has_branch || commit != request.baseline;
+            if is_due { workspace.deliver(&commit, &request.branch()).await } else { Ok(()) }
+        };
+        let (delivered, changes) = tokio::join!(delivered, workspace.changes(&frozen.tree));
+        let changes = delivered.and(changes)?;
         let candidate = Candidate { commit, tree: frozen.tree, changes, left_out: frozen.left_out };
         self.recorder.record(Event::Frozen { candidate: candidate.clone() });
         Ok(candidate)

@@ -73,20 +73,22 @@ impl Held<'_> {
             json!([is_confined, request.job.hash(), request.hidden, request.baseline, fork, tree]).to_string(),
         );
         // A fleet's machines choose for themselves to do without a sandbox. That choice does not hold for this one.
-        let holds = |green: &Judged| green.key == key && (request.fleet || !is_confined || green.sandbox != Backend::None);
-        let (judgement, sandbox) = match self.task.green().filter(|green| holds(green) && self.receipt_file().exists()) {
-                Some(green) => {
-                    if green.commit != *head {
-                        self.pass_receipt_to(head).await?;
-                    }
-                    (green.judgement.clone(), green.sandbox)
+        let holds =
+            |green: &Judged| green.key == key && (request.fleet || !is_confined || green.sandbox != Backend::None);
+        let (judgement, sandbox) = match self.task.green().filter(|green| holds(green) && self.receipt_file().exists())
+        {
+            Some(green) => {
+                if green.commit != *head {
+                    self.pass_receipt_to(head).await?;
                 }
-                None => {
-                    let (judgement, site, receipt) = self.judge_anew(&request, &venue, &signed.0.hidden, &fork).await?;
-                    receipt.map(|receipt| files::write_whole(&self.receipt_file(), &receipt)).transpose()?;
-                    (judgement, site.sandbox.map_or(request.backend, |found| found.backend))
-                }
-            };
+                (green.judgement.clone(), green.sandbox)
+            }
+            None => {
+                let (judgement, site, receipt) = self.judge_anew(&request, &venue, &signed.0.hidden, &fork).await?;
+                receipt.map(|receipt| files::write_whole(&self.receipt_file(), &receipt)).transpose()?;
+                (judgement, site.sandbox.map_or(request.backend, |found| found.backend))
+            }
+        };
         self.task.self_verified = judgement.is_green();
         self.task.judged = Some(Judged { commit: head.clone(), key, sandbox, judgement });
         Ok(self.task.self_verified)

@@ -1,11 +1,12 @@
 //! `tasks.db`: the truth about what spans runs. A task and its outbox are written in one transaction.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use greenlit_core::ids::{RunId, TaskId};
 use greenlit_core::money::{Spend, Usd};
 use greenlit_core::task::Task;
+use greenlit_git::files;
 use rusqlite::{Connection, Params, Transaction, TransactionBehavior, params};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -86,8 +87,17 @@ pub struct Store {
     connection: Connection,
 }
 
+/// An empty file that says there was a database, so that an empty one never takes its place unnoticed.
+pub(crate) fn witness_of(file: &Path) -> PathBuf {
+    file.with_added_extension("made")
+}
+
 impl Store {
     pub fn open(file: PathBuf, repo: String) -> Result<Self> {
+        let is_witnessed = witness_of(&file).exists();
+        if is_witnessed && !file.exists() {
+            return Err(Error::StoreLost(file));
+        }
         let connection = Connection::open(&file).map_err(Error::Store)?;
         connection.busy_timeout(Duration::from_secs(30)).map_err(Error::Store)?;
         let store = Self { file, repo, connection };
@@ -104,26 +114,35 @@ impl Store {
                 store.connection.execute_batch(&sql).map_err(Error::Store)
             })?,
         }
+        if !is_witnessed {
+            files::write_whole(&witness_of(&store.file), b"")?;
+        }
         Ok(store)
     }
 
+    /// An open database can still be read after it has been deleted, and refuses the next write.
+    fn failed(&self, error: rusqlite::Error) -> Error {
+        if self.file.exists() { Error::Store(error) } else { Error::StoreLost(self.file.clone()) }
+    }
+
     pub fn together<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let transaction =
-            Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate).map_err(Error::Store)?;
+        let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)
+            .map_err(|error| self.failed(error))?;
         let value = work()?;
-        transaction.commit().map(|()| value).map_err(Error::Store)
+        transaction.commit().map(|()| value).map_err(|error| self.failed(error))
     }
 
     /// Gives the number of rows that it changed.
     pub fn execute(&self, sql: &str, values: impl Params) -> Result<usize> {
-        self.connection.execute(sql, values).map_err(Error::Store)
+        self.connection.execute(sql, values).map_err(|error| self.failed(error))
     }
 
     pub fn bodies<T: DeserializeOwned>(&self, from: &str, values: impl Params) -> Result<Vec<T>> {
-        let mut query = self.connection.prepare(&format!("SELECT body FROM {from}")).map_err(Error::Store)?;
-        let rows = query.query_map(values, |row| row.get::<_, String>(0)).map_err(Error::Store)?;
+        let mut query =
+            self.connection.prepare(&format!("SELECT body FROM {from}")).map_err(|error| self.failed(error))?;
+        let rows = query.query_map(values, |row| row.get::<_, String>(0)).map_err(|error| self.failed(error))?;
         let damaged = |error: serde_json::Error| Error::Damaged { file: self.file.clone(), why: error.to_string() };
-        rows.map(|row| serde_json::from_str(&row.map_err(Error::Store)?).map_err(damaged)).collect()
+        rows.map(|row| serde_json::from_str(&row.map_err(|error| self.failed(error))?).map_err(damaged)).collect()
     }
 
     /// At most two of those whose id starts so.
@@ -187,11 +206,11 @@ impl Store {
 
     /// Changes whenever another connection has written.
     pub fn generation(&self) -> Result<i64> {
-        self.connection.pragma_query_value(None, "data_version", |row| row.get(0)).map_err(Error::Store)
+        self.connection.pragma_query_value(None, "data_version", |row| row.get(0)).map_err(|error| self.failed(error))
     }
 
     /// So that the inbox can say where a task is.
-    pub fn remember_checkout(&self, root: &std::path::Path) -> Result<()> {
+    pub fn remember_checkout(&self, root: &Path) -> Result<()> {
         let sql = "INSERT INTO checkouts VALUES (?1, ?2) ON CONFLICT (repo) DO UPDATE SET body = ?2 WHERE body != ?2";
         self.execute(sql, [&self.repo, &json!(root.to_string_lossy()).to_string()]).map(drop)
     }

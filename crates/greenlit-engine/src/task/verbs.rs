@@ -148,7 +148,9 @@ impl Held<'_> {
             Verb::Block => {
                 // A run on the fleet outlives the command that started it.
                 for task in self.desk.store.tree(self.task.root())? {
-                    if let Some(started) = task.started.filter(|_| task.id == self.task.id || task.above.contains(&self.task.id)) {
+                    if let Some(started) =
+                        task.started.as_ref().filter(|_| task.id == self.task.id || task.above.contains(&self.task.id))
+                    {
                         self.desk.engine.recall(&started.run).await?;
                     }
                 }

@@ -50,7 +50,7 @@ pub struct Flight {
 /// The nearest folder above a file that has one of these manifests.
 fn package_of(tree: &Tree, path: &Path, manifests: &[&str]) -> Option<PathBuf> {
     path.ancestors()
-        .find(|dir| manifests.iter().any(|name| tree.files.contains_key(&dir.join(name))))
+        .find(|dir| manifests.iter().any(|name| tree.files.contains_key(dir.join(name))))
         .map(Path::to_owned)
 }
 
@@ -227,12 +227,7 @@ impl Trial<'_> {
                 Runner::Go => {
                     let is_ours =
                         |path: &PathBuf| path.parent() == Some(place) && path.to_string_lossy().ends_with("_test.go");
-                    let below = tree
-                        .files
-                        .range(place.to_owned()..)
-                        .map(|(path, _)| path)
-                        .take_while(|path| path.starts_with(place));
-                    (below.cloned().chain(laid).filter(is_ours).collect(), "func ")
+                    (tree.files.under(place).cloned().chain(laid).filter(is_ours).collect(), "func ")
                 }
                 _ => {
                     files.entry(place.to_owned()).or_insert((runner, cases));

@@ -171,3 +171,31 @@ pub fn plant(
     }
     (!canaries.is_empty()).then(|| (format!("{}{source}{}", &text[..at], &text[at..]), canaries))
 }
+
+#[cfg(test)]
+#[test]
+fn fuzz_test_files() {
+    let samples = [
+        (Runner::Cargo, "a.rs", "#[cfg(test)]\nmod tests {\n    #[test]\n    fn it() { assert_eq!(1, 1); }\n}\n"),
+        (
+            Runner::Unittest,
+            "a.py",
+            "import unittest\nclass A(unittest.TestCase):\n    def it(self):\n        self.assertEqual(1, 1)\n",
+        ),
+        (
+            Runner::Jest,
+            "a.js",
+            "import assert from 'assert';\ntest('it', () => { expect(1).toBe(1); assert.ok(1); });\n",
+        ),
+        (Runner::Go, "a_test.go", "package a\nimport \"testing\"\nfunc it(t *testing.T) { t.Errorf(\"no\") }\n"),
+    ];
+    for (runner, path, sample) in samples {
+        greenlit_mangle::text(&[sample], |text| {
+            if let Some((planted, canaries)) =
+                plant(text, path.as_ref(), runner, &["it".to_owned()].into(), &|_| "qqq".into())
+            {
+                assert!(canaries.iter().all(|canary| planted.contains(&canary.name)));
+            }
+        });
+    }
+}

@@ -9,11 +9,8 @@ use super::*;
 const FORMATS: [Runner; 5] = [Runner::Pytest, Runner::Unittest, Runner::Jest, Runner::Cargo, Runner::Go];
 
 fn read(runner: Runner, report: impl Read) -> Census {
-    let places = Places::new(
-        "/tree".into(),
-        Path::new(""),
-        ["tests/test_a.py", "src/a.py", "a.test.js"].map(Path::new).into_iter(),
-    );
+    let files = ["tests/test_a.py", "src/a.py", "a.test.js"].map(Path::new);
+    let places = Places::new("/tree".into(), Path::new(""), &files);
     let (mut census, report) = (Census::default(), BufReader::new(report));
     match runner {
         Runner::Pytest => drop(junit::read(report, runner, &places, &mut census)),
@@ -161,4 +158,19 @@ fn uncaptured_output_does_not_hide_a_rust_failure() {
     let report = "/tree\na\nrunning 2 tests\ntest a ... hello\nFAILED\ntest b ... hello\nok\n\nfailures:\n\nfailures:\n    a\n\ntest result: FAILED. 1 passed; 1 failed; 0 ignored";
     let census = read(Runner::Cargo, report.as_bytes());
     assert_eq!(failures(&census, None).iter().map(|case| &case.id).collect::<Vec<_>>(), ["a: a"]);
+}
+
+#[test]
+fn fuzz_reports() {
+    let tests =
+        [("a".to_owned(), Status::Passed), ("b[1]".to_owned(), Status::Failed), ("c".to_owned(), Status::Skipped)];
+    for runner in FORMATS {
+        let sample = write(runner, &tests);
+        let whole = read(runner, sample.as_bytes());
+        greenlit_mangle::bytes(&[sample], |report| {
+            let census = read(runner, report);
+            assert!(lost(&census, &census, &|_| true).len() <= census.cases.len());
+            _ = (lost(&whole, &census, &|_| true), failures(&census, Some(&whole)), census.tally());
+        });
+    }
 }

@@ -1,5 +1,7 @@
 //! What belongs to a stage's checks and not to the work, and the tree in which all of that is the baseline's again.
 
+#[cfg(test)]
+mod fuzz;
 mod guard;
 mod inline;
 mod manifest;
@@ -8,7 +10,7 @@ mod reach;
 pub mod rust;
 mod tools;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -177,14 +179,14 @@ impl Protection {
 
     /// Whether a tool of this stage would take orders from the file.
     pub fn is_config(&self, path: &Path, baseline: &Listing) -> bool {
-        let is_beside = |name: &str| baseline.contains_key(&path.with_file_name(name));
+        let is_beside = |name: &str| baseline.contains_key(path.with_file_name(name));
         // These names mean something only at the top of a package. Elsewhere they are ordinary modules.
         let is_module = (path.ends_with("build.rs") && !is_beside("Cargo.toml"))
             || (path.ends_with("setup.py") && is_beside("__init__.py"));
         let is_new_stub = self.reads_stubs
             && path.extension().is_some_and(|extension| extension == "pyi")
             && !baseline.contains_key(path)
-            && baseline.contains_key(&path.with_extension("py"));
+            && baseline.contains_key(path.with_extension("py"));
         !self.unprotect.matches(path) && ((self.config.is_match(path) && !is_module) || is_new_stub)
     }
 
@@ -212,8 +214,7 @@ impl Protection {
 
     /// Whether a new file would be imported in place of a module from outside the repository, or of a protected file.
     fn shadows(&self, path: &Path, baseline: &Listing) -> bool {
-        let exists =
-            |path: &Path| baseline.range(path.to_owned()..).next().is_some_and(|(found, _)| found.starts_with(path));
+        let exists = |path: &Path| baseline.under(path).next().is_some();
         let in_root = |root: &PathBuf| {
             let Some(top) = path.strip_prefix(root).ok().and_then(|rest| rest.iter().next()?.to_str()) else {
                 return false;
@@ -235,8 +236,11 @@ fn is_code(path: &Path) -> bool {
 }
 
 fn folders_of_tests(files: &Listing, reported: &BTreeSet<PathBuf>, workdir: &Path) -> Vec<PathBuf> {
-    let mut all_tests: BTreeMap<&Path, bool> = BTreeMap::new();
+    let mut all_tests: HashMap<&Path, bool> = HashMap::new();
     for (path, _) in files.iter().filter(|(path, entry)| is_code(path) && !entry.is_empty()) {
+        if path.parent().is_some_and(|dir| all_tests.get(dir) == Some(&false)) {
+            continue;
+        }
         let is_test = TESTS.is_match(path) || reported.contains(path);
         path.ancestors().skip(1).for_each(|dir| *all_tests.entry(dir).or_insert(true) &= is_test);
     }

@@ -130,3 +130,15 @@ fn plain_orders_to_the_judge_are_refused_and_talk_of_judges_is_not() {
             .passes()
     );
 }
+
+#[test]
+fn fuzz_texts() {
+    use super::{quotes, values};
+    let sample = "# Cut *costs* by $1,250.50 — 40%\n<!-- no -->On 3 March 2027, or 03/04/2027, “we” won `it`.\n";
+    greenlit_mangle::text(&[sample], |text| {
+        _ = (values::numbers(text, None), values::dates(text, None), quotes::as_shown(text, true));
+        let whole = quotes::Page::of(text);
+        text.lines().chain(sample.split(' ')).for_each(|quote| _ = whole.find(quote, &[]));
+        assert!(whole.find("words that are in no sample", &[]).is_none());
+    });
+}

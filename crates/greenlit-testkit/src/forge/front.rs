@@ -23,6 +23,8 @@ pub enum Fault {
     RateLimit { seconds: u64 },
     /// The call takes effect, and the connection breaks.
     LostAnswer,
+    /// The call has no effect, and after this long the connection breaks.
+    Hang(std::time::Duration),
     /// The call has no effect, and gets this.
     Answer { status: u16, headers: Vec<(&'static str, String)>, body: Value },
 }
@@ -188,6 +190,11 @@ impl Front {
         self.shared.script.lock().unwrap().faults.push((method.into(), path_end.into(), fault));
     }
 
+    /// Says how many had not been met.
+    pub fn clear_faults(&self) -> usize {
+        std::mem::take(&mut self.shared.script.lock().unwrap().faults).len()
+    }
+
     pub fn faults_left(&self) -> usize {
         self.shared.script.lock().unwrap().faults.len()
     }
@@ -250,10 +257,14 @@ async fn respond(State(shared): State<Arc<Shared>>, request: Request) -> Respons
         Some(Fault::Answer { status, headers, body }) => {
             headers.iter().fold(Answer::json(*status, body.clone()), |answer, (name, value)| answer.with(name, value))
         }
+        Some(Fault::Hang(time)) => {
+            tokio::time::sleep(*time).await;
+            Answer::json(200, Value::Null)
+        }
         // A task of its own, so that the call is carried through even if its caller dies.
         None | Some(Fault::LostAnswer) => tokio::spawn(pass_on(shared, call)).await.unwrap(),
     };
-    if matches!(fault, Some(Fault::LostAnswer)) {
+    if matches!(fault, Some(Fault::LostAnswer | Fault::Hang(_))) {
         let broken = futures::stream::iter([Err::<Bytes, _>(std::io::Error::other("lost"))]);
         return Body::from_stream(broken).into_response();
     }

@@ -217,6 +217,10 @@ impl Hosted {
     }
 
     /// How many injected faults no call has met yet.
+    pub fn clear_faults(&self) -> usize {
+        self.front.clear_faults()
+    }
+
     pub fn faults_left(&self) -> usize {
         self.front.faults_left()
     }

@@ -92,3 +92,20 @@ fn deep_nesting_does_not_overflow_the_stack() {
     let text = format!("function f() {{ {}1{} }}", "(".repeat(100_000), ")".repeat(100_000));
     assert_eq!(Facts::of(&text, Some(Language::JavaScript)).symbols.len(), 1);
 }
+
+#[test]
+fn fuzz_sources() {
+    use super::facts::{Facts, Language};
+    let samples = [
+        ("a.rs", "use crate::b::{c, d as e};\nimpl A { pub fn f() {} }\nmod g;\n"),
+        ("a.py", "from .b import c\nclass A:\n    def f(self): pass\n"),
+        ("a.ts", "import { c } from './b';\nexport class A { f() {} }\nconst g = require('h');\n"),
+        ("a.go", "package a\nimport \"b/c\"\nfunc (a *A) F() {}\n"),
+    ];
+    for (path, sample) in samples {
+        greenlit_mangle::text(&[sample], |text| {
+            let facts = Facts::of(text, Language::of(path.as_ref()));
+            assert!(super::facts::words(text).all(|word| facts.may_have(super::facts::hash_of(word))));
+        });
+    }
+}

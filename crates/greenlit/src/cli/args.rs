@@ -26,7 +26,7 @@ pub struct Cli {
     /// The sandbox to use [default: the strongest that works here]
     #[arg(long, global = true, value_name = "KIND", value_parser = backend())]
     pub sandbox: Option<Backend>,
-    /// Run on this machine, although it owns a fleet
+    /// Run on this machine, although it owns a fleet. --sandbox does that too
     #[arg(long, global = true)]
     pub here: bool,
 }
@@ -213,11 +213,8 @@ pub enum Command {
     Doctor,
     /// Run a bundled example with a scripted worker. It needs cargo and git, and no API key
     Demo,
-    /// Print a completion script for a shell
-    Completions {
-        /// The shell that will load the script
-        shell: clap_complete::Shell,
-    },
+    #[command(flatten)]
+    About(About),
 }
 
 #[derive(Subcommand)]
@@ -246,6 +243,24 @@ pub enum ConfigCommand {
     Logout {
         /// As `greenlit config` lists it
         address: String,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum About {
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell that will load the script
+        shell: clap_complete::Shell,
+    },
+    /// Print the whole contract, for an agent that integrates greenlit
+    Context,
+    /// Print the JSON Schema of a job, for an editor
+    Schema,
+    /// Write a manual page for each command
+    Man {
+        /// Where to, as in ~/.local/share/man/man1
+        dir: PathBuf,
     },
 }
 

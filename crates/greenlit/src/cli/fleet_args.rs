@@ -63,21 +63,27 @@ pub enum FleetCommand {
 pub struct TemporalArgs {
     /// The Temporal server, as HOST:PORT. An API key is read from TEMPORAL_API_KEY
     #[arg(long, value_name = "ADDRESS")]
+    #[arg(env = "GREENLIT_TEMPORAL", hide_env_values = true)]
     pub temporal: Option<String>,
     /// Temporal's namespace
     #[arg(long, value_name = "NAME", default_value = "default", requires = "temporal")]
+    #[arg(env = "GREENLIT_TEMPORAL_NAMESPACE", hide_env_values = true)]
     pub temporal_namespace: String,
     /// The authority of Temporal's certificate, as PEM [default: the system's]
     #[arg(long, value_name = "FILE", requires = "temporal")]
+    #[arg(env = "GREENLIT_TEMPORAL_CA", hide_env_values = true)]
     pub temporal_ca: Option<PathBuf>,
     /// A client certificate for Temporal, as PEM
     #[arg(long, value_name = "FILE", requires_all = ["temporal", "temporal_key"])]
+    #[arg(env = "GREENLIT_TEMPORAL_CERT", hide_env_values = true)]
     pub temporal_cert: Option<PathBuf>,
     /// That certificate's key, as PEM
     #[arg(long, value_name = "FILE", requires = "temporal_cert")]
+    #[arg(env = "GREENLIT_TEMPORAL_KEY", hide_env_values = true)]
     pub temporal_key: Option<PathBuf>,
     /// The name in Temporal's certificate [default: the address's host]
     #[arg(long, value_name = "NAME", requires = "temporal")]
+    #[arg(env = "GREENLIT_TEMPORAL_SERVER_NAME", hide_env_values = true)]
     pub temporal_server_name: Option<String>,
 }
 
@@ -87,10 +93,12 @@ pub struct OwnerArgs {
     pub temporal: TemporalArgs,
     /// Where the fleet's machines reach this one, over TLS
     #[arg(long, value_name = "IP:PORT", default_value_t = ([0, 0, 0, 0], USUAL_PORT).into(), requires = "temporal")]
+    #[arg(env = "GREENLIT_FLEET_LISTEN", hide_env_values = true)]
     pub fleet_listen: SocketAddr,
     /// The seconds after which a silent machine's runs go to another
     #[arg(long, value_name = "SECONDS", default_value_t = 60, requires = "temporal")]
     #[arg(value_parser = clap::value_parser!(u16).range(3..=600))]
+    #[arg(env = "GREENLIT_HEARTBEAT", hide_env_values = true)]
     pub heartbeat: u16,
 }
 

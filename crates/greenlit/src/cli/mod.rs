@@ -1,5 +1,6 @@
 //! The commands: arguments in; terminal text, JSON and an exit status out.
 
+mod about;
 mod args;
 mod bundles;
 mod calls;
@@ -30,14 +31,13 @@ mod view;
 
 use std::path::PathBuf;
 
-use clap::{CommandFactory, Parser};
+use clap::Parser;
 use greenlit_core::record::Backend;
 use greenlit_engine::{Engine, Error, Result, quoted};
 use greenlit_git::At;
 use greenlit_sandbox::Variables;
-use serde_json::json;
 
-use self::args::{Cli, Command};
+use self::args::{About, Cli, Command};
 use self::output::Output;
 
 /// What a command acts on and prints to. Each command returns its exit status.
@@ -60,15 +60,25 @@ pub async fn main() -> u8 {
 }
 
 async fn dispatch(cli: Cli, out: Output) -> Result<u8> {
-    // These two leave no trace, not even a state folder.
-    match &cli.command {
+    // These leave no trace, not even a state folder.
+    let said = match &cli.command {
         Command::Check { job, close_only } => return jobs::check(out, job, *close_only).await,
-        Command::Completions { shell } => return Ok(completions(out, *shell)),
-        _ => {}
+        Command::About(about) => about,
+        _ => return in_context(cli, out).await,
+    };
+    match said {
+        About::Completions { shell } => about::completions(out, *shell),
+        About::Context => about::context(out),
+        About::Schema => about::schema(out),
+        About::Man { dir } => about::man(out, dir)?,
     }
+    Ok(0)
+}
+
+async fn in_context(cli: Cli, out: Output) -> Result<u8> {
     let (mut engine, dir) = (Engine::open(Variables::of_this_process(), None)?, std::env::current_dir().at(".")?);
     // Decided once, so that a long command waits for an owner that is restarting, and does not start runs here.
-    if !cli.here && !matches!(cli.command, Command::Demo) && engine.has_a_fleet() {
+    if !cli.here && cli.sandbox.is_none() && !matches!(cli.command, Command::Demo) && engine.has_a_fleet() {
         engine = engine.with_the_fleet(&Default::default());
     }
     let context = Context { engine, dir, backend: cli.sandbox, out, no_halt: Default::default() };
@@ -114,16 +124,8 @@ async fn dispatch(cli: Cli, out: Output) -> Result<u8> {
         Command::Gc => context.gc().await,
         Command::Doctor => context.doctor().await,
         Command::Demo => context.demo().await,
-        Command::Check { .. } | Command::Completions { .. } => unreachable!("handled above"),
+        Command::Check { .. } | Command::About(_) => unreachable!("handled above"),
     }
-}
-
-fn completions(out: Output, shell: clap_complete::Shell) -> u8 {
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "greenlit", &mut script);
-    let script = String::from_utf8_lossy(&script);
-    out.result(&script, &json!({ "shell": shell.to_string(), "script": script }));
-    0
 }
 
 fn refused<T>(what: &str, remedy: &str) -> Result<T> {

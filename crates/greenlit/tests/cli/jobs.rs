@@ -112,7 +112,7 @@ fn the_reference_page_is_the_help_text() {
     let commands = commands.filter(|line| !line.starts_with("   "));
     for name in commands.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help") {
         let text = help(&[name]);
-        let shared = ["--json", "--sandbox", "--help", "bubblewrap,", "seatbelt, none]"];
+        let shared = ["--json", "--sandbox", "--here", "--help", "bubblewrap,", "seatbelt, none]"];
         let own: Vec<&str> = text.lines().filter(|line| !shared.iter().any(|word| line.contains(word))).collect();
         page += &format!(
             "\n## {name}\n\n```text\n{}\n```\n",

@@ -1,12 +1,15 @@
 //! The shipped binary, used as a person would use it. These need only git, a shell and the sandbox.
 
+mod about;
 mod agent;
 mod bundles;
 mod config;
+mod contract;
 mod door;
 mod dotenv;
 mod elsewhere;
 mod flaky;
+mod formats;
 mod hidden;
 mod interview;
 mod jobs;

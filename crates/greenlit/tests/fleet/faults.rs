@@ -124,3 +124,43 @@ fn a_workflow_that_temporal_loses_is_started_again_and_one_that_is_ended_there_h
     assert_eq!(running.wait().ends("halted")["reason"], "Its workflow was ended in Temporal.");
     wait_until("the worker has gone", || !is_waiting(&owner));
 }
+
+#[test]
+fn a_machine_that_only_temporal_has_lost_keeps_its_run() {
+    let (owner, fleet) = scene(SHORT_BEAT, &format!("{WAIT}; {FIX}"), json!({}));
+    let (cable, _panel) = (Cable::to(&fleet.temporal.address), fleet.serve(&owner));
+    let (one, two) = (fleet.machine(&owner, "one"), fleet.machine(&owner, "two"));
+    let (_first, running) = (one.work_through(&cable.address, &[]), owner.start_run());
+    wait_for_the_latch(&owner);
+    cable.set_cut(true);
+    let second = fleet.work(&two, &[]);
+    second.wait_until_it_says("another attempt has it");
+    cable.set_cut(false);
+    release(&owner);
+    assert_eq!(running.wait().ends("green")["machines"], json!(["one"]));
+    assert_eq!(owner.events("turn-started").len(), 1);
+}
+
+#[test]
+fn with_no_owner_a_run_is_halted_for_good_or_taken_over_once_its_machine_has_stopped() {
+    let (owner, fleet) = scene(SHORT_BEAT, &format!("{WAIT}; {FIX}"), json!({}));
+    owner.greenlit(&["budget", "set", "--daily", "1.5"]).exits(0);
+    let (panel, queued) = (fleet.serve(&owner), owner.start_run());
+    wait_until("it is queued", || status(&owner)["backlog"][0]["runs"].is_array());
+    drop((queued, panel));
+    owner.greenlit(&["show", "last"]).says("whose owner is not serving");
+    assert_eq!(owner.greenlit(&["halt", "last", "--json"]).exits(0).json()["outcome"], "halted");
+    assert_eq!(status(&owner)["backlog"], json!([]));
+
+    // It fits under the cap only if the first has given its money back.
+    let (panel, one) = (fleet.serve(&owner), fleet.machine(&owner, "one"));
+    let (working, running) = (fleet.work(&one, &[]), owner.start_run());
+    wait_for_the_latch(&owner);
+    drop((running, panel));
+    let resumed = owner.start(&["resume", "last", "--json"]);
+    resumed.wait_until_it_says("Resuming");
+    assert!(resumed.said().contains("must have stopped"));
+    working.wait_until_it_says("the owner has not been heard");
+    release(&owner);
+    resumed.wait().ends("green");
+}

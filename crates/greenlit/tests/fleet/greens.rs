@@ -37,7 +37,8 @@ impl Scene {
             if let Some(id) = self.owner.orders().pop()
                 && let Some(custody) = self.owner.take_custody(&id).await.unwrap()
             {
-                let parcel = custody.claim(2, self.machine.machine_key().unwrap(), Digest::of("pass"), false).await.unwrap();
+                let parcel =
+                    custody.claim(2, self.machine.machine_key().unwrap(), Digest::of("pass"), false).await.unwrap();
                 return (running, custody, parcel);
             }
             assert!(!running.said().contains("error"), "{}", running.said());

@@ -152,3 +152,50 @@ fn shallow_partial_and_sha256_repositories_and_plain_folders_go_too() {
         owner.run().ends("already-green");
     }
 }
+
+#[test]
+fn a_machines_copy_follows_the_owners_tags_and_history() {
+    let (mut owner, fleet) = (owner(), Fleet::new(BINARY, LONG_BEAT));
+    owner.sh("git tag first; git commit -q --allow-empty -m two; git clone -q --depth 1 \"file://$PWD\" ../shallow");
+    owner.repo = owner.root.join("shallow");
+    let close = json!([{ "name": "tags", "cmd": "git tag; git rev-list --count HEAD", "cache": false }]);
+    owner.sign_job(job(&owner, "", json!({ "close": close })));
+    let (_panel, one) = (fleet.serve(&owner), fleet.machine(&owner, "one"));
+    let _working = fleet.work(&one, &[]);
+    for (change, seen) in [
+        ("git tag v9; git tag rel", "rel\nv9\n2\n"),
+        ("git tag -d v9 rel; git tag rel/1", "rel/1\n3\n"),
+        ("git fetch -q --unshallow", "first\nrel/1\n5\n"),
+    ] {
+        owner.sh(change);
+        owner.commit(&[]);
+        assert_eq!(owner.log(&owner.run().ends("already-green"), "seed-stage-1.log"), seen);
+    }
+    wait_until("the copies have gone", || {
+        one.greenlit(&["gc"]).exits(0);
+        !one.state.join("fleet/copies").exists()
+    });
+}
+
+#[test]
+fn a_tasks_run_stops_when_it_is_blocked_and_its_unconfined_green_does_not_hold_here() {
+    let (owner, fleet) = scene(LONG_BEAT, &format!("{WAIT}; {FIX}"), json!({}));
+    let (_panel, one) = (fleet.serve(&owner), fleet.machine(&owner, "one"));
+    let task = |args: &[&str]| owner.greenlit(&[&["task"], args, &["--json"]].concat()).exits(0).json();
+    let id = &text(&task(&["new", "Fix it", "--job", owner.job_path()])["task"]).to_owned();
+    let (working, running) = (fleet.work(&one, &["--sandbox", "none"]), owner.start(&["task", "run", id]));
+    wait_for_the_latch(&owner);
+    drop(running);
+    task(&["block", id, "-m", "Not now."]);
+    assert!(!is_waiting(&owner));
+    task(&["cancel", id, "-m", "By hand."]);
+
+    let id = &text(&task(&["new", "Fix it", "--job", owner.job_path()])["task"]).to_owned();
+    task(&["claim", id]);
+    owner.sh(&format!("cd .worktrees/{id}; {FIX}; git commit -qam fix"));
+    assert_eq!(task(&["verify", id])["sandbox"], "none");
+    assert!(!owner.state.join("slots").exists());
+    drop(working);
+    assert_eq!(task(&["verify", id, "--here"])["sandbox"], "bubblewrap");
+    assert!(owner.state.join("slots").exists());
+}

@@ -9,6 +9,8 @@ mod large_files;
 mod panel;
 mod programs;
 mod projects;
+mod release;
 mod routines;
+mod soak;
 mod tasks;
 mod terminal;

@@ -121,7 +121,9 @@ pub fn standing(run: &Run) -> String {
             None => format!("Run {id} is running."),
         },
         (_, Status::Interrupted) if run.state.handover.is_some() => {
-            format!("Run {id} is the fleet's, whose owner is not serving. `greenlit serve --temporal` takes it up again.")
+            format!(
+                "Run {id} is the fleet's, whose owner is not serving. `greenlit serve --temporal` takes it up again."
+            )
         }
         _ if let Some(terms) = &run.state.request.task => {
             format!("Run {id} is part of a task, and goes on with it: greenlit task run {}", terms.task)

@@ -1,0 +1,59 @@
+//! What earlier builds have stored, and said of it. `tests/formats/make.py` makes such a pair of files.
+
+use std::fs::{self, File};
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::{text, world};
+
+const ROOT: &str = "/tmp/greenlit-formats";
+/// Sentences, which may be reworded. They must still be there.
+const WORDING: [&str; 5] = ["what", "message", "remediate", "does", "about"];
+
+/// Every field that `then` has, `now` must have too, of the same kind; with `in_full`, with the same value.
+fn keeps(then: &Value, now: Option<&Value>, place: &str, in_full: bool) {
+    let now = now.unwrap_or_else(|| panic!("{place} has gone"));
+    match (then, now) {
+        (Value::Object(then), Value::Object(now)) => then.iter().for_each(|(key, then)| {
+            keeps(then, now.get(key), &format!("{place}.{key}"), in_full && !WORDING.contains(&key.as_str()));
+        }),
+        (Value::Array(then), Value::Array(now)) => {
+            assert!(!in_full || then.len() == now.len(), "{place}: {then:?} has become {now:?}");
+            then.iter().zip(now).for_each(|(then, now)| keeps(then, Some(now), &format!("{place}[]"), in_full));
+        }
+        _ if in_full => assert_eq!(then, now, "{place}"),
+        _ => assert!(
+            then.is_null() || std::mem::discriminant(then) == std::mem::discriminant(now),
+            "{place}: {then} has become {now}"
+        ),
+    }
+}
+
+#[test]
+fn every_earlier_state_folder_and_bundle_opens_whole_and_goes_on() {
+    let turn = File::create(format!("{ROOT}.lock")).unwrap();
+    turn.lock().unwrap();
+    let files =
+        fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats")).unwrap().map(|file| file.unwrap().path());
+    let records: Vec<_> = files.filter(|file| file.extension().is_some_and(|kind| kind == "jsonl")).collect();
+    assert!(!records.is_empty());
+    for record in records {
+        let mut world = world();
+        world.set("ARCHIVE", record.with_extension("tar.gz")).tools(&["tar", "gzip"]);
+        world.sh(&format!("rm -rf {ROOT}; mkdir {ROOT}; tar -xzf \"$ARCHIVE\" -C {ROOT}"));
+        world.set("HOME", format!("{ROOT}/home")).set("GREENLIT_HOME", format!("{ROOT}/state")).repo =
+            Path::new(ROOT).join("repo");
+        for line in fs::read_to_string(&record).unwrap().lines() {
+            let then: Value = serde_json::from_str(line).unwrap();
+            let args: Vec<&str> = then["args"].as_array().unwrap().iter().map(text).collect();
+            let now =
+                world.greenlit(&[&args[..], &["--json"]].concat()).exits(then["exit"].as_i64().unwrap() as i32).json();
+            keeps(&then["json"], Some(&now), &args.join(" "), then["reads"] == true);
+            for key in ["outcome", "status", "error"].into_iter().filter(|key| then["json"][key].is_string()) {
+                assert_eq!(then["json"][key], now[key], "{args:?}");
+            }
+        }
+        world.sh(&format!("rm -rf {ROOT}"));
+    }
+}

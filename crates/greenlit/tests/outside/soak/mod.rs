@@ -1,0 +1,63 @@
+//! Runs, tasks and projects, with one fault after another, and the laws checked after each.
+//!
+//! `SOAK_FAULTS`, `SOAK_SEED` and `SOAK_MINUTES` set how many faults, which, and the time after which it gives up.
+//! `SOAK_BINARY` names another build. The seed fixes the choices, and not the moments at which the faults land.
+
+mod faults;
+mod laws;
+mod story;
+
+use std::collections::BTreeMap;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use greenlit_testkit::Running;
+
+use self::faults::Fault;
+use self::story::{Kind, Story};
+
+/// After so many, a story is let finish.
+const MOST_FAULTS_OF_A_STORY: usize = 8;
+const MOST_COMMANDS_TO_FINISH: usize = 12;
+const INSIDE: &str = "SOAK_HAS_MOUNTS";
+
+fn setting(name: &str, usual: u64) -> u64 {
+    std::env::var(name).map_or(usual, |value| value.parse().unwrap())
+}
+
+#[test]
+fn no_fault_breaks_a_law() {
+    let limit = Duration::from_mins(setting("SOAK_MINUTES", 10));
+    if std::env::var_os(INSIDE).is_none() {
+        // A small disk needs a namespace, in which it can be mounted and from which it goes with the test.
+        let mut again = Command::new("unshare");
+        again.args(["--map-root-user", "--mount"]).arg(std::env::current_exe().unwrap()).env(INSIDE, "1");
+        let done = Running::start(again.args(["--exact", "soak::no_fault_breaks_a_law", "--nocapture"]));
+        let done = done.wait_for(limit + Duration::from_mins(10)).exits(0).says("1 passed");
+        return std::io::Write::write_all(&mut std::io::stderr(), done.stderr.as_bytes()).unwrap();
+    }
+    let (wanted, first, began) = (setting("SOAK_FAULTS", 30) as usize, setting("SOAK_SEED", 1), Instant::now());
+    let (mut landed, mut seed) = (BTreeMap::<Fault, usize>::new(), first);
+    while landed.values().sum::<usize>() < wanted || (landed.len() < Fault::ALL.len() && wanted >= Fault::ALL.len()) {
+        assert!(began.elapsed() < limit, "only these landed in time: {landed:?}");
+        let mut story = Story::new(seed, [Kind::Run, Kind::Task, Kind::Project][seed as usize % 3]);
+        let (mut faults, mut quiet) = (0, 0);
+        while let Some(command) = story.next_command() {
+            // The rarest so far, so that a short soak has them all.
+            let fault = Fault::ALL.into_iter().filter(|fault| fault.fits(&story));
+            let fault = fault
+                .min_by_key(|fault| landed.get(fault).copied().unwrap_or(0) + story.random.borrow_mut().usize(..4));
+            let fault = fault.filter(|_| faults < MOST_FAULTS_OF_A_STORY);
+            if story.go(&command, fault) {
+                fault.into_iter().for_each(|fault| *landed.entry(fault).or_default() += 1);
+            }
+            (faults, quiet) = (faults + 1, quiet + usize::from(fault.is_none()));
+            story.check_the_laws();
+            assert!(quiet < MOST_COMMANDS_TO_FINISH, "it does not finish");
+        }
+        story.check_the_end();
+        seed += 1;
+    }
+    let sum = format!("{} faults in {} stories: {landed:?}\n", landed.values().sum::<usize>(), seed - first);
+    std::io::Write::write_all(&mut std::io::stderr(), sum.as_bytes()).unwrap();
+}
