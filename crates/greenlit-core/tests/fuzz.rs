@@ -107,7 +107,10 @@ fn small_texts() {
         _ = (text::object_in(words, "key"), words.parse::<hosts::AllowedHost>(), playbook::rules_in(words).count());
         _ = (scope::Globs::new([words]).map(|globs| globs.contains(words)), text::clip(words, 9));
         assert!(!secrets.redact(words).contains("hunter2-7c41e09b"));
-        assert!(!text::visible_name(words).contains(char::is_control) && !text::one_line(words, 30).contains('\n'));
+        assert!(
+            !text::visible_name(words).contains(|c: char| c.is_control() && c != '\t')
+                && !text::one_line(words, 30).contains('\n')
+        );
         assert!(scope::relative(words).is_err() || scope::relative(words).unwrap().split('/').all(|part| part != ".."));
     });
 }

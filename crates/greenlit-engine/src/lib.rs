@@ -1,4 +1,7 @@
 //! Runs, and everything around one: signatures before it, the journal during it, the door after it.
+//!
+//! The large futures that many others await are boxed. Otherwise each of those would hold one whole, on the stack, and
+//! every crate that calls them would compile it again.
 
 mod accept;
 pub mod awake;

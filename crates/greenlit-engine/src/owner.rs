@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use greenlit_core::door::Verb;
 use greenlit_core::event::{Decision, Event};
 use greenlit_core::ids::{ObjectId, RunId};
@@ -279,47 +280,52 @@ impl Engine {
         match ready {
             Ready::Here(host, worker, note) => {
                 note.into_iter().try_for_each(|note| held.record(*note, controls.observer))?;
-                Box::pin(self.drive_here(held, &host, worker, controls)).await
+                self.drive_here(held, &host, worker, controls).await
             }
             Ready::Fleet(proof) => self.run_on_the_fleet(held, proof, controls).await,
         }
     }
 
-    async fn drive_here(
-        &self,
+    fn drive_here<'a>(
+        &'a self,
         held: Held,
-        host: &Host<'_>,
-        worker: &dyn Worker,
-        controls: Controls<'_>,
-    ) -> Result<Run> {
-        let (Held { journal, run, entries }, repo) = (held, host.repo);
-        let (request, cancel) = (run.state.request.clone(), controls.halt.child_token());
-        let asked_to_halt = self.home.halt_request(&request.run);
-        let sink = |entry: &_| journal.append(entry);
-        let recorder = Recorder::new(run.state, entries, &sink, controls.observer, cancel.clone());
-        let awake = Awake::keep(&self.variables);
-        let runner = Runner { request: &request, host, recorder: &recorder, cancel: cancel.clone() };
-        runner.name_the_sandbox();
-        let listen = async {
-            while !asked_to_halt.exists() {
-                tokio::time::sleep(Duration::from_millis(100)).await;
+        host: &'a Host<'a>,
+        worker: &'a dyn Worker,
+        controls: Controls<'a>,
+    ) -> BoxFuture<'a, Result<Run>> {
+        Box::pin(async move {
+            let (Held { journal, run, entries }, repo) = (held, host.repo);
+            let (request, cancel) = (run.state.request.clone(), controls.halt.child_token());
+            let asked_to_halt = self.home.halt_request(&request.run);
+            let sink = |entry: &_| journal.append(entry);
+            let recorder = Recorder::new(run.state, entries, &sink, controls.observer, cancel.clone());
+            let awake = Awake::keep(&self.variables);
+            let runner = Runner { request: &request, host, recorder: &recorder, cancel: cancel.clone() };
+            runner.name_the_sandbox();
+            let listen = async {
+                while !asked_to_halt.exists() {
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+                cancel.cancel();
+                std::future::pending::<()>().await;
+            };
+            tokio::select! {
+                () = runner.run(worker) => {}
+                () = listen => {}
+                () = self.announce_calls(repo, &recorder) => {}
             }
-            cancel.cancel();
-            std::future::pending::<()>().await;
-        };
-        tokio::select! {
-            () = runner.run(worker) => {}
-            () = listen => {}
-            () = self.announce_calls(repo, &recorder) => {}
-        }
-        if let Some(awake) = awake {
-            awake.release().await;
-        }
-        self.wind_up(repo, &recorder.read(RunState::clone)).await.into_iter().for_each(|note| recorder.record(note));
-        let state = recorder.finish()?;
-        drop(journal);
-        self.keep_disk_bounded();
-        Ok(Run::of(state, false))
+            if let Some(awake) = awake {
+                awake.release().await;
+            }
+            self.wind_up(repo, &recorder.read(RunState::clone))
+                .await
+                .into_iter()
+                .for_each(|note| recorder.record(note));
+            let state = recorder.finish()?;
+            drop(journal);
+            self.keep_disk_bounded();
+            Ok(Run::of(state, false))
+        })
     }
 
     /// What follows the end of a run. Gives a note for each part of that which failed.

@@ -1,5 +1,6 @@
 //! Where a run or a question to the gate is carried out: on this machine, or on the fleet.
 
+use futures::future::BoxFuture;
 use greenlit_core::event::Event;
 use greenlit_core::ids::MachineName;
 use greenlit_core::job::{Job, Kind};
@@ -178,45 +179,49 @@ impl Engine {
     }
 
     /// Judges a request's seed against its baseline.
-    pub(crate) async fn judge_at(
-        &self,
-        venue: &Venue,
-        (repo, request, hidden): (&Repo, &Request, &Hidden),
+    pub(crate) fn judge_at<'a>(
+        &'a self,
+        venue: &'a Venue,
+        (repo, request, hidden): (&'a Repo, &'a Request, &'a Hidden),
         asking: Asking,
-        controls: Controls<'_>,
-    ) -> Alone {
-        let judged = async {
-            let sandbox = match venue {
-                Venue::Here { sandbox, .. } => sandbox,
-                Venue::Fleet(proof) => return self.judge_on_the_fleet(proof, request, asking, controls).await,
+        controls: Controls<'a>,
+    ) -> BoxFuture<'a, Alone> {
+        Box::pin(async move {
+            let judged = async {
+                let sandbox = match venue {
+                    Venue::Here { sandbox, .. } => sandbox,
+                    Venue::Fleet(proof) => return self.judge_on_the_fleet(proof, request, asking, controls).await,
+                };
+                let (request, none) = (&asking.narrow(request, repo).await?, &Hidden::default());
+                let hidden = if asking.only_tests { none } else { hidden };
+                let host = self.host(request, self.config()?, (repo, sandbox, hidden)).await?;
+                Ok(self.judge_alone(&host, request, asking.approved_by, &asking.label, controls).await)
             };
-            let (request, none) = (&asking.narrow(request, repo).await?, &Hidden::default());
-            let hidden = if asking.only_tests { none } else { hidden };
-            let host = self.host(request, self.config()?, (repo, sandbox, hidden)).await?;
-            Ok(self.judge_alone(&host, request, asking.approved_by, &asking.label, controls).await)
-        };
-        Box::pin(judged).await.unwrap_or_else(Alone::failed)
+            judged.await.unwrap_or_else(Alone::failed)
+        })
     }
 
     /// On this machine, with no worker and no journal.
-    pub(crate) async fn judge_alone(
-        &self,
-        host: &Host<'_>,
-        request: &Request,
+    pub(crate) fn judge_alone<'a>(
+        &'a self,
+        host: &'a Host<'a>,
+        request: &'a Request,
         approved_by: Option<String>,
-        label: &str,
-        controls: Controls<'_>,
-    ) -> Alone {
-        let (state, cancel) = (RunState::new(request.clone(), Timestamp::now()), controls.halt.child_token());
-        let recorder = Recorder::new(state, 0, &|_| Ok(()), controls.observer, cancel.clone());
-        let _awake = Awake::keep(&self.variables);
-        let verdict = Runner { request, host, recorder: &recorder, cancel }.judge_seed(approved_by, label).await;
-        self.keep_disk_bounded();
-        recorder.read(|state| Alone {
-            verdict: verdict.map(Verdict::into_record).map_err(Error::from),
-            notes: state.notes.clone(),
-            spend: state.spend(),
-            site: Site { sandbox: Some(host.sandbox.enforcement().clone()), machine: None },
+        label: &'a str,
+        controls: Controls<'a>,
+    ) -> BoxFuture<'a, Alone> {
+        Box::pin(async move {
+            let (state, cancel) = (RunState::new(request.clone(), Timestamp::now()), controls.halt.child_token());
+            let recorder = Recorder::new(state, 0, &|_| Ok(()), controls.observer, cancel.clone());
+            let _awake = Awake::keep(&self.variables);
+            let verdict = Runner { request, host, recorder: &recorder, cancel }.judge_seed(approved_by, label).await;
+            self.keep_disk_bounded();
+            recorder.read(|state| Alone {
+                verdict: verdict.map(Verdict::into_record).map_err(Error::from),
+                notes: state.notes.clone(),
+                spend: state.spend(),
+                site: Site { sandbox: Some(host.sandbox.enforcement().clone()), machine: None },
+            })
         })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use futures::future::LocalBoxFuture;
 use greenlit_core::ids::ObjectId;
 use greenlit_core::secrets::Secrets;
 use greenlit_core::task::{Code, Refusal, Task};
@@ -95,62 +96,66 @@ impl Held<'_> {
     }
 
     /// The task's own branch by name, whatever is checked out, with what the forge has that it lacks.
-    pub async fn head(&self, divergence: Divergence) -> Result<ObjectId> {
-        let (desk, repo, branch) = (self.desk, &self.desk.repo, &self.task.branch);
-        let (local, remote) = (repo.tip(branch).await?, desk.fetch(branch).await?);
-        let known = match &self.task.pushed {
-            Some(pushed) => repo.resolve(pushed.as_str()).await?,
-            None => None,
-        };
-        let mut head = match local.as_ref().or(remote.as_ref()).or(known.as_ref()) {
-            Some(head) => head.clone(),
-            None => desk.base_of(&self.task).await?,
-        };
-        let mut others = [remote, known];
-        match &others {
-            _ if divergence == Divergence::Force => others = [None, None],
-            // Someone has rewritten it on the forge, perhaps to take something out, and there is nothing new here.
-            [Some(remote), Some(known)]
-                if head != *remote
-                    && repo.is_ancestor(&head, known).await?
-                    && !repo.is_ancestor(known, remote).await? =>
-            {
-                self.keep(known).await?;
-                (head, others) = (remote.clone(), [None, None]);
-            }
-            [remote, Some(known)]
-                if divergence == Divergence::Refuse
-                    && !repo.is_ancestor(known, &head).await?
-                    && (remote.as_ref() == Some(&head) || !repo.is_ancestor(&head, known).await?) =>
-            {
-                let message = format!("`{branch}` no longer has commit {}, which was pushed", known.short());
-                return Err(Refusal::new(
-                    Code::ForcePushForbidden,
-                    message,
-                    "`unclaim` and `claim` bring both histories together; only the owner may use --force",
-                )
-                .into());
-            }
-            _ => {}
-        }
-        for other in others.iter().flatten() {
-            head = match self.join(&head, other, "what was pushed").await? {
-                Ok(both) => both,
-                Err(_) if divergence == Divergence::Rebuild => self.keep(&head).await.map(|()| other.clone())?,
-                Err(conflict) => {
-                    let message =
-                        format!("someone has pushed to `{branch}`, and that conflicts in {}", conflicting(&conflict));
+    pub fn head<'a>(&'a self, divergence: Divergence) -> LocalBoxFuture<'a, Result<ObjectId>> {
+        Box::pin(async move {
+            let (desk, repo, branch) = (self.desk, &self.desk.repo, &self.task.branch);
+            let (local, remote) = (repo.tip(branch).await?, desk.fetch(branch).await?);
+            let known = match &self.task.pushed {
+                Some(pushed) => repo.resolve(pushed.as_str()).await?,
+                None => None,
+            };
+            let mut head = match local.as_ref().or(remote.as_ref()).or(known.as_ref()) {
+                Some(head) => head.clone(),
+                None => desk.base_of(&self.task).await?,
+            };
+            let mut others = [remote, known];
+            match &others {
+                _ if divergence == Divergence::Force => others = [None, None],
+                // Someone has rewritten it on the forge, perhaps to take something out, and there is nothing new here.
+                [Some(remote), Some(known)]
+                    if head != *remote
+                        && repo.is_ancestor(&head, known).await?
+                        && !repo.is_ancestor(known, remote).await? =>
+                {
+                    self.keep(known).await?;
+                    (head, others) = (remote.clone(), [None, None]);
+                }
+                [remote, Some(known)]
+                    if divergence == Divergence::Refuse
+                        && !repo.is_ancestor(known, &head).await?
+                        && (remote.as_ref() == Some(&head) || !repo.is_ancestor(&head, known).await?) =>
+                {
+                    let message = format!("`{branch}` no longer has commit {}, which was pushed", known.short());
                     return Err(Refusal::new(
-                        Code::Conflict,
+                        Code::ForcePushForbidden,
                         message,
-                        format!("run `git merge {other}` in the worktree"),
+                        "`unclaim` and `claim` bring both histories together; only the owner may use --force",
                     )
                     .into());
                 }
-            };
-        }
-        repo.move_branch(branch, local.as_ref(), &head).await?;
-        Ok(head)
+                _ => {}
+            }
+            for other in others.iter().flatten() {
+                head = match self.join(&head, other, "what was pushed").await? {
+                    Ok(both) => both,
+                    Err(_) if divergence == Divergence::Rebuild => self.keep(&head).await.map(|()| other.clone())?,
+                    Err(conflict) => {
+                        let message = format!(
+                            "someone has pushed to `{branch}`, and that conflicts in {}",
+                            conflicting(&conflict)
+                        );
+                        return Err(Refusal::new(
+                            Code::Conflict,
+                            message,
+                            format!("run `git merge {other}` in the worktree"),
+                        )
+                        .into());
+                    }
+                };
+            }
+            repo.move_branch(branch, local.as_ref(), &head).await?;
+            Ok(head)
+        })
     }
 
     /// Gives a commit that cannot stay on the task's branch a branch of its own, and says so.

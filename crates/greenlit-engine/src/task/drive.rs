@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::future::LocalBoxFuture;
 use greenlit_core::ids::{ObjectId, TaskId};
 use greenlit_core::money::Usd;
 use greenlit_core::outcome::Outcome;
@@ -205,37 +206,39 @@ impl Held<'_> {
 
     /// Finishes a merge that was cut short, and plays each role that needs no person. Workers cost money, so only
     /// `task run` calls them.
-    pub async fn advance(&mut self, with_workers: bool) -> Result<()> {
-        loop {
-            if self.is_queued() {
-                return self.flush().await;
-            } else if self.order().is_some() {
-                self.land().await?;
+    pub fn advance<'a>(&'a mut self, with_workers: bool) -> LocalBoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            loop {
+                if self.is_queued() {
+                    return self.flush().await;
+                } else if self.order().is_some() {
+                    self.land().await?;
+                }
+                let (role, pass, fail) = match self.task.status {
+                    Status::AwaitingQa => (Role::Qa, Verb::Pass, Verb::Fail),
+                    Status::AwaitingDocumentation => (Role::Documenter, Verb::Documented, Verb::Block),
+                    Status::AwaitingPrReview => (Role::Reviewer, Verb::PrPass, Verb::PrFail),
+                    Status::AwaitingPmReview => (Role::Pm, Verb::Complete, Verb::Block),
+                    _ => return self.flush().await,
+                };
+                let (player, by) = (self.desk.team.player(role), &self.playing(role));
+                if player == Player::Person || (player == Player::Worker && !with_workers) {
+                    return self.flush().await;
+                }
+                self.flush().await?;
+                let (_, head) = self.under_review()?;
+                let (verb, words) = match if role == Role::Reviewer { self.check_ci(&head).await } else { Ok(()) } {
+                    Err(Error::Verb(Refusal { code: Code::CiRed, message, .. })) => (fail, message),
+                    Err(error) => return Err(error),
+                    Ok(()) if player == Player::Rules => (pass, String::new()),
+                    Ok(()) => match self.review(by, head).await? {
+                        Some((is_passed, words)) => (if is_passed { pass } else { fail }, words),
+                        None => return self.save(),
+                    },
+                };
+                self.act(verb, by, &Args::saying(words)).await?;
             }
-            let (role, pass, fail) = match self.task.status {
-                Status::AwaitingQa => (Role::Qa, Verb::Pass, Verb::Fail),
-                Status::AwaitingDocumentation => (Role::Documenter, Verb::Documented, Verb::Block),
-                Status::AwaitingPrReview => (Role::Reviewer, Verb::PrPass, Verb::PrFail),
-                Status::AwaitingPmReview => (Role::Pm, Verb::Complete, Verb::Block),
-                _ => return self.flush().await,
-            };
-            let (player, by) = (self.desk.team.player(role), &self.playing(role));
-            if player == Player::Person || (player == Player::Worker && !with_workers) {
-                return self.flush().await;
-            }
-            self.flush().await?;
-            let (_, head) = self.under_review()?;
-            let (verb, words) = match if role == Role::Reviewer { self.check_ci(&head).await } else { Ok(()) } {
-                Err(Error::Verb(Refusal { code: Code::CiRed, message, .. })) => (fail, message),
-                Err(error) => return Err(error),
-                Ok(()) if player == Player::Rules => (pass, String::new()),
-                Ok(()) => match self.review(by, head).await? {
-                    Some((is_passed, words)) => (if is_passed { pass } else { fail }, words),
-                    None => return self.save(),
-                },
-            };
-            self.act(verb, by, &Args::saying(words)).await?;
-        }
+        })
     }
 
     /// The worker's verdict on the pull request, and its words. `None` where the task is blocked instead.

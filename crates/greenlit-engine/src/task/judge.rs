@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use futures::future::LocalBoxFuture;
 use greenlit_core::ids::{Digest, ObjectId};
 use greenlit_core::money::Usd;
 use greenlit_core::record::{Backend, Judgement, Request, StageRecord, StageStatus};
@@ -95,12 +96,18 @@ impl Held<'_> {
     }
 
     /// Whether `head` is green with these items' checks in place of the task's own. It then has a receipt as its note.
-    pub async fn judge_with(&self, checks: &[serde_json::Value], head: &ObjectId) -> Result<bool> {
-        let (desk, project) = (self.desk, self.task.part.as_ref().map_or("", |part| &part.project));
-        let signed = desk.signed_in_project(project, checks).await?;
-        let venue = desk.engine.venue_to_judge(&signed, desk.controls.backend).await?;
-        let request = self.request(&signed, &venue, head, Role::Dev).await?.narrowed();
-        Ok(self.judge_anew(&request, &venue, &signed.0.hidden, &self.fork_of(head).await?).await?.0.is_green())
+    pub fn judge_with<'a>(
+        &'a self,
+        checks: &'a [serde_json::Value],
+        head: &'a ObjectId,
+    ) -> LocalBoxFuture<'a, Result<bool>> {
+        Box::pin(async move {
+            let (desk, project) = (self.desk, self.task.part.as_ref().map_or("", |part| &part.project));
+            let signed = desk.signed_in_project(project, checks).await?;
+            let venue = desk.engine.venue_to_judge(&signed, desk.controls.backend).await?;
+            let request = self.request(&signed, &venue, head, Role::Dev).await?.narrowed();
+            Ok(self.judge_anew(&request, &venue, &signed.0.hidden, &self.fork_of(head).await?).await?.0.is_green())
+        })
     }
 
     /// The judgement of the request's seed, and for a green, the receipt that it now has.

@@ -1,5 +1,6 @@
 //! A task's runs: taking money for one, starting or resuming it, and taking what it made.
 
+use futures::future::LocalBoxFuture;
 use greenlit_core::door;
 use greenlit_core::event::Decision;
 use greenlit_core::ids::{ObjectId, RunId};
@@ -42,34 +43,37 @@ impl Held<'_> {
     }
 
     /// Gives a run that has ended for good. One that can be resumed is an error, and stays the task's.
-    pub async fn run(&mut self, errand: Errand) -> Result<Run> {
-        let engine = self.desk.engine;
-        let run = match self.unfinished(errand.role, &errand.head, errand.question.is_some()).await? {
-            Some(run)
-                if run.state.outcome().is_some_and(|outcome| !outcome.can_resume()) || self.has_crashed_out(&run) =>
-            {
-                run
-            }
-            Some(run) if engine.can_rejoin(&run) => engine.rejoin(run.id(), self.desk.controls).await?,
-            Some(run) => {
-                let held = engine.take(run.id(), door::Verb::Resume).await?;
-                engine.go_on(held, &self.desk.repo, self.signed().await?, self.desk.controls).await?
-            }
-            None => self.start(errand).await?,
-        };
-        match run.state.ended.clone() {
-            Some((outcome, reason)) if outcome.can_resume() && !self.has_crashed_out(&run) => {
-                if run.state.attempts_started == 0 {
-                    self.drop_run().await?;
-                    self.save()?;
+    pub fn run<'a>(&'a mut self, errand: Errand) -> LocalBoxFuture<'a, Result<Run>> {
+        Box::pin(async move {
+            let engine = self.desk.engine;
+            let run = match self.unfinished(errand.role, &errand.head, errand.question.is_some()).await? {
+                Some(run)
+                    if run.state.outcome().is_some_and(|outcome| !outcome.can_resume())
+                        || self.has_crashed_out(&run) =>
+                {
+                    run
                 }
-                Err(Error::Stopped {
-                    outcome,
-                    reason: format!("Run {} of task {} stopped. {reason}", run.id(), self.task.id),
-                })
+                Some(run) if engine.can_rejoin(&run) => engine.rejoin(run.id(), self.desk.controls).await?,
+                Some(run) => {
+                    let held = engine.take(run.id(), door::Verb::Resume).await?;
+                    engine.go_on(held, &self.desk.repo, self.signed().await?, self.desk.controls).await?
+                }
+                None => self.start(errand).await?,
+            };
+            match run.state.ended.clone() {
+                Some((outcome, reason)) if outcome.can_resume() && !self.has_crashed_out(&run) => {
+                    if run.state.attempts_started == 0 {
+                        self.drop_run().await?;
+                        self.save()?;
+                    }
+                    Err(Error::Stopped {
+                        outcome,
+                        reason: format!("Run {} of task {} stopped. {reason}", run.id(), self.task.id),
+                    })
+                }
+                _ => Ok(run),
             }
-            _ => Ok(run),
-        }
+        })
     }
 
     /// The count comes from the journals, so no restart resets it.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use futures::future::LocalBoxFuture;
 use greenlit_core::ids::{ObjectId, TaskId};
 use greenlit_core::task::{Caller, Cause, Claim, Code, Note, Refusal, Role, Status, Verb};
 use greenlit_forge::Ci;
@@ -42,68 +43,76 @@ impl Desk<'_> {
 
 impl Held<'_> {
     /// Does one verb, and stores the result. `delegate` gives the task that it made.
-    pub async fn act(&mut self, verb: Verb, by: &Caller, args: &Args) -> Result<Option<TaskId>> {
-        let was = self.task.status;
-        if matches!(verb, Verb::Block | Verb::Cancel | Verb::Reject)
-            && verb.check(&self.task, by, &BTreeSet::new()).is_ok()
-        {
-            // Even if the rest of this fails, a merge that is waiting for the forge must not go ahead.
-            self.withdraw_order();
-            self.save()?;
-        }
-        self.notice_here(&by.name).await?;
-        match self.notice_forge().await {
-            failed if matches!(verb, Verb::Note | Verb::Delegate | Verb::Unclaim | Verb::Block | Verb::Cancel) => {
-                self.desk.wait_on(&self.task.id, failed)
+    pub fn act<'a>(
+        &'a mut self,
+        verb: Verb,
+        by: &'a Caller,
+        args: &'a Args,
+    ) -> LocalBoxFuture<'a, Result<Option<TaskId>>> {
+        Box::pin(async move {
+            let was = self.task.status;
+            if matches!(verb, Verb::Block | Verb::Cancel | Verb::Reject)
+                && verb.check(&self.task, by, &BTreeSet::new()).is_ok()
+            {
+                // Even if the rest of this fails, a merge that is waiting for the forge must not go ahead.
+                self.withdraw_order();
+                self.save()?;
             }
-            noticed => noticed?,
-        }
-        if matches!(verb, Verb::Complete | Verb::Approve) && was.is_in_review() && self.task.landed.is_some() {
-            return Ok(None);
-        }
-        let is_a_yes = self.task.status.is_in_review()
-            && matches!(verb, Verb::Pass | Verb::PrPass | Verb::Complete | Verb::Approve);
-        let has_moved = std::mem::take(&mut self.has_moved);
-        let is_news = match &mut self.task.told_of_push {
-            Some(told) if is_a_yes && !is_greenlits(by) => told.insert(by.name.clone()),
-            _ => has_moved,
-        };
-        if is_a_yes && is_news {
+            self.notice_here(&by.name).await?;
+            match self.notice_forge().await {
+                failed if matches!(verb, Verb::Note | Verb::Delegate | Verb::Unclaim | Verb::Block | Verb::Cancel) => {
+                    self.desk.wait_on(&self.task.id, failed)
+                }
+                noticed => noticed?,
+            }
+            if matches!(verb, Verb::Complete | Verb::Approve) && was.is_in_review() && self.task.landed.is_some() {
+                return Ok(None);
+            }
+            let is_a_yes = self.task.status.is_in_review()
+                && matches!(verb, Verb::Pass | Verb::PrPass | Verb::Complete | Verb::Approve);
+            let has_moved = std::mem::take(&mut self.has_moved);
+            let is_news = match &mut self.task.told_of_push {
+                Some(told) if is_a_yes && !is_greenlits(by) => told.insert(by.name.clone()),
+                _ => has_moved,
+            };
+            if is_a_yes && is_news {
+                self.save()?;
+                let remedy = format!("read it again: greenlit task status {} --diff", self.task.id);
+                return Err(Refusal::new(Code::HeadMoved, "the pull request has new commits", remedy).into());
+            }
+            if args.force && by.role != Role::Owner {
+                return Err(Refusal::new(
+                    Code::ForcePushForbidden,
+                    "only the owner may force a push",
+                    "add a commit instead",
+                )
+                .into());
+            }
+            // Only a look at the branch can say all that is missing.
+            if !(verb == Verb::OpenPr && self.task.is_held_by(by)) {
+                let is_a_review =
+                    matches!(verb, Verb::Pass | Verb::Fail | Verb::Documented | Verb::PrPass | Verb::PrFail);
+                let refused = verb.check(&self.task, by, &self.desk.authors(&self.task)?).err();
+                Refusal::all(self.no_pull().filter(|_| is_a_review).into_iter().chain(refused))?;
+            }
+            if self.task.is_held_by(by) {
+                self.task.claim = Some(Claim { by: by.clone(), seen: Timestamp::now() });
+            }
+            let made = if verb == Verb::Delegate { Some(self.delegate(args).await?) } else { None };
+            self.perform(verb, by, args).await?;
+            // The answer shows the holder all feedback. A delegated subtask is how a parent acts on its own.
+            if made.is_some() || (self.task.is_held_by(by) && !is_greenlits(by)) {
+                self.task.feedback_given = self.task.feedback.len();
+            }
+            self.task.is_worked |= made.is_some();
             self.save()?;
-            let remedy = format!("read it again: greenlit task status {} --diff", self.task.id);
-            return Err(Refusal::new(Code::HeadMoved, "the pull request has new commits", remedy).into());
-        }
-        if args.force && by.role != Role::Owner {
-            return Err(Refusal::new(
-                Code::ForcePushForbidden,
-                "only the owner may force a push",
-                "add a commit instead",
-            )
-            .into());
-        }
-        // Only a look at the branch can say all that is missing.
-        if !(verb == Verb::OpenPr && self.task.is_held_by(by)) {
-            let is_a_review = matches!(verb, Verb::Pass | Verb::Fail | Verb::Documented | Verb::PrPass | Verb::PrFail);
-            let refused = verb.check(&self.task, by, &self.desk.authors(&self.task)?).err();
-            Refusal::all(self.no_pull().filter(|_| is_a_review).into_iter().chain(refused))?;
-        }
-        if self.task.is_held_by(by) {
-            self.task.claim = Some(Claim { by: by.clone(), seen: Timestamp::now() });
-        }
-        let made = if verb == Verb::Delegate { Some(self.delegate(args).await?) } else { None };
-        self.perform(verb, by, args).await?;
-        // The answer shows the holder all feedback. A delegated subtask is how a parent acts on its own.
-        if made.is_some() || (self.task.is_held_by(by) && !is_greenlits(by)) {
-            self.task.feedback_given = self.task.feedback.len();
-        }
-        self.task.is_worked |= made.is_some();
-        self.save()?;
-        let sent = self.flush().await;
-        self.desk.wait_on(&self.task.id, sent);
-        if verb == Verb::Cancel {
-            self.tell_relatives().await?;
-        }
-        Ok(made)
+            let sent = self.flush().await;
+            self.desk.wait_on(&self.task.id, sent);
+            if verb == Verb::Cancel {
+                self.tell_relatives().await?;
+            }
+            Ok(made)
+        })
     }
 
     async fn perform(&mut self, verb: Verb, by: &Caller, args: &Args) -> Result<()> {

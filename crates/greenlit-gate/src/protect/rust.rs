@@ -1,11 +1,13 @@
 //! Rust keeps tests in the same file as the code, so there protection goes by syntax tree and not by path.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow::{Break, Continue};
 use std::ops::Range;
 use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 use regex::Regex;
-use tree_sitter::{Node, Parser};
+use tree_sitter::{Node, ParseOptions, ParseState, Parser};
 
 /// Attributes, with their blanks taken out, that make an item a test or compile it only for tests.
 static FOR_TESTS: LazyLock<Regex> = LazyLock::new(|| {
@@ -14,6 +16,8 @@ static FOR_TESTS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("a valid pattern")
 });
 const DEEPEST: usize = 64;
+/// Sound code is read at megabytes a second.
+const LONGEST_PARSE: Duration = Duration::from_secs(20);
 
 /// A test item with its attributes, or a doc comment that holds an example.
 struct Piece {
@@ -27,6 +31,7 @@ struct Piece {
 #[derive(Default)]
 pub struct Outline<'a> {
     text: &'a str,
+    is_read: bool,
     pieces: Vec<Piece>,
     /// Where an item can be added to each module and `impl`.
     ends: BTreeMap<String, usize>,
@@ -44,7 +49,14 @@ impl<'a> Outline<'a> {
     pub fn of(text: &'a str) -> Self {
         let (mut outline, mut parser) = (Self { text, ..Self::default() }, Parser::new());
         parser.set_language(&tree_sitter_rust::LANGUAGE.into()).expect("the grammar fits the library");
-        if let Some(tree) = parser.parse(text, None) {
+        // Recovering from errors can take the square of a file's length. A file that is given up on has lost its tests.
+        let deadline = Instant::now() + LONGEST_PARSE;
+        let mut is_late = |_: &ParseState| if Instant::now() > deadline { Break(()) } else { Continue(()) };
+        let options = Some(ParseOptions::new().progress_callback(&mut is_late));
+        if let Some(tree) =
+            parser.parse_with_options(&mut |at, _| &text.as_bytes()[at.min(text.len())..], None, options)
+        {
+            outline.is_read = true;
             outline.container(tree.root_node(), "", text.len(), false, 0);
         }
         outline
@@ -179,7 +191,7 @@ pub fn splice(code: &str, donor: &str) -> Spliced {
     let (ours, theirs) = (Outline::of(code), Outline::of(donor));
     let items = ours.pieces.iter().filter(|piece| !piece.is_doc);
     let mut own: BTreeMap<_, &Piece> = items.map(|piece| ((&piece.container, &piece.key), piece)).collect();
-    let (mut edits, mut lost_tests): (Vec<(Range<usize>, String)>, bool) = (Vec::new(), false);
+    let (mut edits, mut lost_tests): (Vec<(Range<usize>, String)>, bool) = (Vec::new(), !ours.is_read);
     let mut lost_examples = Vec::new();
     for piece in &theirs.pieces {
         let text = &donor[piece.range.clone()];

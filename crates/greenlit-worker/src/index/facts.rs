@@ -1,11 +1,14 @@
 //! What one file's content holds: its symbols, its imports and its words.
 
+use std::ops::ControlFlow::{Break, Continue};
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use greenlit_core::text;
 use serde::{Deserialize, Serialize};
-use tree_sitter::{Node, Parser};
+use tree_sitter::{Node, ParseOptions, ParseState, Parser};
 
+const LONGEST_PARSE: Duration = Duration::from_secs(5);
 const LONGEST_SIGNATURE: usize = 300;
 const LONGEST_NAME: usize = 200;
 
@@ -89,10 +92,14 @@ impl Facts {
         facts.words.sort_unstable();
         facts.words.dedup();
         facts.words.shrink_to_fit();
-        let mut parser = Parser::new();
+        // Recovering from errors can take the square of a file's length. One that is given up on has only its words.
+        let (mut parser, deadline) = (Parser::new(), Instant::now() + LONGEST_PARSE);
+        let mut is_late = |_: &ParseState| if Instant::now() > deadline { Break(()) } else { Continue(()) };
+        let options = Some(ParseOptions::new().progress_callback(&mut is_late));
+        let mut read = |at: usize, _| &text.as_bytes()[at.min(text.len())..];
         if let Some(tree) = language
             .and_then(|language| parser.set_language(&language.grammar()).ok())
-            .and_then(|()| parser.parse(text, None))
+            .and_then(|()| parser.parse_with_options(&mut read, None, options))
         {
             facts.collect(tree.root_node(), text);
         }
