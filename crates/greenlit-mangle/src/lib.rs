@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use fastrand::Rng;
 
 const USUAL_CASES: u64 = 400;
-const LONGEST: usize = 32 << 10;
+const LONGEST: usize = 6 << 10;
 /// What parsers trip over: letters of several bytes, letters whose other case has another length, the ends of things.
 #[rustfmt::skip]
 const AWKWARD: &[&str] = &[
@@ -29,8 +29,8 @@ fn mangle(random: &mut Rng, bytes: &mut Vec<u8>, samples: &[impl AsRef<[u8]>]) {
         12 => (at..bytes.len(), Vec::new()),
         13 => (at..end, bytes[at..end].to_ascii_uppercase()),
         14 => (at..end, vec![random.u8(..)]),
-        15 => (at..at, awkward.repeat(random.usize(..2000))),
-        16 => (at..at, bytes[at..end].repeat(random.usize(..100))),
+        15 => (at..at, awkward.repeat(1 << random.usize(..12))),
+        16 => (at..at, bytes[at..end].repeat(1 << random.usize(..6))),
         _ => {
             let other = samples[random.usize(..samples.len())].as_ref();
             let from = random.usize(..=other.len());

@@ -1,6 +1,7 @@
 """Has a build of greenlit fill a state folder, and keeps that with what the build said of it: make.py BINARY NAME.
 
 Every later build must say the same. Make one for each release that changes a format, and never make one again.
+The keys in it are made for it, and sign nothing else.
 """
 
 from __future__ import annotations
