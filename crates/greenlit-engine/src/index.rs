@@ -186,7 +186,11 @@ impl Engine {
         let none = |what: String| Error::refused(what, "`greenlit runs` lists them");
         if name.eq_ignore_ascii_case("last") {
             let newest = self.runs(Some(&self.repo(dir).await?), 1)?.pop();
-            return Ok(newest.ok_or_else(|| none("this repository has no runs yet".into()))??.run);
+            return Ok(newest
+                .ok_or_else(|| {
+                    Error::refused("there is no run here yet", "start one: greenlit run \"fix the failing tests\"")
+                })??
+                .run);
         }
         let name = name.to_ascii_lowercase();
         let rows = Index::open(&self.home)?.rows("WHERE id >= ?1 ORDER BY id LIMIT 2", &[&name])?;

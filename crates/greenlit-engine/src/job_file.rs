@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use greenlit_core::job::{self, Job, Kind};
+use greenlit_core::project::Plan;
 use greenlit_core::record::Request;
 use greenlit_gate::Hidden;
 use greenlit_git::{At, Repo};
@@ -30,7 +31,13 @@ impl JobFile {
 
     fn load_with(path: &Path, parse: fn(&[u8]) -> std::result::Result<Job, job::InvalidJob>) -> Result<Self> {
         let bytes = read_at_most(path, job::MAX_BYTES + 1).map_err(Error::UnreadableJob)?;
-        let job = parse(&bytes).map_err(|invalid| Error::InvalidJob { file: path.to_owned(), invalid })?;
+        let job = parse(&bytes).map_err(|invalid| match Plan::parse(&bytes) {
+            Ok(_) => Error::refused(
+                format!("{} is a project's plan, and not a job", path.display()),
+                format!("greenlit project check {}", crate::quoted(path)),
+            ),
+            Err(_) => Error::InvalidJob { file: path.to_owned(), invalid },
+        })?;
         Ok(Self { hidden: hidden_beside(path, &job)?, path: path.to_owned(), job })
     }
 

@@ -55,7 +55,14 @@ impl<'a> Field<'a> {
     }
 
     fn expected<T>(self, what: &str) -> Option<T> {
-        self.refuse(format!("expected {what}, found {}", self.node.kind()))
+        let form = match self.key {
+            "close" | "service" | "mcp" if what == "a list" => &format!("; in TOML, write [[{}]]", self.key),
+            "cadence" => r#"; write { unit = "day", every = 1 }, or { cron = "0 2 * * *" }"#,
+            "env" => r#"; give only the names, as in ["API_URL"]"#,
+            key if key.ends_with("Ms") => "; it is in milliseconds, so an hour is 3600000",
+            _ => "",
+        };
+        self.refuse(format!("expected {what}, found {}{form}", self.node.kind()))
     }
 
     pub fn any_text(self) -> Option<&'a str> {
@@ -141,6 +148,12 @@ impl<'a> Field<'a> {
         for entry in table.entries.iter().filter(|entry| !known.contains(&entry.key.as_str())) {
             let help = match nearest(&entry.key, known) {
                 Some(key) if key.eq_ignore_ascii_case(&entry.key) => format!("letter case matters: write `{key}`"),
+                _ if entry.key == "command"
+                    && known.contains(&"cmd")
+                    && table.entries.iter().all(|other| other.key != "cmd") =>
+                {
+                    "did you mean `cmd`?".into()
+                }
                 _ if ["close", "service", "mcp", "criteria", "examples"].contains(&self.key)
                     && super::validate::JOB_KEYS.contains(&&*entry.key) =>
                 {

@@ -148,7 +148,8 @@ impl Engine {
                 return Ok((note.into_bytes(), Some(commit)));
             }
         }
-        let remedy = "a clone has no notes until you run: git fetch origin refs/notes/greenlit:refs/notes/greenlit";
+        let remedy = "name a green run, as in `greenlit verify last`; a clone has no receipts until you run: \
+            git fetch origin refs/notes/greenlit:refs/notes/greenlit";
         Err(Error::refused(format!("`{name}` is not a run, a receipt's file, or a commit with a receipt"), remedy))
     }
 }

@@ -7,7 +7,7 @@ use greenlit_engine::{Engine, JobFile, Result};
 use greenlit_git::{At, Repo, files};
 
 use super::view::{door, grant};
-use super::{Context, quoted};
+use super::{Context, quoted, refused};
 
 const JOB: &str = include_str!("../../demo/job.toml");
 const PROJECT: [(&str, &str); 4] = [
@@ -21,6 +21,12 @@ const INTRODUCTION: &str = "A small Rust crate has a failing test. The worker is
 
 impl Context {
     pub async fn demo(&self) -> Result<u8> {
+        if self.engine.variables.which("cargo").is_none() {
+            return refused(
+                "the demo is a Rust crate, and `cargo` is not on PATH",
+                "install Rust, or start with `greenlit init`",
+            );
+        }
         let scratch = tempfile::Builder::new().prefix("greenlit-demo-").tempdir().at(std::env::temp_dir())?;
         let (dir, file) = (scratch.path().join("calendar"), scratch.path().join("job.toml"));
         PROJECT.iter().try_for_each(|(path, text)| files::write_whole(&dir.join(path), text.as_bytes()))?;

@@ -88,6 +88,14 @@ impl Context {
                 "name the folder that `greenlit export` wrote",
             );
         } else if !is_bundle && !names_a_file(&job) {
+            // `job` or `job.tml` is hardly a goal, where `job.toml` is there.
+            let mut meant = ["toml", "json"].map(|kind| job.with_extension(kind)).into_iter();
+            if let Some(file) = meant.find(|file| file.is_file() && !job.to_string_lossy().contains(' ')) {
+                return refused(
+                    &format!("there is no file {}", quoted(&job)),
+                    &format!("greenlit run {}", quoted(file)),
+                );
+            }
             return Ok(self
                 .arrive(&self.run_goal(wishes(job.to_string_lossy().into(), overrides)?, &signing).await?)
                 .await);

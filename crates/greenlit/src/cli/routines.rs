@@ -181,7 +181,12 @@ impl Context {
                 json!({ "capUsd": period.cap.map(Usd::dollars), "usedUsd": period.used.dollars() }),
             )
         });
-        self.out.result(&list::columns(&["", "CAP", "SPENT OR SET ASIDE"], rows), &json.collect::<Value>());
+        let table = list::columns(&["", "CAP", "SPENT OR SET ASIDE"], rows);
+        let text = format!(
+            "{}\nA run counts as its whole budget while it goes on, and where its cost is unknown.",
+            table.trim_end()
+        );
+        self.out.result(&text, &json.collect::<Value>());
         Ok(0)
     }
 

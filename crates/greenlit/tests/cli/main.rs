@@ -15,6 +15,7 @@ mod interview;
 mod jobs;
 mod kinds;
 mod library;
+mod mistakes;
 mod network;
 mod panel;
 mod plans;

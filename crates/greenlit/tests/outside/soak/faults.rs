@@ -161,8 +161,9 @@ impl Story {
         self.log.push(format!("{args:?} with {fault:?}, which struck: {strikes:?}"));
         for done in all.into_iter().map(Running::wait) {
             let json = serde_json::from_str::<serde_json::Value>(&done.stdout).unwrap_or_default();
+            let ending = &done.stderr[done.stderr.floor_char_boundary(done.stderr.len().saturating_sub(700))..];
             *self.log.last_mut().unwrap() +=
-                &format!("\n{:?} {} {}\n{}", done.code, json["outcome"], json["message"], done.stderr);
+                &format!("\n{:?} {} {}\n{}", done.code, json["outcome"], json["message"], ending);
             let is_named = matches!(done.code, Some(0..=3)) && json.is_object();
             assert!(is_named || matches!(strikes, Some(Kill | TornLine)), "every stop is a named one");
         }

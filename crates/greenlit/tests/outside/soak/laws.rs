@@ -52,7 +52,8 @@ impl Story {
 
     fn nothing_is_lost_or_repeated(&mut self, runs: &[Value]) {
         let lines = [("main", self.line_of("main")), (PROJECT, self.line_of(PROJECT))];
-        for (branch, line) in &lines {
+        // A project's branch goes once it has been merged.
+        for (branch, line) in lines.iter().filter(|(_, line)| !line.is_empty() || lines[0].1.len() < 2) {
             let is_new = |commit: &&String| !self.delivered.contains(&((*branch).into(), (*commit).clone()));
             // A batch is judged as a whole, and each of its items was judged alone.
             assert!(

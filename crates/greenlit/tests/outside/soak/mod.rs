@@ -5,6 +5,7 @@
 
 mod faults;
 mod laws;
+mod stores;
 mod story;
 
 use std::collections::BTreeMap;
@@ -34,7 +35,11 @@ fn no_fault_breaks_a_law() {
         again.args(["--map-root-user", "--mount"]).arg(std::env::current_exe().unwrap()).env(INSIDE, "1");
         let done = Running::start(again.args(["--exact", "soak::no_fault_breaks_a_law", "--nocapture"]));
         let done = done.wait_for(limit + Duration::from_mins(10)).exits(0).says("1 passed");
-        return std::io::Write::write_all(&mut std::io::stderr(), done.stderr.as_bytes()).unwrap();
+        return std::io::Write::write_all(
+            &mut std::io::stderr(),
+            format!("{}\n", done.stderr.lines().last().unwrap()).as_bytes(),
+        )
+        .unwrap();
     }
     let (wanted, first, began) = (setting("SOAK_FAULTS", 30) as usize, setting("SOAK_SEED", 1), Instant::now());
     let (mut landed, mut seed) = (BTreeMap::<Fault, usize>::new(), first);
@@ -48,6 +53,7 @@ fn no_fault_breaks_a_law() {
             let fault = fault
                 .min_by_key(|fault| landed.get(fault).copied().unwrap_or(0) + story.random.borrow_mut().usize(..4));
             let fault = fault.filter(|_| faults < MOST_FAULTS_OF_A_STORY);
+            eprintln!("{:.0?}, story {seed}: {command:?} with {fault:?}", began.elapsed());
             if story.go(&command, fault) {
                 fault.into_iter().for_each(|fault| *landed.entry(fault).or_default() += 1);
             }

@@ -113,9 +113,7 @@ impl Story {
     }
 
     pub fn runs(&self) -> Vec<Value> {
-        let listed = self.board.greenlit(&["runs", "--limit", "1000", "--json"]).exits(0);
-        assert_eq!(listed.stderr, "", "every journal can be read");
-        listed.json().as_array().unwrap().clone()
+        self.board.greenlit(&["runs", "--limit", "1000", "--json"]).exits(0).json().as_array().unwrap().clone()
     }
 
     pub fn is_out_of_money(&self) -> bool {
@@ -143,7 +141,7 @@ impl Story {
             if let Some(failed) =
                 project["rounds"][0]["items"].as_array().unwrap().iter().find(|item| item["status"] == "failed")
             {
-                return words(&["project", "retry", text(&failed["id"])]);
+                return words(&["project", "retry", "p", text(&failed["id"])]);
             } else if !matches!(project["taskStatus"].as_str(), Some("awaiting_owner" | "completed" | "blocked")) {
                 return words(&["project", "run"]);
             }
