@@ -37,9 +37,9 @@ class Row:
     unit: str = "s"
 
     def cells(self) -> list[str]:
-        ratio, shown = self.ours / self.theirs, (lambda value: f"{value:.3g} {self.unit}")
+        ratio, (ours, theirs) = self.ours / self.theirs, (f"{one:.3g} {self.unit}" for one in (self.ours, self.theirs))
         verdict = f"{self.target:g}×" + ("" if ratio <= self.target else ", missed")
-        return [self.work, shown(self.ours), self.beside, shown(self.theirs), f"{ratio:.2f}×", verdict]
+        return [self.work, ours, self.beside, theirs, f"{ratio:.2f}×", verdict]
 
 
 def medians(rounds: int, *samples: Sample) -> list[list[float]]:

@@ -58,8 +58,9 @@ def fill(binary: Path) -> tuple[list[list[str]], list[list[str]]]:
     """Gives the commands that only read, and those that go on with what is there."""
     for folder in ("home", "repo/src", "jobs/held", "bin"):
         (ROOT / folder).mkdir(parents=True)
-    for program, found in [("greenlit", binary), *((name, shutil.which(name) or name) for name in PROGRAMS)]:
-        (ROOT / "bin" / program).symlink_to(found)
+    (ROOT / "bin/greenlit").symlink_to(binary)
+    for program in PROGRAMS:
+        (ROOT / "bin" / program).symlink_to(shutil.which(program) or program)
     (ROOT / "home/.gitconfig").write_text("[user]\nname = A User\nemail = user@example.test\n")
     (ROOT / "repo/check.sh").write_text("grep -qx 42 src/answer\n")
     (ROOT / "repo/src/answer").write_text("0\n")
