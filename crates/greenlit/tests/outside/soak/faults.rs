@@ -129,6 +129,8 @@ impl Story {
             + self.board.hosted.as_ref().map_or(0, forge::Hosted::faults_left);
         let mut all = vec![Running::start(command.args(args).arg("--json"))];
         let strikes = fault.filter(|_| scripted == 0 && self.until_some_moment(&mut all[0]));
+        // One that was deleted is made again only when something needs it.
+        let strikes = strikes.filter(|fault| *fault != DeletedStore || state.join("tasks.db.made").exists());
         match strikes {
             Some(Kill | TornLine) => all[0].signal(Signal::KILL),
             Some(FullDisk) => self.fill_the_disk(),
