@@ -110,7 +110,11 @@ fn plans_playbooks_quotes_and_protected_files_are_shown() {
     let keys = json!({ "job": "fix-totals", "goal": "Make the basket's total count quantities.", "plan": "none", "maxAttempts": 1, "playbook": "test", "cadence": { "cron": "0 3 29 2 *" } });
     world.write("../totals.json", &overlaid(json!({ "schema": "job-v1" }), on_api(&model, keys)).to_string());
     world.greenlit(&["sign", "../totals.json", "--yes"]).exits(0);
-    let green = (0..7).map(|_| world.greenlit(&["run", "../totals.json", "--json"])).last().unwrap().ends("green");
+    let green = (0..7)
+        .map(|_| world.greenlit(&["run", "../totals.json", "--json"]))
+        .collect::<Vec<_>>()
+        .remove(6)
+        .ends("green");
 
     let judge = Model::answering(|request| Reading::of(request).unwrap().quoting(&[("measured result", "%")]));
     let rubric = json!({

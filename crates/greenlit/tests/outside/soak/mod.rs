@@ -9,6 +9,7 @@ mod stores;
 mod story;
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -26,6 +27,11 @@ fn setting(name: &str, usual: u64) -> u64 {
     std::env::var(name).map_or(usual, |value| value.parse().unwrap())
 }
 
+/// Past the harness, which would keep it to itself.
+fn say(line: &str) {
+    _ = writeln!(std::io::stderr(), "{line}");
+}
+
 #[test]
 fn no_fault_breaks_a_law() {
     let limit = Duration::from_mins(setting("SOAK_MINUTES", 10));
@@ -35,11 +41,7 @@ fn no_fault_breaks_a_law() {
         again.args(["--map-root-user", "--mount"]).arg(std::env::current_exe().unwrap()).env(INSIDE, "1");
         let done = Running::start(again.args(["--exact", "soak::no_fault_breaks_a_law", "--nocapture"]));
         let done = done.wait_for(limit + Duration::from_mins(10)).exits(0).says("1 passed");
-        return std::io::Write::write_all(
-            &mut std::io::stderr(),
-            format!("{}\n", done.stderr.lines().last().unwrap()).as_bytes(),
-        )
-        .unwrap();
+        return say(done.stderr.lines().last().unwrap());
     }
     let (wanted, first, began) = (setting("SOAK_FAULTS", 30) as usize, setting("SOAK_SEED", 1), Instant::now());
     let (mut landed, mut seed) = (BTreeMap::<Fault, usize>::new(), first);
@@ -53,7 +55,7 @@ fn no_fault_breaks_a_law() {
             let fault = fault
                 .min_by_key(|fault| landed.get(fault).copied().unwrap_or(0) + story.random.borrow_mut().usize(..4));
             let fault = fault.filter(|_| faults < MOST_FAULTS_OF_A_STORY);
-            eprintln!("{:.0?}, story {seed}: {command:?} with {fault:?}", began.elapsed());
+            say(&format!("{:.0?}, story {seed}: {command:?} with {fault:?}", began.elapsed()));
             if story.go(&command, fault) {
                 fault.into_iter().for_each(|fault| *landed.entry(fault).or_default() += 1);
             }
@@ -64,6 +66,5 @@ fn no_fault_breaks_a_law() {
         story.check_the_end();
         seed += 1;
     }
-    let sum = format!("{} faults in {} stories: {landed:?}\n", landed.values().sum::<usize>(), seed - first);
-    std::io::Write::write_all(&mut std::io::stderr(), sum.as_bytes()).unwrap();
+    say(&format!("{} faults in {} stories: {landed:?}", landed.values().sum::<usize>(), seed - first));
 }

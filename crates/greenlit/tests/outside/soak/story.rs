@@ -159,7 +159,7 @@ impl Story {
 impl Drop for Story {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            _ = std::io::Write::write_all(&mut std::io::stderr(), self.log.join("\n\n").as_bytes());
+            super::say(&self.log.join("\n\n"));
         }
         _ = self
             .board
