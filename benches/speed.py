@@ -55,14 +55,15 @@ def timed(world: World, *argv: str | Path, status: int = 0) -> tuple[float, floa
     return time.perf_counter() - began, int(record.read_text()) / 1024
 
 
-def attempt(world: World, job: Path, outcome: str = "green") -> tuple[float, float]:
-    """The seconds from the command's start to the worker's, and from the worker's end to the verdict."""
+def attempt(world: World, job: Path, outcome: str = "green") -> tuple[float, float, float]:
+    """The seconds from the command's start to the worker's, from the worker's end to the verdict, and of the gate."""
     began = time.time()
     run = world.greenlit("run", job, status=None)
     if run["outcome"] != outcome or any(stage["cached"] for stage in run["stages"]):
         raise SystemExit(f"expected a fresh {outcome}: {run}")
     at = {entry["type"]: datetime.fromisoformat(entry["at"]).timestamp() for entry in world.journal(run["run"])}
-    return float(world.sh(f"git show {run['candidate']}:src/stamp")) - began, at["judged"] - at["turn-ended"]
+    worker = float(world.sh(f"git show {run['candidate']}:src/stamp"))
+    return worker - began, at["judged"] - at["turn-ended"], at["judged"] - at["frozen"]
 
 
 def tiny(new: Callable[[], World]) -> Iterator[Row]:
@@ -103,7 +104,7 @@ def files(new: Callable[[], World]) -> Iterator[Row]:
     ours, tenth, status, added = medians(7, *samples, worktree)
     yield Row("50,000 files: a repeat run, until the worker starts", "`git worktree add`", ours[0], added[0], 0.3)
     yield Row("50,000 files: one attempt's freeze and gate, without overlays", "`git status`", ours[1], status[0], 6)
-    yield Row("50,000 files: both of those", "5,000 files", sum(ours), sum(tenth), 10)
+    yield Row("50,000 files: both of those", "5,000 files", sum(ours[:2]), sum(tenth[:2]), 10)
 
 
 def crate(new: Callable[[], World]) -> Iterator[Row]:
@@ -129,7 +130,7 @@ def crate(new: Callable[[], World]) -> Iterator[Row]:
 
         ours, theirs = medians(5, at_the_gate, by_hand)
         work = f"`globset`: the gate after a one-line edit, {'green' if line == SOUND else 'red'}"
-        yield Row(work, "`cargo test`", ours[1], theirs[0], target)
+        yield Row(work, "`cargo test`", ours[2], theirs[0], target)
 
 
 def project(world: World, items: int, seconds: int) -> tuple[float]:

@@ -16,7 +16,7 @@ use greenlit_core::state::RunState;
 use greenlit_core::text;
 use greenlit_gate::Hidden;
 use greenlit_git::{At, Repo, Seed, files};
-use greenlit_sandbox::Sandbox;
+use greenlit_sandbox::{Policy, Sandbox};
 use greenlit_worker::Worker;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
@@ -374,7 +374,9 @@ impl Engine {
         let surroundings = Surroundings::open(request, config, repo, sandbox, variables).await?;
         let (slots, logs, state_folder) = (home.slots(), home.logs(&request.run), home.root().to_owned());
         let judge = self.seat(&request.job, repo, sandbox, surroundings.route.clone())?;
+        let closed = [repo.root(), repo.common_dir(), &state_folder].into_iter().chain(repo.main_checkout());
         Ok(Host {
+            toolchains: Policy::for_user(variables, &closed.map(Path::to_owned).collect::<Vec<_>>()),
             judge,
             recorded: None,
             consents: home.consents(&request.run),

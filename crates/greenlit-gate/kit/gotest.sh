@@ -18,6 +18,7 @@ for word; do
     esac
 done
 
+[ -e "$kit/reports/built" ] || : >"$kit/reports/built"
 report=$kit/reports/go-$$.txt
 pwd -P >"$report"
 # A pipe would stay open for as long as any process that a test left behind.

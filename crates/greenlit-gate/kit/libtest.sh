@@ -39,6 +39,7 @@ for word; do
     esac
 done
 
+[ -e "$kit/reports/built" ] || : >"$kit/reports/built"
 report=$kit/reports/cargo-$$.txt
 printf '%s\n%s\n' "${CARGO_MANIFEST_DIR-}" "$suite" >"$report"
 # If the stage is stopped, what was printed so far says which test hung.

@@ -84,7 +84,9 @@ impl Trial<'_> {
         let (close, tree) = (&self.gate.job.close, &self.subject.tree);
         let Some((index, last)) = self.baseline.history().failed_last.clone() else { return Ok(None) };
         let time = |index: usize| self.baseline.stages[index].ran.elapsed;
-        let is_worth_it = time(index) >= SLOW && (0..index).map(time).sum::<Duration>() < time(index) / 2;
+        // A run ahead has to build all the same.
+        let saved = time(index).saturating_sub(self.baseline.stages[index].ran.building);
+        let is_worth_it = saved >= SLOW && (0..index).map(time).sum::<Duration>() < saved / 2;
         let is_stored =
             || self.gate.shelf(self.baseline, tree, index).and_then(|shelf| shelf.take(workspace, 0)).is_some();
         if !close[index].failed_first || last.names.is_empty() || !is_worth_it || is_stored() {

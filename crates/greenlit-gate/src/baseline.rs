@@ -45,9 +45,9 @@ pub(crate) fn not_run(stage: &Stage, because: &str) -> StageRecord {
 }
 
 impl Gate<'_> {
-    /// Runs the stages that are not hidden on the live layer, which holds the baseline. What they build may be kept.
-    /// With `builds`, that layer is about to become the warm one.
-    pub async fn measure(&self, workspace: &Workspace, builds: bool) -> Result<Baseline> {
+    /// Runs the stages that are not hidden on the baseline. With `builds`, the live layer holds that, and is about to become
+    /// the warm one. Without, no layer is live, and none is laid out where stored results say all.
+    pub async fn measure(&self, workspace: &mut Workspace, builds: bool) -> Result<Baseline> {
         let unmeasured = |stage: &Stage| AtBaseline {
             record: StageRecord::new(&stage.name, StageStatus::NotRun, "not run".into()),
             ran: Ran::nothing(),
@@ -66,7 +66,7 @@ impl Gate<'_> {
     }
 
     /// Runs the hidden stages. Nothing that they build may reach a worker, so the live layer must be the gate's own.
-    pub async fn measure_hidden(&self, workspace: &Workspace, baseline: &mut Baseline) -> Result<()> {
+    pub async fn measure_hidden(&self, workspace: &mut Workspace, baseline: &mut Baseline) -> Result<()> {
         let measured = async {
             // The warm layer has the files that the other stages make, but not what they put into a service.
             let needed = |stage: &Stage| {
@@ -74,7 +74,7 @@ impl Gate<'_> {
             };
             for (index, stage) in self.job.close.iter().enumerate().filter(|_| !self.job.services.is_empty()) {
                 if !stage.is_hidden() && needed(stage) {
-                    self.recall_or_run(workspace, baseline, self.seed_order(baseline, index), |_| true).await?;
+                    self.recall_or_run(workspace, baseline, self.seed_order(baseline, index), |_, _| true).await?;
                 }
             }
             self.measure_each(workspace, baseline, true, false).await
@@ -92,7 +92,7 @@ impl Gate<'_> {
     /// A stage behind a red one is tried too: it has a census to give, and a mistake in it costs nothing yet.
     async fn measure_each(
         &self,
-        workspace: &Workspace,
+        workspace: &mut Workspace,
         baseline: &mut Baseline,
         hidden: bool,
         builds: bool,
@@ -118,12 +118,12 @@ impl Gate<'_> {
             if unmet.is_none() {
                 (self.on_step)(Step::Stage { stage: stage.name.clone() });
                 // A new warm layer needs what the stage builds. Go keeps that in the home folder.
-                let is_built = |ran: &Ran| {
+                let is_built = |workspace: &Workspace, ran: &Ran| {
                     !ran.census.runners.contains(&Runner::Go)
                         && ran.outputs.iter().all(|path| workspace.metadata(path).is_some())
                 };
-                let (order, fits) = (self.seed_order(baseline, index), |ran: &Ran| !builds || is_built(ran));
-                let ran = self.recall_or_run(workspace, baseline, order, fits).await?;
+                let fits = |workspace: &Workspace, ran: &Ran| !builds || is_built(workspace, ran);
+                let ran = self.recall_or_run(workspace, baseline, self.seed_order(baseline, index), fits).await?;
                 ran.mishap.clone().map_or(Ok(()), |why| Err(Error::Unserved(why)))?;
                 baseline.stages[index].ran = ran;
             }

@@ -245,7 +245,7 @@ impl Trial<'_> {
                 defence.map_or(Step::Stage { stage: stage.clone() }, |defence| Step::Defence { stage, defence }),
             );
             // What a stage rewrote can be judged only on the layer that it ran on.
-            let fits = |ran: &Ran| ran.touched.is_subset(&self.baseline.stages[index].ran.touched);
+            let fits = |_: &Workspace, ran: &Ran| ran.touched.is_subset(&self.baseline.stages[index].ran.touched);
             let ran = self.gate.recall_or_run(workspace, self.baseline, self.order(index, tree, &label), fits).await?;
             let (changed, protection) = (&self.subject.guard.by_stage[index], &self.baseline.stages[index].protection);
             let owed = match defence {

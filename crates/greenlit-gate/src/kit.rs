@@ -7,6 +7,7 @@ use std::fs::{self, File, Permissions};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use greenlit_git::{At, Result, Workspace, files};
 use greenlit_sandbox::Policy;
@@ -139,6 +140,11 @@ impl Kit {
                 }
             }
         }
+    }
+
+    /// The time since the first test binary started, for a runner that builds those.
+    pub fn since_the_build(&self) -> Option<Duration> {
+        self.dir.join("reports/built").symlink_metadata().ok()?.modified().ok()?.elapsed().ok()
     }
 
     /// Takes the kit out of the tree, and gives the plain files that the runners wrote, in order.

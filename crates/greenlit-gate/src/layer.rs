@@ -51,18 +51,21 @@ impl Gate<'_> {
     /// The stored result, if there is one that `fits`, and otherwise a new one.
     pub(crate) async fn recall_or_run(
         &self,
-        workspace: &Workspace,
+        workspace: &mut Workspace,
         baseline: &Baseline,
         order: Order<'_>,
-        fits: impl FnOnce(&Ran) -> bool,
+        fits: impl FnOnce(&Workspace, &Ran) -> bool,
     ) -> Result<Ran> {
-        let Some(shelf) = self.shelf(baseline, order.tree, order.index) else {
-            return self.run(workspace, order).await;
-        };
-        let Some(ran) = shelf.take(workspace, self.job.close[order.index].expect).filter(fits) else {
-            let ran = self.run(workspace, order).await?;
-            shelf.put(workspace, &ran);
-            return Ok(ran);
+        let (shelf, expect) = (self.shelf(baseline, order.tree, order.index), self.job.close[order.index].expect);
+        let stored = shelf.as_ref().and_then(|shelf| shelf.take(workspace, expect)).filter(|ran| fits(workspace, ran));
+        let (shelf, ran) = match (shelf, stored) {
+            (Some(shelf), Some(ran)) => (shelf, ran),
+            (shelf, _) => {
+                workspace.need_layer(&order.tree.commit).await?;
+                let ran = self.run(workspace, order).await?;
+                shelf.inspect(|shelf| shelf.put(workspace, &ran));
+                return Ok(ran);
+            }
         };
         let (log, note) =
             (self.logs.join(order.log()), "[greenlit had this result stored, and did not run the command]");

@@ -52,6 +52,9 @@ pub struct Ran {
     pub end: End,
     pub timeout: Duration,
     pub elapsed: Duration,
+    /// How much of that passed before the first test binary started.
+    #[serde(default)]
+    pub building: Duration,
     pub log: Option<String>,
     pub evidence: Evidence,
     pub judged: Option<u64>,
@@ -80,6 +83,7 @@ impl Ran {
             end: End::Stopped,
             timeout: Duration::ZERO,
             elapsed: Duration::ZERO,
+            building: Duration::ZERO,
             log: None,
             evidence: Evidence::new(None),
             judged: None,
@@ -152,6 +156,7 @@ impl Gate<'_> {
             let workdir = Path::new(&self.job.workdir);
             let kit = Kit::install(workspace, workdir, &mut launch.policy, order.only, report.is_some())?;
             kit.during(self.exec(stage, &launch, &mut ran)).await??;
+            ran.building = ran.elapsed.saturating_sub(kit.since_the_build().unwrap_or(ran.elapsed));
             let places = Places::new(workspace.tree(), workdir, &paths);
             ran.census = Census::read(&kit.remove(workspace)?, &places);
             let written = report

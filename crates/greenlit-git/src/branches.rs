@@ -56,11 +56,15 @@ impl Repo {
         if !self.is_ancestor(head, base).await? {
             return Ok(None);
         }
-        let later =
-            self.git.text(&["rev-list", "--first-parent", "--ancestry-path", &format!("{head}..{base}")]).await?;
-        let Some(first) = later.lines().last() else { return Ok(Some(head.clone())) };
-        let was_forwarded = self.resolve(&format!("{first}^")).await?.as_ref() == Some(head);
-        Ok(Some(if was_forwarded { head.clone() } else { parse_id("rev-list", first.as_bytes())? }))
+        let ask = async {
+            let args = ["rev-list", "--first-parent", "--ancestry-path", "--parents", &format!("{head}..{base}")];
+            match self.git.text(&args).await?.lines().last().unwrap_or_default().split(' ').collect::<Vec<_>>()[..] {
+                [first, parent, ..] if parent != head.as_str() => parse_id("rev-list", first.as_bytes()),
+                // The base was moved forward to it.
+                _ => Ok(head.clone()),
+            }
+        };
+        self.known.landings.get_or((head.clone(), base.clone()), ask).await.map(Some)
     }
 
     /// It needs git 2.38.

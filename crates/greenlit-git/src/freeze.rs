@@ -75,7 +75,7 @@ impl Workspace {
 
         // Only hashing tells an edit from a file that was merely touched, so the scope is applied to the difference.
         let mut tree = self.write_tree(freeze, &deleted, &written, &pointers).await?;
-        let changes = self.git.changes(freeze.seed, &tree).await?;
+        let changes = self.between(freeze.seed, &tree).await?;
         let refused: BTreeMap<&PathBuf, ChangeKind> = changes
             .iter()
             .filter(|(path, _)| !freeze.scope.matches(path))

@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
+use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use greenlit_core::ids::ObjectId;
+use greenlit_core::record::Change;
 use tokio::sync::OnceCell;
 
 use crate::call::Git;
@@ -19,6 +21,9 @@ pub struct Known {
     pub trees: Answers<ObjectId, ObjectId>,
     pub merge_bases: Answers<(ObjectId, ObjectId), Option<ObjectId>>,
     pub ancestry: Answers<(ObjectId, ObjectId), bool>,
+    pub changes: Answers<(ObjectId, ObjectId), Vec<(PathBuf, Change)>>,
+    pub changed_paths: Answers<(ObjectId, ObjectId), Vec<PathBuf>>,
+    pub landings: Answers<(ObjectId, ObjectId), ObjectId>,
     pub identity: OnceCell<Identity>,
     /// The last that was asked for comes last.
     listings: Mutex<Vec<(ObjectId, Listing)>>,
@@ -45,13 +50,13 @@ impl<Q: Eq + Hash, A: Clone> Answers<Q, A> {
         answers.insert(question, answer);
     }
 
-    pub fn has(&self, question: &Q) -> bool {
-        lock(&self.0).contains_key(question)
+    pub fn get(&self, question: &Q) -> Option<A> {
+        lock(&self.0).get(question).cloned()
     }
 
     pub async fn get_or(&self, question: Q, ask: impl Future<Output = Result<A>>) -> Result<A> {
-        if let Some(answer) = lock(&self.0).get(&question) {
-            return Ok(answer.clone());
+        if let Some(answer) = self.get(&question) {
+            return Ok(answer);
         }
         ask.await.inspect(|answer| self.insert(question, answer.clone()))
     }

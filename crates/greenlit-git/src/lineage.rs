@@ -11,7 +11,10 @@ use crate::{Repo, Result};
 impl Repo {
     /// Unlike `is_ancestor`, it allows for a commit that git has collected since.
     pub async fn has_in_history(&self, tip: &ObjectId, commit: &ObjectId) -> Result<bool> {
-        Ok(self.resolve(commit.as_str()).await?.is_some() && self.is_ancestor(commit, tip).await?)
+        match self.is_ancestor(commit, tip).await {
+            Err(_) if self.resolve(commit.as_str()).await?.is_none() => Ok(false),
+            answer => answer,
+        }
     }
 
     /// The commits on the first-parent line from `from` to `to`, newest first, each with its subject.

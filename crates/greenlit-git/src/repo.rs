@@ -13,6 +13,8 @@ use crate::known::Known;
 use crate::settings::Settings;
 use crate::{At, Error, Result, files};
 
+const MOST_PATHS_KEPT: usize = 50;
+
 #[derive(Clone)]
 pub struct Repo {
     pub(crate) git: Git,
@@ -171,10 +173,15 @@ impl Repo {
         };
         // A clone that is deepened has other answers.
         if self.is_shallow() {
-            ask.await
-        } else {
-            self.known.merge_bases.get_or((one.clone(), other.clone()), ask).await
+            return ask.await;
         }
+        let (known, pairs) = (&self.known, [(one.clone(), other.clone()), (other.clone(), one.clone())]);
+        if let Some((older, _)) = pairs.iter().find(|pair| known.ancestry.get(pair) == Some(true)) {
+            return Ok(Some(older.clone()));
+        }
+        let base = known.merge_bases.get_or(pairs[0].clone(), ask).await?;
+        pairs.into_iter().for_each(|pair| known.ancestry.insert(pair.clone(), base == Some(pair.0)));
+        Ok(base)
     }
 
     pub fn is_shallow(&self) -> bool {
@@ -242,12 +249,20 @@ impl Repo {
         if from == to {
             return Ok(Vec::new());
         }
+        let pair = (from.clone(), to.clone());
+        if let Some(paths) = self.known.changed_paths.get(&pair) {
+            return Ok(paths);
+        }
         let names = ["diff-tree", "-r", "-z", "--no-renames", "--name-only", from.as_str(), to.as_str()];
-        Ok(records(&self.git.bytes(&names, b"").await?).map(path_of).collect())
+        let paths: Vec<PathBuf> = records(&self.git.bytes(&names, b"").await?).map(path_of).collect();
+        if paths.len() <= MOST_PATHS_KEPT {
+            self.known.changed_paths.insert(pair, paths.clone());
+        }
+        Ok(paths)
     }
 
     pub async fn is_ancestor(&self, older: &ObjectId, newer: &ObjectId) -> Result<bool> {
-        if older == newer && self.known.trees.has(older) {
+        if older == newer && self.known.trees.get(older).is_some() {
             return Ok(true);
         }
         let ask = async {

@@ -108,7 +108,11 @@ impl Workspace {
     }
 
     pub async fn changes(&self, tree: &ObjectId) -> Result<Listed<Change>> {
-        Ok(self.git.changes(&self.baseline, tree).await?.into_iter().map(|(_, change)| change).collect())
+        Ok(self.between(&self.baseline, tree).await?.into_iter().map(|(_, change)| change).collect())
+    }
+
+    pub(crate) async fn between(&self, from: &ObjectId, to: &ObjectId) -> Result<Vec<(PathBuf, Change)>> {
+        self.known.changes.get_or((from.clone(), to.clone()), self.git.changes(from, to)).await
     }
 
     pub async fn commit(&self, tree: &ObjectId, parent: &ObjectId, message: &str, by: &Identity) -> Result<ObjectId> {
@@ -186,6 +190,11 @@ impl Workspace {
     pub async fn enter_gate(&mut self, commit: &ObjectId) -> Result<()> {
         self.enter(GATE)?;
         self.reset(GATE, commit).await.map(drop)
+    }
+
+    /// Enters the gate's layer, unless some layer is live.
+    pub async fn need_layer(&mut self, commit: &ObjectId) -> Result<()> {
+        if self.slot.path("live").exists() { Ok(()) } else { self.enter_gate(commit).await }
     }
 
     /// The worker's layer as its last turn left it, or on the first turn, the warm layer with `commit` over it.

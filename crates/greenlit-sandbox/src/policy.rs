@@ -149,7 +149,9 @@ impl Policy {
     pub(crate) fn rules(&self) -> Vec<Rule> {
         let mut by_path = BTreeMap::new();
         for (paths, access) in [(&self.read, Access::Read), (&self.write, Access::Write), (&self.hide, Access::None)] {
-            by_path.extend(paths.iter().filter_map(|path| path.canonicalize().ok()).map(|path| (path, access)));
+            // Most are not there, which one system call shows.
+            let real = paths.iter().filter(|path| path.exists()).filter_map(|path| path.canonicalize().ok());
+            by_path.extend(real.map(|path| (path, access)));
         }
         let mut rules: Vec<Rule> = Vec::new();
         for (path, access) in by_path {

@@ -30,7 +30,10 @@ const MARKS: &[&str] = &["conda-meta", "pkg/tool", "lib/modules", "include/node"
 
 pub fn grant(policy: &mut Policy, variables: &Variables, hidden: &[PathBuf]) {
     let home = variables.home().unwrap_or(Path::new("/"));
-    let mut finder = Finder { home, hidden, found: BTreeSet::new() };
+    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let (real_home, tmp, hidden) =
+        (real(home), real(Path::new("/tmp")), hidden.iter().map(|path| real(path)).collect());
+    let mut finder = Finder { home, real_home, tmp, hidden, found: BTreeSet::new() };
     let path: Vec<PathBuf> = variables.path().into_iter().filter(|dir| finder.may_open(dir)).collect();
     for dir in &path {
         finder.programs(dir);
@@ -59,16 +62,18 @@ pub fn grant(policy: &mut Policy, variables: &Variables, hidden: &[PathBuf]) {
 
 struct Finder<'a> {
     home: &'a Path,
-    hidden: &'a [PathBuf],
+    /// These three have no symlinks in them.
+    real_home: PathBuf,
+    tmp: PathBuf,
+    hidden: Vec<PathBuf>,
     found: BTreeSet<PathBuf>,
 }
 
 impl Finder<'_> {
     fn may_open(&self, path: &Path) -> bool {
-        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let Ok(path) = path.canonicalize() else { return false };
-        let too_wide = real(self.home).starts_with(&path) || path == real(Path::new("/tmp"));
-        !too_wide && !self.hidden.iter().any(|hidden| path.starts_with(real(hidden)))
+        let too_wide = self.real_home.starts_with(&path) || path == self.tmp;
+        !too_wide && !self.hidden.iter().any(|hidden| path.starts_with(hidden))
     }
 
     fn add(&mut self, path: &Path) -> bool {

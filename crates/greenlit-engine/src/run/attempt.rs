@@ -234,7 +234,7 @@ impl Runner<'_> {
     ) -> Result<Candidate, Stop> {
         self.step(Step::Freeze);
         let (request, sandbox) = (self.request, self.host.sandbox);
-        let (secrets, policy, scope) = (&self.secrets_with(worker), &self.toolchains(), &assignment.scope);
+        let (secrets, policy, scope) = (&self.secrets_with(worker), &self.host.toolchains, &assignment.scope);
         let (checkpoint, has_branch) = self.recorder.read(|state| {
             (state.checkpoint().clone(), state.candidate.as_ref().is_some_and(|last| last.commit != request.baseline))
         });

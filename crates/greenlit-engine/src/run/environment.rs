@@ -1,28 +1,19 @@
 //! What setup, the worker and the gate find around them: paths, variables and secrets.
 
 use std::os::unix::fs::FileTypeExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use greenlit_core::event::{Event, Step};
 
 use greenlit_gate::{Cache, Gate, Layer, Reading};
 use greenlit_git::Workspace;
-use greenlit_sandbox::{Launch, Policy};
+use greenlit_sandbox::Launch;
 
 use super::warm::Overlay;
 use super::{Host, Runner};
 use crate::dotenv;
 
 impl Runner<'_> {
-    /// The system and the user's toolchains, and nothing of the job's.
-    pub(super) fn toolchains(&self) -> Policy {
-        let host = self.host;
-        let hidden =
-            [host.repo.root(), host.repo.common_dir(), &host.state_folder].into_iter().chain(host.repo.main_checkout());
-        let hidden: Vec<PathBuf> = hidden.map(Path::to_owned).collect();
-        Policy::for_user(host.variables, &hidden)
-    }
-
     /// The variables that the job names, where they are set.
     pub(super) fn named_variables(&self) -> impl Iterator<Item = (&str, &str)> {
         self.request.job.env.iter().filter_map(|name| Some((name.as_str(), self.host.variables.get(name)?)))
@@ -45,7 +36,7 @@ impl Runner<'_> {
 
     /// A launch in the live layer, with no network and no program yet.
     pub(super) fn launch(&self, workspace: &Workspace) -> Launch {
-        let mut policy = self.toolchains();
+        let mut policy = self.host.toolchains.clone();
         let granted: Vec<PathBuf> = self.request.job.read.iter().filter_map(|path| self.readable(path)).collect();
         policy.hide.retain(|hidden| !granted.contains(hidden));
         policy.hide.extend(self.host.hidden.folders().map(|(_, folder)| folder.path.clone()));

@@ -133,11 +133,8 @@ impl Runner<'_> {
     async fn measure_baseline(&self, workspace: &mut Workspace) -> Result<Baseline, Stop> {
         let (key, on_step) = (self.warm_key(&Overlay::new()), |step| self.step(step));
         let was_warm = workspace.is_warm(&key);
-        match was_warm {
-            true => workspace.enter_gate(&self.request.baseline).await?,
-            false => {
-                self.build(workspace, &Overlay::new()).await?.map_err(|said| Stop::Red(Outcome::SetupRed, said))?
-            }
+        if !was_warm {
+            self.build(workspace, &Overlay::new()).await?.map_err(|said| Stop::Red(Outcome::SetupRed, said))?;
         }
         self.step(Step::Seed);
         let mut baseline = self.gate(workspace, &Overlay::new(), &on_step).measure(workspace, !was_warm).await?;

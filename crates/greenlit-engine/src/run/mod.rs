@@ -25,7 +25,7 @@ use greenlit_core::state::{Next, RunState};
 use greenlit_core::text;
 use greenlit_gate::{Baseline, Hidden};
 use greenlit_git::{Repo, Slots, Workspace};
-use greenlit_sandbox::{Sandbox, Variables};
+use greenlit_sandbox::{Policy, Sandbox, Variables};
 use greenlit_worker::{Toolbox, Worker};
 use tokio_util::sync::CancellationToken;
 
@@ -40,6 +40,8 @@ pub struct Host<'a> {
     pub sandbox: &'a Sandbox,
     pub hidden: &'a Hidden,
     pub variables: &'a Variables,
+    /// The system and the user's toolchains, and nothing of the job's.
+    pub toolchains: Policy,
     pub surroundings: Surroundings,
     /// Where stage results are stored. `None` to run every stage.
     pub results: Option<PathBuf>,

@@ -186,7 +186,7 @@ impl Runner<'_> {
         let programs: Vec<_> = host.variables.path().iter().map(|dir| dir.metadata().ok().map(written)).collect();
         let named: Vec<_> = self.named_variables().collect();
         let from_job = (&job.setup, &job.carry, carried, &job.workdir, &job.read, named);
-        let from_host = (self.toolchains().env, programs, self.host.sandbox.enforcement());
+        let from_host = (&host.toolchains.env, programs, self.host.sandbox.enforcement());
         let registries =
             (host.surroundings.config.registry_variables().collect::<Vec<_>>(), host.surroundings.config.npmrc());
         serde_json::json!([overlay, from_job, from_host, registries, format!("{:?}", host.surroundings.gaps)])

@@ -101,8 +101,8 @@ impl Held<'_> {
             let (desk, repo, branch) = (self.desk, &self.desk.repo, &self.task.branch);
             let (local, remote) = (repo.tip(branch).await?, desk.fetch(branch).await?);
             let known = match &self.task.pushed {
-                Some(pushed) => repo.resolve(pushed.as_str()).await?,
-                None => None,
+                Some(pushed) if self.task.pushed != local => repo.resolve(pushed.as_str()).await?,
+                pushed => pushed.clone(),
             };
             let mut head = match local.as_ref().or(remote.as_ref()).or(known.as_ref()) {
                 Some(head) => head.clone(),

@@ -200,14 +200,15 @@ impl Guard {
             self.forbidden.extend(had_tests.then(|| format!("{} held tests, and is gone", path.display())));
             return Ok(had_tests.then(|| as_in(then, path)));
         };
-        let guarded = rust::splice(&new, old.as_deref().unwrap_or_default());
+        let (ours, theirs) = (Outline::of(&new), Outline::of(old.as_deref().unwrap_or_default()));
+        let guarded = rust::splice_outlines(&ours, &theirs);
         let is_lost = guarded.lost_tests || guarded.lost_examples.iter().any(|item| ran_example_of(item));
         self.forbidden.extend(is_lost.then(|| format!("{} has lost an item that held tests", path.display())));
         let transplanted =
-            old.as_ref().map(|old| rust::splice(old, &new).text).filter(|text| Some(text) != old.as_ref());
+            old.as_ref().map(|_| rust::splice_outlines(&theirs, &ours).text).filter(|text| Some(text) != old.as_ref());
         if let Some(text) = transplanted {
             self.transplant.push((old_path.to_owned(), Edit::Content(text.into_bytes())));
-        } else if old.is_none() && Outline::of(&new).has_tests() {
+        } else if old.is_none() && ours.has_tests() {
             // The tests of a new module cannot be parted from it. Without its code they do not build, which is a failure.
             self.transplant.push((path.to_owned(), Edit::Content(rust::splice("", &new).text.into_bytes())));
         }

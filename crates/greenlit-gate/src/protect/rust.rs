@@ -188,7 +188,11 @@ pub struct Spliced {
 
 /// The code of `code` with the tests of `donor`, and none of its own. Examples that only `code` has are left in.
 pub fn splice(code: &str, donor: &str) -> Spliced {
-    let (ours, theirs) = (Outline::of(code), Outline::of(donor));
+    splice_outlines(&Outline::of(code), &Outline::of(donor))
+}
+
+pub fn splice_outlines(ours: &Outline<'_>, theirs: &Outline<'_>) -> Spliced {
+    let (code, donor) = (ours.text, theirs.text);
     let items = ours.pieces.iter().filter(|piece| !piece.is_doc);
     let mut own: BTreeMap<_, &Piece> = items.map(|piece| ((&piece.container, &piece.key), piece)).collect();
     let (mut edits, mut lost_tests): (Vec<(Range<usize>, String)>, bool) = (Vec::new(), !ours.is_read);

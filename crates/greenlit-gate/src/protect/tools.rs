@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::bytes::RegexSet;
 
 use crate::census::Runner;
 
@@ -126,18 +126,16 @@ static TOOLS: &[Tool] = &[
     checker(r"shellcheck", &[".shellcheckrc"], ("# shellcheck disable", &["sh", "bash", ""], r"#\s*shellcheck\s+disable")),
 ];
 
-static NAMES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
-    let word =
-        |tool: &Tool| Regex::new(&format!(r#"(?m)(?:^|[\s/"'(;&|=@-])(?:{})(?:$|[\s"');&|]|\.m?js)"#, tool.named));
-    TOOLS.iter().map(|tool| word(tool).expect("a valid pattern")).collect()
+static NAMES: LazyLock<RegexSet> = LazyLock::new(|| {
+    let word = |tool: &Tool| format!(r#"(?m-u)(?:^|[\s/"'(;&|=@-])(?:{})(?:$|[\s"');&|]|\.m?js)"#, tool.named);
+    RegexSet::new(TOOLS.iter().map(word)).expect("valid patterns")
 });
 
 /// The tools that these commands name, or that reported.
 pub fn in_use(commands: &str, runners: &std::collections::BTreeSet<Runner>) -> Vec<&'static Tool> {
-    let used = |(tool, name): &(&Tool, &Regex)| {
-        name.is_match(commands) || tool.runners.iter().any(|runner| runners.contains(runner))
-    };
-    TOOLS.iter().zip(NAMES.iter()).filter(used).map(|(tool, _)| tool).collect()
+    let named = NAMES.matches(commands.as_bytes());
+    let used = |(at, tool): &(usize, &Tool)| named.matched(*at) || tool.runners.iter().any(|one| runners.contains(one));
+    TOOLS.iter().enumerate().filter(used).map(|(_, tool)| tool).collect()
 }
 
 #[cfg(test)]
@@ -147,7 +145,7 @@ mod tests {
     #[test]
     fn every_marker_pattern_matches_its_own_example() {
         for markers in TOOLS.iter().filter_map(|tool| tool.markers.as_ref()) {
-            assert!(Regex::new(markers.pattern).unwrap().is_match(markers.example), "{}", markers.example);
+            assert!(regex::Regex::new(markers.pattern).unwrap().is_match(markers.example), "{}", markers.example);
         }
     }
 

@@ -9,6 +9,7 @@ use greenlit_core::text::{self, indent, visible, visible_name};
 use greenlit_engine::digests::Delivery;
 use greenlit_engine::task::project::{Drift, Estimate, News, Next, Outlook, PlanFile, Proposal, Report, guard};
 
+use super::task::pull;
 use super::{door, grant, heading, local};
 use crate::cli::failure;
 
@@ -44,10 +45,6 @@ fn rows(rows: &[(&str, String)]) -> String {
 fn title(report: &Report) -> String {
     let project = &report.standing.project;
     format!("{} {}\n", style(format!("Project {}:", project.id())).bold(), visible_name(&project.signed.plan.title))
-}
-
-fn pull(task: &Task) -> Option<String> {
-    task.pull.as_ref().map(|pull| pull.url.clone().unwrap_or(format!("number {}", pull.number)))
 }
 
 /// Each round, with a line for each item and whatever `more` has to say under it.

@@ -30,10 +30,9 @@ pub fn change(task: &Task, change: &Change) -> String {
     )
 }
 
-fn pull(task: &Task) -> String {
-    task.pull
-        .as_ref()
-        .map_or(String::new(), |pull| pull.url.as_deref().map_or(format!("number {}", pull.number), visible_name))
+pub fn pull(task: &Task) -> Option<String> {
+    let pull = task.pull.as_ref()?;
+    Some(pull.url.as_deref().map_or(format!("number {}, kept on this machine", pull.number), visible_name))
 }
 
 fn line(task: &Task, depth: usize) -> String {
@@ -164,7 +163,7 @@ fn facts(View { task, spend, runs, .. }: &View, envelope: &Envelope, is_whole: b
     });
     let ids = |ids: Vec<String>| ids.join(", ");
     let mut rows = vec![
-        ("Pull request", pull(task)),
+        ("Pull request", pull(task).unwrap_or_default()),
         ("Merged as", landed.unwrap_or_default()),
         (
             "Sandbox",

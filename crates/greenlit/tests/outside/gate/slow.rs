@@ -23,3 +23,15 @@ fn a_stage_can_ask_to_be_run_whole() {
     let project = pytest().with("tests/test_a_slow.py", SLOW).stage("failedFirst", false.into());
     assert_eq!(project.run("echo '# a' >>src/halves.py").ends("escalated")["stages"][0]["tests"]["passed"], 2);
 }
+
+#[test]
+fn a_long_build_does_not_make_a_suite_slow_and_a_long_test_does() {
+    let sleep = "std::thread::sleep(std::time::Duration::from_secs(3))";
+    let build = format!("fn main() {{ println!(\"cargo::rerun-if-changed=build.rs\"); {sleep} }}\n");
+    let test = format!("#[test]\nfn slow() {{ {sleep} }}\n");
+    for (path, text, goes_ahead) in [("build.rs", build, false), ("tests/slow.rs", test, true)] {
+        let project = cargo().cmd("cargo test -q --offline --tests").with(path, &text);
+        let stage = &project.run("echo '// a' >>src/lib.rs").ends("escalated")["stages"][0];
+        assert_eq!(stage["summary"].as_str().unwrap().contains("failed last time"), goes_ahead, "{path}");
+    }
+}
