@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -119,18 +120,20 @@ def crate(new: Callable[[], World]) -> Iterator[Row]:
         edit = f'date +%s.%N >src/stamp; sed -i "s|{FAULTY}|{line} // $(date +%N)|" src/glob.rs'
         job = world.sign_job(edit, "cargo test --offline", {"maxAttempts": 1})
 
-        def by_hand(edit: str = edit, status: int = 0 if line == SOUND else 101) -> tuple[float, ...]:
+        def by_hand(*more: str, edit: str = edit, status: int = 0 if line == SOUND else 101) -> tuple[float, ...]:
             world.sh(edit)
-            taken = timed(world, "cargo", "test", "--offline", status=status)
+            taken = timed(world, "cargo", "test", "--offline", *more, status=status)
             world.sh("git checkout -q .; rm src/stamp")
             return taken
 
         def at_the_gate(job: Path = job, outcome: str = outcome) -> tuple[float, ...]:
             return attempt(world, job, outcome)
 
-        ours, theirs = medians(5, at_the_gate, by_hand)
+        ours, theirs, whole = medians(7, at_the_gate, by_hand, partial(by_hand, "--no-fail-fast"))
         work = f"`globset`: the gate after a one-line edit, {'green' if line == SOUND else 'red'}"
         yield Row(work, "`cargo test`", ours[2], theirs[0], target)
+        if line == FAULTY:
+            yield Row("The same", "`cargo test --no-fail-fast`", ours[2], whole[0], target)
 
 
 def project(world: World, items: int, seconds: int) -> tuple[float]:

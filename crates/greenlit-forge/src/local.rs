@@ -53,28 +53,21 @@ fn no_issues() -> Error {
 /// The file, locked.
 struct Book<'a> {
     local: &'a Local,
-    pulls: Vec<Entry>,
-    /// What the file holds.
-    saved: Vec<u8>,
+    stored: Stored,
     _lock: File,
 }
 
 impl Book<'_> {
     fn entry(&mut self, number: u64) -> Result<&mut Entry> {
-        self.pulls
+        self.stored
+            .pulls
             .iter_mut()
             .find(|entry| entry.pull.number == number)
             .ok_or_else(|| Error::Refused(format!("there is no pull request {number}")))
     }
 
-    fn save(&mut self) -> Result<()> {
-        let bytes = serde_json::to_vec_pretty(&serde_json::json!({ "version": VERSION, "pulls": self.pulls }))
-            .at(&self.local.file)?;
-        if bytes != self.saved {
-            files::write_whole(&self.local.file, &bytes)?;
-            self.saved = bytes;
-        }
-        Ok(())
+    fn save(&self) -> Result<()> {
+        Ok(files::write_whole(&self.local.file, &serde_json::to_vec_pretty(&self.stored).at(&self.local.file)?)?)
     }
 }
 
@@ -87,15 +80,20 @@ impl Local {
             Ok(Ok(Stored { version: ..=VERSION, pulls })) => pulls,
             _ => return Err(Error::Refused(format!("{} is damaged, or of a newer version", self.file.display()))),
         };
+        let mut is_behind = false;
         for Entry { pull, merging, .. } in pulls.iter_mut().filter(|entry| entry.pull.state == PullState::Open) {
             if let Some(commit) = merging
                 && let Some(base) = self.repo.tip(&pull.base).await?
                 && self.repo.is_ancestor(commit, &base).await.unwrap_or(false)
             {
-                pull.state = PullState::Merged(commit.clone());
+                (pull.state, is_behind) = (PullState::Merged(commit.clone()), true);
             }
         }
-        Ok(Book { local: self, pulls, saved: saved.unwrap_or_default(), _lock: lock })
+        let book = Book { local: self, stored: Stored { version: VERSION, pulls }, _lock: lock };
+        if is_behind {
+            book.save()?;
+        }
+        Ok(book)
     }
 
     async fn tip(&self, branch: &str) -> Result<ObjectId> {
@@ -114,8 +112,8 @@ impl Forge for Local {
     async fn open_pull(&self, new: &NewPull) -> Result<(Pull, Vec<String>)> {
         let (mut book, proposed, _) = (self.book().await?, self.tip(&new.head).await?, self.tip(&new.base).await?);
         let is_it = |pull: &&Pull| pull.state == PullState::Open && pull.head == new.head && pull.base == new.base;
-        let open = book.pulls.iter().map(|entry| &entry.pull).find(is_it).map(|pull| pull.number);
-        let number = open.unwrap_or(book.pulls.len() as u64 + 1);
+        let open = book.stored.pulls.iter().map(|entry| &entry.pull).find(is_it).map(|pull| pull.number);
+        let number = open.unwrap_or(book.stored.pulls.len() as u64 + 1);
         if open.is_none() {
             let pull = Pull {
                 number,
@@ -125,7 +123,7 @@ impl Forge for Local {
                 is_draft: new.is_draft,
                 state: PullState::Open,
             };
-            book.pulls.push(Entry {
+            book.stored.pulls.push(Entry {
                 pull,
                 title: String::new(),
                 body: String::new(),
@@ -144,6 +142,7 @@ impl Forge for Local {
     async fn pull(&self, number: u64) -> Result<Pull> {
         let mut book = self.book().await?;
         let Entry { pull, proposed, .. } = book.entry(number)?;
+        let before = (pull.clone(), proposed.clone());
         if pull.state == PullState::Open
             && let (Some(head), Some(base)) = (self.repo.tip(&pull.head).await?, self.repo.tip(&pull.base).await?)
         {
@@ -155,8 +154,11 @@ impl Forge for Local {
                 None => *proposed = head,
             }
         }
-        let pull = pull.clone();
-        book.save().map(|()| pull)
+        let now = (pull.clone(), proposed.clone());
+        if now != before {
+            book.save()?;
+        }
+        Ok(now.0)
     }
 
     async fn close_pull(&self, number: u64) -> Result<()> {
@@ -164,8 +166,9 @@ impl Forge for Local {
         let state = &mut book.entry(number)?.pull.state;
         if *state == PullState::Open {
             *state = PullState::Closed;
+            book.save()?;
         }
-        book.save()
+        Ok(())
     }
 
     async fn review(&self, number: u64, key: &str, _: bool, body: &str) -> Result<()> {

@@ -18,6 +18,10 @@ use crate::{At, Error, Identity, Repo, Result, Slot, blocking, files, history};
 
 const WORK: &str = "work";
 const GATE: &str = "gate";
+/// The packs that the slot's last run was sent. git copies an object from a pack some 20 times as fast as a loose one,
+/// and each run on a long branch needs nearly the same ones. No worker or stage can read these.
+const SENT_BEFORE: &str = "run.git/sent";
+const ALTERNATES: &str = "GIT_ALTERNATE_OBJECT_DIRECTORIES";
 
 pub struct Workspace {
     pub(crate) slot: Slot,
@@ -35,6 +39,8 @@ impl Workspace {
     pub async fn open(slot: Slot, repo: &Repo, baseline: &ObjectId) -> Result<Self> {
         history::update(&slot.path("history.git"), repo, baseline).await?;
         history::lay_out(&slot.path("run.git"), baseline, Some(&slot.path("history.git")), "")?;
+        fs::create_dir(slot.path(SENT_BEFORE)).at(slot.path(SENT_BEFORE))?;
+        _ = fs::rename(slot.path("packs"), slot.path(SENT_BEFORE).join("pack"));
         // A crash leaves a layer live. Under either name it is checked file by file before it is used.
         match [WORK, GATE].into_iter().find(|layer| !slot.path(layer).exists()) {
             Some(layer) if slot.path("live").exists() => {
@@ -96,7 +102,10 @@ impl Workspace {
         if *commit == self.baseline {
             return Ok(());
         }
-        self.repo.git.send(&format!("{commit}\n^{}\n", self.baseline), &self.git, &["index-pack", "--stdin"]).await
+        let mut alternates = self.slot.path(SENT_BEFORE).into_os_string();
+        self.repo.git.variable(ALTERNATES).inspect(|theirs| alternates.push(format!(":{theirs}")));
+        let sender = self.repo.git.with(ALTERNATES, alternates);
+        sender.send(&format!("{commit}\n^{}\n", self.baseline), &self.git, &["index-pack", "--stdin"]).await
     }
 
     pub async fn tree_of(&self, commit: &ObjectId) -> Result<ObjectId> {
@@ -217,6 +226,7 @@ impl Workspace {
     /// Ends the lease, keeping only what the next run can use.
     pub async fn close(mut self) -> Result<()> {
         self.park()?;
+        _ = fs::rename(self.slot.path("run.git/objects/pack"), self.slot.path("packs"));
         let leftovers = ["run.git", "work/tmp", "services"].map(|name| self.slot.path(name));
         blocking(move || leftovers.iter().try_for_each(|path| files::remove(path))).await
     }

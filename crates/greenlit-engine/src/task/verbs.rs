@@ -30,7 +30,11 @@ impl Desk<'_> {
     /// Of the task and its subtasks.
     pub(super) fn authors(&self, task: &greenlit_core::task::Task) -> Result<BTreeSet<String>> {
         let is_judged = matches!(task.status, Status::AwaitingQa | Status::AwaitingPrReview);
-        let tree = if is_judged { self.store.tree(task.root())? } else { Vec::new() };
+        let tree = if is_judged && !self.store.subtasks(&task.id)?.is_empty() {
+            self.store.tree(task.root())?
+        } else {
+            Vec::new()
+        };
         Ok(tree
             .iter()
             .filter(|other| other.above.contains(&task.id))

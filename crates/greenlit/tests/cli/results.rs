@@ -88,3 +88,17 @@ fn a_new_warm_layer_gets_what_the_stages_build() {
     world.sh("rm -r ../state/slots");
     world.run().ends("green");
 }
+
+#[test]
+fn a_stage_after_a_stored_one_still_finds_the_seeds_files() {
+    let first = json!({ "name": "first", "cmd": "true" });
+    let seconds = [
+        json!({ "name": "second", "kind": "file", "path": "README" }),
+        json!({ "name": "second", "cmd": "test -e README", "cache": false }),
+    ];
+    for second in seconds {
+        let world = signed(FIX, json!({ "close": [first, second] }));
+        world.run().ends("already-green");
+        assert_eq!(world.run().ends("already-green")["stages"][0]["cached"], true);
+    }
+}

@@ -93,6 +93,22 @@ fn a_worker_has_a_git_of_its_own_whose_hooks_and_filters_never_run_outside() {
 }
 
 #[test]
+fn a_worker_finds_no_commit_that_its_slot_was_sent_for_another_run() {
+    let worker = "git cat-file --batch-all-objects --batch | grep -ac '^aside$' >src/seen
+        cat ../../run.git/sent/pack/* ../../packs/* 2>/dev/null | wc -c >src/read; echo 42 >src/answer";
+    crate::under_both(|backend| {
+        let world = signed(worker, json!({}));
+        world.sh("git switch -qc aside; echo 42 >src/answer; git commit -qam aside; git switch -q -");
+        for _ in 0..2 {
+            world.greenlit(&["gate", world.job_path(), "aside", "--base", "HEAD", "--sandbox", backend]).exits(0);
+        }
+        assert_eq!(world.sh("ls ../state/slots/*/packs/*.pack | wc -l"), "1");
+        let run = world.run_under(backend).ends("green");
+        assert_eq!(world.sh(&format!("git show {0}:src/seen {0}:src/read", text(&run["commit"]))), "0\n0");
+    });
+}
+
+#[test]
 fn modes_links_deletions_and_odd_names_arrive_whole() {
     let worker = format!(
         "{FIX}; rm README; ln -s /etc/hostname link; chmod +x src/answer; echo x >'-a b\"é'; mkdir .github; touch .github/x"
