@@ -139,7 +139,7 @@ impl Workspace {
     }
 }
 
-/// The shared name comes last, so that it never stands for half a file.
+/// Both names come last, so that neither ever stands for half a file.
 fn share(source: &Path, shared: &Path, copy: &Path) -> Result<()> {
     for file in [shared, copy] {
         file.parent().map_or(Ok(()), fs::create_dir_all).at(file)?;
@@ -147,9 +147,13 @@ fn share(source: &Path, shared: &Path, copy: &Path) -> Result<()> {
     if copy.exists() || fs::hard_link(shared, copy).is_ok() {
         return Ok(());
     }
-    reflink_copy::reflink_or_copy(source, copy).at(source)?;
-    fs::set_permissions(copy, Permissions::from_mode(0o555)).at(copy)?;
-    // Another run may have been first.
-    _ = fs::hard_link(copy, shared);
-    Ok(())
+    let part = copy.parent().unwrap_or(copy).with_extension("part");
+    _ = fs::remove_file(&part);
+    reflink_copy::reflink_or_copy(source, &part).at(source)?;
+    fs::set_permissions(&part, Permissions::from_mode(0o555)).at(&part)?;
+    // If another run was first, its copy is the one to keep.
+    if fs::hard_link(&part, shared).is_err() && fs::hard_link(shared, copy).is_ok() {
+        return fs::remove_file(&part).at(&part);
+    }
+    fs::rename(&part, copy).at(copy)
 }
