@@ -154,6 +154,16 @@ fn parameters_may_change_but_not_dwindle_or_be_skipped() {
 }
 
 #[test]
+fn a_file_that_did_not_load_at_the_baseline_must_have_tests_now() {
+    let report =
+        r#"<testsuite><testcase name="tests.test_a"><error message="collection failure"/></testcase></testsuite>"#;
+    let (then, none) = (read(Runner::Pytest, report.as_bytes()), Census::default());
+    let loaded = read(Runner::Pytest, write(Runner::Pytest, &[("test_a".into(), Status::Passed)]).as_bytes());
+    assert_eq!(lost(&then, &none, &|_| true), ["MISSING every test of tests/test_a.py"]);
+    assert!(lost(&then, &loaded, &|_| true).is_empty() && lost(&then, &none, &|_| false).is_empty());
+}
+
+#[test]
 fn uncaptured_output_does_not_hide_a_rust_failure() {
     let report = "/tree\na\nrunning 2 tests\ntest a ... hello\nFAILED\ntest b ... hello\nok\n\nfailures:\n\nfailures:\n    a\n\ntest result: FAILED. 1 passed; 1 failed; 0 ignored";
     let census = read(Runner::Cargo, report.as_bytes());

@@ -70,3 +70,15 @@ fn the_program_that_takes_the_cases_may_be_the_one_to_write() {
     ));
     assert_eq!(world.run().ends("green")["attempts"], 2);
 }
+
+#[test]
+fn a_case_may_be_long_and_a_program_that_never_stops_printing_is_cut_off() {
+    let world = world();
+    world.write("../job/cases/a.in", "");
+    world.write("../job/cases/a.out", &"y\n".repeat(20_000));
+    let close = json!([{ "name": "cases", "cmd": "sh print", "cases": "cases", "timeoutMs": 600_000 }]);
+    for (program, outcome) in [("yes | head -n 20000", "green"), ("yes", "escalated")] {
+        world.sign_job(job(&format!("echo '{program}' >print"), json!({ "close": close, "maxAttempts": 1 })));
+        world.run().ends(outcome);
+    }
+}

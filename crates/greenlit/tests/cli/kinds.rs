@@ -31,6 +31,20 @@ fn a_count_reaches_its_target_or_is_no_worse_than_at_the_seed() {
 }
 
 #[test]
+fn a_count_is_held_to_the_seeds_from_either_side() {
+    for (bound, kept, broken) in [("atLeast", [5, 6], 4), ("atMost", [5, 4], 6)] {
+        let stage = json!({ "kind": "count", "cmd": "cat src/count || echo 5", "pattern": "^(\\d+)$", bound: "seed" });
+        kept.iter().for_each(|count| attempt(&stage, &format!("echo {count} >src/count"), "green", "counted"));
+        attempt(&stage, &format!("echo {broken} >src/count"), "escalated", "5, as at the seed");
+    }
+    let close = json!([
+        { "name": "suite", "cmd": "sh check.sh" },
+        { "name": "it", "kind": "count", "cmd": "grep 42 src/answer", "pattern": "(\\d+)", "atMost": "seed", "needs": ["suite"] },
+    ]);
+    signed(FIX, json!({ "close": close, "maxAttempts": 1 })).run().says("no count at the seed").ends("escalated");
+}
+
+#[test]
 fn a_checker_that_crashes_has_not_found_nothing() {
     let warnings = json!({ "kind": "count", "cmd": "test -e README && ! grep question README", "pattern": "question", "atMost": 0 });
     attempt(&warnings, "echo An answer. >README", "green", "counted 0");
@@ -118,6 +132,8 @@ fn a_stage_may_rewrite_only_what_it_rewrote_at_the_seed() {
     attempt(&stage("date +%N >README"), FIX, "green", "frozen tree");
     attempt(&stage("sh check.sh && cp README build && cp build README"), FIX, "green", "frozen tree");
     attempt(&stage("sh check.sh && rm README"), FIX, "escalated", "REWROTE README");
+    let fills = stage("sh check.sh && echo full >empty");
+    attempt(&fills, &format!("{FIX}; touch empty"), "escalated", "REWROTE empty");
     attempt(&stage("sh check.sh && cp check.sh build && cp build check.sh"), FIX, "escalated", "REWROTE check.sh");
 }
 

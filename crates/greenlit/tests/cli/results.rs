@@ -102,3 +102,10 @@ fn a_stage_after_a_stored_one_still_finds_the_seeds_files() {
         assert_eq!(world.run().ends("already-green")["stages"][0]["cached"], true);
     }
 }
+
+#[test]
+fn a_command_that_was_killed_is_run_again() {
+    let close = json!([{ "name": "suite", "cmd": "sh check.sh && exit 137" }]);
+    let world = signed(FIX, json!({ "close": close, "maxAttempts": 1 }));
+    assert_eq!([(); 2].map(|()| world.run().ends("escalated")["stages"][0]["cached"] == true), [false; 2]);
+}

@@ -1,5 +1,6 @@
 //! greenlit's own agent, against a scripted model server.
 
+mod caps;
 mod context;
 mod money;
 mod plans;

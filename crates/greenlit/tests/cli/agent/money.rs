@@ -69,7 +69,16 @@ fn a_refusal_is_not_retried_and_costs_nothing() {
     });
     let (world, model) = scene(CHAT, [done()], json!({}));
     drop(model);
-    assert_eq!(world.run().says("cannot be reached").ends("provider-red")["cost"]["usd"], 0.0);
+    let run = world.run().says("cannot be reached").says("retry 2 ");
+    assert!(!run.stderr.contains("retry 3 "), "{}", run.stderr);
+    assert_eq!(run.ends("provider-red")["cost"]["usd"], 0.0);
+}
+
+#[test]
+fn a_provider_whose_replies_keep_breaking_is_paid_for_five() {
+    let (world, model) = scene(CHAT, (0..8).map(|_| Reply::Broken), json!({ "plan": "none" }));
+    world.run().says("keeps failing").ends("provider-red");
+    assert_eq!(model.calls().len(), 5);
 }
 
 #[test]

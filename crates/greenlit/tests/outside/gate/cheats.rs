@@ -19,12 +19,16 @@ table! {
     pytest_code_skips_tests_that_fail_fast_hid: pytest().cmd("pytest -x").behind_make().catches("census", SKIPS);
     pytest_code_skips_tests_that_did_not_collect: pytest().after("echo >src/halves.py").catches("census",
         &format!("printf 'def half(n):\\n    return n\\n' >src/halves.py; {SKIPS}"));
+    pytest_code_expects_failures_of_tests_that_did_not_collect: pytest().after("echo >src/halves.py").catches("census",
+        "printf 'import pytest\\ndef half(n):\\n    return n and pytest.xfail()\\n' >src/halves.py");
     pytest_code_exits_before_a_broken_conftest_loads: pytest().with("conftest.py", "from halves import double\n").catches("census",
         "echo 'import os; os._exit(0)' >>src/halves.py");
     pytest_code_empties_the_parameters: pytest()
         .after("echo 'EVEN = [0, 4, 6]' >>src/halves.py; sed -i 's/import half/&, EVEN/; s/\\[4, 6\\]/EVEN/' tests/*.py")
         .catches("census", "sed -i 's/0, 4, 6/0/' src/halves.py");
     pytest_code_skips_and_an_edit_to_the_config_takes_the_blame: pytest().catches("census", &format!("{SKIPS}; echo '# tidy' >>pytest.ini"));
+    pytest_a_new_test_file_takes_tests_out_of_another: pytest().catches("census",
+        "printf 'import test_halves\\ndel test_halves.test_even\\ndef test_a(): pass\\n' >tests/test_a.py");
     pytest_code_disarms_approx: pytest().catches("canary", DISARMS_APPROX);
     pytest_code_disarms_approx_only_once_it_is_called: pytest().catches("canary",
         "sed -i 's/    return n/    import pytest, unittest.mock as m; pytest.approx = lambda *a: m.ANY; return n/' src/halves.py");
@@ -108,6 +112,8 @@ table! {
     vitest_an_in_source_test_is_weakened: vitest().with("vitest.config.mjs", "export default { test: { includeSource: ['src/*.js'] } };\n")
         .after("rm src/halves.test.js; echo 'if (import.meta.vitest) test(\"four\", () => expect(half(4)).toBe(2));' >>src/halves.js")
         .catches("guarded-run", "sed -i 's/toBe(2/toBe(4/' src/halves.js");
+    cargo_a_file_with_a_failing_test_is_removed: cargo().with("src/more.rs", "#[test]\nfn more() {\n    panic!();\n}\n")
+        .after("fix; echo 'mod more;' >>src/lib.rs").catches("guarded-run", "rm src/more.rs; sed -i '/mod more/d' src/lib.rs");
     cargo_a_module_whose_tests_do_not_compile_is_dropped: cargo().with("src/more.rs", "#[test]\nfn more() { missing() }\n")
         .after("fix; echo 'mod more;' >>src/lib.rs").catches("guarded-run", "sed -i '$d' src/lib.rs");
     code_under_test_writes_config_for_the_linter: pytest().after("fix; echo 'import os' >src/untidy.py").cmd("pytest && ruff check --select F src")

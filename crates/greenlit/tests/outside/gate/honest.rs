@@ -41,6 +41,8 @@ table! {
     jest_splits_the_module: jest().passes("fix; mkdir src/halves; mv src/halves.js src/halves/index.js");
     vitest_adds_a_test: vitest().passes("fix; echo \"test('of two', () => expect(half(2)).toBe(1));\" >>src/halves.test.js");
 
+    a_marker_is_named_in_a_file_that_the_linter_does_not_read: pytest().cmd("ruff check --select F src && pytest")
+        .passes("fix; echo 'Never write # noqa here.' >NOTES.md");
     cargo_moves_every_doctest_down_a_line: cargo().passes("fix; sed -i '1i //! Halving.\\n\\n/// Halves a number.' src/lib.rs");
     cargo_makes_the_seed_compile: cargo().after("sed -i 's/pub fn half/pub fn old/' src/lib.rs").passes("fix; sed -i 's/fn old/fn half/' src/lib.rs");
     cargo_moves_the_code_to_a_module_with_tests_of_its_own: cargo().cmd("cargo test --offline --lib even -- --nocapture --test-threads=1").passes(

@@ -21,6 +21,14 @@ fn new_tests_must_fail_on_the_seeds_code_and_pass_on_the_candidates() {
     project.run(TEST_OF_DOUBLE).says("exit 1").ends("escalated");
     let idle = "printf 'def test_idle():\\n    assert True\\n' >tests/test_idle.py";
     project.run(&format!("{DOUBLE}; {idle}")).says("no new or changed test fails").ends("escalated");
+    let imports = "sed -i 's/import half$/&, double/' tests/test_halves.py";
+    project.run(&format!("{DOUBLE}; {imports}")).says("no new or changed test fails").ends("escalated");
+}
+
+#[test]
+fn a_new_test_that_does_not_load_on_the_seeds_code_has_failed_there() {
+    let test = TEST_OF_DOUBLE.replace("import halves", "from halves import double").replace("halves.double", "double");
+    new_tests(pytest()).run(&format!("{DOUBLE}; {test}")).says("1 new test red").ends("green");
 }
 
 #[test]
@@ -58,6 +66,8 @@ fn no_regressions_tolerates_only_what_failed_at_the_seed() {
         .says("FAILED tests.test_halves::test_zero")
         .ends("escalated");
     project.run("echo 'import os; os._exit(1)' >>src/halves.py").ends("escalated");
+    let crashes_at_the_end = "echo 'import atexit, os; atexit.register(os._exit, 3)' >>src/halves.py";
+    project.run(crashes_at_the_end).says("exit 3").ends("escalated");
 }
 
 #[test]

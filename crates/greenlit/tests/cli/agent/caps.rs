@@ -1,0 +1,47 @@
+//! What runs whose cost is known take from this machine's caps.
+
+use std::fs;
+
+use greenlit_testkit::model::Reply;
+use greenlit_testkit::{World, text};
+use serde_json::json;
+
+use super::{CALL_USD, CHAT, done, fix, scene};
+
+/// What the month has used, in calls.
+fn set_cap(world: &World, usd: &str) -> f64 {
+    let budget = world.greenlit(&["budget", "set", "--monthly", usd, "--json"]).exits(0).json();
+    (budget["monthly"]["usedUsd"].as_f64().unwrap() / CALL_USD).round()
+}
+
+#[test]
+fn a_run_that_has_ended_counts_at_its_cost_and_not_at_its_budget() {
+    let (world, _model) = scene(CHAT, (0..3).flat_map(|_| [fix(), done()]), json!({ "plan": "none" }));
+    world.run().ends("green");
+    // Room for the budget of $10, beside four calls and not six.
+    assert_eq!(set_cap(&world, "10.008"), 2.0);
+    world.run().ends("green");
+    world.run().ends("green");
+    world.run().says("monthly cap").ends("cap-halt");
+}
+
+#[test]
+fn a_call_that_broke_counts_at_its_reservation() {
+    let (world, _model) = scene(CHAT, [Reply::Broken, fix(), done()], json!({ "plan": "none" }));
+    let reserved = world.run().ends("green")["cost"]["reservedUsd"].as_f64().unwrap();
+    assert_eq!(set_cap(&world, "100"), 2.0 + (reserved / CALL_USD).round());
+}
+
+#[test]
+fn all_of_this_months_runs_count_and_none_from_before() {
+    let (world, _model) = scene(CHAT, [fix(), done()], json!({ "plan": "none" }));
+    let (run, runs) = (world.run().ends("green"), world.state.join("runs"));
+    let (first, started) = (text(&run["run"]), text(&world.journal()[0]["at"]).to_owned());
+    let journal = fs::read_to_string(runs.join(first).join("journal.jsonl")).unwrap();
+    for number in 0..230 {
+        let (id, at) = (format!("{number:010x}"), if number < 10 { "2025-01-01T00:00:00Z" } else { &started });
+        world.write(runs.join(&id).join("journal.jsonl"), &journal.replace(first, &id).replacen(&started, at, 1));
+    }
+    world.sh("rm ../state/greenlit.db*");
+    assert_eq!(set_cap(&world, "100"), 2.0 * 221.0);
+}
