@@ -70,6 +70,14 @@ fn a_new_registry_dependency_is_installed_by_setup_from_the_manifest_alone() {
 }
 
 #[test]
+fn setup_and_the_guarded_run_get_a_manifests_new_dependencies_and_not_its_new_scripts() {
+    let cmd = "npm test && grep -q pad package.json && grep -q pad vendor/seen && ! grep -q extra vendor/seen";
+    let edit = r#"sed -i 's/"test":/"extra":"true",&/; s/"name":/"dependencies":{"pad":"1.0.0"},&/' package.json"#;
+    let project = node().cmd(cmd).key("setup", json!("mkdir -p vendor; cp package.json vendor/seen"));
+    project.run(&format!("fix; {edit}")).ends("green");
+}
+
+#[test]
 fn a_test_that_a_new_dependency_breaks_is_the_workers_to_mend_and_not_unstable() {
     let setup = "mkdir vendor; echo \"TWO = $(sed s/.*==// requirements.txt)\" >vendor/digits.py";
     let source = "from digits import TWO\nhalf = lambda n: n / TWO\n";
