@@ -148,12 +148,12 @@ fn share(source: &Path, shared: &Path, copy: &Path) -> Result<()> {
         return Ok(());
     }
     let part = copy.parent().unwrap_or(copy).with_extension("part");
-    _ = fs::remove_file(&part);
+    files::remove(&part)?;
     reflink_copy::reflink_or_copy(source, &part).at(source)?;
     fs::set_permissions(&part, Permissions::from_mode(0o555)).at(&part)?;
     // If another run was first, its copy is the one to keep.
     if fs::hard_link(&part, shared).is_err() && fs::hard_link(shared, copy).is_ok() {
-        return fs::remove_file(&part).at(&part);
+        return files::remove(&part);
     }
     fs::rename(&part, copy).at(copy)
 }
