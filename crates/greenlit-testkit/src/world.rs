@@ -25,7 +25,15 @@ const NOBODY: u32 = 65534;
 pub fn installed(path: &str) -> PathBuf {
     let tools = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap().join(".tools");
     assert!(tools.join(path).exists(), ".tools/{path} is missing; run scripts/install-tools");
-    tools.join(path)
+    tools.canonicalize().unwrap().join(path)
+}
+
+/// With `KEEP_WORLDS`, it is made in that folder, and stays there for `tests/formats/gather.py`.
+fn folder() -> tempfile::TempDir {
+    match std::env::var_os("KEEP_WORLDS") {
+        Some(kept) => tempfile::Builder::new().prefix("").disable_cleanup(true).tempdir_in(kept).unwrap(),
+        None => tempfile::tempdir().unwrap(),
+    }
 }
 
 pub struct World {
@@ -43,7 +51,7 @@ pub struct World {
 impl World {
     /// The repository starts with one commit of `files`. Every path has a space and a letter outside ASCII in it.
     pub fn new(binary: &str, files: &[(&str, &str)]) -> Self {
-        let guard = tempfile::tempdir().unwrap();
+        let guard = folder();
         let root = guard.path().canonicalize().unwrap().join("a wörld");
         let [repo, home, state, bin, job] =
             ["repo", "home", "state", "bin", "job/job.json"].map(|name| root.join(name));
