@@ -1,4 +1,4 @@
-//! What earlier builds have stored, and said of it. `tests/formats/make.py` makes such a pair of files.
+//! What earlier builds have stored, and said of it. `make.py` and `gather.py` in `tests/formats` make these files.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -42,10 +42,10 @@ fn every_earlier_state_folder_and_bundle_opens_whole_and_goes_on() {
         let mut world = world();
         world.set("ARCHIVE", record.with_extension("tar.gz")).tools(&["tar", "gzip"]);
         world.sh(&format!("rm -rf {ROOT}; mkdir {ROOT}; tar -xzf \"$ARCHIVE\" -C {ROOT}"));
-        world.set("HOME", format!("{ROOT}/home")).set("GREENLIT_HOME", format!("{ROOT}/state")).repo =
-            Path::new(ROOT).join("repo");
         for line in fs::read_to_string(&record).unwrap().lines() {
             let then: Value = serde_json::from_str(line).unwrap();
+            let root = Path::new(ROOT).join(then["world"].as_str().unwrap_or_default());
+            world.set("HOME", root.join("home")).set("GREENLIT_HOME", root.join("state")).repo = root.join("repo");
             let args: Vec<&str> = then["args"].as_array().unwrap().iter().map(text).collect();
             let now =
                 world.greenlit(&[&args[..], &["--json"]].concat()).exits(then["exit"].as_i64().unwrap() as i32).json();
@@ -54,6 +54,6 @@ fn every_earlier_state_folder_and_bundle_opens_whole_and_goes_on() {
                 assert_eq!(then["json"][key], now[key], "{args:?}");
             }
         }
-        world.sh(&format!("rm -rf {ROOT}"));
+        world.sh(&format!("cd /; rm -rf {ROOT}"));
     }
 }
