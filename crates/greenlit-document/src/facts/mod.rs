@@ -3,7 +3,9 @@
 mod dates;
 mod names;
 mod numbers;
+mod openers;
 mod ordinary;
+mod units;
 
 use std::collections::HashSet;
 use std::fmt;
@@ -40,11 +42,15 @@ impl fmt::Display for FactKind {
 /// The facts in `text` that none of `originals` holds, each at its first place.
 pub fn new_facts(originals: &[&str], text: &str) -> Vec<Fact> {
     let mut known = HashSet::new();
+    let mut loose = numbers::Loose::default();
     for line in originals.iter().flat_map(|original| original.lines()) {
         let mut scan = Scan::new(line);
-        known.extend(names::words(&scan.rest));
+        let words = names::words(&scan.rest);
+        loose.add(&words, &scan.mentions);
+        known.extend(words);
         known.extend(scan.mentions.drain(..).flat_map(|mention| mention.readings.into_iter().chain(mention.implies)));
     }
+    known.extend(loose.measures());
     let in_lower_case = names::lower_case_words(text);
 
     let mut facts = Vec::new();
@@ -57,7 +63,9 @@ pub fn new_facts(originals: &[&str], text: &str) -> Vec<Fact> {
             if !readings.iter().any(|reading| known.contains(reading))
                 && readings.into_iter().next().is_some_and(|reading| reported.insert(reading))
             {
-                facts.push(Fact { kind, text: line[span].replace(['*', '`'], ""), line: number });
+                let rate = units::period(&line[span.end..]).filter(|_| kind == FactKind::Number);
+                let end = span.end + rate.map_or(0, |(_, length)| length);
+                facts.push(Fact { kind, text: line[span.start..end].replace(['*', '`'], ""), line: number });
             }
         }
     }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::{Match, Regex};
 
-use super::{FactKind, Mention, Scan, TAKEN, numbers, ordinary, pattern};
+use super::{FactKind, Mention, Scan, TAKEN, numbers, openers, pattern};
 use crate::LINE_BREAK;
 
 /// Ordinary words, which make a claim when they lead a title such as "Senior Engineer".
@@ -63,8 +63,8 @@ pub fn unknown(line: &str, known: &HashSet<String>, in_lower_case: &HashSet<&str
             || word.len() > 1 && known.contains(&(word + "s"))
     };
     let is_ordinary = |word: &Match| {
-        let word = word.as_str().to_lowercase();
-        in_lower_case.contains(word.as_str()) || ordinary::is_ordinary(&word)
+        in_lower_case.contains(word.as_str().to_lowercase().as_str())
+            || openers::is_ordinary(word.as_str(), &line[word.end()..], known)
     };
     let is_rank = |word: &Match| RANKS.contains(&word.as_str().to_lowercase().as_str());
 

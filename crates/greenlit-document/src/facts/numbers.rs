@@ -1,9 +1,12 @@
-//! Numbers in digits or in English words, each read as its value and, for shares and money, its unit.
+//! Numbers in digits or in English words, each read as its value and its unit.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+use super::units::{self, Unit};
 use super::{FactKind, Mention, Scan, pattern};
 
 const SMALL: &str = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen \
@@ -38,13 +41,54 @@ static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
     let below_100 = format!("(?:{tens}(?:[ -]{small})?|{small})");
     let words = format!("(?:{below_100}|a +{scale})(?: +{scale}(?: +(?:and +)?{below_100})?){{0,3}}");
     let digits = r"[0-9]{1,3}(?:,[0-9]{3})+\b(?:\.[0-9]+)?|[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+(?:\.[0-9]+)*";
+    let measure = units::any();
+    let between = any("business working calendar full consecutive straight more");
     pattern(&format!(
         r"(?i)(?:(?<before>[$€£¥]|\b(?:usd|eur|gbp|jpy)) *|\b)(?:(?<digits>{digits})|(?<words>{words}))(?x)
           (?: (?<range> \x20* (?:[-–]|to) \x20* [$€£¥]? ) (?<upper>{digits}) )?
           (?<scale> (?:k|mm?|bn?)\b | \x20+ {scale} )?
-          (?: (?:st|nd|rd|th|x)\b | \+? \x20* (?<after> % | [$€£¥](?-u:\B) | {unit} ) )?"
+          (?: (?:st|nd|rd|th|x)\b | \+? \x20* (?<after> % | [$€£¥](?-u:\B) | {unit} )
+            | \+? (?:\x20*|-) (?:{between}\x20+)? (?<measure> {measure} ) )?"
     ))
 });
+
+/// The numbers and the units that the originals have apart from each other, as a table with a heading does.
+#[derive(Default)]
+pub struct Loose {
+    numbers: BTreeSet<String>,
+    units: Vec<Unit>,
+}
+
+impl Loose {
+    /// `words` are those of a line that belong to no mention.
+    pub fn add(&mut self, words: &[String], mentions: &[Mention]) {
+        let readings = mentions.iter().filter_map(|mention| mention.readings.first());
+        self.numbers.extend(readings.filter(|reading| reading.parse::<f64>().is_ok()).cloned());
+        // A single letter is more often the end of "it's".
+        for unit in words.iter().filter(|word| word.len() > 1).filter_map(|word| units::named(word)) {
+            if !self.units.contains(&unit) {
+                self.units.push(unit);
+            }
+        }
+    }
+
+    /// Each number with each unit. "A year" is one of them.
+    pub fn measures(&self) -> impl Iterator<Item = String> {
+        let numbers = self.numbers.iter().map(String::as_str).chain(["1"]);
+        let each = numbers.flat_map(|number| self.units.iter().map(move |unit| measured(number, 1.0, *unit)));
+        each.flat_map(|measure| rates(&measure, None).chain([measure.clone()]).collect::<Vec<_>>())
+    }
+}
+
+/// An amount that is given with no period could be of any.
+fn rates(amount: &str, period: Option<&str>) -> impl Iterator<Item = String> {
+    let periods = units::PERIODS.into_iter().filter(move |(name, _)| period.is_none_or(|period| period == *name));
+    periods.map(move |(name, _)| format!("{amount}/{name}"))
+}
+
+fn measured(number: &str, scale: f64, unit: Unit) -> String {
+    format!("{} {}", value(number, scale * unit.size), unit.base)
+}
 
 pub fn take(scan: &mut Scan) {
     scan.take(&NUMBER, numbers);
@@ -73,16 +117,31 @@ fn numbers(found: &Captures, line: &str) -> Vec<Mention> {
         UNITS.iter().find(|(_, names)| written.as_deref().is_some_and(|w| names.contains(&w))).map_or("", |u| u.0);
     let scale = group("scale").and_then(|word| scale(&word)).unwrap_or(1.0);
 
-    let mention = |span: std::ops::Range<usize>, text: &str, is_lower_end: bool| {
+    let measure = group("measure").and_then(|word| units::named(&word)).filter(|_| unit.is_empty());
+    let period = units::period(&line[whole.end..]).map(|(period, _)| period);
+
+    let mention = |span: Range<usize>, text: &str, is_lower_end: bool| {
         let plain = value(text, 1.0);
-        let is_year = span.len() == 4 && plain.parse().is_ok_and(|year: u32| (1900..2100).contains(&year));
-        let mut readings = vec![format!("{}{unit}", value(text, scale))];
+        let could_be_a_year = text.len() == 4 && plain.parse().is_ok_and(|year: u32| (1900..2100).contains(&year));
+        let is_year = could_be_a_year && span.len() == 4;
+        let amount = format!("{}{unit}", value(text, scale));
+        let mut readings = vec![measure.map_or(amount.clone(), |measure| measured(text, scale, measure))];
         if is_lower_end {
             // As in "from 5 to 2 million" and "in 2020 - 40% more".
             readings.extend([format!("{plain}{unit}"), plain]);
+        } else if could_be_a_year {
+            // As in "the 1990s" and "the 2020 year-end".
+            readings.push(amount.clone());
         }
-        let (readings, implies) =
-            if text == "one" && span.len() == 3 { (vec![], readings) } else { (readings, vec![]) };
+        let mut implies = [readings.clone(), vec![amount]].concat();
+        implies.extend(units::lent(&line[..span.start]).map(|lent| measured(text, scale, lent)));
+        implies.extend(implies.iter().flat_map(|implied| rates(implied, period)).collect::<Vec<_>>());
+        if period.is_some() {
+            readings = readings.iter().flat_map(|reading| rates(reading, period)).collect();
+        }
+        if ["one", "one day"].iter().any(|idiom| line[span.clone()].eq_ignore_ascii_case(idiom)) {
+            readings.clear();
+        }
         Mention { kind: if is_year { FactKind::Date } else { FactKind::Number }, span, readings, implies }
     };
     let first = group("digits").or(group("words")).unwrap_or_default();

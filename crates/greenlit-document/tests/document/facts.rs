@@ -44,7 +44,7 @@ fn a_number_is_new_unless_its_value_and_unit_are_there() {
         ("40 people", "by 40% or $40", "number 40%; number $40"),
         ("5 users", "5 million users", "number 5 million"),
         ("a team of 4", "a team of twelve", "number twelve"),
-        ("in 2 s", "in 200ms", "number 200"),
+        ("in 2 s", "in 200ms", "number 200ms"),
         ("1.2.3", "1.2.4", "number 1.2.4"),
         ("20%", "10-20%", "number 10"),
         ("", "one of the team", ""),
@@ -95,4 +95,59 @@ fn a_reworded_resume_adds_nothing() {
     let reworded =
         resume.replace("Responsible for", "Owned").replace("Helped with making", "Made").replace("of 4", "of four");
     assert_eq!(new(&resume, &reworded), "");
+}
+
+#[test]
+fn a_changed_unit_or_period_is_new() {
+    assert_new(&[
+        ("a team of 5, for 5 days", "for 5 years", "number 5 years"),
+        ("in 3 months", "a three-week effort", "number three-week"),
+        ("moved 40 GB", "moved 40TB", "number 40TB"),
+        ("to 200 ms", "to 200 µs", "number 200 µs"),
+        ("6 weeks", "6+ consecutive months", "number 6+ consecutive months"),
+        ("2-3 days", "2-3 years", "number 3 years"),
+        ("10k requests a day", "10k requests per second", "number 10k requests per second"),
+        ("saved $2M a year", "saved $2M monthly", "number $2M monthly"),
+    ]);
+}
+
+#[test]
+fn the_same_measure_in_other_words_is_not_new() {
+    let honest = [
+        ("for 5 years", "a five-year stay, 5 yrs in all"),
+        ("24 months", "2 years"),
+        ("90 minutes", "1.5 hours"),
+        ("1.5 TB", "1,500 GB"),
+        ("for a year", "for one year"),
+        ("for 5 days", "for 5"),
+        ("Years\n5", "5 years"),
+        ("from 10 minutes to 2", "from 10 to 2 minutes"),
+        ("5 engineers", "5 developers"),
+        ("10k daily users", "10,000 users a day, 10k users"),
+        ("Each day, 10k users", "10k users daily"),
+        ("in 2020", "the 2020 year-end"),
+    ];
+    assert_new(&honest.map(|(original, text)| (original, text, "")));
+}
+
+#[test]
+fn a_name_that_looks_ordinary_is_known_by_what_follows_it() {
+    assert_new(&[
+        ("", "Corning promoted the team.", "name Corning"),
+        ("", "Sterling was my first client.", "name Sterling"),
+        ("", "## Beijing", "name Beijing"),
+        ("", "Fidelity acquired the firm.", "name Fidelity"),
+        ("", "Reliance's board agreed.", "name Reliance"),
+        ("", "Emily is my referee. Ahmed was too.", "name Emily; name Ahmed"),
+        ("", "Target hired me.", "name Target"),
+    ]);
+}
+
+#[test]
+fn an_ordinary_word_before_a_verb_is_no_name() {
+    let text = "Caching reduced the load. Onboarding was slow. Shipping is weekly. Observability improved.\n\
+                Swiftly resolved it. Personally hired the team. They hired me. Clients asked us. Later promoted.\n\
+                Mentoring taught me. Wrestling with it helped. Rewriting paid off. Fuzzing found more.\n\
+                Rearchitected distributed systems. Vetting improved.";
+    assert_eq!(new("I vetted it", text), "");
 }
