@@ -6,13 +6,14 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
-    let value = r#"'([^']*)'|"((?:\\.|[^"\\])*)"|`([^`]*)`|([^\n]*?)"#;
-    let pattern =
-        format!(r"(?m)^[ \t]*(?:export[ \t]+)?([A-Za-z_][\w.-]*)[ \t]*=[ \t]*(?:{value})(?:[ \t]+#.*|[ \t]*)$");
+    let quoted = r#"(?:'([^']*)'|"((?:\\.|[^"\\])*)"|`([^`]*)`)[ \t]*(?:#.*)?"#;
+    let bare = r"([^\n]*?)(?:[ \t]+#.*|[ \t]*)";
+    let pattern = format!(r"(?m)^[ \t]*(?:export[ \t]+)?([A-Za-z_][\w.-]*)[ \t]*=[ \t]*(?:{quoted}|{bare})$");
     Regex::new(&pattern).expect("a valid pattern")
 });
 static REFERENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{(\w+)\}").expect("a valid pattern"));
-const LONGEST_VALUE: usize = 64 << 10;
+/// What references may add to a file, in all.
+const MOST_EXPANDED: usize = 256 << 10;
 
 pub fn is_named_so(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
@@ -27,10 +28,29 @@ pub fn is_private(path: &str) -> bool {
 
 /// `${NAME}` stands for an earlier key of the same file, and never for a variable of the user's.
 pub fn parse(bytes: &[u8]) -> BTreeMap<String, String> {
-    let text = encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n").replace('\0', "");
+    assignments(&decode(bytes)).into_iter().collect()
+}
+
+/// Also those that a later line overrules, and those that are commented out.
+pub fn every_assignment(bytes: &[u8]) -> Vec<(String, String)> {
+    // With a space before the sign, it is more likely a sentence.
+    static COMMENTED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?m)^[ \t]*#[# \t]*((?:export[ \t]+)?[A-Za-z_][\w.-]*=.*)$").expect("a valid pattern")
+    });
+    let text = decode(bytes);
+    let commented = COMMENTED.captures_iter(&text).flat_map(|line| assignments(&line[1]));
+    commented.chain(assignments(&text)).collect()
+}
+
+fn decode(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n").replace('\0', "")
+}
+
+fn assignments(text: &str) -> Vec<(String, String)> {
+    let mut all = Vec::new();
+    let mut room = MOST_EXPANDED;
     let mut values: BTreeMap<String, String> = BTreeMap::new();
-    for found in ASSIGNMENT.captures_iter(&text) {
-        let mut room = LONGEST_VALUE;
+    for found in ASSIGNMENT.captures_iter(text) {
         let mut expand = |value: &str| {
             let known = |reference: &Captures<'_>| match values.get(&reference[1]) {
                 Some(value) if value.len() <= room => {
@@ -46,9 +66,10 @@ pub fn parse(bytes: &[u8]) -> BTreeMap<String, String> {
             [_, Some(quoted), ..] => expand(&quoted.replace("\\n", "\n").replace("\\\"", "\"")),
             [.., bare] => expand(bare.filter(|bare| !bare.starts_with("# ")).unwrap_or_default()),
         };
-        values.insert(found[1].to_owned(), value);
+        values.insert(found[1].to_owned(), value.clone());
+        all.push((found[1].to_owned(), value));
     }
-    values
+    all
 }
 
 #[cfg(test)]
@@ -57,7 +78,7 @@ mod tests {
 
     #[test]
     fn a_file_gives_the_same_values_however_it_was_saved() {
-        let clean = "# Settings\n\nexport A=one two # why\nB = 'x ${A} # y'\nC=\"l1\\nl2 ${A}${HOME}\"\nD=\"m1\nm2\" # z\n\
+        let clean = "# Settings\n\nexport A=one two # why\nB = 'x ${A} # y'\nC=\"l1\\nl2 ${A}${HOME}\"\nD=\"m1\nm2\"#z\n\
             E=\nF=p#q\nG= # none\nnot an assignment\n#H=1";
         let expected = [
             ("A", "one two"),
@@ -82,6 +103,6 @@ mod tests {
     #[test]
     fn references_cannot_make_a_value_grow_without_bound() {
         let values = parse(format!("A=xx\n{}", "A=${A}${A}\n".repeat(200)).as_bytes());
-        assert!(values["A"].len() < 2 * LONGEST_VALUE);
+        assert!(values["A"].len() < 2 * MOST_EXPANDED);
     }
 }

@@ -1,15 +1,28 @@
 //! Recognising secrets, by their value or by their shape, and keeping them out of records.
 
+mod files;
+mod spellings;
+mod values;
+
 use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::fmt::Write;
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::bytes::{Regex, RegexBuilder};
 
+pub use self::files::{InFile, in_file, is_named_for_secrets};
+pub use self::values::in_variable;
+
 /// Shorter values turn up in ordinary text by chance.
 const SHORTEST: usize = 8;
 /// Longer values are matched piece by piece, which bounds what a stream has to hold back.
 pub const LONGEST: usize = 4096;
+/// An escape can make six bytes of one.
+const LONGEST_PIECE: usize = LONGEST / 6;
+/// Of a very long value, only so many pieces are also known in their encodings.
+const PIECES_ENCODED: usize = 100;
 const MASK: &str = "[redacted]";
 
 const SHAPES: &str = concat!(
@@ -38,112 +51,174 @@ pub fn key_shaped(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     SHAPED.find_iter(text).filter(move |found| !is_words(found.as_bytes())).map(|found| found.range())
 }
 
-static SETTING: LazyLock<Regex> = LazyLock::new(|| {
-    let address = r"(?:[a-z0-9]+://)?(?:localhost|::1|[*.]*[a-z0-9-]+(?:\.[a-z0-9-]+)+)(?::[0-9]+)?(?:/[0-9]{0,2})?";
-    Regex::new(&format!(r"^(?:[A-Za-z][a-z]{{0,11}}|[A-Z]{{0,12}}|[0-9]{{1,8}}|/[^+=]*|{address}(?:, ?{address})*)$"))
-        .expect("a valid pattern")
-});
-
-/// Whether a variable that a job passes on is treated as a secret. Only plain settings are not: a short word or
-/// number, a path, or addresses that carry no login, path or query.
-fn is_secret_variable(name: &str, value: &str) -> bool {
-    let name = name.to_ascii_uppercase();
-    let named_so = ["KEY", "TOKEN", "SECRET", "PASS", "CREDENTIAL", "AUTH"].iter().any(|word| name.contains(word));
-    named_so || !is_plain(value)
+/// The parts by which a value is known: each of its lines, and a long line piece by piece.
+fn pieces(value: &str) -> Vec<&str> {
+    let mut pieces = Vec::new();
+    for mut line in value.lines().map(str::trim).filter(|line| !line.starts_with("-----")) {
+        while line.len() >= SHORTEST {
+            let (piece, rest) = line.split_at(line.floor_char_boundary(LONGEST_PIECE));
+            pieces.push(piece);
+            line = rest;
+        }
+    }
+    pieces
 }
 
-pub fn is_plain(value: &str) -> bool {
-    SETTING.is_match(value.as_bytes())
-}
-
-/// What to keep out of records for a variable: its value, and by itself the password of an address.
-pub fn in_variable(name: &str, value: &str) -> Vec<String> {
-    let password = url::Url::parse(value).ok().and_then(|url| url.password().map(str::to_owned));
-    let values = [value.to_owned()].into_iter().chain(password);
-    values.filter(|part| is_secret_variable(name, value) && part.len() >= SHORTEST).collect()
-}
-
-/// The secret values in play during a run.
-#[derive(Clone, Default)]
-pub struct Secrets {
-    values: Vec<String>,
-    matcher: Option<Regex>,
-}
-
-impl Secrets {
-    /// These and some more. A value of several lines is matched line by line, and also as JSON would spell it.
-    #[must_use]
-    pub fn with(&self, more: impl IntoIterator<Item = String>) -> Self {
-        let mut values = self.values.clone();
-        for value in more {
-            for mut line in value.lines().map(str::trim).filter(|line| !line.starts_with("-----")) {
-                while line.len() >= SHORTEST {
-                    let (piece, rest) = line.split_at(line.floor_char_boundary(LONGEST / 6));
-                    let quoted = serde_json::Value::from(piece).to_string();
-                    values.extend([piece.to_owned(), quoted[1..quoted.len() - 1].to_owned()]);
-                    line = rest;
-                }
+/// Matches any of these texts, and of two that start at one place, the longer.
+fn any_of(texts: impl IntoIterator<Item = Vec<u8>>) -> Option<Regex> {
+    let mut texts: Vec<Vec<u8>> = texts.into_iter().collect();
+    texts.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
+    texts.dedup();
+    let mut pattern = String::new();
+    for text in &texts {
+        pattern.push('|');
+        for &byte in text {
+            match byte.is_ascii_alphanumeric() {
+                true => pattern.push(byte.into()),
+                false => _ = write!(pattern, "\\x{byte:02x}"),
             }
         }
-        values.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
-        values.dedup();
-        let pattern = values.iter().map(|value| regex::escape(value)).collect::<Vec<_>>().join("|");
-        let matcher = (!values.is_empty())
-            .then(|| RegexBuilder::new(&pattern).size_limit(usize::MAX).build().expect("escaped literals are valid"));
-        Self { values, matcher }
+    }
+    let built = RegexBuilder::new(pattern.strip_prefix('|')?).unicode(false).size_limit(usize::MAX).build();
+    Some(built.expect("escaped literals are valid"))
+}
+
+/// The values that a search has not come across yet.
+pub struct Unseen {
+    pieces: BTreeSet<String>,
+    matcher: Option<Regex>,
+    matched: BTreeSet<Vec<u8>>,
+}
+
+impl Unseen {
+    pub fn new(values: Vec<String>) -> Self {
+        let pieces: BTreeSet<String> = values.iter().flat_map(|value| pieces(value)).map(str::to_owned).collect();
+        let matcher = any_of(pieces.iter().map(|piece| piece.clone().into_bytes()));
+        Self { pieces, matcher, matched: BTreeSet::new() }
+    }
+
+    pub fn look_in(&mut self, text: &[u8]) {
+        for found in self.matcher.iter().flat_map(|matcher| matcher.find_iter(text)) {
+            if self.matched.insert(found.as_bytes().to_vec()) {
+                // An address that is found has its password in it.
+                let found = String::from_utf8_lossy(found.as_bytes());
+                self.pieces.retain(|piece| !found.contains(piece.as_str()));
+            }
+        }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.values.is_empty()
+        self.pieces.is_empty()
+    }
+
+    pub fn into_values(self) -> Vec<String> {
+        self.pieces.into_iter().collect()
+    }
+}
+
+/// The secret values in play during a run. Each is known as it is, and in its common encodings.
+#[derive(Clone, Default)]
+pub struct Secrets {
+    /// One for each call that added some, so that a few more cost little beside very many.
+    matchers: Vec<Regex>,
+}
+
+impl Secrets {
+    /// These and some more. A value of several lines is matched line by line.
+    #[must_use]
+    pub fn with(&self, more: impl IntoIterator<Item = String>) -> Self {
+        let mut texts = Vec::new();
+        for value in more {
+            let pieces = pieces(&value);
+            texts.extend(pieces.iter().map(|piece| piece.as_bytes().to_vec()));
+            for piece in pieces.into_iter().take(PIECES_ENCODED) {
+                texts.extend(spellings::of_bytes(piece.as_bytes()));
+                texts.extend(spellings::escaped(piece).into_iter().map(String::into_bytes));
+            }
+        }
+        self.with_texts(texts)
+    }
+
+    /// These and some that are not text.
+    #[must_use]
+    pub fn with_samples(&self, samples: impl IntoIterator<Item = Vec<u8>>) -> Self {
+        self.with_texts(samples.into_iter().flat_map(|sample| spellings::of_bytes(&sample)).collect())
+    }
+
+    fn with_texts(&self, texts: Vec<Vec<u8>>) -> Self {
+        Self { matchers: self.matchers.iter().cloned().chain(any_of(texts)).collect() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.matchers.is_empty()
+    }
+
+    /// Whether the text holds one of the values.
+    pub fn are_in(&self, text: &[u8]) -> bool {
+        self.matchers.iter().any(|matcher| matcher.is_match(text))
     }
 
     /// Whether `new` holds one of the values that `old` did not. Shapes do not count: test suites are full of fake keys.
     pub fn added(&self, old: &[u8], new: &[u8]) -> bool {
-        self.matcher.as_ref().is_some_and(|matcher| {
-            let known: Vec<&[u8]> = matcher.find_iter(old).map(|found| found.as_bytes()).collect();
-            matcher.find_iter(new).any(|found| !known.contains(&found.as_bytes()))
-        })
+        let gained = |old: &[u8], new: &[u8], counts: fn(&[u8]) -> bool| {
+            let known: BTreeSet<&[u8]> = self.values_in(old).map(|place| &old[place]).collect();
+            self.values_in(new).map(|place| &new[place]).any(|found| counts(found) && !known.contains(found))
+        };
+        // Encoders break their output into lines. But "change me" is not the password `changeme`.
+        let joined = |text: &[u8]| text.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect::<Vec<_>>();
+        let is_no_prose = |found: &[u8]| !found.iter().all(u8::is_ascii_lowercase);
+        !self.is_empty() && (gained(old, new, |_| true) || gained(&joined(old), &joined(new), is_no_prose))
+    }
+
+    fn values_in<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = Range<usize>> + 'a {
+        self.matchers.iter().flat_map(move |matcher| matcher.find_iter(text)).map(|found| found.range())
     }
 
     /// The places to mask, in order and not overlapping.
     pub fn find(&self, text: &[u8]) -> Vec<Range<usize>> {
-        let values = self.matcher.iter().flat_map(|matcher| matcher.find_iter(text)).map(|found| found.range());
-        let mut places: Vec<_> = values.chain(key_shaped(text)).collect();
-        places.sort_by_key(|place| place.start);
-        places.dedup_by(|next, kept| {
-            let overlaps = next.start < kept.end;
-            if overlaps {
-                kept.end = kept.end.max(next.end);
-            }
-            overlaps
-        });
-        places
+        merged(self.values_in(text).chain(key_shaped(text)).collect())
     }
 
     pub fn redact_bytes<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
-        let places = self.find(text);
-        if places.is_empty() {
-            return Cow::Borrowed(text);
-        }
-        let (mut masked, mut from) = (Vec::with_capacity(text.len()), 0);
-        for place in places {
-            masked.extend_from_slice(&text[from..place.start]);
-            masked.extend_from_slice(MASK.as_bytes());
-            from = place.end;
-        }
-        masked.extend_from_slice(&text[from..]);
-        Cow::Owned(masked)
+        masked(text, self.find(text))
     }
 
     /// For a model, which has to see the made-up keys in a test as they are.
     pub fn redact_values(&self, text: &str) -> String {
-        let masked = self.matcher.as_ref().map(|matcher| matcher.replace_all(text.as_bytes(), MASK.as_bytes()));
-        masked.map_or_else(|| text.to_owned(), |masked| String::from_utf8_lossy(&masked).into_owned())
+        let places = merged(self.values_in(text.as_bytes()).collect());
+        String::from_utf8_lossy(&masked(text.as_bytes(), places)).into_owned()
     }
 
     pub fn redact(&self, text: &str) -> String {
         String::from_utf8_lossy(&self.redact_bytes(text.as_bytes())).into_owned()
     }
+}
+
+fn merged(mut places: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    places.sort_by_key(|place| place.start);
+    places.dedup_by(|next, kept| {
+        let overlaps = next.start < kept.end;
+        if overlaps {
+            kept.end = kept.end.max(next.end);
+        }
+        overlaps
+    });
+    places
+}
+
+fn masked(text: &[u8], places: Vec<Range<usize>>) -> Cow<'_, [u8]> {
+    if places.is_empty() {
+        return Cow::Borrowed(text);
+    }
+    let mut masked = Vec::with_capacity(text.len());
+    let mut from = 0;
+    for place in places {
+        masked.extend_from_slice(&text[from..place.start]);
+        masked.extend_from_slice(MASK.as_bytes());
+        from = place.end;
+    }
+    masked.extend_from_slice(&text[from..]);
+    Cow::Owned(masked)
 }
 
 #[cfg(test)]
@@ -176,30 +251,40 @@ mod tests {
     }
 
     #[test]
-    fn plain_settings_are_not_secrets() {
-        assert!(!is_secret_variable("NODE_ENV", "production"));
-        assert!(is_secret_variable("DB_PASSWORD", "production"));
-        assert!(is_secret_variable("DATABASE_URL", "postgres://u:p@db/app"));
+    fn a_value_is_known_in_its_common_encodings() {
+        let secrets = Secrets::default().with(["p@ss/w?rd>é& 1~".into()]);
+        for spelling in [
+            "p%40ss%2Fw%3Frd%3E%C3%A9%26%201~",
+            "p%40ss/w%3frd%3e%c3%a9%26%201~",
+            "p%40ss%2Fw%3Frd%3E%C3%A9%26+1%7E",
+            r"p@ss\/w?rd>\u00e9& 1~",
+            r"p@ss/w?rd\u003eé\u0026 1~",
+            "p@ss/w?rd&gt;é&amp; 1~",
+            "704073732f773f72643ec3a92620317e",
+            "704073732F773F72643EC3A92620317E",
+        ] {
+            assert_eq!(secrets.redact(spelling), MASK, "{spelling}");
+        }
     }
 
     #[test]
-    fn addresses_and_numbers_are_settings_unless_they_carry_more() {
-        for value in [
-            "production",
-            "Development",
-            "CRITICAL",
-            "8080",
-            "/opt/sdk",
-            "127.0.0.1,localhost,.corp.example",
-            "http://proxy.example:3128/",
-        ] {
-            assert!(!is_secret_variable("SOME", value), "{value}");
-            assert!(is_secret_variable("SOME_TOKEN", value), "{value}");
+    fn a_value_is_known_anywhere_in_base64_even_across_its_lines() {
+        use base64::Engine;
+        use base64::engine::general_purpose::{STANDARD, URL_SAFE};
+        let secrets = Secrets::default().with(["Zx9q???Lm2~~~81Kd".into()]);
+        for (before, base64) in (0..6).flat_map(|before| [(before, STANDARD), (before, URL_SAFE)]) {
+            let encoded = base64.encode(format!("{}Zx9q???Lm2~~~81Kd\nmore", "u".repeat(before)));
+            assert!(secrets.redact(&encoded).contains(MASK), "{encoded}");
+            assert!(secrets.added(b"", format!("{}\n  {}", &encoded[..16], &encoded[16..]).as_bytes()), "{encoded}");
+            assert!(!secrets.are_in(base64.encode(format!("{}Zx9q???Lm3~~~81Kd", "u".repeat(before))).as_bytes()));
         }
-        for value in
-            ["postgres://me:pw@db.example", "https://hooks.example/T0/B1/xyz", "9f8e7d6c5b4a39281706", "xQzRtkPw"]
-        {
-            assert!(is_secret_variable("SOME", value), "{value}");
-        }
+    }
+
+    #[test]
+    fn a_value_inside_one_that_was_seen_has_been_seen() {
+        let mut unseen =
+            Unseen::new(["pg://me:in-the-sample@db", "in-the-sample", "somewhere-else"].map(String::from).into());
+        unseen.look_in(b"URL=pg://me:in-the-sample@db");
+        assert_eq!(unseen.into_values(), ["somewhere-else"]);
     }
 }

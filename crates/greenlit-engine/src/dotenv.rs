@@ -3,11 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use greenlit_core::dotenv;
 use greenlit_core::job::Job;
+use greenlit_core::{dotenv, text};
 use greenlit_git::Repo;
 
 const LARGEST: usize = 1 << 20;
+/// Linux starts no program that has a variable of 128 KiB, and macOS none whose variables come to 1 MiB.
+const LONGEST_VARIABLE: usize = 120 << 10;
+const ALL_VARIABLES: usize = 512 << 10;
 
 pub struct EnvFile {
     pub path: String,
@@ -35,9 +38,29 @@ pub async fn left_behind(job: &Job, repo: &Repo) -> greenlit_git::Result<Vec<Pat
     Ok(paths)
 }
 
-/// The values to set as variables. With several files, which one wins is for the project's own loader to say, and a
-/// variable would overrule it.
-pub(crate) fn exported(files: &[EnvFile]) -> impl Iterator<Item = (&String, &String)> {
+/// What of the carried files is set as variables.
+#[derive(Default)]
+pub(crate) struct Exported {
+    pub variables: Vec<(String, String)>,
+    /// Says which are too long for that.
+    pub note: Option<String>,
+}
+
+/// With several files, which one wins is for the project's own loader to say, and a variable would overrule it.
+pub(crate) fn exported(files: &[EnvFile]) -> Exported {
+    let [file] = files else { return Exported::default() };
     let is_free = |name: &str| !matches!(name, "HOME" | "PATH" | "TMPDIR") && !name.starts_with("GREENLIT_");
-    files.iter().filter(|_| files.len() == 1).flat_map(|file| &file.values).filter(move |(name, _)| is_free(name))
+    let mut variables: Vec<_> = file.values.clone().into_iter().filter(|(name, _)| is_free(name)).collect();
+    variables.sort_by_key(|(name, value)| name.len() + value.len());
+    let mut total = 0;
+    let fitting = variables.iter().take_while(|(name, value)| {
+        total += name.len() + value.len();
+        name.len() + value.len() <= LONGEST_VARIABLE && total <= ALL_VARIABLES
+    });
+    let too_long: Vec<String> = variables.split_off(fitting.count()).into_iter().map(|(name, _)| name).collect();
+    let note = (!too_long.is_empty()).then(|| {
+        let names = text::one_line(&too_long.join(", "), 200);
+        format!("Too long to be set as a variable, so programs find it only in {}: {names}.", file.path)
+    });
+    Exported { variables, note }
 }

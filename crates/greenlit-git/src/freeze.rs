@@ -40,7 +40,7 @@ impl Workspace {
     pub async fn freeze(&self, freeze: &Freeze<'_>) -> Result<Frozen> {
         let tracked = self.list(freeze.seed).await?;
         let survey = Survey {
-            ignores: Ignores::of(&self.git, &tracked).await?,
+            ignores: Ignores::of(&self.git, &tracked, &self.repo.settings.excludes).await?,
             at_baseline: self.list(&self.baseline).await?,
             tracked: tracked.clone(),
             tree: self.tree(),

@@ -92,7 +92,9 @@ impl Repo {
             // Files come back byte for byte.
             files::write_whole(&own.join("info/attributes"), b"* -text -filter -ident -working-tree-encoding\n")?;
         }
-        Ok(Self { settings: Arc::default(), ..Self::of(git, &root).await? })
+        let repo = Self::of(git, &root).await?;
+        let settings = Settings { excludes: repo.settings.excludes.clone(), ..Settings::default() };
+        Ok(Self { settings: settings.into(), ..repo })
     }
 
     /// The name that a plain folder's git directory has.
@@ -110,7 +112,7 @@ impl Repo {
         };
         let [root, common_dir] = [root, common_dir].map(|line| dir.join(path_of(line)).canonicalize().at(dir));
         let (root, common_dir) = (root?, common_dir?);
-        let settings = Arc::new(Settings::read(&git, &common_dir).await?);
+        let settings = Arc::new(Settings::read(&git, &root, &common_dir).await?);
         Ok(Self { git: git.in_dir(&root), root, common_dir, settings, known: Arc::default() })
     }
 
@@ -284,11 +286,6 @@ impl Repo {
             parts.map_or_else(Identity::own, |(name, email)| Identity { name: name.into(), email: email.into() })
         };
         self.known.identity.get_or_init(ask).await.clone()
-    }
-
-    /// Whether some file of the commit has this text, which is kept off the command line.
-    pub async fn holds_text(&self, commit: &ObjectId, text: &str) -> Result<bool> {
-        Ok(self.git.output(&["grep", "-q", "-F", "-f", "-", commit.as_str()], text.as_bytes()).await?.status.success())
     }
 
     /// Whether any commit has had a file at or under this path.

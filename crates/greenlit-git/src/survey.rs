@@ -177,6 +177,6 @@ impl Survey {
         files::open_up(&self.tree.join(path), meta)?;
         let old = self.at_baseline.contains_key(path).then(|| content(self.warm.join(path)).ok()).flatten();
         let new = content(self.tree.join(path)).at(path)?;
-        Ok(self.secrets.added(&old.unwrap_or_default(), &new) || self.secrets.added(b"", path.as_os_str().as_bytes()))
+        Ok(self.secrets.added(&old.unwrap_or_default(), &new) || self.secrets.are_in(path.as_os_str().as_bytes()))
     }
 }

@@ -30,6 +30,8 @@ pub struct Original {
     normalises: bool,
     has_large_files: bool,
     filters: BTreeSet<String>,
+    #[serde(default)]
+    excludes: String,
     /// The commits whose parents it does not give.
     boundary: BTreeSet<ObjectId>,
 }
@@ -104,6 +106,7 @@ impl Repo {
             normalises: self.settings.normalises,
             has_large_files: self.settings.lfs.is_some(),
             filters: self.settings.filters.clone(),
+            excludes: self.settings.excludes.clone(),
             boundary,
         }
     }
@@ -208,6 +211,7 @@ impl Repo {
             lfs: original.has_large_files.then(|| dir.join("lfs/objects")),
             filters: original.filters.clone(),
             promisor: None,
+            excludes: original.excludes.clone(),
         });
         Ok(repo)
     }

@@ -11,7 +11,6 @@ use greenlit_sandbox::Launch;
 
 use super::warm::Overlay;
 use super::{Host, Runner};
-use crate::dotenv;
 
 impl Runner<'_> {
     /// The variables that the job names, where they are set.
@@ -51,7 +50,7 @@ impl Runner<'_> {
         let around = &self.host.surroundings;
         around.host_ports.iter().for_each(|link| link.open_in(&mut policy));
         policy.write.extend(self.request.job.host_sockets.iter().filter_map(|path| self.socket(path)));
-        let carried = dotenv::exported(&around.env_files).map(|(name, value)| (name.as_str(), value.as_str()));
+        let carried = around.dotenv.variables.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         let registries = around.config.registry_variables().map(|(name, url)| (name as &str, url));
         for (name, value) in registries.chain(carried).chain(self.named_variables()) {
             policy.set(name, value);

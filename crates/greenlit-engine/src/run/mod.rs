@@ -2,6 +2,7 @@
 
 mod assignment;
 mod attempt;
+mod carried;
 mod clock;
 mod consulting;
 mod documents;
@@ -95,6 +96,7 @@ impl Runner<'_> {
     pub fn name_the_sandbox(&self) {
         self.recorder.record(Event::Sandboxed { enforcement: self.host.sandbox.enforcement().clone() });
         self.host.sandbox.passed_over.iter().for_each(|why| self.note(format!("{why}.")));
+        self.host.surroundings.dotenv.note.iter().for_each(|note| self.note(note.clone()));
     }
 
     /// Takes the run from wherever its journal left it to an outcome.

@@ -9,14 +9,15 @@ use greenlit_git::{Gaps, Repo};
 use greenlit_net::{Gateway, Route, Terms};
 use greenlit_sandbox::{Launch, Link, Network, Sandbox, Variables};
 
+use super::carried;
 use crate::Result;
 use crate::config::Config;
-use crate::dotenv::{self, EnvFile};
+use crate::dotenv::{self, Exported};
 
 pub struct Surroundings {
     pub config: Config,
     pub route: Route,
-    pub env_files: Vec<EnvFile>,
+    pub(super) dotenv: Exported,
     pub secrets: Secrets,
     /// What the baseline and the seed lack on this machine. Mostly nothing.
     pub gaps: Vec<Gaps>,
@@ -39,26 +40,31 @@ impl Surroundings {
             gaps.push(repo.complete(&request.seed).await?);
         }
         gaps.dedup();
-        let env_files = dotenv::carried(job, Path::new(&request.repo))?;
-        let named = job.variables().filter_map(|name| Some((name.as_str(), variables.get(name)?)));
-        let carried =
-            env_files.iter().flat_map(|file| &file.values).map(|(name, value)| (name.as_str(), value.as_str()));
-        let found: Vec<String> =
-            named.chain(carried).flat_map(|(name, value)| secrets::in_variable(name, value)).collect();
-        let mut values: Vec<String> = config.logins.iter().map(|login| login.secret.clone()).collect();
-        for value in found {
-            // A password such as `postgres`, which the repository has too, is an ordinary word there.
-            if !(secrets::is_plain(&value) && repo.holds_text(&request.baseline, &value).await?) {
-                values.push(value);
-            }
-        }
+        let dotenv = dotenv::exported(&dotenv::carried(job, Path::new(&request.repo))?);
+        let logins = config.logins.iter().map(|login| login.secret.clone());
+        let secrets = secrets_of(request, repo, variables).await?.with(logins);
         let way_out = match job.close.iter().any(|stage| stage.network) {
             true => WayOut::open(&route, Terms::default(), sandbox).await?,
             false => WayOut::default(),
         };
         let host_ports = link_all(sandbox, job.host_ports.iter().copied())?;
-        Ok(Self { config, route, env_files, gaps, secrets: Secrets::default().with(values), host_ports, way_out })
+        Ok(Self { config, route, dotenv, gaps, secrets, host_ports, way_out })
     }
+}
+
+/// Those in the job's variables and carried files. A value that the baseline has too, such as the password `postgres`,
+/// is none.
+async fn secrets_of(request: &Request, repo: &Repo, variables: &Variables) -> Result<Secrets> {
+    let named = request.job.variables().filter_map(|name| Some(secrets::in_variable(name, variables.get(name)?)));
+    let mut values: Vec<String> = named.flatten().collect();
+    let mut samples = Vec::new();
+    for holder in carried::holders(&request.job, &request.repo)? {
+        values.extend(holder.found.stated);
+        values.extend(holder.found.guessed);
+        samples.extend(holder.found.samples);
+    }
+    let values = greenlit_git::absent_from(repo, &request.baseline, values).await?;
+    Ok(Secrets::default().with(values).with_samples(samples))
 }
 
 fn link_all(sandbox: &Sandbox, ports: impl Iterator<Item = u16>) -> Result<Vec<Link>> {

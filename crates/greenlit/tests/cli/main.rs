@@ -11,6 +11,7 @@ mod elsewhere;
 mod flaky;
 mod formats;
 mod hidden;
+mod ignores;
 mod interview;
 mod jobs;
 mod kinds;

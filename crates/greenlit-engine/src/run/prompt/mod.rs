@@ -206,9 +206,9 @@ fn surroundings(job: &Job) -> String {
         let named: String = hosts.iter().map(|host| format!(", {host}")).collect();
         lines.push(format!("Your network reaches only your model{named}."));
     }
-    if !job.env.is_empty() || job.carry.iter().any(|path| greenlit_core::dotenv::is_named_so(path)) {
+    if !job.env.is_empty() || !job.carry.is_empty() {
         lines.push(
-            "Never write a value from the environment or from a `.env` file into another file. That fails the attempt."
+            "Never copy a secret from the environment or an ignored file into another file. That fails the attempt."
                 .into(),
         );
     }
