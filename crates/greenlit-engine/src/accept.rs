@@ -92,7 +92,10 @@ impl Engine {
         let originals = is_snapshot.then(|| self.home.originals(id));
         match &originals {
             Some(originals) => repo.write_back(head, &commit, originals).await?,
-            None => repo.fast_forward(&commit).await.map_err(|error| Error::refused(error.to_string(), SAVE_FIRST))?,
+            None => repo
+                .move_checkout(&name, head, &commit)
+                .await
+                .map_err(|error| Error::refused(error.to_string(), SAVE_FIRST))?,
         }
         let run = held.decide(Decision::Accept { commit, branch: name, again, originals })?;
         self.hear(&repo, id, Heard::Accepted).await.map(|()| run)

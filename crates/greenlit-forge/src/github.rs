@@ -80,6 +80,37 @@ struct CheckRun {
     status: String,
     conclusion: Option<String>,
     app: Option<Id>,
+    check_suite: Option<Id>,
+}
+
+impl CheckRun {
+    fn app(&self) -> Option<u64> {
+        self.app.as_ref().map(|app| app.id)
+    }
+
+    fn was_called_off(&self) -> bool {
+        matches!(self.conclusion.as_deref(), Some("cancelled" | "stale"))
+    }
+}
+
+/// Each run of a workflow is a suite, and a re-run stays in its suite. So a pass in one never hides a failure in another.
+/// A job that was cancelled gives way to a later one of its name, as when a new run of a workflow takes its place.
+fn runs_of(checks: &[CheckRun]) -> Vec<Run> {
+    let is_replaced = |check: &CheckRun| {
+        check.was_called_off()
+            && checks.iter().any(|other| other.id > check.id && other.name == check.name && other.app() == check.app())
+    };
+    let run = |check: &CheckRun| {
+        let passed = matches!(check.conclusion.as_deref(), Some("success" | "neutral" | "skipped"));
+        Run {
+            name: check.name.clone(),
+            series: format!("app {:?}, suite {:?}", check.app(), check.check_suite.as_ref().map(|suite| suite.id)),
+            id: check.id,
+            passed: (check.status == "completed").then_some(passed),
+            description: String::new(),
+        }
+    };
+    checks.iter().filter(|check| !is_replaced(check)).map(run).collect()
 }
 
 impl PullRequest {
@@ -277,16 +308,7 @@ impl Dialect for GitHub {
         let url = with_query(self.0.repo(&["commits", commit.as_str(), "check-runs"])?, &[("filter", "all")]);
         let checks: Vec<CheckRun> = self.0.list(url, Some("check_runs")).await?;
         let mut runs = self.statuses(commit).await?;
-        runs.extend(checks.into_iter().map(|check| {
-            let passed = matches!(check.conclusion.as_deref(), Some("success" | "neutral" | "skipped"));
-            Run {
-                name: check.name,
-                series: format!("app {}", check.app.map_or(0, |app| app.id)),
-                id: check.id,
-                passed: (check.status == "completed").then_some(passed),
-                description: String::new(),
-            }
-        }));
+        runs.extend(runs_of(&checks));
         Ok(runs)
     }
 
@@ -321,5 +343,30 @@ impl Dialect for GitHub {
             query.push(("labels", label));
         }
         self.0.list(with_query(self.0.repo(&["issues"])?, &query), None).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(id: u64, suite: u64, conclusion: &str) -> CheckRun {
+        let suite = json!({ "id": suite });
+        let check =
+            json!({ "id": id, "name": "test", "status": "completed", "conclusion": conclusion, "check_suite": suite });
+        serde_json::from_value(check).unwrap()
+    }
+
+    #[test]
+    fn a_job_of_another_workflow_replaces_a_cancelled_one_and_not_a_failed_one() {
+        let runs = runs_of(&[
+            check(1, 1, "failure"),
+            check(2, 2, "cancelled"),
+            check(3, 3, "success"),
+            check(4, 3, "failure"),
+        ]);
+        assert_eq!(runs.iter().map(|run| run.id).collect::<Vec<_>>(), [1, 3, 4]);
+        assert_ne!(runs[0].series, runs[1].series);
+        assert_eq!(runs[1].series, runs[2].series);
     }
 }

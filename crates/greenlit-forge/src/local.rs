@@ -217,7 +217,11 @@ impl Forge for Local {
         book.entry(number)?.merging = Some(commit.clone());
         book.save()?;
         if let Err(error) = self.repo.move_branch(&pull.base, Some(&base), &commit).await {
-            return Ok(Merge::Forbidden(format!("`{}` could not be moved: {error}", pull.base)));
+            return Ok(match error {
+                // The caller looks at the base again, and judges what it finds.
+                greenlit_git::Error::Moved(_) => Merge::HeadMoved,
+                error => Merge::Forbidden(format!("`{}` could not be moved: {error}", pull.base)),
+            });
         }
         book.entry(number)?.pull = Pull { is_draft: false, state: PullState::Merged(commit.clone()), ..pull };
         book.save().map(|()| Merge::Done(commit))

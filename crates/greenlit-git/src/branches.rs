@@ -111,47 +111,6 @@ impl Repo {
         Ok(commit)
     }
 
-    /// The folder that has this branch checked out.
-    pub async fn checkout_of(&self, branch: &str) -> Result<Option<PathBuf>> {
-        let (list, wanted) = (
-            self.git.bytes(&["worktree", "list", "--porcelain", "-z"], b"").await?,
-            format!("branch refs/heads/{branch}"),
-        );
-        let above = records(&list).collect::<Vec<_>>();
-        let at = above.iter().position(|record| *record == wanted.as_bytes()).unwrap_or(0);
-        Ok(above[..at]
-            .iter()
-            .rev()
-            .find_map(|record| record.strip_prefix(b"worktree "))
-            .map(path_of)
-            .filter(|dir| dir.is_dir()))
-    }
-
-    /// Moves a branch if it is still at `from`, with its files where it is checked out. git refuses rather than overwrite
-    /// anything unsaved.
-    pub async fn move_branch(&self, branch: &str, from: Option<&ObjectId>, to: &ObjectId) -> Result<()> {
-        if from == Some(to) {
-            return Ok(());
-        }
-        if let (Some(dir), Some(from)) = (self.checkout_of(branch).await?, from) {
-            let there = self.at(&dir);
-            if self.is_ancestor(from, to).await? {
-                return there.fast_forward(to).await;
-            }
-            return there.git.text(&["reset", "--quiet", "--keep", to.as_str()]).await.map(drop);
-        }
-        self.git
-            .text(&[
-                "update-ref",
-                "--create-reflog",
-                &format!("refs/heads/{branch}"),
-                to.as_str(),
-                from.map_or("", ObjectId::as_str),
-            ])
-            .await
-            .map(drop)
-    }
-
     /// The tree of `head` with these paths as they are in the checkout at `dir`.
     pub async fn tree_with(&self, dir: &Path, head: &ObjectId, paths: &[String]) -> Result<ObjectId> {
         let (git, _scratch) = self.git.in_dir(dir).with_own_index()?;
@@ -168,7 +127,8 @@ impl Repo {
         (from, to): (&ObjectId, &ObjectId),
         paths: &[String],
     ) -> Result<()> {
-        self.git.text(&["update-ref", &format!("refs/heads/{branch}"), to.as_str(), from.as_str()]).await?;
+        self.at(dir).check_at_rest().await?;
+        self.swap(branch, Some(from), to).await?;
         self.git
             .in_dir(dir)
             .bytes(&[&["reset", "--quiet"], &PATHS_ON_STDIN[..]].concat(), &nul_separated(paths))
@@ -182,6 +142,7 @@ impl Repo {
         if let Some(dir) = self.checkout_of(branch).await? {
             return Ok(dir);
         }
+        self.check_not_held(branch)?;
         let (dir, exclude) = (self.worktrees().join(name), self.common_dir().join("info/exclude"));
         let mut above = dir.ancestors().take_while(|above| above.starts_with(self.worktrees()));
         if dir.symlink_metadata().is_ok() || above.any(Path::is_symlink) {
@@ -199,18 +160,44 @@ impl Repo {
         Ok(dir)
     }
 
-    /// Removes the branch's worktree, if it is one of greenlit's and has nothing unsaved.
-    pub async fn remove_worktree(&self, branch: &str) -> Result<()> {
-        match self.checkout_of(branch).await?.filter(|dir| dir.starts_with(self.worktrees()) && dir != self.root()) {
-            Some(dir) => {
-                self.git.output(&["worktree", "remove", "--", &dir.to_string_lossy()], b"").await?;
-                // Only a folder that is empty can be removed in this way.
-                let above = dir.ancestors().skip(1).take_while(|above| *above != self.worktrees());
-                above.for_each(|above| _ = std::fs::remove_dir(above));
-                Ok(())
-            }
-            None => Ok(()),
+    /// Removes the worktree that [`Self::worktree`] made, unless it holds anything that its commit does not.
+    pub async fn remove_worktree(&self, branch: &str, name: &Path) -> Result<()> {
+        let dir = self.worktrees().join(name);
+        if dir == self.root() || self.checkout_of(branch).await?.as_ref() != Some(&dir) {
+            return Ok(());
         }
+        let there = self.at(&dir);
+        there.check_at_rest().await?;
+        if there.has_unseen_files().await? {
+            return Ok(());
+        }
+        // git itself refuses where a tracked file has changed.
+        self.git.output(&["worktree", "remove", "--", &dir.to_string_lossy()], b"").await?;
+        // Only a folder that is empty can be removed in this way.
+        let above = dir.ancestors().skip(1).take_while(|above| *above != self.worktrees());
+        above.for_each(|above| _ = std::fs::remove_dir(above));
+        Ok(())
+    }
+
+    /// Whether it has files that `git status` may pass over: untracked, ignored, or marked not to be looked at.
+    async fn has_unseen_files(&self) -> Result<bool> {
+        let args = ["ls-files", "-z", "-v", "--cached", "--others", "--directory", "--no-empty-directory"];
+        let listed = self.git.bytes(&args, b"").await?;
+        let is_there = |record: &[u8]| self.root().join(path_of(&record[2..])).symlink_metadata().is_ok();
+        Ok(records(&listed).any(|record| !record.starts_with(b"H ") && is_there(record)))
+    }
+
+    /// Links the worktrees that greenlit made to the repository again, after both have moved.
+    pub async fn repair_worktrees(&self, old_root: &Path) -> Result<()> {
+        let list = self.git.bytes(&["worktree", "list", "--porcelain", "-z"], b"").await?;
+        for old in records(&list).filter_map(|record| record.strip_prefix(b"worktree ")).map(path_of) {
+            let Ok(name) = old.strip_prefix(old_root.join(WORKTREES)) else { continue };
+            let dir = self.worktrees().join(name);
+            if dir.is_dir() {
+                self.git.output(&["worktree", "repair", &dir.to_string_lossy()], b"").await?;
+            }
+        }
+        Ok(())
     }
 
     /// The main checkout, where this is one of the worktrees that greenlit made.

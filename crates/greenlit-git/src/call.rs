@@ -75,7 +75,7 @@ impl Git {
         Ok((self.with("GIT_INDEX_FILE", scratch.path().join("index")), scratch))
     }
 
-    fn command(&self, args: &[&str]) -> Command {
+    pub(crate) fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(&self.program);
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(args).current_dir(&self.dir);
         command.env_clear().envs(self.env.iter().cloned());
@@ -151,7 +151,7 @@ async fn feed(stdin: Option<tokio::process::ChildStdin>, input: &[u8]) {
     }
 }
 
-fn succeeded(args: &[&str], output: Output) -> Result<Vec<u8>> {
+pub fn succeeded(args: &[&str], output: Output) -> Result<Vec<u8>> {
     if output.status.success() {
         return Ok(output.stdout);
     }

@@ -15,6 +15,7 @@ mod lineage;
 mod listing;
 mod mirror;
 mod notes;
+mod refs;
 mod remote;
 mod repo;
 mod search;
@@ -23,9 +24,12 @@ mod slots;
 mod snapshot;
 mod submodules;
 mod survey;
+mod transaction;
 mod transfer;
 mod trees;
+mod work_branches;
 mod workspace;
+mod write_back;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -37,6 +41,7 @@ pub use self::gaps::Gaps;
 pub use self::ignores::{ALWAYS as ALWAYS_IGNORED, rules as ignore_rules};
 pub use self::layer::Glance;
 pub use self::listing::{Listing, TreeEntry};
+pub use self::refs::{Operation, flat_name};
 pub use self::remote::Remote;
 pub use self::repo::{Identity, Merge, Repo};
 pub use self::search::absent_from;
@@ -44,6 +49,7 @@ pub use self::slots::{Reclaimed, Slot, Slots};
 pub use self::snapshot::{Contents, MARKS_OF_OUTPUT, Seed};
 pub use self::transfer::{Original, Part};
 pub use self::trees::{Edit, Line};
+pub use self::work_branches::{Branch, Step};
 pub use self::workspace::Workspace;
 
 #[derive(Debug, thiserror::Error)]
@@ -56,6 +62,12 @@ pub enum Error {
     TooLarge(PathBuf),
     #[error("the change would overwrite {}, which was not part of the run", .0.display())]
     InTheWay(PathBuf),
+    #[error("`{0}` has moved meanwhile, and was left as it is")]
+    Moved(String),
+    #[error("a `git {operation}` is under way in {}", dir.display())]
+    Unfinished { operation: Operation, dir: PathBuf },
+    #[error("git cannot make {wanted} while there is {by}")]
+    Blocked { wanted: String, by: String },
     #[error("this is a partial clone, and the files that it lacks could not be fetched: {0}")]
     Unfetched(Box<Error>),
     #[error("{0}")]

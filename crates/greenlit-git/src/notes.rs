@@ -1,22 +1,56 @@
 //! greenlit's notes on the user's commits.
 
+use std::path::Path;
+
 use greenlit_core::ids::{ObjectId, RunId};
 
 use crate::call::parse_id;
-use crate::{Repo, Result};
+use crate::refs::REFLOG_MESSAGE;
+use crate::{At, Repo, Result, files, history};
 
-const NOTES: &str = "--ref=greenlit";
+const NOTES: &str = "refs/notes/greenlit";
 
 impl Repo {
     pub async fn note(&self, commit: &ObjectId) -> Result<Option<String>> {
-        self.git.ask(&["notes", NOTES, "show", commit.as_str()]).await
+        self.git.ask(&["notes", "--ref", NOTES, "show", commit.as_str()]).await
     }
 
-    /// git moves a notes ref without checking where it was, so two writers could lose a note. They take turns at `lock`.
-    pub async fn set_note(&self, commit: &ObjectId, text: &[u8], lock: &std::path::Path) -> Result<()> {
-        let _turn = crate::files::lock(lock).await?;
-        let git = self.git.acting_as(&self.identity().await);
-        git.bytes(&["notes", NOTES, "add", "--force", "--file=-", commit.as_str()], text).await.map(drop)
+    /// Refuses if the user has a ref that keeps git from making greenlit's for notes.
+    pub async fn check_notes_can_be_kept(&self) -> Result<()> {
+        self.check_name_is_free(NOTES).await
+    }
+
+    /// One user's greenlits take turns at `lock`. Against anyone else's write, the note is added again.
+    pub async fn set_note(&self, commit: &ObjectId, text: &[u8], lock: &Path) -> Result<()> {
+        let _turn = files::lock(lock).await?;
+        let mut old = self.resolve(NOTES).await?;
+        loop {
+            let new = self.notes_with(old.as_ref(), commit, text).await?;
+            let expected = old.as_ref().map_or("", ObjectId::as_str);
+            let update = ["update-ref", "-m", REFLOG_MESSAGE, NOTES, new.as_str(), expected];
+            let Err(error) = self.git.text(&update).await else { return Ok(()) };
+            match self.resolve(NOTES).await? {
+                now if now == old => return Err(error),
+                now => old = now,
+            }
+        }
+    }
+
+    /// `git notes` moves its ref without checking where it was, so it is given refs of its own over the same objects.
+    async fn notes_with(&self, old: Option<&ObjectId>, commit: &ObjectId, text: &[u8]) -> Result<ObjectId> {
+        let scratch = tempfile::tempdir().at(std::env::temp_dir())?;
+        let dir = scratch.path().join("notes.git");
+        history::lay_out(&dir, commit, None, "")?;
+        if let Some(old) = old {
+            files::write_whole(&dir.join(NOTES), format!("{old}\n").as_bytes())?;
+        }
+        let git = self.git.acting_as(&self.identity().await).with("GIT_DIR", &dir);
+        let git = git.with("GIT_OBJECT_DIRECTORY", self.common_dir().join("objects"));
+        // For `core.sharedRepository`, which sets the modes of new objects.
+        let config = format!("include.path={}", self.common_dir().join("config").display());
+        git.bytes(&["-c", &config, "notes", "--ref", NOTES, "add", "--force", "--file=-", commit.as_str()], text)
+            .await?;
+        parse_id("notes", &std::fs::read(dir.join(NOTES)).at(&dir)?)
     }
 
     /// The commits whose message says that this run made them, newest first.

@@ -60,6 +60,17 @@ impl Repo {
         self.fetch_commit(remote, &tip).await.map(|()| Some(tip))
     }
 
+    /// The full names of the forge's refs that end in one of these patterns.
+    pub(crate) async fn refs_on(&self, remote: &Remote, patterns: &[String]) -> Result<Vec<String>> {
+        if self.is_itself(remote) {
+            return Ok(Vec::new());
+        }
+        let mut args = vec!["ls-remote", "--", &remote.url];
+        args.extend(patterns.iter().map(String::as_str));
+        let listed = remote.git(self).text(&args).await.map_err(unreachable)?;
+        Ok(listed.lines().filter_map(|line| Some(line.split_once('\t')?.1.to_owned())).collect())
+    }
+
     /// Into no ref, so that two fetches cannot collide.
     pub async fn fetch_commit(&self, remote: &Remote, commit: &ObjectId) -> Result<()> {
         if self.is_itself(remote) {

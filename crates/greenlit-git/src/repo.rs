@@ -196,7 +196,9 @@ impl Repo {
 
     /// `None` on a detached HEAD.
     pub async fn current_branch(&self) -> Result<Option<String>> {
-        self.git.ask(&["symbolic-ref", "--quiet", "--short", "HEAD"]).await
+        // `--short` would give `heads/main` beside a tag `main`.
+        let name = self.git.ask(&["symbolic-ref", "--quiet", "HEAD"]).await?;
+        Ok(name.and_then(|name| Some(name.strip_prefix("refs/heads/")?.to_owned())))
     }
 
     /// The paths with changes that HEAD does not have.
@@ -311,17 +313,9 @@ impl Repo {
         Ok(found)
     }
 
-    /// Moves one of greenlit's branches. One that the user has checked out is theirs, and git refuses.
+    /// [`Self::put_work`], going by the reflog alone.
     pub async fn set_branch(&self, branch: &str, commit: &ObjectId) -> Result<()> {
-        self.git.text(&["branch", "--force", "--no-track", "--", branch, commit.as_str()]).await.map(drop)
-    }
-
-    /// Deletes a branch if it is still where greenlit left it. Says whether it did.
-    pub async fn delete_branch(&self, branch: &str, at: &ObjectId) -> Result<bool> {
-        if self.tip(branch).await?.as_ref() != Some(at) {
-            return Ok(false);
-        }
-        self.git.text(&["branch", "--quiet", "-D", "--", branch]).await.map(|_| true)
+        self.put_work(branch, commit, None).await
     }
 
     /// The change from `base` to `commit`, as a new commit on `onto`. The checkout and its index are not touched.
@@ -339,11 +333,5 @@ impl Repo {
         let tree = git.id(&["write-tree"], b"").await?;
         let message = git.text(&["log", "-1", "--no-show-signature", "--format=%B", commit.as_str()]).await?;
         Ok(Merge::Clean(git.commit(&tree, onto, &format!("{}\n", message.trim_end()), &self.identity().await).await?))
-    }
-
-    /// Moves the current branch and its files forward. git refuses rather than overwrite anything unsaved.
-    pub async fn fast_forward(&self, to: &ObjectId) -> Result<()> {
-        let careful = ["--ff-only", "--no-autostash", "--no-overwrite-ignore", "--no-verify-signatures", "--no-squash"];
-        self.git.text(&[&["merge", "--quiet"], &careful[..], &[to.as_str()]].concat()).await.map(drop)
     }
 }

@@ -7,12 +7,11 @@ use std::path::{Path, PathBuf};
 
 use greenlit_core::dotenv;
 use greenlit_core::ids::ObjectId;
-use greenlit_core::record::ChangeKind;
 use greenlit_core::secrets::holds_panel_token;
 
 use crate::call::{nul_separated, path_of, records};
 use crate::freeze::LARGEST_FILE;
-use crate::{At, Error, Identity, Repo, Result, files, ignores, mirror};
+use crate::{At, Error, Identity, Repo, Result, ignores};
 
 const MOST_FILES: usize = 100_000;
 const MOST_BYTES: u64 = 2 << 30;
@@ -97,42 +96,5 @@ impl Repo {
             }
         }
         Ok((kept, left_out))
-    }
-
-    /// Makes the files of the snapshot `from` those of `to`, after copying each one that changes into `originals`.
-    pub async fn write_back(&self, from: &ObjectId, to: &ObjectId, originals: &Path) -> Result<()> {
-        let changes = self.git.changes(from, to).await?;
-        let is_replaced =
-            |path: &Path| changes.iter().any(|(old, change)| change.kind == ChangeKind::Deleted && old == path);
-        // git would write over a file that is ignored.
-        for (path, _) in changes.iter().filter(|(_, change)| change.kind == ChangeKind::Added) {
-            let is_file = |path: &&Path| self.root().join(path).symlink_metadata().is_ok_and(|meta| !meta.is_dir());
-            let is_full = self.root().join(path).is_dir() && !self.holds_only(path, &is_replaced)?;
-            if let Some(path) = path.ancestors().filter(is_file).chain(is_full.then_some(&**path)).last()
-                && !is_replaced(path)
-            {
-                return Err(Error::InTheWay(path.to_owned()));
-            }
-        }
-        fs::create_dir_all(originals).at(originals)?;
-        for (path, _) in changes.iter().filter(|(_, change)| change.kind != ChangeKind::Added) {
-            let file = self.root().join(path);
-            files::clear_way(originals, path)?;
-            mirror::duplicate(&file, &originals.join(path), &file.symlink_metadata().at(&file)?)?;
-        }
-        let (git, _scratch) = self.git.with_own_index()?;
-        git.text(&["read-tree", from.as_str()]).await?;
-        git.text(&["update-index", "-q", "--refresh"]).await?;
-        git.text(&["read-tree", "-m", "-u", from.as_str(), to.as_str()]).await.map(drop)
-    }
-
-    fn holds_only(&self, dir: &Path, wanted: &dyn Fn(&Path) -> bool) -> Result<bool> {
-        for (name, meta) in files::entries(&self.root().join(dir))? {
-            let path = dir.join(name);
-            if !(wanted(&path) || (meta.is_dir() && self.holds_only(&path, wanted)?)) {
-                return Ok(false);
-            }
-        }
-        Ok(true)
     }
 }

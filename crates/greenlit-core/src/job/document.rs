@@ -52,9 +52,19 @@ impl Node {
     }
 }
 
-/// A TOML document cannot start with a brace and a JSON job must, so the text itself says which it is.
+/// A JSON job starts with a brace or a comment, and a TOML document can start with neither.
+pub fn is_json(text: &str) -> bool {
+    ["{", "//", "/*"].iter().any(|start| text.trim_start().starts_with(start)) && !is_commented_toml(text)
+}
+
+/// TOML under a comment of the wrong kind is best explained by TOML's parser.
+fn is_commented_toml(text: &str) -> bool {
+    let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with("//"));
+    first.is_some_and(|line| !line.starts_with(['{', '/']))
+}
+
 pub fn parse(text: &str) -> Result<Node, Vec<Problem>> {
-    if text.trim_start().starts_with('{') { parse_json(text) } else { parse_toml(text) }
+    if is_json(text) { parse_json(text) } else { parse_toml(text) }
 }
 
 fn parse_toml(text: &str) -> Result<Node, Vec<Problem>> {

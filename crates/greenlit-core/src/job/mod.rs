@@ -333,14 +333,14 @@ pub(crate) fn read_text<T>(
 /// The text of a job file with another `quarantine`, and the rest as it was written. `None` if it does not parse.
 pub fn with_quarantine(text: &str, tests: &BTreeSet<String>) -> Option<String> {
     let document::Data::Table(entries) = document::parse(text).ok()?.data else { return None };
-    let (newline, is_json) = (if text.contains("\r\n") { "\r\n" } else { "\n" }, text.trim_start().starts_with('{'));
+    let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
     // A JSON string is a TOML string too.
     let items: Vec<String> = tests.iter().map(|test| format!("{newline}  {}", Value::from(test.as_str()))).collect();
     let list = format!("[{}{newline}]", items.join(","));
     let first = entries.iter().map(|entry| entry.key_span.start).min()?;
     let (place, new) = match entries.iter().find(|entry| entry.key.eq_ignore_ascii_case("quarantine")) {
         Some(entry) => (entry.value.span.clone(), list),
-        None if is_json => (first..first, format!("\"quarantine\": {list},{newline}  ")),
+        None if document::is_json(text) => (first..first, format!("\"quarantine\": {list},{newline}  ")),
         None => (first..first, format!("quarantine = {list}{newline}")),
     };
     Some(format!("{}{new}{}", &text[..place.start], &text[place.end..]))

@@ -27,9 +27,13 @@ const FETCH: &str = r#"BUNDLE=$(mktemp -d)
 git clone --quiet --depth 1 -- "${GREENLIT_BUNDLE:?set this secret to the git address of the bundle}" "$BUNDLE"
 unset GREENLIT_BUNDLE
 "#;
-/// A red run leaves a branch too, and ends the script before this push.
+/// A red run leaves a branch too, and ends the script before this push. The second push is for a forge that has a
+/// branch named `greenlit`.
 const RUN: &str = r#""$BUNDLE/run" --signer "$SIGNER"
-git for-each-ref --format='%(refname)' refs/heads/greenlit | xargs -r git push "$REMOTE"
+git for-each-ref --no-merged=HEAD --format='%(refname:lstrip=2)' refs/heads/greenlit 'refs/heads/greenlit-*' |
+while read -r branch; do
+git push "$REMOTE" "$branch" || git push "$REMOTE" "$branch:refs/heads/$(echo "$branch" | tr / -)"
+done
 "#;
 
 /// Their schedules are in UTC, and have five fields.

@@ -273,7 +273,8 @@ impl Custody {
             return invalid("the owner was not sent that commit with that tree");
         }
         if [candidate].into_iter().chain(&state.candidate).any(|candidate| candidate.commit != *baseline) {
-            repo.set_branch(&self.request.branch(), &candidate.commit).await?;
+            let last = state.candidate.as_ref().map(|last| &last.commit);
+            repo.put_work(&self.request.branch(), &candidate.commit, last).await?;
         }
         Ok(())
     }

@@ -76,7 +76,7 @@ impl Desk<'_> {
                     let approved = held.approval(by, judgement, state.checkpoint()).await?;
                     held.task.approved.push(approved);
                 }
-                self.repo.set_branch(&held.task.branch, &head).await?;
+                held.task.branch = self.repo.keep_on(&held.task.branch, &head).await?;
                 self.store.charge(&held.task, run, request.job.budget, Some(state.spend()))?;
                 let prepared =
                     request.job.prepare.as_ref().map_or(String::new(), |line| format!(" It began with: {line}"));

@@ -99,6 +99,8 @@ impl Held<'_> {
     pub fn head<'a>(&'a self, divergence: Divergence) -> LocalBoxFuture<'a, Result<ObjectId>> {
         Box::pin(async move {
             let (desk, repo, branch) = (self.desk, &self.desk.repo, &self.task.branch);
+            // Under a rebase the branch's tip is not yet what the person means it to be.
+            repo.check_not_held(branch)?;
             let (local, remote) = (repo.tip(branch).await?, desk.fetch(branch).await?);
             let known = match &self.task.pushed {
                 Some(pushed) if self.task.pushed != local => repo.resolve(pushed.as_str()).await?,
@@ -161,7 +163,7 @@ impl Held<'_> {
     /// Gives a commit that cannot stay on the task's branch a branch of its own, and says so.
     async fn keep(&self, commit: &ObjectId) -> Result<()> {
         let kept = format!("{}-kept-{}", self.task.branch, commit.short());
-        self.desk.repo.set_branch(&kept, commit).await?;
+        let kept = self.desk.repo.keep_on(&kept, commit).await?;
         let said = Error::refused(
             format!("the branch had diverged, and the commits that do not fit are on `{kept}`"),
             "merge or delete that branch",
@@ -192,12 +194,20 @@ impl Held<'_> {
         Ok(())
     }
 
+    fn worktree_name(&self) -> PathBuf {
+        match self.task.part.as_ref().zip(self.task.item()) {
+            Some((part, item)) => format!("{}/{}/{item}", part.project, part.round).into(),
+            None => self.task.id.as_str().into(),
+        }
+    }
+
     pub async fn worktree(&self) -> Result<PathBuf> {
-        let name = match self.task.part.as_ref().zip(self.task.item()) {
-            Some((part, item)) => format!("{}/{}/{item}", part.project, part.round),
-            None => self.task.id.to_string(),
-        };
-        Ok(self.desk.repo.worktree(&self.task.branch, Path::new(&name)).await?)
+        Ok(self.desk.repo.worktree(&self.task.branch, &self.worktree_name()).await?)
+    }
+
+    /// One that holds anything of a person's stays, and the task's answer still names it.
+    pub async fn remove_worktree(&self) {
+        _ = self.desk.repo.remove_worktree(&self.task.branch, &self.worktree_name()).await;
     }
 
     /// The named files as they are in the worktree, on top of `head`.

@@ -160,13 +160,13 @@ impl Held<'_> {
         self.save()
     }
 
-    /// The worktree and the local branch go, unless they hold something that was not pushed.
+    /// The worktree and the local branch go, unless they hold something that was not pushed, or are in use.
     pub async fn tidy(&self) {
         let (repo, branch) = (&self.desk.repo, &self.task.branch);
         if let (Ok(Some(tip)), Some(pushed)) = (repo.tip(branch).await, &self.task.pushed)
             && repo.is_ancestor(&tip, pushed).await.unwrap_or(false)
         {
-            _ = repo.remove_worktree(branch).await;
+            self.remove_worktree().await;
             _ = repo.delete_branch(branch, &tip).await;
         }
     }

@@ -431,7 +431,7 @@ impl Held<'_> {
             self.outbox.push(Op::Close);
         }
         self.go(Status::Cancelled, by, cause);
-        _ = self.desk.repo.remove_worktree(&self.task.branch).await;
+        self.remove_worktree().await;
         Ok(())
     }
 

@@ -39,6 +39,16 @@ fn the_hash_is_of_the_content_and_not_of_how_it_was_saved() {
 }
 
 #[test]
+fn a_json_job_may_start_with_a_comment() {
+    let world = signed(FIX, json!({}));
+    let plain = std::fs::read_to_string(&world.job).unwrap();
+    for comment in ["// My job\n", "\u{feff}\r\n// One\r\n// Two\r\n", "/* My\n   job */ "] {
+        std::fs::write(&world.job, format!("{comment}{plain}")).unwrap();
+        world.run().ends("green");
+    }
+}
+
+#[test]
 fn a_job_that_holds_a_key_is_refused_without_repeating_it() {
     let (world, key) = (world(), format!("sk-ant-api03-{}", "aB3dE6gH9j".repeat(4)));
     world.write_job(job(FIX, json!({ "setup": format!("KEY={key} true") })));

@@ -63,7 +63,7 @@ pub fn pause_after(error: Error, faults: u32, tell: &dyn Fn(News<'_>)) -> Result
         Error::Forge(greenlit_forge::Error::Unavailable { retry_after, .. }) => (10, *retry_after),
         Error::Git(greenlit_git::Error::Remote(_)) => (10, None),
         // Another command can have a ref or a task locked for a moment.
-        Error::Git(greenlit_git::Error::Git { .. })
+        Error::Git(greenlit_git::Error::Git { .. } | greenlit_git::Error::Moved(_))
         | Error::Verb(Refusal { code: Code::Busy | Code::HeadMoved, .. }) => (2, None),
         _ => (0, None),
     };

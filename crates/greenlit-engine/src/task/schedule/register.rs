@@ -51,7 +51,11 @@ impl Desk<'_> {
     pub(super) async fn fresh_seed(&self) -> Result<ObjectId> {
         let seed = self.tip(&self.main_line().await?).await?;
         if self.repo.root().starts_with(self.engine.home.clones()) {
-            self.repo.set_branch(FETCHED, &seed).await?;
+            match self.repo.move_branch(FETCHED, self.repo.tip(FETCHED).await?.as_ref(), &seed).await {
+                // Another job of this clone has just fetched it too.
+                Err(greenlit_git::Error::Moved(_)) => {}
+                moved => moved?,
+            }
         }
         Ok(seed)
     }
