@@ -57,7 +57,8 @@ async function withPanel(work) {
 /** From the start of the navigation to the frame after `selector` is there. @param {import("playwright-core").Browser} browser @param {string} path @param {string} selector */
 const open = (browser, path, selector) => withPanel(async (link) => {
   const context = await browser.newContext();
-  await context.request.get(link.href);
+  const signedIn = await context.request.get(link.href, { maxRedirects: 0 });
+  await context.addInitScript(`localStorage.setItem("greenlit-key", "${signedIn.headers().location?.split("=")[1]}")`);
   const page = await context.newPage();
   await page.addInitScript(`window.shown = new Promise((done) => new MutationObserver(() => document.querySelector("${selector}") &&
     requestAnimationFrame(() => setTimeout(() => done(performance.now())))).observe(document, { childList: true, subtree: true }))`);

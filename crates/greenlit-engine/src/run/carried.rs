@@ -29,6 +29,10 @@ pub fn holders(job: &Job, checkout: &Path) -> greenlit_git::Result<Vec<Holder>> 
         let mut stated = BTreeSet::new();
         for path in files_to_read(checkout, Path::new(carried)) {
             let Ok(bytes) = crate::read_at_most(&checkout.join(&path), BYTES_READ) else { continue };
+            if secrets::holds_panel_token(&bytes) {
+                let why = "holds a token of the panel, with which a worker could sign jobs; take that out of it";
+                return Err(Error::Carry { path: path.to_string_lossy().into_owned(), why });
+            }
             let found = secrets::in_file(&path.file_name().unwrap_or_default().to_string_lossy(), &bytes);
             stated.extend(found.stated.iter().cloned());
             if stated.len() > MOST_SECRETS {

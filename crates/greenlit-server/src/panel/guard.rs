@@ -33,7 +33,7 @@ pub struct Guard {
     origins: Vec<Url>,
     token: String,
     /// A browser sends a cookie to every port of its host, and so to a server that a worker has started. So the cookie
-    /// only reads. A change or a log also needs `page_key`, which is kept where only this origin's scripts can get at it.
+    /// is not enough. A call also needs `page_key`, which is kept where only this origin's scripts can get at it.
     cookie: String,
     page_key: String,
 }
@@ -118,9 +118,8 @@ impl Guard {
             cookie.trim().split_once('=').is_some_and(|(key, value)| key == name && is_same(value, &self.cookie))
         };
         let has_cookie = cookies.any(|line| line.split(';').any(is_ours));
-        // A log can have the output of a hidden stage.
-        let is_private = request.uri().path().split('/').any(|part| ["logs", "folders"].contains(&part));
-        let may_go_on = (request.method().is_safe() && !is_private)
+        // A browser opens a stream with no header of the page's. This one says only that something has changed.
+        let may_go_on = (request.method().is_safe() && request.uri().path() == "/api/events")
             || text(headers, PAGE_KEY).is_some_and(|key| is_same(key, &self.page_key));
         if has_token || (has_cookie && may_go_on) { Ok(()) } else { Err(not_signed_in()) }
     }

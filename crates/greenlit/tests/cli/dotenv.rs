@@ -115,3 +115,10 @@ fn a_value_too_long_for_a_variable_stays_in_its_file_and_is_still_secret() {
     world.run().says("programs find it only in .env: BUNDLE.").ends("green");
     assert_eq!(world.records_holding("x1x1x1x1"), "");
 }
+
+#[test]
+fn a_file_with_the_panels_link_is_not_carried() {
+    let link = format!("http://127.0.0.1:7447/?token=greenlit_panel_{}\n", "5e".repeat(32));
+    let world = carrying(&["local"], &[("local/nohup.out", &link)], "true");
+    world.run().says("local/nohup.out, which holds a token of the panel").exits(3);
+}

@@ -41,7 +41,7 @@ fn every_route_refuses_no_token_a_foreign_host_and_a_foreign_origin() {
 }
 
 #[test]
-fn the_link_gives_a_cookie_that_reads_and_a_key_that_a_change_needs_too() {
+fn the_link_gives_a_cookie_and_a_key_and_a_call_needs_both() {
     let world = world();
     let panel = Panel::start(&world);
     let page = panel.send("GET", "/", &[], "");
@@ -59,8 +59,8 @@ fn the_link_gives_a_cookie_that_reads_and_a_key_that_a_change_needs_too() {
         ("cookie", &*format!("other=é; {cookie}")),
         ("x-greenlit-key", signed_in.header("location").strip_prefix("/#key=").unwrap()),
     );
-    panel.send("GET", "/api/runs", &[cookie], "").is(200);
     for (headers, status) in [(&[cookie][..], 401), (&[key], 401), (&[cookie, key], 200)] {
+        panel.send("GET", "/api/runs", headers, "").is(status);
         panel.send("POST", "/api/inbox/retry", headers, "").is(status);
         panel.send("GET", "/api/runs/0123456789/logs/a.log", headers, "").is(if status == 200 { 404 } else { 401 });
     }
@@ -72,7 +72,7 @@ fn the_link_gives_a_cookie_that_reads_and_a_key_that_a_change_needs_too() {
     assert_eq!(world.records_holding(&token), "");
     world.greenlit(&["panel"]).exits(2).says("no panel is running");
     let again = Panel::start(&world);
-    again.send("GET", "/api/runs", &[cookie], "").is(401);
+    again.send("GET", "/api/runs", &[cookie, key], "").is(401);
     again.send("GET", "/api/runs", &[("authorization", &format!("Bearer {token}"))], "").is(401);
 }
 
