@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::lines::{self, Form, Line, pattern};
+use super::unread::{Reading, Readings};
 use super::{Check, Item, MOST_ITEMS, Round};
 use crate::ids::{Digest, JobName};
 use crate::job::Problem;
@@ -14,14 +15,19 @@ use crate::job::reader::{nearest, respelled};
 
 const KEYS: [&str; 4] = ["check", "new-tests", "after", "issue"];
 const OTHER_WORDS_FOR_AFTER: [&str; 3] = ["depends", "depends-on", "blocked-by"];
+const LABELS: [&str; 9] = ["note", "notes", "nb", "see", "hint", "warning", "context", "goal", "why"];
 /// It leaves room in the name of a stage.
 const LONGEST_ID: usize = 48;
 const LONGEST_ITEM: usize = 96 << 10;
 const MOST_CHECKS: usize = 8;
+const NO_BOX: &str =
+    "this has no box, so it would not be done; start it with `- [ ] `. If it is no item, take its bullet away";
 
 static ROUND: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)^round\b\s*(?:#?\d+\s*(?:[:.)–—-]|$)|\w*\s*:)\s*"));
 static ROUND_HEADING: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)^round\s*#?\d+\b\s*[:.)–—-]?\s*"));
 static ID: LazyLock<Regex> = LazyLock::new(|| pattern(r"^`?([A-Za-z0-9][A-Za-z0-9_-]*)`?\s?:\s+(\S.*)"));
+/// `id: text`, as an item would have it. A capital or one of [`LABELS`] makes it a remark.
+static BARE_ITEM: LazyLock<Regex> = LazyLock::new(|| pattern(r"^([a-z0-9][a-z0-9_-]*):\s+\S"));
 static KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r"^([A-Za-z][A-Za-z _-]{2,11}?)\s*:\s*(.*)"));
 
 #[derive(Default)]
@@ -116,12 +122,37 @@ fn command(line: &Line, value: &str, text: &str, block: Option<Line>) -> Result<
     Some(cmd.trim().to_owned()).filter(|cmd| !cmd.is_empty()).ok_or("the check has no command")
 }
 
+fn ids_in(value: &str) -> Vec<JobName> {
+    let names = value.split([',', ';', ' ', '`']).map(|name| name.trim_end_matches('.'));
+    names.filter(|name| !matches!(*name, "" | "and" | "&")).map(slug_or_id).collect()
+}
+
+/// What a line that sets nothing would wait for. It is a mistake if those are all items, and otherwise prose.
+fn stray_after(line: &Line) -> Option<(Vec<JobName>, Range<usize>)> {
+    let found = KEY.captures(&line.text).filter(|_| matches!(line.form, Form::Text | Form::Bullet | Form::Box(_)))?;
+    let word = found[1].replace(' ', "-");
+    respelled(&word, &["after"]).or(respelled(&word, &OTHER_WORDS_FOR_AFTER))?;
+    Some((ids_in(&found[2]), line.span.clone())).filter(|(ids, _)| !ids.is_empty())
+}
+
+fn lacks_only_a_box(line: &Line) -> bool {
+    BARE_ITEM.captures(&line.text).is_some_and(|found| !LABELS.contains(&&found[1]))
+}
+
+/// Whether `next` is more of the same bullet.
+fn continues(line: &Line, next: &Line, readings: &Readings<'_>) -> bool {
+    line.form == Form::Bullet
+        && next.form == Form::Text
+        && next.depth == line.depth
+        && readings.are_adjacent(&line.span, &next.span)
+        && matches!(setting(next), Ok(None))
+}
+
 impl Written {
     fn set(&mut self, line: &Line, (key, value): (&str, &str), text: &str, block: Option<Line>) -> Result<(), String> {
         match key {
             "after" => {
-                let names = value.split([',', ';', ' ', '`']).map(|name| name.trim_end_matches('.'));
-                let ids: Vec<_> = names.filter(|name| !matches!(*name, "" | "and" | "&")).map(slug_or_id).collect();
+                let ids = ids_in(value);
                 if ids.is_empty() {
                     return Err("`after` names no item".into());
                 }
@@ -151,16 +182,24 @@ pub fn read(text: &str, start: usize) -> Result<Body, Vec<Problem>> {
     // The level of the open round's heading, and whether the last entry of the outermost list is an item.
     let (mut level, mut is_in_item) = ((!is_named).then_some(0), false);
     let mut lines = lines.into_iter().peekable();
+    let mut readings = Readings::of(text);
+    // The first plain bullet of each round, and the `after`s that are under no item or too deep under one.
+    let mut first_bullets = BTreeMap::new();
+    let mut stray_afters = Vec::new();
     while let Some(line) = lines.next() {
         let mut refuse = |why: &str| problems.push(Problem::new(line.span.clone(), why));
         let heading = if let (Form::Heading(level), 0) = (line.form, line.depth) { Some(level) } else { None };
         let set = setting(&line);
+        let follows_an_item = is_in_item;
         is_in_item &= line.depth > 1 || (line.depth == 1 && (line.form != Form::Bullet || !matches!(set, Ok(None))));
         if heading == Some(1) && body.title.is_empty() && round_title(&line).is_none() && items.is_empty() {
             body.title = crate::text::one_line(&line.text, 190);
         } else if let Some(title) = round_title(&line).or(heading.filter(|_| !is_named).map(|_| line.text.trim())) {
             body.rounds.push(Round { title: crate::text::one_line(title, 190), ..Round::default() });
             level = heading.or(Some(2));
+            if round_title(&line).is_some() {
+                readings.mark(&line.span, Reading::Understood);
+            }
         } else if let (Form::Box(is_ticked), 1) = (line.form, line.depth) {
             match new_item(&line, is_ticked) {
                 _ if items.len() == MOST_ITEMS => {
@@ -170,6 +209,7 @@ pub fn read(text: &str, start: usize) -> Result<Body, Vec<Problem>> {
                     refuse("this item is in no round; put it under a round's heading, or take its box away")
                 }
                 Ok(item) => {
+                    readings.mark(&line.span, Reading::Item);
                     items.push(Written { item, round: body.rounds.len() - 1, span: line.span, after: Vec::new() });
                     is_in_item = true;
                 }
@@ -180,21 +220,47 @@ pub fn read(text: &str, start: usize) -> Result<Body, Vec<Problem>> {
                 Ok(None) if line.form == Form::Text && ROUND.is_match(&line.text) => {
                     refuse("this is read as part of the item above; to start a round, put `## ` before it");
                 }
-                Ok(None) => add_line(&mut written.item.notes, &line, text),
+                Ok(None) => {
+                    readings.mark(&line.span, Reading::Note);
+                    stray_afters.extend(stray_after(&line));
+                    add_line(&mut written.item.notes, &line, text);
+                }
                 Ok(Some(set)) => {
                     let block = lines.next_if(|next| set.1.is_empty() && next.form == Form::Code);
+                    let end = block.as_ref().map_or(line.span.end, |block| block.span.end);
+                    readings.mark(&(line.span.start..end), Reading::Understood);
+                    let is_bare_command = matches!(set.0, "check" | "new-tests") && line.code.is_empty();
+                    if is_bare_command && lines.peek().is_some_and(|next| continues(&line, next, &readings)) {
+                        refuse("the next line would be left out of this command; put all of it in one pair of backticks");
+                    }
                     written.set(&line, set, text, block).unwrap_or_else(|why| refuse(&why));
                 }
                 Err(why) => refuse(&why),
             }
         } else if let (Ok(Some((key @ ("check" | "new-tests"), _))), false) = (set, line.code.is_empty()) {
             refuse(&format!("this `{key}` is under no item; indent it below a line that starts with `- [ ]`"));
+        } else if follows_an_item && line.form == Form::Bullet && lacks_only_a_box(&line) {
+            refuse(NO_BOX);
         } else {
             level = level.filter(|open| heading.is_none_or(|new| new > *open));
+            stray_afters.extend(stray_after(&line));
+            if is_named && level.is_some() && line.form == Form::Bullet {
+                first_bullets.entry(body.rounds.len() - 1).or_insert(line.span.clone());
+            }
             let round = body.rounds.last_mut().filter(|_| level.is_some());
             add_line(round.map_or(&mut body.notes, |round| &mut round.notes), &line, text);
         }
     }
+    problems.iter().for_each(|problem| readings.mark(&problem.span, Reading::Understood));
+    problems.extend(readings.unread(start));
+    if problems.is_empty() && !items.is_empty() {
+        first_bullets.retain(|round, _| items.iter().all(|written| written.round != *round));
+        problems.extend(first_bullets.into_values().map(|span| Problem::new(span, NO_BOX)));
+    }
+    stray_afters.retain(|(ids, _)| ids.iter().all(|id| items.iter().any(|written| written.item.id == *id)));
+    problems.extend(stray_afters.into_iter().map(|(_, span)| {
+        Problem::new(span, "this `after` would not hold; write it directly under its item, two spaces in")
+    }));
     problems.extend(faults(&items));
     if problems.is_empty() && items.is_empty() {
         problems.push(Problem::new(start..start, "there is no item; write each as `- [ ] id: What to do`"));

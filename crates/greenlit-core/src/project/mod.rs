@@ -7,6 +7,7 @@ mod record;
 mod standing;
 #[cfg(test)]
 mod tests;
+mod unread;
 mod write;
 
 use std::collections::BTreeSet;

@@ -78,22 +78,84 @@ fn a_plan_that_is_saved_or_typed_another_way_reads_the_same() {
 
 #[test]
 fn boxes_in_code_quotes_and_comments_are_not_items() {
-    let body = "- [ ] a: One\n\n```\n- [ ] fenced\n```\n\n~~~md\n- [ ] tildes\n~~~\n\n    - [ ] indented\n\n> - [ ] quoted\n\n<!--\n- [ ] hidden\n-->\n";
+    let body = "- [ ] a: One\n\n```\n- [ ] fenced\n```\n\n~~~md\n- [ ] tildes\n~~~\n\n> - [ ] quoted\n\n<!--\n- [ ] hidden\n-->\n";
     assert_eq!(ids(body), ["a"]);
 }
 
 #[test]
 fn a_nested_box_is_a_note_of_its_item() {
-    let plan =
-        plan("- [ ] a: One\n  - [ ] first this\n    - check: `false`\n  - [x] then that\n- Later\n  - [ ] someday\n");
+    let plan = plan("- [ ] a: One\n  - [ ] first this\n    - slowly\n  - [x] then that\n- Later\n  - someday\n");
     let [item] = plan.items().collect::<Vec<_>>()[..] else { panic!("{plan:?}") };
-    assert_eq!((&*item.notes, item.is_ticked), ("- [ ] first this\n- check: `false`\n- [x] then that", false));
+    assert_eq!((&*item.notes, item.is_ticked), ("- [ ] first this\n- slowly\n- [x] then that", false));
     assert_eq!(item.checks, []);
 }
 
 #[test]
 fn bracketed_dates_and_links_are_not_items() {
-    assert_eq!(ids("- [2026-01-05] Met\n- [x](http://example.test) said\n- [?] Perhaps\n- [ ] a: One\n"), ["a"]);
+    assert_eq!(ids("- [2026-01-05] Met\n- [x](http://example.test) said\n- [1] A source\n- [ ] a: One\n"), ["a"]);
+}
+
+#[test]
+fn what_looks_like_an_item_a_check_or_a_round_is_read_or_refused_with_its_line() {
+    // Each follows an item, and has an arrow on the line that would be lost.
+    for rest in [
+        "## Round 2\n\t- [ ] b: B←",
+        "## Round 2\n    - [ ] b: B←",
+        "\nRound 2: More\n    - [ ] b: B←",
+        "- Backend\n  - [ ] b: B←",
+        "\n<br>\n## Round 2←\n- [ ] b: B←",
+        "\n<details><summary>More</summary>\n- [ ] b: B←\n</details>",
+        "\n<!-- soon -->- [ ] b: B←",
+        "\n<!-- never closed\n\n- [ ] b: B←",
+        "\n```\nnever closed\n\n- [ ] b: B←",
+        "\n```sh\nnot closed\n- [ ] b: B←\n```sh\nclosed\n```",
+        "\n[ ] b: B←",
+        "[ ] b: B←",
+        "\nThen:\n2. [ ] b: B←",
+        "\na. [ ] b: B←",
+        "\n☐ b: B←",
+        "- ☐ b: B←",
+        "- [/] b: B←",
+        "- [ ]`b`: B←",
+        "- \\[ \\] b: B←",
+        "- **[ ] b: B**←",
+        "### [ ] b: B←",
+        "\n| [ ] | b |←",
+        "- b: B←",
+        "## Round 2\n- Do this←\n- And that",
+        "  ## Round 2←\n- [ ] b: B",
+        "\n##Round 2←\n- [ ] b: B",
+        "  - [ ] check: `false`←",
+        "- [ ] check: `false`←",
+        "  - Details\n    - check: `false`←",
+        "  - [ ] First\n    - New tests: pytest←",
+        "        - check: `false`←",
+        "\n        check: false←",
+        "  - check 2: `false`←",
+        "  - check `false`←",
+        "  - `check: false`←",
+        "  - verify: `make test`←",
+        "  - check: pytest a.py←\n    b.py",
+        "- [ ] b: B (check: `false`)←",
+        "\ncheck: false←",
+        "- [ ] b: B\n  - Details\n    - after: a←",
+        "- [ ] b: B\n\nDepends on: a←",
+    ] {
+        let text = format!("{HEAD}## Round 1\n- [ ] a: A\n{rest}\n");
+        let lost: Vec<usize> = text.lines().zip(1..).filter(|(line, _)| line.contains('←')).map(|(_, at)| at).collect();
+        let named = Plan::parse(text.replace('←', "").as_bytes())
+            .map_or_else(|invalid| invalid.lines().map(|(line, _)| line).collect(), |_| Vec::new());
+        assert_eq!(named, lost, "{rest}");
+    }
+}
+
+#[test]
+fn prose_that_only_resembles_those_stays_prose() {
+    let body = "Check: the docs come last.\nAfter: a rest.\n[a]: http://example.test\n[]string is a type.\n\n\
+        ## Round 1\n- lexer: it lives in src\n- [ ] a: Fix the type check: `foo`\n  - Check `lex` is still public\n  \
+        - Test: `tests/a.py`\n  <!-- - check: `later` -->\n- note: be careful\n- [ ] check: Check the docs\n- [ ]\n\
+        ## Round 2\nTo be decided.\n";
+    assert_eq!(ids(body), ["a", "check"]);
 }
 
 #[test]
@@ -169,6 +231,9 @@ fn other_peoples_words_stay_words_in_a_written_plan() {
     assert_eq!((&*read.text, &read.checks), ("Fix *all* of `a_b` <now> - [ ] x", &item.checks));
     assert_eq!((&*plan.title, another.id.as_str()), ("A: \"title\"", "another"));
     assert!(read.notes.contains("<!-- hidden -->"), "{}", read.notes);
+    let titled = Round { items: vec![Item::new(None, "Slow, check: `make`", "")], ..Round::default() };
+    let plan = Plan::parse(draft("x", "X", "job.toml", "", &[titled]).as_bytes()).unwrap();
+    assert_eq!(plan.rounds[0].items[0].text, "Slow, check: `make`");
 }
 
 #[test]

@@ -24,6 +24,10 @@ fn words(text: &str) -> String {
         for c in piece.chars() {
             written.extend("\\*_[]<&".contains(c).then_some('\\').into_iter().chain([c]));
         }
+        // Before code, a colon could pass for that of a check.
+        if at + 1 < pieces.len() && piece.trim_end().ends_with(':') {
+            written.insert(written.trim_end().len() - 1, '\\');
+        }
     }
     written
 }
