@@ -97,6 +97,10 @@ pub enum Event {
         #[serde(default)]
         parked: bool,
     },
+    /// Within its turn, the worker is about to wait this long for a provider that throttles.
+    Throttled {
+        wait_ms: u64,
+    },
     Frozen {
         candidate: Candidate,
     },

@@ -22,6 +22,10 @@ impl Usd {
         self.0 as f64 / 1e6
     }
 
+    pub fn is_zero(&self) -> bool {
+        *self == Self::ZERO
+    }
+
     /// One of so many equal parts.
     #[must_use]
     pub fn part(self, parts: u64) -> Self {
@@ -119,15 +123,25 @@ pub struct Spend {
     /// What was set aside for calls whose cost never came. It counts against the budget.
     #[serde(default, rename = "reservedMicroUsd")]
     pub reserved: Usd,
+    /// What an agent CLI made of the calls to a model that it has no price for. It counts against the run's budget, and
+    /// is no bound on the cost.
+    #[serde(default, rename = "guessedMicroUsd", skip_serializing_if = "Usd::is_zero")]
+    pub guessed: Usd,
 }
 
 impl Spend {
     const NO_TOKENS: Tokens = Tokens { input: 0, output: 0, cache_read: 0, cache_write: 0 };
-    pub const NOTHING: Self = Self { tokens: Self::NO_TOKENS, at_least: Usd::ZERO, exact: true, reserved: Usd::ZERO };
+    pub const NOTHING: Self =
+        Self { tokens: Self::NO_TOKENS, at_least: Usd::ZERO, exact: true, reserved: Usd::ZERO, guessed: Usd::ZERO };
     pub const UNKNOWN: Self = Self { exact: false, ..Self::NOTHING };
 
     pub fn charged(&self) -> Usd {
-        self.at_least + self.reserved
+        self.at_least + self.reserved + self.guessed
+    }
+
+    /// Whether the cost is certainly no more than what is charged.
+    pub fn is_bounded(&self) -> bool {
+        self.exact || (!self.reserved.is_zero() && self.guessed.is_zero())
     }
 
     pub fn cost(&self) -> Option<Usd> {
@@ -143,6 +157,7 @@ impl Add for Spend {
             at_least: self.at_least + other.at_least,
             exact: self.exact && other.exact,
             reserved: self.reserved + other.reserved,
+            guessed: self.guessed + other.guessed,
         }
     }
 }
@@ -151,6 +166,7 @@ impl fmt::Display for Spend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.exact, self.at_least) {
             (true, cost) => write!(f, "{cost}"),
+            (false, _) if !self.guessed.is_zero() => write!(f, "unknown (charged as {}, by a guess)", self.charged()),
             (false, cost) if self.reserved > Usd::ZERO => {
                 write!(f, "incomplete (at least {cost}, charged as {})", self.charged())
             }

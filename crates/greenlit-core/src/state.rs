@@ -60,6 +60,8 @@ pub struct RunState {
     pub resumes_at: Option<Timestamp>,
     /// How long it has set out to wait without that counting against its time.
     pub parked: Duration,
+    /// How much of the time that counts it has set out to wait for a provider. No phase's share pays for that.
+    pub throttled: Duration,
     pub planning: Planning,
     /// Verbs that the worker asked for, and that the job does not grant.
     pub wanted: Verbs,
@@ -76,6 +78,8 @@ pub struct RunState {
     is_prepared: bool,
     /// The part of its spend that went to the judge.
     pub judging: Spend,
+    /// The part of that which was spent after it had ended, by `accept` or `approve`.
+    pub at_the_door: Spend,
     /// The call that its process is waiting for a person to allow.
     asking: Option<usize>,
     settled: Spend,
@@ -106,6 +110,7 @@ impl RunState {
             prepared: None,
             is_prepared: false,
             judging: Spend::NOTHING,
+            at_the_door: Spend::NOTHING,
             asking: None,
             request: request.narrowed(),
             started,
@@ -124,6 +129,7 @@ impl RunState {
             decision: None,
             resumes_at: None,
             parked: Duration::ZERO,
+            throttled: Duration::ZERO,
             planning,
             wanted: Verbs::new(),
             task: Task::Work,
@@ -177,6 +183,9 @@ impl RunState {
             Event::Noted { rule } => self.rules.push(rule.clone()),
             Event::Consulted { spend } => {
                 (self.settled, self.judging, self.in_turn) = (self.settled + *spend, self.judging + *spend, None);
+                if self.ended.is_some() {
+                    self.at_the_door = self.at_the_door + *spend;
+                }
             }
             Event::Call { call } => {
                 self.asking = (call.status == CallStatus::Asked).then_some(call.number);
@@ -219,8 +228,10 @@ impl RunState {
             }
             Event::Waiting { until, parked, .. } => {
                 self.resumes_at = Some(*until);
-                self.parked += until.duration_since(entry.at).try_into().ok().filter(|_| *parked).unwrap_or_default();
+                let wait: Duration = until.duration_since(entry.at).try_into().unwrap_or_default();
+                *(if *parked { &mut self.parked } else { &mut self.throttled }) += wait;
             }
+            Event::Throttled { wait_ms } => self.throttled += Duration::from_millis(*wait_ms),
             Event::Ended { outcome, reason } => {
                 self.ended = Some((*outcome, reason.clone()));
                 self.crashes += u32::from(*outcome == Outcome::ProviderRed);
@@ -257,6 +268,16 @@ impl RunState {
     /// A turn that never reported its end has cost at least what it last said.
     pub fn spend(&self) -> Spend {
         self.settled + self.in_turn.unwrap_or(Spend::NOTHING)
+    }
+
+    /// What it counts as if its cost is unknown. The built-in agent records each call's worst case before it makes the
+    /// call, so its journal bounds the cost even after a crash.
+    pub fn cost_at_most(&self) -> Usd {
+        let job = &self.request.job;
+        let is_built_in = self.request.job_file.is_some()
+            && job.provider.is_api()
+            && job.judge.as_ref().is_none_or(|judge| judge.provider.is_api());
+        if is_built_in { self.spend().charged() } else { job.budget }
     }
 
     /// For the worker.

@@ -1,4 +1,4 @@
-//! What all of this machine's runs together may spend in a day and in a month.
+//! The one ledger: what this machine may spend in a day and in a month, and what its runs and its bills have taken.
 
 use greenlit_core::door::Status;
 use greenlit_core::money::{Spend, Usd};
@@ -11,6 +11,7 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::bills::Bill;
 use crate::task::store::{Charge, Store};
 use crate::{Engine, Error, Result, Summary, config};
 
@@ -28,6 +29,15 @@ pub struct Period {
     pub used: Usd,
 }
 
+impl Period {
+    /// What is left under its cap, and words that say so.
+    pub(crate) fn left(&self) -> Option<(Usd, String)> {
+        let cap = self.cap?;
+        let left = cap.saturating_sub(self.used);
+        Some((left, format!("{left} is left of the {} cap of {cap}. `greenlit budget set` changes that.", self.name)))
+    }
+}
+
 /// Of today and of this month, in the machine's time zone.
 fn starts() -> [Timestamp; 2] {
     let now = Timestamp::now().to_zoned_datetime(TimeZone::system());
@@ -36,12 +46,12 @@ fn starts() -> [Timestamp; 2] {
 }
 
 impl Store {
-    fn enter_spending(&self, at: Timestamp, charge: &Charge, if_there: &str) -> Result<()> {
+    pub(crate) fn enter_spending(&self, at: Timestamp, charge: &Charge, if_there: &str) -> Result<()> {
         let sql = format!("INSERT INTO spending VALUES (?1, ?2, ?3) ON CONFLICT (run) DO {if_there}");
         self.execute(&sql, params![charge.run.as_str(), at.as_second(), json!(charge).to_string()]).map(drop)
     }
 
-    fn periods(&self, caps: Caps, but_for: &str) -> Result<Vec<Period>> {
+    pub(crate) fn periods(&self, caps: Caps, but_for: &str) -> Result<Vec<Period>> {
         let period = |((name, cap), start): ((&'static str, Option<Usd>), Timestamp)| {
             let charges: Vec<Charge> =
                 self.bodies("spending WHERE at >= ?1 AND run != ?2", params![start.as_second(), but_for])?;
@@ -55,12 +65,9 @@ impl Store {
     }
 
     fn check_caps(&self, caps: Caps, budget: Usd, but_for: &str) -> Result<()> {
-        for Period { name, cap, used } in self.periods(caps, but_for)? {
-            if let Some(cap) = cap.filter(|cap| used + budget > *cap) {
-                let left = cap.saturating_sub(used);
-                let reason = format!(
-                    "The job may spend {budget}, and {left} is left of the {name} cap of {cap}. `greenlit budget set` changes that."
-                );
+        for period in self.periods(caps, but_for)? {
+            if let Some((_, words)) = period.left().filter(|(left, _)| budget > *left) {
+                let reason = format!("The job may spend {budget}, and {words}");
                 return Err(Error::Stopped { outcome: Outcome::CapHalt, reason });
             }
         }
@@ -68,14 +75,27 @@ impl Store {
     }
 }
 
-fn charge(request: &Request, spend: Option<Spend>) -> Charge {
+fn reservation(request: &Request) -> Charge {
     let reserved = request.clone().narrowed().job.budget;
-    Charge { run: request.run.clone(), tasks: Vec::new(), reserved, spend, project: None }
+    Charge { run: request.run.clone(), tasks: Vec::new(), reserved, spend: None, project: None }
+}
+
+/// What was spent at its door is left out: that has a bill, which counts on its own day.
+fn settlement(state: &RunState) -> Charge {
+    let door = state.at_the_door;
+    let mut spend = state.spend();
+    spend.at_least = spend.at_least.saturating_sub(door.at_least);
+    spend.reserved = spend.reserved.saturating_sub(door.reserved);
+    let reserved = match state.cost_at_most() {
+        whole if whole == state.request.job.budget => whole,
+        recorded => recorded.saturating_sub(door.charged()),
+    };
+    Charge { reserved, spend: Some(spend), ..reservation(&state.request) }
 }
 
 impl Engine {
     /// `None` where there is no cap, and so no account is kept.
-    fn capped(&self) -> Result<Option<(Caps, Store)>> {
+    pub(crate) fn capped(&self) -> Result<Option<(Caps, Store)>> {
         let caps: Caps = config::load(self.home.caps())?;
         let is_capped = caps.daily_micro_usd.or(caps.monthly_micro_usd).is_some();
         let Some(store) = is_capped.then(|| Store::open(self.home.tasks(), String::new())).transpose()? else {
@@ -85,11 +105,28 @@ impl Engine {
         if store.bodies::<Charge>("spending LIMIT 1", [])?.is_empty() {
             self.count_this_month(&store)?;
         }
+        self.settle_abandoned(&store)?;
         Ok(Some((caps, store)))
     }
 
-    fn this_months_runs(&self) -> Result<Vec<Summary>> {
-        let (mut all, start) = (Vec::<Summary>::new(), starts()[1]);
+    /// A run that crashed never settled. Once it has been rejected, or can go on no more, the rest of its money is free.
+    fn settle_abandoned(&self, store: &Store) -> Result<()> {
+        let open = "spending WHERE at >= ?1 AND body ->> '$.spend' IS NULL";
+        for charge in store.bodies::<Charge>(open, [starts()[1].as_second()])? {
+            if let Ok(run) = self.show(&charge.run)
+                && matches!(
+                    run.status,
+                    Status::Rejected | Status::Rerun | Status::Delivered | Status::Expired | Status::Accepted
+                )
+            {
+                store.enter_spending(run.state.started, &settlement(&run.state), "UPDATE SET body = ?3")?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn runs_since(&self, start: Timestamp) -> Result<Vec<Summary>> {
+        let mut all = Vec::<Summary>::new();
         loop {
             let (runs, before) = (self.runs_after(None, all.last().map(|last| &last.run), 200, |_| true)?, all.len());
             all.extend(runs.into_iter().take_while(|run| run.started >= start));
@@ -99,13 +136,18 @@ impl Engine {
         }
     }
 
-    fn count_this_month(&self, store: &Store) -> Result<()> {
-        let runs = self.this_months_runs()?;
+    /// Brings the ledger up to date with the journals and the bills.
+    pub(crate) fn count_this_month(&self, store: &Store) -> Result<()> {
+        let runs = self.runs_since(starts()[1])?;
         store.together(|| {
+            for bill in Bill::all_since(&self.home, starts()[1])? {
+                let if_there = if bill.spend.is_some() { "UPDATE SET body = ?3" } else { "NOTHING" };
+                store.enter_spending(bill.at, &bill.charge(), if_there)?;
+            }
             for summary in &runs {
                 let run = self.show(&summary.run)?;
                 let is_over = !matches!(run.status, Status::Running | Status::Interrupted);
-                let charge = charge(&run.state.request, is_over.then(|| run.state.spend()));
+                let charge = if is_over { settlement(&run.state) } else { reservation(&run.state.request) };
                 store.enter_spending(
                     summary.started,
                     &charge,
@@ -118,7 +160,7 @@ impl Engine {
 
     /// Sets a run's whole budget aside, or refuses it. One that is resumed is moved to today.
     pub(crate) fn reserve(&self, request: &Request) -> Result<()> {
-        let (Some((caps, store)), charge) = (self.capped()?, charge(request, None)) else { return Ok(()) };
+        let (Some((caps, store)), charge) = (self.capped()?, reservation(request)) else { return Ok(()) };
         store.together(|| {
             store.check_caps(caps, charge.reserved, request.run.as_str())?;
             store.enter_spending(Timestamp::now(), &charge, "UPDATE SET at = ?2, body = ?3")
@@ -131,15 +173,17 @@ impl Engine {
 
     pub(crate) fn settle(&self, state: &RunState) -> Result<()> {
         let Some((_, store)) = self.capped()? else { return Ok(()) };
-        store.enter_spending(state.started, &charge(&state.request, Some(state.spend())), "UPDATE SET body = ?3")
+        store.enter_spending(state.started, &settlement(state), "UPDATE SET body = ?3")
     }
 
-    /// What the runs that began today, and this month, have cost so far, each with its cap.
+    /// What the runs and bills that began today, and this month, have cost so far, each with its cap.
     pub fn spent(&self) -> Result<[(Spend, Option<Usd>); 2]> {
-        let (caps, runs): (Caps, _) = (config::load(self.home.caps())?, self.this_months_runs()?);
-        let since = |start| {
-            runs.iter().filter(|run| run.started >= start).fold(Spend::NOTHING, |sum, run| sum + run.cost.into())
-        };
+        let caps: Caps = config::load(self.home.caps())?;
+        let runs = self.runs_since(starts()[1])?.into_iter().map(|run| (run.started, Spend::from(run.cost)));
+        let bills = Bill::all_since(&self.home, starts()[1])?.into_iter().filter(|bill| bill.run.is_none());
+        let all: Vec<_> = runs.chain(bills.map(|bill| (bill.at, bill.spend.unwrap_or(Spend::UNKNOWN)))).collect();
+        let since =
+            |start| all.iter().filter(|(at, _)| *at >= start).fold(Spend::NOTHING, |sum, (_, spend)| sum + *spend);
         let [today, this_month] = starts().map(since);
         Ok([(today, caps.daily_micro_usd), (this_month, caps.monthly_micro_usd)])
     }
@@ -151,6 +195,7 @@ impl Engine {
         change(&mut caps);
         config::store(&self.home.caps(), caps)?;
         self.count_this_month(&store)?;
+        self.settle_abandoned(&store)?;
         store.periods(caps, "")
     }
 }

@@ -50,10 +50,12 @@ pub enum Error {
     Verb(#[from] Refusal),
     #[error(transparent)]
     Forge(Forge),
-    #[error("the store of tasks failed: {0}")]
+    #[error("tasks.db failed: {0}")]
     Store(rusqlite::Error),
-    #[error("{} has gone, and with it all tasks, projects, playbooks and the schedule", .0.display())]
-    StoreLost(PathBuf),
+    #[error("{} {how}. It holds the tasks, projects, playbooks and the schedule", file.display())]
+    StoreLost { file: PathBuf, how: String },
+    #[error("{} {how}. It is only an index of the runs", file.display())]
+    IndexLost { file: PathBuf, how: String },
     #[error("the receipt is not valid: {0}")]
     BadReceipt(String),
     /// The gate was asked again, and said no.
@@ -70,7 +72,7 @@ pub enum Error {
     Git(#[from] greenlit_git::Error),
     #[error(transparent)]
     Network(#[from] greenlit_net::Error),
-    #[error("the index of runs failed: {0}")]
+    #[error("greenlit.db, the index of runs, failed: {0}")]
     Index(#[from] rusqlite::Error),
     #[error("{} is damaged: {why}", file.display())]
     Damaged { file: PathBuf, why: String },
@@ -100,7 +102,7 @@ impl Error {
         match (self, self.outcome()) {
             (_, Some(outcome)) => (outcome.name(), outcome.exit_code()),
             (Self::Red { .. }, _) => ("red", 1),
-            (Self::StoreLost(_), _) => ("store-lost", 3),
+            (Self::StoreLost { .. }, _) => ("store-lost", 3),
             _ if self.is_locked_out() => ("store-locked", 3),
             (Self::Interview(refusal), _) => (refusal.kind.name(), 2),
             (Self::BadReceipt(_), _) => ("bad-receipt", 1),
@@ -150,12 +152,11 @@ impl Error {
             Self::Verb(refusal) => refusal.remediate.clone(),
             Self::Interview(refusal) => refusal.options.join("; or "),
             Self::Forge(Forge::Unavailable { .. }) => "try again later; nothing is lost".into(),
-            Self::StoreLost(file) => format!(
-                "put it back from a backup; or to go on with the runs alone, remove {}",
-                quoted(crate::task::store::witness_of(file))
-            ),
+            Self::StoreLost { .. } => "put greenlit's own backup in its place: greenlit restore".into(),
+            Self::IndexLost { .. } => "have it rebuilt: greenlit restore".into(),
+            Self::Damaged { .. } => "put that file back from a copy of your own, or move it away to go on without it".into(),
             _ if self.is_locked_out() => "close the program that has the state folder's database open, and try again".into(),
-            Self::Store(_) => "check the disk that the state folder is on".into(),
+            Self::Store(_) => "check the disk that the state folder is on; `greenlit doctor` looks for damage".into(),
             Self::UnreadableJob(_) => "check the path, or write a job: greenlit init".into(),
             Self::Worker(unavailable) => unavailable.remedy.clone(),
             Self::Unapproved { file: Some(file), .. } => format!("read it and sign it: greenlit sign {}", quoted(file)),
@@ -171,7 +172,7 @@ impl Error {
             Self::Git(Git::TooLarge(_)) => "name what is not needed in a .gitignore, or commit the files to git".into(),
             Self::Git(Git::InTheWay(_)) => "move it away, and try again".into(),
             Self::Git(Git::Unfetched(_)) => "check that `git fetch` works here without asking for a password".into(),
-            Self::Index(_) => "if greenlit.db in the state folder is damaged, move it away; it is rebuilt".into(),
+            Self::Index(_) => "check the disk; if the file is damaged, have it rebuilt: greenlit restore".into(),
             Self::Newer { .. } => "upgrade greenlit".into(),
             _ => return None,
         })

@@ -53,6 +53,11 @@ impl Home {
         self.journal(run).with_file_name("notes.json")
     }
 
+    /// What judges were paid outside runs, by month.
+    pub(crate) fn bills(&self) -> PathBuf {
+        self.0.join("bills")
+    }
+
     pub(crate) fn caps(&self) -> PathBuf {
         self.0.join("caps.json")
     }

@@ -21,6 +21,7 @@ use greenlit_worker::{Brief, Progress, Turn, TurnReport, Worker, model_hosts};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
+use crate::bills::OpenBill;
 use crate::run::WayOut;
 use crate::{Controls, Engine, Error, Home, Result};
 
@@ -51,6 +52,10 @@ impl Seat<'_> {
         cancel: &CancellationToken,
         spent: &(dyn Fn(Spend) + Send + Sync),
     ) -> Result<TurnReport> {
+        // The built-in agent works out for itself what it can afford. A CLI would make its first call regardless.
+        if budget.is_zero() && !self.worker.is_built_in() {
+            return Ok(TurnReport { end: TurnEnd::OutOfMoney, spend: Spend::NOTHING, said: String::new() });
+        }
         let folder = tempfile::tempdir_in(self.home.made(self.home.judges())?).at(self.home.judges())?;
         let [empty, home, scratch] = ["empty", "home", "tmp"].map(|name| folder.path().join(name));
         let mut policy = Policy::for_user(self.variables, &self.unseen);
@@ -144,10 +149,11 @@ pub fn reply_of(report: TurnReport) -> greenlit_gate::Result<String> {
     }
 }
 
-/// The judge outside any run, where all its turns together may cost the job's budget.
+/// The judge outside any run, where all its turns together may cost `budget`.
 struct BeforeSigning<'a> {
     seat: &'a Seat<'a>,
     halt: &'a CancellationToken,
+    budget: Usd,
     spend: Mutex<Spend>,
 }
 
@@ -166,7 +172,7 @@ impl Judge for BeforeSigning<'_> {
     }
 
     async fn ask(&self, prompt: String, _: &str) -> greenlit_gate::Result<String> {
-        let budget = self.seat.job.budget.saturating_sub(self.add(Spend::NOTHING).charged());
+        let budget = self.budget.saturating_sub(self.add(Spend::NOTHING).charged());
         let report = self.seat.turn(prompt, (None, budget), self.halt, &|_| {}).await;
         let report = report.map_err(|error| Unjudged(Outcome::SetupRed, error.to_string()))?;
         self.add(report.spend);
@@ -202,9 +208,11 @@ impl Engine {
                 .await?;
         let seat = self.seat(job, repo, &sandbox, self.config()?.route(&self.variables)?)?;
         let Some(seat) = seat.as_ref().filter(|seat| seat.is_untried()) else { return Ok(None) };
-        let judge = BeforeSigning { seat, halt: controls.halt, spend: Spend::NOTHING.into() };
-        let tried = seat.try_out(&judge).await.map_err(crate::run::Stop::from)?;
+        let bill = OpenBill::new(self, job.budget, None)?;
+        let judge = BeforeSigning { seat, halt: controls.halt, budget: bill.allowed(), spend: Spend::NOTHING.into() };
+        let tried = seat.try_out(&judge).await.map_err(|error| crate::run::Stop::from(error).into());
         let spend = judge.add(Spend::NOTHING);
+        let tried = bill.settle(spend, tried)?;
         tried
             .map(|()| Some(spend))
             .map_err(|wrong| Error::Misgraded(format!("{wrong}\nFinding that out cost {spend}.")))

@@ -5,6 +5,8 @@
 
 mod accept;
 pub mod awake;
+mod backups;
+mod bills;
 pub mod bundle;
 pub mod caps;
 pub mod config;
@@ -32,6 +34,7 @@ pub mod pulse;
 mod quarantine;
 pub mod receipt;
 mod report;
+pub mod restore;
 pub mod review;
 mod run;
 pub mod service;

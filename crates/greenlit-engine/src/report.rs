@@ -61,7 +61,7 @@ impl From<Spend> for Cost {
         Self {
             usd: spend.cost().map(Usd::dollars),
             at_least_usd: spend.at_least.dollars(),
-            reserved_usd: spend.reserved.dollars(),
+            reserved_usd: (spend.reserved + spend.guessed).dollars(),
             tokens: spend.tokens,
         }
     }
@@ -71,7 +71,7 @@ impl From<Cost> for Spend {
     fn from(cost: Cost) -> Self {
         let [at_least, reserved] =
             [cost.at_least_usd, cost.reserved_usd].map(|usd| Usd::from_dollars(usd).unwrap_or_default());
-        Self { tokens: cost.tokens, at_least, reserved, exact: cost.usd.is_some() }
+        Self { tokens: cost.tokens, at_least, reserved, exact: cost.usd.is_some(), ..Self::NOTHING }
     }
 }
 

@@ -15,6 +15,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::awake::Awake;
+use crate::bills::OpenBill;
 use crate::fleet::Proof;
 use crate::run::{Host, Recorder, Runner};
 use crate::signing::Approval;
@@ -190,7 +191,12 @@ impl Engine {
             let judged = async {
                 let sandbox = match venue {
                     Venue::Here { sandbox, .. } => sandbox,
-                    Venue::Fleet(proof) => return self.judge_on_the_fleet(proof, request, asking, controls).await,
+                    Venue::Fleet(proof) => {
+                        let bill = if asking.only_tests { None } else { OpenBill::for_the_gate(self, request)? };
+                        let request = OpenBill::limit(bill.as_ref(), request);
+                        let alone = self.judge_on_the_fleet(proof, &request, asking, controls).await?;
+                        return Ok(OpenBill::settle_gate(bill, alone));
+                    }
                 };
                 let (request, none) = (&asking.narrow(request, repo).await?, &Hidden::default());
                 let hidden = if asking.only_tests { none } else { hidden };
@@ -211,17 +217,23 @@ impl Engine {
         controls: Controls<'a>,
     ) -> BoxFuture<'a, Alone> {
         Box::pin(async move {
-            let (state, cancel) = (RunState::new(request.clone(), Timestamp::now()), controls.halt.child_token());
+            let bill = match OpenBill::for_the_gate(self, request) {
+                Ok(bill) => bill,
+                Err(error) => return Alone::failed(error),
+            };
+            let state = RunState::new(OpenBill::limit(bill.as_ref(), request), Timestamp::now());
+            let cancel = controls.halt.child_token();
             let recorder = Recorder::new(state, 0, &|_| Ok(()), controls.observer, cancel.clone());
             let _awake = Awake::keep(&self.variables);
             let verdict = Runner { request, host, recorder: &recorder, cancel }.judge_seed(approved_by, label).await;
             self.keep_disk_bounded();
-            recorder.read(|state| Alone {
+            let alone = recorder.read(|state| Alone {
                 verdict: verdict.map(Verdict::into_record).map_err(Error::from),
                 notes: state.notes.clone(),
                 spend: state.spend(),
                 site: Site { sandbox: Some(host.sandbox.enforcement().clone()), machine: None },
-            })
+            });
+            OpenBill::settle_gate(bill, alone)
         })
     }
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use greenlit_core::ids::ObjectId;
 
 use crate::call::parse_id;
-use crate::{Repo, Result};
+use crate::{Repo, Result, TreeEntry};
 
 impl Repo {
     /// Unlike `is_ancestor`, it allows for a commit that git has collected since.
@@ -23,6 +23,39 @@ impl Repo {
         let listed = self.git.text(&[&args, only].concat()).await?;
         let lines = listed.lines().filter_map(|line| line.split_once(' '));
         lines.map(|(id, subject)| Ok((parse_id("log", id.as_bytes())?, subject.to_owned()))).collect()
+    }
+
+    /// The merges of two commits on the first-parent line from `from` to `to`, each before its parents.
+    pub async fn merges_on_the_line(&self, from: &ObjectId, to: &ObjectId) -> Result<Vec<[ObjectId; 3]>> {
+        let args = ["rev-list", "--first-parent", "--merges", "--parents", &format!("{from}..{to}")];
+        let mut merges = Vec::new();
+        for line in self.git.text(&args).await?.lines() {
+            let ids: Vec<ObjectId> =
+                line.split(' ').map(|id| parse_id("rev-list", id.as_bytes())).collect::<Result<_>>()?;
+            merges.extend(<[ObjectId; 3]>::try_from(ids));
+        }
+        Ok(merges)
+    }
+
+    /// On the first-parent line to `to`, the newest commits that change one of these paths.
+    pub async fn newest_changing(&self, to: &ObjectId, paths: &[&str], most: usize) -> Result<Vec<ObjectId>> {
+        let args = ["rev-list", "--first-parent", &format!("--max-count={most}"), to.as_str(), "--"];
+        self.git.text(&[&args, paths].concat()).await?.lines().map(|id| parse_id("rev-list", id.as_bytes())).collect()
+    }
+
+    /// What a commit has at each of these paths: nothing where there is no file, and for a submodule, its commit's id.
+    pub async fn files_at(&self, commit: &ObjectId, paths: &[PathBuf]) -> Result<Vec<Vec<u8>>> {
+        let listing = self.listing(commit).await?;
+        let entries: Vec<_> = paths.iter().map(|path| listing.get(path)).collect();
+        let ids: Vec<_> =
+            entries.iter().flatten().filter(|entry| !entry.is_submodule()).map(|entry| &entry.id).collect();
+        let mut blobs = self.git.blobs(&ids).await?.into_iter();
+        let content = |entry: Option<&TreeEntry>| match entry {
+            Some(entry) if entry.is_submodule() => entry.id.as_str().into(),
+            Some(_) => blobs.next().unwrap_or_default(),
+            None => Vec::new(),
+        };
+        Ok(entries.into_iter().map(content).collect())
     }
 
     /// On the first-parent line from `from` to `to`, the newest commit whose message holds this text.

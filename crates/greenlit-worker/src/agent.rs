@@ -52,6 +52,10 @@ pub(crate) trait Session: Send {
     fn remark(&self, _line: &str) -> Option<String> {
         None
     }
+    /// The wait that the last event announced for a provider that throttles. It is given once.
+    fn take_throttling(&mut self) -> Option<Duration> {
+        None
+    }
     /// Takes a record from its transcript.
     fn record(&mut self, record: &Value);
     /// `None` until the CLI has said how the turn ends.
@@ -217,6 +221,9 @@ impl<S: Session> Watch<'_, S> {
             self.complaint.drain(..self.complaint.floor_char_boundary(self.complaint.len().saturating_sub(600)));
         } else if let Ok(event) = serde_json::from_slice(line) {
             let lines = self.session.event(&event);
+            if let Some(wait) = self.session.take_throttling() {
+                (self.turn.progress)(Progress::Throttled(wait));
+            }
             if !lines.is_empty() {
                 // First, so that a token from a refresh a moment ago is already known as a secret.
                 self.poll();

@@ -1,6 +1,7 @@
 //! What a worker is given for one turn, and what it gives back.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use greenlit_core::event::TurnEnd;
@@ -109,6 +110,8 @@ pub enum Progress {
     Text(String),
     /// The turn's running total.
     Spent(Spend),
+    /// It is about to wait this long for a provider that throttles.
+    Throttled(Duration),
     /// It called a verb that the job does not grant.
     Wanted(Verb),
 }

@@ -56,6 +56,8 @@ pub struct Going {
     pub tries: Vec<Try>,
     /// What remained of the run's money and time then.
     began_with: (Usd, Duration),
+    /// How long the run had been throttled then.
+    throttled_before: Duration,
     strikes: u32,
 }
 
@@ -130,14 +132,22 @@ impl fmt::Display for Ending {
 
 impl Going {
     pub(crate) fn new(step: PlanStep, marks: Vec<Digest>, state: &RunState) -> Self {
-        Self { step, marks, tries: Vec::new(), began_with: (state.money_left(), state.time_left()), strikes: 0 }
+        Self {
+            step,
+            marks,
+            tries: Vec::new(),
+            began_with: (state.money_left(), state.time_left()),
+            throttled_before: state.throttled,
+            strikes: 0,
+        }
     }
 
     /// What is left of its half.
     pub fn share(&self, state: &RunState) -> (Usd, Duration) {
+        let throttled = state.throttled.saturating_sub(self.throttled_before);
         (
             state.money_left().saturating_sub(self.began_with.0.part(2)),
-            state.time_left().saturating_sub(self.began_with.1 / 2),
+            (state.time_left() + throttled).saturating_sub(self.began_with.1 / 2),
         )
     }
 

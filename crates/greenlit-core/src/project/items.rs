@@ -231,7 +231,9 @@ pub fn read(text: &str, start: usize) -> Result<Body, Vec<Problem>> {
                     readings.mark(&(line.span.start..end), Reading::Understood);
                     let is_bare_command = matches!(set.0, "check" | "new-tests") && line.code.is_empty();
                     if is_bare_command && lines.peek().is_some_and(|next| continues(&line, next, &readings)) {
-                        refuse("the next line would be left out of this command; put all of it in one pair of backticks");
+                        refuse(
+                            "the next line would be left out of this command; put all of it in one pair of backticks",
+                        );
                     }
                     written.set(&line, set, text, block).unwrap_or_else(|why| refuse(&why));
                 }

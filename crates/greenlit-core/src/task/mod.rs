@@ -2,6 +2,7 @@
 
 mod limits;
 mod refusal;
+pub mod survival;
 mod table;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -131,6 +132,9 @@ pub struct Judged {
 pub struct Approved {
     pub by: String,
     pub files: BTreeMap<String, Option<ObjectId>>,
+    /// The losses of merged work that they saw, and allowed.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub losses: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -273,6 +277,9 @@ pub struct Progress {
     /// The green still stands: there has been no `commit` or `sync-branch` since.
     pub self_verified: bool,
     pub approved: Vec<Approved>,
+    /// The losses of merged work that it was last told of.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub losses: BTreeSet<String>,
     /// The branch's tip on the forge when greenlit last set or saw it.
     pub pushed: Option<ObjectId>,
     pub pull: Option<Pull>,

@@ -109,6 +109,9 @@ impl Runner<'_> {
         let (pace, known) = (Mutex::new(Pace::new()), greenlit_worker::notes(&self.host.notes).unwrap_or_default());
         let progress = |progress| match progress {
             Progress::Spent(spend) => self.recorder.record(Event::Spent { spend }),
+            Progress::Throttled(wait) => {
+                self.recorder.record(Event::Throttled { wait_ms: wait.min(LONGEST_PARKED).as_millis() as u64 })
+            }
             Progress::Wanted(verb) if !self.recorder.read(|state| state.wanted.contains(&verb)) => {
                 self.recorder.record(Event::Wanted { verb })
             }
@@ -204,10 +207,12 @@ impl Runner<'_> {
         })
     }
 
-    /// By the run's clock, which does not count sleep.
+    /// By the run's clock, which does not count sleep. A wait for a provider that throttles is added on.
     async fn cancel_after(&self, time: Option<Duration>, cancel: &CancellationToken) -> Infallible {
         if let Some(limit) = time.map(|time| self.recorder.elapsed() + time) {
-            while let Some(left) = limit.checked_sub(self.recorder.elapsed()) {
+            let throttled = || self.recorder.read(|state| state.throttled);
+            let before = throttled();
+            while let Some(left) = (limit + throttled() - before).checked_sub(self.recorder.elapsed()) {
                 tokio::time::sleep(left.min(BEAT)).await;
             }
             cancel.cancel();

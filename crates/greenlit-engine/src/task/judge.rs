@@ -10,11 +10,12 @@ use greenlit_core::task::{Approved, Cause, Judged, Role, Terms};
 use greenlit_core::text;
 use greenlit_gate::Hidden;
 use greenlit_git::{At, files};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::body;
 use super::branch::Conflict;
 use super::held::Held;
+use super::merged_work::{self, KeptCheck, Loss};
 use crate::receipt::Claim;
 use crate::signing::Approval;
 use crate::venue::{Asking, Site, Venue};
@@ -23,6 +24,17 @@ use crate::{Error, JobFile, Result};
 const NEEDS_REVIEW: &str =
     "It passes its own tests, and changes protected content. The owner can allow that with `unblock --approve`.";
 const UNSTABLE: &str = "It fails only for tests that are unstable without it too. Mend them, or sign the job with them in its `quarantine`.";
+
+const UNDOES_WORK: &str = "If that is meant, the owner can allow it with `unblock --approve`.";
+
+/// What the gate made of a branch, before anything is signed.
+struct Hearing {
+    request: Request,
+    judgement: Judgement,
+    site: Site,
+    /// Found only where the judgement is green.
+    losses: Vec<Loss>,
+}
 
 impl Held<'_> {
     /// For judging `seed`, or for a run from it.
@@ -70,9 +82,12 @@ impl Held<'_> {
         let request = self.request(&signed, &venue, head, Role::Dev).await?.narrowed();
         let (tree, fork) = (repo.tree_of(head).await?, self.fork_of(head).await?);
         let is_confined = request.backend != Backend::None;
-        let key = Digest::of(
-            json!([is_confined, request.job.hash(), request.hidden, request.baseline, fork, tree]).to_string(),
-        );
+        let own = self.task.part.as_ref().map(|part| part.stages.clone()).unwrap_or_default();
+        let kept = merged_work::checks_in_force(desk, &self.task, &own, head, &request.baseline).await?;
+        let mut terms =
+            json!([is_confined, request.job.hash(), request.hidden, request.baseline, fork, tree]).to_string();
+        terms.extend(kept.iter().map(|check| check.stage.to_string()));
+        let key = Digest::of(terms);
         // A fleet's machines choose for themselves to do without a sandbox. That choice does not hold for this one.
         let holds =
             |green: &Judged| green.key == key && (request.fleet || !is_confined || green.sandbox != Backend::None);
@@ -85,9 +100,16 @@ impl Held<'_> {
                 (green.judgement.clone(), green.sandbox)
             }
             None => {
-                let (judgement, site, receipt) = self.judge_anew(&request, &venue, &signed.0.hidden, &fork).await?;
-                receipt.map(|receipt| files::write_whole(&self.receipt_file(), &receipt)).transpose()?;
-                (judgement, site.sandbox.map_or(request.backend, |found| found.backend))
+                let mut hearing = self.hear(&signed, &venue, kept, head, &fork).await?;
+                if hearing.judgement.is_green() {
+                    hearing.losses.extend(merged_work::dropped_work(desk, &self.task, &fork, head).await?);
+                    let told = std::mem::replace(&mut self.task.losses, merged_work::keys(&hearing.losses));
+                    hearing.judgement = merged_work::with_losses(hearing.judgement, &hearing.losses, &told);
+                }
+                if hearing.judgement.is_green() {
+                    files::write_whole(&self.receipt_file(), &self.attach_receipt(&hearing).await?)?;
+                }
+                (hearing.judgement, hearing.site.sandbox.map_or(request.backend, |found| found.backend))
             }
         };
         self.task.self_verified = judgement.is_green();
@@ -96,39 +118,117 @@ impl Held<'_> {
     }
 
     /// Whether `head` is green with these items' checks in place of the task's own. It then has a receipt as its note.
-    pub fn judge_with<'a>(
-        &'a self,
-        checks: &'a [serde_json::Value],
-        head: &'a ObjectId,
-    ) -> LocalBoxFuture<'a, Result<bool>> {
+    pub fn judge_with<'a>(&'a self, checks: &'a [Value], head: &'a ObjectId) -> LocalBoxFuture<'a, Result<bool>> {
         Box::pin(async move {
             let (desk, project) = (self.desk, self.task.part.as_ref().map_or("", |part| &part.project));
             let signed = desk.signed_in_project(project, checks).await?;
             let venue = desk.engine.venue_to_judge(&signed, desk.controls.backend).await?;
-            let request = self.request(&signed, &venue, head, Role::Dev).await?.narrowed();
-            Ok(self.judge_anew(&request, &venue, &signed.0.hidden, &self.fork_of(head).await?).await?.0.is_green())
+            let kept =
+                merged_work::checks_in_force(desk, &self.task, checks, head, &self.baseline(head).await?).await?;
+            let hearing = self.hear(&signed, &venue, kept, head, &self.fork_of(head).await?).await?;
+            let is_green = hearing.judgement.is_green() && hearing.losses.is_empty();
+            if is_green {
+                self.attach_receipt(&hearing).await?;
+            }
+            Ok(is_green)
         })
     }
 
-    /// The judgement of the request's seed, and for a green, the receipt that it now has.
+    async fn attach_receipt(&self, Hearing { request, judgement, site, .. }: &Hearing) -> Result<Vec<u8>> {
+        let desk = self.desk;
+        let claim = Claim::about(request, judgement, site.clone(), desk.store.spend(&self.task)?);
+        desk.engine.attach(&desk.repo, &request.seed, claim).await
+    }
+
+    /// For judging `seed` with these checks after the job's own close. `None` where a close cannot hold that many.
+    async fn request_with(
+        &self,
+        signed: &(JobFile, Approval),
+        venue: &Venue,
+        checks: &[KeptCheck],
+        seed: &ObjectId,
+    ) -> Result<Option<Request>> {
+        let mut request = self.request(signed, venue, seed, Role::Dev).await?;
+        if !checks.is_empty() {
+            let stages: Vec<Value> = checks.iter().map(|check| check.stage.clone()).collect();
+            let Ok(job) = request.job.with_stages(&stages) else { return Ok(None) };
+            request.job = job;
+        }
+        Ok(Some(request.narrowed()))
+    }
+
+    /// Asks about `head` with the `kept` checks, as many at a time as a close holds. One that fails is set aside as a
+    /// loss and the rest are asked again, so that the owner hears of all at once.
+    fn hear<'a>(
+        &'a self,
+        signed: &'a (JobFile, Approval),
+        venue: &'a Venue,
+        mut kept: Vec<KeptCheck>,
+        head: &'a ObjectId,
+        fork: &'a ObjectId,
+    ) -> LocalBoxFuture<'a, Result<Hearing>> {
+        Box::pin(async move {
+            let mut losses = Vec::new();
+            let mut at_once = kept.len();
+            loop {
+                let asked = &kept[..at_once.min(kept.len())];
+                let Some(request) = self.request_with(signed, venue, asked, head).await? else {
+                    at_once = asked.len() * 3 / 4;
+                    if at_once == 0 {
+                        let what = "the job's close has no room for the checks of the merged items";
+                        return Err(Error::refused(what, "join some of its stages, and sign the plan again"));
+                    }
+                    continue;
+                };
+                let (judgement, site) = self.judge_anew(&request, venue, &signed.0.hidden, fork).await?;
+                let red = judgement.first_red().filter(|_| judgement.review.is_none() && !judgement.inconclusive);
+                let place = red.and_then(|red| asked.iter().position(|check| check.stage["name"] == *red.name));
+                if let Some((red, place)) = red.zip(place) {
+                    let check = kept.remove(place);
+                    if !self.failed_already(signed, venue, &check, fork).await? {
+                        losses.push(Loss::of_a_check(&check, red));
+                    }
+                } else if judgement.is_green() && asked.len() < kept.len() {
+                    kept.drain(..at_once);
+                } else {
+                    return Ok(Hearing { request, judgement, site, losses });
+                }
+            }
+        })
+    }
+
+    /// Whether a check fails on the base too, as after a person's push. That is not this task's doing, and the root
+    /// answers for it.
+    async fn failed_already(
+        &self,
+        signed: &(JobFile, Approval),
+        venue: &Venue,
+        check: &KeptCheck,
+        fork: &ObjectId,
+    ) -> Result<bool> {
+        if !self.desk.repo.is_ancestor(&check.commit, fork).await? {
+            return Ok(false);
+        }
+        let Some(request) = self.request_with(signed, venue, std::slice::from_ref(check), fork).await? else {
+            return Ok(false);
+        };
+        let (judgement, _) = self.ask((&request, &signed.0.hidden), venue, false).await?;
+        Ok(judgement.first_red().is_some_and(|red| check.stage["name"] == *red.name))
+    }
+
+    /// The judgement of the request's seed.
     async fn judge_anew(
         &self,
         request: &Request,
         venue: &Venue,
         hidden: &Hidden,
         fork: &ObjectId,
-    ) -> Result<(Judgement, Site, Option<Vec<u8>>)> {
-        let (desk, head) = (self.desk, &request.seed);
-        if let Some(red) = self.out_of_scope(request, fork, &desk.repo.tree_of(head).await?).await? {
-            return Ok((red, Site::default(), None));
+    ) -> Result<(Judgement, Site)> {
+        if let Some(red) = self.out_of_scope(request, fork, &self.desk.repo.tree_of(&request.seed).await?).await? {
+            return Ok((red, Site::default()));
         }
         let (first, site) = self.ask((request, hidden), venue, false).await?;
-        let judgement = self.with_siblings_tests(first, (request, hidden), venue, fork).await?;
-        if !judgement.is_green() {
-            return Ok((judgement, site, None));
-        }
-        let claim = Claim::about(request, &judgement, site.clone(), desk.store.spend(&self.task)?);
-        Ok((judgement, site, Some(desk.engine.attach(&desk.repo, head, claim).await?)))
+        Ok((self.with_siblings_tests(first, (request, hidden), venue, fork).await?, site))
     }
 
     /// A run keeps such changes out of its candidate. A commit that was made by hand can only be refused.
@@ -226,7 +326,8 @@ impl Held<'_> {
         let mut files: std::collections::BTreeMap<_, _> = judgement.protected.first.iter().map(file).collect();
         // Where there are too many to list, the approval is for this tree alone.
         files.extend((judgement.protected.total > files.len()).then(|| (".".to_owned(), Some(judgement.tree.clone()))));
-        Ok(Approved { by: by.to_owned(), files })
+        let losses = merged_work::loss_in(&self.task).map(|_| self.task.losses.clone()).unwrap_or_default();
+        Ok(Approved { by: by.to_owned(), files, losses })
     }
 
     /// An approval holds in the whole tree of tasks, for files that are still as the owner saw them.
@@ -244,11 +345,14 @@ impl Held<'_> {
     /// After a verdict that is not green: blocks the task, and says so, if only a person can mend that.
     pub fn block_for_review(&mut self) -> bool {
         let reason = match self.task.judged.as_ref().map(|judged| &judged.judgement) {
-            Some(judgement) if judgement.inconclusive => UNSTABLE,
-            Some(judgement) if judgement.review.is_some() => NEEDS_REVIEW,
+            Some(judgement) if judgement.inconclusive => UNSTABLE.into(),
+            Some(judgement) if judgement.review.is_some() => match merged_work::loss_in(&self.task) {
+                Some(loss) => format!("It undoes merged work: {}. {UNDOES_WORK}", loss.summary),
+                None => NEEDS_REVIEW.into(),
+            },
             _ => return false,
         };
-        self.block(Cause::NeedsReview, reason.into(), "greenlit", "needs-review");
+        self.block(Cause::NeedsReview, reason, "greenlit", "needs-review");
         true
     }
 

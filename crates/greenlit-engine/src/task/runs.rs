@@ -13,6 +13,7 @@ use greenlit_core::text;
 
 use super::branch::Conflict;
 use super::held::Held;
+use super::merged_work;
 use super::purse::{Purse, spent};
 use super::store::Charge;
 use crate::{Error, Result, Run};
@@ -159,16 +160,18 @@ impl Held<'_> {
         let Some(Started { run, .. }) = &self.task.started else { return Ok(()) };
         let (engine, store) = (self.desk.engine, &self.desk.store);
         let (mut spend, mut crashes) = (Spend::NOTHING, 0);
+        let mut at_most = Usd::ZERO;
         if engine.home.journal(run).metadata().is_ok_and(|journal| journal.len() > 0) {
             engine.recall(run).await?;
             let held = engine.take(run, door::Verb::Reject).await?;
             (spend, crashes) = (held.run.state.spend(), held.run.state.crashes);
+            at_most = held.run.state.cost_at_most();
             if held.run.status != door::Status::Delivered {
                 held.decide(Decision::Deliver { task: self.task.id.clone() })?;
             }
         }
         if let Some(charge) = store.charges(&self.task)?.iter().find(|charge| charge.run == *run) {
-            store.charge(&self.task, run, charge.reserved, Some(spend))?;
+            store.charge(&self.task, run, charge.reserved.min(at_most), Some(spend))?;
         }
         self.task.started = None;
         self.task.crashes += crashes;
@@ -179,7 +182,6 @@ impl Held<'_> {
     pub async fn develop(&mut self, errand: Errand, by: &str) -> Result<bool> {
         let (repo, role, mut head) = (&self.desk.repo, errand.role, errand.head.clone());
         if let Some((_, conflict)) = &errand.merging {
-            self.take_on_checks(&head, &conflict.conflicts).await?;
             let mut job = self.signed().await?.0.job;
             self.task.limits.apply(&mut job);
             let beyond: Vec<_> =
@@ -234,7 +236,14 @@ impl Held<'_> {
         );
         self.task.notes.push(Note { by: by.to_owned(), text: note.trim_end().to_owned() });
         self.drop_run().await?;
-        let is_judged_next = matches!(run.state.outcome(), Some(Outcome::Green | Outcome::NeedsReview));
+        // A worker that was told of a loss of merged work, and left it so, has passed the question to the owner.
+        let stands_by_it =
+            merging.is_none() && *work == run.state.request.seed && merged_work::loss_in(&self.task).is_some();
+        let is_judged_next = match run.state.outcome() {
+            Some(Outcome::Green | Outcome::NeedsReview) => true,
+            Some(Outcome::Escalated | Outcome::StepStalled | Outcome::Blocked) => stands_by_it,
+            _ => false,
+        };
         match text::some_paths(&unresolved) {
             _ if !is_judged_next => self.stop_after(&run).await?,
             Some(paths) => {

@@ -1,7 +1,8 @@
 //! `tasks.db`: the truth about what spans runs. A task and its outbox are written in one transaction.
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use greenlit_core::ids::{RunId, TaskId};
 use greenlit_core::money::{Spend, Usd};
@@ -13,7 +14,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::outbox::Op;
+use crate::backups::{self, Backups};
 use crate::{Error, Result};
+
+/// For a command that goes on for long. Any other has its backup made when it ends.
+const BACK_UP_EVERY: Duration = Duration::from_secs(10);
 
 /// Each takes the database from the version that is its index to the next.
 const MIGRATIONS: [&str; 3] = [TASKS, PROJECTS, ROUTINES];
@@ -74,8 +79,8 @@ impl Charge {
     /// A cost that is unknown, and that the run has set nothing aside for, counts as all that it could have been.
     pub fn counted(&self) -> Usd {
         match self.spend {
-            Some(spend) if spend.exact || spend.reserved > Usd::ZERO => spend.charged(),
-            spend => self.reserved.max(spend.map_or(Usd::ZERO, |spend| spend.at_least)),
+            Some(spend) if spend.is_bounded() => spend.charged(),
+            spend => self.reserved.max(spend.map_or(Usd::ZERO, |spend| spend.charged())),
         }
     }
 }
@@ -85,6 +90,14 @@ pub struct Store {
     /// The repository's id.
     pub repo: String,
     connection: Connection,
+    /// When it last saw to the backup, and how many rows it had changed by then.
+    backed_up: Cell<(Instant, u64)>,
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        self.back_up();
+    }
 }
 
 /// An empty file that says there was a database, so that an empty one never takes its place unnoticed.
@@ -96,22 +109,31 @@ impl Store {
     pub fn open(file: PathBuf, repo: String) -> Result<Self> {
         let is_witnessed = witness_of(&file).exists();
         if is_witnessed && !file.exists() {
-            return Err(Error::StoreLost(file));
+            return Err(Error::StoreLost { file, how: backups::GONE.into() });
         }
         let connection = Connection::open(&file).map_err(Error::Store)?;
         connection.busy_timeout(Duration::from_secs(30)).map_err(Error::Store)?;
-        let store = Self { file, repo, connection };
+        let store = Self { file, repo, connection, backed_up: Cell::new((Instant::now(), 0)) };
         let version = || {
-            store.connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).map_err(Error::Store)
+            store
+                .connection
+                .pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))
+                .map_err(|error| store.failed(error))
         };
         match version()? as usize {
-            found if found > MIGRATIONS.len() => return Err(Error::Newer { file: store.file, version: found as u64 }),
+            0 if is_witnessed => return Err(store.lost(backups::EMPTY.into())),
+            found if found > MIGRATIONS.len() => {
+                return Err(Error::Newer { file: store.file.clone(), version: found as u64 });
+            }
             found if found == MIGRATIONS.len() => {}
             // Another process may do it while this one waits for the lock.
             _ => store.together(|| {
+                if version()? == 0 {
+                    Backups::of(&store.file).retire()?;
+                }
                 let steps = MIGRATIONS.iter().zip(1..).skip(version()? as usize);
                 let sql: String = steps.map(|(step, to)| format!("{step} PRAGMA user_version = {to};")).collect();
-                store.connection.execute_batch(&sql).map_err(Error::Store)
+                store.connection.execute_batch(&sql).map_err(|error| store.failed(error))
             })?,
         }
         if !is_witnessed {
@@ -120,16 +142,36 @@ impl Store {
         Ok(store)
     }
 
+    fn lost(&self, how: String) -> Error {
+        Error::StoreLost { file: self.file.clone(), how }
+    }
+
     /// An open database can still be read after it has been deleted, and refuses the next write.
     fn failed(&self, error: rusqlite::Error) -> Error {
-        if self.file.exists() { Error::Store(error) } else { Error::StoreLost(self.file.clone()) }
+        match self.file.metadata() {
+            Err(_) => self.lost(backups::GONE.into()),
+            Ok(meta) if meta.len() == 0 && witness_of(&self.file).exists() => self.lost(backups::EMPTY.into()),
+            Ok(_) if backups::is_damage(&error) => self.lost(backups::damaged(error)),
+            Ok(_) => Error::Store(error),
+        }
+    }
+
+    /// A backup that fails, as on a full disk, must not fail the work. The last one stays, and the next command tries again.
+    fn back_up(&self) {
+        let changes = self.connection.total_changes();
+        let (_, before) = self.backed_up.replace((Instant::now(), changes));
+        _ = Backups::of(&self.file).refresh(changes != before);
     }
 
     pub fn together<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)
             .map_err(|error| self.failed(error))?;
         let value = work()?;
-        transaction.commit().map(|()| value).map_err(|error| self.failed(error))
+        transaction.commit().map_err(|error| self.failed(error))?;
+        if self.backed_up.get().0.elapsed() > BACK_UP_EVERY {
+            self.back_up();
+        }
+        Ok(value)
     }
 
     /// Gives the number of rows that it changed.
@@ -141,7 +183,10 @@ impl Store {
         let mut query =
             self.connection.prepare(&format!("SELECT body FROM {from}")).map_err(|error| self.failed(error))?;
         let rows = query.query_map(values, |row| row.get::<_, String>(0)).map_err(|error| self.failed(error))?;
-        let damaged = |error: serde_json::Error| Error::Damaged { file: self.file.clone(), why: error.to_string() };
+        let damaged = |error: serde_json::Error| match error.is_data() {
+            true => Error::Damaged { file: self.file.clone(), why: error.to_string() },
+            false => self.lost(backups::damaged(error)),
+        };
         rows.map(|row| serde_json::from_str(&row.map_err(|error| self.failed(error))?).map_err(damaged)).collect()
     }
 

@@ -52,6 +52,8 @@ pub enum Reply {
     Using([u64; 4], Box<Reply>),
     /// The start of a stream, and no more.
     Broken,
+    /// The start of a stream, and then an error of this kind inside it, as the caller's provider sends one.
+    StreamError(String),
     /// HTTP 429, with this `Retry-After`.
     RetryAfter(String),
     /// Refuses the call with an error of this kind, in the caller's format.

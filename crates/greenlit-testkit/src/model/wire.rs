@@ -52,7 +52,10 @@ impl Api {
             Self::Responses => response_events(self.output(reply), call, model),
             Self::Chat => chat_events(self.output(reply), call),
         };
-        events.truncate(if matches!(reply, Reply::Broken) { 2 } else { events.len() });
+        events.truncate(if matches!(reply, Reply::Broken | Reply::StreamError(_)) { 2 } else { events.len() });
+        if let Reply::StreamError(kind) = reply {
+            events.push(self.stream_error(kind, model));
+        }
         let frame = |event: &Value| match (event["type"].as_str(), event.as_str()) {
             (Some(kind), _) => format!("event: {kind}\ndata: {event}\n\n"),
             (_, bare) => format!("data: {}\n\n", bare.map_or_else(|| event.to_string(), str::to_owned)),
@@ -75,6 +78,18 @@ impl Api {
             (Reply::CutOff(reply), _) => Output { is_cut_off: true, ..self.output(reply) },
             (Reply::Using(usage, reply), _) => Output { usage: Some(*usage), ..self.output(reply) },
             _ => of(vec![Block::Text("The start of")]),
+        }
+    }
+
+    fn stream_error(self, kind: &str, model: &Value) -> Value {
+        let error = json!({"code": kind, "message": "Not now."});
+        match self {
+            Self::Messages => json!({"type": "error", "error": {"type": kind, "message": "Not now."}}),
+            Self::Responses => {
+                let response = json!({"id": "resp", "status": "failed", "model": model, "error": error});
+                json!({"type": "response.failed", "response": response})
+            }
+            Self::Chat => json!({"error": error}),
         }
     }
 

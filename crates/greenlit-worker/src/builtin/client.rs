@@ -1,6 +1,6 @@
 //! One call to a model, and what its failure means.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, mpsc};
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -21,6 +21,7 @@ use regex::Regex;
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 
+use super::stream_error::fault_in;
 use crate::Unavailable;
 
 /// Far more than the output limit allows an honest server to send.
@@ -28,7 +29,7 @@ const MOST_EVENTS: usize = 200_000;
 const MOST_BYTES: usize = 4 << 20;
 
 /// How Anthropic, OpenAI, vLLM and llama.cpp say it.
-static TOO_LONG: LazyLock<Regex> = LazyLock::new(|| {
+pub static TOO_LONG: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new("(?i)prompt is too long|request_too_large|context[ _](?:length|size|window|limit)")
         .expect("a valid pattern")
 });
@@ -59,7 +60,7 @@ pub struct Fault {
     pub retry_after: Option<Duration>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// The request may have been served, in part or in whole, and so may be charged for.
     Broken,
@@ -151,12 +152,19 @@ impl Server {
         let (endpoint, auth) =
             (Endpoint::from_owned(&*self.url), AuthData::from_single(self.key.as_deref().unwrap_or("none")));
         let target = ServiceTarget { endpoint, auth, model: ModelIden::new(self.kind, self.model.clone()) };
-        let options = self.options(most_output, without_tools && request.tools.is_some());
+        // The library drops the code of a `response.failed`, so errors are read from the frames themselves.
+        let (report, reported) = mpsc::sync_channel(1);
+        let options = self
+            .options(most_output, without_tools && request.tools.is_some())
+            .with_raw_frame_fn(move |_, frame| _ = fault_in(frame.data).map(|fault| report.try_send(fault)));
         let started = client.exec_chat_stream(target, request, Some(&options)).await;
         let mut events =
             started.map_err(|error| Fault::new(Kind::Refused, &error.to_string()))?.stream.take(MOST_EVENTS);
         let mut bytes = 0;
         while let Some(event) = events.next().await.filter(|_| bytes < MOST_BYTES) {
+            if let Ok(fault) = reported.try_recv() {
+                return Err(fault);
+            }
             match event.map_err(fault_of)? {
                 ChatStreamEvent::End(end) if end.captured_stop_reason.is_some() || end.captured_usage.is_some() => {
                     return Ok(reply_of(end));
@@ -168,7 +176,7 @@ impl Server {
                 _ => {}
             }
         }
-        Err(Fault::new(Kind::Broken, "the reply broke off"))
+        Err(reported.try_recv().unwrap_or_else(|_| Fault::new(Kind::Broken, "the reply broke off")))
     }
 }
 
@@ -198,7 +206,7 @@ impl Fault {
     }
 }
 
-fn words_of(body: &Value) -> Option<&str> {
+pub fn words_of(body: &Value) -> Option<&str> {
     [&body["error"]["message"], &body["message"], &body["error"]].into_iter().find_map(Value::as_str)
 }
 
@@ -227,12 +235,6 @@ fn fault_of(error: genai::Error) -> Fault {
                 Fault::new(if never_left { Kind::Unreachable } else { Kind::Broken }, &explain(&*error))
             }
         },
-        genai::Error::ChatResponse { body, .. } if TOO_LONG.is_match(&body.to_string()) => {
-            Fault::new(Kind::TooLong, words_of(&body).unwrap_or_default())
-        }
-        genai::Error::ChatResponse { body, .. } => {
-            Fault::new(Kind::Broken, words_of(&body).unwrap_or("the stream reported an error"))
-        }
         other => Fault::new(Kind::Broken, &other.to_string()),
     }
 }

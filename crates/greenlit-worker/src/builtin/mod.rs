@@ -7,6 +7,7 @@ mod edit;
 pub(crate) mod memory;
 mod purse;
 mod round;
+mod stream_error;
 mod verbs;
 
 use std::io::Write;

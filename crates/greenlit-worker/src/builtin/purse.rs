@@ -41,12 +41,16 @@ impl Purse<'_> {
         let pauses =
             ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).with_max_delay(Duration::from_mins(1));
         let (mut pauses, mut faults) = (pauses.with_jitter().without_max_times().build(), Vec::new());
+        // A call that comes after throttling still has all of its time, or it would be cut off and charged for.
+        let mut throttled = Duration::ZERO;
         loop {
-            let fault = match self.try_once(conversation, context, without_tools, deadline).await.map_err(Stop::End)? {
+            let tried = self.try_once(conversation, context, without_tools, deadline + throttled).await;
+            let fault = match tried.map_err(Stop::End)? {
                 Ok(reply) => return Ok(reply),
                 Err(fault) => fault,
             };
             let Fault { kind, message, retry_after } = fault;
+            let is_throttled = kind == Kind::Throttled || retry_after.is_some();
             faults.push(kind);
             let (times, pause) =
                 (faults.iter().filter(|earlier| **earlier == kind).count(), pauses.next().unwrap_or_default());
@@ -62,7 +66,7 @@ impl Purse<'_> {
                     ));
                 }
                 Kind::Refused => return failed(format!("The provider refused the call: {message}")),
-                Kind::Throttled if is_late => {
+                _ if is_late && is_throttled => {
                     return Err(Stop::End(TurnEnd::Throttled {
                         reason: message,
                         until: retry_after.map(|wait| Timestamp::now() + wait),
@@ -82,6 +86,10 @@ impl Purse<'_> {
                     faults.len(),
                     text::duration(pause)
                 ))),
+            }
+            if is_throttled {
+                throttled += pause;
+                (turn.progress)(Progress::Throttled(pause));
             }
             turn.cancel.run_until_cancelled(tokio::time::sleep(pause)).await;
         }

@@ -27,6 +27,7 @@ pub(crate) struct ClaudeSession {
     /// A model that it has no price for has answered. It then makes one up.
     foreign_model: bool,
     limit_resets: Option<Timestamp>,
+    throttling: Option<Duration>,
     /// The class of the last failed call, such as `rate_limit`.
     fault: String,
     said: String,
@@ -37,6 +38,8 @@ pub(crate) struct ClaudeSession {
 struct Totals {
     tokens: Tokens,
     cost: Option<Usd>,
+    /// Its own total, even where that is made up.
+    claimed: Usd,
     /// False where the model answered and the server reported no tokens.
     counted: bool,
 }
@@ -89,6 +92,7 @@ impl ClaudeSession {
                     None => "the provider did not answer".to_owned(),
                 };
                 let delay = Duration::from_millis(event["retry_delay_ms"].as_f64().unwrap_or_default() as u64);
+                self.throttling = status.filter(|status| THROTTLING.contains(status)).map(|_| delay);
                 Some(format!("{what}; retry {} in {}", event["attempt"], text::duration(delay)))
             }
             "permission_denied" => Some(format!("denied {}: {}", words(&event["tool_name"]), words(&event["message"]))),
@@ -146,6 +150,10 @@ impl Session for ClaudeSession {
         Vec::new()
     }
 
+    fn take_throttling(&mut self) -> Option<Duration> {
+        self.throttling.take()
+    }
+
     fn record(&mut self, record: &Value) {
         // Subagents' calls are in the transcripts alone.
         if record["type"] == "assistant" {
@@ -168,7 +176,13 @@ impl Session for ClaudeSession {
             (None, None) if self.foreign_model => (Usd::ZERO, false),
             (None, None) => (self.estimate, false),
         };
-        Spend { tokens, at_least, exact, ..Spend::NOTHING }
+        // It keeps `--max-budget-usd` by its guess, so the next turn must be given that much less.
+        let guessed = match (price, &self.result) {
+            (None, Some(totals)) if totals.cost.is_none() => totals.claimed.max(self.estimate),
+            (None, None) if self.foreign_model => self.estimate,
+            _ => Usd::ZERO,
+        };
+        Spend { tokens, at_least, exact, guessed, ..Spend::NOTHING }
     }
 
     fn said(&self) -> &str {
@@ -183,8 +197,13 @@ fn totals(result: &Value, failed: bool) -> Totals {
     let tokens = models().fold(Tokens::default(), |sum, model| sum + named_tokens(model, names));
     let priced = models().all(|model| model["costBasis"] != "unknown");
     let refused = failed && result["modelUsage"].as_object().is_some_and(|models| models.is_empty());
-    let cost = dollars(&result["total_cost_usd"]).filter(|_| priced);
-    Totals { tokens, cost, counted: refused || tokens != Tokens::default() }
+    let total = dollars(&result["total_cost_usd"]);
+    Totals {
+        tokens,
+        cost: total.filter(|_| priced),
+        claimed: total.unwrap_or_default(),
+        counted: refused || tokens != Tokens::default(),
+    }
 }
 
 fn rejected(message: &str) -> TurnEnd {

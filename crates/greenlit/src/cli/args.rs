@@ -209,6 +209,12 @@ pub enum Command {
     },
     /// Remove idle workspaces, stored results, and the branches and logs of runs that are over
     Gc,
+    /// Put greenlit's own backup in the place of a lost or damaged tasks.db, and rebuild a damaged index of runs
+    Restore {
+        /// Use no backup: go on without the tasks, projects, playbooks and schedule that were lost
+        #[arg(long)]
+        empty: bool,
+    },
     /// Say what this machine has and enforces, and how to get the rest
     Doctor,
     /// Run a bundled example with a scripted worker. It needs cargo and git, and no API key

@@ -4,15 +4,17 @@ use console::style;
 use greenlit_core::outcome::Outcome;
 use greenlit_core::record::Backend;
 use greenlit_core::text::visible;
-use greenlit_engine::Result;
 use greenlit_engine::awake::Awake;
 use greenlit_engine::propose::detected_checks;
+use greenlit_engine::restore::{self, Health};
+use greenlit_engine::{Error, Home, Result};
 use greenlit_git::Repo;
 use greenlit_sandbox::Sandbox;
 use serde::Serialize;
 use serde_json::json;
 
 use super::Context;
+use super::view::local;
 
 #[derive(Serialize)]
 struct Finding {
@@ -28,6 +30,17 @@ impl Finding {
             Ok(detail) => Self { name: name.to_string(), ok: true, detail, remedy: None },
             Err((detail, remedy)) => Self { name: name.to_string(), ok: false, detail, remedy: Some(remedy) },
         }
+    }
+
+    fn of_the_state(home: &Home, health: &Health) -> Vec<Self> {
+        let fault = |error: &Error| Self::of("state", Err((error.to_string(), error.remedy().unwrap_or_default())));
+        let mut findings: Vec<Self> = health.faults.iter().map(fault).collect();
+        if findings.is_empty() {
+            findings.push(Self::of("state", Ok(home.root().to_string_lossy().into_owned())));
+        }
+        findings
+            .extend(health.backed_up.map(|at| Self::of("backup", Ok(format!("tasks.db as it was at {}", local(at))))));
+        findings
     }
 
     fn line(&self) -> String {
@@ -71,10 +84,12 @@ impl Context {
             stays_awake.then(|| "the machine is kept awake during a run".into()).ok_or_else(cannot),
         ));
         findings.push(Finding::of("this folder", self.what_would_be_checked().await));
-        findings.push(Finding::of("state", Ok(self.engine.home.root().to_string_lossy().into_owned())));
+        let health = restore::examine(&self.engine.home);
+        findings.extend(Finding::of_the_state(&self.engine.home, &health));
 
-        let ready = findings[0].ok && !sandboxes.is_empty();
+        let ready = findings[0].ok && !sandboxes.is_empty() && health.faults.is_empty();
         let verdict = match sandboxes.first() {
+            _ if !health.faults.is_empty() => "The state folder needs mending first.".into(),
             Some(first) if ready => format!("Runs will use {}.", first.backend),
             _ => "No run can start here yet.".into(),
         };

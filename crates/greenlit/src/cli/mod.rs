@@ -19,6 +19,7 @@ mod output;
 mod playbooks;
 mod project_args;
 mod projects;
+mod restore;
 mod routine_args;
 mod routines;
 mod runs;
@@ -122,6 +123,7 @@ async fn in_context(cli: Cli, out: Output) -> Result<u8> {
         Command::Service(command) => context.service(command),
         Command::Export(args) => context.export(args).await,
         Command::Gc => context.gc().await,
+        Command::Restore { empty } => restore::run(&context, empty),
         Command::Doctor => context.doctor().await,
         Command::Demo => context.demo().await,
         Command::Check { .. } | Command::About(_) => unreachable!("handled above"),

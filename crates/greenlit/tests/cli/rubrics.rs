@@ -257,3 +257,38 @@ fn new_facts_are_shown_or_with_strict_refused() {
     world.sign_job(crate::job(GOOD, close(false)));
     world.run().says("has no original: notes.txt does not exist").ends("close-red");
 }
+
+#[test]
+fn the_judge_is_held_to_the_caps_and_counted_wherever_it_is_called() {
+    let model = judge(honestly);
+    let world = world();
+    let calls_counted = |cap: &str| {
+        let budget = world.greenlit(&["budget", "set", "--daily", cap, "--json"]).exits(0).json();
+        (budget["daily"]["usedUsd"].as_f64().unwrap() / CALL_USD).round() as usize
+    };
+    calls_counted("0.0001");
+    world.write_job(job(GOOD, &model, json!({})));
+    world.greenlit(&["sign", world.job_path(), "--yes"]).says("daily cap");
+    assert!(model.calls().is_empty());
+
+    calls_counted("5");
+    world.greenlit(&["sign", world.job_path(), "--yes"]).exits(0);
+    world.run().ends("green");
+    world.sh("rm -r ../state/results");
+    world.commit(&[("other", "")]);
+    world.greenlit(&["accept", "last"]).exits(0);
+    let gate = |text: &str| {
+        world.commit(&[("cv.md", text)]);
+        world.greenlit(&["gate", world.job_path(), "HEAD", "--base", "HEAD~"])
+    };
+    gate("Up 1%\nUp 2%\n").exits(0);
+    // The command worker's cost is unknown, so its run counts as the whole budget. The other four calls come on top.
+    let whole_run = (1.0 / CALL_USD).round() as usize;
+    assert_eq!((model.calls().len(), calls_counted("1")), (5, whole_run + 4));
+    gate("Up 3%\nUp 4%\n").says("daily cap");
+    assert_eq!(model.calls().len(), 5);
+
+    world.sh("rm ../state/tasks.db");
+    world.greenlit(&["restore", "--empty"]).exits(0);
+    assert_eq!(calls_counted("1"), whole_run + 4);
+}

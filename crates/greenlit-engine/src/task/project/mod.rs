@@ -23,7 +23,7 @@ use greenlit_core::project::Project;
 pub use self::control::Order;
 pub use self::estimate::{Estimate, Outlook};
 pub use self::plan_file::PlanFile;
-pub(crate) use self::plan_file::is_a_check_of;
+pub(crate) use self::plan_file::{is_a_check_of, stages};
 pub use self::preflight::Drift;
 pub use self::proposals::Proposal;
 pub use self::report::{Next, Report, guard};

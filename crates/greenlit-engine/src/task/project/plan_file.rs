@@ -43,13 +43,13 @@ pub fn stages(item: &Item, files: &[PathBuf]) -> Vec<Value> {
 
 /// Whether a stage is one of the plan's checks, for some baseline.
 pub fn is_a_check_of(plan: &Plan, stage: &Value) -> bool {
-    let is_it = |(check, mut planned): (&project::Check, Value)| {
-        if !check.wants_new_tests && matches!(stage["kind"].as_str(), Some("command" | "new-tests")) {
+    let is_it = |mut planned: Value| {
+        if matches!(stage["kind"].as_str(), Some("command" | "new-tests")) {
             planned["kind"] = stage["kind"].clone();
         }
         planned == *stage
     };
-    plan.items().flat_map(|item| item.checks.iter().zip(stages(item, &[]))).any(is_it)
+    plan.items().flat_map(|item| stages(item, &[])).any(is_it)
 }
 
 fn with_stages(job: &Job, stages: &[Value]) -> Result<Job> {

@@ -6,7 +6,7 @@ use greenlit_core::ids::{JobName, ObjectId, TaskId};
 use greenlit_core::project::{ItemStanding, Standing};
 use greenlit_core::task::{Cause, Code, Status};
 
-use crate::task::Desk;
+use crate::task::{Desk, merged_work};
 use crate::{Error, Result};
 
 impl Desk<'_> {
@@ -65,7 +65,9 @@ impl Desk<'_> {
                 Some(format!("Its commit {} is no longer on `{branch}`, which was rewritten.", commit.short()))
             }
             Some(tip)
-                if self.repo.is_undone(commit, tip).await? && !self.is_superseded(standing, one, commit).await? =>
+                if self.repo.is_undone(commit, tip).await?
+                    && !self.is_superseded(standing, one, commit).await?
+                    && !merged_work::allowed(self, task)?.contains(&merged_work::key_of_a_task(task)) =>
             {
                 Some(format!("Its commit {} has been reverted on `{branch}`.", commit.short()))
             }

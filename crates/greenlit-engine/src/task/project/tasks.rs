@@ -1,7 +1,5 @@
 //! Giving a project its root and its items their tasks, and ending those that no item wants any more.
 
-use std::path::PathBuf;
-
 use greenlit_core::ids::{JobName, ObjectId, TaskId};
 use greenlit_core::project::{Deliver, ItemStanding, ItemState, Standing};
 use greenlit_core::task::{Cause, Code, Note, Part, Refusal, Status, Task, Verb};
@@ -16,7 +14,6 @@ use crate::task::branch::conflicting;
 use crate::task::held::Held;
 
 const LONGEST_CONTEXT: usize = 12 << 10;
-const MOST_CHECKS: usize = 32;
 const UNCHECKED: &str = "guarded against regressions only";
 
 /// What a worker is told beside the item's title.
@@ -236,27 +233,6 @@ impl Held<'_> {
             self.desk.repo.move_branch(&self.task.branch, None, start).await?;
         }
         Ok((start, includes))
-    }
-
-    /// Resolving a conflict can erase the other side, so the work takes on the checks of the items that it conflicts with.
-    /// For the root, that is the last item to have changed each file: it may have been meant to undo those before it.
-    pub(in crate::task) async fn take_on_checks(&mut self, head: &ObjectId, conflicts: &[PathBuf]) -> Result<()> {
-        let (repo, is_root, mut conflicts) = (&self.desk.repo, self.task.parent().is_none(), conflicts.to_vec());
-        let mut others = self.desk.store.subtasks(self.task.root())?;
-        others.sort_by_key(|other| std::cmp::Reverse(other.history.last().map(|change| change.at)));
-        let Some(part) = self.task.part.as_mut().filter(|part| !part.is_subtask) else { return Ok(()) };
-        for (theirs, landed) in others.iter().filter_map(|other| other.part.as_ref().zip(other.landed.as_ref())) {
-            let Some(before) = repo.resolve(&format!("{}^", landed.commit)).await? else { continue };
-            let changed = repo.changed_paths(&before, &landed.commit).await?;
-            if changed.iter().any(|path| conflicts.contains(path))
-                && repo.is_ancestor(&landed.commit, head).await? == is_root
-            {
-                add_stages(&mut part.stages, &theirs.stages);
-                part.stages.truncate(MOST_CHECKS);
-                conflicts.retain(|path| !is_root || !changed.contains(path));
-            }
-        }
-        self.save()
     }
 
     /// A pull request that has another's commits in it would merge those too.

@@ -45,3 +45,44 @@ fn all_of_this_months_runs_count_and_none_from_before() {
     world.sh("rm ../state/greenlit.db*");
     assert_eq!(set_cap(&world, "100"), 2.0 * 221.0);
 }
+
+#[test]
+fn rejecting_a_run_that_crashed_frees_what_it_had_not_spent() {
+    let (world, model) = scene(CHAT, [Reply::Hang, fix(), done()], json!({ "plan": "none" }));
+    set_cap(&world, "11");
+    let running = world.start_run();
+    model.wait_for_calls(1);
+    running.signal(rustix::process::Signal::KILL);
+    running.wait();
+    world.run().says("monthly cap").ends("cap-halt");
+    world.greenlit(&["reject", "last", "-m", "It crashed."]).exits(0);
+    world.run().ends("green");
+    // The call that was under way stays charged.
+    assert!(set_cap(&world, "11") * CALL_USD > 0.32);
+}
+
+#[test]
+fn the_interviews_composer_is_held_to_the_caps() {
+    let (world, model) = scene(CHAT, [done()], json!({}));
+    set_cap(&world, "0.01");
+    world.write("../answers.toml", "goal = 'Make the check pass.'\ntemplate = 'compose'\n");
+    let worker = ["--base-url", model.url(), "--model", "m", "--price", "1,10"];
+    world.greenlit(&[&["init", "--answers", "../answers.toml"], &worker[..]].concat()).says("monthly cap");
+    assert!(model.calls().is_empty());
+}
+
+#[test]
+fn a_cli_that_has_no_price_for_its_model_is_given_what_is_left_by_its_own_guess() {
+    let mut world = crate::world();
+    let claude = r#"#!/bin/sh
+        cat >/dev/null; while [ "$1" != --max-budget-usd ]; do shift; done
+        echo "$GREENLIT_ATTEMPT" | tr 123 abc >src/answer
+        echo '{"type":"result","is_error":false,"result":"'$2'","total_cost_usd":0.5,"modelUsage":{"m":{"inputTokens":9,"costBasis":"unknown"}}}'"#;
+    world.write("../bin/claude", claude);
+    world.sh("chmod +x ../bin/claude");
+    world.set("ANTHROPIC_API_KEY", super::KEY);
+    world.sign_job(crate::job("", json!({ "provider": "claude-code", "command": null, "model": "m" })));
+    assert!(world.run().ends("cap-halt")["cost"]["usd"].is_null());
+    let allowed: Vec<_> = world.events("turn-ended").iter().map(|end| text(&end["said"]).to_owned()).collect();
+    assert_eq!(allowed, ["1", "0.5"]);
+}

@@ -53,6 +53,28 @@ fn passing_faults_are_retried_and_a_broken_call_is_charged_at_its_reservation() 
 }
 
 #[test]
+fn throttling_inside_a_stream_is_waited_out_for_nothing_and_an_overflow_there_is_compacted() {
+    for (wire, busy, too_long) in [
+        (MESSAGES, "overloaded_error", "request_too_large"),
+        (RESPONSES, "rate_limit_exceeded", "context_length_exceeded"),
+        (CHAT, "server_is_overloaded", "context_length_exceeded"),
+    ] {
+        let long = write("src/long", &"A line of some length.\n".repeat(2000));
+        let script = [Reply::StreamError(busy.into()), long, Reply::StreamError(too_long.into()), fix(), done()];
+        let (world, _model) = scene(wire, script, json!({ "plan": "none" }));
+        let run = world.run().says("retry 1 ").says("which the server found too long").ends("green");
+        assert!((run["cost"]["usd"].as_f64().unwrap() - 3.0 * CALL_USD).abs() < 1e-9, "{run}");
+    }
+}
+
+#[test]
+fn a_wait_for_the_provider_outlasts_the_surveys_share_and_does_not_end_it() {
+    let (world, model) = scene(CHAT, [Reply::RetryAfter("700".into()), done()], json!({ "maxWallMs": 8000 }));
+    world.run().ends("wall-halt");
+    assert_eq!((model.calls().len(), world.events("turn-started").len()), (1, 1));
+}
+
+#[test]
 fn a_refusal_is_not_retried_and_costs_nothing() {
     on_each_wire(|wire| {
         for (status, kind, says) in [

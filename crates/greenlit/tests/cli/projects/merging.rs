@@ -186,3 +186,75 @@ fn a_stacked_pull_request_never_brings_in_work_that_was_not_approved() {
     approve().is("completed");
     assert_eq!(board.sh("ls src | tr '\\n' ' '"), "b list");
 }
+
+/// The worker of `b` waits for `go`, and each keeps only its own line, also in a conflict.
+const KEEPS_ITS_OWN: &str = "[ $GREENLIT_ITEM = a ] || until [ -e \"$LATCH/go\" ]; do sleep 0.05; done; \
+    if grep -q LOST && [ -e \"$LATCH/listens\" ]; then echo a >>src/list; else printf 'first\\nof %s\\n' $GREENLIT_ITEM >src/list; fi";
+
+fn approve_the_loss(board: &Board, id: &str) {
+    board.task(&["unblock", text(&board.item(id)["task"]), "--approve"]).exits(0);
+}
+
+#[test]
+fn a_resolution_that_drops_an_item_with_no_check_waits_for_the_owner() {
+    let board = hosted();
+    board.set_job(json!({ "command": ["sh", "-c", KEEPS_ITS_OWN] }));
+    queue_behind_the_first(&board, &["a", "b"].map(|id| item(id, "", &[])))
+        .says("drops one side's work in src/list")
+        .stands(1, "partially-complete: a merged, b failed");
+    assert_eq!(board.file("greenlit/project/p", "src/list"), "first\nof a");
+    assert!(text(&board.task_of("b")["review"]).contains("+of a"));
+    approve_the_loss(&board, "b");
+    assert_eq!(board.project(&["run"]).stands(0, "complete: a merged, b merged")["taskStatus"], "awaiting_owner");
+}
+
+#[test]
+fn a_worker_that_puts_dropped_work_back_needs_nobody() {
+    let board = hosted();
+    board.set_job(json!({ "command": ["sh", "-c", KEEPS_ITS_OWN] }));
+    board.release(&["listens"]);
+    queue_behind_the_first(&board, &["a", "b"].map(|id| item(id, "", &[]))).stands(0, "complete: a merged, b merged");
+    assert_eq!(board.file("greenlit/project/p", "src/list"), "first\nof b\na");
+}
+
+#[test]
+fn an_item_that_writes_over_one_that_it_does_not_come_after_waits_for_the_owner() {
+    let board = local();
+    board.sign_plan("", &[&[plain("a", &[]), plain("c", &[]), item("b", "echo other >src/a", &["after: c"])]]);
+    board.project(&["run"]).says("the item `a`").stands(1, "partially-complete: a merged, c merged, b failed");
+}
+
+#[test]
+fn a_merged_items_check_holds_for_later_rounds_until_the_owner_lets_it_go() {
+    let board = local();
+    let later = [item("unshim", "rm -f src/shim", &[]), plain("c", &["after: unshim"])];
+    board.sign_plan("", &[&[plain("shim", &["check: `test -e src/shim`"])], &later]);
+    board.project(&["run"]).says("item-shim").stands(1, "complete: shim merged | failed: unshim failed, c waiting");
+    assert_eq!(board.sources(), "list shim");
+    approve_the_loss(&board, "unshim");
+    let done = board.project(&["run"]).stands(0, "complete: shim merged | complete: unshim merged, c merged");
+    assert_eq!((text(&done["taskStatus"]), &*board.sources()), ("awaiting_owner", "c list"));
+}
+
+#[test]
+fn a_check_that_a_push_has_broken_stops_the_root_and_no_later_item() {
+    let board = local();
+    board.sign_plan("autoAdvance: off", &[&[plain("a", &["check: `grep -x ok src/a`"])], &[plain("b", &[])]]);
+    board.project(&["run"]).exits(0);
+    board.push("greenlit/project/p", "echo broken >src/a");
+    let stopped = board.project(&["run"]).says("item-a").stands(1, "complete: a merged | complete: b merged");
+    assert_eq!(stopped["taskStatus"], "blocked");
+}
+
+#[test]
+fn an_items_new_test_stays_in_force_although_the_close_does_not_run_it() {
+    let board = local();
+    let tested = item(
+        "a",
+        "echo ok >src/a; mkdir -p spec; echo 'grep -x ok src/a' >spec/a_test.sh",
+        &["new-tests: `sh spec/a_test.sh`"],
+    );
+    board.sign_plan("", &[&[tested], &[plain("b", &[]), item("c", "echo changed >src/a", &[])]]);
+    board.project(&["run"]).stands(1, "complete: a merged | partially-complete: b merged, c failed");
+    assert_eq!(board.file("greenlit/project/p", "src/a"), "ok");
+}

@@ -115,3 +115,21 @@ fn a_branch_that_is_reset_to_its_base_has_not_been_merged() {
     crew.in_worktree(&id, "git reset -q --hard main");
     assert_eq!(crew.status(&id)["status"], "in_progress");
 }
+
+#[test]
+fn a_subtask_that_drops_its_siblings_work_in_a_conflict_is_not_merged() {
+    let crew = greenlit_testkit::crew::Crew::new(env!("CARGO_BIN_EXE_greenlit"), None);
+    let root = crew.add(None, "Both", "true", &[]);
+    let [one, two] = ["one", "two"].map(|name| crew.add(Some(&root), name, &format!("echo {name} >>src/list"), &[]));
+    let token = crew.token("dev", "dana");
+    crew.task_as(&token, &["claim", &two]).exits(0);
+    crew.in_worktree(&two, "echo two >>src/list; git commit -qam two");
+    crew.task(&["run", &one]).is("completed");
+    let base = crew.tip(greenlit_testkit::text(&crew.status(&root)["branch"]));
+    crew.in_worktree(&two, &format!("git merge -q -X ours --no-edit {base}"));
+    let verified = crew.task_as(&token, &["verify", &two]).json();
+    assert_eq!((&verified["status"], &verified["self_verified"]), (&"in_progress".into(), &false.into()), "{verified}");
+    assert!(verified.to_string().contains("drops one side's work in src/list"), "{verified}");
+    crew.in_worktree(&two, "echo one >>src/list; git commit -qam 'Keep both'");
+    crew.task_as(&token, &["verify", &two]).is("verifying");
+}

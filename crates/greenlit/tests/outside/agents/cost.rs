@@ -72,8 +72,10 @@ fn codex_counts_a_subagent() {
 fn claude_keeps_the_cap_for_an_unknown_model_by_a_price_that_is_not_reported() {
     let scene = Scene::new(Cli::Claude, [Reply::shell("ls")]);
     let run = scene.ends(json!({"model": "home-made", "budgetUsd": 0.01}), "cap-halt");
+    let guess = run["cost"]["reservedUsd"].as_f64().unwrap();
+    assert!(guess >= 0.01, "{guess}");
     assert_eq!(
         run["cost"],
-        json!({"usd": null, "atLeastUsd": 0.0, "reservedUsd": 0.0, "tokens": tokens_of(scene.model.calls().len())})
+        json!({"usd": null, "atLeastUsd": 0.0, "reservedUsd": guess, "tokens": tokens_of(scene.model.calls().len())})
     );
 }

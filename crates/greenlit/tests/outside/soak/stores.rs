@@ -23,8 +23,8 @@ fn a_lost_store_does_not_make_the_days_money_new() {
     board.greenlit(&["budget", "set", "--daily", "1.5"]).exits(0);
     board.run().ends("green");
     board.sh("rm ../state/tasks.db ../state/greenlit.db");
-    board.run().exits(3).says("tasks.db.made");
-    board.sh("rm ../state/tasks.db.made");
+    board.run().exits(3).says("greenlit restore");
+    board.greenlit(&["restore", "--empty"]).exits(0);
     assert_eq!(board.run().json()["error"], "cap-halt");
     assert_eq!(board.greenlit(&["runs", "--json"]).exits(0).json()[0]["outcome"], "green");
 }

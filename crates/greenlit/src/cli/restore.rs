@@ -1,0 +1,34 @@
+//! `restore`: putting the state folder's databases right.
+
+use greenlit_engine::Result;
+use greenlit_engine::restore::{self, TasksNow};
+use serde_json::json;
+
+use super::view::local;
+use super::{Context, quoted};
+
+pub fn run(context: &Context, is_afresh: bool) -> Result<u8> {
+    let restored = restore::restore(&context.engine, is_afresh)?;
+    let (name, as_of, words) = match restored.tasks {
+        TasksNow::Untouched => ("untouched", None, "tasks.db is sound, and was left as it is.".to_owned()),
+        TasksNow::FromBackup(at) => (
+            "restored",
+            Some(at.to_string()),
+            format!("tasks.db is back as it was at {}. Money that was spent since then still counts.", local(at)),
+        ),
+        TasksNow::Empty => ("empty", None, "tasks.db starts empty. This month's spending still counts.".to_owned()),
+    };
+    let mut lines = vec![words];
+    lines.extend(restored.kept.iter().map(|dir| format!("The damaged file is kept in {}.", quoted(dir))));
+    lines.extend(
+        restored.has_rebuilt_index.then(|| "greenlit.db was damaged, and is rebuilt from the journals.".into()),
+    );
+    let json = json!({
+        "tasks": name,
+        "asOf": as_of,
+        "kept": restored.kept.as_ref().map(|dir| dir.to_string_lossy()),
+        "indexRebuilt": restored.has_rebuilt_index,
+    });
+    context.out.result(&lines.join("\n"), &json);
+    Ok(0)
+}
