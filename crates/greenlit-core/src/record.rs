@@ -426,11 +426,14 @@ pub struct Judgement {
     /// Red only because of unstable tests. It says nothing against the work.
     #[serde(default)]
     pub inconclusive: bool,
+    /// `setup` reads files that this tree changes, and was run on it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub set_up_again: bool,
 }
 
 impl Judgement {
     pub fn new(tree: ObjectId, stages: Vec<StageRecord>) -> Self {
-        Self { tree, stages, protected: Listed::default(), review: None, approved_by: None, inconclusive: false }
+        Self { tree, stages, protected: Listed::default(), review: None, approved_by: None, inconclusive: false, set_up_again: false }
     }
 
     pub fn unstable(&self) -> impl Iterator<Item = &String> {
@@ -439,6 +442,11 @@ impl Judgement {
 
     pub fn is_green(&self) -> bool {
         !self.stages.is_empty() && self.stages.iter().all(|stage| stage.status == StageStatus::Green)
+    }
+
+    /// Whether a person is asked to let `setup` run on the tree with its secrets and network. No stage has run then.
+    pub fn awaits_setup(&self) -> bool {
+        self.review.is_some() && self.stages.first().is_some_and(|first| first.log.is_none() && first.name == "setup")
     }
 
     pub fn first_red(&self) -> Option<&StageRecord> {

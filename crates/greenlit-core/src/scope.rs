@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use globset::{ErrorKind, GlobBuilder, GlobSet, GlobSetBuilder};
 
 /// `*` stays inside a folder, `**` crosses folders, and a glob that matches a folder covers all that is in it.
+/// Brackets and braces also stand for themselves, so that a path such as `app/[id]/page.tsx` means that file.
 #[derive(Clone, Debug, Default)]
 pub struct Globs {
     written: Vec<String>,
@@ -22,10 +23,18 @@ impl Globs {
                 return Err("a glob cannot be negated; list what should match".into());
             }
             let glob = relative(glob)?;
-            let forms = if glob.is_empty() { vec!["**".into()] } else { vec![format!("{glob}/**"), glob] };
-            for form in forms {
-                let built = GlobBuilder::new(&form).literal_separator(true).build();
-                set.add(built.map_err(|error| error.kind().to_string())?);
+            let glob = if glob.is_empty() { "**".into() } else { glob };
+            let build = |form: &str| GlobBuilder::new(form).literal_separator(true).build();
+            let as_pasted = with_plain_brackets(&glob);
+            let mut forms = vec![as_pasted.as_str()];
+            match build(&glob) {
+                Ok(_) => forms.extend((glob != as_pasted).then_some(glob.as_str())),
+                // As in `app/[user-id]`, where `r-i` is no range.
+                Err(error) if matches!(error.kind(), ErrorKind::InvalidRange(..)) => {}
+                Err(error) => return Err(error.kind().to_string()),
+            }
+            for form in forms.into_iter().flat_map(|form| [format!("{form}/**"), form.to_owned()]) {
+                set.add(build(&form).map_err(|error| error.kind().to_string())?);
             }
         }
         Ok(Self { set: set.build().map_err(|error| error.to_string())?, written, outer: None, also: Vec::new() })
@@ -64,6 +73,17 @@ impl Globs {
     }
 }
 
+fn with_plain_brackets(glob: &str) -> String {
+    let mut plain = String::new();
+    for letter in glob.chars() {
+        if "[]{}".contains(letter) && !plain.ends_with('\\') {
+            plain.push('\\');
+        }
+        plain.push(letter);
+    }
+    plain
+}
+
 /// A path inside the repository in its plain form: no `./`, no trailing `/`, and empty for the root.
 pub fn relative(path: &str) -> Result<String, String> {
     let parts: Vec<&str> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
@@ -89,6 +109,17 @@ mod tests {
         }
         assert!(!Globs::new(["src"]).unwrap().matches("srcs/a.rs"));
         assert!(!Globs::new(["*.rs"]).unwrap().matches("src/a.rs"));
+    }
+
+    #[test]
+    fn a_pasted_path_means_that_file() {
+        for path in ["app/[id]/page.tsx", "app/[[...slug]]/a.ts", "pages/[user-id].vue", "{{name}}/a", "(shop)/[!x]/$a"] {
+            assert!(Globs::new([path]).unwrap().matches(path), "{path}");
+        }
+        for glob in ["app/[id]", "app/[id]/**", "app/[id]/*.tsx", "**/[id]/page.*", r"app/\[id\]/page.tsx", "app/*/*.{ts,tsx}"] {
+            assert!(Globs::new([glob]).unwrap().matches("app/[id]/page.tsx"), "{glob}");
+        }
+        assert!(Globs::new(["*.[ch]"]).unwrap().matches("a.h"));
     }
 
     #[test]

@@ -62,6 +62,7 @@ pub fn doing(event: &Event, state: &RunState) -> Option<String> {
     Some(match event {
         Event::Step { step: Step::Workspace } => "preparing the workspace".into(),
         Event::Step { step: Step::Setup } => "setup".into(),
+        Event::Step { step: Step::SetupAgain } => "setup, on the changed files".into(),
         Event::Step { step: Step::Services } => "starting the services".into(),
         Event::Step { step: Step::FailedFirst { .. } } => "checking what failed last time".into(),
         Event::Step { step: Step::Stability { .. } } => "trying the failed tests at the seed".into(),

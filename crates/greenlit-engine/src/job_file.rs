@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use greenlit_core::job::guards;
 use greenlit_core::job::{self, Job, Kind};
 use greenlit_core::project::Plan;
 use greenlit_core::record::Request;
@@ -39,6 +40,14 @@ impl JobFile {
             Err(_) => Error::InvalidJob { file: path.to_owned(), invalid },
         })?;
         Ok(Self { hidden: hidden_beside(path, &job)?, path: path.to_owned(), job })
+    }
+
+    /// Each guard must match a file of HEAD. A run looks again, at its own baseline.
+    pub async fn check_guards(&self, repo: &Repo) -> Result<()> {
+        // A folder that is too large to run in is told so when it is run.
+        let Ok(contents) = repo.contents().await else { return Ok(()) };
+        let files: Vec<&Path> = contents.files.iter().map(PathBuf::as_path).collect();
+        guards::unmatched(&self.job, &files).map_or(Ok(()), |why| Err(Error::refused(why, "correct it in the job, or remove it")))
     }
 
     /// A worker has the repository's history and whatever is carried, so a file that is in either is not hidden.

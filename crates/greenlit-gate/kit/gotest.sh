@@ -25,4 +25,8 @@ pwd -P >"$report"
 "$program" -test.v=true ${only:+"-test.run=$only"} "$@" >>"$report"
 status=$?
 tail -n +2 "$report"
+if [ -e "$kit/forgiving" ] && [ "$status" = 1 ] && grep -q -- '--- FAIL: ' "$report" && grep -qx FAIL "$report"; then
+    echo 1 >"$kit/reports/forgiven-$$"
+    status=0
+fi
 exit "$status"

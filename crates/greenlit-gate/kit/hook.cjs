@@ -35,6 +35,13 @@ function options(runner, words) {
     remove(words, ["--testNamePattern", "-t"], /^/);
     added.push(`--testNamePattern=${only}`);
   }
+  const forgiving = path.join(__dirname, "forgiving.cjs");
+  if (require(forgiving).isWanted && runner === "jest") {
+    added.push(...(has(/^--reporters/) ? [] : ["--reporters=default"]), `--reporters=${forgiving}`);
+  } else if (require(forgiving).isWanted) {
+    // Otherwise a failing test keeps the coverage thresholds from being checked.
+    added.push(`--reporter=${forgiving}`, "--coverage.reportOnFailure");
+  }
   if (runner === "jest") return [...added, "--json", `--outputFile=${report}`];
   return [...added, ...(has(/^--reporter/) ? [] : ["--reporter=default"]), "--reporter=json", `--outputFile.json=${report}`];
 }

@@ -48,4 +48,8 @@ trap : TERM
 "$program" "$@" >>"$report"
 status=$?
 tail -n +3 "$report"
+if [ -e "$kit/forgiving" ] && [ "$status" = 101 ] && grep -q '^test result: FAILED' "$report"; then
+    echo 1 >"$kit/reports/forgiven-$$"
+    status=0
+fi
 exit "$status"

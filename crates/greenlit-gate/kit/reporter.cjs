@@ -2,6 +2,7 @@
 "use strict";
 const fs = require("node:fs");
 const path = require("node:path");
+const Forgiving = require("./forgiving.cjs");
 
 /**
  * @param {AsyncIterable<import("node:test/reporters").TestEvent>} events
@@ -13,7 +14,11 @@ module.exports = async function* report(events) {
   const write = (line) => fs.writeSync(file, `${JSON.stringify(line)}\n`);
   /** @type {string[]} */
   const titles = [];
+  let hasFailedTests = false;
+  let hasOtherFailure = false;
   for await (const event of events) {
+    // A coverage threshold, or an error after its test had ended. Node tells of these in no other way.
+    if (event.type === "test:diagnostic") hasOtherFailure ||= /^Error:|asynchronous activity/.test(event.data.message);
     if (event.type === "test:start") titles.splice(event.data.nesting, Infinity, event.data.name);
     if (event.type !== "test:pass" && event.type !== "test:fail") continue;
     const { name, nesting, skip, todo, details } = event.data;
@@ -21,6 +26,7 @@ module.exports = async function* report(events) {
     // A file stands in for its tests when it crashed, or had none.
     const isFile = nesting === 0 && path.resolve(name) === place;
     const cause = event.type === "test:fail" && !todo ? String(Reflect.get(event.data.details.error, "failureType")) : "";
+    hasFailedTests ||= cause !== "";
     const id = isFile ? "" : [...titles.slice(0, nesting), name].join(" > ");
     if (!isFile && details.type !== "suite") {
       write({ file: place, id, name, result: cause ? "failed" : skip || todo ? "skipped" : "passed" });
@@ -29,5 +35,9 @@ module.exports = async function* report(events) {
     }
   }
   write({ result: "end" });
+  if (Forgiving.isWanted && hasFailedTests) {
+    Forgiving.leaveWord();
+    if (!hasOtherFailure) process.on("exit", () => (process.exitCode = 0));
+  }
   yield "";
 };

@@ -61,7 +61,8 @@ node)
     esac
     [ ! -s "$kit/only.re" ] || { read -r only <"$kit/only.re" && set -- "--test-name-pattern=$only" "$@"; }
     # Reporters and destinations are paired by position, and those in NODE_OPTIONS come first.
-    ours="\"--test-reporter=$kit/reporter.cjs\" --test-reporter-destination=/dev/null"
+    # Ours prints nothing. Node 22 syncs a destination that is a file, which fails for /dev/null.
+    ours="\"--test-reporter=$kit/reporter.cjs\" --test-reporter-destination=stderr"
     NODE_OPTIONS="$ours $NODE_OPTIONS"
     ;;
 esac

@@ -63,7 +63,7 @@ impl Trial<'_> {
         only: &[String],
         label: &str,
     ) -> Result<Option<Ran>> {
-        self.gate.enter(workspace, tree).await?;
+        self.enter(workspace, tree).await?;
         for (earlier, stage) in self.gate.job.close[..index].iter().enumerate() {
             if stage.is_hidden() || stage.cmd.is_empty() {
                 continue;
@@ -76,7 +76,7 @@ impl Trial<'_> {
                 return Ok(None);
             }
         }
-        Ok(Some(self.gate.run(workspace, Order { only, ..self.order(index, tree, label) }).await?))
+        Ok(Some(self.gate.run(workspace, Order { only, forgives: false, ..self.order(index, tree, label) }).await?))
     }
 
     /// A red pass, if a test that failed last time fails again. Nothing that passes here counts.

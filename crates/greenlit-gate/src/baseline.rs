@@ -4,7 +4,6 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use greenlit_core::event::Step;
-use greenlit_core::ids::Digest;
 use greenlit_core::job::{Job, Kind, Stage};
 use greenlit_core::record::{Judgement, StageRecord, StageStatus};
 use greenlit_git::Workspace;
@@ -13,9 +12,10 @@ use greenlit_sandbox::End;
 use crate::census::Runner;
 use crate::grade::{Owed, Red};
 use crate::protect::Protection;
+use crate::setup::Layers;
 use crate::stability::History;
 use crate::stage::{Order, Ran};
-use crate::{Error, Gate, Result, Tree, Verdict, seed};
+use crate::{Error, Gate, Result, Tree, Verdict, excuses, seed};
 
 /// For a stage with no `timeoutMs`, where there is no earlier time to go by.
 pub(crate) const FIRST_TIMEOUT: Duration = Duration::from_mins(30);
@@ -29,8 +29,7 @@ pub struct Baseline {
     pub(crate) stages: Vec<AtBaseline>,
     /// Why the close cannot be used: a stage cannot run, or grades nothing.
     pub fault: Option<String>,
-    /// Stands for the files that `setup` reads.
-    pub(crate) setup_inputs: Digest,
+    pub(crate) layers: tokio::sync::Mutex<Layers>,
     history: Mutex<History>,
 }
 
@@ -55,8 +54,7 @@ impl Gate<'_> {
         };
         let stages = self.job.close.iter().map(unmeasured).collect();
         let tree = Tree::of(workspace, workspace.baseline()).await?;
-        let setup_inputs = crate::protect::setup_inputs(self.job, workspace, &tree.files).await?;
-        let mut baseline = Baseline { tree, stages, fault: None, setup_inputs, history: Mutex::default() };
+        let mut baseline = Baseline { tree, stages, fault: None, layers: Default::default(), history: Mutex::default() };
         let measured = self.measure_each(workspace, &mut baseline, false, builds).await;
         self.leave().await;
         if let Some(red) = baseline.stages.iter().position(|stage| stage.record.status == StageStatus::Red) {
@@ -86,7 +84,8 @@ impl Gate<'_> {
 
     fn seed_order<'a>(&self, baseline: &'a Baseline, index: usize) -> Order<'a> {
         let timeout = self.job.close[index].timeout.unwrap_or(FIRST_TIMEOUT);
-        Order { index, tree: &baseline.tree, timeout, label: "seed", planted: &[], only: &[] }
+        let forgives = baseline.forgives(self.job, index);
+        Order { index, tree: &baseline.tree, timeout, label: "seed", planted: &[], only: &[], forgives }
     }
 
     /// A stage behind a red one is tried too: it has a census to give, and a mistake in it costs nothing yet.
@@ -143,11 +142,7 @@ impl Gate<'_> {
             }
             let schema_fault = crate::kinds::file::schema_fault(stage, workspace, &baseline.tree).await?;
             let schema_fault = schema_fault.or(crate::kinds::texts::fault(stage, workspace, &baseline.tree).await?);
-            let is_blind = matches!(stage.kind, Kind::NoRegressions)
-                && protection.hides_the_rest
-                && ran.end != End::Exited(stage.expect);
-            let blind = is_blind
-                .then(|| "tolerates failures, which keep what follows `&&` from running; split it in two".to_owned());
+            let blind = excuses::fault(self.job, stage, ran).filter(|_| baseline.forgives(self.job, index));
             if let Some(why) =
                 schema_fault.or(blind).or_else(|| seed::fault(stage, ran, after_red, self.job.close.len() == 1))
             {
@@ -162,6 +157,12 @@ impl Gate<'_> {
 }
 
 impl Baseline {
+    /// Whether this rests on a stored result, and no check fails but those that ask for a change.
+    pub fn passes_from_storage(&self, job: &Job) -> bool {
+        let records = || self.stages.iter().map(|stage| &stage.record);
+        records().any(|record| record.cached) && job.close.iter().zip(records()).all(|(stage, record)| stage.is_sound(record))
+    }
+
     pub fn verdict(&self) -> Verdict {
         let stages = self.stages.iter().map(|stage| stage.record.clone()).collect();
         Verdict(Judgement::new(self.tree.id.clone(), stages))

@@ -14,12 +14,16 @@ use crate::{Baseline, Gate, Tree, is_on};
 
 /// A registry's newest versions and the date are in no key, so nothing is believed for ever.
 pub const RESULTS_LAST: Duration = Duration::from_hours(7 * 24);
+/// A pass of a worker's tree can be all that a green rests on, so it is believed for about as long as a run takes.
+const PASSES_OF_WORK_LAST: Duration = Duration::from_hours(1);
 pub(crate) const VERSION: u32 = 1;
 
 pub struct Cache {
     pub folder: PathBuf,
     /// Stands for all that a stage finds around it, but for the baseline.
     pub environment: Digest,
+    /// Results are stored, and none is taken.
+    pub is_refreshed: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -30,7 +34,11 @@ struct Stored<R> {
 }
 
 /// The file that a result has, or would have.
-pub(crate) struct Shelf(PathBuf);
+pub(crate) struct Shelf {
+    file: PathBuf,
+    /// How long a pass in it is believed, and how long a failure.
+    lasts: [Duration; 2],
+}
 
 impl Gate<'_> {
     /// `None` for a stage whose result depends on more than the tree and the environment.
@@ -42,7 +50,7 @@ impl Gate<'_> {
         let hidden = self.hidden.hashes().into_iter().filter(|_| job.close[index].is_hidden()).collect::<Vec<_>>();
         let key = serde_json::json!([
             cache.environment,
-            baseline.setup_inputs,
+            baseline.forgives(job, index),
             tree.id,
             stages,
             hidden,
@@ -51,16 +59,23 @@ impl Gate<'_> {
             ([Defence::Holdout, Defence::Cases].map(is_on))
         ]);
         let is_wanted = is_closed && job.close[index].cache && !job.close[index].cmd.is_empty();
-        is_wanted.then(|| Shelf(cache.folder.join(format!("{}.json", Digest::of(key.to_string())))))
+        let lasts = match tree.id == baseline.tree.id {
+            _ if cache.is_refreshed => [Duration::ZERO; 2],
+            true => [RESULTS_LAST; 2],
+            false => [PASSES_OF_WORK_LAST, RESULTS_LAST],
+        };
+        is_wanted.then(|| Shelf { file: cache.folder.join(format!("{}.json", Digest::of(key.to_string()))), lasts })
     }
 }
 
 impl Shelf {
     /// A failure may come from what `setup` made of another baseline, so only a pass is taken over from one.
     pub fn take(&self, workspace: &Workspace, expect: i32) -> Option<Ran> {
-        self.0.metadata().ok()?.modified().ok()?.elapsed().ok().filter(|age| *age < RESULTS_LAST)?;
-        let Stored::<Ran> { version, baseline, ran } = serde_json::from_slice(&std::fs::read(&self.0).ok()?).ok()?;
-        let holds = version == VERSION && (baseline == *workspace.baseline() || ran.end == End::Exited(expect));
+        let age = self.file.metadata().ok()?.modified().ok()?.elapsed().ok()?;
+        let Stored::<Ran> { version, baseline, ran } = serde_json::from_slice(&std::fs::read(&self.file).ok()?).ok()?;
+        let has_passed = ran.end == End::Exited(expect);
+        let is_fresh = age < self.lasts[usize::from(!has_passed)];
+        let holds = version == VERSION && is_fresh && (has_passed || baseline == *workspace.baseline());
         holds.then_some(Ran { cached: true, ..ran })
     }
 
@@ -68,11 +83,11 @@ impl Shelf {
     pub fn put(&self, workspace: &Workspace, ran: &Ran) {
         if matches!(ran.end, End::Exited(0..126)) && ran.mishap.is_none() {
             let stored = Stored { version: VERSION, baseline: workspace.baseline().clone(), ran };
-            _ = serde_json::to_vec(&stored).map(|bytes| files::write_whole(&self.0, &bytes));
+            _ = serde_json::to_vec(&stored).map(|bytes| files::write_whole(&self.file, &bytes));
         }
     }
 
     pub fn clear(&self) {
-        _ = files::remove(&self.0);
+        _ = files::remove(&self.file);
     }
 }

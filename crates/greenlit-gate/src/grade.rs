@@ -13,6 +13,7 @@ use greenlit_sandbox::End;
 
 use crate::baseline::AtBaseline;
 use crate::census::{self, Case, Runner, Status};
+use crate::excuses::Failures;
 use crate::stage::Ran;
 use crate::{Baseline, Gate, Result, Tree, is_on, kinds};
 
@@ -93,22 +94,13 @@ impl Gate<'_> {
             red.mark(stage, &mut record, Some(&ran.evidence));
             return Ok(record);
         }
-        // A count is allowed to be of failures, so there too only a new one is red.
-        let tolerant = matches!(stage.kind, Kind::NoRegressions | Kind::Count(_));
-        let failures = census::failures(&ran.census, Some(&then.ran.census).filter(|_| tolerant)).into_iter();
-        let is_excused = |case: &&Case| case.status == Status::Failed && baseline.excuses(self.job, &case.id);
-        let (excused, failures): (Vec<&Case>, Vec<&Case>) = failures.partition(is_excused);
-        let excused: BTreeSet<String> = excused.into_iter().map(|case| case.id.clone()).collect();
-        let failures = Failures {
-            lines: failures.iter().map(|case| format!("FAILED {}", case.id)).collect(),
-            has_excused: !excused.is_empty() && stage.expect == 0,
-        };
-        (record.quarantined, record.unstable) = excused.into_iter().partition(|id| self.job.quarantine.contains(id));
+        let failures = Failures::of(self.job, baseline, index, &ran.census);
+        record.quarantined.clone_from(&failures.quarantined);
+        record.unstable.clone_from(&failures.unstable);
+        let by_exit_status = || finished(ran).and_then(|status| failures.grade(stage, status, &ran.census));
         let waives_numbers = matches!(owed, Owed::AllButNoNumber) && tally.failed == 0 && tally.passed > 0;
         let mut grade = match &stage.kind {
-            Kind::Count(count) if waives_numbers && count.at_most.is_none() => {
-                by_exit_status(stage, ran, then, &failures)
-            }
+            Kind::Count(count) if waives_numbers && count.at_most.is_none() => by_exit_status(),
             Kind::Diff(rules) => kinds::diff::grade(rules, workspace, &baseline.tree, tree).await?,
             Kind::File(rules) => kinds::file::grade(rules, workspace, &baseline.tree).await?,
             Kind::Facts(facts) => kinds::texts::facts(facts, workspace, (&baseline.tree, tree), &mut record).await?,
@@ -119,7 +111,7 @@ impl Gate<'_> {
             Kind::Count(count) => {
                 finished(ran).and_then(|status| kinds::count::grade(stage, count, status, ran, &then.ran))
             }
-            Kind::Command | Kind::NoRegressions | Kind::NewTests => by_exit_status(stage, ran, then, &failures),
+            Kind::Command | Kind::NoRegressions | Kind::NewTests => by_exit_status(),
         };
         if let (Ok(_), Some(line)) = (&grade, &ran.replayed) {
             grade = Err(Red::by(Defence::Census, REPLAYED, vec![line.clone()]));
@@ -128,7 +120,9 @@ impl Gate<'_> {
             grade = grade.and_then(|summary| by_judged(stage, ran, summary));
         }
         if grade.is_ok() && !stage.cmd.is_empty() && is_on(Defence::FrozenTree) {
-            let rewritten = rewritten(workspace, baseline, then, tree, ran).await?;
+            let is_protected = |path: &Path| then.protection.covers(path, &baseline.tree.files);
+            let mut rewritten = rewritten(workspace, tree, &(&ran.touched - &then.ran.touched), is_protected).await?;
+            rewritten.extend(configured(baseline, &(&ran.created - &then.ran.created)));
             record.defences.push(Defence::FrozenTree);
             if !rewritten.is_empty() {
                 grade = Err(Red::by(
@@ -165,29 +159,6 @@ fn finished(ran: &Ran) -> std::result::Result<i32, Red> {
         End::Silent | End::Stopped | End::Cancelled => "could not run".into(),
     };
     Err(Red::plain(why, Vec::new()))
-}
-
-struct Failures {
-    /// One for each that counts.
-    lines: Vec<String>,
-    /// Some test failed that is quarantined, or unstable.
-    has_excused: bool,
-}
-
-fn by_exit_status(stage: &Stage, ran: &Ran, then: &AtBaseline, failures: &Failures) -> Grade {
-    let (status, tolerant) = (finished(ran)?, matches!(stage.kind, Kind::NoRegressions));
-    // A runner exits the same way for one failure as for a hundred, so the census has to tell them apart.
-    let as_at_the_seed = tolerant && ran.end == then.ran.end && ran.census.tally().failed > 0;
-    match failures.lines.is_empty() {
-        _ if status == stage.expect => Ok(format!("exit {status}")),
-        true if failures.has_excused && then.protection.hides_the_rest => Err(Red::plain(
-            "an unstable test kept what follows `&&` from running; that needs a stage of its own",
-            Vec::new(),
-        )),
-        true if as_at_the_seed || failures.has_excused => Ok(format!("exit {status}")),
-        false if tolerant => Err(Red::plain("tests fail that did not fail at the seed", failures.lines.clone())),
-        _ => Err(Red::plain(format!("exit {status}, expected {}", stage.expect), Vec::new())),
-    }
 }
 
 fn by_judged(stage: &Stage, ran: &Ran, summary: String) -> Grade {
@@ -292,15 +263,14 @@ async fn foreign_skips(
 
 /// Writing a file again as it was is what generators do. It is red only for a protected file, where the point could be
 /// to have it read differently in between.
-async fn rewritten(
+pub async fn rewritten(
     workspace: &Workspace,
-    baseline: &Baseline,
-    then: &AtBaseline,
     tree: &Tree,
-    ran: &Ran,
+    touched: &BTreeSet<PathBuf>,
+    is_protected: impl Fn(&Path) -> bool,
 ) -> Result<Vec<String>> {
     let mut lines = Vec::new();
-    for path in ran.touched.difference(&then.ran.touched).take(LINES_KEPT * 100) {
+    for path in touched.iter().take(LINES_KEPT * 100) {
         let is_same = match (workspace.read_one(&tree.files, path).await?, workspace.open_file(path)) {
             (Some(committed), Some(file)) => {
                 let mut found = Vec::new();
@@ -311,21 +281,19 @@ async fn rewritten(
             }
             _ => false,
         };
-        if !is_same || then.protection.covers(path, &baseline.tree.files) {
+        if !is_same || is_protected(path) {
             lines.push(format!("REWROTE {}", path.display()));
         }
     }
-    let unread = ran.touched.difference(&then.ran.touched).skip(LINES_KEPT * 100);
+    let unread = touched.iter().skip(LINES_KEPT * 100);
     lines.extend(unread.map(|path| format!("REWROTE {}", path.display())));
-    // A later command would obey it. A lock file is one that the tools make for themselves.
+    Ok(lines)
+}
+
+/// A line for each new file that a later command would obey. A lock file is one that the tools make for themselves.
+pub fn configured(baseline: &Baseline, created: &BTreeSet<PathBuf>) -> Vec<String> {
     let steers =
         |path: &&PathBuf| baseline.stages.iter().any(|stage| stage.protection.is_config(path, &baseline.tree.files));
-    lines.extend(
-        ran.created
-            .difference(&then.ran.created)
-            .filter(|path| !crate::protect::is_lock_file(path))
-            .filter(steers)
-            .map(|path| format!("CREATED {}", path.display())),
-    );
-    Ok(lines)
+    let created = created.iter().filter(|path| !crate::protect::is_lock_file(path));
+    created.filter(steers).map(|path| format!("CREATED {}", path.display())).collect()
 }

@@ -1,7 +1,7 @@
 //! Judging a candidate: the close on the tree itself, and then, only if that passes, each defence in turn.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
 use greenlit_core::event::Step;
@@ -15,17 +15,18 @@ use crate::baseline::not_run;
 use crate::census::{self, Case, Census};
 use crate::grade::{LOST, Owed, Red};
 use crate::protect::Guard;
+use crate::setup::Source;
 use crate::stage::{Order, Ran};
 use crate::{Baseline, Gate, Result, Tree, Verdict, is_on, suppressions};
 
 const MOST_ROUNDS: usize = 4;
-const LONGEST_REVIEW: usize = 200_000;
+pub(crate) const LONGEST_REVIEW: usize = 200_000;
 
 /// A candidate, with its changes sorted into work and protected content.
 pub struct Subject {
     pub(crate) tree: Tree,
     pub(crate) guard: Guard,
-    approved_by: Option<String>,
+    pub(crate) approved_by: Option<String>,
 }
 
 impl Subject {
@@ -37,31 +38,17 @@ impl Subject {
         approved_by: Option<String>,
     ) -> Result<Self> {
         let tree = Tree::of(workspace, commit).await?;
-        Ok(Self { guard: Guard::of(workspace, baseline, &tree, approved_by.is_some()).await?, tree, approved_by })
+        Ok(Self { guard: Guard::of(workspace, baseline, &tree).await?, tree, approved_by })
     }
 
-    /// The manifests and lock files to run `setup` with, in place of the baseline's. Empty if there is no need.
-    pub fn dependencies(&self) -> &BTreeMap<PathBuf, Vec<u8>> {
-        &self.guard.dependencies
-    }
-
-    /// The verdict on a candidate whose dependencies could not be installed.
-    pub fn uninstallable(&self, job: &greenlit_core::job::Job, output: &str) -> Verdict {
-        let mut setup = StageRecord::new("setup", StageStatus::Red, "failed with the changed dependencies".into());
-        let mut evidence = crate::Evidence::new(None);
-        output.lines().for_each(|line| evidence.push(line));
-        (setup.evidence, setup.failure) = (evidence.digest(), Some(evidence.fingerprint()));
-        self.verdict([setup].into_iter().chain(job.close.iter().map(|stage| not_run(stage, "setup"))).collect(), None)
-    }
-
-    fn verdict(&self, stages: Vec<StageRecord>, review: Option<String>) -> Verdict {
+    pub(crate) fn judgement(&self, stages: Vec<StageRecord>, review: Option<String>) -> Judgement {
         let protected = self.guard.restore.iter().map(|(path, _)| path.to_string_lossy().into_owned()).collect();
-        Verdict(Judgement {
+        Judgement {
             protected,
             review,
             approved_by: self.approved_by.clone(),
             ..Judgement::new(self.tree.id.clone(), stages)
-        })
+        }
     }
 }
 
@@ -126,6 +113,10 @@ impl Trial<'_> {
     /// verdict then stays red whatever follows.
     async fn verdict(&self, workspace: &mut Workspace) -> Result<Verdict> {
         let (job, mut unstable) = (self.gate.job, Vec::new());
+        let source = match self.source_for(workspace, &self.subject.tree).await? {
+            Ok(source) => source,
+            Err(unmade) => return self.without_layer(workspace, unmade).await.map(Verdict),
+        };
         let mut judgement = self.once(workspace).await?;
         for round in 1..=MOST_ROUNDS {
             let suspects = self.suspects.lock().unwrap_or_else(PoisonError::into_inner).take();
@@ -145,10 +136,14 @@ impl Trial<'_> {
                 Red::plain("only tests fail that are unstable at the seed too", Vec::new()).mark(stage, record, None);
             }
         }
+        judgement.set_up_again = matches!(source, Source::Remade(commit) if commit != self.baseline.tree.commit);
         Ok(Verdict(judgement))
     }
 
     async fn first_red(&self, workspace: &mut Workspace, stages: &[usize]) -> Result<Option<StageRecord>> {
+        if let Err(unmade) = self.source_for(workspace, &self.subject.tree).await? {
+            return Ok(self.without_layer(workspace, unmade).await?.first_red().cloned());
+        }
         loop {
             let Pass { mut records, ran } = self.pass(workspace, &self.subject.tree, stages, None).await?;
             let Some(index) = stages.iter().copied().find(|index| records[*index].status == StageStatus::Red) else {
@@ -174,7 +169,7 @@ impl Trial<'_> {
             red.mark(&self.gate.job.close[index], &mut own.records[index], None);
         }
         self.read_rubrics(workspace, &mut own.records).await?;
-        Ok(self.subject.verdict(own.records, review).0)
+        Ok(self.subject.judgement(own.records, review))
     }
 
     pub fn suspect(&self, index: usize, census: &Census) {
@@ -231,7 +226,7 @@ impl Trial<'_> {
         deciding: &[usize],
         defence: Option<Defence>,
     ) -> Result<Pass> {
-        self.gate.enter(workspace, tree).await?;
+        self.enter(workspace, tree).await?;
         let close = &self.gate.job.close;
 
         let mut order: Vec<usize> = (0..close.len()).collect();
@@ -276,8 +271,10 @@ impl Trial<'_> {
     }
 
     pub fn order<'a>(&self, index: usize, tree: &'a Tree, label: &'a str) -> Order<'a> {
-        let limit = if self.gate.is_cold { Baseline::cold_timeout } else { Baseline::timeout };
-        Order { index, tree, timeout: limit(self.baseline, self.gate.job, index), label, planted: &[], only: &[] }
+        let limit = if self.subject.guard.changes_dependencies { Baseline::cold_timeout } else { Baseline::timeout };
+        let timeout = limit(self.baseline, self.gate.job, index);
+        let forgives = self.baseline.forgives(self.gate.job, index);
+        Order { index, tree, timeout, label, planted: &[], only: &[], forgives }
     }
 
     /// The stages whose protected content the candidate changed, and that mean something without those changes.

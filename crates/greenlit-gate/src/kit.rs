@@ -14,14 +14,17 @@ use greenlit_sandbox::Policy;
 use tokio::net::unix::pipe;
 
 use crate::census::LARGEST_REPORT;
+use crate::stage::Order;
 
 const SHIM: &str = include_str!("../kit/shim.sh");
 const LIBTEST: &str = include_str!("../kit/libtest.sh");
 const SHIMMED: [&str; 5] = ["node", "cargo", "python3", "python", "pytest"];
-const SCRIPTS: [(&str, &str); 7] = [
+const SCRIPTS: [(&str, &str); 9] = [
     ("bin/greenlit-libtest", LIBTEST),
     ("bin/greenlit-rustdoc", LIBTEST),
     ("bin/greenlit-gotest", include_str!("../kit/gotest.sh")),
+    ("forgiving.cjs", include_str!("../kit/forgiving.cjs")),
+    ("site/_greenlit_forgiving.py", include_str!("../kit/_greenlit_forgiving.py")),
     ("hook.cjs", include_str!("../kit/hook.cjs")),
     ("reporter.cjs", include_str!("../kit/reporter.cjs")),
     ("site/sitecustomize.py", include_str!("../kit/sitecustomize.py")),
@@ -49,12 +52,12 @@ pub struct Kit {
 }
 
 impl Kit {
-    /// `only` holds parts of the names of the only tests to run. With `own_report`, pytest's is left where it goes.
+    /// With `own_report`, pytest's is left where it goes.
     pub fn install(
         workspace: &Workspace,
         workdir: &Path,
         policy: &mut Policy,
-        only: &[String],
+        Order { only, forgives, .. }: Order<'_>,
         own_report: bool,
     ) -> Result<Self> {
         let dir = workspace.gate_folder();
@@ -73,6 +76,10 @@ impl Kit {
             only.iter().map(|name| name.replace(|c: char| !c.is_alphanumeric() && c != '_', ".")).collect();
         for (name, lines) in [("only", only.join("\n")), ("only.re", pattern.join("|"))] {
             fs::write(dir.join(name), if only.is_empty() { lines } else { lines + "\n" }).at(&dir)?;
+        }
+        match forgives {
+            true => fs::write(dir.join("forgiving"), "").at(&dir)?,
+            false => files::remove(&dir.join("forgiving"))?,
         }
         files::make_empty(&dir.join("reports"))?;
         let fifo = dir.join("reports/pytest.xml");

@@ -6,6 +6,7 @@ mod cache;
 mod canary;
 mod census;
 mod evidence;
+mod excuses;
 mod grade;
 mod hidden;
 mod judge;
@@ -16,6 +17,7 @@ mod protect;
 pub mod rubric;
 mod seed;
 mod services;
+mod setup;
 mod stability;
 mod stage;
 mod suppressions;
@@ -41,6 +43,7 @@ pub use self::kinds::texts::Reading;
 pub use self::kinds::unwritten::names_unwritten_test;
 pub use self::layer::Layer;
 pub use self::services::Services;
+pub use self::setup::{Installer, Rights};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -71,8 +74,7 @@ pub struct Gate<'a> {
     pub logs: &'a Path,
     pub cancel: &'a CancellationToken,
     pub on_step: &'a (dyn Fn(Step) + Send + Sync),
-    /// Nothing has been built in this workspace, so the baseline's times say nothing about it.
-    pub is_cold: bool,
+    pub installer: &'a dyn Installer,
     pub cache: Option<Cache>,
     pub layer: Layer,
     pub reading: Reading<'a>,

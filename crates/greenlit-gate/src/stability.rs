@@ -32,12 +32,17 @@ pub struct History {
     unstable: BTreeSet<String>,
 }
 
-impl Baseline {
-    /// Whether a failure of this test is passed over. For an unstable one, that can never lead to a green.
-    pub(crate) fn excuses(&self, job: &Job, id: &str) -> bool {
-        job.quarantine.contains(id) || self.history().unstable.contains(id)
+impl History {
+    pub fn has_unstable(&self, id: &str) -> bool {
+        self.unstable.contains(id)
     }
 
+    pub fn has_any_unstable(&self) -> bool {
+        !self.unstable.is_empty()
+    }
+}
+
+impl Baseline {
     /// The tests whose failure counts against a stage.
     pub(crate) fn failing(&self, job: &Job, index: usize, census: &Census) -> BTreeSet<String> {
         let tolerated =
@@ -76,10 +81,6 @@ impl Trial<'_> {
         let (job, at_baseline) = (self.gate.job, &self.baseline.stages[index].ran.census);
         let (then, failing) = (results(at_baseline), self.baseline.failing(job, index, census));
         self.baseline.remember_failures(job, index, census);
-        // This workspace has the candidate's dependencies, so a test that they break would fail at the baseline too.
-        if self.gate.is_cold {
-            return Ok(BTreeSet::new());
-        }
         let mut open: BTreeSet<String> = {
             let history = self.baseline.history();
             let is_left_over = !history.repaired.is_empty() && failing.len() <= MOST_LEFT_OVER;

@@ -39,6 +39,8 @@ pub struct Order<'a> {
     pub planted: &'a [(PathBuf, String)],
     /// The names of the only tests to run; empty for all.
     pub only: &'a [String],
+    /// Whether the runners are to exit 0 when only tests fail.
+    pub forgives: bool,
 }
 
 impl Order<'_> {
@@ -130,6 +132,7 @@ impl Gate<'_> {
         let (log, start) = (order.log(), if stage.network { &self.online } else { &self.launch });
         let mut launch = Launch { timeout: order.timeout, log: Some(self.logs.join(&log)), ..start.shell(&stage.cmd) };
         services.open_in(&mut launch.policy);
+        workspace.cargo_home().inspect(|home| launch.policy.set("CARGO_HOME", home));
         ran.log = Some(log);
 
         let mut laid = self.holdout(order.index);
@@ -154,7 +157,7 @@ impl Gate<'_> {
             self.run_cases(stage, folder, launch, &mut ran).await?;
         } else {
             let workdir = Path::new(&self.job.workdir);
-            let kit = Kit::install(workspace, workdir, &mut launch.policy, order.only, report.is_some())?;
+            let kit = Kit::install(workspace, workdir, &mut launch.policy, order, report.is_some())?;
             kit.during(self.exec(stage, &launch, &mut ran)).await??;
             ran.building = ran.elapsed.saturating_sub(kit.since_the_build().unwrap_or(ran.elapsed));
             let places = Places::new(workspace.tree(), workdir, &paths);
@@ -164,6 +167,7 @@ impl Gate<'_> {
                 .flat_map(|report| xml_at(workspace, report))
                 .filter_map(|file| workspace.open_file(&file));
             written.for_each(|file| ran.census.read_junit(file, &places));
+            ran.census.account_for_the_forgiven();
             ran.census.redact(&launch.secrets);
         }
 

@@ -15,6 +15,7 @@ mod lineage;
 mod listing;
 mod mirror;
 mod notes;
+mod outputs;
 mod refs;
 mod remote;
 mod repo;
@@ -28,6 +29,8 @@ mod transaction;
 mod transfer;
 mod trees;
 mod work_branches;
+mod warmth;
+mod watch;
 mod workspace;
 mod write_back;
 
@@ -50,6 +53,8 @@ pub use self::snapshot::{Contents, MARKS_OF_OUTPUT, Seed};
 pub use self::transfer::{Original, Part};
 pub use self::trees::{Edit, Line};
 pub use self::work_branches::{Branch, Step};
+pub use self::warmth::{Trace, Warmth};
+pub use self::watch::Opened;
 pub use self::workspace::Workspace;
 
 #[derive(Debug, thiserror::Error)]

@@ -68,8 +68,8 @@ impl Workspace {
     }
 
     /// git leaves a submodule's folder as it is, whatever a commit does to it.
-    pub(crate) async fn move_submodules(&self, commit: &ObjectId) -> Result<()> {
-        let (then, now, mut moved) = (self.list(&self.baseline).await?, self.list(commit).await?, Vec::new());
+    pub(crate) async fn move_submodules(&self, from: &ObjectId, commit: &ObjectId) -> Result<()> {
+        let (then, now, mut moved) = (self.list(from).await?, self.list(commit).await?, Vec::new());
         for path in now.changed_from(&then) {
             if then.get(path).is_some_and(TreeEntry::is_submodule) {
                 self.take_away(path)?;

@@ -1,4 +1,5 @@
-//! A leased slot in use: the warm layer, the worker's copy of it, and the gate's.
+//! A leased slot in use: the warm layer, the worker's copy of it, and the gate's. For a tree that `setup` would make
+//! something else of, there is also a remade layer, with a copy for the gate.
 //!
 //! Each layer has a `tree`, a `home` and a `tmp`. Whichever is in use is renamed to `live`, so that all three are seen
 //! at one path on every back end: virtualenvs, editable installs and build caches record where they were made.
@@ -14,10 +15,19 @@ use greenlit_core::record::{Change, Listed};
 use crate::call::{Git, path_of, records};
 use crate::known::Known;
 use crate::mirror::{self, Manifest};
-use crate::{At, Error, Identity, Repo, Result, Slot, blocking, files, history};
+use crate::outputs::{self, Inventory};
+use crate::warmth::{SetupEdit, Trace, Warmth};
+use crate::{At, Error, Identity, Repo, Result, Slot, blocking, files, history, in_parallel};
 
 const WORK: &str = "work";
 const GATE: &str = "gate";
+const REMADE: &str = "remade";
+const REMADE_GATE: &str = "remade-gate";
+/// These hold what a worker's code has made, and so last no longer than the lease.
+const OF_THE_REMADE: [&str; 3] = [REMADE, REMADE_GATE, "remade-gate.manifest"];
+const WARMTH: &str = "warm.record";
+const LIVE_INDEX: &str = "run.git/live.index";
+const REMADE_INDEX: &str = "run.git/remade.index";
 /// The packs that the slot's last run was sent. git copies an object from a pack some 20 times as fast as a loose one,
 /// and each run on a long branch needs nearly the same ones. No worker or stage can read these.
 const SENT_BEFORE: &str = "run.git/sent";
@@ -33,6 +43,9 @@ pub struct Workspace {
     live: Option<&'static str>,
     /// Of the worker's layer, once it has been entered.
     pub(crate) work: Option<Arc<Manifest>>,
+    warmth: Option<Warmth>,
+    /// The warm layer as `setup` left it, until it is sealed.
+    after_setup: Option<Inventory>,
 }
 
 impl Workspace {
@@ -48,8 +61,11 @@ impl Workspace {
             }
             _ => files::remove(&slot.path("live"))?,
         }
+        OF_THE_REMADE.iter().try_for_each(|name| files::remove(&slot.path(name)))?;
         let git = repo.git.isolated(&slot.path("run.git"));
         Ok(Self {
+            warmth: fs::read(slot.path(WARMTH)).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok()),
+            after_setup: None,
             slot,
             git,
             known: Known::default(),
@@ -77,6 +93,12 @@ impl Workspace {
         self.slot.path("downloads")
     }
 
+    /// A copy of the downloads for a `setup` that runs a worker's code. What it writes there is undone before the next.
+    pub async fn copy_of_downloads(&self) -> Result<PathBuf> {
+        let [source, copy, record] = ["downloads", "downloads-copy", "downloads.manifest"].map(|name| self.slot.path(name));
+        blocking(move || mirror::sync(&source, &copy, &record).map(|_| copy)).await
+    }
+
     /// What the tree's git directories and large files lead to.
     pub fn objects(&self) -> impl Iterator<Item = PathBuf> {
         let objects = ["history.git/objects", "run.git/objects", "modules", "run.git/modules"];
@@ -88,13 +110,23 @@ impl Workspace {
     }
 
     pub fn is_warm(&self, key: &Digest) -> bool {
-        self.slot.is_warm(key)
+        self.slot.is_warm(key) && self.warmth.is_some()
     }
 
-    /// Whether the warm layer, finished or not, has this path in its home.
-    pub fn warm_home_has(&self, path: &str) -> bool {
-        let layer = if self.slot.path("key").exists() { "warm/home" } else { "live/home" };
-        self.slot.path(layer).join(path).exists()
+    /// `None` until `setup` has had its turn.
+    pub fn warmth(&self) -> Option<&Warmth> {
+        self.warmth.as_ref()
+    }
+
+    /// The live layer's own `CARGO_HOME`, if `setup` fetched crates into it. Without any, the user's serves, read-only.
+    pub fn cargo_home(&self) -> Option<PathBuf> {
+        let source = match self.live {
+            Some(REMADE_GATE) => REMADE,
+            _ if self.slot.path("key").exists() => "warm",
+            _ => "live",
+        };
+        let has = |dir: &&str| self.slot.path(source).join("home/.cargo").join(dir).exists();
+        ["registry", "git"].iter().any(has).then(|| self.home().join(".cargo"))
     }
 
     /// Brings in a commit of the user's repository that descends from the baseline.
@@ -142,6 +174,8 @@ impl Workspace {
     pub async fn begin_warm(&mut self, carry: &[String]) -> Result<()> {
         let stale = [
             "key",
+            WARMTH,
+            "downloads.manifest",
             "work.manifest",
             "gate.manifest",
             "warm.index",
@@ -155,7 +189,7 @@ impl Workspace {
         ];
         let stale = stale.map(|name| self.slot.path(name));
         blocking(move || stale.iter().try_for_each(|path| files::remove(path))).await?;
-        (self.live, self.work) = (None, None);
+        (self.live, self.work, self.warmth) = (None, None, None);
         for dir in [self.tree(), self.home(), self.tmp(), self.downloads()] {
             fs::create_dir_all(&dir).at(&dir)?;
         }
@@ -172,33 +206,107 @@ impl Workspace {
         self.give_git_directory(&self.baseline, "warm.index")
     }
 
-    /// Undoes what was done to tracked files while the warm layer was being built, and names them.
-    pub async fn restore_tracked(&self) -> Result<Vec<PathBuf>> {
+    /// Records what `setup` has done in the new warm layer, and names the tracked files that it changed.
+    pub async fn note_setup(&mut self, setup: Trace) -> Result<Vec<PathBuf>> {
+        let has_written = !setup.written_beyond(&Trace::default()).is_empty();
+        let changed = if has_written { self.changed_tracked().await? } else { Vec::new() };
+        let edits = changed.iter().map(|path| SetupEdit::of(self, path)).collect::<Result<_>>()?;
+        self.warmth = Some(Warmth { setup, edits, ..Warmth::default() });
+        let live = self.slot.path("live");
+        self.after_setup = Some(blocking(move || in_parallel(|| Inventory::of(&live))).await);
+        Ok(changed)
+    }
+
+    async fn changed_tracked(&self) -> Result<Vec<PathBuf>> {
         let git = self.in_tree("warm.index");
         git.text(&["update-index", "-q", "--ignore-submodules", "--refresh"]).await?;
         let changed = git.bytes(&["diff-files", "--name-only", "-z", "--ignore-submodules"], b"").await?;
-        if !changed.is_empty() {
-            git.text(&["read-tree", "--reset", "-u", self.baseline.as_str()]).await?;
-        }
-        self.link_large_files(&git, &self.baseline).await?;
         Ok(records(&changed).map(path_of).collect())
     }
 
-    /// Finishes the warm layer. Nothing can write to it after this.
+    /// Finishes the warm layer, with its tracked files as they are committed. Nothing can write to it after this.
     pub async fn seal_warm(&mut self, key: &Digest) -> Result<()> {
-        self.restore_tracked().await?;
-        self.detach_cloned_submodules().await?;
-        files::remove(&self.tree().join(".git"))?;
-        files::make_empty(&self.tmp())?;
-        let (live, warm) = (self.slot.path("live"), self.slot.path("warm"));
-        blocking(move || make_copyable(&live).and_then(|()| fs::rename(&live, &warm).at(&warm))).await?;
+        let git = self.in_tree("warm.index");
+        if !self.changed_tracked().await?.is_empty() {
+            git.text(&["read-tree", "--reset", "-u", self.baseline.as_str()]).await?;
+        }
+        self.link_large_files(&git, &self.baseline).await?;
+        self.tidy().await?;
+        let tracked = self.list(&self.baseline).await?;
+        let live = self.slot.path("live");
+        let before = self.after_setup.take();
+        let since = blocking(move || in_parallel(|| before.map(|before| before.since(&live)))).await.unwrap_or_default();
+        let in_tree = |path: &Path| path.strip_prefix("tree").ok().map(Path::to_owned);
+        let warmth = self.warmth.get_or_insert_default();
+        warmth.is_spoiled = since.altered.iter().filter_map(|path| in_tree(path)).any(|path| !tracked.contains_key(path));
+        warmth.built = since.made;
+        // What `setup` had deleted is back.
+        warmth.built.retain(|path| in_tree(path.as_ref()).is_none_or(|path| tracked.under(&path).next().is_none()));
+        let record = self.slot.path(WARMTH);
+        files::write_whole(&record, &postcard::to_stdvec(warmth).map_err(std::io::Error::other).at(&record)?)?;
+        fs::rename(self.slot.path("live"), self.slot.path("warm")).at(self.slot.path("warm"))?;
         self.slot.mark_warm(key)
     }
 
-    /// The warm layer with `commit` over it, and nothing of any earlier gate or worker.
+    /// Makes the live layer fit to be copied.
+    async fn tidy(&self) -> Result<()> {
+        let live = self.slot.path("live");
+        blocking(move || make_copyable(&live)).await?;
+        self.detach_cloned_submodules().await?;
+        files::remove(&self.tree().join(".git"))?;
+        files::make_empty(&self.tmp())
+    }
+
+    /// Starts a layer for `setup` to run on: the files of `commit`, the `carry` paths, and the warm layer's caches.
+    pub async fn begin_remade(&mut self, commit: &ObjectId, carry: &[String]) -> Result<()> {
+        self.park()?;
+        let stale = OF_THE_REMADE.map(|name| self.slot.path(name));
+        blocking(move || stale.iter().try_for_each(|path| files::remove(path))).await?;
+        self.enter(REMADE)?;
+        let [warm, live] = ["warm", "live"].map(|name| self.slot.path(name));
+        let tracked = self.list(&self.baseline).await?;
+        let copy = move |top: &&str| outputs::copy_sources(&warm, &live, top.as_ref(), &tracked);
+        blocking(move || in_parallel(|| ["tree", "home"].iter().try_for_each(&copy))).await?;
+        files::make_empty(&self.tmp())?;
+        self.check_out(("warm.index", &self.baseline), commit).await?;
+        let (tree, checkout) = (self.tree(), self.repo.root().to_owned());
+        // A commit that tracks a carried path has its own.
+        let now = self.list(commit).await?;
+        let carry: Vec<String> = carry.iter().filter(|path| now.under(path.as_ref()).next().is_none()).cloned().collect();
+        blocking(move || carry.iter().try_for_each(|path| files::clear_way(&tree, path.as_ref()).and_then(|()| copy_in(&checkout, &tree, path)))).await?;
+        fs::copy(self.slot.path(LIVE_INDEX), self.slot.path(REMADE_INDEX)).map(drop).at(self.slot.path(REMADE_INDEX))
+    }
+
+    /// Finishes the remade layer. Nothing can write to it after this.
+    pub async fn seal_remade(&mut self) -> Result<()> {
+        self.tidy().await?;
+        self.park()
+    }
+
+    /// The layer that was remade for `made_for`, with `commit` over it.
+    pub async fn enter_remade(&mut self, made_for: &ObjectId, commit: &ObjectId) -> Result<()> {
+        self.enter(REMADE_GATE)?;
+        self.mirror(REMADE, REMADE_GATE).await?;
+        self.check_out((REMADE_INDEX, made_for), commit).await
+    }
+
+    /// The warm layer with all that the seed's close built, and nothing of any earlier gate or worker.
+    pub async fn enter_built(&mut self) -> Result<()> {
+        self.enter_warm(&self.baseline.clone(), &[]).await
+    }
+
+    /// The warm layer as `setup` left it, with `commit` over it. Of what the seed's close built, only caches stay.
     pub async fn enter_gate(&mut self, commit: &ObjectId) -> Result<()> {
+        let built = self.warmth.iter().flat_map(|warmth| &warmth.built);
+        self.enter_warm(commit, &built.map(|path| self.slot.path("live").join(path)).collect::<Vec<_>>()).await
+    }
+
+    async fn enter_warm(&mut self, commit: &ObjectId, without: &[PathBuf]) -> Result<()> {
         self.enter(GATE)?;
-        self.reset(GATE, commit).await.map(drop)
+        self.mirror("warm", GATE).await?;
+        without.iter().try_for_each(|path| files::remove(path))?;
+        self.check_out(("warm.index", &self.baseline), commit).await?;
+        self.warmth.iter().flat_map(|warmth| &warmth.edits).try_for_each(|edit| edit.apply(self))
     }
 
     /// Enters the gate's layer, unless some layer is live.
@@ -210,7 +318,9 @@ impl Workspace {
     pub async fn enter_work(&mut self, commit: &ObjectId) -> Result<()> {
         self.enter(WORK)?;
         if self.work.is_none() {
-            self.work = Some(Arc::new(self.reset(WORK, commit).await?));
+            let manifest = self.mirror("warm", WORK).await?;
+            self.check_out(("warm.index", &self.baseline), commit).await?;
+            self.work = Some(Arc::new(manifest));
         }
         for dir in [self.tree(), self.home()] {
             files::open_up(&dir, &dir.symlink_metadata().at(&dir)?)?;
@@ -227,7 +337,8 @@ impl Workspace {
     pub async fn close(mut self) -> Result<()> {
         self.park()?;
         _ = fs::rename(self.slot.path("run.git/objects/pack"), self.slot.path("packs"));
-        let leftovers = ["run.git", "work/tmp", "services"].map(|name| self.slot.path(name));
+        let leftovers = ["run.git", "work/tmp", "services"].iter().chain(&OF_THE_REMADE);
+        let leftovers: Vec<PathBuf> = leftovers.map(|name| self.slot.path(name)).collect();
         blocking(move || leftovers.iter().try_for_each(|path| files::remove(path))).await
     }
 
@@ -244,21 +355,25 @@ impl Workspace {
         Ok(())
     }
 
-    async fn reset(&self, layer: &str, commit: &ObjectId) -> Result<Manifest> {
-        let [warm, live, record] = ["warm", "live", &format!("{layer}.manifest")].map(|name| self.slot.path(name));
-        let manifest = blocking(move || mirror::sync(&warm, &live, &record)).await?;
+    /// Makes the live layer, which is `layer`, equal to `source` again.
+    async fn mirror(&self, source: &str, layer: &str) -> Result<Manifest> {
+        let [source, live, record] = [source, "live", &format!("{layer}.manifest")].map(|name| self.slot.path(name));
+        blocking(move || mirror::sync(&source, &live, &record)).await
+    }
+
+    /// Takes the live tree from the commit that an index describes to another.
+    async fn check_out(&self, (index, from): (&str, &ObjectId), commit: &ObjectId) -> Result<()> {
         // git writes only the files that differ, and they get the present time: newer than anything built from the old.
-        let index = "run.git/live.index";
-        fs::copy(self.slot.path("warm.index"), self.slot.path(index)).at(self.slot.path(index))?;
-        if *commit != self.baseline {
+        fs::copy(self.slot.path(index), self.slot.path(LIVE_INDEX)).at(self.slot.path(LIVE_INDEX))?;
+        if commit != from {
+            let git = self.in_tree(LIVE_INDEX);
             let args = ["-c", "core.checkStat=minimal", "-c", "core.trustctime=false", "read-tree", "--reset", "-u"];
-            self.move_submodules(commit).await?;
-            self.release_large_files(&self.in_tree(index), commit).await?;
-            self.in_tree(index).text(&[&args[..], &[self.baseline.as_str(), commit.as_str()]].concat()).await?;
-            self.link_large_files(&self.in_tree(index), commit).await?;
+            self.move_submodules(from, commit).await?;
+            self.release_large_files(&git, commit).await?;
+            git.text(&[&args[..], &[from.as_str(), commit.as_str()]].concat()).await?;
+            self.link_large_files(&git, commit).await?;
         }
-        self.give_git_directory(commit, index)?;
-        Ok(manifest)
+        self.give_git_directory(commit, LIVE_INDEX)
     }
 
     fn in_tree(&self, index: &str) -> Git {

@@ -2,6 +2,7 @@
 
 mod cadence;
 pub(crate) mod document;
+pub mod guards;
 mod kind;
 mod mcp;
 pub(crate) mod reader;

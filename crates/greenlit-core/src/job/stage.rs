@@ -7,6 +7,7 @@ use regex::Regex;
 use super::kind::{self, Kind};
 use super::reader::Field;
 use super::validate::milliseconds;
+use crate::record::{StageRecord, StageStatus};
 use crate::scope;
 
 #[derive(Clone, Debug)]
@@ -82,6 +83,11 @@ impl Stage {
     /// Whether it is red on files that nobody has changed, however sound they are.
     pub fn asks_for_a_change(&self) -> bool {
         matches!(self.kind, Kind::Diff(_) | Kind::NewTests | Kind::Rubric(_))
+    }
+
+    /// Whether a record of it at the seed shows nothing wrong there.
+    pub fn is_sound(&self, record: &StageRecord) -> bool {
+        record.status == StageStatus::Green || (self.asks_for_a_change() && record.tests.is_none_or(|tests| tests.failed == 0))
     }
 
     /// The files whose text it reads.

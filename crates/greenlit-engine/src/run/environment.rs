@@ -9,7 +9,6 @@ use greenlit_gate::{Cache, Gate, Layer, Reading};
 use greenlit_git::Workspace;
 use greenlit_sandbox::Launch;
 
-use super::warm::Overlay;
 use super::{Host, Runner};
 
 impl Runner<'_> {
@@ -43,10 +42,7 @@ impl Runner<'_> {
         policy.write.extend([workspace.tree(), workspace.home(), workspace.tmp()]);
         policy.set("HOME", workspace.home());
         policy.set("TMPDIR", workspace.tmp());
-        // Crates that `setup` fetched are in the private home. Without any, the user's own serve, read-only.
-        if [".cargo/registry", ".cargo/git"].iter().any(|dir| workspace.warm_home_has(dir)) {
-            policy.set("CARGO_HOME", workspace.home().join(".cargo"));
-        }
+        workspace.cargo_home().inspect(|home| policy.set("CARGO_HOME", home));
         let around = &self.host.surroundings;
         around.host_ports.iter().for_each(|link| link.open_in(&mut policy));
         policy.write.extend(self.request.job.host_sockets.iter().filter_map(|path| self.socket(path)));
@@ -63,12 +59,11 @@ impl Runner<'_> {
     pub(super) fn gate<'a>(
         &'a self,
         workspace: &Workspace,
-        overlay: &Overlay,
         on_step: &'a (dyn Fn(Step) + Send + Sync),
     ) -> Gate<'a> {
         let (job, Host { sandbox, hidden, logs, results, surroundings, .. }) = (&self.request.job, self.host);
         let (launch, cache) =
-            (self.launch(workspace), |folder| Cache { folder, environment: self.environment(overlay) });
+            (self.launch(workspace), |folder| Cache { folder, environment: self.environment(), is_refreshed: false });
         Gate {
             job,
             hidden,
@@ -78,7 +73,7 @@ impl Runner<'_> {
             logs,
             cancel: &self.cancel,
             on_step,
-            is_cold: !overlay.is_empty(),
+            installer: self,
             cache: results.clone().map(cache),
             layer: Layer::default(),
             reading: self.host.recorded.map_or(Reading::Ask(self), Reading::Recorded),

@@ -1,21 +1,32 @@
 //! Asking the gate: about the baseline before any work, and about each candidate.
 
+use std::path::Path;
+
 use greenlit_core::event::{Event, Step, Task, TurnEnd};
 use greenlit_core::ids::ObjectId;
+use greenlit_core::job::guards;
 use greenlit_core::outcome::Outcome;
 use greenlit_core::record::{Candidate, Exclusion, Judgement, LeftOut, Mended, StageRecord};
-use greenlit_gate::{Baseline, Subject, Verdict};
+use greenlit_gate::{Baseline, Gate, Subject, Verdict};
 use greenlit_git::Workspace;
 use greenlit_worker::Worker;
 
 use super::assignment::Assignment;
-use super::warm::Overlay;
+use super::setup::Install;
 use super::{Runner, Stop};
 
 impl Runner<'_> {
     /// Leaves the slot warm and the seed judged.
     pub(super) async fn measure_seed(&self, workspace: &mut Workspace) -> Result<Baseline, Stop> {
-        let (baseline, request) = (self.measure_baseline(workspace).await?, self.request);
+        let request = self.request;
+        let mut baseline = self.measure_baseline(workspace).await?;
+        let may_end_here = request.feedback.is_empty() && request.task.is_none() && request.question().is_none();
+        let passes = baseline.verdict().is_green() || request.job.prepare.is_some();
+        if may_end_here && passes && baseline.passes_from_storage(&request.job) {
+            // What a check says can depend on the date, and `already-green` says that it passes now.
+            workspace.enter_gate(&request.baseline).await?;
+            baseline = self.measure(workspace, Results::Fresh).await?;
+        }
         if baseline.fault.is_none() {
             self.calibrate().await?;
         }
@@ -32,7 +43,7 @@ impl Runner<'_> {
 
     /// What each stage says of the baseline, and why the close cannot be used, if so.
     pub async fn measure_alone(&self) -> Result<(Judgement, Option<String>), Stop> {
-        let mut workspace = self.lease(&Overlay::new()).await?;
+        let mut workspace = self.lease().await?;
         let baseline = self.measure_baseline(&mut workspace).await?;
         workspace.close().await?;
         Ok((baseline.verdict().into_record(), baseline.fault))
@@ -40,7 +51,7 @@ impl Runner<'_> {
 
     /// Judges the request's seed, with no worker.
     pub async fn judge_seed(&self, approved_by: Option<String>, label: &str) -> Result<Verdict, Stop> {
-        let mut workspace = self.lease(&Overlay::new()).await?;
+        let mut workspace = self.lease().await?;
         let baseline = usable(self.measure_baseline(&mut workspace).await?)?;
         self.calibrate().await?;
         self.step(Step::Subject);
@@ -85,9 +96,9 @@ impl Runner<'_> {
     ) -> Result<(), Stop> {
         let (request, line) = (self.request, self.request.job.prepare.as_deref().unwrap_or_default());
         workspace.enter_work(&request.seed).await?;
-        self.with_registries(workspace, Step::Prepare, line, false)
-            .await?
-            .map_err(|said| Stop::Red(Outcome::SetupRed, said))?;
+        self.step(Step::Prepare);
+        let passed = Install::new("prepare", line, workspace).run(self, workspace).await?;
+        passed.map_err(|said| Stop::Red(Outcome::SetupRed, said))?;
         let whole = self.recorder.read(|state| Assignment::of(state, baseline, Task::Work));
         let mut candidate = self.freeze(workspace, worker, &whole, (&TurnEnd::Finished, Vec::new())).await?;
         if let Some(Mended { green, .. }) = request.mended.as_ref().filter(|mended| mended.prepared == candidate.tree)
@@ -129,15 +140,21 @@ impl Runner<'_> {
         (!leaks.is_empty()).then(|| Verdict::leaking(&self.request.job, &candidate.tree, &leaks))
     }
 
-    /// Where the slot is not warm yet, what the close builds here becomes part of the warm layer.
     async fn measure_baseline(&self, workspace: &mut Workspace) -> Result<Baseline, Stop> {
-        let (key, on_step) = (self.warm_key(&Overlay::new()), |step| self.step(step));
-        let was_warm = workspace.is_warm(&key);
-        if !was_warm {
-            self.build(workspace, &Overlay::new()).await?.map_err(|said| Stop::Red(Outcome::SetupRed, said))?;
+        self.check_guards(workspace).await?;
+        if !workspace.is_warm(&self.warm_key()) {
+            self.build(workspace).await?;
         }
         self.step(Step::Seed);
-        let mut baseline = self.gate(workspace, &Overlay::new(), &on_step).measure(workspace, !was_warm).await?;
+        self.measure(workspace, Results::Recalled).await
+    }
+
+    /// Where the slot is not warm yet, what the close builds here becomes part of the warm layer.
+    async fn measure(&self, workspace: &mut Workspace, results: Results) -> Result<Baseline, Stop> {
+        let key = self.warm_key();
+        let was_warm = workspace.is_warm(&key);
+        let on_step = |step| self.step(step);
+        let mut baseline = results.of(self.gate(workspace, &on_step)).measure(workspace, !was_warm).await?;
         // A layer that the close cannot run on is not worth keeping: the next run tries `setup` again.
         if baseline.fault.is_some() {
             return Ok(baseline);
@@ -146,10 +163,21 @@ impl Runner<'_> {
             workspace.seal_warm(&key).await?;
         }
         if self.host.hidden.folders().next().is_some() {
-            workspace.enter_gate(&self.request.baseline).await?;
-            self.gate(workspace, &Overlay::new(), &on_step).measure_hidden(workspace, &mut baseline).await?;
+            workspace.enter_built().await?;
+            results.of(self.gate(workspace, &on_step)).measure_hidden(workspace, &mut baseline).await?;
         }
         Ok(baseline)
+    }
+
+    /// A receipt is checked by the job that it was given for, whatever that guards.
+    async fn check_guards(&self, workspace: &Workspace) -> Result<(), Stop> {
+        let baseline = workspace.list(&self.request.baseline).await?;
+        let seed = workspace.list(&self.request.seed).await?;
+        let files: Vec<&Path> = baseline.keys().chain(seed.keys()).map(AsRef::as_ref).collect();
+        match guards::unmatched(&self.request.job, &files).filter(|_| self.host.recorded.is_none()) {
+            Some(why) => Err(Stop::Red(Outcome::CloseRed, format!("The job's {why}."))),
+            None => Ok(()),
+        }
     }
 
     async fn verdict(
@@ -160,14 +188,12 @@ impl Runner<'_> {
         approved_by: Option<String>,
         label: &str,
     ) -> Result<Verdict, Stop> {
-        let (subject, on_step) = (Subject::of(workspace, baseline, commit, approved_by).await?, |step| self.step(step));
-        let (mut other, overlay) = match self.slot_for(&subject).await? {
-            Ok(found) => found,
-            Err(verdict) => return Ok(verdict),
-        };
-        let workspace = other.as_mut().unwrap_or(workspace);
-        let verdict = self.gate(workspace, &overlay, &on_step).judge(workspace, baseline, &subject, label).await?;
-        close(other).await.map(|()| verdict)
+        let subject = Subject::of(workspace, baseline, commit, approved_by).await?;
+        // A green of the baseline's own tree is an `already-green` by another name.
+        let is_unchanged = workspace.tree_of(commit).await? == workspace.tree_of(&self.request.baseline).await?;
+        let results = if is_unchanged { Results::Fresh } else { Results::Recalled };
+        let on_step = |step| self.step(step);
+        Ok(results.of(self.gate(workspace, &on_step)).judge(workspace, baseline, &subject, label).await?)
     }
 
     /// For a step of a plan: the first of these stages that is red.
@@ -179,38 +205,22 @@ impl Runner<'_> {
         stages: &[usize],
         label: &str,
     ) -> Result<Option<StageRecord>, Stop> {
-        let (subject, on_step) = (Subject::of(workspace, baseline, commit, None).await?, |step| self.step(step));
-        let (mut other, overlay) = match self.slot_for(&subject).await? {
-            Ok(found) => found,
-            Err(verdict) => return Ok(verdict.into_record().first_red().cloned()),
-        };
-        let workspace = other.as_mut().unwrap_or(workspace);
-        let red = self.gate(workspace, &overlay, &on_step).check(workspace, baseline, &subject, stages, label).await?;
-        close(other).await.map(|()| red)
-    }
-
-    /// A commit that changes its dependencies gets a slot of its own, where `setup` has installed them. The inner error
-    /// is the verdict, where that failed.
-    async fn slot_for(&self, subject: &Subject) -> Result<Result<(Option<Workspace>, Overlay), Verdict>, Stop> {
-        let overlay = subject.dependencies();
-        if overlay.is_empty() || self.request.job.setup.is_none() {
-            return Ok(Ok((None, Overlay::new())));
-        }
-        let (mut other, key) = (self.lease(overlay).await?, self.warm_key(overlay));
-        if !other.is_warm(&key) {
-            if let Err(said) = self.build(&mut other, overlay).await? {
-                return Ok(Err(subject.uninstallable(&self.request.job, &said)));
-            }
-            other.seal_warm(&key).await?;
-        }
-        Ok(Ok((Some(other), overlay.clone())))
+        let subject = Subject::of(workspace, baseline, commit, None).await?;
+        Ok(self.gate(workspace, &|step| self.step(step)).check(workspace, baseline, &subject, stages, label).await?)
     }
 }
 
-async fn close(workspace: Option<Workspace>) -> Result<(), Stop> {
-    match workspace {
-        Some(workspace) => Ok(workspace.close().await?),
-        None => Ok(()),
+/// Whether a stored result may stand in for a stage.
+#[derive(Clone, Copy)]
+enum Results {
+    Recalled,
+    Fresh,
+}
+
+impl Results {
+    fn of(self, mut gate: Gate<'_>) -> Gate<'_> {
+        gate.cache.iter_mut().for_each(|cache| cache.is_refreshed = matches!(self, Self::Fresh));
+        gate
     }
 }
 

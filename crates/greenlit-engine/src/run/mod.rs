@@ -11,6 +11,8 @@ mod judging;
 mod planned;
 mod prompt;
 mod recorder;
+mod registries;
+mod setup;
 mod surroundings;
 mod tools;
 mod warm;
@@ -32,7 +34,6 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::recorder::{Recorder, Sink};
 pub use self::surroundings::{Surroundings, WayOut};
-use self::warm::Overlay;
 use crate::judge::Seat;
 
 /// What the machine lends to a run.
@@ -118,7 +119,7 @@ impl Runner<'_> {
     }
 
     async fn steps(&self, worker: &dyn Worker) -> Result<(Outcome, String), Stop> {
-        let mut workspace = self.lease(&Overlay::new()).await?;
+        let mut workspace = self.lease().await?;
         let end = async {
             let baseline = self.measure_seed(&mut workspace).await?;
             let is_over = matches!(self.recorder.read(RunState::next), Next::End(..));

@@ -18,7 +18,6 @@ use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
 use super::surroundings::WayOut;
-use super::warm::Overlay;
 use super::{Runner, Stop};
 use crate::consent::Consent;
 
@@ -45,7 +44,7 @@ impl<'a> Runner<'a> {
         }
         let (mut workspace, key) = (self.lease_for(&self.servers_key()).await?, self.servers_key());
         if !workspace.is_warm(&key) {
-            self.build(&mut workspace, &Overlay::new()).await?.map_err(red)?;
+            self.build(&mut workspace).await?;
             workspace.seal_warm(&key).await?;
         }
         workspace.enter_gate(&self.request.baseline).await?;

@@ -126,7 +126,7 @@ impl Trial<'_> {
                 let targets: BTreeMap<&Path, Target> =
                     flight.doubts.iter().map(|(target, ..)| (&*target.path, target.clone())).collect();
                 let targets: Vec<Target> = targets.into_values().collect();
-                self.gate.enter(workspace, &self.baseline.tree).await?;
+                self.enter(workspace, &self.baseline.tree).await?;
                 let (control, _) =
                     self.fly(workspace, &self.baseline.tree, &flight, &targets, Some(Vec::new())).await?;
                 for (target, canary, passed, exited_well) in &flight.doubts {
@@ -184,7 +184,7 @@ impl Trial<'_> {
             defence: Defence::Canary,
         });
         let label = format!("{}-canary", self.label);
-        let order = Order { planted: &planted, only: &only, ..self.order(flight.index, tree, &label) };
+        let order = Order { planted: &planted, only: &only, forgives: false, ..self.order(flight.index, tree, &label) };
         Ok((self.gate.run(workspace, order).await?, canaries))
     }
 

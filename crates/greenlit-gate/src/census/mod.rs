@@ -90,6 +90,8 @@ pub struct Census {
     /// A runner was started that should report, whether or not it got that far.
     pub was_expected: bool,
     pub imports: Imports,
+    /// At least so many failing tests were kept out of the exit status.
+    pub forgiven: u64,
 }
 
 /// The top-level names that Python could import, and the tree's folders on its path.
@@ -117,6 +119,10 @@ impl Census {
                 "vitest" => json::jest(report, Runner::Vitest, places, &mut census),
                 "cargo" => text::libtest(report, places, &mut census),
                 "go" => text::go(report, places, &mut census),
+                "forgiven" => {
+                    let counts = lines(report).filter_map(|count| count.parse().ok());
+                    census.forgiven = counts.fold(census.forgiven, u64::saturating_add);
+                }
                 "expected" => census.was_expected = true,
                 "python" => json::imports(report, places, &mut census),
                 _ => {}
@@ -131,6 +137,13 @@ impl Census {
     /// Adds a JUnit XML file that the job names.
     pub fn read_junit(&mut self, file: File, places: &Places<'_>) {
         junit::read(BufReader::new(file.take(LARGEST_REPORT)), Runner::Other, places, self);
+    }
+
+    /// A failure that was kept out of the exit status must be in a report. A later run may have written over that.
+    pub fn account_for_the_forgiven(&mut self) {
+        if self.forgiven > self.tally().failed {
+            self.cases.push(Case::new(Runner::Other, "a test that is in no report", "", None, Status::Broken));
+        }
     }
 
     fn add(&mut self, case: Case) {

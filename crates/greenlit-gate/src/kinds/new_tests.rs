@@ -11,6 +11,7 @@ use greenlit_sandbox::End;
 use crate::census::{Census, Status};
 use crate::grade::Red;
 use crate::judge::{Caught, Pass, Trial};
+use crate::stage::Order;
 use crate::{Result, Tree};
 
 fn by_id(census: &Census) -> BTreeMap<&str, Status> {
@@ -27,7 +28,7 @@ impl Trial<'_> {
             }
             let tree =
                 Tree::of(workspace, &workspace.edited(&self.baseline.tree.commit, &guard.transplant).await?).await?;
-            self.gate.enter(workspace, &tree).await?;
+            let is_set_up = self.enter(workspace, &tree).await?;
             let label = format!("{}-on-seed", self.label);
             for needed in
                 (0..index).filter(|earlier| stage.needs.contains(&close[*earlier].name) && !close[*earlier].is_hidden())
@@ -35,11 +36,12 @@ impl Trial<'_> {
                 self.gate.run(workspace, self.order(needed, &tree, &label)).await?;
             }
             (self.gate.on_step)(Step::Stage { stage: stage.name.clone() });
-            let old_code = self.gate.run(workspace, self.order(index, &tree, &label)).await?;
+            let old_code = self.gate.run(workspace, Order { forgives: false, ..self.order(index, &tree, &label) }).await?;
 
             let (before, without, with) =
                 (by_id(&self.baseline.stages[index].ran.census), by_id(&old_code.census), &own.ran[&index].census);
-            if let Some(mishap) = &old_code.mishap {
+            // A `setup` that builds the tests fails for those that need the change.
+            if let Some(mishap) = old_code.mishap.as_ref().filter(|_| is_set_up) {
                 return red(mishap.lines().next().unwrap_or_default());
             }
             let failed = old_code.end != End::Exited(stage.expect);

@@ -97,13 +97,17 @@ pub async fn screen(
     (baseline, tree): (&Tree, &Tree),
     record: &mut StageRecord,
 ) -> Result<Grade> {
+    let is_untouched;
     let screened = match text_of(workspace, tree, &rubric.path).await? {
         Ok(text) => {
-            rubric::screen(rubric, &text, &text_of(workspace, baseline, &rubric.path).await?.unwrap_or_default())
+            let original = text_of(workspace, baseline, &rubric.path).await?.unwrap_or_default();
+            is_untouched = text.split_whitespace().eq(original.split_whitespace());
+            rubric::screen(rubric, &text, &original)
         }
         Err(why) => return Ok(Err(Red::plain(why, Vec::new()))),
     };
-    let red = screened.red();
+    let untouched = || Red::plain(format!("the text of {} has not changed", rubric.path), Vec::new());
+    let red = screened.red().or_else(|| (is_untouched && tree.id != baseline.id).then(untouched));
     record.criteria = screened.marks;
     Ok(red.map_or(Ok(String::new()), Err))
 }

@@ -1,6 +1,6 @@
 //! Sorting a candidate's changes into the work and the protected content.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use greenlit_git::{Edit, Listing, Result, Workspace};
@@ -20,8 +20,8 @@ pub struct Guard {
     pub by_stage: Vec<BTreeSet<PathBuf>>,
     /// Changes that only a person can allow, whatever the guarded run would say.
     pub forbidden: Vec<String>,
-    /// The manifests and lock files that `setup` must be run with, where the worker changed its part of them.
-    pub dependencies: BTreeMap<PathBuf, Vec<u8>>,
+    /// Whether a manifest or a lock file has changed, so that much may have to be built anew.
+    pub changes_dependencies: bool,
 }
 
 fn as_in(files: &Listing, path: &Path) -> Edit {
@@ -33,8 +33,7 @@ async fn text_of(workspace: &Workspace, files: &Listing, path: &Path) -> Result<
 }
 
 impl Guard {
-    /// With `approved`, a person has allowed the protected changes, so `setup` gets the manifests as they are.
-    pub async fn of(workspace: &Workspace, baseline: &Baseline, candidate: &Tree, approved: bool) -> Result<Self> {
+    pub async fn of(workspace: &Workspace, baseline: &Baseline, candidate: &Tree) -> Result<Self> {
         let (then, now) = (&baseline.tree.files, &candidate.files);
         let mut guard = Self { by_stage: vec![BTreeSet::new(); baseline.stages.len()], ..Self::default() };
         for path in candidate.changed_from(&baseline.tree) {
@@ -54,7 +53,7 @@ impl Guard {
                     .extend((!all.is_empty()).then(|| format!("{} is a new or moved submodule", path.display())));
                 ((!all.is_empty()).then(|| as_in(then, path)), all)
             } else if let Some(format) = format {
-                (guard.manifest(workspace, (then, now), path, format, !whole.is_empty(), approved).await?, whole)
+                (guard.manifest(workspace, (then, now), path, format, !whole.is_empty()).await?, whole)
             } else if !whole.is_empty()
                 || (is_rust && !inline.is_empty() && is_test_module(workspace, then, path).await?)
             {
@@ -91,7 +90,6 @@ impl Guard {
         path: &Path,
         format: Format,
         is_protected: bool,
-        approved: bool,
     ) -> Result<Option<Edit>> {
         let (old, new) = (workspace.read_one(then, path).await?, workspace.read_one(now, path).await?);
         self.transplant.push((path.to_owned(), as_in(now, path)));
@@ -103,13 +101,7 @@ impl Guard {
             }
             _ => None,
         };
-        let for_setup =
-            if approved || !is_protected { new.as_ref() } else { merged.as_ref().map(|merged| &merged.content) };
-        self.dependencies.extend(
-            for_setup
-                .filter(|content| Some(*content) != old.as_ref())
-                .map(|content| (path.to_owned(), content.clone())),
-        );
+        self.changes_dependencies = true;
         let Some(merged) = merged else { return Ok(is_protected.then(|| as_in(then, path))) };
         self.forbidden.extend(merged.forbidden.iter().map(|what| format!("{} has {what}", path.display())));
         Ok(match merged.content {

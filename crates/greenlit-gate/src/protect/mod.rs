@@ -15,7 +15,6 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
-use greenlit_core::ids::Digest;
 use greenlit_core::job::{Job, Kind, Stage};
 use greenlit_core::scope::Globs;
 use greenlit_git::{Listing, Result, Workspace};
@@ -45,12 +44,24 @@ pub fn is_lock_file(path: &Path) -> bool {
     manifest::format_of(path) == Some(manifest::Format::Lock)
 }
 
-/// Changes when a manifest, a lock file or a script of `setup` does.
-pub async fn setup_inputs(job: &Job, workspace: &Workspace, files: &Listing) -> Result<Digest> {
-    let setup = reach::of(job.setup.as_deref().unwrap_or_default(), Path::new(&job.workdir), workspace, files).await?;
-    let config = anywhere(tools::in_use(&setup.commands, &BTreeSet::new()).into_iter().flat_map(|tool| tool.config));
-    let inputs = files.iter().filter(|(path, _)| setup.scripts.contains(*path) || config.is_match(path));
-    Ok(Digest::of(inputs.map(|(path, entry)| format!("{path:?} {}", entry.id)).collect::<String>()))
+pub fn is_manifest(path: &Path) -> bool {
+    manifest::format_of(path).is_some()
+}
+
+/// What `setup` leads to in a tree, as far as its text shows.
+pub struct SetupReach {
+    pub commands: String,
+    /// The files that steer the tools among those.
+    pub config: GlobSet,
+}
+
+impl SetupReach {
+    pub async fn of(job: &Job, workspace: &Workspace, files: &Listing) -> Result<Self> {
+        let line = job.setup.as_deref().unwrap_or_default();
+        let commands = reach::of(line, Path::new(&job.workdir), workspace, files).await?.commands;
+        let config = anywhere(tools::in_use(&commands, &BTreeSet::new()).into_iter().flat_map(|tool| tool.config));
+        Ok(Self { commands, config })
+    }
 }
 
 /// One stage's protected content.
@@ -60,8 +71,6 @@ pub struct Protection {
     pub covers_tests: bool,
     /// Whether a change can set off a rebuild that takes much longer than the stage did at the seed.
     pub compiles: bool,
-    /// Whether a failing test keeps the rest of the command from running.
-    pub hides_the_rest: bool,
     has_doctests: bool,
     reads_stubs: bool,
     config: GlobSet,
@@ -93,12 +102,6 @@ impl Protection {
         let installers =
             tools::in_use(&setup.commands, &BTreeSet::new()).into_iter().filter(|tool| tool.role == Role::Other);
         let has = |role| used.iter().any(|tool| tool.role == role);
-        let is_runner = |commands: &str| {
-            tools::in_use(commands, &BTreeSet::new()).iter().any(|tool| tool.role == Role::Tests)
-                || commands.contains(" test")
-        };
-        let hides_the_rest =
-            own.commands.lines().filter_map(|line| line.rsplit_once("&&")).any(|(before, _)| is_runner(before));
         let ignore_files = tools::IGNORE_FILES.iter().filter(|_| has(Role::Checks));
         let is_cases = matches!(stage.kind, Kind::Cases(_));
         let mentions_tests = own.commands.split(|c: char| !c.is_alphanumeric() && c != '/').any(|word| word == "test");
@@ -125,7 +128,6 @@ impl Protection {
         test_paths.extend(folders_of_tests(files, &test_paths, workdir));
         Ok(Self {
             covers_tests,
-            hides_the_rest,
             has_doctests: own.commands.contains("doctest")
                 || census
                     .cases

@@ -27,6 +27,7 @@ pub async fn check(out: Output, file: &Path, close_only: bool) -> Result<u8> {
         // Outside a repository there is no history to look in. `sign` and `run` look again.
         if let Ok(repo) = Repo::discover(Path::new("."), &Variables::of_this_process()).await {
             file.check_hidden(&repo).await?;
+            file.check_guards(&repo).await?;
         }
         Ok(file.job)
     };
@@ -66,6 +67,7 @@ impl Context {
     pub async fn sign(&self, path: &Path, signing: &Signing) -> Result<u8> {
         let (file, repo) = (JobFile::load(path)?, self.engine.repo(&self.dir).await?);
         file.check_hidden(&repo).await?;
+        file.check_guards(&repo).await?;
         let grant = self.ask_and_sign(&repo, &file, signing).await?;
         let text = format!("Signed with {}.\nRun it: greenlit run {}", grant.signer, quoted(path));
         let signature = signature_file(path).to_string_lossy().into_owned();

@@ -7,11 +7,9 @@ use serde_json::{Value, json};
 
 use crate::{FIX, job, text, world};
 
-const RUNNER: &str = r#"status=0
-one() { if sh -c "$2"; then end=; else end='<failure/>' status=1; fi; echo "<testcase name=\"$1\">$end</testcase>"; }
+const RUNNER: &str = r#"one() { if sh -c "$2"; then end=; else end='<failure/>'; fi; echo "<testcase name=\"$1\">$end</testcase>"; }
 { echo '<testsuite>'; one answer 'grep -qx 42 src/answer'; one readme 'test -e README'
 one flaky 'test $(head -c1 "$COIN") = P && test ! -e src/breaks'; echo '</testsuite>'; } >report.xml
-exit $status
 "#;
 
 fn flaky(tosses: &str, worker: &str, more: Value) -> (World, File) {
@@ -58,6 +56,15 @@ fn an_unstable_or_quarantined_test_hides_no_other_failure() {
         let (world, _coin) = flaky(&format!("P{}", "F".repeat(50)), &format!("{FIX}; rm README"), more);
         world.run().ends("escalated");
     }
+}
+
+#[test]
+fn nothing_is_excused_where_the_exit_status_may_be_of_something_else() {
+    let exits_1 = "! grep -q failure report.xml\n";
+    let (world, _coin) = flaky(&format!("P{}", "F".repeat(50)), FIX, json!({ "quarantine": ["flaky"] }));
+    world.commit(&[("check.sh", &format!("{RUNNER}{exits_1}"))]);
+    world.run().says("cannot tell whether anything failed").ends("escalated");
+    assert_eq!(world.run().says("have the command exit 0").ends("close-red")["attempts"], 0);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{FIX, job, signed, text, world};
+use crate::{FIX, job, overlaid, signed, text, world};
 
 /// Its output is new each time it really runs.
 const STAMPED: &str = "date +%s%N; sh check.sh";
@@ -23,10 +23,28 @@ fn a_tree_is_paid_for_once_also_when_it_has_become_the_seed() {
     assert_eq!([&verified["receipt"]["stages"][0]["cached"], &verified["stages"][0]["cached"]], [true, false]);
 
     world.greenlit(&["accept", text(&first["run"])]).exits(0);
-    let third = world.run().ends("already-green");
-    assert_eq!(stamp(&world, &third, "seed-stage-1.log"), stamp(&world, &first, "attempt-1-stage-1.log"));
+    let close = json!([{ "name": "suite", "cmd": STAMPED }, { "name": "more", "kind": "diff", "changed": true }]);
+    world.sign_job(job("echo more >>README", json!({ "close": close, "setup": "true" })));
+    let at_the_seed = || stamp(&world, &world.run().ends("green"), "seed-stage-1.log");
+    assert_eq!(at_the_seed(), stamp(&world, &first, "attempt-1-stage-1.log"));
     world.greenlit(&["gc"]).exits(0);
-    assert_eq!(world.run().ends("already-green")["stages"][0]["cached"], false);
+    assert_ne!(at_the_seed(), stamp(&world, &first, "attempt-1-stage-1.log"));
+}
+
+#[test]
+fn a_stored_pass_is_not_enough_for_already_green() {
+    for more in [json!({}), json!({ "prepare": "true" })] {
+        let world = world();
+        // A file below a folder on `PATH` is in no key, as the date is in none.
+        world.write("../bin/certificate/state", "valid\n");
+        let state = world.root.join("bin/certificate/state");
+        let close = json!([{ "name": "suite", "cmd": format!("grep -qx valid '{}' || sh check.sh", state.display()) }]);
+        world.sign_job(overlaid(job(FIX, json!({ "close": close })), more));
+        world.run().ends("already-green");
+        assert_eq!(world.run().ends("already-green")["stages"][0]["cached"], false);
+        world.write(&state, "expired\n");
+        assert_eq!(world.run().ends("green")["attempts"], 1);
+    }
 }
 
 #[test]
@@ -41,9 +59,9 @@ fn another_environment_or_stage_is_another_result() {
         )
     };
     let [plain, other] =
-        [60_000, 70_000].map(|time| keys(json!({ "name": "suite", "cmd": "true", "timeoutMs": time })));
+        [60_000, 70_000].map(|time| keys(json!({ "name": "suite", "cmd": "sh check.sh", "timeoutMs": time })));
     let is_paid_once = |world: &greenlit_testkit::World| {
-        assert_eq!([(); 2].map(|()| world.run().ends("already-green")["stages"][0]["cached"] == true), [false, true]);
+        assert_eq!([(); 2].map(|()| world.run().ends("green")["stages"][0]["cached"] == true), [false, true]);
     };
     world.sign_job(plain);
     is_paid_once(&world);
@@ -58,14 +76,14 @@ fn another_environment_or_stage_is_another_result() {
 
 #[test]
 fn a_stage_that_can_see_outside_or_says_so_is_always_run() {
-    let stage = |key: &str, value: bool| json!([{ "name": "suite", "cmd": "true", key: value }]);
+    let stage = |key: &str, value: bool| json!([{ "name": "suite", "cmd": "sh check.sh", key: value }]);
     for keys in [
         json!({ "close": stage("network", true) }),
         json!({ "close": stage("cache", false) }),
         json!({ "close": stage("cache", true), "hostPorts": [40_001] }),
     ] {
         let world = signed(FIX, keys);
-        assert_eq!([(); 2].map(|()| world.run().ends("already-green")["stages"][0]["cached"] == true), [false; 2]);
+        assert_eq!([(); 2].map(|()| world.run().ends("green")["stages"][0]["cached"] == true), [false; 2]);
     }
 }
 
@@ -97,9 +115,11 @@ fn a_stage_after_a_stored_one_still_finds_the_seeds_files() {
         json!({ "name": "second", "cmd": "test -e README", "cache": false }),
     ];
     for second in seconds {
-        let world = signed(FIX, json!({ "close": [first, second] }));
-        world.run().ends("already-green");
-        assert_eq!(world.run().ends("already-green")["stages"][0]["cached"], true);
+        let world = signed(FIX, json!({ "close": [first, second, { "name": "suite", "cmd": "sh check.sh" }] }));
+        world.run().ends("green");
+        world.run().ends("green");
+        let at_the_seed = &world.events("seed-judged")[0]["judgement"]["stages"];
+        assert_eq!((&at_the_seed[0]["cached"], &at_the_seed[1]["status"]), (&json!(true), &json!("green")));
     }
 }
 

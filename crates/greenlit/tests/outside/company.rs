@@ -112,10 +112,10 @@ fn neither_the_worker_nor_the_install_script_of_a_dependency_that_it_chose_gets_
         format!("GET {REGISTRY}/worker"),
         format!("GET {REGISTRY}/gate"),
         format!("PUT {REGISTRY}/published"),
-        format!("GET {ELSEWHERE}/script"),
     ] {
         assert!(company.seen().contains(&format!("{refused} none")), "{refused}: {:?}", company.seen());
     }
+    assert!(!company.seen().iter().any(|request| request.contains(ELSEWHERE)), "{:?}", company.seen());
     assert_secrets_stayed_in_their_store(&world);
 }
 

@@ -163,7 +163,7 @@ fn rules(job: &Job, baseline: &Baseline) -> String {
         globs => format!("-{}\n", listed("Only changes to these paths, from the repository's root, are kept:", globs)),
     };
     let setup = job.setup.as_ref().map_or(String::new(), |setup| {
-        let again = "It is run again for the checks if you change a dependency, with only the manifests and lock files";
+        let again = "It is run again for the checks if you change a file that it reads, with no secret and only the package registries";
         format!("- This has already been run. {again}:\n{}", indent(setup, "      "))
     });
     let also: Vec<String> = baseline.scripts(job).into_iter().chain(job.protect.written().iter().cloned()).collect();

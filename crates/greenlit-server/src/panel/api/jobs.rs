@@ -237,6 +237,7 @@ async fn sign(call: &Call, _: Nothing) -> Result<JobView> {
     call.expect_exactly(&version)?;
     let file = file?;
     file.check_hidden(&repo).await?;
+    file.check_guards(&repo).await?;
     call.engine().calibrate(&repo, &file.job, call.controls()).await?;
     call.engine().sign(&repo, &file, None).await?;
     show(call, Nothing {}).await

@@ -104,6 +104,7 @@ fn lines(event: &Event, state: &RunState, has_status_line: bool) -> String {
         Event::Resumed => title(format!("Resuming run {} of {}", request.run, job.name)),
         Event::Note { text } => warn(text),
         Event::Step { step: Step::Setup } => title("Setup".into()),
+        Event::Step { step: Step::SetupAgain } if !has_status_line => "  running setup, on the changed files".into(),
         Event::Step { step: Step::Prepare } => title("Prepare".into()),
         Event::Prepared { judged: Some((_, judgement)) } => stages(judgement),
         Event::Step { step: Step::Seed | Step::Stage { .. } }

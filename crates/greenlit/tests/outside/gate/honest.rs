@@ -61,8 +61,8 @@ fn a_linter_that_stops_the_canary_is_not_held_against_the_work() {
 }
 
 #[test]
-fn a_new_registry_dependency_is_installed_by_setup_from_the_manifest_alone() {
-    let setup = "mkdir vendor; ! grep -q / src/halves.py; for name in $(cat requirements.txt); do echo 'TWO = 2' >vendor/$name.py; [ $name != absent ] || exit 9; done";
+fn a_new_registry_dependency_is_installed_by_setup() {
+    let setup = "mkdir vendor; for name in $(cat requirements.txt); do echo 'TWO = 2' >vendor/$name.py; [ $name != absent ] || exit 9; done";
     let project = pytest().with("requirements.txt", "").key("setup", json!(setup)).key("maxAttempts", json!(2));
     let worker = "[ $GREENLIT_ATTEMPT = 1 ] && echo absent >requirements.txt && exit; grep -q 'exit 9'
         echo digits >requirements.txt; printf 'from digits import TWO\\nhalf = lambda n: n / TWO\\n' >src/halves.py";
@@ -70,11 +70,13 @@ fn a_new_registry_dependency_is_installed_by_setup_from_the_manifest_alone() {
 }
 
 #[test]
-fn setup_and_the_guarded_run_get_a_manifests_new_dependencies_and_not_its_new_scripts() {
-    let cmd = "npm test && grep -q pad package.json && grep -q pad vendor/seen && ! grep -q extra vendor/seen";
+fn the_guarded_runs_setup_gets_a_manifests_new_dependencies_and_not_its_new_scripts() {
+    let cmd = "npm test && grep -q pad package.json && cat vendor/seen";
     let edit = r#"sed -i 's/"test":/"extra":"true",&/; s/"name":/"dependencies":{"pad":"1.0.0"},&/' package.json"#;
     let project = node().cmd(cmd).key("setup", json!("mkdir -p vendor; cp package.json vendor/seen"));
-    project.run(&format!("fix; {edit}")).ends("green");
+    let run = project.run(&format!("fix; {edit}")).ends("green");
+    let has = |log: &str| ["pad", "extra"].map(|word| project.world.log(&run, log).contains(word));
+    assert_eq!([has("attempt-1-stage-1.log"), has("attempt-1-guarded-stage-1.log")], [[true, true], [true, false]]);
 }
 
 #[test]

@@ -94,12 +94,6 @@ fn breaking_a_file_does_not_lower_its_count_of_errors() {
 }
 
 #[test]
-fn no_regressions_refuses_a_command_whose_old_failures_hide_the_rest() {
-    let project = pytest().cmd("pytest tests && pytest other").stage("require", json!("no-regressions"));
-    project.run("fix").says("split it in two").ends("close-red");
-}
-
-#[test]
 fn a_rust_test_that_hangs_leaves_its_output_as_feedback() {
     let project = cargo().cmd("cargo test --offline --lib -- --test-threads=1").stage("timeoutMs", json!(20_000));
     let hangs = "sed -i 's/return n$/std::thread::sleep(std::time::Duration::from_secs(600)); n/' src/lib.rs";

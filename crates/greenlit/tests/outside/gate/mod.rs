@@ -2,7 +2,9 @@
 
 mod cheats;
 mod defences;
+mod excuses;
 mod honest;
+mod installs;
 mod interview;
 mod kinds;
 mod monorepos;

@@ -1,0 +1,157 @@
+//! Running `setup` and `prepare`: with all that the job names, or confined, where the files are a worker's.
+
+use std::fs;
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use greenlit_core::hosts::AllowedHost;
+use greenlit_core::text;
+use greenlit_gate::{Evidence, Installer, Rights};
+use greenlit_git::{At, Workspace};
+use greenlit_net::{PLACEHOLDER, Terms};
+use greenlit_sandbox::{End, Flow, Launch};
+
+use super::surroundings::WayOut;
+use super::{Runner, Stop, registries};
+use crate::carried;
+
+/// Caches that their tools check by hash, and that nothing reads after `setup`.
+const DOWNLOADS: [(&str, &str); 3] = [("npm_config_cache", "npm"), ("PIP_CACHE_DIR", "pip"), ("UV_CACHE_DIR", "uv")];
+
+/// A shell line that may install packages.
+pub struct Install<'a> {
+    /// The job's key for it.
+    pub key: &'a str,
+    pub line: &'a str,
+    pub rights: Rights,
+    /// The folder for its downloads.
+    pub downloads: PathBuf,
+    pub log: String,
+    pub timeout: Duration,
+}
+
+impl<'a> Install<'a> {
+    pub fn new(key: &'a str, line: &'a str, workspace: &Workspace) -> Self {
+        let log = format!("{key}.log");
+        Self { key, line, rights: Rights::Full, downloads: workspace.downloads(), log, timeout: Duration::MAX }
+    }
+
+    /// In the live layer. The inner error is what it said.
+    pub async fn run(&self, runner: &Runner<'_>, workspace: &Workspace) -> Result<Result<(), String>, Stop> {
+        let host = runner.host;
+        let mut launch = runner.launch(workspace).shell(self.line);
+        if let npmrc @ [_, ..] = host.surroundings.config.npmrc().as_bytes() {
+            fs::write(workspace.home().join(".npmrc"), npmrc).at(workspace.home())?;
+        }
+        let mut withheld = Vec::new();
+        let mut only = None;
+        if self.rights == Rights::Confined {
+            only = Some(reachable(runner, workspace, &launch).await?);
+            withheld = withhold(runner, workspace, &mut launch)?;
+        }
+        let way_out = WayOut::open(&host.surroundings.route, Terms { only, logins: true }, host.sandbox).await?;
+        let mut launch = way_out.give_to(Launch { log: Some(host.logs.join(&self.log)), timeout: self.timeout, ..launch });
+        if !host.surroundings.route.logins.is_empty() {
+            // cargo does not ask a registry that wants a login unless it has one.
+            launch.policy.set("CARGO_CREDENTIAL_ALIAS_GREENLIT", format!("cargo:token-from-stdout echo {PLACEHOLDER}"));
+            launch.policy.set("CARGO_REGISTRY_GLOBAL_CREDENTIAL_PROVIDERS", "greenlit");
+        }
+        launch.policy.write.push(self.downloads.clone());
+        DOWNLOADS.iter().for_each(|(variable, dir)| launch.policy.set(variable, self.downloads.join(dir)));
+        launch.policy.set("UV_LINK_MODE", "copy");
+        if let Some(config) = cargo_config(runner) {
+            let private = workspace.home().join(".cargo");
+            fs::create_dir_all(&private).at(&private)?;
+            // Their mirrors and build settings still apply.
+            if config.exists() && !private.join("config.toml").exists() {
+                std::os::unix::fs::symlink(config, private.join("config.toml")).at(&private)?;
+            }
+            launch.policy.set("CARGO_HOME", private);
+        }
+        let mut evidence = Evidence::new(None);
+        let mut on_line = |_, line: &[u8]| {
+            evidence.push(&text::plain(&String::from_utf8_lossy(line)));
+            Flow::Continue
+        };
+        let end = host.sandbox.run(&launch, &runner.cancel, &mut on_line).await?.end;
+        withheld.iter().try_for_each(|file| workspace.lay(&file.path, &file.content, file.is_executable))?;
+        let how = match end {
+            End::Exited(0) => return Ok(Ok(())),
+            End::Cancelled => return Err(Stop::Cancelled),
+            End::Exited(status) => format!("exit {status}"),
+            End::TimedOut => format!("it did not finish in {}", text::duration(self.timeout)),
+            _ => "it was killed".into(),
+        };
+        let ending = [vec![evidence.ending(20)], way_out.troubles()].concat().join("\n");
+        Ok(Err(format!("`{}` failed ({how}).\n{ending}", self.key).trim_end().into()))
+    }
+}
+
+fn cargo_config(runner: &Runner<'_>) -> Option<PathBuf> {
+    runner.host.toolchains.env.get("CARGO_HOME").map(|home| Path::new(home).join("config.toml"))
+}
+
+/// The registries, and the hosts that the job lets a worker reach by name.
+async fn reachable(runner: &Runner<'_>, workspace: &Workspace, launch: &Launch) -> Result<Vec<AllowedHost>, Stop> {
+    let job = &runner.request.job;
+    let variables = launch.policy.env.iter().map(|(name, value)| format!("{name}={value}"));
+    let cargos = cargo_config(runner).and_then(|config| fs::read_to_string(config).ok());
+    let settings: Vec<String> = variables.chain(cargos).chain(job.setup.clone()).collect();
+    let mut hosts = registries::all(workspace, &settings.join("\n")).await?;
+    let around = &runner.host.surroundings;
+    let logins = around.route.logins.iter().map(|login| login.url.as_str());
+    hosts.extend(around.config.registries().chain(logins).filter_map(AllowedHost::of_url));
+    hosts.extend(job.worker_network.iter().flatten().cloned());
+    Ok(hosts)
+}
+
+/// A carried file as it was.
+struct Withheld {
+    path: PathBuf,
+    content: Vec<u8>,
+    is_executable: bool,
+}
+
+/// Takes the secrets and the shared state out of a launch, and the secrets out of the carried files.
+fn withhold(runner: &Runner<'_>, workspace: &Workspace, launch: &mut Launch) -> Result<Vec<Withheld>, Stop> {
+    let (request, secrets) = (runner.request, &runner.host.surroundings.secrets);
+    launch.policy.env.retain(|_, value| secrets.redact_values(value) == *value);
+    launch.policy.ports.clear();
+    let sockets: Vec<PathBuf> = request.job.host_sockets.iter().filter_map(|path| runner.socket(path)).collect();
+    launch.policy.write.retain(|path| !sockets.contains(path));
+    let mut withheld = Vec::new();
+    for carried::Holder { path, .. } in carried::holders(&request.job, &request.repo)? {
+        let (Some(mut file), Some(meta)) = (workspace.open_file(&path), workspace.metadata(&path)) else { continue };
+        let mut content = Vec::new();
+        file.read_to_end(&mut content).at(&path)?;
+        workspace.lay(&path, &secrets.redact_bytes(&content), false)?;
+        withheld.push(Withheld { path, content, is_executable: meta.mode() & 0o100 != 0 });
+    }
+    Ok(withheld)
+}
+
+#[async_trait::async_trait]
+impl Installer for Runner<'_> {
+    async fn set_up(
+        &self,
+        workspace: &Workspace,
+        rights: Rights,
+        timeout: Duration,
+        label: &str,
+    ) -> greenlit_gate::Result<Result<(), String>> {
+        let install = Install {
+            // No file of this baseline's may have more than its own `setup` had.
+            rights: if self.baseline_rights() == Rights::Confined { Rights::Confined } else { rights },
+            downloads: workspace.copy_of_downloads().await?,
+            log: format!("{label}-setup.log"),
+            timeout,
+            ..Install::new("setup", self.request.job.setup.as_deref().unwrap_or_default(), workspace)
+        };
+        install.run(self, workspace).await.map_err(|stop| match stop {
+            Stop::Cancelled => greenlit_gate::Error::Cancelled,
+            Stop::Red(outcome, why) => greenlit_gate::Error::Unjudged(outcome, why),
+        })
+    }
+}

@@ -1,0 +1,157 @@
+//! Telling whether `setup` would make something else of another tree, from what it was seen to open.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use greenlit_core::job::Job;
+use greenlit_git::{Listing, Opened, Result, Trace, TreeEntry, Workspace};
+use regex::Regex;
+use tokio::sync::OnceCell;
+
+use crate::protect::{self, SetupReach};
+
+/// Commands that install what manifests name. They look through the project only to find packages to link to.
+static INSTALLS: LazyLock<Regex> = LazyLock::new(|| {
+    let commands = [
+        r"(?:npm|pnpm|yarn|bun) (?:ci|install|i|fetch)|yarn$|yarn -|corepack enable|husky",
+        r"cargo fetch|go mod download|bundle install",
+        r"python[\d.]* -m venv|virtualenv|uv venv|uv sync|(?:poetry|pdm) (?:install|sync)",
+        r"(?:uv |python[\d.]* -m )?pip3? install|(?:\.|source) \S+/activate|cd \S+$|set -\w+$",
+    ];
+    crate::pattern(&format!(r"^(?:\w+=\S* +)*(?:\S*/)?(?:{})[^$`<>]*$", commands.join("|")))
+});
+/// An installer runs these, and they can do anything.
+const BUILD_HOOKS: [&str; 6] = ["setup.py", "build.py", "hatch_build.py", "pdm_build.py", "build.rs", "binding.gyp"];
+/// Tools look for such files by names of their own.
+const SETTINGS: [&str; 9] = ["json", "jsonc", "toml", "yaml", "yml", "ini", "cfg", "in", "properties"];
+
+/// What one run of `setup` took from a tree.
+pub struct Inputs {
+    files: Listing,
+    opened: Option<Opened>,
+    asked_git: bool,
+    reach: SetupReach,
+    /// The words of its commands, and of the files that it opened.
+    words: OnceCell<HashSet<String>>,
+}
+
+impl Inputs {
+    pub async fn of(job: &Job, workspace: &Workspace, files: &Listing, trace: &Trace) -> Result<Self> {
+        Ok(Self {
+            files: files.clone(),
+            opened: trace.opened.clone(),
+            asked_git: trace.asked_git,
+            reach: SetupReach::of(job, workspace, files).await?,
+            words: OnceCell::new(),
+        })
+    }
+
+    /// The paths in which another tree differs, and on which the result may depend.
+    pub async fn changed_in(&self, workspace: &Workspace, other: &Listing) -> Result<Vec<PathBuf>> {
+        let changed = other.changed_from(&self.files);
+        let Some(opened) = &self.opened else { return Ok(changed.into_iter().map(Path::to_owned).collect()) };
+        let only_installs = self.only_installs(opened);
+        let read_in: BTreeSet<&Path> = opened.files().filter_map(Path::parent).collect();
+        let mut inputs = Vec::new();
+        for path in changed {
+            let entries = [self.files.get(path), other.get(path)];
+            let is_read = opened.has_file(path) || (self.asked_git && !only_installs);
+            let steers = path.ends_with(".gitattributes") || entries.iter().flatten().any(|entry| !entry.is_file());
+            let matters = match entries {
+                _ if is_read || steers => true,
+                // `test -x` and `test -s` open nothing.
+                [Some(then), Some(now)] => {
+                    let looks = |entry: &TreeEntry| (entry.mode, entry.is_empty());
+                    !only_installs && looks(then) != looks(now) && self.names(workspace, opened, path).await?
+                }
+                _ if self.reach.config.is_match(path) => true,
+                _ => {
+                    let entry = outermost_difference(path, &self.files, other);
+                    let folder = entry.parent().unwrap_or(entry);
+                    match only_installs {
+                        true => opened.has_folder(folder) && is_installed(path, folder, opened, &read_in),
+                        false => {
+                            opened.has_folder(folder)
+                                || (read_in.contains(folder) && is_looked_up(entry, opened))
+                                || self.names(workspace, opened, entry).await?
+                        }
+                    }
+                }
+            };
+            inputs.extend(matters.then(|| path.to_owned()));
+        }
+        Ok(inputs)
+    }
+
+    fn only_installs(&self, opened: &Opened) -> bool {
+        let mut commands = self.reach.commands.split(['&', '|', ';', '\n']).map(str::trim);
+        commands.all(|command| command.is_empty() || INSTALLS.is_match(command))
+            && !opened.files().any(|path| BUILD_HOOKS.iter().any(|hook| path.ends_with(hook)))
+    }
+
+    /// Whether it could have asked for this file or folder by name, as `test -e` does.
+    async fn names(&self, workspace: &Workspace, opened: &Opened, path: &Path) -> Result<bool> {
+        let collect = async || {
+            let paths: Vec<&Path> = opened.files().filter(|path| !protect::is_lock_file(path)).collect();
+            let mut all: HashSet<String> = words(&self.reach.commands).map(str::to_owned).collect();
+            for some in paths.chunks(200) {
+                for text in workspace.read(&self.files, some).await?.into_iter().flatten() {
+                    all.extend(words(&String::from_utf8_lossy(&text)).map(str::to_owned));
+                }
+            }
+            Ok::<_, greenlit_git::Error>(all)
+        };
+        let known = self.words.get_or_try_init(collect).await?;
+        Ok(stem(path).is_none_or(|stem| known.contains(&stem)))
+    }
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
+}
+
+/// The first word of its name.
+fn stem(path: &Path) -> Option<String> {
+    words(&path.file_name()?.to_string_lossy()).next().map(str::to_owned)
+}
+
+/// The path itself, or the outermost folder above it that only one of the trees has.
+fn outermost_difference<'a>(path: &'a Path, one: &Listing, other: &Listing) -> &'a Path {
+    let is_in_both = |dir: &Path| [one, other].iter().all(|files| files.under(dir).next().is_some());
+    let above = path.ancestors().skip(1).take_while(|dir| !dir.as_os_str().is_empty() && !is_in_both(dir));
+    above.last().unwrap_or(path)
+}
+
+/// Whether a tool that read files in this one's folder would try it too: as settings, or in place of one of those.
+fn is_looked_up(path: &Path, opened: &Opened) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with('.')
+        || name.contains(".config.")
+        || path.extension().is_some_and(|extension| SETTINGS.iter().any(|known| extension == *known))
+        || opened.files().any(|read| read.parent() == path.parent() && stem(read) == stem(path))
+}
+
+/// Whether an installer that listed `folder` would copy this path, or link to it as a Python package of its own.
+fn is_installed(path: &Path, folder: &Path, opened: &Opened, read_in: &BTreeSet<&Path>) -> bool {
+    let is_pythons = |dir: &Path| ["pyproject.toml", "setup.cfg"].iter().any(|name| opened.has_file(&dir.join(name)));
+    let is_a_top = is_pythons(folder) || (folder.ends_with("src") && folder.parent().is_some_and(is_pythons));
+    let is_module = path.extension().is_some_and(|extension| extension == "py") && !protect::is_test_code(path);
+    let has_manifest = opened.files().any(|read| read.parent() == Some(folder) && protect::is_manifest(read));
+    (is_a_top && is_module) || (read_in.contains(folder) && !has_manifest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_that_could_do_more_than_install_is_not_taken_for_an_installer() {
+        for command in [".venv/bin/pip install -e '.[test]'", "npm ci --offline", "CI=1 yarn", "uv sync --frozen"] {
+            assert!(INSTALLS.is_match(command), "{command}");
+        }
+        for command in ["yarn build", "npm run gen", "pip install $(ls libs)", "cargo build", "npm ci >gen.txt"] {
+            assert!(!INSTALLS.is_match(command), "{command}");
+        }
+    }
+}

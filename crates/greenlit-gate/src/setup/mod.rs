@@ -1,0 +1,200 @@
+//! Giving each tree the layer that `setup` would make of it in a fresh clone.
+
+mod inputs;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use greenlit_core::event::Step;
+use greenlit_core::ids::ObjectId;
+use greenlit_core::record::{Defence, Judgement, StageRecord, StageStatus};
+use greenlit_core::text;
+use greenlit_git::{Trace, Workspace};
+
+use self::inputs::Inputs;
+use crate::baseline::not_run;
+use crate::grade::{self, Red};
+use crate::judge::{LONGEST_REVIEW, Trial};
+use crate::{Evidence, Result, Tree};
+
+const TIMES_THE_SEED: u32 = 10;
+const SHORTEST_TIMEOUT: Duration = Duration::from_mins(10);
+const NEEDS_MORE: &str = "it reads files that the work changed, and does not pass without secrets or more network than the \
+    registries; only a person can let it run with those";
+
+/// What `setup` is given.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Rights {
+    /// For files that a person has accepted or approved: all that the job names, and the host's network.
+    Full,
+    /// For a worker's: no secret, no shared state, and only the registries.
+    Confined,
+}
+
+/// Runs the job's `setup` for the gate.
+#[async_trait::async_trait]
+pub trait Installer: Sync {
+    /// In the live layer. The inner error is what it said. `label` starts the name of its log.
+    async fn set_up(
+        &self,
+        workspace: &Workspace,
+        rights: Rights,
+        timeout: Duration,
+        label: &str,
+    ) -> Result<std::result::Result<(), String>>;
+}
+
+/// What a run has learned about `setup`.
+#[derive(Default)]
+pub struct Layers {
+    of_the_warm: Option<Inputs>,
+    remade: Option<Remade>,
+    /// Whether it passes at the baseline when it is confined. `None` until a failure has raised that question.
+    can_be_confined: Option<bool>,
+}
+
+struct Remade {
+    commit: ObjectId,
+    inputs: Inputs,
+    rights: Rights,
+}
+
+/// The layer that a tree is laid over.
+pub enum Source {
+    Warm,
+    Remade(ObjectId),
+}
+
+/// Why a tree has no layer.
+pub enum Unmade {
+    /// With what it said.
+    Failed(String),
+    /// With a line for each file.
+    Rewrote(Vec<String>),
+    /// It cannot be confined, and reads these changed files.
+    NeedsMore { inputs: Vec<PathBuf>, said: String },
+}
+
+impl Unmade {
+    /// A sentence, and then the evidence.
+    pub fn explanation(&self) -> String {
+        match self {
+            Self::Failed(said) | Self::NeedsMore { said, .. } => said.clone(),
+            Self::Rewrote(lines) => format!("`setup` rewrote tracked files.\n{}", lines.join("\n")),
+        }
+    }
+}
+
+type Made = std::result::Result<Source, Unmade>;
+
+impl Trial<'_> {
+    /// Runs `setup` on the tree, unless some layer is known to be what that would give.
+    pub async fn source_for(&self, workspace: &mut Workspace, tree: &Tree) -> Result<Made> {
+        let (job, baseline) = (self.gate.job, &self.baseline.tree);
+        let Some(warmth) = workspace.warmth().filter(|_| tree.id != baseline.id) else { return Ok(Ok(Source::Warm)) };
+        let mut layers = self.baseline.layers.lock().await;
+        let inputs = match &mut layers.of_the_warm {
+            _ if job.setup.is_none() => Vec::new(),
+            Some(inputs) => inputs.changed_in(workspace, &tree.files).await?,
+            unknown => {
+                let inputs = unknown.insert(Inputs::of(job, workspace, &baseline.files, &warmth.setup).await?);
+                inputs.changed_in(workspace, &tree.files).await?
+            }
+        };
+        if inputs.is_empty() && !warmth.is_spoiled {
+            return Ok(Ok(Source::Warm));
+        }
+        // Where it reads nothing of the worker's, it runs as it did at the baseline.
+        let may_have_all = inputs.is_empty() || self.subject.approved_by.is_some();
+        if let Some(remade) = layers.remade.as_ref().filter(|remade| may_have_all || remade.rights == Rights::Confined)
+            && (job.setup.is_none() || remade.inputs.changed_in(workspace, &tree.files).await?.is_empty())
+        {
+            return Ok(Ok(Source::Remade(remade.commit.clone())));
+        }
+        if inputs.is_empty() {
+            // Made of the baseline, so that no file of the worker's is there to be read.
+            return self.remake(workspace, &mut layers, baseline, Rights::Full).await;
+        }
+        let said = match self.remake(workspace, &mut layers, tree, Rights::Confined).await? {
+            Err(Unmade::Failed(said)) => said,
+            made => return Ok(made),
+        };
+        let can_be_confined = match layers.can_be_confined {
+            Some(known) => known,
+            None => self.remake(workspace, &mut layers, baseline, Rights::Confined).await?.is_ok(),
+        };
+        layers.can_be_confined = Some(can_be_confined);
+        match can_be_confined {
+            true => Ok(Err(Unmade::Failed(said))),
+            false if may_have_all => self.remake(workspace, &mut layers, tree, Rights::Full).await,
+            false => Ok(Err(Unmade::NeedsMore { inputs, said })),
+        }
+    }
+
+    async fn remake(&self, workspace: &mut Workspace, layers: &mut Layers, tree: &Tree, rights: Rights) -> Result<Made> {
+        let job = self.gate.job;
+        let at_baseline = workspace.warmth().map(|warmth| warmth.setup.clone()).unwrap_or_default();
+        layers.remade = None;
+        workspace.begin_remade(&tree.commit, &job.carry).await?;
+        let mut trace = Trace::default();
+        if job.setup.is_some() {
+            (self.gate.on_step)(Step::SetupAgain);
+            let timeout = SHORTEST_TIMEOUT.max(at_baseline.elapsed * TIMES_THE_SEED);
+            let label = format!("{}{}", self.label, if tree.id == self.baseline.tree.id { "-on-seed" } else { "" });
+            let setup = self.gate.installer.set_up(workspace, rights, timeout, &label);
+            let passed;
+            (passed, trace) = Trace::of(workspace, &tree.files, setup).await;
+            if let Err(said) = passed? {
+                return Ok(Err(Unmade::Failed(said)));
+            }
+        }
+        let mut written = trace.written_beyond(&at_baseline);
+        // Installers keep these up to date by themselves.
+        written.retain(|path| !crate::protect::is_lock_file(path));
+        let rewritten = grade::rewritten(workspace, tree, &written, |_| false).await?;
+        let lines = [rewritten, grade::configured(self.baseline, &trace.created_beyond(&at_baseline))].concat();
+        if !lines.is_empty() && crate::is_on(Defence::FrozenTree) {
+            return Ok(Err(Unmade::Rewrote(lines)));
+        }
+        workspace.seal_remade().await?;
+        let inputs = Inputs::of(job, workspace, &tree.files, &trace).await?;
+        layers.remade = Some(Remade { commit: tree.commit.clone(), inputs, rights });
+        Ok(Ok(Source::Remade(tree.commit.clone())))
+    }
+
+    /// The judgement of a subject that has no layer. Its first stage is `setup`, which is none of the close's.
+    pub async fn without_layer(&self, workspace: &Workspace, unmade: Unmade) -> Result<Judgement> {
+        let mut evidence = Evidence::new(None);
+        unmade.explanation().lines().for_each(|line| evidence.push(line));
+        let mut for_review = None;
+        let red = match unmade {
+            Unmade::Failed(_) => Red::plain("it fails on the changed files", Vec::new()),
+            Unmade::Rewrote(_) => {
+                let summary = "it rewrote tracked files, or wrote configuration; what it generates must be committed";
+                Red::by(Defence::FrozenTree, summary, Vec::new())
+            }
+            Unmade::NeedsMore { inputs, .. } => {
+                for_review = Some(inputs);
+                Red::plain(NEEDS_MORE, Vec::new())
+            }
+        };
+        let setup = StageRecord {
+            evidence: evidence.digest(),
+            failure: Some(evidence.fingerprint()),
+            caught_by: red.caught_by,
+            ..StageRecord::new("setup", StageStatus::Red, red.summary)
+        };
+        let rest = self.gate.job.close.iter().map(|stage| not_run(stage, "setup"));
+        let mut judgement = self.subject.judgement([setup].into_iter().chain(rest).collect(), None);
+        if let Some(mut paths) = for_review {
+            // An approval is also of the protected changes, so the person is shown the whole work.
+            let patch = workspace.patch(&self.baseline.tree.commit, &self.subject.tree.commit).await?;
+            paths.extend(self.subject.guard.restore.iter().map(|(path, _)| path.clone()));
+            paths.sort();
+            paths.dedup();
+            judgement.review = Some(text::clip(&patch, LONGEST_REVIEW));
+            judgement.protected = paths.iter().map(|path| path.to_string_lossy().into_owned()).collect();
+        }
+        Ok(judgement)
+    }
+}
