@@ -165,6 +165,8 @@ impl Event {
 pub enum Step {
     Workspace,
     Setup,
+    /// On a tree that changes what it reads.
+    SetupAgain,
     Services,
     Seed,
     /// Where there is no worker: the commit that is to be judged.

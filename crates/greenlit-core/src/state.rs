@@ -341,10 +341,7 @@ impl RunState {
             .prepare
             .as_ref()
             .filter(|_| request.task.is_none() && request.rerun_of.is_none() && self.attempts_started == 0)?;
-        let is_sound = |(stage, record): (&Stage, &StageRecord)| {
-            record.status == StageStatus::Green
-                || (stage.asks_for_a_change() && record.tests.is_none_or(|tests| tests.failed == 0))
-        };
+        let is_sound = |(stage, record): (&Stage, &StageRecord)| stage.is_sound(record);
         match &self.prepared {
             _ if !self.is_prepared => Some(Next::Prepare),
             Some(prepared) if prepared.judgement.is_green() => Some(Next::End(
@@ -465,6 +462,8 @@ impl RunState {
             (Outcome::AlreadyGreen, "The close already passes at the seed, so no worker was called.".into())
         } else if self.awaits_quarantine() {
             (Outcome::NeedsReview, "The work passes, except for tests that are unstable without it too.".into())
+        } else if last.is_some_and(|attempt| attempt.judgement.awaits_setup()) {
+            (Outcome::NeedsReview, "The work changes what `setup` reads, and `setup` needs its secrets or its network.".into())
         } else if self.awaits_review() {
             (
                 Outcome::NeedsReview,

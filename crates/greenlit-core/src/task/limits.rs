@@ -39,7 +39,7 @@ pub struct Terms {
     pub limits: Limits,
     /// The run then changes nothing, and ends with the worker's answer.
     pub question: Option<String>,
-    /// No person has accepted the baseline, so its `setup` gets no more network than a worker does.
+    /// No person has accepted what `setup` reads of the baseline, so it is confined there too.
     pub has_workers_baseline: bool,
     /// Of a project.
     #[serde(default, skip_serializing_if = "Option::is_none")]

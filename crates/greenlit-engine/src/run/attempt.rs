@@ -27,7 +27,6 @@ use tokio::time::Instant;
 use super::assignment::Assignment;
 use super::clock::BEAT;
 use super::surroundings::WayOut;
-use super::warm::Overlay;
 use super::{Hands, Runner, Stop, documents, prompt};
 
 const FIRST_WAIT: Duration = Duration::from_secs(5);
@@ -77,7 +76,7 @@ impl Runner<'_> {
         let mut services = None;
         if *task != Task::Plan && (!worker.is_built_in() || assignment.verbs.contains(&Verb::Run)) {
             let started = self
-                .gate(workspace, &Overlay::new(), &|_| {})
+                .gate(workspace, &|_| {})
                 .start_services(workspace, &format!("{label}-worker"))
                 .await?;
             // The worker's own changes can be what keeps a service from starting, and only it can mend that.

@@ -300,7 +300,11 @@ impl Held<'_> {
         let is_touchy =
             |path: &PathBuf| theirs.contains(path) || first.protected.first.iter().any(|protected| path == protected);
         let mut again = Request { baseline: fork.clone(), ..request.clone() };
-        again.task.iter_mut().for_each(|terms| terms.has_workers_baseline = true);
+        // The first judgement says whether `setup` reads the siblings' work, unless this task has undone some of it.
+        let since = repo.changed_paths(&request.baseline, &request.seed).await?;
+        let may_read_theirs = first.set_up_again || theirs.iter().any(|path| !since.contains(path));
+        let is_confined = may_read_theirs && first.approved_by.is_none();
+        again.task.iter_mut().for_each(|terms| terms.has_workers_baseline = is_confined);
         let tests = Asking { only_tests: true, ..Asking::new(None, "") }.narrow(&again, repo).await?.job.close;
         if theirs.is_empty()
             || tests.is_empty()

@@ -89,6 +89,17 @@ fn a_rubric_is_judged_on_quotes_and_the_worker_is_told_what_failed() {
 }
 
 #[test]
+fn a_text_that_the_worker_left_alone_is_red_however_good_it_is() {
+    for worker in ["touch other", "echo >>cv.md"] {
+        let world = world();
+        world.sh(&format!("{GOOD}; git commit -qam Good"));
+        let model = judge(honestly);
+        world.sign_job(job(worker, &model, json!({})));
+        world.run().says("the text of cv.md has not changed").ends("escalated");
+    }
+}
+
+#[test]
 fn a_judge_that_invents_quotes_is_red() {
     let invent = |ask: &str| {
         if ask.contains("measured") { vec!["Grew sales by 15%".into(), "Saved 90%".into()] } else { vec![] }
