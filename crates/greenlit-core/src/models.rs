@@ -7,9 +7,11 @@ use crate::money::{Price, Usd};
 pub const PRICES_AS_OF: &str = "2026-12-26";
 
 /// Names; dollars per million tokens of input, output, cache read and cache write; and thousands of tokens of context.
+type Row = (&'static str, [f64; 4], u64);
+
 /// Several models cost more above some length, and the context here always stays below that.
 #[rustfmt::skip]
-const TABLE: &[(&str, [f64; 4], u64)] = &[
+const TABLE: &[Row] = &[
     ("claude-haiku-4-5", [1.0, 5.0, 0.1, 1.25], 200),
     ("claude-haiku-5-5", [0.1, 0.5, 0.01, 0.125], 100),
     ("claude-sonnet-4-6", [3.0, 15.0, 0.3, 3.75], 200),
@@ -45,6 +47,21 @@ pub fn usual(is_anthropic: bool) -> &'static str {
     if is_anthropic { "claude-sonnet-5-5" } else { "gpt-6.2-sol" }
 }
 
+/// A name may have a date after it.
+fn row_of(name: &str) -> Option<&'static Row> {
+    let is_date = |rest: &str| {
+        rest.starts_with("-20") && rest.replace('-', "").parse::<u32>().is_ok_and(|date| date > 20_000_000)
+    };
+    let is_it = |known: &str| name.strip_prefix(known).is_some_and(|rest| rest.is_empty() || is_date(rest));
+    TABLE.iter().find(|(names, ..)| names.split(' ').any(is_it))
+}
+
+pub fn list_price(name: &str) -> Option<Price> {
+    let (_, rates, _) = row_of(name)?;
+    let [input, output, cache_read, cache_write] = rates.map(|rate| Usd::from_dollars(rate).unwrap_or_default());
+    Some(Price { input, output, cache_read, cache_write })
+}
+
 /// The model of an API provider's job.
 #[derive(Clone, Debug)]
 pub struct Model {
@@ -57,19 +74,9 @@ pub struct Model {
 impl Model {
     pub fn of(job: &Job) -> Self {
         let name = job.model.as_deref().unwrap_or(usual(job.provider == Provider::AnthropicApi));
-        let is_date = |rest: &str| {
-            rest.starts_with("-20") && rest.replace('-', "").parse::<u32>().is_ok_and(|date| date > 20_000_000)
-        };
-        let is_it = |known: &str| name.strip_prefix(known).is_some_and(|rest| rest.is_empty() || is_date(rest));
-        let row = TABLE.iter().find(|(names, ..)| names.split(' ').any(is_it));
-        let listed = row.map(|(_, rates, _)| {
-            let [input, output, cache_read, cache_write] =
-                rates.map(|rate| Usd::from_dollars(rate).unwrap_or_default());
-            Price { input, output, cache_read, cache_write }
-        });
-        let known = row.map(|(.., thousands)| thousands * 1000);
+        let known = row_of(name).map(|(.., thousands)| thousands * 1000);
         let context = job.context_tokens.or(known).unwrap_or(USUAL_CONTEXT);
         let context = known.filter(|_| job.price.is_none()).map_or(context, |priced_to| context.min(priced_to));
-        Self { name: name.to_owned(), price: job.price.or(listed), context }
+        Self { name: name.to_owned(), price: job.price.or(list_price(name)), context }
     }
 }

@@ -36,6 +36,8 @@ pub(crate) trait Cli: Send + Sync {
     /// Where it records its session, inside the configuration folder.
     const TRANSCRIPTS: &str;
     const HOW_TO_LOG_IN: &str;
+    /// Whether it is told the budget and stops itself, where the job has no price.
+    const KEEPS_A_CAP: bool;
 
     /// Where a credential may be, best first.
     fn sources(&self, variables: &Variables) -> Vec<Source>;
@@ -117,7 +119,7 @@ impl<C: Cli> Agent<C> {
             complaint: String::new(),
         });
 
-        let ended = follow(turn, &launch, &watch, self.price.is_some()).await;
+        let ended = follow(turn, &launch, &watch, self.price.is_some() || !C::KEEPS_A_CAP).await;
 
         let mut watch = watch.into_inner().unwrap_or_else(PoisonError::into_inner);
         watch.poll();
@@ -154,7 +156,7 @@ async fn follow<S: Session>(
     turn: &Turn<'_>,
     launch: &Launch,
     watch: &Mutex<Watch<'_, S>>,
-    priced: bool,
+    is_capped_here: bool,
 ) -> Result<End, TurnEnd> {
     let stop = turn.cancel.child_token();
     let stoppable = Turn {
@@ -165,9 +167,8 @@ async fn follow<S: Session>(
         launch: launch.clone(),
         ..*turn
     };
-    // Without a price, only the CLI knows what it has spent, and it keeps its own cap.
     let check_cap = |watch: &Watch<'_, S>| {
-        if priced && watch.session.end().is_none() && watch.spend().at_least >= turn.budget {
+        if is_capped_here && watch.session.end().is_none() && watch.spend().charged() >= turn.budget {
             stop.cancel();
         }
     };

@@ -95,6 +95,7 @@ impl Cli for Claude {
     const PACKAGE: &str = "@anthropic-ai/claude-code";
     const TRANSCRIPTS: &str = "projects";
     const HOW_TO_LOG_IN: &str = "run `claude auth login`, or set ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN";
+    const KEEPS_A_CAP: bool = true;
 
     fn sources(&self, variables: &Variables) -> Vec<Source> {
         let chosen = variables.get("CLAUDE_CONFIG_DIR");

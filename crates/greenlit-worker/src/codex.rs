@@ -119,6 +119,7 @@ impl Cli for Codex {
     const PACKAGE: &str = "@openai/codex";
     const TRANSCRIPTS: &str = "sessions";
     const HOW_TO_LOG_IN: &str = "run `codex login`, or set CODEX_API_KEY or OPENAI_API_KEY";
+    const KEEPS_A_CAP: bool = false;
 
     fn sources(&self, variables: &Variables) -> Vec<Source> {
         let folder = variables.get("CODEX_HOME").map(PathBuf::from).or_else(|| Some(variables.home()?.join(".codex")));

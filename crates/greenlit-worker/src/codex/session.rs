@@ -2,6 +2,7 @@
 //! count of each call, the class of an error, and the time at which a usage limit resets.
 
 use greenlit_core::event::TurnEnd;
+use greenlit_core::models;
 use greenlit_core::money::{Price, Spend, Tokens, Usd};
 use jiff::Timestamp;
 use serde_json::Value;
@@ -13,6 +14,10 @@ use crate::tally::Tally;
 #[derive(Default)]
 pub(crate) struct CodexSession {
     tally: Tally,
+    /// The first that the transcript names.
+    model: Option<String>,
+    /// A subagent has used another, whose tokens are not told apart.
+    has_other_models: bool,
     limit_resets: Option<Timestamp>,
     /// The transcript's account of the last failure.
     fault: Value,
@@ -104,6 +109,10 @@ impl Session for CodexSession {
             ("token_usage_record", _) => {
                 self.tally.note(words(&payload["turn_id"]), tokens(&payload["turn_token_usage"]));
             }
+            ("turn_context", _) => {
+                let model = words(&payload["model"]);
+                self.has_other_models |= self.model.get_or_insert_with(|| model.to_owned()) != model;
+            }
             ("event_msg", "token_count") => {
                 let windows = ["primary", "secondary"].map(|window| &payload["rate_limits"][window]);
                 let spent = windows.into_iter().filter(|window| window["used_percent"].as_f64() >= Some(100.0));
@@ -128,12 +137,12 @@ impl Session for CodexSession {
             None => (Tokens::default(), false),
         };
         let tokens = self.tally.at_least(reported);
-        Spend {
-            tokens,
-            at_least: price.map_or(Usd::ZERO, |price| price.of(tokens)),
-            exact: counted && price.is_some(),
-            ..Spend::NOTHING
+        let listed = self.model.as_deref().and_then(models::list_price);
+        let cost = price.or(listed).map(|price| price.of(tokens));
+        if price.is_none() && self.has_other_models {
+            return Spend { tokens, guessed: cost.unwrap_or(Usd::ZERO), ..Spend::UNKNOWN };
         }
+        Spend { tokens, at_least: cost.unwrap_or(Usd::ZERO), exact: counted && cost.is_some(), ..Spend::NOTHING }
     }
 
     fn said(&self) -> &str {

@@ -39,6 +39,14 @@ fn claude_prices_a_model_that_it_knows_and_keeps_the_cap_itself() {
 }
 
 #[test]
+fn codex_is_held_to_the_budget_at_the_list_price_of_its_default_model() {
+    let scene = Scene::new(Cli::Codex, [Reply::shell("ls"), Reply::Hang]);
+    let run = scene.ends(json!({"budgetUsd": 0.0001, "maxAttempts": 3}), "cap-halt");
+    assert_eq!(scene.each("turn-ended", "/end/how"), ["out-of-money"]);
+    assert_eq!(run["cost"]["tokens"], tokens_of(1));
+}
+
+#[test]
 fn claudes_running_figure_is_kept_when_a_turn_is_halted() {
     let scene = Scene::new(Cli::Claude, [Reply::shell("ls"), Reply::Hang]);
     scene.sign(json!({"model": "claude-sonnet-4-6"}));
