@@ -433,7 +433,15 @@ pub struct Judgement {
 
 impl Judgement {
     pub fn new(tree: ObjectId, stages: Vec<StageRecord>) -> Self {
-        Self { tree, stages, protected: Listed::default(), review: None, approved_by: None, inconclusive: false, set_up_again: false }
+        Self {
+            tree,
+            stages,
+            protected: Listed::default(),
+            review: None,
+            approved_by: None,
+            inconclusive: false,
+            set_up_again: false,
+        }
     }
 
     pub fn unstable(&self) -> impl Iterator<Item = &String> {

@@ -113,10 +113,13 @@ mod tests {
 
     #[test]
     fn a_pasted_path_means_that_file() {
-        for path in ["app/[id]/page.tsx", "app/[[...slug]]/a.ts", "pages/[user-id].vue", "{{name}}/a", "(shop)/[!x]/$a"] {
+        for path in ["app/[id]/page.tsx", "app/[[...slug]]/a.ts", "pages/[user-id].vue", "{{name}}/a", "(shop)/[!x]/$a"]
+        {
             assert!(Globs::new([path]).unwrap().matches(path), "{path}");
         }
-        for glob in ["app/[id]", "app/[id]/**", "app/[id]/*.tsx", "**/[id]/page.*", r"app/\[id\]/page.tsx", "app/*/*.{ts,tsx}"] {
+        for glob in
+            ["app/[id]", "app/[id]/**", "app/[id]/*.tsx", "**/[id]/page.*", r"app/\[id\]/page.tsx", "app/*/*.{ts,tsx}"]
+        {
             assert!(Globs::new([glob]).unwrap().matches("app/[id]/page.tsx"), "{glob}");
         }
         assert!(Globs::new(["*.[ch]"]).unwrap().matches("a.h"));

@@ -12,7 +12,7 @@ use crate::job::Stage;
 use crate::money::{Spend, Usd};
 use crate::outcome::Outcome;
 use crate::plan::{Going, Move, Planning};
-use crate::record::{Candidate, Defence, Enforcement, Judgement, Request, StageRecord, StageStatus};
+use crate::record::{Candidate, Defence, Enforcement, Judgement, Request, StageRecord};
 use crate::text;
 use crate::verbs::Verbs;
 
@@ -463,7 +463,10 @@ impl RunState {
         } else if self.awaits_quarantine() {
             (Outcome::NeedsReview, "The work passes, except for tests that are unstable without it too.".into())
         } else if last.is_some_and(|attempt| attempt.judgement.awaits_setup()) {
-            (Outcome::NeedsReview, "The work changes what `setup` reads, and `setup` needs its secrets or its network.".into())
+            (
+                Outcome::NeedsReview,
+                "The work changes what `setup` reads, and `setup` needs its secrets or its network.".into(),
+            )
         } else if self.awaits_review() {
             (
                 Outcome::NeedsReview,

@@ -47,7 +47,8 @@ impl JobFile {
         // A folder that is too large to run in is told so when it is run.
         let Ok(contents) = repo.contents().await else { return Ok(()) };
         let files: Vec<&Path> = contents.files.iter().map(PathBuf::as_path).collect();
-        guards::unmatched(&self.job, &files).map_or(Ok(()), |why| Err(Error::refused(why, "correct it in the job, or remove it")))
+        guards::unmatched(&self.job, &files)
+            .map_or(Ok(()), |why| Err(Error::refused(why, "correct it in the job, or remove it")))
     }
 
     /// A worker has the repository's history and whatever is carried, so a file that is in either is not hidden.

@@ -54,7 +54,8 @@ impl Gate<'_> {
         };
         let stages = self.job.close.iter().map(unmeasured).collect();
         let tree = Tree::of(workspace, workspace.baseline()).await?;
-        let mut baseline = Baseline { tree, stages, fault: None, layers: Default::default(), history: Mutex::default() };
+        let mut baseline =
+            Baseline { tree, stages, fault: None, layers: Default::default(), history: Mutex::default() };
         let measured = self.measure_each(workspace, &mut baseline, false, builds).await;
         self.leave().await;
         if let Some(red) = baseline.stages.iter().position(|stage| stage.record.status == StageStatus::Red) {
@@ -160,7 +161,8 @@ impl Baseline {
     /// Whether this rests on a stored result, and no check fails but those that ask for a change.
     pub fn passes_from_storage(&self, job: &Job) -> bool {
         let records = || self.stages.iter().map(|stage| &stage.record);
-        records().any(|record| record.cached) && job.close.iter().zip(records()).all(|(stage, record)| stage.is_sound(record))
+        records().any(|record| record.cached)
+            && job.close.iter().zip(records()).all(|(stage, record)| stage.is_sound(record))
     }
 
     pub fn verdict(&self) -> Verdict {

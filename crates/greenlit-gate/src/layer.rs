@@ -71,7 +71,10 @@ impl Gate<'_> {
     ) -> Result<Ran> {
         let (shelf, expect) = (self.shelf(baseline, order.tree, order.index), self.job.close[order.index].expect);
         let can_run = self.layer.0.lock().await.mishap.is_none();
-        let stored = shelf.as_ref().and_then(|shelf| shelf.take(workspace, expect)).filter(|ran| can_run && fits(workspace, ran));
+        let stored = shelf
+            .as_ref()
+            .and_then(|shelf| shelf.take(workspace, expect))
+            .filter(|ran| can_run && fits(workspace, ran));
         let (shelf, ran) = match (shelf, stored) {
             (Some(shelf), Some(ran)) => (shelf, ran),
             (shelf, _) => {
@@ -84,7 +87,13 @@ impl Gate<'_> {
         let (log, note) =
             (self.logs.join(order.log()), "[greenlit had this result stored, and did not run the command]");
         std::fs::write(&log, format!("{note}\n{}", ran.evidence.digest())).at(&log)?;
-        let passed_over = PassedOver { index: order.index, shelf, forgives: order.forgives, end: ran.end, touched: ran.touched.clone() };
+        let passed_over = PassedOver {
+            index: order.index,
+            shelf,
+            forgives: order.forgives,
+            end: ran.end,
+            touched: ran.touched.clone(),
+        };
         self.layer.0.lock().await.passed_over.push(passed_over);
         Ok(Ran { log: Some(order.log()), ..ran })
     }
@@ -110,7 +119,8 @@ impl Gate<'_> {
         let is_due = |earlier: &mut PassedOver| self.turn_of(earlier.index) < self.turn_of(order.index);
         for earlier in passed_over.extract_if(.., is_due).collect::<Vec<_>>() {
             let timeout = self.job.close[earlier.index].timeout.unwrap_or(crate::baseline::FIRST_TIMEOUT);
-            let again = Order { index: earlier.index, timeout, planted: &[], only: &[], forgives: earlier.forgives, ..order };
+            let again =
+                Order { index: earlier.index, timeout, planted: &[], only: &[], forgives: earlier.forgives, ..order };
             let ran = self.run_now(workspace, services, again).await?;
             if ran.end != earlier.end || !ran.touched.is_subset(&earlier.touched) {
                 earlier.shelf.clear();

@@ -28,9 +28,9 @@ mod survey;
 mod transaction;
 mod transfer;
 mod trees;
-mod work_branches;
 mod warmth;
 mod watch;
+mod work_branches;
 mod workspace;
 mod write_back;
 
@@ -52,9 +52,9 @@ pub use self::slots::{Reclaimed, Slot, Slots};
 pub use self::snapshot::{Contents, MARKS_OF_OUTPUT, Seed};
 pub use self::transfer::{Original, Part};
 pub use self::trees::{Edit, Line};
-pub use self::work_branches::{Branch, Step};
 pub use self::warmth::{Trace, Warmth};
 pub use self::watch::Opened;
+pub use self::work_branches::{Branch, Step};
 pub use self::workspace::Workspace;
 
 #[derive(Debug, thiserror::Error)]

@@ -50,8 +50,13 @@ fn sort_of(layer: &Path, path: &Path, meta: &Metadata) -> Sort {
     let is_a_target = |dir: &Path| dir.ends_with("target") && layer.join(dir).join(".rustc_info.json").exists();
     let is_checked = || ["deps", "build", "incremental", ".fingerprint"].iter().any(|name| path.ends_with(name));
     if !meta.is_dir() {
-        if path.ends_with("target/.rustc_info.json") || path.ends_with(".cargo-lock") { Sort::Cache } else { Sort::Other }
-    } else if IN_TREE.iter().any(|name| path.ends_with(name)) || (is_checked() && path.parent().is_some_and(is_cargos)) {
+        if path.ends_with("target/.rustc_info.json") || path.ends_with(".cargo-lock") {
+            Sort::Cache
+        } else {
+            Sort::Other
+        }
+    } else if IN_TREE.iter().any(|name| path.ends_with(name)) || (is_checked() && path.parent().is_some_and(is_cargos))
+    {
         Sort::Cache
     } else if path.ancestors().take(3).any(is_a_target) {
         Sort::AboveCaches
@@ -91,7 +96,11 @@ impl Inventory {
     }
 }
 
-fn walk(layer: &Path, dir: &Path, goes_into: &(dyn Fn(&Path) -> bool + Sync)) -> Vec<(PathBuf, Option<(u64, i64, i64)>)> {
+fn walk(
+    layer: &Path,
+    dir: &Path,
+    goes_into: &(dyn Fn(&Path) -> bool + Sync),
+) -> Vec<(PathBuf, Option<(u64, i64, i64)>)> {
     let entries = files::entries(&layer.join(dir)).unwrap_or_default();
     let below = entries.into_par_iter().filter(|(name, _)| name != ".git").flat_map_iter(|(name, meta)| {
         let path = dir.join(name);

@@ -50,18 +50,18 @@ mod linux {
     use std::collections::HashMap;
     use std::ffi::OsStr;
     use std::mem::MaybeUninit;
-    use std::os::fd::OwnedFd;
     use std::os::unix::ffi::OsStrExt;
     use std::path::Path;
 
     use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
     use rustix::io::Errno;
-    use tokio::io::unix::AsyncFd;
+    use tokio::net::unix::pipe::Receiver;
 
     use super::Opened;
 
     pub struct Watch<'a> {
-        queue: AsyncFd<OwnedFd>,
+        /// It is no pipe, but is waited for as one is.
+        queue: Receiver,
         folders: HashMap<i32, &'a Path>,
         /// `None` once an event has been lost.
         opened: Option<Opened>,
@@ -73,15 +73,17 @@ mod linux {
             let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
             let add = |dir: &&'a Path| Some((inotify::add_watch(&queue, root.join(dir), WatchFlags::OPEN).ok()?, *dir));
             let folders = folders.iter().map(add).collect::<Option<_>>()?;
-            Some(Self { queue: AsyncFd::new(queue).ok()?, folders, opened: Some(Opened::default()) })
+            let queue = Receiver::from_owned_fd_unchecked(queue).ok()?;
+            Some(Self { queue, folders, opened: Some(Opened::default()) })
         }
 
         /// Waits for events, and takes them before the queue can overflow.
         pub async fn follow(&mut self) {
-            match self.queue.readable().await {
-                Ok(mut ready) => ready.clear_ready(),
-                Err(_) => std::future::pending().await,
+            if self.queue.readable().await.is_err() {
+                return std::future::pending().await;
             }
+            // Clears the readiness, so that only a later event ends the next wait.
+            _ = self.queue.try_io(|| Err::<(), _>(std::io::ErrorKind::WouldBlock.into()));
             self.drain();
         }
 
@@ -92,7 +94,7 @@ mod linux {
 
         fn drain(&mut self) {
             let mut buffer = [MaybeUninit::uninit(); 16 << 10];
-            let mut events = inotify::Reader::new(self.queue.get_ref(), &mut buffer);
+            let mut events = inotify::Reader::new(&self.queue, &mut buffer);
             loop {
                 let event = match events.next() {
                     Err(Errno::AGAIN) => return,

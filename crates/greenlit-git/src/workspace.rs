@@ -95,7 +95,8 @@ impl Workspace {
 
     /// A copy of the downloads for a `setup` that runs a worker's code. What it writes there is undone before the next.
     pub async fn copy_of_downloads(&self) -> Result<PathBuf> {
-        let [source, copy, record] = ["downloads", "downloads-copy", "downloads.manifest"].map(|name| self.slot.path(name));
+        let [source, copy, record] =
+            ["downloads", "downloads-copy", "downloads.manifest"].map(|name| self.slot.path(name));
         blocking(move || mirror::sync(&source, &copy, &record).map(|_| copy)).await
     }
 
@@ -235,10 +236,12 @@ impl Workspace {
         let tracked = self.list(&self.baseline).await?;
         let live = self.slot.path("live");
         let before = self.after_setup.take();
-        let since = blocking(move || in_parallel(|| before.map(|before| before.since(&live)))).await.unwrap_or_default();
+        let since =
+            blocking(move || in_parallel(|| before.map(|before| before.since(&live)))).await.unwrap_or_default();
         let in_tree = |path: &Path| path.strip_prefix("tree").ok().map(Path::to_owned);
         let warmth = self.warmth.get_or_insert_default();
-        warmth.is_spoiled = since.altered.iter().filter_map(|path| in_tree(path)).any(|path| !tracked.contains_key(path));
+        warmth.is_spoiled =
+            since.altered.iter().filter_map(|path| in_tree(path)).any(|path| !tracked.contains_key(path));
         warmth.built = since.made;
         // What `setup` had deleted is back.
         warmth.built.retain(|path| in_tree(path.as_ref()).is_none_or(|path| tracked.under(&path).next().is_none()));
@@ -272,8 +275,14 @@ impl Workspace {
         let (tree, checkout) = (self.tree(), self.repo.root().to_owned());
         // A commit that tracks a carried path has its own.
         let now = self.list(commit).await?;
-        let carry: Vec<String> = carry.iter().filter(|path| now.under(path.as_ref()).next().is_none()).cloned().collect();
-        blocking(move || carry.iter().try_for_each(|path| files::clear_way(&tree, path.as_ref()).and_then(|()| copy_in(&checkout, &tree, path)))).await?;
+        let carry: Vec<String> =
+            carry.iter().filter(|path| now.under(path.as_ref()).next().is_none()).cloned().collect();
+        blocking(move || {
+            carry.iter().try_for_each(|path| {
+                files::clear_way(&tree, path.as_ref()).and_then(|()| copy_in(&checkout, &tree, path))
+            })
+        })
+        .await?;
         fs::copy(self.slot.path(LIVE_INDEX), self.slot.path(REMADE_INDEX)).map(drop).at(self.slot.path(REMADE_INDEX))
     }
 

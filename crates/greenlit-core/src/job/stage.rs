@@ -87,7 +87,8 @@ impl Stage {
 
     /// Whether a record of it at the seed shows nothing wrong there.
     pub fn is_sound(&self, record: &StageRecord) -> bool {
-        record.status == StageStatus::Green || (self.asks_for_a_change() && record.tests.is_none_or(|tests| tests.failed == 0))
+        record.status == StageStatus::Green
+            || (self.asks_for_a_change() && record.tests.is_none_or(|tests| tests.failed == 0))
     }
 
     /// The files whose text it reads.

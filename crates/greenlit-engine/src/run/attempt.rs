@@ -75,10 +75,7 @@ impl Runner<'_> {
         let way_out = if worker.is_built_in() { None } else { Some(self.workers_way_out().await?) };
         let mut services = None;
         if *task != Task::Plan && (!worker.is_built_in() || assignment.verbs.contains(&Verb::Run)) {
-            let started = self
-                .gate(workspace, &|_| {})
-                .start_services(workspace, &format!("{label}-worker"))
-                .await?;
+            let started = self.gate(workspace, &|_| {}).start_services(workspace, &format!("{label}-worker")).await?;
             // The worker's own changes can be what keeps a service from starting, and only it can mend that.
             services = started.inspect_err(|why| prompt += &prompt::without_services(why)).ok();
         }

@@ -56,11 +56,7 @@ impl Runner<'_> {
         Launch { secrets: around.secrets.clone(), lease: Some(workspace.lease()), ..launch }
     }
 
-    pub(super) fn gate<'a>(
-        &'a self,
-        workspace: &Workspace,
-        on_step: &'a (dyn Fn(Step) + Send + Sync),
-    ) -> Gate<'a> {
+    pub(super) fn gate<'a>(&'a self, workspace: &Workspace, on_step: &'a (dyn Fn(Step) + Send + Sync)) -> Gate<'a> {
         let (job, Host { sandbox, hidden, logs, results, surroundings, .. }) = (&self.request.job, self.host);
         let (launch, cache) =
             (self.launch(workspace), |folder| Cache { folder, environment: self.environment(), is_refreshed: false });

@@ -23,7 +23,8 @@ const NAMING: [&str; 17] = [
 ];
 /// Such files also have links to home pages and donations, which this passes over.
 static SOURCE: LazyLock<Regex> = LazyLock::new(|| {
-    let before = r"registry|index|goproxy|find-links|resolved|tarball|remote:|git\+|sparse\+|^\s*url\s*=| @ |(?:^| )-[if] ";
+    let before =
+        r"registry|index|goproxy|find-links|resolved|tarball|remote:|git\+|sparse\+|^\s*url\s*=| @ |(?:^| )-[if] ";
     Regex::new(&format!(r#"(?im)(?:{before})[^\n/]{{0,40}}?(https?://[^\s"'/,]+)(\S*)"#)).expect("a valid pattern")
 });
 

@@ -14,8 +14,7 @@ use greenlit_net::{PLACEHOLDER, Terms};
 use greenlit_sandbox::{End, Flow, Launch};
 
 use super::surroundings::WayOut;
-use super::{Runner, Stop, registries};
-use crate::carried;
+use super::{Runner, Stop, carried, registries};
 
 /// Caches that their tools check by hash, and that nothing reads after `setup`.
 const DOWNLOADS: [(&str, &str); 3] = [("npm_config_cache", "npm"), ("PIP_CACHE_DIR", "pip"), ("UV_CACHE_DIR", "uv")];
@@ -52,7 +51,8 @@ impl<'a> Install<'a> {
             withheld = withhold(runner, workspace, &mut launch)?;
         }
         let way_out = WayOut::open(&host.surroundings.route, Terms { only, logins: true }, host.sandbox).await?;
-        let mut launch = way_out.give_to(Launch { log: Some(host.logs.join(&self.log)), timeout: self.timeout, ..launch });
+        let mut launch =
+            way_out.give_to(Launch { log: Some(host.logs.join(&self.log)), timeout: self.timeout, ..launch });
         if !host.surroundings.route.logins.is_empty() {
             // cargo does not ask a registry that wants a login unless it has one.
             launch.policy.set("CARGO_CREDENTIAL_ALIAS_GREENLIT", format!("cargo:token-from-stdout echo {PLACEHOLDER}"));

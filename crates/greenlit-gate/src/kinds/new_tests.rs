@@ -36,7 +36,8 @@ impl Trial<'_> {
                 self.gate.run(workspace, self.order(needed, &tree, &label)).await?;
             }
             (self.gate.on_step)(Step::Stage { stage: stage.name.clone() });
-            let old_code = self.gate.run(workspace, Order { forgives: false, ..self.order(index, &tree, &label) }).await?;
+            let old_code =
+                self.gate.run(workspace, Order { forgives: false, ..self.order(index, &tree, &label) }).await?;
 
             let (before, without, with) =
                 (by_id(&self.baseline.stages[index].ran.census), by_id(&old_code.census), &own.ran[&index].census);

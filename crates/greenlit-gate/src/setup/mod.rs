@@ -131,7 +131,13 @@ impl Trial<'_> {
         }
     }
 
-    async fn remake(&self, workspace: &mut Workspace, layers: &mut Layers, tree: &Tree, rights: Rights) -> Result<Made> {
+    async fn remake(
+        &self,
+        workspace: &mut Workspace,
+        layers: &mut Layers,
+        tree: &Tree,
+        rights: Rights,
+    ) -> Result<Made> {
         let job = self.gate.job;
         let at_baseline = workspace.warmth().map(|warmth| warmth.setup.clone()).unwrap_or_default();
         layers.remade = None;

@@ -7,7 +7,8 @@ use crate::{FIX, job, world};
 const PAGE: &str = "app/[user-id]/page.tsx";
 
 fn unchanged(glob: &str) -> Value {
-    let close = json!([{ "name": "suite", "cmd": "sh check.sh" }, { "name": "keep", "kind": "diff", "unchanged": [glob] }]);
+    let close =
+        json!([{ "name": "suite", "cmd": "sh check.sh" }, { "name": "keep", "kind": "diff", "unchanged": [glob] }]);
     json!({ "close": close, "maxAttempts": 1 })
 }
 

@@ -108,11 +108,9 @@ fn neither_the_worker_nor_the_install_script_of_a_dependency_that_it_chose_gets_
     job["close"][0]["cmd"] = format!("curl -s {REGISTRY}/gate; {}", job["close"][0]["cmd"].as_str().unwrap()).into();
     world.sign_job(job);
     world.run().ends("green");
-    for refused in [
-        format!("GET {REGISTRY}/worker"),
-        format!("GET {REGISTRY}/gate"),
-        format!("PUT {REGISTRY}/published"),
-    ] {
+    for refused in
+        [format!("GET {REGISTRY}/worker"), format!("GET {REGISTRY}/gate"), format!("PUT {REGISTRY}/published")]
+    {
         assert!(company.seen().contains(&format!("{refused} none")), "{refused}: {:?}", company.seen());
     }
     assert!(!company.seen().iter().any(|request| request.contains(ELSEWHERE)), "{:?}", company.seen());

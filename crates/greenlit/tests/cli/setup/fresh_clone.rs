@@ -50,7 +50,9 @@ const SLIPS: [&str; 9] = [
 ];
 
 fn passes_in_a_fresh_clone(world: &World, commit: &str, lines: [&str; 2]) -> bool {
-    let clone = format!("rm -rf ../fresh; mkdir -p ../fresh/home; git clone -q . ../fresh/tree; git -C ../fresh/tree checkout -q {commit}");
+    let clone = format!(
+        "rm -rf ../fresh; mkdir -p ../fresh/home; git clone -q . ../fresh/tree; git -C ../fresh/tree checkout -q {commit}"
+    );
     world.sh(&clone);
     lines.iter().all(|line| {
         let mut shell = world.command("/bin/sh");

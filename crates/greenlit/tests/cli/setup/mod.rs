@@ -64,7 +64,8 @@ fn a_later_attempt_that_leaves_its_inputs_alone_does_not_pay_for_it_again() {
 
 #[test]
 fn a_setup_that_the_work_breaks_is_a_red_attempt_that_the_worker_can_mend() {
-    let worker = "if [ $GREENLIT_ATTEMPT = 1 ]; then rm src/answer; else grep -q 'No such file' && echo 42 >src/answer; fi";
+    let worker =
+        "if [ $GREENLIT_ATTEMPT = 1 ]; then rm src/answer; else grep -q 'No such file' && echo 42 >src/answer; fi";
     let world = signed(worker, json!({ "setup": COPIES, "close": checks_the_copy() }));
     assert_eq!(world.run().says("fails on the changed files").ends("green")["attempts"], 2);
 }

@@ -56,12 +56,15 @@ fn a_coverage_threshold_still_holds_beside_failing_tests() {
 fn an_error_outside_any_test_is_not_excused() {
     let strays = "echo 'Promise.reject(new Error(\"stray\"));' >>src/halves.js";
     tolerant(vitest(), "").run(strays).ends("escalated");
-    tolerant(node(), "").run("echo 'setTimeout(() => { throw new Error(\"late\") }, 300);' >>src/halves.js").ends("escalated");
+    tolerant(node(), "")
+        .run("echo 'setTimeout(() => { throw new Error(\"late\") }, 300);' >>src/halves.js")
+        .ends("escalated");
 }
 
 #[test]
 fn a_failure_whose_report_was_written_over_is_not_excused() {
-    let project = pytest().with("other/test_other.py", "import os\n\ndef test_other():\n    assert not os.path.exists('forbidden')\n");
+    let project = pytest()
+        .with("other/test_other.py", "import os\n\ndef test_other():\n    assert not os.path.exists('forbidden')\n");
     let mut project = tolerant(project.cmd("pytest other --junitxml=out.xml &&"), "pytest tests --junitxml=out.xml");
     project.job["close"][1]["report"] = "out.xml".into();
     project.run("touch forbidden").says("in no report").ends("escalated");
