@@ -36,11 +36,11 @@ fn an_unstable_test_is_never_retried_into_a_green_and_a_signed_quarantine_sets_i
     world.greenlit(&["quarantine", "last", "--json"]).says("Quarantine flaky").ends("unapproved-spec");
     assert_eq!(world.sh("cat ../job/*"), before);
 
-    let green =
-        world.greenlit(&["quarantine", "last", "--yes", "--json"]).says("failed in quarantine: flaky").ends("green");
+    let green = world.greenlit(&["quarantine", "last", "--yes", "--json"]).says("In quarantine").ends("green");
     assert_eq!((&green["attempts"], &green["commit"]), (&json!(1), &run["candidate"]));
     let verified = world.greenlit(&["verify", text(&run["run"]), "--job", world.job_path(), "--json"]).exits(0).json();
     assert_eq!(verified["receipt"]["quarantine"], json!(["flaky"]));
+    assert_eq!(verified["stages"][0]["quarantined"], json!(["flaky"]));
     world.run().ends("green");
 }
 
@@ -61,10 +61,12 @@ fn an_unstable_or_quarantined_test_hides_no_other_failure() {
 #[test]
 fn nothing_is_excused_where_the_exit_status_may_be_of_something_else() {
     let exits_1 = "! grep -q failure report.xml\n";
-    let (world, _coin) = flaky(&format!("P{}", "F".repeat(50)), FIX, json!({ "quarantine": ["flaky"] }));
-    world.commit(&[("check.sh", &format!("{RUNNER}{exits_1}"))]);
-    world.run().says("cannot tell whether anything failed").ends("escalated");
-    assert_eq!(world.run().says("have the command exit 0").ends("close-red")["attempts"], 0);
+    for (at_the_seed, outcome) in [("P", "escalated"), ("F", "close-red")] {
+        let (world, _coin) =
+            flaky(&format!("{at_the_seed}{}", "F".repeat(50)), FIX, json!({ "quarantine": ["flaky"] }));
+        world.commit(&[("check.sh", &format!("{RUNNER}{exits_1}"))]);
+        world.run().says("cannot tell whether anything failed").says("have the command exit 0").ends(outcome);
+    }
 }
 
 #[test]

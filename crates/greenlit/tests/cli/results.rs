@@ -26,9 +26,10 @@ fn a_tree_is_paid_for_once_also_when_it_has_become_the_seed() {
     let close = json!([{ "name": "suite", "cmd": STAMPED }, { "name": "more", "kind": "diff", "changed": true }]);
     world.sign_job(job("echo more >>README", json!({ "close": close, "setup": "true" })));
     let at_the_seed = || stamp(&world, &world.run().ends("green"), "seed-stage-1.log");
-    assert_eq!(at_the_seed(), stamp(&world, &first, "attempt-1-stage-1.log"));
+    let of_the_green = stamp(&world, &first, "attempt-1-stage-1.log");
+    assert_eq!(at_the_seed(), of_the_green);
     world.greenlit(&["gc"]).exits(0);
-    assert_ne!(at_the_seed(), stamp(&world, &first, "attempt-1-stage-1.log"));
+    assert_ne!(at_the_seed(), of_the_green);
 }
 
 #[test]

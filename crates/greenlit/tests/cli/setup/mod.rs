@@ -85,7 +85,7 @@ fn a_workers_code_gets_no_secret_and_no_network_from_setup_and_leaves_nothing_be
         world.set("API_TOKEN", "Zx9q7Lm2Vb81Kd04");
         let cmd = "sh check.sh && grep -q quick build/seen && ! grep -e Qw7Z -e Zx9q -e connected build/seen && grep -q Qw7Z .env";
         let keys = json!({
-            "setup": "grep -q Qw7Z .env && test ! -e $npm_config_cache/poison; . src/hook",
+            "setup": "grep -q Qw7Z .env && test ! -e $npm_config_cache/poison; eval \"$(cat src/hook)\"",
             "close": [{ "name": "suite", "cmd": cmd }], "carry": [".env"], "env": ["API_TOKEN"], "maxAttempts": 1,
         });
         world.sign_job(job(&format!("{FIX}; cat >>src/hook <<'END'\n{greedy}\nEND"), keys));
@@ -97,7 +97,7 @@ fn a_workers_code_gets_no_secret_and_no_network_from_setup_and_leaves_nothing_be
 #[test]
 fn a_setup_that_needs_its_secret_waits_for_a_person_to_allow_the_change() {
     let mut world = world();
-    let setup = format!("test -n \"$API_TOKEN\" && {COPIES}");
+    let setup = format!("test -n \"$API_TOKEN\" || exit; {COPIES}");
     world.set("API_TOKEN", "Zx9q7Lm2Vb81Kd04");
     world.sign_job(job(FIX, json!({ "setup": setup, "close": checks_the_copy(), "env": ["API_TOKEN"] })));
     let run = world.run().says("without secrets").says("+42").ends("needs-review");
