@@ -9,7 +9,7 @@ use crate::{text, world};
 
 const ROOT: &str = "/tmp/greenlit-formats";
 /// Sentences, which may be reworded. They must still be there.
-const WORDING: [&str; 5] = ["what", "message", "remediate", "does", "about"];
+const WORDING: [&str; 6] = ["what", "message", "problem", "remediate", "does", "about"];
 
 /// Every field that `then` has, `now` must have too, of the same kind; with `in_full`, with the same value.
 fn keeps(then: &Value, now: Option<&Value>, place: &str, in_full: bool) {

@@ -76,7 +76,7 @@ fn a_workers_code_gets_no_secret_and_no_network_from_setup_and_leaves_nothing_be
     let connect = format!("bash -c ': >/dev/tcp/127.0.0.1/{}'", server.local_addr().unwrap().port());
     let greedy = format!(
         "{{ echo $API_TOKEN $DB_PASSWORD $MODE; cat .env; {connect} && echo connected; }} >build/seen 2>&-
-        mkdir -p $npm_config_cache; touch $npm_config_cache/poison"
+        mkdir -p \"$npm_config_cache\"; touch \"$npm_config_cache/poison\""
     );
     under_both(|sandbox| {
         let mut world = world();
@@ -85,7 +85,7 @@ fn a_workers_code_gets_no_secret_and_no_network_from_setup_and_leaves_nothing_be
         world.set("API_TOKEN", "Zx9q7Lm2Vb81Kd04");
         let cmd = "sh check.sh && grep -q quick build/seen && ! grep -e Qw7Z -e Zx9q -e connected build/seen && grep -q Qw7Z .env";
         let keys = json!({
-            "setup": "grep -q Qw7Z .env && test ! -e $npm_config_cache/poison; eval \"$(cat src/hook)\"",
+            "setup": "grep -q Qw7Z .env && test ! -e \"$npm_config_cache/poison\" || exit; eval \"$(cat src/hook)\"",
             "close": [{ "name": "suite", "cmd": cmd }], "carry": [".env"], "env": ["API_TOKEN"], "maxAttempts": 1,
         });
         world.sign_job(job(&format!("{FIX}; cat >>src/hook <<'END'\n{greedy}\nEND"), keys));

@@ -11,7 +11,8 @@ fn times_set_up_again(project: &Project) -> usize {
 /// An app whose library has the bug.
 fn workspace(library: serde_json::Value) -> Project {
     let root = json!({ "name": "root", "workspaces": ["lib"], "scripts": { "test": "node --test" } });
-    let test = "require('node:test')('half', () => require('node:assert').strictEqual(require('lib').half(4), 2));\n";
+    let test = "const test = require('node:test');\nconst assert = require('node:assert');\n\
+        test('half', () => assert.strictEqual(require('lib').half(4), 2));\n";
     let files = [
         ("package.json", &*root.to_string()),
         ("lib/package.json", &*library.to_string()),
