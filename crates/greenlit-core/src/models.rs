@@ -62,6 +62,13 @@ pub fn list_price(name: &str) -> Option<Price> {
     Some(Price { input, output, cache_read, cache_write })
 }
 
+/// For a model of OpenAI's that is newer than the table, as Codex's default often is: its dearest one's price.
+pub fn guessed_price(name: &str) -> Option<Price> {
+    let is_openais = |name: &str| name.strip_prefix("gpt-").is_some_and(|rest| rest.starts_with(char::is_numeric));
+    let names = TABLE.iter().flat_map(|(names, ..)| names.split(' ')).filter(|known| is_openais(known));
+    names.filter_map(list_price).max_by_key(|price| price.output).filter(|_| is_openais(name))
+}
+
 /// The model of an API provider's job.
 #[derive(Clone, Debug)]
 pub struct Model {

@@ -137,12 +137,13 @@ impl Session for CodexSession {
             None => (Tokens::default(), false),
         };
         let tokens = self.tally.at_least(reported);
-        let listed = self.model.as_deref().and_then(models::list_price);
-        let cost = price.or(listed).map(|price| price.of(tokens));
-        if price.is_none() && self.has_other_models {
-            return Spend { tokens, guessed: cost.unwrap_or(Usd::ZERO), ..Spend::UNKNOWN };
+        let model = self.model.as_deref().unwrap_or_default();
+        let listed = models::list_price(model);
+        if let Some(price) = price.or(listed.filter(|_| !self.has_other_models)) {
+            return Spend { tokens, at_least: price.of(tokens), exact: counted, ..Spend::NOTHING };
         }
-        Spend { tokens, at_least: cost.unwrap_or(Usd::ZERO), exact: counted && cost.is_some(), ..Spend::NOTHING }
+        let guessed = listed.or(models::guessed_price(model)).map_or(Usd::ZERO, |price| price.of(tokens));
+        Spend { tokens, guessed, ..Spend::UNKNOWN }
     }
 
     fn said(&self) -> &str {

@@ -25,7 +25,9 @@ fn no_price_is_no_cost(cli: Cli) {
     let scene = Scene::fixing(cli);
     let run = scene.ends(json!({"model": "home-made"}), "green");
     assert_eq!(scene.model.calls()[0].body["model"], "home-made");
-    assert_eq!(run["cost"], json!({"usd": null, "atLeastUsd": 0.0, "reservedUsd": 0.0, "tokens": tokens_of(2)}));
+    let guess = run["cost"]["reservedUsd"].as_f64().unwrap();
+    assert_eq!(guess > 0.0, cli == Cli::Claude);
+    assert_eq!(run["cost"], json!({"usd": null, "atLeastUsd": 0.0, "reservedUsd": guess, "tokens": tokens_of(2)}));
     scene.world.greenlit(&["show", "last"]).exits(0).says("unknown");
 }
 
@@ -39,11 +41,17 @@ fn claude_prices_a_model_that_it_knows_and_keeps_the_cap_itself() {
 }
 
 #[test]
-fn codex_is_held_to_the_budget_at_the_list_price_of_its_default_model() {
+fn codex_is_held_to_the_budget_with_no_price_and_no_model_in_the_job() {
     let scene = Scene::new(Cli::Codex, [Reply::shell("ls"), Reply::Hang]);
     let run = scene.ends(json!({"budgetUsd": 0.0001, "maxAttempts": 3}), "cap-halt");
     assert_eq!(scene.each("turn-ended", "/end/how"), ["out-of-money"]);
     assert_eq!(run["cost"]["tokens"], tokens_of(1));
+}
+
+#[test]
+fn codex_costs_what_its_model_is_listed_at() {
+    let run = Scene::fixing(Cli::Codex).ends(json!({"model": "gpt-6.2-sol"}), "green");
+    assert_eq!(run["cost"]["usd"], 0.005_19);
 }
 
 #[test]
