@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use greenlit_core::ids::ObjectId;
 
-use crate::call::parse_id;
+use crate::call::{parse_id, path_of, records};
 use crate::{Repo, Result, TreeEntry};
 
 impl Repo {
@@ -37,10 +37,20 @@ impl Repo {
         Ok(merges)
     }
 
-    /// On the first-parent line to `to`, the newest commits that change one of these paths.
-    pub async fn newest_changing(&self, to: &ObjectId, paths: &[&str], most: usize) -> Result<Vec<ObjectId>> {
-        let args = ["rev-list", "--first-parent", &format!("--max-count={most}"), to.as_str(), "--"];
-        self.git.text(&[&args, paths].concat()).await?.lines().map(|id| parse_id("rev-list", id.as_bytes())).collect()
+    /// Those of these commits that change no file but these. A merge is compared with its first parent.
+    pub async fn changing_only(&self, commits: &[&ObjectId], paths: &BTreeSet<PathBuf>) -> Result<Vec<ObjectId>> {
+        let input: String = commits.iter().map(|commit| format!("{commit}\n")).collect();
+        let args = ["diff-tree", "--stdin", "-r", "-z", "--no-renames", "--diff-merges=first-parent"];
+        let output = self.git.bytes(&args, input.as_bytes()).await?;
+        let mut fields = records(&output);
+        let mut found: Vec<(ObjectId, bool)> = Vec::new();
+        while let Some(field) = fields.next() {
+            match found.last_mut().filter(|_| field.starts_with(b":")) {
+                Some((_, is_within)) => *is_within &= fields.next().is_some_and(|path| paths.contains(&path_of(path))),
+                None => found.push((parse_id("diff-tree", field)?, true)),
+            }
+        }
+        Ok(found.into_iter().filter_map(|(commit, is_within)| is_within.then_some(commit)).collect())
     }
 
     /// What a commit has at each of these paths: nothing where there is no file, and for a submodule, its commit's id.

@@ -65,8 +65,9 @@ fn sort_of(layer: &Path, path: &Path, meta: &Metadata) -> Sort {
     }
 }
 
-/// The size and time of each file, or `None` for a folder.
-type Stamps = HashMap<PathBuf, Option<(u64, i64, i64)>>;
+/// A file's size and time, or `None` for a folder.
+type Stamp = Option<(u64, i64, i64)>;
+type Stamps = HashMap<PathBuf, Stamp>;
 
 /// All that a layer held at one moment, but for its caches.
 pub struct Inventory(Stamps);
@@ -96,11 +97,7 @@ impl Inventory {
     }
 }
 
-fn walk(
-    layer: &Path,
-    dir: &Path,
-    goes_into: &(dyn Fn(&Path) -> bool + Sync),
-) -> Vec<(PathBuf, Option<(u64, i64, i64)>)> {
+fn walk(layer: &Path, dir: &Path, goes_into: &(dyn Fn(&Path) -> bool + Sync)) -> Vec<(PathBuf, Stamp)> {
     let entries = files::entries(&layer.join(dir)).unwrap_or_default();
     let below = entries.into_par_iter().filter(|(name, _)| name != ".git").flat_map_iter(|(name, meta)| {
         let path = dir.join(name);

@@ -98,13 +98,11 @@ async fn renames(repo: &Repo, base: &ObjectId, side: &ObjectId, other: &ObjectId
     Ok(paths)
 }
 
-/// What `commit` added, if `fork` had some of it and the work from there to `head` has written over every line.
+/// What `commit` added, if `fork` had some of it and the work from there to `head` has written over every line. That
+/// work changes each file that `commit` did.
 pub async fn written_over(repo: &Repo, commit: &ObjectId, fork: &ObjectId, head: &ObjectId) -> Result<Option<Dropped>> {
     let Some(base) = repo.resolve(&format!("{commit}^")).await? else { return Ok(None) };
     let paths = repo.changed_paths(fork, head).await?;
-    if !repo.changed_paths(&base, commit).await?.iter().all(|path| paths.contains(path)) {
-        return Ok(None);
-    }
     let contents = Contents::read(repo, [&base, commit, &base, head], &paths).await?;
     let files = contents.versions();
     let at_the_fork = repo.files_at(fork, &paths).await?;

@@ -21,10 +21,6 @@ use crate::Result;
 const STAGE: &str = "merged-work";
 const ADVICE: &str = "Put that work back beside your own. If your task is to replace it, change nothing and say why: the owner is then asked.";
 const LONGEST_EVIDENCE: usize = 14_000;
-/// Of the commits that touched a branch's files, how many are looked at for work that it has written over.
-const NEWEST_COMMITS: usize = 20;
-/// More than this would not fit on a command line.
-const MOST_PATHS: usize = 500;
 
 /// A check of an item whose work the branch has.
 #[derive(Clone)]
@@ -161,14 +157,14 @@ pub async fn dropped_work(desk: &Desk<'_>, task: &Task, fork: &ObjectId, head: &
 async fn written_over(desk: &Desk<'_>, task: &Task, fork: &ObjectId, head: &ObjectId) -> Result<Vec<Loss>> {
     let Some(own) = task.item() else { return Ok(Vec::new()) };
     let Some(standing) = standing_of(desk, task)? else { return Ok(Vec::new()) };
-    let mut unchecked =
-        standing.items().filter(|one| one.state == ItemState::Merged && one.item.checks.is_empty()).peekable();
-    if unchecked.peek().is_none() {
+    let unchecked: Vec<_> =
+        standing.items().filter(|one| one.state == ItemState::Merged && one.item.checks.is_empty()).collect();
+    if unchecked.is_empty() {
         return Ok(Vec::new());
     }
-    let paths = desk.repo.changed_paths(fork, head).await?;
-    let paths: Vec<&str> = paths.iter().filter_map(|path| path.to_str()).take(MOST_PATHS).collect();
-    let commits = desk.repo.newest_changing(fork, &paths, NEWEST_COMMITS).await?;
+    let paths = desk.repo.changed_paths(fork, head).await?.into_iter().collect();
+    let commits: Vec<&ObjectId> = unchecked.iter().filter_map(|one| work_of(one)).collect();
+    let commits = desk.repo.changing_only(&commits, &paths).await?;
     let mut losses = Vec::new();
     for one in unchecked {
         if let Some((commit, theirs)) = work_of(one).zip(one.task.as_ref())
