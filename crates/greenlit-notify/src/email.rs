@@ -11,7 +11,8 @@ use lettre::message::header::{HeaderName, HeaderValue};
 use lettre::message::{Mailbox, SinglePart};
 use lettre::transport::smtp::authentication::{Credentials, Mechanism};
 use lettre::transport::smtp::client::{AsyncSmtpConnection, Certificate, TlsParameters};
-use lettre::transport::smtp::extension::ClientId;
+use lettre::transport::smtp::commands::{Data, Mail, Rcpt};
+use lettre::transport::smtp::extension::{ClientId, Extension, MailBodyParameter, MailParameter};
 use lettre::transport::smtp::{self, SUBMISSION_PORT, SUBMISSIONS_PORT};
 use sha2::{Digest as _, Sha256};
 use tokio::net::TcpStream;
@@ -124,10 +125,47 @@ impl Server {
         if let Some(login) = &self.login {
             session.auth(&[Mechanism::Plain, Mechanism::Login], login).await.map_err(failed)?;
         }
-        session.send(message.envelope(), &message.formatted()).await.map_err(failed)?;
-        // The server has the message, whatever becomes of this.
+        let sent = self.hand_over(&mut session, message).await;
+        // The server has decided, whatever becomes of this.
         _ = tokio::time::timeout(GOODBYE, session.quit()).await;
-        Ok(())
+        sent
+    }
+
+    /// A recipient whom the server refuses for good fails the delivery, but the others still get the message.
+    async fn hand_over(&self, session: &mut AsyncSmtpConnection, message: &Message) -> Result<(), Failure> {
+        let failed = |error| self.failure(&error);
+        let envelope = message.envelope();
+        let content = message.formatted();
+        let is_ascii = envelope.to().iter().chain(envelope.from()).all(|address| address.to_string().is_ascii());
+        let mut options = Vec::new();
+        for (is_needed, extension, option) in [
+            (!is_ascii, Extension::SmtpUtfEight, MailParameter::SmtpUtfEight),
+            (!content.is_ascii(), Extension::EightBitMime, MailParameter::Body(MailBodyParameter::EightBitMime)),
+        ] {
+            if is_needed && !session.server_info().supports_feature(extension) {
+                let host = http::host(&self.url);
+                return Err(Failure::lasting(format!("{host} does not offer {extension}, which this message needs")));
+            }
+            options.extend(is_needed.then_some(option));
+        }
+        session.command(Mail::new(envelope.from().cloned(), options)).await.map_err(failed)?;
+        let mut refusals = Vec::new();
+        for address in envelope.to() {
+            match session.command(Rcpt::new(address.clone(), Vec::new())).await {
+                Ok(_) => {}
+                Err(error) if error.is_permanent() => refusals.push(format!("for {address}, {}", failed(error).why)),
+                Err(error) => return Err(failed(error)),
+            }
+        }
+        if refusals.len() == envelope.to().len() {
+            return Err(Failure::lasting(refusals.join("; ")));
+        }
+        session.command(Data).await.map_err(failed)?;
+        session.message(&content).await.map_err(failed)?;
+        match refusals.is_empty() {
+            true => Ok(()),
+            false => Err(Failure::lasting(format!("the others have it, but {}", refusals.join("; ")))),
+        }
     }
 
     async fn connect(&self) -> Result<Wire, Box<dyn std::error::Error + Send + Sync>> {

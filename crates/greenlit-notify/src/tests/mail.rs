@@ -60,6 +60,18 @@ async fn a_4xx_is_tried_again_and_a_5xx_is_not() {
 }
 
 #[tokio::test]
+async fn a_recipient_who_is_refused_is_named_and_the_others_get_the_mail() {
+    let mailbox = Mailbox::start();
+    let server = Server::new(&mailbox.url().parse().unwrap(), None, &Route::default()).unwrap();
+    for to in [&["gone@shop.test".into(), "ann@shop.test".into()][..], &["gone@shop.test".into()]] {
+        let failed = server.send(&message("a@b.test", to, &halt()).unwrap()).await.unwrap_err();
+        assert!(failed.why.contains("for gone@shop.test, ") && failed.wait.is_none(), "{failed:?}");
+    }
+    let [mail] = &mailbox.messages()[..] else { panic!("one message") };
+    assert_eq!(mail.to, ["ann@shop.test"]);
+}
+
+#[tokio::test]
 async fn a_login_goes_over_tls_only_to_a_server_that_is_trusted() {
     for tls in [Tls::Offered, Tls::FromTheStart] {
         let (mailbox, bundle) = (Mailbox::with(tls), tempfile::NamedTempFile::new().unwrap());

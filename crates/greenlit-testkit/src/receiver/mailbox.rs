@@ -93,7 +93,8 @@ impl Mailbox {
         format!("{}://{}", if self.tls == Tls::FromTheStart { "smtps" } else { "smtp" }, self.server.address)
     }
 
-    /// The codes for the next messages, in place of any that are left. Those after them get 250.
+    /// The codes for the next messages, in place of any that are left. Those after them get 250. A recipient named
+    /// `gone` is always refused.
     pub fn answer_with(&self, codes: &[u16]) {
         self.script.lock().unwrap().answers = codes.iter().copied().collect();
     }
@@ -152,6 +153,7 @@ async fn converse(client: impl AsyncRead + AsyncWrite + Unpin, tls: Tls, script:
                 (mail.from, mail.to, mail.data) = (address(), Vec::new(), String::new());
                 "250 Noted".into()
             }
+            ["RCPT", ..] if address().starts_with("gone@") => "550 No such user".into(),
             ["RCPT", ..] => {
                 mail.to.push(address());
                 "250 Noted".into()
