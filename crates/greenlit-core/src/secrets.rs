@@ -7,7 +7,7 @@ mod values;
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fmt::Write;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::LazyLock;
 
 use regex::bytes::{Regex, RegexBuilder};
@@ -23,6 +23,8 @@ pub const LONGEST: usize = 4096;
 const LONGEST_PIECE: usize = LONGEST / 6;
 /// Of a very long value, only so many pieces are also known in their encodings.
 const PIECES_ENCODED: usize = 100;
+/// The widths at which encoders break their output: 60 for `xxd -p`, 64 for `openssl` and 76 for `base64`, say.
+const WRAPPED_WIDTHS: RangeInclusive<usize> = 48..=128;
 const MASK: &str = "[redacted]";
 
 const SHAPES: &str = concat!(
@@ -49,6 +51,13 @@ pub fn key_shaped(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
         key.split(|byte| *byte == b'-').all(|word| word.len() < 16 && word.iter().all(u8::is_ascii_lowercase))
     };
     SHAPED.find_iter(text).filter(move |found| !is_words(found.as_bytes())).map(|found| found.range())
+}
+
+/// Whether a line, with its line break, may be base64 or hex that goes on in the next.
+pub fn is_wrapped(line: &[u8]) -> bool {
+    let text = line.trim_ascii();
+    let is_encoded = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/-_".contains(byte);
+    line.ends_with(b"\n") && WRAPPED_WIDTHS.contains(&text.len()) && text.iter().all(is_encoded)
 }
 
 /// The parts by which a value is known: each of its lines, and a long line piece by piece.
@@ -174,9 +183,36 @@ impl Secrets {
         self.matchers.iter().flat_map(move |matcher| matcher.find_iter(text)).map(|found| found.range())
     }
 
+    /// The places of values in each stretch of wrapped lines, were it one line.
+    fn values_across_lines(&self, text: &[u8]) -> Vec<Range<usize>> {
+        let mut places = Vec::new();
+        let mut joined = Vec::new();
+        // Where each line of the stretch starts in `joined`, and in `text`.
+        let mut starts: Vec<(usize, usize)> = Vec::new();
+        let mut next = 0;
+        for line in text.split_inclusive(|byte| *byte == b'\n').take_while(|_| !self.is_empty()) {
+            next += line.len();
+            let goes_on = is_wrapped(line) && next < text.len();
+            if goes_on || !starts.is_empty() {
+                starts.push((joined.len(), next - line.trim_ascii_start().len()));
+                joined.extend_from_slice(line.trim_ascii());
+            }
+            if !goes_on && !starts.is_empty() {
+                let in_text = |at: usize| {
+                    let (of_joined, of_text) = starts[starts.partition_point(|(start, _)| *start <= at) - 1];
+                    of_text + at - of_joined
+                };
+                places.extend(self.values_in(&joined).map(|place| in_text(place.start)..in_text(place.end - 1) + 1));
+                joined.clear();
+                starts.clear();
+            }
+        }
+        places
+    }
+
     /// The places to mask, in order and not overlapping.
     pub fn find(&self, text: &[u8]) -> Vec<Range<usize>> {
-        merged(self.values_in(text).chain(key_shaped(text)).collect())
+        merged(self.values_in(text).chain(self.values_across_lines(text)).chain(key_shaped(text)).collect())
     }
 
     pub fn redact_bytes<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
@@ -185,7 +221,7 @@ impl Secrets {
 
     /// For a model, which has to see the made-up keys in a test as they are.
     pub fn redact_values(&self, text: &str) -> String {
-        let places = merged(self.values_in(text.as_bytes()).collect());
+        let places = merged(self.values_in(text.as_bytes()).chain(self.values_across_lines(text.as_bytes())).collect());
         String::from_utf8_lossy(&masked(text.as_bytes(), places)).into_owned()
     }
 

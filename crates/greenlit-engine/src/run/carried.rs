@@ -10,6 +10,8 @@ use greenlit_git::{Error, MARKS_OF_OUTPUT};
 
 /// Of each file. A `.env` file that is carried by name can be no larger.
 const BYTES_READ: usize = 1 << 20;
+/// Of a file whose start is text.
+const TEXT_READ: usize = 32 << 20;
 const MOST_SECRETS: usize = 10_000;
 /// A folder with more random words than this holds data.
 const MOST_GUESSES: usize = 1000;
@@ -28,7 +30,7 @@ pub fn holders(job: &Job, checkout: &Path) -> greenlit_git::Result<Vec<Holder>> 
         let mut holders = Vec::new();
         let mut stated = BTreeSet::new();
         for path in files_to_read(checkout, Path::new(carried)) {
-            let Ok(bytes) = crate::read_at_most(&checkout.join(&path), BYTES_READ) else { continue };
+            let Ok(bytes) = start_of(&checkout.join(&path)) else { continue };
             if secrets::holds_panel_token(&bytes) {
                 let why = "holds a token of the panel, with which a worker could sign jobs; take that out of it";
                 return Err(Error::Carry { path: path.to_string_lossy().into_owned(), why });
@@ -50,6 +52,11 @@ pub fn holders(job: &Job, checkout: &Path) -> greenlit_git::Result<Vec<Holder>> 
         all.extend(holders.into_iter().filter(|holder| !holder.found.is_empty()));
     }
     Ok(all)
+}
+
+fn start_of(file: &Path) -> greenlit_git::Result<Vec<u8>> {
+    let start = crate::read_at_most(file, BYTES_READ)?;
+    if start.len() < BYTES_READ || start.contains(&0) { Ok(start) } else { crate::read_at_most(file, TEXT_READ) }
 }
 
 /// Links inside a folder are carried as links, so they are not followed.

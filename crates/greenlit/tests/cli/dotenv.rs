@@ -95,6 +95,15 @@ fn an_encoded_secret_or_a_copy_of_a_binary_key_is_red() {
 }
 
 #[test]
+fn a_secret_late_in_a_large_file_is_masked_where_base64_breaks_its_line() {
+    let state = format!("{}\n\"password\": \"{SECRET}\"\n", " ".repeat(1 << 20));
+    let worker = "tail -c 70 local/terraform.tfstate | base64";
+    let world = carrying(&["local"], &[("local/terraform.tfstate", &state)], worker);
+    let log = world.log(&world.run().ends("green"), "attempt-1-worker.log");
+    assert!(log.contains("[redacted]") && log.lines().count() == 1, "{log}");
+}
+
+#[test]
 fn settings_and_what_the_baseline_has_are_no_secrets() {
     let files = [
         (".env", "DB_NAME=my_project\nREGION=eu-west-2\nCLIENT=x9Q2-in-a-path\nAPI_KEY=x9Q2-in-the-sample\n"),
