@@ -46,7 +46,8 @@ impl Manifest {
 
 /// Makes `copy` equal to `source` again, modification times included. The manifest is kept in `record`.
 pub fn sync(source: &Path, copy: &Path, record: &Path) -> Result<Manifest> {
-    let stored = fs::read(record).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok());
+    let stored = fs::read(record).ok().filter(|_| !is_in_memory(record));
+    let stored = stored.and_then(|bytes| postcard::from_bytes(&bytes).ok());
     let mut manifest: Manifest = stored.unwrap_or_default();
     if in_parallel(|| restore(source, copy, &mut manifest, copy.symlink_metadata().ok()))? {
         let bytes = postcard::to_stdvec(&manifest).map_err(std::io::Error::other).at(record)?;
@@ -54,6 +55,12 @@ pub fn sync(source: &Path, copy: &Path, record: &Path) -> Result<Manifest> {
         await_next_tick(record)?;
     }
     Ok(manifest)
+}
+
+/// On tmpfs a write through a memory map changes no time, so nothing there is known to be as it was.
+fn is_in_memory(path: &Path) -> bool {
+    const TMPFS: u32 = 0x0102_1994;
+    rustix::fs::statfs(path).is_ok_and(|found| u32::try_from(i128::from(found.f_type)) == Ok(TMPFS))
 }
 
 /// Says whether anything had to be done.
@@ -162,5 +169,18 @@ mod tests {
         }
         assert!(!copy.join("extra").exists());
         assert!(kept == Stamp::of(&copy.join("kept").metadata().unwrap()));
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn on_tmpfs_every_file_is_copied_again() {
+        let root = tempfile::tempdir_in("/dev/shm").unwrap();
+        let [source, copy, record] = ["source", "copy", "record"].map(|name| root.path().join(name));
+        files::write_whole(&source.join("mapped"), b"old").unwrap();
+        sync(&source, &copy, &record).unwrap();
+        // The copy now differs from its source with no change to its times, as after a write through a map.
+        fs::write(source.join("mapped"), "new").unwrap();
+        sync(&source, &copy, &record).unwrap();
+        assert_eq!(fs::read(copy.join("mapped")).unwrap(), b"new");
     }
 }
