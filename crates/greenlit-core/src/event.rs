@@ -11,6 +11,7 @@ use crate::money::Spend;
 use crate::outcome::Outcome;
 use crate::plan::{Draft, Executed, Finding, PlanStep};
 use crate::record::{Candidate, Defence, Enforcement, Judgement, Request};
+use crate::resources::Excess;
 use crate::verbs::Verb;
 
 pub const JOURNAL_VERSION: u32 = 1;
@@ -224,6 +225,10 @@ pub enum TurnEnd {
     OutOfMoney,
     OutOfTime,
     Silent,
+    /// It took more of the machine than it may.
+    Exceeded {
+        excess: Excess,
+    },
     /// It goes round in circles.
     Stalled {
         reason: String,

@@ -14,6 +14,7 @@ pub mod plan;
 pub mod playbook;
 pub mod project;
 pub mod record;
+pub mod resources;
 pub mod scope;
 pub mod secrets;
 pub mod state;

@@ -10,6 +10,7 @@ use crate::calls::Call;
 use crate::ids::{Digest, ObjectId, RunId};
 use crate::job::Job;
 use crate::playbook::Deal;
+use crate::resources::ResourceLimits;
 use crate::task::Terms;
 
 /// Everything that defines a run, so that it can be continued by another process.
@@ -161,6 +162,9 @@ pub enum Guard {
     Tcp,
     Udp,
     Loopback,
+    Memory,
+    Processes,
+    Disk,
 }
 
 impl Guard {
@@ -177,16 +181,23 @@ impl Guard {
             Self::Tcp => "the gate can connect to the host over TCP",
             Self::Udp => "the gate can send UDP to the host",
             Self::Loopback => "the gate has no loopback, so tests that start a server need `network = true`",
+            Self::Memory => "a program can take all of the memory",
+            Self::Processes => "a program can start any number of processes",
+            Self::Disk => "a program can fill the disk",
         }
     }
 }
 
 /// What the probe found this back end to enforce on this machine.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Enforcement {
     pub backend: Backend,
     pub holds: Vec<Guard>,
     pub gaps: Vec<Guard>,
+    /// For a job that names none. A record from before there were limits lacks this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub default_limits: Option<ResourceLimits>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -1,4 +1,5 @@
 use crate::MAX_BYTES;
+use crate::pdf::{MAX_MEMORY_MB, MAX_SECONDS};
 use crate::word::{MAX_DEPTH, MAX_ELEMENTS, MAX_UNPACKED};
 
 /// Each message is a clause that follows the file's name.
@@ -31,6 +32,12 @@ pub enum Error {
     NotPdf,
     #[error("its text cannot be read ({cause}); export it as PDF again, or save it as .docx or text")]
     UnreadablePdf { cause: String },
+    #[error("reading it takes more than {MAX_MEMORY_MB} MiB of memory; split it, or save it as .docx or text")]
+    PdfTakesMemory,
+    #[error("reading it takes more than {MAX_SECONDS} seconds; split it, or save it as .docx or text")]
+    PdfTakesTime,
+    #[error("the process that reads PDFs did not run ({cause}); try again")]
+    NoReader { cause: String },
     #[error("it has no text and may be a scanned image; run OCR on it, or use a copy that has text")]
     ScannedPdf,
 }

@@ -1,4 +1,4 @@
-//! The text of a document, edits written back into a .docx, and the facts that an edit added. No I/O.
+//! The text of a document, edits written back into a .docx, and the facts that an edit added. It opens no file.
 
 mod diff;
 mod error;

@@ -155,6 +155,7 @@ fn finished(ran: &Ran) -> std::result::Result<i32, Red> {
     let why = match ran.end {
         End::Exited(status) => return Ok(status),
         End::TimedOut => format!("did not finish in {}", text::duration(ran.timeout)),
+        End::Exceeded(excess) => excess.to_string(),
         End::Signalled(signal) => format!("killed by signal {signal}"),
         End::Silent | End::Stopped | End::Cancelled => "could not run".into(),
     };

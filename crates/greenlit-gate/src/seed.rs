@@ -65,6 +65,7 @@ pub fn fault(stage: &Stage, ran: &Ran, after_red: bool, is_alone: bool) -> Optio
         End::TimedOut if !after_red => {
             return Some(format!("did not finish in {} at the seed", greenlit_core::text::duration(ran.timeout)));
         }
+        End::Exceeded(excess) if !after_red => return Some(format!("{excess} at the seed")),
         End::Exited(status @ (126 | 127)) if !as_expected => {
             // Behind a red stage, a missing path may be something that the earlier stage would have built.
             let missing = MISSING_COMMAND.captures(&output).map(|found| found[1].to_owned());

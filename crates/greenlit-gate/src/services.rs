@@ -4,9 +4,11 @@
 //! between the stages too, when nothing watches the tests' files.
 
 use std::path::Path;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use greenlit_core::job::Service;
+use greenlit_core::resources::Excess;
 use greenlit_core::text;
 use greenlit_git::{Workspace, files};
 use greenlit_sandbox::{End, Flow, Launch, Link, Policy, Sandbox};
@@ -28,6 +30,8 @@ struct Running {
     link: Link,
     /// Gives the end of the service's output.
     task: JoinHandle<String>,
+    /// Set if it was stopped at a limit.
+    excess: Arc<OnceLock<Excess>>,
 }
 
 impl Gate<'_> {
@@ -82,8 +86,9 @@ impl Gate<'_> {
         for (name, value) in service.variables(&port).into_iter().chain([("PORT".into(), port)]) {
             [&mut server, &mut launch].into_iter().for_each(|launch| launch.policy.set(&name, &value));
         }
-        let task = tokio::spawn(serve(self.sandbox.clone(), server, services.stop.clone()));
-        services.running.push(Running { service: service.clone(), link, task });
+        let excess = Arc::new(OnceLock::new());
+        let task = tokio::spawn(serve(self.sandbox.clone(), server, services.stop.clone(), excess.clone()));
+        services.running.push(Running { service: service.clone(), link, task, excess });
         let Some(Running { link, task, .. }) = services.running.last() else { return Ok(None) };
 
         let (deadline, mut said) = (tokio::time::Instant::now() + service.timeout, String::new());
@@ -112,14 +117,19 @@ impl Gate<'_> {
     }
 }
 
-async fn serve(sandbox: Sandbox, server: Launch, stop: CancellationToken) -> String {
+async fn serve(sandbox: Sandbox, server: Launch, stop: CancellationToken, excess: Arc<OnceLock<Excess>>) -> String {
     let mut output = Evidence::new(None);
     let mut on_line = |_, line: &[u8]| {
         output.push(&text::plain(&String::from_utf8_lossy(line)));
         Flow::Continue
     };
     match sandbox.run(&server, &stop, &mut on_line).await {
-        Ok(_) => output.ending(LINES_TOLD),
+        Ok(finished) => {
+            if let End::Exceeded(found) = finished.end {
+                _ = excess.set(found);
+            }
+            output.ending(LINES_TOLD)
+        }
         Err(error) => error.to_string(),
     }
 }
@@ -131,6 +141,13 @@ impl Services {
             link.open_in(policy);
             service.variables(&link.port().to_string()).iter().for_each(|(name, value)| policy.set(name, value));
         }
+    }
+
+    /// A line for each that was stopped at a limit.
+    pub(crate) fn stops(&self) -> impl Iterator<Item = String> {
+        self.running.iter().filter_map(|Running { service, excess, .. }| {
+            Some(format!("[greenlit stopped the service `{}`: it {}]", service.name, excess.get()?))
+        })
     }
 
     pub(crate) fn ended(&self) -> Option<&Service> {

@@ -171,6 +171,8 @@ impl Gate<'_> {
             ran.census.redact(&launch.secrets);
         }
 
+        services.stops().for_each(|line| ran.evidence.push(&line));
+
         let after = workspace.glance(folders.clone()).await;
         let given = order.tree.files.keys().chain(&folders).map(PathBuf::as_path).chain(laid.keys().copied());
         let given: HashSet<&OsStr> = given.map(Path::as_os_str).collect();

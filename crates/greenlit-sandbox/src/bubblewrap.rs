@@ -44,6 +44,13 @@ pub fn arguments(policy: &Policy, supervisor: &Path) -> Vec<OsString> {
     args
 }
 
+/// The file systems that `arguments` makes in memory, and that nothing is mounted over.
+pub fn in_memory(rules: &[Rule]) -> Vec<PathBuf> {
+    let hidden = rules.iter().filter(|rule| rule.access == Access::None && rule.path.is_dir());
+    let own = ["/tmp", "/dev"].map(PathBuf::from).into_iter().filter(|path| access_to(rules, path) == Access::None);
+    own.chain(hidden.map(|rule| rule.path.clone())).collect()
+}
+
 /// The symlinks on the way to a path (`/bin`, a home on another disk), which must be made again inside.
 fn collect_links(path: &Path, links: &mut BTreeMap<PathBuf, PathBuf>, depth: u8) {
     let mut real = PathBuf::new();

@@ -4,8 +4,10 @@
 //! `inside`). So a library user needs no second executable.
 
 mod bubblewrap;
+pub mod errand;
 mod inside;
 mod link;
+mod machine;
 mod output;
 mod policy;
 mod probe;
@@ -87,7 +89,12 @@ impl Sandbox {
         };
         let mut why = String::new();
         for mechanism in mechanisms {
-            let enforcement = Enforcement { backend, holds: Vec::new(), gaps: Vec::new() };
+            let enforcement = Enforcement {
+                backend,
+                holds: Vec::new(),
+                gaps: Vec::new(),
+                default_limits: Some(machine::default_limits()),
+            };
             let sandbox = Self { mechanism, supervisor: std::env::current_exe()?, enforcement, passed_over: None };
             match probe::recall_or_run(&sandbox).await {
                 Ok(enforcement) => return Ok(Self { enforcement, ..sandbox }),

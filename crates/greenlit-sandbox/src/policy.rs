@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use greenlit_core::resources::NamedLimits;
 use serde::{Deserialize, Serialize};
 
 use crate::{Port, toolchains};
@@ -91,6 +92,9 @@ pub struct Policy {
     /// Makes root look like an ordinary user, where there are namespaces. Databases refuse to run as root.
     pub disowns_root: bool,
     pub env: BTreeMap<String, String>,
+    pub limits: NamedLimits,
+    /// Writable folders from which the program's new files are removed, if it is stopped for taking too much disk.
+    pub throwaway: Vec<PathBuf>,
 }
 
 impl Policy {
@@ -104,6 +108,8 @@ impl Policy {
             ports: Vec::new(),
             disowns_root: false,
             env: BTreeMap::new(),
+            limits: NamedLimits::default(),
+            throwaway: Vec::new(),
         }
     }
 

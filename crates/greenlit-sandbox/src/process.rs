@@ -9,6 +9,7 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
+use greenlit_core::resources::Excess;
 use greenlit_core::secrets::Secrets;
 use greenlit_core::text;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
@@ -17,9 +18,10 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use crate::inside::{self, Confinement, GRACE, Order, Report};
+use crate::inside::{self, Allowance, Confinement, GRACE, Order, Report};
 use crate::output::{Lines, Log};
-use crate::{Error, Mechanism, Policy, Sandbox, bubblewrap, seatbelt};
+use crate::policy::{Access, Rule};
+use crate::{Error, Mechanism, Policy, Sandbox, bubblewrap, machine, seatbelt};
 
 const NEVER: Duration = Duration::from_hours(24 * 365);
 
@@ -89,6 +91,7 @@ pub enum End {
     Signalled(i32),
     TimedOut,
     Silent,
+    Exceeded(Excess),
     /// By [`Flow::StopIn`].
     Stopped,
     Cancelled,
@@ -181,11 +184,19 @@ impl Sandbox {
             }
         }
         child.wait().await?;
-        log.map(Log::finish).transpose()?;
         let mut report = vec![0; 4096];
         let length = rustix::io::read(&leash, &mut report[..]).unwrap_or(0);
-        let end = match (stopped, serde_json::from_slice(&report[..length])) {
+        let report = serde_json::from_slice(&report[..length]);
+        if let Ok(Report::Exceeded(excess)) = report {
+            let line = format!("[greenlit stopped it: it {excess}]\n");
+            log.as_mut().map(|log| log.write(line.as_bytes())).transpose()?;
+            on_line(Stream::Stderr, line.as_bytes());
+        }
+        log.map(Log::finish).transpose()?;
+        let end = match (stopped, report) {
+            (_, Ok(Report::Exceeded(excess))) if !cancel.is_cancelled() => End::Exceeded(excess),
             (Some(end), _) => end,
+            (_, Ok(Report::Exceeded(_))) => End::Cancelled,
             (_, Ok(Report::Exited(code))) => End::Exited(code),
             (_, Ok(Report::Signalled(signal))) => End::Signalled(signal),
             (_, Ok(Report::NotStarted(why))) => return Err(Error::Start { program: launch.argv[0].clone(), why }),
@@ -215,17 +226,13 @@ impl Sandbox {
 
     fn order(&self, launch: &Launch, is_fed: bool) -> std::io::Result<Vec<u8>> {
         let (mut argv, policy) = (launch.argv.clone(), &launch.policy);
+        let rules = policy.rules();
+        let allowance = self.allowance(policy, &rules);
         let confinement = match self.mechanism {
             Mechanism::Bubblewrap { .. } => Confinement::ScopesOnly,
             Mechanism::Landlock { namespaces } => {
                 let ports = policy.ports.iter().map(|port| port.number).collect();
-                Confinement::Landlock {
-                    rules: policy.rules(),
-                    network: policy.network,
-                    namespaces,
-                    ports,
-                    alias: policy.alias(),
-                }
+                Confinement::Landlock { rules, network: policy.network, namespaces, ports, alias: policy.alias() }
             }
             Mechanism::Seatbelt => {
                 argv.splice(..0, seatbelt::prefix(policy));
@@ -243,6 +250,7 @@ impl Sandbox {
             env,
             cwd,
             confinement,
+            allowance,
             merge_output,
             stdin_bytes,
             is_fed,
@@ -252,6 +260,25 @@ impl Sandbox {
         bytes.push(b'\n');
         bytes.extend_from_slice(&launch.stdin);
         Ok(bytes)
+    }
+
+    fn allowance(&self, policy: &Policy, rules: &[Rule]) -> Allowance {
+        let real = |path: &PathBuf| path.canonicalize().ok();
+        let writable = rules.iter().filter(|rule| rule.access == Access::Write);
+        let on_disk: Vec<PathBuf> = writable.map(|rule| rule.path.clone()).collect();
+        let in_memory = match self.mechanism {
+            Mechanism::Bubblewrap { .. } => bubblewrap::in_memory(rules),
+            Mechanism::Landlock { namespaces: true } if inside::gets_own_shared_memory(rules) => {
+                vec!["/dev/shm".into()]
+            }
+            _ => Vec::new(),
+        };
+        Allowance {
+            limits: policy.limits.over(self.enforcement.default_limits.unwrap_or_else(machine::default_limits)),
+            throwaway: policy.throwaway.iter().filter_map(real).filter(|path| on_disk.contains(path)).collect(),
+            on_disk,
+            in_memory,
+        }
     }
 }
 

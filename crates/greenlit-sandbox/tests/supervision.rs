@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use greenlit_core::record::{Backend, Guard};
 use greenlit_core::secrets::Secrets;
+use greenlit_sandbox::errand::{Errand, Failure};
 use greenlit_sandbox::{End, Error, Flow, Launch, Network, Policy, Sandbox, Variables};
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
@@ -52,11 +53,16 @@ async fn the_probe_finds_the_essential_guards_on_real_back_ends_and_none_without
     for backend in CONFINED {
         let holds = rig(backend).await.sandbox.enforcement().holds.clone();
         assert!(
-            [Guard::Read, Guard::Write, Guard::Tcp].iter().all(|guard| holds.contains(guard)),
+            [Guard::Read, Guard::Write, Guard::Tcp, Guard::Memory, Guard::Processes, Guard::Disk]
+                .iter()
+                .all(|guard| holds.contains(guard)),
             "{backend}: {holds:?}"
         );
     }
-    assert_eq!(rig(Backend::None).await.sandbox.enforcement().holds, [Guard::Loopback]);
+    assert_eq!(
+        rig(Backend::None).await.sandbox.enforcement().holds,
+        [Guard::Loopback, Guard::Memory, Guard::Processes, Guard::Disk]
+    );
 }
 
 #[tokio::test]
@@ -175,4 +181,25 @@ async fn a_toolchain_on_path_is_readable_but_not_its_credentials_nor_the_rest_of
         let (_, output) = rig.sh(&format!("for f in {}; do cat {home}/$f; done 2>/dev/null", files.join(" "))).await;
         assert_eq!(output, ".cargo/bin/cargo\n.cargo/registry/crate\napp/bin/x\n", "{backend}");
     }
+}
+
+greenlit_sandbox::errand!(static UNRULY = Errand { name: "unruly", memory_mb: 32, seconds: 1, work: misbehave });
+
+fn misbehave(how: Vec<u8>) -> Vec<u8> {
+    let started = std::time::Instant::now();
+    match &how[..] {
+        b"hoard" => drop(std::hint::black_box(vec![1_u8; 64 << 20])),
+        b"spin" => while started.elapsed() < Duration::from_secs(60) {},
+        b"panic" => panic!("as asked"),
+        _ => {}
+    }
+    how
+}
+
+#[test]
+fn an_errand_gives_its_answer_or_says_which_cap_it_met() {
+    assert_eq!(UNRULY.run(&[7; 1 << 20]).unwrap().len(), 1 << 20);
+    assert!(matches!(UNRULY.run(b"hoard"), Err(Failure::Memory)));
+    assert!(matches!(UNRULY.run(b"spin"), Err(Failure::Time)));
+    assert!(matches!(UNRULY.run(b"panic"), Err(Failure::Crashed)));
 }

@@ -134,6 +134,7 @@ impl Turn<'_> {
         match self.sandbox.run(launch, self.cancel, on_line).await.map(|finished| finished.end) {
             Ok(End::TimedOut) => Err(TurnEnd::OutOfTime),
             Ok(End::Silent) => Err(TurnEnd::Silent),
+            Ok(End::Exceeded(excess)) => Err(TurnEnd::Exceeded { excess }),
             Ok(End::Cancelled) => Err(TurnEnd::Cancelled),
             Ok(end) => Ok(end),
             Err(error) => Err(TurnEnd::Failed { reason: error.to_string() }),

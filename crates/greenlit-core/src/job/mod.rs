@@ -32,6 +32,7 @@ use self::validate::Purpose;
 use crate::hosts::AllowedHost;
 use crate::ids::{Digest, JobName, Labels};
 use crate::money::{Price, Usd};
+use crate::resources::NamedLimits;
 use crate::scope::Globs;
 use crate::secrets;
 use crate::verbs::Verbs;
@@ -127,6 +128,7 @@ pub struct Job {
     pub max_attempts: u32,
     pub max_wall: Duration,
     pub max_silence: Duration,
+    pub resources: NamedLimits,
     pub close: Vec<Stage>,
     pub cadence: Option<Cadence>,
     /// A shell line that makes the mechanical part of the change, before any worker.
@@ -242,6 +244,9 @@ impl Job {
             ("hostPorts", take(&mut self.host_ports).len()),
             ("hostSockets", take(&mut self.host_sockets).len()),
             ("judge", take(&mut self.judge).iter().len()),
+            ("maxMemoryMb", self.resources.memory_mb.take().iter().len()),
+            ("maxProcesses", self.resources.processes.take().iter().len()),
+            ("maxDiskMb", self.resources.disk_mb.take().iter().len()),
         ];
         asked.into_iter().filter(|(_, count)| *count > 0).map(|(key, _)| key).collect()
     }

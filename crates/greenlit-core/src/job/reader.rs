@@ -60,6 +60,7 @@ impl<'a> Field<'a> {
             "cadence" => r#"; write { unit = "day", every = 1 }, or { cron = "0 2 * * *" }"#,
             "env" => r#"; give only the names, as in ["API_URL"]"#,
             key if key.ends_with("Ms") => "; it is in milliseconds, so an hour is 3600000",
+            key if key.ends_with("Mb") => "; it is in MiB, so 8 GiB is 8192",
             _ => "",
         };
         self.refuse(format!("expected {what}, found {}{form}", self.node.kind()))

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::ids::{Label, MOST_LABELS};
 use crate::money::{Price, Usd};
+use crate::resources::NamedLimits;
 use crate::scope::{self, Globs};
 use crate::verbs::Verb;
 
@@ -19,7 +20,7 @@ pub const JOB_KEYS: &[&str] = &[
     "model", "baseUrl", "price", "command", "writeScope", "protect", "unprotect", "setup", "carry", "workdir", "env",
     "read", "tools", "maxAttempts", "maxWallMs", "maxSilenceMs", "cadence", "service", "hostPorts", "hostSockets",
     "workerNetwork", "quarantine", "plan", "maxRounds", "contextTokens", "issue", "judge", "documents", "mcp", "record", "prepare", "playbook", "playbookFrom",
-    "labels", "$schema",
+    "labels", "maxMemoryMb", "maxProcesses", "maxDiskMb", "$schema",
 ];
 const MAX_STAGES: usize = 64;
 const MAX_SERVICES: usize = 16;
@@ -72,6 +73,12 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
     let max_attempts = table.get("maxAttempts").and_then(|count| count.whole(1..=1000));
     let max_wall = table.get("maxWallMs").and_then(milliseconds);
     let max_silence = table.get("maxSilenceMs").and_then(milliseconds);
+    let amount = |key| table.get(key).and_then(|amount| amount.whole(1..=1_000_000_000));
+    let resources = NamedLimits {
+        memory_mb: amount("maxMemoryMb"),
+        processes: amount("maxProcesses"),
+        disk_mb: amount("maxDiskMb"),
+    };
     let mut close = table.required("close").and_then(|field| {
         let mut names = Vec::new();
         let stages = field.filled_list(|stage| stage::read(stage, &mut names))?;
@@ -165,6 +172,7 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
         max_attempts: max_attempts.unwrap_or(DEFAULT_ATTEMPTS) as u32,
         max_wall: max_wall.unwrap_or(DEFAULT_WALL),
         max_silence: max_silence.unwrap_or(DEFAULT_SILENCE),
+        resources,
         close: close?,
         cadence,
         prepare,

@@ -8,6 +8,7 @@ use greenlit_core::ids::{Digest, MachineName, ObjectId, RunId};
 use greenlit_core::job::Job;
 use greenlit_core::money::Spend;
 use greenlit_core::record::{Enforcement, Judgement, Request};
+use greenlit_core::resources::ResourceLimits;
 use greenlit_core::state::RunState;
 use greenlit_git::{At, Repo, files};
 use jiff::Timestamp;
@@ -77,6 +78,9 @@ pub struct Claim {
     #[serde(flatten)]
     pub judgement: Judgement,
     pub sandbox: Option<Enforcement>,
+    /// What each program could take of the machine. `sandbox` says which of these held.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limits: Option<ResourceLimits>,
     /// Of a fleet, where the gate ran on one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub machine: Option<MachineName>,
@@ -109,6 +113,7 @@ impl Claim {
             seed: request.seed.clone(),
             baseline: request.baseline.clone(),
             judgement: judgement.clone(),
+            limits: site.sandbox.as_ref().and_then(|found| Some(request.job.resources.over(found.default_limits?))),
             sandbox: site.sandbox,
             machine: site.machine,
             shared_state: request.job.shared_state(),

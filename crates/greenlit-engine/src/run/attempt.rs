@@ -9,6 +9,7 @@ use greenlit_core::job::Provider;
 use greenlit_core::money::Spend;
 use greenlit_core::playbook::{MOST_RULES_OF_A_RUN, RULE, rules_in};
 use greenlit_core::record::{Candidate, LeftOut, Request};
+use greenlit_core::resources::Excess;
 use greenlit_core::secrets::Secrets;
 use greenlit_core::state::RunState;
 use greenlit_core::verbs::Verb;
@@ -51,9 +52,23 @@ impl Runner<'_> {
         if *throttled > 0 && last_task == task {
             assignment.sequel = Some(String::new());
         }
-        workspace.enter_work(&self.recorder.read(|state| state.checkpoint().clone())).await?;
-        let laid = self.lay_documents(workspace).await?;
+        if let Some(excess) = self.recorder.read(last_excess) {
+            let news = format!("\nYour last turn was stopped. {}\n", explain(excess));
+            assignment.sequel.iter_mut().chain([&mut assignment.prompt]).for_each(|words| *words += &news);
+        }
+        let checkpoint = self.recorder.read(|state| state.checkpoint().clone());
+        workspace.enter_work(&checkpoint).await?;
+        let mut laid = self.lay_documents(workspace).await?;
         let (end, said) = self.turn(workspace, hands, &assignment).await?;
+        if let TurnEnd::Exceeded { excess } = end {
+            self.note(format!("The worker was stopped. {}", explain(excess)));
+            // What filled the disk must neither stay there nor be committed.
+            if excess.is_of_disk() {
+                workspace.discard_work();
+                workspace.enter_work(&checkpoint).await?;
+                laid = self.lay_documents(workspace).await?;
+            }
+        }
         if let Task::Survey | Task::Plan | Task::Review = task {
             self.take_answer(task, &end, &said);
             workspace.discard_work();
@@ -86,6 +101,8 @@ impl Runner<'_> {
             secrets: self.secrets_with(worker),
             ..self.launch(workspace)
         };
+        // Its home may hold a refreshed credential, which is taken out before the turn's files are dropped.
+        launch.policy.throwaway.clear();
         if let Some(way_out) = &way_out {
             launch = way_out.give_to(launch);
         }
@@ -291,6 +308,19 @@ impl Runner<'_> {
     fn secrets_with(&self, worker: &dyn Worker) -> Secrets {
         self.host.surroundings.secrets.with(worker.secrets())
     }
+}
+
+/// The limit for which the worker's last turn was stopped.
+fn last_excess(state: &RunState) -> Option<Excess> {
+    let end = match &state.planning.going {
+        Some(going) => &going.tries.last()?.end,
+        None => &state.attempts.last()?.end,
+    };
+    if let TurnEnd::Exceeded { excess } = end { Some(*excess) } else { None }
+}
+
+fn explain(excess: Excess) -> String {
+    format!("It {excess}{}.", if excess.is_of_disk() { ", and what it wrote in that turn was dropped" } else { "" })
 }
 
 fn message(request: &Request) -> String {

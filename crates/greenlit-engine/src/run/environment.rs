@@ -4,7 +4,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::PathBuf;
 
 use greenlit_core::event::{Event, Step};
-
+use greenlit_core::ids::Digest;
 use greenlit_gate::{Cache, Gate, Layer, Reading};
 use greenlit_git::Workspace;
 use greenlit_sandbox::Launch;
@@ -40,6 +40,8 @@ impl Runner<'_> {
         policy.hide.extend(self.host.hidden.folders().map(|(_, folder)| folder.path.clone()));
         policy.read.extend(granted.into_iter().chain(workspace.objects()));
         policy.write.extend([workspace.tree(), workspace.home(), workspace.tmp()]);
+        policy.throwaway.clone_from(&policy.write);
+        policy.limits = self.request.job.resources;
         policy.set("HOME", workspace.home());
         policy.set("TMPDIR", workspace.tmp());
         workspace.cargo_home().inspect(|home| policy.set("CARGO_HOME", home));
@@ -58,8 +60,10 @@ impl Runner<'_> {
 
     pub(super) fn gate<'a>(&'a self, workspace: &Workspace, on_step: &'a (dyn Fn(Step) + Send + Sync)) -> Gate<'a> {
         let (job, Host { sandbox, hidden, logs, results, surroundings, .. }) = (&self.request.job, self.host);
-        let (launch, cache) =
-            (self.launch(workspace), |folder| Cache { folder, environment: self.environment(), is_refreshed: false });
+        let launch = self.launch(workspace);
+        // A pass under other limits says nothing about these.
+        let environment = || Digest::of(serde_json::json!([self.environment(), job.resources]).to_string());
+        let cache = |folder| Cache { folder, environment: environment(), is_refreshed: false };
         Gate {
             job,
             hidden,

@@ -70,6 +70,7 @@ pub fn rows(file: &JobFile, repo: &Path, variables: &Variables) -> Vec<(&'static
         ("Shares", job.shared_state().join(", ")),
         ("Quarantine", job.quarantine.iter().map(|test| visible_name(test)).collect::<Vec<_>>().join("\n")),
         ("Limits", format!("{}, {limits}", job.budget)),
+        ("May take", job.resources.words().join(", ")),
     ]);
     rows.retain(|(_, value)| !value.is_empty());
     rows

@@ -49,7 +49,7 @@ impl Gate<'_> {
                 _ => ran.evidence.push(&format!("FAILED {}", input.display())),
             }
             ran.end = if finished.end == End::Stopped { End::Exited(stage.expect) } else { finished.end };
-            if ran.end == End::TimedOut {
+            if matches!(ran.end, End::TimedOut | End::Exceeded(_)) {
                 break;
             }
         }

@@ -2,17 +2,26 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
+use std::os::unix::fs::DirEntryExt;
+use std::path::PathBuf;
 use std::process::Command;
 
 use rustix::process::{Pid, Signal};
 
 /// A process that was found below this one. There is no other way to make one, and it is never -1, 0 or 1.
-pub struct Descendant(Pid);
+pub struct Descendant {
+    pid: Pid,
+    pub threads: u64,
+}
 
 impl Descendant {
     pub fn signal(&self, signal: Signal) {
         // It may have exited since it was found.
-        let _ = rustix::process::kill_process(self.0, signal);
+        let _ = rustix::process::kill_process(self.pid, signal);
+    }
+
+    pub fn in_proc(&self, file: &str) -> PathBuf {
+        format!("/proc/{}/{file}", self.pid.as_raw_pid()).into()
     }
 }
 
@@ -26,18 +35,47 @@ struct Identity {
 struct Row {
     identity: Identity,
     parent: i32,
+    threads: u64,
 }
 
 #[derive(Default)]
 pub struct Family {
     known: HashSet<Identity>,
+    /// Processes that are older than this one, and so can never be below it. An id that is used again has a new inode.
+    elders: HashSet<(i32, u64)>,
 }
 
 impl Family {
     pub fn members(&mut self) -> Vec<Descendant> {
-        let table = if cfg!(target_os = "linux") { from_proc() } else { from_ps() };
+        self.members_while(&mut || {})
+    }
+
+    /// Calls `meanwhile` for each process that it looks at.
+    pub fn members_while(&mut self, meanwhile: &mut dyn FnMut()) -> Vec<Descendant> {
+        let table = if cfg!(target_os = "linux") { self.read_proc(meanwhile) } else { from_ps() };
         self.update(&table, rustix::process::getpid().as_raw_pid());
-        self.known.iter().filter_map(|identity| Pid::from_raw(identity.pid)).map(Descendant).collect()
+        let rows = table.iter().filter(|row| self.known.contains(&row.identity));
+        rows.filter_map(|row| Some(Descendant { pid: Pid::from_raw(row.identity.pid)?, threads: row.threads }))
+            .collect()
+    }
+
+    fn read_proc(&mut self, meanwhile: &mut dyn FnMut()) -> Vec<Row> {
+        let ticks = |row: &Row| row.identity.started.parse::<u64>().ok();
+        let own_start = row_of(rustix::process::getpid().as_raw_pid()).as_ref().and_then(ticks);
+        let mut table = Vec::new();
+        for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
+            let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
+            if self.elders.contains(&(pid, entry.ino())) {
+                continue;
+            }
+            meanwhile();
+            match row_of(pid) {
+                // The kernel gives 1 where it could not make an inode.
+                Some(row) if ticks(&row) < own_start && entry.ino() > 1 => _ = self.elders.insert((pid, entry.ino())),
+                row => table.extend(row),
+            }
+        }
+        table
     }
 
     /// Keeps those known before, so that one which has lost its parent is still counted.
@@ -57,19 +95,16 @@ impl Family {
     }
 }
 
-fn from_proc() -> Vec<Row> {
-    let row = |entry: fs::DirEntry| {
-        let pid = entry.file_name().to_str()?.parse().ok()?;
-        let stat = fs::read(entry.path().join("stat")).ok()?;
-        // The program's name comes before the last bracket, and can hold anything.
-        let stat = String::from_utf8_lossy(&stat);
-        let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
-        Some(Row {
-            identity: Identity { pid, started: (*fields.get(19)?).into() },
-            parent: fields.get(1)?.parse().ok()?,
-        })
-    };
-    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(row).collect()
+fn row_of(pid: i32) -> Option<Row> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // The program's name comes before the last bracket, and can hold anything.
+    let stat = String::from_utf8_lossy(&stat);
+    let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
+    Some(Row {
+        identity: Identity { pid, started: (*fields.get(19)?).into() },
+        parent: fields.get(1)?.parse().ok()?,
+        threads: fields.get(17)?.parse().ok()?,
+    })
 }
 
 fn from_ps() -> Vec<Row> {
@@ -82,7 +117,7 @@ fn from_ps() -> Vec<Row> {
     let row = |line: &str| {
         let mut words = line.split_whitespace();
         let (pid, parent) = (words.next()?.parse().ok()?, words.next()?.parse().ok()?);
-        Some(Row { identity: Identity { pid, started: words.collect() }, parent })
+        Some(Row { identity: Identity { pid, started: words.collect() }, parent, threads: 1 })
     };
     listing.lines().filter_map(row).filter(|row| row.identity.pid.unsigned_abs() != child.id()).collect()
 }
@@ -93,7 +128,11 @@ mod tests {
 
     fn table(rows: &[(i32, i32, &str)]) -> Vec<Row> {
         rows.iter()
-            .map(|(pid, parent, at)| Row { identity: Identity { pid: *pid, started: (*at).into() }, parent: *parent })
+            .map(|(pid, parent, at)| Row {
+                identity: Identity { pid: *pid, started: (*at).into() },
+                parent: *parent,
+                threads: 1,
+            })
             .collect()
     }
 

@@ -1,9 +1,11 @@
 //! The parts that run in a process of their own: the supervisor and the probe. All of greenlit's `unsafe` is here.
 #![allow(unsafe_code)]
 
+mod backstops;
 #[cfg(target_os = "linux")]
 mod confine;
 mod family;
+mod meter;
 #[cfg(target_os = "linux")]
 mod namespaces;
 mod relay;
@@ -17,8 +19,10 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
+use greenlit_core::resources::Excess;
 use serde::{Deserialize, Serialize};
 
+pub use self::meter::Allowance;
 use crate::policy::{Network, Rule};
 
 pub const ROLE: &str = "GREENLIT_PROCESS_ROLE";
@@ -34,6 +38,7 @@ pub struct Order {
     pub env: BTreeMap<String, String>,
     pub cwd: PathBuf,
     pub confinement: Confinement,
+    pub allowance: Allowance,
     pub merge_output: bool,
     pub stdin_bytes: usize,
     /// What follows those bytes on the socket is input too.
@@ -62,8 +67,14 @@ pub enum Confinement {
 pub enum Report {
     Exited(i32),
     Signalled(i32),
+    Exceeded(Excess),
     NotStarted(String),
     NotConfined(String),
+}
+
+/// Whether Landlock's namespaces mount a new `/dev/shm`, which would cover any rule's path in the old one.
+pub fn gets_own_shared_memory(rules: &[Rule]) -> bool {
+    !rules.iter().any(|rule| rule.path.starts_with("/dev/shm"))
 }
 
 /// The loader calls this before `main`, in every program that links this crate.

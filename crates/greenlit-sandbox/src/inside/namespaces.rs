@@ -34,7 +34,7 @@ pub fn enter(rules: &[Rule], network: Network, alias: Option<u32>) -> io::Result
         set_read_only(&rule.path, false)?;
     }
     mount::mount("devpts", "/dev/pts", "devpts", MountFlags::NOSUID, c"newinstance,ptmxmode=0666,mode=620")?;
-    if !rules.iter().any(|rule| rule.path.starts_with("/dev/shm")) {
+    if super::gets_own_shared_memory(rules) {
         mount::mount("tmpfs", "/dev/shm", "tmpfs", MountFlags::NOSUID | MountFlags::NODEV, None)?;
     }
     Ok(())

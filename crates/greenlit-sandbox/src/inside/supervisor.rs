@@ -1,18 +1,20 @@
-//! Starts one program, and ends its whole tree when the program exits or the socket to greenlit closes.
+//! Starts one program, and ends its whole tree when the program exits, passes a limit, or the socket to greenlit closes.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, WaitStatus};
 
+use super::backstops::{self, KilledFirst};
 use super::family::Family;
+use super::meter::Meter;
 use super::relay::Relays;
 use super::{GRACE, Order, Report};
 
@@ -33,9 +35,17 @@ pub fn main() -> io::Result<()> {
     let order: Order = serde_json::from_str(&line)?;
     let mut input = vec![0; order.stdin_bytes];
     leash.read_exact(&mut input)?;
+    let killed_first = KilledFirst::begin();
     let report = match command(&order).and_then(|command| Ok((command, Relays::bind(&order)?))) {
-        Ok((command, relays)) => supervise(command, relays, (input, order.is_fed), leash)
-            .unwrap_or_else(|error| Report::NotStarted(error.to_string())),
+        Ok((mut command, relays)) => {
+            let meter = Meter::new(order.allowance);
+            let started = command.spawn();
+            drop(killed_first);
+            match started {
+                Ok(child) => supervise(child, relays, meter, (input, order.is_fed), leash),
+                Err(error) => Report::NotStarted(error.to_string()),
+            }
+        }
         Err(error) => Report::NotConfined(error.to_string()),
     };
     socket.write_all(&serde_json::to_vec(&report)?)
@@ -55,18 +65,19 @@ fn command(order: &Order) -> io::Result<Command> {
             unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) };
         }
     }
+    backstops::limit_forks(&mut command, order.allowance.limits);
     #[cfg(target_os = "linux")]
     super::confine::prepare(&mut command, &order.confinement)?;
     Ok(command)
 }
 
 fn supervise(
-    mut command: Command,
+    mut child: Child,
     relays: Relays,
+    mut meter: Meter,
     (input, is_fed): (Vec<u8>, bool),
     mut leash: impl Read + Send + 'static,
-) -> io::Result<Report> {
-    let mut child = command.spawn()?;
+) -> Report {
     for signal in [libc::SIGPIPE, libc::SIGTERM, libc::SIGINT, libc::SIGHUP] {
         // SAFETY: ignoring a signal installs no handler. It comes after the spawn, so the program does not inherit it.
         unsafe { libc::signal(signal, libc::SIG_IGN) };
@@ -92,37 +103,55 @@ fn supervise(
     });
 
     let mut family = Family::default();
-    let first = loop {
-        match news.recv_timeout(if ADOPTS_ORPHANS { Duration::MAX } else { Duration::from_millis(250) }) {
-            Err(RecvTimeoutError::Timeout) => drop(family.members()),
-            first => break first,
+    let mut report = loop {
+        match news.recv_timeout(meter.pause()) {
+            Err(RecvTimeoutError::Timeout) => match meter.look(&mut family, Some(program)) {
+                Some(excess) => break Report::Exceeded(excess),
+                None => continue,
+            },
+            Ok(News::Ended(status)) => match status.exit_status() {
+                Some(code) => break Report::Exited(code),
+                None => break Report::Signalled(status.terminating_signal().unwrap_or(libc::SIGKILL)),
+            },
+            _ => break Report::Signalled(libc::SIGTERM),
         }
     };
-    let report = match first {
-        Ok(News::Ended(status)) => match status.exit_status() {
-            Some(code) => Report::Exited(code),
-            None => Report::Signalled(status.terminating_signal().unwrap_or(libc::SIGKILL)),
-        },
-        _ => Report::Signalled(libc::SIGTERM),
-    };
+    if let Report::Exceeded(_) = report {
+        // No fork can slip past a signal to the whole group.
+        _ = rustix::process::kill_process_group(program, Signal::KILL);
+        end_all(&mut family, &news, &mut |_| true);
+    } else {
+        let asked = Instant::now();
+        // What is left has its time to end, but not to grow.
+        end_all(&mut family, &news, &mut |family| asked.elapsed() >= GRACE || meter.look(family, None).is_some());
+        report = meter.last_look().map_or(report, Report::Exceeded);
+    }
+    if matches!(report, Report::Exceeded(excess) if excess.is_of_disk()) {
+        meter.free_the_disk();
+    }
+    report
+}
+
+/// Sends SIGTERM, and SIGKILL from when `is_due` first says so. Returns once every process is gone.
+fn end_all(family: &mut Family, news: &Receiver<News>, is_due: &mut dyn FnMut(&mut Family) -> bool) {
     let all_gone = |family: &mut Family, wait| match news.recv_timeout(wait) {
         Ok(News::NoChildren) if ADOPTS_ORPHANS => true,
         _ => !ADOPTS_ORPHANS && family.members().is_empty(),
     };
-    if all_gone(&mut family, Duration::from_millis(2)) {
-        return Ok(report);
+    if all_gone(family, Duration::from_millis(2)) {
+        return;
     }
     for member in family.members() {
         member.signal(Signal::TERM);
         member.signal(Signal::CONT);
     }
-    let asked = Instant::now();
-    while !all_gone(&mut family, Duration::from_millis(20)) {
-        if asked.elapsed() >= GRACE {
+    let mut kills = false;
+    while !all_gone(family, Duration::from_millis(20)) {
+        kills = kills || is_due(family);
+        if kills {
             family.members().iter().for_each(|member| member.signal(Signal::KILL));
         }
     }
-    Ok(report)
 }
 
 fn reap(program: Pid, news: &Sender<News>) {

@@ -110,6 +110,7 @@ impl BuiltIn {
         let (mut purse, mut said) =
             (Purse { turn, server: &self.server, client, price: self.price, spend: Spend::NOTHING }, String::new());
         let mut idle = 0;
+        let overflow = std::sync::OnceLock::new();
         let mut rounds = (1..=brief.rounds).rev();
         let end = loop {
             let Some(left) = rounds.next() else { break TurnEnd::Finished };
@@ -140,14 +141,18 @@ impl BuiltIn {
             } else if calls.is_empty() || only_words {
                 break gave_up(&said).unwrap_or(TurnEnd::Finished);
             } else {
-                let answers = Round { turn, desk: &desk, signed: &self.signed, room: *context as usize / 2 }
-                    .answers(&calls)
-                    .await;
+                let answers =
+                    Round { turn, desk: &desk, signed: &self.signed, room: *context as usize / 2, overflow: &overflow }
+                        .answers(&calls)
+                        .await;
                 for (call, Ok(text) | Err(text)) in calls.iter().zip(&answers) {
                     log(turn, &format!("> {} {}\n{text}", call.fn_name, call.fn_arguments));
                 }
                 conversation.answer(&calls, answers)
             };
+            if let Some(&excess) = overflow.get() {
+                break TurnEnd::Exceeded { excess };
+            }
             idle = if is_new { 0 } else { idle + 1 };
             if idle == STALL {
                 break TurnEnd::Stalled {

@@ -1,12 +1,13 @@
 //! Carrying out the calls of one reply.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use genai::chat::ToolCall;
 use greenlit_core::ids::Digest;
+use greenlit_core::resources::Excess;
 use greenlit_core::text;
 use greenlit_core::verbs::{self, Verb, Verbs};
 use greenlit_sandbox::{End, Flow, Launch};
@@ -28,6 +29,8 @@ pub struct Round<'a> {
     pub signed: &'a Verbs,
     /// How many bytes of answers the context has room for.
     pub room: usize,
+    /// Set once a command has taken too much disk. Its files are still there, so the turn must end.
+    pub overflow: &'a OnceLock<Excess>,
 }
 
 fn changes_something(call: &ToolCall) -> bool {
@@ -74,7 +77,7 @@ impl Round<'_> {
         };
         let (arguments, desk) = (Arguments::check(verb, &call.fn_arguments)?, self.desk.clone());
         match verb {
-            _ if self.turn.cancel.is_cancelled() => Err("the turn is over".into()),
+            _ if self.turn.cancel.is_cancelled() || self.overflow.get().is_some() => Err("the turn is over".into()),
             Verb::Run => self.run(&arguments).await,
             _ => tokio::task::spawn_blocking(move || desk.act(verb, &arguments, room))
                 .await
@@ -105,6 +108,12 @@ impl Round<'_> {
         let end = match finished.map_err(|error| error.to_string())?.end {
             End::Exited(status) => format!("exit {status}"),
             End::Signalled(signal) => format!("killed by signal {signal}"),
+            End::Exceeded(excess) => {
+                if excess.is_of_disk() {
+                    _ = self.overflow.set(excess);
+                }
+                "killed".into()
+            }
             _ => format!("stopped after {}", text::duration(timeout)),
         };
         let cut = if cut > 0 { format!("[{cut} lines cut]\n") } else { String::new() };

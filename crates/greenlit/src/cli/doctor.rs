@@ -68,6 +68,9 @@ impl Context {
                 .push(Finding::of(backend, detail.map_err(|error| (error.to_string(), how_to_get(*backend).into()))));
             sandboxes.extend(found);
         }
+        if let Some(limits) = sandboxes.first().and_then(|found| found.default_limits) {
+            findings.push(Finding::of("limits", Ok(format!("{limits} for each program, unless its job names others"))));
+        }
         for provider in greenlit_engine::model::PROVIDERS {
             let ready = self.engine.lack_of(provider)?.map_or(Ok("ready (not tried against the provider)".into()), Err);
             findings.push(Finding::of(provider, ready.map_err(|missing| (missing.problem, missing.remedy))));

@@ -35,6 +35,7 @@ impl Context {
             claim.baseline.short(),
             Spend::from(claim.cost)
         );
+        text.extend(claim.limits.iter().map(|limits| format!("Limits of each program: {limits}\n")));
         text.extend(
             claim
                 .job

@@ -1,4 +1,4 @@
-//! OpenSSH and a real terminal, as users have them.
+//! OpenSSH, a real terminal and runtimes, as users have them.
 
 use greenlit_testkit::{Running, World};
 use serde_json::json;
@@ -24,6 +24,21 @@ fn a_job_is_signed_with_the_users_own_key_and_openssh_agrees() {
         world.greenlit(&["sign", world.job_path(), "--yes"]).exits(0);
         world.sh("cd ../job; tail -n +3 job.json.sig >s; head -2 job.json.sig | ssh-keygen -Y check-novalidate -n greenlit-job -s s");
     }
+}
+
+#[test]
+fn programs_that_reserve_far_more_memory_than_they_use_are_within_the_limit() {
+    let world = world();
+    world
+        .tools(&["node", "cc", "as", "ld"])
+        .commit(&[("nap.c", "#include <unistd.h>\nint main() { usleep(300000); }")]);
+    let node =
+        "node -e 'held = [1, 2, 3].map(() => new WebAssembly.Memory({ initial: 16384 })); setTimeout(() => {}, 300)'";
+    let sanitized = "cc -fsanitize=address -o \"$TMPDIR/nap\" nap.c && ASAN_OPTIONS=detect_leaks=0 \"$TMPDIR/nap\"";
+    let command = ["sh", "-c", &format!("{node} && {sanitized} && echo 42 >answer")];
+    let close = json!([{ "name": "suite", "cmd": "grep -q 42 answer" }]);
+    world.sign_job(json!({ "provider": "command", "command": command, "close": close, "maxMemoryMb": 200 }));
+    world.run().ends("green");
 }
 
 #[test]

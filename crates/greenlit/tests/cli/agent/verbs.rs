@@ -133,6 +133,22 @@ fn a_secret_reaches_neither_the_model_nor_a_note() {
 }
 
 #[test]
+fn a_command_over_a_limit_is_stopped_and_one_that_fills_the_disk_ends_the_turn() {
+    let run = |command: &str| Reply::tool("run", json!({ "command": command }));
+    let script = [
+        run("for i in $(seq 60); do sleep 60 & done; wait"),
+        run("for i in $(seq 100); do head -c 2000000 /dev/zero >src/$i; sleep 0.02; done"),
+        super::fix(),
+        done(),
+    ];
+    let keys = json!({ "plan": "none", "tools": ["edit", "run"], "maxProcesses": 40, "maxDiskMb": 4 });
+    let (world, model) = scene(CHAT, script, keys);
+    let run = world.run().ends("green");
+    assert!(model.calls()[1].mentions("`maxProcesses`") && model.calls()[2].mentions("`maxDiskMb`"));
+    assert_eq!((&run["attempts"], run["changes"].as_array().unwrap().len()), (&json!(2), 1));
+}
+
+#[test]
 fn the_notes_of_a_green_run_are_kept_for_the_jobs_later_runs() {
     let note = |name: &str| ("remember", json!({ "name": name, "text": format!("The {name} thing.") }));
     let blocked = || Reply::say("GREENLIT_BLOCKED: later");
