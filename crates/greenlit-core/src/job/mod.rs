@@ -301,7 +301,10 @@ impl Job {
     pub fn is_metered(&self) -> bool {
         match self.provider {
             Provider::Command => false,
-            Provider::Codex => self.price.is_some(),
+            Provider::Codex => {
+                self.price.is_some()
+                    || self.model.as_deref().is_none_or(|name| crate::models::guessed_price(name).is_some())
+            }
             Provider::ClaudeCode | Provider::AnthropicApi | Provider::OpenaiApi => true,
         }
     }

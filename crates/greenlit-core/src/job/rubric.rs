@@ -127,8 +127,8 @@ pub(super) fn judge(field: Field<'_>) -> Option<Judge> {
         }
     });
     let base_url = table.get("baseUrl").and_then(|url| url.parsed(base_url));
-    let (price, context_tokens) =
-        (table.get("price").and_then(price), table.get("contextTokens").and_then(context_tokens));
+    let price = table.get("price").and_then(|field| price(field, provider));
+    let context_tokens = table.get("contextTokens").and_then(context_tokens);
     Some(Judge { provider: provider?, model: model?, base_url, price, context_tokens })
 }
 

@@ -58,7 +58,7 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
     };
     let model = table.get("model").and_then(Field::text);
     let base_url = table.get("baseUrl").and_then(|url| url.parsed(base_url));
-    let price = table.get("price").and_then(price);
+    let price = table.get("price").and_then(|field| price(field, provider));
     let write_scope = table.get("writeScope").and_then(|field| field.filled_list(glob));
     let [protect, unprotect] = ["protect", "unprotect"].map(|key| globs(table, key, table.list(key, glob)));
     let setup = table.get("setup").and_then(Field::text);
@@ -238,10 +238,14 @@ fn dollars(field: Field<'_>) -> Option<Usd> {
     Usd::from_dollars(field.number()?).or_else(|| field.refuse("expected dollars, from 0 to a billion"))
 }
 
-pub fn price(field: Field<'_>) -> Option<Price> {
+pub fn price(field: Field<'_>, provider: Option<Provider>) -> Option<Price> {
     let table = field.table(&["input", "output", "cacheRead", "cacheWrite"])?;
     let [input, output] = ["input", "output"].map(|key| table.required(key).and_then(dollars));
-    let [cache_read, cache_write] = ["cacheRead", "cacheWrite"].map(|key| table.get(key).and_then(dollars).or(input));
+    let cache_read = table.get("cacheRead").and_then(dollars).or(input);
+    // Anthropic charges a quarter more for input that it writes to its cache.
+    let is_anthropics = matches!(provider, Some(Provider::AnthropicApi | Provider::ClaudeCode));
+    let usual_write = input.map(|input| if is_anthropics { input + input.part(4) } else { input });
+    let cache_write = table.get("cacheWrite").and_then(dollars).or(usual_write);
     Some(Price { input: input?, output: output?, cache_read: cache_read?, cache_write: cache_write? })
 }
 

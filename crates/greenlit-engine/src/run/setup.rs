@@ -82,6 +82,7 @@ impl<'a> Install<'a> {
             End::Cancelled => return Err(Stop::Cancelled),
             End::Exited(status) => format!("exit {status}"),
             End::TimedOut => format!("it did not finish in {}", text::duration(self.timeout)),
+            End::Exceeded(excess) => format!("it {excess}"),
             _ => "it was killed".into(),
         };
         let ending = [vec![evidence.ending(20)], way_out.troubles()].concat().join("\n");

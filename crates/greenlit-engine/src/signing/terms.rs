@@ -129,7 +129,9 @@ pub fn warnings(job: &Job) -> Vec<String> {
         warnings.push("greenlit has no price for this model, and will not run the job without a `price`.".into());
     }
     if job.as_judge().is_some_and(|judge| !judge.is_metered()) {
-        warnings.push("Codex reports no cost, and the judge has no `price`: the budget does not bound it.".into());
+        warnings.push(
+            "The judge's model is not one of OpenAI's, and it has no `price`: the budget does not bound it.".into(),
+        );
     }
     if job.tools.contains(&verbs::Verb::Run) && job.mcp.iter().any(|server| !server.effects.is_empty()) {
         warnings.push(
@@ -139,7 +141,7 @@ pub fn warnings(job: &Job) -> Vec<String> {
     }
     if !job.is_metered() {
         let why = if job.provider == Provider::Codex {
-            "Codex reports no cost, and the job has no `price`"
+            "The model is not one of OpenAI's, and the job has no `price`"
         } else {
             "This worker's cost cannot be read"
         };
