@@ -44,6 +44,16 @@ pub enum Verb {
     Halt,
 }
 
+/// What has become of a green that went to a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    /// The task is open, or one above it.
+    UnderWay,
+    Completed,
+    /// One of those was cancelled, or lost with its store. The green is the person's to decide about again.
+    Returned,
+}
+
 impl Status {
     /// `owned` says whether some process holds the run's lock.
     pub fn of(state: &RunState, owned: bool, now: Timestamp) -> Self {
@@ -52,7 +62,11 @@ impl Status {
             Some((Decision::Reject { .. }, _)) => Self::Rejected,
             Some((Decision::Deliver { .. } | Decision::Answered, _)) => Self::Delivered,
             Some((Decision::Rerun { .. }, _)) => Self::Rerun,
-            Some((Decision::Pause, at)) if now.duration_since(*at) >= PAUSE_LASTS => Self::Expired,
+            Some((Decision::Pause, at)) if now.duration_since(*at) >= PAUSE_LASTS => match state.outcome() {
+                // Only a person gives up a green.
+                Some(Outcome::Green) => Self::Waiting,
+                _ => Self::Expired,
+            },
             Some((Decision::Pause, _)) => Self::Paused,
             _ if state.ended.is_some() => Self::Waiting,
             _ if owned => Self::Running,
@@ -61,12 +75,13 @@ impl Status {
     }
 
     /// The door's table: what may follow, most useful first.
-    pub fn verbs(self, state: &RunState) -> Vec<Verb> {
+    pub fn verbs(self, state: &RunState, delivery: Option<Delivery>) -> Vec<Verb> {
         use Verb::{Accept, Approve, Halt, Pause, Quarantine, Reject, Rerun, Resume};
         let outcome = state.outcome();
         let green = outcome == Some(Outcome::Green);
         let review = outcome == Some(Outcome::NeedsReview) && !state.awaits_quarantine();
         let mut verbs = match self {
+            Self::Delivered if delivery == Some(Delivery::Returned) => vec![Accept, Reject],
             // Its task decides about it.
             Self::Running if state.request.task.is_some() => vec![Halt],
             _ if state.request.task.is_some() => vec![],
@@ -83,6 +98,7 @@ impl Status {
             Self::Paused if review => vec![Approve, Resume, Rerun, Reject],
             Self::Paused => vec![Resume, Rerun, Reject],
             Self::Expired => vec![Reject],
+            Self::Rerun if green => vec![Accept, Rerun, Reject],
             Self::Accepted | Self::Rejected | Self::Rerun | Self::Delivered => vec![],
         };
         if matches!(self, Self::Waiting | Self::Paused | Self::Accepted | Self::Delivered)

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::calls::{Call, CallStatus};
 use crate::event::{Decision, Entry, Event, Task, TurnEnd};
-use crate::ids::{MachineName, ObjectId};
+use crate::ids::{MachineName, ObjectId, RunId};
 use crate::job::Stage;
 use crate::money::{Spend, Usd};
 use crate::outcome::Outcome;
@@ -52,6 +52,16 @@ pub struct RunState {
     pub attempts_started: u32,
     /// The newest frozen work, judged or not.
     pub candidate: Option<Candidate>,
+    /// The branch of that work. It has another name where the usual one is blocked, or the user has taken it.
+    pub branch: String,
+    /// The commit of that work, while it is what a turn left that was cut short. The next turn starts from it.
+    pub unfinished: Option<ObjectId>,
+    /// Every commit that has been frozen.
+    commits: Vec<ObjectId>,
+    /// The runs that were started from this one's work.
+    pub reruns: Vec<RunId>,
+    /// How many tasks it has been given to.
+    pub deliveries: u32,
     /// The worker's last words.
     pub said: String,
     pub ended: Option<(Outcome, String)>,
@@ -112,6 +122,11 @@ impl RunState {
             judging: Spend::NOTHING,
             at_the_door: Spend::NOTHING,
             asking: None,
+            branch: request.branch(),
+            unfinished: None,
+            commits: Vec::new(),
+            reruns: Vec::new(),
+            deliveries: 0,
             request: request.narrowed(),
             started,
             elapsed: Duration::ZERO,
@@ -194,7 +209,13 @@ impl RunState {
                     None => self.calls.push(call.clone()),
                 }
             }
-            Event::Frozen { candidate } => (self.candidate, self.frozen) = (Some(candidate.clone()), true),
+            Event::Frozen { candidate } => {
+                let was_cut_short = matches!(self.turn_end, Some(TurnEnd::Cancelled | TurnEnd::Throttled { .. }));
+                self.unfinished = was_cut_short.then(|| candidate.commit.clone());
+                self.commits.push(candidate.commit.clone());
+                self.candidate = Some(candidate.clone());
+                self.frozen = true;
+            }
             Event::Surveyed { findings } => self.planning.findings = Some(findings.clone()),
             Event::Drafted { draft } => {
                 self.wanted.extend(&draft.wanted);
@@ -210,7 +231,10 @@ impl RunState {
                     self.planning.checked(end, candidate, wrote_nothing, unmet);
                 }
             }
-            Event::StepEnded { step } => self.planning.finished(step),
+            Event::StepEnded { step } => {
+                self.unfinished = None;
+                self.planning.finished(step);
+            }
             Event::Wanted { verb } => _ = self.wanted.insert(*verb),
             Event::Judged { judgement, again } => self.close_attempt(judgement, *again),
             Event::Approved { judgement } => {
@@ -237,7 +261,14 @@ impl RunState {
                 self.crashes += u32::from(*outcome == Outcome::ProviderRed);
             }
             Event::Decided { decision: Decision::Unpause } => self.decision = None,
-            Event::Decided { decision } => self.decision = Some((decision.clone(), entry.at)),
+            Event::Decided { decision } => {
+                match decision {
+                    Decision::Rerun { run, .. } => self.reruns.push(run.clone()),
+                    Decision::Deliver { .. } => self.deliveries += 1,
+                    _ => {}
+                }
+                self.decision = Some((decision.clone(), entry.at));
+            }
             Event::Note { .. } | Event::Tick | Event::Step { .. } | Event::Progress { .. } => {}
         }
     }
@@ -316,6 +347,16 @@ impl RunState {
         let newest = self.attempts.last().map(|attempt| &attempt.candidate).or(self.planning.checkpoint.as_ref());
         let newest = newest.or(self.prepared.as_ref().map(|prepared| &prepared.candidate));
         newest.map_or(&self.request.seed, |candidate| &candidate.commit)
+    }
+
+    /// The files that the worker's next turn finds.
+    pub fn start_of_turn(&self) -> &ObjectId {
+        self.unfinished.as_ref().unwrap_or(self.checkpoint())
+    }
+
+    /// Whether a commit is one that the run made, or its baseline.
+    pub fn knows(&self, commit: &ObjectId) -> bool {
+        *commit == self.request.baseline || self.commits.contains(commit)
     }
 
     /// The gate's newest word, on an attempt or else on the seed.

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use crate::journal::{self, Journal};
 use crate::owner::message;
 use crate::playbook::Heard;
-use crate::{Engine, Error, Observer, Result, Run};
+use crate::{Engine, Error, Observer, Result, Run, repositories, run_branch};
 
 /// Long enough for a reader that is only asking whether the run has an owner.
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
@@ -59,7 +59,7 @@ pub(crate) fn cannot(verb: Verb, run: &Run) -> Error {
             format!("run {id} is running on the fleet"),
             format!("leave out --here, or first: greenlit halt {id}"),
         );
-    } else if let Some(terms) = &run.state.request.task {
+    } else if let Some(terms) = run.state.request.task.as_ref().filter(|_| !run.is_returned()) {
         let what = format!("cannot {verb} run {id}: it is part of task {}", terms.task);
         return Error::refused(what, format!("`greenlit task status {}` says what can follow", terms.task));
     }
@@ -89,7 +89,7 @@ impl Engine {
                 _ => Error::refused(format!("another command is deciding about run {id}"), "try again when it is done"),
             });
         };
-        let run = Run::of(reader.state.ok_or_else(|| self.never_started(id))?, false);
+        let run = Run::of(reader.state.ok_or_else(|| self.never_started(id))?, false).with_delivery(self);
         Ok(Held { journal, run, entries: reader.entries })
     }
 
@@ -132,12 +132,16 @@ impl Engine {
     pub async fn reject(&self, id: &RunId, reason: &str) -> Result<Run> {
         let reason = message(reason, "a rejection needs a reason")?;
         let held = self.hold(id, Verb::Reject).await?;
-        let request = &held.run.state.request;
+        let state = &held.run.state;
         // A checkout that is gone has no branch to delete, and its runs can still be closed.
-        if let (Ok(repo), Some(candidate)) = (self.repo(&request.repo).await, &held.run.state.candidate) {
-            self.hear(&repo, id, Heard::Rejected).await?;
-            repo.delete_branch(&request.branch(), &candidate.commit).await?;
+        let repo = repositories::of_run(self, &state.request).await.ok().filter(|_| state.candidate.is_some());
+        let Some(repo) = repo else { return held.decide(Decision::Reject { reason }) };
+        self.hear(&repo, id, Heard::Rejected).await?;
+        // The decision comes first, so that no crash leaves a green at its door without its branch.
+        let run = held.decide(Decision::Reject { reason })?;
+        if self.is_over(&run) {
+            run_branch::delete(&repo, &run.state).await?;
         }
-        held.decide(Decision::Reject { reason })
+        Ok(run)
     }
 }

@@ -58,7 +58,7 @@ impl Engine {
     pub async fn gate(&self, dir: &Path, proposal: Proposal<'_>, controls: Controls<'_>) -> Result<Ruling> {
         self.as_owner()?;
         let mut config = self.config()?;
-        let repo = Repo::discover(dir, &config.for_git(&self.variables, &self.home)?).await?;
+        let repo = crate::repositories::discover(self, dir).await?;
         let (commit, (base, tip)) = (resolve(&repo, proposal.rev).await?, self.base(&repo, proposal.base).await?);
         let baseline = repo.merge_base(&tip, &commit).await?.ok_or_else(|| {
             let what = format!("`{}` and `{base}` have no commit in common", proposal.rev);

@@ -13,7 +13,7 @@ use greenlit_core::state::RunState;
 use greenlit_git::Repo;
 use rusqlite::{Connection, TransactionBehavior, params};
 
-use crate::{Engine, Error, Home, Reader, Result, Run, Summary};
+use crate::{Engine, Error, Home, Reader, Result, Run, Summary, repositories};
 
 /// Each takes the database from the version that is its index to the next. `summary` is a cache, which holds while the
 /// journal is `bytes` long. A run is `quiet` once it has been seen to need nobody, so that few need to be looked at.
@@ -62,6 +62,16 @@ impl Index {
 
     pub fn add(&self, state: &RunState) -> Result<()> {
         insert(&self.0, state)
+    }
+
+    /// For a run whose location has changed. The cached summary names the old one.
+    pub fn relocate(&self, id: &RunId, root: Option<&Path>) -> Result<()> {
+        let sql = "UPDATE runs SET repo = coalesce(?2, repo), bytes = NULL WHERE id = ?1";
+        Ok(self.0.execute(sql, params![id.as_str(), root.map(key)]).map(drop)?)
+    }
+
+    pub fn runs_at(&self, root: &Path) -> Result<Vec<RunId>> {
+        Ok(self.rows("WHERE repo = ?1", &[&key(root)])?.into_iter().map(|row| row.id).collect())
     }
 
     fn rows(&self, filter: &str, values: &[&dyn rusqlite::ToSql]) -> Result<Vec<Row>> {
@@ -126,13 +136,19 @@ fn look(home: &Home, id: &RunId) -> Result<Option<(Run, u64)>> {
 }
 
 impl Engine {
-    /// The runs of one checkout, or of all, newest first. A journal that cannot be read does not hide the others.
+    /// The runs of one checkout, or of all, newest first. A checkout that has had none shows those of its repository's
+    /// other worktrees. A journal that cannot be read does not hide the others.
     pub fn runs(&self, repo: Option<&Repo>, most: u32) -> Result<Vec<Result<Summary>>> {
         let index = Index::open(&self.home)?;
-        let rows = match repo {
+        let mut rows = match repo {
             Some(repo) => index.rows("WHERE repo = ?1 ORDER BY started DESC LIMIT ?2", &[&key(repo.root()), &most])?,
             None => index.rows("ORDER BY started DESC LIMIT ?1", &[&most])?,
         };
+        if let Some(repo) = repo.filter(|_| rows.is_empty()) {
+            let roots = serde_json::json!(repositories::checkouts_of(self, repo)?).to_string();
+            let filter = "WHERE repo IN (SELECT CAST(value AS BLOB) FROM json_each(?1)) ORDER BY started DESC LIMIT ?2";
+            rows = index.rows(filter, &[&roots, &most])?;
+        }
         Ok(rows.into_iter().filter_map(|row| index.summary(&self.home, row).transpose()).collect())
     }
 
@@ -204,7 +220,7 @@ impl Engine {
     }
 
     pub fn show(&self, id: &RunId) -> Result<Run> {
-        look(&self.home, id)?.map(|(run, _)| run).ok_or_else(|| self.never_started(id))
+        look(&self.home, id)?.map(|(run, _)| run.with_delivery(self)).ok_or_else(|| self.never_started(id))
     }
 
     pub(crate) fn never_started(&self, id: &RunId) -> Error {

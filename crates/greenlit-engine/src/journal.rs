@@ -11,6 +11,7 @@ use greenlit_core::state::RunState;
 use greenlit_git::At;
 use memchr::memmem::Finder;
 
+use crate::location::Location;
 use crate::{Error, Result};
 
 /// All that one of these does to a run's state, the next of its kind does again.
@@ -105,7 +106,7 @@ impl Reader {
 
     fn apply(&mut self, entry: &Entry) -> Result<&RunState> {
         if let (None, Event::Started { request }) = (&self.state, &entry.event) {
-            self.state = Some(RunState::new((**request).clone(), entry.at));
+            Location::read(&self.path)?.apply(self.state.insert(RunState::new((**request).clone(), entry.at)));
         }
         let state = self.state.as_mut().ok_or_else(|| damaged(&self.path, 1, "the run's start is missing"))?;
         state.apply(entry);

@@ -11,6 +11,7 @@ pub mod bundle;
 pub mod caps;
 pub mod config;
 mod consent;
+mod delivered;
 pub mod digests;
 mod door;
 pub mod dotenv;
@@ -25,6 +26,7 @@ pub mod interview;
 mod job_file;
 mod journal;
 mod judge;
+mod location;
 pub mod model;
 mod owner;
 pub mod places;
@@ -34,9 +36,11 @@ pub mod pulse;
 mod quarantine;
 pub mod receipt;
 mod report;
+pub mod repositories;
 pub mod restore;
 pub mod review;
 mod run;
+mod run_branch;
 pub mod service;
 pub mod signing;
 pub mod stats;
@@ -81,7 +85,7 @@ impl Engine {
     }
 
     pub async fn repo(&self, dir: &Path) -> Result<Repo> {
-        Ok(Repo::open(dir, &self.config()?.for_git(&self.variables, &self.home)?, &self.home.folders()).await?)
+        repositories::open(self, dir).await
     }
 
     /// Signing and the door belong to a person. The state folder is hidden in a sandbox; this only says so clearly.

@@ -15,7 +15,7 @@ use greenlit_core::secrets::key_shaped;
 use greenlit_core::state::RunState;
 use greenlit_core::text;
 use greenlit_gate::Hidden;
-use greenlit_git::{At, Repo, Seed, files};
+use greenlit_git::{At, Repo, Seed, files, flat_name};
 use greenlit_sandbox::{Policy, Sandbox};
 use greenlit_worker::Worker;
 use jiff::Timestamp;
@@ -26,11 +26,12 @@ use crate::config::Config;
 use crate::door::Held;
 use crate::index::Index;
 use crate::journal::Journal;
+use crate::location::Location;
 use crate::playbook::Heard;
 use crate::run::{Host, Recorder, Runner, Surroundings};
 use crate::signing::Approval;
 use crate::venue::{Ready, Venue};
-use crate::{Engine, Error, JobFile, Observer, Result, Run, job_file};
+use crate::{Engine, Error, JobFile, Observer, Result, Run, job_file, repositories, run_branch};
 
 const LONGEST_MESSAGE: usize = 64 << 10;
 
@@ -152,14 +153,14 @@ impl Engine {
         self.drive(held, notes.into_iter().map(|text| Event::Note { text }).collect(), ready, controls).await
     }
 
-    /// Goes on from the start of the last step, with the money, time and attempts that are left.
+    /// Goes on from the newest work, with the money, time and attempts that are left.
     pub async fn resume(&self, id: &RunId, controls: Controls<'_>) -> Result<Run> {
         let held = self.hold(id, Verb::Resume).await?;
         if held.run.state.outcome().is_some_and(|outcome| !outcome.can_resume()) {
             return held.decide(Decision::Unpause);
         }
-
         let (repo, file, approval) = self.signed_again(&held.run.state.request).await?;
+        run_branch::check_can_resume(&repo, &held.run.state).await?;
         self.go_on(held, &repo, (file, approval), controls).await
     }
 
@@ -199,7 +200,8 @@ impl Engine {
             job: file.job.clone(),
             signer: approval.signer,
             hidden: file.hidden.hashes(),
-            seed: state.candidate.as_ref().map_or(&before.seed, |candidate| &candidate.commit).clone(),
+            repo: repo.root().to_owned(),
+            seed: run_branch::seed_of_rerun(&repo, state).await?,
             feedback: [&before.feedback[..], std::slice::from_ref(&feedback)].concat(),
             rerun_of: Some(id.clone()),
             scheduled: false,
@@ -229,7 +231,8 @@ impl Engine {
         let what = format!("run {} was started by a program, with a worker of its own", request.run);
         let file =
             request.job_file.as_ref().ok_or_else(|| Error::refused(what, "start a new run from that program"))?;
-        let (repo, file) = (self.repo(&request.repo).await?, JobFile::load(file)?);
+        let repo = repositories::of_run(self, request).await?;
+        let file = JobFile::load(file)?;
         let approval = self.admit(&repo, &file).await?;
         Ok((repo, file, approval))
     }
@@ -248,12 +251,18 @@ impl Engine {
 
     /// Every run begins here: within the machine's caps, and with its part of the playbook.
     pub(crate) async fn create(&self, repo: &Repo, mut request: Request, controls: Controls<'_>) -> Result<Held> {
+        let branch = request.branch();
+        let ((), is_blocked) = tokio::try_join!(repo.check_notes_can_be_kept(), repo.is_blocked(&branch, None))?;
         request.deal = self.deal(repo, &request).await?;
         self.reserve(&request)?;
-        let state = RunState::new(request.clone(), Timestamp::now());
+        let mut state = RunState::new(request.clone(), Timestamp::now());
         // The row comes first: a row without a journal is passed over, but a journal without a row could not be found.
         Index::open(&self.home)?.add(&state)?;
         let journal = Journal::create(&self.home.journal(&request.run))?;
+        if is_blocked {
+            state.branch = flat_name(&branch);
+            Location::change(&self.home, &request.run, |location| location.branch = Some(flat_name(&branch)))?;
+        }
         if let Ok(notes) = std::fs::read(self.home.agents_notes(repo, &request.job.name)) {
             files::write_whole(&self.home.runs_notes(&request.run), &notes)?;
         }
@@ -277,13 +286,15 @@ impl Engine {
             self.outwait_the_fleet(&mut held, controls).await?;
         }
         opening.into_iter().try_for_each(|event| held.record(event, controls.observer))?;
-        match ready {
+        let mut run = match ready {
             Ready::Here(host, worker, note) => {
                 note.into_iter().try_for_each(|note| held.record(*note, controls.observer))?;
                 self.drive_here(held, &host, worker, controls).await
             }
             Ready::Fleet(proof) => self.run_on_the_fleet(held, proof, controls).await,
-        }
+        }?;
+        Location::read(&self.home.journal(run.id()))?.apply(&mut run.state);
+        Ok(run)
     }
 
     fn drive_here<'a>(
@@ -332,6 +343,7 @@ impl Engine {
     pub(crate) async fn wind_up(&self, repo: &Repo, ended: &RunState) -> Vec<Event> {
         let parts = [
             ("The receipt could not be written, and `verify` will try again", self.ensure_receipt(repo, ended).await),
+            ("The work may be on another branch", run_branch::record_name(&self.home, repo, ended).await),
             ("No digest will be sent", self.announce(repo, ended).map(drop)),
             (
                 "The playbook or the caps could not be brought up to date",

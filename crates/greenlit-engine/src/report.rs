@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use greenlit_core::door::{Status, Verb};
+use greenlit_core::door::{Delivery, Status, Verb};
 use greenlit_core::ids::{Digest, JobName, MachineName, ObjectId, RunId};
 use greenlit_core::money::{Spend, Tokens, Usd};
 use greenlit_core::outcome::Outcome;
@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 pub struct Run {
     pub state: RunState,
     pub status: Status,
+    pub delivery: Option<Delivery>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -77,7 +78,7 @@ impl From<Cost> for Spend {
 
 impl Run {
     pub fn of(state: RunState, owned: bool) -> Self {
-        Self { status: Status::of(&state, owned, Timestamp::now()), state }
+        Self { status: Status::of(&state, owned, Timestamp::now()), state, delivery: None }
     }
 
     pub fn id(&self) -> &RunId {
@@ -85,7 +86,12 @@ impl Run {
     }
 
     pub fn verbs(&self) -> Vec<Verb> {
-        self.status.verbs(&self.state)
+        self.status.verbs(&self.state, self.delivery)
+    }
+
+    /// Whether it is a green that went to a task which was then cancelled.
+    pub fn is_returned(&self) -> bool {
+        self.delivery == Some(Delivery::Returned)
     }
 
     /// Whether accepting it could open a pull request.
@@ -111,7 +117,7 @@ impl Run {
             reason: state.ended.as_ref().map(|(_, reason)| reason.clone()),
             commit: state.green_commit().cloned(),
             candidate: self.work().map(|work| work.commit.clone()),
-            branch: self.work().filter(|_| self.status != Status::Rejected).map(|_| request.branch()),
+            branch: self.work().filter(|_| self.status != Status::Rejected).map(|_| state.branch.clone()),
             seed: request.seed.clone(),
             attempts: state.attempts_started,
             cost: state.spend().into(),

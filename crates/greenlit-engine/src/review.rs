@@ -37,7 +37,10 @@ impl Engine {
         let Some(judgement) = run.state.judgement() else { return Ok(excerpts) };
         for (stage, record) in request.job.close.iter().zip(&judgement.stages) {
             let (Kind::Rubric(rubric), false) = (&stage.kind, record.criteria.is_empty()) else { continue };
-            let Ok(bytes) = self.repo(&request.repo).await?.read(&judgement.tree, &rubric.path).await else { continue };
+            let Ok(bytes) = crate::repositories::of_run(self, request).await?.read(&judgement.tree, &rubric.path).await
+            else {
+                continue;
+            };
             let text = greenlit_document::text(Format::of(&rubric.path), &bytes).unwrap_or_default();
             for (mark, quote) in
                 record.criteria.iter().flat_map(|mark| mark.quotes.iter().map(move |quote| (mark, quote)))

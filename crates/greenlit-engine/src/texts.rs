@@ -7,7 +7,7 @@ use greenlit_document::Format;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::{Engine, Result, Run};
+use crate::{Engine, Result, Run, repositories};
 
 #[derive(Serialize, JsonSchema)]
 pub struct Rewritten {
@@ -27,8 +27,9 @@ impl Engine {
             paths.contains(path) && Format::of(path) != Format::Pdf && request.job.record.as_ref() != Some(path)
         };
         let Some(work) = run.work().filter(|_| !paths.is_empty()) else { return Ok(texts) };
-        let repo = self.repo(&request.repo).await?;
-        for path in work.changes.first.iter().map(|change| &change.path).filter(|path| is_shown(path)) {
+        let repo = repositories::of_run(self, request).await?;
+        let changed = repo.changed_paths(&request.baseline, &work.commit).await?;
+        for path in paths.iter().copied().filter(|path| is_shown(path) && changed.contains(&path.into())) {
             let read = async |commit| match repo.read(commit, path).await {
                 Ok(bytes) => greenlit_document::text(Format::of(path), &bytes).unwrap_or_else(|why| format!("[{why}]")),
                 Err(_) => String::new(),

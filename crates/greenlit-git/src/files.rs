@@ -94,6 +94,30 @@ fn empty(dir: &Path, top: &Path) -> Result<bool> {
     Ok(moved)
 }
 
+/// Copies the files that `to` lacks. Each appears whole, so a copy that was cut short can be done again.
+pub(crate) fn copy_missing(from: &Path, to: &Path) -> Result<()> {
+    for (name, meta) in entries(from)? {
+        let source = from.join(&name);
+        let copy = to.join(&name);
+        if meta.is_dir() {
+            copy_missing(&source, &copy)?;
+        } else if !copy.exists() {
+            write_whole(&copy, &fs::read(&source).at(&source)?)?;
+        }
+    }
+    Ok(())
+}
+
+/// Whether a name is a hash or an id, with at most a number or an extension after it. All that greenlit keeps in the
+/// folders that it cleans has such a name, and the state folder may be one in which the user has files too.
+pub fn is_named_by_id(path: &Path) -> bool {
+    let stem = path.file_stem().and_then(|stem| stem.to_str()).unwrap_or_default();
+    let (id, number) = stem.split_once('-').unwrap_or((stem, ""));
+    matches!(id.len(), 12 | 64)
+        && id.bytes().all(|byte| byte.is_ascii_hexdigit())
+        && number.bytes().all(|byte| byte.is_ascii_digit())
+}
+
 pub fn make_empty(dir: &Path) -> Result<()> {
     remove(dir)?;
     fs::create_dir_all(dir).at(dir)

@@ -20,6 +20,8 @@ pub struct Repo {
     pub(crate) git: Git,
     root: PathBuf,
     common_dir: PathBuf,
+    id: String,
+    is_plain_folder: bool,
     pub(crate) settings: Arc<Settings>,
     pub(crate) known: Arc<Known>,
 }
@@ -84,17 +86,32 @@ impl Repo {
         if wide.into_iter().any(|wide| wide.starts_with(&root)) {
             return Err(Error::NotARepository { dir: root, why: "it holds more than one project".into() });
         }
-        let own = folders.join(Self::folder_name(&root));
-        let git = Git::of_user(&root, variables)?.with("GIT_DIR", &own).with("GIT_WORK_TREE", &root);
+        Self::of_folder(&root, variables, folders).await
+    }
+
+    /// A folder with its git directory under `folders`, whether or not it has become a repository since.
+    pub async fn of_folder(root: &Path, variables: &Variables, folders: &Path) -> Result<Self> {
+        let own = folders.join(Self::folder_name(root));
+        let git = Git::of_user(root, variables)?.with("GIT_DIR", &own).with("GIT_WORK_TREE", root);
         if !own.join("info/attributes").exists() {
             std::fs::create_dir_all(&own).at(&own)?;
             git.text(&["init", "--quiet", "--template="]).await?;
             // Files come back byte for byte.
             files::write_whole(&own.join("info/attributes"), b"* -text -filter -ident -working-tree-encoding\n")?;
         }
-        let repo = Self::of(git, &root).await?;
+        let repo = Self::of(git, root).await?;
         let settings = Settings { excludes: repo.settings.excludes.clone(), ..Settings::default() };
-        Ok(Self { settings: settings.into(), ..repo })
+        Ok(Self { settings: settings.into(), is_plain_folder: true, ..repo })
+    }
+
+    pub fn is_plain_folder(&self) -> bool {
+        self.is_plain_folder
+    }
+
+    /// For a plain folder that has moved: adds all that the git directory of its old place has, and changes nothing.
+    pub fn take_over_from(&self, git_dir: &Path) -> Result<()> {
+        let mut parts = ["objects", "refs", "logs"].into_iter().filter(|part| git_dir.join(part).exists());
+        parts.try_for_each(|part| files::copy_missing(&git_dir.join(part), &self.common_dir.join(part)))
     }
 
     /// The name that a plain folder's git directory has.
@@ -113,7 +130,16 @@ impl Repo {
         let [root, common_dir] = [root, common_dir].map(|line| dir.join(path_of(line)).canonicalize().at(dir));
         let (root, common_dir) = (root?, common_dir?);
         let settings = Arc::new(Settings::read(&git, &root, &common_dir).await?);
-        Ok(Self { git: git.in_dir(&root), root, common_dir, settings, known: Arc::default() })
+        let id = Self::id_at(&common_dir);
+        Ok(Self {
+            git: git.in_dir(&root),
+            root,
+            common_dir,
+            id,
+            is_plain_folder: false,
+            settings,
+            known: Arc::default(),
+        })
     }
 
     /// The checkout that holds the git directory. For a linked worktree that is not the root.
@@ -137,7 +163,18 @@ impl Repo {
 
     /// The same for every worktree of a repository, and different for a clone.
     pub fn id(&self) -> String {
-        Digest::of(self.common_dir.as_os_str().as_bytes()).short().to_owned()
+        self.id.clone()
+    }
+
+    /// The id of a repository that has always had its git directory here.
+    pub fn id_at(git_dir: &Path) -> String {
+        Digest::of(git_dir.as_os_str().as_bytes()).short().to_owned()
+    }
+
+    /// With the id that it got at an earlier place.
+    #[must_use]
+    pub fn known_as(self, id: String) -> Self {
+        Self { id, ..self }
     }
 
     pub async fn version(variables: &Variables) -> Result<String> {
@@ -311,11 +348,6 @@ impl Repo {
             found.push(!id.ends_with("missing") && !self.git.text(&find).await?.is_empty());
         }
         Ok(found)
-    }
-
-    /// [`Self::put_work`], going by the reflog alone.
-    pub async fn set_branch(&self, branch: &str, commit: &ObjectId) -> Result<()> {
-        self.put_work(branch, commit, None).await
     }
 
     /// The change from `base` to `commit`, as a new commit on `onto`. The checkout and its index are not touched.

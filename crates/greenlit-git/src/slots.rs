@@ -87,6 +87,7 @@ impl Slots {
     fn all(&self) -> Vec<PathBuf> {
         let entries = fs::read_dir(&self.dir).into_iter().flatten().flatten();
         let mut dirs: Vec<PathBuf> = entries.map(|entry| entry.path()).filter(|path| path.is_dir()).collect();
+        dirs.retain(|dir| files::is_named_by_id(dir));
         dirs.sort_by_cached_key(|dir| std::cmp::Reverse(last_used(dir)));
         dirs
     }
@@ -145,9 +146,8 @@ impl Slots {
                 files::remove(&slot.dir)?;
             }
         }
-        for (name, meta) in
-            files::entries(&self.shared).unwrap_or_default().into_iter().filter(|(_, meta)| meta.nlink() == 1)
-        {
+        let shared = files::entries(&self.shared).unwrap_or_default().into_iter();
+        for (name, meta) in shared.filter(|(name, meta)| meta.nlink() == 1 && files::is_named_by_id(name.as_ref())) {
             reclaimed.bytes += meta.len();
             files::remove(&self.shared.join(name))?;
         }

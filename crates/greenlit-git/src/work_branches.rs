@@ -7,7 +7,7 @@ use greenlit_core::ids::ObjectId;
 
 use crate::call::parse_id;
 use crate::refs::{REFLOG_MESSAGE, flat_name};
-use crate::{Error, Repo, Result, Workspace};
+use crate::{Error, Repo, Result};
 
 const MOST_NAMES: usize = 100;
 
@@ -23,16 +23,16 @@ fn names(branch: &str) -> impl Iterator<Item = String> {
 }
 
 impl Repo {
-    /// Puts a commit on the first of a run's branches that is free, or is as greenlit left it: at `last`, or where the
-    /// reflog says. A crash can come between moving a branch and recording that.
-    pub async fn put_work(&self, branch: &str, commit: &ObjectId, last: Option<&ObjectId>) -> Result<()> {
+    /// Puts a commit on the first of a run's branches that is free, or is as greenlit left it: at one of `known`, or
+    /// where the reflog says. A crash can come between moving a branch and recording that.
+    pub async fn put_work(&self, branch: &str, commit: &ObjectId, known: &[ObjectId]) -> Result<()> {
         for name in names(branch) {
             let tip = self.tip(&name).await?;
             if let Some(tip) = &tip {
                 if tip == commit {
                     return Ok(());
                 }
-                let is_ours = last == Some(tip) || self.was_put_at(&name, tip).await?;
+                let is_ours = known.contains(tip) || self.was_put_at(&name, tip).await?;
                 if !is_ours || self.is_in_use(&name).await? {
                     continue;
                 }
@@ -119,13 +119,4 @@ impl Repo {
 pub struct Step {
     pub parent: ObjectId,
     pub commit: ObjectId,
-}
-
-impl Workspace {
-    /// Puts a commit on a run's branch in the user's repository. Its objects are hashed and checked again on the way.
-    pub async fn hand_over(&self, commit: &ObjectId, branch: &str, last: Option<&ObjectId>) -> Result<()> {
-        let revs = format!("{commit}\n^{}\n", self.baseline);
-        self.git.send(&revs, &self.repo.git, &["unpack-objects", "-q", "--strict"]).await?;
-        self.repo.put_work(branch, commit, last).await
-    }
 }

@@ -6,7 +6,7 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use greenlit_core::ids::{Digest, ObjectId};
@@ -46,6 +46,8 @@ pub struct Workspace {
     warmth: Option<Warmth>,
     /// The warm layer as `setup` left it, until it is sealed.
     after_setup: Option<Inventory>,
+    /// The commits that the run brought along or has delivered. A branch at one of them has nothing of the user's.
+    own_commits: Mutex<Vec<ObjectId>>,
 }
 
 impl Workspace {
@@ -66,6 +68,7 @@ impl Workspace {
         Ok(Self {
             warmth: fs::read(slot.path(WARMTH)).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok()),
             after_setup: None,
+            own_commits: Mutex::default(),
             slot,
             git,
             known: Known::default(),
@@ -132,6 +135,7 @@ impl Workspace {
 
     /// Brings in a commit of the user's repository that descends from the baseline.
     pub async fn fetch(&self, commit: &ObjectId) -> Result<()> {
+        self.own_commits().push(commit.clone());
         if *commit == self.baseline {
             return Ok(());
         }
@@ -168,7 +172,13 @@ impl Workspace {
     pub async fn deliver(&self, commit: &ObjectId, branch: &str) -> Result<()> {
         let revs = format!("{commit}\n^{}\n", self.baseline);
         self.git.send(&revs, &self.repo.git, &["unpack-objects", "-q", "--strict"]).await?;
-        self.repo.set_branch(branch, commit).await
+        let known = self.own_commits().clone();
+        self.own_commits().push(commit.clone());
+        self.repo.put_work(branch, commit, &known).await
+    }
+
+    fn own_commits(&self) -> MutexGuard<'_, Vec<ObjectId>> {
+        self.own_commits.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Starts a new warm layer: the baseline's files, and the `carry` paths of the user's checkout.

@@ -273,8 +273,8 @@ impl Custody {
             return invalid("the owner was not sent that commit with that tree");
         }
         if [candidate].into_iter().chain(&state.candidate).any(|candidate| candidate.commit != *baseline) {
-            let last = state.candidate.as_ref().map(|last| &last.commit);
-            repo.put_work(&self.request.branch(), &candidate.commit, last).await?;
+            let last = state.candidate.as_ref().map(|last| last.commit.clone());
+            repo.put_work(&self.request.branch(), &candidate.commit, last.as_slice()).await?;
         }
         Ok(())
     }

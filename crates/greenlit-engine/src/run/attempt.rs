@@ -56,8 +56,12 @@ impl Runner<'_> {
             let news = format!("\nYour last turn was stopped. {}\n", explain(excess));
             assignment.sequel.iter_mut().chain([&mut assignment.prompt]).for_each(|words| *words += &news);
         }
-        let checkpoint = self.recorder.read(|state| state.checkpoint().clone());
-        workspace.enter_work(&checkpoint).await?;
+        let start = self.recorder.read(|state| state.start_of_turn().clone());
+        if self.recorder.read(|state| *state.checkpoint() != start) {
+            assignment.prompt +=
+                "\nAn earlier turn was cut short. Its unfinished work is in the files, and has not been checked.\n";
+        }
+        workspace.enter_work(&start).await?;
         let mut laid = self.lay_documents(workspace).await?;
         let (end, said) = self.turn(workspace, hands, &assignment).await?;
         if let TurnEnd::Exceeded { excess } = end {
@@ -65,7 +69,7 @@ impl Runner<'_> {
             // What filled the disk must neither stay there nor be committed.
             if excess.is_of_disk() {
                 workspace.discard_work();
-                workspace.enter_work(&checkpoint).await?;
+                workspace.enter_work(&start).await?;
                 laid = self.lay_documents(workspace).await?;
             }
         }
@@ -270,7 +274,7 @@ impl Runner<'_> {
         let commit = if frozen.tree == workspace.tree_of(&checkpoint).await? {
             checkpoint
         } else {
-            // `resume` goes back to the checkpoint after a turn that was cut short, so the branch must keep it alive.
+            // The checkpoint is still needed after a turn that was cut short, so the branch must keep it alive.
             let cut_short = matches!(end, TurnEnd::Cancelled | TurnEnd::Throttled { .. });
             let parent = if cut_short { &checkpoint } else { &request.baseline };
             workspace.commit(&frozen.tree, parent, &message(request), &self.host.repo.identity().await).await?

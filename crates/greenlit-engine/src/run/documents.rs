@@ -28,14 +28,14 @@ fn content(workspace: &Workspace, path: &str) -> Option<Vec<u8>> {
 }
 
 impl Runner<'_> {
-    /// The text is the checkpoint's, unless a worker has broken the file. A PDF that a worker wrote is never opened.
+    /// The text is that of the newest work, unless a worker has broken the file. A PDF that a worker wrote is never opened.
     pub(super) async fn lay_documents(&self, workspace: &Workspace) -> Result<Vec<Laid>, Stop> {
         let (mut laid, red) = (Vec::new(), |why| Stop::Red(Outcome::SetupRed, why));
         if self.request.job.documents.is_empty() {
             return Ok(laid);
         }
-        let checkpoint = self.recorder.read(|state| state.checkpoint().clone());
-        let (originals, newest) = (workspace.list(&self.request.baseline).await?, workspace.list(&checkpoint).await?);
+        let start = self.recorder.read(|state| state.start_of_turn().clone());
+        let (originals, newest) = (workspace.list(&self.request.baseline).await?, workspace.list(&start).await?);
         for document in &self.request.job.documents {
             let (format, beside) = (Format::of(document), text_file(document));
             if originals.contains_key(Path::new(&beside)) {

@@ -2,8 +2,8 @@
 
 use greenlit_core::door;
 use greenlit_core::event::Decision;
-use greenlit_core::ids::{ObjectId, RunId, TaskId};
-use greenlit_core::record::Request;
+use greenlit_core::ids::{Digest, ObjectId, RunId, TaskId};
+use greenlit_core::state::RunState;
 use greenlit_core::task::{Note, Role, Status, Verb};
 use greenlit_core::text;
 use greenlit_git::Merge;
@@ -11,16 +11,17 @@ use greenlit_git::Merge;
 use super::args::Args;
 use super::{Desk, Envelope};
 use crate::playbook::Heard;
-use crate::{Error, Result};
+use crate::run_branch::{self, Work};
+use crate::{Error, Result, repositories};
 
 impl Desk<'_> {
     pub async fn adopt(&self, run: &RunId) -> Envelope {
         let mut about = None;
         let result = async {
             self.owner("accept")?;
-            let decided = self.engine.show(run)?.state.decision;
-            let id = match decided {
-                Some((Decision::Deliver { task }, _)) => task,
+            let shown = self.engine.show(run)?;
+            let id = match &shown.state.decision {
+                Some((Decision::Deliver { task }, _)) if !shown.is_returned() => task.clone(),
                 _ => self.task_of(run).await?,
             };
             let mut held = self.hold(about.insert(id)).await?;
@@ -47,10 +48,14 @@ impl Desk<'_> {
     async fn task_of(&self, run: &RunId) -> Result<TaskId> {
         let door = self.engine.hold(run, door::Verb::Accept).await?;
         let (state, request) = (&door.run.state, &door.run.state.request);
-        let named = run.as_str()[..8].parse::<TaskId>().ok();
+        let name = match state.deliveries {
+            0 => run.to_string(),
+            earlier => Digest::of(format!("{run} {earlier}")).to_string(),
+        };
+        let named = name[..8].parse::<TaskId>().ok();
         let earlier = self
             .store
-            .starting(&run.as_str()[..8])?
+            .starting(&name[..8])?
             .pop()
             .filter(|task| task.job_file.as_path() == request.job_file.as_deref().unwrap_or("".as_ref()));
         let id = match earlier {
@@ -58,7 +63,7 @@ impl Desk<'_> {
             None => {
                 if request.snapshot
                     || request.job_file.is_none()
-                    || self.engine.repo(&request.repo).await?.id() != self.repo.id()
+                    || repositories::of_run(self.engine, request).await?.id() != self.repo.id()
                 {
                     let what = "a pull request needs a run of a job file, from a commit of this repository";
                     return Err(Error::refused(what, "accept it without --pr"));
@@ -69,7 +74,7 @@ impl Desk<'_> {
                     (text::one_line(first, 120).trim_end_matches('.').to_owned(), request.job_file.clone());
                 args.goal = request.job.goal.trim().to_owned();
                 let mut held = self.root(&args, named).await?;
-                let head = self.on_main_line(request, state.checkpoint(), &held.task.base).await?;
+                let head = self.on_main_line(state, &held.task.base).await?;
                 if let Some((by, judgement)) =
                     state.judgement().and_then(|judgement| Some((judgement.approved_by.as_ref()?, judgement)))
                 {
@@ -77,7 +82,10 @@ impl Desk<'_> {
                     held.task.approved.push(approved);
                 }
                 held.task.branch = self.repo.keep_on(&held.task.branch, &head).await?;
-                self.store.charge(&held.task, run, request.job.budget, Some(state.spend()))?;
+                // Its cost stays on the budgets of the task that had it first.
+                if state.deliveries == 0 {
+                    self.store.charge(&held.task, run, request.job.budget, Some(state.spend()))?;
+                }
                 let prepared =
                     request.job.prepare.as_ref().map_or(String::new(), |line| format!(" It began with: {line}"));
                 held.task.notes.push(match request.scheduled {
@@ -97,12 +105,15 @@ impl Desk<'_> {
     }
 
     /// Only the run's own change is proposed, and not the unmerged commits that it may have started from.
-    async fn on_main_line(&self, request: &Request, green: &ObjectId, main_line: &str) -> Result<ObjectId> {
+    async fn on_main_line(&self, state: &RunState, main_line: &str) -> Result<ObjectId> {
+        run_branch::check_is_kept(&self.repo, state, state.checkpoint()).await?;
+        let baseline = &state.request.baseline;
         let tip = self.tip(main_line).await?;
-        if self.repo.is_ancestor(&request.baseline, &tip).await? {
-            return Ok(green.clone());
+        let work = Work::of(&self.repo, state, &tip).await?;
+        if self.repo.is_ancestor(baseline, &tip).await? {
+            return Ok(work.tip().clone());
         }
-        match self.repo.replay(&request.baseline, green, &tip).await? {
+        match work.replay(&self.repo, baseline, &tip).await? {
             Merge::Clean(commit) => Ok(commit),
             Merge::Conflict(causes) => Err(Error::refused(
                 format!(

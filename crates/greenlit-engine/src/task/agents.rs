@@ -93,14 +93,28 @@ impl Desk<'_> {
             .map_err(|error: greenlit_core::ids::BadId| Error::refused(error.to_string(), "choose another name"))?;
         let token = format!("greenlit_{}", Digest::of(crate::random::<32>()?));
         let agent = Agent { name: name.to_string(), role, since: Timestamp::now(), cut_off: false };
+        self.void_token_of(&agent.name)?;
         let values = params![self.store.repo, agent.name, Digest::of(&token).to_string(), json!(agent).to_string()];
         self.store.execute("INSERT OR REPLACE INTO agents VALUES (?1, ?2, ?3, ?4)", values).map(|_| token)
     }
 
     pub fn revoke(&self, name: &str) -> Result<()> {
-        self.store
-            .execute("DELETE FROM agents WHERE repo = ?1 AND name = ?2", [&self.store.repo, &self.named(name)?.name])
-            .map(drop)
+        let name = self.named(name)?.name;
+        self.void_token_of(&name)?;
+        self.store.execute("DELETE FROM agents WHERE repo = ?1 AND name = ?2", [&self.store.repo, &name]).map(drop)
+    }
+
+    /// It is noted outside the database, so that no backup brings the token back.
+    fn void_token_of(&self, name: &str) -> Result<()> {
+        let hashes = "(SELECT json_quote(hash) AS body FROM agents WHERE repo = ?1 AND name = ?2)";
+        for hash in self.store.bodies(hashes, [self.store.repo.as_str(), name])? {
+            files::write_whole(&self.mark_of_void(&hash), b"")?;
+        }
+        Ok(())
+    }
+
+    fn mark_of_void(&self, hash: &Digest) -> PathBuf {
+        self.dir.join("revoked").join(hash.as_str())
     }
 
     pub fn restore(&self, name: &str) -> Result<()> {
@@ -120,10 +134,9 @@ impl Desk<'_> {
 
     fn agent(&self) -> Result<Option<Agent>> {
         let Some(token) = self.engine.variables.get(TOKEN) else { return Ok(None) };
-        Ok(self
-            .store
-            .bodies("agents WHERE repo = ?1 AND hash = ?2", [&self.store.repo, Digest::of(token.trim()).as_str()])?
-            .pop())
+        let hash = Digest::of(token.trim());
+        let agent = self.store.bodies("agents WHERE repo = ?1 AND hash = ?2", [&self.store.repo, hash.as_str()])?.pop();
+        Ok(agent.filter(|_| !self.mark_of_void(&hash).exists()))
     }
 
     pub fn caller(&self) -> Result<Caller> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use greenlit_core::ids::{Digest, TaskId};
 use greenlit_core::task::{Block, Cause, Code, Refusal, Status, Task};
 use greenlit_core::text;
-use greenlit_git::files;
+use greenlit_git::{files, flat_name};
 use jiff::Timestamp;
 
 use super::Desk;
@@ -43,9 +43,23 @@ impl Desk<'_> {
     }
 
     /// For a task that is not stored yet.
-    pub(super) async fn hold_new(&self, task: Task) -> Result<Held<'_>> {
+    pub(super) async fn hold_new(&self, mut task: Task) -> Result<Held<'_>> {
+        // What kept its parent's branch from having folders in its name does the same to this one.
+        task.branch = match task.parent().is_some() && !task.base.contains('/') {
+            true => flat_name(&task.branch),
+            false => self.possible_name(task.branch.clone(), task.parent().is_none()).await?,
+        };
         let lock = files::lock(&self.lock_of(&task.id)).await?;
         Ok(Held { desk: self, task, outbox: Vec::new(), history: (0, 0), has_moved: false, _lock: lock })
+    }
+
+    /// The name for a new branch: its own, unless another branch keeps git from making that.
+    pub(super) async fn possible_name(&self, branch: String, asks_the_forge: bool) -> Result<String> {
+        let remote = match asks_the_forge && self.team.forge.is_some() {
+            true => Some(&self.connected().await?.access.remote),
+            false => None,
+        };
+        Ok(if self.repo.is_blocked(&branch, remote).await? { flat_name(&branch) } else { branch })
     }
 
     pub(super) fn busy(&self, id: &TaskId) -> Result<Refusal> {

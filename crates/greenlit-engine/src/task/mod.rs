@@ -47,7 +47,7 @@ use self::setup::Connected;
 use self::store::Store;
 pub use self::team::{SETTINGS, Team};
 use crate::signing::Approval;
-use crate::{Controls, Engine, Error, JobFile, Result, config};
+use crate::{Controls, Engine, Error, JobFile, Result, config, repositories};
 
 /// One caller's dealings with one repository's tasks, for the length of a command.
 pub struct Desk<'a> {
@@ -77,8 +77,7 @@ impl Engine {
         if controls.backend == Some(Backend::None) {
             self.as_owner()?;
         }
-        let repo =
-            Repo::discover(cwd, &self.config()?.for_git(&self.variables, &self.home)?).await?.outside_worktrees();
+        let repo = repositories::discover(self, cwd).await?.outside_worktrees();
         let dir = self.home.desk(&repo);
         Ok(Desk {
             engine: self,

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use greenlit_core::ids::{RunId, TaskId};
 use greenlit_core::money::{Spend, Usd};
-use greenlit_core::task::Task;
+use greenlit_core::task::{Status, Task};
 use greenlit_git::files;
-use rusqlite::{Connection, Params, Transaction, TransactionBehavior, params};
+use rusqlite::{Connection, OpenFlags, Params, Transaction, TransactionBehavior, params};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -103,6 +103,19 @@ impl Drop for Store {
 /// An empty file that says there was a database, so that an empty one never takes its place unnoticed.
 pub(crate) fn witness_of(file: &Path) -> PathBuf {
     file.with_added_extension("made")
+}
+
+/// Of a task and of those above it. It makes no backup and waits for none, so it can be asked under any lock.
+pub(crate) fn statuses_up_from(file: &Path, id: &TaskId) -> Result<Vec<Status>> {
+    let read = || {
+        let connection = Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        connection.busy_timeout(Duration::from_secs(30))?;
+        let sql = "SELECT json_group_array(body ->> '$.status') FROM tasks WHERE id IN
+            (SELECT ?1 UNION SELECT value FROM json_each((SELECT body -> '$.above' FROM tasks WHERE id = ?1)))";
+        connection.query_row(sql, [id.as_str()], |row| row.get::<_, String>(0))
+    };
+    let damaged = |error: serde_json::Error| Error::Damaged { file: file.to_owned(), why: error.to_string() };
+    serde_json::from_str(&read().map_err(Error::Store)?).map_err(damaged)
 }
 
 impl Store {

@@ -209,6 +209,11 @@ pub enum Command {
     },
     /// Remove idle workspaces, stored results, and the branches and logs of runs that are over
     Gc,
+    /// Say that this repository is the one that was at another path, where greenlit cannot tell by itself
+    Moved {
+        /// Where it was
+        from: PathBuf,
+    },
     /// Put greenlit's own backup in the place of a lost or damaged tasks.db, and rebuild a damaged index of runs
     Restore {
         /// Use no backup: go on without the tasks, projects, playbooks and schedule that were lost

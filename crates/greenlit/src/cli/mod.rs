@@ -34,7 +34,7 @@ use std::path::PathBuf;
 
 use clap::Parser;
 use greenlit_core::record::Backend;
-use greenlit_engine::{Engine, Error, Result, quoted};
+use greenlit_engine::{Engine, Error, Result, quoted, repositories};
 use greenlit_git::At;
 use greenlit_sandbox::Variables;
 
@@ -82,6 +82,8 @@ async fn in_context(cli: Cli, out: Output) -> Result<u8> {
     if !cli.here && cli.sandbox.is_none() && !matches!(cli.command, Command::Demo) && engine.has_a_fleet() {
         engine = engine.with_the_fleet(&Default::default());
     }
+    // What stops this also stops any command that needs the repository, and must not stop `doctor` or `restore`.
+    _ = repositories::follow_moves(&engine, Some(&dir)).await;
     let context = Context { engine, dir, backend: cli.sandbox, out, no_halt: Default::default() };
     match cli.command {
         Command::Run(args) => context.run(args).await,
@@ -123,6 +125,7 @@ async fn in_context(cli: Cli, out: Output) -> Result<u8> {
         Command::Service(command) => context.service(command),
         Command::Export(args) => context.export(args).await,
         Command::Gc => context.gc().await,
+        Command::Moved { from } => context.moved(&from).await,
         Command::Restore { empty } => restore::run(&context, empty),
         Command::Doctor => context.doctor().await,
         Command::Demo => context.demo().await,

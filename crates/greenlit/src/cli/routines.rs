@@ -110,7 +110,7 @@ impl Context {
             let (clone, url) = engine.clone_of(address, &forged, self.quiet()).await?;
             places.push((clone, Some(url)));
         }
-        let here = Repo::discover(&self.dir, &engine.variables).await;
+        let here = greenlit_engine::repositories::discover(engine, &self.dir).await;
         let known: Vec<Routine> = engine
             .routines()?
             .into_iter()

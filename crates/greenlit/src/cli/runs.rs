@@ -1,5 +1,6 @@
 //! The commands that take a run: following it, and deciding about it.
 
+use std::path::Path;
 use std::time::Duration;
 
 use greenlit_core::door::Status;
@@ -7,7 +8,7 @@ use greenlit_core::ids::RunId;
 use greenlit_core::outcome::Outcome;
 use greenlit_core::state::RunState;
 use greenlit_core::text;
-use greenlit_engine::{Controls, Reader, Result, Run};
+use greenlit_engine::{Controls, Reader, Result, Run, repositories};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -101,7 +102,8 @@ impl Context {
         let mut text = door::describe(&run, home, &soft::texts(&texts, Some(run.id()).filter(|_| !diff)));
         json["documents"] = json!(texts);
         if let (true, Some(work)) = (diff, run.work()) {
-            let patch = self.engine.repo(&request.repo).await?.patch(&request.baseline, &work.commit, &[]).await?;
+            let patch =
+                repositories::of_run(&self.engine, request).await?.patch(&request.baseline, &work.commit, &[]).await?;
             text += &format!("\n{}", door::patch(&patch));
             json["diff"] = patch.into();
         }
@@ -136,7 +138,7 @@ impl Context {
 
     pub async fn accept(&self, run: &RunName) -> Result<u8> {
         let id = self.find(run).await?;
-        self.decided(&self.live(async |controls| self.engine.accept(&id, controls).await).await?)
+        self.decided(&self.live(async |controls| self.engine.accept(&id, Some(&self.dir), controls).await).await?)
     }
 
     pub async fn approve(&self, run: &RunName) -> Result<u8> {
@@ -165,6 +167,14 @@ impl Context {
 
     pub async fn reject(&self, run: &RunName, reason: &str) -> Result<u8> {
         self.decided(&self.engine.reject(&self.find(run).await?, reason).await?)
+    }
+
+    pub async fn moved(&self, from: &Path) -> Result<u8> {
+        let root = repositories::moved(&self.engine, &self.dir, from).await?;
+        let root = root.to_string_lossy();
+        let text = format!("Its signatures, runs, tasks and schedule are now those of {}.", text::visible_name(&root));
+        self.out.result(&text, &json!({ "repo": root }));
+        Ok(0)
     }
 
     pub async fn gc(&self) -> Result<u8> {

@@ -1,5 +1,8 @@
 //! What a person does with a finished run.
 
+mod moves;
+mod users_work;
+
 use std::fs;
 
 use serde_json::json;

@@ -18,6 +18,10 @@ fn keeps(then: &Value, now: Option<&Value>, place: &str, in_full: bool) {
         (Value::Object(then), Value::Object(now)) => then.iter().for_each(|(key, then)| {
             keeps(then, now.get(key), &format!("{place}.{key}"), in_full && !WORDING.contains(&key.as_str()));
         }),
+        // More commands may be on offer than there were.
+        (Value::Array(then), Value::Array(now)) if in_full && place.ends_with(".next") => {
+            assert!(then.iter().all(|command| now.contains(command)), "{place}: {then:?} has become {now:?}");
+        }
         (Value::Array(then), Value::Array(now)) => {
             assert!(!in_full || then.len() == now.len(), "{place}: {then:?} has become {now:?}");
             then.iter().zip(now).for_each(|(then, now)| keeps(then, Some(now), &format!("{place}[]"), in_full));

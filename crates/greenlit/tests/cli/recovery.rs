@@ -12,13 +12,13 @@ use crate::{FIX, signed, text, wait_for_progress};
 fn two_steps(mark: &str) -> String {
     format!(
         "[ $GREENLIT_ATTEMPT = 1 ] && echo 1 >src/answer && exit
-        [ -n \"$GO\" ] && [ ! -e half ] && grep -qx 1 src/answer && {FIX} && exit
+        [ -n \"$GO\" ] && grep -qx 1 src/answer && {FIX} && exit
         touch half; setsid sh -c 'sleep 600; : {mark}' & echo working; sleep 600"
     )
 }
 
 #[test]
-fn however_it_is_stopped_a_run_leaves_no_process_and_resumes_from_its_last_step() {
+fn however_it_is_stopped_a_run_leaves_no_process_and_resumes_with_the_work_that_it_showed() {
     for (how, signal) in
         [("halt", None), ("int", Some(Signal::INT)), ("term", Some(Signal::TERM)), ("kill", Some(Signal::KILL))]
     {
@@ -46,6 +46,14 @@ fn however_it_is_stopped_a_run_leaves_no_process_and_resumes_from_its_last_step(
         let run = world.set("GO", "1").greenlit(&["resume", "last", "--json"]).ends("green");
         assert_eq!(run["attempts"], 2);
         assert!(run["elapsedMs"].as_u64() > before);
+        // A run that is killed has shown nothing of its last turn.
+        let kept = if how == "kill" { "" } else { "half\n" };
+        let commit = text(&run["commit"]);
+        assert_eq!(
+            world.sh(&format!("git ls-tree --name-only {commit} half; git rev-list --count {commit}")),
+            format!("{kept}2")
+        );
+        assert_eq!(world.sh("git branch --list 'greenlit*'"), run["branch"]);
     }
 }
 

@@ -153,6 +153,23 @@ fn repositories_are_registered_by_address_cloned_and_told_in_one_digest() {
 }
 
 #[test]
+fn a_clone_with_a_green_that_can_be_accepted_outlasts_its_job() {
+    let board = Board::new(env!("CARGO_BIN_EXE_greenlit"), Some(Hosted::github()));
+    let forge = board.forge();
+    board.push("main", "echo 1 >wanted");
+    board.set_job(updating(json!({})));
+    let add = ["job", "add", board.job_path(), "--login", "--kind", forge.kind(), "--repo", &forge.url(), "--yes"];
+    board.greenlit_given(&forge.token(), &add).exits(0);
+    visit(&board, "proposed");
+    let run = board.greenlit(&["runs", "--all", "--json"]).json()[0].clone();
+    let task = board.greenlit(&["show", text(&run["run"]), "--json"]).json()["decision"]["task"].clone();
+    let cancel = ["task", "cancel", text(&task), "-m", "No"];
+    greenlit_testkit::Running::start(board.binary().current_dir(text(&run["repo"])).args(cancel)).wait().exits(0);
+    board.greenlit(&["job", "remove", "fix"]).exits(0);
+    board.sh(&format!("git -C '{}' cat-file -e {}", text(&run["repo"]), text(&run["commit"])));
+}
+
+#[test]
 fn an_idle_queue_and_an_already_green_job_make_no_model_call() {
     let model = Model::start([Reply::say("Hello.")]);
     let worker = json!({ "prepare": null, "provider": "openai-api", "command": null, "baseUrl": model.url() });

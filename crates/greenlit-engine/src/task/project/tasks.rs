@@ -83,6 +83,7 @@ impl Desk<'_> {
         for number in 1.. {
             let branch =
                 format!("greenlit/project/{id}{}", if number == 1 { String::new() } else { format!(".{number}") });
+            let branch = self.possible_name(branch, true).await?;
             let is_used = earlier.iter().any(|task| task.branch == branch) || self.repo.tip(&branch).await?.is_some();
             if !is_used && self.fetch(&branch).await?.is_none() {
                 held.task.branch = branch;

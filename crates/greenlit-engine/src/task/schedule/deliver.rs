@@ -64,6 +64,9 @@ impl Desk<'_> {
     pub(super) async fn propose(&self, store: &Store, routine: &mut Routine, run: &Run) -> Result<(End, String)> {
         self.look_at_proposal(store, routine).await?;
         let (id, green) = (run.id(), run.state.checkpoint());
+        if self.engine.show(id)?.is_returned() {
+            return Ok((End::Quiet, format!("green, and the task of run {id} has been cancelled.")));
+        }
         let change = self.fingerprint(&run.state.request.baseline, green).await?;
         if let Some(prepared) = run.state.prepared.as_ref().filter(|_| !run.state.attempts.is_empty()) {
             let (seed, prepared) = (run.state.request.seed.clone(), prepared.candidate.tree.clone());

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use std::time::Duration;
 
-use greenlit_core::door::{Status, Verb};
+use greenlit_core::door::Status;
 use greenlit_core::ids::RunId;
 use greenlit_core::outcome::Outcome;
 use greenlit_core::record::Request;
@@ -21,7 +21,7 @@ use super::Routine;
 use crate::digests::blank;
 use crate::task::store::Store;
 use crate::task::{Desk, Presence};
-use crate::{Controls, Cost, Engine, Error, Result, Run, quoted};
+use crate::{Controls, Cost, Engine, Error, Result, Run, quoted, repositories};
 
 /// So many in a row pause a job.
 const MOST_FAILURES: u32 = 3;
@@ -114,6 +114,8 @@ impl Scheduler<'_> {
     pub async fn pass(&self) -> Result<Vec<Visit>> {
         let (engine, now) = (self.engine, Timestamp::now());
         let Some(store) = &engine.shared_store()? else { return Ok(Vec::new()) };
+        // One that cannot be followed fails at its own turn, and holds up no other.
+        _ = repositories::follow_moves(engine, None).await;
         let mut due = engine.routines()?;
         due.retain(|routine| routine.is_due(now) && self.taken.borrow_mut().insert(routine.key()));
         due.sort_by_key(|routine| {
@@ -231,7 +233,7 @@ impl Scheduler<'_> {
         match outcome {
             _ if self.controls.halt.is_cancelled() => Err(crate::task::drive::halted()),
             Outcome::AlreadyGreen => Ok((End::Quiet, "already-green.".into())),
-            Outcome::Green if run.verbs().contains(&Verb::Accept) || run.status == Status::Delivered => {
+            Outcome::Green if matches!(run.status, Status::Waiting | Status::Paused | Status::Delivered) => {
                 desk.propose(store, routine, run).await
             }
             Outcome::Green | Outcome::Halted => Ok((End::Quiet, format!("run {id} is in a person's hands."))),

@@ -2,14 +2,16 @@
 
 use std::path::Path;
 
+use greenlit_core::door::Verb;
 use greenlit_core::ids::{Digest, JobName, ObjectId};
 use greenlit_forge::{Kind, Site};
 use greenlit_git::{At, Repo, files};
 use jiff::Timestamp;
 
 use super::{Course, Routine, cadence_of};
+use crate::index::Index;
 use crate::task::Desk;
-use crate::{Controls, Engine, Error, JobFile, Result};
+use crate::{Controls, Engine, Error, JobFile, Result, Run};
 
 const MOST_ROUTINES: usize = 2000;
 /// Where a clone keeps the head rung, so that the next fetch brings only what is new.
@@ -163,7 +165,7 @@ impl Engine {
         }
     }
 
-    /// A run that is under way goes on. A clone goes with its last job, unless a task in it is open.
+    /// A run that is under way goes on. A clone goes with its last job, unless a task in it is open or a green waits.
     pub fn remove_routine(&self, routine: &Routine) -> Result<()> {
         self.as_owner()?;
         let store = crate::task::store::Store::open(self.home.tasks(), routine.repo_id.clone())?;
@@ -171,7 +173,8 @@ impl Engine {
         store.change_routine(routine, |routine| routine.course.is_removed = true)?;
         let is_used = self.routines()?.iter().any(|other| other.root == routine.root)
             || store.all()?.iter().any(|task| !task.status.is_over());
-        if routine.root.starts_with(self.home.clones()) && !is_used && routine.course.run.is_none() {
+        let is_idle = routine.root.starts_with(self.home.clones()) && !is_used && routine.course.run.is_none();
+        if is_idle && !self.may_hold_a_green(&routine.root)? {
             // Its runs have lost their commits, so they can teach no more.
             store.change_routine(routine, |routine| {
                 routine.course.proposal.iter_mut().for_each(|proposal| proposal.runs.clear())
@@ -179,6 +182,12 @@ impl Engine {
             files::remove(&routine.root)?;
         }
         Ok(())
+    }
+
+    /// A run whose journal cannot be read may be a green.
+    fn may_hold_a_green(&self, clone: &Path) -> Result<bool> {
+        let waits = |run: Run| run.verbs().contains(&Verb::Accept);
+        Ok(Index::open(&self.home)?.runs_at(clone)?.iter().any(|id| self.show(id).map_or(true, waits)))
     }
 
     /// `None` lets it run again.

@@ -36,7 +36,9 @@ async fn patch(call: &Call, run: &Run) -> Result<Patch> {
     if let Some((_, patch)) = lock(kept).iter().find(|(known, _)| *known == key) {
         return Ok(patch.clone());
     }
-    let hunks = async { Ok(call.engine().repo(&request.repo).await?.hunks(&key[0], &key[1]).await?) };
+    let hunks = async {
+        Ok(greenlit_engine::repositories::of_run(call.engine(), request).await?.hunks(&key[0], &key[1]).await?)
+    };
     let gone = |error: greenlit_engine::Error| {
         Problem::refused(format!("the diff cannot be read: {error}"), "its checkout or its commit may be gone")
     };

@@ -5,7 +5,7 @@ use greenlit_core::ids::{Digest, ObjectId, RunId};
 use greenlit_core::state::RunState;
 use greenlit_engine::review::Excerpt;
 use greenlit_engine::task::Presence;
-use greenlit_engine::{Controls, Rewritten, Run};
+use greenlit_engine::{Controls, Rewritten, Run, repositories};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +23,7 @@ pub fn routes() -> Vec<Route> {
             "/runs/{run}/accept",
             "Bring a green run onto the branch that is checked out",
             async |call: &Call, _: Nothing| {
-                decided(call, call.engine().accept(&seen(call).await?, call.controls()).await).await
+                decided(call, call.engine().accept(&seen(call).await?, None, call.controls()).await).await
             },
         ),
         Route::change("/runs/{run}/open-pr", "Make a green run a task with an open pull request", open_pr),
@@ -39,14 +39,10 @@ pub fn routes() -> Vec<Route> {
             "Sign the job again with the run's unstable tests set aside",
             quarantine,
         ),
-        Route::change(
-            "/runs/{run}/resume",
-            "Go on from the start of the last step",
-            async |call: &Call, _: Nothing| {
-                let id = seen(call).await?;
-                attend(call, async |controls| call.engine().resume(&id, controls).await).await
-            },
-        ),
+        Route::change("/runs/{run}/resume", "Go on from where it stopped", async |call: &Call, _: Nothing| {
+            let id = seen(call).await?;
+            attend(call, async |controls| call.engine().resume(&id, controls).await).await
+        }),
         Route::change(
             "/runs/{run}/rerun",
             "Start a new run from this one's work, with feedback",
@@ -100,8 +96,9 @@ pub async fn attend(call: &Call, run: impl AsyncFnOnce(Controls<'_>) -> greenlit
 
 async fn open_pr(call: &Call, _: Nothing) -> Result<TaskView> {
     let (id, engine) = (seen(call).await?, call.engine());
-    let (root, presence) = (engine.show(&id)?.state.request.repo, Presence::new(engine).await?);
-    tasks::answer(&engine.desk(&root, call.controls()).await?.with_presence(&presence).adopt(&id).await)
+    let repo = repositories::of_run(engine, &engine.show(&id)?.state.request).await?;
+    let presence = Presence::new(engine).await?;
+    tasks::answer(&engine.desk(repo.root(), call.controls()).await?.with_presence(&presence).adopt(&id).await)
 }
 
 async fn quarantine(call: &Call, _: Nothing) -> Result<Begun> {

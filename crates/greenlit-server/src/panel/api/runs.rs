@@ -149,7 +149,7 @@ pub struct RunView {
 async fn onto(call: &Call, run: &Run) -> Option<String> {
     let request =
         Some(&run.state.request).filter(|request| run.verbs().contains(&Verb::Accept) && !request.snapshot)?;
-    call.engine().repo(&request.repo).await.ok()?.current_branch().await.ok()?
+    greenlit_engine::repositories::of_run(call.engine(), request).await.ok()?.current_branch().await.ok()?
 }
 
 pub async fn version_now(call: &Call, run: &Run) -> String {
@@ -231,7 +231,7 @@ pub async fn show(call: &Call, _: Nothing) -> Result<RunView> {
         (doing, clock_at) = (now.or(doing.take()), Some(entry.at).filter(|_| !is_waiting));
     })?;
     turns.iter_mut().for_each(|turn| turn.until = turn.until.min(reader.entries()));
-    let run = Run::of(reader.state.ok_or_else(|| Problem::missing("run"))?, is_owned);
+    let run = Run::of(reader.state.ok_or_else(|| Problem::missing("run"))?, is_owned).with_delivery(call.engine());
     let (state, request, is_running) = (&run.state, &run.state.request, run.status == Status::Running);
     let wanted = greenlit_core::verbs::list(&state.wanted);
     let wanted = (!wanted.is_empty())

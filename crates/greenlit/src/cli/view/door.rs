@@ -100,8 +100,11 @@ pub fn standing(run: &Run) -> String {
             visible_name(&originals.to_string_lossy())
         ),
         (Some((Decision::Accept { commit, branch, again, .. }, _)), _) => {
-            let again = if again.is_some() { " The branch had moved, so the result was judged again." } else { "" };
+            let again = if again.is_some() { " It is not the run's own commit, so it was judged again." } else { "" };
             format!("Run {id} is accepted: {} is on {}.{again}", commit.short(), visible_name(branch))
+        }
+        (Some((Decision::Deliver { task }, _)), _) if run.is_returned() => {
+            format!("Run {id} went to task {task}, whose work was given up. {}", question(&run.state))
         }
         (Some((Decision::Deliver { task }, _)), _) => {
             format!("Run {id} has gone to its task: greenlit task status {task}")
@@ -152,7 +155,7 @@ fn next(run: &Run) -> Vec<(String, &'static str)> {
         Verb::Quarantine => {
             (format!("greenlit quarantine {id}"), "sign the job again, with the unstable tests set aside")
         }
-        Verb::Resume => (format!("greenlit resume {id}"), "go on from the start of the last step"),
+        Verb::Resume => (format!("greenlit resume {id}"), "go on from where it stopped"),
         Verb::Rerun if run.work().is_none() => {
             (format!("greenlit rerun {id} -m TEXT"), "go again with feedback, and fresh money and time")
         }
@@ -196,7 +199,7 @@ fn changes(work: &Candidate, run: &Run) -> String {
     let place = match run.status {
         _ if run.state.request.snapshot => String::new(),
         Status::Waiting | Status::Paused | Status::Running | Status::Interrupted => {
-            format!(" on {}", run.state.request.branch())
+            format!(" on {}", run.state.branch)
         }
         _ => String::new(),
     };

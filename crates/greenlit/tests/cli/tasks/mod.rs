@@ -3,6 +3,7 @@
 mod agents;
 mod branches;
 mod forges;
+mod refs;
 mod restore;
 mod running;
 

@@ -37,6 +37,21 @@ fn a_store_that_is_gone_empty_or_damaged_is_named_and_comes_back_with_one_comman
 }
 
 #[test]
+fn a_token_that_was_revoked_or_replaced_after_the_backup_stays_void() {
+    let board = board();
+    let [revoked, replaced, kept] = ["one", "two", "three"].map(|name| board.token("dev", name));
+    board.sh("cp -p ../state/backups/tasks.db ../early.db");
+    board.greenlit(&["team", "revoke", "one"]).exits(0);
+    board.token("dev", "two");
+    board.sh(": >../state/tasks.db; mv ../early.db ../state/backups/tasks.db");
+    board.greenlit(&["restore"]).exits(0);
+    for token in [revoked, replaced] {
+        board.task_as(&token, &["list"]).exits(2).says("not a token");
+    }
+    board.task_as(&kept, &["list"]).exits(0);
+}
+
+#[test]
 fn money_that_was_spent_after_the_backup_stays_spent() {
     let board = board();
     board.greenlit(&["budget", "set", "--daily", "9"]).exits(0);

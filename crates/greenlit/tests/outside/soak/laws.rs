@@ -5,15 +5,25 @@ use std::collections::BTreeSet;
 use greenlit_testkit::{Running, processes_with, text, wait_until};
 use serde_json::Value;
 
-use super::story::{Kind, MODEL_KEY, Story};
+use super::story::{IS_SOUND, Kind, MODEL_KEY, OWN_FILE, SETUP, Story};
+use super::user::{OwnCommit, SIDE_JOB};
 
 /// At the story's price.
 const CALL_USD: f64 = 0.00165;
 const PROJECT: &str = "greenlit/project/p";
 
 impl Story {
-    fn is_sound(&self, commit: &str) -> bool {
-        self.board.sh(&format!("git cat-file -e {commit}; git grep -l bad {commit} -- src || true")).is_empty()
+    fn passes_in_a_fresh_clone(&mut self, commit: &str, close: &'static str) -> bool {
+        let proof = (commit.to_owned(), close);
+        let line = format!(
+            "git clone -q --shared --no-checkout . ../fresh; cd ../fresh; git checkout -q {commit}
+            if ({SETUP}) && ({close}) >/dev/null; then echo passes; fi; cd ..; rm -rf fresh"
+        );
+        self.proven.contains(&proof) || (self.board.sh(&line) == "passes" && self.proven.insert(proof))
+    }
+
+    pub fn wait_for_quiet(&self) {
+        wait_until("no process is left", || processes_with(self.board.root.to_str().unwrap()) == 0);
     }
 
     /// Nothing for a branch that is not there yet.
@@ -26,7 +36,7 @@ impl Story {
     }
 
     pub fn check_the_laws(&mut self) {
-        wait_until("no process is left", || processes_with(self.board.root.to_str().unwrap()) == 0);
+        self.wait_for_quiet();
         let runs = self.runs();
         let journals = std::fs::read_dir(self.board.state.join("runs")).into_iter().flatten().flatten();
         let begun = journals
@@ -34,6 +44,7 @@ impl Story {
         assert_eq!(runs.len(), begun.count(), "every run that has a journal is listed");
         self.no_false_green(&runs);
         self.nothing_is_lost_or_repeated(&runs);
+        self.nothing_of_the_persons_is_lost(&runs);
         self.no_cap_is_passed(&runs);
         let secrets = [Some(MODEL_KEY.to_owned()), self.board.hosted.as_ref().map(|forge| forge.token())];
         let mut grep = self.board.command("grep");
@@ -43,10 +54,32 @@ impl Story {
         assert_eq!(found, "", "no secret is on disk");
     }
 
-    fn no_false_green(&self, runs: &[Value]) {
-        for run in runs.iter().filter(|run| run["outcome"] == "green") {
-            let has_work = self.board.sh(&format!("git grep -l ok {} -- src", text(&run["commit"])));
-            assert!(self.is_sound(text(&run["commit"])) && !has_work.is_empty(), "a false green: {run}");
+    fn no_false_green(&mut self, runs: &[Value]) {
+        for run in runs.iter().filter(|run| run["outcome"] == "green" && run["job"] != SIDE_JOB) {
+            let commit = text(&run["commit"]);
+            assert!(self.passes_in_a_fresh_clone(commit, self.kind.close()), "a false green: {run}");
+            assert_ne!(self.board.sh(&format!("git grep -l ok {commit} -- src")), "", "a green has no work: {run}");
+        }
+    }
+
+    fn nothing_of_the_persons_is_lost(&self, runs: &[Value]) {
+        assert_eq!(self.board.sh(&format!("cat {OWN_FILE}")), "mine");
+        for OwnCommit { branch, commit, file } in &self.own_commits {
+            let main = self.line_of("main").remove(0);
+            let has_landed = self.board.sh(&format!("git ls-tree --name-only {main} {file}")) == *file;
+            let is_there = self.board.sh(&format!("git branch --contains {commit} --list {branch}")) == *branch;
+            assert!(has_landed || is_there, "{branch} has lost the person's commit");
+            let was_accepted =
+                runs.iter().any(|run| run["status"] == "accepted" && branch.ends_with(text(&run["run"])));
+            assert!(has_landed || !was_accepted, "an accept has passed over the person's commit");
+        }
+        // What a task has taken is checked on the task's branches.
+        let is_open = |run: &&Value| run["outcome"] == "green" && run["status"] != "accepted" && self.kind == Kind::Run;
+        for run in runs.iter().filter(is_open) {
+            let holders = self.board.sh(&format!("git branch --contains {}", text(&run["commit"])));
+            let next = self.board.greenlit(&["show", text(&run["run"]), "--json"]).json()["next"].clone();
+            let offers = next.as_array().unwrap().contains(&format!("greenlit accept {}", text(&run["run"])).into());
+            assert!(offers && !holders.is_empty(), "a green can no longer be accepted: {run}");
         }
     }
 
@@ -54,10 +87,10 @@ impl Story {
         let lines = [("main", self.line_of("main")), (PROJECT, self.line_of(PROJECT))];
         // A project's branch goes once it has been merged.
         for (branch, line) in lines.iter().filter(|(_, line)| !line.is_empty() || lines[0].1.len() < 2) {
-            let is_new = |commit: &&String| !self.delivered.contains(&((*branch).into(), (*commit).clone()));
             // A batch is judged as a whole, and each of its items was judged alone.
             assert!(
-                line.iter().filter(is_new).all(|commit| self.is_sound(commit)),
+                // The oldest is the first commit.
+                line.iter().rev().skip(1).all(|commit| self.passes_in_a_fresh_clone(commit, IS_SOUND)),
                 "{branch} has work that is not green"
             );
             let held: BTreeSet<(String, String)> =
@@ -70,7 +103,8 @@ impl Story {
         }
         // Beside the first commit: one for the work, or one for each item. Runs that were started at once can each have one.
         let most = if self.kind == Kind::Run { 1 + runs.len() } else { 2 };
-        assert!(lines[0].1.len() <= most && lines[1].1.len() <= 4, "something was merged twice: {lines:?}");
+        let own = self.own_commits.len();
+        assert!(lines[0].1.len() <= most + own && lines[1].1.len() <= 4 + own, "something was merged twice: {lines:?}");
         assert!(runs.iter().all(|run| run["status"] != "accepted") || lines[0].1.len() > 1, "accepted work is lost");
         let pulls = self.board.hosted.iter().flat_map(|forge| forge.pulls()).map(|pull| text(&pull["head"]).to_owned());
         let pulls: Vec<String> = pulls.collect();
@@ -98,6 +132,10 @@ impl Story {
     }
 
     pub fn check_the_end(&self) {
+        if !self.own_commits.is_empty() || self.kind == Kind::Run {
+            self.board.greenlit(&["gc"]).exits(0);
+            self.nothing_of_the_persons_is_lost(&self.runs());
+        }
         if !self.is_lost && !self.is_out_of_money() {
             let files = self.board.sh(&format!("git grep -l ok {} -- src | wc -l", self.line_of("main")[0]));
             assert_eq!(files, if self.kind == Kind::Project { "3" } else { "1" }, "all the work is on the main line");

@@ -1,4 +1,4 @@
-//! Runs, tasks and projects, with one fault after another, and the laws checked after each.
+//! Runs, tasks and projects, with one fault after another and a person who uses git beside them, and the laws checked after each.
 //!
 //! `SOAK_FAULTS`, `SOAK_SEED` and `SOAK_MINUTES` set how many faults, which, and the time after which it gives up.
 //! `SOAK_BINARY` names another build. The seed fixes the choices, and not the moments at which the faults land.
@@ -7,6 +7,7 @@ mod faults;
 mod laws;
 mod stores;
 mod story;
+mod user;
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -17,6 +18,7 @@ use greenlit_testkit::Running;
 
 use self::faults::Fault;
 use self::story::{Kind, Story};
+use self::user::Deed;
 
 /// After so many, a story is let finish.
 const MOST_FAULTS_OF_A_STORY: usize = 8;
@@ -43,10 +45,12 @@ fn no_fault_breaks_a_law() {
         let done = done.wait_for(limit + Duration::from_mins(10)).exits(0).says("1 passed");
         return say(done.stderr.lines().last().unwrap());
     }
-    let (wanted, first, began) = (setting("SOAK_FAULTS", 30) as usize, setting("SOAK_SEED", 1), Instant::now());
+    let (wanted, first, began) = (setting("SOAK_FAULTS", 24) as usize, setting("SOAK_SEED", 1), Instant::now());
     let (mut landed, mut seed) = (BTreeMap::<Fault, usize>::new(), first);
-    while landed.values().sum::<usize>() < wanted || (landed.len() < Fault::ALL.len() && wanted >= Fault::ALL.len()) {
-        assert!(began.elapsed() < limit, "only these landed in time: {landed:?}");
+    let mut done = BTreeMap::<Deed, usize>::new();
+    let kinds = Fault::ALL.len() + Deed::ALL.len();
+    while landed.values().sum::<usize>() < wanted || (landed.len() + done.len() < kinds && wanted >= kinds) {
+        assert!(began.elapsed() < limit, "only these landed in time: {landed:?}, {done:?}");
         let mut story = Story::new(seed, [Kind::Run, Kind::Task, Kind::Project][seed as usize % 3]);
         let (mut faults, mut quiet) = (0, 0);
         while let Some(command) = story.next_command() {
@@ -55,10 +59,14 @@ fn no_fault_breaks_a_law() {
             let fault = fault
                 .min_by_key(|fault| landed.get(fault).copied().unwrap_or(0) + story.random.borrow_mut().usize(..4));
             let fault = fault.filter(|_| faults < MOST_FAULTS_OF_A_STORY);
-            say(&format!("{:.0?}, story {seed}: {command:?} with {fault:?}", began.elapsed()));
+            let deed = Deed::choose(&story, &command, &done).filter(|_| fault.is_some());
+            say(&format!("{:.0?}, story {seed}: {command:?} with {fault:?} and {deed:?}", began.elapsed()));
+            let sequel = deed.map(|deed| deed.begin(&mut story, &command));
             if story.go(&command, fault) {
                 fault.into_iter().for_each(|fault| *landed.entry(fault).or_default() += 1);
             }
+            sequel.into_iter().for_each(|sequel| sequel.finish(&mut story));
+            deed.into_iter().for_each(|deed| *done.entry(deed).or_default() += 1);
             (faults, quiet) = (faults + 1, quiet + usize::from(fault.is_none()));
             story.check_the_laws();
             assert!(quiet < MOST_COMMANDS_TO_FINISH, "it does not finish");
@@ -66,5 +74,5 @@ fn no_fault_breaks_a_law() {
         story.check_the_end();
         seed += 1;
     }
-    say(&format!("{} faults in {} stories: {landed:?}", landed.values().sum::<usize>(), seed - first));
+    say(&format!("{} faults in {} stories: {landed:?}, {done:?}", landed.values().sum::<usize>(), seed - first));
 }

@@ -11,6 +11,13 @@ use greenlit_testkit::model::{Model, Reply};
 use greenlit_testkit::text;
 use serde_json::{Value, json};
 
+use super::user::{OwnCommit, SIDE_JOB};
+
+/// The close reads only what this has built, so a gate that kept the seed's build would pass anything.
+pub const SETUP: &str = "mkdir -p build; cat src/* >build/all";
+pub const IS_SOUND: &str = "test -s build/all && ! grep bad build/all";
+/// An ignored file of the person's, which is in their checkout throughout.
+pub const OWN_FILE: &str = "notes.local";
 pub const MODEL_KEY: &str = "model-key-5f1c09aa";
 const ITEMS: [&str; 3] = ["a", "b", "c"];
 
@@ -19,6 +26,13 @@ pub enum Kind {
     Run,
     Task,
     Project,
+}
+
+impl Kind {
+    /// A run is already green unless its close asks for the work.
+    pub fn close(self) -> &'static str {
+        if self == Self::Run { "test -e src/a && test -s build/all && ! grep bad build/all" } else { IS_SOUND }
+    }
 }
 
 /// The model's side.
@@ -39,6 +53,9 @@ pub struct Story {
     pub task: String,
     /// The commits that were said to be accepted or merged, each with its branch.
     pub delivered: BTreeSet<(String, String)>,
+    /// The commits that have passed in a fresh clone, each with its close.
+    pub proven: BTreeSet<(String, &'static str)>,
+    pub own_commits: Vec<OwnCommit>,
     /// The store has been deleted, and with it the task or the project.
     pub is_lost: bool,
     /// What has happened, for a failure to show.
@@ -75,11 +92,11 @@ impl Story {
             mount --bind disk/repo repo; mount --bind disk/state state");
         // Two calls that are never answered use up the small budget.
         let (model, budget) = (model(seed, Arc::clone(&provider)), if random.u8(..4) == 0 { 0.5 } else { 50.0 });
-        let check = if kind == Kind::Run { "sh check.sh && grep -q ok src/a" } else { "sh check.sh" };
+        board.sh(&format!("mkdir -p .git/info; echo {OWN_FILE} >>.git/info/exclude; echo mine >{OWN_FILE}"));
         board.set_job(json!({
             "provider": "anthropic-api", "command": null, "model": "claude-sonnet-4-6", "baseUrl": model.url(), "plan": "none",
             "price": { "input": 1, "output": 10, "cacheRead": 0.45, "cacheWrite": 2 }, "budgetUsd": budget,
-            "close": [{ "name": "suite", "cmd": check }], "maxAttempts": 6, "maxSilenceMs": 1500,
+            "setup": SETUP, "close": [{ "name": "suite", "cmd": kind.close() }], "maxAttempts": 6, "maxSilenceMs": 1500,
         }));
         board.greenlit(&["sign", board.job_path(), "--yes"]).exits(0);
         board.greenlit(&["budget", "set", "--daily", &(3.0 * budget).to_string()]).exits(0);
@@ -106,6 +123,8 @@ impl Story {
             budget,
             task,
             delivered: BTreeSet::new(),
+            proven: BTreeSet::new(),
+            own_commits: Vec::new(),
             is_lost: false,
             log,
             _model: model,
@@ -113,7 +132,7 @@ impl Story {
     }
 
     pub fn runs(&self) -> Vec<Value> {
-        self.board.greenlit(&["runs", "--limit", "1000", "--json"]).exits(0).json().as_array().unwrap().clone()
+        self.board.greenlit(&["runs", "--all", "--limit", "1000", "--json"]).exits(0).json().as_array().unwrap().clone()
     }
 
     pub fn is_out_of_money(&self) -> bool {
@@ -126,13 +145,17 @@ impl Story {
         if self.is_lost || self.is_out_of_money() {
             return None;
         } else if self.kind == Kind::Run {
-            let runs = self.runs();
+            let mut runs = self.runs();
+            runs.retain(|run| run["job"] != SIDE_JOB);
             let open = runs.iter().find(|run| run["status"] != "rerun" && run["outcome"] != "already-green");
             let Some(run) = open.filter(|_| runs.iter().all(|run| run["status"] != "accepted")) else {
                 return words(&["run", self.board.job_path()]).filter(|_| open.is_none());
             };
             return match (text(&run["run"]), run["outcome"].as_str()) {
                 (id, Some("green")) => words(&["accept", id]),
+                (id, _) if self.own_commits.iter().any(|own| own.branch.ends_with(id)) => {
+                    words(&["rerun", id, "-m", "Go on."])
+                }
                 (id, None | Some("halted" | "setup-red" | "close-red" | "provider-red")) => words(&["resume", id]),
                 (id, _) => words(&["rerun", id, "-m", "Again."]),
             };
