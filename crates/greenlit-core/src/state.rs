@@ -445,6 +445,11 @@ impl RunState {
         last.judgement.review.is_some() && (is_last || before.any(|judgement| judgement.review.is_some()))
     }
 
+    /// Whether its newest work cannot be judged until a person lets `setup` run on it unconfined.
+    pub fn awaits_setup(&self) -> bool {
+        self.attempts.last().is_some_and(|attempt| attempt.judgement.awaits_setup())
+    }
+
     /// `None` where the run has to end. Work that a plan leaves goes to the gate, however the plan ended.
     fn next_of_the_plan(&self) -> Option<Next> {
         let (planning, unchecked) = (&self.planning, self.left_to_look_at());
@@ -503,7 +508,7 @@ impl RunState {
             (Outcome::AlreadyGreen, "The close already passes at the seed, so no worker was called.".into())
         } else if self.awaits_quarantine() {
             (Outcome::NeedsReview, "The work passes, except for tests that are unstable without it too.".into())
-        } else if last.is_some_and(|attempt| attempt.judgement.awaits_setup()) {
+        } else if self.awaits_setup() {
             (
                 Outcome::NeedsReview,
                 "The work changes what `setup` reads, and `setup` needs its secrets or its network.".into(),

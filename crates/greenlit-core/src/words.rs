@@ -45,6 +45,9 @@ pub fn question(state: &RunState) -> &'static str {
         _ if state.awaits_quarantine() => "May the job stop counting those tests' failures?",
         Some(Outcome::Green) => "Do you want this change?",
         Some(Outcome::AlreadyGreen) => "There was nothing to fix. Do you want a change all the same?",
+        Some(Outcome::NeedsReview) if state.awaits_setup() => {
+            "May `setup` run on this work with its secrets and the whole network?"
+        }
         Some(Outcome::NeedsReview) => "Are those changes to protected files right?",
         Some(Outcome::Halted) => "The run is halted. Should it go on?",
         Some(Outcome::SetupRed | Outcome::CloseRed) => {

@@ -83,6 +83,9 @@ function criteria({ name, criteria }, excerpts) {
 /** @param {Api["Judgement"]} judgement */
 function protectedFiles({ protected: files, review, approvedBy, stages }) {
   if (!files.total) return null;
+  if (review && stages[0]?.name === "setup" && !stages[0].log) {
+    return h("div.callout", null, h("p", null, h("strong", null, "Setup reads files that the work changed. "), "If you approve, it runs this work's code with its secrets and the whole network."));
+  }
   const isGuarded = stages.every((one) => one.status === "green") && stages.some((one) => one.defences.includes("guarded-run"));
   const then = approvedBy ? `Approved by ${approvedBy}.` : review ? "The work passes only with these changes, which come first below." : isGuarded ? "The checks pass as they were before, too." : "";
   return h("div.callout", null, h("p", null, h("strong", null, `${count(files.total, "protected file")} changed. `), `Such files are part of how the work is judged. ${then}`));

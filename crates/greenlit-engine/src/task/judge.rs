@@ -23,6 +23,7 @@ use crate::{Error, JobFile, Result};
 
 const NEEDS_REVIEW: &str =
     "It passes its own tests, and changes protected content. The owner can allow that with `unblock --approve`.";
+const NEEDS_SETUP: &str = "It changes what `setup` reads, and `setup` needs its secrets or its network. With `unblock --approve`, the owner lets its code have those.";
 const UNSTABLE: &str = "It fails only for tests that are unstable without it too. Mend them, or sign the job with them in its `quarantine`.";
 
 const UNDOES_WORK: &str = "If that is meant, the owner can allow it with `unblock --approve`.";
@@ -350,6 +351,7 @@ impl Held<'_> {
     pub fn block_for_review(&mut self) -> bool {
         let reason = match self.task.judged.as_ref().map(|judged| &judged.judgement) {
             Some(judgement) if judgement.inconclusive => UNSTABLE.into(),
+            Some(judgement) if judgement.awaits_setup() => NEEDS_SETUP.into(),
             Some(judgement) if judgement.review.is_some() => match merged_work::loss_in(&self.task) {
                 Some(loss) => format!("It undoes merged work: {}. {UNDOES_WORK}", loss.summary),
                 None => NEEDS_REVIEW.into(),

@@ -267,7 +267,7 @@ async fn schedule(call: &Call, Scheduling { state }: Scheduling) -> Result<JobVi
     let (engine, Signed { repo, grant, file, routines, .. }) = (call.engine(), Signed::seen(call).await?);
     match (state, routine(&routines, &repo, &grant.job.name).cloned()) {
         (Wanted::On, None) => {
-            let repo = Repo::discover(repo.root(), &engine.variables).await?.outside_worktrees();
+            let repo = greenlit_engine::repositories::discover(engine, repo.root()).await?.outside_worktrees();
             engine.add_routine(&repo, None, &file?).await?;
         }
         (Wanted::On, Some(mut routine)) => engine.pause_routine(&mut routine, None)?,

@@ -82,6 +82,7 @@ pub fn protected(judgement: &Judgement) -> String {
         (None, true) if judgement.stages.iter().any(|stage| stage.defences.contains(&Defence::GuardedRun)) => {
             "Protected files that changed; the checks pass as they were before, too".into()
         }
+        (None, _) if judgement.awaits_setup() => "Changed files that `setup` reads, or that are protected".into(),
         (None, _) => "Protected files that changed".into(),
     };
     let files = indent(&judgement.protected.lines(usize::MAX, |path| visible_name(path)).join("\n"), "  ");
@@ -151,6 +152,9 @@ fn next(run: &Run) -> Vec<(String, &'static str)> {
             (format!("greenlit accept {id} --pr"), "open a pull request that closes the issue")
         }
         Verb::Accept => (format!("greenlit accept {id}"), "bring it onto your branch"),
+        Verb::Approve if run.state.awaits_setup() => {
+            (format!("greenlit approve {id}"), "allow that, for this tree only")
+        }
         Verb::Approve => (format!("greenlit approve {id}"), "allow them, for this tree only"),
         Verb::Quarantine => {
             (format!("greenlit quarantine {id}"), "sign the job again, with the unstable tests set aside")

@@ -13,6 +13,9 @@ pub fn reason(ruling: &Ruling) -> &'static str {
         Outcome::NeedsReview if ruling.judgement.inconclusive => {
             "Only tests fail that are unstable at the merge base too. Mend them, or add them to the job's `quarantine` on the base."
         }
+        Outcome::NeedsReview if ruling.judgement.awaits_setup() => {
+            "The commit changes what `setup` reads, and `setup` needs its secrets or its network. With --approve, a maintainer lets the commit's code have those."
+        }
         Outcome::NeedsReview => {
             "The commit passes its own tests, and changes protected content. A maintainer can allow that with --approve."
         }

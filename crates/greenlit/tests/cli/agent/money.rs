@@ -23,6 +23,15 @@ fn a_listed_model_has_its_price_and_any_other_is_refused_before_a_call() {
 }
 
 #[test]
+fn a_price_without_cache_rates_has_anthropics_surcharge_for_a_write() {
+    for (wire, usd) in [(MESSAGES, 0.003_475), (RESPONSES, 0.003_46)] {
+        let (world, _model) =
+            scene(wire, [fix(), done()], json!({ "plan": "none", "price": { "input": 1, "output": 10 } }));
+        assert!((world.run().ends("green")["cost"]["usd"].as_f64().unwrap() - usd).abs() < 2e-6, "{wire:?}");
+    }
+}
+
+#[test]
 fn the_output_limit_shrinks_to_the_money_until_no_call_fits() {
     on_each_wire(|wire| {
         let (mut world, mut count) = (crate::world(), 0);

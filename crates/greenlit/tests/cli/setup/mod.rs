@@ -85,7 +85,7 @@ fn a_workers_code_gets_no_secret_and_no_network_from_setup_and_leaves_nothing_be
         world.set("API_TOKEN", "Zx9q7Lm2Vb81Kd04");
         let cmd = "sh check.sh && grep -q quick build/seen && ! grep -e Qw7Z -e Zx9q -e connected build/seen && grep -q Qw7Z .env";
         let keys = json!({
-            "setup": "grep -q Qw7Z .env && test ! -e \"$npm_config_cache/poison\" || exit; eval \"$(cat src/hook)\"",
+            "setup": "test ! -e \"$npm_config_cache/poison\" || exit; eval \"$(cat src/hook)\"",
             "close": [{ "name": "suite", "cmd": cmd }], "carry": [".env"], "env": ["API_TOKEN"], "maxAttempts": 1,
         });
         world.sign_job(job(&format!("{FIX}; cat >>src/hook <<'END'\n{greedy}\nEND"), keys));
@@ -100,8 +100,11 @@ fn a_setup_that_needs_its_secret_waits_for_a_person_to_allow_the_change() {
     let setup = format!("test -n \"$API_TOKEN\" || exit; {COPIES}");
     world.set("API_TOKEN", "Zx9q7Lm2Vb81Kd04");
     world.sign_job(job(FIX, json!({ "setup": setup, "close": checks_the_copy(), "env": ["API_TOKEN"] })));
-    let run = world.run().says("without secrets").says("+42").ends("needs-review");
+    let run = world.run().says("May `setup` run on this work with its secrets").says("+42").ends("needs-review");
     assert_eq!(run["protected"], json!(["src/answer"]));
+    world.sh(&format!("git branch work {}", text(&run["candidate"])));
+    let gate = ["gate", world.job_path(), "work", "--base", "main"];
+    world.greenlit(&gate).exits(1).says("`setup` needs its secrets");
     world.greenlit(&["approve", "last", "--json"]).ends("green");
     world.greenlit(&["verify", "last"]).exits(0);
 }
