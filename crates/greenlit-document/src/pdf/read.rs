@@ -13,6 +13,7 @@ use super::lines;
 /// The flags of an annotation that is not shown.
 const HIDDEN: u32 = 1 << 1 | 1 << 5;
 const MOST_TEXT: usize = 32 << 20;
+const NO_TEXT: &str = "[a page with no text; its images are not read]\n";
 /// A text with more unknown letters than one in this many is not worth having.
 const LETTERS_PER_UNKNOWN: usize = 10;
 
@@ -34,13 +35,19 @@ pub fn text(bytes: Vec<u8>) -> Result<String, Fault> {
     })?;
     let mut fonts = Fonts::new();
     let mut text = String::new();
+    let mut letters = 0;
     for (number, page) in (1..).zip(pdf.pages().iter()) {
-        text.extend(lines_of(page, &mut fonts).ok_or(Fault::DamagedPage(number))?.into_iter().map(|line| line + "\n"));
+        let commands = commands_of(page).ok_or(Fault::DamagedPage(number))?;
+        let lines = lines_of(page, &commands, &mut fonts).ok_or(Fault::DamagedPage(number))?;
+        letters += lines.iter().flat_map(|line| line.chars()).filter(|letter| !letter.is_whitespace()).count();
+        if lines.is_empty() && !commands.trim_ascii().is_empty() {
+            text.push_str(NO_TEXT);
+        }
+        text.extend(lines.into_iter().map(|line| line + "\n"));
         if text.len() > MOST_TEXT {
             return Err(Fault::TooMuchText);
         }
     }
-    let letters = text.chars().filter(|letter| !letter.is_whitespace()).count();
     match text.matches(UNKNOWN).count() {
         _ if pdf.pages().is_empty() => Err(Fault::Damaged),
         _ if letters == 0 => Err(Fault::NoText),
@@ -49,9 +56,9 @@ pub fn text(bytes: Vec<u8>) -> Result<String, Fault> {
     }
 }
 
-fn lines_of<'a>(page: &Page<'a>, fonts: &mut Fonts<'a>) -> Option<Vec<String>> {
+fn lines_of<'a>(page: &Page<'a>, commands: &[u8], fonts: &mut Fonts<'a>) -> Option<Vec<String>> {
     let mut canvas = Canvas::new(fonts);
-    canvas.draw(&commands_of(page)?, page.resources(), State::at(Affine::IDENTITY))?;
+    canvas.draw(commands, page.resources(), State::at(Affine::IDENTITY))?;
     let mut lines = lines::of(canvas.glyphs);
     let annotations = page.raw().get::<Array<'_>>(b"Annots");
     for annotation in annotations.iter().flat_map(|all| all.filter_iter::<Dict<'_>>()) {

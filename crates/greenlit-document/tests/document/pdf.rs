@@ -111,6 +111,13 @@ fn a_pdf_with_only_an_image_is_called_scanned() {
 }
 
 #[test]
+fn a_scanned_page_among_others_is_marked() {
+    let pages = ["BT /F 9 Tf (Hi) Tj ET", "/X Do", ""].map(|content| stream("", content));
+    let file = pdf_of(HELVETICA, &stream("/Subtype/Image", ""), "", &pages);
+    assert_eq!(text(Format::Pdf, &file).unwrap(), "Hi\n[a page with no text; its images are not read]\n");
+}
+
+#[test]
 fn a_form_is_read_unless_it_draws_itself() {
     assert_eq!(read(HELVETICA, &stream("/Subtype/Form", "BT /F 9 Tf (Hi) Tj ET"), "/X Do").unwrap(), "Hi\n");
     let message = read(HELVETICA, &stream("/Subtype/Form", "/X Do"), "/X Do").unwrap_err().to_string();
