@@ -5,6 +5,7 @@ mod conversation;
 mod draft;
 mod questions;
 mod template;
+mod unfinished;
 mod vet;
 
 use std::collections::BTreeSet;
@@ -17,6 +18,7 @@ use greenlit_git::Repo;
 
 pub use self::conversation::{Answers, Fault, News, Person, Question, Refusal, Topic};
 use self::template::Template;
+pub use self::unfinished::Unfinished;
 use crate::propose::detect::Recipe;
 use crate::propose::{Wishes, recipes};
 use crate::{Controls, Engine, Error, Result};

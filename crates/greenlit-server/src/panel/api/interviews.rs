@@ -1,4 +1,4 @@
-//! The interview as a chat. It lives in this process, and leaves nothing behind until its job is signed.
+//! The interview as a chat. It lives in this process, and only its answers outlast that.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -15,7 +15,7 @@ use greenlit_core::record::StageRecord;
 use greenlit_core::secrets::Secrets;
 use greenlit_core::state::RunState;
 use greenlit_core::words;
-use greenlit_engine::interview::{self, News, Person, Question, Topic};
+use greenlit_engine::interview::{self, News, Person, Question, Topic, Unfinished};
 use greenlit_engine::{Controls, Cost, JobFile};
 use greenlit_git::files;
 use schemars::JsonSchema;
@@ -36,6 +36,7 @@ const MOST_CHATS: usize = 16;
 const MOST_MESSAGES: usize = 1000;
 const PATIENCE: Duration = Duration::from_hours(24);
 const COMPOSERS_BUDGET: f64 = 1.0;
+const GOING_ON: &str = "This goes on with the answers that you gave before. Discard it to start afresh.";
 
 /// Oldest first.
 pub type Chats = Mutex<Vec<Arc<Session>>>;
@@ -117,6 +118,7 @@ pub struct Session {
     id: String,
     root: std::path::PathBuf,
     halt: CancellationToken,
+    unfinished: Unfinished,
     /// With the count of its changes.
     chat: Mutex<(Chat, u64)>,
     answer: Mutex<Option<oneshot::Sender<String>>>,
@@ -188,7 +190,17 @@ impl Person for Visitor<'_> {
                     &[],
                 );
             }
-            News::Answered(topic, answer) => _ = chat.answers.insert(topic, answer.into()),
+            News::Answered(topic, answer) => {
+                chat.answers.insert(topic, answer.into());
+                if let Err(error) = self.0.unfinished.keep(&chat.answers) {
+                    chat.say(
+                        MessageKind::News,
+                        &format!("That answer would not outlast a restart: {error}"),
+                        None,
+                        &[],
+                    );
+                }
+            }
             News::Drafted(job) => chat.draft(job),
             News::Measured(judgement) => chat.measured(&judgement.stages),
             News::Rubric(rubric) => chat.say(MessageKind::News, "This is the rubric:", Some(rubric.into()), &[]),
@@ -202,7 +214,7 @@ fn named(call: &Call) -> Result<Arc<Session>> {
     lock(&call.app.chats).iter().find(|session| session.id == id).cloned().ok_or_else(|| Problem::missing("interview"))
 }
 
-fn open(call: &Call, root: &Path) -> Result<Arc<Session>> {
+fn open(call: &Call, root: &Path, unfinished: Unfinished) -> Result<Arc<Session>> {
     let id = Digest::of(greenlit_engine::random::<16>()?).short().to_owned();
     let chat = Chat {
         id: id.clone(),
@@ -224,6 +236,7 @@ fn open(call: &Call, root: &Path) -> Result<Arc<Session>> {
         id,
         root: root.into(),
         halt: call.app.halt.child_token(),
+        unfinished,
         chat: Mutex::new((chat, 0)),
         answer: Mutex::default(),
     });
@@ -237,13 +250,20 @@ fn open(call: &Call, root: &Path) -> Result<Arc<Session>> {
 
 async fn begin(call: &Call, folder: Folder) -> Result<Chat> {
     let (app, engine, _seat, (dir, root)) = (&*call.app, call.engine(), call.lasting()?, folder.pick(call).await?);
+    let unfinished = Unfinished::of(&engine.home, &dir);
+    let is_open = lock(&app.chats).iter().any(|other| other.unfinished == unfinished);
+    let earlier = if is_open { None } else { unfinished.answers()? };
+    let is_going_on = earlier.is_some();
     let terms = interview::Terms {
-        answers: interview::Answers::default(),
+        answers: earlier.unwrap_or_default(),
         wishes: engine.model()?.wishes()?,
         budget: Usd::from_dollars(COMPOSERS_BUDGET).unwrap_or_default(),
         runs_any_command: false,
     };
-    let session = open(call, &root)?;
+    let session = open(call, &root, unfinished)?;
+    if is_going_on {
+        session.change(app, |chat| chat.say(MessageKind::News, GOING_ON, None, &[]));
+    }
     call.answer_now(session.view());
     let observer = |entry: &Entry, state: &RunState| {
         words::doing(&entry.event, state)
@@ -332,6 +352,7 @@ async fn sign(call: &Call, Saving { file }: Saving) -> Result<Chat> {
     // What was shown is what is signed, whatever has become of the file.
     engine.sign(&repo, &JobFile { path, job, hidden: Default::default() }, None).await?;
     session.change(&call.app, |chat| chat.phase = Phase::Signed);
+    session.unfinished.forget()?;
     Ok(session.view())
 }
 
@@ -340,5 +361,6 @@ async fn end(call: &Call, _: Nothing) -> Result<Nothing> {
     call.expect(&session.view().version)?;
     session.halt.cancel();
     lock(&call.app.chats).retain(|other| other.id != session.id);
+    session.unfinished.forget()?;
     Ok(Nothing {})
 }

@@ -46,6 +46,23 @@ fn an_interview_gives_a_job_that_is_signed_as_it_was_shown() {
 }
 
 #[test]
+fn an_interviews_answers_outlast_the_panel_until_it_is_discarded() {
+    let world = world();
+    let panel = Panel::start(&world);
+    panel.post("/model", "*", json!({ "provider": "command", "command": "sh -c :" })).is(200);
+    let (_, before) = interview(&panel, suite);
+    drop(panel);
+
+    let panel = Panel::start(&world);
+    let (path, after) = interview(&panel, |topic| panic!("{topic} was asked again"));
+    assert_eq!(after["phase"], "ready");
+    assert_eq!(after["text"], before["text"]);
+    panel.post(&format!("{path}/end"), "*", json!({})).is(200);
+    let path = format!("/interviews/{}", text(&panel.post("/interviews", "", json!({ "path": "." })).is(200)["id"]));
+    assert_eq!(panel.until(&path, |now| now["phase"] != "working")["question"]["topic"], "goal");
+}
+
+#[test]
 fn a_stored_key_is_never_given_back_and_goes_only_to_its_own_server() {
     const KEY: &str = "stored-key-93be1d70";
     let edit = || [Reply::tool("write", json!({ "path": "src/answer", "content": "42\n" })), Reply::say("Done.")];
