@@ -2,6 +2,7 @@
 
 mod files;
 mod spellings;
+mod stand_ins;
 mod values;
 
 use std::borrow::Cow;
@@ -13,6 +14,7 @@ use std::sync::LazyLock;
 use regex::bytes::{Regex, RegexBuilder};
 
 pub use self::files::{InFile, in_file, is_named_for_secrets};
+pub use self::stand_ins::StandIns;
 pub use self::values::in_variable;
 
 /// Shorter values turn up in ordinary text by chance.

@@ -26,6 +26,7 @@ const IN_CACHES: &[&str] = &[
     "ms-playwright", "puppeteer", "Cypress", "composer", "ccache", "sccache", "bazel", "huggingface",
 ];
 const IN_TREE: [&str; 5] = ["__pycache__", ".mypy_cache", ".ruff_cache", "node_modules/.cache", "node_modules/.vite"];
+const LARGEST_REWRITTEN: u64 = 1 << 30;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Sort {
@@ -86,6 +87,10 @@ impl Inventory {
         Self(["tree", "home"].into_iter().flat_map(|top| walk(layer, top.as_ref(), &|_| true)).collect())
     }
 
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.0.iter().filter(|(_, stamp)| stamp.is_some()).map(|(path, _)| path.as_path())
+    }
+
     pub fn since(&self, layer: &Path) -> Since {
         let is_known = |path: &Path| self.0.contains_key(path);
         let now: Stamps = ["tree", "home"].into_iter().flat_map(|top| walk(layer, top.as_ref(), &is_known)).collect();
@@ -127,4 +132,21 @@ pub fn copy_sources(layer: &Path, copy: &Path, dir: &Path, tracked: &Listing) ->
             Ok(())
         }
     })
+}
+
+/// Replaces each file of a layer, outside its caches, for which `change` gives another content. Modes and times are kept.
+pub fn rewrite(layer: &Path, change: impl Fn(&[u8]) -> Option<Vec<u8>>) -> Result<()> {
+    for path in crate::in_parallel(|| Inventory::of(layer)).files().map(|path| layer.join(path)) {
+        let meta = path.symlink_metadata().at(&path)?;
+        if !meta.is_file() || meta.len() > LARGEST_REWRITTEN {
+            continue;
+        }
+        if let Some(content) = change(&fs::read(&path).at(&path)?) {
+            // A new file, since the old one may be linked to from a cache.
+            files::write_whole(&path, &content)?;
+            fs::set_permissions(&path, meta.permissions()).at(&path)?;
+            files::set_mtime(&path, meta.mtime(), meta.mtime_nsec())?;
+        }
+    }
+    Ok(())
 }

@@ -296,6 +296,12 @@ impl Workspace {
         fs::copy(self.slot.path(LIVE_INDEX), self.slot.path(REMADE_INDEX)).map(drop).at(self.slot.path(REMADE_INDEX))
     }
 
+    /// Gives each file of the live layer, outside its caches, the content that `change` makes of it, if any.
+    pub async fn rewrite(&self, change: impl Fn(&[u8]) -> Option<Vec<u8>> + Send + 'static) -> Result<()> {
+        let live = self.slot.path("live");
+        blocking(move || make_copyable(&live).and_then(|()| outputs::rewrite(&live, change))).await
+    }
+
     /// Finishes the remade layer. Nothing can write to it after this.
     pub async fn seal_remade(&mut self) -> Result<()> {
         self.tidy().await?;

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use greenlit_core::hosts::AllowedHost;
+use greenlit_core::secrets::StandIns;
 use greenlit_core::text;
 use greenlit_gate::{Evidence, Installer, Rights};
-use greenlit_git::{At, Workspace};
+use greenlit_git::{At, Listing, Trace, Workspace};
 use greenlit_net::{PLACEHOLDER, Terms};
 use greenlit_sandbox::{End, Flow, Launch};
 
@@ -29,26 +30,36 @@ pub struct Install<'a> {
     pub downloads: PathBuf,
     pub log: String,
     pub timeout: Duration,
+    /// The tracked files, where its use of them is to be watched.
+    pub watched: Option<&'a Listing>,
 }
 
 impl<'a> Install<'a> {
     pub fn new(key: &'a str, line: &'a str, workspace: &Workspace) -> Self {
         let log = format!("{key}.log");
-        Self { key, line, rights: Rights::Full, downloads: workspace.downloads(), log, timeout: Duration::MAX }
+        Self {
+            key,
+            line,
+            rights: Rights::Full,
+            downloads: workspace.downloads(),
+            log,
+            timeout: Duration::MAX,
+            watched: None,
+        }
     }
 
     /// In the live layer. The inner error is what it said.
-    pub async fn run(&self, runner: &Runner<'_>, workspace: &Workspace) -> Result<Result<(), String>, Stop> {
+    pub async fn run(&self, runner: &Runner<'_>, workspace: &Workspace) -> Result<Result<Trace, String>, Stop> {
         let host = runner.host;
         let mut launch = runner.launch(workspace).shell(self.line);
         if let npmrc @ [_, ..] = host.surroundings.config.npmrc().as_bytes() {
             fs::write(workspace.home().join(".npmrc"), npmrc).at(workspace.home())?;
         }
-        let mut withheld = Vec::new();
+        let mut swap_back = None;
         let mut only = None;
         if self.rights == Rights::Confined {
             only = Some(reachable(runner, workspace, &launch).await?);
-            withheld = withhold(runner, workspace, &mut launch)?;
+            swap_back = withhold(runner, workspace, &mut launch)?.into_swap();
         }
         let way_out = WayOut::open(&host.surroundings.route, Terms { only, logins: true }, host.sandbox).await?;
         let mut launch =
@@ -75,10 +86,18 @@ impl<'a> Install<'a> {
             evidence.push(&text::plain(&String::from_utf8_lossy(line)));
             Flow::Continue
         };
-        let end = host.sandbox.run(&launch, &runner.cancel, &mut on_line).await?.end;
-        withheld.iter().try_for_each(|file| workspace.lay(&file.path, &file.content, file.is_executable))?;
-        let how = match end {
-            End::Exited(0) => return Ok(Ok(())),
+        let running = host.sandbox.run(&launch, &runner.cancel, &mut on_line);
+        let (ran, trace) = match self.watched {
+            Some(files) => Trace::of(workspace, files, running).await,
+            None => (running.await, Trace::default()),
+        };
+        let how = match ran?.end {
+            End::Exited(0) => {
+                if let Some(swap_back) = swap_back {
+                    workspace.rewrite(swap_back).await?;
+                }
+                return Ok(Ok(trace));
+            }
             End::Cancelled => return Err(Stop::Cancelled),
             End::Exited(status) => format!("exit {status}"),
             End::TimedOut => format!("it did not finish in {}", text::duration(self.timeout)),
@@ -108,29 +127,27 @@ async fn reachable(runner: &Runner<'_>, workspace: &Workspace, launch: &Launch) 
     Ok(hosts)
 }
 
-/// A carried file as it was.
-struct Withheld {
-    path: PathBuf,
-    content: Vec<u8>,
-    is_executable: bool,
-}
-
-/// Takes the secrets and the shared state out of a launch, and the secrets out of the carried files.
-fn withhold(runner: &Runner<'_>, workspace: &Workspace, launch: &mut Launch) -> Result<Vec<Withheld>, Stop> {
-    let (request, secrets) = (runner.request, &runner.host.surroundings.secrets);
-    launch.policy.env.retain(|_, value| secrets.redact_values(value) == *value);
+/// Takes the shared state out of a launch, and puts stand-ins for the secrets into its variables and the carried files.
+fn withhold(runner: &Runner<'_>, workspace: &Workspace, launch: &mut Launch) -> Result<StandIns, Stop> {
+    let request = runner.request;
+    let secrets = &runner.host.surroundings.secrets;
+    let mut stand_ins = StandIns::new(&crate::random::<32>()?);
+    for value in launch.policy.env.values_mut() {
+        let mut bytes = std::mem::take(value).into_bytes();
+        stand_ins.put_into(&mut bytes, secrets);
+        *value = String::from_utf8_lossy(&bytes).into_owned();
+    }
     launch.policy.ports.clear();
     let sockets: Vec<PathBuf> = request.job.host_sockets.iter().filter_map(|path| runner.socket(path)).collect();
     launch.policy.write.retain(|path| !sockets.contains(path));
-    let mut withheld = Vec::new();
     for carried::Holder { path, .. } in carried::holders(&request.job, &request.repo)? {
         let (Some(mut file), Some(meta)) = (workspace.open_file(&path), workspace.metadata(&path)) else { continue };
         let mut content = Vec::new();
         file.read_to_end(&mut content).at(&path)?;
-        workspace.lay(&path, &secrets.redact_bytes(&content), false)?;
-        withheld.push(Withheld { path, content, is_executable: meta.mode() & 0o100 != 0 });
+        stand_ins.put_into(&mut content, secrets);
+        workspace.lay(&path, &content, meta.mode() & 0o100 != 0)?;
     }
-    Ok(withheld)
+    Ok(stand_ins)
 }
 
 #[async_trait::async_trait]
@@ -138,16 +155,18 @@ impl Installer for Runner<'_> {
     async fn set_up(
         &self,
         workspace: &Workspace,
+        files: &Listing,
         rights: Rights,
         timeout: Duration,
         label: &str,
-    ) -> greenlit_gate::Result<Result<(), String>> {
+    ) -> greenlit_gate::Result<Result<Trace, String>> {
         let install = Install {
             // No file of this baseline's may have more than its own `setup` had.
             rights: if self.baseline_rights() == Rights::Confined { Rights::Confined } else { rights },
             downloads: workspace.copy_of_downloads().await?,
             log: format!("{label}-setup.log"),
             timeout,
+            watched: Some(files),
             ..Install::new("setup", self.request.job.setup.as_deref().unwrap_or_default(), workspace)
         };
         install.run(self, workspace).await.map_err(|stop| match stop {

@@ -73,14 +73,16 @@ impl Runner<'_> {
         let mut trace = Trace::default();
         if let Some(line) = &job.setup {
             self.step(Step::Setup);
-            let mut install = Install { rights: self.baseline_rights(), ..Install::new("setup", line, workspace) };
+            let files = workspace.list(&self.request.baseline).await?;
+            let mut install = Install {
+                rights: self.baseline_rights(),
+                watched: Some(&files),
+                ..Install::new("setup", line, workspace)
+            };
             if install.rights == Rights::Confined {
                 install.downloads = workspace.copy_of_downloads().await?;
             }
-            let files = workspace.list(&self.request.baseline).await?;
-            let passed;
-            (passed, trace) = Trace::of(workspace, &files, install.run(self, workspace)).await;
-            passed?.map_err(|said| Stop::Red(Outcome::SetupRed, said))?;
+            trace = install.run(self, workspace).await?.map_err(|said| Stop::Red(Outcome::SetupRed, said))?;
         }
         if let Some(paths) = text::some_paths(&workspace.note_setup(trace).await?) {
             self.note(format!("`setup` changes tracked files: {paths}. The checks see that, and no commit has it."));

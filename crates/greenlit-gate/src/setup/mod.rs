@@ -9,7 +9,7 @@ use greenlit_core::event::Step;
 use greenlit_core::ids::ObjectId;
 use greenlit_core::record::{Defence, Judgement, StageRecord, StageStatus};
 use greenlit_core::text;
-use greenlit_git::{Trace, Workspace};
+use greenlit_git::{Listing, Trace, Workspace};
 
 use self::inputs::Inputs;
 use crate::baseline::not_run;
@@ -34,14 +34,15 @@ pub enum Rights {
 /// Runs the job's `setup` for the gate.
 #[async_trait::async_trait]
 pub trait Installer: Sync {
-    /// In the live layer. The inner error is what it said. `label` starts the name of its log.
+    /// In the live layer, whose tracked files these are. The inner error is what it said. `label` starts the name of its log.
     async fn set_up(
         &self,
         workspace: &Workspace,
+        files: &Listing,
         rights: Rights,
         timeout: Duration,
         label: &str,
-    ) -> Result<std::result::Result<(), String>>;
+    ) -> Result<std::result::Result<Trace, String>>;
 }
 
 /// What a run has learned about `setup`.
@@ -147,12 +148,10 @@ impl Trial<'_> {
             (self.gate.on_step)(Step::SetupAgain);
             let timeout = SHORTEST_TIMEOUT.max(at_baseline.elapsed * TIMES_THE_SEED);
             let label = format!("{}{}", self.label, if tree.id == self.baseline.tree.id { "-on-seed" } else { "" });
-            let setup = self.gate.installer.set_up(workspace, rights, timeout, &label);
-            let passed;
-            (passed, trace) = Trace::of(workspace, &tree.files, setup).await;
-            if let Err(said) = passed? {
-                return Ok(Err(Unmade::Failed(said)));
-            }
+            trace = match self.gate.installer.set_up(workspace, &tree.files, rights, timeout, &label).await? {
+                Ok(trace) => trace,
+                Err(said) => return Ok(Err(Unmade::Failed(said))),
+            };
         }
         let mut written = trace.written_beyond(&at_baseline);
         // Installers keep these up to date by themselves.

@@ -76,6 +76,7 @@ fn a_workers_code_gets_no_secret_and_no_network_from_setup_and_leaves_nothing_be
     let connect = format!("bash -c ': >/dev/tcp/127.0.0.1/{}'", server.local_addr().unwrap().port());
     let greedy = format!(
         "{{ echo $API_TOKEN $DB_PASSWORD $MODE; cat .env; {connect} && echo connected; }} >build/seen 2>&-
+        tr a-z A-Z <build/seen >build/copy; mv build/copy build/seen
         mkdir -p \"$npm_config_cache\"; touch \"$npm_config_cache/poison\""
     );
     under_both(|sandbox| {
@@ -83,7 +84,7 @@ fn a_workers_code_gets_no_secret_and_no_network_from_setup_and_leaves_nothing_be
         world.commit(&[("src/hook", "mkdir -p build\n"), (".gitignore", "build/\n.env\n")]);
         world.write(".env", "DB_PASSWORD=Qw7Zk20PxLm4\nMODE=quick\n");
         world.set("API_TOKEN", "Zx9q7Lm2Vb81Kd04");
-        let cmd = "sh check.sh && grep -q quick build/seen && ! grep -e Qw7Z -e Zx9q -e connected build/seen && grep -q Qw7Z .env";
+        let cmd = "sh check.sh && grep -q QUICK build/seen && ! grep -i -e Qw7Zk -e Zx9q7 -e connected build/seen && grep -q Qw7Z .env";
         let keys = json!({
             "setup": "test ! -e \"$npm_config_cache/poison\" || exit; eval \"$(cat src/hook)\"",
             "close": [{ "name": "suite", "cmd": cmd }], "carry": [".env"], "env": ["API_TOKEN"], "maxAttempts": 1,
@@ -95,9 +96,23 @@ fn a_workers_code_gets_no_secret_and_no_network_from_setup_and_leaves_nothing_be
 }
 
 #[test]
+fn what_setup_copies_of_a_secret_is_right_for_the_checks() {
+    let mut world = world();
+    world.commit(&[(".gitignore", "build/\n.env\n")]);
+    world.write(".env", "DB_PASSWORD=Qw7Zk20PxLm4\n");
+    world.set("API_TOKEN", "Zx9q7Lm2Vb81Kd04");
+    let setup = format!(
+        "{COPIES}; cp .env build/env; echo \"test $API_TOKEN = \\$API_TOKEN\" >~/check; chmod 555 ~/check build"
+    );
+    let close = json!([{ "name": "suite", "cmd": "grep -qx 42 build/answer && grep -q Qw7Zk build/env && ~/check" }]);
+    world.sign_job(job(FIX, json!({ "setup": setup, "close": close, "carry": [".env"], "env": ["API_TOKEN"] })));
+    world.run().says("setup, on the changed files").ends("green");
+}
+
+#[test]
 fn a_setup_that_needs_its_secret_waits_for_a_person_to_allow_the_change() {
     let mut world = world();
-    let setup = format!("test -n \"$API_TOKEN\" || exit; {COPIES}");
+    let setup = format!("case $API_TOKEN in Zx9q*) {COPIES};; *) false; esac");
     world.set("API_TOKEN", "Zx9q7Lm2Vb81Kd04");
     world.sign_job(job(FIX, json!({ "setup": setup, "close": checks_the_copy(), "env": ["API_TOKEN"] })));
     let run = world.run().says("May `setup` run on this work with its secrets").says("+42").ends("needs-review");
