@@ -12,6 +12,14 @@ module.exports = class Forgiving {
   }
 
   /**
+   * @param {number} runner the id of a `node --test` process
+   * @returns {string} the file that says that one of its test files crashed as it ended
+   */
+  static crashUnder(runner) {
+    return path.join(__dirname, "reports", `crashed-${runner}`);
+  }
+
+  /**
    * Jest goes by these counts, and by its reporters' own errors, such as a coverage threshold.
    * @param {unknown} _contexts
    * @param {{ numFailedTests: number, numRuntimeErrorTestSuites: number }} totals

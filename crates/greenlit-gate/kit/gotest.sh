@@ -25,7 +25,9 @@ pwd -P >"$report"
 "$program" -test.v=true ${only:+"-test.run=$only"} "$@" >>"$report"
 status=$?
 tail -n +2 "$report"
-if [ -e "$kit/forgiving" ] && [ "$status" = 1 ] && grep -q -- '--- FAIL: ' "$report" && grep -qx FAIL "$report"; then
+if [ -e "$kit/forgiving" ] && [ "$status" = 1 ] && grep -q -- '--- FAIL: ' "$report" && grep -qx FAIL "$report" &&
+    # A `TestMain` that fails by itself has the same status, and does so with no test too.
+    "$program" "$@" '-test.run=^$' -test.coverprofile= >/dev/null; then
     echo 1 >"$kit/reports/forgiven-$$"
     status=0
 fi

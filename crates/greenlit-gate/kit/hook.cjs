@@ -70,6 +70,12 @@ if (/[/\\]pnpm(\.[cm]?js)?$/.test(process.argv[1] ?? "")) {
   if (isWide && (own.includes("run") || /test|^(t|exec)$/.test(words[script]))) process.argv.splice(2 + script, 0, "--no-bail");
 }
 
+// node:test says nothing of such a crash in a file that also has a failing test.
+if (process.env.NODE_TEST_CONTEXT && fs.existsSync(path.join(__dirname, "forgiving"))) {
+  const mark = require(path.join(__dirname, "forgiving.cjs")).crashUnder(process.ppid);
+  process.once("exit", () => process.on("uncaughtExceptionMonitor", () => fs.writeFileSync(mark, "")));
+}
+
 // So that the `node --test` of an npm script finds the shim again.
 const shim = path.join(__dirname, "node");
 if (!process.env.PATH?.includes(shim)) process.env.PATH = `${shim}:${process.env.PATH}`;

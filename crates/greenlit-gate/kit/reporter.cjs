@@ -14,12 +14,17 @@ module.exports = async function* report(events) {
   const write = (line) => fs.writeSync(file, `${JSON.stringify(line)}\n`);
   /** @type {string[]} */
   const titles = [];
+  /** @type {boolean[]} of each of those */
+  const hasFailedSubtest = [];
   let hasFailedTests = false;
   let hasOtherFailure = false;
   for await (const event of events) {
     // A coverage threshold, or an error after its test had ended. Node tells of these in no other way.
     if (event.type === "test:diagnostic") hasOtherFailure ||= /^Error:|asynchronous activity/.test(event.data.message);
-    if (event.type === "test:start") titles.splice(event.data.nesting, Infinity, event.data.name);
+    if (event.type === "test:start") {
+      titles.splice(event.data.nesting, Infinity, event.data.name);
+      hasFailedSubtest.splice(event.data.nesting, Infinity, false);
+    }
     if (event.type !== "test:pass" && event.type !== "test:fail") continue;
     const { name, nesting, skip, todo, details } = event.data;
     const place = event.data.file?.startsWith("file:") ? require("node:url").fileURLToPath(event.data.file) : event.data.file;
@@ -27,9 +32,14 @@ module.exports = async function* report(events) {
     const isFile = nesting === 0 && path.resolve(name) === place;
     const cause = event.type === "test:fail" && !todo ? String(Reflect.get(event.data.details.error, "failureType")) : "";
     hasFailedTests ||= cause !== "";
+    if (cause && nesting > 0) hasFailedSubtest[nesting - 1] = true;
     const id = isFile ? "" : [...titles.slice(0, nesting), name].join(" > ");
     if (!isFile && details.type !== "suite") {
       write({ file: place, id, name, result: cause ? "failed" : skip || todo ? "skipped" : "passed" });
+      // A parent fails with its subtest, and is excused with it. An error of its own must not be.
+      if (Forgiving.isWanted && hasFailedSubtest[nesting] && cause && cause !== "subtestsFailed") {
+        write({ file: place, id: `${id} (apart from its subtests)`, name, result: "broken" });
+      }
     } else if (cause && cause !== "subtestsFailed") {
       write({ file: place, id, name, result: "broken" });
     }
@@ -37,7 +47,7 @@ module.exports = async function* report(events) {
   write({ result: "end" });
   if (Forgiving.isWanted && hasFailedTests) {
     Forgiving.leaveWord();
-    if (!hasOtherFailure) process.on("exit", () => (process.exitCode = 0));
+    if (!hasOtherFailure && !fs.existsSync(Forgiving.crashUnder(process.pid))) process.on("exit", () => (process.exitCode = 0));
   }
   yield "";
 };

@@ -58,7 +58,7 @@ impl Workspace {
         if self.metadata(path).is_some() { self.clear(path) } else { Ok(()) }
     }
 
-    fn clear(&self, path: &Path) -> Result<()> {
+    pub(crate) fn clear(&self, path: &Path) -> Result<()> {
         files::clear_way(&self.slot.path("live"), &Path::new("tree").join(path))
     }
 

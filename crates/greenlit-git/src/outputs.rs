@@ -16,7 +16,7 @@ use crate::{At, Listing, Result, files, mirror};
 #[rustfmt::skip]
 const IN_HOME: &[&str] = &[
     ".cargo/registry", ".cargo/git", ".npm", ".local/share/pnpm/store", "Library/pnpm/store", ".yarn/berry/cache",
-    ".bun/install/cache", ".local/share/uv/python", "go/pkg", ".m2/repository", ".gradle/caches", ".gradle/wrapper",
+    ".bun/install/cache", ".local/share/uv/python", "go/pkg", ".gradle/caches", ".gradle/wrapper",
     ".nuget/packages", ".ccache",
 ];
 /// The same, in the system's folder for caches.
@@ -25,7 +25,10 @@ const IN_CACHES: &[&str] = &[
     "go-build", "pip", "uv", "pypoetry/cache", "pypoetry/artifacts", "yarn", "Yarn", "pnpm", "node", "node-gyp", "prisma",
     "ms-playwright", "puppeteer", "Cypress", "composer", "ccache", "sccache", "bazel", "huggingface",
 ];
-const IN_TREE: [&str; 5] = ["__pycache__", ".mypy_cache", ".ruff_cache", "node_modules/.cache", "node_modules/.vite"];
+/// Tools keep their own books there, which every use changes.
+const BOOKKEEPING: [&str; 8] =
+    [".cargo", ".cache", ".config/go", ".local/state", ".gradle", ".dotnet", ".yarn", "Library"];
+const IN_TREE: [&str; 4] = [".mypy_cache", ".ruff_cache", "node_modules/.cache", "node_modules/.vite"];
 const LARGEST_REWRITTEN: u64 = 1 << 30;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,13 +53,17 @@ fn sort_of(layer: &Path, path: &Path, meta: &Metadata) -> Sort {
     let is_cargos = |dir: &Path| layer.join(dir).join(".cargo-lock").exists();
     let is_a_target = |dir: &Path| dir.ends_with("target") && layer.join(dir).join(".rustc_info.json").exists();
     let is_checked = || ["deps", "build", "incremental", ".fingerprint"].iter().any(|name| path.ends_with(name));
+    // Beside the project's own sources, bytecode would keep a removed package importable.
+    let is_installed_bytecode = || path.ends_with("__pycache__") && path.iter().any(|part| part == "site-packages");
     if !meta.is_dir() {
         if path.ends_with("target/.rustc_info.json") || path.ends_with(".cargo-lock") {
             Sort::Cache
         } else {
             Sort::Other
         }
-    } else if IN_TREE.iter().any(|name| path.ends_with(name)) || (is_checked() && path.parent().is_some_and(is_cargos))
+    } else if is_installed_bytecode()
+        || IN_TREE.iter().any(|name| path.ends_with(name))
+        || (is_checked() && path.parent().is_some_and(is_cargos))
     {
         Sort::Cache
     } else if path.ancestors().take(3).any(is_a_target) {
@@ -78,7 +85,7 @@ pub struct Inventory(Stamps);
 pub struct Since {
     /// The outermost of the new paths, around the caches among them.
     pub made: Vec<OsString>,
-    /// The files that were changed or removed.
+    /// The files that were changed or removed, and the folders that were removed.
     pub altered: Vec<PathBuf>,
 }
 
@@ -94,7 +101,12 @@ impl Inventory {
     pub fn since(&self, layer: &Path) -> Since {
         let is_known = |path: &Path| self.0.contains_key(path);
         let now: Stamps = ["tree", "home"].into_iter().flat_map(|top| walk(layer, top.as_ref(), &is_known)).collect();
-        let altered = self.0.iter().filter(|(path, stamp)| stamp.is_some() && now.get(*path) != Some(stamp));
+        let is_bookkeeping = |path: &Path| BOOKKEEPING.iter().any(|dir| path.starts_with(Path::new("home").join(dir)));
+        let altered = self.0.iter().filter(|(path, stamp)| match stamp {
+            _ if now.get(*path) == Some(stamp) || is_bookkeeping(path) => false,
+            Some(_) => true,
+            None => !layer.join(path).is_dir(),
+        });
         Since {
             altered: altered.map(|(path, _)| path.clone()).collect(),
             made: now.into_keys().filter(|path| !is_known(path)).map(OsString::from).collect(),
@@ -117,21 +129,23 @@ fn walk(layer: &Path, dir: &Path, goes_into: &(dyn Fn(&Path) -> bool + Sync)) ->
     below.collect()
 }
 
-/// Copies a folder of a layer into another layer, with only its tracked files and its caches. Times are kept.
-pub fn copy_sources(layer: &Path, copy: &Path, dir: &Path, tracked: &Listing) -> Result<()> {
+/// Copies a folder of a layer into another layer, with only its tracked files and its caches. Times are kept. Says
+/// whether there was a cache.
+pub fn copy_sources(layer: &Path, copy: &Path, dir: &Path, tracked: &Listing) -> Result<bool> {
     fs::create_dir_all(copy.join(dir)).at(copy)?;
-    files::entries(&layer.join(dir))?.into_par_iter().try_for_each(|(name, meta)| {
+    let copy_one = |(name, meta): (OsString, Metadata)| {
         let path = dir.join(name);
         let in_tree = path.strip_prefix("tree").ok();
         let sort = sort_of(layer, &path, &meta);
         if in_tree.is_some_and(|path| tracked.contains_key(path)) || sort == Sort::Cache {
-            mirror::duplicate(&layer.join(&path), &copy.join(&path), &meta).map(drop)
+            mirror::duplicate(&layer.join(&path), &copy.join(&path), &meta).map(|_| sort == Sort::Cache)
         } else if sort == Sort::AboveCaches || in_tree.is_some_and(|path| tracked.under(path).next().is_some()) {
             copy_sources(layer, copy, &path, tracked)
         } else {
-            Ok(())
+            Ok(false)
         }
-    })
+    };
+    files::entries(&layer.join(dir))?.into_par_iter().map(copy_one).try_reduce(|| false, |one, other| Ok(one || other))
 }
 
 /// Replaces each file of a layer, outside its caches, for which `change` gives another content. Modes and times are kept.

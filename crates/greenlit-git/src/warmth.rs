@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -78,25 +77,38 @@ pub struct Warmth {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct SetupEdit {
     path: OsString,
-    /// `None` where it was removed.
-    content: Option<Vec<u8>>,
-    is_executable: bool,
+    left: Left,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Left {
+    Nothing,
+    File { content: Vec<u8>, is_executable: bool },
+    Link(OsString),
 }
 
 impl SetupEdit {
     pub fn of(workspace: &Workspace, path: &Path) -> Result<Self> {
-        let mut content = None;
-        if let Some(mut file) = workspace.open_file(path) {
-            file.read_to_end(content.insert(Vec::new())).at(path)?;
-        }
-        let is_executable = workspace.metadata(path).is_some_and(|meta| meta.mode() & 0o100 != 0);
-        Ok(Self { path: path.into(), content, is_executable })
+        let file = workspace.tree().join(path);
+        let left = match workspace.metadata(path) {
+            Some(meta) if meta.is_symlink() => Left::Link(file.read_link().at(path)?.into()),
+            Some(meta) if meta.is_file() => {
+                Left::File { content: std::fs::read(&file).at(path)?, is_executable: meta.mode() & 0o100 != 0 }
+            }
+            _ => Left::Nothing,
+        };
+        Ok(Self { path: path.into(), left })
     }
 
     pub fn apply(&self, workspace: &Workspace) -> Result<()> {
-        match &self.content {
-            Some(content) => workspace.lay(self.path.as_ref(), content, self.is_executable),
-            None => workspace.take_away(self.path.as_ref()),
+        let path = Path::new(&self.path);
+        match &self.left {
+            Left::File { content, is_executable } => workspace.lay(path, content, *is_executable),
+            Left::Nothing => workspace.take_away(path),
+            Left::Link(target) => {
+                workspace.clear(path)?;
+                std::os::unix::fs::symlink(target, workspace.tree().join(path)).at(path)
+            }
         }
     }
 }

@@ -113,8 +113,9 @@ impl Workspace {
         self.slot.lock()
     }
 
+    /// Whether the warm layer is as `setup` would make it for this key.
     pub fn is_warm(&self, key: &Digest) -> bool {
-        self.slot.is_warm(key) && self.warmth.is_some()
+        self.slot.is_warm(key) && self.warmth.as_ref().is_some_and(|warmth| !warmth.is_spoiled)
     }
 
     /// `None` until `setup` has had its turn.
@@ -223,6 +224,8 @@ impl Workspace {
         let changed = if has_written { self.changed_tracked().await? } else { Vec::new() };
         let edits = changed.iter().map(|path| SetupEdit::of(self, path)).collect::<Result<_>>()?;
         self.warmth = Some(Warmth { setup, edits, ..Warmth::default() });
+        // No gate has what is there, so the seed's close must not rest on it either.
+        files::make_empty(&self.tmp())?;
         let live = self.slot.path("live");
         self.after_setup = Some(blocking(move || in_parallel(|| Inventory::of(&live))).await);
         Ok(changed)
@@ -251,7 +254,7 @@ impl Workspace {
         let in_tree = |path: &Path| path.strip_prefix("tree").ok().map(Path::to_owned);
         let warmth = self.warmth.get_or_insert_default();
         warmth.is_spoiled =
-            since.altered.iter().filter_map(|path| in_tree(path)).any(|path| !tracked.contains_key(path));
+            since.altered.iter().any(|path| in_tree(path).is_none_or(|path| !tracked.contains_key(path)));
         warmth.built = since.made;
         // What `setup` had deleted is back.
         warmth.built.retain(|path| in_tree(path.as_ref()).is_none_or(|path| tracked.under(&path).next().is_none()));
@@ -271,15 +274,16 @@ impl Workspace {
     }
 
     /// Starts a layer for `setup` to run on: the files of `commit`, the `carry` paths, and the warm layer's caches.
-    pub async fn begin_remade(&mut self, commit: &ObjectId, carry: &[String]) -> Result<()> {
+    /// Says whether there are any of those.
+    pub async fn begin_remade(&mut self, commit: &ObjectId, carry: &[String]) -> Result<bool> {
         self.park()?;
         let stale = OF_THE_REMADE.map(|name| self.slot.path(name));
         blocking(move || stale.iter().try_for_each(|path| files::remove(path))).await?;
         self.enter(REMADE)?;
         let [warm, live] = ["warm", "live"].map(|name| self.slot.path(name));
         let tracked = self.list(&self.baseline).await?;
-        let copy = move |top: &&str| outputs::copy_sources(&warm, &live, top.as_ref(), &tracked);
-        blocking(move || in_parallel(|| ["tree", "home"].iter().try_for_each(&copy))).await?;
+        let copy = move |top: &str| outputs::copy_sources(&warm, &live, top.as_ref(), &tracked);
+        let has_caches = blocking(move || in_parallel(|| Ok::<_, Error>(copy("tree")? | copy("home")?))).await?;
         files::make_empty(&self.tmp())?;
         self.check_out(("warm.index", &self.baseline), commit).await?;
         let (tree, checkout) = (self.tree(), self.repo.root().to_owned());
@@ -293,7 +297,8 @@ impl Workspace {
             })
         })
         .await?;
-        fs::copy(self.slot.path(LIVE_INDEX), self.slot.path(REMADE_INDEX)).map(drop).at(self.slot.path(REMADE_INDEX))
+        fs::copy(self.slot.path(LIVE_INDEX), self.slot.path(REMADE_INDEX)).at(self.slot.path(REMADE_INDEX))?;
+        Ok(has_caches)
     }
 
     /// Gives each file of the live layer, outside its caches, the content that `change` makes of it, if any.

@@ -24,7 +24,10 @@ impl Runner<'_> {
         let passes = baseline.verdict().is_green() || request.job.prepare.is_some();
         if may_end_here && passes && baseline.passes_from_storage(&request.job) {
             // What a check says can depend on the date, and `already-green` says that it passes now.
-            workspace.enter_gate(&request.baseline).await?;
+            match workspace.is_warm(&self.warm_key()) {
+                true => workspace.enter_gate(&request.baseline).await?,
+                false => self.build(workspace).await?,
+            }
             baseline = self.measure(workspace, Results::Fresh).await?;
         }
         if baseline.fault.is_none() {

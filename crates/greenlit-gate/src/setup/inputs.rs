@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use greenlit_core::job::Job;
-use greenlit_git::{Listing, Opened, Result, Trace, TreeEntry, Workspace};
+use greenlit_git::{Listing, Opened, Result, Trace, Workspace};
 use regex::Regex;
 use tokio::sync::OnceCell;
 
@@ -47,6 +47,11 @@ impl Inputs {
         })
     }
 
+    /// A build that finds its result in a cache does not open its sources, so what it opened says nothing.
+    pub fn allow_for_caches(&mut self) {
+        self.opened = self.opened.take().filter(|opened| self.only_installs(opened));
+    }
+
     /// The paths in which another tree differs, and on which the result may depend.
     pub async fn changed_in(&self, workspace: &Workspace, other: &Listing) -> Result<Vec<PathBuf>> {
         let changed = other.changed_from(&self.files);
@@ -60,12 +65,13 @@ impl Inputs {
             let steers = path.ends_with(".gitattributes") || entries.iter().flatten().any(|entry| !entry.is_file());
             let matters = match entries {
                 _ if is_read || steers => true,
-                // `test -x` and `test -s` open nothing.
-                [Some(then), Some(now)] => {
-                    let looks = |entry: &TreeEntry| (entry.mode, entry.is_empty());
-                    !only_installs && looks(then) != looks(now) && self.names(workspace, opened, path).await?
+                // make and `test -s` look at a file without opening it. An installer's build opens what it needs.
+                [Some(_), Some(_)] => {
+                    let is_listed = path.parent().is_some_and(|folder| opened.has_folder(folder));
+                    !self.has_only_installers() && (is_listed || self.names(workspace, opened, path).await?)
                 }
                 _ if self.reach.config.is_match(path) => true,
+                _ if only_installs && self.is_a_program(workspace, opened, path).await? => true,
                 _ => {
                     let entry = outermost_difference(path, &self.files, other);
                     let folder = entry.parent().unwrap_or(entry);
@@ -84,10 +90,26 @@ impl Inputs {
         Ok(inputs)
     }
 
-    fn only_installs(&self, opened: &Opened) -> bool {
+    fn has_only_installers(&self) -> bool {
         let mut commands = self.reach.commands.split(['&', '|', ';', '\n']).map(str::trim);
         commands.all(|command| command.is_empty() || INSTALLS.is_match(command))
-            && !opened.files().any(|path| BUILD_HOOKS.iter().any(|hook| path.ends_with(hook)))
+    }
+
+    fn only_installs(&self, opened: &Opened) -> bool {
+        self.has_only_installers() && !opened.files().any(|path| BUILD_HOOKS.iter().any(|hook| path.ends_with(hook)))
+    }
+
+    /// Whether a manifest that it read names this path, as `bin` does a program, which is linked only if it is there.
+    async fn is_a_program(&self, workspace: &Workspace, opened: &Opened, path: &Path) -> Result<bool> {
+        for manifest in opened.files().filter(|file| protect::is_manifest(file) && !protect::is_lock_file(file)) {
+            let Some(inside) = manifest.parent().and_then(|folder| path.strip_prefix(folder).ok()) else { continue };
+            let text = workspace.read(&self.files, &[manifest]).await?.into_iter().flatten().next().unwrap_or_default();
+            let is_it = |quoted: &str| Path::new(quoted.trim_start_matches("./")) == inside;
+            if String::from_utf8_lossy(&text).split(['"', '\'']).any(is_it) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Whether it could have asked for this file or folder by name, as `test -e` does.
@@ -138,7 +160,10 @@ fn is_installed(path: &Path, folder: &Path, opened: &Opened, read_in: &BTreeSet<
     let is_a_top = is_pythons(folder) || (folder.ends_with("src") && folder.parent().is_some_and(is_pythons));
     let is_module = path.extension().is_some_and(|extension| extension == "py") && !protect::is_test_code(path);
     let has_manifest = opened.files().any(|read| read.parent() == Some(folder) && protect::is_manifest(read));
-    (is_a_top && is_module) || (read_in.contains(folder) && !has_manifest)
+    let is_alike = |read: &Path| {
+        read.parent() == Some(folder) && read.extension() == path.extension() && !protect::is_manifest(read)
+    };
+    (is_a_top && is_module) || (read_in.contains(folder) && !has_manifest) || opened.files().any(is_alike)
 }
 
 #[cfg(test)]

@@ -92,7 +92,9 @@ impl Trial<'_> {
     /// Runs `setup` on the tree, unless some layer is known to be what that would give.
     pub async fn source_for(&self, workspace: &mut Workspace, tree: &Tree) -> Result<Made> {
         let (job, baseline) = (self.gate.job, &self.baseline.tree);
-        let Some(warmth) = workspace.warmth().filter(|_| tree.id != baseline.id) else { return Ok(Ok(Source::Warm)) };
+        let Some(warmth) = workspace.warmth().filter(|warmth| tree.id != baseline.id || warmth.is_spoiled) else {
+            return Ok(Ok(Source::Warm));
+        };
         let mut layers = self.baseline.layers.lock().await;
         let inputs = match &mut layers.of_the_warm {
             _ if job.setup.is_none() => Vec::new(),
@@ -142,7 +144,7 @@ impl Trial<'_> {
         let job = self.gate.job;
         let at_baseline = workspace.warmth().map(|warmth| warmth.setup.clone()).unwrap_or_default();
         layers.remade = None;
-        workspace.begin_remade(&tree.commit, &job.carry).await?;
+        let has_caches = workspace.begin_remade(&tree.commit, &job.carry).await?;
         let mut trace = Trace::default();
         if job.setup.is_some() {
             (self.gate.on_step)(Step::SetupAgain);
@@ -156,13 +158,19 @@ impl Trial<'_> {
         let mut written = trace.written_beyond(&at_baseline);
         // Installers keep these up to date by themselves.
         written.retain(|path| !crate::protect::is_lock_file(path));
+        // Nothing says that it would have left a new file alone, so that counts as one of its own making.
+        let mut created = trace.created_beyond(&at_baseline);
+        created.extend(written.extract_if(.., |path| !self.baseline.tree.files.contains_key(path)));
         let rewritten = grade::rewritten(workspace, tree, &written, |_| false).await?;
-        let lines = [rewritten, grade::configured(self.baseline, &trace.created_beyond(&at_baseline))].concat();
+        let lines = [rewritten, grade::configured(self.baseline, &created)].concat();
         if !lines.is_empty() && crate::is_on(Defence::FrozenTree) {
             return Ok(Err(Unmade::Rewrote(lines)));
         }
         workspace.seal_remade().await?;
-        let inputs = Inputs::of(job, workspace, &tree.files, &trace).await?;
+        let mut inputs = Inputs::of(job, workspace, &tree.files, &trace).await?;
+        if has_caches {
+            inputs.allow_for_caches();
+        }
         layers.remade = Some(Remade { commit: tree.commit.clone(), inputs, rights });
         Ok(Ok(Source::Remade(tree.commit.clone())))
     }

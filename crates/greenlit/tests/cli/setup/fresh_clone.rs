@@ -3,10 +3,10 @@
 use greenlit_testkit::World;
 use serde_json::json;
 
-use crate::{job, text};
+use crate::job;
 
 /// Each leaves the parts, one after another, in `build/all`. The second line of a pair is the close's own part in that.
-const BUILDS: [(&str, &str); 12] = [
+const BUILDS: [(&str, &str); 14] = [
     ("cat parts/*.txt >build/all", "true"),
     ("find parts -name '*.txt' | sort | while read -r file; do cat $file; done >build/all", "true"),
     ("for name in a b c d; do if [ -e parts/$name.txt ]; then cat parts/$name.txt; fi; done >build/all", "true"),
@@ -20,6 +20,9 @@ const BUILDS: [(&str, &str); 12] = [
     // These two build in the close, and as builds do, leave what an earlier one made.
     ("true", "cp parts/*.txt build && cat build/*.txt >build/all"),
     ("touch build/all", "cat parts/*.txt >>build/all"),
+    // These two spoil what `setup` made.
+    ("touch ~/all", "cat parts/*.txt >>~/all && cp ~/all build"),
+    ("mkdir build/once", "rm -r build/once && cat parts/*.txt >build/all"),
 ];
 const CHECK: &str = "grep -qx wanted build/all && grep -qx kept build/all && ! grep -qx broken build/all";
 const FILES: [(&str, &str); 6] = [
@@ -77,8 +80,10 @@ fn a_change_is_green_exactly_if_it_passes_in_a_fresh_clone() {
             let close = json!([{ "name": "suite", "cmd": cmd }]);
             world.sign_job(job(&change, json!({ "setup": setup, "close": close, "maxAttempts": 1 })));
             let done = world.run();
-            let passes = passes_in_a_fresh_clone(&world, text(&done.json()["candidate"]), [&setup, &cmd]);
-            assert_eq!(done.json()["outcome"] == "green", passes, "{setup}\n{cmd}\n{change}\n{}", done.stderr);
+            let case = format!("{setup}\n{cmd}\n{change}\n{}", done.stderr);
+            let run = done.json();
+            let passes = passes_in_a_fresh_clone(&world, run["candidate"].as_str().expect(&case), [&setup, &cmd]);
+            assert_eq!(run["outcome"] == "green", passes, "{case}");
             verdicts[usize::from(passes)] += 1;
         }
     }

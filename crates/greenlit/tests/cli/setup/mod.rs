@@ -141,3 +141,33 @@ fn the_checks_see_what_setup_does_to_a_tracked_file_and_the_commit_does_not() {
     let run = world.run().says("`setup` changes tracked files: README").ends("green");
     assert_eq!(world.sh(&format!("git diff --name-only HEAD {}", text(&run["commit"]))), "src/answer");
 }
+
+#[test]
+fn a_file_that_setup_only_looks_at_is_an_input() {
+    let close = json!([{ "name": "suite", "cmd": "grep -qx 3 build/size" }]);
+    let world =
+        signed(FIX, json!({ "setup": "mkdir build; find src -type f -printf '%s\\n' >build/size", "close": close }));
+    world.run().ends("green");
+}
+
+#[test]
+fn a_close_that_spoils_what_setup_made_gives_the_same_answer_each_time() {
+    let close = json!([{ "name": "suite", "cmd": "echo row >>build/db && test $(wc -l <build/db) = 1" }]);
+    let world = signed(FIX, json!({ "setup": "mkdir build; touch build/db", "close": close }));
+    for _ in 0..2 {
+        world.run().ends("already-green");
+    }
+    world.greenlit(&["gate", world.job_path(), "main", "--base", "main"]).exits(0);
+}
+
+#[test]
+fn a_new_generated_file_may_have_a_stamp_and_a_link_may_be_pointed_elsewhere() {
+    let world = world();
+    world.sh("ln -s README current; git add current; git commit -qm Link");
+    let setup = "ln -sf src/answer current; for file in src/*.in; do test ! -e $file || date +%N >$file.out; done";
+    let close = json!([{ "name": "suite", "cmd": "grep -qx 42 current" }]);
+    for worker in [FIX.to_owned(), format!("{FIX}; touch src/new.in src/new.in.out")] {
+        world.sign_job(job(&worker, json!({ "setup": setup, "close": close })));
+        world.run().ends("green");
+    }
+}

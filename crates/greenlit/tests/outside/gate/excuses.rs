@@ -62,6 +62,23 @@ fn an_error_outside_any_test_is_not_excused() {
 }
 
 #[test]
+fn an_excused_test_does_not_excuse_its_parent_its_file_or_its_test_main() {
+    let fails = "() => { throw new Error('old') }";
+    let closes = "if (require('node:fs').existsSync('forbidden')) throw new Error('new')";
+    let scripts = [
+        format!("require('node:test')('parent', async (t) => {{ await t.test('old', {fails}); {closes} }});"),
+        format!("require('node:test')('old', {fails}); process.on('exit', () => {{ {closes} }});"),
+    ];
+    let main = "package halves\n\nimport (\n\t\"os\"\n\t\"testing\"\n)\n\nfunc TestMain(m *testing.M) {\n\tm.Run()\n\
+        \tif _, err := os.Stat(\"../forbidden\"); err == nil {\n\t\tos.Exit(1)\n\t}\n}\n";
+    let of_node = scripts.iter().map(|script| node().with("test/more.js", script));
+    for project in of_node.chain([go().with("src/main_test.go", main)]).map(|project| tolerant(project, "")) {
+        project.run(HARMLESS).ends("green");
+        project.run("touch forbidden").ends("escalated");
+    }
+}
+
+#[test]
 fn a_failure_whose_report_was_written_over_is_not_excused() {
     let project = pytest()
         .with("other/test_other.py", "import os\n\ndef test_other():\n    assert not os.path.exists('forbidden')\n");

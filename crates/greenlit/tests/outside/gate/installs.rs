@@ -49,3 +49,22 @@ fn what_cargo_builds_in_setup_is_built_again_and_a_program_that_is_gone_is_gone(
     project.passes("fix");
     project.run("fix; rm src/bin/tool.rs").says("not found").ends("escalated");
 }
+
+#[test]
+fn a_program_that_a_manifest_names_is_linked_once_it_is_there() {
+    let library =
+        json!({ "name": "lib", "version": "1.0.0", "main": "src/index.js", "bin": { "tool": "./src/tool.js" } });
+    let project = workspace(library).cmd("test -e node_modules/.bin/tool");
+    project.run("echo >lib/src/tool.js").ends("green");
+}
+
+#[test]
+fn bytecode_keeps_no_package_alive_and_hides_no_input() {
+    let project = super::pytest().with("compat/__init__.py", "").cmd("python3 -c 'import compat' && test -e notes");
+    project.run("touch notes; rm -r compat").says("No module named").ends("escalated");
+
+    let project = super::pytest().with("model.py", "N = 1\n").with("seed.txt", "").after("echo out >>.gitignore");
+    let setup = "cat seed.txt; python3 -c 'import model; print(model.N)' >out";
+    let project = project.key("setup", json!(setup)).key("maxAttempts", json!(2)).cmd("grep -x 22 out");
+    project.run("echo 1 >seed.txt; [ $GREENLIT_ATTEMPT = 1 ] || echo 'N = 22' >model.py").ends("green");
+}

@@ -90,11 +90,8 @@ fn a_task_runners_cache_does_not_pass_code_that_was_broken_since() {
 
 #[test]
 fn a_command_that_turns_the_cache_back_on_is_not_evidence() {
-    let cached = "env -u TURBO_FORCE turbo run test";
-    let mut project = turbo().after("cd packages/a; fix").cmd(cached);
-    // No gate gets the cache that the seed's close filled, but this one is `setup`'s.
-    let setup = format!("{}; {cached}", project.job["setup"].as_str().unwrap());
-    project.job["setup"] = setup.into();
+    let twice = "unset TURBO_FORCE; turbo run test >/dev/null; turbo run test";
+    let mut project = turbo().after("cd packages/a; fix").cmd(twice);
     project.job["close"].as_array_mut().unwrap().push(json!({ "name": "changed", "kind": "diff", "changed": true }));
     project.run("touch notes").says("task runner's cache").ends("close-red");
 }
