@@ -37,12 +37,17 @@ pub struct Body {
     pub rounds: Vec<Round>,
 }
 
+fn round_in_text(text: &str) -> Option<regex::Match<'_>> {
+    static IDIOM: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)^round (?:trips?|robin|up|down|off)\b"));
+    ROUND.find(text).filter(|_| !IDIOM.is_match(text))
+}
+
 /// The title of the round that this line starts, if it says "Round".
 fn round_title(line: &Line) -> Option<&str> {
     let found = match line.form {
         _ if line.depth > 0 => None,
         Form::Heading(_) => ROUND_HEADING.find(&line.text).or(ROUND.find(&line.text)),
-        Form::Text => ROUND.find(&line.text),
+        Form::Text => round_in_text(&line.text),
         _ => None,
     };
     found.map(|found| line.text[found.end()..].trim())
@@ -135,8 +140,21 @@ fn stray_after(line: &Line) -> Option<(Vec<JobName>, Range<usize>)> {
     Some((ids_in(&found[2]), line.span.clone())).filter(|(ids, _)| !ids.is_empty())
 }
 
-fn lacks_only_a_box(line: &Line) -> bool {
-    BARE_ITEM.captures(&line.text).is_some_and(|found| !LABELS.contains(&&found[1]))
+/// Whether a bullet is an item but for its box: by its form beside one item, or by its place between two.
+fn lacks_only_a_box(line: &Line, follows_an_item: bool, next: Option<&Line>) -> bool {
+    let precedes_an_item = next.is_some_and(|next| matches!((next.form, next.depth), (Form::Box(_), 1)));
+    let is_shaped_so = line.text.starts_with("TODO")
+        || BARE_ITEM.captures(&line.text).is_some_and(|found| !LABELS.contains(&&found[1]));
+    let is_between = follows_an_item && precedes_an_item && !ID.is_match(&line.text) && !line.text.starts_with('[');
+    line.form == Form::Bullet
+        && line.depth == 1
+        && (is_between || (is_shaped_so && (follows_an_item || precedes_an_item)))
+}
+
+/// The word before the number in a title such as `Phase 2`.
+fn series_of(round: &Round) -> Option<String> {
+    let (word, rest) = round.title.split_once(' ')?;
+    rest.starts_with(char::is_numeric).then(|| word.to_lowercase())
 }
 
 /// Whether `next` is more of the same bullet.
@@ -217,8 +235,13 @@ pub fn read(text: &str, start: usize) -> Result<Body, Vec<Problem>> {
             }
         } else if let Some(written) = items.last_mut().filter(|_| is_in_item) {
             match set {
-                Ok(None) if line.form == Form::Text && ROUND.is_match(&line.text) => {
+                Ok(None) if line.form == Form::Text && round_in_text(&line.text).is_some() => {
                     refuse("this is read as part of the item above; to start a round, put `## ` before it");
+                }
+                Ok(None) if line.form == Form::Box(false) && written.item.is_ticked => {
+                    refuse(
+                        "this is under a ticked item, so it would not be done; tick it, or make it an item of its own",
+                    );
                 }
                 Ok(None) => {
                     readings.mark(&line.span, Reading::Note);
@@ -235,18 +258,28 @@ pub fn read(text: &str, start: usize) -> Result<Body, Vec<Problem>> {
                             "the next line would be left out of this command; put all of it in one pair of backticks",
                         );
                     }
+                    let is_second_command = |next: &Line| {
+                        let is_only_code = matches!(&next.code[..], [code] if next.text.trim() == format!("`{code}`"));
+                        is_only_code && (next.depth > line.depth || continues(&line, next, &readings))
+                    };
+                    if matches!(set.0, "check" | "new-tests")
+                        && !line.code.is_empty()
+                        && lines.peek().is_some_and(is_second_command)
+                    {
+                        refuse("the command on the next line would not be run; give it a `- check:` of its own");
+                    }
                     written.set(&line, set, text, block).unwrap_or_else(|why| refuse(&why));
                 }
                 Err(why) => refuse(&why),
             }
         } else if let (Ok(Some((key @ ("check" | "new-tests"), _))), false) = (set, line.code.is_empty()) {
             refuse(&format!("this `{key}` is under no item; indent it below a line that starts with `- [ ]`"));
-        } else if follows_an_item && line.form == Form::Bullet && lacks_only_a_box(&line) {
+        } else if lacks_only_a_box(&line, follows_an_item, lines.peek()) {
             refuse(NO_BOX);
         } else {
             level = level.filter(|open| heading.is_none_or(|new| new > *open));
             stray_afters.extend(stray_after(&line));
-            if is_named && level.is_some() && line.form == Form::Bullet {
+            if level.is_some() && line.form == Form::Bullet {
                 first_bullets.entry(body.rounds.len() - 1).or_insert(line.span.clone());
             }
             let round = body.rounds.last_mut().filter(|_| level.is_some());
@@ -256,7 +289,11 @@ pub fn read(text: &str, start: usize) -> Result<Body, Vec<Problem>> {
     problems.iter().for_each(|problem| readings.mark(&problem.span, Reading::Understood));
     problems.extend(readings.unread(start));
     if problems.is_empty() && !items.is_empty() {
-        first_bullets.retain(|round, _| items.iter().all(|written| written.round != *round));
+        let series: BTreeSet<String> =
+            items.iter().filter_map(|written| series_of(&body.rounds[written.round])).collect();
+        let is_a_round =
+            |round: usize| is_named || series_of(&body.rounds[round]).is_some_and(|word| series.contains(&word));
+        first_bullets.retain(|round, _| is_a_round(*round) && items.iter().all(|written| written.round != *round));
         problems.extend(first_bullets.into_values().map(|span| Problem::new(span, NO_BOX)));
     }
     stray_afters.retain(|(ids, _)| ids.iter().all(|id| items.iter().any(|written| written.item.id == *id)));

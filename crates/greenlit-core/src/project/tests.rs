@@ -138,6 +138,21 @@ fn what_looks_like_an_item_a_check_or_a_round_is_read_or_refused_with_its_line()
         "  - check: pytest a.py←\n    b.py",
         "- [ ] b: B (check: `false`)←",
         "\ncheck: false←",
+        "\nCheck: pytest tests/x.py←",
+        "- Do this←\n- [ ] b: B",
+        "## Round 2\n- b: B←\n- [ ] c: C",
+        "- [x] b: B\n  - [ ] More←",
+        "  - check: `one`←\n    - `two`",
+        "  - check: `one`←\n    `two`",
+        "  - test: `pytest`←",
+        "  - check with `pytest a`←",
+        "- [ ] b: Fix it check: `pytest a`←",
+        "  - verify: pytest a.py←",
+        "  - Keep it small. check: `false`←",
+        "- [ ] b: B (check: pytest)←",
+        "- [ ] b: B (after: a)←",
+        "### 🚀 Round 2←\n- [ ] b: B",
+        "\n**Round 2 (polish)**←\n- [ ] b: B",
         "- [ ] b: B\n  - Details\n    - after: a←",
         "- [ ] b: B\n\nDepends on: a←",
     ] {
@@ -150,9 +165,18 @@ fn what_looks_like_an_item_a_check_or_a_round_is_read_or_refused_with_its_line()
 }
 
 #[test]
+fn a_heading_of_a_series_is_a_round_and_a_round_trip_is_none() {
+    assert!(fault(&format!("{HEAD}## Phase 1\n- [ ] a: A\n## Phase 2\n1. Add it\n")).contains("no box"));
+    assert_eq!(
+        ids("## Notes\n- Be brief\n## Parser\nRound trip: it must match.\n\n- [ ] a: A\n## Printer\n- [ ] b: B\n"),
+        ["a", "b"]
+    );
+}
+
+#[test]
 fn prose_that_only_resembles_those_stays_prose() {
     let body = "Check: the docs come last.\nAfter: a rest.\n[a]: http://example.test\n[]string is a type.\n\n\
-        ## Round 1\n- lexer: it lives in src\n- [ ] a: Fix the type check: `foo`\n  - Check `lex` is still public\n  \
+        ## Round 1\n- Lexer: it lives in src\n- [ ] a: Fix the type check: `foo`\n  - Check `lex` is still public\n  \
         - Test: `tests/a.py`\n  <!-- - check: `later` -->\n- note: be careful\n- [ ] check: Check the docs\n- [ ]\n\
         ## Round 2\nTo be decided.\n";
     assert_eq!(ids(body), ["a", "check"]);
@@ -234,6 +258,9 @@ fn other_peoples_words_stay_words_in_a_written_plan() {
     let titled = Round { items: vec![Item::new(None, "Slow, check: `make`", "")], ..Round::default() };
     let plan = Plan::parse(draft("x", "X", "job.toml", "", &[titled]).as_bytes()).unwrap();
     assert_eq!(plan.rounds[0].items[0].text, "Slow, check: `make`");
+    let titled = Round { items: vec![Item::new(None, "Slow (after: boot)", "")], ..Round::default() };
+    let plan = Plan::parse(draft("x", "X", "job.toml", "", &[titled]).as_bytes()).unwrap();
+    assert_eq!(plan.rounds[0].items[0].text, "Slow (after: boot)");
 }
 
 #[test]

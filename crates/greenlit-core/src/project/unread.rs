@@ -23,20 +23,33 @@ const CHECK: &str = r"(?:checks?(?:\s*\d+)?|new[-_ ]?tests?)[*_`]*";
 static ITEM_LIKE: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("{LEAD}{BOX}")));
 static CHECK_LIKE: LazyLock<Regex> = LazyLock::new(|| {
     let named = format!(r"`?{CHECK}\s*[:：]");
-    let with_a_command = format!(r"(?:{CHECK}[\s=–—-]+`[^`]+`|(?:verify|test)[*_]*:[*_\s]*`[^` ]+ [^`]+`)\.?\s*$");
-    pattern(&format!(r"(?i){LEAD}(?:\[.?\][\s*_]*)?(?:{named}|{with_a_command})"))
+    let with_a_command =
+        format!(r"(?:{CHECK}(?:[\s=–—-]+|\s+with\s+)`[^`]+`|(?:verify|test)[*_]*:[*_\s]*`[^` ]+ [^`]+`)\.?\s*$");
+    pattern(&format!(
+        r"(?i){LEAD}(?:\[.?\][\s*_]*)?(?:{named}|{with_a_command}|(?-i:verify:\s*\S|test:\s*`[^`]+`\s*$))"
+    ))
 });
 /// A sentence that happens to start with the word.
-static PROSE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[*_]*(?:Checks?|New tests?)[*_]*:[^`]*$"));
-static CHECK_IN_AN_ITEMS_LINE: LazyLock<Regex> =
-    LazyLock::new(|| pattern(&format!(r"(?i)(?:[\](,;.|–—]|\s-)[\s*_]*{CHECK}\s*:[\s*_]*`[^`]+`[).\s]*$")));
-static ROUND_LIKE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)^\s*(?:#+|<h\d>)\s*round\s*#?\d"));
+static PROSE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^[*_]*(?:Checks?|New tests?)[*_]*:[\p{L}\p{N}\s*,;'’()]*(?:[.!?](?:\s[^`]*)?)?$"));
+static CHECK_IN_AN_ITEMS_LINE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(&format!(
+        r"(?i)(?:[\](,;.|–—]|\s-)[\s*_]*{CHECK}\s*:[\s*_]*`[^`]+`[).\s]*$|\s{CHECK}:\s*`[^` ]+ [^`]+`[.\s]*$"
+    ))
+});
+/// A check or an `after` in brackets.
+pub static ASIDE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\((check|new-tests|after):"));
+static CHECK_AFTER_A_SENTENCE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^[^>`]*[.;] (?:check|new-tests): *`[^`]+`[.\s]*$"));
+static ROUND_LIKE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)^\s*(?:(?:#+|<h\d>)[^\w>`]*round\s*#?\d|\*\*round\s*#?\d[^*]*\*\*\s*$)"));
 static NOT_SHOWN: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?is)<!--.*?-->|<pre\b.*?</pre>"));
 
 const UNREAD_ITEM: &str = "this looks like an item, and would not be read as one; start the line with `- [ ] `, with \
     no indent, and with a blank line after any text or HTML above. If it is no item, quote it with `> `";
 const UNREAD_CHECK: &str = "this looks like a check, and would not be run; write it directly under its item, two \
     spaces in and with no box, as `- check: COMMAND`. If it is no check, quote it with `> `";
+const UNREAD_ASIDE: &str = "what is in these brackets would be read as words; write it under the item, two spaces in";
 const UNREAD_ROUND: &str = "this looks like a round, and would not start one; write `## Round N` with no indent, and \
     with a blank line after any HTML above";
 
@@ -93,9 +106,12 @@ impl<'a> Readings<'a> {
                 Reading::Understood => None,
                 Reading::Item => {
                     items_indent = indent;
-                    CHECK_IN_AN_ITEMS_LINE.is_match(line).then_some(UNREAD_CHECK)
+                    let has_aside = line.split('`').step_by(2).any(|words| ASIDE.is_match(words));
+                    let has_check = CHECK_IN_AN_ITEMS_LINE.is_match(line).then_some(UNREAD_CHECK);
+                    has_check.or(has_aside.then_some(UNREAD_ASIDE))
                 }
                 _ if CHECK_LIKE.is_match(line) && !PROSE.is_match(line) => Some(UNREAD_CHECK),
+                Reading::Note if CHECK_AFTER_A_SENTENCE.is_match(line) => Some(UNREAD_CHECK),
                 _ if ROUND_LIKE.is_match(line) => Some(UNREAD_ROUND),
                 Reading::Note if indent > items_indent => None,
                 _ => ITEM_LIKE.is_match(line).then_some(UNREAD_ITEM),

@@ -21,9 +21,9 @@ fn words(text: &str) -> String {
             written += &format!("`{piece}`");
             continue;
         }
-        for c in piece.chars() {
-            written.extend("\\*_[]<&".contains(c).then_some('\\').into_iter().chain([c]));
-        }
+        let escaped: String =
+            piece.chars().flat_map(|c| "\\*_[]<&".contains(c).then_some('\\').into_iter().chain([c])).collect();
+        written += &super::unread::ASIDE.replace_all(&escaped, r"($1\:");
         // Before code, a colon could pass for that of a check.
         if at + 1 < pieces.len() && piece.trim_end().ends_with(':') {
             written.insert(written.trim_end().len() - 1, '\\');
