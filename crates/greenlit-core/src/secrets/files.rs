@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::values::{SECRET_WORDS, with_its_parts, words_of};
+use super::values::{PASSWORD_IN_SHORT, SECRET_WORDS, with_its_parts, words_of};
 use super::values::{is_named_secret, is_placeholder, is_plain, is_secret_word, passwords_in, pattern};
 use super::{SHORTEST, in_variable, key_shaped};
 use crate::dotenv;
@@ -76,6 +76,7 @@ pub fn in_file(name: &str, bytes: &[u8]) -> InFile {
     found.stated.extend(key_shaped(text.as_bytes()).map(|place| text[place].to_owned()));
     found.stated.extend(passwords_in(&text));
     found.stated.extend(named_values(&text, is_code).flat_map(|value| with_its_parts(&value)));
+    found.stated.extend(nested_values(&text));
     found.stated.extend(whole_lines(name, &text));
     found.stated.retain(|value| value.len() >= SHORTEST);
     let guessed: Vec<&str> = random_words(name, &text).take(MOST_GUESSES + 1).collect();
@@ -114,34 +115,63 @@ fn private_keys(text: &str) -> impl Iterator<Item = String> {
     bodies.flat_map(|body| LINE.find_iter(&body).map(|line| line.as_str().to_owned()).collect::<Vec<_>>())
 }
 
-/// The values of keys such as `password` and `apiKey`.
+/// The values of keys such as `password`, `apiKey` and `password_prod`.
 fn named_values(text: &str, is_code: bool) -> impl Iterator<Item = String> {
     static KEY: LazyLock<Regex> = LazyLock::new(|| {
-        let name = format!("[A-Za-z0-9_.-]*(?i-u:(?:{})s?)", SECRET_WORDS.join("|"));
+        let name = format!("[A-Za-z0-9_.-]*(?i-u:{}|{PASSWORD_IN_SHORT})[A-Za-z0-9_-]*", SECRET_WORDS.join("|"));
         // JSON, YAML, TOML, INI and most languages; a name and a value as a pair; XML; PHP's `define`.
-        let assigned = format!(r#"({name})["']?\]?[ \t]*(?:=>|:=|[:=])(?:[ \t]*[|>][+-]?\n)?"#);
+        let assigned = format!(r#"({name})["']?\]?[ \t]*(?:: *[sS]tr[a-z]* *=|=>|:=|[:=])(?:[ \t]*[|>][+-]?\n)?"#);
         let paired = format!(r#"(?:name|key)["']?[:=] *["']?({name})["']?,?[ \t\n]+["']?value["']?[:=]"#);
         pattern(&format!(r#"(?:{paired}|{assigned}|<({name})>|\(["']({name})["'],)[ \t]*"#))
     });
-    static VALUE: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"^(?:"((?:\\.|[^"\\\n])*)"|'([^'\n]*)'|((?:Bearer |Basic )?[^ \t\n"'<]+))"#));
-    KEY.captures_iter(text).filter_map(move |key| {
-        let name = key.iter().skip(1).flatten().next()?.as_str();
-        let last = words_of(name).pop().filter(|last| is_secret_word(last))?;
-        let value = VALUE.captures(&text[key.get_match().end()..])?;
-        let value = match (value.get(1), value.get(2), value.get(3)) {
-            (Some(escaped), ..) => serde_json::from_str(&value[0]).unwrap_or_else(|_| escaped.as_str().to_owned()),
-            (_, Some(literal), _) => literal.as_str().to_owned(),
-            (.., bare) => bare.filter(|_| !is_code)?.as_str().trim_end_matches([',', ';']).to_owned(),
-        };
+    KEY.captures_iter(text).flat_map(move |key| {
+        let name = key.iter().skip(1).flatten().next().map_or("", |name| name.as_str());
+        let words = words_of(name);
+        let last = words.last().map_or("", String::as_str);
+        // A webhook's address is its secret.
+        let is_telling = is_secret_word(last)
+            || (is_named_secret(name) && words.iter().any(|word| is_secret_word(word)) && !ID_WORDS.contains(&last))
+            || words.iter().any(|word| word == "webhook");
         // A `key` or a `token` is often no more than a label, and a `password` can be the text of a form.
-        let is_a_password = ["pass", "pwd", "secret"].iter().any(|word| last.contains(word));
-        let is_a_label = match is_a_password {
-            true => is_wording(&value) && words_of(&value).contains(&last),
-            false => is_wording(&value),
-        };
-        (!is_a_label && !is_placeholder(&value) && !value.contains('\n')).then_some(value)
+        let is_a_password = is_secret_word(last) && ["pass", "pw", "secret"].iter().any(|word| last.contains(word));
+        let is_a_label =
+            |value: &str| is_wording(value) && (!is_a_password || words_of(value).iter().any(|word| word == last));
+        let mut values = if is_telling { values_at(&text[key.get_match().end()..], is_code) } else { Vec::new() };
+        values.retain(|value| !is_a_label(value) && !is_placeholder(value) && !value.contains('\n'));
+        values
     })
+}
+
+/// The readings of the value that a text starts with. One without quotes may end at a space, or with its line.
+fn values_at(text: &str, is_code: bool) -> Vec<String> {
+    static QUOTED: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"^(?:\[[ \t\n]*)?(?:("((?:\\.|[^"\\\n])*)")|'([^'\n]*)')"#));
+    static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(?:Bearer |Basic )?[^ \t\n"'<]+"#));
+    static LINE: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"^([^\n"'<][^\n"<]{0,200}?)(?:[ \t]+[#;]|[ \t]*(?:\n|$))"#));
+    if let Some(quoted) = QUOTED.captures(text) {
+        let unescaped = quoted.get(1).and_then(|whole| serde_json::from_str(whole.as_str()).ok());
+        return unescaped.or_else(|| Some(quoted.get(2).or(quoted.get(3))?.as_str().to_owned())).into_iter().collect();
+    }
+    let word = WORD.find(text).map(|word| word.as_str().trim_end_matches([',', ';']));
+    let line = LINE.captures(text).and_then(|line| line.get(1)).map(|line| line.as_str());
+    word.into_iter().chain(line).filter(|_| !is_code).map(str::to_owned).collect()
+}
+
+/// In YAML, the values below a key such as `passwords`.
+fn nested_values(text: &str) -> Vec<String> {
+    static HEAD: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)^ *[a-z_]*(?:passwords|secrets|tokens|keys): *$"));
+    static ENTRY: LazyLock<Regex> = LazyLock::new(|| pattern(r"^ *(?:[\w.-]+:|-) +"));
+    let indent = |line: &str| line.len() - line.trim_start().len();
+    let mut head = None;
+    let mut values = Vec::new();
+    for line in text.lines().filter(|line| !line.trim().is_empty()) {
+        head = head.filter(|head| indent(line) > *head).or_else(|| HEAD.is_match(line).then(|| indent(line)));
+        let entry = ENTRY.find(line).filter(|_| head.is_some());
+        values.extend(entry.and_then(|entry| values_at(&line[entry.end()..], false).into_iter().next()));
+    }
+    values.retain(|value| !is_wording(value) && !is_placeholder(value) && !value.ends_with(':'));
+    values
 }
 
 fn is_wording(value: &str) -> bool {
@@ -232,6 +262,22 @@ mod tests {
     }
 
     #[test]
+    fn a_password_is_found_under_a_longer_name_and_with_any_sign_in_it() {
+        for (name, text, secret) in [
+            (".envrc", "export DB_PASSWORD_PROD='@'", "Tr0ub4dor&3"),
+            ("a.json", r#"{"client_secret_value":"@"}"#, "Abc8Q~kLmNop"),
+            ("a.json", r#"{"apiKeys":["@"]}"#, "pk.LiveAbCdEfGh"),
+            ("a.yml", "slack_webhook_url: @", "https://hooks.example/wXyZaBcD"),
+            ("a.yml", "smtp_password: @ # for mail", "abcd efgh ijkl mnop"),
+            ("a.yml", "password: @", "Gl0w'worm!991"),
+            ("a.yml", "passwords:\n  admin: @", "Adm1n!Zebra42"),
+            ("a.py", r#"db_password: str = "@""#, "Typ3d!Python88"),
+        ] {
+            assert!(found(name, text.replace('@', secret)).contains(&secret.into()), "{text}");
+        }
+    }
+
+    #[test]
     fn a_random_word_is_found_wherever_it_stands() {
         for text in ["@", "user,key\napp,@\n", "{\"stripe\": \"@\"}", "keys:\n  - @\n", "# it used to be @"] {
             let word = "Zx9q7Lm2Vb81Kd04Tt";
@@ -262,6 +308,8 @@ mod tests {
             ),
             ("lock.json", r#"{"integrity": "sha512-a1b2c3d4e5f6a7b8=="}"#),
             ("a.py", "password = read_password(prompt)\ntoken = self.next_token\n"),
+            ("b.yml", "password_hint: Use eight letters\nsecrets:\n  db:\n    file: ./db.txt\nother: Adm1n!Zebra42\n"),
+            (".env", "MAX_TOKENS=128000\nACCESS_TOKEN_EXPIRES_IN=15m\nAUTH_STRATEGY=database\n"),
             ("REVISION", "a1b2c3d4e5f6a7b8\n"),
             ("rows.csv", &rows),
             (".env", "# NOTE = these are the settings for your own machine\nAUTH_ENABLED=1\nUSE_TOKEN=true\n"),

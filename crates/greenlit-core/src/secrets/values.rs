@@ -14,14 +14,22 @@ pub(super) const SECRET_WORDS: [&str; 19] = [
     "key", "token", "secret", "pass", "password", "passwd", "passphrase", "pwd", "credential", "auth", "authorization",
     "salt", "pepper", "signing", "mnemonic", "cookie", "webhook", "dsn", "private",
 ];
+/// It counts only as a whole word.
+pub(super) const PASSWORD_IN_SHORT: &str = "pw";
 /// They start like one of the secret words, and are not.
 const LOOKALIKES: [&str; 7] = ["author", "authors", "keyboard", "keycloak", "keyword", "keywords", "tokenizer"];
 /// `TOKEN_URL` and `PASSWORD_FILE` are about a secret, and hold none.
 #[rustfmt::skip]
-const SETTING_WORDS: [&str; 24] = [
-    "algorithm", "backend", "dir", "domain", "driver", "enabled", "endpoint", "expiry", "file", "header", "host",
-    "issuer", "method", "mode", "name", "path", "prefix", "provider", "timeout", "ttl", "type", "url", "user", "username",
+const SETTING_WORDS: [&str; 44] = [
+    "age", "algorithm", "audience", "backend", "days", "dir", "domain", "driver", "enabled", "endpoint", "expiration",
+    "expires", "expiry", "file", "header", "host", "hours", "in", "issuer", "length", "lifetime", "method", "minutes", "mode",
+    "ms", "name", "path", "policy", "prefix", "provider", "region", "rounds", "scope", "scopes", "seconds", "size", "strategy",
+    "timeout", "ttl", "type", "uri", "url", "user", "username",
 ];
+/// `MAX_TOKENS` counts some.
+const COUNTING_WORDS: [&str; 5] = ["max", "min", "limit", "num", "count"];
+/// These name a whole subject, as in `AUTH_REALM`, unless they come last.
+const SUBJECTS: [&str; 4] = ["auth", "cookie", "private", "signing"];
 const MOST_WORDS: usize = 4;
 
 pub(super) fn pattern(source: &str) -> Regex {
@@ -37,33 +45,63 @@ pub(super) fn words_of(name: &str) -> Vec<String> {
 /// Whether the word is one such as `token`, `tokens` or `apitoken`.
 pub(super) fn is_secret_word(word: &str) -> bool {
     let singular = word.strip_suffix('s').unwrap_or(word);
-    SECRET_WORDS.iter().any(|secret| word.ends_with(secret) || singular.ends_with(secret))
+    word == PASSWORD_IN_SHORT || SECRET_WORDS.iter().any(|secret| word.ends_with(secret) || singular.ends_with(secret))
 }
 
 pub(super) fn is_named_secret(name: &str) -> bool {
     let words = words_of(name);
-    let says_so =
-        |word: &String| !LOOKALIKES.contains(&word.as_str()) && SECRET_WORDS.iter().any(|secret| word.contains(secret));
-    let is_about_one = words.last().is_some_and(|last| SETTING_WORDS.contains(&last.as_str()));
-    words.iter().any(says_so) && !is_about_one
+    let Some(last) = words.last() else { return false };
+    let says_so = |word: &String| {
+        let is_telling = |secret: &&str| word.contains(secret) && (word == last || !SUBJECTS.contains(secret));
+        word == PASSWORD_IN_SHORT || (!LOOKALIKES.contains(&word.as_str()) && SECRET_WORDS.iter().any(is_telling))
+    };
+    let counts = words.iter().any(|word| COUNTING_WORDS.contains(&word.as_str()));
+    words.iter().any(says_so) && !counts && !SETTING_WORDS.contains(&last.as_str())
 }
 
-/// Whether the value reads as a setting: a few words or numbers, a path, or addresses with no login or query.
+/// Whether the value reads as a setting: words, a path, addresses with no login or query, or a list or a known form of those.
 pub(super) fn is_plain(value: &str) -> bool {
+    static FORMS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+        [
+            // A database's file, an image or a model with its tag, and a sender.
+            pattern(r"^(?:file|sqlite):/*(.+)$"),
+            pattern(r"^([^:]+):(?:latest|v?[0-9]{1,3}[a-z]?(?:[.-][a-z0-9]{1,10}){0,3})$"),
+            pattern(r"^([A-Za-z ]{1,40}) <([^<>]+)>$"),
+        ]
+    });
+    static FLAGS_OR_CRON: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"^(?:(?:--[a-z-]{1,40}(?:=[0-9]{1,5})? ?)+|(?:[0-9*/,?-]+ ){1,5}\*(?: [0-9A-Z*/,?-]{1,15}){0,4})$")
+    });
+    let has_plain_parts = |form: &Regex| {
+        form.captures(value).is_some_and(|found| found.iter().skip(1).flatten().all(|part| is_words(part.as_str())))
+    };
+    is_words(value)
+        || FLAGS_OR_CRON.is_match(value)
+        || FORMS.iter().any(has_plain_parts)
+        || serde_json::from_str::<Vec<String>>(value).is_ok_and(|list| list.iter().all(|entry| is_words(entry)))
+}
+
+fn is_words(value: &str) -> bool {
     static PLACE: LazyLock<Regex> = LazyLock::new(|| {
         let host = r"(?:[a-z0-9]+://)?(?:localhost|::1|[*.]*[a-z0-9-]+(?:\.[a-z0-9-]+)+)(?::[0-9]+)?(?:/[0-9]{0,2})?";
         pattern(&format!(r"^(?:/[^+=]*|{host}(?:, ?{host})*)$"))
     });
-    static WORD: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"^(?:(?:[A-Z][a-z]{2,11}){1,3}|[a-z]{1,12}[0-9]?|[A-Z]{0,12}|[0-9]{1,8}[a-z]?)$"));
+    static WORD: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"^(?:(?:[A-Z][a-z]{2,11}){1,3}|[A-Z][a-z]{2,11}[A-Z]{2}|[a-z]{1,12}[0-9]?|[A-Z]{0,12}|[0-9]{1,8}[a-z]?)$",
+        )
+    });
+    // As in a model's name. In an address, it may be part of a hook's secret.
+    static SIZE: LazyLock<Regex> = LazyLock::new(|| pattern("^[A-Z][0-9]{1,2}$"));
     // What is left of a colon after this is a login's.
     static SCHEME_OR_PORT: LazyLock<Regex> = LazyLock::new(|| pattern("://|:[0-9]{1,5}(?:/|$)"));
-    let is_words = |part: &str| {
+    let is_few = |part: &str| {
         let words: Vec<&str> = part.split(['-', '_', ' ']).collect();
-        words.iter().all(|word| WORD.is_match(word))
+        let is_a_size = |word: &str| !value.contains("://") && SIZE.is_match(word);
+        words.iter().all(|word| WORD.is_match(word) || is_a_size(word))
             && words.iter().filter(|word| !word.starts_with(|first: char| first.is_ascii_digit())).count() <= MOST_WORDS
     };
-    PLACE.is_match(value) || SCHEME_OR_PORT.replace_all(value, "/").split(['/', '.', ',', '@']).all(is_words)
+    PLACE.is_match(value) || SCHEME_OR_PORT.replace_all(value, "/").split(['/', '.', ',', '@']).all(is_few)
 }
 
 /// What to keep out of records for a variable: nothing for a plain setting, or else its value and the passwords in it.
@@ -152,11 +190,22 @@ mod tests {
             "noreply@example.com",
             "redis://cache:6379/0",
             "https://api.example.com/v1",
+            "file:./dev.db",
+            "llama3.1:8b",
+            "postgres:16-alpine",
+            "Acme <noreply@acme.example>",
+            "--max-old-space-size=4096",
+            "0 3 * * *",
+            r#"["http://localhost:3000"]"#,
+            "sentence-transformers/all-MiniLM-L6-v2",
         ] {
-            for name in ["SOME", "AUTHOR", "TOKEN_URL", "KEYCLOAK_REALM"] {
+            for name in
+                ["SOME", "AUTHOR", "TOKEN_URL", "KEYCLOAK_REALM", "AUTH_REALM", "MAX_TOKENS", "TOKEN_EXPIRES_IN"]
+            {
                 assert_eq!(in_variable(name, value), [""; 0], "{name}");
             }
-            for name in ["SOME_TOKEN", "DB_PWD", "PGPASSWORD", "clientSecret", "SECRET_KEY_BASE"] {
+            for name in ["SOME_TOKEN", "DB_PWD", "DB_PW", "BASIC_AUTH", "PGPASSWORD", "clientSecret", "SECRET_KEY_BASE"]
+            {
                 assert_eq!(in_variable(name, value), [value], "{name}");
             }
         }
@@ -167,6 +216,7 @@ mod tests {
         for value in [
             "postgres://me:pw@db.example",
             "admin:letmein",
+            "admin:12345678",
             "https://hooks.example/T0/B1/xyz",
             "9f8e7d6c5b4a39281706",
             "xQzRtkPw",

@@ -33,7 +33,7 @@ use greenlit_worker::{Toolbox, Worker};
 use tokio_util::sync::CancellationToken;
 
 pub use self::recorder::{Recorder, Sink};
-pub use self::surroundings::{Surroundings, WayOut};
+pub use self::surroundings::{Surroundings, WayOut, secrets_of};
 use crate::judge::Seat;
 
 /// What the machine lends to a run.

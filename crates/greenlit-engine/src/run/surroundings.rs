@@ -3,6 +3,8 @@
 use std::path::Path;
 
 use greenlit_core::hosts::AllowedHost;
+use greenlit_core::ids::ObjectId;
+use greenlit_core::job::Job;
 use greenlit_core::record::Request;
 use greenlit_core::secrets::{self, Secrets};
 use greenlit_git::{Gaps, Repo};
@@ -42,7 +44,7 @@ impl Surroundings {
         gaps.dedup();
         let dotenv = dotenv::exported(&dotenv::carried(job, Path::new(&request.repo))?);
         let logins = config.logins.iter().map(|login| login.secret.clone());
-        let secrets = secrets_of(request, repo, variables).await?.with(logins);
+        let secrets = secrets_of(&request.job, &request.repo, repo, &request.baseline, variables).await?.with(logins);
         let way_out = match job.close.iter().any(|stage| stage.network) {
             true => WayOut::open(&route, Terms::default(), sandbox).await?,
             false => WayOut::default(),
@@ -54,16 +56,22 @@ impl Surroundings {
 
 /// Those in the job's variables and carried files. A value that the baseline has too, such as the password `postgres`,
 /// is none.
-async fn secrets_of(request: &Request, repo: &Repo, variables: &Variables) -> Result<Secrets> {
-    let named = request.job.variables().filter_map(|name| Some(secrets::in_variable(name, variables.get(name)?)));
+pub async fn secrets_of(
+    job: &Job,
+    checkout: &Path,
+    repo: &Repo,
+    baseline: &ObjectId,
+    variables: &Variables,
+) -> Result<Secrets> {
+    let named = job.variables().filter_map(|name| Some(secrets::in_variable(name, variables.get(name)?)));
     let mut values: Vec<String> = named.flatten().collect();
     let mut samples = Vec::new();
-    for holder in carried::holders(&request.job, &request.repo)? {
+    for holder in carried::holders(job, checkout)? {
         values.extend(holder.found.stated);
         values.extend(holder.found.guessed);
         samples.extend(holder.found.samples);
     }
-    let values = greenlit_git::absent_from(repo, &request.baseline, values).await?;
+    let values = greenlit_git::absent_from(repo, baseline, values).await?;
     Ok(Secrets::default().with(values).with_samples(samples))
 }
 

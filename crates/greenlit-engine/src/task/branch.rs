@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use futures::future::LocalBoxFuture;
 use greenlit_core::ids::ObjectId;
-use greenlit_core::secrets::Secrets;
 use greenlit_core::task::{Code, Refusal, Task};
 use greenlit_core::{scope, text};
 
 use super::Desk;
 use super::args::bad;
 use super::held::Held;
+use crate::run::secrets_of;
 use crate::{Error, Result};
 
 /// Two commits that do not merge. The tree has the markers in it.
@@ -245,12 +245,16 @@ impl Held<'_> {
 
     pub async fn check_for_secrets(&self, from: &ObjectId, to: &ObjectId) -> Result<()> {
         let token = self.desk.connected().await?.access.remote.login.iter().map(|(_, token)| token.clone());
-        let secrets = Secrets::default().with(token);
-        let patch = self.desk.repo.patch(from, to, &[]).await?;
+        let repo = &self.desk.repo;
+        let (file, _) = self.signed().await?;
+        let baseline = self.baseline(from).await?;
+        let secrets =
+            secrets_of(&file.job, repo.root(), repo, &baseline, &self.desk.engine.variables).await?.with(token);
+        let patch = repo.patch(from, to, &[]).await?;
         if patch.lines().filter(|line| line.starts_with('+')).any(|line| secrets.redact(line) != line) {
             return Err(Refusal::new(
                 Code::SecretInCommit,
-                "the change adds something shaped like a secret key",
+                "the change adds one of the job's secrets, or something shaped like a secret key",
                 "read it from the environment instead",
             )
             .into());

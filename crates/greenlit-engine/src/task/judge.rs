@@ -67,7 +67,7 @@ impl Held<'_> {
     }
 
     /// The last commit that a person accepted. Two rungs that merge cleanly hold nothing else.
-    async fn baseline(&self, head: &ObjectId) -> Result<ObjectId> {
+    pub async fn baseline(&self, head: &ObjectId) -> Result<ObjectId> {
         let (desk, repo) = (self.desk, &self.desk.repo);
         let fork = desk.fork(head, &desk.tip(&self.task.main_line).await?).await?;
         let Some(carried) = &self.task.carried else { return Ok(fork) };

@@ -98,6 +98,19 @@ fn a_commit_never_takes_a_secret() {
 }
 
 #[test]
+fn a_commit_never_takes_a_secret_that_the_job_carries() {
+    let crew = local();
+    crew.commit(&[(".gitignore", ".env\n")]);
+    crew.write(".env", "DB_PASSWORD=Qw7Zk20PxLm4\n");
+    crew.sign_job(greenlit_testkit::crew::Crew::job(serde_json::json!({ "carry": [".env"] })));
+    let id = crew.add(None, "A task", "", &[]);
+    let dev = crew.token("dev", "dev");
+    crew.task_as(&dev, &["claim", &id]).is("in_progress");
+    crew.in_worktree(&id, "echo Qw7Zk20PxLm4 >src/db");
+    crew.task_as(&dev, &["commit", &id, "src", "-m", "Oops"]).is_refused("SECRET_IN_COMMIT");
+}
+
+#[test]
 fn mcp_does_not_start_for_the_owner() {
     local().greenlit(&["mcp"]).exits(2).says("needs a token");
 }
