@@ -75,8 +75,11 @@ pub async fn finish(engine: &Engine, repo: &Repo, entry: &Entry) -> Result<()> {
     let home = &engine.home;
     let moved = Move { from, to: &entry.root };
     let old_git_dir = home.folders().join(Repo::folder_name(from));
-    if repo.is_plain_folder() && old_git_dir.exists() && old_git_dir != repo.common_dir() {
-        repo.take_over_from(&old_git_dir)?;
+    // Also where it has become a repository since: the work of its earlier runs is only there.
+    if old_git_dir.exists() && *from != entry.root {
+        Repo::of_folder(&entry.root, &super::variables(engine)?, &home.folders())
+            .await?
+            .take_over_from(&old_git_dir)?;
     }
     repo.repair_worktrees(from).await?;
     for grant in fs::read_dir(home.grants().join(repo.id())).into_iter().flatten().flatten() {

@@ -148,7 +148,8 @@ fn renamed(entry: &Entry) -> Option<PathBuf> {
     let gone = entry.root.ancestors().take_while(|dir| !dir.exists()).last().unwrap_or(&entry.root);
     let rest = entry.root.strip_prefix(gone).ok()?;
     let neighbours = fs::read_dir(gone.parent()?).ok()?.flatten().take(MOST_NEIGHBOURS);
-    neighbours.map(|neighbour| neighbour.path().join(rest)).find(|root| entry.is_at(root))
+    let linked = entry.root.canonicalize().ok();
+    linked.into_iter().chain(neighbours.map(|neighbour| neighbour.path().join(rest))).find(|root| entry.is_at(root))
 }
 
 /// Takes a person's word that the repository at `dir` is the one that was at `from`. Gives its root.
@@ -157,8 +158,10 @@ pub async fn moved(engine: &Engine, dir: &Path, from: &Path) -> Result<PathBuf> 
     let repo = open(engine, dir).await?;
     let here = Entry::of(&repo);
     let from = follow::without_dots(&dir.join(from));
-    let from = from.canonicalize().unwrap_or(from);
     let register = Register::read(&engine.home)?;
+    // A link to the new place may stand at the old.
+    let is_as_typed = register.entries.iter().any(|entry| entry.root == from);
+    let from = from.canonicalize().ok().filter(|_| !is_as_typed).unwrap_or(from);
     let registered = register.entries.iter().rfind(|entry| entry.root == from && entry.id != repo.id());
     let origin = registered.cloned().unwrap_or_else(|| Entry::at_path(&engine.home, &from));
     let is_known = registered.is_some()

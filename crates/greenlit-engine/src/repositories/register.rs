@@ -78,7 +78,8 @@ impl Entry {
 
     /// Whether its folder is known not to be where it was.
     pub fn has_left(&self) -> bool {
-        self.mark.is_some() && Mark::of(&self.anchor) != self.mark
+        let is_behind_a_link = self.anchor.canonicalize().is_ok_and(|real| real != self.anchor);
+        is_behind_a_link || (self.mark.is_some() && Mark::of(&self.anchor) != self.mark)
     }
 
     /// Whether this is its root now.

@@ -135,3 +135,33 @@ fn a_plain_folder_takes_its_runs_along() {
     world.greenlit(&["accept", "last"]).exits(0);
     assert_eq!(world.sh("cat src/answer"), "42");
 }
+
+#[test]
+fn a_link_at_the_old_place_hides_no_move() {
+    for (how, is_told) in [("mv repo far/repo", false), ("cp -a repo far; rm -rf repo", true)] {
+        let mut crew = Crew::new(env!("CARGO_BIN_EXE_greenlit"), None);
+        let task = crew.add(None, "Waits", "", &[]);
+        crew.sh(&format!("cd ..; mkdir far; {how}; ln -s far/repo repo"));
+        go_to(&mut crew, "far/repo");
+        if is_told {
+            crew.greenlit(&["moved", "../../repo"]).exits(0);
+        }
+        crew.task(&["status", &task]).is("pending");
+    }
+}
+
+#[test]
+fn a_plain_folders_green_outlasts_git_init_a_move_to_another_disk_and_gc() {
+    let mut world = world();
+    world.sh("rm -rf .git");
+    world.sign_job(job(FIX, json!({})));
+    let run = world.run().ends("green");
+    world.sh("git init -q; git add -A; git commit -qm first");
+    world.greenlit(&["runs"]).exits(0);
+    world.sh("cd ..; cp -a repo away; rm -rf repo");
+    go_to(&mut world, "away");
+    world.greenlit(&["moved", "../repo"]).exits(0);
+    world.greenlit(&["gc"]).exits(0);
+    world.greenlit(&["accept", text(&run["run"])]).exits(0);
+    assert_eq!(world.sh("cat src/answer"), "42");
+}
