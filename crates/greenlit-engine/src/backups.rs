@@ -92,6 +92,10 @@ impl<'a> Backups<'a> {
         ["tasks.db", "tasks.older.db"].map(|name| self.dir.join(name))
     }
 
+    pub fn exist(&self) -> bool {
+        self.copies().iter().any(|copy| copy.exists())
+    }
+
     pub fn lock(&self) -> Result<File> {
         Ok(files::lock_blocking(&self.dir.join("lock"))?)
     }

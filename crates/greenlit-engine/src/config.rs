@@ -45,6 +45,15 @@ pub fn load<T: DeserializeOwned + Default>(file: PathBuf) -> Result<T> {
     }
 }
 
+/// Whether a JSON file of the state folder can be read, whatever its format.
+pub(crate) fn check(file: PathBuf) -> Result<()> {
+    let bytes = std::fs::read(&file).at(&file)?;
+    match serde_json::from_str::<serde_json::Value>(&encoding_rs::UTF_8.decode(&bytes).0) {
+        Ok(_) => Ok(()),
+        Err(error) => Err(Error::Damaged { file, why: format!("line {} is not as greenlit writes it", error.line()) }),
+    }
+}
+
 pub fn store(file: &Path, values: impl Serialize) -> Result<()> {
     Ok(files::write_whole(file, &serde_json::to_vec_pretty(&Stored { version: VERSION, values }).at(file)?)?)
 }

@@ -160,7 +160,7 @@ impl Home {
 
     /// It is made on first use. One that has been lost counts, so that opening it says so.
     pub(crate) fn has_tasks(&self) -> bool {
-        self.tasks().exists() || crate::task::store::witness_of(&self.tasks()).exists()
+        self.tasks().exists() || crate::task::store::was_made(&self.tasks())
     }
 
     /// A repository's team, its local pull requests, and its tasks' receipts and locks.

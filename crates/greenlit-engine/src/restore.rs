@@ -15,7 +15,7 @@ use serde_json::json;
 
 use crate::backups::{Backups, EMPTY, GONE, fault_of};
 use crate::bills::Bill;
-use crate::task::store::{Charge, Store, witness_of};
+use crate::task::store::{Charge, Store, was_made, witness_of};
 use crate::{Engine, Error, Home, Result, config};
 
 /// The folders whose JSON files are settings or records, each with how far below it they lie.
@@ -44,7 +44,7 @@ pub struct Restored {
 
 fn fault_of_tasks(home: &Home) -> Result<Option<String>> {
     let file = home.tasks();
-    let is_witnessed = witness_of(&file).exists();
+    let is_witnessed = was_made(&file);
     Ok(fault_of(&file)?.filter(|how| is_witnessed || ![GONE, EMPTY].contains(&how.as_str())))
 }
 
@@ -69,7 +69,7 @@ pub fn examine(home: &Home) -> Health {
     faults.extend([tasks, index].into_iter().filter_map(|found| found.unwrap_or_else(Some)));
     for (folder, depth) in JSON_FOLDERS {
         let files = json_files(&home.root().join(folder), depth);
-        faults.extend(files.into_iter().filter_map(|file| config::load::<serde_json::Value>(file).err()));
+        faults.extend(files.into_iter().filter_map(|file| config::check(file).err()));
     }
     let backed_up = Backups::of(&home.tasks()).newest_sound().ok().flatten().map(|(_, at)| at);
     Health { faults, backed_up }

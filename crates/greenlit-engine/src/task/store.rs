@@ -105,6 +105,11 @@ pub(crate) fn witness_of(file: &Path) -> PathBuf {
     file.with_added_extension("made")
 }
 
+/// Whether there has been a database here. `rm tasks.db*` takes the witness too.
+pub(crate) fn was_made(file: &Path) -> bool {
+    witness_of(file).exists() || Backups::of(file).exist()
+}
+
 /// Of a task and of those above it. It makes no backup and waits for none, so it can be asked under any lock.
 pub(crate) fn statuses_up_from(file: &Path, id: &TaskId) -> Result<Vec<Status>> {
     let read = || {
@@ -120,7 +125,7 @@ pub(crate) fn statuses_up_from(file: &Path, id: &TaskId) -> Result<Vec<Status>> 
 
 impl Store {
     pub fn open(file: PathBuf, repo: String) -> Result<Self> {
-        let is_witnessed = witness_of(&file).exists();
+        let is_witnessed = was_made(&file);
         if is_witnessed && !file.exists() {
             return Err(Error::StoreLost { file, how: backups::GONE.into() });
         }
@@ -141,15 +146,12 @@ impl Store {
             found if found == MIGRATIONS.len() => {}
             // Another process may do it while this one waits for the lock.
             _ => store.together(|| {
-                if version()? == 0 {
-                    Backups::of(&store.file).retire()?;
-                }
                 let steps = MIGRATIONS.iter().zip(1..).skip(version()? as usize);
                 let sql: String = steps.map(|(step, to)| format!("{step} PRAGMA user_version = {to};")).collect();
                 store.connection.execute_batch(&sql).map_err(|error| store.failed(error))
             })?,
         }
-        if !is_witnessed {
+        if !witness_of(&store.file).exists() {
             files::write_whole(&witness_of(&store.file), b"")?;
         }
         Ok(store)

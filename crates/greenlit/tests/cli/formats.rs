@@ -58,6 +58,7 @@ fn every_earlier_state_folder_and_bundle_opens_whole_and_goes_on() {
                 assert_eq!(then["json"][key], now[key], "{args:?}");
             }
         }
+        assert!(!world.greenlit(&["doctor", "--json"]).stderr.contains("damaged"));
         world.sh(&format!("cd /; rm -rf {ROOT}"));
     }
 }

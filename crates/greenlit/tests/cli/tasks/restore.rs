@@ -15,6 +15,7 @@ fn a_store_that_is_gone_empty_or_damaged_is_named_and_comes_back_with_one_comman
     let board = board();
     for (harm, said, is_kept) in [
         ("rm tasks.db", "tasks.db has gone", false),
+        ("rm tasks.db*", "tasks.db has gone", false),
         (": >tasks.db", "tasks.db is empty", true),
         ("head -c 9000 tasks.db >cut; mv cut tasks.db", "tasks.db is damaged", true),
         ("seq 9000 >tasks.db", "tasks.db is damaged", true),
@@ -32,6 +33,7 @@ fn a_store_that_is_gone_empty_or_damaged_is_named_and_comes_back_with_one_comman
         assert_eq!((text(&restored["tasks"]), kept.is_some()), ("restored", is_kept));
         assert!(kept == damaged);
         assert_eq!(board.status(&task)["status"], "pending");
+        assert!(!board.greenlit(&["doctor", "--json"]).stderr.contains("damaged"));
     }
     assert_eq!(board.greenlit(&["restore", "--empty", "--json"]).exits(0).json()["tasks"], "untouched");
 }

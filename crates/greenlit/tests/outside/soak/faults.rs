@@ -174,7 +174,7 @@ impl Story {
         } else if strikes == Some(DeletedStore) {
             let stop = self.board.greenlit(&["inbox", "--json"]).exits(3).json();
             assert_eq!(stop["error"], "store-lost");
-            fs::remove_file(state.join("tasks.db.made")).unwrap();
+            self.board.greenlit(&["restore", "--empty"]).exits(0);
             self.is_lost = self.kind != Kind::Run;
         }
         let left = std::mem::take(&mut self.provider.lock().unwrap().faults).len()
