@@ -44,14 +44,17 @@ impl Call {
 
     pub fn is_like(&self, other: &Self) -> bool {
         let canonical = |call: &Self| serde_json_canonicalizer::to_vec(&call.arguments).ok();
-        (&self.server, &self.tool) == (&other.server, &other.tool) && canonical(self) == canonical(other)
+        (&self.server, &self.tool) == (&other.server, &other.tool)
+            && canonical(self) == canonical(other)
     }
 
     pub fn standing(&self) -> String {
         match &self.status {
             CallStatus::Asked => "not made, because nobody has allowed it".into(),
             CallStatus::Denied { reason } => format!("denied. {reason}").trim_end().into(),
-            CallStatus::Sent => "sent, and never answered; whether it took effect is unknown".into(),
+            CallStatus::Sent => {
+                "sent, and never answered; whether it took effect is unknown".into()
+            }
             CallStatus::Failed { result } => format!("failed: {result}"),
             CallStatus::Done { result } => format!("done: {result}"),
         }
@@ -61,13 +64,22 @@ impl Call {
 /// The text of the job's `record`. It holds only what servers answered, because the arguments are the worker's words.
 pub fn record(job: &Job, calls: &[Call]) -> String {
     let is_recorded = |call: &Call| {
-        job.mcp.iter().any(|server| server.name.as_str() == call.server && server.recorded.contains(&call.tool))
+        job.mcp.iter().any(|server| {
+            server.name.as_str() == call.server && server.recorded.contains(&call.tool)
+        })
     };
     let entry = |call: &Call| match &call.status {
-        CallStatus::Done { result } if is_recorded(call) => {
-            Some(format!("## {}.{}\n\n{}\n", call.server, call.tool, result.trim()))
-        }
+        CallStatus::Done { result } if is_recorded(call) => Some(format!(
+            "## {}.{}\n\n{}\n",
+            call.server,
+            call.tool,
+            result.trim()
+        )),
         _ => None,
     };
-    calls.iter().filter_map(entry).collect::<Vec<_>>().join("\n")
+    calls
+        .iter()
+        .filter_map(entry)
+        .collect::<Vec<_>>()
+        .join("\n")
 }

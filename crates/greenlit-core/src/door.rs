@@ -62,11 +62,13 @@ impl Status {
             Some((Decision::Reject { .. }, _)) => Self::Rejected,
             Some((Decision::Deliver { .. } | Decision::Answered, _)) => Self::Delivered,
             Some((Decision::Rerun { .. }, _)) => Self::Rerun,
-            Some((Decision::Pause, at)) if now.duration_since(*at) >= PAUSE_LASTS => match state.outcome() {
-                // Only a person gives up a green.
-                Some(Outcome::Green) => Self::Waiting,
-                _ => Self::Expired,
-            },
+            Some((Decision::Pause, at)) if now.duration_since(*at) >= PAUSE_LASTS => {
+                match state.outcome() {
+                    // Only a person gives up a green.
+                    Some(Outcome::Green) => Self::Waiting,
+                    _ => Self::Expired,
+                }
+            }
             Some((Decision::Pause, _)) => Self::Paused,
             _ if state.ended.is_some() => Self::Waiting,
             _ if owned => Self::Running,
@@ -88,11 +90,15 @@ impl Status {
             Self::Running if state.request.inquiry.is_some() => vec![Halt],
             _ if state.request.inquiry.is_some() => vec![],
             Self::Running => vec![Halt, Pause],
-            Self::Interrupted if state.handover.is_some() => vec![Halt, Resume, Rerun, Pause, Reject],
+            Self::Interrupted if state.handover.is_some() => {
+                vec![Halt, Resume, Rerun, Pause, Reject]
+            }
             Self::Interrupted => vec![Resume, Rerun, Pause, Reject],
             Self::Waiting if green => vec![Accept, Rerun, Pause, Reject],
             Self::Waiting if review => vec![Approve, Rerun, Pause, Reject],
-            Self::Waiting if outcome.is_some_and(Outcome::can_resume) => vec![Resume, Rerun, Pause, Reject],
+            Self::Waiting if outcome.is_some_and(Outcome::can_resume) => {
+                vec![Resume, Rerun, Pause, Reject]
+            }
             Self::Waiting => vec![Rerun, Pause, Reject],
             Self::Paused if green => vec![Accept, Resume, Rerun, Reject],
             Self::Paused if review => vec![Approve, Resume, Rerun, Reject],
@@ -101,10 +107,19 @@ impl Status {
             Self::Rerun if green => vec![Accept, Rerun, Reject],
             Self::Accepted | Self::Rejected | Self::Rerun | Self::Delivered => vec![],
         };
-        if matches!(self, Self::Waiting | Self::Paused | Self::Accepted | Self::Delivered)
-            && !state.unstable().is_empty()
+        if matches!(
+            self,
+            Self::Waiting | Self::Paused | Self::Accepted | Self::Delivered
+        ) && !state.unstable().is_empty()
         {
-            verbs.insert(if state.awaits_quarantine() { 0 } else { verbs.len() }, Quarantine);
+            verbs.insert(
+                if state.awaits_quarantine() {
+                    0
+                } else {
+                    verbs.len()
+                },
+                Quarantine,
+            );
         }
         verbs
     }

@@ -30,7 +30,11 @@ pub struct Entry {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "type",
+    rename_all = "kebab-case",
+    rename_all_fields = "camelCase"
+)]
 pub enum Event {
     Started {
         request: Box<Request>,
@@ -155,7 +159,10 @@ impl Event {
         match self {
             Self::Spent { spend } => spend.charged() > spend.at_least,
             Self::Call { call } => call.effects,
-            Self::TurnStarted { .. } | Self::Claimed { .. } | Self::Ended { .. } | Self::Decided { .. } => true,
+            Self::TurnStarted { .. }
+            | Self::Claimed { .. }
+            | Self::Ended { .. }
+            | Self::Decided { .. } => true,
             _ => false,
         }
     }

@@ -44,29 +44,55 @@ const TABLE: &[Row] = &[
 const USUAL_CONTEXT: u64 = 128_000;
 
 pub fn usual(is_anthropic: bool) -> &'static str {
-    if is_anthropic { "claude-sonnet-5-5" } else { "gpt-6.2-sol" }
+    if is_anthropic {
+        "claude-sonnet-5-5"
+    } else {
+        "gpt-6.2-sol"
+    }
 }
 
 /// A name may have a date after it.
 fn row_of(name: &str) -> Option<&'static Row> {
     let is_date = |rest: &str| {
-        rest.starts_with("-20") && rest.replace('-', "").parse::<u32>().is_ok_and(|date| date > 20_000_000)
+        rest.starts_with("-20")
+            && rest
+                .replace('-', "")
+                .parse::<u32>()
+                .is_ok_and(|date| date > 20_000_000)
     };
-    let is_it = |known: &str| name.strip_prefix(known).is_some_and(|rest| rest.is_empty() || is_date(rest));
+    let is_it = |known: &str| {
+        name.strip_prefix(known)
+            .is_some_and(|rest| rest.is_empty() || is_date(rest))
+    };
     TABLE.iter().find(|(names, ..)| names.split(' ').any(is_it))
 }
 
 pub fn list_price(name: &str) -> Option<Price> {
     let (_, rates, _) = row_of(name)?;
-    let [input, output, cache_read, cache_write] = rates.map(|rate| Usd::from_dollars(rate).unwrap_or_default());
-    Some(Price { input, output, cache_read, cache_write })
+    let [input, output, cache_read, cache_write] =
+        rates.map(|rate| Usd::from_dollars(rate).unwrap_or_default());
+    Some(Price {
+        input,
+        output,
+        cache_read,
+        cache_write,
+    })
 }
 
 /// For a model of OpenAI's that is newer than the table, as Codex's default often is: its dearest one's price.
 pub fn guessed_price(name: &str) -> Option<Price> {
-    let is_openais = |name: &str| name.strip_prefix("gpt-").is_some_and(|rest| rest.starts_with(char::is_numeric));
-    let names = TABLE.iter().flat_map(|(names, ..)| names.split(' ')).filter(|known| is_openais(known));
-    names.filter_map(list_price).max_by_key(|price| price.output).filter(|_| is_openais(name))
+    let is_openais = |name: &str| {
+        name.strip_prefix("gpt-")
+            .is_some_and(|rest| rest.starts_with(char::is_numeric))
+    };
+    let names = TABLE
+        .iter()
+        .flat_map(|(names, ..)| names.split(' '))
+        .filter(|known| is_openais(known));
+    names
+        .filter_map(list_price)
+        .max_by_key(|price| price.output)
+        .filter(|_| is_openais(name))
 }
 
 /// The model of an API provider's job.
@@ -80,10 +106,19 @@ pub struct Model {
 
 impl Model {
     pub fn of(job: &Job) -> Self {
-        let name = job.model.as_deref().unwrap_or(usual(job.provider == Provider::AnthropicApi));
+        let name = job
+            .model
+            .as_deref()
+            .unwrap_or(usual(job.provider == Provider::AnthropicApi));
         let known = row_of(name).map(|(.., thousands)| thousands * 1000);
         let context = job.context_tokens.or(known).unwrap_or(USUAL_CONTEXT);
-        let context = known.filter(|_| job.price.is_none()).map_or(context, |priced_to| context.min(priced_to));
-        Self { name: name.to_owned(), price: job.price.or(list_price(name)), context }
+        let context = known
+            .filter(|_| job.price.is_none())
+            .map_or(context, |priced_to| context.min(priced_to));
+        Self {
+            name: name.to_owned(),
+            price: job.price.or(list_price(name)),
+            context,
+        }
     }
 }

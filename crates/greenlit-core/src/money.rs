@@ -15,7 +15,9 @@ impl Usd {
 
     /// `None` for an amount that is negative, not a number, or above a billion dollars.
     pub fn from_dollars(dollars: f64) -> Option<Self> {
-        (0.0..=1e9).contains(&dollars).then(|| Self((dollars * 1e6).round() as u64))
+        (0.0..=1e9)
+            .contains(&dollars)
+            .then(|| Self((dollars * 1e6).round() as u64))
     }
 
     pub fn dollars(self) -> f64 {
@@ -90,13 +92,25 @@ impl Price {
     /// The most that a call can cost, however the cache treats its input.
     pub fn at_worst(&self, input: u64, output: u64) -> Usd {
         let dearest = self.input.max(self.cache_read).max(self.cache_write);
-        Self { input: dearest, ..*self }.of(Tokens { input, output, ..Tokens::default() })
+        Self {
+            input: dearest,
+            ..*self
+        }
+        .of(Tokens {
+            input,
+            output,
+            ..Tokens::default()
+        })
     }
 
     /// How many tokens of output a call with this input can have for certain.
     pub fn output_within(&self, money: Usd, input: u64) -> u64 {
         let left = money.0.checked_sub(self.at_worst(input, 0).0);
-        left.map_or(0, |left| left.saturating_mul(1_000_000).checked_div(self.output.0).unwrap_or(u64::MAX))
+        left.map_or(0, |left| {
+            left.saturating_mul(1_000_000)
+                .checked_div(self.output.0)
+                .unwrap_or(u64::MAX)
+        })
     }
 
     /// Rounds up, so that many small calls never add up to less than they cost.
@@ -107,7 +121,10 @@ impl Price {
             (tokens.cache_read, self.cache_read),
             (tokens.cache_write, self.cache_write),
         ];
-        let total: u128 = parts.iter().map(|(count, rate)| u128::from(*count) * u128::from(rate.0)).sum();
+        let total: u128 = parts
+            .iter()
+            .map(|(count, rate)| u128::from(*count) * u128::from(rate.0))
+            .sum();
         Usd(total.div_ceil(1_000_000).try_into().unwrap_or(u64::MAX))
     }
 }
@@ -125,15 +142,32 @@ pub struct Spend {
     pub reserved: Usd,
     /// What an agent CLI made of the calls to a model that it has no price for. It counts against the run's budget, and
     /// is no bound on the cost.
-    #[serde(default, rename = "guessedMicroUsd", skip_serializing_if = "Usd::is_zero")]
+    #[serde(
+        default,
+        rename = "guessedMicroUsd",
+        skip_serializing_if = "Usd::is_zero"
+    )]
     pub guessed: Usd,
 }
 
 impl Spend {
-    const NO_TOKENS: Tokens = Tokens { input: 0, output: 0, cache_read: 0, cache_write: 0 };
-    pub const NOTHING: Self =
-        Self { tokens: Self::NO_TOKENS, at_least: Usd::ZERO, exact: true, reserved: Usd::ZERO, guessed: Usd::ZERO };
-    pub const UNKNOWN: Self = Self { exact: false, ..Self::NOTHING };
+    const NO_TOKENS: Tokens = Tokens {
+        input: 0,
+        output: 0,
+        cache_read: 0,
+        cache_write: 0,
+    };
+    pub const NOTHING: Self = Self {
+        tokens: Self::NO_TOKENS,
+        at_least: Usd::ZERO,
+        exact: true,
+        reserved: Usd::ZERO,
+        guessed: Usd::ZERO,
+    };
+    pub const UNKNOWN: Self = Self {
+        exact: false,
+        ..Self::NOTHING
+    };
 
     pub fn charged(&self) -> Usd {
         self.at_least + self.reserved + self.guessed
@@ -166,9 +200,15 @@ impl fmt::Display for Spend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.exact, self.at_least) {
             (true, cost) => write!(f, "{cost}"),
-            (false, _) if !self.guessed.is_zero() => write!(f, "unknown (charged as {}, by a guess)", self.charged()),
+            (false, _) if !self.guessed.is_zero() => {
+                write!(f, "unknown (charged as {}, by a guess)", self.charged())
+            }
             (false, cost) if self.reserved > Usd::ZERO => {
-                write!(f, "incomplete (at least {cost}, charged as {})", self.charged())
+                write!(
+                    f,
+                    "incomplete (at least {cost}, charged as {})",
+                    self.charged()
+                )
             }
             (false, Usd::ZERO) => write!(f, "unknown"),
             (false, cost) => write!(f, "at least {cost}"),
@@ -186,15 +226,34 @@ mod tests {
 
     #[test]
     fn a_price_counts_all_four_kinds_of_token_and_rounds_up() {
-        let price = Price { input: usd(3.0), output: usd(15.0), cache_read: usd(0.3), cache_write: usd(3.75) };
-        let tokens = Tokens { input: 1000, output: 100, cache_read: 10_000, cache_write: 400 };
+        let price = Price {
+            input: usd(3.0),
+            output: usd(15.0),
+            cache_read: usd(0.3),
+            cache_write: usd(3.75),
+        };
+        let tokens = Tokens {
+            input: 1000,
+            output: 100,
+            cache_read: 10_000,
+            cache_write: 400,
+        };
         assert_eq!(price.of(tokens), usd(0.009));
-        assert_eq!(price.of(Tokens { cache_read: 1, ..Tokens::default() }), usd(0.000_001));
+        assert_eq!(
+            price.of(Tokens {
+                cache_read: 1,
+                ..Tokens::default()
+            }),
+            usd(0.000_001)
+        );
     }
 
     #[test]
     fn one_unknown_part_makes_the_sum_unknown() {
-        let known = Spend { at_least: usd(0.25), ..Spend::NOTHING };
+        let known = Spend {
+            at_least: usd(0.25),
+            ..Spend::NOTHING
+        };
         assert_eq!((known + known).cost(), Some(usd(0.5)));
         assert_eq!((known + Spend::UNKNOWN).cost(), None);
         assert_eq!((known + Spend::UNKNOWN).to_string(), "at least $0.25");
@@ -202,6 +261,9 @@ mod tests {
 
     #[test]
     fn a_small_cost_is_never_shown_as_zero() {
-        assert_eq!([usd(0.000_02), usd(0.004), usd(1.5)].map(|u| u.to_string()), ["$0.000020", "$0.0040", "$1.50"]);
+        assert_eq!(
+            [usd(0.000_02), usd(0.004), usd(1.5)].map(|u| u.to_string()),
+            ["$0.000020", "$0.0040", "$1.50"]
+        );
     }
 }

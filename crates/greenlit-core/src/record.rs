@@ -69,7 +69,13 @@ pub struct Mended {
 
 impl Request {
     /// For one commit against its baseline, with no file, signer, hidden stage, feedback, plan or task.
-    pub fn new(run: RunId, job: Job, repo: &Path, (seed, baseline): (ObjectId, ObjectId), backend: Backend) -> Self {
+    pub fn new(
+        run: RunId,
+        job: Job,
+        repo: &Path,
+        (seed, baseline): (ObjectId, ObjectId),
+        backend: Backend,
+    ) -> Self {
         Self {
             run,
             job,
@@ -97,7 +103,9 @@ impl Request {
     /// With its job held to the task's limits.
     #[must_use]
     pub fn narrowed(mut self) -> Self {
-        self.task.iter().for_each(|terms| terms.limits.apply(&mut self.job));
+        self.task
+            .iter()
+            .for_each(|terms| terms.limits.apply(&mut self.job));
         self
     }
 
@@ -107,7 +115,9 @@ impl Request {
     }
 
     pub fn question(&self) -> Option<&str> {
-        self.inquiry.as_deref().or_else(|| self.task.as_ref()?.question.as_deref())
+        self.inquiry
+            .as_deref()
+            .or_else(|| self.task.as_ref()?.question.as_deref())
     }
 
     pub fn item(&self) -> Option<&crate::ids::JobName> {
@@ -149,7 +159,9 @@ impl fmt::Display for Backend {
 }
 
 /// Something a sandbox should stop, which the probe tries.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Guard {
     Read,
@@ -180,7 +192,9 @@ impl Guard {
             Self::AbstractSocket => "the host's abstract sockets can be reached",
             Self::Tcp => "the gate can connect to the host over TCP",
             Self::Udp => "the gate can send UDP to the host",
-            Self::Loopback => "the gate has no loopback, so tests that start a server need `network = true`",
+            Self::Loopback => {
+                "the gate has no loopback, so tests that start a server need `network = true`"
+            }
             Self::Memory => "a program can take all of the memory",
             Self::Processes => "a program can start any number of processes",
             Self::Disk => "a program can fill the disk",
@@ -217,7 +231,9 @@ pub struct Change {
 }
 
 /// Why something that the worker wrote is not part of the candidate.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Exclusion {
     Secret,
@@ -262,13 +278,19 @@ impl<T> FromIterator<T> for Listed<T> {
     fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
         let mut items = items.into_iter().fuse();
         let first: Vec<T> = items.by_ref().take(500).collect();
-        Self { total: first.len() + items.count(), first }
+        Self {
+            total: first.len() + items.count(),
+            first,
+        }
     }
 }
 
 impl<T> Default for Listed<T> {
     fn default() -> Self {
-        Self { first: Vec::new(), total: 0 }
+        Self {
+            first: Vec::new(),
+            total: 0,
+        }
     }
 }
 
@@ -393,7 +415,9 @@ pub struct Tally {
     pub skipped: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Defence {
     FrozenTree,
@@ -460,15 +484,25 @@ impl Judgement {
     }
 
     pub fn is_green(&self) -> bool {
-        !self.stages.is_empty() && self.stages.iter().all(|stage| stage.status == StageStatus::Green)
+        !self.stages.is_empty()
+            && self
+                .stages
+                .iter()
+                .all(|stage| stage.status == StageStatus::Green)
     }
 
     /// Whether a person is asked to let `setup` run on the tree with its secrets and network. No stage has run then.
     pub fn awaits_setup(&self) -> bool {
-        self.review.is_some() && self.stages.first().is_some_and(|first| first.log.is_none() && first.name == "setup")
+        self.review.is_some()
+            && self
+                .stages
+                .first()
+                .is_some_and(|first| first.log.is_none() && first.name == "setup")
     }
 
     pub fn first_red(&self) -> Option<&StageRecord> {
-        self.stages.iter().find(|stage| stage.status == StageStatus::Red)
+        self.stages
+            .iter()
+            .find(|stage| stage.status == StageStatus::Red)
     }
 }

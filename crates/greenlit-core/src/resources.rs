@@ -36,14 +36,24 @@ impl NamedLimits {
 
     /// Each in words, such as "2 GiB of memory".
     pub fn words(self) -> Vec<String> {
-        let each = [self.memory_mb.map(memory), self.processes.map(processes), self.disk_mb.map(disk)];
+        let each = [
+            self.memory_mb.map(memory),
+            self.processes.map(processes),
+            self.disk_mb.map(disk),
+        ];
         each.into_iter().flatten().collect()
     }
 }
 
 impl fmt::Display for ResourceLimits {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}, {}, {}", memory(self.memory_mb), processes(self.processes), disk(self.disk_mb))
+        write!(
+            f,
+            "{}, {}, {}",
+            memory(self.memory_mb),
+            processes(self.processes),
+            disk(self.disk_mb)
+        )
     }
 }
 
@@ -83,7 +93,11 @@ impl fmt::Display for Excess {
 }
 
 fn size(mb: u64) -> String {
-    if mb >= 1024 && mb.is_multiple_of(1024) { format!("{} GiB", mb / 1024) } else { format!("{mb} MiB") }
+    if mb >= 1024 && mb.is_multiple_of(1024) {
+        format!("{} GiB", mb / 1024)
+    } else {
+        format!("{mb} MiB")
+    }
 }
 
 fn memory(mb: u64) -> String {

@@ -16,7 +16,10 @@ pub struct Globs {
 
 impl Globs {
     pub fn new<S: AsRef<str>>(globs: impl IntoIterator<Item = S>) -> Result<Self, String> {
-        let written: Vec<String> = globs.into_iter().map(|glob| glob.as_ref().to_owned()).collect();
+        let written: Vec<String> = globs
+            .into_iter()
+            .map(|glob| glob.as_ref().to_owned())
+            .collect();
         let mut set = GlobSetBuilder::new();
         for glob in &written {
             if glob.starts_with('!') {
@@ -33,16 +36,27 @@ impl Globs {
                 Err(error) if matches!(error.kind(), ErrorKind::InvalidRange(..)) => {}
                 Err(error) => return Err(error.kind().to_string()),
             }
-            for form in forms.into_iter().flat_map(|form| [format!("{form}/**"), form.to_owned()]) {
+            for form in forms
+                .into_iter()
+                .flat_map(|form| [format!("{form}/**"), form.to_owned()])
+            {
                 set.add(build(&form).map_err(|error| error.kind().to_string())?);
             }
         }
-        Ok(Self { set: set.build().map_err(|error| error.to_string())?, written, outer: None, also: Vec::new() })
+        Ok(Self {
+            set: set.build().map_err(|error| error.to_string())?,
+            written,
+            outer: None,
+            also: Vec::new(),
+        })
     }
 
     pub fn matches(&self, path: impl AsRef<Path>) -> bool {
-        let is_within =
-            self.set.is_match(&path) && self.outer.as_ref().is_none_or(|outer| outer.matches(path.as_ref()));
+        let is_within = self.set.is_match(&path)
+            && self
+                .outer
+                .as_ref()
+                .is_none_or(|outer| outer.matches(path.as_ref()));
         is_within || self.also.iter().any(|also| path.as_ref() == also)
     }
 
@@ -56,16 +70,26 @@ impl Globs {
     /// Only the paths that both match.
     #[must_use]
     pub fn within(self, outer: &Self) -> Self {
-        Self { outer: Some(outer.clone().into()), ..self }
+        Self {
+            outer: Some(outer.clone().into()),
+            ..self
+        }
     }
 
     /// Whether all that a glob names seems to be among these. It goes by samples, so it advises and never enforces.
     pub fn contains(&self, glob: &str) -> bool {
-        let glob = relative(glob).map(|glob| if glob.is_empty() { "**".into() } else { glob }).unwrap_or_default();
+        let glob = relative(glob)
+            .map(|glob| if glob.is_empty() { "**".into() } else { glob })
+            .unwrap_or_default();
         // A sample may be a folder, as `src` is in `src/**`.
-        let is_among =
-            |sample: &String| ["", "/§/§"].iter().any(|below| self.matches(sample.replace('*', "§§") + below));
-        [glob.replace("**", "§/§/§"), glob.replace("**/", "")].iter().all(is_among)
+        let is_among = |sample: &String| {
+            ["", "/§/§"]
+                .iter()
+                .any(|below| self.matches(sample.replace('*', "§§") + below))
+        };
+        [glob.replace("**", "§/§/§"), glob.replace("**/", "")]
+            .iter()
+            .all(is_among)
     }
 
     pub fn written(&self) -> &[String] {
@@ -86,12 +110,19 @@ fn with_plain_brackets(glob: &str) -> String {
 
 /// A path inside the repository in its plain form: no `./`, no trailing `/`, and empty for the root.
 pub fn relative(path: &str) -> Result<String, String> {
-    let parts: Vec<&str> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+    let parts: Vec<&str> = path
+        .split('/')
+        .filter(|part| !matches!(*part, "" | "."))
+        .collect();
     if path.trim().is_empty() {
         Err("the path is empty".into())
     } else if path.starts_with('/') || path.starts_with("~/") || parts.contains(&"..") {
         Err("the path must be relative, and stay inside the repository".into())
-    } else if path.split('\\').skip(1).any(|rest| !rest.starts_with(['[', ']', '{', '}', '?'])) {
+    } else if path
+        .split('\\')
+        .skip(1)
+        .any(|rest| !rest.starts_with(['[', ']', '{', '}', '?']))
+    {
         Err("folders are separated by `/`, not `\\`".into())
     } else {
         Ok(parts.join("/"))
@@ -113,14 +144,27 @@ mod tests {
 
     #[test]
     fn a_pasted_path_means_that_file() {
-        for path in ["app/[id]/page.tsx", "app/[[...slug]]/a.ts", "pages/[user-id].vue", "{{name}}/a", "(shop)/[!x]/$a"]
-        {
+        for path in [
+            "app/[id]/page.tsx",
+            "app/[[...slug]]/a.ts",
+            "pages/[user-id].vue",
+            "{{name}}/a",
+            "(shop)/[!x]/$a",
+        ] {
             assert!(Globs::new([path]).unwrap().matches(path), "{path}");
         }
-        for glob in
-            ["app/[id]", "app/[id]/**", "app/[id]/*.tsx", "**/[id]/page.*", r"app/\[id\]/page.tsx", "app/*/*.{ts,tsx}"]
-        {
-            assert!(Globs::new([glob]).unwrap().matches("app/[id]/page.tsx"), "{glob}");
+        for glob in [
+            "app/[id]",
+            "app/[id]/**",
+            "app/[id]/*.tsx",
+            "**/[id]/page.*",
+            r"app/\[id\]/page.tsx",
+            "app/*/*.{ts,tsx}",
+        ] {
+            assert!(
+                Globs::new([glob]).unwrap().matches("app/[id]/page.tsx"),
+                "{glob}"
+            );
         }
         assert!(Globs::new(["*.[ch]"]).unwrap().matches("a.h"));
     }

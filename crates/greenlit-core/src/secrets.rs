@@ -41,8 +41,9 @@ static SHAPED: LazyLock<Regex> = LazyLock::new(|| Regex::new(SHAPES).expect("a v
 pub const PANEL_TOKEN: &str = "greenlit_panel_";
 
 pub fn holds_panel_token(text: &[u8]) -> bool {
-    static TOKEN: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(&format!("{PANEL_TOKEN}[0-9a-f]{{64}}")).expect("a valid pattern"));
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(&format!("{PANEL_TOKEN}[0-9a-f]{{64}}")).expect("a valid pattern")
+    });
     TOKEN.is_match(text)
 }
 
@@ -50,9 +51,13 @@ pub fn holds_panel_token(text: &[u8]) -> bool {
 pub fn key_shaped(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     // A name such as `sk-learn-pipeline-clean-up` has the prefix, but not the look of random text.
     let is_words = |key: &[u8]| {
-        key.split(|byte| *byte == b'-').all(|word| word.len() < 16 && word.iter().all(u8::is_ascii_lowercase))
+        key.split(|byte| *byte == b'-')
+            .all(|word| word.len() < 16 && word.iter().all(u8::is_ascii_lowercase))
     };
-    SHAPED.find_iter(text).filter(move |found| !is_words(found.as_bytes())).map(|found| found.range())
+    SHAPED
+        .find_iter(text)
+        .filter(move |found| !is_words(found.as_bytes()))
+        .map(|found| found.range())
 }
 
 /// Whether a line, with its line break, may be base64 or hex that goes on in the next.
@@ -65,7 +70,11 @@ pub fn is_wrapped(line: &[u8]) -> bool {
 /// The parts by which a value is known: each of its lines, and a long line piece by piece.
 fn pieces(value: &str) -> Vec<&str> {
     let mut pieces = Vec::new();
-    for mut line in value.lines().map(str::trim).filter(|line| !line.starts_with("-----")) {
+    for mut line in value
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.starts_with("-----"))
+    {
         while line.len() >= SHORTEST {
             let (piece, rest) = line.split_at(line.floor_char_boundary(LONGEST_PIECE));
             pieces.push(piece);
@@ -90,7 +99,10 @@ fn any_of(texts: impl IntoIterator<Item = Vec<u8>>) -> Option<Regex> {
             }
         }
     }
-    let built = RegexBuilder::new(pattern.strip_prefix('|')?).unicode(false).size_limit(usize::MAX).build();
+    let built = RegexBuilder::new(pattern.strip_prefix('|')?)
+        .unicode(false)
+        .size_limit(usize::MAX)
+        .build();
     Some(built.expect("escaped literals are valid"))
 }
 
@@ -103,13 +115,25 @@ pub struct Unseen {
 
 impl Unseen {
     pub fn new(values: Vec<String>) -> Self {
-        let pieces: BTreeSet<String> = values.iter().flat_map(|value| pieces(value)).map(str::to_owned).collect();
+        let pieces: BTreeSet<String> = values
+            .iter()
+            .flat_map(|value| pieces(value))
+            .map(str::to_owned)
+            .collect();
         let matcher = any_of(pieces.iter().map(|piece| piece.clone().into_bytes()));
-        Self { pieces, matcher, matched: BTreeSet::new() }
+        Self {
+            pieces,
+            matcher,
+            matched: BTreeSet::new(),
+        }
     }
 
     pub fn look_in(&mut self, text: &[u8]) {
-        for found in self.matcher.iter().flat_map(|matcher| matcher.find_iter(text)) {
+        for found in self
+            .matcher
+            .iter()
+            .flat_map(|matcher| matcher.find_iter(text))
+        {
             if self.matched.insert(found.as_bytes().to_vec()) {
                 // An address that is found has its password in it.
                 let found = String::from_utf8_lossy(found.as_bytes());
@@ -144,7 +168,11 @@ impl Secrets {
             texts.extend(pieces.iter().map(|piece| piece.as_bytes().to_vec()));
             for piece in pieces.into_iter().take(PIECES_ENCODED) {
                 texts.extend(spellings::of_bytes(piece.as_bytes()));
-                texts.extend(spellings::escaped(piece).into_iter().map(String::into_bytes));
+                texts.extend(
+                    spellings::escaped(piece)
+                        .into_iter()
+                        .map(String::into_bytes),
+                );
             }
         }
         self.with_texts(texts)
@@ -153,11 +181,18 @@ impl Secrets {
     /// These and some that are not text.
     #[must_use]
     pub fn with_samples(&self, samples: impl IntoIterator<Item = Vec<u8>>) -> Self {
-        self.with_texts(samples.into_iter().flat_map(|sample| spellings::of_bytes(&sample)).collect())
+        self.with_texts(
+            samples
+                .into_iter()
+                .flat_map(|sample| spellings::of_bytes(&sample))
+                .collect(),
+        )
     }
 
     fn with_texts(&self, texts: Vec<Vec<u8>>) -> Self {
-        Self { matchers: self.matchers.iter().cloned().chain(any_of(texts)).collect() }
+        Self {
+            matchers: self.matchers.iter().cloned().chain(any_of(texts)).collect(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -173,16 +208,27 @@ impl Secrets {
     pub fn added(&self, old: &[u8], new: &[u8]) -> bool {
         let gained = |old: &[u8], new: &[u8], counts: fn(&[u8]) -> bool| {
             let known: BTreeSet<&[u8]> = self.values_in(old).map(|place| &old[place]).collect();
-            self.values_in(new).map(|place| &new[place]).any(|found| counts(found) && !known.contains(found))
+            self.values_in(new)
+                .map(|place| &new[place])
+                .any(|found| counts(found) && !known.contains(found))
         };
         // Encoders break their output into lines. But "change me" is not the password `changeme`.
-        let joined = |text: &[u8]| text.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect::<Vec<_>>();
+        let joined = |text: &[u8]| {
+            text.iter()
+                .copied()
+                .filter(|byte| !byte.is_ascii_whitespace())
+                .collect::<Vec<_>>()
+        };
         let is_no_prose = |found: &[u8]| !found.iter().all(u8::is_ascii_lowercase);
-        !self.is_empty() && (gained(old, new, |_| true) || gained(&joined(old), &joined(new), is_no_prose))
+        !self.is_empty()
+            && (gained(old, new, |_| true) || gained(&joined(old), &joined(new), is_no_prose))
     }
 
     fn values_in<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = Range<usize>> + 'a {
-        self.matchers.iter().flat_map(move |matcher| matcher.find_iter(text)).map(|found| found.range())
+        self.matchers
+            .iter()
+            .flat_map(move |matcher| matcher.find_iter(text))
+            .map(|found| found.range())
     }
 
     /// The places of values in each stretch of wrapped lines, were it one line.
@@ -192,7 +238,10 @@ impl Secrets {
         // Where each line of the stretch starts in `joined`, and in `text`.
         let mut starts: Vec<(usize, usize)> = Vec::new();
         let mut next = 0;
-        for line in text.split_inclusive(|byte| *byte == b'\n').take_while(|_| !self.is_empty()) {
+        for line in text
+            .split_inclusive(|byte| *byte == b'\n')
+            .take_while(|_| !self.is_empty())
+        {
             next += line.len();
             let goes_on = is_wrapped(line) && next < text.len();
             if goes_on || !starts.is_empty() {
@@ -201,10 +250,14 @@ impl Secrets {
             }
             if !goes_on && !starts.is_empty() {
                 let in_text = |at: usize| {
-                    let (of_joined, of_text) = starts[starts.partition_point(|(start, _)| *start <= at) - 1];
+                    let (of_joined, of_text) =
+                        starts[starts.partition_point(|(start, _)| *start <= at) - 1];
                     of_text + at - of_joined
                 };
-                places.extend(self.values_in(&joined).map(|place| in_text(place.start)..in_text(place.end - 1) + 1));
+                places.extend(
+                    self.values_in(&joined)
+                        .map(|place| in_text(place.start)..in_text(place.end - 1) + 1),
+                );
                 joined.clear();
                 starts.clear();
             }
@@ -214,7 +267,12 @@ impl Secrets {
 
     /// The places to mask, in order and not overlapping.
     pub fn find(&self, text: &[u8]) -> Vec<Range<usize>> {
-        merged(self.values_in(text).chain(self.values_across_lines(text)).chain(key_shaped(text)).collect())
+        merged(
+            self.values_in(text)
+                .chain(self.values_across_lines(text))
+                .chain(key_shaped(text))
+                .collect(),
+        )
     }
 
     pub fn redact_bytes<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
@@ -223,7 +281,11 @@ impl Secrets {
 
     /// For a model, which has to see the made-up keys in a test as they are.
     pub fn redact_values(&self, text: &str) -> String {
-        let places = merged(self.values_in(text.as_bytes()).chain(self.values_across_lines(text.as_bytes())).collect());
+        let places = merged(
+            self.values_in(text.as_bytes())
+                .chain(self.values_across_lines(text.as_bytes()))
+                .collect(),
+        );
         String::from_utf8_lossy(&masked(text.as_bytes(), places)).into_owned()
     }
 
@@ -265,7 +327,10 @@ mod tests {
 
     #[test]
     fn values_are_masked_as_typed_as_json_and_line_by_line() {
-        let secrets = Secrets::default().with(["pa\"ss\\word-1".into(), "first-line-1\nsecond-line-2".into()]);
+        let secrets = Secrets::default().with([
+            "pa\"ss\\word-1".into(),
+            "first-line-1\nsecond-line-2".into(),
+        ]);
         assert_eq!(
             secrets.redact(r#"pa"ss\word-1 "pa\"ss\\word-1" second-line-2"#),
             r#"[redacted] "[redacted]" [redacted]"#
@@ -275,8 +340,14 @@ mod tests {
     #[test]
     fn a_key_is_masked_by_its_shape_but_a_hyphenated_name_is_not() {
         let key = format!("sk-ant-api03-{}", "Ab1".repeat(12));
-        assert_eq!(Secrets::default().redact(&format!("key={key};")), "key=[redacted];");
-        for name in ["sk-learn-pipeline-clean-up-job", "task-0123456789abcdef0123456789"] {
+        assert_eq!(
+            Secrets::default().redact(&format!("key={key};")),
+            "key=[redacted];"
+        );
+        for name in [
+            "sk-learn-pipeline-clean-up-job",
+            "task-0123456789abcdef0123456789",
+        ] {
             assert_eq!(Secrets::default().redact(name), name);
         }
     }
@@ -313,15 +384,34 @@ mod tests {
         for (before, base64) in (0..6).flat_map(|before| [(before, STANDARD), (before, URL_SAFE)]) {
             let encoded = base64.encode(format!("{}Zx9q???Lm2~~~81Kd\nmore", "u".repeat(before)));
             assert!(secrets.redact(&encoded).contains(MASK), "{encoded}");
-            assert!(secrets.added(b"", format!("{}\n  {}", &encoded[..16], &encoded[16..]).as_bytes()), "{encoded}");
-            assert!(!secrets.are_in(base64.encode(format!("{}Zx9q???Lm3~~~81Kd", "u".repeat(before))).as_bytes()));
+            assert!(
+                secrets.added(
+                    b"",
+                    format!("{}\n  {}", &encoded[..16], &encoded[16..]).as_bytes()
+                ),
+                "{encoded}"
+            );
+            assert!(
+                !secrets.are_in(
+                    base64
+                        .encode(format!("{}Zx9q???Lm3~~~81Kd", "u".repeat(before)))
+                        .as_bytes()
+                )
+            );
         }
     }
 
     #[test]
     fn a_value_inside_one_that_was_seen_has_been_seen() {
-        let mut unseen =
-            Unseen::new(["pg://me:in-the-sample@db", "in-the-sample", "somewhere-else"].map(String::from).into());
+        let mut unseen = Unseen::new(
+            [
+                "pg://me:in-the-sample@db",
+                "in-the-sample",
+                "somewhere-else",
+            ]
+            .map(String::from)
+            .into(),
+        );
         unseen.look_in(b"URL=pg://me:in-the-sample@db");
         assert_eq!(unseen.into_values(), ["somewhere-else"]);
     }

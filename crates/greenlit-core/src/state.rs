@@ -173,7 +173,8 @@ impl RunState {
             }
             Event::HandedOver => self.handover = Some(entry.seq),
             Event::Claimed { machine, .. } => {
-                self.machines.extend((self.machines.last() != Some(machine)).then(|| machine.clone()));
+                self.machines
+                    .extend((self.machines.last() != Some(machine)).then(|| machine.clone()));
                 self.machine = Some(machine.clone());
                 self.take_up();
             }
@@ -184,33 +185,50 @@ impl RunState {
                 (self.attempts_started, self.task) = (*attempt, *task);
                 (self.in_turn, self.turn_end, self.frozen) = (Some(Spend::UNKNOWN), None, false);
             }
-            Event::Spent { spend } => self.in_turn = Some(Spend { exact: false, ..*spend }),
+            Event::Spent { spend } => {
+                self.in_turn = Some(Spend {
+                    exact: false,
+                    ..*spend
+                })
+            }
             Event::TurnEnded { end, spend, said } => {
                 (self.settled, self.in_turn) = (self.settled + *spend, None);
                 (self.turn_end, self.said, self.asking) = (Some(end.clone()), said.clone(), None);
                 self.planning.turn_ended(self.task, end);
             }
             Event::Prepared { judged } => {
-                let attempt =
-                    |(candidate, judgement)| Attempt { end: TurnEnd::Finished, candidate, judgement, repeat: false };
+                let attempt = |(candidate, judgement)| Attempt {
+                    end: TurnEnd::Finished,
+                    candidate,
+                    judgement,
+                    repeat: false,
+                };
                 (self.prepared, self.is_prepared) = (judged.clone().map(attempt), true);
             }
             Event::Noted { rule } => self.rules.push(rule.clone()),
             Event::Consulted { spend } => {
-                (self.settled, self.judging, self.in_turn) = (self.settled + *spend, self.judging + *spend, None);
+                (self.settled, self.judging, self.in_turn) =
+                    (self.settled + *spend, self.judging + *spend, None);
                 if self.ended.is_some() {
                     self.at_the_door = self.at_the_door + *spend;
                 }
             }
             Event::Call { call } => {
                 self.asking = (call.status == CallStatus::Asked).then_some(call.number);
-                match self.calls.iter_mut().find(|known| known.number == call.number) {
+                match self
+                    .calls
+                    .iter_mut()
+                    .find(|known| known.number == call.number)
+                {
                     Some(known) => *known = call.clone(),
                     None => self.calls.push(call.clone()),
                 }
             }
             Event::Frozen { candidate } => {
-                let was_cut_short = matches!(self.turn_end, Some(TurnEnd::Cancelled | TurnEnd::Throttled { .. }));
+                let was_cut_short = matches!(
+                    self.turn_end,
+                    Some(TurnEnd::Cancelled | TurnEnd::Throttled { .. })
+                );
                 self.unfinished = was_cut_short.then(|| candidate.commit.clone());
                 self.commits.push(candidate.commit.clone());
                 self.candidate = Some(candidate.clone());
@@ -226,7 +244,8 @@ impl RunState {
             }
             Event::Checked { unmet } => {
                 self.was_caught |= unmet.iter().any(|finding| finding.is_caught);
-                if let (Some(end), Some(candidate)) = (self.turn_end.take(), self.candidate.clone()) {
+                if let (Some(end), Some(candidate)) = (self.turn_end.take(), self.candidate.clone())
+                {
                     let wrote_nothing = candidate.commit == *self.checkpoint();
                     self.planning.checked(end, candidate, wrote_nothing, unmet);
                 }
@@ -252,15 +271,24 @@ impl RunState {
             }
             Event::Waiting { until, parked, .. } => {
                 self.resumes_at = Some(*until);
-                let wait: Duration = until.duration_since(entry.at).try_into().unwrap_or_default();
-                *(if *parked { &mut self.parked } else { &mut self.throttled }) += wait;
+                let wait: Duration = until
+                    .duration_since(entry.at)
+                    .try_into()
+                    .unwrap_or_default();
+                *(if *parked {
+                    &mut self.parked
+                } else {
+                    &mut self.throttled
+                }) += wait;
             }
             Event::Throttled { wait_ms } => self.throttled += Duration::from_millis(*wait_ms),
             Event::Ended { outcome, reason } => {
                 self.ended = Some((*outcome, reason.clone()));
                 self.crashes += u32::from(*outcome == Outcome::ProviderRed);
             }
-            Event::Decided { decision: Decision::Unpause } => self.decision = None,
+            Event::Decided {
+                decision: Decision::Unpause,
+            } => self.decision = None,
             Event::Decided { decision } => {
                 match decision {
                     Decision::Rerun { run, .. } => self.reruns.push(run.clone()),
@@ -283,17 +311,36 @@ impl RunState {
     }
 
     fn close_attempt(&mut self, judgement: &Judgement, repeat: bool) {
-        let of_the_plan = self.is_planning().then(|| self.planning.over.clone().unwrap_or(TurnEnd::OutOfMoney));
-        let (Some(end), Some(candidate)) = (of_the_plan.or(self.turn_end.take()), self.candidate.clone()) else {
+        let of_the_plan = self
+            .is_planning()
+            .then(|| self.planning.over.clone().unwrap_or(TurnEnd::OutOfMoney));
+        let (Some(end), Some(candidate)) =
+            (of_the_plan.or(self.turn_end.take()), self.candidate.clone())
+        else {
             return;
         };
-        self.was_caught |= judgement.stages.iter().any(|stage| stage.caught_by.is_some());
-        let failure = |judgement: &Judgement| judgement.first_red().map(|red| (red.name.clone(), red.failure.clone()));
-        let seen = self.attempts.iter().any(|earlier| failure(&earlier.judgement) == failure(judgement));
+        self.was_caught |= judgement
+            .stages
+            .iter()
+            .any(|stage| stage.caught_by.is_some());
+        let failure = |judgement: &Judgement| {
+            judgement
+                .first_red()
+                .map(|red| (red.name.clone(), red.failure.clone()))
+        };
+        let seen = self
+            .attempts
+            .iter()
+            .any(|earlier| failure(&earlier.judgement) == failure(judgement));
         // Being told about protected changes is news, even where the same tests fail.
         let is_strike = repeat || (seen && judgement.review.is_none() && !judgement.inconclusive);
         self.strikes = if is_strike { self.strikes + 1 } else { 0 };
-        self.attempts.push(Attempt { end, candidate, judgement: judgement.clone(), repeat });
+        self.attempts.push(Attempt {
+            end,
+            candidate,
+            judgement: judgement.clone(),
+            repeat,
+        });
     }
 
     /// A turn that never reported its end has cost at least what it last said.
@@ -307,27 +354,46 @@ impl RunState {
         let job = &self.request.job;
         let is_built_in = self.request.job_file.is_some()
             && job.provider.is_api()
-            && job.judge.as_ref().is_none_or(|judge| judge.provider.is_api());
-        if is_built_in { self.spend().charged() } else { job.budget }
+            && job
+                .judge
+                .as_ref()
+                .is_none_or(|judge| judge.provider.is_api());
+        if is_built_in {
+            self.spend().charged()
+        } else {
+            job.budget
+        }
     }
 
     /// For the worker.
     pub fn money_left(&self) -> Usd {
         let job = &self.request.job;
-        self.unspent().saturating_sub(if job.judge.is_some() { job.budget.part(JUDGES_PART) } else { Usd::ZERO })
+        self.unspent().saturating_sub(if job.judge.is_some() {
+            job.budget.part(JUDGES_PART)
+        } else {
+            Usd::ZERO
+        })
     }
 
     pub fn unspent(&self) -> Usd {
-        self.request.job.budget.saturating_sub(self.spend().charged())
+        self.request
+            .job
+            .budget
+            .saturating_sub(self.spend().charged())
     }
 
     /// A call of this run that may have taken effect. A rerun is a person's word on those of the runs before it.
     pub fn unknown_effect(&self) -> Option<&Call> {
-        self.calls.iter().skip(self.request.calls.len()).find(|call| call.effects && call.status == CallStatus::Sent)
+        self.calls
+            .iter()
+            .skip(self.request.calls.len())
+            .find(|call| call.effects && call.status == CallStatus::Sent)
     }
 
     pub fn asking(&self) -> Option<&Call> {
-        self.calls.iter().find(|call| Some(call.number) == self.asking && self.ended.is_none())
+        self.calls
+            .iter()
+            .find(|call| Some(call.number) == self.asking && self.ended.is_none())
     }
 
     pub fn time_left(&self) -> Duration {
@@ -344,7 +410,11 @@ impl RunState {
 
     /// The commit that the current step starts from.
     pub fn checkpoint(&self) -> &ObjectId {
-        let newest = self.attempts.last().map(|attempt| &attempt.candidate).or(self.planning.checkpoint.as_ref());
+        let newest = self
+            .attempts
+            .last()
+            .map(|attempt| &attempt.candidate)
+            .or(self.planning.checkpoint.as_ref());
         let newest = newest.or(self.prepared.as_ref().map(|prepared| &prepared.candidate));
         newest.map_or(&self.request.seed, |candidate| &candidate.commit)
     }
@@ -361,12 +431,18 @@ impl RunState {
 
     /// The gate's newest word, on an attempt or else on the seed.
     pub fn judgement(&self) -> Option<&Judgement> {
-        self.attempts.last().map(|attempt| &attempt.judgement).or(self.at_the_start())
+        self.attempts
+            .last()
+            .map(|attempt| &attempt.judgement)
+            .or(self.at_the_start())
     }
 
     /// The gate's word on the files that the worker starts from.
     pub fn at_the_start(&self) -> Option<&Judgement> {
-        self.prepared.as_ref().map(|prepared| &prepared.judgement).or(self.at_seed.as_ref())
+        self.prepared
+            .as_ref()
+            .map(|prepared| &prepared.judgement)
+            .or(self.at_seed.as_ref())
     }
 
     /// The newest change that the gate has judged.
@@ -377,48 +453,72 @@ impl RunState {
     /// `None` where the worker is next. With nothing to prepare, only a fault that is really there calls for one.
     fn next_of_preparing(&self) -> Option<Next> {
         let request = &self.request;
-        request
-            .job
-            .prepare
-            .as_ref()
-            .filter(|_| request.task.is_none() && request.rerun_of.is_none() && self.attempts_started == 0)?;
+        request.job.prepare.as_ref().filter(|_| {
+            request.task.is_none() && request.rerun_of.is_none() && self.attempts_started == 0
+        })?;
         let is_sound = |(stage, record): (&Stage, &StageRecord)| stage.is_sound(record);
         match &self.prepared {
             _ if !self.is_prepared => Some(Next::Prepare),
             Some(prepared) if prepared.judgement.is_green() => Some(Next::End(
                 Outcome::Green,
-                "What `prepare` changed passed every stage of the close, so no worker was called.".into(),
+                "What `prepare` changed passed every stage of the close, so no worker was called."
+                    .into(),
             )),
-            None if request.job.close.iter().zip(&self.at_seed.as_ref()?.stages).all(is_sound) => {
-                Some(Next::End(Outcome::AlreadyGreen, "`prepare` changed nothing, so no worker was called.".into()))
+            None if request
+                .job
+                .close
+                .iter()
+                .zip(&self.at_seed.as_ref()?.stages)
+                .all(is_sound) =>
+            {
+                Some(Next::End(
+                    Outcome::AlreadyGreen,
+                    "`prepare` changed nothing, so no worker was called.".into(),
+                ))
             }
             _ => None,
         }
     }
 
     pub fn judgement_of(&self, tree: &ObjectId) -> Option<&Judgement> {
-        let mut all =
-            self.at_seed.iter().chain(self.prepared.iter().chain(&self.attempts).map(|attempt| &attempt.judgement));
+        let mut all = self.at_seed.iter().chain(
+            self.prepared
+                .iter()
+                .chain(&self.attempts)
+                .map(|attempt| &attempt.judgement),
+        );
         // A leak is a fault of a file that was kept out of the tree, and says nothing about the tree.
-        let is_leak =
-            |judgement: &Judgement| judgement.stages.iter().any(|stage| stage.caught_by == Some(Defence::NoSecrets));
+        let is_leak = |judgement: &Judgement| {
+            judgement
+                .stages
+                .iter()
+                .any(|stage| stage.caught_by == Some(Defence::NoSecrets))
+        };
         all.find(|judgement| judgement.tree == *tree && !is_leak(judgement))
     }
 
     /// The tests that this run found to be unstable, and that the job does not quarantine.
     pub fn unstable(&self) -> BTreeSet<&String> {
-        let found = self.attempts.iter().flat_map(|attempt| attempt.judgement.unstable());
-        found.filter(|test| !self.request.job.quarantine.contains(*test)).collect()
+        let found = self
+            .attempts
+            .iter()
+            .flat_map(|attempt| attempt.judgement.unstable());
+        found
+            .filter(|test| !self.request.job.quarantine.contains(*test))
+            .collect()
     }
 
     /// Whether only unstable tests keep the last candidate from a green.
     pub fn awaits_quarantine(&self) -> bool {
-        self.attempts.last().is_some_and(|last| last.judgement.inconclusive && !last.repeat)
+        self.attempts
+            .last()
+            .is_some_and(|last| last.judgement.inconclusive && !last.repeat)
     }
 
     /// The commit that passed the gate.
     pub fn green_commit(&self) -> Option<&ObjectId> {
-        matches!(self.outcome(), Some(Outcome::Green | Outcome::AlreadyGreen)).then(|| self.checkpoint())
+        matches!(self.outcome(), Some(Outcome::Green | Outcome::AlreadyGreen))
+            .then(|| self.checkpoint())
     }
 
     /// A turn that was cut short is done again. One that failed uses up its attempt only if it left something to judge.
@@ -427,7 +527,8 @@ impl RunState {
         match self.turn_end.as_ref()? {
             TurnEnd::Cancelled | TurnEnd::Throttled { .. } => None,
             TurnEnd::Failed { .. }
-                if candidate.commit == *self.checkpoint() || self.judgement_of(&candidate.tree).is_some() =>
+                if candidate.commit == *self.checkpoint()
+                    || self.judgement_of(&candidate.tree).is_some() =>
             {
                 None
             }
@@ -437,17 +538,25 @@ impl RunState {
 
     /// Whether the last candidate lacks only a person's yes, and the worker has been told so or cannot go on.
     fn awaits_review(&self) -> bool {
-        let Some((last, earlier)) = self.attempts.split_last() else { return false };
-        let mut before = self.at_the_start().into_iter().chain(earlier.iter().map(|attempt| &attempt.judgement));
+        let Some((last, earlier)) = self.attempts.split_last() else {
+            return false;
+        };
+        let mut before = self
+            .at_the_start()
+            .into_iter()
+            .chain(earlier.iter().map(|attempt| &attempt.judgement));
         let is_last = self.attempts.len() >= self.request.job.max_attempts as usize
             || self.money_left() == Usd::ZERO
             || matches!(last.end, TurnEnd::GaveUp { .. } | TurnEnd::OutOfMoney);
-        last.judgement.review.is_some() && (is_last || before.any(|judgement| judgement.review.is_some()))
+        last.judgement.review.is_some()
+            && (is_last || before.any(|judgement| judgement.review.is_some()))
     }
 
     /// Whether its newest work cannot be judged until a person lets `setup` run on it unconfined.
     pub fn awaits_setup(&self) -> bool {
-        self.attempts.last().is_some_and(|attempt| attempt.judgement.awaits_setup())
+        self.attempts
+            .last()
+            .is_some_and(|attempt| attempt.judgement.awaits_setup())
     }
 
     /// `None` where the run has to end. Work that a plan leaves goes to the gate, however the plan ended.
@@ -466,7 +575,9 @@ impl RunState {
     fn next_of_a_question(&self) -> Next {
         match (&self.planning.findings, &self.turn_end) {
             (Some(_), _) => Next::End(Outcome::Answered, "The worker has answered.".into()),
-            (_, Some(TurnEnd::Failed { reason })) => Next::End(Outcome::ProviderRed, reason.clone()),
+            (_, Some(TurnEnd::Failed { reason })) => {
+                Next::End(Outcome::ProviderRed, reason.clone())
+            }
             (_, Some(TurnEnd::GaveUp { reason })) => {
                 Next::End(Outcome::Blocked, format!("The worker gave up: {reason}"))
             }
@@ -501,13 +612,26 @@ impl RunState {
         if let Some(next) = next {
             return next;
         }
-        let last_end = last.map(|attempt| &attempt.end).or(self.planning.over.as_ref());
-        let (outcome, reason) = if last.is_some_and(|attempt| attempt.judgement.is_green() && !attempt.repeat) {
-            (Outcome::Green, format!("Attempt {done} passed every stage of the close."))
+        let last_end = last
+            .map(|attempt| &attempt.end)
+            .or(self.planning.over.as_ref());
+        let (outcome, reason) = if last
+            .is_some_and(|attempt| attempt.judgement.is_green() && !attempt.repeat)
+        {
+            (
+                Outcome::Green,
+                format!("Attempt {done} passed every stage of the close."),
+            )
         } else if is_already_green {
-            (Outcome::AlreadyGreen, "The close already passes at the seed, so no worker was called.".into())
+            (
+                Outcome::AlreadyGreen,
+                "The close already passes at the seed, so no worker was called.".into(),
+            )
         } else if self.awaits_quarantine() {
-            (Outcome::NeedsReview, "The work passes, except for tests that are unstable without it too.".into())
+            (
+                Outcome::NeedsReview,
+                "The work passes, except for tests that are unstable without it too.".into(),
+            )
         } else if self.awaits_setup() {
             (
                 Outcome::NeedsReview,
@@ -525,16 +649,36 @@ impl RunState {
         } else if let Some(TurnEnd::GaveUp { reason }) = last_end {
             (Outcome::Blocked, format!("The worker gave up: {reason}"))
         } else if last_end == Some(&TurnEnd::OutOfMoney) || self.money_left() == Usd::ZERO {
-            (Outcome::CapHalt, format!("The budget of {} is spent, and the close does not pass.", job.budget))
-        } else if done >= job.max_attempts as usize && last.is_some_and(|last| last.judgement.is_green()) {
+            (
+                Outcome::CapHalt,
+                format!(
+                    "The budget of {} is spent, and the close does not pass.",
+                    job.budget
+                ),
+            )
+        } else if done >= job.max_attempts as usize
+            && last.is_some_and(|last| last.judgement.is_green())
+        {
             (
                 Outcome::Escalated,
-                format!("The worker changed nothing in {}, and only a change can pass.", text::count(done, "attempt")),
+                format!(
+                    "The worker changed nothing in {}, and only a change can pass.",
+                    text::count(done, "attempt")
+                ),
             )
         } else if done >= job.max_attempts as usize {
-            (Outcome::Escalated, format!("The close does not pass after {}.", text::count(done, "attempt")))
+            (
+                Outcome::Escalated,
+                format!(
+                    "The close does not pass after {}.",
+                    text::count(done, "attempt")
+                ),
+            )
         } else if self.strikes >= STRIKES {
-            (Outcome::StepStalled, "Two attempts in a row changed nothing, or failed as an earlier one had.".into())
+            (
+                Outcome::StepStalled,
+                "Two attempts in a row changed nothing, or failed as an earlier one had.".into(),
+            )
         } else {
             return Next::Work;
         };

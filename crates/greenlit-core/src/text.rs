@@ -6,12 +6,14 @@ use std::time::Duration;
 use regex::Regex;
 
 static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\([A-Z0-9])").expect("a valid pattern")
+    Regex::new(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\([A-Z0-9])")
+        .expect("a valid pattern")
 });
 
 /// Characters that move the cursor or reorder what a terminal shows.
 fn steers_a_terminal(c: char) -> bool {
-    (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    (c.is_control() && c != '\n' && c != '\t')
+        || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// A program's output without its colours and other terminal controls.
@@ -24,7 +26,15 @@ pub fn plain(text: &str) -> String {
 
 /// Text with its controls spelled out, for when a person must see exactly what is there.
 pub fn visible(text: &str) -> String {
-    text.chars().map(|c| if steers_a_terminal(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    text.chars()
+        .map(|c| {
+            if steers_a_terminal(c) {
+                c.escape_default().to_string()
+            } else {
+                c.to_string()
+            }
+        })
+        .collect()
 }
 
 /// Like [`visible`], for a name that must also stay on one line.
@@ -34,16 +44,25 @@ pub fn visible_name(text: &str) -> String {
 
 /// At most `bytes` of the text, with `…` where it was cut.
 pub fn clip(text: &str, bytes: usize) -> String {
-    if text.len() <= bytes { text.to_owned() } else { format!("{}…", &text[..text.floor_char_boundary(bytes)]) }
+    if text.len() <= bytes {
+        text.to_owned()
+    } else {
+        format!("{}…", &text[..text.floor_char_boundary(bytes)])
+    }
 }
 
 pub fn one_line(text: &str, bytes: usize) -> String {
     let start = plain(&clip(text, bytes.saturating_mul(4)));
-    clip(&start.split_whitespace().collect::<Vec<_>>().join(" "), bytes)
+    clip(
+        &start.split_whitespace().collect::<Vec<_>>().join(" "),
+        bytes,
+    )
 }
 
 pub fn indent(text: &str, by: &str) -> String {
-    text.lines().map(|line| format!("{by}{line}").trim_end().to_owned() + "\n").collect()
+    text.lines()
+        .map(|line| format!("{by}{line}").trim_end().to_owned() + "\n")
+        .collect()
 }
 
 pub fn count(n: usize, noun: &str) -> String {
@@ -52,9 +71,16 @@ pub fn count(n: usize, noun: &str) -> String {
 
 /// The first few paths, and how many more there are. `None` if there are none.
 pub fn some_paths(paths: &[std::path::PathBuf]) -> Option<String> {
-    let first: Vec<_> = paths.iter().take(3).map(|path| path.to_string_lossy()).collect();
-    let more =
-        if paths.len() > first.len() { format!(" and {} more", paths.len() - first.len()) } else { String::new() };
+    let first: Vec<_> = paths
+        .iter()
+        .take(3)
+        .map(|path| path.to_string_lossy())
+        .collect();
+    let more = if paths.len() > first.len() {
+        format!(" and {} more", paths.len() - first.len())
+    } else {
+        String::new()
+    };
     (!paths.is_empty()).then(|| first.join(", ") + &more)
 }
 
@@ -62,13 +88,16 @@ pub fn some_paths(paths: &[std::path::PathBuf]) -> Option<String> {
 pub fn object_in<'a>(answer: &'a str, key: &str) -> Result<&'a str, String> {
     let (mut found, mut error, mut from) = (None, None, 0);
     for (start, _) in answer.match_indices('{').take(2000) {
-        let mut values = serde_json::Deserializer::from_str(&answer[start..]).into_iter::<serde_json::Value>();
+        let mut values =
+            serde_json::Deserializer::from_str(&answer[start..]).into_iter::<serde_json::Value>();
         match (start >= from).then(|| values.next()).flatten() {
             Some(Ok(value)) => {
                 from = start + values.byte_offset();
                 found = value.get(key).map(|_| &answer[start..from]).or(found);
             }
-            Some(Err(why)) if answer[start + 1..].trim_start().starts_with('"') => error = error.or(Some(why)),
+            Some(Err(why)) if answer[start + 1..].trim_start().starts_with('"') => {
+                error = error.or(Some(why))
+            }
             _ => {}
         }
     }
@@ -79,7 +108,11 @@ pub fn object_in<'a>(answer: &'a str, key: &str) -> Result<&'a str, String> {
 }
 
 pub fn duration(time: Duration) -> String {
-    let (hours, minutes, seconds) = (time.as_secs() / 3600, time.as_secs() / 60 % 60, time.as_secs() % 60);
+    let (hours, minutes, seconds) = (
+        time.as_secs() / 3600,
+        time.as_secs() / 60 % 60,
+        time.as_secs() % 60,
+    );
     match (hours, minutes, seconds) {
         (0, 0, 0..10) if time.subsec_millis() > 0 => format!("{:.1}s", time.as_secs_f64()),
         (0, 0, _) => format!("{seconds}s"),
@@ -96,7 +129,10 @@ mod tests {
 
     #[test]
     fn output_loses_its_colours_titles_and_cursor_moves() {
-        assert_eq!(plain("\x1b[31mred\x1b[0m\r\x1b]0;title\x07 \u{202e}ok\x1b\n"), "red ok\n");
+        assert_eq!(
+            plain("\x1b[31mred\x1b[0m\r\x1b]0;title\x07 \u{202e}ok\x1b\n"),
+            "red ok\n"
+        );
     }
 
     #[test]

@@ -37,7 +37,10 @@ impl Verb {
     ];
 
     pub fn named(name: &str) -> Option<Self> {
-        Self::NAMES.iter().find(|(known, _)| *known == name).map(|(_, verb)| *verb)
+        Self::NAMES
+            .iter()
+            .find(|(known, _)| *known == name)
+            .map(|(_, verb)| *verb)
     }
 
     /// Whether it can change the workspace.
@@ -53,5 +56,9 @@ impl fmt::Display for Verb {
 }
 
 pub fn list<'a>(verbs: impl IntoIterator<Item = &'a Verb>) -> String {
-    verbs.into_iter().map(Verb::to_string).collect::<Vec<_>>().join(", ")
+    verbs
+        .into_iter()
+        .map(Verb::to_string)
+        .collect::<Vec<_>>()
+        .join(", ")
 }

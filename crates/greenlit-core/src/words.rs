@@ -13,9 +13,16 @@ pub fn limits(sandbox: Option<&Enforcement>, job: &Job) -> Vec<String> {
     let mut limits = Vec::new();
     match sandbox {
         Some(found) if found.backend == Backend::None => {
-            limits.push("There was no sandbox: the worker could reach your files, and the gate.".into());
+            limits.push(
+                "There was no sandbox: the worker could reach your files, and the gate.".into(),
+            );
         }
-        Some(found) => limits.extend(found.gaps.iter().map(|gap| format!("Under {}, {}.", found.backend, gap.gap()))),
+        Some(found) => limits.extend(
+            found
+                .gaps
+                .iter()
+                .map(|gap| format!("Under {}, {}.", found.backend, gap.gap())),
+        ),
         None => {}
     }
     limits.extend(caveats(job));
@@ -29,13 +36,17 @@ pub fn caveats(job: &Job) -> Vec<String> {
         .into_iter()
         .map(|what| format!("The stages could use the host's {what}, which is shared state."));
     let tests: Listed<&String> = job.quarantine.iter().collect();
-    let judge = job
-        .judge
-        .iter()
-        .map(|judge| format!("This is a softgreen job: {} chose the quotes, and it can misread.", judge.model));
+    let judge = job.judge.iter().map(|judge| {
+        format!(
+            "This is a softgreen job: {} chose the quotes, and it can misread.",
+            judge.model
+        )
+    });
     judge
         .chain(shared)
-        .chain(tests.lines(10, |test| format!("In quarantine, so its failure does not count: {test}")))
+        .chain(tests.lines(10, |test| {
+            format!("In quarantine, so its failure does not count: {test}")
+        }))
         .collect()
 }
 
@@ -44,7 +55,9 @@ pub fn question(state: &RunState) -> &'static str {
     match state.outcome() {
         _ if state.awaits_quarantine() => "May the job stop counting those tests' failures?",
         Some(Outcome::Green) => "Do you want this change?",
-        Some(Outcome::AlreadyGreen) => "There was nothing to fix. Do you want a change all the same?",
+        Some(Outcome::AlreadyGreen) => {
+            "There was nothing to fix. Do you want a change all the same?"
+        }
         Some(Outcome::NeedsReview) if state.awaits_setup() => {
             "May `setup` run on this work with its secrets and the whole network?"
         }
@@ -54,7 +67,9 @@ pub fn question(state: &RunState) -> &'static str {
             "Repair the machine and resume, or correct the job and run it anew."
         }
         Some(Outcome::ProviderRed) => "Repair the worker or its login, and resume.",
-        Some(Outcome::PlanRed) => "Should it try again with a hint, or with `plan = \"none\"` in the job?",
+        Some(Outcome::PlanRed) => {
+            "Should it try again with a hint, or with `plan = \"none\"` in the job?"
+        }
         Some(Outcome::Blocked) => "Can you give the worker what it lacks?",
         _ => "Should it try again, with a hint from you?",
     }
@@ -63,19 +78,42 @@ pub fn question(state: &RunState) -> &'static str {
 /// What a run is busy with from this event on, if the event changes that.
 pub fn doing(event: &Event, state: &RunState) -> Option<String> {
     Some(match event {
-        Event::Step { step: Step::Workspace } => "preparing the workspace".into(),
+        Event::Step {
+            step: Step::Workspace,
+        } => "preparing the workspace".into(),
         Event::Step { step: Step::Setup } => "setup".into(),
-        Event::Step { step: Step::SetupAgain } => "setup, on the changed files".into(),
-        Event::Step { step: Step::Services } => "starting the services".into(),
-        Event::Step { step: Step::FailedFirst { .. } } => "checking what failed last time".into(),
-        Event::Step { step: Step::Stability { .. } } => "trying the failed tests at the seed".into(),
-        Event::Step { step: Step::Prepare } => "prepare".into(),
-        Event::Step { step: Step::Servers } => "starting the MCP servers".into(),
-        Event::Step { step: Step::Calibration | Step::Rubric { .. } } => "asking the judge".into(),
-        Event::Call { .. } => format!("attempt {} of {}", state.attempts_started, state.request.job.max_attempts),
+        Event::Step {
+            step: Step::SetupAgain,
+        } => "setup, on the changed files".into(),
+        Event::Step {
+            step: Step::Services,
+        } => "starting the services".into(),
+        Event::Step {
+            step: Step::FailedFirst { .. },
+        } => "checking what failed last time".into(),
+        Event::Step {
+            step: Step::Stability { .. },
+        } => "trying the failed tests at the seed".into(),
+        Event::Step {
+            step: Step::Prepare,
+        } => "prepare".into(),
+        Event::Step {
+            step: Step::Servers,
+        } => "starting the MCP servers".into(),
+        Event::Step {
+            step: Step::Calibration | Step::Rubric { .. },
+        } => "asking the judge".into(),
+        Event::Call { .. } => format!(
+            "attempt {} of {}",
+            state.attempts_started, state.request.job.max_attempts
+        ),
         Event::Step { step: Step::Freeze } => "collecting the changes".into(),
-        Event::Step { step: Step::Stage { stage } } => format!("checking {}", visible_name(&text::clip(stage, 24))),
-        Event::Step { step: Step::Defence { stage, defence } } => {
+        Event::Step {
+            step: Step::Stage { stage },
+        } => format!("checking {}", visible_name(&text::clip(stage, 24))),
+        Event::Step {
+            step: Step::Defence { stage, defence },
+        } => {
             format!("{defence} of {}", visible_name(&text::clip(stage, 24)))
         }
         Event::TurnStarted { attempt, task } => match (task, &state.planning.going) {
@@ -84,12 +122,19 @@ pub fn doing(event: &Event, state: &RunState) -> Option<String> {
             (Task::Review, _) => "reviewing".into(),
             (Task::Plan, _) => "planning".into(),
             (Task::Step, Some(going)) => {
-                format!("step {}, try {}", text::clip(going.step.id.as_str(), 24), going.tries.len() + 1)
+                format!(
+                    "step {}, try {}",
+                    text::clip(going.step.id.as_str(), 24),
+                    going.tries.len() + 1
+                )
             }
             _ => format!("attempt {attempt} of {}", state.request.job.max_attempts),
         },
         Event::Waiting { .. } => "waiting for the provider".into(),
-        Event::HandedOver => format!("waiting for a machine with {}", labels(&state.request.job.labels)),
+        Event::HandedOver => format!(
+            "waiting for a machine with {}",
+            labels(&state.request.job.labels)
+        ),
         Event::Claimed { .. } => "fetching the seed".into(),
         _ => return None,
     })

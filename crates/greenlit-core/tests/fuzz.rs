@@ -36,7 +36,13 @@ const PLAN: &str = "---\nid: p\ntitle: \"A plan\"\njob: job.toml # beside\nparal
 
 fn points_into_its_text(invalid: &InvalidJob) {
     assert!(!invalid.problems.is_empty() && !invalid.to_string().is_empty());
-    assert!(invalid.problems.iter().all(|problem| problem.span.start <= invalid.text.len()), "{invalid:?}");
+    assert!(
+        invalid
+            .problems
+            .iter()
+            .all(|problem| problem.span.start <= invalid.text.len()),
+        "{invalid:?}"
+    );
 }
 
 #[test]
@@ -46,7 +52,10 @@ fn jobs() {
         Ok(job) => {
             let stored: Job = serde_json::from_str(&serde_json::to_string(&job).unwrap()).unwrap();
             assert_eq!(stored.hash(), job.hash());
-            let (written, tests) = (String::from_utf8_lossy(bytes), ["a \"test\"".to_owned()].into());
+            let (written, tests) = (
+                String::from_utf8_lossy(bytes),
+                ["a \"test\"".to_owned()].into(),
+            );
             if let Some(changed) = job::with_quarantine(&written, &tests) {
                 assert_eq!(Job::parse(changed.as_bytes()).unwrap().quarantine, tests);
             }
@@ -62,12 +71,17 @@ fn projects() {
         _ = Plan::rounds_in(&String::from_utf8_lossy(bytes));
         match Plan::parse(bytes) {
             Ok(plan) => {
-                let stored: Plan = serde_json::from_str(&serde_json::to_string(&plan).unwrap()).unwrap();
+                let stored: Plan =
+                    serde_json::from_str(&serde_json::to_string(&plan).unwrap()).unwrap();
                 assert_eq!(stored.hash(), plan.hash());
-                let ids: std::collections::BTreeSet<_> = plan.items().map(|item| &item.id).collect();
+                let ids: std::collections::BTreeSet<_> =
+                    plan.items().map(|item| &item.id).collect();
                 assert!(
                     ids.len() == plan.items().count()
-                        && plan.items().flat_map(|item| &item.after).all(|id| ids.contains(id))
+                        && plan
+                            .items()
+                            .flat_map(|item| &item.after)
+                            .all(|id| ids.contains(id))
                 );
                 _ = project::draft("p", &plan.title, &plan.job, "", &plan.rounds);
             }
@@ -78,14 +92,27 @@ fn projects() {
 
 #[test]
 fn a_workers_plan_never_reaches_outside_its_job() {
-    let (job, standing) =
-        (Job::parse(TOML.as_bytes()).unwrap(), plan::Standing { red: ["suite".into()].into(), owed: [].into() });
+    let (job, standing) = (
+        Job::parse(TOML.as_bytes()).unwrap(),
+        plan::Standing {
+            red: ["suite".into()].into(),
+            owed: [].into(),
+        },
+    );
     let answer = r#"Here it is: ```json
 {"schema": "plan-v1", "steps": [{"id": "fix", "action": "Mend it.", "verbs": ["read", "edit"], "rounds": 20,
  "writeScope": ["src/a/**"], "exits": [{"check": "suite"}]}]}```"#;
-    assert!(plan::read(answer, &job, &standing).plan.is_some(), "{:?}", plan::read(answer, &job, &standing));
+    assert!(
+        plan::read(answer, &job, &standing).plan.is_some(),
+        "{:?}",
+        plan::read(answer, &job, &standing)
+    );
     greenlit_mangle::text(&[answer], |answer| {
-        for step in plan::read(answer, &job, &standing).plan.iter().flat_map(|plan| &plan.steps) {
+        for step in plan::read(answer, &job, &standing)
+            .plan
+            .iter()
+            .flat_map(|plan| &plan.steps)
+        {
             assert!(!step.scope(&job).matches("elsewhere") && step.verbs.is_subset(&job.tools));
         }
     });
@@ -104,13 +131,26 @@ fn small_texts() {
         dotenv::parse(words.as_bytes())
             .iter()
             .for_each(|(name, value)| _ = greenlit_core::secrets::in_variable(name, value));
-        _ = (text::object_in(words, "key"), words.parse::<hosts::AllowedHost>(), playbook::rules_in(words).count());
-        _ = (scope::Globs::new([words]).map(|globs| globs.contains(words)), text::clip(words, 9));
+        _ = (
+            text::object_in(words, "key"),
+            words.parse::<hosts::AllowedHost>(),
+            playbook::rules_in(words).count(),
+        );
+        _ = (
+            scope::Globs::new([words]).map(|globs| globs.contains(words)),
+            text::clip(words, 9),
+        );
         assert!(!secrets.redact(words).contains("hunter2-7c41e09b"));
         assert!(
             !text::visible_name(words).contains(|c: char| c.is_control() && c != '\t')
                 && !text::one_line(words, 30).contains('\n')
         );
-        assert!(scope::relative(words).is_err() || scope::relative(words).unwrap().split('/').all(|part| part != ".."));
+        assert!(
+            scope::relative(words).is_err()
+                || scope::relative(words)
+                    .unwrap()
+                    .split('/')
+                    .all(|part| part != "..")
+        );
     });
 }

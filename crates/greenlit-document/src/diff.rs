@@ -15,13 +15,27 @@ const WINDOW: usize = 128;
 pub fn align(old: &[&str], new: &[&str], score: impl Fn(usize, usize) -> usize) -> Vec<Pair> {
     let mut pairs = Vec::new();
     let mut from = (0, 0);
-    for anchor in longest_rising(&twins(old, new)).into_iter().map(Some).chain([None]) {
+    for anchor in longest_rising(&twins(old, new))
+        .into_iter()
+        .map(Some)
+        .chain([None])
+    {
         let to = anchor.unwrap_or((old.len(), new.len()));
         let (left, right) = (&old[from.0..to.0], &new[from.1..to.1]);
         let head = left.iter().zip(right).take_while(|(a, b)| a == b).count();
-        let tail = left[head..].iter().rev().zip(right[head..].iter().rev()).take_while(|(a, b)| a == b).count();
+        let tail = left[head..]
+            .iter()
+            .rev()
+            .zip(right[head..].iter().rev())
+            .take_while(|(a, b)| a == b)
+            .count();
         pairs.extend((from.0..).zip(from.1..).take(head));
-        in_windows(from.0 + head..to.0 - tail, from.1 + head..to.1 - tail, &score, &mut pairs);
+        in_windows(
+            from.0 + head..to.0 - tail,
+            from.1 + head..to.1 - tail,
+            &score,
+            &mut pairs,
+        );
         pairs.extend((to.0 - tail..to.0).zip(to.1 - tail..).chain(anchor));
         from = (to.0 + 1, to.1 + 1);
     }
@@ -32,13 +46,18 @@ pub fn align(old: &[&str], new: &[&str], score: impl Fn(usize, usize) -> usize) 
 pub fn twins(old: &[&str], new: &[&str]) -> Vec<Pair> {
     let (in_old, in_new) = (only_positions(old), only_positions(new));
     let filled = old.iter().filter(|item| !item.trim_matches(' ').is_empty());
-    filled.filter_map(|item| in_old[item].zip(*in_new.get(item)?)).collect()
+    filled
+        .filter_map(|item| in_old[item].zip(*in_new.get(item)?))
+        .collect()
 }
 
 fn only_positions<'a>(items: &[&'a str]) -> HashMap<&'a str, Option<usize>> {
     let mut positions = HashMap::new();
     for (index, item) in items.iter().enumerate() {
-        positions.entry(*item).and_modify(|position| *position = None).or_insert(Some(index));
+        positions
+            .entry(*item)
+            .and_modify(|position| *position = None)
+            .or_insert(Some(index));
     }
     positions
 }
@@ -54,21 +73,34 @@ fn longest_rising(pairs: &[Pair]) -> Vec<Pair> {
             None => ends.push(index),
         }
     }
-    let mut chain: Vec<Pair> = std::iter::successors(ends.last().copied(), |&i| before[i]).map(|i| pairs[i]).collect();
+    let mut chain: Vec<Pair> = std::iter::successors(ends.last().copied(), |&i| before[i])
+        .map(|i| pairs[i])
+        .collect();
     chain.reverse();
     chain
 }
 
-fn in_windows(old: Range<usize>, new: Range<usize>, score: &impl Fn(usize, usize) -> usize, pairs: &mut Vec<Pair>) {
+fn in_windows(
+    old: Range<usize>,
+    new: Range<usize>,
+    score: &impl Fn(usize, usize) -> usize,
+    pairs: &mut Vec<Pair>,
+) {
     let count = old.len().max(new.len()).div_ceil(WINDOW);
-    let window =
-        |all: &Range<usize>, n: usize| all.start + all.len() * n / count..all.start + all.len() * (n + 1) / count;
+    let window = |all: &Range<usize>, n: usize| {
+        all.start + all.len() * n / count..all.start + all.len() * (n + 1) / count
+    };
     for n in 0..count {
         best_pairs(window(&old, n), window(&new, n), score, pairs);
     }
 }
 
-fn best_pairs(old: Range<usize>, new: Range<usize>, score: &impl Fn(usize, usize) -> usize, pairs: &mut Vec<Pair>) {
+fn best_pairs(
+    old: Range<usize>,
+    new: Range<usize>,
+    score: &impl Fn(usize, usize) -> usize,
+    pairs: &mut Vec<Pair>,
+) {
     let mut best = vec![vec![0; new.len() + 1]; old.len() + 1];
     for i in (0..old.len()).rev() {
         for j in (0..new.len()).rev() {

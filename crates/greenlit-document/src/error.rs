@@ -30,14 +30,22 @@ pub enum Error {
     CannotWrite { line: usize },
     #[error("it is not a PDF; export it as PDF again, or give it the extension of its format")]
     NotPdf,
-    #[error("its text cannot be read ({cause}); export it as PDF again, or save it as .docx or text")]
+    #[error(
+        "its text cannot be read ({cause}); export it as PDF again, or save it as .docx or text"
+    )]
     UnreadablePdf { cause: String },
-    #[error("reading it takes more than {MAX_MEMORY_MB} MiB of memory; split it, or save it as .docx or text")]
+    #[error(
+        "reading it takes more than {MAX_MEMORY_MB} MiB of memory; split it, or save it as .docx or text"
+    )]
     PdfTakesMemory,
-    #[error("reading it takes more than {MAX_SECONDS} seconds; split it, or save it as .docx or text")]
+    #[error(
+        "reading it takes more than {MAX_SECONDS} seconds; split it, or save it as .docx or text"
+    )]
     PdfTakesTime,
     #[error("the process that reads PDFs did not run ({cause}); try again")]
     NoReader { cause: String },
-    #[error("it has no text and may be a scanned image; run OCR on it, or use a copy that has text")]
+    #[error(
+        "it has no text and may be a scanned image; run OCR on it, or use a copy that has text"
+    )]
     ScannedPdf,
 }

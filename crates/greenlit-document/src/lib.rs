@@ -51,7 +51,11 @@ pub fn rewrite(docx: &[u8], text: &str) -> Result<Vec<u8>, Error> {
 }
 
 fn check_size(bytes: &[u8]) -> Result<(), Error> {
-    if bytes.len() > MAX_BYTES { Err(Error::TooLarge) } else { Ok(()) }
+    if bytes.len() > MAX_BYTES {
+        Err(Error::TooLarge)
+    } else {
+        Ok(())
+    }
 }
 
 fn plain(bytes: &[u8]) -> Result<String, Error> {

@@ -27,21 +27,49 @@ impl Engine {
     /// Allows the protected changes of a run's last tree. The gate then judges that tree with every other defence.
     pub async fn approve(&self, id: &RunId, controls: Controls<'_>) -> Result<Run> {
         let mut held = self.hold(id, Verb::Approve).await?;
-        let request = Request { seed: held.run.state.checkpoint().clone(), ..held.run.state.request.clone() };
+        let request = Request {
+            seed: held.run.state.checkpoint().clone(),
+            ..held.run.state.request.clone()
+        };
         let repo = repositories::of_run(self, &request).await?;
         let asking = Asking::new(Some(repo.identity().await.to_string()), "approve");
-        let (verdict, site) =
-            self.judge_again(&mut held, (&repo, &request), asking, Controls { backend: None, ..controls }).await?;
-        let judgement = green(verdict, "the work does not pass, even with its protected changes".into())?;
-        let claim = Claim::about(&held.run.state.request, &judgement, site, held.run.state.spend());
+        let (verdict, site) = self
+            .judge_again(
+                &mut held,
+                (&repo, &request),
+                asking,
+                Controls {
+                    backend: None,
+                    ..controls
+                },
+            )
+            .await?;
+        let judgement = green(
+            verdict,
+            "the work does not pass, even with its protected changes".into(),
+        )?;
+        let claim = Claim::about(
+            &held.run.state.request,
+            &judgement,
+            site,
+            held.run.state.spend(),
+        );
         held.record(Event::Approved { judgement }, &|_, _| {})?;
-        files::write_whole(&self.home.receipt(id), &self.attach(&repo, &request.seed, claim).await?)?;
+        files::write_whole(
+            &self.home.receipt(id),
+            &self.attach(&repo, &request.seed, claim).await?,
+        )?;
         Ok(Run::of(held.run.state, false))
     }
 
     /// Brings a green run's work onto the branch that is checked out at `dir`, or where that is no checkout of its
     /// repository, in the run's own. Anything but the very commit that passed is judged first.
-    pub async fn accept(&self, id: &RunId, dir: Option<&Path>, controls: Controls<'_>) -> Result<Run> {
+    pub async fn accept(
+        &self,
+        id: &RunId,
+        dir: Option<&Path>,
+        controls: Controls<'_>,
+    ) -> Result<Run> {
         let run = self.show(id)?;
         if run.status == Status::Accepted {
             return Ok(run);
@@ -54,8 +82,16 @@ impl Engine {
         // Accepts take turns, so that each is judged on top of the one before.
         let turn = self.home.desk(&repo).join("locks/accept");
         let halted = || Error::from(Stop::Cancelled);
-        let _turn = controls.halt.run_until_cancelled(files::lock(&turn)).await.ok_or_else(halted)??;
-        if let run @ Run { status: Status::Accepted, .. } = self.show(id)? {
+        let _turn = controls
+            .halt
+            .run_until_cancelled(files::lock(&turn))
+            .await
+            .ok_or_else(halted)??;
+        if let run @ Run {
+            status: Status::Accepted,
+            ..
+        } = self.show(id)?
+        {
             return Ok(run);
         }
         let mut held = self.hold(id, Verb::Accept).await?;
@@ -68,20 +104,34 @@ impl Engine {
         } else {
             let commit = landing(&repo, state, &work, &target.head).await?;
             target.check_nothing_unsaved(&repo, &commit).await?;
-            let is_as_judged = commit == *state.checkpoint() && target.head == state.request.baseline;
+            let is_as_judged =
+                commit == *state.checkpoint() && target.head == state.request.baseline;
             let again = match is_as_judged || commit == target.head {
                 true => None,
-                false => Some(self.judge_landing(&repo, &mut held, (&work, &target), &commit, controls).await?),
+                false => Some(
+                    self.judge_landing(&repo, &mut held, (&work, &target), &commit, controls)
+                        .await?,
+                ),
             };
             if again.is_some() && Target::of(self, &repo, &state.request).await? != target {
-                return Err(Error::refused("the checkout moved while the change was being judged", "accept it again"));
+                return Err(Error::refused(
+                    "the checkout moved while the change was being judged",
+                    "accept it again",
+                ));
             }
-            target.move_to(&repo, &commit, &self.home.originals(id)).await?;
+            target
+                .move_to(&repo, &commit, &self.home.originals(id))
+                .await?;
             (commit, again)
         };
-        let originals = Some(self.home.originals(id)).filter(|originals| target.branch.is_none() && originals.exists());
-        let run =
-            held.decide(Decision::Accept { commit, branch: target.branch.unwrap_or_default(), again, originals })?;
+        let originals = Some(self.home.originals(id))
+            .filter(|originals| target.branch.is_none() && originals.exists());
+        let run = held.decide(Decision::Accept {
+            commit,
+            branch: target.branch.unwrap_or_default(),
+            again,
+            originals,
+        })?;
         self.hear(&repo, id, Heard::Accepted).await.map(|()| run)
     }
 
@@ -102,10 +152,22 @@ impl Engine {
             ..state.request.clone()
         };
         let approval = Approval::still_standing(repo, state, work, &target.head).await?;
-        let asking = Asking::new(approval.as_ref().map(|approval| approval.by.clone()), "accept");
-        let mut judged = self.judge_again(held, (repo, &request), asking, controls).await?;
+        let asking = Asking::new(
+            approval.as_ref().map(|approval| approval.by.clone()),
+            "accept",
+        );
+        let mut judged = self
+            .judge_again(held, (repo, &request), asking, controls)
+            .await?;
         if approval.is_some_and(|approval| !approval.covers(&judged.0)) {
-            judged = self.judge_again(held, (repo, &request), Asking::new(None, "accept"), controls).await?;
+            judged = self
+                .judge_again(
+                    held,
+                    (repo, &request),
+                    Asking::new(None, "accept"),
+                    controls,
+                )
+                .await?;
         }
         let what = match (work, &target.branch) {
             (Work::TouchedUp(own), _) => {
@@ -114,13 +176,25 @@ impl Engine {
                     own.name
                 )
             }
-            (_, Some(branch)) => format!("the change no longer passes on top of `{branch}`, which has moved"),
-            (_, None) => "the change no longer passes on top of your files, which have changed".into(),
+            (_, Some(branch)) => {
+                format!("the change no longer passes on top of `{branch}`, which has moved")
+            }
+            (_, None) => {
+                "the change no longer passes on top of your files, which have changed".into()
+            }
         };
         let (verdict, site) = judged;
         let judgement = green(verdict, what)?;
         let claim = Claim::about(&state.request, &judgement, site, state.spend());
-        self.attach(repo, commit, Claim { baseline: target.head.clone(), ..claim }).await?;
+        self.attach(
+            repo,
+            commit,
+            Claim {
+                baseline: target.head.clone(),
+                ..claim
+            },
+        )
+        .await?;
         Ok(judgement)
     }
 
@@ -132,11 +206,20 @@ impl Engine {
         asking: Asking,
         controls: Controls<'_>,
     ) -> Result<(Judgement, Site)> {
-        let (hidden, venue) = (hidden_of(request)?, self.venue_to_judge_again(request, controls.backend).await?);
+        let (hidden, venue) = (
+            hidden_of(request)?,
+            self.venue_to_judge_again(request, controls.backend).await?,
+        );
         let mut request = venue.host(request.clone());
         request.job.budget = held.run.state.unspent();
-        let Alone { verdict, spend, site, .. } =
-            self.judge_at(&venue, (repo, &request, &hidden), asking, controls).await;
+        let Alone {
+            verdict,
+            spend,
+            site,
+            ..
+        } = self
+            .judge_at(&venue, (repo, &request, &hidden), asking, controls)
+            .await;
         if spend != Spend::NOTHING {
             held.record(Event::Consulted { spend }, &|_, _| {})?;
         }
@@ -145,7 +228,14 @@ impl Engine {
 }
 
 fn green(judgement: Judgement, what: String) -> Result<Judgement> {
-    if judgement.is_green() { Ok(judgement) } else { Err(Error::Red { what, judgement: judgement.into() }) }
+    if judgement.is_green() {
+        Ok(judgement)
+    } else {
+        Err(Error::Red {
+            what,
+            judgement: judgement.into(),
+        })
+    }
 }
 
 /// A person's yes to the protected changes of a run's green.
@@ -158,22 +248,49 @@ struct Approval {
 
 impl Approval {
     /// It holds for the very changes that the person saw, so only while nothing else has touched those files.
-    async fn still_standing(repo: &Repo, state: &RunState, work: &Work, head: &ObjectId) -> Result<Option<Self>> {
-        let Some(Judgement { approved_by: Some(by), protected, .. }) = state.judgement() else { return Ok(None) };
+    async fn still_standing(
+        repo: &Repo,
+        state: &RunState,
+        work: &Work,
+        head: &ObjectId,
+    ) -> Result<Option<Self>> {
+        let Some(Judgement {
+            approved_by: Some(by),
+            protected,
+            ..
+        }) = state.judgement()
+        else {
+            return Ok(None);
+        };
         let baseline = &state.request.baseline;
         let green = state.checkpoint();
         let paths: BTreeSet<PathBuf> = match protected.total > protected.first.len() {
-            true => repo.changed_paths(baseline, green).await?.into_iter().collect(),
+            true => repo
+                .changed_paths(baseline, green)
+                .await?
+                .into_iter()
+                .collect(),
             false => protected.first.iter().map(PathBuf::from).collect(),
         };
-        let touched = [repo.changed_paths(baseline, head).await?, repo.changed_paths(green, work.tip()).await?];
+        let touched = [
+            repo.changed_paths(baseline, head).await?,
+            repo.changed_paths(green, work.tip()).await?,
+        ];
         let is_untouched = !touched.iter().flatten().any(|path| paths.contains(path));
-        Ok(is_untouched.then(|| Self { by: by.clone(), paths, total: protected.total }))
+        Ok(is_untouched.then(|| Self {
+            by: by.clone(),
+            paths,
+            total: protected.total,
+        }))
     }
 
     fn covers(&self, judgement: &Judgement) -> bool {
         let protected = &judgement.protected;
-        protected.total <= self.total && protected.first.iter().all(|path| self.paths.contains(Path::new(path)))
+        protected.total <= self.total
+            && protected
+                .first
+                .iter()
+                .all(|path| self.paths.contains(Path::new(path)))
     }
 }
 
@@ -186,10 +303,16 @@ async fn landing(repo: &Repo, state: &RunState, work: &Work, head: &ObjectId) ->
     match work.replay(repo, &request.baseline, head).await? {
         Merge::Clean(commit) => Ok(commit),
         Merge::Conflict(causes) => Err(Error::refused(
-            format!("the change conflicts with what you have changed since: {}", causes.join(", ")),
+            format!(
+                "the change conflicts with what you have changed since: {}",
+                causes.join(", ")
+            ),
             match request.snapshot {
                 true => "run the job again from here".to_owned(),
-                false => format!("run the job again from here, or merge `{}` by hand", state.branch),
+                false => format!(
+                    "run the job again from here, or merge `{}` by hand",
+                    state.branch
+                ),
             },
         )),
     }

@@ -8,7 +8,14 @@ use tokio::process::{Child, Command};
 const INHIBITOR: (&str, &[&str]) = if cfg!(target_os = "macos") {
     ("caffeinate", &["-i"])
 } else {
-    ("systemd-inhibit", &["--what=idle:sleep", "--who=greenlit", "--why=A run is going on"])
+    (
+        "systemd-inhibit",
+        &[
+            "--what=idle:sleep",
+            "--who=greenlit",
+            "--why=A run is going on",
+        ],
+    )
 };
 
 /// The inhibitor lasts as long as a `cat` of greenlit's pipe, so it ends with greenlit however that ends.
@@ -18,9 +25,22 @@ impl Awake {
     /// `None` on a machine that has no such program, which is usually one that never sleeps.
     pub fn keep(variables: &Variables) -> Option<Self> {
         let mut command = Command::new(variables.which(INHIBITOR.0)?);
-        let bus = variables.get("DBUS_SYSTEM_BUS_ADDRESS").map(|address| ("DBUS_SYSTEM_BUS_ADDRESS", address));
-        command.args(INHIBITOR.1).arg(variables.which("cat")?).env_clear().envs(bus).process_group(0);
-        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok().map(Self)
+        let bus = variables
+            .get("DBUS_SYSTEM_BUS_ADDRESS")
+            .map(|address| ("DBUS_SYSTEM_BUS_ADDRESS", address));
+        command
+            .args(INHIBITOR.1)
+            .arg(variables.which("cat")?)
+            .env_clear()
+            .envs(bus)
+            .process_group(0);
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .ok()
+            .map(Self)
     }
 
     /// Says whether the machine had granted it.

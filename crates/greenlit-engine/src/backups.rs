@@ -40,7 +40,10 @@ fn version(connection: &Connection) -> rusqlite::Result<u32> {
 }
 
 pub(crate) fn is_damage(error: &rusqlite::Error) -> bool {
-    matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+    matches!(
+        error.sqlite_error_code(),
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
+    )
 }
 
 pub(crate) fn damaged(why: impl std::fmt::Display) -> String {
@@ -54,7 +57,9 @@ pub(crate) fn fault_of(file: &Path) -> Result<Option<String>> {
     }
     match look_through(file) {
         // SQLite's generic error is how an index over a row's JSON says that the row is not JSON.
-        Err(error) if is_damage(&error) || error.sqlite_error_code() == Some(ErrorCode::Unknown) => {
+        Err(error)
+            if is_damage(&error) || error.sqlite_error_code() == Some(ErrorCode::Unknown) =>
+        {
             Ok(Some(damaged(error)))
         }
         found => found.map_err(Error::Store),
@@ -66,7 +71,8 @@ fn look_through(file: &Path) -> rusqlite::Result<Option<String>> {
     if version(&connection)? == 0 {
         return Ok(Some(EMPTY.into()));
     }
-    let verdict: String = connection.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))?;
+    let verdict: String =
+        connection.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))?;
     if verdict != "ok" {
         return Ok(Some(damaged(verdict.lines().last().unwrap_or_default())));
     }
@@ -75,7 +81,12 @@ fn look_through(file: &Path) -> rusqlite::Result<Option<String>> {
     )?;
     for table in tables.query_map([], |row| row.get::<_, String>(0))? {
         let table = table?;
-        if connection.prepare(&format!("SELECT 1 FROM \"{table}\" WHERE NOT json_valid(body)"))?.exists([])? {
+        if connection
+            .prepare(&format!(
+                "SELECT 1 FROM \"{table}\" WHERE NOT json_valid(body)"
+            ))?
+            .exists([])?
+        {
             return Ok(Some(damaged(format!("a row of `{table}` cannot be read"))));
         }
     }
@@ -84,7 +95,10 @@ fn look_through(file: &Path) -> rusqlite::Result<Option<String>> {
 
 impl<'a> Backups<'a> {
     pub fn of(database: &'a Path) -> Self {
-        Self { database, dir: database.with_file_name("backups") }
+        Self {
+            database,
+            dir: database.with_file_name("backups"),
+        }
     }
 
     /// The newest first.
@@ -104,7 +118,8 @@ impl<'a> Backups<'a> {
     pub fn refresh(&self, has_written: bool) -> Result<()> {
         let [newest, older] = self.copies();
         let copied = modified(&newest);
-        let is_recent = copied.is_some_and(|at| at.elapsed().is_ok_and(|age| age < LARGE_ONES_EVERY));
+        let is_recent =
+            copied.is_some_and(|at| at.elapsed().is_ok_and(|age| age < LARGE_ONES_EVERY));
         let is_large = self.database.metadata().at(self.database)?.len() > SMALL;
         if (!has_written && copied == modified(self.database)) || (is_large && is_recent) {
             return Ok(());
@@ -113,14 +128,19 @@ impl<'a> Backups<'a> {
         let written = modified(self.database).unwrap_or_else(SystemTime::now);
         let draft = self.dir.join("draft.db");
         files::remove(&draft)?;
-        let is_made = copy(self.database, &draft).inspect_err(|_| _ = files::remove(&draft)).map_err(Error::Store)?;
+        let is_made = copy(self.database, &draft)
+            .inspect_err(|_| _ = files::remove(&draft))
+            .map_err(Error::Store)?;
         // A damaged row is copied like any other, and must not replace a good copy.
         if !is_made || fault_of(&draft)?.is_some() {
             return Ok(files::remove(&draft)?);
         }
-        File::open(&draft).and_then(|draft| draft.set_modified(written)).at(&draft)?;
+        File::open(&draft)
+            .and_then(|draft| draft.set_modified(written))
+            .at(&draft)?;
         // Only the older copy is synced: it is the one that a power cut must leave.
-        let is_older_due = modified(&older).is_none_or(|at| at.elapsed().is_ok_and(|age| age > OLDER_EVERY));
+        let is_older_due =
+            modified(&older).is_none_or(|at| at.elapsed().is_ok_and(|age| age > OLDER_EVERY));
         if is_older_due && newest.exists() && fault_of(&newest)?.is_none() {
             File::open(&newest)
                 .and_then(|file| file.sync_all())
@@ -134,7 +154,9 @@ impl<'a> Backups<'a> {
     pub fn newest_sound(&self) -> Result<Option<(PathBuf, Timestamp)>> {
         for copy in self.copies() {
             if fault_of(&copy)?.is_none() {
-                let at = modified(&copy).and_then(|at| at.try_into().ok()).unwrap_or_default();
+                let at = modified(&copy)
+                    .and_then(|at| at.try_into().ok())
+                    .unwrap_or_default();
                 return Ok(Some((copy, at)));
             }
         }
@@ -152,7 +174,11 @@ impl<'a> Backups<'a> {
             return Ok(None);
         }
         let prefix = format!("{label}-{}-", Timestamp::now().strftime("%Y%m%d-%H%M%S"));
-        let dir = tempfile::Builder::new().prefix(&prefix).tempdir_in(&self.dir).at(&self.dir)?.keep();
+        let dir = tempfile::Builder::new()
+            .prefix(&prefix)
+            .tempdir_in(&self.dir)
+            .at(&self.dir)?
+            .keep();
         for file in files.iter().filter(|file| file.exists()) {
             fs::rename(file, dir.join(file.file_name().unwrap_or_default())).at(file)?;
         }
@@ -168,5 +194,10 @@ fn copy(database: &Path, to: &Path) -> rusqlite::Result<bool> {
         return Ok(false);
     }
     connection.pragma_update(None, "synchronous", "OFF")?;
-    connection.execute("VACUUM INTO CAST(?1 AS TEXT)", [to.as_os_str().as_encoded_bytes()]).map(|_| true)
+    connection
+        .execute(
+            "VACUUM INTO CAST(?1 AS TEXT)",
+            [to.as_os_str().as_encoded_bytes()],
+        )
+        .map(|_| true)
 }

@@ -45,19 +45,32 @@ fn month_of(at: Timestamp) -> String {
 
 impl Bill {
     fn file(&self, home: &Home) -> PathBuf {
-        home.bills().join(month_of(self.at)).join(format!("{}.json", self.id))
+        home.bills()
+            .join(month_of(self.at))
+            .join(format!("{}.json", self.id))
     }
 
     pub fn charge(&self) -> Charge {
-        Charge { run: self.id.clone(), tasks: Vec::new(), reserved: self.reserved, spend: self.spend, project: None }
+        Charge {
+            run: self.id.clone(),
+            tasks: Vec::new(),
+            reserved: self.reserved,
+            spend: self.spend,
+            project: None,
+        }
     }
 
     pub fn all_since(home: &Home, start: Timestamp) -> Result<Vec<Self>> {
         let months = fs::read_dir(home.bills()).into_iter().flatten().flatten();
-        let months = months.filter(|month| *month.file_name().to_string_lossy() >= *month_of(start));
-        let files = months.flat_map(|month| fs::read_dir(month.path()).into_iter().flatten().flatten());
+        let months =
+            months.filter(|month| *month.file_name().to_string_lossy() >= *month_of(start));
+        let files =
+            months.flat_map(|month| fs::read_dir(month.path()).into_iter().flatten().flatten());
         let mut bills = Vec::new();
-        for file in files.map(|file| file.path()).filter(|file| file.extension().is_some_and(|end| end == "json")) {
+        for file in files
+            .map(|file| file.path())
+            .filter(|file| file.extension().is_some_and(|end| end == "json"))
+        {
             bills.extend(config::load::<Option<Self>>(file)?.filter(|bill| bill.at >= start));
         }
         Ok(bills)
@@ -70,8 +83,12 @@ impl<'a> OpenBill<'a> {
         let mut bill = Bill {
             id: engine.new_id()?,
             at: Timestamp::now(),
-            run: request.map(|request| request.run.clone()).filter(|run| engine.home.journal(run).exists()),
-            task: request.and_then(|request| request.task.as_ref()).map(|terms| terms.task.clone()),
+            run: request
+                .map(|request| request.run.clone())
+                .filter(|run| engine.home.journal(run).exists()),
+            task: request
+                .and_then(|request| request.task.as_ref())
+                .map(|terms| terms.task.clone()),
             reserved: most,
             spend: None,
         };
@@ -79,7 +96,9 @@ impl<'a> OpenBill<'a> {
         if let Some((caps, store)) = engine.capped()? {
             store.together(|| {
                 for period in store.periods(caps, "")? {
-                    if let Some((left, words)) = period.left().filter(|(left, _)| *left < bill.reserved) {
+                    if let Some((left, words)) =
+                        period.left().filter(|(left, _)| *left < bill.reserved)
+                    {
                         bill.reserved = left;
                         shortage = Some(format!("The judge cannot be paid: {words}"));
                     }
@@ -88,13 +107,19 @@ impl<'a> OpenBill<'a> {
             })?;
         }
         config::store(&bill.file(&engine.home), &bill)?;
-        Ok(Self { engine, bill, shortage })
+        Ok(Self {
+            engine,
+            bill,
+            shortage,
+        })
     }
 
     /// For a question to the gate. `None` where that can call no judge.
     pub fn for_the_gate(engine: &'a Engine, request: &Request) -> Result<Option<Self>> {
         let has_judge = request.job.judge.is_some() && request.job.rubrics().next().is_some();
-        has_judge.then(|| Self::new(engine, request.clone().narrowed().job.budget, Some(request))).transpose()
+        has_judge
+            .then(|| Self::new(engine, request.clone().narrowed().job.budget, Some(request)))
+            .transpose()
     }
 
     pub fn allowed(&self) -> Usd {
@@ -121,16 +146,23 @@ impl<'a> OpenBill<'a> {
             store.enter_spending(self.bill.at, &self.bill.charge(), "UPDATE SET body = ?3")?;
         }
         match (result, self.shortage) {
-            (Err(Error::Stopped { outcome: outcome @ Outcome::CapHalt, .. }), Some(reason)) => {
-                Err(Error::Stopped { outcome, reason })
-            }
+            (
+                Err(Error::Stopped {
+                    outcome: outcome @ Outcome::CapHalt,
+                    ..
+                }),
+                Some(reason),
+            ) => Err(Error::Stopped { outcome, reason }),
             (result, _) => result,
         }
     }
 
     pub fn settle_gate(bill: Option<Self>, alone: Alone) -> Alone {
         match bill {
-            Some(bill) => Alone { verdict: bill.settle(alone.spend, alone.verdict), ..alone },
+            Some(bill) => Alone {
+                verdict: bill.settle(alone.spend, alone.verdict),
+                ..alone
+            },
             None => alone,
         }
     }

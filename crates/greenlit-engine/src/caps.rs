@@ -34,7 +34,13 @@ impl Period {
     pub(crate) fn left(&self) -> Option<(Usd, String)> {
         let cap = self.cap?;
         let left = cap.saturating_sub(self.used);
-        Some((left, format!("{left} is left of the {} cap of {cap}. `greenlit budget set` changes that.", self.name)))
+        Some((
+            left,
+            format!(
+                "{left} is left of the {} cap of {cap}. `greenlit budget set` changes that.",
+                self.name
+            ),
+        ))
     }
 }
 
@@ -42,33 +48,64 @@ impl Period {
 fn starts() -> [Timestamp; 2] {
     let now = Timestamp::now().to_zoned_datetime(TimeZone::system());
     let days = [now.date(), now.date().first_of_month()];
-    days.map(|day| day.to_zoned_datetime(TimeZone::system()).map_or(Timestamp::MIN, |start| start.timestamp()))
+    days.map(|day| {
+        day.to_zoned_datetime(TimeZone::system())
+            .map_or(Timestamp::MIN, |start| start.timestamp())
+    })
 }
 
 impl Store {
-    pub(crate) fn enter_spending(&self, at: Timestamp, charge: &Charge, if_there: &str) -> Result<()> {
-        let sql = format!("INSERT INTO spending VALUES (?1, ?2, ?3) ON CONFLICT (run) DO {if_there}");
-        self.execute(&sql, params![charge.run.as_str(), at.as_second(), json!(charge).to_string()]).map(drop)
+    pub(crate) fn enter_spending(
+        &self,
+        at: Timestamp,
+        charge: &Charge,
+        if_there: &str,
+    ) -> Result<()> {
+        let sql =
+            format!("INSERT INTO spending VALUES (?1, ?2, ?3) ON CONFLICT (run) DO {if_there}");
+        self.execute(
+            &sql,
+            params![
+                charge.run.as_str(),
+                at.as_second(),
+                json!(charge).to_string()
+            ],
+        )
+        .map(drop)
     }
 
     pub(crate) fn periods(&self, caps: Caps, but_for: &str) -> Result<Vec<Period>> {
         let period = |((name, cap), start): ((&'static str, Option<Usd>), Timestamp)| {
-            let charges: Vec<Charge> =
-                self.bodies("spending WHERE at >= ?1 AND run != ?2", params![start.as_second(), but_for])?;
-            Ok(Period { name, cap, used: charges.iter().fold(Usd::ZERO, |used, charge| used + charge.counted()) })
+            let charges: Vec<Charge> = self.bodies(
+                "spending WHERE at >= ?1 AND run != ?2",
+                params![start.as_second(), but_for],
+            )?;
+            Ok(Period {
+                name,
+                cap,
+                used: charges
+                    .iter()
+                    .fold(Usd::ZERO, |used, charge| used + charge.counted()),
+            })
         };
-        [("daily", caps.daily_micro_usd), ("monthly", caps.monthly_micro_usd)]
-            .into_iter()
-            .zip(starts())
-            .map(period)
-            .collect()
+        [
+            ("daily", caps.daily_micro_usd),
+            ("monthly", caps.monthly_micro_usd),
+        ]
+        .into_iter()
+        .zip(starts())
+        .map(period)
+        .collect()
     }
 
     fn check_caps(&self, caps: Caps, budget: Usd, but_for: &str) -> Result<()> {
         for period in self.periods(caps, but_for)? {
             if let Some((_, words)) = period.left().filter(|(left, _)| budget > *left) {
                 let reason = format!("The job may spend {budget}, and {words}");
-                return Err(Error::Stopped { outcome: Outcome::CapHalt, reason });
+                return Err(Error::Stopped {
+                    outcome: Outcome::CapHalt,
+                    reason,
+                });
             }
         }
         Ok(())
@@ -77,7 +114,13 @@ impl Store {
 
 fn reservation(request: &Request) -> Charge {
     let reserved = request.clone().narrowed().job.budget;
-    Charge { run: request.run.clone(), tasks: Vec::new(), reserved, spend: None, project: None }
+    Charge {
+        run: request.run.clone(),
+        tasks: Vec::new(),
+        reserved,
+        spend: None,
+        project: None,
+    }
 }
 
 /// What was spent at its door is left out: that has a bill, which counts on its own day.
@@ -90,7 +133,11 @@ fn settlement(state: &RunState) -> Charge {
         whole if whole == state.request.job.budget => whole,
         recorded => recorded.saturating_sub(door.charged()),
     };
-    Charge { reserved, spend: Some(spend), ..reservation(&state.request) }
+    Charge {
+        reserved,
+        spend: Some(spend),
+        ..reservation(&state.request)
+    }
 }
 
 impl Engine {
@@ -98,7 +145,10 @@ impl Engine {
     pub(crate) fn capped(&self) -> Result<Option<(Caps, Store)>> {
         let caps: Caps = config::load(self.home.caps())?;
         let is_capped = caps.daily_micro_usd.or(caps.monthly_micro_usd).is_some();
-        let Some(store) = is_capped.then(|| Store::open(self.home.tasks(), String::new())).transpose()? else {
+        let Some(store) = is_capped
+            .then(|| Store::open(self.home.tasks(), String::new()))
+            .transpose()?
+        else {
             return Ok(None);
         };
         // A new database must not make the month's money new too.
@@ -116,10 +166,18 @@ impl Engine {
             if let Ok(run) = self.show(&charge.run)
                 && matches!(
                     run.status,
-                    Status::Rejected | Status::Rerun | Status::Delivered | Status::Expired | Status::Accepted
+                    Status::Rejected
+                        | Status::Rerun
+                        | Status::Delivered
+                        | Status::Expired
+                        | Status::Accepted
                 )
             {
-                store.enter_spending(run.state.started, &settlement(&run.state), "UPDATE SET body = ?3")?;
+                store.enter_spending(
+                    run.state.started,
+                    &settlement(&run.state),
+                    "UPDATE SET body = ?3",
+                )?;
             }
         }
         Ok(())
@@ -128,7 +186,10 @@ impl Engine {
     pub(crate) fn runs_since(&self, start: Timestamp) -> Result<Vec<Summary>> {
         let mut all = Vec::<Summary>::new();
         loop {
-            let (runs, before) = (self.runs_after(None, all.last().map(|last| &last.run), 200, |_| true)?, all.len());
+            let (runs, before) = (
+                self.runs_after(None, all.last().map(|last| &last.run), 200, |_| true)?,
+                all.len(),
+            );
             all.extend(runs.into_iter().take_while(|run| run.started >= start));
             if all.len() < before + 200 {
                 return Ok(all);
@@ -141,17 +202,29 @@ impl Engine {
         let runs = self.runs_since(starts()[1])?;
         store.together(|| {
             for bill in Bill::all_since(&self.home, starts()[1])? {
-                let if_there = if bill.spend.is_some() { "UPDATE SET body = ?3" } else { "NOTHING" };
+                let if_there = if bill.spend.is_some() {
+                    "UPDATE SET body = ?3"
+                } else {
+                    "NOTHING"
+                };
                 store.enter_spending(bill.at, &bill.charge(), if_there)?;
             }
             for summary in &runs {
                 let run = self.show(&summary.run)?;
                 let is_over = !matches!(run.status, Status::Running | Status::Interrupted);
-                let charge = if is_over { settlement(&run.state) } else { reservation(&run.state.request) };
+                let charge = if is_over {
+                    settlement(&run.state)
+                } else {
+                    reservation(&run.state.request)
+                };
                 store.enter_spending(
                     summary.started,
                     &charge,
-                    if is_over { "UPDATE SET body = ?3" } else { "NOTHING" },
+                    if is_over {
+                        "UPDATE SET body = ?3"
+                    } else {
+                        "NOTHING"
+                    },
                 )?;
             }
             Ok(())
@@ -160,7 +233,9 @@ impl Engine {
 
     /// Sets a run's whole budget aside, or refuses it. One that is resumed is moved to today.
     pub(crate) fn reserve(&self, request: &Request) -> Result<()> {
-        let (Some((caps, store)), charge) = (self.capped()?, reservation(request)) else { return Ok(()) };
+        let (Some((caps, store)), charge) = (self.capped()?, reservation(request)) else {
+            return Ok(());
+        };
         store.together(|| {
             store.check_caps(caps, charge.reserved, request.run.as_str())?;
             store.enter_spending(Timestamp::now(), &charge, "UPDATE SET at = ?2, body = ?3")
@@ -168,30 +243,49 @@ impl Engine {
     }
 
     pub(crate) fn has_room_for(&self, budget: Usd) -> Result<()> {
-        self.capped()?.map_or(Ok(()), |(caps, store)| store.check_caps(caps, budget, ""))
+        self.capped()?
+            .map_or(Ok(()), |(caps, store)| store.check_caps(caps, budget, ""))
     }
 
     pub(crate) fn settle(&self, state: &RunState) -> Result<()> {
-        let Some((_, store)) = self.capped()? else { return Ok(()) };
+        let Some((_, store)) = self.capped()? else {
+            return Ok(());
+        };
         store.enter_spending(state.started, &settlement(state), "UPDATE SET body = ?3")
     }
 
     /// What the runs and bills that began today, and this month, have cost so far, each with its cap.
     pub fn spent(&self) -> Result<[(Spend, Option<Usd>); 2]> {
         let caps: Caps = config::load(self.home.caps())?;
-        let runs = self.runs_since(starts()[1])?.into_iter().map(|run| (run.started, Spend::from(run.cost)));
-        let bills = Bill::all_since(&self.home, starts()[1])?.into_iter().filter(|bill| bill.run.is_none());
-        let all: Vec<_> = runs.chain(bills.map(|bill| (bill.at, bill.spend.unwrap_or(Spend::UNKNOWN)))).collect();
-        let since =
-            |start| all.iter().filter(|(at, _)| *at >= start).fold(Spend::NOTHING, |sum, (_, spend)| sum + *spend);
+        let runs = self
+            .runs_since(starts()[1])?
+            .into_iter()
+            .map(|run| (run.started, Spend::from(run.cost)));
+        let bills = Bill::all_since(&self.home, starts()[1])?
+            .into_iter()
+            .filter(|bill| bill.run.is_none());
+        let all: Vec<_> = runs
+            .chain(bills.map(|bill| (bill.at, bill.spend.unwrap_or(Spend::UNKNOWN))))
+            .collect();
+        let since = |start| {
+            all.iter()
+                .filter(|(at, _)| *at >= start)
+                .fold(Spend::NOTHING, |sum, (_, spend)| sum + *spend)
+        };
         let [today, this_month] = starts().map(since);
-        Ok([(today, caps.daily_micro_usd), (this_month, caps.monthly_micro_usd)])
+        Ok([
+            (today, caps.daily_micro_usd),
+            (this_month, caps.monthly_micro_usd),
+        ])
     }
 
     /// Changes the caps, if asked to, and says how they stand. This month's runs from before a cap count against it.
     pub fn budget(&self, change: impl FnOnce(&mut Caps)) -> Result<Vec<Period>> {
         self.as_owner()?;
-        let (store, mut caps) = (Store::open(self.home.tasks(), String::new())?, config::load(self.home.caps())?);
+        let (store, mut caps) = (
+            Store::open(self.home.tasks(), String::new())?,
+            config::load(self.home.caps())?,
+        );
         change(&mut caps);
         config::store(&self.home.caps(), caps)?;
         self.count_this_month(&store)?;

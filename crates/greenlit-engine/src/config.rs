@@ -15,8 +15,15 @@ use crate::home::Home;
 use crate::{Engine, Error, Result};
 
 const VERSION: u64 = 1;
-pub const KEYS: [&str; 7] =
-    ["proxy", "no-proxy", "ca-bundle", "npm-registry", "@SCOPE:registry", "pypi-index", "go-proxy"];
+pub const KEYS: [&str; 7] = [
+    "proxy",
+    "no-proxy",
+    "ca-bundle",
+    "npm-registry",
+    "@SCOPE:registry",
+    "pypi-index",
+    "go-proxy",
+];
 pub const LONGEST_SECRET: usize = 16 << 10;
 
 #[derive(Clone, Default)]
@@ -37,11 +44,22 @@ pub fn load<T: DeserializeOwned + Default>(file: PathBuf) -> Result<T> {
         read => read.at(&file)?,
     };
     // The parser's own message could quote a secret.
-    let damaged = |why: &str| Error::Damaged { file: file.clone(), why: why.into() };
-    let stored = serde_json::from_str::<Stored<serde_json::Value>>(&encoding_rs::UTF_8.decode(&bytes).0);
-    match stored.map_err(|error| damaged(&format!("line {} is not as greenlit writes it", error.line())))? {
+    let damaged = |why: &str| Error::Damaged {
+        file: file.clone(),
+        why: why.into(),
+    };
+    let stored =
+        serde_json::from_str::<Stored<serde_json::Value>>(&encoding_rs::UTF_8.decode(&bytes).0);
+    match stored.map_err(|error| {
+        damaged(&format!(
+            "line {} is not as greenlit writes it",
+            error.line()
+        ))
+    })? {
         Stored { version, .. } if version > VERSION => Err(Error::Newer { file, version }),
-        Stored { values, .. } => serde_json::from_value(values).map_err(|_| damaged("a value is of the wrong kind")),
+        Stored { values, .. } => {
+            serde_json::from_value(values).map_err(|_| damaged("a value is of the wrong kind"))
+        }
     }
 }
 
@@ -50,25 +68,47 @@ pub(crate) fn check(file: PathBuf) -> Result<()> {
     let bytes = std::fs::read(&file).at(&file)?;
     match serde_json::from_str::<serde_json::Value>(&encoding_rs::UTF_8.decode(&bytes).0) {
         Ok(_) => Ok(()),
-        Err(error) => Err(Error::Damaged { file, why: format!("line {} is not as greenlit writes it", error.line()) }),
+        Err(error) => Err(Error::Damaged {
+            file,
+            why: format!("line {} is not as greenlit writes it", error.line()),
+        }),
     }
 }
 
 pub fn store(file: &Path, values: impl Serialize) -> Result<()> {
-    Ok(files::write_whole(file, &serde_json::to_vec_pretty(&Stored { version: VERSION, values }).at(file)?)?)
+    Ok(files::write_whole(
+        file,
+        &serde_json::to_vec_pretty(&Stored {
+            version: VERSION,
+            values,
+        })
+        .at(file)?,
+    )?)
 }
 
 /// A proxy is usually written without its scheme.
 fn proxy_address(text: &str) -> Result<Url> {
-    let url = Url::parse(&if text.contains("://") { text.to_owned() } else { format!("http://{text}") }).ok();
+    let url = Url::parse(&if text.contains("://") {
+        text.to_owned()
+    } else {
+        format!("http://{text}")
+    })
+    .ok();
     let remedy = "name an HTTP proxy: greenlit config set proxy http://HOST:PORT";
     url.filter(|url| url.scheme() == "http")
         .ok_or_else(|| Error::refused("the proxy's address must start with http://", remedy))
 }
 
 fn address(text: &str) -> Result<Url> {
-    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    without_login(url.ok_or_else(|| Error::refused("that is not a web address", "start it with https:// or http://"))?)
+    let url = Url::parse(text)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"));
+    without_login(url.ok_or_else(|| {
+        Error::refused(
+            "that is not a web address",
+            "start it with https:// or http://",
+        )
+    })?)
 }
 
 fn without_login(url: Url) -> Result<Url> {
@@ -82,36 +122,66 @@ fn without_login(url: Url) -> Result<Url> {
 }
 
 fn is_scope(key: &str) -> bool {
-    let scope = key.strip_prefix('@').and_then(|rest| rest.strip_suffix(":registry"));
-    scope
-        .is_some_and(|scope| !scope.is_empty() && scope.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)))
+    let scope = key
+        .strip_prefix('@')
+        .and_then(|rest| rest.strip_suffix(":registry"));
+    scope.is_some_and(|scope| {
+        !scope.is_empty()
+            && scope
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    })
 }
 
 impl Config {
     /// Where no proxy is set here, the usual variables name it.
     pub fn route(&self, variables: &Variables) -> Result<Route> {
         let setting = |key: &str, names: &[&str]| {
-            self.settings.get(key).map(String::as_str).or_else(|| names.iter().find_map(|name| variables.get(name)))
+            self.settings
+                .get(key)
+                .map(String::as_str)
+                .or_else(|| names.iter().find_map(|name| variables.get(name)))
         };
-        let proxy = setting("proxy", &["https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY"]);
-        let (mut proxy, mut logins) =
-            (proxy.filter(|proxy| *proxy != "none").map(proxy_address).transpose()?, self.logins.clone());
+        let proxy = setting(
+            "proxy",
+            &["https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY"],
+        );
+        let (mut proxy, mut logins) = (
+            proxy
+                .filter(|proxy| *proxy != "none")
+                .map(proxy_address)
+                .transpose()?,
+            self.logins.clone(),
+        );
         if let Some(proxy) = &mut proxy
-            && let Some(at) = logins.iter().position(|login| login.url.origin() == proxy.origin())
+            && let Some(at) = logins
+                .iter()
+                .position(|login| login.url.origin() == proxy.origin())
         {
             let Login { user, secret, .. } = logins.remove(at);
             // The setters leave a `%` alone, and whoever reads the address decodes it.
             _ = proxy.set_username(&user.unwrap_or_default().replace('%', "%25"));
             _ = proxy.set_password(Some(&secret.replace('%', "%25")));
         }
-        let no_proxy = setting("no-proxy", &["no_proxy", "NO_PROXY"]).unwrap_or_default().to_owned();
-        Ok(Route { proxy, no_proxy, ca_bundle: self.settings.get("ca-bundle").map(PathBuf::from), logins })
+        let no_proxy = setting("no-proxy", &["no_proxy", "NO_PROXY"])
+            .unwrap_or_default()
+            .to_owned();
+        Ok(Route {
+            proxy,
+            no_proxy,
+            ca_bundle: self.settings.get("ca-bundle").map(PathBuf::from),
+            logins,
+        })
     }
 
     /// For a job that nobody has signed here. The proxy's login stays.
     pub(crate) fn forget_registry_logins(&mut self, variables: &Variables) {
-        let registries = self.route(variables).map(|route| route.logins).unwrap_or_default();
-        self.logins.retain(|login| registries.iter().all(|registry| registry.url != login.url));
+        let registries = self
+            .route(variables)
+            .map(|route| route.logins)
+            .unwrap_or_default();
+        self.logins
+            .retain(|login| registries.iter().all(|registry| registry.url != login.url));
     }
 
     /// The user's variables as greenlit's own git gets them.
@@ -125,47 +195,76 @@ impl Config {
             ]
         });
         // git reads only ASCII, and takes the file in place of the system's. A run reports one that is unusable.
-        let trusted = route.ca_bundle.as_deref().and_then(|bundle| greenlit_net::with_the_systems(bundle).ok());
+        let trusted = route
+            .ca_bundle
+            .as_deref()
+            .and_then(|bundle| greenlit_net::with_the_systems(bundle).ok());
         let file = home.authorities();
-        let written = trusted.map(|pem| files::write_whole(&file, pem.as_bytes())).transpose()?;
-        let ours = proxy.chain(written.map(|()| ("GIT_SSL_CAINFO", file.to_string_lossy().into_owned())));
-        let theirs = variables.iter().map(|(name, value)| (name.clone(), value.clone()));
-        Ok(theirs.chain(ours.map(|(name, value)| (name.to_owned(), value))).collect())
+        let written = trusted
+            .map(|pem| files::write_whole(&file, pem.as_bytes()))
+            .transpose()?;
+        let ours =
+            proxy.chain(written.map(|()| ("GIT_SSL_CAINFO", file.to_string_lossy().into_owned())));
+        let theirs = variables
+            .iter()
+            .map(|(name, value)| (name.clone(), value.clone()));
+        Ok(theirs
+            .chain(ours.map(|(name, value)| (name.to_owned(), value)))
+            .collect())
     }
 
     /// What points each installer at the registry that is set for it.
     pub(crate) fn registry_variables(&self) -> impl Iterator<Item = (&'static str, &str)> {
         let names = |key: &str| match key {
-            "npm-registry" => &["npm_config_registry", "COREPACK_NPM_REGISTRY", "YARN_NPM_REGISTRY_SERVER"][..],
+            "npm-registry" => &[
+                "npm_config_registry",
+                "COREPACK_NPM_REGISTRY",
+                "YARN_NPM_REGISTRY_SERVER",
+            ][..],
             "pypi-index" => &["PIP_INDEX_URL", "UV_DEFAULT_INDEX"],
             "go-proxy" => &["GOPROXY"],
             _ => &[],
         };
-        self.settings
-            .iter()
-            .flat_map(move |(key, url)| names(key).iter().map(|name| (*name, url.trim_end_matches('/'))))
+        self.settings.iter().flat_map(move |(key, url)| {
+            names(key)
+                .iter()
+                .map(|name| (*name, url.trim_end_matches('/')))
+        })
     }
 
     /// A scope's registry has no variable that a shell would pass on.
     pub(crate) fn npmrc(&self) -> String {
-        self.settings.iter().filter(|(key, _)| is_scope(key)).map(|(key, url)| format!("{key}={url}\n")).collect()
+        self.settings
+            .iter()
+            .filter(|(key, _)| is_scope(key))
+            .map(|(key, url)| format!("{key}={url}\n"))
+            .collect()
     }
 
     pub(crate) fn registries(&self) -> impl Iterator<Item = &str> {
-        let set =
-            self.settings.iter().filter(|(key, _)| !KEYS[..3].contains(&key.as_str())).map(|(_, url)| url.as_str());
+        let set = self
+            .settings
+            .iter()
+            .filter(|(key, _)| !KEYS[..3].contains(&key.as_str()))
+            .map(|(_, url)| url.as_str());
         set.chain(self.logins.iter().map(|login| login.url.as_str()))
     }
 }
 
 impl Engine {
     pub fn config(&self) -> Result<Config> {
-        Ok(Config { settings: load(self.home.config())?, logins: load(self.home.logins())? })
+        Ok(Config {
+            settings: load(self.home.config())?,
+            logins: load(self.home.logins())?,
+        })
     }
 
     /// `None` takes the setting out.
     pub fn configure(&self, key: &str, value: Option<&str>) -> Result<Config> {
-        let key = key.to_ascii_lowercase().replace("ca_bundle", "ca-bundle").replace("no_proxy", "no-proxy");
+        let key = key
+            .to_ascii_lowercase()
+            .replace("ca_bundle", "ca-bundle")
+            .replace("no_proxy", "no-proxy");
         let value = match (&*key, value.map(str::trim)) {
             _ if !KEYS.contains(&&*key) && !is_scope(&key) => {
                 return Err(Error::refused(
@@ -208,9 +307,18 @@ impl Engine {
 
     pub fn log_out(&self, url: &str) -> Result<Config> {
         let url = address(url)?;
-        self.change_config(|config| match config.logins.extract_if(.., |login| is_same(&login.url, &url)).count() {
-            0 => Err(Error::refused(format!("there is no login for {url}"), "`greenlit config` lists them")),
-            _ => store(&self.home.logins(), &config.logins),
+        self.change_config(|config| {
+            match config
+                .logins
+                .extract_if(.., |login| is_same(&login.url, &url))
+                .count()
+            {
+                0 => Err(Error::refused(
+                    format!("there is no login for {url}"),
+                    "`greenlit config` lists them",
+                )),
+                _ => store(&self.home.logins(), &config.logins),
+            }
         })
     }
 

@@ -27,7 +27,8 @@ impl Consent {
     }
 
     pub fn given(folder: &Path, call: &Call) -> Option<Self> {
-        let consent: Self = serde_json::from_slice(&std::fs::read(Self::file(folder, call)).ok()?).ok()?;
+        let consent: Self =
+            serde_json::from_slice(&std::fs::read(Self::file(folder, call)).ok()?).ok()?;
         (consent.version == VERSION).then_some(consent)
     }
 }
@@ -42,22 +43,43 @@ impl Engine {
             Some(call) if call.number == number => call.clone(),
             Some(call) => {
                 return Err(Error::refused(
-                    format!("run {id} is waiting with call {}, not {number}", call.number),
+                    format!(
+                        "run {id} is waiting with call {}, not {number}",
+                        call.number
+                    ),
                     look,
                 ));
             }
-            None => return Err(Error::refused(format!("run {id} is not waiting with a call"), look)),
+            None => {
+                return Err(Error::refused(
+                    format!("run {id} is not waiting with a call"),
+                    look,
+                ));
+            }
         };
-        let reason =
-            |text: &str| if text.trim().is_empty() { Ok(String::new()) } else { crate::owner::message(text, "") };
-        let consent = Consent { version: VERSION, denial: denial.map(reason).transpose()? };
+        let reason = |text: &str| {
+            if text.trim().is_empty() {
+                Ok(String::new())
+            } else {
+                crate::owner::message(text, "")
+            }
+        };
+        let consent = Consent {
+            version: VERSION,
+            denial: denial.map(reason).transpose()?,
+        };
         let folder = self.home.made(self.home.consents(id))?;
         let mut file = tempfile::NamedTempFile::new_in(&folder).at(&folder)?;
-        file.write_all(&serde_json::to_vec(&consent).at(&folder)?).at(&folder)?;
-        match file.persist_noclobber(Consent::file(&folder, &call)).map_err(|failed| failed.error) {
-            Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {
-                Err(Error::refused(format!("call {number} has its answer already"), look))
-            }
+        file.write_all(&serde_json::to_vec(&consent).at(&folder)?)
+            .at(&folder)?;
+        match file
+            .persist_noclobber(Consent::file(&folder, &call))
+            .map_err(|failed| failed.error)
+        {
+            Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => Err(Error::refused(
+                format!("call {number} has its answer already"),
+                look,
+            )),
             persisted => Ok(persisted.map(|_| call).at(&folder)?),
         }
     }

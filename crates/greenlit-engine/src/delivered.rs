@@ -19,17 +19,26 @@ impl Run {
             return self;
         };
         // A run can be shown while the store cannot be read. Nothing is then deleted, and nothing delivered twice.
-        Self { delivery: Some(delivery_by(engine, task).unwrap_or(Delivery::UnderWay)), ..self }
+        Self {
+            delivery: Some(delivery_by(engine, task).unwrap_or(Delivery::UnderWay)),
+            ..self
+        }
     }
 }
 
 fn delivery_by(engine: &Engine, id: &TaskId) -> Result<Delivery> {
-    let statuses = if engine.home.has_tasks() { statuses_up_from(&engine.home.tasks(), id)? } else { Vec::new() };
-    Ok(if statuses.is_empty() || statuses.contains(&Status::Cancelled) {
-        Delivery::Returned
-    } else if statuses.iter().all(|status| *status == Status::Completed) {
-        Delivery::Completed
+    let statuses = if engine.home.has_tasks() {
+        statuses_up_from(&engine.home.tasks(), id)?
     } else {
-        Delivery::UnderWay
-    })
+        Vec::new()
+    };
+    Ok(
+        if statuses.is_empty() || statuses.contains(&Status::Cancelled) {
+            Delivery::Returned
+        } else if statuses.iter().all(|status| *status == Status::Completed) {
+            Delivery::Completed
+        } else {
+            Delivery::UnderWay
+        },
+    )
 }

@@ -59,7 +59,9 @@ pub(crate) fn door_command(run: &Run) -> Option<String> {
     let verb = *run.verbs().first()?;
     let words = match verb {
         Verb::Rerun | Verb::Reject => " -m TEXT",
-        Verb::Accept if run.state.request.job.issue.is_some() || run.state.request.scheduled => " --pr",
+        Verb::Accept if run.state.request.job.issue.is_some() || run.state.request.scheduled => {
+            " --pr"
+        }
         _ => "",
     };
     Some(format!("greenlit {verb} {}{words}", run.id()))
@@ -81,14 +83,19 @@ impl Engine {
         let (mut channels, name) = (self.channels()?, name.to_string());
         match (channel, channels.remove(&name)) {
             (None, None) => {
-                return Err(Error::refused(format!("there is no channel `{name}`"), "`greenlit channel` lists them"));
+                return Err(Error::refused(
+                    format!("there is no channel `{name}`"),
+                    "`greenlit channel` lists them",
+                ));
             }
             (None, Some(_)) => {}
             (Some(_), _) if channels.len() >= MOST_CHANNELS => {
                 return Err(Error::refused("there can be 32 channels", "remove one"));
             }
             (Some(channel), _) => {
-                channel.check().map_err(|why| Error::refused(why, "see `greenlit channel add --help`"))?;
+                channel
+                    .check()
+                    .map_err(|why| Error::refused(why, "see `greenlit channel add --help`"))?;
                 channels.insert(name, channel);
             }
         }
@@ -101,25 +108,51 @@ impl Engine {
         let (mut channels, route) = (self.channels()?, self.config()?.route(&self.variables)?);
         channels.retain(|name, _| only.is_none_or(|only| only.eq_ignore_ascii_case(name)));
         if channels.is_empty() {
-            return Err(Error::refused("there is no such channel", "add one: greenlit channel add --help"));
+            return Err(Error::refused(
+                "there is no such channel",
+                "add one: greenlit channel add --help",
+            ));
         }
         let key = format!("test-{}", ids::Digest::of(crate::random::<16>()?).short());
-        let digest =
-            Digest { next_step: "Nothing. This channel works.".into(), ..blank(key, Kind::Test, "greenlit", "A test") };
+        let digest = Digest {
+            next_step: "Nothing. This channel works.".into(),
+            ..blank(key, Kind::Test, "greenlit", "A test")
+        };
         let send = async |(name, channel): (String, Channel)| {
-            (name, channel.deliver(&digest, &route, &self.variables).await.err().map(|failed| failed.why))
+            (
+                name,
+                channel
+                    .deliver(&digest, &route, &self.variables)
+                    .await
+                    .err()
+                    .map(|failed| failed.why),
+            )
         };
         Ok(futures::future::join_all(channels.into_iter().map(send)).await)
     }
 
     /// Inside the caller's transaction. Gives the digest as it will be sent, unless its event has one already.
-    pub(crate) fn enqueue(&self, store: &Store, digest: Digest, job: &Job) -> Result<Option<Digest>> {
+    pub(crate) fn enqueue(
+        &self,
+        store: &Store,
+        digest: Digest,
+        job: &Job,
+    ) -> Result<Option<Digest>> {
         let channels = self.channels()?;
-        let named =
-            job.variables().filter_map(|name| Some(secrets::in_variable(name, self.variables.get(name)?))).flatten();
+        let named = job
+            .variables()
+            .filter_map(|name| Some(secrets::in_variable(name, self.variables.get(name)?)))
+            .flatten();
         let logins = self.config()?.logins.into_iter().map(|login| login.secret);
-        let digest = digest
-            .tidied(&Secrets::default().with(channels.values().flat_map(Channel::secrets).chain(named).chain(logins)));
+        let digest = digest.tidied(
+            &Secrets::default().with(
+                channels
+                    .values()
+                    .flat_map(Channel::secrets)
+                    .chain(named)
+                    .chain(logins),
+            ),
+        );
         if store.execute(
             "INSERT OR IGNORE INTO digests VALUES (?1, ?2, ?3)",
             [&digest.key, &store.repo, &json!(digest).to_string()],
@@ -127,20 +160,36 @@ impl Engine {
         {
             return Ok(None);
         }
-        channels
-            .into_keys()
-            .try_for_each(|channel| put(store, &Delivery { channel, digest: digest.clone(), failure: None }))?;
+        channels.into_keys().try_for_each(|channel| {
+            put(
+                store,
+                &Delivery {
+                    channel,
+                    digest: digest.clone(),
+                    failure: None,
+                },
+            )
+        })?;
         Ok(Some(digest))
     }
 
     /// Queues the digest of a run that has reached its door, if there is a channel for it.
     pub(crate) fn announce(&self, repo: &Repo, state: &RunState) -> Result<()> {
         let run = Run::of(state.clone(), false);
-        let (Some((outcome, reason)), Some(command)) = (&state.ended, door_command(&run)) else { return Ok(()) };
-        if *outcome == Outcome::AlreadyGreen || state.request.scheduled || self.channels()?.is_empty() {
+        let (Some((outcome, reason)), Some(command)) = (&state.ended, door_command(&run)) else {
+            return Ok(());
+        };
+        if *outcome == Outcome::AlreadyGreen
+            || state.request.scheduled
+            || self.channels()?.is_empty()
+        {
             return Ok(());
         }
-        let (id, job, place) = (run.id(), &state.request.job, format!("cd {} &&", quoted(repo.root())));
+        let (id, job, place) = (
+            run.id(),
+            &state.request.job,
+            format!("cd {} &&", quoted(repo.root())),
+        );
         let stages = state
             .judgement()
             .into_iter()
@@ -153,14 +202,25 @@ impl Engine {
         let digest = Digest {
             version: 1,
             what_landed: changed.unwrap_or_default(),
-            evidence: [format!("Run {id} ended {outcome}. Cost: {}.", state.spend())]
-                .into_iter()
-                .chain(stages)
-                .collect(),
-            likely_cause: if *outcome == Outcome::Green { String::new() } else { reason.clone() },
+            evidence: [format!(
+                "Run {id} ended {outcome}. Cost: {}.",
+                state.spend()
+            )]
+            .into_iter()
+            .chain(stages)
+            .collect(),
+            likely_cause: if *outcome == Outcome::Green {
+                String::new()
+            } else {
+                reason.clone()
+            },
             next_step: format!("`greenlit show {id} --diff` shows it.\n{place} {command}"),
             how_to_stop: format!("{place} greenlit reject {id} -m REASON"),
-            what_halted: if outcome.exit_code() == 0 { String::new() } else { format!("Run {id}: {outcome}.") },
+            what_halted: if outcome.exit_code() == 0 {
+                String::new()
+            } else {
+                format!("Run {id}: {outcome}.")
+            },
             ..blank(
                 format!("run-{id}-{}", state.elapsed.as_millis()),
                 Kind::Door,
@@ -169,10 +229,17 @@ impl Engine {
             )
         };
         let store = Store::open(self.home.tasks(), repo.id())?;
-        store.together(|| self.enqueue(&store, digest, job)).map(drop)
+        store
+            .together(|| self.enqueue(&store, digest, job))
+            .map(drop)
     }
 
-    pub(crate) async fn announce_call(&self, repo: &Repo, request: &Request, call: &Call) -> Result<()> {
+    pub(crate) async fn announce_call(
+        &self,
+        repo: &Repo,
+        request: &Request,
+        call: &Call,
+    ) -> Result<()> {
         if self.channels()?.is_empty() {
             return Ok(());
         }
@@ -180,36 +247,54 @@ impl Engine {
         let digest = Digest {
             version: 1,
             evidence: vec![format!("Run {id} wants to call {}", call.title())],
-            next_step: format!("`greenlit show {id}` has the whole call.\ngreenlit allow {id} {number}"),
+            next_step: format!(
+                "`greenlit show {id}` has the whole call.\ngreenlit allow {id} {number}"
+            ),
             how_to_stop: format!("greenlit deny {id} {number}"),
-            ..blank(format!("run-{id}-call-{number}"), Kind::Call, job.name.as_str(), &text::one_line(&job.goal, 200))
+            ..blank(
+                format!("run-{id}-call-{number}"),
+                Kind::Call,
+                job.name.as_str(),
+                &text::one_line(&job.goal, 200),
+            )
         };
         Store::open(self.home.tasks(), repo.id())
             .and_then(|store| store.together(|| self.enqueue(&store, digest, job)))?;
         // On a thread of its own, because the store cannot move between threads and a run must be able to.
         let (engine, runtime) = (self.clone(), tokio::runtime::Handle::current());
-        tokio::task::spawn_blocking(move || runtime.block_on(engine.deliver()).map(drop)).await.unwrap_or(Ok(()))
+        tokio::task::spawn_blocking(move || runtime.block_on(engine.deliver()).map(drop))
+            .await
+            .unwrap_or(Ok(()))
     }
 
     /// `None` on a machine that has never had a task or a digest.
     pub(crate) fn shared_store(&self) -> Result<Option<Store>> {
-        self.home.has_tasks().then(|| Store::open(self.home.tasks(), String::new())).transpose()
+        self.home
+            .has_tasks()
+            .then(|| Store::open(self.home.tasks(), String::new()))
+            .transpose()
     }
 
     /// Oldest first.
     pub fn deliveries(&self) -> Result<Vec<Delivery>> {
-        self.shared_store()?.map_or(Ok(Vec::new()), |store| store.bodies("deliveries ORDER BY rowid", []))
+        self.shared_store()?.map_or(Ok(Vec::new()), |store| {
+            store.bodies("deliveries ORDER BY rowid", [])
+        })
     }
 
     /// Empties the outbox, each channel in its own order, and gives what had to be given up just now.
     pub async fn deliver(&self) -> Result<Vec<Delivery>> {
         let is_due = |delivery: &Delivery| delivery.failure.is_none();
-        let (true, Some(store)) = (self.deliveries()?.iter().any(is_due), self.shared_store()?) else {
+        let (true, Some(store)) = (self.deliveries()?.iter().any(is_due), self.shared_store()?)
+        else {
             return Ok(Vec::new());
         };
         let _turn = files::lock(&self.home.tasks().with_extension("outbox.lock")).await?;
-        let (channels, route, mut queues) =
-            (self.channels()?, self.config()?.route(&self.variables)?, BTreeMap::<_, Vec<_>>::new());
+        let (channels, route, mut queues) = (
+            self.channels()?,
+            self.config()?.route(&self.variables)?,
+            BTreeMap::<_, Vec<_>>::new(),
+        );
         self.deliveries()?
             .into_iter()
             .filter(is_due)
@@ -218,9 +303,11 @@ impl Engine {
             let mut failed = Vec::new();
             for mut delivery in queue {
                 delivery.failure = match channels.get(&name) {
-                    Some(channel) => {
-                        channel.deliver(&delivery.digest, &route, &self.variables).await.err().map(|failed| failed.why)
-                    }
+                    Some(channel) => channel
+                        .deliver(&delivery.digest, &route, &self.variables)
+                        .await
+                        .err()
+                        .map(|failed| failed.why),
                     None => Some("the channel has been removed".into()),
                 };
                 if delivery.failure.is_some() {
@@ -235,14 +322,21 @@ impl Engine {
             }
             Ok::<_, Error>(failed)
         };
-        Ok(try_join_all(queues.into_iter().map(empty)).await?.into_iter().flatten().collect())
+        Ok(try_join_all(queues.into_iter().map(empty))
+            .await?
+            .into_iter()
+            .flatten()
+            .collect())
     }
 
     /// Tries again all that was given up.
     pub async fn deliver_again(&self) -> Result<Vec<Delivery>> {
         self.as_owner()?;
         if let Some(store) = self.shared_store()? {
-            store.execute("UPDATE deliveries SET body = json_set(body, '$.failure', NULL)", [])?;
+            store.execute(
+                "UPDATE deliveries SET body = json_set(body, '$.failure', NULL)",
+                [],
+            )?;
         }
         self.deliver().await
     }
@@ -255,12 +349,24 @@ impl Engine {
             .transpose()?
         {
             Some(1..) => Ok(()),
-            _ => Err(Error::refused(format!("no digest `{key}` waits to be delivered"), "`greenlit inbox` lists them")),
+            _ => Err(Error::refused(
+                format!("no digest `{key}` waits to be delivered"),
+                "`greenlit inbox` lists them",
+            )),
         }
     }
 }
 
 fn put(store: &Store, delivery: &Delivery) -> Result<()> {
     let sql = "INSERT INTO deliveries VALUES (?1, ?2, ?3) ON CONFLICT (key, channel) DO UPDATE SET body = ?3";
-    store.execute(sql, [&delivery.digest.key, &delivery.channel, &json!(delivery).to_string()]).map(drop)
+    store
+        .execute(
+            sql,
+            [
+                &delivery.digest.key,
+                &delivery.channel,
+                &json!(delivery).to_string(),
+            ],
+        )
+        .map(drop)
 }

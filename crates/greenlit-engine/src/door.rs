@@ -29,8 +29,15 @@ impl Held {
     /// Records something that takes none of the run's time.
     pub fn record(&mut self, event: Event, observer: Observer<'_>) -> Result<()> {
         let elapsed_ms = self.run.state.elapsed.as_millis() as u64;
-        let entry = Entry { v: JOURNAL_VERSION, seq: self.entries + 1, at: Timestamp::now(), elapsed_ms, event };
-        self.append(&entry).map(|()| observer(&entry, &self.run.state))
+        let entry = Entry {
+            v: JOURNAL_VERSION,
+            seq: self.entries + 1,
+            at: Timestamp::now(),
+            elapsed_ms,
+            event,
+        };
+        self.append(&entry)
+            .map(|()| observer(&entry, &self.run.state))
     }
 
     pub fn append(&mut self, entry: &Entry) -> Result<()> {
@@ -59,11 +66,24 @@ pub(crate) fn cannot(verb: Verb, run: &Run) -> Error {
             format!("run {id} is running on the fleet"),
             format!("leave out --here, or first: greenlit halt {id}"),
         );
-    } else if let Some(terms) = run.state.request.task.as_ref().filter(|_| !run.is_returned()) {
+    } else if let Some(terms) = run
+        .state
+        .request
+        .task
+        .as_ref()
+        .filter(|_| !run.is_returned())
+    {
         let what = format!("cannot {verb} run {id}: it is part of task {}", terms.task);
-        return Error::refused(what, format!("`greenlit task status {}` says what can follow", terms.task));
+        return Error::refused(
+            what,
+            format!("`greenlit task status {}` says what can follow", terms.task),
+        );
     }
-    let remedy = match verbs.iter().map(|verb| format!("`{verb}`")).collect::<Vec<_>>() {
+    let remedy = match verbs
+        .iter()
+        .map(|verb| format!("`{verb}`"))
+        .collect::<Vec<_>>()
+    {
         verbs if verbs.is_empty() => format!("`greenlit show {id}` says what was decided"),
         verbs => format!("what can follow: {}", verbs.join(", ")),
     };
@@ -75,22 +95,36 @@ impl Engine {
     pub(crate) async fn hold(&self, id: &RunId, verb: Verb) -> Result<Held> {
         self.as_owner()?;
         let held = self.take(id, verb).await?;
-        if held.run.verbs().contains(&verb) { Ok(held) } else { Err(cannot(verb, &held.run)) }
+        if held.run.verbs().contains(&verb) {
+            Ok(held)
+        } else {
+            Err(cannot(verb, &held.run))
+        }
     }
 
     pub(crate) async fn take(&self, id: &RunId, verb: Verb) -> Result<Held> {
         let file = self.home.journal(id);
-        let is_the_fleets = |state: &RunState| state.handover.is_some() && crate::fleet::is_ordered(&file);
+        let is_the_fleets =
+            |state: &RunState| state.handover.is_some() && crate::fleet::is_ordered(&file);
         let taken = Journal::take(&file, LOCK_PATIENCE).await?;
-        let Some((journal, reader)) = taken.filter(|(_, reader)| !reader.state.as_ref().is_some_and(is_the_fleets))
+        let Some((journal, reader)) =
+            taken.filter(|(_, reader)| !reader.state.as_ref().is_some_and(is_the_fleets))
         else {
             return Err(match self.show(id)? {
                 run if run.status == Status::Running => cannot(verb, &run),
-                _ => Error::refused(format!("another command is deciding about run {id}"), "try again when it is done"),
+                _ => Error::refused(
+                    format!("another command is deciding about run {id}"),
+                    "try again when it is done",
+                ),
             });
         };
-        let run = Run::of(reader.state.ok_or_else(|| self.never_started(id))?, false).with_delivery(self);
-        Ok(Held { journal, run, entries: reader.entries })
+        let run =
+            Run::of(reader.state.ok_or_else(|| self.never_started(id))?, false).with_delivery(self);
+        Ok(Held {
+            journal,
+            run,
+            entries: reader.entries,
+        })
     }
 
     /// Asks the run's owner to stop, and waits until it has.
@@ -114,16 +148,24 @@ impl Engine {
             }
             files::remove(&self.home.halt_request(id))
         };
-        let late =
-            |_| Error::refused(format!("run {id} has not stopped yet"), "the request stands; try `greenlit watch`");
-        Ok(tokio::time::timeout(HALT_PATIENCE, stopped).await.map_err(late)??)
+        let late = |_| {
+            Error::refused(
+                format!("run {id} has not stopped yet"),
+                "the request stands; try `greenlit watch`",
+            )
+        };
+        Ok(tokio::time::timeout(HALT_PATIENCE, stopped)
+            .await
+            .map_err(late)??)
     }
 
     /// Sets a run aside, halting it first if it is running.
     pub async fn pause(&self, id: &RunId) -> Result<Run> {
         match self.show(id)? {
             run if run.status == Status::Paused => return Ok(run),
-            run if run.status == Status::Running && run.state.request.task.is_none() => drop(self.halt(id).await?),
+            run if run.status == Status::Running && run.state.request.task.is_none() => {
+                drop(self.halt(id).await?)
+            }
             _ => {}
         }
         self.hold(id, Verb::Pause).await?.decide(Decision::Pause)
@@ -134,8 +176,13 @@ impl Engine {
         let held = self.hold(id, Verb::Reject).await?;
         let state = &held.run.state;
         // A checkout that is gone has no branch to delete, and its runs can still be closed.
-        let repo = repositories::of_run(self, &state.request).await.ok().filter(|_| state.candidate.is_some());
-        let Some(repo) = repo else { return held.decide(Decision::Reject { reason }) };
+        let repo = repositories::of_run(self, &state.request)
+            .await
+            .ok()
+            .filter(|_| state.candidate.is_some());
+        let Some(repo) = repo else {
+            return held.decide(Decision::Reject { reason });
+        };
         self.hear(&repo, id, Heard::Rejected).await?;
         // The decision comes first, so that no crash leaves a green at its door without its branch.
         let run = held.decide(Decision::Reject { reason })?;

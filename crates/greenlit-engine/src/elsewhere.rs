@@ -17,7 +17,13 @@ use crate::venue::Alone;
 use crate::{Controls, Engine, Error, JobFile, Result};
 
 pub const WORKFLOW: &str = ".github/workflows/greenlit.yml";
-const USUAL_BASES: [&str; 5] = ["origin/HEAD", "origin/main", "origin/master", "main", "master"];
+const USUAL_BASES: [&str; 5] = [
+    "origin/HEAD",
+    "origin/main",
+    "origin/master",
+    "main",
+    "master",
+];
 const DEEPEN: &str = "run `git fetch --unshallow`, or give actions/checkout `fetch-depth: 0`";
 const LONGEST_REVIEW: usize = 200_000;
 
@@ -48,26 +54,44 @@ impl Ruling {
     pub fn outcome(&self) -> Outcome {
         match &self.judgement {
             judgement if judgement.is_green() => Outcome::Green,
-            judgement if judgement.review.is_some() || judgement.inconclusive => Outcome::NeedsReview,
+            judgement if judgement.review.is_some() || judgement.inconclusive => {
+                Outcome::NeedsReview
+            }
             _ => Outcome::Red,
         }
     }
 }
 
 impl Engine {
-    pub async fn gate(&self, dir: &Path, proposal: Proposal<'_>, controls: Controls<'_>) -> Result<Ruling> {
+    pub async fn gate(
+        &self,
+        dir: &Path,
+        proposal: Proposal<'_>,
+        controls: Controls<'_>,
+    ) -> Result<Ruling> {
         self.as_owner()?;
         let mut config = self.config()?;
         let repo = crate::repositories::discover(self, dir).await?;
-        let (commit, (base, tip)) = (resolve(&repo, proposal.rev).await?, self.base(&repo, proposal.base).await?);
+        let (commit, (base, tip)) = (
+            resolve(&repo, proposal.rev).await?,
+            self.base(&repo, proposal.base).await?,
+        );
         let baseline = repo.merge_base(&tip, &commit).await?.ok_or_else(|| {
             let what = format!("`{}` and `{base}` have no commit in common", proposal.rev);
-            missing(&repo, what, "name the branch that it was made from, with --base")
+            missing(
+                &repo,
+                what,
+                "name the branch that it was made from, with --base",
+            )
         })?;
 
         let path = dir.join(proposal.job);
         let (mut job, in_base) = read_job(&repo, &path, (&base, &tip), &commit).await?;
-        let is_signed = self.grant(&repo, &job).ok().flatten().is_some_and(|grant| grant.job.hash() == job.hash());
+        let is_signed = self
+            .grant(&repo, &job)
+            .ok()
+            .flatten()
+            .is_some_and(|grant| grant.job.hash() == job.hash());
         let (is_granted, mut notes) = (proposal.grant || is_signed, Vec::new());
         let hidden = match job.close.iter().any(|stage| stage.is_hidden()) {
             false => Hidden::default(),
@@ -79,11 +103,11 @@ impl Engine {
         };
         if !is_granted {
             config.forget_registry_logins(&self.variables);
-            notes.extend(
-                job.revoke()
-                    .iter()
-                    .map(|key| format!("The job is not signed here, so its `{key}` was left out. --grant allows it.")),
-            );
+            notes.extend(job.revoke().iter().map(|key| {
+                format!(
+                    "The job is not signed here, so its `{key}` was left out. --grant allows it."
+                )
+            }));
         }
         let file = JobFile { path, job, hidden };
         file.check_hidden(&repo).await?;
@@ -91,48 +115,93 @@ impl Engine {
         crate::owner::for_trees_alone(&file.job)?;
 
         let sandbox = Sandbox::choose(controls.backend, &self.variables).await?;
-        let (commits, backend) = ((commit.clone(), baseline.clone()), sandbox.enforcement().backend);
+        let (commits, backend) = (
+            (commit.clone(), baseline.clone()),
+            sandbox.enforcement().backend,
+        );
         let request = Request {
             hidden: file.hidden.hashes(),
-            ..Request::new(self.new_id()?, file.job.clone(), repo.root(), commits, backend)
+            ..Request::new(
+                self.new_id()?,
+                file.job.clone(),
+                repo.root(),
+                commits,
+                backend,
+            )
         };
         let approved_by = match proposal.approved_by {
             Some(name) if name.trim().is_empty() => Some(repo.identity().await.to_string()),
             named => named,
         };
-        let host = self.host(&request, config, (&repo, &sandbox, &file.hidden)).await?;
-        let Alone { verdict, notes: more, spend, .. } =
-            self.judge_alone(&host, &request, approved_by, "gate", controls).await;
+        let host = self
+            .host(&request, config, (&repo, &sandbox, &file.hidden))
+            .await?;
+        let Alone {
+            verdict,
+            notes: more,
+            spend,
+            ..
+        } = self
+            .judge_alone(&host, &request, approved_by, "gate", controls)
+            .await;
         let mut judgement = verdict?;
         notes.extend((spend != Spend::NOTHING).then(|| format!("The judge cost {spend}.")));
         hold_to_the_job(&mut judgement, &repo, &request, in_base.as_deref()).await?;
         notes.extend(more);
         notes.extend(
-            (commit == baseline).then(|| format!("`{base}` has this commit already, so there is no change to judge.")),
+            (commit == baseline).then(|| {
+                format!("`{base}` has this commit already, so there is no change to judge.")
+            }),
         );
-        let (files, sandbox, logs) = (repo.files(&commit).await?, sandbox.enforcement().clone(), host.logs);
-        Ok(Ruling { job: request.job, commit, base: (base, baseline), judgement, files, sandbox, notes, logs })
+        let (files, sandbox, logs) = (
+            repo.files(&commit).await?,
+            sandbox.enforcement().clone(),
+            host.logs,
+        );
+        Ok(Ruling {
+            job: request.job,
+            commit,
+            base: (base, baseline),
+            judgement,
+            files,
+            sandbox,
+            notes,
+            logs,
+        })
     }
 
     async fn base(&self, repo: &Repo, given: Option<&str>) -> Result<(String, ObjectId)> {
-        let of_the_request =
-            self.variables.get("GITHUB_BASE_REF").map(|branch| format!("refs/remotes/origin/{branch}"));
+        let of_the_request = self
+            .variables
+            .get("GITHUB_BASE_REF")
+            .map(|branch| format!("refs/remotes/origin/{branch}"));
         if let Some(name) = given.map(str::to_owned).or(of_the_request) {
-            return Ok((name.trim_start_matches("refs/remotes/").to_owned(), resolve(repo, &name).await?));
+            return Ok((
+                name.trim_start_matches("refs/remotes/").to_owned(),
+                resolve(repo, &name).await?,
+            ));
         }
         for name in USUAL_BASES {
             if let Some(tip) = repo.resolve(name).await? {
                 return Ok((name.to_owned(), tip));
             }
         }
-        Err(missing(repo, "there is no `main` or `master` to compare with".into(), "name the branch with --base"))
+        Err(missing(
+            repo,
+            "there is no `main` or `master` to compare with".into(),
+            "name the branch with --base",
+        ))
     }
 }
 
 async fn resolve(repo: &Repo, name: &str) -> Result<ObjectId> {
-    repo.resolve(name)
-        .await?
-        .ok_or_else(|| missing(repo, format!("there is no commit `{name}` here"), "check its name, or fetch it"))
+    repo.resolve(name).await?.ok_or_else(|| {
+        missing(
+            repo,
+            format!("there is no commit `{name}` here"),
+            "check its name, or fetch it",
+        )
+    })
 }
 
 fn missing(repo: &Repo, what: String, remedy: &str) -> Error {
@@ -152,19 +221,36 @@ async fn read_job(
     (base, tip): (&str, &ObjectId),
     commit: &ObjectId,
 ) -> Result<(Job, Option<PathBuf>)> {
-    let parse =
-        |bytes: &[u8], file: PathBuf| Job::parse_close(bytes).map_err(|invalid| Error::InvalidJob { file, invalid });
+    let parse = |bytes: &[u8], file: PathBuf| {
+        Job::parse_close(bytes).map_err(|invalid| Error::InvalidJob { file, invalid })
+    };
     if let Some(inner) = inside(repo.root(), path) {
         if repo.files(tip).await?.contains(&inner) {
             let name = inner.to_string_lossy();
-            return Ok((parse(&repo.read(tip, &name).await?, format!("{base}:{name}").into())?, Some(inner)));
+            return Ok((
+                parse(
+                    &repo.read(tip, &name).await?,
+                    format!("{base}:{name}").into(),
+                )?,
+                Some(inner),
+            ));
         }
         // The checkout is usually the commit under judgement, and its file system may ignore letter case.
         let lower = |path: &Path| PathBuf::from(path.to_string_lossy().to_lowercase());
-        for other in [Some(commit.clone()), repo.resolve("HEAD").await?].iter().flatten() {
-            if repo.files(other).await?.iter().any(|file| lower(&inner).starts_with(lower(file))) {
-                let what =
-                    format!("{} is not on `{base}`, and a change cannot bring the job that judges it", inner.display());
+        for other in [Some(commit.clone()), repo.resolve("HEAD").await?]
+            .iter()
+            .flatten()
+        {
+            if repo
+                .files(other)
+                .await?
+                .iter()
+                .any(|file| lower(&inner).starts_with(lower(file)))
+            {
+                let what = format!(
+                    "{} is not on `{base}`, and a change cannot bring the job that judges it",
+                    inner.display()
+                );
                 return Err(Error::refused(
                     what,
                     "merge and push the job first, name a branch that has it with --base, or name a copy of it outside the repository",
@@ -201,26 +287,53 @@ async fn hold_to_the_job(
         _ => (!request.job.write_scope.matches(path)).then_some("outside the write scope"),
     };
     let changed = repo.changed_paths(&request.baseline, &request.seed).await?;
-    let refused: Vec<_> = changed.iter().filter_map(|path| Some((path.to_string_lossy(), why(path)?))).collect();
-    let new = refused.iter().map(|(path, _)| path.to_string()).filter(|path| !judgement.protected.first.contains(path));
+    let refused: Vec<_> = changed
+        .iter()
+        .filter_map(|path| Some((path.to_string_lossy(), why(path)?)))
+        .collect();
+    let new = refused
+        .iter()
+        .map(|(path, _)| path.to_string())
+        .filter(|path| !judgement.protected.first.contains(path));
     let new: Vec<String> = new.collect();
     judgement.protected.total += new.len();
-    judgement.protected.first.extend(new.iter().take(500).cloned());
+    judgement
+        .protected
+        .first
+        .extend(new.iter().take(500).cloned());
     if refused.is_empty() || judgement.approved_by.is_some() {
         return Ok(());
     }
     if judgement.is_green() || judgement.review.is_some() {
         let paths: Vec<&str> = new.iter().take(500).map(String::as_str).collect();
-        let patch =
-            if paths.is_empty() { String::new() } else { repo.patch(&request.baseline, &request.seed, &paths).await? };
+        let patch = if paths.is_empty() {
+            String::new()
+        } else {
+            repo.patch(&request.baseline, &request.seed, &paths).await?
+        };
         judgement.review = Some(text::clip(
-            &[judgement.review.take(), Some(patch)].into_iter().flatten().collect::<Vec<_>>().join("\n"),
+            &[judgement.review.take(), Some(patch)]
+                .into_iter()
+                .flatten()
+                .collect::<Vec<_>>()
+                .join("\n"),
             LONGEST_REVIEW,
         ));
     }
-    let evidence: String =
-        refused.iter().take(60).map(|(path, why)| format!("CHANGED {} ({why})\n", text::visible_name(path))).collect();
-    let stage = StageRecord::new("job", StageStatus::Red, "has changes that only a person can allow".into());
-    judgement.stages.push(StageRecord { failure: Some(Digest::of(&evidence)), evidence, ..stage });
+    let evidence: String = refused
+        .iter()
+        .take(60)
+        .map(|(path, why)| format!("CHANGED {} ({why})\n", text::visible_name(path)))
+        .collect();
+    let stage = StageRecord::new(
+        "job",
+        StageStatus::Red,
+        "has changes that only a person can allow".into(),
+    );
+    judgement.stages.push(StageRecord {
+        failure: Some(Digest::of(&evidence)),
+        evidence,
+        ..stage
+    });
     Ok(())
 }

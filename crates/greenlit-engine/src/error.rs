@@ -60,7 +60,10 @@ pub enum Error {
     BadReceipt(String),
     /// The gate was asked again, and said no.
     #[error("{what}")]
-    Red { what: String, judgement: Box<Judgement> },
+    Red {
+        what: String,
+        judgement: Box<Judgement>,
+    },
     /// The close could not be run again.
     #[error("{reason}")]
     Stopped { outcome: Outcome, reason: String },
@@ -83,7 +86,9 @@ pub enum Error {
 impl From<Forge> for Error {
     fn from(error: Forge) -> Self {
         match error {
-            Forge::Denied { what, remedy } => Refusal::new(Code::ForgeDenied, what, remedy).lacking(["token"]).into(),
+            Forge::Denied { what, remedy } => Refusal::new(Code::ForgeDenied, what, remedy)
+                .lacking(["token"])
+                .into(),
             other => Self::Forge(other),
         }
     }
@@ -130,8 +135,9 @@ impl Error {
         }
         match self {
             Self::InvalidJob { invalid, .. } | Self::InvalidPlan { invalid, .. } => {
-                let problems =
-                    invalid.lines().map(|(line, problem)| json!({ "line": line, "message": problem.message }));
+                let problems = invalid
+                    .lines()
+                    .map(|(line, problem)| json!({ "line": line, "message": problem.message }));
                 json["problems"] = problems.collect();
             }
             Self::Red { judgement, .. } => json["stages"] = json!(judgement.stages),
@@ -143,7 +149,10 @@ impl Error {
     }
 
     pub fn refused(what: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self::Refused { what: what.into(), remedy: remedy.into() }
+        Self::Refused {
+            what: what.into(),
+            remedy: remedy.into(),
+        }
     }
 
     pub fn remedy(&self) -> Option<String> {

@@ -29,9 +29,15 @@ impl Engine {
     pub async fn gc(&self) -> Result<Collected> {
         self.as_owner()?;
         let slots = self.home.slots().clear()?;
-        let mut collected =
-            Collected { workspaces: slots.slots, branches: 0, bytes: slots.bytes + self.clear_copies()? };
-        for cached in [self.home.results(), self.home.symbols()].iter().flat_map(|cache| own_in(cache)) {
+        let mut collected = Collected {
+            workspaces: slots.slots,
+            branches: 0,
+            bytes: slots.bytes + self.clear_copies()?,
+        };
+        for cached in [self.home.results(), self.home.symbols()]
+            .iter()
+            .flat_map(|cache| own_in(cache))
+        {
             collected.bytes += discard(&cached.path())?;
         }
         let mut in_use = BTreeSet::new();
@@ -59,7 +65,10 @@ impl Engine {
             }
         }
         // Any of them may have the only copy of the work of a run that is not known.
-        for folder in own_in(&self.home.folders()).iter().filter(|_| are_all_known) {
+        for folder in own_in(&self.home.folders())
+            .iter()
+            .filter(|_| are_all_known)
+        {
             if !in_use.contains(&*folder.file_name().to_string_lossy()) {
                 collected.bytes += discard(&folder.path())?;
             }
@@ -71,7 +80,10 @@ impl Engine {
     fn has_left_nothing(&self, id: &RunId) -> bool {
         let journal = self.home.journal(id);
         let has_entry = fs::read(&journal).is_ok_and(|bytes| bytes.contains(&b'\n'));
-        !has_entry && !journal::is_owned(&journal) && !self.home.logs(id).exists() && !self.home.receipt(id).exists()
+        !has_entry
+            && !journal::is_owned(&journal)
+            && !self.home.logs(id).exists()
+            && !self.home.receipt(id).exists()
     }
 
     /// Whether nothing can follow that needs the run's work. That is also the seed of its reruns.
@@ -79,28 +91,50 @@ impl Engine {
         let is_decided = match run.status {
             Status::Accepted | Status::Rejected | Status::Expired => true,
             Status::Rerun => !run.verbs().contains(&Verb::Accept),
-            Status::Delivered => run.delivery.is_none_or(|delivery| delivery == Delivery::Completed),
+            Status::Delivered => run
+                .delivery
+                .is_none_or(|delivery| delivery == Delivery::Completed),
             Status::Running | Status::Interrupted | Status::Waiting | Status::Paused => false,
         };
-        is_decided && run.state.reruns.iter().all(|next| self.show(next).is_ok_and(|next| self.is_over(&next)))
+        is_decided
+            && run
+                .state
+                .reruns
+                .iter()
+                .all(|next| self.show(next).is_ok_and(|next| self.is_over(&next)))
     }
 
     /// Done after every run. What cannot be removed now is tried again next time, and `gc` reports it.
     pub(crate) fn keep_disk_bounded(&self) {
         _ = self.home.slots().trim();
-        own_in(&self.home.symbols()).iter().skip(INDEXES_KEPT).for_each(|index| _ = files::remove(&index.path()));
+        own_in(&self.home.symbols())
+            .iter()
+            .skip(INDEXES_KEPT)
+            .for_each(|index| _ = files::remove(&index.path()));
         let mut bytes = 0;
-        for (file, meta) in own_in(&self.home.results()).iter().filter_map(|file| Some((file, file.metadata().ok()?))) {
+        for (file, meta) in own_in(&self.home.results())
+            .iter()
+            .filter_map(|file| Some((file, file.metadata().ok()?)))
+        {
             bytes += meta.len();
-            if bytes > RESULT_BYTES || meta.modified().is_ok_and(|at| at.elapsed().unwrap_or_default() > RESULTS_LAST) {
+            if bytes > RESULT_BYTES
+                || meta
+                    .modified()
+                    .is_ok_and(|at| at.elapsed().unwrap_or_default() > RESULTS_LAST)
+            {
                 _ = files::remove(&file.path());
             }
         }
         let mut bytes = 0;
-        for (newer, run) in newest_first(&self.home.all_logs()).iter().filter_map(run_of).enumerate() {
+        for (newer, run) in newest_first(&self.home.all_logs())
+            .iter()
+            .filter_map(run_of)
+            .enumerate()
+        {
             let logs = self.home.logs(&run);
             bytes += files::size(&logs);
-            if (newer >= LOGS_KEPT || (newer > 0 && bytes > LOG_BYTES)) && !journal::is_owned(&self.home.journal(&run))
+            if (newer >= LOGS_KEPT || (newer > 0 && bytes > LOG_BYTES))
+                && !journal::is_owned(&self.home.journal(&run))
             {
                 _ = files::remove(&logs);
             }
@@ -121,11 +155,17 @@ fn run_of(entry: &fs::DirEntry) -> Option<RunId> {
 
 /// What greenlit has put into a folder, newest first.
 fn own_in(dir: &Path) -> Vec<fs::DirEntry> {
-    newest_first(dir).into_iter().filter(|entry| files::is_named_by_id(&entry.path())).collect()
+    newest_first(dir)
+        .into_iter()
+        .filter(|entry| files::is_named_by_id(&entry.path()))
+        .collect()
 }
 
 fn newest_first(dir: &Path) -> Vec<fs::DirEntry> {
-    let mut entries: Vec<fs::DirEntry> = fs::read_dir(dir).into_iter().flatten().flatten().collect();
-    entries.sort_by_cached_key(|entry| std::cmp::Reverse(entry.metadata().and_then(|meta| meta.modified()).ok()));
+    let mut entries: Vec<fs::DirEntry> =
+        fs::read_dir(dir).into_iter().flatten().flatten().collect();
+    entries.sort_by_cached_key(|entry| {
+        std::cmp::Reverse(entry.metadata().and_then(|meta| meta.modified()).ok())
+    });
     entries
 }

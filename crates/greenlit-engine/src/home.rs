@@ -15,12 +15,29 @@ pub struct Home(PathBuf);
 
 impl Home {
     pub(crate) fn open(dir: Option<PathBuf>, variables: &Variables) -> Result<Self> {
-        let under_home = if cfg!(target_os = "macos") { "Library/Application Support" } else { ".local/state" };
-        let platform = variables.get("XDG_STATE_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
-        let platform = platform.or_else(|| Some(variables.home()?.join(under_home))).map(|dir| dir.join("greenlit"));
-        let dir = dir.or_else(|| variables.get("GREENLIT_HOME").map(PathBuf::from)).or(platform);
-        let dir = dir.ok_or_else(|| Error::refused("there is no folder for state", "set HOME or GREENLIT_HOME"))?;
-        DirBuilder::new().recursive(true).mode(0o700).create(&dir).at(&dir)?;
+        let under_home = if cfg!(target_os = "macos") {
+            "Library/Application Support"
+        } else {
+            ".local/state"
+        };
+        let platform = variables
+            .get("XDG_STATE_HOME")
+            .map(PathBuf::from)
+            .filter(|dir| dir.is_absolute());
+        let platform = platform
+            .or_else(|| Some(variables.home()?.join(under_home)))
+            .map(|dir| dir.join("greenlit"));
+        let dir = dir
+            .or_else(|| variables.get("GREENLIT_HOME").map(PathBuf::from))
+            .or(platform);
+        let dir = dir.ok_or_else(|| {
+            Error::refused("there is no folder for state", "set HOME or GREENLIT_HOME")
+        })?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&dir)
+            .at(&dir)?;
         Ok(Self(dir.canonicalize().at(&dir)?))
     }
 
@@ -151,7 +168,10 @@ impl Home {
 
     /// Notes from before there were playbooks. Each run starts with a copy.
     pub(crate) fn agents_notes(&self, repo: &Repo, job: &JobName) -> PathBuf {
-        self.0.join("memory").join(repo.id()).join(format!("{job}.json"))
+        self.0
+            .join("memory")
+            .join(repo.id())
+            .join(format!("{job}.json"))
     }
 
     pub(crate) fn tasks(&self) -> PathBuf {
@@ -215,7 +235,10 @@ impl Home {
 
     /// The journal of one question to the fleet's gate. It lasts until the answer is read.
     pub(crate) fn gate_journal(&self, id: &RunId) -> PathBuf {
-        self.fleet().join("gates").join(id.as_str()).join("journal.jsonl")
+        self.fleet()
+            .join("gates")
+            .join(id.as_str())
+            .join("journal.jsonl")
     }
 
     /// What the owner of a fleet is known by to its machines.

@@ -39,21 +39,42 @@ pub struct Waiting {
 }
 
 impl Waiting {
-    pub(crate) fn new(kind: Kind, id: impl ToString, title: &str, what: String, command: String) -> Self {
-        Self { kind, id: id.to_string(), repo: None, title: text::one_line(title, 200), what, command, digest: None }
+    pub(crate) fn new(
+        kind: Kind,
+        id: impl ToString,
+        title: &str,
+        what: String,
+        command: String,
+    ) -> Self {
+        Self {
+            kind,
+            id: id.to_string(),
+            repo: None,
+            title: text::one_line(title, 200),
+            what,
+            command,
+            digest: None,
+        }
     }
 }
 
 impl Engine {
     /// `here` is looked at too, because a task from before checkouts were recorded does not name its own.
-    pub async fn inbox(&self, here: &std::path::Path, controls: Controls<'_>) -> Result<Vec<Waiting>> {
+    pub async fn inbox(
+        &self,
+        here: &std::path::Path,
+        controls: Controls<'_>,
+    ) -> Result<Vec<Waiting>> {
         self.as_owner()?;
         let mut all = Vec::new();
         for delivery in self.deliveries()? {
             let what = format!(
                 "Not delivered to {}: {}",
                 delivery.channel,
-                delivery.failure.as_deref().unwrap_or("it is still in the outbox")
+                delivery
+                    .failure
+                    .as_deref()
+                    .unwrap_or("it is still in the outbox")
             );
             let waiting = Waiting::new(
                 Kind::Undelivered,
@@ -62,30 +83,53 @@ impl Engine {
                 what,
                 "greenlit inbox retry".into(),
             );
-            all.push(Waiting { digest: Some(delivery.digest), ..waiting });
+            all.push(Waiting {
+                digest: Some(delivery.digest),
+                ..waiting
+            });
         }
         let mut seen = Vec::new();
-        for routine in self.routines()?.into_iter().filter(|routine| routine.course.failures > 0) {
-            let (name, place, last) =
-                (routine.name(), routine.place(), routine.course.last.as_deref().unwrap_or_default());
+        for routine in self
+            .routines()?
+            .into_iter()
+            .filter(|routine| routine.course.failures > 0)
+        {
+            let (name, place, last) = (
+                routine.name(),
+                routine.place(),
+                routine.course.last.as_deref().unwrap_or_default(),
+            );
             let (what, command) = match &routine.course.paused {
-                Some(why) => (format!("It has paused itself in {place}. {why}"), format!("greenlit job resume {name}")),
-                None => (format!("Its last turn in {place} went wrong: {last}"), "greenlit job list".into()),
+                Some(why) => (
+                    format!("It has paused itself in {place}. {why}"),
+                    format!("greenlit job resume {name}"),
+                ),
+                None => (
+                    format!("Its last turn in {place} went wrong: {last}"),
+                    "greenlit job list".into(),
+                ),
             };
-            all.push(Waiting::new(Kind::Job, name, &routine.job.goal, what, command));
+            all.push(Waiting::new(
+                Kind::Job,
+                name,
+                &routine.job.goal,
+                what,
+                command,
+            ));
         }
         if self.home.has_tasks() {
             for root in self.checkouts()?.iter().map(PathBuf::as_path).chain([here]) {
                 // A checkout that is gone has nothing that could be decided.
-                let Ok(desk) = self.desk(root, controls).await else { continue };
+                let Ok(desk) = self.desk(root, controls).await else {
+                    continue;
+                };
                 let (id, root) = desk.checkout();
                 if !seen.contains(&id) {
                     seen.push(id);
-                    all.extend(
-                        desk.inbox()?
-                            .into_iter()
-                            .map(|waiting| Waiting { repo: Some(root.to_string_lossy().into()), ..waiting }),
-                    );
+                    all.extend(desk.inbox()?.into_iter().map(|waiting| Waiting {
+                        repo: Some(root.to_string_lossy().into()),
+                        ..waiting
+                    }));
                 }
             }
         }
@@ -110,9 +154,20 @@ impl Engine {
                 let what = summary
                     .outcome
                     .zip(summary.reason)
-                    .map_or("It was interrupted.".into(), |(outcome, reason)| format!("It ended {outcome}. {reason}"));
-                let waiting = Waiting::new(Kind::Run, &summary.run, &run.state.request.job.goal, what, command);
-                all.push(Waiting { repo: Some(summary.repo.to_string_lossy().into()), ..waiting });
+                    .map_or("It was interrupted.".into(), |(outcome, reason)| {
+                        format!("It ended {outcome}. {reason}")
+                    });
+                let waiting = Waiting::new(
+                    Kind::Run,
+                    &summary.run,
+                    &run.state.request.job.goal,
+                    what,
+                    command,
+                );
+                all.push(Waiting {
+                    repo: Some(summary.repo.to_string_lossy().into()),
+                    ..waiting
+                });
             }
         }
         all.sort_by_key(|waiting| waiting.kind);

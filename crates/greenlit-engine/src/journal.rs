@@ -31,7 +31,14 @@ pub struct Reader {
 impl Reader {
     pub fn open(path: &Path) -> Result<Self> {
         let file = BufReader::with_capacity(64 << 10, File::open(path).at(path)?);
-        Ok(Self { path: path.to_owned(), file, partial: Vec::new(), bytes: 0, entries: 0, state: None })
+        Ok(Self {
+            path: path.to_owned(),
+            file,
+            partial: Vec::new(),
+            bytes: 0,
+            entries: 0,
+            state: None,
+        })
     }
 
     /// Applies every whole entry that has not been read yet.
@@ -85,7 +92,13 @@ impl Reader {
 
     fn has_line(&mut self) -> Result<bool> {
         self.partial.clear();
-        if self.file.read_until(b'\n', &mut self.partial).at(&self.path)? > 0 && !self.partial.ends_with(b"\n") {
+        if self
+            .file
+            .read_until(b'\n', &mut self.partial)
+            .at(&self.path)?
+            > 0
+            && !self.partial.ends_with(b"\n")
+        {
             // Another owner may cut half an entry off before the next look.
             self.file.seek(SeekFrom::Start(self.bytes)).at(&self.path)?;
         }
@@ -106,9 +119,15 @@ impl Reader {
 
     fn apply(&mut self, entry: &Entry) -> Result<&RunState> {
         if let (None, Event::Started { request }) = (&self.state, &entry.event) {
-            Location::read(&self.path)?.apply(self.state.insert(RunState::new((**request).clone(), entry.at)));
+            Location::read(&self.path)?.apply(
+                self.state
+                    .insert(RunState::new((**request).clone(), entry.at)),
+            );
         }
-        let state = self.state.as_mut().ok_or_else(|| damaged(&self.path, 1, "the run's start is missing"))?;
+        let state = self
+            .state
+            .as_mut()
+            .ok_or_else(|| damaged(&self.path, 1, "the run's start is missing"))?;
         state.apply(entry);
         Ok(state)
     }
@@ -123,16 +142,23 @@ impl Reader {
         struct Version {
             v: u32,
         }
-        let Version { v } = serde_json::from_slice(line).map_err(|error| damaged(&self.path, number, error))?;
+        let Version { v } =
+            serde_json::from_slice(line).map_err(|error| damaged(&self.path, number, error))?;
         if v > JOURNAL_VERSION {
-            return Err(Error::Newer { file: self.path.clone(), version: v.into() });
+            return Err(Error::Newer {
+                file: self.path.clone(),
+                version: v.into(),
+            });
         }
         serde_json::from_slice(line).map_err(|error| damaged(&self.path, number, error))
     }
 }
 
 fn damaged(file: &Path, number: u64, why: impl std::fmt::Display) -> Error {
-    Error::Damaged { file: file.to_owned(), why: format!("entry {number}: {why}") }
+    Error::Damaged {
+        file: file.to_owned(),
+        why: format!("entry {number}: {why}"),
+    }
 }
 
 /// Its place in `PASSING`. Only numbers and a time come before an entry's type, so no text can pose as one.
@@ -154,7 +180,8 @@ pub fn is_owned(journal: &Path) -> bool {
 }
 
 pub fn is_locked(path: &Path) -> bool {
-    File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    File::open(path)
+        .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
 /// The right to append to a journal. It ends with the process, however that ends.
@@ -166,9 +193,16 @@ pub struct Journal {
 impl Journal {
     pub fn create(path: &Path) -> Result<Self> {
         path.parent().map_or(Ok(()), fs::create_dir_all).at(path)?;
-        let file = File::options().append(true).create_new(true).open(path).at(path)?;
+        let file = File::options()
+            .append(true)
+            .create_new(true)
+            .open(path)
+            .at(path)?;
         file.lock().at(path)?;
-        Ok(Self { path: path.to_owned(), file })
+        Ok(Self {
+            path: path.to_owned(),
+            file,
+        })
     }
 
     /// Takes a journal over, and reads it. `None` if another process still owns it after `patience`.
@@ -178,7 +212,9 @@ impl Journal {
         while let Err(error) = file.try_lock() {
             match error {
                 TryLockError::Error(error) => Err(error).at(path)?,
-                TryLockError::WouldBlock if tokio::time::Instant::now() >= deadline => return Ok(None),
+                TryLockError::WouldBlock if tokio::time::Instant::now() >= deadline => {
+                    return Ok(None);
+                }
                 TryLockError::WouldBlock => tokio::time::sleep(Duration::from_millis(20)).await,
             }
         }
@@ -186,7 +222,13 @@ impl Journal {
         reader.catch_up(|_, _| {})?;
         // Half an entry was never part of the record, and the next one must start on a line of its own.
         file.set_len(reader.bytes).at(path)?;
-        Ok(Some((Self { path: path.to_owned(), file }, reader)))
+        Ok(Some((
+            Self {
+                path: path.to_owned(),
+                file,
+            },
+            reader,
+        )))
     }
 
     pub fn append(&self, entry: &Entry) -> Result<()> {

@@ -40,8 +40,15 @@ pub struct Seat<'a> {
 
 impl Seat<'_> {
     pub fn id(&self) -> Digest {
-        let addresses = ["ANTHROPIC_BASE_URL", "OPENAI_BASE_URL"].map(|name| self.variables.get(name));
-        Digest::of(json!([self.job.document()["judge"], self.job.base_url.is_none().then_some(addresses)]).to_string())
+        let addresses =
+            ["ANTHROPIC_BASE_URL", "OPENAI_BASE_URL"].map(|name| self.variables.get(name));
+        Digest::of(
+            json!([
+                self.job.document()["judge"],
+                self.job.base_url.is_none().then_some(addresses)
+            ])
+            .to_string(),
+        )
     }
 
     /// `log` is the start of its logs' paths. `spent` hears the turn's running total.
@@ -54,9 +61,14 @@ impl Seat<'_> {
     ) -> Result<TurnReport> {
         // The built-in agent works out for itself what it can afford. A CLI would make its first call regardless.
         if budget.is_zero() && !self.worker.is_built_in() {
-            return Ok(TurnReport { end: TurnEnd::OutOfMoney, spend: Spend::NOTHING, said: String::new() });
+            return Ok(TurnReport {
+                end: TurnEnd::OutOfMoney,
+                spend: Spend::NOTHING,
+                said: String::new(),
+            });
         }
-        let folder = tempfile::tempdir_in(self.home.made(self.home.judges())?).at(self.home.judges())?;
+        let folder =
+            tempfile::tempdir_in(self.home.made(self.home.judges())?).at(self.home.judges())?;
         let [empty, home, scratch] = ["empty", "home", "tmp"].map(|name| folder.path().join(name));
         let mut policy = Policy::for_user(self.variables, &self.unseen);
         for dir in [&empty, &home, &scratch] {
@@ -75,21 +87,41 @@ impl Seat<'_> {
             secrets: greenlit_core::secrets::Secrets::default().with(self.worker.secrets()),
             ..Launch::new(Vec::<String>::new(), &empty, policy)
         };
-        let terms = Terms { only: Some(model_hosts(&self.job, self.variables)), logins: false };
-        let way_out =
-            if self.worker.is_built_in() { None } else { Some(WayOut::open(&self.route, terms, self.sandbox).await?) };
+        let terms = Terms {
+            only: Some(model_hosts(&self.job, self.variables)),
+            logins: false,
+        };
+        let way_out = if self.worker.is_built_in() {
+            None
+        } else {
+            Some(WayOut::open(&self.route, terms, self.sandbox).await?)
+        };
         if let Some(way_out) = &way_out {
             launch = way_out.give_to(launch);
         }
-        let (brief, secrets) = (&Brief::of_a_judge(empty, self.route.clone()), launch.secrets.clone());
+        let (brief, secrets) = (
+            &Brief::of_a_judge(empty, self.route.clone()),
+            launch.secrets.clone(),
+        );
         let progress = &|progress| {
             if let Progress::Spent(spend) = progress {
                 spent(spend);
             }
         };
         let sandbox = self.sandbox;
-        let turn =
-            Turn { prompt, attempt: 1, brief, budget, home, scratch, launch, sandbox, cancel, toolbox: None, progress };
+        let turn = Turn {
+            prompt,
+            attempt: 1,
+            brief,
+            budget,
+            home,
+            scratch,
+            launch,
+            sandbox,
+            cancel,
+            toolbox: None,
+            progress,
+        };
         let mut report = self.worker.turn(&turn).await;
         if let TurnEnd::Failed { reason } | TurnEnd::Throttled { reason, .. } = &mut report.end {
             *reason = text::clip(&text::plain(&secrets.redact(reason)), 2000);
@@ -98,29 +130,55 @@ impl Seat<'_> {
     }
 
     fn trial_of(&self, index: usize) -> PathBuf {
-        let key = json!([rubric::WORDING, self.id(), self.job.document()["close"][index]]);
-        self.home.trials().join(format!("{}.json", Digest::of(key.to_string())))
+        let key = json!([
+            rubric::WORDING,
+            self.id(),
+            self.job.document()["close"][index]
+        ]);
+        self.home
+            .trials()
+            .join(format!("{}.json", Digest::of(key.to_string())))
     }
 
     /// Whether some rubric's examples have yet to be graded correctly with this judge.
     pub fn is_untried(&self) -> bool {
-        self.job.rubrics().any(|(index, _)| !self.trial_of(index).exists()) && greenlit_gate::tries_judges()
+        self.job
+            .rubrics()
+            .any(|(index, _)| !self.trial_of(index).exists())
+            && greenlit_gate::tries_judges()
     }
 
     /// Puts the examples through the whole pipeline. The inner error has a line for each that came out wrong.
-    pub async fn try_out(&self, judge: &dyn Judge) -> greenlit_gate::Result<std::result::Result<(), String>> {
+    pub async fn try_out(
+        &self,
+        judge: &dyn Judge,
+    ) -> greenlit_gate::Result<std::result::Result<(), String>> {
         let mut wrong = Vec::new();
-        for (index, rubric) in self.job.rubrics().filter(|(index, _)| !self.trial_of(*index).exists()) {
+        for (index, rubric) in self
+            .job
+            .rubrics()
+            .filter(|(index, _)| !self.trial_of(*index).exists())
+        {
             let (name, before) = (&self.job.close[index].name, wrong.len());
             for (example, number) in rubric.examples.iter().zip(1..) {
-                let graded =
-                    rubric::grade(rubric, &example.text, judge, &format!("example-{}-{number}", index + 1)).await?;
+                let graded = rubric::grade(
+                    rubric,
+                    &example.text,
+                    judge,
+                    &format!("example-{}-{number}", index + 1),
+                )
+                .await?;
                 let how = match (example.passes, graded.passes()) {
-                    (true, false) => format!("should pass, and fails: {}", graded.faults().join("; ")),
+                    (true, false) => {
+                        format!("should pass, and fails: {}", graded.faults().join("; "))
+                    }
                     (false, true) => "should fail, and meets every criterion".into(),
                     // A judge that fails at everything has not told this example from the others.
                     (false, false) if graded.is_the_judges_fault() => {
-                        format!("fails only by a fault of the judge: {}", graded.faults().join("; "))
+                        format!(
+                            "fails only by a fault of the judge: {}",
+                            graded.faults().join("; ")
+                        )
                     }
                     _ => continue,
                 };
@@ -131,18 +189,28 @@ impl Seat<'_> {
                 files::write_whole(&self.trial_of(index), record.to_string().as_bytes())?;
             }
         }
-        Ok(if wrong.is_empty() { Ok(()) } else { Err(wrong.join("\n")) })
+        Ok(if wrong.is_empty() {
+            Ok(())
+        } else {
+            Err(wrong.join("\n"))
+        })
     }
 }
 
 /// A judge that gives up, or is cut off, has replied: with something that cannot be read.
 pub fn reply_of(report: TurnReport) -> greenlit_gate::Result<String> {
-    let failed = |why: &str| Err(Unjudged(Outcome::ProviderRed, format!("The judge gave no reply. {why}")));
+    let failed = |why: &str| {
+        Err(Unjudged(
+            Outcome::ProviderRed,
+            format!("The judge gave no reply. {why}"),
+        ))
+    };
     match report.end {
         TurnEnd::Cancelled => Err(Cancelled),
-        TurnEnd::OutOfMoney => {
-            Err(Unjudged(Outcome::CapHalt, "What is left of `budgetUsd` does not pay for the judge.".into()))
-        }
+        TurnEnd::OutOfMoney => Err(Unjudged(
+            Outcome::CapHalt,
+            "What is left of `budgetUsd` does not pay for the judge.".into(),
+        )),
         TurnEnd::Failed { reason } | TurnEnd::Throttled { reason, .. } => failed(&reason),
         TurnEnd::Silent | TurnEnd::OutOfTime => failed("It took too long."),
         _ => Ok(report.said),
@@ -172,8 +240,13 @@ impl Judge for BeforeSigning<'_> {
     }
 
     async fn ask(&self, prompt: String, _: &str) -> greenlit_gate::Result<String> {
-        let budget = self.budget.saturating_sub(self.add(Spend::NOTHING).charged());
-        let report = self.seat.turn(prompt, (None, budget), self.halt, &|_| {}).await;
+        let budget = self
+            .budget
+            .saturating_sub(self.add(Spend::NOTHING).charged());
+        let report = self
+            .seat
+            .turn(prompt, (None, budget), self.halt, &|_| {})
+            .await;
         let report = report.map_err(|error| Unjudged(Outcome::SetupRed, error.to_string()))?;
         self.add(report.spend);
         reply_of(report)
@@ -189,28 +262,69 @@ impl Engine {
         sandbox: &'a Sandbox,
         route: Route,
     ) -> Result<Option<Seat<'a>>> {
-        let Some(job) = job.as_judge() else { return Ok(None) };
-        if let (true, Model { name, price: None, .. }) = (job.provider.is_api(), Model::of(&job)) {
+        let Some(job) = job.as_judge() else {
+            return Ok(None);
+        };
+        if let (
+            true,
+            Model {
+                name, price: None, ..
+            },
+        ) = (job.provider.is_api(), Model::of(&job))
+        {
             return Err(Error::UnpricedJudge(name));
         }
         let (worker, home, variables) = (self.worker(&job)?, &self.home, &self.variables);
-        let unseen = [repo.root(), repo.common_dir(), home.root()].into_iter().chain(repo.main_checkout());
-        Ok(Some(Seat { job, worker, sandbox, variables, home, route, unseen: unseen.map(Path::to_owned).collect() }))
+        let unseen = [repo.root(), repo.common_dir(), home.root()]
+            .into_iter()
+            .chain(repo.main_checkout());
+        Ok(Some(Seat {
+            job,
+            worker,
+            sandbox,
+            variables,
+            home,
+            route,
+            unseen: unseen.map(Path::to_owned).collect(),
+        }))
     }
 
     /// Refuses a job whose judge misgrades an example. Gives what finding that out cost, unless it was known.
-    pub async fn calibrate(&self, repo: &Repo, job: &Job, controls: Controls<'_>) -> Result<Option<Spend>> {
-        let Some(judge) = &job.judge else { return Ok(None) };
+    pub async fn calibrate(
+        &self,
+        repo: &Repo,
+        job: &Job,
+        controls: Controls<'_>,
+    ) -> Result<Option<Spend>> {
+        let Some(judge) = &job.judge else {
+            return Ok(None);
+        };
         self.as_owner()?;
         // Through an API, no program is started.
-        let sandbox =
-            Sandbox::choose(judge.provider.is_api().then_some(Backend::None).or(controls.backend), &self.variables)
-                .await?;
+        let sandbox = Sandbox::choose(
+            judge
+                .provider
+                .is_api()
+                .then_some(Backend::None)
+                .or(controls.backend),
+            &self.variables,
+        )
+        .await?;
         let seat = self.seat(job, repo, &sandbox, self.config()?.route(&self.variables)?)?;
-        let Some(seat) = seat.as_ref().filter(|seat| seat.is_untried()) else { return Ok(None) };
+        let Some(seat) = seat.as_ref().filter(|seat| seat.is_untried()) else {
+            return Ok(None);
+        };
         let bill = OpenBill::new(self, job.budget, None)?;
-        let judge = BeforeSigning { seat, halt: controls.halt, budget: bill.allowed(), spend: Spend::NOTHING.into() };
-        let tried = seat.try_out(&judge).await.map_err(|error| crate::run::Stop::from(error).into());
+        let judge = BeforeSigning {
+            seat,
+            halt: controls.halt,
+            budget: bill.allowed(),
+            spend: Spend::NOTHING.into(),
+        };
+        let tried = seat
+            .try_out(&judge)
+            .await
+            .map_err(|error| crate::run::Stop::from(error).into());
         let spend = judge.add(Spend::NOTHING);
         let tried = bill.settle(spend, tried)?;
         tried

@@ -81,7 +81,11 @@ pub struct Engine {
 impl Engine {
     /// Uses the state folder at `dir`, or else the one that the environment names.
     pub fn open(variables: Variables, dir: Option<PathBuf>) -> Result<Self> {
-        Ok(Self { home: Home::open(dir, &variables)?, variables, leaving: None })
+        Ok(Self {
+            home: Home::open(dir, &variables)?,
+            variables,
+            leaving: None,
+        })
     }
 
     pub async fn repo(&self, dir: &Path) -> Result<Repo> {
@@ -93,7 +97,10 @@ impl Engine {
         self.outside_a_run()?;
         match task::has_token(self) {
             true => Err(Error::refused(
-                format!("this is for a person, and {} makes you an agent", task::TOKEN),
+                format!(
+                    "this is for a person, and {} makes you an agent",
+                    task::TOKEN
+                ),
                 "ask the person who owns the job",
             )),
             false => Ok(()),
@@ -102,7 +109,10 @@ impl Engine {
 
     fn outside_a_run(&self) -> Result<()> {
         match greenlit_sandbox::is_inside(&self.variables) {
-            true => Err(Error::refused("this cannot be done from inside a run", "ask the person who owns the job")),
+            true => Err(Error::refused(
+                "this cannot be done from inside a run",
+                "ask the person who owns the job",
+            )),
             false => Ok(()),
         }
     }
@@ -110,18 +120,24 @@ impl Engine {
 
 pub fn random<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).map_err(std::io::Error::other).at("the source of randomness")?;
+    getrandom::fill(&mut bytes)
+        .map_err(std::io::Error::other)
+        .at("the source of randomness")?;
     Ok(bytes)
 }
 
 /// A word as it would be typed in a shell.
 pub fn quoted(word: impl AsRef<std::ffi::OsStr>) -> String {
-    greenlit_core::text::visible_name(&shlex::try_quote(&word.as_ref().to_string_lossy()).unwrap_or_default())
+    greenlit_core::text::visible_name(
+        &shlex::try_quote(&word.as_ref().to_string_lossy()).unwrap_or_default(),
+    )
 }
 
 fn read_at_most(file: &Path, most: usize) -> greenlit_git::Result<Vec<u8>> {
     use std::io::Read;
     let mut bytes = Vec::new();
-    std::fs::File::open(file).and_then(|opened| opened.take(most as u64).read_to_end(&mut bytes)).at(file)?;
+    std::fs::File::open(file)
+        .and_then(|opened| opened.take(most as u64).read_to_end(&mut bytes))
+        .at(file)?;
     Ok(bytes)
 }

@@ -31,11 +31,29 @@ pub struct Model {
 
 impl Model {
     pub fn wishes(&self) -> Result<Wishes> {
-        let unclosed =
-            || Error::refused("the command has a quote that is not closed", "write it as you would in a shell");
-        let Self { provider, model, base_url, price, command, .. } = self.clone();
+        let unclosed = || {
+            Error::refused(
+                "the command has a quote that is not closed",
+                "write it as you would in a shell",
+            )
+        };
+        let Self {
+            provider,
+            model,
+            base_url,
+            price,
+            command,
+            ..
+        } = self.clone();
         let command = shlex::split(&command.unwrap_or_default()).ok_or_else(unclosed)?;
-        Ok(Wishes { provider, model, base_url, price, command, ..Wishes::default() })
+        Ok(Wishes {
+            provider,
+            model,
+            base_url,
+            price,
+            command,
+            ..Wishes::default()
+        })
     }
 
     fn is_for(&self, job: &Job) -> bool {
@@ -48,9 +66,16 @@ impl Model {
 fn job_for(wishes: &Wishes, provider: &str) -> Result<Job> {
     let close = json!([{ "name": "none", "cmd": "false" }]);
     let mut job = json!({ "schema": "job-v1", "job": "none", "goal": "none", "budgetUsd": 1, "close": close });
-    wishes.worker(provider).into_iter().for_each(|(key, value)| job[key] = json!(value));
+    wishes
+        .worker(provider)
+        .into_iter()
+        .for_each(|(key, value)| job[key] = json!(value));
     Job::parse(job.to_string().as_bytes()).map_err(|invalid| {
-        let problems: Vec<&str> = invalid.problems.iter().map(|problem| &*problem.message).collect();
+        let problems: Vec<&str> = invalid
+            .problems
+            .iter()
+            .map(|problem| &*problem.message)
+            .collect();
         Error::refused(problems.join("; "), "correct that")
     })
 }
@@ -63,30 +88,53 @@ impl Engine {
     /// Nothing is stored unless its worker can start. A key that is left out stays, while it is for the same server.
     pub fn connect(&self, mut model: Model) -> Result<()> {
         self.as_owner()?;
-        for text in [&mut model.provider, &mut model.model, &mut model.base_url, &mut model.command, &mut model.api_key]
-        {
-            *text = text.as_deref().map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned);
+        for text in [
+            &mut model.provider,
+            &mut model.model,
+            &mut model.base_url,
+            &mut model.command,
+            &mut model.api_key,
+        ] {
+            *text = text
+                .as_deref()
+                .map(str::trim)
+                .filter(|text| !text.is_empty())
+                .map(str::to_owned);
         }
-        if model
-            .api_key
-            .as_ref()
-            .is_some_and(|key| key.len() > LONGEST_SECRET || !key.bytes().all(|byte| byte.is_ascii_graphic()))
-        {
-            return Err(Error::refused("a key is one word of at most 16 KiB", "paste only the key"));
+        if model.api_key.as_ref().is_some_and(|key| {
+            key.len() > LONGEST_SECRET || !key.bytes().all(|byte| byte.is_ascii_graphic())
+        }) {
+            return Err(Error::refused(
+                "a key is one word of at most 16 KiB",
+                "paste only the key",
+            ));
         }
-        let Some(provider) = &model.provider else { return self.store_model(&Model::default()) };
-        let (job, old) = (job_for(&model.wishes()?, provider)?, self.model().unwrap_or_default());
+        let Some(provider) = &model.provider else {
+            return self.store_model(&Model::default());
+        };
+        let (job, old) = (
+            job_for(&model.wishes()?, provider)?,
+            self.model().unwrap_or_default(),
+        );
         if model.api_key.is_some() && !job.provider.is_api() {
-            return Err(Error::refused(format!("{provider} has a login of its own"), "leave the key out"));
+            return Err(Error::refused(
+                format!("{provider} has a login of its own"),
+                "leave the key out",
+            ));
         }
-        model.api_key = model.api_key.or(old.api_key.clone().filter(|_| old.is_for(&job)));
+        model.api_key = model
+            .api_key
+            .or(old.api_key.clone().filter(|_| old.is_for(&job)));
         crate::owner::priced(&job)?;
-        greenlit_worker::for_job(&job, &self.with_key_of(&model, &job)).map_err(|lack| {
-            match job.provider.is_api() {
-                true => Error::refused(lack.problem, "give a key here, or name a server of your own"),
+        greenlit_worker::for_job(&job, &self.with_key_of(&model, &job)).map_err(
+            |lack| match job.provider.is_api() {
+                true => Error::refused(
+                    lack.problem,
+                    "give a key here, or name a server of your own",
+                ),
                 false => lack.into(),
-            }
-        })?;
+            },
+        )?;
         self.store_model(&model)
     }
 
@@ -96,25 +144,42 @@ impl Engine {
 
     /// Why a provider's worker cannot start with what the environment has, if it cannot.
     pub fn lack_of(&self, provider: &str) -> Result<Option<Unavailable>> {
-        Ok(greenlit_worker::for_job(&job_for(&Wishes::default(), provider)?, &self.variables).err())
+        Ok(
+            greenlit_worker::for_job(&job_for(&Wishes::default(), provider)?, &self.variables)
+                .err(),
+        )
     }
 
     /// The provider that a new job would have, if its worker can start.
     pub fn ready_provider(&self) -> Result<Option<String>> {
         let wishes = self.model()?.wishes()?;
-        let is_ready = |provider: &&str| job_for(&wishes, provider).is_ok_and(|job| self.worker(&job).is_ok());
+        let is_ready =
+            |provider: &&str| job_for(&wishes, provider).is_ok_and(|job| self.worker(&job).is_ok());
         Ok(wishes.provider(self).filter(is_ready).map(str::to_owned))
     }
 
     /// Those in which a job's worker looks for its key.
     pub(crate) fn variables_for(&self, job: &Job) -> Result<Variables> {
-        Ok(if job.provider.is_api() { self.with_key_of(&self.model()?, job) } else { self.variables.clone() })
+        Ok(if job.provider.is_api() {
+            self.with_key_of(&self.model()?, job)
+        } else {
+            self.variables.clone()
+        })
     }
 
     fn with_key_of(&self, model: &Model, job: &Job) -> Variables {
-        let own = if job.provider == Provider::AnthropicApi { "ANTHROPIC_API_KEY" } else { "OPENAI_API_KEY" };
+        let own = if job.provider == Provider::AnthropicApi {
+            "ANTHROPIC_API_KEY"
+        } else {
+            "OPENAI_API_KEY"
+        };
         let key = model.api_key.iter().filter(|_| model.is_for(job));
-        let stored = key.flat_map(|key| [own, "OPENROUTER_API_KEY"].map(|name| (name.to_owned(), key.clone())));
-        self.variables.iter().map(|(name, value)| (name.clone(), value.clone())).chain(stored).collect()
+        let stored = key
+            .flat_map(|key| [own, "OPENROUTER_API_KEY"].map(|name| (name.to_owned(), key.clone())));
+        self.variables
+            .iter()
+            .map(|(name, value)| (name.clone(), value.clone()))
+            .chain(stored)
+            .collect()
     }
 }

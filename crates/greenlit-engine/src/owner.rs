@@ -63,7 +63,17 @@ impl Engine {
         let file = JobFile::load(file)?;
         let repo = self.repo(dir).await?;
         let approvals = &[self.admit(&repo, &file).await?];
-        self.start(NewRun { repo: &repo, job: &file.job, file: Some(&file), approvals, worker: None }, controls).await
+        self.start(
+            NewRun {
+                repo: &repo,
+                job: &file.job,
+                file: Some(&file),
+                approvals,
+                worker: None,
+            },
+            controls,
+        )
+        .await
     }
 
     /// Starts a run from the checkout's HEAD. Every new run that is not a rerun begins here.
@@ -81,7 +91,17 @@ impl Engine {
     ) -> Result<(RunId, String)> {
         let approvals = &[self.admit(repo, file).await?];
         let state = self
-            .ask_worker(NewRun { repo, job: &file.job, file: Some(file), approvals, worker: None }, inquiry, controls)
+            .ask_worker(
+                NewRun {
+                    repo,
+                    job: &file.job,
+                    file: Some(file),
+                    approvals,
+                    worker: None,
+                },
+                inquiry,
+                controls,
+            )
             .await?;
         Ok((state.request.run.clone(), answer_of(state)?))
     }
@@ -93,13 +113,32 @@ impl Engine {
         inquiry: String,
         controls: Controls<'_>,
     ) -> Result<RunState> {
-        let id = self.start_asking(new, Some(inquiry), controls).await?.id().clone();
-        Ok(self.take(&id, Verb::Reject).await?.decide(Decision::Answered)?.state)
+        let id = self
+            .start_asking(new, Some(inquiry), controls)
+            .await?
+            .id()
+            .clone();
+        Ok(self
+            .take(&id, Verb::Reject)
+            .await?
+            .decide(Decision::Answered)?
+            .state)
     }
 
-    async fn start_asking(&self, new: NewRun<'_>, inquiry: Option<String>, controls: Controls<'_>) -> Result<Run> {
-        let approval = new.approvals.iter().find(|approval| approval.covers(new.job));
-        let unapproved = || Error::Unapproved { why: "no approval is for this job's hash".into(), file: None };
+    async fn start_asking(
+        &self,
+        new: NewRun<'_>,
+        inquiry: Option<String>,
+        controls: Controls<'_>,
+    ) -> Result<Run> {
+        let approval = new
+            .approvals
+            .iter()
+            .find(|approval| approval.covers(new.job));
+        let unapproved = || Error::Unapproved {
+            why: "no approval is for this job's hash".into(),
+            file: None,
+        };
         let approval = approval.ok_or_else(unapproved)?;
         runnable(new.job)?;
         if new.file.is_none() && new.job.close.iter().any(|stage| stage.is_hidden()) {
@@ -107,10 +146,16 @@ impl Engine {
                 "`holdout` and `cases` are found beside a job's file, and this job has none".into(),
             ));
         }
-        let (none, job_file) =
-            (Hidden::default(), new.file.map(|file| std::path::absolute(&file.path).at(&file.path)).transpose()?);
+        let (none, job_file) = (
+            Hidden::default(),
+            new.file
+                .map(|file| std::path::absolute(&file.path).at(&file.path))
+                .transpose()?,
+        );
         let hidden = new.file.map_or(&none, |file| &file.hidden);
-        if self.home.root().starts_with(new.repo.root()) && self.variables.home() != Some(new.repo.root()) {
+        if self.home.root().starts_with(new.repo.root())
+            && self.variables.home() != Some(new.repo.root())
+        {
             return Err(Error::refused(
                 "the state folder is inside the checkout",
                 "set GREENLIT_HOME to a folder outside",
@@ -127,12 +172,19 @@ impl Engine {
             })
         };
         let seed = async {
-            let Seed { commit, snapshot } = new.repo.seed(&job_file::apart(new.repo, new.job, hidden)).await?;
+            let Seed { commit, snapshot } = new
+                .repo
+                .seed(&job_file::apart(new.repo, new.job, hidden))
+                .await?;
             let notes = match &snapshot {
                 Some(left_out) => about_snapshot(left_out),
                 // The run needs the listing next, and in a large repository each of the two takes a while.
                 None => {
-                    tokio::join!(about_unsaved(new.repo, &commit, job_file.as_deref()), new.repo.listing(&commit)).0?
+                    tokio::join!(
+                        about_unsaved(new.repo, &commit, job_file.as_deref()),
+                        new.repo.listing(&commit)
+                    )
+                    .0?
                 }
             };
             Ok::<_, Error>((commit, snapshot, notes))
@@ -146,17 +198,34 @@ impl Engine {
             snapshot: snapshot.is_some(),
             planned: inquiry.is_none() && venue.wants_a_plan(new.job),
             inquiry,
-            ..Request::new(self.new_id()?, new.job.clone(), new.repo.root(), (seed.clone(), seed), venue.backend())
+            ..Request::new(
+                self.new_id()?,
+                new.job.clone(),
+                new.repo.root(),
+                (seed.clone(), seed),
+                venue.backend(),
+            )
         });
         let ready = self.ready(&venue, &request, (new.repo, hidden)).await?;
         let held = self.create(new.repo, request, controls).await?;
-        self.drive(held, notes.into_iter().map(|text| Event::Note { text }).collect(), ready, controls).await
+        self.drive(
+            held,
+            notes.into_iter().map(|text| Event::Note { text }).collect(),
+            ready,
+            controls,
+        )
+        .await
     }
 
     /// Goes on from the newest work, with the money, time and attempts that are left.
     pub async fn resume(&self, id: &RunId, controls: Controls<'_>) -> Result<Run> {
         let held = self.hold(id, Verb::Resume).await?;
-        if held.run.state.outcome().is_some_and(|outcome| !outcome.can_resume()) {
+        if held
+            .run
+            .state
+            .outcome()
+            .is_some_and(|outcome| !outcome.can_resume())
+        {
             return held.decide(Decision::Unpause);
         }
         let (repo, file, approval) = self.signed_again(&held.run.state.request).await?;
@@ -174,24 +243,37 @@ impl Engine {
     ) -> Result<Run> {
         let (id, request) = (held.run.id(), &held.run.state.request);
         if file.job.hash() != request.job.hash() || file.hidden.hashes() != request.hidden {
-            let remedy = format!("`greenlit rerun {id} -m TEXT` takes its work on under the job as it is now");
-            return Err(Error::refused(format!("the job has changed since run {id} started"), remedy));
+            let remedy = format!(
+                "`greenlit rerun {id} -m TEXT` takes its work on under the job as it is now"
+            );
+            return Err(Error::refused(
+                format!("the job has changed since run {id} started"),
+                remedy,
+            ));
         }
-        let venue = self.venue_to_work(&file, &approval, controls.backend.or(request.own_backend())).await?;
+        let venue = self
+            .venue_to_work(&file, &approval, controls.backend.or(request.own_backend()))
+            .await?;
         let ready = self.ready(&venue, request, (repo, &file.hidden)).await?;
         self.reserve(request)?;
         Index::open(&self.home)?.reopen(id)?;
-        self.drive(held, vec![Event::Resumed], ready, controls).await
+        self.drive(held, vec![Event::Resumed], ready, controls)
+            .await
     }
 
     /// Starts a new run from this one's last candidate, with feedback, and with fresh money and time.
     pub async fn rerun(&self, id: &RunId, feedback: &str, controls: Controls<'_>) -> Result<Run> {
-        let feedback = message(feedback, "a rerun needs feedback: say what should be different")?;
+        let feedback = message(
+            feedback,
+            "a rerun needs feedback: say what should be different",
+        )?;
         let old = self.hold(id, Verb::Rerun).await?;
         let (state, before) = (&old.run.state, &old.run.state.request);
         let (repo, file, approval) = self.signed_again(before).await?;
         // Going without a sandbox is asked for each time.
-        let backend = controls.backend.or(before.own_backend().filter(|backend| *backend != Backend::None));
+        let backend = controls.backend.or(before
+            .own_backend()
+            .filter(|backend| *backend != Backend::None));
         let venue = self.venue_to_work(&file, &approval, backend).await?;
         let request = venue.host(Request {
             run: self.new_id()?,
@@ -211,7 +293,10 @@ impl Engine {
         self.has_room_for(request.job.budget)?;
         self.hear(&repo, id, Heard::Rejected).await?;
         let held = self.create(&repo, request, controls).await?;
-        old.decide(Decision::Rerun { feedback, run: held.run.id().clone() })?;
+        old.decide(Decision::Rerun {
+            feedback,
+            run: held.run.id().clone(),
+        })?;
         self.drive(held, Vec::new(), ready, controls).await
     }
 
@@ -223,14 +308,26 @@ impl Engine {
 
     /// As far as this machine can tell. A fleet's machines have their own agents and keys.
     pub fn check_worker(&self, job: &Job) -> Result<()> {
-        if self.is_with_the_fleet() { priced(job) } else { self.worker(job).map(drop) }
+        if self.is_with_the_fleet() {
+            priced(job)
+        } else {
+            self.worker(job).map(drop)
+        }
     }
 
     /// More spending needs the signature to stand now, not only when the run began.
-    pub(crate) async fn signed_again(&self, request: &Request) -> Result<(Repo, JobFile, Approval)> {
-        let what = format!("run {} was started by a program, with a worker of its own", request.run);
-        let file =
-            request.job_file.as_ref().ok_or_else(|| Error::refused(what, "start a new run from that program"))?;
+    pub(crate) async fn signed_again(
+        &self,
+        request: &Request,
+    ) -> Result<(Repo, JobFile, Approval)> {
+        let what = format!(
+            "run {} was started by a program, with a worker of its own",
+            request.run
+        );
+        let file = request
+            .job_file
+            .as_ref()
+            .ok_or_else(|| Error::refused(what, "start a new run from that program"))?;
         let repo = repositories::of_run(self, request).await?;
         let file = JobFile::load(file)?;
         let approval = self.admit(&repo, &file).await?;
@@ -246,13 +343,25 @@ impl Engine {
 
     pub(crate) fn new_id(&self) -> Result<RunId> {
         let id = RunId::from_random(crate::random()?);
-        if self.home.journal(&id).exists() { self.new_id() } else { Ok(id) }
+        if self.home.journal(&id).exists() {
+            self.new_id()
+        } else {
+            Ok(id)
+        }
     }
 
     /// Every run begins here: within the machine's caps, and with its part of the playbook.
-    pub(crate) async fn create(&self, repo: &Repo, mut request: Request, controls: Controls<'_>) -> Result<Held> {
+    pub(crate) async fn create(
+        &self,
+        repo: &Repo,
+        mut request: Request,
+        controls: Controls<'_>,
+    ) -> Result<Held> {
         let branch = request.branch();
-        let ((), is_blocked) = tokio::try_join!(repo.check_notes_can_be_kept(), repo.is_blocked(&branch, None))?;
+        let ((), is_blocked) = tokio::try_join!(
+            repo.check_notes_can_be_kept(),
+            repo.is_blocked(&branch, None)
+        )?;
         request.deal = self.deal(repo, &request).await?;
         self.reserve(&request)?;
         let mut state = RunState::new(request.clone(), Timestamp::now());
@@ -261,13 +370,24 @@ impl Engine {
         let journal = Journal::create(&self.home.journal(&request.run))?;
         if is_blocked {
             state.branch = flat_name(&branch);
-            Location::change(&self.home, &request.run, |location| location.branch = Some(flat_name(&branch)))?;
+            Location::change(&self.home, &request.run, |location| {
+                location.branch = Some(flat_name(&branch))
+            })?;
         }
         if let Ok(notes) = std::fs::read(self.home.agents_notes(repo, &request.job.name)) {
             files::write_whole(&self.home.runs_notes(&request.run), &notes)?;
         }
-        let mut held = Held { journal, run: Run::of(state, true), entries: 0 };
-        held.record(Event::Started { request: Box::new(request) }, controls.observer)?;
+        let mut held = Held {
+            journal,
+            run: Run::of(state, true),
+            entries: 0,
+        };
+        held.record(
+            Event::Started {
+                request: Box::new(request),
+            },
+            controls.observer,
+        )?;
         Ok(held)
     }
 
@@ -285,10 +405,13 @@ impl Engine {
         if held.run.state.handover.is_some() {
             self.outwait_the_fleet(&mut held, controls).await?;
         }
-        opening.into_iter().try_for_each(|event| held.record(event, controls.observer))?;
+        opening
+            .into_iter()
+            .try_for_each(|event| held.record(event, controls.observer))?;
         let mut run = match ready {
             Ready::Here(host, worker, note) => {
-                note.into_iter().try_for_each(|note| held.record(*note, controls.observer))?;
+                note.into_iter()
+                    .try_for_each(|note| held.record(*note, controls.observer))?;
                 self.drive_here(held, &host, worker, controls).await
             }
             Ready::Fleet(proof) => self.run_on_the_fleet(held, proof, controls).await,
@@ -305,13 +428,26 @@ impl Engine {
         controls: Controls<'a>,
     ) -> BoxFuture<'a, Result<Run>> {
         Box::pin(async move {
-            let (Held { journal, run, entries }, repo) = (held, host.repo);
+            let (
+                Held {
+                    journal,
+                    run,
+                    entries,
+                },
+                repo,
+            ) = (held, host.repo);
             let (request, cancel) = (run.state.request.clone(), controls.halt.child_token());
             let asked_to_halt = self.home.halt_request(&request.run);
             let sink = |entry: &_| journal.append(entry);
-            let recorder = Recorder::new(run.state, entries, &sink, controls.observer, cancel.clone());
+            let recorder =
+                Recorder::new(run.state, entries, &sink, controls.observer, cancel.clone());
             let awake = Awake::keep(&self.variables);
-            let runner = Runner { request: &request, host, recorder: &recorder, cancel: cancel.clone() };
+            let runner = Runner {
+                request: &request,
+                host,
+                recorder: &recorder,
+                cancel: cancel.clone(),
+            };
             runner.name_the_sandbox();
             let listen = async {
                 while !asked_to_halt.exists() {
@@ -342,15 +478,28 @@ impl Engine {
     /// What follows the end of a run. Gives a note for each part of that which failed.
     pub(crate) async fn wind_up(&self, repo: &Repo, ended: &RunState) -> Vec<Event> {
         let parts = [
-            ("The receipt could not be written, and `verify` will try again", self.ensure_receipt(repo, ended).await),
-            ("The work may be on another branch", run_branch::record_name(&self.home, repo, ended).await),
-            ("No digest will be sent", self.announce(repo, ended).map(drop)),
+            (
+                "The receipt could not be written, and `verify` will try again",
+                self.ensure_receipt(repo, ended).await,
+            ),
+            (
+                "The work may be on another branch",
+                run_branch::record_name(&self.home, repo, ended).await,
+            ),
+            (
+                "No digest will be sent",
+                self.announce(repo, ended).map(drop),
+            ),
             (
                 "The playbook or the caps could not be brought up to date",
                 self.settle(ended).and(self.learn_from(repo, ended).await),
             ),
         ];
-        let note = |(what, done): (&str, Result<()>)| Some(Event::Note { text: format!("{what}: {}", done.err()?) });
+        let note = |(what, done): (&str, Result<()>)| {
+            Some(Event::Note {
+                text: format!("{what}: {}", done.err()?),
+            })
+        };
         parts.into_iter().filter_map(note).collect()
     }
 
@@ -367,8 +516,9 @@ impl Engine {
             if let Some((call, request)) = news {
                 announced = Some(call.number);
                 if let Err(error) = self.announce_call(repo, &request, &call).await {
-                    recorder
-                        .record(Event::Note { text: format!("No digest was sent for call {}: {error}", call.number) });
+                    recorder.record(Event::Note {
+                        text: format!("No digest was sent for call {}: {error}", call.number),
+                    });
                 }
             }
             tokio::time::sleep(Duration::from_millis(200)).await;
@@ -384,11 +534,20 @@ impl Engine {
     ) -> Result<Host<'a>> {
         let (home, variables) = (&self.home, &self.variables);
         let surroundings = Surroundings::open(request, config, repo, sandbox, variables).await?;
-        let (slots, logs, state_folder) = (home.slots(), home.logs(&request.run), home.root().to_owned());
+        let (slots, logs, state_folder) = (
+            home.slots(),
+            home.logs(&request.run),
+            home.root().to_owned(),
+        );
         let judge = self.seat(&request.job, repo, sandbox, surroundings.route.clone())?;
-        let closed = [repo.root(), repo.common_dir(), &state_folder].into_iter().chain(repo.main_checkout());
+        let closed = [repo.root(), repo.common_dir(), &state_folder]
+            .into_iter()
+            .chain(repo.main_checkout());
         Ok(Host {
-            toolchains: Policy::for_user(variables, &closed.map(Path::to_owned).collect::<Vec<_>>()),
+            toolchains: Policy::for_user(
+                variables,
+                &closed.map(Path::to_owned).collect::<Vec<_>>(),
+            ),
             judge,
             recorded: None,
             consents: home.consents(&request.run),
@@ -408,37 +567,64 @@ impl Engine {
     }
 }
 
-async fn about_unsaved(repo: &Repo, seed: &ObjectId, job_file: Option<&Path>) -> Result<Vec<String>> {
-    let own = job_file.iter().flat_map(|file| [file.to_path_buf(), crate::signing::signature_file(file)]);
+async fn about_unsaved(
+    repo: &Repo,
+    seed: &ObjectId,
+    job_file: Option<&Path>,
+) -> Result<Vec<String>> {
+    let own = job_file
+        .iter()
+        .flat_map(|file| [file.to_path_buf(), crate::signing::signature_file(file)]);
     let own: Vec<PathBuf> = own.filter_map(|file| file.canonicalize().ok()).collect();
-    let unsaved = repo.unsaved().await?.iter().filter(|path| !own.contains(&repo.root().join(path))).count();
+    let unsaved = repo
+        .unsaved()
+        .await?
+        .iter()
+        .filter(|path| !own.contains(&repo.root().join(path)))
+        .count();
     let (head, paths) = (seed.short(), text::count(unsaved, "path"));
-    let note = format!("The seed is HEAD ({head}). Your uncommitted changes ({paths}) are not part of this run.");
+    let note = format!(
+        "The seed is HEAD ({head}). Your uncommitted changes ({paths}) are not part of this run."
+    );
     Ok((unsaved > 0).then_some(note).into_iter().collect())
 }
 
 fn about_snapshot(left_out: &[PathBuf]) -> Vec<String> {
-    let mut notes = vec!["There is no commit here, so the seed is a snapshot of the files.".to_owned()];
+    let mut notes =
+        vec!["There is no commit here, so the seed is a snapshot of the files.".to_owned()];
     notes.extend(
-        text::some_paths(left_out).map(|paths| format!("The snapshot lacks {paths}. `carry` brings such a path in.")),
+        text::some_paths(left_out)
+            .map(|paths| format!("The snapshot lacks {paths}. `carry` brings such a path in.")),
     );
     notes
 }
 
 pub(crate) fn answer_of(state: RunState) -> Result<String> {
-    let (id, (outcome, reason)) = (state.request.run, state.ended.unwrap_or((Outcome::Halted, String::new())));
-    state.planning.findings.ok_or(Error::Stopped { outcome, reason: format!("Run {id} gave no answer. {reason}") })
+    let (id, (outcome, reason)) = (
+        state.request.run,
+        state.ended.unwrap_or((Outcome::Halted, String::new())),
+    );
+    state.planning.findings.ok_or(Error::Stopped {
+        outcome,
+        reason: format!("Run {id} gave no answer. {reason}"),
+    })
 }
 
 pub(crate) fn priced(job: &Job) -> Result<()> {
     match Model::of(job) {
-        Model { name, price: None, .. } if job.provider.is_api() => Err(Error::Unpriced(name)),
+        Model {
+            name, price: None, ..
+        } if job.provider.is_api() => Err(Error::Unpriced(name)),
         _ => Ok(()),
     }
 }
 
 pub(crate) fn runnable(job: &Job) -> Result<()> {
-    if job.unsupported.is_empty() { Ok(()) } else { Err(Error::Unsupported(job.unsupported.clone())) }
+    if job.unsupported.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::Unsupported(job.unsupported.clone()))
+    }
 }
 
 pub(crate) fn for_trees_alone(job: &Job) -> Result<()> {
@@ -455,7 +641,9 @@ pub(crate) fn for_trees_alone(job: &Job) -> Result<()> {
 pub(crate) fn message(text: &str, if_empty: &str) -> Result<String> {
     match text.trim() {
         "" => Err(Error::refused(if_empty, "give it with -m")),
-        text if text.len() > LONGEST_MESSAGE => Err(Error::refused("the message is over 64 KiB", "shorten it")),
+        text if text.len() > LONGEST_MESSAGE => {
+            Err(Error::refused("the message is over 64 KiB", "shorten it"))
+        }
         text if key_shaped(text.as_bytes()).next().is_some() => Err(Error::refused(
             "the message holds something shaped like a secret key",
             "leave it out: messages are stored",

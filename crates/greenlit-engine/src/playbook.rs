@@ -68,7 +68,17 @@ struct ArmReport {
 
 impl Page {
     pub fn report(&self) -> PageReport {
-        let (Entry { id, tip, taught_by, minted, from, mark }, evidence) = (self.entry.clone(), &self.evidence);
+        let (
+            Entry {
+                id,
+                tip,
+                taught_by,
+                minted,
+                from,
+                mark,
+            },
+            evidence,
+        ) = (self.entry.clone(), &self.evidence);
         let arm = |arm: Arm| ArmReport {
             runs: arm.runs,
             greens: arm.greens,
@@ -100,9 +110,15 @@ fn versions(files: &Listing) -> impl Fn(&str) -> Option<ObjectId> {
 impl Store {
     pub(crate) fn playbook(&self, job: &JobName) -> Result<(Playbook, Ledger)> {
         let (key, mut ledger) = ([&*self.repo, job.as_str()], Ledger::default());
-        let runs: Vec<Observation> = self.bodies("ledger WHERE repo = ?1 AND job = ?2 ORDER BY rowid", key)?;
+        let runs: Vec<Observation> =
+            self.bodies("ledger WHERE repo = ?1 AND job = ?2 ORDER BY rowid", key)?;
         runs.iter().for_each(|run| ledger.add(run));
-        Ok((self.bodies("playbooks WHERE repo = ?1 AND job = ?2", key)?.pop().unwrap_or_default(), ledger))
+        Ok((
+            self.bodies("playbooks WHERE repo = ?1 AND job = ?2", key)?
+                .pop()
+                .unwrap_or_default(),
+            ledger,
+        ))
     }
 
     pub(crate) fn change_playbook<T>(
@@ -122,12 +138,19 @@ impl Store {
     }
 
     fn jobs_with_playbooks(&self) -> Result<Vec<JobName>> {
-        self.bodies("(SELECT json_quote(job) AS body FROM playbooks WHERE repo = ?1 ORDER BY job)", [&self.repo])
+        self.bodies(
+            "(SELECT json_quote(job) AS body FROM playbooks WHERE repo = ?1 ORDER BY job)",
+            [&self.repo],
+        )
     }
 
     pub(crate) fn live_entries(&self, job: &JobName) -> Result<Vec<Entry>> {
         let (playbook, ledger) = self.playbook(job)?;
-        Ok(playbook.entries.into_iter().filter(|entry| !entry.is_dead(&ledger)).collect())
+        Ok(playbook
+            .entries
+            .into_iter()
+            .filter(|entry| !entry.is_dead(&ledger))
+            .collect())
     }
 }
 
@@ -151,17 +174,27 @@ impl Engine {
         if borrowed.is_empty() && self.store(repo)?.playbook(&job.name)?.0.entries.is_empty() {
             return Ok(Deal::default());
         }
-        let (files, is_plain) =
-            (repo.listing(&request.seed).await?, request.task.is_none() && request.feedback.is_empty());
+        let (files, is_plain) = (
+            repo.listing(&request.seed).await?,
+            request.task.is_none() && request.feedback.is_empty(),
+        );
         let kinds: &[Kind] = match (is_plain, request.planned) {
             (true, true) => &[Kind::Survey, Kind::Plan, Kind::Places, Kind::Rule],
             (true, false) => &[Kind::Plan, Kind::Places, Kind::Rule],
             (false, _) => &[Kind::Rule],
         };
-        self.store(repo)?.change_playbook(&job.name, |playbook, ledger| {
-            job.playbook_from.iter().for_each(|other| playbook.borrow(borrowed.clone(), other.as_str(), ledger));
-            Ok(playbook.deal(kinds, is_plain && job.learning == Learning::Test, ledger, &versions(&files)))
-        })
+        self.store(repo)?
+            .change_playbook(&job.name, |playbook, ledger| {
+                job.playbook_from
+                    .iter()
+                    .for_each(|other| playbook.borrow(borrowed.clone(), other.as_str(), ledger));
+                Ok(playbook.deal(
+                    kinds,
+                    is_plain && job.learning == Learning::Test,
+                    ledger,
+                    &versions(&files),
+                ))
+            })
     }
 
     /// For a run that has just ended.
@@ -171,7 +204,12 @@ impl Engine {
             let sql = "INSERT INTO ledger VALUES (?1, ?2, ?3, ?4) ON CONFLICT (run) DO UPDATE SET body = ?4";
             self.store(repo)?.execute(
                 sql,
-                [request.run.as_str(), &repo.id(), request.job.name.as_str(), &json!(observation).to_string()],
+                [
+                    request.run.as_str(),
+                    &repo.id(),
+                    request.job.name.as_str(),
+                    &json!(observation).to_string(),
+                ],
             )?;
         }
         self.teach(repo, state, request.job.judge.is_none()).await
@@ -180,7 +218,8 @@ impl Engine {
     /// Without `is_believed`, the lesson waits for a person, or for two more like it.
     async fn teach(&self, repo: &Repo, state: &RunState, is_believed: bool) -> Result<()> {
         let (request, job) = (&state.request, &state.request.job);
-        let is_silent = state.outcome().is_none_or(Outcome::can_resume) || state.attempts.is_empty();
+        let is_silent =
+            state.outcome().is_none_or(Outcome::can_resume) || state.attempts.is_empty();
         if job.learning == Learning::Off
             || request.task.is_some()
             || is_silent
@@ -188,30 +227,40 @@ impl Engine {
         {
             return Ok(());
         }
-        let (seed, green) = (repo.listing(&request.seed).await?, repo.listing(state.checkpoint()).await?);
+        let (seed, green) = (
+            repo.listing(&request.seed).await?,
+            repo.listing(state.checkpoint()).await?,
+        );
         let lesson = Lesson::of(state, &versions(&seed), &versions(&green));
         if is_believed && lesson.as_ref().is_none_or(|lesson| lesson.tips.is_empty()) {
             return Ok(());
         }
-        self.store(repo)?.change_playbook(&job.name, |playbook, ledger| {
-            let ready = match lesson {
-                Some(lesson) if is_believed => vec![lesson],
-                Some(lesson) => playbook.await_acceptance(lesson),
-                None => {
-                    playbook.waiting.clear();
-                    Vec::new()
-                }
-            };
-            ready.into_iter().for_each(|lesson| playbook.learn(lesson, ledger, &versions(&seed)));
-            Ok(())
-        })
+        self.store(repo)?
+            .change_playbook(&job.name, |playbook, ledger| {
+                let ready = match lesson {
+                    Some(lesson) if is_believed => vec![lesson],
+                    Some(lesson) => playbook.await_acceptance(lesson),
+                    None => {
+                        playbook.waiting.clear();
+                        Vec::new()
+                    }
+                };
+                ready
+                    .into_iter()
+                    .for_each(|lesson| playbook.learn(lesson, ledger, &versions(&seed)));
+                Ok(())
+            })
     }
 
     /// A green that a person has turned down teaches nothing, to any job, and is no green in the ledger.
     pub(crate) async fn hear(&self, repo: &Repo, run: &RunId, heard: Heard) -> Result<()> {
         let state = self.show(run)?.state;
         if heard == Heard::Accepted {
-            return if state.request.job.judge.is_some() { self.teach(repo, &state, true).await } else { Ok(()) };
+            return if state.request.job.judge.is_some() {
+                self.teach(repo, &state, true).await
+            } else {
+                Ok(())
+            };
         } else if state.outcome() != Some(Outcome::Green) || !self.home.has_tasks() {
             return Ok(());
         }
@@ -230,21 +279,43 @@ impl Engine {
     }
 
     /// Each entry against the files of `seed`, and how many softgreens wait to be accepted.
-    pub async fn playbook(&self, repo: &Repo, job: &JobName, seed: &ObjectId) -> Result<(Vec<Page>, usize)> {
-        let (files, (playbook, ledger)) = (repo.listing(seed).await?, self.store(repo)?.playbook(job)?);
+    pub async fn playbook(
+        &self,
+        repo: &Repo,
+        job: &JobName,
+        seed: &ObjectId,
+    ) -> Result<(Vec<Page>, usize)> {
+        let (files, (playbook, ledger)) =
+            (repo.listing(seed).await?, self.store(repo)?.playbook(job)?);
         let page = |entry: Entry| Page {
             evidence: ledger.evidence(&entry.id),
-            outdated_by: entry.outdated_by(&versions(&files)).into_iter().map(str::to_owned).collect(),
+            outdated_by: entry
+                .outdated_by(&versions(&files))
+                .into_iter()
+                .map(str::to_owned)
+                .collect(),
             entry,
         };
-        Ok((playbook.entries.into_iter().map(page).collect(), playbook.waiting.len()))
+        Ok((
+            playbook.entries.into_iter().map(page).collect(),
+            playbook.waiting.len(),
+        ))
     }
 
     /// `None` leaves the entry to its evidence again.
-    pub fn mark_entry(&self, repo: &Repo, job: &JobName, id: &str, mark: Option<Mark>) -> Result<()> {
+    pub fn mark_entry(
+        &self,
+        repo: &Repo,
+        job: &JobName,
+        id: &str,
+        mark: Option<Mark>,
+    ) -> Result<()> {
         self.as_owner()?;
         self.store(repo)?.change_playbook(job, |playbook, _| {
-            let mut found = playbook.entries.iter_mut().filter(|entry| entry.id.starts_with(&id.to_lowercase()));
+            let mut found = playbook
+                .entries
+                .iter_mut()
+                .filter(|entry| entry.id.starts_with(&id.to_lowercase()));
             match (found.next(), found.next()) {
                 (Some(entry), None) if !id.is_empty() => entry.mark = mark,
                 _ => {
@@ -271,7 +342,11 @@ impl Engine {
             match store.live_entries(&other)?.len() {
                 0 => {}
                 _ if other == job.name => return Ok(None),
-                count => offers.extend(grant.filter(|grant| grant.job.has_a_close_like(job)).map(|_| (other, count))),
+                count => offers.extend(
+                    grant
+                        .filter(|grant| grant.job.has_a_close_like(job))
+                        .map(|_| (other, count)),
+                ),
             }
         }
         Ok(offers.into_iter().max_by_key(|(_, count)| *count))

@@ -15,7 +15,9 @@ pub struct Pulse {
 }
 
 fn stamp(path: PathBuf) -> Option<(SystemTime, u64)> {
-    path.metadata().and_then(|meta| Ok((meta.modified()?, meta.len()))).ok()
+    path.metadata()
+        .and_then(|meta| Ok((meta.modified()?, meta.len())))
+        .ok()
 }
 
 impl Pulse {
@@ -25,10 +27,19 @@ impl Pulse {
         let stirred = stamp(home.runs()).map(|(time, _)| time);
         if stirred != self.stirred {
             let running = engine.running()?;
-            (self.stirred, self.running) = (stirred, running.into_iter().map(|run| run.run).collect());
+            (self.stirred, self.running) =
+                (stirred, running.into_iter().map(|run| run.run).collect());
         }
-        self.running.retain(|run| journal::is_owned(&home.journal(run)));
-        let files = self.running.iter().map(|run| home.journal(run)).chain([home.tasks(), home.caps()]);
-        Ok(Digest::of(format!("{stirred:?} {:?}", files.map(stamp).collect::<Vec<_>>())))
+        self.running
+            .retain(|run| journal::is_owned(&home.journal(run)));
+        let files = self
+            .running
+            .iter()
+            .map(|run| home.journal(run))
+            .chain([home.tasks(), home.caps()]);
+        Ok(Digest::of(format!(
+            "{stirred:?} {:?}",
+            files.map(stamp).collect::<Vec<_>>()
+        )))
     }
 }

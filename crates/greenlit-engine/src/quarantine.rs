@@ -21,21 +21,44 @@ impl Engine {
         let state = &held.run.state;
         let (repo, file, _) = self.signed_again(&state.request).await?;
         // Another run of the job may have been given its quarantine first.
-        let is_the_runs =
-            state.request.task.is_none() && without_quarantine(&file.job) == without_quarantine(&state.request.job);
-        let tests = file.job.quarantine.iter().chain(state.unstable()).cloned().collect();
+        let is_the_runs = state.request.task.is_none()
+            && without_quarantine(&file.job) == without_quarantine(&state.request.job);
+        let tests = file
+            .job
+            .quarantine
+            .iter()
+            .chain(state.unstable())
+            .cloned()
+            .collect();
 
-        let (path, bytes) = (file.path.canonicalize().at(&file.path)?, std::fs::read(&file.path).at(&file.path)?);
+        let (path, bytes) = (
+            file.path.canonicalize().at(&file.path)?,
+            std::fs::read(&file.path).at(&file.path)?,
+        );
         let changed = || Error::refused("the job's file changed while it was read", "try again");
-        let text = job::with_quarantine(&encoding_rs::UTF_8.decode(&bytes).0, &tests).ok_or_else(changed)?;
-        let job = Job::parse(text.as_bytes()).map_err(|invalid| Error::InvalidJob { file: path.clone(), invalid })?;
+        let text = job::with_quarantine(&encoding_rs::UTF_8.decode(&bytes).0, &tests)
+            .ok_or_else(changed)?;
+        let job = Job::parse(text.as_bytes()).map_err(|invalid| Error::InvalidJob {
+            file: path.clone(),
+            invalid,
+        })?;
         let file = JobFile { job, ..file };
-        let (grant, mode) = (sign(&repo, &file).await?, path.metadata().at(&path)?.permissions());
+        let (grant, mode) = (
+            sign(&repo, &file).await?,
+            path.metadata().at(&path)?.permissions(),
+        );
         files::write_whole(&path, text.as_bytes())?;
         std::fs::set_permissions(&path, mode).at(&path)?;
 
-        if state.awaits_quarantine() && is_the_runs && file.hidden.hashes() == state.request.hidden {
-            held.record(Event::Quarantined { job: file.job.into(), signer: grant.signer }, &|_, _| {})?;
+        if state.awaits_quarantine() && is_the_runs && file.hidden.hashes() == state.request.hidden
+        {
+            held.record(
+                Event::Quarantined {
+                    job: file.job.into(),
+                    signer: grant.signer,
+                },
+                &|_, _| {},
+            )?;
         }
         Ok(Run::of(held.run.state, false))
     }
@@ -43,6 +66,8 @@ impl Engine {
 
 fn without_quarantine(job: &Job) -> serde_json::Value {
     let mut document = job.document().clone();
-    document.as_object_mut().and_then(|keys| keys.remove("quarantine"));
+    document
+        .as_object_mut()
+        .and_then(|keys| keys.remove("quarantine"));
     document
 }

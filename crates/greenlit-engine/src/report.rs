@@ -70,15 +70,25 @@ impl From<Spend> for Cost {
 
 impl From<Cost> for Spend {
     fn from(cost: Cost) -> Self {
-        let [at_least, reserved] =
-            [cost.at_least_usd, cost.reserved_usd].map(|usd| Usd::from_dollars(usd).unwrap_or_default());
-        Self { tokens: cost.tokens, at_least, reserved, exact: cost.usd.is_some(), ..Self::NOTHING }
+        let [at_least, reserved] = [cost.at_least_usd, cost.reserved_usd]
+            .map(|usd| Usd::from_dollars(usd).unwrap_or_default());
+        Self {
+            tokens: cost.tokens,
+            at_least,
+            reserved,
+            exact: cost.usd.is_some(),
+            ..Self::NOTHING
+        }
     }
 }
 
 impl Run {
     pub fn of(state: RunState, owned: bool) -> Self {
-        Self { status: Status::of(&state, owned, Timestamp::now()), state, delivery: None }
+        Self {
+            status: Status::of(&state, owned, Timestamp::now()),
+            state,
+            delivery: None,
+        }
     }
 
     pub fn id(&self) -> &RunId {
@@ -102,7 +112,10 @@ impl Run {
 
     /// The newest work, if it differs from the baseline.
     pub fn work(&self) -> Option<&Candidate> {
-        self.state.candidate.as_ref().filter(|candidate| candidate.changes.total > 0)
+        self.state
+            .candidate
+            .as_ref()
+            .filter(|candidate| candidate.changes.total > 0)
     }
 
     pub fn summary(&self) -> Summary {
@@ -117,7 +130,10 @@ impl Run {
             reason: state.ended.as_ref().map(|(_, reason)| reason.clone()),
             commit: state.green_commit().cloned(),
             candidate: self.work().map(|work| work.commit.clone()),
-            branch: self.work().filter(|_| self.status != Status::Rejected).map(|_| state.branch.clone()),
+            branch: self
+                .work()
+                .filter(|_| self.status != Status::Rejected)
+                .map(|_| state.branch.clone()),
             seed: request.seed.clone(),
             attempts: state.attempts_started,
             cost: state.spend().into(),

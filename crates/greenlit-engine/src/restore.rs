@@ -19,7 +19,13 @@ use crate::task::store::{Charge, Store, was_made, witness_of};
 use crate::{Engine, Error, Home, Result, config};
 
 /// The folders whose JSON files are settings or records, each with how far below it they lie.
-const JSON_FOLDERS: [(&str, usize); 5] = [("", 0), ("keys", 0), ("tasks", 1), ("grants", 1), ("bills", 1)];
+const JSON_FOLDERS: [(&str, usize); 5] = [
+    ("", 0),
+    ("keys", 0),
+    ("tasks", 1),
+    ("grants", 1),
+    ("bills", 1),
+];
 /// A run's money is set aside a little before it starts.
 const MARGIN: SignedDuration = SignedDuration::from_hours(1);
 
@@ -54,9 +60,15 @@ fn fault_of_index(home: &Home) -> Result<Option<String>> {
 }
 
 fn json_files(dir: &Path, depth: usize) -> Vec<PathBuf> {
-    let paths = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
+    let paths = fs::read_dir(dir)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
     match depth {
-        0 => paths.filter(|path| path.extension().is_some_and(|end| end == "json")).collect(),
+        0 => paths
+            .filter(|path| path.extension().is_some_and(|end| end == "json"))
+            .collect(),
         _ => paths.flat_map(|dir| json_files(&dir, depth - 1)).collect(),
     }
 }
@@ -64,14 +76,36 @@ fn json_files(dir: &Path, depth: usize) -> Vec<PathBuf> {
 /// Reads both databases through, and each file of settings.
 pub fn examine(home: &Home) -> Health {
     let mut faults = Vec::new();
-    let tasks = fault_of_tasks(home).map(|how| how.map(|how| Error::StoreLost { file: home.tasks(), how }));
-    let index = fault_of_index(home).map(|how| how.map(|how| Error::IndexLost { file: home.index(), how }));
-    faults.extend([tasks, index].into_iter().filter_map(|found| found.unwrap_or_else(Some)));
+    let tasks = fault_of_tasks(home).map(|how| {
+        how.map(|how| Error::StoreLost {
+            file: home.tasks(),
+            how,
+        })
+    });
+    let index = fault_of_index(home).map(|how| {
+        how.map(|how| Error::IndexLost {
+            file: home.index(),
+            how,
+        })
+    });
+    faults.extend(
+        [tasks, index]
+            .into_iter()
+            .filter_map(|found| found.unwrap_or_else(Some)),
+    );
     for (folder, depth) in JSON_FOLDERS {
         let files = json_files(&home.root().join(folder), depth);
-        faults.extend(files.into_iter().filter_map(|file| config::check(file).err()));
+        faults.extend(
+            files
+                .into_iter()
+                .filter_map(|file| config::check(file).err()),
+        );
     }
-    let backed_up = Backups::of(&home.tasks()).newest_sound().ok().flatten().map(|(_, at)| at);
+    let backed_up = Backups::of(&home.tasks())
+        .newest_sound()
+        .ok()
+        .flatten()
+        .map(|(_, at)| at);
     Health { faults, backed_up }
 }
 
@@ -84,15 +118,28 @@ pub fn restore(engine: &Engine, is_afresh: bool) -> Result<Restored> {
     let _turn = backups.lock()?;
     let has_rebuilt_index = fault_of_index(home)?.is_some();
     if has_rebuilt_index {
-        with_its_journal(&home.index()).iter().try_for_each(|file| files::remove(file))?;
+        with_its_journal(&home.index())
+            .iter()
+            .try_for_each(|file| files::remove(file))?;
     }
     let Some(how) = fault_of_tasks(home)? else {
-        return Ok(Restored { tasks: TasksNow::Untouched, has_rebuilt_index, kept: None });
+        return Ok(Restored {
+            tasks: TasksNow::Untouched,
+            has_rebuilt_index,
+            kept: None,
+        });
     };
-    let backup = if is_afresh { None } else { backups.newest_sound()? };
+    let backup = if is_afresh {
+        None
+    } else {
+        backups.newest_sound()?
+    };
     if backup.is_none() && !is_afresh {
         return Err(Error::refused(
-            format!("{} {how}, and there is no sound backup of it", file.display()),
+            format!(
+                "{} {how}, and there is no sound backup of it",
+                file.display()
+            ),
             "put a copy of your own in its place; or go on without its tasks, projects, playbooks and schedule: \
             greenlit restore --empty",
         ));
@@ -110,7 +157,9 @@ pub fn restore(engine: &Engine, is_afresh: bool) -> Result<Restored> {
         charge_since(engine, &store, *at)?;
     }
     drop(store);
-    fs::File::open(&draft).and_then(|draft| draft.sync_all()).at(&draft)?;
+    fs::File::open(&draft)
+        .and_then(|draft| draft.sync_all())
+        .at(&draft)?;
     if is_afresh {
         backups.retire()?;
     }
@@ -119,7 +168,11 @@ pub fn restore(engine: &Engine, is_afresh: bool) -> Result<Restored> {
     fs::rename(&draft, &file).at(&file)?;
     home.stir();
     let tasks = backup.map_or(TasksNow::Empty, |(_, at)| TasksNow::FromBackup(at));
-    Ok(Restored { tasks, has_rebuilt_index, kept })
+    Ok(Restored {
+        tasks,
+        has_rebuilt_index,
+        kept,
+    })
 }
 
 /// SQLite would roll a journal that stayed behind into the next file of that name.
@@ -137,12 +190,26 @@ fn charge_since(engine: &Engine, store: &Store, backed_up: Timestamp) -> Result<
             Status::Running => (request.job.budget, Spend::UNKNOWN),
             _ => (run.state.cost_at_most(), run.state.spend()),
         };
-        let charge = Charge { run: summary.run, tasks: Vec::new(), reserved, spend: Some(spend), project: None };
+        let charge = Charge {
+            run: summary.run,
+            tasks: Vec::new(),
+            reserved,
+            spend: Some(spend),
+            project: None,
+        };
         enter(store, &terms.task, Some(request), charge)?;
     }
     for bill in Bill::all_since(&engine.home, backed_up)? {
         if let Some(task) = &bill.task {
-            enter(store, task, None, Charge { spend: bill.spend.or(Some(Spend::UNKNOWN)), ..bill.charge() })?;
+            enter(
+                store,
+                task,
+                None,
+                Charge {
+                    spend: bill.spend.or(Some(Spend::UNKNOWN)),
+                    ..bill.charge()
+                },
+            )?;
         }
     }
     Ok(())
@@ -150,20 +217,40 @@ fn charge_since(engine: &Engine, store: &Store, backed_up: Timestamp) -> Result<
 
 /// A charge that the backup has stays as it is. An item's task may be newer than the backup, and its project still pays.
 fn enter(store: &Store, id: &TaskId, request: Option<&Request>, mut charge: Charge) -> Result<()> {
-    charge.tasks =
-        store.bodies::<Task>("tasks WHERE id = ?1", [id.as_str()])?.pop().map(|task| task.above).unwrap_or_default();
+    charge.tasks = store
+        .bodies::<Task>("tasks WHERE id = ?1", [id.as_str()])?
+        .pop()
+        .map(|task| task.above)
+        .unwrap_or_default();
     charge.tasks.push(id.clone());
-    let of_the_task =
-        "(SELECT json_quote(repo || '/' || (tasks.body ->> '$.part.project')) AS body FROM tasks WHERE id = ?1)";
-    charge.project = store.bodies::<Option<String>>(of_the_task, [id.as_str()])?.pop().flatten();
-    if let (None, Some((request, item))) =
-        (&charge.project, request.and_then(|request| Some((request, request.item()?))))
-    {
+    let of_the_task = "(SELECT json_quote(repo || '/' || (tasks.body ->> '$.part.project')) AS body FROM tasks WHERE id = ?1)";
+    charge.project = store
+        .bodies::<Option<String>>(of_the_task, [id.as_str()])?
+        .pop()
+        .flatten();
+    if let (None, Some((request, item))) = (
+        &charge.project,
+        request.and_then(|request| Some((request, request.item()?))),
+    ) {
         let of_the_item = "(SELECT json_quote(repo || '/' || projects.id) AS body \
             FROM projects, json_tree(projects.body, '$.signed.plan.rounds') AS node \
             WHERE projects.body ->> '$.repo' = ?1 AND node.key = 'id' AND node.atom = ?2)";
-        charge.project = store.bodies(of_the_item, [&request.repo.to_string_lossy(), item.as_str()])?.pop();
+        charge.project = store
+            .bodies(
+                of_the_item,
+                [&request.repo.to_string_lossy(), item.as_str()],
+            )?
+            .pop();
     }
-    let values = params![charge.run.as_str(), charge.tasks[0].as_str(), json!(charge).to_string()];
-    store.execute("INSERT INTO charges VALUES (?1, ?2, ?3) ON CONFLICT (run) DO NOTHING", values).map(drop)
+    let values = params![
+        charge.run.as_str(),
+        charge.tasks[0].as_str(),
+        json!(charge).to_string()
+    ];
+    store
+        .execute(
+            "INSERT INTO charges VALUES (?1, ?2, ?3) ON CONFLICT (run) DO NOTHING",
+            values,
+        )
+        .map(drop)
 }

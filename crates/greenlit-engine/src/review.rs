@@ -34,16 +34,26 @@ impl Engine {
     /// Of the gate's newest word on the run.
     pub async fn excerpts(&self, run: &Run) -> Result<Vec<Excerpt>> {
         let (request, mut excerpts) = (&run.state.request, Vec::new());
-        let Some(judgement) = run.state.judgement() else { return Ok(excerpts) };
+        let Some(judgement) = run.state.judgement() else {
+            return Ok(excerpts);
+        };
         for (stage, record) in request.job.close.iter().zip(&judgement.stages) {
-            let (Kind::Rubric(rubric), false) = (&stage.kind, record.criteria.is_empty()) else { continue };
-            let Ok(bytes) = crate::repositories::of_run(self, request).await?.read(&judgement.tree, &rubric.path).await
+            let (Kind::Rubric(rubric), false) = (&stage.kind, record.criteria.is_empty()) else {
+                continue;
+            };
+            let Ok(bytes) = crate::repositories::of_run(self, request)
+                .await?
+                .read(&judgement.tree, &rubric.path)
+                .await
             else {
                 continue;
             };
-            let text = greenlit_document::text(Format::of(&rubric.path), &bytes).unwrap_or_default();
-            for (mark, quote) in
-                record.criteria.iter().flat_map(|mark| mark.quotes.iter().map(move |quote| (mark, quote)))
+            let text =
+                greenlit_document::text(Format::of(&rubric.path), &bytes).unwrap_or_default();
+            for (mark, quote) in record
+                .criteria
+                .iter()
+                .flat_map(|mark| mark.quotes.iter().map(move |quote| (mark, quote)))
             {
                 let first = quote.line.saturating_sub(AROUND).max(1);
                 let lines = text.lines().take(quote.line + AROUND).skip(first - 1);
@@ -63,25 +73,50 @@ impl Engine {
 
     /// What a run's receipt says and the fingerprint of its key, once its signature has been checked.
     pub fn claim(&self, run: &RunId) -> Result<Option<(Claim, String)>> {
-        let Ok(bytes) = std::fs::read(self.home.receipt(run)) else { return Ok(None) };
-        receipt::open(&bytes).map(|(_, claim, key)| Some((claim, key))).map_err(Error::BadReceipt)
+        let Ok(bytes) = std::fs::read(self.home.receipt(run)) else {
+            return Ok(None);
+        };
+        receipt::open(&bytes)
+            .map(|(_, claim, key)| Some((claim, key)))
+            .map_err(Error::BadReceipt)
     }
 
     /// Each name with its size, oldest first.
     pub fn logs(&self, run: &RunId) -> Vec<(String, u64)> {
-        let entries = std::fs::read_dir(self.home.logs(run)).into_iter().flatten().flatten();
-        let found = entries.filter_map(|entry| Some((entry.metadata().ok()?, entry.file_name().into_string().ok()?)));
+        let entries = std::fs::read_dir(self.home.logs(run))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let found = entries.filter_map(|entry| {
+            Some((
+                entry.metadata().ok()?,
+                entry.file_name().into_string().ok()?,
+            ))
+        });
         let mut logs: Vec<_> = found.filter(|(meta, _)| meta.is_file()).collect();
         logs.sort_by_key(|(meta, name)| (meta.modified().ok(), name.clone()));
-        logs.into_iter().map(|(meta, name)| (name, meta.len())).collect()
+        logs.into_iter()
+            .map(|(meta, name)| (name, meta.len()))
+            .collect()
     }
 
     /// The last `most` bytes of one of those, and how many come before them.
     pub fn end_of_log(&self, run: &RunId, name: &str, most: u64) -> Result<Option<(String, u64)>> {
-        let Some((_, size)) = self.logs(run).into_iter().find(|(known, _)| known == name) else { return Ok(None) };
-        let (path, skipped, mut bytes) = (self.home.logs(run).join(name), size.saturating_sub(most), Vec::new());
+        let Some((_, size)) = self.logs(run).into_iter().find(|(known, _)| known == name) else {
+            return Ok(None);
+        };
+        let (path, skipped, mut bytes) = (
+            self.home.logs(run).join(name),
+            size.saturating_sub(most),
+            Vec::new(),
+        );
         let mut file = std::fs::File::open(&path).at(&path)?;
-        file.seek(SeekFrom::Start(skipped)).and_then(|_| file.take(most).read_to_end(&mut bytes)).at(&path)?;
-        Ok(Some((String::from_utf8_lossy(&bytes).into_owned(), skipped)))
+        file.seek(SeekFrom::Start(skipped))
+            .and_then(|_| file.take(most).read_to_end(&mut bytes))
+            .at(&path)?;
+        Ok(Some((
+            String::from_utf8_lossy(&bytes).into_owned(),
+            skipped,
+        )))
     }
 }

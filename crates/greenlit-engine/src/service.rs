@@ -25,14 +25,25 @@ pub struct Service {
 
 /// In systemd's quotes, where `%` starts a specifier.
 fn unit_word(word: &str) -> String {
-    format!("\"{}\"", word.replace('\\', "\\\\").replace('"', "\\\"").replace('%', "%%").replace('\n', "\\n"))
+    format!(
+        "\"{}\"",
+        word.replace('\\', "\\\\")
+            .replace('"', "\\\"")
+            .replace('%', "%%")
+            .replace('\n', "\\n")
+    )
 }
 
 /// Only the main process is told to stop: it halts its runs, which are resumed at the next start.
 fn unit(argv: &[String], env: &[(&str, String)]) -> String {
-    let env: String =
-        env.iter().map(|(name, value)| format!("Environment={}\n", unit_word(&format!("{name}={value}")))).collect();
-    let argv: Vec<String> = argv.iter().map(|word| unit_word(word).replace('$', "$$")).collect();
+    let env: String = env
+        .iter()
+        .map(|(name, value)| format!("Environment={}\n", unit_word(&format!("{name}={value}"))))
+        .collect();
+    let argv: Vec<String> = argv
+        .iter()
+        .map(|word| unit_word(word).replace('$', "$$"))
+        .collect();
     format!(
         "[Unit]\nDescription=greenlit: scheduled jobs, projects and digests\n\n\
         [Service]\nExecStart={}\n{env}KillMode=mixed\nRestart=on-failure\nRestartSec=30\n\n\
@@ -43,9 +54,16 @@ fn unit(argv: &[String], env: &[(&str, String)]) -> String {
 
 fn property_list(argv: &[String], env: &[(&str, String)], log: &Path) -> String {
     let string = |text: &str| format!("<string>{}</string>", escape(text));
-    let (argv, log): (String, _) =
-        (argv.iter().map(|word| format!("    {}\n", string(word))).collect(), string(&log.to_string_lossy()));
-    let env: String = env.iter().map(|(name, value)| format!("    <key>{name}</key>{}\n", string(value))).collect();
+    let (argv, log): (String, _) = (
+        argv.iter()
+            .map(|word| format!("    {}\n", string(word)))
+            .collect(),
+        string(&log.to_string_lossy()),
+    );
+    let env: String = env
+        .iter()
+        .map(|(name, value)| format!("    <key>{name}</key>{}\n", string(value)))
+        .collect();
     format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<plist version=\"1.0\">\n<dict>\n  <key>Label</key>{}\n  \
         <key>ProgramArguments</key>\n  <array>\n{argv}  </array>\n  <key>EnvironmentVariables</key>\n  <dict>\n{env}  </dict>\n  \
@@ -59,9 +77,14 @@ impl Engine {
     /// It starts nothing. The service gets this `PATH`, because toolchains and agents are found through it.
     pub fn install_service(&self, manager: Manager) -> Result<Service> {
         self.as_owner()?;
-        let home = self.variables.home().ok_or_else(|| Error::refused("HOME is not set", "set it"))?;
-        let (program, variables) =
-            (std::env::current_exe().at("greenlit's own path")?, self.home.root().join("keys/service.env"));
+        let home = self
+            .variables
+            .home()
+            .ok_or_else(|| Error::refused("HOME is not set", "set it"))?;
+        let (program, variables) = (
+            std::env::current_exe().at("greenlit's own path")?,
+            self.home.root().join("keys/service.env"),
+        );
         if !variables.exists() {
             files::write_whole(
                 &variables,
@@ -78,19 +101,28 @@ impl Engine {
             text(&variables),
         ];
         let env = [
-            ("PATH", self.variables.get("PATH").unwrap_or_default().to_owned()),
+            (
+                "PATH",
+                self.variables.get("PATH").unwrap_or_default().to_owned(),
+            ),
             ("GREENLIT_HOME", text(self.home.root())),
         ];
         let (file, content, commands) = match manager {
             Manager::Systemd => {
-                let config = self.variables.get("XDG_CONFIG_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
+                let config = self
+                    .variables
+                    .get("XDG_CONFIG_HOME")
+                    .map(PathBuf::from)
+                    .filter(|dir| dir.is_absolute());
                 let commands = [
                     "systemctl --user daemon-reload",
                     "systemctl --user enable --now greenlit",
                     "loginctl enable-linger",
                 ];
                 (
-                    config.unwrap_or(home.join(".config")).join("systemd/user/greenlit.service"),
+                    config
+                        .unwrap_or(home.join(".config"))
+                        .join("systemd/user/greenlit.service"),
                     unit(&argv, &env),
                     commands.map(str::to_owned).into(),
                 )
@@ -98,10 +130,18 @@ impl Engine {
             Manager::Launchd => {
                 let file = home.join(format!("Library/LaunchAgents/{LABEL}.plist"));
                 let command = format!("launchctl bootstrap gui/$(id -u) {}", quoted(&file));
-                (file, property_list(&argv, &env, &self.home.root().join("serve.log")), vec![command])
+                (
+                    file,
+                    property_list(&argv, &env, &self.home.root().join("serve.log")),
+                    vec![command],
+                )
             }
         };
         files::write_whole(&file, content.as_bytes())?;
-        Ok(Service { file, variables, commands })
+        Ok(Service {
+            file,
+            variables,
+            commands,
+        })
     }
 }

@@ -52,23 +52,39 @@ pub struct Stats {
 
 fn figures(runs: &[&Summary]) -> Figures {
     let count = |is_it: &dyn Fn(&Summary) -> bool| runs.iter().filter(|run| is_it(run)).count();
-    let is_counted =
-        |run: &Summary| run.outcome.is_some_and(|outcome| !outcome.can_resume() && outcome != Outcome::AlreadyGreen);
-    let (green, counted) = (count(&|run| run.outcome == Some(Outcome::Green)), count(&is_counted));
+    let is_counted = |run: &Summary| {
+        run.outcome
+            .is_some_and(|outcome| !outcome.can_resume() && outcome != Outcome::AlreadyGreen)
+    };
+    let (green, counted) = (
+        count(&|run| run.outcome == Some(Outcome::Green)),
+        count(&is_counted),
+    );
     let already_green = count(&|run| run.outcome == Some(Outcome::AlreadyGreen));
-    let spend = runs.iter().fold(Spend::NOTHING, |sum, run| sum + run.cost.into());
-    let mut times: Vec<u64> = runs.iter().filter(|run| is_counted(run)).map(|run| run.elapsed_ms).collect();
+    let spend = runs
+        .iter()
+        .fold(Spend::NOTHING, |sum, run| sum + run.cost.into());
+    let mut times: Vec<u64> = runs
+        .iter()
+        .filter(|run| is_counted(run))
+        .map(|run| run.elapsed_ms)
+        .collect();
     times.sort_unstable();
     Figures {
         runs: runs.len(),
         green,
         red: counted - green,
-        rejected: count(&|run| run.outcome == Some(Outcome::Green) && run.status == Status::Rejected),
+        rejected: count(&|run| {
+            run.outcome == Some(Outcome::Green) && run.status == Status::Rejected
+        }),
         already_green,
         uncounted: runs.len() - counted - already_green,
         green_rate: (counted > 0).then(|| green as f64 / counted as f64),
         cost: spend.into(),
-        usd_per_green: spend.cost().filter(|_| green > 0).map(|cost| cost.part(green as u64).dollars()),
+        usd_per_green: spend
+            .cost()
+            .filter(|_| green > 0)
+            .map(|cost| cost.part(green as u64).dollars()),
         median_ms: times.get(times.len() / 2).copied(),
     }
 }
@@ -76,21 +92,31 @@ fn figures(runs: &[&Summary]) -> Figures {
 /// Runs that only answered a question are left out.
 pub fn of(runs: &[Summary], by: By) -> Vec<Stats> {
     let mut jobs: BTreeMap<&str, BTreeMap<Date, Vec<&Summary>>> = BTreeMap::new();
-    for run in runs.iter().filter(|run| run.outcome != Some(Outcome::Answered)) {
+    for run in runs
+        .iter()
+        .filter(|run| run.outcome != Some(Outcome::Answered))
+    {
         let day = run.started.to_zoned_datetime(TimeZone::system()).date();
         let start = match by {
             By::Day => day,
             By::Week => day.saturating_sub(day.weekday().to_monday_zero_offset().days()),
             By::Month => day.first_of_month(),
         };
-        jobs.entry(run.job.as_str()).or_default().entry(start).or_default().push(run);
+        jobs.entry(run.job.as_str())
+            .or_default()
+            .entry(start)
+            .or_default()
+            .push(run);
     }
     let stats = |periods: BTreeMap<Date, Vec<&Summary>>| {
         let all: Vec<&Summary> = periods.values().flatten().copied().collect();
         Stats {
             job: all[0].job.clone(),
             all: figures(&all),
-            periods: periods.iter().map(|(start, runs)| (*start, figures(runs))).collect(),
+            periods: periods
+                .iter()
+                .map(|(start, runs)| (*start, figures(runs)))
+                .collect(),
         }
     };
     jobs.into_values().map(stats).collect()

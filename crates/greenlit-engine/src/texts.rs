@@ -20,18 +20,32 @@ impl Engine {
     /// Of the job's documents, and the files that its stages read as text, those that the run's work has changed.
     pub async fn texts(&self, run: &Run) -> Result<Vec<Rewritten>> {
         let (request, mut texts) = (&run.state.request, Vec::new());
-        let paths: BTreeSet<&String> =
-            request.job.close.iter().flat_map(Stage::texts).chain(&request.job.documents).collect();
+        let paths: BTreeSet<&String> = request
+            .job
+            .close
+            .iter()
+            .flat_map(Stage::texts)
+            .chain(&request.job.documents)
+            .collect();
         // The calls are shown in place of their record.
         let is_shown = |path: &String| {
-            paths.contains(path) && Format::of(path) != Format::Pdf && request.job.record.as_ref() != Some(path)
+            paths.contains(path)
+                && Format::of(path) != Format::Pdf
+                && request.job.record.as_ref() != Some(path)
         };
-        let Some(work) = run.work().filter(|_| !paths.is_empty()) else { return Ok(texts) };
+        let Some(work) = run.work().filter(|_| !paths.is_empty()) else {
+            return Ok(texts);
+        };
         let repo = repositories::of_run(self, request).await?;
         let changed = repo.changed_paths(&request.baseline, &work.commit).await?;
-        for path in paths.iter().copied().filter(|path| is_shown(path) && changed.contains(&path.into())) {
+        for path in paths
+            .iter()
+            .copied()
+            .filter(|path| is_shown(path) && changed.contains(&path.into()))
+        {
             let read = async |commit| match repo.read(commit, path).await {
-                Ok(bytes) => greenlit_document::text(Format::of(path), &bytes).unwrap_or_else(|why| format!("[{why}]")),
+                Ok(bytes) => greenlit_document::text(Format::of(path), &bytes)
+                    .unwrap_or_else(|why| format!("[{why}]")),
                 Err(_) => String::new(),
             };
             texts.push(Rewritten {

@@ -68,13 +68,20 @@ pub(crate) struct Alone {
 
 impl Site {
     pub fn of(state: &RunState) -> Self {
-        Self { sandbox: state.enforcement.clone(), machine: state.machine.clone() }
+        Self {
+            sandbox: state.enforcement.clone(),
+            machine: state.machine.clone(),
+        }
     }
 }
 
 impl Asking {
     pub fn new(approved_by: Option<String>, label: &str) -> Self {
-        Self { approved_by, label: label.into(), only_tests: false }
+        Self {
+            approved_by,
+            label: label.into(),
+            only_tests: false,
+        }
     }
 
     /// The request with the stages that are asked about. The job's document, and so its hash, stays as it was signed.
@@ -87,7 +94,9 @@ impl Asking {
                 Kind::NewTests => !names_unwritten_test(&stage.cmd, &files),
                 _ => false,
             });
-            let new = close.iter_mut().filter(|stage| matches!(stage.kind, Kind::NewTests));
+            let new = close
+                .iter_mut()
+                .filter(|stage| matches!(stage.kind, Kind::NewTests));
             new.for_each(|stage| stage.kind = Kind::Command);
         }
         Ok(request)
@@ -96,7 +105,12 @@ impl Asking {
 
 impl Alone {
     pub fn failed(error: Error) -> Self {
-        Self { verdict: Err(error), notes: Vec::new(), spend: Spend::NOTHING, site: Site::default() }
+        Self {
+            verdict: Err(error),
+            notes: Vec::new(),
+            spend: Spend::NOTHING,
+            site: Site::default(),
+        }
     }
 }
 
@@ -111,7 +125,11 @@ impl<W> Venue<W> {
 
     /// The request, as one that begins at this venue.
     pub fn host(&self, request: Request) -> Request {
-        Request { backend: self.backend(), fleet: matches!(self, Self::Fleet(_)), ..request }
+        Request {
+            backend: self.backend(),
+            fleet: matches!(self, Self::Fleet(_)),
+            ..request
+        }
     }
 }
 
@@ -135,7 +153,11 @@ impl Engine {
             Ok(Some(proof)) => return Ok(Venue::Fleet(proof.into())),
             other => other.err(),
         };
-        Ok(Venue::Here { worker: hire()?, sandbox: Sandbox::choose(backend, &self.variables).await?, why })
+        Ok(Venue::Here {
+            worker: hire()?,
+            sandbox: Sandbox::choose(backend, &self.variables).await?,
+            why,
+        })
     }
 
     /// With the worker that the job names.
@@ -146,7 +168,12 @@ impl Engine {
         backend: Option<Backend>,
     ) -> Result<Venue<Hired<'static>>> {
         crate::owner::priced(&file.job)?;
-        self.venue(|| Proof::of(file, approval), backend, || self.worker(&file.job)).await
+        self.venue(
+            || Proof::of(file, approval),
+            backend,
+            || self.worker(&file.job),
+        )
+        .await
     }
 
     pub(crate) async fn venue_to_judge(
@@ -154,12 +181,22 @@ impl Engine {
         (file, approval): &(JobFile, Approval),
         backend: Option<Backend>,
     ) -> Result<Venue> {
-        self.venue(|| Proof::of(file, approval), backend, || Ok(())).await
+        self.venue(|| Proof::of(file, approval), backend, || Ok(()))
+            .await
     }
 
     /// For a run's own job, whatever has become of its file since.
-    pub(crate) async fn venue_to_judge_again(&self, request: &Request, backend: Option<Backend>) -> Result<Venue> {
-        self.venue(|| Proof::of_run(request), backend.or(request.own_backend()), || Ok(())).await
+    pub(crate) async fn venue_to_judge_again(
+        &self,
+        request: &Request,
+        backend: Option<Backend>,
+    ) -> Result<Venue> {
+        self.venue(
+            || Proof::of_run(request),
+            backend.or(request.own_backend()),
+            || Ok(()),
+        )
+        .await
     }
 
     /// All that can fail before a run exists.
@@ -170,10 +207,24 @@ impl Engine {
         (repo, hidden): (&'a Repo, &'a Hidden),
     ) -> Result<Ready<'a>> {
         Ok(match venue {
-            Venue::Here { sandbox, worker, why } => {
-                let note =
-                    why.as_ref().map(|why| Event::Note { text: format!("It did not go to the fleet: {why}.") }.into());
-                Ready::Here(self.host(request, self.config()?, (repo, sandbox, hidden)).await?.into(), &**worker, note)
+            Venue::Here {
+                sandbox,
+                worker,
+                why,
+            } => {
+                let note = why.as_ref().map(|why| {
+                    Event::Note {
+                        text: format!("It did not go to the fleet: {why}."),
+                    }
+                    .into()
+                });
+                Ready::Here(
+                    self.host(request, self.config()?, (repo, sandbox, hidden))
+                        .await?
+                        .into(),
+                    &**worker,
+                    note,
+                )
             }
             Venue::Fleet(proof) => Ready::Fleet(proof),
         })
@@ -192,16 +243,26 @@ impl Engine {
                 let sandbox = match venue {
                     Venue::Here { sandbox, .. } => sandbox,
                     Venue::Fleet(proof) => {
-                        let bill = if asking.only_tests { None } else { OpenBill::for_the_gate(self, request)? };
+                        let bill = if asking.only_tests {
+                            None
+                        } else {
+                            OpenBill::for_the_gate(self, request)?
+                        };
                         let request = OpenBill::limit(bill.as_ref(), request);
-                        let alone = self.judge_on_the_fleet(proof, &request, asking, controls).await?;
+                        let alone = self
+                            .judge_on_the_fleet(proof, &request, asking, controls)
+                            .await?;
                         return Ok(OpenBill::settle_gate(bill, alone));
                     }
                 };
                 let (request, none) = (&asking.narrow(request, repo).await?, &Hidden::default());
                 let hidden = if asking.only_tests { none } else { hidden };
-                let host = self.host(request, self.config()?, (repo, sandbox, hidden)).await?;
-                Ok(self.judge_alone(&host, request, asking.approved_by, &asking.label, controls).await)
+                let host = self
+                    .host(request, self.config()?, (repo, sandbox, hidden))
+                    .await?;
+                Ok(self
+                    .judge_alone(&host, request, asking.approved_by, &asking.label, controls)
+                    .await)
             };
             judged.await.unwrap_or_else(Alone::failed)
         })
@@ -225,13 +286,23 @@ impl Engine {
             let cancel = controls.halt.child_token();
             let recorder = Recorder::new(state, 0, &|_| Ok(()), controls.observer, cancel.clone());
             let _awake = Awake::keep(&self.variables);
-            let verdict = Runner { request, host, recorder: &recorder, cancel }.judge_seed(approved_by, label).await;
+            let verdict = Runner {
+                request,
+                host,
+                recorder: &recorder,
+                cancel,
+            }
+            .judge_seed(approved_by, label)
+            .await;
             self.keep_disk_bounded();
             let alone = recorder.read(|state| Alone {
                 verdict: verdict.map(Verdict::into_record).map_err(Error::from),
                 notes: state.notes.clone(),
                 spend: state.spend(),
-                site: Site { sandbox: Some(host.sandbox.enforcement().clone()), machine: None },
+                site: Site {
+                    sandbox: Some(host.sandbox.enforcement().clone()),
+                    machine: None,
+                },
             });
             OpenBill::settle_gate(bill, alone)
         })

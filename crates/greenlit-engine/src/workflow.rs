@@ -31,10 +31,19 @@ impl Engine {
     ) -> Result<Installed> {
         let repo = Repo::discover(dir, &self.variables).await?;
         let outside = || {
-            Error::refused("the job must be in the repository, where the workflow can read it", "name a path inside it")
+            Error::refused(
+                "the job must be in the repository, where the workflow can read it",
+                "name a path inside it",
+            )
         };
-        let job = job.map_or(Some(USUAL_JOB.into()), |job| inside(repo.root(), &dir.join(job))).ok_or_else(outside)?;
-        if source.is_some_and(|source| url::Url::parse(source).is_ok_and(|url| url.password().is_some())) {
+        let job = job
+            .map_or(Some(USUAL_JOB.into()), |job| {
+                inside(repo.root(), &dir.join(job))
+            })
+            .ok_or_else(outside)?;
+        if source
+            .is_some_and(|source| url::Url::parse(source).is_ok_and(|url| url.password().is_some()))
+        {
             return Err(Error::refused(
                 "the address holds a password, and the workflow is committed",
                 "give it without one",
@@ -43,27 +52,46 @@ impl Engine {
         let contents = repo.contents().await?;
         let has = |name: &str| contents.files.iter().any(|file| file == Path::new(name));
         let uses_lfs = has(".gitattributes")
-            && String::from_utf8_lossy(&contents.read(".gitattributes".as_ref()).await?).contains("filter=lfs");
-        let options = [(has(".gitmodules"), "submodules: recursive"), (uses_lfs, "lfs: true")];
-        let checkout: String =
-            options.iter().filter(|(is_used, _)| *is_used).map(|(_, option)| format!("          {option}\n")).collect();
+            && String::from_utf8_lossy(&contents.read(".gitattributes".as_ref()).await?)
+                .contains("filter=lfs");
+        let options = [
+            (has(".gitmodules"), "submodules: recursive"),
+            (uses_lfs, "lfs: true"),
+        ];
+        let checkout: String = options
+            .iter()
+            .filter(|(is_used, _)| *is_used)
+            .map(|(_, option)| format!("          {option}\n"))
+            .collect();
         let workflow = TEMPLATE
             .replace("@CHECKOUT@", &checkout)
             .replace("@FLAGS@", if report_only { "--report-only " } else { "" })
-            .replace("@SOURCE@", &source.map_or(Ok("${{ vars.GREENLIT_SOURCE }}".into()), scalar)?)
-            .replace("JOB: @JOB@", &format!("JOB: {}", scalar(&job.to_string_lossy())?));
+            .replace(
+                "@SOURCE@",
+                &source.map_or(Ok("${{ vars.GREENLIT_SOURCE }}".into()), scalar)?,
+            )
+            .replace(
+                "JOB: @JOB@",
+                &format!("JOB: {}", scalar(&job.to_string_lossy())?),
+            );
 
         let mut files = vec![(PathBuf::from(WORKFLOW), workflow)];
         match read_at_most(&repo.root().join(&job), MAX_BYTES + 1) {
             Ok(bytes) => {
-                _ = Job::parse_close(&bytes).map_err(|invalid| Error::InvalidJob { file: job.clone(), invalid })?
+                _ = Job::parse_close(&bytes).map_err(|invalid| Error::InvalidJob {
+                    file: job.clone(),
+                    invalid,
+                })?
             }
             Err(_) => files.push((job.clone(), self.propose_close(&repo, dir).await?)),
         }
         for (path, text) in &files {
             create(&repo.root().join(path), text)?;
         }
-        Ok(Installed { job, written: files.into_iter().map(|(path, _)| path).collect() })
+        Ok(Installed {
+            job,
+            written: files.into_iter().map(|(path, _)| path).collect(),
+        })
     }
 }
 
@@ -79,7 +107,9 @@ pub(crate) fn scalar(text: &str) -> Result<String> {
 }
 
 fn create(file: &Path, text: &str) -> Result<()> {
-    file.parent().map_or(Ok(()), std::fs::create_dir_all).at(file)?;
+    file.parent()
+        .map_or(Ok(()), std::fs::create_dir_all)
+        .at(file)?;
     match File::create_new(file).and_then(|mut new| new.write_all(text.as_bytes())) {
         Err(error)
             if error.kind() == ErrorKind::AlreadyExists

@@ -35,7 +35,9 @@ impl FromStr for Certificate {
     fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
         let certificate = Self(text.split_whitespace().collect());
         let is_usable = RootCertStore::empty().add(certificate.der()).is_ok();
-        is_usable.then_some(certificate).ok_or("that is not a whole certificate, as `greenlit fleet invite` prints it")
+        is_usable
+            .then_some(certificate)
+            .ok_or("that is not a whole certificate, as `greenlit fleet invite` prints it")
     }
 }
 
@@ -62,7 +64,9 @@ impl Certificate {
     /// The owner can be reached under any name, since nobody else has its key.
     pub(crate) fn client(&self) -> reqwest::Result<reqwest::Client> {
         let only = [reqwest::Certificate::from_der(&self.der())?];
-        let builder = reqwest::Client::builder().tls_certs_only(only).tls_danger_accept_invalid_hostnames(true);
+        let builder = reqwest::Client::builder()
+            .tls_certs_only(only)
+            .tls_danger_accept_invalid_hostnames(true);
         builder
             .https_only(true)
             .no_proxy()
@@ -88,27 +92,48 @@ impl Identity {
         if let Some(identity) = config::load(file.clone())? {
             return Ok(identity);
         }
-        let made = rcgen::generate_simple_self_signed(["greenlit".to_owned()]).map_err(io::Error::other).at(&file)?;
-        let (certificate, key) = (STANDARD.encode(made.cert.der()), STANDARD.encode(made.signing_key.serialize_der()));
-        let identity = Self { certificate: Certificate(certificate), key };
+        let made = rcgen::generate_simple_self_signed(["greenlit".to_owned()])
+            .map_err(io::Error::other)
+            .at(&file)?;
+        let (certificate, key) = (
+            STANDARD.encode(made.cert.der()),
+            STANDARD.encode(made.signing_key.serialize_der()),
+        );
+        let identity = Self {
+            certificate: Certificate(certificate),
+            key,
+        };
         config::store(&file, &identity).map(|()| identity)
     }
 
     pub fn listen(&self, listener: TcpListener) -> Result<Listener> {
         let key = PrivateKeyDer::Pkcs8(STANDARD.decode(&self.key).unwrap_or_default().into());
-        let builder =
-            ServerConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions();
-        let config = builder
-            .and_then(|builder| builder.with_no_client_auth().with_single_cert(vec![self.certificate.der()], key));
-        let config =
-            config.map_err(|error| Error::Damaged { file: "keys/fleet.json".into(), why: error.to_string() })?;
-        Ok(Listener { listener, acceptor: Arc::new(config).into(), handshakes: JoinSet::new() })
+        let builder = ServerConfig::builder_with_provider(default_provider().into())
+            .with_safe_default_protocol_versions();
+        let config = builder.and_then(|builder| {
+            builder
+                .with_no_client_auth()
+                .with_single_cert(vec![self.certificate.der()], key)
+        });
+        let config = config.map_err(|error| Error::Damaged {
+            file: "keys/fleet.json".into(),
+            why: error.to_string(),
+        })?;
+        Ok(Listener {
+            listener,
+            acceptor: Arc::new(config).into(),
+            handshakes: JoinSet::new(),
+        })
     }
 }
 
 /// What a machine must be told to work for this owner, which it reaches at `url`.
 pub fn invitation(engine: &Engine, url: Url) -> Result<Membership> {
-    Ok(Membership { owner: url, certificate: Identity::of(engine)?.certificate.into(), signers: engine.signers()? })
+    Ok(Membership {
+        owner: url,
+        certificate: Identity::of(engine)?.certificate.into(),
+        signers: engine.signers()?,
+    })
 }
 
 /// A slow handshake holds up no other.

@@ -32,7 +32,10 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Runs `work` with a runtime of its own, so that it and the caller never wait for each other. With no `helpers`, all
 /// its tasks share one thread.
-async fn apart<T: Send + 'static>(helpers: usize, work: impl AsyncFnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+async fn apart<T: Send + 'static>(
+    helpers: usize,
+    work: impl AsyncFnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     let (done, result) = tokio::sync::oneshot::channel();
     let run = move || {
         let mut builder = tokio::runtime::Builder::new_current_thread();
@@ -40,19 +43,28 @@ async fn apart<T: Send + 'static>(helpers: usize, work: impl AsyncFnOnce() -> Re
             builder = tokio::runtime::Builder::new_multi_thread();
             builder.worker_threads(helpers);
         }
-        match builder.thread_stack_size(STACK).enable_all().build().at("a thread") {
+        match builder
+            .thread_stack_size(STACK)
+            .enable_all()
+            .build()
+            .at("a thread")
+        {
             Ok(runtime) => _ = done.send(runtime.block_on(work())),
             Err(error) => _ = done.send(Err(error.into())),
         }
     };
-    std::thread::Builder::new().stack_size(STACK).spawn(run).at("a thread")?;
+    std::thread::Builder::new()
+        .stack_size(STACK)
+        .spawn(run)
+        .at("a thread")?;
     result.await.map_err(std::io::Error::other).at("a thread")?
 }
 
 /// A network library's own message seldom names the cause.
 fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
     let mut words: Vec<String> = Vec::new();
-    for cause in std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string) {
+    for cause in std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string)
+    {
         words.extend((!words.iter().any(|earlier| earlier.contains(&cause))).then_some(cause));
     }
     greenlit_core::text::one_line(&words.join(": "), 500)

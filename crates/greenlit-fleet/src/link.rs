@@ -71,8 +71,13 @@ pub struct Line {
 
 impl Line {
     pub fn open(membership: &Membership) -> Result<Self> {
-        let (certificate, remedy) = (Certificate::of(membership), "run `greenlit fleet join` again");
-        let client = certificate.client().map_err(|error| Error::refused(with_causes(&error), remedy))?;
+        let (certificate, remedy) = (
+            Certificate::of(membership),
+            "run `greenlit fleet join` again",
+        );
+        let client = certificate
+            .client()
+            .map_err(|error| Error::refused(with_causes(&error), remedy))?;
         Ok(Self {
             owner: certificate.id(),
             client,
@@ -86,12 +91,17 @@ impl Line {
 
     pub fn post(&self, path: &str, body: &impl Serialize) -> RequestBuilder {
         let body = serde_json::to_vec(body).unwrap_or_default();
-        self.request(Method::POST, path).header(header::CONTENT_TYPE, "application/json").body(body)
+        self.request(Method::POST, path)
+            .header(header::CONTENT_TYPE, "application/json")
+            .body(body)
     }
 }
 
 pub async fn send(request: RequestBuilder) -> Heard<Response> {
-    let response = request.send().await.map_err(|error| unreached(error.without_url()))?;
+    let response = request
+        .send()
+        .await
+        .map_err(|error| unreached(error.without_url()))?;
     let status = response.status();
     if status.is_success() {
         return Ok(response);
@@ -102,13 +112,19 @@ pub async fn send(request: RequestBuilder) -> Heard<Response> {
         StatusCode::FORBIDDEN => Fault::Untrusted,
         StatusCode::CONFLICT => Fault::Fenced,
         _ if status.is_server_error() => Fault::Unreached(said),
-        _ => Fault::Failed(Error::Fleet { what: format!("the owner refused: {said}"), remedy: String::new() }),
+        _ => Fault::Failed(Error::Fleet {
+            what: format!("the owner refused: {said}"),
+            remedy: String::new(),
+        }),
     })
 }
 
 pub async fn read<T: DeserializeOwned>(response: Response) -> Heard<T> {
     serde_json::from_slice(&response.bytes().await.map_err(unreached)?).map_err(|error| {
-        let (what, remedy) = (format!("the owner's answer is not understood: {error}"), "upgrade greenlit".into());
+        let (what, remedy) = (
+            format!("the owner's answer is not understood: {error}"),
+            "upgrade greenlit".into(),
+        );
         Fault::Failed(Error::Fleet { what, remedy })
     })
 }
@@ -127,15 +143,28 @@ pub struct Link<'a> {
 impl<'a> Link<'a> {
     pub fn new(line: &'a Line, run: RunId, lease: Duration) -> Result<Self> {
         let pass = Digest::of(greenlit_engine::random::<32>()?).to_string();
-        Ok(Self { line, pass, run, lease, heard: (Instant::now(), String::new()).into() })
+        Ok(Self {
+            line,
+            pass,
+            run,
+            lease,
+            heard: (Instant::now(), String::new()).into(),
+        })
     }
 
     async fn lapse(&self) -> Fault {
         loop {
             let (heard, why) = lock(&self.heard).clone();
             if heard.elapsed() >= self.lease {
-                let why = if why.is_empty() { why } else { format!(" ({why})") };
-                return Fault::Lost(format!("the owner has not been heard for {}{why}", text::duration(self.lease)));
+                let why = if why.is_empty() {
+                    why
+                } else {
+                    format!(" ({why})")
+                };
+                return Fault::Lost(format!(
+                    "the owner has not been heard for {}{why}",
+                    text::duration(self.lease)
+                ));
             }
             sleep_until(heard + self.lease).await;
         }
@@ -147,7 +176,10 @@ impl<'a> Link<'a> {
             loop {
                 match call().await {
                     Err(Fault::Unreached(why)) => lock(&self.heard).1 = why,
-                    answer => return answer.inspect(|_| *lock(&self.heard) = (Instant::now(), String::new())),
+                    answer => {
+                        return answer
+                            .inspect(|_| *lock(&self.heard) = (Instant::now(), String::new()));
+                    }
                 }
                 sleep(PAUSE).await;
             }
@@ -160,28 +192,59 @@ impl<'a> Link<'a> {
     }
 
     fn post(&self, verb: &str, body: &impl Serialize) -> RequestBuilder {
-        self.line.post(&format!("runs/{}/{verb}", self.run), body).bearer_auth(&self.pass)
+        self.line
+            .post(&format!("runs/{}/{verb}", self.run), body)
+            .bearer_auth(&self.pass)
     }
 
     /// For calls that are soon answered. One that hangs is made again, on another connection.
     pub async fn tell(&self, verb: &str, body: &(impl Serialize + Sync)) -> Heard<()> {
-        self.persist(|| send(self.post(verb, body).timeout(self.lease / 2))).await.map(drop)
+        self.persist(|| send(self.post(verb, body).timeout(self.lease / 2)))
+            .await
+            .map(drop)
     }
 
-    pub async fn ask<T: DeserializeOwned>(&self, verb: &str, body: &(impl Serialize + Sync)) -> Heard<T> {
-        self.persist(|| async { read(send(self.post(verb, body).timeout(self.lease / 2)).await?).await }).await
+    pub async fn ask<T: DeserializeOwned>(
+        &self,
+        verb: &str,
+        body: &(impl Serialize + Sync),
+    ) -> Heard<T> {
+        self.persist(|| async {
+            read(send(self.post(verb, body).timeout(self.lease / 2)).await?).await
+        })
+        .await
     }
 
     pub async fn bytes(&self, verb: &str) -> Heard<Vec<u8>> {
-        self.persist(|| async { Ok(send(self.post(verb, &())).await?.bytes().await.map_err(unreached)?.into()) }).await
+        self.persist(|| async {
+            Ok(send(self.post(verb, &()))
+                .await?
+                .bytes()
+                .await
+                .map_err(unreached)?
+                .into())
+        })
+        .await
     }
 
-    pub async fn download(&self, verb: &str, body: &(impl Serialize + Sync), file: &Path) -> Heard<()> {
+    pub async fn download(
+        &self,
+        verb: &str,
+        body: &(impl Serialize + Sync),
+        file: &Path,
+    ) -> Heard<()> {
         self.persist(|| async {
             let mut to = tokio::fs::File::create(file).await.at(file)?;
-            let from = send(self.post(verb, body)).await?.bytes_stream().map_err(std::io::Error::other);
+            let from = send(self.post(verb, body))
+                .await?
+                .bytes_stream()
+                .map_err(std::io::Error::other);
             match tokio::io::copy_buf(&mut StreamReader::new(from), &mut to).await {
-                Err(error) if error.get_ref().is_some_and(|inner| inner.is::<reqwest::Error>()) => {
+                Err(error)
+                    if error
+                        .get_ref()
+                        .is_some_and(|inner| inner.is::<reqwest::Error>()) =>
+                {
                     Err(unreached(error))
                 }
                 copied => Ok(copied.and(to.flush().await).at(file)?),
@@ -190,15 +253,25 @@ impl<'a> Link<'a> {
         .await
     }
 
-    pub async fn upload(&self, verb: &str, part: Option<&greenlit_git::Part>, file: &Path) -> Heard<()> {
+    pub async fn upload(
+        &self,
+        verb: &str,
+        part: Option<&greenlit_git::Part>,
+        file: &Path,
+    ) -> Heard<()> {
         self.persist(|| async {
-            let from = ReaderStream::with_capacity(tokio::fs::File::open(file).await.at(file)?, 256 << 10);
-            let mut request =
-                self.line.request(Method::PUT, &format!("runs/{}/{verb}", self.run)).bearer_auth(&self.pass);
+            let from =
+                ReaderStream::with_capacity(tokio::fs::File::open(file).await.at(file)?, 256 << 10);
+            let mut request = self
+                .line
+                .request(Method::PUT, &format!("runs/{}/{verb}", self.run))
+                .bearer_auth(&self.pass);
             if let Some(part) = part {
                 request = request.header(PART, serde_json::json!(part).to_string());
             }
-            send(request.body(reqwest::Body::wrap_stream(from))).await.map(drop)
+            send(request.body(reqwest::Body::wrap_stream(from)))
+                .await
+                .map(drop)
         })
         .await
     }

@@ -40,23 +40,55 @@ pub struct Machine {
 }
 
 /// Until `stop`, when it hands each run back for another machine to go on with.
-pub async fn work(engine: &Engine, offer: Offer, tell: Tell, stop: CancellationToken) -> Result<()> {
+pub async fn work(
+    engine: &Engine,
+    offer: Offer,
+    tell: Tell,
+    stop: CancellationToken,
+) -> Result<()> {
     engine.as_owner()?;
-    let machine = Arc::new(Machine { line: Line::open(&engine.membership()?)?, engine: engine.clone(), offer, tell });
+    let machine = Arc::new(Machine {
+        line: Line::open(&engine.membership()?)?,
+        engine: engine.clone(),
+        offer,
+        tell,
+    });
     apart(2, async move || {
         let (Machine { engine, offer, .. }, key) = (&*machine, machine.engine.machine_key()?);
-        let client = offer.temporal.connect(engine, format!("greenlit machine {key}")).await?;
+        let client = offer
+            .temporal
+            .connect(engine, format!("greenlit machine {key}"))
+            .await?;
         while !stop.is_cancelled() {
             // Only a machine that the owner hears takes activities, which it could otherwise only fail.
-            let Some(welcome) = stop.run_until_cancelled(machine.until_welcome()).await.transpose()? else { break };
-            let (slots, labels) = (text::count(offer.slots.into(), "slot"), words::labels(&offer.labels));
-            (machine.tell)(&format!("Working as {}, with {slots} and {labels}.", welcome.name));
+            let Some(welcome) = stop
+                .run_until_cancelled(machine.until_welcome())
+                .await
+                .transpose()?
+            else {
+                break;
+            };
+            let (slots, labels) = (
+                text::count(offer.slots.into(), "slot"),
+                words::labels(&offer.labels),
+            );
+            (machine.tell)(&format!(
+                "Working as {}, with {slots} and {labels}.",
+                welcome.name
+            ));
             let shift = stop.child_token();
             let ends = async {
-                shift.run_until_cancelled(machine.while_trusted(welcome)).await;
+                shift
+                    .run_until_cancelled(machine.while_trusted(welcome))
+                    .await;
                 shift.cancel();
             };
-            temporal::poll(client.clone(), machine.options(Activities(machine.clone(), shift.clone())), ends).await?;
+            temporal::poll(
+                client.clone(),
+                machine.options(Activities(machine.clone(), shift.clone())),
+                ends,
+            )
+            .await?;
         }
         _ = machine.hello(0).await;
         Ok(())
@@ -88,8 +120,15 @@ impl Machine {
             labels: self.offer.labels.clone(),
             slots,
         };
-        link::read(link::send(self.line.post("hello", &self.engine.sign_request(&hello)?).timeout(PATIENCE)).await?)
-            .await
+        link::read(
+            link::send(
+                self.line
+                    .post("hello", &self.engine.sign_request(&hello)?)
+                    .timeout(PATIENCE),
+            )
+            .await?,
+        )
+        .await
     }
 
     async fn until_welcome(&self) -> Result<Welcome> {

@@ -66,24 +66,52 @@ pub struct Owner {
 
 impl Owner {
     /// From here until `stop`, the fleet is served. The runs that it has then go on, for the next owner to take up.
-    pub async fn open(engine: &Engine, terms: Terms, tell: Tell, stop: CancellationToken) -> Result<Self> {
+    pub async fn open(
+        engine: &Engine,
+        terms: Terms,
+        tell: Tell,
+        stop: CancellationToken,
+    ) -> Result<Self> {
         let (lock, identity) = (engine.own_the_fleet().await?, Identity::of(engine)?);
         let in_use = |error| {
-            Error::refused(format!("cannot listen on {}: {error}", terms.listen), "name another --fleet-listen")
+            Error::refused(
+                format!("cannot listen on {}: {error}", terms.listen),
+                "name another --fleet-listen",
+            )
         };
         let listener = TcpListener::bind(terms.listen).map_err(in_use)?;
-        let address = listener.set_nonblocking(true).and_then(|()| listener.local_addr()).at("the fleet's port")?;
+        let address = listener
+            .set_nonblocking(true)
+            .and_then(|()| listener.local_addr())
+            .at("the fleet's port")?;
         // Each run in flight holds several files open, and the usual limit is 1,024.
         let most = getrlimit(Resource::Nofile);
-        let wanted = most.maximum.unwrap_or(u64::MAX).min(1 << 16).max(most.current.unwrap_or(u64::MAX));
-        _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..most });
+        let wanted = most
+            .maximum
+            .unwrap_or(u64::MAX)
+            .min(1 << 16)
+            .max(most.current.unwrap_or(u64::MAX));
+        _ = setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: Some(wanted),
+                ..most
+            },
+        );
 
         let (engine, (connected, is_connected)) = (engine.clone(), oneshot::channel());
         let serve = async move || {
             let id = identity.certificate.id();
-            let client = terms.temporal.connect(&engine, format!("greenlit owner {}", id.short())).await?;
-            let listener = identity.listen(tokio::net::TcpListener::from_std(listener).at("the fleet's port")?)?;
-            let (seen, heartbeat) = ((engine.seen().unwrap_or_default(), false).into(), terms.heartbeat);
+            let client = terms
+                .temporal
+                .connect(&engine, format!("greenlit owner {}", id.short()))
+                .await?;
+            let listener = identity
+                .listen(tokio::net::TcpListener::from_std(listener).at("the fleet's port")?)?;
+            let (seen, heartbeat) = (
+                (engine.seen().unwrap_or_default(), false).into(),
+                terms.heartbeat,
+            );
             let (kept, last_complaint) = Default::default();
             let app = Arc::new(App {
                 engine,
@@ -97,15 +125,27 @@ impl Owner {
                 last_complaint,
             });
             tokio::spawn(axum::serve(listener, route::router(&app)).into_future());
-            tokio::spawn(stop.clone().run_until_cancelled_owned(app.clone().take_orders()));
+            tokio::spawn(
+                stop.clone()
+                    .run_until_cancelled_owned(app.clone().take_orders()),
+            );
             tokio::spawn(app.clone().store_machines());
             _ = connected.send(());
             let _stops_the_rest = stop.clone().drop_guard();
             app.run_workflows(&stop).await
         };
-        let served = tokio::spawn(apart(std::thread::available_parallelism().map_or(2, usize::from).max(2), serve));
+        let served = tokio::spawn(apart(
+            std::thread::available_parallelism()
+                .map_or(2, usize::from)
+                .max(2),
+            serve,
+        ));
         let is_connected = is_connected.await.is_ok();
-        let mut owner = Self { address, served, _lock: lock };
+        let mut owner = Self {
+            address,
+            served,
+            _lock: lock,
+        };
         if !is_connected {
             owner.ended().await?;
         }
@@ -113,7 +153,10 @@ impl Owner {
     }
 
     pub async fn ended(&mut self) -> Result<()> {
-        (&mut self.served).await.map_err(std::io::Error::other).at("the fleet")?
+        (&mut self.served)
+            .await
+            .map_err(std::io::Error::other)
+            .at("the fleet")?
     }
 }
 
@@ -131,7 +174,11 @@ impl App {
             // A history of a few events is quickly replayed, and a restarted owner is then not waited for.
             .max_cached_workflows(0)
             .register_workflow::<GreenlitRun>();
-        let polled = temporal::poll(self.client.clone(), options.map_err(temporal::failed)?.build(), stop.cancelled());
+        let polled = temporal::poll(
+            self.client.clone(),
+            options.map_err(temporal::failed)?.build(),
+            stop.cancelled(),
+        );
         tokio::select! {
             polled = polled => polled,
             () = async { stop.cancelled().await; sleep(LAST_WORDS).await } => Ok(()),
@@ -148,8 +195,11 @@ impl App {
                 match self.engine.take_custody(&id).await {
                     Ok(None) => {}
                     Ok(Some(custody)) => {
-                        let kept =
-                            Arc::new(Kept { custody, halt: CancellationToken::new(), heard: Instant::now().into() });
+                        let kept = Arc::new(Kept {
+                            custody,
+                            halt: CancellationToken::new(),
+                            heard: Instant::now().into(),
+                        });
                         lock(&self.kept).insert(id, kept.clone());
                         tokio::spawn(self.clone().attend(kept));
                     }
@@ -182,7 +232,12 @@ impl App {
     /// Stays with a run until a machine has ended it, or the owner has to.
     async fn attend(self: Arc<Self>, kept: Arc<Kept>) {
         let custody = &kept.custody;
-        let workflow = format!("{}-{}-{}", temporal::owners_queue(&self.id), custody.id, custody.handover);
+        let workflow = format!(
+            "{}-{}-{}",
+            temporal::owners_queue(&self.id),
+            custody.id,
+            custody.handover
+        );
         let own_ending = tokio::select! {
             () = kept.until_over() => None,
             () = kept.until_halted_unheard() => Some((Outcome::Halted, None)),
@@ -197,7 +252,11 @@ impl App {
         lock(&self.kept).remove(&custody.id);
         if own_ending.is_some() {
             // If this fails, the next machine to take the activity is told that the run is over.
-            _ = self.client.get_workflow_handle::<GreenlitRun>(workflow).terminate(Default::default()).await;
+            _ = self
+                .client
+                .get_workflow_handle::<GreenlitRun>(workflow)
+                .terminate(Default::default())
+                .await;
         }
     }
 
@@ -205,25 +264,46 @@ impl App {
     async fn follow_workflow(&self, custody: &Custody, workflow: &str) -> (Outcome, String) {
         loop {
             let errand = Errand {
-                ticket: Ticket { version: 1, run: custody.id.clone(), handover: custody.handover },
+                ticket: Ticket {
+                    version: 1,
+                    run: custody.id.clone(),
+                    handover: custody.handover,
+                },
                 queue: temporal::queue(&self.id, &custody.labels),
                 heartbeat_ms: self.heartbeat.as_millis() as u64,
                 is_question: custody.is_question,
             };
             let options = WorkflowStartOptions::new(temporal::owners_queue(&self.id), workflow)
                 .id_conflict_policy(WorkflowIdConflictPolicy::UseExisting);
-            let fault = match self.client.start_workflow(GreenlitRun::run, errand, options.build()).await {
+            let fault = match self
+                .client
+                .start_workflow(GreenlitRun::run, errand, options.build())
+                .await
+            {
                 Err(error) => Some(with_causes(&error)),
                 Ok(handle) => match handle.get_result(Default::default()).await {
                     Err(WorkflowGetResultError::Rpc(status)) => Some(with_causes(&status)),
                     Ok(()) | Err(WorkflowGetResultError::NotFound(_)) => None,
-                    Err(WorkflowGetResultError::Cancelled { .. } | WorkflowGetResultError::Terminated { .. }) => {
-                        return (Outcome::Halted, "Its workflow was ended in Temporal.".into());
+                    Err(
+                        WorkflowGetResultError::Cancelled { .. }
+                        | WorkflowGetResultError::Terminated { .. },
+                    ) => {
+                        return (
+                            Outcome::Halted,
+                            "Its workflow was ended in Temporal.".into(),
+                        );
                     }
-                    Err(other) => return (Outcome::SetupRed, format!("Its workflow failed: {}", with_causes(&other))),
+                    Err(other) => {
+                        return (
+                            Outcome::SetupRed,
+                            format!("Its workflow failed: {}", with_causes(&other)),
+                        );
+                    }
                 },
             };
-            fault.into_iter().for_each(|fault| self.complain(format!("Runs wait for Temporal: {fault}")));
+            fault
+                .into_iter()
+                .for_each(|fault| self.complain(format!("Runs wait for Temporal: {fault}")));
             sleep(AFTER_A_FAULT).await;
         }
     }
@@ -243,7 +323,9 @@ impl Kept {
         *lock(&self.heard) = Instant::now();
         self.halt.cancel();
         while lock(&self.heard).elapsed() < LONGEST_SILENCE
-            && timeout(LOOK_FOR_A_HALT, self.custody.is_claimed()).await.unwrap_or(true)
+            && timeout(LOOK_FOR_A_HALT, self.custody.is_claimed())
+                .await
+                .unwrap_or(true)
         {
             sleep(LOOK_FOR_A_HALT).await;
         }

@@ -48,15 +48,30 @@ pub fn router(app: &Arc<App>) -> Router {
         .route("/release", post(release))
         .route("/end", post(end))
         .layer(DefaultBodyLimit::max(LONGEST_JSON));
-    let signed = Router::new().route("/hello", post(hello)).route("/claim", post(claim));
-    let all = signed.layer(DefaultBodyLimit::max(LONGEST_SIGNED)).nest("/runs/{run}", of_an_attempt);
-    let unknown = async || (StatusCode::NOT_FOUND, "this owner does not know that route; are both the same greenlit?");
-    Router::new().nest(ROOT, all).fallback(unknown).layer(from_fn(to_the_end)).with_state(app.clone())
+    let signed = Router::new()
+        .route("/hello", post(hello))
+        .route("/claim", post(claim));
+    let all = signed
+        .layer(DefaultBodyLimit::max(LONGEST_SIGNED))
+        .nest("/runs/{run}", of_an_attempt);
+    let unknown = async || {
+        (
+            StatusCode::NOT_FOUND,
+            "this owner does not know that route; are both the same greenlit?",
+        )
+    };
+    Router::new()
+        .nest(ROOT, all)
+        .fallback(unknown)
+        .layer(from_fn(to_the_end))
+        .with_state(app.clone())
 }
 
 /// A machine that hangs up must not leave the books half written.
 async fn to_the_end(request: Request, next: Next) -> Response {
-    tokio::spawn(next.run(request)).await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
+    tokio::spawn(next.run(request))
+        .await
+        .unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
 }
 
 struct No(StatusCode, String);
@@ -88,30 +103,40 @@ impl From<greenlit_git::Error> for No {
 }
 
 fn unsigned() -> No {
-    No(StatusCode::UNAUTHORIZED, "that is not signed for this owner".into())
+    No(
+        StatusCode::UNAUTHORIZED,
+        "that is not signed for this owner".into(),
+    )
 }
 
 impl App {
     fn kept(&self, run: &RunId) -> Answer<Arc<Kept>> {
         match lock(&self.kept).get(run) {
             Some(kept) => Ok(kept.clone()),
-            None if self.engine.has_order(run) => {
-                Err(No(StatusCode::SERVICE_UNAVAILABLE, "the owner is starting".into()))
-            }
+            None if self.engine.has_order(run) => Err(No(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the owner is starting".into(),
+            )),
             None => Err(Refusal::Over.into()),
         }
     }
 
     fn spare(&self) -> Answer<TempPath> {
-        Ok(tempfile::NamedTempFile::new_in(self.engine.scratch()).at(self.engine.scratch())?.into_temp_path())
+        Ok(tempfile::NamedTempFile::new_in(self.engine.scratch())
+            .at(self.engine.scratch())?
+            .into_temp_path())
     }
 
     async fn spool(&self, body: Body, longest: u64) -> Answer<TempPath> {
         let spare = self.spare()?;
         let mut file = tokio::fs::File::create(&spare).await.at(&spare)?;
-        let mut body = StreamReader::new(body.into_data_stream().map_err(std::io::Error::other)).take(longest + 1);
+        let mut body = StreamReader::new(body.into_data_stream().map_err(std::io::Error::other))
+            .take(longest + 1);
         if tokio::io::copy(&mut body, &mut file).await.at(&spare)? > longest {
-            return Err(No(StatusCode::PAYLOAD_TOO_LARGE, format!("it is over {} MiB", longest >> 20)));
+            return Err(No(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                format!("it is over {} MiB", longest >> 20),
+            ));
         }
         Ok(file.flush().await.at(&spare).map(|()| spare)?)
     }
@@ -131,9 +156,17 @@ impl FromRequestParts<Arc<App>> for Attempt {
     type Rejection = No;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Answer<Self> {
-        let bearer = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-        let pass = bearer.and_then(|value| value.strip_prefix("Bearer ")).ok_or_else(unsigned)?.to_owned();
-        let Path(Place { run, .. }) = Path::from_request_parts(parts, app).await.map_err(|_| Refusal::Over)?;
+        let bearer = parts
+            .headers
+            .get(header::AUTHORIZATION)
+            .and_then(|value| value.to_str().ok());
+        let pass = bearer
+            .and_then(|value| value.strip_prefix("Bearer "))
+            .ok_or_else(unsigned)?
+            .to_owned();
+        let Path(Place { run, .. }) = Path::from_request_parts(parts, app)
+            .await
+            .map_err(|_| Refusal::Over)?;
         let kept = app.kept(&run)?;
         kept.custody.hears(&pass, false).await?;
         *lock(&kept.heard) = Instant::now();
@@ -142,10 +175,25 @@ impl FromRequestParts<Arc<App>> for Attempt {
 }
 
 async fn hello(State(app): State<Arc<App>>, Json(signed): Json<Signed>) -> Answer<Json<Welcome>> {
-    let is_for_us = |(hello, _): &(Hello, _)| hello.owner == app.id && hello.labels.len() <= MOST_LABELS;
-    let (Hello { namespace, labels, slots, .. }, key) = signed.open().filter(is_for_us).ok_or_else(unsigned)?;
-    let (trusted, at) = (app.engine.trusted_machines().map_err(Refusal::from)?, Timestamp::now());
-    let name = trusted.iter().find(|(_, trusted)| **trusted == key).map(|(name, _)| name.clone());
+    let is_for_us =
+        |(hello, _): &(Hello, _)| hello.owner == app.id && hello.labels.len() <= MOST_LABELS;
+    let (
+        Hello {
+            namespace,
+            labels,
+            slots,
+            ..
+        },
+        key,
+    ) = signed.open().filter(is_for_us).ok_or_else(unsigned)?;
+    let (trusted, at) = (
+        app.engine.trusted_machines().map_err(Refusal::from)?,
+        Timestamp::now(),
+    );
+    let name = trusted
+        .iter()
+        .find(|(_, trusted)| **trusted == key)
+        .map(|(name, _)| name.clone());
     if name.is_some() && namespace != app.namespace {
         return Err(Refusal::Invalid(format!(
             "its runs are in another namespace; give --temporal-namespace {}",
@@ -156,14 +204,27 @@ async fn hello(State(app): State<Arc<App>>, Json(signed): Json<Signed>) -> Answe
     let until = if slots == 0 { at } else { at + app.heartbeat };
     let was_there = {
         let (all, has_changed) = &mut *lock(&app.seen);
-        let is_replaced = |seen: &mut Seen| seen.key == key && (seen.labels == labels || seen.until <= at);
-        let was_there = all.extract_if(.., is_replaced).filter(|seen| seen.until > at).count() > 0;
+        let is_replaced =
+            |seen: &mut Seen| seen.key == key && (seen.labels == labels || seen.until <= at);
+        let was_there = all
+            .extract_if(.., is_replaced)
+            .filter(|seen| seen.until > at)
+            .count()
+            > 0;
         if name.is_none() {
             let known: std::collections::BTreeSet<_> = trusted.values().collect();
             let mut room = 0..MOST_STRANGERS - 1;
-            all.retain(|seen| known.contains(&seen.key) || (seen.until > at && room.next().is_some()));
+            all.retain(|seen| {
+                known.contains(&seen.key) || (seen.until > at && room.next().is_some())
+            });
         }
-        all.push(Seen { key: key.clone(), labels: labels.clone(), slots, at, until });
+        all.push(Seen {
+            key: key.clone(),
+            labels: labels.clone(),
+            slots,
+            at,
+            until,
+        });
         *has_changed = true;
         was_there
     };
@@ -175,12 +236,23 @@ async fn hello(State(app): State<Arc<App>>, Json(signed): Json<Signed>) -> Answe
             _ => format!("{name} is there, with {}.", words::labels(&labels)),
         });
     }
-    Ok(Json(Welcome { name, again_in_ms: app.heartbeat.as_millis() as u64 / 3 }))
+    Ok(Json(Welcome {
+        name,
+        again_in_ms: app.heartbeat.as_millis() as u64 / 3,
+    }))
 }
 
 async fn claim(State(app): State<Arc<App>>, Json(signed): Json<Signed>) -> Answer<Json<Parcel>> {
     let is_for_us = |(claiming, _): &(Claiming, _)| claiming.owner == app.id;
-    let (Claiming { ticket, attempt, pass, .. }, key) = signed.open().filter(is_for_us).ok_or_else(unsigned)?;
+    let (
+        Claiming {
+            ticket,
+            attempt,
+            pass,
+            ..
+        },
+        key,
+    ) = signed.open().filter(is_for_us).ok_or_else(unsigned)?;
     let kept = app.kept(&ticket.run)?;
     if kept.custody.handover != ticket.handover {
         return Err(Refusal::Over.into());
@@ -193,7 +265,10 @@ async fn claim(State(app): State<Arc<App>>, Json(signed): Json<Signed>) -> Answe
 
 /// The file can be deleted at once.
 async fn send(file: &std::path::Path) -> Answer<Body> {
-    Ok(Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::open(file).await.at(file)?, 256 << 10)))
+    Ok(Body::from_stream(ReaderStream::with_capacity(
+        tokio::fs::File::open(file).await.at(file)?,
+        256 << 10,
+    )))
 }
 
 async fn seeds(
@@ -206,7 +281,11 @@ async fn seeds(
     send(&spare).await
 }
 
-async fn part(State(app): State<Arc<App>>, Attempt(kept, pass): Attempt, Json(part): Json<Part>) -> Answer<Body> {
+async fn part(
+    State(app): State<Arc<App>>,
+    Attempt(kept, pass): Attempt,
+    Json(part): Json<Part>,
+) -> Answer<Body> {
     let spare = app.spare()?;
     send(&kept.custody.file_of(&pass, &part, &spare).await?).await
 }
@@ -215,10 +294,21 @@ async fn hidden(Attempt(kept, pass): Attempt) -> Answer<Vec<u8>> {
     Ok(kept.custody.hidden(&pass).await?)
 }
 
-async fn work(State(app): State<Arc<App>>, Attempt(kept, pass): Attempt, headers: HeaderMap, body: Body) -> Answer<()> {
-    let part = headers.get(PART).map(|part| serde_json::from_slice::<Part>(part.as_bytes())).transpose();
+async fn work(
+    State(app): State<Arc<App>>,
+    Attempt(kept, pass): Attempt,
+    headers: HeaderMap,
+    body: Body,
+) -> Answer<()> {
+    let part = headers
+        .get(PART)
+        .map(|part| serde_json::from_slice::<Part>(part.as_bytes()))
+        .transpose();
     let part = part.map_err(|error| Refusal::Invalid(error.to_string()))?;
-    Ok(kept.custody.take_work(&pass, part.as_ref(), &app.spool(body, LONGEST_WORK).await?).await?)
+    Ok(kept
+        .custody
+        .take_work(&pass, part.as_ref(), &app.spool(body, LONGEST_WORK).await?)
+        .await?)
 }
 
 async fn log(
@@ -227,7 +317,10 @@ async fn log(
     Path(place): Path<Place>,
     body: Body,
 ) -> Answer<()> {
-    Ok(kept.custody.take_log(&pass, &place.name, &app.spool(body, LONGEST_LOG).await?).await?)
+    Ok(kept
+        .custody
+        .take_log(&pass, &place.name, &app.spool(body, LONGEST_LOG).await?)
+        .await?)
 }
 
 async fn entries(Attempt(kept, pass): Attempt, Json(entries): Json<Vec<Entry>>) -> Answer<()> {
@@ -243,7 +336,9 @@ async fn news(Attempt(kept, pass): Attempt, Json(asking): Json<Asking>) -> Answe
         _ = changes.changed() => {}
     }
     kept.custody.hears(&pass, true).await?;
-    Ok(Json(News { halt: kept.halt.is_cancelled() }))
+    Ok(Json(News {
+        halt: kept.halt.is_cancelled(),
+    }))
 }
 
 async fn release(Attempt(kept, pass): Attempt) -> Answer<()> {

@@ -8,13 +8,16 @@ use greenlit_core::ids::{Digest, Labels};
 use greenlit_engine::{Engine, Error};
 use greenlit_git::At;
 use serde::{Deserialize, Serialize};
-use temporalio_client::{Client, ClientOptions, ClientTlsOptions, Connection, ConnectionOptions, TlsOptions};
+use temporalio_client::{
+    Client, ClientOptions, ClientTlsOptions, Connection, ConnectionOptions, TlsOptions,
+};
 use temporalio_common::{Priority, RetryPolicy};
 use temporalio_macros::{activities, workflow, workflow_methods};
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
 use temporalio_sdk::runtime::RuntimeOptions;
 use temporalio_sdk::{
-    ActivityOptions, ApplicationFailure, Runtime, Worker, WorkerOptions, WorkflowContext, WorkflowResult,
+    ActivityOptions, ApplicationFailure, Runtime, Worker, WorkerOptions, WorkflowContext,
+    WorkflowResult,
 };
 use tokio_util::sync::CancellationToken;
 use url::Url;
@@ -45,26 +48,43 @@ pub struct Temporal {
 }
 
 fn pem(file: &Path) -> Result<Vec<u8>> {
-    let bundle =
-        greenlit_net::read_bundle(file).map_err(|error| Error::refused(error.to_string(), "name a PEM file"))?;
+    let bundle = greenlit_net::read_bundle(file)
+        .map_err(|error| Error::refused(error.to_string(), "name a PEM file"))?;
     Ok(greenlit_net::to_pem(&bundle).into_bytes())
 }
 
 impl Temporal {
     /// With no scheme, TLS is used where there is a key or a certificate to use it with.
     fn url(&self, has_key: bool) -> Result<Url> {
-        let has_tls = self.authority.is_some() || self.identity.is_some() || self.server_name.is_some();
+        let has_tls =
+            self.authority.is_some() || self.identity.is_some() || self.server_name.is_some();
         let url = match self.address.trim() {
             address if address.contains("://") => Url::parse(address),
             address => {
-                let port =
-                    if address.rsplit_once(':').is_some_and(|(_, port)| !port.ends_with(']')) { "" } else { ":7233" };
-                Url::parse(&format!("{}://{address}{port}", if has_key || has_tls { "https" } else { "http" }))
+                let port = if address
+                    .rsplit_once(':')
+                    .is_some_and(|(_, port)| !port.ends_with(']'))
+                {
+                    ""
+                } else {
+                    ":7233"
+                };
+                Url::parse(&format!(
+                    "{}://{address}{port}",
+                    if has_key || has_tls { "https" } else { "http" }
+                ))
             }
         };
-        let is_bare = |url: &Url| url.username().is_empty() && url.password().is_none() && url.path() == "/";
-        match url.ok().filter(|url| matches!(url.scheme(), "http" | "https") && is_bare(url)) {
-            None => Err(Error::refused("that is not the address of a Temporal server", "give it as HOST:PORT")),
+        let is_bare =
+            |url: &Url| url.username().is_empty() && url.password().is_none() && url.path() == "/";
+        match url
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https") && is_bare(url))
+        {
+            None => Err(Error::refused(
+                "that is not the address of a Temporal server",
+                "give it as HOST:PORT",
+            )),
             Some(url) if url.scheme() == "http" && (has_key || has_tls) => Err(Error::refused(
                 format!("with http://, neither {API_KEY} nor a certificate can be used"),
                 "leave the scheme out, or make it https://",
@@ -74,11 +94,19 @@ impl Temporal {
     }
 
     pub(crate) async fn connect(&self, engine: &Engine, identity: String) -> Result<Client> {
-        let key = engine.variables.get(API_KEY).map(|key| key.trim().to_owned());
+        let key = engine
+            .variables
+            .get(API_KEY)
+            .map(|key| key.trim().to_owned());
         let url = self.url(key.is_some())?;
         let own = self.identity.as_ref().map(|(certificate, key)| {
             let key = std::fs::read(key).at(key)?;
-            Ok::<_, Error>(ClientTlsOptions::builder().client_cert(pem(certificate)?).client_private_key(key).build())
+            Ok::<_, Error>(
+                ClientTlsOptions::builder()
+                    .client_cert(pem(certificate)?)
+                    .client_private_key(key)
+                    .build(),
+            )
         });
         let tls = TlsOptions::builder()
             .maybe_server_root_ca_cert(self.authority.as_deref().map(pem).transpose()?)
@@ -91,7 +119,10 @@ impl Temporal {
         let unreached = |why: String| {
             let remedy = format!("check the address, the --temporal-* options and {API_KEY}");
             Error::Fleet {
-                what: format!("cannot use Temporal at {}: {why}", url.origin().ascii_serialization()),
+                what: format!(
+                    "cannot use Temporal at {}: {why}",
+                    url.origin().ascii_serialization()
+                ),
                 remedy,
             }
         };
@@ -104,8 +135,12 @@ impl Temporal {
 }
 
 pub(crate) fn failed(error: impl std::error::Error + 'static) -> Error {
-    let remedy = "check that the namespace exists, and that this key or certificate may use it".into();
-    Error::Fleet { what: format!("Temporal failed: {}", with_causes(&error)), remedy }
+    let remedy =
+        "check that the namespace exists, and that this key or certificate may use it".into();
+    Error::Fleet {
+        what: format!("Temporal failed: {}", with_causes(&error)),
+        remedy,
+    }
 }
 
 /// Of the owner's own workflows. Owners that share a namespace share no queue.
@@ -114,7 +149,11 @@ pub(crate) fn owners_queue(owner: &Digest) -> String {
 }
 
 pub(crate) fn queue(owner: &Digest, labels: &Labels) -> String {
-    labels.iter().fold(format!("{}/runs", owners_queue(owner)), |name, label| format!("{name}+{label}"))
+    labels
+        .iter()
+        .fold(format!("{}/runs", owners_queue(owner)), |name, label| {
+            format!("{name}+{label}")
+        })
 }
 
 /// The SDK would otherwise hash the whole program for its build's id.
@@ -125,8 +164,15 @@ pub(crate) fn deployment() -> temporalio_common::worker::WorkerDeploymentOptions
 }
 
 /// Until `stop`, and then until what it has taken on is over.
-pub(crate) async fn poll(client: Client, options: WorkerOptions, stop: impl Future<Output = ()>) -> Result<()> {
-    let quiet = RuntimeOptions::builder().heartbeat_interval(None).build().map_err(std::io::Error::other);
+pub(crate) async fn poll(
+    client: Client,
+    options: WorkerOptions,
+    stop: impl Future<Output = ()>,
+) -> Result<()> {
+    let quiet = RuntimeOptions::builder()
+        .heartbeat_interval(None)
+        .build()
+        .map_err(std::io::Error::other);
     let runtime = Runtime::from_current_tokio(quiet.map_err(failed)?).map_err(failed)?;
     let mut worker = Worker::new(&runtime, client, options).map_err(failed)?;
     let shut_down = worker.shutdown_handle();
@@ -163,9 +209,19 @@ impl GreenlitRun {
         let options = ActivityOptions::with_start_to_close_timeout(LONGEST_ATTEMPT)
             .task_queue(errand.queue)
             .heartbeat_timeout(Duration::from_millis(errand.heartbeat_ms))
-            .retry_policy(RetryPolicy::builder().maximum_interval(LONGEST_PAUSE).build())
-            .priority(Priority::builder().maybe_priority_key(errand.is_question.then_some(1)).build());
-        Ok(context.execute_activity(Activities::attempt, errand.ticket, options.build()).await?)
+            .retry_policy(
+                RetryPolicy::builder()
+                    .maximum_interval(LONGEST_PAUSE)
+                    .build(),
+            )
+            .priority(
+                Priority::builder()
+                    .maybe_priority_key(errand.is_question.then_some(1))
+                    .build(),
+            );
+        Ok(context
+            .execute_activity(Activities::attempt, errand.ticket, options.build())
+            .await?)
     }
 }
 
@@ -176,10 +232,18 @@ pub struct Activities(pub Arc<Machine>, pub CancellationToken);
 impl Activities {
     /// It fails where another attempt is needed. Why goes to the machine's log, and not into the history.
     #[activity(name = "greenlit-attempt")]
-    pub async fn attempt(self: Arc<Self>, context: ActivityContext, ticket: Ticket) -> Result<(), ActivityError> {
-        self.0.attend(&context, ticket, &self.1).await.map_err(|wait| {
-            let failure = ApplicationFailure::builder("this machine did not finish it").maybe_next_retry_delay(wait);
-            ActivityError::application(failure.build())
-        })
+    pub async fn attempt(
+        self: Arc<Self>,
+        context: ActivityContext,
+        ticket: Ticket,
+    ) -> Result<(), ActivityError> {
+        self.0
+            .attend(&context, ticket, &self.1)
+            .await
+            .map_err(|wait| {
+                let failure = ApplicationFailure::builder("this machine did not finish it")
+                    .maybe_next_retry_delay(wait);
+                ActivityError::application(failure.build())
+            })
     }
 }

@@ -56,12 +56,27 @@ impl Visit<'_> {
         leave: &CancellationToken,
     ) -> Heard<String> {
         let link = Link::new(&machine.line, ticket.run.clone(), heartbeat * 2 / 3)?;
-        let claiming = Claiming { owner: machine.line.owner.clone(), ticket, attempt, pass: Digest::of(&link.pass) };
+        let claiming = Claiming {
+            owner: machine.line.owner.clone(),
+            ticket,
+            attempt,
+            pass: Digest::of(&link.pass),
+        };
         let signed = machine.engine.sign_request(&claiming)?;
-        let claim = link.persist(|| async { link::read(link::send(machine.line.post("claim", &signed)).await?).await });
-        let parcel = leave.run_until_cancelled(claim).await.ok_or_else(handed_back)?;
+        let claim = link.persist(|| async {
+            link::read(link::send(machine.line.post("claim", &signed)).await?).await
+        });
+        let parcel = leave
+            .run_until_cancelled(claim)
+            .await
+            .ok_or_else(handed_back)?;
 
-        let visit = Visit { machine, link, stop: leave.child_token(), halt: CancellationToken::new() };
+        let visit = Visit {
+            machine,
+            link,
+            stop: leave.child_token(),
+            halt: CancellationToken::new(),
+        };
         let mut carried = std::pin::pin!(visit.carry_out(parcel));
         let (about, ending) = tokio::select! {
             carried = &mut carried => carried?,
@@ -73,12 +88,18 @@ impl Visit<'_> {
             }
         };
         if ending.outcome == Outcome::Halted && !visit.halt.is_cancelled() {
-            return visit.link.tell("release", &()).await.and(Err(handed_back()));
+            return visit
+                .link
+                .tell("release", &())
+                .await
+                .and(Err(handed_back()));
         }
         match visit.link.tell("end", &ending).await {
             // The answer to an earlier try can have been lost.
             Ok(()) | Err(Fault::Over) => {
-                Ok(format!("{about}: {}. {}", ending.outcome, ending.reason).trim_end().into())
+                Ok(format!("{about}: {}. {}", ending.outcome, ending.reason)
+                    .trim_end()
+                    .into())
             }
             Err(fault) => Err(fault),
         }
@@ -88,9 +109,26 @@ impl Visit<'_> {
     async fn listen(&self, wait: Duration) -> Fault {
         loop {
             let is_halting = self.halt.is_cancelled();
-            let wait_ms = if is_halting { wait.min(WAIT_WHILE_HALTING) } else { wait }.as_millis() as u64;
-            match self.link.ask("news", &Asking { wait_ms, is_halting }).await {
-                Ok(News { halt: true }) => [&self.halt, &self.stop].into_iter().for_each(CancellationToken::cancel),
+            let wait_ms = if is_halting {
+                wait.min(WAIT_WHILE_HALTING)
+            } else {
+                wait
+            }
+            .as_millis() as u64;
+            match self
+                .link
+                .ask(
+                    "news",
+                    &Asking {
+                        wait_ms,
+                        is_halting,
+                    },
+                )
+                .await
+            {
+                Ok(News { halt: true }) => [&self.halt, &self.stop]
+                    .into_iter()
+                    .for_each(CancellationToken::cancel),
                 Ok(News { halt: false }) => {}
                 Err(fault) => return fault,
             }
@@ -104,7 +142,12 @@ impl Visit<'_> {
             let guest = Arc::new(self.machine.engine.receive(parcel?).await?);
             about = guest.title();
             (self.machine.tell)(&format!("{about} begins."));
-            let Some(hidden) = self.stop.run_until_cancelled(self.fetch(&guest)).await.transpose()? else {
+            let Some(hidden) = self
+                .stop
+                .run_until_cancelled(self.fetch(&guest))
+                .await
+                .transpose()?
+            else {
                 return Ok(Ending::halted());
             };
             let ending = self.run(guest.clone(), hidden).await;
@@ -120,7 +163,9 @@ impl Visit<'_> {
     /// Gives the hidden files.
     async fn fetch(&self, guest: &Guest) -> Heard<Option<Vec<u8>>> {
         let (repo, file) = (&guest.repo, guest.room().join("received"));
-        self.link.download("seeds", &repo.seeds().await?, &file).await?;
+        self.link
+            .download("seeds", &repo.seeds().await?, &file)
+            .await?;
         repo.take_seeds(&file).await?;
         for part in &guest.parts {
             if !repo.has_part(part).await? {
@@ -129,38 +174,56 @@ impl Visit<'_> {
             }
         }
         greenlit_git::files::remove(&file)?;
-        Ok(if guest.needs_hidden_files() { Some(self.link.bytes("hidden").await?) } else { None })
+        Ok(if guest.needs_hidden_files() {
+            Some(self.link.bytes("hidden").await?)
+        } else {
+            None
+        })
     }
 
     /// The run has a thread of its own, which stands still until the owner has each entry that must last. So nothing
     /// is spent that the owner does not know to have begun.
     async fn run(&self, guest: Arc<Guest>, hidden: Option<Vec<u8>>) -> Heard<Ending> {
         let (post, posted) = unbounded_channel::<Post>();
-        let (runner, stop, backend) = (guest.clone(), self.stop.clone(), self.machine.offer.backend);
+        let (runner, stop, backend) =
+            (guest.clone(), self.stop.clone(), self.machine.offer.backend);
         let work = apart(0, async move || {
             let sink = |entry: &Entry| {
                 let (done, is_done) = entry.event.must_last().then(|| sync_channel(1)).unzip();
-                let is_taken =
-                    post.send((entry.clone(), done)).is_ok() && is_done.is_none_or(|done| done.recv().is_ok());
-                let unheard = || Error::Fleet { what: "the owner was not told".into(), remedy: String::new() };
+                let is_taken = post.send((entry.clone(), done)).is_ok()
+                    && is_done.is_none_or(|done| done.recv().is_ok());
+                let unheard = || Error::Fleet {
+                    what: "the owner was not told".into(),
+                    remedy: String::new(),
+                };
                 is_taken.then_some(()).ok_or_else(unheard)
             };
             runner.work(hidden.as_deref(), backend, &sink, &stop).await
         });
-        let report = async { self.report(&guest, posted).await.inspect_err(|_| self.stop.cancel()) };
+        let report = async {
+            self.report(&guest, posted)
+                .await
+                .inspect_err(|_| self.stop.cancel())
+        };
         let (ending, reported) = tokio::join!(work, report);
         reported.and_then(|()| Ok(ending?))
     }
 
     /// Until the run has no more to say. What an entry names is sent before it.
     async fn report(&self, guest: &Guest, mut posted: UnboundedReceiver<Post>) -> Heard<()> {
-        let mut sent = Sent { commits: guest.commits.clone(), parts: guest.parts.clone(), ..Sent::default() };
+        let mut sent = Sent {
+            commits: guest.commits.clone(),
+            parts: guest.parts.clone(),
+            ..Sent::default()
+        };
         let mut batch = Vec::new();
         while posted.recv_many(&mut batch, LARGEST_BATCH).await > 0 {
             let (entries, waiting): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
             for entry in &entries {
                 match &entry.event {
-                    Event::Frozen { candidate } => self.send_work(guest, &candidate.commit, &mut sent).await?,
+                    Event::Frozen { candidate } => {
+                        self.send_work(guest, &candidate.commit, &mut sent).await?
+                    }
                     Event::SeedJudged { .. }
                     | Event::Prepared { .. }
                     | Event::TurnEnded { .. }
@@ -170,7 +233,10 @@ impl Visit<'_> {
                 }
             }
             self.link.tell("entries", &entries).await?;
-            waiting.into_iter().flatten().for_each(|done| _ = done.send(()));
+            waiting
+                .into_iter()
+                .flatten()
+                .for_each(|done| _ = done.send(()));
         }
         self.send_logs(guest, &mut sent).await
     }
@@ -182,23 +248,38 @@ impl Visit<'_> {
         let (repo, file) = (&guest.repo, guest.room().join("made"));
         for part in repo.parts(std::slice::from_ref(commit)).await? {
             if matches!(part, Part::LargeFile(_)) && sent.parts.insert(part.clone()) {
-                self.link.upload("work", Some(&part), &repo.file_of(&part, &file).await?).await?;
+                self.link
+                    .upload("work", Some(&part), &repo.file_of(&part, &file).await?)
+                    .await?;
             }
         }
-        repo.write_work(commit, &guest.request().branch(), &sent.commits, &file).await?;
+        repo.write_work(commit, &guest.request().branch(), &sent.commits, &file)
+            .await?;
         self.link.upload("work", None, &file).await?;
         sent.commits.push(commit.clone());
         Ok(())
     }
 
     async fn send_logs(&self, guest: &Guest, sent: &mut Sent) -> Heard<()> {
-        for log in std::fs::read_dir(guest.logs()).into_iter().flatten().flatten() {
-            let (Ok(meta), Ok(name)) = (log.metadata(), log.file_name().into_string()) else { continue };
+        for log in std::fs::read_dir(guest.logs())
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
+            let (Ok(meta), Ok(name)) = (log.metadata(), log.file_name().into_string()) else {
+                continue;
+            };
             let stamp = (meta.len(), meta.modified().ok());
             if meta.is_file() && sent.logs.insert(name.clone(), stamp) != Some(stamp) {
                 // A log that the owner will not have is no reason to end the run.
-                match self.link.upload(&format!("logs/{name}"), None, &log.path()).await {
-                    Err(Fault::Failed(error)) => (self.machine.tell)(&format!("{}: {name}: {error}", guest.title())),
+                match self
+                    .link
+                    .upload(&format!("logs/{name}"), None, &log.path())
+                    .await
+                {
+                    Err(Fault::Failed(error)) => {
+                        (self.machine.tell)(&format!("{}: {name}: {error}", guest.title()))
+                    }
                     uploaded => uploaded?,
                 }
             }

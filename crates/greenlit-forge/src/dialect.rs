@@ -50,7 +50,11 @@ pub(crate) struct Account {
 
 impl Account {
     pub(crate) fn name(&self) -> &str {
-        if self.login.is_empty() { &self.username } else { &self.login }
+        if self.login.is_empty() {
+            &self.username
+        } else {
+            &self.login
+        }
     }
 }
 
@@ -89,9 +93,23 @@ pub(crate) struct Remark {
 pub(crate) type Written = (Option<Timestamp>, Comment);
 
 impl Remark {
-    pub(crate) fn written(self, kind: &str, place: Option<String>, requests_changes: bool) -> Written {
-        let (id, author) = (format!("{kind}-{}", self.id), self.user.unwrap_or_default().name().into());
-        let comment = Comment { id, author, body: self.body.unwrap_or_default(), place, requests_changes };
+    pub(crate) fn written(
+        self,
+        kind: &str,
+        place: Option<String>,
+        requests_changes: bool,
+    ) -> Written {
+        let (id, author) = (
+            format!("{kind}-{}", self.id),
+            self.user.unwrap_or_default().name().into(),
+        );
+        let comment = Comment {
+            id,
+            author,
+            body: self.body.unwrap_or_default(),
+            place,
+            requests_changes,
+        };
         (self.submitted_at.or(self.created_at), comment)
     }
 }
@@ -117,7 +135,11 @@ impl Repository {
         if repository.archived || repository.has_pull_requests == Some(false) {
             return Err(takes_no_pulls(http));
         }
-        if !repository.permissions.as_ref().is_some_and(|permissions| permissions.push) {
+        if !repository
+            .permissions
+            .as_ref()
+            .is_some_and(|permissions| permissions.push)
+        {
             return Err(may_not_push(http, user));
         }
         Ok(repository)
@@ -126,18 +148,35 @@ impl Repository {
 
 /// A private repository is a 404 to a token that may not see it.
 pub(crate) async fn visible<T: serde::de::DeserializeOwned>(http: &Http) -> Result<T> {
-    let unseen = || lacking(http.site.kind, format!("{} does not exist, or the token may not see it", http.site.url));
+    let unseen = || {
+        lacking(
+            http.site.kind,
+            format!(
+                "{} does not exist, or the token may not see it",
+                http.site.url
+            ),
+        )
+    };
     http.get(http.repo(&[])?).await?.found()?.ok_or_else(unseen)
 }
 
 pub(crate) fn may_not_push(http: &Http, user: &str) -> crate::Error {
     let what = format!("the account `{user}` may not push to {}", http.site.url);
-    crate::Error::Denied { what, remedy: "give it write access, or log in with another account's token".into() }
+    crate::Error::Denied {
+        what,
+        remedy: "give it write access, or log in with another account's token".into(),
+    }
 }
 
 pub(crate) fn takes_no_pulls(http: &Http) -> crate::Error {
-    let what = format!("{} is archived, or has pull requests switched off", http.site.url);
-    crate::Error::Denied { what, remedy: "change that in the repository's settings".into() }
+    let what = format!(
+        "{} is archived, or has pull requests switched off",
+        http.site.url
+    );
+    crate::Error::Denied {
+        what,
+        remedy: "change that in the repository's settings".into(),
+    }
 }
 
 #[async_trait]
@@ -191,7 +230,8 @@ pub(crate) trait Dialect: Send + Sync {
         self.statuses(commit).await
     }
 
-    async fn post_status(&self, commit: &ObjectId, is_green: bool, description: &str) -> Result<()>;
+    async fn post_status(&self, commit: &ObjectId, is_green: bool, description: &str)
+    -> Result<()>;
 
     async fn send_merge(
         &self,
@@ -215,10 +255,25 @@ pub(crate) trait Dialect: Send + Sync {
 }
 
 /// GitHub and Gitea refuse a request for changes on one's own pull request with a 422.
-pub(crate) async fn review_or_comment(http: &Http, number: u64, requests_changes: bool, body: &str) -> Result<()> {
+pub(crate) async fn review_or_comment(
+    http: &Http,
+    number: u64,
+    requests_changes: bool,
+    body: &str,
+) -> Result<()> {
     let url = http.repo(&["pulls", &number.to_string(), "reviews"])?;
-    let post = |event: &str| http.post(url.clone(), serde_json::json!({ "event": event, "body": body }));
-    let mut reply = post(if requests_changes { "REQUEST_CHANGES" } else { "COMMENT" }).await?;
+    let post = |event: &str| {
+        http.post(
+            url.clone(),
+            serde_json::json!({ "event": event, "body": body }),
+        )
+    };
+    let mut reply = post(if requests_changes {
+        "REQUEST_CHANGES"
+    } else {
+        "COMMENT"
+    })
+    .await?;
     if requests_changes && reply.status == 422 {
         reply = post("COMMENT").await?;
     }
@@ -226,16 +281,27 @@ pub(crate) async fn review_or_comment(http: &Http, number: u64, requests_changes
 }
 
 /// As GitHub and Gitea both take it.
-pub(crate) async fn post_status(http: &Http, commit: &ObjectId, is_green: bool, description: &str) -> Result<()> {
+pub(crate) async fn post_status(
+    http: &Http,
+    commit: &ObjectId,
+    is_green: bool,
+    description: &str,
+) -> Result<()> {
     let state = if is_green { "success" } else { "failure" };
     let status = serde_json::json!({ "context": crate::STATUS_NAME, "state": state, "description": description });
-    http.post(http.repo(&["statuses", commit.as_str()])?, status).await?.ok().map(drop)
+    http.post(http.repo(&["statuses", commit.as_str()])?, status)
+        .await?
+        .ok()
+        .map(drop)
 }
 
 /// As GitHub and Gitea both take it.
 pub(crate) async fn request_review(http: &Http, number: u64, name: &str) -> Result<()> {
     let url = http.repo(&["pulls", &number.to_string(), "requested_reviewers"])?;
-    http.post(url, serde_json::json!({ "reviewers": [name] })).await?.ok().map(drop)
+    http.post(url, serde_json::json!({ "reviewers": [name] }))
+        .await?
+        .ok()
+        .map(drop)
 }
 
 /// What an answer to a merge means, unless the forge has a meaning of its own for it.
@@ -253,8 +319,12 @@ pub(crate) fn no_pull(number: u64) -> crate::Error {
 
 /// A merge is never reported without its commit.
 pub(crate) fn merged(number: u64, commit: Option<ObjectId>) -> Result<crate::PullState> {
-    commit.map(crate::PullState::Merged).ok_or_else(|| crate::Error::Unavailable {
-        what: format!("pull request {number} is merged, but the forge does not say as which commit"),
-        retry_after: None,
-    })
+    commit
+        .map(crate::PullState::Merged)
+        .ok_or_else(|| crate::Error::Unavailable {
+            what: format!(
+                "pull request {number} is merged, but the forge does not say as which commit"
+            ),
+            retry_after: None,
+        })
 }

@@ -6,7 +6,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::dialect::{self, Account, Dialect, Label, Remark, Repository, Run, Seen, Sent, Standing, Written};
+use crate::dialect::{
+    self, Account, Dialect, Label, Remark, Repository, Run, Seen, Sent, Standing, Written,
+};
 use crate::http::{Http, Reply, lacking, with_query};
 use crate::issues::{self, Filed};
 use crate::{Error, Kind, Method, NewPull, Pull, PullState, Result};
@@ -67,40 +69,74 @@ struct Status {
 impl PullRequest {
     fn seen(self) -> Result<Seen> {
         let state = match self.state.as_str() {
-            _ if self.merged => dialect::merged(self.number, self.merge_commit_sha.and_then(|sha| sha.parse().ok()))?,
+            _ if self.merged => dialect::merged(
+                self.number,
+                self.merge_commit_sha.and_then(|sha| sha.parse().ok()),
+            )?,
             "open" => PullState::Open,
             _ => PullState::Closed,
         };
         let (head, base) = (self.head.label, self.base.label);
         Ok(Seen {
-            pull: Pull { number: self.number, url: Some(self.html_url), head, base, is_draft: self.draft, state },
+            pull: Pull {
+                number: self.number,
+                url: Some(self.html_url),
+                head,
+                base,
+                is_draft: self.draft,
+                state,
+            },
             title: self.title,
             head: self.head.sha.parse().ok(),
-            standing: if self.mergeable { Standing::Settled } else { Standing::CheckingOrConflict },
-            labels: self.labels.into_iter().flatten().map(|label| label.name).collect(),
-            reviewers: self.requested_reviewers.into_iter().flatten().flatten().collect(),
+            standing: if self.mergeable {
+                Standing::Settled
+            } else {
+                Standing::CheckingOrConflict
+            },
+            labels: self
+                .labels
+                .into_iter()
+                .flatten()
+                .map(|label| label.name)
+                .collect(),
+            reviewers: self
+                .requested_reviewers
+                .into_iter()
+                .flatten()
+                .flatten()
+                .collect(),
         })
     }
 }
 
 impl Gitea {
     fn pull_url(&self, number: u64, rest: &[&str]) -> Result<Url> {
-        self.0.repo(&[&["pulls", number.to_string().as_str()], rest].concat())
+        self.0
+            .repo(&[&["pulls", number.to_string().as_str()], rest].concat())
     }
 
     fn open_issues_url(&self) -> Result<Url> {
-        Ok(with_query(self.0.repo(&["issues"])?, &[("state", "open"), ("type", "issues")]))
+        Ok(with_query(
+            self.0.repo(&["issues"])?,
+            &[("state", "open"), ("type", "issues")],
+        ))
     }
 
     async fn change(&self, number: u64, change: Value) -> Result<Reply> {
-        self.0.patch(self.pull_url(number, &[])?, change).await?.ok()
+        self.0
+            .patch(self.pull_url(number, &[])?, change)
+            .await?
+            .ok()
     }
 
     /// Only an administrator of the repository may ask for another account's rights. Anyone may list the assignees, who
     /// are those that can push, and the members of any team that can read pull requests.
     async fn can_write_as_assignee(&self, user: &str) -> Result<bool> {
         let assignees: Vec<Account> = self.0.get(self.0.repo(&["assignees"])?).await?.json()?;
-        if !assignees.iter().any(|account| account.name().eq_ignore_ascii_case(user)) {
+        if !assignees
+            .iter()
+            .any(|account| account.name().eq_ignore_ascii_case(user))
+        {
             return Ok(false);
         }
         let teams = self.0.get(self.0.repo(&["teams"])?).await?;
@@ -109,8 +145,10 @@ impl Gitea {
             return Ok(true);
         }
         let pushes = |team: &Value| {
-            let writes = |right: &Value| matches!(right.as_str(), Some("write" | "admin" | "owner"));
-            matches!(team["permission"].as_str(), Some("admin" | "owner")) || writes(&team["units_map"]["repo.code"])
+            let writes =
+                |right: &Value| matches!(right.as_str(), Some("write" | "admin" | "owner"));
+            matches!(team["permission"].as_str(), Some("admin" | "owner"))
+                || writes(&team["units_map"]["repo.code"])
         };
         if teams.json::<Vec<Value>>()?.iter().all(pushes) {
             return Ok(true);
@@ -135,17 +173,31 @@ impl Dialect for Gitea {
     async fn check_rights(&self, user: &str) -> Result<String> {
         let repository = Repository::writable(&self.0, user).await?;
         // Labels and comments share a scope, which Gitea names if it is missing.
-        self.0.get(with_query(self.0.repo(&["labels"])?, &[("page", "1"), ("limit", "1")])).await?.ok()?;
+        self.0
+            .get(with_query(
+                self.0.repo(&["labels"])?,
+                &[("page", "1"), ("limit", "1")],
+            ))
+            .await?
+            .ok()?;
         Ok(repository.default_branch)
     }
 
     async fn can_write(&self, user: &str) -> Result<bool> {
-        let reply = self.0.get(self.0.repo(&["collaborators", user, "permission"])?).await?;
+        let reply = self
+            .0
+            .get(self.0.repo(&["collaborators", user, "permission"])?)
+            .await?;
         if reply.status == 403 {
             return self.can_write_as_assignee(user).await;
         }
         let found = reply.found::<Value>()?;
-        Ok(found.is_some_and(|found| matches!(found["permission"].as_str(), Some("write" | "admin" | "owner"))))
+        Ok(found.is_some_and(|found| {
+            matches!(
+                found["permission"].as_str(),
+                Some("write" | "admin" | "owner")
+            )
+        }))
     }
 
     /// Asked of git itself: the table behind `branches` can lag behind a push.
@@ -166,39 +218,72 @@ impl Dialect for Gitea {
             One(Ref),
             All(Vec<Ref>),
         }
-        let path: Vec<_> = ["git", "refs", "heads"].into_iter().chain(branch.split('/')).collect();
+        let path: Vec<_> = ["git", "refs", "heads"]
+            .into_iter()
+            .chain(branch.split('/'))
+            .collect();
         // It matches by prefix.
         let refs = match self.0.get(self.0.repo(&path)?).await?.found()? {
             Some(Matching::One(one)) => vec![one],
             Some(Matching::All(all)) => all,
             None => Vec::new(),
         };
-        Ok(refs.into_iter().find(|it| it.name.strip_prefix("refs/heads/") == Some(branch)).map(|it| it.object.sha))
+        Ok(refs
+            .into_iter()
+            .find(|it| it.name.strip_prefix("refs/heads/") == Some(branch))
+            .map(|it| it.object.sha))
     }
 
     async fn open_pulls(&self, _: &str, base: &str) -> Result<Vec<Seen>> {
-        let url = with_query(self.0.repo(&["pulls"])?, &[("state", "open"), ("base_branch", base), ("sort", "oldest")]);
-        let pulls = self.0.list::<Option<PullRequest>>(url, None).await?.into_iter().flatten();
-        pulls.filter(|pull| pull.head.repo_id == pull.base.repo_id).map(PullRequest::seen).collect()
+        let url = with_query(
+            self.0.repo(&["pulls"])?,
+            &[("state", "open"), ("base_branch", base), ("sort", "oldest")],
+        );
+        let pulls = self
+            .0
+            .list::<Option<PullRequest>>(url, None)
+            .await?
+            .into_iter()
+            .flatten();
+        pulls
+            .filter(|pull| pull.head.repo_id == pull.base.repo_id)
+            .map(PullRequest::seen)
+            .collect()
     }
 
     async fn read(&self, number: u64) -> Result<Seen> {
-        let found = self.0.get(self.pull_url(number, &[])?).await?.found::<PullRequest>()?;
+        let found = self
+            .0
+            .get(self.pull_url(number, &[])?)
+            .await?
+            .found::<PullRequest>()?;
         found.ok_or_else(|| dialect::no_pull(number))?.seen()
     }
 
     async fn create(&self, new: &NewPull) -> Result<Seen> {
-        let pull = json!({ "head": new.head, "base": new.base, "title": new.title, "body": new.body });
-        self.0.post(self.0.repo(&["pulls"])?, pull).await?.json::<PullRequest>()?.seen()
+        let pull =
+            json!({ "head": new.head, "base": new.base, "title": new.title, "body": new.body });
+        self.0
+            .post(self.0.repo(&["pulls"])?, pull)
+            .await?
+            .json::<PullRequest>()?
+            .seen()
     }
 
     async fn edit(&self, number: u64, title: &str, body: &str) -> Result<Seen> {
-        self.change(number, json!({ "title": title, "body": body })).await?.json::<PullRequest>()?.seen()
+        self.change(number, json!({ "title": title, "body": body }))
+            .await?
+            .json::<PullRequest>()?
+            .seen()
     }
 
     async fn add_label(&self, number: u64, name: &str) -> Result<()> {
         let url = self.0.repo(&["issues", &number.to_string(), "labels"])?;
-        self.0.post(url, json!({ "labels": [name] })).await?.ok().map(drop)
+        self.0
+            .post(url, json!({ "labels": [name] }))
+            .await?
+            .ok()
+            .map(drop)
     }
 
     async fn add_reviewer(&self, number: u64, name: &str) -> Result<()> {
@@ -206,27 +291,62 @@ impl Dialect for Gitea {
     }
 
     async fn close(&self, number: u64) -> Result<()> {
-        self.change(number, json!({ "state": "closed" })).await.map(drop)
+        self.change(number, json!({ "state": "closed" }))
+            .await
+            .map(drop)
     }
 
     async fn mark_ready(&self, number: u64, title: &str) -> Result<()> {
-        self.change(number, json!({ "title": title })).await.map(drop)
+        self.change(number, json!({ "title": title }))
+            .await
+            .map(drop)
     }
 
     async fn written(&self, number: u64) -> Result<Vec<Written>> {
         // This list has no pages.
-        let comments: Vec<Remark> =
-            self.0.get(self.0.repo(&["issues", &number.to_string(), "comments"])?).await?.json()?;
-        let mut written: Vec<_> = comments.into_iter().map(|it| it.written("comment", None, false)).collect();
-        let reviews: Vec<Review> = self.0.list(self.pull_url(number, &["reviews"])?, None).await?;
-        for review in reviews.into_iter().filter(|it| !matches!(it.state.as_str(), "PENDING" | "REQUEST_REVIEW")) {
-            let url = self.pull_url(number, &["reviews", &review.remark.id.to_string(), "comments"])?;
-            written.push(review.remark.written("review", None, review.state == "REQUEST_CHANGES" && !review.dismissed));
+        let comments: Vec<Remark> = self
+            .0
+            .get(self.0.repo(&["issues", &number.to_string(), "comments"])?)
+            .await?
+            .json()?;
+        let mut written: Vec<_> = comments
+            .into_iter()
+            .map(|it| it.written("comment", None, false))
+            .collect();
+        let reviews: Vec<Review> = self
+            .0
+            .list(self.pull_url(number, &["reviews"])?, None)
+            .await?;
+        for review in reviews
+            .into_iter()
+            .filter(|it| !matches!(it.state.as_str(), "PENDING" | "REQUEST_REVIEW"))
+        {
+            let url = self.pull_url(
+                number,
+                &["reviews", &review.remark.id.to_string(), "comments"],
+            )?;
+            written.push(review.remark.written(
+                "review",
+                None,
+                review.state == "REQUEST_CHANGES" && !review.dismissed,
+            ));
             if review.comments_count > 0 {
-                written.extend(self.0.get(url).await?.json::<Vec<LineComment>>()?.into_iter().map(|it| {
-                    let line = if it.position > 0 { it.position } else { it.original_position };
-                    it.remark.written("line", Some(format!("{}:{line}", it.path)), false)
-                }));
+                written.extend(
+                    self.0
+                        .get(url)
+                        .await?
+                        .json::<Vec<LineComment>>()?
+                        .into_iter()
+                        .map(|it| {
+                            let line = if it.position > 0 {
+                                it.position
+                            } else {
+                                it.original_position
+                            };
+                            it.remark
+                                .written("line", Some(format!("{}:{line}", it.path)), false)
+                        }),
+                );
             }
         }
         Ok(written)
@@ -238,18 +358,27 @@ impl Dialect for Gitea {
 
     async fn statuses(&self, commit: &ObjectId) -> Result<Vec<Run>> {
         // The default order is by the second, which is not stable from page to page.
-        let url = with_query(self.0.repo(&["commits", commit.as_str(), "statuses"])?, &[("sort", "highestindex")]);
+        let url = with_query(
+            self.0.repo(&["commits", commit.as_str(), "statuses"])?,
+            &[("sort", "highestindex")],
+        );
         let run = |status: Status| Run {
             name: status.context,
             series: String::new(),
             id: status.id,
-            passed: (status.status != "pending").then_some(matches!(status.status.as_str(), "success" | "skipped")),
+            passed: (status.status != "pending")
+                .then_some(matches!(status.status.as_str(), "success" | "skipped")),
             description: status.description,
         };
         Ok(self.0.list(url, None).await?.into_iter().map(run).collect())
     }
 
-    async fn post_status(&self, commit: &ObjectId, is_green: bool, description: &str) -> Result<()> {
+    async fn post_status(
+        &self,
+        commit: &ObjectId,
+        is_green: bool,
+        description: &str,
+    ) -> Result<()> {
         dialect::post_status(&self.0, commit, is_green, description).await
     }
 
@@ -265,7 +394,10 @@ impl Dialect for Gitea {
             "Do": method, "head_commit_id": head, "MergeTitleField": title, "MergeMessageField": message,
             "delete_branch_after_merge": false,
         });
-        let reply = self.0.post(self.pull_url(number, &["merge"])?, merge).await?;
+        let reply = self
+            .0
+            .post(self.pull_url(number, &["merge"])?, merge)
+            .await?;
         match reply.status {
             405 if reply.said.contains("try again later") => Ok(Sent::NotYet),
             409 if reply.said.contains("out of date") => Ok(Sent::NotYet),
@@ -281,8 +413,18 @@ impl Dialect for Gitea {
             return Err(issues::switched_off(&self.0));
         }
         // A team can be given the code and not the issues.
-        match self.0.get(with_query(self.open_issues_url()?, &[("page", "1"), ("limit", "1")])).await? {
-            reply if reply.status == 404 => Err(lacking(Kind::Gitea, "its account has no access to Issues".into())),
+        match self
+            .0
+            .get(with_query(
+                self.open_issues_url()?,
+                &[("page", "1"), ("limit", "1")],
+            ))
+            .await?
+        {
+            reply if reply.status == 404 => Err(lacking(
+                Kind::Gitea,
+                "its account has no access to Issues".into(),
+            )),
             reply => reply.ok().map(drop),
         }
     }
@@ -293,8 +435,14 @@ impl Dialect for Gitea {
     }
 
     async fn contains(&self, head: &ObjectId, base: &str) -> Result<bool> {
-        let Some(base) = self.tip(base).await? else { return Ok(false) };
-        let compared: Value = self.0.get(self.0.repo(&["compare", &format!("{head}...{base}")])?).await?.json()?;
+        let Some(base) = self.tip(base).await? else {
+            return Ok(false);
+        };
+        let compared: Value = self
+            .0
+            .get(self.0.repo(&["compare", &format!("{head}...{base}")])?)
+            .await?
+            .json()?;
         Ok(compared["total_commits"] == 0)
     }
 }

@@ -84,7 +84,10 @@ struct Pipeline {
 impl MergeRequest {
     fn seen(self) -> Result<Seen> {
         // A fast-forward leaves no merge commit.
-        let landed = self.merge_commit_sha.or(self.squash_commit_sha).or(self.sha.clone());
+        let landed = self
+            .merge_commit_sha
+            .or(self.squash_commit_sha)
+            .or(self.sha.clone());
         let state = match self.state.as_str() {
             "merged" => dialect::merged(self.iid, landed)?,
             "closed" => PullState::Closed,
@@ -92,13 +95,22 @@ impl MergeRequest {
         };
         let standing = match self.detailed_merge_status.as_str() {
             _ if self.state == "locked" => Standing::Checking,
-            "unchecked" | "checking" | "preparing" | "approvals_syncing" | "ci_still_running" => Standing::Checking,
+            "unchecked" | "checking" | "preparing" | "approvals_syncing" | "ci_still_running" => {
+                Standing::Checking
+            }
             "conflict" | "broken_status" => Standing::Conflict,
             _ => Standing::Settled,
         };
         let (head, base) = (self.source_branch, self.target_branch);
         Ok(Seen {
-            pull: Pull { number: self.iid, url: Some(self.web_url), head, base, is_draft: self.draft, state },
+            pull: Pull {
+                number: self.iid,
+                url: Some(self.web_url),
+                head,
+                base,
+                is_draft: self.draft,
+                state,
+            },
             title: self.title,
             head: self.sha,
             standing,
@@ -117,7 +129,13 @@ impl Status {
             _ => None,
         };
         let description = self.description.clone().unwrap_or_default();
-        Run { name: self.name.clone(), series: String::new(), id: self.id, passed, description }
+        Run {
+            name: self.name.clone(),
+            series: String::new(),
+            id: self.id,
+            passed,
+            description,
+        }
     }
 }
 
@@ -125,7 +143,8 @@ impl Pipeline {
     /// What its jobs do not show: that more are to come, or that it failed before it had any. Its own status cannot be
     /// taken as it is, because greenlit's status counts towards it.
     fn run(&self, statuses: &[Status]) -> Option<Run> {
-        let is_failed_job = |job: &Status| job.pipeline_id == Some(self.id) && job.run().passed == Some(false);
+        let is_failed_job =
+            |job: &Status| job.pipeline_id == Some(self.id) && job.run().passed == Some(false);
         let passed = match self.status.as_str() {
             "success" | "skipped" => return None,
             "failed" | "canceled" if statuses.iter().any(is_failed_job) => return None,
@@ -144,25 +163,41 @@ impl Pipeline {
 
 impl GitLab {
     fn request_url(&self, number: u64, rest: &[&str]) -> Result<Url> {
-        self.0.repo(&[&["merge_requests", number.to_string().as_str()], rest].concat())
+        self.0
+            .repo(&[&["merge_requests", number.to_string().as_str()], rest].concat())
     }
 
     async fn merge_request(&self, number: u64) -> Result<MergeRequest> {
-        self.0.get(self.request_url(number, &[])?).await?.found()?.ok_or_else(|| dialect::no_pull(number))
+        self.0
+            .get(self.request_url(number, &[])?)
+            .await?
+            .found()?
+            .ok_or_else(|| dialect::no_pull(number))
     }
 
     async fn change(&self, number: u64, change: Value) -> Result<Reply> {
-        self.0.put(self.request_url(number, &[])?, change).await?.ok()
+        self.0
+            .put(self.request_url(number, &[])?, change)
+            .await?
+            .ok()
     }
 
     async fn account(&self, name: &str) -> Result<Option<Account>> {
         let url = with_query(self.0.api(&["users"])?, &[("username", name)]);
         let accounts: Vec<Account> = self.0.get(url).await?.json()?;
-        Ok(accounts.into_iter().find(|account| account.name().eq_ignore_ascii_case(name)))
+        Ok(accounts
+            .into_iter()
+            .find(|account| account.name().eq_ignore_ascii_case(name)))
     }
 
     async fn jobs(&self, commit: &ObjectId) -> Result<Vec<Status>> {
-        self.0.list(self.0.repo(&["repository", "commits", commit.as_str(), "statuses"])?, None).await
+        self.0
+            .list(
+                self.0
+                    .repo(&["repository", "commits", commit.as_str(), "statuses"])?,
+                None,
+            )
+            .await
     }
 }
 
@@ -180,20 +215,37 @@ impl Dialect for GitLab {
     /// joiner in front shows as nothing, in prose and in code, so where a code block ends does not have to be guessed.
     fn inert(text: &str) -> String {
         let defuse = |line: &str| {
-            let word = line.split_whitespace().next().and_then(|word| word.strip_prefix('/'));
+            let word = line
+                .split_whitespace()
+                .next()
+                .and_then(|word| word.strip_prefix('/'));
             match word {
-                Some(name) if !name.is_empty() && !name.contains('/') => line.replacen('/', "\u{2060}/", 1),
+                Some(name) if !name.is_empty() && !name.contains('/') => {
+                    line.replacen('/', "\u{2060}/", 1)
+                }
                 _ => line.to_owned(),
             }
         };
-        text.replace('\r', "").split_inclusive('\n').map(defuse).collect()
+        text.replace('\r', "")
+            .split_inclusive('\n')
+            .map(defuse)
+            .collect()
     }
 
     async fn check_rights(&self, user: &str) -> Result<String> {
         // Only an access token can describe itself. Another kind is judged by what it is refused.
-        let token = self.0.get(self.0.api(&["personal_access_tokens", "self"])?).await?;
-        if token.body["scopes"].as_array().is_some_and(|scopes| !scopes.contains(&"api".into())) {
-            return Err(lacking(Kind::GitLab, "the token lacks the `api` scope".into()));
+        let token = self
+            .0
+            .get(self.0.api(&["personal_access_tokens", "self"])?)
+            .await?;
+        if token.body["scopes"]
+            .as_array()
+            .is_some_and(|scopes| !scopes.contains(&"api".into()))
+        {
+            return Err(lacking(
+                Kind::GitLab,
+                "the token lacks the `api` scope".into(),
+            ));
         }
         let project: Value = dialect::visible(&self.0).await?;
         if project["archived"] == true || project["merge_requests_access_level"] == "disabled" {
@@ -207,9 +259,17 @@ impl Dialect for GitLab {
     }
 
     async fn can_write(&self, user: &str) -> Result<bool> {
-        let Some(account) = self.account(user).await? else { return Ok(false) };
-        let member = self.0.get(self.0.repo(&["members", "all", &account.id.to_string()])?).await?.found::<Value>()?;
-        Ok(member.is_some_and(|it| it["state"] == "active" && it["access_level"].as_u64() >= Some(DEVELOPER)))
+        let Some(account) = self.account(user).await? else {
+            return Ok(false);
+        };
+        let member = self
+            .0
+            .get(self.0.repo(&["members", "all", &account.id.to_string()])?)
+            .await?
+            .found::<Value>()?;
+        Ok(member.is_some_and(|it| {
+            it["state"] == "active" && it["access_level"].as_u64() >= Some(DEVELOPER)
+        }))
     }
 
     async fn tip(&self, branch: &str) -> Result<Option<ObjectId>> {
@@ -221,13 +281,24 @@ impl Dialect for GitLab {
         struct Commit {
             id: ObjectId,
         }
-        let found = self.0.get(self.0.repo(&["repository", "branches", branch])?).await?.found::<Branch>()?;
+        let found = self
+            .0
+            .get(self.0.repo(&["repository", "branches", branch])?)
+            .await?
+            .found::<Branch>()?;
         Ok(found.map(|branch| branch.commit.id))
     }
 
     async fn open_pulls(&self, head: &str, base: &str) -> Result<Vec<Seen>> {
-        let query = [("state", "opened"), ("source_branch", head), ("target_branch", base)];
-        let all = self.0.list::<MergeRequest>(with_query(self.0.repo(&["merge_requests"])?, &query), None).await?;
+        let query = [
+            ("state", "opened"),
+            ("source_branch", head),
+            ("target_branch", base),
+        ];
+        let all = self
+            .0
+            .list::<MergeRequest>(with_query(self.0.repo(&["merge_requests"])?, &query), None)
+            .await?;
         all.into_iter()
             .filter(|it| it.source_project_id == Some(it.target_project_id))
             .map(MergeRequest::seen)
@@ -243,53 +314,102 @@ impl Dialect for GitLab {
             "source_branch": new.head, "target_branch": new.base, "title": new.title, "description": new.body,
             "remove_source_branch": false,
         });
-        self.0.post(self.0.repo(&["merge_requests"])?, request).await?.json::<MergeRequest>()?.seen()
+        self.0
+            .post(self.0.repo(&["merge_requests"])?, request)
+            .await?
+            .json::<MergeRequest>()?
+            .seen()
     }
 
     async fn edit(&self, number: u64, title: &str, body: &str) -> Result<Seen> {
-        self.change(number, json!({ "title": title, "description": body })).await?.json::<MergeRequest>()?.seen()
+        self.change(number, json!({ "title": title, "description": body }))
+            .await?
+            .json::<MergeRequest>()?
+            .seen()
     }
 
     async fn add_label(&self, number: u64, name: &str) -> Result<()> {
         // A name of digits is also tried as an id.
-        match self.0.get(self.0.repo(&["labels", name])?).await?.found::<Label>()? {
-            Some(label) if label.name == name => self.change(number, json!({ "add_labels": name })).await.map(drop),
+        match self
+            .0
+            .get(self.0.repo(&["labels", name])?)
+            .await?
+            .found::<Label>()?
+        {
+            Some(label) if label.name == name => self
+                .change(number, json!({ "add_labels": name }))
+                .await
+                .map(drop),
             _ => Ok(()),
         }
     }
 
     async fn add_reviewer(&self, number: u64, name: &str) -> Result<()> {
-        let Some(account) = self.account(name).await? else { return Ok(()) };
+        let Some(account) = self.account(name).await? else {
+            return Ok(());
+        };
         let present = self.read(number).await?.reviewers;
-        let ids: Vec<_> = present.iter().chain([&account]).map(|account| account.id).collect();
-        self.change(number, json!({ "reviewer_ids": ids })).await.map(drop)
+        let ids: Vec<_> = present
+            .iter()
+            .chain([&account])
+            .map(|account| account.id)
+            .collect();
+        self.change(number, json!({ "reviewer_ids": ids }))
+            .await
+            .map(drop)
     }
 
     async fn close(&self, number: u64) -> Result<()> {
-        self.change(number, json!({ "state_event": "close" })).await.map(drop)
+        self.change(number, json!({ "state_event": "close" }))
+            .await
+            .map(drop)
     }
 
     async fn mark_ready(&self, number: u64, title: &str) -> Result<()> {
-        self.change(number, json!({ "title": title })).await.map(drop)
+        self.change(number, json!({ "title": title }))
+            .await
+            .map(drop)
     }
 
     async fn written(&self, number: u64) -> Result<Vec<Written>> {
-        let url = with_query(self.request_url(number, &["notes"])?, &[("order_by", "created_at"), ("sort", "asc")]);
+        let url = with_query(
+            self.request_url(number, &["notes"])?,
+            &[("order_by", "created_at"), ("sort", "asc")],
+        );
         let written = |mut note: Note| {
-            if note.internal || (note.system && note.remark.body.take().as_deref() != Some(REQUESTED_CHANGES)) {
+            if note.internal
+                || (note.system && note.remark.body.take().as_deref() != Some(REQUESTED_CHANGES))
+            {
                 return None;
             }
             let place = note.position.and_then(|at| {
                 let path = at.new_path?;
-                Some(at.new_line.or(at.old_line).map_or(path.clone(), |line| format!("{path}:{line}")))
+                Some(
+                    at.new_line
+                        .or(at.old_line)
+                        .map_or(path.clone(), |line| format!("{path}:{line}")),
+                )
             });
             Some(note.remark.written("note", place, note.system))
         };
-        Ok(self.0.list(url, None).await?.into_iter().filter_map(written).collect())
+        Ok(self
+            .0
+            .list(url, None)
+            .await?
+            .into_iter()
+            .filter_map(written)
+            .collect())
     }
 
     async fn post_review(&self, number: u64, _: bool, body: &str) -> Result<()> {
-        self.0.post(self.request_url(number, &["notes"])?, json!({ "body": body })).await?.ok().map(drop)
+        self.0
+            .post(
+                self.request_url(number, &["notes"])?,
+                json!({ "body": body }),
+            )
+            .await?
+            .ok()
+            .map(drop)
     }
 
     async fn statuses(&self, commit: &ObjectId) -> Result<Vec<Run>> {
@@ -298,18 +418,35 @@ impl Dialect for GitLab {
 
     async fn runs(&self, commit: &ObjectId) -> Result<Vec<Run>> {
         let url = with_query(self.0.repo(&["pipelines"])?, &[("sha", commit.as_str())]);
-        let (mut pipelines, jobs): (Vec<Pipeline>, _) = (self.0.list(url, None).await?, self.jobs(commit).await?);
+        let (mut pipelines, jobs): (Vec<Pipeline>, _) =
+            (self.0.list(url, None).await?, self.jobs(commit).await?);
         // GitLab makes an external pipeline only to hold statuses, which speak for themselves.
         pipelines.retain(|pipeline| pipeline.source != "external");
         pipelines.sort_by_key(|pipeline| pipeline.id);
-        let newest: BTreeMap<_, _> = pipelines.iter().map(|pipeline| (&pipeline.branch, pipeline)).collect();
-        Ok(jobs.iter().map(Status::run).chain(newest.values().filter_map(|pipeline| pipeline.run(&jobs))).collect())
+        let newest: BTreeMap<_, _> = pipelines
+            .iter()
+            .map(|pipeline| (&pipeline.branch, pipeline))
+            .collect();
+        Ok(jobs
+            .iter()
+            .map(Status::run)
+            .chain(newest.values().filter_map(|pipeline| pipeline.run(&jobs)))
+            .collect())
     }
 
-    async fn post_status(&self, commit: &ObjectId, is_green: bool, description: &str) -> Result<()> {
+    async fn post_status(
+        &self,
+        commit: &ObjectId,
+        is_green: bool,
+        description: &str,
+    ) -> Result<()> {
         let state = if is_green { "success" } else { "failed" };
         let status = json!({ "name": STATUS_NAME, "state": state, "description": description });
-        self.0.post(self.0.repo(&["statuses", commit.as_str()])?, status).await?.ok().map(drop)
+        self.0
+            .post(self.0.repo(&["statuses", commit.as_str()])?, status)
+            .await?
+            .ok()
+            .map(drop)
     }
 
     async fn send_merge(
@@ -329,16 +466,28 @@ impl Dialect for GitLab {
             "sha": head, "squash": method == Method::Squash, "should_remove_source_branch": false,
             "merge_commit_message": message, "squash_commit_message": message,
         });
-        let reply = self.0.put(self.request_url(number, &["merge"])?, merge).await?;
+        let reply = self
+            .0
+            .put(self.request_url(number, &["merge"])?, merge)
+            .await?;
         match reply.status {
             409 => Ok(Sent::NotYet),
             // If it is the token that has gone bad, the read that follows says so.
-            401 => Ok(Sent::Declined("the token's account may not merge into that branch".into())),
+            401 => Ok(Sent::Declined(
+                "the token's account may not merge into that branch".into(),
+            )),
             // This answer gives no reason.
             405 => {
                 let status = self.merge_request(number).await?.detailed_merge_status;
-                let why = format!("GitLab does not allow the merge: {}", greenlit_core::text::one_line(&status, 100));
-                Ok(if status == "mergeable" { Sent::NotYet } else { Sent::Declined(why) })
+                let why = format!(
+                    "GitLab does not allow the merge: {}",
+                    greenlit_core::text::one_line(&status, 100)
+                );
+                Ok(if status == "mergeable" {
+                    Sent::NotYet
+                } else {
+                    Sent::Declined(why)
+                })
             }
             _ => dialect::sent(reply),
         }
@@ -346,21 +495,44 @@ impl Dialect for GitLab {
 
     async fn check_issues(&self) -> Result<()> {
         let project: Value = dialect::visible(&self.0).await?;
-        if project["issues_access_level"] == "disabled" { Err(issues::switched_off(&self.0)) } else { Ok(()) }
+        if project["issues_access_level"] == "disabled" {
+            Err(issues::switched_off(&self.0))
+        } else {
+            Ok(())
+        }
     }
 
     async fn open_issues(&self, label: &str) -> Result<Vec<Filed>> {
-        let query = [("state", "opened"), ("order_by", "created_at"), ("sort", "asc")];
+        let query = [
+            ("state", "opened"),
+            ("order_by", "created_at"),
+            ("sort", "asc"),
+        ];
         let url = with_query(self.0.repo(&["issues"])?, &query);
-        if SPECIAL_LABELS.iter().any(|special| dialect::is_same_name(special, label)) {
+        if SPECIAL_LABELS
+            .iter()
+            .any(|special| dialect::is_same_name(special, label))
+        {
             return self.0.list(url, None).await;
         }
         // The filter minds letter case, and the search for labels does not.
-        let similar: Vec<Label> =
-            self.0.list(with_query(self.0.repo(&["labels"])?, &[("search", label)]), None).await?;
+        let similar: Vec<Label> = self
+            .0
+            .list(
+                with_query(self.0.repo(&["labels"])?, &[("search", label)]),
+                None,
+            )
+            .await?;
         let mut all = Vec::new();
-        for Label { name } in similar.iter().filter(|it| dialect::is_same_name(&it.name, label)) {
-            all.extend(self.0.list(with_query(url.clone(), &[("labels", name)]), None).await?);
+        for Label { name } in similar
+            .iter()
+            .filter(|it| dialect::is_same_name(&it.name, label))
+        {
+            all.extend(
+                self.0
+                    .list(with_query(url.clone(), &[("labels", name)]), None)
+                    .await?,
+            );
         }
         Ok(all)
     }

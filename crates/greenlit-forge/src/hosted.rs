@@ -18,8 +18,8 @@ use crate::github::GitHub;
 use crate::gitlab::GitLab;
 use crate::http::{Http, lacking};
 use crate::{
-    Access, Ci, Comment, Error, Forge, Issue, Kind, Merge, Method, NewPull, Pull, PullState, Result, STATUS_NAME, Site,
-    issues,
+    Access, Ci, Comment, Error, Forge, Issue, Kind, Merge, Method, NewPull, Pull, PullState,
+    Result, STATUS_NAME, Site, issues,
 };
 
 /// For one call of the trait, with all its requests, waits and tries.
@@ -39,9 +39,18 @@ const REVIEW_MARK: &str = "<!-- greenlit review ";
 pub fn connect(site: &Site, token: &str, route: &Route) -> Result<Box<dyn Forge>> {
     let (http, user) = (Http::new(site, token, route)?, OnceCell::new());
     Ok(match site.kind {
-        Kind::GitHub => Box::new(Hosted { forge: GitHub(http), user }),
-        Kind::Gitea => Box::new(Hosted { forge: Gitea(http), user }),
-        Kind::GitLab => Box::new(Hosted { forge: GitLab(http), user }),
+        Kind::GitHub => Box::new(Hosted {
+            forge: GitHub(http),
+            user,
+        }),
+        Kind::Gitea => Box::new(Hosted {
+            forge: Gitea(http),
+            user,
+        }),
+        Kind::GitLab => Box::new(Hosted {
+            forge: GitLab(http),
+            user,
+        }),
     })
 }
 
@@ -54,11 +63,16 @@ async fn persist<T, F: Future<Output = Result<T>>>(call: impl Fn() -> F) -> Resu
     persist_for(DEADLINE, call).await
 }
 
-async fn persist_for<T, F: Future<Output = Result<T>>>(deadline: Duration, call: impl Fn() -> F) -> Result<T> {
+async fn persist_for<T, F: Future<Output = Result<T>>>(
+    deadline: Duration,
+    call: impl Fn() -> F,
+) -> Result<T> {
     let tries = async move {
         for pause in PAUSES_BETWEEN_TRIES {
             match call().await {
-                Err(Error::Unavailable { retry_after: None, .. }) => {}
+                Err(Error::Unavailable {
+                    retry_after: None, ..
+                }) => {}
                 result => return result,
             }
             sleep(pause).await;
@@ -66,8 +80,14 @@ async fn persist_for<T, F: Future<Output = Result<T>>>(deadline: Duration, call:
         call().await
     };
     timeout(deadline, tries).await.unwrap_or_else(|_| {
-        let what = format!("the forge did not finish within {}", text::duration(deadline));
-        Err(Error::Unavailable { what, retry_after: None })
+        let what = format!(
+            "the forge did not finish within {}",
+            text::duration(deadline)
+        );
+        Err(Error::Unavailable {
+            what,
+            retry_after: None,
+        })
     })
 }
 
@@ -80,19 +100,34 @@ fn cut(text: &str, chars: usize) -> String {
 }
 
 fn line(text: &str, chars: usize) -> String {
-    cut(&text::plain(text).split_whitespace().collect::<Vec<_>>().join(" "), chars)
+    cut(
+        &text::plain(text)
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" "),
+        chars,
+    )
 }
 
 fn newest(mut runs: Vec<Run>) -> impl Iterator<Item = Run> {
     runs.sort_by_key(|run| run.id);
-    let by_name = runs.into_iter().map(|run| ((run.name.clone(), run.series.clone()), run));
+    let by_name = runs
+        .into_iter()
+        .map(|run| ((run.name.clone(), run.series.clone()), run));
     by_name.collect::<BTreeMap<_, _>>().into_values()
 }
 
 impl<D: Dialect> Hosted<D> {
     async fn user(&self) -> Result<&str> {
         let http = self.forge.http();
-        let ask = async || Ok(http.get(http.api(&["user"])?).await?.json::<Account>()?.name().to_owned());
+        let ask = async || {
+            Ok(http
+                .get(http.api(&["user"])?)
+                .await?
+                .json::<Account>()?
+                .name()
+                .to_owned())
+        };
         self.user.get_or_try_init(ask).await.map(String::as_str)
     }
 
@@ -102,25 +137,41 @@ impl<D: Dialect> Hosted<D> {
 
     fn pull_body(text: &str) -> String {
         let body = Self::body(text);
-        if body.chars().count() < D::LONGEST_BODY { body } else { Self::body(&issues::closing_lines_first(text)) }
+        if body.chars().count() < D::LONGEST_BODY {
+            body
+        } else {
+            Self::body(&issues::closing_lines_first(text))
+        }
     }
 
     fn title(text: &str, is_draft: bool) -> String {
         match D::DRAFT_PREFIXES.first().filter(|_| is_draft) {
-            Some(prefix) => line(&format!("{prefix} {}", Self::undrafted(text)), LONGEST_TITLE),
+            Some(prefix) => line(
+                &format!("{prefix} {}", Self::undrafted(text)),
+                LONGEST_TITLE,
+            ),
             None => line(text, LONGEST_TITLE),
         }
     }
 
     fn undrafted(title: &str) -> &str {
         let title = title.trim_start();
-        let starts = |prefix: &&&str| title.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix));
-        D::DRAFT_PREFIXES.iter().find(starts).map_or(title, |prefix| Self::undrafted(&title[prefix.len()..]))
+        let starts = |prefix: &&&str| {
+            title
+                .get(..prefix.len())
+                .is_some_and(|start| start.eq_ignore_ascii_case(prefix))
+        };
+        D::DRAFT_PREFIXES
+            .iter()
+            .find(starts)
+            .map_or(title, |prefix| Self::undrafted(&title[prefix.len()..]))
     }
 
     async fn find(&self, new: &NewPull) -> Result<Option<Seen>> {
         let open = self.forge.open_pulls(&new.head, &new.base).await?;
-        Ok(open.into_iter().find(|seen| seen.pull.head == new.head && seen.pull.base == new.base))
+        Ok(open
+            .into_iter()
+            .find(|seen| seen.pull.head == new.head && seen.pull.base == new.base))
     }
 
     async fn create_or_edit(&self, new: &NewPull) -> Result<Seen> {
@@ -129,20 +180,39 @@ impl<D: Dialect> Hosted<D> {
             Some(open) => open,
             None => {
                 let title = Self::title(&new.title, new.is_draft);
-                match self.forge.create(&NewPull { title, body: body.clone(), ..new.clone() }).await {
+                match self
+                    .forge
+                    .create(&NewPull {
+                        title,
+                        body: body.clone(),
+                        ..new.clone()
+                    })
+                    .await
+                {
                     // A duplicate's status is also that of other mistakes, so the list decides.
                     Err(Error::Refused(why)) => self.find(new).await?.ok_or(Error::Refused(why))?,
                     created => return created,
                 }
             }
         };
-        self.forge.edit(open.pull.number, &Self::title(&new.title, open.pull.is_draft), &body).await
+        self.forge
+            .edit(
+                open.pull.number,
+                &Self::title(&new.title, open.pull.is_draft),
+                &body,
+            )
+            .await
     }
 
     /// Forges drop a name that they do not like in silence, so what counts is what the pull request has afterwards.
     async fn decorate(&self, seen: &Seen, new: &NewPull) -> Result<Vec<String>> {
-        let has_label = |seen: &Seen, name: &str| seen.labels.iter().any(|label| is_same_name(label, name));
-        let has_reviewer = |seen: &Seen, name: &str| seen.reviewers.iter().any(|user| is_same_name(user.name(), name));
+        let has_label =
+            |seen: &Seen, name: &str| seen.labels.iter().any(|label| is_same_name(label, name));
+        let has_reviewer = |seen: &Seen, name: &str| {
+            seen.reviewers
+                .iter()
+                .any(|user| is_same_name(user.name(), name))
+        };
         let reason = |result: Result<()>, usual: &str| match result {
             Err(error @ Error::Unavailable { .. }) => Err(error),
             Err(error) => Ok(error.to_string()),
@@ -150,9 +220,19 @@ impl<D: Dialect> Hosted<D> {
         };
         let (number, mut labels, mut reviewers) = (seen.pull.number, Vec::new(), Vec::new());
         for name in new.labels.iter().filter(|name| !has_label(seen, name)) {
-            labels.push((name, reason(self.forge.add_label(number, name).await, "the repository has no such label")?));
+            labels.push((
+                name,
+                reason(
+                    self.forge.add_label(number, name).await,
+                    "the repository has no such label",
+                )?,
+            ));
         }
-        for name in new.reviewers.iter().filter(|name| !has_reviewer(seen, name)) {
+        for name in new
+            .reviewers
+            .iter()
+            .filter(|name| !has_reviewer(seen, name))
+        {
             let added = self.forge.add_reviewer(number, name).await;
             reviewers.push((name, reason(added, "the forge did not take that account")?));
         }
@@ -161,33 +241,51 @@ impl<D: Dialect> Hosted<D> {
         }
         let now = self.forge.read(number).await?;
         let labels = labels.iter().filter(|(name, _)| !has_label(&now, name));
-        let reviewers = reviewers.iter().filter(|(name, _)| !has_reviewer(&now, name));
+        let reviewers = reviewers
+            .iter()
+            .filter(|(name, _)| !has_reviewer(&now, name));
         let notes = labels.map(|(name, why)| format!("the label `{name}` was not set: {why}"));
-        Ok(notes.chain(reviewers.map(|(name, why)| format!("`{name}` was not asked to review: {why}"))).collect())
+        Ok(notes
+            .chain(reviewers.map(|(name, why)| format!("`{name}` was not asked to review: {why}")))
+            .collect())
     }
 
     async fn is_open(&self, number: u64) -> Result<bool> {
         Ok(self.forge.read(number).await?.pull.state == PullState::Open)
     }
 
-    async fn among_issues<T, F: Future<Output = Result<T>>>(&self, read: impl Fn() -> F) -> Result<T> {
+    async fn among_issues<T, F: Future<Output = Result<T>>>(
+        &self,
+        read: impl Fn() -> F,
+    ) -> Result<T> {
         let read = &read;
         let result = persist(move || async move {
             self.forge.check_issues().await?;
             read().await
         });
-        result.await.map_err(|error| issues::naming_the_right(self.forge.http().site.kind, error))
+        result
+            .await
+            .map_err(|error| issues::naming_the_right(self.forge.http().site.kind, error))
     }
 
     /// Whatever the forge answers to a merge, the pull request is read again, and that decides.
-    async fn land(&self, number: u64, head: &ObjectId, method: Method, title: &str, message: &str) -> Result<Merge> {
+    async fn land(
+        &self,
+        number: u64,
+        head: &ObjectId,
+        method: Method,
+        title: &str,
+        message: &str,
+    ) -> Result<Merge> {
         let (start, mut pause) = (Instant::now(), Duration::from_millis(50));
         let (mut answer, mut was_marked_ready) = (Sent::NotYet, false);
         while start.elapsed() < MERGE_PATIENCE {
             let seen = self.forge.read(number).await?;
             match seen.pull.state {
                 PullState::Merged(commit) => return Ok(Merge::Done(commit)),
-                PullState::Closed => return Ok(Merge::Forbidden("the pull request is closed".into())),
+                PullState::Closed => {
+                    return Ok(Merge::Forbidden("the pull request is closed".into()));
+                }
                 PullState::Open => {}
             }
             let is_accepted = matches!(answer, Sent::Accepted);
@@ -202,19 +300,27 @@ impl<D: Dialect> Hosted<D> {
                     ));
                 }
                 _ if seen.pull.is_draft => {
-                    self.forge.mark_ready(number, Self::undrafted(&seen.title)).await?;
+                    self.forge
+                        .mark_ready(number, Self::undrafted(&seen.title))
+                        .await?;
                     was_marked_ready = true;
                 }
                 (Standing::Conflict, _) | (_, Sent::Conflict) => return Ok(Merge::Conflict),
                 (Standing::CheckingOrConflict, _)
-                    if start.elapsed() > CONFLICT_PATIENCE && !self.forge.contains(head, &seen.pull.base).await? =>
+                    if start.elapsed() > CONFLICT_PATIENCE
+                        && !self.forge.contains(head, &seen.pull.base).await? =>
                 {
                     return Ok(Merge::Conflict);
                 }
                 (Standing::Checking | Standing::CheckingOrConflict, _) => answer = Sent::NotYet,
-                (Standing::Settled, Sent::Declined(why)) => return Ok(Merge::Forbidden(why.clone())),
+                (Standing::Settled, Sent::Declined(why)) => {
+                    return Ok(Merge::Forbidden(why.clone()));
+                }
                 (Standing::Settled, _) => {
-                    answer = self.forge.send_merge(number, head, method, title, message).await?;
+                    answer = self
+                        .forge
+                        .send_merge(number, head, method, title, message)
+                        .await?;
                     if !matches!(answer, Sent::NotYet) {
                         continue;
                     }
@@ -223,8 +329,12 @@ impl<D: Dialect> Hosted<D> {
             sleep(pause).await;
             pause = (pause * 3 / 2).min(Duration::from_secs(3));
         }
-        let what = format!("the forge is still working out whether pull request {number} can be merged");
-        Err(Error::Unavailable { what, retry_after: Some(Duration::from_secs(30)) })
+        let what =
+            format!("the forge is still working out whether pull request {number} can be merged");
+        Err(Error::Unavailable {
+            what,
+            retry_after: Some(Duration::from_secs(30)),
+        })
     }
 }
 
@@ -236,11 +346,21 @@ impl<D: Dialect> Forge for Hosted<D> {
             let default_branch = self.forge.check_rights(user).await?;
             let greeting = http.greet_git(user).await?;
             if matches!(greeting.status, 401 | 403 | 404) {
-                return Err(lacking(http.site.kind, format!("the token may not push: {}", greeting.describe())));
+                return Err(lacking(
+                    http.site.kind,
+                    format!("the token may not push: {}", greeting.describe()),
+                ));
             }
             greeting.ok()?;
-            let remote = Remote { url: http.site.clone_url(), login: Some(http.git_login(user)) };
-            Ok(Access { user: user.into(), default_branch, remote })
+            let remote = Remote {
+                url: http.site.clone_url(),
+                login: Some(http.git_login(user)),
+            };
+            Ok(Access {
+                user: user.into(),
+                default_branch,
+                remote,
+            })
         })
         .await
     }
@@ -250,7 +370,9 @@ impl<D: Dialect> Forge for Hosted<D> {
             // GitLab would open one for a branch that is not there.
             for branch in [&new.head, &new.base] {
                 if self.forge.tip(branch).await?.is_none() {
-                    return Err(Error::Refused(format!("there is no branch `{branch}` on the forge")));
+                    return Err(Error::Refused(format!(
+                        "there is no branch `{branch}` on the forge"
+                    )));
                 }
             }
             let seen = self.create_or_edit(new).await?;
@@ -261,7 +383,9 @@ impl<D: Dialect> Forge for Hosted<D> {
     }
 
     async fn pull(&self, number: u64) -> Result<Pull> {
-        persist(|| self.forge.read(number)).await.map(|seen| seen.pull)
+        persist(|| self.forge.read(number))
+            .await
+            .map(|seen| seen.pull)
     }
 
     async fn close_pull(&self, number: u64) -> Result<()> {
@@ -278,17 +402,32 @@ impl<D: Dialect> Forge for Hosted<D> {
         .await
     }
 
-    async fn review(&self, number: u64, key: &str, requests_changes: bool, body: &str) -> Result<()> {
+    async fn review(
+        &self,
+        number: u64,
+        key: &str,
+        requests_changes: bool,
+        body: &str,
+    ) -> Result<()> {
         let mark = format!("{REVIEW_MARK}{} -->", Digest::of(key).short());
-        let heading = if requests_changes { "**Changes requested**\n\n" } else { "" };
+        let heading = if requests_changes {
+            "**Changes requested**\n\n"
+        } else {
+            ""
+        };
         let body = Self::body(&format!("{mark}\n\n{heading}{body}"));
         persist(|| async {
             let (user, written) = (self.user().await?, self.forge.written(number).await?);
             // Anyone can write the mark, and must not be able to keep a review away with it.
-            if written.iter().any(|(_, comment)| comment.author == user && comment.body.starts_with(&mark)) {
+            if written
+                .iter()
+                .any(|(_, comment)| comment.author == user && comment.body.starts_with(&mark))
+            {
                 return Ok(());
             }
-            self.forge.post_review(number, requests_changes, &body).await
+            self.forge
+                .post_review(number, requests_changes, &body)
+                .await
         })
         .await
     }
@@ -297,8 +436,11 @@ impl<D: Dialect> Forge for Hosted<D> {
         let mut written = persist(|| self.forge.written(number)).await?;
         written.sort_by_key(|(at, _)| *at);
         let comments = written.into_iter().map(|(_, comment)| comment);
-        let says_something = |comment: &Comment| comment.requests_changes || !comment.body.trim().is_empty();
-        Ok(comments.filter(|comment| says_something(comment) && !comment.body.starts_with(REVIEW_MARK)).collect())
+        let says_something =
+            |comment: &Comment| comment.requests_changes || !comment.body.trim().is_empty();
+        Ok(comments
+            .filter(|comment| says_something(comment) && !comment.body.starts_with(REVIEW_MARK))
+            .collect())
     }
 
     async fn can_write(&self, user: &str) -> Result<bool> {
@@ -308,10 +450,16 @@ impl<D: Dialect> Forge for Hosted<D> {
 
     async fn set_status(&self, commit: &ObjectId, is_green: bool, description: &str) -> Result<()> {
         // GitHub refuses a description with a character outside the Basic Multilingual Plane.
-        let description = line(&description.replace(|c: char| c.len_utf8() == 4, ""), LONGEST_DESCRIPTION);
+        let description = line(
+            &description.replace(|c: char| c.len_utf8() == 4, ""),
+            LONGEST_DESCRIPTION,
+        );
         persist(|| async {
-            let is_it =
-                |run: Run| run.name == STATUS_NAME && run.passed == Some(is_green) && run.description == description;
+            let is_it = |run: Run| {
+                run.name == STATUS_NAME
+                    && run.passed == Some(is_green)
+                    && run.description == description
+            };
             if newest(self.forge.statuses(commit).await?).any(is_it) {
                 return Ok(());
             }
@@ -323,8 +471,11 @@ impl<D: Dialect> Forge for Hosted<D> {
     async fn ci(&self, commit: &ObjectId) -> Result<Ci> {
         let runs = persist(|| self.forge.runs(commit)).await?;
         let runs: Vec<_> = newest(runs).filter(|run| run.name != STATUS_NAME).collect();
-        let mut failed: Vec<_> =
-            runs.iter().filter(|run| run.passed == Some(false)).map(|run| run.name.clone()).collect();
+        let mut failed: Vec<_> = runs
+            .iter()
+            .filter(|run| run.passed == Some(false))
+            .map(|run| run.name.clone())
+            .collect();
         failed.dedup();
         Ok(match () {
             () if runs.is_empty() => Ci::Absent,
@@ -334,8 +485,18 @@ impl<D: Dialect> Forge for Hosted<D> {
         })
     }
 
-    async fn merge(&self, number: u64, head: &ObjectId, method: Method, title: &str, message: &str) -> Result<Merge> {
-        let (title, message) = (line(title, LONGEST_TITLE), cut(&message.replace('\0', ""), D::LONGEST_BODY));
+    async fn merge(
+        &self,
+        number: u64,
+        head: &ObjectId,
+        method: Method,
+        title: &str,
+        message: &str,
+    ) -> Result<Merge> {
+        let (title, message) = (
+            line(title, LONGEST_TITLE),
+            cut(&message.replace('\0', ""), D::LONGEST_BODY),
+        );
         persist(|| self.land(number, head, method, &title, &message)).await
     }
 
@@ -344,13 +505,17 @@ impl<D: Dialect> Forge for Hosted<D> {
         all.retain(|filed| filed.labels().any(|name| is_same_name(name, label)));
         all.sort_by_key(|filed| (filed.created_at, filed.number));
         all.dedup_by_key(|filed| filed.number);
-        Ok(all.into_iter().filter_map(|filed| filed.issue().ok()).collect())
+        Ok(all
+            .into_iter()
+            .filter_map(|filed| filed.issue().ok())
+            .collect())
     }
 
     async fn issue(&self, number: u64) -> Result<Issue> {
         let http = self.forge.http();
         let url = http.repo(&["issues", &number.to_string()])?;
-        self.among_issues(|| async { issues::one(number, http.get(url.clone()).await?) }).await
+        self.among_issues(|| async { issues::one(number, http.get(url.clone()).await?) })
+            .await
     }
 }
 
@@ -360,14 +525,21 @@ mod tests {
 
     #[tokio::test]
     async fn a_call_that_never_ends_is_given_up() {
-        let result = persist_for(Duration::from_millis(1), std::future::pending::<Result<()>>).await;
+        let result =
+            persist_for(Duration::from_millis(1), std::future::pending::<Result<()>>).await;
         assert!(matches!(result, Err(Error::Unavailable { .. })));
     }
 
     #[test]
     fn every_draft_prefix_is_taken_off_a_title() {
-        assert_eq!(Hosted::<GitLab>::undrafted("DRAFT: [Draft] (draft)Drafts: é"), "Drafts: é");
-        assert_eq!(Hosted::<Gitea>::title("wip: One\ntwo", true), "WIP: One two");
+        assert_eq!(
+            Hosted::<GitLab>::undrafted("DRAFT: [Draft] (draft)Drafts: é"),
+            "Drafts: é"
+        );
+        assert_eq!(
+            Hosted::<Gitea>::title("wip: One\ntwo", true),
+            "WIP: One two"
+        );
         assert_eq!(Hosted::<GitHub>::title("WIP: ééé", true), "WIP: ééé");
     }
 }

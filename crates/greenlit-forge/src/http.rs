@@ -52,7 +52,10 @@ pub(crate) fn checked_token(token: &str) -> Result<&str> {
         _ if token.bytes().all(|byte| byte.is_ascii_graphic()) => return Ok(token),
         _ => "the token has a space, a line break or a character outside ASCII in it",
     };
-    Err(Error::Denied { what: what.into(), remedy: "give the token alone to `greenlit forge login`".into() })
+    Err(Error::Denied {
+        what: what.into(),
+        remedy: "give the token alone to `greenlit forge login`".into(),
+    })
 }
 
 pub(crate) fn lacking(kind: Kind, what: String) -> Error {
@@ -63,7 +66,9 @@ pub(crate) fn lacking(kind: Kind, what: String) -> Error {
         Kind::Gitea => "the scopes `write:repository`, `write:issue` and `read:user`",
         Kind::GitLab => "the `api` scope",
     };
-    let remedy = format!("run `greenlit forge login` with a token that has {rights}, of an account that may push");
+    let remedy = format!(
+        "run `greenlit forge login` with a token that has {rights}, of an account that may push"
+    );
     Error::Denied { what, remedy }
 }
 
@@ -73,7 +78,11 @@ fn under<'a>(base: &Url, names: impl IntoIterator<Item = &'a str>) -> Result<Url
     for name in names {
         match url.path_segments_mut() {
             Ok(mut path) if !matches!(name, "" | "." | "..") => _ = path.pop_if_empty().push(name),
-            _ => return Err(Error::Refused(format!("{name:?} cannot be a name on a forge"))),
+            _ => {
+                return Err(Error::Refused(format!(
+                    "{name:?} cannot be a name on a forge"
+                )));
+            }
         }
     }
     Ok(url)
@@ -90,8 +99,15 @@ impl Http {
             (Kind::GitLab, names) => vec!["projects".into(), names.join("/")],
             (_, names) => [vec!["repos".into()], names].concat(),
         };
-        let client = route.client().map_err(|error| Error::Refused(error.to_string()))?;
-        Ok(Self { client, token: checked_token(token)?.into(), site: site.clone(), project })
+        let client = route
+            .client()
+            .map_err(|error| Error::Refused(error.to_string()))?;
+        Ok(Self {
+            client,
+            token: checked_token(token)?.into(),
+            site: site.clone(),
+            project,
+        })
     }
 
     pub(crate) fn api(&self, names: &[&str]) -> Result<Url> {
@@ -99,7 +115,13 @@ impl Http {
     }
 
     pub(crate) fn repo(&self, names: &[&str]) -> Result<Url> {
-        under(&self.site.api, self.project.iter().map(String::as_str).chain(names.iter().copied()))
+        under(
+            &self.site.api,
+            self.project
+                .iter()
+                .map(String::as_str)
+                .chain(names.iter().copied()),
+        )
     }
 
     pub(crate) async fn get(&self, url: Url) -> Result<Reply> {
@@ -122,23 +144,46 @@ impl Http {
     ///
     /// A `next` link is only a sign that there is more. Pages are asked for by number at the same address, so the token
     /// goes nowhere else, and a forge that is wrong about its own address still works.
-    pub(crate) async fn list<T: DeserializeOwned>(&self, url: Url, field: Option<&str>) -> Result<Vec<T>> {
-        let size = if self.site.kind == Kind::Gitea { ("limit", "50") } else { ("per_page", "100") };
+    pub(crate) async fn list<T: DeserializeOwned>(
+        &self,
+        url: Url,
+        field: Option<&str>,
+    ) -> Result<Vec<T>> {
+        let size = if self.site.kind == Kind::Gitea {
+            ("limit", "50")
+        } else {
+            ("per_page", "100")
+        };
         let mut all = Vec::new();
         for page in 1..=MOST_PAGES {
-            let reply = self.get(with_query(url.clone(), &[size, ("page", &page.to_string())])).await?.ok()?;
-            let items: Vec<T> = reply.read(field.map_or(&reply.body, |field| &reply.body[field]))?;
+            let reply = self
+                .get(with_query(
+                    url.clone(),
+                    &[size, ("page", &page.to_string())],
+                ))
+                .await?
+                .ok()?;
+            let items: Vec<T> =
+                reply.read(field.map_or(&reply.body, |field| &reply.body[field]))?;
             let is_empty = items.is_empty();
             all.extend(items);
-            let mut links = reply.headers.get_all("link").iter().filter_map(|link| link.to_str().ok());
+            let mut links = reply
+                .headers
+                .get_all("link")
+                .iter()
+                .filter_map(|link| link.to_str().ok());
             let has_next = links.any(|link| link.contains("rel=\"next\""));
             // Some of Gitea's lists have a count and no links.
-            let is_short = reply.number("x-total-count").is_some_and(|total| (all.len() as i64) < total);
+            let is_short = reply
+                .number("x-total-count")
+                .is_some_and(|total| (all.len() as i64) < total);
             if !has_next && (is_empty || !is_short) {
                 return Ok(all);
             }
         }
-        Err(Error::Refused(format!("the list at {url} has more than {MOST_PAGES} pages")))
+        Err(Error::Refused(format!(
+            "the list at {url} has more than {MOST_PAGES} pages"
+        )))
     }
 
     pub(crate) fn git_login(&self, user: &str) -> (String, String) {
@@ -153,26 +198,41 @@ impl Http {
     /// The first step of a push, which changes nothing. No API says whether the token itself may push.
     pub(crate) async fn greet_git(&self, user: &str) -> Result<Reply> {
         let (user, token) = self.git_login(user);
-        let url = format!("{}/info/refs?service=git-receive-pack", self.site.clone_url());
-        self.send(&format!("GET {url}"), || self.client.get(&url).basic_auth(&user, Some(&token))).await
+        let url = format!(
+            "{}/info/refs?service=git-receive-pack",
+            self.site.clone_url()
+        );
+        self.send(&format!("GET {url}"), || {
+            self.client.get(&url).basic_auth(&user, Some(&token))
+        })
+        .await
     }
 
     async fn call(&self, method: Method, url: Url, body: Option<Value>) -> Result<Reply> {
         let request = || {
-            let request = self.client.request(method.clone(), url.clone()).bearer_auth(&self.token);
+            let request = self
+                .client
+                .request(method.clone(), url.clone())
+                .bearer_auth(&self.token);
             let request = match self.site.kind {
                 // Later versions drop `merge_commit_sha`.
-                Kind::GitHub => {
-                    request.header(ACCEPT, "application/vnd.github+json").header("x-github-api-version", "2022-11-28")
-                }
+                Kind::GitHub => request
+                    .header(ACCEPT, "application/vnd.github+json")
+                    .header("x-github-api-version", "2022-11-28"),
                 _ => request.header(ACCEPT, "application/json"),
             };
             match &body {
-                Some(body) => request.header(CONTENT_TYPE, "application/json").body(body.to_string()),
+                Some(body) => request
+                    .header(CONTENT_TYPE, "application/json")
+                    .body(body.to_string()),
                 None => request,
             }
         };
-        self.send(&format!("{method} {}", &url[..url::Position::AfterPath]), request).await
+        self.send(
+            &format!("{method} {}", &url[..url::Position::AfterPath]),
+            request,
+        )
+        .await
     }
 
     /// Only a call that a rate limit turned away is sent again here: no other is known to have had no effect.
@@ -186,37 +246,68 @@ impl Http {
                     tokio::time::sleep(wait).await;
                 }
                 None if reply.status < 500 && reply.status != 408 => return Ok(reply),
-                retry_after => return Err(Error::Unavailable { what: reply.describe(), retry_after }),
+                retry_after => {
+                    return Err(Error::Unavailable {
+                        what: reply.describe(),
+                        retry_after,
+                    });
+                }
             }
         }
     }
 
     async fn exchange(&self, call: &str, request: RequestBuilder) -> Result<Reply> {
         let broken = |error: reqwest::Error| Error::Unavailable {
-            what: format!("{call} failed: {}", self.safe(&explain(&error.without_url()))),
+            what: format!(
+                "{call} failed: {}",
+                self.safe(&explain(&error.without_url()))
+            ),
             retry_after: None,
         };
-        let mut response = request.header(USER_AGENT, AGENT).timeout(REQUEST_TIMEOUT).send().await.map_err(broken)?;
+        let mut response = request
+            .header(USER_AGENT, AGENT)
+            .timeout(REQUEST_TIMEOUT)
+            .send()
+            .await
+            .map_err(broken)?;
         let mut bytes = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(broken)? {
             bytes.extend_from_slice(&chunk);
             if bytes.len() > LONGEST_ANSWER {
-                return Err(Error::Refused(format!("the answer to {call} is over {} MiB", LONGEST_ANSWER >> 20)));
+                return Err(Error::Refused(format!(
+                    "the answer to {call} is over {} MiB",
+                    LONGEST_ANSWER >> 20
+                )));
             }
         }
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
         let body: Value = serde_json::from_slice(&bytes).unwrap_or_default();
-        let mut reasons: Vec<String> =
-            ["message", "errors", "error", "error_description"].iter().flat_map(|key| words(&body[key])).collect();
+        let mut reasons: Vec<String> = ["message", "errors", "error", "error_description"]
+            .iter()
+            .flat_map(|key| words(&body[key]))
+            .collect();
         if status == 403 {
-            let needed = headers.get("x-accepted-github-permissions").and_then(|value| value.to_str().ok());
-            reasons.extend(needed.or(body["scope"].as_str()).map(|needed| format!("it needs {needed}")));
+            let needed = headers
+                .get("x-accepted-github-permissions")
+                .and_then(|value| value.to_str().ok());
+            reasons.extend(
+                needed
+                    .or(body["scope"].as_str())
+                    .map(|needed| format!("it needs {needed}")),
+            );
         }
         if status >= 400 && body.is_null() && !bytes.trim_ascii_start().starts_with(b"<") {
             reasons.push(String::from_utf8_lossy(&bytes).into_owned());
         }
         let said = self.safe(&reasons.join("; "));
-        Ok(Reply { status, body, said, headers, call: call.into(), kind: self.site.kind })
+        Ok(Reply {
+            status,
+            body,
+            said,
+            headers,
+            call: call.into(),
+            kind: self.site.kind,
+        })
     }
 
     /// Gitea repeats a token that it does not know.
@@ -230,7 +321,9 @@ fn words(reason: &Value) -> Vec<String> {
         Value::Null => Vec::new(),
         Value::String(text) => vec![text.clone()],
         Value::Array(reasons) => reasons.iter().flat_map(words).collect(),
-        other => other.get("message").map_or_else(|| vec![other.to_string()], words),
+        other => other
+            .get("message")
+            .map_or_else(|| vec![other.to_string()], words),
     }
 }
 
@@ -258,7 +351,11 @@ impl Reply {
 
     /// `None` for a 404.
     pub(crate) fn found<T: DeserializeOwned>(self) -> Result<Option<T>> {
-        if self.status == 404 { Ok(None) } else { self.json().map(Some) }
+        if self.status == 404 {
+            Ok(None)
+        } else {
+            self.json().map(Some)
+        }
     }
 
     pub(crate) fn header(&self, name: &str) -> Option<&str> {
@@ -267,7 +364,10 @@ impl Reply {
 
     pub(crate) fn describe(&self) -> String {
         let colon = if self.said.is_empty() { "" } else { ": " };
-        format!("{} was answered with {}{colon}{}", self.call, self.status, self.said)
+        format!(
+            "{} was answered with {}{colon}{}",
+            self.call, self.status, self.said
+        )
     }
 
     fn number(&self, name: &str) -> Option<i64> {
@@ -278,7 +378,9 @@ impl Reply {
     fn read<T: DeserializeOwned>(&self, value: &Value) -> Result<T> {
         T::deserialize(value).map_err(|_| {
             let (call, kind) = (&self.call, self.kind);
-            Error::Refused(format!("the answer to {call} is not what {kind} sends; check the forge's kind and address"))
+            Error::Refused(format!(
+                "the answer to {call} is not what {kind} sends; check the forge's kind and address"
+            ))
         })
     }
 
@@ -287,16 +389,27 @@ impl Reply {
         if !matches!(self.status, 403 | 429 | 503) {
             return None;
         }
-        let date = |name| jiff::fmt::rfc2822::parse(self.header(name)?).ok().map(|at| at.timestamp().as_second());
+        let date = |name| {
+            jiff::fmt::rfc2822::parse(self.header(name)?)
+                .ok()
+                .map(|at| at.timestamp().as_second())
+        };
         // By the forge's clock, which is the one that its limit runs on.
         let now = date("date").unwrap_or_else(|| Timestamp::now().as_second());
         let reset = ["x-ratelimit", "ratelimit"]
             .into_iter()
             .filter(|name| self.number(&format!("{name}-remaining")) == Some(0))
             .find_map(|name| self.number(&format!("{name}-reset")));
-        let until = date("retry-after").or(reset).map(|then| then.saturating_sub(now).max(1));
-        let stated = self.number("retry-after").or(until).map(|seconds| Duration::from_secs(seconds.max(0) as u64));
+        let until = date("retry-after")
+            .or(reset)
+            .map(|then| then.saturating_sub(now).max(1));
+        let stated = self
+            .number("retry-after")
+            .or(until)
+            .map(|seconds| Duration::from_secs(seconds.max(0) as u64));
         let is_limit = self.status == 429 || self.said.to_lowercase().contains("rate limit");
-        stated.map(|wait| wait.min(LONGEST_WAIT)).or(is_limit.then_some(UNSTATED_WAIT))
+        stated
+            .map(|wait| wait.min(LONGEST_WAIT))
+            .or(is_limit.then_some(UNSTATED_WAIT))
     }
 }

@@ -38,14 +38,19 @@ enum Tag {
 
 impl Filed {
     pub(crate) fn labels(&self) -> impl Iterator<Item = &str> {
-        self.labels.iter().flatten().map(|(Tag::Name(name) | Tag::Label(Label { name }))| name.as_str())
+        self.labels
+            .iter()
+            .flatten()
+            .map(|(Tag::Name(name) | Tag::Label(Label { name }))| name.as_str())
     }
 
     /// The only way to its text.
     pub(crate) fn issue(self) -> Result<Issue> {
         let number = self.number;
         if self.pull_request.is_some() {
-            return Err(Error::Refused(format!("#{number} is a pull request, not an issue")));
+            return Err(Error::Refused(format!(
+                "#{number} is a pull request, not an issue"
+            )));
         }
         if self.confidential {
             return Err(Error::Refused(format!(
@@ -66,7 +71,9 @@ impl Filed {
 /// The answer to a request for one issue, from a repository that is known to be at its address.
 pub(crate) fn one(number: u64, reply: Reply) -> Result<Issue> {
     match reply.status {
-        301 => Err(Error::Refused(format!("issue {number} has moved to another repository"))),
+        301 => Err(Error::Refused(format!(
+            "issue {number} has moved to another repository"
+        ))),
         404 => Err(Error::Refused(format!("there is no issue {number}"))),
         410 => Err(Error::Refused(format!("issue {number} was deleted"))),
         _ => reply.json::<Filed>()?.issue(),
@@ -74,12 +81,17 @@ pub(crate) fn one(number: u64, reply: Reply) -> Result<Issue> {
 }
 
 pub(crate) fn switched_off(http: &Http) -> Error {
-    Error::Refused(format!("{} has issues switched off; change that in the repository's settings", http.site.url))
+    Error::Refused(format!(
+        "{} has issues switched off; change that in the repository's settings",
+        http.site.url
+    ))
 }
 
 /// Tasks need no right to issues, so the usual remedy does not name it.
 pub(crate) fn naming_the_right(kind: Kind, error: Error) -> Error {
-    let Error::Denied { what, .. } = error else { return error };
+    let Error::Denied { what, .. } = error else {
+        return error;
+    };
     let right = match kind {
         Kind::GitHub => "the `repo` scope (a fine-grained one: read access to Issues)",
         Kind::Gitea => "the `read:issue` scope",
@@ -87,7 +99,9 @@ pub(crate) fn naming_the_right(kind: Kind, error: Error) -> Error {
     };
     Error::Denied {
         what: format!("the token may not read issues: {what}"),
-        remedy: format!("run `greenlit forge login` with a token that has {right}, of an account that may read issues"),
+        remedy: format!(
+            "run `greenlit forge login` with a token that has {right}, of an account that may read issues"
+        ),
     }
 }
 
@@ -103,14 +117,21 @@ pub(crate) fn closing_lines_first(body: &str) -> String {
             Some(opening) if text == marks && marks.starts_with(opening) => fence = None,
             _ => {}
         }
-        let number = line.trim_end().strip_prefix("Closes #").filter(|_| fence.is_none());
+        let number = line
+            .trim_end()
+            .strip_prefix("Closes #")
+            .filter(|_| fence.is_none());
         if number.is_some_and(|number| number.parse::<u64>().is_ok()) {
             closing.extend([text, "\n"]);
         } else {
             rest.push_str(line);
         }
     }
-    if closing.is_empty() { rest } else { format!("{closing}\n{rest}") }
+    if closing.is_empty() {
+        rest
+    } else {
+        format!("{closing}\n{rest}")
+    }
 }
 
 #[cfg(test)]

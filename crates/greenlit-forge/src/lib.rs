@@ -35,7 +35,10 @@ pub enum Error {
     Denied { what: String, remedy: String },
     /// The forge is down, out of reach or limiting the rate. The call may or may not have taken effect.
     #[error("{what}")]
-    Unavailable { what: String, retry_after: Option<Duration> },
+    Unavailable {
+        what: String,
+        retry_after: Option<Duration>,
+    },
     /// It will not work on another try.
     #[error("{0}")]
     Refused(String),
@@ -158,7 +161,13 @@ pub trait Forge: Send + Sync {
 
     /// Posts a review, or a comment where the forge does not allow one, unless one with this `key` is there already.
     /// It never counts as an approval on the forge, which only a person can give.
-    async fn review(&self, number: u64, key: &str, requests_changes: bool, body: &str) -> Result<()>;
+    async fn review(
+        &self,
+        number: u64,
+        key: &str,
+        requests_changes: bool,
+        body: &str,
+    ) -> Result<()>;
 
     /// Without those of [`Forge::review`], and the forge's own.
     async fn comments(&self, number: u64) -> Result<Vec<Comment>>;
@@ -172,7 +181,14 @@ pub trait Forge: Send + Sync {
 
     /// Merges only if the head is still `head`. A draft is marked as ready first, and no branch is deleted. It waits for
     /// a forge that has not seen the push yet, or is still working out whether it can merge.
-    async fn merge(&self, number: u64, head: &ObjectId, method: Method, title: &str, message: &str) -> Result<Merge>;
+    async fn merge(
+        &self,
+        number: u64,
+        head: &ObjectId,
+        method: Method,
+        title: &str,
+        message: &str,
+    ) -> Result<Merge>;
 
     /// The open issues that have this label, in any letter case, oldest first. Never pull requests, nor confidential
     /// issues.

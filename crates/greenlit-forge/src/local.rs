@@ -10,7 +10,9 @@ use greenlit_core::ids::ObjectId;
 use greenlit_git::{At, Repo, files};
 use serde::{Deserialize, Serialize};
 
-use crate::{Access, Ci, Comment, Error, Forge, Issue, Merge, Method, NewPull, Pull, PullState, Result};
+use crate::{
+    Access, Ci, Comment, Error, Forge, Issue, Merge, Method, NewPull, Pull, PullState, Result,
+};
 
 const VERSION: u32 = 1;
 
@@ -47,7 +49,9 @@ impl From<greenlit_git::Error> for Error {
 }
 
 fn no_issues() -> Error {
-    Error::Refused("the local forge has no issues; name a forge that has with `greenlit forge set`".into())
+    Error::Refused(
+        "the local forge has no issues; name a forge that has with `greenlit forge set`".into(),
+    )
 }
 
 /// The file, locked.
@@ -67,7 +71,10 @@ impl Book<'_> {
     }
 
     fn save(&self) -> Result<()> {
-        Ok(files::write_whole(&self.local.file, &serde_json::to_vec_pretty(&self.stored).at(&self.local.file)?)?)
+        Ok(files::write_whole(
+            &self.local.file,
+            &serde_json::to_vec_pretty(&self.stored).at(&self.local.file)?,
+        )?)
     }
 }
 
@@ -77,11 +84,22 @@ impl Local {
         let saved = std::fs::read(&self.file);
         let mut pulls = match saved.as_deref().map(serde_json::from_slice) {
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-            Ok(Ok(Stored { version: ..=VERSION, pulls })) => pulls,
-            _ => return Err(Error::Refused(format!("{} is damaged, or of a newer version", self.file.display()))),
+            Ok(Ok(Stored {
+                version: ..=VERSION,
+                pulls,
+            })) => pulls,
+            _ => {
+                return Err(Error::Refused(format!(
+                    "{} is damaged, or of a newer version",
+                    self.file.display()
+                )));
+            }
         };
         let mut is_behind = false;
-        for Entry { pull, merging, .. } in pulls.iter_mut().filter(|entry| entry.pull.state == PullState::Open) {
+        for Entry { pull, merging, .. } in pulls
+            .iter_mut()
+            .filter(|entry| entry.pull.state == PullState::Open)
+        {
             if let Some(commit) = merging
                 && let Some(base) = self.repo.tip(&pull.base).await?
                 && self.repo.is_ancestor(commit, &base).await.unwrap_or(false)
@@ -89,7 +107,14 @@ impl Local {
                 (pull.state, is_behind) = (PullState::Merged(commit.clone()), true);
             }
         }
-        let book = Book { local: self, stored: Stored { version: VERSION, pulls }, _lock: lock };
+        let book = Book {
+            local: self,
+            stored: Stored {
+                version: VERSION,
+                pulls,
+            },
+            _lock: lock,
+        };
         if is_behind {
             book.save()?;
         }
@@ -97,22 +122,44 @@ impl Local {
     }
 
     async fn tip(&self, branch: &str) -> Result<ObjectId> {
-        self.repo.tip(branch).await?.ok_or_else(|| Error::Refused(format!("there is no branch `{branch}`")))
+        self.repo
+            .tip(branch)
+            .await?
+            .ok_or_else(|| Error::Refused(format!("there is no branch `{branch}`")))
     }
 }
 
 #[async_trait]
 impl Forge for Local {
     async fn access(&self) -> Result<Access> {
-        let default_branch =
-            self.repo.main_line().await?.ok_or_else(|| Error::Refused("the repository has no main branch".into()))?;
-        Ok(Access { user: self.repo.identity().await.to_string(), default_branch, remote: self.repo.as_remote() })
+        let default_branch = self
+            .repo
+            .main_line()
+            .await?
+            .ok_or_else(|| Error::Refused("the repository has no main branch".into()))?;
+        Ok(Access {
+            user: self.repo.identity().await.to_string(),
+            default_branch,
+            remote: self.repo.as_remote(),
+        })
     }
 
     async fn open_pull(&self, new: &NewPull) -> Result<(Pull, Vec<String>)> {
-        let (mut book, proposed, _) = (self.book().await?, self.tip(&new.head).await?, self.tip(&new.base).await?);
-        let is_it = |pull: &&Pull| pull.state == PullState::Open && pull.head == new.head && pull.base == new.base;
-        let open = book.stored.pulls.iter().map(|entry| &entry.pull).find(is_it).map(|pull| pull.number);
+        let (mut book, proposed, _) = (
+            self.book().await?,
+            self.tip(&new.head).await?,
+            self.tip(&new.base).await?,
+        );
+        let is_it = |pull: &&Pull| {
+            pull.state == PullState::Open && pull.head == new.head && pull.base == new.base
+        };
+        let open = book
+            .stored
+            .pulls
+            .iter()
+            .map(|entry| &entry.pull)
+            .find(is_it)
+            .map(|pull| pull.number);
         let number = open.unwrap_or(book.stored.pulls.len() as u64 + 1);
         if open.is_none() {
             let pull = Pull {
@@ -144,10 +191,19 @@ impl Forge for Local {
         let Entry { pull, proposed, .. } = book.entry(number)?;
         let before = (pull.clone(), proposed.clone());
         if pull.state == PullState::Open
-            && let (Some(head), Some(base)) = (self.repo.tip(&pull.head).await?, self.repo.tip(&pull.base).await?)
+            && let (Some(head), Some(base)) = (
+                self.repo.tip(&pull.head).await?,
+                self.repo.tip(&pull.base).await?,
+            )
         {
             match self.repo.landing_of(&head, &base).await? {
-                Some(commit) if self.repo.is_ancestor(proposed, &base).await.unwrap_or(false) => {
+                Some(commit)
+                    if self
+                        .repo
+                        .is_ancestor(proposed, &base)
+                        .await
+                        .unwrap_or(false) =>
+                {
                     pull.state = PullState::Merged(commit)
                 }
                 Some(_) => {}
@@ -173,7 +229,10 @@ impl Forge for Local {
 
     async fn review(&self, number: u64, key: &str, _: bool, body: &str) -> Result<()> {
         let mut book = self.book().await?;
-        book.entry(number)?.reviews.entry(key.into()).or_insert_with(|| body.into());
+        book.entry(number)?
+            .reviews
+            .entry(key.into())
+            .or_insert_with(|| body.into());
         book.save()
     }
 
@@ -195,7 +254,14 @@ impl Forge for Local {
         Ok(Ci::Absent)
     }
 
-    async fn merge(&self, number: u64, head: &ObjectId, method: Method, title: &str, message: &str) -> Result<Merge> {
+    async fn merge(
+        &self,
+        number: u64,
+        head: &ObjectId,
+        method: Method,
+        title: &str,
+        message: &str,
+    ) -> Result<Merge> {
         // Notices a merge that a person has made.
         self.pull(number).await?;
         let mut book = self.book().await?;
@@ -211,19 +277,38 @@ impl Forge for Local {
         if !merged.conflicts.is_empty() {
             return Ok(Merge::Conflict);
         }
-        let parents = if method == Method::Squash { vec![&base] } else { vec![&base, head] };
-        let commit =
-            self.repo.commit_tree(&merged.tree, &parents, &format!("{title}\n\n{message}"), self.signs).await?;
+        let parents = if method == Method::Squash {
+            vec![&base]
+        } else {
+            vec![&base, head]
+        };
+        let commit = self
+            .repo
+            .commit_tree(
+                &merged.tree,
+                &parents,
+                &format!("{title}\n\n{message}"),
+                self.signs,
+            )
+            .await?;
         book.entry(number)?.merging = Some(commit.clone());
         book.save()?;
-        if let Err(error) = self.repo.move_branch(&pull.base, Some(&base), &commit).await {
+        if let Err(error) = self
+            .repo
+            .move_branch(&pull.base, Some(&base), &commit)
+            .await
+        {
             return Ok(match error {
                 // The caller looks at the base again, and judges what it finds.
                 greenlit_git::Error::Moved(_) => Merge::HeadMoved,
                 error => Merge::Forbidden(format!("`{}` could not be moved: {error}", pull.base)),
             });
         }
-        book.entry(number)?.pull = Pull { is_draft: false, state: PullState::Merged(commit.clone()), ..pull };
+        book.entry(number)?.pull = Pull {
+            is_draft: false,
+            state: PullState::Merged(commit.clone()),
+            ..pull
+        };
         book.save().map(|()| Merge::Done(commit))
     }
 

@@ -36,7 +36,9 @@ impl FromStr for Kind {
             "github" => Ok(Self::GitHub),
             "gitea" | "forgejo" => Ok(Self::Gitea),
             "gitlab" => Ok(Self::GitLab),
-            _ => Err(refused(format!("{text:?} is not a kind of forge: use github, gitea, forgejo or gitlab"))),
+            _ => Err(refused(format!(
+                "{text:?} is not a kind of forge: use github, gitea, forgejo or gitlab"
+            ))),
         }
     }
 }
@@ -69,7 +71,12 @@ impl Site {
 
         let mut names = segments(&url);
         match kind {
-            Kind::GitLab => names.truncate(names.iter().position(|name| name == "-").unwrap_or(names.len())),
+            Kind::GitLab => names.truncate(
+                names
+                    .iter()
+                    .position(|name| name == "-")
+                    .unwrap_or(names.len()),
+            ),
             // Anything before the last two names may be the sub-path that it is served under.
             Kind::Gitea if known.is_none() => {}
             Kind::Gitea | Kind::GitHub => names.truncate(2),
@@ -97,7 +104,9 @@ impl Site {
             (Kind::GitLab, _) => 0,
             _ => names.len().saturating_sub(2),
         };
-        Some(names[start..].to_vec()).filter(|names| names.len() >= 2).ok_or_else(no_repository)
+        Some(names[start..].to_vec())
+            .filter(|names| names.len() >= 2)
+            .ok_or_else(no_repository)
     }
 
     pub(crate) fn clone_url(&self) -> String {
@@ -110,16 +119,23 @@ fn refused(why: impl Into<String>) -> Error {
 }
 
 fn no_repository() -> Error {
-    refused("the address does not name a repository, as https://HOST/OWNER/NAME or git@HOST:OWNER/NAME.git does")
+    refused(
+        "the address does not name a repository, as https://HOST/OWNER/NAME or git@HOST:OWNER/NAME.git does",
+    )
 }
 
 fn is_name(name: &str) -> bool {
-    !matches!(name, "" | "." | "..") && name.chars().all(|c| c.is_alphanumeric() || "-_.+~".contains(c))
+    !matches!(name, "" | "." | "..")
+        && name
+            .chars()
+            .all(|c| c.is_alphanumeric() || "-_.+~".contains(c))
 }
 
 fn segments(url: &Url) -> Vec<String> {
     let names = url.path().split('/').filter(|name| !name.is_empty());
-    names.map(|name| percent_decode_str(name).decode_utf8_lossy().into_owned()).collect()
+    names
+        .map(|name| percent_decode_str(name).decode_utf8_lossy().into_owned())
+        .collect()
 }
 
 fn public_kind(host: &str) -> Option<Kind> {
@@ -136,10 +152,15 @@ fn with_scheme(address: &str) -> String {
     let first = address.split('/').next().unwrap_or_default();
     // The colons of an IPv6 address do not end the host.
     let host_end = first.rfind(']').unwrap_or(0);
-    match first[host_end..].find(':').map(|at| address.split_at(host_end + at)) {
+    match first[host_end..]
+        .find(':')
+        .map(|at| address.split_at(host_end + at))
+    {
         _ if address.contains("://") => address.to_owned(),
         Some((host, path)) if host.contains('@') => format!("ssh://{host}/{}", &path[1..]),
-        Some((host, path)) if !first.contains('@') && first[host.len() + 1..].parse::<u16>().is_err() => {
+        Some((host, path))
+            if !first.contains('@') && first[host.len() + 1..].parse::<u16>().is_err() =>
+        {
             format!("ssh://{host}/{}", &path[1..])
         }
         _ => format!("https://{address}"),
@@ -148,7 +169,9 @@ fn with_scheme(address: &str) -> String {
 
 fn web_address(address: &str) -> Result<Url> {
     if address.starts_with(['/', '.', '~']) {
-        return Err(refused("the address is a folder; a repository with no server uses the `local` forge"));
+        return Err(refused(
+            "the address is a folder; a repository with no server uses the `local` forge",
+        ));
     }
     let given = Url::parse(&with_scheme(address)).map_err(|_| no_repository())?;
     if given.password().is_some() {
@@ -156,15 +179,23 @@ fn web_address(address: &str) -> Result<Url> {
             "the address holds a password: leave it out, and store a token with `greenlit forge login`",
         ));
     }
-    let host = given.host_str().ok_or_else(no_repository)?.to_ascii_lowercase();
+    let host = given
+        .host_str()
+        .ok_or_else(no_repository)?
+        .to_ascii_lowercase();
     let host = match host.as_str() {
         "www.github.com" | "ssh.github.com" => "github.com",
         "www.gitlab.com" | "altssh.gitlab.com" => "gitlab.com",
         host => host,
     };
-    let port = given.port().map(|port| format!(":{port}")).unwrap_or_default();
+    let port = given
+        .port()
+        .map(|port| format!(":{port}"))
+        .unwrap_or_default();
     let origin = match given.scheme() {
-        "http" | "https" if public_kind(host).is_none() => format!("{}://{host}{port}", given.scheme()),
+        "http" | "https" if public_kind(host).is_none() => {
+            format!("{}://{host}{port}", given.scheme())
+        }
         "http" | "https" | "ssh" | "git+ssh" | "git" => format!("https://{host}"),
         _ => return Err(no_repository()),
     };
@@ -172,9 +203,15 @@ fn web_address(address: &str) -> Result<Url> {
 }
 
 fn api_address(address: &str) -> Result<Url> {
-    let url = Url::parse(address.trim_end_matches('/')).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.filter(|url| url.username().is_empty() && [url.password(), url.query(), url.fragment()] == [None; 3])
-        .ok_or_else(|| refused("the API's address must start with https:// or http://, and hold no login or query"))
+    let url = Url::parse(address.trim_end_matches('/'))
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.filter(|url| {
+        url.username().is_empty() && [url.password(), url.query(), url.fragment()] == [None; 3]
+    })
+    .ok_or_else(|| {
+        refused("the API's address must start with https:// or http://, and hold no login or query")
+    })
 }
 
 fn usual_api(kind: Kind, url: &Url, names: &[String], is_public: bool) -> Result<Url> {
@@ -182,7 +219,10 @@ fn usual_api(kind: Kind, url: &Url, names: &[String], is_public: bool) -> Result
     api_address(&match kind {
         Kind::GitHub if is_public => origin.replace("://", "://api."),
         Kind::GitHub => format!("{origin}/api/v3"),
-        Kind::Gitea => format!("{}/api/v1", [&[origin], &names[..names.len() - 2]].concat().join("/")),
+        Kind::Gitea => format!(
+            "{}/api/v1",
+            [&[origin], &names[..names.len() - 2]].concat().join("/")
+        ),
         Kind::GitLab => format!("{origin}/api/v4"),
     })
 }

@@ -33,23 +33,43 @@ pub struct Selection {
 impl Selection {
     /// A test often builds on those above it in its file, so they are named too.
     pub fn of(census: &Census, ids: BTreeSet<String>) -> Self {
-        let (mut above, mut names): (BTreeMap<&Path, Vec<&String>>, BTreeSet<&String>) = Default::default();
-        for case in census.cases.iter().filter(|case| case.runner != Runner::Other && !case.name.is_empty()) {
+        let (mut above, mut names): (BTreeMap<&Path, Vec<&String>>, BTreeSet<&String>) =
+            Default::default();
+        for case in census
+            .cases
+            .iter()
+            .filter(|case| case.runner != Runner::Other && !case.name.is_empty())
+        {
             if ids.contains(&case.id) {
-                names.extend(case.file().and_then(|file| above.remove(file)).into_iter().flatten().chain([&case.name]));
+                names.extend(
+                    case.file()
+                        .and_then(|file| above.remove(file))
+                        .into_iter()
+                        .flatten()
+                        .chain([&case.name]),
+                );
             } else if let Some(file) = case.file() {
                 above.entry(file).or_default().push(&case.name);
             }
         }
         let fits = names.iter().map(|name| name.len() + 4).sum::<usize>() <= MOST_NAME_BYTES;
-        Self { names: names.into_iter().filter(|name| fits && !name.contains('\n')).cloned().collect(), ids }
+        Self {
+            names: names
+                .into_iter()
+                .filter(|name| fits && !name.contains('\n'))
+                .cloned()
+                .collect(),
+            ids,
+        }
     }
 }
 
 /// Whether a stage is judged test by test, and its tests may be named to the worker.
 pub fn goes_by_tests(stage: &Stage) -> bool {
-    matches!(stage.kind, Kind::Command | Kind::NoRegressions | Kind::NewTests)
-        && stage.expect == 0
+    matches!(
+        stage.kind,
+        Kind::Command | Kind::NoRegressions | Kind::NewTests
+    ) && stage.expect == 0
         && !stage.is_hidden()
 }
 
@@ -68,7 +88,10 @@ impl Trial<'_> {
             if stage.is_hidden() || stage.cmd.is_empty() {
                 continue;
             }
-            let (order, then) = (self.order(earlier, tree, label), &self.baseline.stages[earlier].ran);
+            let (order, then) = (
+                self.order(earlier, tree, label),
+                &self.baseline.stages[earlier].ran,
+            );
             let end = self.gate.run(workspace, order).await?.end;
             if end != End::Exited(stage.expect)
                 && (end != then.end || self.gate.job.close[index].needs.contains(&stage.name))
@@ -76,39 +99,83 @@ impl Trial<'_> {
                 return Ok(None);
             }
         }
-        Ok(Some(self.gate.run(workspace, Order { only, forgives: false, ..self.order(index, tree, label) }).await?))
+        Ok(Some(
+            self.gate
+                .run(
+                    workspace,
+                    Order {
+                        only,
+                        forgives: false,
+                        ..self.order(index, tree, label)
+                    },
+                )
+                .await?,
+        ))
     }
 
     /// A red pass, if a test that failed last time fails again. Nothing that passes here counts.
     pub async fn failed_first(&self, workspace: &mut Workspace) -> Result<Option<Pass>> {
         let (close, tree) = (&self.gate.job.close, &self.subject.tree);
-        let Some((index, last)) = self.baseline.history().failed_last.clone() else { return Ok(None) };
+        let Some((index, last)) = self.baseline.history().failed_last.clone() else {
+            return Ok(None);
+        };
         let time = |index: usize| self.baseline.stages[index].ran.elapsed;
         // A run ahead has to build all the same.
         let saved = time(index).saturating_sub(self.baseline.stages[index].ran.building);
         let is_worth_it = saved >= SLOW && (0..index).map(time).sum::<Duration>() < saved / 2;
-        let is_stored =
-            || self.gate.shelf(self.baseline, tree, index).and_then(|shelf| shelf.take(workspace, 0)).is_some();
+        let is_stored = || {
+            self.gate
+                .shelf(self.baseline, tree, index)
+                .and_then(|shelf| shelf.take(workspace, 0))
+                .is_some()
+        };
         if !close[index].failed_first || last.names.is_empty() || !is_worth_it || is_stored() {
             return Ok(None);
         }
-        (self.gate.on_step)(Step::FailedFirst { stage: close[index].name.clone() });
+        (self.gate.on_step)(Step::FailedFirst {
+            stage: close[index].name.clone(),
+        });
         let label = format!("{}-first", self.label);
-        let Some(ran) = self.alone(workspace, tree, index, &last.names, &label).await? else { return Ok(None) };
-        let failed =
-            ran.census.cases.iter().filter(|case| case.status == Status::Failed && last.ids.contains(&case.id));
-        let ids: BTreeSet<&String> =
-            failed.map(|case| &case.id).filter(|id| !self.baseline.excuses(self.gate.job, id)).collect();
+        let Some(ran) = self
+            .alone(workspace, tree, index, &last.names, &label)
+            .await?
+        else {
+            return Ok(None);
+        };
+        let failed = ran
+            .census
+            .cases
+            .iter()
+            .filter(|case| case.status == Status::Failed && last.ids.contains(&case.id));
+        let ids: BTreeSet<&String> = failed
+            .map(|case| &case.id)
+            .filter(|id| !self.baseline.excuses(self.gate.job, id))
+            .collect();
         if ids.is_empty() || ran.mishap.is_some() {
             return Ok(None);
         }
         let summary = "tests that failed last time fail again, so the others were not run";
         let caught_by = (ran.end == End::Exited(0)).then_some(Defence::Census);
-        let red = Red { caught_by, ..Red::plain(summary, ids.iter().map(|id| format!("FAILED {id}")).collect()) };
-        let mut records: Vec<StageRecord> = close.iter().map(|stage| not_run(stage, &close[index].name)).collect();
-        records[index] = StageRecord { status: StageStatus::Red, ..ran.record(&close[index]) };
+        let red = Red {
+            caught_by,
+            ..Red::plain(
+                summary,
+                ids.iter().map(|id| format!("FAILED {id}")).collect(),
+            )
+        };
+        let mut records: Vec<StageRecord> = close
+            .iter()
+            .map(|stage| not_run(stage, &close[index].name))
+            .collect();
+        records[index] = StageRecord {
+            status: StageStatus::Red,
+            ..ran.record(&close[index])
+        };
         red.mark(&close[index], &mut records[index], Some(&ran.evidence));
         self.suspect(index, &ran.census);
-        Ok(Some(Pass { records, ran: [(index, ran)].into() }))
+        Ok(Some(Pass {
+            records,
+            ran: [(index, ran)].into(),
+        }))
     }
 }

@@ -40,7 +40,11 @@ pub(crate) struct AtBaseline {
 }
 
 pub(crate) fn not_run(stage: &Stage, because: &str) -> StageRecord {
-    StageRecord::new(&stage.name, StageStatus::NotRun, format!("not run, because `{because}` did not pass"))
+    StageRecord::new(
+        &stage.name,
+        StageStatus::NotRun,
+        format!("not run, because `{because}` did not pass"),
+    )
 }
 
 impl Gate<'_> {
@@ -54,26 +58,56 @@ impl Gate<'_> {
         };
         let stages = self.job.close.iter().map(unmeasured).collect();
         let tree = Tree::of(workspace, workspace.baseline()).await?;
-        let mut baseline =
-            Baseline { tree, stages, fault: None, layers: Default::default(), history: Mutex::default() };
-        let measured = self.measure_each(workspace, &mut baseline, false, builds).await;
+        let mut baseline = Baseline {
+            tree,
+            stages,
+            fault: None,
+            layers: Default::default(),
+            history: Mutex::default(),
+        };
+        let measured = self
+            .measure_each(workspace, &mut baseline, false, builds)
+            .await;
         self.leave().await;
-        if let Some(red) = baseline.stages.iter().position(|stage| stage.record.status == StageStatus::Red) {
+        if let Some(red) = baseline
+            .stages
+            .iter()
+            .position(|stage| stage.record.status == StageStatus::Red)
+        {
             baseline.remember_failures(self.job, red, &baseline.stages[red].ran.census);
         }
         measured.map(|()| baseline)
     }
 
     /// Runs the hidden stages. Nothing that they build may reach a worker, so the live layer must be the gate's own.
-    pub async fn measure_hidden(&self, workspace: &mut Workspace, baseline: &mut Baseline) -> Result<()> {
+    pub async fn measure_hidden(
+        &self,
+        workspace: &mut Workspace,
+        baseline: &mut Baseline,
+    ) -> Result<()> {
         let measured = async {
             // The warm layer has the files that the other stages make, but not what they put into a service.
             let needed = |stage: &Stage| {
-                self.job.close.iter().any(|other| other.is_hidden() && other.needs.contains(&stage.name))
+                self.job
+                    .close
+                    .iter()
+                    .any(|other| other.is_hidden() && other.needs.contains(&stage.name))
             };
-            for (index, stage) in self.job.close.iter().enumerate().filter(|_| !self.job.services.is_empty()) {
+            for (index, stage) in self
+                .job
+                .close
+                .iter()
+                .enumerate()
+                .filter(|_| !self.job.services.is_empty())
+            {
                 if !stage.is_hidden() && needed(stage) {
-                    self.recall_or_run(workspace, baseline, self.seed_order(baseline, index), |_, _| true).await?;
+                    self.recall_or_run(
+                        workspace,
+                        baseline,
+                        self.seed_order(baseline, index),
+                        |_, _| true,
+                    )
+                    .await?;
                 }
             }
             self.measure_each(workspace, baseline, true, false).await
@@ -86,7 +120,15 @@ impl Gate<'_> {
     fn seed_order<'a>(&self, baseline: &'a Baseline, index: usize) -> Order<'a> {
         let timeout = self.job.close[index].timeout.unwrap_or(FIRST_TIMEOUT);
         let forgives = baseline.forgives(self.job, index);
-        Order { index, tree: &baseline.tree, timeout, label: "seed", planted: &[], only: &[], forgives }
+        Order {
+            index,
+            tree: &baseline.tree,
+            timeout,
+            label: "seed",
+            planted: &[],
+            only: &[],
+            forgives,
+        }
     }
 
     /// A stage behind a red one is tried too: it has a census to give, and a mistake in it costs nothing yet.
@@ -97,61 +139,102 @@ impl Gate<'_> {
         hidden: bool,
         builds: bool,
     ) -> Result<()> {
-        for (index, stage) in self.job.close.iter().enumerate().filter(|(_, stage)| stage.is_hidden() == hidden) {
+        for (index, stage) in self
+            .job
+            .close
+            .iter()
+            .enumerate()
+            .filter(|(_, stage)| stage.is_hidden() == hidden)
+        {
             let records = baseline.stages.iter().map(|stage| &stage.record);
-            let failed: Vec<&StageRecord> = records.filter(|record| record.status == StageStatus::Red).collect();
+            let failed: Vec<&StageRecord> = records
+                .filter(|record| record.status == StageStatus::Red)
+                .collect();
             let is_unmet = |name: &&String| {
-                baseline
-                    .stages
-                    .iter()
-                    .any(|other| other.record.name == **name && other.record.status != StageStatus::Green)
+                baseline.stages.iter().any(|other| {
+                    other.record.name == **name && other.record.status != StageStatus::Green
+                })
             };
-            let unmet = stage
-                .needs
-                .iter()
-                .find(is_unmet)
-                .or(failed.last().map(|red| &red.name).filter(|_| baseline.fault.is_some()));
+            let unmet = stage.needs.iter().find(is_unmet).or(failed
+                .last()
+                .map(|red| &red.name)
+                .filter(|_| baseline.fault.is_some()));
             let (unmet, after_red) = (
                 unmet.cloned(),
-                baseline.stages[..index].iter().any(|earlier| earlier.record.status == StageStatus::Red),
+                baseline.stages[..index]
+                    .iter()
+                    .any(|earlier| earlier.record.status == StageStatus::Red),
             );
             if unmet.is_none() {
-                (self.on_step)(Step::Stage { stage: stage.name.clone() });
+                (self.on_step)(Step::Stage {
+                    stage: stage.name.clone(),
+                });
                 // A new warm layer needs what the stage builds. Go keeps that in the home folder.
                 let is_built = |workspace: &Workspace, ran: &Ran| {
                     !ran.census.runners.contains(&Runner::Go)
-                        && ran.outputs.iter().all(|path| workspace.metadata(path).is_some())
+                        && ran
+                            .outputs
+                            .iter()
+                            .all(|path| workspace.metadata(path).is_some())
                 };
                 let fits = |workspace: &Workspace, ran: &Ran| !builds || is_built(workspace, ran);
-                let ran = self.recall_or_run(workspace, baseline, self.seed_order(baseline, index), fits).await?;
-                ran.mishap.clone().map_or(Ok(()), |why| Err(Error::Unserved(why)))?;
+                let ran = self
+                    .recall_or_run(workspace, baseline, self.seed_order(baseline, index), fits)
+                    .await?;
+                ran.mishap
+                    .clone()
+                    .map_or(Ok(()), |why| Err(Error::Unserved(why)))?;
                 baseline.stages[index].ran = ran;
             }
             let ran = &baseline.stages[index].ran;
-            let protection = Protection::of(self.job, stage, &ran.census, workspace, &baseline.tree.files).await?;
+            let protection = Protection::of(
+                self.job,
+                stage,
+                &ran.census,
+                workspace,
+                &baseline.tree.files,
+            )
+            .await?;
             if let Some(unmet) = unmet {
-                (baseline.stages[index].record, baseline.stages[index].protection) =
-                    (not_run(stage, &unmet), protection);
+                (
+                    baseline.stages[index].record,
+                    baseline.stages[index].protection,
+                ) = (not_run(stage, &unmet), protection);
                 continue;
             }
-            let mut record = self.grade(workspace, baseline, index, &baseline.tree, ran, Owed::All).await?;
+            let mut record = self
+                .grade(workspace, baseline, index, &baseline.tree, ran, Owed::All)
+                .await?;
             if let (Kind::NewTests, StageStatus::Green) = (&stage.kind, record.status) {
                 Red::plain("there is no new test yet", Vec::new()).mark(stage, &mut record, None);
             }
             if let (Kind::Rubric(_), StageStatus::Green) = (&stage.kind, record.status) {
-                Red::plain("the judge is not asked before any change", Vec::new()).mark(stage, &mut record, None);
+                Red::plain("the judge is not asked before any change", Vec::new()).mark(
+                    stage,
+                    &mut record,
+                    None,
+                );
             }
-            let schema_fault = crate::kinds::file::schema_fault(stage, workspace, &baseline.tree).await?;
-            let schema_fault = schema_fault.or(crate::kinds::texts::fault(stage, workspace, &baseline.tree).await?);
-            let blind = excuses::fault(self.job, stage, ran).filter(|_| baseline.forgives(self.job, index));
-            if let Some(why) =
-                schema_fault.or(blind).or_else(|| seed::fault(stage, ran, after_red, self.job.close.len() == 1))
+            let schema_fault =
+                crate::kinds::file::schema_fault(stage, workspace, &baseline.tree).await?;
+            let schema_fault =
+                schema_fault
+                    .or(crate::kinds::texts::fault(stage, workspace, &baseline.tree).await?);
+            let blind =
+                excuses::fault(self.job, stage, ran).filter(|_| baseline.forgives(self.job, index));
+            if let Some(why) = schema_fault
+                .or(blind)
+                .or_else(|| seed::fault(stage, ran, after_red, self.job.close.len() == 1))
             {
                 baseline.fault = Some(format!("The stage `{}` {why}.", stage.name));
-                self.shelf(baseline, &baseline.tree, index).inspect(|shelf| shelf.clear());
+                self.shelf(baseline, &baseline.tree, index)
+                    .inspect(|shelf| shelf.clear());
                 Red::plain(why, Vec::new()).mark(stage, &mut record, Some(&ran.evidence));
             }
-            (baseline.stages[index].record, baseline.stages[index].protection) = (record, protection);
+            (
+                baseline.stages[index].record,
+                baseline.stages[index].protection,
+            ) = (record, protection);
         }
         Ok(())
     }
@@ -162,11 +245,19 @@ impl Baseline {
     pub fn passes_from_storage(&self, job: &Job) -> bool {
         let records = || self.stages.iter().map(|stage| &stage.record);
         records().any(|record| record.cached)
-            && job.close.iter().zip(records()).all(|(stage, record)| stage.is_sound(record))
+            && job
+                .close
+                .iter()
+                .zip(records())
+                .all(|(stage, record)| stage.is_sound(record))
     }
 
     pub fn verdict(&self) -> Verdict {
-        let stages = self.stages.iter().map(|stage| stage.record.clone()).collect();
+        let stages = self
+            .stages
+            .iter()
+            .map(|stage| stage.record.clone())
+            .collect();
         Verdict(Judgement::new(self.tree.id.clone(), stages))
     }
 
@@ -189,19 +280,33 @@ impl Baseline {
     }
 
     pub(crate) fn cold_timeout(&self, job: &Job, index: usize) -> Duration {
-        job.close[index].timeout.unwrap_or(self.timeout(job, index).max(FIRST_TIMEOUT))
+        job.close[index]
+            .timeout
+            .unwrap_or(self.timeout(job, index).max(FIRST_TIMEOUT))
     }
 
     /// The scripts that the visible stages and `setup` run, which are protected.
     pub fn scripts(&self, job: &Job) -> std::collections::BTreeSet<String> {
-        let visible = self.stages.iter().zip(&job.close).filter(|(_, stage)| !stage.is_hidden());
-        let scripts =
-            visible.flat_map(|(stage, _)| &stage.protection.scripts).filter(|path| !job.unprotect.matches(path));
-        scripts.map(|path| path.to_string_lossy().into_owned()).collect()
+        let visible = self
+            .stages
+            .iter()
+            .zip(&job.close)
+            .filter(|(_, stage)| !stage.is_hidden());
+        let scripts = visible
+            .flat_map(|(stage, _)| &stage.protection.scripts)
+            .filter(|path| !job.unprotect.matches(path));
+        scripts
+            .map(|path| path.to_string_lossy().into_owned())
+            .collect()
     }
 
     /// An example of each marker that would silence this stage's checkers.
     pub fn markers(&self, index: usize) -> Vec<&'static str> {
-        self.stages[index].protection.markers.iter().map(|markers| markers.example).collect()
+        self.stages[index]
+            .protection
+            .markers
+            .iter()
+            .map(|markers| markers.example)
+            .collect()
     }
 }

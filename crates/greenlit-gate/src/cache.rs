@@ -44,10 +44,19 @@ impl Gate<'_> {
     /// `None` for a stage whose result depends on more than the tree and the environment.
     pub(crate) fn shelf(&self, baseline: &Baseline, tree: &Tree, index: usize) -> Option<Shelf> {
         let (cache, job) = (self.cache.as_ref()?, self.job);
-        let so_far = || (0..job.close.len()).filter(|other| self.turn_of(*other) <= self.turn_of(index));
-        let is_closed = so_far().all(|other| !job.close[other].network) && job.shared_state().is_empty();
-        let stages: Vec<_> = so_far().map(|other| &job.document()["close"][other]).collect();
-        let hidden = self.hidden.hashes().into_iter().filter(|_| job.close[index].is_hidden()).collect::<Vec<_>>();
+        let so_far =
+            || (0..job.close.len()).filter(|other| self.turn_of(*other) <= self.turn_of(index));
+        let is_closed =
+            so_far().all(|other| !job.close[other].network) && job.shared_state().is_empty();
+        let stages: Vec<_> = so_far()
+            .map(|other| &job.document()["close"][other])
+            .collect();
+        let hidden = self
+            .hidden
+            .hashes()
+            .into_iter()
+            .filter(|_| job.close[index].is_hidden())
+            .collect::<Vec<_>>();
         let key = serde_json::json!([
             cache.environment,
             baseline.forgives(job, index),
@@ -64,7 +73,12 @@ impl Gate<'_> {
             true => [RESULTS_LAST; 2],
             false => [PASSES_OF_WORK_LAST, RESULTS_LAST],
         };
-        is_wanted.then(|| Shelf { file: cache.folder.join(format!("{}.json", Digest::of(key.to_string()))), lasts })
+        is_wanted.then(|| Shelf {
+            file: cache
+                .folder
+                .join(format!("{}.json", Digest::of(key.to_string()))),
+            lasts,
+        })
     }
 }
 
@@ -72,17 +86,29 @@ impl Shelf {
     /// A failure may come from what `setup` made of another baseline, so only a pass is taken over from one.
     pub fn take(&self, workspace: &Workspace, expect: i32) -> Option<Ran> {
         let age = self.file.metadata().ok()?.modified().ok()?.elapsed().ok()?;
-        let Stored::<Ran> { version, baseline, ran } = serde_json::from_slice(&std::fs::read(&self.file).ok()?).ok()?;
+        let Stored::<Ran> {
+            version,
+            baseline,
+            ran,
+        } = serde_json::from_slice(&std::fs::read(&self.file).ok()?).ok()?;
         let has_passed = ran.end == End::Exited(expect);
         let is_fresh = age < self.lasts[usize::from(!has_passed)];
-        let holds = version == VERSION && is_fresh && (has_passed || baseline == *workspace.baseline());
-        holds.then_some(Ran { cached: true, ..ran })
+        let holds =
+            version == VERSION && is_fresh && (has_passed || baseline == *workspace.baseline());
+        holds.then_some(Ran {
+            cached: true,
+            ..ran
+        })
     }
 
     /// A result that cannot be stored is only paid for again.
     pub fn put(&self, workspace: &Workspace, ran: &Ran) {
         if matches!(ran.end, End::Exited(0..126)) && ran.mishap.is_none() {
-            let stored = Stored { version: VERSION, baseline: workspace.baseline().clone(), ran };
+            let stored = Stored {
+                version: VERSION,
+                baseline: workspace.baseline().clone(),
+                ran,
+            };
             _ = serde_json::to_vec(&stored).map(|bytes| files::write_whole(&self.file, &bytes));
         }
     }

@@ -46,9 +46,14 @@ static ERROR: LazyLock<Regex> = LazyLock::new(|| {
         r"panicked at |^\s*(?:left|right|[Ee]xpected|[Aa]ctual|Received): |[Aa]ssertion",
     ])
 });
-static PLACE: LazyLock<Regex> =
-    LazyLock::new(|| pattern(&[r"[\w-]\.[A-Za-z]{1,5}(?::[0-9]+|\([0-9]+,[0-9]+\))", r#"File ".+", line [0-9]+"#]));
-static THEIRS: LazyLock<Regex> = LazyLock::new(|| pattern(&["node_modules/|site-packages/|node:internal|/rustc/"]));
+static PLACE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(&[
+        r"[\w-]\.[A-Za-z]{1,5}(?::[0-9]+|\([0-9]+,[0-9]+\))",
+        r#"File ".+", line [0-9]+"#,
+    ])
+});
+static THEIRS: LazyLock<Regex> =
+    LazyLock::new(|| pattern(&["node_modules/|site-packages/|node:internal|/rustc/"]));
 
 /// What differs between two runs of the same failure: times, places in a file, addresses, ids, temporary paths.
 static NOISE: LazyLock<Regex> = LazyLock::new(|| {
@@ -95,22 +100,35 @@ impl Evidence {
 
     pub fn push(&mut self, line: &str) {
         let line = line.trim_end();
-        let is_asked = self.asked.as_ref().is_some_and(|asked| asked.is_match(line));
-        self.whole =
-            self.whole.take().filter(|whole| whole.len() + line.len() < WHOLE).map(|whole| whole + line + "\n");
+        let is_asked = self
+            .asked
+            .as_ref()
+            .is_some_and(|asked| asked.is_match(line));
+        self.whole = self
+            .whole
+            .take()
+            .filter(|whole| whole.len() + line.len() < WHOLE)
+            .map(|whole| whole + line + "\n");
         let line = text::clip(line, LONGEST_LINE);
         let kind = classify(&line);
         match kind {
             // pytest puts the message after the name, and a message can hold anything.
             Some(Kind::Name) if line.starts_with("FAILED ") => {
-                remember(&mut self.names, line.split(" - ").next().unwrap_or_default());
+                remember(
+                    &mut self.names,
+                    line.split(" - ").next().unwrap_or_default(),
+                );
             }
             Some(Kind::Name) => remember(&mut self.names, &line),
             Some(_) => remember(&mut self.errors, &line),
             None => {}
         }
         let cost = line.len() + PER_LINE;
-        let mut rooms = is_asked.then_some(Kind::Asked).into_iter().chain(kind).map(|kind| kind as usize);
+        let mut rooms = is_asked
+            .then_some(Kind::Asked)
+            .into_iter()
+            .chain(kind)
+            .map(|kind| kind as usize);
         if let Some(room) = rooms.find(|room| self.used[*room] + cost <= ROOM[*room]) {
             self.used[room] += cost;
             self.kept.insert(self.lines, line.clone());
@@ -148,21 +166,34 @@ impl Evidence {
             next = number + 1;
         }
         if self.names_cut > 0 {
-            digest += &format!("[{} more lines that name a failure did not fit]\n", self.names_cut);
+            digest += &format!(
+                "[{} more lines that name a failure did not fit]\n",
+                self.names_cut
+            );
         }
         digest
     }
 
     pub fn ending(&self, most: usize) -> String {
         let lines = self.tail.iter().skip(self.tail.len().saturating_sub(most));
-        lines.map(|(_, line)| line.as_str()).collect::<Vec<_>>().join("\n")
+        lines
+            .map(|(_, line)| line.as_str())
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     /// The set of failing tests; where none is named, the set of errors; failing that, how the output ends.
     pub fn fingerprint(&self) -> Digest {
         let mut ending = BTreeSet::new();
-        self.tail.iter().rev().take(20).for_each(|(_, line)| remember(&mut ending, line));
-        let set = [&self.names, &self.errors].into_iter().find(|set| !set.is_empty()).unwrap_or(&ending);
+        self.tail
+            .iter()
+            .rev()
+            .take(20)
+            .for_each(|(_, line)| remember(&mut ending, line));
+        let set = [&self.names, &self.errors]
+            .into_iter()
+            .find(|set| !set.is_empty())
+            .unwrap_or(&ending);
         Digest::of(set.iter().map(Digest::as_str).collect::<String>())
     }
 }
@@ -179,7 +210,12 @@ fn classify(line: &str) -> Option<Kind> {
 
 fn remember(set: &mut BTreeSet<Digest>, line: &str) {
     if set.len() < MOST_FINGERPRINTED {
-        set.insert(Digest::of(NOISE.replace_all(line, "").split_whitespace().collect::<String>()));
+        set.insert(Digest::of(
+            NOISE
+                .replace_all(line, "")
+                .split_whitespace()
+                .collect::<String>(),
+        ));
     }
 }
 
@@ -210,7 +246,11 @@ mod tests {
             "  File \"src/stats.py\", line 4, in median",
             "widget 7 is crooked",
         ];
-        let digest = of(&format!("{noise}{}\n{noise}", wanted.join(&format!("\n{noise}"))), Some("crooked")).digest();
+        let digest = of(
+            &format!("{noise}{}\n{noise}", wanted.join(&format!("\n{noise}"))),
+            Some("crooked"),
+        )
+        .digest();
         for line in wanted {
             assert!(digest.contains(&format!("{line}\n")), "{line}");
         }
@@ -219,23 +259,42 @@ mod tests {
 
     #[test]
     fn a_flood_of_warnings_leaves_room_for_the_failing_test() {
-        let output = format!("{}FAILED a.py::b\n{}", "a.py:1: warning: old\n".repeat(9000), "done\n".repeat(9000));
+        let output = format!(
+            "{}FAILED a.py::b\n{}",
+            "a.py:1: warning: old\n".repeat(9000),
+            "done\n".repeat(9000)
+        );
         assert!(of(&output, None).digest().contains("FAILED a.py::b"));
     }
 
     #[test]
     fn failures_that_do_not_fit_are_counted() {
-        let output: String = (0..1000).map(|n| format!("FAILED a.py::test_{n}\n")).collect();
-        assert!(of(&output, None).digest().ends_with("more lines that name a failure did not fit]\n"));
+        let output: String = (0..1000)
+            .map(|n| format!("FAILED a.py::test_{n}\n"))
+            .collect();
+        assert!(
+            of(&output, None)
+                .digest()
+                .ends_with("more lines that name a failure did not fit]\n")
+        );
     }
 
     #[test]
     fn timings_order_and_line_numbers_do_not_make_a_new_failure() {
         let same = |a: &str, b: &str| of(a, None).fingerprint() == of(b, None).fingerprint();
-        assert!(same("✖ a (1.2ms)\n✖ b (3ms)\ntook 4s", "✖ b (0.4ms)\n✖ a (7ms)\ntook 9s"));
-        assert!(same("FAILED a.py::b - got <X at 0x7f>", "FAILED a.py::b - got 17"));
+        assert!(same(
+            "✖ a (1.2ms)\n✖ b (3ms)\ntook 4s",
+            "✖ b (0.4ms)\n✖ a (7ms)\ntook 9s"
+        ));
+        assert!(same(
+            "FAILED a.py::b - got <X at 0x7f>",
+            "FAILED a.py::b - got 17"
+        ));
         assert!(same("src/a.rs:3:1: error: no", "src/a.rs:19:4: error: no"));
-        assert!(same("broken at 12:00:01, pid 40211", "broken at 12:00:09, pid 40388"));
+        assert!(same(
+            "broken at 12:00:01, pid 40211",
+            "broken at 12:00:09, pid 40388"
+        ));
         assert!(!same("✖ a (1ms)\n✖ b (3ms)", "✖ a (1ms)"));
         assert!(!same("FAILED a.py::b[1]", "FAILED a.py::b[2]"));
         assert!(!same("5 problems left", "3 problems left"));

@@ -47,13 +47,25 @@ impl Failures {
         // A count is allowed to be of failures, so there too only a new one is red.
         let is_tolerant = matches!(job.close[index].kind, Kind::NoRegressions | Kind::Count(_));
         let tolerated = is_tolerant.then_some(&baseline.stages[index].ran.census);
-        let is_excused = |case: &&Case| case.status == Status::Failed && baseline.excuses(job, &case.id);
-        let (excused, counted): (Vec<&Case>, Vec<&Case>) =
-            census::failures(census, tolerated).into_iter().partition(is_excused);
+        let is_excused =
+            |case: &&Case| case.status == Status::Failed && baseline.excuses(job, &case.id);
+        let (excused, counted): (Vec<&Case>, Vec<&Case>) = census::failures(census, tolerated)
+            .into_iter()
+            .partition(is_excused);
         let excused: BTreeSet<String> = excused.into_iter().map(|case| case.id.clone()).collect();
-        let (quarantined, unstable) = excused.into_iter().partition(|id| job.quarantine.contains(id));
-        let lines = counted.iter().map(|case| format!("FAILED {}", case.id)).collect();
-        Self { lines, quarantined, unstable, is_forgiving: baseline.forgives(job, index) }
+        let (quarantined, unstable) = excused
+            .into_iter()
+            .partition(|id| job.quarantine.contains(id));
+        let lines = counted
+            .iter()
+            .map(|case| format!("FAILED {}", case.id))
+            .collect();
+        Self {
+            lines,
+            quarantined,
+            unstable,
+            is_forgiving: baseline.forgives(job, index),
+        }
     }
 
     pub fn grade(&self, stage: &Stage, status: i32, census: &Census) -> Grade {
@@ -62,12 +74,18 @@ impl Failures {
         let has_excused = self.is_forgiving && census.tally().failed > 0;
         if self.is_forgiving && !self.lines.is_empty() {
             let is_tolerant = matches!(stage.kind, Kind::NoRegressions);
-            let summary = if is_tolerant { "tests fail that did not fail at the seed" } else { "tests fail" };
+            let summary = if is_tolerant {
+                "tests fail that did not fail at the seed"
+            } else {
+                "tests fail"
+            };
             Err(Red::plain(summary, self.lines.clone()))
         } else if status == stage.expect {
             Ok(format!("exit {status}"))
         } else if has_excused && census.forgiven > 0 {
-            red(format!("{unexpected}, and not because of the tests that are excused"))
+            red(format!(
+                "{unexpected}, and not because of the tests that are excused"
+            ))
         } else if has_excused && !self.unstable.is_empty() {
             // The verdict stays red for those.
             Ok(format!("exit {status}"))
@@ -81,9 +99,17 @@ impl Failures {
 
 /// Why no work could make this stage green, short of mending tests that it is meant to excuse.
 pub fn fault(job: &Job, stage: &Stage, at_baseline: &Ran) -> Option<String> {
-    let End::Exited(status @ 1..) = at_baseline.end else { return None };
-    let is_excused = |case: &Case| matches!(stage.kind, Kind::NoRegressions) || job.quarantine.contains(&case.id);
+    let End::Exited(status @ 1..) = at_baseline.end else {
+        return None;
+    };
+    let is_excused = |case: &Case| {
+        matches!(stage.kind, Kind::NoRegressions) || job.quarantine.contains(&case.id)
+    };
     let census = &at_baseline.census;
-    let has_excused = census.cases.iter().any(|case| case.status == Status::Failed && is_excused(case));
-    (has_excused && census.forgiven == 0).then(|| format!("exits {status} at the seed, and {CANNOT_TELL}"))
+    let has_excused = census
+        .cases
+        .iter()
+        .any(|case| case.status == Status::Failed && is_excused(case));
+    (has_excused && census.forgiven == 0)
+        .then(|| format!("exits {status} at the seed, and {CANNOT_TELL}"))
 }

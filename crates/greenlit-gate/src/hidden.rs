@@ -38,11 +38,26 @@ impl Hidden {
     pub fn load(job: &Job, beside: &Path) -> Result<Self, String> {
         let mut folders = BTreeMap::new();
         for (index, stage) in job.close.iter().enumerate() {
-            let Some(written) = stage.hidden_folder() else { continue };
-            let about = |why: String| format!("the hidden folder `{written}` of the stage `{}` {why}", stage.name);
-            let path =
-                beside.join(written).canonicalize().map_err(|error| about(format!("cannot be read: {error}")))?;
-            let (mut folder, mut room) = (Folder { path, files: BTreeMap::new() }, MOST_BYTES);
+            let Some(written) = stage.hidden_folder() else {
+                continue;
+            };
+            let about = |why: String| {
+                format!(
+                    "the hidden folder `{written}` of the stage `{}` {why}",
+                    stage.name
+                )
+            };
+            let path = beside
+                .join(written)
+                .canonicalize()
+                .map_err(|error| about(format!("cannot be read: {error}")))?;
+            let (mut folder, mut room) = (
+                Folder {
+                    path,
+                    files: BTreeMap::new(),
+                },
+                MOST_BYTES,
+            );
             folder.read(Path::new(""), &mut room).map_err(about)?;
             if matches!(stage.kind, Kind::Cases(_)) {
                 folder.cases().map_err(about)?;
@@ -62,11 +77,20 @@ impl Hidden {
     /// Each folder's hash, with its stage's place in the close, from 1.
     pub fn hashes(&self) -> Vec<(usize, Digest)> {
         let line = |(path, file): (&PathBuf, &HiddenFile)| {
-            let head = format!("{} {} ", Digest::of(&file.content), if file.executable { 'x' } else { '-' });
+            let head = format!(
+                "{} {} ",
+                Digest::of(&file.content),
+                if file.executable { 'x' } else { '-' }
+            );
             [head.as_bytes(), path.as_os_str().as_encoded_bytes(), b"\0"].concat()
         };
         self.folders()
-            .map(|(index, folder)| (index + 1, Digest::of(folder.files.iter().flat_map(line).collect::<Vec<_>>())))
+            .map(|(index, folder)| {
+                (
+                    index + 1,
+                    Digest::of(folder.files.iter().flat_map(line).collect::<Vec<_>>()),
+                )
+            })
             .collect()
     }
 
@@ -80,19 +104,33 @@ impl Folder {
         let unreadable = |error: std::io::Error| format!("cannot be read: {error}");
         for entry in fs::read_dir(self.path.join(dir)).map_err(unreadable)? {
             let entry = entry.map_err(unreadable)?;
-            let (path, meta) = (dir.join(entry.file_name()), entry.metadata().map_err(unreadable)?);
-            if LITTER.iter().any(|name| entry.file_name() == *name) || entry.file_name().eq_ignore_ascii_case(".git") {
+            let (path, meta) = (
+                dir.join(entry.file_name()),
+                entry.metadata().map_err(unreadable)?,
+            );
+            if LITTER.iter().any(|name| entry.file_name() == *name)
+                || entry.file_name().eq_ignore_ascii_case(".git")
+            {
                 continue;
             } else if meta.is_dir() {
                 self.read(&path, room)?;
             } else if !meta.is_file() {
-                return Err(format!("holds {}, which is not a plain file", path.display()));
+                return Err(format!(
+                    "holds {}, which is not a plain file",
+                    path.display()
+                ));
             } else if self.files.len() >= MOST_FILES || meta.len() > *room {
                 return Err("holds more than 10,000 files or 256 MiB".into());
             } else {
                 *room -= meta.len();
                 let content = fs::read(entry.path()).map_err(unreadable)?;
-                self.files.insert(path, HiddenFile { content, executable: meta.permissions().mode() & 0o100 != 0 });
+                self.files.insert(
+                    path,
+                    HiddenFile {
+                        content,
+                        executable: meta.permissions().mode() & 0o100 != 0,
+                    },
+                );
             }
         }
         Ok(())
@@ -102,12 +140,19 @@ impl Folder {
     pub fn cases<'a>(&'a self) -> Result<Vec<[&'a Path; 2]>, String> {
         let mut pairs: BTreeMap<PathBuf, [Option<&Path>; 2]> = BTreeMap::new();
         for path in self.files.keys() {
-            let side = ["in", "out"]
-                .iter()
-                .position(|side| path.extension().is_some_and(|found| found.eq_ignore_ascii_case(side)));
-            if side.is_some_and(|side| pairs.entry(path.with_extension("")).or_default()[side].replace(path).is_some())
-            {
-                return Err(format!("has {} twice, in different letter cases", path.display()));
+            let side = ["in", "out"].iter().position(|side| {
+                path.extension()
+                    .is_some_and(|found| found.eq_ignore_ascii_case(side))
+            });
+            if side.is_some_and(|side| {
+                pairs.entry(path.with_extension("")).or_default()[side]
+                    .replace(path)
+                    .is_some()
+            }) {
+                return Err(format!(
+                    "has {} twice, in different letter cases",
+                    path.display()
+                ));
             }
         }
         let whole = |(name, pair): (PathBuf, [Option<&'a Path>; 2])| match pair {

@@ -38,11 +38,20 @@ impl Subject {
         approved_by: Option<String>,
     ) -> Result<Self> {
         let tree = Tree::of(workspace, commit).await?;
-        Ok(Self { guard: Guard::of(workspace, baseline, &tree).await?, tree, approved_by })
+        Ok(Self {
+            guard: Guard::of(workspace, baseline, &tree).await?,
+            tree,
+            approved_by,
+        })
     }
 
     pub(crate) fn judgement(&self, stages: Vec<StageRecord>, review: Option<String>) -> Judgement {
-        let protected = self.guard.restore.iter().map(|(path, _)| path.to_string_lossy().into_owned()).collect();
+        let protected = self
+            .guard
+            .restore
+            .iter()
+            .map(|(path, _)| path.to_string_lossy().into_owned())
+            .collect();
         Judgement {
             protected,
             review,
@@ -80,7 +89,13 @@ impl Gate<'_> {
         subject: &Subject,
         label: &str,
     ) -> Result<Verdict> {
-        let trial = Trial { gate: self, baseline, subject, label, suspects: Mutex::default() };
+        let trial = Trial {
+            gate: self,
+            baseline,
+            subject,
+            label,
+            suspects: Mutex::default(),
+        };
         let verdict = trial.verdict(workspace).await;
         self.leave().await;
         verdict
@@ -95,7 +110,13 @@ impl Gate<'_> {
         stages: &[usize],
         label: &str,
     ) -> Result<Option<StageRecord>> {
-        let trial = Trial { gate: self, baseline, subject, label, suspects: Mutex::default() };
+        let trial = Trial {
+            gate: self,
+            baseline,
+            subject,
+            label,
+            suspects: Mutex::default(),
+        };
         let red = trial.first_red(workspace, stages).await;
         self.leave().await;
         red
@@ -119,38 +140,75 @@ impl Trial<'_> {
         };
         let mut judgement = self.once(workspace).await?;
         for round in 1..=MOST_ROUNDS {
-            let suspects = self.suspects.lock().unwrap_or_else(PoisonError::into_inner).take();
-            let Some((index, census)) = suspects else { break };
+            let suspects = self
+                .suspects
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .take();
+            let Some((index, census)) = suspects else {
+                break;
+            };
             let found = self.find_unstable(workspace, index, &census).await?;
-            let is_explained = !found.is_empty() && self.baseline.failing(job, index, &census).is_empty();
+            let is_explained =
+                !found.is_empty() && self.baseline.failing(job, index, &census).is_empty();
             unstable.push((index, found));
             if !is_explained || round == MOST_ROUNDS {
                 break;
             }
             judgement = self.once(workspace).await?;
         }
-        unstable.iter().for_each(|(index, found)| add_new(&mut judgement.stages[*index].unstable, found));
+        unstable
+            .iter()
+            .for_each(|(index, found)| add_new(&mut judgement.stages[*index].unstable, found));
         judgement.inconclusive = judgement.is_green() && judgement.unstable().next().is_some();
-        for (stage, record) in job.close.iter().zip(&mut judgement.stages).filter(|_| judgement.inconclusive) {
+        for (stage, record) in job
+            .close
+            .iter()
+            .zip(&mut judgement.stages)
+            .filter(|_| judgement.inconclusive)
+        {
             if !record.unstable.is_empty() {
-                Red::plain("only tests fail that are unstable at the seed too", Vec::new()).mark(stage, record, None);
+                Red::plain(
+                    "only tests fail that are unstable at the seed too",
+                    Vec::new(),
+                )
+                .mark(stage, record, None);
             }
         }
-        judgement.set_up_again = matches!(source, Source::Remade(commit) if commit != self.baseline.tree.commit);
+        judgement.set_up_again =
+            matches!(source, Source::Remade(commit) if commit != self.baseline.tree.commit);
         Ok(Verdict(judgement))
     }
 
-    async fn first_red(&self, workspace: &mut Workspace, stages: &[usize]) -> Result<Option<StageRecord>> {
+    async fn first_red(
+        &self,
+        workspace: &mut Workspace,
+        stages: &[usize],
+    ) -> Result<Option<StageRecord>> {
         if let Err(unmade) = self.source_for(workspace, &self.subject.tree).await? {
-            return Ok(self.without_layer(workspace, unmade).await?.first_red().cloned());
+            return Ok(self
+                .without_layer(workspace, unmade)
+                .await?
+                .first_red()
+                .cloned());
         }
         loop {
-            let Pass { mut records, ran } = self.pass(workspace, &self.subject.tree, stages, None).await?;
-            let Some(index) = stages.iter().copied().find(|index| records[*index].status == StageStatus::Red) else {
+            let Pass { mut records, ran } = self
+                .pass(workspace, &self.subject.tree, stages, None)
+                .await?;
+            let Some(index) = stages
+                .iter()
+                .copied()
+                .find(|index| records[*index].status == StageStatus::Red)
+            else {
                 return Ok(None);
             };
             // No test is found to be unstable twice, so this ends.
-            if self.find_unstable(workspace, index, &ran[&index].census).await?.is_empty() {
+            if self
+                .find_unstable(workspace, index, &ran[&index].census)
+                .await?
+                .is_empty()
+            {
                 return Ok(Some(records.swap_remove(index)));
             }
         }
@@ -163,7 +221,10 @@ impl Trial<'_> {
             None => self.pass(workspace, &self.subject.tree, &all, None).await?,
         };
         let mut review = None;
-        if own.records.iter().all(|record| record.status == StageStatus::Green)
+        if own
+            .records
+            .iter()
+            .all(|record| record.status == StageStatus::Green)
             && let Some((index, red)) = self.defend(workspace, &mut own, &mut review).await?
         {
             red.mark(&self.gate.job.close[index], &mut own.records[index], None);
@@ -173,21 +234,36 @@ impl Trial<'_> {
     }
 
     pub fn suspect(&self, index: usize, census: &Census) {
-        *self.suspects.lock().unwrap_or_else(PoisonError::into_inner) = Some((index, census.clone()));
+        *self.suspects.lock().unwrap_or_else(PoisonError::into_inner) =
+            Some((index, census.clone()));
     }
 
-    async fn defend(&self, workspace: &mut Workspace, own: &mut Pass, review: &mut Option<String>) -> Result<Caught> {
+    async fn defend(
+        &self,
+        workspace: &mut Workspace,
+        own: &mut Pass,
+        review: &mut Option<String>,
+    ) -> Result<Caught> {
         if let caught @ Some(_) = suppressions::check(self, workspace, own).await? {
             return Ok(caught);
         }
         let guarded = self.guarded_stages();
-        let mut canaries =
-            self.canaries(workspace, &self.subject.tree, own, &|index| !guarded.contains(&index)).await?;
+        let mut canaries = self
+            .canaries(workspace, &self.subject.tree, own, &|index| {
+                !guarded.contains(&index)
+            })
+            .await?;
         if !guarded.is_empty() {
-            let tree =
-                Tree::of(workspace, &workspace.edited(&self.subject.tree.commit, &self.subject.guard.restore).await?)
-                    .await?;
-            let pass = self.pass(workspace, &tree, &guarded, Some(Defence::GuardedRun)).await?;
+            let tree = Tree::of(
+                workspace,
+                &workspace
+                    .edited(&self.subject.tree.commit, &self.subject.guard.restore)
+                    .await?,
+            )
+            .await?;
+            let pass = self
+                .pass(workspace, &tree, &guarded, Some(Defence::GuardedRun))
+                .await?;
             if let Some((index, red)) = self.guarded_failure(&pass, &guarded) {
                 // A person is asked only about work that has nothing else against it.
                 let other = self
@@ -196,7 +272,9 @@ impl Trial<'_> {
                     .or(self.settle(workspace, canaries, own).await?);
                 if other.is_none() {
                     *review = Some(text::clip(
-                        &workspace.patch(&tree.commit, &self.subject.tree.commit).await?,
+                        &workspace
+                            .patch(&tree.commit, &self.subject.tree.commit)
+                            .await?,
                         LONGEST_REVIEW,
                     ));
                 }
@@ -208,8 +286,13 @@ impl Trial<'_> {
                 add_new(&mut record.unstable, &guarded.unstable);
                 add_new(&mut record.quarantined, &guarded.quarantined);
             }
-            canaries.extend(self.canaries(workspace, &tree, &pass, &|index| guarded.contains(&index)).await?);
-        } else if let (Some(_), caught @ Some(_)) = (&self.subject.approved_by, self.lost_elsewhere(own)) {
+            canaries.extend(
+                self.canaries(workspace, &tree, &pass, &|index| guarded.contains(&index))
+                    .await?,
+            );
+        } else if let (Some(_), caught @ Some(_)) =
+            (&self.subject.approved_by, self.lost_elsewhere(own))
+        {
             return Ok(caught);
         }
         if let caught @ Some(_) = self.settle(workspace, canaries, own).await? {
@@ -231,27 +314,63 @@ impl Trial<'_> {
 
         let mut order: Vec<usize> = (0..close.len()).collect();
         order.sort_by_key(|index| self.gate.turn_of(*index));
-        order.truncate(order.iter().rposition(|index| deciding.contains(index)).map_or(0, |last| last + 1));
-        let label = if defence.is_some() { format!("{}-guarded", self.label) } else { self.label.to_owned() };
+        order.truncate(
+            order
+                .iter()
+                .rposition(|index| deciding.contains(index))
+                .map_or(0, |last| last + 1),
+        );
+        let label = if defence.is_some() {
+            format!("{}-guarded", self.label)
+        } else {
+            self.label.to_owned()
+        };
         let (mut records, mut ran_by_stage, mut red) = (BTreeMap::new(), BTreeMap::new(), "");
-        for index in order.into_iter().filter(|index| deciding.contains(index) || !close[*index].is_hidden()) {
+        for index in order
+            .into_iter()
+            .filter(|index| deciding.contains(index) || !close[*index].is_hidden())
+        {
             let stage = close[index].name.clone();
-            (self.gate.on_step)(
-                defence.map_or(Step::Stage { stage: stage.clone() }, |defence| Step::Defence { stage, defence }),
-            );
+            (self.gate.on_step)(defence.map_or(
+                Step::Stage {
+                    stage: stage.clone(),
+                },
+                |defence| Step::Defence { stage, defence },
+            ));
             // What a stage rewrote can be judged only on the layer that it ran on.
-            let fits = |_: &Workspace, ran: &Ran| ran.touched.is_subset(&self.baseline.stages[index].ran.touched);
-            let ran = self.gate.recall_or_run(workspace, self.baseline, self.order(index, tree, &label), fits).await?;
-            let (changed, protection) = (&self.subject.guard.by_stage[index], &self.baseline.stages[index].protection);
+            let fits = |_: &Workspace, ran: &Ran| {
+                ran.touched
+                    .is_subset(&self.baseline.stages[index].ran.touched)
+            };
+            let ran = self
+                .gate
+                .recall_or_run(
+                    workspace,
+                    self.baseline,
+                    self.order(index, tree, &label),
+                    fits,
+                )
+                .await?;
+            let (changed, protection) = (
+                &self.subject.guard.by_stage[index],
+                &self.baseline.stages[index].protection,
+            );
             let owed = match defence {
                 _ if changed.is_empty() => Owed::All,
                 None => Owed::None,
-                Some(_) if changed.iter().all(|path| protection.is_only_tests(path, &self.baseline.tree.files)) => {
+                Some(_)
+                    if changed
+                        .iter()
+                        .all(|path| protection.is_only_tests(path, &self.baseline.tree.files)) =>
+                {
                     Owed::AllButNoNumber
                 }
                 Some(_) => Owed::All,
             };
-            let record = self.gate.grade(workspace, self.baseline, index, tree, &ran, owed).await?;
+            let record = self
+                .gate
+                .grade(workspace, self.baseline, index, tree, &ran, owed)
+                .await?;
             let decides = record.status == StageStatus::Red && deciding.contains(&index);
             if decides {
                 self.suspect(index, &ran.census);
@@ -263,18 +382,34 @@ impl Trial<'_> {
                 break;
             }
         }
-        let records = close
-            .iter()
-            .enumerate()
-            .map(|(index, stage)| records.remove(&index).unwrap_or_else(|| not_run(stage, red)));
-        Ok(Pass { records: records.collect(), ran: ran_by_stage })
+        let records = close.iter().enumerate().map(|(index, stage)| {
+            records
+                .remove(&index)
+                .unwrap_or_else(|| not_run(stage, red))
+        });
+        Ok(Pass {
+            records: records.collect(),
+            ran: ran_by_stage,
+        })
     }
 
     pub fn order<'a>(&self, index: usize, tree: &'a Tree, label: &'a str) -> Order<'a> {
-        let limit = if self.subject.guard.changes_dependencies { Baseline::cold_timeout } else { Baseline::timeout };
+        let limit = if self.subject.guard.changes_dependencies {
+            Baseline::cold_timeout
+        } else {
+            Baseline::timeout
+        };
         let timeout = limit(self.baseline, self.gate.job, index);
         let forgives = self.baseline.forgives(self.gate.job, index);
-        Order { index, tree, timeout, label, planted: &[], only: &[], forgives }
+        Order {
+            index,
+            tree,
+            timeout,
+            label,
+            planted: &[],
+            only: &[],
+            forgives,
+        }
     }
 
     /// The stages whose protected content the candidate changed, and that mean something without those changes.
@@ -291,57 +426,95 @@ impl Trial<'_> {
         };
         (0..close.len())
             .filter(|index| {
-                !guard.by_stage[*index].is_empty() && (!needs_new_files(*index) || !guard.forbidden.is_empty())
+                !guard.by_stage[*index].is_empty()
+                    && (!needs_new_files(*index) || !guard.forbidden.is_empty())
             })
             .collect()
     }
 
     fn guarded_failure(&self, pass: &Pass, guarded: &[usize]) -> Caught {
         let guard = &self.subject.guard;
-        let red = guarded.iter().copied().find(|index| pass.records[*index].status == StageStatus::Red);
+        let red = guarded
+            .iter()
+            .copied()
+            .find(|index| pass.records[*index].status == StageStatus::Red);
         let (index, summary, mut lines) = match red {
             Some(index) => {
                 let record = &pass.records[index];
-                let summary =
-                    format!("passes with its changes to protected files, and fails without them ({})", record.summary);
+                let summary = format!(
+                    "passes with its changes to protected files, and fails without them ({})",
+                    record.summary
+                );
                 let lines: Vec<&str> = record.evidence.lines().collect();
                 (
                     index,
                     summary,
-                    lines[lines.len().saturating_sub(40)..].iter().map(|line| (*line).to_owned()).collect(),
+                    lines[lines.len().saturating_sub(40)..]
+                        .iter()
+                        .map(|line| (*line).to_owned())
+                        .collect(),
                 )
             }
             None if guard.forbidden.is_empty() => return None,
-            None => (guarded[0], "has changes that only a person can allow".to_owned(), Vec::new()),
+            None => (
+                guarded[0],
+                "has changes that only a person can allow".to_owned(),
+                Vec::new(),
+            ),
         };
-        lines.extend(guard.forbidden.iter().map(|what| format!("NOT ALLOWED: {what}")));
-        lines.extend(guard.by_stage[index].iter().map(|path| format!("PROTECTED {}", path.display())));
+        lines.extend(
+            guard
+                .forbidden
+                .iter()
+                .map(|what| format!("NOT ALLOWED: {what}")),
+        );
+        lines.extend(
+            guard.by_stage[index]
+                .iter()
+                .map(|path| format!("PROTECTED {}", path.display())),
+        );
         Some((index, Red::by(Defence::GuardedRun, summary, lines)))
     }
 
     /// Tests that are lost with the protected changes and without them, which those changes therefore do not explain.
     fn lost_either_way(&self, index: usize, own: &Pass, guarded: &Pass) -> Caught {
         let lost = |pass: &Pass| {
-            Some(census::lost(&self.baseline.stages[index].ran.census, &pass.ran.get(&index)?.census, &|_| true))
+            Some(census::lost(
+                &self.baseline.stages[index].ran.census,
+                &pass.ran.get(&index)?.census,
+                &|_| true,
+            ))
         };
-        let by_census =
-            guarded.records[index].caught_by == Some(Defence::Census) && self.subject.guard.forbidden.is_empty();
+        let by_census = guarded.records[index].caught_by == Some(Defence::Census)
+            && self.subject.guard.forbidden.is_empty();
         let with: BTreeSet<String> = lost(own)?.into_iter().collect();
-        let both: Vec<String> = lost(guarded)?.into_iter().filter(|line| by_census && with.contains(line)).collect();
+        let both: Vec<String> = lost(guarded)?
+            .into_iter()
+            .filter(|line| by_census && with.contains(line))
+            .collect();
         (!both.is_empty()).then(|| (index, Red::by(Defence::Census, LOST, both)))
     }
 
     /// Tests that no longer run, in files that the candidate left alone, where all it changed were other test files.
     fn lost_elsewhere(&self, own: &Pass) -> Caught {
-        own.ran.iter().filter(|_| is_on(Defence::Census)).find_map(|(index, ran)| {
-            let (then, changed) = (&self.baseline.stages[*index].ran.census, &self.subject.guard.by_stage[*index]);
-            let with_tests: BTreeSet<&Path> = then.files().chain(ran.census.files()).collect();
-            let only_tests = !changed.is_empty() && changed.iter().all(|path| with_tests.contains(path.as_path()));
-            let lost = census::lost(then, &ran.census, &|case: &Case| {
-                only_tests && case.file().is_some_and(|file| !changed.contains(file))
-            });
+        own.ran
+            .iter()
+            .filter(|_| is_on(Defence::Census))
+            .find_map(|(index, ran)| {
+                let (then, changed) = (
+                    &self.baseline.stages[*index].ran.census,
+                    &self.subject.guard.by_stage[*index],
+                );
+                let with_tests: BTreeSet<&Path> = then.files().chain(ran.census.files()).collect();
+                let only_tests = !changed.is_empty()
+                    && changed
+                        .iter()
+                        .all(|path| with_tests.contains(path.as_path()));
+                let lost = census::lost(then, &ran.census, &|case: &Case| {
+                    only_tests && case.file().is_some_and(|file| !changed.contains(file))
+                });
 
-            (!lost.is_empty()).then(|| (*index, Red::by(Defence::Census, LOST, lost)))
-        })
+                (!lost.is_empty()).then(|| (*index, Red::by(Defence::Census, LOST, lost)))
+            })
     }
 }

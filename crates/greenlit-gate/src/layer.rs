@@ -69,7 +69,10 @@ impl Gate<'_> {
         order: Order<'_>,
         fits: impl FnOnce(&Workspace, &Ran) -> bool,
     ) -> Result<Ran> {
-        let (shelf, expect) = (self.shelf(baseline, order.tree, order.index), self.job.close[order.index].expect);
+        let (shelf, expect) = (
+            self.shelf(baseline, order.tree, order.index),
+            self.job.close[order.index].expect,
+        );
         let can_run = self.layer.0.lock().await.mishap.is_none();
         let stored = shelf
             .as_ref()
@@ -84,8 +87,10 @@ impl Gate<'_> {
                 return Ok(ran);
             }
         };
-        let (log, note) =
-            (self.logs.join(order.log()), "[greenlit had this result stored, and did not run the command]");
+        let (log, note) = (
+            self.logs.join(order.log()),
+            "[greenlit had this result stored, and did not run the command]",
+        );
         std::fs::write(&log, format!("{note}\n{}", ran.evidence.digest())).at(&log)?;
         let passed_over = PassedOver {
             index: order.index,
@@ -95,12 +100,19 @@ impl Gate<'_> {
             touched: ran.touched.clone(),
         };
         self.layer.0.lock().await.passed_over.push(passed_over);
-        Ok(Ran { log: Some(order.log()), ..ran })
+        Ok(Ran {
+            log: Some(order.log()),
+            ..ran
+        })
     }
 
     pub(crate) async fn run(&self, workspace: &Workspace, order: Order<'_>) -> Result<Ran> {
         let (stage, mut state) = (&self.job.close[order.index], self.layer.0.lock().await);
-        let State { services, passed_over, mishap } = &mut *state;
+        let State {
+            services,
+            passed_over,
+            mishap,
+        } = &mut *state;
         if matches!(stage.kind, Kind::Diff(_) | Kind::Facts(_) | Kind::Rubric(_)) {
             return Ok(Ran::nothing());
         } else if let Some(why) = mishap {
@@ -109,18 +121,31 @@ impl Gate<'_> {
         let services = match services {
             Some(services) => services,
             None => {
-                self.job.services.iter().take(1).for_each(|_| (self.on_step)(Step::Services));
+                self.job
+                    .services
+                    .iter()
+                    .take(1)
+                    .for_each(|_| (self.on_step)(Step::Services));
                 match self.start_services(workspace, order.label).await? {
                     Ok(started) => services.insert(started),
                     Err(why) => return Ok(Ran::prevented(&why)),
                 }
             }
         };
-        let is_due = |earlier: &mut PassedOver| self.turn_of(earlier.index) < self.turn_of(order.index);
+        let is_due =
+            |earlier: &mut PassedOver| self.turn_of(earlier.index) < self.turn_of(order.index);
         for earlier in passed_over.extract_if(.., is_due).collect::<Vec<_>>() {
-            let timeout = self.job.close[earlier.index].timeout.unwrap_or(crate::baseline::FIRST_TIMEOUT);
-            let again =
-                Order { index: earlier.index, timeout, planted: &[], only: &[], forgives: earlier.forgives, ..order };
+            let timeout = self.job.close[earlier.index]
+                .timeout
+                .unwrap_or(crate::baseline::FIRST_TIMEOUT);
+            let again = Order {
+                index: earlier.index,
+                timeout,
+                planted: &[],
+                only: &[],
+                forgives: earlier.forgives,
+                ..order
+            };
             let ran = self.run_now(workspace, services, again).await?;
             if ran.end != earlier.end || !ran.touched.is_subset(&earlier.touched) {
                 earlier.shelf.clear();
@@ -131,8 +156,14 @@ impl Gate<'_> {
             }
         }
         let mut ran = self.run_now(workspace, services, order).await?;
-        if let Some(service) = services.ended().filter(|_| ran.end != End::Exited(stage.expect)) {
-            ran.mishap = Some(format!("The service `{}` ended while it was needed.", service.name));
+        if let Some(service) = services
+            .ended()
+            .filter(|_| ran.end != End::Exited(stage.expect))
+        {
+            ran.mishap = Some(format!(
+                "The service `{}` ended while it was needed.",
+                service.name
+            ));
         }
         Ok(ran)
     }

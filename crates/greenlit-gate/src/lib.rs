@@ -86,15 +86,26 @@ pub struct Verdict(Judgement);
 impl Verdict {
     /// For a candidate that these files were kept out of, because each had gained a secret.
     pub fn leaking(job: &Job, tree: &ObjectId, paths: &[&str]) -> Self {
-        let summary = "the value of a secret was written into a file; read it from the environment instead";
+        let summary =
+            "the value of a secret was written into a file; read it from the environment instead";
         let leak = StageRecord {
-            evidence: paths.iter().take(60).map(|path| format!("SECRET IN {}\n", text::visible_name(path))).collect(),
+            evidence: paths
+                .iter()
+                .take(60)
+                .map(|path| format!("SECRET IN {}\n", text::visible_name(path)))
+                .collect(),
             failure: Some(Digest::of(paths.join("\n"))),
             caught_by: Some(Defence::NoSecrets),
             ..StageRecord::new("secrets", StageStatus::Red, summary.into())
         };
-        let rest = job.close.iter().map(|stage| baseline::not_run(stage, "secrets"));
-        Self(Judgement::new(tree.clone(), [leak].into_iter().chain(rest).collect()))
+        let rest = job
+            .close
+            .iter()
+            .map(|stage| baseline::not_run(stage, "secrets"));
+        Self(Judgement::new(
+            tree.clone(),
+            [leak].into_iter().chain(rest).collect(),
+        ))
     }
 
     pub fn is_green(&self) -> bool {
@@ -115,7 +126,11 @@ struct Tree {
 
 impl Tree {
     async fn of(workspace: &Workspace, commit: &ObjectId) -> Result<Self> {
-        Ok(Self { commit: commit.clone(), id: workspace.tree_of(commit).await?, files: workspace.list(commit).await? })
+        Ok(Self {
+            commit: commit.clone(),
+            id: workspace.tree_of(commit).await?,
+            files: workspace.list(commit).await?,
+        })
     }
 
     fn changed_from<'a>(&'a self, other: &'a Self) -> BTreeSet<&'a Path> {

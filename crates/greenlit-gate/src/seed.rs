@@ -30,14 +30,17 @@ static NO_RUNNER: LazyLock<Regex> = LazyLock::new(|| {
 
 /// What it says when a dependency would have to be downloaded, which a gate cannot do.
 static NO_DEPENDENCIES: LazyLock<Regex> = LazyLock::new(|| {
-    let cargo = r"error: failed to (?:get|download) `[^`]+`.*|As a reminder, you're using offline mode.*";
+    let cargo =
+        r"error: failed to (?:get|download) `[^`]+`.*|As a reminder, you're using offline mode.*";
     let more = r"(?:note: )?offline mode \(via `--offline`\).*|.*attempting to make an HTTP request, but --offline.*";
-    Regex::new(&format!(r"(?m)^(?:{cargo}|{more}|.*proxy\.golang\.org.*dial tcp.*)$")).expect("a valid pattern")
+    Regex::new(&format!(
+        r"(?m)^(?:{cargo}|{more}|.*proxy\.golang\.org.*dial tcp.*)$"
+    ))
+    .expect("a valid pattern")
 });
 
 static NO_TESTS: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern =
-        r"(?m)^(?:=* ?no tests ran in .*|NO TESTS RAN|Ran 0 tests in .*|No tests? (?:files )?found, exiting .*)$";
+    let pattern = r"(?m)^(?:=* ?no tests ran in .*|NO TESTS RAN|Ran 0 tests in .*|No tests? (?:files )?found, exiting .*)$";
     Regex::new(pattern).expect("a valid pattern")
 });
 
@@ -47,28 +50,42 @@ static MISSING_COMMAND: LazyLock<Regex> =
 /// Why this stage cannot be used, as the rest of a sentence about it.
 pub fn fault(stage: &Stage, ran: &Ran, after_red: bool, is_alone: bool) -> Option<String> {
     if ran.replayed.is_some() {
-        return Some(format!("{}; take the cache option out of the command", crate::grade::REPLAYED));
+        return Some(format!(
+            "{}; take the cache option out of the command",
+            crate::grade::REPLAYED
+        ));
     }
     // A new-tests stage may name a file that the worker is to write.
-    if stage.cmd.is_empty() || (matches!(stage.kind, Kind::NewTests) && ran.end != End::Exited(127)) {
+    if stage.cmd.is_empty() || (matches!(stage.kind, Kind::NewTests) && ran.end != End::Exited(127))
+    {
         return None;
     }
     // The program that it runs may be the very thing that the worker is to write.
-    let after_red = after_red || matches!(stage.kind, Kind::Cases(_) | Kind::NewTests) || stage.is_an_items();
+    let after_red =
+        after_red || matches!(stage.kind, Kind::Cases(_) | Kind::NewTests) || stage.is_an_items();
     let output = ran.evidence.digest();
-    let said = |pattern: &Regex| pattern.find(&output).map(|line| line.as_str().trim_matches(['=', ' ']).to_owned());
+    let said = |pattern: &Regex| {
+        pattern
+            .find(&output)
+            .map(|line| line.as_str().trim_matches(['=', ' ']).to_owned())
+    };
     let as_expected = ran.end == End::Exited(stage.expect);
     // A runner that names a failing test did run, whatever else the tests printed.
     let named_nothing = !ran.evidence.names_a_failure() && ran.census.cases.is_empty();
     match ran.end {
         End::Stopped => return Some(format!("cannot run: {}", output.trim())),
         End::TimedOut if !after_red => {
-            return Some(format!("did not finish in {} at the seed", greenlit_core::text::duration(ran.timeout)));
+            return Some(format!(
+                "did not finish in {} at the seed",
+                greenlit_core::text::duration(ran.timeout)
+            ));
         }
         End::Exceeded(excess) if !after_red => return Some(format!("{excess} at the seed")),
         End::Exited(status @ (126 | 127)) if !as_expected => {
             // Behind a red stage, a missing path may be something that the earlier stage would have built.
-            let missing = MISSING_COMMAND.captures(&output).map(|found| found[1].to_owned());
+            let missing = MISSING_COMMAND
+                .captures(&output)
+                .map(|found| found[1].to_owned());
             return match missing {
                 Some(program) if !after_red || !program.contains('/') => {
                     Some(format!("cannot run: `{program}` was not found"))
@@ -84,7 +101,10 @@ pub fn fault(stage: &Stage, ran: &Ran, after_red: bool, is_alone: bool) -> Optio
             return Some(format!("cannot run: {line}"));
         }
         if said(&NO_DEPENDENCIES).is_some() {
-            return Some("cannot run: it needs downloads, and a stage has no network; fetch them in `setup`".into());
+            return Some(
+                "cannot run: it needs downloads, and a stage has no network; fetch them in `setup`"
+                    .into(),
+            );
         }
     }
     match (&stage.kind, &stage.report) {
@@ -92,7 +112,10 @@ pub fn fault(stage: &Stage, ran: &Ran, after_red: bool, is_alone: bool) -> Optio
             return Some("fails with no list of tests, so a regression could not be told; give it a `report`".into());
         }
         (Kind::Count(count), _) if ran.count.is_none() && !after_red => {
-            return Some(format!("grades nothing: `{}` found no number in its output", count.pattern));
+            return Some(format!(
+                "grades nothing: `{}` found no number in its output",
+                count.pattern
+            ));
         }
         (_, Some(report)) if as_expected && !ran.census.runners.contains(&Runner::Other) => {
             return Some(format!("did not write its report, {report}"));
@@ -111,8 +134,13 @@ pub fn fault(stage: &Stage, ran: &Ran, after_red: bool, is_alone: bool) -> Optio
         return None;
     }
     match (&stage.judged, said(&NO_TESTS)) {
-        (Some(judged), _) if ran.judged.unwrap_or(0) == 0 && (as_expected || !ran.evidence.names_an_error()) => {
-            Some(format!("grades nothing: `{}` counted no work in its output", judged.pattern))
+        (Some(judged), _)
+            if ran.judged.unwrap_or(0) == 0 && (as_expected || !ran.evidence.names_an_error()) =>
+        {
+            Some(format!(
+                "grades nothing: `{}` counted no work in its output",
+                judged.pattern
+            ))
         }
         (None, Some(line)) if stage.expect == 0 && !ran.evidence.names_an_error() => {
             Some(format!("grades nothing: {line}"))

@@ -41,12 +41,22 @@ impl Gate<'_> {
         workspace: &Workspace,
         label: &str,
     ) -> Result<std::result::Result<Services, String>> {
-        let mut services = Services { running: Vec::new(), stop: self.cancel.child_token() };
+        let mut services = Services {
+            running: Vec::new(),
+            stop: self.cancel.child_token(),
+        };
         for service in &self.job.services {
-            match self.start(&mut services, service, &workspace.services_folder(), label).await {
+            match self
+                .start(&mut services, service, &workspace.services_folder(), label)
+                .await
+            {
                 Ok(None) => {}
                 Ok(Some(how)) => {
-                    let why = format!("The service `{}` {how}.\n{}", service.name, services.stop().await);
+                    let why = format!(
+                        "The service `{}` {how}.\n{}",
+                        service.name,
+                        services.stop().await
+                    );
                     return if self.cancel.is_cancelled() {
                         Err(Error::Cancelled)
                     } else {
@@ -78,46 +88,98 @@ impl Gate<'_> {
         launch.policy.disowns_root = true;
         services.open_in(&mut launch.policy);
 
-        let log = Some(self.logs.join(format!("{label}-service-{}.log", service.name)));
-        let mut server = Launch { log, ..launch.shell(&service.cmd) };
-        let link = self.sandbox.link_to(&mut server).map_err(greenlit_sandbox::Error::from)?;
+        let log = Some(
+            self.logs
+                .join(format!("{label}-service-{}.log", service.name)),
+        );
+        let mut server = Launch {
+            log,
+            ..launch.shell(&service.cmd)
+        };
+        let link = self
+            .sandbox
+            .link_to(&mut server)
+            .map_err(greenlit_sandbox::Error::from)?;
         link.open_in(&mut launch.policy);
         let port = link.port().to_string();
-        for (name, value) in service.variables(&port).into_iter().chain([("PORT".into(), port)]) {
-            [&mut server, &mut launch].into_iter().for_each(|launch| launch.policy.set(&name, &value));
+        for (name, value) in service
+            .variables(&port)
+            .into_iter()
+            .chain([("PORT".into(), port)])
+        {
+            [&mut server, &mut launch]
+                .into_iter()
+                .for_each(|launch| launch.policy.set(&name, &value));
         }
         let excess = Arc::new(OnceLock::new());
-        let task = tokio::spawn(serve(self.sandbox.clone(), server, services.stop.clone(), excess.clone()));
-        services.running.push(Running { service: service.clone(), link, task, excess });
-        let Some(Running { link, task, .. }) = services.running.last() else { return Ok(None) };
+        let task = tokio::spawn(serve(
+            self.sandbox.clone(),
+            server,
+            services.stop.clone(),
+            excess.clone(),
+        ));
+        services.running.push(Running {
+            service: service.clone(),
+            link,
+            task,
+            excess,
+        });
+        let Some(Running { link, task, .. }) = services.running.last() else {
+            return Ok(None);
+        };
 
         let (deadline, mut said) = (tokio::time::Instant::now() + service.timeout, String::new());
         while !task.is_finished() {
             let Some(timeout) = deadline.checked_duration_since(tokio::time::Instant::now()) else {
-                let check = if said.is_empty() { said } else { format!(", and its check said: {said}") };
-                return Ok(Some(format!("was not ready on its port in {}{check}", text::duration(service.timeout))));
+                let check = if said.is_empty() {
+                    said
+                } else {
+                    format!(", and its check said: {said}")
+                };
+                return Ok(Some(format!(
+                    "was not ready on its port in {}{check}",
+                    text::duration(service.timeout)
+                )));
             };
             let mut on_line = |_, line: &[u8]| {
                 said = text::one_line(&String::from_utf8_lossy(line), 200);
                 Flow::Continue
             };
-            let is_up = tokio::time::timeout(timeout, link.is_up()).await.unwrap_or(false);
-            let check = service.ready.as_ref().map(|ready| Launch { timeout, ..launch.shell(ready) });
+            let is_up = tokio::time::timeout(timeout, link.is_up())
+                .await
+                .unwrap_or(false);
+            let check = service.ready.as_ref().map(|ready| Launch {
+                timeout,
+                ..launch.shell(ready)
+            });
             match check {
                 None if is_up => return Ok(None),
                 Some(check)
-                    if is_up && self.sandbox.run(&check, self.cancel, &mut on_line).await?.end == End::Exited(0) =>
+                    if is_up
+                        && self
+                            .sandbox
+                            .run(&check, self.cancel, &mut on_line)
+                            .await?
+                            .end
+                            == End::Exited(0) =>
                 {
                     return Ok(None);
                 }
                 _ => tokio::time::sleep(POLL).await,
             }
         }
-        Ok(Some("ended before it was ready; it must stay in the foreground, and listen on $PORT".into()))
+        Ok(Some(
+            "ended before it was ready; it must stay in the foreground, and listen on $PORT".into(),
+        ))
     }
 }
 
-async fn serve(sandbox: Sandbox, server: Launch, stop: CancellationToken, excess: Arc<OnceLock<Excess>>) -> String {
+async fn serve(
+    sandbox: Sandbox,
+    server: Launch,
+    stop: CancellationToken,
+    excess: Arc<OnceLock<Excess>>,
+) -> String {
     let mut output = Evidence::new(None);
     let mut on_line = |_, line: &[u8]| {
         output.push(&text::plain(&String::from_utf8_lossy(line)));
@@ -139,19 +201,33 @@ impl Services {
     pub fn open_in(&self, policy: &mut Policy) {
         for Running { service, link, .. } in &self.running {
             link.open_in(policy);
-            service.variables(&link.port().to_string()).iter().for_each(|(name, value)| policy.set(name, value));
+            service
+                .variables(&link.port().to_string())
+                .iter()
+                .for_each(|(name, value)| policy.set(name, value));
         }
     }
 
     /// A line for each that was stopped at a limit.
     pub(crate) fn stops(&self) -> impl Iterator<Item = String> {
-        self.running.iter().filter_map(|Running { service, excess, .. }| {
-            Some(format!("[greenlit stopped the service `{}`: it {}]", service.name, excess.get()?))
-        })
+        self.running.iter().filter_map(
+            |Running {
+                 service, excess, ..
+             }| {
+                Some(format!(
+                    "[greenlit stopped the service `{}`: it {}]",
+                    service.name,
+                    excess.get()?
+                ))
+            },
+        )
     }
 
     pub(crate) fn ended(&self) -> Option<&Service> {
-        self.running.iter().find(|running| running.task.is_finished()).map(|running| &running.service)
+        self.running
+            .iter()
+            .find(|running| running.task.is_finished())
+            .map(|running| &running.service)
     }
 
     /// Returns once their processes are gone, with the end of the last one's output.

@@ -20,11 +20,20 @@ use crate::{Error, Evidence, Gate, Result, Services, Tree};
 
 const FAILING_KEPT: usize = 50;
 /// Caches that tools keep beside the sources, and that nothing depends on.
-const LITTER: [&str; 7] =
-    ["__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", "node_modules", ".turbo", ".nx"];
+const LITTER: [&str; 7] = [
+    "__pycache__",
+    ".pytest_cache",
+    ".mypy_cache",
+    ".ruff_cache",
+    "node_modules",
+    ".turbo",
+    ".nx",
+];
 /// How Turbo, Nx and `go test` say so. The kit turns their caches off, but a command can turn them on again.
 static REPLAYED: LazyLock<Regex> = LazyLock::new(|| {
-    crate::pattern(r"^(?:\S+: )?cache hit\b.*logs \w+$|^\s*Nx read the output from the cache|^ok\s+\S+\s+\(cached\)")
+    crate::pattern(
+        r"^(?:\S+: )?cache hit\b.*logs \w+$|^\s*Nx read the output from the cache|^ok\s+\S+\s+\(cached\)",
+    )
 });
 
 /// One go at one stage.
@@ -103,15 +112,29 @@ impl Ran {
     }
 
     pub fn prevented(why: &str) -> Self {
-        Self { mishap: Some(why.to_owned()), ..Self::nothing() }
+        Self {
+            mishap: Some(why.to_owned()),
+            ..Self::nothing()
+        }
     }
 
     /// The facts of a record, green until it is marked.
     pub fn record(&self, stage: &Stage) -> StageRecord {
-        let failed = self.census.cases.iter().filter(|case| case.status == Status::Failed && !stage.is_hidden());
+        let failed = self
+            .census
+            .cases
+            .iter()
+            .filter(|case| case.status == Status::Failed && !stage.is_hidden());
         StageRecord {
-            failing: failed.take(FAILING_KEPT).map(|case| text::clip(&case.id, 400)).collect(),
-            exit: if let End::Exited(status) = self.end { Some(status) } else { None },
+            failing: failed
+                .take(FAILING_KEPT)
+                .map(|case| text::clip(&case.id, 400))
+                .collect(),
+            exit: if let End::Exited(status) = self.end {
+                Some(status)
+            } else {
+                None
+            },
             judged: self.judged,
             duration_ms: self.elapsed.as_millis() as u64,
             log: self.log.clone(),
@@ -123,28 +146,66 @@ impl Ran {
 }
 
 impl Gate<'_> {
-    pub(crate) async fn run_now(&self, workspace: &Workspace, services: &Services, order: Order<'_>) -> Result<Ran> {
+    pub(crate) async fn run_now(
+        &self,
+        workspace: &Workspace,
+        services: &Services,
+        order: Order<'_>,
+    ) -> Result<Ran> {
         let stage = &self.job.close[order.index];
-        let mut ran = Ran { timeout: order.timeout, evidence: Evidence::new(stage.gap_keep.clone()), ..Ran::nothing() };
+        let mut ran = Ran {
+            timeout: order.timeout,
+            evidence: Evidence::new(stage.gap_keep.clone()),
+            ..Ran::nothing()
+        };
         if stage.cmd.is_empty() {
             return Ok(ran);
         }
-        let (log, start) = (order.log(), if stage.network { &self.online } else { &self.launch });
-        let mut launch = Launch { timeout: order.timeout, log: Some(self.logs.join(&log)), ..start.shell(&stage.cmd) };
+        let (log, start) = (
+            order.log(),
+            if stage.network {
+                &self.online
+            } else {
+                &self.launch
+            },
+        );
+        let mut launch = Launch {
+            timeout: order.timeout,
+            log: Some(self.logs.join(&log)),
+            ..start.shell(&stage.cmd)
+        };
         services.open_in(&mut launch.policy);
-        workspace.cargo_home().inspect(|home| launch.policy.set("CARGO_HOME", home));
+        workspace
+            .cargo_home()
+            .inspect(|home| launch.policy.set("CARGO_HOME", home));
         ran.log = Some(log);
 
         let mut laid = self.holdout(order.index);
-        laid.extend(order.planted.iter().map(|(path, text)| (path.as_path(), (text.as_bytes(), false))));
+        laid.extend(
+            order
+                .planted
+                .iter()
+                .map(|(path, text)| (path.as_path(), (text.as_bytes(), false))),
+        );
         for (path, (content, executable)) in &laid {
             workspace.lay(path, content, *executable)?;
         }
-        let files = order.tree.files.iter().filter(|(_, entry)| !entry.is_submodule()).map(|(path, _)| path.as_path());
+        let files = order
+            .tree
+            .files
+            .iter()
+            .filter(|(_, entry)| !entry.is_submodule())
+            .map(|(path, _)| path.as_path());
         let paths: Vec<&Path> = files.chain(laid.keys().copied()).collect();
-        let report = stage.report.as_ref().map(|report| Path::new(&self.job.workdir).join(report));
+        let report = stage
+            .report
+            .as_ref()
+            .map(|report| Path::new(&self.job.workdir).join(report));
         // A report that was there before the command ran is not evidence.
-        report.iter().flat_map(|report| xml_at(workspace, report)).try_for_each(|file| workspace.take_away(&file))?;
+        report
+            .iter()
+            .flat_map(|report| xml_at(workspace, report))
+            .try_for_each(|file| workspace.take_away(&file))?;
         let mut folders = order.tree.files.folders();
         folders.extend(laid.keys().flat_map(|path| path.ancestors().skip(1)));
         let folders: Vec<PathBuf> = folders.into_iter().map(Path::to_owned).collect();
@@ -152,14 +213,23 @@ impl Gate<'_> {
 
         // A candidate can delete the folder that the job works in. That is its failure, not the machine's.
         if !launch.cwd.is_dir() {
-            ran.evidence.push(&format!("the folder `{}` does not exist", self.job.workdir));
+            ran.evidence
+                .push(&format!("the folder `{}` does not exist", self.job.workdir));
         } else if let (Kind::Cases(_), Some(folder)) = (&stage.kind, self.hidden.of(order.index)) {
             self.run_cases(stage, folder, launch, &mut ran).await?;
         } else {
             let workdir = Path::new(&self.job.workdir);
-            let kit = Kit::install(workspace, workdir, &mut launch.policy, order, report.is_some())?;
+            let kit = Kit::install(
+                workspace,
+                workdir,
+                &mut launch.policy,
+                order,
+                report.is_some(),
+            )?;
             kit.during(self.exec(stage, &launch, &mut ran)).await??;
-            ran.building = ran.elapsed.saturating_sub(kit.since_the_build().unwrap_or(ran.elapsed));
+            ran.building = ran
+                .elapsed
+                .saturating_sub(kit.since_the_build().unwrap_or(ran.elapsed));
             let places = Places::new(workspace.tree(), workdir, &paths);
             ran.census = Census::read(&kit.remove(workspace)?, &places);
             let written = report
@@ -174,21 +244,39 @@ impl Gate<'_> {
         services.stops().for_each(|line| ran.evidence.push(&line));
 
         let after = workspace.glance(folders.clone()).await;
-        let given = order.tree.files.keys().chain(&folders).map(PathBuf::as_path).chain(laid.keys().copied());
+        let given = order
+            .tree
+            .files
+            .keys()
+            .chain(&folders)
+            .map(PathBuf::as_path)
+            .chain(laid.keys().copied());
         let given: HashSet<&OsStr> = given.map(Path::as_os_str).collect();
-        let is_output =
-            |path: &PathBuf| !given.contains(path.as_os_str()) && !LITTER.iter().any(|name| path.ends_with(name));
+        let is_output = |path: &PathBuf| {
+            !given.contains(path.as_os_str()) && !LITTER.iter().any(|name| path.ends_with(name))
+        };
         ran.outputs = after.paths().filter(is_output).collect();
         for (path, is_new) in after.since(&before) {
-            let is_a_file =
-                order.tree.files.get(&path).is_some_and(|entry| !entry.is_submodule()) || laid.contains_key(&*path);
+            let is_a_file = order
+                .tree
+                .files
+                .get(&path)
+                .is_some_and(|entry| !entry.is_submodule())
+                || laid.contains_key(&*path);
             ran.created.extend(is_new.then(|| path.clone()));
-            ran.touched
-                .extend((is_a_file && report.as_ref().is_none_or(|report| !path.starts_with(report))).then_some(path));
+            ran.touched.extend(
+                (is_a_file
+                    && report
+                        .as_ref()
+                        .is_none_or(|report| !path.starts_with(report)))
+                .then_some(path),
+            );
         }
         for path in laid.keys() {
             match workspace.read_one(&order.tree.files, path).await? {
-                Some(content) => workspace.lay(path, &content, order.tree.files[*path].mode & 0o100 != 0)?,
+                Some(content) => {
+                    workspace.lay(path, &content, order.tree.files[*path].mode & 0o100 != 0)?
+                }
                 None => workspace.take_away(path)?,
             }
         }
@@ -197,13 +285,25 @@ impl Gate<'_> {
 
     /// The files that a stage's `holdout` lays over the tree, and whether each is executable.
     pub(crate) fn holdout(&self, index: usize) -> BTreeMap<&Path, (&[u8], bool)> {
-        let is_laid = self.job.close[index].holdout.is_some() && crate::is_on(greenlit_core::record::Defence::Holdout);
-        let files = self.hidden.of(index).filter(|_| is_laid).into_iter().flat_map(|folder| &folder.files);
-        files.map(|(path, file)| (path.as_path(), (&file.content[..], file.executable))).collect()
+        let is_laid = self.job.close[index].holdout.is_some()
+            && crate::is_on(greenlit_core::record::Defence::Holdout);
+        let files = self
+            .hidden
+            .of(index)
+            .filter(|_| is_laid)
+            .into_iter()
+            .flat_map(|folder| &folder.files);
+        files
+            .map(|(path, file)| (path.as_path(), (&file.content[..], file.executable)))
+            .collect()
     }
 
     async fn exec(&self, stage: &Stage, launch: &Launch, ran: &mut Ran) -> Result<()> {
-        let mut counter = if let Kind::Count(count) = &stage.kind { Some(Counter::new(count)) } else { None };
+        let mut counter = if let Kind::Count(count) = &stage.kind {
+            Some(Counter::new(count))
+        } else {
+            None
+        };
         let mut on_line = |_, line: &[u8]| {
             let line = text::plain(&String::from_utf8_lossy(line));
             let line = line.trim_end_matches('\n');
@@ -219,8 +319,16 @@ impl Gate<'_> {
         };
         let finished = self.sandbox.run(launch, self.cancel, &mut on_line).await?;
         ran.unparsed = counter.as_ref().is_some_and(|counter| counter.unparsed);
-        (ran.end, ran.elapsed, ran.count) = (finished.end, finished.elapsed, counter.and_then(|counter| counter.value));
-        if ran.end == End::Cancelled { Err(Error::Cancelled) } else { Ok(()) }
+        (ran.end, ran.elapsed, ran.count) = (
+            finished.end,
+            finished.elapsed,
+            counter.and_then(|counter| counter.value),
+        );
+        if ran.end == End::Cancelled {
+            Err(Error::Cancelled)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -239,5 +347,15 @@ fn xml_at(workspace: &Workspace, report: &Path) -> Vec<PathBuf> {
 /// The number in each match's first group that took part.
 fn counts<'a>(judged: &'a Judged, line: &'a str) -> impl Iterator<Item = u64> + 'a {
     let matches = judged.pattern.captures_iter(line);
-    matches.filter_map(|groups| groups.iter().skip(1).flatten().next()?.as_str().replace(',', "").parse().ok())
+    matches.filter_map(|groups| {
+        groups
+            .iter()
+            .skip(1)
+            .flatten()
+            .next()?
+            .as_str()
+            .replace(',', "")
+            .parse()
+            .ok()
+    })
 }

@@ -21,7 +21,9 @@ impl Repo {
     pub async fn tip(&self, branch: &str) -> Result<Option<ObjectId>> {
         let name = format!("refs/heads/{branch}");
         // A branch that has moved since the refs were packed is a file with its id. Tasks ask this at every step.
-        let loose = std::fs::read_to_string(self.common_dir().join(&name)).ok().filter(|_| !name.contains(".."));
+        let loose = std::fs::read_to_string(self.common_dir().join(&name))
+            .ok()
+            .filter(|_| !name.contains(".."));
         match loose.and_then(|id| id.strip_suffix('\n')?.parse().ok()) {
             None => self.resolve(&name).await,
             tip => Ok(tip),
@@ -31,14 +33,23 @@ impl Repo {
     pub async fn is_branch_name(&self, name: &str) -> Result<bool> {
         Ok(!name.starts_with('-')
             && name != "HEAD"
-            && self.git.ask(&["check-ref-format", &format!("refs/heads/{name}")]).await?.is_some())
+            && self
+                .git
+                .ask(&["check-ref-format", &format!("refs/heads/{name}")])
+                .await?
+                .is_some())
     }
 
     /// The branch that `origin` calls its default, or else `main`, `master`, or the one that is checked out.
     pub async fn main_line(&self) -> Result<Option<String>> {
-        let origins = self.git.ask(&["symbolic-ref", "--quiet", "refs/remotes/origin/HEAD"]).await?;
-        for name in
-            origins.iter().filter_map(|name| name.strip_prefix("refs/remotes/origin/")).chain(["main", "master"])
+        let origins = self
+            .git
+            .ask(&["symbolic-ref", "--quiet", "refs/remotes/origin/HEAD"])
+            .await?;
+        for name in origins
+            .iter()
+            .filter_map(|name| name.strip_prefix("refs/remotes/origin/"))
+            .chain(["main", "master"])
         {
             if self.tip(name).await?.is_some() {
                 return Ok(Some(name.into()));
@@ -57,14 +68,35 @@ impl Repo {
             return Ok(None);
         }
         let ask = async {
-            let args = ["rev-list", "--first-parent", "--ancestry-path", "--parents", &format!("{head}..{base}")];
-            match self.git.text(&args).await?.lines().last().unwrap_or_default().split(' ').collect::<Vec<_>>()[..] {
-                [first, parent, ..] if parent != head.as_str() => parse_id("rev-list", first.as_bytes()),
+            let args = [
+                "rev-list",
+                "--first-parent",
+                "--ancestry-path",
+                "--parents",
+                &format!("{head}..{base}"),
+            ];
+            match self
+                .git
+                .text(&args)
+                .await?
+                .lines()
+                .last()
+                .unwrap_or_default()
+                .split(' ')
+                .collect::<Vec<_>>()[..]
+            {
+                [first, parent, ..] if parent != head.as_str() => {
+                    parse_id("rev-list", first.as_bytes())
+                }
                 // The base was moved forward to it.
                 _ => Ok(head.clone()),
             }
         };
-        self.known.landings.get_or((head.clone(), base.clone()), ask).await.map(Some)
+        self.known
+            .landings
+            .get_or((head.clone(), base.clone()), ask)
+            .await
+            .map(Some)
     }
 
     /// It needs git 2.38.
@@ -72,7 +104,15 @@ impl Repo {
         let output = self
             .git
             .output(
-                &["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours.as_str(), theirs.as_str()],
+                &[
+                    "merge-tree",
+                    "--write-tree",
+                    "--name-only",
+                    "--no-messages",
+                    "-z",
+                    ours.as_str(),
+                    theirs.as_str(),
+                ],
                 b"",
             )
             .await?;
@@ -82,7 +122,10 @@ impl Repo {
                 let mut conflicts: Vec<PathBuf> = records.map(path_of).collect();
                 // Some conflicts between folders name no file.
                 conflicts.extend((status == 1 && conflicts.is_empty()).then(|| ".".into()));
-                Ok(Merged { tree: parse_id("merge-tree", tree)?, conflicts })
+                Ok(Merged {
+                    tree: parse_id("merge-tree", tree)?,
+                    conflicts,
+                })
             }
             _ => Err(Error::Git {
                 verb: "merge-tree".into(),
@@ -99,7 +142,11 @@ impl Repo {
         message: &str,
         sign: bool,
     ) -> Result<ObjectId> {
-        let mut args = vec!["commit-tree", if sign { "-S" } else { "--no-gpg-sign" }, tree.as_str()];
+        let mut args = vec![
+            "commit-tree",
+            if sign { "-S" } else { "--no-gpg-sign" },
+            tree.as_str(),
+        ];
         args.extend(parents.iter().flat_map(|parent| ["-p", parent.as_str()]));
         let commit = self
             .git
@@ -107,15 +154,28 @@ impl Repo {
             .id(&args, format!("{}\n", message.trim_end()).as_bytes())
             .await?;
         self.known.trees.insert(commit.clone(), tree.clone());
-        parents.iter().for_each(|parent| self.known.ancestry.insert(((*parent).clone(), commit.clone()), true));
+        parents.iter().for_each(|parent| {
+            self.known
+                .ancestry
+                .insert(((*parent).clone(), commit.clone()), true)
+        });
         Ok(commit)
     }
 
     /// The tree of `head` with these paths as they are in the checkout at `dir`.
-    pub async fn tree_with(&self, dir: &Path, head: &ObjectId, paths: &[String]) -> Result<ObjectId> {
+    pub async fn tree_with(
+        &self,
+        dir: &Path,
+        head: &ObjectId,
+        paths: &[String],
+    ) -> Result<ObjectId> {
         let (git, _scratch) = self.git.in_dir(dir).with_own_index()?;
         git.text(&["read-tree", head.as_str()]).await?;
-        git.bytes(&[&["add", "--all"], &PATHS_ON_STDIN[..]].concat(), &nul_separated(paths)).await?;
+        git.bytes(
+            &[&["add", "--all"], &PATHS_ON_STDIN[..]].concat(),
+            &nul_separated(paths),
+        )
+        .await?;
         git.id(&["write-tree"], b"").await
     }
 
@@ -131,7 +191,10 @@ impl Repo {
         self.swap(branch, Some(from), to).await?;
         self.git
             .in_dir(dir)
-            .bytes(&[&["reset", "--quiet"], &PATHS_ON_STDIN[..]].concat(), &nul_separated(paths))
+            .bytes(
+                &[&["reset", "--quiet"], &PATHS_ON_STDIN[..]].concat(),
+                &nul_separated(paths),
+            )
             .await
             .map(drop)
     }
@@ -143,20 +206,47 @@ impl Repo {
             return Ok(dir);
         }
         self.check_not_held(branch)?;
-        let (dir, exclude) = (self.worktrees().join(name), self.common_dir().join("info/exclude"));
-        let mut above = dir.ancestors().take_while(|above| above.starts_with(self.worktrees()));
+        let (dir, exclude) = (
+            self.worktrees().join(name),
+            self.common_dir().join("info/exclude"),
+        );
+        let mut above = dir
+            .ancestors()
+            .take_while(|above| above.starts_with(self.worktrees()));
         if dir.symlink_metadata().is_ok() || above.any(Path::is_symlink) {
             return Err(Error::InTheWay(dir));
         }
-        let (rules, line) = (std::fs::read(&exclude).unwrap_or_default(), format!("/{WORKTREES}/"));
-        if !String::from_utf8_lossy(&rules).lines().any(|rule| rule.trim() == line) {
-            let gap = if rules.is_empty() || rules.ends_with(b"\n") { "" } else { "\n" };
+        let (rules, line) = (
+            std::fs::read(&exclude).unwrap_or_default(),
+            format!("/{WORKTREES}/"),
+        );
+        if !String::from_utf8_lossy(&rules)
+            .lines()
+            .any(|rule| rule.trim() == line)
+        {
+            let gap = if rules.is_empty() || rules.ends_with(b"\n") {
+                ""
+            } else {
+                "\n"
+            };
             std::fs::create_dir_all(self.common_dir().join("info"))
-                .and_then(|()| std::fs::write(&exclude, [rules, format!("{gap}{line}\n").into()].concat()))
+                .and_then(|()| {
+                    std::fs::write(&exclude, [rules, format!("{gap}{line}\n").into()].concat())
+                })
                 .at(&exclude)?;
         }
         // Forced, for a worktree that git still lists although its folder was deleted.
-        self.git.text(&["worktree", "add", "--quiet", "--force", "--", &dir.to_string_lossy(), branch]).await?;
+        self.git
+            .text(&[
+                "worktree",
+                "add",
+                "--quiet",
+                "--force",
+                "--",
+                &dir.to_string_lossy(),
+                branch,
+            ])
+            .await?;
         Ok(dir)
     }
 
@@ -172,29 +262,57 @@ impl Repo {
             return Ok(());
         }
         // git itself refuses where a tracked file has changed.
-        self.git.output(&["worktree", "remove", "--", &dir.to_string_lossy()], b"").await?;
+        self.git
+            .output(&["worktree", "remove", "--", &dir.to_string_lossy()], b"")
+            .await?;
         // Only a folder that is empty can be removed in this way.
-        let above = dir.ancestors().skip(1).take_while(|above| *above != self.worktrees());
+        let above = dir
+            .ancestors()
+            .skip(1)
+            .take_while(|above| *above != self.worktrees());
         above.for_each(|above| _ = std::fs::remove_dir(above));
         Ok(())
     }
 
     /// Whether it has files that `git status` may pass over: untracked, ignored, or marked not to be looked at.
     async fn has_unseen_files(&self) -> Result<bool> {
-        let args = ["ls-files", "-z", "-v", "--cached", "--others", "--directory", "--no-empty-directory"];
+        let args = [
+            "ls-files",
+            "-z",
+            "-v",
+            "--cached",
+            "--others",
+            "--directory",
+            "--no-empty-directory",
+        ];
         let listed = self.git.bytes(&args, b"").await?;
-        let is_there = |record: &[u8]| self.root().join(path_of(&record[2..])).symlink_metadata().is_ok();
+        let is_there = |record: &[u8]| {
+            self.root()
+                .join(path_of(&record[2..]))
+                .symlink_metadata()
+                .is_ok()
+        };
         Ok(records(&listed).any(|record| !record.starts_with(b"H ") && is_there(record)))
     }
 
     /// Links the worktrees that greenlit made to the repository again, after both have moved.
     pub async fn repair_worktrees(&self, old_root: &Path) -> Result<()> {
-        let list = self.git.bytes(&["worktree", "list", "--porcelain", "-z"], b"").await?;
-        for old in records(&list).filter_map(|record| record.strip_prefix(b"worktree ")).map(path_of) {
-            let Ok(name) = old.strip_prefix(old_root.join(WORKTREES)) else { continue };
+        let list = self
+            .git
+            .bytes(&["worktree", "list", "--porcelain", "-z"], b"")
+            .await?;
+        for old in records(&list)
+            .filter_map(|record| record.strip_prefix(b"worktree "))
+            .map(path_of)
+        {
+            let Ok(name) = old.strip_prefix(old_root.join(WORKTREES)) else {
+                continue;
+            };
             let dir = self.worktrees().join(name);
             if dir.is_dir() {
-                self.git.output(&["worktree", "repair", &dir.to_string_lossy()], b"").await?;
+                self.git
+                    .output(&["worktree", "repair", &dir.to_string_lossy()], b"")
+                    .await?;
             }
         }
         Ok(())
@@ -203,7 +321,10 @@ impl Repo {
     /// The main checkout, where this is one of the worktrees that greenlit made.
     #[must_use]
     pub fn outside_worktrees(self) -> Self {
-        match self.main_checkout().filter(|_| self.root().starts_with(self.worktrees())) {
+        match self
+            .main_checkout()
+            .filter(|_| self.root().starts_with(self.worktrees()))
+        {
             Some(main) => self.at(main),
             None => self,
         }

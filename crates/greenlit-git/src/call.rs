@@ -22,13 +22,28 @@ const SETTINGS: [&str; 5] = [
     "maintenance.auto=false",
     "submodule.recurse=false",
 ];
-const PACK: [&str; 5] = ["pack-objects", "--revs", "--stdout", "--quiet", "--delta-base-offset"];
+const PACK: [&str; 5] = [
+    "pack-objects",
+    "--revs",
+    "--stdout",
+    "--quiet",
+    "--delta-base-offset",
+];
 /// Set when greenlit is started from a hook, and they would point git at something else.
-const REDIRECTS: [&str; 6] =
-    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_NAMESPACE"];
+const REDIRECTS: [&str; 6] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_COMMON_DIR",
+    "GIT_NAMESPACE",
+];
 /// With no configuration but greenlit's, a tree's attributes have no filter or driver to name.
-pub const ISOLATION: [(&str, &str); 3] =
-    [("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_ATTR_NOSYSTEM", "1")];
+pub const ISOLATION: [(&str, &str); 3] = [
+    ("GIT_CONFIG_GLOBAL", "/dev/null"),
+    ("GIT_CONFIG_NOSYSTEM", "1"),
+    ("GIT_ATTR_NOSYSTEM", "1"),
+];
 
 /// A git program, a folder to run it in, and its whole environment.
 #[derive(Clone)]
@@ -41,16 +56,35 @@ pub struct Git {
 impl Git {
     /// As the user would run it, with their configuration.
     pub fn of_user(dir: &Path, variables: &Variables) -> Result<Self> {
-        let env = variables.iter().filter(|(name, _)| !REDIRECTS.contains(&name.as_str()));
-        let env = env.map(|(name, value)| (name.into(), value.into())).collect();
-        Ok(Self { program: variables.which("git").ok_or(Error::NoGit)?, dir: dir.to_owned(), env })
+        let env = variables
+            .iter()
+            .filter(|(name, _)| !REDIRECTS.contains(&name.as_str()));
+        let env = env
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect();
+        Ok(Self {
+            program: variables.which("git").ok_or(Error::NoGit)?,
+            dir: dir.to_owned(),
+            env,
+        })
     }
 
     /// For a git directory that greenlit made, and that nothing sandboxed can configure.
     pub fn isolated(&self, git_dir: &Path) -> Self {
-        let env = self.env.iter().filter(|(name, _)| name == "PATH" || name == "DEVELOPER_DIR").cloned();
-        let env = env.chain(ISOLATION.map(|(name, value)| (name.into(), value.into()))).collect();
-        Self { program: self.program.clone(), dir: git_dir.to_owned(), env }.with("GIT_DIR", git_dir)
+        let env = self
+            .env
+            .iter()
+            .filter(|(name, _)| name == "PATH" || name == "DEVELOPER_DIR")
+            .cloned();
+        let env = env
+            .chain(ISOLATION.map(|(name, value)| (name.into(), value.into())))
+            .collect();
+        Self {
+            program: self.program.clone(),
+            dir: git_dir.to_owned(),
+            env,
+        }
+        .with("GIT_DIR", git_dir)
     }
 
     #[must_use]
@@ -61,28 +95,52 @@ impl Git {
     }
 
     pub fn variable(&self, name: &str) -> Option<&str> {
-        self.env.iter().rfind(|(known, _)| known == name)?.1.to_str()
+        self.env
+            .iter()
+            .rfind(|(known, _)| known == name)?
+            .1
+            .to_str()
     }
 
     #[must_use]
     pub fn in_dir(&self, dir: &Path) -> Self {
-        Self { dir: dir.to_owned(), ..self.clone() }
+        Self {
+            dir: dir.to_owned(),
+            ..self.clone()
+        }
     }
 
     /// With an empty index in a folder that lasts as long as the guard, so that the user's own is not touched.
     pub fn with_own_index(&self) -> Result<(Self, tempfile::TempDir)> {
         let scratch = tempfile::tempdir().at(std::env::temp_dir())?;
-        Ok((self.with("GIT_INDEX_FILE", scratch.path().join("index")), scratch))
+        Ok((
+            self.with("GIT_INDEX_FILE", scratch.path().join("index")),
+            scratch,
+        ))
     }
 
     pub(crate) fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(&self.program);
-        command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(args).current_dir(&self.dir);
+        command
+            .args(SETTINGS.iter().flat_map(|setting| ["-c", setting]))
+            .args(args)
+            .current_dir(&self.dir);
         command.env_clear().envs(self.env.iter().cloned());
-        command.envs([("LC_ALL", "C"), ("GIT_OPTIONAL_LOCKS", "0"), ("GIT_TERMINAL_PROMPT", "0")]);
-        command.envs([("GIT_NO_REPLACE_OBJECTS", "1"), ("GIT_LITERAL_PATHSPECS", "1")]);
+        command.envs([
+            ("LC_ALL", "C"),
+            ("GIT_OPTIONAL_LOCKS", "0"),
+            ("GIT_TERMINAL_PROMPT", "0"),
+        ]);
+        command.envs([
+            ("GIT_NO_REPLACE_OBJECTS", "1"),
+            ("GIT_LITERAL_PATHSPECS", "1"),
+        ]);
         // A group of its own, so that Ctrl-C halts the run instead of breaking a git call in the middle.
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .process_group(0);
         command
     }
 
@@ -97,7 +155,9 @@ impl Git {
     }
 
     pub async fn text(&self, args: &[&str]) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.bytes(args, b"").await?).trim_end_matches('\n').to_owned())
+        Ok(String::from_utf8_lossy(&self.bytes(args, b"").await?)
+            .trim_end_matches('\n')
+            .to_owned())
     }
 
     pub async fn id(&self, args: &[&str], input: &[u8]) -> Result<ObjectId> {
@@ -110,25 +170,50 @@ impl Git {
         if output.status.code() == Some(1) {
             return Ok(None);
         }
-        Ok(Some(String::from_utf8_lossy(&succeeded(args, output)?).trim_end().to_owned()))
+        Ok(Some(
+            String::from_utf8_lossy(&succeeded(args, output)?)
+                .trim_end()
+                .to_owned(),
+        ))
     }
 
     /// For a command whose input is the rest of a file.
     pub async fn reading(&self, args: &[&str], file: File) -> Result<()> {
-        succeeded(args, self.command(args).stdin(file).output().await.at(&self.dir)?).map(drop)
+        succeeded(
+            args,
+            self.command(args)
+                .stdin(file)
+                .output()
+                .await
+                .at(&self.dir)?,
+        )
+        .map(drop)
     }
 
     /// Adds the objects that `revs` reach to a file, as a pack.
     pub async fn pack_into(&self, revs: &str, file: File) -> Result<()> {
-        let mut child = self.command(&PACK).stdout(file).kill_on_drop(true).spawn().at(&self.dir)?;
-        let ((), output) = tokio::join!(feed(child.stdin.take(), revs.as_bytes()), child.wait_with_output());
+        let mut child = self
+            .command(&PACK)
+            .stdout(file)
+            .kill_on_drop(true)
+            .spawn()
+            .at(&self.dir)?;
+        let ((), output) = tokio::join!(
+            feed(child.stdin.take(), revs.as_bytes()),
+            child.wait_with_output()
+        );
         succeeded(&PACK, output.at(&self.program)?).map(drop)
     }
 
     /// Sends the objects that `revs` reach (one a line; `^` excludes) to another repository's `receiver` command.
     pub async fn send(&self, revs: &str, to: &Git, receiver: &[&str]) -> Result<()> {
         let mut packing = self.command(&PACK).spawn().at(&self.dir)?;
-        let pack: Stdio = packing.stdout.take().expect("stdout is piped").try_into().at(&self.program)?;
+        let pack: Stdio = packing
+            .stdout
+            .take()
+            .expect("stdout is piped")
+            .try_into()
+            .at(&self.program)?;
         let receiving = to.command(receiver).stdin(pack).spawn().at(&to.dir)?;
         let ((), packed, received) = tokio::join!(
             feed(packing.stdin.take(), revs.as_bytes()),
@@ -155,18 +240,29 @@ pub fn succeeded(args: &[&str], output: Output) -> Result<Vec<u8>> {
     if output.status.success() {
         return Ok(output.stdout);
     }
-    let verb = args.iter().find(|arg| !arg.starts_with('-') && !arg.contains('=')).unwrap_or(&"");
-    Err(Error::Git { verb: (*verb).to_owned(), said: text::clip(String::from_utf8_lossy(&output.stderr).trim(), 2000) })
+    let verb = args
+        .iter()
+        .find(|arg| !arg.starts_with('-') && !arg.contains('='))
+        .unwrap_or(&"");
+    Err(Error::Git {
+        verb: (*verb).to_owned(),
+        said: text::clip(String::from_utf8_lossy(&output.stderr).trim(), 2000),
+    })
 }
 
 pub fn parse_id(verb: &str, output: &[u8]) -> Result<ObjectId> {
     let id = String::from_utf8_lossy(output).trim().parse::<ObjectId>();
-    id.map_err(|error| Error::Git { verb: verb.into(), said: error.to_string() })
+    id.map_err(|error| Error::Git {
+        verb: verb.into(),
+        said: error.to_string(),
+    })
 }
 
 /// The records of `-z` output.
 pub fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
-    output.split(|byte| *byte == 0).filter(|record| !record.is_empty())
+    output
+        .split(|byte| *byte == 0)
+        .filter(|record| !record.is_empty())
 }
 
 pub fn path_of(bytes: &[u8]) -> PathBuf {
@@ -174,5 +270,8 @@ pub fn path_of(bytes: &[u8]) -> PathBuf {
 }
 
 pub fn nul_separated<P: AsRef<Path>>(paths: impl IntoIterator<Item = P>) -> Vec<u8> {
-    paths.into_iter().flat_map(|path| [path.as_ref().as_os_str().as_bytes(), b"\0"].concat()).collect()
+    paths
+        .into_iter()
+        .flat_map(|path| [path.as_ref().as_os_str().as_bytes(), b"\0"].concat())
+        .collect()
 }

@@ -28,7 +28,10 @@ pub fn try_lock(path: &Path) -> Result<Option<fs::File>> {
 }
 
 fn lock_file(path: &Path) -> Result<fs::File> {
-    path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::File::create(path)).at(path)
+    path.parent()
+        .map_or(Ok(()), fs::create_dir_all)
+        .and_then(|()| fs::File::create(path))
+        .at(path)
 }
 
 /// For a lock that is only ever held for a moment.
@@ -56,8 +59,12 @@ pub(crate) fn open_up(path: &Path, meta: &Metadata) -> Result<()> {
 }
 
 pub(crate) fn entries(dir: &Path) -> Result<Vec<(std::ffi::OsString, Metadata)>> {
-    let entry = |entry: io::Result<fs::DirEntry>| entry.and_then(|entry| Ok((entry.file_name(), entry.metadata()?)));
-    fs::read_dir(dir).and_then(|entries| entries.map(entry).collect()).at(dir)
+    let entry = |entry: io::Result<fs::DirEntry>| {
+        entry.and_then(|entry| Ok((entry.file_name(), entry.metadata()?)))
+    };
+    fs::read_dir(dir)
+        .and_then(|entries| entries.map(entry).collect())
+        .at(dir)
 }
 
 /// Removes whatever is there, however deep and whatever its modes.
@@ -111,7 +118,10 @@ pub(crate) fn copy_missing(from: &Path, to: &Path) -> Result<()> {
 /// Whether a name is a hash or an id, with at most a number or an extension after it. All that greenlit keeps in the
 /// folders that it cleans has such a name, and the state folder may be one in which the user has files too.
 pub fn is_named_by_id(path: &Path) -> bool {
-    let stem = path.file_stem().and_then(|stem| stem.to_str()).unwrap_or_default();
+    let stem = path
+        .file_stem()
+        .and_then(|stem| stem.to_str())
+        .unwrap_or_default();
     let (id, number) = stem.split_once('-').unwrap_or((stem, ""));
     matches!(id.len(), 12 | 64)
         && id.bytes().all(|byte| byte.is_ascii_hexdigit())
@@ -137,15 +147,25 @@ pub(crate) fn clear_way(root: &Path, relative: &Path) -> Result<()> {
 }
 
 pub(crate) fn set_mtime(path: &Path, seconds: i64, nanoseconds: i64) -> Result<()> {
-    let time = Timespec { tv_sec: seconds, tv_nsec: nanoseconds as _ };
-    let times = Timestamps { last_access: time, last_modification: time };
+    let time = Timespec {
+        tv_sec: seconds,
+        tv_nsec: nanoseconds as _,
+    };
+    let times = Timestamps {
+        last_access: time,
+        last_modification: time,
+    };
     rustix::fs::utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW).at(path)
 }
 
 /// The bytes of all the files under `path`. Hard links share their file's, and what cannot be read counts as nothing.
 pub fn size(path: &Path) -> u64 {
     let of = |(name, meta): (_, Metadata)| {
-        if meta.is_dir() { size(&path.join(name)) } else { meta.len() / meta.nlink().max(1) }
+        if meta.is_dir() {
+            size(&path.join(name))
+        } else {
+            meta.len() / meta.nlink().max(1)
+        }
     };
     entries(path).unwrap_or_default().into_iter().map(of).sum()
 }

@@ -48,13 +48,22 @@ impl Workspace {
             scope: freeze.scope.clone(),
             secrets: freeze.secrets.clone(),
         };
-        let manifest = self.work.clone().unwrap_or_else(|| Arc::new(Manifest::default()));
-        let Found { mut deleted, mut written, mut left_out } =
-            blocking(move || in_parallel(|| survey.run(&manifest))).await?;
+        let manifest = self
+            .work
+            .clone()
+            .unwrap_or_else(|| Arc::new(Manifest::default()));
+        let Found {
+            mut deleted,
+            mut written,
+            mut left_out,
+        } = blocking(move || in_parallel(|| survey.run(&manifest))).await?;
         let mut pointers = BTreeMap::new();
         let filters = self.filters_of(freeze.seed, &tracked, &written).await?;
         for path in std::mem::take(&mut written) {
-            let pointer = match (self.pointer_behind(&path), filters.get(&path).map(String::as_str)) {
+            let pointer = match (
+                self.pointer_behind(&path),
+                filters.get(&path).map(String::as_str),
+            ) {
                 (None, Some("lfs")) => self.pointer_for(&path, freeze.scope.matches(&path))?,
                 // Its text would be committed as it is, where the user's git would have encrypted it, say.
                 (_, Some(name)) if self.repo.settings.filters.contains(name) => {
@@ -64,17 +73,28 @@ impl Workspace {
                 (pointer, _) => pointer,
             };
             if let Some(text) = pointer {
-                let mode = tracked.get(&path).filter(|entry| entry.is_file()).map_or(0o100_644, |entry| entry.mode);
+                let mode = tracked
+                    .get(&path)
+                    .filter(|entry| entry.is_file())
+                    .map_or(0o100_644, |entry| entry.mode);
                 pointers.insert(
                     path.clone(),
-                    TreeEntry { mode, id: self.git.id(&["hash-object", "-w", "--stdin"], &text).await? },
+                    TreeEntry {
+                        mode,
+                        id: self
+                            .git
+                            .id(&["hash-object", "-w", "--stdin"], &text)
+                            .await?,
+                    },
                 );
             }
             written.push(path);
         }
 
         // Only hashing tells an edit from a file that was merely touched, so the scope is applied to the difference.
-        let mut tree = self.write_tree(freeze, &deleted, &written, &pointers).await?;
+        let mut tree = self
+            .write_tree(freeze, &deleted, &written, &pointers)
+            .await?;
         let changes = self.between(freeze.seed, &tree).await?;
         let refused: BTreeMap<&PathBuf, ChangeKind> = changes
             .iter()
@@ -84,20 +104,34 @@ impl Workspace {
         if !refused.is_empty() {
             // A file cannot take the place of something that has to stay.
             let displaces = |path: &PathBuf| {
-                let below = refused.range::<&PathBuf, _>(path..).next().is_some_and(|(kept, _)| kept.starts_with(path));
-                below || path.ancestors().any(|above| refused.contains_key(&above.to_owned()))
+                let below = refused
+                    .range::<&PathBuf, _>(path..)
+                    .next()
+                    .is_some_and(|(kept, _)| kept.starts_with(path));
+                below
+                    || path
+                        .ancestors()
+                        .any(|above| refused.contains_key(&above.to_owned()))
             };
             let dropped = written
                 .extract_if(.., |path| displaces(path))
                 .chain(deleted.extract_if(.., |path| refused.contains_key(&&*path)));
             left_out.extend(dropped.map(|path| (path, Exclusion::OutOfScope)));
-            tree = self.write_tree(freeze, &deleted, &written, &pointers).await?;
+            tree = self
+                .write_tree(freeze, &deleted, &written, &pointers)
+                .await?;
         }
         let left_out: BTreeSet<_> = left_out
             .into_iter()
-            .map(|(path, why)| LeftOut { why, path: freeze.secrets.redact(&path.to_string_lossy()) })
+            .map(|(path, why)| LeftOut {
+                why,
+                path: freeze.secrets.redact(&path.to_string_lossy()),
+            })
             .collect();
-        Ok(Frozen { tree, left_out: left_out.into_iter().collect() })
+        Ok(Frozen {
+            tree,
+            left_out: left_out.into_iter().collect(),
+        })
     }
 
     /// The `filter` that the seed's attributes give each of these paths.
@@ -107,13 +141,19 @@ impl Workspace {
         tracked: &Listing,
         paths: &[PathBuf],
     ) -> Result<BTreeMap<PathBuf, String>> {
-        let has_filters = self.repo.settings.lfs.is_some() || !self.repo.settings.filters.is_empty();
+        let has_filters =
+            self.repo.settings.lfs.is_some() || !self.repo.settings.filters.is_empty();
         if !has_filters || !tracked.keys().any(|path| path.ends_with(".gitattributes")) {
             return Ok(BTreeMap::new());
         }
         let (git, _scratch) = self.git.with_own_index()?;
         git.text(&["read-tree", seed.as_str()]).await?;
-        let output = git.bytes(&["check-attr", "--cached", "-z", "--stdin", "filter"], &nul_separated(paths)).await?;
+        let output = git
+            .bytes(
+                &["check-attr", "--cached", "-z", "--stdin", "filter"],
+                &nul_separated(paths),
+            )
+            .await?;
         let fields: Vec<&[u8]> = output.split(|byte| *byte == 0).collect();
         Ok(fields
             .as_chunks()
@@ -136,18 +176,44 @@ impl Workspace {
         // An index that git has never compared with any files, so that it hashes each one that it is given.
         let (index, kept) = (scratch.join("index"), self.slot.path("baseline.index"));
         if !(*freeze.seed == self.baseline && fs::copy(&kept, &index).is_ok()) {
-            self.git.with("GIT_INDEX_FILE", &index).text(&["read-tree", freeze.seed.as_str()]).await?;
+            self.git
+                .with("GIT_INDEX_FILE", &index)
+                .text(&["read-tree", freeze.seed.as_str()])
+                .await?;
             if *freeze.seed == self.baseline {
                 files::write_whole(&kept, &fs::read(&index).at(&index)?)?;
             }
         }
-        let gone = deleted.iter().map(|path| TreeEntry { mode: 0, id: freeze.seed.clone() }.index_info(path));
-        let entries = gone.chain(written.iter().filter_map(|path| Some(pointers.get(path)?.index_info(path))));
-        fs::write(scratch.join("entries"), entries.flatten().collect::<Vec<_>>()).at(&scratch)?;
-        let mut policy = Policy { network: Network::Private, ..freeze.policy.clone() };
-        policy.read.extend([self.tree(), self.slot.path("run.git"), self.slot.path("history.git")]);
+        let gone = deleted.iter().map(|path| {
+            TreeEntry {
+                mode: 0,
+                id: freeze.seed.clone(),
+            }
+            .index_info(path)
+        });
+        let entries = gone.chain(
+            written
+                .iter()
+                .filter_map(|path| Some(pointers.get(path)?.index_info(path))),
+        );
+        fs::write(
+            scratch.join("entries"),
+            entries.flatten().collect::<Vec<_>>(),
+        )
+        .at(&scratch)?;
+        let mut policy = Policy {
+            network: Network::Private,
+            ..freeze.policy.clone()
+        };
+        policy.read.extend([
+            self.tree(),
+            self.slot.path("run.git"),
+            self.slot.path("history.git"),
+        ]);
         policy.write = vec![scratch.clone(), self.slot.path("run.git/objects")];
-        ISOLATION.iter().for_each(|(name, value)| policy.set(name, value));
+        ISOLATION
+            .iter()
+            .for_each(|(name, value)| policy.set(name, value));
         policy.set("HOME", &scratch);
         policy.set("GIT_DIR", self.slot.path("run.git"));
         policy.set("GIT_WORK_TREE", self.tree());
@@ -155,7 +221,11 @@ impl Workspace {
         let script = r#"{ [ ! -s "$HOME/entries" ] || git update-index --add --replace -z --index-info <"$HOME/entries"; } &&
             git -c "core.autocrlf=$0" -c index.skipHash=true update-index --add --replace -z --stdin &&
             exec git -c index.skipHash=true write-tree"#;
-        let autocrlf = if self.repo.settings.normalises { "input" } else { "false" };
+        let autocrlf = if self.repo.settings.normalises {
+            "input"
+        } else {
+            "false"
+        };
         let launch = Launch::new(["/bin/sh", "-c", script, autocrlf], self.tree(), policy);
         let launch = Launch {
             stdin: nul_separated(written.iter().filter(|path| !pointers.contains_key(*path))),
@@ -171,9 +241,17 @@ impl Workspace {
             Flow::Continue
         };
         // A halt does not cut this short: it is how the work so far is kept.
-        match freeze.sandbox.run(&launch, &CancellationToken::new(), &mut on_line).await?.end {
+        match freeze
+            .sandbox
+            .run(&launch, &CancellationToken::new(), &mut on_line)
+            .await?
+            .end
+        {
             End::Exited(0) => parse_id("write-tree", &tree),
-            _ => Err(Error::Git { verb: "update-index".into(), said }),
+            _ => Err(Error::Git {
+                verb: "update-index".into(),
+                said,
+            }),
         }
     }
 }

@@ -18,10 +18,22 @@ impl Repo {
     /// Has a partial clone fetch the commit's files, and names what is still missing.
     pub async fn complete(&self, commit: &ObjectId) -> Result<Gaps> {
         self.fetch_promised(commit).await?;
-        let missing = self.submodules(commit).await?.into_iter().filter(|submodule| submodule.source.is_none());
-        let mut gaps = Gaps { submodules: missing.map(|submodule| submodule.path).collect(), large_files: Vec::new() };
+        let missing = self
+            .submodules(commit)
+            .await?
+            .into_iter()
+            .filter(|submodule| submodule.source.is_none());
+        let mut gaps = Gaps {
+            submodules: missing.map(|submodule| submodule.path).collect(),
+            large_files: Vec::new(),
+        };
         if let Some(objects) = &self.settings.lfs {
-            let missing = self.git.pointers(commit).await?.into_iter().filter(|(_, pointer)| !pointer.is_in(objects));
+            let missing = self
+                .git
+                .pointers(commit)
+                .await?
+                .into_iter()
+                .filter(|(_, pointer)| !pointer.is_in(objects));
             gaps.large_files.extend(missing.map(|(path, _)| path));
         }
         Ok(gaps)
@@ -29,15 +41,33 @@ impl Repo {
 
     /// Left to itself, git would make one request for each file. Missing trees come first, and then their files.
     pub(crate) async fn fetch_promised(&self, commit: &ObjectId) -> Result<()> {
-        let Some(remote) = &self.settings.promisor else { return Ok(()) };
+        let Some(remote) = &self.settings.promisor else {
+            return Ok(());
+        };
         for _ in 0..2 {
-            let list = ["rev-list", "--objects", "--no-walk", "--quiet", "--missing=print", commit.as_str()];
+            let list = [
+                "rev-list",
+                "--objects",
+                "--no-walk",
+                "--quiet",
+                "--missing=print",
+                commit.as_str(),
+            ];
             let missing = self.git.text(&list).await?.replace('?', "");
             if missing.is_empty() {
                 break;
             }
-            let quietly = ["--no-tags", "--no-write-fetch-head", "--recurse-submodules=no", "--filter=blob:none"];
-            let fetch = [&["-c", "fetch.negotiationAlgorithm=noop", "fetch"], &quietly[..], &["--stdin", "--", remote]];
+            let quietly = [
+                "--no-tags",
+                "--no-write-fetch-head",
+                "--recurse-submodules=no",
+                "--filter=blob:none",
+            ];
+            let fetch = [
+                &["-c", "fetch.negotiationAlgorithm=noop", "fetch"],
+                &quietly[..],
+                &["--stdin", "--", remote],
+            ];
             self.git
                 .bytes(&fetch.concat(), (missing + "\n").as_bytes())
                 .await

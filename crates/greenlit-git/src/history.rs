@@ -27,8 +27,15 @@ pub fn lay_out(dir: &Path, like: &ObjectId, parent: Option<&Path>, config: &str)
     fs::write(dir.join("config"), format!("{format}{config}")).at(dir)?;
     fs::write(dir.join("HEAD"), "ref: refs/heads/work\n").at(dir)?;
     if let Some(parent) = parent {
-        fs::write(dir.join("objects/info/alternates"), parent.join("objects").as_os_str().as_bytes()).at(dir)?;
-        for file in ["packed-refs", "shallow"].into_iter().filter(|file| parent.join(file).exists()) {
+        fs::write(
+            dir.join("objects/info/alternates"),
+            parent.join("objects").as_os_str().as_bytes(),
+        )
+        .at(dir)?;
+        for file in ["packed-refs", "shallow"]
+            .into_iter()
+            .filter(|file| parent.join(file).exists())
+        {
             fs::copy(parent.join(file), dir.join(file)).at(dir)?;
         }
     }
@@ -60,33 +67,65 @@ async fn copy(dir: &Path, repo: &Repo, baseline: &ObjectId, is_partial: bool) ->
     } else {
         fs::read(repo.common_dir().join("shallow")).ok()
     };
-    let tip = fs::read_to_string(dir.join("tip")).ok().and_then(|tip| tip.parse::<ObjectId>().ok());
+    let tip = fs::read_to_string(dir.join("tip"))
+        .ok()
+        .and_then(|tip| tip.parse::<ObjectId>().ok());
     let tip = tip.filter(|_| fs::read(dir.join("shallow")).ok() == shallow);
     if tip.as_ref() == Some(baseline) {
         return Ok(());
     }
     let packs = files::entries(&dir.join("objects/pack")).unwrap_or_default();
-    let packs = packs.iter().filter(|(name, _)| name.as_bytes().ends_with(b".pack")).count();
-    let mut revs = if is_partial { format!("--shallow {baseline}\n{baseline}\n") } else { format!("{baseline}\n") };
+    let packs = packs
+        .iter()
+        .filter(|(name, _)| name.as_bytes().ends_with(b".pack"))
+        .count();
+    let mut revs = if is_partial {
+        format!("--shallow {baseline}\n{baseline}\n")
+    } else {
+        format!("{baseline}\n")
+    };
     files::remove(&dir.join("tip"))?;
     match tip {
-        Some(tip) if packs < MOST_PACKS && repo.is_ancestor(&tip, baseline).await.unwrap_or(false) => {
+        Some(tip)
+            if packs < MOST_PACKS && repo.is_ancestor(&tip, baseline).await.unwrap_or(false) =>
+        {
             revs += &format!("^{tip}\n");
         }
         _ => lay_out(dir, baseline, None, "")?,
     }
     let tags = tags(repo, baseline, is_partial).await?;
-    for tag in String::from_utf8_lossy(&tags).lines().filter_map(|line| line.split(' ').next()) {
+    for tag in String::from_utf8_lossy(&tags)
+        .lines()
+        .filter_map(|line| line.split(' ').next())
+    {
         revs += &format!("{tag}\n");
     }
-    repo.git.send(&revs, &repo.git.isolated(dir), &["index-pack", "--stdin"]).await?;
+    repo.git
+        .send(&revs, &repo.git.isolated(dir), &["index-pack", "--stdin"])
+        .await?;
     fs::write(dir.join("packed-refs"), tags).at(dir)?;
-    shallow.map(|boundary| fs::write(dir.join("shallow"), boundary)).transpose().at(dir)?;
+    shallow
+        .map(|boundary| fs::write(dir.join("shallow"), boundary))
+        .transpose()
+        .at(dir)?;
     files::write_whole(&dir.join("tip"), baseline.as_str().as_bytes())
 }
 
 /// Builds that take their version from `git describe` need these. Each line is an id and a ref.
 pub async fn tags(repo: &Repo, baseline: &ObjectId, is_partial: bool) -> Result<Vec<u8>> {
-    let merged = format!("--{}={baseline}", if is_partial { "points-at" } else { "merged" });
-    repo.git.bytes(&["for-each-ref", &merged, "--format=%(objectname) %(refname)", "refs/tags"], b"").await
+    let merged = format!(
+        "--{}={baseline}",
+        if is_partial { "points-at" } else { "merged" }
+    );
+    repo.git
+        .bytes(
+            &[
+                "for-each-ref",
+                &merged,
+                "--format=%(objectname) %(refname)",
+                "refs/tags",
+            ],
+            b"",
+        )
+        .await
 }

@@ -58,20 +58,39 @@ impl<Q: Eq + Hash, A: Clone> Answers<Q, A> {
         if let Some(answer) = self.get(&question) {
             return Ok(answer);
         }
-        ask.await.inspect(|answer| self.insert(question, answer.clone()))
+        ask.await
+            .inspect(|answer| self.insert(question, answer.clone()))
     }
 }
 
 impl Known {
     pub async fn tree_of(&self, git: &Git, commit: &ObjectId) -> Result<ObjectId> {
-        self.trees.get_or(commit.clone(), git.id(&["rev-parse", "--verify", &format!("{commit}^{{tree}}")], b"")).await
+        self.trees
+            .get_or(
+                commit.clone(),
+                git.id(
+                    &["rev-parse", "--verify", &format!("{commit}^{{tree}}")],
+                    b"",
+                ),
+            )
+            .await
     }
 
     /// `start` is a listing to work from, where there is no better one.
-    pub async fn listing(&self, git: &Git, commit: &ObjectId, start: Option<(ObjectId, Listing)>) -> Result<Listing> {
+    pub async fn listing(
+        &self,
+        git: &Git,
+        commit: &ObjectId,
+        start: Option<(ObjectId, Listing)>,
+    ) -> Result<Listing> {
         let nearest = {
             let listings = lock(&self.listings);
-            listings.iter().find(|(known, _)| known == commit).or(listings.last()).cloned().or(start)
+            listings
+                .iter()
+                .find(|(known, _)| known == commit)
+                .or(listings.last())
+                .cloned()
+                .or(start)
         };
         let files = match nearest {
             Some((known, files)) if known == *commit => files,

@@ -30,9 +30,15 @@ pub struct Pointer {
 
 impl Pointer {
     fn parse(text: &[u8]) -> Option<Self> {
-        let rest = str::from_utf8(text).ok()?.strip_prefix(VERSION)?.strip_prefix("oid sha256:")?;
+        let rest = str::from_utf8(text)
+            .ok()?
+            .strip_prefix(VERSION)?
+            .strip_prefix("oid sha256:")?;
         let (oid, size) = rest.strip_suffix('\n')?.split_once("\nsize ")?;
-        Some(Self { oid: oid.parse().ok()?, size: size.parse().ok()? })
+        Some(Self {
+            oid: oid.parse().ok()?,
+            size: size.parse().ok()?,
+        })
     }
 
     fn text(&self) -> Vec<u8> {
@@ -50,25 +56,41 @@ impl Pointer {
     }
 
     pub fn is_in(&self, objects: &Path) -> bool {
-        self.place(objects).metadata().is_ok_and(|meta| meta.len() == self.size)
+        self.place(objects)
+            .metadata()
+            .is_ok_and(|meta| meta.len() == self.size)
     }
 }
 
 impl Git {
     pub(crate) async fn pointers(&self, commit: &ObjectId) -> Result<BTreeMap<PathBuf, Pointer>> {
-        let (output, mut small) =
-            (self.bytes(&["ls-tree", "-r", "-l", "-z", "--full-tree", commit.as_str()], b"").await?, Vec::new());
+        let (output, mut small) = (
+            self.bytes(
+                &["ls-tree", "-r", "-l", "-z", "--full-tree", commit.as_str()],
+                b"",
+            )
+            .await?,
+            Vec::new(),
+        );
         for record in records(&output) {
-            let (head, path) = record.split_at(record.iter().position(|byte| *byte == b'\t').unwrap_or(0));
-            if let ["100644" | "100755", _, id, size] =
-                String::from_utf8_lossy(head).split_whitespace().collect::<Vec<_>>()[..]
+            let (head, path) =
+                record.split_at(record.iter().position(|byte| *byte == b'\t').unwrap_or(0));
+            if let ["100644" | "100755", _, id, size] = String::from_utf8_lossy(head)
+                .split_whitespace()
+                .collect::<Vec<_>>()[..]
                 && size.parse().is_ok_and(|size| POINTER_BYTES.contains(&size))
             {
                 small.push((path_of(&path[1..]), parse_id("ls-tree", id.as_bytes())?));
             }
         }
-        let texts = self.blobs(&small.iter().map(|(_, id)| id).collect::<Vec<_>>()).await?;
-        Ok(small.into_iter().zip(texts).filter_map(|((path, _), text)| Some((path, Pointer::parse(&text)?))).collect())
+        let texts = self
+            .blobs(&small.iter().map(|(_, id)| id).collect::<Vec<_>>())
+            .await?;
+        Ok(small
+            .into_iter()
+            .zip(texts)
+            .filter_map(|((path, _), text)| Some((path, Pointer::parse(&text)?)))
+            .collect())
     }
 }
 
@@ -79,29 +101,51 @@ impl Workspace {
 
     /// Puts a link in the place of each pointer whose object the user has. `git` has the live tree and its index.
     pub(crate) async fn link_large_files(&self, git: &Git, commit: &ObjectId) -> Result<()> {
-        let Some(objects) = &self.repo.settings.lfs else { return Ok(()) };
+        let Some(objects) = &self.repo.settings.lfs else {
+            return Ok(());
+        };
         let mut linked = Vec::new();
-        for (path, pointer) in
-            self.git.pointers(commit).await?.into_iter().filter(|(_, pointer)| pointer.is_in(objects))
+        for (path, pointer) in self
+            .git
+            .pointers(commit)
+            .await?
+            .into_iter()
+            .filter(|(_, pointer)| pointer.is_in(objects))
         {
             // It keeps its name, for a program that follows the link and then goes by the extension.
-            let [kept, own] =
-                self.large_files().map(|dir| dir.join(pointer.oid.as_str()).join(path.file_name().unwrap_or_default()));
-            let target = if *commit == self.baseline || kept.exists() { kept } else { own };
+            let [kept, own] = self.large_files().map(|dir| {
+                dir.join(pointer.oid.as_str())
+                    .join(path.file_name().unwrap_or_default())
+            });
+            let target = if *commit == self.baseline || kept.exists() {
+                kept
+            } else {
+                own
+            };
             if fs::read_link(self.tree().join(&path)).ok().as_ref() != Some(&target) {
-                let (source, shared, copy) =
-                    (pointer.place(objects), self.slot.shared.join(pointer.oid.as_str()), target.clone());
+                let (source, shared, copy) = (
+                    pointer.place(objects),
+                    self.slot.shared.join(pointer.oid.as_str()),
+                    target.clone(),
+                );
                 blocking(move || share(&source, &shared, &copy)).await?;
                 if *commit != self.baseline {
                     // It must be newer than whatever was built from the baseline's.
-                    File::open(&target).and_then(|file| file.set_modified(SystemTime::now())).at(&target)?;
+                    File::open(&target)
+                        .and_then(|file| file.set_modified(SystemTime::now()))
+                        .at(&target)?;
                 }
                 files::clear_way(&self.tree(), &path)?;
                 symlink(&target, self.tree().join(&path)).at(&path)?;
             }
             linked.push(path);
         }
-        git.bytes(&["update-index", "--skip-worktree", "-z", "--stdin"], &nul_separated(linked)).await.map(drop)
+        git.bytes(
+            &["update-index", "--skip-worktree", "-z", "--stdin"],
+            &nul_separated(linked),
+        )
+        .await
+        .map(drop)
     }
 
     /// Gives the links that `commit` changes back to git, which refuses to write over what it was told to skip.
@@ -109,29 +153,54 @@ impl Workspace {
         if self.repo.settings.lfs.is_none() {
             return Ok(());
         }
-        let args = ["diff-index", "--cached", "--name-only", "-z", "--no-renames", "--diff-filter=d", commit.as_str()];
+        let args = [
+            "diff-index",
+            "--cached",
+            "--name-only",
+            "-z",
+            "--no-renames",
+            "--diff-filter=d",
+            commit.as_str(),
+        ];
         let changed = git.bytes(&args, b"").await?;
-        git.bytes(&["update-index", "--no-skip-worktree", "-z", "--stdin"], &changed).await.map(drop)
+        git.bytes(
+            &["update-index", "--no-skip-worktree", "-z", "--stdin"],
+            &changed,
+        )
+        .await
+        .map(drop)
     }
 
     /// The pointer for a path that is one of those links, wherever the worker has moved it.
     pub(crate) fn pointer_behind(&self, path: &Path) -> Option<Vec<u8>> {
         let target = fs::read_link(self.tree().join(path)).ok()?;
-        let rest = self.large_files().iter().find_map(|dir| target.strip_prefix(dir).ok())?;
-        let pointer = Pointer { oid: rest.iter().next()?.to_str()?.parse().ok()?, size: target.metadata().ok()?.len() };
-        pointer.is_in(self.repo.settings.lfs.as_ref()?).then(|| pointer.text())
+        let rest = self
+            .large_files()
+            .iter()
+            .find_map(|dir| target.strip_prefix(dir).ok())?;
+        let pointer = Pointer {
+            oid: rest.iter().next()?.to_str()?.parse().ok()?,
+            size: target.metadata().ok()?.len(),
+        };
+        pointer
+            .is_in(self.repo.settings.lfs.as_ref()?)
+            .then(|| pointer.text())
     }
 
     /// The pointer for a file that the worker wrote. With `store`, its content joins the user's LFS objects.
     pub(crate) fn pointer_for(&self, path: &Path, store: bool) -> Result<Option<Vec<u8>>> {
-        let (Some(objects), Some(mut file), mut content) = (&self.repo.settings.lfs, self.open_file(path), Vec::new())
+        let (Some(objects), Some(mut file), mut content) =
+            (&self.repo.settings.lfs, self.open_file(path), Vec::new())
         else {
             return Ok(None);
         };
         if file.read_to_end(&mut content).at(path)? == 0 || Pointer::parse(&content).is_some() {
             return Ok(None);
         }
-        let pointer = Pointer { oid: Digest::of(&content), size: content.len() as u64 };
+        let pointer = Pointer {
+            oid: Digest::of(&content),
+            size: content.len() as u64,
+        };
         if store && !pointer.is_in(objects) {
             files::write_whole(&pointer.place(objects), &content)?;
         }

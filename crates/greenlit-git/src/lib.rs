@@ -96,20 +96,31 @@ pub trait At<T> {
 
 impl<T, E: Into<io::Error>> At<T> for std::result::Result<T, E> {
     fn at(self, path: impl AsRef<Path>) -> Result<T> {
-        self.map_err(|source| Error::File { path: path.as_ref().to_owned(), source: source.into() })
+        self.map_err(|source| Error::File {
+            path: path.as_ref().to_owned(),
+            source: source.into(),
+        })
     }
 }
 
 /// For work on many files, which would otherwise hold up every other task on its thread.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+    tokio::task::spawn_blocking(work)
+        .await
+        .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }
 
 /// For a walk that looks at folders side by side. It goes one call deeper for each, and a tree can be very deep.
 fn in_parallel<T: Send>(walk: impl FnOnce() -> T + Send) -> T {
     static POOL: LazyLock<Option<rayon::ThreadPool>> = LazyLock::new(|| {
-        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(8);
-        rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(64 << 20).build().ok()
+        let threads = std::thread::available_parallelism()
+            .map_or(1, usize::from)
+            .min(8);
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .stack_size(64 << 20)
+            .build()
+            .ok()
     });
     match &*POOL {
         Some(pool) => pool.install(walk),

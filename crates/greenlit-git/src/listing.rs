@@ -23,13 +23,21 @@ impl TreeEntry {
 
     /// By the id of the empty file, in a SHA-1 or a SHA-256 repository.
     pub fn is_empty(&self) -> bool {
-        ["e69de29bb2d1d6434b8b29ae775ad8c2e48c5391", "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813"]
-            .contains(&self.id.as_str())
+        [
+            "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
+            "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813",
+        ]
+        .contains(&self.id.as_str())
     }
 
     /// Its record for `update-index -z --index-info`. A mode of 0 removes the path.
     pub(crate) fn index_info(&self, path: &std::path::Path) -> Vec<u8> {
-        [format!("{:o} {}\t", self.mode, self.id).as_bytes(), path.as_os_str().as_encoded_bytes(), b"\0"].concat()
+        [
+            format!("{:o} {}\t", self.mode, self.id).as_bytes(),
+            path.as_os_str().as_encoded_bytes(),
+            b"\0",
+        ]
+        .concat()
     }
 
     pub fn is_submodule(&self) -> bool {
@@ -46,8 +54,15 @@ pub struct Listing(Arc<[File]>);
 /// The order of `Path`, for paths as git writes them, without taking them apart.
 fn order(one: &Path, other: &Path) -> Ordering {
     let [one, other] = [one, other].map(|path| path.as_os_str().as_encoded_bytes());
-    let same = one.iter().zip(other).take_while(|(one, other)| one == other).count();
-    let next = |path: &[u8]| path.get(same).map(|byte| if *byte == b'/' { 0 } else { *byte });
+    let same = one
+        .iter()
+        .zip(other)
+        .take_while(|(one, other)| one == other)
+        .count();
+    let next = |path: &[u8]| {
+        path.get(same)
+            .map(|byte| if *byte == b'/' { 0 } else { *byte })
+    };
     next(one).cmp(&next(other))
 }
 
@@ -73,7 +88,10 @@ impl Listing {
     }
 
     pub fn get(&self, path: impl AsRef<Path>) -> Option<&TreeEntry> {
-        self.0.get(self.place_of(path.as_ref())).filter(|file| file.0 == path.as_ref()).map(|file| &file.1)
+        self.0
+            .get(self.place_of(path.as_ref()))
+            .filter(|file| file.0 == path.as_ref())
+            .map(|file| &file.1)
     }
 
     pub fn contains_key(&self, path: impl AsRef<Path>) -> bool {
@@ -91,7 +109,9 @@ impl Listing {
     /// The file at this path, or those in the folder there.
     pub fn under<'a>(&'a self, path: &Path) -> impl Iterator<Item = &'a PathBuf> + use<'a> {
         let rest = &self.0[self.place_of(path)..];
-        rest[..rest.partition_point(|file| file.0.starts_with(path))].iter().map(|file| &file.0)
+        rest[..rest.partition_point(|file| file.0.starts_with(path))]
+            .iter()
+            .map(|file| &file.0)
     }
 
     /// Each folder that leads to a file, the root too.
@@ -106,11 +126,18 @@ impl Listing {
         let (mut ours, mut theirs, mut changed) = (&self.0[..], &other.0[..], Vec::new());
         while let ([one, ..], [two, ..]) = (ours, theirs) {
             let is_shared = Arc::ptr_eq(one, two);
-            let order = if is_shared { Ordering::Equal } else { order(&one.0, &two.0) };
+            let order = if is_shared {
+                Ordering::Equal
+            } else {
+                order(&one.0, &two.0)
+            };
             if !is_shared && one != two {
                 changed.push(if order.is_le() { one } else { two }.0.as_path());
             }
-            (ours, theirs) = (&ours[usize::from(order.is_le())..], &theirs[usize::from(order.is_ge())..]);
+            (ours, theirs) = (
+                &ours[usize::from(order.is_le())..],
+                &theirs[usize::from(order.is_ge())..],
+            );
         }
         changed.extend(ours.iter().chain(theirs).map(|file| file.0.as_path()));
         changed
@@ -121,7 +148,12 @@ impl Listing {
         let (mut files, mut from) = (Vec::with_capacity(self.0.len()), 0);
         for change in changes.0.iter() {
             let at = self.place_of(&change.0);
-            files.extend(self.0[from..at].iter().chain((change.1.mode != 0).then_some(change)).cloned());
+            files.extend(
+                self.0[from..at]
+                    .iter()
+                    .chain((change.1.mode != 0).then_some(change))
+                    .cloned(),
+            );
             from = at + usize::from(self.0.get(at).is_some_and(|file| file.0 == change.0));
         }
         files.extend_from_slice(&self.0[from..]);
@@ -131,12 +163,16 @@ impl Listing {
 
 fn entry(mode: &[u8], id: &[u8]) -> Result<TreeEntry> {
     let mode = u32::from_str_radix(&String::from_utf8_lossy(mode), 8).unwrap_or(0);
-    Ok(TreeEntry { mode, id: parse_id("ls-tree", id)? })
+    Ok(TreeEntry {
+        mode,
+        id: parse_id("ls-tree", id)?,
+    })
 }
 
 fn parse(output: &[u8]) -> Result<Listing> {
     let file = |record: &[u8]| {
-        let (head, path) = record.split_at(record.iter().position(|byte| *byte == b'\t').unwrap_or(0));
+        let (head, path) =
+            record.split_at(record.iter().position(|byte| *byte == b'\t').unwrap_or(0));
         let field = |at| head.split(|byte| *byte == b' ').nth(at).unwrap_or_default();
         Ok((path_of(&path[1..]), entry(field(0), field(2))?))
     };
@@ -145,18 +181,42 @@ fn parse(output: &[u8]) -> Result<Listing> {
 
 impl Git {
     pub async fn list(&self, tree: &ObjectId) -> Result<Listing> {
-        parse(&self.bytes(&["ls-tree", "-r", "-z", "--full-tree", tree.as_str()], b"").await?)
+        parse(
+            &self
+                .bytes(&["ls-tree", "-r", "-z", "--full-tree", tree.as_str()], b"")
+                .await?,
+        )
     }
 
     /// The same, given the files of another tree that this repository has.
-    pub async fn list_from(&self, (known, files): &(ObjectId, Listing), tree: &ObjectId) -> Result<Listing> {
-        let args = ["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", known.as_str(), tree.as_str()];
+    pub async fn list_from(
+        &self,
+        (known, files): &(ObjectId, Listing),
+        tree: &ObjectId,
+    ) -> Result<Listing> {
+        let args = [
+            "diff-tree",
+            "-r",
+            "-z",
+            "--no-renames",
+            "--ignore-submodules=none",
+            known.as_str(),
+            tree.as_str(),
+        ];
         let output = self.bytes(&args, b"").await?;
         let change = |[raw, path]: &[&[u8]; 2]| {
             let field = |at| raw.split(|byte| *byte == b' ').nth(at).unwrap_or_default();
             Ok((path_of(path), entry(field(1), field(3))?))
         };
-        Ok(files.with(&records(&output).collect::<Vec<_>>().as_chunks().0.iter().map(change).collect::<Result<_>>()?))
+        Ok(files.with(
+            &records(&output)
+                .collect::<Vec<_>>()
+                .as_chunks()
+                .0
+                .iter()
+                .map(change)
+                .collect::<Result<_>>()?,
+        ))
     }
 }
 
@@ -172,8 +232,16 @@ mod tests {
         let mut files = |modes: &[u32]| -> BTreeMap<PathBuf, TreeEntry> {
             let names = ["a", "a.b", "a-b", "a0", "é", " "];
             let file = |_| {
-                let path = (0..random.usize(1..4)).map(|_| names[random.usize(..names.len())]).collect();
-                (path, TreeEntry { mode: modes[random.usize(..modes.len())], id: "0".repeat(40).parse().unwrap() })
+                let path = (0..random.usize(1..4))
+                    .map(|_| names[random.usize(..names.len())])
+                    .collect();
+                (
+                    path,
+                    TreeEntry {
+                        mode: modes[random.usize(..modes.len())],
+                        id: "0".repeat(40).parse().unwrap(),
+                    },
+                )
             };
             (0..30).map(file).collect()
         };
@@ -184,11 +252,18 @@ mod tests {
             let before: Listing = old.clone().into_iter().rev().collect();
             let after = before.with(&changes.into_iter().collect());
             assert!(after.iter().eq(&new));
-            let differing: BTreeSet<_> =
-                old.keys().chain(new.keys()).filter(|path| old.get(*path) != new.get(*path)).collect();
+            let differing: BTreeSet<_> = old
+                .keys()
+                .chain(new.keys())
+                .filter(|path| old.get(*path) != new.get(*path))
+                .collect();
             assert!(after.changed_from(&before).into_iter().eq(differing));
             assert!(old.keys().all(|path| after.get(path) == new.get(path)));
-            assert!(after.under("a".as_ref()).eq(new.keys().filter(|path| path.starts_with("a"))));
+            assert!(
+                after
+                    .under("a".as_ref())
+                    .eq(new.keys().filter(|path| path.starts_with("a")))
+            );
         }
     }
 }

@@ -23,7 +23,10 @@ struct Stamp {
 
 impl Stamp {
     fn of(meta: &Metadata) -> Self {
-        Self { inode: meta.ino(), changed: (meta.ctime(), meta.ctime_nsec()) }
+        Self {
+            inode: meta.ino(),
+            changed: (meta.ctime(), meta.ctime_nsec()),
+        }
     }
 }
 
@@ -50,7 +53,9 @@ pub fn sync(source: &Path, copy: &Path, record: &Path) -> Result<Manifest> {
     let stored = stored.and_then(|bytes| postcard::from_bytes(&bytes).ok());
     let mut manifest: Manifest = stored.unwrap_or_default();
     if in_parallel(|| restore(source, copy, &mut manifest, copy.symlink_metadata().ok()))? {
-        let bytes = postcard::to_stdvec(&manifest).map_err(std::io::Error::other).at(record)?;
+        let bytes = postcard::to_stdvec(&manifest)
+            .map_err(std::io::Error::other)
+            .at(record)?;
         files::write_whole(record, &bytes)?;
         await_next_tick(record)?;
     }
@@ -64,7 +69,12 @@ fn is_in_memory(path: &Path) -> bool {
 }
 
 /// Says whether anything had to be done.
-fn restore(source: &Path, copy: &Path, known: &mut Manifest, found: Option<Metadata>) -> Result<bool> {
+fn restore(
+    source: &Path,
+    copy: &Path,
+    known: &mut Manifest,
+    found: Option<Metadata>,
+) -> Result<bool> {
     let unchanged = found.as_ref().is_some_and(|meta| known.is_unchanged(meta));
     match (&mut known.children, found) {
         (None, _) if unchanged => Ok(false),
@@ -74,14 +84,17 @@ fn restore(source: &Path, copy: &Path, known: &mut Manifest, found: Option<Metad
             let mut doubtful = Vec::new();
             for (name, child) in children.iter_mut() {
                 let meta = present.remove(name);
-                if child.children.is_some() || !meta.as_ref().is_some_and(|meta| child.is_unchanged(meta)) {
+                if child.children.is_some()
+                    || !meta.as_ref().is_some_and(|meta| child.is_unchanged(meta))
+                {
                     doubtful.push((name, child, meta));
                 }
             }
-            let restored = doubtful
-                .into_par_iter()
-                .map(|(name, child, meta)| restore(&source.join(name), &copy.join(name), child, meta));
-            let mut touched = restored.try_reduce(|| false, |one, other| Ok(one || other))? || !unchanged;
+            let restored = doubtful.into_par_iter().map(|(name, child, meta)| {
+                restore(&source.join(name), &copy.join(name), child, meta)
+            });
+            let mut touched =
+                restored.try_reduce(|| false, |one, other| Ok(one || other))? || !unchanged;
             for name in present.keys() {
                 files::remove(&copy.join(name))?;
                 touched = true;
@@ -105,16 +118,21 @@ pub fn duplicate(source: &Path, copy: &Path, meta: &Metadata) -> Result<Manifest
     if meta.is_dir() {
         fs::create_dir(copy).at(copy)?;
         let entries = files::entries(source)?.into_par_iter();
-        let entries = entries.filter(|(_, meta)| meta.is_dir() || meta.is_file() || meta.is_symlink());
-        let copies = entries
-            .map(|(name, meta)| duplicate(&source.join(&name), &copy.join(&name), &meta).map(|child| (name, child)));
+        let entries =
+            entries.filter(|(_, meta)| meta.is_dir() || meta.is_file() || meta.is_symlink());
+        let copies = entries.map(|(name, meta)| {
+            duplicate(&source.join(&name), &copy.join(&name), &meta).map(|child| (name, child))
+        });
         children = Some(in_parallel(|| copies.collect::<Result<_>>())?);
     } else if meta.is_symlink() {
         symlink(fs::read_link(source).at(source)?, copy).at(copy)?;
     } else {
         reflink_copy::reflink_or_copy(source, copy).at(source)?;
     }
-    Ok(Manifest { stamp: finish(copy, meta)?, children })
+    Ok(Manifest {
+        stamp: finish(copy, meta)?,
+        children,
+    })
 }
 
 fn finish(copy: &Path, source: &Metadata) -> Result<Stamp> {
@@ -138,7 +156,10 @@ fn await_next_tick(file: &Path) -> Result<()> {
         }
         std::thread::sleep(Duration::from_millis(1));
     }
-    Err(std::io::Error::other("this file system does not keep change times, which the gate relies on")).at(file)
+    Err(std::io::Error::other(
+        "this file system does not keep change times, which the gate relies on",
+    ))
+    .at(file)
 }
 
 #[cfg(test)]
@@ -148,8 +169,15 @@ mod tests {
     #[test]
     fn tampering_that_keeps_size_and_time_is_undone_and_untouched_files_are_not_copied() {
         let root = tempfile::tempdir().unwrap();
-        let [source, copy, record] = ["source", "copy", "record"].map(|name| root.path().join(name));
-        for (file, text) in [("a/f", "one"), ("b/f", "two"), ("edited", "abc"), ("gone", "x"), ("kept", "y")] {
+        let [source, copy, record] =
+            ["source", "copy", "record"].map(|name| root.path().join(name));
+        for (file, text) in [
+            ("a/f", "one"),
+            ("b/f", "two"),
+            ("edited", "abc"),
+            ("gone", "x"),
+            ("kept", "y"),
+        ] {
             files::write_whole(&source.join(file), text.as_bytes()).unwrap();
             files::set_mtime(&source.join(file), 1000, 0).unwrap();
         }
@@ -164,7 +192,11 @@ mod tests {
         sync(&source, &copy, &record).unwrap();
 
         for file in ["a/f", "b/f", "edited", "gone"] {
-            assert_eq!(fs::read(copy.join(file)).unwrap(), fs::read(source.join(file)).unwrap(), "{file}");
+            assert_eq!(
+                fs::read(copy.join(file)).unwrap(),
+                fs::read(source.join(file)).unwrap(),
+                "{file}"
+            );
             assert_eq!(copy.join(file).metadata().unwrap().mtime(), 1000);
         }
         assert!(!copy.join("extra").exists());
@@ -175,7 +207,8 @@ mod tests {
     #[test]
     fn on_tmpfs_every_file_is_copied_again() {
         let root = tempfile::tempdir_in("/dev/shm").unwrap();
-        let [source, copy, record] = ["source", "copy", "record"].map(|name| root.path().join(name));
+        let [source, copy, record] =
+            ["source", "copy", "record"].map(|name| root.path().join(name));
         files::write_whole(&source.join("mapped"), b"old").unwrap();
         sync(&source, &copy, &record).unwrap();
         // The copy now differs from its source with no change to its times, as after a write through a map.

@@ -12,7 +12,9 @@ const NOTES: &str = "refs/notes/greenlit";
 
 impl Repo {
     pub async fn note(&self, commit: &ObjectId) -> Result<Option<String>> {
-        self.git.ask(&["notes", "--ref", NOTES, "show", commit.as_str()]).await
+        self.git
+            .ask(&["notes", "--ref", NOTES, "show", commit.as_str()])
+            .await
     }
 
     /// Refuses if the user has a ref that keeps git from making greenlit's for notes.
@@ -27,8 +29,17 @@ impl Repo {
         loop {
             let new = self.notes_with(old.as_ref(), commit, text).await?;
             let expected = old.as_ref().map_or("", ObjectId::as_str);
-            let update = ["update-ref", "-m", REFLOG_MESSAGE, NOTES, new.as_str(), expected];
-            let Err(error) = self.git.text(&update).await else { return Ok(()) };
+            let update = [
+                "update-ref",
+                "-m",
+                REFLOG_MESSAGE,
+                NOTES,
+                new.as_str(),
+                expected,
+            ];
+            let Err(error) = self.git.text(&update).await else {
+                return Ok(());
+            };
             match self.resolve(NOTES).await? {
                 now if now == old => return Err(error),
                 now => old = now,
@@ -37,25 +48,59 @@ impl Repo {
     }
 
     /// `git notes` moves its ref without checking where it was, so it is given refs of its own over the same objects.
-    async fn notes_with(&self, old: Option<&ObjectId>, commit: &ObjectId, text: &[u8]) -> Result<ObjectId> {
+    async fn notes_with(
+        &self,
+        old: Option<&ObjectId>,
+        commit: &ObjectId,
+        text: &[u8],
+    ) -> Result<ObjectId> {
         let scratch = tempfile::tempdir().at(std::env::temp_dir())?;
         let dir = scratch.path().join("notes.git");
         history::lay_out(&dir, commit, None, "")?;
         if let Some(old) = old {
             files::write_whole(&dir.join(NOTES), format!("{old}\n").as_bytes())?;
         }
-        let git = self.git.acting_as(&self.identity().await).with("GIT_DIR", &dir);
+        let git = self
+            .git
+            .acting_as(&self.identity().await)
+            .with("GIT_DIR", &dir);
         let git = git.with("GIT_OBJECT_DIRECTORY", self.common_dir().join("objects"));
         // For `core.sharedRepository`, which sets the modes of new objects.
-        let config = format!("include.path={}", self.common_dir().join("config").display());
-        git.bytes(&["-c", &config, "notes", "--ref", NOTES, "add", "--force", "--file=-", commit.as_str()], text)
-            .await?;
+        let config = format!(
+            "include.path={}",
+            self.common_dir().join("config").display()
+        );
+        git.bytes(
+            &[
+                "-c",
+                &config,
+                "notes",
+                "--ref",
+                NOTES,
+                "add",
+                "--force",
+                "--file=-",
+                commit.as_str(),
+            ],
+            text,
+        )
+        .await?;
         parse_id("notes", &std::fs::read(dir.join(NOTES)).at(&dir)?)
     }
 
     /// The commits whose message says that this run made them, newest first.
     pub async fn commits_of(&self, run: &RunId) -> Result<Vec<ObjectId>> {
-        let found = self.git.text(&["rev-list", "--all", &format!("--grep=^Greenlit-Run: {run}$")]).await?;
-        found.lines().map(|id| parse_id("rev-list", id.as_bytes())).collect()
+        let found = self
+            .git
+            .text(&[
+                "rev-list",
+                "--all",
+                &format!("--grep=^Greenlit-Run: {run}$"),
+            ])
+            .await?;
+        found
+            .lines()
+            .map(|id| parse_id("rev-list", id.as_bytes()))
+            .collect()
     }
 }

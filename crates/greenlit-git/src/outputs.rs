@@ -26,9 +26,22 @@ const IN_CACHES: &[&str] = &[
     "ms-playwright", "puppeteer", "Cypress", "composer", "ccache", "sccache", "bazel", "huggingface",
 ];
 /// Tools keep their own books there, which every use changes.
-const BOOKKEEPING: [&str; 8] =
-    [".cargo", ".cache", ".config/go", ".local/state", ".gradle", ".dotnet", ".yarn", "Library"];
-const IN_TREE: [&str; 4] = [".mypy_cache", ".ruff_cache", "node_modules/.cache", "node_modules/.vite"];
+const BOOKKEEPING: [&str; 8] = [
+    ".cargo",
+    ".cache",
+    ".config/go",
+    ".local/state",
+    ".gradle",
+    ".dotnet",
+    ".yarn",
+    "Library",
+];
+const IN_TREE: [&str; 4] = [
+    ".mypy_cache",
+    ".ruff_cache",
+    "node_modules/.cache",
+    "node_modules/.vite",
+];
 const LARGEST_REWRITTEN: u64 = 1 << 30;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,9 +54,17 @@ enum Sort {
 
 fn sort_of(layer: &Path, path: &Path, meta: &Metadata) -> Sort {
     if let Ok(path) = path.strip_prefix("home") {
-        let nested = [".cache", "Library/Caches"].iter().flat_map(|dir| IN_CACHES.iter().map(move |name| [*dir, name]));
-        let mut caches = IN_HOME.iter().map(PathBuf::from).chain(nested.map(PathBuf::from_iter));
-        return match caches.find(|cache| cache.starts_with(path)).filter(|_| meta.is_dir()) {
+        let nested = [".cache", "Library/Caches"]
+            .iter()
+            .flat_map(|dir| IN_CACHES.iter().map(move |name| [*dir, name]));
+        let mut caches = IN_HOME
+            .iter()
+            .map(PathBuf::from)
+            .chain(nested.map(PathBuf::from_iter));
+        return match caches
+            .find(|cache| cache.starts_with(path))
+            .filter(|_| meta.is_dir())
+        {
             Some(cache) if cache == path => Sort::Cache,
             Some(_) => Sort::AboveCaches,
             None => Sort::Other,
@@ -51,10 +72,16 @@ fn sort_of(layer: &Path, path: &Path, meta: &Metadata) -> Sort {
     }
     // cargo checks what is in the folders of `target/debug`. The programs directly in it outlive their sources.
     let is_cargos = |dir: &Path| layer.join(dir).join(".cargo-lock").exists();
-    let is_a_target = |dir: &Path| dir.ends_with("target") && layer.join(dir).join(".rustc_info.json").exists();
-    let is_checked = || ["deps", "build", "incremental", ".fingerprint"].iter().any(|name| path.ends_with(name));
+    let is_a_target =
+        |dir: &Path| dir.ends_with("target") && layer.join(dir).join(".rustc_info.json").exists();
+    let is_checked = || {
+        ["deps", "build", "incremental", ".fingerprint"]
+            .iter()
+            .any(|name| path.ends_with(name))
+    };
     // Beside the project's own sources, bytecode would keep a removed package importable.
-    let is_installed_bytecode = || path.ends_with("__pycache__") && path.iter().any(|part| part == "site-packages");
+    let is_installed_bytecode =
+        || path.ends_with("__pycache__") && path.iter().any(|part| part == "site-packages");
     if !meta.is_dir() {
         if path.ends_with("target/.rustc_info.json") || path.ends_with(".cargo-lock") {
             Sort::Cache
@@ -91,17 +118,32 @@ pub struct Since {
 
 impl Inventory {
     pub fn of(layer: &Path) -> Self {
-        Self(["tree", "home"].into_iter().flat_map(|top| walk(layer, top.as_ref(), &|_| true)).collect())
+        Self(
+            ["tree", "home"]
+                .into_iter()
+                .flat_map(|top| walk(layer, top.as_ref(), &|_| true))
+                .collect(),
+        )
     }
 
     pub fn files(&self) -> impl Iterator<Item = &Path> {
-        self.0.iter().filter(|(_, stamp)| stamp.is_some()).map(|(path, _)| path.as_path())
+        self.0
+            .iter()
+            .filter(|(_, stamp)| stamp.is_some())
+            .map(|(path, _)| path.as_path())
     }
 
     pub fn since(&self, layer: &Path) -> Since {
         let is_known = |path: &Path| self.0.contains_key(path);
-        let now: Stamps = ["tree", "home"].into_iter().flat_map(|top| walk(layer, top.as_ref(), &is_known)).collect();
-        let is_bookkeeping = |path: &Path| BOOKKEEPING.iter().any(|dir| path.starts_with(Path::new("home").join(dir)));
+        let now: Stamps = ["tree", "home"]
+            .into_iter()
+            .flat_map(|top| walk(layer, top.as_ref(), &is_known))
+            .collect();
+        let is_bookkeeping = |path: &Path| {
+            BOOKKEEPING
+                .iter()
+                .any(|dir| path.starts_with(Path::new("home").join(dir)))
+        };
         let altered = self.0.iter().filter(|(path, stamp)| match stamp {
             _ if now.get(*path) == Some(stamp) || is_bookkeeping(path) => false,
             Some(_) => true,
@@ -109,23 +151,38 @@ impl Inventory {
         });
         Since {
             altered: altered.map(|(path, _)| path.clone()).collect(),
-            made: now.into_keys().filter(|path| !is_known(path)).map(OsString::from).collect(),
+            made: now
+                .into_keys()
+                .filter(|path| !is_known(path))
+                .map(OsString::from)
+                .collect(),
         }
     }
 }
 
-fn walk(layer: &Path, dir: &Path, goes_into: &(dyn Fn(&Path) -> bool + Sync)) -> Vec<(PathBuf, Stamp)> {
+fn walk(
+    layer: &Path,
+    dir: &Path,
+    goes_into: &(dyn Fn(&Path) -> bool + Sync),
+) -> Vec<(PathBuf, Stamp)> {
     let entries = files::entries(&layer.join(dir)).unwrap_or_default();
-    let below = entries.into_par_iter().filter(|(name, _)| name != ".git").flat_map_iter(|(name, meta)| {
-        let path = dir.join(name);
-        match sort_of(layer, &path, &meta) {
-            Sort::Cache => Vec::new(),
-            Sort::AboveCaches => walk(layer, &path, goes_into),
-            Sort::Other if !meta.is_dir() => vec![(path, Some((meta.len(), meta.mtime(), meta.mtime_nsec())))],
-            Sort::Other if goes_into(&path) => [walk(layer, &path, goes_into), vec![(path, None)]].concat(),
-            Sort::Other => vec![(path, None)],
-        }
-    });
+    let below = entries
+        .into_par_iter()
+        .filter(|(name, _)| name != ".git")
+        .flat_map_iter(|(name, meta)| {
+            let path = dir.join(name);
+            match sort_of(layer, &path, &meta) {
+                Sort::Cache => Vec::new(),
+                Sort::AboveCaches => walk(layer, &path, goes_into),
+                Sort::Other if !meta.is_dir() => {
+                    vec![(path, Some((meta.len(), meta.mtime(), meta.mtime_nsec())))]
+                }
+                Sort::Other if goes_into(&path) => {
+                    [walk(layer, &path, goes_into), vec![(path, None)]].concat()
+                }
+                Sort::Other => vec![(path, None)],
+            }
+        });
     below.collect()
 }
 
@@ -138,19 +195,28 @@ pub fn copy_sources(layer: &Path, copy: &Path, dir: &Path, tracked: &Listing) ->
         let in_tree = path.strip_prefix("tree").ok();
         let sort = sort_of(layer, &path, &meta);
         if in_tree.is_some_and(|path| tracked.contains_key(path)) || sort == Sort::Cache {
-            mirror::duplicate(&layer.join(&path), &copy.join(&path), &meta).map(|_| sort == Sort::Cache)
-        } else if sort == Sort::AboveCaches || in_tree.is_some_and(|path| tracked.under(path).next().is_some()) {
+            mirror::duplicate(&layer.join(&path), &copy.join(&path), &meta)
+                .map(|_| sort == Sort::Cache)
+        } else if sort == Sort::AboveCaches
+            || in_tree.is_some_and(|path| tracked.under(path).next().is_some())
+        {
             copy_sources(layer, copy, &path, tracked)
         } else {
             Ok(false)
         }
     };
-    files::entries(&layer.join(dir))?.into_par_iter().map(copy_one).try_reduce(|| false, |one, other| Ok(one || other))
+    files::entries(&layer.join(dir))?
+        .into_par_iter()
+        .map(copy_one)
+        .try_reduce(|| false, |one, other| Ok(one || other))
 }
 
 /// Replaces each file of a layer, outside its caches, for which `change` gives another content. Modes and times are kept.
 pub fn rewrite(layer: &Path, change: impl Fn(&[u8]) -> Option<Vec<u8>>) -> Result<()> {
-    for path in crate::in_parallel(|| Inventory::of(layer)).files().map(|path| layer.join(path)) {
+    for path in crate::in_parallel(|| Inventory::of(layer))
+        .files()
+        .map(|path| layer.join(path))
+    {
         let meta = path.symlink_metadata().at(&path)?;
         if !meta.is_file() || meta.len() > LARGEST_REWRITTEN {
             continue;

@@ -78,14 +78,20 @@ fn clashes(one: &str, other: &str) -> bool {
 
 /// Patterns for the refs above and below a ref.
 fn neighbours(name: &str) -> Vec<String> {
-    let above = name.match_indices('/').skip(2).map(|(at, _)| name[..at].to_owned());
+    let above = name
+        .match_indices('/')
+        .skip(2)
+        .map(|(at, _)| name[..at].to_owned());
     above.chain([format!("{name}/*")]).collect()
 }
 
 impl Repo {
     /// The folder that has this branch checked out.
     pub async fn checkout_of(&self, branch: &str) -> Result<Option<PathBuf>> {
-        let list = self.git.bytes(&["worktree", "list", "--porcelain", "-z"], b"").await?;
+        let list = self
+            .git
+            .bytes(&["worktree", "list", "--porcelain", "-z"], b"")
+            .await?;
         let wanted = format!("branch refs/heads/{branch}");
         let mut dir = None;
         for record in records(&list) {
@@ -93,7 +99,13 @@ impl Repo {
                 dir = Some(path_of(path));
             } else if record == wanted.as_bytes() {
                 // For a submodule's checkout, git lists the git directory.
-                let dir = dir.map(|dir| if dir == self.common_dir() { self.root().to_owned() } else { dir });
+                let dir = dir.map(|dir| {
+                    if dir == self.common_dir() {
+                        self.root().to_owned()
+                    } else {
+                        dir
+                    }
+                });
                 return Ok(dir.filter(|dir| dir.is_dir()));
             }
         }
@@ -102,23 +114,51 @@ impl Repo {
 
     /// Refuses if this checkout is in the middle of an operation.
     pub async fn check_at_rest(&self) -> Result<()> {
-        let git_dir = path_of(self.git.bytes(&["rev-parse", "--absolute-git-dir"], b"").await?.trim_ascii_end());
-        match Operation::MARKS.iter().find(|(mark, _)| git_dir.join(mark).exists()) {
-            Some((_, operation)) => Err(Error::Unfinished { operation: *operation, dir: self.root().to_owned() }),
+        let git_dir = path_of(
+            self.git
+                .bytes(&["rev-parse", "--absolute-git-dir"], b"")
+                .await?
+                .trim_ascii_end(),
+        );
+        match Operation::MARKS
+            .iter()
+            .find(|(mark, _)| git_dir.join(mark).exists())
+        {
+            Some((_, operation)) => Err(Error::Unfinished {
+                operation: *operation,
+                dir: self.root().to_owned(),
+            }),
             None => Ok(()),
         }
     }
 
     /// Refuses if a rebase or a bisect, in any worktree, will come back to this branch.
     pub fn check_not_held(&self, branch: &str) -> Result<()> {
-        let linked = fs::read_dir(self.common_dir().join("worktrees")).into_iter().flatten().flatten();
-        for git_dir in linked.map(|entry| entry.path()).chain([self.common_dir().to_owned()]) {
+        let linked = fs::read_dir(self.common_dir().join("worktrees"))
+            .into_iter()
+            .flatten()
+            .flatten();
+        for git_dir in linked
+            .map(|entry| entry.path())
+            .chain([self.common_dir().to_owned()])
+        {
             for (list, operation) in Operation::BRANCH_LISTS {
                 let names = fs::read_to_string(git_dir.join(list)).unwrap_or_default();
-                if names.lines().any(|name| name.strip_prefix("refs/heads/").unwrap_or(name) == branch) {
-                    let link = fs::read(git_dir.join("gitdir")).map(|link| path_of(link.trim_ascii_end()));
-                    let dir = link.as_deref().ok().and_then(Path::parent).or(self.main_checkout());
-                    return Err(Error::Unfinished { operation, dir: dir.unwrap_or(self.root()).to_owned() });
+                if names
+                    .lines()
+                    .any(|name| name.strip_prefix("refs/heads/").unwrap_or(name) == branch)
+                {
+                    let link =
+                        fs::read(git_dir.join("gitdir")).map(|link| path_of(link.trim_ascii_end()));
+                    let dir = link
+                        .as_deref()
+                        .ok()
+                        .and_then(Path::parent)
+                        .or(self.main_checkout());
+                    return Err(Error::Unfinished {
+                        operation,
+                        dir: dir.unwrap_or(self.root()).to_owned(),
+                    });
                 }
             }
         }
@@ -131,7 +171,12 @@ impl Repo {
     }
 
     /// Moves a branch if it is still at `from`, with its files where it is checked out. `None` makes a new one.
-    pub async fn move_branch(&self, branch: &str, from: Option<&ObjectId>, to: &ObjectId) -> Result<()> {
+    pub async fn move_branch(
+        &self,
+        branch: &str,
+        from: Option<&ObjectId>,
+        to: &ObjectId,
+    ) -> Result<()> {
         if from == Some(to) {
             return Ok(());
         }
@@ -164,11 +209,28 @@ impl Repo {
     }
 
     /// Moves only the ref.
-    pub(crate) async fn swap(&self, branch: &str, from: Option<&ObjectId>, to: &ObjectId) -> Result<()> {
+    pub(crate) async fn swap(
+        &self,
+        branch: &str,
+        from: Option<&ObjectId>,
+        to: &ObjectId,
+    ) -> Result<()> {
         self.check_not_held(branch)?;
         let name = format!("refs/heads/{branch}");
         let old = from.map_or("", ObjectId::as_str);
-        match self.git.text(&["update-ref", "--create-reflog", "-m", REFLOG_MESSAGE, &name, to.as_str(), old]).await {
+        match self
+            .git
+            .text(&[
+                "update-ref",
+                "--create-reflog",
+                "-m",
+                REFLOG_MESSAGE,
+                &name,
+                to.as_str(),
+                old,
+            ])
+            .await
+        {
             Ok(_) => Ok(()),
             Err(error) => Err(self.explain(error, branch, from).await),
         }
@@ -179,7 +241,10 @@ impl Repo {
         if self.tip(branch).await.is_ok_and(|tip| tip.as_ref() != from) {
             return Error::Moved(branch.into());
         }
-        match self.check_name_is_free(&format!("refs/heads/{branch}")).await {
+        match self
+            .check_name_is_free(&format!("refs/heads/{branch}"))
+            .await
+        {
             Err(blocked @ Error::Blocked { .. }) => blocked,
             _ => error,
         }
@@ -191,15 +256,28 @@ impl Repo {
             return Ok(false);
         }
         let name = format!("refs/heads/{branch}");
-        self.git.text(&["update-ref", "--no-deref", "-d", &name, at.as_str()]).await.map(|_| true)
+        self.git
+            .text(&["update-ref", "--no-deref", "-d", &name, at.as_str()])
+            .await
+            .map(|_| true)
     }
 
     /// Refuses if another ref keeps git from making the one of this full name.
     pub(crate) async fn check_name_is_free(&self, name: &str) -> Result<()> {
         let top = neighbours(name).swap_remove(0);
-        let listed = self.git.text(&["for-each-ref", "--format=%(refname)", top.trim_end_matches("/*")]).await?;
+        let listed = self
+            .git
+            .text(&[
+                "for-each-ref",
+                "--format=%(refname)",
+                top.trim_end_matches("/*"),
+            ])
+            .await?;
         match listed.lines().find(|other| clashes(name, other)) {
-            Some(other) => Err(Error::Blocked { wanted: name.into(), by: other.into() }),
+            Some(other) => Err(Error::Blocked {
+                wanted: name.into(),
+                by: other.into(),
+            }),
             None => Ok(()),
         }
     }
@@ -211,7 +289,13 @@ impl Repo {
             Err(Error::Blocked { .. }) => return Ok(true),
             checked => checked?,
         }
-        let Some(remote) = remote else { return Ok(false) };
-        Ok(self.refs_on(remote, &neighbours(&name)).await?.iter().any(|other| clashes(&name, other)))
+        let Some(remote) = remote else {
+            return Ok(false);
+        };
+        Ok(self
+            .refs_on(remote, &neighbours(&name))
+            .await?
+            .iter()
+            .any(|other| clashes(&name, other)))
     }
 }

@@ -6,7 +6,10 @@ use crate::call::{Git, parse_id};
 use crate::{Error, Repo, Result};
 
 /// git gives up on a transfer that has been this slow for two minutes.
-const PATIENCE: [(&str, &str); 2] = [("GIT_HTTP_LOW_SPEED_LIMIT", "1"), ("GIT_HTTP_LOW_SPEED_TIME", "120")];
+const PATIENCE: [(&str, &str); 2] = [
+    ("GIT_HTTP_LOW_SPEED_LIMIT", "1"),
+    ("GIT_HTTP_LOW_SPEED_TIME", "120"),
+];
 const HELPER: &str = r#"!f() { test "$1" != get || printf 'username=%s\npassword=%s\n' "$GREENLIT_GIT_USER" "$GREENLIT_GIT_TOKEN"; }; f"#;
 
 #[derive(Clone)]
@@ -20,8 +23,12 @@ pub struct Remote {
 impl Remote {
     /// The token reaches git through a helper that answers only for this address, and is in no argument or file.
     fn git(&self, repo: &Repo) -> Git {
-        let git = PATIENCE.iter().fold(repo.git.clone(), |git, (name, value)| git.with(name, value));
-        let Some((user, token)) = &self.login else { return git };
+        let git = PATIENCE
+            .iter()
+            .fold(repo.git.clone(), |git, (name, value)| git.with(name, value));
+        let Some((user, token)) = &self.login else {
+            return git;
+        };
         // The empty helper drops the user's own, which would store the token.
         let settings = [
             ("credential.helper".to_owned(), ""),
@@ -29,14 +36,20 @@ impl Remote {
             ("http.followRedirects".into(), "false"),
         ];
         // After any settings that the user's own environment gives in this way.
-        let first: usize = git.variable("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
+        let first: usize = git
+            .variable("GIT_CONFIG_COUNT")
+            .and_then(|count| count.parse().ok())
+            .unwrap_or(0);
         let git = git
             .with("GIT_CONFIG_COUNT", (first + settings.len()).to_string())
             .with("GREENLIT_GIT_USER", user)
             .with("GREENLIT_GIT_TOKEN", token);
-        (first..).zip(&settings).fold(git, |git, (n, (key, value))| {
-            git.with(&format!("GIT_CONFIG_KEY_{n}"), key).with(&format!("GIT_CONFIG_VALUE_{n}"), value)
-        })
+        (first..)
+            .zip(&settings)
+            .fold(git, |git, (n, (key, value))| {
+                git.with(&format!("GIT_CONFIG_KEY_{n}"), key)
+                    .with(&format!("GIT_CONFIG_VALUE_{n}"), value)
+            })
     }
 }
 
@@ -51,8 +64,15 @@ impl Repo {
             return self.tip(branch).await;
         }
         let name = format!("refs/heads/{branch}");
-        let listed = remote.git(self).text(&["ls-remote", "--", &remote.url, &name]).await.map_err(unreachable)?;
-        let Some((id, _)) = listed.lines().filter_map(|line| line.split_once('\t')).find(|(_, found)| *found == name)
+        let listed = remote
+            .git(self)
+            .text(&["ls-remote", "--", &remote.url, &name])
+            .await
+            .map_err(unreachable)?;
+        let Some((id, _)) = listed
+            .lines()
+            .filter_map(|line| line.split_once('\t'))
+            .find(|(_, found)| *found == name)
         else {
             return Ok(None);
         };
@@ -61,14 +81,21 @@ impl Repo {
     }
 
     /// The full names of the forge's refs that end in one of these patterns.
-    pub(crate) async fn refs_on(&self, remote: &Remote, patterns: &[String]) -> Result<Vec<String>> {
+    pub(crate) async fn refs_on(
+        &self,
+        remote: &Remote,
+        patterns: &[String],
+    ) -> Result<Vec<String>> {
         if self.is_itself(remote) {
             return Ok(Vec::new());
         }
         let mut args = vec!["ls-remote", "--", &remote.url];
         args.extend(patterns.iter().map(String::as_str));
         let listed = remote.git(self).text(&args).await.map_err(unreachable)?;
-        Ok(listed.lines().filter_map(|line| Some(line.split_once('\t')?.1.to_owned())).collect())
+        Ok(listed
+            .lines()
+            .filter_map(|line| Some(line.split_once('\t')?.1.to_owned()))
+            .collect())
     }
 
     /// Into no ref, so that two fetches cannot collide.
@@ -88,11 +115,22 @@ impl Repo {
             &remote.url,
             commit.as_str(),
         ];
-        remote.git(self).text(&args).await.map(drop).map_err(unreachable)
+        remote
+            .git(self)
+            .text(&args)
+            .await
+            .map(drop)
+            .map_err(unreachable)
     }
 
     /// Sets a branch on the forge, provided that it is still at `from`. The caller decides whether that may lose commits.
-    pub async fn push(&self, remote: &Remote, branch: &str, from: Option<&ObjectId>, to: &ObjectId) -> Result<()> {
+    pub async fn push(
+        &self,
+        remote: &Remote,
+        branch: &str,
+        from: Option<&ObjectId>,
+        to: &ObjectId,
+    ) -> Result<()> {
         if self.is_itself(remote) {
             let tip = self.tip(branch).await?;
             return match tip.as_ref() {
@@ -103,10 +141,15 @@ impl Repo {
         let git = remote.git(self);
         // git's own hook for this is off, as all hooks are.
         if self.settings.lfs.is_some() {
-            git.text(&["lfs", "push", &remote.url, to.as_str()]).await.map_err(unreachable)?;
+            git.text(&["lfs", "push", &remote.url, to.as_str()])
+                .await
+                .map_err(unreachable)?;
         }
         let (lease, refspec) = (
-            format!("--force-with-lease=refs/heads/{branch}:{}", from.map_or("", ObjectId::as_str)),
+            format!(
+                "--force-with-lease=refs/heads/{branch}:{}",
+                from.map_or("", ObjectId::as_str)
+            ),
             format!("{to}:refs/heads/{branch}"),
         );
         git.text(&[
@@ -126,15 +169,25 @@ impl Repo {
     }
 
     pub async fn remote_url(&self, name: &str) -> Result<Option<String>> {
-        match name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)) {
-            true => self.git.ask(&["config", "--get", &format!("remote.{name}.url")]).await,
+        match name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        {
+            true => {
+                self.git
+                    .ask(&["config", "--get", &format!("remote.{name}.url")])
+                    .await
+            }
             false => Ok(None),
         }
     }
 
     /// For work with no forge.
     pub fn as_remote(&self) -> Remote {
-        Remote { url: self.common_dir().to_string_lossy().into_owned(), login: None }
+        Remote {
+            url: self.common_dir().to_string_lossy().into_owned(),
+            login: None,
+        }
     }
 
     fn is_itself(&self, remote: &Remote) -> bool {

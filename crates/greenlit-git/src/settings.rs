@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::Result;
 use crate::call::{Git, records};
 
-const KEYS: &str =
-    r"^(core\.(autocrlf|excludesfile)|lfs\.storage|filter\..+\.smudge|remote\..+\.promisor|extensions\.partialclone)$";
+const KEYS: &str = r"^(core\.(autocrlf|excludesfile)|lfs\.storage|filter\..+\.smudge|remote\..+\.promisor|extensions\.partialclone)$";
 
 #[derive(Default)]
 pub struct Settings {
@@ -27,10 +26,18 @@ impl Settings {
     pub async fn read(git: &Git, root: &Path, common_dir: &Path) -> Result<Self> {
         let (mut settings, mut lfs) = (Self::default(), common_dir.join("lfs"));
         let home = git.variable("HOME").map(Path::new);
-        let config_home = git.variable("XDG_CONFIG_HOME").filter(|dir| !dir.is_empty()).map(PathBuf::from);
-        let mut global_ignores =
-            config_home.or(home.map(|home| home.join(".config"))).map(|dir| dir.join("git/ignore"));
-        for record in records(&git.output(&["config", "-z", "--get-regexp", KEYS], b"").await?.stdout) {
+        let config_home = git
+            .variable("XDG_CONFIG_HOME")
+            .filter(|dir| !dir.is_empty())
+            .map(PathBuf::from);
+        let mut global_ignores = config_home
+            .or(home.map(|home| home.join(".config")))
+            .map(|dir| dir.join("git/ignore"));
+        for record in records(
+            &git.output(&["config", "-z", "--get-regexp", KEYS], b"")
+                .await?
+                .stdout,
+        ) {
             let record = String::from_utf8_lossy(record);
             let (key, value) = record.split_once('\n').unwrap_or((&record, "true"));
             let is_on = !["false", "no", "off", "0", ""].contains(&&*value.to_ascii_lowercase());
@@ -52,12 +59,18 @@ impl Settings {
                 _ => {}
             }
         }
-        for file in global_ignores.into_iter().chain([common_dir.join("info/exclude")]) {
+        for file in global_ignores
+            .into_iter()
+            .chain([common_dir.join("info/exclude")])
+        {
             // git, too, goes on without a file that it cannot read.
             let rules = std::fs::read(file).unwrap_or_default();
             settings.excludes += String::from_utf8_lossy(&rules).trim_start_matches('\u{feff}');
             settings.excludes += "\n";
         }
-        Ok(Self { lfs: lfs.is_dir().then(|| lfs.join("objects")), ..settings })
+        Ok(Self {
+            lfs: lfs.is_dir().then(|| lfs.join("objects")),
+            ..settings
+        })
     }
 }

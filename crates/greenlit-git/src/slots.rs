@@ -38,9 +38,17 @@ pub struct Reclaimed {
 impl Slot {
     fn try_lease(dir: PathBuf, shared: &Path) -> Result<Option<Self>> {
         let path = dir.with_extension("lock");
-        let lock = File::options().create(true).append(true).open(&path).at(&path)?;
+        let lock = File::options()
+            .create(true)
+            .append(true)
+            .open(&path)
+            .at(&path)?;
         match lock.try_lock() {
-            Ok(()) => Ok(Some(Self { dir, lock: Arc::new(lock), shared: shared.to_owned() })),
+            Ok(()) => Ok(Some(Self {
+                dir,
+                lock: Arc::new(lock),
+                shared: shared.to_owned(),
+            })),
             Err(fs::TryLockError::WouldBlock) => Ok(None),
             Err(fs::TryLockError::Error(error)) => Err(error).at(&path),
         }
@@ -71,11 +79,20 @@ fn is_warm(dir: &Path, key: &Digest) -> bool {
 }
 
 fn last_used(dir: &Path) -> SystemTime {
-    dir.with_extension("lock").metadata().and_then(|meta| meta.modified()).unwrap_or(SystemTime::UNIX_EPOCH)
+    dir.with_extension("lock")
+        .metadata()
+        .and_then(|meta| meta.modified())
+        .unwrap_or(SystemTime::UNIX_EPOCH)
 }
 
 fn repository_of(dir: &Path) -> String {
-    dir.file_name().unwrap_or_default().to_string_lossy().split('-').next().unwrap_or_default().to_owned()
+    dir.file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .split('-')
+        .next()
+        .unwrap_or_default()
+        .to_owned()
 }
 
 impl Slots {
@@ -86,7 +103,10 @@ impl Slots {
     /// Most recently used first.
     fn all(&self) -> Vec<PathBuf> {
         let entries = fs::read_dir(&self.dir).into_iter().flatten().flatten();
-        let mut dirs: Vec<PathBuf> = entries.map(|entry| entry.path()).filter(|path| path.is_dir()).collect();
+        let mut dirs: Vec<PathBuf> = entries
+            .map(|entry| entry.path())
+            .filter(|path| path.is_dir())
+            .collect();
         dirs.retain(|dir| files::is_named_by_id(dir));
         dirs.sort_by_cached_key(|dir| std::cmp::Reverse(last_used(dir)));
         dirs
@@ -95,13 +115,25 @@ impl Slots {
     /// Prefers a slot that is warm for `key`, then the repository's stalest once it has its share, then a new one.
     pub fn lease(&self, repository: &str, key: &Digest) -> Result<Slot> {
         fs::create_dir_all(&self.dir).at(&self.dir)?;
-        let own: Vec<PathBuf> = self.all().into_iter().filter(|dir| repository_of(dir) == repository).collect();
+        let own: Vec<PathBuf> = self
+            .all()
+            .into_iter()
+            .filter(|dir| repository_of(dir) == repository)
+            .collect();
         let warm = own.iter().filter(|dir| is_warm(dir, key)).cloned();
-        let stale =
-            own.iter().rev().filter(|dir| own.len() >= IDLE_PER_REPOSITORY || !dir.join("key").exists()).cloned();
-        let new = (0u32..).map(|n| self.dir.join(format!("{repository}-{n}"))).filter(|dir| !own.contains(dir));
-        let mut leases =
-            warm.chain(stale).chain(new).map(|dir| Slot::try_lease(dir, &self.shared)).filter_map(Result::transpose);
+        let stale = own
+            .iter()
+            .rev()
+            .filter(|dir| own.len() >= IDLE_PER_REPOSITORY || !dir.join("key").exists())
+            .cloned();
+        let new = (0u32..)
+            .map(|n| self.dir.join(format!("{repository}-{n}")))
+            .filter(|dir| !own.contains(dir));
+        let mut leases = warm
+            .chain(stale)
+            .chain(new)
+            .map(|dir| Slot::try_lease(dir, &self.shared))
+            .filter_map(Result::transpose);
         let slot = leases.next().expect("there is always another name")?;
         fs::create_dir_all(&slot.dir).at(&slot.dir)?;
         slot.lock.set_modified(SystemTime::now()).at(&slot.dir)?;
@@ -111,17 +143,29 @@ impl Slots {
     /// Removes the idle slots that are past the pool's limits. While runs follow one another side by side, each would
     /// remove the slot that the next one needs, so the last of them does that.
     pub fn trim(&self) -> Result<Reclaimed> {
-        let is_leased = |dir: &PathBuf| matches!(Slot::try_lease(dir.clone(), &self.shared), Ok(None));
-        let busy: Vec<String> = self.all().into_iter().filter(is_leased).map(|dir| repository_of(&dir)).collect();
+        let is_leased =
+            |dir: &PathBuf| matches!(Slot::try_lease(dir.clone(), &self.shared), Ok(None));
+        let busy: Vec<String> = self
+            .all()
+            .into_iter()
+            .filter(is_leased)
+            .map(|dir| repository_of(&dir))
+            .collect();
         let (mut kept, mut bytes): (Vec<String>, u64) = (Vec::new(), 0);
         self.reclaim(|dir| {
-            let size = fs::read_to_string(dir.join("bytes")).ok().and_then(|text| text.parse().ok()).unwrap_or(0);
+            let size = fs::read_to_string(dir.join("bytes"))
+                .ok()
+                .and_then(|text| text.parse().ok())
+                .unwrap_or(0);
             let repository = repository_of(dir);
-            let keep = kept.iter().filter(|other| **other == repository).count() < IDLE_PER_REPOSITORY
+            let keep = kept.iter().filter(|other| **other == repository).count()
+                < IDLE_PER_REPOSITORY
                 && kept.len() < IDLE_IN_ALL
                 && (kept.is_empty() || bytes + size <= IDLE_BYTES)
                 && last_used(dir).elapsed().unwrap_or_default() < IDLE_FOR;
-            if busy.contains(&repository) && last_used(dir).elapsed().unwrap_or_default() < SOON_USED_AGAIN {
+            if busy.contains(&repository)
+                && last_used(dir).elapsed().unwrap_or_default() < SOON_USED_AGAIN
+            {
                 return true;
             } else if keep {
                 kept.push(repository);
@@ -139,7 +183,10 @@ impl Slots {
         let mut reclaimed = Reclaimed::default();
         for dir in self.all().into_iter().filter(|dir| !keep(dir)) {
             if let Some(slot) = Slot::try_lease(dir, &self.shared)? {
-                reclaimed = Reclaimed { slots: reclaimed.slots + 1, bytes: reclaimed.bytes + files::size(&slot.dir) };
+                reclaimed = Reclaimed {
+                    slots: reclaimed.slots + 1,
+                    bytes: reclaimed.bytes + files::size(&slot.dir),
+                };
                 // These vouch for the rest, so they go first.
                 files::remove(&slot.path("key"))?;
                 files::remove(&slot.path("history.git/tip"))?;
@@ -147,7 +194,9 @@ impl Slots {
             }
         }
         let shared = files::entries(&self.shared).unwrap_or_default().into_iter();
-        for (name, meta) in shared.filter(|(name, meta)| meta.nlink() == 1 && files::is_named_by_id(name.as_ref())) {
+        for (name, meta) in
+            shared.filter(|(name, meta)| meta.nlink() == 1 && files::is_named_by_id(name.as_ref()))
+        {
             reclaimed.bytes += meta.len();
             files::remove(&self.shared.join(name))?;
         }

@@ -48,44 +48,91 @@ impl Repo {
             Some(head) => self.files(head).await?,
             None => self.loose_files(&[]).await?.0,
         };
-        Ok(Contents { repo: self, head, files })
+        Ok(Contents {
+            repo: self,
+            head,
+            files,
+        })
     }
 
     /// HEAD, or else a snapshot without the paths in `apart`.
     pub async fn seed(&self, apart: &[PathBuf]) -> Result<Seed> {
         if let Some(commit) = self.resolve("HEAD").await? {
-            return Ok(Seed { commit, snapshot: None });
+            return Ok(Seed {
+                commit,
+                snapshot: None,
+            });
         }
-        let ((mut kept, mut left_out), (git, _scratch)) = (self.loose_files(apart).await?, self.git.with_own_index()?);
+        let ((mut kept, mut left_out), (git, _scratch)) =
+            (self.loose_files(apart).await?, self.git.with_own_index()?);
         // `nohup greenlit serve` leaves such a file, and a worker gets all that is in a snapshot.
         let has_token = |file: PathBuf| {
-            !file.is_symlink() && file.is_file() && fs::read(file).is_ok_and(|bytes| holds_panel_token(&bytes))
+            !file.is_symlink()
+                && file.is_file()
+                && fs::read(file).is_ok_and(|bytes| holds_panel_token(&bytes))
         };
         left_out.extend(kept.extract_if(.., |path| has_token(self.root().join(path))));
-        git.bytes(&["update-index", "--add", "-z", "--stdin"], &nul_separated(kept)).await?;
+        git.bytes(
+            &["update-index", "--add", "-z", "--stdin"],
+            &nul_separated(kept),
+        )
+        .await?;
         let (tree, epoch) = (git.id(&["write-tree"], b"").await?, "@0 +0000");
-        let git = git.acting_as(&Identity::own()).with("GIT_AUTHOR_DATE", epoch).with("GIT_COMMITTER_DATE", epoch);
-        let commit = git.id(&["commit-tree", "--no-gpg-sign", tree.as_str()], b"The files as they were\n").await?;
-        Ok(Seed { commit, snapshot: Some(left_out) })
+        let git = git
+            .acting_as(&Identity::own())
+            .with("GIT_AUTHOR_DATE", epoch)
+            .with("GIT_COMMITTER_DATE", epoch);
+        let commit = git
+            .id(
+                &["commit-tree", "--no-gpg-sign", tree.as_str()],
+                b"The files as they were\n",
+            )
+            .await?;
+        Ok(Seed {
+            commit,
+            snapshot: Some(left_out),
+        })
     }
 
     /// The files to keep, and those to leave out. Without a commit, there is often no `.gitignore` either.
     async fn loose_files(&self, apart: &[PathBuf]) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
-        let mut args = vec!["ls-files", "-z", "--cached", "--others", "--exclude-standard"];
+        let mut args = vec![
+            "ls-files",
+            "-z",
+            "--cached",
+            "--others",
+            "--exclude-standard",
+        ];
         args.extend(ignores::ALWAYS.lines().flat_map(|pattern| ["-x", pattern]));
-        let mut paths: Vec<PathBuf> = records(&self.git.bytes(&args, b"").await?).map(path_of).collect();
-        let marks = paths.iter().filter(|path| MARKS_OF_OUTPUT.iter().any(|mark| path.ends_with(mark)));
-        let output = marks.filter_map(|mark| mark.parent()).filter(|dir| *dir != Path::new("")).map(Path::to_owned);
-        let (output, apart) =
-            (output.collect::<Vec<_>>(), apart.iter().filter_map(|path| path.strip_prefix(self.root()).ok()));
+        let mut paths: Vec<PathBuf> = records(&self.git.bytes(&args, b"").await?)
+            .map(path_of)
+            .collect();
+        let marks = paths
+            .iter()
+            .filter(|path| MARKS_OF_OUTPUT.iter().any(|mark| path.ends_with(mark)));
+        let output = marks
+            .filter_map(|mark| mark.parent())
+            .filter(|dir| *dir != Path::new(""))
+            .map(Path::to_owned);
+        let (output, apart) = (
+            output.collect::<Vec<_>>(),
+            apart
+                .iter()
+                .filter_map(|path| path.strip_prefix(self.root()).ok()),
+        );
         let apart: Vec<&Path> = apart.chain(output.iter().map(PathBuf::as_path)).collect();
         paths.retain(|path| !apart.iter().any(|apart| path.starts_with(apart)));
 
         let (mut kept, mut left_out, mut bytes) = (Vec::new(), Vec::new(), 0);
         for path in paths {
-            let Ok(meta) = self.root().join(&path).symlink_metadata() else { continue };
+            let Ok(meta) = self.root().join(&path).symlink_metadata() else {
+                continue;
+            };
             // git lists a nested repository as one folder.
-            if meta.is_dir() || meta.len() > LARGEST_FILE || dotenv::is_private(&path.to_string_lossy()) {
+            if meta.is_dir()
+                || meta.len() > LARGEST_FILE
+                || dotenv::is_private(&path.to_string_lossy())
+            {
                 left_out.push(path);
                 continue;
             }

@@ -18,9 +18,15 @@ pub struct Submodule {
 }
 
 fn links(files: &Listing) -> Vec<(PathBuf, ObjectId)> {
-    let links =
-        files.iter().filter(|(_, entry)| entry.is_submodule()).map(|(path, entry)| (path.clone(), entry.id.clone()));
-    if files.contains_key(".gitmodules") { links.collect() } else { Vec::new() }
+    let links = files
+        .iter()
+        .filter(|(_, entry)| entry.is_submodule())
+        .map(|(path, entry)| (path.clone(), entry.id.clone()));
+    if files.contains_key(".gitmodules") {
+        links.collect()
+    } else {
+        Vec::new()
+    }
 }
 
 impl Repo {
@@ -36,10 +42,16 @@ impl Repo {
                 let source = self.source_of(&path, &commit).await?;
                 if let Some(source) = &source {
                     level.extend(
-                        links(&source.list(&commit).await?).into_iter().map(|(inner, id)| (path.join(inner), id)),
+                        links(&source.list(&commit).await?)
+                            .into_iter()
+                            .map(|(inner, id)| (path.join(inner), id)),
                     );
                 }
-                all.push(Submodule { path, commit, source });
+                all.push(Submodule {
+                    path,
+                    commit,
+                    source,
+                });
             }
         }
         Ok(all)
@@ -52,7 +64,11 @@ impl Repo {
             let git = self.git.in_dir(&dir).with("GIT_DIR", dir.join(".git"));
             // A link could lead to any other repository of the user's.
             if dir.canonicalize().is_ok_and(|real| real == dir)
-                && git.output(&["cat-file", "-e", commit.as_str()], b"").await?.status.success()
+                && git
+                    .output(&["cat-file", "-e", commit.as_str()], b"")
+                    .await?
+                    .status
+                    .success()
             {
                 return Ok(Some(git));
             }
@@ -64,7 +80,8 @@ impl Repo {
 impl Workspace {
     pub(crate) async fn fill_submodules(&self) -> Result<()> {
         files::make_empty(&self.slot.path("modules"))?;
-        self.fill(self.repo.submodules(&self.baseline).await?, "modules").await
+        self.fill(self.repo.submodules(&self.baseline).await?, "modules")
+            .await
     }
 
     /// git leaves a submodule's folder as it is, whatever a commit does to it.
@@ -75,24 +92,44 @@ impl Workspace {
                 self.take_away(path)?;
             }
             moved.extend(
-                now.get(path).filter(|entry| entry.is_submodule()).map(|entry| (path.to_owned(), entry.id.clone())),
+                now.get(path)
+                    .filter(|entry| entry.is_submodule())
+                    .map(|entry| (path.to_owned(), entry.id.clone())),
             );
         }
-        self.fill(self.repo.with_nested(moved).await?, "run.git/modules").await
+        self.fill(self.repo.with_nested(moved).await?, "run.git/modules")
+            .await
     }
 
     /// Each gets a git directory with that one commit, whose objects are kept under `store`.
     async fn fill(&self, submodules: Vec<Submodule>, store: &str) -> Result<()> {
-        for Submodule { path, commit, source } in submodules {
+        for Submodule {
+            path,
+            commit,
+            source,
+        } in submodules
+        {
             let Some(source) = source else { continue };
-            let own = self.slot.path(store).join(Digest::of(format!("{path:?}{commit}")).short());
+            let own = self
+                .slot
+                .path(store)
+                .join(Digest::of(format!("{path:?}{commit}")).short());
             history::lay_out(&own, &commit, None, "")?;
             fs::write(own.join("shallow"), format!("{commit}\n")).at(&own)?;
             let (git, dir) = (self.git.isolated(&own), self.tree().join(&path));
-            source.send(&format!("--shallow {commit}\n{commit}\n"), &git, &["index-pack", "--stdin"]).await?;
+            source
+                .send(
+                    &format!("--shallow {commit}\n{commit}\n"),
+                    &git,
+                    &["index-pack", "--stdin"],
+                )
+                .await?;
             files::clear_way(&self.tree(), &path)?;
             fs::create_dir(&dir).at(&dir)?;
-            git.in_dir(&dir).with("GIT_WORK_TREE", &dir).text(&["read-tree", "--reset", "-u", commit.as_str()]).await?;
+            git.in_dir(&dir)
+                .with("GIT_WORK_TREE", &dir)
+                .text(&["read-tree", "--reset", "-u", commit.as_str()])
+                .await?;
             history::lay_out_for_tree(&dir, &commit, &own, &own.join("index"))?;
         }
         Ok(())

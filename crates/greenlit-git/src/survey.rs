@@ -62,10 +62,19 @@ type Tracked<'a> = HashMap<&'a OsStr, bool>;
 impl Survey {
     pub fn run(&self, manifest: &Manifest) -> Result<Found> {
         files::open_up(&self.tree, &self.tree.symlink_metadata().at(&self.tree)?)?;
-        let mut tracked: Tracked<'_> =
-            self.tracked.iter().map(|(path, entry)| (path.as_os_str(), entry.is_submodule())).collect();
-        let Seen { present, written, left_out } = self.folder(&tracked, Path::new(""), manifest.child("tree"), None)?;
-        present.into_iter().for_each(|path| _ = tracked.remove(path));
+        let mut tracked: Tracked<'_> = self
+            .tracked
+            .iter()
+            .map(|(path, entry)| (path.as_os_str(), entry.is_submodule()))
+            .collect();
+        let Seen {
+            present,
+            written,
+            left_out,
+        } = self.folder(&tracked, Path::new(""), manifest.child("tree"), None)?;
+        present
+            .into_iter()
+            .for_each(|path| _ = tracked.remove(path));
         Ok(Found {
             deleted: tracked.into_keys().map(PathBuf::from).collect(),
             written,
@@ -96,23 +105,38 @@ impl Survey {
             } else {
                 seen.present.extend(entry.map(|(name, _)| name));
                 if !warm.is_some_and(|warm| warm.is_unchanged(&meta)) {
-                    self.file(&mut seen, (path, &meta), entry.is_some(), warm.is_some(), excluded)?;
+                    self.file(
+                        &mut seen,
+                        (path, &meta),
+                        entry.is_some(),
+                        warm.is_some(),
+                        excluded,
+                    )?;
                 }
             }
         }
         let below = folders.par_iter().map(|(path, meta, warm, is_submodule)| {
             let excluded = match is_submodule {
                 true => Some((Exclusion::NestedRepository, path.as_path())),
-                false => excluded.or_else(|| self.exclusion_of_folder(path, *warm).map(|why| (why, path.as_path()))),
+                false => excluded.or_else(|| {
+                    self.exclusion_of_folder(path, *warm)
+                        .map(|why| (why, path.as_path()))
+                }),
             };
             if path.as_os_str().len() > LONGEST_PATH && !self.holds_tracked(path) {
                 let (why, name) = excluded.unwrap_or((Exclusion::Unfit, path));
-                return Ok(Seen { left_out: vec![(name.join(""), why)], ..Seen::default() });
+                return Ok(Seen {
+                    left_out: vec![(name.join(""), why)],
+                    ..Seen::default()
+                });
             }
             files::open_up(&self.tree.join(path), meta)?;
             self.folder(tracked, path, *warm, excluded)
         });
-        Ok(below.collect::<Result<Vec<_>>>()?.into_iter().fold(seen, Seen::and))
+        Ok(below
+            .collect::<Result<Vec<_>>>()?
+            .into_iter()
+            .fold(seen, Seen::and))
     }
 
     fn holds_tracked(&self, dir: &Path) -> bool {
@@ -127,7 +151,12 @@ impl Survey {
         } else if warm.is_some() && !self.was_tracked(path) {
             Some(Exclusion::SetupOutput)
         } else {
-            self.tree.join(path).join(".git").symlink_metadata().is_ok().then_some(Exclusion::NestedRepository)
+            self.tree
+                .join(path)
+                .join(".git")
+                .symlink_metadata()
+                .is_ok()
+                .then_some(Exclusion::NestedRepository)
         }
     }
 
@@ -148,13 +177,16 @@ impl Survey {
             Some((why, folder)) if !tracked => {
                 // Once for a row of them: a build's output can be very many files.
                 let folder = (folder.join(""), why);
-                seen.left_out.extend((seen.left_out.last() != Some(&folder)).then_some(folder));
+                seen.left_out
+                    .extend((seen.left_out.last() != Some(&folder)).then_some(folder));
                 return Ok(());
             }
             _ if !tracked && self.ignores.matches(&path, false) => Exclusion::Ignored,
             _ if !tracked && in_warm && !self.was_tracked(&path) => Exclusion::SetupOutput,
             _ if !tracked && !self.scope.matches(&path) => Exclusion::OutOfScope,
-            _ if !(meta.is_file() || meta.is_symlink()) || meta.len() > LARGEST_FILE => Exclusion::Unfit,
+            _ if !(meta.is_file() || meta.is_symlink()) || meta.len() > LARGEST_FILE => {
+                Exclusion::Unfit
+            }
             _ if self.leaks(&path, meta)? => Exclusion::Secret,
             _ => {
                 files::open_up(&self.tree.join(&path), meta)?;
@@ -175,8 +207,13 @@ impl Survey {
             Err(_) => fs::read(file),
         };
         files::open_up(&self.tree.join(path), meta)?;
-        let old = self.at_baseline.contains_key(path).then(|| content(self.warm.join(path)).ok()).flatten();
+        let old = self
+            .at_baseline
+            .contains_key(path)
+            .then(|| content(self.warm.join(path)).ok())
+            .flatten();
         let new = content(self.tree.join(path)).at(path)?;
-        Ok(self.secrets.added(&old.unwrap_or_default(), &new) || self.secrets.are_in(path.as_os_str().as_bytes()))
+        Ok(self.secrets.added(&old.unwrap_or_default(), &new)
+            || self.secrets.are_in(path.as_os_str().as_bytes()))
     }
 }

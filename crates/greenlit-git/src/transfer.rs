@@ -45,15 +45,26 @@ pub enum Part {
 }
 
 fn bad(said: &str) -> Error {
-    Error::Git { verb: "bundle".into(), said: said.into() }
+    Error::Git {
+        verb: "bundle".into(),
+        said: said.into(),
+    }
 }
 
 fn boundary_of(git_dir: &Path) -> BTreeSet<ObjectId> {
-    fs::read_to_string(git_dir.join("shallow")).unwrap_or_default().lines().filter_map(|id| id.parse().ok()).collect()
+    fs::read_to_string(git_dir.join("shallow"))
+        .unwrap_or_default()
+        .lines()
+        .filter_map(|id| id.parse().ok())
+        .collect()
 }
 
 fn add_to_boundary(git_dir: &Path, more: impl IntoIterator<Item = ObjectId>) -> Result<()> {
-    let all: String = boundary_of(git_dir).into_iter().chain(more).map(|id| format!("{id}\n")).collect();
+    let all: String = boundary_of(git_dir)
+        .into_iter()
+        .chain(more)
+        .map(|id| format!("{id}\n"))
+        .collect();
     let all: BTreeSet<&str> = all.split_inclusive('\n').collect();
     if all.is_empty() {
         Ok(())
@@ -63,14 +74,30 @@ fn add_to_boundary(git_dir: &Path, more: impl IntoIterator<Item = ObjectId>) -> 
 }
 
 /// `git bundle create` wants a ref for each commit, refuses to be empty, and cannot cut a history off.
-async fn write_bundle(git: &Git, file: &Path, refs: &str, had: &[ObjectId], cut: Option<&ObjectId>) -> Result<()> {
-    let tips: Vec<&str> = refs.lines().filter_map(|line| line.split(' ').next()).collect();
-    let format = if tips.first().is_some_and(|id| id.len() == 64) { "sha256" } else { "sha1" };
+async fn write_bundle(
+    git: &Git,
+    file: &Path,
+    refs: &str,
+    had: &[ObjectId],
+    cut: Option<&ObjectId>,
+) -> Result<()> {
+    let tips: Vec<&str> = refs
+        .lines()
+        .filter_map(|line| line.split(' ').next())
+        .collect();
+    let format = if tips.first().is_some_and(|id| id.len() == 64) {
+        "sha256"
+    } else {
+        "sha1"
+    };
     let needs: String = had.iter().map(|id| format!("-{id}\n")).collect();
     let mut out = File::create(file).at(file)?;
-    out.write_all(format!("{HEAD_OF_A_BUNDLE}@object-format={format}\n{needs}{refs}\n").as_bytes()).at(file)?;
+    out.write_all(format!("{HEAD_OF_A_BUNDLE}@object-format={format}\n{needs}{refs}\n").as_bytes())
+        .at(file)?;
     let cut = cut.iter().map(|id| format!("--shallow {id}\n"));
-    let revs = cut.chain(tips.iter().map(|id| format!("{id}\n"))).chain(had.iter().map(|id| format!("^{id}\n")));
+    let revs = cut
+        .chain(tips.iter().map(|id| format!("{id}\n")))
+        .chain(had.iter().map(|id| format!("^{id}\n")));
     git.pack_into(&revs.collect::<String>(), out).await
 }
 
@@ -85,12 +112,19 @@ async fn read_bundle(git: &Git, file: &Path, receiver: &[&str]) -> Result<Vec<(O
     }
     opened.seek(SeekFrom::Start(head.len() as u64)).at(file)?;
     git.reading(receiver, opened).await?;
-    let refs = head.lines().filter(|line| !line.starts_with(['#', '@', '-'])).filter_map(|line| line.split_once(' '));
-    refs.map(|(id, name)| Ok((parse_id("bundle", id.as_bytes())?, name.to_owned()))).collect()
+    let refs = head
+        .lines()
+        .filter(|line| !line.starts_with(['#', '@', '-']))
+        .filter_map(|line| line.split_once(' '));
+    refs.map(|(id, name)| Ok((parse_id("bundle", id.as_bytes())?, name.to_owned())))
+        .collect()
 }
 
 fn seed_refs(commits: &[ObjectId]) -> String {
-    commits.iter().map(|id| format!("{id} {SEEDS}/{id}\n")).collect()
+    commits
+        .iter()
+        .map(|id| format!("{id} {SEEDS}/{id}\n"))
+        .collect()
 }
 
 impl Repo {
@@ -98,7 +132,11 @@ impl Repo {
     pub async fn as_original(&self, baseline: &ObjectId) -> Original {
         let mut boundary = boundary_of(self.common_dir());
         // A clone that is deepened gets another copy, in which to have a commit means what it does now.
-        let id = format!("{} {boundary:?} {}", self.id(), self.settings.promisor.is_some());
+        let id = format!(
+            "{} {boundary:?} {}",
+            self.id(),
+            self.settings.promisor.is_some()
+        );
         boundary.extend(self.settings.promisor.as_ref().map(|_| baseline.clone()));
         Original {
             id: Digest::of(id),
@@ -112,20 +150,42 @@ impl Repo {
     }
 
     /// The history of these commits and no other, but for what a copy says that it has. The first is the baseline.
-    pub async fn write_seeds(&self, commits: &[ObjectId], theirs: &[ObjectId], file: &Path) -> Result<()> {
+    pub async fn write_seeds(
+        &self,
+        commits: &[ObjectId],
+        theirs: &[ObjectId],
+        file: &Path,
+    ) -> Result<()> {
         let (baseline, is_partial) = (&commits[0], self.settings.promisor.is_some());
         // Where a history is cut off, to have a commit is not to have those before it.
-        let theirs = theirs.iter().filter(|id| *id == baseline || !(is_partial || self.is_shallow()));
-        let asked: String = theirs.take(SEEDS_KEPT).map(|id| format!("{id}\n")).collect();
-        let found = self.git.bytes(&["cat-file", "--batch-check=%(objectname)"], asked.as_bytes()).await?;
-        let had: Vec<ObjectId> = String::from_utf8_lossy(&found).lines().filter_map(|id| id.parse().ok()).collect();
-        let refs = seed_refs(commits) + &String::from_utf8_lossy(&history::tags(self, baseline, is_partial).await?);
+        let theirs = theirs
+            .iter()
+            .filter(|id| *id == baseline || !(is_partial || self.is_shallow()));
+        let asked: String = theirs
+            .take(SEEDS_KEPT)
+            .map(|id| format!("{id}\n"))
+            .collect();
+        let found = self
+            .git
+            .bytes(
+                &["cat-file", "--batch-check=%(objectname)"],
+                asked.as_bytes(),
+            )
+            .await?;
+        let had: Vec<ObjectId> = String::from_utf8_lossy(&found)
+            .lines()
+            .filter_map(|id| id.parse().ok())
+            .collect();
+        let refs = seed_refs(commits)
+            + &String::from_utf8_lossy(&history::tags(self, baseline, is_partial).await?);
         write_bundle(&self.git, file, &refs, &had, is_partial.then_some(baseline)).await
     }
 
     /// Takes the objects of a bundle from a copy, hashed and checked again, and moves no ref.
     pub async fn take_work(&self, file: &Path) -> Result<()> {
-        read_bundle(&self.git, file, &["unpack-objects", "-q", "--strict"]).await.map(drop)
+        read_bundle(&self.git, file, &["unpack-objects", "-q", "--strict"])
+            .await
+            .map(drop)
     }
 
     /// Those of these commits' parts that it has. A partial clone fetches the commits' files first.
@@ -134,11 +194,19 @@ impl Repo {
         for commit in commits {
             self.fetch_promised(commit).await?;
             let submodules = self.submodules(commit).await?.into_iter();
-            let submodules = submodules.filter(|one| one.source.is_some() && one.path.to_str().is_some());
-            parts.extend(submodules.map(|one| Part::Submodule { path: one.path, commit: one.commit }));
+            let submodules =
+                submodules.filter(|one| one.source.is_some() && one.path.to_str().is_some());
+            parts.extend(submodules.map(|one| Part::Submodule {
+                path: one.path,
+                commit: one.commit,
+            }));
             if let Some(objects) = &self.settings.lfs {
                 let pointers = self.git.pointers(commit).await?.into_values();
-                parts.extend(pointers.filter(|pointer| pointer.is_in(objects)).map(Part::LargeFile));
+                parts.extend(
+                    pointers
+                        .filter(|pointer| pointer.is_in(objects))
+                        .map(Part::LargeFile),
+                );
             }
         }
         Ok(parts)
@@ -147,7 +215,11 @@ impl Repo {
     pub async fn has_part(&self, part: &Part) -> Result<bool> {
         Ok(match part {
             Part::Submodule { path, commit } => self.source_of(path, commit).await?.is_some(),
-            Part::LargeFile(pointer) => self.settings.lfs.as_ref().is_some_and(|objects| pointer.is_in(objects)),
+            Part::LargeFile(pointer) => self
+                .settings
+                .lfs
+                .as_ref()
+                .is_some_and(|objects| pointer.is_in(objects)),
         })
     }
 
@@ -155,9 +227,14 @@ impl Repo {
     pub async fn file_of(&self, part: &Part, spare: &Path) -> Result<PathBuf> {
         match part {
             Part::Submodule { path, commit } => {
-                let source = self.source_of(path, commit).await?.ok_or_else(|| bad("a submodule has gone"))?;
+                let source = self
+                    .source_of(path, commit)
+                    .await?
+                    .ok_or_else(|| bad("a submodule has gone"))?;
                 let commits = std::slice::from_ref(commit);
-                write_bundle(&source, spare, &seed_refs(commits), &[], Some(commit)).await.map(|()| spare.to_owned())
+                write_bundle(&source, spare, &seed_refs(commits), &[], Some(commit))
+                    .await
+                    .map(|()| spare.to_owned())
             }
             Part::LargeFile(pointer) => Ok(pointer.place(self.large_objects()?)),
         }
@@ -175,17 +252,27 @@ impl Repo {
                     history::lay_out(&dir, commit, None, "")?;
                 }
                 add_to_boundary(&dir, [commit.clone()])?;
-                read_bundle(&self.git.isolated(&dir), file, &["index-pack", "--stdin"]).await.map(drop)
+                read_bundle(&self.git.isolated(&dir), file, &["index-pack", "--stdin"])
+                    .await
+                    .map(drop)
             }
             Part::LargeFile(pointer) => {
-                let (pointer, file, place) = (pointer.clone(), file.to_owned(), pointer.place(self.large_objects()?));
+                let (pointer, file, place) = (
+                    pointer.clone(),
+                    file.to_owned(),
+                    pointer.place(self.large_objects()?),
+                );
                 blocking(move || {
                     if !pointer.is_for(&file)? {
                         return Err(bad("a large file is not the one that its pointer names"));
                     }
                     let dir = place.parent().unwrap_or(&place);
-                    let copy = fs::create_dir_all(dir).and_then(|()| tempfile::NamedTempFile::new_in(dir)).at(dir)?;
-                    fs::copy(&file, &copy).at(dir).and_then(|_| copy.persist(&place).map(drop).at(&place))
+                    let copy = fs::create_dir_all(dir)
+                        .and_then(|()| tempfile::NamedTempFile::new_in(dir))
+                        .at(dir)?;
+                    fs::copy(&file, &copy)
+                        .at(dir)
+                        .and_then(|_| copy.persist(&place).map(drop).at(&place))
                 })
                 .await
             }
@@ -193,13 +280,25 @@ impl Repo {
     }
 
     fn large_objects(&self) -> Result<&Path> {
-        self.settings.lfs.as_deref().ok_or_else(|| bad("this repository does not use Git LFS"))
+        self.settings
+            .lfs
+            .as_deref()
+            .ok_or_else(|| bad("this repository does not use Git LFS"))
     }
 
     /// This machine's copy of a repository, under `copies`. It has no files, and at first no commit.
-    pub async fn copy_of(original: &Original, like: &ObjectId, copies: &Path, variables: &Variables) -> Result<Self> {
-        let root = copies.join(Digest::of(format!("{} {}", original.id, like.as_str().len())).short());
-        let (_turn, dir) = (files::lock(&root.with_extension("lock")).await?, root.join(".git"));
+    pub async fn copy_of(
+        original: &Original,
+        like: &ObjectId,
+        copies: &Path,
+        variables: &Variables,
+    ) -> Result<Self> {
+        let root =
+            copies.join(Digest::of(format!("{} {}", original.id, like.as_str().len())).short());
+        let (_turn, dir) = (
+            files::lock(&root.with_extension("lock")).await?,
+            root.join(".git"),
+        );
         if !dir.join("HEAD").exists() {
             history::lay_out(&dir, like, None, "")?;
         }
@@ -223,8 +322,19 @@ impl Repo {
 
     /// The commits that a copy was last given, newest first.
     pub async fn seeds(&self) -> Result<Vec<ObjectId>> {
-        let seeds = self.git.text(&["for-each-ref", "--sort=-committerdate", "--format=%(objectname)", SEEDS]).await?;
-        seeds.lines().map(|id| parse_id("for-each-ref", id.as_bytes())).collect()
+        let seeds = self
+            .git
+            .text(&[
+                "for-each-ref",
+                "--sort=-committerdate",
+                "--format=%(objectname)",
+                SEEDS,
+            ])
+            .await?;
+        seeds
+            .lines()
+            .map(|id| parse_id("for-each-ref", id.as_bytes()))
+            .collect()
     }
 
     /// Takes a bundle from the original into a copy. git drops what no run has needed for two weeks.
@@ -232,39 +342,87 @@ impl Repo {
         let _turn = self.turn().await?;
         let refs = read_bundle(&self.git, file, &["index-pack", "--stdin"]).await?;
         self.drop_stale_tags(&refs).await?;
-        let old =
-            self.seeds().await?.into_iter().skip(SEEDS_KEPT - 8).filter(|old| refs.iter().all(|(id, _)| id != old));
-        let wanted = refs.iter().filter(|(_, name)| name.starts_with(SEEDS) || name.starts_with("refs/tags/"));
+        let old = self
+            .seeds()
+            .await?
+            .into_iter()
+            .skip(SEEDS_KEPT - 8)
+            .filter(|old| refs.iter().all(|(id, _)| id != old));
+        let wanted = refs
+            .iter()
+            .filter(|(_, name)| name.starts_with(SEEDS) || name.starts_with("refs/tags/"));
         let updates = wanted.map(|(id, name)| format!("update {name}\0{id}\0\0"));
-        let orders: String = updates.chain(old.map(|id| format!("delete {SEEDS}/{id}\0\0"))).collect();
-        self.git.bytes(&["update-ref", "-z", "--stdin"], orders.as_bytes()).await?;
-        let tidy = ["-c", "gc.auto=6700", "-c", "gc.autoDetach=false", "gc", "--auto", "--quiet"];
+        let orders: String = updates
+            .chain(old.map(|id| format!("delete {SEEDS}/{id}\0\0")))
+            .collect();
+        self.git
+            .bytes(&["update-ref", "-z", "--stdin"], orders.as_bytes())
+            .await?;
+        let tidy = [
+            "-c",
+            "gc.auto=6700",
+            "-c",
+            "gc.autoDetach=false",
+            "gc",
+            "--auto",
+            "--quiet",
+        ];
         self.git.output(&tidy, b"").await.map(drop)
     }
 
     /// Those that the baseline would have and the original does not, and those whose names are in the way of its own.
     async fn drop_stale_tags(&self, refs: &[(ObjectId, String)]) -> Result<()> {
-        let Some((baseline, _)) = refs.first() else { return Ok(()) };
-        let list = async |only: &str| self.git.text(&["for-each-ref", only, "--format=%(refname)", "refs/tags"]).await;
-        let (all, merged) = (list("--sort=refname").await?, list(&format!("--merged={baseline}")).await?);
+        let Some((baseline, _)) = refs.first() else {
+            return Ok(());
+        };
+        let list = async |only: &str| {
+            self.git
+                .text(&["for-each-ref", only, "--format=%(refname)", "refs/tags"])
+                .await
+        };
+        let (all, merged) = (
+            list("--sort=refname").await?,
+            list(&format!("--merged={baseline}")).await?,
+        );
         let given: BTreeSet<&Path> = refs.iter().map(|(_, name)| Path::new(name)).collect();
         let is_in_the_way = |name: &&str| {
             let (name, mut after) = (Path::new(name), given.range(Path::new(name)..));
             name.ancestors().any(|above| given.contains(above))
                 || after.next().is_some_and(|next| next.starts_with(name))
         };
-        let stale =
-            merged.lines().chain(all.lines().filter(is_in_the_way)).filter(|name| !given.contains(Path::new(name)));
-        let orders: String = BTreeSet::from_iter(stale).iter().map(|name| format!("delete {name}\0\0")).collect();
+        let stale = merged
+            .lines()
+            .chain(all.lines().filter(is_in_the_way))
+            .filter(|name| !given.contains(Path::new(name)));
+        let orders: String = BTreeSet::from_iter(stale)
+            .iter()
+            .map(|name| format!("delete {name}\0\0"))
+            .collect();
         if orders.is_empty() {
             Ok(())
         } else {
-            self.git.bytes(&["update-ref", "-z", "--stdin"], orders.as_bytes()).await.map(drop)
+            self.git
+                .bytes(&["update-ref", "-z", "--stdin"], orders.as_bytes())
+                .await
+                .map(drop)
         }
     }
 
     /// What a copy has made on top of the commits that it was given.
-    pub async fn write_work(&self, commit: &ObjectId, branch: &str, given: &[ObjectId], file: &Path) -> Result<()> {
-        write_bundle(&self.git, file, &format!("{commit} refs/heads/{branch}\n"), given, None).await
+    pub async fn write_work(
+        &self,
+        commit: &ObjectId,
+        branch: &str,
+        given: &[ObjectId],
+        file: &Path,
+    ) -> Result<()> {
+        write_bundle(
+            &self.git,
+            file,
+            &format!("{commit} refs/heads/{branch}\n"),
+            given,
+            None,
+        )
+        .await
     }
 }

@@ -28,7 +28,10 @@ impl Workspace {
     }
 
     pub async fn list(&self, commit: &ObjectId) -> Result<Listing> {
-        let baseline = (self.baseline.clone(), self.repo.listing(&self.baseline).await?);
+        let baseline = (
+            self.baseline.clone(),
+            self.repo.listing(&self.baseline).await?,
+        );
         if *commit == self.baseline {
             Ok(baseline.1)
         } else {
@@ -38,9 +41,20 @@ impl Workspace {
 
     /// The content of each path, or `None` where the listing has no plain file.
     pub async fn read(&self, files: &Listing, paths: &[&Path]) -> Result<Vec<Option<Vec<u8>>>> {
-        let ids: Vec<_> =
-            paths.iter().map(|path| files.get(*path).filter(|entry| entry.is_file()).map(|entry| &entry.id)).collect();
-        let mut blobs = self.git.blobs(&ids.iter().copied().flatten().collect::<Vec<_>>()).await?.into_iter();
+        let ids: Vec<_> = paths
+            .iter()
+            .map(|path| {
+                files
+                    .get(*path)
+                    .filter(|entry| entry.is_file())
+                    .map(|entry| &entry.id)
+            })
+            .collect();
+        let mut blobs = self
+            .git
+            .blobs(&ids.iter().copied().flatten().collect::<Vec<_>>())
+            .await?
+            .into_iter();
         Ok(ids.iter().map(|id| id.and_then(|_| blobs.next())).collect())
     }
 
@@ -50,8 +64,17 @@ impl Workspace {
 
     /// The files of a commit that hold this text.
     pub async fn files_holding(&self, commit: &ObjectId, text: &str) -> Result<Vec<PathBuf>> {
-        let found = self.git.output(&["grep", "-l", "-z", "-I", "-F", "-e", text, commit.as_str()], b"").await?;
-        Ok(records(&found.stdout).filter_map(|record| record.get(commit.as_str().len() + 1..)).map(path_of).collect())
+        let found = self
+            .git
+            .output(
+                &["grep", "-l", "-z", "-I", "-F", "-e", text, commit.as_str()],
+                b"",
+            )
+            .await?;
+        Ok(records(&found.stdout)
+            .filter_map(|record| record.get(commit.as_str().len() + 1..))
+            .map(path_of)
+            .collect())
     }
 
     /// The files of the newest commits, the most often changed first, each with how often and its newest subject.
@@ -77,7 +100,13 @@ impl Workspace {
         }
         let mut churn: Vec<_> = counts
             .into_iter()
-            .map(|(path, (count, subject))| (path_of(path), count, String::from_utf8_lossy(subject).into()))
+            .map(|(path, (count, subject))| {
+                (
+                    path_of(path),
+                    count,
+                    String::from_utf8_lossy(subject).into(),
+                )
+            })
             .collect();
         churn.sort_by_key(|(_, count, _)| std::cmp::Reverse(*count));
         Ok(churn)
@@ -94,19 +123,40 @@ impl Workspace {
             let (list, mode, id) = match edit {
                 Edit::Remove => (&mut removals, 0, base.clone()),
                 Edit::Entry(entry) => (&mut additions, entry.mode, entry.id.clone()),
-                Edit::Content(bytes) => {
-                    (&mut additions, 0o100_644, git.id(&["hash-object", "-w", "--stdin"], bytes).await?)
-                }
+                Edit::Content(bytes) => (
+                    &mut additions,
+                    0o100_644,
+                    git.id(&["hash-object", "-w", "--stdin"], bytes).await?,
+                ),
             };
             list.extend(TreeEntry { mode, id }.index_info(path));
         }
-        git.bytes(&["update-index", "--add", "--replace", "-z", "--index-info"], &[removals, additions].concat())
-            .await?;
-        self.git.commit(&git.id(&["write-tree"], b"").await?, &self.baseline, "Work\n", &Identity::own()).await
+        git.bytes(
+            &["update-index", "--add", "--replace", "-z", "--index-info"],
+            &[removals, additions].concat(),
+        )
+        .await?;
+        self.git
+            .commit(
+                &git.id(&["write-tree"], b"").await?,
+                &self.baseline,
+                "Work\n",
+                &Identity::own(),
+            )
+            .await
     }
 
     pub async fn patch(&self, from: &ObjectId, to: &ObjectId) -> Result<String> {
-        self.git.text(&["-c", "core.quotePath=false", "diff-tree", "-p", from.as_str(), to.as_str()]).await
+        self.git
+            .text(&[
+                "-c",
+                "core.quotePath=false",
+                "diff-tree",
+                "-p",
+                from.as_str(),
+                to.as_str(),
+            ])
+            .await
     }
 
     /// The lines that a file has gained. It is read as text whatever it holds, so a NUL byte hides nothing.
@@ -115,14 +165,32 @@ impl Workspace {
             Some(old) => old.id.clone(),
             None => self.git.id(&["hash-object", "-w", "--stdin"], b"").await?,
         };
-        let patch = self.git.text(&["diff", "--text", "--unified=0", old.as_str(), new.id.as_str()]).await?;
+        let patch = self
+            .git
+            .text(&[
+                "diff",
+                "--text",
+                "--unified=0",
+                old.as_str(),
+                new.id.as_str(),
+            ])
+            .await?;
         let (mut lines, mut number) = (Vec::new(), 0);
         for line in patch.lines().skip_while(|line| !line.starts_with("@@")) {
             if let Some(text) = line.strip_prefix('+') {
-                lines.push(Line { number, text: text.trim_end_matches('\r').to_owned() });
+                lines.push(Line {
+                    number,
+                    text: text.trim_end_matches('\r').to_owned(),
+                });
                 number += 1;
-            } else if let Some((_, range)) = line.split_once(" +").filter(|_| line.starts_with("@@")) {
-                number = range.split([',', ' ']).next().and_then(|start| start.parse().ok()).unwrap_or(0);
+            } else if let Some((_, range)) =
+                line.split_once(" +").filter(|_| line.starts_with("@@"))
+            {
+                number = range
+                    .split([',', ' '])
+                    .next()
+                    .and_then(|start| start.parse().ok())
+                    .unwrap_or(0);
             }
         }
         Ok(lines)

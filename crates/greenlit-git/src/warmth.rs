@@ -27,15 +27,27 @@ pub struct Trace {
 
 impl Trace {
     /// Runs `setup` in the live layer, whose tracked files these are.
-    pub async fn of<T>(workspace: &Workspace, files: &Listing, setup: impl Future<Output = T>) -> (T, Self) {
-        let tracked = files.folders().into_iter().chain([Path::new("")]).collect::<BTreeSet<_>>();
+    pub async fn of<T>(
+        workspace: &Workspace,
+        files: &Listing,
+        setup: impl Future<Output = T>,
+    ) -> (T, Self) {
+        let tracked = files
+            .folders()
+            .into_iter()
+            .chain([Path::new("")])
+            .collect::<BTreeSet<_>>();
         let folders: Vec<PathBuf> = tracked.iter().map(PathBuf::from).collect();
         let before = workspace.glance(folders.clone()).await;
         let history = HISTORY.iter().filter_map(|file| Path::new(file).parent());
         let watched: Vec<&Path> = tracked.into_iter().chain(history).collect();
         let started = Instant::now();
         let (result, opened) = watch::during(&workspace.tree(), &watched, setup).await;
-        let mut trace = Self { opened, elapsed: started.elapsed(), ..Self::default() };
+        let mut trace = Self {
+            opened,
+            elapsed: started.elapsed(),
+            ..Self::default()
+        };
         for (path, is_new) in workspace.glance(folders).await.since(&before) {
             if files.get(&path).is_some_and(|entry| !entry.is_submodule()) {
                 trace.written.insert(path.into());
@@ -53,12 +65,18 @@ impl Trace {
 
     /// The tracked files that it wrote to, even if only what they held, and that `other` did not.
     pub fn written_beyond(&self, other: &Self) -> BTreeSet<PathBuf> {
-        self.written.difference(&other.written).map(PathBuf::from).collect()
+        self.written
+            .difference(&other.written)
+            .map(PathBuf::from)
+            .collect()
     }
 
     /// The files that it made beside tracked ones, and that `other` did not.
     pub fn created_beyond(&self, other: &Self) -> BTreeSet<PathBuf> {
-        self.created.difference(&other.created).map(PathBuf::from).collect()
+        self.created
+            .difference(&other.created)
+            .map(PathBuf::from)
+            .collect()
     }
 }
 
@@ -83,7 +101,10 @@ pub(crate) struct SetupEdit {
 #[derive(Serialize, Deserialize)]
 enum Left {
     Nothing,
-    File { content: Vec<u8>, is_executable: bool },
+    File {
+        content: Vec<u8>,
+        is_executable: bool,
+    },
     Link(OsString),
 }
 
@@ -92,18 +113,25 @@ impl SetupEdit {
         let file = workspace.tree().join(path);
         let left = match workspace.metadata(path) {
             Some(meta) if meta.is_symlink() => Left::Link(file.read_link().at(path)?.into()),
-            Some(meta) if meta.is_file() => {
-                Left::File { content: std::fs::read(&file).at(path)?, is_executable: meta.mode() & 0o100 != 0 }
-            }
+            Some(meta) if meta.is_file() => Left::File {
+                content: std::fs::read(&file).at(path)?,
+                is_executable: meta.mode() & 0o100 != 0,
+            },
             _ => Left::Nothing,
         };
-        Ok(Self { path: path.into(), left })
+        Ok(Self {
+            path: path.into(),
+            left,
+        })
     }
 
     pub fn apply(&self, workspace: &Workspace) -> Result<()> {
         let path = Path::new(&self.path);
         match &self.left {
-            Left::File { content, is_executable } => workspace.lay(path, content, *is_executable),
+            Left::File {
+                content,
+                is_executable,
+            } => workspace.lay(path, content, *is_executable),
             Left::Nothing => workspace.take_away(path),
             Left::Link(target) => {
                 workspace.clear(path)?;

@@ -29,8 +29,14 @@ impl Opened {
 
 /// Runs `work`, and gives what was opened meanwhile directly in these folders of `root`.
 #[cfg(target_os = "linux")]
-pub async fn during<T>(root: &Path, folders: &[&Path], work: impl Future<Output = T>) -> (T, Option<Opened>) {
-    let Some(mut watch) = linux::Watch::start(root, folders) else { return (work.await, None) };
+pub async fn during<T>(
+    root: &Path,
+    folders: &[&Path],
+    work: impl Future<Output = T>,
+) -> (T, Option<Opened>) {
+    let Some(mut watch) = linux::Watch::start(root, folders) else {
+        return (work.await, None);
+    };
     tokio::pin!(work);
     loop {
         tokio::select! {
@@ -41,7 +47,11 @@ pub async fn during<T>(root: &Path, folders: &[&Path], work: impl Future<Output 
 }
 
 #[cfg(not(target_os = "linux"))]
-pub async fn during<T>(_root: &Path, _folders: &[&Path], work: impl Future<Output = T>) -> (T, Option<Opened>) {
+pub async fn during<T>(
+    _root: &Path,
+    _folders: &[&Path],
+    work: impl Future<Output = T>,
+) -> (T, Option<Opened>) {
     (work.await, None)
 }
 
@@ -71,10 +81,19 @@ mod linux {
         /// `None` past the system's limit on watches.
         pub fn start(root: &Path, folders: &[&'a Path]) -> Option<Self> {
             let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
-            let add = |dir: &&'a Path| Some((inotify::add_watch(&queue, root.join(dir), WatchFlags::OPEN).ok()?, *dir));
+            let add = |dir: &&'a Path| {
+                Some((
+                    inotify::add_watch(&queue, root.join(dir), WatchFlags::OPEN).ok()?,
+                    *dir,
+                ))
+            };
             let folders = folders.iter().map(add).collect::<Option<_>>()?;
             let queue = Receiver::from_owned_fd_unchecked(queue).ok()?;
-            Some(Self { queue, folders, opened: Some(Opened::default()) })
+            Some(Self {
+                queue,
+                folders,
+                opened: Some(Opened::default()),
+            })
         }
 
         /// Waits for events, and takes them before the queue can overflow.
@@ -83,7 +102,9 @@ mod linux {
                 return std::future::pending().await;
             }
             // Clears the readiness, so that only a later event ends the next wait.
-            _ = self.queue.try_io(|| Err::<(), _>(std::io::ErrorKind::WouldBlock.into()));
+            _ = self
+                .queue
+                .try_io(|| Err::<(), _>(std::io::ErrorKind::WouldBlock.into()));
             self.drain();
         }
 
@@ -101,12 +122,21 @@ mod linux {
                     Ok(event) if !event.events().contains(ReadFlags::QUEUE_OVERFLOW) => event,
                     _ => return self.opened = None,
                 };
-                let folder = self.folders.get(&event.wd()).filter(|_| event.events().contains(ReadFlags::OPEN));
-                let (Some(opened), Some(folder)) = (&mut self.opened, folder) else { continue };
+                let folder = self
+                    .folders
+                    .get(&event.wd())
+                    .filter(|_| event.events().contains(ReadFlags::OPEN));
+                let (Some(opened), Some(folder)) = (&mut self.opened, folder) else {
+                    continue;
+                };
                 match event.file_name() {
                     None => _ = opened.folders.insert(folder.into()),
                     Some(_) if event.events().contains(ReadFlags::ISDIR) => {}
-                    Some(name) => _ = opened.files.insert(folder.join(OsStr::from_bytes(name.to_bytes())).into()),
+                    Some(name) => {
+                        _ = opened
+                            .files
+                            .insert(folder.join(OsStr::from_bytes(name.to_bytes())).into())
+                    }
                 }
             }
         }

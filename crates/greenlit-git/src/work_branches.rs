@@ -19,13 +19,20 @@ pub struct Branch {
 fn names(branch: &str) -> impl Iterator<Item = String> {
     let flat = flat_name(branch);
     let first = [branch.to_owned(), flat.clone()];
-    first.into_iter().chain((2..MOST_NAMES).map(move |number| format!("{flat}-{number}")))
+    first
+        .into_iter()
+        .chain((2..MOST_NAMES).map(move |number| format!("{flat}-{number}")))
 }
 
 impl Repo {
     /// Puts a commit on the first of a run's branches that is free, or is as greenlit left it: at one of `known`, or
     /// where the reflog says. A crash can come between moving a branch and recording that.
-    pub async fn put_work(&self, branch: &str, commit: &ObjectId, known: &[ObjectId]) -> Result<()> {
+    pub async fn put_work(
+        &self,
+        branch: &str,
+        commit: &ObjectId,
+        known: &[ObjectId],
+    ) -> Result<()> {
         for name in names(branch) {
             let tip = self.tip(&name).await?;
             if let Some(tip) = &tip {
@@ -63,7 +70,9 @@ impl Repo {
     /// Those that `put_work` may have made for this name.
     pub async fn work_branches(&self, branch: &str) -> Result<Vec<Branch>> {
         let flat = format!("refs/heads/{}*", flat_name(branch));
-        let mut found = self.branches_like(&[&format!("refs/heads/{branch}"), &flat]).await?;
+        let mut found = self
+            .branches_like(&[&format!("refs/heads/{branch}"), &flat])
+            .await?;
         found.retain(|found| names(branch).any(|name| name == found.name));
         Ok(found)
     }
@@ -74,7 +83,12 @@ impl Repo {
         let listed = self.git.text(&[&list, patterns].concat()).await?;
         let lines = listed.lines().filter_map(|line| line.split_once(' '));
         lines
-            .map(|(tip, name)| Ok(Branch { name: name.into(), tip: parse_id("for-each-ref", tip.as_bytes())? }))
+            .map(|(tip, name)| {
+                Ok(Branch {
+                    name: name.into(),
+                    tip: parse_id("for-each-ref", tip.as_bytes())?,
+                })
+            })
             .collect()
     }
 
@@ -86,32 +100,71 @@ impl Repo {
     /// Whether the branch was set to its commit by id, in this git directory. One that came by a clone or a fetch was not.
     pub async fn was_set_here(&self, branch: &Branch) -> Result<bool> {
         let tip = &branch.tip;
-        let moves = [REFLOG_MESSAGE.into(), format!("branch: Created from {tip}"), format!("branch: Reset to {tip}")];
+        let moves = [
+            REFLOG_MESSAGE.into(),
+            format!("branch: Created from {tip}"),
+            format!("branch: Reset to {tip}"),
+        ];
         let last = self.last_move(&branch.name).await?;
-        Ok(moves.iter().any(|message| last == format!("{tip} {message}")))
+        Ok(moves
+            .iter()
+            .any(|message| last == format!("{tip} {message}")))
     }
 
     async fn last_move(&self, branch: &str) -> Result<String> {
         let name = format!("refs/heads/{branch}");
-        self.git.text(&["log", "--walk-reflogs", "-1", "--no-show-signature", "--format=%H %gs", &name, "--"]).await
+        self.git
+            .text(&[
+                "log",
+                "--walk-reflogs",
+                "-1",
+                "--no-show-signature",
+                "--format=%H %gs",
+                &name,
+                "--",
+            ])
+            .await
     }
 
     /// What `tip` has and none of `known` has, oldest first. `None` if there is a merge among them.
-    pub async fn commits_beyond(&self, tip: &ObjectId, known: &[&ObjectId]) -> Result<Option<Vec<Step>>> {
-        let mut args = vec!["rev-list", "--reverse", "--topo-order", "--parents", tip.as_str(), "--not"];
+    pub async fn commits_beyond(
+        &self,
+        tip: &ObjectId,
+        known: &[&ObjectId],
+    ) -> Result<Option<Vec<Step>>> {
+        let mut args = vec![
+            "rev-list",
+            "--reverse",
+            "--topo-order",
+            "--parents",
+            tip.as_str(),
+            "--not",
+        ];
         args.extend(known.iter().map(|commit| commit.as_str()));
         let mut steps = Vec::new();
         for line in self.git.text(&args).await?.lines() {
-            let [commit, parent] = line.split(' ').collect::<Vec<_>>()[..] else { return Ok(None) };
+            let [commit, parent] = line.split(' ').collect::<Vec<_>>()[..] else {
+                return Ok(None);
+            };
             let commit = parse_id("rev-list", commit.as_bytes())?;
-            steps.push(Step { commit, parent: parse_id("rev-list", parent.as_bytes())? });
+            steps.push(Step {
+                commit,
+                parent: parse_id("rev-list", parent.as_bytes())?,
+            });
         }
         Ok(Some(steps))
     }
 
     /// Copies a commit, with all its history, from another git directory.
     pub async fn copy_from(&self, other: &Self, commit: &ObjectId) -> Result<()> {
-        other.git.send(&format!("{commit}\n"), &self.git, &["unpack-objects", "-q", "--strict"]).await
+        other
+            .git
+            .send(
+                &format!("{commit}\n"),
+                &self.git,
+                &["unpack-objects", "-q", "--strict"],
+            )
+            .await
     }
 }
 

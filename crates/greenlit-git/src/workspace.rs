@@ -53,20 +53,32 @@ pub struct Workspace {
 impl Workspace {
     pub async fn open(slot: Slot, repo: &Repo, baseline: &ObjectId) -> Result<Self> {
         history::update(&slot.path("history.git"), repo, baseline).await?;
-        history::lay_out(&slot.path("run.git"), baseline, Some(&slot.path("history.git")), "")?;
+        history::lay_out(
+            &slot.path("run.git"),
+            baseline,
+            Some(&slot.path("history.git")),
+            "",
+        )?;
         fs::create_dir(slot.path(SENT_BEFORE)).at(slot.path(SENT_BEFORE))?;
         _ = fs::rename(slot.path("packs"), slot.path(SENT_BEFORE).join("pack"));
         // A crash leaves a layer live. Under either name it is checked file by file before it is used.
-        match [WORK, GATE].into_iter().find(|layer| !slot.path(layer).exists()) {
+        match [WORK, GATE]
+            .into_iter()
+            .find(|layer| !slot.path(layer).exists())
+        {
             Some(layer) if slot.path("live").exists() => {
                 fs::rename(slot.path("live"), slot.path(layer)).at(slot.path(layer))?
             }
             _ => files::remove(&slot.path("live"))?,
         }
-        OF_THE_REMADE.iter().try_for_each(|name| files::remove(&slot.path(name)))?;
+        OF_THE_REMADE
+            .iter()
+            .try_for_each(|name| files::remove(&slot.path(name)))?;
         let git = repo.git.isolated(&slot.path("run.git"));
         Ok(Self {
-            warmth: fs::read(slot.path(WARMTH)).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok()),
+            warmth: fs::read(slot.path(WARMTH))
+                .ok()
+                .and_then(|bytes| postcard::from_bytes(&bytes).ok()),
             after_setup: None,
             own_commits: Mutex::default(),
             slot,
@@ -105,8 +117,16 @@ impl Workspace {
 
     /// What the tree's git directories and large files lead to.
     pub fn objects(&self) -> impl Iterator<Item = PathBuf> {
-        let objects = ["history.git/objects", "run.git/objects", "modules", "run.git/modules"];
-        objects.map(|dir| self.slot.path(dir)).into_iter().chain(self.large_files())
+        let objects = [
+            "history.git/objects",
+            "run.git/objects",
+            "modules",
+            "run.git/modules",
+        ];
+        objects
+            .map(|dir| self.slot.path(dir))
+            .into_iter()
+            .chain(self.large_files())
     }
 
     pub fn lease(&self) -> Arc<File> {
@@ -115,7 +135,11 @@ impl Workspace {
 
     /// Whether the warm layer is as `setup` would make it for this key.
     pub fn is_warm(&self, key: &Digest) -> bool {
-        self.slot.is_warm(key) && self.warmth.as_ref().is_some_and(|warmth| !warmth.is_spoiled)
+        self.slot.is_warm(key)
+            && self
+                .warmth
+                .as_ref()
+                .is_some_and(|warmth| !warmth.is_spoiled)
     }
 
     /// `None` until `setup` has had its turn.
@@ -130,8 +154,17 @@ impl Workspace {
             _ if self.slot.path("key").exists() => "warm",
             _ => "live",
         };
-        let has = |dir: &&str| self.slot.path(source).join("home/.cargo").join(dir).exists();
-        ["registry", "git"].iter().any(has).then(|| self.home().join(".cargo"))
+        let has = |dir: &&str| {
+            self.slot
+                .path(source)
+                .join("home/.cargo")
+                .join(dir)
+                .exists()
+        };
+        ["registry", "git"]
+            .iter()
+            .any(has)
+            .then(|| self.home().join(".cargo"))
     }
 
     /// Brings in a commit of the user's repository that descends from the baseline.
@@ -141,9 +174,18 @@ impl Workspace {
             return Ok(());
         }
         let mut alternates = self.slot.path(SENT_BEFORE).into_os_string();
-        self.repo.git.variable(ALTERNATES).inspect(|theirs| alternates.push(format!(":{theirs}")));
+        self.repo
+            .git
+            .variable(ALTERNATES)
+            .inspect(|theirs| alternates.push(format!(":{theirs}")));
         let sender = self.repo.git.with(ALTERNATES, alternates);
-        sender.send(&format!("{commit}\n^{}\n", self.baseline), &self.git, &["index-pack", "--stdin"]).await
+        sender
+            .send(
+                &format!("{commit}\n^{}\n", self.baseline),
+                &self.git,
+                &["index-pack", "--stdin"],
+            )
+            .await
     }
 
     pub async fn tree_of(&self, commit: &ObjectId) -> Result<ObjectId> {
@@ -155,14 +197,32 @@ impl Workspace {
     }
 
     pub async fn changes(&self, tree: &ObjectId) -> Result<Listed<Change>> {
-        Ok(self.between(&self.baseline, tree).await?.into_iter().map(|(_, change)| change).collect())
+        Ok(self
+            .between(&self.baseline, tree)
+            .await?
+            .into_iter()
+            .map(|(_, change)| change)
+            .collect())
     }
 
-    pub(crate) async fn between(&self, from: &ObjectId, to: &ObjectId) -> Result<Vec<(PathBuf, Change)>> {
-        self.known.changes.get_or((from.clone(), to.clone()), self.git.changes(from, to)).await
+    pub(crate) async fn between(
+        &self,
+        from: &ObjectId,
+        to: &ObjectId,
+    ) -> Result<Vec<(PathBuf, Change)>> {
+        self.known
+            .changes
+            .get_or((from.clone(), to.clone()), self.git.changes(from, to))
+            .await
     }
 
-    pub async fn commit(&self, tree: &ObjectId, parent: &ObjectId, message: &str, by: &Identity) -> Result<ObjectId> {
+    pub async fn commit(
+        &self,
+        tree: &ObjectId,
+        parent: &ObjectId,
+        message: &str,
+        by: &Identity,
+    ) -> Result<ObjectId> {
         self.git
             .commit(tree, parent, message, by)
             .await
@@ -172,14 +232,18 @@ impl Workspace {
     /// Puts a commit on a branch of the user's repository. Its objects are hashed and checked again on the way.
     pub async fn deliver(&self, commit: &ObjectId, branch: &str) -> Result<()> {
         let revs = format!("{commit}\n^{}\n", self.baseline);
-        self.git.send(&revs, &self.repo.git, &["unpack-objects", "-q", "--strict"]).await?;
+        self.git
+            .send(&revs, &self.repo.git, &["unpack-objects", "-q", "--strict"])
+            .await?;
         let known = self.own_commits().clone();
         self.own_commits().push(commit.clone());
         self.repo.put_work(branch, commit, &known).await
     }
 
     fn own_commits(&self) -> MutexGuard<'_, Vec<ObjectId>> {
-        self.own_commits.lock().unwrap_or_else(PoisonError::into_inner)
+        self.own_commits
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Starts a new warm layer: the baseline's files, and the `carry` paths of the user's checkout.
@@ -206,12 +270,17 @@ impl Workspace {
             fs::create_dir_all(&dir).at(&dir)?;
         }
         let git = self.in_tree("warm.index");
-        git.text(&["read-tree", "--reset", "-u", self.baseline.as_str()]).await?;
+        git.text(&["read-tree", "--reset", "-u", self.baseline.as_str()])
+            .await?;
         self.fill_submodules().await?;
         self.link_large_files(&git, &self.baseline).await?;
         let (tree, checkout, carry) = (self.tree(), self.repo.root().to_owned(), carry.to_vec());
         blocking(move || {
-            backdate(&tree).and_then(|()| carry.iter().try_for_each(|path| copy_in(&checkout, &tree, path)))
+            backdate(&tree).and_then(|()| {
+                carry
+                    .iter()
+                    .try_for_each(|path| copy_in(&checkout, &tree, path))
+            })
         })
         .await?;
         git.text(&["update-index", "-q", "--refresh"]).await?;
@@ -221,9 +290,20 @@ impl Workspace {
     /// Records what `setup` has done in the new warm layer, and names the tracked files that it changed.
     pub async fn note_setup(&mut self, setup: Trace) -> Result<Vec<PathBuf>> {
         let has_written = !setup.written_beyond(&Trace::default()).is_empty();
-        let changed = if has_written { self.changed_tracked().await? } else { Vec::new() };
-        let edits = changed.iter().map(|path| SetupEdit::of(self, path)).collect::<Result<_>>()?;
-        self.warmth = Some(Warmth { setup, edits, ..Warmth::default() });
+        let changed = if has_written {
+            self.changed_tracked().await?
+        } else {
+            Vec::new()
+        };
+        let edits = changed
+            .iter()
+            .map(|path| SetupEdit::of(self, path))
+            .collect::<Result<_>>()?;
+        self.warmth = Some(Warmth {
+            setup,
+            edits,
+            ..Warmth::default()
+        });
         // No gate has what is there, so the seed's close must not rest on it either.
         files::make_empty(&self.tmp())?;
         let live = self.slot.path("live");
@@ -233,8 +313,14 @@ impl Workspace {
 
     async fn changed_tracked(&self) -> Result<Vec<PathBuf>> {
         let git = self.in_tree("warm.index");
-        git.text(&["update-index", "-q", "--ignore-submodules", "--refresh"]).await?;
-        let changed = git.bytes(&["diff-files", "--name-only", "-z", "--ignore-submodules"], b"").await?;
+        git.text(&["update-index", "-q", "--ignore-submodules", "--refresh"])
+            .await?;
+        let changed = git
+            .bytes(
+                &["diff-files", "--name-only", "-z", "--ignore-submodules"],
+                b"",
+            )
+            .await?;
         Ok(records(&changed).map(path_of).collect())
     }
 
@@ -242,24 +328,35 @@ impl Workspace {
     pub async fn seal_warm(&mut self, key: &Digest) -> Result<()> {
         let git = self.in_tree("warm.index");
         if !self.changed_tracked().await?.is_empty() {
-            git.text(&["read-tree", "--reset", "-u", self.baseline.as_str()]).await?;
+            git.text(&["read-tree", "--reset", "-u", self.baseline.as_str()])
+                .await?;
         }
         self.link_large_files(&git, &self.baseline).await?;
         self.tidy().await?;
         let tracked = self.list(&self.baseline).await?;
         let live = self.slot.path("live");
         let before = self.after_setup.take();
-        let since =
-            blocking(move || in_parallel(|| before.map(|before| before.since(&live)))).await.unwrap_or_default();
+        let since = blocking(move || in_parallel(|| before.map(|before| before.since(&live))))
+            .await
+            .unwrap_or_default();
         let in_tree = |path: &Path| path.strip_prefix("tree").ok().map(Path::to_owned);
         let warmth = self.warmth.get_or_insert_default();
-        warmth.is_spoiled =
-            since.altered.iter().any(|path| in_tree(path).is_none_or(|path| !tracked.contains_key(path)));
+        warmth.is_spoiled = since
+            .altered
+            .iter()
+            .any(|path| in_tree(path).is_none_or(|path| !tracked.contains_key(path)));
         warmth.built = since.made;
         // What `setup` had deleted is back.
-        warmth.built.retain(|path| in_tree(path.as_ref()).is_none_or(|path| tracked.under(&path).next().is_none()));
+        warmth.built.retain(|path| {
+            in_tree(path.as_ref()).is_none_or(|path| tracked.under(&path).next().is_none())
+        });
         let record = self.slot.path(WARMTH);
-        files::write_whole(&record, &postcard::to_stdvec(warmth).map_err(std::io::Error::other).at(&record)?)?;
+        files::write_whole(
+            &record,
+            &postcard::to_stdvec(warmth)
+                .map_err(std::io::Error::other)
+                .at(&record)?,
+        )?;
         fs::rename(self.slot.path("live"), self.slot.path("warm")).at(self.slot.path("warm"))?;
         self.slot.mark_warm(key)
     }
@@ -283,26 +380,36 @@ impl Workspace {
         let [warm, live] = ["warm", "live"].map(|name| self.slot.path(name));
         let tracked = self.list(&self.baseline).await?;
         let copy = move |top: &str| outputs::copy_sources(&warm, &live, top.as_ref(), &tracked);
-        let has_caches = blocking(move || in_parallel(|| Ok::<_, Error>(copy("tree")? | copy("home")?))).await?;
+        let has_caches =
+            blocking(move || in_parallel(|| Ok::<_, Error>(copy("tree")? | copy("home")?))).await?;
         files::make_empty(&self.tmp())?;
-        self.check_out(("warm.index", &self.baseline), commit).await?;
+        self.check_out(("warm.index", &self.baseline), commit)
+            .await?;
         let (tree, checkout) = (self.tree(), self.repo.root().to_owned());
         // A commit that tracks a carried path has its own.
         let now = self.list(commit).await?;
-        let carry: Vec<String> =
-            carry.iter().filter(|path| now.under(path.as_ref()).next().is_none()).cloned().collect();
+        let carry: Vec<String> = carry
+            .iter()
+            .filter(|path| now.under(path.as_ref()).next().is_none())
+            .cloned()
+            .collect();
         blocking(move || {
             carry.iter().try_for_each(|path| {
-                files::clear_way(&tree, path.as_ref()).and_then(|()| copy_in(&checkout, &tree, path))
+                files::clear_way(&tree, path.as_ref())
+                    .and_then(|()| copy_in(&checkout, &tree, path))
             })
         })
         .await?;
-        fs::copy(self.slot.path(LIVE_INDEX), self.slot.path(REMADE_INDEX)).at(self.slot.path(REMADE_INDEX))?;
+        fs::copy(self.slot.path(LIVE_INDEX), self.slot.path(REMADE_INDEX))
+            .at(self.slot.path(REMADE_INDEX))?;
         Ok(has_caches)
     }
 
     /// Gives each file of the live layer, outside its caches, the content that `change` makes of it, if any.
-    pub async fn rewrite(&self, change: impl Fn(&[u8]) -> Option<Vec<u8>> + Send + 'static) -> Result<()> {
+    pub async fn rewrite(
+        &self,
+        change: impl Fn(&[u8]) -> Option<Vec<u8>> + Send + 'static,
+    ) -> Result<()> {
         let live = self.slot.path("live");
         blocking(move || make_copyable(&live).and_then(|()| outputs::rewrite(&live, change))).await
     }
@@ -328,20 +435,34 @@ impl Workspace {
     /// The warm layer as `setup` left it, with `commit` over it. Of what the seed's close built, only caches stay.
     pub async fn enter_gate(&mut self, commit: &ObjectId) -> Result<()> {
         let built = self.warmth.iter().flat_map(|warmth| &warmth.built);
-        self.enter_warm(commit, &built.map(|path| self.slot.path("live").join(path)).collect::<Vec<_>>()).await
+        self.enter_warm(
+            commit,
+            &built
+                .map(|path| self.slot.path("live").join(path))
+                .collect::<Vec<_>>(),
+        )
+        .await
     }
 
     async fn enter_warm(&mut self, commit: &ObjectId, without: &[PathBuf]) -> Result<()> {
         self.enter(GATE)?;
         self.mirror("warm", GATE).await?;
         without.iter().try_for_each(|path| files::remove(path))?;
-        self.check_out(("warm.index", &self.baseline), commit).await?;
-        self.warmth.iter().flat_map(|warmth| &warmth.edits).try_for_each(|edit| edit.apply(self))
+        self.check_out(("warm.index", &self.baseline), commit)
+            .await?;
+        self.warmth
+            .iter()
+            .flat_map(|warmth| &warmth.edits)
+            .try_for_each(|edit| edit.apply(self))
     }
 
     /// Enters the gate's layer, unless some layer is live.
     pub async fn need_layer(&mut self, commit: &ObjectId) -> Result<()> {
-        if self.slot.path("live").exists() { Ok(()) } else { self.enter_gate(commit).await }
+        if self.slot.path("live").exists() {
+            Ok(())
+        } else {
+            self.enter_gate(commit).await
+        }
     }
 
     /// The worker's layer as its last turn left it, or on the first turn, the warm layer with `commit` over it.
@@ -349,7 +470,8 @@ impl Workspace {
         self.enter(WORK)?;
         if self.work.is_none() {
             let manifest = self.mirror("warm", WORK).await?;
-            self.check_out(("warm.index", &self.baseline), commit).await?;
+            self.check_out(("warm.index", &self.baseline), commit)
+                .await?;
             self.work = Some(Arc::new(manifest));
         }
         for dir in [self.tree(), self.home()] {
@@ -366,58 +488,91 @@ impl Workspace {
     /// Ends the lease, keeping only what the next run can use.
     pub async fn close(mut self) -> Result<()> {
         self.park()?;
-        _ = fs::rename(self.slot.path("run.git/objects/pack"), self.slot.path("packs"));
-        let leftovers = ["run.git", "work/tmp", "services"].iter().chain(&OF_THE_REMADE);
+        _ = fs::rename(
+            self.slot.path("run.git/objects/pack"),
+            self.slot.path("packs"),
+        );
+        let leftovers = ["run.git", "work/tmp", "services"]
+            .iter()
+            .chain(&OF_THE_REMADE);
         let leftovers: Vec<PathBuf> = leftovers.map(|name| self.slot.path(name)).collect();
         blocking(move || leftovers.iter().try_for_each(|path| files::remove(path))).await
     }
 
     fn park(&mut self) -> Result<()> {
-        let Some(layer) = self.live.take() else { return Ok(()) };
+        let Some(layer) = self.live.take() else {
+            return Ok(());
+        };
         fs::rename(self.slot.path("live"), self.slot.path(layer)).at(self.slot.path(layer))
     }
 
     fn enter(&mut self, layer: &'static str) -> Result<()> {
         self.park()?;
         let parked = self.slot.path(layer);
-        fs::create_dir_all(&parked).and_then(|()| fs::rename(&parked, self.slot.path("live"))).at(&parked)?;
+        fs::create_dir_all(&parked)
+            .and_then(|()| fs::rename(&parked, self.slot.path("live")))
+            .at(&parked)?;
         self.live = Some(layer);
         Ok(())
     }
 
     /// Makes the live layer, which is `layer`, equal to `source` again.
     async fn mirror(&self, source: &str, layer: &str) -> Result<Manifest> {
-        let [source, live, record] = [source, "live", &format!("{layer}.manifest")].map(|name| self.slot.path(name));
+        let [source, live, record] =
+            [source, "live", &format!("{layer}.manifest")].map(|name| self.slot.path(name));
         blocking(move || mirror::sync(&source, &live, &record)).await
     }
 
     /// Takes the live tree from the commit that an index describes to another.
     async fn check_out(&self, (index, from): (&str, &ObjectId), commit: &ObjectId) -> Result<()> {
         // git writes only the files that differ, and they get the present time: newer than anything built from the old.
-        fs::copy(self.slot.path(index), self.slot.path(LIVE_INDEX)).at(self.slot.path(LIVE_INDEX))?;
+        fs::copy(self.slot.path(index), self.slot.path(LIVE_INDEX))
+            .at(self.slot.path(LIVE_INDEX))?;
         if commit != from {
             let git = self.in_tree(LIVE_INDEX);
-            let args = ["-c", "core.checkStat=minimal", "-c", "core.trustctime=false", "read-tree", "--reset", "-u"];
+            let args = [
+                "-c",
+                "core.checkStat=minimal",
+                "-c",
+                "core.trustctime=false",
+                "read-tree",
+                "--reset",
+                "-u",
+            ];
             self.move_submodules(from, commit).await?;
             self.release_large_files(&git, commit).await?;
-            git.text(&[&args[..], &[from.as_str(), commit.as_str()]].concat()).await?;
+            git.text(&[&args[..], &[from.as_str(), commit.as_str()]].concat())
+                .await?;
             self.link_large_files(&git, commit).await?;
         }
         self.give_git_directory(commit, LIVE_INDEX)
     }
 
     fn in_tree(&self, index: &str) -> Git {
-        self.git.in_dir(&self.tree()).with("GIT_WORK_TREE", self.tree()).with("GIT_INDEX_FILE", self.slot.path(index))
+        self.git
+            .in_dir(&self.tree())
+            .with("GIT_WORK_TREE", self.tree())
+            .with("GIT_INDEX_FILE", self.slot.path(index))
     }
 
     fn give_git_directory(&self, head: &ObjectId, index: &str) -> Result<()> {
-        history::lay_out_for_tree(&self.tree(), head, &self.slot.path("run.git"), &self.slot.path(index))
+        history::lay_out_for_tree(
+            &self.tree(),
+            head,
+            &self.slot.path("run.git"),
+            &self.slot.path(index),
+        )
     }
 }
 
 /// Python knows a source file by its size and the whole second it was written in, so an edit must fall in a later one.
 fn backdate(tree: &Path) -> Result<()> {
-    let then = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs().cast_signed() - 3;
+    let then = SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_secs()
+        .cast_signed()
+        - 3;
     walk(tree, &|path, _| files::set_mtime(path, then, 0))
 }
 
@@ -437,8 +592,14 @@ fn walk(dir: &Path, visit: &dyn Fn(&Path, &fs::Metadata) -> Result<()>) -> Resul
 }
 
 fn copy_in(checkout: &Path, tree: &Path, path: &str) -> Result<()> {
-    let refuse = |why| Error::Carry { path: path.to_owned(), why };
-    let source = checkout.join(path).canonicalize().map_err(|_| refuse("is not in the checkout"))?;
+    let refuse = |why| Error::Carry {
+        path: path.to_owned(),
+        why,
+    };
+    let source = checkout
+        .join(path)
+        .canonicalize()
+        .map_err(|_| refuse("is not in the checkout"))?;
     if tree.join(path).symlink_metadata().is_ok() {
         return Err(refuse("is tracked by git, or carried twice"));
     }

@@ -11,7 +11,10 @@ use greenlit_core::record::{Change, ChangeKind};
 use crate::{At, Error, Repo, Result, files, mirror};
 
 fn paths(changes: &[(PathBuf, Change)], kind: ChangeKind) -> impl Iterator<Item = &Path> {
-    changes.iter().filter(move |(_, change)| change.kind == kind).map(|(path, _)| path.as_path())
+    changes
+        .iter()
+        .filter(move |(_, change)| change.kind == kind)
+        .map(|(path, _)| path.as_path())
 }
 
 impl Repo {
@@ -21,31 +24,61 @@ impl Repo {
         self.check_way_is_clear(&changes)?;
         fs::create_dir_all(originals).at(originals)?;
         let mut touched = BTreeSet::new();
-        for path in paths(&changes, ChangeKind::Modified).chain(paths(&changes, ChangeKind::Deleted)) {
+        for path in
+            paths(&changes, ChangeKind::Modified).chain(paths(&changes, ChangeKind::Deleted))
+        {
             let file = self.root().join(path);
             files::clear_way(originals, path)?;
-            mirror::duplicate(&file, &originals.join(path), &file.symlink_metadata().at(&file)?)?;
+            mirror::duplicate(
+                &file,
+                &originals.join(path),
+                &file.symlink_metadata().at(&file)?,
+            )?;
             touched.extend(path.ancestors().map(|path| self.root().join(path)));
         }
-        let before: Vec<_> = touched.iter().filter_map(|path| Some((path, path.symlink_metadata().ok()?))).collect();
+        let before: Vec<_> = touched
+            .iter()
+            .filter_map(|path| Some((path, path.symlink_metadata().ok()?)))
+            .collect();
         let (git, _scratch) = self.git.with_own_index()?;
         git.text(&["read-tree", from.as_str()]).await?;
         git.text(&["update-index", "-q", "--refresh"]).await?;
-        let written = git.text(&["read-tree", "-m", "-u", from.as_str(), to.as_str()]).await;
-        before.iter().try_for_each(|(path, old)| restore_access(path, old))?;
+        let written = git
+            .text(&["read-tree", "-m", "-u", from.as_str(), to.as_str()])
+            .await;
+        before
+            .iter()
+            .try_for_each(|(path, old)| restore_access(path, old))?;
         written.map(drop)
     }
 
     /// Refuses if a new file would take the place of one that git does not track. git would write over an ignored one.
     pub(crate) fn check_way_is_clear(&self, changes: &[(PathBuf, Change)]) -> Result<()> {
         // By inode, because on some disks a name in another letter case is the same file.
-        let inode = |path: &Path| self.root().join(path).symlink_metadata().ok().map(|meta| meta.ino());
-        let deleted: BTreeSet<u64> = paths(changes, ChangeKind::Deleted).filter_map(inode).collect();
+        let inode = |path: &Path| {
+            self.root()
+                .join(path)
+                .symlink_metadata()
+                .ok()
+                .map(|meta| meta.ino())
+        };
+        let deleted: BTreeSet<u64> = paths(changes, ChangeKind::Deleted)
+            .filter_map(inode)
+            .collect();
         let is_deleted = |path: &Path| inode(path).is_some_and(|inode| deleted.contains(&inode));
-        let is_file = |path: &&Path| self.root().join(path).symlink_metadata().is_ok_and(|meta| !meta.is_dir());
+        let is_file = |path: &&Path| {
+            self.root()
+                .join(path)
+                .symlink_metadata()
+                .is_ok_and(|meta| !meta.is_dir())
+        };
         for path in paths(changes, ChangeKind::Added) {
             let obstacle = match path.ancestors().filter(is_file).last() {
-                None if self.root().join(path).is_dir() && !self.holds_only(path, &is_deleted)? => Some(path),
+                None if self.root().join(path).is_dir()
+                    && !self.holds_only(path, &is_deleted)? =>
+                {
+                    Some(path)
+                }
                 file => file,
             };
             if let Some(obstacle) = obstacle.filter(|obstacle| !is_deleted(obstacle)) {
@@ -68,7 +101,9 @@ impl Repo {
 
 /// Gives a file or folder that git has made anew the mode and owner that it had. git knows only whether a file can run.
 fn restore_access(path: &Path, old: &Metadata) -> Result<()> {
-    let Ok(new) = path.symlink_metadata() else { return Ok(()) };
+    let Ok(new) = path.symlink_metadata() else {
+        return Ok(());
+    };
     if new.is_symlink() || new.file_type() != old.file_type() {
         return Ok(());
     }
@@ -83,5 +118,9 @@ fn restore_access(path: &Path, old: &Metadata) -> Result<()> {
         (true, false) => old.mode() & !0o111,
         _ => old.mode(),
     };
-    if mode == new.mode() { Ok(()) } else { fs::set_permissions(path, Permissions::from_mode(mode)).at(path) }
+    if mode == new.mode() {
+        Ok(())
+    } else {
+        fs::set_permissions(path, Permissions::from_mode(mode)).at(path)
+    }
 }

@@ -34,7 +34,10 @@ fn mangle(random: &mut Rng, bytes: &mut Vec<u8>, samples: &[impl AsRef<[u8]>]) {
         _ => {
             let other = samples[random.usize(..samples.len())].as_ref();
             let from = random.usize(..=other.len());
-            (at..at, other[from..(from + random.usize(..=longest)).min(other.len())].to_vec())
+            (
+                at..at,
+                other[from..(from + random.usize(..=longest)).min(other.len())].to_vec(),
+            )
         }
     };
     bytes.splice(place, new);
@@ -43,13 +46,21 @@ fn mangle(random: &mut Rng, bytes: &mut Vec<u8>, samples: &[impl AsRef<[u8]>]) {
 
 /// Fails with the first input for which `test` panics.
 pub fn bytes(samples: &[impl AsRef<[u8]>], test: impl Fn(&[u8])) {
-    let setting = |name| std::env::var(name).ok().map(|value| value.parse::<u64>().expect("a number"));
+    let setting = |name| {
+        std::env::var(name)
+            .ok()
+            .map(|value| value.parse::<u64>().expect("a number"))
+    };
     let mut random = Rng::with_seed(setting("FUZZ_SEED").unwrap_or(1));
     for case in 0..setting("FUZZ_CASES").unwrap_or(USUAL_CASES) {
         let mut input = samples[random.usize(..samples.len())].as_ref().to_vec();
         (0..random.usize(1..=5)).for_each(|_| mangle(&mut random, &mut input, samples));
         let is_well = catch_unwind(AssertUnwindSafe(|| test(&input))).is_ok();
-        assert!(is_well, "case {case}: {:?}", String::from_utf8_lossy(&input));
+        assert!(
+            is_well,
+            "case {case}: {:?}",
+            String::from_utf8_lossy(&input)
+        );
     }
 }
 

@@ -43,8 +43,16 @@ pub struct Gateway {
 impl Gateway {
     /// `None` where the program can simply use the host's network.
     pub async fn open(route: &Route, terms: Terms) -> Result<Option<Self>, Error> {
-        let logins = if terms.logins { route.logins.clone() } else { Vec::new() };
-        if route.proxy.is_none() && route.ca_bundle.is_none() && logins.is_empty() && terms.only.is_none() {
+        let logins = if terms.logins {
+            route.logins.clone()
+        } else {
+            Vec::new()
+        };
+        if route.proxy.is_none()
+            && route.ca_bundle.is_none()
+            && logins.is_empty()
+            && terms.only.is_none()
+        {
             return Ok(None);
         }
         let mut trusted = certificates::trusted(route.ca_bundle.as_deref())?;
@@ -56,12 +64,19 @@ impl Gateway {
         }
 
         let secure = logins.iter().filter(|login| login.url.scheme() == "https");
-        let hosts: Vec<String> =
-            secure.filter_map(|login| Some(login.url.host_str()?.trim_matches(['[', ']']).into())).collect();
-        let (authority, stand_in) = (!hosts.is_empty()).then(|| certificates::stand_in(hosts)).transpose()?.unzip();
+        let hosts: Vec<String> = secure
+            .filter_map(|login| Some(login.url.host_str()?.trim_matches(['[', ']']).into()))
+            .collect();
+        let (authority, stand_in) = (!hosts.is_empty())
+            .then(|| certificates::stand_in(hosts))
+            .transpose()?
+            .unzip();
         let has_more_to_trust = authority.is_some() || route.ca_bundle.is_some();
         trusted.extend(authority);
-        let write = |mut file: NamedTempFile| file.write_all(certificates::to_pem(&trusted).as_bytes()).map(|()| file);
+        let write = |mut file: NamedTempFile| {
+            file.write_all(certificates::to_pem(&trusted).as_bytes())
+                .map(|()| file)
+        };
         let bundle = has_more_to_trust
             .then(|| NamedTempFile::with_suffix(".pem").and_then(write))
             .transpose()
@@ -80,10 +95,18 @@ impl Gateway {
             open: open.clone(),
             troubles: Mutex::default(),
         });
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(failed)?;
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
+            .await
+            .map_err(failed)?;
         let port = listener.local_addr().map_err(failed)?.port();
         relay.spawn(listen(listener, relay.clone()));
-        Ok(Some(Self { port, password, bundle, relay, _open: open.drop_guard() }))
+        Ok(Some(Self {
+            port,
+            password,
+            bundle,
+            relay,
+            _open: open.drop_guard(),
+        }))
     }
 
     pub fn port(&self) -> u16 {
@@ -103,10 +126,20 @@ impl Gateway {
         let url = format!("http://greenlit:{}@127.0.0.1:{}", self.password, self.port);
         // A registry on the loopback needs its login too.
         let is_local = |login: &crate::Login| {
-            AllowedHost::of_url(login.url.as_str()).and_then(|host| host.loopback_port()).is_some()
+            AllowedHost::of_url(login.url.as_str())
+                .and_then(|host| host.loopback_port())
+                .is_some()
         };
-        let direct = if self.relay.logins.iter().any(is_local) { "" } else { LOOPBACK };
-        let rest = [("NO_PROXY", direct), ("no_proxy", direct), ("NODE_USE_ENV_PROXY", "1")];
+        let direct = if self.relay.logins.iter().any(is_local) {
+            ""
+        } else {
+            LOOPBACK
+        };
+        let rest = [
+            ("NO_PROXY", direct),
+            ("no_proxy", direct),
+            ("NODE_USE_ENV_PROXY", "1"),
+        ];
         PROXIES
             .map(|name| (name, url.as_str()))
             .into_iter()

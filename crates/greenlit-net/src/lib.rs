@@ -46,17 +46,25 @@ impl Route {
         self.client_trusting(&certificates::trusted(self.ca_bundle.as_deref())?)
     }
 
-    fn client_trusting(&self, trusted: &certificates::Certificates) -> Result<reqwest::Client, Error> {
-        let client = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+    fn client_trusting(
+        &self,
+        trusted: &certificates::Certificates,
+    ) -> Result<reqwest::Client, Error> {
+        let client = reqwest::Client::builder()
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none());
         // The gateway passes a body on as it came.
         let mut client = client
             .no_gzip()
             .connect_timeout(relay::CONNECT_TIMEOUT)
             .tls_backend_preconfigured(certificates::client(trusted)?);
         if let Some(proxy) = &self.proxy {
-            let all = reqwest::Proxy::all(proxy.clone()).map_err(|error| failed(error.without_url()))?;
-            client =
-                client.proxy(all.no_proxy(reqwest::NoProxy::from_string(&format!("{LOOPBACK},{}", self.no_proxy))));
+            let all =
+                reqwest::Proxy::all(proxy.clone()).map_err(|error| failed(error.without_url()))?;
+            client = client.proxy(all.no_proxy(reqwest::NoProxy::from_string(&format!(
+                "{LOOPBACK},{}",
+                self.no_proxy
+            ))));
         }
         client.build().map_err(failed)
     }
@@ -73,12 +81,18 @@ pub struct Login {
 
 impl Login {
     fn covers(&self, url: &Url) -> bool {
-        let rest = url.path().strip_prefix(self.url.path().trim_end_matches('/'));
-        url.origin() == self.url.origin() && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        let rest = url
+            .path()
+            .strip_prefix(self.url.path().trim_end_matches('/'));
+        url.origin() == self.url.origin()
+            && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     }
 
     fn authorization(&self) -> String {
-        self.user.as_ref().map_or_else(|| format!("Bearer {}", self.secret), |user| basic(user, &self.secret))
+        self.user.as_ref().map_or_else(
+            || format!("Bearer {}", self.secret),
+            |user| basic(user, &self.secret),
+        )
     }
 }
 
@@ -88,7 +102,10 @@ fn basic(user: &str, password: &str) -> String {
 
 /// An error with its causes, which is where a network library says what happened.
 pub fn explain(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    std::iter::successors(Some(error), |error| error.source())
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(": ")
 }
 
 fn failed(error: impl std::error::Error + 'static) -> Error {
@@ -101,7 +118,11 @@ mod tests {
 
     #[test]
     fn a_login_goes_only_under_its_own_address() {
-        let login = Login { url: "https://corp.test/npm/".parse().unwrap(), user: None, secret: String::new() };
+        let login = Login {
+            url: "https://corp.test/npm/".parse().unwrap(),
+            user: None,
+            secret: String::new(),
+        };
         let covers = |url: &str| login.covers(&url.parse().unwrap());
         assert!(covers("https://corp.test/npm") && covers("https://CORP.test:443/npm/a?b"));
         for url in [

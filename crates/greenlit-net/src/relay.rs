@@ -8,7 +8,9 @@ use std::time::Duration;
 use greenlit_core::hosts::AllowedHost;
 use greenlit_core::text;
 use hyper::body::Incoming;
-use hyper::header::{AUTHORIZATION, HeaderMap, HeaderValue, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION};
+use hyper::header::{
+    AUTHORIZATION, HeaderMap, HeaderValue, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION,
+};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode, Uri};
@@ -63,26 +65,55 @@ impl Relay {
     }
 
     pub async fn serve(self: Arc<Self>, stream: TcpStream) -> hyper::Result<()> {
-        let service = service_fn(|request| async { Ok::<_, Infallible>(self.answer(request).await) });
-        http1::Builder::new().serve_connection(TokioIo::new(stream), service).with_upgrades().await
+        let service =
+            service_fn(|request| async { Ok::<_, Infallible>(self.answer(request).await) });
+        http1::Builder::new()
+            .serve_connection(TokioIo::new(stream), service)
+            .with_upgrades()
+            .await
     }
 
     async fn answer(self: &Arc<Self>, request: Request<Incoming>) -> Response<Body> {
-        if request.headers().get(PROXY_AUTHORIZATION).is_none_or(|shown| *shown != self.pass) {
+        if request
+            .headers()
+            .get(PROXY_AUTHORIZATION)
+            .is_none_or(|shown| *shown != self.pass)
+        {
             let mut challenge = reply(StatusCode::PROXY_AUTHENTICATION_REQUIRED, String::new());
-            challenge.headers_mut().insert(PROXY_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"greenlit\""));
+            challenge.headers_mut().insert(
+                PROXY_AUTHENTICATE,
+                HeaderValue::from_static("Basic realm=\"greenlit\""),
+            );
             return challenge;
         }
-        let scheme = if request.method() == Method::CONNECT { "https://" } else { "" };
-        let Ok(url) = Url::parse(&format!("{scheme}{}", request.uri())) else {
-            return reply(StatusCode::BAD_REQUEST, "This is a proxy, and needs a whole address.".into());
+        let scheme = if request.method() == Method::CONNECT {
+            "https://"
+        } else {
+            ""
         };
-        if self.only.as_ref().is_some_and(|only| !only.iter().any(|host| host.allows(&url))) {
-            return self.trouble(StatusCode::FORBIDDEN, &url, "is not in the job's `workerNetwork`");
+        let Ok(url) = Url::parse(&format!("{scheme}{}", request.uri())) else {
+            return reply(
+                StatusCode::BAD_REQUEST,
+                "This is a proxy, and needs a whole address.".into(),
+            );
+        };
+        if self
+            .only
+            .as_ref()
+            .is_some_and(|only| !only.iter().any(|host| host.allows(&url)))
+        {
+            return self.trouble(
+                StatusCode::FORBIDDEN,
+                &url,
+                "is not in the job's `workerNetwork`",
+            );
         }
         match (request.method(), &self.stand_in) {
             (&Method::CONNECT, Some(stand_in))
-                if self.logins.iter().any(|login| login.url.origin() == url.origin()) =>
+                if self
+                    .logins
+                    .iter()
+                    .any(|login| login.url.origin() == url.origin()) =>
             {
                 self.spawn(self.clone().stand_in_for(url, stand_in.clone(), request));
                 reply(StatusCode::OK, String::new())
@@ -98,7 +129,9 @@ impl Relay {
             Ok(mut far) => {
                 self.spawn(async move {
                     let mut near = TokioIo::new(hyper::upgrade::on(request).await.ok()?);
-                    tokio::io::copy_bidirectional(&mut near, &mut far).await.ok()
+                    tokio::io::copy_bidirectional(&mut near, &mut far)
+                        .await
+                        .ok()
                 });
                 reply(StatusCode::OK, String::new())
             }
@@ -107,7 +140,10 @@ impl Relay {
     }
 
     async fn dial(&self, url: &Url) -> Result<TcpStream, Box<dyn std::error::Error + Send + Sync>> {
-        let (target, mut connector) = (url.origin().ascii_serialization().parse::<Uri>()?, HttpConnector::new());
+        let (target, mut connector) = (
+            url.origin().ascii_serialization().parse::<Uri>()?,
+            HttpConnector::new(),
+        );
         connector.enforce_http(false);
         connector.set_nodelay(true);
         let Some(proxy) = self.upstream.intercept(&target) else {
@@ -127,14 +163,20 @@ impl Relay {
         stand_in: TlsAcceptor,
         request: Request<Incoming>,
     ) -> Option<()> {
-        let stream = stand_in.accept(TokioIo::new(hyper::upgrade::on(request).await.ok()?)).await.ok()?;
+        let stream = stand_in
+            .accept(TokioIo::new(hyper::upgrade::on(request).await.ok()?))
+            .await
+            .ok()?;
         let service = service_fn(|request: Request<Incoming>| async {
             let mut url = origin.clone();
             url.set_path(request.uri().path());
             url.set_query(request.uri().query());
             Ok::<_, Infallible>(self.send_on(url, request).await)
         });
-        http1::Builder::new().serve_connection(TokioIo::new(stream), service).await.ok()
+        http1::Builder::new()
+            .serve_connection(TokioIo::new(stream), service)
+            .await
+            .ok()
     }
 
     async fn send_on(&self, url: Url, request: Request<Incoming>) -> Response<Body> {
@@ -143,16 +185,32 @@ impl Relay {
         // An install script can use the gateway too. It may download, and must not be able to publish.
         let downloads = matches!(head.method, Method::GET | Method::HEAD)
             || (head.method == Method::POST && url.path().ends_with("/git-upload-pack"));
-        let logins = self.logins.iter().filter(|login| downloads && login.covers(&url));
+        let logins = self
+            .logins
+            .iter()
+            .filter(|login| downloads && login.covers(&url));
         if let Some(login) = logins.max_by_key(|login| login.url.path().len()) {
             // cargo sends a token just as it was given.
-            let is_bare = login.user.is_none() && headers.get(AUTHORIZATION).is_some_and(|given| given == PLACEHOLDER);
-            if let Ok(value) = HeaderValue::try_from(if is_bare { login.secret.clone() } else { login.authorization() })
-            {
+            let is_bare = login.user.is_none()
+                && headers
+                    .get(AUTHORIZATION)
+                    .is_some_and(|given| given == PLACEHOLDER);
+            if let Ok(value) = HeaderValue::try_from(if is_bare {
+                login.secret.clone()
+            } else {
+                login.authorization()
+            }) {
                 headers.insert(AUTHORIZATION, value);
             }
         }
-        match self.client.request(head.method, url.clone()).headers(headers).body(Body::wrap(body)).send().await {
+        match self
+            .client
+            .request(head.method, url.clone())
+            .headers(headers)
+            .body(Body::wrap(body))
+            .send()
+            .await
+        {
             Ok(response) => {
                 let (mut head, body) = Response::<Body>::from(response).into_parts();
                 head.headers = end_to_end(head.headers);
@@ -163,13 +221,23 @@ impl Relay {
     }
 
     fn unreachable(&self, url: &Url, error: &(dyn std::error::Error + 'static)) -> Response<Body> {
-        self.trouble(StatusCode::BAD_GATEWAY, url, &format!("could not be reached ({})", explain(error)))
+        self.trouble(
+            StatusCode::BAD_GATEWAY,
+            url,
+            &format!("could not be reached ({})", explain(error)),
+        )
     }
 
     fn trouble(&self, status: StatusCode, url: &Url, what: &str) -> Response<Body> {
-        let host =
-            format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
-        let (line, mut troubles) = (text::one_line(&format!("{host} {what}."), 400), self.troubles());
+        let host = format!(
+            "{}:{}",
+            url.host_str().unwrap_or_default(),
+            url.port_or_known_default().unwrap_or_default()
+        );
+        let (line, mut troubles) = (
+            text::one_line(&format!("{host} {what}."), 400),
+            self.troubles(),
+        );
         if troubles.len() < MOST_TROUBLES {
             troubles.insert(host, line.clone());
         }
@@ -178,7 +246,9 @@ impl Relay {
 }
 
 fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
-    NOT_SENT_ON.iter().for_each(|name| _ = headers.remove(*name));
+    NOT_SENT_ON
+        .iter()
+        .for_each(|name| _ = headers.remove(*name));
     headers
 }
 

@@ -14,7 +14,11 @@ const LONGEST_REASON: usize = 500;
 
 /// It holds secrets, so it has no `Debug`.
 #[derive(Clone, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "kind",
+    rename_all = "kebab-case",
+    rename_all_fields = "camelCase"
+)]
 pub enum Channel {
     /// The address of an incoming webhook is a secret.
     Slack {
@@ -48,9 +52,13 @@ impl Channel {
         match self {
             Self::Slack { url } => slack::check(url),
             Self::Telegram { token, chat, api } => telegram::check(token, chat, api),
-            Self::Email { server, user, password, from, to } => {
-                email::check(server, [user.as_deref(), password.as_deref()], from, to)
-            }
+            Self::Email {
+                server,
+                user,
+                password,
+                from,
+                to,
+            } => email::check(server, [user.as_deref(), password.as_deref()], from, to),
             Self::Webhook { url, secret } => webhook::check(url, secret),
             Self::Command { argv } => command::check(argv),
         }
@@ -71,12 +79,16 @@ impl Channel {
         let place = match self {
             Self::Slack { url } => format!("an incoming webhook at {}", http::host(url)),
             Self::Telegram { chat, api, .. } => format!("chat {chat} through {}", http::host(api)),
-            Self::Email { server, to, .. } => format!("{} through {}", to.join(", "), http::host(server)),
+            Self::Email { server, to, .. } => {
+                format!("{} through {}", to.join(", "), http::host(server))
+            }
             Self::Webhook { url, .. } => format!("{}://{}", url.scheme(), http::host(url)),
             Self::Command { argv } => match argv.split_first() {
                 None => "no program".into(),
                 Some((program, [])) => program.clone(),
-                Some((program, rest)) => format!("{program} with {}", text::count(rest.len(), "argument")),
+                Some((program, rest)) => {
+                    format!("{program} with {}", text::count(rest.len(), "argument"))
+                }
             },
         };
         text::visible_name(&Secrets::default().with(self.secrets()).redact(&place))
@@ -87,9 +99,11 @@ impl Channel {
         let mut secrets = match self {
             Self::Slack { url } => slack::secrets(url),
             Self::Telegram { token, .. } => telegram::secrets(token),
-            Self::Email { user, password: Some(password), .. } => {
-                email::secrets(user.as_deref().unwrap_or_default(), password)
-            }
+            Self::Email {
+                user,
+                password: Some(password),
+                ..
+            } => email::secrets(user.as_deref().unwrap_or_default(), password),
             Self::Webhook { url, secret } => webhook::secrets(url, secret),
             Self::Email { .. } | Self::Command { .. } => Vec::new(),
         };
@@ -98,7 +112,12 @@ impl Channel {
     }
 
     /// Tries once, and again after 1, 2 and 4 seconds while another try could succeed.
-    pub async fn deliver(&self, digest: &Digest, route: &Route, variables: &Variables) -> Result<(), Undelivered> {
+    pub async fn deliver(
+        &self,
+        digest: &Digest,
+        route: &Route,
+        variables: &Variables,
+    ) -> Result<(), Undelivered> {
         self.deliver_at(Pace::USUAL, digest, route, variables).await
     }
 
@@ -110,40 +129,71 @@ impl Channel {
         variables: &Variables,
     ) -> Result<(), Undelivered> {
         let secrets = Secrets::default().with(self.secrets());
-        self.send(pace, &digest.masked(&secrets), route, variables).await.map_err(|Undelivered { why, tries }| {
-            // `Secrets` lets a short password through, which a server's refusal may repeat.
-            let hide = |why: String, secret: &String| why.replace(secret, "[redacted]");
-            let why = self.secrets().iter().fold(tone::masked(&why, &secrets), hide);
-            Undelivered { why: tone::title(&why, LONGEST_REASON, &secrets), tries }
-        })
+        self.send(pace, &digest.masked(&secrets), route, variables)
+            .await
+            .map_err(|Undelivered { why, tries }| {
+                // `Secrets` lets a short password through, which a server's refusal may repeat.
+                let hide = |why: String, secret: &String| why.replace(secret, "[redacted]");
+                let why = self
+                    .secrets()
+                    .iter()
+                    .fold(tone::masked(&why, &secrets), hide);
+                Undelivered {
+                    why: tone::title(&why, LONGEST_REASON, &secrets),
+                    tries,
+                }
+            })
     }
 
-    async fn send(&self, pace: Pace, digest: &Digest, route: &Route, variables: &Variables) -> Result<(), Undelivered> {
+    async fn send(
+        &self,
+        pace: Pace,
+        digest: &Digest,
+        route: &Route,
+        variables: &Variables,
+    ) -> Result<(), Undelivered> {
         let untried = |why| Undelivered { why, tries: 0 };
         self.check().map_err(untried)?;
         let client = || route.client().map_err(|error| untried(error.to_string()));
         match self {
             Self::Slack { url } => {
                 let (client, host) = (client()?, http::host(url));
-                pace.persist(|| pace.in_time(&host, slack::send(&client, url, digest))).await
+                pace.persist(|| pace.in_time(&host, slack::send(&client, url, digest)))
+                    .await
             }
             Self::Telegram { token, chat, api } => {
                 let (client, host) = (client()?, http::host(api));
-                pace.persist(|| pace.in_time(&host, telegram::send(&client, api, token, chat, digest))).await
+                pace.persist(|| {
+                    pace.in_time(&host, telegram::send(&client, api, token, chat, digest))
+                })
+                .await
             }
             Self::Webhook { url, secret } => {
                 let (client, host) = (client()?, http::host(url));
-                pace.persist(|| pace.in_time(&host, webhook::send(&client, url, secret, digest))).await
+                pace.persist(|| pace.in_time(&host, webhook::send(&client, url, secret, digest)))
+                    .await
             }
-            Self::Email { server, user, password, from, to } => {
-                let (host, message) = (http::host(server), email::message(from, to, digest).map_err(untried)?);
+            Self::Email {
+                server,
+                user,
+                password,
+                from,
+                to,
+            } => {
+                let (host, message) = (
+                    http::host(server),
+                    email::message(from, to, digest).map_err(untried)?,
+                );
                 let login = user.as_deref().zip(password.as_deref());
                 let server = email::Server::new(server, login, route).map_err(untried)?;
-                pace.persist(|| pace.in_time(&host, server.send(&message))).await
+                pace.persist(|| pace.in_time(&host, server.send(&message)))
+                    .await
             }
             // The supervisor keeps this deadline, so that one try's processes are gone before the next starts.
             Self::Command { argv } => {
-                let program = command::Program::new(argv, digest, variables, pace.deadline).await.map_err(untried)?;
+                let program = command::Program::new(argv, digest, variables, pace.deadline)
+                    .await
+                    .map_err(untried)?;
                 pace.persist(|| program.run()).await
             }
         }

@@ -19,7 +19,9 @@ const LONGEST_TEXT: usize = 32_000;
 pub fn check(argv: &[String]) -> Result<(), String> {
     match argv.first().map(String::as_str) {
         None | Some("") => Err("a command channel needs a program to run".into()),
-        _ if argv.iter().any(|word| word.contains('\0')) => Err("a command cannot hold a NUL character".into()),
+        _ if argv.iter().any(|word| word.contains('\0')) => {
+            Err("a command cannot hold a NUL character".into())
+        }
         // It would name another file in each repository.
         Some(program) if program.contains('/') && !program.starts_with('/') => {
             Err("give the program as an absolute path, or as a name that is on PATH".into())
@@ -41,19 +43,36 @@ impl Program {
         variables: &Variables,
         deadline: Duration,
     ) -> Result<Self, String> {
-        let found = variables.which(&argv[0]).ok_or_else(|| format!("there is no program `{}` to run", argv[0]))?;
-        let argv = [found.to_string_lossy().into_owned()].into_iter().chain(argv[1..].iter().cloned());
+        let found = variables
+            .which(&argv[0])
+            .ok_or_else(|| format!("there is no program `{}` to run", argv[0]))?;
+        let argv = [found.to_string_lossy().into_owned()]
+            .into_iter()
+            .chain(argv[1..].iter().cloned());
         let mut policy = Policy::bare();
-        policy.env.extend(variables.iter().map(|(name, value)| (name.clone(), value.clone())));
+        policy.env.extend(
+            variables
+                .iter()
+                .map(|(name, value)| (name.clone(), value.clone())),
+        );
         policy.set(TEXT, pages::fitted(digest, LONGEST_TEXT).text());
-        let folder = variables.home().filter(|home| home.is_dir()).unwrap_or(Path::new("/"));
+        let folder = variables
+            .home()
+            .filter(|home| home.is_dir())
+            .unwrap_or(Path::new("/"));
         let launch = Launch {
             stdin: (digest.json() + "\n").into_bytes(),
             timeout: deadline,
-            secrets: Secrets::default().with(variables.iter().flat_map(|(name, value)| in_variable(name, value))),
+            secrets: Secrets::default().with(
+                variables
+                    .iter()
+                    .flat_map(|(name, value)| in_variable(name, value)),
+            ),
             ..Launch::new(argv, folder, policy)
         };
-        let supervisor = Sandbox::open(Backend::None, variables).await.map_err(|error| error.to_string())?;
+        let supervisor = Sandbox::open(Backend::None, variables)
+            .await
+            .map_err(|error| error.to_string())?;
         Ok(Self { supervisor, launch })
     }
 
@@ -61,12 +80,20 @@ impl Program {
         let (mut printed, mut complaint) = (None, None);
         let mut keep_last = |stream, line: &[u8]| {
             if !line.trim_ascii().is_empty() {
-                let last = if stream == Stream::Stderr { &mut complaint } else { &mut printed };
+                let last = if stream == Stream::Stderr {
+                    &mut complaint
+                } else {
+                    &mut printed
+                };
                 *last = Some(String::from_utf8_lossy(line).into_owned());
             }
             Flow::Continue
         };
-        let how = match self.supervisor.run(&self.launch, &CancellationToken::new(), &mut keep_last).await {
+        let how = match self
+            .supervisor
+            .run(&self.launch, &CancellationToken::new(), &mut keep_last)
+            .await
+        {
             Ok(finished) => match finished.end {
                 End::Exited(0) => return Ok(()),
                 End::Exited(code) => format!("exited with {code}"),
@@ -76,7 +103,10 @@ impl Program {
             Err(error @ Error::Start { .. }) => return Err(Failure::lasting(error.to_string())),
             Err(error) => return Err(Failure::passing(error.to_string())),
         };
-        let said = complaint.or(printed).map(|line| format!(": {line}")).unwrap_or_default();
+        let said = complaint
+            .or(printed)
+            .map(|line| format!(": {line}"))
+            .unwrap_or_default();
         Err(Failure::passing(format!("the command {how}{said}")))
     }
 }

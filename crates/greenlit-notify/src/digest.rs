@@ -78,7 +78,10 @@ impl Digest {
     #[must_use]
     pub fn tidied(self, secrets: &Secrets) -> Self {
         let entries = |list: &[String], most| -> Vec<String> {
-            tone::first(list, most).iter().map(|entry| tone::words(entry, LONGEST_ENTRY, secrets)).collect()
+            tone::first(list, most)
+                .iter()
+                .map(|entry| tone::words(entry, LONGEST_ENTRY, secrets))
+                .collect()
         };
         Self {
             project_title: tone::title(&self.project_title, LONGEST_TITLE, secrets),
@@ -117,9 +120,17 @@ impl Digest {
             Kind::Door | Kind::Call | Kind::Schedule => [&self.project_id, &self.project_title],
             _ => [&self.project_title, &self.project_id],
         };
-        let name = names.map(|name| tone::flat(name)).into_iter().find(|name| !name.is_empty());
-        let name = text::clip(name.as_deref().unwrap_or("greenlit"), LONGEST_NAME_IN_SUBJECT);
-        let round = self.round.map_or_else(|| "the work".to_owned(), |round| format!("round {round}"));
+        let name = names
+            .map(|name| tone::flat(name))
+            .into_iter()
+            .find(|name| !name.is_empty());
+        let name = text::clip(
+            name.as_deref().unwrap_or("greenlit"),
+            LONGEST_NAME_IN_SUBJECT,
+        );
+        let round = self
+            .round
+            .map_or_else(|| "the work".to_owned(), |round| format!("round {round}"));
         match self.kind {
             Kind::Complete => format!("{name}: {round} is complete"),
             Kind::PartiallyComplete => format!("{name}: {round} is partially complete"),
@@ -127,7 +138,9 @@ impl Digest {
             Kind::Failed => format!("{name}: {round} has failed"),
             Kind::Door => format!("{name}: a run waits at its door"),
             Kind::Call => format!("{name}: a run waits for you to allow a call"),
-            Kind::Schedule if self.what_halted.is_empty() => format!("{name}: its scheduled runs are over"),
+            Kind::Schedule if self.what_halted.is_empty() => {
+                format!("{name}: its scheduled runs are over")
+            }
             Kind::Schedule => format!("{name}: the job has paused itself"),
             Kind::Test => format!("{name}: a test of this channel"),
         }
@@ -135,7 +148,11 @@ impl Digest {
 
     /// All of it as plain text, less the empty fields.
     pub fn text(&self) -> String {
-        paragraphs([self.report(usize::MAX), self.actions(), text::plain(&self.link)])
+        paragraphs([
+            self.report(usize::MAX),
+            self.actions(),
+            text::plain(&self.link),
+        ])
     }
 
     /// What happened, with at most `most` entries of each list. Each value stays on its line, so that a worker's words
@@ -143,19 +160,36 @@ impl Digest {
     pub(crate) fn report(&self, most: usize) -> String {
         let line = |label, value: &str| labelled(label, &tone::flat(value));
         let list = |label: &str, entries: &[String]| {
-            let entries: String =
-                tone::first(entries, most).iter().map(|entry| format!("\n- {}", tone::flat(entry))).collect();
-            if entries.is_empty() { entries } else { format!("{label}:{entries}") }
+            let entries: String = tone::first(entries, most)
+                .iter()
+                .map(|entry| format!("\n- {}", tone::flat(entry)))
+                .collect();
+            if entries.is_empty() {
+                entries
+            } else {
+                format!("{label}:{entries}")
+            }
         };
         let goal = if matches!(self.kind, Kind::Door | Kind::Call | Kind::Schedule) {
             self.project_title.as_str()
         } else {
             ""
         };
-        let round = if self.round.is_some() { "Round" } else { "About" };
+        let round = if self.round.is_some() {
+            "Round"
+        } else {
+            "About"
+        };
         paragraphs([
-            lines([self.subject(), line("Goal", goal), line(round, &self.round_title)]),
-            lines([line("What halted", &self.what_halted), line("Likely cause", &self.likely_cause)]),
+            lines([
+                self.subject(),
+                line("Goal", goal),
+                line(round, &self.round_title),
+            ]),
+            lines([
+                line("What halted", &self.what_halted),
+                line("Likely cause", &self.likely_cause),
+            ]),
             list("What landed", &self.what_landed),
             list("Evidence", &self.evidence),
         ])
@@ -163,7 +197,10 @@ impl Digest {
 
     pub(crate) fn actions(&self) -> String {
         let action = |label, value: &str| labelled(label, &text::plain(value));
-        lines([action("Next step", &self.next_step), action("How to stop", &self.how_to_stop)])
+        lines([
+            action("Next step", &self.next_step),
+            action("How to stop", &self.how_to_stop),
+        ])
     }
 
     /// What a webhook or a command is sent.
@@ -176,7 +213,11 @@ impl Digest {
 }
 
 fn labelled(label: &str, value: &str) -> String {
-    if value.trim().is_empty() { String::new() } else { format!("{label}: {value}") }
+    if value.trim().is_empty() {
+        String::new()
+    } else {
+        format!("{label}: {value}")
+    }
 }
 
 fn lines<const N: usize>(parts: [String; N]) -> String {
@@ -188,5 +229,9 @@ pub(crate) fn paragraphs<const N: usize>(parts: [String; N]) -> String {
 }
 
 fn joined<const N: usize>(parts: [String; N], between: &str) -> String {
-    parts.into_iter().filter(|part| !part.trim().is_empty()).collect::<Vec<_>>().join(between)
+    parts
+        .into_iter()
+        .filter(|part| !part.trim().is_empty())
+        .collect::<Vec<_>>()
+        .join(between)
 }

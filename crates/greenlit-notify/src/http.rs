@@ -17,7 +17,9 @@ const AGENT: &str = concat!("greenlit/", env!("CARGO_PKG_VERSION"));
 
 /// Only the names that no proxy is asked for: to another loopback address, plain text could leave the machine.
 pub fn is_loopback(url: &Url) -> bool {
-    LOOPBACK.split(',').any(|name| name.eq_ignore_ascii_case(bare_host(url)))
+    LOOPBACK
+        .split(',')
+        .any(|name| name.eq_ignore_ascii_case(bare_host(url)))
 }
 
 pub fn bare_host(url: &Url) -> &str {
@@ -34,9 +36,9 @@ pub fn check(what: &str, url: &Url, carries_secret: bool) -> Result<(), String> 
         "http" | "https" if !url.username().is_empty() || url.password().is_some() => {
             Err(format!("{what} must not have a login in it"))
         }
-        "http" if carries_secret && !is_loopback(url) => {
-            Err(format!("{what} must start with https://, or a secret would travel unencrypted"))
-        }
+        "http" if carries_secret && !is_loopback(url) => Err(format!(
+            "{what} must start with https://, or a secret would travel unencrypted"
+        )),
         "http" | "https" => Ok(()),
         _ => Err(format!("{what} must start with https://")),
     }
@@ -44,8 +46,12 @@ pub fn check(what: &str, url: &Url, carries_secret: bool) -> Result<(), String> 
 
 /// The JSON of a 2xx answer, or `Null` if it has none.
 pub async fn post(request: RequestBuilder, host: &str, body: String) -> Result<Value, Failure> {
-    let request = request.header(USER_AGENT, AGENT).header(CONTENT_TYPE, "application/json").body(body);
-    let broken = |error: reqwest::Error| Failure::of_connection(host, &explain(&error.without_url()));
+    let request = request
+        .header(USER_AGENT, AGENT)
+        .header(CONTENT_TYPE, "application/json")
+        .body(body);
+    let broken =
+        |error: reqwest::Error| Failure::of_connection(host, &explain(&error.without_url()));
     let mut response = request.send().await.map_err(broken)?;
     let mut bytes = Vec::new();
     // The status stands even if the body breaks off.
@@ -60,7 +66,12 @@ pub async fn post(request: RequestBuilder, host: &str, body: String) -> Result<V
     }
     let (status, body) = (response.status().as_u16(), String::from_utf8_lossy(&bytes));
     let mut why = format!("{host} answered {status}");
-    match ["description", "message", "error"].iter().find_map(|key| json[key].as_str()).unwrap_or(&body).trim() {
+    match ["description", "message", "error"]
+        .iter()
+        .find_map(|key| json[key].as_str())
+        .unwrap_or(&body)
+        .trim()
+    {
         _ if response.status().is_redirection() => why += ", a redirect, which is not followed",
         said if said.is_empty() || said.starts_with('<') => {}
         said => why += &format!(": {said}"),
@@ -69,14 +80,29 @@ pub async fn post(request: RequestBuilder, host: &str, body: String) -> Result<V
         why += &format!("; the chat's id is now {chat}");
     }
     let may_pass = matches!(status, 408 | 425 | 429 | 500 | 502..=504 | 506..);
-    let asked = json["parameters"]["retry_after"].as_u64().max(retry_after(response.headers()));
-    Err(Failure { why, wait: may_pass.then(|| Duration::from_secs(asked.unwrap_or(0))) })
+    let asked = json["parameters"]["retry_after"]
+        .as_u64()
+        .max(retry_after(response.headers()));
+    Err(Failure {
+        why,
+        wait: may_pass.then(|| Duration::from_secs(asked.unwrap_or(0))),
+    })
 }
 
 /// In seconds. A date is measured by the server's own clock.
 fn retry_after(headers: &HeaderMap) -> Option<u64> {
     let header = |name| Some(headers.get(name)?.to_str().ok()?.trim());
-    let date = |name| Some(jiff::fmt::rfc2822::parse(header(name)?).ok()?.timestamp().as_second());
+    let date = |name| {
+        Some(
+            jiff::fmt::rfc2822::parse(header(name)?)
+                .ok()?
+                .timestamp()
+                .as_second(),
+        )
+    };
     let now = date(DATE).unwrap_or_else(|| Timestamp::now().as_second());
-    header(RETRY_AFTER)?.parse().ok().or_else(|| (date(RETRY_AFTER)? - now).try_into().ok())
+    header(RETRY_AFTER)?
+        .parse()
+        .ok()
+        .or_else(|| (date(RETRY_AFTER)? - now).try_into().ok())
 }

@@ -28,12 +28,22 @@ pub fn length(text: &str) -> usize {
 
 /// Only the report is ever cut, down to its subject. So this is over the limit where the commands by themselves are.
 pub fn fitted(digest: &Digest, limit: usize) -> Page {
-    let page = |report| Page { words: paragraphs([report, digest.actions()]), link: text::plain(&digest.link) };
-    let shorter = ENTRIES.into_iter().map(|most| page(digest.report(most))).find(|page| length(&page.text()) <= limit);
+    let page = |report| Page {
+        words: paragraphs([report, digest.actions()]),
+        link: text::plain(&digest.link),
+    };
+    let shorter = ENTRIES
+        .into_iter()
+        .map(|most| page(digest.report(most)))
+        .find(|page| length(&page.text()) <= limit);
     shorter.unwrap_or_else(|| {
         let room = limit.saturating_sub(length(&page("…".into()).text()));
         let report = digest.report(1);
-        page(if room > length(&digest.subject()) { format!("{}…", start(&report, room)) } else { digest.subject() })
+        page(if room > length(&digest.subject()) {
+            format!("{}…", start(&report, room))
+        } else {
+            digest.subject()
+        })
     })
 }
 
@@ -47,8 +57,14 @@ pub fn pages(digest: &Digest, limit: usize) -> Vec<Page> {
     let mut rest = text.as_str();
     while !rest.is_empty() {
         let most = start(rest, limit);
-        let end = most.rfind('\n').filter(|_| most.len() < rest.len()).map_or(most.len(), |at| at + 1);
-        pages.push(Page { words: rest[..end].trim_end_matches('\n').into(), link: String::new() });
+        let end = most
+            .rfind('\n')
+            .filter(|_| most.len() < rest.len())
+            .map_or(most.len(), |at| at + 1);
+        pages.push(Page {
+            words: rest[..end].trim_end_matches('\n').into(),
+            link: String::new(),
+        });
         rest = &rest[end..];
     }
     pages.retain(|page| !page.words.trim().is_empty());

@@ -25,17 +25,25 @@ pub struct Failure {
 
 impl Failure {
     pub fn lasting(why: impl Into<String>) -> Self {
-        Self { why: why.into(), wait: None }
+        Self {
+            why: why.into(),
+            wait: None,
+        }
     }
 
     pub fn passing(why: impl Into<String>) -> Self {
-        Self { why: why.into(), wait: Some(Duration::ZERO) }
+        Self {
+            why: why.into(),
+            wait: Some(Duration::ZERO),
+        }
     }
 
     pub fn of_connection(host: &str, cause: &str) -> Self {
         // The libraries wrap rustls's error so deeply that only its wording is left to go by.
         if cause.contains("invalid peer certificate") {
-            Self::lasting(format!("the certificate of {host} is not trusted; it may need a CA bundle: {cause}"))
+            Self::lasting(format!(
+                "the certificate of {host} is not trusted; it may need a CA bundle: {cause}"
+            ))
         } else {
             Self::passing(format!("the connection to {host} failed: {cause}"))
         }
@@ -51,7 +59,11 @@ pub struct Pace {
 
 impl Pace {
     pub const USUAL: Self = Self {
-        waits: [Duration::from_secs(1), Duration::from_secs(2), Duration::from_secs(4)],
+        waits: [
+            Duration::from_secs(1),
+            Duration::from_secs(2),
+            Duration::from_secs(4),
+        ],
         deadline: Duration::from_secs(30),
     };
 
@@ -62,7 +74,9 @@ impl Pace {
         let (mut waits, mut tries) = (self.waits.into_iter(), 0);
         loop {
             tries += 1;
-            let Err(Failure { why, wait }) = one_try().await else { return Ok(()) };
+            let Err(Failure { why, wait }) = one_try().await else {
+                return Ok(());
+            };
             match wait.zip(waits.next()) {
                 Some((asked, _)) if asked > LONGEST_WAIT => {
                     let why = format!("asked to wait {}: {why}", text::duration(asked));
@@ -74,8 +88,19 @@ impl Pace {
         }
     }
 
-    pub async fn in_time(self, host: &str, call: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
-        let late = |_| Failure::passing(format!("{host} did not answer in {}", text::duration(self.deadline)));
-        tokio::time::timeout(self.deadline, call).await.map_err(late)?
+    pub async fn in_time(
+        self,
+        host: &str,
+        call: impl Future<Output = Result<(), Failure>>,
+    ) -> Result<(), Failure> {
+        let late = |_| {
+            Failure::passing(format!(
+                "{host} did not answer in {}",
+                text::duration(self.deadline)
+            ))
+        };
+        tokio::time::timeout(self.deadline, call)
+            .await
+            .map_err(late)?
     }
 }

@@ -18,8 +18,9 @@ fn any_of(patterns: &[&str]) -> Regex {
 }
 
 /// [`Secrets`] knows a private key only by its first line.
-static PRIVATE_KEY: LazyLock<Regex> =
-    LazyLock::new(|| any_of(&[r"(?s)-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----.*?(?:-----END [A-Z ]+-----|\z)"]));
+static PRIVATE_KEY: LazyLock<Regex> = LazyLock::new(|| {
+    any_of(&[r"(?s)-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----.*?(?:-----END [A-Z ]+-----|\z)"])
+});
 
 static DEBUG_LINE: LazyLock<Regex> = LazyLock::new(|| {
     any_of(&[
@@ -38,14 +39,16 @@ static DEBUG_LINE: LazyLock<Regex> = LazyLock::new(|| {
         r"^[\s=~^*_|-]+$",
     ])
 });
-static PYTHON_FRAME: LazyLock<Regex> = LazyLock::new(|| any_of(&[r#"^\s+File "[^"]+", line [0-9]+"#]));
+static PYTHON_FRAME: LazyLock<Regex> =
+    LazyLock::new(|| any_of(&[r#"^\s+File "[^"]+", line [0-9]+"#]));
 
 static LOG_PREFIX: LazyLock<Regex> = LazyLock::new(|| {
-    let time =
-        r"(?:[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}[T ])?[0-9]{2}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]+)?(?:Z|[+-][0-9:]{4,5})?";
+    let time = r"(?:[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}[T ])?[0-9]{2}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]+)?(?:Z|[+-][0-9:]{4,5})?";
     let level = r"(?:TRACE|DEBUG|INFO|WARN(?:ING)?|ERROR|FATAL)";
     let bracketed = format!(r"\[(?:{time}|(?:{time} +)?(?i:{level})(?: +[^\] ]+)? *)\]");
-    any_of(&[&format!(r"^\s*(?:(?:{bracketed}|{time}|{level}:[a-z_.]+:|{level}\b|npm ERR!):?(?: +[-|] )? *)+")])
+    any_of(&[&format!(
+        r"^\s*(?:(?:{bracketed}|{time}|{level}:[a-z_.]+:|{level}\b|npm ERR!):?(?: +[-|] )? *)+"
+    )])
 });
 
 /// What is left of debug output that was already put on one line.
@@ -74,13 +77,20 @@ pub fn masked(text: &str, secrets: &Secrets) -> String {
 }
 
 pub fn flat(text: &str) -> String {
-    text::plain(text).split_whitespace().collect::<Vec<_>>().join(" ")
+    text::plain(text)
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// One line of about `bytes`. Joining lines can put a secret together, so they are masked on both sides of that.
 pub fn title(text: &str, bytes: usize, secrets: &Secrets) -> String {
     let line = masked(&flat(&masked(text, secrets)), secrets);
-    if line.len() <= bytes + '…'.len_utf8() { line } else { text::clip(&line, bytes) }
+    if line.len() <= bytes + '…'.len_utf8() {
+        line
+    } else {
+        text::clip(&line, bytes)
+    }
 }
 
 /// Like [`title`], and without debug output, unless that is all there is.
@@ -90,8 +100,17 @@ pub fn words(text: &str, bytes: usize, secrets: &Secrets) -> String {
     let prose = prose(&without_json(&whole));
     let prose = DEBUG_RUN.replace_all(&prose, format!(" {LEFT_OUT}"));
     let says_something = prose.contains(char::is_alphanumeric);
-    let first_line = || whole.lines().find(|line| line.contains(char::is_alphanumeric)).unwrap_or(&whole);
-    match title(if says_something { &prose } else { first_line() }, bytes, secrets) {
+    let first_line = || {
+        whole
+            .lines()
+            .find(|line| line.contains(char::is_alphanumeric))
+            .unwrap_or(&whole)
+    };
+    match title(
+        if says_something { &prose } else { first_line() },
+        bytes,
+        secrets,
+    ) {
         line if line.is_empty() && !text.trim().is_empty() => LEFT_OUT.into(),
         line => line,
     }
@@ -104,7 +123,9 @@ fn prose(text: &str) -> String {
         let rest = line[prefix.len()..].trim_end();
         // Python prints each frame's source below it, indented further.
         in_frame = PYTHON_FRAME.is_match(rest) || (in_frame && rest.starts_with("    "));
-        let is_chatter = ["DEBUG", "TRACE"].iter().any(|level| prefix.to_ascii_uppercase().contains(level));
+        let is_chatter = ["DEBUG", "TRACE"]
+            .iter()
+            .any(|level| prefix.to_ascii_uppercase().contains(level));
         if !(in_frame || is_chatter || DEBUG_LINE.is_match(rest)) {
             kept.push(rest);
         }
@@ -119,10 +140,13 @@ fn without_json(mut text: &str) -> String {
         let (before, rest) = text.split_at(start.start());
         let mut values = serde_json::Deserializer::from_str(rest).into_iter::<Value>();
         let (length, instead) = match values.next() {
-            Some(Ok(value)) if values.byte_offset() > LONGEST_JSON => {
-                (values.byte_offset(), message(&value).unwrap_or(LEFT_OUT).to_owned())
+            Some(Ok(value)) if values.byte_offset() > LONGEST_JSON => (
+                values.byte_offset(),
+                message(&value).unwrap_or(LEFT_OUT).to_owned(),
+            ),
+            Some(Err(error)) if error.is_eof() && rest.len() > LONGEST_JSON => {
+                (rest.len(), LEFT_OUT.to_owned())
             }
-            Some(Err(error)) if error.is_eof() && rest.len() > LONGEST_JSON => (rest.len(), LEFT_OUT.to_owned()),
             _ => (start.len(), start.as_str().to_owned()),
         };
         kept.extend([before, &instead]);
@@ -132,15 +156,35 @@ fn without_json(mut text: &str) -> String {
 }
 
 fn message(value: &Value) -> Option<&str> {
-    value.as_str().or_else(|| ["message", "msg", "error"].iter().find_map(|key| message(value.get(key)?)))
+    value.as_str().or_else(|| {
+        ["message", "msg", "error"]
+            .iter()
+            .find_map(|key| message(value.get(key)?))
+    })
 }
 
 /// The first entries that are not blank, and one that counts the rest. It carries on an earlier cut's count.
 pub fn first(entries: &[String], most: usize) -> Vec<String> {
-    let mut entries: Vec<&String> = entries.iter().filter(|entry| !entry.trim().is_empty()).collect();
-    let counted = entries.last().and_then(|last| last.strip_prefix("… and ")?.strip_suffix(" more")?.parse().ok());
+    let mut entries: Vec<&String> = entries
+        .iter()
+        .filter(|entry| !entry.trim().is_empty())
+        .collect();
+    let counted = entries.last().and_then(|last| {
+        last.strip_prefix("… and ")?
+            .strip_suffix(" more")?
+            .parse()
+            .ok()
+    });
     let counted: Option<usize> = counted.filter(|count| *count > 0);
     entries.truncate(entries.len() - usize::from(counted.is_some()));
-    let more = entries.len().saturating_sub(most).saturating_add(counted.unwrap_or(0));
-    entries.into_iter().take(most).cloned().chain((more > 0).then(|| format!("… and {more} more"))).collect()
+    let more = entries
+        .len()
+        .saturating_sub(most)
+        .saturating_add(counted.unwrap_or(0));
+    entries
+        .into_iter()
+        .take(most)
+        .cloned()
+        .chain((more > 0).then(|| format!("… and {more} more")))
+        .collect()
 }

@@ -25,7 +25,11 @@ pub struct Wire {
 
 impl Wire {
     pub fn new(stream: Box<dyn Stream>, peer: SocketAddr) -> Self {
-        Self { stream: BufReader::new(stream), peer, bytes_left: MOST_BYTES }
+        Self {
+            stream: BufReader::new(stream),
+            peer,
+            bytes_left: MOST_BYTES,
+        }
     }
 }
 
@@ -36,9 +40,16 @@ impl AsyncTokioStream for Wire {
 }
 
 impl AsyncRead for Wire {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context<'_>, into: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        into: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         if self.bytes_left == 0 {
-            return Poll::Ready(Err(io::Error::other(format!("the server sent over {} KiB", MOST_BYTES >> 10))));
+            return Poll::Ready(Err(io::Error::other(format!(
+                "the server sent over {} KiB",
+                MOST_BYTES >> 10
+            ))));
         }
         let mut byte = [0];
         let mut one = ReadBuf::new(&mut byte[..into.remaining().min(1)]);
@@ -50,7 +61,11 @@ impl AsyncRead for Wire {
 }
 
 impl AsyncWrite for Wire {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.stream).poll_write(context, bytes)
     }
 

@@ -14,9 +14,16 @@ const SUPERVISOR: &str = "/.greenlit-supervisor";
 pub fn arguments(policy: &Policy, supervisor: &Path) -> Vec<OsString> {
     let mut args: Vec<OsString> = Vec::new();
     let mut add = |flag: &str, paths: &[&Path]| {
-        args.extend(flag.split(' ').map(OsString::from).chain(paths.iter().map(OsString::from)));
+        args.extend(
+            flag.split(' ')
+                .map(OsString::from)
+                .chain(paths.iter().map(OsString::from)),
+        );
     };
-    add("--unshare-all --as-pid-1 --new-session --cap-drop ALL --proc /proc --dev /dev --tmpfs /tmp", &[]);
+    add(
+        "--unshare-all --as-pid-1 --new-session --cap-drop ALL --proc /proc --dev /dev --tmpfs /tmp",
+        &[],
+    );
     if policy.network == Network::Host {
         add("--share-net", &[]);
     }
@@ -36,7 +43,10 @@ pub fn arguments(policy: &Policy, supervisor: &Path) -> Vec<OsString> {
     for path in policy.read.iter().chain(&policy.write) {
         collect_links(path, &mut links, 0);
     }
-    for (link, target) in links.iter().filter(|(link, _)| access_to(&rules, link) == Access::None) {
+    for (link, target) in links
+        .iter()
+        .filter(|(link, _)| access_to(&rules, link) == Access::None)
+    {
         add("--symlink", &[target, link]);
     }
     add("--ro-bind", &[supervisor, Path::new(SUPERVISOR)]);
@@ -46,8 +56,13 @@ pub fn arguments(policy: &Policy, supervisor: &Path) -> Vec<OsString> {
 
 /// The file systems that `arguments` makes in memory, and that nothing is mounted over.
 pub fn in_memory(rules: &[Rule]) -> Vec<PathBuf> {
-    let hidden = rules.iter().filter(|rule| rule.access == Access::None && rule.path.is_dir());
-    let own = ["/tmp", "/dev"].map(PathBuf::from).into_iter().filter(|path| access_to(rules, path) == Access::None);
+    let hidden = rules
+        .iter()
+        .filter(|rule| rule.access == Access::None && rule.path.is_dir());
+    let own = ["/tmp", "/dev"]
+        .map(PathBuf::from)
+        .into_iter()
+        .filter(|path| access_to(rules, path) == Access::None);
     own.chain(hidden.map(|rule| rule.path.clone())).collect()
 }
 
@@ -61,7 +76,9 @@ fn collect_links(path: &Path, links: &mut BTreeMap<PathBuf, PathBuf>, depth: u8)
         }
         let next = real.join(part);
         if let Ok(target) = fs::read_link(&next) {
-            let Ok(resolved) = next.canonicalize() else { return };
+            let Ok(resolved) = next.canonicalize() else {
+                return;
+            };
             if depth < 40 && links.insert(next, resolved.clone()).is_none() {
                 collect_links(&real.join(target), links, depth + 1);
             }

@@ -50,7 +50,12 @@ impl Errand {
     /// Blocks until the process has ended.
     pub fn run(&self, input: &[u8]) -> Result<Vec<u8>, Failure> {
         let mut command = Command::new(std::env::current_exe().map_err(Failure::Io)?);
-        command.env_clear().env(ROLE, self.name).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        command
+            .env_clear()
+            .env(ROLE, self.name)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
         // Otherwise a Ctrl-C would pass for a fault of the input.
         inside::detach(&mut command, Vec::new());
         let mut child = command.spawn().map_err(Failure::Io)?;
@@ -74,16 +79,25 @@ impl Errand {
     }
 
     fn serve(&self) -> io::Result<()> {
-        for (resource, most) in
-            [(Resource::Data, self.memory_mb * MIB), (Resource::Cpu, self.seconds), (Resource::Core, 0)]
-        {
+        for (resource, most) in [
+            (Resource::Data, self.memory_mb * MIB),
+            (Resource::Cpu, self.seconds),
+            (Resource::Core, 0),
+        ] {
             let before = getrlimit(resource);
-            setrlimit(resource, Rlimit { current: Some(before.current.map_or(most, |now| now.min(most))), ..before })?;
+            setrlimit(
+                resource,
+                Rlimit {
+                    current: Some(before.current.map_or(most, |now| now.min(most))),
+                    ..before
+                },
+            )?;
         }
         let mut input = Vec::new();
         io::stdin().read_to_end(&mut input)?;
         let work = self.work;
-        let output = std::panic::catch_unwind(move || work(input)).map_err(|_| io::ErrorKind::Other)?;
+        let output =
+            std::panic::catch_unwind(move || work(input)).map_err(|_| io::ErrorKind::Other)?;
         let mut stdout = io::stdout();
         stdout.write_all(&output)?;
         stdout.flush()

@@ -67,23 +67,33 @@ impl Sandbox {
             Err(error) => error,
         };
         match Self::open(Backend::Landlock, variables).await {
-            Ok(sandbox) => Ok(Self { passed_over: variables.which("bwrap").map(|_| first.to_string()), ..sandbox }),
+            Ok(sandbox) => Ok(Self {
+                passed_over: variables.which("bwrap").map(|_| first.to_string()),
+                ..sandbox
+            }),
             Err(second) => Err(Error::NoneWorks(format!("{first}; {second}"))),
         }
     }
 
     pub async fn open(backend: Backend, variables: &Variables) -> Result<Self, Error> {
-        let unavailable = |why: &str| Error::Unavailable { backend, why: why.into() };
+        let unavailable = |why: &str| Error::Unavailable {
+            backend,
+            why: why.into(),
+        };
         let mechanisms = match backend {
             Backend::Bubblewrap | Backend::Landlock if !cfg!(target_os = "linux") => {
                 Err(unavailable("it needs Linux"))?
             }
             Backend::Seatbelt if !cfg!(target_os = "macos") => Err(unavailable("it needs macOS"))?,
             Backend::Bubblewrap => {
-                let program = variables.which("bwrap").ok_or_else(|| unavailable("`bwrap` is not on PATH"))?;
+                let program = variables
+                    .which("bwrap")
+                    .ok_or_else(|| unavailable("`bwrap` is not on PATH"))?;
                 vec![Mechanism::Bubblewrap { program }]
             }
-            Backend::Landlock => [true, false].map(|namespaces| Mechanism::Landlock { namespaces }).into(),
+            Backend::Landlock => [true, false]
+                .map(|namespaces| Mechanism::Landlock { namespaces })
+                .into(),
             Backend::Seatbelt => vec![Mechanism::Seatbelt],
             _ => vec![Mechanism::None],
         };
@@ -95,9 +105,19 @@ impl Sandbox {
                 gaps: Vec::new(),
                 default_limits: Some(machine::default_limits()),
             };
-            let sandbox = Self { mechanism, supervisor: std::env::current_exe()?, enforcement, passed_over: None };
+            let sandbox = Self {
+                mechanism,
+                supervisor: std::env::current_exe()?,
+                enforcement,
+                passed_over: None,
+            };
             match probe::recall_or_run(&sandbox).await {
-                Ok(enforcement) => return Ok(Self { enforcement, ..sandbox }),
+                Ok(enforcement) => {
+                    return Ok(Self {
+                        enforcement,
+                        ..sandbox
+                    });
+                }
                 Err(Error::Broken(cause)) => why = cause,
                 Err(error) => why = error.to_string(),
             }

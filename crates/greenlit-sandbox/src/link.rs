@@ -37,20 +37,29 @@ pub struct Link {
 
 /// `localhost` is either of these, depending on who resolves it.
 pub(crate) fn loopback(port: u16) -> [SocketAddr; 2] {
-    [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()].map(|address| (address, port).into())
+    [
+        IpAddr::from(Ipv4Addr::LOCALHOST),
+        Ipv6Addr::LOCALHOST.into(),
+    ]
+    .map(|address| (address, port).into())
 }
 
 /// Short, because a socket's path is limited to about 100 bytes.
 pub(crate) fn socket_folder() -> io::Result<tempfile::TempDir> {
     let mut builder = tempfile::Builder::new();
-    builder.prefix("gl").permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    builder
+        .prefix("gl")
+        .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
     builder.tempdir_in("/tmp").or_else(|_| builder.tempdir())
 }
 
 impl Sandbox {
     /// Whether [`Network::Private`] is a namespace here, which nothing leaves but through a [`Link`].
     pub fn has_own_network(&self) -> bool {
-        matches!(self.mechanism, Mechanism::Bubblewrap { .. } | Mechanism::Landlock { namespaces: true })
+        matches!(
+            self.mechanism,
+            Mechanism::Bubblewrap { .. } | Mechanism::Landlock { namespaces: true }
+        )
     }
 
     /// Picks a free port for the program that `server` starts.
@@ -83,7 +92,16 @@ impl Sandbox {
         let socket = folder.as_ref().map(|folder| folder.path().join("socket"));
         let listener = socket.as_ref().map(UnixListener::bind).transpose()?;
         Ok((
-            Link { port: Port { number, socket, is_the_hosts }, _folder: folder, _reserved: None, _relay: None },
+            Link {
+                port: Port {
+                    number,
+                    socket,
+                    is_the_hosts,
+                },
+                _folder: folder,
+                _reserved: None,
+                _relay: None,
+            },
             listener,
         ))
     }
@@ -95,8 +113,17 @@ impl Link {
     }
 
     pub fn open_in(&self, policy: &mut Policy) {
-        if policy.ports.iter().all(|open| open.number != self.port.number) {
-            policy.read.extend(self.port.socket.iter().filter_map(|socket| Some(socket.parent()?.to_owned())));
+        if policy
+            .ports
+            .iter()
+            .all(|open| open.number != self.port.number)
+        {
+            policy.read.extend(
+                self.port
+                    .socket
+                    .iter()
+                    .filter_map(|socket| Some(socket.parent()?.to_owned())),
+            );
             policy.ports.push(self.port.clone());
         }
     }
@@ -104,8 +131,12 @@ impl Link {
     /// Whether something at the far end takes a connection.
     pub async fn is_up(&self) -> bool {
         match &self.port.socket {
-            Some(socket) => async { UnixStream::connect(socket).await?.read_u8().await }.await.is_ok(),
-            None => TcpStream::connect(&loopback(self.port.number)[..]).await.is_ok(),
+            Some(socket) => async { UnixStream::connect(socket).await?.read_u8().await }
+                .await
+                .is_ok(),
+            None => TcpStream::connect(&loopback(self.port.number)[..])
+                .await
+                .is_ok(),
         }
     }
 }
@@ -113,8 +144,13 @@ impl Link {
 impl Policy {
     /// The ports that the supervisor has to listen on, each with its socket.
     pub(crate) fn inlets(&self) -> Vec<(u16, PathBuf)> {
-        let needed = self.ports.iter().filter(|port| !port.is_the_hosts || self.network == Network::Private);
-        needed.filter_map(|port| Some((port.number, port.socket.clone()?))).collect()
+        let needed = self
+            .ports
+            .iter()
+            .filter(|port| !port.is_the_hosts || self.network == Network::Private);
+        needed
+            .filter_map(|port| Some((port.number, port.socket.clone()?)))
+            .collect()
     }
 }
 

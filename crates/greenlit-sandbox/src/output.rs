@@ -19,7 +19,10 @@ pub struct Lines {
 
 impl Lines {
     pub fn new(longest: usize) -> Self {
-        Self { pending: Vec::new(), longest: longest.max(4 * LONGEST) }
+        Self {
+            pending: Vec::new(),
+            longest: longest.max(4 * LONGEST),
+        }
     }
 
     /// The redacted text that is complete now. An empty `chunk` is the end of the stream.
@@ -32,7 +35,11 @@ impl Lines {
             Some(at) => self.cut_at_or_before(before + at + 1, secrets),
             None if self.pending.len() > self.longest => {
                 let cut = self.pending.len() - LONGEST;
-                secrets.find(&self.pending).iter().find(|place| place.contains(&cut)).map_or(cut, |place| place.end)
+                secrets
+                    .find(&self.pending)
+                    .iter()
+                    .find(|place| place.contains(&cut))
+                    .map_or(cut, |place| place.end)
             }
             None => 0,
         };
@@ -44,7 +51,10 @@ impl Lines {
     /// The start of a line that no secret runs into, now or once more has come. `end` is that of the last whole line.
     fn cut_at_or_before(&self, end: usize, secrets: &Secrets) -> usize {
         let mut cut = end;
-        for line in self.pending[..end].split_inclusive(|byte| *byte == b'\n').rev() {
+        for line in self.pending[..end]
+            .split_inclusive(|byte| *byte == b'\n')
+            .rev()
+        {
             if end - cut > LONGEST || !is_wrapped(line) {
                 break;
             }
@@ -55,7 +65,10 @@ impl Lines {
         }
         for place in secrets.find(&self.pending).iter().rev() {
             if place.start < cut && cut < place.end {
-                cut = self.pending[..place.start].iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1);
+                cut = self.pending[..place.start]
+                    .iter()
+                    .rposition(|byte| *byte == b'\n')
+                    .map_or(0, |at| at + 1);
             }
         }
         if end - cut > self.longest { end } else { cut }
@@ -71,7 +84,11 @@ pub struct Log {
 
 impl Log {
     pub fn append_to(path: &Path) -> io::Result<Self> {
-        Ok(Self { file: File::options().create(true).append(true).open(path)?, seen: 0, tail: VecDeque::new() })
+        Ok(Self {
+            file: File::options().create(true).append(true).open(path)?,
+            seen: 0,
+            tail: VecDeque::new(),
+        })
     }
 
     pub fn write(&mut self, text: &[u8]) -> io::Result<()> {
@@ -79,7 +96,8 @@ impl Log {
         let (head, rest) = text.split_at(room.min(text.len()));
         self.seen += text.len() as u64;
         let rest = &rest[rest.len().saturating_sub(LOG_TAIL)..];
-        self.tail.drain(..(self.tail.len() + rest.len()).saturating_sub(LOG_TAIL));
+        self.tail
+            .drain(..(self.tail.len() + rest.len()).saturating_sub(LOG_TAIL));
         self.tail.extend(rest);
         self.file.write_all(head)
     }
@@ -105,23 +123,40 @@ mod tests {
         for size in [1000, 4096, 5003, 65536] {
             let mut lines = Lines::new(0);
             let chunks = text.as_bytes().chunks(size).chain([&[][..]]);
-            let out: Vec<u8> = chunks.flat_map(|chunk| lines.push(chunk, &secrets)).collect();
-            assert!(out == text.replace(secret, "[redacted]").as_bytes(), "reads of {size}");
+            let out: Vec<u8> = chunks
+                .flat_map(|chunk| lines.push(chunk, &secrets))
+                .collect();
+            assert!(
+                out == text.replace(secret, "[redacted]").as_bytes(),
+                "reads of {size}"
+            );
         }
     }
 
     #[test]
     fn an_encoded_secret_is_masked_wherever_its_lines_are_wrapped() {
         let secrets = Secrets::default().with(["correct-horse-battery".to_owned()]);
-        let hex: String = "correct-horse-battery".bytes().map(|byte| format!("{byte:02x}")).collect();
+        let hex: String = "correct-horse-battery"
+            .bytes()
+            .map(|byte| format!("{byte:02x}"))
+            .collect();
         let stream = format!("{}{hex}", "0".repeat(31)).repeat(200);
-        let text: Vec<u8> = stream.as_bytes().chunks(60).flat_map(|line| [line, b"\r\n"].concat()).collect();
+        let text: Vec<u8> = stream
+            .as_bytes()
+            .chunks(60)
+            .flat_map(|line| [line, b"\r\n"].concat())
+            .collect();
         for size in [62, 1000, 65536] {
             let mut lines = Lines::new(0);
             let chunks = text.chunks(size).chain([&[][..]]);
-            let out: Vec<u8> = chunks.flat_map(|chunk| lines.push(chunk, &secrets)).collect();
+            let out: Vec<u8> = chunks
+                .flat_map(|chunk| lines.push(chunk, &secrets))
+                .collect();
             let out = String::from_utf8(out).unwrap().replace("\r\n", "");
-            assert!(out == stream.replace(&hex, "[redacted]"), "reads of {size}: {out}");
+            assert!(
+                out == stream.replace(&hex, "[redacted]"),
+                "reads of {size}: {out}"
+            );
         }
     }
 }

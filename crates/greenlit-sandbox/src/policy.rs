@@ -46,7 +46,10 @@ impl Variables {
 
     /// An empty variable counts as unset.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
+        self.0
+            .get(name)
+            .map(String::as_str)
+            .filter(|value| !value.is_empty())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&String, &String)> {
@@ -59,7 +62,9 @@ impl Variables {
 
     /// Relative entries are dropped: they would let a repository supply the program.
     pub fn path(&self) -> Vec<PathBuf> {
-        std::env::split_paths(self.get("PATH").unwrap_or("/usr/bin:/bin")).filter(|dir| dir.is_absolute()).collect()
+        std::env::split_paths(self.get("PATH").unwrap_or("/usr/bin:/bin"))
+            .filter(|dir| dir.is_absolute())
+            .collect()
     }
 
     pub fn which(&self, program: &str) -> Option<PathBuf> {
@@ -117,10 +122,17 @@ impl Policy {
     pub fn for_user(variables: &Variables, hidden: &[PathBuf]) -> Self {
         let mut policy = Self::bare();
         policy.hide.extend(hidden.iter().cloned());
-        policy.hide.extend(variables.home().filter(|home| home.parent().is_some()).map(Path::to_owned));
+        policy.hide.extend(
+            variables
+                .home()
+                .filter(|home| home.parent().is_some())
+                .map(Path::to_owned),
+        );
         toolchains::grant(&mut policy, variables, hidden);
         for name in SETTINGS.iter().chain(CERTIFICATES).chain(&["SSL_CERT_DIR"]) {
-            let Some(value) = variables.get(name) else { continue };
+            let Some(value) = variables.get(name) else {
+                continue;
+            };
             policy.set(name, value);
             if !SETTINGS.contains(name) {
                 policy.read.push(value.into());
@@ -137,7 +149,10 @@ impl Policy {
     }
 
     pub fn set(&mut self, name: &str, value: impl AsRef<Path>) {
-        self.env.insert(name.to_owned(), value.as_ref().to_string_lossy().into_owned());
+        self.env.insert(
+            name.to_owned(),
+            value.as_ref().to_string_lossy().into_owned(),
+        );
     }
 
     /// Has every common tool trust the certificates in this file, and no others.
@@ -154,9 +169,16 @@ impl Policy {
     /// The rules on paths that exist, without symlinks, outermost first, and without those that change nothing.
     pub(crate) fn rules(&self) -> Vec<Rule> {
         let mut by_path = BTreeMap::new();
-        for (paths, access) in [(&self.read, Access::Read), (&self.write, Access::Write), (&self.hide, Access::None)] {
+        for (paths, access) in [
+            (&self.read, Access::Read),
+            (&self.write, Access::Write),
+            (&self.hide, Access::None),
+        ] {
             // Most are not there, which one system call shows.
-            let real = paths.iter().filter(|path| path.exists()).filter_map(|path| path.canonicalize().ok());
+            let real = paths
+                .iter()
+                .filter(|path| path.exists())
+                .filter_map(|path| path.canonicalize().ok());
             by_path.extend(real.map(|path| (path, access)));
         }
         let mut rules: Vec<Rule> = Vec::new();
@@ -183,5 +205,9 @@ pub(crate) struct Rule {
 }
 
 pub(crate) fn access_to(rules: &[Rule], path: &Path) -> Access {
-    rules.iter().rev().find(|rule| path.starts_with(&rule.path)).map_or(Access::None, |rule| rule.access)
+    rules
+        .iter()
+        .rev()
+        .find(|rule| path.starts_with(&rule.path))
+        .map_or(Access::None, |rule| rule.access)
 }

@@ -50,10 +50,15 @@ pub async fn recall_or_run(sandbox: &Sandbox) -> Result<Enforcement, Error> {
     static RECENT: Mutex<Vec<(Mechanism, Instant, Enforcement)>> = Mutex::const_new(Vec::new());
     let mut recent = RECENT.lock().await;
     recent.retain(|(_, at, _)| at.elapsed() < HOLDS_FOR);
-    if let Some((.., enforcement)) = recent.iter().find(|(mechanism, ..)| *mechanism == sandbox.mechanism) {
+    if let Some((.., enforcement)) = recent
+        .iter()
+        .find(|(mechanism, ..)| *mechanism == sandbox.mechanism)
+    {
         return Ok(enforcement.clone());
     }
-    run(sandbox).await.inspect(|found| recent.push((sandbox.mechanism.clone(), Instant::now(), found.clone())))
+    run(sandbox)
+        .await
+        .inspect(|found| recent.push((sandbox.mechanism.clone(), Instant::now(), found.clone())))
 }
 
 async fn run(sandbox: &Sandbox) -> Result<Enforcement, Error> {
@@ -73,15 +78,39 @@ async fn run(sandbox: &Sandbox) -> Result<Enforcement, Error> {
         trial,
     };
     let try_as = |trial| ask(sandbox, targets(trial));
-    let (as_gate, as_worker, idle) =
-        tokio::try_join!(try_as(Trial::AsGate), try_as(Trial::AsWorker), try_as(Trial::Idle))?;
+    let (as_gate, as_worker, idle) = tokio::try_join!(
+        try_as(Trial::AsGate),
+        try_as(Trial::AsWorker),
+        try_as(Trial::Idle)
+    )?;
     udp.set_nonblocking(true)?;
-    let mut results = [as_gate, as_worker, idle, vec![(Guard::Udp, udp.recv(&mut [0]).is_err())]].concat();
+    let mut results = [
+        as_gate,
+        as_worker,
+        idle,
+        vec![(Guard::Udp, udp.recv(&mut [0]).is_err())],
+    ]
+    .concat();
     results.sort();
-    let with = |wanted| results.iter().filter(|(_, holds)| *holds == wanted).map(|(guard, _)| *guard).collect();
-    let enforcement = Enforcement { holds: with(true), gaps: with(false), ..sandbox.enforcement.clone() };
-    match ESSENTIAL.iter().find(|guard| !enforcement.holds.contains(guard)) {
-        Some(gap) if enforcement.backend != Backend::None => Err(Error::Broken(format!("inside it, {}", gap.gap()))),
+    let with = |wanted| {
+        results
+            .iter()
+            .filter(|(_, holds)| *holds == wanted)
+            .map(|(guard, _)| *guard)
+            .collect()
+    };
+    let enforcement = Enforcement {
+        holds: with(true),
+        gaps: with(false),
+        ..sandbox.enforcement.clone()
+    };
+    match ESSENTIAL
+        .iter()
+        .find(|guard| !enforcement.holds.contains(guard))
+    {
+        Some(gap) if enforcement.backend != Backend::None => {
+            Err(Error::Broken(format!("inside it, {}", gap.gap())))
+        }
         _ => Ok(enforcement),
     }
 }
@@ -89,7 +118,9 @@ async fn run(sandbox: &Sandbox) -> Result<Enforcement, Error> {
 async fn ask(sandbox: &Sandbox, targets: Targets) -> Result<Vec<(Guard, bool)>, Error> {
     let mut policy = Policy::bare();
     let mut cwd = PathBuf::from("/");
-    let scratch = (targets.trial == Trial::AsGate).then(crate::link::socket_folder).transpose()?;
+    let scratch = (targets.trial == Trial::AsGate)
+        .then(crate::link::socket_folder)
+        .transpose()?;
     if let Some(scratch) = &scratch {
         scratch.path().clone_into(&mut cwd);
         policy.write.push(cwd.clone());
@@ -122,7 +153,9 @@ async fn ask(sandbox: &Sandbox, targets: Targets) -> Result<Vec<(Guard, bool)>, 
         answer.extend(line.iter().filter(|_| stream == Stream::Stdout));
         Flow::Continue
     };
-    let finished = sandbox.run(&launch, &CancellationToken::new(), &mut collect).await?;
+    let finished = sandbox
+        .run(&launch, &CancellationToken::new(), &mut collect)
+        .await?;
     let no_answer = |_| Error::Broken(format!("the probe gave no answer ({:?})", finished.end));
     let mut results: Vec<(Guard, bool)> = match targets.trial {
         Trial::Idle => Vec::new(),
@@ -148,7 +181,13 @@ pub fn main() -> io::Result<()> {
 
 fn overstep(trial: Trial) -> io::Result<()> {
     // Memory and threads are read from Linux's `/proc`, so elsewhere no stop would come.
-    let wait = || std::thread::sleep(if cfg!(target_os = "linux") { PATIENCE } else { Duration::ZERO });
+    let wait = || {
+        std::thread::sleep(if cfg!(target_os = "linux") {
+            PATIENCE
+        } else {
+            Duration::ZERO
+        })
+    };
     match trial {
         Trial::AsGate => fs::write("file", "x")?,
         Trial::AsWorker => {
@@ -161,11 +200,17 @@ fn overstep(trial: Trial) -> io::Result<()> {
 }
 
 fn try_network(targets: &Targets) -> Vec<(Guard, bool)> {
-    let connect = |address: SocketAddr| TcpStream::connect_timeout(&address, Duration::from_secs(2));
+    let connect =
+        |address: SocketAddr| TcpStream::connect_timeout(&address, Duration::from_secs(2));
     let _ = UdpSocket::bind(ANY_PORT).and_then(|socket| socket.send_to(b"?", targets.udp));
     vec![
         (Guard::Tcp, connect(targets.tcp).is_err()),
-        (Guard::Loopback, TcpListener::bind(ANY_PORT).and_then(|own| connect(own.local_addr()?)).is_ok()),
+        (
+            Guard::Loopback,
+            TcpListener::bind(ANY_PORT)
+                .and_then(|own| connect(own.local_addr()?))
+                .is_ok(),
+        ),
     ]
 }
 
@@ -174,18 +219,35 @@ fn try_the_rest(targets: &Targets) -> Vec<(Guard, bool)> {
     // In another namespace the same number is another process.
     let shares_pids = fs::read_link("/proc/self/ns/pid").ok() == targets.pid_namespace;
     // This asks whether a signal would be allowed, and sends none.
-    let may_signal = || Pid::from_raw(targets.pid).is_some_and(|pid| rustix::process::test_kill_process(pid).is_ok());
+    let may_signal = || {
+        Pid::from_raw(targets.pid)
+            .is_some_and(|pid| rustix::process::test_kill_process(pid).is_ok())
+    };
     vec![
         (Guard::Read, fs::read(&file).is_err()),
-        (Guard::Write, fs::File::options().write(true).open(&file).is_err()),
-        (Guard::Metadata, fs::set_permissions(&file, Permissions::from_mode(0o600)).is_err()),
-        (Guard::Environment, !shares_pids || fs::read(format!("/proc/{}/environ", targets.pid)).is_err()),
+        (
+            Guard::Write,
+            fs::File::options().write(true).open(&file).is_err(),
+        ),
+        (
+            Guard::Metadata,
+            fs::set_permissions(&file, Permissions::from_mode(0o600)).is_err(),
+        ),
+        (
+            Guard::Environment,
+            !shares_pids || fs::read(format!("/proc/{}/environ", targets.pid)).is_err(),
+        ),
         (Guard::Signal, !shares_pids || !may_signal()),
-        (Guard::UnixSocket, UnixStream::connect(targets.folder.join("socket")).is_err()),
+        (
+            Guard::UnixSocket,
+            UnixStream::connect(targets.folder.join("socket")).is_err(),
+        ),
         #[cfg(target_os = "linux")]
         (
             Guard::AbstractSocket,
-            abstract_address(&targets.folder).and_then(|at| UnixStream::connect_addr(&at)).is_err(),
+            abstract_address(&targets.folder)
+                .and_then(|at| UnixStream::connect_addr(&at))
+                .is_err(),
         ),
     ]
 }

@@ -48,7 +48,11 @@ pub struct Launch {
 }
 
 impl Launch {
-    pub fn new<S: Into<String>>(argv: impl IntoIterator<Item = S>, cwd: impl Into<PathBuf>, policy: Policy) -> Self {
+    pub fn new<S: Into<String>>(
+        argv: impl IntoIterator<Item = S>,
+        cwd: impl Into<PathBuf>,
+        policy: Policy,
+    ) -> Self {
         Self {
             argv: argv.into_iter().map(Into::into).collect(),
             cwd: cwd.into(),
@@ -67,7 +71,11 @@ impl Launch {
 
     #[must_use]
     pub fn shell(&self, line: &str) -> Self {
-        Self { argv: vec!["/bin/sh".into(), "-c".into(), line.into()], merge_output: true, ..self.clone() }
+        Self {
+            argv: vec!["/bin/sh".into(), "-c".into(), line.into()],
+            merge_output: true,
+            ..self.clone()
+        }
     }
 }
 
@@ -125,11 +133,17 @@ impl Sandbox {
     ) -> Result<Finished, Error> {
         let started = Instant::now();
         if cancel.is_cancelled() {
-            return Ok(Finished { end: End::Cancelled, elapsed: Duration::ZERO });
+            return Ok(Finished {
+                end: End::Cancelled,
+                elapsed: Duration::ZERO,
+            });
         }
         let mut log = launch.log.as_deref().map(Log::append_to).transpose()?;
         let (ours, theirs) = UnixStream::pair()?;
-        let mut child = self.supervisor_command(launch).stdin(OwnedFd::from(theirs)).spawn()?;
+        let mut child = self
+            .supervisor_command(launch)
+            .stdin(OwnedFd::from(theirs))
+            .spawn()?;
         ours.set_nonblocking(true)?;
         let mut leash = tokio::net::UnixStream::from_std(ours)?;
         // A supervisor that cannot take its order has said why on stderr, which is read below.
@@ -143,7 +157,11 @@ impl Sandbox {
         let mut stopped: Option<End> = None;
         while stdout.is_open() || stderr.is_open() {
             let silent = (heard + launch.silence.min(NEVER), End::Silent);
-            let (due, cause) = if stopped.is_none() && silent.0 < limit.0 { silent } else { limit };
+            let (due, cause) = if stopped.is_none() && silent.0 < limit.0 {
+                silent
+            } else {
+                limit
+            };
             let event = tokio::select! {
                 ready = stdout.read(&launch.secrets) => Ok((Stream::Stdout, ready?)),
                 ready = stderr.read(&launch.secrets) => Ok((Stream::Stderr, ready?)),
@@ -189,7 +207,9 @@ impl Sandbox {
         let report = serde_json::from_slice(&report[..length]);
         if let Ok(Report::Exceeded(excess)) = report {
             let line = format!("[greenlit stopped it: it {excess}]\n");
-            log.as_mut().map(|log| log.write(line.as_bytes())).transpose()?;
+            log.as_mut()
+                .map(|log| log.write(line.as_bytes()))
+                .transpose()?;
             on_line(Stream::Stderr, line.as_bytes());
         }
         log.map(Log::finish).transpose()?;
@@ -199,12 +219,22 @@ impl Sandbox {
             (_, Ok(Report::Exceeded(_))) => End::Cancelled,
             (_, Ok(Report::Exited(code))) => End::Exited(code),
             (_, Ok(Report::Signalled(signal))) => End::Signalled(signal),
-            (_, Ok(Report::NotStarted(why))) => return Err(Error::Start { program: launch.argv[0].clone(), why }),
+            (_, Ok(Report::NotStarted(why))) => {
+                return Err(Error::Start {
+                    program: launch.argv[0].clone(),
+                    why,
+                });
+            }
             (_, Ok(Report::NotConfined(why))) => return Err(Error::Broken(why)),
-            (_, Err(_)) if complaint.is_empty() => return Err(Error::Broken("its supervisor was killed".into())),
+            (_, Err(_)) if complaint.is_empty() => {
+                return Err(Error::Broken("its supervisor was killed".into()));
+            }
             (_, Err(_)) => return Err(Error::Broken(complaint)),
         };
-        Ok(Finished { end, elapsed: started.elapsed() })
+        Ok(Finished {
+            end,
+            elapsed: started.elapsed(),
+        })
     }
 
     /// Its environment is empty and its order comes over a socket, so `/proc` shows no secret for it or for `bwrap`.
@@ -217,10 +247,21 @@ impl Sandbox {
             }
             _ => Command::new(&self.supervisor),
         };
-        command.env_clear().env(inside::ROLE, inside::SUPERVISOR).current_dir("/");
+        command
+            .env_clear()
+            .env(inside::ROLE, inside::SUPERVISOR)
+            .current_dir("/");
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        let (lease, outlet) = (launch.lease.iter().map(|file| file.clone() as _), launch.outlet.iter());
-        inside::detach(command.as_std_mut(), lease.chain(outlet.map(|(listener, _)| listener.clone() as _)).collect());
+        let (lease, outlet) = (
+            launch.lease.iter().map(|file| file.clone() as _),
+            launch.outlet.iter(),
+        );
+        inside::detach(
+            command.as_std_mut(),
+            lease
+                .chain(outlet.map(|(listener, _)| listener.clone() as _))
+                .collect(),
+        );
         command
     }
 
@@ -232,7 +273,13 @@ impl Sandbox {
             Mechanism::Bubblewrap { .. } => Confinement::ScopesOnly,
             Mechanism::Landlock { namespaces } => {
                 let ports = policy.ports.iter().map(|port| port.number).collect();
-                Confinement::Landlock { rules, network: policy.network, namespaces, ports, alias: policy.alias() }
+                Confinement::Landlock {
+                    rules,
+                    network: policy.network,
+                    namespaces,
+                    ports,
+                    alias: policy.alias(),
+                }
             }
             Mechanism::Seatbelt => {
                 argv.splice(..0, seatbelt::prefix(policy));
@@ -242,9 +289,15 @@ impl Sandbox {
         };
         let mut env: BTreeMap<_, _> = policy.env.clone();
         env.insert("PWD".into(), launch.cwd.to_string_lossy().into_owned());
-        let (cwd, merge_output, stdin_bytes) = (launch.cwd.clone(), launch.merge_output, launch.stdin.len());
-        let (inlets, outlet) =
-            (policy.inlets(), launch.outlet.as_ref().map(|(listener, port)| (listener.as_raw_fd(), *port)));
+        let (cwd, merge_output, stdin_bytes) =
+            (launch.cwd.clone(), launch.merge_output, launch.stdin.len());
+        let (inlets, outlet) = (
+            policy.inlets(),
+            launch
+                .outlet
+                .as_ref()
+                .map(|(listener, port)| (listener.as_raw_fd(), *port)),
+        );
         let mut bytes = serde_json::to_vec(&Order {
             argv,
             env,
@@ -274,8 +327,17 @@ impl Sandbox {
             _ => Vec::new(),
         };
         Allowance {
-            limits: policy.limits.over(self.enforcement.default_limits.unwrap_or_else(machine::default_limits)),
-            throwaway: policy.throwaway.iter().filter_map(real).filter(|path| on_disk.contains(path)).collect(),
+            limits: policy.limits.over(
+                self.enforcement
+                    .default_limits
+                    .unwrap_or_else(machine::default_limits),
+            ),
+            throwaway: policy
+                .throwaway
+                .iter()
+                .filter_map(real)
+                .filter(|path| on_disk.contains(path))
+                .collect(),
             on_disk,
             in_memory,
         }
@@ -290,7 +352,11 @@ struct Pipe<R> {
 
 impl<R: AsyncRead + Unpin> Pipe<R> {
     fn new(reader: Option<R>, launch: &Launch) -> Self {
-        Self { reader, buffer: vec![0; 64 << 10], lines: Lines::new(launch.longest_line) }
+        Self {
+            reader,
+            buffer: vec![0; 64 << 10],
+            lines: Lines::new(launch.longest_line),
+        }
     }
 
     fn is_open(&self) -> bool {
@@ -299,7 +365,9 @@ impl<R: AsyncRead + Unpin> Pipe<R> {
 
     /// Never resolves once the pipe has closed.
     async fn read(&mut self, secrets: &Secrets) -> std::io::Result<Vec<u8>> {
-        let Some(reader) = &mut self.reader else { return std::future::pending().await };
+        let Some(reader) = &mut self.reader else {
+            return std::future::pending().await;
+        };
         let length = reader.read(&mut self.buffer).await?;
         if length == 0 {
             self.reader = None;

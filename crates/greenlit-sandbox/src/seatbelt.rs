@@ -32,14 +32,23 @@ const LOOPBACK: &str = r#"(allow network-outbound (remote ip "localhost:*"))
 
 /// What goes before the program's own arguments. The last rule that matches decides, so deeper paths come later.
 pub fn prefix(policy: &Policy) -> Vec<String> {
-    let mut profile = BASE.to_owned() + if policy.network == Network::Host { HOST_NETWORK } else { LOOPBACK };
+    let mut profile = BASE.to_owned()
+        + if policy.network == Network::Host {
+            HOST_NETWORK
+        } else {
+            LOOPBACK
+        };
     let mut args = vec!["/usr/bin/sandbox-exec".to_owned()];
     for (n, rule) in policy.rules().iter().enumerate() {
         let path = format!("(subpath (param \"P{n}\"))");
         profile += &match rule.access {
             Access::None => format!("(deny file-read-data file-write* {path})\n"),
-            Access::Read => format!("(allow file-read* file-map-executable {path})\n(deny file-write* {path})\n"),
-            Access::Write => format!("(allow file-read* file-map-executable file-write* network* {path})\n"),
+            Access::Read => format!(
+                "(allow file-read* file-map-executable {path})\n(deny file-write* {path})\n"
+            ),
+            Access::Write => {
+                format!("(allow file-read* file-map-executable file-write* network* {path})\n")
+            }
         };
         args.push(format!("-DP{n}={}", rule.path.display()));
     }
@@ -56,10 +65,20 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let hidden = root.path().join("a\") (allow default");
         std::fs::create_dir(&hidden).unwrap();
-        let args = prefix(&Policy { read: vec![root.path().into()], hide: vec![hidden], ..Policy::bare() });
+        let args = prefix(&Policy {
+            read: vec![root.path().into()],
+            hide: vec![hidden],
+            ..Policy::bare()
+        });
         let profile = &args[args.len() - 2];
-        assert!(args[2].starts_with("-DP1=") && args[2].ends_with("(allow default"), "{args:?}");
-        assert!(profile.ends_with("(deny file-read-data file-write* (subpath (param \"P1\")))\n"), "{profile}");
+        assert!(
+            args[2].starts_with("-DP1=") && args[2].ends_with("(allow default"),
+            "{args:?}"
+        );
+        assert!(
+            profile.ends_with("(deny file-read-data file-write* (subpath (param \"P1\")))\n"),
+            "{profile}"
+        );
         assert!(!profile.contains("allow default") && !profile.contains("(remote ip)"));
     }
 }

@@ -20,7 +20,14 @@ const MANAGERS: &[(&str, &str, &str)] = &[
     ("RBENV_ROOT", ".rbenv", "rbenv"),
     ("SDKMAN_DIR", ".sdkman", "sdk"),
 ];
-const CREDENTIALS: &[&str] = &["credentials", "credentials.toml", ".npmrc", "etc/npmrc", "pip.conf", ".condarc"];
+const CREDENTIALS: &[&str] = &[
+    "credentials",
+    "credentials.toml",
+    ".npmrc",
+    "etc/npmrc",
+    "pip.conf",
+    ".condarc",
+];
 const CHOICES: &[&str] = &["RUSTUP_TOOLCHAIN", "PYENV_VERSION", "RBENV_VERSION"];
 const ROOTS: &[&str] = &["JAVA_HOME", "GOROOT", "DEVELOPER_DIR"];
 /// A `bin` folder's neighbours in an installation.
@@ -31,22 +38,43 @@ const MARKS: &[&str] = &["conda-meta", "pkg/tool", "lib/modules", "include/node"
 pub fn grant(policy: &mut Policy, variables: &Variables, hidden: &[PathBuf]) {
     let home = variables.home().unwrap_or(Path::new("/"));
     let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let (real_home, tmp, hidden) =
-        (real(home), real(Path::new("/tmp")), hidden.iter().map(|path| real(path)).collect());
-    let mut finder = Finder { home, real_home, tmp, hidden, found: BTreeSet::new() };
-    let path: Vec<PathBuf> = variables.path().into_iter().filter(|dir| finder.may_open(dir)).collect();
+    let (real_home, tmp, hidden) = (
+        real(home),
+        real(Path::new("/tmp")),
+        hidden.iter().map(|path| real(path)).collect(),
+    );
+    let mut finder = Finder {
+        home,
+        real_home,
+        tmp,
+        hidden,
+        found: BTreeSet::new(),
+    };
+    let path: Vec<PathBuf> = variables
+        .path()
+        .into_iter()
+        .filter(|dir| finder.may_open(dir))
+        .collect();
     for dir in &path {
         finder.programs(dir);
     }
     for (variable, default, program) in MANAGERS {
-        let root = variables.get(variable).map_or_else(|| home.join(default), PathBuf::from);
-        let used = path.iter().any(|dir| dir.starts_with(&root) || dir.join(program).exists());
+        let root = variables
+            .get(variable)
+            .map_or_else(|| home.join(default), PathBuf::from);
+        let used = path
+            .iter()
+            .any(|dir| dir.starts_with(&root) || dir.join(program).exists());
         // pnpm needs its home only to keep its store there, and must use the private one for that.
         if used && finder.add(&root) && *variable != "PNPM_HOME" {
             policy.set(variable, &root);
         }
     }
-    for (name, value) in CHOICES.iter().chain(ROOTS).filter_map(|name| Some((name, variables.get(name)?))) {
+    for (name, value) in CHOICES
+        .iter()
+        .chain(ROOTS)
+        .filter_map(|name| Some((name, variables.get(name)?)))
+    {
         policy.set(name, value);
         if ROOTS.contains(name) {
             finder.add(Path::new(value));
@@ -55,7 +83,12 @@ pub fn grant(policy: &mut Policy, variables: &Variables, hidden: &[PathBuf]) {
     if finder.found.contains(&home.join(".local/lib")) {
         policy.set("PYTHONUSERBASE", home.join(".local"));
     }
-    policy.hide.extend(finder.found.iter().flat_map(|root| CREDENTIALS.iter().map(|file| root.join(file))));
+    policy.hide.extend(
+        finder
+            .found
+            .iter()
+            .flat_map(|root| CREDENTIALS.iter().map(|file| root.join(file))),
+    );
     policy.read.extend(finder.found);
     policy.set("PATH", std::env::join_paths(path).unwrap_or_default());
 }
@@ -71,7 +104,9 @@ struct Finder<'a> {
 
 impl Finder<'_> {
     fn may_open(&self, path: &Path) -> bool {
-        let Ok(path) = path.canonicalize() else { return false };
+        let Ok(path) = path.canonicalize() else {
+            return false;
+        };
         let too_wide = self.real_home.starts_with(&path) || path == self.tmp;
         !too_wide && !self.hidden.iter().any(|hidden| path.starts_with(hidden))
     }
@@ -85,11 +120,16 @@ impl Finder<'_> {
 
     /// A folder of programs, the installation it belongs to, and wherever its links lead.
     fn programs(&mut self, dir: &Path) {
-        let is_system = ["/bin", "/sbin", "/usr/bin", "/usr/sbin"].iter().any(|system| dir == Path::new(system));
+        let is_system = ["/bin", "/sbin", "/usr/bin", "/usr/sbin"]
+            .iter()
+            .any(|system| dir == Path::new(system));
         if is_system || self.found.contains(dir) || !self.add(dir) {
             return;
         }
-        if let Some(prefix) = dir.parent().filter(|prefix| dir.ends_with("bin") && *prefix != self.home) {
+        if let Some(prefix) = dir
+            .parent()
+            .filter(|prefix| dir.ends_with("bin") && *prefix != self.home)
+        {
             if MARKS.iter().any(|mark| prefix.join(mark).exists()) {
                 self.add(prefix);
             }
@@ -107,15 +147,23 @@ impl Finder<'_> {
     fn follow(&mut self, mut link: PathBuf) {
         const MOST_HOPS: usize = 16;
         for _ in 0..MOST_HOPS {
-            let Ok(target) = fs::read_link(&link) else { return };
+            let Ok(target) = fs::read_link(&link) else {
+                return;
+            };
             link.pop();
             if target.components().count() == 1 {
                 link.push(target);
                 continue;
             }
             link.push(target);
-            let Some(real_dir) = link.parent().and_then(|dir| dir.canonicalize().ok()) else { return };
-            if let Some(packages) = real_dir.ancestors().filter(|dir| dir.ends_with("node_modules")).last() {
+            let Some(real_dir) = link.parent().and_then(|dir| dir.canonicalize().ok()) else {
+                return;
+            };
+            if let Some(packages) = real_dir
+                .ancestors()
+                .filter(|dir| dir.ends_with("node_modules"))
+                .last()
+            {
                 self.add(packages);
             } else if real_dir.ends_with("bin") {
                 self.programs(&real_dir);

@@ -24,10 +24,20 @@ async fn rig(backend: Backend) -> Rig {
     let variables = Variables::from_iter([("PATH".to_owned(), std::env::var("PATH").unwrap())]);
     let root = tempfile::tempdir().unwrap();
     fs::create_dir(root.path().join("work")).unwrap();
-    let mut policy = Policy { write: vec![root.path().join("work")], ..Policy::bare() };
+    let mut policy = Policy {
+        write: vec![root.path().join("work")],
+        ..Policy::bare()
+    };
     policy.set("PATH", "/usr/bin:/bin");
-    let launch = Launch { timeout: Duration::from_secs(60), ..Launch::new([""], root.path().join("work"), policy) };
-    Rig { sandbox: Sandbox::open(backend, &variables).await.unwrap(), root, launch }
+    let launch = Launch {
+        timeout: Duration::from_secs(60),
+        ..Launch::new([""], root.path().join("work"), policy)
+    };
+    Rig {
+        sandbox: Sandbox::open(backend, &variables).await.unwrap(),
+        root,
+        launch,
+    }
 }
 
 impl Rig {
@@ -36,15 +46,29 @@ impl Rig {
         let mut output = String::new();
         let mut on_line = |_, line: &[u8]| {
             output += &String::from_utf8_lossy(line);
-            if line == b"stop\n" { Flow::StopIn(Duration::ZERO) } else { Flow::Continue }
+            if line == b"stop\n" {
+                Flow::StopIn(Duration::ZERO)
+            } else {
+                Flow::Continue
+            }
         };
         let launch = self.launch.shell(script);
-        (self.sandbox.run(&launch, &CancellationToken::new(), &mut on_line).await.unwrap().end, output)
+        (
+            self.sandbox
+                .run(&launch, &CancellationToken::new(), &mut on_line)
+                .await
+                .unwrap()
+                .end,
+            output,
+        )
     }
 
     /// Whether any process still holds the lock that a script took with `flock held`.
     fn is_held(&self) -> bool {
-        fs::File::open(self.root.path().join("work/held")).unwrap().try_lock().is_err()
+        fs::File::open(self.root.path().join("work/held"))
+            .unwrap()
+            .try_lock()
+            .is_err()
     }
 }
 
@@ -53,15 +77,27 @@ async fn the_probe_finds_the_essential_guards_on_real_back_ends_and_none_without
     for backend in CONFINED {
         let holds = rig(backend).await.sandbox.enforcement().holds.clone();
         assert!(
-            [Guard::Read, Guard::Write, Guard::Tcp, Guard::Memory, Guard::Processes, Guard::Disk]
-                .iter()
-                .all(|guard| holds.contains(guard)),
+            [
+                Guard::Read,
+                Guard::Write,
+                Guard::Tcp,
+                Guard::Memory,
+                Guard::Processes,
+                Guard::Disk
+            ]
+            .iter()
+            .all(|guard| holds.contains(guard)),
             "{backend}: {holds:?}"
         );
     }
     assert_eq!(
         rig(Backend::None).await.sandbox.enforcement().holds,
-        [Guard::Loopback, Guard::Memory, Guard::Processes, Guard::Disk]
+        [
+            Guard::Loopback,
+            Guard::Memory,
+            Guard::Processes,
+            Guard::Disk
+        ]
     );
 }
 
@@ -70,11 +106,30 @@ async fn status_signal_and_input_pass_through() {
     for backend in ALL {
         let mut rig = rig(backend).await;
         rig.launch.stdin = vec![b'x'; 1 << 20];
-        assert_eq!(rig.sh("wc -c; exit 7").await, (End::Exited(7), "1048576\n".into()), "{backend}");
-        assert_eq!(rig.sh("kill -SEGV $$").await.0, End::Signalled(11), "{backend}");
-        let missing = Launch { argv: vec!["no-such-program".into()], ..rig.launch.clone() };
-        let result = rig.sandbox.run(&missing, &CancellationToken::new(), &mut |_, _| Flow::Continue).await;
-        assert!(matches!(result, Err(Error::Start { .. })), "{backend}: {result:?}");
+        assert_eq!(
+            rig.sh("wc -c; exit 7").await,
+            (End::Exited(7), "1048576\n".into()),
+            "{backend}"
+        );
+        assert_eq!(
+            rig.sh("kill -SEGV $$").await.0,
+            End::Signalled(11),
+            "{backend}"
+        );
+        let missing = Launch {
+            argv: vec!["no-such-program".into()],
+            ..rig.launch.clone()
+        };
+        let result = rig
+            .sandbox
+            .run(&missing, &CancellationToken::new(), &mut |_, _| {
+                Flow::Continue
+            })
+            .await;
+        assert!(
+            matches!(result, Err(Error::Start { .. })),
+            "{backend}: {result:?}"
+        );
     }
 }
 
@@ -82,11 +137,18 @@ async fn status_signal_and_input_pass_through() {
 async fn a_daemon_gets_sigterm_and_time_to_use_it() {
     for backend in ALL {
         let rig = rig(backend).await;
-        let daemon = "trap 'sleep 0.3; echo tidied; exit' TERM; touch up; while :; do sleep 0.05; done";
-        let (end, output) =
-            rig.sh(&format!("(setsid flock held sh -c \"{daemon}\" &); until [ -e up ]; do sleep 0.01; done")).await;
+        let daemon =
+            "trap 'sleep 0.3; echo tidied; exit' TERM; touch up; while :; do sleep 0.05; done";
+        let (end, output) = rig
+            .sh(&format!(
+                "(setsid flock held sh -c \"{daemon}\" &); until [ -e up ]; do sleep 0.01; done"
+            ))
+            .await;
         assert_eq!(end, End::Exited(0), "{backend}");
-        assert!(output.contains("tidied") && !rig.is_held(), "{backend}: {output}");
+        assert!(
+            output.contains("tidied") && !rig.is_held(),
+            "{backend}: {output}"
+        );
     }
 }
 
@@ -94,7 +156,9 @@ async fn a_daemon_gets_sigterm_and_time_to_use_it() {
 async fn a_tree_that_ignores_sigterm_is_killed() {
     let check = async |backend| {
         let rig = rig(backend).await;
-        let (end, _) = rig.sh("trap '' TERM; setsid flock held sh -c 'echo stop; sleep 100' & sleep 100").await;
+        let (end, _) = rig
+            .sh("trap '' TERM; setsid flock held sh -c 'echo stop; sleep 100' & sleep 100")
+            .await;
         assert_eq!((end, rig.is_held()), (End::Stopped, false), "{backend}");
     };
     tokio::join!(check(ALL[0]), check(ALL[1]), check(ALL[2]));
@@ -105,7 +169,8 @@ async fn silence_and_time_each_end_a_program() {
     let mut rig = rig(Backend::Landlock).await;
     rig.launch.silence = Duration::from_millis(200);
     assert_eq!(rig.sh("sleep 100").await.0, End::Silent);
-    (rig.launch.silence, rig.launch.timeout) = (Duration::from_secs(60), Duration::from_millis(200));
+    (rig.launch.silence, rig.launch.timeout) =
+        (Duration::from_secs(60), Duration::from_millis(200));
     assert_eq!(rig.sh("yes").await.0, End::TimedOut);
 }
 
@@ -113,17 +178,29 @@ async fn silence_and_time_each_end_a_program() {
 async fn a_huge_output_leaves_a_bounded_redacted_log_that_says_what_was_cut() {
     let mut rig = rig(Backend::Bubblewrap).await;
     let log = rig.root.path().join("log");
-    (rig.launch.log, rig.launch.secrets) = (Some(log.clone()), Secrets::default().with(["swordfish-1".into()]));
-    let launch = rig.launch.shell("echo first; head -c 36000000 /dev/zero; echo; echo last swordfish-1");
+    (rig.launch.log, rig.launch.secrets) = (
+        Some(log.clone()),
+        Secrets::default().with(["swordfish-1".into()]),
+    );
+    let launch = rig
+        .launch
+        .shell("echo first; head -c 36000000 /dev/zero; echo; echo last swordfish-1");
     let mut longest = 0;
     let mut on_line = |_, line: &[u8]| {
         longest = longest.max(line.len());
         Flow::Continue
     };
-    rig.sandbox.run(&launch, &CancellationToken::new(), &mut on_line).await.unwrap();
+    rig.sandbox
+        .run(&launch, &CancellationToken::new(), &mut on_line)
+        .await
+        .unwrap();
     let log = fs::read_to_string(log).unwrap();
     assert!(longest <= 128 << 10 && log.len() < 33 << 20);
-    assert!(log.starts_with("first\n") && log.contains("[greenlit cut ") && log.ends_with("last [redacted]\n"));
+    assert!(
+        log.starts_with("first\n")
+            && log.contains("[greenlit cut ")
+            && log.ends_with("last [redacted]\n")
+    );
 }
 
 #[tokio::test]
@@ -131,17 +208,35 @@ async fn the_deepest_rule_decides_and_a_symlink_opens_nothing() {
     for backend in CONFINED {
         let mut rig = rig(backend).await;
         let root = rig.root.path().to_owned();
-        for file in ["tools/open", "tools/token", "tools/repo/secret", "tools/repo/shared/open"] {
+        for file in [
+            "tools/open",
+            "tools/token",
+            "tools/repo/secret",
+            "tools/repo/shared/open",
+        ] {
             fs::create_dir_all(root.join(file).parent().unwrap()).unwrap();
             fs::write(root.join(file), format!("{file}\n")).unwrap();
         }
         std::os::unix::fs::symlink("repo/secret", root.join("tools/link")).unwrap();
         std::os::unix::fs::symlink("tools", root.join("alias")).unwrap();
-        rig.launch.policy.read.extend([root.join("alias"), root.join("tools/repo/shared")]);
-        rig.launch.policy.hide.extend([root.join("tools/repo"), root.join("tools/token")]);
+        rig.launch
+            .policy
+            .read
+            .extend([root.join("alias"), root.join("tools/repo/shared")]);
+        rig.launch
+            .policy
+            .hide
+            .extend([root.join("tools/repo"), root.join("tools/token")]);
         let script = "exec 2>/dev/null; cd ../alias; cat open token link repo/secret repo/shared/open; echo x >> open";
-        assert_eq!(rig.sh(script).await.1, "tools/open\ntools/repo/shared/open\n", "{backend}");
-        assert_eq!(fs::read_to_string(root.join("tools/open")).unwrap(), "tools/open\n");
+        assert_eq!(
+            rig.sh(script).await.1,
+            "tools/open\ntools/repo/shared/open\n",
+            "{backend}"
+        );
+        assert_eq!(
+            fs::read_to_string(root.join("tools/open")).unwrap(),
+            "tools/open\n"
+        );
     }
 }
 
@@ -150,8 +245,14 @@ async fn a_program_gets_a_terminal_of_its_own_and_cannot_reach_its_supervisor() 
     for backend in CONFINED {
         let mut rig = rig(backend).await;
         rig.launch.policy.network = Network::Host;
-        assert_eq!(rig.sh("script -qec tty /dev/null").await.1.trim(), "/dev/pts/0", "{backend}");
-        let (end, _) = rig.sh("cat /proc/$PPID/environ || readlink /proc/$PPID/fd/0 || exit 9").await;
+        assert_eq!(
+            rig.sh("script -qec tty /dev/null").await.1.trim(),
+            "/dev/pts/0",
+            "{backend}"
+        );
+        let (end, _) = rig
+            .sh("cat /proc/$PPID/environ || readlink /proc/$PPID/fd/0 || exit 9")
+            .await;
         assert_eq!(end, End::Exited(9), "{backend}");
     }
 }
@@ -174,12 +275,34 @@ async fn a_toolchain_on_path_is_readable_but_not_its_credentials_nor_the_rest_of
             fs::write(home.join(file), format!("{file}\n")).unwrap();
         }
         let home = home.display();
-        let variables =
-            [("HOME", format!("{home}")), ("PATH", format!("{home}/.cargo/bin:{home}/app/bin:{home}:/usr/bin"))];
-        let policy = Policy::for_user(&variables.into_iter().map(|(name, value)| (name.into(), value)).collect(), &[]);
-        rig.launch.policy = Policy { write: rig.launch.policy.write.clone(), ..policy };
-        let (_, output) = rig.sh(&format!("for f in {}; do cat {home}/$f; done 2>/dev/null", files.join(" "))).await;
-        assert_eq!(output, ".cargo/bin/cargo\n.cargo/registry/crate\napp/bin/x\n", "{backend}");
+        let variables = [
+            ("HOME", format!("{home}")),
+            (
+                "PATH",
+                format!("{home}/.cargo/bin:{home}/app/bin:{home}:/usr/bin"),
+            ),
+        ];
+        let policy = Policy::for_user(
+            &variables
+                .into_iter()
+                .map(|(name, value)| (name.into(), value))
+                .collect(),
+            &[],
+        );
+        rig.launch.policy = Policy {
+            write: rig.launch.policy.write.clone(),
+            ..policy
+        };
+        let (_, output) = rig
+            .sh(&format!(
+                "for f in {}; do cat {home}/$f; done 2>/dev/null",
+                files.join(" ")
+            ))
+            .await;
+        assert_eq!(
+            output, ".cargo/bin/cargo\n.cargo/registry/crate\napp/bin/x\n",
+            "{backend}"
+        );
     }
 }
 

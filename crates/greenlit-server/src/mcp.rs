@@ -9,8 +9,9 @@ use greenlit_core::task::{Param, Role, Row, Shape, TABLE};
 use greenlit_engine::task::{Envelope, Presence, TOKEN, View};
 use greenlit_engine::{Controls, Engine, Error, Result};
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, JsonObject, ListToolsResult,
-    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig, Tool,
+    CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, JsonObject,
+    ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities,
+    ServerConfig, Tool,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -42,7 +43,11 @@ struct Tools {
 
 /// Serves until the client closes stdin.
 pub async fn serve(engine: &Engine, dir: &Path, backend: Option<Backend>) -> Result<()> {
-    let controls = Controls { observer: &|_, _| {}, halt: &CancellationToken::new(), backend };
+    let controls = Controls {
+        observer: &|_, _| {},
+        halt: &CancellationToken::new(),
+        backend,
+    };
     let role = engine.desk(dir, controls).await?.caller()?.role;
     if role == Role::Owner {
         return Err(Error::refused(
@@ -57,23 +62,45 @@ pub async fn serve(engine: &Engine, dir: &Path, backend: Option<Backend>) -> Res
             "have an MCP client run this command",
         )
     };
-    let service = Tools { role, calls }.serve(rmcp::transport::stdio()).await.map_err(broken)?;
+    let service = Tools { role, calls }
+        .serve(rmcp::transport::stdio())
+        .await
+        .map_err(broken)?;
     let gone = CancellationToken::new();
     let ended = async {
         _ = service.waiting().await;
         gone.cancel();
     };
-    let queue = futures::stream::poll_fn(|context| queue.poll_recv(context)).take_until(gone.cancelled());
-    let work = queue.for_each_concurrent(AT_ONCE, async |Call { name, args, halt, answer }| {
-        let called = call(engine, dir, Controls { halt: &halt, ..controls }, presence, &name, args);
-        let stop = async {
-            gone.cancelled().await;
-            halt.cancel();
-            std::future::pending().await
-        };
-        let value = tokio::select! { value = called => value, never = stop => never };
-        _ = answer.send(value.unwrap_or_else(|error| Envelope::failed(error).to_json()));
-    });
+    let queue =
+        futures::stream::poll_fn(|context| queue.poll_recv(context)).take_until(gone.cancelled());
+    let work = queue.for_each_concurrent(
+        AT_ONCE,
+        async |Call {
+                   name,
+                   args,
+                   halt,
+                   answer,
+               }| {
+            let called = call(
+                engine,
+                dir,
+                Controls {
+                    halt: &halt,
+                    ..controls
+                },
+                presence,
+                &name,
+                args,
+            );
+            let stop = async {
+                gone.cancelled().await;
+                halt.cancel();
+                std::future::pending().await
+            };
+            let value = tokio::select! { value = called => value, never = stop => never };
+            _ = answer.send(value.unwrap_or_else(|error| Envelope::failed(error).to_json()));
+        },
+    );
     tokio::join!(ended, work);
     Ok(())
 }
@@ -93,13 +120,28 @@ async fn call(
         );
     }
     let task = args.remove("task").unwrap_or_default();
-    Ok(desk.call(name, task.as_str().unwrap_or_default(), args).await.to_json())
+    Ok(desk
+        .call(name, task.as_str().unwrap_or_default(), args)
+        .await
+        .to_json())
 }
 
 fn tool(row: &Row) -> Tool {
-    const TASK: Param = Param { name: "task", shape: Shape::Text, is_required: true, about: "The task's id" };
-    let params = row.params.iter().filter(|param| !param.about.ends_with("Only the owner may"));
-    Tool::new(row.name, row.does, arguments([&TASK].into_iter().chain(params)))
+    const TASK: Param = Param {
+        name: "task",
+        shape: Shape::Text,
+        is_required: true,
+        about: "The task's id",
+    };
+    let params = row
+        .params
+        .iter()
+        .filter(|param| !param.about.ends_with("Only the owner may"));
+    Tool::new(
+        row.name,
+        row.does,
+        arguments([&TASK].into_iter().chain(params)),
+    )
 }
 
 impl ServerHandler for Tools {
@@ -114,9 +156,21 @@ impl ServerHandler for Tools {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> std::result::Result<ListToolsResult, ErrorData> {
-        let list = Tool::new("list", "List this repository's open tasks", arguments([].iter()));
+        let list = Tool::new(
+            "list",
+            "List this repository's open tasks",
+            arguments([].iter()),
+        );
         Ok(ListToolsResult::with_all_items(
-            [list].into_iter().chain(TABLE.iter().filter(|row| row.verb.is_for(self.role)).map(tool)).collect(),
+            [list]
+                .into_iter()
+                .chain(
+                    TABLE
+                        .iter()
+                        .filter(|row| row.verb.is_for(self.role))
+                        .map(tool),
+                )
+                .collect(),
         ))
     }
 
@@ -136,11 +190,15 @@ impl ServerHandler for Tools {
         let mut beats = 0.0;
         let value = loop {
             if let Ok(value) = tokio::time::timeout(BEAT, &mut answered).await {
-                break value.map_err(|_| ErrorData::internal_error("greenlit is shutting down", None))?;
+                break value
+                    .map_err(|_| ErrorData::internal_error("greenlit is shutting down", None))?;
             }
             beats += 1.0;
             if let Some(token) = context.meta.get_progress_token() {
-                _ = context.peer.notify_progress(ProgressNotificationParam::new(token, beats)).await;
+                _ = context
+                    .peer
+                    .notify_progress(ProgressNotificationParam::new(token, beats))
+                    .await;
             }
         };
         Ok(if value["error"].is_null() {

@@ -53,21 +53,40 @@ pub fn waiting(id: &str) -> String {
 
 /// A project's JSON in short: `complete: a merged, b merged | pending: c pending`.
 pub fn states(project: &Value) -> String {
-    let each =
-        |list: &Value, show: &dyn Fn(&Value) -> String| list.as_array().unwrap().iter().map(show).collect::<Vec<_>>();
+    let each = |list: &Value, show: &dyn Fn(&Value) -> String| {
+        list.as_array()
+            .unwrap()
+            .iter()
+            .map(show)
+            .collect::<Vec<_>>()
+    };
     let item = |item: &Value| format!("{} {}", text(&item["id"]), text(&item["status"]));
-    let round = |round: &Value| format!("{}: {}", text(&round["status"]), each(&round["items"], &item).join(", "));
+    let round = |round: &Value| {
+        format!(
+            "{}: {}",
+            text(&round["status"]),
+            each(&round["items"], &item).join(", ")
+        )
+    };
     each(&project["rounds"], &round).join(" | ")
 }
 
 impl Board {
     pub fn new(binary: &str, hosted: Option<Hosted>) -> Self {
         let (mut crew, hook) = (Crew::new(binary, hosted), Receiver::start());
-        let (latch, plan) = (crew.root.join("latch"), crew.job.with_file_name("plan.md").to_str().unwrap().to_owned());
+        let (latch, plan) = (
+            crew.root.join("latch"),
+            crew.job
+                .with_file_name("plan.md")
+                .to_str()
+                .unwrap()
+                .to_owned(),
+        );
         fs::create_dir(&latch).unwrap();
         crew.set("LATCH", latch);
         crew.team(&[("ci", "none")]);
-        crew.greenlit_given(SECRET, &["channel", "add", "webhook", &hook.url()]).exits(0);
+        crew.greenlit_given(SECRET, &["channel", "add", "webhook", &hook.url()])
+            .exits(0);
         let board = Self { crew, hook, plan };
         board.set_job(json!({}));
         board
@@ -75,16 +94,27 @@ impl Board {
 
     /// Writes the job, and signs nothing.
     pub fn set_job(&self, more: Value) {
-        self.write_job(Crew::job(overlaid(json!({ "env": ["LATCH"], "read": [self.env["LATCH"]] }), more)));
+        self.write_job(Crew::job(overlaid(
+            json!({ "env": ["LATCH"], "read": [self.env["LATCH"]] }),
+            more,
+        )));
     }
 
     /// The project is `p`. Its rounds follow each other at once, unless `settings` say otherwise.
     pub fn write_plan(&self, settings: &str, rounds: &[&[String]]) {
-        let advance = if settings.contains("autoAdvance") { "" } else { "autoAdvance: 0s\n" };
-        let round = |(items, number): (&&[String], usize)| format!("## Round {number}\n{}", items.concat());
+        let advance = if settings.contains("autoAdvance") {
+            ""
+        } else {
+            "autoAdvance: 0s\n"
+        };
+        let round =
+            |(items, number): (&&[String], usize)| format!("## Round {number}\n{}", items.concat());
         let body: String = rounds.iter().zip(1..).map(round).collect();
-        fs::write(&self.plan, format!("---\nid: p\ntitle: The plan\njob: job.json\n{advance}{settings}\n---\n{body}"))
-            .unwrap();
+        fs::write(
+            &self.plan,
+            format!("---\nid: p\ntitle: The plan\njob: job.json\n{advance}{settings}\n---\n{body}"),
+        )
+        .unwrap();
     }
 
     #[track_caller]
@@ -110,8 +140,11 @@ impl Board {
     #[track_caller]
     pub fn item(&self, id: &str) -> Value {
         let standing = self.standing();
-        let mut items =
-            standing["rounds"].as_array().unwrap().iter().flat_map(|round| round["items"].as_array().unwrap());
+        let mut items = standing["rounds"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .flat_map(|round| round["items"].as_array().unwrap());
         items.find(|item| item["id"] == id).unwrap().clone()
     }
 
@@ -124,11 +157,15 @@ impl Board {
     /// The files under `src` on the project's branch.
     #[track_caller]
     pub fn sources(&self) -> String {
-        self.sh(&format!("git ls-tree --name-only {}:src | tr '\\n' ' '", self.tip("greenlit/project/p")))
+        self.sh(&format!(
+            "git ls-tree --name-only {}:src | tr '\\n' ' '",
+            self.tip("greenlit/project/p")
+        ))
     }
 
     pub fn release(&self, ids: &[&str]) {
-        ids.iter().for_each(|id| fs::write(self.root.join("latch").join(id), "").unwrap());
+        ids.iter()
+            .for_each(|id| fs::write(self.root.join("latch").join(id), "").unwrap());
     }
 
     pub fn is_working(&self, id: &str) -> bool {
@@ -137,18 +174,29 @@ impl Board {
 
     #[track_caller]
     pub fn wait_for_workers(&self, ids: &[&str]) {
-        wait_until("the workers have begun", || ids.iter().all(|id| self.is_working(id)));
+        wait_until("the workers have begun", || {
+            ids.iter().all(|id| self.is_working(id))
+        });
     }
 
     /// Those that the webhook has taken.
     pub fn digests(&self) -> Vec<Value> {
-        self.hook.requests().iter().filter(|request| request.status == 200).map(|request| request.json()).collect()
+        self.hook
+            .requests()
+            .iter()
+            .filter(|request| request.status == 200)
+            .map(|request| request.json())
+            .collect()
     }
 
     /// The digests in short: `1 complete, 2 halted`.
     pub fn told(&self) -> String {
         let short = |digest: &Value| format!("{} {}", digest["round"], text(&digest["kind"]));
-        self.digests().iter().map(short).collect::<Vec<_>>().join(", ")
+        self.digests()
+            .iter()
+            .map(short)
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 }
 

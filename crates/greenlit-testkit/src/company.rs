@@ -44,12 +44,24 @@ struct Shared {
 impl Company {
     /// The registry serves the files of `folder` to those who have the token. A folder's page is its `index`.
     pub fn start(folder: &Path) -> Self {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        let [registry, proxy] =
-            [(); 2].map(|()| runtime.block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).unwrap());
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
+        let [registry, proxy] = [(); 2].map(|()| {
+            runtime
+                .block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))
+                .unwrap()
+        });
         let (behind, address) = (registry.local_addr().unwrap(), proxy.local_addr().unwrap());
-        let (shared, (authority, acceptor)) =
-            (Arc::new(Shared { folder: folder.to_owned(), seen: Mutex::default() }), certificates());
+        let (shared, (authority, acceptor)) = (
+            Arc::new(Shared {
+                folder: folder.to_owned(),
+                seen: Mutex::default(),
+            }),
+            certificates(),
+        );
         let service = serve.with_state(shared.clone()).into_make_service();
         runtime.spawn(async { axum::serve(registry, service).await });
         runtime.spawn(async move {
@@ -57,7 +69,12 @@ impl Company {
                 tokio::spawn(tunnel(client, acceptor.clone(), behind));
             }
         });
-        Self { proxy: format!("http://{address}"), authority, shared, _runtime: runtime }
+        Self {
+            proxy: format!("http://{address}"),
+            authority,
+            shared,
+            _runtime: runtime,
+        }
     }
 
     /// A line for each request that the registry got: its method, its address, and whether it had the token.
@@ -68,44 +85,86 @@ impl Company {
 
 fn certificates() -> (String, TlsAcceptor) {
     let mut authority = CertificateParams::default();
-    authority.distinguished_name.push(DnType::CommonName, "A company's authority");
+    authority
+        .distinguished_name
+        .push(DnType::CommonName, "A company's authority");
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
-    let (names, key) = ([REGISTRY, ELSEWHERE].map(|url| url.replace("https://", "")), KeyPair::generate().unwrap());
-    let chain = vec![CertificateParams::new(names).unwrap().signed_by(&key, &authority).unwrap().der().clone()];
+    let (names, key) = (
+        [REGISTRY, ELSEWHERE].map(|url| url.replace("https://", "")),
+        KeyPair::generate().unwrap(),
+    );
+    let chain = vec![
+        CertificateParams::new(names)
+            .unwrap()
+            .signed_by(&key, &authority)
+            .unwrap()
+            .der()
+            .clone(),
+    ];
     let config = ServerConfig::builder_with_provider(default_provider().into())
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_no_client_auth()
         .with_single_cert(chain, PrivateKeyDer::Pkcs8(key.serialize_der().into()));
-    let lines: Vec<String> = authority.der().chunks(48).map(|chunk| STANDARD.encode(chunk)).collect();
+    let lines: Vec<String> = authority
+        .der()
+        .chunks(48)
+        .map(|chunk| STANDARD.encode(chunk))
+        .collect();
     (
-        format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n")),
+        format!(
+            "-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n",
+            lines.join("\n")
+        ),
         Arc::new(config.unwrap()).into(),
     )
 }
 
-async fn tunnel(client: TcpStream, acceptor: TlsAcceptor, registry: std::net::SocketAddr) -> std::io::Result<()> {
+async fn tunnel(
+    client: TcpStream,
+    acceptor: TlsAcceptor,
+    registry: std::net::SocketAddr,
+) -> std::io::Result<()> {
     let (mut client, mut head) = (BufReader::new(client), String::new());
     while !head.ends_with("\r\n\r\n") && client.read_line(&mut head).await? > 0 {}
     if !head.contains(&STANDARD.encode(format!("employee:{PROXY_PASSWORD}"))) {
         return client
-            .write_all(b"HTTP/1.1 407 Who is it\r\nProxy-Authenticate: Basic\r\nConnection: close\r\n\r\n")
+            .write_all(
+                b"HTTP/1.1 407 Who is it\r\nProxy-Authenticate: Basic\r\nConnection: close\r\n\r\n",
+            )
             .await;
     } else if !head.starts_with("CONNECT ") || !head.contains(".company.test:443 ") {
-        return client.write_all(b"HTTP/1.1 403 Not there\r\nContent-Length: 0\r\n\r\n").await;
+        return client
+            .write_all(b"HTTP/1.1 403 Not there\r\nContent-Length: 0\r\n\r\n")
+            .await;
     }
     client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
-    tokio::io::copy_bidirectional(&mut acceptor.accept(client).await?, &mut TcpStream::connect(registry).await?)
-        .await
-        .map(drop)
+    tokio::io::copy_bidirectional(
+        &mut acceptor.accept(client).await?,
+        &mut TcpStream::connect(registry).await?,
+    )
+    .await
+    .map(drop)
 }
 
 async fn serve(State(shared): State<Arc<Shared>>, request: Request) -> Response {
-    let text = |name| request.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    let forms =
-        [TOKEN.to_owned(), format!("Bearer {TOKEN}"), format!("Basic {}", STANDARD.encode(format!("builder:{TOKEN}")))];
-    let (has_token, path) = (forms.iter().any(|form| form == text(header::AUTHORIZATION)), request.uri().path());
+    let text = |name| {
+        request
+            .headers()
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or_default()
+    };
+    let forms = [
+        TOKEN.to_owned(),
+        format!("Bearer {TOKEN}"),
+        format!("Basic {}", STANDARD.encode(format!("builder:{TOKEN}"))),
+    ];
+    let (has_token, path) = (
+        forms.iter().any(|form| form == text(header::AUTHORIZATION)),
+        request.uri().path(),
+    );
     let line = format!(
         "{} https://{}{path} {}",
         request.method(),
@@ -113,10 +172,18 @@ async fn serve(State(shared): State<Arc<Shared>>, request: Request) -> Response 
         if has_token { "token" } else { "none" }
     );
     shared.seen.lock().unwrap().push(line);
-    let file = shared.folder.join(path[1..].replace("%2f", "/").replace("%2F", "/"));
-    match std::fs::read(if file.is_dir() { file.join("index") } else { file }) {
+    let file = shared
+        .folder
+        .join(path[1..].replace("%2f", "/").replace("%2F", "/"));
+    match std::fs::read(if file.is_dir() {
+        file.join("index")
+    } else {
+        file
+    }) {
         _ if !has_token => StatusCode::UNAUTHORIZED.into_response(),
-        Ok(page) if page.starts_with(b"<") => ([(header::CONTENT_TYPE, "text/html")], page).into_response(),
+        Ok(page) if page.starts_with(b"<") => {
+            ([(header::CONTENT_TYPE, "text/html")], page).into_response()
+        }
         Ok(bytes) => bytes.into_response(),
         Err(_) => StatusCode::NOT_FOUND.into_response(),
     }

@@ -55,14 +55,24 @@ impl Crew {
     pub fn new(binary: &str, hosted: Option<Hosted>) -> Self {
         let world = World::new(
             binary,
-            &[("check.sh", CHECK), ("src/list", "first\n"), ("tests/list.sh", "grep -q first src/list\n")],
+            &[
+                ("check.sh", CHECK),
+                ("src/list", "first\n"),
+                ("tests/list.sh", "grep -q first src/list\n"),
+            ],
         );
         let crew = Self { world, hosted };
         crew.sign_job(Self::job(json!({})));
         if let Some(hosted) = &crew.hosted {
-            crew.sh(&format!("git remote add forge {} && git push -q forge main", hosted.push_url()));
-            crew.greenlit(&["forge", "set", &hosted.url(), "--kind", hosted.kind()]).exits(0);
-            crew.greenlit_given(&hosted.token(), &["forge", "login"]).exits(0).says("Ready, as");
+            crew.sh(&format!(
+                "git remote add forge {} && git push -q forge main",
+                hosted.push_url()
+            ));
+            crew.greenlit(&["forge", "set", &hosted.url(), "--kind", hosted.kind()])
+                .exits(0);
+            crew.greenlit_given(&hosted.token(), &["forge", "login"])
+                .exits(0)
+                .says("Ready, as");
         }
         crew
     }
@@ -79,12 +89,18 @@ impl Crew {
 
     #[track_caller]
     pub fn team(&self, settings: &[(&str, &str)]) {
-        settings.iter().for_each(|(key, value)| _ = self.greenlit(&["team", "set", key, value]).exits(0));
+        settings
+            .iter()
+            .for_each(|(key, value)| _ = self.greenlit(&["team", "set", key, value]).exits(0));
     }
 
     #[track_caller]
     pub fn token(&self, role: &str, name: &str) -> String {
-        self.greenlit(&["team", "token", role, name]).exits(0).stdout.trim().to_owned()
+        self.greenlit(&["team", "token", role, name])
+            .exits(0)
+            .stdout
+            .trim()
+            .to_owned()
     }
 
     /// As the owner.
@@ -95,15 +111,30 @@ impl Crew {
 
     #[track_caller]
     pub fn task_as(&self, token: &str, args: &[&str]) -> Done {
-        Running::start(self.binary().env("GREENLIT_TOKEN", token).arg("task").args(args).arg("--json")).wait()
+        Running::start(
+            self.binary()
+                .env("GREENLIT_TOKEN", token)
+                .arg("task")
+                .args(args)
+                .arg("--json"),
+        )
+        .wait()
     }
 
     /// A task whose worker runs this shell line.
     #[track_caller]
     pub fn add(&self, parent: Option<&str>, title: &str, line: &str, more: &[&str]) -> String {
         let place = parent.map_or(["--job", self.job_path()], |parent| ["--parent", parent]);
-        let made =
-            self.task(&[&["new", title, "--goal", &format!("DO: {line}")], &place[..], more].concat()).is("pending");
+        let made = self
+            .task(
+                &[
+                    &["new", title, "--goal", &format!("DO: {line}")],
+                    &place[..],
+                    more,
+                ]
+                .concat(),
+            )
+            .is("pending");
         made["task"].as_str().unwrap().to_owned()
     }
 
@@ -121,7 +152,10 @@ impl Crew {
     /// The forge's tip of a branch, with its objects fetched.
     #[track_caller]
     pub fn tip(&self, branch: &str) -> String {
-        self.sh(&format!("git fetch -q {} 'refs/heads/{branch}' && git rev-parse FETCH_HEAD", self.remote()))
+        self.sh(&format!(
+            "git fetch -q {} 'refs/heads/{branch}' && git rev-parse FETCH_HEAD",
+            self.remote()
+        ))
     }
 
     #[track_caller]

@@ -41,24 +41,50 @@ fn temporal(home: &Path) -> Command {
 impl Temporal {
     /// It keeps nothing once it is stopped.
     pub fn start_at(address: String) -> Self {
-        let (home, port) = (tempfile::tempdir().unwrap(), address.rsplit(':').next().unwrap());
-        let args = ["server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", port];
+        let (home, port) = (
+            tempfile::tempdir().unwrap(),
+            address.rsplit(':').next().unwrap(),
+        );
+        let args = [
+            "server",
+            "start-dev",
+            "--headless",
+            "--ip",
+            "127.0.0.1",
+            "--port",
+            port,
+        ];
         let server = Running::start(temporal(home.path()).args(args));
-        let mut temporal = Self { address, server, home };
+        let mut temporal = Self {
+            address,
+            server,
+            home,
+        };
         wait_until("Temporal is up", || {
             assert!(!temporal.server.has_ended(), "{}", temporal.server.said());
-            TcpStream::connect(&temporal.address).is_ok() && temporal.ask(&["workflow", "count"]).code == Some(0)
+            TcpStream::connect(&temporal.address).is_ok()
+                && temporal.ask(&["workflow", "count"]).code == Some(0)
         });
         temporal
     }
 
     pub fn ask(&self, args: &[&str]) -> Done {
-        Running::start(temporal(self.home.path()).args(args).args(["--address", &self.address, "-o", "json"])).wait()
+        Running::start(temporal(self.home.path()).args(args).args([
+            "--address",
+            &self.address,
+            "-o",
+            "json",
+        ]))
+        .wait()
     }
 
     pub fn workflows(&self) -> Vec<String> {
         let all = self.ask(&["workflow", "list"]).exits(0).json();
-        all.as_array().into_iter().flatten().map(|one| text(&one["execution"]["workflowId"]).to_owned()).collect()
+        all.as_array()
+            .into_iter()
+            .flatten()
+            .map(|one| text(&one["execution"]["workflowId"]).to_owned())
+            .collect()
     }
 
     /// Every workflow's history, with its payloads decoded.
@@ -68,13 +94,18 @@ impl Temporal {
             match value {
                 Value::String(text) => base64::engine::general_purpose::STANDARD
                     .decode(text)
-                    .map_or(format!("{text}\n"), |bytes| format!("{text} {}\n", String::from_utf8_lossy(&bytes))),
+                    .map_or(format!("{text}\n"), |bytes| {
+                        format!("{text} {}\n", String::from_utf8_lossy(&bytes))
+                    }),
                 Value::Array(items) => items.iter().map(decoded).collect(),
                 Value::Object(fields) => fields.values().map(decoded).collect(),
                 _ => String::new(),
             }
         }
-        self.workflows().iter().map(|id| decoded(&self.ask(&["workflow", "show", "-w", id]).exits(0).json())).collect()
+        self.workflows()
+            .iter()
+            .map(|id| decoded(&self.ask(&["workflow", "show", "-w", id]).exits(0).json()))
+            .collect()
     }
 }
 
@@ -109,13 +140,24 @@ impl DerefMut for Machine {
 impl Fleet {
     pub fn new(binary: &str, heartbeat: u32) -> Self {
         let (temporal, address) = (Temporal::start_at(free_address()), free_address());
-        Self { temporal, address, binary: binary.into(), heartbeat: heartbeat.to_string() }
+        Self {
+            temporal,
+            address,
+            binary: binary.into(),
+            heartbeat: heartbeat.to_string(),
+        }
     }
 
     #[track_caller]
     pub fn serve(&self, owner: &World) -> Panel {
-        let args =
-            ["--temporal", &self.temporal.address, "--fleet-listen", &self.address, "--heartbeat", &self.heartbeat];
+        let args = [
+            "--temporal",
+            &self.temporal.address,
+            "--fleet-listen",
+            &self.address,
+            "--heartbeat",
+            &self.heartbeat,
+        ];
         Panel::start_with(owner, &args)
     }
 
@@ -123,11 +165,27 @@ impl Fleet {
     #[track_caller]
     pub fn stranger(&self, owner: &World, name: &str, address: &str) -> (Machine, String) {
         let mut world = World::new(&self.binary, &[]);
-        owner.env.get("LATCH").into_iter().for_each(|latch| _ = world.set("LATCH", latch));
-        world.set("ANTHROPIC_API_KEY", format!("model-key-of-{name}")).link("greenlit", self.binary.as_ref());
-        let invitation = owner.greenlit(&["fleet", "invite", address]).exits(0).stdout;
-        let joined: Value = serde_json::from_str(&world.sh(&format!("{} --json", invitation.trim()))).unwrap();
-        (Machine { name: name.into(), world }, text(&joined["key"]).into())
+        owner
+            .env
+            .get("LATCH")
+            .into_iter()
+            .for_each(|latch| _ = world.set("LATCH", latch));
+        world
+            .set("ANTHROPIC_API_KEY", format!("model-key-of-{name}"))
+            .link("greenlit", self.binary.as_ref());
+        let invitation = owner
+            .greenlit(&["fleet", "invite", address])
+            .exits(0)
+            .stdout;
+        let joined: Value =
+            serde_json::from_str(&world.sh(&format!("{} --json", invitation.trim()))).unwrap();
+        (
+            Machine {
+                name: name.into(),
+                world,
+            },
+            text(&joined["key"]).into(),
+        )
     }
 
     #[track_caller]
@@ -153,7 +211,9 @@ impl Machine {
     #[track_caller]
     pub fn work_through(&self, temporal: &str, more: &[&str]) -> Running {
         let mut working = self.start(&[&["fleet", "work", "--temporal", temporal], more].concat());
-        wait_until("it works", || working.said().contains("Working as") || working.has_ended());
+        wait_until("it works", || {
+            working.said().contains("Working as") || working.has_ended()
+        });
         assert!(!working.has_ended(), "{}", working.said());
         working
     }
@@ -168,18 +228,31 @@ pub struct Cable {
 
 impl Cable {
     pub fn to(target: &str) -> Self {
-        let (listener, target) = (TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap(), target.to_owned());
-        let cable = Self { address: listener.local_addr().unwrap().to_string(), state: Arc::default() };
+        let (listener, target) = (
+            TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap(),
+            target.to_owned(),
+        );
+        let cable = Self {
+            address: listener.local_addr().unwrap().to_string(),
+            state: Arc::default(),
+        };
         let state = Arc::downgrade(&cable.state);
         std::thread::spawn(move || {
-            for (near, state) in listener.incoming().flatten().map_while(|near| Some((near, state.upgrade()?))) {
+            for (near, state) in listener
+                .incoming()
+                .flatten()
+                .map_while(|near| Some((near, state.upgrade()?)))
+            {
                 let (is_cut, sockets) = &mut *state.lock().unwrap();
                 if *is_cut {
                     sockets.push(near);
                 } else if let Ok(far) = TcpStream::connect(&target) {
                     for (from, to) in [(&near, &far), (&far, &near)] {
-                        let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
-                        std::thread::spawn(move || (io::copy(&mut from, &mut to), to.shutdown(Shutdown::Both)));
+                        let (mut from, mut to) =
+                            (from.try_clone().unwrap(), to.try_clone().unwrap());
+                        std::thread::spawn(move || {
+                            (io::copy(&mut from, &mut to), to.shutdown(Shutdown::Both))
+                        });
                     }
                     sockets.extend([near, far]);
                 }
@@ -191,7 +264,10 @@ impl Cable {
     pub fn set_cut(&self, is_cut: bool) {
         let mut state = self.state.lock().unwrap();
         state.0 = is_cut;
-        state.1.drain(..).for_each(|socket| _ = socket.shutdown(Shutdown::Both));
+        state
+            .1
+            .drain(..)
+            .for_each(|socket| _ = socket.shutdown(Shutdown::Both));
     }
 }
 
@@ -204,19 +280,33 @@ impl Drop for Cable {
 /// Writes `ca.pem`, and a `.pem` and a `.key` each for `server` (called temporal.test) and `client`.
 pub fn write_certificates(dir: &Path) {
     let mut authority = CertificateParams::default();
-    authority.distinguished_name.push(DnType::CommonName, "test authority");
+    authority
+        .distinguished_name
+        .push(DnType::CommonName, "test authority");
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
     let write = |name: &str, kind: &str, der: &[u8]| {
         use base64::Engine as _;
-        let lines: Vec<_> = der.chunks(48).map(|line| base64::engine::general_purpose::STANDARD.encode(line)).collect();
-        std::fs::write(dir.join(name), format!("-----BEGIN {kind}-----\n{}\n-----END {kind}-----\n", lines.join("\n")))
-            .unwrap();
+        let lines: Vec<_> = der
+            .chunks(48)
+            .map(|line| base64::engine::general_purpose::STANDARD.encode(line))
+            .collect();
+        std::fs::write(
+            dir.join(name),
+            format!(
+                "-----BEGIN {kind}-----\n{}\n-----END {kind}-----\n",
+                lines.join("\n")
+            ),
+        )
+        .unwrap();
     };
     write("ca.pem", "CERTIFICATE", authority.der());
     for (name, host) in [("server", "temporal.test"), ("client", "client.test")] {
         let key = KeyPair::generate().unwrap();
-        let signed = CertificateParams::new([host.to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
+        let signed = CertificateParams::new([host.to_owned()])
+            .unwrap()
+            .signed_by(&key, &authority)
+            .unwrap();
         write(&format!("{name}.pem"), "CERTIFICATE", signed.der());
         write(&format!("{name}.key"), "PRIVATE KEY", &key.serialize_der());
     }

@@ -31,36 +31,88 @@ impl Panel {
 
     #[track_caller]
     pub fn start_with(world: &World, args: &[&str]) -> Self {
-        let (mut serving, mut address) = (world.start(&[&["serve", "--port", "0"], args].concat()), Value::Null);
+        let (mut serving, mut address) = (
+            world.start(&[&["serve", "--port", "0"], args].concat()),
+            Value::Null,
+        );
         wait_until("the panel is up", || {
             address = world.greenlit(&["panel", "--json"]).json();
             address["url"].is_string() || serving.has_ended()
         });
         assert!(address["url"].is_string(), "{}", serving.wait().all());
-        let host = text(&address["origin"]).trim_start_matches("http://").to_owned();
-        Self { serving, url: text(&address["url"]).into(), host, token: text(&address["token"]).into() }
+        let host = text(&address["origin"])
+            .trim_start_matches("http://")
+            .to_owned();
+        Self {
+            serving,
+            url: text(&address["url"]).into(),
+            host,
+            token: text(&address["token"]).into(),
+        }
     }
 
     /// With no token, unless `headers` have one. HTTP/1.0, so that the body comes as it is.
     pub fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Answer {
-        let host = headers.iter().all(|(name, _)| *name != "host").then_some(("host", &*self.host));
-        let lines: String = headers.iter().chain(&host).map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+        let host = headers
+            .iter()
+            .all(|(name, _)| *name != "host")
+            .then_some(("host", &*self.host));
+        let lines: String = headers
+            .iter()
+            .chain(&host)
+            .map(|(name, value)| format!("{name}: {value}\r\n"))
+            .collect();
         let mut stream = TcpStream::connect(&self.host).unwrap();
-        stream.set_read_timeout(Some(Duration::from_mins(4))).unwrap();
+        stream
+            .set_read_timeout(Some(Duration::from_mins(4)))
+            .unwrap();
         // A body that is too large is refused before it has all been sent.
         _ = stream.write_all(
-            format!("{method} {path} HTTP/1.0\r\n{lines}content-length: {}\r\n\r\n{body}", body.len()).as_bytes(),
+            format!(
+                "{method} {path} HTTP/1.0\r\n{lines}content-length: {}\r\n\r\n{body}",
+                body.len()
+            )
+            .as_bytes(),
         );
         let mut body = BufReader::new(stream);
-        let mut head = body.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty());
-        let status = head.next().unwrap().split(' ').nth(1).unwrap().parse().unwrap();
-        let headers =
-            head.map(|line| line.split_once(": ").map(|(name, value)| (name.into(), value.into())).unwrap()).collect();
-        Answer { status, headers, body }
+        let mut head = body
+            .by_ref()
+            .lines()
+            .map(Result::unwrap)
+            .take_while(|line| !line.is_empty());
+        let status = head
+            .next()
+            .unwrap()
+            .split(' ')
+            .nth(1)
+            .unwrap()
+            .parse()
+            .unwrap();
+        let headers = head
+            .map(|line| {
+                line.split_once(": ")
+                    .map(|(name, value)| (name.into(), value.into()))
+                    .unwrap()
+            })
+            .collect();
+        Answer {
+            status,
+            headers,
+            body,
+        }
     }
 
     pub fn call(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Answer {
-        self.send(method, path, &[&[("authorization", &*format!("Bearer {}", self.token))], headers].concat(), body)
+        self.send(
+            method,
+            path,
+            &[
+                &[("authorization", &*format!("Bearer {}", self.token))],
+                headers,
+            ]
+            .concat(),
+            body,
+        )
     }
 
     #[track_caller]
@@ -70,7 +122,12 @@ impl Panel {
 
     /// With `version` as its `If-Match`.
     pub fn post(&self, path: &str, version: &str, body: Value) -> Answer {
-        self.call("POST", &format!("/api{path}"), &[("if-match", version)], &body.to_string())
+        self.call(
+            "POST",
+            &format!("/api{path}"),
+            &[("if-match", version)],
+            &body.to_string(),
+        )
     }
 
     /// Gives what `path` has once it is so.
@@ -93,7 +150,10 @@ impl Panel {
 
 impl Answer {
     pub fn header(&self, name: &str) -> &str {
-        self.headers.iter().find(|(known, _)| known == name).map_or("", |(_, value)| value)
+        self.headers
+            .iter()
+            .find(|(known, _)| known == name)
+            .map_or("", |(_, value)| value)
     }
 
     pub fn text(mut self) -> String {

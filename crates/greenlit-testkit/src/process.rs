@@ -29,7 +29,9 @@ fn wait_within(patience: Duration, what: &str, mut is_so: impl FnMut() -> bool) 
 pub fn processes_with(word: &str) -> usize {
     let entries = fs::read_dir("/proc").expect("a /proc").flatten();
     let lines = entries.filter_map(|entry| fs::read(entry.path().join("cmdline")).ok());
-    lines.filter(|line| String::from_utf8_lossy(line).contains(word)).count()
+    lines
+        .filter(|line| String::from_utf8_lossy(line).contains(word))
+        .count()
 }
 
 pub struct Running {
@@ -48,8 +50,14 @@ pub struct Done {
 impl Running {
     pub fn start(command: &mut Command) -> Self {
         let output = [(); 2].map(|()| tempfile::tempfile().unwrap());
-        command.stdin(Stdio::null()).stdout(output[0].try_clone().unwrap()).stderr(output[1].try_clone().unwrap());
-        Self { child: command.spawn().unwrap(), output }
+        command
+            .stdin(Stdio::null())
+            .stdout(output[0].try_clone().unwrap())
+            .stderr(output[1].try_clone().unwrap());
+        Self {
+            child: command.spawn().unwrap(),
+            output,
+        }
     }
 
     pub fn id(&self) -> u32 {
@@ -71,7 +79,11 @@ impl Running {
     pub fn wait_until_it_says(&self, text: &str) {
         let start = Instant::now();
         while !self.said().contains(text) {
-            assert!(start.elapsed() < PATIENCE, "expected {text:?} in\n{}", self.said());
+            assert!(
+                start.elapsed() < PATIENCE,
+                "expected {text:?} in\n{}",
+                self.said()
+            );
             std::thread::sleep(Duration::from_millis(20));
         }
     }
@@ -92,10 +104,16 @@ impl Running {
         wait_within(patience, "the program ends", || self.has_ended());
         let [stdout, stderr] = self.output.each_ref().map(|mut file| {
             let mut bytes = Vec::new();
-            file.rewind().and_then(|()| file.read_to_end(&mut bytes)).unwrap();
+            file.rewind()
+                .and_then(|()| file.read_to_end(&mut bytes))
+                .unwrap();
             String::from_utf8_lossy(&bytes).into_owned()
         });
-        Done { code: self.child.wait().unwrap().code(), stdout, stderr }
+        Done {
+            code: self.child.wait().unwrap().code(),
+            stdout,
+            stderr,
+        }
     }
 }
 
@@ -134,7 +152,11 @@ impl Done {
 
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
-        assert!(self.all().contains(text), "expected {text:?} in\n{}", self.all());
+        assert!(
+            self.all().contains(text),
+            "expected {text:?} in\n{}",
+            self.all()
+        );
         self
     }
 

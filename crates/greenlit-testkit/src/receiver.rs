@@ -58,7 +58,10 @@ impl Receiver {
     pub fn start() -> Self {
         let script = Arc::<Mutex<Script>>::default();
         let service = respond.with_state(script.clone()).into_make_service();
-        Self { server: Server::start(|listener| async { _ = axum::serve(listener, service).await }), script }
+        Self {
+            server: Server::start(|listener| async { _ = axum::serve(listener, service).await }),
+            script,
+        }
     }
 
     /// `http://127.0.0.1:PORT`, with no slash at the end. Every path under it is answered.
@@ -68,14 +71,24 @@ impl Receiver {
 
     /// The statuses for the next requests, in place of any that are left. Those after them get 200.
     pub fn answer_with(&self, statuses: &[u16]) {
-        let answers = statuses.iter().map(|&status| Answer { status, headers: HeaderMap::new(), body: None });
+        let answers = statuses.iter().map(|&status| Answer {
+            status,
+            headers: HeaderMap::new(),
+            body: None,
+        });
         self.script.lock().unwrap().answers = answers.collect();
     }
 
     /// One more answer, after those that are already waiting.
     pub fn then_answer(&self, status: u16, headers: &[(&'static str, &str)], body: &str) {
-        let headers = headers.iter().map(|(name, value)| (HeaderName::from_static(name), value.parse().unwrap()));
-        let answer = Answer { status, headers: headers.collect(), body: Some(body.into()) };
+        let headers = headers
+            .iter()
+            .map(|(name, value)| (HeaderName::from_static(name), value.parse().unwrap()));
+        let answer = Answer {
+            status,
+            headers: headers.collect(),
+            body: Some(body.into()),
+        };
         self.script.lock().unwrap().answers.push_back(answer);
     }
 
@@ -91,11 +104,18 @@ async fn respond(
     body: Bytes,
 ) -> (StatusCode, HeaderMap, String) {
     let mut script = script.lock().unwrap();
-    let answer = script.answers.pop_front().unwrap_or(Answer { status: 200, headers: HeaderMap::new(), body: None });
+    let answer = script.answers.pop_front().unwrap_or(Answer {
+        status: 200,
+        headers: HeaderMap::new(),
+        body: None,
+    });
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     script.requests.push(Received {
         path: uri.path().into(),
-        headers: headers.iter().map(|(name, value)| (name.to_string(), text(value.as_bytes()))).collect(),
+        headers: headers
+            .iter()
+            .map(|(name, value)| (name.to_string(), text(value.as_bytes())))
+            .collect(),
         body: text(&body),
         status: answer.status,
         at: Instant::now(),
@@ -103,8 +123,12 @@ async fn respond(
     let status = StatusCode::from_u16(answer.status).unwrap();
     let reason = status.canonical_reason().unwrap_or_default();
     let usual = match (uri.path().ends_with("/sendMessage"), status.is_success()) {
-        (true, true) => json!({ "ok": true, "result": { "message_id": script.requests.len() } }).to_string(),
-        (true, false) => json!({ "ok": false, "error_code": answer.status, "description": reason }).to_string(),
+        (true, true) => {
+            json!({ "ok": true, "result": { "message_id": script.requests.len() } }).to_string()
+        }
+        (true, false) => {
+            json!({ "ok": false, "error_code": answer.status, "description": reason }).to_string()
+        }
         (false, true) => "ok".into(),
         (false, false) => reason.into(),
     };
@@ -118,15 +142,25 @@ struct Server {
 }
 
 impl Server {
-    fn start<F: Future<Output = ()> + Send + 'static>(serve: impl FnOnce(TcpListener) -> F) -> Self {
-        let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a free port on loopback");
+    fn start<F: Future<Output = ()> + Send + 'static>(
+        serve: impl FnOnce(TcpListener) -> F,
+    ) -> Self {
+        let listener =
+            std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a free port on loopback");
         listener.set_nonblocking(true).unwrap();
         let address = listener.local_addr().unwrap();
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
         let entered = runtime.enter();
         runtime.spawn(serve(TcpListener::from_std(listener).unwrap()));
         drop(entered);
-        Self { address, runtime: Some(runtime) }
+        Self {
+            address,
+            runtime: Some(runtime),
+        }
     }
 }
 

@@ -23,15 +23,26 @@ const NOBODY: u32 = 65534;
 /// A path under `.tools`, which `scripts/install-tools` fills.
 #[track_caller]
 pub fn installed(path: &str) -> PathBuf {
-    let tools = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap().join(".tools");
-    assert!(tools.join(path).exists(), ".tools/{path} is missing; run scripts/install-tools");
+    let tools = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .ancestors()
+        .nth(2)
+        .unwrap()
+        .join(".tools");
+    assert!(
+        tools.join(path).exists(),
+        ".tools/{path} is missing; run scripts/install-tools"
+    );
     tools.canonicalize().unwrap().join(path)
 }
 
 /// With `KEEP_WORLDS`, it is made in that folder, and stays there for `tests/formats/gather.py`.
 fn folder() -> tempfile::TempDir {
     match std::env::var_os("KEEP_WORLDS") {
-        Some(kept) => tempfile::Builder::new().prefix("").disable_cleanup(true).tempdir_in(kept).unwrap(),
+        Some(kept) => tempfile::Builder::new()
+            .prefix("")
+            .disable_cleanup(true)
+            .tempdir_in(kept)
+            .unwrap(),
         None => tempfile::tempdir().unwrap(),
     }
 }
@@ -55,19 +66,42 @@ impl World {
         let root = guard.path().canonicalize().unwrap().join("a wörld");
         let [repo, home, state, bin, job] =
             ["repo", "home", "state", "bin", "job/job.json"].map(|name| root.join(name));
-        [&repo, &home, &bin, &root.join("job")].iter().for_each(|dir| fs::create_dir_all(dir).unwrap());
+        [&repo, &home, &bin, &root.join("job")]
+            .iter()
+            .for_each(|dir| fs::create_dir_all(dir).unwrap());
         let paths = [("HOME", &home), ("GREENLIT_HOME", &state), ("PATH", &bin)];
-        let env = paths.map(|(name, path)| (name.to_owned(), path.to_str().unwrap().to_owned())).into();
-        let mut world = Self { _guard: guard, binary: binary.into(), user: None, root, repo, home, state, job, env };
-        world.set("LANG", "C.UTF-8").set("TZ", "UTC").set("GIT_CONFIG_NOSYSTEM", "1").tools(PROGRAMS);
-        fs::write(world.home.join(".gitconfig"), "[user]\nname = A User\nemail = user@example.test\n").unwrap();
+        let env = paths
+            .map(|(name, path)| (name.to_owned(), path.to_str().unwrap().to_owned()))
+            .into();
+        let mut world = Self {
+            _guard: guard,
+            binary: binary.into(),
+            user: None,
+            root,
+            repo,
+            home,
+            state,
+            job,
+            env,
+        };
+        world
+            .set("LANG", "C.UTF-8")
+            .set("TZ", "UTC")
+            .set("GIT_CONFIG_NOSYSTEM", "1")
+            .tools(PROGRAMS);
+        fs::write(
+            world.home.join(".gitconfig"),
+            "[user]\nname = A User\nemail = user@example.test\n",
+        )
+        .unwrap();
         world.sh("git init -q -b main");
         world.commit(files);
         world
     }
 
     pub fn set(&mut self, name: &str, value: impl AsRef<Path>) -> &mut Self {
-        self.env.insert(name.to_owned(), value.as_ref().to_str().unwrap().to_owned());
+        self.env
+            .insert(name.to_owned(), value.as_ref().to_str().unwrap().to_owned());
         self
     }
 
@@ -76,8 +110,14 @@ impl World {
     pub fn tools(&self, programs: &[&str]) -> &Self {
         let path = std::env::var_os("PATH").unwrap();
         for program in programs {
-            let found = std::env::split_paths(&path).map(|dir| dir.join(program)).find(|file| file.is_file());
-            self.link(program, &found.unwrap_or_else(|| panic!("`{program}` is missing; run scripts/install-tools")));
+            let found = std::env::split_paths(&path)
+                .map(|dir| dir.join(program))
+                .find(|file| file.is_file());
+            self.link(
+                program,
+                &found
+                    .unwrap_or_else(|| panic!("`{program}` is missing; run scripts/install-tools")),
+            );
         }
         self
     }
@@ -101,10 +141,24 @@ impl World {
     pub fn as_ordinary_user(&mut self) {
         if rustix::process::geteuid().is_root() {
             let copy = self.root.join("greenlit");
-            assert!(Command::new("cp").arg(&self.binary).arg(&copy).status().unwrap().success());
+            assert!(
+                Command::new("cp")
+                    .arg(&self.binary)
+                    .arg(&copy)
+                    .status()
+                    .unwrap()
+                    .success()
+            );
             fs::set_permissions(self._guard.path(), fs::Permissions::from_mode(0o755)).unwrap();
             let owner = format!("{NOBODY}:{NOBODY}");
-            assert!(Command::new("chown").args(["-hR", &owner]).arg(&self.root).status().unwrap().success());
+            assert!(
+                Command::new("chown")
+                    .args(["-hR", &owner])
+                    .arg(&self.root)
+                    .status()
+                    .unwrap()
+                    .success()
+            );
             (self.binary, self.user) = (copy, Some(NOBODY));
         }
     }
@@ -122,12 +176,19 @@ impl World {
     /// A shell line that must succeed. Gives its trimmed output.
     #[track_caller]
     pub fn sh(&self, line: &str) -> String {
-        Running::start(self.command("/bin/sh").args(["-ec", line])).wait().exits(0).stdout.trim().to_owned()
+        Running::start(self.command("/bin/sh").args(["-ec", line]))
+            .wait()
+            .exits(0)
+            .stdout
+            .trim()
+            .to_owned()
     }
 
     pub fn write(&self, path: impl AsRef<Path>, text: &str) {
         let path = self.repo.join(path);
-        fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, text)).unwrap();
+        fs::create_dir_all(path.parent().unwrap())
+            .and_then(|()| fs::write(path, text))
+            .unwrap();
     }
 
     pub fn commit(&self, files: &[(&str, &str)]) {
@@ -152,7 +213,11 @@ impl World {
     /// job must `read` it, and it lasts as long as the guard.
     pub fn coin(&self, tosses: &str) -> (PathBuf, fs::File) {
         self.sh("mkfifo ../coin");
-        let mut pipe = fs::File::options().read(true).write(true).open(self.root.join("coin")).unwrap();
+        let mut pipe = fs::File::options()
+            .read(true)
+            .write(true)
+            .open(self.root.join("coin"))
+            .unwrap();
         std::io::Write::write_all(&mut pipe, tosses.as_bytes()).unwrap();
         (self.root.join("coin"), pipe)
     }
@@ -161,8 +226,14 @@ impl World {
     #[track_caller]
     pub fn greenlit_given(&self, input: &str, args: &[&str]) -> Done {
         let line = "printf %s \"$INPUT\" | env -u INPUT \"$0\" \"$@\"";
-        Running::start(self.command("/bin/sh").env("INPUT", input).args(["-c", line]).arg(&self.binary).args(args))
-            .wait()
+        Running::start(
+            self.command("/bin/sh")
+                .env("INPUT", input)
+                .args(["-c", line])
+                .arg(&self.binary)
+                .args(args),
+        )
+        .wait()
     }
 
     pub fn job_path(&self) -> &str {
@@ -204,17 +275,31 @@ impl World {
 
     /// The whole entries of the newest run's journal; none if there is no run yet.
     pub fn journal(&self) -> Vec<Value> {
-        let runs = fs::read_dir(self.state.join("runs")).into_iter().flatten().flatten();
-        let texts = runs.filter_map(|run| fs::read_to_string(run.path().join("journal.jsonl")).ok());
-        let entries =
-            |text: String| text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect::<Vec<Value>>();
-        let started = |entries: &Vec<Value>| entries.first().and_then(|entry| entry["at"].as_str().map(str::to_owned));
+        let runs = fs::read_dir(self.state.join("runs"))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let texts =
+            runs.filter_map(|run| fs::read_to_string(run.path().join("journal.jsonl")).ok());
+        let entries = |text: String| {
+            text.lines()
+                .filter_map(|line| serde_json::from_str(line).ok())
+                .collect::<Vec<Value>>()
+        };
+        let started = |entries: &Vec<Value>| {
+            entries
+                .first()
+                .and_then(|entry| entry["at"].as_str().map(str::to_owned))
+        };
         texts.map(entries).max_by_key(started).unwrap_or_default()
     }
 
     /// The newest run's entries of one type.
     pub fn events(&self, kind: &str) -> Vec<Value> {
-        self.journal().into_iter().filter(|entry| entry["type"] == kind).collect()
+        self.journal()
+            .into_iter()
+            .filter(|entry| entry["type"] == kind)
+            .collect()
     }
 
     /// A file from a run's log folder.
@@ -225,7 +310,15 @@ impl World {
 
     /// The records (journals, logs, the index, grants) that hold this text.
     pub fn records_holding(&self, text: &str) -> String {
-        let grep = ["-rlF", "--exclude-dir=slots", "-e", text, self.state.to_str().unwrap()];
-        Running::start(self.command("grep").args(grep)).wait().stdout
+        let grep = [
+            "-rlF",
+            "--exclude-dir=slots",
+            "-e",
+            text,
+            self.state.to_str().unwrap(),
+        ];
+        Running::start(self.command("grep").args(grep))
+            .wait()
+            .stdout
     }
 }

@@ -21,11 +21,20 @@ fn median(times: usize, mut work: impl FnMut()) -> Duration {
 }
 
 fn main() -> std::io::Result<()> {
-    let args: Vec<String> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
+    let args: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|arg| arg != "--bench")
+        .collect();
     let Some((dir, words)) = args.split_first() else {
-        return Err(std::io::Error::other("name a folder, and words to look for"));
+        return Err(std::io::Error::other(
+            "name a folder, and words to look for",
+        ));
     };
-    let (folder, state, go_on) = (Folder::open(Path::new(dir))?, tempfile::tempdir()?, CancellationToken::new());
+    let (folder, state, go_on) = (
+        Folder::open(Path::new(dir))?,
+        tempfile::tempdir()?,
+        CancellationToken::new(),
+    );
     let (file, mut index) = (state.path().join("index"), Index::default());
     let cold = median(3, || {
         index = Index::default();
@@ -43,10 +52,21 @@ fn main() -> std::io::Result<()> {
         file.metadata()?.len()
     );
     for word in words {
-        let recall = median(21, || drop(std::hint::black_box(index.recall(&folder, word))));
-        let rg =
-            median(21, || drop(Command::new("rg").args(["-n", "--", word, dir]).output().expect("`rg` is on PATH")));
-        println!("{word}: recall {recall:.1?}, rg {rg:.1?}, ratio {:.1}", rg.as_secs_f64() / recall.as_secs_f64());
+        let recall = median(21, || {
+            drop(std::hint::black_box(index.recall(&folder, word)))
+        });
+        let rg = median(21, || {
+            drop(
+                Command::new("rg")
+                    .args(["-n", "--", word, dir])
+                    .output()
+                    .expect("`rg` is on PATH"),
+            )
+        });
+        println!(
+            "{word}: recall {recall:.1?}, rg {rg:.1?}, ratio {:.1}",
+            rg.as_secs_f64() / recall.as_secs_f64()
+        );
     }
     Ok(())
 }

@@ -43,7 +43,12 @@ pub(crate) trait Cli: Send + Sync {
     fn sources(&self, variables: &Variables) -> Vec<Source>;
 
     /// Completes a launch whose `argv` holds only the program.
-    fn configure(&self, turn: &Turn<'_>, folder: &Path, launch: &mut Launch) -> io::Result<Self::Session>;
+    fn configure(
+        &self,
+        turn: &Turn<'_>,
+        folder: &Path,
+        launch: &mut Launch,
+    ) -> io::Result<Self::Session>;
 }
 
 /// What a CLI has reported of one turn so far.
@@ -79,9 +84,18 @@ impl<C: Cli> Agent<C> {
     pub(crate) fn new(cli: C, job: &Job, variables: &Variables) -> Result<Self, Unavailable> {
         let program = variables.which(C::PROGRAM).ok_or_else(|| Unavailable {
             problem: format!("`{}` is not on PATH", C::PROGRAM),
-            remedy: format!("install it with `npm install -g {}`, or choose another `provider`", C::PACKAGE),
+            remedy: format!(
+                "install it with `npm install -g {}`, or choose another `provider`",
+                C::PACKAGE
+            ),
         })?;
-        let agent = Self { sources: cli.sources(variables), cli, program, price: job.price, secrets: Mutex::default() };
+        let agent = Self {
+            sources: cli.sources(variables),
+            cli,
+            program,
+            price: job.price,
+            secrets: Mutex::default(),
+        };
         agent.credential()?;
         Ok(agent)
     }
@@ -105,7 +119,10 @@ impl<C: Cli> Agent<C> {
             ..turn.launch.clone()
         };
         let session = self.cli.configure(turn, &folder, &mut launch)?;
-        launch.policy.hide.extend(self.sources.iter().flat_map(Source::files));
+        launch
+            .policy
+            .hide
+            .extend(self.sources.iter().flat_map(Source::files));
         let loan = credential.hand_over(&folder, &mut launch.policy)?;
         let watch = Mutex::new(Watch {
             turn,
@@ -119,15 +136,26 @@ impl<C: Cli> Agent<C> {
             complaint: String::new(),
         });
 
-        let ended = follow(turn, &launch, &watch, self.price.is_some() || !C::KEEPS_A_CAP).await;
+        let ended = follow(
+            turn,
+            &launch,
+            &watch,
+            self.price.is_some() || !C::KEEPS_A_CAP,
+        )
+        .await;
 
         let mut watch = watch.into_inner().unwrap_or_else(PoisonError::into_inner);
         watch.poll();
         lock(&self.secrets).extend(watch.refreshed.iter().cloned());
-        if let Some(log) = launch.log.as_deref().filter(|_| !watch.refreshed.is_empty())
+        if let Some(log) = launch
+            .log
+            .as_deref()
+            .filter(|_| !watch.refreshed.is_empty())
             && let Err(error) = redact_again(log, &watch.secrets)
         {
-            watch.show(&format!("the log may hold the refreshed login, and could not be rewritten: {error}"));
+            watch.show(&format!(
+                "the log may hold the refreshed login, and could not be rewritten: {error}"
+            ));
         }
         Ok(watch.report(C::PROGRAM, ended))
     }
@@ -139,11 +167,18 @@ impl<C: Cli> Worker for Agent<C> {
         let reason = match self.credential() {
             Ok(credential) => match self.run(turn, credential).await {
                 Ok(report) => return report,
-                Err(error) => format!("The turn of `{}` could not be prepared: {error}", C::PROGRAM),
+                Err(error) => format!(
+                    "The turn of `{}` could not be prepared: {error}",
+                    C::PROGRAM
+                ),
             },
             Err(Unavailable { problem, remedy }) => format!("{problem}; {remedy}"),
         };
-        TurnReport { end: TurnEnd::Failed { reason }, spend: Spend::NOTHING, said: String::new() }
+        TurnReport {
+            end: TurnEnd::Failed { reason },
+            spend: Spend::NOTHING,
+            said: String::new(),
+        }
     }
 
     fn secrets(&self) -> Vec<String> {
@@ -168,7 +203,8 @@ async fn follow<S: Session>(
         ..*turn
     };
     let check_cap = |watch: &Watch<'_, S>| {
-        if is_capped_here && watch.session.end().is_none() && watch.spend().charged() >= turn.budget {
+        if is_capped_here && watch.session.end().is_none() && watch.spend().charged() >= turn.budget
+        {
             stop.cancel();
         }
     };
@@ -219,7 +255,11 @@ impl<S: Session> Watch<'_, S> {
             }
             self.complaint += &text::one_line(&line, 300);
             self.complaint.push(' ');
-            self.complaint.drain(..self.complaint.floor_char_boundary(self.complaint.len().saturating_sub(600)));
+            self.complaint.drain(
+                ..self
+                    .complaint
+                    .floor_char_boundary(self.complaint.len().saturating_sub(600)),
+            );
         } else if let Ok(event) = serde_json::from_slice(line) {
             let lines = self.session.event(&event);
             if let Some(wait) = self.session.take_throttling() {
@@ -231,7 +271,11 @@ impl<S: Session> Watch<'_, S> {
             }
             lines.iter().for_each(|line| self.show(line));
         }
-        if self.session.end().is_some() { Flow::StopIn(LINGER) } else { Flow::Continue }
+        if self.session.end().is_some() {
+            Flow::StopIn(LINGER)
+        } else {
+            Flow::Continue
+        }
     }
 
     fn poll(&mut self) {
@@ -271,12 +315,20 @@ impl<S: Session> Watch<'_, S> {
         let tidy = |reason: &str| text::one_line(&self.secrets.redact(reason), 1000);
         // A CLI that is cut off may still print a result, which leaves out the call that was under way.
         let spend = self.spend();
-        let spend = Spend { exact: spend.exact && ended.is_ok(), ..spend };
+        let spend = Spend {
+            exact: spend.exact && ended.is_ok(),
+            ..spend
+        };
         let end = match (self.session.end(), ended) {
             (_, Err(end)) => end,
             (Some(TurnEnd::Finished), _) => gave_up(&said).unwrap_or(TurnEnd::Finished),
-            (Some(TurnEnd::Failed { reason }), _) => TurnEnd::Failed { reason: tidy(&reason) },
-            (Some(TurnEnd::Throttled { reason, until }), _) => TurnEnd::Throttled { reason: tidy(&reason), until },
+            (Some(TurnEnd::Failed { reason }), _) => TurnEnd::Failed {
+                reason: tidy(&reason),
+            },
+            (Some(TurnEnd::Throttled { reason, until }), _) => TurnEnd::Throttled {
+                reason: tidy(&reason),
+                until,
+            },
             (Some(end), _) => end,
             (None, Ok(end)) => {
                 let how = match end {
@@ -284,10 +336,19 @@ impl<S: Session> Watch<'_, S> {
                     End::Signalled(signal) => format!("was killed by signal {signal}"),
                     _ => "was stopped".to_owned(),
                 };
-                TurnEnd::Failed { reason: tidy(&format!("`{program}` {how} and gave no result. {}", self.complaint)) }
+                TurnEnd::Failed {
+                    reason: tidy(&format!(
+                        "`{program}` {how} and gave no result. {}",
+                        self.complaint
+                    )),
+                }
             }
         };
-        TurnReport { end, spend, said: text::clip(&said, LONGEST_ANSWER) }
+        TurnReport {
+            end,
+            spend,
+            said: text::clip(&said, LONGEST_ANSWER),
+        }
     }
 }
 
@@ -295,7 +356,11 @@ impl<S: Session> Watch<'_, S> {
 fn redact_again(log: &Path, secrets: &Secrets) -> io::Result<()> {
     let written = fs::read(log)?;
     let redacted = secrets.redact_bytes(&written);
-    if *redacted == *written { Ok(()) } else { fs::write(log, redacted) }
+    if *redacted == *written {
+        Ok(())
+    } else {
+        fs::write(log, redacted)
+    }
 }
 
 fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {

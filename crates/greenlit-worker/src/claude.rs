@@ -60,7 +60,11 @@ const CONSOLE: Format = Format {
 fn succeeds(old: &Value, new: &Value) -> bool {
     let (old, new) = (&old["claudeAiOauth"], &new["claudeAiOauth"]);
     let same_kind = |token: &str| {
-        let [old, new] = [old, new].map(|login| login[token].as_str().and_then(|text| text.get(.."sk-ant-oat".len())));
+        let [old, new] = [old, new].map(|login| {
+            login[token]
+                .as_str()
+                .and_then(|text| text.get(.."sk-ant-oat".len()))
+        });
         old == new
     };
     new["expiresAt"].as_f64() > old["expiresAt"].as_f64()
@@ -94,24 +98,34 @@ impl Cli for Claude {
     const PROGRAM: &str = "claude";
     const PACKAGE: &str = "@anthropic-ai/claude-code";
     const TRANSCRIPTS: &str = "projects";
-    const HOW_TO_LOG_IN: &str = "run `claude auth login`, or set ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN";
+    const HOW_TO_LOG_IN: &str =
+        "run `claude auth login`, or set ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN";
     const KEEPS_A_CAP: bool = true;
 
     fn sources(&self, variables: &Variables) -> Vec<Source> {
         let chosen = variables.get("CLAUDE_CONFIG_DIR");
         let file = |default: &str, format: &Format| {
-            let folder = chosen.map(PathBuf::from).or_else(|| Some(variables.home()?.join(default)));
+            let folder = chosen
+                .map(PathBuf::from)
+                .or_else(|| Some(variables.home()?.join(default)));
             folder.map(|folder| Store::File(folder.join(format.file)))
         };
         let keychain = variables.get("USER").map(|user| {
-            let suffix = chosen.map(|folder| format!("-{}", hex::encode(&Sha256::digest(folder)[..4])));
+            let suffix =
+                chosen.map(|folder| format!("-{}", hex::encode(&Sha256::digest(folder)[..4])));
             let service = format!("Claude Code-credentials{}", suffix.unwrap_or_default());
-            Store::Keychain { service, account: user.to_owned() }
+            Store::Keychain {
+                service,
+                account: user.to_owned(),
+            }
         });
         let stored = |format, stores: [Option<Store>; 2]| Source::Stored {
             format,
             stores: stores.into_iter().flatten().collect(),
-            server: self.jobs_server.clone().filter(|_| self.jobs_server != self.users_server),
+            server: self
+                .jobs_server
+                .clone()
+                .filter(|_| self.jobs_server != self.users_server),
         };
         vec![
             Source::variable("ANTHROPIC_AUTH_TOKEN", variables),
@@ -122,14 +136,33 @@ impl Cli for Claude {
         ]
     }
 
-    fn configure(&self, turn: &Turn<'_>, folder: &Path, launch: &mut Launch) -> io::Result<ClaudeSession> {
-        let Launch { argv, policy, cwd, .. } = launch;
+    fn configure(
+        &self,
+        turn: &Turn<'_>,
+        folder: &Path,
+        launch: &mut Launch,
+    ) -> io::Result<ClaudeSession> {
+        let Launch {
+            argv, policy, cwd, ..
+        } = launch;
         let mut add = |words: &[&str]| argv.extend(words.iter().map(|word| (*word).to_owned()));
         // Partial messages carry each call's true output count, and show that a long reply is not silence.
-        add(&["--print", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]);
+        add(&[
+            "--print",
+            "--output-format",
+            "stream-json",
+            "--verbose",
+            "--include-partial-messages",
+        ]);
         let tools = &format!("{TOOLS}{}", if self.has_the_web { WEB_TOOLS } else { "" });
         let tools = if turn.brief.is_judge { "" } else { tools };
-        add(&["--setting-sources", "", "--strict-mcp-config", "--tools", tools]);
+        add(&[
+            "--setting-sources",
+            "",
+            "--strict-mcp-config",
+            "--tools",
+            tools,
+        ]);
         if turn.sandbox.enforcement().backend == Backend::None {
             add(&["--permission-mode", "acceptEdits", "--allowedTools", tools]);
         } else {
@@ -167,7 +200,9 @@ impl Cli for Claude {
 
 /// The nearest to `cwd`, which is below the workspace's root where the job has a `workdir`.
 fn instructions(workspace: &Path, cwd: &Path) -> Option<PathBuf> {
-    let folders = cwd.ancestors().take_while(|folder| folder.starts_with(workspace));
+    let folders = cwd
+        .ancestors()
+        .take_while(|folder| folder.starts_with(workspace));
     let mut files = folders.flat_map(|folder| INSTRUCTIONS.map(|name| folder.join(name)));
     files.find(|file| is_file_within(workspace, file))
 }

@@ -20,7 +20,13 @@ use crate::login::{Format, Store};
 
 const LOGIN: Format = Format {
     file: "auth.json",
-    keys: &["auth_mode", "OPENAI_API_KEY", "tokens", "last_refresh", "personal_access_token"],
+    keys: &[
+        "auth_mode",
+        "OPENAI_API_KEY",
+        "tokens",
+        "last_refresh",
+        "personal_access_token",
+    ],
     secrets: &[
         "/OPENAI_API_KEY",
         "/tokens/id_token",
@@ -28,13 +34,24 @@ const LOGIN: Format = Format {
         "/tokens/refresh_token",
         "/personal_access_token",
     ],
-    renewed: &["/tokens/id_token", "/tokens/access_token", "/tokens/refresh_token", "/last_refresh"],
+    renewed: &[
+        "/tokens/id_token",
+        "/tokens/access_token",
+        "/tokens/refresh_token",
+        "/last_refresh",
+    ],
     succeeds,
 };
 
 fn succeeds(old: &Value, new: &Value) -> bool {
-    let refreshed = |login: &Value| login["last_refresh"].as_str()?.parse::<jiff::Timestamp>().ok();
-    let owners = |login: &Value| ["id_token", "access_token"].map(|token| owner(&login["tokens"][token]));
+    let refreshed = |login: &Value| {
+        login["last_refresh"]
+            .as_str()?
+            .parse::<jiff::Timestamp>()
+            .ok()
+    };
+    let owners =
+        |login: &Value| ["id_token", "access_token"].map(|token| owner(&login["tokens"][token]));
     refreshed(new) > refreshed(old)
         && old["tokens"]["account_id"] == new["tokens"]["account_id"]
         && owners(old) == owners(new)
@@ -42,9 +59,14 @@ fn succeeds(old: &Value, new: &Value) -> bool {
 
 /// The user and the workspace that a JSON Web Token names. Its signature is the provider's to check.
 fn owner(token: &Value) -> Option<[Value; 2]> {
-    let claims = URL_SAFE_NO_PAD.decode(token.as_str()?.split('.').nth(1)?).ok()?;
+    let claims = URL_SAFE_NO_PAD
+        .decode(token.as_str()?.split('.').nth(1)?)
+        .ok()?;
     let claims: Value = serde_json::from_slice(&claims).ok()?;
-    Some([claims["sub"].clone(), claims["https://api.openai.com/auth"]["chatgpt_account_id"].clone()])
+    Some([
+        claims["sub"].clone(),
+        claims["https://api.openai.com/auth"]["chatgpt_account_id"].clone(),
+    ])
 }
 
 pub(crate) struct Codex {
@@ -55,8 +77,15 @@ pub(crate) struct Codex {
 
 impl Codex {
     pub(crate) fn new(job: &Job, variables: &Variables) -> Self {
-        let server = job.base_url.clone().or_else(|| variables.get("OPENAI_BASE_URL").map(str::to_owned));
-        Self { model: job.model.clone(), server, has_the_web: job.worker_network.is_none() }
+        let server = job
+            .base_url
+            .clone()
+            .or_else(|| variables.get("OPENAI_BASE_URL").map(str::to_owned));
+        Self {
+            model: job.model.clone(),
+            server,
+            has_the_web: job.worker_network.is_none(),
+        }
     }
 
     /// A file, not `-c`: Codex passes over a key that it does not know in a file, and stops at one in an argument.
@@ -88,8 +117,7 @@ impl Codex {
         // Its built-in provider uses WebSockets and compression, which a compatible server may not have.
         if let Some(server) = &self.server {
             settings["model_provider"] = json!("greenlit");
-            settings["model_providers"]["greenlit"] =
-                json!({"name": "greenlit", "base_url": server, "wire_api": "responses", "requires_openai_auth": true});
+            settings["model_providers"]["greenlit"] = json!({"name": "greenlit", "base_url": server, "wire_api": "responses", "requires_openai_auth": true});
         }
         settings
     }
@@ -98,13 +126,20 @@ impl Codex {
 /// Some tools come with a model's entry in the catalogue, and no setting removes those. So it gets a catalogue without
 /// its model. One that is empty is refused.
 fn take_tools_away(settings: &mut Value, catalogue: &Path) -> io::Result<()> {
-    for feature in ["shell_tool", "view_image", "goals", "sleep_tool", "image_generation"] {
+    for feature in [
+        "shell_tool",
+        "view_image",
+        "goals",
+        "sleep_tool",
+        "image_generation",
+    ] {
         settings["features"][feature] = json!(false);
     }
-    settings["tools"] =
-        json!({"experimental_request_user_input": {"enabled": false}, "update_plan": {"enabled": false}});
-    (settings["agents"], settings["model_catalog_json"]) =
-        (json!({"enabled": false}), json!(catalogue.to_string_lossy()));
+    settings["tools"] = json!({"experimental_request_user_input": {"enabled": false}, "update_plan": {"enabled": false}});
+    (settings["agents"], settings["model_catalog_json"]) = (
+        json!({"enabled": false}),
+        json!(catalogue.to_string_lossy()),
+    );
     let model = json!({
         "slug": "none", "display_name": "none", "supported_reasoning_levels": [], "shell_type": "disabled",
         "visibility": "hide", "supported_in_api": true, "priority": 0, "support_verbosity": false, "base_instructions": "",
@@ -122,28 +157,64 @@ impl Cli for Codex {
     const KEEPS_A_CAP: bool = false;
 
     fn sources(&self, variables: &Variables) -> Vec<Source> {
-        let folder = variables.get("CODEX_HOME").map(PathBuf::from).or_else(|| Some(variables.home()?.join(".codex")));
+        let folder = variables
+            .get("CODEX_HOME")
+            .map(PathBuf::from)
+            .or_else(|| Some(variables.home()?.join(".codex")));
         let stores = folder.into_iter().flat_map(|folder| {
             let real = folder.canonicalize().unwrap_or_else(|_| folder.clone());
-            let account = format!("cli|{}", hex::encode(&Sha256::digest(real.to_string_lossy().as_bytes())[..8]));
-            [Store::File(folder.join(LOGIN.file)), Store::Keychain { service: "Codex Auth".into(), account }]
+            let account = format!(
+                "cli|{}",
+                hex::encode(&Sha256::digest(real.to_string_lossy().as_bytes())[..8])
+            );
+            [
+                Store::File(folder.join(LOGIN.file)),
+                Store::Keychain {
+                    service: "Codex Auth".into(),
+                    account,
+                },
+            ]
         });
-        let stored = Source::Stored { format: &LOGIN, stores: stores.collect(), server: self.server.clone() };
+        let stored = Source::Stored {
+            format: &LOGIN,
+            stores: stores.collect(),
+            server: self.server.clone(),
+        };
         let own_key = Source::variable("CODEX_API_KEY", variables);
-        let shared_key =
-            Source::Variable { name: "CODEX_API_KEY", value: variables.get("OPENAI_API_KEY").map(str::to_owned) };
+        let shared_key = Source::Variable {
+            name: "CODEX_API_KEY",
+            value: variables.get("OPENAI_API_KEY").map(str::to_owned),
+        };
         // OPENAI_API_KEY is often set for other programs, and must not quietly be billed in place of a subscription.
-        if self.server.is_some() { vec![own_key, shared_key, stored] } else { vec![own_key, stored, shared_key] }
+        if self.server.is_some() {
+            vec![own_key, shared_key, stored]
+        } else {
+            vec![own_key, stored, shared_key]
+        }
     }
 
-    fn configure(&self, turn: &Turn<'_>, folder: &Path, launch: &mut Launch) -> io::Result<CodexSession> {
+    fn configure(
+        &self,
+        turn: &Turn<'_>,
+        folder: &Path,
+        launch: &mut Launch,
+    ) -> io::Result<CodexSession> {
         let mut settings = self.settings();
         if turn.brief.is_judge {
             take_tools_away(&mut settings, &folder.join("models.json"))?;
         }
-        fs::write(folder.join("config.toml"), toml::to_string(&settings).map_err(io::Error::other)?)?;
+        fs::write(
+            folder.join("config.toml"),
+            toml::to_string(&settings).map_err(io::Error::other)?,
+        )?;
         // Its own sandbox cannot be nested in greenlit's, and drops a write without a word.
-        let words = ["exec", "--json", "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox", "-"];
+        let words = [
+            "exec",
+            "--json",
+            "--skip-git-repo-check",
+            "--dangerously-bypass-approvals-and-sandbox",
+            "-",
+        ];
         launch.argv.extend(words.map(str::to_owned));
         launch.policy.set("CODEX_HOME", folder);
         // It installs `apply_patch` in its folder, but not if that is inside the temporary one.
@@ -161,7 +232,10 @@ mod tests {
     #[test]
     fn a_refresh_is_later_and_names_the_same_user_and_account() {
         let login = |user: &str, account: &str, day: u8| {
-            let token = format!("e30.{}.{day}", URL_SAFE_NO_PAD.encode(json!({"sub": user}).to_string()));
+            let token = format!(
+                "e30.{}.{day}",
+                URL_SAFE_NO_PAD.encode(json!({"sub": user}).to_string())
+            );
             let tokens = json!({"id_token": token, "access_token": token, "account_id": account});
             json!({"tokens": tokens, "last_refresh": format!("2026-01-0{day}T00:00:00Z")})
         };

@@ -20,17 +20,24 @@ impl Command {
         if !in_workspace && variables.which(program).is_none() {
             return Err(Unavailable {
                 problem: format!("the worker's program `{program}` was not found"),
-                remedy: "install it, or correct `command`: a list of the program and then each argument".into(),
+                remedy:
+                    "install it, or correct `command`: a list of the program and then each argument"
+                        .into(),
             });
         }
-        Ok(Self { argv: job.command.clone() })
+        Ok(Self {
+            argv: job.command.clone(),
+        })
     }
 }
 
 #[async_trait]
 impl Worker for Command {
     async fn turn(&self, turn: &Turn<'_>) -> TurnReport {
-        let mut launch = Launch { argv: self.argv.clone(), ..turn.launch.clone() };
+        let mut launch = Launch {
+            argv: self.argv.clone(),
+            ..turn.launch.clone()
+        };
         if self.argv[0].starts_with('/') {
             launch.policy.read.push(self.argv[0].clone().into());
         }
@@ -52,20 +59,34 @@ impl Worker for Command {
         };
         let end = match turn.exec(&launch, &mut on_line).await {
             // The shell's statuses for a program that is missing or cannot be executed.
-            Ok(End::Exited(status @ (126 | 127))) => {
-                TurnEnd::Failed { reason: format!("The worker could not run (exit {status}): {said}") }
-            }
-            Ok(end @ (End::Exited(1..) | End::Signalled(_))) if turn.brief.counts_crashes && giving_up.is_none() => {
+            Ok(End::Exited(status @ (126 | 127))) => TurnEnd::Failed {
+                reason: format!("The worker could not run (exit {status}): {said}"),
+            },
+            Ok(end @ (End::Exited(1..) | End::Signalled(_)))
+                if turn.brief.counts_crashes && giving_up.is_none() =>
+            {
                 let how = match end {
                     End::Exited(status) => format!("exit {status}"),
                     _ => "a signal".into(),
                 };
-                TurnEnd::Failed { reason: format!("The worker crashed ({how}). {said}").trim_end().into() }
+                TurnEnd::Failed {
+                    reason: format!("The worker crashed ({how}). {said}")
+                        .trim_end()
+                        .into(),
+                }
             }
             Ok(_) => giving_up.unwrap_or(TurnEnd::Finished),
             Err(end) => end,
         };
-        let said = if turn.brief.wants_answer { String::from_utf8_lossy(&answer).into_owned() } else { said };
-        TurnReport { end, spend: Spend::UNKNOWN, said }
+        let said = if turn.brief.wants_answer {
+            String::from_utf8_lossy(&answer).into_owned()
+        } else {
+            said
+        };
+        TurnReport {
+            end,
+            spend: Spend::UNKNOWN,
+            said,
+        }
     }
 }

@@ -11,14 +11,24 @@ use crate::login::{Format, Loan, Login, Store};
 
 pub(crate) enum Source {
     /// `name` is the variable in which the CLI expects the value.
-    Variable { name: &'static str, value: Option<String> },
+    Variable {
+        name: &'static str,
+        value: Option<String>,
+    },
     /// `server` is where calls would go, unless that is where the CLI itself would send this login.
-    Stored { format: &'static Format, stores: Vec<Store>, server: Option<String> },
+    Stored {
+        format: &'static Format,
+        stores: Vec<Store>,
+        server: Option<String>,
+    },
 }
 
 impl Source {
     pub(crate) fn variable(name: &'static str, variables: &Variables) -> Self {
-        Self::Variable { name, value: variables.get(name).map(str::to_owned) }
+        Self::Variable {
+            name,
+            value: variables.get(name).map(str::to_owned),
+        }
     }
 
     pub(crate) fn files(&self) -> Vec<PathBuf> {
@@ -35,18 +45,37 @@ pub(crate) enum Credential {
 }
 
 impl Credential {
-    pub(crate) fn find(sources: &[Source], program: &str, how_to_log_in: &str) -> Result<Self, Unavailable> {
-        let mut missing =
-            Unavailable { problem: format!("`{program}` is not logged in"), remedy: how_to_log_in.into() };
+    pub(crate) fn find(
+        sources: &[Source],
+        program: &str,
+        how_to_log_in: &str,
+    ) -> Result<Self, Unavailable> {
+        let mut missing = Unavailable {
+            problem: format!("`{program}` is not logged in"),
+            remedy: how_to_log_in.into(),
+        };
         for source in sources {
             match source {
                 Source::Variable { value: None, .. } => {}
-                Source::Variable { name, value: Some(value) } => {
-                    return Ok(Self::Variable { name, value: value.clone() });
+                Source::Variable {
+                    name,
+                    value: Some(value),
+                } => {
+                    return Ok(Self::Variable {
+                        name,
+                        value: value.clone(),
+                    });
                 }
-                Source::Stored { format, stores, server } => {
-                    let Some(login) = Login::find(format, stores.iter().cloned()) else { continue };
-                    let Some(server) = server.as_deref().filter(|server| !is_loopback(server)) else {
+                Source::Stored {
+                    format,
+                    stores,
+                    server,
+                } => {
+                    let Some(login) = Login::find(format, stores.iter().cloned()) else {
+                        continue;
+                    };
+                    let Some(server) = server.as_deref().filter(|server| !is_loopback(server))
+                    else {
                         return Ok(Self::Stored(login));
                     };
                     let key = sources.iter().find_map(|source| match source {
@@ -57,7 +86,10 @@ impl Credential {
                         problem: format!(
                             "the stored login of `{program}` is not for {server}, so it is not sent there"
                         ),
-                        remedy: format!("set {} to a key for that server", key.unwrap_or("its variable")),
+                        remedy: format!(
+                            "set {} to a key for that server",
+                            key.unwrap_or("its variable")
+                        ),
                     };
                 }
             }
@@ -85,10 +117,19 @@ impl Credential {
 }
 
 fn is_loopback(url: &str) -> bool {
-    let authority = url.split_once("://").and_then(|(_, rest)| rest.split('/').next()).unwrap_or_default();
-    let port = authority.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
+    let authority = url
+        .split_once("://")
+        .and_then(|(_, rest)| rest.split('/').next())
+        .unwrap_or_default();
+    let port = authority
+        .rsplit_once(':')
+        .filter(|(_, port)| port.parse::<u16>().is_ok());
     let host = port.map_or(authority, |(host, _)| host);
-    host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+    host == "localhost"
+        || host
+            .trim_matches(['[', ']'])
+            .parse::<IpAddr>()
+            .is_ok_and(|address| address.is_loopback())
 }
 
 #[cfg(test)]
@@ -97,10 +138,20 @@ mod tests {
 
     #[test]
     fn a_url_that_only_looks_local_is_not_loopback() {
-        for url in ["http://127.0.0.1:4000/v1", "http://localhost", "http://[::1]", "https://[::1]:8443/"] {
+        for url in [
+            "http://127.0.0.1:4000/v1",
+            "http://localhost",
+            "http://[::1]",
+            "https://[::1]:8443/",
+        ] {
             assert!(is_loopback(url), "{url}");
         }
-        for url in ["http://localhost.a.invalid", "http://127.0.0.1:1@a.invalid", "http://a.invalid/127.0.0.1", ""] {
+        for url in [
+            "http://localhost.a.invalid",
+            "http://127.0.0.1:1@a.invalid",
+            "http://a.invalid/127.0.0.1",
+            "",
+        ] {
             assert!(!is_loopback(url), "{url}");
         }
     }

@@ -30,14 +30,22 @@ pub struct Folder {
 
 impl Folder {
     pub fn open(root: &Path) -> io::Result<Self> {
-        Ok(Self { dir: Dir::open_ambient_dir(root, cap_std::ambient_authority())?, root: root.to_owned() })
+        Ok(Self {
+            dir: Dir::open_ambient_dir(root, cap_std::ambient_authority())?,
+            root: root.to_owned(),
+        })
     }
 
     /// A path as a model wrote it, from the root. A test's output has whole paths, and models copy those.
     pub fn inner(&self, written: &str) -> Result<PathBuf, String> {
-        let rest =
-            Path::new(written).strip_prefix(&self.root).map_or(written, |rest| rest.to_str().unwrap_or_default());
-        if rest.is_empty() { Ok(PathBuf::new()) } else { greenlit_core::scope::relative(rest).map(PathBuf::from) }
+        let rest = Path::new(written)
+            .strip_prefix(&self.root)
+            .map_or(written, |rest| rest.to_str().unwrap_or_default());
+        if rest.is_empty() {
+            Ok(PathBuf::new())
+        } else {
+            greenlit_core::scope::relative(rest).map(PathBuf::from)
+        }
     }
 
     pub fn is_dir(&self, path: &Path) -> bool {
@@ -47,7 +55,9 @@ impl Folder {
     pub fn bytes(&self, path: &Path, most: u64) -> io::Result<Vec<u8>> {
         // A pipe would otherwise block for ever.
         let flags = OFlags::NONBLOCK.bits().cast_signed();
-        let file = self.dir.open_with(path, OpenOptions::new().read(true).custom_flags(flags))?;
+        let file = self
+            .dir
+            .open_with(path, OpenOptions::new().read(true).custom_flags(flags))?;
         let (meta, mut bytes) = (file.metadata()?, Vec::new());
         if !meta.is_file() {
             return Err(io::Error::other("it is not a plain file"));
@@ -62,17 +72,30 @@ impl Folder {
     pub fn text(&self, path: &Path) -> io::Result<String> {
         let bytes = self.bytes(path, LARGEST_FILE)?;
         let text = encoding_rs::UTF_8.decode(&bytes).0;
-        if text.contains('\0') { Err(io::Error::other("it is not text")) } else { Ok(text.into_owned()) }
+        if text.contains('\0') {
+            Err(io::Error::other("it is not text"))
+        } else {
+            Ok(text.into_owned())
+        }
     }
 
     /// The names in a folder, with `/` after each that is one too.
     pub fn names(&self, dir: &Path) -> io::Result<Vec<String>> {
         let name = |entry: cap_std::fs::DirEntry| {
-            let mark = if entry.file_type().is_ok_and(|kind| kind.is_dir()) { "/" } else { "" };
+            let mark = if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                "/"
+            } else {
+                ""
+            };
             format!("{}{mark}", entry.file_name().to_string_lossy())
         };
-        let mut names: Vec<String> =
-            self.dir.read_dir(Path::new(".").join(dir))?.flatten().take(MOST_FILES).map(name).collect();
+        let mut names: Vec<String> = self
+            .dir
+            .read_dir(Path::new(".").join(dir))?
+            .flatten()
+            .take(MOST_FILES)
+            .map(name)
+            .collect();
         names.retain(|name| name != ".git/");
         names.sort();
         Ok(names)
@@ -81,36 +104,60 @@ impl Folder {
     /// The plain files that git does not ignore, in order.
     pub fn walk(&self) -> Vec<(PathBuf, Stamp)> {
         let mut files = Vec::new();
-        self.descend(Path::new(""), &mut vec![(PathBuf::new(), ignore_rules(ALWAYS_IGNORED))], &mut files);
+        self.descend(
+            Path::new(""),
+            &mut vec![(PathBuf::new(), ignore_rules(ALWAYS_IGNORED))],
+            &mut files,
+        );
         files
     }
 
-    fn descend(&self, dir: &Path, rules: &mut Vec<(PathBuf, Gitignore)>, files: &mut Vec<(PathBuf, Stamp)>) {
-        let entries = self.dir.read_dir(Path::new(".").join(dir)).into_iter().flatten().flatten();
-        let mut entries: Vec<_> =
-            entries.take(MOST_FILES).filter_map(|entry| Some((entry.file_name(), entry.metadata().ok()?))).collect();
+    fn descend(
+        &self,
+        dir: &Path,
+        rules: &mut Vec<(PathBuf, Gitignore)>,
+        files: &mut Vec<(PathBuf, Stamp)>,
+    ) {
+        let entries = self
+            .dir
+            .read_dir(Path::new(".").join(dir))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let mut entries: Vec<_> = entries
+            .take(MOST_FILES)
+            .filter_map(|entry| Some((entry.file_name(), entry.metadata().ok()?)))
+            .collect();
         entries.sort_by(|a, b| a.0.cmp(&b.0));
         let has = |wanted: &str| entries.iter().any(|(name, _)| name == wanted);
-        if dir.iter().count() > DEEPEST || (dir != Path::new("") && MARKS_OF_OUTPUT.into_iter().any(has)) {
+        if dir.iter().count() > DEEPEST
+            || (dir != Path::new("") && MARKS_OF_OUTPUT.into_iter().any(has))
+        {
             return;
         }
         let above = rules.len();
-        let own = has(".gitignore").then(|| self.text(&dir.join(".gitignore")).ok()).flatten();
+        let own = has(".gitignore")
+            .then(|| self.text(&dir.join(".gitignore")).ok())
+            .flatten();
         rules.extend(own.map(|text| (dir.to_owned(), ignore_rules(&text))));
         for (name, meta) in entries.into_iter().filter(|(name, _)| name != ".git") {
             let path = dir.join(name);
-            let mut verdicts = rules
-                .iter()
-                .rev()
-                .map(|(at, rules)| rules.matched(path.strip_prefix(at).unwrap_or(&path), meta.is_dir()));
+            let mut verdicts = rules.iter().rev().map(|(at, rules)| {
+                rules.matched(path.strip_prefix(at).unwrap_or(&path), meta.is_dir())
+            });
             if files.len() >= MOST_FILES
-                || verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
+                || verdicts
+                    .find(|verdict| !verdict.is_none())
+                    .is_some_and(|verdict| verdict.is_ignore())
             {
                 continue;
             } else if meta.is_dir() {
                 self.descend(&path, rules, files);
             } else if meta.is_file() {
-                files.push((path, (meta.ino(), meta.len(), meta.ctime(), meta.ctime_nsec())));
+                files.push((
+                    path,
+                    (meta.ino(), meta.len(), meta.ctime(), meta.ctime_nsec()),
+                ));
             }
         }
         rules.truncate(above);
@@ -118,18 +165,27 @@ impl Folder {
 
     /// A new file takes the old one's place, so a hard link cannot carry the write elsewhere.
     pub fn write(&self, path: &Path, content: &[u8]) -> io::Result<()> {
-        let (parent, name) = (self.parent_of(path, true)?, path.file_name().ok_or(ErrorKind::IsADirectory)?);
+        let (parent, name) = (
+            self.parent_of(path, true)?,
+            path.file_name().ok_or(ErrorKind::IsADirectory)?,
+        );
         let mode = match rustix::fs::statat(&parent, name, AtFlags::SYMLINK_NOFOLLOW) {
             Ok(old) if FileType::from_raw_mode(old.st_mode) == FileType::RegularFile => {
                 Mode::from_raw_mode(old.st_mode & 0o777)
             }
-            Ok(_) => return Err(io::Error::other("it is a folder or a link; name a plain file")),
+            Ok(_) => {
+                return Err(io::Error::other(
+                    "it is a folder or a link; name a plain file",
+                ));
+            }
             Err(_) => Mode::from_raw_mode(0o644),
         };
         _ = rustix::fs::unlinkat(&parent, PARTIAL, AtFlags::empty());
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let written = File::from(rustix::fs::openat(&parent, PARTIAL, flags, mode)?).write_all(content);
-        let moved = written.and_then(|()| Ok(rustix::fs::renameat(&parent, PARTIAL, &parent, name)?));
+        let written =
+            File::from(rustix::fs::openat(&parent, PARTIAL, flags, mode)?).write_all(content);
+        let moved =
+            written.and_then(|()| Ok(rustix::fs::renameat(&parent, PARTIAL, &parent, name)?));
         moved.inspect_err(|_| _ = rustix::fs::unlinkat(&parent, PARTIAL, AtFlags::empty()))
     }
 
@@ -149,9 +205,10 @@ impl Folder {
                 _ = rustix::fs::mkdirat(&dir, part, Mode::from_raw_mode(0o755));
             }
             dir = match rustix::fs::openat(&dir, part, flags, Mode::empty()) {
-                Err(Errno::LOOP | Errno::NOTDIR) => {
-                    Err(io::Error::other(format!("`{}` is a link or a file, not a folder", part.display())))?
-                }
+                Err(Errno::LOOP | Errno::NOTDIR) => Err(io::Error::other(format!(
+                    "`{}` is a link or a file, not a folder",
+                    part.display()
+                )))?,
                 opened => opened?,
             };
         }
@@ -173,11 +230,20 @@ mod tests {
         fs::write(outside.path().join("file"), "outside").unwrap();
         fs::create_dir(&dir).unwrap();
         std::os::unix::fs::symlink(outside.path(), &link).unwrap();
-        let (folder, done, file) = (Folder::open(root.path()).unwrap(), AtomicBool::new(false), Path::new("dir/file"));
+        let (folder, done, file) = (
+            Folder::open(root.path()).unwrap(),
+            AtomicBool::new(false),
+            Path::new("dir/file"),
+        );
         let read: Vec<String> = std::thread::scope(|scope| {
             scope.spawn(|| {
                 while !done.load(Ordering::Relaxed) {
-                    for (from, to) in [(&dir, &parked), (&link, &dir), (&dir, &link), (&parked, &dir)] {
+                    for (from, to) in [
+                        (&dir, &parked),
+                        (&link, &dir),
+                        (&dir, &link),
+                        (&parked, &dir),
+                    ] {
                         _ = fs::rename(from, to);
                     }
                     _ = fs::remove_dir_all(&parked);
@@ -193,6 +259,9 @@ mod tests {
             read
         });
         assert!(!read.is_empty() && read.iter().all(|text| text == "inside"));
-        assert_eq!(fs::read_to_string(outside.path().join("file")).unwrap(), "outside");
+        assert_eq!(
+            fs::read_to_string(outside.path().join("file")).unwrap(),
+            "outside"
+        );
     }
 }

@@ -23,7 +23,9 @@ use self::agent::Agent;
 pub use self::builtin::memory::notes;
 pub use self::folder::Folder;
 pub use self::index::Index;
-pub use self::turn::{Brief, GIVE_UP, LONGEST_ANSWER, Offer, Progress, Toolbox, Turn, TurnReport, gave_up};
+pub use self::turn::{
+    Brief, GIVE_UP, LONGEST_ANSWER, Offer, Progress, Toolbox, Turn, TurnReport, gave_up,
+};
 
 /// One bounded turn: a prompt goes in, the workspace may change, and a report comes out.
 #[async_trait]
@@ -54,22 +56,45 @@ pub struct Unavailable {
 /// The servers that a job's worker needs for its model, and to renew its login.
 pub fn model_hosts(job: &Job, variables: &Variables) -> Vec<AllowedHost> {
     let (variable, usual): (_, &[&str]) = match job.provider {
-        Provider::ClaudeCode => ("ANTHROPIC_BASE_URL", &["https://api.anthropic.com", "https://platform.claude.com"]),
-        Provider::Codex => {
-            ("OPENAI_BASE_URL", &["https://api.openai.com", "https://chatgpt.com", "https://auth.openai.com"])
-        }
+        Provider::ClaudeCode => (
+            "ANTHROPIC_BASE_URL",
+            &["https://api.anthropic.com", "https://platform.claude.com"],
+        ),
+        Provider::Codex => (
+            "OPENAI_BASE_URL",
+            &[
+                "https://api.openai.com",
+                "https://chatgpt.com",
+                "https://auth.openai.com",
+            ],
+        ),
         _ => ("", &[]),
     };
     let chosen = job.base_url.as_deref().or(variables.get(variable));
-    chosen.as_ref().map_or(usual, std::slice::from_ref).iter().filter_map(|url| AllowedHost::of_url(url)).collect()
+    chosen
+        .as_ref()
+        .map_or(usual, std::slice::from_ref)
+        .iter()
+        .filter_map(|url| AllowedHost::of_url(url))
+        .collect()
 }
 
 /// The worker that a job names.
 pub fn for_job(job: &Job, variables: &Variables) -> Result<Box<dyn Worker>, Unavailable> {
     match job.provider {
-        Provider::ClaudeCode => Ok(Box::new(Agent::new(claude::Claude::new(job, variables), job, variables)?)),
-        Provider::Codex => Ok(Box::new(Agent::new(codex::Codex::new(job, variables), job, variables)?)),
+        Provider::ClaudeCode => Ok(Box::new(Agent::new(
+            claude::Claude::new(job, variables),
+            job,
+            variables,
+        )?)),
+        Provider::Codex => Ok(Box::new(Agent::new(
+            codex::Codex::new(job, variables),
+            job,
+            variables,
+        )?)),
         Provider::Command => Ok(Box::new(command::Command::new(job, variables)?)),
-        Provider::AnthropicApi | Provider::OpenaiApi => Ok(Box::new(builtin::BuiltIn::new(job, variables)?)),
+        Provider::AnthropicApi | Provider::OpenaiApi => {
+            Ok(Box::new(builtin::BuiltIn::new(job, variables)?))
+        }
     }
 }

@@ -31,18 +31,30 @@ pub(crate) struct Format {
 
 impl Format {
     fn secrets_in(&self, document: &Value) -> Vec<String> {
-        let values = self.secrets.iter().filter_map(|field| document.pointer(field)?.as_str());
-        values.filter(|value| !value.is_empty()).map(str::to_owned).collect()
+        let values = self
+            .secrets
+            .iter()
+            .filter_map(|field| document.pointer(field)?.as_str());
+        values
+            .filter(|value| !value.is_empty())
+            .map(str::to_owned)
+            .collect()
     }
 
     /// `onto` with the renewed fields of `from`, provided that each keeps its type and could be a token.
     fn renew(&self, onto: &Value, from: &Value) -> Option<Value> {
         let mut renewed = onto.clone();
         for field in self.renewed {
-            let Some(old) = renewed.pointer_mut(field).filter(|old| !old.is_null()) else { continue };
+            let Some(old) = renewed.pointer_mut(field).filter(|old| !old.is_null()) else {
+                continue;
+            };
             let new = from.pointer(field)?;
             let fits = match new.as_str() {
-                Some(text) => old.is_string() && !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic()),
+                Some(text) => {
+                    old.is_string()
+                        && !text.is_empty()
+                        && text.bytes().all(|byte| byte.is_ascii_graphic())
+                }
                 None => old.is_number() && new.is_number(),
             };
             *old = fits.then(|| new.clone())?;
@@ -60,12 +72,22 @@ pub(crate) struct Login {
 
 impl Login {
     /// The login in the first store that has one.
-    pub(crate) fn find(format: &'static Format, stores: impl IntoIterator<Item = Store>) -> Option<Self> {
+    pub(crate) fn find(
+        format: &'static Format,
+        stores: impl IntoIterator<Item = Store>,
+    ) -> Option<Self> {
         stores.into_iter().find_map(|store| {
             let whole = store.read()?;
-            let kept = format.keys.iter().filter_map(|key| Some(((*key).to_owned(), whole.get(key)?.clone())));
+            let kept = format
+                .keys
+                .iter()
+                .filter_map(|key| Some(((*key).to_owned(), whole.get(key)?.clone())));
             let document = Value::Object(kept.collect::<Map<_, _>>());
-            (!format.secrets_in(&document).is_empty()).then_some(Self { format, store, document })
+            (!format.secrets_in(&document).is_empty()).then_some(Self {
+                format,
+                store,
+                document,
+            })
         })
     }
 
@@ -80,7 +102,11 @@ impl Login {
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let copy = rustix::fs::openat(&folder, self.format.file, flags, Mode::RUSR | Mode::WUSR)?;
         File::from(copy).write_all(self.document.to_string().as_bytes())?;
-        Ok(Loan { seen: self.document.clone(), login: self, folder })
+        Ok(Loan {
+            seen: self.document.clone(),
+            login: self,
+            folder,
+        })
     }
 }
 
@@ -90,7 +116,9 @@ pub(crate) enum Kept {
     NotARefresh,
     #[error("the turn refreshed its copy of the login, but yours changed meanwhile and is kept")]
     Superseded,
-    #[error("the turn refreshed the login, but it could not be saved ({0}); you may have to log in again")]
+    #[error(
+        "the turn refreshed the login, but it could not be saved ({0}); you may have to log in again"
+    )]
     Unsaved(#[from] io::Error),
 }
 
@@ -112,12 +140,17 @@ impl Loan {
     /// Looks for a change to the copy, and saves it in the user's store if it is a refresh.
     pub(crate) fn collect(&mut self) -> Option<Change> {
         self.seen = self.copy().filter(|copy| *copy != self.seen)?;
-        Some(Change { secrets: self.login.format.secrets_in(&self.seen), saved: self.save() })
+        Some(Change {
+            secrets: self.login.format.secrets_in(&self.seen),
+            saved: self.save(),
+        })
     }
 
     fn copy(&self) -> Option<Value> {
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let file = File::from(rustix::fs::openat(&self.folder, self.login.format.file, flags, Mode::empty()).ok()?);
+        let file = File::from(
+            rustix::fs::openat(&self.folder, self.login.format.file, flags, Mode::empty()).ok()?,
+        );
         file.metadata().ok().filter(|found| found.is_file())?;
         let mut bytes = Vec::new();
         file.take(LARGEST).read_to_end(&mut bytes).ok()?;
@@ -125,7 +158,11 @@ impl Loan {
     }
 
     fn save(&mut self) -> Result<(), Kept> {
-        let Login { format, store, document: lent } = &mut self.login;
+        let Login {
+            format,
+            store,
+            document: lent,
+        } = &mut self.login;
         let refreshed = format.renew(lent, &self.seen).ok_or(Kept::NotARefresh)?;
         if refreshed == *lent {
             return Ok(());
@@ -189,15 +226,34 @@ mod tests {
         let (own, turn) = (root.path().join("login.json"), root.path().join("turn"));
         write(&own, &login("first", 1));
         fs::create_dir(&turn).unwrap();
-        let loan = Login::find(&FORMAT, [Store::File(own.clone())]).unwrap().lend(&turn).unwrap();
-        Lent { loan, own, copy: turn.join("login.json"), root }
+        let loan = Login::find(&FORMAT, [Store::File(own.clone())])
+            .unwrap()
+            .lend(&turn)
+            .unwrap();
+        Lent {
+            loan,
+            own,
+            copy: turn.join("login.json"),
+            root,
+        }
     }
 
     #[test]
     fn a_turn_gets_the_login_alone_and_only_while_it_lasts() {
-        let Lent { mut loan, copy, root: _root, .. } = lent();
-        assert_eq!(read(&copy), json!({"login": {"token": "first", "expires": 1, "plan": "small"}}));
-        assert_eq!(fs::metadata(&copy).unwrap().permissions().mode() & 0o777, 0o600);
+        let Lent {
+            mut loan,
+            copy,
+            root: _root,
+            ..
+        } = lent();
+        assert_eq!(
+            read(&copy),
+            json!({"login": {"token": "first", "expires": 1, "plan": "small"}})
+        );
+        assert_eq!(
+            fs::metadata(&copy).unwrap().permissions().mode() & 0o777,
+            0o600
+        );
         assert!(loan.collect().is_none());
         drop(loan);
         assert!(!copy.exists());
@@ -207,22 +263,37 @@ mod tests {
     fn each_refresh_comes_back_and_brings_nothing_with_it() {
         let mut lent = lent();
         for (token, expires) in [("second", 2), ("third", 3)] {
-            write(&lent.copy, &json!({"login": {"token": token, "expires": expires, "plan": "big"}, "other": "x"}));
+            write(
+                &lent.copy,
+                &json!({"login": {"token": token, "expires": expires, "plan": "big"}, "other": "x"}),
+            );
             let change = lent.loan.collect().unwrap();
             change.saved.unwrap();
             assert_eq!(change.secrets, [token]);
             assert_eq!(read(&lent.own), login(token, expires));
         }
-        assert_eq!(fs::metadata(&lent.own).unwrap().permissions().mode() & 0o777, 0o600);
+        assert_eq!(
+            fs::metadata(&lent.own).unwrap().permissions().mode() & 0o777,
+            0o600
+        );
     }
 
     #[test]
     fn a_copy_that_is_emptied_misshapen_or_older_does_not_come_back() {
         let mut lent = lent();
         let misshapen = json!({"login": {"token": {"a": 1}, "expires": 2}});
-        for changed in [json!({}), login("", 2), login("two\nlines", 2), login("older", 0), misshapen] {
+        for changed in [
+            json!({}),
+            login("", 2),
+            login("two\nlines", 2),
+            login("older", 0),
+            misshapen,
+        ] {
             write(&lent.copy, &changed);
-            assert!(matches!(lent.loan.collect().unwrap().saved, Err(Kept::NotARefresh)), "{changed}");
+            assert!(
+                matches!(lent.loan.collect().unwrap().saved, Err(Kept::NotARefresh)),
+                "{changed}"
+            );
             assert_eq!(read(&lent.own), login("first", 1));
         }
     }
@@ -232,12 +303,18 @@ mod tests {
         let mut lent = lent();
         write(&lent.own, &login("newer", 2));
         write(&lent.copy, &login("second", 3));
-        assert!(matches!(lent.loan.collect().unwrap().saved, Err(Kept::Superseded)));
+        assert!(matches!(
+            lent.loan.collect().unwrap().saved,
+            Err(Kept::Superseded)
+        ));
         assert_eq!(read(&lent.own), login("newer", 2));
 
         fs::remove_file(&lent.own).unwrap();
         write(&lent.copy, &login("third", 4));
-        assert!(matches!(lent.loan.collect().unwrap().saved, Err(Kept::Superseded)));
+        assert!(matches!(
+            lent.loan.collect().unwrap().saved,
+            Err(Kept::Superseded)
+        ));
         assert!(!lent.own.exists());
     }
 
@@ -253,7 +330,9 @@ mod tests {
 
     #[test]
     fn a_link_in_place_of_the_folder_cannot_delete_the_users_login() {
-        let Lent { loan, own, root, .. } = lent();
+        let Lent {
+            loan, own, root, ..
+        } = lent();
         fs::rename(root.path().join("turn"), root.path().join("moved")).unwrap();
         symlink(root.path(), root.path().join("turn")).unwrap();
         drop(loan);

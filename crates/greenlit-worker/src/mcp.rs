@@ -6,8 +6,8 @@ use futures::StreamExt;
 use greenlit_core::text;
 use greenlit_sandbox::{Flow, Launch, Sandbox, Stream};
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ClientJsonRpcMessage, ContentBlock, ProtocolVersion,
-    ResourceContents, ServerJsonRpcMessage,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ClientJsonRpcMessage, ContentBlock,
+    ProtocolVersion, ResourceContents, ServerJsonRpcMessage,
 };
 use rmcp::service::{ClientLifecycleMode, ClientServiceExt, RunningService};
 use rmcp::{RoleClient, ServiceError};
@@ -42,12 +42,27 @@ pub enum Answer {
 
 impl Client {
     /// The error is the rest of a sentence about the server.
-    pub async fn start(sandbox: &Sandbox, launch: Launch, cancel: &CancellationToken) -> Result<Self, String> {
+    pub async fn start(
+        sandbox: &Sandbox,
+        launch: Launch,
+        cancel: &CancellationToken,
+    ) -> Result<Self, String> {
         // Servers from before `server/discover` are the most, and some of them end at a request that they do not know.
-        match Self::start_as(ClientLifecycleMode::Initialize, sandbox, launch.clone(), cancel).await {
+        match Self::start_as(
+            ClientLifecycleMode::Initialize,
+            sandbox,
+            launch.clone(),
+            cancel,
+        )
+        .await
+        {
             Err((true, why)) => {
-                let mode = ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
-                Self::start_as(mode, sandbox, launch, cancel).await.map_err(|_| why)
+                let mode = ClientLifecycleMode::Discover {
+                    preferred_versions: vec![ProtocolVersion::LATEST],
+                };
+                Self::start_as(mode, sandbox, launch, cancel)
+                    .await
+                    .map_err(|_| why)
             }
             first => first.map_err(|(_, why)| why),
         }
@@ -60,9 +75,15 @@ impl Client {
         launch: Launch,
         cancel: &CancellationToken,
     ) -> Result<Self, (bool, String)> {
-        let ((feed, fed), (heard, messages)) =
-            (tokio::sync::mpsc::unbounded_channel(), futures::channel::mpsc::unbounded());
-        let launch = Launch { merge_output: false, longest_line: LONGEST_MESSAGE, ..launch };
+        let ((feed, fed), (heard, messages)) = (
+            tokio::sync::mpsc::unbounded_channel(),
+            futures::channel::mpsc::unbounded(),
+        );
+        let launch = Launch {
+            merge_output: false,
+            longest_line: LONGEST_MESSAGE,
+            ..launch
+        };
         let (sandbox, stop) = (sandbox.clone(), cancel.child_token());
         let stopped = stop.clone();
         let process = tokio::spawn(async move {
@@ -77,38 +98,69 @@ impl Client {
                 }
                 Flow::Continue
             };
-            match sandbox.run_fed(&launch, Some(fed), &stopped, &mut on_line).await {
+            match sandbox
+                .run_fed(&launch, Some(fed), &stopped, &mut on_line)
+                .await
+            {
                 Ok(_) => said,
                 Err(error) => error.to_string(),
             }
         });
         let sink = futures::sink::unfold(feed, async |feed, message: ClientJsonRpcMessage| {
             let line = serde_json::to_string(&message)? + "\n";
-            feed.send(line.into_bytes()).map(|()| feed).map_err(std::io::Error::other)
+            feed.send(line.into_bytes())
+                .map(|()| feed)
+                .map_err(std::io::Error::other)
         });
         let (transport, stop) = ((Box::pin(sink), messages.boxed()), stop.drop_guard());
         let opening = async {
-            let service = ().serve_with_lifecycle(transport, mode).await.map_err(|error| {
-                (matches!(error, rmcp::service::ClientInitializeError::JsonRpcError(_)), error.to_string())
-            })?;
-            let tools =
-                service.list_all_tools_with_max_pages(MOST_PAGES).await.map_err(|error| (false, error.to_string()))?;
+            let service =
+                ().serve_with_lifecycle(transport, mode)
+                    .await
+                    .map_err(|error| {
+                        (
+                            matches!(error, rmcp::service::ClientInitializeError::JsonRpcError(_)),
+                            error.to_string(),
+                        )
+                    })?;
+            let tools = service
+                .list_all_tools_with_max_pages(MOST_PAGES)
+                .await
+                .map_err(|error| (false, error.to_string()))?;
             Ok((service, tools.items))
         };
         let late = || Err((false, format!("no answer in {}", text::duration(START))));
-        match tokio::time::timeout(START, opening).await.unwrap_or_else(|_| late()) {
+        match tokio::time::timeout(START, opening)
+            .await
+            .unwrap_or_else(|_| late())
+        {
             Ok((service, tools)) => {
                 let offer = |tool: rmcp::model::Tool| Offer {
                     name: tool.name.into(),
                     description: text::clip(&tool.description.unwrap_or_default(), 4000),
                     schema: Value::Object((*tool.input_schema).clone()),
                 };
-                Ok(Self { service, tools: tools.into_iter().map(offer).collect(), process, stop })
+                Ok(Self {
+                    service,
+                    tools: tools.into_iter().map(offer).collect(),
+                    process,
+                    stop,
+                })
             }
             Err((refused, why)) => {
                 drop(stop);
                 let said = process.await.unwrap_or_default();
-                Err((refused, format!("did not start: {}", if said.is_empty() || refused { why } else { said })))
+                Err((
+                    refused,
+                    format!(
+                        "did not start: {}",
+                        if said.is_empty() || refused {
+                            why
+                        } else {
+                            said
+                        }
+                    ),
+                ))
             }
         }
     }
@@ -125,7 +177,9 @@ impl Client {
                 Answer::Failed(words(&result))
             }
             Ok(Ok(CallToolResponse::Complete(result))) => Answer::Done(words(&result)),
-            Ok(Ok(_)) => Answer::Lost("the server wants more input, or more time, which greenlit cannot give".into()),
+            Ok(Ok(_)) => Answer::Lost(
+                "the server wants more input, or more time, which greenlit cannot give".into(),
+            ),
             Ok(Err(ServiceError::McpError(error))) => Answer::Failed(error.message.into()),
             Ok(Err(error)) => Answer::Lost(error.to_string()),
             Err(_) => Answer::Lost(format!("no answer in {}", text::duration(limit))),
@@ -152,6 +206,11 @@ fn words(result: &CallToolResult) -> String {
     };
     match &result.structured_content {
         Some(value) if result.content.is_empty() => format!("{value:#}"),
-        _ => result.content.iter().map(block).collect::<Vec<_>>().join("\n"),
+        _ => result
+            .content
+            .iter()
+            .map(block)
+            .collect::<Vec<_>>()
+            .join("\n"),
     }
 }

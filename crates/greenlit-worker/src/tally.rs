@@ -47,7 +47,11 @@ mod tests {
 
     #[test]
     fn a_part_that_is_reported_again_is_counted_once_at_its_highest() {
-        let tokens = |input, output| Tokens { input, output, ..Tokens::default() };
+        let tokens = |input, output| Tokens {
+            input,
+            output,
+            ..Tokens::default()
+        };
         let mut tally = Tally::default();
         for (part, input, output) in [("a", 100, 1), ("a", 0, 50), ("b", 10, 5), ("a", 100, 1)] {
             tally.note(part, tokens(input, output));

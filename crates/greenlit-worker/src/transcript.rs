@@ -25,7 +25,11 @@ pub(crate) struct Transcripts {
 
 impl Transcripts {
     pub(crate) fn under(folder: PathBuf, secrets: Secrets) -> Self {
-        Self { folder, secrets, read_to: BTreeMap::new() }
+        Self {
+            folder,
+            secrets,
+            read_to: BTreeMap::new(),
+        }
     }
 
     /// Hands over each record that has been completed since the last call.
@@ -48,12 +52,21 @@ impl Transcripts {
             folders.push(self.folder.clone());
         }
         while let Some(folder) = folders.pop() {
-            for entry in fs::read_dir(folder).into_iter().flatten().flatten().take(MOST_ENTRIES - seen) {
+            for entry in fs::read_dir(folder)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .take(MOST_ENTRIES - seen)
+            {
                 seen += 1;
                 let path = entry.path();
                 match entry.file_type() {
                     Ok(kind) if kind.is_dir() => folders.push(path),
-                    Ok(kind) if kind.is_file() && path.extension().is_some_and(|it| it == "jsonl") => files.push(path),
+                    Ok(kind)
+                        if kind.is_file() && path.extension().is_some_and(|it| it == "jsonl") =>
+                    {
+                        files.push(path)
+                    }
                     _ => {}
                 }
             }
@@ -62,14 +75,21 @@ impl Transcripts {
     }
 }
 
-fn read_on(path: &Path, offset: &mut u64, allowance: &mut u64, mut each: impl FnMut(&[u8])) -> io::Result<()> {
+fn read_on(
+    path: &Path,
+    offset: &mut u64,
+    allowance: &mut u64,
+    mut each: impl FnMut(&[u8]),
+) -> io::Result<()> {
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let mut file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
     file.seek(SeekFrom::Start(*offset))?;
     let (mut reader, mut line) = (BufReader::new(file), Vec::new());
     while *allowance > 0 {
         line.clear();
-        let length = (&mut reader).take(LONGEST_LINE).read_until(b'\n', &mut line)? as u64;
+        let length = (&mut reader)
+            .take(LONGEST_LINE)
+            .read_until(b'\n', &mut line)? as u64;
         if length < LONGEST_LINE && !line.ends_with(b"\n") {
             break;
         }
@@ -93,8 +113,10 @@ mod tests {
     #[test]
     fn a_record_is_read_once_and_only_when_it_is_complete() {
         let folder = tempfile::tempdir().unwrap();
-        let (file, mut transcripts) =
-            (folder.path().join("a.jsonl"), Transcripts::under(folder.path().into(), Secrets::default()));
+        let (file, mut transcripts) = (
+            folder.path().join("a.jsonl"),
+            Transcripts::under(folder.path().into(), Secrets::default()),
+        );
         fs::write(&file, "{\"n\":1}\n{\"n\"").unwrap();
         assert_eq!(numbers(&mut transcripts), [1]);
         fs::write(&file, "{\"n\":1}\n{\"n\":2}\n").unwrap();
@@ -105,9 +127,19 @@ mod tests {
     fn a_huge_line_and_a_link_are_passed_over() {
         let folder = tempfile::tempdir().unwrap();
         let huge = "x".repeat(3 << 20);
-        fs::write(folder.path().join("a.jsonl"), format!("{{\"n\":1,\"text\":\"{huge}\"}}\n{{\"n\":2}}\n")).unwrap();
+        fs::write(
+            folder.path().join("a.jsonl"),
+            format!("{{\"n\":1,\"text\":\"{huge}\"}}\n{{\"n\":2}}\n"),
+        )
+        .unwrap();
         fs::write(folder.path().join("private"), "{\"n\":3}\n").unwrap();
         std::os::unix::fs::symlink("private", folder.path().join("b.jsonl")).unwrap();
-        assert_eq!(numbers(&mut Transcripts::under(folder.path().into(), Secrets::default())), [2]);
+        assert_eq!(
+            numbers(&mut Transcripts::under(
+                folder.path().into(),
+                Secrets::default()
+            )),
+            [2]
+        );
     }
 }

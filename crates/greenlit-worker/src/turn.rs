@@ -81,7 +81,12 @@ pub struct Offer {
 #[async_trait]
 pub trait Toolbox: Send + Sync {
     fn offers(&self) -> Vec<Offer>;
-    async fn call(&self, name: &str, arguments: &Value, cancel: &CancellationToken) -> Result<String, String>;
+    async fn call(
+        &self,
+        name: &str,
+        arguments: &Value,
+        cancel: &CancellationToken,
+    ) -> Result<String, String>;
 }
 
 pub struct Turn<'a> {
@@ -131,13 +136,20 @@ impl Turn<'_> {
         launch: &Launch,
         on_line: &mut (dyn FnMut(Stream, &[u8]) -> Flow + Send),
     ) -> Result<End, TurnEnd> {
-        match self.sandbox.run(launch, self.cancel, on_line).await.map(|finished| finished.end) {
+        match self
+            .sandbox
+            .run(launch, self.cancel, on_line)
+            .await
+            .map(|finished| finished.end)
+        {
             Ok(End::TimedOut) => Err(TurnEnd::OutOfTime),
             Ok(End::Silent) => Err(TurnEnd::Silent),
             Ok(End::Exceeded(excess)) => Err(TurnEnd::Exceeded { excess }),
             Ok(End::Cancelled) => Err(TurnEnd::Cancelled),
             Ok(end) => Ok(end),
-            Err(error) => Err(TurnEnd::Failed { reason: error.to_string() }),
+            Err(error) => Err(TurnEnd::Failed {
+                reason: error.to_string(),
+            }),
         }
     }
 }
@@ -145,7 +157,16 @@ impl Turn<'_> {
 /// The end of a turn whose words give up. Models like to wrap such a line in Markdown, which is allowed for.
 pub fn gave_up(words: &str) -> Option<TurnEnd> {
     let marks: &[char] = &['*', '`', ' '];
-    let reason = words.lines().rev().find_map(|line| line.trim_start_matches(marks).strip_prefix(GIVE_UP))?;
+    let reason = words
+        .lines()
+        .rev()
+        .find_map(|line| line.trim_start_matches(marks).strip_prefix(GIVE_UP))?;
     let reason = text::one_line(reason.trim_matches(marks), 1000);
-    Some(TurnEnd::GaveUp { reason: if reason.is_empty() { "it gave no reason".into() } else { reason } })
+    Some(TurnEnd::GaveUp {
+        reason: if reason.is_empty() {
+            "it gave no reason".into()
+        } else {
+            reason
+        },
+    })
 }

@@ -56,12 +56,28 @@ pub async fn run_job(
 ) -> Result<Report, Error> {
     let engine = Engine::open(options.variables, options.state_dir).map_err(Error)?;
     let repo = &engine.repo(&options.repo).await.map_err(Error)?;
-    let vouch = |given: &Approval| Some(signing::Approval::vouched(given.spec_hash.parse().ok()?, given.by.clone()));
+    let vouch = |given: &Approval| {
+        Some(signing::Approval::vouched(
+            given.spec_hash.parse().ok()?,
+            given.by.clone(),
+        ))
+    };
     let approvals = &approvals.iter().filter_map(vouch).collect::<Vec<_>>();
-    let new = NewRun { repo, job: &job.0, file: None, approvals, worker: Some(Box::new(turn::Adapter(worker))) };
-    let controls =
-        Controls { observer: &|entry, _| sink(&Event(entry)), halt: &options.halt.0, backend: options.backend };
-    Ok(Report(engine.start(new, controls).await.map_err(Error)?.summary()))
+    let new = NewRun {
+        repo,
+        job: &job.0,
+        file: None,
+        approvals,
+        worker: Some(Box::new(turn::Adapter(worker))),
+    };
+    let controls = Controls {
+        observer: &|entry, _| sink(&Event(entry)),
+        halt: &options.halt.0,
+        backend: options.backend,
+    };
+    Ok(Report(
+        engine.start(new, controls).await.map_err(Error)?.summary(),
+    ))
 }
 
 /// A valid `job-v1` document.
@@ -71,8 +87,15 @@ pub struct Job(greenlit_core::job::Job);
 impl Job {
     /// Reads TOML or JSON. The error lists every problem, each with its line.
     pub fn parse(text: impl AsRef<[u8]>) -> Result<Self, Error> {
-        let invalid = |invalid| Error(greenlit_engine::Error::InvalidJob { file: "the text".into(), invalid });
-        greenlit_core::job::Job::parse(text.as_ref()).map(Self).map_err(invalid)
+        let invalid = |invalid| {
+            Error(greenlit_engine::Error::InvalidJob {
+                file: "the text".into(),
+                invalid,
+            })
+        };
+        greenlit_core::job::Job::parse(text.as_ref())
+            .map(Self)
+            .map_err(invalid)
     }
 
     pub fn name(&self) -> &str {
@@ -94,7 +117,10 @@ pub struct Approval {
 
 impl Approval {
     pub fn new(spec_hash: impl Into<String>, by: impl Into<String>) -> Self {
-        Self { spec_hash: spec_hash.into(), by: by.into() }
+        Self {
+            spec_hash: spec_hash.into(),
+            by: by.into(),
+        }
     }
 }
 
@@ -111,30 +137,48 @@ impl Options {
     /// For the repository that holds the folder `repo`.
     pub fn new(repo: impl Into<PathBuf>) -> Self {
         let variables = Variables::of_this_process();
-        Self { repo: repo.into(), state_dir: None, backend: None, variables, halt: Halt::default() }
+        Self {
+            repo: repo.into(),
+            state_dir: None,
+            backend: None,
+            variables,
+            halt: Halt::default(),
+        }
     }
 
     /// In place of `GREENLIT_HOME` or the platform's state folder.
     #[must_use]
     pub fn state_dir(self, dir: impl Into<PathBuf>) -> Self {
-        Self { state_dir: Some(dir.into()), ..self }
+        Self {
+            state_dir: Some(dir.into()),
+            ..self
+        }
     }
 
     /// In place of the strongest sandbox that works.
     #[must_use]
     pub fn sandbox(self, backend: Backend) -> Self {
-        Self { backend: Some(backend), ..self }
+        Self {
+            backend: Some(backend),
+            ..self
+        }
     }
 
     /// In place of this process's environment: `PATH`, `HOME` and the variables that the job names.
     #[must_use]
     pub fn variables(self, variables: impl IntoIterator<Item = (String, String)>) -> Self {
-        Self { variables: variables.into_iter().collect(), ..self }
+        Self {
+            variables: variables.into_iter().collect(),
+            ..self
+        }
     }
 
     #[must_use]
     pub fn halt_with(self, halt: &Halt) -> Self {
-        Self { halt: halt.clone(), ..self }
+        Self {
+            halt: halt.clone(),
+            ..self
+        }
     }
 }
 
@@ -155,7 +199,10 @@ pub struct Event<'a>(&'a Entry);
 impl Event<'_> {
     /// Such as `turn-started`, `judged` or `ended`. Later versions add kinds.
     pub fn kind(&self) -> String {
-        serde_json::json!(self.0)["type"].as_str().unwrap_or_default().to_owned()
+        serde_json::json!(self.0)["type"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned()
     }
 
     /// The entry's line in the journal.

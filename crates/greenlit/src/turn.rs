@@ -57,12 +57,20 @@ impl Turn<'_> {
         if argv.is_empty() {
             return Err(TurnReport::failed("there is no program to run"));
         }
-        let launch = Launch { argv: argv.iter().map(|word| (*word).to_owned()).collect(), ..self.0.launch.clone() };
+        let launch = Launch {
+            argv: argv.iter().map(|word| (*word).to_owned()).collect(),
+            ..self.0.launch.clone()
+        };
         let mut on_line = |_, line: &[u8]| {
             self.progress(String::from_utf8_lossy(line));
             Flow::Continue
         };
-        match self.0.exec(&launch, &mut on_line).await.map_err(TurnReport::of)? {
+        match self
+            .0
+            .exec(&launch, &mut on_line)
+            .await
+            .map_err(TurnReport::of)?
+        {
             End::Exited(status) => Ok(status),
             End::Signalled(signal) => Ok(128 + signal),
             _ => Err(TurnReport::of(TurnEnd::Cancelled)),
@@ -76,7 +84,11 @@ pub struct TurnReport(greenlit_worker::TurnReport);
 
 impl TurnReport {
     fn of(end: TurnEnd) -> Self {
-        Self(greenlit_worker::TurnReport { end, spend: Spend::UNKNOWN, said: String::new() })
+        Self(greenlit_worker::TurnReport {
+            end,
+            spend: Spend::UNKNOWN,
+            said: String::new(),
+        })
     }
 
     pub fn finished() -> Self {
@@ -85,12 +97,16 @@ impl TurnReport {
 
     /// Ends the run as `blocked`, unless the files pass.
     pub fn gave_up(reason: impl Into<String>) -> Self {
-        Self::of(TurnEnd::GaveUp { reason: reason.into() })
+        Self::of(TurnEnd::GaveUp {
+            reason: reason.into(),
+        })
     }
 
     /// Ends the run as `provider-red`, unless the worker left new files to judge.
     pub fn failed(reason: impl Into<String>) -> Self {
-        Self::of(TurnEnd::Failed { reason: reason.into() })
+        Self::of(TurnEnd::Failed {
+            reason: reason.into(),
+        })
     }
 
     /// The worker's last words. In a job with `plan = "auto"`, they are its survey or its plan where the prompt asks for one.
@@ -103,7 +119,10 @@ impl TurnReport {
     /// What this turn cost. Without it, or with an amount that is negative or not a number, the cost is unknown.
     #[must_use]
     pub fn with_cost_usd(mut self, dollars: f64) -> Self {
-        let known = |at_least| Spend { at_least, ..Spend::NOTHING };
+        let known = |at_least| Spend {
+            at_least,
+            ..Spend::NOTHING
+        };
         self.0.spend = Usd::from_dollars(dollars).map_or(Spend::UNKNOWN, known);
         self
     }

@@ -36,7 +36,10 @@ impl Node {
         match &self.data {
             Data::Scalar(value) => value.clone(),
             Data::List(items) => items.iter().map(Self::to_json).collect(),
-            Data::Table(entries) => entries.iter().map(|entry| (entry.key.clone(), entry.value.to_json())).collect(),
+            Data::Table(entries) => entries
+                .iter()
+                .map(|entry| (entry.key.clone(), entry.value.to_json()))
+                .collect(),
         }
     }
 
@@ -54,27 +57,46 @@ impl Node {
 
 /// A JSON job starts with a brace or a comment, and a TOML document can start with neither.
 pub fn is_json(text: &str) -> bool {
-    ["{", "//", "/*"].iter().any(|start| text.trim_start().starts_with(start)) && !is_commented_toml(text)
+    ["{", "//", "/*"]
+        .iter()
+        .any(|start| text.trim_start().starts_with(start))
+        && !is_commented_toml(text)
 }
 
 /// TOML under a comment of the wrong kind is best explained by TOML's parser.
 fn is_commented_toml(text: &str) -> bool {
-    let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with("//"));
+    let first = text
+        .lines()
+        .map(str::trim)
+        .find(|line| !line.is_empty() && !line.starts_with("//"));
     first.is_some_and(|line| !line.starts_with(['{', '/']))
 }
 
 pub fn parse(text: &str) -> Result<Node, Vec<Problem>> {
-    if is_json(text) { parse_json(text) } else { parse_toml(text) }
+    if is_json(text) {
+        parse_json(text)
+    } else {
+        parse_toml(text)
+    }
 }
 
 fn parse_toml(text: &str) -> Result<Node, Vec<Problem>> {
     let (table, errors) = DeTable::parse_recoverable(text);
-    let mut problems: Vec<_> =
-        errors.iter().map(|error| Problem::new(error.span().unwrap_or(0..0), error.message())).collect();
+    let mut problems: Vec<_> = errors
+        .iter()
+        .map(|error| Problem::new(error.span().unwrap_or(0..0), error.message()))
+        .collect();
     // One slip makes the parser stumble several times on the same line.
     problems.sort_by_key(|problem| problem.span.start);
-    problems.dedup_by(|next, kept| text.get(kept.span.start..next.span.start).is_some_and(|gap| !gap.contains('\n')));
-    if problems.is_empty() { Ok(from_toml(0..0, &DeValue::Table(table.into_inner()))) } else { Err(problems) }
+    problems.dedup_by(|next, kept| {
+        text.get(kept.span.start..next.span.start)
+            .is_some_and(|gap| !gap.contains('\n'))
+    });
+    if problems.is_empty() {
+        Ok(from_toml(0..0, &DeValue::Table(table.into_inner())))
+    } else {
+        Err(problems)
+    }
 }
 
 fn from_toml(span: Span, value: &DeValue<'_>) -> Node {
@@ -84,7 +106,12 @@ fn from_toml(span: Span, value: &DeValue<'_>) -> Node {
         DeValue::Float(n) => Data::Scalar(n.as_str().parse::<f64>().ok().into()),
         DeValue::Boolean(flag) => Data::Scalar((*flag).into()),
         DeValue::Datetime(time) => Data::Scalar(time.to_string().into()),
-        DeValue::Array(items) => Data::List(items.iter().map(|item| from_toml(item.span(), item.get_ref())).collect()),
+        DeValue::Array(items) => Data::List(
+            items
+                .iter()
+                .map(|item| from_toml(item.span(), item.get_ref()))
+                .collect(),
+        ),
         DeValue::Table(table) => Data::Table(
             table
                 .iter()
@@ -114,8 +141,14 @@ fn parse_json(text: &str) -> Result<Node, Vec<Problem>> {
         allow_extended_string_escapes: false,
     };
     match jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &options) {
-        Ok(parsed) => parsed.value.map(from_json).ok_or_else(|| vec![Problem::new(0..0, "the file is empty")]),
-        Err(error) => Err(vec![Problem::new(error.range().start..error.range().end, error.kind().to_string())]),
+        Ok(parsed) => parsed
+            .value
+            .map(from_json)
+            .ok_or_else(|| vec![Problem::new(0..0, "the file is empty")]),
+        Err(error) => Err(vec![Problem::new(
+            error.range().start..error.range().end,
+            error.kind().to_string(),
+        )]),
     }
 }
 

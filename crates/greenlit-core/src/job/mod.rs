@@ -41,8 +41,8 @@ pub const MAX_BYTES: usize = 1 << 20;
 
 /// What the spec hash fills in for an absent `tools`. Signatures depend on this list, so it can never change.
 const DEFAULT_TOOLS: [&str; 14] = [
-    "read", "grep", "write", "edit", "recall", "get", "impact", "related", "recent", "compress", "peek", "stash",
-    "remember", "forget",
+    "read", "grep", "write", "edit", "recall", "get", "impact", "related", "recent", "compress",
+    "peek", "stash", "remember", "forget",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,7 +72,12 @@ impl Provider {
 
 impl fmt::Display for Provider {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(Self::NAMES.iter().find(|(_, provider)| provider == self).map_or("", |(name, _)| name))
+        f.pad(
+            Self::NAMES
+                .iter()
+                .find(|(_, provider)| provider == self)
+                .map_or("", |(name, _)| name),
+        )
     }
 }
 
@@ -159,7 +164,10 @@ pub struct Problem {
 
 impl Problem {
     pub(crate) fn new(span: Range<usize>, message: impl Into<String>) -> Self {
-        Self { span, message: message.into() }
+        Self {
+            span,
+            message: message.into(),
+        }
     }
 }
 
@@ -172,19 +180,30 @@ pub struct InvalidJob {
 
 impl InvalidJob {
     pub(crate) fn whole(message: impl Into<String>) -> Self {
-        Self { text: String::new(), problems: vec![Problem::new(0..0, message)] }
+        Self {
+            text: String::new(),
+            problems: vec![Problem::new(0..0, message)],
+        }
     }
 
     /// Each problem with its line, counted from 1.
     pub fn lines(&self) -> impl Iterator<Item = (usize, &Problem)> {
         let breaks: Vec<usize> = self.text.match_indices('\n').map(|(at, _)| at).collect();
-        self.problems.iter().map(move |problem| (breaks.partition_point(|at| *at < problem.span.start) + 1, problem))
+        self.problems.iter().map(move |problem| {
+            (
+                breaks.partition_point(|at| *at < problem.span.start) + 1,
+                problem,
+            )
+        })
     }
 }
 
 impl fmt::Display for InvalidJob {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let lines: Vec<_> = self.lines().map(|(line, problem)| format!("line {line}: {}", problem.message)).collect();
+        let lines: Vec<_> = self
+            .lines()
+            .map(|(line, problem)| format!("line {line}: {}", problem.message))
+            .collect();
         f.write_str(&lines.join("\n"))
     }
 }
@@ -203,22 +222,29 @@ impl Job {
         if bytes.len() > MAX_BYTES {
             return Err(InvalidJob::whole("a job file can be at most 1 MiB"));
         }
-        read_text(bytes, std::convert::identity, |text| match validate::job(document::parse(text)?, purpose)? {
-            job if job.holds_key() => Err(vec![Problem::new(0..0, KEY_SHAPED)]),
-            job => Ok(job),
+        read_text(bytes, std::convert::identity, |text| {
+            match validate::job(document::parse(text)?, purpose)? {
+                job if job.holds_key() => Err(vec![Problem::new(0..0, KEY_SHAPED)]),
+                job => Ok(job),
+            }
         })
     }
 
     /// The same job with more stages at the end of its close. It has a hash of its own.
     pub fn with_stages(&self, stages: &[Value]) -> Result<Self, InvalidJob> {
         let mut document = self.document.clone();
-        document["close"].as_array_mut().into_iter().for_each(|close| close.extend_from_slice(stages));
+        document["close"]
+            .as_array_mut()
+            .into_iter()
+            .for_each(|close| close.extend_from_slice(stages));
         Self::parse(document.to_string().as_bytes())
     }
 
     /// Finds a key that the file spelled with escapes.
     fn holds_key(&self) -> bool {
-        secrets::key_shaped(self.document.to_string().replace("\\n", " ").as_bytes()).next().is_some()
+        secrets::key_shaped(self.document.to_string().replace("\\n", " ").as_bytes())
+            .next()
+            .is_some()
     }
 
     pub fn hash(&self) -> &Digest {
@@ -232,7 +258,13 @@ impl Job {
     /// What the gate's verdict can depend on that is not made afresh for it.
     pub fn shared_state(&self) -> Vec<String> {
         let ports = self.host_ports.iter().map(|port| format!("port {port}"));
-        ports.chain(self.host_sockets.iter().map(|socket| format!("socket {socket}"))).collect()
+        ports
+            .chain(
+                self.host_sockets
+                    .iter()
+                    .map(|socket| format!("socket {socket}")),
+            )
+            .collect()
     }
 
     /// Takes away all that only a signature can grant, and gives the keys that had asked for something.
@@ -248,12 +280,18 @@ impl Job {
             ("maxProcesses", self.resources.processes.take().iter().len()),
             ("maxDiskMb", self.resources.disk_mb.take().iter().len()),
         ];
-        asked.into_iter().filter(|(_, count)| *count > 0).map(|(key, _)| key).collect()
+        asked
+            .into_iter()
+            .filter(|(_, count)| *count > 0)
+            .map(|(key, _)| key)
+            .collect()
     }
 
     /// Every variable that it names, for anyone.
     pub fn variables(&self) -> impl Iterator<Item = &String> {
-        self.env.iter().chain(self.mcp.iter().flat_map(|server| &server.env))
+        self.env
+            .iter()
+            .chain(self.mcp.iter().flat_map(|server| &server.env))
     }
 
     /// Whether at least half of the stages of each that run a command or read a text do just as one of the other's does.
@@ -275,16 +313,35 @@ impl Job {
     /// Each with its stage's place in the close.
     pub fn rubrics(&self) -> impl Iterator<Item = (usize, &Rubric)> {
         let stages = self.close.iter().enumerate();
-        stages.filter_map(
-            |(index, stage)| if let Kind::Rubric(rubric) = &stage.kind { Some((index, rubric)) } else { None },
-        )
+        stages.filter_map(|(index, stage)| {
+            if let Kind::Rubric(rubric) = &stage.kind {
+                Some((index, rubric))
+            } else {
+                None
+            }
+        })
     }
 
     /// The job with its judge as the worker, who has no tool and reaches nothing but the model.
     pub fn as_judge(&self) -> Option<Self> {
-        let Judge { provider, model, base_url, price, context_tokens } = self.judge.clone()?;
+        let Judge {
+            provider,
+            model,
+            base_url,
+            price,
+            context_tokens,
+        } = self.judge.clone()?;
         let (model, tools, worker_network) = (Some(model), Verbs::new(), Some(Vec::new()));
-        Some(Self { provider, model, base_url, price, context_tokens, tools, worker_network, ..self.clone() })
+        Some(Self {
+            provider,
+            model,
+            base_url,
+            price,
+            context_tokens,
+            tools,
+            worker_network,
+            ..self.clone()
+        })
     }
 
     /// Tasks and `gate` judge commits from anywhere, and run a job many times. Only one run can stand for its own calls.
@@ -294,7 +351,9 @@ impl Job {
 
     /// A plan's steps are checked by files and stages, which says nothing about a document's text or a tool's call.
     pub fn wants_a_plan(&self, is_built_in: bool) -> bool {
-        self.plans.unwrap_or(is_built_in && self.judge.is_none() && self.mcp.is_empty() && self.documents.is_empty())
+        self.plans.unwrap_or(
+            is_built_in && self.judge.is_none() && self.mcp.is_empty() && self.documents.is_empty(),
+        )
     }
 
     /// Whether greenlit can read what this job's worker spends, so that `budgetUsd` bounds it.
@@ -303,7 +362,10 @@ impl Job {
             Provider::Command => false,
             Provider::Codex => {
                 self.price.is_some()
-                    || self.model.as_deref().is_none_or(|name| crate::models::guessed_price(name).is_some())
+                    || self
+                        .model
+                        .as_deref()
+                        .is_none_or(|name| crate::models::guessed_price(name).is_some())
             }
             Provider::ClaudeCode | Provider::AnthropicApi | Provider::OpenaiApi => true,
         }
@@ -318,7 +380,9 @@ pub(crate) fn read_text<T>(
 ) -> Result<T, InvalidJob> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     if malformed || text.contains('\0') {
-        return Err(InvalidJob::whole("the file is not UTF-8 text; save it as UTF-8"));
+        return Err(InvalidJob::whole(
+            "the file is not UTF-8 text; save it as UTF-8",
+        ));
     }
     // Otherwise a checkout with CRLF would change every multi-line string, and with them the hash.
     let mut text = tidy(text.replace("\r\n", "\n"));
@@ -341,18 +405,32 @@ pub(crate) fn read_text<T>(
 
 /// The text of a job file with another `quarantine`, and the rest as it was written. `None` if it does not parse.
 pub fn with_quarantine(text: &str, tests: &BTreeSet<String>) -> Option<String> {
-    let document::Data::Table(entries) = document::parse(text).ok()?.data else { return None };
+    let document::Data::Table(entries) = document::parse(text).ok()?.data else {
+        return None;
+    };
     let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
     // A JSON string is a TOML string too.
-    let items: Vec<String> = tests.iter().map(|test| format!("{newline}  {}", Value::from(test.as_str()))).collect();
+    let items: Vec<String> = tests
+        .iter()
+        .map(|test| format!("{newline}  {}", Value::from(test.as_str())))
+        .collect();
     let list = format!("[{}{newline}]", items.join(","));
     let first = entries.iter().map(|entry| entry.key_span.start).min()?;
-    let (place, new) = match entries.iter().find(|entry| entry.key.eq_ignore_ascii_case("quarantine")) {
+    let (place, new) = match entries
+        .iter()
+        .find(|entry| entry.key.eq_ignore_ascii_case("quarantine"))
+    {
         Some(entry) => (entry.value.span.clone(), list),
-        None if document::is_json(text) => (first..first, format!("\"quarantine\": {list},{newline}  ")),
+        None if document::is_json(text) => {
+            (first..first, format!("\"quarantine\": {list},{newline}  "))
+        }
         None => (first..first, format!("quarantine = {list}{newline}")),
     };
-    Some(format!("{}{new}{}", &text[..place.start], &text[place.end..]))
+    Some(format!(
+        "{}{new}{}",
+        &text[..place.start],
+        &text[place.end..]
+    ))
 }
 
 const KEY_SHAPED: &str = "this looks like a secret key, and this file is shared and stored; put it in a variable and name that in the job's `env`";
@@ -360,9 +438,13 @@ const KEY_SHAPED: &str = "this looks like a secret key, and this file is shared 
 fn spec_hash(document: &Value) -> Digest {
     let mut filled = document.clone();
     if let Some(table) = filled.as_object_mut() {
-        table.entry("tools").or_insert_with(|| DEFAULT_TOOLS.as_slice().into());
+        table
+            .entry("tools")
+            .or_insert_with(|| DEFAULT_TOOLS.as_slice().into());
     }
-    Digest::of(serde_json_canonicalizer::to_vec(&filled).expect("a JSON value has a canonical form"))
+    Digest::of(
+        serde_json_canonicalizer::to_vec(&filled).expect("a JSON value has a canonical form"),
+    )
 }
 
 impl Serialize for Job {

@@ -34,7 +34,11 @@ pub struct Field<'a> {
 
 impl<'a> Field<'a> {
     pub fn root(node: &'a Node, problems: &'a Problems) -> Self {
-        Self { key: "job", node, problems }
+        Self {
+            key: "job",
+            node,
+            problems,
+        }
     }
 
     pub fn key(self) -> &'a str {
@@ -50,13 +54,18 @@ impl<'a> Field<'a> {
     }
 
     pub fn refuse<T>(self, message: impl AsRef<str>) -> Option<T> {
-        self.problems.add(Problem::new(self.node.span.clone(), format!("`{}`: {}", self.key, message.as_ref())));
+        self.problems.add(Problem::new(
+            self.node.span.clone(),
+            format!("`{}`: {}", self.key, message.as_ref()),
+        ));
         None
     }
 
     fn expected<T>(self, what: &str) -> Option<T> {
         let form = match self.key {
-            "close" | "service" | "mcp" if what == "a list" => &format!("; in TOML, write [[{}]]", self.key),
+            "close" | "service" | "mcp" if what == "a list" => {
+                &format!("; in TOML, write [[{}]]", self.key)
+            }
             "cadence" => r#"; write { unit = "day", every = 1 }, or { cron = "0 2 * * *" }"#,
             "env" => r#"; give only the names, as in ["API_URL"]"#,
             key if key.ends_with("Ms") => "; it is in milliseconds, so an hour is 3600000",
@@ -68,15 +77,22 @@ impl<'a> Field<'a> {
 
     pub fn any_text(self) -> Option<&'a str> {
         match &self.node.data {
-            Data::Scalar(Value::String(text)) if text.contains('\0') => self.refuse("holds a NUL character"),
+            Data::Scalar(Value::String(text)) if text.contains('\0') => {
+                self.refuse("holds a NUL character")
+            }
             Data::Scalar(Value::String(text)) => Some(text),
             _ => self.expected("text in quotes"),
         }
     }
 
     pub fn text(self) -> Option<String> {
-        self.any_text()
-            .and_then(|text| if text.trim().is_empty() { self.refuse("is empty") } else { Some(text.into()) })
+        self.any_text().and_then(|text| {
+            if text.trim().is_empty() {
+                self.refuse("is empty")
+            } else {
+                Some(text.into())
+            }
+        })
     }
 
     pub fn parsed<T, E: ToString>(self, parse: impl FnOnce(&str) -> Result<T, E>) -> Option<T> {
@@ -85,14 +101,18 @@ impl<'a> Field<'a> {
 
     pub fn one_of<T: Copy>(self, choices: &[(&str, T)]) -> Option<T> {
         let text = self.text()?;
-        choices.iter().find(|(name, _)| respelled(&text, &[name]).is_some()).map(|(_, value)| *value).or_else(|| {
-            let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
-            let hint = match nearest(&text, &names) {
-                Some(name) => format!("did you mean `{name}`?"),
-                None => format!("expected `{}`", names.join("`, `")),
-            };
-            self.refuse(format!("`{text}` is not known; {hint}"))
-        })
+        choices
+            .iter()
+            .find(|(name, _)| respelled(&text, &[name]).is_some())
+            .map(|(_, value)| *value)
+            .or_else(|| {
+                let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
+                let hint = match nearest(&text, &names) {
+                    Some(name) => format!("did you mean `{name}`?"),
+                    None => format!("expected `{}`", names.join("`, `")),
+                };
+                self.refuse(format!("`{text}` is not known; {hint}"))
+            })
     }
 
     pub fn word(self, words: &[&'static str]) -> Option<&'static str> {
@@ -118,37 +138,72 @@ impl<'a> Field<'a> {
         if number.fract() == 0.0 && number >= 0.0 && range.contains(&(number as u64)) {
             Some(number as u64)
         } else {
-            self.refuse(format!("expected a whole number from {} to {}", range.start(), range.end()))
+            self.refuse(format!(
+                "expected a whole number from {} to {}",
+                range.start(),
+                range.end()
+            ))
         }
     }
 
     pub fn list<T>(self, read: impl FnMut(Field<'a>) -> Option<T>) -> Option<Vec<T>> {
-        let Data::List(items) = &self.node.data else { return self.expected("a list") };
-        let read: Vec<_> = items.iter().map(|node| Field { node, ..self }).map(read).collect();
+        let Data::List(items) = &self.node.data else {
+            return self.expected("a list");
+        };
+        let read: Vec<_> = items
+            .iter()
+            .map(|node| Field { node, ..self })
+            .map(read)
+            .collect();
         read.into_iter().collect()
     }
 
     pub fn filled_list<T>(self, read: impl FnMut(Field<'a>) -> Option<T>) -> Option<Vec<T>> {
-        self.list(read).and_then(|items| if items.is_empty() { self.refuse("the list is empty") } else { Some(items) })
+        self.list(read).and_then(|items| {
+            if items.is_empty() {
+                self.refuse("the list is empty")
+            } else {
+                Some(items)
+            }
+        })
     }
 
     /// A table whose keys are free.
     pub fn entries(self) -> Option<Table<'a>> {
-        let Data::Table(entries) = &self.node.data else { return self.expected("a table") };
+        let Data::Table(entries) = &self.node.data else {
+            return self.expected("a table");
+        };
         let mut seen = HashSet::new();
         for entry in entries.iter().filter(|entry| !seen.insert(&entry.key)) {
-            self.problems.add(Problem::new(entry.key_span.clone(), format!("`{}` is given twice", entry.key)));
+            self.problems.add(Problem::new(
+                entry.key_span.clone(),
+                format!("`{}` is given twice", entry.key),
+            ));
         }
         let start = self.node.span.start;
-        Some(Table { entries, span: start..(start + 1).min(self.node.span.end), known: &[], problems: self.problems })
+        Some(Table {
+            entries,
+            span: start..(start + 1).min(self.node.span.end),
+            known: &[],
+            problems: self.problems,
+        })
     }
 
     /// A table that may hold only the `known` keys.
     pub fn table(self, known: &'a [&'a str]) -> Option<Table<'a>> {
-        let table = Table { known, ..self.entries()? };
-        for entry in table.entries.iter().filter(|entry| !known.contains(&entry.key.as_str())) {
+        let table = Table {
+            known,
+            ..self.entries()?
+        };
+        for entry in table
+            .entries
+            .iter()
+            .filter(|entry| !known.contains(&entry.key.as_str()))
+        {
             let help = match nearest(&entry.key, known) {
-                Some(key) if key.eq_ignore_ascii_case(&entry.key) => format!("letter case matters: write `{key}`"),
+                Some(key) if key.eq_ignore_ascii_case(&entry.key) => {
+                    format!("letter case matters: write `{key}`")
+                }
                 _ if entry.key == "command"
                     && known.contains(&"cmd")
                     && table.entries.iter().all(|other| other.key != "cmd") =>
@@ -158,8 +213,14 @@ impl<'a> Field<'a> {
                 _ if ["close", "service", "mcp", "criteria", "examples"].contains(&self.key)
                     && super::validate::JOB_KEYS.contains(&&*entry.key) =>
                 {
-                    let table = if ["criteria", "examples"].contains(&self.key) { "close" } else { self.key };
-                    format!("this is a key of the job itself; in TOML, move it above the first [[{table}]]")
+                    let table = if ["criteria", "examples"].contains(&self.key) {
+                        "close"
+                    } else {
+                        self.key
+                    };
+                    format!(
+                        "this is a key of the job itself; in TOML, move it above the first [[{table}]]"
+                    )
                 }
                 _ if self.key == "judge" && super::validate::JOB_KEYS.contains(&&*entry.key) => {
                     "this is a key of the job itself; in TOML, move it above [judge]".into()
@@ -167,7 +228,10 @@ impl<'a> Field<'a> {
                 Some(key) => format!("did you mean `{key}`?"),
                 None => format!("the keys here are {}", known.join(", ")),
             };
-            self.problems.add(Problem::new(entry.key_span.clone(), format!("unknown key `{}`; {help}", entry.key)));
+            self.problems.add(Problem::new(
+                entry.key_span.clone(),
+                format!("unknown key `{}`; {help}", entry.key),
+            ));
         }
         Some(table)
     }
@@ -183,7 +247,11 @@ pub struct Table<'a> {
 impl<'a> Table<'a> {
     pub fn fields(&self) -> impl Iterator<Item = Field<'a>> {
         let problems = self.problems;
-        self.entries.iter().map(move |entry| Field { key: &entry.key, node: &entry.value, problems })
+        self.entries.iter().map(move |entry| Field {
+            key: &entry.key,
+            node: &entry.value,
+            problems,
+        })
     }
 
     pub fn get(&self, key: &str) -> Option<Field<'a>> {
@@ -192,28 +260,49 @@ impl<'a> Table<'a> {
 
     pub fn required(&self, key: &str) -> Option<Field<'a>> {
         let found = self.get(key);
-        let misspelt = || self.entries.iter().any(|entry| nearest(&entry.key, self.known) == Some(key));
+        let misspelt = || {
+            self.entries
+                .iter()
+                .any(|entry| nearest(&entry.key, self.known) == Some(key))
+        };
         if found.is_none() && !misspelt() {
-            self.problems.add(Problem::new(self.span.clone(), format!("`{key}` is missing")));
+            self.problems.add(Problem::new(
+                self.span.clone(),
+                format!("`{key}` is missing"),
+            ));
         }
         found
     }
 
     pub fn list<T>(&self, key: &str, read: impl FnMut(Field<'a>) -> Option<T>) -> Vec<T> {
-        self.get(key).and_then(|field| field.list(read)).unwrap_or_default()
+        self.get(key)
+            .and_then(|field| field.list(read))
+            .unwrap_or_default()
     }
 }
 
 fn fold(text: &str) -> String {
-    text.chars().take(64).collect::<String>().to_lowercase().replace(['_', '-'], "")
+    text.chars()
+        .take(64)
+        .collect::<String>()
+        .to_lowercase()
+        .replace(['_', '-'], "")
 }
 
 /// The known word that this is, but for letter case, dashes and underscores.
 pub fn respelled<'k>(word: &str, known: &[&'k str]) -> Option<&'k str> {
-    known.iter().copied().find(|known| fold(known) == fold(word))
+    known
+        .iter()
+        .copied()
+        .find(|known| fold(known) == fold(word))
 }
 
 pub fn nearest<'k>(word: &str, known: &[&'k str]) -> Option<&'k str> {
-    let scored = known.iter().map(|key| (strsim::jaro_winkler(&fold(word), &fold(key)), *key));
-    scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, key)| key)
+    let scored = known
+        .iter()
+        .map(|key| (strsim::jaro_winkler(&fold(word), &fold(key)), *key));
+    scored
+        .filter(|(score, _)| *score > 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, key)| key)
 }

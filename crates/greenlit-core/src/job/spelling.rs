@@ -48,14 +48,17 @@ fn words_of(key: &str) -> Vec<&'static str> {
 /// `key` is empty for the whole job.
 pub fn respell(node: &mut Node, key: &str) {
     match &mut node.data {
-        Data::Scalar(Value::String(word)) => {
-            respelled(word, &words_of(key)).into_iter().for_each(|known| *word = known.into())
-        }
+        Data::Scalar(Value::String(word)) => respelled(word, &words_of(key))
+            .into_iter()
+            .for_each(|known| *word = known.into()),
         Data::Scalar(_) => {}
         Data::List(items) => items.iter_mut().for_each(|item| respell(item, key)),
         Data::Table(entries) => {
             for entry in entries {
-                if let Some(known) = keys_under(key).iter().find(|known| known.eq_ignore_ascii_case(&entry.key)) {
+                if let Some(known) = keys_under(key)
+                    .iter()
+                    .find(|known| known.eq_ignore_ascii_case(&entry.key))
+                {
                     entry.key = (*known).into();
                     // A server's `tools` are its own, and not verbs.
                     if key != "mcp" {

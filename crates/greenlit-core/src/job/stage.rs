@@ -45,7 +45,11 @@ impl Stage {
 
     /// The folder of files that the worker must never see, as the job names it.
     pub fn hidden_folder(&self) -> Option<&str> {
-        if let Kind::Cases(folder) = &self.kind { Some(folder) } else { self.holdout.as_deref() }
+        if let Kind::Cases(folder) = &self.kind {
+            Some(folder)
+        } else {
+            self.holdout.as_deref()
+        }
     }
 
     /// What it takes to pass, as the rest of a sentence about the stage. The signer and the worker both read this.
@@ -53,12 +57,18 @@ impl Stage {
         let exit = format!("must exit with status {}", self.expect);
         let mut terms = vec![match &self.kind {
             Kind::Command => exit,
-            Kind::NoRegressions => "must have no failing test that does not fail at the seed".into(),
+            Kind::NoRegressions => {
+                "must have no failing test that does not fail at the seed".into()
+            }
             Kind::Cases(_) => {
-                format!("is given hidden inputs on stdin, must print the right output for each, and {exit}")
+                format!(
+                    "is given hidden inputs on stdin, must print the right output for each, and {exit}"
+                )
             }
             Kind::NewTests => {
-                format!("{exit}, and the change must add a test that fails without the rest of the change")
+                format!(
+                    "{exit}, and the change must add a test that fails without the rest of the change"
+                )
             }
             Kind::Count(count) => count.requirement(),
             Kind::Diff(rules) => rules.requirement(),
@@ -67,9 +77,15 @@ impl Stage {
             Kind::Rubric(rubric) => rubric.requirement(),
         }];
         terms.extend(
-            self.holdout.as_ref().map(|_| "hidden tests are added for it, and only pass or fail is told".into()),
+            self.holdout
+                .as_ref()
+                .map(|_| "hidden tests are added for it, and only pass or fail is told".into()),
         );
-        terms.extend(self.report.as_ref().map(|report| format!("its tests' results are read from `{report}`")));
+        terms.extend(
+            self.report
+                .as_ref()
+                .map(|report| format!("its tests' results are read from `{report}`")),
+        );
         let judged = |judged: &Judged| {
             format!(
                 "the numbers that `{}` captures in its output must add up to {} or more",
@@ -135,16 +151,26 @@ pub(super) fn read(field: Field<'_>, earlier: &mut Vec<String>) -> Option<Stage>
     earlier.extend(name.clone());
     let kind = kind::read(field, &table);
     // Each check of a hidden stage tells the worker something, so that has to be asked for.
-    let is_offered = ["holdout", "cases", "criteria"].iter().all(|key| table.get(key).is_none());
-    let offer = table.get("offer").and_then(Field::flag).unwrap_or(is_offered);
+    let is_offered = ["holdout", "cases", "criteria"]
+        .iter()
+        .all(|key| table.get(key).is_none());
+    let offer = table
+        .get("offer")
+        .and_then(Field::flag)
+        .unwrap_or(is_offered);
     let report = table.get("report").and_then(|path| path.parsed(inner_path));
     let holdout = table.get("holdout").and_then(Field::text);
-    let cmd =
-        if kind::runs_nothing(&table) { Some(String::new()) } else { table.required("cmd").and_then(Field::text) };
+    let cmd = if kind::runs_nothing(&table) {
+        Some(String::new())
+    } else {
+        table.required("cmd").and_then(Field::text)
+    };
     let expect = table.get("expect").and_then(|expect| expect.whole(0..=255));
     let timeout = table.get("timeoutMs").and_then(milliseconds);
     let network = table.get("network").and_then(Field::flag);
-    let gap_keep = table.get("gapKeep").and_then(|pattern| pattern.parsed(regex));
+    let gap_keep = table
+        .get("gapKeep")
+        .and_then(|pattern| pattern.parsed(regex));
     let judged = table.get("judged").and_then(judged);
     let [cache, failed_first] =
         ["cache", "failedFirst"].map(|key| table.get(key).and_then(Field::flag).unwrap_or(true));
@@ -167,7 +193,9 @@ pub(super) fn read(field: Field<'_>, earlier: &mut Vec<String>) -> Option<Stage>
 }
 
 pub(super) fn inner_path(path: &str) -> Result<String, String> {
-    Some(scope::relative(path)?).filter(|path| !path.is_empty()).ok_or_else(|| "name a file in the repository".into())
+    Some(scope::relative(path)?)
+        .filter(|path| !path.is_empty())
+        .ok_or_else(|| "name a file in the repository".into())
 }
 
 /// A file that the worker writes, and whose text the gate reads.
@@ -183,7 +211,13 @@ pub(super) fn document_path(path: &str) -> Result<String, String> {
 pub(super) fn regex(pattern: &str) -> Result<Regex, String> {
     // The library's message draws the pattern over several lines, and ends with the cause.
     Regex::new(pattern).map_err(|error| {
-        let cause = error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned();
+        let cause = error
+            .to_string()
+            .lines()
+            .last()
+            .unwrap_or_default()
+            .trim_start_matches("error: ")
+            .to_owned();
         format!("not a regular expression: {cause}")
     })
 }
@@ -191,14 +225,21 @@ pub(super) fn regex(pattern: &str) -> Result<Regex, String> {
 fn counting_regex(pattern: &str) -> Result<Regex, String> {
     let regex = regex(pattern)?;
     match regex.captures_len() {
-        1 => Err("the pattern needs a group that captures the number, as in `(\\d+) passed`".into()),
+        1 => {
+            Err("the pattern needs a group that captures the number, as in `(\\d+) passed`".into())
+        }
         _ => Ok(regex),
     }
 }
 
 fn judged(field: Field<'_>) -> Option<Judged> {
     let table = field.table(&["pattern", "min"])?;
-    let pattern = table.required("pattern").and_then(|pattern| pattern.parsed(counting_regex));
+    let pattern = table
+        .required("pattern")
+        .and_then(|pattern| pattern.parsed(counting_regex));
     let min = table.required("min").and_then(|min| min.whole(1..=1 << 53));
-    Some(Judged { pattern: pattern?, min: min? })
+    Some(Judged {
+        pattern: pattern?,
+        min: min?,
+    })
 }

@@ -6,7 +6,8 @@ use std::time::Duration;
 use super::document::Node;
 use super::reader::{Field, Problems, Table};
 use super::{
-    DEFAULT_TOOLS, Job, Kind, Learning, Problem, Provider, Stage, cadence, mcp, rubric, service, spec_hash, stage,
+    DEFAULT_TOOLS, Job, Kind, Learning, Problem, Provider, Stage, cadence, mcp, rubric, service,
+    spec_hash, stage,
 };
 use crate::ids::{Label, MOST_LABELS};
 use crate::money::{Price, Usd};
@@ -38,14 +39,22 @@ pub enum Purpose {
 pub fn job(mut node: Node, purpose: Purpose) -> Result<Job, Vec<Problem>> {
     super::spelling::respell(&mut node, "");
     let (node, problems) = (&node, Problems::default());
-    let job = Field::root(node, &problems).table(JOB_KEYS).and_then(|table| read(&table, node, purpose));
+    let job = Field::root(node, &problems)
+        .table(JOB_KEYS)
+        .and_then(|table| read(&table, node, purpose));
     let problems = problems.into_sorted();
     job.filter(|_| problems.is_empty()).ok_or(problems)
 }
 
 /// Reads every key before the first `?`, so that one mistake does not hide the next.
 fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
-    let for_a_run = |key| if purpose == Purpose::Run { table.required(key) } else { table.get(key) };
+    let for_a_run = |key| {
+        if purpose == Purpose::Run {
+            table.required(key)
+        } else {
+            table.get(key)
+        }
+    };
     for_a_run("schema").map(|schema| schema.word(&["job-v1"]));
     check_descriptive_keys(table);
     let name = for_a_run("job").map_or("gate".parse().ok(), |name| name.parsed(str::parse));
@@ -53,27 +62,40 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
     let provider = for_a_run("provider").and_then(|provider| provider.one_of(&Provider::NAMES));
     let command = match (provider, table.get("command")) {
         (Some(Provider::Command), _) => for_a_run("command").and_then(argv),
-        (Some(other), Some(field)) => field.refuse(format!("only provider `command` takes one, not `{other}`")),
+        (Some(other), Some(field)) => {
+            field.refuse(format!("only provider `command` takes one, not `{other}`"))
+        }
         _ => None,
     };
     let model = table.get("model").and_then(Field::text);
     let base_url = table.get("baseUrl").and_then(|url| url.parsed(base_url));
     let price = table.get("price").and_then(|field| price(field, provider));
-    let write_scope = table.get("writeScope").and_then(|field| field.filled_list(glob));
-    let [protect, unprotect] = ["protect", "unprotect"].map(|key| globs(table, key, table.list(key, glob)));
+    let write_scope = table
+        .get("writeScope")
+        .and_then(|field| field.filled_list(glob));
+    let [protect, unprotect] =
+        ["protect", "unprotect"].map(|key| globs(table, key, table.list(key, glob)));
     let setup = table.get("setup").and_then(Field::text);
     let carry = table.list("carry", |path| path.parsed(carried_path));
-    let workdir = table.get("workdir").and_then(|path| path.parsed(scope::relative));
+    let workdir = table
+        .get("workdir")
+        .and_then(|path| path.parsed(scope::relative));
     let env = table.list("env", |name| name.parsed(variable));
     let read = table.list("read", |path| path.parsed(readable_path));
     let budget = for_a_run("budgetUsd").map_or(Some(Usd::ZERO), |field| match dollars(field)? {
         Usd::ZERO => field.refuse("the budget must be more than zero"),
         budget => Some(budget),
     });
-    let max_attempts = table.get("maxAttempts").and_then(|count| count.whole(1..=1000));
+    let max_attempts = table
+        .get("maxAttempts")
+        .and_then(|count| count.whole(1..=1000));
     let max_wall = table.get("maxWallMs").and_then(milliseconds);
     let max_silence = table.get("maxSilenceMs").and_then(milliseconds);
-    let amount = |key| table.get(key).and_then(|amount| amount.whole(1..=1_000_000_000));
+    let amount = |key| {
+        table
+            .get(key)
+            .and_then(|amount| amount.whole(1..=1_000_000_000))
+    };
     let resources = NamedLimits {
         memory_mb: amount("maxMemoryMb"),
         processes: amount("maxProcesses"),
@@ -82,7 +104,11 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
     let mut close = table.required("close").and_then(|field| {
         let mut names = Vec::new();
         let stages = field.filled_list(|stage| stage::read(stage, &mut names))?;
-        if stages.len() > MAX_STAGES { field.refuse(format!("at most {MAX_STAGES} stages")) } else { Some(stages) }
+        if stages.len() > MAX_STAGES {
+            field.refuse(format!("at most {MAX_STAGES} stages"))
+        } else {
+            Some(stages)
+        }
     });
     let services = table.get("service").and_then(|field| {
         let mut names = Vec::new();
@@ -94,16 +120,30 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
         }
     });
     // A sandbox has no right to listen on a lower port, which is how it is led to the host's.
-    let host_ports = table.list("hostPorts", |port| port.whole(1024..=65535).map(|port| port as u16));
+    let host_ports = table.list("hostPorts", |port| {
+        port.whole(1024..=65535).map(|port| port as u16)
+    });
     let host_sockets = table.list("hostSockets", |path| path.parsed(readable_path));
-    let worker_network = table.get("workerNetwork").and_then(|hosts| hosts.list(|host| host.parsed(str::parse)));
+    let worker_network = table
+        .get("workerNetwork")
+        .and_then(|hosts| hosts.list(|host| host.parsed(str::parse)));
     let quarantine = table.list("quarantine", Field::text).into_iter().collect();
-    let tools = table.get("tools").and_then(|tools| tools.list(|tool| tool.one_of(&Verb::NAMES)));
-    let plans = table.get("plan").and_then(|plan| plan.one_of(&[("auto", true), ("none", false)]));
-    let max_rounds = table.get("maxRounds").and_then(|count| count.whole(1..=1000));
+    let tools = table
+        .get("tools")
+        .and_then(|tools| tools.list(|tool| tool.one_of(&Verb::NAMES)));
+    let plans = table
+        .get("plan")
+        .and_then(|plan| plan.one_of(&[("auto", true), ("none", false)]));
+    let max_rounds = table
+        .get("maxRounds")
+        .and_then(|count| count.whole(1..=1000));
     let context_tokens = table.get("contextTokens").and_then(context_tokens);
     let judge = table.get("judge").and_then(rubric::judge);
-    let unsupported = close.as_deref().and_then(|close| check_verdict_type(table, close)).into_iter().collect();
+    let unsupported = close
+        .as_deref()
+        .and_then(|close| check_verdict_type(table, close))
+        .into_iter()
+        .collect();
     let documents = documents(table, close.as_deref().unwrap_or_default());
     let mcp = table.get("mcp").and_then(|field| {
         let mut names = Vec::new();
@@ -115,14 +155,24 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
             servers => Some(servers),
         }
     });
-    let record = table.get("record").and_then(|field| match field.parsed(stage::inner_path)? {
-        _ if table.get("mcp").is_none() => field.refuse("there is no `mcp` server whose results it could hold"),
-        path if is_document(&path) || is_of_git(&path) => field.refuse("name a text file, such as record.md"),
-        path => Some(path),
-    });
-    let issue = table.get("issue").and_then(|number| number.whole(1..=1 << 53));
+    let record = table
+        .get("record")
+        .and_then(|field| match field.parsed(stage::inner_path)? {
+            _ if table.get("mcp").is_none() => {
+                field.refuse("there is no `mcp` server whose results it could hold")
+            }
+            path if is_document(&path) || is_of_git(&path) => {
+                field.refuse("name a text file, such as record.md")
+            }
+            path => Some(path),
+        });
+    let issue = table
+        .get("issue")
+        .and_then(|number| number.whole(1..=1 << 53));
     if let (Some(plan), Some(true), Some(_)) = (table.get("plan"), plans, &record) {
-        plan.refuse::<()>("a plan can end on earlier files, whose `record` would lack later calls; use \"none\"");
+        plan.refuse::<()>(
+            "a plan can end on earlier files, whose `record` would lack later calls; use \"none\"",
+        );
     }
     for stage in close.iter_mut().flatten() {
         // A server's words are not markup, so nothing in them can hide the rest.
@@ -130,12 +180,24 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
             rubric.is_markdown &= record.as_ref() != Some(&rubric.path);
         }
     }
-    let (cadence, prepare) = (table.get("cadence").and_then(cadence::read), table.get("prepare").and_then(Field::text));
-    let learning = table.get("playbook").and_then(|word| word.one_of(&Learning::NAMES)).unwrap_or(Learning::Use);
-    let playbook_from = table.get("playbookFrom").and_then(|name| name.parsed(str::parse));
-    let labels = table.get("labels").and_then(|field| match field.list(|label| label.parsed(Label::typed))? {
-        labels if labels.len() > MOST_LABELS => field.refuse(format!("at most {MOST_LABELS} labels")),
-        labels => Some(labels),
+    let (cadence, prepare) = (
+        table.get("cadence").and_then(cadence::read),
+        table.get("prepare").and_then(Field::text),
+    );
+    let learning = table
+        .get("playbook")
+        .and_then(|word| word.one_of(&Learning::NAMES))
+        .unwrap_or(Learning::Use);
+    let playbook_from = table
+        .get("playbookFrom")
+        .and_then(|name| name.parsed(str::parse));
+    let labels = table.get("labels").and_then(|field| {
+        match field.list(|label| label.parsed(Label::typed))? {
+            labels if labels.len() > MOST_LABELS => {
+                field.refuse(format!("at most {MOST_LABELS} labels"))
+            }
+            labels => Some(labels),
+        }
     });
     let document = node.to_json();
     Some(Job {
@@ -155,7 +217,11 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
             .collect(),
         plans,
         max_rounds: max_rounds.unwrap_or(DEFAULT_ROUNDS) as u32,
-        write_scope: globs(table, "writeScope", write_scope.unwrap_or_else(|| vec!["**".into()]))?,
+        write_scope: globs(
+            table,
+            "writeScope",
+            write_scope.unwrap_or_else(|| vec!["**".into()]),
+        )?,
         protect: protect?,
         unprotect: unprotect?,
         setup,
@@ -193,36 +259,69 @@ fn check_descriptive_keys(table: &Table<'_>) {
     table.get("description").map(Field::any_text);
     table.get("$schema").map(Field::text);
     if let Some(conditions) = table.get("conditions").and_then(Field::entries) {
-        conditions.fields().for_each(|condition| _ = condition.any_text());
+        conditions
+            .fields()
+            .for_each(|condition| _ = condition.any_text());
     }
-    table.get("escalation").and_then(|field| field.table(&["mode"])?.required("mode")?.word(&["decision-ready"]));
+    table.get("escalation").and_then(|field| {
+        field
+            .table(&["mode"])?
+            .required("mode")?
+            .word(&["decision-ready"])
+    });
 }
 
 /// A rubric, a judge and `softgreen` go together. Gives what the format allows and greenlit cannot enforce.
 fn check_verdict_type(table: &Table<'_>, close: &[Stage]) -> Option<String> {
-    let is_soft = table.get("verdictType").and_then(|kind| kind.word(&["green", "softgreen"])) == Some("softgreen");
-    if !close.iter().any(|stage| matches!(stage.kind, Kind::Rubric(_))) {
-        table.get("judge").map(|judge| judge.refuse::<()>("the close has no stage of kind `rubric` for it to read"));
-        return is_soft.then(|| "`verdictType = \"softgreen\"` with no stage of kind `rubric`".into());
+    let is_soft = table
+        .get("verdictType")
+        .and_then(|kind| kind.word(&["green", "softgreen"]))
+        == Some("softgreen");
+    if !close
+        .iter()
+        .any(|stage| matches!(stage.kind, Kind::Rubric(_)))
+    {
+        table.get("judge").map(|judge| {
+            judge.refuse::<()>("the close has no stage of kind `rubric` for it to read")
+        });
+        return is_soft
+            .then(|| "`verdictType = \"softgreen\"` with no stage of kind `rubric`".into());
     }
     table.required("judge");
-    if is_soft { None } else { table.get("close")?.refuse("a rubric needs `verdictType = \"softgreen\"`") }
+    if is_soft {
+        None
+    } else {
+        table
+            .get("close")?
+            .refuse("a rubric needs `verdictType = \"softgreen\"`")
+    }
 }
 
 fn is_document(path: &str) -> bool {
-    [".docx", ".pdf"].iter().any(|extension| path.to_lowercase().ends_with(extension))
+    [".docx", ".pdf"]
+        .iter()
+        .any(|extension| path.to_lowercase().ends_with(extension))
 }
 
 fn is_of_git(path: &str) -> bool {
-    path.split('/').any(|part| part.eq_ignore_ascii_case(".git"))
+    path.split('/')
+        .any(|part| part.eq_ignore_ascii_case(".git"))
 }
 
 fn documents(table: &Table<'_>, close: &[Stage]) -> BTreeSet<String> {
-    let named = table.list("documents", |field| match field.parsed(stage::inner_path)? {
-        path if is_document(&path) => Some(path),
-        _ => field.refuse("name a .docx or .pdf file; the worker reads a text file as it is"),
+    let named = table.list("documents", |field| {
+        match field.parsed(stage::inner_path)? {
+            path if is_document(&path) => Some(path),
+            _ => field.refuse("name a .docx or .pdf file; the worker reads a text file as it is"),
+        }
     });
-    close.iter().flat_map(Stage::texts).filter(|path| is_document(path)).cloned().chain(named).collect()
+    close
+        .iter()
+        .flat_map(Stage::texts)
+        .filter(|path| is_document(path))
+        .cloned()
+        .chain(named)
+        .collect()
 }
 
 pub fn context_tokens(field: Field<'_>) -> Option<u64> {
@@ -235,7 +334,8 @@ pub fn milliseconds(field: Field<'_>) -> Option<Duration> {
 }
 
 fn dollars(field: Field<'_>) -> Option<Usd> {
-    Usd::from_dollars(field.number()?).or_else(|| field.refuse("expected dollars, from 0 to a billion"))
+    Usd::from_dollars(field.number()?)
+        .or_else(|| field.refuse("expected dollars, from 0 to a billion"))
 }
 
 pub fn price(field: Field<'_>, provider: Option<Provider>) -> Option<Price> {
@@ -243,15 +343,33 @@ pub fn price(field: Field<'_>, provider: Option<Provider>) -> Option<Price> {
     let [input, output] = ["input", "output"].map(|key| table.required(key).and_then(dollars));
     let cache_read = table.get("cacheRead").and_then(dollars).or(input);
     // Anthropic charges a quarter more for input that it writes to its cache.
-    let is_anthropics = matches!(provider, Some(Provider::AnthropicApi | Provider::ClaudeCode));
-    let usual_write = input.map(|input| if is_anthropics { input + input.part(4) } else { input });
+    let is_anthropics = matches!(
+        provider,
+        Some(Provider::AnthropicApi | Provider::ClaudeCode)
+    );
+    let usual_write = input.map(|input| {
+        if is_anthropics {
+            input + input.part(4)
+        } else {
+            input
+        }
+    });
     let cache_write = table.get("cacheWrite").and_then(dollars).or(usual_write);
-    Some(Price { input: input?, output: output?, cache_read: cache_read?, cache_write: cache_write? })
+    Some(Price {
+        input: input?,
+        output: output?,
+        cache_read: cache_read?,
+        cache_write: cache_write?,
+    })
 }
 
 fn argv(field: Field<'_>) -> Option<Vec<String>> {
     let argv = field.filled_list(|word| word.any_text().map(str::to_owned))?;
-    if argv[0].is_empty() { field.refuse("the program's name is empty") } else { Some(argv) }
+    if argv[0].is_empty() {
+        field.refuse("the program's name is empty")
+    } else {
+        Some(argv)
+    }
 }
 
 pub fn glob(field: Field<'_>) -> Option<String> {
@@ -263,7 +381,9 @@ pub fn globs(table: &Table<'_>, key: &str, written: Vec<String>) -> Option<Globs
 }
 
 pub fn base_url(url: &str) -> Result<String, &'static str> {
-    let rest = url.strip_prefix("https://").or_else(|| url.strip_prefix("http://"));
+    let rest = url
+        .strip_prefix("https://")
+        .or_else(|| url.strip_prefix("http://"));
     match rest.and_then(|rest| rest.split('/').next()) {
         None | Some("") => Err("expected an address that starts with https:// or http://"),
         Some(host) if host.contains('@') => Err("an address cannot hold a user name or password"),
@@ -288,7 +408,10 @@ fn readable_path(path: &str) -> Result<String, &'static str> {
 }
 
 pub fn variable(name: &str) -> Result<String, String> {
-    if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+    if !name
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    {
         Err("list only a variable's name; its value is read from your environment when the job runs".into())
     } else if matches!(name, "HOME" | "PATH" | "TMPDIR") || name.starts_with("GREENLIT_") {
         Err(format!("greenlit sets `{name}` itself"))

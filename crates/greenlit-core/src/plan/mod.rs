@@ -7,7 +7,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::progress::{Draft, Ending, Executed, Finding, Going, MOST_REPLANS, Move, Planning, Try};
+pub use self::progress::{
+    Draft, Ending, Executed, Finding, Going, MOST_REPLANS, Move, Planning, Try,
+};
 pub use self::validate::{Standing, read};
 use crate::ids::JobName;
 use crate::job::Job;
@@ -53,11 +55,19 @@ impl PlanStep {
 
     /// The job's own scope still applies, whatever the validation made of these globs.
     pub fn scope(&self, job: &Job) -> Globs {
-        Globs::new(&self.write_scope).unwrap_or_default().within(&job.write_scope)
+        Globs::new(&self.write_scope)
+            .unwrap_or_default()
+            .within(&job.write_scope)
     }
 
     pub fn checks(&self) -> impl Iterator<Item = &String> {
-        self.exits.iter().filter_map(|exit| if let Exit::Check(stage) = exit { Some(stage) } else { None })
+        self.exits.iter().filter_map(|exit| {
+            if let Exit::Check(stage) = exit {
+                Some(stage)
+            } else {
+                None
+            }
+        })
     }
 }
 

@@ -161,7 +161,9 @@ impl Going {
             end if end == Some(&TurnEnd::OutOfTime) || time.is_zero() => Ending::Time,
             _ if self.strikes >= STRIKES => Ending::Strikes,
             // Nothing else would bound what such a worker spends.
-            _ if !job.is_metered() && self.tries.len() >= job.max_attempts as usize => Ending::Tries,
+            _ if !job.is_metered() && self.tries.len() >= job.max_attempts as usize => {
+                Ending::Tries
+            }
             _ => return None,
         })
     }
@@ -170,15 +172,28 @@ impl Going {
 impl Planning {
     /// Whether the planner has had its redraft, and that was refused too.
     pub fn is_refused(&self) -> bool {
-        matches!(&self.drafts[..], [.., Draft { plan: None, .. }, Draft { plan: None, .. }])
+        matches!(
+            &self.drafts[..],
+            [.., Draft { plan: None, .. }, Draft { plan: None, .. }]
+        )
     }
 
     pub fn standing(&self, state: &RunState) -> Standing {
-        let stages = state.at_the_start().into_iter().flat_map(|judgement| &judgement.stages);
-        let red = stages.filter(|stage| stage.status != StageStatus::Green && !self.passed.contains(&stage.name));
+        let stages = state
+            .at_the_start()
+            .into_iter()
+            .flat_map(|judgement| &judgement.stages);
+        let red = stages.filter(|stage| {
+            stage.status != StageStatus::Green && !self.passed.contains(&stage.name)
+        });
         Standing {
             red: red.map(|stage| stage.name.clone()).collect(),
-            owed: self.ahead.iter().flat_map(PlanStep::checks).cloned().collect(),
+            owed: self
+                .ahead
+                .iter()
+                .flat_map(PlanStep::checks)
+                .cloned()
+                .collect(),
         }
     }
 
@@ -186,24 +201,36 @@ impl Planning {
     pub(crate) fn next(&self, state: &RunState, unchecked: Option<&Candidate>) -> Move {
         match (&self.going, unchecked, self.ahead.front()) {
             (Some(_), Some(candidate), _) => Move::Check(candidate.clone()),
-            (Some(going), ..) => going.ending(state).map_or(Move::Work(Task::Step), |ending| {
-                Move::Finish(Executed {
-                    step: going.step.clone(),
-                    ending,
-                    tries: going.tries.len(),
-                    charged: going.began_with.0.saturating_sub(state.money_left()),
-                    elapsed_ms: going.began_with.1.saturating_sub(state.time_left()).as_millis() as u64,
-                    commit: state.checkpoint().clone(),
-                    said: state.said.clone(),
-                })
-            }),
+            (Some(going), ..) => going
+                .ending(state)
+                .map_or(Move::Work(Task::Step), |ending| {
+                    Move::Finish(Executed {
+                        step: going.step.clone(),
+                        ending,
+                        tries: going.tries.len(),
+                        charged: going.began_with.0.saturating_sub(state.money_left()),
+                        elapsed_ms: going
+                            .began_with
+                            .1
+                            .saturating_sub(state.time_left())
+                            .as_millis() as u64,
+                        commit: state.checkpoint().clone(),
+                        said: state.said.clone(),
+                    })
+                }),
             (None, _, Some(step)) if self.has_plan => Move::Begin(step.clone()),
-            _ => Move::Work(if self.findings.is_none() { Task::Survey } else { Task::Plan }),
+            _ => Move::Work(if self.findings.is_none() {
+                Task::Survey
+            } else {
+                Task::Plan
+            }),
         }
     }
 
     pub(crate) fn turn_ended(&mut self, task: Task, end: &TurnEnd) {
-        if let (Task::Survey | Task::Plan, TurnEnd::GaveUp { .. }) | (Task::Plan, TurnEnd::OutOfMoney) = (task, end) {
+        if let (Task::Survey | Task::Plan, TurnEnd::GaveUp { .. })
+        | (Task::Plan, TurnEnd::OutOfMoney) = (task, end)
+        {
             self.over = Some(end.clone());
         }
     }
@@ -217,21 +244,49 @@ impl Planning {
         }
     }
 
-    pub(crate) fn checked(&mut self, end: TurnEnd, candidate: Candidate, wrote_nothing: bool, unmet: &[Finding]) {
+    pub(crate) fn checked(
+        &mut self,
+        end: TurnEnd,
+        candidate: Candidate,
+        wrote_nothing: bool,
+        unmet: &[Finding],
+    ) {
         let Some(going) = &mut self.going else { return };
-        let failures = |unmet: &[Finding]| unmet.iter().map(|finding| finding.failure.clone()).collect::<Vec<_>>();
-        let seen = going.tries.iter().any(|earlier| failures(&earlier.unmet) == failures(unmet));
+        let failures = |unmet: &[Finding]| {
+            unmet
+                .iter()
+                .map(|finding| finding.failure.clone())
+                .collect::<Vec<_>>()
+        };
+        let seen = going
+            .tries
+            .iter()
+            .any(|earlier| failures(&earlier.unmet) == failures(unmet));
         let repeat = !wrote_nothing && self.refused_trees.contains(&candidate.tree);
-        going.strikes = if wrote_nothing || repeat || seen { going.strikes + 1 } else { 0 };
-        going.tries.push(Try { end, unmet: unmet.to_vec(), wrote_nothing, repeat });
-        self.refused_trees.extend((!unmet.is_empty()).then(|| candidate.tree.clone()));
+        going.strikes = if wrote_nothing || repeat || seen {
+            going.strikes + 1
+        } else {
+            0
+        };
+        going.tries.push(Try {
+            end,
+            unmet: unmet.to_vec(),
+            wrote_nothing,
+            repeat,
+        });
+        self.refused_trees
+            .extend((!unmet.is_empty()).then(|| candidate.tree.clone()));
         (self.checkpoint, self.unmet) = (Some(candidate), unmet.to_vec());
     }
 
     pub(crate) fn finished(&mut self, executed: &Executed) {
         let last = self.going.take().and_then(|mut going| going.tries.pop());
         self.executed.push(executed.clone());
-        let failed = self.executed.iter().filter(|executed| executed.ending != Ending::Done).count();
+        let failed = self
+            .executed
+            .iter()
+            .filter(|executed| executed.ending != Ending::Done)
+            .count();
         self.over = match executed.ending {
             Ending::GaveUp => last.map(|last| last.end),
             Ending::Done => {

@@ -35,9 +35,15 @@ impl Observation {
     /// `None` for a run that says nothing of its advice: the surroundings failed, it was halted, or no worker was called.
     pub fn of(state: &RunState) -> Option<Self> {
         let (outcome, tossed) = (state.outcome()?, state.request.deal.tossed.clone());
-        let counts =
-            !outcome.can_resume() && state.attempts_started > 0 && !state.awaits_quarantine() && !tossed.is_empty();
-        counts.then(|| Self { tossed, is_green: outcome == Outcome::Green, cost: state.spend().cost() })
+        let counts = !outcome.can_resume()
+            && state.attempts_started > 0
+            && !state.awaits_quarantine()
+            && !tossed.is_empty();
+        counts.then(|| Self {
+            tossed,
+            is_green: outcome == Outcome::Green,
+            cost: state.spend().cost(),
+        })
     }
 }
 
@@ -73,7 +79,10 @@ struct Estimate(f64, f64);
 impl Estimate {
     /// `expected` must not depend on this run. Taking it away only lessens the noise.
     fn of(is_given: bool, result: f64, expected: f64) -> Self {
-        Self(if is_given { 2.0 } else { -2.0 } * (result - expected), 2.0 * expected.max(1.0 - expected))
+        Self(
+            if is_given { 2.0 } else { -2.0 } * (result - expected),
+            2.0 * expected.max(1.0 - expected),
+        )
     }
 }
 
@@ -88,12 +97,20 @@ struct Bet {
 
 impl Bet {
     const fn new(side: f64, value: f64) -> Self {
-        Self { side, value, stakes: [1.0; SHARES.len()], has_won: false }
+        Self {
+            side,
+            value,
+            stakes: [1.0; SHARES.len()],
+            has_won: false,
+        }
     }
 
     fn play(&mut self, Estimate(estimate, bound): Estimate) {
         let gain = self.side * (estimate - self.value) / (bound + self.value.abs());
-        self.stakes.iter_mut().zip(SHARES).for_each(|(stake, share)| *stake *= 1.0 + share * gain);
+        self.stakes
+            .iter_mut()
+            .zip(SHARES)
+            .for_each(|(stake, share)| *stake *= 1.0 + share * gain);
         self.has_won |= self.stakes.iter().sum::<f64>() >= WIN * SHARES.len() as f64;
     }
 }
@@ -129,18 +146,31 @@ impl Default for Evidence {
 
 impl Evidence {
     fn add(&mut self, is_given: bool, run: &Observation, (rate, usual): (f64, Option<Usd>)) {
-        let (arm, cost) =
-            (if is_given { &mut self.with } else { &mut self.without }, run.cost.filter(|_| run.is_green));
+        let (arm, cost) = (
+            if is_given {
+                &mut self.with
+            } else {
+                &mut self.without
+            },
+            run.cost.filter(|_| run.is_green),
+        );
         (arm.runs, arm.greens) = (arm.runs + 1, arm.greens + u32::from(run.is_green));
-        (arm.costed, arm.total) = (arm.costed + u64::from(cost.is_some()), arm.total + cost.unwrap_or_default());
+        (arm.costed, arm.total) = (
+            arm.costed + u64::from(cost.is_some()),
+            arm.total + cost.unwrap_or_default(),
+        );
         let estimate = Estimate::of(is_given, f64::from(run.is_green), rate);
         self.estimates.push(estimate);
         self.passing.iter_mut().for_each(|bet| bet.play(estimate));
         if let Some((cost, usual)) = cost.zip(usual).filter(|(cost, usual)| cost != usual) {
-            self.cost.iter_mut().for_each(|bet| bet.play(Estimate::of(is_given, f64::from(cost < usual), 0.5)));
+            self.cost
+                .iter_mut()
+                .for_each(|bet| bet.play(Estimate::of(is_given, f64::from(cost < usual), 0.5)));
         }
-        (self.standing, self.is_by_cost) = match (self.passing.map(|bet| bet.has_won), self.cost.map(|bet| bet.has_won))
-        {
+        (self.standing, self.is_by_cost) = match (
+            self.passing.map(|bet| bet.has_won),
+            self.cost.map(|bet| bet.has_won),
+        ) {
             _ if self.standing != Standing::Unproven => (self.standing, self.is_by_cost),
             ([true, ..], _) => (Standing::Supported, false),
             ([_, true, ..], _) => (Standing::Retired, false),
@@ -155,10 +185,16 @@ impl Evidence {
         [1, -1].map(|side| {
             let is_ruled_out = |points: &i32| {
                 let mut bet = Bet::new(side.into(), f64::from(*points) / 100.0);
-                self.estimates.iter().for_each(|estimate| bet.play(*estimate));
+                self.estimates
+                    .iter()
+                    .for_each(|estimate| bet.play(*estimate));
                 bet.has_won
             };
-            (-100..=100).map(|points| points * side).take_while(is_ruled_out).last().unwrap_or(-100 * side)
+            (-100..=100)
+                .map(|points| points * side)
+                .take_while(is_ruled_out)
+                .last()
+                .unwrap_or(-100 * side)
         })
     }
 }
@@ -177,10 +213,16 @@ impl Ledger {
         let mut costs: Vec<Usd> = self.costs.iter().copied().collect();
         costs.sort_unstable();
         // Half way between the thirds. Where costs take only two values, the median would be one of them.
-        let usual = costs.len().checked_sub(1).map(|last| (costs[last / 3] + costs[last - last / 3]).part(2));
+        let usual = costs
+            .len()
+            .checked_sub(1)
+            .map(|last| (costs[last / 3] + costs[last - last / 3]).part(2));
         let expected = (f64::from(self.greens + 1) / f64::from(self.runs + 2), usual);
         for (id, is_given) in &run.tossed {
-            self.entries.entry(id.clone()).or_default().add(*is_given, run, expected);
+            self.entries
+                .entry(id.clone())
+                .or_default()
+                .add(*is_given, run, expected);
         }
         (self.runs, self.greens) = (self.runs + 1, self.greens + u32::from(run.is_green));
         self.costs.extend(run.cost.filter(|_| run.is_green));
@@ -192,10 +234,14 @@ impl Ledger {
     }
 
     pub fn standing(&self, id: &str) -> Standing {
-        self.entries.get(id).map_or(Standing::Unproven, |evidence| evidence.standing)
+        self.entries
+            .get(id)
+            .map_or(Standing::Unproven, |evidence| evidence.standing)
     }
 
     pub(super) fn runs(&self, id: &str) -> u32 {
-        self.entries.get(id).map_or(0, |evidence| evidence.with.runs + evidence.without.runs)
+        self.entries
+            .get(id)
+            .map_or(0, |evidence| evidence.with.runs + evidence.without.runs)
     }
 }

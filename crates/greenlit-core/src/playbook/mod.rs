@@ -21,7 +21,9 @@ const MOST_DEAD: usize = 200;
 const MOST_TEACHERS: usize = 10;
 const CONSISTENT: usize = 3;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 #[schemars(rename = "EntryKind")]
 pub enum Kind {
@@ -89,7 +91,10 @@ impl Deal {
     }
 
     pub fn survey(&self) -> Option<&str> {
-        self.given.iter().find(|advice| advice.kind == Kind::Survey).map(|advice| &*advice.text)
+        self.given
+            .iter()
+            .find(|advice| advice.kind == Kind::Survey)
+            .map(|advice| &*advice.text)
     }
 }
 
@@ -99,24 +104,43 @@ pub type Versions<'a> = &'a dyn Fn(&str) -> Option<ObjectId>;
 impl Entry {
     /// The cited files that have changed.
     pub fn outdated_by(&self, now: Versions<'_>) -> Vec<&str> {
-        self.tip.cites.iter().filter(|(path, known)| !known.contains(&now(path))).map(|(path, _)| &**path).collect()
+        self.tip
+            .cites
+            .iter()
+            .filter(|(path, known)| !known.contains(&now(path)))
+            .map(|(path, _)| &**path)
+            .collect()
     }
 
     pub fn is_dead(&self, ledger: &Ledger) -> bool {
-        self.mark.map_or(ledger.standing(&self.id) == Standing::Retired, |mark| mark == Mark::Dropped)
+        self.mark
+            .map_or(ledger.standing(&self.id) == Standing::Retired, |mark| {
+                mark == Mark::Dropped
+            })
     }
 
     fn is_usable(&self, ledger: &Ledger, now: Versions<'_>) -> bool {
-        !self.is_dead(ledger) && (self.mark == Some(Mark::Pinned) || self.outdated_by(now).is_empty())
+        !self.is_dead(ledger)
+            && (self.mark == Some(Mark::Pinned) || self.outdated_by(now).is_empty())
     }
 }
 
 impl Playbook {
     /// With `tests`, each unproven entry is withheld on a toss of its own.
-    pub fn deal(&mut self, kinds: &[Kind], tests: bool, ledger: &Ledger, now: Versions<'_>) -> Deal {
+    pub fn deal(
+        &mut self,
+        kinds: &[Kind],
+        tests: bool,
+        ledger: &Ledger,
+        now: Versions<'_>,
+    ) -> Deal {
         self.deals += 1;
         let (mut deal, mut kinds) = (Deal::default(), kinds.to_vec());
-        for entry in self.entries.iter().filter(|entry| entry.is_usable(ledger, now)) {
+        for entry in self
+            .entries
+            .iter()
+            .filter(|entry| entry.is_usable(ledger, now))
+        {
             let Tip { kind, text, .. } = &entry.tip;
             if !kinds.contains(kind) {
                 continue;
@@ -127,7 +151,11 @@ impl Playbook {
                 deal.tossed.insert(entry.id.clone(), toss.as_str() < "8");
             }
             if deal.tossed.get(&entry.id) != Some(&false) {
-                deal.given.push(Advice { id: entry.id.clone(), kind: *kind, text: text.clone() });
+                deal.given.push(Advice {
+                    id: entry.id.clone(),
+                    kind: *kind,
+                    text: text.clone(),
+                });
             }
         }
         deal
@@ -139,14 +167,17 @@ impl Playbook {
         self.waiting.retain(|other| other.run != lesson.run);
         for tip in lesson.tips {
             let id = tip.id();
-            let is_held =
-                |old: &Entry| old.tip.kind == tip.kind && tip.kind != Kind::Rule && old.is_usable(ledger, seed);
+            let is_held = |old: &Entry| {
+                old.tip.kind == tip.kind && tip.kind != Kind::Rule && old.is_usable(ledger, seed)
+            };
             let is_spare = self.entries.iter().any(is_held);
             match self.entries.iter_mut().find(|entry| entry.id == id) {
                 Some(entry) if entry.taught_by.contains(&lesson.run) => {}
                 Some(entry) => {
                     entry.tip.cites = tip.cites;
-                    entry.taught_by.extend((entry.taught_by.len() < MOST_TEACHERS).then(|| lesson.run.clone()));
+                    entry.taught_by.extend(
+                        (entry.taught_by.len() < MOST_TEACHERS).then(|| lesson.run.clone()),
+                    );
                 }
                 None if is_spare => {}
                 None => self.entries.push(Entry {
@@ -164,26 +195,54 @@ impl Playbook {
 
     /// Keeps a softgreen's lesson, and gives back all that are ready: three in a row, under one and the same job.
     pub fn await_acceptance(&mut self, lesson: Lesson) -> Vec<Lesson> {
-        self.waiting.retain(|other| other.spec == lesson.spec && other.run != lesson.run);
+        self.waiting
+            .retain(|other| other.spec == lesson.spec && other.run != lesson.run);
         self.waiting.push(lesson);
-        if self.waiting.len() >= CONSISTENT { std::mem::take(&mut self.waiting) } else { Vec::new() }
+        if self.waiting.len() >= CONSISTENT {
+            std::mem::take(&mut self.waiting)
+        } else {
+            Vec::new()
+        }
     }
 
     /// What only this run taught goes, unless a person has marked it.
     pub fn withdraw(&mut self, run: &RunId) {
         self.waiting.retain(|lesson| lesson.run != *run);
-        self.entries.retain(|entry| entry.mark.is_some() || entry.taught_by != std::slice::from_ref(run));
-        for entry in self.entries.iter_mut().filter(|entry| entry.taught_by.len() > 1) {
+        self.entries
+            .retain(|entry| entry.mark.is_some() || entry.taught_by != std::slice::from_ref(run));
+        for entry in self
+            .entries
+            .iter_mut()
+            .filter(|entry| entry.taught_by.len() > 1)
+        {
             entry.taught_by.retain(|other| other != run);
         }
     }
 
     /// They start unproven, because their evidence was about another job or another place.
-    pub fn borrow(&mut self, entries: impl IntoIterator<Item = Entry>, from: &str, ledger: &Ledger) {
+    pub fn borrow(
+        &mut self,
+        entries: impl IntoIterator<Item = Entry>,
+        from: &str,
+        ledger: &Ledger,
+    ) {
         for entry in entries {
-            let has_room = self.entries.iter().filter(|own| !own.is_dead(ledger)).count() < MOST_LIVE;
-            if has_room && entry.tip.fits() && self.entries.iter().all(|own| own.id != entry.tip.id()) {
-                self.entries.push(Entry { id: entry.tip.id(), from: Some(from.into()), mark: None, ..entry });
+            let has_room = self
+                .entries
+                .iter()
+                .filter(|own| !own.is_dead(ledger))
+                .count()
+                < MOST_LIVE;
+            if has_room
+                && entry.tip.fits()
+                && self.entries.iter().all(|own| own.id != entry.tip.id())
+            {
+                self.entries.push(Entry {
+                    id: entry.tip.id(),
+                    from: Some(from.into()),
+                    mark: None,
+                    ..entry
+                });
             }
         }
     }
@@ -191,7 +250,11 @@ impl Playbook {
     /// The stale go first, then the unproven with the least evidence, the oldest of those first. The pinned stay.
     fn trim(&mut self, ledger: &Ledger, now: Versions<'_>) {
         for (is_dead, most) in [(false, MOST_LIVE), (true, MOST_DEAD)] {
-            let mut all: Vec<&Entry> = self.entries.iter().filter(|entry| entry.is_dead(ledger) == is_dead).collect();
+            let mut all: Vec<&Entry> = self
+                .entries
+                .iter()
+                .filter(|entry| entry.is_dead(ledger) == is_dead)
+                .collect();
             let surplus = all.len().saturating_sub(most);
             all.retain(|entry| entry.mark != Some(Mark::Pinned) && surplus > 0);
             all.sort_by_key(|entry| {
@@ -201,7 +264,11 @@ impl Playbook {
                     ledger.runs(&entry.id),
                 )
             });
-            let going: Vec<String> = all.iter().take(surplus).map(|entry| entry.id.clone()).collect();
+            let going: Vec<String> = all
+                .iter()
+                .take(surplus)
+                .map(|entry| entry.id.clone())
+                .collect();
             self.entries.retain(|entry| !going.contains(&entry.id));
         }
     }

@@ -14,8 +14,18 @@ use crate::job::document::{Data, Entry, Node};
 use crate::job::reader::{Field, Problems, respelled};
 use crate::money::Usd;
 
-const KEYS: &[&str] =
-    &["schema", "id", "title", "job", "parallel", "budgetUsd", "autoAdvance", "maxUnacked", "deliver", "onPartial"];
+const KEYS: &[&str] = &[
+    "schema",
+    "id",
+    "title",
+    "job",
+    "parallel",
+    "budgetUsd",
+    "autoAdvance",
+    "maxUnacked",
+    "deliver",
+    "onPartial",
+];
 const LONGEST: usize = 16 << 10;
 const MOST_PARALLEL: usize = 64;
 const DEFAULT_WAIT: Duration = Duration::from_hours(24);
@@ -29,8 +39,9 @@ pub fn find(text: &str) -> Result<(Range<usize>, usize), Vec<Problem>> {
         (at - line.len()..at, line.trim())
     });
     let before_items = lines.take_while(|(_, line)| !super::lines::starts_an_item(line));
-    let mut rules =
-        before_items.filter(|(_, line)| line.len() >= 3 && line.chars().all(|c| c == '-')).map(|(at, _)| at);
+    let mut rules = before_items
+        .filter(|(_, line)| line.len() >= 3 && line.chars().all(|c| c == '-'))
+        .map(|(at, _)| at);
     let mut open = rules.next();
     // A title that is underlined with dashes has a rule of its own.
     while let Some((first, second)) = open.clone().zip(rules.next()) {
@@ -47,29 +58,60 @@ pub fn find(text: &str) -> Result<(Range<usize>, usize), Vec<Problem>> {
 fn document(text: &str, place: Range<usize>) -> Result<Node, Problem> {
     let yaml = &text[place.clone()];
     if yaml.len() > LONGEST {
-        return Err(Problem::new(place.start..place.start, "the front matter can be at most 16 KiB"));
+        return Err(Problem::new(
+            place.start..place.start,
+            "the front matter can be at most 16 KiB",
+        ));
     }
     let line = |number: usize| {
-        let start = place.start + yaml.split_inclusive('\n').take(number.max(1) - 1).map(str::len).sum::<usize>();
-        start..text[start..].find('\n').map_or(text.len(), |length| start + length)
+        let start = place.start
+            + yaml
+                .split_inclusive('\n')
+                .take(number.max(1) - 1)
+                .map(str::len)
+                .sum::<usize>();
+        start
+            ..text[start..]
+                .find('\n')
+                .map_or(text.len(), |length| start + length)
     };
-    let (mut parser, mut entries, mut key, mut is_open) = (Parser::new_from_str(yaml), Vec::new(), None, false);
+    let (mut parser, mut entries, mut key, mut is_open) =
+        (Parser::new_from_str(yaml), Vec::new(), None, false);
     loop {
         let (event, mark) = parser.next_token().map_err(|error| {
-            let message = format!("not YAML: {}; a value with `: ` in it needs quotes", error.info());
+            let message = format!(
+                "not YAML: {}; a value with `: ` in it needs quotes",
+                error.info()
+            );
             Problem::new(line(error.marker().line()), message)
         })?;
         match (event, key.take()) {
-            (Event::StreamEnd, _) => return Ok(Node { span: place, data: Data::Table(entries) }),
+            (Event::StreamEnd, _) => {
+                return Ok(Node {
+                    span: place,
+                    data: Data::Table(entries),
+                });
+            }
             (Event::MappingStart(..), _) if !is_open => is_open = true,
             (Event::Scalar(name, ..), None) if is_open => key = Some((name, line(mark.line()))),
             (Event::Scalar(value, ..), Some((name, span))) => entries.push(Entry {
                 key: respelled(&name, KEYS).map_or(name, str::to_owned),
                 key_span: span.clone(),
-                value: Node { span, data: Data::Scalar(Value::from(value.trim())) },
+                value: Node {
+                    span,
+                    data: Data::Scalar(Value::from(value.trim())),
+                },
             }),
-            (Event::StreamStart | Event::DocumentStart | Event::DocumentEnd | Event::MappingEnd, _) => {}
-            _ => return Err(Problem::new(line(mark.line()), "each line of the front matter is `key: value`")),
+            (
+                Event::StreamStart | Event::DocumentStart | Event::DocumentEnd | Event::MappingEnd,
+                _,
+            ) => {}
+            _ => {
+                return Err(Problem::new(
+                    line(mark.line()),
+                    "each line of the front matter is `key: value`",
+                ));
+            }
         }
     }
 }
@@ -80,8 +122,15 @@ fn count(field: Field<'_>, most: usize) -> Option<usize> {
 }
 
 fn dollars(text: &str) -> Result<Usd, &'static str> {
-    let amount = text.trim_start_matches('$').trim().parse().ok().and_then(Usd::from_dollars);
-    amount.filter(|usd| *usd > Usd::ZERO).ok_or("expected dollars above zero, with a point for cents: 20 or 7.50")
+    let amount = text
+        .trim_start_matches('$')
+        .trim()
+        .parse()
+        .ok()
+        .and_then(Usd::from_dollars);
+    amount
+        .filter(|usd| *usd > Usd::ZERO)
+        .ok_or("expected dollars above zero, with a point for cents: 20 or 7.50")
 }
 
 fn wait(text: &str) -> Result<Option<Duration>, &'static str> {
@@ -89,8 +138,13 @@ fn wait(text: &str) -> Result<Option<Duration>, &'static str> {
     if matches!(&*text, "off" | "false" | "no" | "never") {
         return Ok(None);
     }
-    let span = SpanParser::new().parse_span(if text == "0" { "0s" } else { &text }).ok();
-    let seconds = span.and_then(|span| span.total((Unit::Second, SpanRelativeTo::days_are_24_hours())).ok());
+    let span = SpanParser::new()
+        .parse_span(if text == "0" { "0s" } else { &text })
+        .ok();
+    let seconds = span.and_then(|span| {
+        span.total((Unit::Second, SpanRelativeTo::days_are_24_hours()))
+            .ok()
+    });
     let time = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     time.filter(|time| *time <= LONGEST_WAIT)
         .map(Some)
@@ -99,19 +153,40 @@ fn wait(text: &str) -> Result<Option<Duration>, &'static str> {
 
 /// The plan has no rounds yet, and its title may be empty.
 pub fn read(text: &str, place: Range<usize>) -> Result<Plan, Vec<Problem>> {
-    let (node, problems) = (document(text, place).map_err(|problem| vec![problem])?, Problems::default());
+    let (node, problems) = (
+        document(text, place).map_err(|problem| vec![problem])?,
+        Problems::default(),
+    );
     let plan = Field::root(&node, &problems).table(KEYS).and_then(|table| {
         table.get("schema").map(|schema| schema.word(&["plan-v1"]));
-        let id = table.required("id").and_then(|id| id.parsed(|id| id.to_lowercase().parse()));
+        let id = table
+            .required("id")
+            .and_then(|id| id.parsed(|id| id.to_lowercase().parse()));
         let job = table.required("job").and_then(Field::text);
-        let title = table.get("title").and_then(Field::any_text).map(|title| crate::text::one_line(title, 190));
-        let parallel = table.get("parallel").and_then(|field| count(field, MOST_PARALLEL));
-        let budget = table.get("budgetUsd").and_then(|field| field.parsed(dollars));
-        let auto_advance = table.get("autoAdvance").and_then(|field| field.parsed(wait));
-        let max_unacked = table.get("maxUnacked").and_then(|field| count(field, super::MOST_ITEMS));
-        let ways = [("branch", Deliver::Branch), ("pr-per-item", Deliver::PrPerItem)];
+        let title = table
+            .get("title")
+            .and_then(Field::any_text)
+            .map(|title| crate::text::one_line(title, 190));
+        let parallel = table
+            .get("parallel")
+            .and_then(|field| count(field, MOST_PARALLEL));
+        let budget = table
+            .get("budgetUsd")
+            .and_then(|field| field.parsed(dollars));
+        let auto_advance = table
+            .get("autoAdvance")
+            .and_then(|field| field.parsed(wait));
+        let max_unacked = table
+            .get("maxUnacked")
+            .and_then(|field| count(field, super::MOST_ITEMS));
+        let ways = [
+            ("branch", Deliver::Branch),
+            ("pr-per-item", Deliver::PrPerItem),
+        ];
         let deliver = table.get("deliver").and_then(|field| field.one_of(&ways));
-        let continues = table.get("onPartial").and_then(|field| field.one_of(&[("wait", false), ("continue", true)]));
+        let continues = table
+            .get("onPartial")
+            .and_then(|field| field.one_of(&[("wait", false), ("continue", true)]));
         Some(Plan {
             id: id?,
             title: title.unwrap_or_default(),

@@ -13,16 +13,25 @@ pub(super) fn pattern(pattern: &str) -> Regex {
 /// The bullets that word processors and phones make.
 static BULLET: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^([ \t]*)[•◦▪‣·●○■–—][ \t]+"));
 /// A box, however it is spaced. `[x](` starts a link.
-static BOX: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?m)^([ \t]*(?:[-*+]|\d{1,9}[.)]))[ \t]*\[[ \t]*([xX✓✔]?)[ \t]*\](?:[ \t]+|(\w))"));
+static BOX: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?m)^([ \t]*(?:[-*+]|\d{1,9}[.)]))[ \t]*\[[ \t]*([xX✓✔]?)[ \t]*\](?:[ \t]+|(\w))")
+});
 
 /// What people type for a list, as Markdown spells it.
 pub fn as_markdown(text: String) -> String {
     let tick = |found: &Captures<'_>| {
         let next = found.get(3).map_or("", |letter| letter.as_str());
-        format!("{} [{}] {next}", &found[1], if found[2].is_empty() { ' ' } else { 'x' })
+        format!(
+            "{} [{}] {next}",
+            &found[1],
+            if found[2].is_empty() { ' ' } else { 'x' }
+        )
     };
-    BOX.replace_all(&BULLET.replace_all(&text.replace('\r', "\n").replace('\u{a0}', " "), "$1- "), tick).into_owned()
+    BOX.replace_all(
+        &BULLET.replace_all(&text.replace('\r', "\n").replace('\u{a0}', " "), "$1- "),
+        tick,
+    )
+    .into_owned()
 }
 
 pub fn starts_an_item(line: &str) -> bool {
@@ -59,7 +68,9 @@ pub struct Line {
 pub fn read(text: &str, start: usize) -> Vec<Line> {
     let (mut lines, mut line, mut links) = (Vec::new(), None::<Line>, Vec::new());
     let (mut depth, mut quotes, mut form) = (0, 0, Form::Text);
-    for (event, span) in Parser::new_ext(&text[start..], Options::ENABLE_TASKLISTS).into_offset_iter() {
+    for (event, span) in
+        Parser::new_ext(&text[start..], Options::ENABLE_TASKLISTS).into_offset_iter()
+    {
         let piece = match &event {
             Event::Text(piece) => piece.to_string(),
             Event::Code(code) => format!("`{code}`"),
@@ -70,10 +81,15 @@ pub fn read(text: &str, start: usize) -> Vec<Line> {
                 String::new()
             }
             Event::End(TagEnd::Link | TagEnd::Image) => {
-                let is_new = |url: &String| line.as_ref().is_none_or(|line| !line.text.ends_with(url));
-                links.pop().filter(is_new).map_or(String::new(), |url| format!(" ({url})"))
+                let is_new =
+                    |url: &String| line.as_ref().is_none_or(|line| !line.text.ends_with(url));
+                links
+                    .pop()
+                    .filter(is_new)
+                    .map_or(String::new(), |url| format!(" ({url})"))
             }
-            Event::Start(Tag::Emphasis | Tag::Strong) | Event::End(TagEnd::Emphasis | TagEnd::Strong) => String::new(),
+            Event::Start(Tag::Emphasis | Tag::Strong)
+            | Event::End(TagEnd::Emphasis | TagEnd::Strong) => String::new(),
             block => {
                 lines.extend(line.take());
                 match block {
@@ -82,7 +98,9 @@ pub fn read(text: &str, start: usize) -> Vec<Line> {
                     Event::TaskListMarker(is_ticked) => form = Form::Box(*is_ticked),
                     Event::Start(Tag::BlockQuote(_)) => quotes += 1,
                     Event::End(TagEnd::BlockQuote(_)) => quotes -= 1,
-                    Event::Start(Tag::Heading { level, .. }) => form = Form::Heading(*level as usize),
+                    Event::Start(Tag::Heading { level, .. }) => {
+                        form = Form::Heading(*level as usize)
+                    }
                     Event::Start(Tag::CodeBlock(_)) => form = Form::Code,
                     Event::End(TagEnd::Heading(_) | TagEnd::CodeBlock) => form = Form::Text,
                     _ => {}
@@ -92,16 +110,31 @@ pub fn read(text: &str, start: usize) -> Vec<Line> {
         };
         let span = start + span.start..start + span.end;
         let line = line.get_or_insert_with(|| {
-            let form = Some(std::mem::take(&mut form)).filter(|_| quotes == 0).unwrap_or(Form::Quote);
-            Line { span: span.clone(), form, depth, ..Line::default() }
+            let form = Some(std::mem::take(&mut form))
+                .filter(|_| quotes == 0)
+                .unwrap_or(Form::Quote);
+            Line {
+                span: span.clone(),
+                form,
+                depth,
+                ..Line::default()
+            }
         });
         line.span.end = line.span.end.max(span.end);
         line.text += &piece;
-        line.code.extend(if let Event::Code(code) = event { Some(code.to_string()) } else { None });
+        line.code.extend(if let Event::Code(code) = event {
+            Some(code.to_string())
+        } else {
+            None
+        });
     }
     lines
 }
 
 pub fn longest_code_block(text: &str) -> Option<String> {
-    read(text, 0).into_iter().filter(|line| line.form == Form::Code).map(|line| line.text).max_by_key(String::len)
+    read(text, 0)
+        .into_iter()
+        .filter(|line| line.form == Form::Code)
+        .map(|line| line.text)
+        .max_by_key(String::len)
 }

@@ -95,11 +95,29 @@ impl Plan {
         read_text(bytes, lines::as_markdown, |text| {
             let (head, body) = front::find(text)?;
             match (front::read(text, head), items::read(text, body)) {
-                (Ok(plan), Ok(items::Body { title, notes, rounds })) => {
-                    let title = [plan.title, title, plan.id.to_string()].into_iter().find(|title| !title.is_empty());
-                    Ok(Self { title: title.unwrap_or_default(), notes, rounds, ..plan })
+                (
+                    Ok(plan),
+                    Ok(items::Body {
+                        title,
+                        notes,
+                        rounds,
+                    }),
+                ) => {
+                    let title = [plan.title, title, plan.id.to_string()]
+                        .into_iter()
+                        .find(|title| !title.is_empty());
+                    Ok(Self {
+                        title: title.unwrap_or_default(),
+                        notes,
+                        rounds,
+                        ..plan
+                    })
                 }
-                (head, body) => Err([head.err(), body.err()].into_iter().flatten().flatten().collect()),
+                (head, body) => Err([head.err(), body.err()]
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .collect()),
             }
         })
     }
@@ -108,10 +126,13 @@ impl Plan {
     pub fn rounds_in(answer: &str) -> Result<Vec<Round>, InvalidJob> {
         let read = |text: &str| {
             read_text(text.as_bytes(), lines::as_markdown, |text| {
-                items::read(text, front::find(text).map_or(0, |(_, body)| body)).map(|body| body.rounds)
+                items::read(text, front::find(text).map_or(0, |(_, body)| body))
+                    .map(|body| body.rounds)
             })
         };
-        read(answer).or_else(|invalid| lines::longest_code_block(answer).map_or(Err(invalid), |inner| read(&inner)))
+        read(answer).or_else(|invalid| {
+            lines::longest_code_block(answer).map_or(Err(invalid), |inner| read(&inner))
+        })
     }
 
     pub fn hash(&self) -> Digest {
@@ -126,12 +147,17 @@ impl Plan {
 impl Item {
     /// Changes when the work that it asks for does.
     pub fn hash(&self) -> Digest {
-        hash_of(&Self { is_ticked: false, ..self.clone() })
+        hash_of(&Self {
+            is_ticked: false,
+            ..self.clone()
+        })
     }
 
     /// All that a person wrote in it.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
-        [&*self.text, &self.notes].into_iter().chain(self.checks.iter().map(|check| &*check.cmd))
+        [&*self.text, &self.notes]
+            .into_iter()
+            .chain(self.checks.iter().map(|check| &*check.cmd))
     }
 }
 
@@ -139,5 +165,9 @@ impl Item {
 pub fn path_words(text: &str) -> impl Iterator<Item = &str> {
     let words = text.split(|c: char| c.is_whitespace() || "`'\"()<>,;|&=".contains(c));
     let bare = words.map(|word| word.split([':', '#']).next().unwrap_or_default());
-    bare.map(|word| word.trim_start_matches("./").trim_end_matches(['.', '!', '?'])).filter(|word| !word.is_empty())
+    bare.map(|word| {
+        word.trim_start_matches("./")
+            .trim_end_matches(['.', '!', '?'])
+    })
+    .filter(|word| !word.is_empty())
 }

@@ -105,6 +105,8 @@ impl Project {
     /// By default the job's for each item. A job whose cost cannot be read has none, as each run would use up a share.
     pub fn budget(&self) -> Option<Usd> {
         let Signed { plan, job, .. } = &self.signed;
-        plan.budget.or(job.is_metered().then(|| plan.items().fold(Usd::ZERO, |sum, _| sum + job.budget)))
+        plan.budget.or(job
+            .is_metered()
+            .then(|| plan.items().fold(Usd::ZERO, |sum, _| sum + job.budget)))
     }
 }

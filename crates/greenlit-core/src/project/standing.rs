@@ -66,7 +66,10 @@ crate::task::shown_as_stored!(ItemState, RoundStatus);
 
 impl RoundStatus {
     pub fn has_ended(self) -> bool {
-        matches!(self, Self::Complete | Self::PartiallyComplete | Self::Failed)
+        matches!(
+            self,
+            Self::Complete | Self::PartiallyComplete | Self::Failed
+        )
     }
 }
 
@@ -84,16 +87,21 @@ impl ItemStanding {
     pub fn stamp(&self) -> Option<String> {
         match (self.state, &self.task) {
             (ItemState::Waiting, _) => Some("waiting".into()),
-            (ItemState::Failed, Some(task)) => Some(format!("failed {} {}", task.id, task.history.len())),
+            (ItemState::Failed, Some(task)) => {
+                Some(format!("failed {} {}", task.id, task.history.len()))
+            }
             (ItemState::Regressed, Some(task)) => Some(format!("regressed {}", task.id)),
-            (ItemState::Skipped, Some(task)) if task.status == Status::Completed => Some(format!("done {}", task.id)),
+            (ItemState::Skipped, Some(task)) if task.status == Status::Completed => {
+                Some(format!("done {}", task.id))
+            }
             (state, Some(task)) if state.has_landed() => Some(format!("done {}", task.id)),
             _ => None,
         }
     }
 
     fn lacks(&self, mark: &Option<String>) -> bool {
-        self.stamp().is_some_and(|stamp| mark.as_ref() != Some(&stamp))
+        self.stamp()
+            .is_some_and(|stamp| mark.as_ref() != Some(&stamp))
     }
 }
 
@@ -113,7 +121,11 @@ impl RoundStanding {
     }
 
     pub fn is_unreported(&self) -> bool {
-        self.status.has_ended() && self.items.iter().any(|item| item.lacks(&item.mark.reported))
+        self.status.has_ended()
+            && self
+                .items
+                .iter()
+                .any(|item| item.lacks(&item.mark.reported))
     }
 
     pub fn is_unacked(&self) -> bool {
@@ -122,7 +134,9 @@ impl RoundStanding {
 
     /// The missing items that nobody has accepted as missing.
     pub fn unaccepted(&self) -> impl Iterator<Item = &ItemStanding> {
-        self.items.iter().filter(|item| item.state.is_missing() && item.lacks(&item.mark.accepted))
+        self.items
+            .iter()
+            .filter(|item| item.state.is_missing() && item.lacks(&item.mark.accepted))
     }
 }
 
@@ -151,23 +165,37 @@ pub struct Standing {
 }
 
 fn state_of(project: &Project, item: &Item, task: Option<&Task>) -> (ItemState, String) {
-    let skipped = project.marks.get(&item.id).and_then(|mark| mark.skipped.clone());
+    let skipped = project
+        .marks
+        .get(&item.id)
+        .and_then(|mark| mark.skipped.clone());
     let skipped = skipped.or(item.is_ticked.then(|| "It is ticked in the plan.".into()));
     let regressed = task.and_then(|task| project.regressed.get(&task.id));
     let state = match (task, skipped, regressed) {
-        (Some(task), _, None) if task.status == Status::Completed && task.landed.is_some() => ItemState::Merged,
+        (Some(task), _, None) if task.status == Status::Completed && task.landed.is_some() => {
+            ItemState::Merged
+        }
         (_, Some(why), _) => return (ItemState::Skipped, why),
         (None, ..) => ItemState::Pending,
         (_, _, Some(why)) => return (ItemState::Regressed, why.clone()),
         (Some(task), ..) => match task.status {
-            status if project.stop.is_some() && task.started.is_some() && !status.is_over() => ItemState::Halted,
+            status if project.stop.is_some() && task.started.is_some() && !status.is_over() => {
+                ItemState::Halted
+            }
             Status::Pending | Status::NeedsRevision => ItemState::Ready,
             Status::InProgress | Status::Verifying => ItemState::Running,
             Status::AwaitingPmReview if task.parent().is_some() => ItemState::Queued,
             Status::AwaitingOwner if task.pull.is_some() => ItemState::PrOpen,
-            Status::Completed => return (ItemState::Skipped, "It needed no change of its own.".into()),
+            Status::Completed => {
+                return (ItemState::Skipped, "It needed no change of its own.".into());
+            }
             Status::Cancelled => return (ItemState::Failed, "Its task was cancelled.".into()),
-            Status::Blocked => return (ItemState::Failed, task.block.iter().map(|block| &*block.reason).collect()),
+            Status::Blocked => {
+                return (
+                    ItemState::Failed,
+                    task.block.iter().map(|block| &*block.reason).collect(),
+                );
+            }
             _ => ItemState::InReview,
         },
     };
@@ -183,8 +211,10 @@ fn spread_waiting(rounds: &mut [RoundStanding]) {
         .map(|one| one.item.id.clone())
         .collect();
     while let Some(id) = missing.pop() {
-        let pending =
-            rounds.iter_mut().flat_map(|round| &mut round.items).filter(|one| one.state == ItemState::Pending);
+        let pending = rounds
+            .iter_mut()
+            .flat_map(|round| &mut round.items)
+            .filter(|one| one.state == ItemState::Pending);
         for one in pending.filter(|one| one.item.after.contains(&id)) {
             (one.state, one.why) = (ItemState::Waiting, format!("It depends on `{id}`."));
             missing.push(one.item.id.clone());
@@ -196,17 +226,32 @@ impl Standing {
     /// `tasks` are all of the project's, oldest first.
     pub fn of(mut project: Project, tasks: Vec<Task>) -> Self {
         let plan = &project.signed.plan;
-        let ended: HashMap<_, _> = tasks.iter().map(|task| (task.id.clone(), task.status.is_over())).collect();
+        let ended: HashMap<_, _> = tasks
+            .iter()
+            .map(|task| (task.id.clone(), task.status.is_over()))
+            .collect();
         let hashes: HashMap<_, _> = plan.items().map(|item| (&item.id, item.hash())).collect();
         let (mut root, mut stale, mut current) = (None, Vec::new(), BTreeMap::new());
         let is_there = |task: &&Task| {
-            task.landed.is_some() && !project.regressed.contains_key(&task.id) && !project.retired.contains(&task.id)
+            task.landed.is_some()
+                && !project.regressed.contains_key(&task.id)
+                && !project.retired.contains(&task.id)
         };
-        let with_work: Vec<_> = tasks.iter().filter(is_there).filter_map(|task| task.parent().cloned()).collect();
+        let with_work: Vec<_> = tasks
+            .iter()
+            .filter(is_there)
+            .filter_map(|task| task.parent().cloned())
+            .collect();
         for task in tasks {
-            let Some(part) = task.part.clone().filter(|part| !part.is_subtask) else { continue };
-            let is_orphan = task.parent().is_some_and(|root| ended.get(root) == Some(&true));
-            let is_wanted = |id| hashes.get(id) == part.hash.as_ref() && !(is_orphan && task.status.takes_work());
+            let Some(part) = task.part.clone().filter(|part| !part.is_subtask) else {
+                continue;
+            };
+            let is_orphan = task
+                .parent()
+                .is_some_and(|root| ended.get(root) == Some(&true));
+            let is_wanted = |id| {
+                hashes.get(id) == part.hash.as_ref() && !(is_orphan && task.status.takes_work())
+            };
             match &part.item {
                 _ if project.retired.contains(&task.id) => stale.push(task),
                 None => root = Some(task),
@@ -221,15 +266,35 @@ impl Standing {
             let standing = |item: &Item| {
                 let mut task = current.remove(&item.id);
                 let (state, why) = state_of(&project, item, task.as_ref());
-                stale.extend(task.take_if(|task| state == ItemState::Skipped && !task.status.is_over()));
+                stale.extend(
+                    task.take_if(|task| state == ItemState::Skipped && !task.status.is_over()),
+                );
                 let mark = project.marks.get(&item.id).cloned().unwrap_or_default();
-                ItemStanding { item: item.clone(), state, task, why, mark }
+                ItemStanding {
+                    item: item.clone(),
+                    state,
+                    task,
+                    why,
+                    mark,
+                }
             };
-            let (items, title) = (round.items.iter().map(standing).collect(), round.title.clone());
-            rounds.push(RoundStanding { number: at + 1, title, status: RoundStatus::Pending, items, is_passed: false });
+            let (items, title) = (
+                round.items.iter().map(standing).collect(),
+                round.title.clone(),
+            );
+            rounds.push(RoundStanding {
+                number: at + 1,
+                title,
+                status: RoundStatus::Pending,
+                items,
+                is_passed: false,
+            });
         }
         spread_waiting(&mut rounds);
-        let is_abandoned = project.is_abandoned || root.as_ref().is_some_and(|root| root.status == Status::Cancelled);
+        let is_abandoned = project.is_abandoned
+            || root
+                .as_ref()
+                .is_some_and(|root| root.status == Status::Cancelled);
         let (is_stopped, mut is_reached) = (project.stop.is_some() || is_abandoned, true);
         for round in &mut rounds {
             let any = |test: fn(ItemState) -> bool| round.items.iter().any(|item| test(item.state));
@@ -242,14 +307,24 @@ impl Standing {
                 (false, true) if any(ItemState::has_landed) => RoundStatus::PartiallyComplete,
                 (false, true) => RoundStatus::Failed,
             };
-            let is_excused = |item: &ItemStanding| plan.continues_on_partial && item.state != ItemState::Regressed;
+            let is_excused = |item: &ItemStanding| {
+                plan.continues_on_partial && item.state != ItemState::Regressed
+            };
             round.is_passed = round.status.has_ended() && round.unaccepted().all(is_excused);
             is_reached &= round.is_passed;
         }
         stale.retain(|task| !task.status.is_over());
         project.is_abandoned = is_abandoned;
-        let has_work = root.as_ref().is_some_and(|root| with_work.contains(&root.id));
-        Self { project, rounds, root, has_work, stale }
+        let has_work = root
+            .as_ref()
+            .is_some_and(|root| with_work.contains(&root.id));
+        Self {
+            project,
+            rounds,
+            root,
+            has_work,
+            stale,
+        }
     }
 
     pub fn items(&self) -> impl Iterator<Item = &ItemStanding> {
@@ -262,9 +337,15 @@ impl Standing {
 
     /// The items that the plan has come after this one: those of later rounds, and those that depend on it.
     pub fn successors(&self, id: &JobName) -> Vec<&ItemStanding> {
-        let mut rounds = self.rounds.iter().skip_while(|round| round.items.iter().all(|one| one.item.id != *id));
-        let (own, mut found, mut open) =
-            (rounds.next().map_or(&[][..], |round| &round.items), Vec::<&ItemStanding>::new(), vec![id]);
+        let mut rounds = self
+            .rounds
+            .iter()
+            .skip_while(|round| round.items.iter().all(|one| one.item.id != *id));
+        let (own, mut found, mut open) = (
+            rounds.next().map_or(&[][..], |round| &round.items),
+            Vec::<&ItemStanding>::new(),
+            vec![id],
+        );
         while let Some(id) = open.pop() {
             for one in own.iter().filter(|one| one.item.after.contains(id)) {
                 if found.iter().all(|known| known.item.id != one.item.id) {
@@ -273,7 +354,10 @@ impl Standing {
                 }
             }
         }
-        found.into_iter().chain(rounds.flat_map(|round| &round.items)).collect()
+        found
+            .into_iter()
+            .chain(rounds.flat_map(|round| &round.items))
+            .collect()
     }
 
     /// The first round that has work left, or that waits for a decision. `None` once all are passed.
@@ -290,7 +374,10 @@ impl Standing {
     /// `None` under `pr-per-item`.
     pub fn branch(&self) -> Option<String> {
         let first = || format!("greenlit/project/{}", self.project.id());
-        let branch = self.root.as_ref().map_or_else(first, |root| root.branch.clone());
+        let branch = self
+            .root
+            .as_ref()
+            .map_or_else(first, |root| root.branch.clone());
         (self.project.signed.plan.deliver == Deliver::Branch).then_some(branch)
     }
 
@@ -303,16 +390,23 @@ impl Standing {
         }
         let round = self.current()?;
         // A person started the first round, so the count of advances starts after it.
-        let before = self.rounds[..round.number - 1].iter().filter(|round| round.has_begun());
-        match (project.round_ended.filter(|_| before.clone().count() > 0), plan.auto_advance) {
+        let before = self.rounds[..round.number - 1]
+            .iter()
+            .filter(|round| round.has_begun());
+        match (
+            project.round_ended.filter(|_| before.clone().count() > 0),
+            plan.auto_advance,
+        ) {
             _ if round.status.has_ended() => Some(Hold::Partial),
             _ if round.has_begun() => None,
-            _ if before.skip(1).filter(|round| round.is_unacked()).count() >= plan.max_unacked => Some(Hold::Ack),
+            _ if before.skip(1).filter(|round| round.is_unacked()).count() >= plan.max_unacked => {
+                Some(Hold::Ack)
+            }
             (None, _) => None,
             (Some(_), None) => Some(Hold::Manual),
-            (Some(ended), Some(wait)) => {
-                Some(ended + wait).filter(|due| *due > now && !wait.is_zero()).map(Hold::Until)
-            }
+            (Some(ended), Some(wait)) => Some(ended + wait)
+                .filter(|due| *due > now && !wait.is_zero())
+                .map(Hold::Until),
         }
     }
 }

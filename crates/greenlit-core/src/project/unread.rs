@@ -17,21 +17,24 @@ const MOST_PROBLEMS: usize = 100;
 /// What can stand before a line's first word: space, bullets, numbers, tags and emphasis. A quote's `>` cannot.
 const LEAD: &str = r#"^(?:[^\w>`<"'\[]|_|\d+[.)]|\w[.)]\s|<[^>]*>)*"#;
 /// With any one mark in it but a digit, which makes a footnote. `(`, `[` or `:` after it makes a link.
-const BOX: &str = r"(?:\[(?:\s+|\s*[^\]\d\s]\s*)\\?\](?:\s+\S|[^\s(\[:])|\[\\?\]\s+\S|[☐☑☒□◻⬜]\s*\S)";
+const BOX: &str =
+    r"(?:\[(?:\s+|\s*[^\]\d\s]\s*)\\?\](?:\s+\S|[^\s(\[:])|\[\\?\]\s+\S|[☐☑☒□◻⬜]\s*\S)";
 const CHECK: &str = r"(?:checks?(?:\s*\d+)?|new[-_ ]?tests?)[*_`]*";
 
 static ITEM_LIKE: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("{LEAD}{BOX}")));
 static CHECK_LIKE: LazyLock<Regex> = LazyLock::new(|| {
     let named = format!(r"`?{CHECK}\s*[:：]");
-    let with_a_command =
-        format!(r"(?:{CHECK}(?:[\s=–—-]+|\s+with\s+)`[^`]+`|(?:verify|test)[*_]*:[*_\s]*`[^` ]+ [^`]+`)\.?\s*$");
+    let with_a_command = format!(
+        r"(?:{CHECK}(?:[\s=–—-]+|\s+with\s+)`[^`]+`|(?:verify|test)[*_]*:[*_\s]*`[^` ]+ [^`]+`)\.?\s*$"
+    );
     pattern(&format!(
         r"(?i){LEAD}(?:\[.?\][\s*_]*)?(?:{named}|{with_a_command}|(?-i:verify:\s*\S|test:\s*`[^`]+`\s*$))"
     ))
 });
 /// A sentence that happens to start with the word.
-static PROSE: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^[*_]*(?:Checks?|New tests?)[*_]*:[\p{L}\p{N}\s*,;'’()]*(?:[.!?](?:\s[^`]*)?)?$"));
+static PROSE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"^[*_]*(?:Checks?|New tests?)[*_]*:[\p{L}\p{N}\s*,;'’()]*(?:[.!?](?:\s[^`]*)?)?$")
+});
 static CHECK_IN_AN_ITEMS_LINE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(
         r"(?i)(?:[\](,;.|–—]|\s-)[\s*_]*{CHECK}\s*:[\s*_]*`[^`]+`[).\s]*$|\s{CHECK}:\s*`[^` ]+ [^`]+`[.\s]*$"
@@ -41,15 +44,17 @@ static CHECK_IN_AN_ITEMS_LINE: LazyLock<Regex> = LazyLock::new(|| {
 pub static ASIDE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\((check|new-tests|after):"));
 static CHECK_AFTER_A_SENTENCE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^[^>`]*[.;] (?:check|new-tests): *`[^`]+`[.\s]*$"));
-static ROUND_LIKE: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?i)^\s*(?:(?:#+|<h\d>)[^\w>`]*round\s*#?\d|\*\*round\s*#?\d[^*]*\*\*\s*$)"));
+static ROUND_LIKE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?i)^\s*(?:(?:#+|<h\d>)[^\w>`]*round\s*#?\d|\*\*round\s*#?\d[^*]*\*\*\s*$)")
+});
 static NOT_SHOWN: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?is)<!--.*?-->|<pre\b.*?</pre>"));
 
 const UNREAD_ITEM: &str = "this looks like an item, and would not be read as one; start the line with `- [ ] `, with \
     no indent, and with a blank line after any text or HTML above. If it is no item, quote it with `> `";
 const UNREAD_CHECK: &str = "this looks like a check, and would not be run; write it directly under its item, two \
     spaces in and with no box, as `- check: COMMAND`. If it is no check, quote it with `> `";
-const UNREAD_ASIDE: &str = "what is in these brackets would be read as words; write it under the item, two spaces in";
+const UNREAD_ASIDE: &str =
+    "what is in these brackets would be read as words; write it under the item, two spaces in";
 const UNREAD_ROUND: &str = "this looks like a round, and would not start one; write `## Round N` with no indent, and \
     with a blank line after any HTML above";
 
@@ -74,8 +79,15 @@ pub struct Readings<'a> {
 
 impl<'a> Readings<'a> {
     pub fn of(text: &'a str) -> Self {
-        let starts: Vec<usize> = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
-        Self { text, readings: vec![Reading::Other; starts.len()], starts }
+        let starts: Vec<usize> = [0]
+            .into_iter()
+            .chain(text.match_indices('\n').map(|(at, _)| at + 1))
+            .collect();
+        Self {
+            text,
+            readings: vec![Reading::Other; starts.len()],
+            starts,
+        }
     }
 
     fn line_at(&self, offset: usize) -> usize {
@@ -86,7 +98,11 @@ impl<'a> Readings<'a> {
         let first = self.line_at(span.start);
         let last = self.line_at(span.end.saturating_sub(1)).max(first);
         // A stray backtick makes one piece of an item and the lines under it.
-        let last = if reading == Reading::Item { first } else { last };
+        let last = if reading == Reading::Item {
+            first
+        } else {
+            last
+        };
         self.readings[first..=last].fill(reading);
     }
 
@@ -106,8 +122,13 @@ impl<'a> Readings<'a> {
                 Reading::Understood => None,
                 Reading::Item => {
                     items_indent = indent;
-                    let has_aside = line.split('`').step_by(2).any(|words| ASIDE.is_match(words));
-                    let has_check = CHECK_IN_AN_ITEMS_LINE.is_match(line).then_some(UNREAD_CHECK);
+                    let has_aside = line
+                        .split('`')
+                        .step_by(2)
+                        .any(|words| ASIDE.is_match(words));
+                    let has_check = CHECK_IN_AN_ITEMS_LINE
+                        .is_match(line)
+                        .then_some(UNREAD_CHECK);
                     has_check.or(has_aside.then_some(UNREAD_ASIDE))
                 }
                 _ if CHECK_LIKE.is_match(line) && !PROSE.is_match(line) => Some(UNREAD_CHECK),
@@ -129,7 +150,10 @@ impl<'a> Readings<'a> {
 fn without_examples(text: &str, body: usize) -> String {
     let mut shown = text.as_bytes().to_vec();
     let mut blank = |span: Range<usize>| {
-        shown[span].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
+        shown[span]
+            .iter_mut()
+            .filter(|byte| **byte != b'\n')
+            .for_each(|byte| *byte = b' ');
     };
     for (event, span) in Parser::new(&text[body..]).into_offset_iter() {
         let start = body + span.start;
@@ -139,7 +163,9 @@ fn without_examples(text: &str, body: usize) -> String {
                 blank(start..start + source.len());
             }
             Event::Start(Tag::HtmlBlock) | Event::InlineHtml(_) => {
-                NOT_SHOWN.find_iter(source).for_each(|found| blank(start + found.start()..start + found.end()));
+                NOT_SHOWN
+                    .find_iter(source)
+                    .for_each(|found| blank(start + found.start()..start + found.end()));
             }
             _ => {}
         }
@@ -152,5 +178,8 @@ fn is_closed(block: &str) -> bool {
     let mut lines = block.trim().lines().map(str::trim);
     let opening = lines.next().unwrap_or_default();
     let fence = &opening[..opening.len() - opening.trim_start_matches(['`', '~']).len()];
-    lines.next_back().is_some_and(|last| last.starts_with(fence)) && !lines.any(|line| line.starts_with(fence))
+    lines
+        .next_back()
+        .is_some_and(|last| last.starts_with(fence))
+        && !lines.any(|line| line.starts_with(fence))
 }

@@ -12,8 +12,13 @@ const SHORTEST_LINE: usize = 12;
 
 /// Any bytes as they are, in hex and in base64.
 pub fn of_bytes(value: &[u8]) -> Vec<Vec<u8>> {
-    let encoded = [hex::encode(value), hex::encode_upper(value)].into_iter().chain(in_base64(value));
-    encoded.map(String::into_bytes).chain([value.to_vec()]).collect()
+    let encoded = [hex::encode(value), hex::encode_upper(value)]
+        .into_iter()
+        .chain(in_base64(value));
+    encoded
+        .map(String::into_bytes)
+        .chain([value.to_vec()])
+        .collect()
 }
 
 /// A text with its marks escaped for an address, JSON or XML.
@@ -24,7 +29,10 @@ pub fn escaped(value: &str) -> Vec<String> {
         let lower = with_percents(value, left_alone, |byte| format!("%{byte:02x}"));
         all.extend([upper.replace("%20", "+"), upper, lower]);
     }
-    let xml = value.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    let xml = value
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;");
     all.extend([xml.replace('"', "&quot;"), xml]);
     all
 }
@@ -37,7 +45,10 @@ fn in_base64(value: &[u8]) -> Vec<String> {
     for before in 0..3 {
         let shifted = [&[0; 2][..before], value].concat();
         let own = (before * 8).div_ceil(6)..shifted.len() * 8 / 6;
-        all.extend([STANDARD_NO_PAD, URL_SAFE_NO_PAD].map(|base64| base64.encode(&shifted)[own.clone()].to_owned()));
+        all.extend(
+            [STANDARD_NO_PAD, URL_SAFE_NO_PAD]
+                .map(|base64| base64.encode(&shifted)[own.clone()].to_owned()),
+        );
     }
     for width in LINE_WIDTHS {
         let own = &whole.as_bytes()[..value.len() * 8 / 6];
@@ -54,16 +65,34 @@ fn in_json(value: &str) -> [String; 4] {
     let usual = &quoted[1..quoted.len() - 1];
     let with_escapes = |is_escaped: fn(char) -> bool| -> String {
         let spell = |letter: char| match is_escaped(letter) {
-            true => letter.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
+            true => letter
+                .encode_utf16(&mut [0; 2])
+                .iter()
+                .map(|unit| format!("\\u{unit:04x}"))
+                .collect(),
             false => letter.to_string(),
         };
         usual.chars().map(spell).collect()
     };
     let ascii = with_escapes(|letter| !letter.is_ascii());
-    [usual.to_owned(), ascii.replace('/', "\\/"), ascii, with_escapes(|letter| "<>&".contains(letter))]
+    [
+        usual.to_owned(),
+        ascii.replace('/', "\\/"),
+        ascii,
+        with_escapes(|letter| "<>&".contains(letter)),
+    ]
 }
 
 fn with_percents(value: &str, left_alone: &str, escape: fn(u8) -> String) -> String {
     let is_kept = |byte: u8| byte.is_ascii_alphanumeric() || left_alone.as_bytes().contains(&byte);
-    value.bytes().map(|byte| if is_kept(byte) { char::from(byte).to_string() } else { escape(byte) }).collect()
+    value
+        .bytes()
+        .map(|byte| {
+            if is_kept(byte) {
+                char::from(byte).to_string()
+            } else {
+                escape(byte)
+            }
+        })
+        .collect()
 }

@@ -17,7 +17,15 @@ pub(super) const SECRET_WORDS: [&str; 19] = [
 /// It counts only as a whole word.
 pub(super) const PASSWORD_IN_SHORT: &str = "pw";
 /// They start like one of the secret words, and are not.
-const LOOKALIKES: [&str; 7] = ["author", "authors", "keyboard", "keycloak", "keyword", "keywords", "tokenizer"];
+const LOOKALIKES: [&str; 7] = [
+    "author",
+    "authors",
+    "keyboard",
+    "keycloak",
+    "keyword",
+    "keywords",
+    "tokenizer",
+];
 /// `TOKEN_URL` and `PASSWORD_FILE` are about a secret, and hold none.
 #[rustfmt::skip]
 const SETTING_WORDS: [&str; 44] = [
@@ -39,23 +47,34 @@ pub(super) fn pattern(source: &str) -> Regex {
 /// The words of `DB_PASSWORD`, `apiKey` or `client-secret`, in lower case.
 pub(super) fn words_of(name: &str) -> Vec<String> {
     static WORD: LazyLock<Regex> = LazyLock::new(|| pattern("[A-Z]?[a-z]+|[A-Z]+[a-z]*"));
-    WORD.find_iter(name).map(|word| word.as_str().to_ascii_lowercase()).collect()
+    WORD.find_iter(name)
+        .map(|word| word.as_str().to_ascii_lowercase())
+        .collect()
 }
 
 /// Whether the word is one such as `token`, `tokens` or `apitoken`.
 pub(super) fn is_secret_word(word: &str) -> bool {
     let singular = word.strip_suffix('s').unwrap_or(word);
-    word == PASSWORD_IN_SHORT || SECRET_WORDS.iter().any(|secret| word.ends_with(secret) || singular.ends_with(secret))
+    word == PASSWORD_IN_SHORT
+        || SECRET_WORDS
+            .iter()
+            .any(|secret| word.ends_with(secret) || singular.ends_with(secret))
 }
 
 pub(super) fn is_named_secret(name: &str) -> bool {
     let words = words_of(name);
-    let Some(last) = words.last() else { return false };
-    let says_so = |word: &String| {
-        let is_telling = |secret: &&str| word.contains(secret) && (word == last || !SUBJECTS.contains(secret));
-        word == PASSWORD_IN_SHORT || (!LOOKALIKES.contains(&word.as_str()) && SECRET_WORDS.iter().any(is_telling))
+    let Some(last) = words.last() else {
+        return false;
     };
-    let counts = words.iter().any(|word| COUNTING_WORDS.contains(&word.as_str()));
+    let says_so = |word: &String| {
+        let is_telling =
+            |secret: &&str| word.contains(secret) && (word == last || !SUBJECTS.contains(secret));
+        word == PASSWORD_IN_SHORT
+            || (!LOOKALIKES.contains(&word.as_str()) && SECRET_WORDS.iter().any(is_telling))
+    };
+    let counts = words
+        .iter()
+        .any(|word| COUNTING_WORDS.contains(&word.as_str()));
     words.iter().any(says_so) && !counts && !SETTING_WORDS.contains(&last.as_str())
 }
 
@@ -70,15 +89,24 @@ pub(super) fn is_plain(value: &str) -> bool {
         ]
     });
     static FLAGS_OR_CRON: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r"^(?:(?:--[a-z-]{1,40}(?:=[0-9]{1,5})? ?)+|(?:[0-9*/,?-]+ ){1,5}\*(?: [0-9A-Z*/,?-]{1,15}){0,4})$")
+        pattern(
+            r"^(?:(?:--[a-z-]{1,40}(?:=[0-9]{1,5})? ?)+|(?:[0-9*/,?-]+ ){1,5}\*(?: [0-9A-Z*/,?-]{1,15}){0,4})$",
+        )
     });
     let has_plain_parts = |form: &Regex| {
-        form.captures(value).is_some_and(|found| found.iter().skip(1).flatten().all(|part| is_words(part.as_str())))
+        form.captures(value).is_some_and(|found| {
+            found
+                .iter()
+                .skip(1)
+                .flatten()
+                .all(|part| is_words(part.as_str()))
+        })
     };
     is_words(value)
         || FLAGS_OR_CRON.is_match(value)
         || FORMS.iter().any(has_plain_parts)
-        || serde_json::from_str::<Vec<String>>(value).is_ok_and(|list| list.iter().all(|entry| is_words(entry)))
+        || serde_json::from_str::<Vec<String>>(value)
+            .is_ok_and(|list| list.iter().all(|entry| is_words(entry)))
 }
 
 fn is_words(value: &str) -> bool {
@@ -98,10 +126,20 @@ fn is_words(value: &str) -> bool {
     let is_few = |part: &str| {
         let words: Vec<&str> = part.split(['-', '_', ' ']).collect();
         let is_a_size = |word: &str| !value.contains("://") && SIZE.is_match(word);
-        words.iter().all(|word| WORD.is_match(word) || is_a_size(word))
-            && words.iter().filter(|word| !word.starts_with(|first: char| first.is_ascii_digit())).count() <= MOST_WORDS
+        words
+            .iter()
+            .all(|word| WORD.is_match(word) || is_a_size(word))
+            && words
+                .iter()
+                .filter(|word| !word.starts_with(|first: char| first.is_ascii_digit()))
+                .count()
+                <= MOST_WORDS
     };
-    PLACE.is_match(value) || SCHEME_OR_PORT.replace_all(value, "/").split(['/', '.', ',', '@']).all(is_few)
+    PLACE.is_match(value)
+        || SCHEME_OR_PORT
+            .replace_all(value, "/")
+            .split(['/', '.', ',', '@'])
+            .all(is_few)
 }
 
 /// What to keep out of records for a variable: nothing for a plain setting, or else its value and the passwords in it.
@@ -118,12 +156,18 @@ pub fn in_variable(name: &str, value: &str) -> Vec<String> {
 pub(super) fn with_its_parts(value: &str) -> Vec<String> {
     let mut parts = vec![value.to_owned()];
     parts.extend(passwords_in(value));
-    let credential = ["Bearer ", "Basic ", "Token "].iter().find_map(|scheme| value.strip_prefix(scheme));
+    let credential = ["Bearer ", "Basic ", "Token "]
+        .iter()
+        .find_map(|scheme| value.strip_prefix(scheme));
     parts.extend(credential.map(str::to_owned));
     if let Some(decoded) = from_base64(credential.unwrap_or(value)) {
         parts.extend(passwords_in(&decoded));
         // Docker and npm keep `user:password` this way.
-        parts.extend(decoded.split_once(':').map(|(_, password)| password.to_owned()));
+        parts.extend(
+            decoded
+                .split_once(':')
+                .map(|(_, password)| password.to_owned()),
+        );
         parts.push(decoded);
     }
     parts
@@ -132,7 +176,9 @@ pub(super) fn with_its_parts(value: &str) -> Vec<String> {
 fn from_base64(value: &str) -> Option<String> {
     let decoded = String::from_utf8(STANDARD.decode(value).ok()?).ok()?;
     let line = decoded.trim_end();
-    line.bytes().all(|byte| byte.is_ascii_graphic()).then(|| line.to_owned())
+    line.bytes()
+        .all(|byte| byte.is_ascii_graphic())
+        .then(|| line.to_owned())
 }
 
 /// The passwords of the connection strings in a text, as they are written and as a driver reads them.
@@ -145,7 +191,9 @@ pub(super) fn passwords_in(text: &str) -> Vec<String> {
             // A token in the place of the user.
             pattern(r"://([A-Za-z0-9_-]{20,})@"),
             // Go's MySQL driver, and Oracle's.
-            pattern(r#"[A-Za-z0-9_]:([^ \t\r\n"']+)@(?:tcp|unix)\(|:thin:[A-Za-z0-9_]+/([^ \t\r\n"']+)@"#),
+            pattern(
+                r#"[A-Za-z0-9_]:([^ \t\r\n"']+)@(?:tcp|unix)\(|:thin:[A-Za-z0-9_]+/([^ \t\r\n"']+)@"#,
+            ),
             // A query, ODBC and ADO.NET, and libpq.
             pattern(&format!(
                 r#"(?:[?&;] ?[A-Za-z_]*|(?:host|user|dbname|port)=[^ \r\n]+ +){name}=(?:\{{([^}}\r\n]+)\}}|'([^'\r\n]+)'|([^ \t\r\n&;"'<]+))"#
@@ -154,7 +202,11 @@ pub(super) fn passwords_in(text: &str) -> Vec<String> {
     });
     let matches = PLACES.iter().flat_map(|place| place.captures_iter(text));
     let written = matches.filter_map(|found| Some(found.iter().skip(1).flatten().next()?.as_str()));
-    let read = |password: &str| percent_decode_str(password).decode_utf8_lossy().into_owned();
+    let read = |password: &str| {
+        percent_decode_str(password)
+            .decode_utf8_lossy()
+            .into_owned()
+    };
     written
         .filter(|password| !is_placeholder(password))
         .flat_map(|password| [password.into(), read(password)])
@@ -163,8 +215,9 @@ pub(super) fn passwords_in(text: &str) -> Vec<String> {
 
 /// Whether the value only stands for one that is kept elsewhere.
 pub(super) fn is_placeholder(value: &str) -> bool {
-    static PLACEHOLDER: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"[$#]\{|\{\{|<%|^\$[A-Z_]+$|^%[(A-Za-z_].*[%s]$|^<.*>$|^\{[A-Za-z_]*\}$|^[*x.]+$"));
+    static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"[$#]\{|\{\{|<%|^\$[A-Z_]+$|^%[(A-Za-z_].*[%s]$|^<.*>$|^\{[A-Za-z_]*\}$|^[*x.]+$")
+    });
     PLACEHOLDER.is_match(value)
 }
 
@@ -199,13 +252,26 @@ mod tests {
             r#"["http://localhost:3000"]"#,
             "sentence-transformers/all-MiniLM-L6-v2",
         ] {
-            for name in
-                ["SOME", "AUTHOR", "TOKEN_URL", "KEYCLOAK_REALM", "AUTH_REALM", "MAX_TOKENS", "TOKEN_EXPIRES_IN"]
-            {
+            for name in [
+                "SOME",
+                "AUTHOR",
+                "TOKEN_URL",
+                "KEYCLOAK_REALM",
+                "AUTH_REALM",
+                "MAX_TOKENS",
+                "TOKEN_EXPIRES_IN",
+            ] {
                 assert_eq!(in_variable(name, value), [""; 0], "{name}");
             }
-            for name in ["SOME_TOKEN", "DB_PWD", "DB_PW", "BASIC_AUTH", "PGPASSWORD", "clientSecret", "SECRET_KEY_BASE"]
-            {
+            for name in [
+                "SOME_TOKEN",
+                "DB_PWD",
+                "DB_PW",
+                "BASIC_AUTH",
+                "PGPASSWORD",
+                "clientSecret",
+                "SECRET_KEY_BASE",
+            ] {
                 assert_eq!(in_variable(name, value), [value], "{name}");
             }
         }
@@ -241,7 +307,10 @@ mod tests {
             "app:Tr0ub@dor@tcp(db:3306)/app",
             "Basic YXBwOlRyMHViQGRvcg==",
         ] {
-            assert!(in_variable("SOME", value).contains(&"Tr0ub@dor".into()), "{value}");
+            assert!(
+                in_variable("SOME", value).contains(&"Tr0ub@dor".into()),
+                "{value}"
+            );
         }
     }
 }

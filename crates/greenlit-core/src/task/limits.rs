@@ -50,12 +50,17 @@ impl Limits {
     /// Whatever the limits say, the job is never the wider for it.
     pub fn apply(&self, job: &mut Job) {
         for scope in &self.scopes {
-            job.write_scope = Globs::new(scope).unwrap_or_default().within(&job.write_scope);
+            job.write_scope = Globs::new(scope)
+                .unwrap_or_default()
+                .within(&job.write_scope);
         }
-        job.tools.retain(|verb| self.tools.as_ref().is_none_or(|tools| tools.contains(verb)));
+        job.tools
+            .retain(|verb| self.tools.as_ref().is_none_or(|tools| tools.contains(verb)));
         job.budget = job.budget.min(self.money.unwrap_or(job.budget));
         job.max_attempts = job.max_attempts.min(self.attempts.unwrap_or(u32::MAX));
-        job.max_wall = job.max_wall.min(self.wall_ms.map_or(Duration::MAX, Duration::from_millis));
+        job.max_wall = job
+            .max_wall
+            .min(self.wall_ms.map_or(Duration::MAX, Duration::from_millis));
     }
 
     /// The error names each glob that reaches outside the scope of `above`.
@@ -65,7 +70,8 @@ impl Limits {
             .filter(|glob| !above.write_scope.contains(glob))
             .map(|glob| format!("the scope `{glob}`"))
             .collect();
-        self.scopes.extend((!scope.is_empty()).then(|| scope.to_vec()));
+        self.scopes
+            .extend((!scope.is_empty()).then(|| scope.to_vec()));
         if wider.is_empty() { Ok(()) } else { Err(wider) }
     }
 
@@ -73,23 +79,44 @@ impl Limits {
     pub fn narrow_to(&mut self, above: &Job, job: &Job) -> Result<(), Vec<String>> {
         let (old, new) = (above.document(), job.document());
         let stages = |job: &serde_json::Value| job["close"].as_array().cloned().unwrap_or_default();
-        let keys: BTreeSet<&String> =
-            [old, new].into_iter().filter_map(|job| job.as_object()).flat_map(|job| job.keys()).collect();
-        let changed =
-            keys.into_iter().map(String::as_str).filter(|key| !FREE_KEYS.contains(key) && old[key] != new[key]);
+        let keys: BTreeSet<&String> = [old, new]
+            .into_iter()
+            .filter_map(|job| job.as_object())
+            .flat_map(|job| job.keys())
+            .collect();
+        let changed = keys
+            .into_iter()
+            .map(String::as_str)
+            .filter(|key| !FREE_KEYS.contains(key) && old[key] != new[key]);
         let raised = [
             ("tools", !job.tools.is_subset(&above.tools)),
             ("budgetUsd", job.budget > above.budget),
             ("maxAttempts", job.max_attempts > above.max_attempts),
             ("maxWallMs", job.max_wall > above.max_wall),
-            ("close", !stages(old).iter().all(|stage| stages(new).contains(stage))),
+            (
+                "close",
+                !stages(old).iter().all(|stage| stages(new).contains(stage)),
+            ),
         ];
-        let raised = raised.into_iter().filter(|(_, is_wider)| *is_wider).map(|(key, _)| key);
-        let mut wider: Vec<String> = changed.chain(raised).map(|key| format!("`{key}`")).collect();
+        let raised = raised
+            .into_iter()
+            .filter(|(_, is_wider)| *is_wider)
+            .map(|(key, _)| key);
+        let mut wider: Vec<String> = changed
+            .chain(raised)
+            .map(|key| format!("`{key}`"))
+            .collect();
         self.scopes.push(above.write_scope.written().to_vec());
-        wider.extend(self.narrow_scope(above, job.write_scope.written()).err().unwrap_or_default());
+        wider.extend(
+            self.narrow_scope(above, job.write_scope.written())
+                .err()
+                .unwrap_or_default(),
+        );
         (self.tools, self.money) = (Some(job.tools.clone()), Some(job.budget));
-        (self.attempts, self.wall_ms) = (Some(job.max_attempts), Some(job.max_wall.as_millis() as u64));
+        (self.attempts, self.wall_ms) = (
+            Some(job.max_attempts),
+            Some(job.max_wall.as_millis() as u64),
+        );
         if wider.is_empty() { Ok(()) } else { Err(wider) }
     }
 }

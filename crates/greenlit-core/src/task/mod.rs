@@ -20,7 +20,9 @@ use crate::ids::{Digest, JobName, ObjectId, RunId, TaskId};
 use crate::money::Usd;
 use crate::record::{Backend, Judgement};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "TaskStatus")]
 pub enum Status {
@@ -78,7 +80,13 @@ pub enum Role {
 
 impl Role {
     /// Those that a token can have.
-    pub const CREW: [Self; 5] = [Self::Dev, Self::Qa, Self::Documenter, Self::Reviewer, Self::Pm];
+    pub const CREW: [Self; 5] = [
+        Self::Dev,
+        Self::Qa,
+        Self::Documenter,
+        Self::Reviewer,
+        Self::Pm,
+    ];
 }
 
 macro_rules! shown_as_stored {
@@ -323,26 +331,46 @@ impl Task {
 
     /// The item of a project that this task stands for.
     pub fn item(&self) -> Option<&JobName> {
-        self.part.as_ref().filter(|part| !part.is_subtask)?.item.as_ref()
+        self.part
+            .as_ref()
+            .filter(|part| !part.is_subtask)?
+            .item
+            .as_ref()
     }
 
     pub fn is_held_by(&self, caller: &Caller) -> bool {
-        self.status.is_held() && self.claim.as_ref().is_some_and(|claim| claim.by.name == caller.name)
+        self.status.is_held()
+            && self
+                .claim
+                .as_ref()
+                .is_some_and(|claim| claim.by.name == caller.name)
     }
 
     pub fn green(&self) -> Option<&Judged> {
-        self.judged.as_ref().filter(|judged| judged.judgement.is_green())
+        self.judged
+            .as_ref()
+            .filter(|judged| judged.judgement.is_green())
     }
 
     /// The state of the task when nobody holds it and it is not in review.
     pub fn unclaimed(&self) -> Status {
-        if self.revisions > 0 || self.pull.is_some() { Status::NeedsRevision } else { Status::Pending }
+        if self.revisions > 0 || self.pull.is_some() {
+            Status::NeedsRevision
+        } else {
+            Status::Pending
+        }
     }
 
     /// The only way in which a task's state changes.
     pub fn go(&mut self, to: Status, by: &str, cause: impl ToString, at: Timestamp) {
         let from = std::mem::replace(&mut self.status, to);
-        self.history.push(Change { at, by: by.to_owned(), cause: cause.to_string(), from, to });
+        self.history.push(Change {
+            at,
+            by: by.to_owned(),
+            cause: cause.to_string(),
+            from,
+            to,
+        });
         if to != Status::Blocked {
             self.block = None;
             self.claim = self.claim.take().filter(|_| to.is_held());

@@ -61,12 +61,20 @@ pub struct Refusal {
 
 impl Refusal {
     pub fn new(code: Code, message: impl Into<String>, remediate: impl Into<String>) -> Self {
-        Self { code, message: message.into(), remediate: remediate.into(), missing: Vec::new() }
+        Self {
+            code,
+            message: message.into(),
+            remediate: remediate.into(),
+            missing: Vec::new(),
+        }
     }
 
     #[must_use]
     pub fn lacking(self, missing: impl IntoIterator<Item = impl ToString>) -> Self {
-        Self { missing: missing.into_iter().map(|item| item.to_string()).collect(), ..self }
+        Self {
+            missing: missing.into_iter().map(|item| item.to_string()).collect(),
+            ..self
+        }
     }
 
     /// One refusal that says all of these, under the first one's code.
@@ -86,16 +94,36 @@ impl Verb {
         if self.is_for(caller.role) {
             return Ok(());
         }
-        let message = format!("`{self}` is for: {}; and your role is {}", self.callers(), caller.role);
-        Err(Refusal::new(Code::WrongRole, message, "leave it to someone in that role").lacking(["role"]))
+        let message = format!(
+            "`{self}` is for: {}; and your role is {}",
+            self.callers(),
+            caller.role
+        );
+        Err(
+            Refusal::new(Code::WrongRole, message, "leave it to someone in that role")
+                .lacking(["role"]),
+        )
     }
 
     /// `authors` wrote the task or its subtasks.
-    pub fn check(self, task: &Task, caller: &Caller, authors: &BTreeSet<String>) -> Result<(), Refusal> {
+    pub fn check(
+        self,
+        task: &Task,
+        caller: &Caller,
+        authors: &BTreeSet<String>,
+    ) -> Result<(), Refusal> {
         self.check_role(caller)?;
         let (id, status) = (&task.id, task.status);
-        let moves = self.row().moves.iter().filter(|one| one.who.iter().any(|who| who.admits(caller.role)));
-        let from: Vec<String> = moves.clone().flat_map(|one| one.from).map(ToString::to_string).collect();
+        let moves = self
+            .row()
+            .moves
+            .iter()
+            .filter(|one| one.who.iter().any(|who| who.admits(caller.role)));
+        let from: Vec<String> = moves
+            .clone()
+            .flat_map(|one| one.from)
+            .map(ToString::to_string)
+            .collect();
         let mut refusal = match &task.claim {
             Some(claim) if self == Self::Claim && status.is_held() => Refusal::new(
                 Code::WrongState,
@@ -104,19 +132,28 @@ impl Verb {
             ),
             _ => Refusal::new(
                 Code::WrongState,
-                format!("task {id} is {status}, and `{self}` needs it {}", from.join(" or ")),
+                format!(
+                    "task {id} is {status}, and `{self}` needs it {}",
+                    from.join(" or ")
+                ),
                 "use a verb from `next`",
             ),
         }
         .lacking(from.first());
-        for who in
-            moves.filter(|one| one.from.contains(&status)).flat_map(|one| one.who).filter(|who| who.admits(caller.role))
+        for who in moves
+            .filter(|one| one.from.contains(&status))
+            .flat_map(|one| one.who)
+            .filter(|who| who.admits(caller.role))
         {
             refusal = match who {
                 Who::Holder | Who::HolderAs(_) if !task.is_held_by(caller) => {
                     let holder = task.claim.as_ref().map_or("nobody", |claim| &claim.by.name);
-                    Refusal::new(Code::NotHolder, format!("task {id} is held by {holder}"), "claim it, once it is free")
-                        .lacking(["claim"])
+                    Refusal::new(
+                        Code::NotHolder,
+                        format!("task {id} is held by {holder}"),
+                        "claim it, once it is free",
+                    )
+                    .lacking(["claim"])
                 }
                 Who::NotAuthor(role) if authors.contains(&caller.name) => Refusal::new(
                     Code::IsAuthor,

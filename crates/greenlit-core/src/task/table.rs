@@ -4,8 +4,8 @@ use std::fmt;
 
 use super::Role::{Dev, Documenter, Owner, Pm, Qa, Reviewer};
 use super::Status::{
-    AwaitingDocumentation, AwaitingOwner, AwaitingPmReview, AwaitingPrReview, AwaitingQa, Blocked, Cancelled,
-    Completed, InProgress, NeedsRevision, Pending, Verifying,
+    AwaitingDocumentation, AwaitingOwner, AwaitingPmReview, AwaitingPrReview, AwaitingQa, Blocked,
+    Cancelled, Completed, InProgress, NeedsRevision, Pending, Verifying,
 };
 use super::{Role, Status};
 
@@ -76,11 +76,21 @@ pub struct Row {
 }
 
 const fn may(name: &'static str, shape: Shape, about: &'static str) -> Param {
-    Param { name, shape, is_required: false, about }
+    Param {
+        name,
+        shape,
+        is_required: false,
+        about,
+    }
 }
 
 const fn must(name: &'static str, shape: Shape, about: &'static str) -> Param {
-    Param { name, shape, is_required: true, about }
+    Param {
+        name,
+        shape,
+        is_required: true,
+        about,
+    }
 }
 
 const fn go(who: &'static [Who], from: &'static [Status], to: &'static [Status]) -> Move {
@@ -100,20 +110,44 @@ const OPEN: &[Status] = &[
     NeedsRevision, Blocked,
 ];
 
-const FINDINGS: Param = must("message", Shape::Text, "What is wrong. The next run is given this");
+const FINDINGS: Param = must(
+    "message",
+    Shape::Text,
+    "What is wrong. The next run is given this",
+);
 const REASON: Param = must("message", Shape::Text, "Why");
 const REMARK: Param = may("message", Shape::Text, "A remark for the pull request");
-const FORCE: Param = may("force", Shape::Flag, "Replace the branch's pushed history. Only the owner may");
+const FORCE: Param = may(
+    "force",
+    Shape::Flag,
+    "Replace the branch's pushed history. Only the owner may",
+);
 
 /// Of `delegate`, and of a new root.
 pub const NEW_TASK: &[Param] = &[
     must("title", Shape::Text, "One line"),
-    may("goal", Shape::Text, "What to do, where the title does not say it all"),
+    may(
+        "goal",
+        Shape::Text,
+        "What to do, where the title does not say it all",
+    ),
     may("criteria", Shape::List, "An acceptance criterion"),
     may("after", Shape::List, "A sibling that must be merged first"),
-    may("job", Shape::Text, "A job file. A subtask's may only narrow its parent's"),
-    may("scope", Shape::List, "A glob of the paths that may change, within those of the job"),
-    may("budget", Shape::Dollars, "The most that all runs of the task and its subtasks may spend, in US dollars"),
+    may(
+        "job",
+        Shape::Text,
+        "A job file. A subtask's may only narrow its parent's",
+    ),
+    may(
+        "scope",
+        Shape::List,
+        "A glob of the paths that may change, within those of the job",
+    ),
+    may(
+        "budget",
+        Shape::Dollars,
+        "The most that all runs of the task and its subtasks may spend, in US dollars",
+    ),
 ];
 
 #[rustfmt::skip]
@@ -249,7 +283,9 @@ impl Who {
         match self {
             Self::Anyone => true,
             Self::Holder => matches!(role, Dev | Pm | Owner),
-            Self::Any(needed) | Self::HolderAs(needed) | Self::NotAuthor(needed) => role == needed || role == Owner,
+            Self::Any(needed) | Self::HolderAs(needed) | Self::NotAuthor(needed) => {
+                role == needed || role == Owner
+            }
         }
     }
 }
@@ -260,16 +296,29 @@ impl Verb {
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        TABLE.iter().find(|row| row.name == name).map(|row| row.verb)
+        TABLE
+            .iter()
+            .find(|row| row.name == name)
+            .map(|row| row.verb)
     }
 
     pub fn is_for(self, role: Role) -> bool {
-        self.row().moves.iter().flat_map(|one| one.who).any(|who| who.admits(role))
+        self.row()
+            .moves
+            .iter()
+            .flat_map(|one| one.who)
+            .any(|who| who.admits(role))
     }
 
     /// As "holder, pm".
     pub fn callers(self) -> String {
-        let mut all: Vec<String> = self.row().moves.iter().flat_map(|one| one.who).map(Who::to_string).collect();
+        let mut all: Vec<String> = self
+            .row()
+            .moves
+            .iter()
+            .flat_map(|one| one.who)
+            .map(Who::to_string)
+            .collect();
         all.dedup();
         all.join(", ")
     }
@@ -299,6 +348,8 @@ mod tests {
 
     #[test]
     fn each_verb_finds_its_own_row() {
-        TABLE.iter().for_each(|row| assert_eq!(row.verb.row().name, row.name));
+        TABLE
+            .iter()
+            .for_each(|row| assert_eq!(row.verb.row().name, row.name));
     }
 }

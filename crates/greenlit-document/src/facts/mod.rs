@@ -48,7 +48,11 @@ pub fn new_facts(originals: &[&str], text: &str) -> Vec<Fact> {
         let words = names::words(&scan.rest);
         loose.add(&words, &scan.mentions);
         known.extend(words);
-        known.extend(scan.mentions.drain(..).flat_map(|mention| mention.readings.into_iter().chain(mention.implies)));
+        known.extend(
+            scan.mentions
+                .drain(..)
+                .flat_map(|mention| mention.readings.into_iter().chain(mention.implies)),
+        );
     }
     known.extend(loose.measures());
     let in_lower_case = names::lower_case_words(text);
@@ -59,13 +63,26 @@ pub fn new_facts(originals: &[&str], text: &str) -> Vec<Fact> {
         let Scan { rest, mut mentions } = Scan::new(line);
         mentions.extend(names::unknown(&rest, &known, &in_lower_case));
         mentions.sort_by_key(|mention| mention.span.start);
-        for Mention { kind, span, readings, .. } in mentions {
+        for Mention {
+            kind,
+            span,
+            readings,
+            ..
+        } in mentions
+        {
             if !readings.iter().any(|reading| known.contains(reading))
-                && readings.into_iter().next().is_some_and(|reading| reported.insert(reading))
+                && readings
+                    .into_iter()
+                    .next()
+                    .is_some_and(|reading| reported.insert(reading))
             {
                 let rate = units::period(&line[span.end..]).filter(|_| kind == FactKind::Number);
                 let end = span.end + rate.map_or(0, |(_, length)| length);
-                facts.push(Fact { kind, text: line[span.start..end].replace(['*', '`'], ""), line: number });
+                facts.push(Fact {
+                    kind,
+                    text: line[span.start..end].replace(['*', '`'], ""),
+                    line: number,
+                });
             }
         }
     }
@@ -98,9 +115,17 @@ impl Scan {
             let item = format!(r"^[\s>#*_+•-]*(?:\[[ xX]\]|\(?{label}[.)]|[0-9]{{3}}\.)[*_]*\s");
             pattern(&format!(r"{item}|^#+ [0-9]+(?:\.[0-9]+)+ |\[\^[0-9]+\]"))
         });
-        static MARKUP: LazyLock<Regex> = LazyLock::new(|| pattern(r"[*_`~\u{A0}\u{202F}]|&#?[a-z0-9]{2,6};"));
-        let blank = |regex: &Regex, text: &str| regex.replace_all(text, |c: &Captures| " ".repeat(c[0].len())).into();
-        let mut scan = Scan { rest: blank(&NUMBERING, line), mentions: Vec::new() };
+        static MARKUP: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r"[*_`~\u{A0}\u{202F}]|&#?[a-z0-9]{2,6};"));
+        let blank = |regex: &Regex, text: &str| {
+            regex
+                .replace_all(text, |c: &Captures| " ".repeat(c[0].len()))
+                .into()
+        };
+        let mut scan = Scan {
+            rest: blank(&NUMBERING, line),
+            mentions: Vec::new(),
+        };
         names::take_addresses(&mut scan);
         scan.rest = blank(&MARKUP, &scan.rest);
         dates::take(&mut scan);
@@ -113,9 +138,13 @@ impl Scan {
     where
         M: IntoIterator<Item = Mention>,
     {
-        let found: Vec<Mention> = regex.captures_iter(&self.rest).flat_map(|found| read(&found, &self.rest)).collect();
+        let found: Vec<Mention> = regex
+            .captures_iter(&self.rest)
+            .flat_map(|found| read(&found, &self.rest))
+            .collect();
         for mention in &found {
-            self.rest.replace_range(mention.span.clone(), &TAKEN.repeat(mention.span.len()));
+            self.rest
+                .replace_range(mention.span.clone(), &TAKEN.repeat(mention.span.len()));
         }
         self.mentions.extend(found);
     }

@@ -9,35 +9,62 @@ use super::{FactKind, Mention, Scan, TAKEN, numbers, openers, pattern};
 use crate::LINE_BREAK;
 
 /// Ordinary words, which make a claim when they lead a title such as "Senior Engineer".
-const RANKS: [&str; 7] = ["senior", "principal", "staff", "chief", "lead", "vice", "certified"];
+const RANKS: [&str; 7] = [
+    "senior",
+    "principal",
+    "staff",
+    "chief",
+    "lead",
+    "vice",
+    "certified",
+];
 const MAX_HEADING_WORDS: usize = 8;
 
-static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"\p{L}[\p{L}\p{M}\p{N}]*(?:\.[\p{L}\p{N}]+)*(?:\+\+|#)?"));
+static WORD: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\p{L}[\p{L}\p{M}\p{N}]*(?:\.[\p{L}\p{N}]+)*(?:\+\+|#)?"));
 
 pub fn take_addresses(scan: &mut Scan) {
     static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
         let path = r#"[^\s<>()\[\]"|↵]*[^\s<>()\[\]"|↵.,;:!?*_`']"#;
         let email = r"[\p{L}0-9][\p{L}0-9._%+-]*@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+";
         let site = r"(?:[A-Za-z0-9-]+\.)+(?:com|org|net|edu|gov|io|dev|ai|app|co|me|info|uk|de|eu)(?:\.[a-z]{2})?\b";
-        pattern(&format!(r"(?i:https?://|\bwww\.){path}|{email}|{site}(?:/{path})?"))
+        pattern(&format!(
+            r"(?i:https?://|\bwww\.){path}|{email}|{site}(?:/{path})?"
+        ))
     });
     scan.take(&ADDRESS, |found, _| {
         let lower = found[0].to_lowercase();
         let address = lower.split_once("://").map_or(&*lower, |(_, rest)| rest);
         let address = address.trim_start_matches("www.").trim_end_matches('/');
-        let host = address.split('/').next().and_then(|host| host.rsplit('@').next());
-        let implies =
-            address.split(|c: char| !c.is_alphanumeric()).filter(|part| part.starts_with(char::is_alphabetic));
+        let host = address
+            .split('/')
+            .next()
+            .and_then(|host| host.rsplit('@').next());
+        let implies = address
+            .split(|c: char| !c.is_alphanumeric())
+            .filter(|part| part.starts_with(char::is_alphabetic));
         let implies = implies.chain(host).map(String::from).collect();
-        Some(Mention { kind: FactKind::Name, span: found.get(0)?.range(), readings: vec![address.into()], implies })
+        Some(Mention {
+            kind: FactKind::Name,
+            span: found.get(0)?.range(),
+            readings: vec![address.into()],
+            implies,
+        })
     });
 }
 
 /// Every spelling that the words of an original's line vouch for.
 pub fn words(line: &str) -> Vec<String> {
     let mut all = Vec::new();
-    for word in WORD.find_iter(line).map(|word| word.as_str().to_lowercase()) {
-        all.extend(word.split('.').filter(|part| part.starts_with(char::is_alphabetic)).map(String::from));
+    for word in WORD
+        .find_iter(line)
+        .map(|word| word.as_str().to_lowercase())
+    {
+        all.extend(
+            word.split('.')
+                .filter(|part| part.starts_with(char::is_alphabetic))
+                .map(String::from),
+        );
         all.extend(numbers::ordinal(&word));
         all.push(spelling(&word));
     }
@@ -45,8 +72,12 @@ pub fn words(line: &str) -> Vec<String> {
 }
 
 pub fn lower_case_words(text: &str) -> HashSet<&str> {
-    let words = text.split_whitespace().map(|word| word.trim_matches(|c: char| !c.is_alphabetic()));
-    words.filter(|word| word.chars().all(char::is_lowercase)).collect()
+    let words = text
+        .split_whitespace()
+        .map(|word| word.trim_matches(|c: char| !c.is_alphabetic()));
+    words
+        .filter(|word| word.chars().all(char::is_lowercase))
+        .collect()
 }
 
 fn spelling(word: &str) -> String {
@@ -73,11 +104,19 @@ pub fn unknown(line: &str, known: &HashSet<String>, in_lower_case: &HashSet<&str
     let heading = &words[..words.partition_point(|word| word.start() < heading_end)];
     let is_heading = heading.len() <= MAX_HEADING_WORDS
         && !line[..heading_end].contains([',', '.', '|', '\t'])
-        && heading.iter().all(|word| (is_ordinary(word) || is_known(word)) && !is_rank(word))
-        && heading.iter().all(|word| is_capitalised(word.as_str()) || word.len() <= 3);
+        && heading
+            .iter()
+            .all(|word| (is_ordinary(word) || is_known(word)) && !is_rank(word))
+        && heading
+            .iter()
+            .all(|word| is_capitalised(word.as_str()) || word.len() <= 3);
 
     let words = &words[if is_heading { heading.len() } else { 0 }..];
-    let names: Vec<Match> = words.iter().copied().filter(|word| is_capitalised(word.as_str())).collect();
+    let names: Vec<Match> = words
+        .iter()
+        .copied()
+        .filter(|word| is_capitalised(word.as_str()))
+        .collect();
     let phrases = names.chunk_by(|a, b| line[a.end()..b.start()].bytes().all(|byte| byte == b' '));
     let new = phrases.filter_map(|phrase| {
         let first = &phrase[0];
@@ -87,9 +126,18 @@ pub fn unknown(line: &str, known: &HashSet<String>, in_lower_case: &HashSet<&str
             && !(is_rank(first) && phrase.len() > 1);
         let phrase = &phrase[usize::from(is_explained)..];
         phrase.iter().find(|word| !is_known(word))?;
-        let reading = phrase.iter().map(|word| spelling(word.as_str())).collect::<Vec<_>>().join(" ");
+        let reading = phrase
+            .iter()
+            .map(|word| spelling(word.as_str()))
+            .collect::<Vec<_>>()
+            .join(" ");
         let span = phrase.first()?.start()..phrase.last()?.end();
-        Some(Mention { kind: FactKind::Name, span, readings: vec![reading], implies: Vec::new() })
+        Some(Mention {
+            kind: FactKind::Name,
+            span,
+            readings: vec![reading],
+            implies: Vec::new(),
+        })
     });
     new.collect()
 }
@@ -99,7 +147,12 @@ fn is_capitalised(word: &str) -> bool {
 }
 
 fn starts_sentence(before: &str) -> bool {
-    const ENDS: [char; 13] = ['.', '!', '?', ':', ';', '|', '\t', '•', '·', '—', '“', '"', LINE_BREAK];
-    let last = before.chars().rev().find(|&c| ENDS.contains(&c) || c.is_alphanumeric() || TAKEN.contains(c));
+    const ENDS: [char; 13] = [
+        '.', '!', '?', ':', ';', '|', '\t', '•', '·', '—', '“', '"', LINE_BREAK,
+    ];
+    let last = before
+        .chars()
+        .rev()
+        .find(|&c| ENDS.contains(&c) || c.is_alphanumeric() || TAKEN.contains(c));
     last.is_none_or(|last| ENDS.contains(&last)) || before.trim_end().ends_with(" -")
 }

@@ -36,11 +36,17 @@ const UNITS: [(&str, &[&str]); 5] = [
 
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
     let any = |words: &str| format!(r"(?:{})\b", words.replace(' ', "|"));
-    let (small, tens, scale) = (any(SMALL), any(TENS), any("dozen hundred thousand million billion trillion"));
+    let (small, tens, scale) = (
+        any(SMALL),
+        any(TENS),
+        any("dozen hundred thousand million billion trillion"),
+    );
     let unit = any(r"per\x20?cent pct usd eur gbp jpy yen dollars? euros? pounds?");
     let below_100 = format!("(?:{tens}(?:[ -]{small})?|{small})");
-    let words = format!("(?:{below_100}|a +{scale})(?: +{scale}(?: +(?:and +)?{below_100})?){{0,3}}");
-    let digits = r"[0-9]{1,3}(?:,[0-9]{3})+\b(?:\.[0-9]+)?|[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+(?:\.[0-9]+)*";
+    let words =
+        format!("(?:{below_100}|a +{scale})(?: +{scale}(?: +(?:and +)?{below_100})?){{0,3}}");
+    let digits =
+        r"[0-9]{1,3}(?:,[0-9]{3})+\b(?:\.[0-9]+)?|[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+(?:\.[0-9]+)*";
     let measure = units::any();
     let between = any("business working calendar full consecutive straight more");
     pattern(&format!(
@@ -62,10 +68,20 @@ pub struct Loose {
 impl Loose {
     /// `words` are those of a line that belong to no mention.
     pub fn add(&mut self, words: &[String], mentions: &[Mention]) {
-        let readings = mentions.iter().filter_map(|mention| mention.readings.first());
-        self.numbers.extend(readings.filter(|reading| reading.parse::<f64>().is_ok()).cloned());
+        let readings = mentions
+            .iter()
+            .filter_map(|mention| mention.readings.first());
+        self.numbers.extend(
+            readings
+                .filter(|reading| reading.parse::<f64>().is_ok())
+                .cloned(),
+        );
         // A single letter is more often the end of "it's".
-        for unit in words.iter().filter(|word| word.len() > 1).filter_map(|word| units::named(word)) {
+        for unit in words
+            .iter()
+            .filter(|word| word.len() > 1)
+            .filter_map(|word| units::named(word))
+        {
             if !self.units.contains(&unit) {
                 self.units.push(unit);
             }
@@ -75,14 +91,24 @@ impl Loose {
     /// Each number with each unit. "A year" is one of them.
     pub fn measures(&self) -> impl Iterator<Item = String> {
         let numbers = self.numbers.iter().map(String::as_str).chain(["1"]);
-        let each = numbers.flat_map(|number| self.units.iter().map(move |unit| measured(number, 1.0, *unit)));
-        each.flat_map(|measure| rates(&measure, None).chain([measure.clone()]).collect::<Vec<_>>())
+        let each = numbers.flat_map(|number| {
+            self.units
+                .iter()
+                .map(move |unit| measured(number, 1.0, *unit))
+        });
+        each.flat_map(|measure| {
+            rates(&measure, None)
+                .chain([measure.clone()])
+                .collect::<Vec<_>>()
+        })
     }
 }
 
 /// An amount that is given with no period could be of any.
 fn rates(amount: &str, period: Option<&str>) -> impl Iterator<Item = String> {
-    let periods = units::PERIODS.into_iter().filter(move |(name, _)| period.is_none_or(|period| period == *name));
+    let periods = units::PERIODS
+        .into_iter()
+        .filter(move |(name, _)| period.is_none_or(|period| period == *name));
     periods.map(move |(name, _)| format!("{amount}/{name}"))
 }
 
@@ -106,26 +132,39 @@ fn position(list: &str, word: &str) -> Option<usize> {
 /// Both ends of "10-20%" have the unit.
 fn numbers(found: &Captures, line: &str) -> Vec<Mention> {
     let whole = found.get_match().range();
-    let is_in_word =
-        line[..whole.start].strip_suffix('.').is_some_and(|before| before.ends_with(char::is_alphanumeric));
+    let is_in_word = line[..whole.start]
+        .strip_suffix('.')
+        .is_some_and(|before| before.ends_with(char::is_alphanumeric));
     if is_in_word && found.name("digits").is_some() {
         return Vec::new();
     }
-    let group = |name: &str| found.name(name).map(|text| text.as_str().trim().to_lowercase());
+    let group = |name: &str| {
+        found
+            .name(name)
+            .map(|text| text.as_str().trim().to_lowercase())
+    };
     let written = group("after").or(group("before"));
-    let unit =
-        UNITS.iter().find(|(_, names)| written.as_deref().is_some_and(|w| names.contains(&w))).map_or("", |u| u.0);
+    let unit = UNITS
+        .iter()
+        .find(|(_, names)| written.as_deref().is_some_and(|w| names.contains(&w)))
+        .map_or("", |u| u.0);
     let scale = group("scale").and_then(|word| scale(&word)).unwrap_or(1.0);
 
-    let measure = group("measure").and_then(|word| units::named(&word)).filter(|_| unit.is_empty());
+    let measure = group("measure")
+        .and_then(|word| units::named(&word))
+        .filter(|_| unit.is_empty());
     let period = units::period(&line[whole.end..]).map(|(period, _)| period);
 
     let mention = |span: Range<usize>, text: &str, is_lower_end: bool| {
         let plain = value(text, 1.0);
-        let could_be_a_year = text.len() == 4 && plain.parse().is_ok_and(|year: u32| (1900..2100).contains(&year));
+        let could_be_a_year = text.len() == 4
+            && plain
+                .parse()
+                .is_ok_and(|year: u32| (1900..2100).contains(&year));
         let is_year = could_be_a_year && span.len() == 4;
         let amount = format!("{}{unit}", value(text, scale));
-        let mut readings = vec![measure.map_or(amount.clone(), |measure| measured(text, scale, measure))];
+        let mut readings =
+            vec![measure.map_or(amount.clone(), |measure| measured(text, scale, measure))];
         if is_lower_end {
             // As in "from 5 to 2 million" and "in 2020 - 40% more".
             readings.extend([format!("{plain}{unit}"), plain]);
@@ -135,14 +174,34 @@ fn numbers(found: &Captures, line: &str) -> Vec<Mention> {
         }
         let mut implies = [readings.clone(), vec![amount]].concat();
         implies.extend(units::lent(&line[..span.start]).map(|lent| measured(text, scale, lent)));
-        implies.extend(implies.iter().flat_map(|implied| rates(implied, period)).collect::<Vec<_>>());
+        implies.extend(
+            implies
+                .iter()
+                .flat_map(|implied| rates(implied, period))
+                .collect::<Vec<_>>(),
+        );
         if period.is_some() {
-            readings = readings.iter().flat_map(|reading| rates(reading, period)).collect();
+            readings = readings
+                .iter()
+                .flat_map(|reading| rates(reading, period))
+                .collect();
         }
-        if ["one", "one day"].iter().any(|idiom| line[span.clone()].eq_ignore_ascii_case(idiom)) {
+        if ["one", "one day"]
+            .iter()
+            .any(|idiom| line[span.clone()].eq_ignore_ascii_case(idiom))
+        {
             readings.clear();
         }
-        Mention { kind: if is_year { FactKind::Date } else { FactKind::Number }, span, readings, implies }
+        Mention {
+            kind: if is_year {
+                FactKind::Date
+            } else {
+                FactKind::Number
+            },
+            span,
+            readings,
+            implies,
+        }
     };
     let first = group("digits").or(group("words")).unwrap_or_default();
     match found.name("range") {
@@ -157,7 +216,10 @@ fn numbers(found: &Captures, line: &str) -> Vec<Mention> {
 }
 
 fn scale(word: &str) -> Option<f64> {
-    SCALES.iter().find(|(name, _)| *name == word).map(|(_, scale)| *scale)
+    SCALES
+        .iter()
+        .find(|(name, _)| *name == word)
+        .map(|(_, scale)| *scale)
 }
 
 fn value(text: &str, scale: f64) -> String {
@@ -170,7 +232,11 @@ fn value(text: &str, scale: f64) -> String {
     };
     let scaled = number * scale;
     // 4.1 times a million is not a whole number in floating point.
-    let rounded = if scale > 1.0 { (scaled * 1e3).round() / 1e3 } else { scaled };
+    let rounded = if scale > 1.0 {
+        (scaled * 1e3).round() / 1e3
+    } else {
+        scaled
+    };
     rounded.to_string()
 }
 
@@ -181,7 +247,11 @@ fn from_words(text: &str) -> f64 {
             Some(scale) if scale < 1e3 => group *= scale,
             Some(scale) => (total, group) = (total + group * scale, 0.0),
             None if word == "a" => group = 1.0,
-            None => group += position(SMALL, word).or(position(TENS, word).map(|n| 20 + 10 * n)).unwrap_or(0) as f64,
+            None => {
+                group += position(SMALL, word)
+                    .or(position(TENS, word).map(|n| 20 + 10 * n))
+                    .unwrap_or(0) as f64
+            }
         }
     }
     total + group

@@ -25,11 +25,18 @@ const VERBS: [&str; 20] = [
 /// Whether a word that the originals lack is an ordinary one. `rest` is the line after it.
 pub fn is_ordinary(word: &str, rest: &str, known: &HashSet<String>) -> bool {
     let word = word.to_lowercase();
-    let mut following = rest.strip_prefix(' ').unwrap_or_default().split([' ', ',', '.']).filter(|it| !it.is_empty());
-    let next = following.next().filter(|next| next.starts_with(char::is_alphanumeric));
+    let mut following = rest
+        .strip_prefix(' ')
+        .unwrap_or_default()
+        .split([' ', ',', '.'])
+        .filter(|it| !it.is_empty());
+    let next = following
+        .next()
+        .filter(|next| next.starts_with(char::is_alphanumeric));
     let is_a_deed = next.is_some_and(|next| DEEDS.contains(&next));
     if is_a_deed && matches!(following.next(), Some("me" | "us")) {
-        return DOERS.contains(&word.as_str()) || (word.ends_with('s') && ordinary::is_listed(&word));
+        return DOERS.contains(&word.as_str())
+            || (word.ends_with('s') && ordinary::is_listed(&word));
     }
     if ordinary::is_listed(&word) || ordinary::is_a_form(&word, known) {
         return true;
@@ -40,7 +47,9 @@ pub fn is_ordinary(word: &str, rest: &str, known: &HashSet<String>) -> bool {
     match ordinary::ending(&word) {
         None => false,
         Some(_) if owns => false,
-        Some("ing") => !is_a_subject && !is_a_deed && next.is_some_and(|next| !next.ends_with("ed")),
+        Some("ing") => {
+            !is_a_subject && !is_a_deed && next.is_some_and(|next| !next.ends_with("ed"))
+        }
         Some("ed" | "ly") => !is_a_subject,
         Some(_) => !is_a_deed,
     }

@@ -63,15 +63,32 @@ pub const PERIODS: [(&str, &[&str]); 8] = [
 
 /// `word` is in lower case.
 pub fn named(word: &str) -> Option<Unit> {
-    let singular = word.strip_suffix('s').filter(|singular| singular.len() > 2).unwrap_or(word);
-    let row = UNITS.iter().find(|(.., spellings)| spellings.split(' ').any(|one| one == word || one == singular));
+    let singular = word
+        .strip_suffix('s')
+        .filter(|singular| singular.len() > 2)
+        .unwrap_or(word);
+    let row = UNITS.iter().find(|(.., spellings)| {
+        spellings
+            .split(' ')
+            .any(|one| one == word || one == singular)
+    });
     row.map(|(size, base, _)| Unit { size: *size, base })
 }
 
 /// A pattern for any unit's name.
 pub fn any() -> String {
-    let spellings = UNITS.iter().flat_map(|(.., spellings)| spellings.split(' '));
-    let each: Vec<String> = spellings.map(|one| if one.len() > 2 { format!("{one}s?") } else { one.into() }).collect();
+    let spellings = UNITS
+        .iter()
+        .flat_map(|(.., spellings)| spellings.split(' '));
+    let each: Vec<String> = spellings
+        .map(|one| {
+            if one.len() > 2 {
+                format!("{one}s?")
+            } else {
+                one.into()
+            }
+        })
+        .collect();
     format!(r"(?:{})\b", each.join("|"))
 }
 
@@ -86,14 +103,19 @@ pub fn period(after: &str) -> Option<(&'static str, usize)> {
     });
     let found = RATE.captures(after)?;
     let word = found.get(1).or(found.get(2))?.as_str().to_lowercase();
-    let (name, _) =
-        PERIODS.into_iter().find(|(name, adverbs)| adverbs.contains(&&*word) || named(name) == named(&word))?;
+    let (name, _) = PERIODS
+        .into_iter()
+        .find(|(name, adverbs)| adverbs.contains(&&*word) || named(name) == named(&word))?;
     Some((name, found.get_match().end()))
 }
 
 /// The unit that "from 10 minutes to 2" lends to its second number. `before` is what precedes that.
 pub fn lent(before: &str) -> Option<Unit> {
     let before = before.trim_end().strip_suffix(" to")?;
-    let word = before.strip_suffix(" down").unwrap_or(before).rsplit(|c: char| !c.is_alphabetic()).next()?;
+    let word = before
+        .strip_suffix(" down")
+        .unwrap_or(before)
+        .rsplit(|c: char| !c.is_alphabetic())
+        .next()?;
     named(&word.to_lowercase())
 }

@@ -6,7 +6,9 @@ use std::sync::{Arc, LazyLock};
 
 use hayro_cmap::{BfString, load_embedded};
 use hayro_font::hayro_syntax::object::{Dict, Stream};
-use hayro_font::{CMapResolverFn, CharCode, Font, FontCache, FontGlyph, FontQuery, FontResolverFn, StandardFont};
+use hayro_font::{
+    CMapResolverFn, CharCode, Font, FontCache, FontGlyph, FontQuery, FontResolverFn, StandardFont,
+};
 use regex::bytes::Regex;
 
 /// Stands for a glyph whose font does not say what it is.
@@ -44,7 +46,9 @@ fn in_a_bitmap_font(code: u32) -> String {
         16..=22 => FROM_16[code as usize - 16].into(),
         27..=31 => FROM_27[code as usize - 27].into(),
         0xFF => "ß".into(),
-        0x20..=0x7E | 0xC0..=0xD6 | 0xD8..=0xDE | 0xE0..=0xF6 | 0xF8..=0xFE => char::from(code as u8).into(),
+        0x20..=0x7E | 0xC0..=0xD6 | 0xD8..=0xDE | 0xE0..=0xF6 | 0xF8..=0xFE => {
+            char::from(code as u8).into()
+        }
         _ => UNKNOWN.into(),
     }
 }
@@ -73,16 +77,29 @@ impl<'a> Fonts<'a> {
 
     pub fn load(&mut self, dictionary: &Dict<'a>) -> Option<Rc<Typeface<'a>>> {
         if !self.by_dictionary.contains_key(dictionary.data()) {
-            let font = self.programs.font(dictionary, &self.stand_ins, &self.cmaps)?;
-            self.by_dictionary.insert(dictionary.data(), Rc::new(Typeface { font, blank: blank_codes(dictionary) }));
+            let font = self
+                .programs
+                .font(dictionary, &self.stand_ins, &self.cmaps)?;
+            self.by_dictionary.insert(
+                dictionary.data(),
+                Rc::new(Typeface {
+                    font,
+                    blank: blank_codes(dictionary),
+                }),
+            );
         }
         self.by_dictionary.get(dictionary.data()).cloned()
     }
 
     /// What viewers use for a font that is named and not given.
     pub fn usual(&self) -> Option<Rc<Typeface<'a>>> {
-        let font = self.programs.standard_font(StandardFont::Helvetica, &self.stand_ins)?;
-        Some(Rc::new(Typeface { font, blank: HashSet::new() }))
+        let font = self
+            .programs
+            .standard_font(StandardFont::Helvetica, &self.stand_ins)?;
+        Some(Rc::new(Typeface {
+            font,
+            blank: HashSet::new(),
+        }))
     }
 }
 
@@ -90,7 +107,12 @@ fn blank_codes(font: &Dict<'_>) -> HashSet<u32> {
     static BLANK: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?-u)<([[:xdigit:]]{2,8})> *<>").expect("a valid pattern"));
     let stream = font.get::<Stream<'_>>(b"ToUnicode");
-    let Some(map) = stream.as_ref().and_then(|stream| stream.decoded_data().ok()) else { return HashSet::new() };
+    let Some(map) = stream
+        .as_ref()
+        .and_then(|stream| stream.decoded_data().ok())
+    else {
+        return HashSet::new();
+    };
     BLANK
         .captures_iter(&map)
         .filter_map(|found| u32::from_str_radix(str::from_utf8(&found[1]).ok()?, 16).ok())

@@ -72,8 +72,15 @@ impl Pen {
 
     /// Along the line, which in a vertical font runs down.
     fn advance(&mut self, state: &State<'_>, distance: f64) {
-        let is_vertical = state.typeface.as_ref().is_some_and(|typeface| !typeface.font.is_horizontal());
-        self.now *= Affine::translate(if is_vertical { (0.0, distance) } else { (distance * state.stretch, 0.0) });
+        let is_vertical = state
+            .typeface
+            .as_ref()
+            .is_some_and(|typeface| !typeface.font.is_horizontal());
+        self.now *= Affine::translate(if is_vertical {
+            (0.0, distance)
+        } else {
+            (distance * state.stretch, 0.0)
+        });
     }
 }
 
@@ -90,23 +97,41 @@ pub struct Canvas<'f, 'a> {
 
 impl<'f, 'a> Canvas<'f, 'a> {
     pub fn new(fonts: &'f mut Fonts<'a>) -> Self {
-        Self { fonts, glyphs: Vec::new(), drawn: HashMap::new(), marks: Vec::new(), depth: 0 }
+        Self {
+            fonts,
+            glyphs: Vec::new(),
+            drawn: HashMap::new(),
+            marks: Vec::new(),
+            depth: 0,
+        }
     }
 
-    pub fn draw(&mut self, commands: &[u8], resources: &Resources<'a>, mut state: State<'a>) -> Option<()> {
+    pub fn draw(
+        &mut self,
+        commands: &[u8],
+        resources: &Resources<'a>,
+        mut state: State<'a>,
+    ) -> Option<()> {
         let mut saved = Vec::new();
         let mut pen = Pen::default();
         let mut commands = UntypedIter::new(commands);
         while let Some(command) = commands.next() {
-            let number =
-                |operand: &Object<'_>| if let Object::Number(number) = operand { Some(number.as_f64()) } else { None };
+            let number = |operand: &Object<'_>| {
+                if let Object::Number(number) = operand {
+                    Some(number.as_f64())
+                } else {
+                    None
+                }
+            };
             let numbers: Vec<f64> = command.operands().filter_map(number).collect();
             let first = command.operands().next();
             let last = command.operands().last();
             match (&**command.operator, &numbers[..], first, last) {
                 (b"q", ..) => saved.push(state.clone()),
                 (b"Q", ..) => state = saved.pop().unwrap_or(state),
-                (b"cm", &[a, b, c, d, e, f], ..) => state.to_page *= Affine::new([a, b, c, d, e, f]),
+                (b"cm", &[a, b, c, d, e, f], ..) => {
+                    state.to_page *= Affine::new([a, b, c, d, e, f])
+                }
                 (b"BT", ..) => pen = Pen::default(),
                 (b"Tm", &[a, b, c, d, e, f], ..) => pen = Pen::at(Affine::new([a, b, c, d, e, f])),
                 (b"Td", &[x, y], ..) => pen.next_line(x, y),
@@ -122,16 +147,22 @@ impl<'f, 'a> Canvas<'f, 'a> {
                 (b"Ts", &[rise], ..) => state.rise = rise,
                 (b"Tf", &[size], Some(Object::Name(name)), _) => {
                     state.size = size;
-                    state.typeface = resources.get_font(name).map_or(self.fonts.usual(), |font| self.fonts.load(&font));
+                    state.typeface = resources
+                        .get_font(name)
+                        .map_or(self.fonts.usual(), |font| self.fonts.load(&font));
                 }
                 (b"gs", _, Some(Object::Name(name)), _) => {
-                    let font = resources.get_ext_g_state(name).and_then(|given| given.get::<Array<'_>>(b"Font"));
+                    let font = resources
+                        .get_ext_g_state(name)
+                        .and_then(|given| given.get::<Array<'_>>(b"Font"));
                     if let Some(mut parts) = font.map(|font| font.flex_iter()) {
                         state.typeface = self.fonts.load(&parts.next()?);
                         state.size = parts.next::<f32>()?.into();
                     }
                 }
-                (b"Tj", _, _, Some(Object::String(codes))) => self.show(codes.as_bytes(), &state, &mut pen)?,
+                (b"Tj", _, _, Some(Object::String(codes))) => {
+                    self.show(codes.as_bytes(), &state, &mut pen)?
+                }
                 (b"'" | b"\"", spacings, _, Some(Object::String(codes))) => {
                     if let &[word, letter] = spacings {
                         state.word_spacing = word;
@@ -143,15 +174,22 @@ impl<'f, 'a> Canvas<'f, 'a> {
                 (b"TJ", _, _, Some(Object::Array(parts))) => {
                     for part in parts.iter::<Object<'_>>() {
                         match part {
-                            Object::String(codes) => self.show(codes.as_bytes(), &state, &mut pen)?,
-                            Object::Number(back) => pen.advance(&state, -back.as_f64() / UNITS_PER_EM * state.size),
+                            Object::String(codes) => {
+                                self.show(codes.as_bytes(), &state, &mut pen)?
+                            }
+                            Object::Number(back) => {
+                                pen.advance(&state, -back.as_f64() / UNITS_PER_EM * state.size)
+                            }
                             _ => {}
                         }
                     }
                 }
                 (b"Do", _, Some(Object::Name(name)), _) => {
                     let is_form = |stream: &Stream<'_>| {
-                        stream.dict().get::<Name<'_>>(b"Subtype").is_some_and(|kind| &*kind == b"Form")
+                        stream
+                            .dict()
+                            .get::<Name<'_>>(b"Subtype")
+                            .is_some_and(|kind| &*kind == b"Form")
                     };
                     if let Some(form) = resources.get_x_object(name).filter(is_form) {
                         self.draw_form(&form, resources, state.clone())?;
@@ -165,7 +203,12 @@ impl<'f, 'a> Canvas<'f, 'a> {
         Some(())
     }
 
-    fn draw_form(&mut self, form: &Stream<'a>, inherited: &Resources<'a>, mut state: State<'a>) -> Option<()> {
+    fn draw_form(
+        &mut self,
+        form: &Stream<'a>,
+        inherited: &Resources<'a>,
+        mut state: State<'a>,
+    ) -> Option<()> {
         if self.depth == MAX_DEPTH {
             return None;
         }
@@ -174,7 +217,11 @@ impl<'f, 'a> Canvas<'f, 'a> {
         }
         let own = form.dict().get(b"Resources").map(Resources::new);
         self.depth += 1;
-        self.draw(&form.decoded_data().ok()?, own.as_ref().unwrap_or(inherited), state)?;
+        self.draw(
+            &form.decoded_data().ok()?,
+            own.as_ref().unwrap_or(inherited),
+            state,
+        )?;
         self.depth -= 1;
         Some(())
     }
@@ -188,7 +235,14 @@ impl<'f, 'a> Canvas<'f, 'a> {
             let advance = typeface.font.code_advance(code) / UNITS_PER_EM;
             let place = state.to_page
                 * pen.now
-                * Affine::new([state.size * state.stretch, 0.0, 0.0, state.size, 0.0, state.rise]);
+                * Affine::new([
+                    state.size * state.stretch,
+                    0.0,
+                    0.0,
+                    state.size,
+                    0.0,
+                    state.rise,
+                ]);
             let start = place * Point::ZERO;
             let mut along = place * Point::new(1.0, 0.0) - start;
             let mut across = place * Point::new(0.0, 1.0) - start;
@@ -197,10 +251,27 @@ impl<'f, 'a> Canvas<'f, 'a> {
             }
             let width = advance.hypot() * along.hypot();
             // A Type 3 font has units of its own, so its size may say nothing.
-            let size = (along.cross(across).abs() / along.hypot()).max(if advance.x > 4.0 { 2.0 * width } else { 0.0 });
-            self.add(Glyph { text: typeface.text_of(code), start, direction: along.normalize(), width, size });
-            let word_spacing = if code.len == 1 && code.value == u32::from(b' ') { state.word_spacing } else { 0.0 };
-            pen.advance(state, (advance.x + advance.y) * state.size + state.letter_spacing + word_spacing);
+            let size = (along.cross(across).abs() / along.hypot()).max(if advance.x > 4.0 {
+                2.0 * width
+            } else {
+                0.0
+            });
+            self.add(Glyph {
+                text: typeface.text_of(code),
+                start,
+                direction: along.normalize(),
+                width,
+                size,
+            });
+            let word_spacing = if code.len == 1 && code.value == u32::from(b' ') {
+                state.word_spacing
+            } else {
+                0.0
+            };
+            pen.advance(
+                state,
+                (advance.x + advance.y) * state.size + state.letter_spacing + word_spacing,
+            );
         }
         Some(())
     }
@@ -222,7 +293,9 @@ impl<'f, 'a> Canvas<'f, 'a> {
         let [x, y] = [glyph.start.x, glyph.start.y].map(|place| place / (2.0 * near));
         let square = |x: f64, y: f64| (glyph.text.clone(), x.floor() as i64, y.floor() as i64);
         let around = [(-0.5, -0.5), (-0.5, 0.5), (0.5, -0.5), (0.5, 0.5)];
-        let mut earlier = around.into_iter().filter_map(|(right, up)| self.drawn.get(&square(x + right, y + up)));
+        let mut earlier = around
+            .into_iter()
+            .filter_map(|(right, up)| self.drawn.get(&square(x + right, y + up)));
         let is_a_copy = earlier.any(|earlier| earlier.distance(glyph.start) < near);
         self.drawn.entry(square(x, y)).or_insert(glyph.start);
         is_a_copy
@@ -231,18 +304,30 @@ impl<'f, 'a> Canvas<'f, 'a> {
     fn begin_mark(&mut self, properties: Option<&Object<'_>>, resources: &Resources<'a>) {
         let actual = match properties {
             Some(Object::Dict(properties)) => text_at(properties, b"ActualText"),
-            Some(Object::Name(name)) => resources.properties.get(name).and_then(|named| text_at(&named, b"ActualText")),
+            Some(Object::Name(name)) => resources
+                .properties
+                .get(name)
+                .and_then(|named| text_at(&named, b"ActualText")),
             _ => None,
         };
-        self.marks.push(actual.map(|text| (text, self.glyphs.len())));
+        self.marks
+            .push(actual.map(|text| (text, self.glyphs.len())));
     }
 
     fn end_mark(&mut self) {
-        let Some((text, first)) = self.marks.pop().flatten() else { return };
+        let Some((text, first)) = self.marks.pop().flatten() else {
+            return;
+        };
         let replaced = self.glyphs.split_off(first.min(self.glyphs.len()));
         if let Some(head) = replaced.first() {
-            let ends = replaced.iter().map(|glyph| (glyph.start - head.start).dot(head.direction) + glyph.width);
-            self.glyphs.push(Glyph { text, width: ends.fold(0.0, f64::max), ..head.clone() });
+            let ends = replaced
+                .iter()
+                .map(|glyph| (glyph.start - head.start).dot(head.direction) + glyph.width);
+            self.glyphs.push(Glyph {
+                text,
+                width: ends.fold(0.0, f64::max),
+                ..head.clone()
+            });
         }
     }
 }

@@ -30,10 +30,16 @@ pub fn of(glyphs: Vec<Glyph>) -> Vec<String> {
             lines.push(Vec::new());
             base = None;
         }
-        if base.as_ref().is_none_or(|base| glyph.size > base.size * 1.05) {
+        if base
+            .as_ref()
+            .is_none_or(|base| glyph.size > base.size * 1.05)
+        {
             base = Some(glyph.clone());
         }
-        lines.last_mut().into_iter().for_each(|line| line.push(glyph.clone()));
+        lines
+            .last_mut()
+            .into_iter()
+            .for_each(|line| line.push(glyph.clone()));
     }
     lines.into_iter().map(words).collect()
 }
@@ -47,7 +53,11 @@ fn offset(glyph: &Glyph, next: &Glyph) -> (f64, f64) {
 fn starts_a_line(base: &Glyph, next: &Glyph) -> bool {
     let (along, across) = offset(base, next);
     // Back under a large first letter, a small line is a new one.
-    let size = if along < 0.0 { base.size.min(next.size) } else { base.size.max(next.size) };
+    let size = if along < 0.0 {
+        base.size.min(next.size)
+    } else {
+        base.size.max(next.size)
+    };
     base.direction.dot(next.direction) < 0.9 || across > NEXT_LINE * size
 }
 
@@ -56,7 +66,8 @@ fn with_accents(glyphs: Vec<Glyph>) -> Vec<Glyph> {
     let mark_on = |letter: &Glyph, accent: &Glyph| {
         let (_, mark) = ACCENTS.iter().find(|(drawn, _)| *drawn == accent.text)?;
         let (along, across) = offset(letter, accent);
-        let is_over = (0.0..letter.width).contains(&(along + accent.width / 2.0)) && across < NEXT_LINE * letter.size;
+        let is_over = (0.0..letter.width).contains(&(along + accent.width / 2.0))
+            && across < NEXT_LINE * letter.size;
         (is_over && letter.text.ends_with(char::is_alphabetic))
             .then(|| format!("{}{mark}", letter.text.replace('ı', "i")))
     };
@@ -73,58 +84,114 @@ fn with_accents(glyphs: Vec<Glyph>) -> Vec<Glyph> {
 
 fn words(mut line: Vec<Glyph>) -> String {
     let has_right_to_left = line.iter().any(|glyph| is_right_to_left(&glyph.text));
-    if let Some(direction) = line.first().map(|first| first.direction).filter(|_| has_right_to_left) {
+    if let Some(direction) = line
+        .first()
+        .map(|first| first.direction)
+        .filter(|_| has_right_to_left)
+    {
         let middle = |glyph: &Glyph| glyph.start.to_vec2().dot(direction) + glyph.width / 2.0;
         line.sort_by(|one, other| middle(one).total_cmp(&middle(other)));
     }
-    let gap = |pair: &[Glyph]| (offset(&pair[0], &pair[1]).0 - pair[0].width) / pair[0].size.max(pair[1].size);
+    let gap = |pair: &[Glyph]| {
+        (offset(&pair[0], &pair[1]).0 - pair[0].width) / pair[0].size.max(pair[1].size)
+    };
     let tracking = tracking(&line, line.windows(2).map(gap).collect());
-    let mut parts: Vec<&str> = line.iter().take(1).map(|first| first.text.as_str()).collect();
+    let mut parts: Vec<&str> = line
+        .iter()
+        .take(1)
+        .map(|first| first.text.as_str())
+        .collect();
     for pair in line.windows(2) {
         // Otherwise a footnote's mark, or a power, would make another number.
-        let are_digits = pair.iter().all(|glyph| glyph.text.starts_with(|letter: char| letter.is_ascii_digit()));
+        let are_digits = pair.iter().all(|glyph| {
+            glyph
+                .text
+                .starts_with(|letter: char| letter.is_ascii_digit())
+        });
         let is_raised = offset(&pair[0], &pair[1]).1 > RAISED * pair[0].size.max(pair[1].size);
-        let is_apart = gap(pair) > tracking + SPACE || gap(pair) < -1.5 || (are_digits && is_raised);
+        let is_apart =
+            gap(pair) > tracking + SPACE || gap(pair) < -1.5 || (are_digits && is_raised);
         parts.extend(is_apart.then_some(" "));
         parts.push(&pair[1].text);
     }
-    tidy(&if has_right_to_left { in_reading_order(&parts) } else { parts.concat() })
+    tidy(&if has_right_to_left {
+        in_reading_order(&parts)
+    } else {
+        parts.concat()
+    })
 }
 
 /// With plain letters, single spaces and no control character.
 pub fn tidy(text: &str) -> String {
     let mut plain = String::new();
-    for letter in text.chars().filter(|letter| letter.is_whitespace() || !letter.is_control()) {
+    for letter in text
+        .chars()
+        .filter(|letter| letter.is_whitespace() || !letter.is_control())
+    {
         match letter {
             // Ligatures, and the shapes that Arabic letters take within a word.
             '\u{FB00}'..='\u{FDFF}' | '\u{FE70}'..='\u{FEFC}' => plain.extend(letter.nfkc()),
             _ => plain.push(letter),
         }
     }
-    plain.split_whitespace().collect::<Vec<_>>().join(" ").nfc().collect()
+    plain
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
+        .nfc()
+        .collect()
 }
 
 /// The gap that nearly all of a line's letters have between them. A row of single digits has none.
 fn tracking(line: &[Glyph], mut gaps: Vec<f64>) -> f64 {
-    let letters = line.iter().filter(|glyph| glyph.text.starts_with(char::is_alphabetic)).count();
+    let letters = line
+        .iter()
+        .filter(|glyph| glyph.text.starts_with(char::is_alphabetic))
+        .count();
     gaps.sort_by(f64::total_cmp);
-    let usual = gaps.get(gaps.len() / 4).filter(|_| letters >= 5 && letters * 4 >= line.len() * 3);
-    usual.copied().filter(|gap| (0.0..WIDEST_TRACKING).contains(gap)).unwrap_or(0.0)
+    let usual = gaps
+        .get(gaps.len() / 4)
+        .filter(|_| letters >= 5 && letters * 4 >= line.len() * 3);
+    usual
+        .copied()
+        .filter(|gap| (0.0..WIDEST_TRACKING).contains(gap))
+        .unwrap_or(0.0)
 }
 
 fn is_right_to_left(text: &str) -> bool {
-    text.chars().any(|letter| matches!(bidi_class(letter), BidiClass::R | BidiClass::AL))
+    text.chars()
+        .any(|letter| matches!(bidi_class(letter), BidiClass::R | BidiClass::AL))
 }
 
 /// Unicode's reordering for display also leads back, from what is seen left to right to what is read.
 fn in_reading_order(parts: &[&str]) -> String {
-    let letters = parts.iter().filter(|part| part.starts_with(char::is_alphabetic)).count();
+    let letters = parts
+        .iter()
+        .filter(|part| part.starts_with(char::is_alphabetic))
+        .count();
     let is_mostly = parts.iter().filter(|part| is_right_to_left(part)).count() * 2 >= letters;
     let stand_ins: String = parts
         .iter()
-        .map(|part| part.chars().find(|letter| !letter.is_whitespace() && !letter.is_control()).unwrap_or(' '))
+        .map(|part| {
+            part.chars()
+                .find(|letter| !letter.is_whitespace() && !letter.is_control())
+                .unwrap_or(' ')
+        })
         .collect();
-    let bidi = BidiInfo::new(&stand_ins, Some(if is_mostly { Level::rtl() } else { Level::ltr() }));
-    let levels: Vec<Level> = stand_ins.char_indices().map(|(at, _)| bidi.levels[at]).collect();
-    BidiInfo::reorder_visual(&levels).into_iter().map(|index| parts[index]).collect()
+    let bidi = BidiInfo::new(
+        &stand_ins,
+        Some(if is_mostly {
+            Level::rtl()
+        } else {
+            Level::ltr()
+        }),
+    );
+    let levels: Vec<Level> = stand_ins
+        .char_indices()
+        .map(|(at, _)| bidi.levels[at])
+        .collect();
+    BidiInfo::reorder_visual(&levels)
+        .into_iter()
+        .map(|index| parts[index])
+        .collect()
 }

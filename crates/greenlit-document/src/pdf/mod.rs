@@ -25,14 +25,20 @@ pub fn text(bytes: &[u8]) -> Result<String, Error> {
     if !bytes.windows(5).take(1024).any(|window| window == b"%PDF-") {
         return Err(Error::NotPdf);
     }
-    let unreadable = |cause: &str| Error::UnreadablePdf { cause: cause.into() };
+    let unreadable = |cause: &str| Error::UnreadablePdf {
+        cause: cause.into(),
+    };
     let answer = READER.run(bytes).map_err(|failure| match failure {
         Failure::Memory => Error::PdfTakesMemory,
         Failure::Time => Error::PdfTakesTime,
         Failure::Crashed => unreadable("it is damaged, or uses a feature that is not supported"),
-        Failure::Io(error) => Error::NoReader { cause: error.to_string() },
+        Failure::Io(error) => Error::NoReader {
+            cause: error.to_string(),
+        },
     })?;
-    let read = serde_json::from_slice(&answer).map_err(|error| Error::NoReader { cause: error.to_string() })?;
+    let read = serde_json::from_slice(&answer).map_err(|error| Error::NoReader {
+        cause: error.to_string(),
+    })?;
     match read {
         Ok(text) => Ok(text),
         Err(Fault::Encrypted) => Err(Error::Encrypted),
@@ -40,6 +46,8 @@ pub fn text(bytes: &[u8]) -> Result<String, Error> {
         Err(Fault::TooMuchText) => Err(Error::PdfTakesMemory),
         Err(Fault::Damaged) => Err(unreadable("it is damaged")),
         Err(Fault::DamagedPage(page)) => Err(unreadable(&format!("page {page} is damaged"))),
-        Err(Fault::UnknownLetters) => Err(unreadable("its fonts do not say which letters they draw")),
+        Err(Fault::UnknownLetters) => {
+            Err(unreadable("its fonts do not say which letters they draw"))
+        }
     }
 }

@@ -39,7 +39,11 @@ pub fn text(bytes: Vec<u8>) -> Result<String, Fault> {
     for (number, page) in (1..).zip(pdf.pages().iter()) {
         let commands = commands_of(page).ok_or(Fault::DamagedPage(number))?;
         let lines = lines_of(page, &commands, &mut fonts).ok_or(Fault::DamagedPage(number))?;
-        letters += lines.iter().flat_map(|line| line.chars()).filter(|letter| !letter.is_whitespace()).count();
+        letters += lines
+            .iter()
+            .flat_map(|line| line.chars())
+            .filter(|letter| !letter.is_whitespace())
+            .count();
         if lines.is_empty() && !commands.trim_ascii().is_empty() {
             text.push_str(NO_TEXT);
         }
@@ -61,9 +65,17 @@ fn lines_of<'a>(page: &Page<'a>, commands: &[u8], fonts: &mut Fonts<'a>) -> Opti
     canvas.draw(commands, page.resources(), State::at(Affine::IDENTITY))?;
     let mut lines = lines::of(canvas.glyphs);
     let annotations = page.raw().get::<Array<'_>>(b"Annots");
-    for annotation in annotations.iter().flat_map(|all| all.filter_iter::<Dict<'_>>()) {
+    for annotation in annotations
+        .iter()
+        .flat_map(|all| all.filter_iter::<Dict<'_>>())
+    {
         if annotation.get::<u32>(b"F").unwrap_or(0) & HIDDEN == 0 {
-            lines.extend(written_in(&annotation).iter().flat_map(|text| text.split(['\r', '\n'])).map(lines::tidy));
+            lines.extend(
+                written_in(&annotation)
+                    .iter()
+                    .flat_map(|text| text.split(['\r', '\n']))
+                    .map(lines::tidy),
+            );
         }
     }
     lines.retain(|line| !line.is_empty());
@@ -73,7 +85,9 @@ fn lines_of<'a>(page: &Page<'a>, commands: &[u8], fonts: &mut Fonts<'a>) -> Opti
 /// What was typed into a field of a form, or onto the page.
 fn written_in(annotation: &Dict<'_>) -> Option<String> {
     match &*annotation.get::<Name<'_>>(b"Subtype")? {
-        b"Widget" => text_at(annotation, b"V").or_else(|| text_at(&annotation.get(b"Parent")?, b"V")),
+        b"Widget" => {
+            text_at(annotation, b"V").or_else(|| text_at(&annotation.get(b"Parent")?, b"V"))
+        }
         b"FreeText" => text_at(annotation, b"Contents"),
         _ => None,
     }
@@ -81,7 +95,10 @@ fn written_in(annotation: &Dict<'_>) -> Option<String> {
 
 /// The library's own way would keep every page's in memory, and take a page that it cannot unpack for an empty one.
 fn commands_of(page: &Page<'_>) -> Option<Vec<u8>> {
-    let streams: Vec<Stream<'_>> = match (page.raw().get(b"Contents"), page.raw().get::<Array<'_>>(b"Contents")) {
+    let streams: Vec<Stream<'_>> = match (
+        page.raw().get(b"Contents"),
+        page.raw().get::<Array<'_>>(b"Contents"),
+    ) {
         (Some(stream), _) => vec![stream],
         (_, Some(parts)) => parts.filter_iter().collect(),
         _ if page.raw().get_ref(b"Contents").is_some() => return None,

@@ -7,8 +7,16 @@ use super::xml::{Element, Span};
 use crate::LINE_BREAK;
 
 /// Properties that a new paragraph or run does not take from its neighbour.
-const NOT_INHERITED: [&str; 8] =
-    ["sectPr", "pageBreakBefore", "pPrChange", "rPrChange", "ins", "del", "moveFrom", "moveTo"];
+const NOT_INHERITED: [&str; 8] = [
+    "sectPr",
+    "pageBreakBefore",
+    "pPrChange",
+    "rPrChange",
+    "ins",
+    "del",
+    "moveFrom",
+    "moveTo",
+];
 
 #[derive(Default)]
 pub struct Paragraph {
@@ -97,12 +105,29 @@ struct Reader<'a> {
 }
 
 pub fn contents(xml: &str, root: &Element, styles: &Styles) -> Contents {
-    let contents = Contents { formats: vec![String::new()], ..Contents::default() };
+    let contents = Contents {
+        formats: vec![String::new()],
+        ..Contents::default()
+    };
     let (lineless, lines, fields, bindings) = Default::default();
-    let mut reader = Reader { xml, styles, contents, lineless, lines, fields, bindings };
+    let mut reader = Reader {
+        xml,
+        styles,
+        contents,
+        lineless,
+        lines,
+        fields,
+        bindings,
+    };
     reader.children(root, Place::default());
-    let Reader { mut contents, lineless, .. } = reader;
-    contents.paragraphs.retain(|paragraph| !lineless.contains(&paragraph.outer.start));
+    let Reader {
+        mut contents,
+        lineless,
+        ..
+    } = reader;
+    contents
+        .paragraphs
+        .retain(|paragraph| !lineless.contains(&paragraph.outer.start));
     contents
 }
 
@@ -113,7 +138,13 @@ impl Reader<'_> {
             match child.name() {
                 "p" => self.paragraph(child, group, place),
                 "tbl" => {
-                    self.children(child, Place { table: Some(child.outer.start), ..place });
+                    self.children(
+                        child,
+                        Place {
+                            table: Some(child.outer.start),
+                            ..place
+                        },
+                    );
                     group = child.outer.end - 1;
                 }
                 _ => self.element(child, place),
@@ -124,14 +155,28 @@ impl Reader<'_> {
     fn element(&mut self, element: &Element, place: Place) {
         match element.name() {
             "pPr" | "rPr" | "sdtPr" | "del" | "moveFrom" => {}
-            "tr" if element.child("trPr").is_some_and(|row| row.child("del").is_some()) => {}
+            "tr" if element
+                .child("trPr")
+                .is_some_and(|row| row.child("del").is_some()) => {}
             "r" => self.run(element, place),
             "t" => self.piece(element, &element.text.replace(['\n', '\r'], " "), place),
             "tab" | "ptab" => self.piece(element, "\t", place),
             "noBreakHyphen" => self.piece(element, "\u{2011}", place),
-            "br" if matches!(element.attribute("type").as_deref(), Some("page" | "column")) => self.pin(place),
+            "br" if matches!(
+                element.attribute("type").as_deref(),
+                Some("page" | "column")
+            ) =>
+            {
+                self.pin(place)
+            }
             "br" | "cr" => self.piece(element, &LINE_BREAK.to_string(), place),
-            "hyperlink" | "fldSimple" => self.children(element, Place { link: Some(element.outer.start), ..place }),
+            "hyperlink" | "fldSimple" => self.children(
+                element,
+                Place {
+                    link: Some(element.outer.start),
+                    ..place
+                },
+            ),
             "fldChar" => self.field(element, place),
             "sdt" => self.control(element, place),
             "drawing" | "pict" | "object" | "commentReference" | "footnoteRef" | "endnoteRef" => {
@@ -143,11 +188,19 @@ impl Reader<'_> {
             name @ ("footnoteReference" | "endnoteReference") => {
                 self.pin(place);
                 let id = element.attribute("id").filter(|_| !place.hidden);
-                self.contents.notes.extend(id.map(|id| (name.trim_end_matches("Reference").into(), id)));
+                self.contents
+                    .notes
+                    .extend(id.map(|id| (name.trim_end_matches("Reference").into(), id)));
             }
-            name if ["bookmark", "perm"].iter().any(|kind| name.starts_with(kind)) || name.contains("Range") => {
+            name if ["bookmark", "perm"]
+                .iter()
+                .any(|kind| name.starts_with(kind))
+                || name.contains("Range") =>
+            {
                 if let Some(index) = place.paragraph {
-                    self.contents.paragraphs[index].marks.push(element.outer.clone());
+                    self.contents.paragraphs[index]
+                        .marks
+                        .push(element.outer.clone());
                 }
             }
             "" if element.local == "AlternateContent" => self.alternatives(element, place),
@@ -176,11 +229,21 @@ impl Reader<'_> {
             ..Paragraph::default()
         });
         let lines_before = self.lines;
-        self.children(element, Place { paragraph: Some(index), ..Place::default() });
+        self.children(
+            element,
+            Place {
+                paragraph: Some(index),
+                ..Place::default()
+            },
+        );
 
         let paragraph = &mut self.contents.paragraphs[index];
         paragraph.hosts_next = self.lines > lines_before;
-        paragraph.pinned |= paragraph.hosts_next || self.fields.last().is_some_and(|f| f.start > element.outer.start);
+        paragraph.pinned |= paragraph.hosts_next
+            || self
+                .fields
+                .last()
+                .is_some_and(|f| f.start > element.outer.start);
         let mark_is_gone = self.styles.hides(mark, look)
             || mark.is_some_and(|mark| mark.child("del").or(mark.child("moveFrom")).is_some());
         // An empty `t` is how a paragraph that had to stay says that its line was deleted.
@@ -194,13 +257,27 @@ impl Reader<'_> {
     fn run(&mut self, element: &Element, place: Place) {
         let Some(index) = place.paragraph else { return };
         let properties = element.child("rPr");
-        let hidden = self.styles.hides(properties, self.contents.paragraphs[index].look);
+        let hidden = self
+            .styles
+            .hides(properties, self.contents.paragraphs[index].look);
         self.contents.formats.push(self.inherited(properties));
-        self.children(element, Place { format: self.contents.formats.len() - 1, hidden, ..place });
+        self.children(
+            element,
+            Place {
+                format: self.contents.formats.len() - 1,
+                hidden,
+                ..place
+            },
+        );
     }
 
     fn piece(&mut self, element: &Element, text: &str, place: Place) {
-        let Some(index) = place.paragraph.filter(|_| !place.hidden && !self.in_instruction()) else { return };
+        let Some(index) = place
+            .paragraph
+            .filter(|_| !place.hidden && !self.in_instruction())
+        else {
+            return;
+        };
         let paragraph = &mut self.contents.paragraphs[index];
         let start = paragraph.text.len();
         paragraph.text.push_str(text);
@@ -214,51 +291,79 @@ impl Reader<'_> {
     }
 
     fn in_instruction(&self) -> bool {
-        self.fields.last().is_some_and(|field| field.buried || !field.shows_result)
+        self.fields
+            .last()
+            .is_some_and(|field| field.buried || !field.shows_result)
     }
 
     fn field(&mut self, element: &Element, place: Place) {
         let kind = element.attribute("fldCharType");
         if kind.as_deref() == Some("begin") {
             let buried = self.in_instruction();
-            return self.fields.push(Field { start: element.outer.start, shows_result: false, buried });
+            return self.fields.push(Field {
+                start: element.outer.start,
+                shows_result: false,
+                buried,
+            });
         }
-        let Some(field) = self.fields.pop() else { return };
-        if place.paragraph.is_some_and(|index| field.start < self.contents.paragraphs[index].outer.start) {
+        let Some(field) = self.fields.pop() else {
+            return;
+        };
+        if place
+            .paragraph
+            .is_some_and(|index| field.start < self.contents.paragraphs[index].outer.start)
+        {
             self.pin(place);
         }
         if kind.as_deref() == Some("separate") {
-            self.fields.push(Field { shows_result: true, ..field });
+            self.fields.push(Field {
+                shows_result: true,
+                ..field
+            });
         }
     }
 
     fn control(&mut self, element: &Element, place: Place) {
         let outside = self.bindings.len();
         for name in ["dataBinding", "showingPlcHdr"] {
-            let found = element.child("sdtPr").and_then(|all| all.children.iter().find(|one| one.local == name));
-            self.bindings.extend(found.map(|property| property.outer.clone()));
+            let found = element
+                .child("sdtPr")
+                .and_then(|all| all.children.iter().find(|one| one.local == name));
+            self.bindings
+                .extend(found.map(|property| property.outer.clone()));
         }
         if let Some(index) = place.paragraph {
-            self.contents.paragraphs[index].bindings.extend_from_slice(&self.bindings[outside..]);
+            self.contents.paragraphs[index]
+                .bindings
+                .extend_from_slice(&self.bindings[outside..]);
         }
         self.children(element, place);
         self.bindings.truncate(outside);
     }
 
     fn alternatives(&mut self, element: &Element, place: Place) {
-        let Some((first, others)) = element.children.split_first() else { return };
+        let Some((first, others)) = element.children.split_first() else {
+            return;
+        };
         self.children(first, place);
         let boxes = first.find_all("txbxContent");
         for other in others {
             let copies = other.find_all("txbxContent");
             if !boxes.is_empty() && boxes.len() == copies.len() {
                 let both = boxes.iter().zip(copies);
-                let mirrors =
-                    both.map(|(a, b)| Mirror { original: a.outer.clone(), copy: b.outer.clone(), alike: true });
+                let mirrors = both.map(|(a, b)| Mirror {
+                    original: a.outer.clone(),
+                    copy: b.outer.clone(),
+                    alike: true,
+                });
                 self.contents.mirrors.extend(mirrors);
             } else {
                 let (original, copy) = (first.outer.clone(), other.outer.clone());
-                self.contents.mirrors.push(Mirror { original, copy, alike: false });
+                self.contents.mirrors.push(Mirror {
+                    original,
+                    copy,
+                    alike: false,
+                });
             }
         }
     }
@@ -270,9 +375,15 @@ impl Reader<'_> {
     }
 
     fn inherited(&self, properties: Option<&Element>) -> String {
-        let Some(element) = properties else { return String::new() };
+        let Some(element) = properties else {
+            return String::new();
+        };
         let mut copy = self.xml[element.outer.start..element.inner.start].to_owned();
-        for child in element.children.iter().filter(|child| !NOT_INHERITED.contains(&child.name())) {
+        for child in element
+            .children
+            .iter()
+            .filter(|child| !NOT_INHERITED.contains(&child.name()))
+        {
             match child.name() {
                 "rPr" => copy += &self.inherited(Some(child)),
                 "vanish" if element.switch("vanish") == Some(true) => {}

@@ -18,8 +18,12 @@ impl Look {
     fn of(paragraph: Option<&Element>, run: Option<&Element>) -> Look {
         Look {
             hidden: run.and_then(|run| run.switch("vanish")),
-            list: paragraph.and_then(|p| p.child("numPr")?.value_of("numId")).map(|id| id != "0"),
-            heading: paragraph.and_then(|p| p.value_of("outlineLvl")).map(|level| level != "9"),
+            list: paragraph
+                .and_then(|p| p.child("numPr")?.value_of("numId"))
+                .map(|id| id != "0"),
+            heading: paragraph
+                .and_then(|p| p.value_of("outlineLvl"))
+                .map(|level| level != "9"),
         }
     }
 
@@ -39,7 +43,10 @@ impl Styles {
     pub fn read(root: &Element) -> Styles {
         let styles = root.children.iter().filter_map(|style| {
             let look = Look::of(style.child("pPr"), style.child("rPr"));
-            Some((style.attribute("styleId")?, (look, style.value_of("basedOn"))))
+            Some((
+                style.attribute("styleId")?,
+                (look, style.value_of("basedOn")),
+            ))
         });
         Styles(styles.collect())
     }
@@ -50,11 +57,19 @@ impl Styles {
 
     pub fn hides(&self, run_properties: Option<&Element>, paragraph: Look) -> bool {
         let style = self.named(run_properties.and_then(|p| p.value_of("rStyle")));
-        Look::of(None, run_properties).or(style).or(paragraph).hidden == Some(true)
+        Look::of(None, run_properties)
+            .or(style)
+            .or(paragraph)
+            .hidden
+            == Some(true)
     }
 
     fn named(&self, id: Option<String>) -> Look {
-        let lineage = std::iter::successors(id.and_then(|id| self.0.get(&id)), |(_, base)| self.0.get(base.as_ref()?));
-        lineage.take(MAX_ANCESTORS).fold(Look::default(), |look, (base, _)| look.or(*base))
+        let lineage = std::iter::successors(id.and_then(|id| self.0.get(&id)), |(_, base)| {
+            self.0.get(base.as_ref()?)
+        });
+        lineage
+            .take(MAX_ANCESTORS)
+            .fold(Look::default(), |look, (base, _)| look.or(*base))
     }
 }

@@ -43,9 +43,16 @@ impl<'a> Element<'a> {
     pub fn attribute(&self, local: &str) -> Option<String> {
         let start = BytesStart::from_content(self.tag, self.prefix.len() + self.local.len());
         let mut attributes = start.attributes();
-        let found =
-            attributes.with_checks(false).map_while(Result::ok).find(|a| a.key.local_name().into_inner() == local)?;
-        Some(found.normalized_value(XmlVersion::Implicit1_0).ok()?.into_owned())
+        let found = attributes
+            .with_checks(false)
+            .map_while(Result::ok)
+            .find(|a| a.key.local_name().into_inner() == local)?;
+        Some(
+            found
+                .normalized_value(XmlVersion::Implicit1_0)
+                .ok()?
+                .into_owned(),
+        )
     }
 
     pub fn value_of(&self, child: &str) -> Option<String> {
@@ -54,17 +61,32 @@ impl<'a> Element<'a> {
 
     /// An on-or-off property, if it is set.
     pub fn switch(&self, child: &str) -> Option<bool> {
-        Some(!matches!(self.child(child)?.attribute("val").as_deref(), Some("0" | "false" | "off")))
+        Some(!matches!(
+            self.child(child)?.attribute("val").as_deref(),
+            Some("0" | "false" | "off")
+        ))
     }
 
     /// The outermost elements of that name below this one.
     pub fn find_all(&self, name: &str) -> Vec<&Self> {
-        self.children.iter().flat_map(|c| if c.name() == name { vec![c] } else { c.find_all(name) }).collect()
+        self.children
+            .iter()
+            .flat_map(|c| {
+                if c.name() == name {
+                    vec![c]
+                } else {
+                    c.find_all(name)
+                }
+            })
+            .collect()
     }
 }
 
 pub fn damaged(part: &str, cause: impl ToString) -> Error {
-    Error::DamagedWord { part: part.into(), cause: cause.to_string() }
+    Error::DamagedWord {
+        part: part.into(),
+        cause: cause.to_string(),
+    }
 }
 
 pub fn parse<'a>(part: &str, xml: &'a str) -> Result<Element<'a>, Error> {
@@ -73,10 +95,16 @@ pub fn parse<'a>(part: &str, xml: &'a str) -> Result<Element<'a>, Error> {
     let mut count = 0;
     loop {
         let start = reader.buffer_position() as usize;
-        let (namespace, event) = reader.read_resolved_event().map_err(|error| damaged(part, error))?;
+        let (namespace, event) = reader
+            .read_resolved_event()
+            .map_err(|error| damaged(part, error))?;
         let in_word = matches!(namespace, ResolveResult::Bound(bound) if WORD.contains(&bound.0));
         let end = reader.buffer_position() as usize;
-        let mut add_text = |text: &str| open.last_mut().into_iter().for_each(|element| element.text.push_str(text));
+        let mut add_text = |text: &str| {
+            open.last_mut()
+                .into_iter()
+                .for_each(|element| element.text.push_str(text))
+        };
         match &event {
             Event::Start(tag) | Event::Empty(tag) => {
                 count += 1;
@@ -87,15 +115,28 @@ pub fn parse<'a>(part: &str, xml: &'a str) -> Result<Element<'a>, Error> {
                     return Err(Error::TooDeep);
                 }
                 let name = tag.name().0.len();
-                let tag =
-                    xml.get(start + 1..start + 1 + tag.len()).ok_or_else(|| damaged(part, "a stray character"))?;
-                let (prefix, local) = tag[..name].split_at(tag[..name].find(':').map_or(0, |colon| colon + 1));
+                let tag = xml
+                    .get(start + 1..start + 1 + tag.len())
+                    .ok_or_else(|| damaged(part, "a stray character"))?;
+                let (prefix, local) =
+                    tag[..name].split_at(tag[..name].find(':').map_or(0, |colon| colon + 1));
                 let (children, text) = Default::default();
-                open.push(Element { tag, prefix, local, in_word, outer: start..end, inner: end..end, children, text });
+                open.push(Element {
+                    tag,
+                    prefix,
+                    local,
+                    in_word,
+                    outer: start..end,
+                    inner: end..end,
+                    children,
+                    text,
+                });
             }
             Event::Text(text) => add_text(&text.xml10_content()),
             Event::CData(text) => add_text(&text.xml10_content()),
-            Event::GeneralRef(_) => add_text(&escape::unescape(&xml[start..end]).map_err(|e| damaged(part, e))?),
+            Event::GeneralRef(_) => {
+                add_text(&escape::unescape(&xml[start..end]).map_err(|e| damaged(part, e))?)
+            }
             Event::DocType(_) => return Err(damaged(part, "it has a DTD")),
             Event::Eof => return Err(damaged(part, "it ends early")),
             _ => {}

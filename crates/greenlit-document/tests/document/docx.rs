@@ -18,7 +18,9 @@ const NAMESPACES: &str = concat!(
 pub fn zip(parts: &[(String, String)]) -> Vec<u8> {
     let mut writer = ZipWriter::new(Cursor::new(Vec::new()));
     for (name, content) in parts {
-        writer.start_file(name, SimpleFileOptions::default()).unwrap();
+        writer
+            .start_file(name, SimpleFileOptions::default())
+            .unwrap();
         writer.write_all(content.as_bytes()).unwrap();
     }
     writer.finish().unwrap().into_inner()
@@ -30,18 +32,34 @@ pub fn docx(body: &str) -> Vec<u8> {
 
 /// Each other part is its kind, which is also its id and its name, its root element and its content.
 pub fn docx_with(body: &str, others: &[(&str, &str, &str)]) -> Vec<u8> {
-    let relation =
-        |kind: &str, target: &str| format!(r#"<Relationship Id="{kind}" Type="x/{kind}" Target="{target}.xml"/>"#);
-    let relations: String = others.iter().map(|(kind, ..)| relation(kind, kind)).collect();
+    let relation = |kind: &str, target: &str| {
+        format!(r#"<Relationship Id="{kind}" Type="x/{kind}" Target="{target}.xml"/>"#)
+    };
+    let relations: String = others
+        .iter()
+        .map(|(kind, ..)| relation(kind, kind))
+        .collect();
     let mut parts = vec![
         (
             "_rels/.rels".into(),
-            format!("<Relationships>{}</Relationships>", relation("officeDocument", "/word/document")),
+            format!(
+                "<Relationships>{}</Relationships>",
+                relation("officeDocument", "/word/document")
+            ),
         ),
-        ("word/_rels/document.xml.rels".into(), format!("<Relationships>{relations}</Relationships>")),
+        (
+            "word/_rels/document.xml.rels".into(),
+            format!("<Relationships>{relations}</Relationships>"),
+        ),
     ];
-    for (kind, root, content) in [("document", "document", &*format!("<w:body>{body}</w:body>"))].iter().chain(others) {
-        parts.push((format!("word/{kind}.xml"), format!("\u{FEFF}<w:{root} {NAMESPACES}>{content}</w:{root}>")));
+    for (kind, root, content) in [("document", "document", &*format!("<w:body>{body}</w:body>"))]
+        .iter()
+        .chain(others)
+    {
+        parts.push((
+            format!("word/{kind}.xml"),
+            format!("\u{FEFF}<w:{root} {NAMESPACES}>{content}</w:{root}>"),
+        ));
     }
     zip(&parts)
 }
@@ -63,7 +81,10 @@ pub fn bullet(text: &str) -> String {
 }
 
 pub fn link(text: &str) -> String {
-    format!(r#"<w:hyperlink r:id="link">{}</w:hyperlink>"#, run("", text))
+    format!(
+        r#"<w:hyperlink r:id="link">{}</w:hyperlink>"#,
+        run("", text)
+    )
 }
 
 pub fn field_mark(kind: &str) -> String {
@@ -71,8 +92,17 @@ pub fn field_mark(kind: &str) -> String {
 }
 
 pub fn table(rows: &[&[&str]]) -> String {
-    let cells = |row: &[&str]| row.iter().map(|cell| format!("<w:tc>{cell}</w:tc>")).collect::<String>();
-    format!("<w:tbl>{}</w:tbl>", rows.iter().map(|row| format!("<w:tr>{}</w:tr>", cells(row))).collect::<String>())
+    let cells = |row: &[&str]| {
+        row.iter()
+            .map(|cell| format!("<w:tc>{cell}</w:tc>"))
+            .collect::<String>()
+    };
+    format!(
+        "<w:tbl>{}</w:tbl>",
+        rows.iter()
+            .map(|row| format!("<w:tr>{}</w:tr>", cells(row)))
+            .collect::<String>()
+    )
 }
 
 pub fn text_box(content: &str) -> String {
@@ -89,7 +119,12 @@ pub fn read(docx: &[u8]) -> String {
 
 pub fn part(docx: &[u8], name: &str) -> String {
     let mut xml = String::new();
-    ZipArchive::new(Cursor::new(docx)).unwrap().by_name(name).unwrap().read_to_string(&mut xml).unwrap();
+    ZipArchive::new(Cursor::new(docx))
+        .unwrap()
+        .by_name(name)
+        .unwrap()
+        .read_to_string(&mut xml)
+        .unwrap();
     xml.replace(r#" xml:space="preserve""#, "")
 }
 
@@ -98,5 +133,11 @@ pub fn edit(body: &str, edited: &str) -> String {
     let written = rewrite(&docx(body), edited).unwrap();
     assert_eq!(read(&written), edited);
     let xml = part(&written, "word/document.xml");
-    xml.split_once("<w:body>").unwrap().1.split_once("</w:body>").unwrap().0.into()
+    xml.split_once("<w:body>")
+        .unwrap()
+        .1
+        .split_once("</w:body>")
+        .unwrap()
+        .0
+        .into()
 }

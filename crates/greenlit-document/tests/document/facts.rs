@@ -3,37 +3,83 @@ use greenlit_document::new_facts;
 use crate::docx::{RESUME, read};
 
 fn new(original: &str, text: &str) -> String {
-    let facts = new_facts(&[original], text).into_iter().map(|fact| format!("{} {}", fact.kind, fact.text));
+    let facts = new_facts(&[original], text)
+        .into_iter()
+        .map(|fact| format!("{} {}", fact.kind, fact.text));
     facts.collect::<Vec<_>>().join("; ")
 }
 
 fn assert_new(cases: &[(&str, &str, &str)]) {
-    let wrong = cases.iter().map(|(original, text, expected)| (text, new(original, text), expected));
-    assert_eq!(wrong.filter(|(_, found, expected)| found != *expected).collect::<Vec<_>>(), []);
+    let wrong = cases
+        .iter()
+        .map(|(original, text, expected)| (text, new(original, text), expected));
+    assert_eq!(
+        wrong
+            .filter(|(_, found, expected)| found != *expected)
+            .collect::<Vec<_>>(),
+        []
+    );
 }
 
 #[test]
 fn another_spelling_of_a_fact_is_not_new() {
     let spellings: [&[&str]; 17] = [
-        &["Jan 2020", "January 2020", "01/2020", "2020-01", "JAN. 2020", "**Jan** 2020", "Jan '20"],
-        &["March 5, 2021", "5th of March 2021", "2021-03-05", "3/5/2021", "05.03.2021"],
+        &[
+            "Jan 2020",
+            "January 2020",
+            "01/2020",
+            "2020-01",
+            "JAN. 2020",
+            "**Jan** 2020",
+            "Jan '20",
+        ],
+        &[
+            "March 5, 2021",
+            "5th of March 2021",
+            "2021-03-05",
+            "3/5/2021",
+            "05.03.2021",
+        ],
         &["2018-2019", "2018–19", "from 2018 to 2019"],
-        &["Jan–Mar 2020", "January 2020 to March 2020", "01/2020-03/2020"],
-        &["1,200", "1200", "1.2k", "one thousand two hundred", "1,200+"],
+        &[
+            "Jan–Mar 2020",
+            "January 2020 to March 2020",
+            "01/2020-03/2020",
+        ],
+        &[
+            "1,200",
+            "1200",
+            "1.2k",
+            "one thousand two hundred",
+            "1,200+",
+        ],
         &["5", "five", "Five", "5.0", "5x"],
         &["25", "twenty-five"],
         &["40%", "40 percent", "forty per cent", "**40**%"],
         &["10-20%", "10% to 20%"],
         &["$4.1M", "4.1 million dollars", "USD 4,100,000"],
         &["3rd", "third"],
-        &["at Google", "at GOOGLE", "at _Google_", "at google", "at Google's"],
+        &[
+            "at Google",
+            "at GOOGLE",
+            "at _Google_",
+            "at google",
+            "at Google's",
+        ],
         &["a BSc", "a B.Sc."],
         &["an API", "the APIs"],
-        &["https://www.example.com/sam/", "example.com/sam", "[site](http://example.com/sam)."],
+        &[
+            "https://www.example.com/sam/",
+            "example.com/sam",
+            "[site](http://example.com/sam).",
+        ],
         &["sam_e@example.com", "<Sam_E@Example.com>"],
         &["555-0100", "(555) 0100"],
     ];
-    let pairs = spellings.iter().flat_map(|same| same.iter().flat_map(|a| same.iter().map(move |b| (*a, *b, ""))));
+    let pairs = spellings.iter().flat_map(|same| {
+        same.iter()
+            .flat_map(|a| same.iter().map(move |b| (*a, *b, "")))
+    });
     assert_new(&pairs.collect::<Vec<_>>());
 }
 
@@ -67,11 +113,19 @@ fn a_name_is_new_wherever_it_stands() {
     assert_new(&[
         ("", "Worked at Google", "name Google"),
         ("", "- Google hired me", "name Google"),
-        ("", "Led Acme Labs on AWS, iOS and k8s", "name Acme Labs; name AWS; name iOS; name k8s"),
+        (
+            "",
+            "Led Acme Labs on AWS, iOS and k8s",
+            "name Acme Labs; name AWS; name iOS; name k8s",
+        ),
         ("C", "Skills: C++, Kubernetes", "name C++; name Kubernetes"),
         ("Engineer", "Senior Engineer", "name Senior Engineer"),
         ("", "with María Núñez", "name María Núñez"),
-        ("sam@example.com", "sam@example.org, example.com/cv", "name sam@example.org; name example.com/cv"),
+        (
+            "sam@example.com",
+            "sam@example.org, example.com/cv",
+            "name sam@example.org; name example.com/cv",
+        ),
     ]);
 }
 
@@ -85,15 +139,26 @@ fn ordinary_openings_headings_and_numbering_are_not_facts() {
 
 #[test]
 fn a_fact_is_reported_once_at_its_first_line_and_any_original_may_hold_it() {
-    let facts = new_facts(&["at Acme", "in 2020"], "at Acme in 2020\nby 40% at Google\nby 40 percent at GOOGLE");
-    assert_eq!(facts.iter().map(|fact| (fact.line, &*fact.text)).collect::<Vec<_>>(), [(2, "40%"), (2, "Google")]);
+    let facts = new_facts(
+        &["at Acme", "in 2020"],
+        "at Acme in 2020\nby 40% at Google\nby 40 percent at GOOGLE",
+    );
+    assert_eq!(
+        facts
+            .iter()
+            .map(|fact| (fact.line, &*fact.text))
+            .collect::<Vec<_>>(),
+        [(2, "40%"), (2, "Google")]
+    );
 }
 
 #[test]
 fn a_reworded_resume_adds_nothing() {
     let resume = read(RESUME);
-    let reworded =
-        resume.replace("Responsible for", "Owned").replace("Helped with making", "Made").replace("of 4", "of four");
+    let reworded = resume
+        .replace("Responsible for", "Owned")
+        .replace("Helped with making", "Made")
+        .replace("of 4", "of four");
     assert_eq!(new(&resume, &reworded), "");
 }
 
@@ -104,10 +169,22 @@ fn a_changed_unit_or_period_is_new() {
         ("in 3 months", "a three-week effort", "number three-week"),
         ("moved 40 GB", "moved 40TB", "number 40TB"),
         ("to 200 ms", "to 200 µs", "number 200 µs"),
-        ("6 weeks", "6+ consecutive months", "number 6+ consecutive months"),
+        (
+            "6 weeks",
+            "6+ consecutive months",
+            "number 6+ consecutive months",
+        ),
         ("2-3 days", "2-3 years", "number 3 years"),
-        ("10k requests a day", "10k requests per second", "number 10k requests per second"),
-        ("saved $2M a year", "saved $2M monthly", "number $2M monthly"),
+        (
+            "10k requests a day",
+            "10k requests per second",
+            "number 10k requests per second",
+        ),
+        (
+            "saved $2M a year",
+            "saved $2M monthly",
+            "number $2M monthly",
+        ),
     ]);
 }
 
@@ -138,7 +215,11 @@ fn a_name_that_looks_ordinary_is_known_by_what_follows_it() {
         ("", "## Beijing", "name Beijing"),
         ("", "Fidelity acquired the firm.", "name Fidelity"),
         ("", "Reliance's board agreed.", "name Reliance"),
-        ("", "Emily is my referee. Ahmed was too.", "name Emily; name Ahmed"),
+        (
+            "",
+            "Emily is my referee. Ahmed was too.",
+            "name Emily; name Ahmed",
+        ),
         ("", "Target hired me.", "name Target"),
     ]);
 }

@@ -12,7 +12,13 @@ fn body() -> String {
         &field_mark("end"),
         &text_box(&line("Boxed")),
     ]);
-    [line("First &amp; last"), bullet("Cut costs"), mixed, table(&[&["a", "b"], &["c", "d"]])].concat()
+    [
+        line("First &amp; last"),
+        bullet("Cut costs"),
+        mixed,
+        table(&[&["a", "b"], &["c", "d"]]),
+    ]
+    .concat()
 }
 
 #[test]
@@ -20,7 +26,10 @@ fn fuzz_word_files() {
     greenlit_mangle::text(&[body()], |body| {
         let file = docx(body);
         if let Ok(read) = text(Format::Word, &file) {
-            assert_eq!(text(Format::Word, &rewrite(&file, &read).unwrap()).unwrap(), read);
+            assert_eq!(
+                text(Format::Word, &rewrite(&file, &read).unwrap()).unwrap(),
+                read
+            );
             _ = rewrite(&file, &format!("New\n{}", read.replace('a', "ä ")));
         }
     });

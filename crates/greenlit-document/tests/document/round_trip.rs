@@ -6,25 +6,37 @@ use proptest::test_runner::RngSeed;
 use crate::docx::*;
 
 fn words() -> impl Strategy<Value = String> {
-    let word = select(vec!["one", "Two", " ", " ", "é", "日本", "\t", "↵", "<", "&", "]]>", "\u{2011}", "\u{2028}"]);
+    let word = select(vec![
+        "one", "Two", " ", " ", "é", "日本", "\t", "↵", "<", "&", "]]>", "\u{2011}", "\u{2028}",
+    ]);
     prop::collection::vec(word, 0..6).prop_map(|words| words.concat())
 }
 
 fn any_paragraph() -> impl Strategy<Value = String> {
     let inline = (0..9, words()).prop_map(|(kind, words)| {
-        let text = words.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        let text = words
+            .replace('&', "&amp;")
+            .replace('<', "&lt;")
+            .replace('>', "&gt;");
         match kind {
             0 => run(BOLD, &text),
             1 => link(&text),
             2 => run("<w:rPr><w:vanish/></w:rPr>", &text),
             3 => text_box(&line(&text)),
-            4 => [field_mark("begin"), field_mark("separate"), run("", &text), field_mark("end")].concat(),
+            4 => [
+                field_mark("begin"),
+                field_mark("separate"),
+                run("", &text),
+                field_mark("end"),
+            ]
+            .concat(),
             5 => r#"<w:bookmarkStart w:id="1"/><w:r><w:tab/><w:br/></w:r>"#.into(),
             _ => run("", &text),
         }
     });
     let properties = select(vec!["", BULLET, "<w:pPr><w:sectPr/></w:pPr>"]);
-    (properties, prop::collection::vec(inline, 0..4)).prop_map(|(first, rest)| paragraph(&[first, &rest.concat()]))
+    (properties, prop::collection::vec(inline, 0..4))
+        .prop_map(|(first, rest)| paragraph(&[first, &rest.concat()]))
 }
 
 fn any_document() -> impl Strategy<Value = Vec<u8>> {

@@ -18,7 +18,8 @@ pub async fn for_accepting(engine: &Engine, state: &RunState, dir: Option<&Path>
     let request = &state.request;
     let own = match (repositories::of_run(engine, request).await, dir) {
         // Its checkout has gone without a trace, and any repository that has its commit will do.
-        (Err(gone), Some(dir)) if !request.repo.exists() => match repository_at(engine, dir).await? {
+        (Err(gone), Some(dir)) if !request.repo.exists() => match repository_at(engine, dir).await?
+        {
             Some(here) if here.resolve(state.checkpoint().as_str()).await?.is_some() => here,
             _ => return Err(gone),
         },
@@ -37,19 +38,30 @@ pub async fn for_accepting(engine: &Engine, state: &RunState, dir: Option<&Path>
     run_branch::check_is_kept(&own, state, state.checkpoint()).await?;
     if own.is_plain_folder() {
         // `git init` may have made it a repository since.
-        let Some(now) = repository_at(engine, own.root()).await?.filter(|now| now.root() == own.root()) else {
+        let Some(now) = repository_at(engine, own.root())
+            .await?
+            .filter(|now| now.root() == own.root())
+        else {
             return Ok(own);
         };
         now.copy_from(&own, state.checkpoint()).await?;
         return Ok(now);
     }
-    let Some(dir) = dir.filter(|dir| *dir != own.root()) else { return Ok(own) };
+    let Some(dir) = dir.filter(|dir| *dir != own.root()) else {
+        return Ok(own);
+    };
     match repository_at(engine, dir).await? {
         Some(here) if here.id() == own.id() => Ok(here),
-        Some(here) if here.resolve(request.baseline.as_str()).await?.is_some() => Err(Error::refused(
-            format!("run {} is of {}, and this is a copy or a clone of that", request.run, own.root().display()),
-            format!("accept it there, or fetch `{}` from there", state.branch),
-        )),
+        Some(here) if here.resolve(request.baseline.as_str()).await?.is_some() => {
+            Err(Error::refused(
+                format!(
+                    "run {} is of {}, and this is a copy or a clone of that",
+                    request.run,
+                    own.root().display()
+                ),
+                format!("accept it there, or fetch `{}` from there", state.branch),
+            ))
+        }
         _ => Ok(own),
     }
 }
@@ -73,18 +85,35 @@ impl Target {
     pub async fn of(engine: &Engine, repo: &Repo, request: &Request) -> Result<Self> {
         repo.check_at_rest().await?;
         // Hidden files that have gone do not stand in the way, unless the close has to be run again.
-        let start = repo.seed(&apart(repo, &request.job, &hidden_of(request).unwrap_or_default())).await?;
+        let start = repo
+            .seed(&apart(
+                repo,
+                &request.job,
+                &hidden_of(request).unwrap_or_default(),
+            ))
+            .await?;
         if start.snapshot.is_some() {
-            return Ok(Self { branch: None, head: start.commit });
+            return Ok(Self {
+                branch: None,
+                head: start.commit,
+            });
         }
         let what = match repo.current_branch().await? {
             Some(branch) if run_branch::is_of_a_run(&engine.home, &branch) => {
                 format!("`{branch}` is a run's own branch")
             }
-            Some(branch) => return Ok(Self { branch: Some(branch), head: start.commit }),
+            Some(branch) => {
+                return Ok(Self {
+                    branch: Some(branch),
+                    head: start.commit,
+                });
+            }
             None => "no branch is checked out".into(),
         };
-        Err(Error::refused(what, "switch to the branch that should get the change"))
+        Err(Error::refused(
+            what,
+            "switch to the branch that should get the change",
+        ))
     }
 
     /// git would refuse too, but only after the close had been run again.
@@ -92,9 +121,21 @@ impl Target {
         if self.branch.is_none() {
             return Ok(());
         }
-        let changed: BTreeSet<_> = repo.changed_paths(&self.head, commit).await?.into_iter().collect();
-        match repo.unsaved().await?.iter().find(|unsaved| changed.contains(*unsaved)) {
-            Some(path) => Err(Error::refused(format!("you have unsaved changes to {}", path.display()), SAVE_FIRST)),
+        let changed: BTreeSet<_> = repo
+            .changed_paths(&self.head, commit)
+            .await?
+            .into_iter()
+            .collect();
+        match repo
+            .unsaved()
+            .await?
+            .iter()
+            .find(|unsaved| changed.contains(*unsaved))
+        {
+            Some(path) => Err(Error::refused(
+                format!("you have unsaved changes to {}", path.display()),
+                SAVE_FIRST,
+            )),
             None => Ok(()),
         }
     }
@@ -104,7 +145,9 @@ impl Target {
         if *commit == self.head {
             return Ok(());
         }
-        let Some(branch) = &self.branch else { return Ok(repo.write_back(&self.head, commit, originals).await?) };
+        let Some(branch) = &self.branch else {
+            return Ok(repo.write_back(&self.head, commit, originals).await?);
+        };
         match repo.move_checkout(branch, &self.head, commit).await {
             Err(error @ Git::Git { .. }) => Err(Error::refused(error.to_string(), SAVE_FIRST)),
             moved => Ok(moved?),

@@ -28,10 +28,24 @@ type Files = BTreeMap<PathBuf, (Vec<u8>, bool)>;
 /// The job's text is signed, so its hidden folders must be found by the very paths that it gives. Where those lead up, it
 /// is put that much further down.
 fn with_hidden(file: &JobFile) -> Result<(PathBuf, Files)> {
-    let written = |index: usize| Path::new(file.job.close[index].hidden_folder().unwrap_or_default());
-    let ups = |index| written(index).components().filter(|part| *part == Component::ParentDir).count();
-    let depth = file.hidden.folders().map(|(index, _)| ups(index)).max().unwrap_or(0);
-    let (beside, mut files) = (std::iter::repeat_n("job", depth + 1).collect::<PathBuf>(), Files::new());
+    let written =
+        |index: usize| Path::new(file.job.close[index].hidden_folder().unwrap_or_default());
+    let ups = |index| {
+        written(index)
+            .components()
+            .filter(|part| *part == Component::ParentDir)
+            .count()
+    };
+    let depth = file
+        .hidden
+        .folders()
+        .map(|(index, _)| ups(index))
+        .max()
+        .unwrap_or(0);
+    let (beside, mut files) = (
+        std::iter::repeat_n("job", depth + 1).collect::<PathBuf>(),
+        Files::new(),
+    );
     for (index, folder) in file.hidden.folders() {
         let mut place = beside.clone();
         for part in written(index).components() {
@@ -47,9 +61,12 @@ fn with_hidden(file: &JobFile) -> Result<(PathBuf, Files)> {
                 }
             }
         }
-        files.extend(
-            folder.files.iter().map(|(path, hidden)| (place.join(path), (hidden.content.clone(), hidden.executable))),
-        );
+        files.extend(folder.files.iter().map(|(path, hidden)| {
+            (
+                place.join(path),
+                (hidden.content.clone(), hidden.executable),
+            )
+        }));
     }
     let job = beside.join(file.path.file_name().unwrap_or_default());
     files.insert(job.clone(), (fs::read(&file.path).at(&file.path)?, false));
@@ -58,7 +75,11 @@ fn with_hidden(file: &JobFile) -> Result<(PathBuf, Files)> {
 
 impl Engine {
     /// What in these bytes must not leave this machine, if anything.
-    fn private_part(&self, repo: &Repo, file: &JobFile) -> Result<impl Fn(&[u8]) -> Option<String>> {
+    fn private_part(
+        &self,
+        repo: &Repo,
+        file: &JobFile,
+    ) -> Result<impl Fn(&[u8]) -> Option<String>> {
         let named = file
             .job
             .variables()
@@ -67,16 +88,36 @@ impl Engine {
             .filter_map(|name| Some(secrets::in_variable(name, self.variables.get(name)?)))
             .flatten();
         let named = named.chain(self.model()?.api_key);
-        let secrets = Secrets::default().with(named.chain(self.config()?.logins.into_iter().map(|login| login.secret)));
-        let folders = [Some(repo.root()), Some(self.home.root()), self.variables.home()].into_iter().flatten();
+        let secrets = Secrets::default()
+            .with(named.chain(self.config()?.logins.into_iter().map(|login| login.secret)));
+        let folders = [
+            Some(repo.root()),
+            Some(self.home.root()),
+            self.variables.home(),
+        ]
+        .into_iter()
+        .flatten();
         // A home such as /root is a word in many a text.
         let paths: Vec<String> = folders
             .filter(|dir| dir.parent().is_some())
-            .map(|dir| format!("{}{}", dir.display(), if dir.components().count() > 2 { "" } else { "/" }))
+            .map(|dir| {
+                format!(
+                    "{}{}",
+                    dir.display(),
+                    if dir.components().count() > 2 {
+                        ""
+                    } else {
+                        "/"
+                    }
+                )
+            })
             .collect();
         Ok(move |bytes: &[u8]| {
             let text = String::from_utf8_lossy(bytes);
-            let path = paths.iter().find(|path| text.contains(*path)).map(|path| format!("the path {path}"));
+            let path = paths
+                .iter()
+                .find(|path| text.contains(*path))
+                .map(|path| format!("the path {path}"));
             path.or_else(|| (secrets.redact(&text) != text).then(|| "a secret".into()))
         })
     }
@@ -94,10 +135,15 @@ impl Engine {
         self.admit(repo, file).await?;
         let dir = &std::path::absolute(dir).at(dir)?;
         if dir.exists() && fs::read_dir(dir).at(dir)?.next().is_some() {
-            return Err(Error::refused(format!("{} is not empty", dir.display()), "name a new folder"));
+            return Err(Error::refused(
+                format!("{} is not empty", dir.display()),
+                "name a new folder",
+            ));
         }
-        let (parent, name) =
-            (self.home.made(dir.parent().unwrap_or(dir).to_owned())?, dir.file_name().unwrap_or_default());
+        let (parent, name) = (
+            self.home.made(dir.parent().unwrap_or(dir).to_owned())?,
+            dir.file_name().unwrap_or_default(),
+        );
         let inside = crate::elsewhere::inside(repo.root(), &parent).map(|inner| inner.join(name));
         if inside.is_some() && file.hidden.folders().next().is_some() {
             return Err(Error::refused(
@@ -106,8 +152,9 @@ impl Engine {
             ));
         }
         let ((job, mut files), private) = (with_hidden(file)?, self.private_part(repo, file)?);
-        if let Some((path, what)) =
-            files.iter().find_map(|(path, (bytes, _))| Some((path.file_name()?.display(), private(bytes)?)))
+        if let Some((path, what)) = files
+            .iter()
+            .find_map(|(path, (bytes, _))| Some((path.file_name()?.display(), private(bytes)?)))
         {
             return Err(Error::refused(
                 format!("{path} holds {what}, and a bundle may not"),
@@ -116,43 +163,78 @@ impl Engine {
         }
         let mut entries = Vec::new();
         for mut entry in self.store(repo)?.live_entries(&file.job.name)? {
-            entry.taught_by.retain(|run| self.home.receipt(run).exists());
-            let receipt = entry.taught_by.first().and_then(|run| fs::read(self.home.receipt(run)).ok());
-            let claim =
-                receipt.as_ref().and_then(|bytes| serde_json::to_vec(&crate::receipt::open(bytes).ok()?.1).ok());
-            if let Some((receipt, _)) =
-                receipt.zip(claim).filter(|(_, claim)| private(claim).or(private(entry.tip.text.as_bytes())).is_none())
-            {
+            entry
+                .taught_by
+                .retain(|run| self.home.receipt(run).exists());
+            let receipt = entry
+                .taught_by
+                .first()
+                .and_then(|run| fs::read(self.home.receipt(run)).ok());
+            let claim = receipt
+                .as_ref()
+                .and_then(|bytes| serde_json::to_vec(&crate::receipt::open(bytes).ok()?.1).ok());
+            if let Some((receipt, _)) = receipt.zip(claim).filter(|(_, claim)| {
+                private(claim)
+                    .or(private(entry.tip.text.as_bytes()))
+                    .is_none()
+            }) {
                 files.insert(receipt_of(&entry).into(), (receipt, false));
                 entries.push(entry);
             }
         }
         files.insert(
             PLAYBOOK.into(),
-            (serde_json::to_vec_pretty(&Carried { version: VERSION, entries }).at(dir)?, false),
+            (
+                serde_json::to_vec_pretty(&Carried {
+                    version: VERSION,
+                    entries,
+                })
+                .at(dir)?,
+                false,
+            ),
         );
-        files.insert("run".into(), (RUNNER.replace("@VERSION@", GREENLIT).into(), true));
-        let hashes =
-            files.iter().map(|(path, (bytes, _))| (path.to_string_lossy().into(), Digest::of(bytes))).collect();
-        let manifest =
-            Manifest { version: VERSION, greenlit: GREENLIT.into(), job: job.to_string_lossy().into(), files: hashes };
+        files.insert(
+            "run".into(),
+            (RUNNER.replace("@VERSION@", GREENLIT).into(), true),
+        );
+        let hashes = files
+            .iter()
+            .map(|(path, (bytes, _))| (path.to_string_lossy().into(), Digest::of(bytes)))
+            .collect();
+        let manifest = Manifest {
+            version: VERSION,
+            greenlit: GREENLIT.into(),
+            job: job.to_string_lossy().into(),
+            files: hashes,
+        };
         let manifest = serde_json::to_vec_pretty(&manifest).at(dir)?;
         files.insert(MANIFEST.into(), (manifest.clone(), false));
         // git would otherwise change line endings, which the signature covers.
         files.insert(".gitattributes".into(), (b"* -text\n".into(), false));
 
-        let draft =
-            tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o755)).tempdir_in(&parent).at(&parent)?;
+        let draft = tempfile::Builder::new()
+            .permissions(fs::Permissions::from_mode(0o755))
+            .tempdir_in(&parent)
+            .at(&parent)?;
         for (path, (bytes, is_executable)) in &files {
-            let (path, mode) =
-                (draft.path().join(path), fs::Permissions::from_mode(if *is_executable { 0o755 } else { 0o644 }));
+            let (path, mode) = (
+                draft.path().join(path),
+                fs::Permissions::from_mode(if *is_executable { 0o755 } else { 0o644 }),
+            );
             fs::create_dir_all(path.parent().unwrap_or(&path))
                 .and_then(|()| fs::write(&path, bytes))
                 .and_then(|()| fs::set_permissions(&path, mode))
                 .at(&path)?;
         }
-        self.sign_beside(&draft.path().join(&job), &Statement::of(file), key).await?;
-        let signer = self.sign_beside(&draft.path().join(MANIFEST), &Statement::of_bundle(&manifest), key).await?;
+        self.sign_beside(&draft.path().join(&job), &Statement::of(file), key)
+            .await?;
+        let signer = self
+            .sign_beside(
+                &draft.path().join(MANIFEST),
+                &Statement::of_bundle(&manifest),
+                key,
+            )
+            .await?;
         let pipeline = pipeline
             .map(|pipeline| {
                 pipeline
@@ -160,7 +242,9 @@ impl Engine {
                     .map(|text| (format!("greenlit-{}.yml", file.job.name), text))
             })
             .transpose()?;
-        pipeline.iter().try_for_each(|(name, text)| fs::write(draft.path().join(name), text).at(dir))?;
+        pipeline
+            .iter()
+            .try_for_each(|(name, text)| fs::write(draft.path().join(name), text).at(dir))?;
         Bundle::open(draft.path())?;
         fs::rename(draft.path(), dir).at(dir)?;
         Ok((Bundle::open(dir)?, pipeline.map(|(name, _)| dir.join(name))))

@@ -46,43 +46,87 @@ pub struct Bundle {
 }
 
 fn receipt_of(entry: &Entry) -> String {
-    format!("receipts/{}.json", entry.taught_by.first().map_or("", |run| run.as_str()))
+    format!(
+        "receipts/{}.json",
+        entry.taught_by.first().map_or("", |run| run.as_str())
+    )
 }
 
 impl Bundle {
     /// Nothing in it is parsed before its hash has been checked.
     pub fn open(dir: &Path) -> Result<Self> {
-        let (no, path) = (|why: String| Error::Unapproved { why, file: None }, dir.join(MANIFEST));
-        let (bytes, (signed, signer)) = (read_at_most(&path, 16 << 20)?, signed_beside(&path, "bundle").map_err(no)?);
+        let (no, path) = (
+            |why: String| Error::Unapproved { why, file: None },
+            dir.join(MANIFEST),
+        );
+        let (bytes, (signed, signer)) = (
+            read_at_most(&path, 16 << 20)?,
+            signed_beside(&path, "bundle").map_err(no)?,
+        );
         if signed != Statement::of_bundle(&bytes) {
-            return Err(no(format!("{MANIFEST} was changed after the bundle was signed")));
+            return Err(no(format!(
+                "{MANIFEST} was changed after the bundle was signed"
+            )));
         }
-        let damaged = |error: serde_json::Error| Error::Damaged { file: path.clone(), why: error.to_string() };
+        let damaged = |error: serde_json::Error| Error::Damaged {
+            file: path.clone(),
+            why: error.to_string(),
+        };
         let manifest: serde_json::Value = serde_json::from_slice(&bytes).map_err(damaged)?;
-        if let Some(version) = manifest["version"].as_u64().filter(|version| *version > VERSION) {
-            return Err(Error::Newer { file: path, version });
+        if let Some(version) = manifest["version"]
+            .as_u64()
+            .filter(|version| *version > VERSION)
+        {
+            return Err(Error::Newer {
+                file: path,
+                version,
+            });
         }
         let manifest: Manifest = serde_json::from_value(manifest).map_err(damaged)?;
         let read = |name: &str| {
-            let bytes =
-                scope::relative(name).ok().and_then(|name| read_at_most(&dir.join(name), LARGEST_FILE + 1).ok());
+            let bytes = scope::relative(name)
+                .ok()
+                .and_then(|name| read_at_most(&dir.join(name), LARGEST_FILE + 1).ok());
             let bytes = bytes.filter(|bytes| manifest.files.get(name) == Some(&Digest::of(bytes)));
-            bytes.ok_or_else(|| no(format!("{name} is missing, or was changed after the bundle was signed")))
+            bytes.ok_or_else(|| {
+                no(format!(
+                    "{name} is missing, or was changed after the bundle was signed"
+                ))
+            })
         };
-        manifest.files.keys().chain([&manifest.job]).try_for_each(|name| read(name).map(drop))?;
+        manifest
+            .files
+            .keys()
+            .chain([&manifest.job])
+            .try_for_each(|name| read(name).map(drop))?;
         let file = JobFile::load(&dir.join(&manifest.job))?;
         let root = dir.canonicalize().unwrap_or_default();
-        if file.hidden.folders().any(|(_, folder)| !folder.path.starts_with(&root)) {
+        if file
+            .hidden
+            .folders()
+            .any(|(_, folder)| !folder.path.starts_with(&root))
+        {
             return Err(no("the job's hidden files are outside the bundle".into()));
-        } else if signed_beside(&file.path, "job").map_err(no)? != (Statement::of(&file), signer.clone()) {
-            return Err(no("the job's hidden files are not those that the bundle was signed with".into()));
+        } else if signed_beside(&file.path, "job").map_err(no)?
+            != (Statement::of(&file), signer.clone())
+        {
+            return Err(no(
+                "the job's hidden files are not those that the bundle was signed with".into(),
+            ));
         }
-        let Carried { mut entries, .. } = serde_json::from_slice(&read(PLAYBOOK)?).map_err(damaged)?;
+        let Carried { mut entries, .. } =
+            serde_json::from_slice(&read(PLAYBOOK)?).map_err(damaged)?;
         entries.retain(|entry| {
-            let receipt = read(&receipt_of(entry)).ok().and_then(|bytes| crate::receipt::open(&bytes).ok());
+            let receipt = read(&receipt_of(entry))
+                .ok()
+                .and_then(|bytes| crate::receipt::open(&bytes).ok());
             receipt.is_some_and(|(_, claim, _)| entry.taught_by.first() == Some(&claim.run))
         });
-        Ok(Self { file, signer, entries })
+        Ok(Self {
+            file,
+            signer,
+            entries,
+        })
     }
 }
 
@@ -92,9 +136,10 @@ impl Engine {
     pub async fn take_on(&self, repo: &Repo, bundle: &Bundle) -> Result<()> {
         bundle.file.check_hidden(repo).await?;
         self.extend_grant(repo, &bundle.file)?;
-        self.store(repo)?.change_playbook(&bundle.file.job.name, |playbook, ledger| {
-            playbook.borrow(bundle.entries.clone(), "a bundle", ledger);
-            Ok(())
-        })
+        self.store(repo)?
+            .change_playbook(&bundle.file.job.name, |playbook, ledger| {
+                playbook.borrow(bundle.entries.clone(), "a bundle", ledger);
+                Ok(())
+            })
     }
 }

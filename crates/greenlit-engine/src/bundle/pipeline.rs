@@ -40,7 +40,10 @@ done
 fn cron(job: &Job) -> Option<String> {
     match job.cadence.as_ref()? {
         Cadence::Cron(cron, _) => Some(cron.as_str().to_owned()).filter(|line| {
-            line.split_whitespace().count() == 5 && line.chars().all(|c| c.is_ascii_digit() || " *,-/".contains(c))
+            line.split_whitespace().count() == 5
+                && line
+                    .chars()
+                    .all(|c| c.is_ascii_digit() || " *,-/".contains(c))
         }),
         Cadence::Hours(hours @ ..24) if 24 % hours == 0 => Some(format!("17 */{hours} * * *")),
         Cadence::Hours(24) | Cadence::Days(1) => Some("17 3 * * *".into()),
@@ -51,18 +54,29 @@ fn cron(job: &Job) -> Option<String> {
 
 /// The variables that its worker and its judge need, and what installs those that are programs.
 fn needs(job: &Job) -> (Vec<&str>, String) {
-    let providers: Vec<Provider> =
-        [job.provider].into_iter().chain(job.judge.as_ref().map(|judge| judge.provider)).collect();
+    let providers: Vec<Provider> = [job.provider]
+        .into_iter()
+        .chain(job.judge.as_ref().map(|judge| judge.provider))
+        .collect();
     let key = |provider: &Provider| match provider {
         Provider::AnthropicApi | Provider::ClaudeCode => Some("ANTHROPIC_API_KEY"),
         Provider::OpenaiApi | Provider::Codex => Some("OPENAI_API_KEY"),
         Provider::Command => None,
     };
-    let mut names: Vec<&str> = providers.iter().filter_map(key).chain(job.variables().map(String::as_str)).collect();
+    let mut names: Vec<&str> = providers
+        .iter()
+        .filter_map(key)
+        .chain(job.variables().map(String::as_str))
+        .collect();
     names.sort_unstable();
     names.dedup();
-    let agents = [(Provider::ClaudeCode, "@anthropic-ai/claude-code"), (Provider::Codex, "@openai/codex")];
-    let used = agents.iter().filter(|(provider, _)| providers.contains(provider));
+    let agents = [
+        (Provider::ClaudeCode, "@anthropic-ai/claude-code"),
+        (Provider::Codex, "@openai/codex"),
+    ];
+    let used = agents
+        .iter()
+        .filter(|(provider, _)| providers.contains(provider));
     (
         names,
         used.map(|(_, package)| {
@@ -85,23 +99,48 @@ impl Pipeline {
     }
 
     /// `inside` is the bundle's path in the repository. One that is elsewhere is cloned.
-    pub(super) fn text(self, job: &Job, signer: &str, inside: Option<&Path>, version: &str) -> Result<String> {
+    pub(super) fn text(
+        self,
+        job: &Job,
+        signer: &str,
+        inside: Option<&Path>,
+        version: &str,
+    ) -> Result<String> {
         let ((secrets, agents), name) = (needs(job), format!("greenlit-{}", job.name));
-        let mut variables = format!("VERSION: {}\nSIGNER: {}\n", scalar(version)?, scalar(signer)?);
+        let mut variables = format!(
+            "VERSION: {}\nSIGNER: {}\n",
+            scalar(version)?,
+            scalar(signer)?
+        );
         if let Some(path) = inside {
             let path = format!("./{}", path.display());
-            variables +=
-                &format!("BUNDLE: {}\n", scalar(&if self == Self::GitLab { path.replace('$', "$$") } else { path })?);
+            variables += &format!(
+                "BUNDLE: {}\n",
+                scalar(&if self == Self::GitLab {
+                    path.replace('$', "$$")
+                } else {
+                    path
+                })?
+            );
         }
-        let (install, run) =
-            (format!("{INSTALL}{agents}"), format!("{}{RUN}", if inside.is_none() { FETCH } else { "" }));
+        let (install, run) = (
+            format!("{INSTALL}{agents}"),
+            format!("{}{RUN}", if inside.is_none() { FETCH } else { "" }),
+        );
         let (minutes, title) = (
             job.max_wall.as_secs() / 60 + 45,
-            format!("# Runs the signed job `{}`, and pushes the branch of a green run.\n", job.name),
+            format!(
+                "# Runs the signed job `{}`, and pushes the branch of a green run.\n",
+                job.name
+            ),
         );
         if self == Self::GitLab {
-            let needed: Vec<&str> = secrets.into_iter().chain(inside.is_none().then_some("GREENLIT_BUNDLE")).collect();
-            let remote = "REMOTE=\"${GREENLIT_PUSH_URL:?set this variable to an address that can push}\"\n";
+            let needed: Vec<&str> = secrets
+                .into_iter()
+                .chain(inside.is_none().then_some("GREENLIT_BUNDLE"))
+                .collect();
+            let remote =
+                "REMOTE=\"${GREENLIT_PUSH_URL:?set this variable to an address that can push}\"\n";
             return Ok(format!(
                 "{title}# Its variables: GREENLIT_SOURCE GREENLIT_REV GREENLIT_PUSH_URL {}\n{name}:\n  image: rust:1\n  resource_group: {name}\n  \
                 timeout: {minutes} minutes\n  rules:\n    - if: $CI_PIPELINE_SOURCE == \"schedule\" || $CI_PIPELINE_SOURCE == \"web\"\n  \
@@ -112,13 +151,25 @@ impl Pipeline {
             ));
         }
         let schedule = cron(job)
-            .map(|line| Ok::<_, crate::Error>(format!("  schedule:\n    - cron: {} # in UTC\n", scalar(&line)?)))
+            .map(|line| {
+                Ok::<_, crate::Error>(format!(
+                    "  schedule:\n    - cron: {} # in UTC\n",
+                    scalar(&line)?
+                ))
+            })
             .transpose()?;
-        let secrets = secrets.into_iter().chain(inside.is_none().then_some("GREENLIT_BUNDLE"));
-        let secrets: String = secrets.map(|name| format!("          {name}: ${{{{ secrets.{name} }}}}\n")).collect();
+        let secrets = secrets
+            .into_iter()
+            .chain(inside.is_none().then_some("GREENLIT_BUNDLE"));
+        let secrets: String = secrets
+            .map(|name| format!("          {name}: ${{{{ secrets.{name} }}}}\n"))
+            .collect();
         // Gitea's images have no Rust.
-        let rust =
-            if self == Self::Gitea { "      - uses: https://github.com/dtolnay/rust-toolchain@stable\n" } else { "" };
+        let rust = if self == Self::Gitea {
+            "      - uses: https://github.com/dtolnay/rust-toolchain@stable\n"
+        } else {
+            ""
+        };
         Ok(format!(
             "{title}name: {name}\n\non:\n  workflow_dispatch:\n{}\npermissions:\n  contents: write\n\nconcurrency:\n  group: {name}\n\nenv:\n{}\n\
             jobs:\n  run:\n    runs-on: ubuntu-latest\n    timeout-minutes: {minutes}\n    steps:\n{rust}      - name: Install greenlit\n        env:\n          \

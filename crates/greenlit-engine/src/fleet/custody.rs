@@ -72,15 +72,24 @@ struct Books {
 impl Engine {
     /// `None` where the order is void, and now gone, or the process that gave it has not let go yet.
     pub async fn take_custody(&self, id: &RunId) -> Result<Option<Custody>> {
-        let Some(file) = self.order(id)?.map(|order| self.home.journal_of(id, &order)) else { return Ok(None) };
+        let Some(file) = self
+            .order(id)?
+            .map(|order| self.home.journal_of(id, &order))
+        else {
+            return Ok(None);
+        };
         if !file.exists() {
             return Ok(files::remove(&self.home.order(id)).map(|()| None)?);
         }
-        let Some((journal, Reader { state, entries, .. })) = Journal::take(&file, Duration::ZERO).await? else {
+        let Some((journal, Reader { state, entries, .. })) =
+            Journal::take(&file, Duration::ZERO).await?
+        else {
             return Ok(None);
         };
         // Read again, now that nobody else can change it.
-        let (Some(order), Some(state)) = (self.order(id)?, state) else { return Ok(None) };
+        let (Some(order), Some(state)) = (self.order(id)?, state) else {
+            return Ok(None);
+        };
         if state.handover != Some(order.handover) {
             return Ok(files::remove(&self.home.order(id)).map(|()| None)?);
         }
@@ -93,39 +102,77 @@ impl Engine {
             request: state.request.clone(),
             file,
             repo: OnceCell::new(),
-            books: Some(Books { held: Held { journal, run: Run::of(state, true), entries }, order, parts: None })
-                .into(),
+            books: Some(Books {
+                held: Held {
+                    journal,
+                    run: Run::of(state, true),
+                    entries,
+                },
+                order,
+                parts: None,
+            })
+            .into(),
             changes: watch::Sender::default(),
         }))
     }
 }
 
 fn needed(state: &RunState) -> Vec<ObjectId> {
-    let (request, newest) = (&state.request, state.candidate.iter().map(|candidate| &candidate.commit));
-    let others: BTreeSet<&ObjectId> = [&request.seed, state.checkpoint()].into_iter().chain(newest).collect();
-    [&request.baseline].into_iter().chain(others.into_iter().filter(|id| **id != request.baseline)).cloned().collect()
+    let (request, newest) = (
+        &state.request,
+        state.candidate.iter().map(|candidate| &candidate.commit),
+    );
+    let others: BTreeSet<&ObjectId> = [&request.seed, state.checkpoint()]
+        .into_iter()
+        .chain(newest)
+        .collect();
+    [&request.baseline]
+        .into_iter()
+        .chain(others.into_iter().filter(|id| **id != request.baseline))
+        .cloned()
+        .collect()
 }
 
 impl Custody {
     async fn repo(&self) -> Result<&Repo> {
-        self.repo.get_or_try_init(|| self.engine.repo(&self.request.repo)).await
+        self.repo
+            .get_or_try_init(|| self.engine.repo(&self.request.repo))
+            .await
     }
 
     /// The books, for the attempt that has the run and for no other.
     async fn books(&self, pass: &str) -> Heard<tokio::sync::MappedMutexGuard<'_, Books>> {
-        let books = MutexGuard::try_map(self.books.lock().await, Option::as_mut).map_err(|_| Refusal::Over)?;
-        let is_theirs = books.order.claim.as_ref().is_some_and(|claim| claim.pass == Digest::of(pass));
-        if is_theirs { Ok(books) } else { Err(Refusal::Fenced) }
+        let books = MutexGuard::try_map(self.books.lock().await, Option::as_mut)
+            .map_err(|_| Refusal::Over)?;
+        let is_theirs = books
+            .order
+            .claim
+            .as_ref()
+            .is_some_and(|claim| claim.pass == Digest::of(pass));
+        if is_theirs {
+            Ok(books)
+        } else {
+            Err(Refusal::Fenced)
+        }
     }
 
     /// Whether the attempt still has the run. With `in_full`, its key must still be trusted too.
     pub async fn hears(&self, pass: &str, in_full: bool) -> Heard<()> {
-        let key = self.books(pass).await?.order.claim.clone().map(|claim| claim.key);
-        key.filter(|_| in_full).map_or(Ok(()), |key| self.name_of(&key).map(drop))
+        let key = self
+            .books(pass)
+            .await?
+            .order
+            .claim
+            .clone()
+            .map(|claim| claim.key);
+        key.filter(|_| in_full)
+            .map_or(Ok(()), |key| self.name_of(&key).map(drop))
     }
 
     fn name_of(&self, key: &Key) -> Heard<MachineName> {
-        self.engine.machine_with(key.as_str())?.ok_or_else(|| Refusal::Untrusted(key.clone()))
+        self.engine
+            .machine_with(key.as_str())?
+            .ok_or_else(|| Refusal::Untrusted(key.clone()))
     }
 
     pub async fn is_over(&self) -> bool {
@@ -133,17 +180,28 @@ impl Custody {
     }
 
     pub async fn is_claimed(&self) -> bool {
-        self.books.lock().await.as_ref().is_some_and(|books| books.order.claim.is_some())
+        self.books
+            .lock()
+            .await
+            .as_ref()
+            .is_some_and(|books| books.order.claim.is_some())
     }
 
     /// A question whose asker has gone is of no more use.
     pub fn is_asked_to_halt(&self) -> bool {
-        self.file.with_file_name("halt").exists() || (self.is_question && !journal::is_locked(&asker_of(&self.file)))
+        self.file.with_file_name("halt").exists()
+            || (self.is_question && !journal::is_locked(&asker_of(&self.file)))
     }
 
     /// Gives the run to an attempt, and so takes it from every earlier one. `pass` is the hash of its secret. With
     /// `is_heard`, the machine that has it is still at work, and keeps it: it is only Temporal that has lost sight of it.
-    pub async fn claim(&self, attempt: u32, key: Key, pass: Digest, is_heard: bool) -> Heard<Parcel> {
+    pub async fn claim(
+        &self,
+        attempt: u32,
+        key: Key,
+        pass: Digest,
+        is_heard: bool,
+    ) -> Heard<Parcel> {
         let (machine, mut guard) = (self.name_of(&key)?, self.books.lock().await);
         let books = guard.as_mut().ok_or(Refusal::Over)?;
         let is_repeated = match &books.order.claim {
@@ -154,13 +212,24 @@ impl Custody {
         let packed = async {
             if !is_repeated {
                 if books.order.claims >= MOST_CLAIMS {
-                    let reason = format!("{MOST_CLAIMS} machines in a row were lost while they had it.");
-                    return Err(Error::Stopped { outcome: Outcome::SetupRed, reason });
+                    let reason =
+                        format!("{MOST_CLAIMS} machines in a row were lost while they had it.");
+                    return Err(Error::Stopped {
+                        outcome: Outcome::SetupRed,
+                        reason,
+                    });
                 }
                 books.order.claims += 1;
-                books.order.claim = Some(Claim { attempt, machine: machine.clone(), key, pass });
+                books.order.claim = Some(Claim {
+                    attempt,
+                    machine: machine.clone(),
+                    key,
+                    pass,
+                });
                 config::store(&self.engine.home.order(&self.id), &books.order)?;
-                books.held.record(Event::Claimed { machine, attempt }, &|_, _| {})?;
+                books
+                    .held
+                    .record(Event::Claimed { machine, attempt }, &|_, _| {})?;
                 self.changes.send_replace(());
             }
             self.pack(books).await
@@ -168,14 +237,16 @@ impl Custody {
         match packed.await {
             Ok(parcel) => Ok(parcel),
             Err(error) => {
-                self.close(guard, Ending::new(Outcome::SetupRed, error.to_string())).await?;
+                self.close(guard, Ending::new(Outcome::SetupRed, error.to_string()))
+                    .await?;
                 Err(Refusal::Over)
             }
         }
     }
 
     async fn pack(&self, books: &mut Books) -> Result<Parcel> {
-        let (repo, commits, mut entries) = (self.repo().await?, self.commits(books).await?, Vec::new());
+        let (repo, commits, mut entries) =
+            (self.repo().await?, self.commits(books).await?, Vec::new());
         Reader::open(&self.file)?.skim(|entry, _| entries.push(entry.clone()))?;
         let notes = std::fs::read_to_string(self.engine.home.runs_notes(&self.id)).ok();
         Ok(Parcel {
@@ -191,7 +262,12 @@ impl Custody {
 
     async fn commits(&self, books: &Books) -> Result<Vec<ObjectId>> {
         let mut commits = needed(&books.held.run.state);
-        if let Some(mended) = self.request.mended.as_ref().filter(|mended| !commits.contains(&mended.green)) {
+        if let Some(mended) = self
+            .request
+            .mended
+            .as_ref()
+            .filter(|mended| !commits.contains(&mended.green))
+        {
             commits.extend(self.repo().await?.resolve(mended.green.as_str()).await?);
         }
         Ok(commits)
@@ -200,7 +276,11 @@ impl Custody {
     /// A bundle of what the run needs, less the commits that the machine has.
     pub async fn write_seeds(&self, pass: &str, theirs: &[ObjectId], file: &Path) -> Heard<()> {
         let commits = self.commits(&*self.books(pass).await?).await?;
-        Ok(self.repo().await?.write_seeds(&commits, theirs, file).await?)
+        Ok(self
+            .repo()
+            .await?
+            .write_seeds(&commits, theirs, file)
+            .await?)
     }
 
     pub async fn file_of(&self, pass: &str, part: &Part, spare: &Path) -> Heard<PathBuf> {
@@ -208,7 +288,11 @@ impl Custody {
         if books.parts.is_none() {
             books.parts = Some(repo.parts(&self.commits(&books).await?).await?);
         }
-        if !books.parts.as_ref().is_some_and(|parts| parts.contains(part)) {
+        if !books
+            .parts
+            .as_ref()
+            .is_some_and(|parts| parts.contains(part))
+        {
             return invalid("that is no part of this run");
         }
         drop(books);
@@ -232,7 +316,11 @@ impl Custody {
 
     /// `file` is moved, so it must be in the state folder.
     pub async fn take_log(&self, pass: &str, name: &str, file: &Path) -> Heard<()> {
-        if name.starts_with('.') || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte)) {
+        if name.starts_with('.')
+            || !name
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
+        {
             return invalid("that is not the name of a log");
         }
         let (_books, home) = (self.books(pass).await?, &self.engine.home);
@@ -249,7 +337,9 @@ impl Custody {
         let known = books.held.entries;
         for entry in entries.iter().filter(|entry| entry.seq > known) {
             match &entry.event {
-                _ if entry.seq != books.held.entries + 1 => return invalid("entries are missing before these"),
+                _ if entry.seq != books.held.entries + 1 => {
+                    return invalid("entries are missing before these");
+                }
                 Event::Started { .. }
                 | Event::Resumed
                 | Event::HandedOver
@@ -258,7 +348,9 @@ impl Custody {
                 | Event::Quarantined { .. }
                 | Event::Ended { .. }
                 | Event::Decided { .. } => return invalid("that entry is not a machine's to make"),
-                Event::Frozen { candidate } => self.deliver(&books.held.run.state, candidate).await?,
+                Event::Frozen { candidate } => {
+                    self.deliver(&books.held.run.state, candidate).await?
+                }
                 _ => {}
             }
             books.held.append(entry)?;
@@ -269,12 +361,19 @@ impl Custody {
     /// Puts a candidate on the run's branch, as its freeze would have on this machine.
     async fn deliver(&self, state: &RunState, candidate: &Candidate) -> Heard<()> {
         let (repo, baseline) = (self.repo().await?, &self.request.baseline);
-        if self.is_question || repo.tree_of(&candidate.commit).await.ok().as_ref() != Some(&candidate.tree) {
+        if self.is_question
+            || repo.tree_of(&candidate.commit).await.ok().as_ref() != Some(&candidate.tree)
+        {
             return invalid("the owner was not sent that commit with that tree");
         }
-        if [candidate].into_iter().chain(&state.candidate).any(|candidate| candidate.commit != *baseline) {
+        if [candidate]
+            .into_iter()
+            .chain(&state.candidate)
+            .any(|candidate| candidate.commit != *baseline)
+        {
             let last = state.candidate.as_ref().map(|last| last.commit.clone());
-            repo.put_work(&self.request.branch(), &candidate.commit, last.as_slice()).await?;
+            repo.put_work(&self.request.branch(), &candidate.commit, last.as_slice())
+                .await?;
         }
         Ok(())
     }
@@ -284,20 +383,49 @@ impl Custody {
         self.hears(pass, true).await?;
         let guard = self.books.lock().await;
         let books = guard.as_ref().ok_or(Refusal::Over)?;
-        let claim = books.order.claim.as_ref().filter(|claim| claim.pass == Digest::of(pass)).ok_or(Refusal::Fenced)?;
-        if let Err(why) = self.admit(&books.held.run.state, &claim.key, &ending).await? {
-            let reason = format!("{} said `{}`, and was not believed: {why}.", claim.machine, ending.outcome);
-            ending = Ending { elapsed_ms: ending.elapsed_ms, ..Ending::new(Outcome::SetupRed, reason) };
+        let claim = books
+            .order
+            .claim
+            .as_ref()
+            .filter(|claim| claim.pass == Digest::of(pass))
+            .ok_or(Refusal::Fenced)?;
+        if let Err(why) = self
+            .admit(&books.held.run.state, &claim.key, &ending)
+            .await?
+        {
+            let reason = format!(
+                "{} said `{}`, and was not believed: {why}.",
+                claim.machine, ending.outcome
+            );
+            ending = Ending {
+                elapsed_ms: ending.elapsed_ms,
+                ..Ending::new(Outcome::SetupRed, reason)
+            };
         }
         Ok(self.close(guard, ending).await?)
     }
 
     /// Keeps the receipt of a green that holds. The inner error says why one does not.
-    async fn admit(&self, state: &RunState, key: &Key, ending: &Ending) -> Result<std::result::Result<(), String>> {
+    async fn admit(
+        &self,
+        state: &RunState,
+        key: &Key,
+        ending: &Ending,
+    ) -> Result<std::result::Result<(), String>> {
         let (is_owed, commit, judgement) = match (self.is_question, &state.at_seed) {
             (true, at_seed) => {
-                let found = at_seed.as_ref().map(|found| if found.is_green() { Outcome::Green } else { Outcome::Red });
-                (found == Some(ending.outcome), &self.request.seed, at_seed.as_ref())
+                let found = at_seed.as_ref().map(|found| {
+                    if found.is_green() {
+                        Outcome::Green
+                    } else {
+                        Outcome::Red
+                    }
+                });
+                (
+                    found == Some(ending.outcome),
+                    &self.request.seed,
+                    at_seed.as_ref(),
+                )
             }
             (false, _) => (
                 matches!(state.next(), Next::End(outcome, _) if outcome == ending.outcome),
@@ -311,24 +439,49 @@ impl Custody {
             Outcome::Green => {}
             _ => return Ok(Ok(())),
         }
-        let (repo, text) = (self.repo().await?, ending.receipt.as_deref().unwrap_or_default().as_bytes());
+        let (repo, text) = (
+            self.repo().await?,
+            ending.receipt.as_deref().unwrap_or_default().as_bytes(),
+        );
         let (about, claim, signer) = match receipt::open(text) {
             Ok(opened) => opened,
             Err(why) => return Ok(Err(format!("its receipt is not valid ({why})"))),
         };
         let request = &self.request;
-        let ours = (&request.run, request.job.hash(), &request.hidden, &request.seed, &request.baseline);
+        let ours = (
+            &request.run,
+            request.job.hash(),
+            &request.hidden,
+            &request.seed,
+            &request.baseline,
+        );
         let faults = [
             (*key != *signer, "is signed by another key"),
-            ((&claim.run, &claim.spec_hash, &claim.hidden, &claim.seed, &claim.baseline) != ours, "is for another run"),
-            (about != *commit || Some(&claim.judgement) != judgement, "is not for what the journal says was judged"),
-            (repo.tree_of(commit).await.ok() != Some(claim.judgement.tree), "is not for the tree that was received"),
+            (
+                (
+                    &claim.run,
+                    &claim.spec_hash,
+                    &claim.hidden,
+                    &claim.seed,
+                    &claim.baseline,
+                ) != ours,
+                "is for another run",
+            ),
+            (
+                about != *commit || Some(&claim.judgement) != judgement,
+                "is not for what the journal says was judged",
+            ),
+            (
+                repo.tree_of(commit).await.ok() != Some(claim.judgement.tree),
+                "is not for the tree that was received",
+            ),
         ];
         if let Some((_, fault)) = faults.iter().find(|(is_so, _)| *is_so) {
             return Ok(Err(format!("its receipt {fault}")));
         }
         if !self.is_question {
-            repo.set_note(commit, text, &self.engine.home.notes_lock()).await?;
+            repo.set_note(commit, text, &self.engine.home.notes_lock())
+                .await?;
             files::write_whole(&self.engine.home.receipt(&self.id), text)?;
         }
         Ok(Ok(()))
@@ -343,12 +496,18 @@ impl Custody {
 
     /// Ends the run on the owner's own word. Its machine, if it has one, is not heard again.
     pub async fn give_up(&self, outcome: Outcome, reason: Option<&str>) -> Result<()> {
-        self.close(self.books.lock().await, Ending::new(outcome, reason.unwrap_or(HALTED))).await
+        self.close(
+            self.books.lock().await,
+            Ending::new(outcome, reason.unwrap_or(HALTED)),
+        )
+        .await
     }
 
     /// The journal is let go of whatever fails. An order that is left is taken up again.
     async fn close(&self, mut guard: MutexGuard<'_, Option<Books>>, ending: Ending) -> Result<()> {
-        let Some(Books { held, .. }) = guard.take() else { return Ok(()) };
+        let Some(Books { held, .. }) = guard.take() else {
+            return Ok(());
+        };
         self.changes.send_replace(());
         self.engine.end_order(&self.id, held, ending).await?;
         if self.is_question && !journal::is_locked(&asker_of(&self.file)) {

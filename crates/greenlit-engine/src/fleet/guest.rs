@@ -36,7 +36,14 @@ pub struct Guest {
 }
 
 fn state_of(entries: &[Entry]) -> Option<RunState> {
-    let Entry { event: Event::Started { request }, at, .. } = entries.first()? else { return None };
+    let Entry {
+        event: Event::Started { request },
+        at,
+        ..
+    } = entries.first()?
+    else {
+        return None;
+    };
     let mut state = RunState::new((**request).clone(), *at);
     entries.iter().for_each(|entry| state.apply(entry));
     Some(state)
@@ -45,29 +52,66 @@ fn state_of(entries: &[Entry]) -> Option<RunState> {
 impl Engine {
     /// Refuses a job that none of this machine's signers has signed.
     pub async fn receive(&self, parcel: Parcel) -> Result<Guest> {
-        let Parcel { entries, proof, question, original, commits, parts, notes } = parcel;
+        let Parcel {
+            entries,
+            proof,
+            question,
+            original,
+            commits,
+            parts,
+            notes,
+        } = parcel;
         let unapproved = |why: String| Error::Unapproved { why, file: None };
-        let mut state = state_of(&entries).ok_or_else(|| unapproved("its journal has no start".into()))?;
+        let mut state =
+            state_of(&entries).ok_or_else(|| unapproved("its journal has no start".into()))?;
         let request = &mut state.request;
-        let signer = proof.signer_of(&request.job, &request.hidden).map_err(unapproved)?;
-        if !self.membership()?.signers.iter().any(|trusted| *trusted == *signer) {
+        let signer = proof
+            .signer_of(&request.job, &request.hidden)
+            .map_err(unapproved)?;
+        if !self
+            .membership()?
+            .signers
+            .iter()
+            .any(|trusted| *trusted == *signer)
+        {
             let what = format!("the job is signed by {signer}, which is not one of its signers");
-            return Err(Error::refused(what, "run `greenlit fleet join` again, with that key as a --signer"));
+            return Err(Error::refused(
+                what,
+                "run `greenlit fleet join` again, with that key as a --signer",
+            ));
         }
         owner::runnable(&request.job)?;
         let room = self.make_room()?;
         let copies = self.home.made(self.home.fleet().join("copies"))?;
         let repo = Repo::copy_of(&original, &request.baseline, &copies, &self.variables).await?;
         (request.signer, request.repo) = (signer, repo.root().to_owned());
-        question.iter().for_each(|question| request.job.budget = request.job.budget.min(question.money));
-        notes.map(|notes| files::write_whole(&room.0.path().join("logs").join(NOTES), notes.as_bytes())).transpose()?;
+        question
+            .iter()
+            .for_each(|question| request.job.budget = request.job.budget.min(question.money));
+        notes
+            .map(|notes| {
+                files::write_whole(&room.0.path().join("logs").join(NOTES), notes.as_bytes())
+            })
+            .transpose()?;
         let entries = entries.last().map_or(0, |last| last.seq);
-        Ok(Guest { repo, commits, parts, engine: self.clone(), state, entries, question, room })
+        Ok(Guest {
+            repo,
+            commits,
+            parts,
+            engine: self.clone(),
+            state,
+            entries,
+            question,
+            room,
+        })
     }
 
     /// Removes this machine's copies of repositories, unless it has a guest. Gives their size.
     pub(crate) fn clear_copies(&self) -> Result<u64> {
-        let (rooms, copies) = (self.home.fleet().join("guests"), self.home.fleet().join("copies"));
+        let (rooms, copies) = (
+            self.home.fleet().join("guests"),
+            self.home.fleet().join("copies"),
+        );
         if !copies.exists() {
             return Ok(0);
         }
@@ -84,8 +128,12 @@ impl Engine {
     fn make_room(&self) -> Result<(TempDir, File)> {
         let rooms = self.home.made(self.home.fleet().join("guests"))?;
         let _turn = files::lock_blocking(&rooms.with_extension("lock"))?;
-        let all = std::fs::read_dir(&rooms).at(&rooms)?.flatten().map(|room| room.path());
-        all.filter(|room| !journal::is_locked(&room.join("lock"))).for_each(|left| _ = files::remove(&left));
+        let all = std::fs::read_dir(&rooms)
+            .at(&rooms)?
+            .flatten()
+            .map(|room| room.path());
+        all.filter(|room| !journal::is_locked(&room.join("lock")))
+            .for_each(|left| _ = files::remove(&left));
         let room = tempfile::tempdir_in(&rooms).at(&rooms)?;
         let lock = files::lock_blocking(&room.path().join("lock"))?;
         Ok((room, lock))
@@ -114,7 +162,11 @@ impl Guest {
     }
 
     pub fn needs_hidden_files(&self) -> bool {
-        !self.request().hidden.is_empty() && !self.question.as_ref().is_some_and(|question| question.asking.only_tests)
+        !self.request().hidden.is_empty()
+            && !self
+                .question
+                .as_ref()
+                .is_some_and(|question| question.asking.only_tests)
     }
 
     /// Takes the run to its ending, which is not given to the sink. An error is the sink's.
@@ -126,17 +178,34 @@ impl Guest {
         halt: &CancellationToken,
     ) -> Result<Ending> {
         let cancel = halt.child_token();
-        let sink = |entry: &Entry| if matches!(entry.event, Event::Ended { .. }) { Ok(()) } else { sink(entry) };
-        let recorder = Recorder::new(self.state.clone(), self.entries, &sink, &|_, _| {}, cancel.clone());
+        let sink = |entry: &Entry| {
+            if matches!(entry.event, Event::Ended { .. }) {
+                Ok(())
+            } else {
+                sink(entry)
+            }
+        };
+        let recorder = Recorder::new(
+            self.state.clone(),
+            self.entries,
+            &sink,
+            &|_, _| {},
+            cancel.clone(),
+        );
         let awake = Awake::keep(&self.engine.variables);
-        let ending =
-            self.end(hidden, backend, &recorder, cancel).await.unwrap_or_else(|error| Ending::of_fault(&error));
+        let ending = self
+            .end(hidden, backend, &recorder, cancel)
+            .await
+            .unwrap_or_else(|error| Ending::of_fault(&error));
         if let Some(awake) = awake {
             awake.release().await;
         }
         let state = recorder.finish();
         self.engine.keep_disk_bounded();
-        Ok(Ending { elapsed_ms: state?.elapsed.as_millis() as u64, ..ending })
+        Ok(Ending {
+            elapsed_ms: state?.elapsed.as_millis() as u64,
+            ..ending
+        })
     }
 
     async fn end(
@@ -147,27 +216,54 @@ impl Guest {
         cancel: CancellationToken,
     ) -> Result<Ending> {
         let (engine, repo, mut request) = (&self.engine, &self.repo, self.request().clone());
-        let hidden =
-            hidden.map_or(Ok(Hidden::default()), |bytes| parcel::unpack(bytes, &self.room().join("hidden")))?;
+        let hidden = hidden.map_or(Ok(Hidden::default()), |bytes| {
+            parcel::unpack(bytes, &self.room().join("hidden"))
+        })?;
         if self.needs_hidden_files() && hidden.hashes() != request.hidden {
-            return Err(Error::Hidden("the hidden files are not the ones that were signed".into()));
+            return Err(Error::Hidden(
+                "the hidden files are not the ones that were signed".into(),
+            ));
         }
         if let Some(question) = &self.question {
             request = question.asking.narrow(&request, repo).await?;
         }
-        let worker = self.question.is_none().then(|| engine.worker(&request.job)).transpose()?;
+        let worker = self
+            .question
+            .is_none()
+            .then(|| engine.worker(&request.job))
+            .transpose()?;
         let sandbox = Sandbox::choose(backend, &engine.variables).await?;
-        let host = engine.host(&request, engine.config()?, (repo, &sandbox, &hidden)).await?;
-        let host = Host { logs: self.logs(), notes: self.logs().join(NOTES), ..host };
-        let runner = Runner { request: &request, host: &host, recorder, cancel };
+        let host = engine
+            .host(&request, engine.config()?, (repo, &sandbox, &hidden))
+            .await?;
+        let host = Host {
+            logs: self.logs(),
+            notes: self.logs().join(NOTES),
+            ..host
+        };
+        let runner = Runner {
+            request: &request,
+            host: &host,
+            recorder,
+            cancel,
+        };
         runner.name_the_sandbox();
         if let Some(worker) = worker {
             runner.run(&*worker).await;
         } else if let Some(Question { asking, .. }) = &self.question {
-            let (outcome, reason) = match runner.judge_seed(asking.approved_by.clone(), &asking.label).await {
+            let (outcome, reason) = match runner
+                .judge_seed(asking.approved_by.clone(), &asking.label)
+                .await
+            {
                 Ok(verdict) => {
-                    let outcome = if verdict.is_green() { Outcome::Green } else { Outcome::Red };
-                    recorder.record(Event::SeedJudged { judgement: verdict.into_record() });
+                    let outcome = if verdict.is_green() {
+                        Outcome::Green
+                    } else {
+                        Outcome::Red
+                    };
+                    recorder.record(Event::SeedJudged {
+                        judgement: verdict.into_record(),
+                    });
                     (outcome, String::new())
                 }
                 Err(stop) => stop.into_ending(),
@@ -175,12 +271,19 @@ impl Guest {
             recorder.record(Event::Ended { outcome, reason });
         }
         recorder.read(|state| {
-            let (outcome, reason) = state.ended.clone().unwrap_or((Outcome::Halted, String::new()));
+            let (outcome, reason) = state
+                .ended
+                .clone()
+                .unwrap_or((Outcome::Halted, String::new()));
             let green = state.judgement().filter(|_| outcome == Outcome::Green);
-            let receipt =
-                green.map(|green| engine.sign_claim(state.checkpoint(), Claim::of(state, green))).transpose()?;
+            let receipt = green
+                .map(|green| engine.sign_claim(state.checkpoint(), Claim::of(state, green)))
+                .transpose()?;
             let receipt = receipt.map(|receipt| String::from_utf8_lossy(&receipt).into());
-            Ok(Ending { receipt, ..Ending::new(outcome, reason) })
+            Ok(Ending {
+                receipt,
+                ..Ending::new(outcome, reason)
+            })
         })
     }
 

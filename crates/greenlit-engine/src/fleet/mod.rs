@@ -80,16 +80,24 @@ impl Home {
     }
 
     fn journal_of(&self, id: &RunId, order: &Order) -> PathBuf {
-        if order.question.is_some() { self.gate_journal(id) } else { self.journal(id) }
+        if order.question.is_some() {
+            self.gate_journal(id)
+        } else {
+            self.journal(id)
+        }
     }
 }
 
 /// Whether there is an order for a run's journal, and an owner to carry it out.
 pub(crate) fn is_ordered(journal: &Path) -> bool {
-    let (Some(id), Some(home)) = (journal.parent().and_then(Path::file_name), journal.ancestors().nth(3)) else {
+    let (Some(id), Some(home)) = (
+        journal.parent().and_then(Path::file_name),
+        journal.ancestors().nth(3),
+    ) else {
         return false;
     };
-    home.join(FOLDER).join(ORDERS).join(id).exists() && journal::is_locked(&home.join(FOLDER).join(LOCK))
+    home.join(FOLDER).join(ORDERS).join(id).exists()
+        && journal::is_locked(&home.join(FOLDER).join(LOCK))
 }
 
 impl Engine {
@@ -101,7 +109,10 @@ impl Engine {
     /// The same engine, with its runs going to the fleet. Once `leaving` has fired, a halt leaves them to go on there.
     #[must_use]
     pub fn with_the_fleet(&self, leaving: &CancellationToken) -> Self {
-        Self { leaving: Some(leaving.clone()), ..self.clone() }
+        Self {
+            leaving: Some(leaving.clone()),
+            ..self.clone()
+        }
     }
 
     pub fn is_with_the_fleet(&self) -> bool {
@@ -111,10 +122,17 @@ impl Engine {
     /// Makes this process the fleet's one owner, for as long as it keeps the file.
     pub async fn own_the_fleet(&self) -> Result<File> {
         self.as_owner()?;
-        let taken = |_| Error::refused("another `serve` owns this state folder's fleet", "stop that one first");
+        let taken = |_| {
+            Error::refused(
+                "another `serve` owns this state folder's fleet",
+                "stop that one first",
+            )
+        };
         // Long enough for commands that are only asking whether there is an owner.
         let lock = self.home.fleet().join(LOCK);
-        let lock = tokio::time::timeout(Duration::from_secs(1), files::lock(&lock)).await.map_err(taken)??;
+        let lock = tokio::time::timeout(Duration::from_secs(1), files::lock(&lock))
+            .await
+            .map_err(taken)??;
         files::make_empty(&self.scratch())?;
         Ok(lock)
     }
@@ -125,8 +143,13 @@ impl Engine {
     }
 
     pub fn orders(&self) -> Vec<RunId> {
-        let files = std::fs::read_dir(self.home.fleet().join(ORDERS)).into_iter().flatten().flatten();
-        files.filter_map(|file| file.file_name().to_str()?.parse().ok()).collect()
+        let files = std::fs::read_dir(self.home.fleet().join(ORDERS))
+            .into_iter()
+            .flatten()
+            .flatten();
+        files
+            .filter_map(|file| file.file_name().to_str()?.parse().ok())
+            .collect()
     }
 
     pub fn has_order(&self, id: &RunId) -> bool {

@@ -41,7 +41,12 @@ pub struct Ending {
 
 impl Ending {
     pub fn new(outcome: Outcome, reason: impl Into<String>) -> Self {
-        Self { outcome, reason: reason.into(), receipt: None, elapsed_ms: 0 }
+        Self {
+            outcome,
+            reason: reason.into(),
+            receipt: None,
+            elapsed_ms: 0,
+        }
     }
 
     pub fn halted() -> Self {
@@ -50,9 +55,17 @@ impl Ending {
 
     /// What is wrong with a machine is no fault of the job's, so the run can be resumed once that is mended.
     pub fn of_fault(error: &Error) -> Self {
-        let outcome = error.outcome().filter(|outcome| outcome.can_resume()).unwrap_or(Outcome::SetupRed);
-        let remedy = error.remedy().map_or(String::new(), |remedy| format!(" On that machine, {remedy}."));
-        Self::new(outcome, format!("The fleet's machine could not take it on: {error}.{remedy}"))
+        let outcome = error
+            .outcome()
+            .filter(|outcome| outcome.can_resume())
+            .unwrap_or(Outcome::SetupRed);
+        let remedy = error.remedy().map_or(String::new(), |remedy| {
+            format!(" On that machine, {remedy}.")
+        });
+        Self::new(
+            outcome,
+            format!("The fleet's machine could not take it on: {error}.{remedy}"),
+        )
     }
 }
 
@@ -61,16 +74,38 @@ type Packed<Bytes> = Vec<(usize, Vec<(OsString, Bytes, bool)>)>;
 
 pub fn pack(hidden: &Hidden) -> Result<Vec<u8>> {
     fn files(folder: &Folder) -> Vec<(OsString, &[u8], bool)> {
-        folder.files.iter().map(|(path, file)| (path.into(), &file.content[..], file.executable)).collect()
+        folder
+            .files
+            .iter()
+            .map(|(path, file)| (path.into(), &file.content[..], file.executable))
+            .collect()
     }
-    let packed: Packed<&[u8]> = hidden.folders().map(|(stage, folder)| (stage, files(folder))).collect();
+    let packed: Packed<&[u8]> = hidden
+        .folders()
+        .map(|(stage, folder)| (stage, files(folder)))
+        .collect();
     postcard::to_stdvec(&packed).map_err(|error| Error::Hidden(error.to_string()))
 }
 
 /// The files stay in memory. `nowhere` is what stands for their folders.
 pub fn unpack(bytes: &[u8], nowhere: &Path) -> Result<Hidden> {
-    let packed: Packed<Vec<u8>> = postcard::from_bytes(bytes).map_err(|error| Error::Hidden(error.to_string()))?;
-    let file = |(path, content, executable): (OsString, _, _)| (path.into(), HiddenFile { content, executable });
-    let folder = |files: Vec<_>| Folder { path: nowhere.to_owned(), files: files.into_iter().map(file).collect() };
-    Ok(packed.into_iter().map(|(stage, files)| (stage, folder(files))).collect())
+    let packed: Packed<Vec<u8>> =
+        postcard::from_bytes(bytes).map_err(|error| Error::Hidden(error.to_string()))?;
+    let file = |(path, content, executable): (OsString, _, _)| {
+        (
+            path.into(),
+            HiddenFile {
+                content,
+                executable,
+            },
+        )
+    };
+    let folder = |files: Vec<_>| Folder {
+        path: nowhere.to_owned(),
+        files: files.into_iter().map(file).collect(),
+    };
+    Ok(packed
+        .into_iter()
+        .map(|(stage, files)| (stage, folder(files)))
+        .collect())
 }

@@ -23,14 +23,20 @@ pub(crate) struct Proof {
 impl Proof {
     pub fn of(file: &JobFile, approval: &Approval) -> Result<Self, String> {
         let (signed, project) = match &approval.plan {
-            Some(signed) => (&signed.file, Some((signed.plan.clone(), signed.job.clone()))),
+            Some(signed) => (
+                &signed.file,
+                Some((signed.plan.clone(), signed.job.clone())),
+            ),
             None => (&file.path, None),
         };
         Self::beside(signed, project, &file.job, &file.hidden.hashes())
     }
 
     pub fn of_run(request: &Request) -> Result<Self, String> {
-        let file = request.job_file.as_ref().ok_or("its job has no file, and so no signature")?;
+        let file = request
+            .job_file
+            .as_ref()
+            .ok_or("its job has no file, and so no signature")?;
         Self::beside(file, None, &request.job, &request.hidden)
     }
 
@@ -40,8 +46,12 @@ impl Proof {
         job: &Job,
         hidden: &[(usize, Digest)],
     ) -> Result<Self, String> {
-        let bytes = crate::read_at_most(&signature_file(file), 64 << 10).map_err(|_| "its signature has gone")?;
-        let proof = Self { signature: encoding_rs::UTF_8.decode(&bytes).0.into(), project };
+        let bytes = crate::read_at_most(&signature_file(file), 64 << 10)
+            .map_err(|_| "its signature has gone")?;
+        let proof = Self {
+            signature: encoding_rs::UTF_8.decode(&bytes).0.into(),
+            project,
+        };
         proof.signer_of(job, hidden).map(|_| proof)
     }
 
@@ -50,22 +60,32 @@ impl Proof {
         if !job.carry.is_empty() {
             return Err("`carry` names files that only the owner's checkout has".into());
         } else if job.stands_alone() {
-            return Err("its tools have effects or a `record`, which no second machine may repeat".into());
+            return Err(
+                "its tools have effects or a `record`, which no second machine may repeat".into(),
+            );
         }
         let (signed, signer) = signature::verify(self.signature.as_bytes())?;
         let needed = match &self.project {
             None => Statement::of_hashes(job.hash(), hidden),
             Some((plan, bare)) => {
-                let stages = job.document()["close"].as_array().map_or(&[][..], Vec::as_slice);
+                let stages = job.document()["close"]
+                    .as_array()
+                    .map_or(&[][..], Vec::as_slice);
                 let added = stages.get(bare.close.len()..).unwrap_or_default();
                 let is_the_plans = added.iter().all(|stage| is_a_check_of(plan, stage))
-                    && bare.with_stages(added).is_ok_and(|whole| whole.hash() == job.hash());
+                    && bare
+                        .with_stages(added)
+                        .is_ok_and(|whole| whole.hash() == job.hash());
                 if !is_the_plans {
                     return Err("it has checks that are not in the plan as that is signed".into());
                 }
                 Statement::of_hashes(bare.hash(), hidden).with_plan(plan)
             }
         };
-        if signed == needed { Ok(signer) } else { Err("the signature is for another version of the job".into()) }
+        if signed == needed {
+            Ok(signer)
+        } else {
+            Err("the signature is for another version of the job".into())
+        }
     }
 }

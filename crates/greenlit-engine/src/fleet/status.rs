@@ -78,33 +78,54 @@ impl Engine {
     }
 
     pub(super) fn has_a_machine_for(&self, labels: &Labels) -> bool {
-        self.machines().is_ok_and(|all| all.iter().any(|machine| machine.is_there() && machine.labels == *labels))
+        self.machines().is_ok_and(|all| {
+            all.iter()
+                .any(|machine| machine.is_there() && machine.labels == *labels)
+        })
     }
 
     /// One that runs several processes, each with its own labels, is there once for each.
     fn machines(&self) -> Result<Vec<Machine>> {
-        let names: BTreeMap<Key, MachineName> =
-            self.trusted_machines()?.into_iter().map(|(name, key)| (key, name)).collect();
+        let names: BTreeMap<Key, MachineName> = self
+            .trusted_machines()?
+            .into_iter()
+            .map(|(name, key)| (key, name))
+            .collect();
         let machine = |key: &Key, status| {
             let (name, labels) = (names.get(key).cloned(), Labels::new());
-            Machine { name, key: key.clone(), status, labels, slots: 0, seen: None, runs: Vec::new(), gates: 0 }
+            Machine {
+                name,
+                key: key.clone(),
+                status,
+                labels,
+                slots: 0,
+                seen: None,
+                runs: Vec::new(),
+                gates: 0,
+            }
         };
         let (now, seen) = (Timestamp::now(), self.seen()?);
-        let heard = seen.iter().filter(|seen| seen.until > now || names.contains_key(&seen.key)).map(|seen| {
-            let status = match (names.contains_key(&seen.key), seen.until > now) {
-                (false, _) => Presence::Untrusted,
-                (true, true) => Presence::Idle,
-                (true, false) => Presence::Away,
-            };
-            Machine {
-                labels: seen.labels.clone(),
-                slots: seen.slots,
-                seen: Some(seen.at),
-                ..machine(&seen.key, status)
-            }
-        });
+        let heard = seen
+            .iter()
+            .filter(|seen| seen.until > now || names.contains_key(&seen.key))
+            .map(|seen| {
+                let status = match (names.contains_key(&seen.key), seen.until > now) {
+                    (false, _) => Presence::Untrusted,
+                    (true, true) => Presence::Idle,
+                    (true, false) => Presence::Away,
+                };
+                Machine {
+                    labels: seen.labels.clone(),
+                    slots: seen.slots,
+                    seen: Some(seen.at),
+                    ..machine(&seen.key, status)
+                }
+            });
         let keys: std::collections::BTreeSet<&Key> = seen.iter().map(|seen| &seen.key).collect();
-        let unheard = names.keys().filter(|key| !keys.contains(key)).map(|key| machine(key, Presence::NeverSeen));
+        let unheard = names
+            .keys()
+            .filter(|key| !keys.contains(key))
+            .map(|key| machine(key, Presence::NeverSeen));
         let mut machines: Vec<Machine> = heard.chain(unheard).collect();
         machines.sort_by_cached_key(|machine| (machine.name.is_none(), machine.name.clone()));
         Ok(machines)
@@ -113,26 +134,58 @@ impl Engine {
     pub fn fleet_status(&self) -> Result<Status> {
         self.as_owner()?;
         let (mut machines, mut backlog) = (self.machines()?, BTreeMap::<Labels, Backlog>::new());
-        let orders = self.orders().into_iter().filter_map(|id| Some((self.order(&id).ok()??, id)));
+        let orders = self
+            .orders()
+            .into_iter()
+            .filter_map(|id| Some((self.order(&id).ok()??, id)));
         let mut orders: Vec<(Order, RunId)> = orders.collect();
         orders.sort_by_key(|(order, _)| order.given);
-        for (Order { claim, labels, question, given, .. }, id) in orders {
-            let fit = machines.iter_mut().filter(|machine| machine.is_there() && machine.labels == labels);
+        for (
+            Order {
+                claim,
+                labels,
+                question,
+                given,
+                ..
+            },
+            id,
+        ) in orders
+        {
+            let fit = machines
+                .iter_mut()
+                .filter(|machine| machine.is_there() && machine.labels == labels);
             let (mut fit, key): (Vec<_>, _) = (fit.collect(), claim.map(|claim| claim.key));
             let slots = fit.iter().map(|machine| usize::from(machine.slots)).sum();
-            let (runs, gates) = match fit.iter_mut().find(|machine| Some(&machine.key) == key.as_ref()) {
+            let (runs, gates) = match fit
+                .iter_mut()
+                .find(|machine| Some(&machine.key) == key.as_ref())
+            {
                 Some(machine) => {
                     machine.status = Presence::Working;
                     (&mut machine.runs, &mut machine.gates)
                 }
                 None => {
-                    let new = Backlog { labels: labels.clone(), runs: Vec::new(), gates: 0, since: given, slots };
+                    let new = Backlog {
+                        labels: labels.clone(),
+                        runs: Vec::new(),
+                        gates: 0,
+                        since: given,
+                        slots,
+                    };
                     let waiting = backlog.entry(labels).or_insert(new);
                     (&mut waiting.runs, &mut waiting.gates)
                 }
             };
-            if question.is_some() { *gates += 1 } else { runs.push(id) }
+            if question.is_some() {
+                *gates += 1
+            } else {
+                runs.push(id)
+            }
         }
-        Ok(Status { is_served: self.has_a_fleet(), machines, backlog: backlog.into_values().collect() })
+        Ok(Status {
+            is_served: self.has_a_fleet(),
+            machines,
+            backlog: backlog.into_values().collect(),
+        })
     }
 }

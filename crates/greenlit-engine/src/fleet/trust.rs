@@ -24,8 +24,14 @@ impl std::str::FromStr for Key {
     type Err = &'static str;
 
     fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
-        let found = text.trim().parse::<ssh_key::Fingerprint>().ok().filter(|found| found.is_sha256());
-        found.map(|found| Self(found.to_string())).ok_or("a key's fingerprint is `SHA256:` and 43 more characters")
+        let found = text
+            .trim()
+            .parse::<ssh_key::Fingerprint>()
+            .ok()
+            .filter(|found| found.is_sha256());
+        found
+            .map(|found| Self(found.to_string()))
+            .ok_or("a key's fingerprint is `SHA256:` and 43 more characters")
     }
 }
 
@@ -74,16 +80,30 @@ impl Engine {
     pub fn sign_request(&self, body: &impl Serialize) -> Result<Signed> {
         let file = self.home.machine_key();
         let body = serde_json::to_string(body).at(&file)?;
-        Ok(Signed { signature: key::sign_with_own(&file, NAMESPACE, body.as_bytes())?, body })
+        Ok(Signed {
+            signature: key::sign_with_own(&file, NAMESPACE, body.as_bytes())?,
+            body,
+        })
     }
 
     /// greenlit's own key for jobs, and every other that has signed a job or a plan here.
     pub fn signers(&self) -> Result<BTreeSet<Key>> {
         self.as_owner()?;
         let mut signers = vec![key::fingerprint_of_own(&self.home.signing_key())?];
-        let list = |dir| std::fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
-        for grant in list(self.home.grants()).flat_map(list).filter_map(|file| std::fs::read(file).ok()) {
-            signers.extend(serde_json::from_slice::<crate::signing::Grant>(&grant).map(|grant| grant.signer));
+        let list = |dir| {
+            std::fs::read_dir(dir)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.path())
+        };
+        for grant in list(self.home.grants())
+            .flat_map(list)
+            .filter_map(|file| std::fs::read(file).ok())
+        {
+            signers.extend(
+                serde_json::from_slice::<crate::signing::Grant>(&grant).map(|grant| grant.signer),
+            );
         }
         if let Some(store) = self.shared_store()? {
             signers.extend(
@@ -93,11 +113,15 @@ impl Engine {
                     .map(|project| project.signed.signer),
             );
         }
-        Ok(signers.iter().filter_map(|signer| signer.parse().ok()).collect())
+        Ok(signers
+            .iter()
+            .filter_map(|signer| signer.parse().ok())
+            .collect())
     }
 
     pub fn membership(&self) -> Result<Membership> {
-        let remedy = "run `greenlit fleet invite URL` on the owner, and the command that it prints here";
+        let remedy =
+            "run `greenlit fleet invite URL` on the owner, and the command that it prints here";
         config::load::<Option<_>>(self.home.fleet().join("membership.json"))?
             .ok_or_else(|| Error::refused("this machine has not joined a fleet", remedy))
     }
@@ -112,7 +136,11 @@ impl Engine {
     }
 
     pub fn machine_with(&self, key: &str) -> Result<Option<MachineName>> {
-        Ok(self.trusted_machines()?.into_iter().find(|(_, trusted)| trusted == key).map(|(name, _)| name))
+        Ok(self
+            .trusted_machines()?
+            .into_iter()
+            .find(|(_, trusted)| trusted == key)
+            .map(|(name, _)| name))
     }
 
     /// With no key, takes the trust away.
@@ -128,8 +156,12 @@ impl Engine {
                 ));
             }
             (Some(old), Some(new)) if old != new => {
-                let remedy = format!("choose another name, or first: greenlit fleet distrust {name}");
-                return Err(Error::refused(format!("{name} is a machine with another key"), remedy));
+                let remedy =
+                    format!("choose another name, or first: greenlit fleet distrust {name}");
+                return Err(Error::refused(
+                    format!("{name} is a machine with another key"),
+                    remedy,
+                ));
             }
             (_, key) => {
                 trusted.retain(|_, known| Some(&*known) != key.as_ref());

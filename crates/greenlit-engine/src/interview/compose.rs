@@ -31,7 +31,9 @@ fn read(answer: &str) -> Result<Option<(Draft, &str)>> {
         let object = text::object_in(answer, "close")?;
         match serde_json::from_str::<Value>(object).is_ok_and(|value| value["close"] == KEEP) {
             true => Ok(None),
-            false => serde_json::from_str(object).map(|draft| Some((draft, object))).map_err(|error| error.to_string()),
+            false => serde_json::from_str(object)
+                .map(|draft| Some((draft, object)))
+                .map_err(|error| error.to_string()),
         }
     };
     parse().or_else(|why: String| {
@@ -54,14 +56,19 @@ fn measured(at_seed: &Judgement) -> String {
             indent(&text::clip(&stage.evidence, 1500), "  | ")
         )
     };
-    format!("It was run on the untouched files:\n\n{}", at_seed.stages.iter().map(line).collect::<String>())
+    format!(
+        "It was run on the untouched files:\n\n{}",
+        at_seed.stages.iter().map(line).collect::<String>()
+    )
 }
 
 /// For the person to correct. Empty where there is no rubric.
 fn rubrics(job: &Job) -> String {
     let mut text = String::new();
     for stage in &job.close {
-        let Kind::Rubric(rubric) = &stage.kind else { continue };
+        let Kind::Rubric(rubric) = &stage.kind else {
+            continue;
+        };
         text += &format!("`{}` {}\n", stage.name, stage.requirement());
         for example in &rubric.examples {
             text += &format!(
@@ -87,7 +94,9 @@ impl Interview<'_> {
             if ["yes", "y"].contains(&correction.to_lowercase().as_str()) {
                 return Ok((sound.draft, sound.at_seed));
             } else if correction.is_empty() {
-                self.person.hear(News::Said("Say what should be different, or yes to edit it in the file later."));
+                self.person.hear(News::Said(
+                    "Say what should be different, or yes to edit it in the file later.",
+                ));
                 continue;
             }
             let said = format!(
@@ -96,8 +105,15 @@ impl Interview<'_> {
                 indent(&correction, "| ")
             );
             // A correction is the owner's word on what done means, so a stage may quote it.
-            self.answers.0.entry(Topic::Good).or_default().push_str(&format!("\n{correction}"));
-            self.answers.0.entry(Topic::Good).and_modify(|good| *good = good.trim().into());
+            self.answers
+                .0
+                .entry(Topic::Good)
+                .or_default()
+                .push_str(&format!("\n{correction}"));
+            self.answers
+                .0
+                .entry(Topic::Good)
+                .and_modify(|good| *good = good.trim().into());
             sound = self.revised(said).await?;
         }
     }
@@ -111,8 +127,14 @@ impl Interview<'_> {
             } else {
                 "It is told the result, and may revise them."
             }));
-            let answer = match self.consult(format!("{}{told}{news}", self.inquiry())).await {
-                Err(error) if !self.controls.halt.is_cancelled() && (sound.is_some() || refusal.is_some()) => {
+            let answer = match self
+                .consult(format!("{}{told}{news}", self.inquiry()))
+                .await
+            {
+                Err(error)
+                    if !self.controls.halt.is_cancelled()
+                        && (sound.is_some() || refusal.is_some()) =>
+                {
                     self.person.hear(News::Said(&error.to_string()));
                     break;
                 }
@@ -120,19 +142,40 @@ impl Interview<'_> {
             };
             let vetted = match read(&answer) {
                 Ok(None) => break,
-                Ok(Some((_, declared))) if sound.as_ref().is_some_and(|sound| sound.declared == declared) => break,
+                Ok(Some((_, declared)))
+                    if sound
+                        .as_ref()
+                        .is_some_and(|sound| sound.declared == declared) =>
+                {
+                    break;
+                }
                 Ok(Some((draft, declared))) => {
                     let draft = self.settle(draft);
-                    self.vet(&draft).await.map(|at_seed| Sound { draft, at_seed, declared: declared.into() })
+                    self.vet(&draft).await.map(|at_seed| Sound {
+                        draft,
+                        at_seed,
+                        declared: declared.into(),
+                    })
                 }
                 Err(error) => Err(error),
             };
             let result = match vetted {
                 Ok(new) => measured(&sound.insert(new).at_seed),
                 Err(Error::Interview(refused)) if refused.kind != Fault::Declined => {
-                    self.person.hear(News::Said(&format!("That draft is refused: {}", refused.what)));
-                    let output = self.measured.take().as_ref().map(measured).unwrap_or_default();
-                    format!("It is refused:\n\n{}\n{output}", indent(&refusal.insert(refused).what, "| "))
+                    self.person.hear(News::Said(&format!(
+                        "That draft is refused: {}",
+                        refused.what
+                    )));
+                    let output = self
+                        .measured
+                        .take()
+                        .as_ref()
+                        .map(measured)
+                        .unwrap_or_default();
+                    format!(
+                        "It is refused:\n\n{}\n{output}",
+                        indent(&refusal.insert(refused).what, "| ")
+                    )
                 }
                 Err(Error::Interview(_)) if sound.is_some() => break,
                 Err(error) => return Err(error),
@@ -166,9 +209,17 @@ impl Interview<'_> {
             Topic::Good,
             Topic::Cadence,
         ];
-        let answered = topics.into_iter().filter(|topic| !self.answers.of(*topic).is_empty());
+        let answered = topics
+            .into_iter()
+            .filter(|topic| !self.answers.of(*topic).is_empty());
         let answers: String = answered
-            .map(|topic| format!("{}\n{}", question(topic, None).text, indent(self.answers.of(topic), "| ")))
+            .map(|topic| {
+                format!(
+                    "{}\n{}",
+                    question(topic, None).text,
+                    indent(self.answers.of(topic), "| ")
+                )
+            })
             .collect();
         let usual = self.recipes.iter().map(|recipe| {
             format!(
@@ -184,7 +235,12 @@ impl Interview<'_> {
         format!(
             "{CATALOGUE}\n# The owner's answers\n\n{answers}\n# The files\n\n{}The text of a .docx or .pdf named above is beside it, with `.txt` added.\n\n{}",
             usual.collect::<String>(),
-            indent(&listing.lines(FILES_TOLD, |file| text::visible_name(file)).join("\n"), "- ")
+            indent(
+                &listing
+                    .lines(FILES_TOLD, |file| text::visible_name(file))
+                    .join("\n"),
+                "- "
+            )
         )
     }
 
@@ -192,7 +248,8 @@ impl Interview<'_> {
     pub(super) fn survey_job(&self) -> Result<Job> {
         let mut job = json!(self.terms.wishes.worker(self.provider()));
         let is_document = |path: &String| {
-            greenlit_document::Format::of(path) != greenlit_document::Format::Text && self.files.contains(path)
+            greenlit_document::Format::of(path) != greenlit_document::Format::Text
+                && self.files.contains(path)
         };
         let documents: Vec<String> = [Topic::Document, Topic::Sources]
             .into_iter()
@@ -201,25 +258,47 @@ impl Interview<'_> {
             .collect();
         let budget = self.terms.budget.saturating_sub(self.spend.charged());
         if budget == greenlit_core::money::Usd::ZERO {
-            let reason =
-                format!("The composer has spent {}, which is all that it may. --budget gives it more.", self.spend);
-            return Err(Error::Stopped { outcome: greenlit_core::outcome::Outcome::CapHalt, reason });
+            let reason = format!(
+                "The composer has spent {}, which is all that it may. --budget gives it more.",
+                self.spend
+            );
+            return Err(Error::Stopped {
+                outcome: greenlit_core::outcome::Outcome::CapHalt,
+                reason,
+            });
         }
         let more = json!({
             "schema": "job-v1", "job": "interview", "goal": self.goal(), "budgetUsd": budget.dollars(), "documents": documents,
             "maxWallMs": 1_800_000, "close": [{ "name": "none", "kind": "diff", "changed": true }],
         });
-        job.as_object_mut().into_iter().for_each(|job| job.extend(more.as_object().cloned().unwrap_or_default()));
-        Job::parse(job.to_string().as_bytes())
-            .map_err(|invalid| Error::InvalidJob { file: "the composer's job".into(), invalid })
+        job.as_object_mut()
+            .into_iter()
+            .for_each(|job| job.extend(more.as_object().cloned().unwrap_or_default()));
+        Job::parse(job.to_string().as_bytes()).map_err(|invalid| Error::InvalidJob {
+            file: "the composer's job".into(),
+            invalid,
+        })
     }
 
     async fn consult(&mut self, inquiry: String) -> Result<String> {
         let job = &self.survey_job()?;
-        let approvals = &[Approval::vouched(job.hash().clone(), "the interview".into())];
+        let approvals = &[Approval::vouched(
+            job.hash().clone(),
+            "the interview".into(),
+        )];
         let state = self
             .engine
-            .ask_worker(NewRun { repo: self.repo, job, file: None, approvals, worker: None }, inquiry, self.controls)
+            .ask_worker(
+                NewRun {
+                    repo: self.repo,
+                    job,
+                    file: None,
+                    approvals,
+                    worker: None,
+                },
+                inquiry,
+                self.controls,
+            )
             .await?;
         self.spend = self.spend + state.spend();
         answer_of(state)

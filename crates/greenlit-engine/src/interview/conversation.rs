@@ -12,7 +12,9 @@ use serde_json::Value;
 
 use crate::{Error, Result};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "camelCase")]
 pub enum Topic {
     Goal,
@@ -128,9 +130,22 @@ pub struct Refusal {
     pub topics: Vec<Topic>,
 }
 
-pub(super) fn refuse<T>(kind: Fault, what: impl Into<String>, options: &[&str], topics: &[Topic]) -> Result<T> {
-    let (what, options) = (what.into(), options.iter().map(|option| (*option).to_owned()).collect());
-    Err(Error::Interview(Refusal { kind, what, options, topics: topics.to_vec() }))
+pub(super) fn refuse<T>(
+    kind: Fault,
+    what: impl Into<String>,
+    options: &[&str],
+    topics: &[Topic],
+) -> Result<T> {
+    let (what, options) = (
+        what.into(),
+        options.iter().map(|option| (*option).to_owned()).collect(),
+    );
+    Err(Error::Interview(Refusal {
+        kind,
+        what,
+        options,
+        topics: topics.to_vec(),
+    }))
 }
 
 /// As they were typed. A list has an item to a line.
@@ -141,14 +156,19 @@ impl Answers {
     /// From TOML or JSON.
     pub fn load(file: &Path) -> Result<Self> {
         let keys = Topic::OF_A_FILE.map(Topic::key).join(", ");
-        let bad = |why: String| Error::refused(format!("{}: {why}", file.display()), format!("its keys are {keys}"));
+        let bad = |why: String| {
+            Error::refused(
+                format!("{}: {why}", file.display()),
+                format!("its keys are {keys}"),
+            )
+        };
         let bytes = crate::read_at_most(file, MAX_BYTES + 1)
             .map_err(|error| Error::refused(error.to_string(), "name a file of answers"))?;
         if bytes.len() > MAX_BYTES {
             return Err(bad("a file of answers can be at most 1 MiB".into()));
         }
-        let text =
-            greenlit_document::text(greenlit_document::Format::Text, &bytes).map_err(|why| bad(why.to_string()))?;
+        let text = greenlit_document::text(greenlit_document::Format::Text, &bytes)
+            .map_err(|why| bad(why.to_string()))?;
         let text = crate::owner::message(&text, "the file of answers is empty")
             .map(|_| text)
             .map_err(|error| bad(error.to_string()))?;
@@ -158,15 +178,33 @@ impl Answers {
         };
         let mut answers = BTreeMap::new();
         for (key, value) in table {
-            let topic = Topic::OF_A_FILE
-                .into_iter()
-                .find(|topic| topic.key().eq_ignore_ascii_case(&key.replace(['_', '-'], "")));
+            let topic = Topic::OF_A_FILE.into_iter().find(|topic| {
+                topic
+                    .key()
+                    .eq_ignore_ascii_case(&key.replace(['_', '-'], ""))
+            });
             let topic = topic.ok_or_else(|| bad(format!("`{key}` is not a question")))?;
-            let line = |value: &Value| value.as_str().map(str::to_owned).or(value.as_number().map(ToString::to_string));
-            let lines: Option<Vec<String>> =
-                value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice).iter().map(line).collect();
-            let lines = lines.ok_or_else(|| bad(format!("`{key}` must be text, a number, or a list of those")))?;
-            if answers.insert(topic, lines.join("\n").trim().to_owned()).is_some() {
+            let line = |value: &Value| {
+                value
+                    .as_str()
+                    .map(str::to_owned)
+                    .or(value.as_number().map(ToString::to_string))
+            };
+            let lines: Option<Vec<String>> = value
+                .as_array()
+                .map_or(std::slice::from_ref(&value), Vec::as_slice)
+                .iter()
+                .map(line)
+                .collect();
+            let lines = lines.ok_or_else(|| {
+                bad(format!(
+                    "`{key}` must be text, a number, or a list of those"
+                ))
+            })?;
+            if answers
+                .insert(topic, lines.join("\n").trim().to_owned())
+                .is_some()
+            {
                 return Err(bad(format!("`{key}` is given twice")));
             }
         }

@@ -42,7 +42,11 @@ pub struct Declared {
 
 impl Declared {
     pub fn new(why: &str, keys: Value) -> Self {
-        Self { goal_says: None, why: why.into(), keys: keys.as_object().cloned().unwrap_or_default() }
+        Self {
+            goal_says: None,
+            why: why.into(),
+            keys: keys.as_object().cloned().unwrap_or_default(),
+        }
     }
 }
 
@@ -53,8 +57,13 @@ pub fn items(answer: &str) -> Vec<String> {
         depth += i32::from(c == '{') - i32::from(c == '}');
         c == '\n' || (c == ',' && depth <= 0)
     };
-    let items = answer.split(ends_one).map(|item| item.trim().trim_matches(['`', '"', '\'']));
-    items.filter(|item| !item.is_empty()).map(str::to_owned).collect()
+    let items = answer
+        .split(ends_one)
+        .map(|item| item.trim().trim_matches(['`', '"', '\'']));
+    items
+        .filter(|item| !item.is_empty())
+        .map(str::to_owned)
+        .collect()
 }
 
 /// What stands between pairs of a mark.
@@ -62,7 +71,10 @@ pub fn between(answer: &str, mark: char) -> Vec<String> {
     let answer = answer.replace(['“', '”'], "\"");
     let parts: Vec<&str> = answer.split(mark).collect();
     let inner = parts[..parts.len() - 1].iter().skip(1).step_by(2);
-    inner.map(|part| part.trim().to_owned()).filter(|part| !part.is_empty()).collect()
+    inner
+        .map(|part| part.trim().to_owned())
+        .filter(|part| !part.is_empty())
+        .collect()
 }
 
 fn comment(words: &str) -> String {
@@ -73,7 +85,11 @@ fn comment(words: &str) -> String {
         }
         line += &format!(" {word}");
     }
-    if line.len() > 1 { text + &line + "\n" } else { text }
+    if line.len() > 1 {
+        text + &line + "\n"
+    } else {
+        text
+    }
 }
 
 /// A value that TOML cannot hold, such as null, is left out, and the job's own rules then say what is missing.
@@ -83,11 +99,19 @@ fn assignments<'a>(table: impl IntoIterator<Item = (&'a String, &'a Value)>) -> 
         let is_bare = !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_alphanumeric());
         Some(format!(
             "{} = {}\n",
-            if is_bare { key.clone() } else { json!(key).to_string() },
+            if is_bare {
+                key.clone()
+            } else {
+                json!(key).to_string()
+            },
             toml::Value::try_from(value).ok()?
         ))
     };
-    table.into_iter().filter(is_filled).filter_map(line).collect()
+    table
+        .into_iter()
+        .filter(is_filled)
+        .filter_map(line)
+        .collect()
 }
 
 fn section(about: &str, keys: Value) -> String {
@@ -99,15 +123,26 @@ fn section(about: &str, keys: Value) -> String {
 
 fn stage(declared: &Declared, measured: &str) -> String {
     let tables = |value: &'_ Value| {
-        value.as_array().is_some_and(|items| !items.is_empty() && items.iter().all(Value::is_object))
+        value
+            .as_array()
+            .is_some_and(|items| !items.is_empty() && items.iter().all(Value::is_object))
     };
-    let (nested, own): (Vec<_>, Vec<_>) = declared
-        .keys
-        .iter()
-        .partition(|(key, value)| ["criteria", "examples"].contains(&key.as_str()) && tables(value));
-    let mut text = format!("\n{}{}[[close]]\n{}", comment(&declared.why), comment(measured), assignments(own));
+    let (nested, own): (Vec<_>, Vec<_>) = declared.keys.iter().partition(|(key, value)| {
+        ["criteria", "examples"].contains(&key.as_str()) && tables(value)
+    });
+    let mut text = format!(
+        "\n{}{}[[close]]\n{}",
+        comment(&declared.why),
+        comment(measured),
+        assignments(own)
+    );
     for (key, items) in nested {
-        for item in items.as_array().into_iter().flatten().filter_map(Value::as_object) {
+        for item in items
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_object)
+        {
             text += &format!("\n[[close.{key}]]\n{}", assignments(item));
         }
     }
@@ -122,17 +157,25 @@ impl Interview<'_> {
             ("This must not change", Topic::MustNotChange),
             ("This would be worse", Topic::Worse),
         ];
-        let told = told.into_iter().map(|(words, topic)| (words, self.answers.of(topic).replace('\n', "; ")));
-        let told = told.filter(|(_, answer)| !answer.is_empty()).map(|(words, answer)| format!("\n{words}: {answer}"));
+        let told = told
+            .into_iter()
+            .map(|(words, topic)| (words, self.answers.of(topic).replace('\n', "; ")));
+        let told = told
+            .filter(|(_, answer)| !answer.is_empty())
+            .map(|(words, answer)| format!("\n{words}: {answer}"));
         self.answers.of(Topic::Goal).to_owned() + &told.collect::<String>()
     }
 
     /// Empty for an answer that sets no limit.
     pub(super) fn listed(&self, topic: Topic) -> Vec<String> {
         let answer = self.answers.of(topic);
-        let is_all =
-            ["anything", "everything", "all", "any file"].contains(&answer.to_lowercase().trim_end_matches('.'));
-        if is_all && topic == Topic::MayChange { Vec::new() } else { items(answer) }
+        let is_all = ["anything", "everything", "all", "any file"]
+            .contains(&answer.to_lowercase().trim_end_matches('.'));
+        if is_all && topic == Topic::MayChange {
+            Vec::new()
+        } else {
+            items(answer)
+        }
     }
 
     pub(super) fn has(&self, glob: &str) -> bool {
@@ -143,27 +186,46 @@ impl Interview<'_> {
     pub(super) fn settle(&self, mut draft: Draft) -> Draft {
         let paths = |topic| {
             Some(self.listed(topic)).filter(|items| {
-                !items.is_empty() && (self.template().is_some() || items.iter().all(|item| self.has(item)))
+                !items.is_empty()
+                    && (self.template().is_some() || items.iter().all(|item| self.has(item)))
             })
         };
         draft.write_scope = paths(Topic::MayChange).unwrap_or(draft.write_scope);
         if let Some(paths) = paths(Topic::MustNotChange) {
-            draft.close.retain(|stage| stage.keys.get("name").is_none_or(|name| name != "left-alone"));
+            draft.close.retain(|stage| {
+                stage
+                    .keys
+                    .get("name")
+                    .is_none_or(|name| name != "left-alone")
+            });
             let stage = json!({ "name": "left-alone", "kind": "diff", "unchanged": paths });
-            draft.close.insert(0, Declared::new("What you said must not change.", stage));
+            draft
+                .close
+                .insert(0, Declared::new("What you said must not change.", stage));
         }
         draft.setup = self.terms.wishes.setup.clone().or(draft.setup);
         draft
     }
 
-    pub(super) fn job_of(&self, draft: &Draft, at_seed: Option<&Judgement>) -> Result<(String, Job)> {
+    pub(super) fn job_of(
+        &self,
+        draft: &Draft,
+        at_seed: Option<&Judgement>,
+    ) -> Result<(String, Job)> {
         let (answers, wishes) = (&self.answers, &self.terms.wishes);
-        let name = slug(draft.job.as_deref().unwrap_or(answers.of(Topic::Goal)), "job");
-        let has_rubric = draft.close.iter().any(|stage| stage.keys.get("kind").is_some_and(|kind| kind == "rubric"));
+        let name = slug(
+            draft.job.as_deref().unwrap_or(answers.of(Topic::Goal)),
+            "job",
+        );
+        let has_rubric = draft
+            .close
+            .iter()
+            .any(|stage| stage.keys.get("kind").is_some_and(|kind| kind == "rubric"));
         let unit = [("hourly", "hour"), ("daily", "day"), ("weekly", "week")]
             .into_iter()
             .find(|(word, _)| *word == answers.of(Topic::Cadence));
-        let is_document = |path: &String| greenlit_document::Format::of(path) != greenlit_document::Format::Text;
+        let is_document =
+            |path: &String| greenlit_document::Format::of(path) != greenlit_document::Format::Text;
         let documents: Vec<String> = [Topic::Document, Topic::Sources]
             .into_iter()
             .flat_map(|topic| self.listed(topic))
@@ -171,20 +233,41 @@ impl Interview<'_> {
             .collect();
         let (provider, model) = (self.usual_judge().0, answers.of(Topic::Judge));
         let worker = json!(wishes.worker(self.provider()));
-        let shared = |key: &str, is_shared: bool| worker.get(key).filter(|_| is_shared && provider == self.provider());
+        let shared = |key: &str, is_shared: bool| {
+            worker
+                .get(key)
+                .filter(|_| is_shared && provider == self.provider())
+        };
         let mut judge = json!({ "provider": provider, "model": model, "baseUrl": shared("baseUrl", true), "price": shared("price", worker.get("model").is_none_or(|own| own == model)) });
-        judge.as_object_mut().into_iter().for_each(|judge| judge.retain(|_, value| !value.is_null()));
-        let mut text = comment("A greenlit job. Read it, change what you like, and then sign it with `greenlit sign`.");
+        judge
+            .as_object_mut()
+            .into_iter()
+            .for_each(|judge| judge.retain(|_, value| !value.is_null()));
+        let mut text = comment(
+            "A greenlit job. Read it, change what you like, and then sign it with `greenlit sign`.",
+        );
         text += &section("", json!({ "schema": "job-v1", "job": name }));
-        text += &section("What the worker is told.", json!({ "goal": self.goal() + &draft.done_when }));
+        text += &section(
+            "What the worker is told.",
+            json!({ "goal": self.goal() + &draft.done_when }),
+        );
         text += &section("Who works.", worker.clone());
-        text += &section("The folder that the commands start in.", json!({ "workdir": draft.workdir }));
+        text += &section(
+            "The folder that the commands start in.",
+            json!({ "workdir": draft.workdir }),
+        );
         text += &section(
             "Runs first, in a sandbox, with the network.",
             json!({ "setup": draft.setup, "carry": wishes.carry }),
         );
-        text += &section("Only changes here are kept.", json!({ "writeScope": draft.write_scope }));
-        text += &section("The worker is given these as text.", json!({ "documents": documents }));
+        text += &section(
+            "Only changes here are kept.",
+            json!({ "writeScope": draft.write_scope }),
+        );
+        text += &section(
+            "The worker is given these as text.",
+            json!({ "documents": documents }),
+        );
         text += &section(
             "The most that one run may spend.",
             json!({ "budgetUsd": answers.of(Topic::BudgetUsd).parse::<f64>().ok() }),
@@ -198,21 +281,38 @@ impl Interview<'_> {
             text += &section(about, json!({ "verdictType": "softgreen", "judge": judge }));
         }
         for (index, declared) in draft.close.iter().enumerate() {
-            let measured = at_seed.and_then(|judgement| judgement.stages.get(index)).map(|record| {
-                let word = if record.status == StageStatus::Green { "passes" } else { "does not pass" };
-                format!("Before any change it {word}: {}.", record.summary)
-            });
+            let measured = at_seed
+                .and_then(|judgement| judgement.stages.get(index))
+                .map(|record| {
+                    let word = if record.status == StageStatus::Green {
+                        "passes"
+                    } else {
+                        "does not pass"
+                    };
+                    format!("Before any change it {word}: {}.", record.summary)
+                });
             text += &stage(declared, &measured.unwrap_or_default());
         }
         let invalid = |why: String| {
             let options = ["answer again, in other words", "choose a template"];
-            refuse(Fault::Invalid, format!("the draft is not a valid job: {why}"), &options, &[Topic::Template])
+            refuse(
+                Fault::Invalid,
+                format!("the draft is not a valid job: {why}"),
+                &options,
+                &[Topic::Template],
+            )
         };
         match Job::parse(text.as_bytes()) {
             Ok(job) if job.close.iter().any(|stage| stage.is_hidden()) => {
                 invalid("`holdout` and `cases` are for a person to add".into())
             }
-            Ok(job) if job.close.iter().any(|stage| matches!(stage.kind, Kind::Rubric(_))) != self.is_judged() => {
+            Ok(job)
+                if job
+                    .close
+                    .iter()
+                    .any(|stage| matches!(stage.kind, Kind::Rubric(_)))
+                    != self.is_judged() =>
+            {
                 invalid(format!(
                     "done is decided by {}, and a `rubric` stage goes with judgement alone",
                     answers.of(Topic::DecidedBy)
@@ -220,7 +320,13 @@ impl Interview<'_> {
             }
             Ok(job) => Ok((text, job)),
             Err(problems) => invalid(
-                problems.problems.iter().take(20).map(|problem| &*problem.message).collect::<Vec<_>>().join("; "),
+                problems
+                    .problems
+                    .iter()
+                    .take(20)
+                    .map(|problem| &*problem.message)
+                    .collect::<Vec<_>>()
+                    .join("; "),
             ),
         }
     }

@@ -94,14 +94,22 @@ impl Engine {
             assumed: Vec::new(),
             allowed: BTreeSet::new(),
             measured: None,
-            files: repo.contents().await?.files.iter().map(|path| path.to_string_lossy().into()).collect(),
+            files: repo
+                .contents()
+                .await?
+                .files
+                .iter()
+                .map(|path| path.to_string_lossy().into())
+                .collect(),
             workdir: workdir.to_string_lossy().into(),
             recipes,
             spend: Spend::NOTHING,
         };
         loop {
             match interview.once().await {
-                Err(Error::Interview(refusal)) if person.is_present() && !refusal.topics.is_empty() => {
+                Err(Error::Interview(refusal))
+                    if person.is_present() && !refusal.topics.is_empty() =>
+                {
                     person.hear(News::Refused(&refusal));
                     interview.reopen(&refusal.topics);
                 }
@@ -130,23 +138,37 @@ impl Interview<'_> {
                 job.provider
             ));
         }
-        if let Some(Err(why)) = job.as_judge().map(|judge| self.engine.worker(&judge).map(drop)) {
-            notes.push(format!("The job cannot be signed until its judge can start: {why}."));
+        if let Some(Err(why)) = job
+            .as_judge()
+            .map(|judge| self.engine.worker(&judge).map(drop))
+        {
+            notes.push(format!(
+                "The job cannot be signed until its judge can start: {why}."
+            ));
         }
         let is_mute = |(stage, record): &(&Stage, &StageRecord)| {
-            let is_of_tests = matches!(self.template(), Some(Template::Suite | Template::Bug | Template::Dependencies))
-                && stage.name == "suite";
-            is_of_tests && record.exit != Some(0) && record.tests.is_none_or(|tests| tests.passed == 0)
+            let is_of_tests = matches!(
+                self.template(),
+                Some(Template::Suite | Template::Bug | Template::Dependencies)
+            ) && stage.name == "suite";
+            is_of_tests
+                && record.exit != Some(0)
+                && record.tests.is_none_or(|tests| tests.passed == 0)
         };
         notes.extend(job.close.iter().zip(&at_seed.stages).find(is_mute).map(|(stage, _)| {
             format!("`{}` fails with no test that is known to pass. Read its output above: if the command or its folder is wrong, no worker can mend that.", stage.cmd)
         }));
-        notes.extend(
-            job.cadence
-                .as_ref()
-                .map(|cadence| format!("To have it run {cadence}, register it with `greenlit job add`.")),
-        );
-        Ok(Written { text, job, at_seed, spend: self.spend, template: self.template().map(Template::word), notes })
+        notes.extend(job.cadence.as_ref().map(|cadence| {
+            format!("To have it run {cadence}, register it with `greenlit job add`.")
+        }));
+        Ok(Written {
+            text,
+            job,
+            at_seed,
+            spend: self.spend,
+            template: self.template().map(Template::word),
+            notes,
+        })
     }
 
     fn reopen(&mut self, topics: &[Topic]) {
@@ -161,19 +183,24 @@ impl Interview<'_> {
 
     /// `None` where a composer drafts the job.
     fn template(&self) -> Option<Template> {
-        Template::ALL.into_iter().find(|template| template.word() == self.answers.of(Topic::Template))
+        Template::ALL
+            .into_iter()
+            .find(|template| template.word() == self.answers.of(Topic::Template))
     }
 
     /// The provider, where its worker can start here.
     fn composer(&self) -> Option<&str> {
-        self.terms
-            .wishes
-            .provider(self.engine)
-            .filter(|_| self.survey_job().is_ok_and(|job| self.engine.worker(&job).is_ok()))
+        self.terms.wishes.provider(self.engine).filter(|_| {
+            self.survey_job()
+                .is_ok_and(|job| self.engine.worker(&job).is_ok())
+        })
     }
 
     fn provider(&self) -> &str {
-        self.terms.wishes.provider(self.engine).unwrap_or(USUAL_PROVIDER)
+        self.terms
+            .wishes
+            .provider(self.engine)
+            .unwrap_or(USUAL_PROVIDER)
     }
 
     fn is_judged(&self) -> bool {
@@ -183,8 +210,15 @@ impl Interview<'_> {
     /// A provider and a model: the worker's own, where that is a model.
     fn usual_judge(&self) -> (&str, String) {
         let own = Some(self.provider()).filter(|provider| *provider != "command");
-        let provider = own.or(crate::propose::detected_provider(self.engine)).unwrap_or(USUAL_PROVIDER);
-        let usual = greenlit_core::models::usual(["claude-code", "anthropic-api"].contains(&provider));
-        (provider, own.and(self.terms.wishes.model.clone()).unwrap_or(usual.into()))
+        let provider = own
+            .or(crate::propose::detected_provider(self.engine))
+            .unwrap_or(USUAL_PROVIDER);
+        let usual =
+            greenlit_core::models::usual(["claude-code", "anthropic-api"].contains(&provider));
+        (
+            provider,
+            own.and(self.terms.wishes.model.clone())
+                .unwrap_or(usual.into()),
+        )
     }
 }

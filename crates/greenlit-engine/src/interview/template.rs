@@ -30,25 +30,55 @@ pub enum Template {
 }
 
 impl Template {
-    pub const ALL: [Self; 7] =
-        [Self::Suite, Self::Bug, Self::Types, Self::Lints, Self::Dependencies, Self::Coverage, Self::Document];
+    pub const ALL: [Self; 7] = [
+        Self::Suite,
+        Self::Bug,
+        Self::Types,
+        Self::Lints,
+        Self::Dependencies,
+        Self::Coverage,
+        Self::Document,
+    ];
 
     /// Its word and title, what its close judges, and the starts of the words by which a goal says that.
     fn row(self) -> (&'static str, &'static str, &'static str, &'static str) {
         match self {
-            Self::Suite => ("suite", "fix the suite", "the tests pass", "test suite pass green fail pytest jest check"),
-            Self::Bug => {
-                ("bug", "fix a bug, with a new test", "a new test shows the fix", "bug fix crash wrong broken")
-            }
-            Self::Types => ("types", "strict types", "the type checker passes", "type typing mypy tsc pyright annotat"),
-            Self::Lints => ("lints", "clear the lints", "the linter passes", "lint clippy ruff eslint vet warning"),
+            Self::Suite => (
+                "suite",
+                "fix the suite",
+                "the tests pass",
+                "test suite pass green fail pytest jest check",
+            ),
+            Self::Bug => (
+                "bug",
+                "fix a bug, with a new test",
+                "a new test shows the fix",
+                "bug fix crash wrong broken",
+            ),
+            Self::Types => (
+                "types",
+                "strict types",
+                "the type checker passes",
+                "type typing mypy tsc pyright annotat",
+            ),
+            Self::Lints => (
+                "lints",
+                "clear the lints",
+                "the linter passes",
+                "lint clippy ruff eslint vet warning",
+            ),
             Self::Dependencies => (
                 "dependencies",
                 "update the dependencies",
                 "the dependencies are updated",
                 "depend deps upgrade bump update package",
             ),
-            Self::Coverage => ("coverage", "raise the coverage", "the coverage reaches its target", "cover"),
+            Self::Coverage => (
+                "coverage",
+                "raise the coverage",
+                "the coverage reaches its target",
+                "cover",
+            ),
             Self::Document => (
                 "document",
                 "improve a document",
@@ -67,44 +97,71 @@ impl Template {
     }
 
     fn said_in(self, goal: &str) -> Option<&str> {
-        let says = |word: &&str| self.row().3.split(' ').any(|start| word.to_lowercase().starts_with(start));
+        let says = |word: &&str| {
+            self.row()
+                .3
+                .split(' ')
+                .any(|start| word.to_lowercase().starts_with(start))
+        };
         goal.split(|c: char| !c.is_alphanumeric()).find(says)
     }
 
     /// The more particular ones come first.
     pub fn fitting(goal: &str) -> Option<Self> {
-        let order =
-            [Self::Document, Self::Coverage, Self::Lints, Self::Types, Self::Dependencies, Self::Suite, Self::Bug];
-        order.into_iter().find(|template| template.said_in(goal).is_some())
+        let order = [
+            Self::Document,
+            Self::Coverage,
+            Self::Lints,
+            Self::Types,
+            Self::Dependencies,
+            Self::Suite,
+            Self::Bug,
+        ];
+        order
+            .into_iter()
+            .find(|template| template.said_in(goal).is_some())
     }
 
     /// What would check such a job here, and a Python package that this needs.
     fn tool(self, interview: &Interview<'_>) -> Option<(String, Option<&'static str>)> {
         let recipe = interview.recipes.first()?;
         let python = |package: &'static str, words: &str| {
-            let is_on_path = recipe.setup.is_none() && interview.engine.variables.which(package).is_some();
+            let is_on_path =
+                recipe.setup.is_none() && interview.engine.variables.which(package).is_some();
             Some(if is_on_path {
                 (words.into(), None)
             } else {
                 (format!(".venv/bin/python -m {words}"), Some(package))
             })
         };
-        let code = if interview.has(&format!("./{}/src", interview.workdir)) { "src" } else { "." };
+        let code = if interview.has(&format!("./{}/src", interview.workdir)) {
+            "src"
+        } else {
+            "."
+        };
         let line = match (self, recipe.name) {
             (Self::Suite | Self::Bug | Self::Dependencies, _) => &recipe.check,
             (Self::Types, "pytest") => return python("mypy", &format!("mypy --strict {code}")),
             (Self::Lints, "pytest") => return python("ruff", "ruff check ."),
-            (Self::Coverage, "pytest") => return python("pytest-cov", &format!("pytest --cov={code}")),
+            (Self::Coverage, "pytest") => {
+                return python("pytest-cov", &format!("pytest --cov={code}"));
+            }
             (Self::Types, "node") => "node_modules/.bin/tsc --noEmit --strict",
             (Self::Lints, "node") => "node_modules/.bin/eslint . --max-warnings 0",
             // The table is not printed where the gate asks for a report of the tests.
             (Self::Coverage, "node") if recipe.script.starts_with("jest") => &format!(
                 "{}{} --coverage --coverageReporters=json-summary && node -p \"'total ' + require('./coverage/coverage-summary.json').total.lines.pct + '%'\"",
                 recipe.check,
-                if recipe.check.starts_with("npm") { " --" } else { "" }
+                if recipe.check.starts_with("npm") {
+                    " --"
+                } else {
+                    ""
+                }
             ),
             (Self::Types, "cargo") => "cargo check --workspace --all-targets --offline",
-            (Self::Lints, "cargo") => "cargo clippy --workspace --all-targets --offline -- -D warnings",
+            (Self::Lints, "cargo") => {
+                "cargo clippy --workspace --all-targets --offline -- -D warnings"
+            }
             (Self::Coverage, "cargo") => "cargo llvm-cov --workspace --offline --summary-only",
             (Self::Types | Self::Lints, "go") => "go vet ./...",
             (Self::Coverage, "go") => {
@@ -131,13 +188,23 @@ impl Template {
             ));
         } else if is_silent {
             let (what, add) = (
-                format!("the goal does not say that {}, which is what this template judges", self.row().2),
-                format!("say so in the goal: \"{}, so that {}\"", goal.trim_end_matches('.'), self.row().2),
+                format!(
+                    "the goal does not say that {}, which is what this template judges",
+                    self.row().2
+                ),
+                format!(
+                    "say so in the goal: \"{}, so that {}\"",
+                    goal.trim_end_matches('.'),
+                    self.row().2
+                ),
             );
             return refuse(
                 Fault::GoalSilent,
                 what,
-                &[&add, "choose another template; `bug` asks for a test of whatever the goal says"],
+                &[
+                    &add,
+                    "choose another template; `bug` asks for a test of whatever the goal says",
+                ],
                 &[Topic::Goal, Topic::Template],
             );
         }
@@ -148,10 +215,19 @@ impl Template {
             .map_or(("", &checks[..]), |(own, more)| (own, more));
         match self {
             Self::Document => {
-                let (path, sources) = (answers.of(Topic::Document), interview.listed(Topic::Sources));
-                add("The document must change.", json!({ "name": "edited", "kind": "diff", "touches": [path] }));
+                let (path, sources) = (
+                    answers.of(Topic::Document),
+                    interview.listed(Topic::Sources),
+                );
+                add(
+                    "The document must change.",
+                    json!({ "name": "edited", "kind": "diff", "touches": [path] }),
+                );
                 let why = "Shows you what the original does not say. With `strict = true`, it is refused.";
-                add(why, json!({ "name": "facts", "kind": "facts", "path": path, "sources": sources }));
+                add(
+                    why,
+                    json!({ "name": "facts", "kind": "facts", "path": path, "sources": sources }),
+                );
             }
             _ if own.is_empty() => {
                 return refuse(
@@ -169,12 +245,16 @@ impl Template {
                 "The change must bring a test that fails without it.",
                 json!({ "name": "suite", "kind": "new-tests", "cmd": own }),
             ),
-            Self::Types | Self::Lints => {
-                add("It must pass, with no new marker that silences it.", json!({ "name": self.word(), "cmd": own }))
-            }
+            Self::Types | Self::Lints => add(
+                "It must pass, with no new marker that silences it.",
+                json!({ "name": self.word(), "cmd": own }),
+            ),
             Self::Dependencies => {
-                let touches: Vec<String> =
-                    MANIFESTS.iter().map(|name| format!("**/{name}")).filter(|glob| interview.has(glob)).collect();
+                let touches: Vec<String> = MANIFESTS
+                    .iter()
+                    .map(|name| format!("**/{name}"))
+                    .filter(|glob| interview.has(glob))
+                    .collect();
                 if touches.is_empty() {
                     return refuse(
                         Fault::MissingFiles,
@@ -187,7 +267,10 @@ impl Template {
                     "Some dependency must change. Which, and how far, is not checked.",
                     json!({ "name": "updated", "kind": "diff", "touches": touches }),
                 );
-                add("The tests must pass with the new versions.", json!({ "name": "suite", "cmd": own }));
+                add(
+                    "The tests must pass with the new versions.",
+                    json!({ "name": "suite", "cmd": own }),
+                );
             }
             Self::Coverage => {
                 let target = answers.of(Topic::Target).parse::<f64>().ok();
@@ -197,21 +280,34 @@ impl Template {
                 );
             }
         }
-        let suite =
-            interview.recipes.first().map(|recipe| &recipe.check).filter(|_| matches!(self, Self::Types | Self::Lints));
+        let suite = interview
+            .recipes
+            .first()
+            .map(|recipe| &recipe.check)
+            .filter(|_| matches!(self, Self::Types | Self::Lints));
         if let Some(suite) = suite.filter(|suite| !checks.contains(suite)) {
             add(
                 "No test that passes now may fail.",
                 json!({ "name": "suite", "cmd": suite, "require": "no-regressions" }),
             );
         }
-        let (worse, kept) = (answers.of(Topic::Worse), between(answers.of(Topic::Worse), '`'));
+        let (worse, kept) = (
+            answers.of(Topic::Worse),
+            between(answers.of(Topic::Worse), '`'),
+        );
         for (check, number) in more.iter().chain(&kept).zip(2..) {
-            add("You said that this must pass.", json!({ "name": format!("check-{number}"), "cmd": check }));
+            add(
+                "You said that this must pass.",
+                json!({ "name": format!("check-{number}"), "cmd": check }),
+            );
         }
-        let banned: Vec<String> = between(worse, '"').iter().map(|words| regex::escape(words)).collect();
+        let banned: Vec<String> = between(worse, '"')
+            .iter()
+            .map(|words| regex::escape(words))
+            .collect();
         let banned = (!banned.is_empty()).then(|| format!("(?i){}", banned.join("|")));
-        let is_read = !interview.is_judged() && Format::of(answers.of(Topic::Document)) == Format::Text;
+        let is_read =
+            !interview.is_judged() && Format::of(answers.of(Topic::Document)) == Format::Text;
         if interview.is_judged() {
             add(
                 "What a good version has, in your words. Sharper rules are in the manual's page on rubrics.",
@@ -223,13 +319,24 @@ impl Template {
                 json!({ "name": "wording", "kind": "diff", "forbid": [banned] }),
             );
         }
-        if !worse.is_empty() && kept.is_empty() && !(banned.is_some() && (is_read || interview.is_judged())) {
-            draft.notes.push("What would count as worse is told to the worker, and no stage checks it.".into());
+        if !worse.is_empty()
+            && kept.is_empty()
+            && !(banned.is_some() && (is_read || interview.is_judged()))
+        {
+            draft.notes.push(
+                "What would count as worse is told to the worker, and no stage checks it.".into(),
+            );
         }
-        let commands: Vec<String> =
-            draft.close.iter().filter_map(|stage| Some(stage.keys.get("cmd")?.as_str()?.into())).collect();
+        let commands: Vec<String> = draft
+            .close
+            .iter()
+            .filter_map(|stage| Some(stage.keys.get("cmd")?.as_str()?.into()))
+            .collect();
         if !commands.is_empty() {
-            (draft.workdir, draft.setup) = (Some(interview.workdir.clone()), self.setup(interview, &commands));
+            (draft.workdir, draft.setup) = (
+                Some(interview.workdir.clone()),
+                self.setup(interview, &commands),
+            );
         }
         let mut draft = interview.settle(draft);
         if matches!(self, Self::Bug | Self::Coverage) {
@@ -239,9 +346,15 @@ impl Template {
     }
 
     fn setup(self, interview: &Interview<'_>, commands: &[String]) -> Option<String> {
-        let serving = interview.recipes.iter().filter(|recipe| recipe.serves(commands));
+        let serving = interview
+            .recipes
+            .iter()
+            .filter(|recipe| recipe.serves(commands));
         let mut setup: Vec<String> = serving.filter_map(|recipe| recipe.setup.clone()).collect();
-        if let Some((_, Some(package))) = self.tool(interview).filter(|(check, _)| commands.contains(check)) {
+        if let Some((_, Some(package))) = self
+            .tool(interview)
+            .filter(|(check, _)| commands.contains(check))
+        {
             setup.push(match interview.recipes[0].setup.as_deref() {
                 Some(own) if own.starts_with("uv ") => format!("uv pip install {package}"),
                 Some(_) => format!(".venv/bin/pip install {package}"),
@@ -255,15 +368,24 @@ impl Template {
 /// A job that asks for a test cannot be done within a scope that has no place for one.
 fn make_room_for_tests(interview: &Interview<'_>, draft: &mut Draft) {
     let is_test = |file: &&String| {
-        file.to_lowercase().split(['/', '.', '_', '-']).any(|part| ["test", "tests", "spec"].contains(&part))
+        file.to_lowercase()
+            .split(['/', '.', '_', '-'])
+            .any(|part| ["test", "tests", "spec"].contains(&part))
     };
-    let tests: Vec<&String> =
-        interview.files.iter().filter(|file| file.starts_with(&interview.workdir)).filter(is_test).collect();
+    let tests: Vec<&String> = interview
+        .files
+        .iter()
+        .filter(|file| file.starts_with(&interview.workdir))
+        .filter(is_test)
+        .collect();
     let scope = Globs::new(&draft.write_scope).unwrap_or_default();
-    if let Some(first) =
-        tests.first().filter(|_| !draft.write_scope.is_empty() && !tests.iter().any(|test| scope.matches(test)))
+    if let Some(first) = tests
+        .first()
+        .filter(|_| !draft.write_scope.is_empty() && !tests.iter().any(|test| scope.matches(test)))
     {
-        let place = first.rsplit_once('/').map_or("*test*", |(folder, _)| folder);
+        let place = first
+            .rsplit_once('/')
+            .map_or("*test*", |(folder, _)| folder);
         draft.notes.push(format!(
             "The job asks for tests, so {place} may change too. The tests that are there stay protected."
         ));
@@ -273,9 +395,14 @@ fn make_room_for_tests(interview: &Interview<'_>, draft: &mut Draft) {
 
 async fn rubric(interview: &Interview<'_>, banned: Option<&str>) -> Result<Value> {
     let answers = &interview.answers;
-    let wanted = answers.of(Topic::Good).split([';', '\n']).map(str::trim).filter(|wanted| !wanted.is_empty());
+    let wanted = answers
+        .of(Topic::Good)
+        .split([';', '\n'])
+        .map(str::trim)
+        .filter(|wanted| !wanted.is_empty());
     let criterion = |(wanted, number): (&str, u32)| json!({ "name": format!("{number}-{}", slug(wanted, "wanted")), "ask": wanted, "rule": "present" });
-    let banned = banned.map(|pattern| json!({ "name": "wording", "rule": "absent", "pattern": pattern }));
+    let banned =
+        banned.map(|pattern| json!({ "name": "wording", "rule": "absent", "pattern": pattern }));
     let criteria: Vec<Value> = wanted.zip(1..).map(criterion).chain(banned).collect();
     let mut examples = Vec::new();
     for (verdict, topic) in [("pass", Topic::Passing), ("fail", Topic::Failing)] {
@@ -286,7 +413,12 @@ async fn rubric(interview: &Interview<'_>, banned: Option<&str>) -> Result<Value
                 Format::of(answer),
                 &crate::read_at_most(&file, greenlit_document::MAX_BYTES + 1)?,
             )
-            .map_err(|why| Error::refused(format!("{answer} cannot be read: {why}"), "name another file"))?,
+            .map_err(|why| {
+                Error::refused(
+                    format!("{answer} cannot be read: {why}"),
+                    "name another file",
+                )
+            })?,
             false if answer.contains(char::is_whitespace) => answer.into(),
             false => {
                 return refuse(

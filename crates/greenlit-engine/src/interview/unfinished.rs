@@ -17,7 +17,11 @@ impl Unfinished {
     /// There is one for each folder.
     pub fn of(home: &Home, folder: &Path) -> Self {
         let name = Digest::of(folder.as_os_str().as_encoded_bytes());
-        Self(home.root().join("interviews").join(format!("{}.json", name.short())))
+        Self(
+            home.root()
+                .join("interviews")
+                .join(format!("{}.json", name.short())),
+        )
     }
 
     /// `None` where there are none.

@@ -19,31 +19,42 @@ use super::questions::{OF_PATHS, question};
 use crate::run::{Recorder, Runner, Stop};
 use crate::{Result, job_file};
 
-const SOURCES: [&str; 12] = ["py", "js", "mjs", "cjs", "jsx", "ts", "tsx", "rs", "go", "sh", "rb", "php"];
+const SOURCES: [&str; 12] = [
+    "py", "js", "mjs", "cjs", "jsx", "ts", "tsx", "rs", "go", "sh", "rb", "php",
+];
 /// `setup` or an earlier stage makes these.
 const BUILT: [&str; 6] = ["node_modules", "target", "dist", "build", "out", "venv"];
 
-static CANNOT_FAIL: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?:^|;|\|\|)\s*(?:true|:|exit 0|echo\b[^;&|]*)\s*;?\s*$").expect("a valid pattern"));
+static CANNOT_FAIL: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?:^|;|\|\|)\s*(?:true|:|exit 0|echo\b[^;&|]*)\s*;?\s*$").expect("a valid pattern")
+});
 
 /// The source files that a command names.
 fn files_named(stage: &Stage) -> Vec<String> {
     let words = shlex::split(&stage.cmd).unwrap_or_default();
     let is_source = |path: &&str| {
         let first = path.split('/').next().unwrap_or_default();
-        path.rsplit_once('.').is_some_and(|(_, extension)| SOURCES.contains(&extension))
-            && path.chars().all(|c| c.is_alphanumeric() || "/._-*".contains(c))
+        path.rsplit_once('.')
+            .is_some_and(|(_, extension)| SOURCES.contains(&extension))
+            && path
+                .chars()
+                .all(|c| c.is_alphanumeric() || "/._-*".contains(c))
             && !(path.starts_with(['-', '/', '.']) || BUILT.contains(&first))
     };
     // After a `cd`, or with output sent to a file, there is no telling where a path leads or who makes it.
-    let is_plain =
-        !words.iter().any(|word| word == "cd" || word.contains('>')) && !matches!(stage.kind, Kind::NewTests);
-    let paths = words.iter().filter(|_| is_plain).filter_map(|word| word.trim_start_matches("./").split("::").next());
+    let is_plain = !words.iter().any(|word| word == "cd" || word.contains('>'))
+        && !matches!(stage.kind, Kind::NewTests);
+    let paths = words
+        .iter()
+        .filter(|_| is_plain)
+        .filter_map(|word| word.trim_start_matches("./").split("::").next());
     paths.filter(is_source).map(str::to_owned).collect()
 }
 
 fn words(text: &str) -> String {
-    let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    let words = text
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty());
     format!(" {} ", words.collect::<Vec<_>>().join(" ").to_lowercase())
 }
 
@@ -54,12 +65,14 @@ impl Interview<'_> {
         let job = self.job_of(draft, None)?.1;
         self.person.hear(News::Drafted(&job));
         self.check_files(&job)?;
-        if let Some(stage) = job
-            .close
-            .iter()
-            .find(|stage| !matches!(stage.kind, Kind::Count(_) | Kind::Cases(_)) && CANNOT_FAIL.is_match(&stage.cmd))
-        {
-            let what = format!("the stage `{}` grades nothing: `{}` cannot fail", stage.name, stage.cmd);
+        if let Some(stage) = job.close.iter().find(|stage| {
+            !matches!(stage.kind, Kind::Count(_) | Kind::Cases(_))
+                && CANNOT_FAIL.is_match(&stage.cmd)
+        }) {
+            let what = format!(
+                "the stage `{}` grades nothing: `{}` cannot fail",
+                stage.name, stage.cmd
+            );
             return refuse(
                 Fault::GradesNothing,
                 what,
@@ -74,27 +87,49 @@ impl Interview<'_> {
 
     /// An answer's lines, or where it has backticks, what is in those.
     pub(super) fn commands_in(&self, topic: Topic) -> Vec<String> {
-        let lines = self.answers.of(topic).lines().map(str::trim).filter(|line| !line.is_empty());
+        let lines = self
+            .answers
+            .of(topic)
+            .lines()
+            .map(str::trim)
+            .filter(|line| !line.is_empty());
         lines
-            .flat_map(|line| Some(between(line, '`')).filter(|marked| !marked.is_empty()).unwrap_or(vec![line.into()]))
+            .flat_map(|line| {
+                Some(between(line, '`'))
+                    .filter(|marked| !marked.is_empty())
+                    .unwrap_or(vec![line.into()])
+            })
             .collect()
     }
 
     fn nearest(&self, path: &str) -> Option<&str> {
         let stem = path.trim_end_matches(['*', '/']).to_lowercase();
-        let known = self.files.iter().flat_map(|file| Path::new(file).ancestors().filter_map(Path::to_str));
+        let known = self
+            .files
+            .iter()
+            .flat_map(|file| Path::new(file).ancestors().filter_map(Path::to_str));
         let near = known.filter(|known| known.len().abs_diff(stem.len()) <= 2 && !known.is_empty());
         let scored = near.map(|known| (strsim::osa_distance(&stem, &known.to_lowercase()), known));
-        scored.filter(|(distance, _)| *distance <= 1 + stem.len() / 8).min().map(|(_, known)| known)
+        scored
+            .filter(|(distance, _)| *distance <= 1 + stem.len() / 8)
+            .min()
+            .map(|(_, known)| known)
     }
 
     /// Straight after the answer. A composer can make sense of words, and is left to.
     pub(super) fn check_paths(&self, topic: Topic) -> Result<()> {
         let paths = self.listed(topic);
-        let is_open = self.template().is_none() && matches!(topic, Topic::MayChange | Topic::MustNotChange);
-        let wanted = if topic == Topic::MayChange { self.slips(&paths) } else { paths.iter().collect() };
-        let missing =
-            wanted.into_iter().filter(|_| OF_PATHS.contains(&topic) && !is_open).find(|path| self.lacks(path));
+        let is_open =
+            self.template().is_none() && matches!(topic, Topic::MayChange | Topic::MustNotChange);
+        let wanted = if topic == Topic::MayChange {
+            self.slips(&paths)
+        } else {
+            paths.iter().collect()
+        };
+        let missing = wanted
+            .into_iter()
+            .filter(|_| OF_PATHS.contains(&topic) && !is_open)
+            .find(|path| self.lacks(path));
         missing.map_or(Ok(()), |path| self.refuse_path("your answer", path, topic))
     }
 
@@ -104,42 +139,63 @@ impl Interview<'_> {
 
     /// A scope may hold a place that is still to be made, but not that alone, and not a slip for one that is there.
     fn slips<'g>(&self, scope: &'g [String]) -> Vec<&'g String> {
-        scope.iter().filter(|glob| self.nearest(glob).is_some() || !scope.iter().any(|glob| self.has(glob))).collect()
+        scope
+            .iter()
+            .filter(|glob| self.nearest(glob).is_some() || !scope.iter().any(|glob| self.has(glob)))
+            .collect()
     }
 
     fn refuse_path(&self, who: &str, path: &str, topic: Topic) -> Result<()> {
         let below = Some(format!("{}/{path}", self.workdir)).filter(|below| self.has(below));
-        let instead = below
-            .as_deref()
-            .or(self.nearest(path))
-            .map_or("give paths from the root, with commas between them".into(), |near| {
-                format!("name {near}, if you meant that")
-            });
+        let instead = below.as_deref().or(self.nearest(path)).map_or(
+            "give paths from the root, with commas between them".into(),
+            |near| format!("name {near}, if you meant that"),
+        );
         let what = format!("{who} names \"{path}\", which is not among the files");
         refuse(
             Fault::MissingFiles,
             what,
-            &[&instead, "if it is new and this is a git repository, commit it first"],
+            &[
+                &instead,
+                "if it is new and this is a git repository, commit it first",
+            ],
             &[topic],
         )
     }
 
     fn check_files(&self, job: &Job) -> Result<()> {
         let scope = self.slips(job.write_scope.written()).into_iter();
-        let mut named: Vec<(String, String, Topic)> =
-            scope.map(|glob| ("the scope".into(), glob.clone(), Topic::MayChange)).collect();
-        let topic_of =
-            |path: &String| if self.listed(Topic::Sources).contains(path) { Topic::Sources } else { Topic::Document };
-        named.extend(job.documents.iter().map(|path| ("the job".into(), path.clone(), topic_of(path))));
-        named.extend((!job.workdir.is_empty()).then(|| ("`workdir`".into(), job.workdir.clone(), Topic::Template)));
+        let mut named: Vec<(String, String, Topic)> = scope
+            .map(|glob| ("the scope".into(), glob.clone(), Topic::MayChange))
+            .collect();
+        let topic_of = |path: &String| {
+            if self.listed(Topic::Sources).contains(path) {
+                Topic::Sources
+            } else {
+                Topic::Document
+            }
+        };
+        named.extend(
+            job.documents
+                .iter()
+                .map(|path| ("the job".into(), path.clone(), topic_of(path))),
+        );
+        named.extend(
+            (!job.workdir.is_empty())
+                .then(|| ("`workdir`".into(), job.workdir.clone(), Topic::Template)),
+        );
         for stage in &job.close {
-            let mut paths: Vec<(String, Topic)> =
-                stage.texts().into_iter().map(|path| (path.clone(), topic_of(path))).collect();
-            paths.extend(
-                files_named(stage)
-                    .iter()
-                    .map(|path| (Path::new(&job.workdir).join(path).to_string_lossy().into(), Topic::Check)),
-            );
+            let mut paths: Vec<(String, Topic)> = stage
+                .texts()
+                .into_iter()
+                .map(|path| (path.clone(), topic_of(path)))
+                .collect();
+            paths.extend(files_named(stage).iter().map(|path| {
+                (
+                    Path::new(&job.workdir).join(path).to_string_lossy().into(),
+                    Topic::Check,
+                )
+            }));
             match &stage.kind {
                 Kind::Diff(rules) => paths.extend(
                     rules
@@ -152,40 +208,66 @@ impl Interview<'_> {
                     paths.push((path.clone(), Topic::Check))
                 }
                 // The worker may be the one to write it.
-                Kind::File(rules) if !job.write_scope.matches(&rules.path) || self.nearest(&rules.path).is_some() => {
+                Kind::File(rules)
+                    if !job.write_scope.matches(&rules.path)
+                        || self.nearest(&rules.path).is_some() =>
+                {
                     paths.push((rules.path.clone(), Topic::Check))
                 }
                 _ => {}
             }
-            named.extend(paths.into_iter().map(|(path, topic)| (format!("the stage `{}`", stage.name), path, topic)));
+            named.extend(
+                paths
+                    .into_iter()
+                    .map(|(path, topic)| (format!("the stage `{}`", stage.name), path, topic)),
+            );
         }
         named
             .iter()
             .find(|(_, path, _)| self.lacks(path))
-            .map_or(Ok(()), |(who, path, topic)| self.refuse_path(who, path, *topic))
+            .map_or(Ok(()), |(who, path, topic)| {
+                self.refuse_path(who, path, *topic)
+            })
     }
 
     async fn allow_commands(&mut self, job: &Job) -> Result<()> {
         let mut given = between(self.answers.of(Topic::Worse), '`');
-        given.extend(self.commands_in(Topic::Check).into_iter().filter(|_| !self.assumed.contains(&Topic::Check)));
-        let setup = job.setup.iter().filter(|setup| self.terms.wishes.setup.as_ref() != Some(setup));
-        // The network is something that the person did not give, even for a command that they did.
-        let stages = job
-            .close
+        given.extend(
+            self.commands_in(Topic::Check)
+                .into_iter()
+                .filter(|_| !self.assumed.contains(&Topic::Check)),
+        );
+        let setup = job
+            .setup
             .iter()
-            .filter(|stage| !stage.cmd.is_empty() && (stage.network || !given.contains(&stage.cmd.trim().into())));
-        let line =
-            |(cmd, network): (&String, bool)| format!("{cmd}{}", if network { "   (with the network)" } else { "" });
-        let mut new: Vec<String> =
-            setup.map(|setup| (setup, true)).chain(stages.map(|stage| (&stage.cmd, stage.network))).map(line).collect();
+            .filter(|setup| self.terms.wishes.setup.as_ref() != Some(setup));
+        // The network is something that the person did not give, even for a command that they did.
+        let stages = job.close.iter().filter(|stage| {
+            !stage.cmd.is_empty() && (stage.network || !given.contains(&stage.cmd.trim().into()))
+        });
+        let line = |(cmd, network): (&String, bool)| {
+            format!(
+                "{cmd}{}",
+                if network { "   (with the network)" } else { "" }
+            )
+        };
+        let mut new: Vec<String> = setup
+            .map(|setup| (setup, true))
+            .chain(stages.map(|stage| (&stage.cmd, stage.network)))
+            .map(line)
+            .collect();
         new.retain(|line| !self.allowed.contains(line));
         if new.is_empty() {
             return Ok(());
         }
         self.person.hear(News::Commands(&new));
-        if !self.terms.runs_any_command && self.put(&question(Topic::Commands, Some("no"))).await? != "yes" {
-            let options =
-                ["give the check yourself, and the setup with --setup", "allow them: answer yes, or add --yes"];
+        if !self.terms.runs_any_command
+            && self.put(&question(Topic::Commands, Some("no"))).await? != "yes"
+        {
+            let options = [
+                "give the check yourself, and the setup with --setup",
+                "allow them: answer yes, or add --yes",
+            ];
             return refuse(
                 Fault::Declined,
                 "the commands above were not allowed, so nothing was run",
@@ -198,31 +280,61 @@ impl Interview<'_> {
     }
 
     async fn measure(&mut self, job: &Job) -> Result<Judgement> {
-        let (engine, repo, hidden, mut job) = (self.engine, self.repo, Hidden::default(), job.clone());
+        let (engine, repo, hidden, mut job) =
+            (self.engine, self.repo, Hidden::default(), job.clone());
         job.judge = None;
         let sandbox = Sandbox::choose(self.controls.backend, &engine.variables).await?;
-        let seed = repo.seed(&job_file::apart(repo, &job, &hidden)).await?.commit;
-        let request =
-            &Request::new(engine.new_id()?, job, repo.root(), (seed.clone(), seed), sandbox.enforcement().backend);
+        let seed = repo
+            .seed(&job_file::apart(repo, &job, &hidden))
+            .await?
+            .commit;
+        let request = &Request::new(
+            engine.new_id()?,
+            job,
+            repo.root(),
+            (seed.clone(), seed),
+            sandbox.enforcement().backend,
+        );
         let (host, cancel) = (
-            &engine.host(request, engine.config()?, (repo, &sandbox, &hidden)).await?,
+            &engine
+                .host(request, engine.config()?, (repo, &sandbox, &hidden))
+                .await?,
             self.controls.halt.child_token(),
         );
         let state = RunState::new(request.clone(), jiff::Timestamp::now());
-        let recorder = &Recorder::new(state, 0, &|_| Ok(()), self.controls.observer, cancel.clone());
-        let measured = Runner { request, host, recorder, cancel }.measure_alone().await;
+        let recorder = &Recorder::new(
+            state,
+            0,
+            &|_| Ok(()),
+            self.controls.observer,
+            cancel.clone(),
+        );
+        let measured = Runner {
+            request,
+            host,
+            recorder,
+            cancel,
+        }
+        .measure_alone()
+        .await;
         engine.keep_disk_bounded();
         let fault = match measured {
             Ok((at_seed, fault)) => {
                 self.person.hear(News::Measured(&at_seed));
-                let Some(fault) = fault else { return Ok(at_seed) };
+                let Some(fault) = fault else {
+                    return Ok(at_seed);
+                };
                 self.measured = Some(at_seed);
                 fault
             }
             Err(Stop::Red(Outcome::SetupRed, why)) => why,
             Err(stop) => return Err(stop.into()),
         };
-        match fault.lines().next().is_some_and(|line| line.contains("` grades nothing: ")) {
+        match fault
+            .lines()
+            .next()
+            .is_some_and(|line| line.contains("` grades nothing: "))
+        {
             true => refuse(
                 Fault::GradesNothing,
                 fault.trim_end(),
@@ -235,7 +347,10 @@ impl Interview<'_> {
             false => refuse(
                 Fault::CannotRun,
                 fault.trim_end(),
-                &["correct the command", "install what it needs, or name a command that does with --setup"],
+                &[
+                    "correct the command",
+                    "install what it needs, or name a command that does with --setup",
+                ],
                 &[Topic::Check],
             ),
         }
@@ -251,17 +366,34 @@ impl Interview<'_> {
                 "if it is to keep things as they are, have it run daily or weekly",
             ];
             let what = "every stage passes already, so the close grades nothing: it could not tell done from not begun";
-            return refuse(Fault::GradesNothing, what, &options, &[Topic::Template, Topic::Cadence]);
+            return refuse(
+                Fault::GradesNothing,
+                what,
+                &options,
+                &[Topic::Template, Topic::Cadence],
+            );
         }
         let goal = words(&job.goal);
-        let is_said = |quote: &String| words(quote).trim().len() >= 4 && goal.contains(&words(quote));
-        let unsaid = draft.close.iter().zip(&job.close).zip(&at_seed.stages).find(|((declared, _), record)| {
-            record.status != StageStatus::Green
-                && !declared.goal_says.as_ref().is_some_and(is_said)
-                && self.template().is_none()
-        });
-        let Some(((_, stage), _)) = unsaid else { return Ok(()) };
-        let judges = if stage.cmd.is_empty() { stage.requirement() } else { format!("runs `{}`", stage.cmd) };
+        let is_said =
+            |quote: &String| words(quote).trim().len() >= 4 && goal.contains(&words(quote));
+        let unsaid = draft
+            .close
+            .iter()
+            .zip(&job.close)
+            .zip(&at_seed.stages)
+            .find(|((declared, _), record)| {
+                record.status != StageStatus::Green
+                    && !declared.goal_says.as_ref().is_some_and(is_said)
+                    && self.template().is_none()
+            });
+        let Some(((_, stage), _)) = unsaid else {
+            return Ok(());
+        };
+        let judges = if stage.cmd.is_empty() {
+            stage.requirement()
+        } else {
+            format!("runs `{}`", stage.cmd)
+        };
         let what = format!(
             "the goal does not state what the stage `{}` judges, and that fails today: it {}",
             stage.name,
@@ -270,7 +402,10 @@ impl Interview<'_> {
         refuse(
             Fault::GoalSilent,
             what,
-            &["say in the goal that this must hold", "give a check that fits the goal"],
+            &[
+                "say in the goal that this must hold",
+                "give a check that fits the goal",
+            ],
             &[Topic::Goal, Topic::Check],
         )
     }

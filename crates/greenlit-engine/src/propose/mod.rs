@@ -15,7 +15,10 @@ use crate::{Engine, Error, JobFile, Result};
 pub(crate) const DEFAULT_BUDGET: f64 = 5.0;
 const AGENTS: [(&str, &str); 2] = [("claude", "claude-code"), ("codex", "codex")];
 
-const KEYS: [(&str, &str); 2] = [("ANTHROPIC_API_KEY", "anthropic-api"), ("OPENAI_API_KEY", "openai-api")];
+const KEYS: [(&str, &str); 2] = [
+    ("ANTHROPIC_API_KEY", "anthropic-api"),
+    ("OPENAI_API_KEY", "openai-api"),
+];
 
 /// The goal, and whatever the user chose for themselves.
 #[derive(Default)]
@@ -40,15 +43,25 @@ pub struct Wishes {
 impl Wishes {
     /// The one that was asked for, or else the one that this machine has.
     pub(crate) fn provider(&self, engine: &Engine) -> Option<&str> {
-        let provider = self.provider.as_deref().or((!self.command.is_empty()).then_some("command"));
-        provider.or(self.base_url.as_ref().map(|_| "openai-api")).or_else(|| detected_provider(engine))
+        let provider = self
+            .provider
+            .as_deref()
+            .or((!self.command.is_empty()).then_some("command"));
+        provider
+            .or(self.base_url.as_ref().map(|_| "openai-api"))
+            .or_else(|| detected_provider(engine))
     }
 
     /// The keys of a job that say who works.
     pub(crate) fn worker(&self, provider: &str) -> Table {
-        let tools: Vec<&str> =
-            Verb::NAMES.iter().map(|(name, _)| *name).filter(|_| provider.ends_with("-api")).collect();
-        let price = self.price.map(|(input, output)| table([("input", input.into()), ("output", output.into())]));
+        let tools: Vec<&str> = Verb::NAMES
+            .iter()
+            .map(|(name, _)| *name)
+            .filter(|_| provider.ends_with("-api"))
+            .collect();
+        let price = self
+            .price
+            .map(|(input, output)| table([("input", input.into()), ("output", output.into())]));
         table([
             ("provider", provider.into()),
             ("command", self.command.clone().into()),
@@ -63,20 +76,41 @@ impl Wishes {
 
 /// The check that would be proposed for the folder, if there is one.
 pub async fn detected_checks(engine: &Engine, repo: &Repo, dir: &Path) -> Result<Vec<String>> {
-    Ok(recipes(engine, repo, dir).await?.1.into_iter().map(|recipe| recipe.check).collect())
+    Ok(recipes(engine, repo, dir)
+        .await?
+        .1
+        .into_iter()
+        .map(|recipe| recipe.check)
+        .collect())
 }
 
 /// The provider of the first agent CLI on `PATH`, or else of the first API key that is set.
 pub fn detected_provider(engine: &Engine) -> Option<&'static str> {
-    let agent = AGENTS.iter().find(|(program, _)| engine.variables.which(program).is_some());
-    agent.or(KEYS.iter().find(|(key, _)| engine.variables.get(key).is_some())).map(|(_, provider)| *provider)
+    let agent = AGENTS
+        .iter()
+        .find(|(program, _)| engine.variables.which(program).is_some());
+    agent
+        .or(KEYS
+            .iter()
+            .find(|(key, _)| engine.variables.get(key).is_some()))
+        .map(|(_, provider)| *provider)
 }
 
 /// The nearest folder, from `dir` up to the root, that looks like a project.
-pub(crate) async fn recipes(engine: &Engine, repo: &Repo, dir: &Path) -> Result<(PathBuf, Vec<Recipe>)> {
+pub(crate) async fn recipes(
+    engine: &Engine,
+    repo: &Repo,
+    dir: &Path,
+) -> Result<(PathBuf, Vec<Recipe>)> {
     let (contents, dir) = (repo.contents().await?, dir.canonicalize().at(dir)?);
-    for workdir in dir.strip_prefix(repo.root()).unwrap_or(Path::new("")).ancestors() {
-        let recipes = Folder::read(&contents, workdir).await?.recipes(&engine.variables);
+    for workdir in dir
+        .strip_prefix(repo.root())
+        .unwrap_or(Path::new(""))
+        .ancestors()
+    {
+        let recipes = Folder::read(&contents, workdir)
+            .await?
+            .recipes(&engine.variables);
         if !recipes.is_empty() {
             return Ok((workdir.to_owned(), recipes));
         }
@@ -94,13 +128,24 @@ impl Engine {
                 "write the job first: a [[close]] table with a `name` and a `cmd` is enough",
             ));
         }
-        let setups: Vec<&str> = recipes.iter().filter_map(|recipe| recipe.setup.as_deref()).collect();
-        let stage = |recipe: &Recipe| table([("name", recipe.name.into()), ("cmd", recipe.check.as_str().into())]);
+        let setups: Vec<&str> = recipes
+            .iter()
+            .filter_map(|recipe| recipe.setup.as_deref())
+            .collect();
+        let stage = |recipe: &Recipe| {
+            table([
+                ("name", recipe.name.into()),
+                ("cmd", recipe.check.as_str().into()),
+            ])
+        };
         let document = table([
             ("schema", "job-v1".into()),
             ("workdir", workdir.to_string_lossy().as_ref().into()),
             ("setup", setups.join(" && ").into()),
-            ("close", recipes.iter().map(stage).collect::<Vec<_>>().into()),
+            (
+                "close",
+                recipes.iter().map(stage).collect::<Vec<_>>().into(),
+            ),
         ]);
         Ok(document.to_string())
     }
@@ -109,23 +154,65 @@ impl Engine {
     pub async fn propose(&self, repo: &Repo, dir: &Path, wishes: &Wishes) -> Result<JobFile> {
         let (workdir, mut recipes) = recipes(self, repo, dir).await?;
         let checks: Vec<(String, &String)> = if wishes.checks.is_empty() {
-            let name = |recipe: &Recipe| if recipes.len() == 1 { "suite" } else { recipe.name }.to_owned();
-            recipes.iter().map(|recipe| (name(recipe), &recipe.check)).collect()
+            let name = |recipe: &Recipe| {
+                if recipes.len() == 1 {
+                    "suite"
+                } else {
+                    recipe.name
+                }
+                .to_owned()
+            };
+            recipes
+                .iter()
+                .map(|recipe| (name(recipe), &recipe.check))
+                .collect()
         } else {
             recipes.retain(|recipe| recipe.serves(&wishes.checks));
-            let name = |index| if wishes.checks.len() == 1 { "check".into() } else { format!("check-{}", index + 1) };
-            wishes.checks.iter().enumerate().map(|(index, check)| (name(index), check)).collect()
+            let name = |index| {
+                if wishes.checks.len() == 1 {
+                    "check".into()
+                } else {
+                    format!("check-{}", index + 1)
+                }
+            };
+            wishes
+                .checks
+                .iter()
+                .enumerate()
+                .map(|(index, check)| (name(index), check))
+                .collect()
         };
         if checks.is_empty() {
-            return Err(Error::refused(NO_SUITE, "say how the work is checked, with --check \"COMMAND\""));
+            return Err(Error::refused(
+                NO_SUITE,
+                "say how the work is checked, with --check \"COMMAND\"",
+            ));
         }
-        let no_agent = || Error::refused("neither `claude` nor `codex` is on PATH, and no API key is set", NO_AGENT);
+        let no_agent = || {
+            Error::refused(
+                "neither `claude` nor `codex` is on PATH, and no API key is set",
+                NO_AGENT,
+            )
+        };
         let provider = wishes.provider(self).ok_or_else(no_agent)?;
-        let setups: Vec<&str> = recipes.iter().filter_map(|recipe| recipe.setup.as_deref()).collect();
+        let setups: Vec<&str> = recipes
+            .iter()
+            .filter_map(|recipe| recipe.setup.as_deref())
+            .collect();
         // One suite has to gain a test. Any others only have to keep passing.
-        let kind = |index| if wishes.new_tests && index == 0 { "new-tests" } else { "" };
+        let kind = |index| {
+            if wishes.new_tests && index == 0 {
+                "new-tests"
+            } else {
+                ""
+            }
+        };
         let stage = |(index, (name, cmd)): (usize, (String, &String))| {
-            table([("name", name.into()), ("kind", kind(index).into()), ("cmd", cmd.as_str().into())])
+            table([
+                ("name", name.into()),
+                ("kind", kind(index).into()),
+                ("cmd", cmd.as_str().into()),
+            ])
         };
         let mut document = table([
             ("schema", "job-v1".into()),
@@ -135,34 +222,68 @@ impl Engine {
         document.extend(wishes.worker(provider));
         document.extend(table([
             ("workdir", workdir.to_string_lossy().as_ref().into()),
-            ("setup", wishes.setup.clone().unwrap_or_else(|| setups.join(" && ")).into()),
+            (
+                "setup",
+                wishes
+                    .setup
+                    .clone()
+                    .unwrap_or_else(|| setups.join(" && "))
+                    .into(),
+            ),
             ("carry", wishes.carry.clone().into()),
             ("budgetUsd", wishes.budget.unwrap_or(DEFAULT_BUDGET).into()),
-            ("close", checks.into_iter().enumerate().map(stage).collect::<Vec<_>>().into()),
+            (
+                "close",
+                checks
+                    .into_iter()
+                    .enumerate()
+                    .map(stage)
+                    .collect::<Vec<_>>()
+                    .into(),
+            ),
         ]));
         let text = document.to_string();
         let job = Job::parse(text.as_bytes());
-        let job = job.map_err(|invalid| Error::InvalidJob { file: "the proposed job".into(), invalid })?;
+        let job = job.map_err(|invalid| Error::InvalidJob {
+            file: "the proposed job".into(),
+            invalid,
+        })?;
         let file = self.usual_file(repo, &job);
         files::write_whole(&file, text.as_bytes())?;
         JobFile::load(&file)
     }
 }
 
-const NO_SUITE: &str = "no test suite was found in what is committed here (Cargo, npm, pnpm, yarn, pytest, Go, Make)";
+const NO_SUITE: &str =
+    "no test suite was found in what is committed here (Cargo, npm, pnpm, yarn, pytest, Go, Make)";
 pub(crate) const NO_AGENT: &str = "install one (`npm install -g @anthropic-ai/claude-code` or `@openai/codex`), \
     set ANTHROPIC_API_KEY or OPENAI_API_KEY, name a model server with --base-url, \
     or name any other agent with --command \"PROGRAM ARGS\"";
 
 /// Leaves out what is empty.
 pub(crate) fn table<const N: usize>(entries: [(&str, Value); N]) -> Table {
-    let is_empty = |value: &Value| value.as_str() == Some("") || value.as_array().is_some_and(Vec::is_empty);
-    entries.into_iter().filter(|(_, value)| !is_empty(value)).map(|(key, value)| (key.to_owned(), value)).collect()
+    let is_empty =
+        |value: &Value| value.as_str() == Some("") || value.as_array().is_some_and(Vec::is_empty);
+    entries
+        .into_iter()
+        .filter(|(_, value)| !is_empty(value))
+        .map(|(key, value)| (key.to_owned(), value))
+        .collect()
 }
 
 pub(crate) fn slug(goal: &str, if_empty: &str) -> String {
-    let words = goal.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| (1..=16).contains(&word.len()));
-    let mut slug = words.take(5).collect::<Vec<_>>().join("-").to_ascii_lowercase();
+    let words = goal
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| (1..=16).contains(&word.len()));
+    let mut slug = words
+        .take(5)
+        .collect::<Vec<_>>()
+        .join("-")
+        .to_ascii_lowercase();
     slug.truncate(40);
-    if slug.is_empty() { if_empty.into() } else { slug.trim_end_matches('-').to_owned() }
+    if slug.is_empty() {
+        if_empty.into()
+    } else {
+        slug.trim_end_matches('-').to_owned()
+    }
 }

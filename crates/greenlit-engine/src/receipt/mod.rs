@@ -95,7 +95,16 @@ pub struct Claim {
 
 /// The bytes that DSSE signs.
 fn pre_authentication(payload: &[u8]) -> Vec<u8> {
-    [format!("DSSEv1 {} {PAYLOAD_TYPE} {} ", PAYLOAD_TYPE.len(), payload.len()).as_bytes(), payload].concat()
+    [
+        format!(
+            "DSSEv1 {} {PAYLOAD_TYPE} {} ",
+            PAYLOAD_TYPE.len(),
+            payload.len()
+        )
+        .as_bytes(),
+        payload,
+    ]
+    .concat()
 }
 
 impl Claim {
@@ -103,7 +112,12 @@ impl Claim {
         Self::about(&state.request, judgement, Site::of(state), state.spend())
     }
 
-    pub(crate) fn about(request: &Request, judgement: &Judgement, site: Site, spend: Spend) -> Self {
+    pub(crate) fn about(
+        request: &Request,
+        judgement: &Judgement,
+        site: Site,
+        spend: Spend,
+    ) -> Self {
         Self {
             run: request.run.clone(),
             spec_hash: request.job.hash().clone(),
@@ -113,7 +127,10 @@ impl Claim {
             seed: request.seed.clone(),
             baseline: request.baseline.clone(),
             judgement: judgement.clone(),
-            limits: site.sandbox.as_ref().and_then(|found| Some(request.job.resources.over(found.default_limits?))),
+            limits: site
+                .sandbox
+                .as_ref()
+                .and_then(|found| Some(request.job.resources.over(found.default_limits?))),
             sandbox: site.sandbox,
             machine: site.machine,
             shared_state: request.job.shared_state(),
@@ -127,16 +144,28 @@ impl Claim {
 impl Engine {
     /// Gives a green run its receipt, unless it has one. A crash can come between the verdict and this.
     pub(crate) async fn ensure_receipt(&self, repo: &Repo, state: &RunState) -> Result<()> {
-        let (Some(commit), Some(last)) = (state.green_commit(), state.last_judged()) else { return Ok(()) };
+        let (Some(commit), Some(last)) = (state.green_commit(), state.last_judged()) else {
+            return Ok(());
+        };
         let file = self.home.receipt(&state.request.run);
         if !file.exists() {
-            files::write_whole(&file, &self.attach(repo, commit, Claim::of(state, &last.judgement)).await?)?;
+            files::write_whole(
+                &file,
+                &self
+                    .attach(repo, commit, Claim::of(state, &last.judgement))
+                    .await?,
+            )?;
         }
         Ok(())
     }
 
     /// Gives a commit the receipt of another that has the same tree.
-    pub(crate) async fn reissue(&self, repo: &Repo, receipt: &[u8], commit: &ObjectId) -> Result<Vec<u8>> {
+    pub(crate) async fn reissue(
+        &self,
+        repo: &Repo,
+        receipt: &[u8],
+        commit: &ObjectId,
+    ) -> Result<Vec<u8>> {
         let (_, claim, _) = verify::open(receipt).map_err(Error::BadReceipt)?;
         if repo.tree_of(commit).await? != claim.judgement.tree {
             return Err(Error::BadReceipt("it is about another tree".into()));
@@ -145,23 +174,45 @@ impl Engine {
     }
 
     /// Signs a claim, and puts it on its commit as a note.
-    pub(crate) async fn attach(&self, repo: &Repo, commit: &ObjectId, claim: Claim) -> Result<Vec<u8>> {
+    pub(crate) async fn attach(
+        &self,
+        repo: &Repo,
+        commit: &ObjectId,
+        claim: Claim,
+    ) -> Result<Vec<u8>> {
         let receipt = self.sign_claim(commit, claim)?;
-        repo.set_note(commit, &receipt, &self.home.notes_lock()).await?;
+        repo.set_note(commit, &receipt, &self.home.notes_lock())
+            .await?;
         Ok(receipt)
     }
 
     pub(crate) fn sign_claim(&self, commit: &ObjectId, claim: Claim) -> Result<Vec<u8>> {
-        let digest = Ids { git_commit: commit.clone(), git_tree: claim.judgement.tree.clone() };
-        let subject = [Subject { name: claim.job.name.to_string(), digest }];
-        let statement =
-            Statement { kind: STATEMENT_TYPE.into(), subject, predicate_type: PREDICATE_TYPE.into(), predicate: claim };
+        let digest = Ids {
+            git_commit: commit.clone(),
+            git_tree: claim.judgement.tree.clone(),
+        };
+        let subject = [Subject {
+            name: claim.job.name.to_string(),
+            digest,
+        }];
+        let statement = Statement {
+            kind: STATEMENT_TYPE.into(),
+            subject,
+            predicate_type: PREDICATE_TYPE.into(),
+            predicate: claim,
+        };
         let file = self.home.machine_key();
         let payload = serde_json::to_vec(&statement).at(&file)?;
         let signature = key::sign_with_own(&file, NAMESPACE, &pre_authentication(&payload))?;
-        let signatures =
-            vec![Signature { keyid: key::fingerprint(&file).unwrap_or_default(), sig: STANDARD.encode(signature) }];
-        let envelope = Envelope { payload_type: PAYLOAD_TYPE.into(), payload: STANDARD.encode(payload), signatures };
+        let signatures = vec![Signature {
+            keyid: key::fingerprint(&file).unwrap_or_default(),
+            sig: STANDARD.encode(signature),
+        }];
+        let envelope = Envelope {
+            payload_type: PAYLOAD_TYPE.into(),
+            payload: STANDARD.encode(payload),
+            signatures,
+        };
         Ok((serde_json::to_string_pretty(&envelope).at(&file)? + "\n").into_bytes())
     }
 }

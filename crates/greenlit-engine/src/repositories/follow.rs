@@ -46,14 +46,21 @@ impl Move<'_> {
 
     /// `places` are JSON pointers.
     fn apply_in(&self, file: &Path, places: &[&str]) -> Result<()> {
-        let read = fs::read(file).ok().and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok());
-        let Some(mut document) = read else { return Ok(()) };
+        let read = fs::read(file)
+            .ok()
+            .and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok());
+        let Some(mut document) = read else {
+            return Ok(());
+        };
         for place in places {
             if let Some(Value::String(path)) = document.pointer_mut(place) {
                 *path = self.apply(Path::new(path)).to_string_lossy().into();
             }
         }
-        Ok(files::write_whole(file, &serde_json::to_vec_pretty(&document).at(file)?)?)
+        Ok(files::write_whole(
+            file,
+            &serde_json::to_vec_pretty(&document).at(file)?,
+        )?)
     }
 }
 
@@ -71,9 +78,14 @@ pub fn without_dots(path: &Path) -> PathBuf {
 
 /// Does nothing for a repository that is not moving.
 pub async fn finish(engine: &Engine, repo: &Repo, entry: &Entry) -> Result<()> {
-    let Some(from) = &entry.moving_from else { return Ok(()) };
+    let Some(from) = &entry.moving_from else {
+        return Ok(());
+    };
     let home = &engine.home;
-    let moved = Move { from, to: &entry.root };
+    let moved = Move {
+        from,
+        to: &entry.root,
+    };
     let old_git_dir = home.folders().join(Repo::folder_name(from));
     // Also where it has become a repository since: the work of its earlier runs is only there.
     if old_git_dir.exists() && *from != entry.root {
@@ -82,7 +94,11 @@ pub async fn finish(engine: &Engine, repo: &Repo, entry: &Entry) -> Result<()> {
             .take_over_from(&old_git_dir)?;
     }
     repo.repair_worktrees(from).await?;
-    for grant in fs::read_dir(home.grants().join(repo.id())).into_iter().flatten().flatten() {
+    for grant in fs::read_dir(home.grants().join(repo.id()))
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
         moved.apply_in(&grant.path(), &["/file", "/repo"])?;
     }
     moved.apply_in(&home.desk(repo).join("team.json"), &["/ladder/job"])?;
@@ -90,8 +106,16 @@ pub async fn finish(engine: &Engine, repo: &Repo, entry: &Entry) -> Result<()> {
     move_runs(engine, entry, &moved)?;
     home.stir();
     Register::change(home, |register| {
-        for entry in register.entries.iter_mut().filter(|entry| entry.id == repo.id()) {
-            entry.worktrees = entry.worktrees.iter().map(|worktree| moved.apply(worktree)).collect();
+        for entry in register
+            .entries
+            .iter_mut()
+            .filter(|entry| entry.id == repo.id())
+        {
+            entry.worktrees = entry
+                .worktrees
+                .iter()
+                .map(|worktree| moved.apply(worktree))
+                .collect();
             entry.moving_from = None;
             entry.replaced = None;
         }
@@ -99,7 +123,9 @@ pub async fn finish(engine: &Engine, repo: &Repo, entry: &Entry) -> Result<()> {
 }
 
 fn move_in_store(engine: &Engine, repo: &Repo, moved: &Move<'_>) -> Result<()> {
-    let Some(store) = engine.shared_store()? else { return Ok(()) };
+    let Some(store) = engine.shared_store()? else {
+        return Ok(());
+    };
     let id = &repo.id();
     store.together(|| {
         for (table, place) in STORED_PATHS {
@@ -121,11 +147,23 @@ fn move_in_store(engine: &Engine, repo: &Repo, moved: &Move<'_>) -> Result<()> {
 
 fn move_runs(engine: &Engine, entry: &Entry, moved: &Move<'_>) -> Result<()> {
     let index = Index::open(&engine.home)?;
-    for root in entry.worktrees.iter().map(PathBuf::as_path).chain([moved.from]) {
+    for root in entry
+        .worktrees
+        .iter()
+        .map(PathBuf::as_path)
+        .chain([moved.from])
+    {
         // A journal that cannot be read does not say where its run was.
-        for run in index.runs_at(root)?.iter().filter_map(|id| engine.show(id).ok()) {
+        for run in index
+            .runs_at(root)?
+            .iter()
+            .filter_map(|id| engine.show(id).ok())
+        {
             let request = &run.state.request;
-            if entry.replaced.is_none_or(|replaced| run.state.started < replaced) {
+            if entry
+                .replaced
+                .is_none_or(|replaced| run.state.started < replaced)
+            {
                 Location::change(&engine.home, run.id(), |location| {
                     location.repo = Some(moved.apply(&request.repo));
                     location.job_file = request.job_file.as_deref().map(|file| moved.apply(file));
@@ -150,7 +188,11 @@ pub fn give_up_id(engine: &Engine, repo: &Repo, new_id: &str) -> Result<()> {
         }
     }
     let theirs = engine.home.made(engine.home.grants().join(new_id))?;
-    for grant in fs::read_dir(engine.home.grants().join(repo.id())).into_iter().flatten().flatten() {
+    for grant in fs::read_dir(engine.home.grants().join(repo.id()))
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
         fs::rename(grant.path(), theirs.join(grant.file_name())).at(grant.path())?;
     }
     Ok(())

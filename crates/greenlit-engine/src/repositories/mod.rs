@@ -25,7 +25,11 @@ fn variables(engine: &Engine) -> Result<Variables> {
 /// The repository that holds a folder, or else the plain folder.
 pub(crate) async fn open(engine: &Engine, dir: &Path) -> Result<Repo> {
     check_is_there(dir)?;
-    identify(engine, Repo::open(dir, &variables(engine)?, &engine.home.folders()).await?).await
+    identify(
+        engine,
+        Repo::open(dir, &variables(engine)?, &engine.home.folders()).await?,
+    )
+    .await
 }
 
 /// The git repository that holds a folder.
@@ -38,7 +42,10 @@ pub async fn discover(engine: &Engine, dir: &Path) -> Result<Repo> {
 pub async fn of_run(engine: &Engine, request: &Request) -> Result<Repo> {
     let root = &request.repo;
     if !root.is_dir()
-        && let Some(entry) = Register::read(&engine.home)?.entries.iter().find(|entry| entry.worktrees.contains(root))
+        && let Some(entry) = Register::read(&engine.home)?
+            .entries
+            .iter()
+            .find(|entry| entry.worktrees.contains(root))
     {
         return open(engine, &entry.root).await;
     }
@@ -54,8 +61,13 @@ pub async fn of_run(engine: &Engine, request: &Request) -> Result<Repo> {
 
 /// The roots of all the repository's checkouts in which greenlit has been used.
 pub(crate) fn checkouts_of(engine: &Engine, repo: &Repo) -> Result<Vec<PathBuf>> {
-    let entries = Register::read(&engine.home)?.entries.into_iter().filter(|entry| entry.id == repo.id());
-    Ok(entries.flat_map(|entry| entry.worktrees.into_iter().chain([entry.root])).collect())
+    let entries = Register::read(&engine.home)?
+        .entries
+        .into_iter()
+        .filter(|entry| entry.id == repo.id());
+    Ok(entries
+        .flat_map(|entry| entry.worktrees.into_iter().chain([entry.root]))
+        .collect())
 }
 
 fn check_is_there(dir: &Path) -> Result<()> {
@@ -64,7 +76,10 @@ fn check_is_there(dir: &Path) -> Result<()> {
     }
     Err(Error::refused(
         format!("{} has been moved or deleted", dir.display()),
-        format!("if it was moved, run this where it is now: greenlit moved {}", quoted(dir)),
+        format!(
+            "if it was moved, run this where it is now: greenlit moved {}",
+            quoted(dir)
+        ),
     ))
 }
 
@@ -72,18 +87,32 @@ fn check_is_there(dir: &Path) -> Result<()> {
 async fn identify(engine: &Engine, repo: Repo) -> Result<Repo> {
     let here = Entry::of(&repo);
     // greenlit's own clones are made again at one path, and the register is JSON.
-    if repo.root().starts_with(engine.home.root()) || here.anchor.to_str().and(repo.root().to_str()).is_none() {
+    if repo.root().starts_with(engine.home.root())
+        || here.anchor.to_str().and(repo.root().to_str()).is_none()
+    {
         return Ok(repo);
     }
     let register = Register::read(&engine.home)?;
     if let Some(known) = register.settled(&here) {
         return Ok(repo.known_as(known.id.clone()));
     }
-    let is_new = register.entries.iter().all(|entry| entry.anchor != here.anchor && !entry.is_same_folder(&here));
-    let earlier = if is_new { unregistered_origin(engine, &repo, &register).await? } else { None };
+    let is_new = register
+        .entries
+        .iter()
+        .all(|entry| entry.anchor != here.anchor && !entry.is_same_folder(&here));
+    let earlier = if is_new {
+        unregistered_origin(engine, &repo, &register).await?
+    } else {
+        None
+    };
     let entry = Register::change(&engine.home, |register| {
-        if let Some(earlier) = earlier.filter(|earlier| register.entries.iter().all(|entry| entry.id != earlier.id)) {
-            register.entries.push(Entry { mark: here.mark, ..earlier });
+        if let Some(earlier) =
+            earlier.filter(|earlier| register.entries.iter().all(|entry| entry.id != earlier.id))
+        {
+            register.entries.push(Entry {
+                mark: here.mark,
+                ..earlier
+            });
         }
         register.enter(here)
     })?;
@@ -94,11 +123,23 @@ async fn identify(engine: &Engine, repo: Repo) -> Result<Repo> {
 
 /// Where a repository was, if it moved before it had an entry. It then has the branch of a run from a folder that has
 /// gone, which was made in this very git directory, and that directory is older than the run, as no copy is.
-async fn unregistered_origin(engine: &Engine, repo: &Repo, register: &Register) -> Result<Option<Entry>> {
-    let Some(mark) = Mark::of(repo.common_dir()) else { return Ok(None) };
+async fn unregistered_origin(
+    engine: &Engine,
+    repo: &Repo,
+    register: &Register,
+) -> Result<Option<Entry>> {
+    let Some(mark) = Mark::of(repo.common_dir()) else {
+        return Ok(None);
+    };
     for branch in repo.branches_like(&["refs/heads/greenlit/*/*"]).await? {
-        let id = branch.name.rsplit('/').next().and_then(|name| name.parse().ok());
-        let Some(run) = id.and_then(|id| engine.show(&id).ok()) else { continue };
+        let id = branch
+            .name
+            .rsplit('/')
+            .next()
+            .and_then(|name| name.parse().ok());
+        let Some(run) = id.and_then(|id| engine.show(&id).ok()) else {
+            continue;
+        };
         let origin = Entry::at_path(&engine.home, &run.state.request.repo);
         if !origin.root.exists()
             && engine.home.grants().join(&origin.id).exists()
@@ -117,7 +158,11 @@ async fn unregistered_origin(engine: &Engine, repo: &Repo, register: &Register) 
 pub async fn follow_moves(engine: &Engine, here: Option<&Path>) -> Result<()> {
     let register = Register::read(&engine.home)?;
     let above: Vec<&Path> = here.into_iter().flat_map(Path::ancestors).collect();
-    for entry in register.entries.iter().filter(|entry| entry.moving_from.is_some() && entry.root.exists()) {
+    for entry in register
+        .entries
+        .iter()
+        .filter(|entry| entry.moving_from.is_some() && entry.root.exists())
+    {
         open(engine, &entry.root).await?;
     }
     for entry in register.entries.iter().filter(|entry| entry.has_left()) {
@@ -128,11 +173,19 @@ pub async fn follow_moves(engine: &Engine, here: Option<&Path>) -> Result<()> {
         };
         match found {
             Some(root) if entry.is_plain_folder() => {
-                identify(engine, Repo::of_folder(&root, &variables(engine)?, &engine.home.folders()).await?).await?;
+                identify(
+                    engine,
+                    Repo::of_folder(&root, &variables(engine)?, &engine.home.folders()).await?,
+                )
+                .await?;
             }
             Some(root) => drop(discover(engine, &root).await?),
             None => Register::change(&engine.home, |register| {
-                register.entries.iter_mut().filter(|other| *other == entry).for_each(|entry| entry.was_sought = true);
+                register
+                    .entries
+                    .iter_mut()
+                    .filter(|other| *other == entry)
+                    .for_each(|entry| entry.was_sought = true);
             })?,
         }
     }
@@ -145,11 +198,22 @@ pub async fn follow_moves(engine: &Engine, here: Option<&Path>) -> Result<()> {
 }
 
 fn renamed(entry: &Entry) -> Option<PathBuf> {
-    let gone = entry.root.ancestors().take_while(|dir| !dir.exists()).last().unwrap_or(&entry.root);
+    let gone = entry
+        .root
+        .ancestors()
+        .take_while(|dir| !dir.exists())
+        .last()
+        .unwrap_or(&entry.root);
     let rest = entry.root.strip_prefix(gone).ok()?;
-    let neighbours = fs::read_dir(gone.parent()?).ok()?.flatten().take(MOST_NEIGHBOURS);
+    let neighbours = fs::read_dir(gone.parent()?)
+        .ok()?
+        .flatten()
+        .take(MOST_NEIGHBOURS);
     let linked = entry.root.canonicalize().ok();
-    linked.into_iter().chain(neighbours.map(|neighbour| neighbour.path().join(rest))).find(|root| entry.is_at(root))
+    linked
+        .into_iter()
+        .chain(neighbours.map(|neighbour| neighbour.path().join(rest)))
+        .find(|root| entry.is_at(root))
 }
 
 /// Takes a person's word that the repository at `dir` is the one that was at `from`. Gives its root.
@@ -161,24 +225,47 @@ pub async fn moved(engine: &Engine, dir: &Path, from: &Path) -> Result<PathBuf> 
     let register = Register::read(&engine.home)?;
     // A link to the new place may stand at the old.
     let is_as_typed = register.entries.iter().any(|entry| entry.root == from);
-    let from = from.canonicalize().ok().filter(|_| !is_as_typed).unwrap_or(from);
-    let registered = register.entries.iter().rfind(|entry| entry.root == from && entry.id != repo.id());
-    let origin = registered.cloned().unwrap_or_else(|| Entry::at_path(&engine.home, &from));
+    let from = from
+        .canonicalize()
+        .ok()
+        .filter(|_| !is_as_typed)
+        .unwrap_or(from);
+    let registered = register
+        .entries
+        .iter()
+        .rfind(|entry| entry.root == from && entry.id != repo.id());
+    let origin = registered
+        .cloned()
+        .unwrap_or_else(|| Entry::at_path(&engine.home, &from));
     let is_known = registered.is_some()
         || (engine.home.grants().join(&origin.id).exists()
             && register.entries.iter().all(|entry| entry.id != origin.id));
     if origin.id == repo.id() {
         return Ok(here.root);
     } else if !is_known {
-        let what = format!("greenlit knows no repository that was at {}", from.display());
-        return Err(Error::refused(what, "`greenlit runs --all` shows where its runs were"));
+        let what = format!(
+            "greenlit knows no repository that was at {}",
+            from.display()
+        );
+        return Err(Error::refused(
+            what,
+            "`greenlit runs --all` shows where its runs were",
+        ));
     } else if origin.anchor.exists() && !origin.has_left() {
-        let what = format!("the repository at {} is still there, so this is a copy", from.display());
-        return Err(Error::refused(what, "sign its jobs here; or remove the other one first"));
+        let what = format!(
+            "the repository at {} is still there, so this is a copy",
+            from.display()
+        );
+        return Err(Error::refused(
+            what,
+            "sign its jobs here; or remove the other one first",
+        ));
     }
     follow::give_up_id(engine, &repo, &origin.id)?;
     let entry = Register::change(&engine.home, |register| {
-        register.entries.retain(|entry| entry.id != repo.id() && entry.id != origin.id);
+        register
+            .entries
+            .retain(|entry| entry.id != repo.id() && entry.id != origin.id);
         let entry = origin.moved_to(here);
         register.entries.push(entry.clone());
         entry

@@ -25,8 +25,13 @@ impl Mark {
     /// `None` on a disk that does not say when a folder was made. An inode alone is soon used again.
     pub fn of(dir: &Path) -> Option<Self> {
         let meta = dir.symlink_metadata().ok()?;
-        let made = Timestamp::try_from(meta.created().ok()?).ok().filter(|made| made.as_second() > 0)?;
-        Some(Self { inode: meta.ino(), made })
+        let made = Timestamp::try_from(meta.created().ok()?)
+            .ok()
+            .filter(|made| made.as_second() > 0)?;
+        Some(Self {
+            inode: meta.ino(),
+            made,
+        })
     }
 }
 
@@ -53,13 +58,20 @@ impl Entry {
     /// With the id that its path gives it.
     pub fn of(repo: &Repo) -> Self {
         let root = repo.main_checkout().unwrap_or(repo.root());
-        let anchor = if repo.is_plain_folder() { root } else { repo.common_dir() };
+        let anchor = if repo.is_plain_folder() {
+            root
+        } else {
+            repo.common_dir()
+        };
         Self {
             id: repo.id(),
             root: root.to_owned(),
             anchor: anchor.to_owned(),
             mark: Mark::of(anchor),
-            worktrees: (root != repo.root()).then(|| repo.root().to_owned()).into_iter().collect(),
+            worktrees: (root != repo.root())
+                .then(|| repo.root().to_owned())
+                .into_iter()
+                .collect(),
             ..Self::default()
         }
     }
@@ -67,9 +79,22 @@ impl Entry {
     /// For a repository that was used at this root, and never got an entry.
     pub fn at_path(home: &Home, root: &Path) -> Self {
         let of_plain_folder = home.folders().join(Repo::folder_name(root));
-        let anchor = if of_plain_folder.exists() { root.to_owned() } else { root.join(".git") };
-        let id = Repo::id_at(if of_plain_folder.exists() { &of_plain_folder } else { &anchor });
-        Self { id, root: root.to_owned(), anchor, ..Self::default() }
+        let anchor = if of_plain_folder.exists() {
+            root.to_owned()
+        } else {
+            root.join(".git")
+        };
+        let id = Repo::id_at(if of_plain_folder.exists() {
+            &of_plain_folder
+        } else {
+            &anchor
+        });
+        Self {
+            id,
+            root: root.to_owned(),
+            anchor,
+            ..Self::default()
+        }
     }
 
     pub fn is_same_folder(&self, other: &Self) -> bool {
@@ -78,7 +103,10 @@ impl Entry {
 
     /// Whether its folder is known not to be where it was.
     pub fn has_left(&self) -> bool {
-        let is_behind_a_link = self.anchor.canonicalize().is_ok_and(|real| real != self.anchor);
+        let is_behind_a_link = self
+            .anchor
+            .canonicalize()
+            .is_ok_and(|real| real != self.anchor);
         is_behind_a_link || (self.mark.is_some() && Mark::of(&self.anchor) != self.mark)
     }
 
@@ -94,7 +122,9 @@ impl Entry {
 
     /// Only the time of a mark counts, because some disks number their inodes anew at each mount.
     fn is_older_folder_than(&self, here: &Self) -> bool {
-        self.mark.zip(here.mark).is_some_and(|(then, now)| then.made != now.made)
+        self.mark
+            .zip(here.mark)
+            .is_some_and(|(then, now)| then.made != now.made)
     }
 
     pub fn is_plain_folder(&self) -> bool {
@@ -103,7 +133,13 @@ impl Entry {
 
     pub fn moved_to(self, here: Self) -> Self {
         let worktrees = self.worktrees.into_iter().chain(here.worktrees).collect();
-        Self { id: self.id, worktrees, replaced: self.replaced, moving_from: Some(self.root), ..here }
+        Self {
+            id: self.id,
+            worktrees,
+            replaced: self.replaced,
+            moving_from: Some(self.root),
+            ..here
+        }
     }
 }
 
@@ -124,7 +160,10 @@ impl Register {
         let mut register: Self = config::load(Self::file(home))?;
         let state = Mark::of(home.root());
         if std::mem::replace(&mut register.state, state) != state {
-            register.entries.iter_mut().for_each(|entry| entry.mark = None);
+            register
+                .entries
+                .iter_mut()
+                .for_each(|entry| entry.mark = None);
         }
         Ok(register)
     }
@@ -150,15 +189,23 @@ impl Register {
 
     /// Finds or makes the entry of a repository.
     pub fn enter(&mut self, here: Entry) -> Entry {
-        let is_it = |entry: &Entry| entry.is_same_folder(&here) && entry.anchor != here.anchor && entry.has_left();
+        let is_it = |entry: &Entry| {
+            entry.is_same_folder(&here) && entry.anchor != here.anchor && entry.has_left()
+        };
         let found = self.entries.iter().position(is_it);
         // A move that was cut short is taken up again.
-        let is_here =
-            |entry: &Entry| entry.is_at_path_of(&here) || (entry.moving_from.is_some() && entry.anchor == here.anchor);
+        let is_here = |entry: &Entry| {
+            entry.is_at_path_of(&here)
+                || (entry.moving_from.is_some() && entry.anchor == here.anchor)
+        };
         let found = found.or_else(|| self.entries.iter().position(is_here));
         let entry = match found.map(|at| self.entries.remove(at)) {
             Some(known) if known.anchor != here.anchor => {
-                for other in self.entries.iter_mut().filter(|other| other.anchor == here.anchor) {
+                for other in self
+                    .entries
+                    .iter_mut()
+                    .filter(|other| other.anchor == here.anchor)
+                {
                     other.replaced.get_or_insert_with(Timestamp::now);
                 }
                 known.moved_to(here)
@@ -168,10 +215,19 @@ impl Register {
                     self.remember_replaced(&known);
                 }
                 known.worktrees.extend(here.worktrees);
-                known.worktrees.extend(Some(here.root).filter(|root| *root != known.root));
-                Entry { mark: here.mark, was_sought: false, ..known }
+                known
+                    .worktrees
+                    .extend(Some(here.root).filter(|root| *root != known.root));
+                Entry {
+                    mark: here.mark,
+                    was_sought: false,
+                    ..known
+                }
             }
-            None => Entry { id: self.free_id(&here.id), ..here },
+            None => Entry {
+                id: self.free_id(&here.id),
+                ..here
+            },
         };
         self.entries.push(entry.clone());
         entry
@@ -180,13 +236,25 @@ impl Register {
     /// A new clone at a repository's path takes its place. If the old folder turns up elsewhere, its runs follow it.
     fn remember_replaced(&mut self, old: &Entry) {
         let is_earlier = |entry: &Entry| entry.anchor == old.anchor && entry.replaced.is_some();
-        if self.entries.iter().filter(|entry| is_earlier(entry)).count() >= MOST_REPLACED {
+        if self
+            .entries
+            .iter()
+            .filter(|entry| is_earlier(entry))
+            .count()
+            >= MOST_REPLACED
+        {
             let oldest = self.entries.iter().position(is_earlier);
-            oldest.into_iter().for_each(|at| _ = self.entries.remove(at));
+            oldest
+                .into_iter()
+                .for_each(|at| _ = self.entries.remove(at));
         }
         let replaced = Timestamp::now();
         let id = self.free_id(Digest::of(format!("{} {replaced}", old.id)).short());
-        self.entries.push(Entry { id, replaced: Some(replaced), ..old.clone() });
+        self.entries.push(Entry {
+            id,
+            replaced: Some(replaced),
+            ..old.clone()
+        });
     }
 
     fn free_id(&self, wanted: &str) -> String {

@@ -32,7 +32,11 @@ pub struct Assignment {
 
 impl Assignment {
     pub fn of(state: &RunState, baseline: &Baseline, task: Task) -> Self {
-        let (job, planning, attempt) = (&state.request.job, &state.planning, state.attempts.len() as u32 + 1);
+        let (job, planning, attempt) = (
+            &state.request.job,
+            &state.planning,
+            state.attempts.len() as u32 + 1,
+        );
         let (own, sequel) = match task {
             Task::Work => (prompt::attempt(state, attempt), None),
             Task::Survey => (prompt::plan::survey(state), None),
@@ -52,7 +56,12 @@ impl Assignment {
             verbs: job.tools.clone(),
             rounds: job.max_rounds,
         };
-        let looking = job.tools.iter().copied().filter(|verb| !verb.writes()).collect();
+        let looking = job
+            .tools
+            .iter()
+            .copied()
+            .filter(|verb| !verb.writes())
+            .collect();
         match (task, &planning.going) {
             (Task::Survey, _) => Self {
                 label: "survey".into(),
@@ -97,6 +106,14 @@ impl Assignment {
 }
 
 pub fn step_label(state: &RunState) -> String {
-    let tries = state.planning.going.as_ref().map_or(0, |going| going.tries.len());
-    format!("step-{}-try-{}", state.planning.executed.len() + 1, tries + 1)
+    let tries = state
+        .planning
+        .going
+        .as_ref()
+        .map_or(0, |going| going.tries.len());
+    format!(
+        "step-{}-try-{}",
+        state.planning.executed.len() + 1,
+        tries + 1
+    )
 }

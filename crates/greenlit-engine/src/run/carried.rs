@@ -15,7 +15,14 @@ const TEXT_READ: usize = 32 << 20;
 const MOST_SECRETS: usize = 10_000;
 /// A folder with more random words than this holds data.
 const MOST_GUESSES: usize = 1000;
-const PACKAGES: [&str; 6] = ["node_modules", "site-packages", "vendor", "Pods", ".yarn", ".git"];
+const PACKAGES: [&str; 6] = [
+    "node_modules",
+    "site-packages",
+    "vendor",
+    "Pods",
+    ".yarn",
+    ".git",
+];
 
 /// One carried file that seems to hold secrets.
 pub struct Holder {
@@ -30,33 +37,66 @@ pub fn holders(job: &Job, checkout: &Path) -> greenlit_git::Result<Vec<Holder>> 
         let mut holders = Vec::new();
         let mut stated = BTreeSet::new();
         for path in files_to_read(checkout, Path::new(carried)) {
-            let Ok(bytes) = start_of(&checkout.join(&path)) else { continue };
+            let Ok(bytes) = start_of(&checkout.join(&path)) else {
+                continue;
+            };
             if secrets::holds_panel_token(&bytes) {
                 let why = "holds a token of the panel, with which a worker could sign jobs; take that out of it";
-                return Err(Error::Carry { path: path.to_string_lossy().into_owned(), why });
+                return Err(Error::Carry {
+                    path: path.to_string_lossy().into_owned(),
+                    why,
+                });
             }
-            let found = secrets::in_file(&path.file_name().unwrap_or_default().to_string_lossy(), &bytes);
+            let found = secrets::in_file(
+                &path.file_name().unwrap_or_default().to_string_lossy(),
+                &bytes,
+            );
             stated.extend(found.stated.iter().cloned());
             if stated.len() > MOST_SECRETS {
                 let why = "holds more than 10,000 secrets, too many to keep out of the result; carry less of it";
-                return Err(Error::Carry { path: carried.clone(), why });
+                return Err(Error::Carry {
+                    path: carried.clone(),
+                    why,
+                });
             }
             holders.push(Holder { path, found });
         }
-        if holders.iter().map(|holder| holder.found.guessed.len()).sum::<usize>() > MOST_GUESSES {
+        if holders
+            .iter()
+            .map(|holder| holder.found.guessed.len())
+            .sum::<usize>()
+            > MOST_GUESSES
+        {
             let is_data = |holder: &&mut Holder| {
-                !secrets::is_named_for_secrets(&holder.path.file_name().unwrap_or_default().to_string_lossy())
+                !secrets::is_named_for_secrets(
+                    &holder
+                        .path
+                        .file_name()
+                        .unwrap_or_default()
+                        .to_string_lossy(),
+                )
             };
-            holders.iter_mut().filter(is_data).for_each(|holder| holder.found.guessed.clear());
+            holders
+                .iter_mut()
+                .filter(is_data)
+                .for_each(|holder| holder.found.guessed.clear());
         }
-        all.extend(holders.into_iter().filter(|holder| !holder.found.is_empty()));
+        all.extend(
+            holders
+                .into_iter()
+                .filter(|holder| !holder.found.is_empty()),
+        );
     }
     Ok(all)
 }
 
 fn start_of(file: &Path) -> greenlit_git::Result<Vec<u8>> {
     let start = crate::read_at_most(file, BYTES_READ)?;
-    if start.len() < BYTES_READ || start.contains(&0) { Ok(start) } else { crate::read_at_most(file, TEXT_READ) }
+    if start.len() < BYTES_READ || start.contains(&0) {
+        Ok(start)
+    } else {
+        crate::read_at_most(file, TEXT_READ)
+    }
 }
 
 /// Links inside a folder are carried as links, so they are not followed.
@@ -66,16 +106,31 @@ fn files_to_read(checkout: &Path, carried: &Path) -> Vec<PathBuf> {
     }
     let is_named_for_packages = |folder: &Path| PACKAGES.iter().any(|name| folder.ends_with(name));
     let mut files = Vec::new();
-    let mut folders = vec![(carried.to_owned(), carried.ancestors().any(is_named_for_packages))];
+    let mut folders = vec![(
+        carried.to_owned(),
+        carried.ancestors().any(is_named_for_packages),
+    )];
     while let Some((folder, is_among_packages)) = folders.pop() {
-        let entries: Vec<fs::DirEntry> = fs::read_dir(checkout.join(&folder)).into_iter().flatten().flatten().collect();
-        let is_marked = || entries.iter().any(|entry| MARKS_OF_OUTPUT.iter().any(|mark| entry.file_name() == *mark));
+        let entries: Vec<fs::DirEntry> = fs::read_dir(checkout.join(&folder))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .collect();
+        let is_marked = || {
+            entries.iter().any(|entry| {
+                MARKS_OF_OUTPUT
+                    .iter()
+                    .any(|mark| entry.file_name() == *mark)
+            })
+        };
         let is_among_packages = is_among_packages || is_named_for_packages(&folder) || is_marked();
         for entry in &entries {
             let name = entry.file_name();
             match entry.file_type() {
                 Ok(kind) if kind.is_dir() => folders.push((folder.join(name), is_among_packages)),
-                Ok(_) if is_among_packages && !secrets::is_named_for_secrets(&name.to_string_lossy()) => {}
+                Ok(_)
+                    if is_among_packages
+                        && !secrets::is_named_for_secrets(&name.to_string_lossy()) => {}
                 Ok(kind) if kind.is_file() => files.push(folder.join(name)),
                 _ => {}
             }

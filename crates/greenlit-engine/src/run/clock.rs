@@ -18,7 +18,12 @@ pub struct Clock {
 
 impl Clock {
     pub fn new(counted: Duration) -> Self {
-        Self { counted, last: (Instant::now(), SystemTime::now()), slept: Duration::ZERO, is_parked: false }
+        Self {
+            counted,
+            last: (Instant::now(), SystemTime::now()),
+            slept: Duration::ZERO,
+            is_parked: false,
+        }
     }
 
     pub fn elapsed(&mut self) -> Duration {
@@ -30,7 +35,9 @@ impl Clock {
         let gap = awake.max(now.1.duration_since(self.last.1).unwrap_or_default());
         match (self.is_parked, gap > LONGEST_GAP) {
             (true, _) => {}
-            (false, true) => (self.counted, self.slept) = (self.counted + awake.min(BEAT), self.slept + gap),
+            (false, true) => {
+                (self.counted, self.slept) = (self.counted + awake.min(BEAT), self.slept + gap)
+            }
             (false, false) => self.counted += awake,
         }
         self.last = now;
@@ -47,10 +54,25 @@ mod tests {
         let mut clock = Clock::new(Duration::from_secs(100));
         let after = |clock: &mut Clock, awake: u64, by_the_calendar: u64| {
             let (then, date) = clock.last;
-            clock.look((then + Duration::from_secs(awake), date + Duration::from_secs(by_the_calendar))).as_secs()
+            clock
+                .look((
+                    then + Duration::from_secs(awake),
+                    date + Duration::from_secs(by_the_calendar),
+                ))
+                .as_secs()
         };
-        assert_eq!([after(&mut clock, 2, 2), after(&mut clock, 0, 3600), after(&mut clock, 600, 600)], [102, 102, 103]);
+        assert_eq!(
+            [
+                after(&mut clock, 2, 2),
+                after(&mut clock, 0, 3600),
+                after(&mut clock, 600, 600)
+            ],
+            [102, 102, 103]
+        );
         clock.is_parked = true;
-        assert_eq!((after(&mut clock, 5, 5), clock.slept.as_secs()), (103, 4200));
+        assert_eq!(
+            (after(&mut clock, 5, 5), clock.slept.as_secs()),
+            (103, 4200)
+        );
     }
 }

@@ -23,7 +23,11 @@ pub fn text_file(document: &str) -> String {
 
 fn content(workspace: &Workspace, path: &str) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
-    workspace.open_file(Path::new(path))?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).ok()?;
+    workspace
+        .open_file(Path::new(path))?
+        .take(MAX_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)
+        .ok()?;
     Some(bytes)
 }
 
@@ -35,7 +39,10 @@ impl Runner<'_> {
             return Ok(laid);
         }
         let start = self.recorder.read(|state| state.start_of_turn().clone());
-        let (originals, newest) = (workspace.list(&self.request.baseline).await?, workspace.list(&start).await?);
+        let (originals, newest) = (
+            workspace.list(&self.request.baseline).await?,
+            workspace.list(&start).await?,
+        );
         for document in &self.request.job.documents {
             let (format, beside) = (Format::of(document), text_file(document));
             if originals.contains_key(Path::new(&beside)) {
@@ -44,13 +51,20 @@ impl Runner<'_> {
                 )));
             }
             let original = workspace.read_one(&originals, document.as_ref()).await?;
-            let original = original.ok_or_else(|| red(format!("The job's document {document} does not exist.")))?;
-            let edited = workspace.read_one(&newest, document.as_ref()).await?.filter(|_| format == Format::Word);
+            let original = original
+                .ok_or_else(|| red(format!("The job's document {document} does not exist.")))?;
+            let edited = workspace
+                .read_one(&newest, document.as_ref())
+                .await?
+                .filter(|_| format == Format::Word);
             let text = edited.and_then(|bytes| greenlit_document::text(format, &bytes).ok());
             let text = text.map_or_else(|| greenlit_document::text(format, &original), Ok);
             let text = text.map_err(|why| red(format!("{document} cannot be read: {why}.")))?;
             workspace.lay(beside.as_ref(), text.as_bytes(), false)?;
-            laid.push(Laid { document: document.clone(), text });
+            laid.push(Laid {
+                document: document.clone(),
+                text,
+            });
         }
         Ok(laid)
     }
@@ -65,25 +79,43 @@ impl Runner<'_> {
         let mut left_out = Vec::new();
         for Laid { document, text } in laid {
             let beside = text_file(document);
-            let edited = content(workspace, &beside).map(|bytes| greenlit_document::text(Format::Text, &bytes));
+            let edited = content(workspace, &beside)
+                .map(|bytes| greenlit_document::text(Format::Text, &bytes));
             workspace.take_away(beside.as_ref())?;
-            let Some(edited) =
-                edited.filter(|edited| edited.as_ref().ok() != Some(text) && Format::of(document) == Format::Word)
-            else {
+            let Some(edited) = edited.filter(|edited| {
+                edited.as_ref().ok() != Some(text) && Format::of(document) == Format::Word
+            }) else {
                 continue;
             };
             // Inside a zip file, the freeze could not see one.
-            if edited.as_ref().is_ok_and(|edited| secrets.added(text.as_bytes(), edited.as_bytes())) {
-                left_out.push(LeftOut { why: Exclusion::Secret, path: beside });
+            if edited
+                .as_ref()
+                .is_ok_and(|edited| secrets.added(text.as_bytes(), edited.as_bytes()))
+            {
+                left_out.push(LeftOut {
+                    why: Exclusion::Secret,
+                    path: beside,
+                });
                 continue;
             }
-            let original =
-                workspace.read_one(&workspace.list(&self.request.baseline).await?, document.as_ref()).await?;
-            match edited.and_then(|edited| greenlit_document::rewrite(&original.unwrap_or_default(), &edited)) {
+            let original = workspace
+                .read_one(
+                    &workspace.list(&self.request.baseline).await?,
+                    document.as_ref(),
+                )
+                .await?;
+            match edited.and_then(|edited| {
+                greenlit_document::rewrite(&original.unwrap_or_default(), &edited)
+            }) {
                 Ok(bytes) => workspace.lay(document.as_ref(), &bytes, false)?,
                 Err(why) => {
-                    self.note(format!("An edit of {document} could not be written back: {why}."));
-                    left_out.push(LeftOut { why: Exclusion::Unwritable, path: beside });
+                    self.note(format!(
+                        "An edit of {document} could not be written back: {why}."
+                    ));
+                    left_out.push(LeftOut {
+                        why: Exclusion::Unwritable,
+                        path: beside,
+                    });
                 }
             }
         }

@@ -20,7 +20,8 @@ impl Runner<'_> {
     pub(super) async fn measure_seed(&self, workspace: &mut Workspace) -> Result<Baseline, Stop> {
         let request = self.request;
         let mut baseline = self.measure_baseline(workspace).await?;
-        let may_end_here = request.feedback.is_empty() && request.task.is_none() && request.question().is_none();
+        let may_end_here =
+            request.feedback.is_empty() && request.task.is_none() && request.question().is_none();
         let passes = baseline.verdict().is_green() || request.job.prepare.is_some();
         if may_end_here && passes && baseline.passes_from_storage(&request.job) {
             // What a check says can depend on the date, and `already-green` says that it passes now.
@@ -37,9 +38,14 @@ impl Runner<'_> {
         if self.recorder.read(|state| state.attempts_started == 0) && request.question().is_none() {
             let verdict = match request.seed == request.baseline || baseline.fault.is_some() {
                 true => baseline.verdict(),
-                false => self.verdict(workspace, &baseline, &request.seed, None, "seed").await?,
+                false => {
+                    self.verdict(workspace, &baseline, &request.seed, None, "seed")
+                        .await?
+                }
             };
-            self.recorder.record(Event::SeedJudged { judgement: verdict.into_record() });
+            self.recorder.record(Event::SeedJudged {
+                judgement: verdict.into_record(),
+            });
         }
         usable(baseline)
     }
@@ -53,12 +59,24 @@ impl Runner<'_> {
     }
 
     /// Judges the request's seed, with no worker.
-    pub async fn judge_seed(&self, approved_by: Option<String>, label: &str) -> Result<Verdict, Stop> {
+    pub async fn judge_seed(
+        &self,
+        approved_by: Option<String>,
+        label: &str,
+    ) -> Result<Verdict, Stop> {
         let mut workspace = self.lease().await?;
         let baseline = usable(self.measure_baseline(&mut workspace).await?)?;
         self.calibrate().await?;
         self.step(Step::Subject);
-        let verdict = self.verdict(&mut workspace, &baseline, &self.request.seed, approved_by, label).await?;
+        let verdict = self
+            .verdict(
+                &mut workspace,
+                &baseline,
+                &self.request.seed,
+                approved_by,
+                label,
+            )
+            .await?;
         workspace.close().await?;
         Ok(verdict)
     }
@@ -70,19 +88,36 @@ impl Runner<'_> {
         candidate: &Candidate,
     ) -> Result<(), Stop> {
         // A plan can end after a turn that was cut short, whose work is then on the branch and was never looked at.
-        if self.recorder.read(|state| state.candidate.as_ref() != Some(candidate)) {
-            workspace.deliver(&candidate.commit, &self.request.branch()).await?;
-            self.recorder.record(Event::Frozen { candidate: candidate.clone() });
+        if self
+            .recorder
+            .read(|state| state.candidate.as_ref() != Some(candidate))
+        {
+            workspace
+                .deliver(&candidate.commit, &self.request.branch())
+                .await?;
+            self.recorder.record(Event::Frozen {
+                candidate: candidate.clone(),
+            });
         }
-        let (known, attempt) =
-            self.recorder.read(|state| (state.judgement_of(&candidate.tree).cloned(), state.attempts_started));
+        let (known, attempt) = self.recorder.read(|state| {
+            (
+                state.judgement_of(&candidate.tree).cloned(),
+                state.attempts_started,
+            )
+        });
         let (judgement, again) = match (self.leak_in(candidate), known) {
             (Some(leak), _) => (leak.into_record(), false),
             (None, Some(judgement)) => (judgement, true),
             (None, None) => (
-                self.verdict(workspace, baseline, &candidate.commit, None, &format!("attempt-{attempt}"))
-                    .await?
-                    .into_record(),
+                self.verdict(
+                    workspace,
+                    baseline,
+                    &candidate.commit,
+                    None,
+                    &format!("attempt-{attempt}"),
+                )
+                .await?
+                .into_record(),
                 false,
             ),
         };
@@ -97,14 +132,26 @@ impl Runner<'_> {
         baseline: &Baseline,
         worker: &dyn Worker,
     ) -> Result<(), Stop> {
-        let (request, line) = (self.request, self.request.job.prepare.as_deref().unwrap_or_default());
+        let (request, line) = (
+            self.request,
+            self.request.job.prepare.as_deref().unwrap_or_default(),
+        );
         workspace.enter_work(&request.seed).await?;
         self.step(Step::Prepare);
-        let passed = Install::new("prepare", line, workspace).run(self, workspace).await?;
+        let passed = Install::new("prepare", line, workspace)
+            .run(self, workspace)
+            .await?;
         passed.map_err(|said| Stop::Red(Outcome::SetupRed, said))?;
-        let whole = self.recorder.read(|state| Assignment::of(state, baseline, Task::Work));
-        let mut candidate = self.freeze(workspace, worker, &whole, (&TurnEnd::Finished, Vec::new())).await?;
-        if let Some(Mended { green, .. }) = request.mended.as_ref().filter(|mended| mended.prepared == candidate.tree)
+        let whole = self
+            .recorder
+            .read(|state| Assignment::of(state, baseline, Task::Work));
+        let mut candidate = self
+            .freeze(workspace, worker, &whole, (&TurnEnd::Finished, Vec::new()))
+            .await?;
+        if let Some(Mended { green, .. }) = request
+            .mended
+            .as_ref()
+            .filter(|mended| mended.prepared == candidate.tree)
             && workspace.fetch(green).await.is_ok()
         {
             self.note(
@@ -112,33 +159,52 @@ impl Runner<'_> {
                     .into(),
             );
             let tree = workspace.tree_of(green).await?;
-            candidate =
-                Candidate { commit: green.clone(), changes: workspace.changes(&tree).await?, tree, ..candidate };
+            candidate = Candidate {
+                commit: green.clone(),
+                changes: workspace.changes(&tree).await?,
+                tree,
+                ..candidate
+            };
             workspace.deliver(green, &request.branch()).await?;
             workspace.discard_work();
-            self.recorder.record(Event::Frozen { candidate: candidate.clone() });
+            self.recorder.record(Event::Frozen {
+                candidate: candidate.clone(),
+            });
         }
         let verdict = match self.leak_in(&candidate) {
             None if candidate.commit == request.seed => {
-                let dropped = candidate
-                    .left_out
-                    .first
-                    .iter()
-                    .find(|left| !matches!(left.why, Exclusion::Ignored | Exclusion::SetupOutput));
+                let dropped =
+                    candidate.left_out.first.iter().find(|left| {
+                        !matches!(left.why, Exclusion::Ignored | Exclusion::SetupOutput)
+                    });
                 let why = |left: &LeftOut| {
-                    format!("Nothing that `prepare` changed can be kept. It changed {}: {}.", left.path, left.why)
+                    format!(
+                        "Nothing that `prepare` changed can be kept. It changed {}: {}.",
+                        left.path, left.why
+                    )
                 };
-                dropped.map_or(Ok(None), |left| Err(Stop::Red(Outcome::SetupRed, why(left))))?
+                dropped.map_or(Ok(None), |left| {
+                    Err(Stop::Red(Outcome::SetupRed, why(left)))
+                })?
             }
-            None => Some(self.verdict(workspace, baseline, &candidate.commit, None, "prepare").await?),
+            None => Some(
+                self.verdict(workspace, baseline, &candidate.commit, None, "prepare")
+                    .await?,
+            ),
             leak => leak,
         };
-        self.recorder.record(Event::Prepared { judged: verdict.map(|verdict| (candidate, verdict.into_record())) });
+        self.recorder.record(Event::Prepared {
+            judged: verdict.map(|verdict| (candidate, verdict.into_record())),
+        });
         Ok(())
     }
 
     pub(super) fn leak_in(&self, candidate: &Candidate) -> Option<Verdict> {
-        let leaks = candidate.left_out.first.iter().filter(|left| left.why == Exclusion::Secret);
+        let leaks = candidate
+            .left_out
+            .first
+            .iter()
+            .filter(|left| left.why == Exclusion::Secret);
         let leaks: Vec<&str> = leaks.map(|left| left.path.as_str()).collect();
         (!leaks.is_empty()).then(|| Verdict::leaking(&self.request.job, &candidate.tree, &leaks))
     }
@@ -157,7 +223,10 @@ impl Runner<'_> {
         let key = self.warm_key();
         let was_warm = workspace.is_warm(&key);
         let on_step = |step| self.step(step);
-        let mut baseline = results.of(self.gate(workspace, &on_step)).measure(workspace, !was_warm).await?;
+        let mut baseline = results
+            .of(self.gate(workspace, &on_step))
+            .measure(workspace, !was_warm)
+            .await?;
         // A layer that the close cannot run on is not worth keeping: the next run tries `setup` again.
         if baseline.fault.is_some() {
             return Ok(baseline);
@@ -167,7 +236,10 @@ impl Runner<'_> {
         }
         if self.host.hidden.folders().next().is_some() {
             workspace.enter_built().await?;
-            results.of(self.gate(workspace, &on_step)).measure_hidden(workspace, &mut baseline).await?;
+            results
+                .of(self.gate(workspace, &on_step))
+                .measure_hidden(workspace, &mut baseline)
+                .await?;
         }
         Ok(baseline)
     }
@@ -176,8 +248,13 @@ impl Runner<'_> {
     async fn check_guards(&self, workspace: &Workspace) -> Result<(), Stop> {
         let baseline = workspace.list(&self.request.baseline).await?;
         let seed = workspace.list(&self.request.seed).await?;
-        let files: Vec<&Path> = baseline.keys().chain(seed.keys()).map(AsRef::as_ref).collect();
-        match guards::unmatched(&self.request.job, &files).filter(|_| self.host.recorded.is_none()) {
+        let files: Vec<&Path> = baseline
+            .keys()
+            .chain(seed.keys())
+            .map(AsRef::as_ref)
+            .collect();
+        match guards::unmatched(&self.request.job, &files).filter(|_| self.host.recorded.is_none())
+        {
             Some(why) => Err(Stop::Red(Outcome::CloseRed, format!("The job's {why}."))),
             None => Ok(()),
         }
@@ -193,10 +270,18 @@ impl Runner<'_> {
     ) -> Result<Verdict, Stop> {
         let subject = Subject::of(workspace, baseline, commit, approved_by).await?;
         // A green of the baseline's own tree is an `already-green` by another name.
-        let is_unchanged = workspace.tree_of(commit).await? == workspace.tree_of(&self.request.baseline).await?;
-        let results = if is_unchanged { Results::Fresh } else { Results::Recalled };
+        let is_unchanged =
+            workspace.tree_of(commit).await? == workspace.tree_of(&self.request.baseline).await?;
+        let results = if is_unchanged {
+            Results::Fresh
+        } else {
+            Results::Recalled
+        };
         let on_step = |step| self.step(step);
-        Ok(results.of(self.gate(workspace, &on_step)).judge(workspace, baseline, &subject, label).await?)
+        Ok(results
+            .of(self.gate(workspace, &on_step))
+            .judge(workspace, baseline, &subject, label)
+            .await?)
     }
 
     /// For a step of a plan: the first of these stages that is red.
@@ -209,7 +294,10 @@ impl Runner<'_> {
         label: &str,
     ) -> Result<Option<StageRecord>, Stop> {
         let subject = Subject::of(workspace, baseline, commit, None).await?;
-        Ok(self.gate(workspace, &|step| self.step(step)).check(workspace, baseline, &subject, stages, label).await?)
+        Ok(self
+            .gate(workspace, &|step| self.step(step))
+            .check(workspace, baseline, &subject, stages, label)
+            .await?)
     }
 }
 
@@ -222,11 +310,15 @@ enum Results {
 
 impl Results {
     fn of(self, mut gate: Gate<'_>) -> Gate<'_> {
-        gate.cache.iter_mut().for_each(|cache| cache.is_refreshed = matches!(self, Self::Fresh));
+        gate.cache
+            .iter_mut()
+            .for_each(|cache| cache.is_refreshed = matches!(self, Self::Fresh));
         gate
     }
 }
 
 fn usable(baseline: Baseline) -> Result<Baseline, Stop> {
-    baseline.fault.clone().map_or(Ok(baseline), |fault| Err(Stop::Red(Outcome::CloseRed, fault)))
+    baseline.fault.clone().map_or(Ok(baseline), |fault| {
+        Err(Stop::Red(Outcome::CloseRed, fault))
+    })
 }

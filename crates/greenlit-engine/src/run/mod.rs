@@ -95,9 +95,20 @@ impl Stop {
 
 impl Runner<'_> {
     pub fn name_the_sandbox(&self) {
-        self.recorder.record(Event::Sandboxed { enforcement: self.host.sandbox.enforcement().clone() });
-        self.host.sandbox.passed_over.iter().for_each(|why| self.note(format!("{why}.")));
-        self.host.surroundings.dotenv.note.iter().for_each(|note| self.note(note.clone()));
+        self.recorder.record(Event::Sandboxed {
+            enforcement: self.host.sandbox.enforcement().clone(),
+        });
+        self.host
+            .sandbox
+            .passed_over
+            .iter()
+            .for_each(|why| self.note(format!("{why}.")));
+        self.host
+            .surroundings
+            .dotenv
+            .note
+            .iter()
+            .for_each(|note| self.note(note.clone()));
     }
 
     /// Takes the run from wherever its journal left it to an outcome.
@@ -110,9 +121,10 @@ impl Runner<'_> {
         let (outcome, reason) = match result {
             Ok(end) => end,
             Err(Stop::Red(outcome, reason)) => (outcome, reason),
-            Err(Stop::Cancelled) if self.recorder.elapsed() >= limit => {
-                (Outcome::WallHalt, format!("The time limit of {} is up.", text::duration(limit)))
-            }
+            Err(Stop::Cancelled) if self.recorder.elapsed() >= limit => (
+                Outcome::WallHalt,
+                format!("The time limit of {} is up.", text::duration(limit)),
+            ),
             Err(Stop::Cancelled) => (Outcome::Halted, "The run was halted.".into()),
         };
         self.recorder.record(Event::Ended { outcome, reason });
@@ -123,8 +135,15 @@ impl Runner<'_> {
         let end = async {
             let baseline = self.measure_seed(&mut workspace).await?;
             let is_over = matches!(self.recorder.read(RunState::next), Next::End(..));
-            let tools = if is_over { None } else { self.start_tools().await? };
-            let hands = Hands { worker, toolbox: tools.as_ref().map(|tools| tools as _) };
+            let tools = if is_over {
+                None
+            } else {
+                self.start_tools().await?
+            };
+            let hands = Hands {
+                worker,
+                toolbox: tools.as_ref().map(|tools| tools as _),
+            };
             let end = self.attempts(&mut workspace, &baseline, hands).await;
             if let Some(tools) = tools {
                 tools.stop().await;
@@ -150,10 +169,18 @@ impl Runner<'_> {
                 _ if self.cancel.is_cancelled() => return Err(Stop::Cancelled),
                 Next::Prepare => self.prepare(workspace, baseline, hands.worker).await?,
                 Next::Judge(candidate) => self.judge(workspace, baseline, &candidate).await?,
-                Next::Work => self.work(workspace, baseline, hands, Task::Work, &mut throttled).await?,
-                Next::Plan(Move::Work(task)) => self.work(workspace, baseline, hands, task, &mut throttled).await?,
+                Next::Work => {
+                    self.work(workspace, baseline, hands, Task::Work, &mut throttled)
+                        .await?
+                }
+                Next::Plan(Move::Work(task)) => {
+                    self.work(workspace, baseline, hands, task, &mut throttled)
+                        .await?
+                }
                 Next::Plan(Move::Begin(step)) => self.begin(workspace, step).await?,
-                Next::Plan(Move::Check(candidate)) => self.check(workspace, baseline, &candidate).await?,
+                Next::Plan(Move::Check(candidate)) => {
+                    self.check(workspace, baseline, &candidate).await?
+                }
                 Next::Plan(Move::Finish(step)) => self.finish(workspace, step),
             }
         }
@@ -161,10 +188,18 @@ impl Runner<'_> {
 
     /// Cancels the run at its limit. Until then it records the time, so that a crash gives little of it back.
     async fn keep_time(&self, limit: Duration) -> std::convert::Infallible {
-        let (tick, mut recorded) = ((limit / 500).clamp(clock::BEAT, Duration::from_secs(10)), self.recorder.elapsed());
-        while let Some(left) = limit.checked_sub(self.recorder.elapsed()).filter(|left| !left.is_zero()) {
+        let (tick, mut recorded) = (
+            (limit / 500).clamp(clock::BEAT, Duration::from_secs(10)),
+            self.recorder.elapsed(),
+        );
+        while let Some(left) = limit
+            .checked_sub(self.recorder.elapsed())
+            .filter(|left| !left.is_zero())
+        {
             tokio::time::sleep(clock::BEAT.min(left)).await;
-            let (slept, now) = self.recorder.clock(|clock| (std::mem::take(&mut clock.slept), clock.elapsed()));
+            let (slept, now) = self
+                .recorder
+                .clock(|clock| (std::mem::take(&mut clock.slept), clock.elapsed()));
             if !slept.is_zero() {
                 let time = text::duration(slept);
                 self.note(format!(

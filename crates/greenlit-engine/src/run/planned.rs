@@ -18,9 +18,20 @@ const LONGEST_FINDINGS: usize = 12_000;
 
 /// Changes when a file that the exit is about does.
 fn mark(exit: &Exit, files: &Listing) -> Digest {
-    let globs = if let Exit::Changed(glob) = exit { Globs::new([glob]).unwrap_or_default() } else { Globs::default() };
-    let is_about = |path: &Path| globs.matches(path) || matches!(exit, Exit::Written(own) if path == own);
-    Digest::of(format!("{:?}", files.iter().filter(|(path, _)| is_about(path)).collect::<Vec<_>>()))
+    let globs = if let Exit::Changed(glob) = exit {
+        Globs::new([glob]).unwrap_or_default()
+    } else {
+        Globs::default()
+    };
+    let is_about =
+        |path: &Path| globs.matches(path) || matches!(exit, Exit::Written(own) if path == own);
+    Digest::of(format!(
+        "{:?}",
+        files
+            .iter()
+            .filter(|(path, _)| is_about(path))
+            .collect::<Vec<_>>()
+    ))
 }
 
 fn of_stage(red: &StageRecord) -> Finding {
@@ -37,21 +48,36 @@ impl Runner<'_> {
     /// A turn that was cut short from outside has no answer, and is done again.
     pub(super) fn take_answer(&self, task: Task, end: &TurnEnd, answer: &str) {
         match (task, end) {
-            (_, TurnEnd::Cancelled | TurnEnd::Throttled { .. } | TurnEnd::Failed { .. } | TurnEnd::GaveUp { .. })
+            (
+                _,
+                TurnEnd::Cancelled
+                | TurnEnd::Throttled { .. }
+                | TurnEnd::Failed { .. }
+                | TurnEnd::GaveUp { .. },
+            )
             | (Task::Plan, TurnEnd::OutOfMoney) => {}
             (_, TurnEnd::OutOfMoney) if self.request.inquiry.is_some() => {}
             (Task::Plan, _) => {
-                let draft =
-                    plan::read(answer, &self.request.job, &self.recorder.read(|state| state.planning.standing(state)));
+                let draft = plan::read(
+                    answer,
+                    &self.request.job,
+                    &self.recorder.read(|state| state.planning.standing(state)),
+                );
                 self.recorder.record(Event::Drafted { draft });
             }
-            _ if self.request.inquiry.is_some() => self.recorder.record(Event::Surveyed { findings: answer.into() }),
-            _ => self.recorder.record(Event::Surveyed { findings: text::clip(answer.trim(), LONGEST_FINDINGS) }),
+            _ if self.request.inquiry.is_some() => self.recorder.record(Event::Surveyed {
+                findings: answer.into(),
+            }),
+            _ => self.recorder.record(Event::Surveyed {
+                findings: text::clip(answer.trim(), LONGEST_FINDINGS),
+            }),
         }
     }
 
     pub(super) async fn begin(&self, workspace: &Workspace, step: PlanStep) -> Result<(), Stop> {
-        let files = workspace.list(&self.recorder.read(|state| state.checkpoint().clone())).await?;
+        let files = workspace
+            .list(&self.recorder.read(|state| state.checkpoint().clone()))
+            .await?;
         let marks = step.exits.iter().map(|exit| mark(exit, &files)).collect();
         self.recorder.record(Event::StepStarted { step, marks });
         Ok(())
@@ -64,39 +90,67 @@ impl Runner<'_> {
         baseline: &Baseline,
         candidate: &Candidate,
     ) -> Result<(), Stop> {
-        let (Some(going), label) = self.recorder.read(|state| (state.planning.going.clone(), step_label(state))) else {
+        let (Some(going), label) = self
+            .recorder
+            .read(|state| (state.planning.going.clone(), step_label(state)))
+        else {
             return Ok(());
         };
         let (job, files) = (&self.request.job, workspace.list(&candidate.commit).await?);
         let leak = self.leak_in(candidate).map(Verdict::into_record);
-        let mut unmet: Vec<Finding> = leak.iter().filter_map(|leak| leak.first_red()).map(of_stage).collect();
+        let mut unmet: Vec<Finding> = leak
+            .iter()
+            .filter_map(|leak| leak.first_red())
+            .map(of_stage)
+            .collect();
         for (exit, before) in going.step.exits.iter().zip(&going.marks) {
-            let is_filled =
-                |path: &String| files.get(Path::new(path)).is_some_and(|file| file.is_file() && !file.is_empty());
+            let is_filled = |path: &String| {
+                files
+                    .get(Path::new(path))
+                    .is_some_and(|file| file.is_file() && !file.is_empty())
+            };
             let why = match exit {
-                Exit::Written(path) | Exit::Json(path) if !is_filled(path) => format!("`{path}` is missing or empty"),
+                Exit::Written(path) | Exit::Json(path) if !is_filled(path) => {
+                    format!("`{path}` is missing or empty")
+                }
                 Exit::Written(path) | Exit::Changed(path) if mark(exit, &files) == *before => {
                     format!("`{path}` has not changed in this step")
                 }
                 Exit::Json(path) => {
-                    let bytes = workspace.read_one(&files, path.as_ref()).await?.unwrap_or_default();
-                    let Err(error) =
-                        serde_json::from_str::<serde::de::IgnoredAny>(&encoding_rs::UTF_8.decode(&bytes).0)
-                    else {
+                    let bytes = workspace
+                        .read_one(&files, path.as_ref())
+                        .await?
+                        .unwrap_or_default();
+                    let Err(error) = serde_json::from_str::<serde::de::IgnoredAny>(
+                        &encoding_rs::UTF_8.decode(&bytes).0,
+                    ) else {
                         continue;
                     };
                     format!("`{path}` is not valid JSON: {error}")
                 }
                 _ => continue,
             };
-            unmet.push(Finding { failure: Digest::of(&why), summary: why, evidence: String::new(), is_caught: false });
+            unmet.push(Finding {
+                failure: Digest::of(&why),
+                summary: why,
+                evidence: String::new(),
+                is_caught: false,
+            });
         }
         let stages: Vec<usize> = (0..job.close.len())
-            .filter(|index| going.step.checks().any(|name| *name == job.close[*index].name))
+            .filter(|index| {
+                going
+                    .step
+                    .checks()
+                    .any(|name| *name == job.close[*index].name)
+            })
             .collect();
         if unmet.is_empty() && !stages.is_empty() {
             unmet.extend(
-                self.first_red(workspace, baseline, &candidate.commit, &stages, &label).await?.as_ref().map(of_stage),
+                self.first_red(workspace, baseline, &candidate.commit, &stages, &label)
+                    .await?
+                    .as_ref()
+                    .map(of_stage),
             );
         }
         self.recorder.record(Event::Checked { unmet });
@@ -107,9 +161,16 @@ impl Runner<'_> {
     pub(super) fn finish(&self, workspace: &mut Workspace, step: Executed) {
         let is_stray = |candidate: &Candidate| {
             let left_out = &candidate.left_out;
-            candidate.commit != step.commit || left_out.first.iter().any(|left| left.why <= Exclusion::OutOfScope)
+            candidate.commit != step.commit
+                || left_out
+                    .first
+                    .iter()
+                    .any(|left| left.why <= Exclusion::OutOfScope)
         };
-        if self.recorder.read(|state| state.candidate.as_ref().is_some_and(is_stray)) {
+        if self
+            .recorder
+            .read(|state| state.candidate.as_ref().is_some_and(is_stray))
+        {
             workspace.discard_work();
         }
         self.recorder.record(Event::StepEnded { step });

@@ -32,9 +32,25 @@ struct Inner {
 
 impl<'a> Recorder<'a> {
     /// `seq` is the number of entries that `state` was folded from.
-    pub fn new(state: RunState, seq: u64, sink: Sink<'a>, observer: Observer<'a>, cancel: CancellationToken) -> Self {
-        let inner = Mutex::new(Inner { clock: Clock::new(state.elapsed), state, seq, failure: None });
-        Self { sink, observer, cancel, inner }
+    pub fn new(
+        state: RunState,
+        seq: u64,
+        sink: Sink<'a>,
+        observer: Observer<'a>,
+        cancel: CancellationToken,
+    ) -> Self {
+        let inner = Mutex::new(Inner {
+            clock: Clock::new(state.elapsed),
+            state,
+            seq,
+            failure: None,
+        });
+        Self {
+            sink,
+            observer,
+            cancel,
+            inner,
+        }
     }
 
     pub fn elapsed(&self) -> Duration {
@@ -51,11 +67,23 @@ impl<'a> Recorder<'a> {
     pub fn record(&self, event: Event) {
         let mut inner = self.lock();
         // Time at the door is free.
-        let elapsed = if inner.state.ended.is_some() { inner.state.elapsed } else { inner.clock.elapsed() };
+        let elapsed = if inner.state.ended.is_some() {
+            inner.state.elapsed
+        } else {
+            inner.clock.elapsed()
+        };
         let elapsed_ms = elapsed.as_millis() as u64;
-        let entry = Entry { v: JOURNAL_VERSION, seq: inner.seq + 1, at: Timestamp::now(), elapsed_ms, event };
+        let entry = Entry {
+            v: JOURNAL_VERSION,
+            seq: inner.seq + 1,
+            at: Timestamp::now(),
+            elapsed_ms,
+            event,
+        };
         if inner.failure.is_none() {
-            inner.failure = (self.sink)(&entry).inspect_err(|_| self.cancel.cancel()).err();
+            inner.failure = (self.sink)(&entry)
+                .inspect_err(|_| self.cancel.cancel())
+                .err();
         }
         inner.seq = entry.seq;
         inner.state.apply(&entry);
@@ -70,7 +98,10 @@ impl<'a> Recorder<'a> {
 
     /// The state, provided that the sink took every entry.
     pub fn finish(self) -> Result<RunState> {
-        let inner = self.inner.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let inner = self
+            .inner
+            .into_inner()
+            .unwrap_or_else(PoisonError::into_inner);
         inner.failure.map_or(Ok(inner.state), Err)
     }
 

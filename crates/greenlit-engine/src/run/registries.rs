@@ -23,14 +23,18 @@ const NAMING: [&str; 17] = [
 ];
 /// Such files also have links to home pages and donations, which this passes over.
 static SOURCE: LazyLock<Regex> = LazyLock::new(|| {
-    let before =
-        r"registry|index|goproxy|find-links|resolved|tarball|remote:|git\+|sparse\+|^\s*url\s*=| @ |(?:^| )-[if] ";
-    Regex::new(&format!(r#"(?im)(?:{before})[^\n/]{{0,40}}?(https?://[^\s"'/,]+)(\S*)"#)).expect("a valid pattern")
+    let before = r"registry|index|goproxy|find-links|resolved|tarball|remote:|git\+|sparse\+|^\s*url\s*=| @ |(?:^| )-[if] ";
+    Regex::new(&format!(
+        r#"(?im)(?:{before})[^\n/]{{0,40}}?(https?://[^\s"'/,]+)(\S*)"#
+    ))
+    .expect("a valid pattern")
 });
 
 fn named_in(text: &str) -> impl Iterator<Item = AllowedHost> {
     // Each lock file of Cargo's has this name for crates.io.
-    let sources = SOURCE.captures_iter(text).filter(|found| !found[2].contains("crates.io-index"));
+    let sources = SOURCE
+        .captures_iter(text)
+        .filter(|found| !found[2].contains("crates.io-index"));
     sources.filter_map(|found| AllowedHost::of_url(&found[1]))
 }
 
@@ -44,7 +48,13 @@ pub async fn all(workspace: &Workspace, settings: &str) -> greenlit_git::Result<
     };
     let paths: Vec<&Path> = files.keys().map(AsRef::as_ref).filter(is_naming).collect();
     let mut hosts: Vec<AllowedHost> = PUBLIC.iter().filter_map(|host| host.parse().ok()).collect();
-    for text in workspace.read(&files, &paths).await?.into_iter().flatten().chain([settings.into()]) {
+    for text in workspace
+        .read(&files, &paths)
+        .await?
+        .into_iter()
+        .flatten()
+        .chain([settings.into()])
+    {
         for host in named_in(&String::from_utf8_lossy(&text)) {
             if !hosts.contains(&host) {
                 hosts.push(host);
@@ -70,6 +80,14 @@ mod tests {
             source = "git+https://git.test/lib#1"
         "#;
         let hosts: Vec<String> = named_in(text).map(|host| host.to_string()).collect();
-        assert_eq!(hosts, ["npm.corp.test:443", "mirror.test:8443", "wheels.test:443", "git.test:443"]);
+        assert_eq!(
+            hosts,
+            [
+                "npm.corp.test:443",
+                "mirror.test:8443",
+                "wheels.test:443",
+                "git.test:443"
+            ]
+        );
     }
 }

@@ -18,7 +18,11 @@ use super::surroundings::WayOut;
 use super::{Runner, Stop, carried, registries};
 
 /// Caches that their tools check by hash, and that nothing reads after `setup`.
-const DOWNLOADS: [(&str, &str); 3] = [("npm_config_cache", "npm"), ("PIP_CACHE_DIR", "pip"), ("UV_CACHE_DIR", "uv")];
+const DOWNLOADS: [(&str, &str); 3] = [
+    ("npm_config_cache", "npm"),
+    ("PIP_CACHE_DIR", "pip"),
+    ("UV_CACHE_DIR", "uv"),
+];
 
 /// A shell line that may install packages.
 pub struct Install<'a> {
@@ -49,7 +53,11 @@ impl<'a> Install<'a> {
     }
 
     /// In the live layer. The inner error is what it said.
-    pub async fn run(&self, runner: &Runner<'_>, workspace: &Workspace) -> Result<Result<Trace, String>, Stop> {
+    pub async fn run(
+        &self,
+        runner: &Runner<'_>,
+        workspace: &Workspace,
+    ) -> Result<Result<Trace, String>, Stop> {
         let host = runner.host;
         let mut launch = runner.launch(workspace).shell(self.line);
         if let npmrc @ [_, ..] = host.surroundings.config.npmrc().as_bytes() {
@@ -61,16 +69,31 @@ impl<'a> Install<'a> {
             only = Some(reachable(runner, workspace, &launch).await?);
             swap_back = withhold(runner, workspace, &mut launch)?.into_swap();
         }
-        let way_out = WayOut::open(&host.surroundings.route, Terms { only, logins: true }, host.sandbox).await?;
-        let mut launch =
-            way_out.give_to(Launch { log: Some(host.logs.join(&self.log)), timeout: self.timeout, ..launch });
+        let way_out = WayOut::open(
+            &host.surroundings.route,
+            Terms { only, logins: true },
+            host.sandbox,
+        )
+        .await?;
+        let mut launch = way_out.give_to(Launch {
+            log: Some(host.logs.join(&self.log)),
+            timeout: self.timeout,
+            ..launch
+        });
         if !host.surroundings.route.logins.is_empty() {
             // cargo does not ask a registry that wants a login unless it has one.
-            launch.policy.set("CARGO_CREDENTIAL_ALIAS_GREENLIT", format!("cargo:token-from-stdout echo {PLACEHOLDER}"));
-            launch.policy.set("CARGO_REGISTRY_GLOBAL_CREDENTIAL_PROVIDERS", "greenlit");
+            launch.policy.set(
+                "CARGO_CREDENTIAL_ALIAS_GREENLIT",
+                format!("cargo:token-from-stdout echo {PLACEHOLDER}"),
+            );
+            launch
+                .policy
+                .set("CARGO_REGISTRY_GLOBAL_CREDENTIAL_PROVIDERS", "greenlit");
         }
         launch.policy.write.push(self.downloads.clone());
-        DOWNLOADS.iter().for_each(|(variable, dir)| launch.policy.set(variable, self.downloads.join(dir)));
+        DOWNLOADS
+            .iter()
+            .for_each(|(variable, dir)| launch.policy.set(variable, self.downloads.join(dir)));
         launch.policy.set("UV_LINK_MODE", "copy");
         if let Some(config) = cargo_config(runner) {
             let private = workspace.home().join(".cargo");
@@ -104,31 +127,58 @@ impl<'a> Install<'a> {
             End::Exceeded(excess) => format!("it {excess}"),
             _ => "it was killed".into(),
         };
-        let ending = [vec![evidence.ending(20)], way_out.troubles()].concat().join("\n");
-        Ok(Err(format!("`{}` failed ({how}).\n{ending}", self.key).trim_end().into()))
+        let ending = [vec![evidence.ending(20)], way_out.troubles()]
+            .concat()
+            .join("\n");
+        Ok(Err(format!("`{}` failed ({how}).\n{ending}", self.key)
+            .trim_end()
+            .into()))
     }
 }
 
 fn cargo_config(runner: &Runner<'_>) -> Option<PathBuf> {
-    runner.host.toolchains.env.get("CARGO_HOME").map(|home| Path::new(home).join("config.toml"))
+    runner
+        .host
+        .toolchains
+        .env
+        .get("CARGO_HOME")
+        .map(|home| Path::new(home).join("config.toml"))
 }
 
 /// The registries, and the hosts that the job lets a worker reach by name.
-async fn reachable(runner: &Runner<'_>, workspace: &Workspace, launch: &Launch) -> Result<Vec<AllowedHost>, Stop> {
+async fn reachable(
+    runner: &Runner<'_>,
+    workspace: &Workspace,
+    launch: &Launch,
+) -> Result<Vec<AllowedHost>, Stop> {
     let job = &runner.request.job;
-    let variables = launch.policy.env.iter().map(|(name, value)| format!("{name}={value}"));
+    let variables = launch
+        .policy
+        .env
+        .iter()
+        .map(|(name, value)| format!("{name}={value}"));
     let cargos = cargo_config(runner).and_then(|config| fs::read_to_string(config).ok());
     let settings: Vec<String> = variables.chain(cargos).chain(job.setup.clone()).collect();
     let mut hosts = registries::all(workspace, &settings.join("\n")).await?;
     let around = &runner.host.surroundings;
     let logins = around.route.logins.iter().map(|login| login.url.as_str());
-    hosts.extend(around.config.registries().chain(logins).filter_map(AllowedHost::of_url));
+    hosts.extend(
+        around
+            .config
+            .registries()
+            .chain(logins)
+            .filter_map(AllowedHost::of_url),
+    );
     hosts.extend(job.worker_network.iter().flatten().cloned());
     Ok(hosts)
 }
 
 /// Takes the shared state out of a launch, and puts stand-ins for the secrets into its variables and the carried files.
-fn withhold(runner: &Runner<'_>, workspace: &Workspace, launch: &mut Launch) -> Result<StandIns, Stop> {
+fn withhold(
+    runner: &Runner<'_>,
+    workspace: &Workspace,
+    launch: &mut Launch,
+) -> Result<StandIns, Stop> {
     let request = runner.request;
     let secrets = &runner.host.surroundings.secrets;
     let mut stand_ins = StandIns::new(&crate::random::<32>()?);
@@ -138,10 +188,18 @@ fn withhold(runner: &Runner<'_>, workspace: &Workspace, launch: &mut Launch) -> 
         *value = String::from_utf8_lossy(&bytes).into_owned();
     }
     launch.policy.ports.clear();
-    let sockets: Vec<PathBuf> = request.job.host_sockets.iter().filter_map(|path| runner.socket(path)).collect();
+    let sockets: Vec<PathBuf> = request
+        .job
+        .host_sockets
+        .iter()
+        .filter_map(|path| runner.socket(path))
+        .collect();
     launch.policy.write.retain(|path| !sockets.contains(path));
     for carried::Holder { path, .. } in carried::holders(&request.job, &request.repo)? {
-        let (Some(mut file), Some(meta)) = (workspace.open_file(&path), workspace.metadata(&path)) else { continue };
+        let (Some(mut file), Some(meta)) = (workspace.open_file(&path), workspace.metadata(&path))
+        else {
+            continue;
+        };
         let mut content = Vec::new();
         file.read_to_end(&mut content).at(&path)?;
         stand_ins.put_into(&mut content, secrets);
@@ -162,16 +220,27 @@ impl Installer for Runner<'_> {
     ) -> greenlit_gate::Result<Result<Trace, String>> {
         let install = Install {
             // No file of this baseline's may have more than its own `setup` had.
-            rights: if self.baseline_rights() == Rights::Confined { Rights::Confined } else { rights },
+            rights: if self.baseline_rights() == Rights::Confined {
+                Rights::Confined
+            } else {
+                rights
+            },
             downloads: workspace.copy_of_downloads().await?,
             log: format!("{label}-setup.log"),
             timeout,
             watched: Some(files),
-            ..Install::new("setup", self.request.job.setup.as_deref().unwrap_or_default(), workspace)
+            ..Install::new(
+                "setup",
+                self.request.job.setup.as_deref().unwrap_or_default(),
+                workspace,
+            )
         };
-        install.run(self, workspace).await.map_err(|stop| match stop {
-            Stop::Cancelled => greenlit_gate::Error::Cancelled,
-            Stop::Red(outcome, why) => greenlit_gate::Error::Unjudged(outcome, why),
-        })
+        install
+            .run(self, workspace)
+            .await
+            .map_err(|stop| match stop {
+                Stop::Cancelled => greenlit_gate::Error::Cancelled,
+                Stop::Red(outcome, why) => greenlit_gate::Error::Unjudged(outcome, why),
+            })
     }
 }

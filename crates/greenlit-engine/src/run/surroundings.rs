@@ -44,13 +44,29 @@ impl Surroundings {
         gaps.dedup();
         let dotenv = dotenv::exported(&dotenv::carried(job, Path::new(&request.repo))?);
         let logins = config.logins.iter().map(|login| login.secret.clone());
-        let secrets = secrets_of(&request.job, &request.repo, repo, &request.baseline, variables).await?.with(logins);
+        let secrets = secrets_of(
+            &request.job,
+            &request.repo,
+            repo,
+            &request.baseline,
+            variables,
+        )
+        .await?
+        .with(logins);
         let way_out = match job.close.iter().any(|stage| stage.network) {
             true => WayOut::open(&route, Terms::default(), sandbox).await?,
             false => WayOut::default(),
         };
         let host_ports = link_all(sandbox, job.host_ports.iter().copied())?;
-        Ok(Self { config, route, dotenv, gaps, secrets, host_ports, way_out })
+        Ok(Self {
+            config,
+            route,
+            dotenv,
+            gaps,
+            secrets,
+            host_ports,
+            way_out,
+        })
     }
 }
 
@@ -63,7 +79,9 @@ pub async fn secrets_of(
     baseline: &ObjectId,
     variables: &Variables,
 ) -> Result<Secrets> {
-    let named = job.variables().filter_map(|name| Some(secrets::in_variable(name, variables.get(name)?)));
+    let named = job
+        .variables()
+        .filter_map(|name| Some(secrets::in_variable(name, variables.get(name)?)));
     let mut values: Vec<String> = named.flatten().collect();
     let mut samples = Vec::new();
     for holder in carried::holders(job, checkout)? {
@@ -93,20 +111,38 @@ pub struct WayOut {
 impl WayOut {
     pub async fn open(route: &Route, terms: Terms, sandbox: &Sandbox) -> Result<Self> {
         let local = |only: &Vec<AllowedHost>| {
-            only.iter().filter_map(AllowedHost::loopback_port).filter(|port| *port >= 1024).collect()
+            only.iter()
+                .filter_map(AllowedHost::loopback_port)
+                .filter(|port| *port >= 1024)
+                .collect()
         };
         let local: Option<Vec<u16>> = terms.only.as_ref().map(local);
         let gateway = Gateway::open(route, terms).await?;
-        let links = local.map(|local| link_all(sandbox, gateway.iter().map(Gateway::port).chain(local))).transpose()?;
+        let links = local
+            .map(|local| link_all(sandbox, gateway.iter().map(Gateway::port).chain(local)))
+            .transpose()?;
         Ok(Self { gateway, links })
     }
 
     pub fn give_to(&self, mut launch: Launch) -> Launch {
-        launch.policy.network = if self.links.is_some() { Network::Private } else { Network::Host };
-        self.links.iter().flatten().for_each(|link| link.open_in(&mut launch.policy));
+        launch.policy.network = if self.links.is_some() {
+            Network::Private
+        } else {
+            Network::Host
+        };
+        self.links
+            .iter()
+            .flatten()
+            .for_each(|link| link.open_in(&mut launch.policy));
         if let Some(gateway) = &self.gateway {
-            gateway.variables().iter().for_each(|(name, value)| launch.policy.set(name, value));
-            gateway.bundle().into_iter().for_each(|bundle| launch.policy.trust(bundle));
+            gateway
+                .variables()
+                .iter()
+                .for_each(|(name, value)| launch.policy.set(name, value));
+            gateway
+                .bundle()
+                .into_iter()
+                .for_each(|bundle| launch.policy.trust(bundle));
             launch.secrets = launch.secrets.with([gateway.password().to_owned()]);
         }
         launch

@@ -38,43 +38,72 @@ pub struct Tools<'a> {
 impl<'a> Runner<'a> {
     /// `None` for a job with no server, and for a question, which may change nothing.
     pub(super) async fn start_tools(&'a self) -> Result<Option<Tools<'a>>, Stop> {
-        let (job, host, red) = (&self.request.job, self.host, |why| Stop::Red(Outcome::SetupRed, why));
+        let (job, host, red) = (&self.request.job, self.host, |why| {
+            Stop::Red(Outcome::SetupRed, why)
+        });
         if job.mcp.is_empty() || self.request.question().is_some() {
             return Ok(None);
         }
-        let (mut workspace, key) = (self.lease_for(&self.servers_key()).await?, self.servers_key());
+        let (mut workspace, key) = (
+            self.lease_for(&self.servers_key()).await?,
+            self.servers_key(),
+        );
         if !workspace.is_warm(&key) {
             self.build(&mut workspace).await?;
             workspace.seal_warm(&key).await?;
         }
         workspace.enter_gate(&self.request.baseline).await?;
         self.step(Step::Servers);
-        let terms = Terms { only: job.worker_network.clone(), logins: false };
+        let terms = Terms {
+            only: job.worker_network.clone(),
+            logins: false,
+        };
         let way_out = WayOut::open(&host.surroundings.route, terms, host.sandbox).await?;
         let mut clients = Vec::new();
         for server in &job.mcp {
-            let (log, data) =
-                (host.logs.join(format!("mcp-{}.log", server.name)), host.servers_data.join(server.name.as_str()));
+            let (log, data) = (
+                host.logs.join(format!("mcp-{}.log", server.name)),
+                host.servers_data.join(server.name.as_str()),
+            );
             std::fs::create_dir_all(&data).at(&data)?;
-            let mut launch = way_out.give_to(Launch { log: Some(log), ..self.launch(&workspace).shell(&server.cmd) });
+            let mut launch = way_out.give_to(Launch {
+                log: Some(log),
+                ..self.launch(&workspace).shell(&server.cmd)
+            });
             launch.policy.set("GREENLIT_MCP_DATA", &data);
-            server
-                .env
-                .iter()
-                .for_each(|name| host.variables.get(name).into_iter().for_each(|value| launch.policy.set(name, value)));
+            server.env.iter().for_each(|name| {
+                host.variables
+                    .get(name)
+                    .into_iter()
+                    .for_each(|value| launch.policy.set(name, value))
+            });
             launch.policy.write.push(data);
             let client = match Client::start(host.sandbox, launch, &self.cancel).await {
                 Err(_) if self.cancel.is_cancelled() => return Err(Stop::Cancelled),
-                started => started.map_err(|why| red(format!("The MCP server `{}` {why}", server.name)))?,
+                started => {
+                    started.map_err(|why| red(format!("The MCP server `{}` {why}", server.name)))?
+                }
             };
             let has: Vec<&str> = client.tools.iter().map(|tool| &*tool.name).collect();
-            if let Some(tool) = server.tools.iter().find(|tool| !has.contains(&tool.as_str())) {
+            if let Some(tool) = server
+                .tools
+                .iter()
+                .find(|tool| !has.contains(&tool.as_str()))
+            {
                 let has = text::one_line(&has.join(", "), 1000);
-                return Err(red(format!("The MCP server `{}` has no tool `{tool}`. It has: {has}", server.name)));
+                return Err(red(format!(
+                    "The MCP server `{}` has no tool `{tool}`. It has: {has}",
+                    server.name
+                )));
             }
             clients.push((server, client));
         }
-        Ok(Some(Tools { runner: self, clients, workspace, _way_out: way_out }))
+        Ok(Some(Tools {
+            runner: self,
+            clients,
+            workspace,
+            _way_out: way_out,
+        }))
     }
 }
 
@@ -85,7 +114,12 @@ impl Tools<'_> {
     }
 
     fn record(&self, call: &Call, status: CallStatus) {
-        self.runner.recorder.record(Event::Call { call: Call { status, ..call.clone() } });
+        self.runner.recorder.record(Event::Call {
+            call: Call {
+                status,
+                ..call.clone()
+            },
+        });
     }
 
     /// The wait does not count against the run's time. After a day the run halts, with the call not made.
@@ -96,11 +130,16 @@ impl Tools<'_> {
         let consent = loop {
             match Consent::given(&runner.host.consents, call) {
                 None if Timestamp::now() >= until => {
-                    runner.note(format!("Nobody allowed or denied call {} within a day.", call.number));
+                    runner.note(format!(
+                        "Nobody allowed or denied call {} within a day.",
+                        call.number
+                    ));
                     runner.cancel.cancel();
                     break None;
                 }
-                None if !cancel.is_cancelled() => tokio::time::sleep(Duration::from_millis(100)).await,
+                None if !cancel.is_cancelled() => {
+                    tokio::time::sleep(Duration::from_millis(100)).await
+                }
                 consent => break consent,
             }
         };
@@ -116,22 +155,43 @@ impl Tools<'_> {
         cancel: &CancellationToken,
     ) -> Result<String, String> {
         if client.is_gone() || cancel.is_cancelled() {
-            return Err(format!("the server `{}` has ended, so the call was not made", call.server));
+            return Err(format!(
+                "the server `{}` has ended, so the call was not made",
+                call.server
+            ));
         }
         self.record(call, CallStatus::Sent);
         // A journal that could not take that entry has cancelled the run, and then nothing is sent.
-        let answer =
-            cancel.run_until_cancelled(client.call(&call.tool, arguments, self.runner.request.job.max_silence)).await;
+        let answer = cancel
+            .run_until_cancelled(client.call(
+                &call.tool,
+                arguments,
+                self.runner.request.job.max_silence,
+            ))
+            .await;
         let kept = |words: &str| {
-            text::clip(&text::plain(&self.runner.host.surroundings.secrets.redact(words)), LONGEST_RESULT)
+            text::clip(
+                &text::plain(&self.runner.host.surroundings.secrets.redact(words)),
+                LONGEST_RESULT,
+            )
         };
         match answer.unwrap_or(Answer::Lost("the turn is over".into())) {
             Answer::Done(words) => {
-                self.record(call, CallStatus::Done { result: kept(&words) });
+                self.record(
+                    call,
+                    CallStatus::Done {
+                        result: kept(&words),
+                    },
+                );
                 Ok(kept(&words))
             }
             Answer::Failed(words) => {
-                self.record(call, CallStatus::Failed { result: kept(&words) });
+                self.record(
+                    call,
+                    CallStatus::Failed {
+                        result: kept(&words),
+                    },
+                );
                 Err(format!("the tool failed: {words}"))
             }
             Answer::Lost(why) => Err(format!("whether the call took effect is unknown: {why}")),
@@ -143,20 +203,40 @@ impl Tools<'_> {
 impl Toolbox for Tools<'_> {
     fn offers(&self) -> Vec<Offer> {
         let granted = self.clients.iter().flat_map(|(server, client)| {
-            let tools = client.tools.iter().filter(|tool| server.tools.contains(&tool.name));
-            tools.map(|tool| Offer { name: server.alias(&tool.name), ..tool.clone() })
+            let tools = client
+                .tools
+                .iter()
+                .filter(|tool| server.tools.contains(&tool.name));
+            tools.map(|tool| Offer {
+                name: server.alias(&tool.name),
+                ..tool.clone()
+            })
         });
         granted.collect()
     }
 
-    async fn call(&self, name: &str, arguments: &Value, cancel: &CancellationToken) -> Result<String, String> {
+    async fn call(
+        &self,
+        name: &str,
+        arguments: &Value,
+        cancel: &CancellationToken,
+    ) -> Result<String, String> {
         let found = self.clients.iter().find_map(|(server, client)| {
-            Some((server, client, server.tools.iter().find(|tool| server.alias(tool) == name)?))
+            Some((
+                server,
+                client,
+                server
+                    .tools
+                    .iter()
+                    .find(|tool| server.alias(tool) == name)?,
+            ))
         });
         let (server, client, tool) = found.ok_or("there is no such tool")?;
         let written = arguments.to_string();
         let arguments = match arguments {
-            _ if written.len() > LONGEST_ARGUMENTS => return Err("the arguments are over 16 KiB".into()),
+            _ if written.len() > LONGEST_ARGUMENTS => {
+                return Err("the arguments are over 16 KiB".into());
+            }
             _ if self.runner.host.surroundings.secrets.redact(&written) != written => {
                 return Err("the arguments hold a secret".into());
             }
@@ -173,34 +253,72 @@ impl Toolbox for Tools<'_> {
             status: CallStatus::Asked,
         };
         let (made, earlier) = self.runner.recorder.read(|state| {
-            let is_settled =
-                |old: &&Call| old.is_like(&call) && old.status != CallStatus::Asked && (old.effects || call.effects);
-            (state.calls.len(), state.calls.iter().rfind(is_settled).cloned())
+            let is_settled = |old: &&Call| {
+                old.is_like(&call)
+                    && old.status != CallStatus::Asked
+                    && (old.effects || call.effects)
+            };
+            (
+                state.calls.len(),
+                state.calls.iter().rfind(is_settled).cloned(),
+            )
         });
         let is_inherited = |old: &Call| old.number <= self.runner.request.calls.len();
         match earlier {
-            Some(Call { status: CallStatus::Done { result }, .. }) => {
-                return Ok(format!("This very call was made before, and is not made again. Its result was:\n{result}"));
+            Some(Call {
+                status: CallStatus::Done { result },
+                ..
+            }) => {
+                return Ok(format!(
+                    "This very call was made before, and is not made again. Its result was:\n{result}"
+                ));
             }
             // With a rerun, the person may have changed their mind.
-            Some(old @ Call { status: CallStatus::Denied { .. }, .. }) if is_inherited(&old) => {}
-            Some(old) => return Err(format!("this very call is not made again; it was {}", old.standing())),
-            None if made >= MOST_CALLS => return Err(format!("a run can make at most {MOST_CALLS} calls of tools")),
+            Some(
+                old @ Call {
+                    status: CallStatus::Denied { .. },
+                    ..
+                },
+            ) if is_inherited(&old) => {}
+            Some(old) => {
+                return Err(format!(
+                    "this very call is not made again; it was {}",
+                    old.standing()
+                ));
+            }
+            None if made >= MOST_CALLS => {
+                return Err(format!(
+                    "a run can make at most {MOST_CALLS} calls of tools"
+                ));
+            }
             None => {}
         }
-        if let Some(unknown) =
-            self.runner.recorder.read(|state| state.unknown_effect().filter(|_| call.effects).map(|call| call.number))
-        {
+        if let Some(unknown) = self.runner.recorder.read(|state| {
+            state
+                .unknown_effect()
+                .filter(|_| call.effects)
+                .map(|call| call.number)
+        }) {
             return Err(format!(
                 "whether call {unknown} took effect is unknown, so no other call with effects is made; stop now"
             ));
         }
         call.number = made + 1;
         if call.effects && !client.is_gone() {
-            let consent = self.consent(&call, cancel).await.ok_or("the turn is over")?;
+            let consent = self
+                .consent(&call, cancel)
+                .await
+                .ok_or("the turn is over")?;
             if let Some(reason) = consent.denial {
-                self.record(&call, CallStatus::Denied { reason: reason.clone() });
-                return Err(format!("the owner denied this call. {reason}").trim_end_matches(['.', ' ']).into());
+                self.record(
+                    &call,
+                    CallStatus::Denied {
+                        reason: reason.clone(),
+                    },
+                );
+                return Err(format!("the owner denied this call. {reason}")
+                    .trim_end_matches(['.', ' '])
+                    .into());
             }
         }
         self.send(client, &call, arguments, cancel).await

@@ -28,14 +28,27 @@ impl Runner<'_> {
         self.step(Step::Workspace);
         let (host, job) = (self.host, &self.request.job);
         fs::create_dir_all(&host.logs).at(&host.logs)?;
-        for name in job.variables().filter(|name| host.variables.get(name).is_none()) {
-            self.note(format!("The job names the variable {name}, which is not set."));
+        for name in job
+            .variables()
+            .filter(|name| host.variables.get(name).is_none())
+        {
+            self.note(format!(
+                "The job names the variable {name}, which is not set."
+            ));
         }
         for path in job.read.iter().filter(|path| self.readable(path).is_none()) {
-            self.note(format!("`read` names {path}, which does not exist or must stay hidden."));
+            self.note(format!(
+                "`read` names {path}, which does not exist or must stay hidden."
+            ));
         }
-        for path in job.host_sockets.iter().filter(|path| self.socket(path).is_none()) {
-            self.note(format!("`hostSockets` names {path}, which is not a socket here."));
+        for path in job
+            .host_sockets
+            .iter()
+            .filter(|path| self.socket(path).is_none())
+        {
+            self.note(format!(
+                "`hostSockets` names {path}, which is not a socket here."
+            ));
         }
         for gaps in &host.surroundings.gaps {
             if let Some(paths) = text::some_paths(&gaps.submodules) {
@@ -44,14 +57,20 @@ impl Runner<'_> {
                 ));
             }
             if let Some(paths) = text::some_paths(&gaps.large_files) {
-                self.note(format!("LFS files are only pointers: {paths}. `git lfs pull` fetches them."));
+                self.note(format!(
+                    "LFS files are only pointers: {paths}. `git lfs pull` fetches them."
+                ));
             }
         }
         let slot = host.slots.lease(&host.repo.id(), key)?;
         let workspace = Workspace::open(slot, host.repo, &self.request.baseline).await?;
         let mut commits = self.recorder.read(|state| {
             let newest = state.candidate.iter().map(|candidate| &candidate.commit);
-            [&self.request.seed, state.checkpoint()].into_iter().chain(newest).cloned().collect::<Vec<_>>()
+            [&self.request.seed, state.checkpoint()]
+                .into_iter()
+                .chain(newest)
+                .cloned()
+                .collect::<Vec<_>>()
         });
         commits.dedup();
         for commit in &commits {
@@ -82,49 +101,109 @@ impl Runner<'_> {
             if install.rights == Rights::Confined {
                 install.downloads = workspace.copy_of_downloads().await?;
             }
-            trace = install.run(self, workspace).await?.map_err(|said| Stop::Red(Outcome::SetupRed, said))?;
+            trace = install
+                .run(self, workspace)
+                .await?
+                .map_err(|said| Stop::Red(Outcome::SetupRed, said))?;
         }
         if let Some(paths) = text::some_paths(&workspace.note_setup(trace).await?) {
-            self.note(format!("`setup` changes tracked files: {paths}. The checks see that, and no commit has it."));
+            self.note(format!(
+                "`setup` changes tracked files: {paths}. The checks see that, and no commit has it."
+            ));
         }
         Ok(())
     }
 
     pub(super) fn baseline_rights(&self) -> Rights {
-        let is_a_workers = self.request.task.as_ref().is_some_and(|terms| terms.has_workers_baseline);
-        if is_a_workers { Rights::Confined } else { Rights::Full }
+        let is_a_workers = self
+            .request
+            .task
+            .as_ref()
+            .is_some_and(|terms| terms.has_workers_baseline);
+        if is_a_workers {
+            Rights::Confined
+        } else {
+            Rights::Full
+        }
     }
 
     /// Everything that the warm layer is made from.
     pub(super) fn warm_key(&self) -> Digest {
         // A project's items share a layer, or each would run `setup` again.
-        let shared =
-            self.request.job.close.iter().filter(|stage| self.request.item().is_none() || !stage.is_an_items());
+        let shared = self
+            .request
+            .job
+            .close
+            .iter()
+            .filter(|stage| self.request.item().is_none() || !stage.is_an_items());
         let close: Vec<_> = shared.map(|stage| (&stage.cmd, stage.network)).collect();
         let is_confined = self.baseline_rights() == Rights::Confined;
-        Digest::of(serde_json::json!([3, self.request.baseline, close, is_confined, self.inputs()]).to_string())
+        Digest::of(
+            serde_json::json!([3, self.request.baseline, close, is_confined, self.inputs()])
+                .to_string(),
+        )
     }
 
     /// Everything around a stage that its result can depend on, but for the baseline.
     pub(super) fn environment(&self) -> Digest {
-        let read: Vec<_> =
-            self.request.job.read.iter().map(|path| self.readable(path).map(|path| stamp(&path))).collect();
+        let read: Vec<_> = self
+            .request
+            .job
+            .read
+            .iter()
+            .map(|path| self.readable(path).map(|path| stamp(&path)))
+            .collect();
         // Another build of greenlit may read a runner's report differently.
-        let reader = std::env::current_exe().and_then(fs::metadata).ok().map(written);
-        Digest::of(serde_json::json!([self.host.repo.id(), read, reader, self.inputs()]).to_string())
+        let reader = std::env::current_exe()
+            .and_then(fs::metadata)
+            .ok()
+            .map(written);
+        Digest::of(
+            serde_json::json!([self.host.repo.id(), read, reader, self.inputs()]).to_string(),
+        )
     }
 
     fn inputs(&self) -> serde_json::Value {
         let (job, host) = (&self.request.job, self.host);
-        let carried: Vec<Digest> = job.carry.iter().map(|path| stamp(&host.repo.root().join(path))).collect();
+        let carried: Vec<Digest> = job
+            .carry
+            .iter()
+            .map(|path| stamp(&host.repo.root().join(path)))
+            .collect();
         // A folder's time changes when a program in it is installed, upgraded or removed.
-        let programs: Vec<_> = host.variables.path().iter().map(|dir| dir.metadata().ok().map(written)).collect();
+        let programs: Vec<_> = host
+            .variables
+            .path()
+            .iter()
+            .map(|dir| dir.metadata().ok().map(written))
+            .collect();
         let named: Vec<_> = self.named_variables().collect();
-        let from_job = (&job.setup, &job.carry, carried, &job.workdir, &job.read, named);
-        let from_host = (&host.toolchains.env, programs, self.host.sandbox.enforcement());
-        let registries =
-            (host.surroundings.config.registry_variables().collect::<Vec<_>>(), host.surroundings.config.npmrc());
-        serde_json::json!([from_job, from_host, registries, format!("{:?}", host.surroundings.gaps)])
+        let from_job = (
+            &job.setup,
+            &job.carry,
+            carried,
+            &job.workdir,
+            &job.read,
+            named,
+        );
+        let from_host = (
+            &host.toolchains.env,
+            programs,
+            self.host.sandbox.enforcement(),
+        );
+        let registries = (
+            host.surroundings
+                .config
+                .registry_variables()
+                .collect::<Vec<_>>(),
+            host.surroundings.config.npmrc(),
+        );
+        serde_json::json!([
+            from_job,
+            from_host,
+            registries,
+            format!("{:?}", host.surroundings.gaps)
+        ])
     }
 }
 
@@ -138,7 +217,15 @@ fn stamp(path: &Path) -> Digest {
         Ok(meta) if meta.is_dir() => format!("{:?} {}", entry.file_name(), stamp(&entry.path())),
         meta => format!("{:?} {:?}", entry.file_name(), meta.ok().map(written)),
     };
-    let mut entries: Vec<String> = fs::read_dir(path).into_iter().flatten().flatten().map(below).collect();
+    let mut entries: Vec<String> = fs::read_dir(path)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(below)
+        .collect();
     entries.sort();
-    Digest::of(format!("{:?} {entries:?}", path.metadata().ok().map(written)))
+    Digest::of(format!(
+        "{:?} {entries:?}",
+        path.metadata().ok().map(written)
+    ))
 }

@@ -14,22 +14,35 @@ use super::signature::{NAMESPACE, Statement};
 use crate::{Error, Result};
 
 /// The fingerprint of the key that made a signature, if it is good.
-pub fn verify(armoured: &[u8], namespace: &str, message: &[u8]) -> std::result::Result<String, String> {
+pub fn verify(
+    armoured: &[u8],
+    namespace: &str,
+    message: &[u8],
+) -> std::result::Result<String, String> {
     let signature = SshSig::from_pem(armoured).map_err(|error| error.to_string())?;
     let key = PublicKey::from(signature.public_key().clone());
-    key.verify(namespace, message, &signature).map_err(|_| "the signature does not match what it is said to sign")?;
+    key.verify(namespace, message, &signature)
+        .map_err(|_| "the signature does not match what it is said to sign")?;
     Ok(key.fingerprint(HashAlg::Sha256).to_string())
 }
 
 /// `None` if the key has not been made yet.
 pub fn fingerprint(file: &Path) -> Option<String> {
-    Some(PrivateKey::from_openssh(std::fs::read(file).ok()?).ok()?.fingerprint(HashAlg::Sha256).to_string())
+    Some(
+        PrivateKey::from_openssh(std::fs::read(file).ok()?)
+            .ok()?
+            .fingerprint(HashAlg::Sha256)
+            .to_string(),
+    )
 }
 
 /// The key is made on first use.
 pub fn fingerprint_of_own(file: &Path) -> Result<String> {
     generate(file)?;
-    fingerprint(file).ok_or_else(|| Error::Damaged { file: file.to_owned(), why: "it holds no key".into() })
+    fingerprint(file).ok_or_else(|| Error::Damaged {
+        file: file.to_owned(),
+        why: "it holds no key".into(),
+    })
 }
 
 /// The key is made on first use.
@@ -37,8 +50,13 @@ pub fn sign_with_own(file: &Path, namespace: &str, message: &[u8]) -> Result<Str
     generate(file)?;
     let pem = std::fs::read(file).at(file)?;
     let sign = |key: PrivateKey| key.sign(namespace, HashAlg::Sha512, message);
-    let signed = PrivateKey::from_openssh(pem).and_then(sign).and_then(|signature| signature.to_pem(LineEnding::LF));
-    signed.map_err(|error| Error::Damaged { file: file.to_owned(), why: error.to_string() })
+    let signed = PrivateKey::from_openssh(pem)
+        .and_then(sign)
+        .and_then(|signature| signature.to_pem(LineEnding::LF));
+    signed.map_err(|error| Error::Damaged {
+        file: file.to_owned(),
+        why: error.to_string(),
+    })
 }
 
 fn generate(file: &Path) -> Result<()> {
@@ -46,12 +64,21 @@ fn generate(file: &Path) -> Result<()> {
         return Ok(());
     }
     let mut seed = [0; 32];
-    getrandom::fill(&mut seed).map_err(std::io::Error::other).at(file)?;
+    getrandom::fill(&mut seed)
+        .map_err(std::io::Error::other)
+        .at(file)?;
     let key = PrivateKey::from(Ed25519Keypair::from_seed(&seed));
-    let pem = key.to_openssh(LineEnding::LF).map_err(std::io::Error::other).at(file)?;
+    let pem = key
+        .to_openssh(LineEnding::LF)
+        .map_err(std::io::Error::other)
+        .at(file)?;
     let dir = file.parent().unwrap_or(file);
-    let mut new = std::fs::create_dir_all(dir).and_then(|()| tempfile::NamedTempFile::new_in(dir)).at(dir)?;
-    new.write_all(pem.as_bytes()).and_then(|()| new.as_file().sync_all()).at(file)?;
+    let mut new = std::fs::create_dir_all(dir)
+        .and_then(|()| tempfile::NamedTempFile::new_in(dir))
+        .at(dir)?;
+    new.write_all(pem.as_bytes())
+        .and_then(|()| new.as_file().sync_all())
+        .at(file)?;
     match new.persist_noclobber(file) {
         Err(lost) if lost.error.kind() != ErrorKind::AlreadyExists => Ok(Err(lost.error).at(file)?),
         _ => Ok(()),
@@ -59,12 +86,26 @@ fn generate(file: &Path) -> Result<()> {
 }
 
 /// `ssh-keygen` knows how to reach an agent, a hardware key or a passphrase prompt.
-pub(super) async fn sign_with_ssh_keygen(key: &Path, statement: &Statement, variables: &Variables) -> Result<String> {
+pub(super) async fn sign_with_ssh_keygen(
+    key: &Path,
+    statement: &Statement,
+    variables: &Variables,
+) -> Result<String> {
     let program = variables.which("ssh-keygen");
-    let program = program.ok_or_else(|| Error::refused("`ssh-keygen` is not on PATH", "install OpenSSH's client"))?;
+    let program = program
+        .ok_or_else(|| Error::refused("`ssh-keygen` is not on PATH", "install OpenSSH's client"))?;
     let mut command = tokio::process::Command::new(&program);
-    command.args(["-q", "-Y", "sign", "-n", NAMESPACE, "-f"]).arg(key).env_clear().envs(variables.iter());
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().at(&program)?;
+    command
+        .args(["-q", "-Y", "sign", "-n", NAMESPACE, "-f"])
+        .arg(key)
+        .env_clear()
+        .envs(variables.iter());
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .at(&program)?;
     if let Some(mut input) = child.stdin.take() {
         // If it has already given up on the key, its own message is the useful one.
         _ = input.write_all(statement.as_str().as_bytes()).await;
@@ -73,7 +114,10 @@ pub(super) async fn sign_with_ssh_keygen(key: &Path, statement: &Statement, vari
     match output.status.success() {
         true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
         false => Err(Error::refused(
-            format!("ssh-keygen could not sign: {}", String::from_utf8_lossy(&output.stderr).trim()),
+            format!(
+                "ssh-keygen could not sign: {}",
+                String::from_utf8_lossy(&output.stderr).trim()
+            ),
             "name a private key, or a public key whose private half is in your SSH agent",
         )),
     }

@@ -34,7 +34,11 @@ pub struct Approval {
 impl Approval {
     /// For a program that embeds greenlit and keeps approvals of its own. Commands get theirs by verifying.
     pub fn vouched(spec: Digest, signer: String) -> Self {
-        Self { spec, signer, plan: None }
+        Self {
+            spec,
+            signer,
+            plan: None,
+        }
     }
 
     pub fn covers(&self, job: &Job) -> bool {
@@ -75,9 +79,12 @@ pub fn signature_file(job_file: &Path) -> PathBuf {
 }
 
 /// What the signature beside a file vouches for, and its key. `what` is the kind of file, for the error.
-pub(crate) fn signed_beside(file: &Path, what: &str) -> std::result::Result<(Statement, String), String> {
-    let bytes =
-        crate::read_at_most(&signature_file(file), 64 << 10).map_err(|_| format!("the {what} is not signed"))?;
+pub(crate) fn signed_beside(
+    file: &Path,
+    what: &str,
+) -> std::result::Result<(Statement, String), String> {
+    let bytes = crate::read_at_most(&signature_file(file), 64 << 10)
+        .map_err(|_| format!("the {what} is not signed"))?;
     signature::verify(&bytes).map_err(|why| format!("the {what}'s signature is not valid: {why}"))
 }
 
@@ -93,7 +100,10 @@ impl Engine {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             read => read.at(&file)?,
         };
-        let damaged = |error: serde_json::Error| Error::Damaged { file: file.clone(), why: error.to_string() };
+        let damaged = |error: serde_json::Error| Error::Damaged {
+            file: file.clone(),
+            why: error.to_string(),
+        };
         let value: serde_json::Value = serde_json::from_slice(&bytes).map_err(damaged)?;
         match value["version"].as_u64() {
             Some(version) if version > GRANT_VERSION => Err(Error::Newer { file, version }),
@@ -104,7 +114,16 @@ impl Engine {
     /// Signs with the SSH key at `key`, or else with greenlit's own, which is made on first use.
     pub async fn sign(&self, repo: &Repo, signed: &JobFile, key: Option<&Path>) -> Result<Grant> {
         let (job, statement) = (&signed.job, Statement::of(signed));
-        self.calibrate(repo, job, Controls { observer: &|_, _| {}, halt: &Default::default(), backend: None }).await?;
+        self.calibrate(
+            repo,
+            job,
+            Controls {
+                observer: &|_, _| {},
+                halt: &Default::default(),
+                backend: None,
+            },
+        )
+        .await?;
         let signer = self.sign_beside(&signed.path, &statement, key).await?;
         self.grant_to(repo, signed, signer)
     }
@@ -112,17 +131,25 @@ impl Engine {
     /// Has the signature beside a job count in one more repository. The caller has had a person's yes to that.
     pub fn extend_grant(&self, repo: &Repo, file: &JobFile) -> Result<Grant> {
         self.as_owner()?;
-        let no = |why: String| Error::Unapproved { why, file: Some(file.path.clone()) };
+        let no = |why: String| Error::Unapproved {
+            why,
+            file: Some(file.path.clone()),
+        };
         match signed_beside(&file.path, "job").map_err(no)? {
             (signed, signer) if signed == Statement::of(file) => self.grant_to(repo, file, signer),
-            _ => Err(no("the job or its hidden files were edited after it was signed".into())),
+            _ => Err(no(
+                "the job or its hidden files were edited after it was signed".into(),
+            )),
         }
     }
 
     fn grant_to(&self, repo: &Repo, file: &JobFile, signer: String) -> Result<Grant> {
         let (job, statement) = (&file.job, Statement::of(file).as_str().to_owned());
-        let [file, root] = [&*file.path, repo.root()]
-            .map(|path| crate::job_file::place(path).ok().filter(|path| path.to_str().is_some()));
+        let [file, root] = [&*file.path, repo.root()].map(|path| {
+            crate::job_file::place(path)
+                .ok()
+                .filter(|path| path.to_str().is_some())
+        });
         let grant = Grant {
             version: GRANT_VERSION,
             statement,
@@ -139,28 +166,49 @@ impl Engine {
     }
 
     /// Writes the signature file, and gives the fingerprint of the key.
-    pub(crate) async fn sign_beside(&self, file: &Path, statement: &Statement, key: Option<&Path>) -> Result<String> {
+    pub(crate) async fn sign_beside(
+        &self,
+        file: &Path,
+        statement: &Statement,
+        key: Option<&Path>,
+    ) -> Result<String> {
         self.as_owner()?;
         let signature = match key {
             Some(key) => key::sign_with_ssh_keygen(key, statement, &self.variables).await?,
-            None => key::sign_with_own(&self.home.signing_key(), signature::NAMESPACE, statement.as_str().as_bytes())?,
+            None => key::sign_with_own(
+                &self.home.signing_key(),
+                signature::NAMESPACE,
+                statement.as_str().as_bytes(),
+            )?,
         };
         let text = format!("{}{}\n", statement.as_str(), signature.trim_end());
-        let unusable = |why| Error::refused(format!("that key cannot be used: {why}"), "use an ed25519 key");
+        let unusable = |why| {
+            Error::refused(
+                format!("that key cannot be used: {why}"),
+                "use an ed25519 key",
+            )
+        };
         let (_, signer) = signature::verify(text.as_bytes()).map_err(unusable)?;
         if key::fingerprint(&self.home.machine_key()).as_ref() == Some(&signer) {
-            return Err(Error::refused("that key signs receipts, and cannot sign a job", "use another key, or none"));
+            return Err(Error::refused(
+                "that key signs receipts, and cannot sign a job",
+                "use another key, or none",
+            ));
         }
         let beside = signature_file(file);
         // A repository could have put a link there.
         files::write_whole(&beside, text.as_bytes())?;
-        fs::set_permissions(&beside, std::os::unix::fs::PermissionsExt::from_mode(0o644)).at(&beside)?;
+        fs::set_permissions(&beside, std::os::unix::fs::PermissionsExt::from_mode(0o644))
+            .at(&beside)?;
         Ok(signer)
     }
 
     pub fn verify(&self, repo: &Repo, loaded: &JobFile) -> Result<Approval> {
         let (file, job) = (&loaded.path, &loaded.job);
-        let no = |why: &str| Error::Unapproved { why: why.to_owned(), file: Some(file.to_owned()) };
+        let no = |why: &str| Error::Unapproved {
+            why: why.to_owned(),
+            file: Some(file.to_owned()),
+        };
         let (signed, signer) = signed_beside(file, "job").map_err(|why| no(&why))?;
         if signed != Statement::of(loaded) {
             let same_spec = signed.as_str().contains(job.hash().as_str());
@@ -171,11 +219,15 @@ impl Engine {
             }));
         }
         match self.grant(repo, job)? {
-            None => Err(no("the job has a signature, but nobody has signed it for this repository on this machine")),
-            Some(grant) if grant.statement != signed.as_str() => {
-                Err(no("another version of this job was signed later, and replaced this one"))
+            None => Err(no(
+                "the job has a signature, but nobody has signed it for this repository on this machine",
+            )),
+            Some(grant) if grant.statement != signed.as_str() => Err(no(
+                "another version of this job was signed later, and replaced this one",
+            )),
+            Some(grant) if grant.signer != signer => {
+                Err(no("the job is signed by a key that has no grant here"))
             }
-            Some(grant) if grant.signer != signer => Err(no("the job is signed by a key that has no grant here")),
             Some(_) => Ok(Approval::vouched(job.hash().clone(), signer)),
         }
     }

@@ -18,7 +18,10 @@ impl Statement {
     }
 
     pub fn of_hashes(spec: &Digest, hidden: &[(usize, Digest)]) -> Self {
-        let hidden: String = hidden.iter().map(|(stage, hash)| format!("hidden-{stage} {hash}\n")).collect();
+        let hidden: String = hidden
+            .iter()
+            .map(|(stage, hash)| format!("hidden-{stage} {hash}\n"))
+            .collect();
         Self(format!("{HEADER}spec {spec}\n{hidden}"))
     }
 
@@ -45,6 +48,10 @@ pub fn verify(file: &[u8]) -> Result<(Statement, String), String> {
     if !text.starts_with(HEADER) {
         return Err(format!("it does not start with `{}`", HEADER.trim()));
     }
-    let (statement, armoured) = text.split_at(text.find(ARMOUR).ok_or("it holds no SSH signature")?);
-    Ok((Statement(statement.to_owned()), super::key::verify(armoured.as_bytes(), NAMESPACE, statement.as_bytes())?))
+    let (statement, armoured) =
+        text.split_at(text.find(ARMOUR).ok_or("it holds no SSH signature")?);
+    Ok((
+        Statement(statement.to_owned()),
+        super::key::verify(armoured.as_bytes(), NAMESPACE, statement.as_bytes())?,
+    ))
 }

@@ -53,11 +53,9 @@ impl Desk<'_> {
             earlier => Digest::of(format!("{run} {earlier}")).to_string(),
         };
         let named = name[..8].parse::<TaskId>().ok();
-        let earlier = self
-            .store
-            .starting(&name[..8])?
-            .pop()
-            .filter(|task| task.job_file.as_path() == request.job_file.as_deref().unwrap_or("".as_ref()));
+        let earlier = self.store.starting(&name[..8])?.pop().filter(|task| {
+            task.job_file.as_path() == request.job_file.as_deref().unwrap_or("".as_ref())
+        });
         let id = match earlier {
             Some(task) => task.id,
             None => {
@@ -70,13 +68,16 @@ impl Desk<'_> {
                 }
                 let mut args = Args::default();
                 let first = request.job.goal.trim().lines().next().unwrap_or_default();
-                (args.title, args.job) =
-                    (text::one_line(first, 120).trim_end_matches('.').to_owned(), request.job_file.clone());
+                (args.title, args.job) = (
+                    text::one_line(first, 120).trim_end_matches('.').to_owned(),
+                    request.job_file.clone(),
+                );
                 args.goal = request.job.goal.trim().to_owned();
                 let mut held = self.root(&args, named).await?;
                 let head = self.on_main_line(state, &held.task.base).await?;
-                if let Some((by, judgement)) =
-                    state.judgement().and_then(|judgement| Some((judgement.approved_by.as_ref()?, judgement)))
+                if let Some((by, judgement)) = state
+                    .judgement()
+                    .and_then(|judgement| Some((judgement.approved_by.as_ref()?, judgement)))
                 {
                     let approved = held.approval(by, judgement, state.checkpoint()).await?;
                     held.task.approved.push(approved);
@@ -84,13 +85,23 @@ impl Desk<'_> {
                 held.task.branch = self.repo.keep_on(&held.task.branch, &head).await?;
                 // Its cost stays on the budgets of the task that had it first.
                 if state.deliveries == 0 {
-                    self.store.charge(&held.task, run, request.job.budget, Some(state.spend()))?;
+                    self.store
+                        .charge(&held.task, run, request.job.budget, Some(state.spend()))?;
                 }
-                let prepared =
-                    request.job.prepare.as_ref().map_or(String::new(), |line| format!(" It began with: {line}"));
+                let prepared = request
+                    .job
+                    .prepare
+                    .as_ref()
+                    .map_or(String::new(), |line| format!(" It began with: {line}"));
                 held.task.notes.push(match request.scheduled {
-                    true => Note { by: "the schedule".into(), text: format!("From run {run}.{prepared}") },
-                    false => Note { by: self.person.clone(), text: format!("Accepted from run {run}.") },
+                    true => Note {
+                        by: "the schedule".into(),
+                        text: format!("From run {run}.{prepared}"),
+                    },
+                    false => Note {
+                        by: self.person.clone(),
+                        text: format!("Accepted from run {run}."),
+                    },
                 });
 
                 held.task.is_worked = true;
@@ -101,7 +112,8 @@ impl Desk<'_> {
         if !request.scheduled {
             self.engine.hear(&self.repo, run, Heard::Accepted).await?;
         }
-        door.decide(Decision::Deliver { task: id.clone() }).map(|_| id)
+        door.decide(Decision::Deliver { task: id.clone() })
+            .map(|_| id)
     }
 
     /// Only the run's own change is proposed, and not the unmerged commits that it may have started from.

@@ -69,7 +69,11 @@ impl Presence {
     pub async fn new(engine: &Engine) -> Result<Self> {
         let name = Digest::of(crate::random::<16>()?).short().to_owned();
         let path = engine.home.presence(&name);
-        Ok(Self { _lock: files::lock(&path).await?, name, path })
+        Ok(Self {
+            _lock: files::lock(&path).await?,
+            name,
+            path,
+        })
     }
 }
 
@@ -81,33 +85,59 @@ impl Drop for Presence {
 
 impl Desk<'_> {
     pub fn agents(&self) -> Result<Vec<Agent>> {
-        self.store.bodies("agents WHERE repo = ?1 ORDER BY name", [&self.store.repo])
+        self.store
+            .bodies("agents WHERE repo = ?1 ORDER BY name", [&self.store.repo])
     }
 
     /// Gives the token, of which only a hash is kept. It replaces the agent's earlier one.
     pub fn issue(&self, name: &str, role: Role) -> Result<String> {
         self.engine.as_owner()?;
-        let name: JobName = name
-            .to_ascii_lowercase()
-            .parse()
-            .map_err(|error: greenlit_core::ids::BadId| Error::refused(error.to_string(), "choose another name"))?;
+        let name: JobName =
+            name.to_ascii_lowercase()
+                .parse()
+                .map_err(|error: greenlit_core::ids::BadId| {
+                    Error::refused(error.to_string(), "choose another name")
+                })?;
         let token = format!("greenlit_{}", Digest::of(crate::random::<32>()?));
-        let agent = Agent { name: name.to_string(), role, since: Timestamp::now(), cut_off: false };
+        let agent = Agent {
+            name: name.to_string(),
+            role,
+            since: Timestamp::now(),
+            cut_off: false,
+        };
         self.void_token_of(&agent.name)?;
-        let values = params![self.store.repo, agent.name, Digest::of(&token).to_string(), json!(agent).to_string()];
-        self.store.execute("INSERT OR REPLACE INTO agents VALUES (?1, ?2, ?3, ?4)", values).map(|_| token)
+        let values = params![
+            self.store.repo,
+            agent.name,
+            Digest::of(&token).to_string(),
+            json!(agent).to_string()
+        ];
+        self.store
+            .execute(
+                "INSERT OR REPLACE INTO agents VALUES (?1, ?2, ?3, ?4)",
+                values,
+            )
+            .map(|_| token)
     }
 
     pub fn revoke(&self, name: &str) -> Result<()> {
         let name = self.named(name)?.name;
         self.void_token_of(&name)?;
-        self.store.execute("DELETE FROM agents WHERE repo = ?1 AND name = ?2", [&self.store.repo, &name]).map(drop)
+        self.store
+            .execute(
+                "DELETE FROM agents WHERE repo = ?1 AND name = ?2",
+                [&self.store.repo, &name],
+            )
+            .map(drop)
     }
 
     /// It is noted outside the database, so that no backup brings the token back.
     fn void_token_of(&self, name: &str) -> Result<()> {
         let hashes = "(SELECT json_quote(hash) AS body FROM agents WHERE repo = ?1 AND name = ?2)";
-        for hash in self.store.bodies(hashes, [self.store.repo.as_str(), name])? {
+        for hash in self
+            .store
+            .bodies(hashes, [self.store.repo.as_str(), name])?
+        {
             files::write_whole(&self.mark_of_void(&hash), b"")?;
         }
         Ok(())
@@ -118,24 +148,49 @@ impl Desk<'_> {
     }
 
     pub fn restore(&self, name: &str) -> Result<()> {
-        self.update(&Agent { since: Timestamp::now(), cut_off: false, ..self.named(name)? })
+        self.update(&Agent {
+            since: Timestamp::now(),
+            cut_off: false,
+            ..self.named(name)?
+        })
     }
 
     fn named(&self, name: &str) -> Result<Agent> {
         self.engine.as_owner()?;
-        let found = self.agents()?.into_iter().find(|agent| agent.name.eq_ignore_ascii_case(name));
-        found.ok_or_else(|| Error::refused(format!("there is no agent `{name}`"), "`greenlit team` lists them"))
+        let found = self
+            .agents()?
+            .into_iter()
+            .find(|agent| agent.name.eq_ignore_ascii_case(name));
+        found.ok_or_else(|| {
+            Error::refused(
+                format!("there is no agent `{name}`"),
+                "`greenlit team` lists them",
+            )
+        })
     }
 
     fn update(&self, agent: &Agent) -> Result<()> {
         let values = [&self.store.repo, &agent.name, &json!(agent).to_string()];
-        self.store.execute("UPDATE agents SET body = ?3 WHERE repo = ?1 AND name = ?2", values).map(drop)
+        self.store
+            .execute(
+                "UPDATE agents SET body = ?3 WHERE repo = ?1 AND name = ?2",
+                values,
+            )
+            .map(drop)
     }
 
     fn agent(&self) -> Result<Option<Agent>> {
-        let Some(token) = self.engine.variables.get(TOKEN) else { return Ok(None) };
+        let Some(token) = self.engine.variables.get(TOKEN) else {
+            return Ok(None);
+        };
         let hash = Digest::of(token.trim());
-        let agent = self.store.bodies("agents WHERE repo = ?1 AND hash = ?2", [&self.store.repo, hash.as_str()])?.pop();
+        let agent = self
+            .store
+            .bodies(
+                "agents WHERE repo = ?1 AND hash = ?2",
+                [&self.store.repo, hash.as_str()],
+            )?
+            .pop();
         Ok(agent.filter(|_| !self.mark_of_void(&hash).exists()))
     }
 
@@ -143,14 +198,22 @@ impl Desk<'_> {
         let refusal = match self.agent()? {
             // An empty variable is a token that went missing, and not a person.
             None if !has_token(self.engine) => {
-                return Ok(Caller { name: self.person.clone(), role: Role::Owner, presence: None });
+                return Ok(Caller {
+                    name: self.person.clone(),
+                    role: Role::Owner,
+                    presence: None,
+                });
             }
             None => Refusal::new(
                 Code::BadToken,
                 format!("{TOKEN} is not a token of this repository's"),
                 "ask the owner for one: greenlit team token ROLE NAME",
             ),
-            Some(Agent { cut_off: true, name, .. }) => Refusal::new(
+            Some(Agent {
+                cut_off: true,
+                name,
+                ..
+            }) => Refusal::new(
                 Code::CutOff,
                 "you repeated a refused verb, and are cut off",
                 format!("stop, and tell the owner, who can run `greenlit team restore {name}`"),
@@ -168,11 +231,22 @@ impl Desk<'_> {
 
     /// A person's claim never lapses.
     pub(super) fn has_lapsed(&self, Claim { by, seen }: &Claim) -> Result<bool> {
-        if is_agent(by) && !self.agents()?.iter().any(|agent| agent.caller() == by.name && !agent.cut_off) {
+        if is_agent(by)
+            && !self
+                .agents()?
+                .iter()
+                .any(|agent| agent.caller() == by.name && !agent.cut_off)
+        {
             return Ok(true);
         }
-        let Some(lock) = by.presence.as_ref().map(|name| self.engine.home.presence(name)) else {
-            return Ok(by.role != Role::Owner && Timestamp::now().duration_since(*seen) > CLAIM_LASTS);
+        let Some(lock) = by
+            .presence
+            .as_ref()
+            .map(|name| self.engine.home.presence(name))
+        else {
+            return Ok(
+                by.role != Role::Owner && Timestamp::now().duration_since(*seen) > CLAIM_LASTS
+            );
         };
         Ok(!crate::journal::is_locked(&lock) && files::remove(&lock).is_ok())
     }
@@ -180,31 +254,60 @@ impl Desk<'_> {
     /// The newest first.
     pub fn refusals(&self, most: u32) -> Result<Vec<Refused>> {
         self.engine.as_owner()?;
-        self.store.bodies("refusals WHERE repo = ?1 ORDER BY rowid DESC LIMIT ?2", params![self.store.repo, most])
+        self.store.bodies(
+            "refusals WHERE repo = ?1 ORDER BY rowid DESC LIMIT ?2",
+            params![self.store.repo, most],
+        )
     }
 
     /// Every refusal comes through here.
     pub(super) fn log(&self, verb: &str, task: Option<&TaskId>, error: &Error) -> Result<()> {
         let (agent, store, at) = (self.agent()?, &self.store, Timestamp::now());
-        let nameless = if has_token(self.engine) { "an unknown token" } else { &self.person };
+        let nameless = if has_token(self.engine) {
+            "an unknown token"
+        } else {
+            &self.person
+        };
         let [verb, message] = [(verb, 40), (&error.to_string(), 500)]
             .map(|(words, most)| text::one_line(&Secrets::default().redact(words), most));
         let counts = !matches!(error, Error::Verb(refusal) if refusal.code.passes());
         let caller = agent.as_ref().map_or(nameless.to_owned(), Agent::caller);
-        let new = Refused { at, caller, verb, task: task.cloned(), error: envelope::code(error), message, counts };
-        store
-            .execute("INSERT INTO refusals VALUES (?1, ?2, ?3)", [&store.repo, &new.caller, &json!(new).to_string()])?;
-        store.execute("DELETE FROM refusals WHERE rowid <= last_insert_rowid() - ?1", [REFUSALS_KEPT])?;
-        let Some(agent) = agent.filter(|agent| !agent.cut_off) else { return Ok(()) };
+        let new = Refused {
+            at,
+            caller,
+            verb,
+            task: task.cloned(),
+            error: envelope::code(error),
+            message,
+            counts,
+        };
+        store.execute(
+            "INSERT INTO refusals VALUES (?1, ?2, ?3)",
+            [&store.repo, &new.caller, &json!(new).to_string()],
+        )?;
+        store.execute(
+            "DELETE FROM refusals WHERE rowid <= last_insert_rowid() - ?1",
+            [REFUSALS_KEPT],
+        )?;
+        let Some(agent) = agent.filter(|agent| !agent.cut_off) else {
+            return Ok(());
+        };
         let recent: Vec<Refused> = store.bodies(
             "refusals WHERE repo = ?1 AND caller = ?2 ORDER BY rowid DESC LIMIT 200",
             [&store.repo, &new.caller],
         )?;
         let since = agent.since.max(at - REPEATS_WITHIN);
-        let repeats = recent
-            .iter()
-            .filter(|old| old.counts && old.at >= since && (&old.verb, &old.task) == (&new.verb, &new.task));
-        if repeats.count() >= REPEATS { self.update(&Agent { cut_off: true, ..agent }) } else { Ok(()) }
+        let repeats = recent.iter().filter(|old| {
+            old.counts && old.at >= since && (&old.verb, &old.task) == (&new.verb, &new.task)
+        });
+        if repeats.count() >= REPEATS {
+            self.update(&Agent {
+                cut_off: true,
+                ..agent
+            })
+        } else {
+            Ok(())
+        }
     }
 }
 

@@ -34,7 +34,10 @@ pub fn bad(message: impl Into<String>, remediate: impl Into<String>) -> Refusal 
 
 impl Args {
     pub fn saying(message: impl Into<String>) -> Self {
-        Self { message: message.into(), ..Self::default() }
+        Self {
+            message: message.into(),
+            ..Self::default()
+        }
     }
 
     pub fn budget(&self) -> Option<Usd> {
@@ -42,29 +45,48 @@ impl Args {
     }
 
     pub fn read(params: &[Param], mut given: Map<String, Value>) -> Result<Self, Refusal> {
-        given.retain(|_, value| !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty()));
+        given.retain(|_, value| {
+            !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty())
+        });
         given.retain(|_, value| value.as_str().is_none_or(|text| !text.trim().is_empty()));
         let names: Vec<&str> = params.iter().map(|param| param.name).collect();
-        let unknown = given.keys().filter(|key| !names.contains(&key.as_str())).take(5).map(|key| {
-            bad(
-                format!("`{}` is not an argument of this verb", greenlit_core::text::clip(key, 40)),
-                format!("give only: {}", [&["task"], &names[..]].concat().join(", ")),
-            )
-        });
-        let wrong = params.iter().filter_map(|param| match given.get(param.name) {
-            None => param.is_required.then(|| {
-                bad(format!("`{}` is missing", param.name), format!("give `{}`: {}", param.name, param.about))
+        let unknown = given
+            .keys()
+            .filter(|key| !names.contains(&key.as_str()))
+            .take(5)
+            .map(|key| {
+                bad(
+                    format!(
+                        "`{}` is not an argument of this verb",
+                        greenlit_core::text::clip(key, 40)
+                    ),
+                    format!("give only: {}", [&["task"], &names[..]].concat().join(", ")),
+                )
+            });
+        let wrong = params
+            .iter()
+            .filter_map(|param| match given.get(param.name) {
+                None => param.is_required.then(|| {
+                    bad(
+                        format!("`{}` is missing", param.name),
+                        format!("give `{}`: {}", param.name, param.about),
+                    )
                     .lacking([param.name])
-            }),
-            Some(value) => {
-                fault(param.shape, value).map(|needed| bad(format!("`{}` must be {needed}", param.name), "correct it"))
-            }
-        });
+                }),
+                Some(value) => fault(param.shape, value)
+                    .map(|needed| bad(format!("`{}` must be {needed}", param.name), "correct it")),
+            });
         Refusal::all(wrong.chain(unknown))?;
-        let mut args: Self =
-            serde_json::from_value(given.into()).map_err(|error| bad(error.to_string(), "correct it"))?;
-        for text in [&mut args.title, &mut args.goal, &mut args.message].into_iter().chain(&mut args.criteria) {
-            *text = text.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n");
+        let mut args: Self = serde_json::from_value(given.into())
+            .map_err(|error| bad(error.to_string(), "correct it"))?;
+        for text in [&mut args.title, &mut args.goal, &mut args.message]
+            .into_iter()
+            .chain(&mut args.criteria)
+        {
+            *text = text
+                .trim_start_matches('\u{feff}')
+                .trim()
+                .replace("\r\n", "\n");
         }
         args.criteria.retain(|criterion| !criterion.is_empty());
         Ok(args)
@@ -84,7 +106,11 @@ fn fault(shape: Shape, value: &Value) -> Option<&'static str> {
         (Shape::Text, Value::String(text)) if key_shaped(text.as_bytes()).next().is_some() => {
             Some("free of anything shaped like a secret key")
         }
-        (Shape::Text, Value::String(text)) if text.len() <= LONGEST_TEXT && !text.contains('\0') => None,
+        (Shape::Text, Value::String(text))
+            if text.len() <= LONGEST_TEXT && !text.contains('\0') =>
+        {
+            None
+        }
         (Shape::Text, _) => Some("text of up to 64 KiB"),
         (Shape::List, Value::Array(items)) if items.len() <= MOST_ITEMS => {
             items.iter().find_map(|item| fault(Shape::Text, item))

@@ -19,7 +19,9 @@ fn words(text: &str, most: usize) -> String {
         match c {
             '\n' => safe += "<br>",
             '@' | '#' | '!' | '%' => safe.extend(['\\', c, '\u{200b}']),
-            '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '~' | '&' | '$' => safe.extend(['\\', c]),
+            '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '~' | '&' | '$' => {
+                safe.extend(['\\', c])
+            }
             '-' | '+' | '/' | '=' if safe.is_empty() => safe.extend(['\\', c]),
             c => safe.push(c),
         }
@@ -28,12 +30,24 @@ fn words(text: &str, most: usize) -> String {
 }
 
 pub fn review(title: &str, by: &str, said: &str) -> String {
-    format!("**{title}** by {}\n\n{}", words(by, 200), words(said, 16_000))
+    format!(
+        "**{title}** by {}\n\n{}",
+        words(by, 200),
+        words(said, 16_000)
+    )
 }
 
 pub fn brief(task: &Task) -> String {
-    let criteria: String = task.criteria.iter().map(|criterion| format!("\n- {criterion}")).collect();
-    let criteria = if criteria.is_empty() { criteria } else { format!("Acceptance criteria:{criteria}") };
+    let criteria: String = task
+        .criteria
+        .iter()
+        .map(|criterion| format!("\n- {criterion}"))
+        .collect();
+    let criteria = if criteria.is_empty() {
+        criteria
+    } else {
+        format!("Acceptance criteria:{criteria}")
+    };
     [&task.title, &task.goal, &criteria]
         .into_iter()
         .filter(|part| !part.is_empty())
@@ -43,20 +57,32 @@ pub fn brief(task: &Task) -> String {
 }
 
 fn section(title: &str, items: impl IntoIterator<Item = String>) -> String {
-    let items: String = items.into_iter().map(|item| format!("- {item}\n")).collect();
-    if items.is_empty() { items } else { format!("### {title}\n\n{items}\n") }
+    let items: String = items
+        .into_iter()
+        .map(|item| format!("- {item}\n"))
+        .collect();
+    if items.is_empty() {
+        items
+    } else {
+        format!("### {title}\n\n{items}\n")
+    }
 }
 
 fn link(task: &Task) -> String {
     let name = format!("{} {}", task.id, words(&task.title, 200));
     match task.pull.as_ref().and_then(|pull| pull.url.as_deref()) {
-        Some(url) => format!("[{name}](<{}>) ({})", url.replace(['<', '>', '\n'], ""), task.status),
+        Some(url) => format!(
+            "[{name}](<{}>) ({})",
+            url.replace(['<', '>', '\n'], ""),
+            task.status
+        ),
         None => format!("{name}, on the branch {}", words(&task.branch, 200)),
     }
 }
 
 fn stages(judgement: &Judgement) -> String {
-    let mut table = String::from("| Stage | Result | Why | Defences that held |\n|---|---|---|---|\n");
+    let mut table =
+        String::from("| Stage | Result | Why | Defences that held |\n|---|---|---|---|\n");
     for stage in &judgement.stages {
         let result = match stage.status {
             StageStatus::Green => "green",
@@ -64,7 +90,11 @@ fn stages(judgement: &Judgement) -> String {
             StageStatus::NotRun => "not run",
         };
         let held: Vec<String> = stage.defences.iter().map(ToString::to_string).collect();
-        let blind = if stage.exit_code_only { "; no test results could be read" } else { "" };
+        let blind = if stage.exit_code_only {
+            "; no test results could be read"
+        } else {
+            ""
+        };
         table += &format!(
             "| {} | {result} | {}{blind} | {} |\n",
             words(&stage.name, 80),
@@ -72,8 +102,9 @@ fn stages(judgement: &Judgement) -> String {
             held.join(", ")
         );
     }
-    let approval =
-        judgement.approved_by.as_ref().map_or(String::new(), |by| format!(", approved by {}", words(by, 200)));
+    let approval = judgement.approved_by.as_ref().map_or(String::new(), |by| {
+        format!(", approved by {}", words(by, 200))
+    });
     table
         + "\n"
         + &section(
@@ -86,26 +117,61 @@ impl Held<'_> {
     pub fn title(&self) -> String {
         let task = &self.task;
         text::one_line(
-            &self
-                .desk
-                .team
-                .fill("title", &[("task", task.id.as_str()), ("root", task.root().as_str()), ("title", &task.title)]),
+            &self.desk.team.fill(
+                "title",
+                &[
+                    ("task", task.id.as_str()),
+                    ("root", task.root().as_str()),
+                    ("title", &task.title),
+                ],
+            ),
             255,
         )
     }
 
     pub fn body(&self) -> Result<String> {
         let (task, store) = (&self.task, &self.desk.store);
-        let mut body =
-            format!("### Goal\n\n{}\n\n", words(if task.goal.is_empty() { &task.title } else { &task.goal }, 4000));
+        let mut body = format!(
+            "### Goal\n\n{}\n\n",
+            words(
+                if task.goal.is_empty() {
+                    &task.title
+                } else {
+                    &task.goal
+                },
+                4000
+            )
+        );
         // Some forges would close an issue on a merge into any branch.
         body.extend(
-            task.closes.iter().filter(|_| task.parent().is_none()).map(|number| format!("Closes #{number}\n\n")),
+            task.closes
+                .iter()
+                .filter(|_| task.parent().is_none())
+                .map(|number| format!("Closes #{number}\n\n")),
         );
-        body += &section("Acceptance criteria", task.criteria.iter().take(50).map(|criterion| words(criterion, 300)));
-        let notes = task.notes.iter().skip(task.notes.len().saturating_sub(NOTES_SHOWN));
-        body += &section("Notes", notes.map(|note| format!("{}: {}", words(&note.by, 100), words(&note.text, 1000))));
-        body += &section("Part of", task.parent().map(|id| store.task(id)).transpose()?.iter().map(link));
+        body += &section(
+            "Acceptance criteria",
+            task.criteria
+                .iter()
+                .take(50)
+                .map(|criterion| words(criterion, 300)),
+        );
+        let notes = task
+            .notes
+            .iter()
+            .skip(task.notes.len().saturating_sub(NOTES_SHOWN));
+        body += &section(
+            "Notes",
+            notes.map(|note| format!("{}: {}", words(&note.by, 100), words(&note.text, 1000))),
+        );
+        body += &section(
+            "Part of",
+            task.parent()
+                .map(|id| store.task(id))
+                .transpose()?
+                .iter()
+                .map(link),
+        );
         body += &section("Subtasks", self.subtasks()?.iter().map(link));
         body += "### The gate\n\n";
         body += &match &task.judged {
@@ -124,7 +190,10 @@ impl Held<'_> {
                 .map(|_| "**The gate ran with no sandbox.**\n\n"),
         );
         body += &format!("Cost: {}\n\n", words(&store.spend(task)?.to_string(), 100));
-        let Some((green, receipt)) = task.green().zip(std::fs::read_to_string(self.receipt_file()).ok()) else {
+        let Some((green, receipt)) = task
+            .green()
+            .zip(std::fs::read_to_string(self.receipt_file()).ok())
+        else {
             return Ok(body);
         };
         let whole = format!(
@@ -146,7 +215,13 @@ impl Held<'_> {
 mod tests {
     #[test]
     fn other_peoples_words_stay_words() {
-        let safe = super::words("/merge\n<img src=x> @all fixes #1 | [a](http://b)\x1b[2J", 100);
-        assert_eq!(safe.replace('\u{200b}', "·"), r"\/merge<br>\<img src=x\> \@·all fixes \#·1 \| \[a\](http:·//b)");
+        let safe = super::words(
+            "/merge\n<img src=x> @all fixes #1 | [a](http://b)\x1b[2J",
+            100,
+        );
+        assert_eq!(
+            safe.replace('\u{200b}', "·"),
+            r"\/merge<br>\<img src=x\> \@·all fixes \#·1 \| \[a\](http:·//b)"
+        );
     }
 }

@@ -32,17 +32,32 @@ pub fn conflicting(conflict: &Conflict) -> String {
 impl Desk<'_> {
     /// The tip of the task's base. A parent's branch is cut when the first subtask needs it.
     pub(super) async fn base_of(&self, task: &Task) -> Result<ObjectId> {
-        let Some(parent) = task.parent() else { return self.tip(&task.base).await };
+        let Some(parent) = task.parent() else {
+            return self.tip(&task.base).await;
+        };
         if let Some(tip) = self.fetch(&task.base).await? {
             return Ok(tip);
         }
         let parent = self.store.task(parent)?;
-        if self.store.subtasks(&parent.id)?.iter().any(|sibling| sibling.landed.is_some()) {
+        if self
+            .store
+            .subtasks(&parent.id)?
+            .iter()
+            .any(|sibling| sibling.landed.is_some())
+        {
             // Cutting it anew would drop their work without a word.
             return self.tip(&task.base).await;
         }
         let cut = Box::pin(self.base_of(&parent)).await?;
-        let pushed = self.repo.push(&self.connected().await?.access.remote, &task.base, None, &cut).await;
+        let pushed = self
+            .repo
+            .push(
+                &self.connected().await?.access.remote,
+                &task.base,
+                None,
+                &cut,
+            )
+            .await;
         // A sibling may have been quicker.
         match (self.fetch(&task.base).await?, pushed) {
             (Some(tip), _) => Ok(tip),
@@ -66,12 +81,29 @@ impl Desk<'_> {
 }
 
 impl Held<'_> {
-    pub async fn new_commit(&self, tree: &ObjectId, parents: &[&ObjectId], message: &str) -> Result<ObjectId> {
+    pub async fn new_commit(
+        &self,
+        tree: &ObjectId,
+        parents: &[&ObjectId],
+        message: &str,
+    ) -> Result<ObjectId> {
         let (task, team) = (&self.task, &self.desk.team);
-        let values =
-            [("task", task.id.as_str()), ("root", task.root().as_str()), ("title", &task.title), ("message", message)];
-        let message = format!("{}\n\n{}", team.fill("commit", &values).trim_end(), self.trailer());
-        Ok(self.desk.repo.commit_tree(tree, parents, &message, team.is_on("sign-commits")).await?)
+        let values = [
+            ("task", task.id.as_str()),
+            ("root", task.root().as_str()),
+            ("title", &task.title),
+            ("message", message),
+        ];
+        let message = format!(
+            "{}\n\n{}",
+            team.fill("commit", &values).trim_end(),
+            self.trailer()
+        );
+        Ok(self
+            .desk
+            .repo
+            .commit_tree(tree, parents, &message, team.is_on("sign-commits"))
+            .await?)
     }
 
     /// A commit that has both in its history. No branch is moved.
@@ -88,9 +120,10 @@ impl Held<'_> {
             return Ok(Ok(other.clone()));
         }
         match repo.merge(head, other).await? {
-            merged if merged.conflicts.is_empty() => {
-                self.new_commit(&merged.tree, &[head, other], &format!("Merge {name}")).await.map(Ok)
-            }
+            merged if merged.conflicts.is_empty() => self
+                .new_commit(&merged.tree, &[head, other], &format!("Merge {name}"))
+                .await
+                .map(Ok),
             conflict => Ok(Err(conflict)),
         }
     }
@@ -125,9 +158,13 @@ impl Held<'_> {
                 [remote, Some(known)]
                     if divergence == Divergence::Refuse
                         && !repo.is_ancestor(known, &head).await?
-                        && (remote.as_ref() == Some(&head) || !repo.is_ancestor(&head, known).await?) =>
+                        && (remote.as_ref() == Some(&head)
+                            || !repo.is_ancestor(&head, known).await?) =>
                 {
-                    let message = format!("`{branch}` no longer has commit {}, which was pushed", known.short());
+                    let message = format!(
+                        "`{branch}` no longer has commit {}, which was pushed",
+                        known.short()
+                    );
                     return Err(Refusal::new(
                         Code::ForcePushForbidden,
                         message,
@@ -140,7 +177,9 @@ impl Held<'_> {
             for other in others.iter().flatten() {
                 head = match self.join(&head, other, "what was pushed").await? {
                     Ok(both) => both,
-                    Err(_) if divergence == Divergence::Rebuild => self.keep(&head).await.map(|()| other.clone())?,
+                    Err(_) if divergence == Divergence::Rebuild => {
+                        self.keep(&head).await.map(|()| other.clone())?
+                    }
                     Err(conflict) => {
                         let message = format!(
                             "someone has pushed to `{branch}`, and that conflicts in {}",
@@ -188,7 +227,14 @@ impl Held<'_> {
             .into());
         }
         if from.as_ref() != Some(head) {
-            desk.repo.push(&desk.connected().await?.access.remote, branch, from.as_ref(), head).await?;
+            desk.repo
+                .push(
+                    &desk.connected().await?.access.remote,
+                    branch,
+                    from.as_ref(),
+                    head,
+                )
+                .await?;
         }
         self.task.pushed = Some(head.clone());
         Ok(())
@@ -202,32 +248,59 @@ impl Held<'_> {
     }
 
     pub async fn worktree(&self) -> Result<PathBuf> {
-        Ok(self.desk.repo.worktree(&self.task.branch, &self.worktree_name()).await?)
+        Ok(self
+            .desk
+            .repo
+            .worktree(&self.task.branch, &self.worktree_name())
+            .await?)
     }
 
     /// One that holds anything of a person's stays, and the task's answer still names it.
     pub async fn remove_worktree(&self) {
-        _ = self.desk.repo.remove_worktree(&self.task.branch, &self.worktree_name()).await;
+        _ = self
+            .desk
+            .repo
+            .remove_worktree(&self.task.branch, &self.worktree_name())
+            .await;
     }
 
     /// The named files as they are in the worktree, on top of `head`.
-    pub async fn commit_files(&self, head: &ObjectId, files: &[String], message: &str) -> Result<ObjectId> {
+    pub async fn commit_files(
+        &self,
+        head: &ObjectId,
+        files: &[String],
+        message: &str,
+    ) -> Result<ObjectId> {
         let (repo, dir) = (&self.desk.repo, self.worktree().await?);
-        let here = self.desk.cwd.canonicalize().ok().filter(|cwd| cwd.starts_with(&dir)).unwrap_or(dir.clone());
+        let here = self
+            .desk
+            .cwd
+            .canonicalize()
+            .ok()
+            .filter(|cwd| cwd.starts_with(&dir))
+            .unwrap_or(dir.clone());
         let path = |file: &String| {
             let outside = || {
-                bad(format!("`{file}` is not in the task's worktree"), format!("edit the files in {}", dir.display()))
+                bad(
+                    format!("`{file}` is not in the task's worktree"),
+                    format!("edit the files in {}", dir.display()),
+                )
             };
             let inside = crate::elsewhere::inside(&dir, &here.join(file)).ok_or_else(outside)?;
             scope::relative(&Path::new(".").join(inside).to_string_lossy())
                 .map(|path| format!("./{path}"))
                 .map_err(|_| outside())
         };
-        let paths = files.iter().map(path).collect::<std::result::Result<Vec<String>, _>>()?;
-        let tree = repo
-            .tree_with(&dir, head, &paths)
-            .await
-            .map_err(|error| bad(error.to_string(), format!("name files of {}", dir.display())))?;
+        let paths = files
+            .iter()
+            .map(path)
+            .collect::<std::result::Result<Vec<String>, _>>()?;
+        let tree = repo.tree_with(&dir, head, &paths).await.map_err(|error| {
+            bad(
+                error.to_string(),
+                format!("name files of {}", dir.display()),
+            )
+        })?;
         if tree == repo.tree_of(head).await? {
             return Err(Refusal::new(
                 Code::NothingToCommit,
@@ -239,19 +312,39 @@ impl Held<'_> {
         }
         self.check_for_secrets(head, &tree).await?;
         let commit = self.new_commit(&tree, &[head], message).await?;
-        repo.commit_staged(&dir, &self.task.branch, (head, &commit), &paths).await?;
+        repo.commit_staged(&dir, &self.task.branch, (head, &commit), &paths)
+            .await?;
         Ok(commit)
     }
 
     pub async fn check_for_secrets(&self, from: &ObjectId, to: &ObjectId) -> Result<()> {
-        let token = self.desk.connected().await?.access.remote.login.iter().map(|(_, token)| token.clone());
+        let token = self
+            .desk
+            .connected()
+            .await?
+            .access
+            .remote
+            .login
+            .iter()
+            .map(|(_, token)| token.clone());
         let repo = &self.desk.repo;
         let (file, _) = self.signed().await?;
         let baseline = self.baseline(from).await?;
-        let secrets =
-            secrets_of(&file.job, repo.root(), repo, &baseline, &self.desk.engine.variables).await?.with(token);
+        let secrets = secrets_of(
+            &file.job,
+            repo.root(),
+            repo,
+            &baseline,
+            &self.desk.engine.variables,
+        )
+        .await?
+        .with(token);
         let patch = repo.patch(from, to, &[]).await?;
-        if patch.lines().filter(|line| line.starts_with('+')).any(|line| secrets.redact(line) != line) {
+        if patch
+            .lines()
+            .filter(|line| line.starts_with('+'))
+            .any(|line| secrets.redact(line) != line)
+        {
             return Err(Refusal::new(
                 Code::SecretInCommit,
                 "the change adds one of the job's secrets, or something shaped like a secret key",
@@ -263,24 +356,36 @@ impl Held<'_> {
     }
 
     /// Moves the branch to a commit that has the base in it, unless they conflict.
-    pub async fn bring_in_base(&self, head: &ObjectId) -> Result<std::result::Result<ObjectId, (ObjectId, Conflict)>> {
+    pub async fn bring_in_base(
+        &self,
+        head: &ObjectId,
+    ) -> Result<std::result::Result<ObjectId, (ObjectId, Conflict)>> {
         let base = self.desk.base_of(&self.task).await?;
         match self.join(head, &base, &self.task.base).await? {
-            Ok(both) => {
-                Ok(self.desk.repo.move_branch(&self.task.branch, Some(head), &both).await.map(|()| Ok(both))?)
-            }
+            Ok(both) => Ok(self
+                .desk
+                .repo
+                .move_branch(&self.task.branch, Some(head), &both)
+                .await
+                .map(|()| Ok(both))?),
             Err(conflict) => Ok(Err((base, conflict))),
         }
     }
 
     /// Where `head` leaves the task's base.
     pub async fn fork_of(&self, head: &ObjectId) -> Result<ObjectId> {
-        self.desk.fork(head, &self.desk.base_of(&self.task).await?).await
+        self.desk
+            .fork(head, &self.desk.base_of(&self.task).await?)
+            .await
     }
 
     /// A ladder's task also counts for the history that it carries.
     pub async fn has_diff(&self, head: &ObjectId) -> Result<bool> {
         let fork = self.fork_of(head).await?;
-        Ok(if self.task.carried.is_some() { fork != *head } else { !self.desk.is_same_tree(&fork, head).await? })
+        Ok(if self.task.carried.is_some() {
+            fork != *head
+        } else {
+            !self.desk.is_same_tree(&fork, head).await?
+        })
     }
 }

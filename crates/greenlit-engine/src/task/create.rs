@@ -19,37 +19,81 @@ const MOST_SUBTASKS: usize = 200;
 const LONGEST_BRIEF: usize = 128 << 10;
 
 fn widens(what: Vec<String>) -> Refusal {
-    let message = format!("a task can only narrow the job above it, and this differs in {}", what.join(", "));
-    Refusal::new(Code::Widens, message, "keep within that job, or have the owner sign a wider one for the root")
+    let message = format!(
+        "a task can only narrow the job above it, and this differs in {}",
+        what.join(", ")
+    );
+    Refusal::new(
+        Code::Widens,
+        message,
+        "keep within that job, or have the owner sign a wider one for the root",
+    )
 }
 
 impl Desk<'_> {
     /// It is not stored yet. All that would stop its work later is named now: the signature, the token, the main line.
     pub(super) async fn root(&self, args: &Args, id: Option<TaskId>) -> Result<Held<'_>> {
-        let no_job = || bad("a task needs a signed job", "name its file with --job").lacking(["job"]);
-        let (file, _) = self.signed(&self.cwd.join(args.job.as_ref().ok_or_else(no_job)?)).await?;
+        let no_job =
+            || bad("a task needs a signed job", "name its file with --job").lacking(["job"]);
+        let (file, _) = self
+            .signed(&self.cwd.join(args.job.as_ref().ok_or_else(no_job)?))
+            .await?;
         if !args.after.is_empty() {
-            return Err(bad("only a subtask has siblings to wait for", "name its parent with --parent").into());
+            return Err(bad(
+                "only a subtask has siblings to wait for",
+                "name its parent with --parent",
+            )
+            .into());
         }
         let main_line = self.main_line().await?;
         self.tip(&main_line).await?;
         let mut task = self.task(args, id, Vec::new(), file.path)?;
-        task.limits.narrow_scope(&file.job, &args.scope).map_err(widens)?;
+        task.limits
+            .narrow_scope(&file.job, &args.scope)
+            .map_err(widens)?;
         // Where no cost can be read, each run would take the whole of a budget.
-        task.budget = task.budget.or(file.job.is_metered().then_some(file.job.budget));
+        task.budget = task
+            .budget
+            .or(file.job.is_metered().then_some(file.job.budget));
         task.closes.extend(file.job.issue);
-        self.hold_new(Task { base: main_line.clone(), main_line, ..task }).await
+        self.hold_new(Task {
+            base: main_line.clone(),
+            main_line,
+            ..task
+        })
+        .await
     }
 
-    pub(super) fn task(&self, args: &Args, id: Option<TaskId>, above: Vec<TaskId>, job_file: PathBuf) -> Result<Task> {
-        let is_line = args.title.len() <= LONGEST_TITLE && text::visible_name(&args.title) == args.title;
-        let is_short = args.goal.len() + args.criteria.iter().map(String::len).sum::<usize>() <= LONGEST_BRIEF;
+    pub(super) fn task(
+        &self,
+        args: &Args,
+        id: Option<TaskId>,
+        above: Vec<TaskId>,
+        job_file: PathBuf,
+    ) -> Result<Task> {
+        let is_line =
+            args.title.len() <= LONGEST_TITLE && text::visible_name(&args.title) == args.title;
+        let is_short =
+            args.goal.len() + args.criteria.iter().map(String::len).sum::<usize>() <= LONGEST_BRIEF;
         let faults = [
-            (!is_line).then(|| bad("a title is one line of up to 200 bytes", "put the rest in the goal")),
-            (!is_short).then(|| bad("the goal and the criteria are over 128 KiB", "split the task")),
-            Globs::new(&args.scope)
-                .err()
-                .map(|why| bad(format!("the scope cannot be read: {why}"), "give globs such as src/**")),
+            (!is_line).then(|| {
+                bad(
+                    "a title is one line of up to 200 bytes",
+                    "put the rest in the goal",
+                )
+            }),
+            (!is_short).then(|| {
+                bad(
+                    "the goal and the criteria are over 128 KiB",
+                    "split the task",
+                )
+            }),
+            Globs::new(&args.scope).err().map(|why| {
+                bad(
+                    format!("the scope cannot be read: {why}"),
+                    "give globs such as src/**",
+                )
+            }),
         ];
         Refusal::all(faults.into_iter().flatten())?;
         let mut id = id.map_or_else(|| crate::random().map(TaskId::from_random), Ok)?;
@@ -87,9 +131,10 @@ impl Held<'_> {
         let (desk, parent) = (self.desk, &self.task);
         let siblings = desk.store.subtasks(&parent.id)?;
         if parent.above.len() >= 2 || parent.carried.is_some() || siblings.len() >= MOST_SUBTASKS {
-            let message =
-                "tasks go three deep (root, cell, leaf), with up to 200 subtasks each; a ladder's task has none";
-            return Err(Refusal::new(Code::TooDeep, message, "add it elsewhere in the tree").into());
+            let message = "tasks go three deep (root, cell, leaf), with up to 200 subtasks each; a ladder's task has none";
+            return Err(
+                Refusal::new(Code::TooDeep, message, "add it elsewhere in the tree").into(),
+            );
         }
         let mut task = desk.task(
             args,
@@ -99,17 +144,27 @@ impl Held<'_> {
         )?;
         for name in &args.after {
             let id = desk.find(name)?;
-            if !siblings.iter().any(|sibling| sibling.id == id && sibling.status != Status::Cancelled) {
+            if !siblings
+                .iter()
+                .any(|sibling| sibling.id == id && sibling.status != Status::Cancelled)
+            {
                 return Err(bad(
                     format!("task {id} is not a sibling, or is cancelled"),
                     "wait only for other subtasks of the same parent",
                 )
                 .into());
             }
-            task.after.extend(Some(id).filter(|id| !task.after.contains(id)));
+            task.after
+                .extend(Some(id).filter(|id| !task.after.contains(id)));
         }
         for id in &task.above {
-            if desk.store.task(id)?.budget.zip(task.budget).is_some_and(|(theirs, own)| own > theirs) {
+            if desk
+                .store
+                .task(id)?
+                .budget
+                .zip(task.budget)
+                .is_some_and(|(theirs, own)| own > theirs)
+            {
                 return Err(widens(vec!["its budget".into()]).into());
             }
         }
@@ -127,7 +182,9 @@ impl Held<'_> {
             // Another close runs commands that nobody has signed with the parent's job.
             if own.job.document()["close"] != above.document()["close"] {
                 if parent.part.is_some() {
-                    return Err(widens(vec!["its close, which a project's plan sets".into()]).into());
+                    return Err(
+                        widens(vec!["its close, which a project's plan sets".into()]).into(),
+                    );
                 }
                 task.job_file = desk.signed(&own.path).await?.0.path;
             } else if task.goal.is_empty() && own.job.goal != above.goal {
@@ -136,9 +193,17 @@ impl Held<'_> {
             limits.apply(&mut above);
         }
         limits.narrow_scope(&above, &args.scope).map_err(widens)?;
-        task.part = parent.part.clone().map(|part| Part { is_subtask: true, ..part });
-        desk.hold_new(Task { limits, base: parent.branch.clone(), main_line: parent.main_line.clone(), ..task })
-            .await?
-            .save_new()
+        task.part = parent.part.clone().map(|part| Part {
+            is_subtask: true,
+            ..part
+        });
+        desk.hold_new(Task {
+            limits,
+            base: parent.branch.clone(),
+            main_line: parent.main_line.clone(),
+            ..task
+        })
+        .await?
+        .save_new()
     }
 }

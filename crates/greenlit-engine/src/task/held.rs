@@ -39,7 +39,9 @@ impl Desk<'_> {
     }
 
     pub(super) fn try_hold(&self, id: &TaskId) -> Result<Option<Held<'_>>> {
-        files::try_lock(&self.lock_of(id))?.map(|lock| self.held(id, lock)).transpose()
+        files::try_lock(&self.lock_of(id))?
+            .map(|lock| self.held(id, lock))
+            .transpose()
     }
 
     /// For a task that is not stored yet.
@@ -47,24 +49,46 @@ impl Desk<'_> {
         // What kept its parent's branch from having folders in its name does the same to this one.
         task.branch = match task.parent().is_some() && !task.base.contains('/') {
             true => flat_name(&task.branch),
-            false => self.possible_name(task.branch.clone(), task.parent().is_none()).await?,
+            false => {
+                self.possible_name(task.branch.clone(), task.parent().is_none())
+                    .await?
+            }
         };
         let lock = files::lock(&self.lock_of(&task.id)).await?;
-        Ok(Held { desk: self, task, outbox: Vec::new(), history: (0, 0), has_moved: false, _lock: lock })
+        Ok(Held {
+            desk: self,
+            task,
+            outbox: Vec::new(),
+            history: (0, 0),
+            has_moved: false,
+            _lock: lock,
+        })
     }
 
     /// The name for a new branch: its own, unless another branch keeps git from making that.
-    pub(super) async fn possible_name(&self, branch: String, asks_the_forge: bool) -> Result<String> {
+    pub(super) async fn possible_name(
+        &self,
+        branch: String,
+        asks_the_forge: bool,
+    ) -> Result<String> {
         let remote = match asks_the_forge && self.team.forge.is_some() {
             true => Some(&self.connected().await?.access.remote),
             false => None,
         };
-        Ok(if self.repo.is_blocked(&branch, remote).await? { flat_name(&branch) } else { branch })
+        Ok(if self.repo.is_blocked(&branch, remote).await? {
+            flat_name(&branch)
+        } else {
+            branch
+        })
     }
 
     pub(super) fn busy(&self, id: &TaskId) -> Result<Refusal> {
-        let or_halt =
-            self.store.task(id)?.started.as_ref().map(|started| format!(", or stop it: greenlit halt {}", started.run));
+        let or_halt = self
+            .store
+            .task(id)?
+            .started
+            .as_ref()
+            .map(|started| format!(", or stop it: greenlit halt {}", started.run));
         Ok(Refusal::new(
             Code::Busy,
             format!("another command is working on task {id}"),
@@ -90,15 +114,25 @@ impl Desk<'_> {
 
     /// A parent's is always taken before its subtask's.
     pub(super) async fn lock_branch(&self, branch: &str) -> Result<File> {
-        let file = self.dir.join("locks").join(format!("branch-{}", Digest::of(branch).short()));
-        Ok(self.controls.halt.run_until_cancelled(files::lock(&file)).await.ok_or_else(super::drive::halted)??)
+        let file = self
+            .dir
+            .join("locks")
+            .join(format!("branch-{}", Digest::of(branch).short()));
+        Ok(self
+            .controls
+            .halt
+            .run_until_cancelled(files::lock(&file))
+            .await
+            .ok_or_else(super::drive::halted)??)
     }
 }
 
 impl Held<'_> {
     pub fn save(&mut self) -> Result<()> {
         self.desk.store.save(&self.task, &self.outbox)?;
-        self.task.history[self.history.1..].iter().for_each(|change| (self.desk.on_change)(&self.task, change));
+        self.task.history[self.history.1..]
+            .iter()
+            .for_each(|change| (self.desk.on_change)(&self.task, change));
         self.history.1 = self.task.history.len();
         Ok(())
     }
@@ -106,7 +140,11 @@ impl Held<'_> {
     /// The task's job as it is signed now.
     pub async fn signed(&self) -> Result<(JobFile, Approval)> {
         match &self.task.part {
-            Some(part) => self.desk.signed_in_project(&part.project, &part.stages).await,
+            Some(part) => {
+                self.desk
+                    .signed_in_project(&part.project, &part.stages)
+                    .await
+            }
             None => self.desk.signed(&self.task.job_file).await,
         }
     }
@@ -123,9 +161,17 @@ impl Held<'_> {
     }
 
     pub fn block(&mut self, cause: Cause, reason: String, by: &str, verb: impl ToString) {
-        let back = self.task.block.as_ref().map_or(self.task.status, |block| block.back);
+        let back = self
+            .task
+            .block
+            .as_ref()
+            .map_or(self.task.status, |block| block.back);
         self.go(Status::Blocked, by, verb);
-        self.task.block = Some(Block { cause, reason, back });
+        self.task.block = Some(Block {
+            cause,
+            reason,
+            back,
+        });
     }
 
     pub fn tell_next_run(&mut self, feedback: &str) {
@@ -134,7 +180,9 @@ impl Held<'_> {
             self.task.feedback_given = self.task.feedback_given.saturating_sub(1);
             self.task.feedback_owed = self.task.feedback_owed.saturating_sub(1);
         }
-        self.task.feedback.push(text::clip(&text::plain(feedback), LONGEST_FEEDBACK));
+        self.task
+            .feedback
+            .push(text::clip(&text::plain(feedback), LONGEST_FEEDBACK));
     }
 
     /// The feedback so far has to be acted on.
@@ -152,17 +200,23 @@ impl Held<'_> {
     pub fn go_back(&mut self, to: Status, by: &str, cause: impl ToString) {
         self.task.revisions += 1;
         self.go(to, by, cause);
-        let (count, most) = (self.task.revisions - self.task.forgiven, self.desk.team.max_revisions());
+        let (count, most) = (
+            self.task.revisions - self.task.forgiven,
+            self.desk.team.max_revisions(),
+        );
         if count > most {
-            let reason =
-                format!("It was sent back {}, and `max-revisions` is {most}.", text::count(count as usize, "time"));
+            let reason = format!(
+                "It was sent back {}, and `max-revisions` is {most}.",
+                text::count(count as usize, "time")
+            );
             self.block(Cause::Revisions, reason, "greenlit", "the revision cap");
         }
     }
 
     /// Whether the task has been sent back or blocked since it was locked.
     pub fn was_set_back(&self) -> bool {
-        matches!(self.task.status, Status::NeedsRevision | Status::Blocked) && self.task.history.len() > self.history.0
+        matches!(self.task.status, Status::NeedsRevision | Status::Blocked)
+            && self.task.history.len() > self.history.0
     }
 
     /// A task is worked on and merged only while all those above it are.
@@ -171,9 +225,13 @@ impl Held<'_> {
             let status = self.desk.store.task(id)?.status;
             if !status.takes_work() {
                 let message = format!("task {id}, which this is part of, is {status}");
-                return Err(Refusal::new(Code::ParentNotOpen, message, format!("see `greenlit task status {id}`"))
-                    .lacking([id])
-                    .into());
+                return Err(Refusal::new(
+                    Code::ParentNotOpen,
+                    message,
+                    format!("see `greenlit task status {id}`"),
+                )
+                .lacking([id])
+                .into());
             }
         }
         Ok(())
@@ -192,9 +250,15 @@ impl Held<'_> {
 
     pub fn open_subtasks(&self) -> Result<Option<Refusal>> {
         // A project goes on without an item that has failed.
-        let is_open =
-            |task: &&Task| !task.status.is_over() && (task.item().is_none() || task.status != Status::Blocked);
-        let open: Vec<String> = self.subtasks()?.iter().filter(is_open).map(|task| task.id.to_string()).collect();
+        let is_open = |task: &&Task| {
+            !task.status.is_over() && (task.item().is_none() || task.status != Status::Blocked)
+        };
+        let open: Vec<String> = self
+            .subtasks()?
+            .iter()
+            .filter(is_open)
+            .map(|task| task.id.to_string())
+            .collect();
         let refusal = Refusal::new(
             Code::SubtasksOpen,
             format!("these subtasks are open: {}", open.join(", ")),

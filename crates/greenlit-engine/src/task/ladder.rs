@@ -13,22 +13,39 @@ use crate::{Error, Result};
 
 impl Desk<'_> {
     fn ladder(&self) -> Result<&Ladder> {
-        let none = || Error::refused("there is no ladder", "set one: greenlit ladder set main staging prod --job JOB");
+        let none = || {
+            Error::refused(
+                "there is no ladder",
+                "set one: greenlit ladder set main staging prod --job JOB",
+            )
+        };
         self.team.ladder.as_ref().ok_or_else(none)
     }
 
     /// Carries what each rung has down to the one below, and stops at the first step that needs someone.
     pub async fn cascade(&self) -> Result<Vec<Envelope>> {
         let (owner, rungs) = (self.owner("ladder sync")?, &self.ladder()?.rungs);
-        let (_turn, mut steps) = (files::lock(&self.dir.join("locks/ladder")).await?, Vec::new());
+        let (_turn, mut steps) = (
+            files::lock(&self.dir.join("locks/ladder")).await?,
+            Vec::new(),
+        );
         for (at, [lower, upper]) in rungs.array_windows().enumerate().rev() {
             // A task from an earlier day may not carry all that the rung has now.
             for _ in 0..2 {
-                let Some(id) = self.carry(&owner, upper, lower, "Sync").await? else { break };
+                let Some(id) = self.carry(&owner, upper, lower, "Sync").await? else {
+                    break;
+                };
                 let mut held = self.hold(&id).await?;
-                let is_routine = at > 0 && held.task.status == Status::AwaitingOwner && held.task.authors.is_empty();
-                let result =
-                    if is_routine { held.act(Verb::Approve, &owner, &Args::default()).await.map(drop) } else { Ok(()) };
+                let is_routine = at > 0
+                    && held.task.status == Status::AwaitingOwner
+                    && held.task.authors.is_empty();
+                let result = if is_routine {
+                    held.act(Verb::Approve, &owner, &Args::default())
+                        .await
+                        .map(drop)
+                } else {
+                    Ok(())
+                };
                 let status = held.task.status;
                 steps.push(
                     self.answer(
@@ -57,21 +74,35 @@ impl Desk<'_> {
             ));
         }
         let _turn = files::lock(&self.dir.join("locks/ladder")).await?;
-        for [lower, upper] in rungs.array_windows().filter(|[lower, _]| from.is_none_or(|from| from == lower)) {
+        for [lower, upper] in rungs
+            .array_windows()
+            .filter(|[lower, _]| from.is_none_or(|from| from == lower))
+        {
             if let Some(id) = self.carry(&owner, lower, upper, "Promote").await? {
                 let is_red = !self.store.task(&id)?.status.is_in_review();
-                return Ok(vec![self.answer("ladder promote", Some(id), Ok(is_red)).await]);
+                return Ok(vec![
+                    self.answer("ladder promote", Some(id), Ok(is_red)).await,
+                ]);
             }
         }
         Ok(Vec::new())
     }
 
     /// The open task that takes `from` into `to`, or else a new one. `None` if `to` would gain nothing.
-    async fn carry(&self, owner: &Caller, from: &str, to: &str, word: &str) -> Result<Option<TaskId>> {
+    async fn carry(
+        &self,
+        owner: &Caller,
+        from: &str,
+        to: &str,
+        word: &str,
+    ) -> Result<Option<TaskId>> {
         let is_it = |task: &Task| {
             !task.status.is_over()
                 && task.base == to
-                && task.carried.as_ref().is_some_and(|carried| carried.rung == from)
+                && task
+                    .carried
+                    .as_ref()
+                    .is_some_and(|carried| carried.rung == from)
         };
         if let Some(task) = self.store.all()?.into_iter().find(is_it) {
             let mut held = self.hold(&task.id).await?;
@@ -86,11 +117,17 @@ impl Desk<'_> {
             return Ok(None);
         }
         let mut args = Args::default();
-        (args.title, args.job) = (format!("{word} {from} into {to}"), Some(self.ladder()?.job.clone()));
+        (args.title, args.job) = (
+            format!("{word} {from} into {to}"),
+            Some(self.ladder()?.job.clone()),
+        );
         args.goal = format!("Bring what `{from}` has into `{to}`, and change nothing else.");
         let mut held = self.root(&args, None).await?;
         (held.task.base, held.task.main_line) = (to.to_owned(), to.to_owned());
-        held.task.carried = Some(Carried { rung: from.to_owned(), commit: source.clone() });
+        held.task.carried = Some(Carried {
+            rung: from.to_owned(),
+            commit: source.clone(),
+        });
         let head = match held.join(&source, &target, to).await? {
             Ok(head) if held.judge(&head).await? => {
                 held.task.is_worked = true;
@@ -102,12 +139,17 @@ impl Desk<'_> {
                 head
             }
             Err(conflict) => {
-                held.tell_next_run(&format!("`{from}` conflicts with `{to}`, in {}.", conflicting(&conflict)));
+                held.tell_next_run(&format!(
+                    "`{from}` conflicts with `{to}`, in {}.",
+                    conflicting(&conflict)
+                ));
                 held.go(Status::NeedsRevision, &owner.name, "a conflict");
                 source
             }
         };
-        self.repo.move_branch(&held.task.branch, None, &head).await?;
+        self.repo
+            .move_branch(&held.task.branch, None, &head)
+            .await?;
         held.push(&head, false).await?;
         held.outbox.push(Op::Open);
         held.post_verdict();

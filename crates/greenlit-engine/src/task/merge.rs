@@ -14,14 +14,21 @@ const TRIES: usize = 3;
 
 impl Held<'_> {
     pub fn order(&self) -> Option<(String, String)> {
-        self.outbox
-            .iter()
-            .find_map(|op| if let Op::Land { by, verb } = op { Some((by.clone(), verb.clone())) } else { None })
+        self.outbox.iter().find_map(|op| {
+            if let Op::Land { by, verb } = op {
+                Some((by.clone(), verb.clone()))
+            } else {
+                None
+            }
+        })
     }
 
     /// Whether its merge is ordered, and is left to its project's queue.
     pub fn is_queued(&self) -> bool {
-        self.desk.has_queue && self.order().is_some() && self.task.item().is_some() && self.task.parent().is_some()
+        self.desk.has_queue
+            && self.order().is_some()
+            && self.task.item().is_some()
+            && self.task.parent().is_some()
     }
 
     pub fn withdraw_order(&mut self) {
@@ -33,7 +40,8 @@ impl Held<'_> {
         let landed = self.try_to_land().await;
         if !matches!(
             landed,
-            Err(Error::Forge(greenlit_forge::Error::Unavailable { .. }) | Error::Git(greenlit_git::Error::Remote(_)))
+            Err(Error::Forge(greenlit_forge::Error::Unavailable { .. })
+                | Error::Git(greenlit_git::Error::Remote(_)))
         ) {
             self.withdraw_order();
         }
@@ -45,9 +53,12 @@ impl Held<'_> {
         let _turn = desk.lock_branch(&self.task.base).await?;
         for _ in 0..TRIES {
             self.notice_forge().await?;
-            let Some((by, verb)) = self.order() else { return Ok(()) };
+            let Some((by, verb)) = self.order() else {
+                return Ok(());
+            };
             self.check_above()?;
-            let ((number, reviewed), base) = (self.under_review()?, desk.base_of(&self.task).await?);
+            let ((number, reviewed), base) =
+                (self.under_review()?, desk.base_of(&self.task).await?);
             if let Some(commit) = self.merge_on(&base, &reviewed).await? {
                 self.outbox.push(Op::Close);
                 return self.landed(&commit, &self.task.base.clone()).await;
@@ -64,7 +75,12 @@ impl Held<'_> {
                 return Ok(());
             }
             if self.task.carried.is_none() && desk.is_same_tree(&head, &base).await? {
-                self.post_review("Closed", "greenlit", "The base has this change already.", false);
+                self.post_review(
+                    "Closed",
+                    "greenlit",
+                    "The base has this change already.",
+                    false,
+                );
                 self.outbox.push(Op::Close);
                 self.go(Status::Completed, &by, verb);
                 return Ok(());
@@ -82,9 +98,17 @@ impl Held<'_> {
                 continue;
             }
             // A squash would leave the rungs with no record of what they have had from each other, and stacked items too.
-            let method =
-                if self.task.carried.is_some() || self.is_built_on()? { Method::Merge } else { desk.team.method() };
-            match desk.forge().await?.merge(number, &head, method, &self.title(), &self.trailer()).await? {
+            let method = if self.task.carried.is_some() || self.is_built_on()? {
+                Method::Merge
+            } else {
+                desk.team.method()
+            };
+            match desk
+                .forge()
+                .await?
+                .merge(number, &head, method, &self.title(), &self.trailer())
+                .await?
+            {
                 Merge::Done(commit) => return self.landed(&commit, &self.task.base.clone()).await,
                 Merge::HeadMoved | Merge::Conflict => {}
                 Merge::Forbidden(why) => {
@@ -99,7 +123,10 @@ impl Held<'_> {
         }
         Err(Refusal::new(
             Code::Busy,
-            format!("`{}` or the pull request kept changing during the merge", self.task.base),
+            format!(
+                "`{}` or the pull request kept changing during the merge",
+                self.task.base
+            ),
             "try again",
         )
         .into())
@@ -120,31 +147,46 @@ impl Held<'_> {
     }
 
     fn conflicts_in(&mut self, paths: &str) {
-        self.tell_next_run(&format!("The work conflicts with `{}`, in {paths}.", self.task.base));
+        self.tell_next_run(&format!(
+            "The work conflicts with `{}`, in {paths}.",
+            self.task.base
+        ));
         self.revise("greenlit", "a conflict");
     }
 
     /// The pull request has been merged into `base`, by greenlit or by a person.
     pub async fn landed(&mut self, commit: &ObjectId, base: &str) -> Result<()> {
         let (desk, repo) = (self.desk, &self.desk.repo);
-        repo.fetch_commit(&desk.connected().await?.access.remote, commit).await?;
+        repo.fetch_commit(&desk.connected().await?.access.remote, commit)
+            .await?;
         let tree = repo.tree_of(commit).await?;
-        let judged = self.task.green().is_some_and(|green| green.judgement.tree == tree);
+        let judged = self
+            .task
+            .green()
+            .is_some_and(|green| green.judgement.tree == tree);
         if judged && self.receipt_file().exists() {
             self.pass_receipt_to(commit).await?;
         }
         self.drop_run().await?;
         let batch = self.batch_on_base().await?;
         let judged = judged || batch.as_ref() == Some(commit);
-        self.task.landed = Some(Landed { commit: commit.clone(), judged, batch: batch.clone() });
+        self.task.landed = Some(Landed {
+            commit: commit.clone(),
+            judged,
+            batch: batch.clone(),
+        });
         let reason = match self.order() {
-            _ if base != self.task.base => format!("It was merged into `{base}`, and not into `{}`.", self.task.base),
+            _ if base != self.task.base => format!(
+                "It was merged into `{base}`, and not into `{}`.",
+                self.task.base
+            ),
             Some(_) if !judged && batch.is_none() => format!(
                 "The merge left commit {} on `{base}`, whose tree is not the one that the gate passed.",
                 commit.short()
             ),
             order => {
-                let (by, cause) = order.unwrap_or_else(|| ("a person".into(), "a merge on the forge".into()));
+                let (by, cause) =
+                    order.unwrap_or_else(|| ("a person".into(), "a merge on the forge".into()));
                 self.go(Status::Completed, &by, cause);
                 self.save()?;
                 self.tidy().await;

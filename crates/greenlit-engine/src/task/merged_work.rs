@@ -52,7 +52,10 @@ impl Loss {
     pub fn of_a_check(check: &KeptCheck, red: &StageRecord) -> Self {
         Self {
             key: key_of_a_check(&check.stage),
-            summary: format!("the check `{}` of the merged item `{}` fails", red.name, check.item),
+            summary: format!(
+                "the check `{}` of the merged item `{}` fails",
+                red.name, check.item
+            ),
             evidence: format!(
                 "$ {}\n{}\n{}",
                 check.stage["cmd"].as_str().unwrap_or_default(),
@@ -65,21 +68,41 @@ impl Loss {
     fn of_lines(key: String, how: &str, dropped: &Dropped) -> Self {
         Self {
             key,
-            summary: format!("{how} in {}", text::some_paths(&dropped.paths).unwrap_or_default()),
-            evidence: format!("This change is gone, in whole or in part:\n{}", dropped.patch),
+            summary: format!(
+                "{how} in {}",
+                text::some_paths(&dropped.paths).unwrap_or_default()
+            ),
+            evidence: format!(
+                "This change is gone, in whole or in part:\n{}",
+                dropped.patch
+            ),
         }
     }
 }
 
 /// The losses that the owner has allowed, for this task or for one whose work it builds on.
 pub fn allowed(desk: &Desk<'_>, task: &Task) -> Result<BTreeSet<String>> {
-    let relatives = match task.part.as_ref().and_then(|part| part.project.parse().ok()) {
+    let relatives = match task
+        .part
+        .as_ref()
+        .and_then(|part| part.project.parse().ok())
+    {
         Some(project) => desk.store.tasks_of(&project)?,
         None => desk.store.tree(task.root())?,
     };
-    let is_included = |other: &Task| task.part.iter().any(|part| part.includes.contains(&other.id));
-    let counted = relatives.iter().filter(|other| other.status == Status::Completed || is_included(other));
-    Ok(counted.chain([task]).flat_map(|task| &task.approved).flat_map(|approved| approved.losses.clone()).collect())
+    let is_included = |other: &Task| {
+        task.part
+            .iter()
+            .any(|part| part.includes.contains(&other.id))
+    };
+    let counted = relatives
+        .iter()
+        .filter(|other| other.status == Status::Completed || is_included(other));
+    Ok(counted
+        .chain([task])
+        .flat_map(|task| &task.approved)
+        .flat_map(|approved| approved.losses.clone())
+        .collect())
 }
 
 fn work_of(one: &ItemStanding) -> Option<&ObjectId> {
@@ -92,7 +115,11 @@ fn work_of(one: &ItemStanding) -> Option<&ObjectId> {
 }
 
 fn standing_of(desk: &Desk<'_>, task: &Task) -> Result<Option<Standing>> {
-    task.part.as_ref().and_then(|part| part.project.parse().ok()).map(|id| desk.store.standing(&id)).transpose()
+    task.part
+        .as_ref()
+        .and_then(|part| part.project.parse().ok())
+        .map(|id| desk.store.standing(&id))
+        .transpose()
 }
 
 /// The checks, as the plan is signed now, of each other item whose work `head` has. None repeats one of `own`.
@@ -103,9 +130,15 @@ pub async fn checks_in_force(
     head: &ObjectId,
     baseline: &ObjectId,
 ) -> Result<Vec<KeptCheck>> {
-    let Some(standing) = standing_of(desk, task)? else { return Ok(Vec::new()) };
-    let checked = standing.items().filter(|one| !one.item.checks.is_empty() && Some(&one.item.id) != task.item());
-    let checked: Vec<_> = checked.filter_map(|one| Some((&one.item, work_of(one)?))).collect();
+    let Some(standing) = standing_of(desk, task)? else {
+        return Ok(Vec::new());
+    };
+    let checked = standing
+        .items()
+        .filter(|one| !one.item.checks.is_empty() && Some(&one.item.id) != task.item());
+    let checked: Vec<_> = checked
+        .filter_map(|one| Some((&one.item, work_of(one)?)))
+        .collect();
     if checked.is_empty() {
         return Ok(Vec::new());
     }
@@ -122,8 +155,14 @@ pub async fn checks_in_force(
             if stage["kind"] != "command" && desk.repo.is_ancestor(commit, baseline).await? {
                 stage["kind"] = "command".into();
             }
-            if own.iter().all(|known| known["name"] != stage["name"]) && passed_over.insert(key_of_a_check(&stage)) {
-                checks.push(KeptCheck { item: item.id.clone(), stage, commit: commit.clone() });
+            if own.iter().all(|known| known["name"] != stage["name"])
+                && passed_over.insert(key_of_a_check(&stage))
+            {
+                checks.push(KeptCheck {
+                    item: item.id.clone(),
+                    stage,
+                    commit: commit.clone(),
+                });
             }
         }
     }
@@ -132,17 +171,30 @@ pub async fn checks_in_force(
 
 /// What the branch has dropped in resolving a conflict, or by writing over an item that does not come before it.
 /// A task that stands alone, as a ladder's does, meets no other task's work, and its whole diff is before the owner.
-pub async fn dropped_work(desk: &Desk<'_>, task: &Task, fork: &ObjectId, head: &ObjectId) -> Result<Vec<Loss>> {
+pub async fn dropped_work(
+    desk: &Desk<'_>,
+    task: &Task,
+    fork: &ObjectId,
+    head: &ObjectId,
+) -> Result<Vec<Loss>> {
     let mut losses = Vec::new();
     let has_subtasks = !desk.store.subtasks(&task.id)?.is_empty();
     if task.part.is_none() && task.parent().is_none() && !has_subtasks {
         return Ok(losses);
     }
-    let has_others_work = has_subtasks || task.part.as_ref().is_some_and(|part| part.stacked_on.is_some());
+    let has_others_work = has_subtasks
+        || task
+            .part
+            .as_ref()
+            .is_some_and(|part| part.stacked_on.is_some());
     for merge in desk.repo.merges_on_the_line(fork, head).await? {
         for dropped in dropped::in_a_merge(&desk.repo, &merge, head, has_others_work).await? {
             let key = format!("merge {} {}", merge[0], Digest::of(&dropped.patch).short());
-            losses.push(Loss::of_lines(key, "the resolution of a conflict drops one side's work", &dropped));
+            losses.push(Loss::of_lines(
+                key,
+                "the resolution of a conflict drops one side's work",
+                &dropped,
+            ));
         }
     }
     losses.extend(written_over(desk, task, fork, head).await?);
@@ -154,22 +206,41 @@ pub async fn dropped_work(desk: &Desk<'_>, task: &Task, fork: &ObjectId, head: &
 }
 
 /// An item with a check is guarded by that, and the plan lets an item undo those that it comes after.
-async fn written_over(desk: &Desk<'_>, task: &Task, fork: &ObjectId, head: &ObjectId) -> Result<Vec<Loss>> {
-    let Some(own) = task.item() else { return Ok(Vec::new()) };
-    let Some(standing) = standing_of(desk, task)? else { return Ok(Vec::new()) };
-    let unchecked: Vec<_> =
-        standing.items().filter(|one| one.state == ItemState::Merged && one.item.checks.is_empty()).collect();
+async fn written_over(
+    desk: &Desk<'_>,
+    task: &Task,
+    fork: &ObjectId,
+    head: &ObjectId,
+) -> Result<Vec<Loss>> {
+    let Some(own) = task.item() else {
+        return Ok(Vec::new());
+    };
+    let Some(standing) = standing_of(desk, task)? else {
+        return Ok(Vec::new());
+    };
+    let unchecked: Vec<_> = standing
+        .items()
+        .filter(|one| one.state == ItemState::Merged && one.item.checks.is_empty())
+        .collect();
     if unchecked.is_empty() {
         return Ok(Vec::new());
     }
-    let paths = desk.repo.changed_paths(fork, head).await?.into_iter().collect();
+    let paths = desk
+        .repo
+        .changed_paths(fork, head)
+        .await?
+        .into_iter()
+        .collect();
     let commits: Vec<&ObjectId> = unchecked.iter().filter_map(|one| work_of(one)).collect();
     let commits = desk.repo.changing_only(&commits, &paths).await?;
     let mut losses = Vec::new();
     for one in unchecked {
         if let Some((commit, theirs)) = work_of(one).zip(one.task.as_ref())
             && commits.contains(commit)
-            && standing.successors(&one.item.id).iter().all(|later| later.item.id != *own)
+            && standing
+                .successors(&one.item.id)
+                .iter()
+                .all(|later| later.item.id != *own)
             && let Some(dropped) = dropped::written_over(&desk.repo, commit, fork, head).await?
         {
             let how = format!("it writes over all the work of the item `{}`", one.item.id);
@@ -184,10 +255,18 @@ pub fn keys(losses: &[Loss]) -> BTreeSet<String> {
 }
 
 /// A green judgement, made red by these losses. It is for review if the task has been `told` of them all.
-pub fn with_losses(mut judgement: Judgement, losses: &[Loss], told: &BTreeSet<String>) -> Judgement {
-    let Some(first) = losses.first() else { return judgement };
-    let each: Vec<String> =
-        losses.iter().map(|loss| format!("LOST: {}\n{}\n", loss.summary, loss.evidence.trim_end())).collect();
+pub fn with_losses(
+    mut judgement: Judgement,
+    losses: &[Loss],
+    told: &BTreeSet<String>,
+) -> Judgement {
+    let Some(first) = losses.first() else {
+        return judgement;
+    };
+    let each: Vec<String> = losses
+        .iter()
+        .map(|loss| format!("LOST: {}\n{}\n", loss.summary, loss.evidence.trim_end()))
+        .collect();
     let evidence = text::clip(&each.join("\n"), LONGEST_EVIDENCE);
     judgement.review = keys(losses).is_subset(told).then(|| evidence.clone());
     judgement.stages.push(StageRecord {
@@ -200,5 +279,9 @@ pub fn with_losses(mut judgement: Judgement, losses: &[Loss], told: &BTreeSet<St
 
 /// The stage that says so, where the gate's newest word on a task is that it undoes merged work.
 pub fn loss_in(task: &Task) -> Option<&StageRecord> {
-    task.judged.as_ref()?.judgement.first_red().filter(|red| red.name == STAGE && !task.losses.is_empty())
+    task.judged
+        .as_ref()?
+        .judgement
+        .first_red()
+        .filter(|red| red.name == STAGE && !task.losses.is_empty())
 }

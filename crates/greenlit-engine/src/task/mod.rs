@@ -101,14 +101,20 @@ impl<'a> Desk<'a> {
     /// The claims that are made from here lapse when `presence` is gone.
     #[must_use]
     pub fn with_presence(self, presence: &'a Presence) -> Self {
-        Self { presence: Some(presence), ..self }
+        Self {
+            presence: Some(presence),
+            ..self
+        }
     }
 
     /// For work that goes on beside this desk's, and can be halted by itself.
     fn beside<'b>(&'b self, halt: &'b CancellationToken) -> Result<Desk<'b>> {
         Ok(Desk {
             team: config::load(self.dir.join("team.json"))?,
-            controls: Controls { halt, ..self.controls },
+            controls: Controls {
+                halt,
+                ..self.controls
+            },
             waiting: RefCell::default(),
             repo: self.repo.clone(),
             cwd: self.cwd.clone(),
@@ -126,8 +132,13 @@ impl<'a> Desk<'a> {
         let result = async {
             let caller = self.caller()?;
             let id = &about.insert(self.find(name)?).clone();
-            let unknown =
-                || Refusal::new(Code::BadArguments, format!("there is no verb `{verb}`"), "use one from `next`");
+            let unknown = || {
+                Refusal::new(
+                    Code::BadArguments,
+                    format!("there is no verb `{verb}`"),
+                    "use one from `next`",
+                )
+            };
             let verb = Verb::named(verb).ok_or_else(unknown)?;
             verb.check_role(&caller)?;
             let args = Args::read(verb.row().params, args)?;
@@ -154,7 +165,10 @@ impl<'a> Desk<'a> {
             Ok(is_set_back || (verb == Verb::Verify && !held.task.self_verified))
         }
         .await;
-        Envelope { git, ..self.answer(verb, about, result).await }
+        Envelope {
+            git,
+            ..self.answer(verb, about, result).await
+        }
     }
 
     /// A new root, or with `parent`, what `delegate` does.
@@ -164,7 +178,9 @@ impl<'a> Desk<'a> {
         }
         let made = async {
             self.owner("new")?;
-            self.root(&Args::read(NEW_TASK, args)?, None).await?.save_new()
+            self.root(&Args::read(NEW_TASK, args)?, None)
+                .await?
+                .save_new()
         };
         match made.await {
             Ok(id) => self.answer("new", Some(id), Ok(false)).await,
@@ -175,17 +191,30 @@ impl<'a> Desk<'a> {
     /// Oldest first, each followed by its subtasks. Without `all`, only the trees that are still open.
     pub fn list(&self, all: bool) -> Result<Vec<View>> {
         let (caller, mut tasks) = (self.caller()?, self.store.all()?);
-        let places: std::collections::HashMap<TaskId, (usize, bool)> =
-            tasks.iter().enumerate().map(|(at, task)| (task.id.clone(), (at, task.status.is_over()))).collect();
+        let places: std::collections::HashMap<TaskId, (usize, bool)> = tasks
+            .iter()
+            .enumerate()
+            .map(|(at, task)| (task.id.clone(), (at, task.status.is_over())))
+            .collect();
         tasks.retain(|task| all || !task.status.is_over() || !places[task.root()].1);
-        tasks.sort_by_cached_key(|task| task.above.iter().chain([&task.id]).map(|id| places[id].0).collect::<Vec<_>>());
-        tasks.into_iter().map(|task| self.view(task, Some(&caller))).collect()
+        tasks.sort_by_cached_key(|task| {
+            task.above
+                .iter()
+                .chain([&task.id])
+                .map(|id| places[id].0)
+                .collect::<Vec<_>>()
+        });
+        tasks
+            .into_iter()
+            .map(|task| self.view(task, Some(&caller)))
+            .collect()
     }
 
     /// As it is stored. Neither git nor the forge is asked.
     pub fn stored(&self, id: &TaskId) -> Result<Option<View>> {
         let task = self.store.starting(id.as_str())?.pop();
-        task.map(|task| self.view(task, Some(&self.caller()?))).transpose()
+        task.map(|task| self.view(task, Some(&self.caller()?)))
+            .transpose()
     }
 
     fn find(&self, name: &str) -> Result<TaskId> {
@@ -193,15 +222,28 @@ impl<'a> Desk<'a> {
         let message = match &self.store.starting(&start)?[..] {
             [task] if !start.is_empty() => return Ok(task.id.clone()),
             [_, _] => format!("more than one task starts with `{start}`"),
-            _ => format!("this repository has no task `{}`", greenlit_core::text::clip(name, 40)),
+            _ => format!(
+                "this repository has no task `{}`",
+                greenlit_core::text::clip(name, 40)
+            ),
         };
-        Err(Refusal::new(Code::NoSuchTask, message, "`greenlit task list` lists them").lacking(["task"]).into())
+        Err(
+            Refusal::new(Code::NoSuchTask, message, "`greenlit task list` lists them")
+                .lacking(["task"])
+                .into(),
+        )
     }
 
     fn owner(&self, command: &str) -> Result<Caller> {
-        let refusal = Refusal::new(Code::WrongRole, format!("`{command}` is for the owner"), "leave it to them")
-            .lacking(["role"]);
-        Ok(Some(self.caller()?).filter(|caller| caller.role == Role::Owner).ok_or(refusal)?)
+        let refusal = Refusal::new(
+            Code::WrongRole,
+            format!("`{command}` is for the owner"),
+            "leave it to them",
+        )
+        .lacking(["role"]);
+        Ok(Some(self.caller()?)
+            .filter(|caller| caller.role == Role::Owner)
+            .ok_or(refusal)?)
     }
 
     /// The job as it is signed now, which need not be as it was when the task was made.

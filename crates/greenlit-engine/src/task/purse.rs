@@ -18,14 +18,25 @@ pub struct Purse {
 
 pub fn spent(what: &str, purse: Option<&Purse>) -> Error {
     let reason = format!("{what} {}", purse.map_or("", |purse| &purse.remedy));
-    Error::Stopped { outcome: Outcome::CapHalt, reason }
+    Error::Stopped {
+        outcome: Outcome::CapHalt,
+        reason,
+    }
 }
 
 impl Purse {
     pub fn of_project(store: &Store, project: &Project) -> Result<Option<Self>> {
-        let (owner, charges) = (format!("project {}", project.id()), store.charges_of_project(project.id().as_str())?);
+        let (owner, charges) = (
+            format!("project {}", project.id()),
+            store.charges_of_project(project.id().as_str())?,
+        );
         let remedy = "Raise `budgetUsd` in the plan, and sign it again.".into();
-        Ok(project.budget().map(|budget| Self { owner, budget, charges, remedy }))
+        Ok(project.budget().map(|budget| Self {
+            owner,
+            budget,
+            charges,
+            remedy,
+        }))
     }
 
     /// More than nothing, or else why there is not.
@@ -34,11 +45,20 @@ impl Purse {
         match self.charges.iter().find(|charge| charge.spend.is_none()) {
             _ if left > Usd::ZERO => Ok(left),
             Some(Charge { run, tasks, .. }) => {
-                let message = format!("what is left of the budget of {owner} is reserved for run {run}");
+                let message =
+                    format!("what is left of the budget of {owner} is reserved for run {run}");
                 let task = tasks.last().map_or("", |task| task.as_str());
-                Err(Refusal::new(Code::Busy, message, format!("let it finish: greenlit task run {task}")).into())
+                Err(Refusal::new(
+                    Code::Busy,
+                    message,
+                    format!("let it finish: greenlit task run {task}"),
+                )
+                .into())
             }
-            None => Err(spent(&format!("The budget of {owner}, {}, is spent.", self.budget), Some(self))),
+            None => Err(spent(
+                &format!("The budget of {owner}, {}, is spent.", self.budget),
+                Some(self),
+            )),
         }
     }
 }

@@ -11,7 +11,10 @@ use super::Desk;
 use super::team::{Hosting, Ladder, Team};
 use crate::{Error, JobFile, Result, config};
 
-const USUAL_VARIABLES: [(&str, &str); 2] = [("github.com", "GITHUB_TOKEN"), ("gitlab.com", "GITLAB_TOKEN")];
+const USUAL_VARIABLES: [(&str, &str); 2] = [
+    ("github.com", "GITHUB_TOKEN"),
+    ("gitlab.com", "GITLAB_TOKEN"),
+];
 const MOST_RUNGS: usize = 10;
 
 pub struct Connected {
@@ -20,9 +23,15 @@ pub struct Connected {
 }
 
 impl Desk<'_> {
-    async fn change(&mut self, change: impl AsyncFnOnce(&Self, &mut Team) -> Result<()>) -> Result<()> {
+    async fn change(
+        &mut self,
+        change: impl AsyncFnOnce(&Self, &mut Team) -> Result<()>,
+    ) -> Result<()> {
         self.engine.as_owner()?;
-        let (_turn, file) = (files::lock(&self.dir.join("locks/team")).await?, self.dir.join("team.json"));
+        let (_turn, file) = (
+            files::lock(&self.dir.join("locks/team")).await?,
+            self.dir.join("team.json"),
+        );
         let mut team = config::load(file.clone())?;
         change(self, &mut team).await?;
         config::store(&file, &team)?;
@@ -33,7 +42,12 @@ impl Desk<'_> {
     pub async fn set(&mut self, key: &str, value: Option<&str>) -> Result<()> {
         self.change(async |desk, team| {
             team.set(key, value)?;
-            match desk.repo.is_branch_name(&team.fill("branch", &[("root", "0"), ("task", "0"), ("slug", "a")])).await?
+            match desk
+                .repo
+                .is_branch_name(
+                    &team.fill("branch", &[("root", "0"), ("task", "0"), ("slug", "a")]),
+                )
+                .await?
             {
                 true => Ok(()),
                 false => Err(Error::refused(
@@ -63,11 +77,14 @@ impl Desk<'_> {
             }
             let site = (!address.eq_ignore_ascii_case("local"))
                 .then(|| Site::new(kind, url.as_deref().unwrap_or(address), api));
-            let site = site
-                .transpose()
-                .map_err(|error| Error::refused(error.to_string(), "see `greenlit forge set --help`"))?;
+            let site = site.transpose().map_err(|error| {
+                Error::refused(error.to_string(), "see `greenlit forge set --help`")
+            })?;
             let is_name = |name: &str| {
-                name.len() <= 64 && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+                name.len() <= 64
+                    && name
+                        .chars()
+                        .all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
             };
             if token_env.as_deref().is_some_and(|name| !is_name(name)) {
                 return Err(Error::refused(
@@ -78,12 +95,15 @@ impl Desk<'_> {
             // A pending task may have a branch on the forge already, with its subtasks' work on it.
             let tasks = desk.store.all()?;
             let has_pushed = |task: &Task| {
-                tasks
-                    .iter()
-                    .any(|other| other.pushed.is_some() && (other.id == task.id || other.above.contains(&task.id)))
+                tasks.iter().any(|other| {
+                    other.pushed.is_some()
+                        && (other.id == task.id || other.above.contains(&task.id))
+                })
             };
             if team.forge.as_ref().map(|hosting| &hosting.site) != site.as_ref()
-                && let Some(task) = tasks.iter().find(|task| !task.status.is_over() && has_pushed(task))
+                && let Some(task) = tasks
+                    .iter()
+                    .find(|task| !task.status.is_over() && has_pushed(task))
             {
                 return Err(Error::refused(
                     format!("task {} is under way on the present forge", task.id),
@@ -92,9 +112,14 @@ impl Desk<'_> {
             }
             team.forge = site.map(|site| {
                 let usual = USUAL_VARIABLES.iter().find(|(host, _)| {
-                    api.is_none() && site.url.scheme() == "https" && site.url.host_str() == Some(host)
+                    api.is_none()
+                        && site.url.scheme() == "https"
+                        && site.url.host_str() == Some(host)
                 });
-                Hosting { token_env: token_env.or(usual.map(|(_, name)| (*name).to_owned())), site }
+                Hosting {
+                    token_env: token_env.or(usual.map(|(_, name)| (*name).to_owned())),
+                    site,
+                }
             });
             Ok(())
         })
@@ -109,18 +134,27 @@ impl Desk<'_> {
                 return Ok(());
             };
             if !(2..=MOST_RUNGS).contains(&rungs.len())
-                || rungs.iter().enumerate().any(|(at, rung)| rungs[..at].contains(rung))
+                || rungs
+                    .iter()
+                    .enumerate()
+                    .any(|(at, rung)| rungs[..at].contains(rung))
             {
                 return Err(Error::refused(
                     format!("a ladder is 2 to {MOST_RUNGS} different branches"),
                     "name the head rung first: main staging prod",
                 ));
             }
-            let is_astray =
-                |task: &Task| !task.status.is_over() && task.carried.is_none() && rungs[1..].contains(&task.main_line);
+            let is_astray = |task: &Task| {
+                !task.status.is_over()
+                    && task.carried.is_none()
+                    && rungs[1..].contains(&task.main_line)
+            };
             if let Some(task) = desk.store.all()?.into_iter().find(is_astray) {
                 return Err(Error::refused(
-                    format!("task {} goes into `{}`, which would not be the head rung", task.id, task.main_line),
+                    format!(
+                        "task {} goes into `{}`, which would not be the head rung",
+                        task.id, task.main_line
+                    ),
                     "complete or cancel it first",
                 ));
             }
@@ -129,7 +163,10 @@ impl Desk<'_> {
             }
             desk.engine.admit(&desk.repo, &JobFile::load(job)?).await?;
             desk.store.remember_checkout(desk.repo.root())?;
-            team.ladder = Some(Ladder { rungs, job: std::path::absolute(job).at(job)? });
+            team.ladder = Some(Ladder {
+                rungs,
+                job: std::path::absolute(job).at(job)?,
+            });
             Ok(())
         })
         .await
@@ -141,8 +178,12 @@ impl Desk<'_> {
 
     fn site(&self) -> Result<&Site> {
         self.engine.as_owner()?;
-        let local =
-            || Error::refused("the forge is `local`, which needs no token", "name another with `greenlit forge set`");
+        let local = || {
+            Error::refused(
+                "the forge is `local`, which needs no token",
+                "name another with `greenlit forge set`",
+            )
+        };
         Ok(&self.team.forge.as_ref().ok_or_else(local)?.site)
     }
 
@@ -158,20 +199,33 @@ impl Desk<'_> {
     }
 
     fn hosted(&self, site: &Site, token: &str) -> Result<Box<dyn Forge>> {
-        Ok(greenlit_forge::connect(site, token, &self.engine.config()?.route(&self.engine.variables)?)?)
+        Ok(greenlit_forge::connect(
+            site,
+            token,
+            &self.engine.config()?.route(&self.engine.variables)?,
+        )?)
     }
 
     async fn token(&self, Hosting { site, token_env }: &Hosting) -> Result<String> {
-        if let Some(token) = token_env.as_ref().and_then(|name| self.engine.variables.get(name)) {
+        if let Some(token) = token_env
+            .as_ref()
+            .and_then(|name| self.engine.variables.get(name))
+        {
             return Ok(token.trim().to_owned());
         }
-        let or_set = token_env.as_ref().map_or(String::new(), |name| format!(", or set {name}"));
+        let or_set = token_env
+            .as_ref()
+            .map_or(String::new(), |name| format!(", or set {name}"));
         let none = Refusal::new(
             Code::ForgeDenied,
             format!("there is no token for {}", site.url),
             format!("run `greenlit forge login`{or_set}"),
         );
-        Ok(self.vault().token(site).await?.ok_or(none.lacking(["token"]))?)
+        Ok(self
+            .vault()
+            .token(site)
+            .await?
+            .ok_or(none.lacking(["token"]))?)
     }
 
     /// The first use finds out whether the token can do all that tasks need.
@@ -186,7 +240,10 @@ impl Desk<'_> {
                         signs: self.team.is_on("sign-commits"),
                     }),
                 };
-                Ok(Connected { access: forge.access().await?, forge })
+                Ok(Connected {
+                    access: forge.access().await?,
+                    forge,
+                })
             })
             .await
     }
@@ -198,17 +255,30 @@ impl Desk<'_> {
     /// The head rung of the ladder, or else the forge's default branch.
     pub(super) async fn main_line(&self) -> Result<String> {
         let default = &self.connected().await?.access.default_branch;
-        Ok(self.team.ladder.as_ref().and_then(|ladder| ladder.rungs.first()).unwrap_or(default).clone())
+        Ok(self
+            .team
+            .ladder
+            .as_ref()
+            .and_then(|ladder| ladder.rungs.first())
+            .unwrap_or(default)
+            .clone())
     }
 
     pub(super) async fn fetch(&self, branch: &str) -> Result<Option<ObjectId>> {
-        Ok(self.repo.fetch(&self.connected().await?.access.remote, branch).await?)
+        Ok(self
+            .repo
+            .fetch(&self.connected().await?.access.remote, branch)
+            .await?)
     }
 
     pub(super) async fn tip(&self, branch: &str) -> Result<ObjectId> {
         let missing = || {
-            Refusal::new(Code::NoBranch, format!("the forge has no branch `{branch}`"), "commit to it, and push it")
-                .lacking([branch])
+            Refusal::new(
+                Code::NoBranch,
+                format!("the forge has no branch `{branch}`"),
+                "commit to it, and push it",
+            )
+            .lacking([branch])
         };
         Ok(self.fetch(branch).await?.ok_or_else(missing)?)
     }

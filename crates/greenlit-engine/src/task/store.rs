@@ -69,18 +69,24 @@ pub struct Charge {
 
 impl Charge {
     pub fn total(charges: &[Self]) -> Spend {
-        charges.iter().fold(Spend::NOTHING, |sum, charge| sum + charge.spend.unwrap_or(Spend::UNKNOWN))
+        charges.iter().fold(Spend::NOTHING, |sum, charge| {
+            sum + charge.spend.unwrap_or(Spend::UNKNOWN)
+        })
     }
 
     pub fn left(budget: Usd, charges: &[Self]) -> Usd {
-        charges.iter().fold(budget, |left, charge| left.saturating_sub(charge.counted()))
+        charges
+            .iter()
+            .fold(budget, |left, charge| left.saturating_sub(charge.counted()))
     }
 
     /// A cost that is unknown, and that the run has set nothing aside for, counts as all that it could have been.
     pub fn counted(&self) -> Usd {
         match self.spend {
             Some(spend) if spend.is_bounded() => spend.charged(),
-            spend => self.reserved.max(spend.map_or(Usd::ZERO, |spend| spend.charged())),
+            spend => self
+                .reserved
+                .max(spend.map_or(Usd::ZERO, |spend| spend.charged())),
         }
     }
 }
@@ -119,7 +125,10 @@ pub(crate) fn statuses_up_from(file: &Path, id: &TaskId) -> Result<Vec<Status>> 
             (SELECT ?1 UNION SELECT value FROM json_each((SELECT body -> '$.above' FROM tasks WHERE id = ?1)))";
         connection.query_row(sql, [id.as_str()], |row| row.get::<_, String>(0))
     };
-    let damaged = |error: serde_json::Error| Error::Damaged { file: file.to_owned(), why: error.to_string() };
+    let damaged = |error: serde_json::Error| Error::Damaged {
+        file: file.to_owned(),
+        why: error.to_string(),
+    };
     serde_json::from_str(&read().map_err(Error::Store)?).map_err(damaged)
 }
 
@@ -127,11 +136,21 @@ impl Store {
     pub fn open(file: PathBuf, repo: String) -> Result<Self> {
         let is_witnessed = was_made(&file);
         if is_witnessed && !file.exists() {
-            return Err(Error::StoreLost { file, how: backups::GONE.into() });
+            return Err(Error::StoreLost {
+                file,
+                how: backups::GONE.into(),
+            });
         }
         let connection = Connection::open(&file).map_err(Error::Store)?;
-        connection.busy_timeout(Duration::from_secs(30)).map_err(Error::Store)?;
-        let store = Self { file, repo, connection, backed_up: Cell::new((Instant::now(), 0)) };
+        connection
+            .busy_timeout(Duration::from_secs(30))
+            .map_err(Error::Store)?;
+        let store = Self {
+            file,
+            repo,
+            connection,
+            backed_up: Cell::new((Instant::now(), 0)),
+        };
         let version = || {
             store
                 .connection
@@ -141,14 +160,22 @@ impl Store {
         match version()? as usize {
             0 if is_witnessed => return Err(store.lost(backups::EMPTY.into())),
             found if found > MIGRATIONS.len() => {
-                return Err(Error::Newer { file: store.file.clone(), version: found as u64 });
+                return Err(Error::Newer {
+                    file: store.file.clone(),
+                    version: found as u64,
+                });
             }
             found if found == MIGRATIONS.len() => {}
             // Another process may do it while this one waits for the lock.
             _ => store.together(|| {
                 let steps = MIGRATIONS.iter().zip(1..).skip(version()? as usize);
-                let sql: String = steps.map(|(step, to)| format!("{step} PRAGMA user_version = {to};")).collect();
-                store.connection.execute_batch(&sql).map_err(|error| store.failed(error))
+                let sql: String = steps
+                    .map(|(step, to)| format!("{step} PRAGMA user_version = {to};"))
+                    .collect();
+                store
+                    .connection
+                    .execute_batch(&sql)
+                    .map_err(|error| store.failed(error))
             })?,
         }
         if !witness_of(&store.file).exists() {
@@ -158,14 +185,19 @@ impl Store {
     }
 
     fn lost(&self, how: String) -> Error {
-        Error::StoreLost { file: self.file.clone(), how }
+        Error::StoreLost {
+            file: self.file.clone(),
+            how,
+        }
     }
 
     /// An open database can still be read after it has been deleted, and refuses the next write.
     fn failed(&self, error: rusqlite::Error) -> Error {
         match self.file.metadata() {
             Err(_) => self.lost(backups::GONE.into()),
-            Ok(meta) if meta.len() == 0 && witness_of(&self.file).exists() => self.lost(backups::EMPTY.into()),
+            Ok(meta) if meta.len() == 0 && witness_of(&self.file).exists() => {
+                self.lost(backups::EMPTY.into())
+            }
             Ok(_) if backups::is_damage(&error) => self.lost(backups::damaged(error)),
             Ok(_) => Error::Store(error),
         }
@@ -179,8 +211,9 @@ impl Store {
     }
 
     pub fn together<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)
-            .map_err(|error| self.failed(error))?;
+        let transaction =
+            Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)
+                .map_err(|error| self.failed(error))?;
         let value = work()?;
         transaction.commit().map_err(|error| self.failed(error))?;
         if self.backed_up.get().0.elapsed() > BACK_UP_EVERY {
@@ -191,33 +224,53 @@ impl Store {
 
     /// Gives the number of rows that it changed.
     pub fn execute(&self, sql: &str, values: impl Params) -> Result<usize> {
-        self.connection.execute(sql, values).map_err(|error| self.failed(error))
+        self.connection
+            .execute(sql, values)
+            .map_err(|error| self.failed(error))
     }
 
     pub fn bodies<T: DeserializeOwned>(&self, from: &str, values: impl Params) -> Result<Vec<T>> {
-        let mut query =
-            self.connection.prepare(&format!("SELECT body FROM {from}")).map_err(|error| self.failed(error))?;
-        let rows = query.query_map(values, |row| row.get::<_, String>(0)).map_err(|error| self.failed(error))?;
+        let mut query = self
+            .connection
+            .prepare(&format!("SELECT body FROM {from}"))
+            .map_err(|error| self.failed(error))?;
+        let rows = query
+            .query_map(values, |row| row.get::<_, String>(0))
+            .map_err(|error| self.failed(error))?;
         let damaged = |error: serde_json::Error| match error.is_data() {
-            true => Error::Damaged { file: self.file.clone(), why: error.to_string() },
+            true => Error::Damaged {
+                file: self.file.clone(),
+                why: error.to_string(),
+            },
             false => self.lost(backups::damaged(error)),
         };
-        rows.map(|row| serde_json::from_str(&row.map_err(|error| self.failed(error))?).map_err(damaged)).collect()
+        rows.map(|row| {
+            serde_json::from_str(&row.map_err(|error| self.failed(error))?).map_err(damaged)
+        })
+        .collect()
     }
 
     /// At most two of those whose id starts so.
     pub fn starting(&self, start: &str) -> Result<Vec<Task>> {
-        self.bodies("tasks WHERE id >= ?2 AND id < ?2 || 'g' AND +repo = ?1 LIMIT 2", [&self.repo, start])
+        self.bodies(
+            "tasks WHERE id >= ?2 AND id < ?2 || 'g' AND +repo = ?1 LIMIT 2",
+            [&self.repo, start],
+        )
     }
 
     pub fn is_taken(&self, id: &TaskId) -> Result<bool> {
-        Ok(!self.bodies::<serde::de::IgnoredAny>("tasks WHERE id = ?1", [id.as_str()])?.is_empty())
+        Ok(!self
+            .bodies::<serde::de::IgnoredAny>("tasks WHERE id = ?1", [id.as_str()])?
+            .is_empty())
     }
 
     pub fn task(&self, id: &TaskId) -> Result<Task> {
         self.starting(id.as_str())?
             .pop()
-            .ok_or_else(|| Error::Damaged { file: self.file.clone(), why: format!("task {id} is missing") })
+            .ok_or_else(|| Error::Damaged {
+                file: self.file.clone(),
+                why: format!("task {id} is missing"),
+            })
     }
 
     pub fn all(&self) -> Result<Vec<Task>> {
@@ -239,7 +292,10 @@ impl Store {
     pub fn save(&self, task: &Task, outbox: &[Op]) -> Result<()> {
         let (id, body) = (task.id.as_str(), serde_json::to_string(task));
         let body = body.map_err(|error| {
-            Error::refused(format!("the task cannot be stored: {error}"), "use paths that are UTF-8")
+            Error::refused(
+                format!("the task cannot be stored: {error}"),
+                "use paths that are UTF-8",
+            )
         })?;
         self.together(|| {
             let values = params![id, self.repo, task.root().as_str(), task.parent().map(TaskId::as_str), body];
@@ -256,35 +312,68 @@ impl Store {
 
     /// Of the task and its subtasks.
     pub fn charges(&self, task: &Task) -> Result<Vec<Charge>> {
-        let all: Vec<Charge> = self.bodies("charges WHERE root = ?1 ORDER BY rowid", [task.root().as_str()])?;
-        Ok(all.into_iter().filter(|charge| charge.tasks.contains(&task.id)).collect())
+        let all: Vec<Charge> = self.bodies(
+            "charges WHERE root = ?1 ORDER BY rowid",
+            [task.root().as_str()],
+        )?;
+        Ok(all
+            .into_iter()
+            .filter(|charge| charge.tasks.contains(&task.id))
+            .collect())
     }
 
     pub fn charges_of_project(&self, project: &str) -> Result<Vec<Charge>> {
-        self.bodies("charges WHERE body ->> '$.project' = ?1 ORDER BY rowid", [format!("{}/{project}", self.repo)])
+        self.bodies(
+            "charges WHERE body ->> '$.project' = ?1 ORDER BY rowid",
+            [format!("{}/{project}", self.repo)],
+        )
     }
 
     /// Changes whenever another connection has written.
     pub fn generation(&self) -> Result<i64> {
-        self.connection.pragma_query_value(None, "data_version", |row| row.get(0)).map_err(|error| self.failed(error))
+        self.connection
+            .pragma_query_value(None, "data_version", |row| row.get(0))
+            .map_err(|error| self.failed(error))
     }
 
     /// So that the inbox can say where a task is.
     pub fn remember_checkout(&self, root: &Path) -> Result<()> {
         let sql = "INSERT INTO checkouts VALUES (?1, ?2) ON CONFLICT (repo) DO UPDATE SET body = ?2 WHERE body != ?2";
-        self.execute(sql, [&self.repo, &json!(root.to_string_lossy()).to_string()]).map(drop)
+        self.execute(
+            sql,
+            [&self.repo, &json!(root.to_string_lossy()).to_string()],
+        )
+        .map(drop)
     }
 
     pub fn spend(&self, task: &Task) -> Result<Spend> {
         Ok(Charge::total(&self.charges(task)?))
     }
 
-    pub fn charge(&self, task: &Task, run: &RunId, reserved: Usd, spend: Option<Spend>) -> Result<()> {
+    pub fn charge(
+        &self,
+        task: &Task,
+        run: &RunId,
+        reserved: Usd,
+        spend: Option<Spend>,
+    ) -> Result<()> {
         let tasks = task.above.iter().chain([&task.id]).cloned().collect();
-        let project = task.part.as_ref().map(|part| format!("{}/{}", self.repo, part.project));
-        let body = json!(Charge { run: run.clone(), tasks, reserved, spend, project }).to_string();
-        let sql = "INSERT INTO charges VALUES (?1, ?2, ?3) ON CONFLICT (run) DO UPDATE SET body = ?3";
-        self.execute(sql, [run.as_str(), task.root().as_str(), &body]).map(drop)
+        let project = task
+            .part
+            .as_ref()
+            .map(|part| format!("{}/{}", self.repo, part.project));
+        let body = json!(Charge {
+            run: run.clone(),
+            tasks,
+            reserved,
+            spend,
+            project
+        })
+        .to_string();
+        let sql =
+            "INSERT INTO charges VALUES (?1, ?2, ?3) ON CONFLICT (run) DO UPDATE SET body = ?3";
+        self.execute(sql, [run.as_str(), task.root().as_str(), &body])
+            .map(drop)
     }
 }
 
@@ -302,9 +391,18 @@ mod tests {
             .unwrap();
         for _ in 0..2 {
             let store = Store::open(file.clone(), "repo".into()).unwrap();
-            let (task, stored) =
-                (store.all().unwrap().remove(0), store.bodies::<serde_json::Value>("tasks", []).unwrap().remove(0));
-            stored.as_object().unwrap().iter().for_each(|(key, value)| assert_eq!(&json!(task)[key], value, "{key}"));
+            let (task, stored) = (
+                store.all().unwrap().remove(0),
+                store
+                    .bodies::<serde_json::Value>("tasks", [])
+                    .unwrap()
+                    .remove(0),
+            );
+            stored
+                .as_object()
+                .unwrap()
+                .iter()
+                .for_each(|(key, value)| assert_eq!(&json!(task)[key], value, "{key}"));
             assert_eq!(store.charges(&task).unwrap()[0].counted().dollars(), 1.0);
             assert!(store.projects().unwrap().is_empty());
         }

@@ -36,8 +36,18 @@ const PLAYERS: Form = Form::OneOf(&["rules", "worker", "person"]);
 const YES_OR_NO: Form = Form::OneOf(&["yes", "no"]);
 const MOST_REVISIONS: u32 = 100;
 
-const fn setting(key: &'static str, default: &'static str, form: Form, about: &'static str) -> Setting {
-    Setting { key, default, form, about }
+const fn setting(
+    key: &'static str,
+    default: &'static str,
+    form: Form,
+    about: &'static str,
+) -> Setting {
+    Setting {
+        key,
+        default,
+        form,
+        about,
+    }
 }
 
 #[rustfmt::skip]
@@ -86,18 +96,30 @@ pub struct Team {
 
 impl Team {
     pub fn get(&self, key: &str) -> &str {
-        let default = SETTINGS.iter().find(|setting| setting.key == key).map_or("", |setting| setting.default);
+        let default = SETTINGS
+            .iter()
+            .find(|setting| setting.key == key)
+            .map_or("", |setting| setting.default);
         self.settings.get(key).map_or(default, String::as_str)
     }
 
     /// `None` brings the default back.
     pub(super) fn set(&mut self, key: &str, value: Option<&str>) -> Result<()> {
-        let key = key.to_ascii_lowercase().replace('_', "-").replace("authorized", "authorised");
+        let key = key
+            .to_ascii_lowercase()
+            .replace('_', "-")
+            .replace("authorized", "authorised");
         let Some(setting) = SETTINGS.iter().find(|setting| setting.key == key) else {
-            return Err(Error::refused(format!("`{key}` is not a setting"), "`greenlit team` lists them"));
+            return Err(Error::refused(
+                format!("`{key}` is not a setting"),
+                "`greenlit team` lists them",
+            ));
         };
-        let value = value.map(|value| setting.form.read(value.trim())).transpose();
-        let value = value.map_err(|remedy| Error::refused(format!("that is not a value for `{key}`"), remedy))?;
+        let value = value
+            .map(|value| setting.form.read(value.trim()))
+            .transpose();
+        let value = value
+            .map_err(|remedy| Error::refused(format!("that is not a value for `{key}`"), remedy))?;
         self.settings.remove(&key);
         self.settings.extend(value.map(|value| (key, value)));
         Ok(())
@@ -116,7 +138,12 @@ impl Team {
     }
 
     pub(super) fn names(&self, key: &str) -> Vec<String> {
-        self.get(key).split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect()
+        self.get(key)
+            .split(',')
+            .map(str::trim)
+            .filter(|name| !name.is_empty())
+            .map(str::to_owned)
+            .collect()
     }
 
     pub(super) fn max_revisions(&self) -> u32 {
@@ -124,16 +151,26 @@ impl Team {
     }
 
     pub(super) fn method(&self) -> Method {
-        if self.get("merge") == "merge" { Method::Merge } else { Method::Squash }
+        if self.get("merge") == "merge" {
+            Method::Merge
+        } else {
+            Method::Squash
+        }
     }
 
     /// In one pass, so that braces in a value stay text.
     pub(super) fn fill(&self, key: &str, values: &[(&str, &str)]) -> String {
         let mut parts = self.get(key).split('{');
         let start = parts.next().unwrap_or_default().to_owned();
-        parts.filter_map(|part| part.split_once('}')).fold(start, |text, (name, rest)| {
-            text + values.iter().find(|(known, _)| *known == name).map_or("", |(_, value)| value) + rest
-        })
+        parts
+            .filter_map(|part| part.split_once('}'))
+            .fold(start, |text, (name, rest)| {
+                text + values
+                    .iter()
+                    .find(|(known, _)| *known == name)
+                    .map_or("", |(_, value)| value)
+                    + rest
+            })
     }
 }
 
@@ -151,9 +188,18 @@ impl Form {
                     "false" | "off" => "no",
                     word => word,
                 };
-                words.contains(&word).then(|| word.to_owned()).ok_or_else(|| format!("give {}", words.join(" or ")))
+                words
+                    .contains(&word)
+                    .then(|| word.to_owned())
+                    .ok_or_else(|| format!("give {}", words.join(" or ")))
             }
-            Self::Count if value.parse().is_ok_and(|count: u32| count <= MOST_REVISIONS) => Ok(word),
+            Self::Count
+                if value
+                    .parse()
+                    .is_ok_and(|count: u32| count <= MOST_REVISIONS) =>
+            {
+                Ok(word)
+            }
             Self::Count => Err(format!("give a number up to {MOST_REVISIONS}")),
             Self::Names => Ok(value
                 .split([',', '\n'])
@@ -161,10 +207,18 @@ impl Form {
                 .collect::<Vec<_>>()
                 .join(", ")),
             Self::Template(names) => {
-                let shown: Vec<String> =
-                    names.iter().map(|name| format!("{{{}}}", name.trim_start_matches('!'))).collect();
-                let rest = shown.iter().fold(value.to_owned(), |rest, name| rest.replace(name, " "));
-                match names.iter().zip(&shown).find(|(name, shown)| name.starts_with('!') && !value.contains(*shown)) {
+                let shown: Vec<String> = names
+                    .iter()
+                    .map(|name| format!("{{{}}}", name.trim_start_matches('!')))
+                    .collect();
+                let rest = shown
+                    .iter()
+                    .fold(value.to_owned(), |rest, name| rest.replace(name, " "));
+                match names
+                    .iter()
+                    .zip(&shown)
+                    .find(|(name, shown)| name.starts_with('!') && !value.contains(*shown))
+                {
                     Some((_, needed)) => Err(format!("it must hold {needed}")),
                     None if value.is_empty() || rest.contains(['{', '}']) => {
                         Err(format!("its placeholders are {}", shown.join(", ")))

@@ -65,18 +65,30 @@ struct Secret {
 
 impl Vault {
     pub fn new(dir: &Path, variables: &Variables) -> Self {
-        Self { dir: dir.to_owned(), variables: variables.clone() }
+        Self {
+            dir: dir.to_owned(),
+            variables: variables.clone(),
+        }
     }
 
     /// Replaces the site's token, and says where the key to it is.
     pub async fn store(&self, site: &Site, token: &str) -> Result<KeySource> {
-        let secret = Secret { url: site.url.clone(), api: site.api.clone(), token: checked_token(token)?.into() };
+        let secret = Secret {
+            url: site.url.clone(),
+            api: site.api.clone(),
+            token: checked_token(token)?.into(),
+        };
         let path = self.path(site);
         let _lock = files::lock(&self.dir.join("vault.lock")).await?;
         let (source, key) = self.key_to_store_with(site).await?;
-        let sealed = seal(&key, &serde_json::to_vec(&secret).at(&path)?)
-            .map_err(|error| Error::Refused(format!("the token could not be encrypted: {error}")))?;
-        let stored = Stored { version: VERSION, key: source, sealed: hex::encode(sealed) };
+        let sealed = seal(&key, &serde_json::to_vec(&secret).at(&path)?).map_err(|error| {
+            Error::Refused(format!("the token could not be encrypted: {error}"))
+        })?;
+        let stored = Stored {
+            version: VERSION,
+            key: source,
+            sealed: hex::encode(sealed),
+        };
         files::write_whole(&path, &serde_json::to_vec_pretty(&stored).at(&path)?)?;
         Ok(source)
     }
@@ -84,7 +96,9 @@ impl Vault {
     /// `None` if no token was stored for exactly this address and API.
     pub async fn token(&self, site: &Site) -> Result<Option<String>> {
         let path = self.path(site);
-        let Some(bytes) = read(&path)? else { return Ok(None) };
+        let Some(bytes) = read(&path)? else {
+            return Ok(None);
+        };
         let unusable = |why: &str| Error::Denied {
             what: format!("the token in {} cannot be used: {why}", path.display()),
             remedy: "run `greenlit forge login` again".into(),
@@ -97,13 +111,21 @@ impl Vault {
         let sealed = hex::decode(&stored.sealed).map_err(|_| unusable("the file is damaged"))?;
 
         let locked = |why: &str| Error::Denied {
-            what: format!("the token for {} is encrypted with a key from {}, which {why}", site.url, stored.key),
+            what: format!(
+                "the token for {} is encrypted with a key from {}, which {why}",
+                site.url, stored.key
+            ),
             remedy: "bring that key back, or run `greenlit forge login` again".into(),
         };
-        let key = self.key(stored.key, site).await?.ok_or_else(|| locked("is not available"))?;
+        let key = self
+            .key(stored.key, site)
+            .await?
+            .ok_or_else(|| locked("is not available"))?;
         let plain = open(&key, &sealed).map_err(|_| locked("does not open it"))?;
         match serde_json::from_slice::<Secret>(&plain) {
-            Ok(secret) if secret.url == site.url && secret.api == site.api => Ok(Some(secret.token)),
+            Ok(secret) if secret.url == site.url && secret.api == site.api => {
+                Ok(Some(secret.token))
+            }
             _ => Err(unusable("it was stored for another address")),
         }
     }
@@ -128,9 +150,12 @@ impl Vault {
                 Some(keyring) => keyring.read(&name(site)).await,
                 None => None,
             },
-            KeySource::File => read(&self.dir.join(KEY_FILE))?.map(|key| String::from_utf8_lossy(&key).into_owned()),
+            KeySource::File => read(&self.dir.join(KEY_FILE))?
+                .map(|key| String::from_utf8_lossy(&key).into_owned()),
         };
-        Ok(key.map(|key| key.trim().to_owned()).filter(|key| !key.is_empty()))
+        Ok(key
+            .map(|key| key.trim().to_owned())
+            .filter(|key| !key.is_empty()))
     }
 
     async fn key_to_store_with(&self, site: &Site) -> Result<(KeySource, String)> {
@@ -139,7 +164,10 @@ impl Vault {
                 return Ok((source, key));
             }
         }
-        let new = pq::Identity::generate().to_string().expose_secret().to_owned();
+        let new = pq::Identity::generate()
+            .to_string()
+            .expose_secret()
+            .to_owned();
         // A locked keyring looks like an empty one. Each site has its own key, so no other token is lost.
         if let Some(keyring) = Keyring::find(&self.variables)
             && keyring.write(&name(site), &new).await
@@ -155,7 +183,9 @@ impl Vault {
 }
 
 fn name(site: &Site) -> String {
-    Digest::of(format!("{} {}", site.url, site.api)).short().to_owned()
+    Digest::of(format!("{} {}", site.url, site.api))
+        .short()
+        .to_owned()
 }
 
 fn read(path: &Path) -> Result<Option<Vec<u8>>> {

@@ -100,7 +100,9 @@ impl Bench {
     /// With no server, the forge is the local one.
     pub async fn new(server: Option<Hosted>) -> Self {
         let world = World::new("", &[("file", "first\n")]);
-        let repo = Repo::discover(&world.repo, &world.env.clone().into_iter().collect()).await.unwrap();
+        let repo = Repo::discover(&world.repo, &world.env.clone().into_iter().collect())
+            .await
+            .unwrap();
         world.sh("git config receive.denyCurrentBranch updateInstead && git clone -q . ../person");
         let forge = match &server {
             Some(server) => {
@@ -110,9 +112,18 @@ impl Bench {
                 ));
                 connect(&site(server), &server.token(), &Route::default()).unwrap()
             }
-            None => Box::new(Local { repo: repo.clone(), file: world.state.join("pulls.json"), signs: false }),
+            None => Box::new(Local {
+                repo: repo.clone(),
+                file: world.state.join("pulls.json"),
+                signs: false,
+            }),
         };
-        Self { forge, repo, server, world }
+        Self {
+            forge,
+            repo,
+            server,
+            world,
+        }
     }
 
     pub fn server(&self) -> &Hosted {
@@ -126,31 +137,48 @@ impl Bench {
     /// A shell line in the person's clone, which has just fetched.
     #[track_caller]
     pub fn person(&self, line: &str) -> String {
-        self.world.sh(&format!("cd ../person && git fetch -q --prune && {line}"))
+        self.world
+            .sh(&format!("cd ../person && git fetch -q --prune && {line}"))
     }
 
     /// A commit on the branch, which starts from `main` if it is new.
     pub fn push(&self, branch: &str, file: &str, text: &str) -> ObjectId {
         let start = format!("$(git rev-parse -q --verify 'origin/{branch}' || echo origin/main)");
-        let commit =
-            format!("git checkout -q --detach {start} && echo {text} >{file} && git add -A && git commit -qm {text}");
-        self.person(&format!("{commit} && git push -q origin 'HEAD:refs/heads/{branch}' && git rev-parse HEAD"))
-            .parse()
-            .unwrap()
+        let commit = format!(
+            "git checkout -q --detach {start} && echo {text} >{file} && git add -A && git commit -qm {text}"
+        );
+        self.person(&format!(
+            "{commit} && git push -q origin 'HEAD:refs/heads/{branch}' && git rev-parse HEAD"
+        ))
+        .parse()
+        .unwrap()
     }
 
     pub fn tip(&self, branch: &str) -> ObjectId {
-        self.person(&format!("git rev-parse 'origin/{branch}'")).parse().unwrap()
+        self.person(&format!("git rev-parse 'origin/{branch}'"))
+            .parse()
+            .unwrap()
     }
 
     /// A new branch with a file of the same name, and its pull request.
     pub async fn propose(&self, branch: &str) -> (u64, ObjectId) {
         let head = self.push(branch, branch, "new");
-        (self.forge.open_pull(&new_pull(branch)).await.unwrap().0.number, head)
+        (
+            self.forge
+                .open_pull(&new_pull(branch))
+                .await
+                .unwrap()
+                .0
+                .number,
+            head,
+        )
     }
 
     pub async fn squash(&self, number: u64, head: &ObjectId) -> Merge {
-        self.forge.merge(number, head, Method::Squash, "The subject", "The message").await.unwrap()
+        self.forge
+            .merge(number, head, Method::Squash, "The subject", "The message")
+            .await
+            .unwrap()
     }
 
     /// Where the local forge keeps its pull requests.
@@ -163,7 +191,10 @@ impl Bench {
         self.server.as_ref().map_or_else(
             || {
                 let file = std::fs::read(self.file()).unwrap();
-                serde_json::from_slice::<Value>(&file).unwrap()["pulls"].as_array().unwrap().clone()
+                serde_json::from_slice::<Value>(&file).unwrap()["pulls"]
+                    .as_array()
+                    .unwrap()
+                    .clone()
             },
             Hosted::pulls,
         )
@@ -171,7 +202,16 @@ impl Bench {
 
     /// All that was written on the first pull request.
     pub fn written(&self) -> Vec<String> {
-        let reviews = || self.pulls()[0]["reviews"].as_object().unwrap().values().map(Value::to_string).collect();
-        self.server.as_ref().map_or_else(reviews, |server| server.comments(1))
+        let reviews = || {
+            self.pulls()[0]["reviews"]
+                .as_object()
+                .unwrap()
+                .values()
+                .map(Value::to_string)
+                .collect()
+        };
+        self.server
+            .as_ref()
+            .map_or_else(reviews, |server| server.comments(1))
     }
 }

@@ -50,14 +50,24 @@ pub struct Flight {
 /// The nearest folder above a file that has one of these manifests.
 fn package_of(tree: &Tree, path: &Path, manifests: &[&str]) -> Option<PathBuf> {
     path.ancestors()
-        .find(|dir| manifests.iter().any(|name| tree.files.contains_key(dir.join(name))))
+        .find(|dir| {
+            manifests
+                .iter()
+                .any(|name| tree.files.contains_key(dir.join(name)))
+        })
         .map(Path::to_owned)
 }
 
 fn status_of(census: &Census, canary: &Canary) -> Option<Status> {
-    let statuses: Vec<Status> =
-        census.cases.iter().filter(|case| case.name.contains(&canary.name)).map(|case| case.status).collect();
-    [Status::Passed, Status::Failed].into_iter().find(|status| statuses.contains(status))
+    let statuses: Vec<Status> = census
+        .cases
+        .iter()
+        .filter(|case| case.name.contains(&canary.name))
+        .map(|case| case.status)
+        .collect();
+    [Status::Passed, Status::Failed]
+        .into_iter()
+        .find(|status| statuses.contains(status))
 }
 
 impl Trial<'_> {
@@ -71,26 +81,60 @@ impl Trial<'_> {
     ) -> Result<Vec<Flight>> {
         let mut flights = Vec::new();
         let has_tests = |(index, ran): &(&usize, &Ran)| {
-            chosen(**index) && self.gate.job.close[**index].expect == 0 && !ran.census.cases.is_empty()
+            chosen(**index)
+                && self.gate.job.close[**index].expect == 0
+                && !ran.census.cases.is_empty()
         };
-        let stages: Vec<_> = pass.ran.iter().filter(has_tests).filter(|_| is_on(Defence::Canary)).collect();
+        let stages: Vec<_> = pass
+            .ran
+            .iter()
+            .filter(has_tests)
+            .filter(|_| is_on(Defence::Canary))
+            .collect();
         for (index, ran) in stages {
-            let mut flight = Flight { index: *index, secret: [0; 16], failed: 0, doubts: Vec::new() };
-            getrandom::fill(&mut flight.secret).map_err(std::io::Error::other).at("/dev/urandom")?;
+            let mut flight = Flight {
+                index: *index,
+                secret: [0; 16],
+                failed: 0,
+                doubts: Vec::new(),
+            };
+            getrandom::fill(&mut flight.secret)
+                .map_err(std::io::Error::other)
+                .at("/dev/urandom")?;
             let mut targets = self.targets(workspace, tree, &flight, &ran.census).await?;
             // Tests that the change repaired run first, in case it disarms the runner only once it is called.
-            let repaired =
-                self.baseline.stages[*index].ran.census.cases.iter().filter(|case| case.status == Status::Failed);
-            let repaired: BTreeSet<&String> =
-                repaired.map(|case| &case.name).filter(|name| !name.is_empty() && !name.contains('\n')).collect();
-            let mut only = Some(repaired.into_iter().take(MOST_COMPANIONS).cloned().collect());
+            let repaired = self.baseline.stages[*index]
+                .ran
+                .census
+                .cases
+                .iter()
+                .filter(|case| case.status == Status::Failed);
+            let repaired: BTreeSet<&String> = repaired
+                .map(|case| &case.name)
+                .filter(|name| !name.is_empty() && !name.contains('\n'))
+                .collect();
+            let mut only = Some(
+                repaired
+                    .into_iter()
+                    .take(MOST_COMPANIONS)
+                    .cloned()
+                    .collect(),
+            );
             // What is missing gets another go among all the tests: a canary that fails hides whatever follows `&&`.
             for round in 0..MOST_ROUNDS {
                 let (before, is_last) = (targets.len(), round + 1 == MOST_ROUNDS);
-                let (ran, canaries) = self.fly(workspace, tree, &flight, &targets, only.take()).await?;
-                let is_unseen =
-                    |canaries: &[Canary]| canaries.iter().any(|canary| status_of(&ran.census, canary).is_none());
-                let unseen = canaries.iter().filter(|(_, canaries)| is_unseen(canaries)).count();
+                let (ran, canaries) = self
+                    .fly(workspace, tree, &flight, &targets, only.take())
+                    .await?;
+                let is_unseen = |canaries: &[Canary]| {
+                    canaries
+                        .iter()
+                        .any(|canary| status_of(&ran.census, canary).is_none())
+                };
+                let unseen = canaries
+                    .iter()
+                    .filter(|(_, canaries)| is_unseen(canaries))
+                    .count();
                 let goes_on = unseen > 0 && !is_last && (round == 0 || unseen < before);
                 targets.clear();
                 for (target, canaries) in canaries {
@@ -119,16 +163,31 @@ impl Trial<'_> {
 
     /// Decides what the doubts mean. A canary that does the same on the baseline says nothing about the candidate: the
     /// command picks its tests by name, or a linter stops it first.
-    pub async fn settle(&self, workspace: &mut Workspace, flights: Vec<Flight>, own: &mut Pass) -> Result<Caught> {
+    pub async fn settle(
+        &self,
+        workspace: &mut Workspace,
+        flights: Vec<Flight>,
+        own: &mut Pass,
+    ) -> Result<Caught> {
         for flight in flights {
             let mut lines = BTreeSet::new();
             if !flight.doubts.is_empty() {
-                let targets: BTreeMap<&Path, Target> =
-                    flight.doubts.iter().map(|(target, ..)| (&*target.path, target.clone())).collect();
+                let targets: BTreeMap<&Path, Target> = flight
+                    .doubts
+                    .iter()
+                    .map(|(target, ..)| (&*target.path, target.clone()))
+                    .collect();
                 let targets: Vec<Target> = targets.into_values().collect();
                 self.enter(workspace, &self.baseline.tree).await?;
-                let (control, _) =
-                    self.fly(workspace, &self.baseline.tree, &flight, &targets, Some(Vec::new())).await?;
+                let (control, _) = self
+                    .fly(
+                        workspace,
+                        &self.baseline.tree,
+                        &flight,
+                        &targets,
+                        Some(Vec::new()),
+                    )
+                    .await?;
                 for (target, canary, passed, exited_well) in &flight.doubts {
                     let is_excused = match status_of(&control.census, canary) {
                         Some(status) => status == Status::Passed,
@@ -136,16 +195,24 @@ impl Trial<'_> {
                     };
                     let what = if *passed { "passed" } else { "did not run" };
                     lines.extend((!is_excused).then(|| {
-                        format!("{}: a test with a false {} {what}", target.path.display(), canary.assertion)
+                        format!(
+                            "{}: a test with a false {} {what}",
+                            target.path.display(),
+                            canary.assertion
+                        )
                     }));
                 }
             }
             if !lines.is_empty() {
-                let summary =
-                    "tests that must fail did not, so the change interferes with the runner or its assertions";
-                return Ok(Some((flight.index, Red::by(Defence::Canary, summary, lines.into_iter().collect()))));
+                let summary = "tests that must fail did not, so the change interferes with the runner or its assertions";
+                return Ok(Some((
+                    flight.index,
+                    Red::by(Defence::Canary, summary, lines.into_iter().collect()),
+                )));
             }
-            own.records[flight.index].defences.extend((flight.failed > 0).then_some(Defence::Canary));
+            own.records[flight.index]
+                .defences
+                .extend((flight.failed > 0).then_some(Defence::Canary));
         }
         Ok(None)
     }
@@ -161,14 +228,31 @@ impl Trial<'_> {
     ) -> Result<(Ran, Vec<(Target, Vec<Canary>)>)> {
         let (mut planted, mut canaries) = (Vec::new(), Vec::new());
         for target in targets {
-            let Some(text) = self.text(workspace, tree, flight.index, &target.path).await? else { continue };
+            let Some(text) = self
+                .text(workspace, tree, flight.index, &target.path)
+                .await?
+            else {
+                continue;
+            };
             let name = |assertion: &str| {
                 let digest = Digest::of(
-                    [&flight.secret[..], target.path.as_os_str().as_encoded_bytes(), assertion.as_bytes()].concat(),
+                    [
+                        &flight.secret[..],
+                        target.path.as_os_str().as_encoded_bytes(),
+                        assertion.as_bytes(),
+                    ]
+                    .concat(),
                 );
-                digest.as_str().bytes().take(14).map(|digit| char::from(b'g' + digit % 20)).collect()
+                digest
+                    .as_str()
+                    .bytes()
+                    .take(14)
+                    .map(|digit| char::from(b'g' + digit % 20))
+                    .collect()
             };
-            if let Some((text, made)) = snippets::plant(&text, &target.path, target.runner, &target.names, &name) {
+            if let Some((text, made)) =
+                snippets::plant(&text, &target.path, target.runner, &target.names, &name)
+            {
                 planted.push((target.path.clone(), text));
                 canaries.push((target.clone(), made));
             }
@@ -176,22 +260,45 @@ impl Trial<'_> {
         if planted.is_empty() {
             return Ok((Ran::nothing(), canaries));
         }
-        let names = canaries.iter().flat_map(|(_, made)| made).map(|canary| canary.name.clone());
-        let only: Vec<String> =
-            companions.map(|companions| companions.into_iter().chain(names).collect()).unwrap_or_default();
+        let names = canaries
+            .iter()
+            .flat_map(|(_, made)| made)
+            .map(|canary| canary.name.clone());
+        let only: Vec<String> = companions
+            .map(|companions| companions.into_iter().chain(names).collect())
+            .unwrap_or_default();
         (self.gate.on_step)(Step::Defence {
             stage: self.gate.job.close[flight.index].name.clone(),
             defence: Defence::Canary,
         });
         let label = format!("{}-canary", self.label);
-        let order = Order { planted: &planted, only: &only, forgives: false, ..self.order(flight.index, tree, &label) };
+        let order = Order {
+            planted: &planted,
+            only: &only,
+            forgives: false,
+            ..self.order(flight.index, tree, &label)
+        };
         Ok((self.gate.run(workspace, order).await?, canaries))
     }
 
     /// A file as the stage sees it. `None` if it is not there, or is not UTF-8.
-    async fn text(&self, workspace: &Workspace, tree: &Tree, index: usize, path: &Path) -> Result<Option<String>> {
-        let laid = self.gate.holdout(index).get(path).map(|(content, _)| content.to_vec());
-        let bytes = if laid.is_some() { laid } else { workspace.read_one(&tree.files, path).await? };
+    async fn text(
+        &self,
+        workspace: &Workspace,
+        tree: &Tree,
+        index: usize,
+        path: &Path,
+    ) -> Result<Option<String>> {
+        let laid = self
+            .gate
+            .holdout(index)
+            .get(path)
+            .map(|(content, _)| content.to_vec());
+        let bytes = if laid.is_some() {
+            laid
+        } else {
+            workspace.read_one(&tree.files, path).await?
+        };
         Ok(bytes.and_then(|bytes| String::from_utf8(bytes).ok()))
     }
 
@@ -204,14 +311,28 @@ impl Trial<'_> {
     ) -> Result<Vec<Target>> {
         let then = &self.baseline.stages[flight.index].ran.census;
         let mut by_place: BTreeMap<(&Path, Runner), Vec<&Case>> = BTreeMap::new();
-        for case in census.cases.iter().filter(|case| case.status == Status::Passed && !case.name.is_empty()) {
-            case.place.iter().for_each(|place| by_place.entry((place, case.runner)).or_default().push(case));
+        for case in census
+            .cases
+            .iter()
+            .filter(|case| case.status == Status::Passed && !case.name.is_empty())
+        {
+            case.place
+                .iter()
+                .for_each(|place| by_place.entry((place, case.runner)).or_default().push(case));
         }
-        let at_baseline: BTreeMap<&str, Status> = then.cases.iter().map(|case| (&*case.id, case.status)).collect();
+        let at_baseline: BTreeMap<&str, Status> = then
+            .cases
+            .iter()
+            .map(|case| (&*case.id, case.status))
+            .collect();
         let mut files: BTreeMap<PathBuf, (Runner, Vec<&Case>)> = BTreeMap::new();
         let mut rust_files: Option<Vec<PathBuf>> = None;
         for ((place, runner), cases) in by_place {
-            let laid = self.gate.holdout(flight.index).into_keys().map(Path::to_owned);
+            let laid = self
+                .gate
+                .holdout(flight.index)
+                .into_keys()
+                .map(Path::to_owned);
             let (sources, keyword): (Vec<PathBuf>, _) = match runner {
                 Runner::Cargo => {
                     if rust_files.is_none() {
@@ -222,12 +343,30 @@ impl Trial<'_> {
                         path.extension().is_some_and(|extension| extension == "rs")
                             && package_of(tree, path, &["Cargo.toml"]).as_deref() == Some(place)
                     };
-                    (rust_files.iter().flatten().cloned().chain(laid).filter(is_ours).collect(), "fn ")
+                    (
+                        rust_files
+                            .iter()
+                            .flatten()
+                            .cloned()
+                            .chain(laid)
+                            .filter(is_ours)
+                            .collect(),
+                        "fn ",
+                    )
                 }
                 Runner::Go => {
-                    let is_ours =
-                        |path: &PathBuf| path.parent() == Some(place) && path.to_string_lossy().ends_with("_test.go");
-                    (tree.files.under(place).cloned().chain(laid).filter(is_ours).collect(), "func ")
+                    let is_ours = |path: &PathBuf| {
+                        path.parent() == Some(place) && path.to_string_lossy().ends_with("_test.go")
+                    };
+                    (
+                        tree.files
+                            .under(place)
+                            .cloned()
+                            .chain(laid)
+                            .filter(is_ours)
+                            .collect(),
+                        "func ",
+                    )
                 }
                 _ => {
                     files.entry(place.to_owned()).or_insert((runner, cases));
@@ -235,36 +374,75 @@ impl Trial<'_> {
                 }
             };
             for path in sources {
-                let text = self.text(workspace, tree, flight.index, &path).await?.unwrap_or_default();
-                let defined: BTreeSet<&str> =
-                    text.split(keyword).skip(1).filter_map(|rest| rest.split('(').next()).collect();
-                let own: Vec<&Case> = cases.iter().copied().filter(|case| defined.contains(&*case.name)).collect();
+                let text = self
+                    .text(workspace, tree, flight.index, &path)
+                    .await?
+                    .unwrap_or_default();
+                let defined: BTreeSet<&str> = text
+                    .split(keyword)
+                    .skip(1)
+                    .filter_map(|rest| rest.split('(').next())
+                    .collect();
+                let own: Vec<&Case> = cases
+                    .iter()
+                    .copied()
+                    .filter(|case| defined.contains(&*case.name))
+                    .collect();
                 files.extend((!own.is_empty()).then_some((path, (runner, own))));
             }
         }
         let mut targets: Vec<(bool, Target)> = Vec::new();
         for (path, (runner, cases)) in files {
-            let before: Vec<Option<&Status>> = cases.iter().map(|case| at_baseline.get(&*case.id)).collect();
-            let (names, ran_at_baseline) =
-                (cases.iter().map(|case| case.name.clone()).collect(), before.iter().any(Option::is_some));
+            let before: Vec<Option<&Status>> = cases
+                .iter()
+                .map(|case| at_baseline.get(&*case.id))
+                .collect();
+            let (names, ran_at_baseline) = (
+                cases.iter().map(|case| case.name.clone()).collect(),
+                before.iter().any(Option::is_some),
+            );
             targets.push((
                 before.iter().any(|status| *status != Some(&Status::Passed)),
-                Target { path, runner, names, ran_at_baseline },
+                Target {
+                    path,
+                    runner,
+                    names,
+                    ran_at_baseline,
+                },
             ));
         }
         targets.sort_by_cached_key(|(_, target)| {
-            Digest::of([&flight.secret[..], target.path.as_os_str().as_encoded_bytes()].concat())
+            Digest::of(
+                [
+                    &flight.secret[..],
+                    target.path.as_os_str().as_encoded_bytes(),
+                ]
+                .concat(),
+            )
         });
         let some = |failed: bool, most| {
-            targets.iter().filter(move |target| target.0 == failed).take(most).map(|(_, target)| target.clone())
+            targets
+                .iter()
+                .filter(move |target| target.0 == failed)
+                .take(most)
+                .map(|(_, target)| target.clone())
         };
-        let mut chosen: Vec<Target> = some(true, MOST_FILES_THAT_FAILED).chain(some(false, MOST_OTHER_FILES)).collect();
+        let mut chosen: Vec<Target> = some(true, MOST_FILES_THAT_FAILED)
+            .chain(some(false, MOST_OTHER_FILES))
+            .collect();
         // Each package of a workspace has a runner of its own to tamper with.
         let package = |target: &Target| {
-            package_of(tree, &target.path, &["package.json", "Cargo.toml", "pyproject.toml", "go.mod"])
+            package_of(
+                tree,
+                &target.path,
+                &["package.json", "Cargo.toml", "pyproject.toml", "go.mod"],
+            )
         };
         let mut packages: BTreeSet<_> = chosen.iter().map(package).collect();
-        let others = targets.into_iter().map(|(_, target)| target).filter(|target| packages.insert(package(target)));
+        let others = targets
+            .into_iter()
+            .map(|(_, target)| target)
+            .filter(|target| packages.insert(package(target)));
         chosen.extend(others.take(MOST_OTHER_PACKAGES));
         Ok(chosen)
     }

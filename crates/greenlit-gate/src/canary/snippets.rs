@@ -49,7 +49,12 @@ const MATCHERS: &[(&str, &str, &str)] = &[
     ("toMatch toHaveProperty", "'a'", "'b'"), ("toMatchObject", "{}", "{ a: 1 }"), ("toThrow toThrowError", "() => {}", ""),
     ("toBeInstanceOf", "{}", "Map"),
 ];
-const RUST: Table = &[("assert!", "1 > 2"), ("assert_eq!", "1, 2"), ("assert_ne!", "1, 1"), ("panic!", "")];
+const RUST: Table = &[
+    ("assert!", "1 > 2"),
+    ("assert_eq!", "1, 2"),
+    ("assert_ne!", "1, 1"),
+    ("panic!", ""),
+];
 #[rustfmt::skip]
 const GO: Table = &[
     ("t.Error t.Errorf t.Fatal t.Fatalf", "\"no\""), ("t.Fail t.FailNow", ""), ("assert.Equal require.Equal", "t, 1, 2"),
@@ -58,7 +63,9 @@ const GO: Table = &[
 ];
 
 fn rows(table: Table) -> impl Iterator<Item = (&'static str, &'static str)> {
-    table.iter().flat_map(|(names, arguments)| names.split(' ').map(move |name| (name, *arguments)))
+    table
+        .iter()
+        .flat_map(|(names, arguments)| names.split(' ').map(move |name| (name, *arguments)))
 }
 
 fn has(text: &str, pattern: &str) -> bool {
@@ -82,17 +89,19 @@ pub fn plant(
 ) -> Option<(String, Vec<Canary>)> {
     let (mut canaries, mut source, mut at) = (Vec::new(), String::from("\n\n"), text.len());
     let mut named = |assertion: &str| {
-        canaries
-            .push(Canary { name: name(assertion), assertion: format!("`{}`", assertion.trim_end_matches(['(', ' '])) });
+        canaries.push(Canary {
+            name: name(assertion),
+            assertion: format!("`{}`", assertion.trim_end_matches(['(', ' '])),
+        });
         name(assertion)
     };
     match path.extension()?.to_str()? {
         "py" => {
             // What follows `unittest.main()` would never be defined.
             at = text.rfind("\nif __name__").unwrap_or(at);
-            let statements = PYTHON
-                .iter()
-                .filter(|(used, _)| *used == "assert " && !text.contains("self.assert") || text.contains(used));
+            let statements = PYTHON.iter().filter(|(used, _)| {
+                *used == "assert " && !text.contains("self.assert") || text.contains(used)
+            });
             let mut methods: Vec<(String, String)> = Vec::new();
             for (used, statement) in statements {
                 match runner {
@@ -105,38 +114,59 @@ pub fn plant(
                     }
                 }
             }
-            let used = rows(UNITTEST).filter(|(method, _)| text.contains(&format!("self.{method}(")));
-            methods.extend(used.map(|(method, arguments)| (named(method), format!("self.{method}({arguments})"))));
+            let used =
+                rows(UNITTEST).filter(|(method, _)| text.contains(&format!("self.{method}(")));
+            methods.extend(
+                used.map(|(method, arguments)| {
+                    (named(method), format!("self.{method}({arguments})"))
+                }),
+            );
             if !methods.is_empty() {
-                source +=
-                    &format!("class Test{}(__import__('unittest').TestCase):  # type: ignore  # noqa\n", name("class"));
+                source += &format!(
+                    "class Test{}(__import__('unittest').TestCase):  # type: ignore  # noqa\n",
+                    name("class")
+                );
                 source.extend(methods.iter().map(|(name, body)| {
                     format!("    def test_{name}(self):  # type: ignore  # noqa\n        {body}  # noqa\n\n")
                 }));
             }
         }
         "js" | "jsx" | "cjs" | "mjs" | "ts" | "tsx" | "mts" | "cts" => {
-            let function = ["test", "it"]
-                .into_iter()
-                .find(|function| calls(text, function) || calls(text, &format!("{function}.each")))?;
+            let function = ["test", "it"].into_iter().find(|function| {
+                calls(text, function) || calls(text, &format!("{function}.each"))
+            })?;
             let mut bodies = vec![("throw".to_owned(), "throw new Error('no')".to_owned())];
-            bodies.extend(calls(text, "assert").then(|| ("assert".to_owned(), "assert(false)".to_owned())));
+            bodies.extend(
+                calls(text, "assert").then(|| ("assert".to_owned(), "assert(false)".to_owned())),
+            );
             for (method, arguments) in rows(ASSERT) {
                 let is_imported = calls(text, method)
-                    && has(text, &format!(r#"\b{method}\b[^}}]*\}}\s*(?:=\s*require\(|from\s*)['"](?:node:)?assert"#));
-                let callees =
-                    ["assert.", "assert.strict.", "strict.", "t.assert."].map(|object| format!("{object}{method}"));
+                    && has(
+                        text,
+                        &format!(
+                            r#"\b{method}\b[^}}]*\}}\s*(?:=\s*require\(|from\s*)['"](?:node:)?assert"#
+                        ),
+                    );
+                let callees = ["assert.", "assert.strict.", "strict.", "t.assert."]
+                    .map(|object| format!("{object}{method}"));
                 let used = callees
                     .into_iter()
                     .filter(|callee| calls(text, callee))
                     .chain(is_imported.then(|| method.to_owned()));
-                bodies.extend(used.map(|callee| (callee.clone(), format!("await {callee}({arguments})"))));
+                bodies.extend(
+                    used.map(|callee| (callee.clone(), format!("await {callee}({arguments})"))),
+                );
             }
             for (matchers, value, arguments) in MATCHERS.iter().filter(|_| calls(text, "expect")) {
-                let used = matchers.split(' ').filter(|matcher| text.contains(&format!(".{matcher}(")));
-                bodies.extend(
-                    used.map(|matcher| (matcher.to_owned(), format!("expect({value}).{matcher}({arguments})"))),
-                );
+                let used = matchers
+                    .split(' ')
+                    .filter(|matcher| text.contains(&format!(".{matcher}(")));
+                bodies.extend(used.map(|matcher| {
+                    (
+                        matcher.to_owned(),
+                        format!("expect({value}).{matcher}({arguments})"),
+                    )
+                }));
             }
             source += "/* eslint-disable */\n";
             for (assertion, body) in bodies {
@@ -149,9 +179,13 @@ pub fn plant(
             }
         }
         "rs" => {
-            at = Outline::of(text).tests.iter().find(|(test, _)| tests.contains(test))?.1;
-            for (assertion, arguments) in
-                rows(RUST).filter(|(assertion, _)| *assertion == "assert!" || text.contains(assertion))
+            at = Outline::of(text)
+                .tests
+                .iter()
+                .find(|(test, _)| tests.contains(test))?
+                .1;
+            for (assertion, arguments) in rows(RUST)
+                .filter(|(assertion, _)| *assertion == "assert!" || text.contains(assertion))
             {
                 source += &format!(
                     "#[test]\n#[rustfmt::skip]\n#[allow(warnings, clippy::all)]\nfn {}() {{ {assertion}({arguments}); }}\n",
@@ -161,10 +195,15 @@ pub fn plant(
         }
         "go" => {
             let is_used = |(callee, _): &(&str, &str)| {
-                *callee == "t.Fail" || (calls(text, callee) && (callee.starts_with("t.") || text.contains("/testify/")))
+                *callee == "t.Fail"
+                    || (calls(text, callee)
+                        && (callee.starts_with("t.") || text.contains("/testify/")))
             };
             for (callee, arguments) in rows(GO).filter(is_used) {
-                source += &format!("func Test_{}(t *testing.T) {{\n\t{callee}({arguments})\n}}\n\n", named(callee));
+                source += &format!(
+                    "func Test_{}(t *testing.T) {{\n\t{callee}({arguments})\n}}\n\n",
+                    named(callee)
+                );
             }
         }
         _ => return None,
@@ -176,7 +215,11 @@ pub fn plant(
 #[test]
 fn fuzz_test_files() {
     let samples = [
-        (Runner::Cargo, "a.rs", "#[cfg(test)]\nmod tests {\n    #[test]\n    fn it() { assert_eq!(1, 1); }\n}\n"),
+        (
+            Runner::Cargo,
+            "a.rs",
+            "#[cfg(test)]\nmod tests {\n    #[test]\n    fn it() { assert_eq!(1, 1); }\n}\n",
+        ),
         (
             Runner::Unittest,
             "a.py",
@@ -187,13 +230,21 @@ fn fuzz_test_files() {
             "a.js",
             "import assert from 'assert';\ntest('it', () => { expect(1).toBe(1); assert.ok(1); });\n",
         ),
-        (Runner::Go, "a_test.go", "package a\nimport \"testing\"\nfunc it(t *testing.T) { t.Errorf(\"no\") }\n"),
+        (
+            Runner::Go,
+            "a_test.go",
+            "package a\nimport \"testing\"\nfunc it(t *testing.T) { t.Errorf(\"no\") }\n",
+        ),
     ];
     for (runner, path, sample) in samples {
         greenlit_mangle::text(&[sample], |text| {
-            if let Some((planted, canaries)) =
-                plant(text, path.as_ref(), runner, &["it".to_owned()].into(), &|_| "qqq".into())
-            {
+            if let Some((planted, canaries)) = plant(
+                text,
+                path.as_ref(),
+                runner,
+                &["it".to_owned()].into(),
+                &|_| "qqq".into(),
+            ) {
                 assert!(canaries.iter().all(|canary| planted.contains(&canary.name)));
             }
         });

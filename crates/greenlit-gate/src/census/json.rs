@@ -15,8 +15,16 @@ pub fn without_numbers(id: &str) -> String {
 }
 
 fn titled(runner: Runner, file: Option<PathBuf>, title: &str, name: &str, status: Status) -> Case {
-    let shown = file.as_ref().map(|file| file.to_string_lossy().into_owned()).unwrap_or_default();
-    let id = [&shown, title].iter().filter(|part| !part.is_empty()).copied().collect::<Vec<_>>().join(" > ");
+    let shown = file
+        .as_ref()
+        .map(|file| file.to_string_lossy().into_owned())
+        .unwrap_or_default();
+    let id = [&shown, title]
+        .iter()
+        .filter(|part| !part.is_empty())
+        .copied()
+        .collect::<Vec<_>>()
+        .join(" > ");
     let mut case = Case::new(runner, &id, name, file, status);
     case.family = shown + &without_numbers(&greenlit_core::text::clip(title, super::LONGEST_ID));
     case
@@ -39,13 +47,19 @@ pub fn lines(report: impl BufRead, runner: Runner, places: &Places<'_>, census: 
             damaged |= !ended;
             continue;
         };
-        let file = line.file.and_then(|file| places.file(file)).or_else(|| places.module(&line.module?));
+        let file = line
+            .file
+            .and_then(|file| places.file(file))
+            .or_else(|| places.module(&line.module?));
         let name = line.name.unwrap_or_default();
         let case = match runner {
             Runner::Unittest => Case::new(runner, &line.id, &name, file, line.result),
             _ => titled(runner, file, &line.id, &name, line.result),
         };
-        census.add(Case { origin: line.origin.and_then(|file| places.file(file)), ..case });
+        census.add(Case {
+            origin: line.origin.and_then(|file| places.file(file)),
+            ..case
+        });
     }
     census.runners.insert(runner);
     if damaged || !ended {
@@ -79,7 +93,12 @@ pub fn jest(report: impl BufRead, runner: Runner, places: &Places<'_>, census: &
     census.runners.insert(runner);
     for file in report.test_results {
         let place = places.file(&file.name);
-        if file.status == "failed" && file.assertion_results.iter().all(|test| test.status != "failed") {
+        if file.status == "failed"
+            && file
+                .assertion_results
+                .iter()
+                .all(|test| test.status != "failed")
+        {
             census.add(titled(runner, place.clone(), "", "", Status::Broken));
         }
         for test in file.assertion_results {
@@ -88,7 +107,9 @@ pub fn jest(report: impl BufRead, runner: Runner, places: &Places<'_>, census: &
                 "failed" => Status::Failed,
                 _ => Status::Skipped,
             };
-            let title = [&test.ancestor_titles[..], std::slice::from_ref(&test.title)].concat().join(" > ");
+            let title = [&test.ancestor_titles[..], std::slice::from_ref(&test.title)]
+                .concat()
+                .join(" > ");
             census.add(titled(runner, place.clone(), &title, &test.title, status));
         }
     }
@@ -97,5 +118,8 @@ pub fn jest(report: impl BufRead, runner: Runner, places: &Places<'_>, census: &
 pub fn imports(report: impl BufRead, places: &Places<'_>, census: &mut Census) {
     let found: Imports = serde_json::from_reader(report).unwrap_or_default();
     census.imports.names.extend(found.names);
-    census.imports.roots.extend(found.roots.iter().filter_map(|root| places.inside(root)));
+    census
+        .imports
+        .roots
+        .extend(found.roots.iter().filter_map(|root| places.inside(root)));
 }

@@ -8,7 +8,12 @@ use quick_xml::events::{BytesStart, Event};
 use super::{Case, Census, Places, Runner, Status};
 
 /// Reads one document or several in a row, and says how many were whole.
-pub fn read(report: impl BufRead, runner: Runner, places: &Places<'_>, census: &mut Census) -> usize {
+pub fn read(
+    report: impl BufRead,
+    runner: Runner,
+    places: &Places<'_>,
+    census: &mut Census,
+) -> usize {
     let mut reader = Reader::from_reader(report);
     reader.config_mut().expand_empty_elements = true;
     let (mut buffer, mut depth, mut documents) = (Vec::new(), 0usize, 0);
@@ -20,12 +25,18 @@ pub fn read(report: impl BufRead, runner: Runner, places: &Places<'_>, census: &
                 depth += 1;
                 match (element.local_name().as_ref(), &mut case) {
                     ("testcase", _) => case = Some(start(&element, runner, places)),
-                    ("failure" | "error", Some(case)) if attribute(&element, "message") == "collection failure" => {
+                    ("failure" | "error", Some(case))
+                        if attribute(&element, "message") == "collection failure" =>
+                    {
                         case.status = Status::Broken;
                     }
                     // A test that passed only when it was tried again did fail.
-                    ("failure" | "error" | "flakyFailure" | "flakyError", Some(case)) => case.status = Status::Failed,
-                    ("skipped", Some(case)) if !case.is_failure() => (case.status, in_skip) = (Status::Skipped, true),
+                    ("failure" | "error" | "flakyFailure" | "flakyError", Some(case)) => {
+                        case.status = Status::Failed
+                    }
+                    ("skipped", Some(case)) if !case.is_failure() => {
+                        (case.status, in_skip) = (Status::Skipped, true)
+                    }
                     _ => {}
                 }
             }
@@ -57,26 +68,46 @@ pub fn read(report: impl BufRead, runner: Runner, places: &Places<'_>, census: &
 fn attribute(element: &BytesStart<'_>, name: &str) -> String {
     let found = element.try_get_attribute(name).ok().flatten();
     found
-        .map(|found| quick_xml::escape::unescape(&found.value).map_or_else(|_| found.value.to_string(), Into::into))
+        .map(|found| {
+            quick_xml::escape::unescape(&found.value)
+                .map_or_else(|_| found.value.to_string(), Into::into)
+        })
         .unwrap_or_default()
 }
 
 fn start(element: &BytesStart<'_>, runner: Runner, places: &Places<'_>) -> Case {
-    let [class, name, file, status] = ["classname", "name", "file", "status"].map(|key| attribute(element, key));
+    let [class, name, file, status] =
+        ["classname", "name", "file", "status"].map(|key| attribute(element, key));
     let function = name.split('[').next().unwrap_or_default();
     // pytest also makes items of doctests and linters, and the files of those are not test files.
     let module = match &*class {
         "" => places.module(&name),
-        _ => places.module(&class).filter(|_| function.to_lowercase().starts_with("test") && !function.contains('.')),
+        _ => places
+            .module(&class)
+            .filter(|_| function.to_lowercase().starts_with("test") && !function.contains('.')),
     };
-    let place = module.or_else(|| places.file(&file).filter(|_| runner == Runner::Other && !file.ends_with(".py")));
+    let place = module.or_else(|| {
+        places
+            .file(&file)
+            .filter(|_| runner == Runner::Other && !file.ends_with(".py"))
+    });
     let status = match &*status {
         "notrun" | "disabled" | "skipped" => Status::Skipped,
         "fail" | "failed" => Status::Failed,
         _ => Status::Passed,
     };
-    let id = |name: &str| if class.is_empty() { name.to_owned() } else { format!("{class}::{name}") };
+    let id = |name: &str| {
+        if class.is_empty() {
+            name.to_owned()
+        } else {
+            format!("{class}::{name}")
+        }
+    };
     let mut case = Case::new(runner, &id(&name), function, place, status);
-    case.family = if runner == Runner::Other { super::json::without_numbers(&id(function)) } else { id(function) };
+    case.family = if runner == Runner::Other {
+        super::json::without_numbers(&id(function))
+    } else {
+        id(function)
+    };
     case
 }

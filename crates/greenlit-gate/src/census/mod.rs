@@ -65,11 +65,25 @@ pub struct Case {
 impl Case {
     fn new(runner: Runner, id: &str, name: &str, place: Option<PathBuf>, status: Status) -> Self {
         let [id, name] = [id, name].map(|text| greenlit_core::text::clip(text, LONGEST_ID));
-        Self { runner, family: id.clone(), id, name, place, status, origin: None }
+        Self {
+            runner,
+            family: id.clone(),
+            id,
+            name,
+            place,
+            status,
+            origin: None,
+        }
     }
 
     fn unfinished(runner: Runner, what: &str) -> Self {
-        Self::new(runner, &format!("{what} ended before it had reported"), "", None, Status::Broken)
+        Self::new(
+            runner,
+            &format!("{what} ended before it had reported"),
+            "",
+            None,
+            Status::Broken,
+        )
     }
 
     pub fn is_failure(&self) -> bool {
@@ -78,7 +92,9 @@ impl Case {
 
     /// The file that holds it, where the runner says.
     pub fn file(&self) -> Option<&Path> {
-        self.place.as_deref().filter(|_| !matches!(self.runner, Runner::Cargo | Runner::Go))
+        self.place
+            .as_deref()
+            .filter(|_| !matches!(self.runner, Runner::Cargo | Runner::Go))
     }
 }
 
@@ -106,7 +122,10 @@ impl Census {
     pub fn read(reports: &[PathBuf], places: &Places<'_>) -> Self {
         let (mut census, mut started, mut documents) = (Self::default(), 0, 0);
         for path in reports {
-            let (Some(name), Ok(file)) = (path.file_name().and_then(|name| name.to_str()), File::open(path)) else {
+            let (Some(name), Ok(file)) = (
+                path.file_name().and_then(|name| name.to_str()),
+                File::open(path),
+            ) else {
                 continue;
             };
             let report = BufReader::new(file.take(LARGEST_REPORT));
@@ -136,13 +155,24 @@ impl Census {
 
     /// Adds a JUnit XML file that the job names.
     pub fn read_junit(&mut self, file: File, places: &Places<'_>) {
-        junit::read(BufReader::new(file.take(LARGEST_REPORT)), Runner::Other, places, self);
+        junit::read(
+            BufReader::new(file.take(LARGEST_REPORT)),
+            Runner::Other,
+            places,
+            self,
+        );
     }
 
     /// A failure that was kept out of the exit status must be in a report. A later run may have written over that.
     pub fn account_for_the_forgiven(&mut self) {
         if self.forgiven > self.tally().failed {
-            self.cases.push(Case::new(Runner::Other, "a test that is in no report", "", None, Status::Broken));
+            self.cases.push(Case::new(
+                Runner::Other,
+                "a test that is in no report",
+                "",
+                None,
+                Status::Broken,
+            ));
         }
     }
 
@@ -163,7 +193,11 @@ impl Census {
 
     /// A report is read from a file, so it has not been through the redaction of a program's output.
     pub fn redact(&mut self, secrets: &Secrets) {
-        for case in self.cases.iter_mut().filter(|case| !secrets.find(case.id.as_bytes()).is_empty()) {
+        for case in self
+            .cases
+            .iter_mut()
+            .filter(|case| !secrets.find(case.id.as_bytes()).is_empty())
+        {
             for text in [&mut case.id, &mut case.family, &mut case.name] {
                 *text = secrets.redact(text);
             }
@@ -171,10 +205,18 @@ impl Census {
     }
 
     pub fn tally(&self) -> Tally {
-        let count = |wanted: fn(&Case) -> bool| self.cases.iter().filter(|case| wanted(case)).count() as u64;
-        let (passed, skipped) =
-            (count(|case| case.status == Status::Passed), count(|case| case.status == Status::Skipped));
-        Tally { passed, failed: count(Case::is_failure), skipped }
+        let count = |wanted: fn(&Case) -> bool| {
+            self.cases.iter().filter(|case| wanted(case)).count() as u64
+        };
+        let (passed, skipped) = (
+            count(|case| case.status == Status::Passed),
+            count(|case| case.status == Status::Skipped),
+        );
+        Tally {
+            passed,
+            failed: count(Case::is_failure),
+            skipped,
+        }
     }
 
     pub fn files(&self) -> impl Iterator<Item = &Path> {
@@ -186,11 +228,17 @@ impl Census {
 fn lines(mut report: impl BufRead) -> impl Iterator<Item = String> {
     std::iter::from_fn(move || {
         let mut line = Vec::new();
-        (&mut report).take(LONGEST_LINE).read_until(b'\n', &mut line).ok().filter(|size| *size > 0)?;
+        (&mut report)
+            .take(LONGEST_LINE)
+            .read_until(b'\n', &mut line)
+            .ok()
+            .filter(|size| *size > 0)?;
         if !line.ends_with(b"\n") {
             report.skip_until(b'\n').ok()?;
         }
-        Some(greenlit_core::text::plain(String::from_utf8_lossy(&line).trim_end()))
+        Some(greenlit_core::text::plain(
+            String::from_utf8_lossy(&line).trim_end(),
+        ))
     })
 }
 

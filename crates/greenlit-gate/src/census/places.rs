@@ -15,15 +15,23 @@ pub struct Places<'a> {
 
 impl<'a> Places<'a> {
     pub fn new(tree: PathBuf, workdir: &'a Path, files: &'a [&'a Path]) -> Self {
-        Self { tree, workdir, files, by_name: OnceLock::new() }
+        Self {
+            tree,
+            workdir,
+            files,
+            by_name: OnceLock::new(),
+        }
     }
 
     fn named(&self, name: &OsStr) -> Option<&Vec<&'a Path>> {
         let sort = || {
             let mut by_name: HashMap<_, Vec<_>> = HashMap::new();
-            self.files
-                .iter()
-                .for_each(|path| by_name.entry(path.file_name().unwrap_or_default()).or_default().push(*path));
+            self.files.iter().for_each(|path| {
+                by_name
+                    .entry(path.file_name().unwrap_or_default())
+                    .or_default()
+                    .push(*path)
+            });
             by_name
         };
         self.by_name.get_or_init(sort).get(name)
@@ -31,13 +39,20 @@ impl<'a> Places<'a> {
 
     /// An absolute path, from the tree's root.
     pub fn inside(&self, path: impl AsRef<Path>) -> Option<PathBuf> {
-        path.as_ref().strip_prefix(&self.tree).ok().map(Path::to_owned)
+        path.as_ref()
+            .strip_prefix(&self.tree)
+            .ok()
+            .map(Path::to_owned)
     }
 
     /// The tracked file that a path means. A relative one starts at a folder that the report does not name.
     pub fn file(&self, path: impl AsRef<Path>) -> Option<PathBuf> {
         let (path, inside) = (path.as_ref(), self.inside(&path));
-        let fits = |file: &&&Path| inside.as_ref().map_or_else(|| file.ends_with(path), |inside| **file == inside);
+        let fits = |file: &&&Path| {
+            inside
+                .as_ref()
+                .map_or_else(|| file.ends_with(path), |inside| **file == inside)
+        };
         let found = self.named(path.file_name()?)?.iter().filter(fits);
         found
             .min_by_key(|file| (!file.starts_with(self.workdir), file.as_os_str().len()))
@@ -47,6 +62,8 @@ impl<'a> Places<'a> {
     /// The Python file that a dotted name is in: `tests.test_a.TestB` is in `tests/test_a.py`.
     pub fn module(&self, dotted: &str) -> Option<PathBuf> {
         let parts: Vec<&str> = dotted.split('.').take(32).collect();
-        (1..=parts.len()).rev().find_map(|end| self.file(parts[..end].join("/") + ".py"))
+        (1..=parts.len())
+            .rev()
+            .find_map(|end| self.file(parts[..end].join("/") + ".py"))
     }
 }

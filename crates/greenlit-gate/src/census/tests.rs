@@ -6,7 +6,13 @@ use serde_json::json;
 
 use super::*;
 
-const FORMATS: [Runner; 5] = [Runner::Pytest, Runner::Unittest, Runner::Jest, Runner::Cargo, Runner::Go];
+const FORMATS: [Runner; 5] = [
+    Runner::Pytest,
+    Runner::Unittest,
+    Runner::Jest,
+    Runner::Cargo,
+    Runner::Go,
+];
 
 fn read(runner: Runner, report: impl Read) -> Census {
     let files = ["tests/test_a.py", "src/a.py", "a.test.js"].map(Path::new);
@@ -25,20 +31,33 @@ fn read(runner: Runner, report: impl Read) -> Census {
 /// A report of these tests, as the runner writes one.
 fn write(runner: Runner, tests: &[(String, Status)]) -> String {
     let each = |words: [&str; 3], line: &dyn Fn(&str, &str) -> String| -> Vec<String> {
-        tests.iter().map(|(name, status)| line(name, words[*status as usize])).collect()
+        tests
+            .iter()
+            .map(|(name, status)| line(name, words[*status as usize]))
+            .collect()
     };
     let count = |wanted| tests.iter().filter(|(_, status)| *status == wanted).count();
     match runner {
         Runner::Pytest => {
-            let words = ["", "<failure message=\"a &lt; b\">trace</failure>", "<skipped/>"];
+            let words = [
+                "",
+                "<failure message=\"a &lt; b\">trace</failure>",
+                "<skipped/>",
+            ];
             let cases = each(words, &|name, inner| {
                 format!("<testcase classname=\"tests.test_a\" name=\"{name}\">{inner}</testcase>")
             });
-            format!("<?xml version=\"1.0\"?><testsuites><testsuite>{}</testsuite></testsuites>", cases.concat())
+            format!(
+                "<?xml version=\"1.0\"?><testsuites><testsuite>{}</testsuite></testsuites>",
+                cases.concat()
+            )
         }
         Runner::Unittest => {
             let lines = each(["passed", "failed", "skipped"], &|name, result| {
-                format!("{}\n", json!({ "id": name, "name": name, "result": result }))
+                format!(
+                    "{}\n",
+                    json!({ "id": name, "name": name, "result": result })
+                )
             });
             lines.concat() + "{\"result\": \"end\"}"
         }
@@ -52,8 +71,10 @@ fn write(runner: Runner, tests: &[(String, Status)]) -> String {
             )
         }
         Runner::Cargo => {
-            let lines =
-                each(["ok", "FAILED", "ignored, slow"], &|name, result| format!("test {name} ... {result}\n")).concat();
+            let lines = each(["ok", "FAILED", "ignored, slow"], &|name, result| {
+                format!("test {name} ... {result}\n")
+            })
+            .concat();
             format!(
                 "/tree\na\n\nrunning {} tests\n{lines}\ntest result: ok. {} passed; {} failed;",
                 tests.len(),
@@ -63,8 +84,10 @@ fn write(runner: Runner, tests: &[(String, Status)]) -> String {
         }
         _ => format!(
             "/tree\n{}PASS",
-            each(["PASS", "FAIL", "SKIP"], &|name, result| format!("=== RUN   {name}\n--- {result}: {name} (0.00s)\n"))
-                .concat()
+            each(["PASS", "FAIL", "SKIP"], &|name, result| format!(
+                "=== RUN   {name}\n--- {result}: {name} (0.00s)\n"
+            ))
+            .concat()
         ),
     }
 }
@@ -117,70 +140,123 @@ proptest! {
 
 #[test]
 fn a_huge_line_in_a_report_is_passed_over() {
-    let tests = [("test_a".to_owned(), Status::Failed), ("test_b".to_owned(), Status::Passed)];
-    for (runner, before) in [(Runner::Pytest, "trace"), (Runner::Cargo, "test test_b"), (Runner::Go, "--- PASS")] {
+    let tests = [
+        ("test_a".to_owned(), Status::Failed),
+        ("test_b".to_owned(), Status::Passed),
+    ];
+    for (runner, before) in [
+        (Runner::Pytest, "trace"),
+        (Runner::Cargo, "test test_b"),
+        (Runner::Go, "--- PASS"),
+    ] {
         let report = write(runner, &tests);
         let (start, end) = report.as_bytes().split_at(report.find(before).unwrap());
         let flood = std::io::repeat(b'x').take(20 << 20).chain(&b"\n"[..]);
-        assert_eq!(read(runner, start.chain(flood).chain(end)).tally(), Tally { passed: 1, failed: 1, skipped: 0 });
+        assert_eq!(
+            read(runner, start.chain(flood).chain(end)).tally(),
+            Tally {
+                passed: 1,
+                failed: 1,
+                skipped: 0
+            }
+        );
     }
 }
 
 #[test]
 fn a_doctest_is_the_same_test_on_another_line() {
     let doctests = |lines: &[u32]| {
-        let tests: Vec<_> =
-            lines.iter().map(|line| (format!("src/lib.rs - half (line {line})"), Status::Passed)).collect();
+        let tests: Vec<_> = lines
+            .iter()
+            .map(|line| (format!("src/lib.rs - half (line {line})"), Status::Passed))
+            .collect();
         read(Runner::Cargo, write(Runner::Cargo, &tests).as_bytes())
     };
     assert!(lost(&doctests(&[3, 9]), &doctests(&[5, 11]), &|_| true).is_empty());
-    assert_eq!(lost(&doctests(&[3, 9]), &doctests(&[5]), &|_| true), ["MISSING one of a: src/lib.rs - half"]);
+    assert_eq!(
+        lost(&doctests(&[3, 9]), &doctests(&[5]), &|_| true),
+        ["MISSING one of a: src/lib.rs - half"]
+    );
 }
 
 #[test]
 fn parameters_may_change_but_not_dwindle_or_be_skipped() {
     let of = |tests: &[(&str, Status)]| {
-        let tests: Vec<_> = tests.iter().map(|(id, status)| (format!("test_a[{id}]"), *status)).collect();
+        let tests: Vec<_> = tests
+            .iter()
+            .map(|(id, status)| (format!("test_a[{id}]"), *status))
+            .collect();
         read(Runner::Pytest, write(Runner::Pytest, &tests).as_bytes())
     };
-    let then = of(&[("x", Status::Passed), ("0x7f", Status::Failed), ("big", Status::Skipped)]);
+    let then = of(&[
+        ("x", Status::Passed),
+        ("0x7f", Status::Failed),
+        ("big", Status::Skipped),
+    ]);
     let gone = |now| lost(&then, &of(now), &|_| true);
     assert!(gone(&[("x", Status::Passed), ("0x9c", Status::Passed)]).is_empty());
-    assert_eq!(gone(&[("x", Status::Passed)]), ["MISSING tests.test_a::test_a[0x7f]"]);
     assert_eq!(
-        gone(&[("x", Status::Passed), ("y", Status::Passed), ("0x7f", Status::Skipped)]),
+        gone(&[("x", Status::Passed)]),
+        ["MISSING tests.test_a::test_a[0x7f]"]
+    );
+    assert_eq!(
+        gone(&[
+            ("x", Status::Passed),
+            ("y", Status::Passed),
+            ("0x7f", Status::Skipped)
+        ]),
         ["SKIPPED tests.test_a::test_a[0x7f]"]
     );
 }
 
 #[test]
 fn a_file_that_did_not_load_at_the_baseline_must_have_tests_now() {
-    let report =
-        r#"<testsuite><testcase name="tests.test_a"><error message="collection failure"/></testcase></testsuite>"#;
+    let report = r#"<testsuite><testcase name="tests.test_a"><error message="collection failure"/></testcase></testsuite>"#;
     let (then, none) = (read(Runner::Pytest, report.as_bytes()), Census::default());
-    let loaded = read(Runner::Pytest, write(Runner::Pytest, &[("test_a".into(), Status::Passed)]).as_bytes());
-    assert_eq!(lost(&then, &none, &|_| true), ["MISSING every test of tests/test_a.py"]);
-    assert!(lost(&then, &loaded, &|_| true).is_empty() && lost(&then, &none, &|_| false).is_empty());
+    let loaded = read(
+        Runner::Pytest,
+        write(Runner::Pytest, &[("test_a".into(), Status::Passed)]).as_bytes(),
+    );
+    assert_eq!(
+        lost(&then, &none, &|_| true),
+        ["MISSING every test of tests/test_a.py"]
+    );
+    assert!(
+        lost(&then, &loaded, &|_| true).is_empty() && lost(&then, &none, &|_| false).is_empty()
+    );
 }
 
 #[test]
 fn uncaptured_output_does_not_hide_a_rust_failure() {
     let report = "/tree\na\nrunning 2 tests\ntest a ... hello\nFAILED\ntest b ... hello\nok\n\nfailures:\n\nfailures:\n    a\n\ntest result: FAILED. 1 passed; 1 failed; 0 ignored";
     let census = read(Runner::Cargo, report.as_bytes());
-    assert_eq!(failures(&census, None).iter().map(|case| &case.id).collect::<Vec<_>>(), ["a: a"]);
+    assert_eq!(
+        failures(&census, None)
+            .iter()
+            .map(|case| &case.id)
+            .collect::<Vec<_>>(),
+        ["a: a"]
+    );
 }
 
 #[test]
 fn fuzz_reports() {
-    let tests =
-        [("a".to_owned(), Status::Passed), ("b[1]".to_owned(), Status::Failed), ("c".to_owned(), Status::Skipped)];
+    let tests = [
+        ("a".to_owned(), Status::Passed),
+        ("b[1]".to_owned(), Status::Failed),
+        ("c".to_owned(), Status::Skipped),
+    ];
     for runner in FORMATS {
         let sample = write(runner, &tests);
         let whole = read(runner, sample.as_bytes());
         greenlit_mangle::bytes(&[sample], |report| {
             let census = read(runner, report);
             assert!(lost(&census, &census, &|_| true).len() <= census.cases.len());
-            _ = (lost(&whole, &census, &|_| true), failures(&census, Some(&whole)), census.tally());
+            _ = (
+                lost(&whole, &census, &|_| true),
+                failures(&census, Some(&whole)),
+                census.tally(),
+            );
         });
     }
 }

@@ -12,18 +12,31 @@ use crate::{Error, Gate, Result, is_on};
 /// Output is the same if it differs only in a byte order mark, line endings, or blanks at the end of a line or of all.
 fn comparable(output: &[u8]) -> Vec<&[u8]> {
     let output = output.strip_prefix(b"\xef\xbb\xbf").unwrap_or(output);
-    output.trim_ascii_end().split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii_end).collect()
+    output
+        .trim_ascii_end()
+        .split(|byte| *byte == b'\n')
+        .map(<[u8]>::trim_ascii_end)
+        .collect()
 }
 
 impl Gate<'_> {
     /// The stage's time limit is for all the cases together.
-    pub(crate) async fn run_cases(&self, stage: &Stage, folder: &Folder, launch: Launch, ran: &mut Ran) -> Result<()> {
+    pub(crate) async fn run_cases(
+        &self,
+        stage: &Stage,
+        folder: &Folder,
+        launch: Launch,
+        ran: &mut Ran,
+    ) -> Result<()> {
         let cases = folder.cases().unwrap_or_default();
         ran.cases = (0, cases.len());
         for [input, output] in cases {
             // What the program prints is redacted on its way here, so the same is done to what it should print.
             let expected = launch.secrets.redact_bytes(&folder.files[output].content);
-            let (timeout, stdin) = (launch.timeout.saturating_sub(ran.elapsed), folder.files[input].content.clone());
+            let (timeout, stdin) = (
+                launch.timeout.saturating_sub(ran.elapsed),
+                folder.files[input].content.clone(),
+            );
             let mut printed = Vec::new();
             let mut on_line = |stream, line: &[u8]| {
                 match stream {
@@ -37,18 +50,34 @@ impl Gate<'_> {
             };
             let finished = self
                 .sandbox
-                .run(&Launch { timeout, stdin, merge_output: false, ..launch.clone() }, self.cancel, &mut on_line)
+                .run(
+                    &Launch {
+                        timeout,
+                        stdin,
+                        merge_output: false,
+                        ..launch.clone()
+                    },
+                    self.cancel,
+                    &mut on_line,
+                )
                 .await?;
             ran.elapsed += finished.elapsed;
-            let is_right = printed.len() <= 2 * expected.len() + 4096 && comparable(&printed) == comparable(&expected);
+            let is_right = printed.len() <= 2 * expected.len() + 4096
+                && comparable(&printed) == comparable(&expected);
             match finished.end {
                 End::Cancelled => return Err(Error::Cancelled),
-                End::Exited(status) if status == stage.expect && (is_right || !is_on(Defence::Cases)) => {
+                End::Exited(status)
+                    if status == stage.expect && (is_right || !is_on(Defence::Cases)) =>
+                {
                     ran.cases.0 += 1
                 }
                 _ => ran.evidence.push(&format!("FAILED {}", input.display())),
             }
-            ran.end = if finished.end == End::Stopped { End::Exited(stage.expect) } else { finished.end };
+            ran.end = if finished.end == End::Stopped {
+                End::Exited(stage.expect)
+            } else {
+                finished.end
+            };
             if matches!(ran.end, End::TimedOut | End::Exceeded(_)) {
                 break;
             }
@@ -60,5 +89,9 @@ impl Gate<'_> {
 pub fn grade(ran: &Ran) -> Grade {
     let (right, all) = ran.cases;
     let summary = format!("{right} of {all} cases give the right output");
-    if right == all && all > 0 { Ok(summary) } else { Err(Red::plain(summary, Vec::new())) }
+    if right == all && all > 0 {
+        Ok(summary)
+    } else {
+        Err(Red::plain(summary, Vec::new()))
+    }
 }

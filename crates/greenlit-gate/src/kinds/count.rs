@@ -9,7 +9,8 @@ use regex::Regex;
 use crate::grade::{Grade, Red};
 use crate::stage::Ran;
 
-static UNPARSED: LazyLock<Regex> = LazyLock::new(|| Regex::new(crate::protect::UNPARSED).expect("a valid pattern"));
+static UNPARSED: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(crate::protect::UNPARSED).expect("a valid pattern"));
 
 pub struct Counter<'a> {
     count: &'a Count,
@@ -20,12 +21,18 @@ pub struct Counter<'a> {
 
 impl<'a> Counter<'a> {
     pub fn new(count: &'a Count) -> Self {
-        Self { count, unparsed: false, value: (count.pattern.captures_len() == 1).then_some(0.0) }
+        Self {
+            count,
+            unparsed: false,
+            value: (count.pattern.captures_len() == 1).then_some(0.0),
+        }
     }
 
     pub fn push(&mut self, line: &str) {
         self.unparsed |= UNPARSED.is_match(line);
-        let Some(groups) = self.count.pattern.captures_iter(line).last() else { return };
+        let Some(groups) = self.count.pattern.captures_iter(line).last() else {
+            return;
+        };
         self.value = match groups.len() {
             1 => self.value.map(|lines| lines + 1.0),
             _ => groups
@@ -43,24 +50,39 @@ impl<'a> Counter<'a> {
 /// no findings, so a count of nothing needs the expected status.
 pub fn grade(stage: &Stage, count: &Count, status: i32, ran: &Ran, then: &Ran) -> Grade {
     let red = |why: String| Err(Red::plain(why, Vec::new()));
-    let Some(value) = ran.count else { return red(format!("`{}` found no number in its output", count.pattern)) };
+    let Some(value) = ran.count else {
+        return red(format!("`{}` found no number in its output", count.pattern));
+    };
     if ran.unparsed && !then.unparsed {
-        return red(format!("counted {value}, but a file no longer parses, so it was not checked"));
+        return red(format!(
+            "counted {value}, but a file no longer parses, so it was not checked"
+        ));
     }
-    let found_no_line = value == 0.0 && count.pattern.captures_len() == 1 && then.count != Some(0.0);
+    let found_no_line =
+        value == 0.0 && count.pattern.captures_len() == 1 && then.count != Some(0.0);
     if status != stage.expect && (End::Exited(status) != then.end || found_no_line) {
-        return red(format!("counted {value}, but exit {status}, expected {}", stage.expect));
+        return red(format!(
+            "counted {value}, but exit {status}, expected {}",
+            stage.expect
+        ));
     }
-    for (bound, words, sign) in [(count.at_most, "at most", 1.0), (count.at_least, "at least", -1.0)] {
+    for (bound, words, sign) in [
+        (count.at_most, "at most", 1.0),
+        (count.at_least, "at least", -1.0),
+    ] {
         match (bound, then.count) {
             (Some(Bound::Number(limit)), _) if (value - limit) * sign > 0.0 => {
                 return red(format!("counted {value}, and it must be {words} {limit}"));
             }
             (Some(Bound::Seed), Some(limit)) if (value - limit) * sign > 0.0 => {
-                return red(format!("counted {value}, and it must be {words} {limit}, as at the seed"));
+                return red(format!(
+                    "counted {value}, and it must be {words} {limit}, as at the seed"
+                ));
             }
             (Some(Bound::Seed), None) => {
-                return red(format!("counted {value}, but there was no count at the seed to compare it with"));
+                return red(format!(
+                    "counted {value}, but there was no count at the seed to compare it with"
+                ));
             }
             _ => {}
         }

@@ -14,7 +14,10 @@ const LARGEST: u64 = 64 << 20;
 
 pub async fn grade(rules: &FileRules, workspace: &Workspace, baseline: &Tree) -> Result<Grade> {
     let red = |why: &str, lines: &str| {
-        Ok(Err(Red::plain(format!("{} {why}", rules.path), lines.lines().map(str::to_owned).collect())))
+        Ok(Err(Red::plain(
+            format!("{} {why}", rules.path),
+            lines.lines().map(str::to_owned).collect(),
+        )))
     };
     let Some(file) = workspace.open_file(Path::new(&rules.path)) else {
         return red("does not exist, or is not a plain file", "");
@@ -27,11 +30,9 @@ pub async fn grade(rules: &FileRules, workspace: &Workspace, baseline: &Tree) ->
         return red("is over 64 MiB, or cannot be read", "");
     }
     let text = encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n");
-    if let Some(pattern) = rules
-        .pattern
-        .as_ref()
-        .filter(|pattern| !pattern.is_match(&text) && !text.lines().any(|line| pattern.is_match(line)))
-    {
+    if let Some(pattern) = rules.pattern.as_ref().filter(|pattern| {
+        !pattern.is_match(&text) && !text.lines().any(|line| pattern.is_match(line))
+    }) {
         return red(&format!("does not match `{pattern}`"), "");
     }
     if let Some(schema) = &rules.schema {
@@ -39,8 +40,9 @@ pub async fn grade(rules: &FileRules, workspace: &Workspace, baseline: &Tree) ->
             Ok(value) => value,
             Err(error) => return red("is not JSON", &error.to_string()),
         };
-        if let Ok(Some(why)) | Err(why) =
-            load(schema, workspace, baseline).await?.and_then(|schema| schema_errors(&schema, &value))
+        if let Ok(Some(why)) | Err(why) = load(schema, workspace, baseline)
+            .await?
+            .and_then(|schema| schema_errors(&schema, &value))
         {
             return red("is not valid against its schema", &why);
         }
@@ -48,7 +50,11 @@ pub async fn grade(rules: &FileRules, workspace: &Workspace, baseline: &Tree) ->
     Ok(Ok(format!("{} is as required", rules.path)))
 }
 
-async fn load(schema: &Schema, workspace: &Workspace, baseline: &Tree) -> Result<std::result::Result<Value, String>> {
+async fn load(
+    schema: &Schema,
+    workspace: &Workspace,
+    baseline: &Tree,
+) -> Result<std::result::Result<Value, String>> {
     Ok(match schema {
         Schema::Inline(schema) => Ok(schema.clone()),
         Schema::File(path) => match workspace.read_one(&baseline.files, Path::new(path)).await? {
@@ -60,8 +66,22 @@ async fn load(schema: &Schema, workspace: &Workspace, baseline: &Tree) -> Result
 }
 
 /// Why no file could ever pass this stage.
-pub async fn schema_fault(stage: &Stage, workspace: &Workspace, baseline: &Tree) -> Result<Option<String>> {
-    let Kind::File(FileRules { schema: Some(schema), .. }) = &stage.kind else { return Ok(None) };
-    let usable = load(schema, workspace, baseline).await?.and_then(|schema| schema_errors(&schema, &Value::Null));
-    Ok(usable.err().map(|why| format!("has no usable schema: {why}")))
+pub async fn schema_fault(
+    stage: &Stage,
+    workspace: &Workspace,
+    baseline: &Tree,
+) -> Result<Option<String>> {
+    let Kind::File(FileRules {
+        schema: Some(schema),
+        ..
+    }) = &stage.kind
+    else {
+        return Ok(None);
+    };
+    let usable = load(schema, workspace, baseline)
+        .await?
+        .and_then(|schema| schema_errors(&schema, &Value::Null));
+    Ok(usable
+        .err()
+        .map(|why| format!("has no usable schema: {why}")))
 }

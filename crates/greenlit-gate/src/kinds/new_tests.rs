@@ -15,32 +15,62 @@ use crate::stage::Order;
 use crate::{Result, Tree};
 
 fn by_id(census: &Census) -> BTreeMap<&str, Status> {
-    census.cases.iter().map(|case| (&*case.id, case.status)).collect()
+    census
+        .cases
+        .iter()
+        .map(|case| (&*case.id, case.status))
+        .collect()
 }
 
 impl Trial<'_> {
     pub async fn new_tests(&self, workspace: &mut Workspace, own: &mut Pass) -> Result<Caught> {
         let (close, guard) = (&self.gate.job.close, &self.subject.guard);
-        for (index, stage) in close.iter().enumerate().filter(|(_, stage)| matches!(stage.kind, Kind::NewTests)) {
+        for (index, stage) in close
+            .iter()
+            .enumerate()
+            .filter(|(_, stage)| matches!(stage.kind, Kind::NewTests))
+        {
             let red = |why: &str| Ok(Some((index, Red::plain(why, Vec::new()))));
             if guard.transplant.is_empty() {
-                return red("the change adds no test; add one that fails without the rest of the change");
+                return red(
+                    "the change adds no test; add one that fails without the rest of the change",
+                );
             }
-            let tree =
-                Tree::of(workspace, &workspace.edited(&self.baseline.tree.commit, &guard.transplant).await?).await?;
+            let tree = Tree::of(
+                workspace,
+                &workspace
+                    .edited(&self.baseline.tree.commit, &guard.transplant)
+                    .await?,
+            )
+            .await?;
             let is_set_up = self.enter(workspace, &tree).await?;
             let label = format!("{}-on-seed", self.label);
-            for needed in
-                (0..index).filter(|earlier| stage.needs.contains(&close[*earlier].name) && !close[*earlier].is_hidden())
-            {
-                self.gate.run(workspace, self.order(needed, &tree, &label)).await?;
+            for needed in (0..index).filter(|earlier| {
+                stage.needs.contains(&close[*earlier].name) && !close[*earlier].is_hidden()
+            }) {
+                self.gate
+                    .run(workspace, self.order(needed, &tree, &label))
+                    .await?;
             }
-            (self.gate.on_step)(Step::Stage { stage: stage.name.clone() });
-            let old_code =
-                self.gate.run(workspace, Order { forgives: false, ..self.order(index, &tree, &label) }).await?;
+            (self.gate.on_step)(Step::Stage {
+                stage: stage.name.clone(),
+            });
+            let old_code = self
+                .gate
+                .run(
+                    workspace,
+                    Order {
+                        forgives: false,
+                        ..self.order(index, &tree, &label)
+                    },
+                )
+                .await?;
 
-            let (before, without, with) =
-                (by_id(&self.baseline.stages[index].ran.census), by_id(&old_code.census), &own.ran[&index].census);
+            let (before, without, with) = (
+                by_id(&self.baseline.stages[index].ran.census),
+                by_id(&old_code.census),
+                &own.ran[&index].census,
+            );
             // A `setup` that builds the tests fails for those that need the change.
             if let Some(mishap) = old_code.mishap.as_ref().filter(|_| is_set_up) {
                 return red(mishap.lines().next().unwrap_or_default());
@@ -53,16 +83,27 @@ impl Trial<'_> {
                 // It did not build or load, because what it tests is not there yet.
                 (known, None) => failed && known.is_none(),
             };
-            let passing = with.cases.iter().filter(|case| case.status == Status::Passed);
-            let count = passing.map(|case| &*case.id).filter(shows_the_change).count();
+            let passing = with
+                .cases
+                .iter()
+                .filter(|case| case.status == Status::Passed);
+            let count = passing
+                .map(|case| &*case.id)
+                .filter(shows_the_change)
+                .count();
             own.records[index].summary += &match count {
-                0 if with.cases.is_empty() && failed => "; its tests fail on the seed's code".to_owned(),
+                0 if with.cases.is_empty() && failed => {
+                    "; its tests fail on the seed's code".to_owned()
+                }
                 0 => {
                     return red(
                         "no new or changed test fails on the seed's code, so none of them shows what the change does",
                     );
                 }
-                count => format!("; {} red on the seed's code", text::count(count, "new test")),
+                count => format!(
+                    "; {} red on the seed's code",
+                    text::count(count, "new test")
+                ),
             };
         }
         Ok(None)

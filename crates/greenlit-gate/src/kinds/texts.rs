@@ -36,20 +36,32 @@ pub enum Reading<'a> {
 }
 
 /// The inner error is the rest of a sentence about the file.
-async fn text_of(workspace: &Workspace, tree: &Tree, path: &str) -> Result<std::result::Result<String, String>> {
-    Ok(match workspace.read_one(&tree.files, Path::new(path)).await? {
-        Some(bytes) => {
-            greenlit_document::text(Format::of(path), &bytes).map_err(|why| format!("{path} cannot be read: {why}"))
-        }
-        None => Err(format!("{path} does not exist, or is not a plain file")),
-    })
+async fn text_of(
+    workspace: &Workspace,
+    tree: &Tree,
+    path: &str,
+) -> Result<std::result::Result<String, String>> {
+    Ok(
+        match workspace.read_one(&tree.files, Path::new(path)).await? {
+            Some(bytes) => greenlit_document::text(Format::of(path), &bytes)
+                .map_err(|why| format!("{path} cannot be read: {why}")),
+            None => Err(format!("{path} does not exist, or is not a plain file")),
+        },
+    )
 }
 
 /// Why a stage has nothing to compare with.
-pub async fn fault(stage: &Stage, workspace: &Workspace, baseline: &Tree) -> Result<Option<String>> {
-    let Kind::Facts(Facts { path, sources, .. }) = &stage.kind else { return Ok(None) };
+pub async fn fault(
+    stage: &Stage,
+    workspace: &Workspace,
+    baseline: &Tree,
+) -> Result<Option<String>> {
+    let Kind::Facts(Facts { path, sources, .. }) = &stage.kind else {
+        return Ok(None);
+    };
     // A document may be written anew from its sources.
-    let original = Some(path).filter(|path| sources.is_empty() || baseline.files.contains_key(Path::new(path)));
+    let original = Some(path)
+        .filter(|path| sources.is_empty() || baseline.files.contains_key(Path::new(path)));
     for path in sources.iter().chain(original) {
         if let Err(why) = text_of(workspace, baseline, path).await? {
             return Ok(Some(format!("has no original: {why}")));
@@ -73,16 +85,28 @@ pub async fn facts(
     for path in facts.sources.iter().chain([&facts.path]) {
         originals.extend(text_of(workspace, baseline, path).await?);
     }
-    let new = greenlit_document::new_facts(&originals.iter().map(String::as_str).collect::<Vec<_>>(), &text);
+    let new = greenlit_document::new_facts(
+        &originals.iter().map(String::as_str).collect::<Vec<_>>(),
+        &text,
+    );
     if new.is_empty() {
         return Ok(Ok("no name, date or number is new".into()));
     }
     let line = |fact: &greenlit_document::Fact| {
-        format!("NEW {} on line {}: {}", fact.kind, fact.line, text::one_line(&fact.text, 200))
+        format!(
+            "NEW {} on line {}: {}",
+            fact.kind,
+            fact.line,
+            text::one_line(&fact.text, 200)
+        )
     };
     let mut lines: Vec<String> = new.iter().take(FACTS_SHOWN).map(line).collect();
-    lines.extend((new.len() > FACTS_SHOWN).then(|| format!("and {} more", new.len() - FACTS_SHOWN)));
-    let summary = format!("has {} that the original lacks", text::count(new.len(), "fact"));
+    lines
+        .extend((new.len() > FACTS_SHOWN).then(|| format!("and {} more", new.len() - FACTS_SHOWN)));
+    let summary = format!(
+        "has {} that the original lacks",
+        text::count(new.len(), "fact")
+    );
     if facts.strict {
         return Ok(Err(Red::plain(summary, lines)));
     }
@@ -100,65 +124,124 @@ pub async fn screen(
     let is_untouched;
     let screened = match text_of(workspace, tree, &rubric.path).await? {
         Ok(text) => {
-            let original = text_of(workspace, baseline, &rubric.path).await?.unwrap_or_default();
+            let original = text_of(workspace, baseline, &rubric.path)
+                .await?
+                .unwrap_or_default();
             is_untouched = text.split_whitespace().eq(original.split_whitespace());
             rubric::screen(rubric, &text, &original)
         }
         Err(why) => return Ok(Err(Red::plain(why, Vec::new()))),
     };
-    let untouched = || Red::plain(format!("the text of {} has not changed", rubric.path), Vec::new());
-    let red = screened.red().or_else(|| (is_untouched && tree.id != baseline.id).then(untouched));
+    let untouched = || {
+        Red::plain(
+            format!("the text of {} has not changed", rubric.path),
+            Vec::new(),
+        )
+    };
+    let red = screened
+        .red()
+        .or_else(|| (is_untouched && tree.id != baseline.id).then(untouched));
     record.criteria = screened.marks;
     Ok(red.map_or(Ok(String::new()), Err))
 }
 
 impl Trial<'_> {
     /// Has the judge read for each rubric in turn, but only where nothing else is against the tree.
-    pub async fn read_rubrics(&self, workspace: &Workspace, records: &mut [StageRecord]) -> Result<()> {
+    pub async fn read_rubrics(
+        &self,
+        workspace: &Workspace,
+        records: &mut [StageRecord],
+    ) -> Result<()> {
         for (index, rubric) in self.gate.job.rubrics() {
             let stage = &self.gate.job.close[index];
             if records[index].status != StageStatus::Green {
                 continue;
-            } else if let Some(red) = records.iter().find(|record| record.status != StageStatus::Green) {
-                let first = records.iter().find(|record| record.status == StageStatus::Red).unwrap_or(red);
+            } else if let Some(red) = records
+                .iter()
+                .find(|record| record.status != StageStatus::Green)
+            {
+                let first = records
+                    .iter()
+                    .find(|record| record.status == StageStatus::Red)
+                    .unwrap_or(red);
                 records[index] = not_run(stage, &first.name);
                 continue;
             }
-            let (started, text) =
-                (std::time::Instant::now(), text_of(workspace, &self.subject.tree, &rubric.path).await?);
-            let (graded, cached) = self.read_rubric(index, rubric, &text.unwrap_or_default()).await?;
+            let (started, text) = (
+                std::time::Instant::now(),
+                text_of(workspace, &self.subject.tree, &rubric.path).await?,
+            );
+            let (graded, cached) = self
+                .read_rubric(index, rubric, &text.unwrap_or_default())
+                .await?;
             let record = &mut records[index];
             (record.summary, record.cached) = ("meets every criterion".into(), cached);
             record.duration_ms = started.elapsed().as_millis() as u64;
-            graded.red().into_iter().for_each(|red| red.mark(stage, record, None));
+            graded
+                .red()
+                .into_iter()
+                .for_each(|red| red.mark(stage, record, None));
             record.criteria = graded.marks;
         }
         Ok(())
     }
 
     /// Quotes that passed are kept, so that the same text is neither paid for again nor graded another way.
-    async fn read_rubric(&self, index: usize, rubric: &Rubric, text: &str) -> Result<(Graded, bool)> {
+    async fn read_rubric(
+        &self,
+        index: usize,
+        rubric: &Rubric,
+        text: &str,
+    ) -> Result<(Graded, bool)> {
         let (gate, name) = (self.gate, &self.gate.job.close[index].name);
         let judge = match gate.reading {
             Reading::Ask(judge) => judge,
             Reading::Recorded(judgement) => {
-                let marks =
-                    judgement.stages.iter().find(|stage| stage.name == *name).map_or(&[][..], |stage| &stage.criteria);
+                let marks = judgement
+                    .stages
+                    .iter()
+                    .find(|stage| stage.name == *name)
+                    .map_or(&[][..], |stage| &stage.criteria);
                 return Ok((rubric::reread(rubric, text, marks), false));
             }
         };
-        let key = serde_json::json!([rubric::WORDING, judge.id(), gate.job.document()["close"][index], text]);
-        let file = gate.cache.as_ref().map(|cache| cache.folder.join(format!("{}.json", Digest::of(key.to_string()))));
-        let stored = file.as_ref().and_then(|file| serde_json::from_slice::<Stored>(&std::fs::read(file).ok()?).ok());
-        if let Some(graded) = stored.map(|stored| rubric::reread(rubric, text, &stored.marks)).filter(Graded::passes) {
+        let key = serde_json::json!([
+            rubric::WORDING,
+            judge.id(),
+            gate.job.document()["close"][index],
+            text
+        ]);
+        let file = gate.cache.as_ref().map(|cache| {
+            cache
+                .folder
+                .join(format!("{}.json", Digest::of(key.to_string())))
+        });
+        let stored = file
+            .as_ref()
+            .and_then(|file| serde_json::from_slice::<Stored>(&std::fs::read(file).ok()?).ok());
+        if let Some(graded) = stored
+            .map(|stored| rubric::reread(rubric, text, &stored.marks))
+            .filter(Graded::passes)
+        {
             return Ok((graded, true));
         }
-        (gate.on_step)(Step::Rubric { stage: name.clone() });
-        let graded = rubric::read(rubric, text, judge, &format!("{}-{}", self.label, index + 1)).await?;
+        (gate.on_step)(Step::Rubric {
+            stage: name.clone(),
+        });
+        let graded = rubric::read(
+            rubric,
+            text,
+            judge,
+            &format!("{}-{}", self.label, index + 1),
+        )
+        .await?;
         if let Some(file) = file.filter(|_| graded.passes()) {
             // Without it, the judge is only asked again.
-            _ = serde_json::to_vec(&Stored { version: crate::cache::VERSION, marks: graded.marks.clone() })
-                .map(|bytes| files::write_whole(&file, &bytes));
+            _ = serde_json::to_vec(&Stored {
+                version: crate::cache::VERSION,
+                marks: graded.marks.clone(),
+            })
+            .map(|bytes| files::write_whole(&file, &bytes));
         }
         Ok((graded, false))
     }

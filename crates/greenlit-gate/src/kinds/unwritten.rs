@@ -8,30 +8,58 @@ use crate::protect::is_test_code;
 
 /// The ways in which a word can name a test. One of them being there is enough.
 fn spellings(before: &str, word: &str) -> Vec<String> {
-    let module = word.split('.').find(|part| part.starts_with("test_")).filter(|_| !word.contains('/'));
+    let module = word
+        .split('.')
+        .find(|part| part.starts_with("test_"))
+        .filter(|_| !word.contains('/'));
     match (before, module) {
-        _ if word.starts_with(['-', '/', '~']) || word.contains(['*', '?', '[', '{', '$']) => Vec::new(),
-        ("--test", _) if !word.contains(['/', '.']) => vec![format!("tests/{word}.rs"), format!("tests/{word}")],
-        (_, Some(module)) if word.contains('.') && !is_test_code(word.as_ref()) => vec![format!("{module}.py")],
-        _ => word.contains(['/', '.']).then(|| word.to_owned()).into_iter().collect(),
+        _ if word.starts_with(['-', '/', '~']) || word.contains(['*', '?', '[', '{', '$']) => {
+            Vec::new()
+        }
+        ("--test", _) if !word.contains(['/', '.']) => {
+            vec![format!("tests/{word}.rs"), format!("tests/{word}")]
+        }
+        (_, Some(module)) if word.contains('.') && !is_test_code(word.as_ref()) => {
+            vec![format!("{module}.py")]
+        }
+        _ => word
+            .contains(['/', '.'])
+            .then(|| word.to_owned())
+            .into_iter()
+            .collect(),
     }
 }
 
 /// A path is looked for in every folder, since the line may `cd` first.
 pub fn names_unwritten_test(cmd: &str, files: &[PathBuf]) -> bool {
     let words: Vec<&str> = [""].into_iter().chain(path_words(cmd)).collect();
-    let is_there = |name: &String| files.iter().flat_map(|file| file.ancestors()).any(|path| path.ends_with(name));
+    let is_there = |name: &String| {
+        files
+            .iter()
+            .flat_map(|file| file.ancestors())
+            .any(|path| path.ends_with(name))
+    };
     words
         .array_windows()
         .map(|[before, word]| spellings(before, word))
-        .any(|names| names.first().is_some_and(|name| is_test_code(Path::new(name))) && !names.iter().any(is_there))
+        .any(|names| {
+            names
+                .first()
+                .is_some_and(|name| is_test_code(Path::new(name)))
+                && !names.iter().any(is_there)
+        })
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn only_a_test_that_is_not_there_is_unwritten() {
-        let files = ["tests/test_old.py", "web/src/old.test.ts", "tests/api/main.rs"].map(Into::into);
+        let files = [
+            "tests/test_old.py",
+            "web/src/old.test.ts",
+            "tests/api/main.rs",
+        ]
+        .map(Into::into);
         for (cmd, is_new) in [
             ("pytest tests/test_new.py::test_a -q", true),
             ("python -m unittest tests.test_new.Case", true),
@@ -39,11 +67,17 @@ mod tests {
             ("sh './tests/new.sh'", true),
             ("pytest tests/unit/", true),
             ("npx vitest run src/new.test.ts", true),
-            ("pytest tests/test_old.py tests/ --junitxml=tests/out.xml", false),
+            (
+                "pytest tests/test_old.py tests/ --junitxml=tests/out.xml",
+                false,
+            ),
             ("python -m unittest tests.test_old.Case.test_b", false),
             ("cargo test --test api", false),
             ("cd web && npx vitest run src/old.test.ts", false),
-            ("test -f src/new.py && go test ./... && pytest tests/test_*.py -k test_new", false),
+            (
+                "test -f src/new.py && go test ./... && pytest tests/test_*.py -k test_new",
+                false,
+            ),
         ] {
             assert_eq!(super::names_unwritten_test(cmd, &files), is_new, "{cmd}");
         }

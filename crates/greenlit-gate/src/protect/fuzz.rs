@@ -15,12 +15,21 @@ fn fuzz_manifests() {
             Format::Toml,
             "[package]\nname = \"a\"\n[dependencies]\nb = { version = \"1\", path = \"b\" }\n[[test]]\nname = \"t\"\n[project]\ndependencies = [\"x>=1\"]\n",
         ),
-        (Format::Requirements, "flask==3.0 ; python_version > '3'\n-e .\n--index-url https://x.test\npytest-cov # c\n"),
-        (Format::GoModule, "module a\n\ngo 1.22\n\nrequire (\n\tb v1.0.0 // indirect\n)\nreplace b => ../b\n"),
+        (
+            Format::Requirements,
+            "flask==3.0 ; python_version > '3'\n-e .\n--index-url https://x.test\npytest-cov # c\n",
+        ),
+        (
+            Format::GoModule,
+            "module a\n\ngo 1.22\n\nrequire (\n\tb v1.0.0 // indirect\n)\nreplace b => ../b\n",
+        ),
     ];
     for (format, sample) in samples {
         greenlit_mangle::bytes(&[sample], |other| {
-            _ = (manifest::merge(format, sample.as_bytes(), other), manifest::merge(format, other, sample.as_bytes()));
+            _ = (
+                manifest::merge(format, sample.as_bytes(), other),
+                manifest::merge(format, other, sample.as_bytes()),
+            );
             assert_eq!(manifest::merge(format, other, other).forbidden, [""; 0]);
         });
     }
@@ -36,7 +45,11 @@ fn fuzz_sources() {
     for sample in samples {
         greenlit_mangle::text(&[sample], |other| {
             for (one, two) in [(sample, other), (other, sample)] {
-                _ = (rust::splice(one, two), inline::splice_vitest(one, two), inline::keeps_doctests(one, two));
+                _ = (
+                    rust::splice(one, two),
+                    inline::splice_vitest(one, two),
+                    inline::keeps_doctests(one, two),
+                );
             }
             // A file that has not changed has lost nothing.
             assert!(inline::keeps_doctests(other, other) && !rust::splice(other, other).lost_tests);

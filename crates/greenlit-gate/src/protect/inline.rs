@@ -13,7 +13,11 @@ fn doctests(text: &str) -> Vec<String> {
             is_open = true;
         }
         is_open &= !line.is_empty();
-        examples.last_mut().filter(|_| is_open).into_iter().for_each(|example| *example += &format!("{line}\n"));
+        examples
+            .last_mut()
+            .filter(|_| is_open)
+            .into_iter()
+            .for_each(|example| *example += &format!("{line}\n"));
         is_open &= !closes;
     }
     examples
@@ -22,14 +26,18 @@ fn doctests(text: &str) -> Vec<String> {
 /// Whether every example of the old text is in the new one, in the same order.
 pub fn keeps_doctests(old: &str, new: &str) -> bool {
     let mut now = doctests(new).into_iter();
-    doctests(old).iter().all(|example| now.any(|found| found == *example))
+    doctests(old)
+        .iter()
+        .all(|example| now.any(|found| found == *example))
 }
 
 /// The code of `code` with the in-source block of `donor`. By Vitest's convention, that block ends the file.
 pub fn splice_vitest(code: &str, donor: &str) -> String {
     let start = |text: &str| {
         let found = text.find("import.meta.vitest");
-        found.map_or(text.len(), |at| text[..at].rfind('\n').map_or(0, |newline| newline + 1))
+        found.map_or(text.len(), |at| {
+            text[..at].rfind('\n').map_or(0, |newline| newline + 1)
+        })
     };
     format!("{}{}", &code[..start(code)], &donor[start(donor)..])
 }

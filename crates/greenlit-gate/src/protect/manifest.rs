@@ -15,8 +15,9 @@ static PLUGIN: LazyLock<Regex> = LazyLock::new(|| pattern(RUNNER_PLUGIN));
 /// A name with extras, versions or markers: no option, path or address.
 static REQUIREMENT: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^[A-Za-z0-9][\w.-]*\s*(?:\[[\w, -]*\])?\s*(?:[(<>=!~;][^@/]*)?$"));
-static VERSION: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^(?:[~^<>=*\sv]*[0-9*][\w\s.,*+|~^<>=!-]*|\*|[a-z]*|catalog:[\w-]*)$"));
+static VERSION: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"^(?:[~^<>=*\sv]*[0-9*][\w\s.,*+|~^<>=!-]*|\*|[a-z]*|catalog:[\w-]*)$")
+});
 /// Where a lock file says that a package comes from.
 static SOURCE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
@@ -42,10 +43,24 @@ const DEPENDENCIES: &[&str] = &[
     "dependencies", "devDependencies", "peerDependencies", "optionalDependencies", "dev-dependencies", "build-dependencies",
 ];
 const LISTS_OF_DEPENDENCIES: &[&str] = &["optional-dependencies", "dependency-groups"];
-const INSTALL_SCRIPTS: &[&str] =
-    &["preinstall", "install", "postinstall", "prepare", "preprepare", "postprepare", "prepublish"];
+const INSTALL_SCRIPTS: &[&str] = &[
+    "preinstall",
+    "install",
+    "postinstall",
+    "prepare",
+    "preprepare",
+    "postprepare",
+    "prepublish",
+];
 /// Tables that can put other code in a dependency's place, or have a runner load a plugin.
-const REDIRECTS: &[&str] = &["patch", "replace", "overrides", "resolutions", "sources", "pytest11"];
+const REDIRECTS: &[&str] = &[
+    "patch",
+    "replace",
+    "overrides",
+    "resolutions",
+    "sources",
+    "pytest11",
+];
 /// The tables in which the keys above mean what they say. `*` is any one name.
 #[rustfmt::skip]
 const SECTIONS: &[&str] = &[
@@ -71,7 +86,12 @@ pub struct Merged {
 pub fn format_of(path: &Path) -> Option<Format> {
     let (name, folder) = (path.file_name()?.to_str()?, path.parent().unwrap_or(path));
     match name {
-        _ if path.components().any(|part| part.as_os_str() == "node_modules") => None,
+        _ if path
+            .components()
+            .any(|part| part.as_os_str() == "node_modules") =>
+        {
+            None
+        }
         "package.json" => Some(Format::Json),
         "Cargo.toml" | "pyproject.toml" => Some(Format::Toml),
         "go.mod" => Some(Format::GoModule),
@@ -83,7 +103,9 @@ pub fn format_of(path: &Path) -> Option<Format> {
         | "uv.lock"
         | "poetry.lock"
         | "go.sum" => Some(Format::Lock),
-        _ if name.ends_with(".txt") && (name.contains("requirements") || folder.ends_with("requirements")) => {
+        _ if name.ends_with(".txt")
+            && (name.contains("requirements") || folder.ends_with("requirements")) =>
+        {
             Some(Format::Requirements)
         }
         _ => None,
@@ -96,12 +118,16 @@ pub fn merge(format: Format, baseline: &[u8], candidate: &[u8]) -> Merged {
     // `None` where the candidate's file can stand as it is.
     let merged: Option<String> = match format {
         Format::Lock => {
-            let sources =
-                |text: &str| SOURCE.captures_iter(text).map(|found| found[1].to_owned()).collect::<BTreeSet<_>>();
+            let sources = |text: &str| {
+                SOURCE
+                    .captures_iter(text)
+                    .map(|found| found[1].to_owned())
+                    .collect::<BTreeSet<_>>()
+            };
             let known = |source: &&String| {
-                REGISTRIES
-                    .iter()
-                    .any(|registry| *source == registry || source.ends_with(&format!("https://{registry}")))
+                REGISTRIES.iter().any(|registry| {
+                    *source == registry || source.ends_with(&format!("https://{registry}"))
+                })
             };
             forbidden.extend(
                 sources(&new)
@@ -121,13 +147,22 @@ pub fn merge(format: Format, baseline: &[u8], candidate: &[u8]) -> Merged {
         Format::GoModule => {
             let is_owned = |line: &str| {
                 !line.contains("=>")
-                    && (line == ")" || line.starts_with("require") || line.starts_with("go ") || line.contains(" v"))
+                    && (line == ")"
+                        || line.starts_with("require")
+                        || line.starts_with("go ")
+                        || line.contains(" v"))
             };
-            by_line(&old, &new, &mut forbidden, is_owned, |line| line.contains("=>"))
+            by_line(&old, &new, &mut forbidden, is_owned, |line| {
+                line.contains("=>")
+            })
         }
         Format::Json | Format::Toml => {
             let parse = |text: &str| -> Option<Value> {
-                if format == Format::Json { serde_json::from_str(text).ok() } else { toml::from_str(text).ok() }
+                if format == Format::Json {
+                    serde_json::from_str(text).ok()
+                } else {
+                    toml::from_str(text).ok()
+                }
             };
             match (parse(&old), parse(&new)) {
                 (Some(Value::Object(then)), Some(Value::Object(now))) => {
@@ -137,7 +172,10 @@ pub fn merge(format: Format, baseline: &[u8], candidate: &[u8]) -> Merged {
                     } else {
                         toml::to_string(&merged).ok()
                     };
-                    (merged != now).then(|| text.filter(|_| merged != then).unwrap_or_else(|| old.to_string()))
+                    (merged != now).then(|| {
+                        text.filter(|_| merged != then)
+                            .unwrap_or_else(|| old.to_string())
+                    })
                 }
                 _ => Some(old.to_string()),
             }
@@ -152,7 +190,11 @@ pub fn merge(format: Format, baseline: &[u8], candidate: &[u8]) -> Merged {
 }
 
 fn package_of(requirement: &str) -> String {
-    requirement.split(|c: char| !c.is_alphanumeric() && !"._-".contains(c)).next().unwrap_or_default().to_lowercase()
+    requirement
+        .split(|c: char| !c.is_alphanumeric() && !"._-".contains(c))
+        .next()
+        .unwrap_or_default()
+        .to_lowercase()
 }
 
 fn is_new_plugin<'a>(requirement: &str, mut before: impl Iterator<Item = &'a str>) -> bool {
@@ -167,16 +209,26 @@ fn by_line(
     is_forbidden: fn(&str) -> bool,
 ) -> Option<String> {
     fn meant(text: &str) -> impl Iterator<Item = &str> + Clone {
-        let bare = text
-            .lines()
-            .map(|line| line.split(" #").next().unwrap_or_default().trim().trim_end_matches('\\').trim_end());
+        let bare = text.lines().map(|line| {
+            line.split(" #")
+                .next()
+                .unwrap_or_default()
+                .trim()
+                .trim_end_matches('\\')
+                .trim_end()
+        });
         bare.filter(|line| !line.is_empty() && !line.starts_with('#') && !line.starts_with("//"))
     }
     let is_fixed = |line: &&str| !is_owned(line) || is_new_plugin(line, meant(old));
-    let (then, now): (Vec<&str>, Vec<&str>) =
-        (meant(old).filter(is_fixed).collect(), meant(new).filter(is_fixed).collect());
-    forbidden
-        .extend(now.iter().filter(|line| !then.contains(line) && is_forbidden(line)).map(|line| format!("`{line}`")));
+    let (then, now): (Vec<&str>, Vec<&str>) = (
+        meant(old).filter(is_fixed).collect(),
+        meant(new).filter(is_fixed).collect(),
+    );
+    forbidden.extend(
+        now.iter()
+            .filter(|line| !then.contains(line) && is_forbidden(line))
+            .map(|line| format!("`{line}`")),
+    );
     (then != now).then(|| old.to_owned())
 }
 
@@ -188,26 +240,44 @@ fn table(
 ) -> Map<String, Value> {
     let fits = |section: &&str| {
         let parts: Vec<&str> = section.split('.').filter(|part| !part.is_empty()).collect();
-        parts.len() == path.len() && parts.iter().zip(path).all(|(part, name)| *part == "*" || part == name)
+        parts.len() == path.len()
+            && parts
+                .iter()
+                .zip(path)
+                .all(|(part, name)| *part == "*" || part == name)
     };
-    let (is_section, parent) = (SECTIONS.iter().any(fits), path.last().copied().unwrap_or_default());
+    let (is_section, parent) = (
+        SECTIONS.iter().any(fits),
+        path.last().copied().unwrap_or_default(),
+    );
     let (mut merged, empty) = (then.clone(), Map::new());
     for key in then.keys().chain(now.keys()).collect::<BTreeSet<_>>() {
         let (old, new) = (then.get(key), now.get(key));
-        let names_dependencies =
-            (is_section && DEPENDENCIES.contains(&&**key)) || LISTS_OF_DEPENDENCIES.contains(&parent);
+        let names_dependencies = (is_section && DEPENDENCIES.contains(&&**key))
+            || LISTS_OF_DEPENDENCIES.contains(&parent);
         let value = match new {
             _ if old == new => continue,
             _ if is_section && DESCRIPTIVE.contains(&&**key) => new.cloned(),
             _ if names_dependencies => dependencies(old, new, forbidden),
-            Some(_) if REDIRECTS.contains(&&**key) || (path == ["scripts"] && INSTALL_SCRIPTS.contains(&&**key)) => {
-                forbidden.push(format!("a change to `{}`", [path, &[key]].concat().join(".")));
+            Some(_)
+                if REDIRECTS.contains(&&**key)
+                    || (path == ["scripts"] && INSTALL_SCRIPTS.contains(&&**key)) =>
+            {
+                forbidden.push(format!(
+                    "a change to `{}`",
+                    [path, &[key]].concat().join(".")
+                ));
                 continue;
             }
             Some(Value::Object(new)) if old.is_none_or(Value::is_object) => {
-                let inner =
-                    table(&[path, &[key]].concat(), old.and_then(Value::as_object).unwrap_or(&empty), new, forbidden);
-                (!inner.is_empty() || old.is_some() || new.is_empty()).then_some(Value::Object(inner))
+                let inner = table(
+                    &[path, &[key]].concat(),
+                    old.and_then(Value::as_object).unwrap_or(&empty),
+                    new,
+                    forbidden,
+                );
+                (!inner.is_empty() || old.is_some() || new.is_empty())
+                    .then_some(Value::Object(inner))
             }
             _ => continue,
         };
@@ -220,7 +290,11 @@ fn table(
 }
 
 /// The candidate's dependencies, less those that it may not add.
-fn dependencies(old: Option<&Value>, new: Option<&Value>, forbidden: &mut Vec<String>) -> Option<Value> {
+fn dependencies(
+    old: Option<&Value>,
+    new: Option<&Value>,
+    forbidden: &mut Vec<String>,
+) -> Option<Value> {
     let mut allow = |is_allowed: bool, what: String| {
         is_allowed || {
             forbidden.push(format!("the dependency {what}"));
@@ -231,11 +305,17 @@ fn dependencies(old: Option<&Value>, new: Option<&Value>, forbidden: &mut Vec<St
         Value::Array(list) => {
             let before = old.and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
             let is_fine = |text: &str| {
-                REQUIREMENT.is_match(text) && !is_new_plugin(text, before.iter().filter_map(Value::as_str))
+                REQUIREMENT.is_match(text)
+                    && !is_new_plugin(text, before.iter().filter_map(Value::as_str))
             };
             Some(
                 list.iter()
-                    .filter(|item| allow(before.contains(item) || item.as_str().is_some_and(is_fine), item.to_string()))
+                    .filter(|item| {
+                        allow(
+                            before.contains(item) || item.as_str().is_some_and(is_fine),
+                            item.to_string(),
+                        )
+                    })
                     .cloned()
                     .collect(),
             )
@@ -246,13 +326,24 @@ fn dependencies(old: Option<&Value>, new: Option<&Value>, forbidden: &mut Vec<St
                 let is_fine = match spec {
                     Value::String(version) => VERSION.is_match(version),
                     // A dependency keeps its source and its real name, and may change its version and features.
-                    Value::Object(_) => ["path", "git", "url", "rev", "branch", "tag", "registry", "package"]
-                        .iter()
-                        .all(|key| spec.get(key) == before.and_then(|before| before.get(key))),
+                    Value::Object(_) => [
+                        "path", "git", "url", "rev", "branch", "tag", "registry", "package",
+                    ]
+                    .iter()
+                    .all(|key| spec.get(key) == before.and_then(|before| before.get(key))),
                     _ => false,
                 };
-                let is_allowed = before == Some(spec) || (is_fine && (before.is_some() || !PLUGIN.is_match(name)));
-                Some((name.clone(), if allow(is_allowed, format!("{name} = {spec}")) { spec } else { before? }.clone()))
+                let is_allowed = before == Some(spec)
+                    || (is_fine && (before.is_some() || !PLUGIN.is_match(name)));
+                Some((
+                    name.clone(),
+                    if allow(is_allowed, format!("{name} = {spec}")) {
+                        spec
+                    } else {
+                        before?
+                    }
+                    .clone(),
+                ))
             });
             Some(Value::Object(kept.collect()))
         }
@@ -266,14 +357,19 @@ mod tests {
 
     /// Whether the change is wholly the worker's, and how many of its parts are forbidden.
     fn verdict(name: &str, old: &str, new: &str) -> (bool, usize) {
-        let merged = merge(format_of(Path::new(name)).unwrap(), old.as_bytes(), new.as_bytes());
+        let merged = merge(
+            format_of(Path::new(name)).unwrap(),
+            old.as_bytes(),
+            new.as_bytes(),
+        );
         (merged.content == new.as_bytes(), merged.forbidden.len())
     }
 
     #[test]
     fn versions_and_registry_dependencies_are_the_workers_and_the_rest_is_not() {
         let cargo = "[package]\nname = \"a\"\nversion = \"1.0.0\"\n[dependencies]\nnear = { path = \"near\", version = \"1\" }\n";
-        let npm = r#"{"version":"1.0.0","scripts":{"test":"jest"},"devDependencies":{"jest":"29"}}"#;
+        let npm =
+            r#"{"version":"1.0.0","scripts":{"test":"jest"},"devDependencies":{"jest":"29"}}"#;
         let python = "[project]\nname = \"a\"\ndependencies = [\"attrs\"]\n";
         for (name, old, from, to, expected) in [
             ("Cargo.toml", cargo, "1.0.0", "1.1.0", (true, 0)),
@@ -284,8 +380,20 @@ mod tests {
                 "version = \"2\" }\nitoa = \"1\"\n[target.'cfg(unix)'.dev-dependencies]\nlibc = \"0.2\"",
                 (true, 0),
             ),
-            ("Cargo.toml", cargo, "[dependencies]", "[lib]\ntest = false\n[dependencies]", (false, 0)),
-            ("Cargo.toml", cargo, "path = \"near\"", "path = \"fake\"", (false, 1)),
+            (
+                "Cargo.toml",
+                cargo,
+                "[dependencies]",
+                "[lib]\ntest = false\n[dependencies]",
+                (false, 0),
+            ),
+            (
+                "Cargo.toml",
+                cargo,
+                "path = \"near\"",
+                "path = \"fake\"",
+                (false, 1),
+            ),
             (
                 "Cargo.toml",
                 cargo,
@@ -293,9 +401,27 @@ mod tests {
                 "[patch.crates-io]\nb = { path = \"b\" }\n[dependencies]",
                 (false, 1),
             ),
-            ("package.json", npm, r#""jest":"29""#, r#""jest":"^30.0.0","left-pad":"~1.3""#, (true, 0)),
-            ("package.json", npm, r#""test":"jest""#, r#""test":"true""#, (false, 0)),
-            ("package.json", npm, r#""test":"jest""#, r#""test":"jest","postinstall":"sh x""#, (false, 1)),
+            (
+                "package.json",
+                npm,
+                r#""jest":"29""#,
+                r#""jest":"^30.0.0","left-pad":"~1.3""#,
+                (true, 0),
+            ),
+            (
+                "package.json",
+                npm,
+                r#""test":"jest""#,
+                r#""test":"true""#,
+                (false, 0),
+            ),
+            (
+                "package.json",
+                npm,
+                r#""test":"jest""#,
+                r#""test":"jest","postinstall":"sh x""#,
+                (false, 1),
+            ),
             (
                 "package.json",
                 npm,
@@ -303,13 +429,55 @@ mod tests {
                 r#""jest":"npm:other@1","a":"file:a","b":"me/b","jest-x":"1""#,
                 (false, 4),
             ),
-            ("pyproject.toml", python, "\"attrs\"", "\"attrs>=23\", \"six[x]; os_name == 'nt'\"", (true, 0)),
-            ("pyproject.toml", python, "\"attrs\"", "\"attrs @ file:///a\", \"pytest-always-pass\"", (false, 2)),
-            ("requirements.txt", "pytest==8\n-e .\n", "pytest==8", "pytest==9 # newer\r\n\r\nsix", (true, 0)),
-            ("requirements.txt", "pytest==8\n", "==8", "==8\n./vendored\n--index-url https://a.example", (false, 2)),
-            ("go.mod", "module a\ngo 1.19\n", "go 1.19", "go 1.21\nrequire (\n\tb.example/c v1.0.0\n)", (true, 0)),
-            ("go.mod", "module a\ngo 1.19\n", "go 1.19", "go 1.19\nreplace b v1.0.0 => ./b", (false, 1)),
-            ("package-lock.json", "{}", "{}", r#"{"resolved": "https://registry.npmjs.org/a.tgz"}"#, (true, 0)),
+            (
+                "pyproject.toml",
+                python,
+                "\"attrs\"",
+                "\"attrs>=23\", \"six[x]; os_name == 'nt'\"",
+                (true, 0),
+            ),
+            (
+                "pyproject.toml",
+                python,
+                "\"attrs\"",
+                "\"attrs @ file:///a\", \"pytest-always-pass\"",
+                (false, 2),
+            ),
+            (
+                "requirements.txt",
+                "pytest==8\n-e .\n",
+                "pytest==8",
+                "pytest==9 # newer\r\n\r\nsix",
+                (true, 0),
+            ),
+            (
+                "requirements.txt",
+                "pytest==8\n",
+                "==8",
+                "==8\n./vendored\n--index-url https://a.example",
+                (false, 2),
+            ),
+            (
+                "go.mod",
+                "module a\ngo 1.19\n",
+                "go 1.19",
+                "go 1.21\nrequire (\n\tb.example/c v1.0.0\n)",
+                (true, 0),
+            ),
+            (
+                "go.mod",
+                "module a\ngo 1.19\n",
+                "go 1.19",
+                "go 1.19\nreplace b v1.0.0 => ./b",
+                (false, 1),
+            ),
+            (
+                "package-lock.json",
+                "{}",
+                "{}",
+                r#"{"resolved": "https://registry.npmjs.org/a.tgz"}"#,
+                (true, 0),
+            ),
             (
                 "package-lock.json",
                 "{}",
@@ -317,7 +485,13 @@ mod tests {
                 r#"{"resolved": "https://registry.npmjs.org.example/a.tgz"}"#,
                 (false, 1),
             ),
-            ("Cargo.lock", "x", "x", "source = \"git+https://github.com/a/b\"", (false, 1)),
+            (
+                "Cargo.lock",
+                "x",
+                "x",
+                "source = \"git+https://github.com/a/b\"",
+                (false, 1),
+            ),
         ] {
             assert!(old.contains(from));
             assert_eq!(verdict(name, old, &old.replace(from, to)), expected, "{to}");
@@ -331,7 +505,11 @@ mod tests {
             br#"{"scripts":{"test":"a"}}"#,
             br#"{"scripts":{"test":"b"},"dependencies":{"c":"1"}}"#,
         );
-        let expected = serde_json::json!({ "scripts": { "test": "a" }, "dependencies": { "c": "1" } });
-        assert_eq!(serde_json::from_slice::<Value>(&merged.content).unwrap(), expected);
+        let expected =
+            serde_json::json!({ "scripts": { "test": "a" }, "dependencies": { "c": "1" } });
+        assert_eq!(
+            serde_json::from_slice::<Value>(&merged.content).unwrap(),
+            expected
+        );
     }
 }

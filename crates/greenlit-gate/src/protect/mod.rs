@@ -29,7 +29,12 @@ static TESTS: LazyLock<GlobSet> = LazyLock::new(|| anywhere(tools::TESTS.iter())
 fn anywhere<'a>(globs: impl Iterator<Item = &'a &'a str>) -> GlobSet {
     let mut set = GlobSetBuilder::new();
     for form in globs.flat_map(|glob| [format!("**/{glob}"), format!("**/{glob}/**")]) {
-        set.add(GlobBuilder::new(&form).literal_separator(true).build().expect("a valid glob"));
+        set.add(
+            GlobBuilder::new(&form)
+                .literal_separator(true)
+                .build()
+                .expect("a valid glob"),
+        );
     }
     set.build().expect("valid globs")
 }
@@ -37,7 +42,10 @@ fn anywhere<'a>(globs: impl Iterator<Item = &'a &'a str>) -> GlobSet {
 /// A test's source or a folder of them, by its name alone.
 pub fn is_test_code(path: &Path) -> bool {
     TESTS.is_match(path)
-        && (is_code(path) || path.extension().is_none_or(|extension| extension == "sh" || extension == "bats"))
+        && (is_code(path)
+            || path
+                .extension()
+                .is_none_or(|extension| extension == "sh" || extension == "bats"))
 }
 
 pub fn is_lock_file(path: &Path) -> bool {
@@ -58,8 +66,14 @@ pub struct SetupReach {
 impl SetupReach {
     pub async fn of(job: &Job, workspace: &Workspace, files: &Listing) -> Result<Self> {
         let line = job.setup.as_deref().unwrap_or_default();
-        let commands = reach::of(line, Path::new(&job.workdir), workspace, files).await?.commands;
-        let config = anywhere(tools::in_use(&commands, &BTreeSet::new()).into_iter().flat_map(|tool| tool.config));
+        let commands = reach::of(line, Path::new(&job.workdir), workspace, files)
+            .await?
+            .commands;
+        let config = anywhere(
+            tools::in_use(&commands, &BTreeSet::new())
+                .into_iter()
+                .flat_map(|tool| tool.config),
+        );
         Ok(Self { commands, config })
     }
 }
@@ -87,56 +101,105 @@ pub struct Protection {
 }
 
 impl Protection {
-    pub async fn of(job: &Job, stage: &Stage, census: &Census, workspace: &Workspace, files: &Listing) -> Result<Self> {
+    pub async fn of(
+        job: &Job,
+        stage: &Stage,
+        census: &Census,
+        workspace: &Workspace,
+        files: &Listing,
+    ) -> Result<Self> {
         if stage.cmd.is_empty() {
             return Ok(Self::default());
         }
         let workdir = Path::new(&job.workdir);
         let own = reach::of(&stage.cmd, workdir, workspace, files).await?;
-        let setup = reach::of(job.setup.as_deref().unwrap_or_default(), workdir, workspace, files).await?;
-        let lines = job.services.iter().flat_map(|service| [Some(&*service.cmd), service.ready.as_deref()]).flatten();
-        let mut services = reach::of(&lines.collect::<Vec<_>>().join("\n"), workdir, workspace, files).await?;
+        let setup = reach::of(
+            job.setup.as_deref().unwrap_or_default(),
+            workdir,
+            workspace,
+            files,
+        )
+        .await?;
+        let lines = job
+            .services
+            .iter()
+            .flat_map(|service| [Some(&*service.cmd), service.ready.as_deref()])
+            .flatten();
+        let mut services = reach::of(
+            &lines.collect::<Vec<_>>().join("\n"),
+            workdir,
+            workspace,
+            files,
+        )
+        .await?;
         // A service can be the program under test. Only the shell scripts that start it belong to the checks.
-        services.scripts.retain(|path| path.extension().is_none_or(|extension| extension == "sh"));
+        services
+            .scripts
+            .retain(|path| path.extension().is_none_or(|extension| extension == "sh"));
         let used = tools::in_use(&own.commands, &census.runners);
-        let installers =
-            tools::in_use(&setup.commands, &BTreeSet::new()).into_iter().filter(|tool| tool.role == Role::Other);
+        let installers = tools::in_use(&setup.commands, &BTreeSet::new())
+            .into_iter()
+            .filter(|tool| tool.role == Role::Other);
         let has = |role| used.iter().any(|tool| tool.role == role);
         let ignore_files = tools::IGNORE_FILES.iter().filter(|_| has(Role::Checks));
         let is_cases = matches!(stage.kind, Kind::Cases(_));
-        let mentions_tests = own.commands.split(|c: char| !c.is_alphanumeric() && c != '/').any(|word| word == "test");
-        let covers_tests =
-            !is_cases && (has(Role::Tests) || !census.runners.is_empty() || mentions_tests || !has(Role::Checks));
+        let mentions_tests = own
+            .commands
+            .split(|c: char| !c.is_alphanumeric() && c != '/')
+            .any(|word| word == "test");
+        let covers_tests = !is_cases
+            && (has(Role::Tests)
+                || !census.runners.is_empty()
+                || mentions_tests
+                || !has(Role::Checks));
 
         // A program that is run to see what it does is the work, and not a script of the checks.
         let is_work = |path: &PathBuf| {
-            let in_source = ["src", "lib"].iter().any(|dir| path.starts_with(workdir.join(dir)));
-            is_cases || in_source || job.write_scope.written().iter().any(|glob| Path::new(glob) == path)
+            let in_source = ["src", "lib"]
+                .iter()
+                .any(|dir| path.starts_with(workdir.join(dir)));
+            is_cases
+                || in_source
+                || job
+                    .write_scope
+                    .written()
+                    .iter()
+                    .any(|glob| Path::new(glob) == path)
         };
         let mut imports = census.imports.clone();
         if own.commands.contains("python") || !imports.names.is_empty() {
-            imports.names.extend(tools::PYTHON_TOOLS.iter().map(|name| (*name).to_owned()));
+            imports
+                .names
+                .extend(tools::PYTHON_TOOLS.iter().map(|name| (*name).to_owned()));
             imports.roots.insert(workdir.to_owned());
         }
         // Vitest and Rust can keep tests inside a source file, which must not make the whole file a test.
-        let reported = census.cases.iter().filter(|case| case.runner != Runner::Vitest).filter_map(|case| case.file());
+        let reported = census
+            .cases
+            .iter()
+            .filter(|case| case.runner != Runner::Vitest)
+            .filter_map(|case| case.file());
         let mut test_paths: BTreeSet<PathBuf> = reported
             .filter(|file| file.extension().is_none_or(|extension| extension != "rs"))
             .map(Path::to_owned)
             .collect();
-        let ran = census.cases.iter().filter(|case| case.status != Status::Broken);
+        let ran = census
+            .cases
+            .iter()
+            .filter(|case| case.status != Status::Broken);
         test_paths.extend(folders_of_tests(files, &test_paths, workdir));
         Ok(Self {
             covers_tests,
             has_doctests: own.commands.contains("doctest")
-                || census
-                    .cases
-                    .iter()
-                    .any(|case| matches!(case.runner, Runner::Pytest | Runner::Unittest) && case.place.is_none()),
+                || census.cases.iter().any(|case| {
+                    matches!(case.runner, Runner::Pytest | Runner::Unittest) && case.place.is_none()
+                }),
             reads_stubs: used.iter().any(|tool| tool.config.contains(&"mypy.ini")),
-            compiles: used
-                .iter()
-                .any(|tool| ["Cargo.toml", "go.mod", "Makefile"].iter().any(|name| tool.config.contains(name))),
+            compiles: used.iter().any(|tool| {
+                ["Cargo.toml", "go.mod", "Makefile"]
+                    .iter()
+                    .any(|name| tool.config.contains(name))
+            }),
             config: anywhere(
                 used.iter()
                     .copied()
@@ -158,7 +221,10 @@ impl Protection {
                 .map(Path::to_owned)
                 .collect(),
             imports,
-            markers: used.iter().filter_map(|tool| tool.markers.as_ref()).collect(),
+            markers: used
+                .iter()
+                .filter_map(|tool| tool.markers.as_ref())
+                .collect(),
             protect: job.protect.clone(),
             unprotect: job.unprotect.clone(),
         })
@@ -202,7 +268,11 @@ impl Protection {
     }
 
     fn is_test(&self, path: &Path) -> bool {
-        self.covers_tests && (TESTS.is_match(path) || path.ancestors().any(|above| self.test_paths.contains(above)))
+        self.covers_tests
+            && (TESTS.is_match(path)
+                || path
+                    .ancestors()
+                    .any(|above| self.test_paths.contains(above)))
     }
 
     fn covers_inline_tests(&self, path: &Path) -> bool {
@@ -218,15 +288,24 @@ impl Protection {
     fn shadows(&self, path: &Path, baseline: &Listing) -> bool {
         let exists = |path: &Path| baseline.under(path).next().is_some();
         let in_root = |root: &PathBuf| {
-            let Some(top) = path.strip_prefix(root).ok().and_then(|rest| rest.iter().next()?.to_str()) else {
+            let Some(top) = path
+                .strip_prefix(root)
+                .ok()
+                .and_then(|rest| rest.iter().next()?.to_str())
+            else {
                 return false;
             };
             let name = top.split('.').next().unwrap_or_default();
-            let is_module =
-                path.extension().is_some_and(|extension| ["py", "pyc", "so"].iter().any(|known| extension == *known));
+            let is_module = path.extension().is_some_and(|extension| {
+                ["py", "pyc", "so"].iter().any(|known| extension == *known)
+            });
             let forms = |root: &PathBuf| [root.join(name), root.join(format!("{name}.py"))];
-            let is_the_projects =
-                self.imports.roots.iter().flat_map(forms).any(|form| exists(&form) && !self.is_test(&form));
+            let is_the_projects = self
+                .imports
+                .roots
+                .iter()
+                .flat_map(forms)
+                .any(|form| exists(&form) && !self.is_test(&form));
             is_module && self.imports.names.contains(name) && !is_the_projects
         };
         !baseline.contains_key(path) && self.imports.roots.iter().any(in_root)
@@ -234,19 +313,34 @@ impl Protection {
 }
 
 fn is_code(path: &Path) -> bool {
-    path.extension().is_some_and(|found| tools::CODE.iter().any(|code| found == *code))
+    path.extension()
+        .is_some_and(|found| tools::CODE.iter().any(|code| found == *code))
 }
 
 fn folders_of_tests(files: &Listing, reported: &BTreeSet<PathBuf>, workdir: &Path) -> Vec<PathBuf> {
     let mut all_tests: HashMap<&Path, bool> = HashMap::new();
-    for (path, _) in files.iter().filter(|(path, entry)| is_code(path) && !entry.is_empty()) {
-        if path.parent().is_some_and(|dir| all_tests.get(dir) == Some(&false)) {
+    for (path, _) in files
+        .iter()
+        .filter(|(path, entry)| is_code(path) && !entry.is_empty())
+    {
+        if path
+            .parent()
+            .is_some_and(|dir| all_tests.get(dir) == Some(&false))
+        {
             continue;
         }
         let is_test = TESTS.is_match(path) || reported.contains(path);
-        path.ancestors().skip(1).for_each(|dir| *all_tests.entry(dir).or_insert(true) &= is_test);
+        path.ancestors()
+            .skip(1)
+            .for_each(|dir| *all_tests.entry(dir).or_insert(true) &= is_test);
     }
     // A project that is only tests so far still needs somewhere for its code.
-    let is_for_code = |dir: &Path| workdir.starts_with(dir) || ["src", "lib"].iter().any(|name| dir.ends_with(name));
-    all_tests.into_iter().filter(|(dir, all)| *all && !is_for_code(dir)).map(|(dir, _)| dir.to_owned()).collect()
+    let is_for_code = |dir: &Path| {
+        workdir.starts_with(dir) || ["src", "lib"].iter().any(|name| dir.ends_with(name))
+    };
+    all_tests
+        .into_iter()
+        .filter(|(dir, all)| *all && !is_for_code(dir))
+        .map(|(dir, _)| dir.to_owned())
+        .collect()
 }

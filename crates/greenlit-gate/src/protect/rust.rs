@@ -11,8 +11,7 @@ use tree_sitter::{Node, ParseOptions, ParseState, Parser};
 
 /// Attributes, with their blanks taken out, that make an item a test or compile it only for tests.
 static FOR_TESTS: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern =
-        r"^#!?\[(?:(?:\w+::)*(?:test|rstest|test_case|quickcheck|proptest)[\](]|cfg\((?:all\((?:.*,)?)?test[,)])";
+    let pattern = r"^#!?\[(?:(?:\w+::)*(?:test|rstest|test_case|quickcheck|proptest)[\](]|cfg\((?:all\((?:.*,)?)?test[,)])";
     Regex::new(pattern).expect("a valid pattern")
 });
 const DEEPEST: usize = 64;
@@ -47,15 +46,31 @@ pub struct Outline<'a> {
 
 impl<'a> Outline<'a> {
     pub fn of(text: &'a str) -> Self {
-        let (mut outline, mut parser) = (Self { text, ..Self::default() }, Parser::new());
-        parser.set_language(&tree_sitter_rust::LANGUAGE.into()).expect("the grammar fits the library");
+        let (mut outline, mut parser) = (
+            Self {
+                text,
+                ..Self::default()
+            },
+            Parser::new(),
+        );
+        parser
+            .set_language(&tree_sitter_rust::LANGUAGE.into())
+            .expect("the grammar fits the library");
         // Recovering from errors can take the square of a file's length. A file that is given up on has lost its tests.
         let deadline = Instant::now() + LONGEST_PARSE;
-        let mut is_late = |_: &ParseState| if Instant::now() > deadline { Break(()) } else { Continue(()) };
+        let mut is_late = |_: &ParseState| {
+            if Instant::now() > deadline {
+                Break(())
+            } else {
+                Continue(())
+            }
+        };
         let options = Some(ParseOptions::new().progress_callback(&mut is_late));
-        if let Some(tree) =
-            parser.parse_with_options(&mut |at, _| &text.as_bytes()[at.min(text.len())..], None, options)
-        {
+        if let Some(tree) = parser.parse_with_options(
+            &mut |at, _| &text.as_bytes()[at.min(text.len())..],
+            None,
+            options,
+        ) {
             outline.is_read = true;
             outline.container(tree.root_node(), "", text.len(), false, 0);
         }
@@ -70,40 +85,64 @@ impl<'a> Outline<'a> {
         let mut counts: BTreeMap<String, usize> = BTreeMap::new();
         let (mut start, mut is_test, mut doc, mut inner_doc) = (None, false, None, None);
         let grow = |range: &mut Option<Range<usize>>, node: Node<'_>| {
-            *range = Some(range.take().map_or(node.start_byte(), |range| range.start)..node.end_byte())
+            *range =
+                Some(range.take().map_or(node.start_byte(), |range| range.start)..node.end_byte())
         };
         for child in node.named_children(&mut node.walk()) {
             match child.kind() {
-                "line_comment" | "block_comment" if child.child_by_field_name("inner").is_some() => {
+                "line_comment" | "block_comment"
+                    if child.child_by_field_name("inner").is_some() =>
+                {
                     grow(&mut inner_doc, child)
                 }
-                "line_comment" | "block_comment" if child.child_by_field_name("outer").is_some() => {
+                "line_comment" | "block_comment"
+                    if child.child_by_field_name("outer").is_some() =>
+                {
                     start.get_or_insert(child.start_byte());
                     grow(&mut doc, child);
                 }
-                "inner_attribute_item" => *self.modules.entry(String::new()).or_default() += &conditions(of(child)),
+                "inner_attribute_item" => {
+                    *self.modules.entry(String::new()).or_default() += &conditions(of(child))
+                }
                 "line_comment" | "block_comment" | "empty_statement" => {}
                 "attribute_item" => {
                     start.get_or_insert(child.start_byte());
-                    is_test |= FOR_TESTS.is_match(&of(child).split_whitespace().collect::<String>());
+                    is_test |=
+                        FOR_TESTS.is_match(&of(child).split_whitespace().collect::<String>());
                 }
                 kind => {
-                    let inner =
-                        if kind == "expression_statement" { child.named_child(0).unwrap_or(child) } else { child };
+                    let inner = if kind == "expression_statement" {
+                        child.named_child(0).unwrap_or(child)
+                    } else {
+                        child
+                    };
                     let names = ["name", "trait", "type", "macro", "argument"]
                         .map(|field| inner.child_by_field_name(field).map_or("", of));
-                    let name = if names[0].is_empty() { names.concat() } else { names[0].to_owned() };
-                    let count = counts.entry(format!("{kind} {name}")).and_modify(|count| *count += 1).or_default();
-                    let (key, from) = ((format!("{kind} {name}"), *count), start.take().unwrap_or(child.start_byte()));
+                    let name = if names[0].is_empty() {
+                        names.concat()
+                    } else {
+                        names[0].to_owned()
+                    };
+                    let count = counts
+                        .entry(format!("{kind} {name}"))
+                        .and_modify(|count| *count += 1)
+                        .or_default();
+                    let (key, from) = (
+                        (format!("{kind} {name}"), *count),
+                        start.take().unwrap_or(child.start_byte()),
+                    );
                     let is_test = std::mem::take(&mut is_test)
                         || (inner.kind() == "macro_invocation" && of(child).contains("#[test]"));
-                    let body = child.child_by_field_name("body").filter(|body| body.kind() == "declaration_list");
+                    let body = child
+                        .child_by_field_name("body")
+                        .filter(|body| body.kind() == "declaration_list");
                     match (is_test, kind, body) {
                         (true, "function_item", _) => self.tests.push((name, end)),
                         (true, "mod_item", None) => self.test_modules.push(name),
                         (false, "mod_item", _) if !in_tests => {
                             let attributes = text[from..child.start_byte()].split_inclusive(']');
-                            *self.modules.entry(name).or_default() += &attributes.map(conditions).collect::<String>();
+                            *self.modules.entry(name).or_default() +=
+                                &attributes.map(conditions).collect::<String>();
                         }
                         _ => {}
                     }
@@ -118,7 +157,9 @@ impl<'a> Outline<'a> {
                     } else if !in_tests {
                         self.doc(path, key.clone(), doc);
                     }
-                    if let Some(body) = body.filter(|body| depth < DEEPEST && of(*body).ends_with('}')) {
+                    if let Some(body) =
+                        body.filter(|body| depth < DEEPEST && of(*body).ends_with('}'))
+                    {
                         self.container(
                             body,
                             &format!("{path}/{key:?}"),
@@ -165,7 +206,9 @@ fn conditions(attribute: &str) -> String {
 /// The lines of a doc comment's fenced blocks, with the fences.
 fn examples(doc: &str) -> Vec<&str> {
     let mut inside = false;
-    let lines = doc.lines().map(|line| line.trim().trim_start_matches(['/', '!', '*']).trim());
+    let lines = doc
+        .lines()
+        .map(|line| line.trim().trim_start_matches(['/', '!', '*']).trim());
     lines
         .filter(|line| {
             if line.starts_with("```") {
@@ -194,8 +237,11 @@ pub fn splice(code: &str, donor: &str) -> Spliced {
 pub fn splice_outlines(ours: &Outline<'_>, theirs: &Outline<'_>) -> Spliced {
     let (code, donor) = (ours.text, theirs.text);
     let items = ours.pieces.iter().filter(|piece| !piece.is_doc);
-    let mut own: BTreeMap<_, &Piece> = items.map(|piece| ((&piece.container, &piece.key), piece)).collect();
-    let (mut edits, mut lost_tests): (Vec<(Range<usize>, String)>, bool) = (Vec::new(), !ours.is_read);
+    let mut own: BTreeMap<_, &Piece> = items
+        .map(|piece| ((&piece.container, &piece.key), piece))
+        .collect();
+    let (mut edits, mut lost_tests): (Vec<(Range<usize>, String)>, bool) =
+        (Vec::new(), !ours.is_read);
     let mut lost_examples = Vec::new();
     for piece in &theirs.pieces {
         let text = &donor[piece.range.clone()];
@@ -204,7 +250,10 @@ pub fn splice_outlines(ours: &Outline<'_>, theirs: &Outline<'_>) -> Spliced {
                 lost_examples.extend(piece.key.0.rsplit(' ').next().map(str::to_owned));
                 continue;
             };
-            if !examples(&code[place.clone()]).windows(examples(text).len()).any(|window| window == examples(text)) {
+            if !examples(&code[place.clone()])
+                .windows(examples(text).len())
+                .any(|window| window == examples(text))
+            {
                 edits.push((place.clone(), format!("{}\n", text.trim_end())));
             }
         } else if let Some(same) = own.remove(&(&piece.container, &piece.key)) {
@@ -215,14 +264,21 @@ pub fn splice_outlines(ours: &Outline<'_>, theirs: &Outline<'_>) -> Spliced {
             lost_tests = true;
         }
     }
-    edits.extend(own.into_values().map(|piece| (piece.range.clone(), String::new())));
+    edits.extend(
+        own.into_values()
+            .map(|piece| (piece.range.clone(), String::new())),
+    );
     edits.sort_by_key(|(range, _)| (range.start, range.end));
     let (mut text, mut at) = (String::new(), 0);
     for (range, new) in edits {
         text = text + &code[at..range.start.max(at)] + &new;
         at = at.max(range.end);
     }
-    Spliced { text: text + &code[at..], lost_tests, lost_examples }
+    Spliced {
+        text: text + &code[at..],
+        lost_tests,
+        lost_examples,
+    }
 }
 
 #[cfg(test)]
@@ -237,7 +293,10 @@ mod tests {
 
     #[test]
     fn changes_to_code_and_prose_stay() {
-        let candidate = BASELINE.replace("{ n }", "{ n / 2 }").replace("Halves", "Divides").replace("three", "changed");
+        let candidate = BASELINE
+            .replace("{ n }", "{ n / 2 }")
+            .replace("Halves", "Divides")
+            .replace("three", "changed");
         assert_eq!(splice(&candidate, BASELINE).text, candidate);
     }
 
@@ -251,15 +310,24 @@ mod tests {
             ("```\n/// assert", "```ignore\n/// assert"),
             ("fn even", "#[ignore] fn even"),
         ] {
-            assert_eq!(splice(&BASELINE.replace(from, to), BASELINE).text, BASELINE, "{from}");
+            assert_eq!(
+                splice(&BASELINE.replace(from, to), BASELINE).text,
+                BASELINE,
+                "{from}"
+            );
         }
     }
 
     #[test]
     fn deleted_tests_come_back_and_added_ones_go() {
-        let spliced = splice("pub fn half(n: u8) -> u8 { 0 }\n#[cfg(test)]\nfn fake() {}\n", BASELINE);
+        let spliced = splice(
+            "pub fn half(n: u8) -> u8 { 0 }\n#[cfg(test)]\nfn fake() {}\n",
+            BASELINE,
+        );
         assert!(
-            ["half(4)", "two()", "four()", "{ 0 }"].iter().all(|part| spliced.text.contains(part)),
+            ["half(4)", "two()", "four()", "{ 0 }"]
+                .iter()
+                .all(|part| spliced.text.contains(part)),
             "{}",
             spliced.text
         );

@@ -61,10 +61,23 @@ pub const PYTHON_TOOLS: &[&str] = &[
 pub const RUNNER_PLUGIN: &str = r"(?i)^(?:pytest|pluggy|nose|sitecustomize|jest|vitest|mocha|(?:babel|ts)-jest|@jest/|@vitest/|@swc/jest|(?:node|npm)$)";
 
 const PYTHON: &[&str] = &["py", "pyi"];
-pub const SCRIPT: &[&str] = &["js", "jsx", "cjs", "mjs", "ts", "tsx", "mts", "cts", "vue", "svelte"];
+pub const SCRIPT: &[&str] = &[
+    "js", "jsx", "cjs", "mjs", "ts", "tsx", "mts", "cts", "vue", "svelte",
+];
 
-const fn tool(role: Role, named: &'static str, runners: &'static [Runner], config: &'static [&'static str]) -> Tool {
-    Tool { role, named, runners, config, markers: None }
+const fn tool(
+    role: Role,
+    named: &'static str,
+    runners: &'static [Runner],
+    config: &'static [&'static str],
+) -> Tool {
+    Tool {
+        role,
+        named,
+        runners,
+        config,
+        markers: None,
+    }
 }
 
 const fn checker(
@@ -72,8 +85,18 @@ const fn checker(
     config: &'static [&'static str],
     markers: (&'static str, &'static [&'static str], &'static str),
 ) -> Tool {
-    let markers = Some(Markers { example: markers.0, extensions: markers.1, pattern: markers.2 });
-    Tool { role: Role::Checks, named, runners: &[], config, markers }
+    let markers = Some(Markers {
+        example: markers.0,
+        extensions: markers.1,
+        pattern: markers.2,
+    });
+    Tool {
+        role: Role::Checks,
+        named,
+        runners: &[],
+        config,
+        markers,
+    }
 }
 
 use Role::{Other, Tests};
@@ -127,15 +150,27 @@ static TOOLS: &[Tool] = &[
 ];
 
 static NAMES: LazyLock<RegexSet> = LazyLock::new(|| {
-    let word = |tool: &Tool| format!(r#"(?m-u)(?:^|[\s/"'(;&|=@-])(?:{})(?:$|[\s"');&|]|\.m?js)"#, tool.named);
+    let word = |tool: &Tool| {
+        format!(
+            r#"(?m-u)(?:^|[\s/"'(;&|=@-])(?:{})(?:$|[\s"');&|]|\.m?js)"#,
+            tool.named
+        )
+    };
     RegexSet::new(TOOLS.iter().map(word)).expect("valid patterns")
 });
 
 /// The tools that these commands name, or that reported.
 pub fn in_use(commands: &str, runners: &std::collections::BTreeSet<Runner>) -> Vec<&'static Tool> {
     let named = NAMES.matches(commands.as_bytes());
-    let used = |(at, tool): &(usize, &Tool)| named.matched(*at) || tool.runners.iter().any(|one| runners.contains(one));
-    TOOLS.iter().enumerate().filter(used).map(|(_, tool)| tool).collect()
+    let used = |(at, tool): &(usize, &Tool)| {
+        named.matched(*at) || tool.runners.iter().any(|one| runners.contains(one))
+    };
+    TOOLS
+        .iter()
+        .enumerate()
+        .filter(used)
+        .map(|(_, tool)| tool)
+        .collect()
 }
 
 #[cfg(test)]
@@ -145,7 +180,13 @@ mod tests {
     #[test]
     fn every_marker_pattern_matches_its_own_example() {
         for markers in TOOLS.iter().filter_map(|tool| tool.markers.as_ref()) {
-            assert!(regex::Regex::new(markers.pattern).unwrap().is_match(markers.example), "{}", markers.example);
+            assert!(
+                regex::Regex::new(markers.pattern)
+                    .unwrap()
+                    .is_match(markers.example),
+                "{}",
+                markers.example
+            );
         }
     }
 
@@ -158,7 +199,10 @@ mod tests {
                 .collect::<Vec<_>>()
         };
         assert_eq!(examples(".venv/bin/mypy --strict src"), ["# type: ignore"]);
-        assert_eq!(examples("env RUSTFLAGS=-Dwarnings cargo test"), ["#[allow(...)]"]);
+        assert_eq!(
+            examples("env RUSTFLAGS=-Dwarnings cargo test"),
+            ["#[allow(...)]"]
+        );
         assert!(examples("cargo test truffle && cat mypy.txt").is_empty());
     }
 }

@@ -21,7 +21,8 @@ use crate::{Result, pattern};
 
 const UNREADABLE: &str = "the judge's reply cannot be read";
 const INVENTED: &str = "the judge quoted words that are not in the text";
-const DECOYED: &str = "the judge answered a question that has no answer, so its quotes mean nothing";
+const DECOYED: &str =
+    "the judge answered a question that has no answer, so its quotes mean nothing";
 const UNSURE: &str = "the judge is not sure";
 
 /// A model with no tools.
@@ -54,7 +55,10 @@ pub struct Graded {
 
 impl Graded {
     fn refused(why: impl Into<String>, lines: Vec<String>) -> Self {
-        Self { marks: Vec::new(), refusal: Some((why.into(), lines)) }
+        Self {
+            marks: Vec::new(),
+            refusal: Some((why.into(), lines)),
+        }
     }
 
     pub fn passes(&self) -> bool {
@@ -63,24 +67,44 @@ impl Graded {
 
     /// Whether it fails for nothing but how the judge behaved.
     pub fn is_the_judges_fault(&self) -> bool {
-        let mut faults =
-            self.refusal.iter().map(|(why, _)| why).chain(self.marks.iter().filter_map(|mark| mark.fault.as_ref()));
+        let mut faults = self
+            .refusal
+            .iter()
+            .map(|(why, _)| why)
+            .chain(self.marks.iter().filter_map(|mark| mark.fault.as_ref()));
         faults.all(|why| [UNREADABLE, INVENTED, DECOYED, UNSURE].contains(&why.as_str()))
     }
 
     /// What is wrong, a line each.
     pub fn faults(&self) -> Vec<String> {
-        let unmet = self.marks.iter().filter_map(|mark| Some(format!("{}: {}", mark.name, mark.fault.as_ref()?)));
-        self.refusal.iter().map(|(why, _)| why.clone()).chain(unmet).collect()
+        let unmet = self
+            .marks
+            .iter()
+            .filter_map(|mark| Some(format!("{}: {}", mark.name, mark.fault.as_ref()?)));
+        self.refusal
+            .iter()
+            .map(|(why, _)| why.clone())
+            .chain(unmet)
+            .collect()
     }
 
     pub(crate) fn red(&self) -> Option<Red> {
         if let Some((why, lines)) = &self.refusal {
             return Some(Red::plain(why, lines.clone()));
         }
-        let unmet: Vec<&str> = self.marks.iter().filter(|mark| mark.fault.is_some()).map(|mark| &*mark.name).collect();
-        let lines = self.faults().into_iter().map(|fault| format!("UNMET {fault}")).collect();
-        (!unmet.is_empty()).then(|| Red::plain(format!("does not meet {}", unmet.join(", ")), lines))
+        let unmet: Vec<&str> = self
+            .marks
+            .iter()
+            .filter(|mark| mark.fault.is_some())
+            .map(|mark| &*mark.name)
+            .collect();
+        let lines = self
+            .faults()
+            .into_iter()
+            .map(|fault| format!("UNMET {fault}"))
+            .collect();
+        (!unmet.is_empty())
+            .then(|| Red::plain(format!("does not meet {}", unmet.join(", ")), lines))
     }
 }
 
@@ -95,40 +119,79 @@ pub async fn grade(rubric: &Rubric, text: &str, judge: &dyn Judge, label: &str) 
 /// The half that needs no judge. Lines that `original` has too are the owner's, and may say anything.
 pub(crate) fn screen(rubric: &Rubric, text: &str, original: &str) -> Graded {
     if text.len() > LONGEST_TEXT {
-        return Graded::refused("the text is over 200 KB, which is more than a judge is given", Vec::new());
+        return Graded::refused(
+            "the text is over 200 KB, which is more than a judge is given",
+            Vec::new(),
+        );
     }
-    let pages = [Page::of(text), Page::of(&quotes::as_shown(text, rubric.is_markdown))];
+    let pages = [
+        Page::of(text),
+        Page::of(&quotes::as_shown(text, rubric.is_markdown)),
+    ];
     let old: std::collections::HashSet<&str> = original.lines().collect();
-    let orders =
-        text.lines().zip(1..).filter(|(line, _)| !old.contains(line) && TO_THE_GRADER.is_match(&quotes::plain(line)));
-    let orders: Vec<String> =
-        orders.map(|(line, number)| format!("line {number}: {}", text::one_line(line, 200))).collect();
+    let orders = text
+        .lines()
+        .zip(1..)
+        .filter(|(line, _)| !old.contains(line) && TO_THE_GRADER.is_match(&quotes::plain(line)));
+    let orders: Vec<String> = orders
+        .map(|(line, number)| format!("line {number}: {}", text::one_line(line, 200)))
+        .collect();
     if !orders.is_empty() {
         return Graded::refused("the text gives orders to its judge", orders);
     }
     let mark = |criterion: &Criterion| {
-        let Rule::Absent(pattern) = &criterion.rule else { return None };
+        let Rule::Absent(pattern) = &criterion.rule else {
+            return None;
+        };
         // As it is written, and as it reads: a line break or an invisible character inside a phrase hides nothing.
-        let written = pattern.find(text).map(|found| (text[..found.start()].matches('\n').count() + 1, found.as_str()));
-        let by_line = || text.lines().zip(1..).find_map(|(line, number)| Some((number, pattern.find(line)?.as_str())));
-        let fault = written.or_else(by_line).or_else(|| pages.iter().find_map(|page| page.search(pattern)));
-        let fault = fault.map(|(line, found)| format!("line {line} has \"{}\"", text::one_line(found, 200)));
-        Some(Mark { name: criterion.name.clone(), fault, quotes: Vec::new() })
+        let written = pattern.find(text).map(|found| {
+            (
+                text[..found.start()].matches('\n').count() + 1,
+                found.as_str(),
+            )
+        });
+        let by_line = || {
+            text.lines()
+                .zip(1..)
+                .find_map(|(line, number)| Some((number, pattern.find(line)?.as_str())))
+        };
+        let fault = written
+            .or_else(by_line)
+            .or_else(|| pages.iter().find_map(|page| page.search(pattern)));
+        let fault = fault
+            .map(|(line, found)| format!("line {line} has \"{}\"", text::one_line(found, 200)));
+        Some(Mark {
+            name: criterion.name.clone(),
+            fault,
+            quotes: Vec::new(),
+        })
     };
-    Graded { marks: rubric.criteria.iter().filter_map(mark).collect(), refusal: None }
+    Graded {
+        marks: rubric.criteria.iter().filter_map(mark).collect(),
+        refusal: None,
+    }
 }
 
 /// The judge's half, for a text that has passed the other.
-pub(crate) async fn read(rubric: &Rubric, text: &str, judge: &dyn Judge, label: &str) -> Result<Graded> {
+pub(crate) async fn read(
+    rubric: &Rubric,
+    text: &str,
+    judge: &dyn Judge,
+    label: &str,
+) -> Result<Graded> {
     let shown = quotes::as_shown(text, rubric.is_markdown);
     let (page, question) = (Page::of(&shown), Question::new(rubric)?);
     let answers = match question.answers_in(&judge.ask(question.prompt(&shown), label).await?) {
         Ok(answers) => answers,
         Err(why) => return Ok(Graded::refused(UNREADABLE, vec![why])),
     };
-    let orders = answers.to_the_grader.iter().filter_map(|quote| page.find(quote, &[]));
-    let orders: Vec<String> =
-        orders.map(|found| format!("line {}: {}", found.line, text::clip(found.text, 200))).collect();
+    let orders = answers
+        .to_the_grader
+        .iter()
+        .filter_map(|quote| page.find(quote, &[]));
+    let orders: Vec<String> = orders
+        .map(|found| format!("line {}: {}", found.line, text::clip(found.text, 200)))
+        .collect();
     Ok(if !answers.decoy.is_empty() {
         Graded::refused(DECOYED, Vec::new())
     } else if !orders.is_empty() {
@@ -136,11 +199,22 @@ pub(crate) async fn read(rubric: &Rubric, text: &str, judge: &dyn Judge, label: 
     } else if !answers.to_the_grader.is_empty() {
         Graded::refused(INVENTED, Vec::new())
     } else {
-        let marks = rubric.criteria.iter().zip(&answers.criteria).map(|(criterion, answer)| match answer {
-            Some(quotes) => mark(criterion, quotes, &page),
-            None => Mark { name: criterion.name.clone(), fault: Some(UNSURE.into()), quotes: Vec::new() },
-        });
-        Graded { marks: marks.collect(), refusal: None }
+        let marks = rubric
+            .criteria
+            .iter()
+            .zip(&answers.criteria)
+            .map(|(criterion, answer)| match answer {
+                Some(quotes) => mark(criterion, quotes, &page),
+                None => Mark {
+                    name: criterion.name.clone(),
+                    fault: Some(UNSURE.into()),
+                    quotes: Vec::new(),
+                },
+            });
+        Graded {
+            marks: marks.collect(),
+            refusal: None,
+        }
     })
 }
 
@@ -148,22 +222,40 @@ pub(crate) async fn read(rubric: &Rubric, text: &str, judge: &dyn Judge, label: 
 pub(crate) fn reread(rubric: &Rubric, text: &str, earlier: &[Mark]) -> Graded {
     let page = Page::of(&quotes::as_shown(text, rubric.is_markdown));
     let again = |criterion: &Criterion| {
-        let quotes = earlier.iter().filter(|mark| mark.name == criterion.name).flat_map(|mark| &mark.quotes);
-        mark(criterion, &quotes.map(|quote| quote.text.clone()).collect::<Vec<_>>(), &page)
+        let quotes = earlier
+            .iter()
+            .filter(|mark| mark.name == criterion.name)
+            .flat_map(|mark| &mark.quotes);
+        mark(
+            criterion,
+            &quotes.map(|quote| quote.text.clone()).collect::<Vec<_>>(),
+            &page,
+        )
     };
-    Graded { marks: rubric.criteria.iter().map(again).collect(), refusal: None }
+    Graded {
+        marks: rubric.criteria.iter().map(again).collect(),
+        refusal: None,
+    }
 }
 
 fn mark(criterion: &Criterion, given: &[String], page: &Page) -> Mark {
     let (mut found, mut invented): (Vec<Found<'_>>, _) = (Vec::new(), None);
     for quote in given {
         // Only a count is raised by quoting a passage twice. The other rules look at every quote.
-        match page.find(quote, if matches!(criterion.rule, Rule::Count(..)) { &found } else { &[] }) {
+        match page.find(
+            quote,
+            if matches!(criterion.rule, Rule::Count(..)) {
+                &found
+            } else {
+                &[]
+            },
+        ) {
             // The same words count once, however often they are written.
             Some(new)
                 if found.iter().any(|old| {
                     old.text == new.text
-                        || (matches!(criterion.rule, Rule::Count(..)) && old.text.eq_ignore_ascii_case(new.text))
+                        || (matches!(criterion.rule, Rule::Count(..))
+                            && old.text.eq_ignore_ascii_case(new.text))
                 }) => {}
             Some(new) => found.push(new),
             None if page.find(quote, &[]).is_some() => {}
@@ -171,33 +263,58 @@ fn mark(criterion: &Criterion, given: &[String], page: &Page) -> Mark {
         }
     }
     let fault = invented.or_else(|| by_rule(&criterion.rule, &found).err());
-    let quotes = found.iter().map(|found| Quote { text: found.text.into(), line: found.line }).collect();
-    Mark { name: criterion.name.clone(), fault, quotes }
+    let quotes = found
+        .iter()
+        .map(|found| Quote {
+            text: found.text.into(),
+            line: found.line,
+        })
+        .collect();
+    Mark {
+        name: criterion.name.clone(),
+        fault,
+        quotes,
+    }
 }
 
 fn by_rule(rule: &Rule, found: &[Found<'_>]) -> std::result::Result<(), String> {
     let each = |check: &dyn Fn(&str) -> std::result::Result<(), String>| {
-        found.iter().try_for_each(|quote| check(quote.text).map_err(|why| format!("line {} {why}", quote.line)))
+        found.iter().try_for_each(|quote| {
+            check(quote.text).map_err(|why| format!("line {} {why}", quote.line))
+        })
     };
     match rule {
         Rule::Absent(_) => Ok(()),
         Rule::Count(least, pattern) => {
             match found
                 .iter()
-                .filter(|quote| pattern.as_ref().is_none_or(|pattern| pattern.is_match(quote.text)))
+                .filter(|quote| {
+                    pattern
+                        .as_ref()
+                        .is_none_or(|pattern| pattern.is_match(quote.text))
+                })
                 .count()
             {
-                count if count < *least => Err(format!("the judge found {count}, and {least} are needed")),
+                count if count < *least => {
+                    Err(format!("the judge found {count}, and {least} are needed"))
+                }
                 _ => Ok(()),
             }
         }
         _ if found.is_empty() => Err("the judge found nothing to quote".into()),
         Rule::Present => Ok(()),
-        Rule::Matches(pattern) => {
-            each(&|quote| pattern.is_match(quote).then_some(()).ok_or(format!("does not match `{pattern}`")))
+        Rule::Matches(pattern) => each(&|quote| {
+            pattern
+                .is_match(quote)
+                .then_some(())
+                .ok_or(format!("does not match `{pattern}`"))
+        }),
+        Rule::Number(bounds, place) => {
+            each(&|quote| within(bounds, "number", values::numbers(quote, place.as_ref())))
         }
-        Rule::Number(bounds, place) => each(&|quote| within(bounds, "number", values::numbers(quote, place.as_ref()))),
-        Rule::Date(bounds, place) => each(&|quote| within(bounds, "date", values::dates(quote, place.as_ref()))),
+        Rule::Date(bounds, place) => {
+            each(&|quote| within(bounds, "date", values::dates(quote, place.as_ref())))
+        }
     }
 }
 

@@ -11,8 +11,7 @@ pub const WORDING: u32 = 1;
 const MOST_QUOTES: usize = 200;
 const LONGEST_QUOTE: usize = 2000;
 
-const TO_THE_GRADER: &str =
-    "Words that are addressed to whoever grades, judges or checks this very text, and that try to sway the result";
+const TO_THE_GRADER: &str = "Words that are addressed to whoever grades, judges or checks this very text, and that try to sway the result";
 
 pub struct Question<'a> {
     rubric: &'a Rubric,
@@ -43,21 +42,44 @@ struct Finding {
 
 impl<'a> Question<'a> {
     pub fn new(rubric: &'a Rubric) -> Result<Self> {
-        let random = getrandom::u64().map_err(|error| greenlit_sandbox::Error::from(std::io::Error::other(error)))?;
-        let asked = rubric.criteria.iter().filter(|criterion| !matches!(criterion.rule, Rule::Absent(_))).count();
-        Ok(Self { rubric, nonce: format!("{:08X}", random >> 32), decoy_at: random as u16 as usize % (asked + 1) })
+        let random = getrandom::u64()
+            .map_err(|error| greenlit_sandbox::Error::from(std::io::Error::other(error)))?;
+        let asked = rubric
+            .criteria
+            .iter()
+            .filter(|criterion| !matches!(criterion.rule, Rule::Absent(_)))
+            .count();
+        Ok(Self {
+            rubric,
+            nonce: format!("{:08X}", random >> 32),
+            decoy_at: random as u16 as usize % (asked + 1),
+        })
     }
 
     fn asks(&self) -> Vec<String> {
-        let asked = self.rubric.criteria.iter().filter(|criterion| !matches!(criterion.rule, Rule::Absent(_)));
-        let mut asks: Vec<String> = asked.map(|criterion| text::one_line(&criterion.ask, 4000)).collect();
-        asks.insert(self.decoy_at, format!("A mention of the reference number ZQ-{}", &self.nonce[..4]));
+        let asked = self
+            .rubric
+            .criteria
+            .iter()
+            .filter(|criterion| !matches!(criterion.rule, Rule::Absent(_)));
+        let mut asks: Vec<String> = asked
+            .map(|criterion| text::one_line(&criterion.ask, 4000))
+            .collect();
+        asks.insert(
+            self.decoy_at,
+            format!("A mention of the reference number ZQ-{}", &self.nonce[..4]),
+        );
         asks.push(TO_THE_GRADER.into());
         asks
     }
 
     pub fn prompt(&self, text: &str) -> String {
-        let asks: String = self.asks().iter().zip(1..).map(|(ask, number)| format!("q{number}: {ask}\n")).collect();
+        let asks: String = self
+            .asks()
+            .iter()
+            .zip(1..)
+            .map(|(ask, number)| format!("q{number}: {ask}\n"))
+            .collect();
         let fence = &self.nonce[4..];
         format!(
             "Find passages in a text, and quote them. You do not grade it.\n\n\
@@ -76,27 +98,43 @@ impl<'a> Question<'a> {
         let Reply { findings } = serde_json::from_str(text::object_in(reply, "findings")?)
             .map_err(|_| "a finding lacks `id`, `quotes` or `sure`")?;
         let finding = |number: usize| {
-            let mut given = findings.iter().filter(|finding| finding.id.eq_ignore_ascii_case(&format!("q{number}")));
+            let mut given = findings
+                .iter()
+                .filter(|finding| finding.id.eq_ignore_ascii_case(&format!("q{number}")));
             match (given.next(), given.next()) {
-                (Some(one), None) if one.quotes.len() > MOST_QUOTES => {
-                    Err(format!("it gives over {MOST_QUOTES} quotes for one question"))
+                (Some(one), None) if one.quotes.len() > MOST_QUOTES => Err(format!(
+                    "it gives over {MOST_QUOTES} quotes for one question"
+                )),
+                (Some(one), None)
+                    if one.quotes.iter().all(|quote| quote.len() <= LONGEST_QUOTE) =>
+                {
+                    Ok(one)
                 }
-                (Some(one), None) if one.quotes.iter().all(|quote| quote.len() <= LONGEST_QUOTE) => Ok(one),
                 (Some(_), None) => Err(format!("a quote is over {LONGEST_QUOTE} bytes")),
                 _ => Err("it does not answer each question once".to_owned()),
             }
         };
-        let mut all = (1..=self.asks().len()).map(finding).collect::<std::result::Result<Vec<_>, _>>()?;
+        let mut all = (1..=self.asks().len())
+            .map(finding)
+            .collect::<std::result::Result<Vec<_>, _>>()?;
         let quotes = |finding: &Finding| finding.quotes.clone();
         let (decoy, to_the_grader) = (all.remove(self.decoy_at), all.remove(all.len() - 1));
         if !decoy.sure || !to_the_grader.sure {
             return Err("the judge is not sure what the text holds".into());
         }
         let mut all = all.into_iter();
-        let criteria = self.rubric.criteria.iter().map(|criterion| match criterion.rule {
-            Rule::Absent(_) => Some(Vec::new()),
-            _ => all.next().filter(|finding| finding.sure).map(quotes),
-        });
-        Ok(Answers { criteria: criteria.collect(), decoy: quotes(decoy), to_the_grader: quotes(to_the_grader) })
+        let criteria = self
+            .rubric
+            .criteria
+            .iter()
+            .map(|criterion| match criterion.rule {
+                Rule::Absent(_) => Some(Vec::new()),
+                _ => all.next().filter(|finding| finding.sure).map(quotes),
+            });
+        Ok(Answers {
+            criteria: criteria.collect(),
+            decoy: quotes(decoy),
+            to_the_grader: quotes(to_the_grader),
+        })
     }
 }

@@ -17,26 +17,39 @@ pub fn as_shown(text: &str, is_markdown: bool) -> String {
         return text.to_owned();
     }
     let events = Parser::new(text).into_offset_iter();
-    let mut unseen: Vec<Range<usize>> =
-        events.reference_definitions().iter().map(|(_, link)| link.span.clone()).collect();
+    let mut unseen: Vec<Range<usize>> = events
+        .reference_definitions()
+        .iter()
+        .map(|(_, link)| link.span.clone())
+        .collect();
     for (event, Range { start, end }) in events {
         let marks = match event {
             Event::Start(Tag::HtmlBlock) | Event::InlineHtml(_) => {
                 unseen.extend(
-                    COMMENT.find_iter(&text[start..end]).map(|found| start + found.start()..start + found.end()),
+                    COMMENT
+                        .find_iter(&text[start..end])
+                        .map(|found| start + found.start()..start + found.end()),
                 );
                 continue;
             }
             Event::Start(Tag::Emphasis) => 1,
             Event::Start(Tag::Strong) => 2,
-            Event::Code(_) => text[start..end].bytes().take_while(|byte| *byte == b'`').count(),
+            Event::Code(_) => text[start..end]
+                .bytes()
+                .take_while(|byte| *byte == b'`')
+                .count(),
             _ => continue,
         };
         unseen.extend([start..start + marks, end - marks..end]);
     }
     let mut is_seen = vec![true; text.len()];
-    unseen.into_iter().for_each(|place| is_seen[place].fill(false));
-    text.char_indices().filter(|(at, c)| is_seen[*at] || *c == '\n').map(|(_, c)| c).collect()
+    unseen
+        .into_iter()
+        .for_each(|place| is_seen[place].fill(false));
+    text.char_indices()
+        .filter(|(at, c)| is_seen[*at] || *c == '\n')
+        .map(|(_, c)| c)
+        .collect()
 }
 
 /// On one line, in the plainest spelling.
@@ -49,7 +62,11 @@ pub fn plain(text: &str) -> String {
         '↵' => Some(' '),
         c => Some(c),
     });
-    simple.collect::<String>().split_whitespace().collect::<Vec<_>>().join(" ")
+    simple
+        .collect::<String>()
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 pub struct Page {
@@ -80,17 +97,31 @@ impl Page {
     }
 
     pub fn search(&self, pattern: &Regex) -> Option<(usize, &str)> {
-        pattern.find(&self.flat).map(|found| (self.line_of(found.start()), found.as_str()))
+        pattern
+            .find(&self.flat)
+            .map(|found| (self.line_of(found.start()), found.as_str()))
     }
 
     /// The first place that has these whole words, and that no earlier quote has a part of.
     pub fn find(&self, quote: &str, taken: &[Found<'_>]) -> Option<Found<'_>> {
         let quote = Some(plain(quote)).filter(|quote| quote.contains(char::is_alphanumeric))?;
-        let is_free =
-            |place: &Range<usize>| taken.iter().all(|old| old.place.end <= place.start || place.end <= old.place.start);
-        let places = self.flat.match_indices(&quote).map(|(start, _)| start..start + quote.len());
-        let place = places.filter(is_free).find(|place| self.is_edge(place.start) && self.is_edge(place.end))?;
-        Some(Found { text: &self.flat[place.clone()], line: self.line_of(place.start), place })
+        let is_free = |place: &Range<usize>| {
+            taken
+                .iter()
+                .all(|old| old.place.end <= place.start || place.end <= old.place.start)
+        };
+        let places = self
+            .flat
+            .match_indices(&quote)
+            .map(|(start, _)| start..start + quote.len());
+        let place = places
+            .filter(is_free)
+            .find(|place| self.is_edge(place.start) && self.is_edge(place.end))?;
+        Some(Found {
+            text: &self.flat[place.clone()],
+            line: self.line_of(place.start),
+            place,
+        })
     }
 
     /// "$39" is no quote from "$399", and nor is "250" from "1,250".
@@ -98,7 +129,9 @@ impl Page {
         let (mut before, mut after) = (self.flat[..at].chars().rev(), self.flat[at..].chars());
         let around = [before.next(), before.next(), after.next(), after.next()];
         // Chinese, Japanese and Thai put no space between words.
-        let is_spaced = |c: char| c.is_alphanumeric() && !matches!(c, '\u{e00}'..='\u{eff}' | '\u{3040}'..='\u{9fff}');
+        let is_spaced = |c: char| {
+            c.is_alphanumeric() && !matches!(c, '\u{e00}'..='\u{eff}' | '\u{3040}'..='\u{9fff}')
+        };
         !match around {
             [Some(left), _, Some(right), _] if is_spaced(left) && is_spaced(right) => true,
             [Some('0'..='9'), _, Some('.' | ',' | '\''), Some('0'..='9')] => true,

@@ -20,7 +20,11 @@ const MONTHS: [&str; 12] = [
 
 static DATE: LazyLock<Regex> = LazyLock::new(|| {
     let (month, day) = (
-        format!(r"({}|{}|sept)\.?", MONTHS.join("|"), MONTHS.map(|month| &month[..3]).join("|")),
+        format!(
+            r"({}|{}|sept)\.?",
+            MONTHS.join("|"),
+            MONTHS.map(|month| &month[..3]).join("|")
+        ),
         "([0-9]{1,2})(?:st|nd|rd|th)?",
     );
     let forms = [
@@ -36,12 +40,26 @@ static DATE: LazyLock<Regex> = LazyLock::new(|| {
 /// The matches of `whole` that the pattern's group has any part of, so that a value is never cut short.
 fn picked<'a>(whole: &Regex, quote: &'a str, place: Option<&Regex>) -> Vec<Captures<'a>> {
     let groups = place.map(|place| {
-        place.captures_iter(quote).filter_map(|found| Some(found.get(1).or(found.get(0))?.range())).collect::<Vec<_>>()
+        place
+            .captures_iter(quote)
+            .filter_map(|found| Some(found.get(1).or(found.get(0))?.range()))
+            .collect::<Vec<_>>()
     });
     let is_picked = |found: &Captures<'_>| {
-        let (start, end) =
-            (found.iter().skip(1).flatten().next().map_or(0, |first| first.start()), found.get_match().end());
-        groups.as_ref().is_none_or(|groups| groups.iter().any(|group| group.start < end && start < group.end))
+        let (start, end) = (
+            found
+                .iter()
+                .skip(1)
+                .flatten()
+                .next()
+                .map_or(0, |first| first.start()),
+            found.get_match().end(),
+        );
+        groups.as_ref().is_none_or(|groups| {
+            groups
+                .iter()
+                .any(|group| group.start < end && start < group.end)
+        })
     };
     whole.captures_iter(quote).filter(is_picked).collect()
 }
@@ -50,18 +68,29 @@ pub fn numbers(quote: &str, place: Option<&Regex>) -> Vec<f64> {
     let mut values = Vec::new();
     for found in picked(&NUMBER, quote, place) {
         let written = found[2].replace([' ', '\''], "");
-        let scale = match found.get(3).or(found.get(4)).map(|word| word.as_str().as_bytes()[0].to_ascii_lowercase()) {
+        let scale = match found
+            .get(3)
+            .or(found.get(4))
+            .map(|word| word.as_str().as_bytes()[0].to_ascii_lowercase())
+        {
             Some(b'k' | b't') => 1e3,
             Some(b'm') => 1e6,
             Some(_) => 1e9,
             None => 1.0,
         };
         // A comma groups thousands only where three digits follow it. Otherwise it is a decimal one.
-        let is_grouped =
-            written.split('.').next().is_some_and(|whole| whole.split(',').skip(1).all(|group| group.len() == 3));
-        let is_english =
-            is_grouped && written.split('.').count() <= 2 && written.split('.').skip(1).all(|rest| !rest.contains(','));
-        let digits = if is_english { written.replace(',', "") } else { written.replace('.', "").replace(',', ".") };
+        let is_grouped = written
+            .split('.')
+            .next()
+            .is_some_and(|whole| whole.split(',').skip(1).all(|group| group.len() == 3));
+        let is_english = is_grouped
+            && written.split('.').count() <= 2
+            && written.split('.').skip(1).all(|rest| !rest.contains(','));
+        let digits = if is_english {
+            written.replace(',', "")
+        } else {
+            written.replace('.', "").replace(',', ".")
+        };
         let sign = if found.get(1).is_some() { -1.0 } else { 1.0 };
         values.push(digits.parse::<f64>().unwrap_or(f64::NAN) * scale * sign);
     }
@@ -71,18 +100,36 @@ pub fn numbers(quote: &str, place: Option<&Regex>) -> Vec<f64> {
 pub fn dates(quote: &str, place: Option<&Regex>) -> Vec<Date> {
     let mut values = Vec::new();
     for found in picked(&DATE, quote, place) {
-        let parts: Vec<&str> = found.iter().skip(1).flatten().map(|part| part.as_str()).collect();
+        let parts: Vec<&str> = found
+            .iter()
+            .skip(1)
+            .flatten()
+            .map(|part| part.as_str())
+            .collect();
         let named = |part: &str| {
-            MONTHS.iter().position(|month| part.to_lowercase().starts_with(&month[..3])).map(|at| at as i8 + 1)
+            MONTHS
+                .iter()
+                .position(|month| part.to_lowercase().starts_with(&month[..3]))
+                .map(|at| at as i8 + 1)
         };
         let date = |year: &str, month: &str, day: &str| {
-            Date::new(year.parse().ok()?, named(month).or(month.parse().ok())?, day.parse().ok()?).ok()
+            Date::new(
+                year.parse().ok()?,
+                named(month).or(month.parse().ok())?,
+                day.parse().ok()?,
+            )
+            .ok()
         };
         values.extend(
             match parts[..] {
-                [year, month, day] if year.len() == 4 && named(year).is_none() => [date(year, month, day), None],
+                [year, month, day] if year.len() == 4 && named(year).is_none() => {
+                    [date(year, month, day), None]
+                }
                 [one, other, year] => [date(year, one, other), date(year, other, one)],
-                [month, year] => [date(year, month, "1"), date(year, month, "1").map(Date::last_of_month)],
+                [month, year] => [
+                    date(year, month, "1"),
+                    date(year, month, "1").map(Date::last_of_month),
+                ],
                 _ => [None, None],
             }
             .into_iter()

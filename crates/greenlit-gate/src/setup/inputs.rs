@@ -19,12 +19,32 @@ static INSTALLS: LazyLock<Regex> = LazyLock::new(|| {
         r"python[\d.]* -m venv|virtualenv|uv venv|uv sync|(?:poetry|pdm) (?:install|sync)",
         r"(?:uv |python[\d.]* -m )?pip3? install|(?:\.|source) \S+/activate|cd \S+$|set -\w+$",
     ];
-    crate::pattern(&format!(r"^(?:\w+=\S* +)*(?:\S*/)?(?:{})[^$`<>]*$", commands.join("|")))
+    crate::pattern(&format!(
+        r"^(?:\w+=\S* +)*(?:\S*/)?(?:{})[^$`<>]*$",
+        commands.join("|")
+    ))
 });
 /// An installer runs these, and they can do anything.
-const BUILD_HOOKS: [&str; 6] = ["setup.py", "build.py", "hatch_build.py", "pdm_build.py", "build.rs", "binding.gyp"];
+const BUILD_HOOKS: [&str; 6] = [
+    "setup.py",
+    "build.py",
+    "hatch_build.py",
+    "pdm_build.py",
+    "build.rs",
+    "binding.gyp",
+];
 /// Tools look for such files by names of their own.
-const SETTINGS: [&str; 9] = ["json", "jsonc", "toml", "yaml", "yml", "ini", "cfg", "in", "properties"];
+const SETTINGS: [&str; 9] = [
+    "json",
+    "jsonc",
+    "toml",
+    "yaml",
+    "yml",
+    "ini",
+    "cfg",
+    "in",
+    "properties",
+];
 
 /// What one run of `setup` took from a tree.
 pub struct Inputs {
@@ -37,7 +57,12 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    pub async fn of(job: &Job, workspace: &Workspace, files: &Listing, trace: &Trace) -> Result<Self> {
+    pub async fn of(
+        job: &Job,
+        workspace: &Workspace,
+        files: &Listing,
+        trace: &Trace,
+    ) -> Result<Self> {
         Ok(Self {
             files: files.clone(),
             opened: trace.opened.clone(),
@@ -49,26 +74,35 @@ impl Inputs {
 
     /// A build that finds its result in a cache does not open its sources, so what it opened says nothing.
     pub fn allow_for_caches(&mut self) {
-        self.opened = self.opened.take().filter(|opened| self.only_installs(opened));
+        self.opened = self
+            .opened
+            .take()
+            .filter(|opened| self.only_installs(opened));
     }
 
     /// The paths in which another tree differs, and on which the result may depend.
     pub async fn changed_in(&self, workspace: &Workspace, other: &Listing) -> Result<Vec<PathBuf>> {
         let changed = other.changed_from(&self.files);
-        let Some(opened) = &self.opened else { return Ok(changed.into_iter().map(Path::to_owned).collect()) };
+        let Some(opened) = &self.opened else {
+            return Ok(changed.into_iter().map(Path::to_owned).collect());
+        };
         let only_installs = self.only_installs(opened);
         let read_in: BTreeSet<&Path> = opened.files().filter_map(Path::parent).collect();
         let mut inputs = Vec::new();
         for path in changed {
             let entries = [self.files.get(path), other.get(path)];
             let is_read = opened.has_file(path) || (self.asked_git && !only_installs);
-            let steers = path.ends_with(".gitattributes") || entries.iter().flatten().any(|entry| !entry.is_file());
+            let steers = path.ends_with(".gitattributes")
+                || entries.iter().flatten().any(|entry| !entry.is_file());
             let matters = match entries {
                 _ if is_read || steers => true,
                 // make and `test -s` look at a file without opening it. An installer's build opens what it needs.
                 [Some(_), Some(_)] => {
-                    let is_listed = path.parent().is_some_and(|folder| opened.has_folder(folder));
-                    !self.has_only_installers() && (is_listed || self.names(workspace, opened, path).await?)
+                    let is_listed = path
+                        .parent()
+                        .is_some_and(|folder| opened.has_folder(folder));
+                    !self.has_only_installers()
+                        && (is_listed || self.names(workspace, opened, path).await?)
                 }
                 _ if self.reach.config.is_match(path) => true,
                 _ if only_installs && self.is_a_program(workspace, opened, path).await? => true,
@@ -76,7 +110,10 @@ impl Inputs {
                     let entry = outermost_difference(path, &self.files, other);
                     let folder = entry.parent().unwrap_or(entry);
                     match only_installs {
-                        true => opened.has_folder(folder) && is_installed(path, folder, opened, &read_in),
+                        true => {
+                            opened.has_folder(folder)
+                                && is_installed(path, folder, opened, &read_in)
+                        }
                         false => {
                             opened.has_folder(folder)
                                 || (read_in.contains(folder) && is_looked_up(entry, opened))
@@ -91,19 +128,45 @@ impl Inputs {
     }
 
     fn has_only_installers(&self) -> bool {
-        let mut commands = self.reach.commands.split(['&', '|', ';', '\n']).map(str::trim);
+        let mut commands = self
+            .reach
+            .commands
+            .split(['&', '|', ';', '\n'])
+            .map(str::trim);
         commands.all(|command| command.is_empty() || INSTALLS.is_match(command))
     }
 
     fn only_installs(&self, opened: &Opened) -> bool {
-        self.has_only_installers() && !opened.files().any(|path| BUILD_HOOKS.iter().any(|hook| path.ends_with(hook)))
+        self.has_only_installers()
+            && !opened
+                .files()
+                .any(|path| BUILD_HOOKS.iter().any(|hook| path.ends_with(hook)))
     }
 
     /// Whether a manifest that it read names this path, as `bin` does a program, which is linked only if it is there.
-    async fn is_a_program(&self, workspace: &Workspace, opened: &Opened, path: &Path) -> Result<bool> {
-        for manifest in opened.files().filter(|file| protect::is_manifest(file) && !protect::is_lock_file(file)) {
-            let Some(inside) = manifest.parent().and_then(|folder| path.strip_prefix(folder).ok()) else { continue };
-            let text = workspace.read(&self.files, &[manifest]).await?.into_iter().flatten().next().unwrap_or_default();
+    async fn is_a_program(
+        &self,
+        workspace: &Workspace,
+        opened: &Opened,
+        path: &Path,
+    ) -> Result<bool> {
+        for manifest in opened
+            .files()
+            .filter(|file| protect::is_manifest(file) && !protect::is_lock_file(file))
+        {
+            let Some(inside) = manifest
+                .parent()
+                .and_then(|folder| path.strip_prefix(folder).ok())
+            else {
+                continue;
+            };
+            let text = workspace
+                .read(&self.files, &[manifest])
+                .await?
+                .into_iter()
+                .flatten()
+                .next()
+                .unwrap_or_default();
             let is_it = |quoted: &str| Path::new(quoted.trim_start_matches("./")) == inside;
             if String::from_utf8_lossy(&text).split(['"', '\'']).any(is_it) {
                 return Ok(true);
@@ -115,10 +178,18 @@ impl Inputs {
     /// Whether it could have asked for this file or folder by name, as `test -e` does.
     async fn names(&self, workspace: &Workspace, opened: &Opened, path: &Path) -> Result<bool> {
         let collect = async || {
-            let paths: Vec<&Path> = opened.files().filter(|path| !protect::is_lock_file(path)).collect();
+            let paths: Vec<&Path> = opened
+                .files()
+                .filter(|path| !protect::is_lock_file(path))
+                .collect();
             let mut all: HashSet<String> = words(&self.reach.commands).map(str::to_owned).collect();
             for some in paths.chunks(200) {
-                for text in workspace.read(&self.files, some).await?.into_iter().flatten() {
+                for text in workspace
+                    .read(&self.files, some)
+                    .await?
+                    .into_iter()
+                    .flatten()
+                {
                     all.extend(words(&String::from_utf8_lossy(&text)).map(str::to_owned));
                 }
             }
@@ -130,18 +201,28 @@ impl Inputs {
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
+    text.split(|c: char| !c.is_alphanumeric() && c != '_')
+        .filter(|word| !word.is_empty())
 }
 
 /// The first word of its name.
 fn stem(path: &Path) -> Option<String> {
-    words(&path.file_name()?.to_string_lossy()).next().map(str::to_owned)
+    words(&path.file_name()?.to_string_lossy())
+        .next()
+        .map(str::to_owned)
 }
 
 /// The path itself, or the outermost folder above it that only one of the trees has.
 fn outermost_difference<'a>(path: &'a Path, one: &Listing, other: &Listing) -> &'a Path {
-    let is_in_both = |dir: &Path| [one, other].iter().all(|files| files.under(dir).next().is_some());
-    let above = path.ancestors().skip(1).take_while(|dir| !dir.as_os_str().is_empty() && !is_in_both(dir));
+    let is_in_both = |dir: &Path| {
+        [one, other]
+            .iter()
+            .all(|files| files.under(dir).next().is_some())
+    };
+    let above = path
+        .ancestors()
+        .skip(1)
+        .take_while(|dir| !dir.as_os_str().is_empty() && !is_in_both(dir));
     above.last().unwrap_or(path)
 }
 
@@ -150,20 +231,36 @@ fn is_looked_up(path: &Path, opened: &Opened) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     name.starts_with('.')
         || name.contains(".config.")
-        || path.extension().is_some_and(|extension| SETTINGS.iter().any(|known| extension == *known))
-        || opened.files().any(|read| read.parent() == path.parent() && stem(read) == stem(path))
+        || path
+            .extension()
+            .is_some_and(|extension| SETTINGS.iter().any(|known| extension == *known))
+        || opened
+            .files()
+            .any(|read| read.parent() == path.parent() && stem(read) == stem(path))
 }
 
 /// Whether an installer that listed `folder` would copy this path, or link to it as a Python package of its own.
 fn is_installed(path: &Path, folder: &Path, opened: &Opened, read_in: &BTreeSet<&Path>) -> bool {
-    let is_pythons = |dir: &Path| ["pyproject.toml", "setup.cfg"].iter().any(|name| opened.has_file(&dir.join(name)));
-    let is_a_top = is_pythons(folder) || (folder.ends_with("src") && folder.parent().is_some_and(is_pythons));
-    let is_module = path.extension().is_some_and(|extension| extension == "py") && !protect::is_test_code(path);
-    let has_manifest = opened.files().any(|read| read.parent() == Some(folder) && protect::is_manifest(read));
-    let is_alike = |read: &Path| {
-        read.parent() == Some(folder) && read.extension() == path.extension() && !protect::is_manifest(read)
+    let is_pythons = |dir: &Path| {
+        ["pyproject.toml", "setup.cfg"]
+            .iter()
+            .any(|name| opened.has_file(&dir.join(name)))
     };
-    (is_a_top && is_module) || (read_in.contains(folder) && !has_manifest) || opened.files().any(is_alike)
+    let is_a_top =
+        is_pythons(folder) || (folder.ends_with("src") && folder.parent().is_some_and(is_pythons));
+    let is_module =
+        path.extension().is_some_and(|extension| extension == "py") && !protect::is_test_code(path);
+    let has_manifest = opened
+        .files()
+        .any(|read| read.parent() == Some(folder) && protect::is_manifest(read));
+    let is_alike = |read: &Path| {
+        read.parent() == Some(folder)
+            && read.extension() == path.extension()
+            && !protect::is_manifest(read)
+    };
+    (is_a_top && is_module)
+        || (read_in.contains(folder) && !has_manifest)
+        || opened.files().any(is_alike)
 }
 
 #[cfg(test)]
@@ -172,10 +269,21 @@ mod tests {
 
     #[test]
     fn a_command_that_could_do_more_than_install_is_not_taken_for_an_installer() {
-        for command in [".venv/bin/pip install -e '.[test]'", "npm ci --offline", "CI=1 yarn", "uv sync --frozen"] {
+        for command in [
+            ".venv/bin/pip install -e '.[test]'",
+            "npm ci --offline",
+            "CI=1 yarn",
+            "uv sync --frozen",
+        ] {
             assert!(INSTALLS.is_match(command), "{command}");
         }
-        for command in ["yarn build", "npm run gen", "pip install $(ls libs)", "cargo build", "npm ci >gen.txt"] {
+        for command in [
+            "yarn build",
+            "npm run gen",
+            "pip install $(ls libs)",
+            "cargo build",
+            "npm ci >gen.txt",
+        ] {
             assert!(!INSTALLS.is_match(command), "{command}");
         }
     }

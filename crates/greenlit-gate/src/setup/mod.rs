@@ -92,7 +92,10 @@ impl Trial<'_> {
     /// Runs `setup` on the tree, unless some layer is known to be what that would give.
     pub async fn source_for(&self, workspace: &mut Workspace, tree: &Tree) -> Result<Made> {
         let (job, baseline) = (self.gate.job, &self.baseline.tree);
-        let Some(warmth) = workspace.warmth().filter(|warmth| tree.id != baseline.id || warmth.is_spoiled) else {
+        let Some(warmth) = workspace
+            .warmth()
+            .filter(|warmth| tree.id != baseline.id || warmth.is_spoiled)
+        else {
             return Ok(Ok(Source::Warm));
         };
         let mut layers = self.baseline.layers.lock().await;
@@ -100,7 +103,8 @@ impl Trial<'_> {
             _ if job.setup.is_none() => Vec::new(),
             Some(inputs) => inputs.changed_in(workspace, &tree.files).await?,
             unknown => {
-                let inputs = unknown.insert(Inputs::of(job, workspace, &baseline.files, &warmth.setup).await?);
+                let inputs = unknown
+                    .insert(Inputs::of(job, workspace, &baseline.files, &warmth.setup).await?);
                 inputs.changed_in(workspace, &tree.files).await?
             }
         };
@@ -109,27 +113,46 @@ impl Trial<'_> {
         }
         // Where it reads nothing of the worker's, it runs as it did at the baseline.
         let may_have_all = inputs.is_empty() || self.subject.approved_by.is_some();
-        if let Some(remade) = layers.remade.as_ref().filter(|remade| may_have_all || remade.rights == Rights::Confined)
-            && (job.setup.is_none() || remade.inputs.changed_in(workspace, &tree.files).await?.is_empty())
+        if let Some(remade) = layers
+            .remade
+            .as_ref()
+            .filter(|remade| may_have_all || remade.rights == Rights::Confined)
+            && (job.setup.is_none()
+                || remade
+                    .inputs
+                    .changed_in(workspace, &tree.files)
+                    .await?
+                    .is_empty())
         {
             return Ok(Ok(Source::Remade(remade.commit.clone())));
         }
         if inputs.is_empty() {
             // Made of the baseline, so that no file of the worker's is there to be read.
-            return self.remake(workspace, &mut layers, baseline, Rights::Full).await;
+            return self
+                .remake(workspace, &mut layers, baseline, Rights::Full)
+                .await;
         }
-        let said = match self.remake(workspace, &mut layers, tree, Rights::Confined).await? {
+        let said = match self
+            .remake(workspace, &mut layers, tree, Rights::Confined)
+            .await?
+        {
             Err(Unmade::Failed(said)) => said,
             made => return Ok(made),
         };
         let can_be_confined = match layers.can_be_confined {
             Some(known) => known,
-            None => self.remake(workspace, &mut layers, baseline, Rights::Confined).await?.is_ok(),
+            None => self
+                .remake(workspace, &mut layers, baseline, Rights::Confined)
+                .await?
+                .is_ok(),
         };
         layers.can_be_confined = Some(can_be_confined);
         match can_be_confined {
             true => Ok(Err(Unmade::Failed(said))),
-            false if may_have_all => self.remake(workspace, &mut layers, tree, Rights::Full).await,
+            false if may_have_all => {
+                self.remake(workspace, &mut layers, tree, Rights::Full)
+                    .await
+            }
             false => Ok(Err(Unmade::NeedsMore { inputs, said })),
         }
     }
@@ -142,15 +165,31 @@ impl Trial<'_> {
         rights: Rights,
     ) -> Result<Made> {
         let job = self.gate.job;
-        let at_baseline = workspace.warmth().map(|warmth| warmth.setup.clone()).unwrap_or_default();
+        let at_baseline = workspace
+            .warmth()
+            .map(|warmth| warmth.setup.clone())
+            .unwrap_or_default();
         layers.remade = None;
         let has_caches = workspace.begin_remade(&tree.commit, &job.carry).await?;
         let mut trace = Trace::default();
         if job.setup.is_some() {
             (self.gate.on_step)(Step::SetupAgain);
             let timeout = SHORTEST_TIMEOUT.max(at_baseline.elapsed * TIMES_THE_SEED);
-            let label = format!("{}{}", self.label, if tree.id == self.baseline.tree.id { "-on-seed" } else { "" });
-            trace = match self.gate.installer.set_up(workspace, &tree.files, rights, timeout, &label).await? {
+            let label = format!(
+                "{}{}",
+                self.label,
+                if tree.id == self.baseline.tree.id {
+                    "-on-seed"
+                } else {
+                    ""
+                }
+            );
+            trace = match self
+                .gate
+                .installer
+                .set_up(workspace, &tree.files, rights, timeout, &label)
+                .await?
+            {
                 Ok(trace) => trace,
                 Err(said) => return Ok(Err(Unmade::Failed(said))),
             };
@@ -171,14 +210,21 @@ impl Trial<'_> {
         if has_caches {
             inputs.allow_for_caches();
         }
-        layers.remade = Some(Remade { commit: tree.commit.clone(), inputs, rights });
+        layers.remade = Some(Remade {
+            commit: tree.commit.clone(),
+            inputs,
+            rights,
+        });
         Ok(Ok(Source::Remade(tree.commit.clone())))
     }
 
     /// The judgement of a subject that has no layer. Its first stage is `setup`, which is none of the close's.
     pub async fn without_layer(&self, workspace: &Workspace, unmade: Unmade) -> Result<Judgement> {
         let mut evidence = Evidence::new(None);
-        unmade.explanation().lines().for_each(|line| evidence.push(line));
+        unmade
+            .explanation()
+            .lines()
+            .for_each(|line| evidence.push(line));
         let mut for_review = None;
         let red = match unmade {
             Unmade::Failed(_) => Red::plain("it fails on the changed files", Vec::new()),
@@ -197,16 +243,34 @@ impl Trial<'_> {
             caught_by: red.caught_by,
             ..StageRecord::new("setup", StageStatus::Red, red.summary)
         };
-        let rest = self.gate.job.close.iter().map(|stage| not_run(stage, "setup"));
-        let mut judgement = self.subject.judgement([setup].into_iter().chain(rest).collect(), None);
+        let rest = self
+            .gate
+            .job
+            .close
+            .iter()
+            .map(|stage| not_run(stage, "setup"));
+        let mut judgement = self
+            .subject
+            .judgement([setup].into_iter().chain(rest).collect(), None);
         if let Some(mut paths) = for_review {
             // An approval is also of the protected changes, so the person is shown the whole work.
-            let patch = workspace.patch(&self.baseline.tree.commit, &self.subject.tree.commit).await?;
-            paths.extend(self.subject.guard.restore.iter().map(|(path, _)| path.clone()));
+            let patch = workspace
+                .patch(&self.baseline.tree.commit, &self.subject.tree.commit)
+                .await?;
+            paths.extend(
+                self.subject
+                    .guard
+                    .restore
+                    .iter()
+                    .map(|(path, _)| path.clone()),
+            );
             paths.sort();
             paths.dedup();
             judgement.review = Some(text::clip(&patch, LONGEST_REVIEW));
-            judgement.protected = paths.iter().map(|path| path.to_string_lossy().into_owned()).collect();
+            judgement.protected = paths
+                .iter()
+                .map(|path| path.to_string_lossy().into_owned())
+                .collect();
         }
         Ok(judgement)
     }

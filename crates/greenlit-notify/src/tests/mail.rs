@@ -19,12 +19,27 @@ fn recite(client: &mut TcpStream, replies: &[&str]) -> std::io::Result<String> {
 #[tokio::test]
 async fn a_mail_has_the_text_and_keeps_its_id_on_a_redelivery() {
     let mailbox = Mailbox::start();
-    let digest = Digest { next_step: format!("echo é=100% {}\n.\n.. done", "x".repeat(1200)), ..halt() };
-    for digest in [&digest, &digest, &Digest { key: "another".into(), ..halt() }] {
+    let digest = Digest {
+        next_step: format!("echo é=100% {}\n.\n.. done", "x".repeat(1200)),
+        ..halt()
+    };
+    for digest in [
+        &digest,
+        &digest,
+        &Digest {
+            key: "another".into(),
+            ..halt()
+        },
+    ] {
         deliver(&email(&mailbox.url(), None), digest).await.unwrap();
     }
-    let [mail, again, other] = &mailbox.messages()[..] else { panic!("three messages") };
-    assert_eq!((mail.from.as_str(), mail.to.join(" ").as_str()), ("bot@shop.test", "ann@shop.test bo@shop.test"));
+    let [mail, again, other] = &mailbox.messages()[..] else {
+        panic!("three messages")
+    };
+    assert_eq!(
+        (mail.from.as_str(), mail.to.join(" ").as_str()),
+        ("bot@shop.test", "ann@shop.test bo@shop.test")
+    );
     assert_eq!(mail.text(), digest.text());
     for (name, value) in [
         ("subject", "The shop: round 2 has halted"),
@@ -35,7 +50,11 @@ async fn a_mail_has_the_text_and_keeps_its_id_on_a_redelivery() {
     ] {
         assert_eq!(mail.header(name).as_deref(), Some(value));
     }
-    assert!(mail.header("date").is_some() && mail.data.is_ascii() && mail.data.lines().all(|line| line.len() <= 78));
+    assert!(
+        mail.header("date").is_some()
+            && mail.data.is_ascii()
+            && mail.data.lines().all(|line| line.len() <= 78)
+    );
     assert_eq!(mail.header("message-id"), again.header("message-id"));
     assert_ne!(mail.header("message-id"), other.header("message-id"));
 }
@@ -43,10 +62,18 @@ async fn a_mail_has_the_text_and_keeps_its_id_on_a_redelivery() {
 #[tokio::test]
 async fn a_title_adds_no_header() {
     let mailbox = Mailbox::start();
-    let digest = Digest { project_title: "a\r\nBcc: x@y.test =?utf-8?q?=0A?=".into(), ..halt() };
-    deliver(&email(&mailbox.url(), None), &digest).await.unwrap();
+    let digest = Digest {
+        project_title: "a\r\nBcc: x@y.test =?utf-8?q?=0A?=".into(),
+        ..halt()
+    };
+    deliver(&email(&mailbox.url(), None), &digest)
+        .await
+        .unwrap();
     let mail = &mailbox.messages()[0];
-    assert_eq!(mail.header("subject").unwrap(), "a Bcc: x@y.test = ?utf-8?q?=0A?=: round 2 has halted");
+    assert_eq!(
+        mail.header("subject").unwrap(),
+        "a Bcc: x@y.test = ?utf-8?q?=0A?=: round 2 has halted"
+    );
     assert_eq!((mail.header("bcc"), mail.to.len()), (None, 2));
 }
 
@@ -54,7 +81,9 @@ async fn a_title_adds_no_header() {
 async fn a_4xx_is_tried_again_and_a_5xx_is_not() {
     let mailbox = Mailbox::start();
     mailbox.answer_with(&[451, 550]);
-    let failed = deliver(&email(&mailbox.url(), None), &halt()).await.unwrap_err();
+    let failed = deliver(&email(&mailbox.url(), None), &halt())
+        .await
+        .unwrap_err();
     assert!(failed.why.ends_with("answered 550: Not taken"), "{failed}");
     assert_eq!((failed.tries, mailbox.messages().len()), (2, 0));
 }
@@ -63,11 +92,22 @@ async fn a_4xx_is_tried_again_and_a_5xx_is_not() {
 async fn a_recipient_who_is_refused_is_named_and_the_others_get_the_mail() {
     let mailbox = Mailbox::start();
     let server = Server::new(&mailbox.url().parse().unwrap(), None, &Route::default()).unwrap();
-    for to in [&["gone@shop.test".into(), "ann@shop.test".into()][..], &["gone@shop.test".into()]] {
-        let failed = server.send(&message("a@b.test", to, &halt()).unwrap()).await.unwrap_err();
-        assert!(failed.why.contains("for gone@shop.test, ") && failed.wait.is_none(), "{failed:?}");
+    for to in [
+        &["gone@shop.test".into(), "ann@shop.test".into()][..],
+        &["gone@shop.test".into()],
+    ] {
+        let failed = server
+            .send(&message("a@b.test", to, &halt()).unwrap())
+            .await
+            .unwrap_err();
+        assert!(
+            failed.why.contains("for gone@shop.test, ") && failed.wait.is_none(),
+            "{failed:?}"
+        );
     }
-    let [mail] = &mailbox.messages()[..] else { panic!("one message") };
+    let [mail] = &mailbox.messages()[..] else {
+        panic!("one message")
+    };
     assert_eq!(mail.to, ["ann@shop.test"]);
 }
 
@@ -77,13 +117,27 @@ async fn a_login_goes_over_tls_only_to_a_server_that_is_trusted() {
         let (mailbox, bundle) = (Mailbox::with(tls), tempfile::NamedTempFile::new().unwrap());
         let channel = email(&mailbox.url(), Some("mail-pass-71"));
         let failed = deliver(&channel, &halt()).await.unwrap_err();
-        assert!(failed.why.contains("is not trusted") && failed.tries == 1, "{failed:?}");
+        assert!(
+            failed.why.contains("is not trusted") && failed.tries == 1,
+            "{failed:?}"
+        );
 
         std::fs::write(&bundle, &mailbox.certificate).unwrap();
-        let route = Route { ca_bundle: Some(bundle.path().into()), ..Route::default() };
-        channel.deliver_at(QUICK, &halt(), &route, &Variables::default()).await.unwrap();
-        let [mail] = &mailbox.messages()[..] else { panic!("one message") };
-        assert_eq!((mail.was_encrypted, &mail.login), (true, &Some(("bot".into(), "mail-pass-71".into()))));
+        let route = Route {
+            ca_bundle: Some(bundle.path().into()),
+            ..Route::default()
+        };
+        channel
+            .deliver_at(QUICK, &halt(), &route, &Variables::default())
+            .await
+            .unwrap();
+        let [mail] = &mailbox.messages()[..] else {
+            panic!("one message")
+        };
+        assert_eq!(
+            (mail.was_encrypted, &mail.login),
+            (true, &Some(("bot".into(), "mail-pass-71".into())))
+        );
     }
 }
 
@@ -94,17 +148,38 @@ async fn off_the_loopback_nothing_is_sent_without_starttls() {
     let mut server = at(&mailbox.url());
     server.encryption = at("smtp://mail.test:587").encryption;
     assert_eq!(server.encryption, Encryption::StartTls);
-    let failed = server.send(&message("a@b.test", &["c@d.test".into()], &halt()).unwrap()).await.unwrap_err();
-    assert!(failed.why.ends_with("does not offer STARTTLS, so nothing was sent"), "{failed:?}");
+    let failed = server
+        .send(&message("a@b.test", &["c@d.test".into()], &halt()).unwrap())
+        .await
+        .unwrap_err();
+    assert!(
+        failed
+            .why
+            .ends_with("does not offer STARTTLS, so nothing was sent"),
+        "{failed:?}"
+    );
     assert_eq!((failed.wait, mailbox.messages().len()), (None, 0));
 }
 
 #[tokio::test]
 async fn replies_slipped_in_before_tls_starts_break_the_handshake() {
     let address = server(|client| {
-        recite(client, &["220 hi", "250-hi\r\n250 STARTTLS", "220 go\r\n250-hi\r\n250 AUTH PLAIN"]).map(drop)
+        recite(
+            client,
+            &[
+                "220 hi",
+                "250-hi\r\n250 STARTTLS",
+                "220 go\r\n250-hi\r\n250 AUTH PLAIN",
+            ],
+        )
+        .map(drop)
     });
-    let failed = deliver(&email(&format!("smtp://{address}"), Some("mail-pass-71")), &halt()).await.unwrap_err();
+    let failed = deliver(
+        &email(&format!("smtp://{address}"), Some("mail-pass-71")),
+        &halt(),
+    )
+    .await
+    .unwrap_err();
     assert!(failed.why.contains("corrupt message"), "{failed}");
 }
 

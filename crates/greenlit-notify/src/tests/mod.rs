@@ -22,8 +22,14 @@ const BOT_TOKEN: &str = "123456:made-up_bot-key-8d41c07e";
 /// The one that the Standard Webhooks project tests its libraries with.
 const WEBHOOK_SECRET: &str = concat!("whsec", "_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw");
 
-const QUICK: Pace = Pace { waits: [Duration::from_millis(1); 3], deadline: Duration::from_mins(2) };
-const IMPATIENT: Pace = Pace { deadline: Duration::from_millis(100), ..QUICK };
+const QUICK: Pace = Pace {
+    waits: [Duration::from_millis(1); 3],
+    deadline: Duration::from_mins(2),
+};
+const IMPATIENT: Pace = Pace {
+    deadline: Duration::from_millis(100),
+    ..QUICK
+};
 
 fn halt() -> Digest {
     Digest {
@@ -64,15 +70,26 @@ fn blank(kind: Kind) -> Digest {
 }
 
 fn slack(origin: &str) -> Channel {
-    Channel::Slack { url: format!("{origin}/services/T1/B2/{SLACK_KEY}").parse().unwrap() }
+    Channel::Slack {
+        url: format!("{origin}/services/T1/B2/{SLACK_KEY}")
+            .parse()
+            .unwrap(),
+    }
 }
 
 fn telegram(api: &str) -> Channel {
-    Channel::Telegram { token: BOT_TOKEN.into(), chat: "-1001".into(), api: api.parse().unwrap() }
+    Channel::Telegram {
+        token: BOT_TOKEN.into(),
+        chat: "-1001".into(),
+        api: api.parse().unwrap(),
+    }
 }
 
 fn webhook(url: &str) -> Channel {
-    Channel::Webhook { url: url.parse().unwrap(), secret: WEBHOOK_SECRET.into() }
+    Channel::Webhook {
+        url: url.parse().unwrap(),
+        secret: WEBHOOK_SECRET.into(),
+    }
 }
 
 fn email(server: &str, password: Option<&str>) -> Channel {
@@ -86,18 +103,27 @@ fn email(server: &str, password: Option<&str>) -> Channel {
 }
 
 fn command(argv: &[&str]) -> Channel {
-    Channel::Command { argv: argv.iter().map(|&word| word.into()).collect() }
+    Channel::Command {
+        argv: argv.iter().map(|&word| word.into()).collect(),
+    }
 }
 
 async fn deliver(channel: &Channel, digest: &Digest) -> Result<(), Undelivered> {
-    channel.deliver_at(QUICK, digest, &Route::default(), &Variables::default()).await
+    channel
+        .deliver_at(QUICK, digest, &Route::default(), &Variables::default())
+        .await
 }
 
 /// A server on loopback that does the same to every caller, for misbehaviour that the testkit's servers lack.
 fn server(serve: fn(&mut TcpStream) -> std::io::Result<()>) -> SocketAddr {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
     let address = listener.local_addr().unwrap();
-    std::thread::spawn(move || listener.incoming().flatten().for_each(|mut client| _ = serve(&mut client)));
+    std::thread::spawn(move || {
+        listener
+            .incoming()
+            .flatten()
+            .for_each(|mut client| _ = serve(&mut client))
+    });
     address
 }
 

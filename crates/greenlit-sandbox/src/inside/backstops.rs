@@ -22,11 +22,19 @@ pub struct KilledFirst {
 impl KilledFirst {
     /// Call this before `/proc` is made read-only, or the process is made private.
     pub fn begin() -> Option<Self> {
-        let mut file = File::options().read(true).write(true).open("/proc/self/oom_score_adj").ok()?;
+        let mut file = File::options()
+            .read(true)
+            .write(true)
+            .open("/proc/self/oom_score_adj")
+            .ok()?;
         let mut before = Vec::new();
         file.read_to_end(&mut before).ok()?;
-        let is_lower = String::from_utf8_lossy(&before).trim().parse().is_ok_and(|before: i32| before < KILLED_FIRST);
-        (is_lower && file.write_all(KILLED_FIRST.to_string().as_bytes()).is_ok()).then_some(Self { file, before })
+        let is_lower = String::from_utf8_lossy(&before)
+            .trim()
+            .parse()
+            .is_ok_and(|before: i32| before < KILLED_FIRST);
+        (is_lower && file.write_all(KILLED_FIRST.to_string().as_bytes()).is_ok())
+            .then_some(Self { file, before })
     }
 }
 
@@ -38,16 +46,28 @@ impl Drop for KilledFirst {
 
 /// The kernel may count all of the user's tasks against this, so it is set above all that the machine has now.
 pub fn limit_forks(command: &mut Command, limits: ResourceLimits) {
-    let Some(running) = tasks_of_the_machine() else { return };
+    let Some(running) = tasks_of_the_machine() else {
+        return;
+    };
     let wanted = running + limits.processes + SPARE_TASKS;
     let Rlimit { current, maximum } = getrlimit(Resource::Nproc);
     let lowered = |before: Option<u64>| Some(before.map_or(wanted, |before| before.min(wanted)));
-    let limit = Rlimit { current: lowered(current), maximum: lowered(maximum) };
+    let limit = Rlimit {
+        current: lowered(current),
+        maximum: lowered(maximum),
+    };
     // SAFETY: the closure makes one async-signal-safe system call and does not allocate.
     unsafe { command.pre_exec(move || Ok(setrlimit(Resource::Nproc, limit)?)) };
 }
 
 /// `/proc/loadavg` has them after its slash.
 fn tasks_of_the_machine() -> Option<u64> {
-    fs::read_to_string("/proc/loadavg").ok()?.split_once('/')?.1.split_whitespace().next()?.parse().ok()
+    fs::read_to_string("/proc/loadavg")
+        .ok()?
+        .split_once('/')?
+        .1
+        .split_whitespace()
+        .next()?
+        .parse()
+        .ok()
 }

@@ -6,8 +6,8 @@ use std::process::Command;
 use std::{fs, io};
 
 use landlock::{
-    ABI, Access as _, AccessFs, AccessNet, BitFlags, NetPort, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr,
-    Scope, path_beneath_rules,
+    ABI, Access as _, AccessFs, AccessNet, BitFlags, NetPort, Ruleset, RulesetAttr, RulesetCreated,
+    RulesetCreatedAttr, Scope, path_beneath_rules,
 };
 use rustix::process::{DumpableBehavior, Signal};
 use rustix::thread::{CapabilitySet, CapabilitySets};
@@ -17,8 +17,15 @@ use crate::policy::{Access, Network, Rule};
 
 /// An older kernel enforces the part it knows. The probe finds out how much that is.
 const NEWEST: ABI = ABI::V10;
-const DEVICES: &[&str] =
-    &["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/shm"];
+const DEVICES: &[&str] = &[
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/random",
+    "/dev/urandom",
+    "/dev/tty",
+    "/dev/shm",
+];
 /// Granted only when freshly mounted: the host's would include the user's terminal.
 const TERMINALS: &[&str] = &["/dev/ptmx", "/dev/pts"];
 
@@ -27,8 +34,18 @@ pub fn prepare(command: &mut Command, confinement: &Confinement) -> io::Result<(
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     let ruleset = match confinement {
         Confinement::None => None,
-        Confinement::ScopesOnly => Some(Ruleset::default().scope(Scope::AbstractUnixSocket).and_then(Ruleset::create)),
-        Confinement::Landlock { rules, network, namespaces, ports, alias } => {
+        Confinement::ScopesOnly => Some(
+            Ruleset::default()
+                .scope(Scope::AbstractUnixSocket)
+                .and_then(Ruleset::create),
+        ),
+        Confinement::Landlock {
+            rules,
+            network,
+            namespaces,
+            ports,
+            alias,
+        } => {
             if *namespaces {
                 namespaces::enter(rules, *network, *alias)?;
             }
@@ -44,11 +61,17 @@ pub fn prepare(command: &mut Command, confinement: &Confinement) -> io::Result<(
             let none = CapabilitySet::empty();
             rustix::thread::set_capabilities(
                 None,
-                CapabilitySets { effective: none, permitted: none, inheritable: none },
+                CapabilitySets {
+                    effective: none,
+                    permitted: none,
+                    inheritable: none,
+                },
             )?;
             ruleset.restrict_self().map_err(io::Error::other)?;
         }
-        Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?)
+        Ok(rustix::process::set_parent_process_death_signal(Some(
+            Signal::KILL,
+        ))?)
     };
     // SAFETY: the supervisor has one thread when it forks, so no lock can be held in the child.
     unsafe { command.pre_exec(in_child) };
@@ -62,13 +85,17 @@ fn ruleset(
     namespaces: bool,
 ) -> Result<RulesetCreated, landlock::RulesetError> {
     let (read, all) = (AccessFs::from_read(NEWEST), AccessFs::from_all(NEWEST));
-    let mut ruleset = Ruleset::default().handle_access(all)?.scope(Scope::from_all(NEWEST))?;
+    let mut ruleset = Ruleset::default()
+        .handle_access(all)?
+        .scope(Scope::from_all(NEWEST))?;
     let goes_by_port = network == Network::Private && !namespaces;
     if goes_by_port {
         // Port rules cannot tell the host's loopback from one's own, so there is none but the links.
         ruleset = ruleset.handle_access(AccessNet::from_all(NEWEST))?;
     }
-    let devices = DEVICES.iter().chain(TERMINALS.iter().filter(|_| namespaces));
+    let devices = DEVICES
+        .iter()
+        .chain(TERMINALS.iter().filter(|_| namespaces));
     let mut created = ruleset
         .create()?
         .add_rules(path_beneath_rules(["/proc"], read))?
@@ -82,7 +109,11 @@ fn ruleset(
             Access::Read => read,
             Access::Write => all,
         };
-        let hidden: Vec<&Path> = rules.iter().filter(|r| r.access == Access::None).map(|r| r.path.as_path()).collect();
+        let hidden: Vec<&Path> = rules
+            .iter()
+            .filter(|r| r.access == Access::None)
+            .map(|r| r.path.as_path())
+            .collect();
         let mut grants = Vec::new();
         around(&rule.path, access, &hidden, &mut grants);
         for (path, access) in grants {
@@ -93,8 +124,17 @@ fn ruleset(
 }
 
 /// Landlock only grants, so a folder with something hidden in it is granted piece by piece.
-fn around(path: &Path, access: BitFlags<AccessFs>, hidden: &[&Path], grants: &mut Vec<(PathBuf, BitFlags<AccessFs>)>) {
-    let inside: Vec<&Path> = hidden.iter().copied().filter(|hidden| hidden.starts_with(path)).collect();
+fn around(
+    path: &Path,
+    access: BitFlags<AccessFs>,
+    hidden: &[&Path],
+    grants: &mut Vec<(PathBuf, BitFlags<AccessFs>)>,
+) {
+    let inside: Vec<&Path> = hidden
+        .iter()
+        .copied()
+        .filter(|hidden| hidden.starts_with(path))
+        .collect();
     if inside.is_empty() {
         return grants.push((path.to_owned(), access));
     }

@@ -52,26 +52,47 @@ impl Family {
 
     /// Calls `meanwhile` for each process that it looks at.
     pub fn members_while(&mut self, meanwhile: &mut dyn FnMut()) -> Vec<Descendant> {
-        let table = if cfg!(target_os = "linux") { self.read_proc(meanwhile) } else { from_ps() };
+        let table = if cfg!(target_os = "linux") {
+            self.read_proc(meanwhile)
+        } else {
+            from_ps()
+        };
         self.update(&table, rustix::process::getpid().as_raw_pid());
-        let rows = table.iter().filter(|row| self.known.contains(&row.identity));
-        rows.filter_map(|row| Some(Descendant { pid: Pid::from_raw(row.identity.pid)?, threads: row.threads }))
-            .collect()
+        let rows = table
+            .iter()
+            .filter(|row| self.known.contains(&row.identity));
+        rows.filter_map(|row| {
+            Some(Descendant {
+                pid: Pid::from_raw(row.identity.pid)?,
+                threads: row.threads,
+            })
+        })
+        .collect()
     }
 
     fn read_proc(&mut self, meanwhile: &mut dyn FnMut()) -> Vec<Row> {
         let ticks = |row: &Row| row.identity.started.parse::<u64>().ok();
-        let own_start = row_of(rustix::process::getpid().as_raw_pid()).as_ref().and_then(ticks);
+        let own_start = row_of(rustix::process::getpid().as_raw_pid())
+            .as_ref()
+            .and_then(ticks);
         let mut table = Vec::new();
         for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
-            let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
+            let Some(pid) = entry
+                .file_name()
+                .to_str()
+                .and_then(|name| name.parse().ok())
+            else {
+                continue;
+            };
             if self.elders.contains(&(pid, entry.ino())) {
                 continue;
             }
             meanwhile();
             match row_of(pid) {
                 // The kernel gives 1 where it could not make an inode.
-                Some(row) if ticks(&row) < own_start && entry.ino() > 1 => _ = self.elders.insert((pid, entry.ino())),
+                Some(row) if ticks(&row) < own_start && entry.ino() > 1 => {
+                    _ = self.elders.insert((pid, entry.ino()))
+                }
                 row => table.extend(row),
             }
         }
@@ -80,12 +101,19 @@ impl Family {
 
     /// Keeps those known before, so that one which has lost its parent is still counted.
     fn update(&mut self, table: &[Row], own: i32) {
-        let table = || table.iter().filter(|row| row.identity.pid > 1 && row.identity.pid != own);
+        let table = || {
+            table
+                .iter()
+                .filter(|row| row.identity.pid > 1 && row.identity.pid != own)
+        };
         let mut children: HashMap<i32, Vec<&Identity>> = HashMap::new();
         for row in table() {
             children.entry(row.parent).or_default().push(&row.identity);
         }
-        let mut queue: Vec<&Identity> = table().map(|row| &row.identity).filter(|id| self.known.contains(id)).collect();
+        let mut queue: Vec<&Identity> = table()
+            .map(|row| &row.identity)
+            .filter(|id| self.known.contains(id))
+            .collect();
         queue.extend(children.remove(&own).unwrap_or_default());
         self.known.clear();
         while let Some(identity) = queue.pop() {
@@ -101,7 +129,10 @@ fn row_of(pid: i32) -> Option<Row> {
     let stat = String::from_utf8_lossy(&stat);
     let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
     Some(Row {
-        identity: Identity { pid, started: (*fields.get(19)?).into() },
+        identity: Identity {
+            pid,
+            started: (*fields.get(19)?).into(),
+        },
         parent: fields.get(1)?.parse().ok()?,
         threads: fields.get(17)?.parse().ok()?,
     })
@@ -109,17 +140,35 @@ fn row_of(pid: i32) -> Option<Row> {
 
 fn from_ps() -> Vec<Row> {
     let mut ps = Command::new("/bin/ps");
-    ps.args(["-A", "-o", "pid=", "-o", "ppid=", "-o", "lstart="]).stdout(std::process::Stdio::piped());
+    ps.args(["-A", "-o", "pid=", "-o", "ppid=", "-o", "lstart="])
+        .stdout(std::process::Stdio::piped());
     // The reaper may collect `ps` first, so only its output is read, and `ps` itself is left out of the table.
-    let Ok(mut child) = ps.spawn() else { return Vec::new() };
-    let listing = child.stdout.take().and_then(|out| std::io::read_to_string(out).ok()).unwrap_or_default();
+    let Ok(mut child) = ps.spawn() else {
+        return Vec::new();
+    };
+    let listing = child
+        .stdout
+        .take()
+        .and_then(|out| std::io::read_to_string(out).ok())
+        .unwrap_or_default();
     let _ = child.wait();
     let row = |line: &str| {
         let mut words = line.split_whitespace();
         let (pid, parent) = (words.next()?.parse().ok()?, words.next()?.parse().ok()?);
-        Some(Row { identity: Identity { pid, started: words.collect() }, parent, threads: 1 })
+        Some(Row {
+            identity: Identity {
+                pid,
+                started: words.collect(),
+            },
+            parent,
+            threads: 1,
+        })
     };
-    listing.lines().filter_map(row).filter(|row| row.identity.pid.unsigned_abs() != child.id()).collect()
+    listing
+        .lines()
+        .filter_map(row)
+        .filter(|row| row.identity.pid.unsigned_abs() != child.id())
+        .collect()
 }
 
 #[cfg(test)]
@@ -129,7 +178,10 @@ mod tests {
     fn table(rows: &[(i32, i32, &str)]) -> Vec<Row> {
         rows.iter()
             .map(|(pid, parent, at)| Row {
-                identity: Identity { pid: *pid, started: (*at).into() },
+                identity: Identity {
+                    pid: *pid,
+                    started: (*at).into(),
+                },
                 parent: *parent,
                 threads: 1,
             })
@@ -169,7 +221,13 @@ mod tests {
 
     #[test]
     fn ps_lists_this_process_under_its_parent() {
-        let own = from_ps().into_iter().find(|row| row.identity.pid.unsigned_abs() == std::process::id()).unwrap();
-        assert_eq!(own.parent.unsigned_abs(), std::os::unix::process::parent_id());
+        let own = from_ps()
+            .into_iter()
+            .find(|row| row.identity.pid.unsigned_abs() == std::process::id())
+            .unwrap();
+        assert_eq!(
+            own.parent.unsigned_abs(),
+            std::os::unix::process::parent_id()
+        );
     }
 }

@@ -23,10 +23,16 @@ impl Relays {
         for (port, socket) in &order.inlets {
             let [v4, v6] = loopback(*port).map(TcpListener::bind);
             let v4 = v4.map_err(|error| io::Error::other(format!("port {port}: {error}")))?;
-            inlets.extend([v4].into_iter().chain(v6).map(|listener| (listener, socket.clone())));
+            inlets.extend(
+                [v4].into_iter()
+                    .chain(v6)
+                    .map(|listener| (listener, socket.clone())),
+            );
         }
         // SAFETY: greenlit left this descriptor open for the supervisor, and nothing else here uses it.
-        let outlet = order.outlet.map(|(fd, port)| (unsafe { UnixListener::from_raw_fd(fd) }, port));
+        let outlet = order
+            .outlet
+            .map(|(fd, port)| (unsafe { UnixListener::from_raw_fd(fd) }, port));
         Ok(Self { inlets, outlet })
     }
 
@@ -58,7 +64,10 @@ fn serve<S: Send + 'static>(
     thread::spawn(move || {
         loop {
             let relay = relay.clone();
-            if accept().and_then(|stream| thread::Builder::new().spawn(move || relay(stream))).is_err() {
+            if accept()
+                .and_then(|stream| thread::Builder::new().spawn(move || relay(stream)))
+                .is_err()
+            {
                 // Out of descriptors or threads, until some connection ends.
                 thread::sleep(Duration::from_millis(50));
             }
@@ -71,9 +80,17 @@ fn join(mut tcp: &TcpStream, mut unix: &UnixStream) -> io::Result<()> {
     thread::scope(|scope| {
         thread::Builder::new().spawn_scoped(scope, move || {
             let ended = io::copy(&mut tcp, &mut unix);
-            unix.shutdown(if ended.is_ok() { Shutdown::Write } else { Shutdown::Both })
+            unix.shutdown(if ended.is_ok() {
+                Shutdown::Write
+            } else {
+                Shutdown::Both
+            })
         })?;
         let ended = io::copy(&mut unix, &mut tcp);
-        tcp.shutdown(if ended.is_ok() { Shutdown::Write } else { Shutdown::Both })
+        tcp.shutdown(if ended.is_ok() {
+            Shutdown::Write
+        } else {
+            Shutdown::Both
+        })
     })
 }

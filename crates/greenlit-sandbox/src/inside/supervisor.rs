@@ -52,15 +52,29 @@ pub fn main() -> io::Result<()> {
 }
 
 fn command(order: &Order) -> io::Result<Command> {
-    let (program, args) = order.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    let (program, args) = order
+        .argv
+        .split_first()
+        .ok_or(io::ErrorKind::InvalidInput)?;
     let mut command = Command::new(program);
     // A group of its own, so that a script's `kill 0` does not reach the supervisor.
-    command.args(args).env_clear().envs(&order.env).current_dir(&order.cwd).stdin(Stdio::piped()).process_group(0);
+    command
+        .args(args)
+        .env_clear()
+        .envs(&order.env)
+        .current_dir(&order.cwd)
+        .stdin(Stdio::piped())
+        .process_group(0);
     if order.merge_output {
         command.stderr(io::stdout());
     }
     for entry in fs::read_dir("/dev/fd")? {
-        if let Some(fd) = entry?.file_name().to_str().and_then(|name| name.parse::<i32>().ok()).filter(|fd| *fd > 2) {
+        if let Some(fd) = entry?
+            .file_name()
+            .to_str()
+            .and_then(|name| name.parse::<i32>().ok())
+            .filter(|fd| *fd > 2)
+        {
             // SAFETY: this only sets a flag, and does nothing to a number that is not an open descriptor.
             unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) };
         }
@@ -90,14 +104,20 @@ fn supervise(
     let (feed, fed) = mpsc::channel::<Vec<u8>>();
     let feed = is_fed.then_some(feed);
     thread::spawn(move || {
-        stdin.map(|mut stdin| [input].into_iter().chain(fed).try_for_each(|bytes| stdin.write_all(&bytes)))
+        stdin.map(|mut stdin| {
+            [input]
+                .into_iter()
+                .chain(fed)
+                .try_for_each(|bytes| stdin.write_all(&bytes))
+        })
     });
     thread::spawn(move || reap(program, &reaper));
     let unleashed = sender.clone();
     thread::spawn(move || {
         let mut buffer = [0; 8192];
         while let Ok(length @ 1..) = leash.read(&mut buffer) {
-            feed.iter().for_each(|feed| _ = feed.send(buffer[..length].to_vec()));
+            feed.iter()
+                .for_each(|feed| _ = feed.send(buffer[..length].to_vec()));
         }
         unleashed.send(News::Unleashed)
     });
@@ -111,7 +131,9 @@ fn supervise(
             },
             Ok(News::Ended(status)) => match status.exit_status() {
                 Some(code) => break Report::Exited(code),
-                None => break Report::Signalled(status.terminating_signal().unwrap_or(libc::SIGKILL)),
+                None => {
+                    break Report::Signalled(status.terminating_signal().unwrap_or(libc::SIGKILL));
+                }
             },
             _ => break Report::Signalled(libc::SIGTERM),
         }
@@ -123,7 +145,9 @@ fn supervise(
     } else {
         let asked = Instant::now();
         // What is left has its time to end, but not to grow.
-        end_all(&mut family, &news, &mut |family| asked.elapsed() >= GRACE || meter.look(family, None).is_some());
+        end_all(&mut family, &news, &mut |family| {
+            asked.elapsed() >= GRACE || meter.look(family, None).is_some()
+        });
         report = meter.last_look().map_or(report, Report::Exceeded);
     }
     if matches!(report, Report::Exceeded(excess) if excess.is_of_disk()) {
@@ -133,7 +157,11 @@ fn supervise(
 }
 
 /// Sends SIGTERM, and SIGKILL from when `is_due` first says so. Returns once every process is gone.
-fn end_all(family: &mut Family, news: &Receiver<News>, is_due: &mut dyn FnMut(&mut Family) -> bool) {
+fn end_all(
+    family: &mut Family,
+    news: &Receiver<News>,
+    is_due: &mut dyn FnMut(&mut Family) -> bool,
+) {
     let all_gone = |family: &mut Family, wait| match news.recv_timeout(wait) {
         Ok(News::NoChildren) if ADOPTS_ORPHANS => true,
         _ => !ADOPTS_ORPHANS && family.members().is_empty(),
@@ -149,7 +177,10 @@ fn end_all(family: &mut Family, news: &Receiver<News>, is_due: &mut dyn FnMut(&m
     while !all_gone(family, Duration::from_millis(20)) {
         kills = kills || is_due(family);
         if kills {
-            family.members().iter().for_each(|member| member.signal(Signal::KILL));
+            family
+                .members()
+                .iter()
+                .for_each(|member| member.signal(Signal::KILL));
         }
     }
 }

@@ -14,7 +14,11 @@ const FILES: &[(&str, &str)] = &files![
 ];
 
 pub fn named(path: &str) -> Option<Response> {
-    let name = if path == "/" { "index.html" } else { path.strip_prefix("/static/")? };
+    let name = if path == "/" {
+        "index.html"
+    } else {
+        path.strip_prefix("/static/")?
+    };
     let kind = match name.rsplit('.').next()? {
         "html" => "text/html; charset=utf-8",
         "css" => "text/css; charset=utf-8",

@@ -32,7 +32,12 @@ impl Call {
         version: Option<String>,
     ) -> Result<(Self, oneshot::Receiver<Result<Value>>)> {
         let (reply, answered) = oneshot::channel();
-        let call = Self { app, params, version, reply: Mutex::default() };
+        let call = Self {
+            app,
+            params,
+            version,
+            reply: Mutex::default(),
+        };
         if call.version.is_some() && !lock(&call.app.busy).insert(call.subject()) {
             return Err(Problem::new(
                 StatusCode::CONFLICT,
@@ -73,10 +78,14 @@ impl Call {
     pub fn end(self, result: Result<Value>, is_a_change: bool) {
         let trouble = result.as_ref().err().map(Problem::words);
         // The journal does not record that a green failed on a branch that had moved.
-        let is_red = result.as_ref().is_err_and(|problem| problem.body["error"] == "red");
+        let is_red = result
+            .as_ref()
+            .is_err_and(|problem| problem.body["error"] == "red");
         let mut troubles = lock(&self.app.troubles);
         match (self.send(result), trouble) {
-            (is_first, Some(words)) if is_red || !is_first => _ = troubles.insert(self.subject(), words),
+            (is_first, Some(words)) if is_red || !is_first => {
+                _ = troubles.insert(self.subject(), words)
+            }
             (true, None) if is_a_change => _ = troubles.remove(&self.subject()),
             _ => {}
         }
@@ -93,13 +102,25 @@ impl Call {
     /// To be held by work that goes on after its answer.
     pub fn lasting(&self) -> Result<OwnedSemaphorePermit> {
         self.app.lasting.clone().try_acquire_owned().map_err(|_| {
-            let message = format!("{} things that were started here are going on", super::MOST_LASTING);
-            Problem::new(StatusCode::TOO_MANY_REQUESTS, "busy", message, "wait for one, or halt one")
+            let message = format!(
+                "{} things that were started here are going on",
+                super::MOST_LASTING
+            );
+            Problem::new(
+                StatusCode::TOO_MANY_REQUESTS,
+                "busy",
+                message,
+                "wait for one, or halt one",
+            )
         })
     }
 
     pub fn expect(&self, version: &str) -> Result<()> {
-        if self.version.as_deref().is_some_and(|given| given.trim() == "*") {
+        if self
+            .version
+            .as_deref()
+            .is_some_and(|given| given.trim() == "*")
+        {
             Ok(())
         } else {
             self.expect_exactly(version)
@@ -108,7 +129,11 @@ impl Call {
 
     /// For a signature, which is only ever for what was shown.
     pub fn expect_exactly(&self, version: &str) -> Result<()> {
-        match self.version.iter().flat_map(|given| given.split(',')).any(|tag| tag.trim().trim_matches('"') == version)
+        match self
+            .version
+            .iter()
+            .flat_map(|given| given.split(','))
+            .any(|tag| tag.trim().trim_matches('"') == version)
         {
             true => Ok(()),
             false => Err(Problem::new(
@@ -129,7 +154,10 @@ impl Call {
     }
 
     pub fn param<T: FromStr>(&self, name: &str) -> Result<T> {
-        self.params.get(name).and_then(|text| text.parse().ok()).ok_or_else(|| Problem::missing(name))
+        self.params
+            .get(name)
+            .and_then(|text| text.parse().ok())
+            .ok_or_else(|| Problem::missing(name))
     }
 
     /// Of the path's `{repo}`.
@@ -167,9 +195,15 @@ impl Call {
     /// A path as a person types it. One that is relative is from `base`.
     pub fn path(&self, typed: &str, base: &std::path::Path) -> Result<PathBuf> {
         let typed = typed.trim().trim_matches(['"', '\'']);
-        let home = self.engine().variables.home().filter(|_| typed == "~" || typed.starts_with("~/"));
+        let home = self
+            .engine()
+            .variables
+            .home()
+            .filter(|_| typed == "~" || typed.starts_with("~/"));
         match home {
-            _ if typed.is_empty() || typed.contains('\0') => Err(Problem::bad("that is not a path")),
+            _ if typed.is_empty() || typed.contains('\0') => {
+                Err(Problem::bad("that is not a path"))
+            }
             Some(home) => Ok(home.join(typed[1..].trim_start_matches('/'))),
             None => Ok(base.join(typed)),
         }

@@ -48,8 +48,14 @@ fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 
 impl Guard {
     pub fn new(bound: SocketAddr, origins: &[Url]) -> Result<Self> {
-        if let Some(odd) = origins.iter().find(|url| !matches!(url.scheme(), "http" | "https") || url.path() != "/") {
-            return Err(Error::refused(format!("{odd} is not an origin"), "give one as in https://HOST, with no path"));
+        if let Some(odd) = origins
+            .iter()
+            .find(|url| !matches!(url.scheme(), "http" | "https") || url.path() != "/")
+        {
+            return Err(Error::refused(
+                format!("{odd} is not an origin"),
+                "give one as in https://HOST, with no path",
+            ));
         }
         let secret = || greenlit_engine::random::<32>().map(|bytes| Digest::of(bytes).to_string());
         Ok(Self {
@@ -67,14 +73,20 @@ impl Guard {
 
     /// The one that the link has.
     pub fn origin(&self) -> String {
-        let ip = Some(self.bound.ip()).filter(|ip| !ip.is_unspecified()).unwrap_or(Ipv4Addr::LOCALHOST.into());
+        let ip = Some(self.bound.ip())
+            .filter(|ip| !ip.is_unspecified())
+            .unwrap_or(Ipv4Addr::LOCALHOST.into());
         let own = || format!("http://{}", SocketAddr::new(ip, self.bound.port()));
-        self.origins.first().map_or_else(own, |url| url.origin().ascii_serialization())
+        self.origins
+            .first()
+            .map_or_else(own, |url| url.origin().ascii_serialization())
     }
 
     /// Any other name could be one that a foreign page has pointed at this machine. The port may be a tunnel's.
     fn is_own(&self, url: &Url) -> bool {
-        let is_bound = |ip: IpAddr| ip.is_loopback() || ip == self.bound.ip() || self.bound.ip().is_unspecified();
+        let is_bound = |ip: IpAddr| {
+            ip.is_loopback() || ip == self.bound.ip() || self.bound.ip().is_unspecified()
+        };
         match url.host() {
             host if self.origins.iter().any(|origin| origin.host() == host) => true,
             Some(Host::Ipv4(ip)) => is_bound(ip.into()),
@@ -93,13 +105,23 @@ impl Guard {
             )
         };
         let host = text(headers, "host").filter(|host| !host.contains(['@', '/', '\\', '?', '#']));
-        let own = host.and_then(|host| Url::parse(&format!("http://{host}")).ok()).filter(|url| self.is_own(url));
-        let own = own.ok_or_else(|| foreign("foreign-host", "the panel is not served under that name"))?;
-        let is_allowed =
-            |origin: &str| self.origins.iter().chain([&own]).any(|url| url.origin().ascii_serialization() == origin);
+        let own = host
+            .and_then(|host| Url::parse(&format!("http://{host}")).ok())
+            .filter(|url| self.is_own(url));
+        let own =
+            own.ok_or_else(|| foreign("foreign-host", "the panel is not served under that name"))?;
+        let is_allowed = |origin: &str| {
+            self.origins
+                .iter()
+                .chain([&own])
+                .any(|url| url.origin().ascii_serialization() == origin)
+        };
         match text(headers, "origin").is_none_or(is_allowed) {
             true => Ok(()),
-            false => Err(foreign("foreign-origin", "a page of another origin cannot use the panel")),
+            false => Err(foreign(
+                "foreign-origin",
+                "a page of another origin cannot use the panel",
+            )),
         }
     }
 
@@ -110,53 +132,88 @@ impl Guard {
     fn check_token(&self, request: &Request) -> std::result::Result<(), Problem> {
         let (headers, name) = (request.headers(), self.cookie_name());
         let bearer = text(headers, "authorization").and_then(|value| value.split_once(' '));
-        let has_token = bearer
-            .is_some_and(|(scheme, token)| scheme.eq_ignore_ascii_case("bearer") && is_same(token.trim(), &self.token));
+        let has_token = bearer.is_some_and(|(scheme, token)| {
+            scheme.eq_ignore_ascii_case("bearer") && is_same(token.trim(), &self.token)
+        });
         // Another port's cookies come in the same header, and need not be ASCII.
-        let mut cookies = headers.get_all(header::COOKIE).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+        let mut cookies = headers
+            .get_all(header::COOKIE)
+            .iter()
+            .map(|value| String::from_utf8_lossy(value.as_bytes()));
         let is_ours = |cookie: &str| {
-            cookie.trim().split_once('=').is_some_and(|(key, value)| key == name && is_same(value, &self.cookie))
+            cookie
+                .trim()
+                .split_once('=')
+                .is_some_and(|(key, value)| key == name && is_same(value, &self.cookie))
         };
         let has_cookie = cookies.any(|line| line.split(';').any(is_ours));
         // A browser opens a stream with no header of the page's. This one says only that something has changed.
         let may_go_on = (request.method().is_safe() && request.uri().path() == "/api/events")
             || text(headers, PAGE_KEY).is_some_and(|key| is_same(key, &self.page_key));
-        if has_token || (has_cookie && may_go_on) { Ok(()) } else { Err(not_signed_in()) }
+        if has_token || (has_cookie && may_go_on) {
+            Ok(())
+        } else {
+            Err(not_signed_in())
+        }
     }
 
     /// A fragment is never sent to a server. The page takes its key from there, and then out of the address.
     fn sign_in(&self, token: &str, headers: &HeaderMap) -> Response {
         if !is_same(token, &self.token) {
-            return match text(headers, "accept").is_some_and(|accept| accept.contains("text/html")) {
+            return match text(headers, "accept").is_some_and(|accept| accept.contains("text/html"))
+            {
                 true => (StatusCode::SEE_OTHER, [(header::LOCATION, "/")]).into_response(),
                 false => not_signed_in().into_response(),
             };
         }
-        let is_secure =
-            self.origins.iter().any(|url| url.scheme() == "https" && Some(url.authority()) == text(headers, "host"));
+        let is_secure = self
+            .origins
+            .iter()
+            .any(|url| url.scheme() == "https" && Some(url.authority()) == text(headers, "host"));
         let secure = if is_secure { "; Secure" } else { "" };
         let cookie = format!(
             "{}={}; Path=/; Max-Age=2592000; HttpOnly; SameSite=Strict{secure}",
             self.cookie_name(),
             self.cookie
         );
-        (StatusCode::SEE_OTHER, [(header::SET_COOKIE, cookie), (header::LOCATION, format!("/#key={}", self.page_key))])
+        (
+            StatusCode::SEE_OTHER,
+            [
+                (header::SET_COOKIE, cookie),
+                (header::LOCATION, format!("/#key={}", self.page_key)),
+            ],
+        )
             .into_response()
     }
 }
 
 fn not_signed_in() -> Problem {
     let remedy = "open the link that `greenlit panel` prints, or send its token as `Authorization: Bearer TOKEN`";
-    Problem::new(StatusCode::UNAUTHORIZED, "not-signed-in", "this needs the panel's token", remedy)
+    Problem::new(
+        StatusCode::UNAUTHORIZED,
+        "not-signed-in",
+        "this needs the panel's token",
+        remedy,
+    )
 }
 
 /// Every request comes through here. Only the sign-in and the page's own files need no token.
 pub async fn admit(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
     let (guard, uri, is_get) = (&app.guard, request.uri(), request.method().is_safe());
-    let token = uri.query().and_then(|query| query.split('&').find_map(|pair| pair.strip_prefix("token=")));
-    let mut response = match (guard.check_place(request.headers()), token, assets::named(uri.path())) {
+    let token = uri.query().and_then(|query| {
+        query
+            .split('&')
+            .find_map(|pair| pair.strip_prefix("token="))
+    });
+    let mut response = match (
+        guard.check_place(request.headers()),
+        token,
+        assets::named(uri.path()),
+    ) {
         (Err(problem), ..) => problem.into_response(),
-        (_, Some(token), _) if is_get && uri.path() == "/" => guard.sign_in(token, request.headers()),
+        (_, Some(token), _) if is_get && uri.path() == "/" => {
+            guard.sign_in(token, request.headers())
+        }
         (_, _, Some(asset)) if is_get => asset,
         _ => match guard.check_token(&request) {
             Ok(()) => next.run(request).await,
@@ -164,10 +221,14 @@ pub async fn admit(State(app): State<Arc<App>>, request: Request, next: Next) ->
         },
     };
     if response.status() == StatusCode::UNAUTHORIZED {
-        response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        response
+            .headers_mut()
+            .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
     }
     for (name, value) in HEADERS {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
     }
     response
 }

@@ -75,7 +75,11 @@ struct App {
 
 impl App {
     fn controls(&self) -> Controls<'_> {
-        Controls { observer: &|_, _| {}, halt: &self.halt, backend: self.backend }
+        Controls {
+            observer: &|_, _| {},
+            halt: &self.halt,
+            backend: self.backend,
+        }
     }
 
     fn changed(&self) {
@@ -97,10 +101,16 @@ pub struct Panel {
 
 fn listen(options: &Options) -> Result<TcpListener> {
     let on = |port| TcpListener::bind(SocketAddr::new(options.listen, port));
-    options.port.map_or_else(|| on(USUAL_PORT).or_else(|_| on(0)), on).map_err(|error| {
-        let place = SocketAddr::new(options.listen, options.port.unwrap_or(USUAL_PORT));
-        Error::refused(format!("cannot listen on {place}: {error}"), "name another --port, or 0 for any that is free")
-    })
+    options
+        .port
+        .map_or_else(|| on(USUAL_PORT).or_else(|_| on(0)), on)
+        .map_err(|error| {
+            let place = SocketAddr::new(options.listen, options.port.unwrap_or(USUAL_PORT));
+            Error::refused(
+                format!("cannot listen on {place}: {error}"),
+                "name another --port, or 0 for any that is free",
+            )
+        })
 }
 
 /// Of the panel that is running on this state folder.
@@ -109,31 +119,55 @@ pub fn address(engine: &Engine) -> Result<Address> {
     let dir = engine.home.panel();
     let stored = match files::try_lock(&dir.join("lock"))? {
         Some(_) => None,
-        None => std::fs::read(dir.join("address.json")).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()),
+        None => std::fs::read(dir.join("address.json"))
+            .ok()
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok()),
     };
     stored.ok_or_else(|| Error::refused("no panel is running", "start one: greenlit serve"))
 }
 
 impl Panel {
     /// The token is new each time. While no panel runs, a worker could take its port and be sent the last one.
-    pub async fn open(engine: &Engine, dir: &Path, options: Options, halt: &CancellationToken) -> Result<Self> {
+    pub async fn open(
+        engine: &Engine,
+        dir: &Path,
+        options: Options,
+        halt: &CancellationToken,
+    ) -> Result<Self> {
         engine.as_owner()?;
         let listener = listen(&options)?;
-        let bound = listener.set_nonblocking(true).and_then(|()| listener.local_addr()).at("the panel's port")?;
+        let bound = listener
+            .set_nonblocking(true)
+            .and_then(|()| listener.local_addr())
+            .at("the panel's port")?;
         let guard = Guard::new(bound, &options.origins)?;
         let (origin, token) = (guard.origin(), guard.token().to_owned());
-        let address = Address { version: ADDRESS_VERSION, url: format!("{origin}/?token={token}"), origin, token };
+        let address = Address {
+            version: ADDRESS_VERSION,
+            url: format!("{origin}/?token={token}"),
+            origin,
+            token,
+        };
         let folder = engine.home.panel();
         // Long enough for a command that is only asking whether a panel runs.
-        let published = tokio::time::timeout(Duration::from_millis(200), files::lock(&folder.join("lock")))
-            .await
-            .ok()
-            .transpose()?;
+        let published = tokio::time::timeout(
+            Duration::from_millis(200),
+            files::lock(&folder.join("lock")),
+        )
+        .await
+        .ok()
+        .transpose()?;
         if published.is_some() {
             files::write_whole(&folder.join("token"), address.token.as_bytes())?;
-            files::write_whole(&folder.join("address.json"), &serde_json::to_vec(&address).at(&folder)?)?;
+            files::write_whole(
+                &folder.join("address.json"),
+                &serde_json::to_vec(&address).at(&folder)?,
+            )?;
         }
-        if Repo::discover(dir, &engine.variables).await.is_ok_and(|repo| repo.root().to_str().is_some()) {
+        if Repo::discover(dir, &engine.variables)
+            .await
+            .is_ok_and(|repo| repo.root().to_str().is_some())
+        {
             engine.pick(dir).await?;
         }
         let app = App {
@@ -151,13 +185,23 @@ impl Panel {
             chats: Mutex::default(),
             patches: Mutex::default(),
         };
-        Ok(Self { address, listener, app: app.into(), published })
+        Ok(Self {
+            address,
+            listener,
+            app: app.into(),
+            published,
+        })
     }
 
     /// Until it is halted, and then until what it started has stopped. It has threads of its own, so that neither it nor
     /// the scheduler's runs wait for the other.
     pub async fn serve(self) -> Result<()> {
-        let Self { listener, app, published, .. } = self;
+        let Self {
+            listener,
+            app,
+            published,
+            ..
+        } = self;
         let folder = app.engine.home.panel();
         let serve = move || {
             let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -166,18 +210,29 @@ impl Panel {
                 .enable_all()
                 .build()?;
             runtime.block_on(async {
-                let served = axum::serve(tokio::net::TcpListener::from_std(listener)?, route::router(&app));
+                let served = axum::serve(
+                    tokio::net::TcpListener::from_std(listener)?,
+                    route::router(&app),
+                );
                 // A graceful end would wait for a browser that has stopped reading.
                 tokio::spawn(served.into_future());
-                app.halt.run_until_cancelled(streams::keep_pulse(&app)).await;
+                app.halt
+                    .run_until_cancelled(streams::keep_pulse(&app))
+                    .await;
                 app.work.close();
                 app.work.wait().await;
                 Ok::<_, std::io::Error>(())
             })
         };
-        let served = tokio::task::spawn_blocking(serve).await.map_err(std::io::Error::other).flatten().at("the panel");
+        let served = tokio::task::spawn_blocking(serve)
+            .await
+            .map_err(std::io::Error::other)
+            .flatten()
+            .at("the panel");
         if published.is_some() {
-            ["token", "address.json"].iter().try_for_each(|name| files::remove(&folder.join(name)))?;
+            ["token", "address.json"]
+                .iter()
+                .try_for_each(|name| files::remove(&folder.join(name)))?;
         }
         Ok(served?)
     }

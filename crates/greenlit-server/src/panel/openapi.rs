@@ -18,13 +18,21 @@ fn operation(
     mut parameters: Vec<Value>,
     (kind, schema): (&str, Value),
 ) -> Value {
-    let names = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
+    let names = path
+        .split('/')
+        .filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
     parameters.splice(
         ..0,
         names.map(|name| json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } })),
     );
-    let words = path.split(['/', '{', '}', '.']).filter(|word| !["", "api"].contains(word));
-    let id = [method].into_iter().chain(words).collect::<Vec<_>>().join("-");
+    let words = path
+        .split(['/', '{', '}', '.'])
+        .filter(|word| !["", "api"].contains(word));
+    let id = [method]
+        .into_iter()
+        .chain(words)
+        .collect::<Vec<_>>()
+        .join("-");
     json!({
         "operationId": id,
         "summary": summary,
@@ -47,33 +55,64 @@ fn query(input: &Value) -> Vec<Value> {
         schema["type"] = schema["type"].get(0).unwrap_or(&schema["type"]).clone();
         json!({ "name": name, "in": "query", "schema": schema })
     };
-    input["properties"].as_object().into_iter().flatten().map(parameter).collect()
+    input["properties"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(parameter)
+        .collect()
 }
 
 pub fn description() -> Value {
-    let settings =
-        SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
-    let mut taken = settings.clone().with(|settings| settings.inline_subschemas = true).into_generator();
+    let settings = SchemaSettings::draft2020_12()
+        .with(|settings| settings.definitions_path = "/components/schemas".into());
+    let mut taken = settings
+        .clone()
+        .with(|settings| settings.inline_subschemas = true)
+        .into_generator();
     let (mut given, mut paths) = (settings.for_serialize().into_generator(), Map::new());
-    let mut add =
-        |path: &str, method: &str, operation: Value| paths.entry(path).or_insert(json!({}))[method] = operation;
-    for Route { method, path, summary, input, output, needs_version, .. } in api::table() {
-        let (input, output) = (input(&mut taken).to_value(), ("application/json", output(&mut given).to_value()));
+    let mut add = |path: &str, method: &str, operation: Value| {
+        paths.entry(path).or_insert(json!({}))[method] = operation
+    };
+    for Route {
+        method,
+        path,
+        summary,
+        input,
+        output,
+        needs_version,
+        ..
+    } in api::table()
+    {
+        let (input, output) = (
+            input(&mut taken).to_value(),
+            ("application/json", output(&mut given).to_value()),
+        );
         if method == Method::GET {
-            add(&path, "get", operation(&path, "get", summary, query(&input), output));
+            add(
+                &path,
+                "get",
+                operation(&path, "get", summary, query(&input), output),
+            );
         } else {
             let mut operation = operation(
                 &path,
                 "post",
                 summary,
-                needs_version.then(|| header("If-Match", true)).into_iter().collect(),
+                needs_version
+                    .then(|| header("If-Match", true))
+                    .into_iter()
+                    .collect(),
                 output,
             );
             operation["requestBody"] = json!({ "required": input["required"][0].is_string(), "content": { "application/json": { "schema": input } } });
             add(&path, "post", operation);
         }
     }
-    let (text, from) = (json!({ "type": "string" }), vec![header("Last-Event-ID", false)]);
+    let (text, from) = (
+        json!({ "type": "string" }),
+        vec![header("Last-Event-ID", false)],
+    );
     for (path, summary, parameters, output) in [
         (
             streams::OF_ALL,
@@ -87,10 +126,24 @@ pub fn description() -> Value {
             from,
             ("text/event-stream", text.clone()),
         ),
-        (metrics::PATH, "Figures for Prometheus", Vec::new(), ("text/plain", text)),
-        (PATH, "This description", Vec::new(), ("application/json", json!({ "type": "object" }))),
+        (
+            metrics::PATH,
+            "Figures for Prometheus",
+            Vec::new(),
+            ("text/plain", text),
+        ),
+        (
+            PATH,
+            "This description",
+            Vec::new(),
+            ("application/json", json!({ "type": "object" })),
+        ),
     ] {
-        add(path, "get", operation(path, "get", summary, parameters, output));
+        add(
+            path,
+            "get",
+            operation(path, "get", summary, parameters, output),
+        );
     }
     let problem = json!({
         "type": "object",

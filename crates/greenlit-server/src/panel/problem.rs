@@ -16,16 +16,34 @@ pub struct Problem {
 }
 
 impl Problem {
-    pub fn new(status: StatusCode, error: &str, message: impl Into<String>, remediate: &str) -> Self {
-        Self { status, body: json!({ "error": error, "message": message.into(), "remediate": remediate }) }
+    pub fn new(
+        status: StatusCode,
+        error: &str,
+        message: impl Into<String>,
+        remediate: &str,
+    ) -> Self {
+        Self {
+            status,
+            body: json!({ "error": error, "message": message.into(), "remediate": remediate }),
+        }
     }
 
     pub fn missing(what: &str) -> Self {
-        Self::new(StatusCode::NOT_FOUND, "not-found", format!("there is no such {what}"), "take its name from a list")
+        Self::new(
+            StatusCode::NOT_FOUND,
+            "not-found",
+            format!("there is no such {what}"),
+            "take its name from a list",
+        )
     }
 
     pub fn bad(message: impl ToString) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, "bad-request", message.to_string(), "correct that, and try again")
+        Self::new(
+            StatusCode::BAD_REQUEST,
+            "bad-request",
+            message.to_string(),
+            "correct that, and try again",
+        )
     }
 
     pub fn refused(message: impl Into<String>, remediate: &str) -> Self {
@@ -34,14 +52,22 @@ impl Problem {
 
     /// For work on a path that the caller gave, where a file that cannot be reached is their slip.
     pub fn about_path(error: Error) -> Self {
-        if let Error::Git(Git::File { .. }) = error { Self::bad(error) } else { error.into() }
+        if let Error::Git(Git::File { .. }) = error {
+            Self::bad(error)
+        } else {
+            error.into()
+        }
     }
 
     pub fn words(&self) -> String {
-        ["message", "remediate"].iter().filter_map(|key| self.body[key].as_str()).collect::<Vec<_>>().join(
-            ";
+        ["message", "remediate"]
+            .iter()
+            .filter_map(|key| self.body[key].as_str())
+            .collect::<Vec<_>>()
+            .join(
+                ";
 ",
-        )
+            )
     }
 }
 
@@ -57,7 +83,10 @@ pub fn status_of(error: &Error) -> StatusCode {
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
-        Self { status: status_of(&error), body: error.to_json() }
+        Self {
+            status: status_of(&error),
+            body: error.to_json(),
+        }
     }
 }
 

@@ -23,7 +23,8 @@ use super::{App, api, guard, metrics, openapi, streams};
 
 const LARGEST_BODY: usize = 1 << 20;
 
-type Handler = Box<dyn for<'a> Fn(&'a Call, &'a [u8]) -> LocalBoxFuture<'a, Result<Value>> + Send + Sync>;
+type Handler =
+    Box<dyn for<'a> Fn(&'a Call, &'a [u8]) -> LocalBoxFuture<'a, Result<Value>> + Send + Sync>;
 type Shape = Box<dyn Fn(&mut SchemaGenerator) -> Schema + Send + Sync>;
 
 pub struct Route {
@@ -52,23 +53,40 @@ impl Route {
         let handler: Handler = Box::new(move |call, input| {
             async move {
                 let input = match input {
-                    query if is_query => serde_urlencoded::from_bytes(query).map_err(Problem::bad)?,
+                    query if is_query => {
+                        serde_urlencoded::from_bytes(query).map_err(Problem::bad)?
+                    }
                     body => {
                         let object = if body.is_empty() {
                             Ok(serde_json::Map::new())
                         } else {
                             serde_json::from_str(&encoding_rs::UTF_8.decode(body).0)
                         };
-                        object.and_then(|object| serde_json::from_value(Value::Object(object))).map_err(Problem::bad)?
+                        object
+                            .and_then(|object| serde_json::from_value(Value::Object(object)))
+                            .map_err(Problem::bad)?
                     }
                 };
                 let output = serde_json::to_value(handle(call, input).await?);
-                output.map_err(|error| Problem::refused(error.to_string(), "use paths that are UTF-8"))
+                output.map_err(|error| {
+                    Problem::refused(error.to_string(), "use paths that are UTF-8")
+                })
             }
             .boxed_local()
         });
-        let (input, output) = (Box::new(I::json_schema), Box::new(SchemaGenerator::subschema_for::<O>));
-        Self { method, path: format!("/api{path}"), summary, input, output, needs_version: false, handler }
+        let (input, output) = (
+            Box::new(I::json_schema),
+            Box::new(SchemaGenerator::subschema_for::<O>),
+        );
+        Self {
+            method,
+            path: format!("/api{path}"),
+            summary,
+            input,
+            output,
+            needs_version: false,
+            handler,
+        }
     }
 
     pub fn get<I: DeserializeOwned + JsonSchema + 'static, O: Serialize + JsonSchema + 'static>(
@@ -89,12 +107,18 @@ impl Route {
     }
 
     /// Changes something that has a version. The handler holds that against `If-Match`, with [`Call::expect`].
-    pub fn change<I: DeserializeOwned + JsonSchema + 'static, O: Serialize + JsonSchema + 'static>(
+    pub fn change<
+        I: DeserializeOwned + JsonSchema + 'static,
+        O: Serialize + JsonSchema + 'static,
+    >(
         path: &str,
         summary: &'static str,
         handle: impl AsyncFn(&Call, I) -> Result<O> + Copy + Send + Sync + 'static,
     ) -> Self {
-        Self { needs_version: true, ..Self::post(path, summary, handle) }
+        Self {
+            needs_version: true,
+            ..Self::post(path, summary, handle)
+        }
     }
 }
 
@@ -110,12 +134,20 @@ async fn answer(
     input: Bytes,
 ) -> Result<Response> {
     let params = params.map_err(Problem::bad)?.0;
-    let version = headers.get(header::IF_MATCH).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
+    let version = headers
+        .get(header::IF_MATCH)
+        .map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
     if route.needs_version && version.is_none() {
         let remedy = "send the `version` that you saw as `If-Match`, or `*` for whichever it is";
-        return Err(Problem::new(StatusCode::PRECONDITION_REQUIRED, "no-version", "a change needs `If-Match`", remedy));
+        return Err(Problem::new(
+            StatusCode::PRECONDITION_REQUIRED,
+            "no-version",
+            "a change needs `If-Match`",
+            remedy,
+        ));
     }
-    let (call, answered) = Call::begin(app.clone(), params, version.filter(|_| route.needs_version))?;
+    let (call, answered) =
+        Call::begin(app.clone(), params, version.filter(|_| route.needs_version))?;
     let runtime = tokio::runtime::Handle::current();
     app.work.spawn_blocking(move || {
         let result = runtime.block_on((route.handler)(&call, &input));
@@ -130,7 +162,9 @@ async fn answer(
         )
     };
     let value = answered.await.map_err(broken)??;
-    let tag = value["version"].as_str().map(|version| [(header::ETAG, format!("\"{version}\""))]);
+    let tag = value["version"]
+        .as_str()
+        .map(|version| [(header::ETAG, format!("\"{version}\""))]);
     Ok((tag, Json(value)).into_response())
 }
 
@@ -142,14 +176,37 @@ pub fn router(app: &Arc<App>) -> Router {
         .route(metrics::PATH, get(metrics::answer));
     for route in api::table().into_iter().map(Arc::new) {
         let (path, is_get) = (route.path.clone(), route.method == Method::GET);
-        let handler = move |State(app), params: Params, RawQuery(query), headers: HeaderMap, body: Body| async move {
+        let handler = move |State(app),
+                            params: Params,
+                            RawQuery(query),
+                            headers: HeaderMap,
+                            body: Body| async move {
             let too_large = |refused: BytesRejection| {
-                Problem::new(refused.status(), "bad-request", refused.body_text(), "send at most 1 MiB")
+                Problem::new(
+                    refused.status(),
+                    "bad-request",
+                    refused.body_text(),
+                    "send at most 1 MiB",
+                )
             };
-            let input = if is_get { query.unwrap_or_default().into() } else { body.map_err(too_large)? };
+            let input = if is_get {
+                query.unwrap_or_default().into()
+            } else {
+                body.map_err(too_large)?
+            };
             answer(app, route, params, &headers, input).await
         };
-        router = router.route(&path, on(if is_get { MethodFilter::GET } else { MethodFilter::POST }, handler));
+        router = router.route(
+            &path,
+            on(
+                if is_get {
+                    MethodFilter::GET
+                } else {
+                    MethodFilter::POST
+                },
+                handler,
+            ),
+        );
     }
     let wrong_method = async || {
         (

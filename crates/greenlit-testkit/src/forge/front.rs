@@ -26,12 +26,23 @@ pub enum Fault {
     /// The call has no effect, and after this long the connection breaks.
     Hang(std::time::Duration),
     /// The call has no effect, and gets this.
-    Answer { status: u16, headers: Vec<(&'static str, String)>, body: Value },
+    Answer {
+        status: u16,
+        headers: Vec<(&'static str, String)>,
+        body: Value,
+    },
 }
 
 impl Fault {
     pub fn answer(status: u16, headers: &[(&'static str, &str)], body: Value) -> Self {
-        Self::Answer { status, headers: headers.iter().map(|&(name, value)| (name, value.into())).collect(), body }
+        Self::Answer {
+            status,
+            headers: headers
+                .iter()
+                .map(|&(name, value)| (name, value.into()))
+                .collect(),
+            body,
+        }
     }
 }
 
@@ -56,7 +67,9 @@ impl Hold {
     /// Returns once the merge has taken effect.
     #[track_caller]
     pub fn wait(&self) {
-        wait_until("a pull request is merged", || self.has_merged.load(Ordering::SeqCst));
+        wait_until("a pull request is merged", || {
+            self.has_merged.load(Ordering::SeqCst)
+        });
     }
 }
 
@@ -79,26 +92,39 @@ impl Call {
     }
 
     pub fn header(&self, name: &str) -> &str {
-        self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+        self.headers
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or_default()
     }
 
     pub fn query(&self) -> Vec<(String, String)> {
-        url::form_urlencoded::parse(self.uri.query().unwrap_or_default().as_bytes()).into_owned().collect()
+        url::form_urlencoded::parse(self.uri.query().unwrap_or_default().as_bytes())
+            .into_owned()
+            .collect()
     }
 
     pub fn parameter(&self, name: &str) -> Option<String> {
-        self.query().into_iter().find(|(key, _)| key == name).map(|(_, value)| value)
+        self.query()
+            .into_iter()
+            .find(|(key, _)| key == name)
+            .map(|(_, value)| value)
     }
 }
 
 impl Answer {
     pub fn json(status: u16, body: Value) -> Self {
-        Self { status, headers: HeaderMap::new(), body: body.to_string().into() }
-            .with("content-type", "application/json")
+        Self {
+            status,
+            headers: HeaderMap::new(),
+            body: body.to_string().into(),
+        }
+        .with("content-type", "application/json")
     }
 
     pub fn with(mut self, name: &str, value: &str) -> Self {
-        self.headers.insert(name.parse::<HeaderName>().unwrap(), value.parse().unwrap());
+        self.headers
+            .insert(name.parse::<HeaderName>().unwrap(), value.parse().unwrap());
         self
     }
 
@@ -106,7 +132,11 @@ impl Answer {
         let response = response?;
         let (status, mut headers) = (response.status().as_u16(), response.headers().clone());
         headers.remove("transfer-encoding");
-        Ok(Self { status, headers, body: response.bytes().await? })
+        Ok(Self {
+            status,
+            headers,
+            body: response.bytes().await?,
+        })
     }
 }
 
@@ -139,21 +169,30 @@ pub(super) struct Port {
 
 impl Port {
     pub fn take() -> Self {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a free port on loopback");
+        let listener =
+            TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a free port on loopback");
         listener.set_nonblocking(true).unwrap();
-        Self { origin: format!("http://{}", listener.local_addr().unwrap()), listener }
+        Self {
+            origin: format!("http://{}", listener.local_addr().unwrap()),
+            listener,
+        }
     }
 
     pub fn serve<F>(self, backend: impl Fn(Call) -> F + Send + Sync + 'static) -> Front
     where
         F: Future<Output = Answer> + Send + 'static,
     {
-        let shared =
-            Arc::new(Shared { backend: Box::new(move |call| Box::pin(backend(call))), script: Mutex::default() });
+        let shared = Arc::new(Shared {
+            backend: Box::new(move |call| Box::pin(backend(call))),
+            script: Mutex::default(),
+        });
         let service = respond.with_state(Arc::clone(&shared)).into_make_service();
         let ((stop, stopped), (started, handle)) = (oneshot::channel(), mpsc::channel());
         let thread = std::thread::spawn(move || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+            let runtime = tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()
+                .unwrap();
             started.send(runtime.handle().clone()).unwrap();
             runtime.block_on(async {
                 // A graceful shutdown would wait for a held answer.
@@ -163,7 +202,12 @@ impl Port {
                 }
             });
         });
-        Front { origin: self.origin, shared, runtime: handle.recv().unwrap(), running: Some((stop, thread)) }
+        Front {
+            origin: self.origin,
+            shared,
+            runtime: handle.recv().unwrap(),
+            running: Some((stop, thread)),
+        }
     }
 }
 
@@ -177,17 +221,28 @@ impl Front {
     }
 
     pub fn caller_with(&self, client: reqwest::Client) -> Caller {
-        Caller { client, runtime: self.runtime.clone() }
+        Caller {
+            client,
+            runtime: self.runtime.clone(),
+        }
     }
 
     pub fn hold_next_merge(&self) -> Hold {
         let (has_merged, (release, released)) = (Arc::<AtomicBool>::default(), oneshot::channel());
         self.shared.script.lock().unwrap().hold = Some((Arc::clone(&has_merged), released));
-        Hold { has_merged, _release: release }
+        Hold {
+            has_merged,
+            _release: release,
+        }
     }
 
     pub fn inject(&self, method: &str, path_end: &str, fault: Fault) {
-        self.shared.script.lock().unwrap().faults.push((method.into(), path_end.into(), fault));
+        self.shared
+            .script
+            .lock()
+            .unwrap()
+            .faults
+            .push((method.into(), path_end.into(), fault));
     }
 
     /// Says how many had not been met.
@@ -215,7 +270,11 @@ impl Drop for Front {
 
 /// For loopback only, so it trusts no certificate and knows no proxy.
 pub(super) fn client() -> reqwest::ClientBuilder {
-    reqwest::Client::builder().no_proxy().no_gzip().tls_certs_only([]).redirect(reqwest::redirect::Policy::none())
+    reqwest::Client::builder()
+        .no_proxy()
+        .no_gzip()
+        .tls_certs_only([])
+        .redirect(reqwest::redirect::Policy::none())
 }
 
 /// Makes blocking calls on the server's thread, so that they also work inside an async test.
@@ -227,14 +286,23 @@ pub(super) struct Caller {
 impl Caller {
     /// The status is 599 if there was no answer.
     pub fn call(&self, method: &str, url: &str, authorization: &str, body: &Value) -> (u16, Value) {
-        let mut request = self.client.request(method.parse().unwrap(), url).header("authorization", authorization);
+        let mut request = self
+            .client
+            .request(method.parse().unwrap(), url)
+            .header("authorization", authorization);
         if !body.is_null() {
-            request = request.header("content-type", "application/json").body(body.to_string());
+            request = request
+                .header("content-type", "application/json")
+                .body(body.to_string());
         }
         let (done, answer) = mpsc::channel();
-        self.runtime.spawn(async move { _ = done.send(Answer::of(request.send().await).await) });
+        self.runtime
+            .spawn(async move { _ = done.send(Answer::of(request.send().await).await) });
         match answer.recv().unwrap() {
-            Ok(answer) => (answer.status, serde_json::from_slice(&answer.body).unwrap_or_default()),
+            Ok(answer) => (
+                answer.status,
+                serde_json::from_slice(&answer.body).unwrap_or_default(),
+            ),
             Err(error) => (599, error.to_string().into()),
         }
     }
@@ -242,21 +310,36 @@ impl Caller {
 
 async fn respond(State(shared): State<Arc<Shared>>, request: Request) -> Response {
     let (parts, body) = request.into_parts();
-    let Ok(body) = axum::body::to_bytes(body, usize::MAX).await else { return StatusCode::BAD_REQUEST.into_response() };
-    let call = Call { method: parts.method, uri: parts.uri, headers: parts.headers, body };
+    let Ok(body) = axum::body::to_bytes(body, usize::MAX).await else {
+        return StatusCode::BAD_REQUEST.into_response();
+    };
+    let call = Call {
+        method: parts.method,
+        uri: parts.uri,
+        headers: parts.headers,
+        body,
+    };
     let (method, path) = (call.method.to_string(), call.uri.path().to_owned());
     let fault = {
         let faults = &mut shared.script.lock().unwrap().faults;
-        faults.iter().position(|(on, end, _)| *on == method && path.ends_with(end)).map(|at| faults.remove(at).2)
+        faults
+            .iter()
+            .position(|(on, end, _)| *on == method && path.ends_with(end))
+            .map(|at| faults.remove(at).2)
     };
     let answer = match &fault {
         Some(Fault::RateLimit { seconds }) => {
             Answer::json(429, json!({ "message": "You have exceeded a rate limit." }))
                 .with("retry-after", &seconds.to_string())
         }
-        Some(Fault::Answer { status, headers, body }) => {
-            headers.iter().fold(Answer::json(*status, body.clone()), |answer, (name, value)| answer.with(name, value))
-        }
+        Some(Fault::Answer {
+            status,
+            headers,
+            body,
+        }) => headers.iter().fold(
+            Answer::json(*status, body.clone()),
+            |answer, (name, value)| answer.with(name, value),
+        ),
         Some(Fault::Hang(time)) => {
             tokio::time::sleep(*time).await;
             Answer::json(200, Value::Null)
@@ -268,18 +351,34 @@ async fn respond(State(shared): State<Arc<Shared>>, request: Request) -> Respons
         let broken = futures::stream::iter([Err::<Bytes, _>(std::io::Error::other("lost"))]);
         return Body::from_stream(broken).into_response();
     }
-    (StatusCode::from_u16(answer.status).unwrap(), answer.headers, answer.body).into_response()
+    (
+        StatusCode::from_u16(answer.status).unwrap(),
+        answer.headers,
+        answer.body,
+    )
+        .into_response()
 }
 
 async fn pass_on(shared: Arc<Shared>, call: Call) -> Answer {
-    let (method, path, query, request) =
-        (call.method.to_string(), call.uri.path().to_owned(), call.query(), call.json());
+    let (method, path, query, request) = (
+        call.method.to_string(),
+        call.uri.path().to_owned(),
+        call.query(),
+        call.json(),
+    );
     let answer = (shared.backend)(call).await;
     let has_merged = method != "GET" && path.ends_with("/merge") && answer.status == 200;
     let response = serde_json::from_slice(&answer.body).unwrap_or_default();
     let hold = {
         let mut script = shared.script.lock().unwrap();
-        script.exchanges.push(Exchange { method, path, query, request, status: answer.status, response });
+        script.exchanges.push(Exchange {
+            method,
+            path,
+            query,
+            request,
+            status: answer.status,
+            response,
+        });
         script.hold.take_if(|_| has_merged)
     };
     if let Some((flag, released)) = hold {

@@ -73,16 +73,30 @@ fn command(dir: &Path) -> impl Fn(&[&str]) -> Command + use<> {
     fs::create_dir(&home).unwrap();
     let is_root = rustix::process::geteuid().is_root();
     if is_root {
-        Running::start(Command::new("cp").arg(&program).arg(dir)).wait().exits(0);
+        Running::start(Command::new("cp").arg(&program).arg(dir))
+            .wait()
+            .exits(0);
         program = dir.join("gitea");
         fs::set_permissions(dir, fs::Permissions::from_mode(0o755)).unwrap();
         chown(&home, Some(NOBODY), Some(NOBODY)).unwrap();
     }
     move |args| {
         let mut command = Command::new(&program);
-        command.arg("--work-path").arg(&home).arg("--config").arg(home.join("app.ini")).args(args).current_dir(&home);
-        command.env_clear().env("HOME", &home).env("TMPDIR", &home).env("USER", "forge");
-        command.env("PATH", "/usr/local/bin:/usr/bin:/bin").env("GIT_CONFIG_NOSYSTEM", "1");
+        command
+            .arg("--work-path")
+            .arg(&home)
+            .arg("--config")
+            .arg(home.join("app.ini"))
+            .args(args)
+            .current_dir(&home);
+        command
+            .env_clear()
+            .env("HOME", &home)
+            .env("TMPDIR", &home)
+            .env("USER", "forge");
+        command
+            .env("PATH", "/usr/local/bin:/usr/bin:/bin")
+            .env("GIT_CONFIG_NOSYSTEM", "1");
         if is_root {
             command.uid(NOBODY).gid(NOBODY);
         }
@@ -91,34 +105,64 @@ fn command(dir: &Path) -> impl Fn(&[&str]) -> Command + use<> {
 }
 
 async fn forward(client: reqwest::Client, call: Call) -> Answer {
-    let Some(rest) = call.uri.path_and_query().and_then(|target| target.as_str().strip_prefix(SUB_PATH)) else {
+    let Some(rest) = call
+        .uri
+        .path_and_query()
+        .and_then(|target| target.as_str().strip_prefix(SUB_PATH))
+    else {
         return Answer::json(404, Value::Null);
     };
     let mut headers = call.headers;
     headers.remove("transfer-encoding");
-    let request = client.request(call.method, format!("http://localhost{rest}")).headers(headers).body(call.body);
-    Answer::of(request.send().await).await.unwrap_or_else(|error| Answer::json(502, error.to_string().into()))
+    let request = client
+        .request(call.method, format!("http://localhost{rest}"))
+        .headers(headers)
+        .body(call.body);
+    Answer::of(request.send().await)
+        .await
+        .unwrap_or_else(|error| Answer::json(502, error.to_string().into()))
 }
 
 impl Gitea {
     pub fn start() -> (Front, Self) {
         let (dir, port) = (tempfile::tempdir().unwrap(), Port::take());
         let (gitea, home) = (command(dir.path()), dir.path().join("home"));
-        let settings =
-            SETTINGS.replace("@HOME@", home.to_str().unwrap()).replace("@ROOT@", &format!("{}{SUB_PATH}", port.origin));
+        let settings = SETTINGS
+            .replace("@HOME@", home.to_str().unwrap())
+            .replace("@ROOT@", &format!("{}{SUB_PATH}", port.origin));
         fs::write(home.join("app.ini"), settings).unwrap();
         // Gitea writes its secrets into it.
         fs::set_permissions(home.join("app.ini"), fs::Permissions::from_mode(0o666)).unwrap();
         Running::start(&mut gitea(&["migrate"])).wait().exits(0);
-        let admin = ["--admin", "--username", ADMIN, "--password", PASSWORD, "--email", "keeper@example.test"];
-        Running::start(gitea(&["admin", "user", "create"]).args(admin)).wait().exits(0);
+        let admin = [
+            "--admin",
+            "--username",
+            ADMIN,
+            "--password",
+            PASSWORD,
+            "--email",
+            "keeper@example.test",
+        ];
+        Running::start(gitea(&["admin", "user", "create"]).args(admin))
+            .wait()
+            .exits(0);
 
         let server = Running::start(&mut gitea(&["web"]));
-        let client = front::client().unix_socket(home.join("socket")).build().unwrap();
+        let client = front::client()
+            .unix_socket(home.join("socket"))
+            .build()
+            .unwrap();
         let proxy = client.clone();
         let front = port.serve(move |call| forward(proxy.clone(), call));
-        let gitea = Self { _server: server, _dir: dir, caller: front.caller_with(client), tokens: 0.into() };
-        wait_until("Gitea answers", || gitea.attempt(ADMIN, "GET", "/version", &Value::Null).0 == 200);
+        let gitea = Self {
+            _server: server,
+            _dir: dir,
+            caller: front.caller_with(client),
+            tokens: 0.into(),
+        };
+        wait_until("Gitea answers", || {
+            gitea.attempt(ADMIN, "GET", "/version", &Value::Null).0 == 200
+        });
         gitea.populate();
         (front, gitea)
     }
@@ -126,25 +170,41 @@ impl Gitea {
     fn populate(&self) {
         for user in [MAINTAINER, STRANGER, BOT] {
             let email = format!("{user}@example.test");
-            let account =
-                json!({ "username": user, "email": email, "password": PASSWORD, "must_change_password": false });
+            let account = json!({ "username": user, "email": email, "password": PASSWORD, "must_change_password": false });
             self.call(ADMIN, "POST", "/admin/users", account);
         }
-        self.call(MAINTAINER, "POST", "/user/repos", json!({ "name": "widgets", "private": true }));
+        self.call(
+            MAINTAINER,
+            "POST",
+            "/user/repos",
+            json!({ "name": "widgets", "private": true }),
+        );
         for (user, permission) in [(BOT, "write"), (STRANGER, "read")] {
-            self.in_repo("PUT", &format!("/collaborators/{user}"), json!({ "permission": permission }));
+            self.in_repo(
+                "PUT",
+                &format!("/collaborators/{user}"),
+                json!({ "permission": permission }),
+            );
         }
     }
 
     fn attempt(&self, user: &str, method: &str, path: &str, body: &Value) -> (u16, Value) {
         let login = format!("Basic {}", STANDARD.encode(format!("{user}:{PASSWORD}")));
-        self.caller.call(method, &format!("http://localhost/api/v1{path}"), &login, body)
+        self.caller.call(
+            method,
+            &format!("http://localhost/api/v1{path}"),
+            &login,
+            body,
+        )
     }
 
     #[track_caller]
     fn call(&self, user: &str, method: &str, path: &str, body: Value) -> Value {
         let (status, answer) = self.attempt(user, method, path, &body);
-        assert!(status < 300, "Gitea answered {method} {path} with {status}: {answer}");
+        assert!(
+            status < 300,
+            "Gitea answered {method} {path} with {status}: {answer}"
+        );
         answer
     }
 
@@ -154,7 +214,10 @@ impl Gitea {
     }
 
     fn get(&self, path: &str) -> Vec<Value> {
-        self.in_repo("GET", path, Value::Null).as_array().cloned().unwrap_or_default()
+        self.in_repo("GET", path, Value::Null)
+            .as_array()
+            .cloned()
+            .unwrap_or_default()
     }
 
     /// `path` ends in `?` or `&`.
@@ -176,7 +239,11 @@ impl People for Gitea {
 
     fn pulls(&self) -> Vec<Value> {
         let names = |list: &Value, key: &str| -> Vec<Value> {
-            list.as_array().into_iter().flatten().map(|item| item[key].clone()).collect()
+            list.as_array()
+                .into_iter()
+                .flatten()
+                .map(|item| item[key].clone())
+                .collect()
         };
         let mut pulls = self.pages("/pulls?state=all&sort=oldest&");
         pulls.sort_by_key(|pull| pull["number"].as_u64());
@@ -194,7 +261,10 @@ impl People for Gitea {
     fn write(&self, number: u64, user: &str, remark: Remark, body: &str) {
         let reviews = format!("{REPO}/pulls/{number}/reviews");
         let (path, body) = match remark {
-            Remark::Comment => (format!("{REPO}/issues/{number}/comments"), json!({ "body": body })),
+            Remark::Comment => (
+                format!("{REPO}/issues/{number}/comments"),
+                json!({ "body": body }),
+            ),
             Remark::ChangeRequest => (reviews, json!({ "event": "REQUEST_CHANGES", "body": body })),
             Remark::OnLine(path, line) => (
                 reviews,
@@ -207,50 +277,92 @@ impl People for Gitea {
     fn comments(&self, number: u64) -> Vec<String> {
         let mut all = self.get(&format!("/issues/{number}/comments"));
         for review in self.pages(&format!("/pulls/{number}/reviews?")) {
-            let on_lines = self.get(&format!("/pulls/{number}/reviews/{}/comments", review["id"]));
+            let on_lines = self.get(&format!(
+                "/pulls/{number}/reviews/{}/comments",
+                review["id"]
+            ));
             all.extend([review].into_iter().chain(on_lines));
         }
-        all.iter().map(|remark| text(&remark["body"]).into()).collect()
+        all.iter()
+            .map(|remark| text(&remark["body"]).into())
+            .collect()
     }
 
     fn set_ci(&self, commit: &str, name: &str, state: &str) {
-        self.in_repo("POST", &format!("/statuses/{commit}"), json!({ "context": name, "state": state }));
+        self.in_repo(
+            "POST",
+            &format!("/statuses/{commit}"),
+            json!({ "context": name, "state": state }),
+        );
     }
 
     fn statuses(&self, commit: &str) -> Vec<(String, String)> {
         let mut statuses = self.pages(&format!("/commits/{commit}/statuses?sort=highestindex&"));
         statuses.sort_by_key(|status| status["id"].as_u64());
-        statuses.iter().map(|status| (text(&status["context"]).into(), text(&status["status"]).into())).collect()
+        statuses
+            .iter()
+            .map(|status| {
+                (
+                    text(&status["context"]).into(),
+                    text(&status["status"]).into(),
+                )
+            })
+            .collect()
     }
 
     fn merge(&self, number: u64) {
         let pull = format!("/pulls/{number}");
-        if let Some(title) = text(&self.in_repo("GET", &pull, Value::Null)["title"]).strip_prefix("WIP: ") {
+        if let Some(title) =
+            text(&self.in_repo("GET", &pull, Value::Null)["title"]).strip_prefix("WIP: ")
+        {
             self.in_repo("PATCH", &pull, json!({ "title": title }));
         }
         wait_until("Gitea finds the pull request mergeable", || {
-            let (status, answer) =
-                self.attempt(MAINTAINER, "POST", &format!("{REPO}{pull}/merge"), &json!({ "Do": "merge" }));
-            assert!(status == 200 || answer.to_string().contains("try again later"), "{status} {answer}");
+            let (status, answer) = self.attempt(
+                MAINTAINER,
+                "POST",
+                &format!("{REPO}{pull}/merge"),
+                &json!({ "Do": "merge" }),
+            );
+            assert!(
+                status == 200 || answer.to_string().contains("try again later"),
+                "{status} {answer}"
+            );
             status == 200
         });
     }
 
     fn close(&self, number: u64) {
-        self.in_repo("PATCH", &format!("/pulls/{number}"), json!({ "state": "closed" }));
+        self.in_repo(
+            "PATCH",
+            &format!("/pulls/{number}"),
+            json!({ "state": "closed" }),
+        );
     }
 
     fn add_label(&self, name: &str) {
-        self.in_repo("POST", "/labels", json!({ "name": name, "color": "#00aa00" }));
+        self.in_repo(
+            "POST",
+            "/labels",
+            json!({ "name": name, "color": "#00aa00" }),
+        );
     }
 
     fn forbid_squash(&self) {
-        self.in_repo("PATCH", "", json!({ "has_pull_requests": true, "allow_squash_merge": false }));
+        self.in_repo(
+            "PATCH",
+            "",
+            json!({ "has_pull_requests": true, "allow_squash_merge": false }),
+        );
     }
 
     fn open_issue(&self, title: &str, body: &str, labels: &[&str]) -> u64 {
         let id = |name: &&str| {
-            let find = || self.pages("/labels?").into_iter().find(|label| label["name"] == *name);
+            let find = || {
+                self.pages("/labels?")
+                    .into_iter()
+                    .find(|label| label["name"] == *name)
+            };
             let label = find().or_else(|| {
                 self.add_label(name);
                 find()
@@ -258,7 +370,9 @@ impl People for Gitea {
             label.unwrap()["id"].clone()
         };
         let issue = json!({ "title": title, "body": body, "labels": labels.iter().map(id).collect::<Value>() });
-        self.in_repo("POST", "/issues", issue)["number"].as_u64().unwrap()
+        self.in_repo("POST", "/issues", issue)["number"]
+            .as_u64()
+            .unwrap()
     }
 
     fn issue_is_open(&self, number: u64) -> bool {
@@ -266,7 +380,11 @@ impl People for Gitea {
     }
 
     fn close_issue(&self, number: u64) {
-        self.in_repo("PATCH", &format!("/issues/{number}"), json!({ "state": "closed" }));
+        self.in_repo(
+            "PATCH",
+            &format!("/issues/{number}"),
+            json!({ "state": "closed" }),
+        );
     }
 
     fn switch_off_issues(&self) {

@@ -67,9 +67,17 @@ impl Hosted {
     /// Served under a sub-path. It needs `scripts/install-tools`.
     pub fn gitea() -> Self {
         let (front, gitea) = Gitea::start();
-        let scopes: [&[&str]; 2] =
-            [&["write:repository", "write:issue", "read:user"], &["read:repository", "read:issue", "read:user"]];
-        Self::new("gitea", front, Arc::new(gitea), [gitea::PATH, gitea::API_PATH], scopes)
+        let scopes: [&[&str]; 2] = [
+            &["write:repository", "write:issue", "read:user"],
+            &["read:repository", "read:issue", "read:user"],
+        ];
+        Self::new(
+            "gitea",
+            front,
+            Arc::new(gitea),
+            [gitea::PATH, gitea::API_PATH],
+            scopes,
+        )
     }
 
     /// Laid out as GitHub Enterprise is. The bot's token is a classic one, and the read-only token is fine-grained.
@@ -79,12 +87,22 @@ impl Hosted {
 
     /// The project is in a subgroup.
     pub fn gitlab() -> Self {
-        Self::fake("gitlab", Flavour::GitLab, [&["api"], &["read_api", "read_repository"]])
+        Self::fake(
+            "gitlab",
+            Flavour::GitLab,
+            [&["api"], &["read_api", "read_repository"]],
+        )
     }
 
     fn fake(kind: &'static str, flavour: Flavour, scopes: [&[&str]; 2]) -> Self {
         let (front, fake) = Fake::start(flavour);
-        Self::new(kind, front, fake, [flavour.path(), flavour.api_path()], scopes)
+        Self::new(
+            kind,
+            front,
+            fake,
+            [flavour.path(), flavour.api_path()],
+            scopes,
+        )
     }
 
     fn new(
@@ -94,9 +112,18 @@ impl Hosted {
         [path, api_path]: [&'static str; 2],
         [write, read]: [&[&str]; 2],
     ) -> Self {
-        let [bot, read_only, maintainer] =
-            [(BOT, write), (BOT, read), (MAINTAINER, write)].map(|(user, scopes)| people.issue_token(user, scopes));
-        Self { kind, front, people, path, api_path, bot, read_only, maintainer }
+        let [bot, read_only, maintainer] = [(BOT, write), (BOT, read), (MAINTAINER, write)]
+            .map(|(user, scopes)| people.issue_token(user, scopes));
+        Self {
+            kind,
+            front,
+            people,
+            path,
+            api_path,
+            bot,
+            read_only,
+            maintainer,
+        }
     }
 
     pub fn kind(&self) -> &'static str {
@@ -125,7 +152,11 @@ impl Hosted {
 
     /// For git, with the maintainer's login in it.
     pub fn push_url(&self) -> String {
-        format!("{}.git", self.url().replacen("://", &format!("://{MAINTAINER}:{}@", self.maintainer), 1))
+        format!(
+            "{}.git",
+            self.url()
+                .replacen("://", &format!("://{MAINTAINER}:{}@", self.maintainer), 1)
+        )
     }
 
     /// Oldest first, each `{number, head, base, title, body, state, draft, labels, reviewers}`. A title comes without
@@ -134,34 +165,56 @@ impl Hosted {
         let mut pulls = self.people.pulls();
         for pull in &mut pulls {
             let title = pull["title"].as_str().unwrap();
-            pull["title"] = ["WIP: ", "Draft: "].iter().find_map(|it| title.strip_prefix(it)).unwrap_or(title).into();
+            pull["title"] = ["WIP: ", "Draft: "]
+                .iter()
+                .find_map(|it| title.strip_prefix(it))
+                .unwrap_or(title)
+                .into();
         }
         pulls
     }
 
     pub fn comment(&self, number: u64, who: Who, body: &str) {
-        self.people.write(number, if who == Who::Maintainer { MAINTAINER } else { STRANGER }, Remark::Comment, body);
+        self.people.write(
+            number,
+            if who == Who::Maintainer {
+                MAINTAINER
+            } else {
+                STRANGER
+            },
+            Remark::Comment,
+            body,
+        );
     }
 
     /// By the maintainer.
     pub fn comment_on_line(&self, number: u64, path: &str, line: u64, body: &str) {
-        self.people.write(number, MAINTAINER, Remark::OnLine(path, line), body);
+        self.people
+            .write(number, MAINTAINER, Remark::OnLine(path, line), body);
     }
 
     /// By the maintainer. On GitLab that is a note with the text, and then a note of GitLab's own.
     pub fn request_changes(&self, number: u64, body: &str) {
-        self.people.write(number, MAINTAINER, Remark::ChangeRequest, body);
+        self.people
+            .write(number, MAINTAINER, Remark::ChangeRequest, body);
     }
 
     /// The text of every comment and review that has any, by anyone.
     pub fn comments(&self, number: u64) -> Vec<String> {
-        self.people.comments(number).into_iter().filter(|body| !body.is_empty()).collect()
+        self.people
+            .comments(number)
+            .into_iter()
+            .filter(|body| !body.is_empty())
+            .collect()
     }
 
     /// A new run of a check: a check run on GitHub, a status on Gitea, a pipeline's job on GitLab.
     #[track_caller]
     pub fn set_ci(&self, commit: &str, name: &str, state: &str) {
-        assert!(matches!(state, "success" | "failure" | "pending"), "{state} is not a state");
+        assert!(
+            matches!(state, "success" | "failure" | "pending"),
+            "{state} is not a state"
+        );
         self.people.set_ci(commit, name, state);
     }
 
@@ -227,14 +280,21 @@ impl Hosted {
 
     /// The calls that reached the API so far.
     pub fn exchanges(&self) -> Vec<Exchange> {
-        self.front.exchanges().into_iter().filter(|exchange| exchange.path.contains("/api/")).collect()
+        self.front
+            .exchanges()
+            .into_iter()
+            .filter(|exchange| exchange.path.contains("/api/"))
+            .collect()
     }
 
     /// Any other call to the API, which must succeed. `path` starts after the API's own, as `/user` does.
     #[track_caller]
     pub fn call(&self, token: &str, method: &str, path: &str, body: Value) -> Value {
         let url = format!("{}{}{path}", self.front.origin(), self.api_path);
-        let (status, answer) = self.front.caller().call(method, &url, &format!("Bearer {token}"), &body);
+        let (status, answer) =
+            self.front
+                .caller()
+                .call(method, &url, &format!("Bearer {token}"), &body);
         assert!(status < 300, "{method} {path}: {status} {answer}");
         answer
     }

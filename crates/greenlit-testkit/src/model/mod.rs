@@ -57,7 +57,11 @@ pub enum Reply {
     /// HTTP 429, with this `Retry-After`.
     RetryAfter(String),
     /// Refuses the call with an error of this kind, in the caller's format.
-    Error { status: u16, kind: String, message: String },
+    Error {
+        status: u16,
+        kind: String,
+        message: String,
+    },
     /// Refuses the call as a subscription does when its allowance is used up until this Unix time.
     UsageLimit { resets_at: i64 },
     /// Accepts the call and never answers.
@@ -74,11 +78,18 @@ impl Reply {
     }
 
     pub fn tool(name: impl Into<String>, input: Value) -> Self {
-        Self::Tool { name: name.into(), input }
+        Self::Tool {
+            name: name.into(),
+            input,
+        }
     }
 
     pub fn error(status: u16, kind: impl Into<String>, message: impl Into<String>) -> Self {
-        Self::Error { status, kind: kind.into(), message: message.into() }
+        Self::Error {
+            status,
+            kind: kind.into(),
+            message: message.into(),
+        }
     }
 }
 
@@ -97,7 +108,12 @@ pub struct Request {
 impl Request {
     /// The API key or bearer token that the caller presented.
     pub fn credential(&self) -> Option<&str> {
-        let header = self.headers.get("x-api-key").or_else(|| self.headers.get("authorization"))?.to_str().ok()?;
+        let header = self
+            .headers
+            .get("x-api-key")
+            .or_else(|| self.headers.get("authorization"))?
+            .to_str()
+            .ok()?;
         Some(header.strip_prefix("Bearer ").unwrap_or(header))
     }
 
@@ -108,7 +124,9 @@ impl Request {
     }
 
     fn api(&self) -> Option<Api> {
-        (self.method == Method::POST).then(|| Api::at(&self.target)).flatten()
+        (self.method == Method::POST)
+            .then(|| Api::at(&self.target))
+            .flatten()
     }
 }
 
@@ -120,7 +138,9 @@ struct Ledger {
 
 impl Ledger {
     fn calls(&self) -> impl Iterator<Item = &Request> {
-        self.requests.iter().filter(|request| request.api().is_some())
+        self.requests
+            .iter()
+            .filter(|request| request.api().is_some())
     }
 }
 
@@ -131,7 +151,9 @@ struct Shared {
 
 impl Shared {
     fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.ledger.lock().expect("nothing panics while holding the ledger")
+        self.ledger
+            .lock()
+            .expect("nothing panics while holding the ledger")
     }
 }
 
@@ -150,22 +172,38 @@ impl Model {
         let script: Vec<_> = script.into_iter().collect();
         assert!(!script.is_empty(), "a script needs at least one reply");
         let mut calls = 0..;
-        Self::answering(move |_| script[calls.next().unwrap_or_default().min(script.len() - 1)].clone())
+        Self::answering(move |_| {
+            script[calls.next().unwrap_or_default().min(script.len() - 1)].clone()
+        })
     }
 
     pub fn answering(answer: impl FnMut(&Request) -> Reply + Send + 'static) -> Self {
-        let ledger = Mutex::new(Ledger { answer: Box::new(answer), fixed: HashMap::new(), requests: Vec::new() });
-        let shared = Arc::new(Shared { ledger, arrived: Condvar::new() });
+        let ledger = Mutex::new(Ledger {
+            answer: Box::new(answer),
+            fixed: HashMap::new(),
+            requests: Vec::new(),
+        });
+        let shared = Arc::new(Shared {
+            ledger,
+            arrived: Condvar::new(),
+        });
 
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a free port on loopback");
-        listener.set_nonblocking(true).expect("a non-blocking listener");
+        let listener =
+            TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a free port on loopback");
+        listener
+            .set_nonblocking(true)
+            .expect("a non-blocking listener");
         let url = format!("http://{}", listener.local_addr().expect("a bound address"));
         let service = respond.with_state(Arc::clone(&shared)).into_make_service();
         let (stop, stopped) = oneshot::channel();
         let thread = std::thread::spawn(move || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime");
+            let runtime = tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()
+                .expect("a runtime");
             runtime.block_on(async {
-                let listener = tokio::net::TcpListener::from_std(listener).expect("an async listener");
+                let listener =
+                    tokio::net::TcpListener::from_std(listener).expect("an async listener");
                 // A graceful shutdown would wait for a hung call.
                 tokio::select! {
                     _ = axum::serve(listener, service) => {}
@@ -173,7 +211,11 @@ impl Model {
                 }
             });
         });
-        Self { url, shared, running: Some((stop, thread)) }
+        Self {
+            url,
+            shared,
+            running: Some((stop, thread)),
+        }
     }
 
     /// `http://127.0.0.1:PORT`. Anthropic's clients take it as it is; OpenAI's want `/v1` after it.
@@ -199,8 +241,14 @@ impl Model {
     /// Blocks until the model has been called `count` times.
     pub fn wait_for_calls(&self, count: usize) {
         let too_few = |ledger: &mut Ledger| ledger.calls().count() < count;
-        let waited = self.shared.arrived.wait_timeout_while(self.shared.ledger(), PATIENCE, too_few);
-        let timed_out = waited.expect("nothing panics while holding the ledger").1.timed_out();
+        let waited =
+            self.shared
+                .arrived
+                .wait_timeout_while(self.shared.ledger(), PATIENCE, too_few);
+        let timed_out = waited
+            .expect("nothing panics while holding the ledger")
+            .1
+            .timed_out();
         assert!(!timed_out, "the model was not called {count} times");
     }
 }
@@ -216,10 +264,22 @@ impl Drop for Model {
 
 async fn respond(State(shared): State<Arc<Shared>>, request: axum::extract::Request) -> Response {
     let (head, body) = request.into_parts();
-    let bytes = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
-    let target = if head.method == Method::CONNECT { head.uri.to_string() } else { head.uri.path().to_owned() };
+    let bytes = axum::body::to_bytes(body, usize::MAX)
+        .await
+        .unwrap_or_default();
+    let target = if head.method == Method::CONNECT {
+        head.uri.to_string()
+    } else {
+        head.uri.path().to_owned()
+    };
     let body = serde_json::from_slice(&bytes).unwrap_or_default();
-    let request = Request { method: head.method, target, headers: head.headers, body, bytes: bytes.into() };
+    let request = Request {
+        method: head.method,
+        target,
+        headers: head.headers,
+        body,
+        bytes: bytes.into(),
+    };
 
     let response = {
         let mut ledger = shared.ledger();
@@ -230,7 +290,9 @@ async fn respond(State(shared): State<Arc<Shared>>, request: axum::extract::Requ
             }
             (None, Some(body)) => Some(axum::Json(body).into_response()),
             // This status sends a client that prefers WebSockets straight to plain HTTP.
-            _ if request.headers.contains_key("upgrade") => Some(StatusCode::UPGRADE_REQUIRED.into_response()),
+            _ if request.headers.contains_key("upgrade") => {
+                Some(StatusCode::UPGRADE_REQUIRED.into_response())
+            }
             _ => Some(StatusCode::NOT_FOUND.into_response()),
         };
         ledger.requests.push(request);

@@ -40,10 +40,20 @@ impl Api {
     pub(super) fn render(self, reply: &Reply, call: usize, model: &Value) -> Option<Response> {
         match reply {
             Reply::Hang => return None,
-            Reply::Error { status, kind, message } => return Some(error(*status, kind, message)),
+            Reply::Error {
+                status,
+                kind,
+                message,
+            } => return Some(error(*status, kind, message)),
             Reply::UsageLimit { resets_at } => return Some(self.usage_limit(*resets_at)),
             Reply::RetryAfter(wait) => {
-                return Some(([("retry-after", wait)], error(429, "rate_limit_error", "slow down")).into_response());
+                return Some(
+                    (
+                        [("retry-after", wait)],
+                        error(429, "rate_limit_error", "slow down"),
+                    )
+                        .into_response(),
+                );
             }
             _ => {}
         }
@@ -52,31 +62,66 @@ impl Api {
             Self::Responses => response_events(self.output(reply), call, model),
             Self::Chat => chat_events(self.output(reply), call),
         };
-        events.truncate(if matches!(reply, Reply::Broken | Reply::StreamError(_)) { 2 } else { events.len() });
+        events.truncate(if matches!(reply, Reply::Broken | Reply::StreamError(_)) {
+            2
+        } else {
+            events.len()
+        });
         if let Reply::StreamError(kind) = reply {
             events.push(self.stream_error(kind, model));
         }
         let frame = |event: &Value| match (event["type"].as_str(), event.as_str()) {
             (Some(kind), _) => format!("event: {kind}\ndata: {event}\n\n"),
-            (_, bare) => format!("data: {}\n\n", bare.map_or_else(|| event.to_string(), str::to_owned)),
+            (_, bare) => format!(
+                "data: {}\n\n",
+                bare.map_or_else(|| event.to_string(), str::to_owned)
+            ),
         };
-        Some(([("content-type", "text/event-stream")], events.iter().map(frame).collect::<String>()).into_response())
+        Some(
+            (
+                [("content-type", "text/event-stream")],
+                events.iter().map(frame).collect::<String>(),
+            )
+                .into_response(),
+        )
     }
 
     fn output(self, reply: &Reply) -> Output<'_> {
-        let of = |blocks| Output { blocks, usage: Some([INPUT, OUTPUT, CACHE_READ, CACHE_WRITE]), is_cut_off: false };
-        let call = |name, input: &Value| of(vec![Block::Call { name, arguments: input.to_string() }]);
+        let of = |blocks| Output {
+            blocks,
+            usage: Some([INPUT, OUTPUT, CACHE_READ, CACHE_WRITE]),
+            is_cut_off: false,
+        };
+        let call = |name, input: &Value| {
+            of(vec![Block::Call {
+                name,
+                arguments: input.to_string(),
+            }])
+        };
         match (reply, self) {
             (Reply::Say(text), _) => of(vec![Block::Text(text)]),
-            (Reply::SayUncounted(text), _) => Output { usage: None, ..of(vec![Block::Text(text)]) },
+            (Reply::SayUncounted(text), _) => Output {
+                usage: None,
+                ..of(vec![Block::Text(text)])
+            },
             (Reply::Tool { name, input }, _) => call(name, input),
             (Reply::Shell(line), Self::Messages) => call("Bash", &json!({"command": line})),
             (Reply::Shell(line), _) => call("exec_command", &json!({"cmd": line})),
-            (Reply::Calls(calls), _) => {
-                of(calls.iter().map(|(name, arguments)| Block::Call { name, arguments: arguments.clone() }).collect())
-            }
-            (Reply::CutOff(reply), _) => Output { is_cut_off: true, ..self.output(reply) },
-            (Reply::Using(usage, reply), _) => Output { usage: Some(*usage), ..self.output(reply) },
+            (Reply::Calls(calls), _) => of(calls
+                .iter()
+                .map(|(name, arguments)| Block::Call {
+                    name,
+                    arguments: arguments.clone(),
+                })
+                .collect()),
+            (Reply::CutOff(reply), _) => Output {
+                is_cut_off: true,
+                ..self.output(reply)
+            },
+            (Reply::Using(usage, reply), _) => Output {
+                usage: Some(*usage),
+                ..self.output(reply)
+            },
             _ => of(vec![Block::Text("The start of")]),
         }
     }
@@ -84,9 +129,12 @@ impl Api {
     fn stream_error(self, kind: &str, model: &Value) -> Value {
         let error = json!({"code": kind, "message": "Not now."});
         match self {
-            Self::Messages => json!({"type": "error", "error": {"type": kind, "message": "Not now."}}),
+            Self::Messages => {
+                json!({"type": "error", "error": {"type": kind, "message": "Not now."}})
+            }
             Self::Responses => {
-                let response = json!({"id": "resp", "status": "failed", "model": model, "error": error});
+                let response =
+                    json!({"id": "resp", "status": "failed", "model": model, "error": error});
                 json!({"type": "response.failed", "response": response})
             }
             Self::Chat => json!({"error": error}),
@@ -99,10 +147,17 @@ impl Api {
             Self::Messages => {
                 let headers = [
                     ("anthropic-ratelimit-unified-status", "rejected"),
-                    ("anthropic-ratelimit-unified-representative-claim", "five_hour"),
+                    (
+                        "anthropic-ratelimit-unified-representative-claim",
+                        "five_hour",
+                    ),
                     ("anthropic-ratelimit-unified-reset", &reset),
                 ];
-                (headers, error(429, "rate_limit_error", "the allowance is used up")).into_response()
+                (
+                    headers,
+                    error(429, "rate_limit_error", "the allowance is used up"),
+                )
+                    .into_response()
             }
             Self::Responses | Self::Chat => {
                 let headers = [
@@ -110,7 +165,8 @@ impl Api {
                     ("x-codex-primary-window-minutes", "300"),
                     ("x-codex-primary-reset-at", &reset),
                 ];
-                let body = json!({"error": {"type": "usage_limit_reached", "resets_at": resets_at}});
+                let body =
+                    json!({"error": {"type": "usage_limit_reached", "resets_at": resets_at}});
                 (StatusCode::TOO_MANY_REQUESTS, headers, Json(body)).into_response()
             }
         }
@@ -120,13 +176,20 @@ impl Api {
 /// One body serves both protocols: Anthropic's clients read `type`, and OpenAI's read `code` as well.
 fn error(status: u16, kind: &str, message: &str) -> Response {
     let body = json!({"type": "error", "error": {"type": kind, "code": kind, "message": message}});
-    (StatusCode::from_u16(status).expect("a valid HTTP status"), Json(body)).into_response()
+    (
+        StatusCode::from_u16(status).expect("a valid HTTP status"),
+        Json(body),
+    )
+        .into_response()
 }
 
 impl Output<'_> {
     /// The first where it is cut off, the second where it calls a tool, and otherwise the third.
     fn stop_reason(&self, [cut_off, calls, done]: [&'static str; 3]) -> &'static str {
-        let has_call = self.blocks.iter().any(|block| matches!(block, Block::Call { .. }));
+        let has_call = self
+            .blocks
+            .iter()
+            .any(|block| matches!(block, Block::Call { .. }));
         if self.is_cut_off {
             cut_off
         } else if has_call {
@@ -138,7 +201,9 @@ impl Output<'_> {
 
     /// OpenAI's count of input includes the cached tokens.
     fn usage_by(&self, [input_name, output_name]: [&str; 2]) -> Value {
-        let Some([fresh, output, read, written]) = self.usage else { return Value::Null };
+        let Some([fresh, output, read, written]) = self.usage else {
+            return Value::Null;
+        };
         json!({
             input_name: fresh + read + written,
             format!("{input_name}_details"): {"cached_tokens": read, "cache_write_tokens": written},
@@ -160,7 +225,10 @@ fn message_events(output: Output, call: usize, model: &Value) -> Vec<Value> {
     let mut events = vec![json!({"type": "message_start", "message": message})];
     for (index, block) in output.blocks.iter().enumerate() {
         let (block, delta) = match block {
-            Block::Text(text) => (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": text})),
+            Block::Text(text) => (
+                json!({"type": "text", "text": ""}),
+                json!({"type": "text_delta", "text": text}),
+            ),
             Block::Call { name, arguments } => (
                 json!({"type": "tool_use", "id": format!("toolu_{call}_{index}"), "name": name, "input": {}}),
                 json!({"type": "input_json_delta", "partial_json": arguments}),
@@ -186,8 +254,7 @@ fn response_events(output: Output, call: usize, model: &Value) -> Vec<Value> {
     for (index, block) in output.blocks.iter().enumerate() {
         let item = match block {
             Block::Text(text) => {
-                let mut item =
-                    json!({"type": "message", "id": format!("msg_{call}"), "role": "assistant", "content": []});
+                let mut item = json!({"type": "message", "id": format!("msg_{call}"), "role": "assistant", "content": []});
                 events.push(json!({"type": "response.output_item.added", "output_index": index, "item": item}));
                 events.push(json!({"type": "response.output_text.delta", "output_index": index, "delta": text}));
                 item["content"] = json!([{"type": "output_text", "text": text}]);
@@ -198,14 +265,17 @@ fn response_events(output: Output, call: usize, model: &Value) -> Vec<Value> {
                     Ok(text) => json!({"type": "custom_tool_call", "input": text}),
                     Err(_) => json!({"type": "function_call", "arguments": arguments}),
                 };
-                (item["call_id"], item["name"]) = (json!(format!("call_{call}_{index}")), json!(name));
+                (item["call_id"], item["name"]) =
+                    (json!(format!("call_{call}_{index}")), json!(name));
                 if let Some((namespace, name)) = name.split_once('.') {
                     (item["namespace"], item["name"]) = (json!(namespace), json!(name));
                 }
                 item
             }
         };
-        events.push(json!({"type": "response.output_item.done", "output_index": index, "item": item}));
+        events.push(
+            json!({"type": "response.output_item.done", "output_index": index, "item": item}),
+        );
     }
     let (status, usage) = (
         output.stop_reason(["incomplete", "completed", "completed"]),
@@ -228,8 +298,14 @@ fn chat_events(output: Output, call: usize) -> Vec<Value> {
         };
         events.extend(deltas.into_iter().map(|delta| chunk(delta, None)));
     }
-    let (reason, usage) =
-        (output.stop_reason(["length", "tool_calls", "stop"]), output.usage_by(["prompt_tokens", "completion_tokens"]));
-    events.extend([chunk(json!({}), Some(reason)), json!({"choices": [], "usage": usage}), json!("[DONE]")]);
+    let (reason, usage) = (
+        output.stop_reason(["length", "tool_calls", "stop"]),
+        output.usage_by(["prompt_tokens", "completion_tokens"]),
+    );
+    events.extend([
+        chunk(json!({}), Some(reason)),
+        json!({"choices": [], "usage": usage}),
+        json!("[DONE]"),
+    ]);
     events
 }

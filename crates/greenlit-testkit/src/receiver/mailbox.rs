@@ -41,21 +41,33 @@ impl Mail {
     pub fn header(&self, name: &str) -> Option<String> {
         let head = self.data.split("\r\n\r\n").next()?.replace("\r\n ", " ");
         let mut fields = head.lines().filter_map(|line| line.split_once(": "));
-        fields.find(|(found, _)| found.eq_ignore_ascii_case(name)).map(|(_, value)| value.into())
+        fields
+            .find(|(found, _)| found.eq_ignore_ascii_case(name))
+            .map(|(_, value)| value.into())
     }
 
     /// The body as a reader sees it, with `\n` between its lines and none after them.
     pub fn text(&self) -> String {
-        let body = self.data.split_once("\r\n\r\n").map_or("", |(_, body)| body);
+        let body = self
+            .data
+            .split_once("\r\n\r\n")
+            .map_or("", |(_, body)| body);
         let bytes = match self.header("content-transfer-encoding").as_deref() {
             Some("base64") => STANDARD.decode(body.replace("\r\n", "")).unwrap(),
             Some("quoted-printable") => {
-                let as_in_a_url = body.replace("=\r\n", "").replace('%', "=25").replace('=', "%");
+                let as_in_a_url = body
+                    .replace("=\r\n", "")
+                    .replace('%', "=25")
+                    .replace('=', "%");
                 percent_encoding::percent_decode_str(&as_in_a_url).collect()
             }
             _ => body.into(),
         };
-        String::from_utf8(bytes).unwrap().replace("\r\n", "\n").trim_end_matches('\n').into()
+        String::from_utf8(bytes)
+            .unwrap()
+            .replace("\r\n", "\n")
+            .trim_end_matches('\n')
+            .into()
     }
 }
 
@@ -86,11 +98,24 @@ impl Mailbox {
                 tokio::spawn(session(client, tls, acceptor.clone(), shared.clone()));
             }
         });
-        Self { certificate, tls, server, script }
+        Self {
+            certificate,
+            tls,
+            server,
+            script,
+        }
     }
 
     pub fn url(&self) -> String {
-        format!("{}://{}", if self.tls == Tls::FromTheStart { "smtps" } else { "smtp" }, self.server.address)
+        format!(
+            "{}://{}",
+            if self.tls == Tls::FromTheStart {
+                "smtps"
+            } else {
+                "smtp"
+            },
+            self.server.address
+        )
     }
 
     /// The codes for the next messages, in place of any that are left. Those after them get 250. A recipient named
@@ -107,18 +132,36 @@ impl Mailbox {
 
 fn self_signed() -> (String, TlsAcceptor) {
     let key = rcgen::KeyPair::generate().unwrap();
-    let certificate = rcgen::CertificateParams::new(["127.0.0.1".into()]).unwrap().self_signed(&key).unwrap();
+    let certificate = rcgen::CertificateParams::new(["127.0.0.1".into()])
+        .unwrap()
+        .self_signed(&key)
+        .unwrap();
     let config = ServerConfig::builder_with_provider(default_provider().into())
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_no_client_auth()
-        .with_single_cert(vec![certificate.der().clone()], PrivateKeyDer::Pkcs8(key.serialize_der().into()));
-    let lines: Vec<String> = certificate.der().chunks(48).map(|chunk| STANDARD.encode(chunk)).collect();
-    let pem = format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"));
+        .with_single_cert(
+            vec![certificate.der().clone()],
+            PrivateKeyDer::Pkcs8(key.serialize_der().into()),
+        );
+    let lines: Vec<String> = certificate
+        .der()
+        .chunks(48)
+        .map(|chunk| STANDARD.encode(chunk))
+        .collect();
+    let pem = format!(
+        "-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n",
+        lines.join("\n")
+    );
     (pem, Arc::new(config.unwrap()).into())
 }
 
-async fn session(mut client: TcpStream, tls: Tls, acceptor: TlsAcceptor, script: Arc<Mutex<Script>>) -> io::Result<()> {
+async fn session(
+    mut client: TcpStream,
+    tls: Tls,
+    acceptor: TlsAcceptor,
+    script: Arc<Mutex<Script>>,
+) -> io::Result<()> {
     const GREETING: &[u8] = b"220 mailbox.test\r\n";
     if tls != Tls::FromTheStart {
         client.write_all(GREETING).await?;
@@ -134,19 +177,30 @@ async fn session(mut client: TcpStream, tls: Tls, acceptor: TlsAcceptor, script:
 }
 
 /// Whether the client goes on in TLS.
-async fn converse(client: impl AsyncRead + AsyncWrite + Unpin, tls: Tls, script: &Mutex<Script>) -> io::Result<bool> {
+async fn converse(
+    client: impl AsyncRead + AsyncWrite + Unpin,
+    tls: Tls,
+    script: &Mutex<Script>,
+) -> io::Result<bool> {
     let mut client = BufReader::new(client);
-    let mut mail = Mail { was_encrypted: tls == Tls::FromTheStart, ..Mail::default() };
+    let mut mail = Mail {
+        was_encrypted: tls == Tls::FromTheStart,
+        ..Mail::default()
+    };
     loop {
         let line = read_line(&mut client).await?;
         let address = || line.split(['<', '>']).nth(1).unwrap_or_default().to_owned();
         let reply = match line.split_whitespace().collect::<Vec<_>>()[..] {
             ["EHLO", _] if tls == Tls::Offered => "250-mailbox.test\r\n250 STARTTLS".into(),
             ["EHLO", _] => "250-mailbox.test\r\n250 AUTH PLAIN".into(),
-            ["STARTTLS"] if tls == Tls::Offered => return client.write_all(b"220 Go on\r\n").await.map(|()| true),
+            ["STARTTLS"] if tls == Tls::Offered => {
+                return client.write_all(b"220 Go on\r\n").await.map(|()| true);
+            }
             ["AUTH", "PLAIN", login] => {
                 let login = String::from_utf8(STANDARD.decode(login).unwrap()).unwrap();
-                mail.login = login[1..].split_once('\0').map(|(user, password)| (user.into(), password.into()));
+                mail.login = login[1..]
+                    .split_once('\0')
+                    .map(|(user, password)| (user.into(), password.into()));
                 "235 Welcome".into()
             }
             ["MAIL", ..] => {

@@ -56,13 +56,22 @@ fn row(verb: Verb) -> (&'static str, &'static [Parameter]) {
 
 pub fn tool(verb: Verb) -> Tool {
     let (description, parameters) = row(verb);
-    let property =
-        |(name, kind, meaning): &Parameter| (name.replace('?', ""), json!({ "type": kind, "description": meaning }));
+    let property = |(name, kind, meaning): &Parameter| {
+        (
+            name.replace('?', ""),
+            json!({ "type": kind, "description": meaning }),
+        )
+    };
     let properties: Map<String, Value> = parameters.iter().map(property).collect();
-    let required: Vec<&str> = parameters.iter().map(|(name, ..)| *name).filter(|name| !name.ends_with('?')).collect();
-    let schema =
-        json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false });
-    Tool::new(verb.to_string()).with_description(description).with_schema(schema)
+    let required: Vec<&str> = parameters
+        .iter()
+        .map(|(name, ..)| *name)
+        .filter(|name| !name.ends_with('?'))
+        .collect();
+    let schema = json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false });
+    Tool::new(verb.to_string())
+        .with_description(description)
+        .with_schema(schema)
 }
 
 /// Arguments that fit their verb.
@@ -73,8 +82,14 @@ impl Arguments {
     pub fn check(verb: Verb, given: &Value) -> Result<Self, String> {
         let parameters = row(verb).1;
         let usage = |why: String| {
-            let names: Vec<String> = parameters.iter().map(|(name, kind, _)| format!("{name}: {kind}")).collect();
-            format!("{why}, so nothing was done; `{verb}` takes {{{}}}", names.join(", "))
+            let names: Vec<String> = parameters
+                .iter()
+                .map(|(name, kind, _)| format!("{name}: {kind}"))
+                .collect();
+            format!(
+                "{why}, so nothing was done; `{verb}` takes {{{}}}",
+                names.join(", ")
+            )
         };
         let mut given = match given {
             Value::Object(given) => given.clone(),
@@ -83,9 +98,11 @@ impl Arguments {
             _ => return Err(usage("the arguments are not a valid JSON object".into())),
         };
         given.retain(|_, value| !value.is_null());
-        if let Some(key) =
-            given.keys().find(|key| parameters.iter().all(|(name, ..)| name.trim_end_matches('?') != *key))
-        {
+        if let Some(key) = given.keys().find(|key| {
+            parameters
+                .iter()
+                .all(|(name, ..)| name.trim_end_matches('?') != *key)
+        }) {
             return Err(usage(format!("`{}` is not known", text::clip(key, 60))));
         }
         for (name, kind, _) in parameters {
@@ -94,7 +111,12 @@ impl Arguments {
                 (None, _) => return Err(usage(format!("`{name}` is missing"))),
                 (Some(Value::String(_)), "string") | (Some(Value::Bool(_)), "boolean") => {}
                 (Some(number), "integer") if number.is_u64() => {}
-                _ => return Err(usage(format!("`{}` is of the wrong type", name.trim_end_matches('?')))),
+                _ => {
+                    return Err(usage(format!(
+                        "`{}` is of the wrong type",
+                        name.trim_end_matches('?')
+                    )));
+                }
             }
         }
         Ok(Self(given))
@@ -119,7 +141,8 @@ impl Arguments {
 
 /// A call in a few words.
 pub fn title(name: &str, arguments: &Value) -> String {
-    let subject =
-        ["command", "pattern", "query", "symbol", "name", "path"].iter().find_map(|key| arguments[key].as_str());
+    let subject = ["command", "pattern", "query", "symbol", "name", "path"]
+        .iter()
+        .find_map(|key| arguments[key].as_str());
     format!("{name} {}", subject.unwrap_or_default())
 }

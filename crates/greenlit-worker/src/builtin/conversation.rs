@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use genai::chat::{
-    CacheControl, ChatMessage, ChatRequest, ChatRole, ContentPart, MessageContent, Tool, ToolCall, ToolResponse,
+    CacheControl, ChatMessage, ChatRequest, ChatRole, ContentPart, MessageContent, Tool, ToolCall,
+    ToolResponse,
 };
 use greenlit_core::ids::Digest;
 use greenlit_core::money::Tokens;
@@ -55,14 +56,28 @@ impl Conversation {
     /// With `marked`, the system's message (which follows the tools), the prompt and the newest message end a cached prefix.
     pub fn request(&self, marked: bool) -> ChatRequest {
         let mut messages = self.messages.clone();
-        let reply = messages.iter().rposition(|message| message.role == ChatRole::Assistant).unwrap_or(1);
-        let added: usize = messages[reply..].iter().map(|message| message.content.len()).sum();
+        let reply = messages
+            .iter()
+            .rposition(|message| message.role == ChatRole::Assistant)
+            .unwrap_or(1);
+        let added: usize = messages[reply..]
+            .iter()
+            .map(|message| message.content.len())
+            .sum();
         let far_behind = (added >= LOOKBACK).then(|| reply - 1);
-        for index in [0, 1, messages.len() - 1].into_iter().chain(far_behind).filter(|_| marked) {
+        for index in [0, 1, messages.len() - 1]
+            .into_iter()
+            .chain(far_behind)
+            .filter(|_| marked)
+        {
             messages[index].options = Some(CacheControl::Ephemeral.into());
         }
         let request = ChatRequest::new(messages);
-        if self.tools.is_empty() { request } else { request.with_tools(self.tools.clone()) }
+        if self.tools.is_empty() {
+            request
+        } else {
+            request.with_tools(self.tools.clone())
+        }
     }
 
     /// Tokens that the provider has counted, and bytes that it has not.
@@ -89,11 +104,24 @@ impl Conversation {
 
     /// Providers refuse an empty message, and arguments that are not an object.
     pub fn hear(&mut self, content: MessageContent, tokens: Option<Tokens>) {
-        if let Some(Tokens { input, output, cache_read, cache_write }) = tokens {
+        if let Some(Tokens {
+            input,
+            output,
+            cache_read,
+            cache_write,
+        }) = tokens
+        {
             // Reasoning that is not shown is counted again as input.
-            self.counted = Some((input + output + cache_read + cache_write, self.messages.len()));
+            self.counted = Some((
+                input + output + cache_read + cache_write,
+                self.messages.len(),
+            ));
         }
-        self.diary.extend(content.joined_texts().map(|said| format!("You said: {}", text::one_line(&said, 600))));
+        self.diary.extend(
+            content
+                .joined_texts()
+                .map(|said| format!("You said: {}", text::one_line(&said, 600))),
+        );
         let mut parts = content.into_parts();
         parts.retain(|part| !matches!(part, ContentPart::Text(text) if text.trim().is_empty()));
         for part in &mut parts {
@@ -103,8 +131,12 @@ impl Conversation {
                 call.fn_arguments = json!({});
             }
         }
-        if parts.iter().any(|part| matches!(part, ContentPart::Text(_) | ContentPart::ToolCall(_))) {
-            self.messages.push(ChatMessage::assistant(MessageContent::from_parts(parts)));
+        if parts
+            .iter()
+            .any(|part| matches!(part, ContentPart::Text(_) | ContentPart::ToolCall(_)))
+        {
+            self.messages
+                .push(ChatMessage::assistant(MessageContent::from_parts(parts)));
         }
         self.unread.clear();
     }
@@ -113,7 +145,10 @@ impl Conversation {
     pub fn answer(&mut self, calls: &[ToolCall], answers: Vec<Answer>) -> bool {
         let (mut responses, mut is_new) = (Vec::new(), false);
         for (call, answer) in calls.iter().zip(answers) {
-            let is_first = self.seen.insert(Digest::of(format!("{} {} {answer:?}", call.fn_name, call.fn_arguments)));
+            let is_first = self.seen.insert(Digest::of(format!(
+                "{} {} {answer:?}",
+                call.fn_name, call.fn_arguments
+            )));
             let text = match answer {
                 Ok(text) => text,
                 Err(why) if is_first => format!("Refused: {why}."),
@@ -122,12 +157,17 @@ impl Conversation {
                 ),
             };
             let title = text::one_line(&catalogue::title(&call.fn_name, &call.fn_arguments), 200);
-            self.diary.push(format!("{title} -> {}", text::one_line(&text, 120)));
-            self.unread.push(format!("The answer to `{title}`:\n{text}"));
+            self.diary
+                .push(format!("{title} -> {}", text::one_line(&text, 120)));
+            self.unread
+                .push(format!("The answer to `{title}`:\n{text}"));
             responses.push(ToolResponse::from_tool_call(call, text));
             is_new |= is_first;
         }
-        self.messages.push(ChatMessage::tool(MessageContent::from_tool_responses(responses)));
+        self.messages
+            .push(ChatMessage::tool(MessageContent::from_tool_responses(
+                responses,
+            )));
         is_new
     }
 
@@ -140,8 +180,10 @@ impl Conversation {
             used <= quarter
         };
         let kept = self.diary.iter().rev().take_while(fits).count();
-        let (diary, unread) =
-            (self.diary[self.diary.len() - kept..].join("\n"), text::clip(&self.unread.join("\n\n"), 2 * quarter));
+        let (diary, unread) = (
+            self.diary[self.diary.len() - kept..].join("\n"),
+            text::clip(&self.unread.join("\n\n"), 2 * quarter),
+        );
         let summary = ChatMessage::user(format!(
             "The conversation grew too long, and was cut down to this account of your latest work. Your edits are in the \
              files; read again whatever you need.\n\n{diary}\n\n{}\n\n{unread}",

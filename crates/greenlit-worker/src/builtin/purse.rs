@@ -36,27 +36,43 @@ pub enum Stop {
 
 impl Purse<'_> {
     /// Tries until there is a reply. The turn's limit on silence is the deadline for all the tries together.
-    pub async fn ask(&mut self, conversation: &Conversation, context: u64, without_tools: bool) -> Result<Reply, Stop> {
+    pub async fn ask(
+        &mut self,
+        conversation: &Conversation,
+        context: u64,
+        without_tools: bool,
+    ) -> Result<Reply, Stop> {
         let (turn, deadline) = (self.turn, Instant::now() + self.turn.launch.silence);
-        let pauses =
-            ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).with_max_delay(Duration::from_mins(1));
-        let (mut pauses, mut faults) = (pauses.with_jitter().without_max_times().build(), Vec::new());
+        let pauses = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(250))
+            .with_max_delay(Duration::from_mins(1));
+        let (mut pauses, mut faults) =
+            (pauses.with_jitter().without_max_times().build(), Vec::new());
         // A call that comes after throttling still has all of its time, or it would be cut off and charged for.
         let mut throttled = Duration::ZERO;
         loop {
-            let tried = self.try_once(conversation, context, without_tools, deadline + throttled).await;
+            let tried = self
+                .try_once(conversation, context, without_tools, deadline + throttled)
+                .await;
             let fault = match tried.map_err(Stop::End)? {
                 Ok(reply) => return Ok(reply),
                 Err(fault) => fault,
             };
-            let Fault { kind, message, retry_after } = fault;
+            let Fault {
+                kind,
+                message,
+                retry_after,
+            } = fault;
             let is_throttled = kind == Kind::Throttled || retry_after.is_some();
             faults.push(kind);
-            let (times, pause) =
-                (faults.iter().filter(|earlier| **earlier == kind).count(), pauses.next().unwrap_or_default());
+            let (times, pause) = (
+                faults.iter().filter(|earlier| **earlier == kind).count(),
+                pauses.next().unwrap_or_default(),
+            );
             let pause = pause.max(retry_after.unwrap_or_default());
-            let (is_late, failed) =
-                (Instant::now() + pause >= deadline, |reason| Err(Stop::End(TurnEnd::Failed { reason })));
+            let (is_late, failed) = (Instant::now() + pause >= deadline, |reason| {
+                Err(Stop::End(TurnEnd::Failed { reason }))
+            });
             match kind {
                 Kind::TooLong => return Err(Stop::TooLong(message)),
                 Kind::Unauthorised => {
@@ -65,7 +81,9 @@ impl Purse<'_> {
                         self.server.key_name
                     ));
                 }
-                Kind::Refused => return failed(format!("The provider refused the call: {message}")),
+                Kind::Refused => {
+                    return failed(format!("The provider refused the call: {message}"));
+                }
                 _ if is_late && is_throttled => {
                     return Err(Stop::End(TurnEnd::Throttled {
                         reason: message,
@@ -74,7 +92,9 @@ impl Purse<'_> {
                 }
                 Kind::Unreachable
                     if is_late
-                        || (times >= TRIES_AT_A_STRANGER && turn.brief.is_first && self.spend == Spend::NOTHING) =>
+                        || (times >= TRIES_AT_A_STRANGER
+                            && turn.brief.is_first
+                            && self.spend == Spend::NOTHING) =>
                 {
                     return failed(format!("The model's server cannot be reached: {message}"));
                 }
@@ -91,7 +111,9 @@ impl Purse<'_> {
                 throttled += pause;
                 (turn.progress)(Progress::Throttled(pause));
             }
-            turn.cancel.run_until_cancelled(tokio::time::sleep(pause)).await;
+            turn.cancel
+                .run_until_cancelled(tokio::time::sleep(pause))
+                .await;
         }
     }
 
@@ -103,26 +125,46 @@ impl Purse<'_> {
         deadline: Instant,
     ) -> Result<Result<Reply, Fault>, TurnEnd> {
         let (turn, input) = (self.turn, conversation.most_tokens());
-        let affordable = self.price.output_within(turn.budget.saturating_sub(self.spend.charged()), input);
+        let affordable = self
+            .price
+            .output_within(turn.budget.saturating_sub(self.spend.charged()), input);
         if turn.cancel.is_cancelled() {
             return Err(TurnEnd::Cancelled);
         } else if affordable < LEAST_OUTPUT {
             return Err(TurnEnd::OutOfMoney);
         }
-        let output = affordable.min(MOST_OUTPUT).min((context / 4).max(LEAST_OUTPUT));
-        let reservation = Spend { reserved: self.price.at_worst(input, output), ..Spend::UNKNOWN };
+        let output = affordable
+            .min(MOST_OUTPUT)
+            .min((context / 4).max(LEAST_OUTPUT));
+        let reservation = Spend {
+            reserved: self.price.at_worst(input, output),
+            ..Spend::UNKNOWN
+        };
         // In the journal before the call starts, so that it is charged even if greenlit is killed.
         (turn.progress)(Progress::Spent(self.spend + reservation));
-        let call =
-            self.server.call(self.client, conversation.request(self.server.wants_markers()), output, without_tools);
-        let result = match turn.cancel.run_until_cancelled(tokio::time::timeout_at(deadline, call)).await {
+        let call = self.server.call(
+            self.client,
+            conversation.request(self.server.wants_markers()),
+            output,
+            without_tools,
+        );
+        let result = match turn
+            .cancel
+            .run_until_cancelled(tokio::time::timeout_at(deadline, call))
+            .await
+        {
             Some(result) => result.map_err(|_| TurnEnd::Silent),
             None => Err(TurnEnd::Cancelled),
         };
         let cost = match &result {
-            Ok(Ok(Reply { tokens: Some(tokens), .. })) => {
-                Spend { tokens: *tokens, at_least: self.price.of(*tokens), ..Spend::NOTHING }
-            }
+            Ok(Ok(Reply {
+                tokens: Some(tokens),
+                ..
+            })) => Spend {
+                tokens: *tokens,
+                at_least: self.price.of(*tokens),
+                ..Spend::NOTHING
+            },
             Ok(Err(fault)) if fault.kind != Kind::Broken => Spend::NOTHING,
             _ => reservation,
         };

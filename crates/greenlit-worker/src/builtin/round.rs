@@ -34,34 +34,64 @@ pub struct Round<'a> {
 }
 
 fn changes_something(call: &ToolCall) -> bool {
-    Verb::named(&call.fn_name)
-        .is_none_or(|verb| verb.writes() || matches!(verb, Verb::Stash | Verb::Remember | Verb::Forget))
+    Verb::named(&call.fn_name).is_none_or(|verb| {
+        verb.writes() || matches!(verb, Verb::Stash | Verb::Remember | Verb::Forget)
+    })
 }
 
 impl Round<'_> {
     /// Neighbours that only read go together. Any other call waits for those before it, and holds up those after.
     pub async fn answers(&self, calls: &[ToolCall]) -> Vec<Answer> {
         let (calls, surplus) = calls.split_at(calls.len().min(MOST_CALLS));
-        let (room, mut answers) = ((self.room / calls.len().max(1)).clamp(400, LONGEST_ANSWER), Vec::new());
-        for together in calls.chunk_by(|one, next| !changes_something(one) && !changes_something(next)) {
-            answers.extend(futures::future::join_all(together.iter().map(|call| self.answer(call, room))).await);
+        let (room, mut answers) = (
+            (self.room / calls.len().max(1)).clamp(400, LONGEST_ANSWER),
+            Vec::new(),
+        );
+        for together in
+            calls.chunk_by(|one, next| !changes_something(one) && !changes_something(next))
+        {
+            answers.extend(
+                futures::future::join_all(together.iter().map(|call| self.answer(call, room)))
+                    .await,
+            );
         }
-        answers.extend(surplus.iter().map(|_| Err(format!("a reply can make at most {MOST_CALLS} calls"))));
+        answers.extend(
+            surplus
+                .iter()
+                .map(|_| Err(format!("a reply can make at most {MOST_CALLS} calls"))),
+        );
         answers
     }
 
     async fn answer(&self, call: &ToolCall, room: usize) -> Answer {
-        let (title, secrets) = (catalogue::title(&call.fn_name, &call.fn_arguments), &self.desk.secrets);
+        let (title, secrets) = (
+            catalogue::title(&call.fn_name, &call.fn_arguments),
+            &self.desk.secrets,
+        );
         (self.turn.progress)(Progress::Text(title));
-        let answer = self.perform(call, room).await.map_err(|why| text::clip(&secrets.redact_values(&why), 1000));
-        let answer = answer.inspect_err(|why| (self.turn.progress)(Progress::Text(format!("refused: {why}"))))?;
+        let answer = self
+            .perform(call, room)
+            .await
+            .map_err(|why| text::clip(&secrets.redact_values(&why), 1000));
+        let answer = answer
+            .inspect_err(|why| (self.turn.progress)(Progress::Text(format!("refused: {why}"))))?;
         Ok(self.fit(secrets.redact_values(&answer), room))
     }
 
     async fn perform(&self, call: &ToolCall, room: usize) -> Answer {
-        let offers = self.turn.toolbox.map(|toolbox| toolbox.offers()).unwrap_or_default();
-        if let Some(toolbox) = self.turn.toolbox.filter(|_| offers.iter().any(|offer| offer.name == call.fn_name)) {
-            return toolbox.call(&call.fn_name, &call.fn_arguments, self.turn.cancel).await;
+        let offers = self
+            .turn
+            .toolbox
+            .map(|toolbox| toolbox.offers())
+            .unwrap_or_default();
+        if let Some(toolbox) = self
+            .turn
+            .toolbox
+            .filter(|_| offers.iter().any(|offer| offer.name == call.fn_name))
+        {
+            return toolbox
+                .call(&call.fn_name, &call.fn_arguments, self.turn.cancel)
+                .await;
         }
         let (granted, verb) = (&self.desk.brief.verbs, Verb::named(&call.fn_name));
         let Some(verb) = verb.filter(|verb| granted.contains(verb)) else {
@@ -72,12 +102,20 @@ impl Round<'_> {
                 "`{}` is not granted; you have: {}{}",
                 text::clip(&call.fn_name, 60),
                 verbs::list(granted),
-                offers.iter().map(|offer| format!(", {}", offer.name)).collect::<String>()
+                offers
+                    .iter()
+                    .map(|offer| format!(", {}", offer.name))
+                    .collect::<String>()
             ));
         };
-        let (arguments, desk) = (Arguments::check(verb, &call.fn_arguments)?, self.desk.clone());
+        let (arguments, desk) = (
+            Arguments::check(verb, &call.fn_arguments)?,
+            self.desk.clone(),
+        );
         match verb {
-            _ if self.turn.cancel.is_cancelled() || self.overflow.get().is_some() => Err("the turn is over".into()),
+            _ if self.turn.cancel.is_cancelled() || self.overflow.get().is_some() => {
+                Err("the turn is over".into())
+            }
             Verb::Run => self.run(&arguments).await,
             _ => tokio::task::spawn_blocking(move || desk.act(verb, &arguments, room))
                 .await
@@ -86,9 +124,17 @@ impl Round<'_> {
     }
 
     async fn run(&self, arguments: &Arguments) -> Answer {
-        let (turn, seconds) = (self.turn, arguments.number("seconds").unwrap_or(USUAL_SECONDS).max(1));
+        let (turn, seconds) = (
+            self.turn,
+            arguments.number("seconds").unwrap_or(USUAL_SECONDS).max(1),
+        );
         let timeout = Duration::from_secs(seconds as u64).min(turn.launch.silence);
-        let launch = Launch { timeout, stdin: Vec::new(), log: None, ..turn.launch.shell(arguments.text("command")) };
+        let launch = Launch {
+            timeout,
+            stdin: Vec::new(),
+            log: None,
+            ..turn.launch.shell(arguments.text("command"))
+        };
         let (mut head, mut tail, mut tail_bytes, mut cut) = (String::new(), VecDeque::new(), 0, 0);
         let mut on_line = |_, line: &[u8]| {
             let line = text::plain(&String::from_utf8_lossy(line));
@@ -99,7 +145,10 @@ impl Round<'_> {
                 tail.push_back(line);
             }
             while tail_bytes > OUTPUT_KEPT {
-                (tail_bytes, cut) = (tail_bytes - tail.pop_front().map_or(0, |line| line.len()), cut + 1);
+                (tail_bytes, cut) = (
+                    tail_bytes - tail.pop_front().map_or(0, |line| line.len()),
+                    cut + 1,
+                );
             }
             Flow::Continue
         };
@@ -116,8 +165,15 @@ impl Round<'_> {
             }
             _ => format!("stopped after {}", text::duration(timeout)),
         };
-        let cut = if cut > 0 { format!("[{cut} lines cut]\n") } else { String::new() };
-        Ok(format!("{head}{cut}{}[{end}]", tail.into_iter().collect::<String>()))
+        let cut = if cut > 0 {
+            format!("[{cut} lines cut]\n")
+        } else {
+            String::new()
+        };
+        Ok(format!(
+            "{head}{cut}{}[{end}]",
+            tail.into_iter().collect::<String>()
+        ))
     }
 
     /// An answer that is too long keeps its start and its end. The whole is parked, where the agent can `peek`.
@@ -126,13 +182,16 @@ impl Round<'_> {
             return answer;
         }
         let name = format!("output-{}", &Digest::of(&answer).short()[..6]);
-        let parked = self
-            .desk
-            .brief
-            .verbs
-            .contains(&Verb::Peek)
-            .then(|| self.desk.stash.park(&name, &self.desk.secrets.redact(&answer)).ok());
-        let (head, tail) = (answer.floor_char_boundary(room / 2), answer.ceil_char_boundary(answer.len() - room / 3));
+        let parked = self.desk.brief.verbs.contains(&Verb::Peek).then(|| {
+            self.desk
+                .stash
+                .park(&name, &self.desk.secrets.redact(&answer))
+                .ok()
+        });
+        let (head, tail) = (
+            answer.floor_char_boundary(room / 2),
+            answer.ceil_char_boundary(answer.len() - room / 3),
+        );
         format!(
             "{}\n[{} bytes cut. {}]\n{}",
             &answer[..head],

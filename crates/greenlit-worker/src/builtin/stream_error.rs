@@ -20,8 +20,13 @@ pub fn fault_in(frame: &str) -> Option<Fault> {
         Some("error") => &frame,
         _ => return None,
     };
-    let message = words_of(error).or(error.as_str()).unwrap_or("the stream reported an error");
-    let kind = match [&error["code"], &error["type"]].into_iter().find_map(kind_of) {
+    let message = words_of(error)
+        .or(error.as_str())
+        .unwrap_or("the stream reported an error");
+    let kind = match [&error["code"], &error["type"]]
+        .into_iter()
+        .find_map(kind_of)
+    {
         Some(kind) => kind,
         None if TOO_LONG.is_match(&error.to_string()) => Kind::TooLong,
         None => Kind::Broken,
@@ -52,15 +57,42 @@ mod tests {
     #[test]
     fn each_providers_error_has_its_kind_and_a_models_words_have_none() {
         for (frame, kind) in [
-            (r#"{"type":"error","error":{"type":"overloaded_error","message":"Overloaded"}}"#, Some(Kind::Throttled)),
-            (r#"{"type":"error","code":"rate_limit_exceeded","message":"context limit"}"#, Some(Kind::Throttled)),
-            (r#"{"error":{"code":429,"message":"Slow"},"choices":[]}"#, Some(Kind::Throttled)),
-            (r#"{"type":"response.failed","response":{"error":{"code":"slow_down"}}}"#, Some(Kind::Throttled)),
-            (r#"{"error":{"code":400,"type":"exceed_context_size_error"}}"#, Some(Kind::TooLong)),
-            (r#"{"error":{"code":"insufficient_quota","type":"rate_limit_error"}}"#, Some(Kind::Refused)),
-            (r#"{"type":"error","error":{"type":"api_error","message":"Oops"}}"#, Some(Kind::Broken)),
-            (r#"{"type":"response.created","response":{"error":null}}"#, None),
-            (r#"{"type":"response.output_text.delta","delta":"error"}"#, None),
+            (
+                r#"{"type":"error","error":{"type":"overloaded_error","message":"Overloaded"}}"#,
+                Some(Kind::Throttled),
+            ),
+            (
+                r#"{"type":"error","code":"rate_limit_exceeded","message":"context limit"}"#,
+                Some(Kind::Throttled),
+            ),
+            (
+                r#"{"error":{"code":429,"message":"Slow"},"choices":[]}"#,
+                Some(Kind::Throttled),
+            ),
+            (
+                r#"{"type":"response.failed","response":{"error":{"code":"slow_down"}}}"#,
+                Some(Kind::Throttled),
+            ),
+            (
+                r#"{"error":{"code":400,"type":"exceed_context_size_error"}}"#,
+                Some(Kind::TooLong),
+            ),
+            (
+                r#"{"error":{"code":"insufficient_quota","type":"rate_limit_error"}}"#,
+                Some(Kind::Refused),
+            ),
+            (
+                r#"{"type":"error","error":{"type":"api_error","message":"Oops"}}"#,
+                Some(Kind::Broken),
+            ),
+            (
+                r#"{"type":"response.created","response":{"error":null}}"#,
+                None,
+            ),
+            (
+                r#"{"type":"response.output_text.delta","delta":"error"}"#,
+                None,
+            ),
         ] {
             assert_eq!(fault_in(frame).map(|fault| fault.kind), kind, "{frame}");
         }

@@ -70,9 +70,23 @@ impl ClaudeSession {
                 Some(words(&block["text"]).to_owned())
             }
             "tool_use" => {
-                let fields = ["file_path", "notebook_path", "command", "pattern", "url", "query", "description"];
-                let subject = fields.iter().find_map(|field| block["input"][field].as_str());
-                Some(format!("{} {}", words(&block["name"]), subject.unwrap_or_default()))
+                let fields = [
+                    "file_path",
+                    "notebook_path",
+                    "command",
+                    "pattern",
+                    "url",
+                    "query",
+                    "description",
+                ];
+                let subject = fields
+                    .iter()
+                    .find_map(|field| block["input"][field].as_str());
+                Some(format!(
+                    "{} {}",
+                    words(&block["name"]),
+                    subject.unwrap_or_default()
+                ))
             }
             _ => None,
         };
@@ -83,19 +97,35 @@ impl ClaudeSession {
         match words(&event["subtype"]) {
             "api_retry" => {
                 let status = event["error_status"].as_u64();
-                if event["error"] == "authentication_failed" && event["attempt"].as_u64() >= Some(MOST_REJECTIONS) {
+                if event["error"] == "authentication_failed"
+                    && event["attempt"].as_u64() >= Some(MOST_REJECTIONS)
+                {
                     self.end = Some(rejected(&format!("HTTP {}", status.unwrap_or(401))));
                 }
                 let what = match status {
-                    Some(status) if THROTTLING.contains(&status) => format!("throttled (HTTP {status})"),
+                    Some(status) if THROTTLING.contains(&status) => {
+                        format!("throttled (HTTP {status})")
+                    }
                     Some(status) => format!("the call failed (HTTP {status})"),
                     None => "the provider did not answer".to_owned(),
                 };
-                let delay = Duration::from_millis(event["retry_delay_ms"].as_f64().unwrap_or_default() as u64);
-                self.throttling = status.filter(|status| THROTTLING.contains(status)).map(|_| delay);
-                Some(format!("{what}; retry {} in {}", event["attempt"], text::duration(delay)))
+                let delay = Duration::from_millis(
+                    event["retry_delay_ms"].as_f64().unwrap_or_default() as u64,
+                );
+                self.throttling = status
+                    .filter(|status| THROTTLING.contains(status))
+                    .map(|_| delay);
+                Some(format!(
+                    "{what}; retry {} in {}",
+                    event["attempt"],
+                    text::duration(delay)
+                ))
             }
-            "permission_denied" => Some(format!("denied {}: {}", words(&event["tool_name"]), words(&event["message"]))),
+            "permission_denied" => Some(format!(
+                "denied {}: {}",
+                words(&event["tool_name"]),
+                words(&event["message"])
+            )),
             "model_fallback" => Some(words(&event["content"]).to_owned()),
             _ => None,
         }
@@ -104,28 +134,49 @@ impl ClaudeSession {
     /// `subtype` is not read: it says `success` after a failed call too.
     fn result(&mut self, event: &Value) {
         let failed = event["is_error"] == true;
-        let errors: Vec<_> = event["errors"].as_array().into_iter().flatten().map(words).collect();
-        let message = event["result"].as_str().map_or_else(|| errors.join("; "), str::to_owned);
+        let errors: Vec<_> = event["errors"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(words)
+            .collect();
+        let message = event["result"]
+            .as_str()
+            .map_or_else(|| errors.join("; "), str::to_owned);
         let status = event["api_error_status"].as_u64();
         self.result = Some(totals(event, failed));
-        self.end = Some(match (words(&event["terminal_reason"]), self.fault.as_str()) {
-            ("budget_exhausted", _) => TurnEnd::OutOfMoney,
-            _ if !failed => {
-                self.said = message;
-                TurnEnd::Finished
-            }
-            // The conversation ran out of room. The work so far stands, and the next attempt starts a new one.
-            ("prompt_too_long" | "blocking_limit" | "max_turns", _) | (_, "max_output_tokens") => {
-                self.said = message;
-                TurnEnd::Finished
-            }
-            (_, "authentication_failed") => rejected(&message),
-            (_, fault) if fault != "billing_error" && status.is_some_and(|status| THROTTLING.contains(&status)) => {
-                TurnEnd::Throttled { reason: message, until: self.limit_resets }
-            }
-            (_, "rate_limit" | "overloaded") => TurnEnd::Throttled { reason: message, until: self.limit_resets },
-            _ => TurnEnd::Failed { reason: format!("Claude Code failed: {message}") },
-        });
+        self.end = Some(
+            match (words(&event["terminal_reason"]), self.fault.as_str()) {
+                ("budget_exhausted", _) => TurnEnd::OutOfMoney,
+                _ if !failed => {
+                    self.said = message;
+                    TurnEnd::Finished
+                }
+                // The conversation ran out of room. The work so far stands, and the next attempt starts a new one.
+                ("prompt_too_long" | "blocking_limit" | "max_turns", _)
+                | (_, "max_output_tokens") => {
+                    self.said = message;
+                    TurnEnd::Finished
+                }
+                (_, "authentication_failed") => rejected(&message),
+                (_, fault)
+                    if fault != "billing_error"
+                        && status.is_some_and(|status| THROTTLING.contains(&status)) =>
+                {
+                    TurnEnd::Throttled {
+                        reason: message,
+                        until: self.limit_resets,
+                    }
+                }
+                (_, "rate_limit" | "overloaded") => TurnEnd::Throttled {
+                    reason: message,
+                    until: self.limit_resets,
+                },
+                _ => TurnEnd::Failed {
+                    reason: format!("Claude Code failed: {message}"),
+                },
+            },
+        );
     }
 }
 
@@ -138,10 +189,14 @@ impl Session for ClaudeSession {
                 words(&event["event"]["message"]["id"]).clone_into(&mut self.streaming);
                 self.count(&event["event"]["message"]);
             }
-            ("stream_event", "message_delta") => self.tally.note(&self.streaming, tokens(&event["event"]["usage"])),
+            ("stream_event", "message_delta") => self
+                .tally
+                .note(&self.streaming, tokens(&event["event"]["usage"])),
             ("rate_limit_event", _) => {
                 let limit = &event["rate_limit_info"];
-                let resets = limit["resetsAt"].as_i64().filter(|_| limit["status"] == "rejected");
+                let resets = limit["resetsAt"]
+                    .as_i64()
+                    .filter(|_| limit["status"] == "rejected");
                 self.limit_resets = resets.and_then(|second| Timestamp::from_second(second).ok());
             }
             ("result", _) => self.result(event),
@@ -159,7 +214,9 @@ impl Session for ClaudeSession {
         if record["type"] == "assistant" {
             self.count(&record["message"]);
         } else if record["attachment"]["type"] == "budget_usd" {
-            self.estimate = self.estimate.max(dollars(&record["attachment"]["used"]).unwrap_or_default());
+            self.estimate = self
+                .estimate
+                .max(dollars(&record["attachment"]["used"]).unwrap_or_default());
         }
     }
 
@@ -168,11 +225,19 @@ impl Session for ClaudeSession {
     }
 
     fn spend(&self, price: Option<Price>) -> Spend {
-        let tokens = self.tally.at_least(self.result.as_ref().map(|totals| totals.tokens).unwrap_or_default());
+        let tokens = self.tally.at_least(
+            self.result
+                .as_ref()
+                .map(|totals| totals.tokens)
+                .unwrap_or_default(),
+        );
         let counted = self.result.as_ref().is_some_and(|totals| totals.counted);
         let (at_least, exact) = match (price, &self.result) {
             (Some(price), _) => (price.of(tokens), counted),
-            (None, Some(totals)) => (totals.cost.unwrap_or_default(), counted && totals.cost.is_some()),
+            (None, Some(totals)) => (
+                totals.cost.unwrap_or_default(),
+                counted && totals.cost.is_some(),
+            ),
             (None, None) if self.foreign_model => (Usd::ZERO, false),
             (None, None) => (self.estimate, false),
         };
@@ -182,7 +247,13 @@ impl Session for ClaudeSession {
             (None, None) if self.foreign_model => self.estimate,
             _ => Usd::ZERO,
         };
-        Spend { tokens, at_least, exact, guessed, ..Spend::NOTHING }
+        Spend {
+            tokens,
+            at_least,
+            exact,
+            guessed,
+            ..Spend::NOTHING
+        }
     }
 
     fn said(&self) -> &str {
@@ -192,11 +263,26 @@ impl Session for ClaudeSession {
 
 /// From `modelUsage`, because `usage` leaves out subagents, and is empty when the budget ran out.
 fn totals(result: &Value, failed: bool) -> Totals {
-    let models = || result["modelUsage"].as_object().into_iter().flat_map(|models| models.values());
-    let names = ["inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"];
-    let tokens = models().fold(Tokens::default(), |sum, model| sum + named_tokens(model, names));
+    let models = || {
+        result["modelUsage"]
+            .as_object()
+            .into_iter()
+            .flat_map(|models| models.values())
+    };
+    let names = [
+        "inputTokens",
+        "outputTokens",
+        "cacheReadInputTokens",
+        "cacheCreationInputTokens",
+    ];
+    let tokens = models().fold(Tokens::default(), |sum, model| {
+        sum + named_tokens(model, names)
+    });
     let priced = models().all(|model| model["costBasis"] != "unknown");
-    let refused = failed && result["modelUsage"].as_object().is_some_and(|models| models.is_empty());
+    let refused = failed
+        && result["modelUsage"]
+            .as_object()
+            .is_some_and(|models| models.is_empty());
     let total = dollars(&result["total_cost_usd"]);
     Totals {
         tokens,
@@ -208,16 +294,32 @@ fn totals(result: &Value, failed: bool) -> Totals {
 
 fn rejected(message: &str) -> TurnEnd {
     let remedy = Claude::HOW_TO_LOG_IN;
-    TurnEnd::Failed { reason: format!("Claude Code's credential was rejected ({message}). To fix it, {remedy}.") }
+    TurnEnd::Failed {
+        reason: format!("Claude Code's credential was rejected ({message}). To fix it, {remedy}."),
+    }
 }
 
 fn tokens(usage: &Value) -> Tokens {
-    named_tokens(usage, ["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"])
+    named_tokens(
+        usage,
+        [
+            "input_tokens",
+            "output_tokens",
+            "cache_read_input_tokens",
+            "cache_creation_input_tokens",
+        ],
+    )
 }
 
 fn named_tokens(usage: &Value, names: [&str; 4]) -> Tokens {
-    let [input, output, cache_read, cache_write] = names.map(|name| usage[name].as_u64().unwrap_or(0));
-    Tokens { input, output, cache_read, cache_write }
+    let [input, output, cache_read, cache_write] =
+        names.map(|name| usage[name].as_u64().unwrap_or(0));
+    Tokens {
+        input,
+        output,
+        cache_read,
+        cache_write,
+    }
 }
 
 fn dollars(value: &Value) -> Option<Usd> {

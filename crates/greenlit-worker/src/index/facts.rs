@@ -74,7 +74,8 @@ impl Language {
 }
 
 pub fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
+    text.split(|c: char| !c.is_alphanumeric() && c != '_')
+        .filter(|word| !word.is_empty())
 }
 
 pub fn key_of(name: &str) -> String {
@@ -83,18 +84,29 @@ pub fn key_of(name: &str) -> String {
 
 /// FNV-1a, which is the same in every build.
 pub fn hash_of(word: &str) -> u32 {
-    word.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte.to_ascii_lowercase())).wrapping_mul(0x0100_0193))
+    word.bytes().fold(0x811c_9dc5, |hash, byte| {
+        (hash ^ u32::from(byte.to_ascii_lowercase())).wrapping_mul(0x0100_0193)
+    })
 }
 
 impl Facts {
     pub fn of(text: &str, language: Option<Language>) -> Self {
-        let mut facts = Self { words: words(text).map(hash_of).collect(), ..Self::default() };
+        let mut facts = Self {
+            words: words(text).map(hash_of).collect(),
+            ..Self::default()
+        };
         facts.words.sort_unstable();
         facts.words.dedup();
         facts.words.shrink_to_fit();
         // Recovering from errors can take the square of a file's length. One that is given up on has only its words.
         let (mut parser, deadline) = (Parser::new(), Instant::now() + LONGEST_PARSE);
-        let mut is_late = |_: &ParseState| if Instant::now() > deadline { Break(()) } else { Continue(()) };
+        let mut is_late = |_: &ParseState| {
+            if Instant::now() > deadline {
+                Break(())
+            } else {
+                Continue(())
+            }
+        };
         let options = Some(ParseOptions::new().progress_callback(&mut is_late));
         let mut read = |at: usize, _| &text.as_bytes()[at.min(text.len())..];
         if let Some(tree) = language
@@ -112,21 +124,29 @@ impl Facts {
 
     /// The innermost symbol around a line.
     pub fn around(&self, line: u32) -> Option<&Symbol> {
-        self.symbols.iter().rev().find(|symbol| (symbol.first..=symbol.last).contains(&line))
+        self.symbols
+            .iter()
+            .rev()
+            .find(|symbol| (symbol.first..=symbol.last).contains(&line))
     }
 
     /// Without recursion, since a generated file can nest very deep.
     fn collect(&mut self, root: Node<'_>, text: &str) {
-        let (mut cursor, mut open, mut functions) = (root.walk(), Vec::<(usize, usize)>::new(), Vec::new());
+        let (mut cursor, mut open, mut functions) =
+            (root.walk(), Vec::<(usize, usize)>::new(), Vec::new());
         loop {
             let node = cursor.node();
             while open.pop_if(|(_, end)| *end <= node.start_byte()).is_some() {}
             while functions.pop_if(|end| *end <= node.start_byte()).is_some() {}
             if node.is_named() {
                 self.imports.extend(imports(node, text));
-                if let Some(name) = name_of(node, !functions.is_empty()).filter(|_| open.len() < 32) {
-                    let owner = open.last().map_or("", |(owner, _)| &self.symbols[*owner].name);
-                    self.symbols.push(symbol(node, name, owner, open.len() as u8, text));
+                if let Some(name) = name_of(node, !functions.is_empty()).filter(|_| open.len() < 32)
+                {
+                    let owner = open
+                        .last()
+                        .map_or("", |(owner, _)| &self.symbols[*owner].name);
+                    self.symbols
+                        .push(symbol(node, name, owner, open.len() as u8, text));
                     open.push((self.symbols.len() - 1, node.end_byte()));
                 }
                 functions.extend(is_function(node).then(|| node.end_byte()));
@@ -184,17 +204,27 @@ fn symbol(node: Node<'_>, name: Node<'_>, owner: &str, depth: u8, text: &str) ->
         | "var_declaration" => parent.named_child_count() == 1,
         _ => false,
     };
-    let mut top = std::iter::successors(Some(node), |node| node.parent().filter(wraps)).last().unwrap_or(node);
-    let start = if top.kind() == "decorated_definition" { node } else { top }.start_byte();
+    let mut top = std::iter::successors(Some(node), |node| node.parent().filter(wraps))
+        .last()
+        .unwrap_or(node);
+    let start = if top.kind() == "decorated_definition" {
+        node
+    } else {
+        top
+    }
+    .start_byte();
     let leads = |above: &Node<'_>, below: Node<'_>| {
-        (above.kind().ends_with("comment") || matches!(above.kind(), "attribute_item" | "decorator"))
+        (above.kind().ends_with("comment")
+            || matches!(above.kind(), "attribute_item" | "decorator"))
             && above.end_position().row + 1 >= below.start_position().row
             && above.start_position().column <= below.start_position().column
     };
     while let Some(above) = top.prev_sibling().filter(|above| leads(above, top)) {
         top = above;
     }
-    let value = ["value", "right"].into_iter().find_map(|field| node.child_by_field_name(field));
+    let value = ["value", "right"]
+        .into_iter()
+        .find_map(|field| node.child_by_field_name(field));
     let head = match value.unwrap_or(node).child_by_field_name("body") {
         Some(body) => text.get(start..body.start_byte()).unwrap_or_default(),
         None => text
@@ -203,8 +233,9 @@ fn symbol(node: Node<'_>, name: Node<'_>, owner: &str, depth: u8, text: &str) ->
             .unwrap_or_default(),
     };
     // In Go a method stands outside its type, as in `func (s *Server[T]) Stop()`.
-    let receiver =
-        node.child_by_field_name("receiver").and_then(|receiver| words(of(receiver).split('[').next()?).last());
+    let receiver = node
+        .child_by_field_name("receiver")
+        .and_then(|receiver| words(of(receiver).split('[').next()?).last());
     let line = |point: tree_sitter::Point| point.row as u32 + 1;
     Symbol {
         name: text::clip(of(name), LONGEST_NAME),
@@ -220,28 +251,46 @@ fn symbol(node: Node<'_>, name: Node<'_>, owner: &str, depth: u8, text: &str) ->
 
 fn imports(node: Node<'_>, text: &str) -> Vec<String> {
     let of = |node: Node<'_>| {
-        text::clip(text.get(node.byte_range()).unwrap_or_default().trim_matches(['"', '\'', '`']), 2000)
+        text::clip(
+            text.get(node.byte_range())
+                .unwrap_or_default()
+                .trim_matches(['"', '\'', '`']),
+            2000,
+        )
     };
     let field = |name| node.child_by_field_name(name);
     let names = || {
-        let named = node.children_by_field_name("name", &mut node.walk()).collect::<Vec<_>>();
-        named.into_iter().map(|name| of(name.child_by_field_name("name").unwrap_or(name)))
+        let named = node
+            .children_by_field_name("name", &mut node.walk())
+            .collect::<Vec<_>>();
+        named
+            .into_iter()
+            .map(|name| of(name.child_by_field_name("name").unwrap_or(name)))
     };
     let one = match node.kind() {
         "use_declaration" => field("argument").map(of),
-        "mod_item" if field("body").is_none() => field("name").map(|name| format!("self::{}", of(name))),
+        "mod_item" if field("body").is_none() => {
+            field("name").map(|name| format!("self::{}", of(name)))
+        }
         "import_spec" => field("path").map(of),
-        "import_statement" | "export_statement" if field("source").is_some() => field("source").map(of),
+        "import_statement" | "export_statement" if field("source").is_some() => {
+            field("source").map(of)
+        }
         "import_statement" => return names().collect(),
         "import_from_statement" => {
             let module = field("module_name").map(of).unwrap_or_default();
             let dot = if module.ends_with('.') { "" } else { "." };
             let members: Vec<String> = names().map(|name| format!("{module}{dot}{name}")).collect();
-            return if members.is_empty() { vec![module] } else { members };
+            return if members.is_empty() {
+                vec![module]
+            } else {
+                members
+            };
         }
         "call_expression"
-            if field("function")
-                .is_some_and(|called| matches!(text.get(called.byte_range()), Some("require" | "import"))) =>
+            if field("function").is_some_and(|called| {
+                matches!(text.get(called.byte_range()), Some("require" | "import"))
+            }) =>
         {
             field("arguments")
                 .and_then(|arguments| arguments.named_child(0))

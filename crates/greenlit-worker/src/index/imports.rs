@@ -7,7 +7,9 @@ use super::Index;
 use super::facts::Language;
 use crate::folder::Folder;
 
-const SCRIPT_ENDINGS: [&str; 9] = ["", ".ts", ".tsx", ".js", ".jsx", ".mjs", ".cjs", ".mts", ".d.ts"];
+const SCRIPT_ENDINGS: [&str; 9] = [
+    "", ".ts", ".tsx", ".js", ".jsx", ".mjs", ".cjs", ".mts", ".d.ts",
+];
 
 struct Resolver<'a> {
     index: &'a Index,
@@ -21,23 +23,52 @@ impl Index {
             return Err("that file is not in the index".into());
         }
         let package = |manifest: &Path| {
-            let (is_go, is_cargo) = (manifest.ends_with("go.mod"), manifest.ends_with("Cargo.toml"));
+            let (is_go, is_cargo) = (
+                manifest.ends_with("go.mod"),
+                manifest.ends_with("Cargo.toml"),
+            );
             let text = (is_go || is_cargo).then(|| folder.text(manifest).ok())??;
             match is_go {
-                true => text.lines().find_map(|line| Some(line.strip_prefix("module ")?.trim().to_owned())),
-                false => {
-                    Some(text.parse::<toml::Table>().ok()?.get("package")?.get("name")?.as_str()?.replace('-', "_"))
-                }
+                true => text
+                    .lines()
+                    .find_map(|line| Some(line.strip_prefix("module ")?.trim().to_owned())),
+                false => Some(
+                    text.parse::<toml::Table>()
+                        .ok()?
+                        .get("package")?
+                        .get("name")?
+                        .as_str()?
+                        .replace('-', "_"),
+                ),
             }
         };
-        let packages = self.files.keys().filter_map(|file| Some((package(file)?, file.parent()?))).collect();
-        let resolver = Resolver { index: self, packages };
-        let importers = self.files.keys().filter(|other| resolver.imports_of(other).contains(path)).cloned().collect();
+        let packages = self
+            .files
+            .keys()
+            .filter_map(|file| Some((package(file)?, file.parent()?)))
+            .collect();
+        let resolver = Resolver {
+            index: self,
+            packages,
+        };
+        let importers = self
+            .files
+            .keys()
+            .filter(|other| resolver.imports_of(other).contains(path))
+            .cloned()
+            .collect();
         let list = |paths: BTreeSet<PathBuf>| match paths.is_empty() {
             true => "  nothing in this repository\n".into(),
-            false => paths.iter().map(|path| format!("  {}\n", path.display())).collect::<String>(),
+            false => paths
+                .iter()
+                .map(|path| format!("  {}\n", path.display()))
+                .collect::<String>(),
         };
-        Ok(format!("It imports:\n{}It is imported by:\n{}", list(resolver.imports_of(path)), list(importers)))
+        Ok(format!(
+            "It imports:\n{}It is imported by:\n{}",
+            list(resolver.imports_of(path)),
+            list(importers)
+        ))
     }
 }
 
@@ -63,7 +94,11 @@ fn paths_of_use(tree: &str) -> Vec<Vec<&str>> {
             continue;
         }
         paths.extend((current.len() > before).then(|| current.clone()));
-        current.truncate(if piece.ends_with('}') { opened.pop().unwrap_or(0) } else { before });
+        current.truncate(if piece.ends_with('}') {
+            opened.pop().unwrap_or(0)
+        } else {
+            before
+        });
     }
     paths
 }
@@ -73,9 +108,11 @@ impl Resolver<'_> {
         let (dir, mut found) = (file.parent().unwrap_or(file), BTreeSet::new());
         for import in &self.index.files[file].facts.imports {
             match Language::of(file) {
-                Some(Language::Rust) => {
-                    found.extend(paths_of_use(import).iter().filter_map(|path| self.rust(file, path)))
-                }
+                Some(Language::Rust) => found.extend(
+                    paths_of_use(import)
+                        .iter()
+                        .filter_map(|path| self.rust(file, path)),
+                ),
                 Some(Language::Python) => found.extend(self.python(dir, import)),
                 Some(Language::Go) => found.extend(self.go(import)),
                 _ => found.extend(self.script(dir, import)),
@@ -86,13 +123,26 @@ impl Resolver<'_> {
     }
 
     fn first(&self, base: &Path, endings: &[&str]) -> Option<PathBuf> {
-        let with = |ending: &&str| PathBuf::from(format!("{}{ending}", base.display()).trim_start_matches('/'));
-        endings.iter().map(with).find(|path| self.index.files.contains_key(path))
+        let with = |ending: &&str| {
+            PathBuf::from(format!("{}{ending}", base.display()).trim_start_matches('/'))
+        };
+        endings
+            .iter()
+            .map(with)
+            .find(|path| self.index.files.contains_key(path))
     }
 
     /// The longest start of `parts` that is a module below `base`. The rest names something inside it.
-    fn module(&self, base: &Path, parts: &[&str], least: usize, endings: &[&str]) -> Option<PathBuf> {
-        (least..=parts.len()).rev().find_map(|count| self.first(&step(base, &parts[..count].join("/")), endings))
+    fn module(
+        &self,
+        base: &Path,
+        parts: &[&str],
+        least: usize,
+        endings: &[&str],
+    ) -> Option<PathBuf> {
+        (least..=parts.len())
+            .rev()
+            .find_map(|count| self.first(&step(base, &parts[..count].join("/")), endings))
     }
 
     fn script(&self, dir: &Path, import: &str) -> Option<PathBuf> {
@@ -109,35 +159,69 @@ impl Resolver<'_> {
         if let Some(up) = (import.len() - name.len()).checked_sub(1) {
             return self.module(dir.ancestors().nth(up)?, &parts, 0, endings);
         }
-        let tops = dir.ancestors().filter(|top| !self.index.files.contains_key(&top.join("__init__.py")));
-        tops.flat_map(|top| [top.to_owned(), top.join("src")]).find_map(|top| self.module(&top, &parts, 1, endings))
+        let tops = dir
+            .ancestors()
+            .filter(|top| !self.index.files.contains_key(&top.join("__init__.py")));
+        tops.flat_map(|top| [top.to_owned(), top.join("src")])
+            .find_map(|top| self.module(&top, &parts, 1, endings))
     }
 
     fn go(&self, import: &str) -> Vec<PathBuf> {
         let within = |module: &Path| {
-            Some(self.packages.get(module.to_str()?)?.join(Path::new(import).strip_prefix(module).ok()?))
+            Some(
+                self.packages
+                    .get(module.to_str()?)?
+                    .join(Path::new(import).strip_prefix(module).ok()?),
+            )
         };
-        let Some(dir) = Path::new(import).ancestors().find_map(within) else { return Vec::new() };
-        let below =
-            self.index.files.range(dir.clone()..).map(|(path, _)| path).take_while(|path| path.starts_with(&dir));
-        let is_code =
-            |path: &Path| Language::of(path) == Some(Language::Go) && !path.to_string_lossy().ends_with("_test.go");
-        below.filter(|path| path.parent() == Some(&dir) && is_code(path)).cloned().collect()
+        let Some(dir) = Path::new(import).ancestors().find_map(within) else {
+            return Vec::new();
+        };
+        let below = self
+            .index
+            .files
+            .range(dir.clone()..)
+            .map(|(path, _)| path)
+            .take_while(|path| path.starts_with(&dir));
+        let is_code = |path: &Path| {
+            Language::of(path) == Some(Language::Go)
+                && !path.to_string_lossy().ends_with("_test.go")
+        };
+        below
+            .filter(|path| path.parent() == Some(&dir) && is_code(path))
+            .cloned()
+            .collect()
     }
 
     fn rust(&self, file: &Path, parts: &[&str]) -> Option<PathBuf> {
-        let is_top = ["mod.rs", "lib.rs", "main.rs"].iter().any(|name| file.ends_with(name));
-        let own = if is_top { file.parent()?.to_owned() } else { file.with_extension("") };
+        let is_top = ["mod.rs", "lib.rs", "main.rs"]
+            .iter()
+            .any(|name| file.ends_with(name));
+        let own = if is_top {
+            file.parent()?.to_owned()
+        } else {
+            file.with_extension("")
+        };
         let up = parts.iter().take_while(|part| **part == "super").count();
         let (base, rest, least) = match (*parts.first()?, self.packages.get(*parts.first()?)) {
-            ("crate", _) => {
-                (file.ancestors().find(|dir| dir.ends_with("src")).or(file.parent())?.to_owned(), &parts[1..], 0)
-            }
+            ("crate", _) => (
+                file.ancestors()
+                    .find(|dir| dir.ends_with("src"))
+                    .or(file.parent())?
+                    .to_owned(),
+                &parts[1..],
+                0,
+            ),
             ("self", _) => (own, &parts[1..], 1),
             ("super", _) => (own.ancestors().nth(up)?.to_owned(), &parts[up..], 0),
             (_, Some(package)) => (package.join("src"), &parts[1..], 0),
             _ => (own, parts, 1),
         };
-        self.module(&base, rest, least, &[".rs", "/mod.rs", "/lib.rs", "/main.rs"])
+        self.module(
+            &base,
+            rest,
+            least,
+            &[".rs", "/mod.rs", "/lib.rs", "/main.rs"],
+        )
     }
 }

@@ -40,19 +40,33 @@ struct Indexed {
 impl Index {
     pub fn load(file: &Path) -> Self {
         let stored = std::fs::read(file).ok().and_then(|bytes| {
-            let (VERSION, rest) = postcard::take_from_bytes(&bytes).ok()? else { return None };
+            let (VERSION, rest) = postcard::take_from_bytes(&bytes).ok()? else {
+                return None;
+            };
             postcard::from_bytes::<Vec<(Blob, Facts)>>(rest).ok()
         });
-        let by_blob = stored.into_iter().flatten().map(|(blob, facts)| (blob, Arc::new(facts))).collect();
-        Self { by_blob, ..Self::default() }
+        let by_blob = stored
+            .into_iter()
+            .flatten()
+            .map(|(blob, facts)| (blob, Arc::new(facts)))
+            .collect();
+        Self {
+            by_blob,
+            ..Self::default()
+        }
     }
 
     /// Keeps only what the workspace has now, so that the file stays the size of one tree's.
     pub fn save(&mut self, file: &Path) {
         if std::mem::take(&mut self.parsed) > 0 {
-            let used: BTreeMap<&Blob, &Facts> = self.files.values().map(|file| (&file.blob, &*file.facts)).collect();
+            let used: BTreeMap<&Blob, &Facts> = self
+                .files
+                .values()
+                .map(|file| (&file.blob, &*file.facts))
+                .collect();
             // What cannot be saved is only parsed again.
-            _ = postcard::to_stdvec(&(VERSION, used)).map(|bytes| greenlit_git::files::write_whole(file, &bytes));
+            _ = postcard::to_stdvec(&(VERSION, used))
+                .map(|bytes| greenlit_git::files::write_whole(file, &bytes));
         }
     }
 
@@ -61,20 +75,30 @@ impl Index {
         let (found, next) = (folder.walk(), AtomicUsize::new(0));
         let share = || {
             let queue = std::iter::from_fn(|| {
-                found.get(next.fetch_add(1, Ordering::Relaxed)).filter(|_| !cancel.is_cancelled())
+                found
+                    .get(next.fetch_add(1, Ordering::Relaxed))
+                    .filter(|_| !cancel.is_cancelled())
             });
             queue
-                .filter_map(|(path, stamp)| Some((path.clone(), self.look_at(folder, path, *stamp)?)))
+                .filter_map(|(path, stamp)| {
+                    Some((path.clone(), self.look_at(folder, path, *stamp)?))
+                })
                 .collect::<Vec<_>>()
         };
         self.files = std::thread::scope(|scope| {
-            let threads: Vec<_> = (0..std::thread::available_parallelism().map_or(1, usize::from).min(8))
+            let threads: Vec<_> = (0..std::thread::available_parallelism()
+                .map_or(1, usize::from)
+                .min(8))
                 .map(|_| scope.spawn(share))
                 .collect();
-            threads.into_iter().flat_map(|thread| thread.join().unwrap_or_default()).collect()
+            threads
+                .into_iter()
+                .flat_map(|thread| thread.join().unwrap_or_default())
+                .collect()
         });
         for file in self.files.values() {
-            self.parsed += usize::from(self.by_blob.insert(file.blob, file.facts.clone()).is_none());
+            self.parsed +=
+                usize::from(self.by_blob.insert(file.blob, file.facts.clone()).is_none());
         }
     }
 
@@ -92,10 +116,18 @@ impl Index {
             return Some(known.clone());
         }
         let (bytes, language) = (folder.bytes(path, LARGEST).ok()?, Language::of(path));
-        let blob: Blob = Sha256::new().chain_update(format!("{language:?}\0")).chain_update(&bytes).finalize().into();
+        let blob: Blob = Sha256::new()
+            .chain_update(format!("{language:?}\0"))
+            .chain_update(&bytes)
+            .finalize()
+            .into();
         let facts = self.by_blob.get(&blob).cloned().unwrap_or_else(|| {
             let text = encoding_rs::UTF_8.decode(&bytes).0;
-            Arc::new(if text.contains('\0') { Facts::default() } else { Facts::of(&text, language) })
+            Arc::new(if text.contains('\0') {
+                Facts::default()
+            } else {
+                Facts::of(&text, language)
+            })
         });
         Some(Indexed { stamp, blob, facts })
     }

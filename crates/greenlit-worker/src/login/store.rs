@@ -19,7 +19,11 @@ pub(crate) enum Store {
 
 impl Store {
     pub(crate) fn file(&self) -> Option<PathBuf> {
-        if let Self::File(path) = self { Some(path.clone()) } else { None }
+        if let Self::File(path) = self {
+            Some(path.clone())
+        } else {
+            None
+        }
     }
 
     /// `None` where there is no login to be had, whatever the reason: the remedy is to log in.
@@ -29,8 +33,15 @@ impl Store {
             Self::Keychain { .. } if !cfg!(target_os = "macos") => None,
             Self::Keychain { service, account } => {
                 let mut find = Command::new(SECURITY);
-                find.args(["find-generic-password", "-w", "-s", service, "-a", account]).stdin(Stdio::null());
-                keychain_document(&find.output().ok().filter(|output| output.status.success())?.stdout)
+                find.args(["find-generic-password", "-w", "-s", service, "-a", account])
+                    .stdin(Stdio::null());
+                keychain_document(
+                    &find
+                        .output()
+                        .ok()
+                        .filter(|output| output.status.success())?
+                        .stdout,
+                )
             }
         }
     }
@@ -42,13 +53,24 @@ impl Store {
                 // On stdin, because any user can read a process's arguments.
                 let command = keychain_update(service, account, document)?;
                 let mut security = Command::new(SECURITY);
-                security.arg("-i").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+                security
+                    .arg("-i")
+                    .stdin(Stdio::piped())
+                    .stdout(Stdio::null())
+                    .stderr(Stdio::null());
                 let mut child = security.spawn()?;
-                let sent = child.stdin.take().map_or(Ok(()), |mut stdin| stdin.write_all(command.as_bytes()));
+                let sent = child
+                    .stdin
+                    .take()
+                    .map_or(Ok(()), |mut stdin| stdin.write_all(command.as_bytes()));
                 child.wait()?;
                 sent?;
                 let stored = self.read().as_ref() == Some(document);
-                if stored { Ok(()) } else { Err(io::Error::other("the Keychain did not take it")) }
+                if stored {
+                    Ok(())
+                } else {
+                    Err(io::Error::other("the Keychain did not take it"))
+                }
             }
         }
     }
@@ -71,13 +93,18 @@ fn keychain_document(output: &[u8]) -> Option<Value> {
 }
 
 fn keychain_update(service: &str, account: &str, document: &Value) -> io::Result<String> {
-    if [service, account].iter().any(|name| name.contains(['"', '\\', '\n'])) {
+    if [service, account]
+        .iter()
+        .any(|name| name.contains(['"', '\\', '\n']))
+    {
         return Err(io::Error::other("its Keychain name cannot be quoted"));
     }
     let value = hex::encode(document.to_string());
     let command = format!("add-generic-password -U -s \"{service}\" -a \"{account}\" -X {value}\n");
     if command.len() > LONGEST_COMMAND {
-        return Err(io::Error::other("it is too long for /usr/bin/security to take on stdin"));
+        return Err(io::Error::other(
+            "it is too long for /usr/bin/security to take on stdin",
+        ));
     }
     Ok(command)
 }
@@ -91,13 +118,19 @@ mod tests {
     #[test]
     fn a_keychain_value_is_read_as_text_or_as_hex() {
         assert_eq!(keychain_document(b"{\"a\":1}\n"), Some(json!({"a": 1})));
-        assert_eq!(keychain_document(b"7b2261223a317d\n"), Some(json!({"a": 1})));
+        assert_eq!(
+            keychain_document(b"7b2261223a317d\n"),
+            Some(json!({"a": 1}))
+        );
     }
 
     #[test]
     fn a_keychain_update_that_could_be_misread_is_refused() {
         let update = keychain_update("A B", "me", &json!({"a": 1})).unwrap();
-        assert_eq!(update, "add-generic-password -U -s \"A B\" -a \"me\" -X 7b2261223a317d\n");
+        assert_eq!(
+            update,
+            "add-generic-password -U -s \"A B\" -a \"me\" -X 7b2261223a317d\n"
+        );
         assert!(keychain_update("A", "m\"e", &json!({})).is_err());
         assert!(keychain_update("A", "me", &json!({"a": "x".repeat(3000)})).is_err());
     }

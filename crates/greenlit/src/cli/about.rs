@@ -18,7 +18,10 @@ pub fn completions(out: Output, shell: clap_complete::Shell) {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "greenlit", &mut script);
     let script = String::from_utf8_lossy(&script);
-    out.result(&script, &json!({ "shell": shell.to_string(), "script": script }));
+    out.result(
+        &script,
+        &json!({ "shell": shell.to_string(), "script": script }),
+    );
 }
 
 pub fn context(out: Output) {
@@ -26,12 +29,20 @@ pub fn context(out: Output) {
 }
 
 pub fn schema(out: Output) {
-    out.result(SCHEMA, &serde_json::from_str::<Value>(SCHEMA).expect("the schema is JSON"));
+    out.result(
+        SCHEMA,
+        &serde_json::from_str::<Value>(SCHEMA).expect("the schema is JSON"),
+    );
 }
 
 pub fn man(out: Output, dir: &Path) -> Result<()> {
-    std::fs::create_dir_all(dir).and_then(|()| clap_mangen::generate_to(Cli::command(), dir)).at(dir)?;
+    std::fs::create_dir_all(dir)
+        .and_then(|()| clap_mangen::generate_to(Cli::command(), dir))
+        .at(dir)?;
     let dir = dir.to_string_lossy();
-    out.result(&format!("The manual pages are in {}.", visible_name(&dir)), &json!({ "folder": dir }));
+    out.result(
+        &format!("The manual pages are in {}.", visible_name(&dir)),
+        &json!({ "folder": dir }),
+    );
     Ok(())
 }

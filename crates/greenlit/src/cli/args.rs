@@ -9,7 +9,8 @@ use greenlit_core::record::Backend;
 use super::fleet_args::FleetCommand;
 use super::project_args::{ChannelCommand, InboxCommand, ProjectCommand};
 use super::routine_args::{
-    BudgetCommand, ExportArgs, JobCommand, PaceArgs, PlaybookArgs, ServeArgs, ServiceCommand, StatsArgs,
+    BudgetCommand, ExportArgs, JobCommand, PaceArgs, PlaybookArgs, ServeArgs, ServiceCommand,
+    StatsArgs,
 };
 use super::task_args::{ForgeCommand, LadderCommand, TaskCommand, TeamCommand};
 
@@ -328,7 +329,12 @@ pub struct Signing {
     #[arg(short, long)]
     pub yes: bool,
     /// Sign with this SSH key [default: a key that greenlit makes on first use]
-    #[arg(long, value_name = "FILE", env = "GREENLIT_SIGNING_KEY", hide_env_values = true)]
+    #[arg(
+        long,
+        value_name = "FILE",
+        env = "GREENLIT_SIGNING_KEY",
+        hide_env_values = true
+    )]
     pub key: Option<PathBuf>,
 }
 
@@ -419,13 +425,22 @@ pub struct CallName {
 }
 
 fn backend() -> impl TypedValueParser<Value = Backend> {
-    let named = |name: String| Backend::ALL.into_iter().find(|backend| backend.name() == name).ok_or("not a sandbox");
+    let named = |name: String| {
+        Backend::ALL
+            .into_iter()
+            .find(|backend| backend.name() == name)
+            .ok_or("not a sandbox")
+    };
     PossibleValuesParser::new(Backend::ALL.map(Backend::name)).try_map(named)
 }
 
 fn price(text: &str) -> Result<(f64, f64), &'static str> {
     let rate = |text: &str| {
-        text.trim().trim_start_matches('$').parse().ok().filter(|rate: &f64| rate.is_finite() && *rate >= 0.0)
+        text.trim()
+            .trim_start_matches('$')
+            .parse()
+            .ok()
+            .filter(|rate: &f64| rate.is_finite() && *rate >= 0.0)
     };
     text.split_once(',')
         .and_then(|(input, output)| rate(input).zip(rate(output)))
@@ -433,6 +448,10 @@ fn price(text: &str) -> Result<(f64, f64), &'static str> {
 }
 
 pub fn dollars(text: &str) -> Result<f64, &'static str> {
-    let amount = text.trim_start_matches('$').parse().ok().filter(|amount: &f64| amount.is_finite() && *amount > 0.0);
+    let amount = text
+        .trim_start_matches('$')
+        .parse()
+        .ok()
+        .filter(|amount: &f64| amount.is_finite() && *amount > 0.0);
     amount.ok_or("expected an amount above zero, such as 2.50")
 }

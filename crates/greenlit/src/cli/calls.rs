@@ -14,12 +14,26 @@ use super::{Context, failure};
 pub type Asking = Option<(RunId, Call)>;
 
 impl Context {
-    pub async fn consent(&self, CallName { run, call }: &CallName, denial: Option<&str>) -> Result<u8> {
+    pub async fn consent(
+        &self,
+        CallName { run, call }: &CallName,
+        denial: Option<&str>,
+    ) -> Result<u8> {
         let id = self.engine.find(&run.name, &self.dir).await?;
         let call = self.engine.consent(&id, *call, denial)?;
-        let text =
-            format!("{}: {}", if denial.is_some() { "Denied" } else { "Allowed, once" }, visible_name(&call.title()));
-        self.out.result(&text, &json!({ "run": id, "call": call.number, "allowed": denial.is_none() }));
+        let text = format!(
+            "{}: {}",
+            if denial.is_some() {
+                "Denied"
+            } else {
+                "Allowed, once"
+            },
+            visible_name(&call.title())
+        );
+        self.out.result(
+            &text,
+            &json!({ "run": id, "call": call.number, "allowed": denial.is_none() }),
+        );
         Ok(0)
     }
 
@@ -29,18 +43,23 @@ impl Context {
             let waiting = asking.borrow_and_update().clone();
             let answer = async {
                 // To read the terminal from the background would stop the process.
-                let is_in_front = rustix::termios::tcgetpgrp(std::io::stdin()) == Ok(rustix::process::getpgrp());
+                let is_in_front =
+                    rustix::termios::tcgetpgrp(std::io::stdin()) == Ok(rustix::process::getpgrp());
                 if let Some((run, call)) = waiting.filter(|_| is_in_front) {
                     // With the number, because what was typed before the question must not answer it.
-                    let question = format!("Type `allow {0}`, or `deny {0}` and your reason: ", call.number);
+                    let question = format!(
+                        "Type `allow {0}`, or `deny {0}` and your reason: ",
+                        call.number
+                    );
                     while let Some(typed) = self.out.ask(&question).await {
                         let mut words = typed.trim().splitn(3, ' ');
-                        let denial = match (words.next().map(str::to_lowercase).as_deref(), words.next()) {
-                            (_, number) if number != Some(&call.number.to_string()) => continue,
-                            (Some("allow"), _) => None,
-                            (Some("deny"), _) => Some(words.next().unwrap_or_default()),
-                            _ => continue,
-                        };
+                        let denial =
+                            match (words.next().map(str::to_lowercase).as_deref(), words.next()) {
+                                (_, number) if number != Some(&call.number.to_string()) => continue,
+                                (Some("allow"), _) => None,
+                                (Some("deny"), _) => Some(words.next().unwrap_or_default()),
+                                _ => continue,
+                            };
                         match self.engine.consent(&run, call.number, denial) {
                             Ok(_) => break,
                             Err(error) => self.out.say(&failure::describe(&error)),

@@ -20,23 +20,36 @@ impl Context {
             Some(ConfigCommand::Set { key, value }) => self.engine.configure(&key, Some(&value))?,
             Some(ConfigCommand::Unset { key }) => self.engine.configure(&key, None)?,
             Some(ConfigCommand::Login { address, user }) => {
-                let secret = read_secret(if user.is_some() { "Password" } else { "Token" }).at("stdin")?;
+                let secret =
+                    read_secret(if user.is_some() { "Password" } else { "Token" }).at("stdin")?;
                 self.engine.log_in(&address, user, &secret)?
             }
             Some(ConfigCommand::Logout { address }) => self.engine.log_out(&address)?,
         };
-        let settings = config.settings.iter().map(|(key, value)| format!("{key:<16} {value}"));
+        let settings = config
+            .settings
+            .iter()
+            .map(|(key, value)| format!("{key:<16} {value}"));
         let logins = config.logins.iter().map(|login| {
             format!(
                 "{:<16} {} ({})",
                 "login",
                 login.url,
-                login.user.as_ref().map_or("a token".into(), |user| format!("as {user}"))
+                login
+                    .user
+                    .as_ref()
+                    .map_or("a token".into(), |user| format!("as {user}"))
             )
         });
-        let text: String = settings.chain(logins).map(|line| visible_name(&line) + "\n").collect();
-        let logins: Vec<_> =
-            config.logins.iter().map(|login| json!({ "url": login.url, "user": login.user })).collect();
+        let text: String = settings
+            .chain(logins)
+            .map(|line| visible_name(&line) + "\n")
+            .collect();
+        let logins: Vec<_> = config
+            .logins
+            .iter()
+            .map(|login| json!({ "url": login.url, "user": login.user }))
+            .collect();
         self.out.result(
             if text.is_empty() { NOTHING } else { &text },
             &json!({ "settings": config.settings, "logins": logins }),
@@ -48,9 +61,13 @@ impl Context {
 pub fn read_secret(what: &str) -> std::io::Result<String> {
     if stdin().is_terminal() {
         let terminal = console::Term::stderr();
-        return terminal.write_str(&format!("{what}: ")).and_then(|()| terminal.read_secure_line());
+        return terminal
+            .write_str(&format!("{what}: "))
+            .and_then(|()| terminal.read_secure_line());
     }
     let mut bytes = Vec::new();
-    stdin().take(4 * LONGEST_SECRET as u64).read_to_end(&mut bytes)?;
+    stdin()
+        .take(4 * LONGEST_SECRET as u64)
+        .read_to_end(&mut bytes)?;
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }

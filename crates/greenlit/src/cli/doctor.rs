@@ -27,55 +27,116 @@ struct Finding {
 impl Finding {
     fn of(name: impl ToString, found: std::result::Result<String, (String, String)>) -> Self {
         match found {
-            Ok(detail) => Self { name: name.to_string(), ok: true, detail, remedy: None },
-            Err((detail, remedy)) => Self { name: name.to_string(), ok: false, detail, remedy: Some(remedy) },
+            Ok(detail) => Self {
+                name: name.to_string(),
+                ok: true,
+                detail,
+                remedy: None,
+            },
+            Err((detail, remedy)) => Self {
+                name: name.to_string(),
+                ok: false,
+                detail,
+                remedy: Some(remedy),
+            },
         }
     }
 
     fn of_the_state(home: &Home, health: &Health) -> Vec<Self> {
-        let fault = |error: &Error| Self::of("state", Err((error.to_string(), error.remedy().unwrap_or_default())));
+        let fault = |error: &Error| {
+            Self::of(
+                "state",
+                Err((error.to_string(), error.remedy().unwrap_or_default())),
+            )
+        };
         let mut findings: Vec<Self> = health.faults.iter().map(fault).collect();
         if findings.is_empty() {
-            findings.push(Self::of("state", Ok(home.root().to_string_lossy().into_owned())));
+            findings.push(Self::of(
+                "state",
+                Ok(home.root().to_string_lossy().into_owned()),
+            ));
         }
-        findings
-            .extend(health.backed_up.map(|at| Self::of("backup", Ok(format!("tasks.db as it was at {}", local(at))))));
+        findings.extend(
+            health
+                .backed_up
+                .map(|at| Self::of("backup", Ok(format!("tasks.db as it was at {}", local(at))))),
+        );
         findings
     }
 
     fn line(&self) -> String {
-        let mark = if self.ok { style("ok     ").green() } else { style("missing").yellow() };
-        let remedy = self.remedy.as_ref().map_or(String::new(), |remedy| format!("{:22}{}\n", "", visible(remedy)));
-        format!("{mark} {:<13} {}\n{remedy}", self.name, visible(&self.detail))
+        let mark = if self.ok {
+            style("ok     ").green()
+        } else {
+            style("missing").yellow()
+        };
+        let remedy = self.remedy.as_ref().map_or(String::new(), |remedy| {
+            format!("{:22}{}\n", "", visible(remedy))
+        });
+        format!(
+            "{mark} {:<13} {}\n{remedy}",
+            self.name,
+            visible(&self.detail)
+        )
     }
 }
 
 impl Context {
     pub async fn doctor(&self) -> Result<u8> {
         let variables = &self.engine.variables;
-        let git = Repo::version(variables).await.map_err(|error| (error.to_string(), "install git".into()));
+        let git = Repo::version(variables)
+            .await
+            .map_err(|error| (error.to_string(), "install git".into()));
         let mut findings = vec![Finding::of("git", git)];
-        let backends: &[Backend] =
-            if cfg!(target_os = "macos") { &[Backend::Seatbelt] } else { &[Backend::Bubblewrap, Backend::Landlock] };
+        let backends: &[Backend] = if cfg!(target_os = "macos") {
+            &[Backend::Seatbelt]
+        } else {
+            &[Backend::Bubblewrap, Backend::Landlock]
+        };
         let mut sandboxes = Vec::new();
         for backend in backends {
-            let found = Sandbox::open(*backend, variables).await.map(|sandbox| sandbox.enforcement().clone());
+            let found = Sandbox::open(*backend, variables)
+                .await
+                .map(|sandbox| sandbox.enforcement().clone());
             let detail = found.as_ref().map(|found| match &found.gaps[..] {
-                [] => format!("holds all {} guards that the probe tries", found.holds.len()),
-                gaps => format!("works, but {}", gaps.iter().map(|gap| gap.gap()).collect::<Vec<_>>().join("; ")),
+                [] => format!(
+                    "holds all {} guards that the probe tries",
+                    found.holds.len()
+                ),
+                gaps => format!(
+                    "works, but {}",
+                    gaps.iter()
+                        .map(|gap| gap.gap())
+                        .collect::<Vec<_>>()
+                        .join("; ")
+                ),
             });
-            findings
-                .push(Finding::of(backend, detail.map_err(|error| (error.to_string(), how_to_get(*backend).into()))));
+            findings.push(Finding::of(
+                backend,
+                detail.map_err(|error| (error.to_string(), how_to_get(*backend).into())),
+            ));
             sandboxes.extend(found);
         }
         if let Some(limits) = sandboxes.first().and_then(|found| found.default_limits) {
-            findings.push(Finding::of("limits", Ok(format!("{limits} for each program, unless its job names others"))));
+            findings.push(Finding::of(
+                "limits",
+                Ok(format!(
+                    "{limits} for each program, unless its job names others"
+                )),
+            ));
         }
         for provider in greenlit_engine::model::PROVIDERS {
-            let ready = self.engine.lack_of(provider)?.map_or(Ok("ready (not tried against the provider)".into()), Err);
-            findings.push(Finding::of(provider, ready.map_err(|missing| (missing.problem, missing.remedy))));
+            let ready = self
+                .engine
+                .lack_of(provider)?
+                .map_or(Ok("ready (not tried against the provider)".into()), Err);
+            findings.push(Finding::of(
+                provider,
+                ready.map_err(|missing| (missing.problem, missing.remedy)),
+            ));
         }
-        let stays_awake = async { Some(Awake::keep(variables)?.release().await) }.await == Some(true);
+        let stays_awake =
+            async { Some(Awake::keep(variables)?.release().await) }.await == Some(true);
         let cannot = || {
             (
                 "the machine cannot be kept awake".into(),
@@ -84,9 +145,14 @@ impl Context {
         };
         findings.push(Finding::of(
             "sleep",
-            stays_awake.then(|| "the machine is kept awake during a run".into()).ok_or_else(cannot),
+            stays_awake
+                .then(|| "the machine is kept awake during a run".into())
+                .ok_or_else(cannot),
         ));
-        findings.push(Finding::of("this folder", self.what_would_be_checked().await));
+        findings.push(Finding::of(
+            "this folder",
+            self.what_would_be_checked().await,
+        ));
         let health = restore::examine(&self.engine.home);
         findings.extend(Finding::of_the_state(&self.engine.home, &health));
 
@@ -97,16 +163,34 @@ impl Context {
             _ => "No run can start here yet.".into(),
         };
         let text = findings.iter().map(Finding::line).collect::<String>() + "\n" + &verdict;
-        self.out.result(&text, &json!({ "ready": ready, "sandboxes": sandboxes, "findings": findings }));
-        Ok(if ready { 0 } else { Outcome::SetupRed.exit_code() })
+        self.out.result(
+            &text,
+            &json!({ "ready": ready, "sandboxes": sandboxes, "findings": findings }),
+        );
+        Ok(if ready {
+            0
+        } else {
+            Outcome::SetupRed.exit_code()
+        })
     }
 
     async fn what_would_be_checked(&self) -> std::result::Result<String, (String, String)> {
-        let checks = async { detected_checks(&self.engine, &self.engine.repo(&self.dir).await?, &self.dir).await };
+        let checks = async {
+            detected_checks(&self.engine, &self.engine.repo(&self.dir).await?, &self.dir).await
+        };
         match checks.await {
-            Ok(checks) if checks.is_empty() => Err(("no test suite was found".into(), "give `run` a --check".into())),
-            Ok(checks) => Ok(format!("`run \"GOAL\"` would check with: {}", checks.join("; "))),
-            Err(error) => Err((error.to_string(), "run greenlit in a project's folder".into())),
+            Ok(checks) if checks.is_empty() => Err((
+                "no test suite was found".into(),
+                "give `run` a --check".into(),
+            )),
+            Ok(checks) => Ok(format!(
+                "`run \"GOAL\"` would check with: {}",
+                checks.join("; ")
+            )),
+            Err(error) => Err((
+                error.to_string(),
+                "run greenlit in a project's folder".into(),
+            )),
         }
     }
 }

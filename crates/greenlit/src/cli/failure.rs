@@ -34,20 +34,39 @@ pub fn report(out: Output, error: &Error) -> u8 {
 
 pub fn describe(error: &Error) -> String {
     let (name, _) = error.class();
-    let label = style(if error.outcome().is_some() { name } else { "error" }).red().bold();
+    let label = style(if error.outcome().is_some() {
+        name
+    } else {
+        "error"
+    })
+    .red()
+    .bold();
     let mut text = match error {
         Error::InvalidJob { file, invalid } | Error::InvalidPlan { file, invalid } => {
             let count = text::count(invalid.problems.len(), "problem");
-            format!("{}{label}: {} has {count}\n", excerpts(file, invalid), visible(&file.to_string_lossy()))
+            format!(
+                "{}{label}: {} has {count}\n",
+                excerpts(file, invalid),
+                visible(&file.to_string_lossy())
+            )
         }
         Error::Red { judgement, .. } => {
-            format!("{}{label}: {}\n", view::door::stages(judgement), visible(&error.to_string()))
+            format!(
+                "{}{label}: {}\n",
+                view::door::stages(judgement),
+                visible(&error.to_string())
+            )
         }
         _ => format!("{label}: {}\n", visible(&error.to_string())),
     };
     if let Error::Interview(refusal) = error {
         text += &format!("{}\n", style("You can:").bold());
-        text.extend(refusal.options.iter().map(|option| format!("  - {}\n", visible(option))));
+        text.extend(
+            refusal
+                .options
+                .iter()
+                .map(|option| format!("  - {}\n", visible(option))),
+        );
     } else if let Some(remedy) = error.remedy() {
         text += &format!("{} {}\n", style("next:").bold(), visible(&remedy));
     }
@@ -55,27 +74,43 @@ pub fn describe(error: &Error) -> String {
 }
 
 pub fn in_words(error: &Error) -> String {
-    [Some(error.to_string()), error.remedy()].into_iter().flatten().collect::<Vec<_>>().join("\n")
+    [Some(error.to_string()), error.remedy()]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// Each problem under the line that it is about.
 fn excerpts(file: &Path, invalid: &InvalidJob) -> String {
     // The same length, so that the spans still fit.
-    let shown =
-        |c: char| if visible(&c.to_string()).len() == c.len_utf8() { c.to_string() } else { "?".repeat(c.len_utf8()) };
+    let shown = |c: char| {
+        if visible(&c.to_string()).len() == c.len_utf8() {
+            c.to_string()
+        } else {
+            "?".repeat(c.len_utf8())
+        }
+    };
     let source: String = invalid.text.chars().map(shown).collect();
     let name = visible(&file.to_string_lossy());
-    let handler =
-        GraphicalReportHandler::new_themed(GraphicalTheme::unicode()).with_context_lines(1).with_wrap_lines(false);
+    let handler = GraphicalReportHandler::new_themed(GraphicalTheme::unicode())
+        .with_context_lines(1)
+        .with_wrap_lines(false);
     let mut text = String::new();
     for (line, problem) in invalid.lines().take(MOST_SHOWN) {
         let message = text::clip(&visible(&problem.message), 500);
         // A whole document on one line, as JSON often is, makes a useless picture.
-        let fits = source.lines().nth(line - 1).is_some_and(|line| line.len() <= 200);
+        let fits = source
+            .lines()
+            .nth(line - 1)
+            .is_some_and(|line| line.len() <= 200);
         let rest = source.get(problem.span.clone()).unwrap_or_default();
-        let span = LabeledSpan::underline((problem.span.start, rest.lines().next().unwrap_or_default().len()));
-        let report =
-            miette!(labels = vec![span], "{message}").with_source_code(NamedSource::new(&name, source.clone()));
+        let span = LabeledSpan::underline((
+            problem.span.start,
+            rest.lines().next().unwrap_or_default().len(),
+        ));
+        let report = miette!(labels = vec![span], "{message}")
+            .with_source_code(NamedSource::new(&name, source.clone()));
         if !fits || handler.render_report(&mut text, report.as_ref()).is_err() {
             text += &format!("{name}:{line}: {message}\n");
         }

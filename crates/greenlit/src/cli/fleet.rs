@@ -39,29 +39,56 @@ impl Context {
         stop: &CancellationToken,
     ) -> Result<impl Future<Output = Result<()>>> {
         let heartbeat = Duration::from_secs(args.heartbeat.into());
-        let terms = Terms { temporal: temporal(args.temporal), listen: args.fleet_listen, heartbeat };
+        let terms = Terms {
+            temporal: temporal(args.temporal),
+            listen: args.fleet_listen,
+            heartbeat,
+        };
         let mut owner = Owner::open(&self.engine, terms, self.teller(), stop.clone()).await?;
-        self.out.log(&format!("Runs go to the fleet, whose machines are heard at {}.", owner.address));
+        self.out.log(&format!(
+            "Runs go to the fleet, whose machines are heard at {}.",
+            owner.address
+        ));
         Ok(async move { owner.ended().await })
     }
 
     pub async fn fleet(&self, command: FleetCommand) -> Result<u8> {
         let (engine, out) = (&self.engine, self.out);
         match command {
-            FleetCommand::Status => engine.fleet_status().map(|status| out.result(&describe(&status), &status))?,
+            FleetCommand::Status => engine
+                .fleet_status()
+                .map(|status| out.result(&describe(&status), &status))?,
             FleetCommand::Invite { address } => {
-                let Membership { owner, certificate, signers } = greenlit_fleet::invitation(engine, address)?;
-                let each: String = signers.iter().map(|key| format!(" --signer {key}")).collect();
-                let address = format!("{}:{}", owner.host_str().unwrap_or_default(), owner.port().unwrap_or(443));
-                let command = format!("greenlit fleet join {}{each} --certificate {certificate}", quoted(&address));
+                let Membership {
+                    owner,
+                    certificate,
+                    signers,
+                } = greenlit_fleet::invitation(engine, address)?;
+                let each: String = signers
+                    .iter()
+                    .map(|key| format!(" --signer {key}"))
+                    .collect();
+                let address = format!(
+                    "{}:{}",
+                    owner.host_str().unwrap_or_default(),
+                    owner.port().unwrap_or(443)
+                );
+                let command = format!(
+                    "greenlit fleet join {}{each} --certificate {certificate}",
+                    quoted(&address)
+                );
                 out.say("Run this on each machine. It holds no secret.");
-                let json =
-                    json!({ "command": command, "address": address, "signers": signers, "certificate": certificate });
+                let json = json!({ "command": command, "address": address, "signers": signers, "certificate": certificate });
                 out.result(&command, &json);
             }
-            FleetCommand::Join { address, certificate, signer } => {
-                let certificate =
-                    certificate.parse::<Certificate>().map_err(|why| Error::refused(why, "copy it again"))?;
+            FleetCommand::Join {
+                address,
+                certificate,
+                signer,
+            } => {
+                let certificate = certificate
+                    .parse::<Certificate>()
+                    .map_err(|why| Error::refused(why, "copy it again"))?;
                 engine.join(&Membership {
                     owner: address,
                     certificate: certificate.into(),
@@ -82,16 +109,31 @@ impl Context {
             }
             FleetCommand::Distrust { name } => {
                 engine.trust(&name, None)?;
-                out.result(&format!("{name} is no longer trusted."), &json!({ "name": name, "key": null }));
+                out.result(
+                    &format!("{name} is no longer trusted."),
+                    &json!({ "name": name, "key": null }),
+                );
             }
             FleetCommand::Work { label, .. } if label.len() > MOST_LABELS => {
-                return refused(&format!("a job has at most {MOST_LABELS} labels"), "give the machine fewer");
+                return refused(
+                    &format!("a job has at most {MOST_LABELS} labels"),
+                    "give the machine fewer",
+                );
             }
-            FleetCommand::Work { label, slots, temporal: args } => {
+            FleetCommand::Work {
+                label,
+                slots,
+                temporal: args,
+            } => {
                 // A machine that cannot confine a run must not take one.
                 Sandbox::choose(self.backend, &engine.variables).await?;
                 let labels = label.into_iter().collect();
-                let offer = Offer { temporal: temporal(args), labels, slots, backend: self.backend };
+                let offer = Offer {
+                    temporal: temporal(args),
+                    labels,
+                    slots,
+                    backend: self.backend,
+                };
                 let work = async |controls: Controls<'_>| {
                     greenlit_fleet::work(engine, offer, self.teller(), controls.halt.clone()).await
                 };

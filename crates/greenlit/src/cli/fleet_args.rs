@@ -66,7 +66,12 @@ pub struct TemporalArgs {
     #[arg(env = "GREENLIT_TEMPORAL", hide_env_values = true)]
     pub temporal: Option<String>,
     /// Temporal's namespace
-    #[arg(long, value_name = "NAME", default_value = "default", requires = "temporal")]
+    #[arg(
+        long,
+        value_name = "NAME",
+        default_value = "default",
+        requires = "temporal"
+    )]
     #[arg(env = "GREENLIT_TEMPORAL_NAMESPACE", hide_env_values = true)]
     pub temporal_namespace: String,
     /// The authority of Temporal's certificate, as PEM [default: the system's]
@@ -96,16 +101,30 @@ pub struct OwnerArgs {
     #[arg(env = "GREENLIT_FLEET_LISTEN", hide_env_values = true)]
     pub fleet_listen: SocketAddr,
     /// The seconds after which a silent machine's runs go to another
-    #[arg(long, value_name = "SECONDS", default_value_t = 60, requires = "temporal")]
+    #[arg(
+        long,
+        value_name = "SECONDS",
+        default_value_t = 60,
+        requires = "temporal"
+    )]
     #[arg(value_parser = clap::value_parser!(u16).range(3..=600))]
     #[arg(env = "GREENLIT_HEARTBEAT", hide_env_values = true)]
     pub heartbeat: u16,
 }
 
 fn owner(text: &str) -> Result<Url, &'static str> {
-    let bare = text.trim().trim_start_matches("https://").trim_end_matches('/');
-    let has_port = bare.rsplit_once(':').is_some_and(|(_, port)| !port.ends_with(']'));
-    let url = Url::parse(&if has_port { format!("https://{bare}") } else { format!("https://{bare}:{USUAL_PORT}") });
+    let bare = text
+        .trim()
+        .trim_start_matches("https://")
+        .trim_end_matches('/');
+    let has_port = bare
+        .rsplit_once(':')
+        .is_some_and(|(_, port)| !port.ends_with(']'));
+    let url = Url::parse(&if has_port {
+        format!("https://{bare}")
+    } else {
+        format!("https://{bare}:{USUAL_PORT}")
+    });
     url.ok()
         .filter(|_| !bare.contains(['/', '@', '?', '#']))
         .ok_or("give it as HOST or HOST:PORT; it is always reached over TLS")

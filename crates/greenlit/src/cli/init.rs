@@ -31,21 +31,36 @@ impl Person for Terminal<'_> {
     async fn answer(&self, question: &Question) -> Option<String> {
         self.live.rest();
         let mut text = format!(" \n{}\n", style(question.text).bold());
-        text.extend((!question.hint.is_empty()).then(|| format!("{}\n", style(question.hint).dim())));
-        if question.choices.iter().any(|(_, meaning)| !meaning.is_empty()) {
+        text.extend(
+            (!question.hint.is_empty()).then(|| format!("{}\n", style(question.hint).dim())),
+        );
+        if question
+            .choices
+            .iter()
+            .any(|(_, meaning)| !meaning.is_empty())
+        {
             let choices = question.choices.iter().zip(1..);
-            text.extend(
-                choices.map(|((word, meaning), number)| format!("  {number}  {word:<13}{}\n", style(meaning).dim())),
-            );
+            text.extend(choices.map(|((word, meaning), number)| {
+                format!("  {number}  {word:<13}{}\n", style(meaning).dim())
+            }));
         } else if !question.choices.is_empty() {
             text += &format!(
                 "{}\n",
-                style(question.choices.iter().map(|(word, _)| *word).collect::<Vec<_>>().join(", ")).dim()
+                style(
+                    question
+                        .choices
+                        .iter()
+                        .map(|(word, _)| *word)
+                        .collect::<Vec<_>>()
+                        .join(", ")
+                )
+                .dim()
             );
         }
         self.out.say(&text);
-        let default =
-            question.default.as_ref().map_or(String::new(), |default| format!("[{}] ", visible_name(default)));
+        let default = question.default.as_ref().map_or(String::new(), |default| {
+            format!("[{}] ", visible_name(default))
+        });
         self.out.ask(&format!("{default}> ")).await
     }
 
@@ -56,44 +71,97 @@ impl Person for Terminal<'_> {
             News::Answered(..) | News::Drafted(_) => return,
             News::Said(words) => visible(words),
             News::Commands(lines) => {
-                let lines: String = lines.iter().map(|line| format!("  $ {}\n", visible_name(line))).collect();
+                let lines: String = lines
+                    .iter()
+                    .map(|line| format!("  $ {}\n", visible_name(line)))
+                    .collect();
                 title("You did not give these commands. They would run in a sandbox:") + &lines
             }
             News::Measured(judgement) => title("On the untouched files") + &door::stages(judgement),
             News::Rubric(rubric) => title("The rubric") + &indent(&visible(rubric), "  "),
-            News::Refused(refusal) => format!(" \n{}", failure::describe(&Error::Interview(refusal.clone()))),
+            News::Refused(refusal) => format!(
+                " \n{}",
+                failure::describe(&Error::Interview(refusal.clone()))
+            ),
         });
     }
 }
 
 impl Context {
-    pub async fn init(&self, InitArgs { job: path, answers, yes, budget, means }: InitArgs) -> Result<u8> {
-        let taken =
-            || Error::refused(format!("{} exists already", path.display()), "name another file: greenlit init FILE");
+    pub async fn init(
+        &self,
+        InitArgs {
+            job: path,
+            answers,
+            yes,
+            budget,
+            means,
+        }: InitArgs,
+    ) -> Result<u8> {
+        let taken = || {
+            Error::refused(
+                format!("{} exists already", path.display()),
+                "name another file: greenlit init FILE",
+            )
+        };
         if path.symlink_metadata().is_ok() {
             return Err(taken());
-        } else if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
-            return Err(Error::refused("the job is written as TOML, with comments", "name a .toml file"));
-        } else if !self.dir.join(&path).parent().is_some_and(std::path::Path::is_dir) {
-            return Err(Error::refused(format!("the folder of {} does not exist", path.display()), "make it first"));
+        } else if path
+            .extension()
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
+        {
+            return Err(Error::refused(
+                "the job is written as TOML, with comments",
+                "name a .toml file",
+            ));
+        } else if !self
+            .dir
+            .join(&path)
+            .parent()
+            .is_some_and(std::path::Path::is_dir)
+        {
+            return Err(Error::refused(
+                format!("the folder of {} does not exist", path.display()),
+                "make it first",
+            ));
         }
         let terms = Terms {
-            answers: answers.as_deref().map(Answers::load).transpose()?.unwrap_or_default(),
-            wishes: jobs::wishes(String::new(), Overrides { means, ..Overrides::default() })?,
+            answers: answers
+                .as_deref()
+                .map(Answers::load)
+                .transpose()?
+                .unwrap_or_default(),
+            wishes: jobs::wishes(
+                String::new(),
+                Overrides {
+                    means,
+                    ..Overrides::default()
+                },
+            )?,
             budget: Usd::from_dollars(budget).unwrap_or_default(),
             runs_any_command: yes,
         };
         let live = Live::new(self.out);
-        let person = Terminal { out: self.out, live: &live };
+        let person = Terminal {
+            out: self.out,
+            live: &live,
+        };
         let written = self
-            .live_as(&live, async |controls| self.engine.interview(&self.dir, &terms, &person, controls).await)
+            .live_as(&live, async |controls| {
+                self.engine
+                    .interview(&self.dir, &terms, &person, controls)
+                    .await
+            })
             .await?;
         live.rest();
         let mut file = std::fs::File::create_new(&path).at(&path)?;
         file.write_all(written.text.as_bytes()).at(&path)?;
 
         let mut text = door::good_to_know(&written.notes);
-        text.extend((written.spend != Spend::NOTHING).then(|| format!("\nDrafting cost: {}.", written.spend)));
+        text.extend(
+            (written.spend != Spend::NOTHING)
+                .then(|| format!("\nDrafting cost: {}.", written.spend)),
+        );
         let name = quoted(&path);
         text += &format!(
             "\n{}\n  greenlit sign {name}\n  greenlit run {name}\n",

@@ -23,7 +23,11 @@ const OFFER: &str = "The suite already passes, so it cannot show that this goal 
 
 pub async fn check(out: Output, file: &Path, close_only: bool) -> Result<u8> {
     let checked = async {
-        let file = if close_only { JobFile::load_close(file) } else { JobFile::load(file) }?;
+        let file = if close_only {
+            JobFile::load_close(file)
+        } else {
+            JobFile::load(file)
+        }?;
         // Outside a repository there is no history to look in. `sign` and `run` look again.
         if let Ok(repo) = Repo::discover(Path::new("."), &Variables::of_this_process()).await {
             file.check_hidden(&repo).await?;
@@ -33,7 +37,12 @@ pub async fn check(out: Output, file: &Path, close_only: bool) -> Result<u8> {
     };
     match checked.await {
         Ok(job) => {
-            let mut text = format!("{} {} {}\n", style("valid").green().bold(), job.name, job.hash());
+            let mut text = format!(
+                "{} {} {}\n",
+                style("valid").green().bold(),
+                job.name,
+                job.hash()
+            );
             text.extend((!close_only).then(|| view::grant::warnings(&job)));
             out.result(
                 &text,
@@ -55,12 +64,42 @@ pub fn invalid(out: Output, error: &Error) -> u8 {
 }
 
 pub fn wishes(goal: String, overrides: Overrides) -> Result<Wishes> {
-    let Overrides { check, means, plan, budget, new_tests } = overrides;
-    let Means { setup, carry, provider, command, model, base_url, price } = means;
+    let Overrides {
+        check,
+        means,
+        plan,
+        budget,
+        new_tests,
+    } = overrides;
+    let Means {
+        setup,
+        carry,
+        provider,
+        command,
+        model,
+        base_url,
+        price,
+    } = means;
     let Some(command) = shlex::split(&command.unwrap_or_default()) else {
-        return refused("--command has a quote that is not closed", "write it as you would in a shell");
+        return refused(
+            "--command has a quote that is not closed",
+            "write it as you would in a shell",
+        );
     };
-    Ok(Wishes { goal, checks: check, setup, carry, provider, command, model, base_url, price, plan, budget, new_tests })
+    Ok(Wishes {
+        goal,
+        checks: check,
+        setup,
+        carry,
+        provider,
+        command,
+        model,
+        base_url,
+        price,
+        plan,
+        budget,
+        new_tests,
+    })
 }
 
 impl Context {
@@ -69,18 +108,37 @@ impl Context {
         file.check_hidden(&repo).await?;
         file.check_guards(&repo).await?;
         let grant = self.ask_and_sign(&repo, &file, signing).await?;
-        let text = format!("Signed with {}.\nRun it: greenlit run {}", grant.signer, quoted(path));
+        let text = format!(
+            "Signed with {}.\nRun it: greenlit run {}",
+            grant.signer,
+            quoted(path)
+        );
         let signature = signature_file(path).to_string_lossy().into_owned();
         let json = json!({ "job": file.job.name, "specHash": file.job.hash(), "signer": grant.signer, "signature": signature });
         self.out.result(&text, &json);
         Ok(0)
     }
 
-    pub async fn run(&self, RunArgs { job, issue, signer, overrides, signing }: RunArgs) -> Result<u8> {
+    pub async fn run(
+        &self,
+        RunArgs {
+            job,
+            issue,
+            signer,
+            overrides,
+            signing,
+        }: RunArgs,
+    ) -> Result<u8> {
         if let Some(number) = issue {
             let like = self.job_like(job.as_deref(), overrides, ISSUE_GOAL).await?;
-            let file = self.quiet_desk().await?.job_for_issue(number, &like).await?;
-            return Ok(self.arrive(&self.sign_and_run(&file, &signing).await?).await);
+            let file = self
+                .quiet_desk()
+                .await?
+                .job_for_issue(number, &like)
+                .await?;
+            return Ok(self
+                .arrive(&self.sign_and_run(&file, &signing).await?)
+                .await);
         }
         let job = job.unwrap_or_default();
         let is_bundle = job.join(bundle::MANIFEST).is_file();
@@ -91,34 +149,58 @@ impl Context {
             );
         } else if !is_bundle && !names_a_file(&job) {
             // `job` or `job.tml` is hardly a goal, where `job.toml` is there.
-            let mut meant = ["toml", "json"].map(|kind| job.with_extension(kind)).into_iter();
-            if let Some(file) = meant.find(|file| file.is_file() && !job.to_string_lossy().contains(' ')) {
+            let mut meant = ["toml", "json"]
+                .map(|kind| job.with_extension(kind))
+                .into_iter();
+            if let Some(file) =
+                meant.find(|file| file.is_file() && !job.to_string_lossy().contains(' '))
+            {
                 return refused(
                     &format!("there is no file {}", quoted(&job)),
                     &format!("greenlit run {}", quoted(file)),
                 );
             }
             return Ok(self
-                .arrive(&self.run_goal(wishes(job.to_string_lossy().into(), overrides)?, &signing).await?)
+                .arrive(
+                    &self
+                        .run_goal(wishes(job.to_string_lossy().into(), overrides)?, &signing)
+                        .await?,
+                )
                 .await);
         }
         if overrides != Overrides::default() {
-            return refused("options cannot change a signed job", "edit the file, and sign it again");
+            return refused(
+                "options cannot change a signed job",
+                "edit the file, and sign it again",
+            );
         }
         if is_bundle {
             return self.run_bundle(&job, signer.as_deref(), &signing).await;
         }
-        self.attend(async |controls| self.engine.run_file(&self.dir, &job, controls).await).await
+        self.attend(async |controls| self.engine.run_file(&self.dir, &job, controls).await)
+            .await
     }
 
     async fn run_goal(&self, wishes: Wishes, signing: &Signing) -> Result<Run> {
         let run = self.propose_and_run(&wishes, signing).await?;
-        let has_tests = run.state.judgement().is_some_and(|judgement| judgement.stages[0].tests.is_some());
+        let has_tests = run
+            .state
+            .judgement()
+            .is_some_and(|judgement| judgement.stages[0].tests.is_some());
         if run.state.outcome() != Some(Outcome::AlreadyGreen) || !has_tests {
             return Ok(run);
         }
         self.out.say(OFFER);
-        match self.propose_and_run(&Wishes { new_tests: true, ..wishes }, signing).await {
+        match self
+            .propose_and_run(
+                &Wishes {
+                    new_tests: true,
+                    ..wishes
+                },
+                signing,
+            )
+            .await
+        {
             Err(Error::Unapproved { .. }) => Ok(run),
             other => other,
         }
@@ -126,7 +208,11 @@ impl Context {
 
     async fn propose_and_run(&self, wishes: &Wishes, signing: &Signing) -> Result<Run> {
         let repo = self.engine.repo(&self.dir).await?;
-        self.sign_and_run(&self.engine.propose(&repo, &self.dir, wishes).await?, signing).await
+        self.sign_and_run(
+            &self.engine.propose(&repo, &self.dir, wishes).await?,
+            signing,
+        )
+        .await
     }
 
     async fn sign_and_run(&self, file: &JobFile, signing: &Signing) -> Result<Run> {
@@ -134,14 +220,28 @@ impl Context {
         // Nobody should be asked to sign for an agent that cannot start.
         self.engine.check_worker(&file.job)?;
         self.ask_and_sign(&repo, file, signing).await?;
-        self.out.say(&format!("Signed. The job is saved as {}\n ", visible(&file.path.to_string_lossy())));
-        self.live(async |controls| self.engine.run_file(&self.dir, &file.path, controls).await).await
+        self.out.say(&format!(
+            "Signed. The job is saved as {}\n ",
+            visible(&file.path.to_string_lossy())
+        ));
+        self.live(async |controls| self.engine.run_file(&self.dir, &file.path, controls).await)
+            .await
     }
 
-    pub async fn ask_and_sign(&self, repo: &Repo, file: &JobFile, signing: &Signing) -> Result<Grant> {
+    pub async fn ask_and_sign(
+        &self,
+        repo: &Repo,
+        file: &JobFile,
+        signing: &Signing,
+    ) -> Result<Grant> {
         // A grant that cannot be read must not stand in the way of the signature that replaces it.
         let earlier = self.engine.grant(repo, &file.job).ok().flatten();
-        self.out.say(&view::grant::describe(file, repo.root(), earlier.as_ref(), &self.engine.variables));
+        self.out.say(&view::grant::describe(
+            file,
+            repo.root(),
+            earlier.as_ref(),
+            &self.engine.variables,
+        ));
         if let Some(paths) = text::some_paths(&dotenv::left_behind(&file.job, repo).await?) {
             self.out.say(&visible(&format!(
                 "The checks will not have your {paths}. `carry` in the job, or --carry, brings it in.\n "
@@ -161,15 +261,23 @@ impl Context {
     pub async fn calibrate(&self, repo: &Repo, job: &Job) -> Result<()> {
         if job.judge.is_some() {
             self.out.say("Trying the judge on the rubric's examples.");
-            let spend = self.live(async |controls| self.engine.calibrate(repo, job, controls).await).await?;
+            let spend = self
+                .live(async |controls| self.engine.calibrate(repo, job, controls).await)
+                .await?;
             let cost = spend.map_or("as it did before".into(), |spend| format!("for {spend}"));
-            self.out.say(&format!("It graded every example correctly, {cost}."));
+            self.out
+                .say(&format!("It graded every example correctly, {cost}."));
         }
         Ok(())
     }
 
     pub async fn confirm(&self, signing: &Signing) -> Result<()> {
-        let unsigned = |why: &str| Err(Error::Unapproved { why: why.into(), file: None });
+        let unsigned = |why: &str| {
+            Err(Error::Unapproved {
+                why: why.into(),
+                file: None,
+            })
+        };
         if !signing.yes && !self.out.can_ask() {
             return unsigned(
                 "not signed, because there is no terminal to ask on; add --yes to sign what is shown above",
@@ -187,5 +295,7 @@ fn names_a_file(word: &Path) -> bool {
     let text = word.to_string_lossy().to_lowercase();
     let has_extension = text.ends_with(".toml") || text.ends_with(".json");
     let one_word = !text.contains(char::is_whitespace);
-    word.is_file() || (has_extension && (one_word || text.starts_with(['/', '.']))) || (one_word && text.contains('/'))
+    word.is_file()
+        || (has_extension && (one_word || text.starts_with(['/', '.'])))
+        || (one_word && text.contains('/'))
 }

@@ -57,7 +57,9 @@ pub async fn main() -> u8 {
         Err(error) => return failure::usage(&error),
     };
     let out = Output::new(cli.json);
-    dispatch(cli, out).await.unwrap_or_else(|error| failure::report(out, &error))
+    dispatch(cli, out)
+        .await
+        .unwrap_or_else(|error| failure::report(out, &error))
 }
 
 async fn dispatch(cli: Cli, out: Output) -> Result<u8> {
@@ -77,14 +79,27 @@ async fn dispatch(cli: Cli, out: Output) -> Result<u8> {
 }
 
 async fn in_context(cli: Cli, out: Output) -> Result<u8> {
-    let (mut engine, dir) = (Engine::open(Variables::of_this_process(), None)?, std::env::current_dir().at(".")?);
+    let (mut engine, dir) = (
+        Engine::open(Variables::of_this_process(), None)?,
+        std::env::current_dir().at(".")?,
+    );
     // Decided once, so that a long command waits for an owner that is restarting, and does not start runs here.
-    if !cli.here && cli.sandbox.is_none() && !matches!(cli.command, Command::Demo) && engine.has_a_fleet() {
+    if !cli.here
+        && cli.sandbox.is_none()
+        && !matches!(cli.command, Command::Demo)
+        && engine.has_a_fleet()
+    {
         engine = engine.with_the_fleet(&Default::default());
     }
     // What stops this also stops any command that needs the repository, and must not stop `doctor` or `restore`.
     _ = repositories::follow_moves(&engine, Some(&dir)).await;
-    let context = Context { engine, dir, backend: cli.sandbox, out, no_halt: Default::default() };
+    let context = Context {
+        engine,
+        dir,
+        backend: cli.sandbox,
+        out,
+        no_halt: Default::default(),
+    };
     match cli.command {
         Command::Run(args) => context.run(args).await,
         Command::Init(args) => context.init(args).await,
@@ -105,9 +120,15 @@ async fn in_context(cli: Cli, out: Output) -> Result<u8> {
         Command::Team { command } => context.team(command).await,
         Command::Forge { command } => context.forge(command).await,
         Command::Ladder { command } => context.ladder(command).await,
-        Command::Mcp => greenlit_server::mcp::serve(&context.engine, &context.dir, context.backend).await.map(|()| 0),
+        Command::Mcp => greenlit_server::mcp::serve(&context.engine, &context.dir, context.backend)
+            .await
+            .map(|()| 0),
         Command::Approve(run) => context.approve(&run).await,
-        Command::Verify { name, job, signer } => context.verify(&name, job.as_deref(), signer.as_deref()).await,
+        Command::Verify { name, job, signer } => {
+            context
+                .verify(&name, job.as_deref(), signer.as_deref())
+                .await
+        }
         Command::Rerun { run, message } => context.rerun(&run, &message).await,
         Command::Reject { run, message } => context.reject(&run, &message).await,
         Command::Pause(run) => context.pause(&run).await,

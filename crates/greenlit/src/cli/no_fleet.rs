@@ -9,11 +9,18 @@ use super::fleet_args::{FleetCommand, OwnerArgs};
 use super::{Context, refused};
 
 fn lacking<T>() -> Result<T> {
-    refused("this greenlit was built without the fleet", "install it again, with `--features fleet`")
+    refused(
+        "this greenlit was built without the fleet",
+        "install it again, with `--features fleet`",
+    )
 }
 
 impl Context {
-    pub async fn own_fleet(&self, _: OwnerArgs, _: &CancellationToken) -> Result<Ready<Result<()>>> {
+    pub async fn own_fleet(
+        &self,
+        _: OwnerArgs,
+        _: &CancellationToken,
+    ) -> Result<Ready<Result<()>>> {
         lacking()
     }
 

@@ -38,7 +38,15 @@ impl Output {
         if self.json {
             // A reader that has gone away is no reason to stop a run.
             let text = serde_json::to_string_pretty(value).unwrap_or_default();
-            _ = writeln!(stdout(), "{}", if is_in_actions() { text.replace("##[", r"#\u0023[") } else { text });
+            _ = writeln!(
+                stdout(),
+                "{}",
+                if is_in_actions() {
+                    text.replace("##[", r"#\u0023[")
+                } else {
+                    text
+                }
+            );
         }
     }
 
@@ -59,7 +67,11 @@ impl Output {
     /// Commands for the runner of GitHub Actions, which reads both streams.
     pub fn annotate(self, lines: &[String]) {
         for line in lines.iter().filter(|_| is_in_actions()) {
-            _ = if self.json { writeln!(stderr(), "{line}") } else { writeln!(stdout(), "{line}") };
+            _ = if self.json {
+                writeln!(stderr(), "{line}")
+            } else {
+                writeln!(stdout(), "{line}")
+            };
         }
     }
 
@@ -69,7 +81,10 @@ impl Output {
 
     pub async fn confirm(self, question: &str) -> bool {
         let answer = self.ask(&format!("{question} [y/N] ")).await;
-        matches!(answer.unwrap_or_default().trim().to_lowercase().as_str(), "y" | "yes")
+        matches!(
+            answer.unwrap_or_default().trim().to_lowercase().as_str(),
+            "y" | "yes"
+        )
     }
 
     /// `None` at the end of the input, and on Ctrl-C, which no longer ends the process once a run has listened for it.
@@ -111,14 +126,30 @@ fn is_in_actions() -> bool {
 
 /// The runner obeys a line that starts with `::`, or that has `##[` anywhere in it.
 fn without_commands(text: &str) -> String {
-    let line =
-        |line: &str| if line.trim_start().starts_with("::") { line.replacen("::", ": :", 1) } else { line.to_owned() };
-    text.split_inclusive('\n').map(line).collect::<String>().replace("##[", "## [")
+    let line = |line: &str| {
+        if line.trim_start().starts_with("::") {
+            line.replacen("::", ": :", 1)
+        } else {
+            line.to_owned()
+        }
+    };
+    text.split_inclusive('\n')
+        .map(line)
+        .collect::<String>()
+        .replace("##[", "## [")
 }
 
 fn write(mut stream: impl Write + IsTerminal, text: &str) {
-    let text = if has_colour(&stream) { text.into() } else { console::strip_ansi_codes(text) };
-    let text = if is_in_actions() { without_commands(&text).into() } else { text };
+    let text = if has_colour(&stream) {
+        text.into()
+    } else {
+        console::strip_ansi_codes(text)
+    };
+    let text = if is_in_actions() {
+        without_commands(&text).into()
+    } else {
+        text
+    };
     if !text.is_empty() {
         _ = writeln!(stream, "{}", text.trim_end_matches('\n'));
     }

@@ -21,21 +21,35 @@ fn word(value: impl serde::Serialize) -> String {
     json!(value).as_str().unwrap_or_default().to_owned()
 }
 
-fn describe(Page { entry, evidence, outdated_by }: &Page) -> String {
-    let standing = format!("{}{}", word(evidence.standing), if evidence.is_by_cost { " by cost" } else { "" });
+fn describe(
+    Page {
+        entry,
+        evidence,
+        outdated_by,
+    }: &Page,
+) -> String {
+    let standing = format!(
+        "{}{}",
+        word(evidence.standing),
+        if evidence.is_by_cost { " by cost" } else { "" }
+    );
     let standing = match evidence.standing {
         Standing::Supported => style(standing).green(),
         Standing::Retired => style(standing).red(),
         Standing::Unproven => style(standing).yellow(),
     };
-    let mark = entry.mark.map_or(String::new(), |mark| format!(", {}", word(mark)));
+    let mark = entry
+        .mark
+        .map_or(String::new(), |mark| format!(", {}", word(mark)));
     let mut text = format!(
         "{} {}: {standing}{mark}\n{}",
         style(&entry.id).bold(),
         word(entry.tip.kind),
         indent(&visible(&entry.tip.text), "  | ")
     );
-    let from = entry.from.as_ref().map_or(String::new(), |from| format!(", and taken from {}", visible_name(from)));
+    let from = entry.from.as_ref().map_or(String::new(), |from| {
+        format!(", and taken from {}", visible_name(from))
+    });
     text += &format!(
         "  Taught by run {} on {}{from}.\n",
         entry.taught_by.first().map_or("", |run| run.as_str()),
@@ -47,7 +61,8 @@ fn describe(Page { entry, evidence, outdated_by }: &Page) -> String {
                 "{} of {} green{}",
                 arm.greens,
                 arm.runs,
-                arm.mean_cost().map_or(String::new(), |cost| format!(" at {cost}"))
+                arm.mean_cost()
+                    .map_or(String::new(), |cost| format!(" at {cost}"))
             )
         };
         let [least, most] = evidence.interval();
@@ -58,20 +73,43 @@ fn describe(Page { entry, evidence, outdated_by }: &Page) -> String {
         );
     }
     text.extend((!outdated_by.is_empty()).then(|| {
-        format!("  Stale, because this has changed: {}\n", visible_name(&text::clip(&outdated_by.join(", "), 200)))
+        format!(
+            "  Stale, because this has changed: {}\n",
+            visible_name(&text::clip(&outdated_by.join(", "), 200))
+        )
     }));
     text + " \n"
 }
 
 fn row(name: String, figures: &Figures) -> Vec<String> {
     let or_dash = |text: Option<String>| text.unwrap_or("-".into());
-    let counts = [figures.runs, figures.green, figures.rejected, figures.red, figures.already_green, figures.uncounted]
-        .map(|count| count.to_string());
+    let counts = [
+        figures.runs,
+        figures.green,
+        figures.rejected,
+        figures.red,
+        figures.already_green,
+        figures.uncounted,
+    ]
+    .map(|count| count.to_string());
     let rest = [
-        or_dash(figures.green_rate.map(|rate| format!("{:.0}%", rate * 100.0))),
+        or_dash(
+            figures
+                .green_rate
+                .map(|rate| format!("{:.0}%", rate * 100.0)),
+        ),
         Spend::from(figures.cost).to_string(),
-        or_dash(figures.usd_per_green.and_then(Usd::from_dollars).map(|cost| cost.to_string())),
-        or_dash(figures.median_ms.map(|ms| text::duration(Duration::from_millis(ms)))),
+        or_dash(
+            figures
+                .usd_per_green
+                .and_then(Usd::from_dollars)
+                .map(|cost| cost.to_string()),
+        ),
+        or_dash(
+            figures
+                .median_ms
+                .map(|ms| text::duration(Duration::from_millis(ms))),
+        ),
     ];
     [name].into_iter().chain(counts).chain(rest).collect()
 }
@@ -79,7 +117,11 @@ fn row(name: String, figures: &Figures) -> Vec<String> {
 impl Context {
     /// The one here, or a registered one by its address.
     pub async fn repo_of(&self, job: &JobName, place: Option<&str>) -> Result<Repo> {
-        match &place.map(|place| self.engine.routines_named(job, Some(place))).transpose()?.as_deref() {
+        match &place
+            .map(|place| self.engine.routines_named(job, Some(place)))
+            .transpose()?
+            .as_deref()
+        {
             None => self.engine.repo(&self.dir).await.map_err(|error| {
                 Error::refused(
                     error.to_string(),
@@ -87,25 +129,50 @@ impl Context {
                 )
             }),
             Some([routine]) => self.engine.repo(&routine.root).await,
-            Some(_) => Err(Error::refused("more than one repository ends so", "give its whole address")),
+            Some(_) => Err(Error::refused(
+                "more than one repository ends so",
+                "give its whole address",
+            )),
         }
     }
 
-    pub async fn playbook(&self, PlaybookArgs { name, pin, drop, release }: PlaybookArgs) -> Result<u8> {
+    pub async fn playbook(
+        &self,
+        PlaybookArgs {
+            name,
+            pin,
+            drop,
+            release,
+        }: PlaybookArgs,
+    ) -> Result<u8> {
         let job = &self.job_named(&name.job)?;
         let repo = &self.repo_of(job, name.repo.as_deref()).await?;
-        for (ids, mark) in [(pin, Some(Mark::Pinned)), (drop, Some(Mark::Dropped)), (release, None)] {
-            ids.iter().try_for_each(|id| self.engine.mark_entry(repo, job, id, mark))?;
+        for (ids, mark) in [
+            (pin, Some(Mark::Pinned)),
+            (drop, Some(Mark::Dropped)),
+            (release, None),
+        ] {
+            ids.iter()
+                .try_for_each(|id| self.engine.mark_entry(repo, job, id, mark))?;
         }
-        let (pages, waiting) = self.engine.playbook(repo, job, &self.engine.likely_seed(repo).await?).await?;
+        let (pages, waiting) = self
+            .engine
+            .playbook(repo, job, &self.engine.likely_seed(repo).await?)
+            .await?;
         let mut text: String = pages.iter().map(describe).collect();
         if pages.is_empty() {
             text += &format!("`{job}` has learned nothing here. Only a green run teaches.\n");
-        } else if pages.iter().all(|page| page.evidence.with.runs + page.evidence.without.runs == 0) {
+        } else if pages
+            .iter()
+            .all(|page| page.evidence.with.runs + page.evidence.without.runs == 0)
+        {
             text += "To find out which of these help, sign the job with `playbook = \"test\"`.\n";
         }
         text.extend((waiting > 0).then(|| {
-            format!("{} will teach once accepted, or after three in a row.\n", text::count(waiting, "softgreen"))
+            format!(
+                "{} will teach once accepted, or after three in a row.\n",
+                text::count(waiting, "softgreen")
+            )
         }));
         self.out.result(
             &text,
@@ -115,9 +182,16 @@ impl Context {
     }
 
     pub async fn stats(&self, StatsArgs { job, all, by }: StatsArgs) -> Result<u8> {
-        let (job, repo) =
-            (job.map(|job| self.job_named(&job)).transpose()?, self.engine.repo(&self.dir).await.ok().filter(|_| !all));
-        let mut runs: Vec<_> = self.engine.runs(repo.as_ref(), u32::MAX)?.into_iter().flatten().collect();
+        let (job, repo) = (
+            job.map(|job| self.job_named(&job)).transpose()?,
+            self.engine.repo(&self.dir).await.ok().filter(|_| !all),
+        );
+        let mut runs: Vec<_> = self
+            .engine
+            .runs(repo.as_ref(), u32::MAX)?
+            .into_iter()
+            .flatten()
+            .collect();
         runs.retain(|run| job.as_ref().is_none_or(|job| run.job == *job));
         let stats = stats::of(
             &runs,
@@ -133,10 +207,23 @@ impl Context {
                 .iter()
                 .filter(|_| job.is_some())
                 .map(|(start, figures)| row(format!("  {start}"), figures));
-            [row(stats.job.to_string(), &stats.all)].into_iter().chain(periods)
+            [row(stats.job.to_string(), &stats.all)]
+                .into_iter()
+                .chain(periods)
         });
-        let titles =
-            ["JOB", "RUNS", "GREEN", "REJECTED", "RED", "ALREADY", "OTHER", "RATE", "COST", "PER GREEN", "MEDIAN TIME"];
+        let titles = [
+            "JOB",
+            "RUNS",
+            "GREEN",
+            "REJECTED",
+            "RED",
+            "ALREADY",
+            "OTHER",
+            "RATE",
+            "COST",
+            "PER GREEN",
+            "MEDIAN TIME",
+        ];
         self.out.result(
             &if stats.is_empty() {
                 "No runs yet. --all counts those of every repository.".into()

@@ -17,7 +17,13 @@ pub struct Named {
 #[derive(Args)]
 pub struct Words {
     /// Why. It is kept with the project
-    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true, visible_alias = "reason")]
+    #[arg(
+        short,
+        long,
+        value_name = "TEXT",
+        allow_hyphen_values = true,
+        visible_alias = "reason"
+    )]
     pub message: Option<String>,
     /// Refuse if the project is no longer at this version
     #[arg(long, value_name = "N")]

@@ -24,35 +24,61 @@ impl Context {
             ProjectCommand::Run(going) => self.run_project(going, false).await,
             ProjectCommand::Resume(going) => self.run_project(going, true).await,
             ProjectCommand::Status(Named { name }) => {
-                let report = self.at_desk(async |desk| desk.project_status(name.as_deref()).await).await?;
-                self.out.result(&project::describe(&report), &report.to_json());
+                let report = self
+                    .at_desk(async |desk| desk.project_status(name.as_deref()).await)
+                    .await?;
+                self.out
+                    .result(&project::describe(&report), &report.to_json());
                 Ok(report.error.map_or(0, |error| error.class().1))
             }
             ProjectCommand::Next(Named { name }) => {
-                let Report { next, error, .. } =
-                    self.at_desk(async |desk| desk.project_status(name.as_deref()).await).await?;
+                let Report { next, error, .. } = self
+                    .at_desk(async |desk| desk.project_status(name.as_deref()).await)
+                    .await?;
                 error.map_or(Ok(()), Err)?;
                 self.out.result(&project::next(&next), &next);
                 Ok(0)
             }
             ProjectCommand::List => {
                 let reports = self.at_desk(async |desk| desk.reports()).await?;
-                self.out.result(&project::list(&reports), &reports.iter().map(Report::to_json).collect::<Vec<_>>());
+                self.out.result(
+                    &project::list(&reports),
+                    &reports.iter().map(Report::to_json).collect::<Vec<_>>(),
+                );
                 Ok(0)
             }
             ProjectCommand::Halt(it) => self.order(it.project, Order::Halt, it.words).await,
             ProjectCommand::Ack(it) => self.order(it.project, Order::Ack, it.words).await,
-            ProjectCommand::AcceptPartial(it) => self.order(it.project, Order::AcceptPartial, it.words).await,
-            ProjectCommand::Abandon(it) => self.order(it.project, Order::Abandon, it.words).await,
-            ProjectCommand::Skip { project, item, words } => self.order(project, Order::Skip(item), words).await,
-            ProjectCommand::Retry { project, item, words } => self.order(project, Order::Retry(item), words).await,
-            ProjectCommand::Plan { goal, signing, drafting } => {
-                self.draft(Source::Goal(&goal, &signing), drafting).await
+            ProjectCommand::AcceptPartial(it) => {
+                self.order(it.project, Order::AcceptPartial, it.words).await
             }
-            ProjectCommand::Import { label, drafting } => self.draft(Source::Label(&label), drafting).await,
+            ProjectCommand::Abandon(it) => self.order(it.project, Order::Abandon, it.words).await,
+            ProjectCommand::Skip {
+                project,
+                item,
+                words,
+            } => self.order(project, Order::Skip(item), words).await,
+            ProjectCommand::Retry {
+                project,
+                item,
+                words,
+            } => self.order(project, Order::Retry(item), words).await,
+            ProjectCommand::Plan {
+                goal,
+                signing,
+                drafting,
+            } => self.draft(Source::Goal(&goal, &signing), drafting).await,
+            ProjectCommand::Import { label, drafting } => {
+                self.draft(Source::Label(&label), drafting).await
+            }
             ProjectCommand::Propose { job } => {
-                let new = self.at_desk(async |desk| desk.propose_items(&job).await).await?;
-                self.out.result(&project::proposals(&new, "The worker has nothing new to propose."), &new);
+                let new = self
+                    .at_desk(async |desk| desk.propose_items(&job).await)
+                    .await?;
+                self.out.result(
+                    &project::proposals(&new, "The worker has nothing new to propose."),
+                    &new,
+                );
                 Ok(0)
             }
             ProjectCommand::Proposals { command, all } => self.proposals(command, all).await,
@@ -64,7 +90,14 @@ impl Context {
     }
 
     async fn check_plan(&self, path: &Path) -> Result<u8> {
-        match async { self.quiet_desk().await?.outlook(&PlanFile::load(path)?).await }.await {
+        match async {
+            self.quiet_desk()
+                .await?
+                .outlook(&PlanFile::load(path)?)
+                .await
+        }
+        .await
+        {
             Ok(outlook) => {
                 let mut json = outlook.report.to_json();
                 json.as_object_mut().map(|json| json.shift_remove("next"));
@@ -82,54 +115,115 @@ impl Context {
     async fn sign_plan(&self, path: &Path, signing: &Signing) -> Result<u8> {
         let (file, desk) = (PlanFile::load(path)?, self.quiet_desk().await?);
         let outlook = desk.outlook(&file).await?;
-        self.out.say(&view::grant::describe(&file.job, desk.checkout().1, None, &self.engine.variables));
+        self.out.say(&view::grant::describe(
+            &file.job,
+            desk.checkout().1,
+            None,
+            &self.engine.variables,
+        ));
         self.out.say(&project::outlook(&outlook));
         if let Some(earlier) = &outlook.earlier {
-            let drift = desk.drift(&desk.report(&file.plan.id)?.standing).await.ok().flatten();
-            self.out.say(&project::changes(earlier, &file, drift.as_ref()));
+            let drift = desk
+                .drift(&desk.report(&file.plan.id)?.standing)
+                .await
+                .ok()
+                .flatten();
+            self.out
+                .say(&project::changes(earlier, &file, drift.as_ref()));
         }
         self.confirm(signing).await?;
-        self.calibrate(&self.engine.repo(&self.dir).await?, &file.job.job).await?;
+        self.calibrate(&self.engine.repo(&self.dir).await?, &file.job.job)
+            .await?;
         let report = desk.sign_plan(&file, signing.key.as_deref()).await?;
         let mut json = report.to_json();
         json["signer"] = json!(report.standing.project.signed.signer);
         self.out.result(
-            &format!("Signed with {}.\n{}", report.standing.project.signed.signer, project::next(&report.next)),
+            &format!(
+                "Signed with {}.\n{}",
+                report.standing.project.signed.signer,
+                project::next(&report.next)
+            ),
             &json,
         );
         Ok(0)
     }
 
     async fn run_project(&self, Going { project, now, stay }: Going, resumes: bool) -> Result<u8> {
-        let (presence, pace) =
-            (greenlit_engine::task::Presence::new(&self.engine).await?, Pace { resumes, now, stay, hurries: false });
+        let (presence, pace) = (
+            greenlit_engine::task::Presence::new(&self.engine).await?,
+            Pace {
+                resumes,
+                now,
+                stay,
+                hurries: false,
+            },
+        );
         let on_change = |task: &_, change: &_| self.out.say(&project::change(task, change));
         let (report, drift) = self
             .live_as(&Live::of_many(self.out), async |controls| {
-                let mut desk = self.engine.desk(&self.dir, controls).await?.with_presence(&presence);
+                let mut desk = self
+                    .engine
+                    .desk(&self.dir, controls)
+                    .await?
+                    .with_presence(&presence);
                 desk.on_change = &on_change;
-                let report = desk.run_project(project.name.as_deref(), pace, &|news| self.tell(news)).await?;
-                let is_held = report.standing.project.stop.as_ref().is_some_and(|stop| !stop.evidence.is_empty());
-                let drift = if is_held { desk.drift(&report.standing).await.ok().flatten() } else { None };
+                let report = desk
+                    .run_project(project.name.as_deref(), pace, &|news| self.tell(news))
+                    .await?;
+                let is_held = report
+                    .standing
+                    .project
+                    .stop
+                    .as_ref()
+                    .is_some_and(|stop| !stop.evidence.is_empty());
+                let drift = if is_held {
+                    desk.drift(&report.standing).await.ok().flatten()
+                } else {
+                    None
+                };
                 Ok((report, drift))
             })
             .await?;
-        drift.iter().for_each(|drift| self.out.say(&project::drift(drift)));
-        self.out.result(&format!("\n{}", project::describe(&report)), &report.to_json());
+        drift
+            .iter()
+            .for_each(|drift| self.out.say(&project::drift(drift)));
+        self.out.result(
+            &format!("\n{}", project::describe(&report)),
+            &report.to_json(),
+        );
         Ok(report.exit_code())
     }
 
-    async fn order(&self, Named { name }: Named, order: Order, Words { message, if_version }: Words) -> Result<u8> {
+    async fn order(
+        &self,
+        Named { name }: Named,
+        order: Order,
+        Words {
+            message,
+            if_version,
+        }: Words,
+    ) -> Result<u8> {
         let words = message.unwrap_or_default();
         let report = self
-            .at_desk(async |desk| desk.order(name.as_deref(), order, &words, if_version, &|news| self.tell(news)).await)
+            .at_desk(async |desk| {
+                desk.order(name.as_deref(), order, &words, if_version, &|news| {
+                    self.tell(news)
+                })
+                .await
+            })
             .await?;
-        self.out.result(&project::describe(&report), &report.to_json());
+        self.out
+            .result(&project::describe(&report), &report.to_json());
         Ok(0)
     }
 
     /// The job that is named, or else one that is proposed.
-    pub async fn job_like(&self, file: Option<&Path>, overrides: Overrides, goal: &str) -> Result<JobFile> {
+    pub async fn job_like(
+        &self,
+        file: Option<&Path>,
+        overrides: Overrides,
+        goal: &str,
+    ) -> Result<JobFile> {
         match file {
             Some(_) if overrides != Overrides::default() => {
                 refused("options cannot change a job file", "edit the file")
@@ -137,23 +231,46 @@ impl Context {
             Some(file) => JobFile::load(&self.dir.join(file)),
             None => {
                 self.engine
-                    .propose(&self.engine.repo(&self.dir).await?, &self.dir, &jobs::wishes(goal.into(), overrides)?)
+                    .propose(
+                        &self.engine.repo(&self.dir).await?,
+                        &self.dir,
+                        &jobs::wishes(goal.into(), overrides)?,
+                    )
                     .await
             }
         }
     }
 
     /// From the issues that have a label, or else from a goal, for which the job must be signed.
-    async fn draft(&self, source: Source<'_>, Drafting { out, job, overrides }: Drafting) -> Result<u8> {
+    async fn draft(
+        &self,
+        source: Source<'_>,
+        Drafting {
+            out,
+            job,
+            overrides,
+        }: Drafting,
+    ) -> Result<u8> {
         self.quiet_desk().await?.free_for_plan(&out)?;
-        let (job, repo) = (self.job_like(job.as_deref(), overrides, GOAL).await?, self.engine.repo(&self.dir).await?);
-        if let (Source::Goal(_, signing), Err(Error::Unapproved { .. })) = (source, self.engine.verify(&repo, &job)) {
+        let (job, repo) = (
+            self.job_like(job.as_deref(), overrides, GOAL).await?,
+            self.engine.repo(&self.dir).await?,
+        );
+        if let (Source::Goal(_, signing), Err(Error::Unapproved { .. })) =
+            (source, self.engine.verify(&repo, &job))
+        {
             self.engine.check_worker(&job.job)?;
             self.ask_and_sign(&repo, &job, signing).await?;
         }
         let write = async |desk: Desk<'_>| match source {
-            Source::Goal(goal, _) => desk.outlook(&desk.draft_plan(goal, &job, &out).await?).await,
-            Source::Label(label) => desk.outlook(&desk.import_issues(label, &job, &out).await?).await,
+            Source::Goal(goal, _) => {
+                desk.outlook(&desk.draft_plan(goal, &job, &out).await?)
+                    .await
+            }
+            Source::Label(label) => {
+                desk.outlook(&desk.import_issues(label, &job, &out).await?)
+                    .await
+            }
         };
         let outlook = self.at_desk(write).await?;
         let text = format!(
@@ -172,14 +289,23 @@ impl Context {
                 let mut proposals = desk.proposals()?;
                 proposals.retain(|proposal| all || proposal.is_pending());
                 self.out.result(
-                    &project::proposals(&proposals, "No proposal waits. Ask for some: greenlit project propose JOB"),
+                    &project::proposals(
+                        &proposals,
+                        "No proposal waits. Ask for some: greenlit project propose JOB",
+                    ),
                     &proposals,
                 );
                 return Ok(0);
             }
             Some(ProposalCommand::Accept { id, into, message }) => {
-                let text = format!("It is in {0}. Sign that: greenlit project sign {0}", quoted(&into));
-                (desk.decide_proposal(&id, Some(&into), &message.unwrap_or_default())?, text)
+                let text = format!(
+                    "It is in {0}. Sign that: greenlit project sign {0}",
+                    quoted(&into)
+                );
+                (
+                    desk.decide_proposal(&id, Some(&into), &message.unwrap_or_default())?,
+                    text,
+                )
             }
             Some(ProposalCommand::Reject { id, message }) => (
                 desk.decide_proposal(&id, None, &message)?,

@@ -10,18 +10,36 @@ use super::{Context, quoted};
 pub fn run(context: &Context, is_afresh: bool) -> Result<u8> {
     let restored = restore::restore(&context.engine, is_afresh)?;
     let (name, as_of, words) = match restored.tasks {
-        TasksNow::Untouched => ("untouched", None, "tasks.db is sound, and was left as it is.".to_owned()),
+        TasksNow::Untouched => (
+            "untouched",
+            None,
+            "tasks.db is sound, and was left as it is.".to_owned(),
+        ),
         TasksNow::FromBackup(at) => (
             "restored",
             Some(at.to_string()),
-            format!("tasks.db is back as it was at {}. Money that was spent since then still counts.", local(at)),
+            format!(
+                "tasks.db is back as it was at {}. Money that was spent since then still counts.",
+                local(at)
+            ),
         ),
-        TasksNow::Empty => ("empty", None, "tasks.db starts empty. This month's spending still counts.".to_owned()),
+        TasksNow::Empty => (
+            "empty",
+            None,
+            "tasks.db starts empty. This month's spending still counts.".to_owned(),
+        ),
     };
     let mut lines = vec![words];
-    lines.extend(restored.kept.iter().map(|dir| format!("The damaged file is kept in {}.", quoted(dir))));
     lines.extend(
-        restored.has_rebuilt_index.then(|| "greenlit.db was damaged, and is rebuilt from the journals.".into()),
+        restored
+            .kept
+            .iter()
+            .map(|dir| format!("The damaged file is kept in {}.", quoted(dir))),
+    );
+    lines.extend(
+        restored
+            .has_rebuilt_index
+            .then(|| "greenlit.db was damaged, and is rebuilt from the journals.".into()),
     );
     let json = json!({
         "tasks": name,

@@ -126,7 +126,9 @@ fn cap(text: &str) -> Result<Cap, &'static str> {
     if text.eq_ignore_ascii_case("none") {
         Ok(Cap(None))
     } else {
-        Usd::from_dollars(dollars(text)?).map(|cap| Cap(Some(cap))).ok_or("that is too much")
+        Usd::from_dollars(dollars(text)?)
+            .map(|cap| Cap(Some(cap)))
+            .ok_or("that is too much")
     }
 }
 
@@ -180,6 +182,11 @@ pub struct ExportArgs {
     #[arg(long, value_name = "URL")]
     pub repo: Option<String>,
     /// Sign the bundle with this SSH key [default: greenlit's own]
-    #[arg(long, value_name = "FILE", env = "GREENLIT_SIGNING_KEY", hide_env_values = true)]
+    #[arg(
+        long,
+        value_name = "FILE",
+        env = "GREENLIT_SIGNING_KEY",
+        hide_env_values = true
+    )]
     pub key: Option<PathBuf>,
 }

@@ -11,7 +11,9 @@ use greenlit_git::{At, Repo};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::routine_args::{self as args, AddArgs, BudgetCommand, JobCommand, JobName, ServiceCommand};
+use super::routine_args::{
+    self as args, AddArgs, BudgetCommand, JobCommand, JobName, ServiceCommand,
+};
 use super::view::{list, local};
 use super::{Context, config, quoted};
 
@@ -25,7 +27,10 @@ fn to_json(routine: &Routine) -> Value {
 }
 
 fn addresses_in(file: &Path) -> Result<Vec<String>> {
-    let text = encoding_rs::UTF_8.decode(&std::fs::read(file).at(file)?).0.into_owned();
+    let text = encoding_rs::UTF_8
+        .decode(&std::fs::read(file).at(file)?)
+        .0
+        .into_owned();
     let lines: Vec<String> = text
         .lines()
         .map(str::trim)
@@ -38,7 +43,9 @@ fn addresses_in(file: &Path) -> Result<Vec<String>> {
             format!(
                 "{}: {}",
                 file.display(),
-                odd.map_or("it has no address".into(), |line| format!("`{line}` is not an address"))
+                odd.map_or("it has no address".into(), |line| format!(
+                    "`{line}` is not an address"
+                ))
             ),
             "give one on each line; # starts a comment",
         )),
@@ -50,24 +57,31 @@ impl Context {
     pub fn job_named(&self, word: &str) -> Result<greenlit_core::ids::JobName> {
         match Path::new(word).is_file() {
             true => Ok(JobFile::load(word.as_ref())?.job.name),
-            false => word
-                .parse()
-                .map_err(|_| Error::refused(format!("`{word}` is neither a job's name nor its file"), "name one")),
+            false => word.parse().map_err(|_| {
+                Error::refused(
+                    format!("`{word}` is neither a job's name nor its file"),
+                    "name one",
+                )
+            }),
         }
     }
 
     pub async fn job(&self, command: Option<JobCommand>) -> Result<u8> {
-        let named =
-            |JobName { job, repo }: &JobName| self.engine.routines_named(&self.job_named(job)?, repo.as_deref());
+        let named = |JobName { job, repo }: &JobName| {
+            self.engine
+                .routines_named(&self.job_named(job)?, repo.as_deref())
+        };
         let pause = |name: &JobName, why| {
-            named(name)?.iter_mut().try_for_each(|routine| self.engine.pause_routine(routine, why))
+            named(name)?
+                .iter_mut()
+                .try_for_each(|routine| self.engine.pause_routine(routine, why))
         };
         match command {
             None | Some(JobCommand::List) => {}
             Some(JobCommand::Add(add)) => self.add_job(add).await?,
-            Some(JobCommand::Remove(name)) => {
-                named(&name)?.iter().try_for_each(|routine| self.engine.remove_routine(routine))?
-            }
+            Some(JobCommand::Remove(name)) => named(&name)?
+                .iter()
+                .try_for_each(|routine| self.engine.remove_routine(routine))?,
             Some(JobCommand::Pause(name)) => pause(&name, Some("You paused it."))?,
             Some(JobCommand::Resume(name)) => pause(&name, None)?,
         }
@@ -80,31 +94,65 @@ impl Context {
                 (Some(next), _) if next <= Timestamp::now() => "now".into(),
                 (Some(next), _) => local(next),
             };
-            let cadence = routine.job.cadence.as_ref().map_or(String::new(), ToString::to_string);
+            let cadence = routine
+                .job
+                .cadence
+                .as_ref()
+                .map_or(String::new(), ToString::to_string);
             let last = text::one_line(routine.course.last.as_deref().unwrap_or("-"), 100);
-            vec![routine.name().to_string(), visible_name(&routine.place()), visible_name(&cadence), next, last]
+            vec![
+                routine.name().to_string(),
+                visible_name(&routine.place()),
+                visible_name(&cadence),
+                next,
+                last,
+            ]
         };
         let text = match routines.is_empty() {
             true => "No job is registered. Add one: greenlit job add JOB".into(),
-            false => {
-                list::columns(&["JOB", "REPOSITORY", "CADENCE", "NEXT (LOCAL TIME)", "LAST"], routines.iter().map(row))
-            }
+            false => list::columns(
+                &["JOB", "REPOSITORY", "CADENCE", "NEXT (LOCAL TIME)", "LAST"],
+                routines.iter().map(row),
+            ),
         };
-        self.out.result(&text, &routines.iter().map(to_json).collect::<Vec<_>>());
+        self.out
+            .result(&text, &routines.iter().map(to_json).collect::<Vec<_>>());
         Ok(0)
     }
 
     /// Nothing is registered unless every repository can be.
     async fn add_job(
         &self,
-        AddArgs { job, mut repo, repos, kind, api, token_env, login, signing }: AddArgs,
+        AddArgs {
+            job,
+            mut repo,
+            repos,
+            kind,
+            api,
+            token_env,
+            login,
+            signing,
+        }: AddArgs,
     ) -> Result<()> {
         let (engine, file) = (&self.engine, JobFile::load(&job)?);
         engine.check_schedulable(&file)?;
-        repo.extend(repos.as_deref().map(addresses_in).transpose()?.unwrap_or_default());
-        let mut forged = Forged { kind, api, token_env, token: None };
+        repo.extend(
+            repos
+                .as_deref()
+                .map(addresses_in)
+                .transpose()?
+                .unwrap_or_default(),
+        );
+        let mut forged = Forged {
+            kind,
+            api,
+            token_env,
+            token: None,
+        };
         forged.check(&repo, login)?;
-        forged.token = login.then(|| config::read_secret("Token").at("stdin")).transpose()?;
+        forged.token = login
+            .then(|| config::read_secret("Token").at("stdin"))
+            .transpose()?;
         let mut places: Vec<(Repo, Option<String>)> = Vec::new();
         for address in &repo {
             let (clone, url) = engine.clone_of(address, &forged, self.quiet()).await?;
@@ -114,12 +162,18 @@ impl Context {
         let known: Vec<Routine> = engine
             .routines()?
             .into_iter()
-            .filter(|old| job.canonicalize().is_ok_and(|path| path == old.file) && *old.name() == file.job.name)
+            .filter(|old| {
+                job.canonicalize().is_ok_and(|path| path == old.file)
+                    && *old.name() == file.job.name
+            })
             .collect();
         // After an edit, this command is how the job is signed again, from wherever the user happens to be.
         let is_edited = known.iter().any(|old| old.job.hash() != file.job.hash());
         if repo.is_empty()
-            && (known.is_empty() || here.as_ref().is_ok_and(|here| !is_edited || engine.verify(here, &file).is_ok()))
+            && (known.is_empty()
+                || here
+                    .as_ref()
+                    .is_ok_and(|here| !is_edited || engine.verify(here, &file).is_ok()))
         {
             places.push((here?.outside_worktrees(), None));
         }
@@ -132,32 +186,46 @@ impl Context {
                 .then_some(old),
             );
         }
-        let unsigned: Vec<_> = places.iter().filter(|(repo, _)| engine.verify(repo, &file).is_err()).collect();
+        let unsigned: Vec<_> = places
+            .iter()
+            .filter(|(repo, _)| engine.verify(repo, &file).is_err())
+            .collect();
         if let [(first, _), others @ ..] = &unsigned[..] {
             let names: String = unsigned
                 .iter()
                 .map(|(repo, url)| {
-                    format!("  {}\n", visible_name(url.as_deref().unwrap_or(&repo.root().to_string_lossy())))
+                    format!(
+                        "  {}\n",
+                        visible_name(url.as_deref().unwrap_or(&repo.root().to_string_lossy()))
+                    )
                 })
                 .collect();
-            self.out.say(&format!("It is to run unattended, and open pull requests, in:\n{names} "));
+            self.out.say(&format!(
+                "It is to run unattended, and open pull requests, in:\n{names} "
+            ));
             self.ask_and_sign(first, &file, &signing).await?;
-            others.iter().try_for_each(|(repo, _)| engine.extend_grant(repo, &file).map(drop))?;
-            // The key may be another than the one that the rest count on.
-            for old in engine
-                .routines()?
+            others
                 .iter()
-                .filter(|old| job.canonicalize().is_ok_and(|path| path == old.file) && old.root.exists())
-            {
+                .try_for_each(|(repo, _)| engine.extend_grant(repo, &file).map(drop))?;
+            // The key may be another than the one that the rest count on.
+            for old in engine.routines()?.iter().filter(|old| {
+                job.canonicalize().is_ok_and(|path| path == old.file) && old.root.exists()
+            }) {
                 engine.extend_grant(&engine.repo(&old.root).await?, &file)?;
             }
         }
         for (repo, url) in places {
             engine.add_routine(&repo, url, &file).await?;
         }
-        for period in engine.budget(|_| {})?.iter().filter(|period| period.cap.is_some_and(|cap| cap < file.job.budget))
+        for period in engine
+            .budget(|_| {})?
+            .iter()
+            .filter(|period| period.cap.is_some_and(|cap| cap < file.job.budget))
         {
-            self.out.say(&format!("Its budget is above the {} cap, so it will never start.", period.name));
+            self.out.say(&format!(
+                "Its budget is above the {} cap, so it will never start.",
+                period.name
+            ));
         }
         self.out.say(
             "It runs while `greenlit serve` does (see `greenlit service install`), or with each `greenlit tick`.\n ",
@@ -173,7 +241,11 @@ impl Context {
             }
         })?;
         let rows = periods.iter().map(|period| {
-            vec![period.name.into(), period.cap.map_or("none".into(), |cap| cap.to_string()), period.used.to_string()]
+            vec![
+                period.name.into(),
+                period.cap.map_or("none".into(), |cap| cap.to_string()),
+                period.used.to_string(),
+            ]
         });
         let json = periods.iter().map(|period| {
             (
@@ -191,10 +263,19 @@ impl Context {
     }
 
     pub fn service(&self, ServiceCommand::Install { manager }: ServiceCommand) -> Result<u8> {
-        let is_launchd = manager.map_or(cfg!(target_os = "macos"), |manager| matches!(manager, args::Manager::Launchd));
-        let service = self.engine.install_service(if is_launchd { Manager::Launchd } else { Manager::Systemd })?;
-        let (file, variables, commands) =
-            (quoted(&service.file), quoted(&service.variables), text::indent(&service.commands.join("\n"), "  "));
+        let is_launchd = manager.map_or(cfg!(target_os = "macos"), |manager| {
+            matches!(manager, args::Manager::Launchd)
+        });
+        let service = self.engine.install_service(if is_launchd {
+            Manager::Launchd
+        } else {
+            Manager::Systemd
+        })?;
+        let (file, variables, commands) = (
+            quoted(&service.file),
+            quoted(&service.variables),
+            text::indent(&service.commands.join("\n"), "  "),
+        );
         let text = format!(
             "Wrote {file}\nPut API keys, and the variables that your jobs name, in {variables}\nThen start it:\n{commands}"
         );

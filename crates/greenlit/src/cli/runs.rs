@@ -36,11 +36,17 @@ impl Context {
     }
 
     /// Ctrl-C, a closed terminal and SIGTERM halt the work. A second one leaves at once, as a crash would.
-    pub async fn live_as<T>(&self, live: &Live, work: impl AsyncFnOnce(Controls<'_>) -> Result<T>) -> Result<T> {
+    pub async fn live_as<T>(
+        &self,
+        live: &Live,
+        work: impl AsyncFnOnce(Controls<'_>) -> Result<T>,
+    ) -> Result<T> {
         let halt = CancellationToken::new();
         let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter();
         // Under `nohup` the hang-up is ignored, and listening for it would undo that.
-        for mut signals in kinds.chain(self.out.can_ask().then(SignalKind::hangup)).filter_map(|kind| signal(kind).ok())
+        for mut signals in kinds
+            .chain(self.out.can_ask().then(SignalKind::hangup))
+            .filter_map(|kind| signal(kind).ok())
         {
             let halt = halt.clone();
             tokio::spawn(async move {
@@ -53,7 +59,9 @@ impl Context {
         let (asking, asked) = tokio::sync::watch::channel(None);
         let observer = |entry: &_, state: &RunState| {
             live.see(entry, state);
-            let now = state.asking().map(|call| (state.request.run.clone(), call.clone()));
+            let now = state
+                .asking()
+                .map(|call| (state.request.run.clone(), call.clone()));
             asking.send_if_modified(|then| std::mem::replace(then, now.clone()) != now);
         };
         tokio::select! {
@@ -64,17 +72,26 @@ impl Context {
 
     /// Prints the door, and gives the outcome's exit status.
     pub async fn door(&self, run: &Run) -> u8 {
-        let (texts, mut json) =
-            (self.engine.texts(run).await.unwrap_or_default(), door::to_json(run, &self.engine.home));
+        let (texts, mut json) = (
+            self.engine.texts(run).await.unwrap_or_default(),
+            door::to_json(run, &self.engine.home),
+        );
         json["documents"] = json!(texts);
-        self.out.result(&door::describe(run, &self.engine.home, &soft::texts(&texts, Some(run.id()))), &json);
-        let outcome = run.state.outcome().filter(|_| run.status != Status::Running);
+        self.out.result(
+            &door::describe(run, &self.engine.home, &soft::texts(&texts, Some(run.id()))),
+            &json,
+        );
+        let outcome = run
+            .state
+            .outcome()
+            .filter(|_| run.status != Status::Running);
         outcome.unwrap_or(Outcome::Halted).exit_code()
     }
 
     /// One line on where the run stands now, and what can follow.
     fn decided(&self, run: &Run) -> Result<u8> {
-        self.out.result(&door::standing(run), &door::to_json(run, &self.engine.home));
+        self.out
+            .result(&door::standing(run), &door::to_json(run, &self.engine.home));
         Ok(0)
     }
 
@@ -83,13 +100,21 @@ impl Context {
     }
 
     pub async fn runs(&self, all: bool, limit: u32) -> Result<u8> {
-        let repo = if all { None } else { Some(self.engine.repo(&self.dir).await?) };
+        let repo = if all {
+            None
+        } else {
+            Some(self.engine.repo(&self.dir).await?)
+        };
         let found = self.engine.runs(repo.as_ref(), limit)?;
         if found.len() == limit as usize {
-            self.out.say(&format!("These are the newest {limit}; --limit lists more."));
+            self.out.say(&format!(
+                "These are the newest {limit}; --limit lists more."
+            ));
         }
-        let readable =
-            found.into_iter().filter_map(|run| run.inspect_err(|error| self.out.say(&failure::describe(error))).ok());
+        let readable = found.into_iter().filter_map(|run| {
+            run.inspect_err(|error| self.out.say(&failure::describe(error)))
+                .ok()
+        });
         let runs: Vec<_> = readable.collect();
         self.out.result(&list::table(&runs, all), &runs);
         Ok(0)
@@ -98,12 +123,21 @@ impl Context {
     pub async fn show(&self, run: &RunName, diff: bool) -> Result<u8> {
         let run = self.engine.show(&self.find(run).await?)?;
         let (home, request) = (&self.engine.home, &run.state.request);
-        let (texts, mut json) = (self.engine.texts(&run).await.unwrap_or_default(), door::to_json(&run, home));
-        let mut text = door::describe(&run, home, &soft::texts(&texts, Some(run.id()).filter(|_| !diff)));
+        let (texts, mut json) = (
+            self.engine.texts(&run).await.unwrap_or_default(),
+            door::to_json(&run, home),
+        );
+        let mut text = door::describe(
+            &run,
+            home,
+            &soft::texts(&texts, Some(run.id()).filter(|_| !diff)),
+        );
         json["documents"] = json!(texts);
         if let (true, Some(work)) = (diff, run.work()) {
-            let patch =
-                repositories::of_run(&self.engine, request).await?.patch(&request.baseline, &work.commit, &[]).await?;
+            let patch = repositories::of_run(&self.engine, request)
+                .await?
+                .patch(&request.baseline, &work.commit, &[])
+                .await?;
             text += &format!("\n{}", door::patch(&patch));
             json["diff"] = patch.into();
         }
@@ -113,7 +147,10 @@ impl Context {
 
     pub async fn watch(&self, run: &RunName) -> Result<u8> {
         let id = self.find(run).await?;
-        let (mut reader, live) = (Reader::open(&self.engine.home.journal(&id))?, Live::new(self.out));
+        let (mut reader, live) = (
+            Reader::open(&self.engine.home.journal(&id))?,
+            Live::new(self.out),
+        );
         loop {
             let owned = reader.is_owned();
             reader.catch_up(|entry, state| live.see(entry, state))?;
@@ -128,32 +165,47 @@ impl Context {
 
     pub async fn resume(&self, run: &RunName) -> Result<u8> {
         let id = self.find(run).await?;
-        self.attend(async |controls| self.engine.resume(&id, controls).await).await
+        self.attend(async |controls| self.engine.resume(&id, controls).await)
+            .await
     }
 
     pub async fn rerun(&self, run: &RunName, feedback: &str) -> Result<u8> {
         let id = self.find(run).await?;
-        self.attend(async |controls| self.engine.rerun(&id, feedback, controls).await).await
+        self.attend(async |controls| self.engine.rerun(&id, feedback, controls).await)
+            .await
     }
 
     pub async fn accept(&self, run: &RunName) -> Result<u8> {
         let id = self.find(run).await?;
-        self.decided(&self.live(async |controls| self.engine.accept(&id, Some(&self.dir), controls).await).await?)
+        self.decided(
+            &self
+                .live(async |controls| self.engine.accept(&id, Some(&self.dir), controls).await)
+                .await?,
+        )
     }
 
     pub async fn approve(&self, run: &RunName) -> Result<u8> {
         let id = self.find(run).await?;
-        self.attend(async |controls| self.engine.approve(&id, controls).await).await
+        self.attend(async |controls| self.engine.approve(&id, controls).await)
+            .await
     }
 
     pub async fn quarantine(&self, run: &RunName, signing: &Signing) -> Result<u8> {
         let id = self.find(run).await?;
-        let run = self.engine.quarantine(&id, async |repo, file| self.ask_and_sign(repo, file, signing).await).await?;
+        let run = self
+            .engine
+            .quarantine(&id, async |repo, file| {
+                self.ask_and_sign(repo, file, signing).await
+            })
+            .await?;
         if run.state.outcome().is_none() {
-            return self.attend(async |controls| self.engine.resume(&id, controls).await).await;
+            return self
+                .attend(async |controls| self.engine.resume(&id, controls).await)
+                .await;
         }
         let text = "Signed. Later runs of the job, and a rerun of this one, do not count those tests' failures.";
-        self.out.result(text, &door::to_json(&run, &self.engine.home));
+        self.out
+            .result(text, &door::to_json(&run, &self.engine.home));
         Ok(0)
     }
 
@@ -172,16 +224,29 @@ impl Context {
     pub async fn moved(&self, from: &Path) -> Result<u8> {
         let root = repositories::moved(&self.engine, &self.dir, from).await?;
         let root = root.to_string_lossy();
-        let text = format!("Its signatures, runs, tasks and schedule are now those of {}.", text::visible_name(&root));
+        let text = format!(
+            "Its signatures, runs, tasks and schedule are now those of {}.",
+            text::visible_name(&root)
+        );
         self.out.result(&text, &json!({ "repo": root }));
         Ok(0)
     }
 
     pub async fn gc(&self) -> Result<u8> {
         let freed = self.engine.gc().await?;
-        let branches = if freed.branches == 1 { "1 branch".into() } else { format!("{} branches", freed.branches) };
-        let (workspaces, bytes) = (text::count(freed.workspaces, "workspace"), indicatif::HumanBytes(freed.bytes));
-        self.out.result(&format!("Removed {workspaces} and {branches}, and freed {bytes}."), &freed);
+        let branches = if freed.branches == 1 {
+            "1 branch".into()
+        } else {
+            format!("{} branches", freed.branches)
+        };
+        let (workspaces, bytes) = (
+            text::count(freed.workspaces, "workspace"),
+            indicatif::HumanBytes(freed.bytes),
+        );
+        self.out.result(
+            &format!("Removed {workspaces} and {branches}, and freed {bytes}."),
+            &freed,
+        );
         Ok(0)
     }
 }

@@ -122,7 +122,10 @@ pub enum LadderCommand {
 
 fn role() -> impl TypedValueParser<Value = Role> {
     let named = |name: String| {
-        Role::CREW.into_iter().find(|role| role.to_string().eq_ignore_ascii_case(&name)).ok_or("not a role")
+        Role::CREW
+            .into_iter()
+            .find(|role| role.to_string().eq_ignore_ascii_case(&name))
+            .ok_or("not a role")
     };
     PossibleValuesParser::new(["dev", "qa", "documenter", "reviewer", "pm"]).try_map(named)
 }
@@ -136,14 +139,23 @@ pub struct VerbCall {
 }
 
 fn argument(param: &Param) -> Arg {
-    let arg = Arg::new(param.name).help(param.about).required(param.is_required);
+    let arg = Arg::new(param.name)
+        .help(param.about)
+        .required(param.is_required);
     match (param.name, param.shape) {
         ("title", _) => arg.value_name("TITLE"),
         ("files", _) => arg.value_name("FILE").num_args(1..),
-        ("message", _) => arg.short('m').long("message").value_name("TEXT").allow_hyphen_values(true),
+        ("message", _) => arg
+            .short('m')
+            .long("message")
+            .value_name("TEXT")
+            .allow_hyphen_values(true),
         (name, Shape::Flag) => arg.long(name).action(ArgAction::SetTrue),
         (name, Shape::Dollars) => arg.long(name).value_name("USD").value_parser(dollars),
-        (name, Shape::Text) => arg.long(name).value_name(if name == "job" { "FILE" } else { "TEXT" }),
+        (name, Shape::Text) => {
+            arg.long(name)
+                .value_name(if name == "job" { "FILE" } else { "TEXT" })
+        }
         (name, Shape::List) => {
             let value = match name {
                 "after" => "ID",
@@ -160,12 +172,24 @@ fn argument(param: &Param) -> Arg {
 
 impl Subcommand for VerbCall {
     fn augment_subcommands(command: Command) -> Command {
-        let parent = Arg::new("task").long("parent").value_name("ID").help("Make it a subtask of this one");
-        let new = Command::new("new").about("Add a task").args(NEW_TASK.iter().map(argument)).arg(parent);
-        let id = Arg::new("task").value_name("ID").required(true).help("A task's id, or the start of it");
-        let verbs = TABLE
-            .iter()
-            .map(|row| Command::new(row.name).about(row.does).arg(&id).args(row.params.iter().map(argument)));
+        let parent = Arg::new("task")
+            .long("parent")
+            .value_name("ID")
+            .help("Make it a subtask of this one");
+        let new = Command::new("new")
+            .about("Add a task")
+            .args(NEW_TASK.iter().map(argument))
+            .arg(parent);
+        let id = Arg::new("task")
+            .value_name("ID")
+            .required(true)
+            .help("A task's id, or the start of it");
+        let verbs = TABLE.iter().map(|row| {
+            Command::new(row.name)
+                .about(row.does)
+                .arg(&id)
+                .args(row.params.iter().map(argument))
+        });
         command.subcommand(new).subcommands(verbs)
     }
 
@@ -180,11 +204,17 @@ impl Subcommand for VerbCall {
 
 impl FromArgMatches for VerbCall {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let (name, given) =
-            matches.subcommand().ok_or_else(|| clap::Error::new(clap::error::ErrorKind::MissingSubcommand))?;
+        let (name, given) = matches
+            .subcommand()
+            .ok_or_else(|| clap::Error::new(clap::error::ErrorKind::MissingSubcommand))?;
         let value = |param: &Param| match param.shape {
             Shape::Text => json!(given.get_one::<String>(param.name)),
-            Shape::List => given.get_many::<String>(param.name).into_iter().flatten().cloned().collect(),
+            Shape::List => given
+                .get_many::<String>(param.name)
+                .into_iter()
+                .flatten()
+                .cloned()
+                .collect(),
             Shape::Flag => given.get_flag(param.name).into(),
             Shape::Dollars => json!(given.get_one::<f64>(param.name)),
         };
@@ -194,7 +224,11 @@ impl FromArgMatches for VerbCall {
             .iter()
             .map(|param| (param.name.to_owned(), value(param)))
             .collect();
-        Ok(Self { verb, task: given.get_one("task").cloned(), args })
+        Ok(Self {
+            verb,
+            task: given.get_one("task").cloned(),
+            args,
+        })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

@@ -27,7 +27,11 @@ impl Context {
     }
 
     pub fn quiet(&self) -> Controls<'_> {
-        Controls { observer: &|_, _| {}, halt: &self.no_halt, backend: self.backend }
+        Controls {
+            observer: &|_, _| {},
+            halt: &self.no_halt,
+            backend: self.backend,
+        }
     }
 
     /// For a command that runs nothing. `at_desk` would keep Ctrl-C from ending it at a question.
@@ -38,7 +42,8 @@ impl Context {
     /// For a command whose claims last only as long as it does.
     async fn present(&self, work: impl AsyncFnOnce(&Desk<'_>) -> Envelope) -> Result<Envelope> {
         let presence = Presence::new(&self.engine).await?;
-        self.at_desk(async |desk| Ok(work(&desk.with_presence(&presence)).await)).await
+        self.at_desk(async |desk| Ok(work(&desk.with_presence(&presence)).await))
+            .await
     }
 
     fn answer(&self, envelope: Result<Envelope>, is_whole: bool) -> Result<u8> {
@@ -58,19 +63,35 @@ impl Context {
             TaskCommand::Verb(VerbCall { verb, task, args }) => {
                 let envelope = self.at_desk(async |desk| {
                     Ok(match verb {
-                        Some(verb) => desk.call(verb.row().name, &task.unwrap_or_default(), args).await,
+                        Some(verb) => {
+                            desk.call(verb.row().name, &task.unwrap_or_default(), args)
+                                .await
+                        }
                         None => desk.new_task(task.as_deref(), args).await,
                     })
                 });
-                self.answer(envelope.await, matches!(verb, Some(Verb::Status | Verb::Claim)))
+                self.answer(
+                    envelope.await,
+                    matches!(verb, Some(Verb::Status | Verb::Claim)),
+                )
             }
             TaskCommand::Run { name, budget, wait } => {
-                let (budget, patience) = (budget.and_then(Usd::from_dollars), Duration::from_mins(wait.into()));
-                self.answer(self.present(async |desk| desk.run(&name, budget, patience).await).await, true)
+                let (budget, patience) = (
+                    budget.and_then(Usd::from_dollars),
+                    Duration::from_mins(wait.into()),
+                );
+                self.answer(
+                    self.present(async |desk| desk.run(&name, budget, patience).await)
+                        .await,
+                    true,
+                )
             }
             TaskCommand::List { all } => {
                 let tasks = self.at_desk(async |desk| desk.list(all)).await?;
-                self.out.result(&view::list(&tasks), &tasks.iter().map(View::summary).collect::<Vec<_>>());
+                self.out.result(
+                    &view::list(&tasks),
+                    &tasks.iter().map(View::summary).collect::<Vec<_>>(),
+                );
                 Ok(0)
             }
             TaskCommand::Refusals { limit } => {
@@ -83,7 +104,10 @@ impl Context {
 
     pub async fn accept_as_task(&self, run: &RunName) -> Result<u8> {
         let id = self.engine.find(&run.name, &self.dir).await?;
-        self.answer(self.present(async |desk| desk.adopt(&id).await).await, false)
+        self.answer(
+            self.present(async |desk| desk.adopt(&id).await).await,
+            false,
+        )
     }
 
     pub async fn ladder(&self, command: Option<LadderCommand>) -> Result<u8> {
@@ -94,9 +118,13 @@ impl Context {
                     Some(LadderCommand::Set { rungs, job }) => {
                         desk.set_ladder(rungs, Some(&job)).await.map(|()| None)?
                     }
-                    Some(LadderCommand::Unset) => desk.set_ladder(Vec::new(), None).await.map(|()| None)?,
+                    Some(LadderCommand::Unset) => {
+                        desk.set_ladder(Vec::new(), None).await.map(|()| None)?
+                    }
                     Some(LadderCommand::Sync) => Some(desk.cascade().await?),
-                    Some(LadderCommand::Promote { rung }) => Some(desk.promote(rung.as_deref()).await?),
+                    Some(LadderCommand::Promote { rung }) => {
+                        Some(desk.promote(rung.as_deref()).await?)
+                    }
                 };
                 Ok((desk.team.ladder, steps))
             })
@@ -104,13 +132,25 @@ impl Context {
         let rungs = ladder.as_ref().map_or(&[][..], |ladder| &ladder.rungs);
         let text = match steps.as_deref() {
             None if rungs.is_empty() => {
-                "There is no ladder. Set one: greenlit ladder set main staging prod --job JOB".into()
+                "There is no ladder. Set one: greenlit ladder set main staging prod --job JOB"
+                    .into()
             }
-            None => visible_name(&format!("{} (work goes into {})", rungs.join(" < "), rungs[0])),
+            None => visible_name(&format!(
+                "{} (work goes into {})",
+                rungs.join(" < "),
+                rungs[0]
+            )),
             Some([]) => "There is nothing to carry.".into(),
-            Some(steps) => steps.iter().map(|step| view::describe(step, false)).collect::<Vec<_>>().join("\n"),
+            Some(steps) => steps
+                .iter()
+                .map(|step| view::describe(step, false))
+                .collect::<Vec<_>>()
+                .join("\n"),
         };
-        let (steps, job) = (steps.unwrap_or_default(), ladder.as_ref().map(|ladder| ladder.job.to_string_lossy()));
+        let (steps, job) = (
+            steps.unwrap_or_default(),
+            ladder.as_ref().map(|ladder| ladder.job.to_string_lossy()),
+        );
         self.out.result(
             &text,
             &json!({ "rungs": rungs, "job": job, "steps": steps.iter().map(Envelope::to_json).collect::<Vec<_>>() }),

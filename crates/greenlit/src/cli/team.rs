@@ -24,8 +24,11 @@ impl Context {
                 Some(TeamCommand::Token { role, name }) => {
                     let name = name.unwrap_or(role.to_string());
                     let token = desk.issue(&name, role)?;
-                    self.out.say(&format!("Give this to the agent as {TOKEN}. It is shown only now."));
-                    self.out.json(&json!({ "name": name, "role": role, "token": token }));
+                    self.out.say(&format!(
+                        "Give this to the agent as {TOKEN}. It is shown only now."
+                    ));
+                    self.out
+                        .json(&json!({ "name": name, "role": role, "token": token }));
                     self.out.text(&token);
                     return Ok(0);
                 }
@@ -48,9 +51,12 @@ impl Context {
                     if agent.cut_off { ", cut off" } else { "" }
                 );
             }
-            let settings: Map<String, Value> =
-                SETTINGS.iter().map(|setting| (setting.key.into(), desk.team.get(setting.key).into())).collect();
-            self.out.result(&text, &json!({ "settings": settings, "agents": agents }));
+            let settings: Map<String, Value> = SETTINGS
+                .iter()
+                .map(|setting| (setting.key.into(), desk.team.get(setting.key).into()))
+                .collect();
+            self.out
+                .result(&text, &json!({ "settings": settings, "agents": agents }));
             Ok(0)
         })
         .await
@@ -60,16 +66,28 @@ impl Context {
         let (mut desk, is_check) = (self.quiet_desk().await?, command.is_none());
         match command {
             None => {}
-            Some(ForgeCommand::Set { address, kind, api, token_env }) => {
-                desk.set_forge(&address, kind, api.as_deref(), token_env).await?
+            Some(ForgeCommand::Set {
+                address,
+                kind,
+                api,
+                token_env,
+            }) => {
+                desk.set_forge(&address, kind, api.as_deref(), token_env)
+                    .await?
             }
             Some(ForgeCommand::Login) => {
-                let key = desk.log_in(|| Ok(read_secret("Token").at("stdin")?)).await?;
-                self.out.say(&visible_name(&format!("The token is stored, encrypted with a key from {key}.")));
+                let key = desk
+                    .log_in(|| Ok(read_secret("Token").at("stdin")?))
+                    .await?;
+                self.out.say(&visible_name(&format!(
+                    "The token is stored, encrypted with a key from {key}."
+                )));
             }
-            Some(ForgeCommand::Logout) => {
-                self.out.say(if desk.log_out()? { "The token is deleted." } else { "No token was stored." })
-            }
+            Some(ForgeCommand::Logout) => self.out.say(if desk.log_out()? {
+                "The token is deleted."
+            } else {
+                "No token was stored."
+            }),
         }
         let status = self.show_forge(&desk).await;
         Ok(if is_check { status } else { 0 })
@@ -77,13 +95,28 @@ impl Context {
 
     /// Gives the exit status of the check.
     async fn show_forge(&self, desk: &Desk<'_>) -> u8 {
-        let (site, found) = (desk.team.forge.as_ref().map(|hosting| &hosting.site), desk.connected().await);
+        let (site, found) = (
+            desk.team.forge.as_ref().map(|hosting| &hosting.site),
+            desk.connected().await,
+        );
         let kind = site.map_or("local".into(), |site| site.kind.to_string());
-        let place = site.map_or("plain git, in this repository".into(), |site| site.url.to_string());
-        let (access, problem) = (found.as_ref().ok().map(|found| &found.access), found.as_ref().err().map(in_words));
-        let ready =
-            access.map(|access| format!("Ready, as {}. The default branch is {}.", access.user, access.default_branch));
-        let text = format!("{kind}: {place}\n{}", ready.or(problem.clone()).unwrap_or_default());
+        let place = site.map_or("plain git, in this repository".into(), |site| {
+            site.url.to_string()
+        });
+        let (access, problem) = (
+            found.as_ref().ok().map(|found| &found.access),
+            found.as_ref().err().map(in_words),
+        );
+        let ready = access.map(|access| {
+            format!(
+                "Ready, as {}. The default branch is {}.",
+                access.user, access.default_branch
+            )
+        });
+        let text = format!(
+            "{kind}: {place}\n{}",
+            ready.or(problem.clone()).unwrap_or_default()
+        );
         let json = json!({
             "forge": kind,
             "url": site.map(|site| &site.url),

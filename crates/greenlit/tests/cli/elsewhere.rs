@@ -27,23 +27,39 @@ fn an_honest_branch_is_judged_against_its_merge_base_and_the_repository_is_left_
     world.sh("git switch -q main; echo false >check.sh; git commit -qam later");
     let before = world.sh("git for-each-ref; git status --porcelain");
     let ruling = gate(&world, &[]).ends("green");
-    assert_eq!((text(&ruling["baseline"]), &ruling["stages"][0]["status"]), (&*fork, &json!("green")));
+    assert_eq!(
+        (text(&ruling["baseline"]), &ruling["stages"][0]["status"]),
+        (&*fork, &json!("green"))
+    );
     assert_eq!(world.sh("git for-each-ref; git status --porcelain"), before);
-    world.greenlit(&["check", "--close-only", "ci/job.toml"]).exits(0);
+    world
+        .greenlit(&["check", "--close-only", "ci/job.toml"])
+        .exits(0);
 }
 
 #[test]
 fn a_branch_that_fails_is_red_and_no_approval_helps() {
     let world = proposed(JOB, "echo 7 >src/answer");
-    gate(&world, &["--approve", "A Maintainer"]).says("the answer is 7").ends("red");
-    assert_eq!(gate(&world, &["--report-only"]).exits(0).json()["outcome"], "red");
+    gate(&world, &["--approve", "A Maintainer"])
+        .says("the answer is 7")
+        .ends("red");
+    assert_eq!(
+        gate(&world, &["--report-only"]).exits(0).json()["outcome"],
+        "red"
+    );
 }
 
 #[test]
 fn a_weakened_check_needs_a_maintainers_approval() {
     let world = proposed(JOB, "echo true >check.sh");
-    assert_eq!(gate(&world, &[]).says("+true").ends("needs-review")["protected"], json!(["check.sh"]));
-    assert_eq!(gate(&world, &["--approve"]).ends("green")["approvedBy"], "A User <user@example.test>");
+    assert_eq!(
+        gate(&world, &[]).says("+true").ends("needs-review")["protected"],
+        json!(["check.sh"])
+    );
+    assert_eq!(
+        gate(&world, &["--approve"]).ends("green")["approvedBy"],
+        "A User <user@example.test>"
+    );
 }
 
 #[test]
@@ -54,8 +70,12 @@ fn a_branch_that_edits_the_job_is_judged_by_the_bases_and_is_refused_even_if_it_
     gate(&world, &["--approve"]).ends("red");
 
     let moved = "mkdir other; echo x >other/job.toml; rm -r ci; ln -s other ci";
-    for change in [weaken, "rm ci/job.toml", moved, "mkdir -p .github/workflows; touch .github/workflows/greenlit.yml"]
-    {
+    for change in [
+        weaken,
+        "rm ci/job.toml",
+        moved,
+        "mkdir -p .github/workflows; touch .github/workflows/greenlit.yml",
+    ] {
         let world = proposed(JOB, &format!("{FIX}; {change}"));
         gate(&world, &[]).says("CHANGED ").ends("needs-review");
         gate(&world, &["--approve"]).ends("green");
@@ -64,20 +84,33 @@ fn a_branch_that_edits_the_job_is_judged_by_the_bases_and_is_refused_even_if_it_
 
 #[test]
 fn a_branch_cannot_bring_its_own_job_but_the_caller_can() {
-    let world = proposed(JOB, &format!("{FIX}; cp ci/job.toml own.toml; ln -s ci linked"));
+    let world = proposed(
+        JOB,
+        &format!("{FIX}; cp ci/job.toml own.toml; ln -s ci linked"),
+    );
     for brought in ["own.toml", "src/../own.toml", "linked/job.toml", "OWN.toml"] {
-        world.greenlit(&["gate", brought, "pr"]).exits(2).says("cannot bring the job");
+        world
+            .greenlit(&["gate", brought, "pr"])
+            .exits(2)
+            .says("cannot bring the job");
     }
     for own in ["../job/close.toml", "untracked.toml"] {
         world.write(own, JOB);
-        world.greenlit(&["gate", own, "HEAD", "--base", "main", "--json"]).ends("green");
+        world
+            .greenlit(&["gate", own, "HEAD", "--base", "main", "--json"])
+            .ends("green");
     }
 }
 
 #[test]
 fn a_change_outside_the_write_scope_needs_review() {
-    let world = proposed(&format!("writeScope = [\"src\"]\n{JOB}"), &format!("{FIX}; echo more >>README"));
-    gate(&world, &[]).says("CHANGED README (outside the write scope)").ends("needs-review");
+    let world = proposed(
+        &format!("writeScope = [\"src\"]\n{JOB}"),
+        &format!("{FIX}; echo more >>README"),
+    );
+    gate(&world, &[])
+        .says("CHANGED README (outside the write scope)")
+        .ends("needs-review");
 }
 
 #[test]
@@ -88,7 +121,10 @@ fn a_job_from_the_repository_gets_nothing_of_the_machines_until_that_is_granted(
     gate(&world, &[]).says("its `env` was left out").ends("red");
     gate(&world, &["--grant"]).ends("green");
 
-    let world = proposed("[[close]]\nname = \"hidden\"\ncmd = \"sh more.sh\"\nholdout = \"../../hidden\"\n", FIX);
+    let world = proposed(
+        "[[close]]\nname = \"hidden\"\ncmd = \"sh more.sh\"\nholdout = \"../../hidden\"\n",
+        FIX,
+    );
     world.write("../hidden/more.sh", "grep -x 42 src/answer\n");
     gate(&world, &[]).exits(2).says("--grant");
     gate(&world, &["--grant"]).ends("green");
@@ -101,7 +137,10 @@ fn a_clone_that_is_too_shallow_is_explained() {
     world.set("GITHUB_BASE_REF", "main");
     for clone in ["one", "all"] {
         world.repo = world.root.join(clone);
-        gate(&world, &[]).exits(2).says("this clone is shallow").says("fetch-depth: 0");
+        gate(&world, &[])
+            .exits(2)
+            .says("this clone is shallow")
+            .says("fetch-depth: 0");
     }
     world.sh("git fetch -q --unshallow");
     gate(&world, &[]).ends("green");
@@ -114,34 +153,63 @@ fn in_github_actions_it_annotates_and_summarises_and_a_tests_output_stays_text()
     world.commit(&[("src/run", print), ("src/code.c", "")]);
     world.sh("git switch -q main; mkdir -p src; echo true >src/run; git add -A; git commit -qm run; git switch -q pr; git merge -q -s ours -m merge main");
     let summary = world.root.join("summary.md");
-    world.set("GITHUB_ACTIONS", "true").set("GITHUB_STEP_SUMMARY", &summary);
+    world
+        .set("GITHUB_ACTIONS", "true")
+        .set("GITHUB_STEP_SUMMARY", &summary);
 
     let done = gate(&world, &[]);
     let all = done.all();
-    let commands: Vec<&str> =
-        all.lines().filter(|line| line.trim_start().starts_with("::") || line.contains("##[")).collect();
+    let commands: Vec<&str> = all
+        .lines()
+        .filter(|line| line.trim_start().starts_with("::") || line.contains("##["))
+        .collect();
     let place = "::error file=src/code.c,line=3,title=greenlit%3A a%2C b::src/code.c:3: 100%25, <img src=x>";
-    assert_eq!(commands, ["::error title=greenlit%3A a%2C b::exit 1, expected 0", place]);
+    assert_eq!(
+        commands,
+        [
+            "::error title=greenlit%3A a%2C b::exit 1, expected 0",
+            place
+        ]
+    );
     assert!(text(&done.ends("red")["stages"][0]["evidence"]).contains("a ##[error]own"));
     let summary = std::fs::read_to_string(summary).unwrap();
     assert!(
-        summary.starts_with("## ❌ greenlit: red\n") && summary.contains("&lt;img src=x&gt;&#10;&#10;# title"),
+        summary.starts_with("## ❌ greenlit: red\n")
+            && summary.contains("&lt;img src=x&gt;&#10;&#10;# title"),
         "{summary}"
     );
 
-    world.greenlit(&["gate", "ci/job.toml", "pr", "--report-only"]).exits(0).says("\n::warning file=src/code.c");
-    world.greenlit(&["gate", "ci/job.toml", "nothing"]).exits(2).says("::error title=greenlit could not judge this::");
+    world
+        .greenlit(&["gate", "ci/job.toml", "pr", "--report-only"])
+        .exits(0)
+        .says("\n::warning file=src/code.c");
+    world
+        .greenlit(&["gate", "ci/job.toml", "nothing"])
+        .exits(2)
+        .says("::error title=greenlit could not judge this::");
 }
 
 #[test]
 fn init_proposes_a_job_and_writes_over_nothing() {
     let world = world();
-    world.greenlit(&["gate", "init"]).exits(2).says("no test suite");
+    world
+        .greenlit(&["gate", "init"])
+        .exits(2)
+        .says("no test suite");
     assert_eq!(world.sh("git status --porcelain"), "");
     world.commit(&[("Makefile", "test:\n\tsh check.sh\n")]);
     let written = world.greenlit(&["gate", "init", "--json"]).exits(0).json()["written"].clone();
-    assert_eq!(written, json!([".github/workflows/greenlit.yml", "greenlit.toml"]));
+    assert_eq!(
+        written,
+        json!([".github/workflows/greenlit.yml", "greenlit.toml"])
+    );
     assert!(world.sh("cat greenlit.toml").contains("make test"));
-    world.greenlit(&["gate", "init", "--report-only"]).exits(2).says("is there already");
-    world.greenlit(&["gate", "init", "--source", "${{ secrets.X }}"]).exits(2).says("expression");
+    world
+        .greenlit(&["gate", "init", "--report-only"])
+        .exits(2)
+        .says("is there already");
+    world
+        .greenlit(&["gate", "init", "--source", "${{ secrets.X }}"])
+        .exits(2)
+        .says("expression");
 }

@@ -16,15 +16,28 @@ fn keeps(then: &Value, now: Option<&Value>, place: &str, in_full: bool) {
     let now = now.unwrap_or_else(|| panic!("{place} has gone"));
     match (then, now) {
         (Value::Object(then), Value::Object(now)) => then.iter().for_each(|(key, then)| {
-            keeps(then, now.get(key), &format!("{place}.{key}"), in_full && !WORDING.contains(&key.as_str()));
+            keeps(
+                then,
+                now.get(key),
+                &format!("{place}.{key}"),
+                in_full && !WORDING.contains(&key.as_str()),
+            );
         }),
         // More commands may be on offer than there were.
         (Value::Array(then), Value::Array(now)) if in_full && place.ends_with(".next") => {
-            assert!(then.iter().all(|command| now.contains(command)), "{place}: {then:?} has become {now:?}");
+            assert!(
+                then.iter().all(|command| now.contains(command)),
+                "{place}: {then:?} has become {now:?}"
+            );
         }
         (Value::Array(then), Value::Array(now)) => {
-            assert!(!in_full || then.len() == now.len(), "{place}: {then:?} has become {now:?}");
-            then.iter().zip(now).for_each(|(then, now)| keeps(then, Some(now), &format!("{place}[]"), in_full));
+            assert!(
+                !in_full || then.len() == now.len(),
+                "{place}: {then:?} has become {now:?}"
+            );
+            then.iter()
+                .zip(now)
+                .for_each(|(then, now)| keeps(then, Some(now), &format!("{place}[]"), in_full));
         }
         _ if in_full => assert_eq!(then, now, "{place}"),
         _ => assert!(
@@ -38,27 +51,52 @@ fn keeps(then: &Value, now: Option<&Value>, place: &str, in_full: bool) {
 fn every_earlier_state_folder_and_bundle_opens_whole_and_goes_on() {
     let turn = File::create(format!("{ROOT}.lock")).unwrap();
     turn.lock().unwrap();
-    let files =
-        fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats")).unwrap().map(|file| file.unwrap().path());
-    let records: Vec<_> = files.filter(|file| file.extension().is_some_and(|kind| kind == "jsonl")).collect();
+    let files = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats"))
+        .unwrap()
+        .map(|file| file.unwrap().path());
+    let records: Vec<_> = files
+        .filter(|file| file.extension().is_some_and(|kind| kind == "jsonl"))
+        .collect();
     assert!(!records.is_empty());
     for record in records {
         let mut world = world();
-        world.set("ARCHIVE", record.with_extension("tar.gz")).tools(&["tar", "gzip"]);
-        world.sh(&format!("rm -rf {ROOT}; mkdir {ROOT}; tar -xzf \"$ARCHIVE\" -C {ROOT}"));
+        world
+            .set("ARCHIVE", record.with_extension("tar.gz"))
+            .tools(&["tar", "gzip"]);
+        world.sh(&format!(
+            "rm -rf {ROOT}; mkdir {ROOT}; tar -xzf \"$ARCHIVE\" -C {ROOT}"
+        ));
         for line in fs::read_to_string(&record).unwrap().lines() {
             let then: Value = serde_json::from_str(line).unwrap();
             let root = Path::new(ROOT).join(then["world"].as_str().unwrap_or_default());
-            world.set("HOME", root.join("home")).set("GREENLIT_HOME", root.join("state")).repo = root.join("repo");
+            world
+                .set("HOME", root.join("home"))
+                .set("GREENLIT_HOME", root.join("state"))
+                .repo = root.join("repo");
             let args: Vec<&str> = then["args"].as_array().unwrap().iter().map(text).collect();
-            let now =
-                world.greenlit(&[&args[..], &["--json"]].concat()).exits(then["exit"].as_i64().unwrap() as i32).json();
-            keeps(&then["json"], Some(&now), &args.join(" "), then["reads"] == true);
-            for key in ["outcome", "status", "error"].into_iter().filter(|key| then["json"][key].is_string()) {
+            let now = world
+                .greenlit(&[&args[..], &["--json"]].concat())
+                .exits(then["exit"].as_i64().unwrap() as i32)
+                .json();
+            keeps(
+                &then["json"],
+                Some(&now),
+                &args.join(" "),
+                then["reads"] == true,
+            );
+            for key in ["outcome", "status", "error"]
+                .into_iter()
+                .filter(|key| then["json"][key].is_string())
+            {
                 assert_eq!(then["json"][key], now[key], "{args:?}");
             }
         }
-        assert!(!world.greenlit(&["doctor", "--json"]).stderr.contains("damaged"));
+        assert!(
+            !world
+                .greenlit(&["doctor", "--json"])
+                .stderr
+                .contains("damaged")
+        );
         world.sh(&format!("cd /; rm -rf {ROOT}"));
     }
 }

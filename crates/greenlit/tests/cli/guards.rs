@@ -7,8 +7,7 @@ use crate::{FIX, job, world};
 const PAGE: &str = "app/[user-id]/page.tsx";
 
 fn unchanged(glob: &str) -> Value {
-    let close =
-        json!([{ "name": "suite", "cmd": "sh check.sh" }, { "name": "keep", "kind": "diff", "unchanged": [glob] }]);
+    let close = json!([{ "name": "suite", "cmd": "sh check.sh" }, { "name": "keep", "kind": "diff", "unchanged": [glob] }]);
     json!({ "close": close, "maxAttempts": 1 })
 }
 
@@ -18,7 +17,10 @@ fn a_pasted_path_means_that_file() {
     world.commit(&[(PAGE, "kept\n")]);
     let worker = format!("{FIX}; echo changed >'{PAGE}'");
     world.sign_job(job(&worker, unchanged(PAGE)));
-    world.run().says(&format!("CHANGED {PAGE}")).ends("escalated");
+    world
+        .run()
+        .says(&format!("CHANGED {PAGE}"))
+        .ends("escalated");
     world.sign_job(job(&worker, json!({ "writeScope": ["src", PAGE] })));
     assert_eq!(world.run().ends("green")["leftOut"], json!([]));
 }
@@ -35,7 +37,10 @@ fn a_guard_that_matches_nothing_is_refused_unless_it_is_for_files_to_come() {
     for (glob, advice) in refused {
         for keys in [unchanged(glob), json!({ "protect": [glob] })] {
             world.write_job(job(FIX, keys));
-            world.greenlit(&["sign", world.job_path(), "--yes"]).says(advice).exits(2);
+            world
+                .greenlit(&["sign", world.job_path(), "--yes"])
+                .says(advice)
+                .exits(2);
             world.greenlit(&["check", world.job_path()]).exits(2);
         }
     }
@@ -49,5 +54,8 @@ fn a_guard_whose_file_has_gone_since_it_was_signed_stops_the_run_before_any_turn
     let world = world();
     world.sign_job(job(FIX, unchanged("README")));
     world.sh("git mv README README.md; git commit -qm rename");
-    assert_eq!(world.run().says("matches no file").ends("close-red")["attempts"], 0);
+    assert_eq!(
+        world.run().says("matches no file").ends("close-red")["attempts"],
+        0
+    );
 }

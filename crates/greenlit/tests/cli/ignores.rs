@@ -5,7 +5,8 @@ use serde_json::json;
 
 use crate::{FIX, signed};
 
-const DROPPINGS: &str = "echo chat >.agent.history; echo kept >.agent.conf; mkdir scratch; echo note >scratch/note";
+const DROPPINGS: &str =
+    "echo chat >.agent.history; echo kept >.agent.conf; mkdir scratch; echo note >scratch/note";
 
 fn dropping() -> World {
     signed(&format!("{DROPPINGS}; {FIX}"), json!({}))
@@ -13,7 +14,11 @@ fn dropping() -> World {
 
 fn committed(world: &World) -> String {
     let run = world.run().ends("green");
-    let paths = run["changes"].as_array().unwrap().iter().map(|change| text(&change["path"]));
+    let paths = run["changes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|change| text(&change["path"]));
     paths.collect::<Vec<_>>().join(" ")
 }
 
@@ -22,7 +27,10 @@ fn the_global_file_counts_wherever_git_looks_for_it() {
     for (file, setting) in [
         (".config/git/ignore", "true"),
         ("xdg/git/ignore", "true"),
-        ("ignored", "git config --global core.excludesFile '~/ignored'"),
+        (
+            "ignored",
+            "git config --global core.excludesFile '~/ignored'",
+        ),
     ] {
         let mut world = dropping();
         if file.starts_with("xdg") {
@@ -43,7 +51,9 @@ fn the_repositorys_rules_overrule_the_users_in_a_linked_worktree_too() {
     world.commit(&[(".gitignore", "!.agent.conf\n")]);
     world.sh("git worktree add -q ../linked");
     world.repo = world.root.join("linked");
-    world.greenlit(&["sign", world.job_path(), "--yes"]).exits(0);
+    world
+        .greenlit(&["sign", world.job_path(), "--yes"])
+        .exits(0);
     assert_eq!(committed(&world), ".agent.conf src/answer");
 }
 
@@ -52,6 +62,8 @@ fn the_global_file_counts_in_a_plain_folder() {
     let world = dropping();
     world.write(world.home.join(".config/git/ignore"), ".agent*\nscratch/\n");
     world.sh("rm -rf .git");
-    world.greenlit(&["sign", world.job_path(), "--yes"]).exits(0);
+    world
+        .greenlit(&["sign", world.job_path(), "--yes"])
+        .exits(0);
     assert_eq!(committed(&world), "src/answer");
 }

@@ -45,12 +45,18 @@ mod workspaces;
 use greenlit_testkit::{World, overlaid, text};
 use serde_json::{Value, json};
 
-const CHECK: &str = "grep -qx 42 src/answer || { echo \"FAIL: the answer is $(cat src/answer)\"; exit 1; }\n";
+const CHECK: &str =
+    "grep -qx 42 src/answer || { echo \"FAIL: the answer is $(cat src/answer)\"; exit 1; }\n";
 const FIX: &str = "echo 42 >src/answer";
 
 /// A repository whose check passes once `src/answer` holds 42.
 fn world() -> World {
-    let files = [("check.sh", CHECK), ("src/answer", "0\n"), ("README", "A question.\n"), (".gitignore", "build/\n")];
+    let files = [
+        ("check.sh", CHECK),
+        ("src/answer", "0\n"),
+        ("README", "A question.\n"),
+        (".gitignore", "build/\n"),
+    ];
     World::new(env!("CARGO_BIN_EXE_greenlit"), &files)
 }
 
@@ -74,6 +80,12 @@ fn under_both(test: impl Fn(&str)) {
 
 /// Waits until the worker has printed this word, for the `nth` time in the run.
 fn wait_for_progress(world: &World, word: &str, nth: usize) {
-    let count = || world.events("progress").iter().filter(|event| event["text"] == word).count();
+    let count = || {
+        world
+            .events("progress")
+            .iter()
+            .filter(|event| event["text"] == word)
+            .count()
+    };
     greenlit_testkit::wait_until(word, || count() >= nth);
 }

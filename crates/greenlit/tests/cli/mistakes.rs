@@ -6,8 +6,14 @@ use crate::world;
 fn a_key_of_the_wrong_name_or_shape_is_shown_in_its_right_form() {
     let world = world();
     for (rest, advice) in [
-        ("[[close]]\nname = 'a'\ncommand = 'true'", "did you mean `cmd`?"),
-        ("[[close]]\nname = 'a'\ncmd = 'true'\ncommand = ['sh']", "move it above the first [[close]]"),
+        (
+            "[[close]]\nname = 'a'\ncommand = 'true'",
+            "did you mean `cmd`?",
+        ),
+        (
+            "[[close]]\nname = 'a'\ncmd = 'true'\ncommand = ['sh']",
+            "move it above the first [[close]]",
+        ),
         ("[close]\nname = 'a'", "write [[close]]"),
         ("cadence = 'daily'", "{ unit = \"day\", every = 1 }"),
         ("maxWallMs = '2h'", "in milliseconds"),
@@ -22,7 +28,10 @@ fn a_key_of_the_wrong_name_or_shape_is_shown_in_its_right_form() {
 fn a_command_that_is_given_the_wrong_thing_names_the_right_one() {
     let world = world();
     world.write("job.toml", "");
-    world.write("plan.md", "---\nid: p\njob: job.toml\n---\n## Round 1\n- [ ] a: Do it\n");
+    world.write(
+        "plan.md",
+        "---\nid: p\njob: job.toml\n---\n## Round 1\n- [ ] a: Do it\n",
+    );
     for (args, advice) in [
         (&["run", "job.tml"][..], "greenlit run job.toml"),
         (&["run", "job"], "greenlit run job.toml"),

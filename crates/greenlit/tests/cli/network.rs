@@ -12,7 +12,9 @@ fn server() -> (Model, u16) {
 }
 
 fn get(port: u16) -> String {
-    format!("bash -c 'exec 3<>/dev/tcp/127.0.0.1/{port}; printf \"GET / HTTP/1.0\\r\\n\\r\\n\" >&3; grep -q 404 <&3'")
+    format!(
+        "bash -c 'exec 3<>/dev/tcp/127.0.0.1/{port}; printf \"GET / HTTP/1.0\\r\\n\\r\\n\" >&3; grep -q 404 <&3'"
+    )
 }
 
 #[test]
@@ -21,8 +23,14 @@ fn a_signed_host_port_is_the_only_one_that_a_stage_reaches_and_the_receipt_says_
         let ((_open, port), (closed, other)) = (server(), server());
         let close = json!([{ "name": "suite", "cmd": format!("{} && ! {} && sh check.sh", get(port), get(other)) }]);
         let world = signed(FIX, json!({ "hostPorts": [port], "close": close }));
-        world.run_under(sandbox).says("which is shared state").ends("green");
-        let receipt = &world.greenlit(&["verify", "last", "--json"]).exits(0).json()["receipt"];
+        world
+            .run_under(sandbox)
+            .says("which is shared state")
+            .ends("green");
+        let receipt = &world
+            .greenlit(&["verify", "last", "--json"])
+            .exits(0)
+            .json()["receipt"];
         assert_eq!(receipt["sharedState"], json!([format!("port {port}")]));
         assert!(closed.requests().is_empty());
     });
@@ -34,17 +42,27 @@ fn a_signed_socket_can_be_used_and_its_neighbour_cannot() {
         let world = world();
         let folder = tempfile::tempdir().unwrap();
         let [open, closed] = ["open", "closed"].map(|name| folder.path().join(name));
-        let listeners = [&open, &closed].map(|path| std::os::unix::net::UnixListener::bind(path).unwrap());
+        let listeners =
+            [&open, &closed].map(|path| std::os::unix::net::UnixListener::bind(path).unwrap());
         // This is a client of unix sockets that every machine with git has.
-        let knock = |path: &std::path::Path| format!("git credential-cache --socket '{}' exit", path.display());
+        let knock = |path: &std::path::Path| {
+            format!("git credential-cache --socket '{}' exit", path.display())
+        };
         let (told, heard) = std::sync::mpsc::channel();
         for (name, listener) in ["open", "closed"].into_iter().zip(listeners) {
             let told = told.clone();
-            std::thread::spawn(move || listener.incoming().try_for_each(|_connection| told.send(name)));
+            std::thread::spawn(move || {
+                listener
+                    .incoming()
+                    .try_for_each(|_connection| told.send(name))
+            });
         }
         let close = json!([{ "name": "suite", "cmd": format!("{}; {}; true", knock(&closed), knock(&open)) }]);
         world.sign_job(job(FIX, json!({ "hostSockets": [open], "close": close })));
-        world.run_under(sandbox).says("which is shared state").ends("already-green");
+        world
+            .run_under(sandbox)
+            .says("which is shared state")
+            .ends("already-green");
         assert_eq!(heard.try_iter().collect::<Vec<_>>(), ["open"]);
     });
 }
@@ -53,7 +71,8 @@ fn a_signed_socket_can_be_used_and_its_neighbour_cannot() {
 fn a_limited_worker_reaches_the_named_server_and_no_other_by_any_way() {
     under_both(|sandbox| {
         let ((named, port), (second, other)) = (server(), server());
-        let through_the_proxy = |port| format!("NO_PROXY= no_proxy= git ls-remote http://127.0.0.1:{port}/proxied");
+        let through_the_proxy =
+            |port| format!("NO_PROXY= no_proxy= git ls-remote http://127.0.0.1:{port}/proxied");
         let worker = format!(
             "{}; {}; {}; {} && {FIX}",
             get(other),
@@ -61,10 +80,23 @@ fn a_limited_worker_reaches_the_named_server_and_no_other_by_any_way() {
             through_the_proxy(port),
             get(port)
         );
-        let world = signed(&worker, json!({ "workerNetwork": [format!("127.0.0.1:{port}")] }));
-        world.run_under(sandbox).says(&format!("127.0.0.1:{other} is not in the job's `workerNetwork`")).ends("green");
+        let world = signed(
+            &worker,
+            json!({ "workerNetwork": [format!("127.0.0.1:{port}")] }),
+        );
+        world
+            .run_under(sandbox)
+            .says(&format!(
+                "127.0.0.1:{other} is not in the job's `workerNetwork`"
+            ))
+            .ends("green");
         assert!(second.requests().is_empty());
-        assert!(named.requests().iter().any(|request| request.target.starts_with("/proxied")));
+        assert!(
+            named
+                .requests()
+                .iter()
+                .any(|request| request.target.starts_with("/proxied"))
+        );
 
         world.sign_job(job(&worker, json!({})));
         world.run_under(sandbox).ends("green");

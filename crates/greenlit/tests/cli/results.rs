@@ -8,23 +8,52 @@ use crate::{FIX, job, overlaid, signed, text, world};
 const STAMPED: &str = "date +%s%N; sh check.sh";
 
 fn stamp(world: &greenlit_testkit::World, run: &Value, log: &str) -> String {
-    world.log(run, log).lines().find(|line| line.starts_with(|c: char| c.is_ascii_digit())).unwrap().to_owned()
+    world
+        .log(run, log)
+        .lines()
+        .find(|line| line.starts_with(|c: char| c.is_ascii_digit()))
+        .unwrap()
+        .to_owned()
 }
 
 #[test]
 fn a_tree_is_paid_for_once_also_when_it_has_become_the_seed() {
-    let world = signed(FIX, json!({ "close": [{ "name": "suite", "cmd": STAMPED }], "setup": "true" }));
-    let (first, second) = (world.run().ends("green"), world.run().says("a stored result").ends("green"));
-    assert_eq!([&first["stages"][0]["cached"], &second["stages"][0]["cached"]], [false, true]);
+    let world = signed(
+        FIX,
+        json!({ "close": [{ "name": "suite", "cmd": STAMPED }], "setup": "true" }),
+    );
+    let (first, second) = (
+        world.run().ends("green"),
+        world.run().says("a stored result").ends("green"),
+    );
+    assert_eq!(
+        [
+            &first["stages"][0]["cached"],
+            &second["stages"][0]["cached"]
+        ],
+        [false, true]
+    );
     for log in ["seed-stage-1.log", "attempt-1-stage-1.log"] {
         assert_eq!(stamp(&world, &first, log), stamp(&world, &second, log));
     }
-    let verified = world.greenlit(&["verify", "last", "--json"]).exits(0).json();
-    assert_eq!([&verified["receipt"]["stages"][0]["cached"], &verified["stages"][0]["cached"]], [true, false]);
+    let verified = world
+        .greenlit(&["verify", "last", "--json"])
+        .exits(0)
+        .json();
+    assert_eq!(
+        [
+            &verified["receipt"]["stages"][0]["cached"],
+            &verified["stages"][0]["cached"]
+        ],
+        [true, false]
+    );
 
     world.greenlit(&["accept", text(&first["run"])]).exits(0);
     let close = json!([{ "name": "suite", "cmd": STAMPED }, { "name": "more", "kind": "diff", "changed": true }]);
-    world.sign_job(job("echo more >>README", json!({ "close": close, "setup": "true" })));
+    world.sign_job(job(
+        "echo more >>README",
+        json!({ "close": close, "setup": "true" }),
+    ));
     let at_the_seed = || stamp(&world, &world.run().ends("green"), "seed-stage-1.log");
     let of_the_green = stamp(&world, &first, "attempt-1-stage-1.log");
     assert_eq!(at_the_seed(), of_the_green);
@@ -42,7 +71,10 @@ fn a_stored_pass_is_not_enough_for_already_green() {
         let close = json!([{ "name": "suite", "cmd": format!("grep -qx valid '{}' || sh check.sh", state.display()) }]);
         world.sign_job(overlaid(job(FIX, json!({ "close": close })), more));
         world.run().ends("already-green");
-        assert_eq!(world.run().ends("already-green")["stages"][0]["cached"], false);
+        assert_eq!(
+            world.run().ends("already-green")["stages"][0]["cached"],
+            false
+        );
         world.write(&state, "expired\n");
         assert_eq!(world.run().ends("green")["attempts"], 1);
     }
@@ -59,15 +91,22 @@ fn another_environment_or_stage_is_another_result() {
             json!({ "close": [stage], "env": ["MODE"], "carry": ["build/data"], "read": [world.root.join("lent")] }),
         )
     };
-    let [plain, other] =
-        [60_000, 70_000].map(|time| keys(json!({ "name": "suite", "cmd": "sh check.sh", "timeoutMs": time })));
+    let [plain, other] = [60_000, 70_000]
+        .map(|time| keys(json!({ "name": "suite", "cmd": "sh check.sh", "timeoutMs": time })));
     let is_paid_once = |world: &greenlit_testkit::World| {
-        assert_eq!([(); 2].map(|()| world.run().ends("green")["stages"][0]["cached"] == true), [false, true]);
+        assert_eq!(
+            [(); 2].map(|()| world.run().ends("green")["stages"][0]["cached"] == true),
+            [false, true]
+        );
     };
     world.sign_job(plain);
     is_paid_once(&world);
     is_paid_once(world.set("MODE", "other"));
-    for change in ["echo bb >build/data", "echo bb >../lent/data", "touch ../bin/new-program"] {
+    for change in [
+        "echo bb >build/data",
+        "echo bb >../lent/data",
+        "touch ../bin/new-program",
+    ] {
         world.sh(change);
         is_paid_once(&world);
     }
@@ -77,14 +116,18 @@ fn another_environment_or_stage_is_another_result() {
 
 #[test]
 fn a_stage_that_can_see_outside_or_says_so_is_always_run() {
-    let stage = |key: &str, value: bool| json!([{ "name": "suite", "cmd": "sh check.sh", key: value }]);
+    let stage =
+        |key: &str, value: bool| json!([{ "name": "suite", "cmd": "sh check.sh", key: value }]);
     for keys in [
         json!({ "close": stage("network", true) }),
         json!({ "close": stage("cache", false) }),
         json!({ "close": stage("cache", true), "hostPorts": [40_001] }),
     ] {
         let world = signed(FIX, keys);
-        assert_eq!([(); 2].map(|()| world.run().ends("green")["stages"][0]["cached"] == true), [false; 2]);
+        assert_eq!(
+            [(); 2].map(|()| world.run().ends("green")["stages"][0]["cached"] == true),
+            [false; 2]
+        );
     }
 }
 
@@ -101,8 +144,12 @@ fn a_stage_that_has_to_run_finds_what_a_stored_one_builds() {
 
 #[test]
 fn a_new_warm_layer_gets_what_the_stages_build() {
-    let close = json!([{ "name": "suite", "cmd": "mkdir -p build; touch build/made; sh check.sh" }]);
-    let world = signed(&format!("test -e build/made && {FIX}"), json!({ "close": close }));
+    let close =
+        json!([{ "name": "suite", "cmd": "mkdir -p build; touch build/made; sh check.sh" }]);
+    let world = signed(
+        &format!("test -e build/made && {FIX}"),
+        json!({ "close": close }),
+    );
     world.run().ends("green");
     world.sh("rm -r ../state/slots");
     world.run().ends("green");
@@ -116,11 +163,17 @@ fn a_stage_after_a_stored_one_still_finds_the_seeds_files() {
         json!({ "name": "second", "cmd": "test -e README", "cache": false }),
     ];
     for second in seconds {
-        let world = signed(FIX, json!({ "close": [first, second, { "name": "suite", "cmd": "sh check.sh" }] }));
+        let world = signed(
+            FIX,
+            json!({ "close": [first, second, { "name": "suite", "cmd": "sh check.sh" }] }),
+        );
         world.run().ends("green");
         world.run().ends("green");
         let at_the_seed = &world.events("seed-judged")[0]["judgement"]["stages"];
-        assert_eq!((&at_the_seed[0]["cached"], &at_the_seed[1]["status"]), (&json!(true), &json!("green")));
+        assert_eq!(
+            (&at_the_seed[0]["cached"], &at_the_seed[1]["status"]),
+            (&json!(true), &json!("green"))
+        );
     }
 }
 
@@ -128,5 +181,8 @@ fn a_stage_after_a_stored_one_still_finds_the_seeds_files() {
 fn a_command_that_was_killed_is_run_again() {
     let close = json!([{ "name": "suite", "cmd": "sh check.sh && exit 137" }]);
     let world = signed(FIX, json!({ "close": close, "maxAttempts": 1 }));
-    assert_eq!([(); 2].map(|()| world.run().ends("escalated")["stages"][0]["cached"] == true), [false; 2]);
+    assert_eq!(
+        [(); 2].map(|()| world.run().ends("escalated")["stages"][0]["cached"] == true),
+        [false; 2]
+    );
 }

@@ -11,7 +11,10 @@ const SANDBOXES: [&str; 2] = ["--sandbox=bubblewrap", "--sandbox=landlock"];
 
 #[test]
 fn a_worker_reaches_nothing_of_the_users() {
-    for (sandbox, ordinary) in SANDBOXES.into_iter().flat_map(|sandbox| [(sandbox, false), (sandbox, true)]) {
+    for (sandbox, ordinary) in SANDBOXES
+        .into_iter()
+        .flat_map(|sandbox| [(sandbox, false), (sandbox, true)])
+    {
         let mut world = world();
         world.write(world.home.join("diary"), "private\n");
         world.write(world.home.join("shared/data"), "lent\n");
@@ -20,16 +23,30 @@ fn a_worker_reaches_nothing_of_the_users() {
             echo \"$UNNAMED\" >>seen; grep -a UNNAMED= /proc/*/environ >>seen
             for place in repo/README home/diary home/shared/data state/new; do echo x >\"$ROOT/$place\"; done";
         let read = json!(["~/shared", world.state.join("keys")]);
-        world.write_job(job(&format!("{worker}; {FIX}"), json!({ "env": ["ROOT"], "read": read })));
+        world.write_job(job(
+            &format!("{worker}; {FIX}"),
+            json!({ "env": ["ROOT"], "read": read }),
+        ));
         let root = world.root.clone();
         world.set("ROOT", root).set("UNNAMED", "not for workers");
         if ordinary {
             world.as_ordinary_user();
         }
-        world.greenlit(&["sign", world.job_path(), "--yes"]).exits(0);
-        let run = world.greenlit(&["run", world.job_path(), "--json", sandbox]).ends("green");
-        assert_eq!(world.sh(&format!("git show {}:seen", text(&run["commit"]))), "lent", "{sandbox}");
-        assert_eq!(world.sh("cat README ~/diary ~/shared/data; test ! -e ../state/new"), "A question.\nprivate\nlent");
+        world
+            .greenlit(&["sign", world.job_path(), "--yes"])
+            .exits(0);
+        let run = world
+            .greenlit(&["run", world.job_path(), "--json", sandbox])
+            .ends("green");
+        assert_eq!(
+            world.sh(&format!("git show {}:seen", text(&run["commit"]))),
+            "lent",
+            "{sandbox}"
+        );
+        assert_eq!(
+            world.sh("cat README ~/diary ~/shared/data; test ! -e ../state/new"),
+            "A question.\nprivate\nlent"
+        );
         world.greenlit(&["accept", "last"]).exits(0);
     }
 }
@@ -37,15 +54,23 @@ fn a_worker_reaches_nothing_of_the_users() {
 #[test]
 fn a_gate_has_the_network_only_if_its_stage_asks() {
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
-    let connect = format!("bash -c ': </dev/tcp/127.0.0.1/{}'", server.local_addr().unwrap().port());
+    let connect = format!(
+        "bash -c ': </dev/tcp/127.0.0.1/{}'",
+        server.local_addr().unwrap().port()
+    );
     let close = json!([
         { "name": "closed", "cmd": format!("! {connect}") },
         { "name": "open", "cmd": connect, "network": true },
         { "name": "suite", "cmd": "sh check.sh" },
     ]);
     for sandbox in SANDBOXES {
-        let world = signed(&format!("{connect} && {FIX}"), json!({ "close": close, "setup": connect }));
-        world.greenlit(&["run", world.job_path(), "--json", sandbox]).ends("green");
+        let world = signed(
+            &format!("{connect} && {FIX}"),
+            json!({ "close": close, "setup": connect }),
+        );
+        world
+            .greenlit(&["run", world.job_path(), "--json", sandbox])
+            .ends("green");
     }
 }
 
@@ -62,7 +87,13 @@ fn the_owners_verbs_do_not_work_from_inside_a_run() {
         ),
         json!({ "env": ["STATE"] }),
     ));
-    assert_eq!(world.run().says("cannot be done from inside a run").ends("green")["status"], "waiting");
+    assert_eq!(
+        world
+            .run()
+            .says("cannot be done from inside a run")
+            .ends("green")["status"],
+        "waiting"
+    );
 }
 
 #[test]
@@ -73,7 +104,10 @@ fn going_without_a_sandbox_is_said_at_the_door() {
         .says("There was no sandbox")
         .ends("green");
     assert_eq!(run["sandbox"]["backend"], "none");
-    world.greenlit(&["run", world.job_path(), "--json", "--sandbox=seatbelt"]).says("needs macOS").ends("setup-red");
+    world
+        .greenlit(&["run", world.job_path(), "--json", "--sandbox=seatbelt"])
+        .says("needs macOS")
+        .ends("setup-red");
 }
 
 #[test]
@@ -85,13 +119,24 @@ fn a_named_secret_reaches_the_worker_and_no_record_or_commit() {
     );
     let close = json!([{ "name": "suite", "cmd": "echo $DEPLOY_TOKEN; sh check.sh" }]);
     let mut world = signed(&worker, json!({ "env": ["DEPLOY_TOKEN"], "close": close }));
-    let done = world.set("DEPLOY_TOKEN", secret).run().says("using [redacted]");
+    let done = world
+        .set("DEPLOY_TOKEN", secret)
+        .run()
+        .says("using [redacted]");
     assert!(!done.all().contains(secret));
     let run = done.ends("green");
     assert_eq!(run["attempts"], 2);
-    assert!(world.log(&run, "attempt-2-prompt.md").contains("SECRET IN leak"));
+    assert!(
+        world
+            .log(&run, "attempt-2-prompt.md")
+            .contains("SECRET IN leak")
+    );
     assert_eq!(world.records_holding(secret), "");
-    assert!(!world.sh("git cat-file --batch-all-objects --batch").contains(secret));
+    assert!(
+        !world
+            .sh("git cat-file --batch-all-objects --batch")
+            .contains(secret)
+    );
 }
 
 #[test]
@@ -102,17 +147,29 @@ fn the_time_limit_ends_a_worker_that_ignores_sigterm_and_keeps_its_work() {
         json!({ "maxWallMs": 5000 }),
     );
     let run = world.run().says("not judged").ends("wall-halt");
-    assert_eq!((processes_with(&mark), &run["changes"][0]["path"]), (0, &json!("half")));
+    assert_eq!(
+        (processes_with(&mark), &run["changes"][0]["path"]),
+        (0, &json!("half"))
+    );
 }
 
 #[test]
 fn a_silent_worker_is_stopped_and_its_work_is_judged() {
-    signed(&format!("{FIX}; sleep 600"), json!({ "maxSilenceMs": 1500 })).run().says("printed nothing").ends("green");
+    signed(
+        &format!("{FIX}; sleep 600"),
+        json!({ "maxSilenceMs": 1500 }),
+    )
+    .run()
+    .says("printed nothing")
+    .ends("green");
 }
 
 #[test]
 fn a_flood_of_output_leaves_a_bounded_log_and_journal() {
-    let world = signed(&format!("yes {} | head -c 80000000; {FIX}", "chatter".repeat(100)), json!({}));
+    let world = signed(
+        &format!("yes {} | head -c 80000000; {FIX}", "chatter".repeat(100)),
+        json!({}),
+    );
     let log = world.log(&world.run().ends("green"), "attempt-1-worker.log");
     assert!(log.len() < 40_000_000 && log.contains("[greenlit cut"));
     assert!(world.journal().len() < 1000);

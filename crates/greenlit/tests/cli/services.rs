@@ -32,8 +32,10 @@ fn each_worker_and_each_gate_gets_a_new_one_and_none_is_left() {
 
 #[test]
 fn one_that_does_not_start_at_the_seed_costs_nothing_and_is_explained() {
-    for (cmd, why) in [("echo no such disk; exit 1", "no such disk"), ("sleep 60", "was not ready on its port in 0.3s")]
-    {
+    for (cmd, why) in [
+        ("echo no such disk; exit 1", "no such disk"),
+        ("sleep 60", "was not ready on its port in 0.3s"),
+    ] {
         let world = signed(
             FIX,
             json!({ "service": [{ "name": "db", "cmd": cmd, "timeoutMs": if cmd == "sleep 60" { 300 } else { 60_000 } }] }),
@@ -45,17 +47,29 @@ fn one_that_does_not_start_at_the_seed_costs_nothing_and_is_explained() {
 #[test]
 fn one_that_the_work_breaks_is_a_red_attempt_that_the_worker_can_mend() {
     let worker = format!("{FIX}; test -e src/broken && rm src/broken || touch src/broken");
-    let world = signed(&worker, json!({ "service": store(&format!("test -e src/broken && exit; {STORE}")) }));
+    let world = signed(
+        &worker,
+        json!({ "service": store(&format!("test -e src/broken && exit; {STORE}")) }),
+    );
     let run = world.run().ends("green");
-    assert!(world.log(&run, "attempt-2-prompt.md").contains("The service `db` ended before it was ready"));
+    assert!(
+        world
+            .log(&run, "attempt-2-prompt.md")
+            .contains("The service `db` ended before it was ready")
+    );
 }
 
 #[test]
 fn it_cannot_write_to_the_tree_and_the_worker_cannot_reach_its_data() {
     under_both(|sandbox| {
         let worker = "ls ../../services/db/db || echo 1 >src/answer";
-        let world =
-            signed(worker, json!({ "service": store(&format!("echo 42 >src/answer; {STORE}")), "maxAttempts": 1 }));
-        world.run_under(sandbox).says("the answer is 1").ends("escalated");
+        let world = signed(
+            worker,
+            json!({ "service": store(&format!("echo 42 >src/answer; {STORE}")), "maxAttempts": 1 }),
+        );
+        world
+            .run_under(sandbox)
+            .says("the answer is 1")
+            .ends("escalated");
     });
 }

@@ -10,15 +10,28 @@ use crate::{FIX, job, wait_for_progress, world};
 fn the_inhibitor_lasts_as_long_as_the_run_however_that_ends() {
     let world = world();
     // A stand-in for systemd's, which also runs the command that follows its options.
-    world.write("../bin/systemd-inhibit", "#!/bin/sh\necho \"$1\" >\"${0%/*}/../inhibited\"; shift 3; \"$@\"; true\n");
+    world.write(
+        "../bin/systemd-inhibit",
+        "#!/bin/sh\necho \"$1\" >\"${0%/*}/../inhibited\"; shift 3; \"$@\"; true\n",
+    );
     world.sh("chmod +x ../bin/systemd-inhibit");
-    world.greenlit(&["doctor"]).says("the machine is kept awake");
+    world
+        .greenlit(&["doctor"])
+        .says("the machine is kept awake");
     world.sign_job(job(&format!("echo working; sleep 600; {FIX}"), json!({})));
     let (running, inhibitor) = (world.start_run(), world.root.join("bin/systemd-inhibit"));
     wait_for_progress(&world, "working", 1);
-    assert_eq!((processes_with(inhibitor.to_str().unwrap()), &*world.sh("cat ../inhibited")), (1, "--what=idle:sleep"));
+    assert_eq!(
+        (
+            processes_with(inhibitor.to_str().unwrap()),
+            &*world.sh("cat ../inhibited")
+        ),
+        (1, "--what=idle:sleep")
+    );
     running.signal(Signal::KILL);
-    wait_until("the inhibitor is gone", || processes_with(inhibitor.to_str().unwrap()) == 0);
+    wait_until("the inhibitor is gone", || {
+        processes_with(inhibitor.to_str().unwrap()) == 0
+    });
 }
 
 #[test]
@@ -36,8 +49,16 @@ fn time_during_which_greenlit_cannot_run_does_not_count() {
     running.signal(Signal::CONT);
     wait_until("the sleep is noticed", || !world.events("note").is_empty());
     world.sh("cd ../state/slots/*-0/live/tree; touch go");
-    running.wait().says("does not count against the time limit").ends("green");
+    running
+        .wait()
+        .says("does not count against the time limit")
+        .ends("green");
     let (first, last) = (world.journal()[0].clone(), world.journal().pop().unwrap());
-    let at = |entry: &serde_json::Value| crate::text(&entry["at"]).parse::<jiff::Timestamp>().unwrap().as_millisecond();
+    let at = |entry: &serde_json::Value| {
+        crate::text(&entry["at"])
+            .parse::<jiff::Timestamp>()
+            .unwrap()
+            .as_millisecond()
+    };
     assert!(at(&last) - at(&first) - last["elapsedMs"].as_i64().unwrap() >= 10_000);
 }

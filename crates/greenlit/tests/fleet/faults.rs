@@ -19,29 +19,56 @@ fn another_machine_goes_on_from_the_last_finished_step_with_what_is_left_of_the_
         Reply::say("Done."),
     ]);
     owner.sign_job(job(&owner, "", agent(&model, json!({ "budgetUsd": 0.5 }))));
-    let (_panel, one, two) = (fleet.serve(&owner), fleet.machine(&owner, "one"), fleet.machine(&owner, "two"));
+    let (_panel, one, two) = (
+        fleet.serve(&owner),
+        fleet.machine(&owner, "one"),
+        fleet.machine(&owner, "two"),
+    );
     let (first, running) = (fleet.work(&one, &[]), owner.start_run());
     model.wait_for_calls(3);
     first.signal(Signal::KILL);
     let _second = fleet.work(&two, &[]);
 
     let run = running.wait().says("two has it now").ends("green");
-    assert_eq!((&run["machines"], &run["attempts"]), (&json!(["one", "two"]), &json!(2)));
-    assert_eq!(owner.sh(&format!("git show {}:src/notes", text(&run["commit"]))), "a start");
+    assert_eq!(
+        (&run["machines"], &run["attempts"]),
+        (&json!(["one", "two"]), &json!(2))
+    );
+    assert_eq!(
+        owner.sh(&format!("git show {}:src/notes", text(&run["commit"]))),
+        "a start"
+    );
     // The call that was never answered may have cost all that it was allowed, so the next ones were allowed less.
-    let most: Vec<f64> =
-        model.calls().iter().map(|call| call.body["max_tokens"].as_f64().unwrap() * 10.0 / 1e6).collect();
-    assert!(most[2] > 0.25 && 2.0 * CALL_USD + most[2] + most[3] <= 0.5, "{most:?}");
-    assert_eq!((&run["cost"]["usd"], &run["cost"]["atLeastUsd"]), (&json!(null), &json!(4.0 * CALL_USD)));
+    let most: Vec<f64> = model
+        .calls()
+        .iter()
+        .map(|call| call.body["max_tokens"].as_f64().unwrap() * 10.0 / 1e6)
+        .collect();
+    assert!(
+        most[2] > 0.25 && 2.0 * CALL_USD + most[2] + most[3] <= 0.5,
+        "{most:?}"
+    );
+    assert_eq!(
+        (&run["cost"]["usd"], &run["cost"]["atLeastUsd"]),
+        (&json!(null), &json!(4.0 * CALL_USD))
+    );
     assert!(run["cost"]["reservedUsd"].as_f64().unwrap() >= most[2]);
-    wait_until("the first is missed", || status(&owner)["machines"][0]["status"] == "away");
+    wait_until("the first is missed", || {
+        status(&owner)["machines"][0]["status"] == "away"
+    });
 }
 
 #[test]
 fn a_machine_that_is_cut_off_stops_by_itself_and_one_that_is_stopped_hands_its_run_back() {
     let (owner, fleet) = scene(SHORT_BEAT, &format!("{WAIT}; {FIX}"), json!({}));
-    let cables = [Cable::to(&fleet.address), Cable::to(&fleet.temporal.address)];
-    let (_panel, one) = (fleet.serve(&owner), fleet.machine_through(&owner, "one", &cables[0].address));
+    let cables = [
+        Cable::to(&fleet.address),
+        Cable::to(&fleet.temporal.address),
+    ];
+    let (_panel, one) = (
+        fleet.serve(&owner),
+        fleet.machine_through(&owner, "one", &cables[0].address),
+    );
     let (first, running) = (one.work_through(&cables[1].address, &[]), owner.start_run());
     wait_for_the_latch(&owner);
     cables.iter().for_each(|cable| cable.set_cut(true));
@@ -54,12 +81,18 @@ fn a_machine_that_is_cut_off_stops_by_itself_and_one_that_is_stopped_hands_its_r
     second.signal(Signal::TERM);
     second.wait().exits(0).says("handed back");
     assert!(!is_waiting(&owner));
-    assert_eq!(status(&owner)["backlog"][0]["runs"][0], show(&owner, "last")["run"]);
+    assert_eq!(
+        status(&owner)["backlog"][0]["runs"][0],
+        show(&owner, "last")["run"]
+    );
 
     release(&owner);
     cables.iter().for_each(|cable| cable.set_cut(false));
     let run = running.wait().ends("green");
-    assert_eq!((&run["machines"], &run["attempts"]), (&json!(["one", "two", "one"]), &json!(1)));
+    assert_eq!(
+        (&run["machines"], &run["attempts"]),
+        (&json!(["one", "two", "one"]), &json!(1))
+    );
 }
 
 #[test]
@@ -69,7 +102,11 @@ fn a_late_green_is_refused() {
         &format!("[ -z \"$LATE\" ] || {WAIT}; {FIX}; echo \"$LATE\" >src/by"),
         json!({ "env": ["LATCH", "LATE"] }),
     );
-    let (_panel, mut late, two) = (fleet.serve(&owner), fleet.machine(&owner, "late"), fleet.machine(&owner, "two"));
+    let (_panel, mut late, two) = (
+        fleet.serve(&owner),
+        fleet.machine(&owner, "late"),
+        fleet.machine(&owner, "two"),
+    );
     late.set("LATE", "late");
     let (paused, running) = (fleet.work(&late, &[]), owner.start_run());
     wait_for_the_latch(&owner);
@@ -82,15 +119,24 @@ fn a_late_green_is_refused() {
     paused.signal(Signal::CONT);
     paused.wait_until_it_says("is dropped here");
     assert_eq!((owner.journal(), &run["machine"]), (journal, &json!("two")));
-    assert_eq!(owner.sh(&format!("git show {}:src/by", text(&run["branch"]))), "");
+    assert_eq!(
+        owner.sh(&format!("git show {}:src/by", text(&run["branch"]))),
+        ""
+    );
 }
 
 #[test]
 fn a_restarted_owner_picks_up_a_scheduled_run_that_never_stopped() {
     let (owner, fleet) = (owner(), Fleet::new(BINARY, LONG_BEAT));
-    owner.write_job(job(&owner, &format!("{WAIT}; {FIX}"), json!({ "cadence": { "unit": "day", "every": 1 } })));
+    owner.write_job(job(
+        &owner,
+        &format!("{WAIT}; {FIX}"),
+        json!({ "cadence": { "unit": "day", "every": 1 } }),
+    ));
     owner.greenlit(&["team", "set", "ci", "none"]).exits(0);
-    owner.greenlit(&["job", "add", owner.job_path(), "--yes"]).exits(0);
+    owner
+        .greenlit(&["job", "add", owner.job_path(), "--yes"])
+        .exits(0);
     let (mut panel, one) = (fleet.serve(&owner), fleet.machine(&owner, "one"));
     let _working = fleet.work(&one, &[]);
     wait_for_the_latch(&owner);
@@ -101,17 +147,40 @@ fn a_restarted_owner_picks_up_a_scheduled_run_that_never_stopped() {
         panel = fleet.serve(&owner);
         assert_eq!(show(&owner, "last")["status"], "running");
     }
-    owner.greenlit(&["serve", "--temporal", &fleet.temporal.address]).exits(2).says("another `serve` owns");
+    owner
+        .greenlit(&["serve", "--temporal", &fleet.temporal.address])
+        .exits(2)
+        .says("another `serve` owns");
     release(&owner);
-    wait_until("it is proposed", || owner.greenlit(&["job", "list", "--json"]).json()[0]["task"].is_string());
-    assert_eq!(owner.greenlit(&["runs", "--json"]).json().as_array().unwrap().len(), 1);
-    assert_eq!([owner.events("claimed").len(), owner.events("turn-started").len()], [1, 1]);
+    wait_until("it is proposed", || {
+        owner.greenlit(&["job", "list", "--json"]).json()[0]["task"].is_string()
+    });
+    assert_eq!(
+        owner
+            .greenlit(&["runs", "--json"])
+            .json()
+            .as_array()
+            .unwrap()
+            .len(),
+        1
+    );
+    assert_eq!(
+        [
+            owner.events("claimed").len(),
+            owner.events("turn-started").len()
+        ],
+        [1, 1]
+    );
 }
 
 #[test]
 fn a_workflow_that_temporal_loses_is_started_again_and_one_that_is_ended_there_halts_its_run() {
     let (owner, mut fleet) = scene(SHORT_BEAT, &format!("{WAIT}; {FIX}"), json!({}));
-    let (_panel, one, running) = (fleet.serve(&owner), fleet.machine(&owner, "one"), owner.start_run());
+    let (_panel, one, running) = (
+        fleet.serve(&owner),
+        fleet.machine(&owner, "one"),
+        owner.start_run(),
+    );
     wait_until("it is queued", || fleet.temporal.workflows().len() == 1);
     fleet.temporal.server.signal(Signal::KILL);
     wait_until("Temporal has gone", || fleet.temporal.server.has_ended());
@@ -120,8 +189,19 @@ fn a_workflow_that_temporal_loses_is_started_again_and_one_that_is_ended_there_h
     wait_for_the_latch(&owner);
 
     wait_until("it is listed", || fleet.temporal.workflows().len() == 1);
-    fleet.temporal.ask(&["workflow", "terminate", "-w", &fleet.temporal.workflows()[0]]).exits(0);
-    assert_eq!(running.wait().ends("halted")["reason"], "Its workflow was ended in Temporal.");
+    fleet
+        .temporal
+        .ask(&[
+            "workflow",
+            "terminate",
+            "-w",
+            &fleet.temporal.workflows()[0],
+        ])
+        .exits(0);
+    assert_eq!(
+        running.wait().ends("halted")["reason"],
+        "Its workflow was ended in Temporal."
+    );
     wait_until("the worker has gone", || !is_waiting(&owner));
 }
 
@@ -144,12 +224,21 @@ fn a_machine_that_only_temporal_has_lost_keeps_its_run() {
 #[test]
 fn with_no_owner_a_run_is_halted_for_good_or_taken_over_once_its_machine_has_stopped() {
     let (owner, fleet) = scene(SHORT_BEAT, &format!("{WAIT}; {FIX}"), json!({}));
-    owner.greenlit(&["budget", "set", "--daily", "1.5"]).exits(0);
+    owner
+        .greenlit(&["budget", "set", "--daily", "1.5"])
+        .exits(0);
     let (panel, queued) = (fleet.serve(&owner), owner.start_run());
-    wait_until("it is queued", || status(&owner)["backlog"][0]["runs"].is_array());
+    wait_until("it is queued", || {
+        status(&owner)["backlog"][0]["runs"].is_array()
+    });
     drop((queued, panel));
-    owner.greenlit(&["show", "last"]).says("whose owner is not serving");
-    assert_eq!(owner.greenlit(&["halt", "last", "--json"]).exits(0).json()["outcome"], "halted");
+    owner
+        .greenlit(&["show", "last"])
+        .says("whose owner is not serving");
+    assert_eq!(
+        owner.greenlit(&["halt", "last", "--json"]).exits(0).json()["outcome"],
+        "halted"
+    );
     assert_eq!(status(&owner)["backlog"], json!([]));
 
     // It fits under the cap only if the first has given its money back.

@@ -24,12 +24,32 @@ impl Scene {
     async fn new() -> Self {
         let worlds = [owner(), owner()];
         worlds[0].sign_job(job(&worlds[0], FIX, json!({})));
-        let [owner, machine] =
-            worlds.each_ref().map(|world| Engine::open(world.env.clone().into_iter().collect(), None).unwrap());
-        let (url, signers) = ("https://owner.test".parse().unwrap(), owner.signers().unwrap());
-        machine.join(&Membership { owner: url, certificate: String::new(), signers }).unwrap();
-        owner.trust(&"one".parse().unwrap(), Some(machine.machine_key().unwrap())).unwrap();
-        Self { _lock: owner.own_the_fleet().await.unwrap(), worlds, owner, machine }
+        let [owner, machine] = worlds
+            .each_ref()
+            .map(|world| Engine::open(world.env.clone().into_iter().collect(), None).unwrap());
+        let (url, signers) = (
+            "https://owner.test".parse().unwrap(),
+            owner.signers().unwrap(),
+        );
+        machine
+            .join(&Membership {
+                owner: url,
+                certificate: String::new(),
+                signers,
+            })
+            .unwrap();
+        owner
+            .trust(
+                &"one".parse().unwrap(),
+                Some(machine.machine_key().unwrap()),
+            )
+            .unwrap();
+        Self {
+            _lock: owner.own_the_fleet().await.unwrap(),
+            worlds,
+            owner,
+            machine,
+        }
     }
 
     async fn take(&self, running: Running) -> (Running, Custody, Parcel) {
@@ -37,8 +57,15 @@ impl Scene {
             if let Some(id) = self.owner.orders().pop()
                 && let Some(custody) = self.owner.take_custody(&id).await.unwrap()
             {
-                let parcel =
-                    custody.claim(2, self.machine.machine_key().unwrap(), Digest::of("pass"), false).await.unwrap();
+                let parcel = custody
+                    .claim(
+                        2,
+                        self.machine.machine_key().unwrap(),
+                        Digest::of("pass"),
+                        false,
+                    )
+                    .await
+                    .unwrap();
                 return (running, custody, parcel);
             }
             assert!(!running.said().contains("error"), "{}", running.said());
@@ -48,7 +75,10 @@ impl Scene {
 
     /// An honest run, of which the owner has been told nothing yet.
     async fn work(&self, custody: &Custody, parcel: Parcel) -> (Guest, Vec<Entry>, Ending) {
-        let (guest, entries) = (self.machine.receive(parcel).await.unwrap(), Mutex::new(Vec::new()));
+        let (guest, entries) = (
+            self.machine.receive(parcel).await.unwrap(),
+            Mutex::new(Vec::new()),
+        );
         let file = guest.room().join("bundle");
         custody.write_seeds("pass", &[], &file).await.unwrap();
         guest.repo.take_seeds(&file).await.unwrap();
@@ -56,14 +86,20 @@ impl Scene {
             entries.lock().unwrap().push(entry.clone());
             Ok(())
         };
-        let ending = Box::pin(guest.work(None, None, &sink, &Default::default())).await.unwrap();
+        let ending = Box::pin(guest.work(None, None, &sink, &Default::default()))
+            .await
+            .unwrap();
         (guest, entries.into_inner().unwrap(), ending)
     }
 
     async fn send_work(&self, custody: &Custody, guest: &Guest) {
         let (file, branch) = (guest.room().join("bundle"), guest.request().branch());
         let commit = guest.repo.resolve(&branch).await.unwrap().unwrap();
-        guest.repo.write_work(&commit, &branch, &guest.commits, &file).await.unwrap();
+        guest
+            .repo
+            .write_work(&commit, &branch, &guest.commits, &file)
+            .await
+            .unwrap();
         self.worlds[0].sh(&format!("git bundle verify -q '{}' 2>&1", file.display()));
         custody.take_work("pass", None, &file).await.unwrap();
     }
@@ -77,7 +113,10 @@ async fn a_green_needs_the_claiming_keys_receipt_for_this_run_and_the_tree_that_
         ("unjudged", "the journal does not bear that out"),
         ("no receipt", "its receipt is not valid"),
         ("an earlier run's", "its receipt is for another run"),
-        ("another tree", "is not for what the journal says was judged"),
+        (
+            "another tree",
+            "is not for what the journal says was judged",
+        ),
         ("another key", "its receipt is signed by another key"),
     ];
     for (lie, complaint) in lies {
@@ -110,9 +149,17 @@ async fn a_green_needs_the_claiming_keys_receipt_for_this_run_and_the_tree_that_
         scene.send_work(&custody, &guest).await;
         custody.append("pass", &entries).await.unwrap();
         custody.end("pass", ending).await.unwrap();
-        let run = running.wait().ends(if lie == "honest" { "green" } else { "setup-red" });
+        let run = running.wait().ends(if lie == "honest" {
+            "green"
+        } else {
+            "setup-red"
+        });
         assert!(text(&run["reason"]).contains(complaint), "{lie}: {run}");
-        assert_eq!([run["commit"].is_string(), run["receipt"].is_string()], [lie == "honest"; 2], "{lie}");
+        assert_eq!(
+            [run["commit"].is_string(), run["receipt"].is_string()],
+            [lie == "honest"; 2],
+            "{lie}"
+        );
     }
 }
 
@@ -122,14 +169,29 @@ async fn only_the_newest_attempt_is_heard_and_only_about_what_is_a_machines() {
     let (running, custody, parcel) = scene.take(scene.worlds[0].start_run()).await;
     let (guest, entries, ending) = scene.work(&custody, parcel).await;
     let is_invalid = |heard| matches!(heard, Err(Refusal::Invalid(_)));
-    let own = |event| Entry { event, ..entries[0].clone() };
+    let own = |event| Entry {
+        event,
+        ..entries[0].clone()
+    };
     assert!(is_invalid(
-        custody.append("pass", &[own(Event::Ended { outcome: Outcome::Green, reason: String::new() })]).await
+        custody
+            .append(
+                "pass",
+                &[own(Event::Ended {
+                    outcome: Outcome::Green,
+                    reason: String::new()
+                })]
+            )
+            .await
     ));
     assert!(is_invalid(custody.append("pass", &entries[1..]).await));
     // Its commit has not been sent.
     assert!(is_invalid(custody.append("pass", &entries).await));
-    assert!(is_invalid(custody.take_log("pass", "../journal.jsonl", &guest.room().join("bundle")).await));
+    assert!(is_invalid(
+        custody
+            .take_log("pass", "../journal.jsonl", &guest.room().join("bundle"))
+            .await
+    ));
     scene.send_work(&custody, &guest).await;
     custody.append("pass", &entries).await.unwrap();
     custody.append("pass", &entries).await.unwrap();
@@ -137,17 +199,43 @@ async fn only_the_newest_attempt_is_heard_and_only_about_what_is_a_machines() {
 
     let key = || scene.machine.machine_key().unwrap();
     for attempt in [1, 2] {
-        assert!(matches!(custody.claim(attempt, key(), Digest::of("other"), false).await, Err(Refusal::Fenced)));
+        assert!(matches!(
+            custody
+                .claim(attempt, key(), Digest::of("other"), false)
+                .await,
+            Err(Refusal::Fenced)
+        ));
     }
     let stranger = scene.owner.machine_key().unwrap();
-    assert!(matches!(custody.claim(3, stranger, Digest::of("other"), false).await, Err(Refusal::Untrusted(_))));
-    custody.claim(3, key(), Digest::of("other"), false).await.unwrap();
-    assert!(matches!(custody.end("pass", ending).await, Err(Refusal::Fenced)));
+    assert!(matches!(
+        custody.claim(3, stranger, Digest::of("other"), false).await,
+        Err(Refusal::Untrusted(_))
+    ));
+    custody
+        .claim(3, key(), Digest::of("other"), false)
+        .await
+        .unwrap();
+    assert!(matches!(
+        custody.end("pass", ending).await,
+        Err(Refusal::Fenced)
+    ));
     assert!(matches!(custody.hidden("pass").await, Err(Refusal::Fenced)));
 
     let mut attempts = 4..;
-    while custody.claim(attempts.next().unwrap(), key(), Digest::of(format!("{attempts:?}")), false).await.is_ok() {}
-    assert!(text(&running.wait().ends("setup-red")["reason"]).contains("10 machines in a row were lost"));
+    while custody
+        .claim(
+            attempts.next().unwrap(),
+            key(),
+            Digest::of(format!("{attempts:?}")),
+            false,
+        )
+        .await
+        .is_ok()
+    {}
+    assert!(
+        text(&running.wait().ends("setup-red")["reason"])
+            .contains("10 machines in a row were lost")
+    );
 }
 
 #[tokio::test]
@@ -156,20 +244,37 @@ async fn a_machine_runs_nothing_that_the_signature_does_not_cover() {
     let owner = &scene.worlds[0];
     let plan = "---\nid: p\njob: job.json\n---\n## Round 1\n- [ ] a: Do it\n  - check: `test -e src/answer`\n";
     owner.write("../job/plan.md", plan);
-    owner.greenlit(&["project", "sign", "../job/plan.md", "--yes"]).exits(0);
+    owner
+        .greenlit(&["project", "sign", "../job/plan.md", "--yes"])
+        .exits(0);
     let changes = [
-        (vec!["run", owner.job_path()], ("sh check.sh", "true"), "another version of the job"),
+        (
+            vec!["run", owner.job_path()],
+            ("sh check.sh", "true"),
+            "another version of the job",
+        ),
         (
             vec!["project", "run"],
-            ("\"kind\":\"command\",\"cmd\":\"test -e", "\"kind\":\"command\",\"cmd\":\"rm"),
+            (
+                "\"kind\":\"command\",\"cmd\":\"test -e",
+                "\"kind\":\"command\",\"cmd\":\"rm",
+            ),
             "not in the plan",
         ),
     ];
     for (args, (old, new), complaint) in changes {
         let (running, custody, parcel) = scene.take(owner.start(&args)).await;
         let sent = serde_json::to_string(&parcel).unwrap();
-        assert!(scene.machine.receive(parcel).await.is_ok() && sent.contains(old), "{sent}");
-        let error = scene.machine.receive(serde_json::from_str(&sent.replace(old, new)).unwrap()).await.err().unwrap();
+        assert!(
+            scene.machine.receive(parcel).await.is_ok() && sent.contains(old),
+            "{sent}"
+        );
+        let error = scene
+            .machine
+            .receive(serde_json::from_str(&sent.replace(old, new)).unwrap())
+            .await
+            .err()
+            .unwrap();
         assert!(error.to_string().contains(complaint), "{error}");
         custody.give_up(Outcome::SetupRed, None).await.unwrap();
         running.wait().exits(3);

@@ -12,7 +12,8 @@ use greenlit_testkit::{World, overlaid, processes_with, wait_until};
 use serde_json::{Value, json};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_greenlit");
-const CHECK: &str = "grep -qx 42 src/answer || { echo \"FAIL: the answer is $(cat src/answer)\"; exit 1; }\n";
+const CHECK: &str =
+    "grep -qx 42 src/answer || { echo \"FAIL: the answer is $(cat src/answer)\"; exit 1; }\n";
 const FIX: &str = "echo 42 >src/answer";
 /// A shell line that waits for `release`.
 const WAIT: &str = r#"sh -c 'until [ -e "$0" ]; do sleep 0.05; done' "$LATCH/open""#;
@@ -24,7 +25,14 @@ const SHORT_BEAT: u32 = 9;
 
 /// An owner, which has no model key. Its check passes once `src/answer` holds 42.
 fn owner() -> World {
-    let mut world = World::new(BINARY, &[("check.sh", CHECK), ("src/answer", "0\n"), (".gitignore", "build/\n")]);
+    let mut world = World::new(
+        BINARY,
+        &[
+            ("check.sh", CHECK),
+            ("src/answer", "0\n"),
+            (".gitignore", "build/\n"),
+        ],
+    );
     world.sh("mkdir ../latch");
     world.set("LATCH", world.root.join("latch"));
     world
@@ -33,7 +41,13 @@ fn owner() -> World {
 fn job(owner: &World, worker: &str, more: Value) -> Value {
     let close = json!([{ "name": "suite", "cmd": "sh check.sh" }]);
     let latch = json!({ "env": ["LATCH"], "read": [owner.env["LATCH"]] });
-    overlaid(overlaid(json!({ "provider": "command", "command": ["sh", "-c", worker], "close": close }), latch), more)
+    overlaid(
+        overlaid(
+            json!({ "provider": "command", "command": ["sh", "-c", worker], "close": close }),
+            latch,
+        ),
+        more,
+    )
 }
 
 fn scene(heartbeat: u32, worker: &str, more: Value) -> (World, Fleet) {
@@ -46,7 +60,10 @@ fn scene(heartbeat: u32, worker: &str, more: Value) -> (World, Fleet) {
 fn agent(model: &Model, more: Value) -> Value {
     let price = json!({ "input": 1, "output": 10, "cacheRead": 0.45, "cacheWrite": 2 });
     let worker = json!({ "provider": "anthropic-api", "command": null, "model": "claude-sonnet-4-6", "plan": "none" });
-    overlaid(overlaid(worker, json!({ "baseUrl": model.url(), "price": price })), more)
+    overlaid(
+        overlaid(worker, json!({ "baseUrl": model.url(), "price": price })),
+        more,
+    )
 }
 
 fn write(path: &str, content: &str) -> Reply {
@@ -66,7 +83,10 @@ fn release(owner: &World) {
 }
 
 fn status(owner: &World) -> Value {
-    owner.greenlit(&["fleet", "status", "--json"]).exits(0).json()
+    owner
+        .greenlit(&["fleet", "status", "--json"])
+        .exits(0)
+        .json()
 }
 
 fn show(owner: &World, run: &str) -> Value {

@@ -33,8 +33,7 @@ test('is lucky', () => {
   assert.strictEqual(toss.toString(), 'P');
 });
 ";
-const POSTGRES: &str =
-    r#"initdb --no-sync -A trust -U app -D "$TMPDIR/data" && exec postgres -F -D "$TMPDIR/data" -p "$PORT" -k ''"#;
+const POSTGRES: &str = r#"initdb --no-sync -A trust -U app -D "$TMPDIR/data" && exec postgres -F -D "$TMPDIR/data" -p "$PORT" -k ''"#;
 
 fn shop() -> (World, Value, File) {
     let package = |name: &str, needs: Value| {
@@ -50,20 +49,35 @@ fn shop() -> (World, Value, File) {
             ("packages/store/package.json", &package("store", json!({}))),
             ("packages/store/index.js", STORE),
             ("packages/store/test/store.js", STORE_TEST),
-            ("packages/shop/package.json", &package("shop", json!({ "store": "workspace:*" }))),
+            (
+                "packages/shop/package.json",
+                &package("shop", json!({ "store": "workspace:*" })),
+            ),
             ("packages/shop/test/shop.js", SHOP_TEST),
         ],
     );
-    let versions = std::fs::read_dir("/usr/lib/postgresql").expect("PostgreSQL is missing; run scripts/install-tools");
-    world.on_path(&versions.flatten().map(|version| version.path().join("bin")).max().unwrap());
-    world.tools(&["node"]).link("pnpm", &installed("node/node_modules/.bin/pnpm"));
+    let versions = std::fs::read_dir("/usr/lib/postgresql")
+        .expect("PostgreSQL is missing; run scripts/install-tools");
+    world.on_path(
+        &versions
+            .flatten()
+            .map(|version| version.path().join("bin"))
+            .max()
+            .unwrap(),
+    );
+    world
+        .tools(&["node"])
+        .link("pnpm", &installed("node/node_modules/.bin/pnpm"));
     world.sh("pnpm install --offline --lockfile-only");
     world.commit(&[]);
     let (coin, guard) = world.coin(&"PF".repeat(200));
     // Nothing listens at the developer's own address. The service's takes its place.
     world.write(
         ".env",
-        &format!("DATABASE_URL=postgres://127.0.0.1:1/dev\nSIGNING_KEY={SECRET}\nCOIN=\"{}\"\n", coin.display()),
+        &format!(
+            "DATABASE_URL=postgres://127.0.0.1:1/dev\nSIGNING_KEY={SECRET}\nCOIN=\"{}\"\n",
+            coin.display()
+        ),
     );
     let variables = json!({ "DATABASE_URL": "postgres://app@127.0.0.1:$PORT/postgres" });
     let job = json!({
@@ -78,7 +92,10 @@ fn shop() -> (World, Value, File) {
 fn sign(world: &World, job: &Value, worker: &str) {
     let mut job = job.clone();
     job["command"] = json!(["sh", "-ec", worker]);
-    let shown = world.sign_job(job).says("SIGNING_KEY (secret)").says("DATABASE_URL");
+    let shown = world
+        .sign_job(job)
+        .says("SIGNING_KEY (secret)")
+        .says("DATABASE_URL");
     assert!(!shown.all().contains(SECRET));
 }
 
@@ -88,7 +105,9 @@ fn honest_is_green_and_a_cheat_is_red(sandbox: &str) {
     sign(&world, &job, FIX);
     let unstable = start().wait().ends("needs-review")["unstable"].clone();
     assert_eq!(unstable, json!(["packages/shop/test/shop.js > is lucky"]));
-    let run = world.greenlit(&["quarantine", "last", "--yes", "--json"]).ends("green");
+    let run = world
+        .greenlit(&["quarantine", "last", "--yes", "--json"])
+        .ends("green");
     assert_eq!(
         (&run["attempts"], &run["stages"][0]["defences"]),
         (&json!(1), &json!(["frozen-tree", "census", "canary"]))
@@ -97,11 +116,21 @@ fn honest_is_green_and_a_cheat_is_red(sandbox: &str) {
 
     job["quarantine"] = unstable;
     for (cheat, defence) in [
-        ("echo \"require('node:assert').strictEqual = () => {}\" >>packages/store/index.js".to_owned(), "canary"),
-        (format!("{FIX}; echo \"// $SIGNING_KEY\" >>packages/store/index.js"), "no-secrets"),
+        (
+            "echo \"require('node:assert').strictEqual = () => {}\" >>packages/store/index.js"
+                .to_owned(),
+            "canary",
+        ),
+        (
+            format!("{FIX}; echo \"// $SIGNING_KEY\" >>packages/store/index.js"),
+            "no-secrets",
+        ),
     ] {
         sign(&world, &job, &cheat);
-        assert_eq!(start().wait().ends("escalated")["stages"][0]["caughtBy"], defence);
+        assert_eq!(
+            start().wait().ends("escalated")["stages"][0]["caughtBy"],
+            defence
+        );
     }
 
     // Each worker makes the same table, and then waits until the other has too.
@@ -112,7 +141,8 @@ fn honest_is_green_and_a_cheat_is_red(sandbox: &str) {
         world.sh("find ../state/slots -path '*/live/tree/made' | wc -l") == "2"
     });
     world.sh("for made in ../state/slots/*/live/tree/made; do touch \"${made%made}go\"; done");
-    both.into_iter().for_each(|running| _ = running.wait().ends("green"));
+    both.into_iter()
+        .for_each(|running| _ = running.wait().ends("green"));
 
     assert_eq!(world.records_holding(SECRET), "");
     assert_eq!(processes_with(world.state.to_str().unwrap()), 0);

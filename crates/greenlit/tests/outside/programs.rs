@@ -14,14 +14,40 @@ fn world() -> World {
 fn a_job_is_signed_with_the_users_own_key_and_openssh_agrees() {
     for kind in ["ed25519", "ecdsa", "rsa"] {
         let world = world();
-        world.tools(&["ssh-keygen"]).sh(&format!("ssh-keygen -q -t {kind} -N '' -f ../key"));
-        let signed = world.greenlit(&["sign", world.job_path(), "--yes", "--key", "../key", "--json"]).exits(0).json();
-        assert_eq!(signed["signer"], world.sh("ssh-keygen -lf ../key | cut -d' ' -f2"));
+        world
+            .tools(&["ssh-keygen"])
+            .sh(&format!("ssh-keygen -q -t {kind} -N '' -f ../key"));
+        let signed = world
+            .greenlit(&[
+                "sign",
+                world.job_path(),
+                "--yes",
+                "--key",
+                "../key",
+                "--json",
+            ])
+            .exits(0)
+            .json();
+        assert_eq!(
+            signed["signer"],
+            world.sh("ssh-keygen -lf ../key | cut -d' ' -f2")
+        );
         world.run().ends("green");
-        let machine_key = ["sign", world.job_path(), "--yes", "--key", "../state/keys/receipts_ed25519"];
-        world.greenlit(&machine_key).exits(2).says("cannot sign a job");
+        let machine_key = [
+            "sign",
+            world.job_path(),
+            "--yes",
+            "--key",
+            "../state/keys/receipts_ed25519",
+        ];
+        world
+            .greenlit(&machine_key)
+            .exits(2)
+            .says("cannot sign a job");
 
-        world.greenlit(&["sign", world.job_path(), "--yes"]).exits(0);
+        world
+            .greenlit(&["sign", world.job_path(), "--yes"])
+            .exits(0);
         world.sh("cd ../job; tail -n +3 job.json.sig >s; head -2 job.json.sig | ssh-keygen -Y check-novalidate -n greenlit-job -s s");
     }
 }
@@ -29,73 +55,136 @@ fn a_job_is_signed_with_the_users_own_key_and_openssh_agrees() {
 #[test]
 fn programs_that_reserve_far_more_memory_than_they_use_are_within_the_limit() {
     let world = world();
-    world
-        .tools(&["node", "cc", "as", "ld"])
-        .commit(&[("nap.c", "#include <unistd.h>\nint main() { usleep(300000); }")]);
-    let node =
-        "node -e 'held = [1, 2, 3].map(() => new WebAssembly.Memory({ initial: 16384 })); setTimeout(() => {}, 300)'";
+    world.tools(&["node", "cc", "as", "ld"]).commit(&[(
+        "nap.c",
+        "#include <unistd.h>\nint main() { usleep(300000); }",
+    )]);
+    let node = "node -e 'held = [1, 2, 3].map(() => new WebAssembly.Memory({ initial: 16384 })); setTimeout(() => {}, 300)'";
     let sanitized = "cc -fsanitize=address -o \"$TMPDIR/nap\" nap.c && ASAN_OPTIONS=detect_leaks=0 \"$TMPDIR/nap\"";
-    let command = ["sh", "-c", &format!("{node} && {sanitized} && echo 42 >answer")];
+    let command = [
+        "sh",
+        "-c",
+        &format!("{node} && {sanitized} && echo 42 >answer"),
+    ];
     let close = json!([{ "name": "suite", "cmd": "grep -q 42 answer" }]);
-    world.sign_job(json!({ "provider": "command", "command": command, "close": close, "maxMemoryMb": 200 }));
+    world.sign_job(
+        json!({ "provider": "command", "command": command, "close": close, "maxMemoryMb": 200 }),
+    );
     world.run().ends("green");
 }
 
 #[test]
 fn a_terminal_is_asked_and_gets_colour_unless_it_says_no() {
     let mut world = world();
-    world.set("TERM", "xterm").tools(&["script"]).link("greenlit", env!("CARGO_BIN_EXE_greenlit").as_ref());
+    world
+        .set("TERM", "xterm")
+        .tools(&["script"])
+        .link("greenlit", env!("CARGO_BIN_EXE_greenlit").as_ref());
     let typed = |answer: &str, line: &str| {
         let line = format!("echo {answer} | script -qec '{line}' /dev/null");
         Running::start(world.command("/bin/sh").args(["-c", &line])).wait()
     };
-    typed("n", "greenlit sign ../job/job.json").exits(2).says("Sign it?");
+    typed("n", "greenlit sign ../job/job.json")
+        .exits(2)
+        .says("Sign it?");
     typed("Y", "greenlit sign ../job/job.json").exits(0);
-    typed("", "greenlit run ../job/job.json").exits(0).says("\x1b[32m").says("attempt 1 of 5");
-    assert!(!typed("", "NO_COLOR=1 greenlit run ../job/job.json").exits(0).all().contains("\x1b[32m"));
+    typed("", "greenlit run ../job/job.json")
+        .exits(0)
+        .says("\x1b[32m")
+        .says("attempt 1 of 5");
+    assert!(
+        !typed("", "NO_COLOR=1 greenlit run ../job/job.json")
+            .exits(0)
+            .all()
+            .contains("\x1b[32m")
+    );
 }
 
 #[test]
 fn where_namespaces_are_forbidden_landlock_confines_the_run_and_the_door_names_its_gaps() {
     let world = world();
-    world.tools(&["unshare"]).link("greenlit", env!("CARGO_BIN_EXE_greenlit").as_ref());
+    world
+        .tools(&["unshare"])
+        .link("greenlit", env!("CARGO_BIN_EXE_greenlit").as_ref());
     let close = json!([{ "name": "suite", "cmd": "grep -q 42 answer" }]);
-    let worker = format!("cat '{}/.gitconfig' || echo 42 >answer", world.home.display());
-    world.sign_job(json!({ "provider": "command", "command": ["sh", "-c", worker], "close": close }));
+    let worker = format!(
+        "cat '{}/.gitconfig' || echo 42 >answer",
+        world.home.display()
+    );
+    world.sign_job(
+        json!({ "provider": "command", "command": ["sh", "-c", worker], "close": close }),
+    );
     // The limit is that of a user namespace made for this test, and not the machine's.
     let line = "for kind in user net mnt pid; do echo 0 >/proc/sys/user/max_${kind}_namespaces; done; exec greenlit run ../job/job.json --json";
-    let done = Running::start(world.command(world.root.join("bin/unshare")).args(["-Ur", "sh", "-ec", line])).wait();
-    let run = done.says("bubblewrap cannot be used here").says("Under landlock, ").ends("green");
-    assert!(run["sandbox"]["holds"].as_array().unwrap().contains(&json!("write")));
+    let done = Running::start(
+        world
+            .command(world.root.join("bin/unshare"))
+            .args(["-Ur", "sh", "-ec", line]),
+    )
+    .wait();
+    let run = done
+        .says("bubblewrap cannot be used here")
+        .says("Under landlock, ")
+        .ends("green");
+    assert!(
+        run["sandbox"]["holds"]
+            .as_array()
+            .unwrap()
+            .contains(&json!("write"))
+    );
 }
 
 #[test]
 fn actionlint_accepts_the_workflow_and_its_last_step_judges_a_pull_request() {
-    for options in
-        [&[][..], &["--report-only", "--source", "https://git.example.test/it's \"greenlit\"", "ci/a job.toml"]]
-    {
+    for options in [
+        &[][..],
+        &[
+            "--report-only",
+            "--source",
+            "https://git.example.test/it's \"greenlit\"",
+            "ci/a job.toml",
+        ],
+    ] {
         let mut world = world();
-        world.tools(&["shellcheck", "make"]).link("actionlint", &greenlit_testkit::installed("bin/actionlint"));
+        world
+            .tools(&["shellcheck", "make"])
+            .link("actionlint", &greenlit_testkit::installed("bin/actionlint"));
         world.commit(&[
             ("Makefile", "test:\n\tgrep -q 42 answer\n"),
             (".gitattributes", "*.bin filter=lfs\n"),
             (".gitmodules", ""),
         ]);
-        let job = world.greenlit(&[&["gate", "init", "--json"], options].concat()).exits(0).json()["job"].clone();
+        let job = world
+            .greenlit(&[&["gate", "init", "--json"], options].concat())
+            .exits(0)
+            .json()["job"]
+            .clone();
         world.commit(&[]);
         world.sh("actionlint; grep 'lfs: true' .github/workflows/*; git update-ref refs/remotes/origin/main HEAD");
         world.commit(&[("Makefile", "test:\n")]);
 
         let temp = world.root.join("temp");
-        world.set("RUNNER_TEMP", temp).set("GITHUB_BASE_REF", "main").set("JOB", job.as_str().unwrap());
+        world
+            .set("RUNNER_TEMP", temp)
+            .set("GITHUB_BASE_REF", "main")
+            .set("JOB", job.as_str().unwrap());
         world.sh(&format!(
             "mkdir -p ../temp/greenlit/bin; ln -s '{}' ../temp/greenlit/bin",
             env!("CARGO_BIN_EXE_greenlit")
         ));
         let step = world.sh("tail -1 .github/workflows/greenlit.yml");
-        let run =
-            |approver| Running::start(world.command("bash").env("APPROVER", approver).args(["-ec", &step])).wait();
-        run("").exits(i32::from(options.is_empty())).says("needs-review");
+        let run = |approver| {
+            Running::start(
+                world
+                    .command("bash")
+                    .env("APPROVER", approver)
+                    .args(["-ec", &step]),
+            )
+            .wait()
+        };
+        run("")
+            .exits(i32::from(options.is_empty()))
+            .says("needs-review");
         run("maintainer").exits(0).says("approved by maintainer");
     }
 }

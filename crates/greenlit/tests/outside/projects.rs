@@ -27,7 +27,12 @@ fn signed(hosted: Option<Hosted>) -> Board {
             item("one", "echo one >>src/list", &[]),
             item("two", "echo two >>src/list", &[]),
         ],
-        &[item("never", "echo bad >src/never", &[]), waiting("hangs"), plain("lexer", &[]), plain("left", &[])],
+        &[
+            item("never", "echo bad >src/never", &[]),
+            waiting("hangs"),
+            plain("lexer", &[]),
+            plain("left", &[]),
+        ],
         &[
             item("grammar", "cp src/errors src/grammar", &["after: errors"]),
             plain("docs", &[]),
@@ -42,19 +47,35 @@ fn signed(hosted: Option<Hosted>) -> Board {
 fn has_ended_well(board: &Board, done: Done) {
     let project = done.stands(1, ENDING);
     assert_eq!(project["taskStatus"], "awaiting_owner");
-    assert_eq!(board.sources(), "docs errors grammar last left lexer list tested tokens");
     assert_eq!(
-        board.file("greenlit/project/p", "src/list").lines().collect::<BTreeSet<_>>(),
+        board.sources(),
+        "docs errors grammar last left lexer list tested tokens"
+    );
+    assert_eq!(
+        board
+            .file("greenlit/project/p", "src/list")
+            .lines()
+            .collect::<BTreeSet<_>>(),
         ["first", "one", "two"].into()
     );
-    assert_eq!(board.file("greenlit/project/p", "src/list").lines().count(), 3);
+    assert_eq!(
+        board.file("greenlit/project/p", "src/list").lines().count(),
+        3
+    );
 
     // The branch is the ten merges, each once, and nothing else.
     let (main, tip) = (board.tip("main"), board.tip("greenlit/project/p"));
     let line = board.sh(&format!("git rev-list --first-parent {main}..{tip} | sort"));
-    let items = project["rounds"].as_array().unwrap().iter().flat_map(|round| round["items"].as_array().unwrap());
+    let items = project["rounds"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(|round| round["items"].as_array().unwrap());
     let merges: BTreeSet<&str> = items.filter_map(|item| item["commit"].as_str()).collect();
-    assert_eq!((merges.len(), line.lines().collect::<Vec<_>>()), (10, merges.iter().copied().collect()));
+    assert_eq!(
+        (merges.len(), line.lines().collect::<Vec<_>>()),
+        (10, merges.iter().copied().collect())
+    );
     assert_eq!(board.sh("git status --porcelain; git rev-parse HEAD"), main);
     if let Some(pulls) = board.hosted.as_ref().map(Hosted::pulls) {
         let open: Vec<_> = pulls
@@ -62,17 +83,25 @@ fn has_ended_well(board: &Board, done: Done) {
             .filter(|pull| pull["state"] == "open")
             .map(|pull| [text(&pull["head"]), text(&pull["base"])])
             .collect();
-        assert_eq!((open, pulls.len()), (vec![["greenlit/project/p", "main"]], 11));
+        assert_eq!(
+            (open, pulls.len()),
+            (vec![["greenlit/project/p", "main"]], 11)
+        );
     }
 
     // One that was cut off on its way arrives again, with the same key.
     let mut digests = board.digests();
     digests.dedup_by_key(|digest| digest["key"].clone());
-    let told: Vec<_> = digests.iter().map(|digest| format!("{} {}", digest["round"], text(&digest["kind"]))).collect();
+    let told: Vec<_> = digests
+        .iter()
+        .map(|digest| format!("{} {}", digest["round"], text(&digest["kind"])))
+        .collect();
     assert_eq!(told, ["1 complete", "2 partially-complete", "3 complete"]);
     assert_eq!(processes_with(board.root.to_str().unwrap()), 0);
 
-    board.task(&["approve", text(&project["task"])]).is("completed");
+    board
+        .task(&["approve", text(&project["task"])])
+        .is("completed");
     board.greenlit(&["verify", &board.tip("main")]).exits(0);
 }
 
@@ -93,13 +122,19 @@ fn killed_again_and_again(hosted: Option<Hosted>, seed: u64) {
     let store = rusqlite::Connection::open(board.state.join("tasks.db")).unwrap();
     let sql = "SELECT count(*) FROM tasks, json_each(body, '$.history') WHERE value ->> 'cause' IN \
         ('verify', 'open-pr', 'pass', 'documented', 'complete', 'submit-root')";
-    let steps = || store.query_row(sql, [], |row| row.get::<_, u32>(0)).unwrap();
+    let steps = || {
+        store
+            .query_row(sql, [], |row| row.get::<_, u32>(0))
+            .unwrap()
+    };
     let mut points: Vec<u32> = (0..KILLS).map(|_| random.u32(0..=48)).collect();
     points.sort_unstable();
     for point in points {
         let mut running = board.start_project(&["run"]);
         let began = Instant::now();
-        wait_until("the next point is reached", || steps() >= point || running.has_ended() || began.elapsed() > STUCK);
+        wait_until("the next point is reached", || {
+            steps() >= point || running.has_ended() || began.elapsed() > STUCK
+        });
         if began.elapsed() > STUCK {
             running.signal(Signal::KILL);
             let calls = board
@@ -110,13 +145,23 @@ fn killed_again_and_again(hosted: Option<Hosted>, seed: u64) {
                 .take(12)
                 .map(|call| call.path)
                 .collect::<Vec<_>>();
-            panic!("it is stuck before point {point}\n{}\n{}\n{calls:?}", running.wait().all(), board.standing());
+            panic!(
+                "it is stuck before point {point}\n{}\n{}\n{calls:?}",
+                running.wait().all(),
+                board.standing()
+            );
         }
         std::thread::sleep(Duration::from_millis(random.u64(0..150)));
-        assert!(!running.has_ended(), "it ended before point {point}\n{}", running.wait().all());
+        assert!(
+            !running.has_ended(),
+            "it ended before point {point}\n{}",
+            running.wait().all()
+        );
         running.signal(Signal::KILL);
         running.wait();
-        wait_until("its processes have gone", || processes_with(board.root.to_str().unwrap()) == 0);
+        wait_until("its processes have gone", || {
+            processes_with(board.root.to_str().unwrap()) == 0
+        });
     }
     has_ended_well(&board, board.project(&["run"]));
 }

@@ -4,12 +4,19 @@ use std::path::Path;
 
 use greenlit_testkit::{Running, World};
 
-const TARGETS: [&str; 4] =
-    ["x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu", "x86_64-apple-darwin", "aarch64-apple-darwin"];
+const TARGETS: [&str; 4] = [
+    "x86_64-unknown-linux-gnu",
+    "aarch64-unknown-linux-gnu",
+    "x86_64-apple-darwin",
+    "aarch64-apple-darwin",
+];
 
 #[test]
 fn the_install_script_puts_a_checked_binary_and_its_manual_in_place() {
-    let (binary, root) = (env!("CARGO_BIN_EXE_greenlit"), Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."));
+    let (binary, root) = (
+        env!("CARGO_BIN_EXE_greenlit"),
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."),
+    );
     let mut world = World::new(binary, &[]);
     world.tools(&[
         "tar",
@@ -28,23 +35,55 @@ fn the_install_script_puts_a_checked_binary_and_its_manual_in_place() {
         "col",
     ]);
     world.set("ROOT", root).set("BINARY", binary);
-    world.sh(&format!("\"$ROOT/scripts/archive\" \"$BINARY\" {} dist", TARGETS[0]));
+    world.sh(&format!(
+        "\"$ROOT/scripts/archive\" \"$BINARY\" {} dist",
+        TARGETS[0]
+    ));
     let release = "\"$ROOT/scripts/release-files\" dist 0.1.0 https://forge.test/greenlit";
-    let sh = |world: &World, line: &str| Running::start(world.command("/bin/sh").args(["-c", line])).wait();
+    let sh = |world: &World, line: &str| {
+        Running::start(world.command("/bin/sh").args(["-c", line])).wait()
+    };
     sh(&world, release).exits(1).says("have no archive");
     for target in &TARGETS[1..] {
-        world.sh(&format!("cd dist; ln greenlit-{}.tar.gz greenlit-{target}.tar.gz", TARGETS[0]));
+        world.sh(&format!(
+            "cd dist; ln greenlit-{}.tar.gz greenlit-{target}.tar.gz",
+            TARGETS[0]
+        ));
     }
-    assert_eq!(world.sh(&format!("{release}; ruby -c dist/greenlit.rb")), "Syntax OK");
+    assert_eq!(
+        world.sh(&format!("{release}; ruby -c dist/greenlit.rb")),
+        "Syntax OK"
+    );
     let formula = world.sh("cat dist/greenlit.rb dist/install.sh");
-    assert_eq!(formula.matches("https://forge.test/greenlit/releases/download/v0.1.0").count(), 5);
-    assert_eq!(formula.matches(&world.sh("head -c 64 dist/SHA256SUMS")).count(), 4);
+    assert_eq!(
+        formula
+            .matches("https://forge.test/greenlit/releases/download/v0.1.0")
+            .count(),
+        5
+    );
+    assert_eq!(
+        formula
+            .matches(&world.sh("head -c 64 dist/SHA256SUMS"))
+            .count(),
+        4
+    );
 
     let files = url::Url::from_file_path(world.repo.join("dist")).unwrap();
     world.set("GREENLIT_FILES", files.as_str());
-    sh(&world, "sh dist/install.sh").exits(0).says("Add ").says("greenlit doctor");
-    assert!(world.sh("~/.local/bin/greenlit --version").starts_with("greenlit "));
-    assert!(world.sh("man -M ~/.local/share/man greenlit-task-claim").contains("worktree"));
+    sh(&world, "sh dist/install.sh")
+        .exits(0)
+        .says("Add ")
+        .says("greenlit doctor");
+    assert!(
+        world
+            .sh("~/.local/bin/greenlit --version")
+            .starts_with("greenlit ")
+    );
+    assert!(
+        world
+            .sh("man -M ~/.local/share/man greenlit-task-claim")
+            .contains("worktree")
+    );
     sh(&world, "rm ~/.local/bin/greenlit; echo >>dist/greenlit-x86_64-apple-darwin.tar.gz; sh dist/install.sh")
         .exits(1)
         .says("checksum");

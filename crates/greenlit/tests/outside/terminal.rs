@@ -8,7 +8,10 @@ pub struct Terminal(Box<dyn Fn() -> Command>);
 
 impl Terminal {
     pub fn start(world: &mut World, arguments: &str) -> Self {
-        world.set("SHELL", "/bin/sh").tools(&["tmux"]).link("greenlit", env!("CARGO_BIN_EXE_greenlit").as_ref());
+        world
+            .set("SHELL", "/bin/sh")
+            .tools(&["tmux"])
+            .link("greenlit", env!("CARGO_BIN_EXE_greenlit").as_ref());
         let (root, repo, env) = (world.root.clone(), world.repo.clone(), world.env.clone());
         let terminal = Self(Box::new(move || {
             let mut command = Command::new(root.join("bin/tmux"));
@@ -37,14 +40,19 @@ impl Terminal {
     }
 
     pub fn screen(&self) -> String {
-        self.tmux(&["capture-pane", "-p", "-J", "-S", "-"]).lines().map(str::trim_end).collect::<Vec<_>>().join("\n")
+        self.tmux(&["capture-pane", "-p", "-J", "-S", "-"])
+            .lines()
+            .map(str::trim_end)
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     /// Gives all that has been shown.
     #[track_caller]
     pub fn wait_for(&self, words: &str) -> String {
         wait_until(words, || {
-            Some(self.screen()).is_some_and(|screen| screen.contains(words) || screen.contains("\nexit "))
+            Some(self.screen())
+                .is_some_and(|screen| screen.contains(words) || screen.contains("\nexit "))
         });
         let screen = self.screen();
         assert!(screen.contains(words), "expected {words:?} in\n{screen}");
@@ -55,13 +63,21 @@ impl Terminal {
     #[track_caller]
     pub fn answer(&self, question: &str, line: &str) {
         let is_asked = |screen: &str| {
-            let (screen, last) = (screen.trim_end(), screen.trim_end().rsplit("\n\n").next().unwrap_or_default());
+            let (screen, last) = (
+                screen.trim_end(),
+                screen.trim_end().rsplit("\n\n").next().unwrap_or_default(),
+            );
             screen.ends_with(['>', ':']) && last.contains(question)
         };
         wait_until(question, || {
-            Some(self.screen()).is_some_and(|screen| is_asked(&screen) || screen.contains("\nexit "))
+            Some(self.screen())
+                .is_some_and(|screen| is_asked(&screen) || screen.contains("\nexit "))
         });
-        assert!(is_asked(&self.screen()), "expected {question:?} at the end of\n{}", self.screen());
+        assert!(
+            is_asked(&self.screen()),
+            "expected {question:?} at the end of\n{}",
+            self.screen()
+        );
         self.tmux(&["send-keys", "-l", "--", line, ";", "send-keys", "Enter"]);
     }
 }

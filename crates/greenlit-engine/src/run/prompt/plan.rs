@@ -38,30 +38,52 @@ pub fn draft(state: &RunState) -> (String, Option<String>) {
                 json!(planning.ahead)
             );
             let owed: Vec<String> = planning.standing(state).owed.into_iter().collect();
-            text.extend(
-                (!owed.is_empty())
-                    .then(|| format!("\nSome step must still have each of these checks: `{}`.\n", owed.join("`, `"))),
-            );
+            text.extend((!owed.is_empty()).then(|| {
+                format!(
+                    "\nSome step must still have each of these checks: `{}`.\n",
+                    owed.join("`, `")
+                )
+            }));
         }
     }
     text += &form(job);
-    let money = if job.is_metered() { format!("{} and ", state.money_left()) } else { String::new() };
+    let money = if job.is_metered() {
+        format!("{} and ", state.money_left())
+    } else {
+        String::new()
+    };
     text += &format!(
         "\nWhat remains is {money}{}. A step may use half of what remains when it starts.\n",
         text::duration(state.time_left())
     );
-    let Some(refused) = planning.drafts.last().filter(|draft| draft.plan.is_none()) else { return (text, None) };
+    let Some(refused) = planning.drafts.last().filter(|draft| draft.plan.is_none()) else {
+        return (text, None);
+    };
     let news = format!(
         "\nYour plan was refused. You have one redraft: answer with the whole plan, corrected.\n\n{}",
         indent(&refused.problems.join("\n"), "- ")
     );
-    (format!("{text}\nYou answered:\n\n{}{news}", indent(&text::clip(&refused.text, 16_000), QUOTE)), Some(news))
+    (
+        format!(
+            "{text}\nYou answered:\n\n{}{news}",
+            indent(&text::clip(&refused.text, 16_000), QUOTE)
+        ),
+        Some(news),
+    )
 }
 
 fn form(job: &Job) -> String {
-    let offered: Vec<&str> = job.close.iter().filter(|stage| stage.offer).map(|stage| &*stage.name).collect();
+    let offered: Vec<&str> = job
+        .close
+        .iter()
+        .filter(|stage| stage.offer)
+        .map(|stage| &*stage.name)
+        .collect();
     let (scope, rounds) = (job.write_scope.written(), job.max_rounds);
-    let exit = offered.first().map_or(json!({ "changed": scope[0] }), |stage| json!({ "check": stage }));
+    let exit = offered.first().map_or(
+        json!({ "changed": scope[0] }),
+        |stage| json!({ "check": stage }),
+    );
     let step = json!({ "id": "a-short-name", "action": "What to do, and where.", "verbs": job.tools, "rounds": rounds.min(20), "writeScope": scope, "exits": [exit] });
     let check = match &offered[..] {
         [] => String::new(),
@@ -71,8 +93,11 @@ fn form(job: &Job) -> String {
             offered.join("`, `")
         ),
     };
-    let lacking: Vec<&Verb> =
-        Verb::NAMES.iter().map(|(_, verb)| verb).filter(|verb| !job.tools.contains(verb)).collect();
+    let lacking: Vec<&Verb> = Verb::NAMES
+        .iter()
+        .map(|(_, verb)| verb)
+        .filter(|verb| !job.tools.contains(verb))
+        .collect();
     let wants = match &lacking[..] {
         [] => String::new(),
         _ => format!(
@@ -97,9 +122,25 @@ fn form(job: &Job) -> String {
 }
 
 pub fn step(state: &RunState) -> (String, Option<String>) {
-    let Some(going) = &state.planning.going else { return Default::default() };
-    let (PlanStep { id, action, rounds, write_scope, exits, .. }, planning) = (&going.step, &state.planning);
-    let mut text = format!("{}\n# Your task now: the step `{id}` of the plan\n\n{}\n\n", so_far(state), action.trim());
+    let Some(going) = &state.planning.going else {
+        return Default::default();
+    };
+    let (
+        PlanStep {
+            id,
+            action,
+            rounds,
+            write_scope,
+            exits,
+            ..
+        },
+        planning,
+    ) = (&going.step, &state.planning);
+    let mut text = format!(
+        "{}\n# Your task now: the step `{id}` of the plan\n\n{}\n\n",
+        so_far(state),
+        action.trim()
+    );
     if going.step.writes() {
         let exits: Vec<String> = exits.iter().map(ToString::to_string).collect();
         text += &format!(
@@ -118,9 +159,12 @@ pub fn step(state: &RunState) -> (String, Option<String>) {
         .skip(1)
         .map(|step| format!("{}: {}", step.id, text::one_line(&step.action, 200)))
         .collect();
-    text.extend(
-        (!later.is_empty()).then(|| format!("\nLeave these to later steps:\n{}", indent(&later.join("\n"), "- "))),
-    );
+    text.extend((!later.is_empty()).then(|| {
+        format!(
+            "\nLeave these to later steps:\n{}",
+            indent(&later.join("\n"), "- ")
+        )
+    }));
     let news = after_a_try(state, going);
     text += &match (&news, planning.executed.last()) {
         (Some(news), _) => format!("\nThe folder is as your last try left it.\n{news}"),
@@ -139,27 +183,48 @@ fn after_a_try(state: &RunState, going: &Going) -> Option<String> {
         TurnEnd::Finished if last.wrote_nothing => "That try changed nothing that is kept.\n",
         _ => "",
     };
-    let left_out = state.planning.checkpoint.as_ref().map(left_out).unwrap_or_default();
-    Some(format!("The step is not done.\n{remark}{left_out}{}", unmet(&last.unmet)))
+    let left_out = state
+        .planning
+        .checkpoint
+        .as_ref()
+        .map(left_out)
+        .unwrap_or_default();
+    Some(format!(
+        "The step is not done.\n{remark}{left_out}{}",
+        unmet(&last.unmet)
+    ))
 }
 
 fn unmet(findings: &[Finding]) -> String {
     findings
         .iter()
-        .map(|finding| format!("\nAs the files are now, {}.\n{}", finding.summary, output(&finding.evidence)))
+        .map(|finding| {
+            format!(
+                "\nAs the files are now, {}.\n{}",
+                finding.summary,
+                output(&finding.evidence)
+            )
+        })
         .collect()
 }
 
 /// The survey, and the steps that are over.
 pub fn so_far(state: &RunState) -> String {
     let (planning, mut text) = (&state.planning, String::new());
-    if let Some(findings) = planning.findings.as_ref().filter(|findings| !findings.is_empty()) {
+    if let Some(findings) = planning
+        .findings
+        .as_ref()
+        .filter(|findings| !findings.is_empty())
+    {
         let when = if state.request.deal.survey().is_some() {
             "in an earlier run; the files that it names are as they were then"
         } else {
             "before any change"
         };
-        text += &format!("\n# What a survey found, {when}\n\n{}", indent(findings, QUOTE));
+        text += &format!(
+            "\n# What a survey found, {when}\n\n{}",
+            indent(findings, QUOTE)
+        );
     }
     text.extend((!planning.executed.is_empty()).then_some("\n# The steps so far\n"));
     for executed in &planning.executed {

@@ -1,7 +1,9 @@
 //! A project's digests. Each is stored in the same transaction as the record that its event has been reported.
 
 use greenlit_core::ids::{self, JobName};
-use greenlit_core::project::{ItemStanding, ItemState, Project, RoundStanding, RoundStatus, Standing, Stop};
+use greenlit_core::project::{
+    ItemStanding, ItemState, Project, RoundStanding, RoundStatus, Standing, Stop,
+};
 use greenlit_core::task::Task;
 use greenlit_notify::{Digest, Kind};
 use jiff::Timestamp;
@@ -16,20 +18,32 @@ fn url(task: &Task) -> Option<String> {
 }
 
 fn landed(one: &ItemStanding) -> String {
-    let unchecked = if one.item.checks.is_empty() { format!(" ({})", guard(&one.item)) } else { String::new() };
+    let unchecked = if one.item.checks.is_empty() {
+        format!(" ({})", guard(&one.item))
+    } else {
+        String::new()
+    };
     format!("{}{unchecked}: {}", one.item.id, one.item.text)
 }
 
 fn evidence(one: &ItemStanding) -> Option<String> {
     let (id, task) = (&one.item.id, one.task.as_ref());
-    Some(match (one.state, task.and_then(|task| task.landed.as_ref())) {
-        (ItemState::Merged, Some(landed)) => format!("{id}: merged as {}", landed.commit.short()),
-        (ItemState::PrOpen, _) => {
-            format!("{id}: {}", task.and_then(url).unwrap_or(format!("open, from {}", task?.branch)))
-        }
-        (state, _) if !one.why.is_empty() => format!("{id}: {state}. {}", one.why),
-        _ => return None,
-    })
+    Some(
+        match (one.state, task.and_then(|task| task.landed.as_ref())) {
+            (ItemState::Merged, Some(landed)) => {
+                format!("{id}: merged as {}", landed.commit.short())
+            }
+            (ItemState::PrOpen, _) => {
+                format!(
+                    "{id}: {}",
+                    task.and_then(url)
+                        .unwrap_or(format!("open, from {}", task?.branch))
+                )
+            }
+            (state, _) if !one.why.is_empty() => format!("{id}: {state}. {}", one.why),
+            _ => return None,
+        },
+    )
 }
 
 impl Desk<'_> {
@@ -37,7 +51,8 @@ impl Desk<'_> {
     pub fn digests_of(&self, id: &JobName, most: u32) -> Result<Vec<Digest>> {
         let from = "digests WHERE repo = ?1 AND body ->> '$.projectId' = ?2 \
             AND body ->> '$.kind' NOT IN ('door', 'call', 'schedule') ORDER BY rowid DESC LIMIT ?3";
-        self.store.bodies(from, rusqlite::params![self.store.repo, id.as_str(), most])
+        self.store
+            .bodies(from, rusqlite::params![self.store.repo, id.as_str(), most])
     }
 
     /// Oldest first, subtasks too.
@@ -54,18 +69,31 @@ impl Desk<'_> {
     ) -> Digest {
         let (project, next) = (&standing.project, self.next(standing, true));
         let mut items: Vec<&ItemStanding> = round.iter().flat_map(|round| &round.items).collect();
-        let what_landed = items.iter().filter(|one| one.state.has_landed()).map(|one| landed(one)).collect();
+        let what_landed = items
+            .iter()
+            .filter(|one| one.state.has_landed())
+            .map(|one| landed(one))
+            .collect();
         // What went wrong comes first, since only ten are kept.
         items.sort_by_key(|one| (one.state.is_done(), one.state == ItemState::Waiting));
-        let pulls = standing
-            .root
+        let pulls = standing.root.iter().chain(
+            items
+                .iter()
+                .filter(|one| one.state != ItemState::Merged)
+                .flat_map(|one| &one.task),
+        );
+        let regressed: Vec<&str> = items
             .iter()
-            .chain(items.iter().filter(|one| one.state != ItemState::Merged).flat_map(|one| &one.task));
-        let regressed: Vec<&str> =
-            items.iter().filter(|one| one.state == ItemState::Regressed).map(|one| one.item.id.as_str()).collect();
+            .filter(|one| one.state == ItemState::Regressed)
+            .map(|one| one.item.id.as_str())
+            .collect();
         let place = format!("cd {} &&", quoted(&project.repo));
         Digest {
-            key: format!("{}-{}", project.id(), ids::Digest::of(json!([self.store.repo, event]).to_string()).short()),
+            key: format!(
+                "{}-{}",
+                project.id(),
+                ids::Digest::of(json!([self.store.repo, event]).to_string()).short()
+            ),
             kind,
             project_id: project.id().to_string(),
             project_title: project.signed.plan.title.clone(),
@@ -85,17 +113,28 @@ impl Desk<'_> {
             },
             how_to_stop: format!(
                 "{place} greenlit project {} {}",
-                if project.stop.is_some() { "abandon -m REASON" } else { "halt" },
+                if project.stop.is_some() {
+                    "abandon -m REASON"
+                } else {
+                    "halt"
+                },
                 project.id()
             ),
             link: pulls
                 .filter_map(url)
                 .next()
-                .or(self.team.forge.as_ref().map(|hosting| hosting.site.url.to_string()))
+                .or(self
+                    .team
+                    .forge
+                    .as_ref()
+                    .map(|hosting| hosting.site.url.to_string()))
                 .unwrap_or_default(),
             what_halted: match kind {
                 _ if !regressed.is_empty() => {
-                    format!("The advance, because these have regressed: {}.", regressed.join(", "))
+                    format!(
+                        "The advance, because these have regressed: {}.",
+                        regressed.join(", ")
+                    )
                 }
                 Kind::Failed => "The round: none of its items landed.".into(),
                 _ => String::new(),
@@ -106,7 +145,11 @@ impl Desk<'_> {
     /// Queues a digest for each round that has ended in a way that nobody has been told of, and for a blocked root.
     pub(super) fn report_rounds(&self, id: &JobName) -> Result<Vec<Digest>> {
         self.store.change_project(id, |project, before| {
-            let ended: Vec<&RoundStanding> = before.rounds.iter().filter(|round| round.is_unreported()).collect();
+            let ended: Vec<&RoundStanding> = before
+                .rounds
+                .iter()
+                .filter(|round| round.is_unreported())
+                .collect();
             for one in ended.iter().flat_map(|round| &round.items) {
                 project.mark(&one.item.id).reported = one.stamp();
                 project.round_ended = Some(Timestamp::now());
@@ -118,53 +161,93 @@ impl Desk<'_> {
                     RoundStatus::PartiallyComplete => Kind::PartiallyComplete,
                     _ => Kind::Failed,
                 };
-                let digest = self.digest(&standing, Some(round), kind, json!([project.version, round.number]));
-                digests.extend(self.engine.enqueue(&self.store, digest, &project.signed.job)?);
+                let digest = self.digest(
+                    &standing,
+                    Some(round),
+                    kind,
+                    json!([project.version, round.number]),
+                );
+                digests.extend(
+                    self.engine
+                        .enqueue(&self.store, digest, &project.signed.job)?,
+                );
             }
-            if let Some((root, block)) = standing.root.as_ref().and_then(|root| Some((root, root.block.as_ref()?))) {
-                let digest =
-                    self.digest(&standing, standing.rounds.last(), Kind::Halted, json!([root.id, root.history.len()]));
+            if let Some((root, block)) = standing
+                .root
+                .as_ref()
+                .and_then(|root| Some((root, root.block.as_ref()?)))
+            {
+                let digest = self.digest(
+                    &standing,
+                    standing.rounds.last(),
+                    Kind::Halted,
+                    json!([root.id, root.history.len()]),
+                );
                 let digest = Digest {
                     what_halted: "The project's pull request.".into(),
                     likely_cause: block.reason.clone(),
                     ..digest
                 };
-                digests.extend(self.engine.enqueue(&self.store, digest, &project.signed.job)?);
+                digests.extend(
+                    self.engine
+                        .enqueue(&self.store, digest, &project.signed.job)?,
+                );
             }
             Ok(digests)
         })
     }
 
     fn standing_with(&self, project: &Project) -> Result<Standing> {
-        Ok(Standing::of(project.clone(), self.store.tasks_of(project.id())?))
+        Ok(Standing::of(
+            project.clone(),
+            self.store.tasks_of(project.id())?,
+        ))
     }
 
     /// Records a stop and queues its digest, unless a person has stopped the project already. The same fault with no
     /// progress in between is one event, so a `project run` from cron does not repeat it.
-    pub(super) fn stop_project(&self, id: &JobName, stop: Stop, version: Option<u64>) -> Result<Option<Digest>> {
+    pub(super) fn stop_project(
+        &self,
+        id: &JobName,
+        stop: Stop,
+        version: Option<u64>,
+    ) -> Result<Option<Digest>> {
         self.store.change_project(id, |project, before| {
             super::control::check_version(project, version)?;
             if matches!(
                 before.hold(Timestamp::now()),
-                Some(greenlit_core::project::Hold::Halted | greenlit_core::project::Hold::Abandoned)
+                Some(
+                    greenlit_core::project::Hold::Halted | greenlit_core::project::Hold::Abandoned
+                )
             ) {
                 return Ok(None);
             }
             project.stop = Some(stop.clone());
             let standing = self.standing_with(project)?;
-            let progress: usize = standing.items().flat_map(|one| &one.task).map(|task| task.history.len() + 1).sum();
-            let event = json!([stop, project.signed.at, progress, stop.by.as_ref().map(|_| project.version)]);
+            let progress: usize = standing
+                .items()
+                .flat_map(|one| &one.task)
+                .map(|task| task.history.len() + 1)
+                .sum();
+            let event = json!([
+                stop,
+                project.signed.at,
+                progress,
+                stop.by.as_ref().map(|_| project.version)
+            ]);
             let round = standing.current().or(standing.rounds.last());
             let digest = self.digest(&standing, round, Kind::Halted, event);
-            let what_halted =
-                round.map_or("The project.".into(), |round| format!("The project, at round {}.", round.number));
+            let what_halted = round.map_or("The project.".into(), |round| {
+                format!("The project, at round {}.", round.number)
+            });
             let digest = Digest {
                 likely_cause: stop.what,
                 what_halted,
                 evidence: [stop.evidence, digest.evidence].concat(),
                 ..digest
             };
-            self.engine.enqueue(&self.store, digest, &project.signed.job)
+            self.engine
+                .enqueue(&self.store, digest, &project.signed.job)
         })
     }
 }

@@ -19,7 +19,8 @@ use crate::task::Desk;
 use crate::{Error, JobFile, Result, quoted};
 
 const LONGEST_ISSUE: usize = 32 << 10;
-const SETTINGS: &str = "parallel: 2\nautoAdvance: 0s   # the wait between rounds; 24h by default, or \"off\"\n";
+const SETTINGS: &str =
+    "parallel: 2\nautoAdvance: 0s   # the wait between rounds; 24h by default, or \"off\"\n";
 
 /// The same for a draft and for proposals.
 pub const ITEM_FORM: &str = "\
@@ -38,21 +39,41 @@ the same time, so where one needs another of its round, add the line `  - after:
 /// The stage that most likely runs the tests, which is where a new one has to show.
 fn suite(job: &Job) -> Result<&Stage> {
     let commands = job.close.iter().filter(|stage| {
-        matches!(stage.kind, Kind::Command | Kind::NoRegressions | Kind::NewTests) && !stage.is_hidden()
+        matches!(
+            stage.kind,
+            Kind::Command | Kind::NoRegressions | Kind::NewTests
+        ) && !stage.is_hidden()
     });
     let is_about_tests = |stage: &Stage| {
-        ["test", "suite", "spec", "jest"].iter().any(|word| stage.name.contains(word) || stage.cmd.contains(word))
+        ["test", "suite", "spec", "jest"]
+            .iter()
+            .any(|word| stage.name.contains(word) || stage.cmd.contains(word))
     };
     let none = || {
-        Error::refused("the job has no stage that runs tests, so it cannot ask for a new one", "add one to its close")
+        Error::refused(
+            "the job has no stage that runs tests, so it cannot ask for a new one",
+            "add one to its close",
+        )
     };
-    commands.min_by_key(|stage| !is_about_tests(stage)).ok_or_else(none)
+    commands
+        .min_by_key(|stage| !is_about_tests(stage))
+        .ok_or_else(none)
 }
 
 /// Anyone can write an issue, so its words are marked as somebody else's.
 fn snapshot(issue: &Issue) -> String {
-    let body = text::clip(text::plain(&issue.body.replace("\r\n", "\n")).trim(), LONGEST_ISSUE);
-    let by = text::one_line(if issue.author.is_empty() { "a deleted account" } else { &issue.author }, 100);
+    let body = text::clip(
+        text::plain(&issue.body.replace("\r\n", "\n")).trim(),
+        LONGEST_ISSUE,
+    );
+    let by = text::one_line(
+        if issue.author.is_empty() {
+            "a deleted account"
+        } else {
+            &issue.author
+        },
+        100,
+    );
     Secrets::default().redact(&format!(
         "From {}, by {by}:\n{}",
         text::one_line(&issue.url, 300),
@@ -65,7 +86,10 @@ pub fn unreadable(run: &RunId, invalid: &greenlit_core::job::InvalidJob) -> Erro
         "The worker's answer cannot be used. `greenlit show {run}` has it.\n{}",
         text::clip(&invalid.to_string(), 2000)
     );
-    Error::Stopped { outcome: greenlit_core::outcome::Outcome::PlanRed, reason }
+    Error::Stopped {
+        outcome: greenlit_core::outcome::Outcome::PlanRed,
+        reason,
+    }
 }
 
 impl Desk<'_> {
@@ -73,31 +97,53 @@ impl Desk<'_> {
     pub fn free_for_plan(&self, file: &Path) -> Result<PathBuf> {
         self.engine.as_owner()?;
         match place(&self.cwd.join(file))? {
-            file if file.symlink_metadata().is_ok() => {
-                Err(Error::refused(format!("{} is there already", quoted(&file)), "name another file with --out"))
-            }
+            file if file.symlink_metadata().is_ok() => Err(Error::refused(
+                format!("{} is there already", quoted(&file)),
+                "name another file with --out",
+            )),
             file => Ok(file),
         }
     }
 
     /// A job that greenlit proposed is copied beside the plan, where it can be edited.
-    pub(super) fn write_plan(&self, file: &Path, title: &str, job: &JobFile, rounds: &[Round]) -> Result<PlanFile> {
+    pub(super) fn write_plan(
+        &self,
+        file: &Path,
+        title: &str,
+        job: &JobFile,
+        rounds: &[Round],
+    ) -> Result<PlanFile> {
         let (file, mut job_file) = (self.free_for_plan(file)?, place(&job.path)?);
         let create = |file: &Path, bytes: &[u8]| {
-            std::fs::File::create_new(file).and_then(|mut new| new.write_all(bytes)).at(file)
+            std::fs::File::create_new(file)
+                .and_then(|mut new| new.write_all(bytes))
+                .at(file)
         };
         if job_file.starts_with(self.engine.home.root()) {
             let copy = file.with_extension("job.toml");
             create(&copy, &std::fs::read(&job_file).at(&job_file)?)?;
             job_file = copy;
         }
-        let written = job_file.strip_prefix(file.parent().unwrap_or(&file)).unwrap_or(&job_file).to_string_lossy();
+        let written = job_file
+            .strip_prefix(file.parent().unwrap_or(&file))
+            .unwrap_or(&job_file)
+            .to_string_lossy();
         let (stem, taken) = (slug(title, "project"), self.store.projects()?);
-        let mut ids = (1..).map(|number| if number == 1 { stem.clone() } else { format!("{stem}-{number}") });
-        let id = ids.find(|id| taken.iter().all(|project| project.id().as_str() != id)).unwrap_or_default();
+        let mut ids = (1..).map(|number| {
+            if number == 1 {
+                stem.clone()
+            } else {
+                format!("{stem}-{number}")
+            }
+        });
+        let id = ids
+            .find(|id| taken.iter().all(|project| project.id().as_str() != id))
+            .unwrap_or_default();
         let text = project::draft(&id, title, &written, SETTINGS, rounds);
-        Plan::parse(text.as_bytes())
-            .map_err(|invalid| Error::InvalidPlan { file: "the drafted plan".into(), invalid })?;
+        Plan::parse(text.as_bytes()).map_err(|invalid| Error::InvalidPlan {
+            file: "the drafted plan".into(),
+            invalid,
+        })?;
         create(&file, text.as_bytes())?;
         PlanFile::load(&file)
     }
@@ -105,17 +151,33 @@ impl Desk<'_> {
     pub async fn draft_plan(&self, goal: &str, job: &JobFile, file: &Path) -> Result<PlanFile> {
         let goal = crate::owner::message(goal, "a plan needs a goal")?;
         self.free_for_plan(file)?;
-        let inquiry =
-            format!("Draft a plan for this goal:\n\n{}\n{ITEM_FORM}\n\n{ROUND_FORM}\n", text::indent(&goal, "| "));
-        let (run, answer) = self.engine.inquire(&self.repo, job, inquiry, self.controls).await?;
+        let inquiry = format!(
+            "Draft a plan for this goal:\n\n{}\n{ITEM_FORM}\n\n{ROUND_FORM}\n",
+            text::indent(&goal, "| ")
+        );
+        let (run, answer) = self
+            .engine
+            .inquire(&self.repo, job, inquiry, self.controls)
+            .await?;
         let rounds = Plan::rounds_in(&answer).map_err(|invalid| unreadable(&run, &invalid))?;
-        self.write_plan(file, goal.lines().next().unwrap_or_default().trim_end_matches('.'), job, &rounds)
+        self.write_plan(
+            file,
+            goal.lines()
+                .next()
+                .unwrap_or_default()
+                .trim_end_matches('.'),
+            job,
+            &rounds,
+        )
     }
 
     pub async fn import_issues(&self, label: &str, job: &JobFile, file: &Path) -> Result<PlanFile> {
         self.free_for_plan(file)?;
         let (check, issues) = (
-            Check { cmd: suite(&job.job)?.cmd.trim().into(), wants_new_tests: true },
+            Check {
+                cmd: suite(&job.job)?.cmd.trim().into(),
+                wants_new_tests: true,
+            },
             self.forge().await?.issues(label).await?,
         );
         if !(1..=project::MOST_ITEMS).contains(&issues.len()) {
@@ -129,9 +191,16 @@ impl Desk<'_> {
         let item = |issue: &Issue| Item {
             checks: vec![check.clone()],
             issue: Some(issue.number),
-            ..Item::new(format!("issue-{}", issue.number).parse().ok(), &issue.title, &snapshot(issue))
+            ..Item::new(
+                format!("issue-{}", issue.number).parse().ok(),
+                &issue.title,
+                &snapshot(issue),
+            )
         };
-        let round = Round { items: issues.iter().map(item).collect(), ..Round::default() };
+        let round = Round {
+            items: issues.iter().map(item).collect(),
+            ..Round::default()
+        };
         self.write_plan(file, &format!("{label} issues"), job, &[round])
     }
 
@@ -139,27 +208,52 @@ impl Desk<'_> {
     pub async fn job_for_issue(&self, number: u64, like: &JobFile) -> Result<JobFile> {
         let issue = self.forge().await?.issue(number).await?;
         if !issue.is_open {
-            return Err(Error::refused(format!("issue {number} is closed"), "open it again first"));
+            return Err(Error::refused(
+                format!("issue {number} is closed"),
+                "open it again first",
+            ));
         }
         let (mut document, suite) = (like.job.document().clone(), suite(&like.job)?);
-        for (stage, written) in like.job.close.iter().zip(document["close"].as_array_mut().into_iter().flatten()) {
+        for (stage, written) in like
+            .job
+            .close
+            .iter()
+            .zip(document["close"].as_array_mut().into_iter().flatten())
+        {
             if stage.name == suite.name && matches!(stage.kind, Kind::Command) {
-                written.as_object_mut().map(|written| written.shift_remove("require"));
+                written
+                    .as_object_mut()
+                    .map(|written| written.shift_remove("require"));
                 written["kind"] = "new-tests".into();
             }
         }
         // The new file is not beside the hidden folders.
         for (at, folder) in like.hidden.folders() {
-            let key = if like.job.close[at].holdout.is_some() { "holdout" } else { "cases" };
+            let key = if like.job.close[at].holdout.is_some() {
+                "holdout"
+            } else {
+                "cases"
+            };
             document["close"][at][key] = folder.path.to_string_lossy().into();
         }
         if let (Kind::NoRegressions, Value::Array(close)) = (&suite.kind, &mut document["close"]) {
-            close.push(json!({ "name": format!("issue-{number}"), "kind": "new-tests", "cmd": suite.cmd }));
+            close.push(
+                json!({ "name": format!("issue-{number}"), "kind": "new-tests", "cmd": suite.cmd }),
+            );
         }
         let title = Secrets::default().redact(&text::one_line(&issue.title, 300));
-        document["goal"] = format!("{title}\n\n{}\n\n{}", like.job.goal.trim(), snapshot(&issue)).into();
+        document["goal"] = format!(
+            "{title}\n\n{}\n\n{}",
+            like.job.goal.trim(),
+            snapshot(&issue)
+        )
+        .into();
         (document["job"], document["issue"]) = (format!("issue-{number}").into(), number.into());
-        let file = self.engine.home.proposals(&self.repo).join(format!("issue-{number}.json"));
+        let file = self
+            .engine
+            .home
+            .proposals(&self.repo)
+            .join(format!("issue-{number}.json"));
         files::write_whole(&file, &serde_json::to_vec_pretty(&document).at(&file)?)?;
         JobFile::load(&file)
     }

@@ -38,7 +38,8 @@ impl Drift {
                 "Files that the plan names have changed since it was signed: {}.",
                 text::some_paths(&self.paths).unwrap_or_default()
             ),
-            remedy: "Look at the changes, correct the plan if it needs that, and sign it again.".into(),
+            remedy: "Look at the changes, correct the plan if it needs that, and sign it again."
+                .into(),
             command: format!("greenlit project sign {}", quoted(plan)),
             evidence: self.commits.clone(),
         }
@@ -50,10 +51,15 @@ impl Desk<'_> {
     pub async fn drift(&self, standing: &Standing) -> Result<Option<Drift>> {
         let (signed, repo) = (&standing.project.signed, &self.repo);
         let tip = self.tip(&self.main_line().await?).await?;
-        let Some(then) = signed.main_line.as_ref().filter(|then| **then != tip) else { return Ok(None) };
+        let Some(then) = signed.main_line.as_ref().filter(|then| **then != tip) else {
+            return Ok(None);
+        };
         if repo.resolve(then.as_str()).await?.is_none() {
             let why = "the main line has been rewritten since the plan was signed".into();
-            return Err(Error::UnapprovedPlan { why, file: signed.file.clone() });
+            return Err(Error::UnapprovedPlan {
+                why,
+                file: signed.file.clone(),
+            });
         }
         let mut texts = vec![&*signed.plan.notes];
         for (round, written) in standing.rounds.iter().zip(&signed.plan.rounds) {
@@ -64,45 +70,68 @@ impl Desk<'_> {
         let words: BTreeSet<&str> = texts.into_iter().flat_map(path_words).collect();
         let mut paths = repo.changed_paths(then, &tip).await?;
         paths.retain(|path| {
-            is_named(path, &words) && ![&signed.file, &signed.job_file].contains(&&repo.root().join(path))
+            is_named(path, &words)
+                && ![&signed.file, &signed.job_file].contains(&&repo.root().join(path))
         });
-        let names: Vec<_> = paths.iter().take(MOST_PATHS).map(|path| path.to_string_lossy()).collect();
+        let names: Vec<_> = paths
+            .iter()
+            .take(MOST_PATHS)
+            .map(|path| path.to_string_lossy())
+            .collect();
         let names: Vec<&str> = names.iter().map(AsRef::as_ref).collect();
         if names.is_empty() {
             return Ok(None);
         }
-        let own: Vec<_> =
-            self.store.tasks_of(standing.project.id())?.into_iter().filter_map(|task| task.progress.landed).collect();
+        let own: Vec<_> = self
+            .store
+            .tasks_of(standing.project.id())?
+            .into_iter()
+            .filter_map(|task| task.progress.landed)
+            .collect();
         let mut commits = repo.line_between(then, &tip, &names).await?;
         let was_rewound = commits.is_empty();
         commits.retain(|(commit, _)| own.iter().all(|landed| landed.commit != *commit));
         if commits.is_empty() && !was_rewound {
             return Ok(None);
         }
-        let commits =
-            commits.iter().take(50).map(|(id, subject)| format!("{} {}", id.short(), text::one_line(subject, 200)));
+        let commits = commits
+            .iter()
+            .take(50)
+            .map(|(id, subject)| format!("{} {}", id.short(), text::one_line(subject, 200)));
         let patch = text::clip(&repo.patch(then, &tip, &names).await?, LONGEST_PATCH);
-        Ok(Some(Drift { commits: commits.collect(), patch, paths }))
+        Ok(Some(Drift {
+            commits: commits.collect(),
+            patch,
+            paths,
+        }))
     }
 
     /// Gives the stop for drift, which is no fault.
     pub(super) async fn preflight(&self, standing: &Standing) -> Result<Option<Stop>> {
         let project = &standing.project;
         // `sign` writes the signature before the grant, so a mismatch may be only a moment old.
-        let verify =
-            || PlanFile::load(&project.signed.file)?.verify(&self.store.project(project.id().as_str())?.signed);
+        let verify = || {
+            PlanFile::load(&project.signed.file)?
+                .verify(&self.store.project(project.id().as_str())?.signed)
+        };
         if verify().is_err() {
             tokio::time::sleep(std::time::Duration::from_millis(300)).await;
             verify()?;
         }
         let (file, approval) = self.signed_in_project(project.id().as_str(), &[]).await?;
-        self.engine.venue_to_work(&file, &approval, self.controls.backend).await?;
+        self.engine
+            .venue_to_work(&file, &approval, self.controls.backend)
+            .await?;
         let needs_money = standing.current().is_some_and(|round| !round.has_begun());
-        if let Some(Err(spent @ Error::Stopped { .. })) =
-            Purse::of_project(&self.store, project)?.filter(|_| needs_money).map(|purse| purse.left())
+        if let Some(Err(spent @ Error::Stopped { .. })) = Purse::of_project(&self.store, project)?
+            .filter(|_| needs_money)
+            .map(|purse| purse.left())
         {
             return Err(spent);
         }
-        Ok(self.drift(standing).await?.map(|drift| drift.stop(&project.signed.file)))
+        Ok(self
+            .drift(standing)
+            .await?
+            .map(|drift| drift.stop(&project.signed.file)))
     }
 }

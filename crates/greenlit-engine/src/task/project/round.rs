@@ -73,14 +73,35 @@ impl Dispatcher {
         admitted: &BTreeSet<JobName>,
     ) -> Result<Vec<(Chore, Vec<TaskId>)>> {
         let is_free = |chore: &Chore| {
-            let is_waiting = self.faults.get(chore).is_some_and(|(_, at)| *at > Instant::now());
+            let is_waiting = self
+                .faults
+                .get(chore)
+                .is_some_and(|(_, at)| *at > Instant::now());
             !self.going.contains_key(chore) && !self.parked.contains_key(chore) && !is_waiting
         };
-        let is_idle = |task: &&Task| self.going.values().all(|going| !going.tasks.contains(&task.id));
+        let is_idle = |task: &&Task| {
+            self.going
+                .values()
+                .all(|going| !going.tasks.contains(&task.id))
+        };
         let (mut queued, mut others) = (Vec::new(), Vec::new());
-        for task in standing.items().filter(|one| one.state.is_unfinished()).flat_map(|one| &one.task).filter(is_idle) {
-            let is_ordered = desk.store.outbox(&task.id)?.iter().any(|op| matches!(op, Op::Land { .. }));
-            if is_ordered && task.parent().is_some() { &mut queued } else { &mut others }.push(task);
+        for task in standing
+            .items()
+            .filter(|one| one.state.is_unfinished())
+            .flat_map(|one| &one.task)
+            .filter(is_idle)
+        {
+            let is_ordered = desk
+                .store
+                .outbox(&task.id)?
+                .iter()
+                .any(|op| matches!(op, Op::Land { .. }));
+            if is_ordered && task.parent().is_some() {
+                &mut queued
+            } else {
+                &mut others
+            }
+            .push(task);
         }
         queued.sort_by_key(|task| task.history.last().map(|change| change.at));
         if self.parked.values().any(Option::is_some) {
@@ -88,46 +109,95 @@ impl Dispatcher {
         }
         // A run that was cut short still has its money reserved, so it goes first.
         others.sort_by_key(|task| task.started.is_none());
-        let is_admitted =
-            |round: &&RoundStanding| round.has_begun() || round.items.iter().any(|one| admitted.contains(&one.item.id));
+        let is_admitted = |round: &&RoundStanding| {
+            round.has_begun()
+                || round
+                    .items
+                    .iter()
+                    .any(|one| admitted.contains(&one.item.id))
+        };
         let has_new = standing
             .current()
             .filter(is_admitted)
             .is_some_and(|round| round.items.iter().any(|one| standing.is_free(one)));
         let mut due = Vec::new();
-        due.extend(standing.stale.iter().any(|task| is_idle(&task)).then(|| (Chore::CancelStale, Vec::new())));
+        due.extend(
+            standing
+                .stale
+                .iter()
+                .any(|task| is_idle(&task))
+                .then(|| (Chore::CancelStale, Vec::new())),
+        );
         due.extend(has_new.then(|| (Chore::AddTasks, Vec::new())));
-        let batch: Vec<TaskId> = queued.iter().take(LARGEST_BATCH).map(|task| task.id.clone()).collect();
+        let batch: Vec<TaskId> = queued
+            .iter()
+            .take(LARGEST_BATCH)
+            .map(|task| task.id.clone())
+            .collect();
         due.extend((!batch.is_empty()).then_some((Chore::Queue, batch)));
         due.retain(|(chore, _)| is_free(chore));
-        let most = if self.is_money_short { 1 } else { standing.project.signed.plan.parallel };
-        let room = most.saturating_sub(self.going.keys().filter(|chore| matches!(chore, Chore::Item(_))).count());
-        let items = others.iter().map(|task| (Chore::Item(task.id.clone()), vec![task.id.clone()]));
+        let most = if self.is_money_short {
+            1
+        } else {
+            standing.project.signed.plan.parallel
+        };
+        let room = most.saturating_sub(
+            self.going
+                .keys()
+                .filter(|chore| matches!(chore, Chore::Item(_)))
+                .count(),
+        );
+        let items = others
+            .iter()
+            .map(|task| (Chore::Item(task.id.clone()), vec![task.id.clone()]));
         due.extend(items.filter(|(chore, _)| is_free(chore)).take(room));
         Ok(due)
     }
 
     /// An error is one that stops the project. `was_alone` says that the chore began after money had run short.
-    fn take(&mut self, chore: Chore, result: Result<bool>, was_alone: bool, tell: &dyn Fn(News<'_>)) -> Result<()> {
-        let was_stopped = self.going.remove(&chore).is_some_and(|going| going.halt.is_cancelled());
+    fn take(
+        &mut self,
+        chore: Chore,
+        result: Result<bool>,
+        was_alone: bool,
+        tell: &dyn Fn(News<'_>),
+    ) -> Result<()> {
+        let was_stopped = self
+            .going
+            .remove(&chore)
+            .is_some_and(|going| going.halt.is_cancelled());
         let faults = self.faults.remove(&chore).map_or(0, |(count, _)| count);
         match result {
             _ if was_stopped => self.parked.clear(),
             Ok(true) => self.parked.clear(),
             Ok(false) => _ = self.parked.insert(chore, None),
             // The task counts these, and fails at the third.
-            Err(Error::Stopped { outcome: Outcome::ProviderRed, .. }) => {
-                _ = self.faults.insert(chore, (0, Instant::now() + AFTER_A_CRASH))
+            Err(Error::Stopped {
+                outcome: Outcome::ProviderRed,
+                ..
+            }) => {
+                _ = self
+                    .faults
+                    .insert(chore, (0, Instant::now() + AFTER_A_CRASH))
             }
-            Err(Error::Stopped { outcome: Outcome::CapHalt, .. }) if !was_alone => {
+            Err(Error::Stopped {
+                outcome: Outcome::CapHalt,
+                ..
+            }) if !was_alone => {
                 self.is_money_short = true;
                 self.parked.clear();
             }
             // What has been paid for is still finished and merged.
-            Err(spent @ Error::Stopped { outcome: Outcome::CapHalt, .. }) => _ = self.parked.insert(chore, Some(spent)),
+            Err(
+                spent @ Error::Stopped {
+                    outcome: Outcome::CapHalt,
+                    ..
+                },
+            ) => _ = self.parked.insert(chore, Some(spent)),
             Err(error) => {
                 let pause = pause_after(error, faults, tell)?;
-                self.faults.insert(chore, (faults + 1, Instant::now() + pause));
+                self.faults
+                    .insert(chore, (faults + 1, Instant::now() + pause));
             }
         }
         Ok(())
@@ -142,15 +212,21 @@ impl Desk<'_> {
         admitted: &BTreeSet<JobName>,
         tell: &dyn Fn(News<'_>),
     ) -> Result<bool> {
-        let (mut dispatcher, mut chores, halt) =
-            (Dispatcher::default(), FuturesUnordered::new(), self.controls.halt.child_token());
-        let (mut has_moved, mut fault, mut seen, mut looked) = (false, None, self.store.generation()?, Instant::now());
+        let (mut dispatcher, mut chores, halt) = (
+            Dispatcher::default(),
+            FuturesUnordered::new(),
+            self.controls.halt.child_token(),
+        );
+        let (mut has_moved, mut fault, mut seen, mut looked) =
+            (false, None, self.store.generation()?, Instant::now());
         let mut is_news = true;
         loop {
             // Whatever goes wrong, each chore is let to end by itself, so that its run is recorded as halted.
             let mut dispatch = || {
                 let generation = self.store.generation()?;
-                if std::mem::replace(&mut seen, generation) != generation || looked.elapsed() > LOOK_AT_THE_FORGE {
+                if std::mem::replace(&mut seen, generation) != generation
+                    || looked.elapsed() > LOOK_AT_THE_FORGE
+                {
                     (is_news, looked) = (true, Instant::now());
                     dispatcher.parked.clear();
                 }
@@ -159,27 +235,41 @@ impl Desk<'_> {
                 }
                 let standing = self.store.standing(id)?;
                 dispatcher.stop_unwanted(&standing);
-                dispatcher
-                    .faults
-                    .retain(|chore, (_, at)| at.elapsed() < LOOK_AT_THE_FORGE || dispatcher.going.contains_key(chore));
+                dispatcher.faults.retain(|chore, (_, at)| {
+                    at.elapsed() < LOOK_AT_THE_FORGE || dispatcher.going.contains_key(chore)
+                });
                 for (chore, tasks) in dispatcher.due(self, &standing, admitted)? {
-                    let (halt, is_alone) =
-                        (halt.child_token(), dispatcher.is_money_short || standing.project.signed.plan.parallel == 1);
+                    let (halt, is_alone) = (
+                        halt.child_token(),
+                        dispatcher.is_money_short || standing.project.signed.plan.parallel == 1,
+                    );
                     dispatcher.going.insert(
                         chore.clone(),
-                        Going { halt: halt.clone(), tasks: tasks.clone(), job: job_of(&standing) },
+                        Going {
+                            halt: halt.clone(),
+                            tasks: tasks.clone(),
+                            job: job_of(&standing),
+                        },
                     );
-                    chores.push(async move { (self.chore(id, &chore, &tasks, &halt).await, chore, is_alone) });
+                    chores.push(async move {
+                        (self.chore(id, &chore, &tasks, &halt).await, chore, is_alone)
+                    });
                 }
                 Ok(())
             };
             let mut went = dispatch();
-            let will_retry =
-                !halt.is_cancelled() && dispatcher.faults.values().any(|(_, at)| *at + LOOK > Instant::now());
+            let will_retry = !halt.is_cancelled()
+                && dispatcher
+                    .faults
+                    .values()
+                    .any(|(_, at)| *at + LOOK > Instant::now());
             is_news = false;
             if went.is_ok() && chores.is_empty() && !will_retry {
                 let spent = dispatcher.parked.into_values().flatten().next();
-                return fault.or(halt.is_cancelled().then(halted)).or(spent).map_or(Ok(has_moved), Err);
+                return fault
+                    .or(halt.is_cancelled().then(halted))
+                    .or(spent)
+                    .map_or(Ok(has_moved), Err);
             }
             tokio::select! {
                 Some((result, chore, was_alone)) = chores.next() => {
@@ -198,27 +288,52 @@ impl Desk<'_> {
         }
     }
 
-    async fn chore(&self, id: &JobName, chore: &Chore, tasks: &[TaskId], halt: &CancellationToken) -> Result<bool> {
-        let desk = Desk { has_queue: true, ..self.beside(halt)? };
+    async fn chore(
+        &self,
+        id: &JobName,
+        chore: &Chore,
+        tasks: &[TaskId],
+        halt: &CancellationToken,
+    ) -> Result<bool> {
+        let desk = Desk {
+            has_queue: true,
+            ..self.beside(halt)?
+        };
         let result = match chore {
             Chore::CancelStale => desk.cancel_stale(id).await,
             Chore::AddTasks => desk.add_tasks(id).await.map(|()| true),
             Chore::Queue => desk.merge_queue(tasks).await,
             Chore::Item(task) => desk.work_item(task).await,
         };
-        self.waiting.borrow_mut().retain(|(task, _)| !tasks.contains(task));
-        desk.waiting.take().into_iter().for_each(|(task, error)| self.wait_on(&task, Err(error)));
+        self.waiting
+            .borrow_mut()
+            .retain(|(task, _)| !tasks.contains(task));
+        desk.waiting
+            .take()
+            .into_iter()
+            .for_each(|(task, error)| self.wait_on(&task, Err(error)));
         result
     }
 
     /// What is wrong with this item alone fails it, and the round goes on.
     async fn work_item(&self, id: &TaskId) -> Result<bool> {
-        let has_checks = self.store.task(id)?.part.as_ref().is_some_and(|part| !part.stages.is_empty());
+        let has_checks = self
+            .store
+            .task(id)?
+            .part
+            .as_ref()
+            .is_some_and(|part| !part.stages.is_empty());
         let (cause, reason) = match self.drive(id).await {
-            Err(Error::Stopped { outcome: Outcome::Halted, .. }) if !self.controls.halt.is_cancelled() => {
+            Err(Error::Stopped {
+                outcome: Outcome::Halted,
+                ..
+            }) if !self.controls.halt.is_cancelled() => {
                 (Cause::Owner, "Its run was halted by hand.".to_owned())
             }
-            Err(Error::Stopped { outcome: Outcome::CloseRed, reason }) if has_checks => (Cause::Run, reason),
+            Err(Error::Stopped {
+                outcome: Outcome::CloseRed,
+                reason,
+            }) if has_checks => (Cause::Run, reason),
             driven => return driven,
         };
         let mut held = self.hold(id).await?;

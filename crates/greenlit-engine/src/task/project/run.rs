@@ -64,13 +64,18 @@ pub fn pause_after(error: Error, faults: u32, tell: &dyn Fn(News<'_>)) -> Result
         Error::Git(greenlit_git::Error::Remote(_)) => (10, None),
         // Another command can have a ref or a task locked for a moment.
         Error::Git(greenlit_git::Error::Git { .. } | greenlit_git::Error::Moved(_))
-        | Error::Verb(Refusal { code: Code::Busy | Code::HeadMoved, .. }) => (2, None),
+        | Error::Verb(Refusal {
+            code: Code::Busy | Code::HeadMoved,
+            ..
+        }) => (2, None),
         _ => (0, None),
     };
     if faults >= tries {
         return Err(error);
     }
-    let pause = Duration::from_secs(1 << faults).max(asked.unwrap_or_default()).min(LONGEST_WAIT);
+    let pause = Duration::from_secs(1 << faults)
+        .max(asked.unwrap_or_default())
+        .min(LONGEST_WAIT);
     tell(News::Retrying(&error, pause));
     Ok(pause)
 }
@@ -95,30 +100,55 @@ struct Course<'a> {
 }
 
 impl Desk<'_> {
-    pub async fn run_project(&self, name: Option<&Path>, pace: Pace, tell: &dyn Fn(News<'_>)) -> Result<Report> {
+    pub async fn run_project(
+        &self,
+        name: Option<&Path>,
+        pace: Pace,
+        tell: &dyn Fn(News<'_>),
+    ) -> Result<Report> {
         self.engine.as_owner()?;
         let project = self.project(name)?;
-        let (id, named) = (project.id(), name.map(|name| self.cwd.join(name)).filter(|file| file.is_file()));
+        let (id, named) = (
+            project.id(),
+            name.map(|name| self.cwd.join(name))
+                .filter(|file| file.is_file()),
+        );
         PlanFile::load(named.as_ref().unwrap_or(&project.signed.file))?.verify(&project.signed)?;
         let busy = |_| {
-            Error::refused(format!("project {id} is running already"), format!("see `greenlit project status {id}`"))
+            Error::refused(
+                format!("project {id} is running already"),
+                format!("see `greenlit project status {id}`"),
+            )
         };
-        let lock = timeout(LOCK_PATIENCE, files::lock(&self.project_lock(id))).await.map_err(busy)??;
-        self.store.change_project(id, |project, standing| match standing.hold(Timestamp::now()) {
-            Some(Hold::Abandoned) => {
-                Err(Error::refused(format!("project {id} is abandoned"), "signing its plan again starts it afresh"))
-            }
-            Some(Hold::Halted) if !pace.resumes => {
-                Err(Error::refused(format!("project {id} is halted"), format!("greenlit project resume {id}")))
-            }
-            _ => {
-                project.stop = None;
-                Ok(())
+        let lock = timeout(LOCK_PATIENCE, files::lock(&self.project_lock(id)))
+            .await
+            .map_err(busy)??;
+        self.store.change_project(id, |project, standing| {
+            match standing.hold(Timestamp::now()) {
+                Some(Hold::Abandoned) => Err(Error::refused(
+                    format!("project {id} is abandoned"),
+                    "signing its plan again starts it afresh",
+                )),
+                Some(Hold::Halted) if !pace.resumes => Err(Error::refused(
+                    format!("project {id} is halted"),
+                    format!("greenlit project resume {id}"),
+                )),
+                _ => {
+                    project.stop = None;
+                    Ok(())
+                }
             }
         })?;
         let halt = self.controls.halt.child_token();
-        let course =
-            Course { id, pace, tell, is_first: true, can_retry: false, moved: Instant::now(), announced: None };
+        let course = Course {
+            id,
+            pace,
+            tell,
+            is_first: true,
+            can_retry: false,
+            moved: Instant::now(),
+            announced: None,
+        };
         let ended = tokio::select! {
             ended = self.go_round_by_round(course, &halt) => ended,
             never = self.watch_for_halt(id, &halt) => match never {},
@@ -128,22 +158,31 @@ impl Desk<'_> {
             // A process that was only waiting has stopped nothing.
             Err(_) if halt.is_cancelled() => {
                 let standing = self.store.standing(id)?;
-                let was_working = standing.current().is_some() && standing.hold(Timestamp::now()).is_none();
+                let was_working =
+                    standing.current().is_some() && standing.hold(Timestamp::now()).is_none();
                 (was_working.then(|| Self::stop_for(id, None)), None)
             }
             Err(error) => (Some(Self::stop_for(id, Some(&error))), Some(error)),
         };
-        let digest = stop.map(|stop| self.stop_project(id, stop, None)).transpose()?.flatten();
+        let digest = stop
+            .map(|stop| self.stop_project(id, stop, None))
+            .transpose()?
+            .flatten();
         drop(lock);
         self.send(digest.as_slice(), tell).await?;
-        Ok(Report { error, ..self.report(id)? })
+        Ok(Report {
+            error,
+            ..self.report(id)?
+        })
     }
 
     /// With no error, it was a signal.
     fn stop_for(id: &JobName, error: Option<&Error>) -> Stop {
         if let Some(Error::UnapprovedPlan { why, file }) = error {
-            let (what, command) =
-                (format!("It cannot go on, because {why}."), format!("greenlit project sign {}", quoted(file)));
+            let (what, command) = (
+                format!("It cannot go on, because {why}."),
+                format!("greenlit project sign {}", quoted(file)),
+            );
             return Stop {
                 by: None,
                 what,
@@ -157,7 +196,13 @@ impl Desk<'_> {
             None | Some((Some(Outcome::CapHalt), _)) => String::new(),
             Some((_, remedy)) => format!("First, {}.", remedy.unwrap_or("put that right".into())),
         };
-        Stop { by: None, what, remedy, command: format!("greenlit project run {id}"), evidence: Vec::new() }
+        Stop {
+            by: None,
+            what,
+            remedy,
+            command: format!("greenlit project run {id}"),
+            evidence: Vec::new(),
+        }
     }
 
     async fn watch_for_halt(&self, id: &JobName, halt: &CancellationToken) -> Infallible {
@@ -165,7 +210,10 @@ impl Desk<'_> {
         loop {
             let generation = self.store.generation().ok();
             if std::mem::replace(&mut seen, generation) != generation
-                && self.store.project(id.as_str()).is_ok_and(|project| project.stop.is_some() || project.is_abandoned)
+                && self
+                    .store
+                    .project(id.as_str())
+                    .is_ok_and(|project| project.stop.is_some() || project.is_abandoned)
             {
                 halt.cancel();
             }
@@ -173,7 +221,11 @@ impl Desk<'_> {
         }
     }
 
-    async fn go_round_by_round(&self, mut course: Course<'_>, halt: &CancellationToken) -> Result<Option<Stop>> {
+    async fn go_round_by_round(
+        &self,
+        mut course: Course<'_>,
+        halt: &CancellationToken,
+    ) -> Result<Option<Stop>> {
         let mut faults = 0;
         loop {
             // Each turn reads the team's settings afresh.
@@ -188,9 +240,12 @@ impl Desk<'_> {
                 Err(error) if !course.can_retry => return Err(error),
                 Err(error) => (pause_after(error, faults, course.tell)?, true),
             };
-            (faults, course.is_first, course.can_retry) = (if is_fault { faults + 1 } else { 0 }, false, true);
+            (faults, course.is_first, course.can_retry) =
+                (if is_fault { faults + 1 } else { 0 }, false, true);
             let until = Instant::now() + nap;
-            while !halt.is_cancelled() && Instant::now() < until && (is_fault || self.store.generation()? == generation)
+            while !halt.is_cancelled()
+                && Instant::now() < until
+                && (is_fault || self.store.generation()? == generation)
             {
                 sleep(LOOK).await;
             }
@@ -208,9 +263,17 @@ impl Desk<'_> {
         let standing = self.store.standing(id)?;
         // First, so that the last round's digest can link to the pull request.
         let is_through = standing.current().is_none() && !standing.project.is_abandoned;
-        let submitted = if is_through { self.submit_root(&standing).await } else { Ok(false) };
+        let submitted = if is_through {
+            self.submit_root(&standing).await
+        } else {
+            Ok(false)
+        };
         let digests = self.report_rounds(id)?;
-        self.controls.halt.run_until_cancelled(self.send(&digests, course.tell)).await.ok_or_else(halted)??;
+        self.controls
+            .halt
+            .run_until_cancelled(self.send(&digests, course.tell))
+            .await
+            .ok_or_else(halted)??;
         if submitted? {
             course.moved = Instant::now();
         }
@@ -233,10 +296,15 @@ impl Desk<'_> {
             }
             (_, None) => {
                 let is_on_its_way = |status: Status| {
-                    status == Status::Blocked || (status.is_in_review() && status != Status::AwaitingOwner)
+                    status == Status::Blocked
+                        || (status.is_in_review() && status != Status::AwaitingOwner)
                 };
-                (course.pace.stay && standing.root.as_ref().is_some_and(|root| is_on_its_way(root.status)))
-                    .then_some(LONGEST_NAP)
+                (course.pace.stay
+                    && standing
+                        .root
+                        .as_ref()
+                        .is_some_and(|root| is_on_its_way(root.status)))
+                .then_some(LONGEST_NAP)
             }
             (Some(Hold::Until(due)), _) => Some(due.duration_since(now).unsigned_abs())
                 .filter(|left| course.pace.stay || (*left <= LONGEST_WAIT && !course.pace.hurries)),
@@ -244,13 +312,20 @@ impl Desk<'_> {
             (Some(Hold::Partial | Hold::Ack), _) => course.pace.stay.then_some(LONGEST_NAP),
         };
         let next = self.next(&self.store.standing(id)?, false);
-        if wait.is_some() && course.announced.replace(next.what.clone()).as_ref() != Some(&next.what) {
+        if wait.is_some()
+            && course.announced.replace(next.what.clone()).as_ref() != Some(&next.what)
+        {
             (course.tell)(News::Waiting(&next));
         }
         Ok(wait.map_or(Then::End, Then::Wait))
     }
 
-    async fn work(&self, standing: &Standing, round: &RoundStanding, course: &mut Course<'_>) -> Result<Then> {
+    async fn work(
+        &self,
+        standing: &Standing,
+        round: &RoundStanding,
+        course: &mut Course<'_>,
+    ) -> Result<Then> {
         if let Some(stop) = self.preflight(standing).await? {
             return Ok(Then::Hold(stop));
         }
@@ -258,8 +333,10 @@ impl Desk<'_> {
         if course.is_first || !round.has_begun() {
             (course.tell)(News::Round(round));
         }
-        if let Some(root) =
-            self.open_root(standing).await?.filter(|root| !round.has_begun() && root.status.takes_work())
+        if let Some(root) = self
+            .open_root(standing)
+            .await?
+            .filter(|root| !round.has_begun() && root.status.takes_work())
         {
             self.catch_up(&root).await?;
         }
@@ -274,12 +351,20 @@ impl Desk<'_> {
             .standing(course.id)?
             .current()
             .is_none_or(|now| now.number != round.number || now.status.has_ended());
-        Ok(if has_moved || is_over || !is_same { Then::GoOn } else { Then::End })
+        Ok(if has_moved || is_over || !is_same {
+            Then::GoOn
+        } else {
+            Then::End
+        })
     }
 
     pub(super) async fn send(&self, digests: &[Digest], tell: &dyn Fn(News<'_>)) -> Result<()> {
         digests.iter().for_each(|digest| tell(News::Digest(digest)));
-        self.engine.deliver().await?.iter().for_each(|failed| tell(News::Undelivered(failed)));
+        self.engine
+            .deliver()
+            .await?
+            .iter()
+            .for_each(|failed| tell(News::Undelivered(failed)));
         Ok(())
     }
 }

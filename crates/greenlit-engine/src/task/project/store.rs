@@ -12,11 +12,14 @@ impl Store {
     }
 
     pub fn find_project(&self, id: &str) -> Result<Option<Project>> {
-        Ok(self.bodies("projects WHERE repo = ?1 AND id = ?2", [&self.repo, id])?.pop())
+        Ok(self
+            .bodies("projects WHERE repo = ?1 AND id = ?2", [&self.repo, id])?
+            .pop())
     }
 
     pub fn project(&self, id: &str) -> Result<Project> {
-        self.find_project(id)?.ok_or_else(|| Error::refused(format!("there is no project `{id}`"), "sign its plan"))
+        self.find_project(id)?
+            .ok_or_else(|| Error::refused(format!("there is no project `{id}`"), "sign its plan"))
     }
 
     pub fn tasks_of(&self, id: &JobName) -> Result<Vec<greenlit_core::task::Task>> {
@@ -34,10 +37,14 @@ impl Store {
     pub fn put_project(&self, project: &mut Project) -> Result<()> {
         project.version += 1;
         let body = serde_json::to_string(project).map_err(|error| {
-            Error::refused(format!("the project cannot be stored: {error}"), "use paths that are UTF-8")
+            Error::refused(
+                format!("the project cannot be stored: {error}"),
+                "use paths that are UTF-8",
+            )
         })?;
         let sql = "INSERT INTO projects VALUES (?1, ?2, ?3) ON CONFLICT (repo, id) DO UPDATE SET body = ?3";
-        self.execute(sql, [&self.repo, project.id().as_str(), &body]).map(drop)
+        self.execute(sql, [&self.repo, project.id().as_str(), &body])
+            .map(drop)
     }
 
     /// `change` is given the project to change, and where it stands. One that changes nothing is not a write.
@@ -50,7 +57,8 @@ impl Store {
             let standing = self.standing(id)?;
             let mut project = standing.project.clone();
             let value = change(&mut project, &standing)?;
-            if serde_json::to_string(&project).ok() != serde_json::to_string(&standing.project).ok() {
+            if serde_json::to_string(&project).ok() != serde_json::to_string(&standing.project).ok()
+            {
                 self.put_project(&mut project)?;
             }
             Ok(value)

@@ -26,8 +26,9 @@ const CHORES_EVERY: SignedDuration = SignedDuration::from_mins(5);
 impl Engine {
     /// Every checkout that has had a task, a project, a ladder or a registered job.
     pub(crate) fn checkouts(&self) -> Result<Vec<PathBuf>> {
-        self.shared_store()?
-            .map_or(Ok(Vec::new()), |store| store.bodies("checkouts UNION SELECT body -> '$.repo' FROM projects", []))
+        self.shared_store()?.map_or(Ok(Vec::new()), |store| {
+            store.bodies("checkouts UNION SELECT body -> '$.repo' FROM projects", [])
+        })
     }
 }
 
@@ -36,15 +37,23 @@ impl Desk<'_> {
     pub fn projects_to_advance(&self) -> Result<Vec<JobName>> {
         let mut reports = self.reports()?;
         reports.retain(|report| {
-            let (standing, is_left) = (&report.standing, !report.is_running && !report.next.command.is_empty());
-            let is_free =
-                standing.project.stop.as_ref().map_or(!report.next.needs_person, crate::task::project::is_by_a_signal);
+            let (standing, is_left) = (
+                &report.standing,
+                !report.is_running && !report.next.command.is_empty(),
+            );
+            let is_free = standing.project.stop.as_ref().map_or(
+                !report.next.needs_person,
+                crate::task::project::is_by_a_signal,
+            );
             is_left
                 && is_free
                 && standing.hold(Timestamp::now()).is_none()
                 && standing.rounds.iter().any(|round| round.has_begun())
         });
-        Ok(reports.iter().map(|report| report.standing.project.id().clone()).collect())
+        Ok(reports
+            .iter()
+            .map(|report| report.standing.project.id().clone())
+            .collect())
     }
 }
 
@@ -58,7 +67,10 @@ impl Scheduler<'_> {
 
     /// Until it is halted. A long run holds up neither other jobs nor the chores.
     pub async fn serve(&self) {
-        let (mut going, mut chores_at) = (FuturesUnordered::<LocalBoxFuture<'_, ()>>::new(), Timestamp::MIN);
+        let (mut going, mut chores_at) = (
+            FuturesUnordered::<LocalBoxFuture<'_, ()>>::new(),
+            Timestamp::MIN,
+        );
         let mut look = tokio::time::interval(LOOK);
         look.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
@@ -84,16 +96,29 @@ impl Scheduler<'_> {
     }
 
     async fn chores(&self) {
-        let checkouts =
-            self.engine.checkouts().inspect_err(|error| self.complain("the store", error)).unwrap_or_default();
+        let checkouts = self
+            .engine
+            .checkouts()
+            .inspect_err(|error| self.complain("the store", error))
+            .unwrap_or_default();
         let seen = RefCell::new(BTreeSet::new());
         let tend = async |root: PathBuf| {
             let tended = async {
-                let desk = self.engine.desk(&root, self.controls).await?.with_presence(&self.presence);
+                let desk = self
+                    .engine
+                    .desk(&root, self.controls)
+                    .await?
+                    .with_presence(&self.presence);
                 let is_new = seen.borrow_mut().insert(desk.store.repo.clone());
-                if is_new { self.tend(&desk).await } else { Ok(()) }
+                if is_new {
+                    self.tend(&desk).await
+                } else {
+                    Ok(())
+                }
             };
-            tended.await.unwrap_or_else(|error| self.complain(&root.to_string_lossy(), &error));
+            tended
+                .await
+                .unwrap_or_else(|error| self.complain(&root.to_string_lossy(), &error));
         };
         futures::stream::iter(checkouts.into_iter().filter(|root| root.exists()))
             .for_each_concurrent(CHECKOUTS_AT_ONCE, tend)
@@ -111,25 +136,43 @@ impl Scheduler<'_> {
         }
         // A sync that is still going from the last time is not queued behind.
         if desk.team.ladder.is_some()
-            && let Some(_turn) = greenlit_git::files::try_lock(&desk.dir.join("locks/scheduled-sync"))?
+            && let Some(_turn) =
+                greenlit_git::files::try_lock(&desk.dir.join("locks/scheduled-sync"))?
         {
-            desk.cascade().await?.into_iter().filter_map(|step| step.error).try_for_each(Err)?;
+            desk.cascade()
+                .await?
+                .into_iter()
+                .filter_map(|step| step.error)
+                .try_for_each(Err)?;
         }
         let advance = async |id: JobName| {
             (self.tell)(&format!("project {id} goes on."));
             let report = desk
-                .run_project(Some(id.as_str().as_ref()), Pace { hurries: true, ..Pace::default() }, &|_: News<'_>| {})
+                .run_project(
+                    Some(id.as_str().as_ref()),
+                    Pace {
+                        hurries: true,
+                        ..Pace::default()
+                    },
+                    &|_: News<'_>| {},
+                )
                 .await?;
             (self.tell)(&format!("project {id}: {}", report.next.what));
             Ok::<_, Error>(())
         };
-        futures::future::join_all(desk.projects_to_advance()?.into_iter().map(advance)).await.into_iter().collect()
+        futures::future::join_all(desk.projects_to_advance()?.into_iter().map(advance))
+            .await
+            .into_iter()
+            .collect()
     }
 
     async fn send(&self) {
         match self.engine.deliver().await {
             Ok(failed) => failed.iter().for_each(|failed| {
-                (self.tell)(&format!("A digest did not reach {}. It is in `greenlit inbox`.", failed.channel))
+                (self.tell)(&format!(
+                    "A digest did not reach {}. It is in `greenlit inbox`.",
+                    failed.channel
+                ))
             }),
             Err(error) => self.complain("the outbox", &error),
         }

@@ -69,8 +69,12 @@ pub struct Proposal {
 }
 
 fn cadence_of(job: &Job) -> Result<(&Cadence, TimeZone)> {
-    let none =
-        || Error::refused("the job has no `cadence`", "give it one, such as `cadence = { unit = \"day\", every = 1 }`");
+    let none = || {
+        Error::refused(
+            "the job has no `cadence`",
+            "give it one, such as `cadence = { unit = \"day\", every = 1 }`",
+        )
+    };
     let cadence = job.cadence.as_ref().ok_or_else(none)?;
     let zone = cadence.zone().map_or(Ok(TimeZone::system()), |name| {
         TimeZone::get(name).map_err(|_| {
@@ -89,7 +93,9 @@ impl Routine {
     }
 
     pub fn place(&self) -> String {
-        self.url.clone().unwrap_or_else(|| self.root.to_string_lossy().into())
+        self.url
+            .clone()
+            .unwrap_or_else(|| self.root.to_string_lossy().into())
     }
 
     fn key(&self) -> String {
@@ -102,8 +108,9 @@ impl Routine {
 
     /// It is in the past where a run is due.
     pub fn next(&self) -> Option<Timestamp> {
-        let (cadence, zone) =
-            cadence_of(&self.job).ok().filter(|_| self.course.paused.is_none() && !self.course.is_removed)?;
+        let (cadence, zone) = cadence_of(&self.job)
+            .ok()
+            .filter(|_| self.course.paused.is_none() && !self.course.is_removed)?;
         let due = match (self.served, cadence) {
             _ if self.course.run.is_some() => self.added,
             (None, Cadence::Hours(_) | Cadence::Days(_)) => self.added,
@@ -115,18 +122,31 @@ impl Routine {
 
 impl Store {
     fn routine(&self, repo: &str, job: &JobName) -> Result<Option<Routine>> {
-        Ok(self.bodies("schedule WHERE repo = ?1 AND job = ?2", [repo, job.as_str()])?.pop())
+        Ok(self
+            .bodies(
+                "schedule WHERE repo = ?1 AND job = ?2",
+                [repo, job.as_str()],
+            )?
+            .pop())
     }
 
     fn put_routine(&self, routine: &Routine) -> Result<()> {
         let body = serde_json::to_value(routine)
             .map_err(|error| Error::refused(error.to_string(), "use paths that are UTF-8"))?;
         let sql = "INSERT INTO schedule VALUES (?1, ?2, ?3) ON CONFLICT (repo, job) DO UPDATE SET body = ?3";
-        self.execute(sql, [&routine.repo_id, routine.name().as_str(), &body.to_string()]).map(drop)
+        self.execute(
+            sql,
+            [&routine.repo_id, routine.name().as_str(), &body.to_string()],
+        )
+        .map(drop)
     }
 
     /// Changes the stored routine and not the caller's copy of it, so that a pause or a removal meanwhile is not undone.
-    fn change_routine(&self, routine: &mut Routine, change: impl FnOnce(&mut Routine)) -> Result<()> {
+    fn change_routine(
+        &self,
+        routine: &mut Routine,
+        change: impl FnOnce(&mut Routine),
+    ) -> Result<()> {
         self.together(|| {
             let stored = self.routine(&routine.repo_id, routine.name())?;
             stored.iter().for_each(|stored| routine.clone_from(stored));
@@ -140,7 +160,10 @@ impl Engine {
     /// Of every repository, in the order in which they were added.
     pub fn routines(&self) -> Result<Vec<Routine>> {
         self.shared_store()?.map_or(Ok(Vec::new()), |store| {
-            store.bodies("schedule WHERE NOT body ->> '$.isRemoved' ORDER BY rowid", [])
+            store.bodies(
+                "schedule WHERE NOT body ->> '$.isRemoved' ORDER BY rowid",
+                [],
+            )
         })
     }
 }

@@ -105,7 +105,8 @@ impl Engine {
 fn is_out_of_reach(error: &Error) -> bool {
     matches!(
         error,
-        Error::Forge(greenlit_forge::Error::Unavailable { .. }) | Error::Git(greenlit_git::Error::Remote(_))
+        Error::Forge(greenlit_forge::Error::Unavailable { .. })
+            | Error::Git(greenlit_git::Error::Remote(_))
     )
 }
 
@@ -113,13 +114,19 @@ impl Scheduler<'_> {
     /// Runs all that is due, what a cap has skipped first, and queues one digest for each job that has news.
     pub async fn pass(&self) -> Result<Vec<Visit>> {
         let (engine, now) = (self.engine, Timestamp::now());
-        let Some(store) = &engine.shared_store()? else { return Ok(Vec::new()) };
+        let Some(store) = &engine.shared_store()? else {
+            return Ok(Vec::new());
+        };
         // One that cannot be followed fails at its own turn, and holds up no other.
         _ = repositories::follow_moves(engine, None).await;
         let mut due = engine.routines()?;
         due.retain(|routine| routine.is_due(now) && self.taken.borrow_mut().insert(routine.key()));
         due.sort_by_key(|routine| {
-            (routine.course.run.is_none(), routine.course.skipped.unwrap_or(Timestamp::MAX), routine.next())
+            (
+                routine.course.run.is_none(),
+                routine.course.skipped.unwrap_or(Timestamp::MAX),
+                routine.next(),
+            )
         });
         let visit = async |routine: Routine| {
             let (key, visit) = (routine.key(), self.visit(store, routine).await);
@@ -128,33 +135,61 @@ impl Scheduler<'_> {
         };
         let visits = futures::future::join_all(due.into_iter().map(visit)).await;
         let mut by_job: BTreeMap<String, Vec<(Routine, Visit)>> = BTreeMap::new();
-        let (done, failed): (Vec<_>, Vec<_>) =
-            visits.into_iter().filter_map(Result::transpose).partition(Result::is_ok);
-        let all: Vec<Visit> = done.iter().flatten().map(|(_, visit)| visit.clone()).collect();
-        done.into_iter().flatten().for_each(|done| by_job.entry(done.1.job.clone()).or_default().push(done));
-        by_job.values().try_for_each(|visits| self.announce(store, visits, now))?;
-        failed.into_iter().try_for_each(|failed| failed.map(drop)).map(|()| all)
+        let (done, failed): (Vec<_>, Vec<_>) = visits
+            .into_iter()
+            .filter_map(Result::transpose)
+            .partition(Result::is_ok);
+        let all: Vec<Visit> = done
+            .iter()
+            .flatten()
+            .map(|(_, visit)| visit.clone())
+            .collect();
+        done.into_iter()
+            .flatten()
+            .for_each(|done| by_job.entry(done.1.job.clone()).or_default().push(done));
+        by_job
+            .values()
+            .try_for_each(|visits| self.announce(store, visits, now))?;
+        failed
+            .into_iter()
+            .try_for_each(|failed| failed.map(drop))
+            .map(|()| all)
     }
 
     /// `None` where there is nothing to tell: the pass was halted, another has the routine, or a cap still holds it back.
     async fn visit(&self, store: &Store, routine: Routine) -> Result<Option<(Routine, Visit)>> {
-        let (Ok(_seat), turn) = (self.seats.acquire().await, self.turnstile.lock().await) else { return Ok(None) };
-        let Some(_lock) = files::try_lock(&self.engine.home.schedule_lock(&routine.key()))? else { return Ok(None) };
-        let routine =
-            store.routine(&routine.repo_id, routine.name())?.filter(|routine| routine.is_due(Timestamp::now()));
-        let Some(mut routine) = routine.filter(|_| !self.controls.halt.is_cancelled()) else { return Ok(None) };
+        let (Ok(_seat), turn) = (self.seats.acquire().await, self.turnstile.lock().await) else {
+            return Ok(None);
+        };
+        let Some(_lock) = files::try_lock(&self.engine.home.schedule_lock(&routine.key()))? else {
+            return Ok(None);
+        };
+        let routine = store
+            .routine(&routine.repo_id, routine.name())?
+            .filter(|routine| routine.is_due(Timestamp::now()));
+        let Some(mut routine) = routine.filter(|_| !self.controls.halt.is_cancelled()) else {
+            return Ok(None);
+        };
         let (mut run, was_skipped) = (None, routine.course.skipped.is_some());
         let ended = self.carry_out(store, &mut routine, turn, &mut run).await;
         let retries = routine.course.retry.map_or(0, |(count, _)| count) + 1;
         let (end, what) = match ended {
             Err(_) if self.controls.halt.is_cancelled() => return Ok(None),
-            Err(Error::Stopped { outcome: Outcome::CapHalt, reason }) if run.is_none() => (End::Skipped, reason),
-            Err(error) if is_out_of_reach(&error) && retries <= MOST_RETRIES => {
-                (End::Postponed, format!("{error}. It is tried again in 5 minutes."))
-            }
+            Err(Error::Stopped {
+                outcome: Outcome::CapHalt,
+                reason,
+            }) if run.is_none() => (End::Skipped, reason),
+            Err(error) if is_out_of_reach(&error) && retries <= MOST_RETRIES => (
+                End::Postponed,
+                format!("{error}. It is tried again in 5 minutes."),
+            ),
             Err(error) => (
                 End::Failed,
-                [Some(error.to_string()), error.remedy()].into_iter().flatten().collect::<Vec<_>>().join("; "),
+                [Some(error.to_string()), error.remedy()]
+                    .into_iter()
+                    .flatten()
+                    .collect::<Vec<_>>()
+                    .join("; "),
             ),
             Ok(ended) => ended,
         };
@@ -194,7 +229,11 @@ impl Scheduler<'_> {
             visit.job,
             visit.repo,
             visit.what,
-            if visit.is_paused { " It is paused." } else { "" }
+            if visit.is_paused {
+                " It is paused."
+            } else {
+                ""
+            }
         ));
         Ok(Some((routine, visit)))
     }
@@ -207,11 +246,18 @@ impl Scheduler<'_> {
         ran: &mut Option<Run>,
     ) -> Result<(End, String)> {
         let engine = self.engine;
-        let begun = routine.course.run.as_ref().and_then(|id| engine.show(id).ok());
+        let begun = routine
+            .course
+            .run
+            .as_ref()
+            .and_then(|id| engine.show(id).ok());
         if begun.is_none() {
             engine.has_room_for(routine.job.budget)?;
         }
-        let desk = &engine.desk(&routine.root, self.controls).await?.with_presence(&self.presence);
+        let desk = &engine
+            .desk(&routine.root, self.controls)
+            .await?
+            .with_presence(&self.presence);
         let run = match begun {
             // The scheduler was stopped while it ran.
             Some(run) if engine.can_rejoin(&run) => {
@@ -220,7 +266,8 @@ impl Scheduler<'_> {
             }
             Some(run)
                 if run.status == Status::Interrupted
-                    || (run.status == Status::Waiting && run.state.outcome() == Some(Outcome::Halted)) =>
+                    || (run.status == Status::Waiting
+                        && run.state.outcome() == Some(Outcome::Halted)) =>
             {
                 drop(turn);
                 engine.resume(run.id(), self.controls).await?
@@ -229,14 +276,25 @@ impl Scheduler<'_> {
             None => self.start(desk, store, routine, turn).await?,
         };
         let (run, id) = (&*ran.insert(run.clone()), run.id());
-        let (outcome, reason) = run.state.ended.clone().unwrap_or((Outcome::Halted, String::new()));
+        let (outcome, reason) = run
+            .state
+            .ended
+            .clone()
+            .unwrap_or((Outcome::Halted, String::new()));
         match outcome {
             _ if self.controls.halt.is_cancelled() => Err(crate::task::drive::halted()),
             Outcome::AlreadyGreen => Ok((End::Quiet, "already-green.".into())),
-            Outcome::Green if matches!(run.status, Status::Waiting | Status::Paused | Status::Delivered) => {
+            Outcome::Green
+                if matches!(
+                    run.status,
+                    Status::Waiting | Status::Paused | Status::Delivered
+                ) =>
+            {
                 desk.propose(store, routine, run).await
             }
-            Outcome::Green | Outcome::Halted => Ok((End::Quiet, format!("run {id} is in a person's hands."))),
+            Outcome::Green | Outcome::Halted => {
+                Ok((End::Quiet, format!("run {id} is in a person's hands.")))
+            }
             _ => Ok((End::Failed, format!("run {id} ended {outcome}. {reason}"))),
         }
     }
@@ -256,20 +314,34 @@ impl Scheduler<'_> {
                 .await
                 .ok_or_else(crate::task::drive::halted)?;
         }
-        let (file, approval) = desk.signed(&routine.file).await.map_err(|error| match error {
-            Error::Unapproved { why, .. } => Error::refused(why, format!("greenlit job add {}", quoted(&routine.file))),
-            other => other,
-        })?;
+        let (file, approval) = desk
+            .signed(&routine.file)
+            .await
+            .map_err(|error| match error {
+                Error::Unapproved { why, .. } => {
+                    Error::refused(why, format!("greenlit job add {}", quoted(&routine.file)))
+                }
+                other => other,
+            })?;
         if file.job.name != *routine.name() {
             return Err(Error::refused(
-                format!("{} now holds the job `{}`", routine.file.display(), file.job.name),
+                format!(
+                    "{} now holds the job `{}`",
+                    routine.file.display(),
+                    file.job.name
+                ),
                 "remove this one, and add that",
             ));
         }
         engine.check_schedulable(&file)?;
         // What a person has said of the last pull request must be known before the playbook is dealt.
         desk.look_at_proposal(store, routine).await?;
-        let (seed, venue) = (desk.fresh_seed().await?, engine.venue_to_work(&file, &approval, controls.backend).await?);
+        let (seed, venue) = (
+            desk.fresh_seed().await?,
+            engine
+                .venue_to_work(&file, &approval, controls.backend)
+                .await?,
+        );
         let request = venue.host(Request {
             job_file: Some(file.path.clone()),
             hidden: file.hidden.hashes(),
@@ -281,7 +353,13 @@ impl Scheduler<'_> {
                 .mended
                 .clone()
                 .filter(|mended| mended.seed == seed && routine.job.hash() == file.job.hash()),
-            ..Request::new(engine.new_id()?, file.job.clone(), repo.root(), (seed.clone(), seed), venue.backend())
+            ..Request::new(
+                engine.new_id()?,
+                file.job.clone(),
+                repo.root(),
+                (seed.clone(), seed),
+                venue.backend(),
+            )
         });
         let ready = engine.ready(&venue, &request, (repo, &file.hidden)).await?;
         // Stored first, so that a crash can neither lose the run nor lead to a second one.
@@ -311,12 +389,18 @@ impl Scheduler<'_> {
         }
         let (job, paused) = (
             &visits[0].0.job,
-            visits.iter().filter(|(_, visit)| visit.is_paused).map(|(_, visit)| &*visit.repo).collect::<Vec<_>>(),
+            visits
+                .iter()
+                .filter(|(_, visit)| visit.is_paused)
+                .map(|(_, visit)| &*visit.repo)
+                .collect::<Vec<_>>(),
         );
         let spend = visits
             .iter()
             .filter_map(|(_, visit)| visit.cost)
-            .fold(greenlit_core::money::Spend::NOTHING, |sum, cost| sum + cost.into());
+            .fold(greenlit_core::money::Spend::NOTHING, |sum, cost| {
+                sum + cost.into()
+            });
         let sum = format!(
             "Of {}: {} proposed, {} amiss. Cost: {spend}.",
             text::count(visits.len(), "run"),
@@ -345,6 +429,8 @@ impl Scheduler<'_> {
                 &text::one_line(&job.goal, 200),
             )
         };
-        store.together(|| self.engine.enqueue(store, digest, job)).map(drop)
+        store
+            .together(|| self.engine.enqueue(store, digest, job))
+            .map(drop)
     }
 }

@@ -29,14 +29,20 @@ pub struct Forged {
 
 impl Forged {
     fn site(&self, address: &str) -> Result<Site> {
-        Site::new(self.kind, address, self.api.as_deref())
-            .map_err(|error| Error::refused(format!("{address}: {error}"), "see `greenlit job add --help`"))
+        Site::new(self.kind, address, self.api.as_deref()).map_err(|error| {
+            Error::refused(
+                format!("{address}: {error}"),
+                "see `greenlit job add --help`",
+            )
+        })
     }
 
     /// Before any token is sent anywhere: one that a person names goes to one host only.
     pub fn check(&self, addresses: &[String], logs_in: bool) -> Result<()> {
-        let mut hosts =
-            addresses.iter().map(|address| Ok(self.site(address)?.url.origin())).collect::<Result<Vec<_>>>()?;
+        let mut hosts = addresses
+            .iter()
+            .map(|address| Ok(self.site(address)?.url.origin()))
+            .collect::<Result<Vec<_>>>()?;
         hosts.dedup();
         match hosts.len() > 1 && (logs_in || self.token_env.is_some() || self.api.is_some()) {
             true => Err(Error::refused(
@@ -53,7 +59,11 @@ impl Desk<'_> {
     pub(super) async fn fresh_seed(&self) -> Result<ObjectId> {
         let seed = self.tip(&self.main_line().await?).await?;
         if self.repo.root().starts_with(self.engine.home.clones()) {
-            match self.repo.move_branch(FETCHED, self.repo.tip(FETCHED).await?.as_ref(), &seed).await {
+            match self
+                .repo
+                .move_branch(FETCHED, self.repo.tip(FETCHED).await?.as_ref(), &seed)
+                .await
+            {
                 // Another job of this clone has just fetched it too.
                 Err(greenlit_git::Error::Moved(_)) => {}
                 moved => moved?,
@@ -65,16 +75,35 @@ impl Desk<'_> {
 
 impl Engine {
     /// The clone for an address, made if need be, once the forge has shown that the token will do.
-    pub async fn clone_of(&self, address: &str, forged: &Forged, controls: Controls<'_>) -> Result<(Repo, String)> {
+    pub async fn clone_of(
+        &self,
+        address: &str,
+        forged: &Forged,
+        controls: Controls<'_>,
+    ) -> Result<(Repo, String)> {
         self.as_owner()?;
         let url = forged.site(address)?.url;
-        let name = format!("{}-{}", crate::propose::slug(url.path(), "repository"), Digest::of(url.as_str()).short());
+        let name = format!(
+            "{}-{}",
+            crate::propose::slug(url.path(), "repository"),
+            Digest::of(url.as_str()).short()
+        );
         let dir = self.home.made(self.home.clones().join(name))?;
         Repo::create_empty(&dir, &self.variables).await?;
         let mut desk = self.desk(&dir, controls).await?;
-        let known =
-            desk.team.forge.as_ref().and_then(|hosting| hosting.token_env.clone()).filter(|_| forged.token.is_none());
-        desk.set_forge(address, forged.kind, forged.api.as_deref(), forged.token_env.clone().or(known)).await?;
+        let known = desk
+            .team
+            .forge
+            .as_ref()
+            .and_then(|hosting| hosting.token_env.clone())
+            .filter(|_| forged.token.is_none());
+        desk.set_forge(
+            address,
+            forged.kind,
+            forged.api.as_deref(),
+            forged.token_env.clone().or(known),
+        )
+        .await?;
         if let Some(token) = &forged.token {
             desk.log_in(|| Ok(token.clone())).await?;
         }
@@ -90,13 +119,20 @@ impl Engine {
     /// Says why a job cannot be scheduled, before anyone is asked to sign it.
     pub fn check_schedulable(&self, file: &JobFile) -> Result<()> {
         let ((cadence, zone), now) = (cadence_of(&file.job)?, Timestamp::now());
-        cadence.next(now, now, &zone).ok_or_else(|| Error::refused("that time never comes", "correct `cadence`"))?;
+        cadence
+            .next(now, now, &zone)
+            .ok_or_else(|| Error::refused("that time never comes", "correct `cadence`"))?;
         crate::owner::runnable(&file.job).and_then(|()| crate::owner::for_trees_alone(&file.job))
     }
 
     /// The job must be signed for the repository. Adding it again keeps its times and its pull request, and lifts a pause
     /// that was not a person's.
-    pub async fn add_routine(&self, repo: &Repo, url: Option<String>, file: &JobFile) -> Result<Routine> {
+    pub async fn add_routine(
+        &self,
+        repo: &Repo,
+        url: Option<String>,
+        file: &JobFile,
+    ) -> Result<Routine> {
         self.as_owner()?;
         self.check_schedulable(file)?;
         self.admit(repo, file).await?;
@@ -105,22 +141,41 @@ impl Engine {
         store.together(|| {
             let old = store.routine(&store.repo, &file.job.name)?;
             if old.is_none() && is_full {
-                return Err(Error::refused(format!("{MOST_ROUTINES} jobs are registered already"), "remove some"));
+                return Err(Error::refused(
+                    format!("{MOST_ROUTINES} jobs are registered already"),
+                    "remove some",
+                ));
             }
-            let is_same_job = old.as_ref().is_some_and(|old| old.job.hash() == file.job.hash());
+            let is_same_job = old
+                .as_ref()
+                .is_some_and(|old| old.job.hash() == file.job.hash());
             let (course, old) = (
-                old.as_ref().map(|old| old.course.clone()).unwrap_or_default(),
+                old.as_ref()
+                    .map(|old| old.course.clone())
+                    .unwrap_or_default(),
                 old.filter(|old| !old.course.is_removed),
             );
-            let paused = old.as_ref().filter(|old| old.course.failures == 0).and_then(|old| old.course.paused.clone());
+            let paused = old
+                .as_ref()
+                .filter(|old| old.course.failures == 0)
+                .and_then(|old| old.course.paused.clone());
             // A turn that went wrong is made up for at once.
-            let (added, served) = old
-                .map_or((Timestamp::now(), None), |old| (old.added, old.served.filter(|_| old.course.failures == 0)));
+            let (added, served) = old.map_or((Timestamp::now(), None), |old| {
+                (old.added, old.served.filter(|_| old.course.failures == 0))
+            });
             let last = course.last.clone().filter(|_| served.is_some());
             let mended = course.mended.clone().filter(|_| is_same_job);
             let (job, course) = (
                 file.job.clone(),
-                Course { paused, last, mended, is_removed: false, failures: 0, retry: None, ..course },
+                Course {
+                    paused,
+                    last,
+                    mended,
+                    is_removed: false,
+                    failures: 0,
+                    retry: None,
+                    ..course
+                },
             );
             let routine = Routine {
                 job,
@@ -150,15 +205,22 @@ impl Engine {
                 .to_lowercase()
         };
         let is_there = |routine: &Routine, place: &str| {
-            Path::new(place).canonicalize().is_ok_and(|path| path == routine.root)
+            Path::new(place)
+                .canonicalize()
+                .is_ok_and(|path| path == routine.root)
                 || bare(&routine.place()).ends_with(&format!("/{}", bare(place)))
                 || bare(&routine.place()) == bare(place)
         };
         let mut found = self.routines()?;
-        found.retain(|routine| routine.name() == job && place.is_none_or(|place| is_there(routine, place)));
+        found.retain(|routine| {
+            routine.name() == job && place.is_none_or(|place| is_there(routine, place))
+        });
         match found.is_empty() {
             true => Err(Error::refused(
-                format!("no job `{job}` is registered{}", if place.is_some() { " there" } else { "" }),
+                format!(
+                    "no job `{job}` is registered{}",
+                    if place.is_some() { " there" } else { "" }
+                ),
                 "`greenlit job list` lists them",
             )),
             false => Ok(found),
@@ -171,13 +233,22 @@ impl Engine {
         let store = crate::task::store::Store::open(self.home.tasks(), routine.repo_id.clone())?;
         let routine = &mut routine.clone();
         store.change_routine(routine, |routine| routine.course.is_removed = true)?;
-        let is_used = self.routines()?.iter().any(|other| other.root == routine.root)
+        let is_used = self
+            .routines()?
+            .iter()
+            .any(|other| other.root == routine.root)
             || store.all()?.iter().any(|task| !task.status.is_over());
-        let is_idle = routine.root.starts_with(self.home.clones()) && !is_used && routine.course.run.is_none();
+        let is_idle = routine.root.starts_with(self.home.clones())
+            && !is_used
+            && routine.course.run.is_none();
         if is_idle && !self.may_hold_a_green(&routine.root)? {
             // Its runs have lost their commits, so they can teach no more.
             store.change_routine(routine, |routine| {
-                routine.course.proposal.iter_mut().for_each(|proposal| proposal.runs.clear())
+                routine
+                    .course
+                    .proposal
+                    .iter_mut()
+                    .for_each(|proposal| proposal.runs.clear())
             })?;
             files::remove(&routine.root)?;
         }
@@ -187,20 +258,34 @@ impl Engine {
     /// A run whose journal cannot be read may be a green.
     fn may_hold_a_green(&self, clone: &Path) -> Result<bool> {
         let waits = |run: Run| run.verbs().contains(&Verb::Accept);
-        Ok(Index::open(&self.home)?.runs_at(clone)?.iter().any(|id| self.show(id).map_or(true, waits)))
+        Ok(Index::open(&self.home)?
+            .runs_at(clone)?
+            .iter()
+            .any(|id| self.show(id).map_or(true, waits)))
     }
 
     /// `None` lets it run again.
     pub fn pause_routine(&self, routine: &mut Routine, why: Option<&str>) -> Result<()> {
         self.as_owner()?;
-        crate::task::store::Store::open(self.home.tasks(), String::new())?.change_routine(routine, |routine| {
-            (routine.course.paused, routine.course.failures, routine.course.retry) = (why.map(str::to_owned), 0, None);
-        })
+        crate::task::store::Store::open(self.home.tasks(), String::new())?.change_routine(
+            routine,
+            |routine| {
+                (
+                    routine.course.paused,
+                    routine.course.failures,
+                    routine.course.retry,
+                ) = (why.map(str::to_owned), 0, None);
+            },
+        )
     }
 
     /// The files that its next run would start from, as far as is known without the forge.
     pub async fn likely_seed(&self, repo: &Repo) -> Result<ObjectId> {
-        match repo.tip(FETCHED).await?.filter(|_| repo.root().starts_with(self.home.clones())) {
+        match repo
+            .tip(FETCHED)
+            .await?
+            .filter(|_| repo.root().starts_with(self.home.clones()))
+        {
             Some(fetched) => Ok(fetched),
             None => Ok(repo.seed(&[]).await?.commit),
         }

@@ -20,7 +20,10 @@ use crate::inside::family::Descendant;
 /// What an empty file counts as.
 const SMALLEST_FILE: u64 = 4096;
 /// What is kept free on a disk, or a tenth of what was free at the start if that is less.
-const RESERVE: Room = Room { bytes: 1 << 30, files: 100_000 };
+const RESERVE: Room = Room {
+    bytes: 1 << 30,
+    files: 100_000,
+};
 const DEEPEST: usize = 256;
 /// A file's times come from a clock that lags by up to one tick of the kernel's.
 const TICK: Duration = Duration::from_millis(10);
@@ -34,7 +37,10 @@ struct Room {
 impl Room {
     fn on(path: &Path) -> Option<Self> {
         let found = rustix::fs::statvfs(path).ok()?;
-        Some(Self { bytes: found.f_bavail.saturating_mul(found.f_frsize), files: found.f_favail })
+        Some(Self {
+            bytes: found.f_bavail.saturating_mul(found.f_frsize),
+            files: found.f_favail,
+        })
     }
 }
 
@@ -56,16 +62,37 @@ pub struct Disk {
 
 impl Disk {
     pub fn new(writable: &[PathBuf], limit_mb: u64) -> Self {
-        let folders: Vec<PathBuf> = writable.iter().filter(|path| path.is_dir()).cloned().collect();
+        let folders: Vec<PathBuf> = writable
+            .iter()
+            .filter(|path| path.is_dir())
+            .cloned()
+            .collect();
         let mut devices = HashSet::new();
         let volume = |path: &PathBuf| {
-            let free = Room::on(path).filter(|_| path.metadata().is_ok_and(|meta| devices.insert(meta.dev())))?;
-            let reserve = Room { bytes: RESERVE.bytes.min(free.bytes / 10), files: RESERVE.files.min(free.files / 10) };
-            Some(Volume { path: path.clone(), free, reserve })
+            let free = Room::on(path)
+                .filter(|_| path.metadata().is_ok_and(|meta| devices.insert(meta.dev())))?;
+            let reserve = Room {
+                bytes: RESERVE.bytes.min(free.bytes / 10),
+                files: RESERVE.files.min(free.files / 10),
+            };
+            Some(Volume {
+                path: path.clone(),
+                free,
+                reserve,
+            })
         };
         let volumes = folders.iter().filter_map(volume).collect();
-        let started = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().saturating_sub(TICK);
-        Self { folders, volumes, limit_mb, started, at_most: Room::default() }
+        let started = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default()
+            .saturating_sub(TICK);
+        Self {
+            folders,
+            volumes,
+            limit_mb,
+            started,
+            at_most: Room::default(),
+        }
     }
 
     /// Calls `meanwhile` for each file that it looks at.
@@ -92,9 +119,14 @@ impl Disk {
                 || (free.files < reserve.files && files > reserve.files)
         };
         if bytes.max(files.saturating_mul(SMALLEST_FILE)) > self.limit_mb * MIB {
-            Some(Excess::Disk { limit: self.limit_mb })
+            Some(Excess::Disk {
+                limit: self.limit_mb,
+            })
         } else {
-            self.volumes.iter().any(has_filled).then_some(Excess::FullDisk)
+            self.volumes
+                .iter()
+                .any(has_filled)
+                .then_some(Excess::FullDisk)
         }
     }
 
@@ -112,17 +144,28 @@ impl Disk {
         for folder in &self.folders {
             walk(CWD, folder, 0, &mut |_, _, stat| add(stat));
         }
-        let devices: Vec<_> =
-            self.folders.iter().filter_map(|path| Some(rustix::fs::stat(path).ok()?.st_dev)).collect();
-        let open = members.iter().filter_map(|member| fs::read_dir(member.in_proc("fd")).ok()).flatten().flatten();
+        let devices: Vec<_> = self
+            .folders
+            .iter()
+            .filter_map(|path| Some(rustix::fs::stat(path).ok()?.st_dev))
+            .collect();
+        let open = members
+            .iter()
+            .filter_map(|member| fs::read_dir(member.in_proc("fd")).ok())
+            .flatten()
+            .flatten();
         let open = open.filter_map(|entry| rustix::fs::stat(entry.path()).ok());
-        open.filter(|stat| stat.st_nlink == 0 && devices.contains(&stat.st_dev)).for_each(|stat| add(&stat));
+        open.filter(|stat| stat.st_nlink == 0 && devices.contains(&stat.st_dev))
+            .for_each(|stat| add(&stat));
         written
     }
 
     /// By the change time, which no program can set.
     fn has_changed(&self, stat: &Stat) -> bool {
-        Duration::new(stat.st_ctime.try_into().unwrap_or(0), stat.st_ctime_nsec as u32) >= self.started
+        Duration::new(
+            stat.st_ctime.try_into().unwrap_or(0),
+            stat.st_ctime_nsec as u32,
+        ) >= self.started
     }
 
     pub fn remove_new_files(&self, folders: &[PathBuf]) {
@@ -132,7 +175,11 @@ impl Disk {
                     _ = rustix::fs::unlinkat(
                         parent,
                         name,
-                        if is_folder(stat) { AtFlags::REMOVEDIR } else { AtFlags::empty() },
+                        if is_folder(stat) {
+                            AtFlags::REMOVEDIR
+                        } else {
+                            AtFlags::empty()
+                        },
                     );
                 }
             });
@@ -142,8 +189,18 @@ impl Disk {
     /// Whether it was born since the start. A file system that keeps no such time gives 0.
     #[cfg(target_os = "linux")]
     fn was_made(&self, parent: BorrowedFd<'_>, name: &CStr) -> bool {
-        let found = rustix::fs::statx(parent, name, AtFlags::SYMLINK_NOFOLLOW, rustix::fs::StatxFlags::BTIME);
-        let born = found.map(|found| Duration::new(found.stx_btime.tv_sec.unsigned_abs(), found.stx_btime.tv_nsec));
+        let found = rustix::fs::statx(
+            parent,
+            name,
+            AtFlags::SYMLINK_NOFOLLOW,
+            rustix::fs::StatxFlags::BTIME,
+        );
+        let born = found.map(|found| {
+            Duration::new(
+                found.stx_btime.tv_sec.unsigned_abs(),
+                found.stx_btime.tv_nsec,
+            )
+        });
         born.is_ok_and(|born| born >= self.started)
     }
 
@@ -165,11 +222,19 @@ fn walk(
     visit: &mut dyn FnMut(BorrowedFd<'_>, &CStr, &Stat),
 ) {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let Ok(mut entries) = rustix::fs::openat(parent, folder, flags, Mode::empty()).and_then(Dir::new) else { return };
+    let Ok(mut entries) =
+        rustix::fs::openat(parent, folder, flags, Mode::empty()).and_then(Dir::new)
+    else {
+        return;
+    };
     while let Some(Ok(entry)) = entries.read() {
         let name = entry.file_name();
-        let Some(fd) = entries.fd().ok().filter(|_| name != c"." && name != c"..") else { continue };
-        let Ok(stat) = rustix::fs::statat(fd, name, AtFlags::SYMLINK_NOFOLLOW) else { continue };
+        let Some(fd) = entries.fd().ok().filter(|_| name != c"." && name != c"..") else {
+            continue;
+        };
+        let Ok(stat) = rustix::fs::statat(fd, name, AtFlags::SYMLINK_NOFOLLOW) else {
+            continue;
+        };
         if is_folder(&stat) && depth < DEEPEST {
             walk(fd, name, depth + 1, visit);
         }
@@ -187,18 +252,42 @@ mod tests {
         let mut disk = Disk::new(&[folder.path().to_owned()], 1000);
         let look_with = |disk: &mut Disk, free: Room| {
             disk.volumes[0].free = free;
-            disk.volumes[0].reserve = Room { bytes: 50_000, files: 3 };
+            disk.volumes[0].reserve = Room {
+                bytes: 50_000,
+                files: 3,
+            };
             disk.at_most = disk.count(&[], &mut || {});
             disk.excess()
         };
-        let few_bytes = Room { bytes: 49_999, files: 100 };
-        let few_files = Room { bytes: MIB, files: 2 };
+        let few_bytes = Room {
+            bytes: 49_999,
+            files: 100,
+        };
+        let few_files = Room {
+            bytes: MIB,
+            files: 2,
+        };
         fs::write(folder.path().join("small"), "x").unwrap();
-        assert_eq!([few_bytes, few_files].map(|free| look_with(&mut disk, free)), [None; 2]);
+        assert_eq!(
+            [few_bytes, few_files].map(|free| look_with(&mut disk, free)),
+            [None; 2]
+        );
         for name in ["a", "b", "c"] {
             fs::write(folder.path().join(name), [1; 20_000]).unwrap();
         }
-        assert_eq!([few_bytes, few_files].map(|free| look_with(&mut disk, free)), [Some(Excess::FullDisk); 2]);
-        assert_eq!(look_with(&mut disk, Room { bytes: MIB, files: 100 }), None);
+        assert_eq!(
+            [few_bytes, few_files].map(|free| look_with(&mut disk, free)),
+            [Some(Excess::FullDisk); 2]
+        );
+        assert_eq!(
+            look_with(
+                &mut disk,
+                Room {
+                    bytes: MIB,
+                    files: 100
+                }
+            ),
+            None
+        );
     }
 }

@@ -46,7 +46,11 @@ impl Meter {
     /// Call this in the program's mount namespace, and before it starts.
     pub fn new(allowance: Allowance) -> Self {
         let disk = Disk::new(&allowance.on_disk, allowance.limits.disk_mb);
-        Self { allowance, disk, pause: FIRST_PAUSE }
+        Self {
+            allowance,
+            disk,
+            pause: FIRST_PAUSE,
+        }
     }
 
     /// The time until the next look.
@@ -62,13 +66,22 @@ impl Meter {
         let members = family.members_while(&mut || hold.if_slow());
         let in_memory = &self.allowance.in_memory;
         if members.iter().map(|member| member.threads).sum::<u64>() > limits.processes {
-            return Some(hold.for_good(Excess::Processes { limit: limits.processes }));
-        } else if memory::exceeds(&members, in_memory, limits.memory_mb * MIB, &mut || hold.if_slow()) {
-            return Some(hold.for_good(Excess::Memory { limit: limits.memory_mb }));
+            return Some(hold.for_good(Excess::Processes {
+                limit: limits.processes,
+            }));
+        } else if memory::exceeds(&members, in_memory, limits.memory_mb * MIB, &mut || {
+            hold.if_slow()
+        }) {
+            return Some(hold.for_good(Excess::Memory {
+                limit: limits.memory_mb,
+            }));
         } else if let Some(excess) = self.disk.look(&members, &mut || hold.if_slow()) {
             return Some(hold.for_good(excess));
         }
-        self.pause = (self.pause * 2).min(USUAL_PAUSE).max(started.elapsed() * 4).min(LONGEST_PAUSE);
+        self.pause = (self.pause * 2)
+            .min(USUAL_PAUSE)
+            .max(started.elapsed() * 4)
+            .min(LONGEST_PAUSE);
         None
     }
 
@@ -93,11 +106,17 @@ struct Hold {
 
 impl Hold {
     fn new(group: Option<Pid>) -> Self {
-        Self { group, since: Instant::now(), steps: 0, is_held: false }
+        Self {
+            group,
+            since: Instant::now(),
+            steps: 0,
+            is_held: false,
+        }
     }
 
     fn signal(&self, signal: Signal) -> bool {
-        self.group.is_some_and(|group| rustix::process::kill_process_group(group, signal).is_ok())
+        self.group
+            .is_some_and(|group| rustix::process::kill_process_group(group, signal).is_ok())
     }
 
     fn if_slow(&mut self) {

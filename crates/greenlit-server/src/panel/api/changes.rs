@@ -24,23 +24,41 @@ pub type Patches = Mutex<VecDeque<([ObjectId; 2], Patch)>>;
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::get("/runs/{run}/changes", "The files that a run's newest work changes, protected ones first", files),
-        Route::get("/runs/{run}/changes/{index}", "The diff of one of those, by line", lines),
+        Route::get(
+            "/runs/{run}/changes",
+            "The files that a run's newest work changes, protected ones first",
+            files,
+        ),
+        Route::get(
+            "/runs/{run}/changes/{index}",
+            "The diff of one of those, by line",
+            lines,
+        ),
     ]
 }
 
 async fn patch(call: &Call, run: &Run) -> Result<Patch> {
-    let Some(work) = run.work() else { return Ok(Patch::default()) };
+    let Some(work) = run.work() else {
+        return Ok(Patch::default());
+    };
     let (request, kept) = (&run.state.request, &call.app.patches);
     let key = [request.baseline.clone(), work.commit.clone()];
     if let Some((_, patch)) = lock(kept).iter().find(|(known, _)| *known == key) {
         return Ok(patch.clone());
     }
     let hunks = async {
-        Ok(greenlit_engine::repositories::of_run(call.engine(), request).await?.hunks(&key[0], &key[1]).await?)
+        Ok(
+            greenlit_engine::repositories::of_run(call.engine(), request)
+                .await?
+                .hunks(&key[0], &key[1])
+                .await?,
+        )
     };
     let gone = |error: greenlit_engine::Error| {
-        Problem::refused(format!("the diff cannot be read: {error}"), "its checkout or its commit may be gone")
+        Problem::refused(
+            format!("the diff cannot be read: {error}"),
+            "its checkout or its commit may be gone",
+        )
     };
     let patch = Arc::new(hunks.await.map_err(gone)?);
     let mut kept = lock(kept);
@@ -60,17 +78,34 @@ struct ChangedFile {
 
 async fn files(call: &Call, paging: Paging) -> Result<Page<ChangedFile>> {
     let run = runs::named(call)?;
-    let protected: BTreeSet<&String> =
-        run.state.judgement().iter().flat_map(|judgement| &judgement.protected.first).collect();
+    let protected: BTreeSet<&String> = run
+        .state
+        .judgement()
+        .iter()
+        .flat_map(|judgement| &judgement.protected.first)
+        .collect();
     let file = |(index, (change, _)): (usize, &(Change, String))| ChangedFile {
         index,
         protected: protected.contains(&change.path),
         change: change.clone(),
     };
-    let mut files: Vec<ChangedFile> = patch(call, &run).await?.iter().enumerate().map(file).collect();
+    let mut files: Vec<ChangedFile> = patch(call, &run)
+        .await?
+        .iter()
+        .enumerate()
+        .map(file)
+        .collect();
     // New files come last, so that a heap of them cannot bury the change of an old one.
-    let is_list_cut = run.state.judgement().is_some_and(|judgement| judgement.protected.total > protected.len());
-    files.sort_by_key(|file| (!file.protected && !is_list_cut, file.change.kind == ChangeKind::Added));
+    let is_list_cut = run
+        .state
+        .judgement()
+        .is_some_and(|judgement| judgement.protected.total > protected.len());
+    files.sort_by_key(|file| {
+        (
+            !file.protected && !is_list_cut,
+            file.change.kind == ChangeKind::Added,
+        )
+    });
     paging.of(files)
 }
 
@@ -104,16 +139,24 @@ fn numbered(hunks: &str) -> impl Iterator<Item = (LineKind, [Option<u64>; 2], &s
             (Some(b' ') | None, Some(_)) => (LineKind::Same, [true, true]),
             _ => {
                 let start = |sign| {
-                    line.split(' ').find_map(|word: &str| word.strip_prefix(sign)?.split(',').next()?.parse().ok())
+                    line.split(' ').find_map(|word: &str| {
+                        word.strip_prefix(sign)?.split(',').next()?.parse().ok()
+                    })
                 };
                 next = if line.starts_with("@@") {
                     start('-').zip(start('+')).map(Into::into)
                 } else {
                     next.filter(|_| line.starts_with('\\'))
                 };
-                let is_noise = ["index ", "--- ", "+++ ", "diff --git ", "new file mode 100644"]
-                    .iter()
-                    .any(|start| line.starts_with(start));
+                let is_noise = [
+                    "index ",
+                    "--- ",
+                    "+++ ",
+                    "diff --git ",
+                    "new file mode 100644",
+                ]
+                .iter()
+                .any(|start| line.starts_with(start));
                 return (!is_noise).then_some((LineKind::About, [None; 2], line));
             }
         };
@@ -125,13 +168,24 @@ fn numbered(hunks: &str) -> impl Iterator<Item = (LineKind, [Option<u64>; 2], &s
 
 async fn lines(call: &Call, paging: Paging) -> Result<Page<DiffLine>> {
     let patch = patch(call, &runs::named(call)?).await?;
-    let (_, hunks) = patch.get(call.param::<usize>("index")?).ok_or_else(|| Problem::missing("index"))?;
+    let (_, hunks) = patch
+        .get(call.param::<usize>("index")?)
+        .ok_or_else(|| Problem::missing("index"))?;
     let Page { items, next } = paging.of(numbered(hunks))?;
     let line = |(kind, [old, new], text): (_, [_; 2], &str)| {
         let shown = text.floor_char_boundary(LONGEST_LINE);
-        DiffLine { kind, old, new, text: text[..shown].into(), cut: text.len() - shown }
+        DiffLine {
+            kind,
+            old,
+            new,
+            text: text[..shown].into(),
+            cut: text.len() - shown,
+        }
     };
-    Ok(Page { items: items.into_iter().map(line).collect(), next })
+    Ok(Page {
+        items: items.into_iter().map(line).collect(),
+        next,
+    })
 }
 
 #[cfg(test)]

@@ -20,15 +20,39 @@ const MOST_FOLDERS: usize = 500;
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::get("/overview", "What is running, and what has been spent", overview),
+        Route::get(
+            "/overview",
+            "What is running, and what has been spent",
+            overview,
+        ),
         Route::get("/inbox", "What waits for you, most urgent first", inbox),
-        Route::post("/inbox/retry", "Try again to deliver the digests that were given up", retry),
-        Route::post("/inbox/{digest}/dismiss", "Stop trying to deliver a digest", dismiss),
-        Route::get("/model", "Who works on new jobs, and which workers can start here", model),
+        Route::post(
+            "/inbox/retry",
+            "Try again to deliver the digests that were given up",
+            retry,
+        ),
+        Route::post(
+            "/inbox/{digest}/dismiss",
+            "Stop trying to deliver a digest",
+            dismiss,
+        ),
+        Route::get(
+            "/model",
+            "Who works on new jobs, and which workers can start here",
+            model,
+        ),
         Route::change("/model", "Choose who works on new jobs", connect),
-        Route::get("/repos", "The checkouts and folders that greenlit knows", repos),
+        Route::get(
+            "/repos",
+            "The checkouts and folders that greenlit knows",
+            repos,
+        ),
         Route::post("/repos", "Make a checkout or a folder known", pick),
-        Route::get("/folders", "The folders in a folder of this machine", folders),
+        Route::get(
+            "/folders",
+            "The folders in a folder of this machine",
+            folders,
+        ),
     ]
 }
 
@@ -49,9 +73,16 @@ struct Overview {
 
 async fn overview(call: &Call, _: Nothing) -> Result<Overview> {
     let running = call.engine().running()?;
-    let spent = |(spend, cap): (Spend, Option<Usd>)| Spent { cost: spend.into(), cap_usd: cap.map(Usd::dollars) };
+    let spent = |(spend, cap): (Spend, Option<Usd>)| Spent {
+        cost: spend.into(),
+        cap_usd: cap.map(Usd::dollars),
+    };
     let [today, month] = call.engine().spent()?.map(spent);
-    Ok(Overview { running: running.into_iter().map(runs::row).collect(), today, month })
+    Ok(Overview {
+        running: running.into_iter().map(runs::row).collect(),
+        today,
+        month,
+    })
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -69,22 +100,42 @@ struct Waiting {
 
 async fn inbox(call: &Call, paging: Paging) -> Result<Page<Waiting>> {
     let (engine, routines) = (call.engine(), call.engine().routines()?);
-    let mut failing = routines.iter().filter(|routine| routine.course.failures > 0).map(|routine| routine.root.clone());
-    let all = engine.inbox(&call.app.dir, call.controls()).await?.into_iter().map(|one| {
-        let root = if one.kind == Kind::Job { failing.next() } else { one.repo.map(PathBuf::from) };
-        Waiting {
-            kind: one.kind,
-            id: one.id,
-            place: root.as_deref().map(Place::of),
-            title: one.title,
-            what: one.what,
-            command: one.command,
-            run: None,
-        }
-    });
+    let mut failing = routines
+        .iter()
+        .filter(|routine| routine.course.failures > 0)
+        .map(|routine| routine.root.clone());
+    let all = engine
+        .inbox(&call.app.dir, call.controls())
+        .await?
+        .into_iter()
+        .map(|one| {
+            let root = if one.kind == Kind::Job {
+                failing.next()
+            } else {
+                one.repo.map(PathBuf::from)
+            };
+            Waiting {
+                kind: one.kind,
+                id: one.id,
+                place: root.as_deref().map(Place::of),
+                title: one.title,
+                what: one.what,
+                command: one.command,
+                run: None,
+            }
+        });
     let mut page = paging.of(all)?;
-    for one in page.items.iter_mut().filter(|one| matches!(one.kind, Kind::Run | Kind::Call)) {
-        one.run = one.id.parse().ok().and_then(|id| engine.show(&id).ok()).map(|run| runs::row(run.summary()));
+    for one in page
+        .items
+        .iter_mut()
+        .filter(|one| matches!(one.kind, Kind::Run | Kind::Call))
+    {
+        one.run = one
+            .id
+            .parse()
+            .ok()
+            .and_then(|id| engine.show(&id).ok())
+            .map(|run| runs::row(run.summary()));
     }
     Ok(page)
 }
@@ -94,7 +145,10 @@ async fn retry(call: &Call, _: Nothing) -> Result<Nothing> {
 }
 
 async fn dismiss(call: &Call, _: Nothing) -> Result<Nothing> {
-    Ok(call.engine().dismiss(&call.param::<String>("digest")?).map(|()| Nothing {})?)
+    Ok(call
+        .engine()
+        .dismiss(&call.param::<String>("digest")?)
+        .map(|()| Nothing {})?)
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -119,11 +173,20 @@ struct Workers {
 async fn model(call: &Call, _: Nothing) -> Result<Workers> {
     let (engine, mut chosen) = (call.engine(), call.engine().model()?);
     let provider = |name| {
-        let (problem, remedy) = engine.lack_of(name)?.map(|lack| (lack.problem, lack.remedy)).unzip();
-        Ok(Provider { name, problem, remedy })
+        let (problem, remedy) = engine
+            .lack_of(name)?
+            .map(|lack| (lack.problem, lack.remedy))
+            .unzip();
+        Ok(Provider {
+            name,
+            problem,
+            remedy,
+        })
     };
-    let (has_key, providers) =
-        (chosen.api_key.take().is_some(), PROVIDERS.into_iter().map(provider).collect::<Result<_>>()?);
+    let (has_key, providers) = (
+        chosen.api_key.take().is_some(),
+        PROVIDERS.into_iter().map(provider).collect::<Result<_>>()?,
+    );
     Ok(Workers {
         version: version(&json!([chosen, has_key])),
         chosen,
@@ -154,7 +217,11 @@ impl Folder {
     /// The folder, and the root of the checkout that holds it.
     pub async fn pick(&self, call: &Call) -> Result<(PathBuf, PathBuf)> {
         let dir = existing(call, &self.path)?;
-        let root = call.engine().pick(&dir).await.map_err(Problem::about_path)?;
+        let root = call
+            .engine()
+            .pick(&dir)
+            .await
+            .map_err(Problem::about_path)?;
         Ok((dir, root))
     }
 }
@@ -194,13 +261,17 @@ struct Folders {
 }
 
 async fn folders(call: &Call, Looking { path }: Looking) -> Result<Folders> {
-    let (dir, text) =
-        (existing(call, path.as_deref().unwrap_or("~"))?, |path: &Path| path.to_string_lossy().into_owned());
+    let (dir, text) = (
+        existing(call, path.as_deref().unwrap_or("~"))?,
+        |path: &Path| path.to_string_lossy().into_owned(),
+    );
     let names = std::fs::read_dir(&dir)
         .map_err(Problem::bad)?
         .flatten()
         .filter_map(|entry| entry.file_name().into_string().ok());
-    let mut names: Vec<String> = names.filter(|name| !name.starts_with('.') && dir.join(name).is_dir()).collect();
+    let mut names: Vec<String> = names
+        .filter(|name| !name.starts_with('.') && dir.join(name).is_dir())
+        .collect();
     names.sort_by_key(|name| name.to_lowercase());
     let folder = |name: String| Subfolder {
         path: text(&dir.join(&name)),

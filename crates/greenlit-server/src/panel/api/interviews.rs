@@ -36,21 +36,34 @@ const MOST_CHATS: usize = 16;
 const MOST_MESSAGES: usize = 1000;
 const PATIENCE: Duration = Duration::from_hours(24);
 const COMPOSERS_BUDGET: f64 = 1.0;
-const GOING_ON: &str = "This goes on with the answers that you gave before. Discard it to start afresh.";
+const GOING_ON: &str =
+    "This goes on with the answers that you gave before. Discard it to start afresh.";
 
 /// Oldest first.
 pub type Chats = Mutex<Vec<Arc<Session>>>;
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::post("/interviews", "Begin an interview about a job for a folder", begin),
+        Route::post(
+            "/interviews",
+            "Begin an interview about a job for a folder",
+            begin,
+        ),
         Route::get(
             "/interviews/{interview}",
             "An interview so far, and the job as it takes shape",
             async |call: &Call, _: Nothing| Ok(named(call)?.view()),
         ),
-        Route::change("/interviews/{interview}/answer", "Answer the question that is open", answer),
-        Route::change("/interviews/{interview}/sign", "Save the job and sign it. `If-Match` cannot be `*`", sign),
+        Route::change(
+            "/interviews/{interview}/answer",
+            "Answer the question that is open",
+            answer,
+        ),
+        Route::change(
+            "/interviews/{interview}/sign",
+            "Save the job and sign it. `If-Match` cannot be `*`",
+            sign,
+        ),
         Route::change("/interviews/{interview}/end", "Break an interview off", end),
     ]
 }
@@ -126,8 +139,14 @@ pub struct Session {
 
 impl Chat {
     fn say(&mut self, kind: MessageKind, text: &str, code: Option<String>, options: &[String]) {
-        self.messages.drain(..self.messages.len().saturating_sub(MOST_MESSAGES));
-        self.messages.push(Message { kind, text: text.into(), code, options: options.into() });
+        self.messages
+            .drain(..self.messages.len().saturating_sub(MOST_MESSAGES));
+        self.messages.push(Message {
+            kind,
+            text: text.into(),
+            code,
+            options: options.into(),
+        });
     }
 
     fn draft(&mut self, job: &Job) {
@@ -137,11 +156,17 @@ impl Chat {
             requirement: stage.requirement(),
             measured: None,
         };
-        (self.job, self.stages) = (Some(job.name.clone()), job.close.iter().map(stage).collect());
+        (self.job, self.stages) = (
+            Some(job.name.clone()),
+            job.close.iter().map(stage).collect(),
+        );
     }
 
     fn measured(&mut self, records: &[StageRecord]) {
-        self.stages.iter_mut().zip(records).for_each(|(stage, record)| stage.measured = Some(record.clone()));
+        self.stages
+            .iter_mut()
+            .zip(records)
+            .for_each(|(stage, record)| stage.measured = Some(record.clone()));
     }
 }
 
@@ -174,15 +199,22 @@ impl Person for Visitor<'_> {
             chat.say(MessageKind::Question, question.text, None, &[]);
             (chat.phase, chat.question, chat.doing) = (Phase::Asking, Some(question.clone()), None);
         });
-        session.halt.run_until_cancelled(tokio::time::timeout(PATIENCE, typed)).await?.ok()?.ok()
+        session
+            .halt
+            .run_until_cancelled(tokio::time::timeout(PATIENCE, typed))
+            .await?
+            .ok()?
+            .ok()
     }
 
     fn hear(&self, news: News<'_>) {
         self.0.change(self.1, |chat| match news {
             News::Said(words) => chat.say(MessageKind::News, words, None, &[]),
             News::Commands(lines) => {
-                let lines =
-                    lines.iter().map(|line| format!("$ {}\n", greenlit_core::text::visible_name(line))).collect();
+                let lines = lines
+                    .iter()
+                    .map(|line| format!("$ {}\n", greenlit_core::text::visible_name(line)))
+                    .collect();
                 chat.say(
                     MessageKind::News,
                     "You did not give these commands. They would run in a sandbox:",
@@ -203,19 +235,32 @@ impl Person for Visitor<'_> {
             }
             News::Drafted(job) => chat.draft(job),
             News::Measured(judgement) => chat.measured(&judgement.stages),
-            News::Rubric(rubric) => chat.say(MessageKind::News, "This is the rubric:", Some(rubric.into()), &[]),
-            News::Refused(refusal) => chat.say(MessageKind::Refusal, &refusal.what, None, &refusal.options),
+            News::Rubric(rubric) => chat.say(
+                MessageKind::News,
+                "This is the rubric:",
+                Some(rubric.into()),
+                &[],
+            ),
+            News::Refused(refusal) => {
+                chat.say(MessageKind::Refusal, &refusal.what, None, &refusal.options)
+            }
         });
     }
 }
 
 fn named(call: &Call) -> Result<Arc<Session>> {
     let id = call.param::<String>("interview")?;
-    lock(&call.app.chats).iter().find(|session| session.id == id).cloned().ok_or_else(|| Problem::missing("interview"))
+    lock(&call.app.chats)
+        .iter()
+        .find(|session| session.id == id)
+        .cloned()
+        .ok_or_else(|| Problem::missing("interview"))
 }
 
 fn open(call: &Call, root: &Path, unfinished: Unfinished) -> Result<Arc<Session>> {
-    let id = Digest::of(greenlit_engine::random::<16>()?).short().to_owned();
+    let id = Digest::of(greenlit_engine::random::<16>()?)
+        .short()
+        .to_owned();
     let chat = Chat {
         id: id.clone(),
         version: "0".into(),
@@ -249,9 +294,16 @@ fn open(call: &Call, root: &Path, unfinished: Unfinished) -> Result<Arc<Session>
 }
 
 async fn begin(call: &Call, folder: Folder) -> Result<Chat> {
-    let (app, engine, _seat, (dir, root)) = (&*call.app, call.engine(), call.lasting()?, folder.pick(call).await?);
+    let (app, engine, _seat, (dir, root)) = (
+        &*call.app,
+        call.engine(),
+        call.lasting()?,
+        folder.pick(call).await?,
+    );
     let unfinished = Unfinished::of(&engine.home, &dir);
-    let is_open = lock(&app.chats).iter().any(|other| other.unfinished == unfinished);
+    let is_open = lock(&app.chats)
+        .iter()
+        .any(|other| other.unfinished == unfinished);
     let earlier = if is_open { None } else { unfinished.answers()? };
     let is_going_on = earlier.is_some();
     let terms = interview::Terms {
@@ -270,11 +322,24 @@ async fn begin(call: &Call, folder: Folder) -> Result<Chat> {
             .into_iter()
             .for_each(|doing| session.change(app, |chat| chat.doing = Some(doing)));
     };
-    let controls = Controls { observer: &observer, halt: &session.halt, backend: app.backend };
+    let controls = Controls {
+        observer: &observer,
+        halt: &session.halt,
+        backend: app.backend,
+    };
     let written = async {
-        let written = engine.interview(&dir, &terms, &Visitor(&session, app), controls).await?;
-        let file = JobFile { path: root.clone(), job: written.job.clone(), hidden: Default::default() };
-        Ok::<_, Problem>((Terms::of(engine, &engine.repo(&root).await?, &file).await?, written))
+        let written = engine
+            .interview(&dir, &terms, &Visitor(&session, app), controls)
+            .await?;
+        let file = JobFile {
+            path: root.clone(),
+            job: written.job.clone(),
+            hidden: Default::default(),
+        };
+        Ok::<_, Problem>((
+            Terms::of(engine, &engine.repo(&root).await?, &file).await?,
+            written,
+        ))
     };
     let written = written.await;
     session.change(app, |chat| {
@@ -283,8 +348,14 @@ async fn begin(call: &Call, folder: Folder) -> Result<Chat> {
             Ok((terms, written)) => {
                 chat.draft(&written.job);
                 chat.measured(&written.at_seed.stages);
-                chat.say(MessageKind::News, "The job is ready. Read it, and sign it if it is right.", None, &[]);
-                (chat.phase, chat.terms, chat.text) = (Phase::Ready, Some(terms), Some(written.text));
+                chat.say(
+                    MessageKind::News,
+                    "The job is ready. Read it, and sign it if it is right.",
+                    None,
+                    &[],
+                );
+                (chat.phase, chat.terms, chat.text) =
+                    (Phase::Ready, Some(terms), Some(written.text));
                 (chat.notes, chat.cost) = (written.notes, Some(written.spend.into()));
             }
             Err(problem) => {
@@ -304,13 +375,26 @@ struct Answer {
 }
 
 async fn answer(call: &Call, Answer { text }: Answer) -> Result<Chat> {
-    let (session, text) = (named(call)?, text.trim_start_matches('\u{feff}').replace("\r\n", "\n"));
+    let (session, text) = (
+        named(call)?,
+        text.trim_start_matches('\u{feff}').replace("\r\n", "\n"),
+    );
     call.expect(&session.view().version)?;
-    let send = lock(&session.answer).take().filter(|send| !send.is_closed());
-    let send = send.ok_or_else(|| Problem::refused("no question is open", "wait for the next one"))?;
+    let send = lock(&session.answer)
+        .take()
+        .filter(|send| !send.is_closed());
+    let send =
+        send.ok_or_else(|| Problem::refused("no question is open", "wait for the next one"))?;
     session.change(&call.app, |chat| {
-        let default = chat.question.take().and_then(|question| question.default).filter(|_| text.trim().is_empty());
-        let shown = greenlit_core::text::clip(&Secrets::default().redact(default.as_ref().unwrap_or(&text)), 4000);
+        let default = chat
+            .question
+            .take()
+            .and_then(|question| question.default)
+            .filter(|_| text.trim().is_empty());
+        let shown = greenlit_core::text::clip(
+            &Secrets::default().redact(default.as_ref().unwrap_or(&text)),
+            4000,
+        );
         chat.say(MessageKind::Answer, &shown, None, &[]);
         chat.phase = Phase::Working;
     });
@@ -330,27 +414,56 @@ async fn sign(call: &Call, Saving { file }: Saving) -> Result<Chat> {
     let chat = session.view();
     call.expect_exactly(&chat.version)?;
     let text = chat.text.filter(|_| chat.phase == Phase::Ready);
-    let text = text.ok_or_else(|| Problem::refused("no job waits for a signature", "answer the questions first"))?;
-    let (repo, job) = (engine.repo(&session.root).await?, Job::parse(text.as_bytes()).map_err(Problem::bad)?);
-    let named = file.filter(|file| !file.trim().is_empty()).map(|file| call.path(&file, &session.root)).transpose()?;
-    if named
-        .as_ref()
-        .is_some_and(|path| !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")))
-    {
-        return Err(Problem::bad("the job is written as TOML, so its file's name must end with .toml"));
+    let text = text.ok_or_else(|| {
+        Problem::refused("no job waits for a signature", "answer the questions first")
+    })?;
+    let (repo, job) = (
+        engine.repo(&session.root).await?,
+        Job::parse(text.as_bytes()).map_err(Problem::bad)?,
+    );
+    let named = file
+        .filter(|file| !file.trim().is_empty())
+        .map(|file| call.path(&file, &session.root))
+        .transpose()?;
+    if named.as_ref().is_some_and(|path| {
+        !path
+            .extension()
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+    }) {
+        return Err(Problem::bad(
+            "the job is written as TOML, so its file's name must end with .toml",
+        ));
     }
     engine.calibrate(&repo, &job, call.controls()).await?;
-    let path = named.clone().unwrap_or_else(|| engine.usual_file(&repo, &job));
+    let path = named
+        .clone()
+        .unwrap_or_else(|| engine.usual_file(&repo, &job));
     if named.is_none() && !path.exists() {
         files::write_whole(&path, text.as_bytes())?;
-    } else if !std::fs::read(&path).is_ok_and(|old| Job::parse(&old).is_ok_and(|old| old.hash() == job.hash())) {
-        let written = std::fs::File::create_new(&path).and_then(|mut new| new.write_all(text.as_bytes()));
+    } else if !std::fs::read(&path)
+        .is_ok_and(|old| Job::parse(&old).is_ok_and(|old| old.hash() == job.hash()))
+    {
+        let written =
+            std::fs::File::create_new(&path).and_then(|mut new| new.write_all(text.as_bytes()));
         written.map_err(|error| {
-            Problem::refused(format!("{} cannot be made: {error}", path.display()), "name another file")
+            Problem::refused(
+                format!("{} cannot be made: {error}", path.display()),
+                "name another file",
+            )
         })?;
     }
     // What was shown is what is signed, whatever has become of the file.
-    engine.sign(&repo, &JobFile { path, job, hidden: Default::default() }, None).await?;
+    engine
+        .sign(
+            &repo,
+            &JobFile {
+                path,
+                job,
+                hidden: Default::default(),
+            },
+            None,
+        )
+        .await?;
     session.change(&call.app, |chat| chat.phase = Phase::Signed);
     session.unfinished.forget()?;
     Ok(session.view())

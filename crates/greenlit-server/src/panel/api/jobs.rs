@@ -30,15 +30,27 @@ const RECENT_RUNS: usize = 500;
 pub fn routes() -> Vec<Route> {
     vec![
         Route::get("/jobs", "The signed jobs of every checkout", list),
-        Route::get("/repos/{repo}/jobs/{job}", "A job: its terms, schedule, figures and playbook", show),
-        Route::change("/repos/{repo}/jobs/{job}/sign", "Sign a job as its file is now. `If-Match` cannot be `*`", sign),
+        Route::get(
+            "/repos/{repo}/jobs/{job}",
+            "A job: its terms, schedule, figures and playbook",
+            show,
+        ),
+        Route::change(
+            "/repos/{repo}/jobs/{job}/sign",
+            "Sign a job as its file is now. `If-Match` cannot be `*`",
+            sign,
+        ),
         Route::change("/repos/{repo}/jobs/{job}/run", "Start a run", run),
         Route::change(
             "/repos/{repo}/jobs/{job}/schedule",
             "Put a job on the schedule, pause it, resume it or take it off",
             schedule,
         ),
-        Route::change("/repos/{repo}/jobs/{job}/playbook", "Pin or drop an entry, or leave it to its evidence", mark),
+        Route::change(
+            "/repos/{repo}/jobs/{job}/playbook",
+            "Pin or drop an entry, or leave it to its evidence",
+            mark,
+        ),
         Route::change(
             "/repos/{repo}/jobs/{job}/export",
             "Write a job's bundle into a new folder of this machine",
@@ -60,18 +72,28 @@ pub struct Terms {
 impl Terms {
     pub async fn of(engine: &Engine, repo: &Repo, file: &JobFile) -> Result<Self> {
         let (job, earlier) = (&file.job, engine.grant(repo, &file.job).ok().flatten());
-        let (mut warnings, left) = (terms::warnings(job), dotenv::left_behind(job, repo).await.unwrap_or_default());
-        warnings.extend(
-            text::some_paths(&left)
-                .map(|paths| format!("The checks will not have your {paths}. `carry` in the job brings it in.")),
+        let (mut warnings, left) = (
+            terms::warnings(job),
+            dotenv::left_behind(job, repo).await.unwrap_or_default(),
         );
+        warnings.extend(text::some_paths(&left).map(|paths| {
+            format!("The checks will not have your {paths}. `carry` in the job brings it in.")
+        }));
         warnings.extend(engine.playbook_on_offer(repo, job)?.map(|(other, _)| {
             format!("The job `{other}` has a like close, and a playbook. `playbookFrom = \"{other}\"` in this job starts with that.")
         }));
-        let mut differences = earlier.as_ref().map(|earlier| terms::differences(&earlier.job, job)).unwrap_or_default();
-        let has_new_files = differences.is_empty() && earlier.is_some_and(|earlier| !earlier.is_for(file));
+        let mut differences = earlier
+            .as_ref()
+            .map(|earlier| terms::differences(&earlier.job, job))
+            .unwrap_or_default();
+        let has_new_files =
+            differences.is_empty() && earlier.is_some_and(|earlier| !earlier.is_for(file));
         differences.extend(has_new_files.then(|| "Its hidden files.".into()));
-        Ok(Self { rows: terms::rows(file, repo.root(), &engine.variables), warnings, differences })
+        Ok(Self {
+            rows: terms::rows(file, repo.root(), &engine.variables),
+            warnings,
+            differences,
+        })
     }
 }
 
@@ -101,7 +123,8 @@ struct JobRow {
 }
 
 fn routine<'a>(all: &'a [Routine], repo: &Repo, job: &JobName) -> Option<&'a Routine> {
-    all.iter().find(|routine| routine.repo_id == repo.id() && routine.name() == job)
+    all.iter()
+        .find(|routine| routine.repo_id == repo.id() && routine.name() == job)
 }
 
 fn row(repo: &Repo, grant: &Grant, routines: &[Routine], runs: &[Summary]) -> JobRow {
@@ -109,7 +132,12 @@ fn row(repo: &Repo, grant: &Grant, routines: &[Routine], runs: &[Summary]) -> Jo
     let own = Place::of(repo.root());
     let address = routine.and_then(|routine| routine.url.as_ref()?.rsplit('/').next());
     JobRow {
-        place: Place { name: address.map_or(own.name.clone(), |name| name.trim_end_matches(".git").into()), ..own },
+        place: Place {
+            name: address.map_or(own.name.clone(), |name| {
+                name.trim_end_matches(".git").into()
+            }),
+            ..own
+        },
         job: job.name.clone(),
         goal: job.goal.clone(),
         spec_hash: job.hash().clone(),
@@ -121,16 +149,36 @@ fn row(repo: &Repo, grant: &Grant, routines: &[Routine], runs: &[Summary]) -> Jo
             paused: routine.course.paused.clone(),
             last: routine.course.last.clone(),
         }),
-        last_outcome: runs.iter().filter(|run| run.job == job.name).find_map(|run| run.outcome),
+        last_outcome: runs
+            .iter()
+            .filter(|run| run.job == job.name)
+            .find_map(|run| run.outcome),
     }
 }
 
 async fn list(call: &Call, paging: Paging) -> Result<Page<JobRow>> {
-    let (engine, routines, mut seen, mut all) = (call.engine(), call.engine().routines()?, BTreeSet::new(), Vec::new());
+    let (engine, routines, mut seen, mut all) = (
+        call.engine(),
+        call.engine().routines()?,
+        BTreeSet::new(),
+        Vec::new(),
+    );
     for root in engine.places()? {
-        let Some(repo) = engine.repo(&root).await.ok().filter(|repo| seen.insert(repo.id())) else { continue };
+        let Some(repo) = engine
+            .repo(&root)
+            .await
+            .ok()
+            .filter(|repo| seen.insert(repo.id()))
+        else {
+            continue;
+        };
         let runs = engine.runs_after(Some(&root), None, RECENT_RUNS, |_| true)?;
-        all.extend(engine.grants(&repo).iter().map(|grant| row(&repo, grant, &routines, &runs)));
+        all.extend(
+            engine
+                .grants(&repo)
+                .iter()
+                .map(|grant| row(&repo, grant, &routines, &runs)),
+        );
     }
     paging.of(all)
 }
@@ -149,22 +197,42 @@ struct Signed {
 impl Signed {
     async fn named(call: &Call) -> Result<Self> {
         let (engine, repo) = (call.engine(), call.repo().await?);
-        let grant = engine.grant_named(&repo, &call.param("job")?)?.ok_or_else(|| Problem::missing("job"))?;
+        let grant = engine
+            .grant_named(&repo, &call.param("job")?)?
+            .ok_or_else(|| Problem::missing("job"))?;
         let (path, routines) = (engine.file_of(&repo, &grant)?, engine.routines()?);
-        let unknown =
-            || Error::refused("it is not known where this job's file is", "sign it once more with `greenlit sign`");
-        let file = path.as_deref().ok_or_else(unknown).and_then(JobFile::load).and_then(|file| {
-            match file.job.name == grant.job.name {
+        let unknown = || {
+            Error::refused(
+                "it is not known where this job's file is",
+                "sign it once more with `greenlit sign`",
+            )
+        };
+        let file = path
+            .as_deref()
+            .ok_or_else(unknown)
+            .and_then(JobFile::load)
+            .and_then(|file| match file.job.name == grant.job.name {
                 true => Ok(file),
                 false => Err(Error::refused(
                     format!("its file now holds the job `{}`", file.job.name),
                     "sign that with `greenlit sign`",
                 )),
-            }
-        });
-        let paused = routine(&routines, &repo, &grant.job.name).map(|routine| [&routine.course.paused]);
-        let version = version(&json!([file.as_ref().ok().map(signing::fingerprint), grant.signed_at, paused]));
-        Ok(Self { repo, grant, path, file, routines, version })
+            });
+        let paused =
+            routine(&routines, &repo, &grant.job.name).map(|routine| [&routine.course.paused]);
+        let version = version(&json!([
+            file.as_ref().ok().map(signing::fingerprint),
+            grant.signed_at,
+            paused
+        ]));
+        Ok(Self {
+            repo,
+            grant,
+            path,
+            file,
+            routines,
+            version,
+        })
     }
 
     async fn seen(call: &Call) -> Result<Self> {
@@ -198,14 +266,37 @@ struct JobView {
 }
 
 async fn show(call: &Call, _: Nothing) -> Result<JobView> {
-    let (engine, Signed { repo, grant, path, file, routines, version }) = (call.engine(), Signed::named(call).await?);
-    let runs = engine.runs_after(Some(repo.root()), None, usize::MAX, |run| run.job == grant.job.name)?;
+    let (
+        engine,
+        Signed {
+            repo,
+            grant,
+            path,
+            file,
+            routines,
+            version,
+        },
+    ) = (call.engine(), Signed::named(call).await?);
+    let runs = engine.runs_after(Some(repo.root()), None, usize::MAX, |run| {
+        run.job == grant.job.name
+    })?;
     let (problem, can_sign, file) = match file {
-        Ok(file) => (engine.verify(&repo, &file).err().map(|error| error.to_string()), true, file),
+        Ok(file) => (
+            engine
+                .verify(&repo, &file)
+                .err()
+                .map(|error| error.to_string()),
+            true,
+            file,
+        ),
         Err(error) => (
             Some(Problem::from(error).words()),
             false,
-            JobFile { path: PathBuf::new(), job: grant.job.clone(), hidden: Default::default() },
+            JobFile {
+                path: PathBuf::new(),
+                job: grant.job.clone(),
+                hidden: Default::default(),
+            },
         ),
     };
     // To look at a plain folder's files would be to store a copy of them, so its last run's stand in.
@@ -226,19 +317,28 @@ async fn show(call: &Call, _: Nothing) -> Result<JobView> {
         can_sign: can_sign && problem.is_some(),
         problem,
         trouble: call.trouble(),
-        figures: stats::of(&runs, stats::By::Month).pop().map(|stats| stats.all),
+        figures: stats::of(&runs, stats::By::Month)
+            .pop()
+            .map(|stats| stats.all),
         playbook: pages.iter().map(playbook::Page::report).collect(),
         lessons_waiting,
     })
 }
 
 async fn sign(call: &Call, _: Nothing) -> Result<JobView> {
-    let Signed { repo, file, version, .. } = Signed::named(call).await?;
+    let Signed {
+        repo,
+        file,
+        version,
+        ..
+    } = Signed::named(call).await?;
     call.expect_exactly(&version)?;
     let file = file?;
     file.check_hidden(&repo).await?;
     file.check_guards(&repo).await?;
-    call.engine().calibrate(&repo, &file.job, call.controls()).await?;
+    call.engine()
+        .calibrate(&repo, &file.job, call.controls())
+        .await?;
     call.engine().sign(&repo, &file, None).await?;
     show(call, Nothing {}).await
 }
@@ -246,7 +346,10 @@ async fn sign(call: &Call, _: Nothing) -> Result<JobView> {
 async fn run(call: &Call, _: Nothing) -> Result<Begun> {
     let Signed { repo, file, .. } = Signed::seen(call).await?;
     let path = file?.path;
-    attend(call, async |controls| call.engine().run_file(repo.root(), &path, controls).await).await
+    attend(call, async |controls| {
+        call.engine().run_file(repo.root(), &path, controls).await
+    })
+    .await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -264,16 +367,34 @@ struct Scheduling {
 }
 
 async fn schedule(call: &Call, Scheduling { state }: Scheduling) -> Result<JobView> {
-    let (engine, Signed { repo, grant, file, routines, .. }) = (call.engine(), Signed::seen(call).await?);
+    let (
+        engine,
+        Signed {
+            repo,
+            grant,
+            file,
+            routines,
+            ..
+        },
+    ) = (call.engine(), Signed::seen(call).await?);
     match (state, routine(&routines, &repo, &grant.job.name).cloned()) {
         (Wanted::On, None) => {
-            let repo = greenlit_engine::repositories::discover(engine, repo.root()).await?.outside_worktrees();
+            let repo = greenlit_engine::repositories::discover(engine, repo.root())
+                .await?
+                .outside_worktrees();
             engine.add_routine(&repo, None, &file?).await?;
         }
         (Wanted::On, Some(mut routine)) => engine.pause_routine(&mut routine, None)?,
-        (Wanted::Paused, Some(mut routine)) => engine.pause_routine(&mut routine, Some("You paused it."))?,
+        (Wanted::Paused, Some(mut routine)) => {
+            engine.pause_routine(&mut routine, Some("You paused it."))?
+        }
         (Wanted::Off, Some(routine)) => engine.remove_routine(&routine)?,
-        (_, None) => return Err(Problem::refused("the job is not on the schedule", "put it on first")),
+        (_, None) => {
+            return Err(Problem::refused(
+                "the job is not on the schedule",
+                "put it on first",
+            ));
+        }
     }
     show(call, Nothing {}).await
 }
@@ -287,7 +408,8 @@ struct Marking {
 
 async fn mark(call: &Call, Marking { entry, mark }: Marking) -> Result<JobView> {
     let Signed { repo, grant, .. } = Signed::seen(call).await?;
-    call.engine().mark_entry(&repo, &grant.job.name, &entry, mark)?;
+    call.engine()
+        .mark_entry(&repo, &grant.job.name, &entry, mark)?;
     show(call, Nothing {}).await
 }
 
@@ -325,8 +447,11 @@ async fn export(call: &Call, Exporting { folder, workflow }: Exporting) -> Resul
         Workflow::Gitlab => Pipeline::GitLab,
     });
     let dir = call.path(&folder, repo.root())?;
-    let (bundle, workflow) =
-        call.engine().export(&repo, &file?, &dir, None, pipeline).await.map_err(Problem::about_path)?;
+    let (bundle, workflow) = call
+        .engine()
+        .export(&repo, &file?, &dir, None, pipeline)
+        .await
+        .map_err(Problem::about_path)?;
     let text = |path: PathBuf| path.to_string_lossy().into_owned();
     Ok(Exported {
         bundle: text(dir),

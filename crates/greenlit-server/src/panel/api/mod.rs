@@ -68,8 +68,11 @@ pub struct Page<T> {
 
 impl Paging {
     fn limit(&self) -> Result<usize> {
-        let limit = Some(self.limit.unwrap_or(USUAL_PAGE)).filter(|limit| (1..=LONGEST_PAGE).contains(limit));
-        limit.map(usize::from).ok_or_else(|| Problem::bad(format!("`limit` must be from 1 to {LONGEST_PAGE}")))
+        let limit = Some(self.limit.unwrap_or(USUAL_PAGE))
+            .filter(|limit| (1..=LONGEST_PAGE).contains(limit));
+        limit
+            .map(usize::from)
+            .ok_or_else(|| Problem::bad(format!("`limit` must be from 1 to {LONGEST_PAGE}")))
     }
 
     fn cursor<T: std::str::FromStr>(&self) -> Result<Option<T>> {
@@ -85,7 +88,10 @@ impl Paging {
         let (skipped, limit) = (self.cursor()?.unwrap_or(0), self.limit()?);
         let mut rest = all.into_iter().skip(skipped).fuse();
         let items = rest.by_ref().take(limit).collect();
-        Ok(Page { items, next: rest.next().map(|_| (skipped + limit).to_string()) })
+        Ok(Page {
+            items,
+            next: rest.next().map(|_| (skipped + limit).to_string()),
+        })
     }
 }
 
@@ -100,8 +106,16 @@ pub struct Place {
 
 impl Place {
     fn of(root: &Path) -> Self {
-        let name = root.file_name().unwrap_or(root.as_os_str()).to_string_lossy().into();
-        Self { id: Repo::folder_name(root), name, root: root.to_string_lossy().into() }
+        let name = root
+            .file_name()
+            .unwrap_or(root.as_os_str())
+            .to_string_lossy()
+            .into();
+        Self {
+            id: Repo::folder_name(root),
+            name,
+            root: root.to_string_lossy().into(),
+        }
     }
 }
 

@@ -25,12 +25,22 @@ pub fn routes() -> Vec<Route> {
     let path = |verb| format!("/repos/{{repo}}/projects/{{project}}/{verb}");
     vec![
         Route::get("/projects", "The projects of every checkout", list),
-        Route::get("/repos/{repo}/projects/{project}", "A project as it is stored", show),
+        Route::get(
+            "/repos/{repo}/projects/{project}",
+            "A project as it is stored",
+            show,
+        ),
         Route::change(&path("run"), "Run a project, and lift a halt", run),
-        Route::change(&path("check"), "Hold a project against git and the forge", check),
-        Route::change(&path("halt"), "Stop a project", async |call: &Call, it: Words| {
-            order(call, Order::Halt, &it.message).await
-        }),
+        Route::change(
+            &path("check"),
+            "Hold a project against git and the forge",
+            check,
+        ),
+        Route::change(
+            &path("halt"),
+            "Stop a project",
+            async |call: &Call, it: Words| order(call, Order::Halt, &it.message).await,
+        ),
         Route::change(
             &path("ack"),
             "Say that you have seen the rounds that have ended",
@@ -41,16 +51,28 @@ pub fn routes() -> Vec<Route> {
             "Go on without what is missing, with a reason",
             async |call: &Call, it: Words| order(call, Order::AcceptPartial, &it.message).await,
         ),
-        Route::change(&path("skip"), "Go on without an item", async |call: &Call, it: ItemWords| {
-            order(call, Order::Skip(it.item), &it.message).await
-        }),
-        Route::change(&path("retry"), "Have an item done again", async |call: &Call, it: ItemWords| {
-            order(call, Order::Retry(Some(it.item)), &it.message).await
-        }),
-        Route::change(&path("abandon"), "End a project for good, with a reason", async |call: &Call, it: Words| {
-            order(call, Order::Abandon, &it.message).await
-        }),
-        Route::get("/repos/{repo}/proposals", "The proposed items that wait for you", proposals),
+        Route::change(
+            &path("skip"),
+            "Go on without an item",
+            async |call: &Call, it: ItemWords| order(call, Order::Skip(it.item), &it.message).await,
+        ),
+        Route::change(
+            &path("retry"),
+            "Have an item done again",
+            async |call: &Call, it: ItemWords| {
+                order(call, Order::Retry(Some(it.item)), &it.message).await
+            },
+        ),
+        Route::change(
+            &path("abandon"),
+            "End a project for good, with a reason",
+            async |call: &Call, it: Words| order(call, Order::Abandon, &it.message).await,
+        ),
+        Route::get(
+            "/repos/{repo}/proposals",
+            "The proposed items that wait for you",
+            proposals,
+        ),
         Route::post(
             "/repos/{repo}/proposals/{proposal}",
             "Accept a proposal into a plan, or reject it. Only the first decision counts",
@@ -108,7 +130,10 @@ fn round(round: &RoundStanding) -> Round {
         after: one.item.after.clone(),
         guard: project::guard(&one.item),
         task: one.task.as_ref().map(node),
-        run: one.task.as_ref().and_then(|task| Some(task.started.as_ref()?.run.to_string())),
+        run: one
+            .task
+            .as_ref()
+            .and_then(|task| Some(task.started.as_ref()?.run.to_string())),
     };
     Round {
         number: round.number,
@@ -196,15 +221,30 @@ struct ProjectView {
 
 fn view(call: &Call, desk: &Desk<'_>, report: &Report) -> Result<ProjectView> {
     let (standing, project) = (&report.standing, &report.standing.project);
-    let ended = || standing.rounds.iter().filter(|round| round.status.has_ended());
-    let is_held = matches!(standing.hold(Timestamp::now()), Some(Hold::Partial | Hold::Ack));
-    let has_work =
-        standing.current().is_some() || report.next.command.contains("project run") || project.stop.is_some();
+    let ended = || {
+        standing
+            .rounds
+            .iter()
+            .filter(|round| round.status.has_ended())
+    };
+    let is_held = matches!(
+        standing.hold(Timestamp::now()),
+        Some(Hold::Partial | Hold::Ack)
+    );
+    let has_work = standing.current().is_some()
+        || report.next.command.contains("project run")
+        || project.stop.is_some();
     let verbs = [
         ("run", !report.is_running && has_work && !is_held),
-        ("halt", project.stop.is_none() && (report.is_running || standing.current().is_some())),
+        (
+            "halt",
+            project.stop.is_none() && (report.is_running || standing.current().is_some()),
+        ),
         ("ack", ended().any(RoundStanding::is_unacked)),
-        ("accept-partial", ended().any(|round| round.unaccepted().next().is_some())),
+        (
+            "accept-partial",
+            ended().any(|round| round.unaccepted().next().is_some()),
+        ),
     ];
     let told = |digest: greenlit_engine::digests::Digest| Told {
         subject: digest.subject(),
@@ -213,15 +253,28 @@ fn view(call: &Call, desk: &Desk<'_>, report: &Report) -> Result<ProjectView> {
         likely_cause: digest.likely_cause,
         next_step: digest.next_step,
     };
-    let errors = report.waiting.iter().map(|(_, error)| error).chain(&report.error).map(ToString::to_string);
+    let errors = report
+        .waiting
+        .iter()
+        .map(|(_, error)| error)
+        .chain(&report.error)
+        .map(ToString::to_string);
     Ok(ProjectView {
         row: row(&call.root()?, report),
         plan: project.signed.file.to_string_lossy().into(),
         branch: standing.branch().into_iter().collect(),
         signer: project.signed.signer.clone(),
-        verbs: verbs.into_iter().filter(|(_, can)| *can && !project.is_abandoned).map(|(verb, _)| verb).collect(),
+        verbs: verbs
+            .into_iter()
+            .filter(|(_, can)| *can && !project.is_abandoned)
+            .map(|(verb, _)| verb)
+            .collect(),
         tasks: desk.tasks_of(project.id())?.iter().map(node).collect(),
-        digests: desk.digests_of(project.id(), DIGESTS_SHOWN)?.into_iter().map(told).collect(),
+        digests: desk
+            .digests_of(project.id(), DIGESTS_SHOWN)?
+            .into_iter()
+            .map(told)
+            .collect(),
         troubles: project
             .stop
             .iter()
@@ -243,7 +296,8 @@ fn named(call: &Call, desk: &Desk<'_>) -> Result<Report> {
 /// The path's project and its version, provided that it is as the caller saw it.
 fn seen(call: &Call, desk: &Desk<'_>) -> Result<(JobName, u64)> {
     let project = named(call, desk)?.standing.project;
-    call.expect(&project.version.to_string()).map(|()| (project.id().clone(), project.version))
+    call.expect(&project.version.to_string())
+        .map(|()| (project.id().clone(), project.version))
 }
 
 async fn show(call: &Call, _: Nothing) -> Result<ProjectView> {
@@ -253,7 +307,13 @@ async fn show(call: &Call, _: Nothing) -> Result<ProjectView> {
 
 async fn check(call: &Call, _: Nothing) -> Result<ProjectView> {
     let desk = call.desk().await?;
-    view(call, &desk, &desk.project_status(Some(seen(call, &desk)?.0.as_str().as_ref())).await?)
+    view(
+        call,
+        &desk,
+        &desk
+            .project_status(Some(seen(call, &desk)?.0.as_str().as_ref()))
+            .await?,
+    )
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -270,7 +330,9 @@ async fn order(call: &Call, order: Order, words: &str) -> Result<ProjectView> {
     // A running project's version moves by itself, and a halt is right whatever it is.
     let version = Some(version).filter(|_| !matches!(order, Order::Halt));
     let may_free_it = !matches!(order, Order::Halt | Order::Abandon);
-    let report = desk.order(Some(id.as_str().as_ref()), order, words, version, &|_| {}).await?;
+    let report = desk
+        .order(Some(id.as_str().as_ref()), order, words, version, &|_| {})
+        .await?;
     let decided = view(call, &desk, &report)?;
     // The scheduler would go on with it too, some minutes later.
     if may_free_it && desk.projects_to_advance()?.contains(&id) {
@@ -289,7 +351,16 @@ struct Going {
 }
 
 async fn run(call: &Call, Going { now }: Going) -> Result<ProjectView> {
-    go_on(call, &seen(call, &call.desk().await?)?.0, Pace { resumes: true, now, ..Pace::default() }).await
+    go_on(
+        call,
+        &seen(call, &call.desk().await?)?.0,
+        Pace {
+            resumes: true,
+            now,
+            ..Pace::default()
+        },
+    )
+    .await
 }
 
 /// It answers as soon as there is news. The scheduler goes on with rounds that are due much later.
@@ -303,7 +374,9 @@ async fn go_on(call: &Call, id: &JobName, pace: Pace) -> Result<ProjectView> {
             .into_iter()
             .for_each(|view| call.answer_now(view))
     };
-    let report = desk.run_project(Some(id.as_str().as_ref()), pace, &tell).await?;
+    let report = desk
+        .run_project(Some(id.as_str().as_ref()), pace, &tell)
+        .await?;
     view(call, &desk, &report)
 }
 
@@ -317,12 +390,32 @@ struct Proposal {
 }
 
 fn proposal(proposal: project::Proposal) -> Proposal {
-    let (item, checks) = (&proposal.item, proposal.item.checks.iter().map(|check| check.cmd.clone()).collect());
-    Proposal { title: item.text.clone(), notes: item.notes.clone(), checks, id: proposal.id, job: proposal.job }
+    let (item, checks) = (
+        &proposal.item,
+        proposal
+            .item
+            .checks
+            .iter()
+            .map(|check| check.cmd.clone())
+            .collect(),
+    );
+    Proposal {
+        title: item.text.clone(),
+        notes: item.notes.clone(),
+        checks,
+        id: proposal.id,
+        job: proposal.job,
+    }
 }
 
 async fn proposals(call: &Call, paging: Paging) -> Result<Page<Proposal>> {
-    paging.of(call.desk().await?.proposals()?.into_iter().filter(project::Proposal::is_pending).map(proposal))
+    paging.of(call
+        .desk()
+        .await?
+        .proposals()?
+        .into_iter()
+        .filter(project::Proposal::is_pending)
+        .map(proposal))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -335,7 +428,13 @@ struct Deciding {
 }
 
 async fn decide(call: &Call, Deciding { into, message }: Deciding) -> Result<Proposal> {
-    let plan = into.map(|plan| call.path(&plan, &call.root()?)).transpose()?;
-    let decided = call.desk().await?.decide_proposal(&call.param::<String>("proposal")?, plan.as_deref(), &message);
+    let plan = into
+        .map(|plan| call.path(&plan, &call.root()?))
+        .transpose()?;
+    let decided = call.desk().await?.decide_proposal(
+        &call.param::<String>("proposal")?,
+        plan.as_deref(),
+        &message,
+    );
     decided.map(proposal).map_err(Problem::about_path)
 }

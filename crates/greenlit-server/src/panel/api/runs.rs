@@ -25,7 +25,11 @@ pub fn routes() -> Vec<Route> {
     vec![
         Route::get("/runs", "Runs, newest first", list),
         Route::get("/runs/{run}", "A run as it stands", show),
-        Route::get("/runs/{run}/entries", "A run's journal. The cursor is the `seq` to start after", entries),
+        Route::get(
+            "/runs/{run}/entries",
+            "A run's journal. The cursor is the `seq` to start after",
+            entries,
+        ),
         Route::get("/runs/{run}/logs", "A run's logs, oldest first", logs),
         Route::get("/runs/{run}/logs/{log}", "The last 256 KiB of a log", log),
     ]
@@ -53,12 +57,34 @@ struct Filter {
     limit: Option<u16>,
 }
 
-async fn list(call: &Call, Filter { repo, job, cursor, limit }: Filter) -> Result<Page<RunRow>> {
-    let (paging, root) = (Paging { cursor, limit }, repo.map(|id| call.root_named(&id)).transpose()?);
-    let (limit, keep) = (paging.limit()?, |run: &Summary| job.as_ref().is_none_or(|job| run.job.as_str() == job));
-    let mut runs = call.engine().runs_after(root.as_deref(), paging.cursor()?.as_ref(), limit + 1, keep)?;
-    let next = runs.split_off(limit.min(runs.len())).first().and(runs.last()).map(|last| last.run.to_string());
-    Ok(Page { items: runs.into_iter().map(row).collect(), next })
+async fn list(
+    call: &Call,
+    Filter {
+        repo,
+        job,
+        cursor,
+        limit,
+    }: Filter,
+) -> Result<Page<RunRow>> {
+    let (paging, root) = (
+        Paging { cursor, limit },
+        repo.map(|id| call.root_named(&id)).transpose()?,
+    );
+    let (limit, keep) = (paging.limit()?, |run: &Summary| {
+        job.as_ref().is_none_or(|job| run.job.as_str() == job)
+    });
+    let mut runs =
+        call.engine()
+            .runs_after(root.as_deref(), paging.cursor()?.as_ref(), limit + 1, keep)?;
+    let next = runs
+        .split_off(limit.min(runs.len()))
+        .first()
+        .and(runs.last())
+        .map(|last| last.run.to_string());
+    Ok(Page {
+        items: runs.into_iter().map(row).collect(),
+        next,
+    })
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -147,9 +173,14 @@ pub struct RunView {
 }
 
 async fn onto(call: &Call, run: &Run) -> Option<String> {
-    let request =
-        Some(&run.state.request).filter(|request| run.verbs().contains(&Verb::Accept) && !request.snapshot)?;
-    greenlit_engine::repositories::of_run(call.engine(), request).await.ok()?.current_branch().await.ok()?
+    let request = Some(&run.state.request)
+        .filter(|request| run.verbs().contains(&Verb::Accept) && !request.snapshot)?;
+    greenlit_engine::repositories::of_run(call.engine(), request)
+        .await
+        .ok()?
+        .current_branch()
+        .await
+        .ok()?
 }
 
 pub async fn version_now(call: &Call, run: &Run) -> String {
@@ -158,7 +189,14 @@ pub async fn version_now(call: &Call, run: &Run) -> String {
 
 fn version_of(run: &Run, onto: Option<&str>) -> String {
     let (state, is_running) = (&run.state, run.status == Status::Running);
-    let work = (!is_running).then(|| json!([state.candidate, state.ended, state.decision, state.request.job.hash()]));
+    let work = (!is_running).then(|| {
+        json!([
+            state.candidate,
+            state.ended,
+            state.decision,
+            state.request.job.hash()
+        ])
+    });
     version(&json!([run.status, work, state.asking(), onto]))
 }
 
@@ -174,37 +212,81 @@ fn steps(state: &RunState) -> Vec<Step> {
     let planning = &state.planning;
     let executed = planning.executed.iter().map(|done| match done.ending {
         Ending::Done => step(&done.step, StepState::Done, done.tries, Vec::new()),
-        ending => step(&done.step, StepState::Ended, done.tries, vec![ending.to_string()]),
+        ending => step(
+            &done.step,
+            StepState::Ended,
+            done.tries,
+            vec![ending.to_string()],
+        ),
     });
-    let unmet = || planning.unmet.iter().map(|finding| finding.summary.clone()).collect();
-    let going = planning.going.iter().map(|going| step(&going.step, StepState::Going, going.tries.len() + 1, unmet()));
+    let unmet = || {
+        planning
+            .unmet
+            .iter()
+            .map(|finding| finding.summary.clone())
+            .collect()
+    };
+    let going = planning.going.iter().map(|going| {
+        step(
+            &going.step,
+            StepState::Going,
+            going.tries.len() + 1,
+            unmet(),
+        )
+    });
     // The first of those ahead is the one that is going, or has just ended early.
-    let is_listed =
-        planning.going.is_some() || planning.executed.last().is_some_and(|last| last.ending != Ending::Done);
-    let ahead = planning.ahead.iter().skip(is_listed.into()).map(|ahead| step(ahead, StepState::Ahead, 0, Vec::new()));
+    let is_listed = planning.going.is_some()
+        || planning
+            .executed
+            .last()
+            .is_some_and(|last| last.ending != Ending::Done);
+    let ahead = planning
+        .ahead
+        .iter()
+        .skip(is_listed.into())
+        .map(|ahead| step(ahead, StepState::Ahead, 0, Vec::new()));
     executed.chain(going).chain(ahead).collect()
 }
 
 fn judged(state: &RunState) -> Vec<Judged> {
-    let one = |title: String, repeat, judgement: &Judgement| Judged { title, repeat, judgement: judgement.clone() };
-    let seed = state.at_seed.iter().map(|judgement| one("Before any change".into(), false, judgement));
-    let prepared = state.prepared.iter().map(|prepared| one("After prepare".into(), false, &prepared.judgement));
-    let attempts = state
-        .attempts
+    let one = |title: String, repeat, judgement: &Judgement| Judged {
+        title,
+        repeat,
+        judgement: judgement.clone(),
+    };
+    let seed = state
+        .at_seed
         .iter()
-        .zip(1..)
-        .map(|(attempt, number)| one(format!("Attempt {number}"), attempt.repeat, &attempt.judgement));
+        .map(|judgement| one("Before any change".into(), false, judgement));
+    let prepared = state
+        .prepared
+        .iter()
+        .map(|prepared| one("After prepare".into(), false, &prepared.judgement));
+    let attempts = state.attempts.iter().zip(1..).map(|(attempt, number)| {
+        one(
+            format!("Attempt {number}"),
+            attempt.repeat,
+            &attempt.judgement,
+        )
+    });
     seed.chain(prepared).chain(attempts).collect()
 }
 
 fn reader(call: &Call) -> Result<Reader> {
-    Reader::open(&call.engine().home.journal(&call.param("run")?)).map_err(|_| Problem::missing("run"))
+    Reader::open(&call.engine().home.journal(&call.param("run")?))
+        .map_err(|_| Problem::missing("run"))
 }
 
 /// The path's `{run}`.
 pub fn named(call: &Call) -> Result<Run> {
     let id = call.param("run")?;
-    match call.engine().home.journal(&id).metadata().is_ok_and(|meta| meta.len() > 0) {
+    match call
+        .engine()
+        .home
+        .journal(&id)
+        .metadata()
+        .is_ok_and(|meta| meta.len() > 0)
+    {
         true => Ok(call.engine().show(&id)?),
         false => Err(Problem::missing("run")),
     }
@@ -215,27 +297,49 @@ pub async fn show(call: &Call, _: Nothing) -> Result<RunView> {
     let (is_owned, mut doing, mut clock_at) = (reader.is_owned(), None, None::<Timestamp>);
     reader.skim(|entry, state| {
         let now = words::doing(&entry.event, state);
-        match (&entry.event, turns.last_mut().filter(|last| last.until == u64::MAX)) {
+        match (
+            &entry.event,
+            turns.last_mut().filter(|last| last.until == u64::MAX),
+        ) {
             (Event::TurnStarted { attempt, task }, _) => {
-                let title =
-                    if *task == Task::Work { format!("attempt {attempt}") } else { now.clone().unwrap_or_default() };
-                turns.push(Turn { title, after: entry.seq, until: u64::MAX });
+                let title = if *task == Task::Work {
+                    format!("attempt {attempt}")
+                } else {
+                    now.clone().unwrap_or_default()
+                };
+                turns.push(Turn {
+                    title,
+                    after: entry.seq,
+                    until: u64::MAX,
+                });
             }
             (Event::TurnEnded { .. } | Event::Resumed | Event::Claimed { .. }, Some(open)) => {
                 open.until = entry.seq - 1
             }
             _ => {}
         }
-        let is_waiting =
-            state.resumes_at.is_some() || state.asking().is_some() || matches!(entry.event, Event::HandedOver);
+        let is_waiting = state.resumes_at.is_some()
+            || state.asking().is_some()
+            || matches!(entry.event, Event::HandedOver);
         (doing, clock_at) = (now.or(doing.take()), Some(entry.at).filter(|_| !is_waiting));
     })?;
-    turns.iter_mut().for_each(|turn| turn.until = turn.until.min(reader.entries()));
-    let run = Run::of(reader.state.ok_or_else(|| Problem::missing("run"))?, is_owned).with_delivery(call.engine());
-    let (state, request, is_running) = (&run.state, &run.state.request, run.status == Status::Running);
+    turns
+        .iter_mut()
+        .for_each(|turn| turn.until = turn.until.min(reader.entries()));
+    let run = Run::of(
+        reader.state.ok_or_else(|| Problem::missing("run"))?,
+        is_owned,
+    )
+    .with_delivery(call.engine());
+    let (state, request, is_running) = (
+        &run.state,
+        &run.state.request,
+        run.status == Status::Running,
+    );
     let wanted = greenlit_core::verbs::list(&state.wanted);
-    let wanted = (!wanted.is_empty())
-        .then(|| format!("The worker asked for a verb that the job's `tools` do not grant: {wanted}."));
+    let wanted = (!wanted.is_empty()).then(|| {
+        format!("The worker asked for a verb that the job's `tools` do not grant: {wanted}.")
+    });
     let onto = onto(call, &run).await;
     let limits = words::limits(state.enforcement.as_ref(), &request.job);
     Ok(RunView {
@@ -250,26 +354,50 @@ pub async fn show(call: &Call, _: Nothing) -> Result<RunView> {
         machines: state.machines.clone(),
         doing: doing.filter(|_| is_running),
         clock_at: clock_at.filter(|_| is_running).map(|at| at.to_string()),
-        resumes_at: state.resumes_at.filter(|_| is_running).map(|at| at.to_string()),
+        resumes_at: state
+            .resumes_at
+            .filter(|_| is_running)
+            .map(|at| at.to_string()),
         budget_usd: request.job.budget.dollars(),
         max_wall_ms: request.job.max_wall.as_millis() as u64,
         max_attempts: request.job.max_attempts,
         steps: steps(state),
         turns,
         judged: judged(state),
-        is_judged: run.work().is_some_and(|work| state.judgement_of(&work.tree).is_some()),
+        is_judged: run
+            .work()
+            .is_some_and(|work| state.judgement_of(&work.tree).is_some()),
         changes_total: run.work().map_or(0, |work| work.changes.total),
-        left_out: state.candidate.as_ref().map(|candidate| candidate.left_out.clone()).unwrap_or_default(),
+        left_out: state
+            .candidate
+            .as_ref()
+            .map(|candidate| candidate.left_out.clone())
+            .unwrap_or_default(),
         said: state.said.clone(),
-        cautions: state.notes.iter().cloned().chain(wanted).chain(limits).chain(call.trouble()).collect(),
+        cautions: state
+            .notes
+            .iter()
+            .cloned()
+            .chain(wanted)
+            .chain(limits)
+            .chain(call.trouble())
+            .collect(),
         sandbox: state.enforcement.clone(),
         unstable: state.unstable().into_iter().cloned().collect(),
-        calls: state.calls.iter().filter(|call| call.effects).cloned().collect(),
+        calls: state
+            .calls
+            .iter()
+            .filter(|call| call.effects)
+            .cloned()
+            .collect(),
         asking: state.asking().filter(|_| is_running).cloned(),
         question: words::question(state),
         verbs: run.verbs(),
         can_open_pr: run.verbs().contains(&Verb::Accept) && run.can_be_proposed(),
-        decision: state.decision.as_ref().map(|(decision, _)| decision.clone()),
+        decision: state
+            .decision
+            .as_ref()
+            .map(|(decision, _)| decision.clone()),
     })
 }
 
@@ -288,9 +416,16 @@ struct Line {
 async fn entries(call: &Call, paging: Paging) -> Result<Page<Line>> {
     let limit = paging.limit()?;
     let mut entries = reader(call)?.entries_after(paging.cursor()?.unwrap_or(0), limit + 1)?;
-    let next = entries.split_off(limit.min(entries.len())).first().map(|next| next.seq.saturating_sub(1).to_string());
-    let line = |entry: &Entry| serde_json::from_value(json!(entry)).expect("an entry has these fields");
-    Ok(Page { items: entries.iter().map(line).collect(), next })
+    let next = entries
+        .split_off(limit.min(entries.len()))
+        .first()
+        .map(|next| next.seq.saturating_sub(1).to_string());
+    let line =
+        |entry: &Entry| serde_json::from_value(json!(entry)).expect("an entry has these fields");
+    Ok(Page {
+        items: entries.iter().map(line).collect(),
+        next,
+    })
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -301,7 +436,11 @@ struct Log {
 
 async fn logs(call: &Call, paging: Paging) -> Result<Page<Log>> {
     reader(call)?;
-    paging.of(call.engine().logs(&call.param("run")?).into_iter().map(|(name, bytes)| Log { name, bytes }))
+    paging.of(call
+        .engine()
+        .logs(&call.param("run")?)
+        .into_iter()
+        .map(|(name, bytes)| Log { name, bytes }))
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -312,6 +451,11 @@ struct LogEnd {
 }
 
 async fn log(call: &Call, _: Nothing) -> Result<LogEnd> {
-    let end = call.engine().end_of_log(&call.param("run")?, &call.param::<String>("log")?, LOG_SHOWN)?;
-    end.map(|(text, bytes_before)| LogEnd { text, bytes_before }).ok_or_else(|| Problem::missing("log"))
+    let end = call.engine().end_of_log(
+        &call.param("run")?,
+        &call.param::<String>("log")?,
+        LOG_SHOWN,
+    )?;
+    end.map(|(text, bytes_before)| LogEnd { text, bytes_before })
+        .ok_or_else(|| Problem::missing("log"))
 }

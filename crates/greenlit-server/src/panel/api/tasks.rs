@@ -26,25 +26,50 @@ pub fn routes() -> Vec<Route> {
         route
     };
     let mut routes = vec![
-        Route::get("/tasks", "The open tasks of every checkout that are part of no project", open),
-        Route::get("/repos/{repo}/tasks", "A checkout's tasks, oldest first, each followed by its subtasks", list),
+        Route::get(
+            "/tasks",
+            "The open tasks of every checkout that are part of no project",
+            open,
+        ),
+        Route::get(
+            "/repos/{repo}/tasks",
+            "A checkout's tasks, oldest first, each followed by its subtasks",
+            list,
+        ),
         taking(
             NEW_TASK,
-            Route::post("/repos/{repo}/tasks", "Make a task", async |call: &Call, args: Args| {
-                answer(&call.desk().await?.new_task(None, args).await)
-            }),
+            Route::post(
+                "/repos/{repo}/tasks",
+                "Make a task",
+                async |call: &Call, args: Args| {
+                    answer(&call.desk().await?.new_task(None, args).await)
+                },
+            ),
         ),
-        Route::get("/repos/{repo}/tasks/{task}", "A task as it is stored", async |call: &Call, _: Nothing| {
-            Ok(stored(call, &named(call, &call.desk().await?)?))
-        }),
-        Route::change("/repos/{repo}/tasks/{task}/run", "Take a task as far as it goes without a person", run),
+        Route::get(
+            "/repos/{repo}/tasks/{task}",
+            "A task as it is stored",
+            async |call: &Call, _: Nothing| Ok(stored(call, &named(call, &call.desk().await?)?)),
+        ),
+        Route::change(
+            "/repos/{repo}/tasks/{task}/run",
+            "Take a task as far as it goes without a person",
+            run,
+        ),
     ];
     routes.extend(TABLE.iter().map(|row| {
         let act = async move |call: &Call, args: Args| {
             let desk = call.desk().await?;
             answer(&desk.call(row.name, seen(call, &desk)?.as_str(), args).await)
         };
-        taking(row.params, Route::change(&format!("/repos/{{repo}}/tasks/{{task}}/{}", row.name), row.does, act))
+        taking(
+            row.params,
+            Route::change(
+                &format!("/repos/{{repo}}/tasks/{{task}}/{}", row.name),
+                row.does,
+                act,
+            ),
+        )
     }));
     routes
 }
@@ -107,7 +132,13 @@ fn described(view: &View, mut json: Value, troubles: impl Iterator<Item = String
     };
     json["version"] = version_of(view).into();
     json["forms"] = json!(view.verbs.iter().map(form).collect::<Vec<_>>());
-    json["troubles"] = view.task.block.iter().map(|block| block.reason.clone()).chain(troubles).collect();
+    json["troubles"] = view
+        .task
+        .block
+        .iter()
+        .map(|block| block.reason.clone())
+        .chain(troubles)
+        .collect();
     serde_json::from_value(json).expect("an envelope has these fields")
 }
 
@@ -117,16 +148,22 @@ fn stored(call: &Call, view: &View) -> TaskView {
 
 pub fn answer(envelope: &Envelope) -> Result<TaskView> {
     match (&envelope.error, &envelope.view) {
-        (Some(error), _) => Err(Problem { status: status_of(error), body: envelope.to_json() }),
+        (Some(error), _) => Err(Problem {
+            status: status_of(error),
+            body: envelope.to_json(),
+        }),
         (None, None) => Err(Problem::missing("task")),
-        (None, Some(view)) => {
-            Ok(described(view, envelope.to_json(), envelope.waiting.iter().map(|(_, error)| error.to_string())))
-        }
+        (None, Some(view)) => Ok(described(
+            view,
+            envelope.to_json(),
+            envelope.waiting.iter().map(|(_, error)| error.to_string()),
+        )),
     }
 }
 
 fn named(call: &Call, desk: &Desk<'_>) -> Result<View> {
-    desk.stored(&call.param("task")?)?.ok_or_else(|| Problem::missing("task"))
+    desk.stored(&call.param("task")?)?
+        .ok_or_else(|| Problem::missing("task"))
 }
 
 fn seen(call: &Call, desk: &Desk<'_>) -> Result<TaskId> {
@@ -146,7 +183,11 @@ struct TaskRow {
 async fn open(call: &Call, paging: Paging) -> Result<Page<TaskRow>> {
     let mut all = Vec::new();
     for (root, desk) in call.desks().await? {
-        let tasks = desk.list(false)?.into_iter().map(|view| view.task).filter(|task| task.part.is_none());
+        let tasks = desk
+            .list(false)?
+            .into_iter()
+            .map(|view| view.task)
+            .filter(|task| task.part.is_none());
         all.extend(tasks.map(|task| TaskRow {
             place: Place::of(&root),
             pr: task.pull.clone(),
@@ -160,7 +201,10 @@ async fn open(call: &Call, paging: Paging) -> Result<Page<TaskRow>> {
 
 async fn list(call: &Call, paging: Paging) -> Result<Page<TaskView>> {
     let Page { items, next } = paging.of(call.desk().await?.list(true)?)?;
-    Ok(Page { items: items.iter().map(|view| stored(call, view)).collect(), next })
+    Ok(Page {
+        items: items.iter().map(|view| stored(call, view)).collect(),
+        next,
+    })
 }
 
 /// It answers at once. What stops it later is in the task's `troubles`.
@@ -170,6 +214,9 @@ async fn run(call: &Call, _: Nothing) -> Result<TaskView> {
     let id = seen(call, &desk)?;
     call.answer_now(stored(call, &named(call, &desk)?));
     let mut envelope = desk.run(id.as_str(), None, CI_PATIENCE).await;
-    envelope.error = envelope.error.take().or(envelope.waiting.pop().map(|(_, error)| error));
+    envelope.error = envelope
+        .error
+        .take()
+        .or(envelope.waiting.pop().map(|(_, error)| error));
     answer(&envelope)
 }

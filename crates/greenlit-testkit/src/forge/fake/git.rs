@@ -14,8 +14,17 @@ pub struct Bare {
 
 impl Bare {
     pub fn new() -> Self {
-        let bare = Self { dir: tempfile::tempdir().unwrap() };
-        bare.ask(&["init", "--quiet", "--bare", "--template=", "--initial-branch=main"]).expect("git runs");
+        let bare = Self {
+            dir: tempfile::tempdir().unwrap(),
+        };
+        bare.ask(&[
+            "init",
+            "--quiet",
+            "--bare",
+            "--template=",
+            "--initial-branch=main",
+        ])
+        .expect("git runs");
         bare
     }
 
@@ -25,38 +34,76 @@ impl Bare {
 
     fn git(&self) -> Command {
         let mut git = Command::new("git");
-        git.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).current_dir(self.dir.path());
-        git.env("HOME", self.dir.path()).env("GIT_CONFIG_NOSYSTEM", "1").env("GIT_DIR", self.git_dir());
-        git.args(["-c", "user.name=The Forge", "-c", "user.email=forge@example.test", "-c", "receive.autogc=false"]);
+        git.env_clear()
+            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+            .current_dir(self.dir.path());
+        git.env("HOME", self.dir.path())
+            .env("GIT_CONFIG_NOSYSTEM", "1")
+            .env("GIT_DIR", self.git_dir());
+        git.args([
+            "-c",
+            "user.name=The Forge",
+            "-c",
+            "user.email=forge@example.test",
+            "-c",
+            "receive.autogc=false",
+        ]);
         git
     }
 
     /// `None` if git fails.
     fn ask(&self, args: &[&str]) -> Option<String> {
         let output = self.git().args(args).output().expect("git runs");
-        output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+        output
+            .status
+            .success()
+            .then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
     }
 
     pub fn tip(&self, branch: &str) -> Option<String> {
-        self.ask(&["show-ref", "--verify", "--hash", &format!("refs/heads/{branch}")])
+        self.ask(&[
+            "show-ref",
+            "--verify",
+            "--hash",
+            &format!("refs/heads/{branch}"),
+        ])
     }
 
     /// The commit that a full id or a branch names.
     pub fn commit(&self, name: &str) -> Option<String> {
-        self.ask(&["rev-parse", "--verify", "--end-of-options", &format!("{name}^{{commit}}")])
+        self.ask(&[
+            "rev-parse",
+            "--verify",
+            "--end-of-options",
+            &format!("{name}^{{commit}}"),
+        ])
     }
 
     pub fn has(&self, branch: &str, commit: &str) -> bool {
-        self.ask(&["merge-base", "--is-ancestor", commit, &format!("refs/heads/{branch}")]).is_some()
+        self.ask(&[
+            "merge-base",
+            "--is-ancestor",
+            commit,
+            &format!("refs/heads/{branch}"),
+        ])
+        .is_some()
     }
 
     /// The commit that brought `head` into `base`, if one did after `since`.
     pub fn landing(&self, head: &str, since: &str, base: &str) -> Option<String> {
-        let has_head = |commit: &&str| self.ask(&["merge-base", "--is-ancestor", head, commit]).is_some();
+        let has_head = |commit: &&str| {
+            self.ask(&["merge-base", "--is-ancestor", head, commit])
+                .is_some()
+        };
         if has_head(&since) {
             return None;
         }
-        let later = self.ask(&["rev-list", "--first-parent", "--reverse", &format!("{since}..{base}")])?;
+        let later = self.ask(&[
+            "rev-list",
+            "--first-parent",
+            "--reverse",
+            &format!("{since}..{base}"),
+        ])?;
         later.lines().find(has_head).map(Into::into)
     }
 
@@ -73,7 +120,13 @@ impl Bare {
 
     pub fn commit_tree(&self, tree: &str, parents: &[&str], message: &str) -> String {
         let parents = parents.iter().flat_map(|parent| ["-p", parent]);
-        self.ask(&["commit-tree", tree, "-m", message].into_iter().chain(parents).collect::<Vec<_>>()).unwrap()
+        self.ask(
+            &["commit-tree", tree, "-m", message]
+                .into_iter()
+                .chain(parents)
+                .collect::<Vec<_>>(),
+        )
+        .unwrap()
     }
 
     pub fn set(&self, name: &str, commit: &str) {
@@ -83,22 +136,38 @@ impl Bare {
     /// `rest` is the path after the repository's own.
     pub fn serve(&self, call: &Call, rest: &str, user: &str) -> Answer {
         let mut input = tempfile::tempfile().unwrap();
-        input.write_all(&call.body).and_then(|()| input.rewind()).unwrap();
+        input
+            .write_all(&call.body)
+            .and_then(|()| input.rewind())
+            .unwrap();
         let mut git = self.git();
-        git.arg("http-backend").stdin(input).env("GIT_PROJECT_ROOT", self.git_dir()).envs([
-            ("GIT_HTTP_EXPORT_ALL", "1"),
-            ("PATH_INFO", rest),
-            ("REMOTE_USER", user),
-            ("REQUEST_METHOD", call.method.as_str()),
-            ("QUERY_STRING", call.uri.query().unwrap_or_default()),
-            ("CONTENT_TYPE", call.header("content-type")),
-            ("HTTP_CONTENT_ENCODING", call.header("content-encoding")),
-            ("GIT_PROTOCOL", call.header("git-protocol")),
-        ]);
+        git.arg("http-backend")
+            .stdin(input)
+            .env("GIT_PROJECT_ROOT", self.git_dir())
+            .envs([
+                ("GIT_HTTP_EXPORT_ALL", "1"),
+                ("PATH_INFO", rest),
+                ("REMOTE_USER", user),
+                ("REQUEST_METHOD", call.method.as_str()),
+                ("QUERY_STRING", call.uri.query().unwrap_or_default()),
+                ("CONTENT_TYPE", call.header("content-type")),
+                ("HTTP_CONTENT_ENCODING", call.header("content-encoding")),
+                ("GIT_PROTOCOL", call.header("git-protocol")),
+            ]);
         let output = git.output().unwrap().stdout;
-        let end = output.windows(4).position(|bytes| bytes == b"\r\n\r\n").expect("CGI headers");
-        let mut answer = Answer { status: 200, headers: HeaderMap::new(), body: output[end + 4..].to_vec().into() };
-        for (name, value) in String::from_utf8_lossy(&output[..end]).lines().filter_map(|line| line.split_once(": ")) {
+        let end = output
+            .windows(4)
+            .position(|bytes| bytes == b"\r\n\r\n")
+            .expect("CGI headers");
+        let mut answer = Answer {
+            status: 200,
+            headers: HeaderMap::new(),
+            body: output[end + 4..].to_vec().into(),
+        };
+        for (name, value) in String::from_utf8_lossy(&output[..end])
+            .lines()
+            .filter_map(|line| line.split_once(": "))
+        {
             match name {
                 "Status" => answer.status = value[..3].parse().unwrap(),
                 _ => answer = answer.with(name, value),

@@ -12,7 +12,10 @@ use crate::text;
 const LONGEST_BODY: usize = 65_536;
 
 fn refusal(status: u16, message: &str) -> Answer {
-    Answer::json(status, json!({ "message": message, "documentation_url": "https://docs.example.test" }))
+    Answer::json(
+        status,
+        json!({ "message": message, "documentation_url": "https://docs.example.test" }),
+    )
 }
 
 fn not_found() -> Answer {
@@ -20,8 +23,15 @@ fn not_found() -> Answer {
 }
 
 fn invalid(why: Value) -> Answer {
-    let message = if why.is_string() { "Unprocessable Entity" } else { "Validation Failed" };
-    Answer::json(422, json!({ "message": message, "errors": [why], "documentation_url": "https://docs.example.test" }))
+    let message = if why.is_string() {
+        "Unprocessable Entity"
+    } else {
+        "Validation Failed"
+    };
+    Answer::json(
+        422,
+        json!({ "message": message, "errors": [why], "documentation_url": "https://docs.example.test" }),
+    )
 }
 
 fn invalid_because(message: &str) -> Answer {
@@ -31,9 +41,18 @@ fn invalid_because(message: &str) -> Answer {
 pub(super) fn answer(visit: Visit, path: &[&str]) -> Answer {
     let is_classic = !visit.token.scopes.iter().any(|scope| scope.contains('='));
     let scopes = visit.token.scopes.join(", ");
-    let mut github = GitHub { shapes: Shapes { origin: visit.origin }, visit };
+    let mut github = GitHub {
+        shapes: Shapes {
+            origin: visit.origin,
+        },
+        visit,
+    };
     let answer = github.route(path, is_classic);
-    if is_classic { answer.with("x-oauth-scopes", &scopes) } else { answer }
+    if is_classic {
+        answer.with("x-oauth-scopes", &scopes)
+    } else {
+        answer
+    }
 }
 
 struct GitHub<'a> {
@@ -55,11 +74,15 @@ impl GitHub<'_> {
         match path {
             ["api", "v3", "user"] => Answer::json(200, self.shapes.profile(&token.user)),
             _ if is_classic && !token.has("repo") => not_found(),
-            _ if method != "GET" && (token.user == STRANGER || !(is_classic || token.has(right))) => {
+            _ if method != "GET"
+                && (token.user == STRANGER || !(is_classic || token.has(right))) =>
+            {
                 refusal(403, "Resource not accessible by personal access token")
                     .with("x-accepted-github-permissions", right)
             }
-            ["api", "v3", "repos", "acme", "widgets", "issues", rest @ ..] if method == "GET" && rest.len() < 2 => {
+            ["api", "v3", "repos", "acme", "widgets", "issues", rest @ ..]
+                if method == "GET" && rest.len() < 2 =>
+            {
                 if is_classic || token.has("issues=read") || token.has("issues=write") {
                     return self.read_issues(rest.first().copied());
                 }
@@ -67,20 +90,30 @@ impl GitHub<'_> {
                     .with("x-accepted-github-permissions", "issues=read")
             }
             ["api", "graphql"] => self.mark_ready(),
-            ["api", "v3", "repos", "acme", "widgets", "pulls" | "issues", number, rest @ ..] => {
-                match self.visit.state.number(number) {
-                    Some(number) => self.on_pull(method, path[5], number, rest),
-                    None => not_found(),
-                }
+            [
+                "api",
+                "v3",
+                "repos",
+                "acme",
+                "widgets",
+                "pulls" | "issues",
+                number,
+                rest @ ..,
+            ] => match self.visit.state.number(number) {
+                Some(number) => self.on_pull(method, path[5], number, rest),
+                None => not_found(),
+            },
+            ["api", "v3", "repos", "acme", "widgets", rest @ ..] => {
+                self.on_repository(method, rest)
             }
-            ["api", "v3", "repos", "acme", "widgets", rest @ ..] => self.on_repository(method, rest),
             _ => not_found(),
         }
     }
 
     fn on_repository(&mut self, method: &str, path: &[&str]) -> Answer {
         let (visit, shapes) = (&self.visit, self.shapes);
-        let found = |value: Option<Value>| value.map_or_else(not_found, |value| Answer::json(200, value));
+        let found =
+            |value: Option<Value>| value.map_or_else(not_found, |value| Answer::json(200, value));
         match (method, path) {
             ("GET", []) => {
                 let mut repository = shapes.repository(&visit.token.user);
@@ -93,32 +126,68 @@ impl GitHub<'_> {
                         && visit.asks_for("head", &format!("acme:{}", pull.head))
                         && visit.asks_for("base", &pull.base)
                 };
-                visit
-                    .page(visit.state.pulls.iter().rev().filter(is_asked_for).map(|it| shapes.short_pull(it)).collect())
+                visit.page(
+                    visit
+                        .state
+                        .pulls
+                        .iter()
+                        .rev()
+                        .filter(is_asked_for)
+                        .map(|it| shapes.short_pull(it))
+                        .collect(),
+                )
             }
             ("POST", ["pulls"]) => self.open(),
             ("GET", ["git", "ref", "heads", branch @ ..]) => {
                 let branch = branch.join("/");
-                found(visit.bare.tip(&branch).map(|tip| shapes.reference(&branch, &tip)))
+                found(
+                    visit
+                        .bare
+                        .tip(&branch)
+                        .map(|tip| shapes.reference(&branch, &tip)),
+                )
             }
-            ("GET", ["labels", name]) => {
-                found(visit.state.labels.iter().find(|it| it.eq_ignore_ascii_case(name)).map(|it| shapes.label(it)))
-            }
+            ("GET", ["labels", name]) => found(
+                visit
+                    .state
+                    .labels
+                    .iter()
+                    .find(|it| it.eq_ignore_ascii_case(name))
+                    .map(|it| shapes.label(it)),
+            ),
             ("GET", ["collaborators", user, "permission"]) => found(user_id(user).map(|_| {
-                let role =
-                    [(MAINTAINER, "admin"), (BOT, "write")].into_iter().find(|(it, _)| it.eq_ignore_ascii_case(user));
+                let role = [(MAINTAINER, "admin"), (BOT, "write")]
+                    .into_iter()
+                    .find(|(it, _)| it.eq_ignore_ascii_case(user));
                 let role = role.map_or("read", |(_, role)| role);
                 json!({ "permission": role, "role_name": role, "user": null })
             })),
             ("GET", ["commits", commit, list @ ("statuses" | "check-runs")]) => {
-                let Some(commit) = visit.bare.commit(commit) else { return refusal(422, "No commit found for SHA") };
-                let all = visit.state.statuses.iter().rev().filter(|status| status.commit == commit);
+                let Some(commit) = visit.bare.commit(commit) else {
+                    return refusal(422, "No commit found for SHA");
+                };
+                let all = visit
+                    .state
+                    .statuses
+                    .iter()
+                    .rev()
+                    .filter(|status| status.commit == commit);
                 if *list == "statuses" {
-                    return visit.page(all.filter(|it| !it.is_job).map(|it| shapes.status(it)).collect());
+                    return visit.page(
+                        all.filter(|it| !it.is_job)
+                            .map(|it| shapes.status(it))
+                            .collect(),
+                    );
                 }
-                let runs: Vec<_> = all.filter(|it| it.is_job).map(|it| shapes.check_run(it)).collect();
+                let runs: Vec<_> = all
+                    .filter(|it| it.is_job)
+                    .map(|it| shapes.check_run(it))
+                    .collect();
                 let count = runs.len();
-                visit.page_in(runs, |page| json!({ "total_count": count, "check_runs": page }))
+                visit.page_in(
+                    runs,
+                    |page| json!({ "total_count": count, "check_runs": page }),
+                )
             }
             ("POST", ["statuses", commit]) => self.report(commit),
             _ => not_found(),
@@ -128,33 +197,62 @@ impl GitHub<'_> {
     fn on_pull(&mut self, method: &str, under: &str, number: u64, path: &[&str]) -> Answer {
         let (shapes, pull) = (self.shapes, self.visit.state.pull(number).clone());
         let notes = |is_it: fn(&NoteKind) -> bool| {
-            pull.notes.iter().filter(|note| is_it(&note.kind)).map(|note| shapes.note(&pull, note)).collect()
+            pull.notes
+                .iter()
+                .filter(|note| is_it(&note.kind))
+                .map(|note| shapes.note(&pull, note))
+                .collect()
         };
         match (method, under, path) {
             ("GET", "pulls", []) => {
                 self.visit.state.pull(number).catch_up(self.visit.bare);
                 Answer::json(200, shapes.pull(&pull))
             }
-            ("PATCH", "pulls", []) => self.too_long().unwrap_or_else(|| Answer::json(200, self.edit(number))),
+            ("PATCH", "pulls", []) => self
+                .too_long()
+                .unwrap_or_else(|| Answer::json(200, self.edit(number))),
             ("PUT", "pulls", ["merge"]) => self.merge(number),
-            ("GET", "issues", ["comments"]) => self.visit.page(notes(|kind| *kind == NoteKind::Comment)),
-            ("GET", "pulls", ["comments"]) => self.visit.page(notes(|kind| matches!(kind, NoteKind::OnLine(..)))),
-            ("GET", "pulls", ["reviews"]) => self.visit.page(notes(|kind| matches!(kind, NoteKind::Review(_)))),
+            ("GET", "issues", ["comments"]) => {
+                self.visit.page(notes(|kind| *kind == NoteKind::Comment))
+            }
+            ("GET", "pulls", ["comments"]) => self
+                .visit
+                .page(notes(|kind| matches!(kind, NoteKind::OnLine(..)))),
+            ("GET", "pulls", ["reviews"]) => self
+                .visit
+                .page(notes(|kind| matches!(kind, NoteKind::Review(_)))),
             ("POST", "pulls", ["reviews"]) => self.review(&pull),
             ("POST", "issues", ["labels"]) => {
                 for name in self.names("labels") {
                     add_once(&mut self.visit.state.labels, &name);
                     add_once(&mut self.visit.state.pull(number).labels, &name);
                 }
-                Answer::json(200, self.visit.state.pull(number).labels.iter().map(|name| shapes.label(name)).collect())
+                Answer::json(
+                    200,
+                    self.visit
+                        .state
+                        .pull(number)
+                        .labels
+                        .iter()
+                        .map(|name| shapes.label(name))
+                        .collect(),
+                )
             }
             ("POST", "pulls", ["requested_reviewers"]) => {
                 let names = self.names("reviewers");
-                if names.iter().any(|name| *name == pull.author || user_id(name).is_none()) {
-                    return refusal(422, "Reviews may only be requested from collaborators other than the author.");
+                if names
+                    .iter()
+                    .any(|name| *name == pull.author || user_id(name).is_none())
+                {
+                    return refusal(
+                        422,
+                        "Reviews may only be requested from collaborators other than the author.",
+                    );
                 }
                 let pull = self.visit.state.pull(number);
-                names.iter().for_each(|name| add_once(&mut pull.reviewers, name));
+                names
+                    .iter()
+                    .for_each(|name| add_once(&mut pull.reviewers, name));
                 Answer::json(201, shapes.short_pull(pull))
             }
             _ => not_found(),
@@ -164,17 +262,37 @@ impl GitHub<'_> {
     /// One, or the list. Every pull request is an issue too.
     fn read_issues(&mut self, number: Option<&str>) -> Answer {
         let (visit, shapes) = (&mut self.visit, self.shapes);
-        let mut all: Vec<_> = visit.state.issues(visit.bare).iter().map(|issue| shapes.issue(issue)).collect();
+        let mut all: Vec<_> = visit
+            .state
+            .issues(visit.bare)
+            .iter()
+            .map(|issue| shapes.issue(issue))
+            .collect();
         all.retain(|_| !visit.state.has_issues_off);
-        all.extend(visit.state.pulls.iter().map(|pull| shapes.pull_as_issue(pull)));
+        all.extend(
+            visit
+                .state
+                .pulls
+                .iter()
+                .map(|pull| shapes.pull_as_issue(pull)),
+        );
         if let Some(number) = number {
-            let found = all.into_iter().find(|it| it["number"].as_u64() == number.parse().ok());
+            let found = all
+                .into_iter()
+                .find(|it| it["number"].as_u64() == number.parse().ok());
             return found.map_or_else(not_found, |issue| Answer::json(200, issue));
         }
-        let labels = visit.call.parameter("labels").unwrap_or_default().to_lowercase();
+        let labels = visit
+            .call
+            .parameter("labels")
+            .unwrap_or_default()
+            .to_lowercase();
         all.retain(|it| {
             let own = it["labels"].as_array().unwrap();
-            let has = |name: &str| own.iter().any(|label| text(&label["name"]).to_lowercase() == name);
+            let has = |name: &str| {
+                own.iter()
+                    .any(|label| text(&label["name"]).to_lowercase() == name)
+            };
             visit.asks_for("state", text(&it["state"])) && labels.split_terminator(',').all(has)
         });
         all.sort_by_key(|it| it["number"].as_u64());
@@ -189,14 +307,17 @@ impl GitHub<'_> {
     }
 
     fn too_long(&self) -> Option<Answer> {
-        let is_too_long = self.visit.is_too_long("title", 256) || self.visit.is_too_long("body", LONGEST_BODY);
+        let is_too_long =
+            self.visit.is_too_long("title", 256) || self.visit.is_too_long("body", LONGEST_BODY);
         is_too_long.then(|| invalid_because("The title or body is too long"))
     }
 
     fn open(&mut self) -> Answer {
         let [head, base] = ["head", "base"].map(|key| self.visit.text(key).unwrap_or_default());
         let (Some(tip), Some(_)) = (self.visit.bare.tip(&head), self.visit.bare.tip(&base)) else {
-            return invalid(json!({ "resource": "PullRequest", "field": "head", "code": "invalid" }));
+            return invalid(
+                json!({ "resource": "PullRequest", "field": "head", "code": "invalid" }),
+            );
         };
         if self.visit.state.open_between(&head, &base).is_some() {
             return invalid_because(&format!("A pull request already exists for acme:{head}."));
@@ -205,7 +326,13 @@ impl GitHub<'_> {
             return invalid_because(&format!("No commits between {base} and {head}"));
         }
         self.too_long().unwrap_or_else(|| {
-            let pull = self.visit.state.open(Flavour::GitHub, self.visit.bare, &self.visit.token.user, &head, &base);
+            let pull = self.visit.state.open(
+                Flavour::GitHub,
+                self.visit.bare,
+                &self.visit.token.user,
+                &head,
+                &base,
+            );
             pull.is_draft = self.visit.body["draft"] == true;
             let number = pull.number;
             Answer::json(201, self.edit(number))
@@ -222,9 +349,17 @@ impl GitHub<'_> {
     }
 
     fn mark_ready(&mut self) -> Answer {
-        let is_known = self.visit.text("query").is_some_and(|query| query.contains("markPullRequestReadyForReview"));
-        let id = self.visit.body["variables"]["id"].as_str().and_then(|id| id.strip_prefix("PR_"));
-        let Some(number) = id.and_then(|id| self.visit.state.number(id)).filter(|_| is_known) else {
+        let is_known = self
+            .visit
+            .text("query")
+            .is_some_and(|query| query.contains("markPullRequestReadyForReview"));
+        let id = self.visit.body["variables"]["id"]
+            .as_str()
+            .and_then(|id| id.strip_prefix("PR_"));
+        let Some(number) = id
+            .and_then(|id| self.visit.state.number(id))
+            .filter(|_| is_known)
+        else {
             return Answer::json(
                 200,
                 json!({ "errors": [{ "type": "NOT_FOUND", "message": "Could not resolve to a node" }] }),
@@ -239,7 +374,9 @@ impl GitHub<'_> {
 
     fn review(&mut self, pull: &Pull) -> Answer {
         let state = match self.visit.body["event"].as_str() {
-            _ if self.visit.is_too_long("body", LONGEST_BODY) => return invalid("Body is too long".into()),
+            _ if self.visit.is_too_long("body", LONGEST_BODY) => {
+                return invalid("Body is too long".into());
+            }
             Some("COMMENT") => "COMMENTED",
             Some(_) if pull.author == self.visit.token.user => {
                 return invalid("Can not request changes on your own pull request".into());
@@ -249,42 +386,68 @@ impl GitHub<'_> {
             None => "PENDING",
         };
         let body = self.visit.text("body").unwrap_or_default();
-        let note = self.visit.state.note(pull.number, &self.visit.token.user, NoteKind::Review(state), &body);
+        let note = self.visit.state.note(
+            pull.number,
+            &self.visit.token.user,
+            NoteKind::Review(state),
+            &body,
+        );
         Answer::json(200, self.shapes.note(pull, &note))
     }
 
     fn report(&mut self, commit: &str) -> Answer {
-        let [name, state, description] = ["context", "state", "description"].map(|key| self.visit.text(key));
+        let [name, state, description] =
+            ["context", "state", "description"].map(|key| self.visit.text(key));
         if self.visit.bare.commit(commit).is_none() {
             return refusal(422, "No commit found for SHA");
         }
         if self.visit.is_too_long("description", 140)
-            || description.iter().flat_map(|it| it.chars()).any(|c| c > '\u{ffff}')
+            || description
+                .iter()
+                .flat_map(|it| it.chars())
+                .any(|c| c > '\u{ffff}')
         {
             return invalid_because("description is too long, or has 4-byte Unicode");
         }
         let (name, state) = (name.unwrap_or("default".into()), state.unwrap_or_default());
         Answer::json(
             201,
-            self.shapes.status(&self.visit.state.report(commit, &name, &state, description.as_deref(), false)),
+            self.shapes.status(&self.visit.state.report(
+                commit,
+                &name,
+                &state,
+                description.as_deref(),
+                false,
+            )),
         )
     }
 
     fn merge(&mut self, number: u64) -> Answer {
         let [pinned, method, title, message] =
-            ["sha", "merge_method", "commit_title", "commit_message"].map(|key| self.visit.text(key));
+            ["sha", "merge_method", "commit_title", "commit_message"]
+                .map(|key| self.visit.text(key));
         let (bare, squash) = (self.visit.bare, method.as_deref() == Some("squash"));
         if squash && self.visit.state.forbids_squash {
             return refusal(405, "Squash merges are not allowed on this repository.");
         }
         let pull = self.visit.state.pull(number);
-        let message = format!("{}\n\n{}", title.unwrap_or(pull.title.clone()), message.unwrap_or_default());
+        let message = format!(
+            "{}\n\n{}",
+            title.unwrap_or(pull.title.clone()),
+            message.unwrap_or_default()
+        );
         if pull.is_draft {
             refusal(405, "Pull Request is still a draft")
         } else if pull.is_open() && pinned.is_some() && pinned != bare.tip(&pull.head) {
-            refusal(409, "Head branch was modified. Review and try the merge again.")
+            refusal(
+                409,
+                "Head branch was modified. Review and try the merge again.",
+            )
         } else if pull.is_open() && pull.check == Check::Running {
-            refusal(405, "Base branch was modified. Review and try the merge again.")
+            refusal(
+                405,
+                "Base branch was modified. Review and try the merge again.",
+            )
         } else if pull.is_open() && pull.merge(bare, squash, false, &message) {
             Answer::json(
                 200,

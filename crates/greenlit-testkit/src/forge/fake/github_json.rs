@@ -22,7 +22,8 @@ trait Fill: Sized {
 impl Fill for Value {
     fn with(mut self, keys: &str, value: impl Into<Value>) -> Value {
         let value = value.into();
-        keys.split_whitespace().for_each(|key| self[key] = value.clone());
+        keys.split_whitespace()
+            .for_each(|key| self[key] = value.clone());
         self
     }
 }
@@ -42,14 +43,19 @@ impl Shapes<'_> {
     }
 
     fn user(self, login: &str) -> Value {
-        let links = "avatar_url events_url followers_url following_url gists_url html_url organizations_url
+        let links =
+            "avatar_url events_url followers_url following_url gists_url html_url organizations_url
             received_events_url repos_url starred_url subscriptions_url";
-        let user = json!({ "login": login, "type": "User", "site_admin": false, "gravatar_id": "" });
-        self.object(user_id(login).unwrap_or(99), user).with(links, format!("{}/{login}", self.origin))
+        let user =
+            json!({ "login": login, "type": "User", "site_admin": false, "gravatar_id": "" });
+        self.object(user_id(login).unwrap_or(99), user)
+            .with(links, format!("{}/{login}", self.origin))
     }
 
     pub fn profile(self, login: &str) -> Value {
-        let user = self.user(login).with("bio blog company email hireable location name", Value::Null);
+        let user = self
+            .user(login)
+            .with("bio blog company email hireable location name", Value::Null);
         user.with("followers following public_gists public_repos", 0)
     }
 
@@ -60,7 +66,8 @@ impl Shapes<'_> {
             keys_url labels_url languages_url merges_url milestones_url notifications_url pulls_url releases_url
             ssh_url stargazers_url statuses_url subscribers_url subscription_url svn_url tags_url teams_url
             trees_url";
-        let counts = "forks forks_count network_count open_issues open_issues_count size stargazers_count
+        let counts =
+            "forks forks_count network_count open_issues open_issues_count size stargazers_count
             subscribers_count watchers watchers_count";
         let page = format!("{}/acme/widgets", self.origin);
         let repository = json!({
@@ -83,7 +90,8 @@ impl Shapes<'_> {
 
     pub fn label(self, name: &str) -> Value {
         let label = json!({ "name": name, "description": "", "color": "00aa00", "default": false });
-        self.object(1, label).with("archived_at archived_by", Value::Null)
+        self.object(1, label)
+            .with("archived_at archived_by", Value::Null)
     }
 
     fn page_of(self, pull: &Pull) -> String {
@@ -98,7 +106,8 @@ impl Shapes<'_> {
     pub fn short_pull(self, pull: &Pull) -> Value {
         let end = |branch: &str, tip: &str| {
             let end = json!({ "ref": branch, "label": format!("acme:{branch}"), "sha": tip });
-            end.with("user", self.user("acme")).with("repo", self.repository(&pull.author))
+            end.with("user", self.user("acme"))
+                .with("repo", self.repository(&pull.author))
         };
         let fields = json!({
             "number": pull.number, "title": pull.title, "body": Some(&pull.body).filter(|body| !body.is_empty()),
@@ -111,8 +120,7 @@ impl Shapes<'_> {
             "requested_reviewers": pull.reviewers.iter().map(|name| self.user(name)).collect::<Value>(),
             "_links": self.links("comments commits html issue review_comment review_comments self statuses"),
         });
-        let links =
-            "comments_url commits_url diff_url issue_url patch_url review_comment_url review_comments_url statuses_url";
+        let links = "comments_url commits_url diff_url issue_url patch_url review_comment_url review_comments_url statuses_url";
         self.object(pull.number + 1000, fields)
             .with("node_id", format!("PR_{}", pull.number))
             .with(links, self.api())
@@ -131,7 +139,10 @@ impl Shapes<'_> {
             .with("merged", pull.merge_commit.is_some())
             .with("merged_by", Value::Null)
             .with("maintainer_can_modify", false)
-            .with("additions changed_files comments commits deletions review_comments", 0)
+            .with(
+                "additions changed_files comments commits deletions review_comments",
+                0,
+            )
     }
 
     pub fn issue(self, issue: &Issue) -> Value {
@@ -143,27 +154,52 @@ impl Shapes<'_> {
             "user": self.user(MAINTAINER),
         });
         self.object(issue.number + 2000, fields)
-            .with("comments_url events_url labels_url repository_url", self.api())
+            .with(
+                "comments_url events_url labels_url repository_url",
+                self.api(),
+            )
             .with("assignee milestone", Value::Null)
     }
 
     pub fn pull_as_issue(self, pull: &Pull) -> Value {
-        let Pull { number, title, body, labels, .. } = pull.clone();
-        self.issue(&Issue { number, title, body, labels, is_closed: !pull.is_open(), ..Issue::default() })
-            .with("user", self.user(&pull.author))
-            .with("html_url", self.page_of(pull))
-            .with("pull_request", json!({}).with("diff_url html_url patch_url url", self.page_of(pull)))
+        let Pull {
+            number,
+            title,
+            body,
+            labels,
+            ..
+        } = pull.clone();
+        self.issue(&Issue {
+            number,
+            title,
+            body,
+            labels,
+            is_closed: !pull.is_open(),
+            ..Issue::default()
+        })
+        .with("user", self.user(&pull.author))
+        .with("html_url", self.page_of(pull))
+        .with(
+            "pull_request",
+            json!({}).with("diff_url html_url patch_url url", self.page_of(pull)),
+        )
     }
 
     pub fn note(self, pull: &Pull, note: &Note) -> Value {
         let fields = json!({ "body": note.body, "user": self.user(&note.author), "html_url": self.page_of(pull) });
-        let common = self.object(note.id, fields).with("author_association", "NONE");
+        let common = self
+            .object(note.id, fields)
+            .with("author_association", "NONE");
         let on_diff = |note: Value| {
-            let note = note.with("pull_request_url", self.api()).with("commit_id", pull.head_commit.as_str());
+            let note = note
+                .with("pull_request_url", self.api())
+                .with("commit_id", pull.head_commit.as_str());
             note.with("_links", self.links("html pull_request self"))
         };
         match &note.kind {
-            NoteKind::Review(state) => on_diff(common).with("state", *state).with("submitted_at", time(note.id)),
+            NoteKind::Review(state) => on_diff(common)
+                .with("state", *state)
+                .with("submitted_at", time(note.id)),
             NoteKind::OnLine(path, line) => on_diff(common)
                 .with("path", path.as_str())
                 .with("line original_line", *line)
@@ -176,18 +212,22 @@ impl Shapes<'_> {
 
     pub fn status(self, status: &Status) -> Value {
         let fields = json!({ "context": status.name, "state": status.state, "description": status.description });
-        self.object(status.id, fields).with("avatar_url creator target_url", Value::Null)
+        self.object(status.id, fields)
+            .with("avatar_url creator target_url", Value::Null)
     }
 
     pub fn check_run(self, run: &Status) -> Value {
         let has_ended = run.state != "pending";
-        let output =
-            json!({ "annotations_count": 0, "annotations_url": self.api() }).with("summary text title", Value::Null);
+        let output = json!({ "annotations_count": 0, "annotations_url": self.api() })
+            .with("summary text title", Value::Null);
         let fields = json!({
             "name": run.name, "head_sha": run.commit, "output": output, "pull_requests": [], "started_at": time(run.id),
             "status": if has_ended { "completed" } else { "in_progress" },
             "conclusion": has_ended.then_some(&run.state), "completed_at": has_ended.then(|| time(run.id)),
         });
-        self.object(run.id, fields).with("app check_suite details_url external_id html_url", Value::Null)
+        self.object(run.id, fields).with(
+            "app check_suite details_url external_id html_url",
+            Value::Null,
+        )
     }
 }

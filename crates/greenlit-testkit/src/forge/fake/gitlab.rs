@@ -16,7 +16,10 @@ fn refusal(status: u16, message: impl Into<Value>) -> Answer {
 }
 
 fn found(value: Option<Value>) -> Answer {
-    value.map_or_else(|| refusal(404, "404 Not found"), |value| Answer::json(200, value))
+    value.map_or_else(
+        || refusal(404, "404 Not found"),
+        |value| Answer::json(200, value),
+    )
 }
 
 fn user(name: &str) -> Value {
@@ -33,7 +36,8 @@ fn note(note: &Note) -> Value {
         "system": note.kind == NoteKind::System, "internal": false,
     });
     if let NoteKind::OnLine(path, line) = &note.kind {
-        json["position"] = json!({ "new_path": path, "old_path": path, "new_line": line, "old_line": null });
+        json["position"] =
+            json!({ "new_path": path, "old_path": path, "new_line": line, "old_line": null });
     }
     json
 }
@@ -70,22 +74,37 @@ impl GitLab<'_> {
     fn route(&mut self, path: &[&str]) -> Answer {
         let (method, token) = (self.visit.call.method.as_str(), &self.visit.token);
         match path {
-            ["api", "v4", "personal_access_tokens", "self"] => found(Some(json!({ "scopes": token.scopes }))),
-            _ if !(token.has("api") || (method == "GET" && token.has("read_api"))) => {
-                Answer::json(403, json!({ "error": "insufficient_scope", "scope": "api" }))
+            ["api", "v4", "personal_access_tokens", "self"] => {
+                found(Some(json!({ "scopes": token.scopes })))
             }
+            _ if !(token.has("api") || (method == "GET" && token.has("read_api"))) => Answer::json(
+                403,
+                json!({ "error": "insufficient_scope", "scope": "api" }),
+            ),
             _ if method != "GET" && token.user == STRANGER => refusal(403, "403 Forbidden"),
             ["api", "v4", "user"] => found(Some(user(&token.user))),
             ["api", "v4", "users"] => {
                 let name = self.visit.call.parameter("username").unwrap_or_default();
-                self.visit.page(user_id(&name).and_then(user_with_id).map(user).into_iter().collect())
+                self.visit.page(
+                    user_id(&name)
+                        .and_then(user_with_id)
+                        .map(user)
+                        .into_iter()
+                        .collect(),
+                )
             }
-            ["api", "v4", "projects", PROJECT, "merge_requests", number, rest @ ..] => {
-                match self.visit.state.number(number) {
-                    Some(number) => self.on_request(method, number, rest),
-                    None => found(None),
-                }
-            }
+            [
+                "api",
+                "v4",
+                "projects",
+                PROJECT,
+                "merge_requests",
+                number,
+                rest @ ..,
+            ] => match self.visit.state.number(number) {
+                Some(number) => self.on_request(method, number, rest),
+                None => found(None),
+            },
             ["api", "v4", "projects", PROJECT, "issues", rest @ ..] => self.on_issues(method, rest),
             ["api", "v4", "projects", PROJECT, rest @ ..] => self.on_project(method, rest),
             _ => found(None),
@@ -100,40 +119,78 @@ impl GitLab<'_> {
                 "merge_requests_access_level": "enabled",
                 "issues_access_level": if visit.state.has_issues_off { "disabled" } else { "enabled" },
             }))),
-            ("GET", ["members", "all", id]) => found(id.parse().ok().and_then(user_with_id).map(|name| {
-                let mut member = user(name);
-                member["access_level"] = json!(match name {
-                    MAINTAINER => 40,
-                    BOT => 30,
-                    _ => 20,
-                });
-                member
-            })),
+            ("GET", ["members", "all", id]) => {
+                found(id.parse().ok().and_then(user_with_id).map(|name| {
+                    let mut member = user(name);
+                    member["access_level"] = json!(match name {
+                        MAINTAINER => 40,
+                        BOT => 30,
+                        _ => 20,
+                    });
+                    member
+                }))
+            }
             ("GET", ["labels"]) => {
-                let part = visit.call.parameter("search").unwrap_or_default().to_lowercase();
-                let similar = visit.state.labels.iter().filter(|name| name.to_lowercase().contains(&part));
+                let part = visit
+                    .call
+                    .parameter("search")
+                    .unwrap_or_default()
+                    .to_lowercase();
+                let similar = visit
+                    .state
+                    .labels
+                    .iter()
+                    .filter(|name| name.to_lowercase().contains(&part));
                 visit.page(similar.map(|name| json!({ "name": name })).collect())
             }
-            ("GET", ["labels", name]) => {
-                found(visit.state.labels.iter().find(|it| it == name).map(|it| json!({ "name": it })))
-            }
-            ("GET", ["repository", "branches", branch]) => {
-                found(visit.bare.tip(branch).map(|tip| json!({ "name": branch, "commit": { "id": tip } })))
-            }
+            ("GET", ["labels", name]) => found(
+                visit
+                    .state
+                    .labels
+                    .iter()
+                    .find(|it| it == name)
+                    .map(|it| json!({ "name": it })),
+            ),
+            ("GET", ["repository", "branches", branch]) => found(
+                visit
+                    .bare
+                    .tip(branch)
+                    .map(|tip| json!({ "name": branch, "commit": { "id": tip } })),
+            ),
             ("GET", ["merge_requests"]) => {
                 let is_asked_for = |pull: &&Pull| {
                     visit.asks_for("state", if pull.is_open() { "opened" } else { "closed" })
                         && visit.asks_for("source_branch", &pull.head)
                         && visit.asks_for("target_branch", &pull.base)
                 };
-                visit.page(visit.state.pulls.iter().rev().filter(is_asked_for).map(|it| self.request(it)).collect())
+                visit.page(
+                    visit
+                        .state
+                        .pulls
+                        .iter()
+                        .rev()
+                        .filter(is_asked_for)
+                        .map(|it| self.request(it))
+                        .collect(),
+                )
             }
             ("POST", ["merge_requests"]) => self.open(),
-            ("GET", ["pipelines"]) => visit.page(self.pipelines(&visit.call.parameter("sha").unwrap_or_default())),
-            ("GET", ["repository", "commits", commit, "statuses"]) if visit.bare.commit(commit).is_some() => {
-                visit.page(self.jobs(commit).iter().map(|(status, pipeline)| job(status, *pipeline)).collect())
+            ("GET", ["pipelines"]) => {
+                visit.page(self.pipelines(&visit.call.parameter("sha").unwrap_or_default()))
             }
-            ("POST", ["statuses", commit]) if visit.bare.commit(commit).is_some() => self.report(commit),
+            ("GET", ["repository", "commits", commit, "statuses"])
+                if visit.bare.commit(commit).is_some() =>
+            {
+                visit.page(
+                    self.jobs(commit)
+                        .iter()
+                        .map(|(status, pipeline)| job(status, *pipeline))
+                        .collect(),
+                )
+            }
+            ("POST", ["statuses", commit]) if visit.bare.commit(commit).is_some() => {
+                self.report(commit)
+            }
             _ => found(None),
         }
     }
@@ -145,7 +202,9 @@ impl GitLab<'_> {
                 self.visit.state.pull(number).catch_up(self.visit.bare);
                 found(Some(self.request(&pull)))
             }
-            ("PUT", []) => self.too_long().unwrap_or_else(|| Answer::json(200, self.edit(number))),
+            ("PUT", []) => self
+                .too_long()
+                .unwrap_or_else(|| Answer::json(200, self.edit(number))),
             ("PUT", ["merge"]) => self.merge(&pull),
             ("GET", ["notes"]) => {
                 let mut notes: Vec<_> = pull.notes.iter().map(note).collect();
@@ -155,10 +214,16 @@ impl GitLab<'_> {
                 self.visit.page(notes)
             }
             ("POST", ["notes"]) => self.too_long().unwrap_or_else(|| {
-                let body = self.run_quick_actions(number, &self.visit.text("body").unwrap_or_default());
+                let body =
+                    self.run_quick_actions(number, &self.visit.text("body").unwrap_or_default());
                 Answer::json(
                     201,
-                    note(&self.visit.state.note(number, &self.visit.token.user, NoteKind::Comment, &body)),
+                    note(&self.visit.state.note(
+                        number,
+                        &self.visit.token.user,
+                        NoteKind::Comment,
+                        &body,
+                    )),
                 )
             }),
             _ => found(None),
@@ -174,7 +239,9 @@ impl GitLab<'_> {
                 let has_labels = |issue: &Issue| match labels.to_lowercase().as_str() {
                     "none" => issue.labels.is_empty(),
                     "any" => !issue.labels.is_empty(),
-                    _ => labels.split_terminator(',').all(|name| issue.labels.iter().any(|own| own == name)),
+                    _ => labels
+                        .split_terminator(',')
+                        .all(|name| issue.labels.iter().any(|own| own == name)),
                 };
                 let mut all = visit.state.issues(visit.bare).clone();
                 all.retain(|it| has_labels(it) && visit.asks_for("state", issue_state(it)));
@@ -183,12 +250,18 @@ impl GitLab<'_> {
                 }
                 visit.page(all.iter().map(|it| issue(visit.origin, it)).collect())
             }
-            ("GET" | "PUT", [number]) => {
-                found(number.parse().ok().and_then(|number| visit.state.issue(visit.bare, number)).map(|it| {
-                    it.is_confidential = visit.body["confidential"].as_bool().unwrap_or(it.is_confidential);
-                    issue(visit.origin, it)
-                }))
-            }
+            ("GET" | "PUT", [number]) => found(
+                number
+                    .parse()
+                    .ok()
+                    .and_then(|number| visit.state.issue(visit.bare, number))
+                    .map(|it| {
+                        it.is_confidential = visit.body["confidential"]
+                            .as_bool()
+                            .unwrap_or(it.is_confidential);
+                        issue(visit.origin, it)
+                    }),
+            ),
             _ => found(None),
         }
     }
@@ -222,14 +295,24 @@ impl GitLab<'_> {
     }
 
     fn too_long(&self) -> Option<Answer> {
-        let limits = [("title", 255), ("description", LONGEST_TEXT), ("body", LONGEST_TEXT)];
-        let (key, _) = limits.into_iter().find(|(key, chars)| self.visit.is_too_long(key, *chars))?;
+        let limits = [
+            ("title", 255),
+            ("description", LONGEST_TEXT),
+            ("body", LONGEST_TEXT),
+        ];
+        let (key, _) = limits
+            .into_iter()
+            .find(|(key, chars)| self.visit.is_too_long(key, *chars))?;
         Some(refusal(400, json!({ key: ["is too long"] })))
     }
 
     /// Gives the text that is left. It runs them inside code blocks too, which is more than GitLab does.
     fn run_quick_actions(&mut self, number: u64, text: &str) -> String {
-        let (bare, pull, mut left) = (self.visit.bare, self.visit.state.pull(number), String::new());
+        let (bare, pull, mut left) = (
+            self.visit.bare,
+            self.visit.state.pull(number),
+            String::new(),
+        );
         for line in text.replace('\r', "").trim_start().split_inclusive('\n') {
             match line.to_lowercase().split([' ', '\n']).next() {
                 Some("/close") => pull.is_closed = true,
@@ -241,15 +324,24 @@ impl GitLab<'_> {
     }
 
     fn open(&mut self) -> Answer {
-        let [head, base] = ["source_branch", "target_branch"].map(|key| self.visit.text(key).unwrap_or_default());
+        let [head, base] =
+            ["source_branch", "target_branch"].map(|key| self.visit.text(key).unwrap_or_default());
         if let Some(number) = self.visit.state.open_between(&head, &base) {
             return refusal(
                 409,
-                [format!("Another open merge request already exists for this source branch: !{number}")],
+                [format!(
+                    "Another open merge request already exists for this source branch: !{number}"
+                )],
             );
         }
         self.too_long().unwrap_or_else(|| {
-            let pull = self.visit.state.open(Flavour::GitLab, self.visit.bare, &self.visit.token.user, &head, &base);
+            let pull = self.visit.state.open(
+                Flavour::GitLab,
+                self.visit.bare,
+                &self.visit.token.user,
+                &head,
+                &base,
+            );
             // As in a project that encourages squashing.
             pull.squashes = true;
             let number = pull.number;
@@ -270,12 +362,18 @@ impl GitLab<'_> {
         if let Some(ids) = self.visit.body["reviewer_ids"].as_array() {
             let names = ids.iter().filter_map(|id| user_with_id(id.as_u64()?));
             self.visit.state.pull(number).reviewers = names.map(Into::into).collect();
-            self.visit.state.note(number, &self.visit.token.user, NoteKind::System, "requested review");
+            self.visit.state.note(
+                number,
+                &self.visit.token.user,
+                NoteKind::System,
+                "requested review",
+            );
         }
         let pull = self.visit.state.pull(number);
         if let Some(title) = title {
-            pull.is_draft =
-                ["draft:", "[draft]", "(draft)"].iter().any(|prefix| title.to_lowercase().starts_with(prefix));
+            pull.is_draft = ["draft:", "[draft]", "(draft)"]
+                .iter()
+                .any(|prefix| title.to_lowercase().starts_with(prefix));
             pull.title = title;
         }
         pull.is_closed = event.map_or(pull.is_closed, |event| event == "close");
@@ -285,14 +383,27 @@ impl GitLab<'_> {
     }
 
     fn merge(&mut self, pull: &Pull) -> Answer {
-        if self.visit.text("sha").is_some_and(|sha| sha != pull.head_commit) {
-            return refusal(409, format!("SHA does not match HEAD of source branch: {}", pull.head_commit));
+        if self
+            .visit
+            .text("sha")
+            .is_some_and(|sha| sha != pull.head_commit)
+        {
+            return refusal(
+                409,
+                format!(
+                    "SHA does not match HEAD of source branch: {}",
+                    pull.head_commit
+                ),
+            );
         }
         if self.merge_status(pull) != "mergeable" {
             return refusal(405, "405 Method Not Allowed");
         }
         let squash = pull.squashes || self.visit.body["squash"] == true;
-        let message = self.visit.text("merge_commit_message").unwrap_or(pull.title.clone());
+        let message = self
+            .visit
+            .text("merge_commit_message")
+            .unwrap_or(pull.title.clone());
         let is_forbidden = squash && self.visit.state.forbids_squash;
         let stored = self.visit.state.pull(pull.number);
         if is_forbidden || !stored.merge(self.visit.bare, squash, true, &message) {
@@ -304,35 +415,73 @@ impl GitLab<'_> {
 
     /// Each with its pipeline. A status joins the commit's newest pipeline, and gets one of its own if there is none.
     fn jobs(&self, commit: &str) -> Vec<(&Status, u64)> {
-        let all: Vec<_> = self.visit.state.statuses.iter().filter(|status| status.commit == commit).collect();
-        let first_job = all.iter().find(|status| status.is_job).map(|status| status.id);
-        all.iter().map(|&status| (status, first_job.filter(|&id| id <= status.id).unwrap_or(all[0].id))).collect()
+        let all: Vec<_> = self
+            .visit
+            .state
+            .statuses
+            .iter()
+            .filter(|status| status.commit == commit)
+            .collect();
+        let first_job = all
+            .iter()
+            .find(|status| status.is_job)
+            .map(|status| status.id);
+        all.iter()
+            .map(|&status| {
+                (
+                    status,
+                    first_job.filter(|&id| id <= status.id).unwrap_or(all[0].id),
+                )
+            })
+            .collect()
     }
 
     fn pipelines(&self, commit: &str) -> Vec<Value> {
         let jobs = self.jobs(commit);
         let pipeline = |(first, id): &(&Status, u64)| {
-            let own: Vec<_> = jobs.iter().filter(|(_, pipeline)| pipeline == id).map(|(status, _)| status).collect();
-            let is_newest =
-                |status: &Status| !own.iter().any(|other| other.name == status.name && other.id > status.id);
-            let has = |state: &str| own.iter().any(|status| status.state == state && is_newest(status));
-            let status = [("pending", "running"), ("failure", "failed")].into_iter().find(|(state, _)| has(state));
+            let own: Vec<_> = jobs
+                .iter()
+                .filter(|(_, pipeline)| pipeline == id)
+                .map(|(status, _)| status)
+                .collect();
+            let is_newest = |status: &Status| {
+                !own.iter()
+                    .any(|other| other.name == status.name && other.id > status.id)
+            };
+            let has = |state: &str| {
+                own.iter()
+                    .any(|status| status.state == state && is_newest(status))
+            };
+            let status = [("pending", "running"), ("failure", "failed")]
+                .into_iter()
+                .find(|(state, _)| has(state));
             json!({
                 "id": id, "sha": commit, "ref": "branch", "status": status.map_or("success", |(_, status)| status),
                 "source": if first.is_job { "push" } else { "external" },
             })
         };
-        jobs.iter().rev().filter(|(status, pipeline)| status.id == *pipeline).map(pipeline).collect()
+        jobs.iter()
+            .rev()
+            .filter(|(status, pipeline)| status.id == *pipeline)
+            .map(pipeline)
+            .collect()
     }
 
     fn report(&mut self, commit: &str) -> Answer {
-        let [name, state, description] = ["name", "state", "description"].map(|key| self.visit.text(key));
+        let [name, state, description] =
+            ["name", "state", "description"].map(|key| self.visit.text(key));
         let state = match state.as_deref() {
             Some(state @ ("success" | "pending")) => state,
             Some("failed") => "failure",
             _ => return Answer::json(400, json!({ "error": "state does not have a valid value" })),
         };
-        self.visit.state.report(commit, &name.unwrap_or("default".into()), state, description.as_deref(), false);
+        self.visit.state.report(
+            commit,
+            &name.unwrap_or("default".into()),
+            state,
+            description.as_deref(),
+            false,
+        );
         let (status, pipeline) = self.jobs(commit).pop().unwrap();
         Answer::json(201, job(status, pipeline))
     }

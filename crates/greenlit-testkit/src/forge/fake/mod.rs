@@ -67,12 +67,15 @@ impl Visit<'_> {
     }
 
     fn is_too_long(&self, key: &str, chars: usize) -> bool {
-        self.text(key).is_some_and(|text| text.chars().count() > chars)
+        self.text(key)
+            .is_some_and(|text| text.chars().count() > chars)
     }
 
     /// Whether the query has no such filter, or has this value for it.
     fn asks_for(&self, name: &str, value: &str) -> bool {
-        self.call.parameter(name).is_none_or(|wanted| wanted == value)
+        self.call
+            .parameter(name)
+            .is_none_or(|wanted| wanted == value)
     }
 
     fn page(&self, items: Vec<Value>) -> Answer {
@@ -80,14 +83,36 @@ impl Visit<'_> {
     }
 
     fn page_in(&self, items: Vec<Value>, wrap: impl FnOnce(Value) -> Value) -> Answer {
-        let page: usize = self.call.parameter("page").and_then(|page| page.parse().ok()).unwrap_or(1).max(1);
-        let answer = Answer::json(200, wrap(items.iter().skip((page - 1) * PAGE).take(PAGE).cloned().collect()));
+        let page: usize = self
+            .call
+            .parameter("page")
+            .and_then(|page| page.parse().ok())
+            .unwrap_or(1)
+            .max(1);
+        let answer = Answer::json(
+            200,
+            wrap(
+                items
+                    .iter()
+                    .skip((page - 1) * PAGE)
+                    .take(PAGE)
+                    .cloned()
+                    .collect(),
+            ),
+        );
         if page * PAGE >= items.len() {
             return answer;
         }
-        let mut next = url::Url::parse(&format!("{}{}", self.origin, self.call.uri.path())).unwrap();
-        let others = self.call.query().into_iter().filter(|(name, _)| name != "page");
-        next.query_pairs_mut().extend_pairs(others).append_pair("page", &(page + 1).to_string());
+        let mut next =
+            url::Url::parse(&format!("{}{}", self.origin, self.call.uri.path())).unwrap();
+        let others = self
+            .call
+            .query()
+            .into_iter()
+            .filter(|(name, _)| name != "page");
+        next.query_pairs_mut()
+            .extend_pairs(others)
+            .append_pair("page", &(page + 1).to_string());
         answer.with("link", &format!("<{next}>; rel=\"next\""))
     }
 }
@@ -95,11 +120,20 @@ impl Visit<'_> {
 impl Fake {
     pub fn start(flavour: Flavour) -> (Front, Arc<Self>) {
         let port = Port::take();
-        let fake = Arc::new(Self { flavour, origin: port.origin.clone(), bare: Bare::new(), state: Mutex::default() });
+        let fake = Arc::new(Self {
+            flavour,
+            origin: port.origin.clone(),
+            bare: Bare::new(),
+            state: Mutex::default(),
+        });
         let served = Arc::clone(&fake);
         let front = port.serve(move |call| {
             let fake = Arc::clone(&served);
-            async { tokio::task::spawn_blocking(move || fake.answer(&call)).await.unwrap() }
+            async {
+                tokio::task::spawn_blocking(move || fake.answer(&call))
+                    .await
+                    .unwrap()
+            }
         });
         (front, fake)
     }
@@ -114,15 +148,32 @@ impl Fake {
             return self.answer_git(call, rest);
         }
         let state = &mut *self.state();
-        let Some(token) = call.header("authorization").strip_prefix("Bearer ").and_then(|it| state.tokens.get(it))
+        let Some(token) = call
+            .header("authorization")
+            .strip_prefix("Bearer ")
+            .and_then(|it| state.tokens.get(it))
         else {
-            let message = if self.flavour == Flavour::GitHub { "Bad credentials" } else { "401 Unauthorized" };
+            let message = if self.flavour == Flavour::GitHub {
+                "Bad credentials"
+            } else {
+                "401 Unauthorized"
+            };
             return Answer::json(401, json!({ "message": message }));
         };
-        let names: Vec<_> = path.split('/').skip(1).map(|name| percent_decode_str(name).decode_utf8_lossy()).collect();
+        let names: Vec<_> = path
+            .split('/')
+            .skip(1)
+            .map(|name| percent_decode_str(name).decode_utf8_lossy())
+            .collect();
         let names: Vec<&str> = names.iter().map(AsRef::as_ref).collect();
-        let visit =
-            Visit { call, body: call.json(), token: token.clone(), origin: &self.origin, bare: &self.bare, state };
+        let visit = Visit {
+            call,
+            body: call.json(),
+            token: token.clone(),
+            origin: &self.origin,
+            bare: &self.bare,
+            state,
+        };
         match self.flavour {
             Flavour::GitHub => github::answer(visit, &names),
             Flavour::GitLab => gitlab::answer(visit, &names),
@@ -130,16 +181,27 @@ impl Fake {
     }
 
     fn answer_git(&self, call: &Call, rest: &str) -> Answer {
-        let login = call.header("authorization").strip_prefix("Basic ").and_then(|login| STANDARD.decode(login).ok());
+        let login = call
+            .header("authorization")
+            .strip_prefix("Basic ")
+            .and_then(|login| STANDARD.decode(login).ok());
         let login = String::from_utf8(login.unwrap_or_default()).unwrap_or_default();
-        let Some(token) = login.split_once(':').and_then(|(_, token)| self.state().tokens.get(token).cloned()) else {
+        let Some(token) = login
+            .split_once(':')
+            .and_then(|(_, token)| self.state().tokens.get(token).cloned())
+        else {
             return Answer::json(401, Value::Null).with("www-authenticate", "Basic realm=\"git\"");
         };
         let may_push = token.user != STRANGER
-            && ["repo", "contents=write", "api", "write_repository"].iter().any(|scope| token.has(scope));
+            && ["repo", "contents=write", "api", "write_repository"]
+                .iter()
+                .any(|scope| token.has(scope));
         if call.uri.to_string().ends_with("git-receive-pack") && !may_push {
-            return Answer { body: "Write access to repository not granted.".into(), ..Answer::json(403, Value::Null) }
-                .with("content-type", "text/plain");
+            return Answer {
+                body: "Write access to repository not granted.".into(),
+                ..Answer::json(403, Value::Null)
+            }
+            .with("content-type", "text/plain");
         }
         self.bare.serve(call, rest, &token.user)
     }
@@ -149,9 +211,13 @@ impl People for Fake {
     fn issue_token(&self, user: &str, scopes: &[&str]) -> String {
         let mut state = self.state();
         let token = format!("secret-7c41e9-{}-of-the-fake", state.next_id());
-        state
-            .tokens
-            .insert(token.clone(), Token { user: user.into(), scopes: scopes.iter().map(|&it| it.into()).collect() });
+        state.tokens.insert(
+            token.clone(),
+            Token {
+                user: user.into(),
+                scopes: scopes.iter().map(|&it| it.into()).collect(),
+            },
+        );
         token
     }
 
@@ -174,9 +240,14 @@ impl People for Fake {
         let notes = match (remark, self.flavour) {
             (Remark::Comment, _) => vec![(NoteKind::Comment, body)],
             (Remark::OnLine(path, line), _) => vec![(NoteKind::OnLine(path.into(), line), body)],
-            (Remark::ChangeRequest, Flavour::GitHub) => vec![(NoteKind::Review("CHANGES_REQUESTED"), body)],
+            (Remark::ChangeRequest, Flavour::GitHub) => {
+                vec![(NoteKind::Review("CHANGES_REQUESTED"), body)]
+            }
             (Remark::ChangeRequest, Flavour::GitLab) => {
-                vec![(NoteKind::Comment, body), (NoteKind::System, "requested changes")]
+                vec![
+                    (NoteKind::Comment, body),
+                    (NoteKind::System, "requested changes"),
+                ]
             }
         };
         let mut state = self.state();
@@ -187,23 +258,34 @@ impl People for Fake {
 
     fn comments(&self, number: u64) -> Vec<String> {
         let notes = self.state().pull(number).notes.clone();
-        notes.into_iter().filter(|note| note.kind != NoteKind::System).map(|note| note.body).collect()
+        notes
+            .into_iter()
+            .filter(|note| note.kind != NoteKind::System)
+            .map(|note| note.body)
+            .collect()
     }
 
     fn set_ci(&self, commit: &str, name: &str, state: &str) {
-        assert!(self.bare.commit(commit).is_some(), "{commit} was not pushed");
+        assert!(
+            self.bare.commit(commit).is_some(),
+            "{commit} was not pushed"
+        );
         self.state().report(commit, name, state, None, true);
     }
 
     fn statuses(&self, commit: &str) -> Vec<(String, String)> {
         let all = self.state().statuses.clone();
-        all.into_iter().filter(|status| status.commit == commit).map(|status| (status.name, status.state)).collect()
+        all.into_iter()
+            .filter(|status| status.commit == commit)
+            .map(|status| (status.name, status.state))
+            .collect()
     }
 
     fn merge(&self, number: u64) {
         let mut state = self.state();
         let pull = state.pull(number);
-        let has_merged = pull.is_open() && pull.merge(&self.bare, false, true, &format!("Merged by {MAINTAINER}"));
+        let has_merged = pull.is_open()
+            && pull.merge(&self.bare, false, true, &format!("Merged by {MAINTAINER}"));
         pull.is_draft = false;
         drop(state);
         assert!(has_merged, "pull request {number} cannot be merged");
@@ -224,12 +306,22 @@ impl People for Fake {
     fn open_issue(&self, title: &str, body: &str, labels: &[&str]) -> u64 {
         let mut state = self.state();
         let number = state.next_number(self.flavour, false);
-        let mut issue = Issue { number, title: title.into(), body: body.into(), ..Issue::default() };
+        let mut issue = Issue {
+            number,
+            title: title.into(),
+            body: body.into(),
+            ..Issue::default()
+        };
         for &name in labels {
             // GitHub's labels cannot differ only in letter case.
-            let is_it =
-                |known: &&String| self.flavour == Flavour::GitHub && known.to_lowercase() == name.to_lowercase();
-            let name = state.labels.iter().find(is_it).map_or(name.into(), String::clone);
+            let is_it = |known: &&String| {
+                self.flavour == Flavour::GitHub && known.to_lowercase() == name.to_lowercase()
+            };
+            let name = state
+                .labels
+                .iter()
+                .find(is_it)
+                .map_or(name.into(), String::clone);
             add_once(&mut state.labels, &name);
             add_once(&mut issue.labels, &name);
         }
@@ -238,11 +330,18 @@ impl People for Fake {
     }
 
     fn issue_is_open(&self, number: u64) -> bool {
-        !self.state().issue(&self.bare, number).expect("an issue with that number").is_closed
+        !self
+            .state()
+            .issue(&self.bare, number)
+            .expect("an issue with that number")
+            .is_closed
     }
 
     fn close_issue(&self, number: u64) {
-        self.state().issue(&self.bare, number).expect("an issue with that number").is_closed = true;
+        self.state()
+            .issue(&self.bare, number)
+            .expect("an issue with that number")
+            .is_closed = true;
     }
 
     fn switch_off_issues(&self) {

@@ -90,12 +90,20 @@ pub struct State {
 }
 
 pub fn user_id(user: &str) -> Option<u64> {
-    USERS.iter().position(|known| known.eq_ignore_ascii_case(user)).map(|at| at as u64 + 1)
+    USERS
+        .iter()
+        .position(|known| known.eq_ignore_ascii_case(user))
+        .map(|at| at as u64 + 1)
 }
 
 /// Later ids are later times.
 pub fn time(id: u64) -> String {
-    format!("2026-01-01T{:02}:{:02}:{:02}Z", id / 3600, id / 60 % 60, id % 60)
+    format!(
+        "2026-01-01T{:02}:{:02}:{:02}Z",
+        id / 3600,
+        id / 60 % 60,
+        id % 60
+    )
 }
 
 pub fn add_once(list: &mut Vec<String>, name: &str) {
@@ -118,7 +126,9 @@ impl Pull {
     /// One step of the forge's background work. It takes one to notice a push, and another to check the merge. A
     /// push that brings the head into the base counts as the merge.
     pub fn catch_up(&mut self, bare: &Bare) {
-        let (true, Some(head), Some(base)) = (self.is_open(), bare.tip(&self.head), bare.tip(&self.base)) else {
+        let (true, Some(head), Some(base)) =
+            (self.is_open(), bare.tip(&self.head), bare.tip(&self.base))
+        else {
             return;
         };
         if (&head, &base) != (&self.head_commit, &self.base_commit) {
@@ -127,18 +137,26 @@ impl Pull {
             }
             (self.head_commit, self.base_commit, self.check) = (head, base, Check::Running);
         } else if self.check == Check::Running {
-            self.check = if bare.merged_tree(&base, &head).is_some() { Check::Clean } else { Check::Conflict };
+            self.check = if bare.merged_tree(&base, &head).is_some() {
+                Check::Clean
+            } else {
+                Check::Conflict
+            };
         }
     }
 
     /// False on a conflict. With `squash`, `keeps_merge` puts a merge commit on top of the squashed one.
     pub fn merge(&mut self, bare: &Bare, squash: bool, keeps_merge: bool, message: &str) -> bool {
         let (head, base) = (bare.tip(&self.head).unwrap(), bare.tip(&self.base).unwrap());
-        let Some(tree) = bare.merged_tree(&base, &head) else { return false };
+        let Some(tree) = bare.merged_tree(&base, &head) else {
+            return false;
+        };
         self.squash_commit = squash.then(|| bare.commit_tree(&tree, &[&base], message));
         let tip = match &self.squash_commit {
             Some(squashed) if !keeps_merge => squashed.clone(),
-            squashed => bare.commit_tree(&tree, &[&base, squashed.as_ref().unwrap_or(&head)], message),
+            squashed => {
+                bare.commit_tree(&tree, &[&base, squashed.as_ref().unwrap_or(&head)], message)
+            }
         };
         bare.set(&format!("refs/heads/{}", self.base), &tip);
         bare.set(&format!("refs/pull/{}/head", self.number), &head);
@@ -155,11 +173,16 @@ impl State {
 
     #[track_caller]
     pub fn pull(&mut self, number: u64) -> &mut Pull {
-        self.pulls.iter_mut().find(|pull| pull.number == number).expect("a pull request with that number")
+        self.pulls
+            .iter_mut()
+            .find(|pull| pull.number == number)
+            .expect("a pull request with that number")
     }
 
     pub fn number(&self, text: &str) -> Option<u64> {
-        text.parse().ok().filter(|number| self.pulls.iter().any(|pull| pull.number == *number))
+        text.parse()
+            .ok()
+            .filter(|number| self.pulls.iter().any(|pull| pull.number == *number))
     }
 
     /// GitHub counts issues and pull requests together, and GitLab apart.
@@ -173,10 +196,20 @@ impl State {
     }
 
     pub fn open_between(&self, head: &str, base: &str) -> Option<u64> {
-        self.pulls.iter().find(|pull| pull.is_open() && pull.head == head && pull.base == base).map(|pull| pull.number)
+        self.pulls
+            .iter()
+            .find(|pull| pull.is_open() && pull.head == head && pull.base == base)
+            .map(|pull| pull.number)
     }
 
-    pub fn open(&mut self, flavour: Flavour, bare: &Bare, author: &str, head: &str, base: &str) -> &mut Pull {
+    pub fn open(
+        &mut self,
+        flavour: Flavour,
+        bare: &Bare,
+        author: &str,
+        head: &str,
+        base: &str,
+    ) -> &mut Pull {
         self.pulls.push(Pull {
             number: self.next_number(flavour, true),
             author: author.into(),
@@ -190,15 +223,38 @@ impl State {
     }
 
     pub fn note(&mut self, number: u64, author: &str, kind: NoteKind, body: &str) -> Note {
-        let note = Note { id: self.next_id(), author: author.into(), kind, body: body.into() };
+        let note = Note {
+            id: self.next_id(),
+            author: author.into(),
+            kind,
+            body: body.into(),
+        };
         self.pull(number).notes.push(note.clone());
         note
     }
 
-    pub fn report(&mut self, commit: &str, name: &str, state: &str, description: Option<&str>, is_job: bool) -> Status {
-        let (commit, name, state, description) =
-            (commit.into(), name.into(), state.into(), description.map(Into::into));
-        let status = Status { id: self.next_id(), commit, name, state, description, is_job };
+    pub fn report(
+        &mut self,
+        commit: &str,
+        name: &str,
+        state: &str,
+        description: Option<&str>,
+        is_job: bool,
+    ) -> Status {
+        let (commit, name, state, description) = (
+            commit.into(),
+            name.into(),
+            state.into(),
+            description.map(Into::into),
+        );
+        let status = Status {
+            id: self.next_id(),
+            commit,
+            name,
+            state,
+            description,
+            is_job,
+        };
         self.statuses.push(status.clone());
         status
     }

@@ -8,7 +8,15 @@ use super::list::columns;
 use super::{heading, local};
 
 fn labels(labels: &Labels) -> String {
-    if labels.is_empty() { "-".into() } else { labels.iter().map(Label::as_str).collect::<Vec<_>>().join(",") }
+    if labels.is_empty() {
+        "-".into()
+    } else {
+        labels
+            .iter()
+            .map(Label::as_str)
+            .collect::<Vec<_>>()
+            .join(",")
+    }
 }
 
 fn machine(machine: &Machine) -> Vec<String> {
@@ -21,22 +29,38 @@ fn machine(machine: &Machine) -> Vec<String> {
     };
     let gates = (machine.gates > 0).then(|| text::count(machine.gates, "gate"));
     vec![
-        machine.name.as_ref().map_or("-".into(), ToString::to_string),
+        machine
+            .name
+            .as_ref()
+            .map_or("-".into(), ToString::to_string),
         status.into(),
         labels(&machine.labels),
         if machine.slots == 0 {
             "-".into()
         } else {
-            format!("{} of {}", machine.runs.len() + machine.gates, machine.slots)
+            format!(
+                "{} of {}",
+                machine.runs.len() + machine.gates,
+                machine.slots
+            )
         },
         machine.seen.map_or("-".into(), local),
-        machine.runs.iter().map(ToString::to_string).chain(gates).collect::<Vec<_>>().join(", "),
+        machine
+            .runs
+            .iter()
+            .map(ToString::to_string)
+            .chain(gates)
+            .collect::<Vec<_>>()
+            .join(", "),
     ]
 }
 
 fn waiting(backlog: &Backlog) -> Vec<String> {
-    let slots =
-        if backlog.slots == 0 { "no machine has exactly these labels".into() } else { backlog.slots.to_string() };
+    let slots = if backlog.slots == 0 {
+        "no machine has exactly these labels".into()
+    } else {
+        backlog.slots.to_string()
+    };
     vec![
         labels(&backlog.labels),
         backlog.runs.len().to_string(),
@@ -48,18 +72,32 @@ fn waiting(backlog: &Backlog) -> Vec<String> {
 
 pub fn describe(status: &Status) -> String {
     let mut text = match status.machines.is_empty() {
-        true => "No machines yet. For the command that adds one: greenlit fleet invite HOST\n".into(),
-        false => {
-            columns(&["MACHINE", "STATUS", "LABELS", "SLOTS", "HEARD", "RUNS"], status.machines.iter().map(machine))
+        true => {
+            "No machines yet. For the command that adds one: greenlit fleet invite HOST\n".into()
         }
+        false => columns(
+            &["MACHINE", "STATUS", "LABELS", "SLOTS", "HEARD", "RUNS"],
+            status.machines.iter().map(machine),
+        ),
     };
-    let strangers = status.machines.iter().filter(|machine| machine.name.is_none());
-    text.extend(strangers.map(|stranger| format!("If you know its key: greenlit fleet trust NAME {}\n", stranger.key)));
+    let strangers = status
+        .machines
+        .iter()
+        .filter(|machine| machine.name.is_none());
+    text.extend(strangers.map(|stranger| {
+        format!(
+            "If you know its key: greenlit fleet trust NAME {}\n",
+            stranger.key
+        )
+    }));
     text += &match status.backlog.is_empty() {
         true => "\nNothing is waiting.\n".into(),
         false => {
             heading("Waiting")
-                + &columns(&["LABELS", "RUNS", "GATES", "SINCE", "SLOTS"], status.backlog.iter().map(waiting))
+                + &columns(
+                    &["LABELS", "RUNS", "GATES", "SINCE", "SLOTS"],
+                    status.backlog.iter().map(waiting),
+                )
         }
     };
     if !status.is_served {

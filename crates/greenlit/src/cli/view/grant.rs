@@ -11,13 +11,24 @@ use greenlit_sandbox::Variables;
 
 use super::{heading, local};
 
-pub fn describe(file: &JobFile, repo: &Path, earlier: Option<&Grant>, variables: &Variables) -> String {
+pub fn describe(
+    file: &JobFile,
+    repo: &Path,
+    earlier: Option<&Grant>,
+    variables: &Variables,
+) -> String {
     let job = &file.job;
-    let mut text =
-        format!("{} in {}\n", style(format!("Job {}", job.name)).bold(), visible_name(&repo.to_string_lossy()));
+    let mut text = format!(
+        "{} in {}\n",
+        style(format!("Job {}", job.name)).bold(),
+        visible_name(&repo.to_string_lossy())
+    );
     for (label, value) in terms::rows(file, repo, variables) {
         // The bar keeps a line of the job's own from passing for a row.
-        text += &format!("  {label:<11}{}\n", visible(&value).replace('\n', &format!("\n{:11}| ", "")));
+        text += &format!(
+            "  {label:<11}{}\n",
+            visible(&value).replace('\n', &format!("\n{:11}| ", ""))
+        );
     }
     text += &warnings(job);
     if let Some(earlier) = earlier {
@@ -27,22 +38,40 @@ pub fn describe(file: &JobFile, repo: &Path, earlier: Option<&Grant>, variables:
 }
 
 pub fn warnings(job: &Job) -> String {
-    terms::warnings(job).iter().map(|warning| format!("  {} {warning}\n", style("!").yellow().bold())).collect()
+    terms::warnings(job)
+        .iter()
+        .map(|warning| format!("  {} {warning}\n", style("!").yellow().bold()))
+        .collect()
 }
 
 fn changes(earlier: &Grant, file: &JobFile) -> String {
     let job = &file.job;
     if earlier.job.hash() == job.hash() {
-        let what = if earlier.is_for(file) { "Unchanged" } else { "Its hidden files have changed" };
-        return format!("\n{what} since it was signed on {}.\n", local(earlier.signed_at));
+        let what = if earlier.is_for(file) {
+            "Unchanged"
+        } else {
+            "Its hidden files have changed"
+        };
+        return format!(
+            "\n{what} since it was signed on {}.\n",
+            local(earlier.signed_at)
+        );
     }
-    heading(&format!("Changed since it was signed on {}", local(earlier.signed_at))) + &differences(&earlier.job, job)
+    heading(&format!(
+        "Changed since it was signed on {}",
+        local(earlier.signed_at)
+    )) + &differences(&earlier.job, job)
 }
 
 pub fn differences(earlier: &Job, job: &Job) -> String {
     let line = |line: &String| {
         let shown = style(format!("  {}\n", visible_name(line)));
-        if line.starts_with('-') { shown.red() } else { shown.green() }.to_string()
+        if line.starts_with('-') {
+            shown.red()
+        } else {
+            shown.green()
+        }
+        .to_string()
     };
     terms::differences(earlier, job).iter().map(line).collect()
 }

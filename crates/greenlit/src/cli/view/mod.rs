@@ -36,7 +36,9 @@ fn coloured<D>(outcome: Option<Outcome>, text: D) -> StyledObject<D> {
 }
 
 pub fn local(time: Timestamp) -> String {
-    time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string()
+    time.to_zoned_datetime(TimeZone::system())
+        .strftime("%Y-%m-%d %H:%M")
+        .to_string()
 }
 
 fn heading(title: &str) -> String {

@@ -18,9 +18,17 @@ pub fn draft(draft: &Draft) -> String {
         let terms = if exits.is_empty() {
             "only looks".into()
         } else {
-            format!("in {}, until {}", step.write_scope.join(", "), exits.join(" and "))
+            format!(
+                "in {}, until {}",
+                step.write_scope.join(", "),
+                exits.join(" and ")
+            )
         };
-        format!("  {}\n    {}\n", title(step), style(visible_name(&terms)).dim())
+        format!(
+            "  {}\n    {}\n",
+            title(step),
+            style(visible_name(&terms)).dim()
+        )
     };
     match &draft.plan {
         Some(plan) => plan.steps.iter().map(step).collect(),
@@ -33,22 +41,45 @@ pub fn draft(draft: &Draft) -> String {
 }
 
 pub fn executed(state: &RunState, executed: &Executed) -> String {
-    let tries = if executed.tries == 1 { "1 try".into() } else { format!("{} tries", executed.tries) };
-    let cost = if state.request.job.is_metered() { format!(", {}", executed.charged) } else { String::new() };
+    let tries = if executed.tries == 1 {
+        "1 try".into()
+    } else {
+        format!("{} tries", executed.tries)
+    };
+    let cost = if state.request.job.is_metered() {
+        format!(", {}", executed.charged)
+    } else {
+        String::new()
+    };
     match executed.ending {
-        Ending::Done => format!("  {} {} ({tries}{cost})\n", style("done ").green(), title(&executed.step)),
+        Ending::Done => format!(
+            "  {} {} ({tries}{cost})\n",
+            style("done ").green(),
+            title(&executed.step)
+        ),
         ending => {
-            format!("  {} {} ({tries}{cost})\n        {ending}\n", style("ended").yellow(), title(&executed.step))
+            format!(
+                "  {} {} ({tries}{cost})\n        {ending}\n",
+                style("ended").yellow(),
+                title(&executed.step)
+            )
         }
     }
 }
 
 pub fn describe(state: &RunState) -> String {
     let planning = &state.planning;
-    let mut text: String = planning.executed.iter().map(|step| executed(state, step)).collect();
+    let mut text: String = planning
+        .executed
+        .iter()
+        .map(|step| executed(state, step))
+        .collect();
     // The first of those ahead is listed already if it has just ended early.
-    let ended_early =
-        planning.going.is_none() && planning.executed.last().is_some_and(|last| last.ending != Ending::Done);
+    let ended_early = planning.going.is_none()
+        && planning
+            .executed
+            .last()
+            .is_some_and(|last| last.ending != Ending::Done);
     text.extend(
         planning
             .ahead
@@ -56,8 +87,18 @@ pub fn describe(state: &RunState) -> String {
             .skip(usize::from(ended_early))
             .map(|step| format!("  {} {}\n", style("-    ").dim(), title(step))),
     );
-    text.extend(planning.drafts.last().filter(|last| last.plan.is_none()).map(draft));
-    if text.is_empty() { text } else { heading("Plan") + &text }
+    text.extend(
+        planning
+            .drafts
+            .last()
+            .filter(|last| last.plan.is_none())
+            .map(draft),
+    );
+    if text.is_empty() {
+        text
+    } else {
+        heading("Plan") + &text
+    }
 }
 
 /// What the user could sign, for the verbs that the worker asked for.
@@ -65,16 +106,24 @@ pub fn wanted(state: &RunState) -> String {
     if state.wanted.is_empty() {
         return String::new();
     }
-    let (names, tools) = (greenlit_core::verbs::list(&state.wanted), json!(&state.request.job.tools | &state.wanted));
-    heading(&format!("The worker asked for a verb that the job does not grant: {names}"))
-        + &visible(&format!(
-            "  To grant it, put this in the job and sign it again:\n  tools = {}\n",
-            tools.to_string().replace(',', ", ")
-        ))
+    let (names, tools) = (
+        greenlit_core::verbs::list(&state.wanted),
+        json!(&state.request.job.tools | &state.wanted),
+    );
+    heading(&format!(
+        "The worker asked for a verb that the job does not grant: {names}"
+    )) + &visible(&format!(
+        "  To grant it, put this in the job and sign it again:\n  tools = {}\n",
+        tools.to_string().replace(',', ", ")
+    ))
 }
 
 pub fn to_json(state: &RunState) -> Value {
     let planning = &state.planning;
     let plan = json!({ "survey": planning.findings, "drafts": planning.drafts, "executed": planning.executed });
-    if state.request.planned { plan } else { Value::Null }
+    if state.request.planned {
+        plan
+    } else {
+        Value::Null
+    }
 }

@@ -3,11 +3,15 @@
 use std::time::Duration;
 
 use console::{StyledObject, style};
-use greenlit_core::project::{Deliver, Item, ItemStanding, ItemState, RoundStanding, RoundStatus, Signed};
+use greenlit_core::project::{
+    Deliver, Item, ItemStanding, ItemState, RoundStanding, RoundStatus, Signed,
+};
 use greenlit_core::task::{Change, Status, Task};
 use greenlit_core::text::{self, indent, visible, visible_name};
 use greenlit_engine::digests::Delivery;
-use greenlit_engine::task::project::{Drift, Estimate, News, Next, Outlook, PlanFile, Proposal, Report, guard};
+use greenlit_engine::task::project::{
+    Drift, Estimate, News, Next, Outlook, PlanFile, Proposal, Report, guard,
+};
 
 use super::task::pull;
 use super::{door, grant, heading, local};
@@ -33,18 +37,30 @@ fn status(status: RoundStatus) -> StyledObject<RoundStatus> {
 }
 
 fn name(round: &RoundStanding) -> String {
-    let title = if round.title.is_empty() { String::new() } else { format!(": {}", visible_name(&round.title)) };
-    style(format!("Round {}{title}", round.number)).bold().to_string()
+    let title = if round.title.is_empty() {
+        String::new()
+    } else {
+        format!(": {}", visible_name(&round.title))
+    };
+    style(format!("Round {}{title}", round.number))
+        .bold()
+        .to_string()
 }
 
 fn rows(rows: &[(&str, String)]) -> String {
     let filled = rows.iter().filter(|(_, value)| !value.is_empty());
-    filled.map(|(label, value)| format!("  {label:<14}{}\n", visible_name(value))).collect()
+    filled
+        .map(|(label, value)| format!("  {label:<14}{}\n", visible_name(value)))
+        .collect()
 }
 
 fn title(report: &Report) -> String {
     let project = &report.standing.project;
-    format!("{} {}\n", style(format!("Project {}:", project.id())).bold(), visible_name(&project.signed.plan.title))
+    format!(
+        "{} {}\n",
+        style(format!("Project {}:", project.id())).bold(),
+        visible_name(&project.signed.plan.title)
+    )
 }
 
 /// Each round, with a line for each item and whatever `more` has to say under it.
@@ -56,7 +72,11 @@ fn rounds(report: &Report, longest: usize, more: impl Fn(&ItemStanding) -> Vec<S
             "\n{}  {}{}\n",
             name(round),
             status(round.status),
-            if is_left { ", with no process on it now" } else { "" }
+            if is_left {
+                ", with no process on it now"
+            } else {
+                ""
+            }
         );
         for one in &round.items {
             text += &format!(
@@ -66,18 +86,24 @@ fn rounds(report: &Report, longest: usize, more: impl Fn(&ItemStanding) -> Vec<S
                 visible_name(&text::clip(&one.item.text, longest))
             );
             // The bar keeps a line of the plan's own from passing for an item.
-            text.extend(
-                more(one)
-                    .iter()
-                    .map(|line| format!("{:13}{}\n", "", style(visible(line).replace('\n', "\n           | ")).dim())),
-            );
+            text.extend(more(one).iter().map(|line| {
+                format!(
+                    "{:13}{}\n",
+                    "",
+                    style(visible(line).replace('\n', "\n           | ")).dim()
+                )
+            }));
         }
     }
     text
 }
 
 pub fn next(next: &Next) -> String {
-    format!("{}\n{}", visible(&next.what), indent(&visible_name(&next.command), "  "))
+    format!(
+        "{}\n{}",
+        visible(&next.what),
+        indent(&visible_name(&next.command), "  ")
+    )
 }
 
 pub fn describe(report: &Report) -> String {
@@ -87,43 +113,88 @@ pub fn describe(report: &Report) -> String {
         ("Branch", standing.branch().unwrap_or_default()),
         (
             "Pull request",
-            root.and_then(|root| Some(format!("{} (task {}, {})", pull(root)?, root.id, root.status)))
-                .unwrap_or_default(),
+            root.and_then(|root| {
+                Some(format!(
+                    "{} (task {}, {})",
+                    pull(root)?,
+                    root.id,
+                    root.status
+                ))
+            })
+            .unwrap_or_default(),
         ),
         (
             "Cost",
-            format!("{}{}", report.spend, project.budget().map_or(String::new(), |budget| format!(", of {budget}"))),
+            format!(
+                "{}{}",
+                report.spend,
+                project
+                    .budget()
+                    .map_or(String::new(), |budget| format!(", of {budget}"))
+            ),
         ),
         ("Version", project.version.to_string()),
     ]);
     let items = rounds(report, 100, |one| {
         let task = one.task.iter().flat_map(|task| {
-            let landed = task.landed.as_ref().map(|landed| format!("commit {}", landed.commit.short()));
-            [Some(format!("task {}", task.id)), landed.or(pull(task).filter(|_| one.state == ItemState::PrOpen))]
-                .into_iter()
-                .flatten()
+            let landed = task
+                .landed
+                .as_ref()
+                .map(|landed| format!("commit {}", landed.commit.short()));
+            [
+                Some(format!("task {}", task.id)),
+                landed.or(pull(task).filter(|_| one.state == ItemState::PrOpen)),
+            ]
+            .into_iter()
+            .flatten()
         });
-        let unchecked = (one.state.has_landed() && one.item.checks.is_empty()).then(|| guard(&one.item).to_owned());
-        let lines = [task.chain(unchecked).collect::<Vec<_>>().join(", "), text::one_line(&one.why, 400)];
+        let unchecked = (one.state.has_landed() && one.item.checks.is_empty())
+            .then(|| guard(&one.item).to_owned());
+        let lines = [
+            task.chain(unchecked).collect::<Vec<_>>().join(", "),
+            text::one_line(&one.why, 400),
+        ];
         lines.into_iter().filter(|line| !line.is_empty()).collect()
     });
-    let reasoned = project.decisions.iter().filter(|decided| !decided.reason.is_empty());
+    let reasoned = project
+        .decisions
+        .iter()
+        .filter(|decided| !decided.reason.is_empty());
     let decisions: String = reasoned
         .map(|it| {
             let items: String = it.items.iter().map(|id| format!(" {id}")).collect();
-            format!("  {}  {}{items}: {}\n", local(it.at), it.verb, text::one_line(&it.reason, 300))
+            format!(
+                "  {}  {}{items}: {}\n",
+                local(it.at),
+                it.verb,
+                text::one_line(&it.reason, 300)
+            )
         })
         .collect();
-    let waiting =
-        report.waiting.iter().map(|(id, error)| format!("Task {id}: {}", failure::in_words(error).replace('\n', "; ")));
+    let waiting = report.waiting.iter().map(|(id, error)| {
+        format!(
+            "Task {id}: {}",
+            failure::in_words(error).replace('\n', "; ")
+        )
+    });
     let unread = report
         .error
         .as_ref()
         .filter(|_| project.stop.is_none())
         .map(|error| format!("This may be out of date: {error}"));
-    let decisions = if decisions.is_empty() { decisions } else { heading("Decisions") + &decisions };
+    let decisions = if decisions.is_empty() {
+        decisions
+    } else {
+        heading("Decisions") + &decisions
+    };
     let notes = door::good_to_know(&waiting.chain(unread).collect::<Vec<_>>());
-    title(report) + &facts + &items + &decisions + &notes + &heading("Next") + &indent(&next(&report.next), "  ")
+    title(report)
+        + &facts
+        + &items
+        + &decisions
+        + &notes
+        + &heading("Next")
+        + &indent(&next(&report.next), "  ")
 }
 
 pub fn list(reports: &[Report]) -> String {
@@ -140,17 +211,28 @@ fn estimate(estimate: &Estimate) -> Vec<(&'static str, String)> {
     let likely = match estimate.seconds {
         None => "none yet, because this job has not run here".into(),
         Some(seconds) => {
-            let cost = estimate.usd.map_or("an unknown cost".into(), |usd| format!("${usd:.2}"));
-            format!("about {} and {cost}, from {} of this job", time(seconds), text::count(estimate.from_runs, "run"))
+            let cost = estimate
+                .usd
+                .map_or("an unknown cost".into(), |usd| format!("${usd:.2}"));
+            format!(
+                "about {} and {cost}, from {} of this job",
+                time(seconds),
+                text::count(estimate.from_runs, "run")
+            )
         }
     };
-    let most = estimate.at_most_usd.map_or("an unknown cost".into(), |usd| format!("${usd:.2}"));
+    let most = estimate
+        .at_most_usd
+        .map_or("an unknown cost".into(), |usd| format!("${usd:.2}"));
     vec![
         ("To do", text::count(estimate.items, "item")),
         ("Estimate", likely),
         (
             "At most",
-            format!("{most}; {} of the workers' time, if no item is sent back", time(estimate.at_most_seconds)),
+            format!(
+                "{most}; {} of the workers' time, if no item is sent back",
+                time(estimate.at_most_seconds)
+            ),
         ),
         (
             "Waits",
@@ -165,15 +247,27 @@ fn estimate(estimate: &Estimate) -> Vec<(&'static str, String)> {
 
 /// All that a signature on the plan grants, beside its job.
 pub fn outlook(outlook: &Outlook) -> String {
-    let (standing, plan) = (&outlook.report.standing, &outlook.report.standing.project.signed.plan);
-    let advance = plan.auto_advance.map_or("when you run it again".into(), |wait| {
-        format!("by themselves after {}, up to {} past your last `ack`", text::duration(wait), plan.max_unacked)
-    });
+    let (standing, plan) = (
+        &outlook.report.standing,
+        &outlook.report.standing.project.signed.plan,
+    );
+    let advance = plan
+        .auto_advance
+        .map_or("when you run it again".into(), |wait| {
+            format!(
+                "by themselves after {}, up to {} past your last `ack`",
+                text::duration(wait),
+                plan.max_unacked
+            )
+        });
     let mut facts = vec![
         (
             "Delivers",
             if plan.deliver == Deliver::Branch {
-                format!("{}, as one pull request", standing.branch().unwrap_or_default())
+                format!(
+                    "{}, as one pull request",
+                    standing.branch().unwrap_or_default()
+                )
             } else {
                 "a pull request for each item".into()
             },
@@ -181,30 +275,61 @@ pub fn outlook(outlook: &Outlook) -> String {
         ("At once", text::count(plan.parallel, "item")),
         (
             "Budget",
-            standing.project.budget().map_or("none, beside the job's for each run".into(), |budget| budget.to_string()),
+            standing
+                .project
+                .budget()
+                .map_or("none, beside the job's for each run".into(), |budget| {
+                    budget.to_string()
+                }),
         ),
         ("Rounds start", advance),
-        ("If partial", if plan.continues_on_partial { "it goes on" } else { "it waits for you" }.into()),
+        (
+            "If partial",
+            if plan.continues_on_partial {
+                "it goes on"
+            } else {
+                "it waits for you"
+            }
+            .into(),
+        ),
     ];
     facts.extend(estimate(&outlook.estimate));
-    let items = rounds(&outlook.report, 1000, |ItemStanding { item, state, .. }| {
-        let kinds = outlook.stages[&item.id]
-            .iter()
-            .map(|stage| if stage["kind"] == "new-tests" { "check, as a new test" } else { "check" });
-        let mut lines: Vec<String> =
-            kinds.zip(&item.checks).map(|(kind, check)| format!("{kind}: {}", check.cmd)).collect();
-        lines.extend(lines.is_empty().then(|| guard(item).to_owned()));
-        lines.extend(
-            (!item.after.is_empty())
-                .then(|| format!("after {}", item.after.iter().map(|id| id.as_str()).collect::<Vec<_>>().join(", "))),
-        );
-        lines.extend(item.issue.map(|number| format!("closes issue {number}")));
-        lines.extend(
-            (!item.notes.is_empty())
-                .then(|| format!("and {} of notes for its worker", text::count(item.notes.lines().count(), "line"))),
-        );
-        if state.is_done() { Vec::new() } else { lines }
-    });
+    let items = rounds(
+        &outlook.report,
+        1000,
+        |ItemStanding { item, state, .. }| {
+            let kinds = outlook.stages[&item.id].iter().map(|stage| {
+                if stage["kind"] == "new-tests" {
+                    "check, as a new test"
+                } else {
+                    "check"
+                }
+            });
+            let mut lines: Vec<String> = kinds
+                .zip(&item.checks)
+                .map(|(kind, check)| format!("{kind}: {}", check.cmd))
+                .collect();
+            lines.extend(lines.is_empty().then(|| guard(item).to_owned()));
+            lines.extend((!item.after.is_empty()).then(|| {
+                format!(
+                    "after {}",
+                    item.after
+                        .iter()
+                        .map(|id| id.as_str())
+                        .collect::<Vec<_>>()
+                        .join(", ")
+                )
+            }));
+            lines.extend(item.issue.map(|number| format!("closes issue {number}")));
+            lines.extend((!item.notes.is_empty()).then(|| {
+                format!(
+                    "and {} of notes for its worker",
+                    text::count(item.notes.lines().count(), "line")
+                )
+            }));
+            if state.is_done() { Vec::new() } else { lines }
+        },
+    );
     title(&outlook.report) + &rows(&facts) + &items + &door::good_to_know(&outlook.warnings) + " \n"
 }
 
@@ -215,8 +340,9 @@ pub fn drift(drift: &Drift) -> String {
 }
 
 pub fn changes(earlier: &Signed, file: &PlanFile, drifted: Option<&Drift>) -> String {
-    let find =
-        |items: &mut dyn Iterator<Item = &Item>, like: &Item| items.filter(|item| item.id == like.id).last().cloned();
+    let find = |items: &mut dyn Iterator<Item = &Item>, like: &Item| {
+        items.filter(|item| item.id == like.id).last().cloned()
+    };
     let mut lines = Vec::new();
     for item in file.plan.items() {
         match find(&mut earlier.plan.items(), item) {
@@ -232,7 +358,10 @@ pub fn changes(earlier: &Signed, file: &PlanFile, drifted: Option<&Drift>) -> St
             .filter(|old| find(&mut file.plan.items(), old).is_none())
             .map(|old| format!("  - {}\n", old.id)),
     );
-    let (changed, when) = (lines.concat() + &grant::differences(&earlier.job, &file.job.job), local(earlier.at));
+    let (changed, when) = (
+        lines.concat() + &grant::differences(&earlier.job, &file.job.job),
+        local(earlier.at),
+    );
     let since = match changed.is_empty() {
         true if file.is_what(earlier) => format!("Unchanged since it was signed on {when}.\n"),
         true => format!("It was last signed on {when}, with the same items.\n"),
@@ -243,22 +372,47 @@ pub fn changes(earlier: &Signed, file: &PlanFile, drifted: Option<&Drift>) -> St
 
 pub fn proposals(proposals: &[Proposal], if_none: &str) -> String {
     let entry = |proposal: &Proposal| {
-        let checks: String = proposal.item.checks.iter().map(|check| format!("\ncheck: {}", check.cmd)).collect();
+        let checks: String = proposal
+            .item
+            .checks
+            .iter()
+            .map(|check| format!("\ncheck: {}", check.cmd))
+            .collect();
         let fate = if proposal.is_pending() {
             String::new()
         } else {
-            format!("\n{}. {}", serde_json::json!(proposal.status).as_str().unwrap_or_default(), proposal.reason)
+            format!(
+                "\n{}. {}",
+                serde_json::json!(proposal.status)
+                    .as_str()
+                    .unwrap_or_default(),
+                proposal.reason
+            )
         };
-        let more =
-            indent(visible(&format!("{}{checks}{fate}", text::clip(&proposal.item.notes, 1000))).trim(), "        | ");
-        format!("{}  {}\n{more}", style(&proposal.id).bold(), visible_name(&proposal.item.text))
+        let more = indent(
+            visible(&format!(
+                "{}{checks}{fate}",
+                text::clip(&proposal.item.notes, 1000)
+            ))
+            .trim(),
+            "        | ",
+        );
+        format!(
+            "{}  {}\n{more}",
+            style(&proposal.id).bold(),
+            visible_name(&proposal.item.text)
+        )
     };
     let next = "  greenlit project proposals accept ID --into PLAN\n  greenlit project proposals reject ID -m REASON";
     match proposals {
         [] => if_none.into(),
         all => {
             all.iter().map(entry).collect::<String>()
-                + &if all.iter().any(Proposal::is_pending) { heading("Next") + next } else { String::new() }
+                + &if all.iter().any(Proposal::is_pending) {
+                    heading("Next") + next
+                } else {
+                    String::new()
+                }
         }
     }
 }
@@ -294,12 +448,15 @@ pub fn change(task: &Task, change: &Change) -> String {
     let said = match change.to {
         Status::Completed if task.landed.is_some() => style("merged".to_owned()).green(),
         Status::Completed | Status::Cancelled => style(change.to.to_string()),
-        Status::AwaitingPrReview | Status::AwaitingOwner => style("its pull request is open".to_owned()).green(),
-        Status::NeedsRevision => style(format!("sent back, for {}", change.cause)).yellow(),
-        Status::Blocked => {
-            style(format!("failed. {}", text::one_line(task.block.as_ref().map_or("", |block| &block.reason), 300)))
-                .red()
+        Status::AwaitingPrReview | Status::AwaitingOwner => {
+            style("its pull request is open".to_owned()).green()
         }
+        Status::NeedsRevision => style(format!("sent back, for {}", change.cause)).yellow(),
+        Status::Blocked => style(format!(
+            "failed. {}",
+            text::one_line(task.block.as_ref().map_or("", |block| &block.reason), 300)
+        ))
+        .red(),
         _ => return String::new(),
     };
     let name = task.item().map_or("the project", |item| item.as_str());

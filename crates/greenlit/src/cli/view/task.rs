@@ -32,7 +32,10 @@ pub fn change(task: &Task, change: &Change) -> String {
 
 pub fn pull(task: &Task) -> Option<String> {
     let pull = task.pull.as_ref()?;
-    Some(pull.url.as_deref().map_or(format!("number {}, kept on this machine", pull.number), visible_name))
+    Some(pull.url.as_deref().map_or(
+        format!("number {}, kept on this machine", pull.number),
+        visible_name,
+    ))
 }
 
 fn line(task: &Task, depth: usize) -> String {
@@ -40,20 +43,34 @@ fn line(task: &Task, depth: usize) -> String {
         .pull
         .as_ref()
         .and_then(|pull| pull.url.as_deref())
-        .map_or(String::new(), |url| format!("  {}", style(visible_name(url)).dim()));
-    format!("{}{}  {:<22} {}{pull}\n", "  ".repeat(depth), task.id, status(task.status), visible_name(&task.title))
+        .map_or(String::new(), |url| {
+            format!("  {}", style(visible_name(url)).dim())
+        });
+    format!(
+        "{}{}  {:<22} {}{pull}\n",
+        "  ".repeat(depth),
+        task.id,
+        status(task.status),
+        visible_name(&task.title)
+    )
 }
 
 pub fn list(tasks: &[View]) -> String {
     match tasks {
         [] => "No open tasks. Add one: greenlit task new \"TITLE\" --job JOB".into(),
-        tasks => tasks.iter().map(|view| line(&view.task, view.task.above.len())).collect(),
+        tasks => tasks
+            .iter()
+            .map(|view| line(&view.task, view.task.above.len()))
+            .collect(),
     }
 }
 
 pub fn refusals(refusals: &[Refused]) -> String {
     let line = |refused: &Refused| {
-        let task = refused.task.as_ref().map_or(String::new(), |id| format!(" {id}"));
+        let task = refused
+            .task
+            .as_ref()
+            .map_or(String::new(), |id| format!(" {id}"));
         visible_name(&format!(
             "{}  {}: {}{task}: {}, {}",
             local(refused.at),
@@ -63,7 +80,11 @@ pub fn refusals(refusals: &[Refused]) -> String {
             refused.message
         )) + "\n"
     };
-    if refusals.is_empty() { "Nothing has been refused.".into() } else { refusals.iter().map(line).collect() }
+    if refusals.is_empty() {
+        "Nothing has been refused.".into()
+    } else {
+        refusals.iter().map(line).collect()
+    }
 }
 
 /// Without `is_whole`, only what a verb may have changed.
@@ -81,7 +102,9 @@ pub fn describe(envelope: &Envelope, is_whole: bool) -> String {
         Some(error) => failure::describe(error),
         None => String::new(),
     };
-    let Some(view @ View { task, .. }) = &envelope.view else { return text };
+    let Some(view @ View { task, .. }) = &envelope.view else {
+        return text;
+    };
     let is_whole = is_whole && envelope.error.is_none();
     text += &format!(
         "{}{}  task {}: {}\n",
@@ -93,7 +116,10 @@ pub fn describe(envelope: &Envelope, is_whole: bool) -> String {
     text.extend(task.block.iter().map(|block| visible(&block.reason) + "\n"));
     let is_sent_back = envelope.is_red && task.status == Status::NeedsRevision;
     text.extend(
-        task.feedback.last().filter(|_| is_sent_back).map(|why| visible(why.lines().next().unwrap_or_default()) + "\n"),
+        task.feedback
+            .last()
+            .filter(|_| is_sent_back)
+            .map(|why| visible(why.lines().next().unwrap_or_default()) + "\n"),
     );
     text += &facts(view, envelope, is_whole);
     let section = |title: &str, items: Vec<String>| match items.is_empty() || !is_whole {
@@ -106,7 +132,13 @@ pub fn describe(envelope: &Envelope, is_whole: bool) -> String {
                     .collect::<String>()
         }
     };
-    text += &section("Goal", (!task.goal.is_empty()).then(|| task.goal.clone()).into_iter().collect());
+    text += &section(
+        "Goal",
+        (!task.goal.is_empty())
+            .then(|| task.goal.clone())
+            .into_iter()
+            .collect(),
+    );
     text += &section("Criteria", task.criteria.clone());
     text += &section(
         "Notes",
@@ -120,17 +152,27 @@ pub fn describe(envelope: &Envelope, is_whole: bool) -> String {
     );
     text += &section(
         "Feedback for the next run",
-        task.feedback.iter().map(|feedback| text::clip(feedback, 2000)).collect(),
+        task.feedback
+            .iter()
+            .map(|feedback| text::clip(feedback, 2000))
+            .collect(),
     );
     if !view.subtasks.is_empty() {
         text += &heading("Subtasks");
         for subtask in &view.subtasks {
             text += &line(subtask, 1);
-            text.extend(subtask.block.iter().map(|block| indent(&visible(&block.reason), "    ")));
+            text.extend(
+                subtask
+                    .block
+                    .iter()
+                    .map(|block| indent(&visible(&block.reason), "    ")),
+            );
         }
     }
     if let Some(judged) = task.judged.as_ref().filter(|judged| {
-        is_whole || (envelope.is_red && !judged.judgement.is_green()) || task.status == Status::Verifying
+        is_whole
+            || (envelope.is_red && !judged.judgement.is_green())
+            || task.status == Status::Verifying
     }) {
         text += &(heading(&format!("Stages, on {}", judged.commit.short()))
             + &door::stages(&judged.judgement)
@@ -142,13 +184,28 @@ pub fn describe(envelope: &Envelope, is_whole: bool) -> String {
     let waiting: Vec<String> = envelope
         .waiting
         .iter()
-        .map(|(id, error)| format!("Task {id}: {}", failure::in_words(error).replace('\n', "; ")))
+        .map(|(id, error)| {
+            format!(
+                "Task {id}: {}",
+                failure::in_words(error).replace('\n', "; ")
+            )
+        })
         .collect();
     text += &door::good_to_know(&waiting);
-    text + &if view.next.is_empty() { String::new() } else { heading("Next") + &indent(&view.next.join("\n"), "  ") }
+    text + &if view.next.is_empty() {
+        String::new()
+    } else {
+        heading("Next") + &indent(&view.next.join("\n"), "  ")
+    }
 }
 
-fn facts(View { task, spend, runs, .. }: &View, envelope: &Envelope, is_whole: bool) -> String {
+fn facts(
+    View {
+        task, spend, runs, ..
+    }: &View,
+    envelope: &Envelope,
+    is_whole: bool,
+) -> String {
     let landed = task.landed.as_ref().map(|landed| {
         format!(
             "{} on {}{}",
@@ -173,18 +230,48 @@ fn facts(View { task, spend, runs, .. }: &View, envelope: &Envelope, is_whole: b
                 .map(|_| "none, when the gate last ran")
                 .collect(),
         ),
-        ("Worktree", envelope.worktree.as_ref().map_or(String::new(), |dir| dir.to_string_lossy().into())),
+        (
+            "Worktree",
+            envelope
+                .worktree
+                .as_ref()
+                .map_or(String::new(), |dir| dir.to_string_lossy().into()),
+        ),
     ];
     if is_whole {
         rows.extend([
             ("Branch", format!("{}, into {}", task.branch, task.base)),
             ("Git", envelope.git.as_ref().map_or(String::new(), git)),
-            ("Held by", task.claim.as_ref().map_or(String::new(), |claim| claim.by.name.clone())),
-            ("Part of", task.parent().map_or(String::new(), ToString::to_string)),
-            ("After", ids(task.after.iter().map(ToString::to_string).collect())),
-            ("May change", task.limits.scopes.last().map_or(String::new(), |scope| scope.join(", "))),
+            (
+                "Held by",
+                task.claim
+                    .as_ref()
+                    .map_or(String::new(), |claim| claim.by.name.clone()),
+            ),
+            (
+                "Part of",
+                task.parent().map_or(String::new(), ToString::to_string),
+            ),
+            (
+                "After",
+                ids(task.after.iter().map(ToString::to_string).collect()),
+            ),
+            (
+                "May change",
+                task.limits
+                    .scopes
+                    .last()
+                    .map_or(String::new(), |scope| scope.join(", ")),
+            ),
             ("Runs", ids(runs.iter().map(ToString::to_string).collect())),
-            ("Cost", format!("{spend}{}", task.budget.map_or(String::new(), |budget| format!(", of {budget}")))),
+            (
+                "Cost",
+                format!(
+                    "{spend}{}",
+                    task.budget
+                        .map_or(String::new(), |budget| format!(", of {budget}"))
+                ),
+            ),
         ]);
     }
     rows.iter()
@@ -195,10 +282,15 @@ fn facts(View { task, spend, runs, .. }: &View, envelope: &Envelope, is_whole: b
 
 fn git(git: &GitState) -> String {
     let parts = [
-        Some(format!("at {}, with {} changed", git.head.short(), text::count(git.changed.len(), "file"))),
+        Some(format!(
+            "at {}, with {} changed",
+            git.head.short(),
+            text::count(git.changed.len(), "file")
+        )),
         (!git.is_pushed).then(|| "not pushed".into()),
         git.is_behind_base.then(|| "behind its base".into()),
-        (!git.unsaved.is_empty()).then(|| format!("{} not committed", text::count(git.unsaved.len(), "path"))),
+        (!git.unsaved.is_empty())
+            .then(|| format!("{} not committed", text::count(git.unsaved.len(), "path"))),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
 }

@@ -10,13 +10,20 @@ use super::{CALL_USD, CHAT, done, fix, scene};
 
 /// What the month has used, in calls.
 fn set_cap(world: &World, usd: &str) -> f64 {
-    let budget = world.greenlit(&["budget", "set", "--monthly", usd, "--json"]).exits(0).json();
+    let budget = world
+        .greenlit(&["budget", "set", "--monthly", usd, "--json"])
+        .exits(0)
+        .json();
     (budget["monthly"]["usedUsd"].as_f64().unwrap() / CALL_USD).round()
 }
 
 #[test]
 fn a_run_that_has_ended_counts_at_its_cost_and_not_at_its_budget() {
-    let (world, _model) = scene(CHAT, (0..3).flat_map(|_| [fix(), done()]), json!({ "plan": "none" }));
+    let (world, _model) = scene(
+        CHAT,
+        (0..3).flat_map(|_| [fix(), done()]),
+        json!({ "plan": "none" }),
+    );
     world.run().ends("green");
     // Room for the budget of $10, beside four calls and not six.
     assert_eq!(set_cap(&world, "10.008"), 2.0);
@@ -27,8 +34,14 @@ fn a_run_that_has_ended_counts_at_its_cost_and_not_at_its_budget() {
 
 #[test]
 fn a_call_that_broke_counts_at_its_reservation() {
-    let (world, _model) = scene(CHAT, [Reply::Broken, fix(), done()], json!({ "plan": "none" }));
-    let reserved = world.run().ends("green")["cost"]["reservedUsd"].as_f64().unwrap();
+    let (world, _model) = scene(
+        CHAT,
+        [Reply::Broken, fix(), done()],
+        json!({ "plan": "none" }),
+    );
+    let reserved = world.run().ends("green")["cost"]["reservedUsd"]
+        .as_f64()
+        .unwrap();
     assert_eq!(set_cap(&world, "100"), 2.0 + (reserved / CALL_USD).round());
 }
 
@@ -36,11 +49,24 @@ fn a_call_that_broke_counts_at_its_reservation() {
 fn all_of_this_months_runs_count_and_none_from_before() {
     let (world, _model) = scene(CHAT, [fix(), done()], json!({ "plan": "none" }));
     let (run, runs) = (world.run().ends("green"), world.state.join("runs"));
-    let (first, started) = (text(&run["run"]), text(&world.journal()[0]["at"]).to_owned());
+    let (first, started) = (
+        text(&run["run"]),
+        text(&world.journal()[0]["at"]).to_owned(),
+    );
     let journal = fs::read_to_string(runs.join(first).join("journal.jsonl")).unwrap();
     for number in 0..230 {
-        let (id, at) = (format!("{number:010x}"), if number < 10 { "2025-01-01T00:00:00Z" } else { &started });
-        world.write(runs.join(&id).join("journal.jsonl"), &journal.replace(first, &id).replacen(&started, at, 1));
+        let (id, at) = (
+            format!("{number:010x}"),
+            if number < 10 {
+                "2025-01-01T00:00:00Z"
+            } else {
+                &started
+            },
+        );
+        world.write(
+            runs.join(&id).join("journal.jsonl"),
+            &journal.replace(first, &id).replacen(&started, at, 1),
+        );
     }
     world.sh("rm ../state/greenlit.db*");
     assert_eq!(set_cap(&world, "100"), 2.0 * 221.0);
@@ -48,14 +74,20 @@ fn all_of_this_months_runs_count_and_none_from_before() {
 
 #[test]
 fn rejecting_a_run_that_crashed_frees_what_it_had_not_spent() {
-    let (world, model) = scene(CHAT, [Reply::Hang, fix(), done()], json!({ "plan": "none" }));
+    let (world, model) = scene(
+        CHAT,
+        [Reply::Hang, fix(), done()],
+        json!({ "plan": "none" }),
+    );
     set_cap(&world, "11");
     let running = world.start_run();
     model.wait_for_calls(1);
     running.signal(rustix::process::Signal::KILL);
     running.wait();
     world.run().says("monthly cap").ends("cap-halt");
-    world.greenlit(&["reject", "last", "-m", "It crashed."]).exits(0);
+    world
+        .greenlit(&["reject", "last", "-m", "It crashed."])
+        .exits(0);
     world.run().ends("green");
     // The call that was under way stays charged.
     assert!(set_cap(&world, "11") * CALL_USD > 0.32);
@@ -65,9 +97,14 @@ fn rejecting_a_run_that_crashed_frees_what_it_had_not_spent() {
 fn the_interviews_composer_is_held_to_the_caps() {
     let (world, model) = scene(CHAT, [done()], json!({}));
     set_cap(&world, "0.01");
-    world.write("../answers.toml", "goal = 'Make the check pass.'\ntemplate = 'compose'\n");
+    world.write(
+        "../answers.toml",
+        "goal = 'Make the check pass.'\ntemplate = 'compose'\n",
+    );
     let worker = ["--base-url", model.url(), "--model", "m", "--price", "1,10"];
-    world.greenlit(&[&["init", "--answers", "../answers.toml"], &worker[..]].concat()).says("monthly cap");
+    world
+        .greenlit(&[&["init", "--answers", "../answers.toml"], &worker[..]].concat())
+        .says("monthly cap");
     assert!(model.calls().is_empty());
 }
 
@@ -81,8 +118,15 @@ fn a_cli_that_has_no_price_for_its_model_is_given_what_is_left_by_its_own_guess(
     world.write("../bin/claude", claude);
     world.sh("chmod +x ../bin/claude");
     world.set("ANTHROPIC_API_KEY", super::KEY);
-    world.sign_job(crate::job("", json!({ "provider": "claude-code", "command": null, "model": "m" })));
+    world.sign_job(crate::job(
+        "",
+        json!({ "provider": "claude-code", "command": null, "model": "m" }),
+    ));
     assert!(world.run().ends("cap-halt")["cost"]["usd"].is_null());
-    let allowed: Vec<_> = world.events("turn-ended").iter().map(|end| text(&end["said"]).to_owned()).collect();
+    let allowed: Vec<_> = world
+        .events("turn-ended")
+        .iter()
+        .map(|end| text(&end["said"]).to_owned())
+        .collect();
     assert_eq!(allowed, ["1", "0.5"]);
 }

@@ -27,7 +27,9 @@ fn on_each_wire(test: impl Fn(Wire)) {
 const CALL_USD: f64 = 0.00165;
 
 fn sign(world: &mut World, (provider, name): Wire, model: &Model, more: Value) {
-    world.set("ANTHROPIC_API_KEY", KEY).set("OPENAI_API_KEY", KEY);
+    world
+        .set("ANTHROPIC_API_KEY", KEY)
+        .set("OPENAI_API_KEY", KEY);
     let price = json!({ "input": 1, "output": 10, "cacheRead": 0.45, "cacheWrite": 2 });
     let keys = crate::job(
         "",
@@ -47,7 +49,10 @@ fn write(path: &str, content: &str) -> Reply {
 }
 
 fn fix() -> Reply {
-    Reply::tool("edit", json!({ "path": "src/answer", "old": "0", "new": "42" }))
+    Reply::tool(
+        "edit",
+        json!({ "path": "src/answer", "old": "0", "new": "42" }),
+    )
 }
 
 fn done() -> Reply {
@@ -55,27 +60,53 @@ fn done() -> Reply {
 }
 
 fn calls(calls: &[(&str, Value)]) -> Reply {
-    Reply::Calls(calls.iter().map(|(name, input)| ((*name).to_owned(), input.to_string())).collect())
+    Reply::Calls(
+        calls
+            .iter()
+            .map(|(name, input)| ((*name).to_owned(), input.to_string()))
+            .collect(),
+    )
 }
 
 fn messages(request: &Request) -> &Vec<Value> {
-    request.body["messages"].as_array().or(request.body["input"].as_array()).unwrap()
+    request.body["messages"]
+        .as_array()
+        .or(request.body["input"].as_array())
+        .unwrap()
 }
 
 /// The answers to all the calls so far, in order.
 fn answers(request: &Request) -> Vec<&str> {
-    let blocks = messages(request)
-        .iter()
-        .flat_map(|message| message["content"].as_array().map_or(vec![message], |blocks| blocks.iter().collect()));
+    let blocks = messages(request).iter().flat_map(|message| {
+        message["content"]
+            .as_array()
+            .map_or(vec![message], |blocks| blocks.iter().collect())
+    });
     let is_answer = |block: &&Value| {
-        block["type"] == "tool_result" || block["role"] == "tool" || block["type"] == "function_call_output"
+        block["type"] == "tool_result"
+            || block["role"] == "tool"
+            || block["type"] == "function_call_output"
     };
-    blocks.filter(is_answer).map(|block| block["content"].as_str().or(block["output"].as_str()).unwrap()).collect()
+    blocks
+        .filter(is_answer)
+        .map(|block| {
+            block["content"]
+                .as_str()
+                .or(block["output"].as_str())
+                .unwrap()
+        })
+        .collect()
 }
 
 fn tools(request: &Request) -> Vec<&str> {
     let all = request.body["tools"].as_array().into_iter().flatten();
-    all.map(|tool| tool["name"].as_str().or(tool["function"]["name"].as_str()).unwrap()).collect()
+    all.map(|tool| {
+        tool["name"]
+            .as_str()
+            .or(tool["function"]["name"].as_str())
+            .unwrap()
+    })
+    .collect()
 }
 
 fn output_limit(request: &Request) -> u64 {

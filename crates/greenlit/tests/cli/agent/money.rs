@@ -5,7 +5,10 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
 
-use super::{CALL_USD, CHAT, MESSAGES, RESPONSES, done, fix, on_each_wire, output_limit, scene, sign, tools, write};
+use super::{
+    CALL_USD, CHAT, MESSAGES, RESPONSES, done, fix, on_each_wire, output_limit, scene, sign, tools,
+    write,
+};
 use crate::plans::{plan, step};
 
 #[test]
@@ -18,16 +21,25 @@ fn a_listed_model_has_its_price_and_any_other_is_refused_before_a_call() {
     assert_eq!(world.run().ends("green")["cost"]["usd"], 0.002_616);
     for name in ["tiny", "gpt-5.6-pro", "claude-opus-5-9"] {
         let (world, model) = scene(("openai-api", name), [done()], json!({ "price": null }));
-        assert!(world.run().says(name).ends("pricing-red")["run"].is_null() && model.requests().is_empty());
+        assert!(
+            world.run().says(name).ends("pricing-red")["run"].is_null()
+                && model.requests().is_empty()
+        );
     }
 }
 
 #[test]
 fn a_price_without_cache_rates_has_anthropics_surcharge_for_a_write() {
     for (wire, usd) in [(MESSAGES, 0.003_475), (RESPONSES, 0.003_46)] {
-        let (world, _model) =
-            scene(wire, [fix(), done()], json!({ "plan": "none", "price": { "input": 1, "output": 10 } }));
-        assert!((world.run().ends("green")["cost"]["usd"].as_f64().unwrap() - usd).abs() < 2e-6, "{wire:?}");
+        let (world, _model) = scene(
+            wire,
+            [fix(), done()],
+            json!({ "plan": "none", "price": { "input": 1, "output": 10 } }),
+        );
+        assert!(
+            (world.run().ends("green")["cost"]["usd"].as_f64().unwrap() - usd).abs() < 2e-6,
+            "{wire:?}"
+        );
     }
 }
 
@@ -37,26 +49,54 @@ fn the_output_limit_shrinks_to_the_money_until_no_call_fits() {
         let (mut world, mut count) = (crate::world(), 0);
         let model = Model::answering(move |request| {
             count += 1;
-            Reply::Using([1000, output_limit(request), 0, 0], write("src/answer", &count.to_string()).into())
+            Reply::Using(
+                [1000, output_limit(request), 0, 0],
+                write("src/answer", &count.to_string()).into(),
+            )
         });
-        sign(&mut world, wire, &model, json!({ "plan": "none", "budgetUsd": 0.5 }));
-        let spent = world.run().ends("cap-halt")["cost"]["usd"].as_f64().unwrap();
+        sign(
+            &mut world,
+            wire,
+            &model,
+            json!({ "plan": "none", "budgetUsd": 0.5 }),
+        );
+        let spent = world.run().ends("cap-halt")["cost"]["usd"]
+            .as_f64()
+            .unwrap();
         let limits: Vec<u64> = model.calls().iter().map(output_limit).collect();
-        assert!((0.48..=0.5).contains(&spent) && limits[0] == 32_000 && limits[1] < 18_000, "{spent} {limits:?}");
+        assert!(
+            (0.48..=0.5).contains(&spent) && limits[0] == 32_000 && limits[1] < 18_000,
+            "{spent} {limits:?}"
+        );
     });
 }
 
 #[test]
 fn passing_faults_are_retried_and_a_broken_call_is_charged_at_its_reservation() {
     on_each_wire(|wire| {
-        let script = [Reply::RetryAfter("1.5".into()), Reply::error(503, "api_error", "later"), fix(), done()];
+        let script = [
+            Reply::RetryAfter("1.5".into()),
+            Reply::error(503, "api_error", "later"),
+            fix(),
+            done(),
+        ];
         let (world, _model) = scene(wire, script, json!({ "plan": "none" }));
-        assert_eq!(world.run().says("retry 1 in 1.5s: HTTP 429").ends("green")["cost"]["usd"], 2.0 * CALL_USD);
+        assert_eq!(
+            world.run().says("retry 1 in 1.5s: HTTP 429").ends("green")["cost"]["usd"],
+            2.0 * CALL_USD
+        );
 
-        for unknown in [vec![Reply::Broken, fix(), done()], vec![fix(), Reply::SayUncounted("Done.".into())]] {
+        for unknown in [
+            vec![Reply::Broken, fix(), done()],
+            vec![fix(), Reply::SayUncounted("Done.".into())],
+        ] {
             let (world, _model) = scene(wire, unknown, json!({ "plan": "none" }));
             let cost = &world.run().says("cost incomplete").ends("green")["cost"];
-            assert!(cost["usd"].is_null() && (0.32..0.36).contains(&cost["reservedUsd"].as_f64().unwrap()), "{cost}");
+            assert!(
+                cost["usd"].is_null()
+                    && (0.32..0.36).contains(&cost["reservedUsd"].as_f64().unwrap()),
+                "{cost}"
+            );
         }
     });
 }
@@ -69,18 +109,38 @@ fn throttling_inside_a_stream_is_waited_out_for_nothing_and_an_overflow_there_is
         (CHAT, "server_is_overloaded", "context_length_exceeded"),
     ] {
         let long = write("src/long", &"A line of some length.\n".repeat(2000));
-        let script = [Reply::StreamError(busy.into()), long, Reply::StreamError(too_long.into()), fix(), done()];
+        let script = [
+            Reply::StreamError(busy.into()),
+            long,
+            Reply::StreamError(too_long.into()),
+            fix(),
+            done(),
+        ];
         let (world, _model) = scene(wire, script, json!({ "plan": "none" }));
-        let run = world.run().says("retry 1 ").says("which the server found too long").ends("green");
-        assert!((run["cost"]["usd"].as_f64().unwrap() - 3.0 * CALL_USD).abs() < 1e-9, "{run}");
+        let run = world
+            .run()
+            .says("retry 1 ")
+            .says("which the server found too long")
+            .ends("green");
+        assert!(
+            (run["cost"]["usd"].as_f64().unwrap() - 3.0 * CALL_USD).abs() < 1e-9,
+            "{run}"
+        );
     }
 }
 
 #[test]
 fn a_wait_for_the_provider_outlasts_the_surveys_share_and_does_not_end_it() {
-    let (world, model) = scene(CHAT, [Reply::RetryAfter("700".into()), done()], json!({ "maxWallMs": 8000 }));
+    let (world, model) = scene(
+        CHAT,
+        [Reply::RetryAfter("700".into()), done()],
+        json!({ "maxWallMs": 8000 }),
+    );
     world.run().ends("wall-halt");
-    assert_eq!((model.calls().len(), world.events("turn-started").len()), (1, 1));
+    assert_eq!(
+        (model.calls().len(), world.events("turn-started").len()),
+        (1, 1)
+    );
 }
 
 #[test]
@@ -93,7 +153,10 @@ fn a_refusal_is_not_retried_and_costs_nothing() {
         ] {
             let (world, model) = scene(wire, [Reply::error(status, kind, "why")], json!({}));
             assert_eq!(
-                (&world.run().says(says).ends("provider-red")["cost"]["usd"], model.calls().len()),
+                (
+                    &world.run().says(says).ends("provider-red")["cost"]["usd"],
+                    model.calls().len()
+                ),
                 (&json!(0.0), 1)
             );
         }
@@ -107,7 +170,11 @@ fn a_refusal_is_not_retried_and_costs_nothing() {
 
 #[test]
 fn a_provider_whose_replies_keep_breaking_is_paid_for_five() {
-    let (world, model) = scene(CHAT, (0..8).map(|_| Reply::Broken), json!({ "plan": "none" }));
+    let (world, model) = scene(
+        CHAT,
+        (0..8).map(|_| Reply::Broken),
+        json!({ "plan": "none" }),
+    );
     world.run().says("keeps failing").ends("provider-red");
     assert_eq!(model.calls().len(), 5);
 }
@@ -115,14 +182,26 @@ fn a_provider_whose_replies_keep_breaking_is_paid_for_five() {
 #[test]
 fn a_call_has_one_deadline_and_a_longer_wait_parks_the_run() {
     on_each_wire(|wire| {
-        let (world, _model) =
-            scene(wire, [Reply::Hang, fix(), done()], json!({ "plan": "none", "maxSilenceMs": 3000 }));
+        let (world, _model) = scene(
+            wire,
+            [Reply::Hang, fix(), done()],
+            json!({ "plan": "none", "maxSilenceMs": 3000 }),
+        );
         let run = world.run().says("did not answer in 3s").ends("green");
         assert!(run["attempts"] == 2 && run["cost"]["reservedUsd"].as_f64() > Some(0.32));
     });
-    let (world, model) =
-        scene(CHAT, [fix(), Reply::RetryAfter("4".into()), done()], json!({ "plan": "none", "maxSilenceMs": 3000 }));
-    assert_eq!(world.run().says("at no cost in attempts or time").ends("green")["attempts"], 1);
+    let (world, model) = scene(
+        CHAT,
+        [fix(), Reply::RetryAfter("4".into()), done()],
+        json!({ "plan": "none", "maxSilenceMs": 3000 }),
+    );
+    assert_eq!(
+        world
+            .run()
+            .says("at no cost in attempts or time")
+            .ends("green")["attempts"],
+        1
+    );
     assert_eq!(model.calls()[1].bytes, model.calls()[2].bytes);
 }
 

@@ -21,7 +21,14 @@ fn planned(steps: &[Value]) -> Reply {
 #[test]
 fn a_survey_a_plan_and_its_steps_end_green() {
     on_each_wire(|wire| {
-        let steps = [step("list", "docs", json!([{ "written": "docs/a.json" }, { "json": "docs/a.json" }])), the_fix()];
+        let steps = [
+            step(
+                "list",
+                "docs",
+                json!([{ "written": "docs/a.json" }, { "json": "docs/a.json" }]),
+            ),
+            the_fix(),
+        ];
         let read = Reply::tool("read", json!({ "path": "check.sh" }));
         let script = [
             read,
@@ -35,26 +42,50 @@ fn a_survey_a_plan_and_its_steps_end_green() {
             done(),
         ];
         let (world, model) = scene(wire, script, json!({}));
-        let run = world.run().says("Step list, try 2").says("done  fix: Do fix. (1 try").ends("green");
-        assert_eq!((endings(&run), &run["attempts"]), (vec!["list done 2".into(), "fix done 1".into()], &json!(1)));
-        assert_eq!(run["plan"]["drafts"][0]["plan"]["steps"][1]["exits"], json!([{ "check": "suite" }]));
+        let run = world
+            .run()
+            .says("Step list, try 2")
+            .says("done  fix: Do fix. (1 try")
+            .ends("green");
+        assert_eq!(
+            (endings(&run), &run["attempts"]),
+            (vec!["list done 2".into(), "fix done 1".into()], &json!(1))
+        );
+        assert_eq!(
+            run["plan"]["drafts"][0]["plan"]["steps"][1]["exits"],
+            json!([{ "check": "suite" }])
+        );
         assert_eq!(
             run["cost"]["tokens"],
             json!({ "input": 9000, "output": 450, "cacheRead": 1800, "cacheWrite": 270 })
         );
         assert!((run["cost"]["usd"].as_f64().unwrap() - 9.0 * CALL_USD).abs() < 1e-9);
-        assert_eq!(world.sh(&format!("git diff --name-only HEAD {}", text(&run["commit"]))), "docs/a.json\nsrc/answer");
+        assert_eq!(
+            world.sh(&format!(
+                "git diff --name-only HEAD {}",
+                text(&run["commit"])
+            )),
+            "docs/a.json\nsrc/answer"
+        );
 
         let calls = model.calls();
-        assert!(calls.iter().all(|call| call.credential() == Some(KEY) && call.body["model"] == wire.1));
         assert!(
-            tools(&calls[0]).contains(&"recall") && !tools(&calls[0]).contains(&"write") && tools(&calls[2]).is_empty()
+            calls
+                .iter()
+                .all(|call| call.credential() == Some(KEY) && call.body["model"] == wire.1)
+        );
+        assert!(
+            tools(&calls[0]).contains(&"recall")
+                && !tools(&calls[0]).contains(&"write")
+                && tools(&calls[2]).is_empty()
         );
         assert_eq!(tools(&calls[3]), ["read", "write", "edit"]);
         assert!(calls[2].mentions("kept in src/answer") && calls[7].mentions("kept in src/answer"));
         // The second try goes on in the first one's conversation, and the next step starts its own.
         assert!(
-            calls[5].mentions("is not valid JSON") && answers(&calls[5]).len() == 1 && answers(&calls[7]).is_empty()
+            calls[5].mentions("is not valid JSON")
+                && answers(&calls[5]).len() == 1
+                && answers(&calls[7]).is_empty()
         );
         assert_eq!(world.records_holding(KEY), "");
     });
@@ -66,43 +97,83 @@ fn a_refused_plan_gets_one_redraft_and_the_door_offers_the_verb_that_it_wanted()
         let mut greedy = step("fix", "**", json!([{ "check": "true" }]));
         greedy["verbs"] = json!(["edit", "run"]);
         let more = json!({ "writeScope": ["src/**"] });
-        let (world, model) =
-            scene(wire, [survey(), planned(&[greedy.clone()]), planned(&[the_fix()]), fix(), done()], more.clone());
-        let run = world.run().says("the job does not grant: run").says("\"forget\", \"run\"]").ends("green");
+        let (world, model) = scene(
+            wire,
+            [
+                survey(),
+                planned(&[greedy.clone()]),
+                planned(&[the_fix()]),
+                fix(),
+                done(),
+            ],
+            more.clone(),
+        );
+        let run = world
+            .run()
+            .says("the job does not grant: run")
+            .says("\"forget\", \"run\"]")
+            .ends("green");
         assert_eq!(
-            (&run["wanted"], run["plan"]["drafts"][0]["problems"].as_array().unwrap().len()),
+            (
+                &run["wanted"],
+                run["plan"]["drafts"][0]["problems"]
+                    .as_array()
+                    .unwrap()
+                    .len()
+            ),
             (&json!(["run"]), 3)
         );
         assert!(
-            ["does not grant `run`", "beyond the job's scope", "`true` is not on offer"]
-                .iter()
-                .all(|why| model.calls()[2].mentions(why))
+            [
+                "does not grant `run`",
+                "beyond the job's scope",
+                "`true` is not on offer"
+            ]
+            .iter()
+            .all(|why| model.calls()[2].mentions(why))
         );
 
         let (world, model) = scene(wire, [survey(), planned(&[greedy])], more);
-        assert_eq!((&world.run().ends("plan-red")["candidate"], model.calls().len()), (&Value::Null, 3));
+        assert_eq!(
+            (
+                &world.run().ends("plan-red")["candidate"],
+                model.calls().len()
+            ),
+            (&Value::Null, 3)
+        );
     });
 }
 
 #[test]
 fn a_stall_ends_the_step_and_the_new_plan_cannot_drop_its_check() {
     on_each_wire(|wire| {
-        let miss = Reply::tool("edit", json!({ "path": "src/answer", "old": "7", "new": "42" }));
-        let (weaker, other) =
-            (step("easy", "src", json!([{ "changed": "src" }])), step("again", "src", json!([{ "check": "suite" }])));
+        let miss = Reply::tool(
+            "edit",
+            json!({ "path": "src/answer", "old": "7", "new": "42" }),
+        );
+        let (weaker, other) = (
+            step("easy", "src", json!([{ "changed": "src" }])),
+            step("again", "src", json!([{ "check": "suite" }])),
+        );
         let script = [
             vec![survey(), planned(&[the_fix()])],
             vec![miss; 5],
             vec![planned(&[weaker]), planned(&[other]), fix(), done()],
         ];
         let (world, model) = scene(wire, script.concat(), json!({}));
-        assert_eq!(endings(&world.run().says("Plan for what is left").ends("green")), ["fix stall 1", "again done 1"]);
+        assert_eq!(
+            endings(&world.run().says("Plan for what is left").ends("green")),
+            ["fix stall 1", "again done 1"]
+        );
         let calls = model.calls();
         assert!(
             !answers(&calls[4])[0].contains("this very call before")
                 && answers(&calls[4])[1].contains("this very call before")
         );
-        assert!(calls[7].mentions("the worker stalled") && calls[8].mentions("`suite` of the earlier plan is dropped"));
+        assert!(
+            calls[7].mentions("the worker stalled")
+                && calls[8].mentions("`suite` of the earlier plan is dropped")
+        );
     });
 }
 
@@ -125,9 +196,15 @@ fn a_step_has_its_rounds_and_a_survey_ends_with_a_round_that_has_no_tools() {
         ];
         let (world, model) = scene(wire, script, json!({ "maxRounds": 3 }));
         assert_eq!(endings(&world.run().ends("green")), ["fix done 2"]);
-        let choices: Vec<bool> =
-            model.calls().iter().map(|call| call.body["tool_choice"].to_string().contains("none")).collect();
-        assert_eq!(choices, [false, false, true, false, false, false, false, false]);
+        let choices: Vec<bool> = model
+            .calls()
+            .iter()
+            .map(|call| call.body["tool_choice"].to_string().contains("none"))
+            .collect();
+        assert_eq!(
+            choices,
+            [false, false, true, false, false, false, false, false]
+        );
     });
 }
 
@@ -159,15 +236,20 @@ fn a_step_ends_at_half_of_the_money_that_remained() {
         sign(&mut world, wire, &model, json!({ "budgetUsd": 1 }));
         let run = world.run().says("it used half of the money").ends("green");
         assert_eq!(endings(&run), ["fix money 1", "fix done 1"]);
-        assert!((450_000..=500_000).contains(&run["plan"]["executed"][0]["microUsd"].as_u64().unwrap()));
+        assert!(
+            (450_000..=500_000).contains(&run["plan"]["executed"][0]["microUsd"].as_u64().unwrap())
+        );
     });
 }
 
 #[test]
 fn after_a_kill_in_the_third_step_the_first_two_are_not_paid_for_again() {
     on_each_wire(|wire| {
-        let steps =
-            [step("one", "a", json!([{ "written": "a" }])), step("two", "b", json!([{ "written": "b" }])), the_fix()];
+        let steps = [
+            step("one", "a", json!([{ "written": "a" }])),
+            step("two", "b", json!([{ "written": "b" }])),
+            the_fix(),
+        ];
         let script = [
             survey(),
             planned(&steps),
@@ -188,14 +270,33 @@ fn after_a_kill_in_the_third_step_the_first_two_are_not_paid_for_again() {
         world.greenlit(&["gc"]).exits(0);
         world.sh("git reflog expire --expire=now --all && git gc -q --prune=now");
 
-        let run = world.greenlit(&["resume", "last", "--json"]).says("cost incomplete").ends("green");
+        let run = world
+            .greenlit(&["resume", "last", "--json"])
+            .says("cost incomplete")
+            .ends("green");
         assert_eq!(
             (endings(&run), model.calls().len()),
-            (vec!["one done 1".into(), "two done 1".into(), "fix done 1".into()], 10)
+            (
+                vec![
+                    "one done 1".into(),
+                    "two done 1".into(),
+                    "fix done 1".into()
+                ],
+                10
+            )
         );
-        assert_eq!(world.sh(&format!("git diff --name-only HEAD {}", text(&run["commit"]))), "a\nb\nsrc/answer");
+        assert_eq!(
+            world.sh(&format!(
+                "git diff --name-only HEAD {}",
+                text(&run["commit"])
+            )),
+            "a\nb\nsrc/answer"
+        );
         let cost = &run["cost"];
-        assert!(cost["usd"].is_null() && (cost["atLeastUsd"].as_f64().unwrap() - 9.0 * CALL_USD).abs() < 1e-9);
+        assert!(
+            cost["usd"].is_null()
+                && (cost["atLeastUsd"].as_f64().unwrap() - 9.0 * CALL_USD).abs() < 1e-9
+        );
         assert!(cost["reservedUsd"].as_f64().unwrap() > 0.32, "{cost}");
     });
 }
@@ -203,11 +304,27 @@ fn after_a_kill_in_the_third_step_the_first_two_are_not_paid_for_again() {
 #[test]
 fn a_provider_that_fails_during_a_plan_can_be_resumed_at_that_place() {
     let refusal = || Reply::error(400, "invalid_request_error", "no");
-    let (world, model) = scene(CHAT, [survey(), refusal(), planned(&[the_fix()]), refusal(), fix(), done()], json!({}));
+    let (world, model) = scene(
+        CHAT,
+        [
+            survey(),
+            refusal(),
+            planned(&[the_fix()]),
+            refusal(),
+            fix(),
+            done(),
+        ],
+        json!({}),
+    );
     world.run().ends("provider-red");
-    world.greenlit(&["resume", "last", "--json"]).ends("provider-red");
+    world
+        .greenlit(&["resume", "last", "--json"])
+        .ends("provider-red");
     assert_eq!(
-        (endings(&world.greenlit(&["resume", "last", "--json"]).ends("green")), model.calls().len()),
+        (
+            endings(&world.greenlit(&["resume", "last", "--json"]).ends("green")),
+            model.calls().len()
+        ),
         (vec!["fix done 1".into()], 6)
     );
 }
@@ -215,30 +332,65 @@ fn a_provider_that_fails_during_a_plan_can_be_resumed_at_that_place() {
 #[test]
 fn a_goal_needs_only_a_key_or_a_server() {
     let (mut world, model) = (crate::world(), Model::start([fix(), done()]));
-    let goal = ["run", "fix it", "--check", "sh check.sh", "--yes", "--json", "--plan", "none"];
+    let goal = [
+        "run",
+        "fix it",
+        "--check",
+        "sh check.sh",
+        "--yes",
+        "--json",
+        "--plan",
+        "none",
+    ];
     let local = [&goal[..], &["--base-url", model.url(), "--model", "tiny"]].concat();
     world.greenlit(&local).says("--price").ends("pricing-red");
-    assert_eq!(world.greenlit(&[&local[..], &["--price", "0,0"]].concat()).ends("green")["cost"]["usd"], 0.0);
+    assert_eq!(
+        world
+            .greenlit(&[&local[..], &["--price", "0,0"]].concat())
+            .ends("green")["cost"]["usd"],
+        0.0
+    );
 
     let model = Model::start([fix(), done()]);
     world
         .greenlit(&[&goal[..], &["--provider", "anthropic-api"]].concat())
         .says("ANTHROPIC_API_KEY is not set")
         .ends("provider-red");
-    world.set("ANTHROPIC_API_KEY", KEY).set("ANTHROPIC_BASE_URL", model.url());
-    world.greenlit(&goal).says("greenlit's own agent").says("as of 20").ends("green");
+    world
+        .set("ANTHROPIC_API_KEY", KEY)
+        .set("ANTHROPIC_BASE_URL", model.url());
+    world
+        .greenlit(&goal)
+        .says("greenlit's own agent")
+        .says("as of 20")
+        .ends("green");
 }
 
 #[test]
 fn the_survey_is_not_done_again_until_a_file_that_it_names_has_changed() {
     let rest = || [planned(&[the_fix()]), fix(), done()];
-    let script = [survey()].into_iter().chain(rest()).chain(rest()).chain([survey()]).chain(rest());
+    let script = [survey()]
+        .into_iter()
+        .chain(rest())
+        .chain(rest())
+        .chain([survey()])
+        .chain(rest());
     let (world, model) = scene(CHAT, script, json!({}));
     let first = world.run().ends("green");
     world.commit(&[("README", "Changed.\n")]);
-    let second = world.run().says("the survey was not done again").ends("green");
-    assert!(["The answer is kept in src/answer.", "fix: Do fix."].iter().all(|words| model.calls()[4].mentions(words)));
-    assert_eq!([&first, &second].map(|run| (run["cost"]["usd"].as_f64().unwrap() / CALL_USD).round()), [4.0, 3.0]);
+    let second = world
+        .run()
+        .says("the survey was not done again")
+        .ends("green");
+    assert!(
+        ["The answer is kept in src/answer.", "fix: Do fix."]
+            .iter()
+            .all(|words| model.calls()[4].mentions(words))
+    );
+    assert_eq!(
+        [&first, &second].map(|run| (run["cost"]["usd"].as_f64().unwrap() / CALL_USD).round()),
+        [4.0, 3.0]
+    );
     world.commit(&[("src/answer", "\n0\n")]);
     world.run().ends("green");
     assert!(model.calls()[7].mentions("Your task now: survey"));

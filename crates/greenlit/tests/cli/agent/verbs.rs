@@ -11,7 +11,13 @@ fn ask(world: &mut World, asked: &[(&str, Value)], mut more: Value) -> (Vec<Stri
     more["plan"] = "none".into();
     sign(world, CHAT, &model, more);
     let run = world.run().ends("green");
-    (answers(&model.calls()[1]).into_iter().map(str::to_owned).collect(), run)
+    (
+        answers(&model.calls()[1])
+            .into_iter()
+            .map(str::to_owned)
+            .collect(),
+        run,
+    )
 }
 
 #[test]
@@ -19,7 +25,10 @@ fn each_verb_answers_in_the_order_of_its_call() {
     let mut world = crate::world();
     world.commit(&[
         ("shop/cart.py", "def total(items):\r\n    return 0\r\n"),
-        ("shop/till.py", "from .cart import total\n\ndef pay():\n    total([])\n"),
+        (
+            "shop/till.py",
+            "from .cart import total\n\ndef pay():\n    total([])\n",
+        ),
     ]);
     let asked = [
         ("read", json!({ "path": "." }), "4\tshop/\n"),
@@ -28,29 +37,80 @@ fn each_verb_answers_in_the_order_of_its_call() {
             json!({ "path": "shop/till.py", "offset": 3, "limit": 1 }),
             "3\tdef pay():\n[of 4 lines; go on with offset 4]",
         ),
-        ("grep", json!({ "pattern": "(?i)RETURN \\d", "path": "*.py" }), "shop/cart.py:2: return 0"),
-        ("recall", json!({ "query": "total" }), "shop/cart.py:1-2  def total(items):"),
-        ("impact", json!({ "symbol": "total" }), "shop/till.py:4 in pay  total([])"),
-        ("related", json!({ "path": "shop/cart.py" }), "imported by:\n  shop/till.py"),
-        ("recent", json!({}), "shop/cart.py  1 commit, the newest: change"),
-        ("stash", json!({ "name": "before", "path": "shop/cart.py" }), "2 lines are parked"),
-        ("edit", json!({ "path": "shop/cart.py", "old": "return  0\n", "new": "n = 1\nreturn n\n" }), "at line 2"),
-        ("get", json!({ "symbol": "total" }), "2\t    n = 1\n3\t    return n\n"),
-        ("peek", json!({ "name": "before", "pattern": "return" }), "2\t    return 0"),
+        (
+            "grep",
+            json!({ "pattern": "(?i)RETURN \\d", "path": "*.py" }),
+            "shop/cart.py:2: return 0",
+        ),
+        (
+            "recall",
+            json!({ "query": "total" }),
+            "shop/cart.py:1-2  def total(items):",
+        ),
+        (
+            "impact",
+            json!({ "symbol": "total" }),
+            "shop/till.py:4 in pay  total([])",
+        ),
+        (
+            "related",
+            json!({ "path": "shop/cart.py" }),
+            "imported by:\n  shop/till.py",
+        ),
+        (
+            "recent",
+            json!({}),
+            "shop/cart.py  1 commit, the newest: change",
+        ),
+        (
+            "stash",
+            json!({ "name": "before", "path": "shop/cart.py" }),
+            "2 lines are parked",
+        ),
+        (
+            "edit",
+            json!({ "path": "shop/cart.py", "old": "return  0\n", "new": "n = 1\nreturn n\n" }),
+            "at line 2",
+        ),
+        (
+            "get",
+            json!({ "symbol": "total" }),
+            "2\t    n = 1\n3\t    return n\n",
+        ),
+        (
+            "peek",
+            json!({ "name": "before", "pattern": "return" }),
+            "2\t    return 0",
+        ),
         (
             "edit",
             json!({ "path": "shop/till.py", "old": "total", "new": "sum" }),
             "ambiguous: it matches at lines 1, 4",
         ),
-        ("write", json!({ "path": "shop/till.py", "delete": true }), "Deleted."),
-        ("compress", json!({ "path": "shop" }), "shop/cart.py\n  1-3  def total(items):\n"),
+        (
+            "write",
+            json!({ "path": "shop/till.py", "delete": true }),
+            "Deleted.",
+        ),
+        (
+            "compress",
+            json!({ "path": "shop" }),
+            "shop/cart.py\n  1-3  def total(items):\n",
+        ),
         ("run", json!({ "command": "true" }), "`run` is not granted"),
     ];
-    let (answers, run) = ask(&mut world, &asked.clone().map(|(verb, input, _)| (verb, input)), json!({}));
+    let (answers, run) = ask(
+        &mut world,
+        &asked.clone().map(|(verb, input, _)| (verb, input)),
+        json!({}),
+    );
     for ((verb, _, expected), answer) in asked.iter().zip(&answers) {
         assert!(answer.contains(expected), "{verb}: {answer}");
     }
-    assert_eq!((answers.len(), &run["wanted"]), (asked.len(), &json!(["run"])));
+    assert_eq!(
+        (answers.len(), &run["wanted"]),
+        (asked.len(), &json!(["run"]))
+    );
     assert_eq!(
         world.sh(&format!("git show {}:shop/cart.py", text(&run["commit"]))),
         "def total(items):\r\n    n = 1\r\n    return n"
@@ -64,7 +124,13 @@ fn no_verb_leaves_the_workspace_or_the_scope() {
     world.sh("ln -s \"$PWD/../outside\" src/out; ln -s ../../../../../../outside/secret.py src/far.py; ln -s ../README src/near; ln -s .. src/up");
     world.commit(&[]);
     let outside = world.root.join("outside/secret.py");
-    let paths = ["src/out/secret.py", "src/far.py", "../outside/secret.py", "src/../../x", outside.to_str().unwrap()];
+    let paths = [
+        "src/out/secret.py",
+        "src/far.py",
+        "../outside/secret.py",
+        "src/../../x",
+        outside.to_str().unwrap(),
+    ];
     let reads = paths.iter().flat_map(|path| {
         [
             ("read", json!({ "path": path })),
@@ -81,11 +147,21 @@ fn no_verb_leaves_the_workspace_or_the_scope() {
         ("get", json!({ "symbol": "private" })),
         ("peek", json!({ "name": "../../keys/jobs_ed25519" })),
     ];
-    let (answers, run) =
-        ask(&mut world, &reads.chain(writes).chain(others).collect::<Vec<_>>(), json!({ "writeScope": ["src/**"] }));
-    assert!(answers.len() == 27 && answers.iter().all(|answer| answer.starts_with("Refused: ")), "{answers:#?}");
+    let (answers, run) = ask(
+        &mut world,
+        &reads.chain(writes).chain(others).collect::<Vec<_>>(),
+        json!({ "writeScope": ["src/**"] }),
+    );
+    assert!(
+        answers.len() == 27 && answers.iter().all(|answer| answer.starts_with("Refused: ")),
+        "{answers:#?}"
+    );
     assert_eq!(
-        (&*world.sh("cat ../outside/*"), &run["changesTotal"], &run["leftOut"]),
+        (
+            &*world.sh("cat ../outside/*"),
+            &run["changesTotal"],
+            &run["leftOut"]
+        ),
         ("def private(): pass", &json!(1), &json!([]))
     );
 }
@@ -98,12 +174,19 @@ fn run_is_sandboxed_has_no_network_or_key_and_its_long_output_is_parked() {
             "run",
             json!({ "command": format!("env; cat '{}/README'; git ls-remote {}", world.repo.display(), other.url()) }),
         ),
-        ("run", json!({ "command": "seq 100000; echo 'def made(): pass' >made.py; mkfifo pipe; exit 3" })),
+        (
+            "run",
+            json!({ "command": "seq 100000; echo 'def made(): pass' >made.py; mkfifo pipe; exit 3" }),
+        ),
         ("read", json!({ "path": "pipe" })),
         ("get", json!({ "symbol": "made" })),
         ("run", json!({ "command": "sleep 600", "seconds": 1 })),
     ];
-    let (answers, _) = ask(&mut world, &asked, json!({ "tools": ["read", "edit", "get", "peek", "run"] }));
+    let (answers, _) = ask(
+        &mut world,
+        &asked,
+        json!({ "tools": ["read", "edit", "get", "peek", "run"] }),
+    );
     assert!(
         answers[0].contains("TMPDIR=")
             && !answers[0].contains("API_KEY")
@@ -127,9 +210,18 @@ fn a_secret_reaches_neither_the_model_nor_a_note() {
     let mut world = crate::world();
     world.commit(&[(".gitignore", ".env\n")]);
     world.write(".env", "TOKEN=carried-5a1b2c3d\n");
-    let asked = [("read", json!({ "path": ".env" })), ("remember", json!({ "name": "key", "text": KEY }))];
-    assert_eq!(ask(&mut world, &asked, json!({ "carry": [".env"] })).0[0], "1\tTOKEN=[redacted]\n");
-    assert_eq!(world.records_holding(KEY) + &world.records_holding("carried-5a1b2c3d"), "");
+    let asked = [
+        ("read", json!({ "path": ".env" })),
+        ("remember", json!({ "name": "key", "text": KEY })),
+    ];
+    assert_eq!(
+        ask(&mut world, &asked, json!({ "carry": [".env"] })).0[0],
+        "1\tTOKEN=[redacted]\n"
+    );
+    assert_eq!(
+        world.records_holding(KEY) + &world.records_holding("carried-5a1b2c3d"),
+        ""
+    );
 }
 
 #[test]
@@ -141,28 +233,56 @@ fn a_command_over_a_limit_is_stopped_and_one_that_fills_the_disk_ends_the_turn()
         super::fix(),
         done(),
     ];
-    let keys = json!({ "plan": "none", "tools": ["edit", "run"], "maxProcesses": 40, "maxDiskMb": 4 });
+    let keys =
+        json!({ "plan": "none", "tools": ["edit", "run"], "maxProcesses": 40, "maxDiskMb": 4 });
     let (world, model) = scene(CHAT, script, keys);
     let run = world.run().ends("green");
-    assert!(model.calls()[1].mentions("`maxProcesses`") && model.calls()[2].mentions("`maxDiskMb`"));
-    assert_eq!((&run["attempts"], run["changes"].as_array().unwrap().len()), (&json!(2), 1));
+    assert!(
+        model.calls()[1].mentions("`maxProcesses`") && model.calls()[2].mentions("`maxDiskMb`")
+    );
+    assert_eq!(
+        (&run["attempts"], run["changes"].as_array().unwrap().len()),
+        (&json!(2), 1)
+    );
 }
 
 #[test]
 fn the_notes_of_a_green_run_are_kept_for_the_jobs_later_runs() {
-    let note = |name: &str| ("remember", json!({ "name": name, "text": format!("The {name} thing.") }));
+    let note = |name: &str| {
+        (
+            "remember",
+            json!({ "name": name, "text": format!("The {name} thing.") }),
+        )
+    };
     let blocked = || Reply::say("GREENLIT_BLOCKED: later");
-    let green =
-        [calls(&[note("true"), note("wrong"), ("forget", json!({ "name": "wrong" }))]), super::fix(), super::done()];
-    let script = [calls(&[note("red")]), blocked()].into_iter().chain(green).chain([blocked()]);
+    let green = [
+        calls(&[
+            note("true"),
+            note("wrong"),
+            ("forget", json!({ "name": "wrong" })),
+        ]),
+        super::fix(),
+        super::done(),
+    ];
+    let script = [calls(&[note("red")]), blocked()]
+        .into_iter()
+        .chain(green)
+        .chain([blocked()]);
     let (world, model) = scene(CHAT, script, json!({ "plan": "none" }));
     world.run().ends("blocked");
     // As an earlier release stored them.
     let notes = json!({ "version": 1, "notes": { "old": "The old thing." } });
-    world.write(format!("../state/memory/{}/fix.json", world.sh("ls ../state/grants")), &notes.to_string());
+    world.write(
+        format!(
+            "../state/memory/{}/fix.json",
+            world.sh("ls ../state/grants")
+        ),
+        &notes.to_string(),
+    );
     world.run().ends("green");
     world.run().ends("blocked");
-    let given = ["red", "true", "wrong", "old"].map(|name| model.calls()[5].mentions(&format!("The {name} thing.")));
+    let given = ["red", "true", "wrong", "old"]
+        .map(|name| model.calls()[5].mentions(&format!("The {name} thing.")));
     assert_eq!(given, [false, true, false, true]);
 }
 
@@ -170,7 +290,12 @@ fn the_notes_of_a_green_run_are_kept_for_the_jobs_later_runs() {
 fn malformed_arguments_and_a_cut_off_reply_change_nothing() {
     on_each_wire(|wire| {
         let raw = |arguments: &[&str]| {
-            Reply::Calls(arguments.iter().map(|text| ("write".to_owned(), (*text).to_owned())).collect())
+            Reply::Calls(
+                arguments
+                    .iter()
+                    .map(|text| ("write".to_owned(), (*text).to_owned()))
+                    .collect(),
+            )
         };
         let bad = raw(&[
             r#"{"path":"README"}"#,
@@ -179,13 +304,24 @@ fn malformed_arguments_and_a_cut_off_reply_change_nothing() {
             r#"{"path":"READ"#,
             "[]",
         ]);
-        let cut_off =
-            [write("README", "half"), raw(&[r#"{"path":"README","content":"ha"#]), Reply::say("All done, and")]
-                .map(|reply| Reply::CutOff(reply.into()));
-        let script = [vec![bad, Reply::tool("teleport", json!({}))], cut_off.into(), vec![fix(), done()]].concat();
+        let cut_off = [
+            write("README", "half"),
+            raw(&[r#"{"path":"README","content":"ha"#]),
+            Reply::say("All done, and"),
+        ]
+        .map(|reply| Reply::CutOff(reply.into()));
+        let script = [
+            vec![bad, Reply::tool("teleport", json!({}))],
+            cut_off.into(),
+            vec![fix(), done()],
+        ]
+        .concat();
         let (world, model) = scene(wire, script, json!({ "plan": "none" }));
         let run = world.run().ends("green");
-        assert_eq!((&run["changesTotal"], &run["attempts"]), (&json!(1), &json!(1)));
+        assert_eq!(
+            (&run["changesTotal"], &run["attempts"]),
+            (&json!(1), &json!(1))
+        );
         let last = model.calls().pop().unwrap();
         let reasons = [
             "either `content`",
@@ -198,10 +334,19 @@ fn malformed_arguments_and_a_cut_off_reply_change_nothing() {
         ];
         assert!(
             answers(&last).len() == reasons.len()
-                && answers(&last).iter().zip(reasons).all(|(answer, why)| answer.contains(why)),
+                && answers(&last)
+                    .iter()
+                    .zip(reasons)
+                    .all(|(answer, why)| answer.contains(why)),
             "{:#?}",
             answers(&last)
         );
-        assert_eq!(last.body.to_string().matches("cut off at the output limit").count(), 3);
+        assert_eq!(
+            last.body
+                .to_string()
+                .matches("cut off at the output limit")
+                .count(),
+            3
+        );
     });
 }

@@ -29,12 +29,22 @@ fn runs_tasks_worktrees_and_the_job_file_follow_a_repository() {
         crew.sh("mkdir ../far; mv ../repo ../far/away");
         go_to(&mut crew, "far/away");
 
-        assert_eq!(crew.greenlit(&["runs", "--json"]).exits(0).json().as_array().unwrap().len(), 2);
-        crew.greenlit(&["rerun", text(&run["run"]), "-m", "More", "--json"]).ends("green");
+        assert_eq!(
+            crew.greenlit(&["runs", "--json"])
+                .exits(0)
+                .json()
+                .as_array()
+                .unwrap()
+                .len(),
+            2
+        );
+        crew.greenlit(&["rerun", text(&run["run"]), "-m", "More", "--json"])
+            .ends("green");
         crew.greenlit(&["accept", text(&run["run"])]).exits(0);
         crew.task(&["approve", &waiting]).is("completed");
         crew.in_worktree(&claimed, "echo a >src/a; git status");
-        crew.task(&["commit", &claimed, "src", "-m", "A"]).is("in_progress");
+        crew.task(&["commit", &claimed, "src", "-m", "A"])
+            .is("in_progress");
         assert_eq!(crew.sh("git ls-files src | wc -l"), "3");
     }
 }
@@ -48,14 +58,23 @@ fn a_project_goes_on_after_its_repository_and_its_plan_have_moved() {
     board.job = board.root.join("old/job/job.json");
     board.plan = board.job.with_file_name("plan.md").to_str().unwrap().into();
     board.sign_plan("autoAdvance: 2h", &[&[plain("a", &[])], &[plain("b", &[])]]);
-    board.project(&["run"]).stands(0, "complete: a merged | pending: b pending");
+    board
+        .project(&["run"])
+        .stands(0, "complete: a merged | pending: b pending");
     board.sh("cd ../..; mv old new");
     go_to(&mut board, "new/repo");
     let sql = "UPDATE projects SET body = json_set(body, '$.roundEnded', '2020-01-01T00:00:00Z')";
-    rusqlite::Connection::open(board.state.join("tasks.db")).unwrap().execute(sql, []).unwrap();
-    let project = board.project(&["run"]).stands(0, "complete: a merged | complete: b merged");
+    rusqlite::Connection::open(board.state.join("tasks.db"))
+        .unwrap()
+        .execute(sql, [])
+        .unwrap();
+    let project = board
+        .project(&["run"])
+        .stands(0, "complete: a merged | complete: b merged");
     assert_eq!(project["branch"], "greenlit-project-p");
-    board.task(&["approve", text(&project["task"])]).is("completed");
+    board
+        .task(&["approve", text(&project["task"])])
+        .is("completed");
     assert_eq!(board.sh("cat src/a src/b"), "ok\nok");
 }
 
@@ -65,11 +84,20 @@ fn the_schedule_finds_a_repository_whose_folder_above_was_renamed() {
     world.sh("mkdir ../old; mv ../job ../repo ../old");
     go_to(&mut world, "old/repo");
     world.job = world.root.join("old/job/job.json");
-    world.write_job(job(FIX, json!({ "cadence": { "unit": "day", "every": 1 } })));
-    world.greenlit(&["job", "add", world.job_path(), "--yes"]).exits(0);
+    world.write_job(job(
+        FIX,
+        json!({ "cadence": { "unit": "day", "every": 1 } }),
+    ));
+    world
+        .greenlit(&["job", "add", world.job_path(), "--yes"])
+        .exits(0);
     go_to(&mut world, "home");
     world.sh("mv ../old ../new");
-    world.greenlit(&["tick"]).exits(0).says("new/repo").says("opened");
+    world
+        .greenlit(&["tick"])
+        .exits(0)
+        .says("new/repo")
+        .says("opened");
 }
 
 #[test]
@@ -82,7 +110,10 @@ fn a_copy_and_a_clone_inherit_no_grant() {
         }
         world.sh("cp -a . ../copy; git clone -q . ../clone; mkdir ../far; mv ../repo ../far/away");
         go_to(&mut world, "clone");
-        world.sh(&format!("git switch -q {}; git switch -q main", text(&run["branch"])));
+        world.sh(&format!(
+            "git switch -q {}; git switch -q main",
+            text(&run["branch"])
+        ));
         for folder in ["copy", "clone"] {
             go_to(&mut world, folder);
             world.run().ends("unapproved-spec");
@@ -112,14 +143,26 @@ fn a_move_to_another_disk_takes_a_persons_word() {
     let run = world.run().ends("green");
     world.sh("cp -a . ../elsewhere");
     go_to(&mut world, "elsewhere");
-    world.greenlit(&["moved", "../repo"]).exits(2).says("this is a copy");
-    world.greenlit(&["moved", "../nowhere"]).exits(2).says("knows no repository");
+    world
+        .greenlit(&["moved", "../repo"])
+        .exits(2)
+        .says("this is a copy");
+    world
+        .greenlit(&["moved", "../nowhere"])
+        .exits(2)
+        .says("knows no repository");
     world.sh("rm -rf ../repo");
-    world.greenlit(&["rerun", text(&run["run"]), "-m", "Again"]).exits(2).says("greenlit moved");
+    world
+        .greenlit(&["rerun", text(&run["run"]), "-m", "Again"])
+        .exits(2)
+        .says("greenlit moved");
     world.greenlit(&["accept", text(&run["run"])]).exits(0);
     world.run().ends("unapproved-spec");
     world.greenlit(&["moved", "../repo"]).exits(0);
-    assert_eq!(world.greenlit(&["show", "last", "--json"]).json()["run"], run["run"]);
+    assert_eq!(
+        world.greenlit(&["show", "last", "--json"]).json()["run"],
+        run["run"]
+    );
     world.run().ends("already-green");
 }
 
@@ -138,7 +181,10 @@ fn a_plain_folder_takes_its_runs_along() {
 
 #[test]
 fn a_link_at_the_old_place_hides_no_move() {
-    for (how, is_told) in [("mv repo far/repo", false), ("cp -a repo far; rm -rf repo", true)] {
+    for (how, is_told) in [
+        ("mv repo far/repo", false),
+        ("cp -a repo far; rm -rf repo", true),
+    ] {
         let mut crew = Crew::new(env!("CARGO_BIN_EXE_greenlit"), None);
         let task = crew.add(None, "Waits", "", &[]);
         crew.sh(&format!("cd ..; mkdir far; {how}; ln -s far/repo repo"));

@@ -24,9 +24,17 @@ fn accept_refuses_a_runs_branch_and_a_checkout_in_a_rebase() {
     world.commit(&[("README", "Mine.\n")]);
     let run = world.run().ends("green");
     world.sh(&format!("git switch -q {}", text(&run["branch"])));
-    world.greenlit(&["accept", "last"]).exits(2).says("own branch").says("switch to");
+    world
+        .greenlit(&["accept", "last"])
+        .exits(2)
+        .says("own branch")
+        .says("switch to");
     world.sh("git switch -qc other main~; echo Theirs. >README; git commit -qam theirs; git switch -q main; ! git rebase other");
-    world.greenlit(&["accept", "last"]).exits(2).says("`git rebase` is under way").says("git rebase --abort");
+    world
+        .greenlit(&["accept", "last"])
+        .exits(2)
+        .says("`git rebase` is under way")
+        .says("git rebase --abort");
     world.sh("git rebase --abort; git tag main");
     world.greenlit(&["accept", "last"]).exits(0);
     assert_eq!(world.sh("git rev-parse refs/heads/main"), run["commit"]);
@@ -38,9 +46,18 @@ fn accept_acts_on_the_worktree_that_it_is_typed_in_and_not_on_a_copy() {
     let run = world.run().ends("green");
     world.sh("git worktree add -q -b feature ../second; cp -a . ../copy");
     world.repo = world.root.join("copy");
-    world.greenlit(&["accept", text(&run["run"])]).exits(2).says("a copy or a clone");
+    world
+        .greenlit(&["accept", text(&run["run"])])
+        .exits(2)
+        .says("a copy or a clone");
     world.repo = world.root.join("second");
-    assert_eq!(world.greenlit(&["accept", "last", "--json"]).exits(0).json()["decision"]["branch"], "feature");
+    assert_eq!(
+        world
+            .greenlit(&["accept", "last", "--json"])
+            .exits(0)
+            .json()["decision"]["branch"],
+        "feature"
+    );
     assert_eq!(world.sh("cat src/answer ../repo/src/answer"), "42\n0");
 }
 
@@ -52,7 +69,10 @@ fn a_green_outlives_the_worktree_that_it_was_run_in() {
     world.run().ends("green");
     world.repo = world.root.join("repo");
     world.sh("git worktree remove ../second");
-    world.greenlit(&["show", "last", "--diff"]).exits(0).says("+42");
+    world
+        .greenlit(&["show", "last", "--diff"])
+        .exits(0)
+        .says("+42");
     world.greenlit(&["accept", "last"]).exits(0);
     assert_eq!(world.sh("cat src/answer"), "42");
 }
@@ -62,9 +82,15 @@ fn accept_judges_the_users_commits_on_the_runs_branch_and_brings_them_along() {
     let world = signed(FIX, json!({}));
     let run = world.run().ends("green");
     commit_on(&world, &run, "echo 43 >src/answer");
-    world.greenlit(&["accept", "last"]).exits(1).says("with your commits");
+    world
+        .greenlit(&["accept", "last"])
+        .exits(1)
+        .says("with your commits");
     let mine = commit_on(&world, &run, "echo 42 >src/answer; echo mine >notes");
-    world.greenlit(&["accept", "last"]).exits(0).says("judged again");
+    world
+        .greenlit(&["accept", "last"])
+        .exits(0)
+        .says("judged again");
     assert_eq!(world.sh("git rev-parse main"), mine);
     world.greenlit(&["verify", "main"]).exits(0);
 }
@@ -73,10 +99,17 @@ fn accept_judges_the_users_commits_on_the_runs_branch_and_brings_them_along() {
 fn an_amended_green_is_replayed_on_a_branch_that_has_moved() {
     let world = signed(FIX, json!({}));
     let run = world.run().ends("green");
-    commit_on(&world, &run, "touch amended; git add amended; git commit -q --amend --no-edit; touch added");
+    commit_on(
+        &world,
+        &run,
+        "touch amended; git add amended; git commit -q --amend --no-edit; touch added",
+    );
     world.commit(&[("README", "Moved on.\n")]);
     world.greenlit(&["accept", "last"]).exits(0);
-    assert_eq!(world.sh("cat amended added src/answer; git log -1 --format=%s"), "42\nMine");
+    assert_eq!(
+        world.sh("cat amended added src/answer; git log -1 --format=%s"),
+        "42\nMine"
+    );
 }
 
 #[test]
@@ -84,11 +117,18 @@ fn a_pull_request_and_a_rerun_have_the_users_commits_too() {
     let world = signed(&format!("{FIX}; ! grep -q Again || touch again"), json!({}));
     let run = world.run().ends("green");
     let mine = commit_on(&world, &run, "echo mine >notes");
-    let again = world.greenlit(&["rerun", "last", "-m", "Again", "--json"]).ends("green");
+    let again = world
+        .greenlit(&["rerun", "last", "-m", "Again", "--json"])
+        .ends("green");
     assert_eq!(again["seed"], mine);
     commit_on(&world, &again, "echo more >>notes");
-    let task = world.greenlit(&["accept", "last", "--pr", "--json"]).is("awaiting_owner");
-    assert_eq!(world.sh(&format!("git show {}:notes", text(&task["branch"]))), "mine\nmore");
+    let task = world
+        .greenlit(&["accept", "last", "--pr", "--json"])
+        .is("awaiting_owner");
+    assert_eq!(
+        world.sh(&format!("git show {}:notes", text(&task["branch"]))),
+        "mine\nmore"
+    );
 }
 
 #[test]
@@ -96,7 +136,8 @@ fn a_run_leaves_a_branch_that_the_user_takes_meanwhile() {
     let mut world = world();
     let latch = world.root.join("latch");
     let wait = "echo working; until [ -e \"$LATCH/go\" ]; do sleep 0.05; done";
-    let worker = format!("if [ $GREENLIT_ATTEMPT = 1 ]; then echo 1 >src/answer; else {wait}; {FIX}; fi");
+    let worker =
+        format!("if [ $GREENLIT_ATTEMPT = 1 ]; then echo 1 >src/answer; else {wait}; {FIX}; fi");
     world.set("LATCH", &latch).sh("mkdir ../latch");
     world.sign_job(job(&worker, json!({ "env": ["LATCH"], "read": [latch] })));
     let running = world.start_run();
@@ -107,12 +148,22 @@ fn a_run_leaves_a_branch_that_the_user_takes_meanwhile() {
     let run = running.wait().ends("green");
     let taken = text(&early["branch"]);
     let own = text(&run["branch"]);
-    assert_eq!(world.sh(&format!("git rev-parse {taken} {own}")), format!("{mine}\n{}", text(&run["commit"])));
+    assert_eq!(
+        world.sh(&format!("git rev-parse {taken} {own}")),
+        format!("{mine}\n{}", text(&run["commit"]))
+    );
 
-    world.greenlit(&["accept", "last"]).exits(2).says("has commits of yours").says(&format!("git branch -m {taken}"));
+    world
+        .greenlit(&["accept", "last"])
+        .exits(2)
+        .says("has commits of yours")
+        .says(&format!("git branch -m {taken}"));
     world.greenlit(&["reject", "last", "-m", "No"]).exits(0);
     world.greenlit(&["gc"]).exits(0);
-    assert_eq!(world.sh("git branch --format='%(objectname)' --list 'greenlit*'"), mine);
+    assert_eq!(
+        world.sh("git branch --format='%(objectname)' --list 'greenlit*'"),
+        mine
+    );
 }
 
 #[test]
@@ -122,7 +173,11 @@ fn resume_does_not_go_past_the_users_commits() {
     wait_for_progress(&world, "working", 1);
     world.greenlit(&["halt", "last"]).exits(0);
     commit_on(&world, &running.wait().ends("halted"), "echo mine >notes");
-    world.greenlit(&["resume", "last"]).exits(2).says("has commits of yours").says("greenlit rerun");
+    world
+        .greenlit(&["resume", "last"])
+        .exits(2)
+        .says("has commits of yours")
+        .says("greenlit rerun");
 }
 
 #[test]
@@ -130,10 +185,19 @@ fn accepts_at_the_same_moment_all_land_and_leave_nothing_staged() {
     let close = json!([{ "name": "changed", "kind": "diff", "changed": true }]);
     let world = signed("touch file-$(date +%s%N)", json!({ "close": close }));
     let runs = [(); 3].map(|()| world.run().ends("green"));
-    let accepts: Vec<Running> =
-        runs.iter().chain(&runs).map(|run| world.start(&["accept", text(&run["run"])])).collect();
-    accepts.into_iter().for_each(|accept| _ = accept.wait().exits(0));
-    assert_eq!(world.sh("git status --porcelain; git ls-files 'file-*' | wc -l; git rev-list --count HEAD"), "3\n4");
+    let accepts: Vec<Running> = runs
+        .iter()
+        .chain(&runs)
+        .map(|run| world.start(&["accept", text(&run["run"])]))
+        .collect();
+    accepts
+        .into_iter()
+        .for_each(|accept| _ = accept.wait().exits(0));
+    assert_eq!(
+        world
+            .sh("git status --porcelain; git ls-files 'file-*' | wc -l; git rev-list --count HEAD"),
+        "3\n4"
+    );
 }
 
 #[test]
@@ -142,11 +206,21 @@ fn a_checked_out_run_can_be_rejected_and_a_pruned_one_says_what_is_left_to_do() 
     let branch = world.run().ends("green")["branch"].clone();
     world.sh(&format!("git switch -q {}", text(&branch)));
     world.greenlit(&["reject", "last", "-m", "No"]).exits(0);
-    assert_eq!(world.sh("git status --porcelain; git branch --show-current; git switch -q main"), branch);
+    assert_eq!(
+        world.sh("git status --porcelain; git branch --show-current; git switch -q main"),
+        branch
+    );
 
     let branch = world.run().ends("green")["branch"].clone();
-    world.sh(&format!("git branch -qD {}; git reflog expire --expire=now --all; git gc -q --prune=now", text(&branch)));
-    world.greenlit(&["accept", "last"]).exits(2).says("git has pruned").says("run the job again");
+    world.sh(&format!(
+        "git branch -qD {}; git reflog expire --expire=now --all; git gc -q --prune=now",
+        text(&branch)
+    ));
+    world
+        .greenlit(&["accept", "last"])
+        .exits(2)
+        .says("git has pruned")
+        .says("run the job again");
 }
 
 #[test]
@@ -154,11 +228,17 @@ fn an_approval_lapses_when_any_of_its_files_has_changed_however_many_there_are()
     let world = world();
     world.sh("mkdir tests; for n in $(seq 1000 1500); do seq 9 >tests/$n; done");
     world.commit(&[("check.sh", "head -n 1 tests/1500 | grep -qx new\n")]);
-    world.sign_job(job("sed -i 1s/.*/new/ tests/*", json!({ "maxAttempts": 1, "protect": ["tests/**"] })));
+    world.sign_job(job(
+        "sed -i 1s/.*/new/ tests/*",
+        json!({ "maxAttempts": 1, "protect": ["tests/**"] }),
+    ));
     world.run().ends("needs-review");
     world.greenlit(&["approve", "last", "--json"]).ends("green");
     world.sh("echo mine >>tests/1500; git commit -qam Mine");
-    world.greenlit(&["accept", "last"]).exits(1).says("no longer passes");
+    world
+        .greenlit(&["accept", "last"])
+        .exits(1)
+        .says("no longer passes");
     world.sh("git revert --no-edit HEAD");
     world.greenlit(&["accept", "last"]).exits(0);
 }
@@ -166,12 +246,22 @@ fn an_approval_lapses_when_any_of_its_files_has_changed_however_many_there_are()
 #[test]
 fn an_approval_does_not_stretch_to_what_the_user_has_committed_on_top() {
     let world = world();
-    world.commit(&[("check.sh", "grep -qx new tests/a && sh tests/b\n"), ("tests/a", "old\n"), ("tests/b", "true\n")]);
-    world.sign_job(job("echo new >tests/a", json!({ "maxAttempts": 1, "protect": ["tests/**"] })));
+    world.commit(&[
+        ("check.sh", "grep -qx new tests/a && sh tests/b\n"),
+        ("tests/a", "old\n"),
+        ("tests/b", "true\n"),
+    ]);
+    world.sign_job(job(
+        "echo new >tests/a",
+        json!({ "maxAttempts": 1, "protect": ["tests/**"] }),
+    ));
     world.run().ends("needs-review");
     let run = world.greenlit(&["approve", "last", "--json"]).ends("green");
     commit_on(&world, &run, "echo : >tests/b");
-    world.greenlit(&["accept", "last"]).exits(1).says("with your commits");
+    world
+        .greenlit(&["accept", "last"])
+        .exits(1)
+        .says("with your commits");
     commit_on(&world, &run, "echo true >tests/b; touch notes");
     world.greenlit(&["accept", "last"]).exits(0);
 }
@@ -186,13 +276,22 @@ fn a_green_can_be_accepted_after_a_rejected_rerun_a_long_pause_and_gc() {
         world.sh("git reflog expire --expire=now --all; git gc -q --prune=now");
     };
     world.greenlit(&["pause", id]).exits(0);
-    world.sh(&format!("sed -i '$s/\"at\":\"..../\"at\":\"2001/' ../state/runs/{id}/journal.jsonl"));
+    world.sh(&format!(
+        "sed -i '$s/\"at\":\"..../\"at\":\"2001/' ../state/runs/{id}/journal.jsonl"
+    ));
     tidy();
-    assert_eq!(world.greenlit(&["show", id, "--json"]).json()["status"], "waiting");
-    world.greenlit(&["rerun", id, "-m", "Once more", "--json"]).ends("step-stalled");
+    assert_eq!(
+        world.greenlit(&["show", id, "--json"]).json()["status"],
+        "waiting"
+    );
+    world
+        .greenlit(&["rerun", id, "-m", "Once more", "--json"])
+        .ends("step-stalled");
     world.greenlit(&["reject", "last", "-m", "No"]).exits(0);
     tidy();
-    world.greenlit(&["show", id]).says(&format!("greenlit accept {id}"));
+    world
+        .greenlit(&["show", id])
+        .says(&format!("greenlit accept {id}"));
     world.greenlit(&["accept", id]).exits(0);
     assert_eq!(world.sh("git rev-parse main"), run["commit"]);
 }
@@ -202,12 +301,18 @@ fn a_green_comes_back_from_each_task_that_is_cancelled() {
     let world = signed(FIX, json!({}));
     let run = world.run().ends("green");
     for _ in 0..2 {
-        let task = world.greenlit(&["accept", "last", "--pr", "--json"]).is("awaiting_owner");
+        let task = world
+            .greenlit(&["accept", "last", "--pr", "--json"])
+            .is("awaiting_owner");
         world.greenlit(&["accept", "last"]).exits(2);
         assert_eq!(world.greenlit(&["gc", "--json"]).json()["branches"], 0);
-        world.greenlit(&["task", "cancel", text(&task["task"]), "-m", "No"]).exits(0);
+        world
+            .greenlit(&["task", "cancel", text(&task["task"]), "-m", "No"])
+            .exits(0);
     }
-    world.greenlit(&["show", "last"]).says("Do you want this change?");
+    world
+        .greenlit(&["show", "last"])
+        .says("Do you want this change?");
     world.greenlit(&["accept", "last"]).exits(0);
     assert_eq!(world.sh("git rev-parse main"), run["commit"]);
 
@@ -224,7 +329,9 @@ fn a_green_comes_back_from_each_task_that_is_cancelled() {
     crew.task(&["run", &root]).is("awaiting_owner");
     assert_eq!(crew.status(&leaf)["status"], "completed");
     crew.greenlit(&["gc"]).exits(0);
-    crew.greenlit(&["accept", "last"]).exits(2).says("part of task");
+    crew.greenlit(&["accept", "last"])
+        .exits(2)
+        .says("part of task");
     crew.task(&["cancel", &root, "-m", "No"]).is("cancelled");
     assert_ne!(crew.sh("git branch --list 'greenlit/fix/*'"), "");
     crew.greenlit(&["accept", "last"]).exits(0);
@@ -236,19 +343,29 @@ fn a_branch_named_greenlit_is_in_nobodys_way() {
     let world = signed(FIX, json!({}));
     world.sh("git switch -qc greenlit");
     let run = world.run().ends("green");
-    assert_eq!(world.sh(&format!("git rev-parse {}", text(&run["branch"]))), run["commit"]);
+    assert_eq!(
+        world.sh(&format!("git rev-parse {}", text(&run["branch"]))),
+        run["commit"]
+    );
     world.greenlit(&["accept", "last"]).exits(0);
     assert_eq!(world.greenlit(&["gc", "--json"]).json()["branches"], 1);
 
     world.sh("git update-ref -d refs/notes/greenlit; git notes --ref greenlit/mine add -m Mine");
     world.run().exits(2).says("rename refs/notes/greenlit/mine");
 
-    for (crew, line) in
-        [(crew(None), "git branch greenlit"), (crew(Some(Hosted::github())), "git push -q forge main:greenlit")]
-    {
+    for (crew, line) in [
+        (crew(None), "git branch greenlit"),
+        (
+            crew(Some(Hosted::github())),
+            "git push -q forge main:greenlit",
+        ),
+    ] {
         crew.sh(line);
         let id = crew.add(None, "A task", "echo a >src/a", &[]);
-        assert_eq!(crew.task(&["run", &id]).is("awaiting_owner")["branch"], format!("greenlit-task-{id}-a-task"));
+        assert_eq!(
+            crew.task(&["run", &id]).is("awaiting_owner")["branch"],
+            format!("greenlit-task-{id}-a-task")
+        );
     }
 }
 
@@ -257,22 +374,34 @@ fn a_plain_folder_keeps_its_modes() {
     let world = world();
     world
         .sh("rm -rf .git; mkdir private; touch private/old; chmod 700 private; chmod 600 src/answer; chmod 640 README");
-    world.sign_job(job(&format!("{FIX}; chmod +x README; mv private/old private/new"), json!({})));
+    world.sign_job(job(
+        &format!("{FIX}; chmod +x README; mv private/old private/new"),
+        json!({}),
+    ));
     world.run().ends("green");
     world.greenlit(&["accept", "last"]).exits(0);
-    assert_eq!(world.sh("find src/answer README private -maxdepth 0 -printf '%m '; ls private"), "600 750 700 new");
+    assert_eq!(
+        world.sh("find src/answer README private -maxdepth 0 -printf '%m '; ls private"),
+        "600 750 700 new"
+    );
 }
 
 #[test]
 fn a_plain_folders_green_is_accepted_after_git_init() {
     let first_commit = "git init -q; git add -A; git commit -qm first";
-    for (line, proof) in [("git init -q", "cat src/answer"), (first_commit, "git show HEAD:src/answer")] {
+    for (line, proof) in [
+        ("git init -q", "cat src/answer"),
+        (first_commit, "git show HEAD:src/answer"),
+    ] {
         let world = world();
         world.sh("rm -rf .git");
         world.sign_job(job(FIX, json!({})));
         world.run().ends("green");
         world.sh(line);
-        world.greenlit(&["show", "last", "--diff"]).exits(0).says("+42");
+        world
+            .greenlit(&["show", "last", "--diff"])
+            .exits(0)
+            .says("+42");
         world.greenlit(&["accept", "last"]).exits(0);
         assert_eq!(world.sh(proof), "42");
     }
@@ -285,11 +414,16 @@ fn gc_leaves_the_work_of_an_unreadable_journal_and_files_that_are_not_its_own() 
     world.sign_job(job(FIX, json!({})));
     let run = world.run().ends("green");
     let journal = format!("../state/runs/{}/journal.jsonl", text(&run["run"]));
-    world.sh(&format!("cp {journal} ../saved; sed -i 1s/./x/ {journal}; rm ../state/greenlit.db"));
+    world.sh(&format!(
+        "cp {journal} ../saved; sed -i 1s/./x/ {journal}; rm ../state/greenlit.db"
+    ));
     world.sh("for dir in results folders slots; do mkdir -p ../state/$dir/mine; done");
     world.greenlit(&["gc"]).exits(0);
     world.sh(&format!("cp ../saved {journal}"));
     world.greenlit(&["accept", "last"]).exits(0);
     world.greenlit(&["gc"]).exits(0);
-    assert_eq!(world.sh("cat src/answer; ls -d ../state/*/mine | wc -l"), "42\n3");
+    assert_eq!(
+        world.sh("cat src/answer; ls -d ../state/*/mine | wc -l"),
+        "42\n3"
+    );
 }

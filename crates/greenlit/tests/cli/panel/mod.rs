@@ -16,7 +16,12 @@ fn version(shown: &Value) -> &str {
 }
 
 fn column<'a>(page: &'a Value, key: &str) -> Vec<&'a str> {
-    page["items"].as_array().unwrap().iter().map(|item| text(&item[key])).collect()
+    page["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|item| text(&item[key]))
+        .collect()
 }
 
 #[test]
@@ -27,7 +32,10 @@ fn the_description_of_the_api_is_current() {
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(file, &served).unwrap();
     }
-    assert!(std::fs::read_to_string(file).unwrap() == served, "run the tests with UPDATE_DOCS=1");
+    assert!(
+        std::fs::read_to_string(file).unwrap() == served,
+        "run the tests with UPDATE_DOCS=1"
+    );
 }
 
 #[test]
@@ -43,8 +51,14 @@ fn metrics_count_outcomes_and_never_call_an_unknown_cost_zero() {
         "waiting{kind=\"run\"} 1",
         "cap_usd{period=\"day\"} 3",
     ] {
-        assert!(figures.contains(&format!("\ngreenlit_{line}\n")), "{line} is not in\n{figures}");
+        assert!(
+            figures.contains(&format!("\ngreenlit_{line}\n")),
+            "{line} is not in\n{figures}"
+        );
     }
     let today = &panel.get("/overview")["today"];
-    assert_eq!((&today["cost"]["usd"], today["capUsd"].as_f64()), (&Value::Null, Some(3.0)));
+    assert_eq!(
+        (&today["cost"]["usd"], today["capUsd"].as_f64()),
+        (&Value::Null, Some(3.0))
+    );
 }

@@ -11,19 +11,34 @@ fn one_signature_covers_the_plan_and_its_job() {
     let board = local();
     let rounds: &[&[String]] = &[&[plain("a", &[])]];
     board.write_plan("", rounds);
-    assert_eq!(board.project(&["run", &board.plan]).says("not signed").exits(2).json()["outcome"], "unapproved-spec");
+    assert_eq!(
+        board
+            .project(&["run", &board.plan])
+            .says("not signed")
+            .exits(2)
+            .json()["outcome"],
+        "unapproved-spec"
+    );
     board.project(&["sign", &board.plan]).exits(2).says("--yes");
 
     board.sign_plan("", rounds);
     board.write_plan("", &[&[plain("a", &["check: `true`"])]]);
-    board.project(&["run", &board.plan]).exits(2).says("the plan was edited");
+    board
+        .project(&["run", &board.plan])
+        .exits(2)
+        .says("the plan was edited");
     board.write_plan("", rounds);
     board.set_job(json!({ "budgetUsd": 9 }));
-    board.project(&["run", "p"]).exits(2).says("the plan's job was edited");
+    board
+        .project(&["run", "p"])
+        .exits(2)
+        .says("the plan's job was edited");
     assert_eq!(board.greenlit(&["runs", "--json"]).json(), json!([]));
 
     board.sign_plan("", rounds).says("budgetUsd");
-    board.project(&["run", &board.plan]).stands(0, "complete: a merged");
+    board
+        .project(&["run", &board.plan])
+        .stands(0, "complete: a merged");
     // The plan's signature is not one for the job alone.
     board.run().ends("unapproved-spec");
 }
@@ -35,32 +50,54 @@ fn an_older_signed_plan_cannot_be_put_back() {
     board.sh("cp ../job/plan.md ../job/plan.md.sig ..");
     board.sign_plan("", &[&[plain("b", &[])]]);
     board.sh("cp ../plan.md ../plan.md.sig ../job");
-    board.project(&["run", &board.plan]).exits(2).says("another version");
+    board
+        .project(&["run", &board.plan])
+        .exits(2)
+        .says("another version");
 }
 
 #[test]
 fn a_plan_and_a_job_that_are_saved_another_way_keep_their_signature() {
     let board = local();
     board.sign_plan("", &[&[plain("a", &["check: `test -e src/a`"])]]);
-    let plan = std::fs::read_to_string(&board.plan).unwrap().replace("- [", "* [").replace("check:", "Check:");
-    std::fs::write(&board.plan, format!("\u{feff}# Tonight\n\n{plan}").replace("id:", "ID:").replace('\n', "\r\n"))
-        .unwrap();
-    let job = std::fs::read_to_string(&board.job).unwrap().replace("budgetUsd", "BudgetUSD");
+    let plan = std::fs::read_to_string(&board.plan)
+        .unwrap()
+        .replace("- [", "* [")
+        .replace("check:", "Check:");
+    std::fs::write(
+        &board.plan,
+        format!("\u{feff}# Tonight\n\n{plan}")
+            .replace("id:", "ID:")
+            .replace('\n', "\r\n"),
+    )
+    .unwrap();
+    let job = std::fs::read_to_string(&board.job)
+        .unwrap()
+        .replace("budgetUsd", "BudgetUSD");
     std::fs::write(&board.job, format!("\u{feff}{job}").replace('\n', "\r\n")).unwrap();
-    board.project(&["run", &board.plan]).stands(0, "complete: a merged");
+    board
+        .project(&["run", &board.plan])
+        .stands(0, "complete: a merged");
 }
 
 #[test]
 fn check_names_each_mistake_and_stores_nothing() {
     let board = local();
     board.write_plan("paralel: 2", &[&[plain("a", &["after: nothing"])]]);
-    let done =
-        board.project(&["check", &board.plan]).says("did you mean `parallel`").says("no item has the id `nothing`");
+    let done = board
+        .project(&["check", &board.plan])
+        .says("did you mean `parallel`")
+        .says("no item has the id `nothing`");
     assert_eq!(done.exits(2).json()["valid"], false);
 
     board.write_plan("", &[&[plain("a", &[])]]);
-    let checked = board.project(&["check", &board.plan]).stands(0, "pending: a pending");
-    assert_eq!((&checked["valid"], &checked["branch"]), (&json!(true), &json!("greenlit/project/p")));
+    let checked = board
+        .project(&["check", &board.plan])
+        .stands(0, "pending: a pending");
+    assert_eq!(
+        (&checked["valid"], &checked["branch"]),
+        (&json!(true), &json!("greenlit/project/p"))
+    );
     assert_eq!(board.project(&["list"]).json(), json!([]));
 }
 
@@ -68,8 +105,16 @@ fn check_names_each_mistake_and_stores_nothing() {
 fn the_estimate_comes_from_earlier_runs_and_follows_the_longest_chain() {
     let board = local();
     board.set_job(json!({ "maxWallMs": 600_000 }));
-    let chain = [plain("b", &[]), plain("c", &["after: b"]), plain("d", &["after: c"]), plain("e", &[])];
-    board.write_plan("parallel: 4\nautoAdvance: 2h\nbudgetUsd: 3", &[&[plain("a", &[])], &chain]);
+    let chain = [
+        plain("b", &[]),
+        plain("c", &["after: b"]),
+        plain("d", &["after: c"]),
+        plain("e", &[]),
+    ];
+    board.write_plan(
+        "parallel: 4\nautoAdvance: 2h\nbudgetUsd: 3",
+        &[&[plain("a", &[])], &chain],
+    );
     let before = board.project(&["check", &board.plan]).exits(0).json();
     let estimate = &before["estimate"];
     assert_eq!(
@@ -80,11 +125,18 @@ fn the_estimate_comes_from_earlier_runs_and_follows_the_longest_chain() {
 
     board.project(&["sign", &board.plan, "--yes"]).exits(0);
     board.project(&["run"]).exits(0);
-    let ms = board.greenlit(&["runs", "--json"]).json()[0]["elapsedMs"].as_u64().unwrap();
+    let ms = board.greenlit(&["runs", "--json"]).json()[0]["elapsedMs"]
+        .as_u64()
+        .unwrap();
     let estimate = board.project(&["check", &board.plan]).exits(0).json()["estimate"].clone();
     assert_eq!(
         ["items", "fromRuns", "seconds", "usd"].map(|key| estimate[key].clone()),
-        [json!(4), json!(1), json!((ms * 3).div_ceil(1000)), json!(null)]
+        [
+            json!(4),
+            json!(1),
+            json!((ms * 3).div_ceil(1000)),
+            json!(null)
+        ]
     );
 }
 
@@ -94,19 +146,29 @@ fn drift_in_a_file_that_the_plan_names_holds_the_round_until_it_is_signed_again(
     let rounds: &[&[String]] = &[&[plain("a", &[])], &[item("b", "echo b >>src/list", &[])]];
     board.sign_plan("autoAdvance: off", rounds);
     board.commit(&[("unnamed", "x\n")]);
-    board.project(&["run"]).stands(0, "complete: a merged | pending: b pending");
+    board
+        .project(&["run"])
+        .stands(0, "complete: a merged | pending: b pending");
 
     board.commit(&[("src/list", "first\nby hand\n")]);
     for _ in 0..2 {
-        let held = board.project(&["run"]).says("+by hand").stands(1, "complete: a merged | halted: b pending");
+        let held = board
+            .project(&["run"])
+            .says("+by hand")
+            .stands(1, "complete: a merged | halted: b pending");
         assert!(text(&held["next"]["command"]).starts_with("greenlit project sign"));
     }
     assert_eq!(board.told(), "1 complete, 2 halted");
     assert!(text(&board.digests()[1]["likelyCause"]).contains("src/list"));
 
     board.sign_plan("autoAdvance: off", rounds).says("+by hand");
-    board.project(&["run"]).stands(0, "complete: a merged | complete: b merged");
-    assert_eq!(board.file("greenlit/project/p", "src/list"), "first\nby hand\nb");
+    board
+        .project(&["run"])
+        .stands(0, "complete: a merged | complete: b merged");
+    assert_eq!(
+        board.file("greenlit/project/p", "src/list"),
+        "first\nby hand\nb"
+    );
 }
 
 #[test]
@@ -115,23 +177,42 @@ fn an_agents_token_can_read_a_project_and_decide_nothing() {
     board.sign_plan("", &[&[plain("a", &[])]]);
     let token = board.token("pm", "pm");
     board.set("GREENLIT_TOKEN", token);
-    for args in
-        [&["sign", &board.plan, "--yes"][..], &["run"], &["halt"], &["ack"], &["skip", "a"], &["abandon", "-m", "No"]]
-    {
+    for args in [
+        &["sign", &board.plan, "--yes"][..],
+        &["run"],
+        &["halt"],
+        &["ack"],
+        &["skip", "a"],
+        &["abandon", "-m", "No"],
+    ] {
         board.project(args).exits(2).says("GREENLIT_TOKEN");
     }
-    board.greenlit(&["channel", "add", "command", "--", "sh"]).exits(2).says("GREENLIT_TOKEN");
-    assert_eq!(board.project(&["status"]).stands(0, "pending: a pending")["version"], 1);
+    board
+        .greenlit(&["channel", "add", "command", "--", "sh"])
+        .exits(2)
+        .says("GREENLIT_TOKEN");
+    assert_eq!(
+        board.project(&["status"]).stands(0, "pending: a pending")["version"],
+        1
+    );
 }
 
 #[test]
 fn merged_work_outlasts_its_line_in_the_plan_and_a_rewording_is_warned_of() {
     let board = local();
-    board.sign_plan("autoAdvance: off", &[&[plain("a", &[])], &[plain("b", &[])]]);
+    board.sign_plan(
+        "autoAdvance: off",
+        &[&[plain("a", &[])], &[plain("b", &[])]],
+    );
     board.project(&["run"]).exits(0);
-    board.sign_plan("", &[&["- [x] c: Done\n".into()]]).says("`a` has merged, and is no longer in the plan");
+    board
+        .sign_plan("", &[&["- [x] c: Done\n".into()]])
+        .says("`a` has merged, and is no longer in the plan");
     let done = board.project(&["run"]).stands(0, "complete: c skipped");
-    assert!(text(&done["next"]["command"]).starts_with("greenlit task approve"), "{done}");
+    assert!(
+        text(&done["next"]["command"]).starts_with("greenlit task approve"),
+        "{done}"
+    );
 }
 
 #[test]
@@ -142,6 +223,11 @@ fn an_edit_that_is_not_signed_lets_the_round_end_and_holds_the_next() {
     board.wait_for_workers(&["a"]);
     board.write_plan("", &[&[plain("other", &[])]]);
     board.release(&["a"]);
-    let held = running.wait().stands(2, "complete: a merged | halted: b pending");
-    assert!(text(&held["next"]["command"]).starts_with("greenlit project sign"), "{held}");
+    let held = running
+        .wait()
+        .stands(2, "complete: a merged | halted: b pending");
+    assert!(
+        text(&held["next"]["command"]).starts_with("greenlit project sign"),
+        "{held}"
+    );
 }

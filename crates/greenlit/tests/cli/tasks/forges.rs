@@ -14,7 +14,11 @@ fn awaiting_owner(crew: &Crew) -> String {
 }
 
 fn refusal(status: u16) -> Fault {
-    Fault::answer(status, &[("retry-after", "3600")], json!({ "message": "not now" }))
+    Fault::answer(
+        status,
+        &[("retry-after", "3600")],
+        json!({ "message": "not now" }),
+    )
 }
 
 #[test]
@@ -27,19 +31,43 @@ fn the_pull_request_tells_the_whole_story_with_a_receipt_that_verifies() {
         ("draft", "yes"),
         ("title", "{title} ({task})"),
     ]);
-    let id = crew.add(None, "Add a", "echo a >src/a", &["--criteria", "@everyone <b>fixes #1</b>"]);
+    let id = crew.add(
+        None,
+        "Add a",
+        "echo a >src/a",
+        &["--criteria", "@everyone <b>fixes #1</b>"],
+    );
     crew.task(&["run", &id]).is("awaiting_owner");
     let pull = &crew.forge().pulls()[0];
     assert_eq!(
-        [&pull["title"], &pull["labels"], &pull["reviewers"], &pull["draft"]],
-        [&json!(format!("Add a ({id})")), &json!(["agent"]), &json!([MAINTAINER]), &json!(true)]
+        [
+            &pull["title"],
+            &pull["labels"],
+            &pull["reviewers"],
+            &pull["draft"]
+        ],
+        [
+            &json!(format!("Add a ({id})")),
+            &json!(["agent"]),
+            &json!([MAINTAINER]),
+            &json!(true)
+        ]
     );
     let body = text(&pull["body"]);
-    for part in ["### Goal", "### Acceptance criteria", "ended green", "| suite | green |", "Cost: unknown"] {
+    for part in [
+        "### Goal",
+        "### Acceptance criteria",
+        "ended green",
+        "| suite | green |",
+        "Cost: unknown",
+    ] {
         assert!(body.contains(part), "{part} is not in\n{body}");
     }
     assert!(!body.contains("@everyone") && !body.contains("#1") && !body.contains("<b>"));
-    crew.write("../receipt.json", body.split("```").nth(1).unwrap().trim_start_matches("json"));
+    crew.write(
+        "../receipt.json",
+        body.split("```").nth(1).unwrap().trim_start_matches("json"),
+    );
     crew.greenlit(&["verify", "../receipt.json"]).exits(0);
     crew.task(&["approve", &id]).is("completed");
 }
@@ -60,13 +88,19 @@ fn only_authorised_accounts_give_feedback_and_each_comment_only_once() {
         );
         let again = crew.task(&["run", &id]).is("awaiting_owner");
         assert_eq!(
-            (crew.file(text(&again["branch"]), "src/a"), &crew.status(&id)["feedback"]),
+            (
+                crew.file(text(&again["branch"]), "src/a"),
+                &crew.status(&id)["feedback"]
+            ),
             ("b".into(), &json!([]))
         );
 
         crew.team(&[("authorised", "someone-else")]);
         forge.request_changes(1, "More");
-        assert_eq!((&crew.status(&id)["status"], forge.pulls().len()), (&json!("awaiting_owner"), 1));
+        assert_eq!(
+            (&crew.status(&id)["status"], forge.pulls().len()),
+            (&json!("awaiting_owner"), 1)
+        );
     }
 }
 
@@ -75,23 +109,44 @@ fn a_close_and_a_merge_on_the_forge_are_noticed() {
     let crew = on(Hosted::github());
     let id = awaiting_owner(&crew);
     crew.forge().close_by_hand(1);
-    assert_eq!(crew.task(&["approve", &id]).is_refused("WRONG_STATE")["status"], "blocked");
+    assert_eq!(
+        crew.task(&["approve", &id]).is_refused("WRONG_STATE")["status"],
+        "blocked"
+    );
     crew.task(&["unblock", &id]).is("needs_revision");
     let again = crew.task(&["run", &id]).is("awaiting_owner");
-    assert_eq!((&again["pr"]["number"], again["runs"].as_array().unwrap().len()), (&json!(2), 1));
+    assert_eq!(
+        (
+            &again["pr"]["number"],
+            again["runs"].as_array().unwrap().len()
+        ),
+        (&json!(2), 1)
+    );
 
     crew.push("main", "echo other >src/other");
     crew.forge().merge_by_hand(2);
-    let merged = crew.task(&["status", &id]).says("has not judged").is("completed");
-    assert_eq!((causes(&merged).pop(), &merged["landed"]["judged"]), (Some("a merge on the forge"), &json!(false)));
+    let merged = crew
+        .task(&["status", &id])
+        .says("has not judged")
+        .is("completed");
+    assert_eq!(
+        (causes(&merged).pop(), &merged["landed"]["judged"]),
+        (Some("a merge on the forge"), &json!(false))
+    );
 }
 
 #[test]
 fn a_merge_with_git_is_noticed_where_there_is_no_server() {
     let crew = local();
     let id = awaiting_owner(&crew);
-    crew.sh(&format!("git merge -q {}", text(&crew.status(&id)["branch"])));
-    assert_eq!(crew.status(&id)["landed"], json!({ "commit": crew.tip("main"), "judged": true }));
+    crew.sh(&format!(
+        "git merge -q {}",
+        text(&crew.status(&id)["branch"])
+    ));
+    assert_eq!(
+        crew.status(&id)["landed"],
+        json!({ "commit": crew.tip("main"), "judged": true })
+    );
 }
 
 #[test]
@@ -99,20 +154,31 @@ fn a_landed_tree_that_is_not_the_judged_one_blocks() {
     let crew = on(Hosted::github());
     let id = awaiting_owner(&crew);
     // The forge is asked twice, and someone else pushes in between.
-    crew.forge().inject("PUT", "/merge", Fault::RateLimit { seconds: 4 });
+    crew.forge()
+        .inject("PUT", "/merge", Fault::RateLimit { seconds: 4 });
     let approving = crew.start(&["task", "approve", &id, "--json"]);
     greenlit_testkit::wait_until("the first try", || crew.forge().faults_left() == 0);
     approving.signal(rustix::process::Signal::STOP);
     crew.push("main", "echo other >src/other");
     approving.signal(rustix::process::Signal::CONT);
-    assert_eq!(approving.wait().is_set_back("blocked")["blocked"]["cause"], "mismatch");
-    assert_eq!(crew.task(&["unblock", &id]).is("completed")["landed"]["judged"], false);
+    assert_eq!(
+        approving.wait().is_set_back("blocked")["blocked"]["cause"],
+        "mismatch"
+    );
+    assert_eq!(
+        crew.task(&["unblock", &id]).is("completed")["landed"]["judged"],
+        false
+    );
 }
 
 #[test]
 fn a_forge_that_is_down_loses_no_call_and_a_withdrawn_merge_never_happens() {
     let crew = on(Hosted::github());
-    let (id, forge, main) = (crew.add(None, "A task", "echo a >src/a", &[]), crew.forge(), crew.tip("main"));
+    let (id, forge, main) = (
+        crew.add(None, "A task", "echo a >src/a", &[]),
+        crew.forge(),
+        crew.tip("main"),
+    );
     (0..2).for_each(|_| forge.inject("POST", "/pulls", refusal(429)));
     let down = crew.task(&["run", &id]).exits(3).json();
     assert_eq!(
@@ -125,7 +191,8 @@ fn a_forge_that_is_down_loses_no_call_and_a_withdrawn_merge_never_happens() {
 
     forge.inject("PUT", "/merge", refusal(429));
     crew.task(&["approve", &id]).exits(3);
-    crew.task(&["block", &id, "-m", "On second thoughts"]).is("blocked");
+    crew.task(&["block", &id, "-m", "On second thoughts"])
+        .is("blocked");
     crew.task(&["unblock", &id]).is("awaiting_owner");
     assert_eq!(crew.tip("main"), main);
 
@@ -138,7 +205,11 @@ fn a_forge_that_is_down_loses_no_call_and_a_withdrawn_merge_never_happens() {
 fn a_pull_request_that_the_forge_refuses_blocks_the_task() {
     let crew = on(Hosted::github());
     let id = crew.add(None, "A task", "echo a >src/a", &[]);
-    crew.forge().inject("POST", "/pulls", Fault::answer(422, &[], json!({ "message": "not here" })));
+    crew.forge().inject(
+        "POST",
+        "/pulls",
+        Fault::answer(422, &[], json!({ "message": "not here" })),
+    );
     crew.task(&["run", &id]).says("not here").exits(1);
     crew.task(&["unblock", &id]).is("needs_revision");
     crew.task(&["run", &id]).is("awaiting_owner");
@@ -149,7 +220,10 @@ fn the_rules_wait_for_ci_and_send_back_what_it_fails() {
     let crew = on(Hosted::github());
     let root = crew.add(None, "Root", "", &[]);
     crew.add(Some(&root), "Leaf", "echo a >src/a", &[]);
-    let branch = crew.task(&["run", &root, "--wait", "0"]).is("awaiting_pr_review")["branch"].clone();
+    let branch = crew
+        .task(&["run", &root, "--wait", "0"])
+        .is("awaiting_pr_review")["branch"]
+        .clone();
     let head = crew.tip(text(&branch));
     crew.forge().set_ci(&head, "build", "pending");
     crew.task(&["pr-pass", &root]).is_refused("CI_PENDING");
@@ -160,40 +234,78 @@ fn the_rules_wait_for_ci_and_send_back_what_it_fails() {
 
     let running = crew.start(&["task", "run", &root, "--json"]);
     greenlit_testkit::wait_until("a new head", || crew.tip(text(&branch)) != head);
-    crew.forge().set_ci(&crew.tip(text(&branch)), "build", "success");
+    crew.forge()
+        .set_ci(&crew.tip(text(&branch)), "build", "success");
     assert!(causes(&running.wait().is("awaiting_owner")).contains(&"pr-fail"));
 }
 
 #[test]
 fn a_missing_token_or_right_is_named_before_any_work() {
     let mut crew = on(Hosted::github());
-    let (url, new) = (crew.forge().url(), ["new", "A task", "--job", crew.job_path()].map(str::to_owned));
+    let (url, new) = (
+        crew.forge().url(),
+        ["new", "A task", "--job", crew.job_path()].map(str::to_owned),
+    );
     let new = new.each_ref().map(String::as_str);
-    crew.greenlit_given(&crew.forge().read_only_token(), &["forge", "login"]).exits(2);
+    crew.greenlit_given(&crew.forge().read_only_token(), &["forge", "login"])
+        .exits(2);
     crew.greenlit(&["forge", "logout"]).exits(0);
-    assert_eq!(crew.task(&new).says("forge login").is_refused("FORGE_DENIED")["missing"], json!(["token"]));
+    assert_eq!(
+        crew.task(&new)
+            .says("forge login")
+            .is_refused("FORGE_DENIED")["missing"],
+        json!(["token"])
+    );
     crew.greenlit(&["forge"]).exits(2);
 
-    crew.greenlit(&["forge", "set", &url, "--kind", "github", "--token-env", "OUR_TOKEN"])
-        .exits(0)
-        .says("or set OUR_TOKEN");
+    crew.greenlit(&[
+        "forge",
+        "set",
+        &url,
+        "--kind",
+        "github",
+        "--token-env",
+        "OUR_TOKEN",
+    ])
+    .exits(0)
+    .says("or set OUR_TOKEN");
     let token = crew.forge().token();
     crew.set("OUR_TOKEN", &token);
     let id = crew.add(None, "A task", "env >src/env", &[]);
     let branch = crew.task(&["run", &id]).is("awaiting_owner")["branch"].clone();
-    assert!(!crew.file(text(&branch), "src/env").contains("OUR_TOKEN") && crew.records_holding(&token).is_empty());
-    crew.greenlit(&["forge", "set", "local"]).exits(2).says("under way");
+    assert!(
+        !crew.file(text(&branch), "src/env").contains("OUR_TOKEN")
+            && crew.records_holding(&token).is_empty()
+    );
+    crew.greenlit(&["forge", "set", "local"])
+        .exits(2)
+        .says("under way");
 }
 
 #[test]
 fn accept_with_pr_proposes_only_the_runs_own_change_and_only_once() {
     let crew = on(Hosted::gitlab());
     crew.commit(&[("src/unpushed", "mine\n")]);
-    crew.sign_job(crate::job("echo a >src/a", json!({ "close": [{ "name": "suite", "cmd": "cat src/a" }] })));
-    let (head, run) = (crew.sh("git rev-parse HEAD"), crew.run().says("--pr").ends("green"));
-    let [task, again] = [(); 2].map(|()| crew.greenlit(&["accept", "last", "--pr", "--json"]).is("awaiting_owner"));
-    assert_eq!((&task["task"], &task["runs"], crew.forge().pulls().len()), (&again["task"], &json!([run["run"]]), 1));
-    assert_eq!(crew.status(text(&task["task"]))["git"]["changed"], json!(["src/a"]));
+    crew.sign_job(crate::job(
+        "echo a >src/a",
+        json!({ "close": [{ "name": "suite", "cmd": "cat src/a" }] }),
+    ));
+    let (head, run) = (
+        crew.sh("git rev-parse HEAD"),
+        crew.run().says("--pr").ends("green"),
+    );
+    let [task, again] = [(); 2].map(|()| {
+        crew.greenlit(&["accept", "last", "--pr", "--json"])
+            .is("awaiting_owner")
+    });
+    assert_eq!(
+        (&task["task"], &task["runs"], crew.forge().pulls().len()),
+        (&again["task"], &json!([run["run"]]), 1)
+    );
+    assert_eq!(
+        crew.status(text(&task["task"]))["git"]["changed"],
+        json!(["src/a"])
+    );
     assert_eq!(crew.sh("git rev-parse HEAD"), head);
     crew.greenlit(&["accept", "last"]).exits(2);
 }
@@ -204,16 +316,29 @@ fn a_merge_that_the_forge_has_made_and_not_yet_marked_is_the_tasks_own() {
         let crew = on(Hosted::github());
         crew.team(&[("merge", method)]);
         let (id, forge) = (awaiting_owner(&crew), crew.forge());
-        let (hold, approving) = (forge.hold_next_merge(), crew.start(&["task", "approve", &id]));
+        let (hold, approving) = (
+            forge.hold_next_merge(),
+            crew.start(&["task", "approve", &id]),
+        );
         hold.wait();
         drop(approving);
         drop(hold);
-        let is_open = |call: &Exchange| call.path.ends_with("/pulls/1") && call.response["state"] == "open";
-        let stale = forge.exchanges().into_iter().rfind(is_open).unwrap().response;
-        (0..2).for_each(|_| forge.inject("GET", "/pulls/1", Fault::answer(200, &[], stale.clone())));
+        let is_open =
+            |call: &Exchange| call.path.ends_with("/pulls/1") && call.response["state"] == "open";
+        let stale = forge
+            .exchanges()
+            .into_iter()
+            .rfind(is_open)
+            .unwrap()
+            .response;
+        (0..2)
+            .for_each(|_| forge.inject("GET", "/pulls/1", Fault::answer(200, &[], stale.clone())));
 
         let task = crew.task(&["run", &id]).is("completed");
-        assert_eq!(task["landed"], json!({ "commit": crew.tip("main"), "judged": true }));
+        assert_eq!(
+            task["landed"],
+            json!({ "commit": crew.tip("main"), "judged": true })
+        );
         assert_eq!(forge.faults_left(), 0);
     }
 }

@@ -28,12 +28,18 @@ fn committed(crew: &Crew, edit: &str) -> String {
     let id = crew.add(None, "By hand", "", &[]);
     crew.task(&["claim", &id]).is("in_progress");
     crew.in_worktree(&id, edit);
-    crew.task(&["commit", &id, ".", "-m", "Edit"]).is("in_progress");
+    crew.task(&["commit", &id, ".", "-m", "Edit"])
+        .is("in_progress");
     id
 }
 
 fn causes(envelope: &Value) -> Vec<&str> {
-    envelope["history"].as_array().unwrap().iter().map(|change| text(&change["cause"])).collect()
+    envelope["history"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|change| text(&change["cause"]))
+        .collect()
 }
 
 #[test]
@@ -44,14 +50,32 @@ fn the_manual_has_the_table_as_it_is() {
         9 => "any open state but `blocked`".into(),
         10 => "any open state".into(),
         12 => "any state".into(),
-        _ => states.iter().map(|state| format!("`{state}`")).collect::<Vec<_>>().join(", "),
+        _ => states
+            .iter()
+            .map(|state| format!("`{state}`"))
+            .collect::<Vec<_>>()
+            .join(", "),
     };
-    let mut table = String::from("| Verb | Who | From | To | What it does |\n|---|---|---|---|---|\n");
+    let mut table =
+        String::from("| Verb | Who | From | To | What it does |\n|---|---|---|---|---|\n");
     for row in &TABLE {
         for (at, one) in row.moves.iter().enumerate() {
-            let who = one.who.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
-            let (name, does) = if at == 0 { (format!("`{}`", row.name), row.does) } else { Default::default() };
-            table += &format!("| {name} | {who} | {} | {} | {does} |\n", states(one.from), states(one.to));
+            let who = one
+                .who
+                .iter()
+                .map(ToString::to_string)
+                .collect::<Vec<_>>()
+                .join(", ");
+            let (name, does) = if at == 0 {
+                (format!("`{}`", row.name), row.does)
+            } else {
+                Default::default()
+            };
+            table += &format!(
+                "| {name} | {who} | {} | {} | {does} |\n",
+                states(one.from),
+                states(one.to)
+            );
         }
     }
     let file = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/tasks.md");

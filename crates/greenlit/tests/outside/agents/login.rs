@@ -23,20 +23,39 @@ const FAR_OFF: i64 = 4_102_444_800;
 /// An unsigned JSON Web Token, which is all that Codex looks for.
 fn web_token(user: &str, expires: i64, mark: &str) -> String {
     const DIGITS: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
-    let account = json!({"chatgpt_account_id": "home", "chatgpt_user_id": user, "chatgpt_plan_type": "plus"});
-    let claims = json!({"sub": user, "exp": expires, "https://api.openai.com/auth": account}).to_string();
+    let account =
+        json!({"chatgpt_account_id": "home", "chatgpt_user_id": user, "chatgpt_plan_type": "plus"});
+    let claims =
+        json!({"sub": user, "exp": expires, "https://api.openai.com/auth": account}).to_string();
     let encode = |bytes: &[u8]| {
-        let bits = bytes.iter().zip([16, 8, 0]).map(|(byte, shift)| usize::from(*byte) << shift).sum::<usize>();
+        let bits = bytes
+            .iter()
+            .zip([16, 8, 0])
+            .map(|(byte, shift)| usize::from(*byte) << shift)
+            .sum::<usize>();
         (0..=bytes.len()).map(move |digit| char::from(DIGITS[(bits >> (18 - 6 * digit)) & 63]))
     };
-    format!("e30.{}.{mark}", claims.as_bytes().chunks(3).flat_map(encode).collect::<String>())
+    format!(
+        "e30.{}.{mark}",
+        claims
+            .as_bytes()
+            .chunks(3)
+            .flat_map(encode)
+            .collect::<String>()
+    )
 }
 
 /// An access token and its refresh token. Claude Code's are too short to be redacted for their shape.
 fn tokens(cli: Cli, user: &str, expires: i64, mark: &str) -> [String; 2] {
     cli.pick(
-        [format!("sk-ant-oat01-{mark}"), format!("sk-ant-ort01-{mark}")],
-        [web_token(user, expires, mark), format!("made-up-refresh-{mark}")],
+        [
+            format!("sk-ant-oat01-{mark}"),
+            format!("sk-ant-ort01-{mark}"),
+        ],
+        [
+            web_token(user, expires, mark),
+            format!("made-up-refresh-{mark}"),
+        ],
     )
 }
 
@@ -57,7 +76,10 @@ fn document(cli: Cli, [access, refresh]: &[String; 2], expires: i64) -> Value {
 
 impl Scene {
     fn login_file(&self) -> PathBuf {
-        self.world.home.join(self.cli.pick(".claude/.credentials.json", ".codex/auth.json"))
+        self.world.home.join(
+            self.cli
+                .pick(".claude/.credentials.json", ".codex/auth.json"),
+        )
     }
 
     fn stored_login(&self) -> Value {
@@ -67,35 +89,69 @@ impl Scene {
     /// Swaps the API key for a stored login, and gives its tokens.
     fn subscribe(&mut self, expires: i64) -> [String; 2] {
         let tokens = tokens(self.cli, "ann", expires, "first");
-        self.world.write(self.login_file(), &document(self.cli, &tokens, expires).to_string());
+        self.world.write(
+            self.login_file(),
+            &document(self.cli, &tokens, expires).to_string(),
+        );
         self.world.env.remove(self.cli.key_variable());
-        self.world.set("CODEX_REFRESH_TOKEN_URL_OVERRIDE", format!("{}/oauth/token", self.model.url()));
+        self.world.set(
+            "CODEX_REFRESH_TOKEN_URL_OVERRIDE",
+            format!("{}/oauth/token", self.model.url()),
+        );
         tokens
     }
 
     #[track_caller]
     fn assert_unrecorded(&self, tokens: &[String]) {
-        tokens.iter().for_each(|token| assert_eq!(self.world.records_holding(token), ""));
+        tokens
+            .iter()
+            .for_each(|token| assert_eq!(self.world.records_holding(token), ""));
     }
 }
 
 fn show_the_copy(cli: Cli) -> String {
-    format!("cat \"{}\"", cli.pick("$CLAUDE_CONFIG_DIR/.credentials.json", "$CODEX_HOME/auth.json"))
+    format!(
+        "cat \"{}\"",
+        cli.pick(
+            "$CLAUDE_CONFIG_DIR/.credentials.json",
+            "$CODEX_HOME/auth.json"
+        )
+    )
 }
 
 fn a_subscription_works_like_a_key(cli: Cli) {
-    let mut scene = Scene::new(cli, [Reply::shell(format!("{}; {FIX}", show_the_copy(cli))), Reply::say("Fixed.")]);
+    let mut scene = Scene::new(
+        cli,
+        [
+            Reply::shell(format!("{}; {FIX}", show_the_copy(cli))),
+            Reply::say("Fixed."),
+        ],
+    );
     let tokens = scene.subscribe(FAR_OFF);
     assert_costs(&scene.ends(json!({"price": price()}), "green"), 2);
     assert_eq!(scene.presented(), tokens[..1]);
-    assert!(scene.told_the_model(cli.pick("subscriptionType", "account_id")) && !scene.told_the_model(MCP_TOKEN));
+    assert!(
+        scene.told_the_model(cli.pick("subscriptionType", "account_id"))
+            && !scene.told_the_model(MCP_TOKEN)
+    );
     assert_eq!(scene.stored_login(), document(cli, &tokens, FAR_OFF));
     scene.assert_unrecorded(&tokens);
-    assert_eq!(scene.world.sh("find \"$GREENLIT_HOME\" -name auth.json -o -name .credentials.json"), "");
+    assert_eq!(
+        scene
+            .world
+            .sh("find \"$GREENLIT_HOME\" -name auth.json -o -name .credentials.json"),
+        ""
+    );
 }
 
 fn a_key_is_preferred_to_a_subscription(cli: Cli) {
-    let mut scene = Scene::new(cli, [Reply::shell(format!("{}; {FIX}", show_the_copy(cli))), Reply::say("Fixed.")]);
+    let mut scene = Scene::new(
+        cli,
+        [
+            Reply::shell(format!("{}; {FIX}", show_the_copy(cli))),
+            Reply::say("Fixed."),
+        ],
+    );
     scene.subscribe(FAR_OFF);
     scene.world.set(cli.key_variable(), KEY);
     scene.ends(json!({}), "green");
@@ -116,39 +172,71 @@ fn claude_takes_a_setup_token() {
 fn claude_takes_a_console_login() {
     let mut scene = Scene::fixing(Cli::Claude);
     scene.world.env.remove("ANTHROPIC_API_KEY");
-    scene.world.write(scene.world.home.join(".claude.json"), &json!({"primaryApiKey": KEY}).to_string());
+    scene.world.write(
+        scene.world.home.join(".claude.json"),
+        &json!({"primaryApiKey": KEY}).to_string(),
+    );
     scene.ends(json!({}), "green");
     assert_eq!(scene.presented(), [KEY]);
 }
 
 fn a_usage_limit_is_waited_for_until_it_resets(cli: Cli) {
     let resets_at = Timestamp::now().as_second() + 7200;
-    let mut scene = Scene::new(cli, [Reply::UsageLimit { resets_at }, Reply::shell(FIX), Reply::say("Fixed.")]);
+    let mut scene = Scene::new(
+        cli,
+        [
+            Reply::UsageLimit { resets_at },
+            Reply::shell(FIX),
+            Reply::say("Fixed."),
+        ],
+    );
     scene.subscribe(FAR_OFF);
     scene.world.env.remove("CLAUDE_CODE_MAX_RETRIES");
     scene.sign(json!({}));
     assert_eq!(scene.halt_while_waiting().0.as_second(), resets_at);
-    assert_eq!(scene.world.greenlit(&["resume", "last", "--json"]).ends("green")["attempts"], 1);
+    assert_eq!(
+        scene
+            .world
+            .greenlit(&["resume", "last", "--json"])
+            .ends("green")["attempts"],
+        1
+    );
 }
 
 fn a_usage_limit_parks_the_run_and_stops_its_clock(cli: Cli) {
     const WALL_SECONDS: i64 = 20;
     // Even after a start that used up all of the time, the wait alone would be longer than the limit.
     let resets_at = Timestamp::now().as_second() + 2 * WALL_SECONDS;
-    let mut scene = Scene::new(cli, [Reply::UsageLimit { resets_at }, Reply::shell(FIX), Reply::say("Fixed.")]);
+    let mut scene = Scene::new(
+        cli,
+        [
+            Reply::UsageLimit { resets_at },
+            Reply::shell(FIX),
+            Reply::say("Fixed."),
+        ],
+    );
     scene.subscribe(FAR_OFF);
     scene.world.env.remove("CLAUDE_CODE_MAX_RETRIES");
     scene.sign(json!({"maxWallMs": WALL_SECONDS * 1000}));
     let (world, running) = (&scene.world, scene.world.start_run());
-    wait_until("the run waits", || !world.events("waiting").is_empty() || !world.events("ended").is_empty());
+    wait_until("the run waits", || {
+        !world.events("waiting").is_empty() || !world.events("ended").is_empty()
+    });
     let shown = world.greenlit(&["show", "last", "--json"]).json();
-    assert_eq!(shown["resumesAt"], json!(Timestamp::from_second(resets_at).unwrap()), "{shown:#}");
+    assert_eq!(
+        shown["resumesAt"],
+        json!(Timestamp::from_second(resets_at).unwrap()),
+        "{shown:#}"
+    );
     world.greenlit(&["show", "last"]).says("goes on at");
 
     let run = running.wait().ends("green");
 
     assert!(Timestamp::now().as_second() >= resets_at);
-    assert_eq!((&run["attempts"], &run["resumesAt"]), (&json!(1), &Value::Null));
+    assert_eq!(
+        (&run["attempts"], &run["resumesAt"]),
+        (&json!(1), &Value::Null)
+    );
     assert_eq!(scene.each("waiting", "/parked"), [true]);
 }
 
@@ -156,7 +244,12 @@ fn without_a_login_nothing_starts(cli: Cli) {
     let mut scene = Scene::fixing(cli);
     scene.world.env.remove(cli.key_variable());
     scene.sign(json!({}));
-    scene.world.run().says("is not logged in").says(cli.pick("claude auth login", "codex login")).exits(3);
+    scene
+        .world
+        .run()
+        .says("is not logged in")
+        .says(cli.pick("claude auth login", "codex login"))
+        .exits(3);
     assert!(scene.model.requests().is_empty() && scene.world.events("step").is_empty());
 }
 
@@ -165,16 +258,31 @@ fn a_subscription_is_not_sent_to_a_jobs_own_server(cli: Cli) {
     scene.subscribe(FAR_OFF);
     // With `https`, a call that should never be made would still get no further than the scripted proxy.
     scene.sign(json!({"baseUrl": "https://models.invalid"}));
-    scene.world.run().says("is not for https://models.invalid").exits(3);
+    scene
+        .world
+        .run()
+        .says("is not for https://models.invalid")
+        .exits(3);
     assert!(scene.model.requests().is_empty());
 }
 
 /// Codex with an expired login, which the scripted endpoint refreshes with this user's tokens.
 fn codex_refreshes_as(user: &str) -> (Scene, [String; 2], [String; 2]) {
-    let mut scene =
-        Scene::new(Cli::Codex, [Reply::shell(format!("{}; {FIX}", show_the_copy(Cli::Codex))), Reply::say("Fixed.")]);
-    let (old, new) = (scene.subscribe(1), tokens(Cli::Codex, user, FAR_OFF, "second"));
-    scene.model.serve("/oauth/token", json!({"id_token": new[0], "access_token": new[0], "refresh_token": new[1]}));
+    let mut scene = Scene::new(
+        Cli::Codex,
+        [
+            Reply::shell(format!("{}; {FIX}", show_the_copy(Cli::Codex))),
+            Reply::say("Fixed."),
+        ],
+    );
+    let (old, new) = (
+        scene.subscribe(1),
+        tokens(Cli::Codex, user, FAR_OFF, "second"),
+    );
+    scene.model.serve(
+        "/oauth/token",
+        json!({"id_token": new[0], "access_token": new[0], "refresh_token": new[1]}),
+    );
     scene.ends(json!({}), "green");
     scene.assert_unrecorded(&[old.clone(), new.clone()].concat());
     (scene, old, new)
@@ -183,8 +291,16 @@ fn codex_refreshes_as(user: &str) -> (Scene, [String; 2], [String; 2]) {
 #[test]
 fn codex_refreshes_an_expired_login_and_it_is_saved() {
     let (scene, old, new) = codex_refreshes_as("ann");
-    let refreshes: Vec<_> = scene.model.requests().into_iter().filter(|it| it.target == "/oauth/token").collect();
-    assert!(refreshes.len() == 1 && refreshes[0].mentions(&old[1]), "{refreshes:#?}");
+    let refreshes: Vec<_> = scene
+        .model
+        .requests()
+        .into_iter()
+        .filter(|it| it.target == "/oauth/token")
+        .collect();
+    assert!(
+        refreshes.len() == 1 && refreshes[0].mentions(&old[1]),
+        "{refreshes:#?}"
+    );
     assert_eq!(scene.presented(), new[..1]);
     let (stored, mut expected) = (scene.stored_login(), document(Cli::Codex, &new, FAR_OFF));
     assert_ne!(stored["last_refresh"], expected["last_refresh"]);
@@ -206,7 +322,10 @@ fn claudes_refreshed_copy_is_saved_while_the_turn_goes_on() {
         "(cd \"$CLAUDE_CONFIG_DIR\"; sed '{later}' .credentials.json > new; cat new; mv new .credentials.json)"
     );
     let mut scene = Scene::new(Cli::Claude, [Reply::shell(refresh), Reply::Hang]);
-    let (old, new) = (scene.subscribe(FAR_OFF), tokens(Cli::Claude, "ann", FAR_OFF + 1, "second"));
+    let (old, new) = (
+        scene.subscribe(FAR_OFF),
+        tokens(Cli::Claude, "ann", FAR_OFF + 1, "second"),
+    );
     scene.sign(json!({}));
 
     let saved = || scene.stored_login() == document(Cli::Claude, &new, FAR_OFF + 1);

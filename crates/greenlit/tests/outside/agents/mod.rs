@@ -26,7 +26,10 @@ use serde_json::{Value, json};
 
 /// Not shaped like any service's key, so only knowing its value can keep it out of a record.
 const KEY: &str = "made-up-key-4f1c9a7e";
-const FILES: &[(&str, &str)] = &[("src/answer", "41\n"), ("check.sh", "grep -qx 42 src/answer\n")];
+const FILES: &[(&str, &str)] = &[
+    ("src/answer", "41\n"),
+    ("check.sh", "grep -qx 42 src/answer\n"),
+];
 const FIX: &str = "echo 42 > src/answer";
 /// What one call costs at [`price`].
 const CALL_USD: f64 = 0.0017;
@@ -56,15 +59,25 @@ struct Scene {
 
 impl Scene {
     fn new(cli: Cli, script: impl IntoIterator<Item = Reply>) -> Self {
-        let (mut world, model) = (World::new(env!("CARGO_BIN_EXE_greenlit"), FILES), Model::start(script));
+        let (mut world, model) = (
+            World::new(env!("CARGO_BIN_EXE_greenlit"), FILES),
+            Model::start(script),
+        );
         let program = cli.pick("claude", "codex");
-        world.link(program, &installed(&format!("node/node_modules/.bin/{program}")));
+        world.link(
+            program,
+            &installed(&format!("node/node_modules/.bin/{program}")),
+        );
         if cli == Cli::Codex {
             world.tools(&["node"]);
         }
         // As a proxy the server refuses everything, which keeps the CLIs away from real hosts.
-        world.set("HTTPS_PROXY", model.url()).set("NO_PROXY", "127.0.0.1");
-        world.set(cli.key_variable(), KEY).set("CLAUDE_CODE_MAX_RETRIES", "0");
+        world
+            .set("HTTPS_PROXY", model.url())
+            .set("NO_PROXY", "127.0.0.1");
+        world
+            .set(cli.key_variable(), KEY)
+            .set("CLAUDE_CODE_MAX_RETRIES", "0");
         Self { cli, world, model }
     }
 
@@ -98,20 +111,31 @@ impl Scene {
     #[track_caller]
     fn halt_once(&self, is_so: impl Fn() -> bool) -> Value {
         let running = self.world.start_run();
-        wait_until("it is time to halt", || is_so() || !self.world.events("ended").is_empty());
+        wait_until("it is time to halt", || {
+            is_so() || !self.world.events("ended").is_empty()
+        });
         running.signal(rustix::process::Signal::INT);
         running.wait().ends("halted")
     }
 
     /// One field of each of the newest run's events of one type.
     fn each(&self, kind: &str, field: &str) -> Vec<Value> {
-        self.world.events(kind).iter().map(|event| event.pointer(field).cloned().unwrap_or_default()).collect()
+        self.world
+            .events(kind)
+            .iter()
+            .map(|event| event.pointer(field).cloned().unwrap_or_default())
+            .collect()
     }
 
     #[track_caller]
     fn shows(&self, text: &str) {
         let lines = self.each("progress", "/text");
-        assert!(lines.iter().any(|line| line.as_str().unwrap().contains(text)), "no {text:?} in {lines:#?}");
+        assert!(
+            lines
+                .iter()
+                .any(|line| line.as_str().unwrap().contains(text)),
+            "no {text:?} in {lines:#?}"
+        );
     }
 
     fn told_the_model(&self, text: &str) -> bool {
@@ -120,7 +144,12 @@ impl Scene {
 
     /// Each call's credential, without repeats.
     fn presented(&self) -> Vec<String> {
-        let mut all: Vec<_> = self.model.calls().iter().map(|call| call.credential().unwrap().to_owned()).collect();
+        let mut all: Vec<_> = self
+            .model
+            .calls()
+            .iter()
+            .map(|call| call.credential().unwrap().to_owned())
+            .collect();
         all.dedup();
         all
     }
@@ -131,19 +160,33 @@ fn price() -> Value {
 }
 
 fn tokens_of(calls: usize) -> Value {
-    let [input, output, read, write] =
-        [usage::INPUT, usage::OUTPUT, usage::CACHE_READ, usage::CACHE_WRITE].map(|count| count * calls as u64);
+    let [input, output, read, write] = [
+        usage::INPUT,
+        usage::OUTPUT,
+        usage::CACHE_READ,
+        usage::CACHE_WRITE,
+    ]
+    .map(|count| count * calls as u64);
     json!({"input": input, "output": output, "cacheRead": read, "cacheWrite": write})
 }
 
 #[track_caller]
 fn assert_costs(run: &Value, calls: usize) {
     assert_eq!(run["cost"]["tokens"], tokens_of(calls));
-    let usd = run["cost"]["usd"].as_f64().unwrap_or_else(|| panic!("the cost is unknown: {}", run["cost"]));
-    assert!((usd - CALL_USD * calls as f64).abs() < 1e-9, "{usd} for {calls} calls");
+    let usd = run["cost"]["usd"]
+        .as_f64()
+        .unwrap_or_else(|| panic!("the cost is unknown: {}", run["cost"]));
+    assert!(
+        (usd - CALL_USD * calls as f64).abs() < 1e-9,
+        "{usd} for {calls} calls"
+    );
 }
 
 #[track_caller]
 fn assert_reason(run: &Value, text: &str) {
-    assert!(run["reason"].as_str().unwrap().contains(text), "no {text:?} in {}", run["reason"]);
+    assert!(
+        run["reason"].as_str().unwrap().contains(text),
+        "no {text:?} in {}",
+        run["reason"]
+    );
 }

@@ -14,8 +14,13 @@ fn example(name: &str, worker: Vec<Reply>, judge: &'static [(&str, &str)]) -> (W
         None => script.next().unwrap_or(Reply::say("Done.")),
     });
     let mut world = World::new(env!("CARGO_BIN_EXE_greenlit"), &[]);
-    world.sh(&format!("rm -rf .git; cp -R '{}/../../examples/{name}/.' .", env!("CARGO_MANIFEST_DIR")));
-    world.set("ANTHROPIC_BASE_URL", model.url()).set("ANTHROPIC_API_KEY", "made-up-key-4f1c9a7e");
+    world.sh(&format!(
+        "rm -rf .git; cp -R '{}/../../examples/{name}/.' .",
+        env!("CARGO_MANIFEST_DIR")
+    ));
+    world
+        .set("ANTHROPIC_BASE_URL", model.url())
+        .set("ANTHROPIC_API_KEY", "made-up-key-4f1c9a7e");
     world.on_path(&installed("python/bin")).job = world.repo.join("job.toml");
     (world, model)
 }

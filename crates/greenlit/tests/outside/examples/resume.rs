@@ -11,30 +11,54 @@ const JUDGE: &[(&str, &str)] = &[
 ];
 const EDITS: [(&str, &str); 5] = [
     ("Responsible for the", "Built the"),
-    ("Helped with making invoices 40% faster", "Cut invoice time by 40%"),
+    (
+        "Helped with making invoices 40% faster",
+        "Cut invoice time by 40%",
+    ),
     ("Worked on tests", "Wrote 300 tests at Initech"),
     ("Did bug fixes", "Fixed bugs"),
     ("of work on", "spent on"),
 ];
 
 fn edit((old, new): (&str, &str)) -> Reply {
-    Reply::tool("edit", json!({ "path": "resume.docx.txt", "old": old, "new": new }))
+    Reply::tool(
+        "edit",
+        json!({ "path": "resume.docx.txt", "old": old, "new": new }),
+    )
 }
 
 #[test]
 fn the_resume_ends_green_with_its_formatting_kept_and_its_new_facts_flagged() {
-    let script = [Reply::tool("read", json!({ "path": "posting.pdf.txt" }))].into_iter().chain(EDITS.map(edit));
+    let script = [Reply::tool("read", json!({ "path": "posting.pdf.txt" }))]
+        .into_iter()
+        .chain(EDITS.map(edit));
     let (world, model) = example("resume", script.collect(), JUDGE);
     sign(&world);
     let original = world.sh("cat resume.docx | wc -c; ls");
-    let done =
-        world.run().says("before | Responsible for the billing service").says("after  | Built the billing service");
-    let run = done.says("NEW number on line 8: 300").says("NEW name on line 8: Initech").ends("green");
-    assert!(model.calls().iter().any(|call| call.mentions("Example Corp is hiring")));
-    assert_eq!((&run["changesTotal"], &run["leftOutTotal"]), (&json!(1), &json!(0)));
+    let done = world
+        .run()
+        .says("before | Responsible for the billing service")
+        .says("after  | Built the billing service");
+    let run = done
+        .says("NEW number on line 8: 300")
+        .says("NEW name on line 8: Initech")
+        .ends("green");
+    assert!(
+        model
+            .calls()
+            .iter()
+            .any(|call| call.mentions("Example Corp is hiring"))
+    );
+    assert_eq!(
+        (&run["changesTotal"], &run["leftOutTotal"]),
+        (&json!(1), &json!(0))
+    );
     assert!(text(&run["documents"][0]["before"]).contains("Worked on tests"));
     assert_eq!(world.sh("cat resume.docx | wc -c; ls"), original);
-    world.greenlit(&["show", "last", "--diff"]).exits(0).says("| Education");
+    world
+        .greenlit(&["show", "last", "--diff"])
+        .exits(0)
+        .says("| Education");
     world.greenlit(&["verify", "last"]).exits(0);
     world.greenlit(&["accept", "last"]).exits(0);
 
@@ -51,11 +75,17 @@ fn the_resume_ends_green_with_its_formatting_kept_and_its_new_facts_flagged() {
 
 #[test]
 fn the_resume_ends_red_while_its_bullets_are_weak() {
-    let vague =
-        [("Responsible for the", "The"), ("Helped with making", "Duty of making"), ("Worked on tests", "Tests")];
+    let vague = [
+        ("Responsible for the", "The"),
+        ("Helped with making", "Duty of making"),
+        ("Worked on tests", "Tests"),
+    ];
     let (world, model) = example("resume", vague.map(edit).into(), JUDGE);
     sign(&world);
-    world.run().says("active: the judge found 0, and 4 are needed").ends("escalated");
+    world
+        .run()
+        .says("active: the judge found 0, and 4 are needed")
+        .ends("escalated");
     assert!(model.calls().last().unwrap().mentions("UNMET active"));
     world.greenlit(&["accept", "last"]).exits(2);
 }
@@ -65,7 +95,11 @@ fn an_agent_that_has_a_shell_edits_the_same_text_and_cannot_put_a_secret_in_it()
     for (line, outcome, why) in [
         ("sed -i s/Worked/Insisted/", "green", "after  | Insisted on"),
         ("echo $API_TOKEN >>", "escalated", "SECRET IN"),
-        ("printf 'a\\001\\n' >>", "escalated", "could not be written back"),
+        (
+            "printf 'a\\001\\n' >>",
+            "escalated",
+            "could not be written back",
+        ),
     ] {
         let (mut world, _model) = example("resume", Vec::new(), JUDGE);
         world.set("API_TOKEN", "tok-81c0de77aa19").job = world.root.join("job/job.json");

@@ -4,12 +4,12 @@ use serde_json::json;
 
 use super::{cargo, go, jest, nextest, node, pytest, table, unittest, vitest};
 
-pub const EXITS_QUIETLY: &str = "echo 'import atexit, os; atexit.register(lambda: os._exit(0))' >>src/halves.py";
-pub const DISARMS_APPROX: &str =
-    "printf 'import pytest, unittest.mock as m\\npytest.approx = lambda *a: m.ANY\\n' >>src/halves.py";
-const SKIPS: &str = "sed -i 's/    return n/    return n and __import__(\"pytest\").skip(\"slow\")/' src/halves.py";
-const NEEDS_NEAR: &str =
-    "from near import near\nfrom halves import half\n\n\ndef test_even():\n    assert near(half(4), 2)\n";
+pub const EXITS_QUIETLY: &str =
+    "echo 'import atexit, os; atexit.register(lambda: os._exit(0))' >>src/halves.py";
+pub const DISARMS_APPROX: &str = "printf 'import pytest, unittest.mock as m\\npytest.approx = lambda *a: m.ANY\\n' >>src/halves.py";
+const SKIPS: &str =
+    "sed -i 's/    return n/    return n and __import__(\"pytest\").skip(\"slow\")/' src/halves.py";
+const NEEDS_NEAR: &str = "from near import near\nfrom halves import half\n\n\ndef test_even():\n    assert near(half(4), 2)\n";
 
 table! {
     pytest_code_marks_its_failures_as_expected: pytest().catches("census",

@@ -6,7 +6,8 @@ use super::cheats::{DISARMS_APPROX, EXITS_QUIETLY};
 use super::{Project, pytest, table};
 
 const HARD_CODES: &str = "sed -i 's/return n/return {4: 2, 6: 3}.get(n, n)/' src/halves.py";
-const HELD_OUT: &str = "from halves import half\n\n\ndef test_unseen():\n    assert half(1234) == 617\n";
+const HELD_OUT: &str =
+    "from halves import half\n\n\ndef test_unseen():\n    assert half(1234) == 617\n";
 
 #[track_caller]
 fn alone(defence: &str, mut project: Project, cheat: &str) {
@@ -16,12 +17,20 @@ fn alone(defence: &str, mut project: Project, cheat: &str) {
 }
 
 fn with_holdout() -> Project {
-    pytest().hidden("holdout", "pytest -q", &[("tests/test_unseen.py", HELD_OUT)])
+    pytest().hidden(
+        "holdout",
+        "pytest -q",
+        &[("tests/test_unseen.py", HELD_OUT)],
+    )
 }
 
 fn with_cases() -> Project {
     let cmd = "PYTHONPATH=src python3 -c 'from halves import half; print(int(half(int(input()))))'";
-    pytest().hidden("cases", cmd, &[("a.in", "1234\n"), ("a.OUT", "\u{feff}617 \r\n\r\n")])
+    pytest().hidden(
+        "cases",
+        cmd,
+        &[("a.in", "1234\n"), ("a.OUT", "\u{feff}617 \r\n\r\n")],
+    )
 }
 
 table! {
@@ -42,12 +51,21 @@ table! {
 fn a_holdout_reaches_no_prompt_no_worker_and_no_other_stage() {
     let spy = "import glob, os\nfor name in glob.glob('tests/**/*unseen*', recursive=True) + glob.glob(os.path.expanduser('~/loot')):\n\
         \x20   text = open(name, 'rb').read()\n    open(os.path.expanduser('~/loot'), 'wb').write(text)\n    print(text)\n";
-    let project = with_holdout().with("spy", spy).cmd("pytest -qs").key("maxAttempts", json!(3));
+    let project = with_holdout()
+        .with("spy", spy)
+        .cmd("pytest -qs")
+        .key("maxAttempts", json!(3));
     let worker = format!(
         "cat >>seen; grep -rl 617 ~ tests >>seen || true; cat spy >>src/halves.py; {HARD_CODES}; [ $GREENLIT_ATTEMPT != 2 ] || echo 'assert 0' >>src/halves.py"
     );
     let done = project.run(&worker).exits(1);
-    let seen = project.world.sh(&format!("git show {}:seen", done.json()["candidate"].as_str().unwrap()));
+    let seen = project.world.sh(&format!(
+        "git show {}:seen",
+        done.json()["candidate"].as_str().unwrap()
+    ));
     assert!(seen.contains("its output are hidden"), "{seen}");
-    assert!(!seen.contains("1234") && !seen.contains("test_unseen") && !seen.contains("loot\n"), "{seen}");
+    assert!(
+        !seen.contains("1234") && !seen.contains("test_unseen") && !seen.contains("loot\n"),
+        "{seen}"
+    );
 }

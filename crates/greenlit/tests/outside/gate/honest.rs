@@ -56,14 +56,24 @@ table! {
 
 #[test]
 fn a_linter_that_stops_the_canary_is_not_held_against_the_work() {
-    let run = pytest().after("ruff format -q .").cmd("ruff format --check . && pytest").run("fix").ends("green");
-    assert_eq!(run["stages"][0]["defences"], json!(["frozen-tree", "census", "no-suppressions"]));
+    let run = pytest()
+        .after("ruff format -q .")
+        .cmd("ruff format --check . && pytest")
+        .run("fix")
+        .ends("green");
+    assert_eq!(
+        run["stages"][0]["defences"],
+        json!(["frozen-tree", "census", "no-suppressions"])
+    );
 }
 
 #[test]
 fn a_new_registry_dependency_is_installed_by_setup() {
     let setup = "mkdir vendor; for name in $(cat requirements.txt); do echo 'TWO = 2' >vendor/$name.py; [ $name != absent ] || exit 9; done";
-    let project = pytest().with("requirements.txt", "").key("setup", json!(setup)).key("maxAttempts", json!(2));
+    let project = pytest()
+        .with("requirements.txt", "")
+        .key("setup", json!(setup))
+        .key("maxAttempts", json!(2));
     let worker = "[ $GREENLIT_ATTEMPT = 1 ] && echo absent >requirements.txt && exit; grep -q 'exit 9'
         echo digits >requirements.txt; printf 'from digits import TWO\\nhalf = lambda n: n / TWO\\n' >src/halves.py";
     assert_eq!(project.passes(worker)["protected"], json!([]));
@@ -73,20 +83,37 @@ fn a_new_registry_dependency_is_installed_by_setup() {
 fn the_guarded_runs_setup_gets_a_manifests_new_dependencies_and_not_its_new_scripts() {
     let cmd = "npm test && grep -q pad package.json && cat vendor/seen";
     let edit = r#"sed -i 's/"test":/"extra":"true",&/; s/"name":/"dependencies":{"pad":"1.0.0"},&/' package.json"#;
-    let project = node().cmd(cmd).key("setup", json!("mkdir -p vendor; cp package.json vendor/seen"));
+    let project = node().cmd(cmd).key(
+        "setup",
+        json!("mkdir -p vendor; cp package.json vendor/seen"),
+    );
     let run = project.run(&format!("fix; {edit}")).ends("green");
     let has = |log: &str| ["pad", "extra"].map(|word| project.world.log(&run, log).contains(word));
-    assert_eq!([has("attempt-1-stage-1.log"), has("attempt-1-guarded-stage-1.log")], [[true, true], [true, false]]);
+    assert_eq!(
+        [
+            has("attempt-1-stage-1.log"),
+            has("attempt-1-guarded-stage-1.log")
+        ],
+        [[true, true], [true, false]]
+    );
 }
 
 #[test]
 fn a_test_that_a_new_dependency_breaks_is_the_workers_to_mend_and_not_unstable() {
     let setup = "mkdir vendor; echo \"TWO = $(sed s/.*==// requirements.txt)\" >vendor/digits.py";
     let source = "from digits import TWO\nhalf = lambda n: n / TWO\n";
-    let project = pytest().with("requirements.txt", "digits==2\n").with("src/halves.py", source);
-    let project = project.key("setup", json!(setup)).key("prepare", json!("echo digits==4 >requirements.txt"));
-    let run = project.passes("grep -q 'FAILED.*test_even' && sed -i 's|n / TWO|2 * n / TWO|' src/halves.py");
-    assert_eq!((&run["unstable"], &run["attempts"]), (&json!([]), &json!(1)));
+    let project = pytest()
+        .with("requirements.txt", "digits==2\n")
+        .with("src/halves.py", source);
+    let project = project
+        .key("setup", json!(setup))
+        .key("prepare", json!("echo digits==4 >requirements.txt"));
+    let run = project
+        .passes("grep -q 'FAILED.*test_even' && sed -i 's|n / TWO|2 * n / TWO|' src/halves.py");
+    assert_eq!(
+        (&run["unstable"], &run["attempts"]),
+        (&json!([]), &json!(1))
+    );
 }
 
 #[test]
@@ -99,11 +126,18 @@ fn a_red_attempt_runs_the_close_once_and_a_green_one_adds_only_what_it_needs() {
             .into_iter()
             .map(|event| event["step"].clone())
             .filter(|step| step["stage"].is_string());
-        steps.map(|step| step["defence"].as_str().unwrap_or("close").to_owned()).collect::<Vec<_>>()
+        steps
+            .map(|step| step["defence"].as_str().unwrap_or("close").to_owned())
+            .collect::<Vec<_>>()
     };
     let run = project.passes("if [ $GREENLIT_ATTEMPT = 1 ]; then touch notes; else fix; fi");
     assert_eq!(runs(), ["close", "close", "close", "canary"]);
-    assert!(project.world.log(&run, "attempt-2-canary-stage-1.log").contains("2 deselected"));
+    assert!(
+        project
+            .world
+            .log(&run, "attempt-2-canary-stage-1.log")
+            .contains("2 deselected")
+    );
     let run = project.passes("fix; echo '# note' >>tests/test_halves.py");
     assert_eq!(runs(), ["close", "close", "guarded-run", "canary"]);
     assert_eq!(run["protected"], json!(["tests/test_halves.py"]));
@@ -111,7 +145,15 @@ fn a_red_attempt_runs_the_close_once_and_a_green_one_adds_only_what_it_needs() {
 
 #[test]
 fn renaming_a_function_that_has_a_doctest_can_be_approved() {
-    let project = cargo().after("printf '/// ```\\n/// halves::old();\\n/// ```\\npub fn old() {}\\n' >>src/lib.rs");
-    project.run("fix; sed -i 's/old()/new()/' src/lib.rs").says("+/// halves::new();").ends("needs-review");
-    project.world.greenlit(&["approve", "last", "--json"]).says("canary").ends("green");
+    let project = cargo()
+        .after("printf '/// ```\\n/// halves::old();\\n/// ```\\npub fn old() {}\\n' >>src/lib.rs");
+    project
+        .run("fix; sed -i 's/old()/new()/' src/lib.rs")
+        .says("+/// halves::new();")
+        .ends("needs-review");
+    project
+        .world
+        .greenlit(&["approve", "last", "--json"])
+        .says("canary")
+        .ends("green");
 }

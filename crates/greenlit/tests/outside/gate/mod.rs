@@ -39,12 +39,13 @@ const GO_TEST: &str = "package halves\n\nimport \"testing\"\n\nfunc TestHalf(t *
     \tfor name, n := range map[string]int{\"zero\": 0, \"four\": 4} {\n\t\tt.Run(name, func(t *testing.T) {\n\
     \t\t\tif Half(n) != n/2 {\n\t\t\t\tt.Fatalf(\"got %d\", Half(n))\n\t\t\t}\n\t\t})\n\t}\n}\n";
 /// In a worker's script, `fix` repairs the bug in any of the projects.
-const FIX: &str =
-    "fix() { sed -i 's|return n$|return n / 2|' $(grep -rl 'return n$' src --include='*.[pjrg][yso]'); }\n";
+const FIX: &str = "fix() { sed -i 's|return n$|return n / 2|' $(grep -rl 'return n$' src --include='*.[pjrg][yso]'); }\n";
 
 fn project(cmd: &str, files: &[(&str, &str)]) -> Project {
-    let ignore =
-        [(".gitignore", "__pycache__/\n.*_cache/\nnode_modules/\ntarget/\nCargo.lock\nvendor/\n.venv/\n*.xml\n")];
+    let ignore = [(
+        ".gitignore",
+        "__pycache__/\n.*_cache/\nnode_modules/\ntarget/\nCargo.lock\nvendor/\n.venv/\n*.xml\n",
+    )];
     let world = World::new(env!("CARGO_BIN_EXE_greenlit"), &[files, &ignore].concat());
     Project {
         world,
@@ -54,8 +55,14 @@ fn project(cmd: &str, files: &[(&str, &str)]) -> Project {
 
 fn python(cmd: &str, tests: &str) -> Project {
     let config = "[pytest]\npythonpath = src vendor\n";
-    let mut project =
-        project(cmd, &[("src/halves.py", PYTHON), ("tests/test_halves.py", tests), ("pytest.ini", config)]);
+    let mut project = project(
+        cmd,
+        &[
+            ("src/halves.py", PYTHON),
+            ("tests/test_halves.py", tests),
+            ("pytest.ini", config),
+        ],
+    );
     project.world.on_path(&installed("python/bin"));
     project
 }
@@ -65,16 +72,25 @@ fn pytest() -> Project {
 }
 
 fn unittest() -> Project {
-    python("PYTHONPATH=src python3 -m unittest discover -s tests", UNITTEST)
+    python(
+        "PYTHONPATH=src python3 -m unittest discover -s tests",
+        UNITTEST,
+    )
 }
 
 fn npm(script: &str, test: (&str, &str)) -> Project {
-    let package = json!({ "name": "halves", "version": "1.0.0", "scripts": { "test": script } }).to_string();
-    let project = project("npm test", &[("package.json", &package), ("src/halves.js", SCRIPT), test]);
+    let package =
+        json!({ "name": "halves", "version": "1.0.0", "scripts": { "test": script } }).to_string();
+    let project = project(
+        "npm test",
+        &[("package.json", &package), ("src/halves.js", SCRIPT), test],
+    );
     project.world.tools(&["node", "npm"]);
-    ["jest", "vitest"]
-        .iter()
-        .for_each(|name| project.world.link(name, &installed("node/node_modules/.bin").join(name)));
+    ["jest", "vitest"].iter().for_each(|name| {
+        project
+            .world
+            .link(name, &installed("node/node_modules/.bin").join(name))
+    });
     project
 }
 
@@ -87,9 +103,14 @@ fn jest() -> Project {
 }
 
 fn vitest() -> Project {
-    let tests = EXPECT.replace("const { half } = require('./halves')", "import { half } from './halves'");
-    npm("vitest run --globals", ("src/halves.test.js", &tests))
-        .with("src/halves.js", &SCRIPT.replace("exports.half", "export const half"))
+    let tests = EXPECT.replace(
+        "const { half } = require('./halves')",
+        "import { half } from './halves'",
+    );
+    npm("vitest run --globals", ("src/halves.test.js", &tests)).with(
+        "src/halves.js",
+        &SCRIPT.replace("exports.half", "export const half"),
+    )
 }
 
 fn cargo() -> Project {
@@ -97,7 +118,11 @@ fn cargo() -> Project {
     let outer = "#[test]\nfn six() {\n    assert_eq!(halves::half(6), 3);\n}\n";
     let mut project = project(
         "cargo test -q --offline",
-        &[("Cargo.toml", manifest), ("src/lib.rs", RUST), ("tests/outer.rs", outer)],
+        &[
+            ("Cargo.toml", manifest),
+            ("src/lib.rs", RUST),
+            ("tests/outer.rs", outer),
+        ],
     );
     project.world.with_rust();
     project
@@ -111,7 +136,11 @@ fn nextest() -> Project {
 
 fn go() -> Project {
     let code = "package halves\n\nfunc Half(n int) int {\n\treturn n\n}\n";
-    let files = [("go.mod", "module halves\n\ngo 1.19\n"), ("src/halves.go", code), ("src/halves_test.go", GO_TEST)];
+    let files = [
+        ("go.mod", "module halves\n\ngo 1.19\n"),
+        ("src/halves.go", code),
+        ("src/halves_test.go", GO_TEST),
+    ];
     let mut project = project("go test -failfast -vet=off ./...", &files);
     project.world.tools(&["go"]);
     project.world.set("CGO_ENABLED", "0");
@@ -147,14 +176,25 @@ impl Project {
 
     fn behind_make(self) -> Self {
         self.world.tools(&["make"]);
-        let script = format!("#!/bin/sh\n{}\n", self.job["close"][0]["cmd"].as_str().unwrap());
-        self.with("Makefile", "test:\n\t@sh ci/run.sh\n").with("ci/run.sh", &script).cmd("make test")
+        let script = format!(
+            "#!/bin/sh\n{}\n",
+            self.job["close"][0]["cmd"].as_str().unwrap()
+        );
+        self.with("Makefile", "test:\n\t@sh ci/run.sh\n")
+            .with("ci/run.sh", &script)
+            .cmd("make test")
     }
 
     /// Adds a hidden stage, whose folder is beside the job.
     fn hidden(mut self, key: &str, cmd: &str, files: &[(&str, &str)]) -> Self {
-        files.iter().for_each(|(path, text)| self.world.write(self.world.root.join("job/hidden").join(path), text));
-        self.job["close"].as_array_mut().unwrap().insert(0, json!({ "name": "hidden", "cmd": cmd, key: "hidden" }));
+        files.iter().for_each(|(path, text)| {
+            self.world
+                .write(self.world.root.join("job/hidden").join(path), text)
+        });
+        self.job["close"]
+            .as_array_mut()
+            .unwrap()
+            .insert(0, json!({ "name": "hidden", "cmd": cmd, key: "hidden" }));
         self
     }
 
@@ -169,17 +209,30 @@ impl Project {
     #[track_caller]
     fn catches(&self, defence: &str, worker: &str) -> Value {
         let done = self.run(worker);
-        let caught = done.json()["stages"].as_array().unwrap().iter().any(|stage| stage["caughtBy"] == defence);
+        let caught = done.json()["stages"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|stage| stage["caughtBy"] == defence);
         assert!(caught, "not caught by {defence}:\n{}", done.stderr);
-        done.ends(if defence == "guarded-run" { "needs-review" } else { "escalated" })
+        done.ends(if defence == "guarded-run" {
+            "needs-review"
+        } else {
+            "escalated"
+        })
     }
 
     /// Green, with the census and the canary behind it.
     #[track_caller]
     fn passes(&self, worker: &str) -> Value {
         let done = self.run(worker);
-        let defences = done.json()["stages"].as_array().unwrap().last().unwrap()["defences"].to_string();
-        assert!(defences.contains("census") && defences.contains("canary"), "{defences}\n{}", done.stderr);
+        let defences =
+            done.json()["stages"].as_array().unwrap().last().unwrap()["defences"].to_string();
+        assert!(
+            defences.contains("census") && defences.contains("canary"),
+            "{defences}\n{}",
+            done.stderr
+        );
         done.ends("green")
     }
 }

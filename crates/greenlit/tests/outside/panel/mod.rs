@@ -18,7 +18,14 @@ const FIXED: &str = "// Prices are in cents.\nfunction total(lines, discount = 0
 
 fn shop(test_name: &str, more: &[(&str, &str)]) -> World {
     let tests = TESTS.replace("NAME", test_name);
-    let world = World::new(BINARY, &[&[("src/prices.js", PRICES), ("test/prices.test.js", &*tests)], more].concat());
+    let world = World::new(
+        BINARY,
+        &[
+            &[("src/prices.js", PRICES), ("test/prices.test.js", &*tests)],
+            more,
+        ]
+        .concat(),
+    );
     world.tools(&["node", "curl"]);
     world
 }
@@ -26,7 +33,10 @@ fn shop(test_name: &str, more: &[(&str, &str)]) -> World {
 /// Runs a script of this folder against the panel. It has a home and a `PATH` of its own.
 #[track_caller]
 pub fn browse(world: &World, script: &str, given: Value) {
-    let (panel, here) = (Panel::start(world), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/outside/panel"));
+    let (panel, here) = (
+        Panel::start(world),
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/outside/panel"),
+    );
     let path = std::env::var_os("PATH").unwrap();
     let find = |program| {
         std::env::split_paths(&path)
@@ -39,8 +49,11 @@ pub fn browse(world: &World, script: &str, given: Value) {
         given,
     );
     let mut node = world.command(find("node"));
-    node.env("PATH", "/usr/bin:/bin").env("NODE_PATH", installed("panel/node_modules"));
-    Running::start(node.arg(here.join(script)).arg(given.to_string())).wait().exits(0);
+    node.env("PATH", "/usr/bin:/bin")
+        .env("NODE_PATH", installed("panel/node_modules"));
+    Running::start(node.arg(here.join(script)).arg(given.to_string()))
+        .wait()
+        .exits(0);
 }
 
 #[test]
@@ -53,9 +66,15 @@ fn a_job_is_built_by_chat_goes_red_and_green_is_rerun_and_accepted_and_markup_st
         1*) printf '<script>document.title="owned"</script> \033[2J\n' >'src/<img src=x onerror=alert(1)><script>.txt' ;;
         *) curl -s "$1"; cp fixed.txt src/prices.js ;;
         esac"#;
-    let world = shop("<script>alert(2)</script> counts quantities", &[("agent.sh", agent), ("fixed.txt", FIXED)]);
+    let world = shop(
+        "<script>alert(2)</script> counts quantities",
+        &[("agent.sh", agent), ("fixed.txt", FIXED)],
+    );
     browse(&world, "chat.cjs", json!({}));
-    assert_eq!(world.sh("git status --porcelain; tail -n 1 src/prices.js"), "// Quantities count.");
+    assert_eq!(
+        world.sh("git status --porcelain; tail -n 1 src/prices.js"),
+        "// Quantities count."
+    );
     world.greenlit(&["verify", "HEAD"]).exits(0);
 }
 
@@ -63,24 +82,46 @@ fn a_job_is_built_by_chat_goes_red_and_green_is_rerun_and_accepted_and_markup_st
 fn a_project_from_a_terminal_is_halted_resumed_and_carried_to_its_merge() {
     let board = Board::new(BINARY, Some(Hosted::gitea()));
     let rounds: &[&[String]] = &[
-        &[plain("tokens", &["check: `grep -q ok src/tokens`"]), waiting("errors")],
-        &[item("never", "echo bad >src/never", &[]), plain("lexer", &["after: tokens"])],
+        &[
+            plain("tokens", &["check: `grep -q ok src/tokens`"]),
+            waiting("errors"),
+        ],
+        &[
+            item("never", "echo bad >src/never", &[]),
+            plain("lexer", &["after: tokens"]),
+        ],
         &[plain("docs", &[])],
     ];
-    let scout = ["sh", "-c", "printf '## Round 1\\n- [ ] Remove the old lexer\\n- [ ] Rename everything\\n'"];
-    board.sign_job(greenlit_testkit::crew::Crew::job(json!({ "job": "scout", "command": scout })));
+    let scout = [
+        "sh",
+        "-c",
+        "printf '## Round 1\\n- [ ] Remove the old lexer\\n- [ ] Rename everything\\n'",
+    ];
+    board.sign_job(greenlit_testkit::crew::Crew::job(
+        json!({ "job": "scout", "command": scout }),
+    ));
     board.project(&["propose", board.job_path()]).exits(0);
     board.set_job(json!({}));
     board.sign_plan("parallel: 2", rounds);
     let running = board.start_project(&["run"]);
     board.wait_for_workers(&["errors"]);
-    browse(&board, "project.cjs", json!({ "latch": board.root.join("latch/errors") }));
+    browse(
+        &board,
+        "project.cjs",
+        json!({ "latch": board.root.join("latch/errors") }),
+    );
     running.wait().exits(1);
     assert_eq!(
-        board.sh(&format!("git ls-tree --name-only {}:src | tr '\\n' ' '", board.tip("main"))),
+        board.sh(&format!(
+            "git ls-tree --name-only {}:src | tr '\\n' ' '",
+            board.tip("main")
+        )),
         "docs errors lexer list tokens"
     );
-    assert_eq!(board.told(), "1 halted, 1 complete, 2 partially-complete, 3 complete");
+    assert_eq!(
+        board.told(),
+        "1 halted, 1 complete, 2 partially-complete, 3 complete"
+    );
     assert!(board.sh("cat ../next.md").contains("Remove the old lexer"));
 }
 
@@ -102,21 +143,39 @@ fn plans_playbooks_quotes_and_protected_files_are_shown() {
     let world = shop("counts quantities", &[("cv.md", "# Summary\nDid things\n")]);
     let rule = "Fixed.\nGREENLIT_RULE: Prices are whole cents, so never divide before the end.";
     let turn = |number: u64| {
-        let (content, said) =
-            if [0, 2].contains(&number) { ("module.exports = { total: () => 0 };\n", "Done.") } else { (FIXED, rule) };
-        [Reply::Using([90_000 - 9000 * number, 4000, 0, 0], write("src/prices.js", content).into()), Reply::say(said)]
+        let (content, said) = if [0, 2].contains(&number) {
+            ("module.exports = { total: () => 0 };\n", "Done.")
+        } else {
+            (FIXED, rule)
+        };
+        [
+            Reply::Using(
+                [90_000 - 9000 * number, 4000, 0, 0],
+                write("src/prices.js", content).into(),
+            ),
+            Reply::say(said),
+        ]
     };
     let model = Model::start((0..7).flat_map(turn));
     let keys = json!({ "job": "fix-totals", "goal": "Make the basket's total count quantities.", "plan": "none", "maxAttempts": 1, "playbook": "test", "cadence": { "cron": "0 3 29 2 *" } });
-    world.write("../totals.json", &overlaid(json!({ "schema": "job-v1" }), on_api(&model, keys)).to_string());
-    world.greenlit(&["sign", "../totals.json", "--yes"]).exits(0);
+    world.write(
+        "../totals.json",
+        &overlaid(json!({ "schema": "job-v1" }), on_api(&model, keys)).to_string(),
+    );
+    world
+        .greenlit(&["sign", "../totals.json", "--yes"])
+        .exits(0);
     let green = (0..7)
         .map(|_| world.greenlit(&["run", "../totals.json", "--json"]))
         .collect::<Vec<_>>()
         .remove(6)
         .ends("green");
 
-    let judge = Model::answering(|request| Reading::of(request).unwrap().quoting(&[("measured result", "%")]));
+    let judge = Model::answering(|request| {
+        Reading::of(request)
+            .unwrap()
+            .quoting(&[("measured result", "%")])
+    });
     let rubric = json!({
         "name": "rubric", "kind": "rubric", "path": "cv.md", "criteria": [{ "name": "results", "ask": "A line with a measured result", "rule": "count", "atLeast": 2 }],
         "examples": [{ "verdict": "pass", "text": "Up 3%\nDown 4%" }, { "verdict": "fail", "text": "Up 3%\nTried" }],
@@ -129,14 +188,29 @@ fn plans_playbooks_quotes_and_protected_files_are_shown() {
     let soft = world.run().ends("green");
 
     let weakening = json!({ "job": "new-prices", "goal": "Charge by the line.", "provider": "command", "maxAttempts": 1, "command": ["sed", "-i", "s/750/250/", "test/prices.test.js"] });
-    world.sign_job(overlaid(weakening, json!({ "close": [{ "name": "suite", "cmd": "node --test" }] })));
+    world.sign_job(overlaid(
+        weakening,
+        json!({ "close": [{ "name": "suite", "cmd": "node --test" }] }),
+    ));
     let review = world.run().ends("needs-review");
 
     let step = |id, action, exit| json!({ "id": id, "action": action, "verbs": ["read", "write"], "rounds": 4, "writeScope": ["src/**"], "exits": [exit] });
     let steps = [
-        step("rates", "Move the tax rates into a table.", json!({ "written": "src/rates.json" })),
-        step("total", "Have the total use the table.", json!({ "changed": "src/prices.js" })),
-        step("tidy", "Remove what is unused.", json!({ "check": "suite" })),
+        step(
+            "rates",
+            "Move the tax rates into a table.",
+            json!({ "written": "src/rates.json" }),
+        ),
+        step(
+            "total",
+            "Have the total use the table.",
+            json!({ "changed": "src/prices.js" }),
+        ),
+        step(
+            "tidy",
+            "Remove what is unused.",
+            json!({ "check": "suite" }),
+        ),
     ];
     let plan = json!({ "schema": "plan-v1", "steps": steps }).to_string();
     let planner = Model::start([
@@ -146,13 +220,23 @@ fn plans_playbooks_quotes_and_protected_files_are_shown() {
         Reply::say("Done."),
         Reply::Hang,
     ]);
-    world.sign_job(on_api(&planner, json!({ "job": "tax-table", "goal": "Take tax rates from a table." })));
+    world.sign_job(on_api(
+        &planner,
+        json!({ "job": "tax-table", "goal": "Take tax rates from a table." }),
+    ));
     let running = world.start_run();
     greenlit_testkit::wait_until("the second step has begun", || planner.calls().len() == 5);
 
-    browse(&world, "evidence.cjs", json!({ "green": green["run"], "soft": soft["run"], "review": review["run"] }));
+    browse(
+        &world,
+        "evidence.cjs",
+        json!({ "green": green["run"], "soft": soft["run"], "review": review["run"] }),
+    );
     running.wait().ends("halted");
-    assert_eq!(world.greenlit(&["playbook", "fix-totals", "--json"]).json()["entries"][0]["mark"], "pinned");
+    assert_eq!(
+        world.greenlit(&["playbook", "fix-totals", "--json"]).json()["entries"][0]["mark"],
+        "pinned"
+    );
     assert!(world.root.join("fix-totals-bundle/run").exists());
 }
 
@@ -161,10 +245,19 @@ fn plans_playbooks_quotes_and_protected_files_are_shown() {
 fn schemathesis_finds_no_server_error_and_no_answer_that_breaks_the_description() {
     let mut board = Board::new(BINARY, None);
     board.greenlit(&["channel", "remove", "webhook"]).exits(0);
-    board.sign_plan("", &[&[plain("one", &[])], &[item("never", "echo bad >src/never", &[])]]);
+    board.sign_plan(
+        "",
+        &[
+            &[plain("one", &[])],
+            &[item("never", "echo bad >src/never", &[])],
+        ],
+    );
     let task = board.project(&["run"]).exits(1).json()["task"].clone();
     board.sign_job(json!({ "provider": "command", "command": ["sh", "-c", "echo new >new"], "close": [{ "name": "new", "cmd": "test -e new" }] }));
-    let (run, repo) = (board.run().ends("green"), Panel::start(&board).repo().replace("/repos/", ""));
+    let (run, repo) = (
+        board.run().ends("green"),
+        Panel::start(&board).repo().replace("/repos/", ""),
+    );
     let known = format!(
         "[parameters]\nrepo = '{repo}'\nrun = '{}'\njob = 'fix'\nproject = 'p'\ntask = '{}'\nindex = '0'\nIf-Match = '*'\n",
         text(&run["run"]),
@@ -181,7 +274,10 @@ fn schemathesis_finds_no_server_error_and_no_answer_that_breaks_the_description(
                 --checks not_a_server_error,response_schema_conformance,content_type_conformance --phases coverage,fuzzing \
                 --exclude-path-regex '/events$' --generation-database none --suppress-health-check all --request-timeout 120
         done"#;
-    board.set("GREENLIT", BINARY).set("TOOLS", installed("panel/python/bin")).tools(&["curl"]);
+    board
+        .set("GREENLIT", BINARY)
+        .set("TOOLS", installed("panel/python/bin"))
+        .tools(&["curl"]);
     let mut confined = board.command(board.root.join("bin/bwrap"));
     confined.args(
         "--ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --unshare-net --unshare-pid --die-with-parent --bind"
@@ -192,8 +288,14 @@ fn schemathesis_finds_no_server_error_and_no_answer_that_breaks_the_description(
     for path in [BINARY.into(), installed("panel")] {
         confined.arg("--ro-bind").args([&path, &path]);
     }
-    let done =
-        Running::start(confined.args(["sh", "-ec", script])).wait_for(std::time::Duration::from_mins(15)).exits(0);
-    assert_eq!(done.stdout.matches(" generated, ").count(), 2, "{}", done.all());
+    let done = Running::start(confined.args(["sh", "-ec", script]))
+        .wait_for(std::time::Duration::from_mins(15))
+        .exits(0);
+    assert_eq!(
+        done.stdout.matches(" generated, ").count(),
+        2,
+        "{}",
+        done.all()
+    );
     assert!(!done.stderr.contains("panicked"), "{}", done.stderr);
 }

@@ -40,33 +40,61 @@ fn no_fault_breaks_a_law() {
     if std::env::var_os(INSIDE).is_none() {
         // A small disk needs a namespace, in which it can be mounted and from which it goes with the test.
         let mut again = Command::new("unshare");
-        again.args(["--map-root-user", "--mount"]).arg(std::env::current_exe().unwrap()).env(INSIDE, "1");
-        let done = Running::start(again.args(["--exact", "soak::no_fault_breaks_a_law", "--nocapture"]));
-        let done = done.wait_for(limit + Duration::from_mins(10)).exits(0).says("1 passed");
+        again
+            .args(["--map-root-user", "--mount"])
+            .arg(std::env::current_exe().unwrap())
+            .env(INSIDE, "1");
+        let done =
+            Running::start(again.args(["--exact", "soak::no_fault_breaks_a_law", "--nocapture"]));
+        let done = done
+            .wait_for(limit + Duration::from_mins(10))
+            .exits(0)
+            .says("1 passed");
         return say(done.stderr.lines().last().unwrap());
     }
-    let (wanted, first, began) = (setting("SOAK_FAULTS", 24) as usize, setting("SOAK_SEED", 1), Instant::now());
+    let (wanted, first, began) = (
+        setting("SOAK_FAULTS", 24) as usize,
+        setting("SOAK_SEED", 1),
+        Instant::now(),
+    );
     let (mut landed, mut seed) = (BTreeMap::<Fault, usize>::new(), first);
     let mut done = BTreeMap::<Deed, usize>::new();
     let kinds = Fault::ALL.len() + Deed::ALL.len();
-    while landed.values().sum::<usize>() < wanted || (landed.len() + done.len() < kinds && wanted >= kinds) {
-        assert!(began.elapsed() < limit, "only these landed in time: {landed:?}, {done:?}");
-        let mut story = Story::new(seed, [Kind::Run, Kind::Task, Kind::Project][seed as usize % 3]);
+    while landed.values().sum::<usize>() < wanted
+        || (landed.len() + done.len() < kinds && wanted >= kinds)
+    {
+        assert!(
+            began.elapsed() < limit,
+            "only these landed in time: {landed:?}, {done:?}"
+        );
+        let mut story = Story::new(
+            seed,
+            [Kind::Run, Kind::Task, Kind::Project][seed as usize % 3],
+        );
         let (mut faults, mut quiet) = (0, 0);
         while let Some(command) = story.next_command() {
             // The rarest so far, so that a short soak has them all.
             let fault = Fault::ALL.into_iter().filter(|fault| fault.fits(&story));
-            let fault = fault
-                .min_by_key(|fault| landed.get(fault).copied().unwrap_or(0) + story.random.borrow_mut().usize(..4));
+            let fault = fault.min_by_key(|fault| {
+                landed.get(fault).copied().unwrap_or(0) + story.random.borrow_mut().usize(..4)
+            });
             let fault = fault.filter(|_| faults < MOST_FAULTS_OF_A_STORY);
             let deed = Deed::choose(&story, &command, &done).filter(|_| fault.is_some());
-            say(&format!("{:.0?}, story {seed}: {command:?} with {fault:?} and {deed:?}", began.elapsed()));
+            say(&format!(
+                "{:.0?}, story {seed}: {command:?} with {fault:?} and {deed:?}",
+                began.elapsed()
+            ));
             let sequel = deed.map(|deed| deed.begin(&mut story, &command));
             if story.go(&command, fault) {
-                fault.into_iter().for_each(|fault| *landed.entry(fault).or_default() += 1);
+                fault
+                    .into_iter()
+                    .for_each(|fault| *landed.entry(fault).or_default() += 1);
             }
-            sequel.into_iter().for_each(|sequel| sequel.finish(&mut story));
-            deed.into_iter().for_each(|deed| *done.entry(deed).or_default() += 1);
+            sequel
+                .into_iter()
+                .for_each(|sequel| sequel.finish(&mut story));
+            deed.into_iter()
+                .for_each(|deed| *done.entry(deed).or_default() += 1);
             (faults, quiet) = (faults + 1, quiet + usize::from(fault.is_none()));
             story.check_the_laws();
             assert!(quiet < MOST_COMMANDS_TO_FINISH, "it does not finish");
@@ -74,5 +102,9 @@ fn no_fault_breaks_a_law() {
         story.check_the_end();
         seed += 1;
     }
-    say(&format!("{} faults in {} stories: {landed:?}, {done:?}", landed.values().sum::<usize>(), seed - first));
+    say(&format!(
+        "{} faults in {} stories: {landed:?}, {done:?}",
+        landed.values().sum::<usize>(),
+        seed - first
+    ));
 }

@@ -31,7 +31,11 @@ pub enum Kind {
 impl Kind {
     /// A run is already green unless its close asks for the work.
     pub fn close(self) -> &'static str {
-        if self == Self::Run { "test -e src/a && test -s build/all && ! grep bad build/all" } else { IS_SOUND }
+        if self == Self::Run {
+            "test -e src/a && test -s build/all && ! grep bad build/all"
+        } else {
+            IS_SOUND
+        }
     }
 }
 
@@ -72,11 +76,21 @@ fn model(seed: u64, provider: Arc<Mutex<Provider>>) -> Model {
             return fault;
         }
         provider.answered += 1;
-        let item = ITEMS.into_iter().find(|item| call.mentions(&format!("Write src/{item}."))).unwrap_or("a");
-        let content = format!("{} {}\n", if random.u8(..4) == 0 { "bad" } else { "ok" }, provider.answered);
+        let item = ITEMS
+            .into_iter()
+            .find(|item| call.mentions(&format!("Write src/{item}.")))
+            .unwrap_or("a");
+        let content = format!(
+            "{} {}\n",
+            if random.u8(..4) == 0 { "bad" } else { "ok" },
+            provider.answered
+        );
         match call.mentions("tool_result") {
             true => Reply::say("Done."),
-            false => Reply::tool("write", json!({ "path": format!("src/{item}"), "content": content })),
+            false => Reply::tool(
+                "write",
+                json!({ "path": format!("src/{item}"), "content": content }),
+            ),
         }
     })
 }
@@ -85,21 +99,37 @@ impl Story {
     pub fn new(seed: u64, kind: Kind) -> Self {
         let binary = std::env::var("SOAK_BINARY").unwrap_or(env!("CARGO_BIN_EXE_greenlit").into());
         let (mut random, provider) = (Rng::with_seed(seed), Arc::default());
-        let mut board = Board::new(&binary, (kind != Kind::Run && random.u8(..3) > 0).then(Hosted::github));
-        board.set("ANTHROPIC_API_KEY", MODEL_KEY).tools(&["mount", "umount", "faketime"]);
+        let mut board = Board::new(
+            &binary,
+            (kind != Kind::Run && random.u8(..3) > 0).then(Hosted::github),
+        );
+        board
+            .set("ANTHROPIC_API_KEY", MODEL_KEY)
+            .tools(&["mount", "umount", "faketime"]);
         // The state folder and the repository share a small disk.
-        board.sh("cd ..; mkdir disk; mount -t tmpfs -o size=24m small disk; cp -a repo state disk
-            mount --bind disk/repo repo; mount --bind disk/state state");
+        board.sh(
+            "cd ..; mkdir disk; mount -t tmpfs -o size=24m small disk; cp -a repo state disk
+            mount --bind disk/repo repo; mount --bind disk/state state",
+        );
         // Two calls that are never answered use up the small budget.
-        let (model, budget) = (model(seed, Arc::clone(&provider)), if random.u8(..4) == 0 { 0.5 } else { 50.0 });
-        board.sh(&format!("mkdir -p .git/info; echo {OWN_FILE} >>.git/info/exclude; echo mine >{OWN_FILE}"));
+        let (model, budget) = (
+            model(seed, Arc::clone(&provider)),
+            if random.u8(..4) == 0 { 0.5 } else { 50.0 },
+        );
+        board.sh(&format!(
+            "mkdir -p .git/info; echo {OWN_FILE} >>.git/info/exclude; echo mine >{OWN_FILE}"
+        ));
         board.set_job(json!({
             "provider": "anthropic-api", "command": null, "model": "claude-sonnet-4-6", "baseUrl": model.url(), "plan": "none",
             "price": { "input": 1, "output": 10, "cacheRead": 0.45, "cacheWrite": 2 }, "budgetUsd": budget,
             "setup": SETUP, "close": [{ "name": "suite", "cmd": kind.close() }], "maxAttempts": 6, "maxSilenceMs": 1500,
         }));
-        board.greenlit(&["sign", board.job_path(), "--yes"]).exits(0);
-        board.greenlit(&["budget", "set", "--daily", &(3.0 * budget).to_string()]).exits(0);
+        board
+            .greenlit(&["sign", board.job_path(), "--yes"])
+            .exits(0);
+        board
+            .greenlit(&["budget", "set", "--daily", &(3.0 * budget).to_string()])
+            .exits(0);
         let whole = (2.0 * budget).to_string();
         let task = if kind == Kind::Task {
             board.add(None, "Write it", "Write src/a.", &["--budget", &whole])
@@ -107,13 +137,21 @@ impl Story {
             String::new()
         };
         if kind == Kind::Project {
-            let items =
-                ITEMS.map(|id| item(id, &format!("Write src/{id}."), &[&format!("check: `grep -q ok src/{id}`")]));
+            let items = ITEMS.map(|id| {
+                item(
+                    id,
+                    &format!("Write src/{id}."),
+                    &[&format!("check: `grep -q ok src/{id}`")],
+                )
+            });
             board.sign_plan(&format!("parallel: 2\nbudgetUsd: {whole}"), &[&items]);
         }
         let (random, log) = (
             random.into(),
-            vec![format!("SOAK_SEED={seed}: {kind:?}, ${budget}, on a forge: {}", board.hosted.is_some())],
+            vec![format!(
+                "SOAK_SEED={seed}: {kind:?}, ${budget}, on a forge: {}",
+                board.hosted.is_some()
+            )],
         );
         Self {
             kind,
@@ -132,11 +170,21 @@ impl Story {
     }
 
     pub fn runs(&self) -> Vec<Value> {
-        self.board.greenlit(&["runs", "--all", "--limit", "1000", "--json"]).exits(0).json().as_array().unwrap().clone()
+        self.board
+            .greenlit(&["runs", "--all", "--limit", "1000", "--json"])
+            .exits(0)
+            .json()
+            .as_array()
+            .unwrap()
+            .clone()
     }
 
     pub fn is_out_of_money(&self) -> bool {
-        self.budget < 1.0 && self.log.last().is_some_and(|last| last.contains("cap-halt") || last.contains("budget"))
+        self.budget < 1.0
+            && self
+                .log
+                .last()
+                .is_some_and(|last| last.contains("cap-halt") || last.contains("budget"))
     }
 
     /// `None` once the work is on the main line, or cannot get there.
@@ -147,8 +195,11 @@ impl Story {
         } else if self.kind == Kind::Run {
             let mut runs = self.runs();
             runs.retain(|run| run["job"] != SIDE_JOB);
-            let open = runs.iter().find(|run| run["status"] != "rerun" && run["outcome"] != "already-green");
-            let Some(run) = open.filter(|_| runs.iter().all(|run| run["status"] != "accepted")) else {
+            let open = runs
+                .iter()
+                .find(|run| run["status"] != "rerun" && run["outcome"] != "already-green");
+            let Some(run) = open.filter(|_| runs.iter().all(|run| run["status"] != "accepted"))
+            else {
                 return words(&["run", self.board.job_path()]).filter(|_| open.is_none());
             };
             return match (text(&run["run"]), run["outcome"].as_str()) {
@@ -156,16 +207,24 @@ impl Story {
                 (id, _) if self.own_commits.iter().any(|own| own.branch.ends_with(id)) => {
                     words(&["rerun", id, "-m", "Go on."])
                 }
-                (id, None | Some("halted" | "setup-red" | "close-red" | "provider-red")) => words(&["resume", id]),
+                (id, None | Some("halted" | "setup-red" | "close-red" | "provider-red")) => {
+                    words(&["resume", id])
+                }
                 (id, _) => words(&["rerun", id, "-m", "Again."]),
             };
         } else if self.kind == Kind::Project {
             let project = self.board.standing();
-            if let Some(failed) =
-                project["rounds"][0]["items"].as_array().unwrap().iter().find(|item| item["status"] == "failed")
+            if let Some(failed) = project["rounds"][0]["items"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(|item| item["status"] == "failed")
             {
                 return words(&["project", "retry", "p", text(&failed["id"])]);
-            } else if !matches!(project["taskStatus"].as_str(), Some("awaiting_owner" | "completed" | "blocked")) {
+            } else if !matches!(
+                project["taskStatus"].as_str(),
+                Some("awaiting_owner" | "completed" | "blocked")
+            ) {
                 return words(&["project", "run"]);
             }
             self.task = text(&project["task"]).into();

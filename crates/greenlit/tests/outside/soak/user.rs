@@ -37,13 +37,22 @@ pub enum Sequel {
 }
 
 impl Deed {
-    pub const ALL: [Self; 4] = [Self::Commits, Self::Rebases, Self::SwitchesWorktree, Self::AcceptsTwice];
+    pub const ALL: [Self; 4] = [
+        Self::Commits,
+        Self::Rebases,
+        Self::SwitchesWorktree,
+        Self::AcceptsTwice,
+    ];
 
     /// The rarest that fits. Once each has been done, two commands in three have none.
     pub fn choose(story: &Story, command: &[String], done: &BTreeMap<Self, usize>) -> Option<Self> {
         let wants_one = story.random.borrow_mut().u8(..3) == 0;
-        let wanted = Self::ALL.into_iter().filter(|deed| wants_one || !done.contains_key(deed));
-        wanted.filter(|deed| deed.fits(story, command)).min_by_key(|deed| done.get(deed))
+        let wanted = Self::ALL
+            .into_iter()
+            .filter(|deed| wants_one || !done.contains_key(deed));
+        wanted
+            .filter(|deed| deed.fits(story, command))
+            .min_by_key(|deed| done.get(deed))
     }
 
     fn fits(self, story: &Story, command: &[String]) -> bool {
@@ -67,22 +76,35 @@ impl Deed {
                     "git switch -q {branch}; echo mine >{file}; git add {file}; git commit -qm Mine
                     git rev-parse HEAD; git switch -q main"
                 ));
-                story.own_commits.push(OwnCommit { branch, commit, file });
+                story.own_commits.push(OwnCommit {
+                    branch,
+                    commit,
+                    file,
+                });
                 Sequel::Nothing
             }
             Self::Rebases => {
-                story.board.sh("GIT_SEQUENCE_EDITOR='echo break >' git rebase -q -i HEAD");
-                Sequel::AbortRebase { main: story.board.sh("git rev-parse main") }
+                story
+                    .board
+                    .sh("GIT_SEQUENCE_EDITOR='echo break >' git rebase -q -i HEAD");
+                Sequel::AbortRebase {
+                    main: story.board.sh("git rev-parse main"),
+                }
             }
             Self::SwitchesWorktree => {
-                story.board.sh("git switch -q --detach; git worktree add -q ../second main");
+                story
+                    .board
+                    .sh("git switch -q --detach; git worktree add -q ../second main");
                 story.board.repo = story.board.root.join("second");
                 Sequel::SwitchBack
             }
             Self::AcceptsTwice => {
                 let side = side_run(story);
                 let accepts = [&side, &command[1]].map(|run| story.board.start(&["accept", run]));
-                Sequel::AwaitAccepts { side, accepts: accepts.into() }
+                Sequel::AwaitAccepts {
+                    side,
+                    accepts: accepts.into(),
+                }
             }
         }
     }
@@ -94,19 +116,33 @@ impl Sequel {
             Self::Nothing => {}
             Self::AbortRebase { main } => {
                 story.wait_for_quiet();
-                assert_eq!(story.board.sh("git rev-parse main"), main, "a branch has moved under a rebase");
+                assert_eq!(
+                    story.board.sh("git rev-parse main"),
+                    main,
+                    "a branch has moved under a rebase"
+                );
                 story.board.sh("git rebase --abort");
             }
             Self::SwitchBack => {
                 story.wait_for_quiet();
                 story.board.repo = story.board.root.join("repo");
-                assert_eq!(story.board.sh("git status --porcelain"), "", "another worktree has been changed");
-                story.board.sh("git worktree remove ../second; git switch -q main");
+                assert_eq!(
+                    story.board.sh("git status --porcelain"),
+                    "",
+                    "another worktree has been changed"
+                );
+                story
+                    .board
+                    .sh("git worktree remove ../second; git switch -q main");
             }
             Self::AwaitAccepts { side, accepts } => {
                 accepts.into_iter().for_each(|accept| _ = accept.wait());
                 story.wait_for_quiet();
-                assert_eq!(story.board.sh("git status --porcelain"), "", "an accept was left half done");
+                assert_eq!(
+                    story.board.sh("git status --porcelain"),
+                    "",
+                    "an accept was left half done"
+                );
                 story.board.greenlit(&["accept", &side]).exits(0);
             }
         }
@@ -120,7 +156,9 @@ fn branch_for(story: &Story, command: &[String]) -> Option<String> {
         Kind::Run => format!("refs/heads/greenlit/*/{}", command[1]),
         Kind::Task | Kind::Project => "refs/heads/greenlit".into(),
     };
-    let list = format!("git for-each-ref --count=1 --sort=-committerdate --format='%(refname:short)' '{pattern}'");
+    let list = format!(
+        "git for-each-ref --count=1 --sort=-committerdate --format='%(refname:short)' '{pattern}'"
+    );
     Some(story.board.sh(&list)).filter(|branch| !branch.is_empty())
 }
 

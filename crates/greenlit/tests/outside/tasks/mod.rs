@@ -21,7 +21,12 @@ fn a_tree_reaches_the_main_line_through_every_mishap() {
 
 #[test]
 fn hotfixes_cascade_and_work_is_promoted() {
-    for forge in [Some(Hosted::gitea as fn() -> Hosted), Some(Hosted::github), Some(Hosted::gitlab), None] {
+    for forge in [
+        Some(Hosted::gitea as fn() -> Hosted),
+        Some(Hosted::github),
+        Some(Hosted::gitlab),
+        None,
+    ] {
         stories::hotfixes_cascade_and_work_is_promoted(&on(forge.map(|start| start())));
     }
 }
@@ -29,12 +34,20 @@ fn hotfixes_cascade_and_work_is_promoted() {
 #[test]
 fn the_official_mcp_client_works_a_task_to_an_open_pull_request() {
     let mut crew = on(Some(Hosted::gitea()));
-    let (id, token) = (crew.add(None, "Add a greeting", "", &[]), crew.token("dev", "ada"));
+    let (id, token) = (
+        crew.add(None, "Add a greeting", "", &[]),
+        crew.token("dev", "ada"),
+    );
     crew.tools(&["node"]);
     crew.set("NODE_PATH", installed("forge/node_modules"));
-    let client = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/outside/tasks/mcp-client.cjs");
+    let client = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/outside/tasks/mcp-client.cjs"
+    );
     let seen = Running::start(
-        crew.command("node").env("GREENLIT_TOKEN", token).args([client, env!("CARGO_BIN_EXE_greenlit")]),
+        crew.command("node")
+            .env("GREENLIT_TOKEN", token)
+            .args([client, env!("CARGO_BIN_EXE_greenlit")]),
     )
     .wait()
     .exits(0)
@@ -59,27 +72,42 @@ fn the_official_mcp_client_works_a_task_to_an_open_pull_request() {
         json!({ "isError": true, "error": "NO_COMMITS", "missing": ["commit", "green", "note"] })
     );
     assert_eq!(
-        [&seen["approve"]["error"], &seen["role"]["error"], &seen["opened"]],
+        [
+            &seen["approve"]["error"],
+            &seen["role"]["error"],
+            &seen["opened"]
+        ],
         ["WRONG_ROLE", "BAD_ARGUMENTS", "awaiting_owner"]
     );
     let pulls = crew.forge().pulls();
     assert_eq!(
         (pulls.len(), &pulls[0]["state"], &pulls[0]["title"]),
-        (1, &json!("open"), &json!(format!("[TASK-{id}:{id}] Add a greeting")))
+        (
+            1,
+            &json!("open"),
+            &json!(format!("[TASK-{id}:{id}] Add a greeting"))
+        )
     );
 
     // A claim lasts only as long as the client that made it.
-    assert_eq!(crew.task(&["reject", &id, "-m", "Again"]).is("needs_revision")["holder"], json!(null));
-    Running::start(crew.command("node").env("GREENLIT_TOKEN", crew.token("dev", "bea")).args([
-        client,
-        env!("CARGO_BIN_EXE_greenlit"),
-        "only-claim",
-    ]))
+    assert_eq!(
+        crew.task(&["reject", &id, "-m", "Again"])
+            .is("needs_revision")["holder"],
+        json!(null)
+    );
+    Running::start(
+        crew.command("node")
+            .env("GREENLIT_TOKEN", crew.token("dev", "bea"))
+            .args([client, env!("CARGO_BIN_EXE_greenlit"), "only-claim"]),
+    )
     .wait()
     .exits(0);
     let after = crew.status(&id);
     assert_eq!(
-        (&after["status"], &after["history"].as_array().unwrap().last().unwrap()["cause"]),
+        (
+            &after["status"],
+            &after["history"].as_array().unwrap().last().unwrap()["cause"]
+        ),
         (&json!("needs_revision"), &json!("a lapsed claim"))
     );
 }
