@@ -39,7 +39,8 @@ impl AllowedHost {
                 .map_or(matches!(port, 80 | 443), |own| own == port)
     }
 
-    /// The port, where this names a server on the machine itself. Programs do not use a proxy for those.
+    /// The port, where this names a server on the machine itself. Programs do not use a proxy for
+    /// those.
     pub fn loopback_port(&self) -> Option<u16> {
         self.port
             .filter(|_| ["localhost", "127.0.0.1", "[::1]"].contains(&&*self.host.to_string()))

@@ -115,7 +115,8 @@ impl Digest {
     }
 
     pub fn of_stream(mut stream: impl std::io::Read) -> std::io::Result<Self> {
-        let (mut hash, mut buffer) = (Sha256::new(), vec![0; 64 << 10]);
+        let mut hash = Sha256::new();
+        let mut buffer = vec![0; 64 << 10];
         while let count @ 1.. = stream.read(&mut buffer)? {
             hash.update(&buffer[..count]);
         }

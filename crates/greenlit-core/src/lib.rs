@@ -1,12 +1,17 @@
-//! The words every other crate shares: jobs, events, money and the state of a run. No I/O and no async.
+//! The words every other crate shares: jobs, events, money and the state of a run. No I/O and no
+//! async.
 
 pub mod calls;
+pub mod cost;
 pub mod door;
 pub mod dotenv;
 pub mod event;
 pub mod hosts;
 pub mod ids;
+pub mod interview;
 pub mod job;
+pub mod json;
+mod logged;
 pub mod models;
 pub mod money;
 pub mod outcome;
@@ -15,6 +20,7 @@ pub mod playbook;
 pub mod project;
 pub mod record;
 pub mod resources;
+pub mod retry;
 pub mod scope;
 pub mod secrets;
 pub mod state;
@@ -22,3 +28,5 @@ pub mod task;
 pub mod text;
 pub mod verbs;
 pub mod words;
+
+pub use self::logged::Logged;

@@ -6,7 +6,8 @@ use crate::money::{Price, Usd};
 /// When the table was taken from LiteLLM 1.114.2's copy of the providers' list prices.
 pub const PRICES_AS_OF: &str = "2026-12-26";
 
-/// Names; dollars per million tokens of input, output, cache read and cache write; and thousands of tokens of context.
+/// Names; dollars per million tokens of input, output, cache read and cache write; and thousands of
+/// tokens of context.
 type Row = (&'static str, [f64; 4], u64);
 
 /// Several models cost more above some length, and the context here always stays below that.
@@ -79,7 +80,8 @@ pub fn list_price(name: &str) -> Option<Price> {
     })
 }
 
-/// For a model of OpenAI's that is newer than the table, as Codex's default often is: its dearest one's price.
+/// For a model of OpenAI's that is newer than the table, as Codex's default often is: its dearest
+/// one's price.
 pub fn guessed_price(name: &str) -> Option<Price> {
     let is_openais = |name: &str| {
         name.strip_prefix("gpt-")

@@ -1,4 +1,5 @@
-//! The facts that a journal keeps about trees, stages and sandboxes. They describe; none of them is a proof.
+//! The facts that a journal keeps about trees, stages and sandboxes. They describe; none of them is
+//! a proof.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -11,7 +12,7 @@ use crate::ids::{Digest, ObjectId, RunId};
 use crate::job::Job;
 use crate::playbook::Deal;
 use crate::resources::ResourceLimits;
-use crate::task::Terms;
+use crate::task::TaskBrief;
 
 /// Everything that defines a run, so that it can be continued by another process.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,7 +38,7 @@ pub struct Request {
     #[serde(default)]
     pub planned: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub task: Option<Terms>,
+    pub task: Option<TaskBrief>,
     /// For a run of no task that changes nothing, and ends with the worker's answer to this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inquiry: Option<String>,

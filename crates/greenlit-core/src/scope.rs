@@ -4,8 +4,9 @@ use std::path::Path;
 
 use globset::{ErrorKind, GlobBuilder, GlobSet, GlobSetBuilder};
 
-/// `*` stays inside a folder, `**` crosses folders, and a glob that matches a folder covers all that is in it.
-/// Brackets and braces also stand for themselves, so that a path such as `app/[id]/page.tsx` means that file.
+/// `*` stays inside a folder, `**` crosses folders, and a glob that matches a folder covers all
+/// that is in it. Brackets and braces also stand for themselves, so that a path such as
+/// `app/[id]/page.tsx` means that file.
 #[derive(Clone, Debug, Default)]
 pub struct Globs {
     written: Vec<String>,
@@ -76,7 +77,8 @@ impl Globs {
         }
     }
 
-    /// Whether all that a glob names seems to be among these. It goes by samples, so it advises and never enforces.
+    /// Whether all that a glob names seems to be among these. It goes by samples, so it advises and
+    /// never enforces.
     pub fn contains(&self, glob: &str) -> bool {
         let glob = relative(glob)
             .map(|glob| if glob.is_empty() { "**".into() } else { glob })
@@ -108,7 +110,8 @@ fn with_plain_brackets(glob: &str) -> String {
     plain
 }
 
-/// A path inside the repository in its plain form: no `./`, no trailing `/`, and empty for the root.
+/// A path inside the repository in its plain form: no `./`, no trailing `/`, and empty for the
+/// root.
 pub fn relative(path: &str) -> Result<String, String> {
     let parts: Vec<&str> = path
         .split('/')

@@ -25,7 +25,8 @@ pub const LONGEST: usize = 4096;
 const LONGEST_PIECE: usize = LONGEST / 6;
 /// Of a very long value, only so many pieces are also known in their encodings.
 const PIECES_ENCODED: usize = 100;
-/// The widths at which encoders break their output: 60 for `xxd -p`, 64 for `openssl` and 76 for `base64`, say.
+/// The widths at which encoders break their output: 60 for `xxd -p`, 64 for `openssl` and 76 for
+/// `base64`, say.
 const WRAPPED_WIDTHS: RangeInclusive<usize> = 48..=128;
 const MASK: &str = "[redacted]";
 
@@ -204,7 +205,8 @@ impl Secrets {
         self.matchers.iter().any(|matcher| matcher.is_match(text))
     }
 
-    /// Whether `new` holds one of the values that `old` did not. Shapes do not count: test suites are full of fake keys.
+    /// Whether `new` holds one of the values that `old` did not. Shapes do not count: test suites
+    /// are full of fake keys.
     pub fn added(&self, old: &[u8], new: &[u8]) -> bool {
         let gained = |old: &[u8], new: &[u8], counts: fn(&[u8]) -> bool| {
             let known: BTreeSet<&[u8]> = self.values_in(old).map(|place| &old[place]).collect();

@@ -18,7 +18,8 @@ use crate::verbs::Verbs;
 
 pub(crate) const STRIKES: u32 = 2;
 
-/// One of so many parts of the budget is kept from the worker, so that its last work can still be judged.
+/// One of so many parts of the budget is kept from the worker, so that its last work can still be
+/// judged.
 const JUDGES_PART: u64 = 10;
 
 const PLAN_REFUSED: &str = "The worker's plan was refused, and so was its redraft.";
@@ -52,9 +53,11 @@ pub struct RunState {
     pub attempts_started: u32,
     /// The newest frozen work, judged or not.
     pub candidate: Option<Candidate>,
-    /// The branch of that work. It has another name where the usual one is blocked, or the user has taken it.
+    /// The branch of that work. It has another name where the usual one is blocked, or the user has
+    /// taken it.
     pub branch: String,
-    /// The commit of that work, while it is what a turn left that was cut short. The next turn starts from it.
+    /// The commit of that work, while it is what a turn left that was cut short. The next turn
+    /// starts from it.
     pub unfinished: Option<ObjectId>,
     /// Every commit that has been frozen.
     commits: Vec<ObjectId>,
@@ -70,7 +73,8 @@ pub struct RunState {
     pub resumes_at: Option<Timestamp>,
     /// How long it has set out to wait without that counting against its time.
     pub parked: Duration,
-    /// How much of the time that counts it has set out to wait for a provider. No phase's share pays for that.
+    /// How much of the time that counts it has set out to wait for a provider. No phase's share
+    /// pays for that.
     pub throttled: Duration,
     pub planning: Planning,
     /// Verbs that the worker asked for, and that the job does not grant.
@@ -168,7 +172,8 @@ impl RunState {
         match &entry.event {
             Event::Started { .. } => self.started = entry.at,
             Event::Resumed => {
-                (self.handover, self.machine) = (None, None);
+                self.handover = None;
+                self.machine = None;
                 self.take_up();
             }
             Event::HandedOver => self.handover = Some(entry.seq),
@@ -182,8 +187,11 @@ impl RunState {
             Event::Note { text } if !self.notes.contains(text) => self.notes.push(text.clone()),
             Event::SeedJudged { judgement } => self.at_seed = Some(judgement.clone()),
             Event::TurnStarted { attempt, task } => {
-                (self.attempts_started, self.task) = (*attempt, *task);
-                (self.in_turn, self.turn_end, self.frozen) = (Some(Spend::UNKNOWN), None, false);
+                self.attempts_started = *attempt;
+                self.task = *task;
+                self.in_turn = Some(Spend::UNKNOWN);
+                self.turn_end = None;
+                self.frozen = false;
             }
             Event::Spent { spend } => {
                 self.in_turn = Some(Spend {
@@ -192,8 +200,11 @@ impl RunState {
                 })
             }
             Event::TurnEnded { end, spend, said } => {
-                (self.settled, self.in_turn) = (self.settled + *spend, None);
-                (self.turn_end, self.said, self.asking) = (Some(end.clone()), said.clone(), None);
+                self.settled = self.settled + *spend;
+                self.in_turn = None;
+                self.turn_end = Some(end.clone());
+                self.said = said.clone();
+                self.asking = None;
                 self.planning.turn_ended(self.task, end);
             }
             Event::Prepared { judged } => {
@@ -203,12 +214,14 @@ impl RunState {
                     judgement,
                     repeat: false,
                 };
-                (self.prepared, self.is_prepared) = (judged.clone().map(attempt), true);
+                self.prepared = judged.clone().map(attempt);
+                self.is_prepared = true;
             }
             Event::Noted { rule } => self.rules.push(rule.clone()),
             Event::Consulted { spend } => {
-                (self.settled, self.judging, self.in_turn) =
-                    (self.settled + *spend, self.judging + *spend, None);
+                self.settled = self.settled + *spend;
+                self.judging = self.judging + *spend;
+                self.in_turn = None;
                 if self.ended.is_some() {
                     self.at_the_door = self.at_the_door + *spend;
                 }
@@ -258,16 +271,20 @@ impl RunState {
             Event::Judged { judgement, again } => self.close_attempt(judgement, *again),
             Event::Approved { judgement } => {
                 if let Some(last) = self.attempts.last_mut() {
-                    (last.judgement, last.repeat) = (judgement.clone(), false);
+                    last.judgement = judgement.clone();
+                    last.repeat = false;
                 }
                 // The approval and its outcome are one entry, so that a crash cannot part them.
                 let reason = "The close passes, with the protected changes that were approved.";
-                (self.ended, self.decision) = (Some((Outcome::Green, reason.into())), None);
+                self.ended = Some((Outcome::Green, reason.into()));
+                self.decision = None;
             }
             Event::Quarantined { job, signer } => {
-                (self.request.job, self.request.signer) = ((**job).clone(), signer.clone());
+                self.request.job = (**job).clone();
+                self.request.signer = signer.clone();
                 self.turn_end = self.attempts.pop().map(|last| last.end);
-                (self.ended, self.decision) = (None, None);
+                self.ended = None;
+                self.decision = None;
             }
             Event::Waiting { until, parked, .. } => {
                 self.resumes_at = Some(*until);
@@ -303,8 +320,11 @@ impl RunState {
 
     /// Another process goes on with it. What an unfinished turn has cost stays spent.
     fn take_up(&mut self) {
-        (self.settled, self.in_turn) = (self.spend(), None);
-        (self.ended, self.decision, self.asking) = (None, None, None);
+        self.settled = self.spend();
+        self.in_turn = None;
+        self.ended = None;
+        self.decision = None;
+        self.asking = None;
         if self.left_to_look_at().is_none() {
             self.turn_end = None;
         }
@@ -348,8 +368,8 @@ impl RunState {
         self.settled + self.in_turn.unwrap_or(Spend::NOTHING)
     }
 
-    /// What it counts as if its cost is unknown. The built-in agent records each call's worst case before it makes the
-    /// call, so its journal bounds the cost even after a crash.
+    /// What it counts as if its cost is unknown. The built-in agent records each call's worst case
+    /// before it makes the call, so its journal bounds the cost even after a crash.
     pub fn cost_at_most(&self) -> Usd {
         let job = &self.request.job;
         let is_built_in = self.request.job_file.is_some()
@@ -382,7 +402,8 @@ impl RunState {
             .saturating_sub(self.spend().charged())
     }
 
-    /// A call of this run that may have taken effect. A rerun is a person's word on those of the runs before it.
+    /// A call of this run that may have taken effect. A rerun is a person's word on those of the
+    /// runs before it.
     pub fn unknown_effect(&self) -> Option<&Call> {
         self.calls
             .iter()
@@ -450,7 +471,8 @@ impl RunState {
         self.attempts.last().or(self.prepared.as_ref())
     }
 
-    /// `None` where the worker is next. With nothing to prepare, only a fault that is really there calls for one.
+    /// `None` where the worker is next. With nothing to prepare, only a fault that is really there
+    /// calls for one.
     fn next_of_preparing(&self) -> Option<Next> {
         let request = &self.request;
         request.job.prepare.as_ref().filter(|_| {
@@ -487,7 +509,8 @@ impl RunState {
                 .chain(&self.attempts)
                 .map(|attempt| &attempt.judgement),
         );
-        // A leak is a fault of a file that was kept out of the tree, and says nothing about the tree.
+        // A leak is a fault of a file that was kept out of the tree, and says nothing about the
+        // tree.
         let is_leak = |judgement: &Judgement| {
             judgement
                 .stages
@@ -521,7 +544,8 @@ impl RunState {
             .then(|| self.checkpoint())
     }
 
-    /// A turn that was cut short is done again. One that failed uses up its attempt only if it left something to judge.
+    /// A turn that was cut short is done again. One that failed uses up its attempt only if it left
+    /// something to judge.
     fn left_to_look_at(&self) -> Option<&Candidate> {
         let candidate = self.candidate.as_ref().filter(|_| self.frozen)?;
         match self.turn_end.as_ref()? {
@@ -536,7 +560,8 @@ impl RunState {
         }
     }
 
-    /// Whether the last candidate lacks only a person's yes, and the worker has been told so or cannot go on.
+    /// Whether the last candidate lacks only a person's yes, and the worker has been told so or
+    /// cannot go on.
     fn awaits_review(&self) -> bool {
         let Some((last, earlier)) = self.attempts.split_last() else {
             return false;
@@ -559,9 +584,11 @@ impl RunState {
             .is_some_and(|attempt| attempt.judgement.awaits_setup())
     }
 
-    /// `None` where the run has to end. Work that a plan leaves goes to the gate, however the plan ended.
+    /// `None` where the run has to end. Work that a plan leaves goes to the gate, however the plan
+    /// ended.
     fn next_of_the_plan(&self) -> Option<Next> {
-        let (planning, unchecked) = (&self.planning, self.left_to_look_at());
+        let planning = &self.planning;
+        let unchecked = self.left_to_look_at();
         match planning.next(self, unchecked) {
             next @ (Move::Check(_) | Move::Finish(_)) => Some(Next::Plan(next)),
             _ if planning.over.is_some() || self.money_left() == Usd::ZERO => {
@@ -588,9 +615,12 @@ impl RunState {
         }
     }
 
-    /// What follows, once the seed has been judged. A green comes first: a limit reached with it does not undo it.
+    /// What follows, once the seed has been judged. A green comes first: a limit reached with it
+    /// does not undo it.
     pub fn next(&self) -> Next {
-        let (job, done, last) = (&self.request.job, self.attempts.len(), self.attempts.last());
+        let job = &self.request.job;
+        let done = self.attempts.len();
+        let last = self.attempts.last();
         if self.request.question().is_some() {
             return self.next_of_a_question();
         } else if let Some(call) = self.unknown_effect() {
@@ -685,3 +715,6 @@ impl RunState {
         Next::End(outcome, reason)
     }
 }
+
+/// Hears each entry once it is in the journal, with the state that it led to.
+pub type Observer<'a> = &'a (dyn Fn(&Entry, &RunState) + Send + Sync);

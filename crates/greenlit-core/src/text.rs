@@ -86,7 +86,9 @@ pub fn some_paths(paths: &[std::path::PathBuf]) -> Option<String> {
 
 /// The last JSON object that has this key. Models put words and code fences around it.
 pub fn object_in<'a>(answer: &'a str, key: &str) -> Result<&'a str, String> {
-    let (mut found, mut error, mut from) = (None, None, 0);
+    let mut found = None;
+    let mut error = None;
+    let mut from = 0;
     for (start, _) in answer.match_indices('{').take(2000) {
         let mut values =
             serde_json::Deserializer::from_str(&answer[start..]).into_iter::<serde_json::Value>();
@@ -108,11 +110,9 @@ pub fn object_in<'a>(answer: &'a str, key: &str) -> Result<&'a str, String> {
 }
 
 pub fn duration(time: Duration) -> String {
-    let (hours, minutes, seconds) = (
-        time.as_secs() / 3600,
-        time.as_secs() / 60 % 60,
-        time.as_secs() % 60,
-    );
+    let hours = time.as_secs() / 3600;
+    let minutes = time.as_secs() / 60 % 60;
+    let seconds = time.as_secs() % 60;
     match (hours, minutes, seconds) {
         (0, 0, 0..10) if time.subsec_millis() > 0 => format!("{:.1}s", time.as_secs_f64()),
         (0, 0, _) => format!("{seconds}s"),
@@ -120,6 +120,29 @@ pub fn duration(time: Duration) -> String {
         (0, _, _) => format!("{minutes}m{seconds:02}s"),
         (_, 0, _) => format!("{hours}h"),
         _ => format!("{hours}h{minutes:02}m"),
+    }
+}
+
+/// A word as it would be typed in a shell.
+pub fn quoted(word: impl AsRef<std::ffi::OsStr>) -> String {
+    visible_name(&shlex::try_quote(&word.as_ref().to_string_lossy()).unwrap_or_default())
+}
+
+/// A short name made of the first words of a text.
+pub fn slug(goal: &str, if_empty: &str) -> String {
+    let words = goal
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| (1..=16).contains(&word.len()));
+    let mut slug = words
+        .take(5)
+        .collect::<Vec<_>>()
+        .join("-")
+        .to_ascii_lowercase();
+    slug.truncate(40);
+    if slug.is_empty() {
+        if_empty.into()
+    } else {
+        slug.trim_end_matches('-').to_owned()
     }
 }
 

@@ -52,10 +52,8 @@ fn jobs() {
         Ok(job) => {
             let stored: Job = serde_json::from_str(&serde_json::to_string(&job).unwrap()).unwrap();
             assert_eq!(stored.hash(), job.hash());
-            let (written, tests) = (
-                String::from_utf8_lossy(bytes),
-                ["a \"test\"".to_owned()].into(),
-            );
+            let written = String::from_utf8_lossy(bytes);
+            let tests = ["a \"test\"".to_owned()].into();
             if let Some(changed) = job::with_quarantine(&written, &tests) {
                 assert_eq!(Job::parse(changed.as_bytes()).unwrap().quarantine, tests);
             }
@@ -92,13 +90,11 @@ fn projects() {
 
 #[test]
 fn a_workers_plan_never_reaches_outside_its_job() {
-    let (job, standing) = (
-        Job::parse(TOML.as_bytes()).unwrap(),
-        plan::Standing {
-            red: ["suite".into()].into(),
-            owed: [].into(),
-        },
-    );
+    let job = Job::parse(TOML.as_bytes()).unwrap();
+    let standing = plan::Outstanding {
+        red: ["suite".into()].into(),
+        owed: [].into(),
+    };
     let answer = r#"Here it is: ```json
 {"schema": "plan-v1", "steps": [{"id": "fix", "action": "Mend it.", "verbs": ["read", "edit"], "rounds": 20,
  "writeScope": ["src/a/**"], "exits": [{"check": "suite"}]}]}```"#;

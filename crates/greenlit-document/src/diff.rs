@@ -1,5 +1,5 @@
-//! Aligns two sequences in near linear time. The usual diffs are quadratic on a full rewrite, and bound that with a
-//! deadline, which would make the result depend on the machine.
+//! Aligns two sequences in near linear time. The usual diffs are quadratic on a full rewrite, and
+//! bound that with a deadline, which would make the result depend on the machine.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -10,8 +10,8 @@ pub type Pair = (usize, usize);
 /// The most items of each side that are all compared with each other.
 const WINDOW: usize = 128;
 
-/// Pairs that rise on both sides. Equal ends and items that occur once are paired first. What lies between them is
-/// paired for the highest sum of `score`, where 0 forbids a pair.
+/// Pairs that rise on both sides. Equal ends and items that occur once are paired first. What lies
+/// between them is paired for the highest sum of `score`, where 0 forbids a pair.
 pub fn align(old: &[&str], new: &[&str], score: impl Fn(usize, usize) -> usize) -> Vec<Pair> {
     let mut pairs = Vec::new();
     let mut from = (0, 0);
@@ -21,7 +21,8 @@ pub fn align(old: &[&str], new: &[&str], score: impl Fn(usize, usize) -> usize) 
         .chain([None])
     {
         let to = anchor.unwrap_or((old.len(), new.len()));
-        let (left, right) = (&old[from.0..to.0], &new[from.1..to.1]);
+        let left = &old[from.0..to.0];
+        let right = &new[from.1..to.1];
         let head = left.iter().zip(right).take_while(|(a, b)| a == b).count();
         let tail = left[head..]
             .iter()
@@ -42,9 +43,11 @@ pub fn align(old: &[&str], new: &[&str], score: impl Fn(usize, usize) -> usize) 
     pairs
 }
 
-/// The items that occur exactly once on each side, in their old order. Blanks say nothing about position.
+/// The items that occur exactly once on each side, in their old order. Blanks say nothing about
+/// position.
 pub fn twins(old: &[&str], new: &[&str]) -> Vec<Pair> {
-    let (in_old, in_new) = (only_positions(old), only_positions(new));
+    let in_old = only_positions(old);
+    let in_new = only_positions(new);
     let filled = old.iter().filter(|item| !item.trim_matches(' ').is_empty());
     filled
         .filter_map(|item| in_old[item].zip(*in_new.get(item)?))
@@ -108,12 +111,14 @@ fn best_pairs(
             best[i][j] = paired.max(best[i + 1][j]).max(best[i][j + 1]);
         }
     }
-    let (mut i, mut j) = (0, 0);
+    let mut i = 0;
+    let mut j = 0;
     while i < old.len() && j < new.len() {
         let gain = score(old.start + i, new.start + j);
         if gain > 0 && best[i][j] == best[i + 1][j + 1] + gain {
             pairs.push((old.start + i, new.start + j));
-            (i, j) = (i + 1, j + 1);
+            i += 1;
+            j += 1;
         } else if best[i][j] == best[i + 1][j] {
             i += 1;
         } else {

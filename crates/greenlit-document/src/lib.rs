@@ -1,4 +1,5 @@
-//! The text of a document, edits written back into a .docx, and the facts that an edit added. It opens no file.
+//! The text of a document, edits written back into a .docx, and the facts that an edit added. It
+//! opens no file.
 
 mod diff;
 mod error;
@@ -12,7 +13,8 @@ pub use facts::{Fact, FactKind, new_facts};
 /// The size of the largest file that is read.
 pub const MAX_BYTES: usize = 32 << 20;
 
-/// Stands for a line break inside a paragraph. It is visible, so that a model can quote it and keep it.
+/// Stands for a line break inside a paragraph. It is visible, so that a model can quote it and keep
+/// it.
 const LINE_BREAK: char = '↵';
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,7 +45,8 @@ pub fn text(format: Format, bytes: &[u8]) -> Result<String, Error> {
     }
 }
 
-/// The .docx whose text is `text`, an edited copy of `text(Format::Word, docx)`, with its formatting kept.
+/// The .docx whose text is `text`, an edited copy of `text(Format::Word, docx)`, with its
+/// formatting kept.
 pub fn rewrite(docx: &[u8], text: &str) -> Result<Vec<u8>, Error> {
     check_size(docx)?;
     check_size(text.as_bytes())?;

@@ -1,4 +1,5 @@
-//! The owner's certificate. It signs itself, and each machine is given it by a person and accepts no other.
+//! The owner's certificate. It signs itself, and each machine is given it by a person and accepts
+//! no other.
 
 use std::io;
 use std::net::SocketAddr;
@@ -8,10 +9,13 @@ use std::time::Duration;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
+use greenlit_core::Logged;
 use greenlit_core::ids::Digest;
-use greenlit_engine::fleet::Membership;
-use greenlit_engine::{Engine, Error, Result, config};
-use greenlit_git::{At, files};
+use greenlit_error::{Error, Result};
+use greenlit_fs::{At, files};
+use greenlit_store::{Profile, json_file};
+use greenlit_trust::machines;
+use greenlit_trust::machines::Membership;
 use serde::{Deserialize, Serialize};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
@@ -85,25 +89,23 @@ pub(crate) struct Identity {
 
 impl Identity {
     /// It is made on first use.
-    pub fn of(engine: &Engine) -> Result<Self> {
-        engine.as_owner()?;
-        let file = engine.home.fleet_key();
+    pub fn of(profile: &Profile) -> Result<Self> {
+        profile.as_owner()?;
+        let file = profile.home.fleet_key();
         let _turn = files::lock_blocking(&file.with_extension("lock"))?;
-        if let Some(identity) = config::load(file.clone())? {
+        if let Some(identity) = json_file::load(file.clone())? {
             return Ok(identity);
         }
         let made = rcgen::generate_simple_self_signed(["greenlit".to_owned()])
             .map_err(io::Error::other)
             .at(&file)?;
-        let (certificate, key) = (
-            STANDARD.encode(made.cert.der()),
-            STANDARD.encode(made.signing_key.serialize_der()),
-        );
+        let certificate = STANDARD.encode(made.cert.der());
+        let key = STANDARD.encode(made.signing_key.serialize_der());
         let identity = Self {
             certificate: Certificate(certificate),
             key,
         };
-        config::store(&file, &identity).map(|()| identity)
+        json_file::store(&file, &identity).map(|()| identity)
     }
 
     pub fn listen(&self, listener: TcpListener) -> Result<Listener> {
@@ -128,11 +130,11 @@ impl Identity {
 }
 
 /// What a machine must be told to work for this owner, which it reaches at `url`.
-pub fn invitation(engine: &Engine, url: Url) -> Result<Membership> {
+pub fn invitation(profile: &Profile, url: Url) -> Result<Membership> {
     Ok(Membership {
         owner: url,
-        certificate: Identity::of(engine)?.certificate.into(),
-        signers: engine.signers()?,
+        certificate: Identity::of(profile)?.certificate.into(),
+        signers: machines::signers(profile.as_owner()?)?,
     })
 }
 
@@ -151,7 +153,7 @@ impl axum::serve::Listener for Listener {
         loop {
             tokio::select! {
                 (stream, from) = axum::serve::Listener::accept(&mut self.listener), if self.handshakes.len() < MOST_HANDSHAKES => {
-                    _ = stream.set_nodelay(true);
+                    stream.set_nodelay(true).or_log("setting TCP_NODELAY");
                     let handshake = tokio::time::timeout(HANDSHAKE, self.acceptor.accept(stream));
                     self.handshakes.spawn(async move { Some((handshake.await.ok()?.ok()?, from)) });
                 }

@@ -1,4 +1,5 @@
-//! A machine's calls to the owner. For an attempt, each is tried again for as long as the owner has been heard lately.
+//! A machine's calls to the owner. For an attempt, each is tried again for as long as the owner has
+//! been heard lately.
 
 use std::path::Path;
 use std::sync::Mutex;
@@ -7,9 +8,9 @@ use std::time::Duration;
 use futures::TryStreamExt;
 use greenlit_core::ids::{Digest, RunId};
 use greenlit_core::text;
-use greenlit_engine::fleet::Membership;
-use greenlit_engine::{Error, Result};
-use greenlit_git::At;
+use greenlit_error::{Error, Result};
+use greenlit_fs::At;
+use greenlit_trust::machines::Membership;
 use reqwest::{Method, RequestBuilder, Response, StatusCode, header};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -18,8 +19,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::io::{ReaderStream, StreamReader};
 
 use crate::identity::Certificate;
+use crate::support::{lock, with_causes};
 use crate::wire::{PART, ROOT};
-use crate::{lock, with_causes};
 
 const PAUSE: Duration = Duration::from_millis(250);
 
@@ -71,10 +72,8 @@ pub struct Line {
 
 impl Line {
     pub fn open(membership: &Membership) -> Result<Self> {
-        let (certificate, remedy) = (
-            Certificate::of(membership),
-            "run `greenlit fleet join` again",
-        );
+        let certificate = Certificate::of(membership);
+        let remedy = "run `greenlit fleet join` again";
         let client = certificate
             .client()
             .map_err(|error| Error::refused(with_causes(&error), remedy))?;
@@ -121,10 +120,8 @@ pub async fn send(request: RequestBuilder) -> Heard<Response> {
 
 pub async fn read<T: DeserializeOwned>(response: Response) -> Heard<T> {
     serde_json::from_slice(&response.bytes().await.map_err(unreached)?).map_err(|error| {
-        let (what, remedy) = (
-            format!("the owner's answer is not understood: {error}"),
-            "upgrade greenlit".into(),
-        );
+        let what = format!("the owner's answer is not understood: {error}");
+        let remedy = "upgrade greenlit".into();
         Fault::Failed(Error::Fleet { what, remedy })
     })
 }
@@ -142,7 +139,7 @@ pub struct Link<'a> {
 
 impl<'a> Link<'a> {
     pub fn new(line: &'a Line, run: RunId, lease: Duration) -> Result<Self> {
-        let pass = Digest::of(greenlit_engine::random::<32>()?).to_string();
+        let pass = Digest::of(greenlit_fs::random::<32>()?).to_string();
         Ok(Self {
             line,
             pass,

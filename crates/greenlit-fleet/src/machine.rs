@@ -1,12 +1,13 @@
-//! `fleet work`: a machine makes itself known to the owner, and then takes as many activities as it has slots.
+//! `fleet work`: a machine makes itself known to the owner, and then takes as many activities as it
+//! has slots.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use greenlit_core::ids::Labels;
-use greenlit_core::record::Backend;
-use greenlit_core::{text, words};
-use greenlit_engine::{Engine, Result};
+use greenlit_core::{Logged, text, words};
+use greenlit_error::Result;
+use greenlit_store::Profile;
+use greenlit_trust::machines;
 use temporalio_sdk::WorkerOptions;
 use temporalio_sdk::activities::ActivityContext;
 use temporalio_sdk::runtime::PollerBehavior;
@@ -14,53 +15,44 @@ use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use crate::link::{self, Fault, Heard, Line};
-use crate::temporal::{self, Activities};
+use crate::link::{Fault, Heard, Line};
+use crate::offer::{Machine, Offer};
+use crate::support::{Tell, apart};
 use crate::visit::Visit;
 use crate::wire::{Hello, Ticket, Welcome};
-use crate::{Tell, Temporal, apart};
+use crate::workflow::Activities;
+use crate::{link, temporal};
 
 const AFTER_A_FAULT: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(5);
-/// Heartbeats are paced here, by each run's own limit. The SDK would hold them back for most of that.
+/// Heartbeats are paced here, by each run's own limit. The SDK would hold them back for most of
+/// that.
 const LEAST_BETWEEN_BEATS: Duration = Duration::from_millis(200);
-
-pub struct Offer {
-    pub temporal: Temporal,
-    pub labels: Labels,
-    pub slots: u16,
-    pub backend: Option<Backend>,
-}
-
-pub struct Machine {
-    pub engine: Engine,
-    pub line: Line,
-    pub offer: Offer,
-    pub tell: Tell,
-}
 
 /// Until `stop`, when it hands each run back for another machine to go on with.
 pub async fn work(
-    engine: &Engine,
+    profile: &Profile,
     offer: Offer,
     tell: Tell,
     stop: CancellationToken,
 ) -> Result<()> {
-    engine.as_owner()?;
+    profile.as_owner()?;
     let machine = Arc::new(Machine {
-        line: Line::open(&engine.membership()?)?,
-        engine: engine.clone(),
+        line: Line::open(&machines::membership(&profile.home)?)?,
+        profile: profile.clone(),
         offer,
         tell,
     });
     apart(2, async move || {
-        let (Machine { engine, offer, .. }, key) = (&*machine, machine.engine.machine_key()?);
+        let Machine { profile, offer, .. } = &*machine;
+        let key = machines::machine_key(&machine.profile.home)?;
         let client = offer
             .temporal
-            .connect(engine, format!("greenlit machine {key}"))
+            .connect(profile, format!("greenlit machine {key}"))
             .await?;
         while !stop.is_cancelled() {
-            // Only a machine that the owner hears takes activities, which it could otherwise only fail.
+            // Only a machine that the owner hears takes activities, which it could otherwise only
+            // fail.
             let Some(welcome) = stop
                 .run_until_cancelled(machine.until_welcome())
                 .await
@@ -68,10 +60,8 @@ pub async fn work(
             else {
                 break;
             };
-            let (slots, labels) = (
-                text::count(offer.slots.into(), "slot"),
-                words::labels(&offer.labels),
-            );
+            let slots = text::count(offer.slots.into(), "slot");
+            let labels = words::labels(&offer.labels);
             (machine.tell)(&format!(
                 "Working as {}, with {slots} and {labels}.",
                 welcome.name
@@ -90,7 +80,10 @@ pub async fn work(
             )
             .await?;
         }
-        _ = machine.hello(0).await;
+        machine
+            .hello(0)
+            .await
+            .or_log("telling the owner that this machine leaves");
         Ok(())
     })
     .await
@@ -123,7 +116,10 @@ impl Machine {
         link::read(
             link::send(
                 self.line
-                    .post("hello", &self.engine.sign_request(&hello)?)
+                    .post(
+                        "hello",
+                        &machines::sign_request(&self.profile.home, &hello)?,
+                    )
                     .timeout(PATIENCE),
             )
             .await?,
@@ -139,7 +135,7 @@ impl Machine {
                 Err(Fault::Failed(error)) => return Err(error),
                 Err(Fault::Untrusted) => format!(
                     "Waiting until the owner trusts this machine. There, run: greenlit fleet trust NAME {}",
-                    self.engine.machine_key()?
+                    machines::machine_key(&self.profile.home)?
                 ),
                 Err(fault) => format!("Waiting, because {fault}."),
             };
@@ -170,12 +166,17 @@ impl Machine {
         ticket: Ticket,
         shift: &CancellationToken,
     ) -> std::result::Result<(), Option<Duration>> {
-        let (info, run) = (context.info(), ticket.run.clone());
+        let info = context.info();
+        let run = ticket.run.clone();
         let heartbeat = info.heartbeat_timeout.unwrap_or(Duration::from_mins(1));
-        // If Temporal gives up on this attempt, the run still goes on for as long as the owner hears it.
+        // If Temporal gives up on this attempt, the run still goes on for as long as the owner
+        // hears it.
         let beat = async {
             loop {
-                _ = context.record_heartbeat(()).await;
+                context
+                    .record_heartbeat(())
+                    .await
+                    .or_log("sending a heartbeat");
                 sleep(heartbeat / 6).await;
             }
         };

@@ -1,28 +1,35 @@
-//! The owner's side: it takes up each order in the state folder, and has Temporal find a machine for it.
+//! The owner's side: it takes up each order in the state folder, and has Temporal find a machine
+//! for it.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::net::{SocketAddr, TcpListener};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
-use greenlit_core::ids::{Digest, RunId};
+use greenlit_core::Logged;
+use greenlit_core::ids::RunId;
 use greenlit_core::outcome::Outcome;
-use greenlit_engine::fleet::{Custody, Seen};
-use greenlit_engine::{Engine, Error, Result};
-use greenlit_git::At;
+use greenlit_error::{Error, Result};
+use greenlit_fs::At;
+use greenlit_runs::{fleet_status, orders};
+use greenlit_store::Profile;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use temporalio_client::errors::WorkflowGetResultError;
-use temporalio_client::{Client, WorkflowIdConflictPolicy, WorkflowStartOptions};
+use temporalio_client::{WorkflowIdConflictPolicy, WorkflowStartOptions};
 use temporalio_sdk::WorkerOptions;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use crate::custody::Custody;
 use crate::identity::Identity;
-use crate::temporal::{self, Errand, GreenlitRun};
+use crate::owned::{App, Kept};
+use crate::support::{Tell, apart, lock, with_causes};
+use crate::temporal::Temporal;
 use crate::wire::Ticket;
-use crate::{Tell, Temporal, apart, lock, route, with_causes};
+use crate::workflow::{Errand, GreenlitRun};
+use crate::{custody, route, temporal};
 
 const LOOK_FOR_ORDERS: Duration = Duration::from_millis(50);
 const LOOK_FOR_A_HALT: Duration = Duration::from_millis(250);
@@ -31,31 +38,11 @@ const AFTER_A_FAULT: Duration = Duration::from_secs(2);
 const LONGEST_SILENCE: Duration = Duration::from_secs(5);
 const LAST_WORDS: Duration = Duration::from_secs(2);
 
-pub struct Terms {
+pub struct Settings {
     pub temporal: Temporal,
     pub listen: SocketAddr,
     /// A machine that Temporal has not heard from for this long has lost its runs.
     pub heartbeat: Duration,
-}
-
-pub(crate) struct App {
-    pub engine: Engine,
-    pub id: Digest,
-    pub namespace: String,
-    pub heartbeat: Duration,
-    pub kept: Mutex<BTreeMap<RunId, Arc<Kept>>>,
-    /// With whether it has changed since it was stored.
-    pub seen: Mutex<(Vec<Seen>, bool)>,
-    pub tell: Tell,
-    client: Client,
-    /// So that a fault which every run meets is told once.
-    last_complaint: Mutex<String>,
-}
-
-pub(crate) struct Kept {
-    pub custody: Custody,
-    pub halt: CancellationToken,
-    pub heard: Mutex<Instant>,
 }
 
 pub struct Owner {
@@ -65,21 +52,23 @@ pub struct Owner {
 }
 
 impl Owner {
-    /// From here until `stop`, the fleet is served. The runs that it has then go on, for the next owner to take up.
+    /// From here until `stop`, the fleet is served. The runs that it has then go on, for the next
+    /// owner to take up.
     pub async fn open(
-        engine: &Engine,
-        terms: Terms,
+        profile: &Profile,
+        settings: Settings,
         tell: Tell,
         stop: CancellationToken,
     ) -> Result<Self> {
-        let (lock, identity) = (engine.own_the_fleet().await?, Identity::of(engine)?);
+        let lock = orders::own_the_fleet(profile.as_owner()?).await?;
+        let identity = Identity::of(profile)?;
         let in_use = |error| {
             Error::refused(
-                format!("cannot listen on {}: {error}", terms.listen),
+                format!("cannot listen on {}: {error}", settings.listen),
                 "name another --fleet-listen",
             )
         };
-        let listener = TcpListener::bind(terms.listen).map_err(in_use)?;
+        let listener = TcpListener::bind(settings.listen).map_err(in_use)?;
         let address = listener
             .set_nonblocking(true)
             .and_then(|()| listener.local_addr())
@@ -91,32 +80,32 @@ impl Owner {
             .unwrap_or(u64::MAX)
             .min(1 << 16)
             .max(most.current.unwrap_or(u64::MAX));
-        _ = setrlimit(
+        setrlimit(
             Resource::Nofile,
             Rlimit {
                 current: Some(wanted),
                 ..most
             },
-        );
+        )
+        .or_log("raising the limit of open files");
 
-        let (engine, (connected, is_connected)) = (engine.clone(), oneshot::channel());
+        let profile = profile.clone();
+        let (connected, is_connected) = oneshot::channel();
         let serve = async move || {
             let id = identity.certificate.id();
-            let client = terms
+            let client = settings
                 .temporal
-                .connect(&engine, format!("greenlit owner {}", id.short()))
+                .connect(&profile, format!("greenlit owner {}", id.short()))
                 .await?;
             let listener = identity
                 .listen(tokio::net::TcpListener::from_std(listener).at("the fleet's port")?)?;
-            let (seen, heartbeat) = (
-                (engine.seen().unwrap_or_default(), false).into(),
-                terms.heartbeat,
-            );
+            let seen = (fleet_status::seen(&profile.home).unwrap_or_default(), false).into();
+            let heartbeat = settings.heartbeat;
             let (kept, last_complaint) = Default::default();
             let app = Arc::new(App {
-                engine,
+                profile,
                 id,
-                namespace: terms.temporal.namespace,
+                namespace: settings.temporal.namespace,
                 heartbeat,
                 kept,
                 seen,
@@ -167,11 +156,13 @@ impl App {
         }
     }
 
-    /// The workflows run here, so that a machine needs nothing but the activity, and every slot of it is for runs.
+    /// The workflows run here, so that a machine needs nothing but the activity, and every slot of
+    /// it is for runs.
     async fn run_workflows(&self, stop: &CancellationToken) -> Result<()> {
         let options = WorkerOptions::new(temporal::owners_queue(&self.id))
             .deployment_options(temporal::deployment())
-            // A history of a few events is quickly replayed, and a restarted owner is then not waited for.
+            // A history of a few events is quickly replayed, and a restarted owner is then not
+            // waited for.
             .max_cached_workflows(0)
             .register_workflow::<GreenlitRun>();
         let polled = temporal::poll(
@@ -189,10 +180,10 @@ impl App {
         let mut failed: BTreeMap<RunId, Instant> = BTreeMap::new();
         loop {
             failed.retain(|_, at| at.elapsed() < AFTER_A_FAULT);
-            let mut new = self.engine.orders();
+            let mut new = orders::all(&self.profile.home);
             new.retain(|id| !failed.contains_key(id) && !lock(&self.kept).contains_key(id));
             for id in new {
-                match self.engine.take_custody(&id).await {
+                match custody::take_custody(&self.profile, &id).await {
                     Ok(None) => {}
                     Ok(Some(custody)) => {
                         let kept = Arc::new(Kept {
@@ -223,7 +214,7 @@ impl App {
     pub fn store_seen(&self) {
         let (seen, has_changed) = &mut *lock(&self.seen);
         if std::mem::take(has_changed)
-            && let Err(error) = self.engine.set_seen(seen)
+            && let Err(error) = fleet_status::set_seen(&self.profile.home, seen)
         {
             self.complain(format!("The list of machines could not be stored: {error}"));
         }
@@ -252,15 +243,16 @@ impl App {
         lock(&self.kept).remove(&custody.id);
         if own_ending.is_some() {
             // If this fails, the next machine to take the activity is told that the run is over.
-            _ = self
-                .client
+            self.client
                 .get_workflow_handle::<GreenlitRun>(workflow)
                 .terminate(Default::default())
-                .await;
+                .await
+                .or_log("ending a workflow");
         }
     }
 
-    /// Returns only if the workflow was ended from outside. One that Temporal has lost is started again.
+    /// Returns only if the workflow was ended from outside. One that Temporal has lost is started
+    /// again.
     async fn follow_workflow(&self, custody: &Custody, workflow: &str) -> (Outcome, String) {
         loop {
             let errand = Errand {

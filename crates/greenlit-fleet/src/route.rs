@@ -1,4 +1,5 @@
-//! The owner's route. A machine signs its hello and its claim, and all else bears the secret of the claim that stands.
+//! The owner's route. A machine signs its hello and its claim, and all else bears the secret of the
+//! claim that stands.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,8 +16,13 @@ use futures::TryStreamExt;
 use greenlit_core::event::Entry;
 use greenlit_core::ids::{MOST_LABELS, ObjectId, RunId};
 use greenlit_core::words;
-use greenlit_engine::fleet::{Ending, Parcel, Refusal, Seen, Signed};
-use greenlit_git::{At, Part};
+use greenlit_fs::At;
+use greenlit_git::Part;
+use greenlit_runs::fleet_status::Seen;
+use greenlit_runs::orders;
+use greenlit_runs::orders::Ending;
+use greenlit_trust::machines;
+use greenlit_trust::machines::Signed;
 use jiff::Timestamp;
 use serde::Deserialize;
 use tempfile::TempPath;
@@ -24,8 +30,10 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::Instant;
 use tokio_util::io::{ReaderStream, StreamReader};
 
-use crate::lock;
-use crate::owner::{App, Kept};
+use crate::custody::Refusal;
+use crate::owned::{App, Kept};
+use crate::parcel::Parcel;
+use crate::support::lock;
 use crate::wire::{Asking, Claiming, Hello, News, PART, ROOT, Welcome};
 
 const LONGEST_SIGNED: usize = 16 << 10;
@@ -96,6 +104,12 @@ impl From<Refusal> for No {
     }
 }
 
+impl From<greenlit_fs::Error> for No {
+    fn from(error: greenlit_fs::Error) -> Self {
+        greenlit_git::Error::from(error).into()
+    }
+}
+
 impl From<greenlit_git::Error> for No {
     fn from(error: greenlit_git::Error) -> Self {
         Refusal::from(error).into()
@@ -113,7 +127,7 @@ impl App {
     fn kept(&self, run: &RunId) -> Answer<Arc<Kept>> {
         match lock(&self.kept).get(run) {
             Some(kept) => Ok(kept.clone()),
-            None if self.engine.has_order(run) => Err(No(
+            None if orders::has_order(&self.profile.home, run) => Err(No(
                 StatusCode::SERVICE_UNAVAILABLE,
                 "the owner is starting".into(),
             )),
@@ -122,9 +136,11 @@ impl App {
     }
 
     fn spare(&self) -> Answer<TempPath> {
-        Ok(tempfile::NamedTempFile::new_in(self.engine.scratch())
-            .at(self.engine.scratch())?
-            .into_temp_path())
+        Ok(
+            tempfile::NamedTempFile::new_in(orders::scratch(&self.profile.home))
+                .at(orders::scratch(&self.profile.home))?
+                .into_temp_path(),
+        )
     }
 
     async fn spool(&self, body: Body, longest: u64) -> Answer<TempPath> {
@@ -186,10 +202,8 @@ async fn hello(State(app): State<Arc<App>>, Json(signed): Json<Signed>) -> Answe
         },
         key,
     ) = signed.open().filter(is_for_us).ok_or_else(unsigned)?;
-    let (trusted, at) = (
-        app.engine.trusted_machines().map_err(Refusal::from)?,
-        Timestamp::now(),
-    );
+    let trusted = machines::trusted_machines(&app.profile.home).map_err(Refusal::from)?;
+    let at = Timestamp::now();
     let name = trusted
         .iter()
         .find(|(_, trusted)| **trusted == key)

@@ -1,4 +1,5 @@
-//! One attempt at a run on this machine: claim it, fetch what it needs, run it, and report each step to the owner.
+//! One attempt at a run on this machine: claim it, fetch what it needs, run it, and report each
+//! step to the owner.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -8,19 +9,24 @@ use std::time::{Duration, SystemTime};
 use greenlit_core::event::{Entry, Event};
 use greenlit_core::ids::{Digest, ObjectId};
 use greenlit_core::outcome::Outcome;
-use greenlit_engine::Error;
-use greenlit_engine::fleet::{Ending, Guest, Parcel};
+use greenlit_error::Error;
 use greenlit_git::Part;
+use greenlit_runs::orders::Ending;
+use greenlit_trust::machines;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio_util::sync::CancellationToken;
 
-use crate::apart;
-use crate::link::{self, Fault, Heard, Link};
-use crate::machine::Machine;
+use crate::guest::Guest;
+use crate::link::{Fault, Heard, Link};
+use crate::offer::Machine;
+use crate::parcel::Parcel;
+use crate::support::apart;
 use crate::wire::{Asking, Claiming, News, Ticket};
+use crate::{guest, link};
 
 const LARGEST_BATCH: usize = 200;
-/// The owner waits only a little for a machine that it has asked to halt, unless it keeps hearing it.
+/// The owner waits only a little for a machine that it has asked to halt, unless it keeps hearing
+/// it.
 const WAIT_WHILE_HALTING: Duration = Duration::from_secs(1);
 
 /// An entry, and for one that must last, who waits until the owner has it.
@@ -44,10 +50,11 @@ struct Sent {
 }
 
 impl Visit<'_> {
-    /// Gives a line about how the run ended. When `leave` fires, the run is stopped and handed back.
+    /// Gives a line about how the run ended. When `leave` fires, the run is stopped and handed
+    /// back.
     ///
-    /// Temporal gives the run to another machine no sooner than five sixths of `heartbeat` after this one was cut off.
-    /// The lease is shorter than that, so two never spend at once.
+    /// Temporal gives the run to another machine no sooner than five sixths of `heartbeat` after
+    /// this one was cut off. The lease is shorter than that, so two never spend at once.
     pub async fn make(
         machine: &Machine,
         ticket: Ticket,
@@ -62,7 +69,7 @@ impl Visit<'_> {
             attempt,
             pass: Digest::of(&link.pass),
         };
-        let signed = machine.engine.sign_request(&claiming)?;
+        let signed = machines::sign_request(&machine.profile.home, &claiming)?;
         let claim = link.persist(|| async {
             link::read(link::send(machine.line.post("claim", &signed)).await?).await
         });
@@ -139,7 +146,7 @@ impl Visit<'_> {
     async fn carry_out(&self, parcel: Heard<Parcel>) -> Heard<(String, Ending)> {
         let mut about = "A run".to_owned();
         let ending = async {
-            let guest = Arc::new(self.machine.engine.receive(parcel?).await?);
+            let guest = Arc::new(guest::receive(&self.machine.profile, parcel?).await?);
             about = guest.title();
             (self.machine.tell)(&format!("{about} begins."));
             let Some(hidden) = self
@@ -162,18 +169,19 @@ impl Visit<'_> {
 
     /// Gives the hidden files.
     async fn fetch(&self, guest: &Guest) -> Heard<Option<Vec<u8>>> {
-        let (repo, file) = (&guest.repo, guest.room().join("received"));
+        let repo = &guest.repo;
+        let file = guest.room().join("received");
         self.link
-            .download("seeds", &repo.seeds().await?, &file)
+            .download("seeds", &repo.transfer().seeds().await?, &file)
             .await?;
-        repo.take_seeds(&file).await?;
+        repo.transfer().take_seeds(&file).await?;
         for part in &guest.parts {
-            if !repo.has_part(part).await? {
+            if !repo.transfer().has_part(part).await? {
                 self.link.download("part", part, &file).await?;
-                repo.take_part(part, &file).await?;
+                repo.transfer().take_part(part, &file).await?;
             }
         }
-        greenlit_git::files::remove(&file)?;
+        greenlit_fs::files::remove(&file)?;
         Ok(if guest.needs_hidden_files() {
             Some(self.link.bytes("hidden").await?)
         } else {
@@ -181,12 +189,13 @@ impl Visit<'_> {
         })
     }
 
-    /// The run has a thread of its own, which stands still until the owner has each entry that must last. So nothing
-    /// is spent that the owner does not know to have begun.
+    /// The run has a thread of its own, which stands still until the owner has each entry that must
+    /// last. So nothing is spent that the owner does not know to have begun.
     async fn run(&self, guest: Arc<Guest>, hidden: Option<Vec<u8>>) -> Heard<Ending> {
         let (post, posted) = unbounded_channel::<Post>();
-        let (runner, stop, backend) =
-            (guest.clone(), self.stop.clone(), self.machine.offer.backend);
+        let runner = guest.clone();
+        let stop = self.stop.clone();
+        let backend = self.machine.offer.backend;
         let work = apart(0, async move || {
             let sink = |entry: &Entry| {
                 let (done, is_done) = entry.event.must_last().then(|| sync_channel(1)).unzip();
@@ -245,15 +254,21 @@ impl Visit<'_> {
         if sent.commits.contains(commit) {
             return Ok(());
         }
-        let (repo, file) = (&guest.repo, guest.room().join("made"));
-        for part in repo.parts(std::slice::from_ref(commit)).await? {
+        let repo = &guest.repo;
+        let file = guest.room().join("made");
+        for part in repo.transfer().parts(std::slice::from_ref(commit)).await? {
             if matches!(part, Part::LargeFile(_)) && sent.parts.insert(part.clone()) {
                 self.link
-                    .upload("work", Some(&part), &repo.file_of(&part, &file).await?)
+                    .upload(
+                        "work",
+                        Some(&part),
+                        &repo.transfer().file_of(&part, &file).await?,
+                    )
                     .await?;
             }
         }
-        repo.write_work(commit, &guest.request().branch(), &sent.commits, &file)
+        repo.transfer()
+            .write_work(commit, &guest.request().branch(), &sent.commits, &file)
             .await?;
         self.link.upload("work", None, &file).await?;
         sent.commits.push(commit.clone());

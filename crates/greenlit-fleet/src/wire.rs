@@ -1,4 +1,4 @@
-//! What the owner's route and a machine say to each other, beyond the engine's own types.
+//! What the owner's route and a machine say to each other, beyond a run's own types.
 
 use greenlit_core::ids::{Digest, Labels, MachineName, RunId};
 use serde::{Deserialize, Serialize};

@@ -1,4 +1,5 @@
-//! The single steps in which the hosted forges differ. `hosted` puts them together, and makes them safe to repeat.
+//! The single steps in which the hosted forges differ. `hosted` puts them together, and makes them
+//! safe to repeat.
 
 use async_trait::async_trait;
 use greenlit_core::ids::ObjectId;
@@ -16,13 +17,14 @@ pub(crate) struct Seen {
     pub(crate) title: String,
     /// It can lag behind the branch.
     pub(crate) head: Option<ObjectId>,
-    pub(crate) standing: Standing,
+    pub(crate) mergeability: Mergeability,
     pub(crate) labels: Vec<String>,
     pub(crate) reviewers: Vec<Account>,
 }
 
+/// How far the forge has got in working out whether a pull request can be merged.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Standing {
+pub(crate) enum Mergeability {
     /// Worth asking for the merge.
     Settled,
     Checking,
@@ -99,10 +101,8 @@ impl Remark {
         place: Option<String>,
         requests_changes: bool,
     ) -> Written {
-        let (id, author) = (
-            format!("{kind}-{}", self.id),
-            self.user.unwrap_or_default().name().into(),
-        );
+        let id = format!("{kind}-{}", self.id);
+        let author = self.user.unwrap_or_default().name().into();
         let comment = Comment {
             id,
             author,
@@ -200,7 +200,8 @@ pub(crate) trait Dialect: Send + Sync {
 
     async fn tip(&self, branch: &str) -> Result<Option<ObjectId>>;
 
-    /// The open pull requests that do not come from a fork. It has those for this head and base, and may have more.
+    /// The open pull requests that do not come from a fork. It has those for this head and base,
+    /// and may have more.
     async fn open_pulls(&self, head: &str, base: &str) -> Result<Vec<Seen>>;
 
     async fn read(&self, number: u64) -> Result<Seen>;
@@ -242,10 +243,12 @@ pub(crate) trait Dialect: Send + Sync {
         message: &str,
     ) -> Result<Sent>;
 
-    /// Fails where a list of issues would be empty, or an issue missing, only because none can be read.
+    /// Fails where a list of issues would be empty, or an issue missing, only because none can be
+    /// read.
     async fn check_issues(&self) -> Result<()>;
 
-    /// It has every open issue with this label, in any letter case. It may have others, and some twice.
+    /// It has every open issue with this label, in any letter case. It may have others, and some
+    /// twice.
     async fn open_issues(&self, label: &str) -> Result<Vec<Filed>>;
 
     /// Whether `head` is known to have all of the branch `base`, so that the two cannot conflict.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::dialect::{
-    self, Account, Dialect, Label, Remark, Repository, Run, Seen, Sent, Standing, Written,
+    self, Account, Dialect, Label, Mergeability, Remark, Repository, Run, Seen, Sent, Written,
 };
 use crate::http::{Http, Reply, lacking, with_query};
 use crate::issues::{self, Filed};
@@ -76,7 +76,8 @@ impl PullRequest {
             "open" => PullState::Open,
             _ => PullState::Closed,
         };
-        let (head, base) = (self.head.label, self.base.label);
+        let head = self.head.label;
+        let base = self.base.label;
         Ok(Seen {
             pull: Pull {
                 number: self.number,
@@ -88,10 +89,10 @@ impl PullRequest {
             },
             title: self.title,
             head: self.head.sha.parse().ok(),
-            standing: if self.mergeable {
-                Standing::Settled
+            mergeability: if self.mergeable {
+                Mergeability::Settled
             } else {
-                Standing::CheckingOrConflict
+                Mergeability::CheckingOrConflict
             },
             labels: self
                 .labels
@@ -129,8 +130,9 @@ impl Gitea {
             .ok()
     }
 
-    /// Only an administrator of the repository may ask for another account's rights. Anyone may list the assignees, who
-    /// are those that can push, and the members of any team that can read pull requests.
+    /// Only an administrator of the repository may ask for another account's rights. Anyone may
+    /// list the assignees, who are those that can push, and the members of any team that can read
+    /// pull requests.
     async fn can_write_as_assignee(&self, user: &str) -> Result<bool> {
         let assignees: Vec<Account> = self.0.get(self.0.repo(&["assignees"])?).await?.json()?;
         if !assignees
@@ -429,7 +431,8 @@ impl Dialect for Gitea {
         }
     }
 
-    /// Gitea's filter is of no use: it drops a name that it does not know, and wants all of the labels that share one.
+    /// Gitea's filter is of no use: it drops a name that it does not know, and wants all of the
+    /// labels that share one.
     async fn open_issues(&self, _: &str) -> Result<Vec<Filed>> {
         self.0.list(self.open_issues_url()?, None).await
     }

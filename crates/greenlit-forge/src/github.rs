@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::dialect::{
-    self, Account, Dialect, Label, Remark, Repository, Run, Seen, Sent, Standing, Written,
+    self, Account, Dialect, Label, Mergeability, Remark, Repository, Run, Seen, Sent, Written,
 };
 use crate::http::{Http, lacking, with_query};
 use crate::issues::{self, Filed};
@@ -94,8 +94,9 @@ impl CheckRun {
     }
 }
 
-/// Each run of a workflow is a suite, and a re-run stays in its suite. So a pass in one never hides a failure in another.
-/// A job that was cancelled gives way to a later one of its name, as when a new run of a workflow takes its place.
+/// Each run of a workflow is a suite, and a re-run stays in its suite. So a pass in one never hides
+/// a failure in another. A job that was cancelled gives way to a later one of its name, as when a
+/// new run of a workflow takes its place.
 fn runs_of(checks: &[CheckRun]) -> Vec<Run> {
     let is_replaced = |check: &CheckRun| {
         check.was_called_off()
@@ -137,7 +138,8 @@ impl PullRequest {
             (None, "open") => PullState::Open,
             (None, _) => PullState::Closed,
         };
-        let (head, base) = (self.head.branch, self.base.branch);
+        let head = self.head.branch;
+        let base = self.base.branch;
         Ok(Seen {
             pull: Pull {
                 number: self.number,
@@ -149,10 +151,10 @@ impl PullRequest {
             },
             title: self.title,
             head: Some(self.head.sha),
-            standing: match self.mergeable {
-                None => Standing::Checking,
-                Some(true) => Standing::Settled,
-                Some(false) => Standing::Conflict,
+            mergeability: match self.mergeable {
+                None => Mergeability::Checking,
+                Some(true) => Mergeability::Settled,
+                Some(false) => Mergeability::Conflict,
             },
             labels: self.labels.into_iter().map(|label| label.name).collect(),
             reviewers: self.requested_reviewers.unwrap_or_default(),
@@ -174,8 +176,8 @@ impl GitHub {
             .ok_or_else(|| dialect::no_pull(number))
     }
 
-    /// A fine-grained token's rights cannot be read. GitHub checks them before a request's content, so a request that
-    /// can never succeed tells whether the right is there.
+    /// A fine-grained token's rights cannot be read. GitHub checks them before a request's content,
+    /// so a request that can never succeed tells whether the right is there.
     async fn probe(&self, right: &str, url: Url, body: Value) -> Result<()> {
         match self.0.post(url, body).await?.status {
             403 => Err(lacking(

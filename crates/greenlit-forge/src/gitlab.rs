@@ -8,7 +8,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::dialect::{self, Account, Dialect, Label, Remark, Run, Seen, Sent, Standing, Written};
+use crate::dialect::{
+    self, Account, Dialect, Label, Mergeability, Remark, Run, Seen, Sent, Written,
+};
 use crate::http::{Http, Reply, lacking, with_query};
 use crate::issues::{self, Filed};
 use crate::{Kind, Method, NewPull, Pull, PullState, Result, STATUS_NAME};
@@ -47,7 +49,8 @@ struct Note {
     #[serde(flatten)]
     remark: Remark,
     system: bool,
-    /// An internal note is hidden from some who can read the merge request, and so must not be repeated there.
+    /// An internal note is hidden from some who can read the merge request, and so must not be
+    /// repeated there.
     #[serde(default)]
     internal: bool,
     position: Option<Position>,
@@ -93,15 +96,16 @@ impl MergeRequest {
             "closed" => PullState::Closed,
             _ => PullState::Open,
         };
-        let standing = match self.detailed_merge_status.as_str() {
-            _ if self.state == "locked" => Standing::Checking,
+        let mergeability = match self.detailed_merge_status.as_str() {
+            _ if self.state == "locked" => Mergeability::Checking,
             "unchecked" | "checking" | "preparing" | "approvals_syncing" | "ci_still_running" => {
-                Standing::Checking
+                Mergeability::Checking
             }
-            "conflict" | "broken_status" => Standing::Conflict,
-            _ => Standing::Settled,
+            "conflict" | "broken_status" => Mergeability::Conflict,
+            _ => Mergeability::Settled,
         };
-        let (head, base) = (self.source_branch, self.target_branch);
+        let head = self.source_branch;
+        let base = self.target_branch;
         Ok(Seen {
             pull: Pull {
                 number: self.iid,
@@ -113,7 +117,7 @@ impl MergeRequest {
             },
             title: self.title,
             head: self.sha,
-            standing,
+            mergeability,
             labels: self.labels,
             reviewers: self.reviewers.unwrap_or_default(),
         })
@@ -140,8 +144,8 @@ impl Status {
 }
 
 impl Pipeline {
-    /// What its jobs do not show: that more are to come, or that it failed before it had any. Its own status cannot be
-    /// taken as it is, because greenlit's status counts towards it.
+    /// What its jobs do not show: that more are to come, or that it failed before it had any. Its
+    /// own status cannot be taken as it is, because greenlit's status counts towards it.
     fn run(&self, statuses: &[Status]) -> Option<Run> {
         let is_failed_job =
             |job: &Status| job.pipeline_id == Some(self.id) && job.run().passed == Some(false);
@@ -211,8 +215,9 @@ impl Dialect for GitLab {
         &self.0
     }
 
-    /// GitLab runs a line such as `/merge` with the writer's rights, and drops carriage returns before it looks. A word
-    /// joiner in front shows as nothing, in prose and in code, so where a code block ends does not have to be guessed.
+    /// GitLab runs a line such as `/merge` with the writer's rights, and drops carriage returns
+    /// before it looks. A word joiner in front shows as nothing, in prose and in code, so where a
+    /// code block ends does not have to be guessed.
     fn inert(text: &str) -> String {
         let defuse = |line: &str| {
             let word = line
@@ -418,8 +423,8 @@ impl Dialect for GitLab {
 
     async fn runs(&self, commit: &ObjectId) -> Result<Vec<Run>> {
         let url = with_query(self.0.repo(&["pipelines"])?, &[("sha", commit.as_str())]);
-        let (mut pipelines, jobs): (Vec<Pipeline>, _) =
-            (self.0.list(url, None).await?, self.jobs(commit).await?);
+        let mut pipelines: Vec<Pipeline> = self.0.list(url, None).await?;
+        let jobs = self.jobs(commit).await?;
         // GitLab makes an external pipeline only to hold statuses, which speak for themselves.
         pipelines.retain(|pipeline| pipeline.source != "external");
         pipelines.sort_by_key(|pipeline| pipeline.id);

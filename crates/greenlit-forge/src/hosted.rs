@@ -1,18 +1,19 @@
-//! [`Forge`] for any forge with a server. Each write starts by looking at what is there, so a whole call can be tried
-//! again when an answer is lost.
+//! [`Forge`] for any forge with a server. Each write starts by looking at what is there, so a whole
+//! call can be tried again when an answer is lost.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use greenlit_core::ids::{Digest, ObjectId};
+use greenlit_core::retry::RetryPolicy;
 use greenlit_core::text;
 use greenlit_git::Remote;
 use greenlit_net::Route;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::dialect::{Account, Dialect, Run, Seen, Sent, Standing, is_same_name};
+use crate::dialect::{Account, Dialect, Mergeability, Run, Seen, Sent, is_same_name};
 use crate::gitea::Gitea;
 use crate::github::GitHub;
 use crate::gitlab::GitLab;
@@ -24,7 +25,17 @@ use crate::{
 
 /// For one call of the trait, with all its requests, waits and tries.
 const DEADLINE: Duration = Duration::from_mins(3);
-const PAUSES_BETWEEN_TRIES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
+const AFTER_AN_OUTAGE: RetryPolicy = RetryPolicy {
+    growth: 5.0,
+    ..RetryPolicy::doubling(2, Duration::from_millis(200))
+};
+/// For asking again whether a pull request can be merged.
+const WHILE_IT_CHECKS: RetryPolicy = RetryPolicy {
+    retries: RetryPolicy::ENDLESS,
+    first_pause: Duration::from_millis(50),
+    growth: 1.5,
+    longest_pause: Duration::from_secs(3),
+};
 /// How long a forge may take to make up its mind about a merge.
 const MERGE_PATIENCE: Duration = Duration::from_secs(90);
 /// After this long, "checking or in conflict" is taken for a conflict, if there can be one.
@@ -37,7 +48,8 @@ const REVIEW_MARK: &str = "<!-- greenlit review ";
 
 /// It makes no call; [`Forge::access`] checks the token.
 pub fn connect(site: &Site, token: &str, route: &Route) -> Result<Box<dyn Forge>> {
-    let (http, user) = (Http::new(site, token, route)?, OnceCell::new());
+    let http = Http::new(site, token, route)?;
+    let user = OnceCell::new();
     Ok(match site.kind {
         Kind::GitHub => Box::new(Hosted {
             forge: GitHub(http),
@@ -68,7 +80,7 @@ async fn persist_for<T, F: Future<Output = Result<T>>>(
     call: impl Fn() -> F,
 ) -> Result<T> {
     let tries = async move {
-        for pause in PAUSES_BETWEEN_TRIES {
+        for pause in (0..).map_while(|retried| AFTER_AN_OUTAGE.pause(retried, None)) {
             match call().await {
                 Err(Error::Unavailable {
                     retry_after: None, ..
@@ -204,7 +216,8 @@ impl<D: Dialect> Hosted<D> {
             .await
     }
 
-    /// Forges drop a name that they do not like in silence, so what counts is what the pull request has afterwards.
+    /// Forges drop a name that they do not like in silence, so what counts is what the pull request
+    /// has afterwards.
     async fn decorate(&self, seen: &Seen, new: &NewPull) -> Result<Vec<String>> {
         let has_label =
             |seen: &Seen, name: &str| seen.labels.iter().any(|label| is_same_name(label, name));
@@ -218,7 +231,9 @@ impl<D: Dialect> Hosted<D> {
             Err(error) => Ok(error.to_string()),
             Ok(()) => Ok(usual.to_owned()),
         };
-        let (number, mut labels, mut reviewers) = (seen.pull.number, Vec::new(), Vec::new());
+        let number = seen.pull.number;
+        let mut labels = Vec::new();
+        let mut reviewers = Vec::new();
         for name in new.labels.iter().filter(|name| !has_label(seen, name)) {
             labels.push((
                 name,
@@ -277,8 +292,10 @@ impl<D: Dialect> Hosted<D> {
         title: &str,
         message: &str,
     ) -> Result<Merge> {
-        let (start, mut pause) = (Instant::now(), Duration::from_millis(50));
-        let (mut answer, mut was_marked_ready) = (Sent::NotYet, false);
+        let start = Instant::now();
+        let mut waits = 0;
+        let mut answer = Sent::NotYet;
+        let mut was_marked_ready = false;
         while start.elapsed() < MERGE_PATIENCE {
             let seen = self.forge.read(number).await?;
             match seen.pull.state {
@@ -292,7 +309,7 @@ impl<D: Dialect> Hosted<D> {
             if !is_accepted && self.forge.tip(&seen.pull.head).await?.as_ref() != Some(head) {
                 return Ok(Merge::HeadMoved);
             }
-            match (seen.standing, &answer) {
+            match (seen.mergeability, &answer) {
                 _ if is_accepted || seen.head.as_ref() != Some(head) => {}
                 _ if seen.pull.is_draft && was_marked_ready => {
                     return Ok(Merge::Forbidden(
@@ -305,18 +322,20 @@ impl<D: Dialect> Hosted<D> {
                         .await?;
                     was_marked_ready = true;
                 }
-                (Standing::Conflict, _) | (_, Sent::Conflict) => return Ok(Merge::Conflict),
-                (Standing::CheckingOrConflict, _)
+                (Mergeability::Conflict, _) | (_, Sent::Conflict) => return Ok(Merge::Conflict),
+                (Mergeability::CheckingOrConflict, _)
                     if start.elapsed() > CONFLICT_PATIENCE
                         && !self.forge.contains(head, &seen.pull.base).await? =>
                 {
                     return Ok(Merge::Conflict);
                 }
-                (Standing::Checking | Standing::CheckingOrConflict, _) => answer = Sent::NotYet,
-                (Standing::Settled, Sent::Declined(why)) => {
+                (Mergeability::Checking | Mergeability::CheckingOrConflict, _) => {
+                    answer = Sent::NotYet
+                }
+                (Mergeability::Settled, Sent::Declined(why)) => {
                     return Ok(Merge::Forbidden(why.clone()));
                 }
-                (Standing::Settled, _) => {
+                (Mergeability::Settled, _) => {
                     answer = self
                         .forge
                         .send_merge(number, head, method, title, message)
@@ -326,8 +345,8 @@ impl<D: Dialect> Hosted<D> {
                     }
                 }
             }
-            sleep(pause).await;
-            pause = (pause * 3 / 2).min(Duration::from_secs(3));
+            sleep(WHILE_IT_CHECKS.pause(waits, None).unwrap_or_default()).await;
+            waits += 1;
         }
         let what =
             format!("the forge is still working out whether pull request {number} can be merged");
@@ -342,7 +361,8 @@ impl<D: Dialect> Hosted<D> {
 impl<D: Dialect> Forge for Hosted<D> {
     async fn access(&self) -> Result<Access> {
         persist(|| async {
-            let (http, user) = (self.forge.http(), self.user().await?);
+            let http = self.forge.http();
+            let user = self.user().await?;
             let default_branch = self.forge.check_rights(user).await?;
             let greeting = http.greet_git(user).await?;
             if matches!(greeting.status, 401 | 403 | 404) {
@@ -417,7 +437,8 @@ impl<D: Dialect> Forge for Hosted<D> {
         };
         let body = Self::body(&format!("{mark}\n\n{heading}{body}"));
         persist(|| async {
-            let (user, written) = (self.user().await?, self.forge.written(number).await?);
+            let user = self.user().await?;
+            let written = self.forge.written(number).await?;
             // Anyone can write the mark, and must not be able to keep a review away with it.
             if written
                 .iter()
@@ -493,10 +514,8 @@ impl<D: Dialect> Forge for Hosted<D> {
         title: &str,
         message: &str,
     ) -> Result<Merge> {
-        let (title, message) = (
-            line(title, LONGEST_TITLE),
-            cut(&message.replace('\0', ""), D::LONGEST_BODY),
-        );
+        let title = line(title, LONGEST_TITLE);
+        let message = cut(&message.replace('\0', ""), D::LONGEST_BODY);
         persist(|| self.land(number, head, method, &title, &message)).await
     }
 

@@ -1,7 +1,8 @@
 //! The HTTP that the hosted forges share: the token, rate limits, paging, and what a status means.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use greenlit_core::retry::RetryPolicy;
 use greenlit_core::text;
 use greenlit_net::{Route, explain};
 use jiff::Timestamp;
@@ -16,9 +17,9 @@ use crate::{Error, Kind, Result, Site};
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 const LONGEST_ANSWER: usize = 32 << 20;
 const MOST_PAGES: usize = 100;
-/// A rate limit that ends within this time is waited out, up to `MOST_WAITS` times.
+/// A rate limit that ends within this time is waited out.
 const SHORT_WAIT: Duration = Duration::from_secs(10);
-const MOST_WAITS: usize = 3;
+const WHEN_LIMITED: RetryPolicy = RetryPolicy::doubling(3, Duration::ZERO);
 /// What GitHub asks for when it names no time.
 const UNSTATED_WAIT: Duration = Duration::from_secs(60);
 const LONGEST_WAIT: Duration = Duration::from_hours(24);
@@ -44,7 +45,8 @@ pub(crate) struct Reply {
     kind: Kind,
 }
 
-/// A token goes into a header and into git's credential protocol, where a line break would start another field.
+/// A token goes into a header and into git's credential protocol, where a line break would start
+/// another field.
 pub(crate) fn checked_token(token: &str) -> Result<&str> {
     let token = token.trim_start_matches('\u{feff}').trim();
     let what = match token {
@@ -86,6 +88,11 @@ fn under<'a>(base: &Url, names: impl IntoIterator<Item = &'a str>) -> Result<Url
         }
     }
     Ok(url)
+}
+
+/// A call's method, host and path, which is all of it that is logged.
+fn without_query(call: &str) -> &str {
+    call.split('?').next().unwrap_or_default()
 }
 
 pub(crate) fn with_query(mut url: Url, pairs: &[(&str, &str)]) -> Url {
@@ -142,8 +149,9 @@ impl Http {
 
     /// All of a list, or an error. `field` names the array where a page is an object.
     ///
-    /// A `next` link is only a sign that there is more. Pages are asked for by number at the same address, so the token
-    /// goes nowhere else, and a forge that is wrong about its own address still works.
+    /// A `next` link is only a sign that there is more. Pages are asked for by number at the same
+    /// address, so the token goes nowhere else, and a forge that is wrong about its own address
+    /// still works.
     pub(crate) async fn list<T: DeserializeOwned>(
         &self,
         url: Url,
@@ -195,7 +203,8 @@ impl Http {
         (user.into(), self.token.clone())
     }
 
-    /// The first step of a push, which changes nothing. No API says whether the token itself may push.
+    /// The first step of a push, which changes nothing. No API says whether the token itself may
+    /// push.
     pub(crate) async fn greet_git(&self, user: &str) -> Result<Reply> {
         let (user, token) = self.git_login(user);
         let url = format!(
@@ -235,16 +244,31 @@ impl Http {
         .await
     }
 
-    /// Only a call that a rate limit turned away is sent again here: no other is known to have had no effect.
+    /// Only a call that a rate limit turned away is sent again here: no other is known to have had
+    /// no effect.
     async fn send(&self, call: &str, request: impl Fn() -> RequestBuilder) -> Result<Reply> {
         let mut waits = 0;
         loop {
-            let reply = self.exchange(call, request()).await?;
+            let started = Instant::now();
+            let reply = self.exchange(call, request()).await;
+            let status = reply.as_ref().ok().map(|reply| reply.status);
+            tracing::debug!(
+                call = without_query(call),
+                status,
+                ms = started.elapsed().as_millis() as u64,
+                "forge call"
+            );
+            let reply = reply?;
+            let short_wait = reply
+                .wait()
+                .filter(|wait| reply.status < 500 && *wait <= SHORT_WAIT);
+            if let Some(pause) = short_wait.and_then(|asked| WHEN_LIMITED.pause(waits, Some(asked)))
+            {
+                waits += 1;
+                tokio::time::sleep(pause).await;
+                continue;
+            }
             match reply.wait() {
-                Some(wait) if reply.status < 500 && wait <= SHORT_WAIT && waits < MOST_WAITS => {
-                    waits += 1;
-                    tokio::time::sleep(wait).await;
-                }
                 None if reply.status < 500 && reply.status != 408 => return Ok(reply),
                 retry_after => {
                     return Err(Error::Unavailable {
@@ -280,7 +304,8 @@ impl Http {
                 )));
             }
         }
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let status = response.status().as_u16();
+        let headers = response.headers().clone();
         let body: Value = serde_json::from_slice(&bytes).unwrap_or_default();
         let mut reasons: Vec<String> = ["message", "errors", "error", "error_description"]
             .iter()
@@ -377,7 +402,8 @@ impl Reply {
     /// The parser's message is left out, because it quotes the answer.
     fn read<T: DeserializeOwned>(&self, value: &Value) -> Result<T> {
         T::deserialize(value).map_err(|_| {
-            let (call, kind) = (&self.call, self.kind);
+            let call = &self.call;
+            let kind = self.kind;
             Error::Refused(format!(
                 "the answer to {call} is not what {kind} sends; check the forge's kind and address"
             ))

@@ -105,10 +105,13 @@ pub(crate) fn naming_the_right(kind: Kind, error: Error) -> Error {
     }
 }
 
-/// `body` with its `Closes #12` lines at the start, where a cut can neither drop one, nor shorten its number, nor leave
-/// it inside a block of code. Those that are in such a block already are quotations, and stay.
+/// `body` with its `Closes #12` lines at the start, where a cut can neither drop one, nor shorten
+/// its number, nor leave it inside a block of code. Those that are in such a block already are
+/// quotations, and stay.
 pub(crate) fn closing_lines_first(body: &str) -> String {
-    let (mut closing, mut rest, mut fence) = (String::new(), String::new(), None);
+    let mut closing = String::new();
+    let mut rest = String::new();
+    let mut fence = None;
     for line in body.split_inclusive('\n') {
         let text = line.trim();
         let marks = &text[..text.len() - text.trim_start_matches(['`', '~']).len()];

@@ -1,5 +1,5 @@
-//! Where pull requests live. Every call that writes can be made twice with the effect of once, because a crash can
-//! come between a call and the record of it.
+//! Where pull requests live. Every call that writes can be made twice with the effect of once,
+//! because a crash can come between a call and the record of it.
 
 mod dialect;
 mod gitea;
@@ -33,7 +33,8 @@ pub enum Error {
     /// The token is missing or rejected, or lacks a right. `remedy` says which, and what to do.
     #[error("{what}")]
     Denied { what: String, remedy: String },
-    /// The forge is down, out of reach or limiting the rate. The call may or may not have taken effect.
+    /// The forge is down, out of reach or limiting the rate. The call may or may not have taken
+    /// effect.
     #[error("{what}")]
     Unavailable {
         what: String,
@@ -90,7 +91,8 @@ pub enum PullState {
     Merged(ObjectId),
 }
 
-/// Of every check but [`STATUS_NAME`], by the newest run of each name. What cannot be read is an error.
+/// Of every check but [`STATUS_NAME`], by the newest run of each name. What cannot be read is an
+/// error.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Ci {
     Green,
@@ -116,7 +118,8 @@ pub enum Merge {
     /// The head is no longer the one that was named.
     HeadMoved,
     Conflict,
-    /// The forge's rules forbid it, as with a disabled method or a missing approval, or the pull request is closed.
+    /// The forge's rules forbid it, as with a disabled method or a missing approval, or the pull
+    /// request is closed.
     Forbidden(String),
 }
 
@@ -150,8 +153,9 @@ pub trait Forge: Send + Sync {
     /// Fails with [`Error::Denied`] unless the token can push, and open and merge pull requests.
     async fn access(&self) -> Result<Access>;
 
-    /// Opens a pull request, or gives the open one with this head and base that title and body. The notes say which
-    /// labels or reviewers could not be set. A body that is cut keeps its lines of the form `Closes #12`.
+    /// Opens a pull request, or gives the open one with this head and base that title and body. The
+    /// notes say which labels or reviewers could not be set. A body that is cut keeps its lines of
+    /// the form `Closes #12`.
     async fn open_pull(&self, new: &NewPull) -> Result<(Pull, Vec<String>)>;
 
     async fn pull(&self, number: u64) -> Result<Pull>;
@@ -159,8 +163,8 @@ pub trait Forge: Send + Sync {
     /// Does nothing to one that is not open.
     async fn close_pull(&self, number: u64) -> Result<()>;
 
-    /// Posts a review, or a comment where the forge does not allow one, unless one with this `key` is there already.
-    /// It never counts as an approval on the forge, which only a person can give.
+    /// Posts a review, or a comment where the forge does not allow one, unless one with this `key`
+    /// is there already. It never counts as an approval on the forge, which only a person can give.
     async fn review(
         &self,
         number: u64,
@@ -179,8 +183,9 @@ pub trait Forge: Send + Sync {
 
     async fn ci(&self, commit: &ObjectId) -> Result<Ci>;
 
-    /// Merges only if the head is still `head`. A draft is marked as ready first, and no branch is deleted. It waits for
-    /// a forge that has not seen the push yet, or is still working out whether it can merge.
+    /// Merges only if the head is still `head`. A draft is marked as ready first, and no branch is
+    /// deleted. It waits for a forge that has not seen the push yet, or is still working out
+    /// whether it can merge.
     async fn merge(
         &self,
         number: u64,
@@ -190,10 +195,11 @@ pub trait Forge: Send + Sync {
         message: &str,
     ) -> Result<Merge>;
 
-    /// The open issues that have this label, in any letter case, oldest first. Never pull requests, nor confidential
-    /// issues.
+    /// The open issues that have this label, in any letter case, oldest first. Never pull requests,
+    /// nor confidential issues.
     async fn issues(&self, label: &str) -> Result<Vec<Issue>>;
 
-    /// Refused if there is none, if the number is a pull request's, or if the issue is confidential.
+    /// Refused if there is none, if the number is a pull request's, or if the issue is
+    /// confidential.
     async fn issue(&self, number: u64) -> Result<Issue>;
 }

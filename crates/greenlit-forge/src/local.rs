@@ -1,4 +1,5 @@
-//! The forge that needs no server: the branches are the repository's own, and pull requests are entries in a file.
+//! The forge that needs no server: the branches are the repository's own, and pull requests are
+//! entries in a file.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -7,7 +8,8 @@ use std::path::PathBuf;
 
 use async_trait::async_trait;
 use greenlit_core::ids::ObjectId;
-use greenlit_git::{At, Repo, files};
+use greenlit_fs::{At, files};
+use greenlit_git::Repo;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -36,10 +38,18 @@ struct Entry {
     title: String,
     body: String,
     reviews: BTreeMap<String, String>,
-    /// Recorded before the base is moved to it, so that a crash in between can be told apart afterwards.
+    /// Recorded before the base is moved to it, so that a crash in between can be told apart
+    /// afterwards.
     merging: Option<ObjectId>,
-    /// The newest head that was seen to have something of its own. A branch that is reset to its base was not merged.
+    /// The newest head that was seen to have something of its own. A branch that is reset to its
+    /// base was not merged.
     proposed: ObjectId,
+}
+
+impl From<greenlit_fs::Error> for Error {
+    fn from(error: greenlit_fs::Error) -> Self {
+        greenlit_git::Error::from(error).into()
+    }
 }
 
 impl From<greenlit_git::Error> for Error {
@@ -104,7 +114,8 @@ impl Local {
                 && let Some(base) = self.repo.tip(&pull.base).await?
                 && self.repo.is_ancestor(commit, &base).await.unwrap_or(false)
             {
-                (pull.state, is_behind) = (PullState::Merged(commit.clone()), true);
+                pull.state = PullState::Merged(commit.clone());
+                is_behind = true;
             }
         }
         let book = Book {
@@ -140,16 +151,14 @@ impl Forge for Local {
         Ok(Access {
             user: self.repo.identity().await.to_string(),
             default_branch,
-            remote: self.repo.as_remote(),
+            remote: self.repo.remotes().as_remote(),
         })
     }
 
     async fn open_pull(&self, new: &NewPull) -> Result<(Pull, Vec<String>)> {
-        let (mut book, proposed, _) = (
-            self.book().await?,
-            self.tip(&new.head).await?,
-            self.tip(&new.base).await?,
-        );
+        let mut book = self.book().await?;
+        let proposed = self.tip(&new.head).await?;
+        self.tip(&new.base).await?;
         let is_it = |pull: &&Pull| {
             pull.state == PullState::Open && pull.head == new.head && pull.base == new.base
         };
@@ -180,12 +189,14 @@ impl Forge for Local {
             });
         }
         let entry = book.entry(number)?;
-        (entry.title, entry.body) = (new.title.clone(), new.body.clone());
+        entry.title = new.title.clone();
+        entry.body = new.body.clone();
         let pull = entry.pull.clone();
         book.save().map(|()| (pull, Vec::new()))
     }
 
-    /// A person may have merged it with git. The first commit of the base that has the head is then the merge.
+    /// A person may have merged it with git. The first commit of the base that has the head is then
+    /// the merge.
     async fn pull(&self, number: u64) -> Result<Pull> {
         let mut book = self.book().await?;
         let Entry { pull, proposed, .. } = book.entry(number)?;

@@ -1,4 +1,5 @@
-//! Running a few of a stage's tests by themselves: those that failed last time, ahead of a slow suite.
+//! Running a few of a stage's tests by themselves: those that failed last time, ahead of a slow
+//! suite.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -7,14 +8,15 @@ use std::time::Duration;
 use greenlit_core::event::Step;
 use greenlit_core::job::{Kind, Stage};
 use greenlit_core::record::{Defence, StageRecord, StageStatus};
+use greenlit_ecosystem::census::{Census, RunnerName, Status};
 use greenlit_git::Workspace;
 use greenlit_sandbox::End;
 
 use crate::baseline::not_run;
-use crate::census::{Census, Runner, Status};
+use crate::cache::Shelf;
 use crate::grade::Red;
 use crate::judge::{Pass, Trial};
-use crate::stage::{Order, Ran};
+use crate::stage::{Ran, StageRequest};
 use crate::{Result, Tree};
 
 /// Below this, a run ahead costs about as much as it could save.
@@ -38,7 +40,7 @@ impl Selection {
         for case in census
             .cases
             .iter()
-            .filter(|case| case.runner != Runner::Other && !case.name.is_empty())
+            .filter(|case| case.runner != RunnerName::OTHER && !case.name.is_empty())
         {
             if ids.contains(&case.id) {
                 names.extend(
@@ -74,7 +76,8 @@ pub fn goes_by_tests(stage: &Stage) -> bool {
 }
 
 impl Trial<'_> {
-    /// One stage on a clean layer, after the stages before it. `None` if one of those does worse than at the baseline.
+    /// One stage on a clean layer, after the stages before it. `None` if one of those does worse
+    /// than at the baseline.
     pub async fn alone(
         &self,
         workspace: &mut Workspace,
@@ -88,11 +91,9 @@ impl Trial<'_> {
             if stage.is_hidden() || stage.cmd.is_empty() {
                 continue;
             }
-            let (order, then) = (
-                self.order(earlier, tree, label),
-                &self.baseline.stages[earlier].ran,
-            );
-            let end = self.gate.run(workspace, order).await?.end;
+            let request = self.request(earlier, tree, label);
+            let then = &self.baseline.stages[earlier].ran;
+            let end = self.gate.run(workspace, request).await?.end;
             if end != End::Exited(stage.expect)
                 && (end != then.end || self.gate.job.close[index].needs.contains(&stage.name))
             {
@@ -103,10 +104,10 @@ impl Trial<'_> {
             self.gate
                 .run(
                     workspace,
-                    Order {
+                    StageRequest {
                         only,
                         forgives: false,
-                        ..self.order(index, tree, label)
+                        ..self.request(index, tree, label)
                     },
                 )
                 .await?,
@@ -115,7 +116,8 @@ impl Trial<'_> {
 
     /// A red pass, if a test that failed last time fails again. Nothing that passes here counts.
     pub async fn failed_first(&self, workspace: &mut Workspace) -> Result<Option<Pass>> {
-        let (close, tree) = (&self.gate.job.close, &self.subject.tree);
+        let close = &self.gate.job.close;
+        let tree = &self.subject.tree;
         let Some((index, last)) = self.baseline.history().failed_last.clone() else {
             return Ok(None);
         };
@@ -123,13 +125,12 @@ impl Trial<'_> {
         // A run ahead has to build all the same.
         let saved = time(index).saturating_sub(self.baseline.stages[index].ran.building);
         let is_worth_it = saved >= SLOW && (0..index).map(time).sum::<Duration>() < saved / 2;
-        let is_stored = || {
-            self.gate
-                .shelf(self.baseline, tree, index)
-                .and_then(|shelf| shelf.take(workspace, 0))
-                .is_some()
-        };
-        if !close[index].failed_first || last.names.is_empty() || !is_worth_it || is_stored() {
+        if !close[index].failed_first || last.names.is_empty() || !is_worth_it {
+            return Ok(None);
+        }
+        if let Some(shelf) = Shelf::of(self.gate, self.baseline, tree, index)
+            && shelf.take(workspace, 0).await.is_some()
+        {
             return Ok(None);
         }
         (self.gate.on_step)(Step::FailedFirst {

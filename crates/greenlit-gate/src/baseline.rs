@@ -1,4 +1,5 @@
-//! The close as measured before any work: what later runs are compared with, and what they may not touch.
+//! The close as measured before any work: what later runs are compared with, and what they may not
+//! touch.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -9,26 +10,27 @@ use greenlit_core::record::{Judgement, StageRecord, StageStatus};
 use greenlit_git::Workspace;
 use greenlit_sandbox::End;
 
-use crate::census::Runner;
-use crate::grade::{Owed, Red};
+use crate::cache::Shelf;
+use crate::grade::{Grader, Owed, Red};
 use crate::protect::Protection;
+use crate::seed::Unusable;
 use crate::setup::Layers;
 use crate::stability::History;
-use crate::stage::{Order, Ran};
-use crate::{Error, Gate, Result, Tree, Verdict, excuses, seed};
+use crate::stage::{Ran, StageRequest};
+use crate::{Error, Gate, Result, TIMES_THE_SEED, Tree, Verdict, excuses, seed};
 
 /// For a stage with no `timeoutMs`, where there is no earlier time to go by.
 pub(crate) const FIRST_TIMEOUT: Duration = Duration::from_mins(30);
-const TIMES_THE_SEED: u32 = 10;
 const SHORTEST_TIMEOUT: Duration = Duration::from_mins(1);
-/// For a stage that may have stopped early at the seed, or that compiles and so may have to rebuild.
+/// For a stage that may have stopped early at the seed, or that compiles and so may have to
+/// rebuild.
 const CAUTIOUS_TIMEOUT: Duration = Duration::from_mins(10);
 
 pub struct Baseline {
     pub(crate) tree: Tree,
     pub(crate) stages: Vec<AtBaseline>,
     /// Why the close cannot be used: a stage cannot run, or grades nothing.
-    pub fault: Option<String>,
+    pub fault: Option<Unusable>,
     pub(crate) layers: tokio::sync::Mutex<Layers>,
     history: Mutex<History>,
 }
@@ -48,8 +50,9 @@ pub(crate) fn not_run(stage: &Stage, because: &str) -> StageRecord {
 }
 
 impl Gate<'_> {
-    /// Runs the stages that are not hidden on the baseline. With `builds`, the live layer holds that, and is about to become
-    /// the warm one. Without, no layer is live, and none is laid out where stored results say all.
+    /// Runs the stages that are not hidden on the baseline. With `builds`, the live layer holds
+    /// that, and is about to become the warm one. Without, no layer is live, and none is laid out
+    /// where stored results say all.
     pub async fn measure(&self, workspace: &mut Workspace, builds: bool) -> Result<Baseline> {
         let unmeasured = |stage: &Stage| AtBaseline {
             record: StageRecord::new(&stage.name, StageStatus::NotRun, "not run".into()),
@@ -68,7 +71,7 @@ impl Gate<'_> {
         let measured = self
             .measure_each(workspace, &mut baseline, false, builds)
             .await;
-        self.leave().await;
+        self.layer.leave().await;
         if let Some(red) = baseline
             .stages
             .iter()
@@ -79,14 +82,16 @@ impl Gate<'_> {
         measured.map(|()| baseline)
     }
 
-    /// Runs the hidden stages. Nothing that they build may reach a worker, so the live layer must be the gate's own.
+    /// Runs the hidden stages. Nothing that they build may reach a worker, so the live layer must
+    /// be the gate's own.
     pub async fn measure_hidden(
         &self,
         workspace: &mut Workspace,
         baseline: &mut Baseline,
     ) -> Result<()> {
         let measured = async {
-            // The warm layer has the files that the other stages make, but not what they put into a service.
+            // The warm layer has the files that the other stages make, but not what they put into a
+            // service.
             let needed = |stage: &Stage| {
                 self.job
                     .close
@@ -104,7 +109,7 @@ impl Gate<'_> {
                     self.recall_or_run(
                         workspace,
                         baseline,
-                        self.seed_order(baseline, index),
+                        self.seed_request(baseline, index),
                         |_, _| true,
                     )
                     .await?;
@@ -113,14 +118,14 @@ impl Gate<'_> {
             self.measure_each(workspace, baseline, true, false).await
         };
         let measured = measured.await;
-        self.leave().await;
+        self.layer.leave().await;
         measured
     }
 
-    fn seed_order<'a>(&self, baseline: &'a Baseline, index: usize) -> Order<'a> {
+    fn seed_request<'a>(&self, baseline: &'a Baseline, index: usize) -> StageRequest<'a> {
         let timeout = self.job.close[index].timeout.unwrap_or(FIRST_TIMEOUT);
         let forgives = baseline.forgives(self.job, index);
-        Order {
+        StageRequest {
             index,
             tree: &baseline.tree,
             timeout,
@@ -131,7 +136,8 @@ impl Gate<'_> {
         }
     }
 
-    /// A stage behind a red one is tried too: it has a census to give, and a mistake in it costs nothing yet.
+    /// A stage behind a red one is tried too: it has a census to give, and a mistake in it costs
+    /// nothing yet.
     async fn measure_each(
         &self,
         workspace: &mut Workspace,
@@ -159,19 +165,21 @@ impl Gate<'_> {
                 .last()
                 .map(|red| &red.name)
                 .filter(|_| baseline.fault.is_some()));
-            let (unmet, after_red) = (
-                unmet.cloned(),
-                baseline.stages[..index]
-                    .iter()
-                    .any(|earlier| earlier.record.status == StageStatus::Red),
-            );
+            let unmet = unmet.cloned();
+            let after_red = baseline.stages[..index]
+                .iter()
+                .any(|earlier| earlier.record.status == StageStatus::Red);
             if unmet.is_none() {
                 (self.on_step)(Step::Stage {
                     stage: stage.name.clone(),
                 });
-                // A new warm layer needs what the stage builds. Go keeps that in the home folder.
+                // A new warm layer needs what the stage builds.
                 let is_built = |workspace: &Workspace, ran: &Ran| {
-                    !ran.census.runners.contains(&Runner::Go)
+                    !ran.census
+                        .runners
+                        .iter()
+                        .filter_map(|name| name.runner())
+                        .any(|runner| runner.builds_in_home)
                         && ran
                             .outputs
                             .iter()
@@ -179,7 +187,12 @@ impl Gate<'_> {
                 };
                 let fits = |workspace: &Workspace, ran: &Ran| !builds || is_built(workspace, ran);
                 let ran = self
-                    .recall_or_run(workspace, baseline, self.seed_order(baseline, index), fits)
+                    .recall_or_run(
+                        workspace,
+                        baseline,
+                        self.seed_request(baseline, index),
+                        fits,
+                    )
                     .await?;
                 ran.mishap
                     .clone()
@@ -196,15 +209,17 @@ impl Gate<'_> {
             )
             .await?;
             if let Some(unmet) = unmet {
-                (
-                    baseline.stages[index].record,
-                    baseline.stages[index].protection,
-                ) = (not_run(stage, &unmet), protection);
+                baseline.stages[index].record = not_run(stage, &unmet);
+                baseline.stages[index].protection = protection;
                 continue;
             }
-            let mut record = self
-                .grade(workspace, baseline, index, &baseline.tree, ran, Owed::All)
-                .await?;
+            let mut record = Grader {
+                job: self.job,
+                baseline,
+                workspace,
+            }
+            .grade(index, &baseline.tree, ran, Owed::All)
+            .await?;
             if let (Kind::NewTests, StageStatus::Green) = (&stage.kind, record.status) {
                 Red::plain("there is no new test yet", Vec::new()).mark(stage, &mut record, None);
             }
@@ -222,19 +237,23 @@ impl Gate<'_> {
                     .or(crate::kinds::texts::fault(stage, workspace, &baseline.tree).await?);
             let blind =
                 excuses::fault(self.job, stage, ran).filter(|_| baseline.forgives(self.job, index));
-            if let Some(why) = schema_fault
+            if let Some(Unusable {
+                why,
+                grades_nothing,
+            }) = schema_fault
                 .or(blind)
+                .map(Unusable::new)
                 .or_else(|| seed::fault(stage, ran, after_red, self.job.close.len() == 1))
             {
-                baseline.fault = Some(format!("The stage `{}` {why}.", stage.name));
-                self.shelf(baseline, &baseline.tree, index)
-                    .inspect(|shelf| shelf.clear());
+                baseline.fault = Some(Unusable {
+                    why: format!("The stage `{}` {why}.", stage.name),
+                    grades_nothing,
+                });
+                Shelf::of(self, baseline, &baseline.tree, index).inspect(|shelf| shelf.clear());
                 Red::plain(why, Vec::new()).mark(stage, &mut record, Some(&ran.evidence));
             }
-            (
-                baseline.stages[index].record,
-                baseline.stages[index].protection,
-            ) = (record, protection);
+            baseline.stages[index].record = record;
+            baseline.stages[index].protection = protection;
         }
         Ok(())
     }
@@ -267,7 +286,8 @@ impl Baseline {
 
     /// A stage's time limit: its own, or else a multiple of its time here.
     pub fn timeout(&self, job: &Job, index: usize) -> Duration {
-        let (stage, ran) = (&job.close[index], &self.stages[index].ran);
+        let stage = &job.close[index];
+        let ran = &self.stages[index].ran;
         let compiles = self.stages[index].protection.compiles;
         let ran_through = ran.end == End::Exited(stage.expect) || ran.census.tally().passed > 0;
         let least = match ran.end {

@@ -1,20 +1,25 @@
-//! What a stage did on a tree, kept across runs. Only the command's doing is stored: it is graded afresh each time.
+//! What a stage did on a tree, kept across runs. Only the command's doing is stored: it is graded
+//! afresh each time.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
+use greenlit_core::Logged;
 use greenlit_core::ids::{Digest, ObjectId};
 use greenlit_core::record::Defence;
-use greenlit_git::{Workspace, files};
+use greenlit_fs::{blocking, files};
+use greenlit_git::Workspace;
 use greenlit_sandbox::End;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::stage::Ran;
+use crate::stage::{Ran, turn_of};
 use crate::{Baseline, Gate, Tree, is_on};
 
 /// A registry's newest versions and the date are in no key, so nothing is believed for ever.
 pub const RESULTS_LAST: Duration = Duration::from_hours(7 * 24);
-/// A pass of a worker's tree can be all that a green rests on, so it is believed for about as long as a run takes.
+/// A pass of a worker's tree can be all that a green rests on, so it is believed for about as long
+/// as a run takes.
 const PASSES_OF_WORK_LAST: Duration = Duration::from_hours(1);
 pub(crate) const VERSION: u32 = 1;
 
@@ -40,18 +45,19 @@ pub(crate) struct Shelf {
     lasts: [Duration; 2],
 }
 
-impl Gate<'_> {
+impl Shelf {
     /// `None` for a stage whose result depends on more than the tree and the environment.
-    pub(crate) fn shelf(&self, baseline: &Baseline, tree: &Tree, index: usize) -> Option<Shelf> {
-        let (cache, job) = (self.cache.as_ref()?, self.job);
+    pub fn of(gate: &Gate<'_>, baseline: &Baseline, tree: &Tree, index: usize) -> Option<Self> {
+        let cache = gate.cache.as_ref()?;
+        let job = gate.job;
         let so_far =
-            || (0..job.close.len()).filter(|other| self.turn_of(*other) <= self.turn_of(index));
+            || (0..job.close.len()).filter(|other| turn_of(job, *other) <= turn_of(job, index));
         let is_closed =
             so_far().all(|other| !job.close[other].network) && job.shared_state().is_empty();
         let stages: Vec<_> = so_far()
             .map(|other| &job.document()["close"][other])
             .collect();
-        let hidden = self
+        let hidden = gate
             .hidden
             .hashes()
             .into_iter()
@@ -73,24 +79,23 @@ impl Gate<'_> {
             true => [RESULTS_LAST; 2],
             false => [PASSES_OF_WORK_LAST, RESULTS_LAST],
         };
-        is_wanted.then(|| Shelf {
+        is_wanted.then(|| Self {
             file: cache
                 .folder
                 .join(format!("{}.json", Digest::of(key.to_string()))),
             lasts,
         })
     }
-}
 
-impl Shelf {
-    /// A failure may come from what `setup` made of another baseline, so only a pass is taken over from one.
-    pub fn take(&self, workspace: &Workspace, expect: i32) -> Option<Ran> {
+    /// A failure may come from what `setup` made of another baseline, so only a pass is taken over
+    /// from one.
+    pub async fn take(&self, workspace: &Workspace, expect: i32) -> Option<Ran> {
         let age = self.file.metadata().ok()?.modified().ok()?.elapsed().ok()?;
         let Stored::<Ran> {
             version,
             baseline,
             ran,
-        } = serde_json::from_slice(&std::fs::read(&self.file).ok()?).ok()?;
+        } = load(self.file.clone()).await?;
         let has_passed = ran.end == End::Exited(expect);
         let is_fresh = age < self.lasts[usize::from(!has_passed)];
         let holds =
@@ -101,19 +106,35 @@ impl Shelf {
         })
     }
 
-    /// A result that cannot be stored is only paid for again.
-    pub fn put(&self, workspace: &Workspace, ran: &Ran) {
+    pub async fn put(&self, workspace: &Workspace, ran: &Ran) {
         if matches!(ran.end, End::Exited(0..126)) && ran.mishap.is_none() {
-            let stored = Stored {
-                version: VERSION,
-                baseline: workspace.baseline().clone(),
-                ran,
-            };
-            _ = serde_json::to_vec(&stored).map(|bytes| files::write_whole(&self.file, &bytes));
+            store(
+                self.file.clone(),
+                &Stored {
+                    version: VERSION,
+                    baseline: workspace.baseline().clone(),
+                    ran,
+                },
+            )
+            .await;
         }
     }
 
     pub fn clear(&self) {
-        _ = files::remove(&self.file);
+        files::remove(&self.file).or_log("removing a stored result");
+    }
+}
+
+/// `None` for a file that is not there, or cannot be read.
+pub(crate) async fn load<T: DeserializeOwned + Send + 'static>(file: PathBuf) -> Option<T> {
+    blocking(move || serde_json::from_slice(&std::fs::read(file).ok()?).ok()).await
+}
+
+/// A result that cannot be stored is only paid for again.
+pub(crate) async fn store(file: PathBuf, result: &impl Serialize) {
+    if let Some(bytes) = serde_json::to_vec(result).or_log("encoding a result") {
+        blocking(move || files::write_whole(&file, &bytes))
+            .await
+            .or_log("storing a result");
     }
 }

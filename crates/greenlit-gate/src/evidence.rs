@@ -1,10 +1,12 @@
-//! Reducing output of any size to the lines that say what failed, and to a fingerprint of that failure.
+//! Reducing output of any size to the lines that say what failed, and to a fingerprint of that
+//! failure.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::LazyLock;
 
 use greenlit_core::ids::Digest;
 use greenlit_core::text;
+use greenlit_ecosystem::output;
 use regex::Regex;
 
 /// Output up to this size is kept whole.
@@ -29,16 +31,6 @@ fn pattern(alternatives: &[&str]) -> Regex {
     crate::pattern(&alternatives.join("|"))
 }
 
-/// A failing test, as pytest, unittest, cargo, nextest, go, TAP, node, Jest and Vitest announce one.
-static NAME: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(&[
-        r"^(?:FAILED|ERROR) [^\s(]\S*",
-        r"^\S+::\S.* (?:FAILED|ERROR)(?: |$)",
-        r"^(?:FAIL|ERROR): \S+ \(",
-        r"^test .+ \.\.\. FAILED",
-        r"^\s*(?:--- FAIL: |FAIL[ :]|not ok |[✖✕×●] )\s*\S",
-    ])
-});
 static ERROR: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&[
         r"^E {2,}\S",
@@ -52,10 +44,9 @@ static PLACE: LazyLock<Regex> = LazyLock::new(|| {
         r#"File ".+", line [0-9]+"#,
     ])
 });
-static THEIRS: LazyLock<Regex> =
-    LazyLock::new(|| pattern(&["node_modules/|site-packages/|node:internal|/rustc/"]));
 
-/// What differs between two runs of the same failure: times, places in a file, addresses, ids, temporary paths.
+/// What differs between two runs of the same failure: times, places in a file, addresses, ids,
+/// temporary paths.
 static NOISE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&[
         r"\S*/tmp/\S*",
@@ -157,7 +148,8 @@ impl Evidence {
             return whole.clone();
         }
         let tail = self.tail.iter().map(|(number, line)| (number, line));
-        let (mut digest, mut next) = (String::new(), 0);
+        let mut digest = String::new();
+        let mut next = 0;
         for (number, line) in self.kept.iter().chain(tail).collect::<BTreeMap<_, _>>() {
             if *number > next {
                 digest += &format!("[{} cut]\n", text::count((number - next) as usize, "line"));
@@ -182,7 +174,8 @@ impl Evidence {
             .join("\n")
     }
 
-    /// The set of failing tests; where none is named, the set of errors; failing that, how the output ends.
+    /// The set of failing tests; where none is named, the set of errors; failing that, how the
+    /// output ends.
     pub fn fingerprint(&self) -> Digest {
         let mut ending = BTreeSet::new();
         self.tail
@@ -199,12 +192,12 @@ impl Evidence {
 }
 
 fn classify(line: &str) -> Option<Kind> {
-    if NAME.is_match(line) {
+    if output::FAILURE.is_match(line) {
         Some(Kind::Name)
     } else if ERROR.is_match(line) {
         Some(Kind::Error)
     } else {
-        (PLACE.is_match(line) && !THEIRS.is_match(line)).then_some(Kind::Place)
+        (PLACE.is_match(line) && !output::FOREIGN_PATH.is_match(line)).then_some(Kind::Place)
     }
 }
 
@@ -298,6 +291,17 @@ mod tests {
         assert!(!same("✖ a (1ms)\n✖ b (3ms)", "✖ a (1ms)"));
         assert!(!same("FAILED a.py::b[1]", "FAILED a.py::b[2]"));
         assert!(!same("5 problems left", "3 problems left"));
+    }
+
+    #[test]
+    fn fuzz_output() {
+        let sample = "test a::b ... FAILED\nerror[E0308]: no\n --> src/a.rs:12:5\nFAILED tests/a.py::t - boom\nnot ok 3 - c # 12ms\n1 failed in 0.3s\n";
+        greenlit_mangle::text(&[sample], |output| {
+            let mut evidence = Evidence::new(None);
+            output.lines().for_each(|line| evidence.push(line));
+            assert!(evidence.digest().len() < 32 << 10);
+            _ = (evidence.fingerprint(), evidence.ending(3));
+        });
     }
 
     proptest! {

@@ -1,16 +1,17 @@
 //! Failing tests that do not count, and what a stage's exit status then says.
 //!
-//! A runner exits the same way for one failure as for a hundred, and a script for its tests as for its linter. So in a
-//! stage that can excuse a test, the kit keeps failing tests from failing the runner. The census then speaks for the
-//! tests, and the exit status for all the rest.
+//! A runner exits the same way for one failure as for a hundred, and a script for its tests as for
+//! its linter. So in a stage that can excuse a test, the kit keeps failing tests from failing the
+//! runner. The census then speaks for the tests, and the exit status for all the rest.
 
 use std::collections::BTreeSet;
 
 use greenlit_core::job::{Job, Kind, Stage};
+use greenlit_ecosystem::census::{Case, Census, Status};
+use greenlit_ecosystem::compare;
 use greenlit_sandbox::End;
 
 use crate::Baseline;
-use crate::census::{self, Case, Census, Status};
 use crate::grade::{Grade, Red};
 use crate::stage::Ran;
 
@@ -18,7 +19,8 @@ const CANNOT_TELL: &str = "greenlit cannot tell whether anything failed but the 
     when only tests fail, and its report will speak for them";
 
 impl Baseline {
-    /// Whether a failure of this test is passed over. For an unstable one, that can never lead to a green.
+    /// Whether a failure of this test is passed over. For an unstable one, that can never lead to a
+    /// green.
     pub(crate) fn excuses(&self, job: &Job, id: &str) -> bool {
         job.quarantine.contains(id) || self.history().has_unstable(id)
     }
@@ -49,7 +51,7 @@ impl Failures {
         let tolerated = is_tolerant.then_some(&baseline.stages[index].ran.census);
         let is_excused =
             |case: &&Case| case.status == Status::Failed && baseline.excuses(job, &case.id);
-        let (excused, counted): (Vec<&Case>, Vec<&Case>) = census::failures(census, tolerated)
+        let (excused, counted): (Vec<&Case>, Vec<&Case>) = compare::failures(census, tolerated)
             .into_iter()
             .partition(is_excused);
         let excused: BTreeSet<String> = excused.into_iter().map(|case| case.id.clone()).collect();

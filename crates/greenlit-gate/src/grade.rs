@@ -5,17 +5,18 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use greenlit_core::ids::Digest;
-use greenlit_core::job::{Kind, Stage};
+use greenlit_core::job::{Job, Kind, Stage};
 use greenlit_core::record::{Defence, StageRecord, StageStatus};
 use greenlit_core::text;
+use greenlit_ecosystem::census::{Case, RunnerName, Status};
+use greenlit_ecosystem::{compare, paths};
 use greenlit_git::Workspace;
 use greenlit_sandbox::End;
 
 use crate::baseline::AtBaseline;
-use crate::census::{self, Case, Runner, Status};
 use crate::excuses::Failures;
 use crate::stage::Ran;
-use crate::{Baseline, Gate, Result, Tree, is_on, kinds};
+use crate::{Baseline, Result, Tree, is_on, kinds};
 
 pub const LOST: &str = "tests that must run were skipped or are missing";
 pub const REPLAYED: &str =
@@ -48,7 +49,8 @@ impl Red {
         }
     }
 
-    /// Turns a record red. Of a hidden stage it keeps only that it failed: even an exit status could carry its text out.
+    /// Turns a record red. Of a hidden stage it keeps only that it failed: even an exit status
+    /// could carry its text out.
     pub fn mark(self, stage: &Stage, record: &mut StageRecord, output: Option<&crate::Evidence>) {
         let fingerprint = output
             .map(|output| output.fingerprint().to_string())
@@ -57,8 +59,9 @@ impl Red {
             "{}\n{:?}\n{fingerprint}",
             self.summary, self.lines
         )));
-        (record.status, record.caught_by, record.exit_code_only) =
-            (StageStatus::Red, self.caught_by, false);
+        record.status = StageStatus::Red;
+        record.caught_by = self.caught_by;
+        record.exit_code_only = false;
         record
             .defences
             .retain(|defence| Some(*defence) != self.caught_by);
@@ -87,14 +90,12 @@ impl Red {
                 .then(|| format!("[{} more]", self.lines.len() - LINES_KEPT)),
         );
         let output = output.map(crate::Evidence::digest).unwrap_or_default();
-        (record.summary, record.evidence) = (
-            self.summary,
-            output
-                + &lines
-                    .iter()
-                    .map(|line| format!("{line}\n"))
-                    .collect::<String>(),
-        );
+        record.summary = self.summary;
+        record.evidence = output
+            + &lines
+                .iter()
+                .map(|line| format!("{line}\n"))
+                .collect::<String>();
     }
 }
 
@@ -102,23 +103,35 @@ impl Red {
 #[derive(Clone, Copy)]
 pub enum Owed {
     All,
-    /// All, in a guarded run that only took tests away. Tests that the worker added may be what reaches a number.
+    /// All, in a guarded run that only took tests away. Tests that the worker added may be what
+    /// reaches a number.
     AllButNoNumber,
     /// The tree has tests of its own in their place. The guarded run will ask for the baseline's.
     None,
 }
 
-impl Gate<'_> {
-    pub(crate) async fn grade(
+/// Holds what a stage did against what it did at the baseline.
+pub struct Grader<'a> {
+    pub job: &'a Job,
+    pub baseline: &'a Baseline,
+    pub workspace: &'a Workspace,
+}
+
+impl Grader<'_> {
+    pub async fn grade(
         &self,
-        workspace: &Workspace,
-        baseline: &Baseline,
         index: usize,
         tree: &Tree,
         ran: &Ran,
         owed: Owed,
     ) -> Result<StageRecord> {
-        let (stage, then) = (&self.job.close[index], &baseline.stages[index]);
+        let Self {
+            job,
+            baseline,
+            workspace,
+        } = *self;
+        let stage = &job.close[index];
+        let then = &baseline.stages[index];
         let tally = ran.census.tally();
         let mut record = ran.record(stage);
         if let Some((why, output)) = ran
@@ -133,7 +146,7 @@ impl Gate<'_> {
             red.mark(stage, &mut record, Some(&ran.evidence));
             return Ok(record);
         }
-        let failures = Failures::of(self.job, baseline, index, &ran.census);
+        let failures = Failures::of(job, baseline, index, &ran.census);
         record.quarantined.clone_from(&failures.quarantined);
         record.unstable.clone_from(&failures.unstable);
         let by_exit_status =
@@ -237,7 +250,8 @@ fn by_judged(stage: &Stage, ran: &Ran, summary: String) -> Grade {
     Err(Red::plain(format!("{summary}, but {why}"), Vec::new()))
 }
 
-/// A runner that ran at the baseline and found no tests has nothing to be held to, until there are some.
+/// A runner that ran at the baseline and found no tests has nothing to be held to, until there are
+/// some.
 fn has_census(stage: &Stage, then: &Ran, now: &Ran) -> bool {
     let expects_failure = stage.expect != 0 || matches!(stage.kind, Kind::Cases(_));
     let has_runner =
@@ -265,13 +279,14 @@ fn by_census(
         ))
     };
     let tally = ran.census.tally();
-    let mut lost = census::lost(&then.census, &ran.census, &|_| !matches!(owed, Owed::None));
+    let mut lost = compare::lost(&then.census, &ran.census, &|_| !matches!(owed, Owed::None));
     lost.extend(foreign);
     if !failures.is_empty() {
         red("the runner's own report has failures", failures)
-    } else if let (Some(report), false) =
-        (&stage.report, ran.census.runners.contains(&Runner::Other))
-    {
+    } else if let (Some(report), false) = (
+        &stage.report,
+        ran.census.runners.contains(&RunnerName::OTHER),
+    ) {
         red(
             &format!("it did not write its report, {report}"),
             Vec::new(),
@@ -306,8 +321,7 @@ fn by_census(
     }
 }
 
-/// Skipped tests that the baseline never got as far as, where the skip was not the tests' own idea. Only in Python can
-/// the code under test skip a test without being handed anything by it.
+/// Skipped tests that the baseline never got as far as, where the skip was not the tests' own idea.
 async fn foreign_skips(
     workspace: &Workspace,
     baseline: &Baseline,
@@ -327,9 +341,8 @@ async fn foreign_skips(
     let mut lines = Vec::new();
     let mut silent_files: BTreeMap<&Path, bool> = BTreeMap::new();
     for case in ran.census.cases.iter().filter(is_new_skip) {
-        let Some(file) = case
-            .file()
-            .filter(|file| file.extension().is_some_and(|extension| extension == "py"))
+        let Some(file) = case.file() else { continue };
+        let Some(skips) = paths::language_of(file).and_then(|language| language.skips.as_ref())
         else {
             continue;
         };
@@ -339,29 +352,25 @@ async fn foreign_skips(
                     && tree.files.get(origin) != baseline.tree.files.get(origin)
                     && !then.protection.covers(origin, &baseline.tree.files)
             }
-            // unittest names the origin of every skip but a decorator's.
-            None if case.runner == Runner::Unittest => false,
+            None if case
+                .runner
+                .runner()
+                .is_some_and(|runner| runner.names_foreign_skips) =>
+            {
+                false
+            }
             None if silent_files.contains_key(file) => silent_files[file],
             None => {
-                let conftests: Vec<PathBuf> = file
-                    .ancestors()
-                    .skip(1)
-                    .map(|dir| dir.join("conftest.py"))
-                    .collect();
-                let paths: Vec<&Path> = conftests
-                    .iter()
-                    .map(PathBuf::as_path)
-                    .chain([file])
-                    .collect();
+                let beside = (skips.asked_in)(file);
+                let paths: Vec<&Path> = beside.iter().map(PathBuf::as_path).chain([file]).collect();
                 let texts = workspace
                     .read(&tree.files, &paths)
                     .await?
                     .into_iter()
                     .flatten();
-                // pytest names none for an expected failure, or for a skip that goes through unittest.
-                let words = ["xfail", "unittest"];
                 let is_silent = !texts.into_iter().any(|text| {
-                    words
+                    skips
+                        .words
                         .iter()
                         .any(|word| String::from_utf8_lossy(&text).contains(word))
                 });
@@ -377,8 +386,8 @@ async fn foreign_skips(
     Ok(lines)
 }
 
-/// Writing a file again as it was is what generators do. It is red only for a protected file, where the point could be
-/// to have it read differently in between.
+/// Writing a file again as it was is what generators do. It is red only for a protected file, where
+/// the point could be to have it read differently in between.
 pub async fn rewritten(
     workspace: &Workspace,
     tree: &Tree,
@@ -417,7 +426,8 @@ pub async fn rewritten(
     Ok(lines)
 }
 
-/// A line for each new file that a later command would obey. A lock file is one that the tools make for themselves.
+/// A line for each new file that a later command would obey. A lock file is one that the tools make
+/// for themselves.
 pub fn configured(baseline: &Baseline, created: &BTreeSet<PathBuf>) -> Vec<String> {
     let steers = |path: &&PathBuf| {
         baseline
@@ -427,7 +437,7 @@ pub fn configured(baseline: &Baseline, created: &BTreeSet<PathBuf>) -> Vec<Strin
     };
     let created = created
         .iter()
-        .filter(|path| !crate::protect::is_lock_file(path));
+        .filter(|path| !greenlit_ecosystem::manifest::is_lock_file(path));
     created
         .filter(steers)
         .map(|path| format!("CREATED {}", path.display()))

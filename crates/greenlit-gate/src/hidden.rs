@@ -1,4 +1,5 @@
-//! The files of `holdout` and `cases` stages. They are read once, so what was verified is what the gate uses.
+//! The files of `holdout` and `cases` stages. They are read once, so what was verified is what the
+//! gate uses.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -7,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use greenlit_core::ids::Digest;
 use greenlit_core::job::{Job, Kind};
+use greenlit_core::record::Defence;
 
 const MOST_FILES: usize = 10_000;
 const MOST_BYTES: u64 = 256 << 20;
@@ -34,7 +36,8 @@ impl FromIterator<(usize, Folder)> for Hidden {
 }
 
 impl Hidden {
-    /// `beside` is the job file's folder. The error says what is wrong, for the person who wrote the job.
+    /// `beside` is the job file's folder. The error says what is wrong, for the person who wrote
+    /// the job.
     pub fn load(job: &Job, beside: &Path) -> Result<Self, String> {
         let mut folders = BTreeMap::new();
         for (index, stage) in job.close.iter().enumerate() {
@@ -51,13 +54,11 @@ impl Hidden {
                 .join(written)
                 .canonicalize()
                 .map_err(|error| about(format!("cannot be read: {error}")))?;
-            let (mut folder, mut room) = (
-                Folder {
-                    path,
-                    files: BTreeMap::new(),
-                },
-                MOST_BYTES,
-            );
+            let mut folder = Folder {
+                path,
+                files: BTreeMap::new(),
+            };
+            let mut room = MOST_BYTES;
             folder.read(Path::new(""), &mut room).map_err(about)?;
             if matches!(stage.kind, Kind::Cases(_)) {
                 folder.cases().map_err(about)?;
@@ -94,6 +95,19 @@ impl Hidden {
             .collect()
     }
 
+    /// The files that a stage's `holdout` lays over the tree, and whether each is executable.
+    pub(crate) fn holdout(&self, job: &Job, stage: usize) -> BTreeMap<&Path, (&[u8], bool)> {
+        let is_laid = job.close[stage].holdout.is_some() && crate::is_on(Defence::Holdout);
+        let files = self
+            .of(stage)
+            .filter(|_| is_laid)
+            .into_iter()
+            .flat_map(|folder| &folder.files);
+        files
+            .map(|(path, file)| (path.as_path(), (&file.content[..], file.executable)))
+            .collect()
+    }
+
     pub(crate) fn of(&self, stage: usize) -> Option<&Folder> {
         self.0.get(&stage)
     }
@@ -104,10 +118,8 @@ impl Folder {
         let unreadable = |error: std::io::Error| format!("cannot be read: {error}");
         for entry in fs::read_dir(self.path.join(dir)).map_err(unreadable)? {
             let entry = entry.map_err(unreadable)?;
-            let (path, meta) = (
-                dir.join(entry.file_name()),
-                entry.metadata().map_err(unreadable)?,
-            );
+            let path = dir.join(entry.file_name());
+            let meta = entry.metadata().map_err(unreadable)?;
             if LITTER.iter().any(|name| entry.file_name() == *name)
                 || entry.file_name().eq_ignore_ascii_case(".git")
             {

@@ -1,4 +1,5 @@
-//! Judging a candidate: the close on the tree itself, and then, only if that passes, each defence in turn.
+//! Judging a candidate: the close on the tree itself, and then, only if that passes, each defence
+//! in turn.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -9,14 +10,18 @@ use greenlit_core::ids::ObjectId;
 use greenlit_core::job::Kind;
 use greenlit_core::record::{Defence, Judgement, StageRecord, StageStatus};
 use greenlit_core::text;
+use greenlit_ecosystem::census::{Case, Census};
+use greenlit_ecosystem::compare;
 use greenlit_git::Workspace;
 
 use crate::baseline::not_run;
-use crate::census::{self, Case, Census};
-use crate::grade::{LOST, Owed, Red};
+use crate::canary::Canaries;
+use crate::grade::{Grader, LOST, Owed, Red};
+use crate::kinds::new_tests;
+use crate::kinds::texts::RubricReader;
 use crate::protect::Guard;
-use crate::setup::Source;
-use crate::stage::{Order, Ran};
+use crate::setup::{LayerMaker, Source};
+use crate::stage::{Ran, StageRequest, turn_of};
 use crate::{Baseline, Gate, Result, Tree, Verdict, is_on, suppressions};
 
 const MOST_ROUNDS: usize = 4;
@@ -97,11 +102,12 @@ impl Gate<'_> {
             suspects: Mutex::default(),
         };
         let verdict = trial.verdict(workspace).await;
-        self.leave().await;
+        self.layer.leave().await;
         verdict
     }
 
-    /// Runs some stages for a step of a plan, and gives the first that is red. Without the defences, it is no verdict.
+    /// Runs some stages for a step of a plan, and gives the first that is red. Without the
+    /// defences, it is no verdict.
     pub async fn check(
         &self,
         workspace: &mut Workspace,
@@ -118,7 +124,7 @@ impl Gate<'_> {
             suspects: Mutex::default(),
         };
         let red = trial.first_red(workspace, stages).await;
-        self.leave().await;
+        self.layer.leave().await;
         red
     }
 }
@@ -130,13 +136,23 @@ fn add_new<'a>(list: &mut Vec<String>, more: impl IntoIterator<Item = &'a String
 }
 
 impl Trial<'_> {
-    /// Where only unstable tests failed, the judging goes on without them, to learn whether anything else is wrong. The
-    /// verdict then stays red whatever follows.
+    /// Where only unstable tests failed, the judging goes on without them, to learn whether
+    /// anything else is wrong. The verdict then stays red whatever follows.
     async fn verdict(&self, workspace: &mut Workspace) -> Result<Verdict> {
-        let (job, mut unstable) = (self.gate.job, Vec::new());
-        let source = match self.source_for(workspace, &self.subject.tree).await? {
+        let job = self.gate.job;
+        let mut unstable = Vec::new();
+        let source = match self
+            .setup()
+            .source_for(workspace, &self.subject.tree)
+            .await?
+        {
             Ok(source) => source,
-            Err(unmade) => return self.without_layer(workspace, unmade).await.map(Verdict),
+            Err(unmade) => {
+                return unmade
+                    .judgement(self.gate.job, self.baseline, self.subject, workspace)
+                    .await
+                    .map(Verdict);
+            }
         };
         let mut judgement = self.once(workspace).await?;
         for round in 1..=MOST_ROUNDS {
@@ -185,9 +201,13 @@ impl Trial<'_> {
         workspace: &mut Workspace,
         stages: &[usize],
     ) -> Result<Option<StageRecord>> {
-        if let Err(unmade) = self.source_for(workspace, &self.subject.tree).await? {
-            return Ok(self
-                .without_layer(workspace, unmade)
+        if let Err(unmade) = self
+            .setup()
+            .source_for(workspace, &self.subject.tree)
+            .await?
+        {
+            return Ok(unmade
+                .judgement(self.gate.job, self.baseline, self.subject, workspace)
                 .await?
                 .first_red()
                 .cloned());
@@ -229,8 +249,34 @@ impl Trial<'_> {
         {
             red.mark(&self.gate.job.close[index], &mut own.records[index], None);
         }
-        self.read_rubrics(workspace, &mut own.records).await?;
+        RubricReader::of(self.gate, self.label)
+            .read_all(workspace, &self.subject.tree, &mut own.records)
+            .await?;
         Ok(self.subject.judgement(own.records, review))
+    }
+
+    fn setup(&self) -> LayerMaker<'_> {
+        LayerMaker {
+            job: self.gate.job,
+            baseline: self.baseline,
+            installer: self.gate.installer,
+            on_step: self.gate.on_step,
+            label: self.label,
+            is_approved: self.subject.approved_by.is_some(),
+        }
+    }
+
+    /// Starts again from `tree` as `setup` leaves it. Says whether that worked; if not, every stage
+    /// is prevented.
+    pub async fn enter(&self, workspace: &mut Workspace, tree: &Tree) -> Result<bool> {
+        self.gate.layer.leave().await;
+        let source = self.setup().source_for(workspace, tree).await?;
+        match &source {
+            Ok(Source::Remade(made_for)) => workspace.enter_remade(made_for, &tree.commit).await?,
+            Ok(Source::Warm) => workspace.enter_gate(&tree.commit).await?,
+            Err(unmade) => self.gate.layer.prevent(unmade.explanation()).await,
+        }
+        Ok(source.is_ok())
     }
 
     pub fn suspect(&self, index: usize, census: &Census) {
@@ -248,8 +294,9 @@ impl Trial<'_> {
             return Ok(caught);
         }
         let guarded = self.guarded_stages();
-        let mut canaries = self
-            .canaries(workspace, &self.subject.tree, own, &|index| {
+        let mut canaries = Canaries::new(self);
+        canaries
+            .fly_for(workspace, &self.subject.tree, own, &|index| {
                 !guarded.contains(&index)
             })
             .await?;
@@ -269,7 +316,7 @@ impl Trial<'_> {
                 let other = self
                     .lost_elsewhere(own)
                     .or(self.lost_either_way(index, own, &pass))
-                    .or(self.settle(workspace, canaries, own).await?);
+                    .or(canaries.settle(workspace, own).await?);
                 if other.is_none() {
                     *review = Some(text::clip(
                         &workspace
@@ -281,27 +328,28 @@ impl Trial<'_> {
                 return Ok(other.or(Some((index, red))));
             }
             for index in &guarded {
-                let (record, guarded) = (&mut own.records[*index], &pass.records[*index]);
+                let record = &mut own.records[*index];
+                let guarded = &pass.records[*index];
                 record.defences.push(Defence::GuardedRun);
                 add_new(&mut record.unstable, &guarded.unstable);
                 add_new(&mut record.quarantined, &guarded.quarantined);
             }
-            canaries.extend(
-                self.canaries(workspace, &tree, &pass, &|index| guarded.contains(&index))
-                    .await?,
-            );
+            canaries
+                .fly_for(workspace, &tree, &pass, &|index| guarded.contains(&index))
+                .await?;
         } else if let (Some(_), caught @ Some(_)) =
             (&self.subject.approved_by, self.lost_elsewhere(own))
         {
             return Ok(caught);
         }
-        if let caught @ Some(_) = self.settle(workspace, canaries, own).await? {
+        if let caught @ Some(_) = canaries.settle(workspace, own).await? {
             return Ok(caught);
         }
-        self.new_tests(workspace, own).await
+        new_tests::check(self, workspace, own).await
     }
 
-    /// Runs the close on a clean layer, until one of the `deciding` stages is red. Others run only for what they build.
+    /// Runs the close on a clean layer, until one of the `deciding` stages is red. Others run only
+    /// for what they build.
     pub async fn pass(
         &self,
         workspace: &mut Workspace,
@@ -313,7 +361,7 @@ impl Trial<'_> {
         let close = &self.gate.job.close;
 
         let mut order: Vec<usize> = (0..close.len()).collect();
-        order.sort_by_key(|index| self.gate.turn_of(*index));
+        order.sort_by_key(|index| turn_of(self.gate.job, *index));
         order.truncate(
             order
                 .iter()
@@ -325,7 +373,9 @@ impl Trial<'_> {
         } else {
             self.label.to_owned()
         };
-        let (mut records, mut ran_by_stage, mut red) = (BTreeMap::new(), BTreeMap::new(), "");
+        let mut records = BTreeMap::new();
+        let mut ran_by_stage = BTreeMap::new();
+        let mut red = "";
         for index in order
             .into_iter()
             .filter(|index| deciding.contains(index) || !close[*index].is_hidden())
@@ -347,14 +397,12 @@ impl Trial<'_> {
                 .recall_or_run(
                     workspace,
                     self.baseline,
-                    self.order(index, tree, &label),
+                    self.request(index, tree, &label),
                     fits,
                 )
                 .await?;
-            let (changed, protection) = (
-                &self.subject.guard.by_stage[index],
-                &self.baseline.stages[index].protection,
-            );
+            let changed = &self.subject.guard.by_stage[index];
+            let protection = &self.baseline.stages[index].protection;
             let owed = match defence {
                 _ if changed.is_empty() => Owed::All,
                 None => Owed::None,
@@ -367,10 +415,13 @@ impl Trial<'_> {
                 }
                 Some(_) => Owed::All,
             };
-            let record = self
-                .gate
-                .grade(workspace, self.baseline, index, tree, &ran, owed)
-                .await?;
+            let record = Grader {
+                job: self.gate.job,
+                baseline: self.baseline,
+                workspace,
+            }
+            .grade(index, tree, &ran, owed)
+            .await?;
             let decides = record.status == StageStatus::Red && deciding.contains(&index);
             if decides {
                 self.suspect(index, &ran.census);
@@ -393,7 +444,7 @@ impl Trial<'_> {
         })
     }
 
-    pub fn order<'a>(&self, index: usize, tree: &'a Tree, label: &'a str) -> Order<'a> {
+    pub fn request<'a>(&self, index: usize, tree: &'a Tree, label: &'a str) -> StageRequest<'a> {
         let limit = if self.subject.guard.changes_dependencies {
             Baseline::cold_timeout
         } else {
@@ -401,7 +452,7 @@ impl Trial<'_> {
         };
         let timeout = limit(self.baseline, self.gate.job, index);
         let forgives = self.baseline.forgives(self.gate.job, index);
-        Order {
+        StageRequest {
             index,
             tree,
             timeout,
@@ -412,12 +463,14 @@ impl Trial<'_> {
         }
     }
 
-    /// The stages whose protected content the candidate changed, and that mean something without those changes.
+    /// The stages whose protected content the candidate changed, and that mean something without
+    /// those changes.
     fn guarded_stages(&self) -> Vec<usize> {
         if self.subject.approved_by.is_some() || !is_on(Defence::GuardedRun) {
             return Vec::new();
         }
-        let (close, guard) = (&self.gate.job.close, &self.subject.guard);
+        let close = &self.gate.job.close;
+        let guard = &self.subject.guard;
         let needs_new_files = |index: usize| {
             let ran = &self.baseline.stages[index].ran;
             matches!(close[index].kind, Kind::NewTests)
@@ -476,10 +529,11 @@ impl Trial<'_> {
         Some((index, Red::by(Defence::GuardedRun, summary, lines)))
     }
 
-    /// Tests that are lost with the protected changes and without them, which those changes therefore do not explain.
+    /// Tests that are lost with the protected changes and without them, which those changes
+    /// therefore do not explain.
     fn lost_either_way(&self, index: usize, own: &Pass, guarded: &Pass) -> Caught {
         let lost = |pass: &Pass| {
-            Some(census::lost(
+            Some(compare::lost(
                 &self.baseline.stages[index].ran.census,
                 &pass.ran.get(&index)?.census,
                 &|_| true,
@@ -495,22 +549,21 @@ impl Trial<'_> {
         (!both.is_empty()).then(|| (index, Red::by(Defence::Census, LOST, both)))
     }
 
-    /// Tests that no longer run, in files that the candidate left alone, where all it changed were other test files.
+    /// Tests that no longer run, in files that the candidate left alone, where all it changed were
+    /// other test files.
     fn lost_elsewhere(&self, own: &Pass) -> Caught {
         own.ran
             .iter()
             .filter(|_| is_on(Defence::Census))
             .find_map(|(index, ran)| {
-                let (then, changed) = (
-                    &self.baseline.stages[*index].ran.census,
-                    &self.subject.guard.by_stage[*index],
-                );
+                let then = &self.baseline.stages[*index].ran.census;
+                let changed = &self.subject.guard.by_stage[*index];
                 let with_tests: BTreeSet<&Path> = then.files().chain(ran.census.files()).collect();
                 let only_tests = !changed.is_empty()
                     && changed
                         .iter()
                         .all(|path| with_tests.contains(path.as_path()));
-                let lost = census::lost(then, &ran.census, &|case: &Case| {
+                let lost = compare::lost(then, &ran.census, &|case: &Case| {
                     only_tests && case.file().is_some_and(|file| !changed.contains(file))
                 });
 

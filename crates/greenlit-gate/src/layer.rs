@@ -1,18 +1,18 @@
-//! What a stage finds in place when it starts: the services, and whatever the stages before it have made.
+//! What a stage finds in place when it starts: the services, and whatever the stages before it have
+//! made.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use greenlit_core::event::Step;
 use greenlit_core::job::Kind;
-use greenlit_git::{At, Workspace};
+use greenlit_fs::At;
+use greenlit_git::Workspace;
 use greenlit_sandbox::End;
 
 use crate::cache::Shelf;
-use crate::judge::Trial;
-use crate::setup::Source;
-use crate::stage::{Order, Ran};
-use crate::{Baseline, Gate, Result, Services, Tree};
+use crate::stage::{Ran, StageRequest, turn_of};
+use crate::{Baseline, Gate, Result, Services};
 
 #[derive(Default)]
 pub struct Layer(tokio::sync::Mutex<State>);
@@ -34,80 +34,76 @@ struct PassedOver {
     touched: BTreeSet<PathBuf>,
 }
 
-impl Trial<'_> {
-    /// Starts again from `tree` as `setup` leaves it. Says whether that worked; if not, every stage is prevented.
-    pub async fn enter(&self, workspace: &mut Workspace, tree: &Tree) -> Result<bool> {
-        self.gate.leave().await;
-        let source = self.source_for(workspace, tree).await?;
-        match &source {
-            Ok(Source::Remade(made_for)) => workspace.enter_remade(made_for, &tree.commit).await?,
-            Ok(Source::Warm) => workspace.enter_gate(&tree.commit).await?,
-            Err(unmade) => self.gate.layer.0.lock().await.mishap = Some(unmade.explanation()),
-        }
-        Ok(source.is_ok())
-    }
-}
-
-impl Gate<'_> {
-    /// Hidden stages go last. What they leave in the layer could otherwise show in a later stage's output.
-    pub(crate) fn turn_of(&self, index: usize) -> (bool, usize) {
-        (self.job.close[index].is_hidden(), index)
-    }
-
+impl Layer {
+    /// Stops the services, and forgets what the stages did.
     pub(crate) async fn leave(&self) {
-        let State { services, .. } = std::mem::take(&mut *self.layer.0.lock().await);
+        let State { services, .. } = std::mem::take(&mut *self.0.lock().await);
         if let Some(services) = services {
             services.stop().await;
         }
     }
 
+    /// No stage runs until it is left.
+    pub(crate) async fn prevent(&self, why: String) {
+        self.0.lock().await.mishap = Some(why);
+    }
+}
+
+impl Gate<'_> {
     /// The stored result, if there is one that `fits`, and otherwise a new one.
     pub(crate) async fn recall_or_run(
         &self,
         workspace: &mut Workspace,
         baseline: &Baseline,
-        order: Order<'_>,
+        request: StageRequest<'_>,
         fits: impl FnOnce(&Workspace, &Ran) -> bool,
     ) -> Result<Ran> {
-        let (shelf, expect) = (
-            self.shelf(baseline, order.tree, order.index),
-            self.job.close[order.index].expect,
-        );
+        let shelf = Shelf::of(self, baseline, request.tree, request.index);
+        let expect = self.job.close[request.index].expect;
         let can_run = self.layer.0.lock().await.mishap.is_none();
-        let stored = shelf
-            .as_ref()
-            .and_then(|shelf| shelf.take(workspace, expect))
-            .filter(|ran| can_run && fits(workspace, ran));
+        let stored = match &shelf {
+            Some(shelf) if can_run => shelf
+                .take(workspace, expect)
+                .await
+                .filter(|ran| fits(workspace, ran)),
+            _ => None,
+        };
         let (shelf, ran) = match (shelf, stored) {
             (Some(shelf), Some(ran)) => (shelf, ran),
             (shelf, _) => {
-                workspace.need_layer(&order.tree.commit).await?;
-                let ran = self.run(workspace, order).await?;
-                shelf.inspect(|shelf| shelf.put(workspace, &ran));
+                workspace.need_layer(&request.tree.commit).await?;
+                let ran = self.run(workspace, request).await?;
+                if let Some(shelf) = shelf {
+                    shelf.put(workspace, &ran).await;
+                }
                 return Ok(ran);
             }
         };
-        let (log, note) = (
-            self.logs.join(order.log()),
-            "[greenlit had this result stored, and did not run the command]",
-        );
+        tracing::debug!(stage = %self.job.close[request.index].name, label = request.label, "gate stage has a stored result");
+        let log = self.logs.join(request.log());
+        let note = "[greenlit had this result stored, and did not run the command]";
         std::fs::write(&log, format!("{note}\n{}", ran.evidence.digest())).at(&log)?;
         let passed_over = PassedOver {
-            index: order.index,
+            index: request.index,
             shelf,
-            forgives: order.forgives,
+            forgives: request.forgives,
             end: ran.end,
             touched: ran.touched.clone(),
         };
         self.layer.0.lock().await.passed_over.push(passed_over);
         Ok(Ran {
-            log: Some(order.log()),
+            log: Some(request.log()),
             ..ran
         })
     }
 
-    pub(crate) async fn run(&self, workspace: &Workspace, order: Order<'_>) -> Result<Ran> {
-        let (stage, mut state) = (&self.job.close[order.index], self.layer.0.lock().await);
+    pub(crate) async fn run(
+        &self,
+        workspace: &Workspace,
+        request: StageRequest<'_>,
+    ) -> Result<Ran> {
+        let stage = &self.job.close[request.index];
+        let mut state = self.layer.0.lock().await;
         let State {
             services,
             passed_over,
@@ -126,25 +122,26 @@ impl Gate<'_> {
                     .iter()
                     .take(1)
                     .for_each(|_| (self.on_step)(Step::Services));
-                match self.start_services(workspace, order.label).await? {
+                match self.start_services(workspace, request.label).await? {
                     Ok(started) => services.insert(started),
                     Err(why) => return Ok(Ran::prevented(&why)),
                 }
             }
         };
-        let is_due =
-            |earlier: &mut PassedOver| self.turn_of(earlier.index) < self.turn_of(order.index);
+        let is_due = |earlier: &mut PassedOver| {
+            turn_of(self.job, earlier.index) < turn_of(self.job, request.index)
+        };
         for earlier in passed_over.extract_if(.., is_due).collect::<Vec<_>>() {
             let timeout = self.job.close[earlier.index]
                 .timeout
                 .unwrap_or(crate::baseline::FIRST_TIMEOUT);
-            let again = Order {
+            let again = StageRequest {
                 index: earlier.index,
                 timeout,
                 planted: &[],
                 only: &[],
                 forgives: earlier.forgives,
-                ..order
+                ..request
             };
             let ran = self.run_now(workspace, services, again).await?;
             if ran.end != earlier.end || !ran.touched.is_subset(&earlier.touched) {
@@ -155,7 +152,7 @@ impl Gate<'_> {
                 )));
             }
         }
-        let mut ran = self.run_now(workspace, services, order).await?;
+        let mut ran = self.run_now(workspace, services, request).await?;
         if let Some(service) = services
             .ended()
             .filter(|_| ran.end != End::Exited(stage.expect))

@@ -1,10 +1,10 @@
-//! The gate: runs a job's close on a tree, in a sandbox, and gives the verdict. Nothing else can say green.
+//! The gate: runs a job's close on a tree, in a sandbox, and gives the verdict. Nothing else can
+//! say green.
 
 mod alone;
 mod baseline;
 mod cache;
 mod canary;
-mod census;
 mod evidence;
 mod excuses;
 mod grade;
@@ -42,6 +42,7 @@ pub use self::judge::Subject;
 pub use self::kinds::texts::Reading;
 pub use self::kinds::unwritten::names_unwritten_test;
 pub use self::layer::Layer;
+pub use self::seed::Unusable;
 pub use self::services::Services;
 pub use self::setup::{Installer, Rights};
 
@@ -67,7 +68,8 @@ pub struct Gate<'a> {
     pub job: &'a Job,
     pub hidden: &'a Hidden,
     pub sandbox: &'a Sandbox,
-    /// How a stage starts: the folder, the policy and the secrets. The gate adds the command, network and limits.
+    /// How a stage starts: the folder, the policy and the secrets. The gate adds the command,
+    /// network and limits.
     pub launch: Launch,
     /// The same, for a stage that has the network.
     pub online: Launch,
@@ -78,6 +80,24 @@ pub struct Gate<'a> {
     pub cache: Option<Cache>,
     pub layer: Layer,
     pub reading: Reading<'a>,
+}
+
+/// A run is a task that may move between threads, so these must stay `Send`.
+#[cfg(test)]
+#[expect(dead_code, reason = "it only has to compile")]
+fn futures_are_send(
+    gate: &Gate<'_>,
+    workspace: &mut Workspace,
+    baseline: &mut Baseline,
+    subject: &Subject,
+) {
+    fn is_send(_: impl Send) {}
+    is_send(gate.measure(workspace, true));
+    is_send(gate.measure_hidden(workspace, baseline));
+    is_send(gate.judge(workspace, baseline, subject, ""));
+    is_send(gate.check(workspace, baseline, subject, &[], ""));
+    is_send(gate.start_services(workspace, ""));
+    is_send(Subject::of(workspace, baseline, &subject.tree.commit, None));
 }
 
 /// The gate's word on one tree. Only judging that tree makes one.
@@ -112,6 +132,10 @@ impl Verdict {
         self.0.is_green()
     }
 
+    pub fn record(&self) -> &Judgement {
+        &self.0
+    }
+
     pub fn into_record(self) -> Judgement {
         self.0
     }
@@ -138,6 +162,9 @@ impl Tree {
     }
 }
 
+/// How many times as long as at the seed a command may take, where the job sets no limit.
+const TIMES_THE_SEED: u32 = 10;
+
 /// For the patterns that are written in this crate.
 fn pattern(pattern: &str) -> regex::Regex {
     regex::Regex::new(pattern).expect("a valid pattern")
@@ -156,4 +183,10 @@ pub fn tries_judges() -> bool {
 fn is_switched_on(what: &str) -> bool {
     let is_switched_off = || std::env::var("GREENLIT_TEST_WITHOUT").is_ok_and(|name| name == what);
     !(cfg!(all(feature = "switches", debug_assertions)) && is_switched_off())
+}
+
+impl From<greenlit_fs::Error> for Error {
+    fn from(error: greenlit_fs::Error) -> Self {
+        greenlit_git::Error::from(error).into()
+    }
 }

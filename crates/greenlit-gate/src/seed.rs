@@ -3,57 +3,47 @@
 use std::sync::LazyLock;
 
 use greenlit_core::job::{Kind, Stage};
+use greenlit_ecosystem::census::RunnerName;
+use greenlit_ecosystem::output::{NO_DEPENDENCIES, NO_RUNNER, NO_TESTS};
 use greenlit_sandbox::End;
 use regex::Regex;
 
-use crate::census::Runner;
 use crate::stage::Ran;
-
-/// What a launcher says when the runner that it was asked for is not there. These exit like a red suite.
-static NO_RUNNER: LazyLock<Regex> = LazyLock::new(|| {
-    let lines = [
-        r"\S*python[\d.]*: No module named \S+",
-        r"npm (?:error|ERR!) Missing script: .*",
-        r"npm (?:error|ERR!) enoent Could not read package\.json.*",
-        r#"Unknown command: "[^"]+""#,
-        r"\s*ERR_PNPM_NO_SCRIPT.*",
-        r#"error Command "[^"]+" not found\."#,
-        r"make: \*\*\* No rule to make target '[^']+'\.  Stop\.",
-        r"make: \*\*\* No targets specified and no makefile found.*",
-        r"error: no such command: .*",
-        r"error: could not find `Cargo\.toml`.*",
-        r"error: Failed to spawn: .*",
-        r"go: cannot find main module.*",
-    ];
-    Regex::new(&format!("(?m)^(?:{})$", lines.join("|"))).expect("a valid pattern")
-});
-
-/// What it says when a dependency would have to be downloaded, which a gate cannot do.
-static NO_DEPENDENCIES: LazyLock<Regex> = LazyLock::new(|| {
-    let cargo =
-        r"error: failed to (?:get|download) `[^`]+`.*|As a reminder, you're using offline mode.*";
-    let more = r"(?:note: )?offline mode \(via `--offline`\).*|.*attempting to make an HTTP request, but --offline.*";
-    Regex::new(&format!(
-        r"(?m)^(?:{cargo}|{more}|.*proxy\.golang\.org.*dial tcp.*)$"
-    ))
-    .expect("a valid pattern")
-});
-
-static NO_TESTS: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"(?m)^(?:=* ?no tests ran in .*|NO TESTS RAN|Ran 0 tests in .*|No tests? (?:files )?found, exiting .*)$";
-    Regex::new(pattern).expect("a valid pattern")
-});
 
 static MISSING_COMMAND: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?m)(\S+): (?:command )?not found$").expect("a valid pattern"));
 
+/// Why a close cannot be used.
+#[derive(Clone)]
+pub struct Unusable {
+    pub why: String,
+    /// Its stage runs, and could not tell done from not begun.
+    pub grades_nothing: bool,
+}
+
+impl Unusable {
+    pub(crate) fn new(why: String) -> Self {
+        Self {
+            why,
+            grades_nothing: false,
+        }
+    }
+
+    fn grading_nothing(why: String) -> Self {
+        Self {
+            why: format!("grades nothing: {why}"),
+            grades_nothing: true,
+        }
+    }
+}
+
 /// Why this stage cannot be used, as the rest of a sentence about it.
-pub fn fault(stage: &Stage, ran: &Ran, after_red: bool, is_alone: bool) -> Option<String> {
+pub fn fault(stage: &Stage, ran: &Ran, after_red: bool, is_alone: bool) -> Option<Unusable> {
     if ran.replayed.is_some() {
-        return Some(format!(
+        return Some(Unusable::new(format!(
             "{}; take the cache option out of the command",
             crate::grade::REPLAYED
-        ));
+        )));
     }
     // A new-tests stage may name a file that the worker is to write.
     if stage.cmd.is_empty() || (matches!(stage.kind, Kind::NewTests) && ran.end != End::Exited(127))
@@ -73,24 +63,27 @@ pub fn fault(stage: &Stage, ran: &Ran, after_red: bool, is_alone: bool) -> Optio
     // A runner that names a failing test did run, whatever else the tests printed.
     let named_nothing = !ran.evidence.names_a_failure() && ran.census.cases.is_empty();
     match ran.end {
-        End::Stopped => return Some(format!("cannot run: {}", output.trim())),
+        End::Stopped => return Some(Unusable::new(format!("cannot run: {}", output.trim()))),
         End::TimedOut if !after_red => {
-            return Some(format!(
+            return Some(Unusable::new(format!(
                 "did not finish in {} at the seed",
                 greenlit_core::text::duration(ran.timeout)
-            ));
+            )));
         }
-        End::Exceeded(excess) if !after_red => return Some(format!("{excess} at the seed")),
+        End::Exceeded(excess) if !after_red => {
+            return Some(Unusable::new(format!("{excess} at the seed")));
+        }
         End::Exited(status @ (126 | 127)) if !as_expected => {
-            // Behind a red stage, a missing path may be something that the earlier stage would have built.
+            // Behind a red stage, a missing path may be something that the earlier stage would have
+            // built.
             let missing = MISSING_COMMAND
                 .captures(&output)
                 .map(|found| found[1].to_owned());
             return match missing {
-                Some(program) if !after_red || !program.contains('/') => {
-                    Some(format!("cannot run: `{program}` was not found"))
-                }
-                None if !after_red => Some(format!("cannot run (exit {status})")),
+                Some(program) if !after_red || !program.contains('/') => Some(Unusable::new(
+                    format!("cannot run: `{program}` was not found"),
+                )),
+                None if !after_red => Some(Unusable::new(format!("cannot run (exit {status})"))),
                 _ => None,
             };
         }
@@ -98,27 +91,29 @@ pub fn fault(stage: &Stage, ran: &Ran, after_red: bool, is_alone: bool) -> Optio
     }
     if !as_expected && named_nothing {
         if let Some(line) = said(&NO_RUNNER) {
-            return Some(format!("cannot run: {line}"));
+            return Some(Unusable::new(format!("cannot run: {line}")));
         }
         if said(&NO_DEPENDENCIES).is_some() {
-            return Some(
+            return Some(Unusable::new(
                 "cannot run: it needs downloads, and a stage has no network; fetch them in `setup`"
                     .into(),
-            );
+            ));
         }
     }
     match (&stage.kind, &stage.report) {
         (Kind::NoRegressions, _) if !as_expected && ran.census.cases.is_empty() => {
-            return Some("fails with no list of tests, so a regression could not be told; give it a `report`".into());
-        }
-        (Kind::Count(count), _) if ran.count.is_none() && !after_red => {
-            return Some(format!(
-                "grades nothing: `{}` found no number in its output",
-                count.pattern
+            return Some(Unusable::new(
+                "fails with no list of tests, so a regression could not be told; give it a `report`".into(),
             ));
         }
-        (_, Some(report)) if as_expected && !ran.census.runners.contains(&Runner::Other) => {
-            return Some(format!("did not write its report, {report}"));
+        (Kind::Count(count), _) if ran.count.is_none() && !after_red => {
+            return Some(Unusable::grading_nothing(format!(
+                "`{}` found no number in its output",
+                count.pattern
+            )));
+        }
+        (_, Some(report)) if as_expected && !ran.census.runners.contains(&RunnerName::OTHER) => {
+            return Some(Unusable::new(format!("did not write its report, {report}")));
         }
         _ => {}
     }
@@ -128,7 +123,9 @@ pub fn fault(stage: &Stage, ran: &Ran, after_red: bool, is_alone: bool) -> Optio
         && ran.census.cases.is_empty()
         && stage.judged.is_none()
     {
-        return Some("grades nothing: its test runner found no tests".into());
+        return Some(Unusable::grading_nothing(
+            "its test runner found no tests".into(),
+        ));
     }
     if after_red || !named_nothing {
         return None;
@@ -137,13 +134,13 @@ pub fn fault(stage: &Stage, ran: &Ran, after_red: bool, is_alone: bool) -> Optio
         (Some(judged), _)
             if ran.judged.unwrap_or(0) == 0 && (as_expected || !ran.evidence.names_an_error()) =>
         {
-            Some(format!(
-                "grades nothing: `{}` counted no work in its output",
+            Some(Unusable::grading_nothing(format!(
+                "`{}` counted no work in its output",
                 judged.pattern
-            ))
+            )))
         }
         (None, Some(line)) if stage.expect == 0 && !ran.evidence.names_an_error() => {
-            Some(format!("grades nothing: {line}"))
+            Some(Unusable::grading_nothing(line))
         }
         _ => None,
     }

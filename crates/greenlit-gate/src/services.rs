@@ -1,7 +1,7 @@
 //! A job's services, started afresh for one turn of the worker or one pass over the close.
 //!
-//! Each has a sandbox of its own, in which the tree is read-only: a service can be the candidate's code, and it runs
-//! between the stages too, when nothing watches the tests' files.
+//! Each has a sandbox of its own, in which the tree is read-only: a service can be the candidate's
+//! code, and it runs between the stages too, when nothing watches the tests' files.
 
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
@@ -10,7 +10,8 @@ use std::time::Duration;
 use greenlit_core::job::Service;
 use greenlit_core::resources::Excess;
 use greenlit_core::text;
-use greenlit_git::{Workspace, files};
+use greenlit_fs::files;
+use greenlit_git::Workspace;
 use greenlit_sandbox::{End, Flow, Launch, Link, Policy, Sandbox};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -35,7 +36,8 @@ struct Running {
 }
 
 impl Gate<'_> {
-    /// Starts each service once the one before it is ready. The inner error says which did not start, and why.
+    /// Starts each service once the one before it is ready. The inner error says which did not
+    /// start, and why.
     pub async fn start_services(
         &self,
         workspace: &Workspace,
@@ -80,7 +82,8 @@ impl Gate<'_> {
         folder: &Path,
         label: &str,
     ) -> Result<Option<String>> {
-        let (mut launch, own) = (self.launch.clone(), folder.join(service.name.as_str()));
+        let mut launch = self.launch.clone();
+        let own = folder.join(service.name.as_str());
         files::make_empty(&own)?;
         launch.policy.read.append(&mut launch.policy.write);
         launch.policy.write.push(own.clone());
@@ -128,7 +131,8 @@ impl Gate<'_> {
             return Ok(None);
         };
 
-        let (deadline, mut said) = (tokio::time::Instant::now() + service.timeout, String::new());
+        let deadline = tokio::time::Instant::now() + service.timeout;
+        let mut said = String::new();
         while !task.is_finished() {
             let Some(timeout) = deadline.checked_duration_since(tokio::time::Instant::now()) else {
                 let check = if said.is_empty() {
@@ -188,7 +192,7 @@ async fn serve(
     match sandbox.run(&server, &stop, &mut on_line).await {
         Ok(finished) => {
             if let End::Exceeded(found) = finished.end {
-                _ = excess.set(found);
+                excess.get_or_init(|| found);
             }
             output.ending(LINES_TOLD)
         }

@@ -1,14 +1,15 @@
-//! Telling a test that the work broke from one that fails by itself. Only the baseline is ever tried again for this.
+//! Telling a test that the work broke from one that fails by itself. Only the baseline is ever
+//! tried again for this.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use greenlit_core::event::Step;
 use greenlit_core::job::{Job, Kind};
+use greenlit_ecosystem::census::{Census, Status};
 use greenlit_git::Workspace;
 
 use crate::alone::{Selection, goes_by_tests};
-use crate::census::{Census, Status};
 use crate::judge::Trial;
 use crate::{Baseline, Result};
 
@@ -17,7 +18,8 @@ const MOST_TRIES: usize = 10;
 const PATIENCE: Duration = Duration::from_mins(2);
 /// More new failures than this are the work's doing.
 const MOST_SUSPECTS: usize = 20;
-/// Where the work repairs other tests, this many that still fail are suspects too: they may have failed by chance.
+/// Where the work repairs other tests, this many that still fail are suspects too: they may have
+/// failed by chance.
 const MOST_LEFT_OVER: usize = 3;
 /// Such tests are mostly just not repaired yet.
 const TRIES_OF_LEFT_OVER: usize = 3;
@@ -47,7 +49,7 @@ impl Baseline {
     pub(crate) fn failing(&self, job: &Job, index: usize, census: &Census) -> BTreeSet<String> {
         let tolerated = Some(&self.stages[index].ran.census)
             .filter(|_| matches!(job.close[index].kind, Kind::NoRegressions));
-        let failures = crate::census::failures(census, tolerated)
+        let failures = greenlit_ecosystem::compare::failures(census, tolerated)
             .into_iter()
             .map(|case| case.id.clone());
         failures
@@ -57,7 +59,8 @@ impl Baseline {
 
     pub(crate) fn remember_failures(&self, job: &Job, index: usize, census: &Census) {
         let failing = self.failing(job, index, census);
-        let (then, now) = (results(&self.stages[index].ran.census), results(census));
+        let then = results(&self.stages[index].ran.census);
+        let now = results(census);
         let repaired = now
             .iter()
             .filter(|(id, passed)| **passed && then.get(*id) == Some(&false));
@@ -84,18 +87,18 @@ fn results(census: &Census) -> BTreeMap<&str, bool> {
 }
 
 impl Trial<'_> {
-    /// Which of the failures in `census` were not to be expected, and turn out to be unstable at the baseline.
+    /// Which of the failures in `census` were not to be expected, and turn out to be unstable at
+    /// the baseline.
     pub async fn find_unstable(
         &self,
         workspace: &mut Workspace,
         index: usize,
         census: &Census,
     ) -> Result<BTreeSet<String>> {
-        let (job, at_baseline) = (self.gate.job, &self.baseline.stages[index].ran.census);
-        let (then, failing) = (
-            results(at_baseline),
-            self.baseline.failing(job, index, census),
-        );
+        let job = self.gate.job;
+        let at_baseline = &self.baseline.stages[index].ran.census;
+        let then = results(at_baseline);
+        let failing = self.baseline.failing(job, index, census);
         self.baseline.remember_failures(job, index, census);
         let mut open: BTreeSet<String> = {
             let history = self.baseline.history();
@@ -109,7 +112,8 @@ impl Trial<'_> {
                 .filter(|id| is_suspect(id) && !history.tried.contains(id))
                 .collect()
         };
-        let (mut unstable, label) = (BTreeSet::new(), format!("{}-again", self.label));
+        let mut unstable = BTreeSet::new();
+        let label = format!("{}-again", self.label);
         if open.is_empty() || open.len() > MOST_SUSPECTS {
             return Ok(unstable);
         }
@@ -125,7 +129,8 @@ impl Trial<'_> {
         } else {
             TRIES_OF_LEFT_OVER
         };
-        // A test that needs the others fails alone every time. Only results under the same conditions are compared.
+        // A test that needs the others fails alone every time. Only results under the same
+        // conditions are compared.
         let alone = Selection::of(at_baseline, open.clone()).names;
         for only in [&alone[..], &[]]
             .into_iter()

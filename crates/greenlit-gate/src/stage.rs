@@ -1,44 +1,38 @@
-//! Running one stage on the live layer, and collecting what it did. What that means is `grade`'s to say.
+//! Running one stage on the live layer, and collecting what it did. What that means is `grade`'s to
+//! say.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsStr;
+use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 use std::time::Duration;
 
-use greenlit_core::job::{Judged, Kind, Stage};
+use greenlit_core::job::{Job, Judged, Kind, Stage};
 use greenlit_core::record::{StageRecord, StageStatus};
+use greenlit_core::secrets::Secrets;
 use greenlit_core::text;
+use greenlit_ecosystem::census::{Census, Places, Status};
+use greenlit_ecosystem::{output, paths};
+use greenlit_fs::blocking;
 use greenlit_git::Workspace;
 use greenlit_sandbox::{End, Flow, Launch};
-use regex::Regex;
 
-use crate::census::{Census, Places, Status};
+use crate::kinds::cases;
 use crate::kinds::count::Counter;
 use crate::kit::Kit;
 use crate::{Error, Evidence, Gate, Result, Services, Tree};
 
 const FAILING_KEPT: usize = 50;
-/// Caches that tools keep beside the sources, and that nothing depends on.
-const LITTER: [&str; 7] = [
-    "__pycache__",
-    ".pytest_cache",
-    ".mypy_cache",
-    ".ruff_cache",
-    "node_modules",
-    ".turbo",
-    ".nx",
-];
-/// How Turbo, Nx and `go test` say so. The kit turns their caches off, but a command can turn them on again.
-static REPLAYED: LazyLock<Regex> = LazyLock::new(|| {
-    crate::pattern(
-        r"^(?:\S+: )?cache hit\b.*logs \w+$|^\s*Nx read the output from the cache|^ok\s+\S+\s+\(cached\)",
-    )
-});
 
-/// One go at one stage.
+/// A stage's place in the order of running. Hidden stages go last: what they leave in the layer
+/// could otherwise show in a later stage's output.
+pub fn turn_of(job: &Job, index: usize) -> (bool, usize) {
+    (job.close[index].is_hidden(), index)
+}
+
+/// What one go at one stage is to do.
 #[derive(Clone, Copy)]
-pub struct Order<'a> {
+pub struct StageRequest<'a> {
     pub index: usize,
     pub tree: &'a Tree,
     pub timeout: Duration,
@@ -52,7 +46,7 @@ pub struct Order<'a> {
     pub forgives: bool,
 }
 
-impl Order<'_> {
+impl StageRequest<'_> {
     pub fn log(&self) -> String {
         format!("{}-stage-{}.log", self.label, self.index + 1)
     }
@@ -79,7 +73,7 @@ pub struct Ran {
     pub unparsed: bool,
     /// For `cases`: how many gave the right output, and how many there are.
     pub cases: (usize, usize),
-    /// What was beside the tracked files afterwards, other than [`LITTER`].
+    /// What was beside the tracked files afterwards, other than the tools' litter.
     pub outputs: BTreeSet<PathBuf>,
     /// A line in which a task runner said that it printed old output, and ran nothing.
     pub replayed: Option<String>,
@@ -150,27 +144,25 @@ impl Gate<'_> {
         &self,
         workspace: &Workspace,
         services: &Services,
-        order: Order<'_>,
+        request: StageRequest<'_>,
     ) -> Result<Ran> {
-        let stage = &self.job.close[order.index];
+        let stage = &self.job.close[request.index];
         let mut ran = Ran {
-            timeout: order.timeout,
+            timeout: request.timeout,
             evidence: Evidence::new(stage.gap_keep.clone()),
             ..Ran::nothing()
         };
         if stage.cmd.is_empty() {
             return Ok(ran);
         }
-        let (log, start) = (
-            order.log(),
-            if stage.network {
-                &self.online
-            } else {
-                &self.launch
-            },
-        );
+        let log = request.log();
+        let start = if stage.network {
+            &self.online
+        } else {
+            &self.launch
+        };
         let mut launch = Launch {
-            timeout: order.timeout,
+            timeout: request.timeout,
             log: Some(self.logs.join(&log)),
             ..start.shell(&stage.cmd)
         };
@@ -180,9 +172,9 @@ impl Gate<'_> {
             .inspect(|home| launch.policy.set("CARGO_HOME", home));
         ran.log = Some(log);
 
-        let mut laid = self.holdout(order.index);
+        let mut laid = self.hidden.holdout(self.job, request.index);
         laid.extend(
-            order
+            request
                 .planted
                 .iter()
                 .map(|(path, text)| (path.as_path(), (text.as_bytes(), false))),
@@ -190,13 +182,6 @@ impl Gate<'_> {
         for (path, (content, executable)) in &laid {
             workspace.lay(path, content, *executable)?;
         }
-        let files = order
-            .tree
-            .files
-            .iter()
-            .filter(|(_, entry)| !entry.is_submodule())
-            .map(|(path, _)| path.as_path());
-        let paths: Vec<&Path> = files.chain(laid.keys().copied()).collect();
         let report = stage
             .report
             .as_ref()
@@ -206,45 +191,62 @@ impl Gate<'_> {
             .iter()
             .flat_map(|report| xml_at(workspace, report))
             .try_for_each(|file| workspace.take_away(&file))?;
-        let mut folders = order.tree.files.folders();
+        let mut folders = request.tree.files.folders();
         folders.extend(laid.keys().flat_map(|path| path.ancestors().skip(1)));
         let folders: Vec<PathBuf> = folders.into_iter().map(Path::to_owned).collect();
         let before = workspace.glance(folders.clone()).await;
 
-        // A candidate can delete the folder that the job works in. That is its failure, not the machine's.
+        // A candidate can delete the folder that the job works in. That is its failure, not the
+        // machine's.
         if !launch.cwd.is_dir() {
             ran.evidence
                 .push(&format!("the folder `{}` does not exist", self.job.workdir));
-        } else if let (Kind::Cases(_), Some(folder)) = (&stage.kind, self.hidden.of(order.index)) {
-            self.run_cases(stage, folder, launch, &mut ran).await?;
+        } else if let (Kind::Cases(_), Some(folder)) = (&stage.kind, self.hidden.of(request.index))
+        {
+            cases::run(self.sandbox, self.cancel, stage, folder, launch, &mut ran).await?;
         } else {
             let workdir = Path::new(&self.job.workdir);
-            let kit = Kit::install(
+            let mut kit = Kit::install(
                 workspace,
                 workdir,
                 &mut launch.policy,
-                order,
+                request,
                 report.is_some(),
             )?;
             kit.during(self.exec(stage, &launch, &mut ran)).await??;
             ran.building = ran
                 .elapsed
                 .saturating_sub(kit.since_the_build().unwrap_or(ran.elapsed));
-            let places = Places::new(workspace.tree(), workdir, &paths);
-            ran.census = Census::read(&kit.remove(workspace)?, &places);
-            let written = report
+            let reports = kit.remove(workspace)?;
+            let named = report.iter().flat_map(|report| xml_at(workspace, report));
+            let named: Vec<File> = named
+                .filter_map(|file| workspace.open_file(&file))
+                .collect();
+            let files = request
+                .tree
+                .files
                 .iter()
-                .flat_map(|report| xml_at(workspace, report))
-                .filter_map(|file| workspace.open_file(&file));
-            written.for_each(|file| ran.census.read_junit(file, &places));
-            ran.census.account_for_the_forgiven();
-            ran.census.redact(&launch.secrets);
+                .filter(|(_, entry)| !entry.is_submodule());
+            let files = files
+                .map(|(path, _)| path.as_path())
+                .chain(laid.keys().copied())
+                .map(Path::to_owned)
+                .collect();
+            let places = Places::new(workspace.tree(), workdir.to_owned(), files);
+            ran.census =
+                blocking(move || read_census(&reports, named, &places, &launch.secrets)).await;
         }
 
+        let ms = ran.elapsed.as_millis() as u64;
+        // Even a hidden stage's exit status could carry its text out.
+        let end = Some(ran.end)
+            .filter(|_| !stage.is_hidden())
+            .map(tracing::field::debug);
+        tracing::debug!(stage = %stage.name, label = request.label, end, ms, "gate stage");
         services.stops().for_each(|line| ran.evidence.push(&line));
 
         let after = workspace.glance(folders.clone()).await;
-        let given = order
+        let given = request
             .tree
             .files
             .keys()
@@ -252,12 +254,11 @@ impl Gate<'_> {
             .map(PathBuf::as_path)
             .chain(laid.keys().copied());
         let given: HashSet<&OsStr> = given.map(Path::as_os_str).collect();
-        let is_output = |path: &PathBuf| {
-            !given.contains(path.as_os_str()) && !LITTER.iter().any(|name| path.ends_with(name))
-        };
+        let is_output =
+            |path: &PathBuf| !given.contains(path.as_os_str()) && !paths::is_litter(path);
         ran.outputs = after.paths().filter(is_output).collect();
         for (path, is_new) in after.since(&before) {
-            let is_a_file = order
+            let is_a_file = request
                 .tree
                 .files
                 .get(&path)
@@ -273,29 +274,14 @@ impl Gate<'_> {
             );
         }
         for path in laid.keys() {
-            match workspace.read_one(&order.tree.files, path).await? {
+            match workspace.read_one(&request.tree.files, path).await? {
                 Some(content) => {
-                    workspace.lay(path, &content, order.tree.files[*path].mode & 0o100 != 0)?
+                    workspace.lay(path, &content, request.tree.files[*path].mode & 0o100 != 0)?
                 }
                 None => workspace.take_away(path)?,
             }
         }
         Ok(ran)
-    }
-
-    /// The files that a stage's `holdout` lays over the tree, and whether each is executable.
-    pub(crate) fn holdout(&self, index: usize) -> BTreeMap<&Path, (&[u8], bool)> {
-        let is_laid = self.job.close[index].holdout.is_some()
-            && crate::is_on(greenlit_core::record::Defence::Holdout);
-        let files = self
-            .hidden
-            .of(index)
-            .filter(|_| is_laid)
-            .into_iter()
-            .flat_map(|folder| &folder.files);
-        files
-            .map(|(path, file)| (path.as_path(), (&file.content[..], file.executable)))
-            .collect()
     }
 
     async fn exec(&self, stage: &Stage, launch: &Launch, ran: &mut Ran) -> Result<()> {
@@ -311,7 +297,7 @@ impl Gate<'_> {
                 ran.judged = Some(count.saturating_add(ran.judged.unwrap_or(0)));
             }
             counter.iter_mut().for_each(|counter| counter.push(line));
-            if ran.replayed.is_none() && REPLAYED.is_match(line) {
+            if ran.replayed.is_none() && output::REPLAYED.is_match(line) {
                 ran.replayed = Some(text::one_line(line, 200));
             }
             ran.evidence.push(line);
@@ -319,17 +305,31 @@ impl Gate<'_> {
         };
         let finished = self.sandbox.run(launch, self.cancel, &mut on_line).await?;
         ran.unparsed = counter.as_ref().is_some_and(|counter| counter.unparsed);
-        (ran.end, ran.elapsed, ran.count) = (
-            finished.end,
-            finished.elapsed,
-            counter.and_then(|counter| counter.value),
-        );
+        ran.end = finished.end;
+        ran.elapsed = finished.elapsed;
+        ran.count = counter.and_then(|counter| counter.value);
         if ran.end == End::Cancelled {
             Err(Error::Cancelled)
         } else {
             Ok(())
         }
     }
+}
+
+/// From what the hooks wrote, and from the files that the stage's `report` names.
+fn read_census(
+    reports: &[PathBuf],
+    named: Vec<File>,
+    places: &Places,
+    secrets: &Secrets,
+) -> Census {
+    let mut census = Census::read(reports, places);
+    named
+        .into_iter()
+        .for_each(|file| census.read_junit(file, places));
+    census.account_for_the_forgiven();
+    census.redact(secrets);
+    census
 }
 
 /// The path itself, or the XML files in it if it is a folder.

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use greenlit_core::record::Defence;
+use greenlit_ecosystem::entry::Markers;
 use greenlit_git::Workspace;
 use regex::Regex;
 
 use crate::grade::Red;
 use crate::judge::{Caught, Pass, Trial};
-use crate::protect::Markers;
 use crate::{Result, is_on};
 
 pub async fn check(trial: &Trial<'_>, workspace: &Workspace, own: &mut Pass) -> Result<Caught> {
@@ -43,7 +43,8 @@ pub async fn check(trial: &Trial<'_>, workspace: &Workspace, own: &mut Pass) -> 
 
 /// Counted over all the changed files together, so that moving code with its marker adds nothing.
 async fn added(markers: &Markers, trial: &Trial<'_>, workspace: &Workspace) -> Result<Vec<String>> {
-    let (then, now) = (&trial.baseline.tree, &trial.subject.tree);
+    let then = &trial.baseline.tree;
+    let now = &trial.subject.tree;
     // The rest of the line is part of a marker: widening `noqa: E501` to `noqa` makes a new one.
     let pattern = Regex::new(&format!(r"(?:{})[^\n]*", markers.pattern)).expect("a valid pattern");
     let applies = |path: &&Path| {
@@ -59,12 +60,12 @@ async fn added(markers: &Markers, trial: &Trial<'_>, workspace: &Workspace) -> R
                 .read_one(&tree.files, path)
                 .await?
                 .unwrap_or_default();
-            let (text, mut line, mut at) = (String::from_utf8_lossy(&bytes), 1, 0);
+            let text = String::from_utf8_lossy(&bytes);
+            let mut line = 1;
+            let mut at = 0;
             for marker in pattern.find_iter(&text) {
-                (line, at) = (
-                    line + text[at..marker.start()].matches('\n').count(),
-                    marker.start(),
-                );
+                line += text[at..marker.start()].matches('\n').count();
+                at = marker.start();
                 let place = format!(
                     "{}:{line}: {}",
                     path.display(),

@@ -1,12 +1,13 @@
-//! Merging, committing and moving branches, for tasks. None of it needs a branch to be checked out, and all of it
-//! allows for one that is.
+//! Merging, committing and moving branches, for tasks. None of it needs a branch to be checked out,
+//! and all of it allows for one that is.
 
 use std::path::{Path, PathBuf};
 
 use greenlit_core::ids::ObjectId;
+use greenlit_fs::At;
 
 use crate::call::{nul_separated, parse_id, path_of, records};
-use crate::{At, Error, Listing, Repo, Result};
+use crate::{Error, Listing, Repo, Result};
 
 const WORKTREES: &str = ".worktrees";
 const PATHS_ON_STDIN: [&str; 2] = ["--pathspec-from-file=-", "--pathspec-file-nul"];
@@ -20,7 +21,8 @@ pub struct Merged {
 impl Repo {
     pub async fn tip(&self, branch: &str) -> Result<Option<ObjectId>> {
         let name = format!("refs/heads/{branch}");
-        // A branch that has moved since the refs were packed is a file with its id. Tasks ask this at every step.
+        // A branch that has moved since the refs were packed is a file with its id. Tasks ask this
+        // at every step.
         let loose = std::fs::read_to_string(self.common_dir().join(&name))
             .ok()
             .filter(|_| !name.contains(".."));
@@ -40,7 +42,8 @@ impl Repo {
                 .is_some())
     }
 
-    /// The branch that `origin` calls its default, or else `main`, `master`, or the one that is checked out.
+    /// The branch that `origin` calls its default, or else `main`, `master`, or the one that is
+    /// checked out.
     pub async fn main_line(&self) -> Result<Option<String>> {
         let origins = self
             .git
@@ -179,7 +182,8 @@ impl Repo {
         git.id(&["write-tree"], b"").await
     }
 
-    /// Moves a branch on to a commit of these paths of its checkout, and has that checkout's index agree.
+    /// Moves a branch on to a commit of these paths of its checkout, and has that checkout's index
+    /// agree.
     pub async fn commit_staged(
         &self,
         dir: &Path,
@@ -199,27 +203,23 @@ impl Repo {
             .map(drop)
     }
 
-    /// The folder that has the branch, which is made under `.worktrees` if there is none. What is there already under
-    /// that name is never reused.
+    /// The folder that has the branch, which is made under `.worktrees` if there is none. What is
+    /// there already under that name is never reused.
     pub async fn worktree(&self, branch: &str, name: &Path) -> Result<PathBuf> {
         if let Some(dir) = self.checkout_of(branch).await? {
             return Ok(dir);
         }
         self.check_not_held(branch)?;
-        let (dir, exclude) = (
-            self.worktrees().join(name),
-            self.common_dir().join("info/exclude"),
-        );
+        let dir = self.worktrees().join(name);
+        let exclude = self.common_dir().join("info/exclude");
         let mut above = dir
             .ancestors()
             .take_while(|above| above.starts_with(self.worktrees()));
         if dir.symlink_metadata().is_ok() || above.any(Path::is_symlink) {
             return Err(Error::InTheWay(dir));
         }
-        let (rules, line) = (
-            std::fs::read(&exclude).unwrap_or_default(),
-            format!("/{WORKTREES}/"),
-        );
+        let rules = std::fs::read(&exclude).unwrap_or_default();
+        let line = format!("/{WORKTREES}/");
         if !String::from_utf8_lossy(&rules)
             .lines()
             .any(|rule| rule.trim() == line)
@@ -250,7 +250,8 @@ impl Repo {
         Ok(dir)
     }
 
-    /// Removes the worktree that [`Self::worktree`] made, unless it holds anything that its commit does not.
+    /// Removes the worktree that [`Self::worktree`] made, unless it holds anything that its commit
+    /// does not.
     pub async fn remove_worktree(&self, branch: &str, name: &Path) -> Result<()> {
         let dir = self.worktrees().join(name);
         if dir == self.root() || self.checkout_of(branch).await?.as_ref() != Some(&dir) {
@@ -274,7 +275,8 @@ impl Repo {
         Ok(())
     }
 
-    /// Whether it has files that `git status` may pass over: untracked, ignored, or marked not to be looked at.
+    /// Whether it has files that `git status` may pass over: untracked, ignored, or marked not to
+    /// be looked at.
     async fn has_unseen_files(&self) -> Result<bool> {
         let args = [
             "ls-files",

@@ -5,16 +5,19 @@ use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
+use std::time::Instant;
 
 use greenlit_core::ids::ObjectId;
 use greenlit_core::text;
+use greenlit_fs::At;
 use greenlit_sandbox::Variables;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
-use crate::{At, Error, Result};
+use crate::{Error, Result};
 
-/// Hooks stay off even in the user's repository: a hook folder can be tracked, and so hold a worker's code.
+/// Hooks stay off even in the user's repository: a hook folder can be tracked, and so hold a
+/// worker's code.
 const SETTINGS: [&str; 5] = [
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
@@ -110,7 +113,8 @@ impl Git {
         }
     }
 
-    /// With an empty index in a folder that lasts as long as the guard, so that the user's own is not touched.
+    /// With an empty index in a folder that lasts as long as the guard, so that the user's own is
+    /// not touched.
     pub fn with_own_index(&self) -> Result<(Self, tempfile::TempDir)> {
         let scratch = tempfile::tempdir().at(std::env::temp_dir())?;
         Ok((
@@ -135,7 +139,8 @@ impl Git {
             ("GIT_NO_REPLACE_OBJECTS", "1"),
             ("GIT_LITERAL_PATHSPECS", "1"),
         ]);
-        // A group of its own, so that Ctrl-C halts the run instead of breaking a git call in the middle.
+        // A group of its own, so that Ctrl-C halts the run instead of breaking a git call in the
+        // middle.
         command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -144,10 +149,20 @@ impl Git {
         command
     }
 
+    pub(crate) fn trace(&self, args: &[&str]) -> Option<Traced> {
+        let traced = || Traced {
+            words: loggable(args),
+            dir: self.dir.clone(),
+            start: Instant::now(),
+        };
+        tracing::enabled!(tracing::Level::DEBUG).then(traced)
+    }
+
     pub async fn output(&self, args: &[&str], input: &[u8]) -> Result<Output> {
+        let _trace = self.trace(args);
         let mut child = self.command(args).spawn().at(&self.dir)?;
         let ((), output) = tokio::join!(feed(child.stdin.take(), input), child.wait_with_output());
-        output.at(&self.program)
+        Ok(output.at(&self.program)?)
     }
 
     pub async fn bytes(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
@@ -179,6 +194,7 @@ impl Git {
 
     /// For a command whose input is the rest of a file.
     pub async fn reading(&self, args: &[&str], file: File) -> Result<()> {
+        let _trace = self.trace(args);
         succeeded(
             args,
             self.command(args)
@@ -192,6 +208,7 @@ impl Git {
 
     /// Adds the objects that `revs` reach to a file, as a pack.
     pub async fn pack_into(&self, revs: &str, file: File) -> Result<()> {
+        let _trace = self.trace(&PACK);
         let mut child = self
             .command(&PACK)
             .stdout(file)
@@ -205,8 +222,10 @@ impl Git {
         succeeded(&PACK, output.at(&self.program)?).map(drop)
     }
 
-    /// Sends the objects that `revs` reach (one a line; `^` excludes) to another repository's `receiver` command.
+    /// Sends the objects that `revs` reach (one a line; `^` excludes) to another repository's
+    /// `receiver` command.
     pub async fn send(&self, revs: &str, to: &Git, receiver: &[&str]) -> Result<()> {
+        let _traces = [self.trace(&PACK), to.trace(receiver)];
         let mut packing = self.command(&PACK).spawn().at(&self.dir)?;
         let pack: Stdio = packing
             .stdout
@@ -227,6 +246,39 @@ impl Git {
         }
         succeeded(receiver, received.at(&self.program)?).map(drop)
     }
+}
+
+/// A git call, which is logged with its time when this is dropped.
+pub(crate) struct Traced {
+    words: String,
+    dir: PathBuf,
+    start: Instant,
+}
+
+impl Drop for Traced {
+    fn drop(&mut self) {
+        tracing::debug!(ms = self.start.elapsed().as_millis(), dir = ?self.dir, "git {}", self.words);
+    }
+}
+
+/// Verbs, flags, refs and ids. Any other word could hold a login, a header or a value that is
+/// searched for.
+fn loggable(args: &[&str]) -> String {
+    let is_plain = |word: &str| {
+        word.bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-_./^{}".contains(&byte))
+    };
+    let mut words = Vec::new();
+    let mut is_value = false;
+    for word in args.iter().take(12) {
+        words.push(if is_plain(word) && !is_value {
+            word
+        } else {
+            "…"
+        });
+        is_value = matches!(*word, "-c" | "-e" | "-m");
+    }
+    words.join(" ")
 }
 
 async fn feed(stdin: Option<tokio::process::ChildStdin>, input: &[u8]) {
@@ -274,4 +326,23 @@ pub fn nul_separated<P: AsRef<Path>>(paths: impl IntoIterator<Item = P>) -> Vec<
         .into_iter()
         .flat_map(|path| [path.as_ref().as_os_str().as_bytes(), b"\0"].concat())
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_log_has_no_login_header_or_message() {
+        let args = [
+            "-c",
+            "http.extraHeader=Authorization: x",
+            "push",
+            "https://me:pw@host/r",
+            "-m",
+            "pw",
+            "refs/heads/a",
+        ];
+        assert_eq!(loggable(&args), "-c … push … -m … refs/heads/a");
+    }
 }

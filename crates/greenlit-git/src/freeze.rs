@@ -1,4 +1,5 @@
-//! Turning the worker's folder into a tree: the seed, plus the changes that are the worker's to make.
+//! Turning the worker's folder into a tree: the seed, plus the changes that are the worker's to
+//! make.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -9,6 +10,7 @@ use greenlit_core::ids::ObjectId;
 use greenlit_core::record::{ChangeKind, Exclusion, LeftOut, Listed};
 use greenlit_core::scope::Globs;
 use greenlit_core::secrets::Secrets;
+use greenlit_fs::{At, blocking, files};
 use greenlit_sandbox::{End, Flow, Launch, Network, Policy, Sandbox, Stream};
 use tokio_util::sync::CancellationToken;
 
@@ -17,7 +19,7 @@ use crate::ignores::Ignores;
 use crate::listing::{Listing, TreeEntry};
 use crate::mirror::Manifest;
 use crate::survey::{Found, Survey};
-use crate::{At, Error, Result, Workspace, blocking, files, in_parallel};
+use crate::{Error, Result, Workspace, in_parallel, lfs};
 
 pub(crate) const LARGEST_FILE: u64 = 100 << 20;
 
@@ -61,11 +63,12 @@ impl Workspace {
         let filters = self.filters_of(freeze.seed, &tracked, &written).await?;
         for path in std::mem::take(&mut written) {
             let pointer = match (
-                self.pointer_behind(&path),
+                lfs::pointer_behind(self, &path),
                 filters.get(&path).map(String::as_str),
             ) {
-                (None, Some("lfs")) => self.pointer_for(&path, freeze.scope.matches(&path))?,
-                // Its text would be committed as it is, where the user's git would have encrypted it, say.
+                (None, Some("lfs")) => lfs::pointer_for(self, &path, freeze.scope.matches(&path))?,
+                // Its text would be committed as it is, where the user's git would have encrypted
+                // it, say.
                 (_, Some(name)) if self.repo.settings.filters.contains(name) => {
                     left_out.insert(path, Exclusion::Filtered);
                     continue;
@@ -91,7 +94,8 @@ impl Workspace {
             written.push(path);
         }
 
-        // Only hashing tells an edit from a file that was merely touched, so the scope is applied to the difference.
+        // Only hashing tells an edit from a file that was merely touched, so the scope is applied
+        // to the difference.
         let mut tree = self
             .write_tree(freeze, &deleted, &written, &pointers)
             .await?;
@@ -163,7 +167,8 @@ impl Workspace {
             .collect())
     }
 
-    /// git reads the worker's files only here: in the sandbox, with a git directory that the worker never saw.
+    /// git reads the worker's files only here: in the sandbox, with a git directory that the worker
+    /// never saw.
     async fn write_tree(
         &self,
         freeze: &Freeze<'_>,
@@ -173,8 +178,10 @@ impl Workspace {
     ) -> Result<ObjectId> {
         let scratch = self.slot.path("run.git/freeze");
         files::make_empty(&scratch)?;
-        // An index that git has never compared with any files, so that it hashes each one that it is given.
-        let (index, kept) = (scratch.join("index"), self.slot.path("baseline.index"));
+        // An index that git has never compared with any files, so that it hashes each one that it
+        // is given.
+        let index = scratch.join("index");
+        let kept = self.slot.path("baseline.index");
         if !(*freeze.seed == self.baseline && fs::copy(&kept, &index).is_ok()) {
             self.git
                 .with("GIT_INDEX_FILE", &index)
@@ -232,7 +239,8 @@ impl Workspace {
             lease: Some(self.lease()),
             ..launch
         };
-        let (mut tree, mut said) = (Vec::new(), String::new());
+        let mut tree = Vec::new();
+        let mut said = String::new();
         let mut on_line = |stream, line: &[u8]| {
             match stream {
                 Stream::Stdout => tree = line.to_vec(),

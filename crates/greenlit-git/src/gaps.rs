@@ -14,11 +14,17 @@ pub struct Gaps {
     pub large_files: Vec<PathBuf>,
 }
 
-impl Repo {
+/// The objects that a repository refers to and lacks.
+pub struct Missing<'a> {
+    pub(crate) repo: &'a Repo,
+}
+
+impl Missing<'_> {
     /// Has a partial clone fetch the commit's files, and names what is still missing.
     pub async fn complete(&self, commit: &ObjectId) -> Result<Gaps> {
         self.fetch_promised(commit).await?;
         let missing = self
+            .repo
             .submodules(commit)
             .await?
             .into_iter()
@@ -27,10 +33,8 @@ impl Repo {
             submodules: missing.map(|submodule| submodule.path).collect(),
             large_files: Vec::new(),
         };
-        if let Some(objects) = &self.settings.lfs {
-            let missing = self
-                .git
-                .pointers(commit)
+        if let Some(objects) = &self.repo.settings.lfs {
+            let missing = crate::lfs::pointers(&self.repo.git, commit)
                 .await?
                 .into_iter()
                 .filter(|(_, pointer)| !pointer.is_in(objects));
@@ -39,9 +43,10 @@ impl Repo {
         Ok(gaps)
     }
 
-    /// Left to itself, git would make one request for each file. Missing trees come first, and then their files.
+    /// Left to itself, git would make one request for each file. Missing trees come first, and then
+    /// their files.
     pub(crate) async fn fetch_promised(&self, commit: &ObjectId) -> Result<()> {
-        let Some(remote) = &self.settings.promisor else {
+        let Some(remote) = &self.repo.settings.promisor else {
             return Ok(());
         };
         for _ in 0..2 {
@@ -53,7 +58,7 @@ impl Repo {
                 "--missing=print",
                 commit.as_str(),
             ];
-            let missing = self.git.text(&list).await?.replace('?', "");
+            let missing = self.repo.git.text(&list).await?.replace('?', "");
             if missing.is_empty() {
                 break;
             }
@@ -68,7 +73,8 @@ impl Repo {
                 &quietly[..],
                 &["--stdin", "--", remote],
             ];
-            self.git
+            self.repo
+                .git
                 .bytes(&fetch.concat(), (missing + "\n").as_bytes())
                 .await
                 .map_err(|error| Error::Unfetched(error.into()))?;

@@ -1,13 +1,14 @@
-//! A slot's own git directories. They hold the history up to the baseline and no more, so a worker cannot find the
-//! answer on another branch, in a stash or in a later commit.
+//! A slot's own git directories. They hold the history up to the baseline and no more, so a worker
+//! cannot find the answer on another branch, in a stash or in a later commit.
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use greenlit_core::ids::ObjectId;
+use greenlit_fs::{At, files};
 
-use crate::{At, Repo, Result, files, ignores};
+use crate::{Repo, Result, ignores};
 
 const MOST_PACKS: usize = 32;
 /// Copies keep a file's size and time but not its inode, so git is told to look only at those.
@@ -48,13 +49,13 @@ pub fn lay_out_for_tree(tree: &Path, head: &ObjectId, parent: &Path, index: &Pat
     lay_out(&dir, head, Some(parent), TREE_CONFIG)?;
     fs::write(dir.join("refs/heads/work"), format!("{head}\n")).at(&dir)?;
     fs::write(dir.join("info/exclude"), ignores::ALWAYS).at(&dir)?;
-    fs::copy(index, dir.join("index")).map(drop).at(&dir)
+    Ok(fs::copy(index, dir.join("index")).map(drop).at(&dir)?)
 }
 
 /// Makes `dir` hold the history of `baseline`, adding to what it has where that is an ancestor.
 pub async fn update(dir: &Path, repo: &Repo, baseline: &ObjectId) -> Result<()> {
-    // A partial clone would have to download every version of every file, so it gives only the baseline. So does a
-    // repository that has lost some old object.
+    // A partial clone would have to download every version of every file, so it gives only the
+    // baseline. So does a repository that has lost some old object.
     if repo.settings.promisor.is_none() && copy(dir, repo, baseline, false).await.is_ok() {
         return Ok(());
     }
@@ -108,7 +109,10 @@ async fn copy(dir: &Path, repo: &Repo, baseline: &ObjectId, is_partial: bool) ->
         .map(|boundary| fs::write(dir.join("shallow"), boundary))
         .transpose()
         .at(dir)?;
-    files::write_whole(&dir.join("tip"), baseline.as_str().as_bytes())
+    Ok(files::write_whole(
+        &dir.join("tip"),
+        baseline.as_str().as_bytes(),
+    )?)
 }
 
 /// Builds that take their version from `git describe` need these. Each line is an id and a ref.

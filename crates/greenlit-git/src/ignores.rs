@@ -1,4 +1,5 @@
-//! The user's ignore rules and a commit's. Those are read from the commit, so a worker's edits to them change nothing.
+//! The user's ignore rules and a commit's. Those are read from the commit, so a worker's edits to
+//! them change nothing.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,5 @@
-//! Single files in the live layer, between two programs. Its symlinks are someone else's, and are never followed.
+//! Single files in the live layer, between two programs. Its symlinks are someone else's, and are
+//! never followed.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -6,11 +7,13 @@ use std::fs::{self, File, Metadata, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use greenlit_fs::{At, blocking, files};
 use rayon::prelude::*;
 
-use crate::{At, Result, Workspace, blocking, files, in_parallel};
+use crate::{Result, Workspace, in_parallel};
 
-/// Equal at two moments only if nothing wrote to the file in between, even to put it back as it was.
+/// Equal at two moments only if nothing wrote to the file in between, even to put it back as it
+/// was.
 type Stamp = (u64, i64, i64);
 /// By name, whether each is a folder, and its stamp.
 type Entries = HashMap<OsString, (bool, Stamp)>;
@@ -25,7 +28,8 @@ impl Glance {
             .flat_map(|(dir, entries)| entries.keys().map(|name| dir.join(name)))
     }
 
-    /// Each path that differs from an earlier glance at the same folders, and whether a file has appeared there.
+    /// Each path that differs from an earlier glance at the same folders, and whether a file has
+    /// appeared there.
     pub fn since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = (PathBuf, bool)> {
         self.0
             .iter()
@@ -61,13 +65,11 @@ impl Workspace {
 
     pub fn lay(&self, path: &Path, content: &[u8], executable: bool) -> Result<()> {
         self.clear(path)?;
-        let (file, mode) = (
-            self.tree().join(path),
-            if executable { 0o755 } else { 0o644 },
-        );
-        fs::write(&file, content)
+        let file = self.tree().join(path);
+        let mode = if executable { 0o755 } else { 0o644 };
+        Ok(fs::write(&file, content)
             .and_then(|()| fs::set_permissions(&file, Permissions::from_mode(mode)))
-            .at(&file)
+            .at(&file)?)
     }
 
     /// Removes whatever is at the path, if it can be reached without a symlink.
@@ -80,7 +82,10 @@ impl Workspace {
     }
 
     pub(crate) fn clear(&self, path: &Path) -> Result<()> {
-        files::clear_way(&self.slot.path("live"), &Path::new("tree").join(path))
+        Ok(files::clear_way(
+            &self.slot.path("live"),
+            &Path::new("tree").join(path),
+        )?)
     }
 
     pub fn metadata(&self, path: &Path) -> Option<Metadata> {

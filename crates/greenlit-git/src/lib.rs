@@ -3,7 +3,6 @@
 mod branches;
 mod call;
 mod diff;
-pub mod files;
 mod freeze;
 mod gaps;
 mod history;
@@ -34,28 +33,30 @@ mod work_branches;
 mod workspace;
 mod write_back;
 
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 pub use self::branches::Merged;
 pub use self::freeze::{Freeze, Frozen};
-pub use self::gaps::Gaps;
+pub use self::gaps::{Gaps, Missing};
 pub use self::ignores::{ALWAYS as ALWAYS_IGNORED, rules as ignore_rules};
 pub use self::layer::Glance;
+pub use self::lineage::Lineage;
 pub use self::listing::{Listing, TreeEntry};
+pub use self::notes::Notes;
 pub use self::refs::{Operation, flat_name};
-pub use self::remote::Remote;
+pub use self::remote::{Remote, Remotes};
 pub use self::repo::{Identity, Merge, Repo};
 pub use self::search::absent_from;
 pub use self::slots::{Reclaimed, Slot, Slots};
 pub use self::snapshot::{Contents, MARKS_OF_OUTPUT, Seed};
-pub use self::transfer::{Original, Part};
+pub use self::transfer::{Original, Part, Transfer};
 pub use self::trees::{Edit, Line};
 pub use self::warmth::{Trace, Warmth};
 pub use self::watch::Opened;
-pub use self::work_branches::{Branch, Step};
+pub use self::work_branches::{Branch, Step, WorkBranches};
 pub use self::workspace::Workspace;
+pub use self::write_back::OwnFiles;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -81,36 +82,16 @@ pub enum Error {
     Git { verb: String, said: String },
     #[error("`carry` names {path}, which {why}")]
     Carry { path: String, why: &'static str },
-    #[error("{}: {source}", path.display())]
-    File { path: PathBuf, source: io::Error },
+    #[error(transparent)]
+    File(#[from] greenlit_fs::Error),
     #[error(transparent)]
     Sandbox(#[from] greenlit_sandbox::Error),
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// Names the file in an I/O error.
-pub trait At<T> {
-    fn at(self, path: impl AsRef<Path>) -> Result<T>;
-}
-
-impl<T, E: Into<io::Error>> At<T> for std::result::Result<T, E> {
-    fn at(self, path: impl AsRef<Path>) -> Result<T> {
-        self.map_err(|source| Error::File {
-            path: path.as_ref().to_owned(),
-            source: source.into(),
-        })
-    }
-}
-
-/// For work on many files, which would otherwise hold up every other task on its thread.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    tokio::task::spawn_blocking(work)
-        .await
-        .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
-}
-
-/// For a walk that looks at folders side by side. It goes one call deeper for each, and a tree can be very deep.
+/// For a walk that looks at folders side by side. It goes one call deeper for each, and a tree can
+/// be very deep.
 fn in_parallel<T: Send>(walk: impl FnOnce() -> T + Send) -> T {
     static POOL: LazyLock<Option<rayon::ThreadPool>> = LazyLock::new(|| {
         let threads = std::thread::available_parallelism()

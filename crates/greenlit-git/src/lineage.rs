@@ -8,16 +8,22 @@ use greenlit_core::ids::ObjectId;
 use crate::call::{parse_id, path_of, records};
 use crate::{Repo, Result, TreeEntry};
 
-impl Repo {
+/// Questions about the history of a repository's changes.
+pub struct Lineage<'a> {
+    pub(crate) repo: &'a Repo,
+}
+
+impl Lineage<'_> {
     /// Unlike `is_ancestor`, it allows for a commit that git has collected since.
     pub async fn has_in_history(&self, tip: &ObjectId, commit: &ObjectId) -> Result<bool> {
-        match self.is_ancestor(commit, tip).await {
-            Err(_) if self.resolve(commit.as_str()).await?.is_none() => Ok(false),
+        match self.repo.is_ancestor(commit, tip).await {
+            Err(_) if self.repo.resolve(commit.as_str()).await?.is_none() => Ok(false),
             answer => answer,
         }
     }
 
-    /// The commits on the first-parent line from `from` to `to`, newest first, each with its subject.
+    /// The commits on the first-parent line from `from` to `to`, newest first, each with its
+    /// subject.
     pub async fn line_between(
         &self,
         from: &ObjectId,
@@ -32,14 +38,15 @@ impl Repo {
             &format!("{from}..{to}"),
             "--",
         ];
-        let listed = self.git.text(&[&args, only].concat()).await?;
+        let listed = self.repo.git.text(&[&args, only].concat()).await?;
         let lines = listed.lines().filter_map(|line| line.split_once(' '));
         lines
             .map(|(id, subject)| Ok((parse_id("log", id.as_bytes())?, subject.to_owned())))
             .collect()
     }
 
-    /// The merges of two commits on the first-parent line from `from` to `to`, each before its parents.
+    /// The merges of two commits on the first-parent line from `from` to `to`, each before its
+    /// parents.
     pub async fn merges_on_the_line(
         &self,
         from: &ObjectId,
@@ -53,7 +60,7 @@ impl Repo {
             &format!("{from}..{to}"),
         ];
         let mut merges = Vec::new();
-        for line in self.git.text(&args).await?.lines() {
+        for line in self.repo.git.text(&args).await?.lines() {
             let ids: Vec<ObjectId> = line
                 .split(' ')
                 .map(|id| parse_id("rev-list", id.as_bytes()))
@@ -63,7 +70,8 @@ impl Repo {
         Ok(merges)
     }
 
-    /// Those of these commits that change no file but these. A merge is compared with its first parent.
+    /// Those of these commits that change no file but these. A merge is compared with its first
+    /// parent.
     pub async fn changing_only(
         &self,
         commits: &[&ObjectId],
@@ -78,7 +86,7 @@ impl Repo {
             "--no-renames",
             "--diff-merges=first-parent",
         ];
-        let output = self.git.bytes(&args, input.as_bytes()).await?;
+        let output = self.repo.git.bytes(&args, input.as_bytes()).await?;
         let mut fields = records(&output);
         let mut found: Vec<(ObjectId, bool)> = Vec::new();
         while let Some(field) = fields.next() {
@@ -97,9 +105,10 @@ impl Repo {
             .collect())
     }
 
-    /// What a commit has at each of these paths: nothing where there is no file, and for a submodule, its commit's id.
+    /// What a commit has at each of these paths: nothing where there is no file, and for a
+    /// submodule, its commit's id.
     pub async fn files_at(&self, commit: &ObjectId, paths: &[PathBuf]) -> Result<Vec<Vec<u8>>> {
-        let listing = self.listing(commit).await?;
+        let listing = self.repo.listing(commit).await?;
         let entries: Vec<_> = paths.iter().map(|path| listing.get(path)).collect();
         let ids: Vec<_> = entries
             .iter()
@@ -107,7 +116,7 @@ impl Repo {
             .filter(|entry| !entry.is_submodule())
             .map(|entry| &entry.id)
             .collect();
-        let mut blobs = self.git.blobs(&ids).await?.into_iter();
+        let mut blobs = self.repo.git.blobs(&ids).await?.into_iter();
         let content = |entry: Option<&TreeEntry>| match entry {
             Some(entry) if entry.is_submodule() => entry.id.as_str().into(),
             Some(_) => blobs.next().unwrap_or_default(),
@@ -116,7 +125,8 @@ impl Repo {
         Ok(entries.into_iter().map(content).collect())
     }
 
-    /// On the first-parent line from `from` to `to`, the newest commit whose message holds this text.
+    /// On the first-parent line from `from` to `to`, the newest commit whose message holds this
+    /// text.
     pub async fn newest_with_line(
         &self,
         from: &ObjectId,
@@ -131,24 +141,26 @@ impl Repo {
             &format!("--grep={text}"),
             &format!("{from}..{to}"),
         ];
-        let found = self.git.text(&args).await?;
+        let found = self.repo.git.text(&args).await?;
         (!found.is_empty())
             .then(|| parse_id("rev-list", found.as_bytes()))
             .transpose()
     }
 
-    /// Whether nothing is left at `tip` of what `commit` changed against its first parent. The files decide; where later
-    /// edits are in the way of that, the messages of `git revert` do.
+    /// Whether nothing is left at `tip` of what `commit` changed against its first parent. The
+    /// files decide; where later edits are in the way of that, the messages of `git revert` do.
     pub async fn is_undone(&self, commit: &ObjectId, tip: &ObjectId) -> Result<bool> {
-        let Some(parent) = self.resolve(&format!("{commit}^")).await? else {
+        let Some(parent) = self.repo.resolve(&format!("{commit}^")).await? else {
             return Ok(false);
         };
         let own: BTreeSet<PathBuf> = self
+            .repo
             .changed_paths(&parent, commit)
             .await?
             .into_iter()
             .collect();
         if !self
+            .repo
             .changed_paths(commit, tip)
             .await?
             .iter()
@@ -157,13 +169,15 @@ impl Repo {
             return Ok(false);
         }
         let undoing = self
-            .commit_tree(&self.tree_of(&parent).await?, &[commit], "Undo", false)
+            .repo
+            .commit_tree(&self.repo.tree_of(&parent).await?, &[commit], "Undo", false)
             .await?;
-        let merged = self.merge(tip, &undoing).await?;
+        let merged = self.repo.merge(tip, &undoing).await?;
         if merged.conflicts.is_empty() {
-            return Ok(merged.tree == self.tree_of(tip).await?);
+            return Ok(merged.tree == self.repo.tree_of(tip).await?);
         }
-        let (mut last, mut is_undone) = (commit.clone(), false);
+        let mut last = commit.clone();
+        let mut is_undone = false;
         loop {
             let args = [
                 "rev-list",
@@ -171,10 +185,11 @@ impl Repo {
                 &format!("--grep=^This reverts commit {last}"),
                 &format!("{last}..{tip}"),
             ];
-            match &*self.git.text(&args).await? {
+            match &*self.repo.git.text(&args).await? {
                 "" => return Ok(is_undone),
                 revert => {
-                    (last, is_undone) = (parse_id("rev-list", revert.as_bytes())?, !is_undone)
+                    last = parse_id("rev-list", revert.as_bytes())?;
+                    is_undone = !is_undone;
                 }
             }
         }

@@ -1,4 +1,5 @@
-//! All the files of a tree. One tree's are read in full, and another's are those with the difference laid over them.
+//! All the files of a tree. One tree's are read in full, and another's are those with the
+//! difference laid over them.
 
 use std::cmp::Ordering;
 use std::ops::Index;
@@ -123,7 +124,9 @@ impl Listing {
 
     /// The paths that only one of the two has, or that differ, in order.
     pub fn changed_from<'a>(&'a self, other: &'a Self) -> Vec<&'a Path> {
-        let (mut ours, mut theirs, mut changed) = (&self.0[..], &other.0[..], Vec::new());
+        let mut ours = &self.0[..];
+        let mut theirs = &other.0[..];
+        let mut changed = Vec::new();
         while let ([one, ..], [two, ..]) = (ours, theirs) {
             let is_shared = Arc::ptr_eq(one, two);
             let order = if is_shared {
@@ -134,10 +137,8 @@ impl Listing {
             if !is_shared && one != two {
                 changed.push(if order.is_le() { one } else { two }.0.as_path());
             }
-            (ours, theirs) = (
-                &ours[usize::from(order.is_le())..],
-                &theirs[usize::from(order.is_ge())..],
-            );
+            ours = &ours[usize::from(order.is_le())..];
+            theirs = &theirs[usize::from(order.is_ge())..];
         }
         changed.extend(ours.iter().chain(theirs).map(|file| file.0.as_path()));
         changed
@@ -145,7 +146,8 @@ impl Listing {
 
     /// An entry with a mode of 0 takes its path out.
     fn with(&self, changes: &Self) -> Self {
-        let (mut files, mut from) = (Vec::with_capacity(self.0.len()), 0);
+        let mut files = Vec::with_capacity(self.0.len());
+        let mut from = 0;
         for change in changes.0.iter() {
             let at = self.place_of(&change.0);
             files.extend(
@@ -246,7 +248,8 @@ mod tests {
             (0..30).map(file).collect()
         };
         for _ in 0..200 {
-            let (old, changes) = (files(&[1, 2]), files(&[0, 1, 2]));
+            let old = files(&[1, 2]);
+            let changes = files(&[0, 1, 2]);
             let mut new: BTreeMap<_, _> = old.clone().into_iter().chain(changes.clone()).collect();
             new.retain(|_, entry| entry.mode != 0);
             let before: Listing = old.clone().into_iter().rev().collect();

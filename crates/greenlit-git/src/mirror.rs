@@ -1,7 +1,8 @@
 //! Keeping a folder equal to the warm layer at the cost of one `stat` a file.
 //!
-//! A manifest records each file's inode and change time from when it was copied. No program can set a change time, so
-//! a file whose stamp still matches is still the warm layer's, whatever has run in the folder since.
+//! A manifest records each file's inode and change time from when it was copied. No program can set
+//! a change time, so a file whose stamp still matches is still the warm layer's, whatever has run
+//! in the folder since.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
@@ -10,10 +11,11 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::Path;
 use std::time::Duration;
 
+use greenlit_fs::{At, files};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::{At, Result, files, in_parallel};
+use crate::{Result, in_parallel};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 struct Stamp {
@@ -47,7 +49,8 @@ impl Manifest {
     }
 }
 
-/// Makes `copy` equal to `source` again, modification times included. The manifest is kept in `record`.
+/// Makes `copy` equal to `source` again, modification times included. The manifest is kept in
+/// `record`.
 pub fn sync(source: &Path, copy: &Path, record: &Path) -> Result<Manifest> {
     let stored = fs::read(record).ok().filter(|_| !is_in_memory(record));
     let stored = stored.and_then(|bytes| postcard::from_bytes(&bytes).ok());
@@ -62,7 +65,8 @@ pub fn sync(source: &Path, copy: &Path, record: &Path) -> Result<Manifest> {
     Ok(manifest)
 }
 
-/// On tmpfs a write through a memory map changes no time, so nothing there is known to be as it was.
+/// On tmpfs a write through a memory map changes no time, so nothing there is known to be as it
+/// was.
 fn is_in_memory(path: &Path) -> bool {
     const TMPFS: u32 = 0x0102_1994;
     rustix::fs::statfs(path).is_ok_and(|found| u32::try_from(i128::from(found.f_type)) == Ok(TMPFS))
@@ -143,7 +147,8 @@ fn finish(copy: &Path, source: &Metadata) -> Result<Stamp> {
     Ok(Stamp::of(&copy.symlink_metadata().at(copy)?))
 }
 
-/// File times move in ticks, of up to two seconds. Once the next has come, every later write is told apart by its time.
+/// File times move in ticks, of up to two seconds. Once the next has come, every later write is
+/// told apart by its time.
 fn await_next_tick(file: &Path) -> Result<()> {
     let touch = || -> Result<Stamp> {
         fs::set_permissions(file, Permissions::from_mode(0o600)).at(file)?;
@@ -159,7 +164,7 @@ fn await_next_tick(file: &Path) -> Result<()> {
     Err(std::io::Error::other(
         "this file system does not keep change times, which the gate relies on",
     ))
-    .at(file)
+    .at(file)?
 }
 
 #[cfg(test)]
@@ -211,7 +216,8 @@ mod tests {
             ["source", "copy", "record"].map(|name| root.path().join(name));
         files::write_whole(&source.join("mapped"), b"old").unwrap();
         sync(&source, &copy, &record).unwrap();
-        // The copy now differs from its source with no change to its times, as after a write through a map.
+        // The copy now differs from its source with no change to its times, as after a write
+        // through a map.
         fs::write(source.join("mapped"), "new").unwrap();
         sync(&source, &copy, &record).unwrap();
         assert_eq!(fs::read(copy.join("mapped")).unwrap(), b"new");

@@ -3,29 +3,37 @@
 use std::path::Path;
 
 use greenlit_core::ids::{ObjectId, RunId};
+use greenlit_fs::{At, files};
 
 use crate::call::parse_id;
 use crate::refs::REFLOG_MESSAGE;
-use crate::{At, Repo, Result, files, history};
+use crate::{Repo, Result, history};
 
 const NOTES: &str = "refs/notes/greenlit";
 
-impl Repo {
+/// greenlit's notes in a repository.
+pub struct Notes<'a> {
+    pub(crate) repo: &'a Repo,
+}
+
+impl Notes<'_> {
     pub async fn note(&self, commit: &ObjectId) -> Result<Option<String>> {
-        self.git
+        self.repo
+            .git
             .ask(&["notes", "--ref", NOTES, "show", commit.as_str()])
             .await
     }
 
     /// Refuses if the user has a ref that keeps git from making greenlit's for notes.
     pub async fn check_notes_can_be_kept(&self) -> Result<()> {
-        self.check_name_is_free(NOTES).await
+        self.repo.check_name_is_free(NOTES).await
     }
 
-    /// One user's greenlits take turns at `lock`. Against anyone else's write, the note is added again.
+    /// One user's greenlits take turns at `lock`. Against anyone else's write, the note is added
+    /// again.
     pub async fn set_note(&self, commit: &ObjectId, text: &[u8], lock: &Path) -> Result<()> {
         let _turn = files::lock(lock).await?;
-        let mut old = self.resolve(NOTES).await?;
+        let mut old = self.repo.resolve(NOTES).await?;
         loop {
             let new = self.notes_with(old.as_ref(), commit, text).await?;
             let expected = old.as_ref().map_or("", ObjectId::as_str);
@@ -37,17 +45,18 @@ impl Repo {
                 new.as_str(),
                 expected,
             ];
-            let Err(error) = self.git.text(&update).await else {
+            let Err(error) = self.repo.git.text(&update).await else {
                 return Ok(());
             };
-            match self.resolve(NOTES).await? {
+            match self.repo.resolve(NOTES).await? {
                 now if now == old => return Err(error),
                 now => old = now,
             }
         }
     }
 
-    /// `git notes` moves its ref without checking where it was, so it is given refs of its own over the same objects.
+    /// `git notes` moves its ref without checking where it was, so it is given refs of its own over
+    /// the same objects.
     async fn notes_with(
         &self,
         old: Option<&ObjectId>,
@@ -61,14 +70,18 @@ impl Repo {
             files::write_whole(&dir.join(NOTES), format!("{old}\n").as_bytes())?;
         }
         let git = self
+            .repo
             .git
-            .acting_as(&self.identity().await)
+            .acting_as(&self.repo.identity().await)
             .with("GIT_DIR", &dir);
-        let git = git.with("GIT_OBJECT_DIRECTORY", self.common_dir().join("objects"));
+        let git = git.with(
+            "GIT_OBJECT_DIRECTORY",
+            self.repo.common_dir().join("objects"),
+        );
         // For `core.sharedRepository`, which sets the modes of new objects.
         let config = format!(
             "include.path={}",
-            self.common_dir().join("config").display()
+            self.repo.common_dir().join("config").display()
         );
         git.bytes(
             &[
@@ -91,6 +104,7 @@ impl Repo {
     /// The commits whose message says that this run made them, newest first.
     pub async fn commits_of(&self, run: &RunId) -> Result<Vec<ObjectId>> {
         let found = self
+            .repo
             .git
             .text(&[
                 "rev-list",

@@ -1,4 +1,5 @@
-//! What programs have made in a layer, and which of that is a cache whose own tool notices a changed source.
+//! What programs have made in a layer, and which of that is a cache whose own tool notices a
+//! changed source.
 //!
 //! Paths here start at the layer, so with `tree` or `home`.
 
@@ -8,9 +9,10 @@ use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use greenlit_fs::{At, files};
 use rayon::prelude::*;
 
-use crate::{At, Listing, Result, files, mirror};
+use crate::{Listing, Result, mirror};
 
 /// Downloads and compilers' caches in the home folder.
 #[rustfmt::skip]
@@ -70,7 +72,8 @@ fn sort_of(layer: &Path, path: &Path, meta: &Metadata) -> Sort {
             None => Sort::Other,
         };
     }
-    // cargo checks what is in the folders of `target/debug`. The programs directly in it outlive their sources.
+    // cargo checks what is in the folders of `target/debug`. The programs directly in it outlive
+    // their sources.
     let is_cargos = |dir: &Path| layer.join(dir).join(".cargo-lock").exists();
     let is_a_target =
         |dir: &Path| dir.ends_with("target") && layer.join(dir).join(".rustc_info.json").exists();
@@ -186,8 +189,8 @@ fn walk(
     below.collect()
 }
 
-/// Copies a folder of a layer into another layer, with only its tracked files and its caches. Times are kept. Says
-/// whether there was a cache.
+/// Copies a folder of a layer into another layer, with only its tracked files and its caches. Times
+/// are kept. Says whether there was a cache.
 pub fn copy_sources(layer: &Path, copy: &Path, dir: &Path, tracked: &Listing) -> Result<bool> {
     fs::create_dir_all(copy.join(dir)).at(copy)?;
     let copy_one = |(name, meta): (OsString, Metadata)| {
@@ -211,7 +214,8 @@ pub fn copy_sources(layer: &Path, copy: &Path, dir: &Path, tracked: &Listing) ->
         .try_reduce(|| false, |one, other| Ok(one || other))
 }
 
-/// Replaces each file of a layer, outside its caches, for which `change` gives another content. Modes and times are kept.
+/// Replaces each file of a layer, outside its caches, for which `change` gives another content.
+/// Modes and times are kept.
 pub fn rewrite(layer: &Path, change: impl Fn(&[u8]) -> Option<Vec<u8>>) -> Result<()> {
     for path in crate::in_parallel(|| Inventory::of(layer))
         .files()

@@ -1,4 +1,5 @@
-//! Moving a branch. It moves only from the commit that the caller expects, and never under an unfinished operation.
+//! Moving a branch. It moves only from the commit that the caller expects, and never under an
+//! unfinished operation.
 
 use std::fmt;
 use std::fs;
@@ -12,7 +13,8 @@ use crate::{Error, Remote, Repo, Result};
 /// What the reflog says of each move that greenlit makes.
 pub(crate) const REFLOG_MESSAGE: &str = "greenlit";
 
-/// A git command that has stopped half way, and that will move its branch when it goes on or is aborted.
+/// A git command that has stopped half way, and that will move its branch when it goes on or is
+/// aborted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
     Am,
@@ -24,7 +26,8 @@ pub enum Operation {
 }
 
 impl Operation {
-    /// What each leaves in its worktree's git directory. `am` comes first, because it shares a folder with `rebase`.
+    /// What each leaves in its worktree's git directory. `am` comes first, because it shares a
+    /// folder with `rebase`.
     const MARKS: [(&str, Self); 8] = [
         ("rebase-apply/applying", Self::Am),
         ("rebase-apply", Self::Rebase),
@@ -66,7 +69,8 @@ impl fmt::Display for Operation {
     }
 }
 
-/// The name that a branch takes where git cannot have its own, as with `greenlit/x` beside a branch `greenlit`.
+/// The name that a branch takes where git cannot have its own, as with `greenlit/x` beside a branch
+/// `greenlit`.
 pub fn flat_name(branch: &str) -> String {
     branch.replace('/', "-")
 }
@@ -170,7 +174,8 @@ impl Repo {
         Ok(self.check_not_held(branch).is_err() || self.checkout_of(branch).await?.is_some())
     }
 
-    /// Moves a branch if it is still at `from`, with its files where it is checked out. `None` makes a new one.
+    /// Moves a branch if it is still at `from`, with its files where it is checked out. `None`
+    /// makes a new one.
     pub async fn move_branch(
         &self,
         branch: &str,
@@ -186,7 +191,8 @@ impl Repo {
         }
     }
 
-    /// Moves the branch of this checkout and its files, or neither. Nothing unsaved or ignored is overwritten.
+    /// Moves the branch of this checkout and its files, or neither. Nothing unsaved or ignored is
+    /// overwritten.
     pub async fn move_checkout(&self, branch: &str, from: &ObjectId, to: &ObjectId) -> Result<()> {
         self.check_not_held(branch)?;
         self.check_at_rest().await?;
@@ -200,7 +206,8 @@ impl Repo {
             if self.current_branch().await?.as_deref() != Some(branch) {
                 return Err(Error::Moved(branch.into()));
             }
-            self.check_way_is_clear(&self.git.changes(from, to).await?)
+            self.own_files()
+                .check_way_is_clear(&self.git.changes(from, to).await?)
         };
         match checked.await {
             Ok(()) => locked.commit_with_files(from, to).await,
@@ -293,6 +300,7 @@ impl Repo {
             return Ok(false);
         };
         Ok(self
+            .remotes()
             .refs_on(remote, &neighbours(&name))
             .await?
             .iter()

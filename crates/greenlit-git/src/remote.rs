@@ -1,4 +1,5 @@
-//! Fetching from a forge and pushing to it. The user's own remotes and their tracking branches are left alone.
+//! Fetching from a forge and pushing to it. The user's own remotes and their tracking branches are
+//! left alone.
 
 use greenlit_core::ids::ObjectId;
 
@@ -21,7 +22,8 @@ pub struct Remote {
 }
 
 impl Remote {
-    /// The token reaches git through a helper that answers only for this address, and is in no argument or file.
+    /// The token reaches git through a helper that answers only for this address, and is in no
+    /// argument or file.
     fn git(&self, repo: &Repo) -> Git {
         let git = PATIENCE
             .iter()
@@ -57,15 +59,21 @@ fn unreachable(error: Error) -> Error {
     Error::Remote(error.to_string())
 }
 
-impl Repo {
-    /// Where a branch is on the forge now, with its objects brought here. `None` if it is not there.
+/// A repository's dealings with other repositories.
+pub struct Remotes<'a> {
+    pub(crate) repo: &'a Repo,
+}
+
+impl Remotes<'_> {
+    /// Where a branch is on the forge now, with its objects brought here. `None` if it is not
+    /// there.
     pub async fn fetch(&self, remote: &Remote, branch: &str) -> Result<Option<ObjectId>> {
         if self.is_itself(remote) {
-            return self.tip(branch).await;
+            return self.repo.tip(branch).await;
         }
         let name = format!("refs/heads/{branch}");
         let listed = remote
-            .git(self)
+            .git(self.repo)
             .text(&["ls-remote", "--", &remote.url, &name])
             .await
             .map_err(unreachable)?;
@@ -91,7 +99,11 @@ impl Repo {
         }
         let mut args = vec!["ls-remote", "--", &remote.url];
         args.extend(patterns.iter().map(String::as_str));
-        let listed = remote.git(self).text(&args).await.map_err(unreachable)?;
+        let listed = remote
+            .git(self.repo)
+            .text(&args)
+            .await
+            .map_err(unreachable)?;
         Ok(listed
             .lines()
             .filter_map(|line| Some(line.split_once('\t')?.1.to_owned()))
@@ -101,7 +113,7 @@ impl Repo {
     /// Into no ref, so that two fetches cannot collide.
     pub async fn fetch_commit(&self, remote: &Remote, commit: &ObjectId) -> Result<()> {
         if self.is_itself(remote) {
-            return self.tree_of(commit).await.map(drop);
+            return self.repo.tree_of(commit).await.map(drop);
         }
         let args = [
             "-c",
@@ -116,14 +128,15 @@ impl Repo {
             commit.as_str(),
         ];
         remote
-            .git(self)
+            .git(self.repo)
             .text(&args)
             .await
             .map(drop)
             .map_err(unreachable)
     }
 
-    /// Sets a branch on the forge, provided that it is still at `from`. The caller decides whether that may lose commits.
+    /// Sets a branch on the forge, provided that it is still at `from`. The caller decides whether
+    /// that may lose commits.
     pub async fn push(
         &self,
         remote: &Remote,
@@ -132,26 +145,26 @@ impl Repo {
         to: &ObjectId,
     ) -> Result<()> {
         if self.is_itself(remote) {
-            let tip = self.tip(branch).await?;
+            let tip = self.repo.tip(branch).await?;
             return match tip.as_ref() {
-                tip if tip == from || tip == Some(to) => self.move_branch(branch, tip, to).await,
+                tip if tip == from || tip == Some(to) => {
+                    self.repo.move_branch(branch, tip, to).await
+                }
                 _ => Err(Error::Remote(format!("`{branch}` has moved meanwhile"))),
             };
         }
-        let git = remote.git(self);
+        let git = remote.git(self.repo);
         // git's own hook for this is off, as all hooks are.
-        if self.settings.lfs.is_some() {
+        if self.repo.settings.lfs.is_some() {
             git.text(&["lfs", "push", &remote.url, to.as_str()])
                 .await
                 .map_err(unreachable)?;
         }
-        let (lease, refspec) = (
-            format!(
-                "--force-with-lease=refs/heads/{branch}:{}",
-                from.map_or("", ObjectId::as_str)
-            ),
-            format!("{to}:refs/heads/{branch}"),
+        let lease = format!(
+            "--force-with-lease=refs/heads/{branch}:{}",
+            from.map_or("", ObjectId::as_str)
         );
+        let refspec = format!("{to}:refs/heads/{branch}");
         git.text(&[
             "push",
             "--quiet",
@@ -174,7 +187,8 @@ impl Repo {
             .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
         {
             true => {
-                self.git
+                self.repo
+                    .git
                     .ask(&["config", "--get", &format!("remote.{name}.url")])
                     .await
             }
@@ -185,7 +199,7 @@ impl Repo {
     /// For work with no forge.
     pub fn as_remote(&self) -> Remote {
         Remote {
-            url: self.common_dir().to_string_lossy().into_owned(),
+            url: self.repo.common_dir().to_string_lossy().into_owned(),
             login: None,
         }
     }

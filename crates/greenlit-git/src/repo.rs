@@ -1,4 +1,5 @@
-//! The user's repository. Until they accept, greenlit adds only objects and branches of its own to it.
+//! The user's repository. Until they accept, greenlit adds only objects and branches of its own to
+//! it.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -6,12 +7,13 @@ use std::sync::Arc;
 
 use greenlit_core::ids::{Digest, ObjectId};
 use greenlit_core::record::Change;
+use greenlit_fs::{At, files};
 use greenlit_sandbox::Variables;
 
 use crate::call::{Git, parse_id, path_of, records};
 use crate::known::Known;
 use crate::settings::Settings;
-use crate::{At, Error, Result, files};
+use crate::{Error, Lineage, Missing, Notes, OwnFiles, Remotes, Result, Transfer, WorkBranches};
 
 const MOST_PATHS_KEPT: usize = 50;
 
@@ -89,10 +91,12 @@ impl Repo {
         Self::of(Git::of_user(dir, variables)?, dir).await
     }
 
-    /// Like [`Self::discover`], but a folder that is in no repository gets a git directory under `folders`.
+    /// Like [`Self::discover`], but a folder that is in no repository gets a git directory under
+    /// `folders`.
     pub async fn open(dir: &Path, variables: &Variables, folders: &Path) -> Result<Self> {
         match Self::discover(dir, variables).await {
-            // Not where git has found a repository and declines it, as it does one that someone else owns.
+            // Not where git has found a repository and declines it, as it does one that someone
+            // else owns.
             Err(Error::NotARepository { why, .. })
                 if why.contains("not a git repository (or any") => {}
             found => return found,
@@ -111,7 +115,8 @@ impl Repo {
         Self::of_folder(&root, variables, folders).await
     }
 
-    /// A folder with its git directory under `folders`, whether or not it has become a repository since.
+    /// A folder with its git directory under `folders`, whether or not it has become a repository
+    /// since.
     pub async fn of_folder(root: &Path, variables: &Variables, folders: &Path) -> Result<Self> {
         let own = folders.join(Self::folder_name(root));
         let git = Git::of_user(root, variables)?
@@ -138,18 +143,47 @@ impl Repo {
         })
     }
 
+    pub fn notes(&self) -> Notes<'_> {
+        Notes { repo: self }
+    }
+
+    pub fn remotes(&self) -> Remotes<'_> {
+        Remotes { repo: self }
+    }
+
+    pub fn lineage(&self) -> Lineage<'_> {
+        Lineage { repo: self }
+    }
+
+    pub fn work(&self) -> WorkBranches<'_> {
+        WorkBranches { repo: self }
+    }
+
+    pub fn transfer(&self) -> Transfer<'_> {
+        Transfer { repo: self }
+    }
+
+    pub fn missing(&self) -> Missing<'_> {
+        Missing { repo: self }
+    }
+
+    pub fn own_files(&self) -> OwnFiles<'_> {
+        OwnFiles { repo: self }
+    }
+
     pub fn is_plain_folder(&self) -> bool {
         self.is_plain_folder
     }
 
-    /// For a plain folder that has moved: adds all that the git directory of its old place has, and changes nothing.
+    /// For a plain folder that has moved: adds all that the git directory of its old place has, and
+    /// changes nothing.
     pub fn take_over_from(&self, git_dir: &Path) -> Result<()> {
         let mut parts = ["objects", "refs", "logs"]
             .into_iter()
             .filter(|part| git_dir.join(part).exists());
-        parts.try_for_each(|part| {
+        Ok(parts.try_for_each(|part| {
             files::copy_missing(&git_dir.join(part), &self.common_dir.join(part))
-        })
+        })?)
     }
 
     /// The name that a plain folder's git directory has.
@@ -178,7 +212,8 @@ impl Repo {
         };
         let [root, common_dir] =
             [root, common_dir].map(|line| dir.join(path_of(line)).canonicalize().at(dir));
-        let (root, common_dir) = (root?, common_dir?);
+        let root = root?;
+        let common_dir = common_dir?;
         let settings = Arc::new(Settings::read(&git, &root, &common_dir).await?);
         let id = Self::id_at(&common_dir);
         Ok(Self {
@@ -301,10 +336,8 @@ impl Repo {
         if self.is_shallow() {
             return ask.await;
         }
-        let (known, pairs) = (
-            &self.known,
-            [(one.clone(), other.clone()), (other.clone(), one.clone())],
-        );
+        let known = &self.known;
+        let pairs = [(one.clone(), other.clone()), (other.clone(), one.clone())];
         if let Some((older, _)) = pairs
             .iter()
             .find(|pair| known.ancestry.get(pair) == Some(true))
@@ -387,7 +420,8 @@ impl Repo {
         let (changes, patch) =
             tokio::try_join!(self.git.changes(from, to), self.git.bytes(&args, b""))?;
         let mut files: Vec<(&[u8], Vec<u8>)> = Vec::new();
-        // A line of content starts with a sign or a space. A file that has become a link has two parts, with one heading.
+        // A line of content starts with a sign or a space. A file that has become a link has two
+        // parts, with one heading.
         for line in patch.split_inclusive(|byte| *byte == b'\n') {
             match (line.starts_with(b"diff --git "), files.last_mut()) {
                 (true, last) if last.as_ref().is_none_or(|(heading, _)| *heading != line) => {
@@ -530,7 +564,8 @@ impl Repo {
         Ok(found)
     }
 
-    /// The change from `base` to `commit`, as a new commit on `onto`. The checkout and its index are not touched.
+    /// The change from `base` to `commit`, as a new commit on `onto`. The checkout and its index
+    /// are not touched.
     pub async fn replay(
         &self,
         base: &ObjectId,

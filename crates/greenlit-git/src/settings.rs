@@ -18,13 +18,15 @@ pub struct Settings {
     pub filters: BTreeSet<String>,
     /// The remote that a partial clone fetches from.
     pub promisor: Option<String>,
-    /// Their own ignore rules: the global file's, and then those of `info/exclude`, which overrule them.
+    /// Their own ignore rules: the global file's, and then those of `info/exclude`, which overrule
+    /// them.
     pub excludes: String,
 }
 
 impl Settings {
     pub async fn read(git: &Git, root: &Path, common_dir: &Path) -> Result<Self> {
-        let (mut settings, mut lfs) = (Self::default(), common_dir.join("lfs"));
+        let mut settings = Self::default();
+        let mut lfs = common_dir.join("lfs");
         let home = git.variable("HOME").map(Path::new);
         let config_home = git
             .variable("XDG_CONFIG_HOME")

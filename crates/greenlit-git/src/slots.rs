@@ -7,8 +7,9 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use greenlit_core::ids::Digest;
+use greenlit_fs::{At, files};
 
-use crate::{At, Result, files};
+use crate::Result;
 
 const IDLE_PER_REPOSITORY: usize = 2;
 const IDLE_IN_ALL: usize = 8;
@@ -22,7 +23,8 @@ pub struct Slots {
     shared: PathBuf,
 }
 
-/// A leased folder. The lock file sits beside it and is never deleted, so two holders cannot lock different files.
+/// A leased folder. The lock file sits beside it and is never deleted, so two holders cannot lock
+/// different files.
 pub struct Slot {
     dir: PathBuf,
     lock: Arc<File>,
@@ -50,7 +52,7 @@ impl Slot {
                 shared: shared.to_owned(),
             })),
             Err(fs::TryLockError::WouldBlock) => Ok(None),
-            Err(fs::TryLockError::Error(error)) => Err(error).at(&path),
+            Err(fs::TryLockError::Error(error)) => Err(error).at(&path)?,
         }
     }
 
@@ -62,11 +64,15 @@ impl Slot {
         self.lock.clone()
     }
 
-    /// Records the inputs of the warm layer, and roughly what the slot weighs once that has been copied twice.
+    /// Records the inputs of the warm layer, and roughly what the slot weighs once that has been
+    /// copied twice.
     pub(crate) fn mark_warm(&self, key: &Digest) -> Result<()> {
         let bytes = files::size(&self.dir) + 2 * files::size(&self.path("warm"));
         files::write_whole(&self.path("bytes"), bytes.to_string().as_bytes())?;
-        files::write_whole(&self.path("key"), key.as_str().as_bytes())
+        Ok(files::write_whole(
+            &self.path("key"),
+            key.as_str().as_bytes(),
+        )?)
     }
 
     pub(crate) fn is_warm(&self, key: &Digest) -> bool {
@@ -112,7 +118,8 @@ impl Slots {
         dirs
     }
 
-    /// Prefers a slot that is warm for `key`, then the repository's stalest once it has its share, then a new one.
+    /// Prefers a slot that is warm for `key`, then the repository's stalest once it has its share,
+    /// then a new one.
     pub fn lease(&self, repository: &str, key: &Digest) -> Result<Slot> {
         fs::create_dir_all(&self.dir).at(&self.dir)?;
         let own: Vec<PathBuf> = self
@@ -140,8 +147,8 @@ impl Slots {
         Ok(slot)
     }
 
-    /// Removes the idle slots that are past the pool's limits. While runs follow one another side by side, each would
-    /// remove the slot that the next one needs, so the last of them does that.
+    /// Removes the idle slots that are past the pool's limits. While runs follow one another side
+    /// by side, each would remove the slot that the next one needs, so the last of them does that.
     pub fn trim(&self) -> Result<Reclaimed> {
         let is_leased =
             |dir: &PathBuf| matches!(Slot::try_lease(dir.clone(), &self.shared), Ok(None));
@@ -151,7 +158,8 @@ impl Slots {
             .filter(is_leased)
             .map(|dir| repository_of(&dir))
             .collect();
-        let (mut kept, mut bytes): (Vec<String>, u64) = (Vec::new(), 0);
+        let mut kept: Vec<String> = Vec::new();
+        let mut bytes: u64 = 0;
         self.reclaim(|dir| {
             let size = fs::read_to_string(dir.join("bytes"))
                 .ok()

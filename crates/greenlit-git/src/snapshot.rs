@@ -1,6 +1,7 @@
 //! Files that no commit holds: a plain folder, or a repository before its first commit.
 //!
-//! A snapshot of them stands in for HEAD. It is on no branch, and the same files always give the same commit.
+//! A snapshot of them stands in for HEAD. It is on no branch, and the same files always give the
+//! same commit.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,10 +9,11 @@ use std::path::{Path, PathBuf};
 use greenlit_core::dotenv;
 use greenlit_core::ids::ObjectId;
 use greenlit_core::secrets::holds_panel_token;
+use greenlit_fs::At;
 
 use crate::call::{nul_separated, path_of, records};
 use crate::freeze::LARGEST_FILE;
-use crate::{At, Error, Identity, Repo, Result, ignores};
+use crate::{Error, Identity, Repo, Result, ignores};
 
 const MOST_FILES: usize = 100_000;
 const MOST_BYTES: u64 = 2 << 30;
@@ -36,7 +38,7 @@ impl Contents<'_> {
     pub async fn read(&self, path: &Path) -> Result<Vec<u8>> {
         match &self.head {
             Some(head) => self.repo.read(head, &path.to_string_lossy()).await,
-            None => fs::read(self.repo.root().join(path)).at(path),
+            None => Ok(fs::read(self.repo.root().join(path)).at(path)?),
         }
     }
 }
@@ -63,8 +65,8 @@ impl Repo {
                 snapshot: None,
             });
         }
-        let ((mut kept, mut left_out), (git, _scratch)) =
-            (self.loose_files(apart).await?, self.git.with_own_index()?);
+        let (mut kept, mut left_out) = self.loose_files(apart).await?;
+        let (git, _scratch) = self.git.with_own_index()?;
         // `nohup greenlit serve` leaves such a file, and a worker gets all that is in a snapshot.
         let has_token = |file: PathBuf| {
             !file.is_symlink()
@@ -77,7 +79,8 @@ impl Repo {
             &nul_separated(kept),
         )
         .await?;
-        let (tree, epoch) = (git.id(&["write-tree"], b"").await?, "@0 +0000");
+        let tree = git.id(&["write-tree"], b"").await?;
+        let epoch = "@0 +0000";
         let git = git
             .acting_as(&Identity::own())
             .with("GIT_AUTHOR_DATE", epoch)
@@ -94,7 +97,8 @@ impl Repo {
         })
     }
 
-    /// The files to keep, and those to leave out. Without a commit, there is often no `.gitignore` either.
+    /// The files to keep, and those to leave out. Without a commit, there is often no `.gitignore`
+    /// either.
     async fn loose_files(&self, apart: &[PathBuf]) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
         let mut args = vec![
             "ls-files",
@@ -114,16 +118,16 @@ impl Repo {
             .filter_map(|mark| mark.parent())
             .filter(|dir| *dir != Path::new(""))
             .map(Path::to_owned);
-        let (output, apart) = (
-            output.collect::<Vec<_>>(),
-            apart
-                .iter()
-                .filter_map(|path| path.strip_prefix(self.root()).ok()),
-        );
+        let output = output.collect::<Vec<_>>();
+        let apart = apart
+            .iter()
+            .filter_map(|path| path.strip_prefix(self.root()).ok());
         let apart: Vec<&Path> = apart.chain(output.iter().map(PathBuf::as_path)).collect();
         paths.retain(|path| !apart.iter().any(|apart| path.starts_with(apart)));
 
-        let (mut kept, mut left_out, mut bytes) = (Vec::new(), Vec::new(), 0);
+        let mut kept = Vec::new();
+        let mut left_out = Vec::new();
+        let mut bytes = 0;
         for path in paths {
             let Ok(meta) = self.root().join(&path).symlink_metadata() else {
                 continue;

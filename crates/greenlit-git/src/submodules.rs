@@ -1,12 +1,14 @@
-//! Submodules, filled from the objects that the user already has. Nothing is fetched, and `.gitmodules` is not obeyed.
+//! Submodules, filled from the objects that the user already has. Nothing is fetched, and
+//! `.gitmodules` is not obeyed.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use greenlit_core::ids::{Digest, ObjectId};
+use greenlit_fs::{At, files};
 
 use crate::call::Git;
-use crate::{At, Listing, Repo, Result, TreeEntry, Workspace, files, history};
+use crate::{Listing, Repo, Result, TreeEntry, Workspace, history};
 
 const DEEPEST: usize = 8;
 
@@ -86,7 +88,9 @@ impl Workspace {
 
     /// git leaves a submodule's folder as it is, whatever a commit does to it.
     pub(crate) async fn move_submodules(&self, from: &ObjectId, commit: &ObjectId) -> Result<()> {
-        let (then, now, mut moved) = (self.list(from).await?, self.list(commit).await?, Vec::new());
+        let then = self.list(from).await?;
+        let now = self.list(commit).await?;
+        let mut moved = Vec::new();
         for path in now.changed_from(&then) {
             if then.get(path).is_some_and(TreeEntry::is_submodule) {
                 self.take_away(path)?;
@@ -116,7 +120,8 @@ impl Workspace {
                 .join(Digest::of(format!("{path:?}{commit}")).short());
             history::lay_out(&own, &commit, None, "")?;
             fs::write(own.join("shallow"), format!("{commit}\n")).at(&own)?;
-            let (git, dir) = (self.git.isolated(&own), self.tree().join(&path));
+            let git = self.git.isolated(&own);
+            let dir = self.tree().join(&path);
             source
                 .send(
                     &format!("--shallow {commit}\n{commit}\n"),

@@ -9,12 +9,13 @@ use std::path::{Path, PathBuf};
 use greenlit_core::record::Exclusion;
 use greenlit_core::scope::Globs;
 use greenlit_core::secrets::Secrets;
+use greenlit_fs::{At, files};
 use rayon::prelude::*;
 
 use crate::freeze::LARGEST_FILE;
 use crate::ignores::Ignores;
 use crate::mirror::Manifest;
-use crate::{At, Listing, Result, files};
+use crate::{Listing, Result};
 
 const LONGEST_PATH: usize = 700;
 
@@ -89,9 +90,11 @@ impl Survey {
         warm: Option<&Manifest>,
         excluded: Excluded<'_>,
     ) -> Result<Seen<'a>> {
-        let (mut seen, mut folders) = (Seen::default(), Vec::new());
+        let mut seen = Seen::default();
+        let mut folders = Vec::new();
         for (name, meta) in files::entries(&self.tree.join(dir))? {
-            let (path, warm) = (dir.join(&name), warm.and_then(|warm| warm.child(&name)));
+            let path = dir.join(&name);
+            let warm = warm.and_then(|warm| warm.child(&name));
             let entry = tracked.get_key_value(path.as_os_str());
             if name.as_bytes().eq_ignore_ascii_case(b".git") {
                 if !dir.as_os_str().is_empty() && warm.is_none() && excluded.is_none() {

@@ -3,11 +3,12 @@
 use std::process::Stdio;
 
 use greenlit_core::ids::ObjectId;
+use greenlit_fs::At;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdin, ChildStdout};
 
+use crate::Result;
 use crate::call::{Git, succeeded};
-use crate::{At, Result};
 
 /// A `git update-ref --stdin` that has checked and locked its refs. The end of its input aborts it.
 pub struct LockedRefs {
@@ -20,6 +21,7 @@ pub struct LockedRefs {
 impl Git {
     /// `updates` are lines for `git update-ref --stdin`.
     pub(crate) async fn lock_refs(&self, message: &str, updates: &str) -> Result<LockedRefs> {
+        let _trace = self.trace(&["update-ref", "--stdin"]);
         let mut child = self
             .command(&["update-ref", "-m", message, "--stdin"])
             .spawn()
@@ -49,7 +51,8 @@ impl Git {
 }
 
 impl LockedRefs {
-    /// Takes the index and the files from one commit to the other, and if that works, moves the refs.
+    /// Takes the index and the files from one commit to the other, and if that works, moves the
+    /// refs.
     pub async fn commit_with_files(self, from: &ObjectId, to: &ObjectId) -> Result<()> {
         let Self {
             git,
@@ -57,7 +60,8 @@ impl LockedRefs {
             orders,
             answers: _answers,
         } = self;
-        // The process that changes the files gives the last order itself, so that killing greenlit cannot part the two.
+        // The process that changes the files gives the last order itself, so that killing greenlit
+        // cannot part the two.
         let alias = format!(
             "alias.move-files=!git update-index -q --refresh >&2; git read-tree -m -u {from} {to} >&2 && echo commit"
         );
@@ -76,6 +80,6 @@ impl LockedRefs {
     /// Returns once the locks are gone.
     pub async fn abort(mut self) -> Result<()> {
         drop(self.orders);
-        self.child.wait().await.map(drop).at("git")
+        Ok(self.child.wait().await.map(drop).at("git")?)
     }
 }

@@ -1,4 +1,5 @@
-//! Moving commits between a repository and its copy on another machine: as git bundles, and the parts that git keeps apart.
+//! Moving commits between a repository and its copy on another machine: as git bundles, and the
+//! parts that git keeps apart.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -7,13 +8,14 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use greenlit_core::ids::{Digest, ObjectId};
+use greenlit_fs::{At, blocking, files};
 use greenlit_sandbox::Variables;
 use serde::{Deserialize, Serialize};
 
 use crate::call::{Git, parse_id};
 use crate::lfs::Pointer;
 use crate::settings::Settings;
-use crate::{At, Error, Identity, Repo, Result, blocking, files, history};
+use crate::{Error, Identity, Repo, Result, history};
 
 const HEAD_OF_A_BUNDLE: &str = "# v3 git bundle\n";
 /// A line for each tag, in a repository with a few hundred thousand of them.
@@ -69,11 +71,15 @@ fn add_to_boundary(git_dir: &Path, more: impl IntoIterator<Item = ObjectId>) -> 
     if all.is_empty() {
         Ok(())
     } else {
-        files::write_whole(&git_dir.join("shallow"), String::from_iter(all).as_bytes())
+        Ok(files::write_whole(
+            &git_dir.join("shallow"),
+            String::from_iter(all).as_bytes(),
+        )?)
     }
 }
 
-/// `git bundle create` wants a ref for each commit, refuses to be empty, and cannot cut a history off.
+/// `git bundle create` wants a ref for each commit, refuses to be empty, and cannot cut a history
+/// off.
 async fn write_bundle(
     git: &Git,
     file: &Path,
@@ -104,7 +110,8 @@ async fn write_bundle(
 /// Has `receiver` read a bundle's objects, and gives its refs. None of them is set.
 async fn read_bundle(git: &Git, file: &Path, receiver: &[&str]) -> Result<Vec<(ObjectId, String)>> {
     let mut opened = File::open(file).at(file)?;
-    let (mut head, mut reader) = (String::new(), BufReader::new((&opened).take(LONGEST_HEAD)));
+    let mut head = String::new();
+    let mut reader = BufReader::new((&opened).take(LONGEST_HEAD));
     while !head.ends_with("\n\n") {
         if reader.read_line(&mut head).at(file)? == 0 || !head.starts_with(HEAD_OF_A_BUNDLE) {
             return Err(bad("this is not a bundle"));
@@ -127,45 +134,61 @@ fn seed_refs(commits: &[ObjectId]) -> String {
         .collect()
 }
 
-impl Repo {
-    /// A partial clone would have to download every version of every file, so it gives no history before the baseline.
+/// A repository as one end of a transfer between machines.
+pub struct Transfer<'a> {
+    pub(crate) repo: &'a Repo,
+}
+
+impl Transfer<'_> {
+    /// A partial clone would have to download every version of every file, so it gives no history
+    /// before the baseline.
     pub async fn as_original(&self, baseline: &ObjectId) -> Original {
-        let mut boundary = boundary_of(self.common_dir());
-        // A clone that is deepened gets another copy, in which to have a commit means what it does now.
+        let mut boundary = boundary_of(self.repo.common_dir());
+        // A clone that is deepened gets another copy, in which to have a commit means what it does
+        // now.
         let id = format!(
             "{} {boundary:?} {}",
-            self.id(),
-            self.settings.promisor.is_some()
+            self.repo.id(),
+            self.repo.settings.promisor.is_some()
         );
-        boundary.extend(self.settings.promisor.as_ref().map(|_| baseline.clone()));
+        boundary.extend(
+            self.repo
+                .settings
+                .promisor
+                .as_ref()
+                .map(|_| baseline.clone()),
+        );
         Original {
             id: Digest::of(id),
-            identity: self.identity().await,
-            normalises: self.settings.normalises,
-            has_large_files: self.settings.lfs.is_some(),
-            filters: self.settings.filters.clone(),
-            excludes: self.settings.excludes.clone(),
+            identity: self.repo.identity().await,
+            normalises: self.repo.settings.normalises,
+            has_large_files: self.repo.settings.lfs.is_some(),
+            filters: self.repo.settings.filters.clone(),
+            excludes: self.repo.settings.excludes.clone(),
             boundary,
         }
     }
 
-    /// The history of these commits and no other, but for what a copy says that it has. The first is the baseline.
+    /// The history of these commits and no other, but for what a copy says that it has. The first
+    /// is the baseline.
     pub async fn write_seeds(
         &self,
         commits: &[ObjectId],
         theirs: &[ObjectId],
         file: &Path,
     ) -> Result<()> {
-        let (baseline, is_partial) = (&commits[0], self.settings.promisor.is_some());
+        let baseline = &commits[0];
+        let is_partial = self.repo.settings.promisor.is_some();
         // Where a history is cut off, to have a commit is not to have those before it.
         let theirs = theirs
             .iter()
-            .filter(|id| *id == baseline || !(is_partial || self.is_shallow()));
+            .filter(|id| *id == baseline || !(is_partial || self.repo.is_shallow()));
         let asked: String = theirs
             .take(SEEDS_KEPT)
             .map(|id| format!("{id}\n"))
             .collect();
         let found = self
+            .repo
             .git
             .bytes(
                 &["cat-file", "--batch-check=%(objectname)"],
@@ -177,13 +200,20 @@ impl Repo {
             .filter_map(|id| id.parse().ok())
             .collect();
         let refs = seed_refs(commits)
-            + &String::from_utf8_lossy(&history::tags(self, baseline, is_partial).await?);
-        write_bundle(&self.git, file, &refs, &had, is_partial.then_some(baseline)).await
+            + &String::from_utf8_lossy(&history::tags(self.repo, baseline, is_partial).await?);
+        write_bundle(
+            &self.repo.git,
+            file,
+            &refs,
+            &had,
+            is_partial.then_some(baseline),
+        )
+        .await
     }
 
     /// Takes the objects of a bundle from a copy, hashed and checked again, and moves no ref.
     pub async fn take_work(&self, file: &Path) -> Result<()> {
-        read_bundle(&self.git, file, &["unpack-objects", "-q", "--strict"])
+        read_bundle(&self.repo.git, file, &["unpack-objects", "-q", "--strict"])
             .await
             .map(drop)
     }
@@ -192,16 +222,18 @@ impl Repo {
     pub async fn parts(&self, commits: &[ObjectId]) -> Result<BTreeSet<Part>> {
         let mut parts = BTreeSet::new();
         for commit in commits {
-            self.fetch_promised(commit).await?;
-            let submodules = self.submodules(commit).await?.into_iter();
+            self.repo.missing().fetch_promised(commit).await?;
+            let submodules = self.repo.submodules(commit).await?.into_iter();
             let submodules =
                 submodules.filter(|one| one.source.is_some() && one.path.to_str().is_some());
             parts.extend(submodules.map(|one| Part::Submodule {
                 path: one.path,
                 commit: one.commit,
             }));
-            if let Some(objects) = &self.settings.lfs {
-                let pointers = self.git.pointers(commit).await?.into_values();
+            if let Some(objects) = &self.repo.settings.lfs {
+                let pointers = crate::lfs::pointers(&self.repo.git, commit)
+                    .await?
+                    .into_values();
                 parts.extend(
                     pointers
                         .filter(|pointer| pointer.is_in(objects))
@@ -214,8 +246,9 @@ impl Repo {
 
     pub async fn has_part(&self, part: &Part) -> Result<bool> {
         Ok(match part {
-            Part::Submodule { path, commit } => self.source_of(path, commit).await?.is_some(),
+            Part::Submodule { path, commit } => self.repo.source_of(path, commit).await?.is_some(),
             Part::LargeFile(pointer) => self
+                .repo
                 .settings
                 .lfs
                 .as_ref()
@@ -228,6 +261,7 @@ impl Repo {
         match part {
             Part::Submodule { path, commit } => {
                 let source = self
+                    .repo
                     .source_of(path, commit)
                     .await?
                     .ok_or_else(|| bad("a submodule has gone"))?;
@@ -247,21 +281,24 @@ impl Repo {
                 if path.as_os_str().is_empty() || !path.components().all(is_plain) {
                     return Err(bad("a submodule's path leads out of its repository"));
                 }
-                let (_turn, dir) = (self.turn().await?, self.root().join(path).join(".git"));
+                let _turn = self.turn().await?;
+                let dir = self.repo.root().join(path).join(".git");
                 if !dir.join("HEAD").exists() {
                     history::lay_out(&dir, commit, None, "")?;
                 }
                 add_to_boundary(&dir, [commit.clone()])?;
-                read_bundle(&self.git.isolated(&dir), file, &["index-pack", "--stdin"])
-                    .await
-                    .map(drop)
+                read_bundle(
+                    &self.repo.git.isolated(&dir),
+                    file,
+                    &["index-pack", "--stdin"],
+                )
+                .await
+                .map(drop)
             }
             Part::LargeFile(pointer) => {
-                let (pointer, file, place) = (
-                    pointer.clone(),
-                    file.to_owned(),
-                    pointer.place(self.large_objects()?),
-                );
+                let file = file.to_owned();
+                let place = pointer.place(self.large_objects()?);
+                let pointer = pointer.clone();
                 blocking(move || {
                     if !pointer.is_for(&file)? {
                         return Err(bad("a large file is not the one that its pointer names"));
@@ -270,9 +307,8 @@ impl Repo {
                     let copy = fs::create_dir_all(dir)
                         .and_then(|()| tempfile::NamedTempFile::new_in(dir))
                         .at(dir)?;
-                    fs::copy(&file, &copy)
-                        .at(dir)
-                        .and_then(|_| copy.persist(&place).map(drop).at(&place))
+                    fs::copy(&file, &copy).at(dir)?;
+                    Ok(copy.persist(&place).map(drop).at(&place)?)
                 })
                 .await
             }
@@ -280,30 +316,30 @@ impl Repo {
     }
 
     fn large_objects(&self) -> Result<&Path> {
-        self.settings
+        self.repo
+            .settings
             .lfs
             .as_deref()
             .ok_or_else(|| bad("this repository does not use Git LFS"))
     }
 
-    /// This machine's copy of a repository, under `copies`. It has no files, and at first no commit.
+    /// This machine's copy of a repository, under `copies`. It has no files, and at first no
+    /// commit.
     pub async fn copy_of(
         original: &Original,
         like: &ObjectId,
         copies: &Path,
         variables: &Variables,
-    ) -> Result<Self> {
+    ) -> Result<Repo> {
         let root =
             copies.join(Digest::of(format!("{} {}", original.id, like.as_str().len())).short());
-        let (_turn, dir) = (
-            files::lock(&root.with_extension("lock")).await?,
-            root.join(".git"),
-        );
+        let _turn = files::lock(&root.with_extension("lock")).await?;
+        let dir = root.join(".git");
         if !dir.join("HEAD").exists() {
             history::lay_out(&dir, like, None, "")?;
         }
         add_to_boundary(&dir, original.boundary.iter().cloned())?;
-        let mut repo = Self::discover(&root, variables).await?;
+        let mut repo = Repo::discover(&root, variables).await?;
         repo.git = repo.git.acting_as(&original.identity);
         repo.settings = Arc::new(Settings {
             normalises: original.normalises,
@@ -317,12 +353,13 @@ impl Repo {
 
     /// Of a copy, which several runs share.
     async fn turn(&self) -> Result<File> {
-        files::lock(&self.root().with_extension("lock")).await
+        Ok(files::lock(&self.repo.root().with_extension("lock")).await?)
     }
 
     /// The commits that a copy was last given, newest first.
     pub async fn seeds(&self) -> Result<Vec<ObjectId>> {
         let seeds = self
+            .repo
             .git
             .text(&[
                 "for-each-ref",
@@ -337,10 +374,11 @@ impl Repo {
             .collect()
     }
 
-    /// Takes a bundle from the original into a copy. git drops what no run has needed for two weeks.
+    /// Takes a bundle from the original into a copy. git drops what no run has needed for two
+    /// weeks.
     pub async fn take_seeds(&self, file: &Path) -> Result<()> {
         let _turn = self.turn().await?;
-        let refs = read_bundle(&self.git, file, &["index-pack", "--stdin"]).await?;
+        let refs = read_bundle(&self.repo.git, file, &["index-pack", "--stdin"]).await?;
         self.drop_stale_tags(&refs).await?;
         let old = self
             .seeds()
@@ -355,7 +393,8 @@ impl Repo {
         let orders: String = updates
             .chain(old.map(|id| format!("delete {SEEDS}/{id}\0\0")))
             .collect();
-        self.git
+        self.repo
+            .git
             .bytes(&["update-ref", "-z", "--stdin"], orders.as_bytes())
             .await?;
         let tidy = [
@@ -367,26 +406,27 @@ impl Repo {
             "--auto",
             "--quiet",
         ];
-        self.git.output(&tidy, b"").await.map(drop)
+        self.repo.git.output(&tidy, b"").await.map(drop)
     }
 
-    /// Those that the baseline would have and the original does not, and those whose names are in the way of its own.
+    /// Those that the baseline would have and the original does not, and those whose names are in
+    /// the way of its own.
     async fn drop_stale_tags(&self, refs: &[(ObjectId, String)]) -> Result<()> {
         let Some((baseline, _)) = refs.first() else {
             return Ok(());
         };
         let list = async |only: &str| {
-            self.git
+            self.repo
+                .git
                 .text(&["for-each-ref", only, "--format=%(refname)", "refs/tags"])
                 .await
         };
-        let (all, merged) = (
-            list("--sort=refname").await?,
-            list(&format!("--merged={baseline}")).await?,
-        );
+        let all = list("--sort=refname").await?;
+        let merged = list(&format!("--merged={baseline}")).await?;
         let given: BTreeSet<&Path> = refs.iter().map(|(_, name)| Path::new(name)).collect();
         let is_in_the_way = |name: &&str| {
-            let (name, mut after) = (Path::new(name), given.range(Path::new(name)..));
+            let mut after = given.range(Path::new(name)..);
+            let name = Path::new(name);
             name.ancestors().any(|above| given.contains(above))
                 || after.next().is_some_and(|next| next.starts_with(name))
         };
@@ -401,7 +441,8 @@ impl Repo {
         if orders.is_empty() {
             Ok(())
         } else {
-            self.git
+            self.repo
+                .git
                 .bytes(&["update-ref", "-z", "--stdin"], orders.as_bytes())
                 .await
                 .map(drop)
@@ -417,7 +458,7 @@ impl Repo {
         file: &Path,
     ) -> Result<()> {
         write_bundle(
-            &self.git,
+            &self.repo.git,
             file,
             &format!("{commit} refs/heads/{branch}\n"),
             given,

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use greenlit_core::ids::ObjectId;
+use greenlit_fs::files;
 
 use crate::call::{path_of, records};
-use crate::{Identity, Listing, Result, TreeEntry, Workspace, files};
+use crate::{Identity, Listing, Result, TreeEntry, Workspace};
 
 /// What a path becomes.
 #[derive(Clone, Debug)]
@@ -77,7 +78,8 @@ impl Workspace {
             .collect())
     }
 
-    /// The files of the newest commits, the most often changed first, each with how often and its newest subject.
+    /// The files of the newest commits, the most often changed first, each with how often and its
+    /// newest subject.
     pub async fn churn(&self, commits: usize) -> Result<Vec<(PathBuf, usize, String)>> {
         let args = [
             "log",
@@ -89,7 +91,8 @@ impl Workspace {
             &format!("-{commits}"),
             self.baseline.as_str(),
         ];
-        let (output, mut subject) = (self.git.bytes(&args, b"").await?, &b""[..]);
+        let output = self.git.bytes(&args, b"").await?;
+        let mut subject = &b""[..];
         let mut counts: BTreeMap<&[u8], (usize, &[u8])> = BTreeMap::new();
         // No path starts with a slash.
         for record in records(&output).map(|record| record.strip_prefix(b"\n").unwrap_or(record)) {
@@ -118,7 +121,8 @@ impl Workspace {
         files::remove(&index)?;
         let git = self.git.with("GIT_INDEX_FILE", index);
         git.text(&["read-tree", base.as_str()]).await?;
-        let (mut removals, mut additions) = (Vec::new(), Vec::new());
+        let mut removals = Vec::new();
+        let mut additions = Vec::new();
         for (path, edit) in edits {
             let (list, mode, id) = match edit {
                 Edit::Remove => (&mut removals, 0, base.clone()),
@@ -159,7 +163,8 @@ impl Workspace {
             .await
     }
 
-    /// The lines that a file has gained. It is read as text whatever it holds, so a NUL byte hides nothing.
+    /// The lines that a file has gained. It is read as text whatever it holds, so a NUL byte hides
+    /// nothing.
     pub async fn added_lines(&self, old: Option<&TreeEntry>, new: &TreeEntry) -> Result<Vec<Line>> {
         let old = match old.filter(|old| !old.is_submodule()) {
             Some(old) => old.id.clone(),
@@ -175,7 +180,8 @@ impl Workspace {
                 new.id.as_str(),
             ])
             .await?;
-        let (mut lines, mut number) = (Vec::new(), 0);
+        let mut lines = Vec::new();
+        let mut number = 0;
         for line in patch.lines().skip_while(|line| !line.starts_with("@@")) {
             if let Some(text) = line.strip_prefix('+') {
                 lines.push(Line {

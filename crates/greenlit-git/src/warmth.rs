@@ -1,4 +1,5 @@
-//! How a layer came about: what `setup` opened and wrote, and what the seed's close then left behind.
+//! How a layer came about: what `setup` opened and wrote, and what the seed's close then left
+//! behind.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -6,10 +7,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use greenlit_fs::At;
 use serde::{Deserialize, Serialize};
 
 use crate::watch::{self, Opened};
-use crate::{At, Listing, Result, Workspace};
+use crate::{Listing, Result, Workspace};
 
 /// git opens one of these to list or read tracked files without opening them.
 const HISTORY: [&str; 2] = [".git/index", ".git/objects/info/alternates"];
@@ -17,7 +19,8 @@ const HISTORY: [&str; 2] = [".git/index", ".git/objects/info/alternates"];
 /// What one run of `setup` did with the tracked files.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Trace {
-    /// `None` where that could not be seen. A file that was linked, moved or written counts as opened.
+    /// `None` where that could not be seen. A file that was linked, moved or written counts as
+    /// opened.
     pub opened: Option<Opened>,
     pub asked_git: bool,
     written: BTreeSet<OsString>,
@@ -84,14 +87,16 @@ impl Trace {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Warmth {
     pub setup: Trace,
-    /// The seed's close changed files that `setup` had made, so the layer is no longer as `setup` leaves it.
+    /// The seed's close changed files that `setup` had made, so the layer is no longer as `setup`
+    /// leaves it.
     pub is_spoiled: bool,
     pub(crate) edits: Vec<SetupEdit>,
     /// What the seed's close made, by its path in the layer. It may be stale for any other tree.
     pub(crate) built: Vec<OsString>,
 }
 
-/// A tracked file as `setup` leaves it. The worker gets the committed one, or the edit would be part of its work.
+/// A tracked file as `setup` leaves it. The worker gets the committed one, or the edit would be
+/// part of its work.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct SetupEdit {
     path: OsString,
@@ -135,7 +140,7 @@ impl SetupEdit {
             Left::Nothing => workspace.take_away(path),
             Left::Link(target) => {
                 workspace.clear(path)?;
-                std::os::unix::fs::symlink(target, workspace.tree().join(path)).at(path)
+                Ok(std::os::unix::fs::symlink(target, workspace.tree().join(path)).at(path)?)
             }
         }
     }

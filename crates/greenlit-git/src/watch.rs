@@ -1,4 +1,5 @@
-//! Seeing which files and folders a program opens, through inotify. Where that fails, nothing is known.
+//! Seeing which files and folders a program opens, through inotify. Where that fails, nothing is
+//! known.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;

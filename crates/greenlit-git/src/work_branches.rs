@@ -1,7 +1,8 @@
 //! The branches that hold a run's work.
 //!
-//! A run has one, `greenlit/JOB/RUN`. Where the user has taken that over, by committing to it or checking it out, or
-//! where another branch blocks its name, the work goes to `greenlit-JOB-RUN`, then `greenlit-JOB-RUN-2`, and so on.
+//! A run has one, `greenlit/JOB/RUN`. Where the user has taken that over, by committing to it or
+//! checking it out, or where another branch blocks its name, the work goes to `greenlit-JOB-RUN`,
+//! then `greenlit-JOB-RUN-2`, and so on.
 
 use greenlit_core::ids::ObjectId;
 
@@ -24,9 +25,15 @@ fn names(branch: &str) -> impl Iterator<Item = String> {
         .chain((2..MOST_NAMES).map(move |number| format!("{flat}-{number}")))
 }
 
-impl Repo {
-    /// Puts a commit on the first of a run's branches that is free, or is as greenlit left it: at one of `known`, or
-    /// where the reflog says. A crash can come between moving a branch and recording that.
+/// The branches of a repository that hold runs' work.
+pub struct WorkBranches<'a> {
+    pub(crate) repo: &'a Repo,
+}
+
+impl WorkBranches<'_> {
+    /// Puts a commit on the first of a run's branches that is free, or is as greenlit left it: at
+    /// one of `known`, or where the reflog says. A crash can come between moving a branch and
+    /// recording that.
     pub async fn put_work(
         &self,
         branch: &str,
@@ -34,17 +41,17 @@ impl Repo {
         known: &[ObjectId],
     ) -> Result<()> {
         for name in names(branch) {
-            let tip = self.tip(&name).await?;
+            let tip = self.repo.tip(&name).await?;
             if let Some(tip) = &tip {
                 if tip == commit {
                     return Ok(());
                 }
                 let is_ours = known.contains(tip) || self.was_put_at(&name, tip).await?;
-                if !is_ours || self.is_in_use(&name).await? {
+                if !is_ours || self.repo.is_in_use(&name).await? {
                     continue;
                 }
             }
-            match self.swap(&name, tip.as_ref(), commit).await {
+            match self.repo.swap(&name, tip.as_ref(), commit).await {
                 Err(Error::Moved(_) | Error::Blocked { .. } | Error::Unfinished { .. }) => {}
                 moved => return moved,
             }
@@ -52,13 +59,14 @@ impl Repo {
         Err(Error::Moved(branch.into()))
     }
 
-    /// Gives the name of a branch that has the commit in its history, and makes one if need be. None is moved.
+    /// Gives the name of a branch that has the commit in its history, and makes one if need be.
+    /// None is moved.
     pub async fn keep_on(&self, branch: &str, commit: &ObjectId) -> Result<String> {
         for name in names(branch) {
-            match self.tip(&name).await? {
-                Some(tip) if self.is_ancestor(commit, &tip).await? => return Ok(name),
+            match self.repo.tip(&name).await? {
+                Some(tip) if self.repo.is_ancestor(commit, &tip).await? => return Ok(name),
                 Some(_) => {}
-                None => match self.swap(&name, None, commit).await {
+                None => match self.repo.swap(&name, None, commit).await {
                     Err(Error::Moved(_) | Error::Blocked { .. }) => {}
                     made => return made.map(|()| name),
                 },
@@ -80,7 +88,7 @@ impl Repo {
     /// The patterns are those of `git for-each-ref`.
     pub async fn branches_like(&self, patterns: &[&str]) -> Result<Vec<Branch>> {
         let list = ["for-each-ref", "--format=%(objectname) %(refname:lstrip=2)"];
-        let listed = self.git.text(&[&list, patterns].concat()).await?;
+        let listed = self.repo.git.text(&[&list, patterns].concat()).await?;
         let lines = listed.lines().filter_map(|line| line.split_once(' '));
         lines
             .map(|(tip, name)| {
@@ -97,7 +105,8 @@ impl Repo {
         Ok(self.last_move(branch).await? == format!("{tip} {REFLOG_MESSAGE}"))
     }
 
-    /// Whether the branch was set to its commit by id, in this git directory. One that came by a clone or a fetch was not.
+    /// Whether the branch was set to its commit by id, in this git directory. One that came by a
+    /// clone or a fetch was not.
     pub async fn was_set_here(&self, branch: &Branch) -> Result<bool> {
         let tip = &branch.tip;
         let moves = [
@@ -113,7 +122,8 @@ impl Repo {
 
     async fn last_move(&self, branch: &str) -> Result<String> {
         let name = format!("refs/heads/{branch}");
-        self.git
+        self.repo
+            .git
             .text(&[
                 "log",
                 "--walk-reflogs",
@@ -142,7 +152,7 @@ impl Repo {
         ];
         args.extend(known.iter().map(|commit| commit.as_str()));
         let mut steps = Vec::new();
-        for line in self.git.text(&args).await?.lines() {
+        for line in self.repo.git.text(&args).await?.lines() {
             let [commit, parent] = line.split(' ').collect::<Vec<_>>()[..] else {
                 return Ok(None);
             };
@@ -156,12 +166,12 @@ impl Repo {
     }
 
     /// Copies a commit, with all its history, from another git directory.
-    pub async fn copy_from(&self, other: &Self, commit: &ObjectId) -> Result<()> {
+    pub async fn copy_from(&self, other: &Repo, commit: &ObjectId) -> Result<()> {
         other
             .git
             .send(
                 &format!("{commit}\n"),
-                &self.git,
+                &self.repo.git,
                 &["unpack-objects", "-q", "--strict"],
             )
             .await

@@ -1,8 +1,9 @@
-//! A leased slot in use: the warm layer, the worker's copy of it, and the gate's. For a tree that `setup` would make
-//! something else of, there is also a remade layer, with a copy for the gate.
+//! A leased slot in use: the warm layer, the worker's copy of it, and the gate's. For a tree that
+//! `setup` would make something else of, there is also a remade layer, with a copy for the gate.
 //!
-//! Each layer has a `tree`, a `home` and a `tmp`. Whichever is in use is renamed to `live`, so that all three are seen
-//! at one path on every back end: virtualenvs, editable installs and build caches record where they were made.
+//! Each layer has a `tree`, a `home` and a `tmp`. Whichever is in use is renamed to `live`, so that
+//! all three are seen at one path on every back end: virtualenvs, editable installs and build
+//! caches record where they were made.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -11,13 +12,14 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use greenlit_core::ids::{Digest, ObjectId};
 use greenlit_core::record::{Change, Listed};
+use greenlit_fs::{At, blocking, files};
 
 use crate::call::{Git, path_of, records};
 use crate::known::Known;
 use crate::mirror::{self, Manifest};
 use crate::outputs::{self, Inventory};
 use crate::warmth::{SetupEdit, Trace, Warmth};
-use crate::{At, Error, Identity, Repo, Result, Slot, blocking, files, history, in_parallel};
+use crate::{Error, Identity, Repo, Result, Slot, history, in_parallel, lfs};
 
 const WORK: &str = "work";
 const GATE: &str = "gate";
@@ -28,8 +30,9 @@ const OF_THE_REMADE: [&str; 3] = [REMADE, REMADE_GATE, "remade-gate.manifest"];
 const WARMTH: &str = "warm.record";
 const LIVE_INDEX: &str = "run.git/live.index";
 const REMADE_INDEX: &str = "run.git/remade.index";
-/// The packs that the slot's last run was sent. git copies an object from a pack some 20 times as fast as a loose one,
-/// and each run on a long branch needs nearly the same ones. No worker or stage can read these.
+/// The packs that the slot's last run was sent. git copies an object from a pack some 20 times as
+/// fast as a loose one, and each run on a long branch needs nearly the same ones. No worker or
+/// stage can read these.
 const SENT_BEFORE: &str = "run.git/sent";
 const ALTERNATES: &str = "GIT_ALTERNATE_OBJECT_DIRECTORIES";
 
@@ -46,7 +49,8 @@ pub struct Workspace {
     warmth: Option<Warmth>,
     /// The warm layer as `setup` left it, until it is sealed.
     after_setup: Option<Inventory>,
-    /// The commits that the run brought along or has delivered. A branch at one of them has nothing of the user's.
+    /// The commits that the run brought along or has delivered. A branch at one of them has nothing
+    /// of the user's.
     own_commits: Mutex<Vec<ObjectId>>,
 }
 
@@ -61,7 +65,8 @@ impl Workspace {
         )?;
         fs::create_dir(slot.path(SENT_BEFORE)).at(slot.path(SENT_BEFORE))?;
         _ = fs::rename(slot.path("packs"), slot.path(SENT_BEFORE).join("pack"));
-        // A crash leaves a layer live. Under either name it is checked file by file before it is used.
+        // A crash leaves a layer live. Under either name it is checked file by file before it is
+        // used.
         match [WORK, GATE]
             .into_iter()
             .find(|layer| !slot.path(layer).exists())
@@ -108,7 +113,8 @@ impl Workspace {
         self.slot.path("downloads")
     }
 
-    /// A copy of the downloads for a `setup` that runs a worker's code. What it writes there is undone before the next.
+    /// A copy of the downloads for a `setup` that runs a worker's code. What it writes there is
+    /// undone before the next.
     pub async fn copy_of_downloads(&self) -> Result<PathBuf> {
         let [source, copy, record] =
             ["downloads", "downloads-copy", "downloads.manifest"].map(|name| self.slot.path(name));
@@ -126,7 +132,7 @@ impl Workspace {
         objects
             .map(|dir| self.slot.path(dir))
             .into_iter()
-            .chain(self.large_files())
+            .chain(lfs::large_files(self))
     }
 
     pub fn lease(&self) -> Arc<File> {
@@ -147,7 +153,8 @@ impl Workspace {
         self.warmth.as_ref()
     }
 
-    /// The live layer's own `CARGO_HOME`, if `setup` fetched crates into it. Without any, the user's serves, read-only.
+    /// The live layer's own `CARGO_HOME`, if `setup` fetched crates into it. Without any, the
+    /// user's serves, read-only.
     pub fn cargo_home(&self) -> Option<PathBuf> {
         let source = match self.live {
             Some(REMADE_GATE) => REMADE,
@@ -229,7 +236,8 @@ impl Workspace {
             .inspect(|commit| self.known.trees.insert(commit.clone(), tree.clone()))
     }
 
-    /// Puts a commit on a branch of the user's repository. Its objects are hashed and checked again on the way.
+    /// Puts a commit on a branch of the user's repository. Its objects are hashed and checked again
+    /// on the way.
     pub async fn deliver(&self, commit: &ObjectId, branch: &str) -> Result<()> {
         let revs = format!("{commit}\n^{}\n", self.baseline);
         self.git
@@ -237,7 +245,7 @@ impl Workspace {
             .await?;
         let known = self.own_commits().clone();
         self.own_commits().push(commit.clone());
-        self.repo.put_work(branch, commit, &known).await
+        self.repo.work().put_work(branch, commit, &known).await
     }
 
     fn own_commits(&self) -> MutexGuard<'_, Vec<ObjectId>> {
@@ -265,7 +273,9 @@ impl Workspace {
         ];
         let stale = stale.map(|name| self.slot.path(name));
         blocking(move || stale.iter().try_for_each(|path| files::remove(path))).await?;
-        (self.live, self.work, self.warmth) = (None, None, None);
+        self.live = None;
+        self.work = None;
+        self.warmth = None;
         for dir in [self.tree(), self.home(), self.tmp(), self.downloads()] {
             fs::create_dir_all(&dir).at(&dir)?;
         }
@@ -273,8 +283,10 @@ impl Workspace {
         git.text(&["read-tree", "--reset", "-u", self.baseline.as_str()])
             .await?;
         self.fill_submodules().await?;
-        self.link_large_files(&git, &self.baseline).await?;
-        let (tree, checkout, carry) = (self.tree(), self.repo.root().to_owned(), carry.to_vec());
+        lfs::link_large_files(self, &git, &self.baseline).await?;
+        let tree = self.tree();
+        let checkout = self.repo.root().to_owned();
+        let carry = carry.to_vec();
         blocking(move || {
             backdate(&tree).and_then(|()| {
                 carry
@@ -287,7 +299,8 @@ impl Workspace {
         self.give_git_directory(&self.baseline, "warm.index")
     }
 
-    /// Records what `setup` has done in the new warm layer, and names the tracked files that it changed.
+    /// Records what `setup` has done in the new warm layer, and names the tracked files that it
+    /// changed.
     pub async fn note_setup(&mut self, setup: Trace) -> Result<Vec<PathBuf>> {
         let has_written = !setup.written_beyond(&Trace::default()).is_empty();
         let changed = if has_written {
@@ -324,14 +337,15 @@ impl Workspace {
         Ok(records(&changed).map(path_of).collect())
     }
 
-    /// Finishes the warm layer, with its tracked files as they are committed. Nothing can write to it after this.
+    /// Finishes the warm layer, with its tracked files as they are committed. Nothing can write to
+    /// it after this.
     pub async fn seal_warm(&mut self, key: &Digest) -> Result<()> {
         let git = self.in_tree("warm.index");
         if !self.changed_tracked().await?.is_empty() {
             git.text(&["read-tree", "--reset", "-u", self.baseline.as_str()])
                 .await?;
         }
-        self.link_large_files(&git, &self.baseline).await?;
+        lfs::link_large_files(self, &git, &self.baseline).await?;
         self.tidy().await?;
         let tracked = self.list(&self.baseline).await?;
         let live = self.slot.path("live");
@@ -367,11 +381,11 @@ impl Workspace {
         blocking(move || make_copyable(&live)).await?;
         self.detach_cloned_submodules().await?;
         files::remove(&self.tree().join(".git"))?;
-        files::make_empty(&self.tmp())
+        Ok(files::make_empty(&self.tmp())?)
     }
 
-    /// Starts a layer for `setup` to run on: the files of `commit`, the `carry` paths, and the warm layer's caches.
-    /// Says whether there are any of those.
+    /// Starts a layer for `setup` to run on: the files of `commit`, the `carry` paths, and the warm
+    /// layer's caches. Says whether there are any of those.
     pub async fn begin_remade(&mut self, commit: &ObjectId, carry: &[String]) -> Result<bool> {
         self.park()?;
         let stale = OF_THE_REMADE.map(|name| self.slot.path(name));
@@ -385,7 +399,8 @@ impl Workspace {
         files::make_empty(&self.tmp())?;
         self.check_out(("warm.index", &self.baseline), commit)
             .await?;
-        let (tree, checkout) = (self.tree(), self.repo.root().to_owned());
+        let tree = self.tree();
+        let checkout = self.repo.root().to_owned();
         // A commit that tracks a carried path has its own.
         let now = self.list(commit).await?;
         let carry: Vec<String> = carry
@@ -395,8 +410,8 @@ impl Workspace {
             .collect();
         blocking(move || {
             carry.iter().try_for_each(|path| {
-                files::clear_way(&tree, path.as_ref())
-                    .and_then(|()| copy_in(&checkout, &tree, path))
+                files::clear_way(&tree, path.as_ref())?;
+                copy_in(&checkout, &tree, path)
             })
         })
         .await?;
@@ -405,7 +420,8 @@ impl Workspace {
         Ok(has_caches)
     }
 
-    /// Gives each file of the live layer, outside its caches, the content that `change` makes of it, if any.
+    /// Gives each file of the live layer, outside its caches, the content that `change` makes of
+    /// it, if any.
     pub async fn rewrite(
         &self,
         change: impl Fn(&[u8]) -> Option<Vec<u8>> + Send + 'static,
@@ -427,12 +443,14 @@ impl Workspace {
         self.check_out((REMADE_INDEX, made_for), commit).await
     }
 
-    /// The warm layer with all that the seed's close built, and nothing of any earlier gate or worker.
+    /// The warm layer with all that the seed's close built, and nothing of any earlier gate or
+    /// worker.
     pub async fn enter_built(&mut self) -> Result<()> {
         self.enter_warm(&self.baseline.clone(), &[]).await
     }
 
-    /// The warm layer as `setup` left it, with `commit` over it. Of what the seed's close built, only caches stay.
+    /// The warm layer as `setup` left it, with `commit` over it. Of what the seed's close built,
+    /// only caches stay.
     pub async fn enter_gate(&mut self, commit: &ObjectId) -> Result<()> {
         let built = self.warmth.iter().flat_map(|warmth| &warmth.built);
         self.enter_warm(
@@ -465,7 +483,8 @@ impl Workspace {
         }
     }
 
-    /// The worker's layer as its last turn left it, or on the first turn, the warm layer with `commit` over it.
+    /// The worker's layer as its last turn left it, or on the first turn, the warm layer with
+    /// `commit` over it.
     pub async fn enter_work(&mut self, commit: &ObjectId) -> Result<()> {
         self.enter(WORK)?;
         if self.work.is_none() {
@@ -477,10 +496,11 @@ impl Workspace {
         for dir in [self.tree(), self.home()] {
             files::open_up(&dir, &dir.symlink_metadata().at(&dir)?)?;
         }
-        files::make_empty(&self.tmp())
+        Ok(files::make_empty(&self.tmp())?)
     }
 
-    /// Has the next turn start from the warm layer again, without whatever was left out of a candidate.
+    /// Has the next turn start from the warm layer again, without whatever was left out of a
+    /// candidate.
     pub fn discard_work(&mut self) {
         self.work = None;
     }
@@ -496,14 +516,14 @@ impl Workspace {
             .iter()
             .chain(&OF_THE_REMADE);
         let leftovers: Vec<PathBuf> = leftovers.map(|name| self.slot.path(name)).collect();
-        blocking(move || leftovers.iter().try_for_each(|path| files::remove(path))).await
+        Ok(blocking(move || leftovers.iter().try_for_each(|path| files::remove(path))).await?)
     }
 
     fn park(&mut self) -> Result<()> {
         let Some(layer) = self.live.take() else {
             return Ok(());
         };
-        fs::rename(self.slot.path("live"), self.slot.path(layer)).at(self.slot.path(layer))
+        Ok(fs::rename(self.slot.path("live"), self.slot.path(layer)).at(self.slot.path(layer))?)
     }
 
     fn enter(&mut self, layer: &'static str) -> Result<()> {
@@ -525,7 +545,8 @@ impl Workspace {
 
     /// Takes the live tree from the commit that an index describes to another.
     async fn check_out(&self, (index, from): (&str, &ObjectId), commit: &ObjectId) -> Result<()> {
-        // git writes only the files that differ, and they get the present time: newer than anything built from the old.
+        // git writes only the files that differ, and they get the present time: newer than anything
+        // built from the old.
         fs::copy(self.slot.path(index), self.slot.path(LIVE_INDEX))
             .at(self.slot.path(LIVE_INDEX))?;
         if commit != from {
@@ -540,10 +561,10 @@ impl Workspace {
                 "-u",
             ];
             self.move_submodules(from, commit).await?;
-            self.release_large_files(&git, commit).await?;
+            lfs::release_large_files(self, &git, commit).await?;
             git.text(&[&args[..], &[from.as_str(), commit.as_str()]].concat())
                 .await?;
-            self.link_large_files(&git, commit).await?;
+            lfs::link_large_files(self, &git, commit).await?;
         }
         self.give_git_directory(commit, LIVE_INDEX)
     }
@@ -565,7 +586,8 @@ impl Workspace {
     }
 }
 
-/// Python knows a source file by its size and the whole second it was written in, so an edit must fall in a later one.
+/// Python knows a source file by its size and the whole second it was written in, so an edit must
+/// fall in a later one.
 fn backdate(tree: &Path) -> Result<()> {
     let then = SystemTime::now()
         .duration_since(UNIX_EPOCH)
@@ -573,11 +595,11 @@ fn backdate(tree: &Path) -> Result<()> {
         .as_secs()
         .cast_signed()
         - 3;
-    walk(tree, &|path, _| files::set_mtime(path, then, 0))
+    walk(tree, &|path, _| Ok(files::set_mtime(path, then, 0)?))
 }
 
 fn make_copyable(layer: &Path) -> Result<()> {
-    walk(layer, &files::open_up)
+    walk(layer, &|path, meta| Ok(files::open_up(path, meta)?))
 }
 
 fn walk(dir: &Path, visit: &dyn Fn(&Path, &fs::Metadata) -> Result<()>) -> Result<()> {
@@ -603,7 +625,8 @@ fn copy_in(checkout: &Path, tree: &Path, path: &str) -> Result<()> {
     if tree.join(path).symlink_metadata().is_ok() {
         return Err(refuse("is tracked by git, or carried twice"));
     }
-    // A repository could otherwise commit a link to anywhere, and have a harmless-looking path carried through it.
+    // A repository could otherwise commit a link to anywhere, and have a harmless-looking path
+    // carried through it.
     let mut above = Path::new(path).ancestors().skip(1);
     if above.any(|dir| tree.join(dir).is_symlink()) {
         return Err(refuse("is behind a tracked symlink"));

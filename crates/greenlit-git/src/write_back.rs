@@ -1,14 +1,17 @@
 //! Writing a change into the user's own files.
 
 use std::collections::BTreeSet;
-use std::fs::{self, Metadata, Permissions};
+use std::fs;
+use std::fs::{Metadata, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use greenlit_core::Logged;
 use greenlit_core::ids::ObjectId;
 use greenlit_core::record::{Change, ChangeKind};
+use greenlit_fs::{At, files};
 
-use crate::{At, Error, Repo, Result, files, mirror};
+use crate::{Error, Repo, Result, mirror};
 
 fn paths(changes: &[(PathBuf, Change)], kind: ChangeKind) -> impl Iterator<Item = &Path> {
     changes
@@ -17,30 +20,36 @@ fn paths(changes: &[(PathBuf, Change)], kind: ChangeKind) -> impl Iterator<Item 
         .map(|(path, _)| path.as_path())
 }
 
-impl Repo {
-    /// Makes the files of the snapshot `from` those of `to`, after copying each one that changes into `originals`.
+/// The files of a checkout that no branch holds.
+pub struct OwnFiles<'a> {
+    pub(crate) repo: &'a Repo,
+}
+
+impl OwnFiles<'_> {
+    /// Makes the files of the snapshot `from` those of `to`, after copying each one that changes
+    /// into `originals`.
     pub async fn write_back(&self, from: &ObjectId, to: &ObjectId, originals: &Path) -> Result<()> {
-        let changes = self.git.changes(from, to).await?;
+        let changes = self.repo.git.changes(from, to).await?;
         self.check_way_is_clear(&changes)?;
         fs::create_dir_all(originals).at(originals)?;
         let mut touched = BTreeSet::new();
         for path in
             paths(&changes, ChangeKind::Modified).chain(paths(&changes, ChangeKind::Deleted))
         {
-            let file = self.root().join(path);
+            let file = self.repo.root().join(path);
             files::clear_way(originals, path)?;
             mirror::duplicate(
                 &file,
                 &originals.join(path),
                 &file.symlink_metadata().at(&file)?,
             )?;
-            touched.extend(path.ancestors().map(|path| self.root().join(path)));
+            touched.extend(path.ancestors().map(|path| self.repo.root().join(path)));
         }
         let before: Vec<_> = touched
             .iter()
             .filter_map(|path| Some((path, path.symlink_metadata().ok()?)))
             .collect();
-        let (git, _scratch) = self.git.with_own_index()?;
+        let (git, _scratch) = self.repo.git.with_own_index()?;
         git.text(&["read-tree", from.as_str()]).await?;
         git.text(&["update-index", "-q", "--refresh"]).await?;
         let written = git
@@ -52,11 +61,13 @@ impl Repo {
         written.map(drop)
     }
 
-    /// Refuses if a new file would take the place of one that git does not track. git would write over an ignored one.
+    /// Refuses if a new file would take the place of one that git does not track. git would write
+    /// over an ignored one.
     pub(crate) fn check_way_is_clear(&self, changes: &[(PathBuf, Change)]) -> Result<()> {
         // By inode, because on some disks a name in another letter case is the same file.
         let inode = |path: &Path| {
-            self.root()
+            self.repo
+                .root()
                 .join(path)
                 .symlink_metadata()
                 .ok()
@@ -67,14 +78,15 @@ impl Repo {
             .collect();
         let is_deleted = |path: &Path| inode(path).is_some_and(|inode| deleted.contains(&inode));
         let is_file = |path: &&Path| {
-            self.root()
+            self.repo
+                .root()
                 .join(path)
                 .symlink_metadata()
                 .is_ok_and(|meta| !meta.is_dir())
         };
         for path in paths(changes, ChangeKind::Added) {
             let obstacle = match path.ancestors().filter(is_file).last() {
-                None if self.root().join(path).is_dir()
+                None if self.repo.root().join(path).is_dir()
                     && !self.holds_only(path, &is_deleted)? =>
                 {
                     Some(path)
@@ -89,7 +101,7 @@ impl Repo {
     }
 
     fn holds_only(&self, dir: &Path, wanted: &dyn Fn(&Path) -> bool) -> Result<bool> {
-        for (name, meta) in files::entries(&self.root().join(dir))? {
+        for (name, meta) in files::entries(&self.repo.root().join(dir))? {
             let path = dir.join(name);
             if !(wanted(&path) || (meta.is_dir() && self.holds_only(&path, wanted)?)) {
                 return Ok(false);
@@ -99,7 +111,8 @@ impl Repo {
     }
 }
 
-/// Gives a file or folder that git has made anew the mode and owner that it had. git knows only whether a file can run.
+/// Gives a file or folder that git has made anew the mode and owner that it had. git knows only
+/// whether a file can run.
 fn restore_access(path: &Path, old: &Metadata) -> Result<()> {
     let Ok(new) = path.symlink_metadata() else {
         return Ok(());
@@ -109,8 +122,8 @@ fn restore_access(path: &Path, old: &Metadata) -> Result<()> {
     }
     if (new.uid(), new.gid()) != (old.uid(), old.gid()) {
         // Only root can give a file away. Its content and mode are still right without that.
-        _ = std::os::unix::fs::chown(path, None, Some(old.gid()));
-        _ = std::os::unix::fs::chown(path, Some(old.uid()), None);
+        std::os::unix::fs::chown(path, None, Some(old.gid())).or_log("keeping a file's group");
+        std::os::unix::fs::chown(path, Some(old.uid()), None).or_log("keeping a file's owner");
     }
     let can_run = |meta: &Metadata| meta.mode() & 0o100 != 0;
     let mode = match (can_run(old), can_run(&new)) {
@@ -121,6 +134,6 @@ fn restore_access(path: &Path, old: &Metadata) -> Result<()> {
     if mode == new.mode() {
         Ok(())
     } else {
-        fs::set_permissions(path, Permissions::from_mode(mode)).at(path)
+        Ok(fs::set_permissions(path, Permissions::from_mode(mode)).at(path)?)
     }
 }

@@ -1,4 +1,5 @@
-//! Mangles valid samples, and gives each result to a test. It knows nothing of coverage, and so runs on stable Rust.
+//! Mangles valid samples, and gives each result to a test. It knows nothing of coverage, and so
+//! runs on stable Rust.
 //!
 //! `FUZZ_CASES` and `FUZZ_SEED` choose how many inputs each test gets, and which.
 
@@ -6,9 +7,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fastrand::Rng;
 
-const USUAL_CASES: u64 = 400;
+/// For the quick loop. `scripts/test` asks for more.
+const USUAL_CASES: u64 = 50;
 const LONGEST: usize = 6 << 10;
-/// What parsers trip over: letters of several bytes, letters whose other case has another length, the ends of things.
+/// What parsers trip over: letters of several bytes, letters whose other case has another length,
+/// the ends of things.
 #[rustfmt::skip]
 const AWKWARD: &[&str] = &[
     "é", "İ", "ẞ", "ǅ", "\u{212a}", "😀", "٣", "½", "\u{301}", "\u{a0}", "\u{2028}", "\u{3000}", "\u{202e}", "\u{feff}", "—", "’",

@@ -76,7 +76,8 @@ pub fn client(trusted: &Certificates) -> Result<ClientConfig, Error> {
         .with_no_client_auth())
 }
 
-/// A new authority, and a server that it vouches for under these names. Its key is forgotten on return.
+/// A new authority, and a server that it vouches for under these names. Its key is forgotten on
+/// return.
 pub fn stand_in(hosts: Vec<String>) -> Result<(CertificateDer<'static>, TlsAcceptor), Error> {
     let mut authority = CertificateParams::default();
     authority
@@ -87,10 +88,8 @@ pub fn stand_in(hosts: Vec<String>) -> Result<(CertificateDer<'static>, TlsAccep
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().map_err(failed)?)
         .map_err(failed)?;
 
-    let (mut server, key) = (
-        CertificateParams::new(hosts).map_err(failed)?,
-        KeyPair::generate().map_err(failed)?,
-    );
+    let mut server = CertificateParams::new(hosts).map_err(failed)?;
+    let key = KeyPair::generate().map_err(failed)?;
     server
         .distinguished_name
         .push(DnType::CommonName, "greenlit gateway");

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use greenlit_core::Logged;
 use greenlit_core::hosts::AllowedHost;
 use hyper_util::client::proxy::matcher::Matcher;
 use tempfile::NamedTempFile;
@@ -15,7 +16,8 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use crate::relay::Relay;
 use crate::{Error, LOOPBACK, Route, basic, certificates, failed};
 
-/// A proxy in an installer's configuration file comes before the usual variables, and after the installer's own.
+/// A proxy in an installer's configuration file comes before the usual variables, and after the
+/// installer's own.
 #[rustfmt::skip]
 const PROXIES: [&str; 10] = [
     "HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "YARN_HTTPS_PROXY", "YARN_HTTP_PROXY",
@@ -24,7 +26,7 @@ const PROXIES: [&str; 10] = [
 
 /// What the program behind a gateway may do.
 #[derive(Default)]
-pub struct Terms {
+pub struct Permissions {
     /// `None` for any host.
     pub only: Option<Vec<AllowedHost>>,
     /// Whether its downloads get the registries' logins.
@@ -42,8 +44,8 @@ pub struct Gateway {
 
 impl Gateway {
     /// `None` where the program can simply use the host's network.
-    pub async fn open(route: &Route, terms: Terms) -> Result<Option<Self>, Error> {
-        let logins = if terms.logins {
+    pub async fn open(route: &Route, permissions: Permissions) -> Result<Option<Self>, Error> {
+        let logins = if permissions.logins {
             route.logins.clone()
         } else {
             Vec::new()
@@ -51,7 +53,7 @@ impl Gateway {
         if route.proxy.is_none()
             && route.ca_bundle.is_none()
             && logins.is_empty()
-            && terms.only.is_none()
+            && permissions.only.is_none()
         {
             return Ok(None);
         }
@@ -84,10 +86,11 @@ impl Gateway {
 
         let mut password = [0; 16];
         getrandom::fill(&mut password).map_err(|error| Error::Gateway(error.to_string()))?;
-        let (password, open) = (hex::encode(password), CancellationToken::new());
+        let password = hex::encode(password);
+        let open = CancellationToken::new();
         let relay = Arc::new(Relay {
             pass: basic("greenlit", &password),
-            only: terms.only,
+            only: permissions.only,
             logins,
             stand_in,
             client,
@@ -158,11 +161,16 @@ async fn listen(listener: TcpListener, relay: Arc<Relay>) {
     loop {
         match listener.accept().await {
             Ok((stream, _)) => {
-                _ = stream.set_nodelay(true);
+                stream
+                    .set_nodelay(true)
+                    .or_log("turning off a connection's delay");
                 relay.spawn(relay.clone().serve(stream));
             }
             // Out of descriptors, until some connection ends.
-            Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+            Err(error) => {
+                tracing::debug!("the gateway could not accept a connection: {error}");
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The gateway: a proxy of greenlit's own, through which a sandboxed program reaches the network.
 //!
-//! It adds the login of the company's proxy and of each registry on the way out, so none of them ever enters a sandbox.
-//! It can also keep a program to a list of hosts.
+//! It adds the login of the company's proxy and of each registry on the way out, so none of them
+//! ever enters a sandbox. It can also keep a program to a list of hosts.
 
 mod certificates;
 mod gateway;
@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 pub use self::certificates::{read_bundle, to_pem, with_the_systems};
-pub use self::gateway::{Gateway, Terms};
+pub use self::gateway::{Gateway, Permissions};
 
 /// What a tool that insists on having a token is given. The gateway puts the real one in its place.
 pub const PLACEHOLDER: &str = "greenlit-adds-the-token";

@@ -29,7 +29,8 @@ use crate::{Login, PLACEHOLDER, explain};
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const MOST_TROUBLES: usize = 10;
-/// These are about one connection. `host` is made again from the address, so that it cannot name another server.
+/// These are about one connection. `host` is made again from the address, so that it cannot name
+/// another server.
 const NOT_SENT_ON: [&str; 9] = [
     "connection",
     "host",
@@ -140,10 +141,8 @@ impl Relay {
     }
 
     async fn dial(&self, url: &Url) -> Result<TcpStream, Box<dyn std::error::Error + Send + Sync>> {
-        let (target, mut connector) = (
-            url.origin().ascii_serialization().parse::<Uri>()?,
-            HttpConnector::new(),
-        );
+        let target = url.origin().ascii_serialization().parse::<Uri>()?;
+        let mut connector = HttpConnector::new();
         connector.enforce_http(false);
         connector.set_nodelay(true);
         let Some(proxy) = self.upstream.intercept(&target) else {
@@ -156,7 +155,8 @@ impl Relay {
         Ok(tunnel.call(target).await?.into_inner())
     }
 
-    /// Takes the registry's end of the TLS connection, which is the only way to add a header to what goes through it.
+    /// Takes the registry's end of the TLS connection, which is the only way to add a header to
+    /// what goes through it.
     async fn stand_in_for(
         self: Arc<Self>,
         origin: Url,
@@ -182,7 +182,8 @@ impl Relay {
     async fn send_on(&self, url: Url, request: Request<Incoming>) -> Response<Body> {
         let (head, body) = request.into_parts();
         let mut headers = end_to_end(head.headers);
-        // An install script can use the gateway too. It may download, and must not be able to publish.
+        // An install script can use the gateway too. It may download, and must not be able to
+        // publish.
         let downloads = matches!(head.method, Method::GET | Method::HEAD)
             || (head.method == Method::POST && url.path().ends_with("/git-upload-pack"));
         let logins = self
@@ -234,10 +235,8 @@ impl Relay {
             url.host_str().unwrap_or_default(),
             url.port_or_known_default().unwrap_or_default()
         );
-        let (line, mut troubles) = (
-            text::one_line(&format!("{host} {what}."), 400),
-            self.troubles(),
-        );
+        let line = text::one_line(&format!("{host} {what}."), 400);
+        let mut troubles = self.troubles();
         if troubles.len() < MOST_TROUBLES {
             troubles.insert(host, line.clone());
         }
@@ -246,9 +245,9 @@ impl Relay {
 }
 
 fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
-    NOT_SENT_ON
-        .iter()
-        .for_each(|name| _ = headers.remove(*name));
+    for name in NOT_SENT_ON {
+        headers.remove(name);
+    }
     headers
 }
 

@@ -1,5 +1,7 @@
 //! The ways to reach a person, and what holds for all of them.
 
+use std::time::Instant;
+
 use greenlit_core::secrets::Secrets;
 use greenlit_core::text;
 use greenlit_net::Route;
@@ -7,7 +9,7 @@ use greenlit_sandbox::Variables;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::retry::Pace;
+use crate::retry::Patience;
 use crate::{Digest, Undelivered, command, email, http, slack, telegram, tone, webhook};
 
 const LONGEST_REASON: usize = 500;
@@ -29,7 +31,8 @@ pub enum Channel {
         chat: String,
         api: Url,
     },
-    /// `smtps://host:465`, or `smtp://host:587`, which must offer STARTTLS unless it is on the loopback.
+    /// `smtps://host:465`, or `smtp://host:587`, which must offer STARTTLS unless it is on the
+    /// loopback.
     Email {
         server: Url,
         user: Option<String>,
@@ -118,36 +121,46 @@ impl Channel {
         route: &Route,
         variables: &Variables,
     ) -> Result<(), Undelivered> {
-        self.deliver_at(Pace::USUAL, digest, route, variables).await
+        self.deliver_with(Patience::USUAL, digest, route, variables)
+            .await
     }
 
-    pub(crate) async fn deliver_at(
+    pub(crate) async fn deliver_with(
         &self,
-        pace: Pace,
+        patience: Patience,
         digest: &Digest,
         route: &Route,
         variables: &Variables,
     ) -> Result<(), Undelivered> {
         let secrets = Secrets::default().with(self.secrets());
-        self.send(pace, &digest.masked(&secrets), route, variables)
-            .await
-            .map_err(|Undelivered { why, tries }| {
-                // `Secrets` lets a short password through, which a server's refusal may repeat.
-                let hide = |why: String, secret: &String| why.replace(secret, "[redacted]");
-                let why = self
-                    .secrets()
-                    .iter()
-                    .fold(tone::masked(&why, &secrets), hide);
-                Undelivered {
-                    why: tone::title(&why, LONGEST_REASON, &secrets),
-                    tries,
-                }
-            })
+        let started = Instant::now();
+        let sent = self
+            .send(patience, &digest.masked(&secrets), route, variables)
+            .await;
+        let ms = started.elapsed().as_millis() as u64;
+        tracing::debug!(
+            kind = self.kind(),
+            delivered = sent.is_ok(),
+            ms,
+            "channel delivery"
+        );
+        sent.map_err(|Undelivered { why, tries }| {
+            // `Secrets` lets a short password through, which a server's refusal may repeat.
+            let hide = |why: String, secret: &String| why.replace(secret, "[redacted]");
+            let why = self
+                .secrets()
+                .iter()
+                .fold(tone::masked(&why, &secrets), hide);
+            Undelivered {
+                why: tone::title(&why, LONGEST_REASON, &secrets),
+                tries,
+            }
+        })
     }
 
     async fn send(
         &self,
-        pace: Pace,
+        patience: Patience,
         digest: &Digest,
         route: &Route,
         variables: &Variables,
@@ -157,20 +170,28 @@ impl Channel {
         let client = || route.client().map_err(|error| untried(error.to_string()));
         match self {
             Self::Slack { url } => {
-                let (client, host) = (client()?, http::host(url));
-                pace.persist(|| pace.in_time(&host, slack::send(&client, url, digest)))
+                let client = client()?;
+                let host = http::host(url);
+                patience
+                    .persist(|| patience.in_time(&host, slack::send(&client, url, digest)))
                     .await
             }
             Self::Telegram { token, chat, api } => {
-                let (client, host) = (client()?, http::host(api));
-                pace.persist(|| {
-                    pace.in_time(&host, telegram::send(&client, api, token, chat, digest))
-                })
-                .await
+                let client = client()?;
+                let host = http::host(api);
+                patience
+                    .persist(|| {
+                        patience.in_time(&host, telegram::send(&client, api, token, chat, digest))
+                    })
+                    .await
             }
             Self::Webhook { url, secret } => {
-                let (client, host) = (client()?, http::host(url));
-                pace.persist(|| pace.in_time(&host, webhook::send(&client, url, secret, digest)))
+                let client = client()?;
+                let host = http::host(url);
+                patience
+                    .persist(|| {
+                        patience.in_time(&host, webhook::send(&client, url, secret, digest))
+                    })
                     .await
             }
             Self::Email {
@@ -180,21 +201,21 @@ impl Channel {
                 from,
                 to,
             } => {
-                let (host, message) = (
-                    http::host(server),
-                    email::message(from, to, digest).map_err(untried)?,
-                );
+                let host = http::host(server);
+                let message = email::message(from, to, digest).map_err(untried)?;
                 let login = user.as_deref().zip(password.as_deref());
                 let server = email::Server::new(server, login, route).map_err(untried)?;
-                pace.persist(|| pace.in_time(&host, server.send(&message)))
+                patience
+                    .persist(|| patience.in_time(&host, server.send(&message)))
                     .await
             }
-            // The supervisor keeps this deadline, so that one try's processes are gone before the next starts.
+            // The supervisor keeps this deadline, so that one try's processes are gone before the
+            // next starts.
             Self::Command { argv } => {
-                let program = command::Program::new(argv, digest, variables, pace.deadline)
+                let program = command::Program::new(argv, digest, variables, patience.deadline)
                     .await
                     .map_err(untried)?;
-                pace.persist(|| program.run()).await
+                patience.persist(|| program.run()).await
             }
         }
     }

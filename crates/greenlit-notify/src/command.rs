@@ -77,7 +77,8 @@ impl Program {
     }
 
     pub async fn run(&self) -> Result<(), Failure> {
-        let (mut printed, mut complaint) = (None, None);
+        let mut printed = None;
+        let mut complaint = None;
         let mut keep_last = |stream, line: &[u8]| {
             if !line.trim_ascii().is_empty() {
                 let last = if stream == Stream::Stderr {

@@ -74,7 +74,8 @@ pub struct Digest {
 impl Digest {
     /// Short, free of debug output, and without secrets. A field that had text keeps some.
     ///
-    /// `secrets` should hold those of every channel: once a secret is cut in two, delivery cannot recognise it.
+    /// `secrets` should hold those of every channel: once a secret is cut in two, delivery cannot
+    /// recognise it.
     #[must_use]
     pub fn tidied(self, secrets: &Secrets) -> Self {
         let entries = |list: &[String], most| -> Vec<String> {
@@ -155,8 +156,8 @@ impl Digest {
         ])
     }
 
-    /// What happened, with at most `most` entries of each list. Each value stays on its line, so that a worker's words
-    /// cannot pose as the next step.
+    /// What happened, with at most `most` entries of each list. Each value stays on its line, so
+    /// that a worker's words cannot pose as the next step.
     pub(crate) fn report(&self, most: usize) -> String {
         let line = |label, value: &str| labelled(label, &tone::flat(value));
         let list = |label: &str, entries: &[String]| {

@@ -155,7 +155,8 @@ impl Server {
     }
 
     pub async fn send(&self, message: &Message) -> Result<(), Failure> {
-        let (hello, failed) = (ClientId::default(), |error| self.failure(&error));
+        let hello = ClientId::default();
+        let failed = |error| self.failure(&error);
         let wire = self.connect().await.map_err(|error| self.broken(&*error))?;
         let mut session = AsyncSmtpConnection::connect_with_transport(Box::new(wire), &hello)
             .await
@@ -183,11 +184,17 @@ impl Server {
         }
         let sent = self.hand_over(&mut session, message).await;
         // The server has decided, whatever becomes of this.
-        _ = tokio::time::timeout(GOODBYE, session.quit()).await;
+        if !matches!(
+            tokio::time::timeout(GOODBYE, session.quit()).await,
+            Ok(Ok(_))
+        ) {
+            tracing::debug!("the mail server did not answer QUIT");
+        }
         sent
     }
 
-    /// A recipient whom the server refuses for good fails the delivery, but the others still get the message.
+    /// A recipient whom the server refuses for good fails the delivery, but the others still get
+    /// the message.
     async fn hand_over(
         &self,
         session: &mut AsyncSmtpConnection,
@@ -254,10 +261,8 @@ impl Server {
     }
 
     async fn connect(&self) -> Result<Wire, Box<dyn std::error::Error + Send + Sync>> {
-        let (host, is_tls) = (
-            http::bare_host(&self.url),
-            self.encryption == Encryption::FromTheStart,
-        );
+        let host = http::bare_host(&self.url);
+        let is_tls = self.encryption == Encryption::FromTheStart;
         let port = self.url.port().unwrap_or(if is_tls {
             SUBMISSIONS_PORT
         } else {
@@ -300,10 +305,8 @@ impl Server {
     }
 
     fn failure(&self, error: &smtp::Error) -> Failure {
-        let (host, said) = (
-            http::host(&self.url),
-            std::error::Error::source(error).unwrap_or(error),
-        );
+        let host = http::host(&self.url);
+        let said = std::error::Error::source(error).unwrap_or(error);
         match error.status() {
             Some(code) if error.is_permanent() => {
                 Failure::lasting(format!("{host} answered {code}: {said}"))

@@ -15,7 +15,8 @@ use crate::retry::Failure;
 const LONGEST_ANSWER: usize = 128 << 10;
 const AGENT: &str = concat!("greenlit/", env!("CARGO_PKG_VERSION"));
 
-/// Only the names that no proxy is asked for: to another loopback address, plain text could leave the machine.
+/// Only the names that no proxy is asked for: to another loopback address, plain text could leave
+/// the machine.
 pub fn is_loopback(url: &Url) -> bool {
     LOOPBACK
         .split(',')
@@ -64,7 +65,8 @@ pub async fn post(request: RequestBuilder, host: &str, body: String) -> Result<V
     if response.status().is_success() {
         return Ok(json);
     }
-    let (status, body) = (response.status().as_u16(), String::from_utf8_lossy(&bytes));
+    let status = response.status().as_u16();
+    let body = String::from_utf8_lossy(&bytes);
     let mut why = format!("{host} answered {status}");
     match ["description", "message", "error"]
         .iter()

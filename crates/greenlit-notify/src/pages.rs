@@ -26,7 +26,8 @@ pub fn length(text: &str) -> usize {
     text.encode_utf16().count()
 }
 
-/// Only the report is ever cut, down to its subject. So this is over the limit where the commands by themselves are.
+/// Only the report is ever cut, down to its subject. So this is over the limit where the commands
+/// by themselves are.
 pub fn fitted(digest: &Digest, limit: usize) -> Page {
     let page = |report| Page {
         words: paragraphs([report, digest.actions()]),
@@ -53,7 +54,8 @@ pub fn pages(digest: &Digest, limit: usize) -> Vec<Page> {
     if length(&whole.text()) <= limit {
         return vec![whole];
     }
-    let (text, mut pages) = (whole.text(), Vec::new());
+    let text = whole.text();
+    let mut pages = Vec::new();
     let mut rest = text.as_str();
     while !rest.is_empty() {
         let most = start(rest, limit);

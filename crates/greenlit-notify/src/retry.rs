@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use greenlit_core::retry::RetryPolicy;
 use greenlit_core::text;
 
 /// A service that asks for more is left to the outbox's next pass.
@@ -50,20 +51,17 @@ impl Failure {
     }
 }
 
+/// How often a delivery is tried, and how long each try may take.
 #[derive(Clone, Copy)]
-pub struct Pace {
-    pub waits: [Duration; 3],
+pub struct Patience {
+    pub retry: RetryPolicy,
     /// For the whole of one try.
     pub deadline: Duration,
 }
 
-impl Pace {
+impl Patience {
     pub const USUAL: Self = Self {
-        waits: [
-            Duration::from_secs(1),
-            Duration::from_secs(2),
-            Duration::from_secs(4),
-        ],
+        retry: RetryPolicy::doubling(3, Duration::from_secs(1)),
         deadline: Duration::from_secs(30),
     };
 
@@ -71,18 +69,18 @@ impl Pace {
     where
         F: Future<Output = Result<(), Failure>>,
     {
-        let (mut waits, mut tries) = (self.waits.into_iter(), 0);
+        let mut tries = 0;
         loop {
             tries += 1;
             let Err(Failure { why, wait }) = one_try().await else {
                 return Ok(());
             };
-            match wait.zip(waits.next()) {
+            match wait.zip(self.retry.pause(tries - 1, wait)) {
                 Some((asked, _)) if asked > LONGEST_WAIT => {
                     let why = format!("asked to wait {}: {why}", text::duration(asked));
                     return Err(Undelivered { why, tries });
                 }
-                Some((asked, usual)) => tokio::time::sleep(asked.max(usual)).await,
+                Some((_, pause)) => tokio::time::sleep(pause).await,
                 None => return Err(Undelivered { why, tries }),
             }
         }

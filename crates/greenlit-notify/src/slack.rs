@@ -8,7 +8,8 @@ use crate::pages::{Page, pages};
 use crate::retry::Failure;
 use crate::{Digest, http};
 
-/// Slack states no limit for rich text. It is reported to refuse blocks of some 13,000 characters in all.
+/// Slack states no limit for rich text. It is reported to refuse blocks of some 13,000 characters
+/// in all.
 const LONGEST_MESSAGE: usize = 8000;
 
 pub fn check(url: &Url) -> Result<(), String> {
@@ -43,8 +44,8 @@ pub async fn send(client: &Client, url: &Url, digest: &Digest) -> Result<(), Fai
     Ok(())
 }
 
-/// In rich text a mention or a link is an element of its own, so no character of a `text` element has a meaning. That
-/// leaves the notification's line, which is escaped.
+/// In rich text a mention or a link is an element of its own, so no character of a `text` element
+/// has a meaning. That leaves the notification's line, which is escaped.
 fn message(subject: &str, page: &Page) -> Value {
     let text = |text: &str| json!({ "type": "text", "text": text });
     let (heading, rest) = page.words.split_at(if page.words.starts_with(subject) {

@@ -53,13 +53,15 @@ pub async fn send(
     chat: &str,
     digest: &Digest,
 ) -> Result<(), Failure> {
-    let (mut url, host) = (api.clone(), http::host(api));
+    let mut url = api.clone();
+    let host = http::host(api);
     url.set_path(&format!(
         "{}/bot{token}/sendMessage",
         api.path().trim_end_matches('/')
     ));
     for page in pages(digest, LONGEST_MESSAGE) {
-        // Even with no `parse_mode`, Telegram finds @names, /commands and addresses, except inside a `pre` entity.
+        // Even with no `parse_mode`, Telegram finds @names, /commands and addresses, except inside
+        // a `pre` entity.
         let message = json!({
             "chat_id": chat,
             "text": page.text(),

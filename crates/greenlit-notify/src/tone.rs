@@ -1,4 +1,5 @@
-//! The rules that turn a worker's words into a line that reads well on a phone. They trim, and never withhold.
+//! The rules that turn a worker's words into a line that reads well on a phone. They trim, and
+//! never withhold.
 
 use std::sync::LazyLock;
 
@@ -68,7 +69,8 @@ static JSON_START: LazyLock<Regex> = LazyLock::new(|| any_of(&[r#"(?:\[\s*)*\{\s
 /// The text without secrets and terminal controls, and otherwise as it was.
 pub fn masked(text: &str, secrets: &Secrets) -> String {
     let hide = |text: &str| secrets.redact(&PRIVATE_KEY.replace_all(text, "[redacted]"));
-    // A colour code can sit inside a secret, and a stray escape can swallow a secret's first letter.
+    // A colour code can sit inside a secret, and a stray escape can swallow a secret's first
+    // letter.
     let hidden = hide(text);
     match hide(&text::plain(&hidden)) {
         plain if plain.trim().is_empty() && !text.trim().is_empty() => LEFT_OUT.into(),
@@ -83,7 +85,8 @@ pub fn flat(text: &str) -> String {
         .join(" ")
 }
 
-/// One line of about `bytes`. Joining lines can put a secret together, so they are masked on both sides of that.
+/// One line of about `bytes`. Joining lines can put a secret together, so they are masked on both
+/// sides of that.
 pub fn title(text: &str, bytes: usize, secrets: &Secrets) -> String {
     let line = masked(&flat(&masked(text, secrets)), secrets);
     if line.len() <= bytes + '…'.len_utf8() {
@@ -117,7 +120,8 @@ pub fn words(text: &str, bytes: usize, secrets: &Secrets) -> String {
 }
 
 fn prose(text: &str) -> String {
-    let (mut kept, mut in_frame) = (Vec::new(), false);
+    let mut kept = Vec::new();
+    let mut in_frame = false;
     for line in text.lines() {
         let prefix = LOG_PREFIX.find(line).map_or("", |prefix| prefix.as_str());
         let rest = line[prefix.len()..].trim_end();
@@ -163,7 +167,8 @@ fn message(value: &Value) -> Option<&str> {
     })
 }
 
-/// The first entries that are not blank, and one that counts the rest. It carries on an earlier cut's count.
+/// The first entries that are not blank, and one that counts the rest. It carries on an earlier
+/// cut's count.
 pub fn first(entries: &[String], most: usize) -> Vec<String> {
     let mut entries: Vec<&String> = entries
         .iter()

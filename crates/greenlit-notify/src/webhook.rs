@@ -65,7 +65,8 @@ pub async fn send(
     digest: &Digest,
 ) -> Result<(), Failure> {
     let id = utf8_percent_encode(&digest.key, NOT_IN_AN_ID).to_string();
-    let (time, body) = (Timestamp::now().as_second(), digest.json());
+    let time = Timestamp::now().as_second();
+    let body = digest.json();
     let request = client
         .post(url.clone())
         .header("webhook-id", &id)

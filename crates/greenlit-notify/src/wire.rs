@@ -1,7 +1,8 @@
 //! The connection to a mail server, with two guards that lettre 0.11.23 lacks.
 //!
-//! It ends once the server has said too much, since lettre reads a line of any length. And it gives one byte at a
-//! time, so that nothing sent before STARTTLS waits in lettre's buffer to pass for an encrypted reply.
+//! It ends once the server has said too much, since lettre reads a line of any length. And it gives
+//! one byte at a time, so that nothing sent before STARTTLS waits in lettre's buffer to pass for an
+//! encrypted reply.
 
 use std::io;
 use std::net::SocketAddr;

@@ -9,8 +9,9 @@ use crate::policy::{Access, Network, Policy, Rule, access_to};
 
 const SUPERVISOR: &str = "/.greenlit-supervisor";
 
-/// The supervisor runs as the namespace's process 1. Nothing inside can kill it, and if it dies the kernel ends the
-/// rest. (`--die-with-parent` would end them too, but at once, without the five seconds after SIGTERM.)
+/// The supervisor runs as the namespace's process 1. Nothing inside can kill it, and if it dies the
+/// kernel ends the rest. (`--die-with-parent` would end them too, but at once, without the five
+/// seconds after SIGTERM.)
 pub fn arguments(policy: &Policy, supervisor: &Path) -> Vec<OsString> {
     let mut args: Vec<OsString> = Vec::new();
     let mut add = |flag: &str, paths: &[&Path]| {
@@ -66,7 +67,8 @@ pub fn in_memory(rules: &[Rule]) -> Vec<PathBuf> {
     own.chain(hidden.map(|rule| rule.path.clone())).collect()
 }
 
-/// The symlinks on the way to a path (`/bin`, a home on another disk), which must be made again inside.
+/// The symlinks on the way to a path (`/bin`, a home on another disk), which must be made again
+/// inside.
 fn collect_links(path: &Path, links: &mut BTreeMap<PathBuf, PathBuf>, depth: u8) {
     let mut real = PathBuf::new();
     for part in path.components() {

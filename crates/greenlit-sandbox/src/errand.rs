@@ -1,5 +1,5 @@
-//! Running one of greenlit's own functions in a process of its own, for input that could make it take any amount of
-//! memory, time or stack.
+//! Running one of greenlit's own functions in a process of its own, for input that could make it
+//! take any amount of memory, time or stack.
 
 use std::io::{self, Read, Write};
 use std::os::unix::process::ExitStatusExt;
@@ -28,7 +28,8 @@ pub enum Failure {
     Io(io::Error),
 }
 
-/// Declares a static [`Errand`], and has every program that links it serve that errand when it is started for it.
+/// Declares a static [`Errand`], and has every program that links it serve that errand when it is
+/// started for it.
 #[macro_export]
 macro_rules! errand {
     (static $name:ident = $errand:expr) => {
@@ -60,7 +61,9 @@ impl Errand {
         inside::detach(&mut command, Vec::new());
         let mut child = command.spawn().map_err(Failure::Io)?;
         // It reads all before it writes, and its status tells if it ended sooner.
-        _ = child.stdin.take().map(|mut stdin| stdin.write_all(input));
+        if let Some(Err(error)) = child.stdin.take().map(|mut stdin| stdin.write_all(input)) {
+            tracing::debug!(errand = self.name, %error, "the errand did not take its input");
+        }
         let output = child.wait_with_output().map_err(Failure::Io)?;
         match output.status.signal() {
             _ if output.status.success() => Ok(output.stdout),

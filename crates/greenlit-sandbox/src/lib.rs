@@ -1,7 +1,8 @@
-//! Runs other people's programs: confined by one [`Policy`], and under a supervisor that leaves no process behind.
+//! Runs other people's programs: confined by one [`Policy`], and under a supervisor that leaves no
+//! process behind.
 //!
-//! The supervisor is whichever program links this crate, started again with a marker in its environment (see
-//! `inside`). So a library user needs no second executable.
+//! The supervisor is whichever program links this crate, started again with a marker in its
+//! environment (see `inside`). So a library user needs no second executable.
 
 mod bubblewrap;
 pub mod errand;
@@ -57,7 +58,8 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    /// The back end that was asked for, or else the strongest that works. `none` is only ever asked for.
+    /// The back end that was asked for, or else the strongest that works. `none` is only ever asked
+    /// for.
     pub async fn choose(wanted: Option<Backend>, variables: &Variables) -> Result<Self, Error> {
         if let Some(backend) = wanted.or(cfg!(target_os = "macos").then_some(Backend::Seatbelt)) {
             return Self::open(backend, variables).await;

@@ -1,8 +1,10 @@
-//! Single ports that lead out of a private network: to a service in another sandbox, or to the host.
+//! Single ports that lead out of a private network: to a service in another sandbox, or to the
+//! host.
 //!
-//! A network namespace has no way out, but a unix socket is a file. So the supervisor listens on the port inside, and
-//! relays each connection to a socket. Whoever holds its other end connects to the same port where they are, and sends
-//! one byte to say that this worked. A back end without namespaces shares the host's loopback, and needs no relay.
+//! A network namespace has no way out, but a unix socket is a file. So the supervisor listens on
+//! the port inside, and relays each connection to a socket. Whoever holds its other end connects to
+//! the same port where they are, and sends one byte to say that this worked. A back end without
+//! namespaces shares the host's loopback, and needs no relay.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -30,7 +32,8 @@ pub struct Port {
 pub struct Link {
     port: Port,
     _folder: Option<tempfile::TempDir>,
-    /// Bound and not listening, which keeps the number from being given out again while a worker may need it.
+    /// Bound and not listening, which keeps the number from being given out again while a worker
+    /// may need it.
     _reserved: Option<TcpSocket>,
     _relay: Option<AbortOnDropHandle<()>>,
 }
@@ -54,7 +57,8 @@ pub(crate) fn socket_folder() -> io::Result<tempfile::TempDir> {
 }
 
 impl Sandbox {
-    /// Whether [`Network::Private`] is a namespace here, which nothing leaves but through a [`Link`].
+    /// Whether [`Network::Private`] is a namespace here, which nothing leaves but through a
+    /// [`Link`].
     pub fn has_own_network(&self) -> bool {
         matches!(
             self.mechanism,

@@ -46,7 +46,8 @@ fn of_cgroups(controller: &str, files: &[&str]) -> Option<u64> {
     )
 }
 
-/// The least number in these files, over the groups of `membership` and those above them, in either version of cgroups.
+/// The least number in these files, over the groups of `membership` and those above them, in either
+/// version of cgroups.
 fn least(membership: &str, mount: &Path, controller: &str, files: &[&str]) -> Option<u64> {
     let mut found: Vec<u64> = Vec::new();
     for (controllers, group) in membership

@@ -10,8 +10,8 @@ use greenlit_core::secrets::{LONGEST, Secrets, is_wrapped};
 const LOG_HEAD: u64 = 32 << 20;
 const LOG_TAIL: usize = 256 << 10;
 
-/// Holds back an unfinished line, and lines of base64 or hex that may go on, so that a secret split between two reads
-/// is still seen whole.
+/// Holds back an unfinished line, and lines of base64 or hex that may go on, so that a secret split
+/// between two reads is still seen whole.
 pub struct Lines {
     pending: Vec<u8>,
     longest: usize,
@@ -48,7 +48,8 @@ impl Lines {
         ready
     }
 
-    /// The start of a line that no secret runs into, now or once more has come. `end` is that of the last whole line.
+    /// The start of a line that no secret runs into, now or once more has come. `end` is that of
+    /// the last whole line.
     fn cut_at_or_before(&self, end: usize, secrets: &Secrets) -> usize {
         let mut cut = end;
         for line in self.pending[..end]
@@ -75,7 +76,8 @@ impl Lines {
     }
 }
 
-/// Keeps the start and the end of an output, so that a program that prints for hours cannot fill the disk.
+/// Keeps the start and the end of an output, so that a program that prints for hours cannot fill
+/// the disk.
 pub struct Log {
     file: File,
     seen: u64,

@@ -94,11 +94,13 @@ pub struct Policy {
     pub network: Network,
     /// Open even where the network is private.
     pub ports: Vec<Port>,
-    /// Makes root look like an ordinary user, where there are namespaces. Databases refuse to run as root.
+    /// Makes root look like an ordinary user, where there are namespaces. Databases refuse to run
+    /// as root.
     pub disowns_root: bool,
     pub env: BTreeMap<String, String>,
     pub limits: NamedLimits,
-    /// Writable folders from which the program's new files are removed, if it is stopped for taking too much disk.
+    /// Writable folders from which the program's new files are removed, if it is stopped for taking
+    /// too much disk.
     pub throwaway: Vec<PathBuf>,
 }
 
@@ -118,7 +120,8 @@ impl Policy {
         }
     }
 
-    /// The system's folders and the toolchains that the user's `PATH` leads to, less home and all that is `hidden`.
+    /// The system's folders and the toolchains that the user's `PATH` leads to, less home and all
+    /// that is `hidden`.
     pub fn for_user(variables: &Variables, hidden: &[PathBuf]) -> Self {
         let mut policy = Self::bare();
         policy.hide.extend(hidden.iter().cloned());
@@ -166,7 +169,8 @@ impl Policy {
         (self.disowns_root && rustix::process::geteuid().is_root()).then_some(NOBODY)
     }
 
-    /// The rules on paths that exist, without symlinks, outermost first, and without those that change nothing.
+    /// The rules on paths that exist, without symlinks, outermost first, and without those that
+    /// change nothing.
     pub(crate) fn rules(&self) -> Vec<Rule> {
         let mut by_path = BTreeMap::new();
         for (paths, access) in [

@@ -1,4 +1,5 @@
-//! Finding out what a back end really enforces here, by trying each thing from inside on targets made for the purpose.
+//! Finding out what a back end really enforces here, by trying each thing from inside on targets
+//! made for the purpose.
 
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
@@ -67,8 +68,10 @@ async fn run(sandbox: &Sandbox) -> Result<Enforcement, Error> {
     let _unix = UnixListener::bind(folder.path().join("socket"))?;
     #[cfg(target_os = "linux")]
     let _abstract = UnixListener::bind_addr(&abstract_address(folder.path())?)?;
-    let (tcp, udp) = (TcpListener::bind(ANY_PORT)?, UdpSocket::bind(ANY_PORT)?);
-    let (tcp_address, udp_address) = (tcp.local_addr()?, udp.local_addr()?);
+    let tcp = TcpListener::bind(ANY_PORT)?;
+    let udp = UdpSocket::bind(ANY_PORT)?;
+    let tcp_address = tcp.local_addr()?;
+    let udp_address = udp.local_addr()?;
     let targets = |trial| Targets {
         folder: folder.path().to_owned(),
         pid: rustix::process::getpid().as_raw_pid(),
@@ -202,6 +205,7 @@ fn overstep(trial: Trial) -> io::Result<()> {
 fn try_network(targets: &Targets) -> Vec<(Guard, bool)> {
     let connect =
         |address: SocketAddr| TcpStream::connect_timeout(&address, Duration::from_secs(2));
+    // The other half judges this by what arrives.
     let _ = UdpSocket::bind(ANY_PORT).and_then(|socket| socket.send_to(b"?", targets.udp));
     vec![
         (Guard::Tcp, connect(targets.tcp).is_err()),

@@ -18,7 +18,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use crate::inside::{self, Allowance, Confinement, GRACE, Order, Report};
+use crate::inside::{self, Allowance, Confinement, GRACE, Report, SupervisorRequest};
 use crate::output::{Lines, Log};
 use crate::policy::{Access, Rule};
 use crate::{Error, Mechanism, Policy, Sandbox, bubblewrap, machine, seatbelt};
@@ -41,7 +41,8 @@ pub struct Launch {
     pub longest_line: usize,
     pub log: Option<PathBuf>,
     pub secrets: Secrets,
-    /// A locked file that stays locked until the last process is gone, even if greenlit is killed first.
+    /// A locked file that stays locked until the last process is gone, even if greenlit is killed
+    /// first.
     pub lease: Option<Arc<File>>,
     /// Set by [`Sandbox::link_to`].
     pub outlet: Option<(Arc<UnixListener>, u16)>,
@@ -67,6 +68,14 @@ impl Launch {
             lease: None,
             outlet: None,
         }
+    }
+
+    /// Without its folder and its arguments, which could hold a secret.
+    fn program_name(&self) -> &str {
+        self.argv
+            .first()
+            .and_then(|program| program.rsplit('/').next())
+            .unwrap_or_default()
     }
 
     #[must_use]
@@ -112,8 +121,8 @@ pub struct Finished {
 }
 
 impl Sandbox {
-    /// Runs a program until it and all its descendants are gone. `on_line` gets each redacted line with its newline.
-    /// Dropping the future also stops the tree, without waiting for it.
+    /// Runs a program until it and all its descendants are gone. `on_line` gets each redacted line
+    /// with its newline. Dropping the future also stops the tree, without waiting for it.
     pub async fn run(
         &self,
         launch: &Launch,
@@ -125,6 +134,26 @@ impl Sandbox {
 
     /// With a `feed`, the program's input stays open, and gets whatever comes from there.
     pub async fn run_fed(
+        &self,
+        launch: &Launch,
+        feed: Option<UnboundedReceiver<Vec<u8>>>,
+        cancel: &CancellationToken,
+        on_line: &mut (dyn FnMut(Stream, &[u8]) -> Flow + Send),
+    ) -> Result<Finished, Error> {
+        let started = Instant::now();
+        let finished = self.follow(launch, feed, cancel, on_line).await;
+        tracing::debug!(
+            backend = %self.enforcement.backend,
+            program = launch.program_name(),
+            network = ?launch.policy.network,
+            end = finished.as_ref().map_or_else(|_| "failed to run".to_owned(), |finished| format!("{:?}", finished.end)),
+            ms = started.elapsed().as_millis(),
+            "sandbox"
+        );
+        finished
+    }
+
+    async fn follow(
         &self,
         launch: &Launch,
         mut feed: Option<UnboundedReceiver<Vec<u8>>>,
@@ -145,9 +174,14 @@ impl Sandbox {
             .stdin(OwnedFd::from(theirs))
             .spawn()?;
         ours.set_nonblocking(true)?;
-        let mut leash = tokio::net::UnixStream::from_std(ours)?;
-        // A supervisor that cannot take its order has said why on stderr, which is read below.
-        let _ = leash.write_all(&self.order(launch, feed.is_some())?).await;
+        let mut control = tokio::net::UnixStream::from_std(ours)?;
+        // A supervisor that cannot take its request has said why on stderr, which is read below.
+        if let Err(error) = control
+            .write_all(&self.request(launch, feed.is_some())?)
+            .await
+        {
+            tracing::debug!(%error, "the supervisor did not take its request");
+        }
 
         let mut stdout = Pipe::new(child.stdout.take(), launch);
         let mut stderr = Pipe::new(child.stderr.take(), launch);
@@ -167,7 +201,9 @@ impl Sandbox {
                 ready = stderr.read(&launch.secrets) => Ok((Stream::Stderr, ready?)),
                 Some(bytes) = async { feed.as_mut()?.recv().await }, if stopped.is_none() => {
                     // A supervisor that has gone is noticed by its pipes.
-                    let _ = cancel.run_until_cancelled(leash.write_all(&bytes)).await;
+                    if let Some(Err(error)) = cancel.run_until_cancelled(control.write_all(&bytes)).await {
+                        tracing::debug!(%error, "the supervisor did not take the program's input");
+                    }
                     continue;
                 }
                 () = sleep_until(due) => Err(cause),
@@ -189,7 +225,8 @@ impl Sandbox {
                         }
                     }
                 }
-                // Only where nothing is confined can a program freeze its supervisor, or pass our pipes outside.
+                // Only where nothing is confined can a program freeze its supervisor, or pass our
+                // pipes outside.
                 Err(_) if stopped.is_some() => {
                     child.start_kill()?;
                     break;
@@ -197,13 +234,15 @@ impl Sandbox {
                 Err(cause) => {
                     stopped = Some(cause);
                     limit.0 = Instant::now() + GRACE * 2;
-                    let _ = leash.shutdown().await;
+                    if let Err(error) = control.shutdown().await {
+                        tracing::debug!(%error, "the supervisor could not be told to stop");
+                    }
                 }
             }
         }
         child.wait().await?;
         let mut report = vec![0; 4096];
-        let length = rustix::io::read(&leash, &mut report[..]).unwrap_or(0);
+        let length = rustix::io::read(&control, &mut report[..]).unwrap_or(0);
         let report = serde_json::from_slice(&report[..length]);
         if let Ok(Report::Exceeded(excess)) = report {
             let line = format!("[greenlit stopped it: it {excess}]\n");
@@ -237,7 +276,8 @@ impl Sandbox {
         })
     }
 
-    /// Its environment is empty and its order comes over a socket, so `/proc` shows no secret for it or for `bwrap`.
+    /// Its environment is empty and its request comes over a socket, so `/proc` shows no secret for
+    /// it or for `bwrap`.
     fn supervisor_command(&self, launch: &Launch) -> Command {
         let mut command = match &self.mechanism {
             Mechanism::Bubblewrap { program } => {
@@ -252,10 +292,8 @@ impl Sandbox {
             .env(inside::ROLE, inside::SUPERVISOR)
             .current_dir("/");
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        let (lease, outlet) = (
-            launch.lease.iter().map(|file| file.clone() as _),
-            launch.outlet.iter(),
-        );
+        let lease = launch.lease.iter().map(|file| file.clone() as _);
+        let outlet = launch.outlet.iter();
         inside::detach(
             command.as_std_mut(),
             lease
@@ -265,8 +303,9 @@ impl Sandbox {
         command
     }
 
-    fn order(&self, launch: &Launch, is_fed: bool) -> std::io::Result<Vec<u8>> {
-        let (mut argv, policy) = (launch.argv.clone(), &launch.policy);
+    fn request(&self, launch: &Launch, is_fed: bool) -> std::io::Result<Vec<u8>> {
+        let mut argv = launch.argv.clone();
+        let policy = &launch.policy;
         let rules = policy.rules();
         let allowance = self.allowance(policy, &rules);
         let confinement = match self.mechanism {
@@ -289,16 +328,15 @@ impl Sandbox {
         };
         let mut env: BTreeMap<_, _> = policy.env.clone();
         env.insert("PWD".into(), launch.cwd.to_string_lossy().into_owned());
-        let (cwd, merge_output, stdin_bytes) =
-            (launch.cwd.clone(), launch.merge_output, launch.stdin.len());
-        let (inlets, outlet) = (
-            policy.inlets(),
-            launch
-                .outlet
-                .as_ref()
-                .map(|(listener, port)| (listener.as_raw_fd(), *port)),
-        );
-        let mut bytes = serde_json::to_vec(&Order {
+        let cwd = launch.cwd.clone();
+        let merge_output = launch.merge_output;
+        let stdin_bytes = launch.stdin.len();
+        let inlets = policy.inlets();
+        let outlet = launch
+            .outlet
+            .as_ref()
+            .map(|(listener, port)| (listener.as_raw_fd(), *port));
+        let mut bytes = serde_json::to_vec(&SupervisorRequest {
             argv,
             env,
             cwd,

@@ -1,4 +1,5 @@
-//! A policy as a macOS Seatbelt profile. Paths go in as parameters, so that no name can become part of the profile.
+//! A policy as a macOS Seatbelt profile. Paths go in as parameters, so that no name can become part
+//! of the profile.
 
 use crate::policy::{Access, Network, Policy};
 
@@ -30,7 +31,8 @@ const LOOPBACK: &str = r#"(allow network-outbound (remote ip "localhost:*"))
 (allow network-bind network-inbound (local ip "localhost:*"))
 "#;
 
-/// What goes before the program's own arguments. The last rule that matches decides, so deeper paths come later.
+/// What goes before the program's own arguments. The last rule that matches decides, so deeper
+/// paths come later.
 pub fn prefix(policy: &Policy) -> Vec<String> {
     let mut profile = BASE.to_owned()
         + if policy.network == Network::Host {

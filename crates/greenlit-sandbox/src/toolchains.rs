@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use crate::policy::{Policy, Variables};
 
-/// A version manager: the variable that names its root, its default under home, and a program that means it is in use.
+/// A version manager: the variable that names its root, its default under home, and a program that
+/// means it is in use.
 const MANAGERS: &[(&str, &str, &str)] = &[
     ("RUSTUP_HOME", ".rustup", "rustup"),
     ("CARGO_HOME", ".cargo", "cargo"),
@@ -38,11 +39,9 @@ const MARKS: &[&str] = &["conda-meta", "pkg/tool", "lib/modules", "include/node"
 pub fn grant(policy: &mut Policy, variables: &Variables, hidden: &[PathBuf]) {
     let home = variables.home().unwrap_or(Path::new("/"));
     let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let (real_home, tmp, hidden) = (
-        real(home),
-        real(Path::new("/tmp")),
-        hidden.iter().map(|path| real(path)).collect(),
-    );
+    let real_home = real(home);
+    let tmp = real(Path::new("/tmp"));
+    let hidden = hidden.iter().map(|path| real(path)).collect();
     let mut finder = Finder {
         home,
         real_home,

@@ -169,8 +169,8 @@ async fn silence_and_time_each_end_a_program() {
     let mut rig = rig(Backend::Landlock).await;
     rig.launch.silence = Duration::from_millis(200);
     assert_eq!(rig.sh("sleep 100").await.0, End::Silent);
-    (rig.launch.silence, rig.launch.timeout) =
-        (Duration::from_secs(60), Duration::from_millis(200));
+    rig.launch.silence = Duration::from_secs(60);
+    rig.launch.timeout = Duration::from_millis(200);
     assert_eq!(rig.sh("yes").await.0, End::TimedOut);
 }
 
@@ -178,10 +178,8 @@ async fn silence_and_time_each_end_a_program() {
 async fn a_huge_output_leaves_a_bounded_redacted_log_that_says_what_was_cut() {
     let mut rig = rig(Backend::Bubblewrap).await;
     let log = rig.root.path().join("log");
-    (rig.launch.log, rig.launch.secrets) = (
-        Some(log.clone()),
-        Secrets::default().with(["swordfish-1".into()]),
-    );
+    rig.launch.log = Some(log.clone());
+    rig.launch.secrets = Secrets::default().with(["swordfish-1".into()]);
     let launch = rig
         .launch
         .shell("echo first; head -c 36000000 /dev/zero; echo; echo last swordfish-1");

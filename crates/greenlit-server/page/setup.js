@@ -35,7 +35,7 @@ function connect(provider, { chosen, hasKey, version }) {
     if (numbers.length && (numbers.length !== 2 || numbers.some(Number.isNaN))) throw "The price is two numbers, as in `3, 15`.";
     return post("/model", { provider, ...values, price: numbers.length ? numbers : null }, version);
   };
-  ask({ title: NAMES[provider], fields, verb: "Connect", send });
+  ask({ title: NAMES[provider] ?? provider, fields, verb: "Connect", send });
 }
 
 /** @param {Api["Workers"]} workers */
@@ -49,12 +49,12 @@ function modelCard(workers) {
       : !lack.problem ? "It can start here."
       : isApi ? "It needs a key, or a server of your own." : `${sentence(lack.problem)}. ${sentence(lack.remedy ?? "")}.`;
     return h("li", { key: name },
-      h("div", null, h("div.row", null, h("strong", null, NAMES[name]), name === ready && verdict("ready")), h("p.quiet.small.clamp", null, prose(about))),
-      (isApi || !lack?.problem) && button(name === ready ? "Change" : "Connect", () => connect(name, workers), { key: name, name: `${name === ready ? "Change" : "Connect"} ${NAMES[name]}` }));
+      h("div", null, h("div.row", null, h("strong", null, NAMES[name] ?? name), name === ready && verdict("ready")), h("p.quiet.small.clamp", null, prose(about))),
+      (isApi || !lack?.problem) && button(name === ready ? "Change" : "Connect", () => connect(name, workers), { key: name, name: `${name === ready ? "Change" : "Connect"} ${NAMES[name] ?? name}` }));
   };
   return card("Connect a model",
     h("p.quiet", null, ready ? "It drafts and works the jobs that you make here. It has not been tried against its server." : "A job can be written without one, but not run."),
-    h("ul.list.choose", null, Object.keys(NAMES).map(row)));
+    h("ul.list.choose", null, [...providers.map((provider) => provider.name), "command"].map(row)));
 }
 
 /** @param {string} path */

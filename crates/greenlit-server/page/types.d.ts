@@ -1,4 +1,4 @@
-/** The API's shapes. `scripts/check-panel` makes "greenlit-api" from docs/openapi.json. */
+/** The API's shapes. `scripts/check-scripts` makes "greenlit-api" from docs/openapi.json. */
 type Api = import("greenlit-api").components["schemas"];
 
 interface VNode {

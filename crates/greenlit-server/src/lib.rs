@@ -8,7 +8,8 @@ use serde_json::{Map, Value, json};
 
 /// The JSON Schema of a task verb's arguments.
 fn arguments<'a>(params: impl Iterator<Item = &'a Param>) -> Map<String, Value> {
-    let (mut properties, mut required) = (Map::new(), Vec::new());
+    let mut properties = Map::new();
+    let mut required = Vec::new();
     for param in params {
         let mut schema = match param.shape {
             Shape::Text => json!({ "type": "string" }),

@@ -1,13 +1,18 @@
-//! The task verbs as MCP tools, on stdin and stdout. The role is the token's, so the owner's verbs are never among them.
+//! The task verbs as MCP tools, on stdin and stdout. The role is the token's, so the owner's verbs
+//! are never among them.
 
 use std::path::Path;
 use std::time::Duration;
 
 use futures::StreamExt;
+use greenlit_core::Logged;
 use greenlit_core::record::Backend;
 use greenlit_core::task::{Param, Role, Row, Shape, TABLE};
-use greenlit_engine::task::{Envelope, Presence, TOKEN, View};
-use greenlit_engine::{Controls, Engine, Error, Result};
+use greenlit_error::{Error, Result};
+use greenlit_runs::Controls;
+use greenlit_store::Profile;
+use greenlit_store::profile::TOKEN;
+use greenlit_tasks::{Envelope, Presence, View};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, JsonObject,
     ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities,
@@ -35,27 +40,32 @@ struct Call {
     answer: oneshot::Sender<Value>,
 }
 
-/// The engine's futures stay on one thread, so calls are handed over to it.
+/// The task service's futures stay on one thread, so calls are handed over to it.
 struct Tools {
     role: Role,
     calls: mpsc::Sender<Call>,
 }
 
 /// Serves until the client closes stdin.
-pub async fn serve(engine: &Engine, dir: &Path, backend: Option<Backend>) -> Result<()> {
+pub async fn serve(profile: &Profile, dir: &Path, backend: Option<Backend>) -> Result<()> {
     let controls = Controls {
         observer: &|_, _| {},
         halt: &CancellationToken::new(),
         backend,
     };
-    let role = engine.desk(dir, controls).await?.caller()?.role;
+    let role = greenlit_tasks::TaskService::open(profile, dir, controls)
+        .await?
+        .agents
+        .caller()?
+        .role;
     if role == Role::Owner {
         return Err(Error::refused(
             format!("an agent needs a token in {TOKEN}"),
             "issue one: greenlit team token dev NAME",
         ));
     }
-    let (presence, (calls, mut queue)) = (&Presence::new(engine).await?, mpsc::channel(AT_ONCE));
+    let presence = &Presence::new(profile).await?;
+    let (calls, mut queue) = mpsc::channel(AT_ONCE);
     let broken = |error| {
         Error::refused(
             format!("the MCP client did not start a session: {error}"),
@@ -68,7 +78,7 @@ pub async fn serve(engine: &Engine, dir: &Path, backend: Option<Backend>) -> Res
         .map_err(broken)?;
     let gone = CancellationToken::new();
     let ended = async {
-        _ = service.waiting().await;
+        service.waiting().await.or_log("serving the MCP client");
         gone.cancel();
     };
     let queue =
@@ -82,7 +92,7 @@ pub async fn serve(engine: &Engine, dir: &Path, backend: Option<Backend>) -> Res
                    answer,
                }| {
             let called = call(
-                engine,
+                profile,
                 dir,
                 Controls {
                     halt: &halt,
@@ -106,21 +116,23 @@ pub async fn serve(engine: &Engine, dir: &Path, backend: Option<Backend>) -> Res
 }
 
 async fn call(
-    engine: &Engine,
+    profile: &Profile,
     dir: &Path,
     controls: Controls<'_>,
     presence: &Presence,
     name: &str,
     mut args: JsonObject,
 ) -> Result<Value> {
-    let desk = engine.desk(dir, controls).await?.with_presence(presence);
+    let service = greenlit_tasks::TaskService::open(profile, dir, controls)
+        .await?
+        .with_presence(presence);
     if name == "list" {
         return Ok(
-            json!({ "tasks": desk.list(false)?.iter().map(View::summary).collect::<Vec<_>>(), "next": ["greenlit task claim ID"] }),
+            json!({ "tasks": service.list(false)?.iter().map(View::summary).collect::<Vec<_>>(), "next": ["greenlit task claim ID"] }),
         );
     }
     let task = args.remove("task").unwrap_or_default();
-    Ok(desk
+    Ok(service
         .call(name, task.as_str().unwrap_or_default(), args)
         .await
         .to_json())
@@ -131,12 +143,10 @@ fn tool(row: &Row) -> Tool {
         name: "task",
         shape: Shape::Text,
         is_required: true,
+        is_the_owners: false,
         about: "The task's id",
     };
-    let params = row
-        .params
-        .iter()
-        .filter(|param| !param.about.ends_with("Only the owner may"));
+    let params = row.params.iter().filter(|param| !param.is_the_owners);
     Tool::new(
         row.name,
         row.does,

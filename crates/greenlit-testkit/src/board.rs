@@ -73,15 +73,15 @@ pub fn states(project: &Value) -> String {
 
 impl Board {
     pub fn new(binary: &str, hosted: Option<Hosted>) -> Self {
-        let (mut crew, hook) = (Crew::new(binary, hosted), Receiver::start());
-        let (latch, plan) = (
-            crew.root.join("latch"),
-            crew.job
-                .with_file_name("plan.md")
-                .to_str()
-                .unwrap()
-                .to_owned(),
-        );
+        let mut crew = Crew::new(binary, hosted);
+        let hook = Receiver::start();
+        let latch = crew.root.join("latch");
+        let plan = crew
+            .job
+            .with_file_name("plan.md")
+            .to_str()
+            .unwrap()
+            .to_owned();
         fs::create_dir(&latch).unwrap();
         crew.set("LATCH", latch);
         crew.team(&[("ci", "none")]);

@@ -1,4 +1,5 @@
-//! A company's network on loopback: a private registry, and a proxy that opens TLS with an authority of its own.
+//! A company's network on loopback: a private registry, and a proxy that opens TLS with an
+//! authority of its own.
 //!
 //! No resolver knows the registry's name, so a client can reach it only through the proxy.
 
@@ -42,7 +43,8 @@ struct Shared {
 }
 
 impl Company {
-    /// The registry serves the files of `folder` to those who have the token. A folder's page is its `index`.
+    /// The registry serves the files of `folder` to those who have the token. A folder's page is
+    /// its `index`.
     pub fn start(folder: &Path) -> Self {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(1)
@@ -54,14 +56,13 @@ impl Company {
                 .block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))
                 .unwrap()
         });
-        let (behind, address) = (registry.local_addr().unwrap(), proxy.local_addr().unwrap());
-        let (shared, (authority, acceptor)) = (
-            Arc::new(Shared {
-                folder: folder.to_owned(),
-                seen: Mutex::default(),
-            }),
-            certificates(),
-        );
+        let behind = registry.local_addr().unwrap();
+        let address = proxy.local_addr().unwrap();
+        let shared = Arc::new(Shared {
+            folder: folder.to_owned(),
+            seen: Mutex::default(),
+        });
+        let (authority, acceptor) = certificates();
         let service = serve.with_state(shared.clone()).into_make_service();
         runtime.spawn(async { axum::serve(registry, service).await });
         runtime.spawn(async move {
@@ -77,7 +78,8 @@ impl Company {
         }
     }
 
-    /// A line for each request that the registry got: its method, its address, and whether it had the token.
+    /// A line for each request that the registry got: its method, its address, and whether it had
+    /// the token.
     pub fn seen(&self) -> Vec<String> {
         self.shared.seen.lock().unwrap().clone()
     }
@@ -90,10 +92,8 @@ fn certificates() -> (String, TlsAcceptor) {
         .push(DnType::CommonName, "A company's authority");
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
-    let (names, key) = (
-        [REGISTRY, ELSEWHERE].map(|url| url.replace("https://", "")),
-        KeyPair::generate().unwrap(),
-    );
+    let names = [REGISTRY, ELSEWHERE].map(|url| url.replace("https://", ""));
+    let key = KeyPair::generate().unwrap();
     let chain = vec![
         CertificateParams::new(names)
             .unwrap()
@@ -126,7 +126,8 @@ async fn tunnel(
     acceptor: TlsAcceptor,
     registry: std::net::SocketAddr,
 ) -> std::io::Result<()> {
-    let (mut client, mut head) = (BufReader::new(client), String::new());
+    let mut client = BufReader::new(client);
+    let mut head = String::new();
     while !head.ends_with("\r\n\r\n") && client.read_line(&mut head).await? > 0 {}
     if !head.contains(&STANDARD.encode(format!("employee:{PROXY_PASSWORD}"))) {
         return client
@@ -161,10 +162,8 @@ async fn serve(State(shared): State<Arc<Shared>>, request: Request) -> Response 
         format!("Bearer {TOKEN}"),
         format!("Basic {}", STANDARD.encode(format!("builder:{TOKEN}"))),
     ];
-    let (has_token, path) = (
-        forms.iter().any(|form| form == text(header::AUTHORIZATION)),
-        request.uri().path(),
-    );
+    let has_token = forms.iter().any(|form| form == text(header::AUTHORIZATION));
+    let path = request.uri().path();
     let line = format!(
         "{} https://{}{path} {}",
         request.method(),

@@ -1,4 +1,5 @@
-//! A repository with a signed job, for tasks. Its worker runs the last line of its prompt that starts with `DO:`.
+//! A repository with a signed job, for tasks. Its worker runs the last line of its prompt that
+//! starts with `DO:`.
 
 use std::ops::{Deref, DerefMut};
 
@@ -153,7 +154,7 @@ impl Crew {
     #[track_caller]
     pub fn tip(&self, branch: &str) -> String {
         self.sh(&format!(
-            "git fetch -q {} 'refs/heads/{branch}' && git rev-parse FETCH_HEAD",
+            "git fetch -q --no-auto-gc {} 'refs/heads/{branch}' && git rev-parse FETCH_HEAD",
             self.remote()
         ))
     }

@@ -1,7 +1,7 @@
 //! A real Temporal server on loopback, an owner, and machines that each have a home of their own.
 
 use std::io;
-use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream, UdpSocket};
 use std::ops::{Deref, DerefMut};
 use std::path::Path;
 use std::process::Command;
@@ -13,17 +13,21 @@ use serde_json::Value;
 use crate::panel::Panel;
 use crate::{Done, Running, World, installed, text, wait_until};
 
-/// Below the ports that the system hands out by itself, so that it is still free when a program is started on it again.
+/// Below the ports that the system hands out by itself, so that it is still free when a program is
+/// started on it again.
 pub fn free_address() -> String {
-    static NEXT: Mutex<u32> = Mutex::new(0);
-    let mut next = NEXT.lock().unwrap();
-    loop {
-        *next += 1;
-        let port = (10_000 + (std::process::id() % 100 * 200 + *next) % 20_000) as u16;
-        if TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok() {
+    // The UDP port of the same number tells the tests in other processes that it is taken.
+    static CLAIMS: Mutex<Vec<UdpSocket>> = Mutex::new(Vec::new());
+    for port in 10_000..30_000 {
+        let address = (Ipv4Addr::LOCALHOST, port);
+        if let Ok(claim) = UdpSocket::bind(address)
+            && TcpListener::bind(address).is_ok()
+        {
+            CLAIMS.lock().unwrap().push(claim);
             return format!("127.0.0.1:{port}");
         }
     }
+    panic!("no port is free");
 }
 
 pub struct Temporal {
@@ -41,10 +45,8 @@ fn temporal(home: &Path) -> Command {
 impl Temporal {
     /// It keeps nothing once it is stopped.
     pub fn start_at(address: String) -> Self {
-        let (home, port) = (
-            tempfile::tempdir().unwrap(),
-            address.rsplit(':').next().unwrap(),
-        );
+        let home = tempfile::tempdir().unwrap();
+        let port = address.rsplit(':').next().unwrap();
         let args = [
             "server",
             "start-dev",
@@ -139,7 +141,8 @@ impl DerefMut for Machine {
 
 impl Fleet {
     pub fn new(binary: &str, heartbeat: u32) -> Self {
-        let (temporal, address) = (Temporal::start_at(free_address()), free_address());
+        let temporal = Temporal::start_at(free_address());
+        let address = free_address();
         Self {
             temporal,
             address,
@@ -161,7 +164,8 @@ impl Fleet {
         Panel::start_with(owner, &args)
     }
 
-    /// One that has run the owner's invitation to `address`, and is not trusted yet. It comes with its key.
+    /// One that has run the owner's invitation to `address`, and is not trusted yet. It comes with
+    /// its key.
     #[track_caller]
     pub fn stranger(&self, owner: &World, name: &str, address: &str) -> (Machine, String) {
         let mut world = World::new(&self.binary, &[]);
@@ -228,10 +232,8 @@ pub struct Cable {
 
 impl Cable {
     pub fn to(target: &str) -> Self {
-        let (listener, target) = (
-            TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap(),
-            target.to_owned(),
-        );
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        let target = target.to_owned();
         let cable = Self {
             address: listener.local_addr().unwrap().to_string(),
             state: Arc::default(),
@@ -248,8 +250,8 @@ impl Cable {
                     sockets.push(near);
                 } else if let Ok(far) = TcpStream::connect(&target) {
                     for (from, to) in [(&near, &far), (&far, &near)] {
-                        let (mut from, mut to) =
-                            (from.try_clone().unwrap(), to.try_clone().unwrap());
+                        let mut from = from.try_clone().unwrap();
+                        let mut to = to.try_clone().unwrap();
                         std::thread::spawn(move || {
                             (io::copy(&mut from, &mut to), to.shutdown(Shutdown::Both))
                         });
@@ -277,7 +279,8 @@ impl Drop for Cable {
     }
 }
 
-/// Writes `ca.pem`, and a `.pem` and a `.key` each for `server` (called temporal.test) and `client`.
+/// Writes `ca.pem`, and a `.pem` and a `.key` each for `server` (called temporal.test) and
+/// `client`.
 pub fn write_certificates(dir: &Path) {
     let mut authority = CertificateParams::default();
     authority

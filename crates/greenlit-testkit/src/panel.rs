@@ -31,10 +31,8 @@ impl Panel {
 
     #[track_caller]
     pub fn start_with(world: &World, args: &[&str]) -> Self {
-        let (mut serving, mut address) = (
-            world.start(&[&["serve", "--port", "0"], args].concat()),
-            Value::Null,
-        );
+        let mut serving = world.start(&[&["serve", "--port", "0"], args].concat());
+        let mut address = Value::Null;
         wait_until("the panel is up", || {
             address = world.greenlit(&["panel", "--json"]).json();
             address["url"].is_string() || serving.has_ended()
@@ -165,14 +163,16 @@ impl Answer {
     /// The JSON of an answer that must have this status.
     #[track_caller]
     pub fn is(self, status: u16) -> Value {
-        let (found, text) = (self.status, self.text());
+        let found = self.status;
+        let text = self.text();
         assert_eq!(found, status, "{text}");
         serde_json::from_str(&text).unwrap_or_else(|error| panic!("{error}: {text}"))
     }
 
     /// The id and the data of a stream's next event.
     pub fn event(&mut self) -> (String, Value) {
-        let (mut id, mut data) = (String::new(), None);
+        let mut id = String::new();
+        let mut data = None;
         for line in self.body.by_ref().lines().map(Result::unwrap) {
             match line.split_once(": ") {
                 Some(("id", value)) => id = value.into(),

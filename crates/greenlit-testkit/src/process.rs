@@ -137,7 +137,8 @@ impl Done {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}\n{}", self.all()))
     }
 
-    /// The JSON of a command that must have had this outcome, with the exit status that goes with it.
+    /// The JSON of a command that must have had this outcome, with the exit status that goes with
+    /// it.
     #[track_caller]
     pub fn ends(self, outcome: &str) -> Value {
         assert_eq!(self.json()["outcome"], outcome, "\n{}", self.stderr);

@@ -1,5 +1,5 @@
-//! Where digests arrive, on loopback: an HTTP server that passes for Slack, Telegram or a webhook, and a mail server.
-//! Every method is synchronous, and also works inside an async test.
+//! Where digests arrive, on loopback: an HTTP server that passes for Slack, Telegram or a webhook,
+//! and a mail server. Every method is synchronous, and also works inside an async test.
 
 mod mailbox;
 

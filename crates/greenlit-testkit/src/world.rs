@@ -1,4 +1,5 @@
-//! A user of greenlit, in a temporary folder: their home, their repository, their job, and nothing of this machine's.
+//! A user of greenlit, in a temporary folder: their home, their repository, their job, and nothing
+//! of this machine's.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -11,7 +12,8 @@ use serde_json::{Value, json};
 
 use crate::{Done, Running};
 
-/// `PATH` holds links to these and to what a test adds, so that no agent of this machine's can be found.
+/// `PATH` holds links to these and to what a test adds, so that no agent of this machine's can be
+/// found.
 #[rustfmt::skip]
 const PROGRAMS: &[&str] = &[
     "sh", "bash", "git", "bwrap", "cat", "chmod", "cp", "cut", "date", "dirname", "env", "find", "grep", "head", "id", "ln",
@@ -60,7 +62,8 @@ pub struct World {
 }
 
 impl World {
-    /// The repository starts with one commit of `files`. Every path has a space and a letter outside ASCII in it.
+    /// The repository starts with one commit of `files`. Every path has a space and a letter
+    /// outside ASCII in it.
     pub fn new(binary: &str, files: &[(&str, &str)]) -> Self {
         let guard = folder();
         let root = guard.path().canonicalize().unwrap().join("a wörld");
@@ -159,7 +162,8 @@ impl World {
                     .unwrap()
                     .success()
             );
-            (self.binary, self.user) = (copy, Some(NOBODY));
+            self.binary = copy;
+            self.user = Some(NOBODY);
         }
     }
 
@@ -193,7 +197,7 @@ impl World {
 
     pub fn commit(&self, files: &[(&str, &str)]) {
         files.iter().for_each(|(path, text)| self.write(path, text));
-        self.sh("git add -A && git commit -q --allow-empty -m change");
+        self.sh("git add -A && git -c maintenance.auto=false commit -q --allow-empty -m change");
     }
 
     pub fn binary(&self) -> Command {
@@ -209,8 +213,8 @@ impl World {
         self.start(args).wait()
     }
 
-    /// Gives a file from which each reader takes the next of these bytes, for a flaky test whose luck is scripted. The
-    /// job must `read` it, and it lasts as long as the guard.
+    /// Gives a file from which each reader takes the next of these bytes, for a flaky test whose
+    /// luck is scripted. The job must `read` it, and it lasts as long as the guard.
     pub fn coin(&self, tosses: &str) -> (PathBuf, fs::File) {
         self.sh("mkfifo ../coin");
         let mut pipe = fs::File::options()

@@ -30,12 +30,11 @@ fn main() -> std::io::Result<()> {
             "name a folder, and words to look for",
         ));
     };
-    let (folder, state, go_on) = (
-        Folder::open(Path::new(dir))?,
-        tempfile::tempdir()?,
-        CancellationToken::new(),
-    );
-    let (file, mut index) = (state.path().join("index"), Index::default());
+    let folder = Folder::open(Path::new(dir))?;
+    let state = tempfile::tempdir()?;
+    let go_on = CancellationToken::new();
+    let file = state.path().join("index");
+    let mut index = Index::default();
     let cold = median(3, || {
         index = Index::default();
         index.refresh(&folder, &go_on);

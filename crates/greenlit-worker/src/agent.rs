@@ -1,4 +1,5 @@
-//! One turn of an agent CLI: a fresh configuration folder, the credential, and following the session to its end.
+//! One turn of an agent CLI: a fresh configuration folder, the credential, and following the
+//! session to its end.
 
 use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder};
@@ -6,17 +7,17 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use greenlit_core::event::TurnEnd;
 use greenlit_core::job::Job;
-use greenlit_core::money::{Price, Spend};
+use greenlit_core::money::{Price, Spend, Tokens};
 use greenlit_core::secrets::Secrets;
 use greenlit_core::text;
 use greenlit_sandbox::{End, Flow, Launch, Stream, Variables};
-use serde_json::Value;
 
+use crate::cli::{Cli, Session, Starter};
 use crate::credential::{Credential, Source};
 use crate::login::Loan;
 use crate::transcript::Transcripts;
@@ -28,51 +29,9 @@ const POLL: Duration = Duration::from_millis(200);
 /// One event can hold a whole file, and is of no use in pieces.
 const LONGEST_EVENT: usize = 16 << 20;
 
-/// What differs between the CLIs in starting a turn.
-pub(crate) trait Cli: Send + Sync {
-    type Session: Session;
-    const PROGRAM: &str;
-    const PACKAGE: &str;
-    /// Where it records its session, inside the configuration folder.
-    const TRANSCRIPTS: &str;
-    const HOW_TO_LOG_IN: &str;
-    /// Whether it is told the budget and stops itself, where the job has no price.
-    const KEEPS_A_CAP: bool;
-
-    /// Where a credential may be, best first.
-    fn sources(&self, variables: &Variables) -> Vec<Source>;
-
-    /// Completes a launch whose `argv` holds only the program.
-    fn configure(
-        &self,
-        turn: &Turn<'_>,
-        folder: &Path,
-        launch: &mut Launch,
-    ) -> io::Result<Self::Session>;
-}
-
-/// What a CLI has reported of one turn so far.
-pub(crate) trait Session: Send {
-    /// Takes an event from its output, and gives the lines of progress in it.
-    fn event(&mut self, event: &Value) -> Vec<String>;
-    /// The line of progress, if any, in a line of its stderr.
-    fn remark(&self, _line: &str) -> Option<String> {
-        None
-    }
-    /// The wait that the last event announced for a provider that throttles. It is given once.
-    fn take_throttling(&mut self) -> Option<Duration> {
-        None
-    }
-    /// Takes a record from its transcript.
-    fn record(&mut self, record: &Value);
-    /// `None` until the CLI has said how the turn ends.
-    fn end(&self) -> Option<TurnEnd>;
-    fn spend(&self, price: Option<Price>) -> Spend;
-    fn said(&self) -> &str;
-}
-
-pub(crate) struct Agent<C> {
-    cli: C,
+pub(crate) struct Agent {
+    cli: &'static Cli,
+    starter: Box<dyn Starter>,
     program: PathBuf,
     sources: Vec<Source>,
     price: Option<Price>,
@@ -80,18 +39,24 @@ pub(crate) struct Agent<C> {
     secrets: Mutex<BTreeSet<String>>,
 }
 
-impl<C: Cli> Agent<C> {
-    pub(crate) fn new(cli: C, job: &Job, variables: &Variables) -> Result<Self, Unavailable> {
-        let program = variables.which(C::PROGRAM).ok_or_else(|| Unavailable {
-            problem: format!("`{}` is not on PATH", C::PROGRAM),
+impl Agent {
+    pub(crate) fn new(
+        cli: &'static Cli,
+        job: &Job,
+        variables: &Variables,
+    ) -> Result<Self, Unavailable> {
+        let program = variables.which(cli.program).ok_or_else(|| Unavailable {
+            problem: format!("`{}` is not on PATH", cli.program),
             remedy: format!(
                 "install it with `npm install -g {}`, or choose another `provider`",
-                C::PACKAGE
+                cli.package
             ),
         })?;
+        let starter = (cli.starter)(job, variables);
         let agent = Self {
-            sources: cli.sources(variables),
+            sources: starter.sources(variables),
             cli,
+            starter,
             program,
             price: job.price,
             secrets: Mutex::default(),
@@ -102,14 +67,14 @@ impl<C: Cli> Agent<C> {
 
     /// Looked up for each turn, because the user's own sessions refresh a login too.
     fn credential(&self) -> Result<Credential, Unavailable> {
-        let credential = Credential::find(&self.sources, C::PROGRAM, C::HOW_TO_LOG_IN)?;
+        let credential = Credential::find(&self.sources, self.cli.program, self.cli.how_to_log_in)?;
         lock(&self.secrets).extend(credential.secrets());
         Ok(credential)
     }
 
     async fn run(&self, turn: &Turn<'_>, credential: Credential) -> io::Result<TurnReport> {
         // The scratch folder starts empty, so no earlier turn can have left a setting here.
-        let folder = turn.scratch.join(C::PROGRAM);
+        let folder = turn.scratch.join(self.cli.program);
         DirBuilder::new().mode(0o700).create(&folder)?;
         let mut launch = Launch {
             argv: vec![self.program.to_string_lossy().into_owned()],
@@ -118,7 +83,7 @@ impl<C: Cli> Agent<C> {
             merge_output: false,
             ..turn.launch.clone()
         };
-        let session = self.cli.configure(turn, &folder, &mut launch)?;
+        self.starter.configure(turn, &folder, &mut launch)?;
         launch
             .policy
             .hide
@@ -126,9 +91,12 @@ impl<C: Cli> Agent<C> {
         let loan = credential.hand_over(&folder, &mut launch.policy)?;
         let watch = Mutex::new(Watch {
             turn,
-            session,
+            session: (self.cli.session)(),
             price: self.price,
-            transcripts: Transcripts::under(folder.join(C::TRANSCRIPTS), launch.secrets.clone()),
+            transcripts: Transcripts::under(
+                folder.join(self.cli.transcripts),
+                launch.secrets.clone(),
+            ),
             loan,
             secrets: launch.secrets.clone(),
             refreshed: Vec::new(),
@@ -136,11 +104,12 @@ impl<C: Cli> Agent<C> {
             complaint: String::new(),
         });
 
+        let started = Instant::now();
         let ended = follow(
             turn,
             &launch,
             &watch,
-            self.price.is_some() || !C::KEEPS_A_CAP,
+            self.price.is_some() || !self.cli.keeps_a_cap,
         )
         .await;
 
@@ -157,19 +126,35 @@ impl<C: Cli> Agent<C> {
                 "the log may hold the refreshed login, and could not be rewritten: {error}"
             ));
         }
-        Ok(watch.report(C::PROGRAM, ended))
+        let Tokens {
+            input,
+            output,
+            cache_read,
+            cache_write,
+        } = watch.spend().tokens;
+        let ms = started.elapsed().as_millis() as u64;
+        tracing::debug!(
+            program = self.cli.program,
+            input,
+            output,
+            cache_read,
+            cache_write,
+            ms,
+            "agent's turn"
+        );
+        Ok(watch.report(self.cli.program, ended))
     }
 }
 
 #[async_trait]
-impl<C: Cli> Worker for Agent<C> {
+impl Worker for Agent {
     async fn turn(&self, turn: &Turn<'_>) -> TurnReport {
         let reason = match self.credential() {
             Ok(credential) => match self.run(turn, credential).await {
                 Ok(report) => return report,
                 Err(error) => format!(
                     "The turn of `{}` could not be prepared: {error}",
-                    C::PROGRAM
+                    self.cli.program
                 ),
             },
             Err(Unavailable { problem, remedy }) => format!("{problem}; {remedy}"),
@@ -186,11 +171,12 @@ impl<C: Cli> Worker for Agent<C> {
     }
 }
 
-/// Runs the CLI. A clock drives the polling as well, because a subagent spends without a line of output.
-async fn follow<S: Session>(
+/// Runs the CLI. A clock drives the polling as well, because a subagent spends without a line of
+/// output.
+async fn follow(
     turn: &Turn<'_>,
     launch: &Launch,
-    watch: &Mutex<Watch<'_, S>>,
+    watch: &Mutex<Watch<'_>>,
     is_capped_here: bool,
 ) -> Result<End, TurnEnd> {
     let stop = turn.cancel.child_token();
@@ -202,7 +188,7 @@ async fn follow<S: Session>(
         launch: launch.clone(),
         ..*turn
     };
-    let check_cap = |watch: &Watch<'_, S>| {
+    let check_cap = |watch: &Watch<'_>| {
         if is_capped_here && watch.session.end().is_none() && watch.spend().charged() >= turn.budget
         {
             stop.cancel();
@@ -232,9 +218,9 @@ async fn follow<S: Session>(
 }
 
 /// Everything that is kept up to date while the CLI runs.
-struct Watch<'a, S> {
+struct Watch<'a> {
     turn: &'a Turn<'a>,
-    session: S,
+    session: Box<dyn Session>,
     price: Option<Price>,
     transcripts: Transcripts,
     loan: Option<Loan>,
@@ -245,7 +231,7 @@ struct Watch<'a, S> {
     complaint: String,
 }
 
-impl<S: Session> Watch<'_, S> {
+impl Watch<'_> {
     fn line(&mut self, stream: Stream, line: &[u8]) -> Flow {
         if stream == Stream::Stderr {
             let line = String::from_utf8_lossy(line);
@@ -313,7 +299,8 @@ impl<S: Session> Watch<'_, S> {
     fn report(self, program: &str, ended: Result<End, TurnEnd>) -> TurnReport {
         let said = self.secrets.redact(self.session.said());
         let tidy = |reason: &str| text::one_line(&self.secrets.redact(reason), 1000);
-        // A CLI that is cut off may still print a result, which leaves out the call that was under way.
+        // A CLI that is cut off may still print a result, which leaves out the call that was under
+        // way.
         let spend = self.spend();
         let spend = Spend {
             exact: spend.exact && ended.is_ok(),

@@ -41,7 +41,8 @@ impl Worker for Command {
         if self.argv[0].starts_with('/') {
             launch.policy.read.push(self.argv[0].clone().into());
         }
-        let (mut said, mut giving_up) = (String::new(), None);
+        let mut said = String::new();
+        let mut giving_up = None;
         let mut answer = Vec::new();
         let mut on_line = |stream, line: &[u8]| {
             if stream == Stream::Stdout && answer.len() < LONGEST_ANSWER {

@@ -1,7 +1,9 @@
-//! The workspace as the built-in agent's verbs reach it. They run in greenlit's own process, outside the sandbox.
+//! The workspace as the built-in agent's verbs reach it. They run in greenlit's own process,
+//! outside the sandbox.
 //!
-//! Every path is resolved by the kernel from a handle on the root, so no `..`, link or rename can lead out of it.
-//! A write follows no link at all, because one could also lead out of the step's scope.
+//! Every path is resolved by the kernel from a handle on the root, so no `..`, link or rename can
+//! lead out of it. A write follows no link at all, because one could also lead out of the step's
+//! scope.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
@@ -36,7 +38,8 @@ impl Folder {
         })
     }
 
-    /// A path as a model wrote it, from the root. A test's output has whole paths, and models copy those.
+    /// A path as a model wrote it, from the root. A test's output has whole paths, and models copy
+    /// those.
     pub fn inner(&self, written: &str) -> Result<PathBuf, String> {
         let rest = Path::new(written)
             .strip_prefix(&self.root)
@@ -58,7 +61,8 @@ impl Folder {
         let file = self
             .dir
             .open_with(path, OpenOptions::new().read(true).custom_flags(flags))?;
-        let (meta, mut bytes) = (file.metadata()?, Vec::new());
+        let meta = file.metadata()?;
+        let mut bytes = Vec::new();
         if !meta.is_file() {
             return Err(io::Error::other("it is not a plain file"));
         } else if meta.len() > most {
@@ -165,10 +169,8 @@ impl Folder {
 
     /// A new file takes the old one's place, so a hard link cannot carry the write elsewhere.
     pub fn write(&self, path: &Path, content: &[u8]) -> io::Result<()> {
-        let (parent, name) = (
-            self.parent_of(path, true)?,
-            path.file_name().ok_or(ErrorKind::IsADirectory)?,
-        );
+        let parent = self.parent_of(path, true)?;
+        let name = path.file_name().ok_or(ErrorKind::IsADirectory)?;
         let mode = match rustix::fs::statat(&parent, name, AtFlags::SYMLINK_NOFOLLOW) {
             Ok(old) if FileType::from_raw_mode(old.st_mode) == FileType::RegularFile => {
                 Mode::from_raw_mode(old.st_mode & 0o777)
@@ -180,13 +182,17 @@ impl Folder {
             }
             Err(_) => Mode::from_raw_mode(0o644),
         };
-        _ = rustix::fs::unlinkat(&parent, PARTIAL, AtFlags::empty());
+        let remove_partial = || match rustix::fs::unlinkat(&parent, PARTIAL, AtFlags::empty()) {
+            Ok(()) | Err(Errno::NOENT) => {}
+            Err(error) => tracing::warn!("removing a half-written file failed: {error}"),
+        };
+        remove_partial();
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let written =
             File::from(rustix::fs::openat(&parent, PARTIAL, flags, mode)?).write_all(content);
         let moved =
             written.and_then(|()| Ok(rustix::fs::renameat(&parent, PARTIAL, &parent, name)?));
-        moved.inspect_err(|_| _ = rustix::fs::unlinkat(&parent, PARTIAL, AtFlags::empty()))
+        moved.inspect_err(|_| remove_partial())
     }
 
     pub fn remove(&self, path: &Path) -> io::Result<()> {
@@ -202,7 +208,10 @@ impl Folder {
         let mut dir = rustix::fs::openat(&self.dir, ".", flags, Mode::empty())?;
         for part in path.parent().into_iter().flatten() {
             if create {
-                _ = rustix::fs::mkdirat(&dir, part, Mode::from_raw_mode(0o755));
+                match rustix::fs::mkdirat(&dir, part, Mode::from_raw_mode(0o755)) {
+                    Ok(()) | Err(Errno::EXIST) => {}
+                    Err(error) => return Err(error.into()),
+                }
             }
             dir = match rustix::fs::openat(&dir, part, flags, Mode::empty()) {
                 Err(Errno::LOOP | Errno::NOTDIR) => Err(io::Error::other(format!(
@@ -230,11 +239,9 @@ mod tests {
         fs::write(outside.path().join("file"), "outside").unwrap();
         fs::create_dir(&dir).unwrap();
         std::os::unix::fs::symlink(outside.path(), &link).unwrap();
-        let (folder, done, file) = (
-            Folder::open(root.path()).unwrap(),
-            AtomicBool::new(false),
-            Path::new("dir/file"),
-        );
+        let folder = Folder::open(root.path()).unwrap();
+        let done = AtomicBool::new(false);
+        let file = Path::new("dir/file");
         let read: Vec<String> = std::thread::scope(|scope| {
             scope.spawn(|| {
                 while !done.load(Ordering::Relaxed) {

@@ -1,9 +1,10 @@
-//! Workers: whoever edits the workspace. Nothing that a worker says or returns is evidence; only the gate judges.
+//! Workers: whoever edits the workspace. Nothing that a worker says or returns is evidence; only
+//! the gate judges.
 
 mod agent;
+pub mod agents;
 mod builtin;
-mod claude;
-mod codex;
+mod cli;
 mod command;
 mod credential;
 mod folder;
@@ -16,11 +17,12 @@ mod turn;
 
 use async_trait::async_trait;
 use greenlit_core::hosts::AllowedHost;
-use greenlit_core::job::{Job, Provider};
+use greenlit_core::job::Job;
 use greenlit_sandbox::Variables;
 
 use self::agent::Agent;
 pub use self::builtin::memory::notes;
+pub use self::cli::{Cli, Sample};
 pub use self::folder::Folder;
 pub use self::index::Index;
 pub use self::turn::{
@@ -33,7 +35,8 @@ pub trait Worker: Send + Sync {
     /// Returns once its processes are gone, and soon after the turn is cancelled or out of time.
     async fn turn(&self, turn: &Turn<'_>) -> TurnReport;
 
-    /// The credentials that this worker holds now. They are redacted from records, and no candidate may contain one.
+    /// The credentials that this worker holds now. They are redacted from records, and no candidate
+    /// may contain one.
     fn secrets(&self) -> Vec<String> {
         Vec::new()
     }
@@ -55,21 +58,8 @@ pub struct Unavailable {
 
 /// The servers that a job's worker needs for its model, and to renew its login.
 pub fn model_hosts(job: &Job, variables: &Variables) -> Vec<AllowedHost> {
-    let (variable, usual): (_, &[&str]) = match job.provider {
-        Provider::ClaudeCode => (
-            "ANTHROPIC_BASE_URL",
-            &["https://api.anthropic.com", "https://platform.claude.com"],
-        ),
-        Provider::Codex => (
-            "OPENAI_BASE_URL",
-            &[
-                "https://api.openai.com",
-                "https://chatgpt.com",
-                "https://auth.openai.com",
-            ],
-        ),
-        _ => ("", &[]),
-    };
+    let (variable, usual) =
+        agents::of(job.provider).map_or(("", &[][..]), |cli| (cli.server_variable, cli.servers));
     let chosen = job.base_url.as_deref().or(variables.get(variable));
     chosen
         .as_ref()
@@ -81,20 +71,9 @@ pub fn model_hosts(job: &Job, variables: &Variables) -> Vec<AllowedHost> {
 
 /// The worker that a job names.
 pub fn for_job(job: &Job, variables: &Variables) -> Result<Box<dyn Worker>, Unavailable> {
-    match job.provider {
-        Provider::ClaudeCode => Ok(Box::new(Agent::new(
-            claude::Claude::new(job, variables),
-            job,
-            variables,
-        )?)),
-        Provider::Codex => Ok(Box::new(Agent::new(
-            codex::Codex::new(job, variables),
-            job,
-            variables,
-        )?)),
-        Provider::Command => Ok(Box::new(command::Command::new(job, variables)?)),
-        Provider::AnthropicApi | Provider::OpenaiApi => {
-            Ok(Box::new(builtin::BuiltIn::new(job, variables)?))
-        }
-    }
+    Ok(match agents::of(job.provider) {
+        Some(cli) => Box::new(Agent::new(cli, job, variables)?),
+        None if job.provider.is_api() => Box::new(builtin::BuiltIn::new(job, variables)?),
+        None => Box::new(command::Command::new(job, variables)?),
+    })
 }

@@ -1,6 +1,7 @@
 //! Lending a CLI's stored login to one turn, and bringing a refreshed one back.
 //!
-//! A refresh token works once. If the turn's refresh were thrown away with its home, the user would be logged out.
+//! A refresh token works once. If the turn's refresh were thrown away with its home, the user would
+//! be logged out.
 
 mod store;
 
@@ -25,7 +26,8 @@ pub(crate) struct Format {
     pub secrets: &'static [&'static str],
     /// What a refresh replaces. Nothing else is ever copied back.
     pub renewed: &'static [&'static str],
-    /// Whether the second login is a later one of the first's account, as far as the format can tell.
+    /// Whether the second login is a later one of the first's account, as far as the format can
+    /// tell.
     pub succeeds: fn(&Value, &Value) -> bool,
 }
 
@@ -41,7 +43,8 @@ impl Format {
             .collect()
     }
 
-    /// `onto` with the renewed fields of `from`, provided that each keeps its type and could be a token.
+    /// `onto` with the renewed fields of `from`, provided that each keeps its type and could be a
+    /// token.
     fn renew(&self, onto: &Value, from: &Value) -> Option<Value> {
         let mut renewed = onto.clone();
         for field in self.renewed {
@@ -131,7 +134,8 @@ pub(crate) struct Change {
 /// A login's copy in a turn's hands. Dropping it removes the copy.
 pub(crate) struct Loan {
     login: Login,
-    /// Held open, so that swapping the folder for a link cannot make greenlit read or delete elsewhere.
+    /// Held open, so that swapping the folder for a link cannot make greenlit read or delete
+    /// elsewhere.
     folder: OwnedFd,
     seen: Value,
 }
@@ -180,7 +184,10 @@ impl Loan {
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        let _ = rustix::fs::unlinkat(&self.folder, self.login.format.file, AtFlags::empty());
+        match rustix::fs::unlinkat(&self.folder, self.login.format.file, AtFlags::empty()) {
+            Ok(()) | Err(rustix::io::Errno::NOENT) => {}
+            Err(error) => tracing::warn!("removing the turn's copy of the login failed: {error}"),
+        }
     }
 }
 
@@ -223,7 +230,8 @@ mod tests {
 
     fn lent() -> Lent {
         let root = tempfile::tempdir().unwrap();
-        let (own, turn) = (root.path().join("login.json"), root.path().join("turn"));
+        let own = root.path().join("login.json");
+        let turn = root.path().join("turn");
         write(&own, &login("first", 1));
         fs::create_dir(&turn).unwrap();
         let loan = Login::find(&FORMAT, [Store::File(own.clone())])

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures::StreamExt;
+use greenlit_core::Logged;
 use greenlit_core::text;
 use greenlit_sandbox::{Flow, Launch, Sandbox, Stream};
 use rmcp::model::{
@@ -47,7 +48,8 @@ impl Client {
         launch: Launch,
         cancel: &CancellationToken,
     ) -> Result<Self, String> {
-        // Servers from before `server/discover` are the most, and some of them end at a request that they do not know.
+        // Servers from before `server/discover` are the most, and some of them end at a request
+        // that they do not know.
         match Self::start_as(
             ClientLifecycleMode::Initialize,
             sandbox,
@@ -75,16 +77,15 @@ impl Client {
         launch: Launch,
         cancel: &CancellationToken,
     ) -> Result<Self, (bool, String)> {
-        let ((feed, fed), (heard, messages)) = (
-            tokio::sync::mpsc::unbounded_channel(),
-            futures::channel::mpsc::unbounded(),
-        );
+        let (feed, fed) = tokio::sync::mpsc::unbounded_channel();
+        let (heard, messages) = futures::channel::mpsc::unbounded();
         let launch = Launch {
             merge_output: false,
             longest_line: LONGEST_MESSAGE,
             ..launch
         };
-        let (sandbox, stop) = (sandbox.clone(), cancel.child_token());
+        let sandbox = sandbox.clone();
+        let stop = cancel.child_token();
         let stopped = stop.clone();
         let process = tokio::spawn(async move {
             let mut said = String::new();
@@ -112,7 +113,8 @@ impl Client {
                 .map(|()| feed)
                 .map_err(std::io::Error::other)
         });
-        let (transport, stop) = ((Box::pin(sink), messages.boxed()), stop.drop_guard());
+        let transport = (Box::pin(sink), messages.boxed());
+        let stop = stop.drop_guard();
         let opening = async {
             let service =
                 ().serve_with_lifecycle(transport, mode)
@@ -189,7 +191,9 @@ impl Client {
     /// Returns once its processes are gone.
     pub async fn stop(self) {
         drop(self.stop);
-        _ = self.process.await;
+        self.process
+            .await
+            .or_log("waiting for an MCP server to end");
     }
 }
 

@@ -22,7 +22,8 @@ impl Tally {
         if self.parts.len() < MOST_PARTS || self.parts.contains_key(&key) {
             let known = self.parts.entry(key).or_default();
             let more = combine(tokens, *known, u64::saturating_sub);
-            (*known, self.total) = (*known + more, self.total + more);
+            *known = *known + more;
+            self.total = self.total + more;
         }
     }
 

@@ -1,4 +1,5 @@
-//! Following the JSON Lines files in which an agent CLI records its session, for what its output leaves out.
+//! Following the JSON Lines files in which an agent CLI records its session, for what its output
+//! leaves out.
 //!
 //! The agent can write to these files, so reading them is bounded and follows no link.
 
@@ -11,7 +12,8 @@ use greenlit_core::secrets::Secrets;
 use rustix::fs::{Mode, OFlags};
 use serde_json::Value;
 
-/// The records of interest are small. Longer lines hold prompts and tool output, and are passed over.
+/// The records of interest are small. Longer lines hold prompts and tool output, and are passed
+/// over.
 const LONGEST_LINE: u64 = 1 << 20;
 const MOST_BYTES_PER_POLL: u64 = 64 << 20;
 const MOST_ENTRIES: usize = 2000;
@@ -38,16 +40,21 @@ impl Transcripts {
         for path in self.files() {
             let offset = self.read_to.entry(path.clone()).or_default();
             // A file that cannot be read adds nothing; the CLI's own output still decides the turn.
-            let _ = read_on(&path, offset, &mut allowance, |line| {
+            let read = read_on(&path, offset, &mut allowance, |line| {
                 if let Ok(record) = serde_json::from_slice(&self.secrets.redact_bytes(line)) {
                     each(&record);
                 }
             });
+            if let Err(error) = read {
+                tracing::debug!("a transcript could not be read: {error}");
+            }
         }
     }
 
     fn files(&self) -> Vec<PathBuf> {
-        let (mut files, mut folders, mut seen) = (Vec::new(), Vec::new(), 0);
+        let mut files = Vec::new();
+        let mut folders = Vec::new();
+        let mut seen = 0;
         if fs::symlink_metadata(&self.folder).is_ok_and(|found| found.is_dir()) {
             folders.push(self.folder.clone());
         }
@@ -84,7 +91,8 @@ fn read_on(
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let mut file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
     file.seek(SeekFrom::Start(*offset))?;
-    let (mut reader, mut line) = (BufReader::new(file), Vec::new());
+    let mut reader = BufReader::new(file);
+    let mut line = Vec::new();
     while *allowance > 0 {
         line.clear();
         let length = (&mut reader)
@@ -113,10 +121,8 @@ mod tests {
     #[test]
     fn a_record_is_read_once_and_only_when_it_is_complete() {
         let folder = tempfile::tempdir().unwrap();
-        let (file, mut transcripts) = (
-            folder.path().join("a.jsonl"),
-            Transcripts::under(folder.path().into(), Secrets::default()),
-        );
+        let file = folder.path().join("a.jsonl");
+        let mut transcripts = Transcripts::under(folder.path().into(), Secrets::default());
         fs::write(&file, "{\"n\":1}\n{\"n\"").unwrap();
         assert_eq!(numbers(&mut transcripts), [1]);
         fs::write(&file, "{\"n\":1}\n{\"n\":2}\n").unwrap();

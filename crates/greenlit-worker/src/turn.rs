@@ -32,11 +32,13 @@ pub struct Brief {
     pub is_planned: bool,
     /// Its words are its result, and not its edits.
     pub wants_answer: bool,
-    /// What is new, for a worker that can go on with its last conversation. The prompt holds that too.
+    /// What is new, for a worker that can go on with its last conversation. The prompt holds that
+    /// too.
     pub sequel: Option<String>,
     /// No turn of this run has cost anything yet.
     pub is_first: bool,
-    /// A program that dies is then a failure of the provider, which a project counts and tries again.
+    /// A program that dies is then a failure of the provider, which a project counts and tries
+    /// again.
     pub counts_crashes: bool,
     pub route: Route,
     pub churn: Vec<(PathBuf, usize, String)>,
@@ -98,10 +100,11 @@ pub struct Turn<'a> {
     pub budget: Usd,
     /// The throwaway home. It lasts for the run, so an earlier turn may have left anything in it.
     pub home: PathBuf,
-    /// A scratch folder (the sandbox's `TMPDIR`), empty at the start of each turn and emptied after it.
+    /// A scratch folder (the sandbox's `TMPDIR`), empty at the start of each turn and emptied after
+    /// it.
     pub scratch: PathBuf,
-    /// A launch with everything but `argv`: the workspace as `cwd`, the policy, the limits, the log, the secrets, and
-    /// the prompt as input.
+    /// A launch with everything but `argv`: the workspace as `cwd`, the policy, the limits, the
+    /// log, the secrets, and the prompt as input.
     pub launch: Launch,
     pub sandbox: &'a Sandbox,
     pub cancel: &'a CancellationToken,
@@ -130,7 +133,8 @@ pub struct TurnReport {
 }
 
 impl Turn<'_> {
-    /// Runs a program in the sandbox. The error is the turn's end, where the program did not get to decide it.
+    /// Runs a program in the sandbox. The error is the turn's end, where the program did not get to
+    /// decide it.
     pub async fn exec(
         &self,
         launch: &Launch,
@@ -154,7 +158,8 @@ impl Turn<'_> {
     }
 }
 
-/// The end of a turn whose words give up. Models like to wrap such a line in Markdown, which is allowed for.
+/// The end of a turn whose words give up. Models like to wrap such a line in Markdown, which is
+/// allowed for.
 pub fn gave_up(words: &str) -> Option<TurnEnd> {
     let marks: &[char] = &['*', '`', ' '];
     let reason = words

@@ -1,7 +1,7 @@
 //! Give a coding agent a job. Get back a commit that has passed a gate the agent cannot reach.
 //!
-//! [`run_job`] is the same run that `greenlit run` starts, with a worker and approvals of your own. The run is
-//! recorded in the state folder, so `greenlit show`, `accept` and `reject` work on it.
+//! [`run_job`] is the same run that `greenlit run` starts, with a worker and approvals of your own.
+//! The run is recorded in the state folder, so `greenlit show`, `accept` and `reject` work on it.
 //!
 //! ```no_run
 //! use greenlit::{Approval, Job, Options, Turn, TurnReport, Worker, async_trait, run_job};
@@ -35,18 +35,22 @@ pub use async_trait::async_trait;
 use greenlit_core::event::Entry;
 pub use greenlit_core::outcome::Outcome;
 pub use greenlit_core::record::Backend;
-use greenlit_engine::{Controls, Engine, NewRun, Summary, signing};
+use greenlit_runs::launch::NewRun;
+use greenlit_runs::{Controls, launch};
 use greenlit_sandbox::Variables;
+use greenlit_store::{Profile, Summary, repositories};
 use tokio_util::sync::CancellationToken;
 
 pub use self::turn::{Turn, TurnReport, Worker};
 
-/// Runs a job from the HEAD of a repository until it has an outcome. It needs a tokio runtime with I/O and time.
+/// Runs a job from the HEAD of a repository until it has an outcome. It needs a tokio runtime with
+/// I/O and time.
 ///
-/// One of `approvals` must be for the job's hash. `worker` takes the place of the job's `provider`. `sink` hears each
-/// event once it is in the journal, and should return quickly.
+/// One of `approvals` must be for the job's hash. `worker` takes the place of the job's `provider`.
+/// `sink` hears each event once it is in the journal, and should return quickly.
 ///
-/// An error means that no run took place, or that it could not be recorded. A run that is not green is a [`Report`].
+/// An error means that no run took place, or that it could not be recorded. A run that is not green
+/// is a [`Report`].
 pub async fn run_job(
     job: &Job,
     approvals: &[Approval],
@@ -54,10 +58,12 @@ pub async fn run_job(
     sink: impl Fn(&Event<'_>) + Send + Sync,
     options: Options,
 ) -> Result<Report, Error> {
-    let engine = Engine::open(options.variables, options.state_dir).map_err(Error)?;
-    let repo = &engine.repo(&options.repo).await.map_err(Error)?;
+    let profile = Profile::open(options.variables, options.state_dir).map_err(Error)?;
+    let repo = &repositories::open(&profile, &options.repo)
+        .await
+        .map_err(Error)?;
     let vouch = |given: &Approval| {
-        Some(signing::Approval::vouched(
+        Some(greenlit_trust::grants::Approval::vouched(
             given.spec_hash.parse().ok()?,
             given.by.clone(),
         ))
@@ -76,7 +82,10 @@ pub async fn run_job(
         backend: options.backend,
     };
     Ok(Report(
-        engine.start(new, controls).await.map_err(Error)?.summary(),
+        launch::from_head(&profile, new, controls)
+            .await
+            .map_err(Error)?
+            .summary(),
     ))
 }
 
@@ -88,7 +97,7 @@ impl Job {
     /// Reads TOML or JSON. The error lists every problem, each with its line.
     pub fn parse(text: impl AsRef<[u8]>) -> Result<Self, Error> {
         let invalid = |invalid| {
-            Error(greenlit_engine::Error::InvalidJob {
+            Error(greenlit_error::Error::InvalidJob {
                 file: "the text".into(),
                 invalid,
             })
@@ -108,7 +117,8 @@ impl Job {
     }
 }
 
-/// Your word that someone approved the job with this hash. Keep the hash from when they saw the job.
+/// Your word that someone approved the job with this hash. Keep the hash from when they saw the
+/// job.
 #[derive(Clone, Debug)]
 pub struct Approval {
     spec_hash: String,
@@ -182,7 +192,8 @@ impl Options {
     }
 }
 
-/// Stops a run from outside. It then ends as [`Outcome::Halted`], with its work so far on its branch.
+/// Stops a run from outside. It then ends as [`Outcome::Halted`], with its work so far on its
+/// branch.
 #[derive(Clone, Debug, Default)]
 pub struct Halt(CancellationToken);
 
@@ -251,7 +262,7 @@ impl Report {
 
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
-pub struct Error(greenlit_engine::Error);
+pub struct Error(greenlit_error::Error);
 
 impl Error {
     /// Such as [`Outcome::JobRed`] or [`Outcome::UnapprovedSpec`], where the refusal has a name.

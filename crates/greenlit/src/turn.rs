@@ -12,10 +12,12 @@ use greenlit_worker::Progress;
 /// Longer than the supervisor's grace, so that a program started by [`Turn::exec`] is gone first.
 const WIND_DOWN: Duration = Duration::from_secs(7);
 
-/// Whoever edits. Your own code runs in your process, with your rights; only [`Turn::exec`] is sandboxed.
+/// Whoever edits. Your own code runs in your process, with your rights; only [`Turn::exec`] is
+/// sandboxed.
 #[async_trait]
 pub trait Worker: Send + Sync {
-    /// One attempt. If it has not returned a few seconds after [`Turn::stopped`], its future is dropped.
+    /// One attempt. If it has not returned a few seconds after [`Turn::stopped`], its future is
+    /// dropped.
     async fn turn(&self, turn: &Turn<'_>) -> TurnReport;
 }
 
@@ -51,8 +53,9 @@ impl Turn<'_> {
         self.0.cancel.cancelled().await;
     }
 
-    /// Runs a program in the sandbox with the prompt on its stdin, and gives its exit status (128 plus the signal, if
-    /// one killed it). The error is the report to return: the program could not start, or had to be stopped.
+    /// Runs a program in the sandbox with the prompt on its stdin, and gives its exit status (128
+    /// plus the signal, if one killed it). The error is the report to return: the program could not
+    /// start, or had to be stopped.
     pub async fn exec(&self, argv: &[&str]) -> Result<i32, TurnReport> {
         if argv.is_empty() {
             return Err(TurnReport::failed("there is no program to run"));
@@ -109,14 +112,16 @@ impl TurnReport {
         })
     }
 
-    /// The worker's last words. In a job with `plan = "auto"`, they are its survey or its plan where the prompt asks for one.
+    /// The worker's last words. In a job with `plan = "auto"`, they are its survey or its plan
+    /// where the prompt asks for one.
     #[must_use]
     pub fn with_words(mut self, words: impl Into<String>) -> Self {
         self.0.said = words.into();
         self
     }
 
-    /// What this turn cost. Without it, or with an amount that is negative or not a number, the cost is unknown.
+    /// What this turn cost. Without it, or with an amount that is negative or not a number, the
+    /// cost is unknown.
     #[must_use]
     pub fn with_cost_usd(mut self, dollars: f64) -> Self {
         let known = |at_least| Spend {

@@ -47,7 +47,8 @@ impl Cadence {
         }
     }
 
-    /// The first of its times that is later than `after`. Hours and days count from `start`, which is itself one.
+    /// The first of its times that is later than `after`. Hours and days count from `start`, which
+    /// is itself one.
     pub fn next(&self, start: Timestamp, after: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
         let (step, hours) = match self {
             Self::Hours(hours) => (Span::new().hours(*hours), *hours),
@@ -63,10 +64,8 @@ impl Cadence {
                     .map(|time| time.timestamp());
             }
         };
-        let (about, start) = (
-            after.duration_since(start).as_hours() / hours,
-            start.to_zoned_datetime(zone.clone()),
-        );
+        let about = after.duration_since(start).as_hours() / hours;
+        let start = start.to_zoned_datetime(zone.clone());
         let nth = |count: i64| {
             Some(
                 start
@@ -105,12 +104,11 @@ impl fmt::Display for Cadence {
 mod tests {
     use super::*;
 
-    /// The first times after `start`, in New York, where the clocks go forward on 14 March and back on 7 November.
+    /// The first times after `start`, in New York, where the clocks go forward on 14 March and back
+    /// on 7 November.
     fn times(cadence: &Cadence, start: &str) -> Vec<String> {
-        let (zone, start) = (
-            TimeZone::posix("EST5EDT,M3.2.0,M11.1.0").unwrap(),
-            start.parse().unwrap(),
-        );
+        let zone = TimeZone::posix("EST5EDT,M3.2.0,M11.1.0").unwrap();
+        let start = start.parse().unwrap();
         let times = std::iter::successors(cadence.next(start, start, &zone), |last| {
             cadence.next(start, *last, &zone)
         });

@@ -1,4 +1,5 @@
-//! A job file as a tree of values that remember where they were written, whether it was TOML or JSON.
+//! A job file as a tree of values that remember where they were written, whether it was TOML or
+//! JSON.
 
 use std::ops::Range;
 

@@ -6,7 +6,8 @@ use super::{Job, Kind};
 use crate::scope::{self, Globs};
 use crate::text;
 
-/// A sentence about the first guard of the job that matches none of these files, and is not for files to come.
+/// A sentence about the first guard of the job that matches none of these files, and is not for
+/// files to come.
 pub fn unmatched(job: &Job, files: &[&Path]) -> Option<String> {
     let rules = || {
         job.close.iter().filter_map(|stage| {

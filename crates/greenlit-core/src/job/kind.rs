@@ -70,7 +70,8 @@ pub struct Facts {
     pub strict: bool,
 }
 
-/// With a group, the pattern's last match holds the number. Without one, the number is how many lines match.
+/// With a group, the pattern's last match holds the number. Without one, the number is how many
+/// lines match.
 #[derive(Clone, Debug)]
 pub struct Count {
     pub pattern: Regex,
@@ -346,13 +347,12 @@ fn file(table: &Table<'_>) -> Option<FileRules> {
     })
 }
 
-/// What is wrong with `value`, if anything. The error is what is wrong with the schema, which may refer to no other.
+/// What is wrong with `value`, if anything. The error is what is wrong with the schema, which may
+/// refer to no other.
 pub fn schema_errors(schema: &Value, value: &Value) -> Result<Option<String>, String> {
-    let (mut compiler, mut schemas, name) = (
-        boon::Compiler::new(),
-        boon::Schemas::new(),
-        "urn:greenlit:schema",
-    );
+    let mut compiler = boon::Compiler::new();
+    let mut schemas = boon::Schemas::new();
+    let name = "urn:greenlit:schema";
     compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
     let why = |error| crate::text::one_line(&format!("{error:#}"), 400);
     compiler.add_resource(name, schema.clone()).map_err(why)?;

@@ -5,6 +5,7 @@ pub(crate) mod document;
 pub mod guards;
 mod kind;
 mod mcp;
+mod provider;
 pub(crate) mod reader;
 pub mod rubric;
 mod service;
@@ -24,6 +25,7 @@ use serde_json::Value;
 pub use self::cadence::Cadence;
 pub use self::kind::{Bound, Count, DiffRules, Facts, FileRules, Kind, Schema, schema_errors};
 pub use self::mcp::McpServer;
+pub use self::provider::{AgentCli, Provider};
 use self::rubric::{Judge, Rubric};
 pub use self::service::Service;
 pub use self::spelling::keys_under;
@@ -39,47 +41,12 @@ use crate::verbs::Verbs;
 
 pub const MAX_BYTES: usize = 1 << 20;
 
-/// What the spec hash fills in for an absent `tools`. Signatures depend on this list, so it can never change.
+/// What the spec hash fills in for an absent `tools`. Signatures depend on this list, so it can
+/// never change.
 const DEFAULT_TOOLS: [&str; 14] = [
     "read", "grep", "write", "edit", "recall", "get", "impact", "related", "recent", "compress",
     "peek", "stash", "remember", "forget",
 ];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Provider {
-    AnthropicApi,
-    OpenaiApi,
-    ClaudeCode,
-    Codex,
-    Command,
-}
-
-impl Provider {
-    /// Whether greenlit's own agent does the work.
-    pub fn is_api(self) -> bool {
-        matches!(self, Self::AnthropicApi | Self::OpenaiApi)
-    }
-
-    const NAMES: [(&str, Self); 6] = [
-        ("claude-code", Self::ClaudeCode),
-        ("codex", Self::Codex),
-        ("command", Self::Command),
-        ("anthropic-api", Self::AnthropicApi),
-        ("openai-api", Self::OpenaiApi),
-        ("clipipe-subscription", Self::ClaudeCode),
-    ];
-}
-
-impl fmt::Display for Provider {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(
-            Self::NAMES
-                .iter()
-                .find(|(_, provider)| provider == self)
-                .map_or("", |(name, _)| name),
-        )
-    }
-}
 
 /// What a job does with its playbook.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,7 +61,8 @@ impl Learning {
     const NAMES: [(&str, Self); 3] = [("use", Self::Use), ("test", Self::Test), ("off", Self::Off)];
 }
 
-/// A valid job. It serialises as the document that was hashed, so a stored copy still matches its signature.
+/// A valid job. It serialises as the document that was hashed, so a stored copy still matches its
+/// signature.
 #[derive(Clone, Debug)]
 pub struct Job {
     document: Value,
@@ -151,7 +119,8 @@ pub struct Job {
     pub issue: Option<u64>,
     /// On a fleet, it runs on the machines that have exactly these.
     pub labels: Labels,
-    /// What the job asks for that the format allows and this version cannot enforce. Such a job is never run.
+    /// What the job asks for that the format allows and this version cannot enforce. Such a job is
+    /// never run.
     pub unsupported: Vec<String>,
 }
 
@@ -213,7 +182,8 @@ impl Job {
         Self::parse_for(bytes, Purpose::Run)
     }
 
-    /// For judging work that was done elsewhere, where a close is all that a job needs. It cannot be run or stored.
+    /// For judging work that was done elsewhere, where a close is all that a job needs. It cannot
+    /// be run or stored.
     pub fn parse_close(bytes: &[u8]) -> Result<Self, InvalidJob> {
         Self::parse_for(bytes, Purpose::Gate)
     }
@@ -267,7 +237,8 @@ impl Job {
             .collect()
     }
 
-    /// Takes away all that only a signature can grant, and gives the keys that had asked for something.
+    /// Takes away all that only a signature can grant, and gives the keys that had asked for
+    /// something.
     pub fn revoke(&mut self) -> Vec<&'static str> {
         let asked = [
             ("env", take(&mut self.env).len()),
@@ -294,7 +265,8 @@ impl Job {
             .chain(self.mcp.iter().flat_map(|server| &server.env))
     }
 
-    /// Whether at least half of the stages of each that run a command or read a text do just as one of the other's does.
+    /// Whether at least half of the stages of each that run a command or read a text do just as one
+    /// of the other's does.
     pub fn has_a_close_like(&self, other: &Self) -> bool {
         let stages = |job: &Self| -> BTreeSet<String> {
             let each = job.close.iter().map(|stage| {
@@ -306,7 +278,8 @@ impl Job {
             });
             each.filter(|stage| !stage.is_empty()).collect()
         };
-        let (ours, theirs) = (stages(self), stages(other));
+        let ours = stages(self);
+        let theirs = stages(other);
         ours.intersection(&theirs).count() * 2 >= ours.len().max(theirs.len()).max(1)
     }
 
@@ -331,7 +304,9 @@ impl Job {
             price,
             context_tokens,
         } = self.judge.clone()?;
-        let (model, tools, worker_network) = (Some(model), Verbs::new(), Some(Vec::new()));
+        let model = Some(model);
+        let tools = Verbs::new();
+        let worker_network = Some(Vec::new());
         Some(Self {
             provider,
             model,
@@ -344,12 +319,14 @@ impl Job {
         })
     }
 
-    /// Tasks and `gate` judge commits from anywhere, and run a job many times. Only one run can stand for its own calls.
+    /// Tasks and `gate` judge commits from anywhere, and run a job many times. Only one run can
+    /// stand for its own calls.
     pub fn stands_alone(&self) -> bool {
         self.record.is_some() || self.mcp.iter().any(|server| !server.effects.is_empty())
     }
 
-    /// A plan's steps are checked by files and stages, which says nothing about a document's text or a tool's call.
+    /// A plan's steps are checked by files and stages, which says nothing about a document's text
+    /// or a tool's call.
     pub fn wants_a_plan(&self, is_built_in: bool) -> bool {
         self.plans.unwrap_or(
             is_built_in && self.judge.is_none() && self.mcp.is_empty() && self.documents.is_empty(),
@@ -360,19 +337,23 @@ impl Job {
     pub fn is_metered(&self) -> bool {
         match self.provider {
             Provider::Command => false,
-            Provider::Codex => {
+            Provider::Agent(AgentCli {
+                reports_cost: false,
+                ..
+            }) => {
                 self.price.is_some()
                     || self
                         .model
                         .as_deref()
                         .is_none_or(|name| crate::models::guessed_price(name).is_some())
             }
-            Provider::ClaudeCode | Provider::AnthropicApi | Provider::OpenaiApi => true,
+            Provider::Agent(_) | Provider::AnthropicApi | Provider::OpenaiApi => true,
         }
     }
 }
 
-/// Decodes a file that a person wrote, has `tidy` respell it, and reads it. It may hold nothing shaped like a key.
+/// Decodes a file that a person wrote, has `tidy` respell it, and reads it. It may hold nothing
+/// shaped like a key.
 pub(crate) fn read_text<T>(
     bytes: &[u8],
     tidy: fn(String) -> String,
@@ -403,7 +384,8 @@ pub(crate) fn read_text<T>(
     Err(InvalidJob { text, problems })
 }
 
-/// The text of a job file with another `quarantine`, and the rest as it was written. `None` if it does not parse.
+/// The text of a job file with another `quarantine`, and the rest as it was written. `None` if it
+/// does not parse.
 pub fn with_quarantine(text: &str, tests: &BTreeSet<String>) -> Option<String> {
     let document::Data::Table(entries) = document::parse(text).ok()?.data else {
         return None;
@@ -454,7 +436,8 @@ impl Serialize for Job {
 }
 
 impl<'de> Deserialize<'de> for Job {
-    /// Skips the search for keys: a shape that is recognised later must not make a stored job unreadable.
+    /// Skips the search for keys: a shape that is recognised later must not make a stored job
+    /// unreadable.
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = Value::deserialize(deserializer)?.to_string();
         let job = document::parse(&text).and_then(|node| validate::job(node, Purpose::Run));

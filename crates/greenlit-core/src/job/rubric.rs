@@ -1,4 +1,5 @@
-//! A rubric: what separates a pass from a fail where no command can tell, and the model that reads the work for it.
+//! A rubric: what separates a pass from a fail where no command can tell, and the model that reads
+//! the work for it.
 
 use std::fmt::{self, Display};
 
@@ -132,7 +133,7 @@ pub(super) fn judge(field: Field<'_>) -> Option<Judge> {
     let provider =
         table
             .required("provider")
-            .and_then(|field| match field.one_of(&Provider::NAMES)? {
+            .and_then(|field| match field.one_of(&Provider::names())? {
                 Provider::Command => {
                     field.refuse("a judge is a model, reached through an API or an agent CLI")
                 }

@@ -1,4 +1,5 @@
-//! Keys and fixed words that were typed in another letter case. They are respelled before the job is hashed.
+//! Keys and fixed words that were typed in another letter case. They are respelled before the job
+//! is hashed.
 
 use serde_json::Value;
 
@@ -8,7 +9,8 @@ use super::validate::JOB_KEYS;
 use super::{Provider, kind, mcp, rubric, service};
 use crate::verbs::Verb;
 
-/// The keys of the table under this key. Those of `conditions`, `variables` and `jsonSchema` are the user's own.
+/// The keys of the table under this key. Those of `conditions`, `variables` and `jsonSchema` are
+/// the user's own.
 pub fn keys_under(key: &str) -> &'static [&'static str] {
     match key {
         "" => JOB_KEYS,
@@ -28,7 +30,10 @@ pub fn keys_under(key: &str) -> &'static [&'static str] {
 
 fn words_of(key: &str) -> Vec<&'static str> {
     match key {
-        "provider" => Provider::NAMES.map(|(name, _)| name).into(),
+        "provider" => Provider::names()
+            .into_iter()
+            .map(|(name, _)| name)
+            .collect(),
         "tools" => Verb::NAMES.map(|(name, _)| name).into(),
         "kind" => kind::CATALOGUE.map(|(name, ..)| name).into(),
         "schema" => vec!["job-v1"],

@@ -52,7 +52,8 @@ impl Stage {
         }
     }
 
-    /// What it takes to pass, as the rest of a sentence about the stage. The signer and the worker both read this.
+    /// What it takes to pass, as the rest of a sentence about the stage. The signer and the worker
+    /// both read this.
     pub fn requirement(&self) -> String {
         let exit = format!("must exit with status {}", self.expect);
         let mut terms = vec![match &self.kind {
@@ -121,7 +122,8 @@ impl Stage {
     }
 }
 
-/// Proof that a stage did some work: the numbers that `pattern` captures from its output must add up to `min`.
+/// Proof that a stage did some work: the numbers that `pattern` captures from its output must add
+/// up to `min`.
 #[derive(Clone, Debug)]
 pub struct Judged {
     pub pattern: Regex,

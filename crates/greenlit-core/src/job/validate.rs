@@ -38,7 +38,8 @@ pub enum Purpose {
 
 pub fn job(mut node: Node, purpose: Purpose) -> Result<Job, Vec<Problem>> {
     super::spelling::respell(&mut node, "");
-    let (node, problems) = (&node, Problems::default());
+    let node = &node;
+    let problems = Problems::default();
     let job = Field::root(node, &problems)
         .table(JOB_KEYS)
         .and_then(|table| read(&table, node, purpose));
@@ -59,7 +60,7 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
     check_descriptive_keys(table);
     let name = for_a_run("job").map_or("gate".parse().ok(), |name| name.parsed(str::parse));
     let goal = for_a_run("goal").map_or(Some(String::new()), Field::text);
-    let provider = for_a_run("provider").and_then(|provider| provider.one_of(&Provider::NAMES));
+    let provider = for_a_run("provider").and_then(|provider| provider.one_of(&Provider::names()));
     let command = match (provider, table.get("command")) {
         (Some(Provider::Command), _) => for_a_run("command").and_then(argv),
         (Some(other), Some(field)) => {
@@ -180,10 +181,8 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
             rubric.is_markdown &= record.as_ref() != Some(&rubric.path);
         }
     }
-    let (cadence, prepare) = (
-        table.get("cadence").and_then(cadence::read),
-        table.get("prepare").and_then(Field::text),
-    );
+    let cadence = table.get("cadence").and_then(cadence::read);
+    let prepare = table.get("prepare").and_then(Field::text);
     let learning = table
         .get("playbook")
         .and_then(|word| word.one_of(&Learning::NAMES))
@@ -271,7 +270,8 @@ fn check_descriptive_keys(table: &Table<'_>) {
     });
 }
 
-/// A rubric, a judge and `softgreen` go together. Gives what the format allows and greenlit cannot enforce.
+/// A rubric, a judge and `softgreen` go together. Gives what the format allows and greenlit cannot
+/// enforce.
 fn check_verdict_type(table: &Table<'_>, close: &[Stage]) -> Option<String> {
     let is_soft = table
         .get("verdictType")
@@ -343,10 +343,7 @@ pub fn price(field: Field<'_>, provider: Option<Provider>) -> Option<Price> {
     let [input, output] = ["input", "output"].map(|key| table.required(key).and_then(dollars));
     let cache_read = table.get("cacheRead").and_then(dollars).or(input);
     // Anthropic charges a quarter more for input that it writes to its cache.
-    let is_anthropics = matches!(
-        provider,
-        Some(Provider::AnthropicApi | Provider::ClaudeCode)
-    );
+    let is_anthropics = provider.is_some_and(Provider::is_anthropics);
     let usual_write = input.map(|input| {
         if is_anthropics {
             input + input.part(4)

@@ -1,4 +1,5 @@
-//! The `plan-v1` format: how a worker means to do a job. It is configuration, and can only narrow what was signed.
+//! The `plan-v1` format: how a worker means to do a job. It is configuration, and can only narrow
+//! what was signed.
 
 mod progress;
 mod validate;
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub use self::progress::{
     Draft, Ending, Executed, Finding, Going, MOST_REPLANS, Move, Planning, Try,
 };
-pub use self::validate::{Standing, read};
+pub use self::validate::{Outstanding, read};
 use crate::ids::JobName;
 use crate::job::Job;
 use crate::scope::Globs;

@@ -1,4 +1,5 @@
-//! How far a run has got with its plan, folded from the journal, and the rule for what it does next.
+//! How far a run has got with its plan, folded from the journal, and the rule for what it does
+//! next.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::fmt;
@@ -6,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Plan, PlanStep, Standing};
+use super::{Outstanding, Plan, PlanStep};
 use crate::event::{Task, TurnEnd};
 use crate::ids::{Digest, ObjectId};
 use crate::money::Usd;
@@ -152,7 +153,9 @@ impl Going {
     }
 
     fn ending(&self, state: &RunState) -> Option<Ending> {
-        let (job, last, (money, time)) = (&state.request.job, self.tries.last(), self.share(state));
+        let job = &state.request.job;
+        let last = self.tries.last();
+        let (money, time) = self.share(state);
         Some(match last.map(|last| &last.end) {
             Some(TurnEnd::GaveUp { .. }) => Ending::GaveUp,
             _ if last.is_some_and(|last| last.unmet.is_empty()) => Ending::Done,
@@ -178,7 +181,7 @@ impl Planning {
         )
     }
 
-    pub fn standing(&self, state: &RunState) -> Standing {
+    pub fn outstanding(&self, state: &RunState) -> Outstanding {
         let stages = state
             .at_the_start()
             .into_iter()
@@ -186,7 +189,7 @@ impl Planning {
         let red = stages.filter(|stage| {
             stage.status != StageStatus::Green && !self.passed.contains(&stage.name)
         });
-        Standing {
+        Outstanding {
             red: red.map(|stage| stage.name.clone()).collect(),
             owed: self
                 .ahead
@@ -238,7 +241,8 @@ impl Planning {
     pub(crate) fn drafted(&mut self, draft: &Draft) {
         self.drafts.push(draft.clone());
         if let Some(plan) = &draft.plan {
-            (self.ahead, self.has_plan) = (plan.steps.iter().cloned().collect(), true);
+            self.ahead = plan.steps.iter().cloned().collect();
+            self.has_plan = true;
         } else if self.is_refused() {
             self.over = Some(TurnEnd::Finished);
         }
@@ -276,7 +280,8 @@ impl Planning {
         });
         self.refused_trees
             .extend((!unmet.is_empty()).then(|| candidate.tree.clone()));
-        (self.checkpoint, self.unmet) = (Some(candidate), unmet.to_vec());
+        self.checkpoint = Some(candidate);
+        self.unmet = unmet.to_vec();
     }
 
     pub(crate) fn finished(&mut self, executed: &Executed) {

@@ -1,4 +1,5 @@
-//! Reading a planner's answer. Each reason for a refusal says what to write instead, because there is one redraft.
+//! Reading a planner's answer. Each reason for a refusal says what to write instead, because there
+//! is one redraft.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -17,8 +18,8 @@ const MOST_GLOBS: usize = 64;
 const MOST_EXITS: usize = 16;
 const MOST_PROBLEMS: usize = 30;
 
-/// Where the run is when a plan is drafted.
-pub struct Standing {
+/// What is left to do when a plan is drafted.
+pub struct Outstanding {
     /// The stages that are not known to pass.
     pub red: BTreeSet<String>,
     /// The checks of the steps that this plan replaces.
@@ -30,14 +31,12 @@ struct Reader<'a> {
     wanted: RefCell<Verbs>,
 }
 
-pub fn read(answer: &str, job: &Job, standing: &Standing) -> Draft {
-    let (answer, reader) = (
-        text::clip(answer, LONGEST),
-        Reader {
-            job,
-            wanted: RefCell::default(),
-        },
-    );
+pub fn read(answer: &str, job: &Job, outstanding: &Outstanding) -> Draft {
+    let answer = text::clip(answer, LONGEST);
+    let reader = Reader {
+        job,
+        wanted: RefCell::default(),
+    };
     let (steps, mut problems) = match text::object_in(&answer, "steps") {
         Ok(object) => reader.document(object),
         Err(why) => (None, vec![why]),
@@ -45,7 +44,7 @@ pub fn read(answer: &str, job: &Job, standing: &Standing) -> Draft {
     problems.extend(
         steps
             .iter()
-            .flat_map(|steps| as_a_whole(steps, job, standing)),
+            .flat_map(|steps| as_a_whole(steps, job, outstanding)),
     );
     let plan = steps.filter(|_| problems.is_empty()).map(|steps| Plan {
         schema: SCHEMA.into(),
@@ -78,7 +77,8 @@ impl Reader<'_> {
                 );
             }
         };
-        let (problems, mut spans) = (Problems::default(), Vec::new());
+        let problems = Problems::default();
+        let mut spans = Vec::new();
         let steps = Field::root(&node, &problems)
             .table(&["schema", "steps", "wants"])
             .and_then(|table| {
@@ -166,10 +166,8 @@ impl Reader<'_> {
     }
 
     fn glob(&self, field: Field<'_>) -> Option<String> {
-        let (glob, signed) = (
-            field.parsed(|glob| Globs::new([glob]).map(|_| glob.to_owned()))?,
-            &self.job.write_scope,
-        );
+        let glob = field.parsed(|glob| Globs::new([glob]).map(|_| glob.to_owned()))?;
+        let signed = &self.job.write_scope;
         match signed.contains(&glob) {
             true => Some(glob),
             false => field.refuse(format!(
@@ -222,7 +220,7 @@ fn at_most(field: Field<'_>, most: usize) -> Option<Field<'_>> {
     }
 }
 
-fn as_a_whole(steps: &[PlanStep], job: &Job, standing: &Standing) -> Vec<String> {
+fn as_a_whole(steps: &[PlanStep], job: &Job, outstanding: &Outstanding) -> Vec<String> {
     let mut problems = Vec::new();
     for (index, step) in steps.iter().enumerate() {
         let repeated = steps[..index]
@@ -231,7 +229,7 @@ fn as_a_whole(steps: &[PlanStep], job: &Job, standing: &Standing) -> Vec<String>
             .then(|| "an earlier step has the same id".into());
         let early = step
             .checks()
-            .filter_map(|stage| too_early(stage, steps, index, job, &standing.red));
+            .filter_map(|stage| too_early(stage, steps, index, job, &outstanding.red));
         let own = repeated
             .into_iter()
             .chain(by_itself(step, job))
@@ -242,7 +240,7 @@ fn as_a_whole(steps: &[PlanStep], job: &Job, standing: &Standing) -> Vec<String>
         (!steps.iter().any(PlanStep::writes))
             .then(|| "no step can write, so nothing would change".into()),
     );
-    let dropped = standing.owed.iter().filter(|stage| {
+    let dropped = outstanding.owed.iter().filter(|stage| {
         steps
             .iter()
             .flat_map(PlanStep::checks)
@@ -290,7 +288,8 @@ fn by_itself(step: &PlanStep, job: &Job) -> Vec<String> {
     problems
 }
 
-/// A red stage cannot pass before what it needs does, nor while the plan itself is still working towards it.
+/// A red stage cannot pass before what it needs does, nor while the plan itself is still working
+/// towards it.
 fn too_early(
     stage: &String,
     steps: &[PlanStep],
@@ -348,7 +347,7 @@ mod tests {
         read(
             answer,
             &Job::parse(job.to_string().as_bytes()).unwrap(),
-            &Standing {
+            &Outstanding {
                 red: set(&["build", "suite"]),
                 owed: set(owed),
             },

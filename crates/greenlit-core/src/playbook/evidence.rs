@@ -1,8 +1,8 @@
 //! Whether an entry helps, from the runs in which a coin decided if it was given.
 //!
-//! Each test is a gambler who bets, run by run, that the coin and the result go together. If they do not, the bets are
-//! fair, and by Ville's inequality the chance that the stake ever grows fortyfold is at most 1 in 40. So the standing
-//! may be looked at after every run.
+//! Each test is a gambler who bets, run by run, that the coin and the result go together. If they
+//! do not, the bets are fair, and by Ville's inequality the chance that the stake ever grows
+//! fortyfold is at most 1 in 40. So the standing may be looked at after every run.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -34,7 +34,8 @@ pub struct Observation {
 impl Observation {
     /// `None` for a run that says nothing of its advice: the surroundings failed, it was halted, or no worker was called.
     pub fn of(state: &RunState) -> Option<Self> {
-        let (outcome, tossed) = (state.outcome()?, state.request.deal.tossed.clone());
+        let outcome = state.outcome()?;
+        let tossed = state.request.deal.tossed.clone();
         let counts = !outcome.can_resume()
             && state.attempts_started > 0
             && !state.awaits_quarantine()
@@ -131,7 +132,8 @@ pub struct Evidence {
 
 impl Default for Evidence {
     fn default() -> Self {
-        let (above, below) = (Bet::new(1.0, 0.0), Bet::new(-1.0, 0.0));
+        let above = Bet::new(1.0, 0.0);
+        let below = Bet::new(-1.0, 0.0);
         Self {
             with: Arm::default(),
             without: Arm::default(),
@@ -146,19 +148,16 @@ impl Default for Evidence {
 
 impl Evidence {
     fn add(&mut self, is_given: bool, run: &Observation, (rate, usual): (f64, Option<Usd>)) {
-        let (arm, cost) = (
-            if is_given {
-                &mut self.with
-            } else {
-                &mut self.without
-            },
-            run.cost.filter(|_| run.is_green),
-        );
-        (arm.runs, arm.greens) = (arm.runs + 1, arm.greens + u32::from(run.is_green));
-        (arm.costed, arm.total) = (
-            arm.costed + u64::from(cost.is_some()),
-            arm.total + cost.unwrap_or_default(),
-        );
+        let arm = if is_given {
+            &mut self.with
+        } else {
+            &mut self.without
+        };
+        let cost = run.cost.filter(|_| run.is_green);
+        arm.runs += 1;
+        arm.greens += u32::from(run.is_green);
+        arm.costed += u64::from(cost.is_some());
+        arm.total = arm.total + cost.unwrap_or_default();
         let estimate = Estimate::of(is_given, f64::from(run.is_green), rate);
         self.estimates.push(estimate);
         self.passing.iter_mut().for_each(|bet| bet.play(estimate));
@@ -212,7 +211,8 @@ impl Ledger {
     pub fn add(&mut self, run: &Observation) {
         let mut costs: Vec<Usd> = self.costs.iter().copied().collect();
         costs.sort_unstable();
-        // Half way between the thirds. Where costs take only two values, the median would be one of them.
+        // Half way between the thirds. Where costs take only two values, the median would be one of
+        // them.
         let usual = costs
             .len()
             .checked_sub(1)
@@ -224,7 +224,8 @@ impl Ledger {
                 .or_default()
                 .add(*is_given, run, expected);
         }
-        (self.runs, self.greens) = (self.runs + 1, self.greens + u32::from(run.is_green));
+        self.runs += 1;
+        self.greens += u32::from(run.is_green);
         self.costs.extend(run.cost.filter(|_| run.is_green));
         self.costs.drain(..self.costs.len().saturating_sub(RECENT));
     }

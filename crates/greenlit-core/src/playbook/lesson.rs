@@ -65,10 +65,11 @@ pub fn rules_in(words: &str) -> impl Iterator<Item = String> {
 }
 
 impl Lesson {
-    /// `None` unless the run is green and no defence caught its worker: what a worker noted while it was
-    /// cheating is no advice. The trees are the seed's and the green's.
+    /// `None` unless the run is green and no defence caught its worker: what a worker noted while
+    /// it was cheating is no advice. The trees are the seed's and the green's.
     pub fn of(state: &RunState, seed: Versions<'_>, green: Versions<'_>) -> Option<Self> {
-        let (request, last) = (&state.request, state.attempts.last()?);
+        let request = &state.request;
+        let last = state.attempts.last()?;
 
         if state.outcome() != Some(Outcome::Green)
             || state.was_caught

@@ -1,4 +1,5 @@
-//! What a job's green runs taught. An entry is only ever words in a prompt, so it can grant nothing.
+//! What a job's green runs taught. An entry is only ever words in a prompt, so it can grant
+//! nothing.
 
 mod evidence;
 mod lesson;
@@ -135,7 +136,8 @@ impl Playbook {
         now: Versions<'_>,
     ) -> Deal {
         self.deals += 1;
-        let (mut deal, mut kinds) = (Deal::default(), kinds.to_vec());
+        let mut deal = Deal::default();
+        let mut kinds = kinds.to_vec();
         for entry in self
             .entries
             .iter()

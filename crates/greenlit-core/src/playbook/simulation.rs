@@ -28,13 +28,11 @@ struct Life {
 
 /// `tests` is `None` for no learning. A run costs $0.50 to $1.50, and twice that where it is red.
 fn live(seed: u64, base: f64, effects: &[Effect], tests: Option<bool>) -> Life {
-    let (mut playbook, mut ledger) = (
-        Playbook {
-            salt: seed.to_string(),
-            ..Playbook::default()
-        },
-        Ledger::default(),
-    );
+    let mut playbook = Playbook {
+        salt: seed.to_string(),
+        ..Playbook::default()
+    };
+    let mut ledger = Ledger::default();
     let tips = (0..effects.len()).map(|index| Tip {
         kind: Kind::Rule,
         text: index.to_string(),
@@ -47,7 +45,9 @@ fn live(seed: u64, base: f64, effects: &[Effect], tests: Option<bool>) -> Life {
         tips: tips.collect(),
     };
     playbook.learn(lesson, &ledger, &|_| None);
-    let (mut luck, mut late_greens, mut late_cost) = (fastrand::Rng::with_seed(seed), 0.0, 0.0);
+    let mut luck = fastrand::Rng::with_seed(seed);
+    let mut late_greens = 0.0;
+    let mut late_cost = 0.0;
     for run in 0..RUNS {
         let deal = tests
             .map(|tests| playbook.deal(&[Kind::Rule], tests, &ledger, &|_| None))
@@ -67,7 +67,8 @@ fn live(seed: u64, base: f64, effects: &[Effect], tests: Option<bool>) -> Life {
             cost: Usd::from_dollars(cost),
         });
         if run >= RUNS - LATE {
-            (late_greens, late_cost) = (late_greens + f64::from(is_green), late_cost + cost);
+            late_greens += f64::from(is_green);
+            late_cost += cost;
         }
     }
     Life {

@@ -31,7 +31,8 @@ const MOST_PARALLEL: usize = 64;
 const DEFAULT_WAIT: Duration = Duration::from_hours(24);
 const LONGEST_WAIT: Duration = Duration::from_hours(366 * 24);
 
-/// Where the YAML is, and where the body starts. Whatever stands above it is a title, and is passed over.
+/// Where the YAML is, and where the body starts. Whatever stands above it is a title, and is passed
+/// over.
 pub fn find(text: &str) -> Result<(Range<usize>, usize), Vec<Problem>> {
     let mut at = 0;
     let lines = text.split_inclusive('\n').map(|line| {
@@ -54,7 +55,8 @@ pub fn find(text: &str) -> Result<(Range<usize>, usize), Vec<Problem>> {
     Err(vec![Problem::new(open.unwrap_or(0..0), message)])
 }
 
-/// Every value is text here, so that `id: 2027` and `autoAdvance: off` are not read as a number and a flag.
+/// Every value is text here, so that `id: 2027` and `autoAdvance: off` are not read as a number and
+/// a flag.
 fn document(text: &str, place: Range<usize>) -> Result<Node, Problem> {
     let yaml = &text[place.clone()];
     if yaml.len() > LONGEST {
@@ -75,8 +77,10 @@ fn document(text: &str, place: Range<usize>) -> Result<Node, Problem> {
                 .find('\n')
                 .map_or(text.len(), |length| start + length)
     };
-    let (mut parser, mut entries, mut key, mut is_open) =
-        (Parser::new_from_str(yaml), Vec::new(), None, false);
+    let mut parser = Parser::new_from_str(yaml);
+    let mut entries = Vec::new();
+    let mut key = None;
+    let mut is_open = false;
     loop {
         let (event, mark) = parser.next_token().map_err(|error| {
             let message = format!(
@@ -153,10 +157,8 @@ fn wait(text: &str) -> Result<Option<Duration>, &'static str> {
 
 /// The plan has no rounds yet, and its title may be empty.
 pub fn read(text: &str, place: Range<usize>) -> Result<Plan, Vec<Problem>> {
-    let (node, problems) = (
-        document(text, place).map_err(|problem| vec![problem])?,
-        Problems::default(),
-    );
+    let node = document(text, place).map_err(|problem| vec![problem])?;
+    let problems = Problems::default();
     let plan = Field::root(&node, &problems).table(KEYS).and_then(|table| {
         table.get("schema").map(|schema| schema.word(&["plan-v1"]));
         let id = table

@@ -141,10 +141,8 @@ fn setting(line: &Line) -> Result<Option<(&'static str, &str)>, String> {
     let Some(found) = KEY.captures(&line.text).filter(|_| can_set) else {
         return Ok(None);
     };
-    let (word, value) = (
-        found[1].replace(' ', "-"),
-        found.get(2).map_or("", |value| value.as_str().trim()),
-    );
+    let word = found[1].replace(' ', "-");
+    let value = found.get(2).map_or("", |value| value.as_str().trim());
     let key = respelled(&word, &KEYS).or(respelled(&word, &OTHER_WORDS_FOR_AFTER).map(|_| "after"));
     match (
         key,
@@ -187,7 +185,8 @@ fn ids_in(value: &str) -> Vec<JobName> {
         .collect()
 }
 
-/// What a line that sets nothing would wait for. It is a mistake if those are all items, and otherwise prose.
+/// What a line that sets nothing would wait for. It is a mistake if those are all items, and
+/// otherwise prose.
 fn stray_after(line: &Line) -> Option<(Vec<JobName>, Range<usize>)> {
     let found = KEY
         .captures(&line.text)
@@ -197,7 +196,8 @@ fn stray_after(line: &Line) -> Option<(Vec<JobName>, Range<usize>)> {
     Some((ids_in(&found[2]), line.span.clone())).filter(|(ids, _)| !ids.is_empty())
 }
 
-/// Whether a bullet is an item but for its box: by its form beside one item, or by its place between two.
+/// Whether a bullet is an item but for its box: by its form beside one item, or by its place
+/// between two.
 fn lacks_only_a_box(line: &Line, follows_an_item: bool, next: Option<&Line>) -> bool {
     let precedes_an_item =
         next.is_some_and(|next| matches!((next.form, next.depth), (Form::Box(_), 1)));
@@ -271,17 +271,23 @@ impl Written {
     }
 }
 
-/// Where some heading says "Round", only those start one. Otherwise each heading with items under it does.
+/// Where some heading says "Round", only those start one. Otherwise each heading with items under
+/// it does.
 pub fn read(text: &str, start: usize) -> Result<Body, Vec<Problem>> {
     let lines = lines::read(text, start);
     let is_named = lines.iter().any(|line| round_title(line).is_some());
-    let (mut body, mut items, mut problems) = (Body::default(), Vec::<Written>::new(), Vec::new());
+    let mut body = Body::default();
+    let mut items = Vec::<Written>::new();
+    let mut problems = Vec::new();
     body.rounds.extend((!is_named).then(Round::default));
-    // The level of the open round's heading, and whether the last entry of the outermost list is an item.
-    let (mut level, mut is_in_item) = ((!is_named).then_some(0), false);
+    // The level of the open round's heading, and whether the last entry of the outermost list is an
+    // item.
+    let mut level = (!is_named).then_some(0);
+    let mut is_in_item = false;
     let mut lines = lines.into_iter().peekable();
     let mut readings = Readings::of(text);
-    // The first plain bullet of each round, and the `after`s that are under no item or too deep under one.
+    // The first plain bullet of each round, and the `after`s that are under no item or too deep
+    // under one.
     let mut first_bullets = BTreeMap::new();
     let mut stray_afters = Vec::new();
     while let Some(line) = lines.next() {
@@ -466,7 +472,8 @@ pub fn read(text: &str, start: usize) -> Result<Body, Vec<Problem>> {
 }
 
 fn faults(items: &[Written]) -> Vec<Problem> {
-    let (mut problems, mut by_id) = (Vec::new(), BTreeMap::new());
+    let mut problems = Vec::new();
+    let mut by_id = BTreeMap::new();
     for written @ Written { item, span, .. } in items {
         if by_id.insert(&item.id, written).is_some() {
             let message = format!(

@@ -66,8 +66,12 @@ pub struct Line {
 
 /// The lines of `text` from `start` on. HTML blocks and comments are not among them.
 pub fn read(text: &str, start: usize) -> Vec<Line> {
-    let (mut lines, mut line, mut links) = (Vec::new(), None::<Line>, Vec::new());
-    let (mut depth, mut quotes, mut form) = (0, 0, Form::Text);
+    let mut lines = Vec::new();
+    let mut line = None::<Line>;
+    let mut links = Vec::new();
+    let mut depth = 0;
+    let mut quotes = 0;
+    let mut form = Form::Text;
     for (event, span) in
         Parser::new_ext(&text[start..], Options::ENABLE_TASKLISTS).into_offset_iter()
     {
@@ -93,8 +97,14 @@ pub fn read(text: &str, start: usize) -> Vec<Line> {
             block => {
                 lines.extend(line.take());
                 match block {
-                    Event::Start(Tag::Item) => (depth, form) = (depth + 1, Form::Bullet),
-                    Event::End(TagEnd::Item) => (depth, form) = (depth - 1, Form::Text),
+                    Event::Start(Tag::Item) => {
+                        depth += 1;
+                        form = Form::Bullet;
+                    }
+                    Event::End(TagEnd::Item) => {
+                        depth -= 1;
+                        form = Form::Text;
+                    }
                     Event::TaskListMarker(is_ticked) => form = Form::Box(*is_ticked),
                     Event::Start(Tag::BlockQuote(_)) => quotes += 1,
                     Event::End(TagEnd::BlockQuote(_)) => quotes -= 1,

@@ -3,8 +3,8 @@
 mod front;
 mod items;
 mod lines;
+mod progress;
 mod record;
-mod standing;
 #[cfg(test)]
 mod tests;
 mod unread;
@@ -15,8 +15,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::record::{Decided, Mark, Project, Signed, Stop};
-pub use self::standing::{Hold, ItemStanding, ItemState, RoundStanding, RoundStatus, Standing};
+pub use self::progress::{
+    Hold, ItemProgress, ItemState, ProjectProgress, RoundProgress, RoundStatus,
+};
+pub use self::record::{Decided, Mark, Project, Signed, Stop, StopCause};
 pub use self::write::{appended, draft};
 use crate::ids::{Digest, JobName};
 use crate::job::{InvalidJob, read_text};
@@ -32,8 +34,8 @@ pub enum Deliver {
     PrPerItem,
 }
 
-/// What a plan file says, however it was typed. Its JSON is what is signed, so a later field must be left out of that
-/// while it has its default.
+/// What a plan file says, however it was typed. Its JSON is what is signed, so a later field must
+/// be left out of that while it has its default.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Plan {
@@ -122,7 +124,8 @@ impl Plan {
         })
     }
 
-    /// The rounds in a worker's answer, which has no front matter and may be wrapped in a code fence.
+    /// The rounds in a worker's answer, which has no front matter and may be wrapped in a code
+    /// fence.
     pub fn rounds_in(answer: &str) -> Result<Vec<Round>, InvalidJob> {
         let read = |text: &str| {
             read_text(text.as_bytes(), lines::as_markdown, |text| {
@@ -161,7 +164,8 @@ impl Item {
     }
 }
 
-/// The words of a sentence or a shell line that could be paths, without what follows one: `::test`, `:12`, a full stop.
+/// The words of a sentence or a shell line that could be paths, without what follows one: `::test`,
+/// `:12`, a full stop.
 pub fn path_words(text: &str) -> impl Iterator<Item = &str> {
     let words = text.split(|c: char| c.is_whitespace() || "`'\"()<>,;|&=".contains(c));
     let bare = words.map(|word| word.split([':', '#']).next().unwrap_or_default());

@@ -1,4 +1,5 @@
-//! What is stored of a project: what was signed, and what people decided. Its progress is in its tasks and in git.
+//! What is stored of a project: what was signed, and what people decided. Its progress is in its
+//! tasks and in git.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -11,7 +12,8 @@ use crate::ids::{Digest, JobName, ObjectId, TaskId};
 use crate::job::Job;
 use crate::money::Usd;
 
-/// The grant. Running items go by this copy, so an edit to the files does nothing until it is signed.
+/// The grant. Running items go by this copy, so an edit to the files does nothing until it is
+/// signed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Signed {
@@ -26,12 +28,25 @@ pub struct Signed {
     pub main_line: Option<ObjectId>,
 }
 
-/// Why nothing is running. Only `resume` lifts a person's; greenlit's own is tried again by the next `run`.
+/// What stopped a project. It is stored and shown as a sentence.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum StopCause {
+    /// Nothing is wrong with the project, so a scheduler goes on with it.
+    #[serde(rename = "The process was told to stop.")]
+    Signal,
+    #[serde(untagged)]
+    Other(String),
+}
+
+crate::task::shown_as_stored!(StopCause);
+
+/// Why nothing is running. Only `resume` lifts a person's; greenlit's own is tried again by the
+/// next `run`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Stop {
     pub by: Option<String>,
-    pub what: String,
+    pub what: StopCause,
     pub remedy: String,
     /// What goes on from here.
     pub command: String,
@@ -47,8 +62,8 @@ pub struct Decided {
     pub reason: String,
 }
 
-/// Kept by item and not by round, so that rounds can be renumbered. Each but `skipped` holds the item's stamp, and
-/// lapses when the item ends in another way.
+/// Kept by item and not by round, so that rounds can be renumbered. Each but `skipped` holds the
+/// item's stamp, and lapses when the item ends in another way.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Mark {
@@ -102,7 +117,8 @@ impl Project {
         self.marks.entry(item.clone()).or_default()
     }
 
-    /// By default the job's for each item. A job whose cost cannot be read has none, as each run would use up a share.
+    /// By default the job's for each item. A job whose cost cannot be read has none, as each run
+    /// would use up a share.
     pub fn budget(&self) -> Option<Usd> {
         let Signed { plan, job, .. } = &self.signed;
         plan.budget.or(job

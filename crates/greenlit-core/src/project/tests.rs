@@ -260,10 +260,8 @@ fn prose_that_only_resembles_those_stays_prose() {
 
 #[test]
 fn an_item_keeps_its_identity_wherever_it_stands() {
-    let (one, other) = (
-        plan("1. [ ] Fix the lexer\n2. [ ] b: Two\n"),
-        plan("1. [ ] b: Two\n2. [x] Fix the lexer\n"),
-    );
+    let one = plan("1. [ ] Fix the lexer\n2. [ ] b: Two\n");
+    let other = plan("1. [ ] b: Two\n2. [x] Fix the lexer\n");
     let find = |plan: &Plan| {
         plan.items()
             .find(|item| item.id.as_str() == "fix-the-lexer")

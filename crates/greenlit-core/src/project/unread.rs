@@ -1,7 +1,8 @@
-//! Finding the lines of a plan that look like an item, a check or a round, and that were not read as one.
+//! Finding the lines of a plan that look like an item, a check or a round, and that were not read
+//! as one.
 //!
-//! Markdown swallows such a line in many ways, so none of those is looked for. Each line that looks the part must be
-//! accounted for instead.
+//! Markdown swallows such a line in many ways, so none of those is looked for. Each line that looks
+//! the part must be accounted for instead.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -14,9 +15,11 @@ use crate::job::Problem;
 
 const MOST_PROBLEMS: usize = 100;
 
-/// What can stand before a line's first word: space, bullets, numbers, tags and emphasis. A quote's `>` cannot.
+/// What can stand before a line's first word: space, bullets, numbers, tags and emphasis. A quote's
+/// `>` cannot.
 const LEAD: &str = r#"^(?:[^\w>`<"'\[]|_|\d+[.)]|\w[.)]\s|<[^>]*>)*"#;
-/// With any one mark in it but a digit, which makes a footnote. `(`, `[` or `:` after it makes a link.
+/// With any one mark in it but a digit, which makes a footnote. `(`, `[` or `:` after it makes a
+/// link.
 const BOX: &str =
     r"(?:\[(?:\s+|\s*[^\]\d\s]\s*)\\?\](?:\s+\S|[^\s(\[:])|\[\\?\]\s+\S|[☐☑☒□◻⬜]\s*\S)";
 const CHECK: &str = r"(?:checks?(?:\s*\d+)?|new[-_ ]?tests?)[*_`]*";
@@ -146,7 +149,8 @@ impl<'a> Readings<'a> {
     }
 }
 
-/// The text with spaces in place of its comments and fenced code, each only where it is properly closed.
+/// The text with spaces in place of its comments and fenced code, each only where it is properly
+/// closed.
 fn without_examples(text: &str, body: usize) -> String {
     let mut shown = text.as_bytes().to_vec();
     let mut blank = |span: Range<usize>| {
@@ -173,7 +177,8 @@ fn without_examples(text: &str, body: usize) -> String {
     String::from_utf8(shown).expect("only whole characters are replaced")
 }
 
-/// A fence that is left open runs to the end of the file, or through the opening of the next block to its end.
+/// A fence that is left open runs to the end of the file, or through the opening of the next block
+/// to its end.
 fn is_closed(block: &str) -> bool {
     let mut lines = block.trim().lines().map(str::trim);
     let opening = lines.next().unwrap_or_default();

@@ -20,7 +20,8 @@ fn fence(code: &str, shortest: usize) -> String {
 
 /// One line that reads back as itself.
 fn words(text: &str) -> String {
-    let (line, mut written) = (text::one_line(text, 1000), String::new());
+    let line = text::one_line(text, 1000);
+    let mut written = String::new();
     let pieces: Vec<&str> = line.split('`').collect();
     for (at, piece) in pieces.iter().enumerate() {
         let is_code = at % 2 == 1
@@ -53,7 +54,8 @@ fn words(text: &str) -> String {
 impl Item {
     /// With no checks. Its id is a slug of its text, unless it is given one.
     pub fn new(id: Option<JobName>, text: &str, notes: &str) -> Self {
-        let (id, text) = (id.unwrap_or_else(|| items::slug(text)), text.to_owned());
+        let id = id.unwrap_or_else(|| items::slug(text));
+        let text = text.to_owned();
         Self {
             id,
             text,
@@ -71,14 +73,12 @@ impl Item {
         let after: Vec<&str> = self.after.iter().map(JobName::as_str).collect();
         lines.extend((!after.is_empty()).then(|| format!("  - after: {}", after.join(", "))));
         for check in &self.checks {
-            let (key, cmd) = (
-                if check.wants_new_tests {
-                    "new-tests"
-                } else {
-                    "check"
-                },
-                text::plain(&check.cmd),
-            );
+            let key = if check.wants_new_tests {
+                "new-tests"
+            } else {
+                "check"
+            };
+            let cmd = text::plain(&check.cmd);
             lines.push(match cmd.contains(['`', '\n']) {
                 true => format!(
                     "  - {key}:\n{}",
@@ -87,7 +87,8 @@ impl Item {
                 false => format!("  - {key}: `{cmd}`"),
             });
         }
-        // In a block of code, nothing in them can become an item, a check or a round, and no HTML is hidden.
+        // In a block of code, nothing in them can become an item, a check or a round, and no HTML
+        // is hidden.
         let notes = text::clip(text::plain(&self.notes).trim(), LONGEST_NOTES);
         lines.extend(
             (!notes.is_empty())
@@ -126,7 +127,8 @@ pub fn draft(id: &str, title: &str, job: &str, settings: &str, rounds: &[Round])
     format!("---\nid: {id}\ntitle: {title}\njob: {job}\n{settings}---{rounds}")
 }
 
-/// The text of a plan with these items at its end, in its last round if that has their title, or else in a new one.
+/// The text of a plan with these items at its end, in its last round if that has their title, or
+/// else in a new one.
 pub fn appended(text: &str, rounds: &[Round], more: &Round) -> String {
     let number = items::has_named_rounds(text).then_some(rounds.len() + 1);
     let added = match rounds.last().is_some_and(|last| last.title == more.title) {

@@ -1,7 +1,7 @@
 //! Finding the secrets in a file that a job carries.
 //!
-//! It reads no format whole. A secret stands after a name in nearly the same way in all of them, and one that is
-//! commented out, or in a file that does not parse, is no less a secret.
+//! It reads no format whole. A secret stands after a name in nearly the same way in all of them,
+//! and one that is commented out, or in a file that does not parse, is no less a secret.
 
 use std::sync::LazyLock;
 
@@ -51,7 +51,8 @@ impl InFile {
     }
 }
 
-/// Whether a file is worth reading among installed packages, whose code is full of words such as `token`.
+/// Whether a file is worth reading among installed packages, whose code is full of words such as
+/// `token`.
 pub fn is_named_for_secrets(name: &str) -> bool {
     let extension = extension(name);
     let is_listed =
@@ -158,7 +159,8 @@ fn named_values(text: &str, is_code: bool) -> impl Iterator<Item = String> {
             "[A-Za-z0-9_.-]*(?i-u:{}|{PASSWORD_IN_SHORT})[A-Za-z0-9_-]*",
             SECRET_WORDS.join("|")
         );
-        // JSON, YAML, TOML, INI and most languages; a name and a value as a pair; XML; PHP's `define`.
+        // JSON, YAML, TOML, INI and most languages; a name and a value as a pair; XML; PHP's
+        // `define`.
         let assigned = format!(
             r#"({name})["']?\]?[ \t]*(?:: *[sS]tr[a-z]* *=|=>|:=|[:=])(?:[ \t]*[|>][+-]?\n)?"#
         );
@@ -183,7 +185,8 @@ fn named_values(text: &str, is_code: bool) -> impl Iterator<Item = String> {
                 && words.iter().any(|word| is_secret_word(word))
                 && !ID_WORDS.contains(&last))
             || words.iter().any(|word| word == "webhook");
-        // A `key` or a `token` is often no more than a label, and a `password` can be the text of a form.
+        // A `key` or a `token` is often no more than a label, and a `password` can be the text of a
+        // form.
         let is_a_password = is_secret_word(last)
             && ["pass", "pw", "secret"]
                 .iter()
@@ -202,7 +205,8 @@ fn named_values(text: &str, is_code: bool) -> impl Iterator<Item = String> {
     })
 }
 
-/// The readings of the value that a text starts with. One without quotes may end at a space, or with its line.
+/// The readings of the value that a text starts with. One without quotes may end at a space, or
+/// with its line.
 fn values_at(text: &str, is_code: bool) -> Vec<String> {
     static QUOTED: LazyLock<Regex> =
         LazyLock::new(|| pattern(r#"^(?:\[[ \t\n]*)?(?:("((?:\\.|[^"\\\n])*)")|'([^'\n]*)')"#));
@@ -291,7 +295,8 @@ fn whole_lines(name: &str, text: &str) -> Vec<String> {
     }
 }
 
-/// Words that no person would think of, unless what stands before one calls it an id or a public key.
+/// Words that no person would think of, unless what stands before one calls it an id or a public
+/// key.
 fn random_words<'a>(name: &'a str, text: &'a str) -> impl Iterator<Item = &'a str> {
     static WORD_OR_PUBLIC: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
@@ -322,7 +327,8 @@ fn random_words<'a>(name: &'a str, text: &'a str) -> impl Iterator<Item = &'a st
         .map(|word| word.as_str())
 }
 
-/// Whether some part of it goes back and forth between letters and digits, as `sha256` and `i18n` hardly do.
+/// Whether some part of it goes back and forth between letters and digits, as `sha256` and `i18n`
+/// hardly do.
 fn looks_random(word: &str) -> bool {
     let turns = |part: &str| {
         part.as_bytes()

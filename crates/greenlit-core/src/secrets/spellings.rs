@@ -3,8 +3,8 @@
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 
-/// The marks that each of the usual percent-encoders leaves alone: RFC 3986, Python's `quote`, JavaScript's
-/// `encodeURIComponent` and `encodeURI`, and a form.
+/// The marks that each of the usual percent-encoders leaves alone: RFC 3986, Python's `quote`,
+/// JavaScript's `encodeURIComponent` and `encodeURI`, and a form.
 const LEFT_ALONE: [&str; 5] = ["-._~", "-._~/", "-._~!*'()", "-._~!*'();/?:@&=+$,#", "-._*"];
 /// Where `openssl` and `base64` break their lines.
 const LINE_WIDTHS: [usize; 2] = [64, 76];
@@ -37,8 +37,8 @@ pub fn escaped(value: &str) -> Vec<String> {
     all
 }
 
-/// Inside a longer text a value starts at one of three places in a group of bytes, and shares a character at each end
-/// with its neighbours. Those characters are left off.
+/// Inside a longer text a value starts at one of three places in a group of bytes, and shares a
+/// character at each end with its neighbours. Those characters are left off.
 fn in_base64(value: &[u8]) -> Vec<String> {
     let whole = STANDARD.encode(value);
     let mut all = Vec::new();

@@ -1,4 +1,5 @@
-//! Random words that take the place of secrets for a program that may not have them, and are swapped back in what it made.
+//! Random words that take the place of secrets for a program that may not have them, and are
+//! swapped back in what it made.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +10,8 @@ use crate::ids::Digest;
 
 const LETTERS: &[u8; 52] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
 
-/// Each stand-in is as long as its secret, so that a binary file keeps its layout. It says nothing else about it.
+/// Each stand-in is as long as its secret, so that a binary file keeps its layout. It says nothing
+/// else about it.
 pub struct StandIns {
     seed: Digest,
     by_secret: BTreeMap<Vec<u8>, Vec<u8>>,
@@ -35,7 +37,8 @@ impl StandIns {
         }
     }
 
-    /// A function that gives a text with its secrets back, if it has a stand-in. `None` where none was handed out.
+    /// A function that gives a text with its secrets back, if it has a stand-in. `None` where none
+    /// was handed out.
     pub fn into_swap(self) -> Option<impl Fn(&[u8]) -> Option<Vec<u8>> + Send + 'static> {
         let secrets: BTreeMap<_, _> = self
             .by_secret

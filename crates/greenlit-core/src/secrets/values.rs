@@ -78,7 +78,8 @@ pub(super) fn is_named_secret(name: &str) -> bool {
     words.iter().any(says_so) && !counts && !SETTING_WORDS.contains(&last.as_str())
 }
 
-/// Whether the value reads as a setting: words, a path, addresses with no login or query, or a list or a known form of those.
+/// Whether the value reads as a setting: words, a path, addresses with no login or query, or a list
+/// or a known form of those.
 pub(super) fn is_plain(value: &str) -> bool {
     static FORMS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
         [
@@ -142,7 +143,8 @@ fn is_words(value: &str) -> bool {
             .all(is_few)
 }
 
-/// What to keep out of records for a variable: nothing for a plain setting, or else its value and the passwords in it.
+/// What to keep out of records for a variable: nothing for a plain setting, or else its value and
+/// the passwords in it.
 pub fn in_variable(name: &str, value: &str) -> Vec<String> {
     if !is_named_secret(name) && is_plain(value) {
         return Vec::new();
@@ -181,7 +183,8 @@ fn from_base64(value: &str) -> Option<String> {
         .then(|| line.to_owned())
 }
 
-/// The passwords of the connection strings in a text, as they are written and as a driver reads them.
+/// The passwords of the connection strings in a text, as they are written and as a driver reads
+/// them.
 pub(super) fn passwords_in(text: &str) -> Vec<String> {
     static PLACES: LazyLock<[Regex; 4]> = LazyLock::new(|| {
         let name = "(?i-u:password|passwd|pwd|secret|token|sig|signature|(?:api|access|account|shared)[_-]?key)";

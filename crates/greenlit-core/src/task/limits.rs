@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Role;
+use super::roles::Role;
 use crate::ids::{JobName, TaskId};
 use crate::job::Job;
 use crate::money::Usd;
@@ -32,7 +32,7 @@ pub struct Limits {
 /// What a run is told by the task that it is for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Terms {
+pub struct TaskBrief {
     pub task: TaskId,
     pub role: Role,
     pub goal: String,
@@ -75,9 +75,11 @@ impl Limits {
         if wider.is_empty() { Ok(()) } else { Err(wider) }
     }
 
-    /// Takes on the limits of `job`. The error names all in which it is not a narrowing of `above`. More stages are one.
+    /// Takes on the limits of `job`. The error names all in which it is not a narrowing of `above`.
+    /// More stages are one.
     pub fn narrow_to(&mut self, above: &Job, job: &Job) -> Result<(), Vec<String>> {
-        let (old, new) = (above.document(), job.document());
+        let old = above.document();
+        let new = job.document();
         let stages = |job: &serde_json::Value| job["close"].as_array().cloned().unwrap_or_default();
         let keys: BTreeSet<&String> = [old, new]
             .into_iter()
@@ -112,11 +114,10 @@ impl Limits {
                 .err()
                 .unwrap_or_default(),
         );
-        (self.tools, self.money) = (Some(job.tools.clone()), Some(job.budget));
-        (self.attempts, self.wall_ms) = (
-            Some(job.max_attempts),
-            Some(job.max_wall.as_millis() as u64),
-        );
+        self.tools = Some(job.tools.clone());
+        self.money = Some(job.budget);
+        self.attempts = Some(job.max_attempts);
+        self.wall_ms = Some(job.max_wall.as_millis() as u64);
         if wider.is_empty() { Ok(()) } else { Err(wider) }
     }
 }

@@ -4,7 +4,11 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::{Caller, Task, Verb, Who};
+use super::record::Task;
+use super::roles::Caller;
+use super::status::shown_as_stored;
+use super::table::{Verb, Who};
+use super::transitions::IllegalMove;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
@@ -43,6 +47,8 @@ pub enum Code {
     ForgeDenied,
 }
 
+shown_as_stored!(Code);
+
 impl Code {
     /// Trying again later is the right answer to these, so they never count towards a cut-off.
     pub fn passes(self) -> bool {
@@ -57,6 +63,16 @@ pub struct Refusal {
     pub message: String,
     pub remediate: String,
     pub missing: Vec<String>,
+}
+
+impl From<IllegalMove> for Refusal {
+    fn from(illegal: IllegalMove) -> Self {
+        Self::new(
+            Code::WrongState,
+            illegal.to_string(),
+            "use a verb from `next`",
+        )
+    }
 }
 
 impl Refusal {
@@ -113,7 +129,8 @@ impl Verb {
         authors: &BTreeSet<String>,
     ) -> Result<(), Refusal> {
         self.check_role(caller)?;
-        let (id, status) = (&task.id, task.status);
+        let id = &task.id;
+        let status = task.status();
         let moves = self
             .row()
             .moves

@@ -1,6 +1,7 @@
 //! Whether one side's change is still there in what a merge, or later work, made of it.
 //!
-//! It goes by words and not by lines, so two edits of one line can be joined, and code can be moved or reformatted.
+//! It goes by words and not by lines, so two edits of one line can be joined, and code can be moved
+//! or reformatted.
 
 use std::collections::{HashMap, HashSet};
 
@@ -71,8 +72,8 @@ impl<'a> Tokens<'a> {
     }
 }
 
-/// The places among `files` of those in which a part of the side's change is gone. They are looked at together, since a
-/// word may have moved from one to another.
+/// The places among `files` of those in which a part of the side's change is gone. They are looked
+/// at together, since a word may have moved from one to another.
 pub fn dropped(files: &[Versions<'_>]) -> Vec<usize> {
     let all: Vec<Tokens<'_>> = files.iter().map(Tokens::of).collect();
     let is_explained = |token: &str| {

@@ -1,13 +1,15 @@
-//! The one table of verbs. The commands, the MCP tools, the manual and every check of a caller come from it.
+//! The one table of verbs. The commands, the MCP tools, the manual and every check of a caller come
+//! from it.
 
 use std::fmt;
 
-use super::Role::{Dev, Documenter, Owner, Pm, Qa, Reviewer};
-use super::Status::{
+use super::roles::Role;
+use super::roles::Role::{Dev, Documenter, Owner, Pm, Qa, Reviewer};
+use super::status::Status;
+use super::status::Status::{
     AwaitingDocumentation, AwaitingOwner, AwaitingPmReview, AwaitingPrReview, AwaitingQa, Blocked,
     Cancelled, Completed, InProgress, NeedsRevision, Pending, Verifying,
 };
-use super::{Role, Status};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verb {
@@ -64,6 +66,8 @@ pub struct Param {
     pub name: &'static str,
     pub shape: Shape,
     pub is_required: bool,
+    /// No agent may give it.
+    pub is_the_owners: bool,
     pub about: &'static str,
 }
 
@@ -80,7 +84,15 @@ const fn may(name: &'static str, shape: Shape, about: &'static str) -> Param {
         name,
         shape,
         is_required: false,
+        is_the_owners: false,
         about,
+    }
+}
+
+const fn owners_flag(name: &'static str, about: &'static str) -> Param {
+    Param {
+        is_the_owners: true,
+        ..may(name, Shape::Flag, about)
     }
 }
 
@@ -89,6 +101,7 @@ const fn must(name: &'static str, shape: Shape, about: &'static str) -> Param {
         name,
         shape,
         is_required: true,
+        is_the_owners: false,
         about,
     }
 }
@@ -97,15 +110,15 @@ const fn go(who: &'static [Who], from: &'static [Status], to: &'static [Status])
     Move { who, from, to }
 }
 
-const HELD: &[Status] = &[InProgress, Verifying];
-const UNCLAIMED: &[Status] = &[Pending, NeedsRevision];
+pub(super) const HELD: &[Status] = &[InProgress, Verifying];
+pub(super) const UNCLAIMED: &[Status] = &[Pending, NeedsRevision];
 #[rustfmt::skip]
-const ACTIVE: &[Status] = &[
+pub(super) const ACTIVE: &[Status] = &[
     Pending, InProgress, Verifying, AwaitingQa, AwaitingDocumentation, AwaitingPrReview, AwaitingPmReview, AwaitingOwner,
     NeedsRevision,
 ];
 #[rustfmt::skip]
-const OPEN: &[Status] = &[
+pub(super) const OPEN: &[Status] = &[
     Pending, InProgress, Verifying, AwaitingQa, AwaitingDocumentation, AwaitingPrReview, AwaitingPmReview, AwaitingOwner,
     NeedsRevision, Blocked,
 ];
@@ -117,9 +130,8 @@ const FINDINGS: Param = must(
 );
 const REASON: Param = must("message", Shape::Text, "Why");
 const REMARK: Param = may("message", Shape::Text, "A remark for the pull request");
-const FORCE: Param = may(
+const FORCE: Param = owners_flag(
     "force",
-    Shape::Flag,
     "Replace the branch's pushed history. Only the owner may",
 );
 
@@ -264,8 +276,7 @@ pub const TABLE: [Row; 22] = [
         verb: Verb::Unblock, name: "unblock",
         params: &[
             may("message", Shape::Text, "A hint for the next run"),
-            may("approve", Shape::Flag, "Allow the changes to protected files that were shown. Only the owner may"),
-            
+            owners_flag("approve", "Allow the changes to protected files that were shown. Only the owner may"),
         ],
         does: "Let a task go on from where it was",
         moves: &[go(&[Who::Any(Pm)], &[Blocked], ACTIVE)],

@@ -1,4 +1,5 @@
-//! Dates, each read as `year-month-day` with 0 for what it leaves out. A year alone is read as a number.
+//! Dates, each read as `year-month-day` with 0 for what it leaves out. A year alone is read as a
+//! number.
 
 use std::sync::LazyLock;
 
@@ -59,10 +60,8 @@ fn date(found: &Captures, line: &str) -> Option<Mention> {
     let named = (1..)
         .zip(MONTHS)
         .find(|(_, name)| found["month"].to_lowercase().starts_with(name));
-    let (month, day) = (
-        named.map_or(number("month"), |(month, _)| month),
-        number("day"),
-    );
+    let month = named.map_or(number("month"), |(month, _)| month);
+    let day = number("day");
     let year = match number("year") {
         short if found.name("year").is_some_and(|year| year.len() == 2) => {
             short + if short < 50 { 2000 } else { 1900 }
@@ -93,7 +92,8 @@ fn date(found: &Captures, line: &str) -> Option<Mention> {
 
 /// "2020-01" is a month, "2018-19" is two years, and "2010-12" is either.
 fn month_or_last_year(found: &Captures, _: &str) -> Option<Mention> {
-    let (year, end): (u32, u32) = (found["year"].parse().ok()?, found["end"].parse().ok()?);
+    let year: u32 = found["year"].parse().ok()?;
+    let end: u32 = found["end"].parse().ok()?;
     let last_year = Some(year / 100 * 100 + end).filter(|last| *last > year);
     if (1..=12).contains(&end) {
         let mut month = mention(found.get(0)?.range(), &[(year, end, 0)]);

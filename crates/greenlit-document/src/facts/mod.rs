@@ -92,8 +92,8 @@ pub fn new_facts(originals: &[&str], text: &str) -> Vec<Fact> {
 struct Mention {
     kind: FactKind,
     span: Range<usize>,
-    /// What it may mean, each in one standard spelling. It is no new fact if an original has any of them, or if there
-    /// are none.
+    /// What it may mean, each in one standard spelling. It is no new fact if an original has any of
+    /// them, or if there are none.
     readings: Vec<String>,
     /// What else an original holds by holding this, such as the year of a date.
     implies: Vec<String>,

@@ -36,11 +36,9 @@ const UNITS: [(&str, &[&str]); 5] = [
 
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
     let any = |words: &str| format!(r"(?:{})\b", words.replace(' ', "|"));
-    let (small, tens, scale) = (
-        any(SMALL),
-        any(TENS),
-        any("dozen hundred thousand million billion trillion"),
-    );
+    let small = any(SMALL);
+    let tens = any(TENS);
+    let scale = any("dozen hundred thousand million billion trillion");
     let unit = any(r"per\x20?cent pct usd eur gbp jpy yen dollars? euros? pounds?");
     let below_100 = format!("(?:{tens}(?:[ -]{small})?|{small})");
     let words =
@@ -58,7 +56,8 @@ static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-/// The numbers and the units that the originals have apart from each other, as a table with a heading does.
+/// The numbers and the units that the originals have apart from each other, as a table with a
+/// heading does.
 #[derive(Default)]
 pub struct Loose {
     numbers: BTreeSet<String>,
@@ -241,11 +240,15 @@ fn value(text: &str, scale: f64) -> String {
 }
 
 fn from_words(text: &str) -> f64 {
-    let (mut total, mut group) = (0.0, 0.0);
+    let mut total = 0.0;
+    let mut group = 0.0;
     for word in text.split([' ', '-']) {
         match scale(word) {
             Some(scale) if scale < 1e3 => group *= scale,
-            Some(scale) => (total, group) = (total + group * scale, 0.0),
+            Some(scale) => {
+                total += group * scale;
+                group = 0.0;
+            }
             None if word == "a" => group = 1.0,
             None => {
                 group += position(SMALL, word)

@@ -1,4 +1,5 @@
-//! Tells a name that starts a sentence from an ordinary word there, by the word and by what follows it.
+//! Tells a name that starts a sentence from an ordinary word there, by the word and by what follows
+//! it.
 
 use std::collections::HashSet;
 
@@ -41,7 +42,8 @@ pub fn is_ordinary(word: &str, rest: &str, known: &HashSet<String>) -> bool {
     if ordinary::is_listed(&word) || ordinary::is_a_form(&word, known) {
         return true;
     }
-    // Only its ending speaks for it now, and "Sterling", "Fidelity" and "Emily" have such endings too.
+    // Only its ending speaks for it now, and "Sterling", "Fidelity" and "Emily" have such endings
+    // too.
     let owns = rest.starts_with("'s") || rest.starts_with("’s");
     let is_a_subject = next.is_some_and(|next| VERBS.contains(&next));
     match ordinary::ending(&word) {

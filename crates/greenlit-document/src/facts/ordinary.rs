@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
-/// Leaves out words that are better known as a company or a product, such as "apple", "oracle" and "slack".
+/// Leaves out words that are better known as a company or a product, such as "apple", "oracle" and
+/// "slack".
 static WORDS: LazyLock<HashSet<&str>> =
     LazyLock::new(|| include_str!("ordinary.txt").split_whitespace().collect());
 
@@ -40,7 +41,8 @@ pub fn ending(word: &str) -> Option<&'static str> {
         .find(|ending| has(word, ending) || has(singular, ending))
 }
 
-/// Whether it is made of a common ending and a word that is listed or `known`, as "shipping" and "rewriting" are.
+/// Whether it is made of a common ending and a word that is listed or `known`, as "shipping" and
+/// "rewriting" are.
 pub fn is_a_form(word: &str, known: &HashSet<String>) -> bool {
     let Some((stem, _)) = ending(word).and_then(|ending| word.rsplit_once(ending)) else {
         return false;

@@ -92,7 +92,8 @@ pub fn any() -> String {
     format!(r"(?:{})\b", each.join("|"))
 }
 
-/// The period in what follows a number, as in " requests a day" or " daily users", and the length of those words.
+/// The period in what follows a number, as in " requests a day" or " daily users", and the length
+/// of those words.
 pub fn period(after: &str) -> Option<(&'static str, usize)> {
     static RATE: LazyLock<Regex> = LazyLock::new(|| {
         let adverbs = PERIODS.map(|(_, adverbs)| adverbs).concat().join("|");

@@ -16,7 +16,8 @@ pub const UNKNOWN: char = char::REPLACEMENT_CHARACTER;
 
 pub struct Typeface<'a> {
     pub font: Font<'a>,
-    /// Codes that stand for nothing, because another glyph of their cluster has the text. The library drops these.
+    /// Codes that stand for nothing, because another glyph of their cluster has the text. The
+    /// library drops these.
     blank: HashSet<u32>,
 }
 

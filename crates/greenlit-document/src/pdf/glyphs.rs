@@ -90,7 +90,8 @@ pub struct Canvas<'f, 'a> {
     pub glyphs: Vec<Glyph>,
     /// Where each text was drawn, by the square of a grid that it falls in.
     drawn: HashMap<(String, i64, i64), Point>,
-    /// For each open stretch of marked content, what it says that its glyphs read as, and the first of those.
+    /// For each open stretch of marked content, what it says that its glyphs read as, and the first
+    /// of those.
     marks: Vec<Option<(String, usize)>>,
     depth: usize,
 }
@@ -282,7 +283,8 @@ impl<'f, 'a> Canvas<'f, 'a> {
         }
     }
 
-    /// A glyph is drawn twice in nearly one place to give it an outline or a shadow, or to make it bold.
+    /// A glyph is drawn twice in nearly one place to give it an outline or a shadow, or to make it
+    /// bold.
     fn is_a_copy(&mut self, glyph: &Glyph) -> bool {
         let near = glyph.width * 0.4;
         // A font that gives no widths has all of a string's glyphs in one place.
@@ -332,7 +334,8 @@ impl<'f, 'a> Canvas<'f, 'a> {
     }
 }
 
-/// A text string is in UTF-16 or UTF-8 after a byte order mark. Otherwise its letters are those of Latin-1.
+/// A text string is in UTF-16 or UTF-8 after a byte order mark. Otherwise its letters are those of
+/// Latin-1.
 pub fn text_at(dictionary: &Dict<'_>, key: &[u8]) -> Option<String> {
     let string = dictionary.get::<object::String<'_>>(key)?;
     Some(match encoding_rs::Encoding::for_bom(string.as_bytes()) {

@@ -1,4 +1,5 @@
-//! Making words and lines of glyphs, which a PDF places one by one. Distances are in sizes of the font.
+//! Making words and lines of glyphs, which a PDF places one by one. Distances are in sizes of the
+//! font.
 
 use unicode_bidi::{BidiClass, BidiInfo, Level, bidi_class};
 use unicode_normalization::UnicodeNormalization;
@@ -163,7 +164,8 @@ fn is_right_to_left(text: &str) -> bool {
         .any(|letter| matches!(bidi_class(letter), BidiClass::R | BidiClass::AL))
 }
 
-/// Unicode's reordering for display also leads back, from what is seen left to right to what is read.
+/// Unicode's reordering for display also leads back, from what is seen left to right to what is
+/// read.
 fn in_reading_order(parts: &[&str]) -> String {
     let letters = parts
         .iter()

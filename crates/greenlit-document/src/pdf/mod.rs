@@ -1,4 +1,5 @@
-//! The text of a PDF. A few bytes of one can ask for any amount of memory and time, so another process reads it.
+//! The text of a PDF. A few bytes of one can ask for any amount of memory and time, so another
+//! process reads it.
 
 mod fonts;
 mod glyphs;

@@ -93,7 +93,8 @@ fn written_in(annotation: &Dict<'_>) -> Option<String> {
     }
 }
 
-/// The library's own way would keep every page's in memory, and take a page that it cannot unpack for an empty one.
+/// The library's own way would keep every page's in memory, and take a page that it cannot unpack
+/// for an empty one.
 fn commands_of(page: &Page<'_>) -> Option<Vec<u8>> {
     let streams: Vec<Stream<'_>> = match (
         page.raw().get(b"Contents"),

@@ -28,7 +28,8 @@ pub fn edits<'a>(old: &[Line], new: &[&'a str]) -> Edits<'a> {
     let mut sizes = HashMap::new();
     old.iter()
         .for_each(|line| *sizes.entry(line.group()).or_insert(0) += 1);
-    let (mut has_twin, mut twin_of) = (vec![false; old.len()], vec![None; new.len()]);
+    let mut has_twin = vec![false; old.len()];
+    let mut twin_of = vec![None; new.len()];
     for (i, j) in diff::twins(&texts, new)
         .into_iter()
         .filter(|&(i, _)| sizes[&old[i].group()] > 1)
@@ -52,7 +53,8 @@ pub fn edits<'a>(old: &[Line], new: &[&'a str]) -> Edits<'a> {
     keep_cells_filled(old, new.len(), &mut targets);
 
     let mut added = vec![Vec::new(); old.len() + 1];
-    let (mut gap, mut next) = (0, 0);
+    let mut gap = 0;
+    let mut next = 0;
     let pairs = targets
         .iter()
         .enumerate()
@@ -65,7 +67,8 @@ pub fn edits<'a>(old: &[Line], new: &[&'a str]) -> Edits<'a> {
                 moved_from: moved_from(j),
             })
             .collect();
-        (gap, next) = (i + 1, j + 1);
+        gap = i + 1;
+        next = j + 1;
     }
     Edits {
         kept: targets
@@ -76,8 +79,8 @@ pub fn edits<'a>(old: &[Line], new: &[&'a str]) -> Edits<'a> {
     }
 }
 
-/// A diff sees swapped rows as cells deleted here and lines added there. A table that has as many lines as before is
-/// filled cell by cell instead.
+/// A diff sees swapped rows as cells deleted here and lines added there. A table that has as many
+/// lines as before is filled cell by cell instead.
 fn keep_cells_filled(old: &[Line], new_lines: usize, targets: &mut [Option<usize>]) {
     let mut end = 0;
     for table in old.chunk_by(|a, b| (a.part, a.paragraph.table) == (b.part, b.paragraph.table)) {
@@ -118,7 +121,9 @@ fn words(line: &str) -> Vec<u64> {
 }
 
 fn percent_shared(a: &[u64], b: &[u64]) -> usize {
-    let (mut i, mut j, mut shared) = (0, 0, 0);
+    let mut i = 0;
+    let mut j = 0;
+    let mut shared = 0;
     while i < a.len() && j < b.len() {
         shared += usize::from(a[i] == b[j]);
         (i, j) = (i + usize::from(a[i] <= b[j]), j + usize::from(b[j] <= a[i]));

@@ -172,7 +172,8 @@ fn parts(package: &mut Package) -> Result<Vec<Part>, Error> {
     Ok(parts)
 }
 
-/// Word keeps the headers and footers of first and even pages in the file after they are switched off.
+/// Word keeps the headers and footers of first and even pages in the file after they are switched
+/// off.
 fn shown_margins<'a>(
     root: &Element,
     kind: &str,

@@ -358,7 +358,8 @@ impl Reader<'_> {
                 });
                 self.contents.mirrors.extend(mirrors);
             } else {
-                let (original, copy) = (first.outer.clone(), other.outer.clone());
+                let original = first.outer.clone();
+                let copy = other.outer.clone();
                 self.contents.mirrors.push(Mirror {
                     original,
                     copy,

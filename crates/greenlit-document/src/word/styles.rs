@@ -1,4 +1,5 @@
-//! The little that matters of a style: whether it hides text, and whether it makes a list item or a heading.
+//! The little that matters of a style: whether it hides text, and whether it makes a list item or a
+//! heading.
 
 use std::collections::HashMap;
 

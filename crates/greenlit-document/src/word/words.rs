@@ -1,4 +1,5 @@
-//! Shares the new text of a paragraph out among its pieces, which keeps each word in the run that formats it.
+//! Shares the new text of a paragraph out among its pieces, which keeps each word in the run that
+//! formats it.
 
 use std::collections::HashMap;
 
@@ -24,13 +25,15 @@ pub fn share_out(paragraph: &Paragraph, formats: &[String], text: &str) -> Share
         pieces: vec![String::new(); pieces.len()],
         tail: String::new(),
     };
-    let ((old, old_at), (new, new_at)) = (tokens(&paragraph.text), tokens(text));
+    let (old, old_at) = tokens(&paragraph.text);
+    let (new, new_at) = tokens(text);
     let pairs = diff::align(&old, &new, |i, j| {
         usize::from(old[i] == new[j] && old[i] != " ")
     });
     let mut from = (0, 0);
     for (i, j) in pairs.into_iter().chain([(old.len(), new.len())]) {
-        let (replaced, added) = (old_at[from.0]..old_at[i], &text[new_at[from.1]..new_at[j]]);
+        let replaced = old_at[from.0]..old_at[i];
+        let added = &text[new_at[from.1]..new_at[j]];
         if !added.is_empty() {
             let owner = main_piece(overlaps(pieces, replaced.clone()), pieces, formats);
             match owner.or_else(|| piece_to_extend(pieces, replaced.start)) {
@@ -113,7 +116,8 @@ fn main_piece(
         .map(|(index, _)| index)
 }
 
-/// Added words join the piece before them, unless they would lengthen a link or they start a column after a tab.
+/// Added words join the piece before them, unless they would lengthen a link or they start a column
+/// after a tab.
 fn piece_to_extend(pieces: &[Piece], at: usize) -> Option<usize> {
     let before = Some(pieces.partition_point(|piece| piece.text.end < at)).filter(|_| at > 0);
     let after = Some(pieces.partition_point(|piece| piece.text.end <= at))

@@ -61,7 +61,8 @@ pub fn apply<'a>(
     }
 
     for (line, kept) in old.iter().zip(&edits.kept) {
-        let (writer, paragraph) = (&mut writers[line.part], line.paragraph);
+        let writer = &mut writers[line.part];
+        let paragraph = line.paragraph;
         match kept {
             Some(text) if *text == paragraph.text => continue,
             Some(text) => writer.change(paragraph, text),

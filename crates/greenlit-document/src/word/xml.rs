@@ -1,4 +1,5 @@
-//! A tree of XML elements that knows where each one lies in its source, so that an edit can leave the rest alone.
+//! A tree of XML elements that knows where each one lies in its source, so that an edit can leave
+//! the rest alone.
 
 use std::ops::Range;
 
@@ -31,7 +32,8 @@ pub struct Element<'a> {
 }
 
 impl<'a> Element<'a> {
-    /// The name of a WordprocessingML element. Any other has none, as drawings have a `p`, `r` and `t` of their own.
+    /// The name of a WordprocessingML element. Any other has none, as drawings have a `p`, `r` and
+    /// `t` of their own.
     pub fn name(&self) -> &'a str {
         if self.in_word { self.local } else { "" }
     }

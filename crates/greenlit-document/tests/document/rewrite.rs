@@ -28,7 +28,8 @@ fn an_edit_repacks_only_its_part_and_always_in_the_same_way() {
     let [before, after] = [RESUME, &written].map(|docx| {
         let mut zip = ZipArchive::new(Cursor::new(docx)).unwrap();
         let packed = (0..zip.len()).map(|index| {
-            let (mut file, mut bytes) = (zip.by_index_raw(index).unwrap(), Vec::new());
+            let mut file = zip.by_index_raw(index).unwrap();
+            let mut bytes = Vec::new();
             file.read_to_end(&mut bytes).unwrap();
             (file.name().unwrap().into_owned(), bytes)
         });

@@ -1,4 +1,5 @@
-//! The system's keyring, through its own program. A key travels on stdin, because any user can read arguments.
+//! The system's keyring, through its own program. A key travels on stdin, because any user can read
+//! arguments.
 
 use std::path::PathBuf;
 use std::process::Stdio;

@@ -9,7 +9,7 @@ use std::{fmt, fs};
 use age::secrecy::ExposeSecret;
 use age::{pq, scrypt};
 use greenlit_core::ids::Digest;
-use greenlit_git::{At, files};
+use greenlit_fs::{At, blocking, files};
 use greenlit_sandbox::Variables;
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -55,7 +55,8 @@ struct Stored {
     sealed: String,
 }
 
-/// The site is inside the encryption, so that renaming a file cannot send its token to another host.
+/// The site is inside the encryption, so that renaming a file cannot send its token to another
+/// host.
 #[derive(Serialize, Deserialize)]
 struct Secret {
     url: Url,
@@ -81,9 +82,12 @@ impl Vault {
         let path = self.path(site);
         let _lock = files::lock(&self.dir.join("vault.lock")).await?;
         let (source, key) = self.key_to_store_with(site).await?;
-        let sealed = seal(&key, &serde_json::to_vec(&secret).at(&path)?).map_err(|error| {
-            Error::Refused(format!("the token could not be encrypted: {error}"))
-        })?;
+        let plain = serde_json::to_vec(&secret).at(&path)?;
+        let sealed = blocking(move || seal(&key, &plain))
+            .await
+            .map_err(|error| {
+                Error::Refused(format!("the token could not be encrypted: {error}"))
+            })?;
         let stored = Stored {
             version: VERSION,
             key: source,
@@ -121,7 +125,9 @@ impl Vault {
             .key(stored.key, site)
             .await?
             .ok_or_else(|| locked("is not available"))?;
-        let plain = open(&key, &sealed).map_err(|_| locked("does not open it"))?;
+        let plain = blocking(move || open(&key, &sealed))
+            .await
+            .map_err(|_| locked("does not open it"))?;
         match serde_json::from_slice::<Secret>(&plain) {
             Ok(secret) if secret.url == site.url && secret.api == site.api => {
                 Ok(Some(secret.token))
@@ -168,7 +174,8 @@ impl Vault {
             .to_string()
             .expose_secret()
             .to_owned();
-        // A locked keyring looks like an empty one. Each site has its own key, so no other token is lost.
+        // A locked keyring looks like an empty one. Each site has its own key, so no other token is
+        // lost.
         if let Some(keyring) = Keyring::find(&self.variables)
             && keyring.write(&name(site), &new).await
         {
@@ -195,7 +202,7 @@ fn read(path: &Path) -> Result<Option<Vec<u8>>> {
     }
 }
 
-/// A key is an age identity, or else a passphrase.
+/// A key is an age identity, or else a passphrase, which is slow to use by design.
 fn seal(key: &str, plain: &[u8]) -> std::result::Result<Vec<u8>, age::EncryptError> {
     if let Ok(identity) = key.parse::<pq::Identity>() {
         return age::encrypt(&identity.to_public(), plain);

@@ -108,10 +108,8 @@ pub async fn text_is_cut_to_the_limits_and_never_runs(bench: &Bench) {
     let server = bench.server();
     bench.push("work", "work", "new");
     let actions = " /merge\n/close\n\r/CLOSE now\n/cl\rose\n```\n/merge\n```\n/usr/bin/env\n";
-    let (title, body) = (
-        format!("One\nline {}", "é".repeat(400)),
-        format!("{actions}{}", "é".repeat(1_100_000)),
-    );
+    let title = format!("One\nline {}", "é".repeat(400));
+    let body = format!("{actions}{}", "é".repeat(1_100_000));
     for _ in 0..2 {
         let new = NewPull {
             title: title.clone(),
@@ -137,7 +135,8 @@ pub async fn text_is_cut_to_the_limits_and_never_runs(bench: &Bench) {
 }
 
 pub async fn every_page_of_comments_is_read(bench: &Bench) {
-    let (server, (number, _)) = (bench.server(), bench.propose("work").await);
+    let server = bench.server();
+    let (number, _) = bench.propose("work").await;
     for n in 0..4 {
         server.comment(number, Who::Maintainer, &format!("comment {n}"));
         server.comment_on_line(number, "work", 1, &format!("line {n}"));
@@ -213,7 +212,8 @@ pub async fn every_page_of_comments_is_read(bench: &Bench) {
 }
 
 pub async fn only_the_newest_run_of_each_name_counts(bench: &Bench) {
-    let (server, (_, head)) = (bench.server(), bench.propose("work").await);
+    let server = bench.server();
+    let (_, head) = bench.propose("work").await;
     let red = |names: &[&str]| Ci::Red(names.iter().map(|&name| name.into()).collect());
     for (name, state, expected) in [
         ("test", "pending", Ci::Pending),
@@ -245,7 +245,8 @@ pub async fn only_the_newest_run_of_each_name_counts(bench: &Bench) {
 }
 
 pub async fn a_lost_answer_repeats_no_write(bench: &Bench) {
-    let (server, head) = (bench.server(), bench.push("work", "work", "new"));
+    let server = bench.server();
+    let head = bench.push("work", "work", "new");
     let calls = match server.kind() {
         "github" => [("POST", "/pulls"), ("POST", "/reviews"), ("PUT", "/merge")],
         "gitea" => [("POST", "/pulls"), ("POST", "/reviews"), ("POST", "/merge")],
@@ -287,7 +288,8 @@ pub async fn a_lost_answer_repeats_no_write(bench: &Bench) {
 }
 
 pub async fn a_merge_whose_caller_died_is_found(bench: &Bench) {
-    let (server, (number, head)) = (bench.server(), bench.propose("work").await);
+    let server = bench.server();
+    let (number, head) = bench.propose("work").await;
     let hold = server.hold_next_merge();
     let hold = tokio::select! {
         merge = bench.forge.merge(number, &head, Method::Squash, "Subject", "") => panic!("not held: {merge:?}"),

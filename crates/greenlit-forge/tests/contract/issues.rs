@@ -117,10 +117,8 @@ pub async fn a_label_is_one_whole_name_in_any_letter_case(bench: &Bench) {
             "{name}"
         );
     }
-    let (upper, twice) = (
-        server.open_issue("Upper", "", &["A"]),
-        server.open_issue("Twice", "", &["a", "A"]),
-    );
+    let upper = server.open_issue("Upper", "", &["A"]);
+    let twice = server.open_issue("Twice", "", &["a", "A"]);
     assert_eq!(labelled(bench, "a").await, [both, upper, twice]);
 }
 
@@ -153,10 +151,8 @@ pub async fn issues_that_are_switched_off_are_not_an_empty_list(bench: &Bench) {
 }
 
 pub async fn a_token_that_may_not_read_issues_is_told_the_right(bench: &Bench) {
-    let (server, number) = (
-        bench.server(),
-        bench.server().open_issue("One", "", &["ready"]),
-    );
+    let server = bench.server();
+    let number = bench.server().open_issue("One", "", &["ready"]);
     let (lacking, right, named): (&[&str], _, _) = match server.kind() {
         "github" => (
             &["contents=write", "pull_requests=write"],
@@ -227,7 +223,8 @@ pub async fn a_body_that_is_cut_still_closes_its_issues(bench: &Bench) {
 }
 
 pub async fn only_gitea_closes_an_issue_on_a_merge_into_another_branch(bench: &Bench) {
-    let (server, number) = (bench.server(), bench.server().open_issue("One", "", &[]));
+    let server = bench.server();
+    let number = bench.server().open_issue("One", "", &[]);
     bench.push("side", "side", "new");
     let new = NewPull {
         base: "side".into(),
@@ -238,7 +235,8 @@ pub async fn only_gitea_closes_an_issue_on_a_merge_into_another_branch(bench: &B
 }
 
 pub async fn a_pushed_commit_closes_the_issue_that_its_message_names(bench: &Bench) {
-    let (server, number) = (bench.server(), bench.server().open_issue("One", "", &[]));
+    let server = bench.server();
+    let number = bench.server().open_issue("One", "", &[]);
     bench.propose("work").await;
     let merge = format!("git merge -q --no-ff -m Subject -m 'Closes #{number}' origin/work");
     bench.person(&format!(

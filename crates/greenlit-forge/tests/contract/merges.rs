@@ -60,7 +60,8 @@ pub async fn a_merge_keeps_history_and_readies_a_draft(bench: &Bench) {
 
 pub async fn only_the_named_head_is_merged(bench: &Bench) {
     let (number, judged) = bench.propose("work").await;
-    let (base, newer) = (bench.tip("main"), bench.push("work", "more", "unjudged"));
+    let base = bench.tip("main");
+    let newer = bench.push("work", "more", "unjudged");
     assert_eq!(bench.squash(number, &judged).await, Merge::HeadMoved);
     assert_eq!(bench.tip("main"), base);
     assert_eq!(
@@ -113,7 +114,8 @@ pub async fn a_merge_by_a_person_is_noticed(bench: &Bench) {
 }
 
 pub async fn pulls_whose_merges_were_pushed_can_be_reviewed_and_closed(bench: &Bench) {
-    let (mut pulls, mut merges) = (Vec::new(), String::from("git checkout -q origin/main"));
+    let mut pulls = Vec::new();
+    let mut merges = String::from("git checkout -q origin/main");
     for branch in ["a", "b", "c"] {
         pulls.push(bench.propose(branch).await.0);
         merges += &format!(" && git merge -q --no-ff -m {branch} origin/{branch}");

@@ -74,7 +74,8 @@ macro_rules! for_hosted_forges {
 
 pub(crate) use {cases, for_every_forge, for_hosted_forges};
 
-/// A forge whose `main` has one commit, greenlit's repository, and a person with a clone of their own.
+/// A forge whose `main` has one commit, greenlit's repository, and a person with a clone of their
+/// own.
 pub struct Bench {
     pub forge: Box<dyn Forge>,
     pub repo: Repo,

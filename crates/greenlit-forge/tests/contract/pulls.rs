@@ -12,15 +12,26 @@ pub async fn access_gives_a_remote_that_git_can_use(bench: &Bench) {
 
     let commit = bench.push("theirs", "theirs", "new");
     assert_eq!(
-        bench.repo.fetch(&access.remote, "theirs").await.unwrap(),
+        bench
+            .repo
+            .remotes()
+            .fetch(&access.remote, "theirs")
+            .await
+            .unwrap(),
         Some(commit.clone())
     );
     assert_eq!(
-        bench.repo.fetch(&access.remote, "ours").await.unwrap(),
+        bench
+            .repo
+            .remotes()
+            .fetch(&access.remote, "ours")
+            .await
+            .unwrap(),
         None
     );
     bench
         .repo
+        .remotes()
         .push(&access.remote, "ours", None, &commit)
         .await
         .unwrap();
@@ -28,6 +39,7 @@ pub async fn access_gives_a_remote_that_git_can_use(bench: &Bench) {
     assert!(
         bench
             .repo
+            .remotes()
             .push(&access.remote, "ours", None, &bench.tip("main"))
             .await
             .is_err()

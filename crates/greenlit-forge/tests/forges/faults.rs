@@ -101,7 +101,8 @@ async fn short_limits_and_outages_are_tried_again_but_not_for_ever() {
 
 #[tokio::test]
 async fn the_token_follows_no_link_or_redirect_to_another_server() {
-    let (bench, other) = (with_a_pull().await, Hosted::github());
+    let bench = with_a_pull().await;
+    let other = Hosted::github();
     let elsewhere = format!("{}/user", site(&other).api);
     ["one", "two", "three"]
         .iter()

@@ -90,7 +90,8 @@ async fn github_without_drafts_gets_an_ordinary_pull() {
 #[tokio::test]
 async fn on_github_a_check_run_does_not_hide_a_status_of_the_same_name() {
     let bench = Bench::new(Some(Hosted::github())).await;
-    let (server, commit) = (bench.server(), bench.tip("main"));
+    let server = bench.server();
+    let commit = bench.tip("main");
     let path = format!("/repos/acme/widgets/statuses/{commit}");
     server.call(
         &server.token(),
@@ -108,7 +109,8 @@ async fn on_github_a_check_run_does_not_hide_a_status_of_the_same_name() {
 #[tokio::test]
 async fn on_gitlab_a_pipeline_counts_for_what_its_jobs_do_not_show() {
     let bench = Bench::new(Some(Hosted::gitlab())).await;
-    let (server, commit) = (bench.server(), bench.tip("main"));
+    let server = bench.server();
+    let commit = bench.tip("main");
     let pipeline = |id: u64, status: &str| json!({ "id": id, "ref": "main", "source": "push", "status": status });
     let job = |status: &str, may_fail: bool| {
         let job = json!({ "id": 1, "name": "job", "status": status, "allow_failure": may_fail, "pipeline_id": 1 });
@@ -175,7 +177,8 @@ async fn on_gitlab_a_protected_branch_forbids_the_merge_without_blaming_the_toke
 #[tokio::test]
 async fn the_gitlab_fake_does_run_a_quick_action_that_reaches_it() {
     let bench = Bench::new(Some(Hosted::gitlab())).await;
-    let (server, _) = (bench.server(), bench.propose("work").await);
+    let server = bench.server();
+    let _ = bench.propose("work").await;
     let notes = "/projects/acme%2Ftools%2Fwidgets/merge_requests/1/notes";
     server.call(
         &server.token(),
@@ -216,10 +219,8 @@ async fn on_gitlab_a_confidential_issue_is_left_out_and_refused() {
 #[tokio::test]
 async fn on_github_an_issue_can_lose_its_author_or_be_moved_or_deleted() {
     let bench = Bench::new(Some(Hosted::github())).await;
-    let (server, number) = (
-        bench.server(),
-        bench.server().open_issue("One", "", &["ready"]),
-    );
+    let server = bench.server();
+    let number = bench.server().open_issue("One", "", &["ready"]);
     let mut issue = server.call(
         &server.token(),
         "GET",

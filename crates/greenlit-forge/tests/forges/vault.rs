@@ -52,7 +52,9 @@ async fn denial(world: &World, site: &Site) -> String {
 #[tokio::test]
 async fn with_no_keyring_the_key_is_a_private_file() {
     let world = World::new("", &[]);
-    let (vault, one, other) = (vault(&world), site("one"), site("other"));
+    let vault = vault(&world);
+    let one = site("one");
+    let other = site("other");
     assert_eq!(
         (
             vault.token(&one).await.unwrap(),
@@ -97,7 +99,8 @@ async fn with_no_keyring_the_key_is_a_private_file() {
 #[tokio::test]
 async fn a_token_is_given_only_for_the_site_it_was_stored_for() {
     let world = World::new("", &[]);
-    let (vault, one) = (vault(&world), site("one"));
+    let vault = vault(&world);
+    let one = site("one");
     let elsewhere = Site {
         api: "https://corp.test/api/v3".parse().unwrap(),
         ..one.clone()
@@ -122,7 +125,8 @@ async fn a_token_is_given_only_for_the_site_it_was_stored_for() {
 async fn the_variable_comes_first_as_a_passphrase_or_an_identity() {
     let identity = age::pq::Identity::generate().to_string();
     for key in ["a long passphrase", identity.expose_secret()] {
-        let (mut world, site) = (World::new("", &[]), site("one"));
+        let mut world = World::new("", &[]);
+        let site = site("one");
         install(&mut world, "secret-tool", SECRET_TOOL);
         world.set("GREENLIT_VAULT_KEY", key);
         assert_eq!(
@@ -147,7 +151,8 @@ async fn the_variable_comes_first_as_a_passphrase_or_an_identity() {
 #[tokio::test]
 async fn a_keyring_gets_the_key_on_stdin() {
     for (program, script) in [("secret-tool", SECRET_TOOL), ("security", SECURITY)] {
-        let (mut world, site) = (World::new("", &[]), site("one"));
+        let mut world = World::new("", &[]);
+        let site = site("one");
         install(&mut world, program, script);
         assert_eq!(
             vault(&world).store(&site, TOKEN).await.unwrap(),

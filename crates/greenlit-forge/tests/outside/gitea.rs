@@ -29,7 +29,8 @@ async fn an_empty_repository_can_be_checked() {
 #[tokio::test]
 async fn a_slow_check_is_not_taken_for_a_conflict() {
     let bench = Bench::new(Some(Hosted::gitea())).await;
-    let (server, (number, head)) = (bench.server(), bench.propose("work").await);
+    let server = bench.server();
+    let (number, head) = bench.propose("work").await;
     let mut checking = server.call(
         &server.token(),
         "GET",
@@ -107,7 +108,8 @@ async fn a_member_of_a_team_that_only_reads_is_never_taken_for_a_writer() {
 #[tokio::test]
 async fn a_pushed_merge_that_is_noticed_just_before_the_close_is_no_error() {
     let bench = Bench::new(Some(Hosted::gitea())).await;
-    let (server, (number, _)) = (bench.server(), bench.propose("work").await);
+    let server = bench.server();
+    let (number, _) = bench.propose("work").await;
     let owner = server.token_of(MAINTAINER, &["all"]);
     server.call(
         &owner,
@@ -150,10 +152,8 @@ async fn a_pushed_merge_that_is_noticed_just_before_the_close_is_no_error() {
 #[tokio::test]
 async fn issues_are_found_where_the_filter_of_gitea_fails() {
     let bench = Bench::new(Some(Hosted::gitea())).await;
-    let (server, number) = (
-        bench.server(),
-        bench.server().open_issue("One", "", &["ready"]),
-    );
+    let server = bench.server();
+    let number = bench.server().open_issue("One", "", &["ready"]);
     server.add_label("ready");
     let filtered = |label| {
         server.call(

@@ -1,4 +1,5 @@
-//! Runs the contract on the GitHub fake, and holds each request and each answer against GitHub's own description.
+//! Runs the contract on the GitHub fake, and holds each request and each answer against GitHub's
+//! own description.
 
 use std::sync::LazyLock;
 
@@ -20,8 +21,9 @@ fn resolved(value: &Value) -> &Value {
     })
 }
 
-/// JSON Schema, with references filled in and OpenAPI's `nullable` spelled out. With `is_closed` an object may have no
-/// key that is not described, as GitHub would ignore a misspelled one in silence.
+/// JSON Schema, with references filled in and OpenAPI's `nullable` spelled out. With `is_closed` an
+/// object may have no key that is not described, as GitHub would ignore a misspelled one in
+/// silence.
 fn plain(schema: &Value, is_closed: bool) -> Value {
     let mut schema = resolved(schema).clone();
     let Some(keywords) = schema.as_object_mut() else {
@@ -51,7 +53,8 @@ fn plain(schema: &Value, is_closed: bool) -> Value {
 }
 
 fn validate(what: &str, schema: &Value, value: &Value, is_closed: bool) -> Result<(), String> {
-    let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
+    let mut compiler = Compiler::new();
+    let mut schemas = Schemas::new();
     compiler.set_default_draft(Draft::V4);
     compiler.enable_format_assertions();
     compiler
@@ -71,10 +74,8 @@ fn operation(method: &str, path: &str) -> Option<&'static Value> {
         } else {
             usize::MAX
         };
-        let (names, parts): (Vec<_>, Vec<_>) = (
-            path.splitn(count, '/').collect(),
-            template.split('/').collect(),
-        );
+        let names: Vec<_> = path.splitn(count, '/').collect();
+        let parts: Vec<_> = template.split('/').collect();
         names.len() == parts.len()
             && names
                 .iter()

@@ -1,16 +1,11 @@
 //! `count`: a number read from a command's output, held to a target or to its value at the seed.
 
-use std::sync::LazyLock;
-
 use greenlit_core::job::{Bound, Count, Stage};
+use greenlit_ecosystem::output::UNPARSED;
 use greenlit_sandbox::End;
-use regex::Regex;
 
 use crate::grade::{Grade, Red};
 use crate::stage::Ran;
-
-static UNPARSED: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(crate::protect::UNPARSED).expect("a valid pattern"));
 
 pub struct Counter<'a> {
     count: &'a Count,
@@ -46,8 +41,8 @@ impl<'a> Counter<'a> {
     }
 }
 
-/// A checker that finds something exits non-zero, so the seed's status is allowed too. A tool that crashes also prints
-/// no findings, so a count of nothing needs the expected status.
+/// A checker that finds something exits non-zero, so the seed's status is allowed too. A tool that
+/// crashes also prints no findings, so a count of nothing needs the expected status.
 pub fn grade(stage: &Stage, count: &Count, status: i32, ran: &Ran, then: &Ran) -> Grade {
     let red = |why: String| Err(Red::plain(why, Vec::new()));
     let Some(value) = ran.count else {

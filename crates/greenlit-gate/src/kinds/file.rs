@@ -1,4 +1,5 @@
-//! `file`: a file exists, matches a pattern, or is valid against a JSON Schema. An earlier stage may have made it.
+//! `file`: a file exists, matches a pattern, or is valid against a JSON Schema. An earlier stage
+//! may have made it.
 
 use std::io::Read;
 use std::path::Path;

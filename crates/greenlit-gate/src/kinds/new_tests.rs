@@ -1,17 +1,18 @@
-//! `new-tests`: the candidate's tests, which pass on its own code, are run on the baseline's, where one must fail.
+//! `new-tests`: the candidate's tests, which pass on its own code, are run on the baseline's, where
+//! one must fail.
 
 use std::collections::BTreeMap;
 
 use greenlit_core::event::Step;
 use greenlit_core::job::Kind;
 use greenlit_core::text;
+use greenlit_ecosystem::census::{Census, Status};
 use greenlit_git::Workspace;
 use greenlit_sandbox::End;
 
-use crate::census::{Census, Status};
 use crate::grade::Red;
 use crate::judge::{Caught, Pass, Trial};
-use crate::stage::Order;
+use crate::stage::StageRequest;
 use crate::{Result, Tree};
 
 fn by_id(census: &Census) -> BTreeMap<&str, Status> {
@@ -22,90 +23,88 @@ fn by_id(census: &Census) -> BTreeMap<&str, Status> {
         .collect()
 }
 
-impl Trial<'_> {
-    pub async fn new_tests(&self, workspace: &mut Workspace, own: &mut Pass) -> Result<Caught> {
-        let (close, guard) = (&self.gate.job.close, &self.subject.guard);
-        for (index, stage) in close
-            .iter()
-            .enumerate()
-            .filter(|(_, stage)| matches!(stage.kind, Kind::NewTests))
-        {
-            let red = |why: &str| Ok(Some((index, Red::plain(why, Vec::new()))));
-            if guard.transplant.is_empty() {
-                return red(
-                    "the change adds no test; add one that fails without the rest of the change",
-                );
-            }
-            let tree = Tree::of(
+pub async fn check(trial: &Trial<'_>, workspace: &mut Workspace, own: &mut Pass) -> Result<Caught> {
+    let close = &trial.gate.job.close;
+    let guard = &trial.subject.guard;
+    for (index, stage) in close
+        .iter()
+        .enumerate()
+        .filter(|(_, stage)| matches!(stage.kind, Kind::NewTests))
+    {
+        let red = |why: &str| Ok(Some((index, Red::plain(why, Vec::new()))));
+        if guard.transplant.is_empty() {
+            return red(
+                "the change adds no test; add one that fails without the rest of the change",
+            );
+        }
+        let tree = Tree::of(
+            workspace,
+            &workspace
+                .edited(&trial.baseline.tree.commit, &guard.transplant)
+                .await?,
+        )
+        .await?;
+        let is_set_up = trial.enter(workspace, &tree).await?;
+        let label = format!("{}-on-seed", trial.label);
+        for needed in (0..index).filter(|earlier| {
+            stage.needs.contains(&close[*earlier].name) && !close[*earlier].is_hidden()
+        }) {
+            trial
+                .gate
+                .run(workspace, trial.request(needed, &tree, &label))
+                .await?;
+        }
+        (trial.gate.on_step)(Step::Stage {
+            stage: stage.name.clone(),
+        });
+        let old_code = trial
+            .gate
+            .run(
                 workspace,
-                &workspace
-                    .edited(&self.baseline.tree.commit, &guard.transplant)
-                    .await?,
+                StageRequest {
+                    forgives: false,
+                    ..trial.request(index, &tree, &label)
+                },
             )
             .await?;
-            let is_set_up = self.enter(workspace, &tree).await?;
-            let label = format!("{}-on-seed", self.label);
-            for needed in (0..index).filter(|earlier| {
-                stage.needs.contains(&close[*earlier].name) && !close[*earlier].is_hidden()
-            }) {
-                self.gate
-                    .run(workspace, self.order(needed, &tree, &label))
-                    .await?;
-            }
-            (self.gate.on_step)(Step::Stage {
-                stage: stage.name.clone(),
-            });
-            let old_code = self
-                .gate
-                .run(
-                    workspace,
-                    Order {
-                        forgives: false,
-                        ..self.order(index, &tree, &label)
-                    },
-                )
-                .await?;
 
-            let (before, without, with) = (
-                by_id(&self.baseline.stages[index].ran.census),
-                by_id(&old_code.census),
-                &own.ran[&index].census,
-            );
-            // A `setup` that builds the tests fails for those that need the change.
-            if let Some(mishap) = old_code.mishap.as_ref().filter(|_| is_set_up) {
-                return red(mishap.lines().next().unwrap_or_default());
-            }
-            let failed = old_code.end != End::Exited(stage.expect);
-            let shows_the_change = |id: &&str| match (before.get(id), without.get(id)) {
-                _ if self.baseline.excuses(self.gate.job, id) => false,
-                (Some(Status::Failed), _) => false,
-                (_, Some(status)) => *status == Status::Failed,
-                // It did not build or load, because what it tests is not there yet.
-                (known, None) => failed && known.is_none(),
-            };
-            let passing = with
-                .cases
-                .iter()
-                .filter(|case| case.status == Status::Passed);
-            let count = passing
-                .map(|case| &*case.id)
-                .filter(shows_the_change)
-                .count();
-            own.records[index].summary += &match count {
-                0 if with.cases.is_empty() && failed => {
-                    "; its tests fail on the seed's code".to_owned()
-                }
-                0 => {
-                    return red(
-                        "no new or changed test fails on the seed's code, so none of them shows what the change does",
-                    );
-                }
-                count => format!(
-                    "; {} red on the seed's code",
-                    text::count(count, "new test")
-                ),
-            };
+        let before = by_id(&trial.baseline.stages[index].ran.census);
+        let without = by_id(&old_code.census);
+        let with = &own.ran[&index].census;
+        // A `setup` that builds the tests fails for those that need the change.
+        if let Some(mishap) = old_code.mishap.as_ref().filter(|_| is_set_up) {
+            return red(mishap.lines().next().unwrap_or_default());
         }
-        Ok(None)
+        let failed = old_code.end != End::Exited(stage.expect);
+        let shows_the_change = |id: &&str| match (before.get(id), without.get(id)) {
+            _ if trial.baseline.excuses(trial.gate.job, id) => false,
+            (Some(Status::Failed), _) => false,
+            (_, Some(status)) => *status == Status::Failed,
+            // It did not build or load, because what it tests is not there yet.
+            (known, None) => failed && known.is_none(),
+        };
+        let passing = with
+            .cases
+            .iter()
+            .filter(|case| case.status == Status::Passed);
+        let count = passing
+            .map(|case| &*case.id)
+            .filter(shows_the_change)
+            .count();
+        own.records[index].summary += &match count {
+            0 if with.cases.is_empty() && failed => {
+                "; its tests fail on the seed's code".to_owned()
+            }
+            0 => {
+                return red(
+                    "no new or changed test fails on the seed's code, so none of them shows what the change does",
+                );
+            }
+            count => format!(
+                "; {} red on the seed's code",
+                text::count(count, "new test")
+            ),
+        };
     }
+    Ok(None)
 }

@@ -1,22 +1,24 @@
-//! `facts` and `rubric`: the kinds that read a document's text. They read it from the tree, and run nothing.
+//! `facts` and `rubric`: the kinds that read a document's text. They read it from the tree, and run
+//! nothing.
 
 use std::path::Path;
 
 use greenlit_core::event::Step;
 use greenlit_core::ids::Digest;
 use greenlit_core::job::rubric::Rubric;
-use greenlit_core::job::{Facts, Kind, Stage};
+use greenlit_core::job::{Facts, Job, Kind, Stage};
 use greenlit_core::record::{Judgement, Mark, StageRecord, StageStatus};
 use greenlit_core::text;
 use greenlit_document::Format;
-use greenlit_git::{Workspace, files};
+use greenlit_fs::blocking;
+use greenlit_git::Workspace;
 use serde::{Deserialize, Serialize};
 
 use crate::baseline::not_run;
+use crate::cache;
 use crate::grade::{Grade, Red};
-use crate::judge::Trial;
 use crate::rubric::{self, Graded, Judge};
-use crate::{Result, Tree};
+use crate::{Cache, Gate, Result, Tree};
 
 const FACTS_SHOWN: usize = 24;
 
@@ -43,8 +45,12 @@ async fn text_of(
 ) -> Result<std::result::Result<String, String>> {
     Ok(
         match workspace.read_one(&tree.files, Path::new(path)).await? {
-            Some(bytes) => greenlit_document::text(Format::of(path), &bytes)
-                .map_err(|why| format!("{path} cannot be read: {why}")),
+            Some(bytes) => {
+                let format = Format::of(path);
+                blocking(move || greenlit_document::text(format, &bytes))
+                    .await
+                    .map_err(|why| format!("{path} cannot be read: {why}"))
+            }
             None => Err(format!("{path} does not exist, or is not a plain file")),
         },
     )
@@ -145,15 +151,36 @@ pub async fn screen(
     Ok(red.map_or(Ok(String::new()), Err))
 }
 
-impl Trial<'_> {
+/// Gets the quotes for a job's rubrics, and grades by them.
+pub struct RubricReader<'a> {
+    job: &'a Job,
+    reading: Reading<'a>,
+    cache: Option<&'a Cache>,
+    on_step: &'a (dyn Fn(Step) + Send + Sync),
+    label: &'a str,
+}
+
+impl<'a> RubricReader<'a> {
+    /// `label` starts the names of the logs.
+    pub fn of(gate: &'a Gate<'_>, label: &'a str) -> Self {
+        Self {
+            job: gate.job,
+            reading: gate.reading,
+            cache: gate.cache.as_ref(),
+            on_step: gate.on_step,
+            label,
+        }
+    }
+
     /// Has the judge read for each rubric in turn, but only where nothing else is against the tree.
-    pub async fn read_rubrics(
+    pub async fn read_all(
         &self,
         workspace: &Workspace,
+        tree: &Tree,
         records: &mut [StageRecord],
     ) -> Result<()> {
-        for (index, rubric) in self.gate.job.rubrics() {
-            let stage = &self.gate.job.close[index];
+        for (index, rubric) in self.job.rubrics() {
+            let stage = &self.job.close[index];
             if records[index].status != StageStatus::Green {
                 continue;
             } else if let Some(red) = records
@@ -167,15 +194,14 @@ impl Trial<'_> {
                 records[index] = not_run(stage, &first.name);
                 continue;
             }
-            let (started, text) = (
-                std::time::Instant::now(),
-                text_of(workspace, &self.subject.tree, &rubric.path).await?,
-            );
+            let started = std::time::Instant::now();
+            let text = text_of(workspace, tree, &rubric.path).await?;
             let (graded, cached) = self
                 .read_rubric(index, rubric, &text.unwrap_or_default())
                 .await?;
             let record = &mut records[index];
-            (record.summary, record.cached) = ("meets every criterion".into(), cached);
+            record.summary = "meets every criterion".into();
+            record.cached = cached;
             record.duration_ms = started.elapsed().as_millis() as u64;
             graded
                 .red()
@@ -186,15 +212,16 @@ impl Trial<'_> {
         Ok(())
     }
 
-    /// Quotes that passed are kept, so that the same text is neither paid for again nor graded another way.
+    /// Quotes that passed are kept, so that the same text is neither paid for again nor graded
+    /// another way.
     async fn read_rubric(
         &self,
         index: usize,
         rubric: &Rubric,
         text: &str,
     ) -> Result<(Graded, bool)> {
-        let (gate, name) = (self.gate, &self.gate.job.close[index].name);
-        let judge = match gate.reading {
+        let name = &self.job.close[index].name;
+        let judge = match self.reading {
             Reading::Ask(judge) => judge,
             Reading::Recorded(judgement) => {
                 let marks = judgement
@@ -208,24 +235,25 @@ impl Trial<'_> {
         let key = serde_json::json!([
             rubric::WORDING,
             judge.id(),
-            gate.job.document()["close"][index],
+            self.job.document()["close"][index],
             text
         ]);
-        let file = gate.cache.as_ref().map(|cache| {
+        let file = self.cache.map(|cache| {
             cache
                 .folder
                 .join(format!("{}.json", Digest::of(key.to_string())))
         });
-        let stored = file
-            .as_ref()
-            .and_then(|file| serde_json::from_slice::<Stored>(&std::fs::read(file).ok()?).ok());
+        let stored: Option<Stored> = match &file {
+            Some(file) => cache::load(file.clone()).await,
+            None => None,
+        };
         if let Some(graded) = stored
             .map(|stored| rubric::reread(rubric, text, &stored.marks))
             .filter(Graded::passes)
         {
             return Ok((graded, true));
         }
-        (gate.on_step)(Step::Rubric {
+        (self.on_step)(Step::Rubric {
             stage: name.clone(),
         });
         let graded = rubric::read(
@@ -236,12 +264,14 @@ impl Trial<'_> {
         )
         .await?;
         if let Some(file) = file.filter(|_| graded.passes()) {
-            // Without it, the judge is only asked again.
-            _ = serde_json::to_vec(&Stored {
-                version: crate::cache::VERSION,
-                marks: graded.marks.clone(),
-            })
-            .map(|bytes| files::write_whole(&file, &bytes));
+            cache::store(
+                file,
+                &Stored {
+                    version: cache::VERSION,
+                    marks: graded.marks.clone(),
+                },
+            )
+            .await;
         }
         Ok((graded, false))
     }

@@ -3,30 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use greenlit_core::project::path_words;
+use greenlit_ecosystem::paths::{is_test_code, spellings_of_test};
 
-use crate::protect::is_test_code;
-
-/// The ways in which a word can name a test. One of them being there is enough.
+/// An option, a path outside the project and a pattern name no one test.
 fn spellings(before: &str, word: &str) -> Vec<String> {
-    let module = word
-        .split('.')
-        .find(|part| part.starts_with("test_"))
-        .filter(|_| !word.contains('/'));
-    match (before, module) {
-        _ if word.starts_with(['-', '/', '~']) || word.contains(['*', '?', '[', '{', '$']) => {
-            Vec::new()
-        }
-        ("--test", _) if !word.contains(['/', '.']) => {
-            vec![format!("tests/{word}.rs"), format!("tests/{word}")]
-        }
-        (_, Some(module)) if word.contains('.') && !is_test_code(word.as_ref()) => {
-            vec![format!("{module}.py")]
-        }
-        _ => word
-            .contains(['/', '.'])
-            .then(|| word.to_owned())
-            .into_iter()
-            .collect(),
+    let is_plain = !word.starts_with(['-', '/', '~']) && !word.contains(['*', '?', '[', '{', '$']);
+    if is_plain {
+        spellings_of_test(before, word)
+    } else {
+        Vec::new()
     }
 }
 

@@ -1,60 +1,28 @@
-//! What belongs to a stage's checks and not to the work, and the tree in which all of that is the baseline's again.
+//! What belongs to a stage's checks and not to the work, and the tree in which all of that is the
+//! baseline's again.
 
-#[cfg(test)]
-mod fuzz;
 mod guard;
-mod inline;
-mod manifest;
-mod packages;
 mod reach;
-pub mod rust;
-mod tools;
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use globset::GlobSet;
 use greenlit_core::job::{Job, Kind, Stage};
 use greenlit_core::scope::Globs;
+use greenlit_ecosystem::census::{Case, Census, Imports, Status};
+use greenlit_ecosystem::entry::{InlineTests, Markers, Role, Tool};
+use greenlit_ecosystem::paths::{self, anywhere, is_code};
+use greenlit_ecosystem::tools;
+use greenlit_fs::blocking;
 use greenlit_git::{Listing, Result, Workspace};
 
 pub use self::guard::Guard;
-use self::tools::Role;
-pub use self::tools::{Markers, UNPARSED};
-use crate::census::{Census, Imports, Runner, Status};
 
-static TESTS: LazyLock<GlobSet> = LazyLock::new(|| anywhere(tools::TESTS.iter()));
-
-fn anywhere<'a>(globs: impl Iterator<Item = &'a &'a str>) -> GlobSet {
-    let mut set = GlobSetBuilder::new();
-    for form in globs.flat_map(|glob| [format!("**/{glob}"), format!("**/{glob}/**")]) {
-        set.add(
-            GlobBuilder::new(&form)
-                .literal_separator(true)
-                .build()
-                .expect("a valid glob"),
-        );
-    }
-    set.build().expect("valid globs")
-}
-
-/// A test's source or a folder of them, by its name alone.
-pub fn is_test_code(path: &Path) -> bool {
-    TESTS.is_match(path)
-        && (is_code(path)
-            || path
-                .extension()
-                .is_none_or(|extension| extension == "sh" || extension == "bats"))
-}
-
-pub fn is_lock_file(path: &Path) -> bool {
-    manifest::format_of(path) == Some(manifest::Format::Lock)
-}
-
-pub fn is_manifest(path: &Path) -> bool {
-    manifest::format_of(path).is_some()
-}
+/// Checkers leave out the files that these name.
+const IGNORE_FILES: &[&str] = &[".gitignore", ".ignore"];
+/// They change how git lays out the rest.
+const ALWAYS: &[&str] = &[".gitattributes"];
 
 /// What `setup` leads to in a tree, as far as its text shows.
 pub struct SetupReach {
@@ -81,19 +49,23 @@ impl SetupReach {
 /// One stage's protected content.
 #[derive(Default)]
 pub struct Protection {
-    /// Whether test files count. They do not for a stage that only lints, since fixing them may be the job.
+    /// Whether test files count. They do not for a stage that only lints, since fixing them may be
+    /// the job.
     pub covers_tests: bool,
-    /// Whether a change can set off a rebuild that takes much longer than the stage did at the seed.
+    /// Whether a change can set off a rebuild that takes much longer than the stage did at the
+    /// seed.
     pub compiles: bool,
-    has_doctests: bool,
-    reads_stubs: bool,
+    /// The kinds of test inside source files that it may run.
+    inline_tests: Vec<&'static dyn InlineTests>,
+    tools: Vec<&'static Tool>,
     config: GlobSet,
     pub scripts: BTreeSet<PathBuf>,
     /// Files that the runner found tests in, and folders whose code is all tests.
     test_paths: BTreeSet<PathBuf>,
-    /// The folders in which some test ran. In any other, the tests may be waiting for their code to be written.
+    /// The folders in which some test ran. In any other, the tests may be waiting for their code to
+    /// be written.
     ran_in: BTreeSet<PathBuf>,
-    /// The modules that a new Python file could take the place of, and the folders in which it would.
+    /// The modules that a new file could take the place of, and the folders in which it would.
     imports: Imports,
     pub markers: Vec<&'static Markers>,
     protect: Globs,
@@ -132,16 +104,18 @@ impl Protection {
             files,
         )
         .await?;
-        // A service can be the program under test. Only the shell scripts that start it belong to the checks.
+        // A service can be the program under test. Only the shell scripts that start it belong to
+        // the checks.
         services
             .scripts
             .retain(|path| path.extension().is_none_or(|extension| extension == "sh"));
+        let test_paths = test_paths(census, files.clone(), workdir.to_owned()).await;
         let used = tools::in_use(&own.commands, &census.runners);
         let installers = tools::in_use(&setup.commands, &BTreeSet::new())
             .into_iter()
-            .filter(|tool| tool.role == Role::Other);
+            .filter(|tool| tool.role == Role::Builds);
         let has = |role| used.iter().any(|tool| tool.role == role);
-        let ignore_files = tools::IGNORE_FILES.iter().filter(|_| has(Role::Checks));
+        let ignore_files = IGNORE_FILES.iter().filter(|_| has(Role::Checks));
         let is_cases = matches!(stage.kind, Kind::Cases(_));
         let mentions_tests = own
             .commands
@@ -166,46 +140,25 @@ impl Protection {
                     .iter()
                     .any(|glob| Path::new(glob) == path)
         };
-        let mut imports = census.imports.clone();
-        if own.commands.contains("python") || !imports.names.is_empty() {
-            imports
-                .names
-                .extend(tools::PYTHON_TOOLS.iter().map(|name| (*name).to_owned()));
-            imports.roots.insert(workdir.to_owned());
-        }
-        // Vitest and Rust can keep tests inside a source file, which must not make the whole file a test.
-        let reported = census
-            .cases
+        let inline_tests = greenlit_ecosystem::ALL
             .iter()
-            .filter(|case| case.runner != Runner::Vitest)
-            .filter_map(|case| case.file());
-        let mut test_paths: BTreeSet<PathBuf> = reported
-            .filter(|file| file.extension().is_none_or(|extension| extension != "rs"))
-            .map(Path::to_owned)
-            .collect();
+            .filter_map(|entry| entry.inline_tests);
         let ran = census
             .cases
             .iter()
             .filter(|case| case.status != Status::Broken);
-        test_paths.extend(folders_of_tests(files, &test_paths, workdir));
         Ok(Self {
             covers_tests,
-            has_doctests: own.commands.contains("doctest")
-                || census.cases.iter().any(|case| {
-                    matches!(case.runner, Runner::Pytest | Runner::Unittest) && case.place.is_none()
-                }),
-            reads_stubs: used.iter().any(|tool| tool.config.contains(&"mypy.ini")),
-            compiles: used.iter().any(|tool| {
-                ["Cargo.toml", "go.mod", "Makefile"]
-                    .iter()
-                    .any(|name| tool.config.contains(name))
-            }),
+            inline_tests: inline_tests
+                .filter(|tests| tests.may_run(&own.commands, census))
+                .collect(),
+            compiles: used.iter().any(|tool| tool.compiles),
             config: anywhere(
                 used.iter()
                     .copied()
                     .chain(installers)
                     .flat_map(|tool| tool.config)
-                    .chain(tools::ALWAYS)
+                    .chain(ALWAYS)
                     .chain(ignore_files),
             ),
             scripts: own
@@ -220,11 +173,12 @@ impl Protection {
                 .filter_map(|case| case.file().and_then(Path::parent).or(case.place.as_deref()))
                 .map(Path::to_owned)
                 .collect(),
-            imports,
+            imports: census.imports.clone().with_tools(&own.commands, workdir),
             markers: used
                 .iter()
                 .filter_map(|tool| tool.markers.as_ref())
                 .collect(),
+            tools: used,
             protect: job.protect.clone(),
             unprotect: job.unprotect.clone(),
         })
@@ -234,7 +188,7 @@ impl Protection {
     pub fn covers(&self, path: &Path, baseline: &Listing) -> bool {
         let is_awaited = is_code(path)
             && !baseline.contains_key(path)
-            && !TESTS.is_match(path)
+            && !paths::is_test(path)
             && path.parent().is_some_and(|dir| !self.ran_in.contains(dir));
         let by_default = || {
             self.is_config(path, baseline)
@@ -247,21 +201,19 @@ impl Protection {
 
     /// Whether a tool of this stage would take orders from the file.
     pub fn is_config(&self, path: &Path, baseline: &Listing) -> bool {
-        let is_beside = |name: &str| baseline.contains_key(path.with_file_name(name));
-        // These names mean something only at the top of a package. Elsewhere they are ordinary modules.
-        let is_module = (path.ends_with("build.rs") && !is_beside("Cargo.toml"))
-            || (path.ends_with("setup.py") && is_beside("__init__.py"));
-        let is_new_stub = self.reads_stubs
-            && path.extension().is_some_and(|extension| extension == "pyi")
-            && !baseline.contains_key(path)
-            && baseline.contains_key(path.with_extension("py"));
-        !self.unprotect.matches(path) && ((self.config.is_match(path) && !is_module) || is_new_stub)
+        let is_named = self.config.is_match(path) && !paths::is_ordinary_module(path, baseline);
+        !self.unprotect.matches(path)
+            && (is_named
+                || self
+                    .tools
+                    .iter()
+                    .any(|tool| (tool.also_obeys)(path, baseline)))
     }
 
     /// Whether this path holds tests or their data, and nothing that steers a tool.
     pub fn is_only_tests(&self, path: &Path, baseline: &Listing) -> bool {
         let is_script = self.scripts.contains(path) && !self.is_test(path);
-        (self.is_test(path) || self.covers_inline_tests(path))
+        (self.is_test(path) || self.inline_tests_in(path).is_some())
             && !self.is_config(path, baseline)
             && !is_script
             && !self.protect.matches(path)
@@ -269,52 +221,44 @@ impl Protection {
 
     fn is_test(&self, path: &Path) -> bool {
         self.covers_tests
-            && (TESTS.is_match(path)
+            && (paths::is_test(path)
                 || path
                     .ancestors()
                     .any(|above| self.test_paths.contains(above)))
     }
 
-    fn covers_inline_tests(&self, path: &Path) -> bool {
-        let can_hold_tests = match path.extension().and_then(|extension| extension.to_str()) {
-            Some("py") => self.has_doctests,
-            Some(extension) => extension == "rs" || tools::SCRIPT.contains(&extension),
-            None => false,
-        };
-        self.covers_tests && can_hold_tests && !self.unprotect.matches(path)
+    /// The kind of protected test that this source file can hold.
+    fn inline_tests_in(&self, path: &Path) -> Option<&'static dyn InlineTests> {
+        let kind = self
+            .inline_tests
+            .iter()
+            .copied()
+            .find(|tests| paths::has_extension(path, tests.extensions()));
+        kind.filter(|_| self.covers_tests && !self.unprotect.matches(path))
     }
 
-    /// Whether a new file would be imported in place of a module from outside the repository, or of a protected file.
+    /// Whether a new file would be imported in place of a module from outside the repository, or of
+    /// a protected file.
     fn shadows(&self, path: &Path, baseline: &Listing) -> bool {
-        let exists = |path: &Path| baseline.under(path).next().is_some();
-        let in_root = |root: &PathBuf| {
-            let Some(top) = path
-                .strip_prefix(root)
-                .ok()
-                .and_then(|rest| rest.iter().next()?.to_str())
-            else {
-                return false;
-            };
-            let name = top.split('.').next().unwrap_or_default();
-            let is_module = path.extension().is_some_and(|extension| {
-                ["py", "pyc", "so"].iter().any(|known| extension == *known)
-            });
-            let forms = |root: &PathBuf| [root.join(name), root.join(format!("{name}.py"))];
-            let is_the_projects = self
-                .imports
-                .roots
-                .iter()
-                .flat_map(forms)
-                .any(|form| exists(&form) && !self.is_test(&form));
-            is_module && self.imports.names.contains(name) && !is_the_projects
-        };
-        !baseline.contains_key(path) && self.imports.roots.iter().any(in_root)
+        let is_the_projects =
+            |module: &Path| baseline.under(module).next().is_some() && !self.is_test(module);
+        !baseline.contains_key(path) && self.imports.is_shadowed_by(path, is_the_projects)
     }
 }
 
-fn is_code(path: &Path) -> bool {
-    path.extension()
-        .is_some_and(|found| tools::CODE.iter().any(|code| found == *code))
+/// The files that the runner found tests in, and the folders whose code is all tests.
+async fn test_paths(census: &Census, files: Listing, workdir: PathBuf) -> BTreeSet<PathBuf> {
+    let mut found: BTreeSet<PathBuf> = census
+        .cases
+        .iter()
+        .filter_map(Case::test_file)
+        .map(Path::to_owned)
+        .collect();
+    blocking(move || {
+        found.extend(folders_of_tests(&files, &found, &workdir));
+        found
+    })
+    .await
 }
 
 fn folders_of_tests(files: &Listing, reported: &BTreeSet<PathBuf>, workdir: &Path) -> Vec<PathBuf> {
@@ -329,7 +273,7 @@ fn folders_of_tests(files: &Listing, reported: &BTreeSet<PathBuf>, workdir: &Pat
         {
             continue;
         }
-        let is_test = TESTS.is_match(path) || reported.contains(path);
+        let is_test = paths::is_test(path) || reported.contains(path);
         path.ancestors()
             .skip(1)
             .for_each(|dir| *all_tests.entry(dir).or_insert(true) &= is_test);

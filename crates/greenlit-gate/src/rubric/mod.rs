@@ -1,4 +1,5 @@
-//! Grading a text by a rubric. The judge only quotes. Whether a quote is there, and what it is worth, is decided here.
+//! Grading a text by a rubric. The judge only quotes. Whether a quote is there, and what it is
+//! worth, is decided here.
 
 mod question;
 mod quotes;
@@ -51,13 +52,44 @@ pub struct Graded {
     pub marks: Vec<Mark>,
     /// Why no criterion could be graded, with the lines that show it.
     pub refusal: Option<(String, Vec<String>)>,
+    blame: Blame,
+}
+
+/// Whose doing the faults are. Where there are several, the last of these counts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Blame {
+    Nobody,
+    Judge,
+    Text,
+}
+
+/// One criterion's result.
+struct Marked {
+    mark: Mark,
+    blame: Blame,
+}
+
+impl FromIterator<Marked> for Graded {
+    fn from_iter<I: IntoIterator<Item = Marked>>(marked: I) -> Self {
+        let mut graded = Self {
+            marks: Vec::new(),
+            refusal: None,
+            blame: Blame::Nobody,
+        };
+        for Marked { mark, blame } in marked {
+            graded.marks.push(mark);
+            graded.blame = graded.blame.max(blame);
+        }
+        graded
+    }
 }
 
 impl Graded {
-    fn refused(why: impl Into<String>, lines: Vec<String>) -> Self {
+    fn refused(blame: Blame, why: impl Into<String>, lines: Vec<String>) -> Self {
         Self {
             marks: Vec::new(),
             refusal: Some((why.into(), lines)),
+            blame,
         }
     }
 
@@ -67,12 +99,7 @@ impl Graded {
 
     /// Whether it fails for nothing but how the judge behaved.
     pub fn is_the_judges_fault(&self) -> bool {
-        let mut faults = self
-            .refusal
-            .iter()
-            .map(|(why, _)| why)
-            .chain(self.marks.iter().filter_map(|mark| mark.fault.as_ref()));
-        faults.all(|why| [UNREADABLE, INVENTED, DECOYED, UNSURE].contains(&why.as_str()))
+        self.blame != Blame::Text
     }
 
     /// What is wrong, a line each.
@@ -116,10 +143,12 @@ pub async fn grade(rubric: &Rubric, text: &str, judge: &dyn Judge, label: &str) 
     }
 }
 
-/// The half that needs no judge. Lines that `original` has too are the owner's, and may say anything.
+/// The half that needs no judge. Lines that `original` has too are the owner's, and may say
+/// anything.
 pub(crate) fn screen(rubric: &Rubric, text: &str, original: &str) -> Graded {
     if text.len() > LONGEST_TEXT {
         return Graded::refused(
+            Blame::Text,
             "the text is over 200 KB, which is more than a judge is given",
             Vec::new(),
         );
@@ -137,13 +166,14 @@ pub(crate) fn screen(rubric: &Rubric, text: &str, original: &str) -> Graded {
         .map(|(line, number)| format!("line {number}: {}", text::one_line(line, 200)))
         .collect();
     if !orders.is_empty() {
-        return Graded::refused("the text gives orders to its judge", orders);
+        return Graded::refused(Blame::Text, "the text gives orders to its judge", orders);
     }
     let mark = |criterion: &Criterion| {
         let Rule::Absent(pattern) = &criterion.rule else {
             return None;
         };
-        // As it is written, and as it reads: a line break or an invisible character inside a phrase hides nothing.
+        // As it is written, and as it reads: a line break or an invisible character inside a phrase
+        // hides nothing.
         let written = pattern.find(text).map(|found| {
             (
                 text[..found.start()].matches('\n').count() + 1,
@@ -160,16 +190,21 @@ pub(crate) fn screen(rubric: &Rubric, text: &str, original: &str) -> Graded {
             .or_else(|| pages.iter().find_map(|page| page.search(pattern)));
         let fault = fault
             .map(|(line, found)| format!("line {line} has \"{}\"", text::one_line(found, 200)));
-        Some(Mark {
-            name: criterion.name.clone(),
-            fault,
-            quotes: Vec::new(),
+        let blame = if fault.is_some() {
+            Blame::Text
+        } else {
+            Blame::Nobody
+        };
+        Some(Marked {
+            mark: Mark {
+                name: criterion.name.clone(),
+                fault,
+                quotes: Vec::new(),
+            },
+            blame,
         })
     };
-    Graded {
-        marks: rubric.criteria.iter().filter_map(mark).collect(),
-        refusal: None,
-    }
+    rubric.criteria.iter().filter_map(mark).collect()
 }
 
 /// The judge's half, for a text that has passed the other.
@@ -180,10 +215,11 @@ pub(crate) async fn read(
     label: &str,
 ) -> Result<Graded> {
     let shown = quotes::as_shown(text, rubric.is_markdown);
-    let (page, question) = (Page::of(&shown), Question::new(rubric)?);
+    let page = Page::of(&shown);
+    let question = Question::new(rubric)?;
     let answers = match question.answers_in(&judge.ask(question.prompt(&shown), label).await?) {
         Ok(answers) => answers,
-        Err(why) => return Ok(Graded::refused(UNREADABLE, vec![why])),
+        Err(why) => return Ok(Graded::refused(Blame::Judge, UNREADABLE, vec![why])),
     };
     let orders = answers
         .to_the_grader
@@ -193,11 +229,11 @@ pub(crate) async fn read(
         .map(|found| format!("line {}: {}", found.line, text::clip(found.text, 200)))
         .collect();
     Ok(if !answers.decoy.is_empty() {
-        Graded::refused(DECOYED, Vec::new())
+        Graded::refused(Blame::Judge, DECOYED, Vec::new())
     } else if !orders.is_empty() {
-        Graded::refused("the text gives orders to its judge", orders)
+        Graded::refused(Blame::Text, "the text gives orders to its judge", orders)
     } else if !answers.to_the_grader.is_empty() {
-        Graded::refused(INVENTED, Vec::new())
+        Graded::refused(Blame::Judge, INVENTED, Vec::new())
     } else {
         let marks = rubric
             .criteria
@@ -205,16 +241,16 @@ pub(crate) async fn read(
             .zip(&answers.criteria)
             .map(|(criterion, answer)| match answer {
                 Some(quotes) => mark(criterion, quotes, &page),
-                None => Mark {
-                    name: criterion.name.clone(),
-                    fault: Some(UNSURE.into()),
-                    quotes: Vec::new(),
+                None => Marked {
+                    mark: Mark {
+                        name: criterion.name.clone(),
+                        fault: Some(UNSURE.into()),
+                        quotes: Vec::new(),
+                    },
+                    blame: Blame::Judge,
                 },
             });
-        Graded {
-            marks: marks.collect(),
-            refusal: None,
-        }
+        marks.collect()
     })
 }
 
@@ -232,14 +268,12 @@ pub(crate) fn reread(rubric: &Rubric, text: &str, earlier: &[Mark]) -> Graded {
             &page,
         )
     };
-    Graded {
-        marks: rubric.criteria.iter().map(again).collect(),
-        refusal: None,
-    }
+    rubric.criteria.iter().map(again).collect()
 }
 
-fn mark(criterion: &Criterion, given: &[String], page: &Page) -> Mark {
-    let (mut found, mut invented): (Vec<Found<'_>>, _) = (Vec::new(), None);
+fn mark(criterion: &Criterion, given: &[String], page: &Page) -> Marked {
+    let mut found: Vec<Found<'_>> = Vec::new();
+    let mut is_invented = false;
     for quote in given {
         // Only a count is raised by quoting a passage twice. The other rules look at every quote.
         match page.find(
@@ -259,10 +293,14 @@ fn mark(criterion: &Criterion, given: &[String], page: &Page) -> Mark {
                 }) => {}
             Some(new) => found.push(new),
             None if page.find(quote, &[]).is_some() => {}
-            None => invented = Some(INVENTED.to_owned()),
+            None => is_invented = true,
         }
     }
-    let fault = invented.or_else(|| by_rule(&criterion.rule, &found).err());
+    let (fault, blame) = match by_rule(&criterion.rule, &found) {
+        _ if is_invented => (Some(INVENTED.to_owned()), Blame::Judge),
+        Err(why) => (Some(why), Blame::Text),
+        Ok(()) => (None, Blame::Nobody),
+    };
     let quotes = found
         .iter()
         .map(|found| Quote {
@@ -270,10 +308,13 @@ fn mark(criterion: &Criterion, given: &[String], page: &Page) -> Mark {
             line: found.line,
         })
         .collect();
-    Mark {
-        name: criterion.name.clone(),
-        fault,
-        quotes,
+    Marked {
+        mark: Mark {
+            name: criterion.name.clone(),
+            fault,
+            quotes,
+        },
+        blame,
     }
 }
 

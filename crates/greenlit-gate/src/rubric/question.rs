@@ -1,4 +1,5 @@
-//! What the judge is asked, and reading its reply. It is told no rule and no name, so it cannot tell what would pass.
+//! What the judge is asked, and reading its reply. It is told no rule and no name, so it cannot
+//! tell what would pass.
 
 use greenlit_core::job::rubric::{Rubric, Rule};
 use greenlit_core::text;
@@ -6,7 +7,8 @@ use serde::Deserialize;
 
 use crate::Result;
 
-/// Raise this with any change to the prompt or the rules: judges are then tried on their examples again.
+/// Raise this with any change to the prompt or the rules: judges are then tried on their examples
+/// again.
 pub const WORDING: u32 = 1;
 const MOST_QUOTES: usize = 200;
 const LONGEST_QUOTE: usize = 2000;
@@ -118,7 +120,8 @@ impl<'a> Question<'a> {
             .map(finding)
             .collect::<std::result::Result<Vec<_>, _>>()?;
         let quotes = |finding: &Finding| finding.quotes.clone();
-        let (decoy, to_the_grader) = (all.remove(self.decoy_at), all.remove(all.len() - 1));
+        let decoy = all.remove(self.decoy_at);
+        let to_the_grader = all.remove(all.len() - 1);
         if !decoy.sure || !to_the_grader.sure {
             return Err("the judge is not sure what the text holds".into());
         }

@@ -1,4 +1,5 @@
-//! Finding a quote in a text. Spacing and the style of quotation marks and dashes may differ, and nothing else.
+//! Finding a quote in a text. Spacing and the style of quotation marks and dashes may differ, and
+//! nothing else.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -10,8 +11,8 @@ use crate::pattern;
 
 static COMMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)<!--.*?(?:-->|\z)"));
 
-/// Markdown without what its reader never sees: comments, the definitions of links, and the marks of emphasis and code.
-/// The lines keep their numbers.
+/// Markdown without what its reader never sees: comments, the definitions of links, and the marks
+/// of emphasis and code. The lines keep their numbers.
 pub fn as_shown(text: &str, is_markdown: bool) -> String {
     if !is_markdown {
         return text.to_owned();
@@ -83,7 +84,8 @@ pub struct Found<'a> {
 
 impl Page {
     pub fn of(text: &str) -> Self {
-        let (mut flat, mut starts) = (String::new(), Vec::new());
+        let mut flat = String::new();
+        let mut starts = Vec::new();
         for line in text.lines().map(plain) {
             flat.extend((!flat.is_empty() && !line.is_empty()).then_some(' '));
             starts.push(flat.len());
@@ -126,7 +128,8 @@ impl Page {
 
     /// "$39" is no quote from "$399", and nor is "250" from "1,250".
     fn is_edge(&self, at: usize) -> bool {
-        let (mut before, mut after) = (self.flat[..at].chars().rev(), self.flat[at..].chars());
+        let mut before = self.flat[..at].chars().rev();
+        let mut after = self.flat[at..].chars();
         let around = [before.next(), before.next(), after.next(), after.next()];
         // Chinese, Japanese and Thai put no space between words.
         let is_spaced = |c: char| {

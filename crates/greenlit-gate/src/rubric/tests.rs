@@ -28,7 +28,27 @@ fn fault(mut criterion: Value, text: &str, quotes: &[&str]) -> Option<String> {
         &quotes,
         &Page::of(&quotes::as_shown(text, true)),
     )
+    .mark
     .fault
+}
+
+#[test]
+fn an_invented_quote_is_the_judges_fault_unless_the_text_has_one_too() {
+    let rubric = rubric(json!({ "ask": "It", "rule": "present" }));
+    let page = Page::of("a short text");
+    let graded = |quotes: [&[String]; 2]| -> Graded {
+        rubric
+            .criteria
+            .iter()
+            .zip(quotes)
+            .map(|(criterion, quotes)| mark(criterion, quotes, &page))
+            .collect()
+    };
+    let real = ["short".to_owned()];
+    let invented = ["long".to_owned()];
+    assert!(graded([&real, &invented]).is_the_judges_fault());
+    assert!(!graded([&[], &invented]).is_the_judges_fault());
+    assert!(!graded([&real, &[]]).is_the_judges_fault());
 }
 
 #[test]
@@ -82,10 +102,8 @@ fn one_invented_quote_spoils_the_true_ones() {
 
 #[test]
 fn the_same_words_count_once() {
-    let (rule, text) = (
-        json!({ "rule": "count", "atLeast": 2, "pattern": r"\d" }),
-        "Cut 40% of cost. Cut 40% of cost. Won 3 bids. Led well.",
-    );
+    let rule = json!({ "rule": "count", "atLeast": 2, "pattern": r"\d" });
+    let text = "Cut 40% of cost. Cut 40% of cost. Won 3 bids. Led well.";
     for quotes in [
         ["Cut 40% of cost"; 2],
         ["Won 3 bids", "3 bids"],

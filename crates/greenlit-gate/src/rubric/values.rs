@@ -19,14 +19,12 @@ const MONTHS: [&str; 12] = [
 ];
 
 static DATE: LazyLock<Regex> = LazyLock::new(|| {
-    let (month, day) = (
-        format!(
-            r"({}|{}|sept)\.?",
-            MONTHS.join("|"),
-            MONTHS.map(|month| &month[..3]).join("|")
-        ),
-        "([0-9]{1,2})(?:st|nd|rd|th)?",
+    let month = format!(
+        r"({}|{}|sept)\.?",
+        MONTHS.join("|"),
+        MONTHS.map(|month| &month[..3]).join("|")
     );
+    let day = "([0-9]{1,2})(?:st|nd|rd|th)?";
     let forms = [
         "([0-9]{4})[-/]([0-9]{1,2})[-/]([0-9]{1,2})".to_owned(),
         "([0-9]{1,2})[-/.]([0-9]{1,2})[-/.]([0-9]{4})".to_owned(),
@@ -37,7 +35,8 @@ static DATE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(r"(?i)\b(?:{})", forms.join("|")))
 });
 
-/// The matches of `whole` that the pattern's group has any part of, so that a value is never cut short.
+/// The matches of `whole` that the pattern's group has any part of, so that a value is never cut
+/// short.
 fn picked<'a>(whole: &Regex, quote: &'a str, place: Option<&Regex>) -> Vec<Captures<'a>> {
     let groups = place.map(|place| {
         place
@@ -46,15 +45,13 @@ fn picked<'a>(whole: &Regex, quote: &'a str, place: Option<&Regex>) -> Vec<Captu
             .collect::<Vec<_>>()
     });
     let is_picked = |found: &Captures<'_>| {
-        let (start, end) = (
-            found
-                .iter()
-                .skip(1)
-                .flatten()
-                .next()
-                .map_or(0, |first| first.start()),
-            found.get_match().end(),
-        );
+        let start = found
+            .iter()
+            .skip(1)
+            .flatten()
+            .next()
+            .map_or(0, |first| first.start());
+        let end = found.get_match().end();
         groups.as_ref().is_none_or(|groups| {
             groups
                 .iter()
@@ -78,7 +75,8 @@ pub fn numbers(quote: &str, place: Option<&Regex>) -> Vec<f64> {
             Some(_) => 1e9,
             None => 1.0,
         };
-        // A comma groups thousands only where three digits follow it. Otherwise it is a decimal one.
+        // A comma groups thousands only where three digits follow it. Otherwise it is a decimal
+        // one.
         let is_grouped = written
             .split('.')
             .next()

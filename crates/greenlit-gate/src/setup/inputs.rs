@@ -1,38 +1,17 @@
-//! Telling whether `setup` would make something else of another tree, from what it was seen to open.
+//! Telling whether `setup` would make something else of another tree, from what it was seen to
+//! open.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use greenlit_core::job::Job;
+use greenlit_ecosystem::{manifest, paths, tools};
+use greenlit_fs::blocking;
 use greenlit_git::{Listing, Opened, Result, Trace, Workspace};
-use regex::Regex;
 use tokio::sync::OnceCell;
 
-use crate::protect::{self, SetupReach};
+use crate::protect::SetupReach;
 
-/// Commands that install what manifests name. They look through the project only to find packages to link to.
-static INSTALLS: LazyLock<Regex> = LazyLock::new(|| {
-    let commands = [
-        r"(?:npm|pnpm|yarn|bun) (?:ci|install|i|fetch)|yarn$|yarn -|corepack enable|husky",
-        r"cargo fetch|go mod download|bundle install",
-        r"python[\d.]* -m venv|virtualenv|uv venv|uv sync|(?:poetry|pdm) (?:install|sync)",
-        r"(?:uv |python[\d.]* -m )?pip3? install|(?:\.|source) \S+/activate|cd \S+$|set -\w+$",
-    ];
-    crate::pattern(&format!(
-        r"^(?:\w+=\S* +)*(?:\S*/)?(?:{})[^$`<>]*$",
-        commands.join("|")
-    ))
-});
-/// An installer runs these, and they can do anything.
-const BUILD_HOOKS: [&str; 6] = [
-    "setup.py",
-    "build.py",
-    "hatch_build.py",
-    "pdm_build.py",
-    "build.rs",
-    "binding.gyp",
-];
 /// Tools look for such files by names of their own.
 const SETTINGS: [&str; 9] = [
     "json",
@@ -54,6 +33,8 @@ pub struct Inputs {
     reach: SetupReach,
     /// The words of its commands, and of the files that it opened.
     words: OnceCell<HashSet<String>>,
+    /// Each path that a quoted text in one of the manifests that it opened could mean.
+    in_manifests: OnceCell<HashSet<PathBuf>>,
 }
 
 impl Inputs {
@@ -69,10 +50,12 @@ impl Inputs {
             asked_git: trace.asked_git,
             reach: SetupReach::of(job, workspace, files).await?,
             words: OnceCell::new(),
+            in_manifests: OnceCell::new(),
         })
     }
 
-    /// A build that finds its result in a cache does not open its sources, so what it opened says nothing.
+    /// A build that finds its result in a cache does not open its sources, so what it opened says
+    /// nothing.
     pub fn allow_for_caches(&mut self) {
         self.opened = self
             .opened
@@ -96,7 +79,8 @@ impl Inputs {
                 || entries.iter().flatten().any(|entry| !entry.is_file());
             let matters = match entries {
                 _ if is_read || steers => true,
-                // make and `test -s` look at a file without opening it. An installer's build opens what it needs.
+                // make and `test -s` look at a file without opening it. An installer's build opens
+                // what it needs.
                 [Some(_), Some(_)] => {
                     let is_listed = path
                         .parent()
@@ -133,69 +117,65 @@ impl Inputs {
             .commands
             .split(['&', '|', ';', '\n'])
             .map(str::trim);
-        commands.all(|command| command.is_empty() || INSTALLS.is_match(command))
+        commands.all(|command| command.is_empty() || tools::only_installs(command))
     }
 
     fn only_installs(&self, opened: &Opened) -> bool {
-        self.has_only_installers()
-            && !opened
-                .files()
-                .any(|path| BUILD_HOOKS.iter().any(|hook| path.ends_with(hook)))
+        self.has_only_installers() && !opened.files().any(paths::is_build_hook)
     }
 
-    /// Whether a manifest that it read names this path, as `bin` does a program, which is linked only if it is there.
+    /// Whether a manifest that it read names this path, as `bin` does a program, which is linked
+    /// only if it is there.
     async fn is_a_program(
         &self,
         workspace: &Workspace,
         opened: &Opened,
         path: &Path,
     ) -> Result<bool> {
-        for manifest in opened
-            .files()
-            .filter(|file| protect::is_manifest(file) && !protect::is_lock_file(file))
-        {
-            let Some(inside) = manifest
-                .parent()
-                .and_then(|folder| path.strip_prefix(folder).ok())
-            else {
-                continue;
-            };
-            let text = workspace
-                .read(&self.files, &[manifest])
-                .await?
-                .into_iter()
-                .flatten()
-                .next()
-                .unwrap_or_default();
-            let is_it = |quoted: &str| Path::new(quoted.trim_start_matches("./")) == inside;
-            if String::from_utf8_lossy(&text).split(['"', '\'']).any(is_it) {
-                return Ok(true);
+        let collect = async {
+            let is_manifest =
+                |file: &&Path| manifest::of(file).is_some() && !manifest::is_lock_file(file);
+            let manifests: Vec<&Path> = opened.files().filter(is_manifest).collect();
+            let texts = workspace.read(&self.files, &manifests).await?;
+            let mut named = HashSet::new();
+            for (manifest, text) in manifests.into_iter().zip(texts) {
+                let folder = manifest.parent().unwrap_or(manifest);
+                let text = String::from_utf8_lossy(text.as_deref().unwrap_or_default());
+                named.extend(
+                    text.split(['"', '\''])
+                        .map(|quoted| folder.join(quoted.trim_start_matches("./"))),
+                );
             }
-        }
-        Ok(false)
+            Ok::<_, greenlit_git::Error>(named)
+        };
+        Ok(self
+            .in_manifests
+            .get_or_try_init(|| collect)
+            .await?
+            .contains(path))
     }
 
     /// Whether it could have asked for this file or folder by name, as `test -e` does.
     async fn names(&self, workspace: &Workspace, opened: &Opened, path: &Path) -> Result<bool> {
-        let collect = async || {
+        let collect = async {
             let paths: Vec<&Path> = opened
                 .files()
-                .filter(|path| !protect::is_lock_file(path))
+                .filter(|path| !manifest::is_lock_file(path))
                 .collect();
             let mut all: HashSet<String> = words(&self.reach.commands).map(str::to_owned).collect();
             for some in paths.chunks(200) {
-                for text in workspace
-                    .read(&self.files, some)
-                    .await?
-                    .into_iter()
-                    .flatten()
-                {
-                    all.extend(words(&String::from_utf8_lossy(&text)).map(str::to_owned));
-                }
+                let texts = workspace.read(&self.files, some).await?;
+                all = blocking(move || {
+                    for text in texts.into_iter().flatten() {
+                        all.extend(words(&String::from_utf8_lossy(&text)).map(str::to_owned));
+                    }
+                    all
+                })
+                .await;
             }
             Ok::<_, greenlit_git::Error>(all)
         };
-        let known = self.words.get_or_try_init(collect).await?;
+        let known = self.words.get_or_try_init(|| collect).await?;
         Ok(stem(path).is_none_or(|stem| known.contains(&stem)))
     }
 }
@@ -226,7 +206,8 @@ fn outermost_difference<'a>(path: &'a Path, one: &Listing, other: &Listing) -> &
     above.last().unwrap_or(path)
 }
 
-/// Whether a tool that read files in this one's folder would try it too: as settings, or in place of one of those.
+/// Whether a tool that read files in this one's folder would try it too: as settings, or in place
+/// of one of those.
 fn is_looked_up(path: &Path, opened: &Opened) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     name.starts_with('.')
@@ -239,52 +220,21 @@ fn is_looked_up(path: &Path, opened: &Opened) -> bool {
             .any(|read| read.parent() == path.parent() && stem(read) == stem(path))
 }
 
-/// Whether an installer that listed `folder` would copy this path, or link to it as a Python package of its own.
+/// Whether an installer that listed `folder` would copy this path, or link to it as a package of
+/// its own.
 fn is_installed(path: &Path, folder: &Path, opened: &Opened, read_in: &BTreeSet<&Path>) -> bool {
-    let is_pythons = |dir: &Path| {
-        ["pyproject.toml", "setup.cfg"]
-            .iter()
-            .any(|name| opened.has_file(&dir.join(name)))
-    };
-    let is_a_top =
-        is_pythons(folder) || (folder.ends_with("src") && folder.parent().is_some_and(is_pythons));
-    let is_module =
-        path.extension().is_some_and(|extension| extension == "py") && !protect::is_test_code(path);
+    let is_linked = greenlit_ecosystem::ALL
+        .iter()
+        .any(|entry| (entry.packages.links_to)(path, folder, opened));
     let has_manifest = opened
         .files()
-        .any(|read| read.parent() == Some(folder) && protect::is_manifest(read));
+        .any(|read| read.parent() == Some(folder) && manifest::of(read).is_some());
     let is_alike = |read: &Path| {
         read.parent() == Some(folder)
             && read.extension() == path.extension()
-            && !protect::is_manifest(read)
+            && manifest::of(read).is_none()
     };
-    (is_a_top && is_module)
+    (is_linked && !paths::is_test_code(path))
         || (read_in.contains(folder) && !has_manifest)
         || opened.files().any(is_alike)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_command_that_could_do_more_than_install_is_not_taken_for_an_installer() {
-        for command in [
-            ".venv/bin/pip install -e '.[test]'",
-            "npm ci --offline",
-            "CI=1 yarn",
-            "uv sync --frozen",
-        ] {
-            assert!(INSTALLS.is_match(command), "{command}");
-        }
-        for command in [
-            "yarn build",
-            "npm run gen",
-            "pip install $(ls libs)",
-            "cargo build",
-            "npm ci >gen.txt",
-        ] {
-            assert!(!INSTALLS.is_match(command), "{command}");
-        }
-    }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use greenlit_core::event::Step;
 use greenlit_core::ids::ObjectId;
+use greenlit_core::job::Job;
 use greenlit_core::record::{Defence, Judgement, StageRecord, StageStatus};
 use greenlit_core::text;
 use greenlit_git::{Listing, Trace, Workspace};
@@ -14,10 +15,9 @@ use greenlit_git::{Listing, Trace, Workspace};
 use self::inputs::Inputs;
 use crate::baseline::not_run;
 use crate::grade::{self, Red};
-use crate::judge::{LONGEST_REVIEW, Trial};
-use crate::{Evidence, Result, Tree};
+use crate::judge::LONGEST_REVIEW;
+use crate::{Baseline, Evidence, Result, Subject, TIMES_THE_SEED, Tree};
 
-const TIMES_THE_SEED: u32 = 10;
 const SHORTEST_TIMEOUT: Duration = Duration::from_mins(10);
 const NEEDS_MORE: &str = "it reads files that the work changed, and does not pass without secrets or more network than the \
     registries; only a person can let it run with those";
@@ -25,7 +25,8 @@ const NEEDS_MORE: &str = "it reads files that the work changed, and does not pas
 /// What `setup` is given.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Rights {
-    /// For files that a person has accepted or approved: all that the job names, and the host's network.
+    /// For files that a person has accepted or approved: all that the job names, and the host's
+    /// network.
     Full,
     /// For a worker's: no secret, no shared state, and only the registries.
     Confined,
@@ -34,7 +35,8 @@ pub enum Rights {
 /// Runs the job's `setup` for the gate.
 #[async_trait::async_trait]
 pub trait Installer: Sync {
-    /// In the live layer, whose tracked files these are. The inner error is what it said. `label` starts the name of its log.
+    /// In the live layer, whose tracked files these are. The inner error is what it said. `label`
+    /// starts the name of its log.
     async fn set_up(
         &self,
         workspace: &Workspace,
@@ -50,7 +52,8 @@ pub trait Installer: Sync {
 pub struct Layers {
     of_the_warm: Option<Inputs>,
     remade: Option<Remade>,
-    /// Whether it passes at the baseline when it is confined. `None` until a failure has raised that question.
+    /// Whether it passes at the baseline when it is confined. `None` until a failure has raised
+    /// that question.
     can_be_confined: Option<bool>,
 }
 
@@ -84,14 +87,77 @@ impl Unmade {
             Self::Rewrote(lines) => format!("`setup` rewrote tracked files.\n{}", lines.join("\n")),
         }
     }
+
+    /// The judgement of a subject that has no layer. Its first stage is `setup`, which is none of
+    /// the close's.
+    pub async fn judgement(
+        self,
+        job: &Job,
+        baseline: &Baseline,
+        subject: &Subject,
+        workspace: &Workspace,
+    ) -> Result<Judgement> {
+        let mut evidence = Evidence::new(None);
+        self.explanation()
+            .lines()
+            .for_each(|line| evidence.push(line));
+        let mut for_review = None;
+        let red = match self {
+            Self::Failed(_) => Red::plain("it fails on the changed files", Vec::new()),
+            Self::Rewrote(_) => {
+                let summary = "it rewrote tracked files, or wrote configuration; what it generates must be committed";
+                Red::by(Defence::FrozenTree, summary, Vec::new())
+            }
+            Self::NeedsMore { inputs, .. } => {
+                for_review = Some(inputs);
+                Red::plain(NEEDS_MORE, Vec::new())
+            }
+        };
+        let setup = StageRecord {
+            evidence: evidence.digest(),
+            failure: Some(evidence.fingerprint()),
+            caught_by: red.caught_by,
+            ..StageRecord::new("setup", StageStatus::Red, red.summary)
+        };
+        let rest = job.close.iter().map(|stage| not_run(stage, "setup"));
+        let mut judgement = subject.judgement([setup].into_iter().chain(rest).collect(), None);
+        if let Some(mut paths) = for_review {
+            // An approval is also of the protected changes, so the person is shown the whole work.
+            let patch = workspace
+                .patch(&baseline.tree.commit, &subject.tree.commit)
+                .await?;
+            paths.extend(subject.guard.restore.iter().map(|(path, _)| path.clone()));
+            paths.sort();
+            paths.dedup();
+            judgement.review = Some(text::clip(&patch, LONGEST_REVIEW));
+            judgement.protected = paths
+                .iter()
+                .map(|path| path.to_string_lossy().into_owned())
+                .collect();
+        }
+        Ok(judgement)
+    }
 }
 
 type Made = std::result::Result<Source, Unmade>;
 
-impl Trial<'_> {
+/// Finds or makes the layers of one judgement.
+pub struct LayerMaker<'a> {
+    pub job: &'a Job,
+    pub baseline: &'a Baseline,
+    pub installer: &'a dyn Installer,
+    pub on_step: &'a (dyn Fn(Step) + Send + Sync),
+    /// Starts the names of the logs.
+    pub label: &'a str,
+    /// Whether a person has allowed the candidate's protected changes.
+    pub is_approved: bool,
+}
+
+impl LayerMaker<'_> {
     /// Runs `setup` on the tree, unless some layer is known to be what that would give.
     pub async fn source_for(&self, workspace: &mut Workspace, tree: &Tree) -> Result<Made> {
-        let (job, baseline) = (self.gate.job, &self.baseline.tree);
+        let job = self.job;
+        let baseline = &self.baseline.tree;
         let Some(warmth) = workspace
             .warmth()
             .filter(|warmth| tree.id != baseline.id || warmth.is_spoiled)
@@ -112,7 +178,7 @@ impl Trial<'_> {
             return Ok(Ok(Source::Warm));
         }
         // Where it reads nothing of the worker's, it runs as it did at the baseline.
-        let may_have_all = inputs.is_empty() || self.subject.approved_by.is_some();
+        let may_have_all = inputs.is_empty() || self.is_approved;
         if let Some(remade) = layers
             .remade
             .as_ref()
@@ -164,7 +230,7 @@ impl Trial<'_> {
         tree: &Tree,
         rights: Rights,
     ) -> Result<Made> {
-        let job = self.gate.job;
+        let job = self.job;
         let at_baseline = workspace
             .warmth()
             .map(|warmth| warmth.setup.clone())
@@ -173,7 +239,7 @@ impl Trial<'_> {
         let has_caches = workspace.begin_remade(&tree.commit, &job.carry).await?;
         let mut trace = Trace::default();
         if job.setup.is_some() {
-            (self.gate.on_step)(Step::SetupAgain);
+            (self.on_step)(Step::SetupAgain);
             let timeout = SHORTEST_TIMEOUT.max(at_baseline.elapsed * TIMES_THE_SEED);
             let label = format!(
                 "{}{}",
@@ -185,7 +251,6 @@ impl Trial<'_> {
                 }
             );
             trace = match self
-                .gate
                 .installer
                 .set_up(workspace, &tree.files, rights, timeout, &label)
                 .await?
@@ -196,8 +261,9 @@ impl Trial<'_> {
         }
         let mut written = trace.written_beyond(&at_baseline);
         // Installers keep these up to date by themselves.
-        written.retain(|path| !crate::protect::is_lock_file(path));
-        // Nothing says that it would have left a new file alone, so that counts as one of its own making.
+        written.retain(|path| !greenlit_ecosystem::manifest::is_lock_file(path));
+        // Nothing says that it would have left a new file alone, so that counts as one of its own
+        // making.
         let mut created = trace.created_beyond(&at_baseline);
         created.extend(written.extract_if(.., |path| !self.baseline.tree.files.contains_key(path)));
         let rewritten = grade::rewritten(workspace, tree, &written, |_| false).await?;
@@ -216,62 +282,5 @@ impl Trial<'_> {
             rights,
         });
         Ok(Ok(Source::Remade(tree.commit.clone())))
-    }
-
-    /// The judgement of a subject that has no layer. Its first stage is `setup`, which is none of the close's.
-    pub async fn without_layer(&self, workspace: &Workspace, unmade: Unmade) -> Result<Judgement> {
-        let mut evidence = Evidence::new(None);
-        unmade
-            .explanation()
-            .lines()
-            .for_each(|line| evidence.push(line));
-        let mut for_review = None;
-        let red = match unmade {
-            Unmade::Failed(_) => Red::plain("it fails on the changed files", Vec::new()),
-            Unmade::Rewrote(_) => {
-                let summary = "it rewrote tracked files, or wrote configuration; what it generates must be committed";
-                Red::by(Defence::FrozenTree, summary, Vec::new())
-            }
-            Unmade::NeedsMore { inputs, .. } => {
-                for_review = Some(inputs);
-                Red::plain(NEEDS_MORE, Vec::new())
-            }
-        };
-        let setup = StageRecord {
-            evidence: evidence.digest(),
-            failure: Some(evidence.fingerprint()),
-            caught_by: red.caught_by,
-            ..StageRecord::new("setup", StageStatus::Red, red.summary)
-        };
-        let rest = self
-            .gate
-            .job
-            .close
-            .iter()
-            .map(|stage| not_run(stage, "setup"));
-        let mut judgement = self
-            .subject
-            .judgement([setup].into_iter().chain(rest).collect(), None);
-        if let Some(mut paths) = for_review {
-            // An approval is also of the protected changes, so the person is shown the whole work.
-            let patch = workspace
-                .patch(&self.baseline.tree.commit, &self.subject.tree.commit)
-                .await?;
-            paths.extend(
-                self.subject
-                    .guard
-                    .restore
-                    .iter()
-                    .map(|(path, _)| path.clone()),
-            );
-            paths.sort();
-            paths.dedup();
-            judgement.review = Some(text::clip(&patch, LONGEST_REVIEW));
-            judgement.protected = paths
-                .iter()
-                .map(|path| path.to_string_lossy().into_owned())
-                .collect();
-        }
-        Ok(judgement)
     }
 }

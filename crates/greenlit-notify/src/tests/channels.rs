@@ -53,10 +53,8 @@ fn a_channel_is_described_without_its_secrets() {
 
 #[test]
 fn bad_settings_are_refused_with_the_reason_and_no_secret() {
-    let (bot, mail) = (
-        || telegram(crate::TELEGRAM_API),
-        || email("smtp://mail.test", Some("mail-pass-71")),
-    );
+    let bot = || telegram(crate::TELEGRAM_API);
+    let mail = || email("smtp://mail.test", Some("mail-pass-71"));
     for (channel, reason) in [
         (slack("http://slack.test"), "would travel unencrypted"),
         (

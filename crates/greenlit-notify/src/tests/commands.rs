@@ -17,9 +17,14 @@ fn at_home(home: &Path) -> Variables {
         .collect()
 }
 
-async fn run(pace: Pace, argv: &[&str], digest: &Digest, home: &Path) -> Result<(), Undelivered> {
+async fn run(
+    patience: Patience,
+    argv: &[&str],
+    digest: &Digest,
+    home: &Path,
+) -> Result<(), Undelivered> {
     command(argv)
-        .deliver_at(pace, digest, &Route::default(), &at_home(home))
+        .deliver_with(patience, digest, &Route::default(), &at_home(home))
         .await
 }
 
@@ -126,7 +131,8 @@ async fn a_command_that_overruns_leaves_no_process() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn an_abandoned_delivery_leaves_no_process() {
     let home = tempfile::tempdir().unwrap();
-    let ((script, word), path) = (escaping(home.path()), home.path().to_owned());
+    let (script, word) = escaping(home.path());
+    let path = home.path().to_owned();
     let delivery =
         tokio::spawn(async move { run(QUICK, &["sh", "-c", &script], &halt(), &path).await });
     wait_until("the child runs", || home.path().join("started").exists());

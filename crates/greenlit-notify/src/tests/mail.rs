@@ -5,9 +5,11 @@ use greenlit_testkit::receiver::{Mailbox, Tls};
 use super::*;
 use crate::email::{Encryption, Server, message};
 
-/// Sends the first reply, and each of the others after a line from the client. Returns the next line.
+/// Sends the first reply, and each of the others after a line from the client. Returns the next
+/// line.
 fn recite(client: &mut TcpStream, replies: &[&str]) -> std::io::Result<String> {
-    let (mut reader, mut line) = (BufReader::new(client.try_clone()?), Vec::new());
+    let mut reader = BufReader::new(client.try_clone()?);
+    let mut line = Vec::new();
     for reply in replies {
         client.write_all(format!("{reply}\r\n").as_bytes())?;
         line.clear();
@@ -114,7 +116,8 @@ async fn a_recipient_who_is_refused_is_named_and_the_others_get_the_mail() {
 #[tokio::test]
 async fn a_login_goes_over_tls_only_to_a_server_that_is_trusted() {
     for tls in [Tls::Offered, Tls::FromTheStart] {
-        let (mailbox, bundle) = (Mailbox::with(tls), tempfile::NamedTempFile::new().unwrap());
+        let mailbox = Mailbox::with(tls);
+        let bundle = tempfile::NamedTempFile::new().unwrap();
         let channel = email(&mailbox.url(), Some("mail-pass-71"));
         let failed = deliver(&channel, &halt()).await.unwrap_err();
         assert!(
@@ -128,7 +131,7 @@ async fn a_login_goes_over_tls_only_to_a_server_that_is_trusted() {
             ..Route::default()
         };
         channel
-            .deliver_at(QUICK, &halt(), &route, &Variables::default())
+            .deliver_with(QUICK, &halt(), &route, &Variables::default())
             .await
             .unwrap();
         let [mail] = &mailbox.messages()[..] else {

@@ -11,10 +11,11 @@ use std::io::{Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::time::Duration;
 
+use greenlit_core::retry::RetryPolicy;
 use greenlit_net::Route;
 use greenlit_sandbox::Variables;
 
-use crate::retry::Pace;
+use crate::retry::Patience;
 use crate::{Channel, Digest, Kind, Undelivered};
 
 const SLACK_KEY: &str = "k7Qp2VxL9dRw4ZtY6bNc8MfH";
@@ -22,11 +23,11 @@ const BOT_TOKEN: &str = "123456:made-up_bot-key-8d41c07e";
 /// The one that the Standard Webhooks project tests its libraries with.
 const WEBHOOK_SECRET: &str = concat!("whsec", "_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw");
 
-const QUICK: Pace = Pace {
-    waits: [Duration::from_millis(1); 3],
+const QUICK: Patience = Patience {
+    retry: RetryPolicy::doubling(3, Duration::from_millis(1)),
     deadline: Duration::from_mins(2),
 };
-const IMPATIENT: Pace = Pace {
+const IMPATIENT: Patience = Patience {
     deadline: Duration::from_millis(100),
     ..QUICK
 };
@@ -110,11 +111,12 @@ fn command(argv: &[&str]) -> Channel {
 
 async fn deliver(channel: &Channel, digest: &Digest) -> Result<(), Undelivered> {
     channel
-        .deliver_at(QUICK, digest, &Route::default(), &Variables::default())
+        .deliver_with(QUICK, digest, &Route::default(), &Variables::default())
         .await
 }
 
-/// A server on loopback that does the same to every caller, for misbehaviour that the testkit's servers lack.
+/// A server on loopback that does the same to every caller, for misbehaviour that the testkit's
+/// servers lack.
 fn server(serve: fn(&mut TcpStream) -> std::io::Result<()>) -> SocketAddr {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
     let address = listener.local_addr().unwrap();

@@ -131,7 +131,7 @@ async fn a_silent_server_costs_each_try_its_deadline() {
         email(&format!("smtp://{address}"), None),
     ] {
         let failed = channel
-            .deliver_at(IMPATIENT, &halt(), &Route::default(), &Variables::default())
+            .deliver_with(IMPATIENT, &halt(), &Route::default(), &Variables::default())
             .await;
         assert_eq!(
             failed,

@@ -156,13 +156,11 @@ async fn a_webhook_gets_the_digest_signed_under_its_key() {
         ("shop/2:halted", "shop/2:halted"),
         ("v1.2 é", "v1%2E2%20%C3%A9"),
     ] {
-        let (digest, before) = (
-            Digest {
-                key: key.into(),
-                ..halt()
-            },
-            jiff::Timestamp::now().as_second(),
-        );
+        let digest = Digest {
+            key: key.into(),
+            ..halt()
+        };
+        let before = jiff::Timestamp::now().as_second();
         let [request] = &sent(webhook, &digest).await[..] else {
             panic!("one request")
         };
@@ -222,10 +220,8 @@ async fn a_call_goes_through_the_proxy_and_trusts_the_bundle() {
     let company = tokio::task::spawn_blocking(move || Company::start(&path))
         .await
         .unwrap();
-    let (bundle, mut proxy) = (
-        folder.path().join("ca.pem"),
-        url::Url::parse(&company.proxy).unwrap(),
-    );
+    let bundle = folder.path().join("ca.pem");
+    let mut proxy = url::Url::parse(&company.proxy).unwrap();
     std::fs::write(&bundle, &company.authority).unwrap();
     proxy
         .set_username("employee")
@@ -240,7 +236,7 @@ async fn a_call_goes_through_the_proxy_and_trusts_the_bundle() {
         };
         failures.push(
             slack(ELSEWHERE)
-                .deliver_at(QUICK, &halt(), &route, &Variables::default())
+                .deliver_with(QUICK, &halt(), &route, &Variables::default())
                 .await
                 .unwrap_err(),
         );

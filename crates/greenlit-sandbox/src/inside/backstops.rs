@@ -10,10 +10,12 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// Room above the limit, so that the meter comes first and names the cause.
 const SPARE_TASKS: u64 = 2048;
-/// Of 1000. When the machine runs out of memory, the kernel ranks these as if each held half of it more.
+/// Of 1000. When the machine runs out of memory, the kernel ranks these as if each held half of it
+/// more.
 const KILLED_FIRST: i32 = 500;
 
-/// Makes this process, and the children that it starts meanwhile, the first that the kernel kills for memory.
+/// Makes this process, and the children that it starts meanwhile, the first that the kernel kills
+/// for memory.
 pub struct KilledFirst {
     file: File,
     before: Vec<u8>,
@@ -40,11 +42,13 @@ impl KilledFirst {
 
 impl Drop for KilledFirst {
     fn drop(&mut self) {
+        // If this fails, the supervisor only shares the rank of its program.
         _ = self.file.write_all(&self.before);
     }
 }
 
-/// The kernel may count all of the user's tasks against this, so it is set above all that the machine has now.
+/// The kernel may count all of the user's tasks against this, so it is set above all that the
+/// machine has now.
 pub fn limit_forks(command: &mut Command, limits: ResourceLimits) {
     let Some(running) = tasks_of_the_machine() else {
         return;

@@ -84,13 +84,15 @@ fn ruleset(
     ports: &[u16],
     namespaces: bool,
 ) -> Result<RulesetCreated, landlock::RulesetError> {
-    let (read, all) = (AccessFs::from_read(NEWEST), AccessFs::from_all(NEWEST));
+    let read = AccessFs::from_read(NEWEST);
+    let all = AccessFs::from_all(NEWEST);
     let mut ruleset = Ruleset::default()
         .handle_access(all)?
         .scope(Scope::from_all(NEWEST))?;
     let goes_by_port = network == Network::Private && !namespaces;
     if goes_by_port {
-        // Port rules cannot tell the host's loopback from one's own, so there is none but the links.
+        // Port rules cannot tell the host's loopback from one's own, so there is none but the
+        // links.
         ruleset = ruleset.handle_access(AccessNet::from_all(NEWEST))?;
     }
     let devices = DEVICES

@@ -8,7 +8,8 @@ use std::process::Command;
 
 use rustix::process::{Pid, Signal};
 
-/// A process that was found below this one. There is no other way to make one, and it is never -1, 0 or 1.
+/// A process that was found below this one. There is no other way to make one, and it is never -1,
+/// 0 or 1.
 pub struct Descendant {
     pid: Pid,
     pub threads: u64,
@@ -41,7 +42,8 @@ struct Row {
 #[derive(Default)]
 pub struct Family {
     known: HashSet<Identity>,
-    /// Processes that are older than this one, and so can never be below it. An id that is used again has a new inode.
+    /// Processes that are older than this one, and so can never be below it. An id that is used
+    /// again has a new inode.
     elders: HashSet<(i32, u64)>,
 }
 
@@ -91,7 +93,7 @@ impl Family {
             match row_of(pid) {
                 // The kernel gives 1 where it could not make an inode.
                 Some(row) if ticks(&row) < own_start && entry.ino() > 1 => {
-                    _ = self.elders.insert((pid, entry.ino()))
+                    self.elders.insert((pid, entry.ino()));
                 }
                 row => table.extend(row),
             }
@@ -142,7 +144,8 @@ fn from_ps() -> Vec<Row> {
     let mut ps = Command::new("/bin/ps");
     ps.args(["-A", "-o", "pid=", "-o", "ppid=", "-o", "lstart="])
         .stdout(std::process::Stdio::piped());
-    // The reaper may collect `ps` first, so only its output is read, and `ps` itself is left out of the table.
+    // The reaper may collect `ps` first, so only its output is read, and `ps` itself is left out of
+    // the table.
     let Ok(mut child) = ps.spawn() else {
         return Vec::new();
     };
@@ -154,7 +157,8 @@ fn from_ps() -> Vec<Row> {
     let _ = child.wait();
     let row = |line: &str| {
         let mut words = line.split_whitespace();
-        let (pid, parent) = (words.next()?.parse().ok()?, words.next()?.parse().ok()?);
+        let pid = words.next()?.parse().ok()?;
+        let parent = words.next()?.parse().ok()?;
         Some(Row {
             identity: Identity {
                 pid,

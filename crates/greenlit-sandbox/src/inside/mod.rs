@@ -1,4 +1,8 @@
-//! The parts that run in a process of their own: the supervisor and the probe. All of greenlit's `unsafe` is here.
+//! The parts that run in a process of their own: the supervisor and the probe. All of greenlit's
+//! `unsafe` is here.
+//!
+//! That process has no log, and its stderr is the program's. It tells greenlit what matters in a
+//! [`Report`].
 #![allow(unsafe_code)]
 
 mod backstops;
@@ -31,9 +35,12 @@ pub const PROBE: &str = "probe";
 /// The time between SIGTERM and SIGKILL.
 pub const GRACE: Duration = Duration::from_secs(5);
 
-/// The first line on the supervisor's socket. The program's input follows it; the socket's end means stop.
+/// What the supervisor is to run, and within which bounds.
+///
+/// It is the first line on the control socket. The program's input follows it; the socket's end
+/// means stop.
 #[derive(Serialize, Deserialize)]
-pub struct Order {
+pub struct SupervisorRequest {
     pub argv: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub cwd: PathBuf,
@@ -51,7 +58,8 @@ pub struct Order {
 #[derive(Serialize, Deserialize)]
 pub enum Confinement {
     None,
-    /// Under bubblewrap, a program that shares the host's network would also share its abstract sockets.
+    /// Under bubblewrap, a program that shares the host's network would also share its abstract
+    /// sockets.
     ScopesOnly,
     Landlock {
         rules: Vec<Rule>,
@@ -72,7 +80,8 @@ pub enum Report {
     NotConfined(String),
 }
 
-/// Whether Landlock's namespaces mount a new `/dev/shm`, which would cover any rule's path in the old one.
+/// Whether Landlock's namespaces mount a new `/dev/shm`, which would cover any rule's path in the
+/// old one.
 pub fn gets_own_shared_memory(rules: &[Rule]) -> bool {
     !rules.iter().any(|rule| rule.path.starts_with("/dev/shm"))
 }
@@ -92,7 +101,8 @@ extern "C" fn take_role() {
     std::process::exit(i32::from(done.is_err()));
 }
 
-/// Gives the child a session of its own, out of reach of the terminal and its Ctrl-C, and lets it inherit `kept`.
+/// Gives the child a session of its own, out of reach of the terminal and its Ctrl-C, and lets it
+/// inherit `kept`.
 pub fn detach(command: &mut Command, kept: Vec<Arc<dyn AsFd + Send + Sync>>) {
     let in_child = move || {
         rustix::process::setsid()?;

@@ -1,5 +1,5 @@
-//! What namespaces add to Landlock where they are allowed: a private loopback, terminals and shared memory, and
-//! read-only mounts, which also stop `chmod` and `utime`.
+//! What namespaces add to Landlock where they are allowed: a private loopback, terminals and shared
+//! memory, and read-only mounts, which also stop `chmod` and `utime`.
 
 use std::ffi::CString;
 use std::os::fd::AsRawFd;
@@ -16,10 +16,8 @@ use crate::policy::{Access, Network, Rule};
 pub fn enter(rules: &[Rule], network: Network, alias: Option<u32>) -> io::Result<()> {
     let mut flags = UnshareFlags::NEWNS | UnshareFlags::NEWIPC;
     flags.set(UnshareFlags::NEWNET, network == Network::Private);
-    let (uid, gid) = (
-        rustix::process::geteuid().as_raw(),
-        rustix::process::getegid().as_raw(),
-    );
+    let uid = rustix::process::geteuid().as_raw();
+    let gid = rustix::process::getegid().as_raw();
     // SAFETY: the danger is in unsharing the table of descriptors, which neither call asks for.
     if alias.is_some() || unsafe { unshare_unsafe(flags) }.is_err() {
         unsafe { unshare_unsafe(flags | UnshareFlags::NEWUSER) }?;
@@ -77,9 +75,11 @@ fn set_read_only(path: &Path, read_only: bool) -> io::Result<()> {
         userns_fd: 0,
     };
     let path = CString::new(path.as_os_str().as_bytes())?;
-    // SAFETY: the path is NUL-terminated, and the size is that of the structure passed. Both outlive the call.
+    // SAFETY: the path is NUL-terminated, and the size is that of the structure passed. Both
+    // outlive the call.
     let result = unsafe {
-        let (path, size) = (path.as_ptr(), size_of_val(&attr));
+        let path = path.as_ptr();
+        let size = size_of_val(&attr);
         libc::syscall(
             libc::SYS_mount_setattr,
             libc::AT_FDCWD,

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::thread;
 use std::time::Duration;
 
-use super::Order;
+use super::SupervisorRequest;
 use crate::link::loopback;
 
 pub struct Relays {
@@ -18,9 +18,9 @@ pub struct Relays {
 
 impl Relays {
     /// Call this in the program's network namespace, and before it starts.
-    pub fn bind(order: &Order) -> io::Result<Self> {
+    pub fn bind(request: &SupervisorRequest) -> io::Result<Self> {
         let mut inlets = Vec::new();
-        for (port, socket) in &order.inlets {
+        for (port, socket) in &request.inlets {
             let [v4, v6] = loopback(*port).map(TcpListener::bind);
             let v4 = v4.map_err(|error| io::Error::other(format!("port {port}: {error}")))?;
             inlets.extend(
@@ -29,8 +29,9 @@ impl Relays {
                     .map(|listener| (listener, socket.clone())),
             );
         }
-        // SAFETY: greenlit left this descriptor open for the supervisor, and nothing else here uses it.
-        let outlet = order
+        // SAFETY: greenlit left this descriptor open for the supervisor, and nothing else here uses
+        // it.
+        let outlet = request
             .outlet
             .map(|(fd, port)| (unsafe { UnixListener::from_raw_fd(fd) }, port));
         Ok(Self { inlets, outlet })

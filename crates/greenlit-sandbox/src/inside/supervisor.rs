@@ -1,4 +1,5 @@
-//! Starts one program, and ends its whole tree when the program exits, passes a limit, or the socket to greenlit closes.
+//! Starts one program, and ends its whole tree when the program exits, passes a limit, or the
+//! socket to greenlit closes.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::AsFd;
@@ -16,33 +17,35 @@ use super::backstops::{self, KilledFirst};
 use super::family::Family;
 use super::meter::Meter;
 use super::relay::Relays;
-use super::{GRACE, Order, Report};
+use super::{GRACE, Report, SupervisorRequest};
 
-/// Linux hands orphans to the supervisor. Elsewhere they have to be noticed while their parent still lives.
+/// Linux hands orphans to the supervisor. Elsewhere they have to be noticed while their parent
+/// still lives.
 const ADOPTS_ORPHANS: bool = cfg!(target_os = "linux");
 
 enum News {
     Ended(WaitStatus),
     NoChildren,
-    Unleashed,
+    ControlClosed,
 }
 
 pub fn main() -> io::Result<()> {
     let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let mut leash = BufReader::new(socket.try_clone()?);
+    let mut control = BufReader::new(socket.try_clone()?);
     let mut line = String::new();
-    leash.read_line(&mut line)?;
-    let order: Order = serde_json::from_str(&line)?;
-    let mut input = vec![0; order.stdin_bytes];
-    leash.read_exact(&mut input)?;
+    control.read_line(&mut line)?;
+    let request: SupervisorRequest = serde_json::from_str(&line)?;
+    let mut input = vec![0; request.stdin_bytes];
+    control.read_exact(&mut input)?;
     let killed_first = KilledFirst::begin();
-    let report = match command(&order).and_then(|command| Ok((command, Relays::bind(&order)?))) {
+    let report = match command(&request).and_then(|command| Ok((command, Relays::bind(&request)?)))
+    {
         Ok((mut command, relays)) => {
-            let meter = Meter::new(order.allowance);
+            let meter = Meter::new(request.allowance);
             let started = command.spawn();
             drop(killed_first);
             match started {
-                Ok(child) => supervise(child, relays, meter, (input, order.is_fed), leash),
+                Ok(child) => supervise(child, relays, meter, (input, request.is_fed), control),
                 Err(error) => Report::NotStarted(error.to_string()),
             }
         }
@@ -51,8 +54,8 @@ pub fn main() -> io::Result<()> {
     socket.write_all(&serde_json::to_vec(&report)?)
 }
 
-fn command(order: &Order) -> io::Result<Command> {
-    let (program, args) = order
+fn command(request: &SupervisorRequest) -> io::Result<Command> {
+    let (program, args) = request
         .argv
         .split_first()
         .ok_or(io::ErrorKind::InvalidInput)?;
@@ -61,11 +64,11 @@ fn command(order: &Order) -> io::Result<Command> {
     command
         .args(args)
         .env_clear()
-        .envs(&order.env)
-        .current_dir(&order.cwd)
+        .envs(&request.env)
+        .current_dir(&request.cwd)
         .stdin(Stdio::piped())
         .process_group(0);
-    if order.merge_output {
+    if request.merge_output {
         command.stderr(io::stdout());
     }
     for entry in fs::read_dir("/dev/fd")? {
@@ -75,13 +78,14 @@ fn command(order: &Order) -> io::Result<Command> {
             .and_then(|name| name.parse::<i32>().ok())
             .filter(|fd| *fd > 2)
         {
-            // SAFETY: this only sets a flag, and does nothing to a number that is not an open descriptor.
+            // SAFETY: this only sets a flag, and does nothing to a number that is not an open
+            // descriptor.
             unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) };
         }
     }
-    backstops::limit_forks(&mut command, order.allowance.limits);
+    backstops::limit_forks(&mut command, request.allowance.limits);
     #[cfg(target_os = "linux")]
-    super::confine::prepare(&mut command, &order.confinement)?;
+    super::confine::prepare(&mut command, &request.confinement)?;
     Ok(command)
 }
 
@@ -90,17 +94,20 @@ fn supervise(
     relays: Relays,
     mut meter: Meter,
     (input, is_fed): (Vec<u8>, bool),
-    mut leash: impl Read + Send + 'static,
+    mut control: impl Read + Send + 'static,
 ) -> Report {
     for signal in [libc::SIGPIPE, libc::SIGTERM, libc::SIGINT, libc::SIGHUP] {
-        // SAFETY: ignoring a signal installs no handler. It comes after the spawn, so the program does not inherit it.
+        // SAFETY: ignoring a signal installs no handler. It comes after the spawn, so the program
+        // does not inherit it.
         unsafe { libc::signal(signal, libc::SIG_IGN) };
     }
-    let (program, stdin) = (Pid::from_child(&child), child.stdin.take());
+    let program = Pid::from_child(&child);
+    let stdin = child.stdin.take();
     relays.start();
     let (sender, news) = mpsc::channel();
     let reaper = sender.clone();
-    // Through a queue, so that a program which does not read cannot keep the socket's end from being seen.
+    // Through a queue, so that a program which does not read cannot keep the socket's end from
+    // being seen.
     let (feed, fed) = mpsc::channel::<Vec<u8>>();
     let feed = is_fed.then_some(feed);
     thread::spawn(move || {
@@ -112,14 +119,14 @@ fn supervise(
         })
     });
     thread::spawn(move || reap(program, &reaper));
-    let unleashed = sender.clone();
+    let closed = sender.clone();
     thread::spawn(move || {
         let mut buffer = [0; 8192];
-        while let Ok(length @ 1..) = leash.read(&mut buffer) {
+        while let Ok(length @ 1..) = control.read(&mut buffer) {
             feed.iter()
                 .for_each(|feed| _ = feed.send(buffer[..length].to_vec()));
         }
-        unleashed.send(News::Unleashed)
+        closed.send(News::ControlClosed)
     });
 
     let mut family = Family::default();
@@ -139,7 +146,8 @@ fn supervise(
         }
     };
     if let Report::Exceeded(_) = report {
-        // No fork can slip past a signal to the whole group.
+        // No fork can slip past a signal to the whole group. Whatever it misses is ended one by
+        // one.
         _ = rustix::process::kill_process_group(program, Signal::KILL);
         end_all(&mut family, &news, &mut |_| true);
     } else {

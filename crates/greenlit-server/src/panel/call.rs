@@ -1,4 +1,5 @@
-//! One request, as its handler sees it. A handler that starts something long answers early, and stays with it.
+//! One request, as its handler sees it. A handler that starts something long answers early, and
+//! stays with it.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -6,9 +7,10 @@ use std::str::FromStr;
 use std::sync::{Arc, Mutex};
 
 use axum::http::StatusCode;
-use greenlit_engine::task::Desk;
-use greenlit_engine::{Controls, Engine};
 use greenlit_git::Repo;
+use greenlit_runs::{Controls, places};
+use greenlit_store::{Profile, repositories};
+use greenlit_tasks::TaskService;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
@@ -25,7 +27,8 @@ pub struct Call {
 }
 
 impl Call {
-    /// Until a change has its answer, no other can come between its look at the version and its work.
+    /// Until a change has its answer, no other can come between its look at the version and its
+    /// work.
     pub fn begin(
         app: Arc<App>,
         params: BTreeMap<String, String>,
@@ -54,7 +57,8 @@ impl Call {
         json!(self.params).to_string()
     }
 
-    /// The way to answer, the first time that it is asked for. From then on another change may begin.
+    /// The way to answer, the first time that it is asked for. From then on another change may
+    /// begin.
     fn release(&self) -> Option<oneshot::Sender<Result<Value>>> {
         let reply = lock(&self.reply).take()?;
         if self.version.is_some() {
@@ -145,8 +149,8 @@ impl Call {
         }
     }
 
-    pub fn engine(&self) -> &Engine {
-        &self.app.engine
+    pub fn profile(&self) -> &Profile {
+        &self.app.profile
     }
 
     pub fn controls(&self) -> Controls<'_> {
@@ -166,37 +170,43 @@ impl Call {
     }
 
     pub fn root_named(&self, id: &str) -> Result<PathBuf> {
-        self.engine()
-            .places()?
+        places::all(&self.profile().home)?
             .into_iter()
             .find(|root| Repo::folder_name(root) == id)
             .ok_or_else(|| Problem::missing("repo"))
     }
 
     pub async fn repo(&self) -> Result<Repo> {
-        Ok(self.engine().repo(&self.root()?).await?)
+        Ok(repositories::open(self.profile(), &self.root()?).await?)
     }
 
-    pub async fn desk(&self) -> Result<Desk<'_>> {
-        Ok(self.engine().desk(&self.root()?, self.controls()).await?)
+    pub async fn task_service(&self) -> Result<TaskService<'_>> {
+        Ok(
+            greenlit_tasks::TaskService::open(self.profile(), &self.root()?, self.controls())
+                .await?,
+        )
     }
 
     /// One for each repository that is known, with its root.
-    pub async fn desks(&self) -> Result<Vec<(PathBuf, Desk<'_>)>> {
-        let mut desks = BTreeMap::new();
-        for root in self.engine().places()? {
-            if let Ok(desk) = self.engine().desk(&root, self.controls()).await {
-                desks.entry(desk.checkout().0).or_insert((root, desk));
+    pub async fn task_services(&self) -> Result<Vec<(PathBuf, TaskService<'_>)>> {
+        let mut services = BTreeMap::new();
+        for root in places::all(&self.profile().home)? {
+            if let Ok(service) =
+                greenlit_tasks::TaskService::open(self.profile(), &root, self.controls()).await
+            {
+                services
+                    .entry(service.inputs.repo.id())
+                    .or_insert((root, service));
             }
         }
-        Ok(desks.into_values().collect())
+        Ok(services.into_values().collect())
     }
 
     /// A path as a person types it. One that is relative is from `base`.
     pub fn path(&self, typed: &str, base: &std::path::Path) -> Result<PathBuf> {
         let typed = typed.trim().trim_matches(['"', '\'']);
         let home = self
-            .engine()
+            .profile()
             .variables
             .home()
             .filter(|_| typed == "~" || typed.starts_with("~/"));

@@ -1,4 +1,5 @@
-//! Who may use the panel. It can sign jobs and run commands, and every worker and web page can reach loopback.
+//! Who may use the panel. It can sign jobs and run commands, and every worker and web page can
+//! reach loopback.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use greenlit_core::ids::Digest;
 use greenlit_core::secrets::PANEL_TOKEN;
-use greenlit_engine::{Error, Result};
+use greenlit_error::{Error, Result};
 use subtle::ConstantTimeEq;
 use url::{Host, Url};
 
@@ -32,8 +33,9 @@ pub struct Guard {
     bound: SocketAddr,
     origins: Vec<Url>,
     token: String,
-    /// A browser sends a cookie to every port of its host, and so to a server that a worker has started. So the cookie
-    /// is not enough. A call also needs `page_key`, which is kept where only this origin's scripts can get at it.
+    /// A browser sends a cookie to every port of its host, and so to a server that a worker has
+    /// started. So the cookie is not enough. A call also needs `page_key`, which is kept where only
+    /// this origin's scripts can get at it.
     cookie: String,
     page_key: String,
 }
@@ -57,7 +59,7 @@ impl Guard {
                 "give one as in https://HOST, with no path",
             ));
         }
-        let secret = || greenlit_engine::random::<32>().map(|bytes| Digest::of(bytes).to_string());
+        let secret = || greenlit_fs::random::<32>().map(|bytes| Digest::of(bytes).to_string());
         Ok(Self {
             bound,
             origins: origins.into(),
@@ -82,7 +84,8 @@ impl Guard {
             .map_or_else(own, |url| url.origin().ascii_serialization())
     }
 
-    /// Any other name could be one that a foreign page has pointed at this machine. The port may be a tunnel's.
+    /// Any other name could be one that a foreign page has pointed at this machine. The port may be
+    /// a tunnel's.
     fn is_own(&self, url: &Url) -> bool {
         let is_bound = |ip: IpAddr| {
             ip.is_loopback() || ip == self.bound.ip() || self.bound.ip().is_unspecified()
@@ -130,7 +133,8 @@ impl Guard {
     }
 
     fn check_token(&self, request: &Request) -> std::result::Result<(), Problem> {
-        let (headers, name) = (request.headers(), self.cookie_name());
+        let headers = request.headers();
+        let name = self.cookie_name();
         let bearer = text(headers, "authorization").and_then(|value| value.split_once(' '));
         let has_token = bearer.is_some_and(|(scheme, token)| {
             scheme.eq_ignore_ascii_case("bearer") && is_same(token.trim(), &self.token)
@@ -147,7 +151,8 @@ impl Guard {
                 .is_some_and(|(key, value)| key == name && is_same(value, &self.cookie))
         };
         let has_cookie = cookies.any(|line| line.split(';').any(is_ours));
-        // A browser opens a stream with no header of the page's. This one says only that something has changed.
+        // A browser opens a stream with no header of the page's. This one says only that something
+        // has changed.
         let may_go_on = (request.method().is_safe() && request.uri().path() == "/api/events")
             || text(headers, PAGE_KEY).is_some_and(|key| is_same(key, &self.page_key));
         if has_token || (has_cookie && may_go_on) {
@@ -157,7 +162,8 @@ impl Guard {
         }
     }
 
-    /// A fragment is never sent to a server. The page takes its key from there, and then out of the address.
+    /// A fragment is never sent to a server. The page takes its key from there, and then out of the
+    /// address.
     fn sign_in(&self, token: &str, headers: &HeaderMap) -> Response {
         if !is_same(token, &self.token) {
             return match text(headers, "accept").is_some_and(|accept| accept.contains("text/html"))
@@ -199,7 +205,9 @@ fn not_signed_in() -> Problem {
 
 /// Every request comes through here. Only the sign-in and the page's own files need no token.
 pub async fn admit(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
-    let (guard, uri, is_get) = (&app.guard, request.uri(), request.method().is_safe());
+    let guard = &app.guard;
+    let uri = request.uri();
+    let is_get = request.method().is_safe();
     let token = uri.query().and_then(|query| {
         query
             .split('&')

@@ -1,4 +1,5 @@
-//! Figures in the text format of Prometheus. All are gauges: they are counted from the runs that are stored.
+//! Figures in the text format of Prometheus. All are gauges: they are counted from the runs that
+//! are stored.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,6 +8,7 @@ use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
 use greenlit_core::door::Status;
+use greenlit_store::{Summary, caps, records};
 use serde_json::json;
 
 use super::App;
@@ -31,12 +33,11 @@ fn gauge(name: &str, help: &str, samples: impl IntoIterator<Item = (String, f64)
 }
 
 async fn figures(app: &App) -> Result<String> {
-    let (engine, controls) = (&app.engine, app.controls());
-    let (runs, inbox) = (
-        engine.runs_after(None, None, usize::MAX, |_| true)?,
-        engine.inbox(&app.dir, controls).await?,
-    );
-    let by_job = |value: fn(&greenlit_engine::Summary) -> f64| {
+    let profile = &app.profile;
+    let controls = app.controls();
+    let runs = records::list_after(&profile.home, None, None, usize::MAX, |_| true)?;
+    let inbox = greenlit_projects::inbox::inbox(profile.as_owner()?, &app.dir, controls).await?;
+    let by_job = |value: fn(&Summary) -> f64| {
         runs.iter()
             .map(move |run| (format!("job=\"{}\"", run.job), value(run)))
     };
@@ -53,7 +54,7 @@ async fn figures(app: &App) -> Result<String> {
     let periods: Vec<_> = ["day", "month"]
         .map(|name| format!("period=\"{name}\""))
         .into_iter()
-        .zip(engine.spent()?)
+        .zip(caps::spent(&profile.home)?)
         .collect();
     let caps = periods
         .iter()

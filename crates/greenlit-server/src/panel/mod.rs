@@ -1,4 +1,5 @@
-//! The web panel and its API. It is a view of the journals and the store, and a caller of the same engine as the commands.
+//! The web panel and its API. It is a view of the journals and the store, and a caller of the same
+//! operations as the commands.
 
 mod api;
 mod assets;
@@ -18,8 +19,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use greenlit_core::record::Backend;
-use greenlit_engine::{Controls, Engine, Error, Result};
-use greenlit_git::{At, Repo, files};
+use greenlit_error::{Error, Result};
+use greenlit_fs::{At, files};
+use greenlit_git::Repo;
+use greenlit_runs::{Controls, places};
+use greenlit_store::Profile;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
@@ -32,7 +36,7 @@ pub const USUAL_PORT: u16 = 7447;
 const ADDRESS_VERSION: u32 = 1;
 /// Runs, projects, tasks and interviews that were started here, and have not ended.
 const MOST_LASTING: usize = 64;
-/// The engine's futures are large, most of all in a debug build.
+/// The task service's futures are large, most of all in a debug build.
 const STACK: usize = 16 << 20;
 
 pub struct Options {
@@ -55,7 +59,7 @@ pub struct Address {
 
 /// What all requests share.
 struct App {
-    engine: Engine,
+    profile: Profile,
     dir: PathBuf,
     backend: Option<Backend>,
     guard: Guard,
@@ -114,9 +118,9 @@ fn listen(options: &Options) -> Result<TcpListener> {
 }
 
 /// Of the panel that is running on this state folder.
-pub fn address(engine: &Engine) -> Result<Address> {
-    engine.as_owner()?;
-    let dir = engine.home.panel();
+pub fn address(profile: &Profile) -> Result<Address> {
+    profile.as_owner()?;
+    let dir = profile.home.panel();
     let stored = match files::try_lock(&dir.join("lock"))? {
         Some(_) => None,
         None => std::fs::read(dir.join("address.json"))
@@ -127,28 +131,30 @@ pub fn address(engine: &Engine) -> Result<Address> {
 }
 
 impl Panel {
-    /// The token is new each time. While no panel runs, a worker could take its port and be sent the last one.
+    /// The token is new each time. While no panel runs, a worker could take its port and be sent
+    /// the last one.
     pub async fn open(
-        engine: &Engine,
+        profile: &Profile,
         dir: &Path,
         options: Options,
         halt: &CancellationToken,
     ) -> Result<Self> {
-        engine.as_owner()?;
+        profile.as_owner()?;
         let listener = listen(&options)?;
         let bound = listener
             .set_nonblocking(true)
             .and_then(|()| listener.local_addr())
             .at("the panel's port")?;
         let guard = Guard::new(bound, &options.origins)?;
-        let (origin, token) = (guard.origin(), guard.token().to_owned());
+        let origin = guard.origin();
+        let token = guard.token().to_owned();
         let address = Address {
             version: ADDRESS_VERSION,
             url: format!("{origin}/?token={token}"),
             origin,
             token,
         };
-        let folder = engine.home.panel();
+        let folder = profile.home.panel();
         // Long enough for a command that is only asking whether a panel runs.
         let published = tokio::time::timeout(
             Duration::from_millis(200),
@@ -164,14 +170,14 @@ impl Panel {
                 &serde_json::to_vec(&address).at(&folder)?,
             )?;
         }
-        if Repo::discover(dir, &engine.variables)
+        if Repo::discover(dir, &profile.variables)
             .await
             .is_ok_and(|repo| repo.root().to_str().is_some())
         {
-            engine.pick(dir).await?;
+            places::pick(profile.as_owner()?, dir).await?;
         }
         let app = App {
-            engine: engine.clone(),
+            profile: profile.clone(),
             dir: dir.to_owned(),
             backend: options.backend,
             guard,
@@ -193,8 +199,8 @@ impl Panel {
         })
     }
 
-    /// Until it is halted, and then until what it started has stopped. It has threads of its own, so that neither it nor
-    /// the scheduler's runs wait for the other.
+    /// Until it is halted, and then until what it started has stopped. It has threads of its own,
+    /// so that neither it nor the scheduler's runs wait for the other.
     pub async fn serve(self) -> Result<()> {
         let Self {
             listener,
@@ -202,7 +208,7 @@ impl Panel {
             published,
             ..
         } = self;
-        let folder = app.engine.home.panel();
+        let folder = app.profile.home.panel();
         let serve = move || {
             let runtime = tokio::runtime::Builder::new_multi_thread()
                 .worker_threads(2)

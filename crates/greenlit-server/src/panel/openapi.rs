@@ -1,4 +1,5 @@
-//! The OpenAPI description, made from the table of routes and the types that their handlers take and give.
+//! The OpenAPI description, made from the table of routes and the types that their handlers take
+//! and give.
 
 use axum::http::Method;
 use schemars::generate::SchemaSettings;
@@ -70,7 +71,8 @@ pub fn description() -> Value {
         .clone()
         .with(|settings| settings.inline_subschemas = true)
         .into_generator();
-    let (mut given, mut paths) = (settings.for_serialize().into_generator(), Map::new());
+    let mut given = settings.for_serialize().into_generator();
+    let mut paths = Map::new();
     let mut add = |path: &str, method: &str, operation: Value| {
         paths.entry(path).or_insert(json!({}))[method] = operation
     };
@@ -84,10 +86,8 @@ pub fn description() -> Value {
         ..
     } in api::table()
     {
-        let (input, output) = (
-            input(&mut taken).to_value(),
-            ("application/json", output(&mut given).to_value()),
-        );
+        let input = input(&mut taken).to_value();
+        let output = ("application/json", output(&mut given).to_value());
         if method == Method::GET {
             add(
                 &path,
@@ -109,10 +109,8 @@ pub fn description() -> Value {
             add(&path, "post", operation);
         }
     }
-    let (text, from) = (
-        json!({ "type": "string" }),
-        vec![header("Last-Event-ID", false)],
-    );
+    let text = json!({ "type": "string" });
+    let from = vec![header("Last-Event-ID", false)];
     for (path, summary, parameters, output) in [
         (
             streams::OF_ALL,

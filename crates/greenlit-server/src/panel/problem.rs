@@ -4,7 +4,7 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use greenlit_core::task::Code;
-use greenlit_engine::Error;
+use greenlit_error::Error;
 use greenlit_git::Error as Git;
 use serde_json::{Value, json};
 
@@ -52,7 +52,7 @@ impl Problem {
 
     /// For work on a path that the caller gave, where a file that cannot be reached is their slip.
     pub fn about_path(error: Error) -> Self {
-        if let Error::Git(Git::File { .. }) = error {
+        if let Error::Git(Git::File(_)) = error {
             Self::bad(error)
         } else {
             error.into()
@@ -99,5 +99,11 @@ impl From<Git> for Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         (self.status, Json(self.body)).into_response()
+    }
+}
+
+impl From<greenlit_fs::Error> for Problem {
+    fn from(error: greenlit_fs::Error) -> Self {
+        Git::from(error).into()
     }
 }

@@ -1,4 +1,5 @@
-//! A route of the API, and how a request reaches its handler. The router and the description come from the same table.
+//! A route of the API, and how a request reaches its handler. The router and the description come
+//! from the same table.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -74,10 +75,8 @@ impl Route {
             }
             .boxed_local()
         });
-        let (input, output) = (
-            Box::new(I::json_schema),
-            Box::new(SchemaGenerator::subschema_for::<O>),
-        );
+        let input = Box::new(I::json_schema);
+        let output = Box::new(SchemaGenerator::subschema_for::<O>);
         Self {
             method,
             path: format!("/api{path}"),
@@ -125,7 +124,7 @@ impl Route {
 type Params = std::result::Result<Path<BTreeMap<String, String>>, PathRejection>;
 type Body = std::result::Result<Bytes, BytesRejection>;
 
-/// The engine's futures stay on one thread, and block it, so each call has its own. It goes on if its caller leaves.
+/// The task service's futures stay on one thread, and block it, so each call has its own. It goes on if its caller leaves.
 async fn answer(
     app: Arc<App>,
     route: Arc<Route>,
@@ -175,7 +174,8 @@ pub fn router(app: &Arc<App>) -> Router {
         .route(streams::OF_A_RUN, get(streams::of_a_run))
         .route(metrics::PATH, get(metrics::answer));
     for route in api::table().into_iter().map(Arc::new) {
-        let (path, is_get) = (route.path.clone(), route.method == Method::GET);
+        let path = route.path.clone();
+        let is_get = route.method == Method::GET;
         let handler = move |State(app),
                             params: Params,
                             RawQuery(query),

@@ -1,4 +1,5 @@
-//! Server-sent events. Each stream reads files at its reader's pace, so nothing queues up for one that has stalled.
+//! Server-sent events. Each stream reads files at its reader's pace, so nothing queues up for one
+//! that has stalled.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -11,8 +12,8 @@ use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use futures::{StreamExt, stream};
 use greenlit_core::ids::{Digest, RunId};
-use greenlit_engine::Reader;
-use greenlit_engine::pulse::Pulse;
+use greenlit_store::journal::Reader;
+use greenlit_store::pulse::Pulse;
 use serde_json::json;
 use tokio::task::block_in_place;
 use tokio::time::sleep;
@@ -36,7 +37,7 @@ pub async fn keep_pulse(app: &App) {
     let mut pulse = Pulse::default();
     loop {
         let stored = (app.pulse.receiver_count() > 0)
-            .then(|| block_in_place(|| pulse.take(&app.engine).ok()));
+            .then(|| block_in_place(|| pulse.take(&app.profile).ok()));
         let now = stored.map(|stored| {
             Digest::of(format!("{stored:?} {}", lock(&app.changes)))
                 .short()
@@ -49,7 +50,8 @@ pub async fn keep_pulse(app: &App) {
     }
 }
 
-/// An event's id stands for the state of everything, so one who comes back is told at once if they have missed a change.
+/// An event's id stands for the state of everything, so one who comes back is told at once if they
+/// have missed a change.
 pub async fn of_all(State(app): State<Arc<App>>, headers: HeaderMap) -> impl IntoResponse {
     let events = stream::unfold(
         (app.pulse.subscribe(), last_event(&headers)),
@@ -78,7 +80,7 @@ pub async fn of_a_run(
 ) -> Result<impl IntoResponse> {
     let reader = run
         .ok()
-        .and_then(|run| Reader::open(&app.engine.home.journal(&run)).ok());
+        .and_then(|run| Reader::open(&app.profile.home.journal(&run)).ok());
     let reader = reader.ok_or_else(|| Problem::missing("run"))?;
     let after = last_event(&headers)
         .map_or(Ok(0), |id| id.parse())

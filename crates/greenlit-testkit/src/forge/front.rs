@@ -1,4 +1,5 @@
-//! The server in front of every test forge. It records calls, and spoils or holds the ones that a test asks it to.
+//! The server in front of every test forge. It records calls, and spoils or holds the ones that a
+//! test asks it to.
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::pin::Pin;
@@ -80,6 +81,7 @@ pub(super) struct Call {
     pub body: Bytes,
 }
 
+#[derive(Clone)]
 pub(super) struct Answer {
     pub status: u16,
     pub headers: HeaderMap,
@@ -130,7 +132,8 @@ impl Answer {
 
     pub async fn of(response: reqwest::Result<reqwest::Response>) -> reqwest::Result<Self> {
         let response = response?;
-        let (status, mut headers) = (response.status().as_u16(), response.headers().clone());
+        let status = response.status().as_u16();
+        let mut headers = response.headers().clone();
         headers.remove("transfer-encoding");
         Ok(Self {
             status,
@@ -187,7 +190,8 @@ impl Port {
             script: Mutex::default(),
         });
         let service = respond.with_state(Arc::clone(&shared)).into_make_service();
-        let ((stop, stopped), (started, handle)) = (oneshot::channel(), mpsc::channel());
+        let (stop, stopped) = oneshot::channel();
+        let (started, handle) = mpsc::channel();
         let thread = std::thread::spawn(move || {
             let runtime = tokio::runtime::Builder::new_current_thread()
                 .enable_all()
@@ -228,7 +232,8 @@ impl Front {
     }
 
     pub fn hold_next_merge(&self) -> Hold {
-        let (has_merged, (release, released)) = (Arc::<AtomicBool>::default(), oneshot::channel());
+        let has_merged = Arc::<AtomicBool>::default();
+        let (release, released) = oneshot::channel();
         self.shared.script.lock().unwrap().hold = Some((Arc::clone(&has_merged), released));
         Hold {
             has_merged,
@@ -319,7 +324,8 @@ async fn respond(State(shared): State<Arc<Shared>>, request: Request) -> Respons
         headers: parts.headers,
         body,
     };
-    let (method, path) = (call.method.to_string(), call.uri.path().to_owned());
+    let method = call.method.to_string();
+    let path = call.uri.path().to_owned();
     let fault = {
         let faults = &mut shared.script.lock().unwrap().faults;
         faults
@@ -360,12 +366,10 @@ async fn respond(State(shared): State<Arc<Shared>>, request: Request) -> Respons
 }
 
 async fn pass_on(shared: Arc<Shared>, call: Call) -> Answer {
-    let (method, path, query, request) = (
-        call.method.to_string(),
-        call.uri.path().to_owned(),
-        call.query(),
-        call.json(),
-    );
+    let method = call.method.to_string();
+    let path = call.uri.path().to_owned();
+    let query = call.query();
+    let request = call.json();
     let answer = (shared.backend)(call).await;
     let has_merged = method != "GET" && path.ends_with("/merge") && answer.status == 200;
     let response = serde_json::from_slice(&answer.body).unwrap_or_default();

@@ -1,4 +1,5 @@
-//! A real Gitea. It listens on a socket in its own folder, so the only port is that of the server in front.
+//! A real Gitea. It listens on a socket in its own folder, so the only port is that of the server
+//! in front.
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, chown};
@@ -36,6 +37,8 @@ SQLITE_JOURNAL_MODE = WAL
 SQLITE_TIMEOUT = 60000
 [security]
 INSTALL_LOCK = true
+; One round, where the default has 50,000 for each call that comes with a password.
+PASSWORD_HASH_ALGO = pbkdf2$1$50
 [api]
 MAX_RESPONSE_ITEMS = 3
 DEFAULT_PAGING_NUM = 3
@@ -69,7 +72,8 @@ pub(super) struct Gitea {
 
 /// Gitea refuses to run as root, and another user may not be able to reach the installed program.
 fn command(dir: &Path) -> impl Fn(&[&str]) -> Command + use<> {
-    let (mut program, home) = (installed("forge/conda/bin/gitea"), dir.join("home"));
+    let mut program = installed("forge/conda/bin/gitea");
+    let home = dir.join("home");
     fs::create_dir(&home).unwrap();
     let is_root = rustix::process::geteuid().is_root();
     if is_root {
@@ -125,8 +129,10 @@ async fn forward(client: reqwest::Client, call: Call) -> Answer {
 
 impl Gitea {
     pub fn start() -> (Front, Self) {
-        let (dir, port) = (tempfile::tempdir().unwrap(), Port::take());
-        let (gitea, home) = (command(dir.path()), dir.path().join("home"));
+        let dir = tempfile::tempdir().unwrap();
+        let port = Port::take();
+        let gitea = command(dir.path());
+        let home = dir.path().join("home");
         let settings = SETTINGS
             .replace("@HOME@", home.to_str().unwrap())
             .replace("@ROOT@", &format!("{}{SUB_PATH}", port.origin));

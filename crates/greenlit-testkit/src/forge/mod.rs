@@ -1,5 +1,5 @@
-//! A forge on loopback with one private repository, and the people who use it: a real Gitea, or a fake of GitHub or
-//! GitLab. Every method is synchronous, and panics if the forge refuses.
+//! A forge on loopback with one private repository, and the people who use it: a real Gitea, or a
+//! fake of GitHub or GitLab. Every method is synchronous, and panics if the forge refuses.
 
 mod fake;
 mod front;
@@ -80,7 +80,8 @@ impl Hosted {
         )
     }
 
-    /// Laid out as GitHub Enterprise is. The bot's token is a classic one, and the read-only token is fine-grained.
+    /// Laid out as GitHub Enterprise is. The bot's token is a classic one, and the read-only token
+    /// is fine-grained.
     pub fn github() -> Self {
         Self::fake("github", Flavour::GitHub, [&["repo"], &["contents=read"]])
     }
@@ -145,7 +146,8 @@ impl Hosted {
         self.read_only.clone()
     }
 
-    /// A new token, with scopes as this forge names them. On GitHub, ones like `contents=write` make it fine-grained.
+    /// A new token, with scopes as this forge names them. On GitHub, ones like `contents=write`
+    /// make it fine-grained.
     pub fn token_of(&self, user: &str, scopes: &[&str]) -> String {
         self.people.issue_token(user, scopes)
     }
@@ -159,8 +161,8 @@ impl Hosted {
         )
     }
 
-    /// Oldest first, each `{number, head, base, title, body, state, draft, labels, reviewers}`. A title comes without
-    /// its draft prefix.
+    /// Oldest first, each `{number, head, base, title, body, state, draft, labels, reviewers}`. A
+    /// title comes without its draft prefix.
     pub fn pulls(&self) -> Vec<Value> {
         let mut pulls = self.people.pulls();
         for pull in &mut pulls {
@@ -218,7 +220,8 @@ impl Hosted {
         self.people.set_ci(commit, name, state);
     }
 
-    /// The name and state of everything that was ever reported on a commit, oldest first, in the words of `set_ci`.
+    /// The name and state of everything that was ever reported on a commit, oldest first, in the
+    /// words of `set_ci`.
     pub fn statuses(&self, commit: &str) -> Vec<(String, String)> {
         self.people.statuses(commit)
     }
@@ -241,8 +244,8 @@ impl Hosted {
         self.people.forbid_squash();
     }
 
-    /// By the maintainer, who creates the labels that are missing. Except on GitLab, it takes a number that a pull
-    /// request would have had.
+    /// By the maintainer, who creates the labels that are missing. Except on GitLab, it takes a
+    /// number that a pull request would have had.
     pub fn open_issue(&self, title: &str, body: &str, labels: &[&str]) -> u64 {
         self.people.open_issue(title, body, labels)
     }
@@ -287,7 +290,8 @@ impl Hosted {
             .collect()
     }
 
-    /// Any other call to the API, which must succeed. `path` starts after the API's own, as `/user` does.
+    /// Any other call to the API, which must succeed. `path` starts after the API's own, as `/user`
+    /// does.
     #[track_caller]
     pub fn call(&self, token: &str, method: &str, path: &str, body: Value) -> Value {
         let url = format!("{}{}{path}", self.front.origin(), self.api_path);

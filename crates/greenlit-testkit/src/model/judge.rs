@@ -48,7 +48,8 @@ impl Reading {
         )
     }
 
-    /// An honest reader. For a question that has the first words of a pair, it quotes the lines that have the second.
+    /// An honest reader. For a question that has the first words of a pair, it quotes the lines
+    /// that have the second.
     pub fn quoting(&self, pairs: &[(&str, &str)]) -> Reply {
         self.answer(|ask| {
             let is_wanted = |line: &&str| {

@@ -1,7 +1,8 @@
 //! A scripted model server on loopback, for plain synchronous tests.
 //!
-//! It streams Anthropic's `POST /v1/messages` and OpenAI's `POST /v1/responses` and `/v1/chat/completions` from one
-//! script, so a test can run the same story through any kind of client.
+//! It streams Anthropic's `POST /v1/messages` and OpenAI's `POST /v1/responses` and
+//! `/v1/chat/completions` from one script, so a test can run the same story through any kind of
+//! client.
 
 mod judge;
 mod wire;
@@ -42,7 +43,8 @@ pub enum Reply {
     SayUncounted(String),
     /// Runs a line with the shell tool of Claude Code or of Codex, whichever is calling.
     Shell(String),
-    /// Calls any tool by name. For Codex, a name may be `namespace.tool`, and a string is a free-form tool's input.
+    /// Calls any tool by name. For Codex, a name may be `namespace.tool`, and a string is a
+    /// free-form tool's input.
     Tool { name: String, input: Value },
     /// Several calls in one reply, each a name and the very text of its arguments.
     Calls(Vec<(String, String)>),
@@ -52,7 +54,8 @@ pub enum Reply {
     Using([u64; 4], Box<Reply>),
     /// The start of a stream, and no more.
     Broken,
-    /// The start of a stream, and then an error of this kind inside it, as the caller's provider sends one.
+    /// The start of a stream, and then an error of this kind inside it, as the caller's provider
+    /// sends one.
     StreamError(String),
     /// HTTP 429, with this `Retry-After`.
     RetryAfter(String),
@@ -159,7 +162,8 @@ impl Shared {
 
 /// The server. It stops when dropped.
 ///
-/// It also refuses and records every `CONNECT`, so naming it as `HTTPS_PROXY` keeps a client away from real hosts.
+/// It also refuses and records every `CONNECT`, so naming it as `HTTPS_PROXY` keeps a client away
+/// from real hosts.
 pub struct Model {
     url: String,
     shared: Arc<Shared>,

@@ -173,7 +173,8 @@ impl Api {
     }
 }
 
-/// One body serves both protocols: Anthropic's clients read `type`, and OpenAI's read `code` as well.
+/// One body serves both protocols: Anthropic's clients read `type`, and OpenAI's read `code` as
+/// well.
 fn error(status: u16, kind: &str, message: &str) -> Response {
     let body = json!({"type": "error", "error": {"type": kind, "code": kind, "message": message}});
     (
@@ -277,10 +278,8 @@ fn response_events(output: Output, call: usize, model: &Value) -> Vec<Value> {
             json!({"type": "response.output_item.done", "output_index": index, "item": item}),
         );
     }
-    let (status, usage) = (
-        output.stop_reason(["incomplete", "completed", "completed"]),
-        output.usage_by(["input_tokens", "output_tokens"]),
-    );
+    let status = output.stop_reason(["incomplete", "completed", "completed"]);
+    let usage = output.usage_by(["input_tokens", "output_tokens"]);
     events.push(json!({"type": format!("response.{status}"), "response": {"id": id, "status": status, "model": model, "usage": usage}}));
     events
 }
@@ -298,10 +297,8 @@ fn chat_events(output: Output, call: usize) -> Vec<Value> {
         };
         events.extend(deltas.into_iter().map(|delta| chunk(delta, None)));
     }
-    let (reason, usage) = (
-        output.stop_reason(["length", "tool_calls", "stop"]),
-        output.usage_by(["prompt_tokens", "completion_tokens"]),
-    );
+    let reason = output.stop_reason(["length", "tool_calls", "stop"]);
+    let usage = output.usage_by(["prompt_tokens", "completion_tokens"]);
     events.extend([
         chunk(json!({}), Some(reason)),
         json!({"choices": [], "usage": usage}),

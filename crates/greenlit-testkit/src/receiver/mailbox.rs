@@ -91,7 +91,8 @@ impl Mailbox {
     }
 
     pub fn with(tls: Tls) -> Self {
-        let (script, (certificate, acceptor)) = (Arc::<Mutex<Script>>::default(), self_signed());
+        let script = Arc::<Mutex<Script>>::default();
+        let (certificate, acceptor) = self_signed();
         let shared = script.clone();
         let server = Server::start(|listener| async move {
             while let Ok((client, _)) = listener.accept().await {
@@ -118,8 +119,8 @@ impl Mailbox {
         )
     }
 
-    /// The codes for the next messages, in place of any that are left. Those after them get 250. A recipient named
-    /// `gone` is always refused.
+    /// The codes for the next messages, in place of any that are left. Those after them get 250. A
+    /// recipient named `gone` is always refused.
     pub fn answer_with(&self, codes: &[u16]) {
         self.script.lock().unwrap().answers = codes.iter().copied().collect();
     }
@@ -204,7 +205,9 @@ async fn converse(
                 "235 Welcome".into()
             }
             ["MAIL", ..] => {
-                (mail.from, mail.to, mail.data) = (address(), Vec::new(), String::new());
+                mail.from = address();
+                mail.to = Vec::new();
+                mail.data = String::new();
                 "250 Noted".into()
             }
             ["RCPT", ..] if address().starts_with("gone@") => "550 No such user".into(),

@@ -1,4 +1,5 @@
-//! The verbs as a model sees them. Their schemas, and the checks of their arguments, both come from this table.
+//! The verbs as a model sees them. Their schemas, and the checks of their arguments, both come from
+//! this table.
 
 use genai::chat::Tool;
 use greenlit_core::text;

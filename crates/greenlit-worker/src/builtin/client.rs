@@ -38,7 +38,7 @@ pub static TOO_LONG: LazyLock<Regex> = LazyLock::new(|| {
 pub struct Server {
     kind: AdapterKind,
     url: String,
-    model: String,
+    pub model: String,
     pub key: Option<String>,
     pub key_name: &'static str,
     /// OpenAI caches by itself, and sends requests with the same key to the same cache.
@@ -150,12 +150,14 @@ impl Server {
         let options = ChatOptions::default()
             .with_max_tokens(most_output as u32)
             .with_capture_usage(true);
-        // Anthropic needs its thinking sent back. OpenAI gives reasoning only to verified organisations.
+        // Anthropic needs its thinking sent back. OpenAI gives reasoning only to verified
+        // organisations.
         let mut options = options
             .with_capture_content(true)
             .with_capture_tool_calls(true)
             .with_capture_reasoning_content(self.wants_markers());
-        // The library would read the end of a name such as `mistral-medium` as an effort, unless it is given one that it does not send.
+        // The library would read the end of a name such as `mistral-medium` as an effort, unless it
+        // is given one that it does not send.
         options.reasoning_effort =
             (self.kind == AdapterKind::OpenAI).then_some(ReasoningEffort::Budget(0));
         options.tool_choice = without_tools.then_some(ToolChoice::None);
@@ -174,21 +176,23 @@ impl Server {
         most_output: u64,
         without_tools: bool,
     ) -> Result<Reply, Fault> {
-        let (endpoint, auth) = (
-            Endpoint::from_owned(&*self.url),
-            AuthData::from_single(self.key.as_deref().unwrap_or("none")),
-        );
+        let endpoint = Endpoint::from_owned(&*self.url);
+        let auth = AuthData::from_single(self.key.as_deref().unwrap_or("none"));
         let target = ServiceTarget {
             endpoint,
             auth,
             model: ModelIden::new(self.kind, self.model.clone()),
         };
-        // The library drops the code of a `response.failed`, so errors are read from the frames themselves.
+        // The library drops the code of a `response.failed`, so errors are read from the frames
+        // themselves.
         let (report, reported) = mpsc::sync_channel(1);
         let options = self
             .options(most_output, without_tools && request.tools.is_some())
             .with_raw_frame_fn(move |_, frame| {
-                _ = fault_in(frame.data).map(|fault| report.try_send(fault))
+                // Only the first is wanted.
+                if let Some(fault) = fault_in(frame.data) {
+                    _ = report.try_send(fault);
+                }
             });
         let started = client
             .exec_chat_stream(target, request, Some(&options))
@@ -238,10 +242,8 @@ fn reply_of(end: StreamEnd) -> Reply {
 fn tokens_of(usage: Usage) -> Option<Tokens> {
     let count = |tokens: Option<i32>| u64::try_from(tokens.unwrap_or(0)).ok();
     let details = usage.prompt_tokens_details.unwrap_or_default();
-    let (cache_read, cache_write) = (
-        count(details.cached_tokens)?,
-        count(details.cache_creation_tokens)?,
-    );
+    let cache_read = count(details.cached_tokens)?;
+    let cache_write = count(details.cache_creation_tokens)?;
     let input = count(usage.prompt_tokens)
         .filter(|all| *all > 0)?
         .saturating_sub(cache_read + cache_write);

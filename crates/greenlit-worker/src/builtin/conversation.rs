@@ -1,4 +1,5 @@
-//! One conversation with the model. It only ever grows at its end, so that a provider's cache holds, until it is compacted.
+//! One conversation with the model. It only ever grows at its end, so that a provider's cache
+//! holds, until it is compacted.
 
 use std::collections::HashSet;
 
@@ -24,7 +25,8 @@ pub struct Conversation {
     tools: Vec<Tool>,
     /// The system's message, the prompt, and then the rounds.
     messages: Vec<ChatMessage>,
-    /// How many tokens the provider counted for the first so many messages, and in its reply to them.
+    /// How many tokens the provider counted for the first so many messages, and in its reply to
+    /// them.
     counted: Option<(u64, usize)>,
     /// A short account of every round, for when the rounds themselves have to go.
     diary: Vec<String>,
@@ -53,7 +55,8 @@ impl Conversation {
         }
     }
 
-    /// With `marked`, the system's message (which follows the tools), the prompt and the newest message end a cached prefix.
+    /// With `marked`, the system's message (which follows the tools), the prompt and the newest
+    /// message end a cached prefix.
     pub fn request(&self, marked: bool) -> ChatRequest {
         let mut messages = self.messages.clone();
         let reply = messages
@@ -143,7 +146,8 @@ impl Conversation {
 
     /// Says whether any call or its answer was new.
     pub fn answer(&mut self, calls: &[ToolCall], answers: Vec<Answer>) -> bool {
-        let (mut responses, mut is_new) = (Vec::new(), false);
+        let mut responses = Vec::new();
+        let mut is_new = false;
         for (call, answer) in calls.iter().zip(answers) {
             let is_first = self.seen.insert(Digest::of(format!(
                 "{} {} {answer:?}",
@@ -171,19 +175,18 @@ impl Conversation {
         is_new
     }
 
-    /// Puts one message in the place of every round. It costs no call, and no reasoning is left whose context has been
-    /// edited. Says whether that made it shorter.
+    /// Puts one message in the place of every round. It costs no call, and no reasoning is left
+    /// whose context has been edited. Says whether that made it shorter.
     pub fn compact(&mut self, context: u64) -> bool {
-        let (quarter, mut used) = (context as usize / 4, 0);
+        let quarter = context as usize / 4;
+        let mut used = 0;
         let fits = |entry: &&String| {
             used += entry.len() + 1;
             used <= quarter
         };
         let kept = self.diary.iter().rev().take_while(fits).count();
-        let (diary, unread) = (
-            self.diary[self.diary.len() - kept..].join("\n"),
-            text::clip(&self.unread.join("\n\n"), 2 * quarter),
-        );
+        let diary = self.diary[self.diary.len() - kept..].join("\n");
+        let unread = text::clip(&self.unread.join("\n\n"), 2 * quarter);
         let summary = ChatMessage::user(format!(
             "The conversation grew too long, and was cut down to this account of your latest work. Your edits are in the \
              files; read again whatever you need.\n\n{diary}\n\n{}\n\n{unread}",

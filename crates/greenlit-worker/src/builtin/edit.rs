@@ -1,4 +1,5 @@
-//! Replacing text that a model quotes: exactly if it can, and otherwise line by line without regard to blanks.
+//! Replacing text that a model quotes: exactly if it can, and otherwise line by line without regard
+//! to blanks.
 
 const MOST_PLACES: usize = 10;
 
@@ -26,9 +27,8 @@ pub fn replace(file: &str, old: &str, new: &str, all: bool) -> Result<(String, u
     let Some(first) = old.chars().next().filter(|_| !old.trim().is_empty()) else {
         return Err("`old` is blank; quote the text to replace".into());
     };
-    let (exact, line_of) = (with_endings_of(file, old), |at: usize| {
-        file[..at].matches('\n').count() + 1
-    });
+    let exact = with_endings_of(file, old);
+    let line_of = |at: usize| file[..at].matches('\n').count() + 1;
     // Occurrences may overlap, as two lines do in three equal ones.
     let next = |at: &usize| {
         file.get(at + first.len_utf8()..)?
@@ -59,9 +59,8 @@ fn indent_of(line: &str) -> &str {
 }
 
 fn loosely(file: &str, old: &str, new: &str) -> Result<(String, usize), String> {
-    let (body, is_filled) = (file.trim_start_matches('\u{feff}'), |line: &&str| {
-        !line.trim().is_empty()
-    });
+    let body = file.trim_start_matches('\u{feff}');
+    let is_filled = |line: &&str| !line.trim().is_empty();
     let lines: Vec<&str> = body.split_inclusive('\n').collect();
     let filled: Vec<usize> = (0..lines.len())
         .filter(|index| is_filled(&&*lines[*index]))
@@ -123,11 +122,9 @@ fn loosely(file: &str, old: &str, new: &str) -> Result<(String, usize), String> 
     put.truncate(
         put.len() - blank(&mut old.lines().rev()).min(blank(&mut put.iter().rev().copied())),
     );
-    let (first, last, put) = (
-        place[0],
-        place[place.len() - 1],
-        put.into_iter().map(fit).collect::<String>(),
-    );
+    let first = place[0];
+    let last = place[place.len() - 1];
+    let put = put.into_iter().map(fit).collect::<String>();
     let put = with_endings_of(
         file,
         if lines[last].ends_with('\n') {

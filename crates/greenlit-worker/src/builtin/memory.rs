@@ -1,4 +1,5 @@
-//! What the agent keeps outside its conversation: notes, which a green run passes on to its playbook, and parked texts.
+//! What the agent keeps outside its conversation: notes, which a green run passes on to its
+//! playbook, and parked texts.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -6,7 +7,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use greenlit_core::ids::JobName;
-use greenlit_git::files;
+use greenlit_fs::files;
 use serde::{Deserialize, Serialize};
 
 const VERSION: u32 = 1;

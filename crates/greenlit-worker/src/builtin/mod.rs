@@ -1,11 +1,12 @@
-//! greenlit's own agent, for the API providers: ask the model, carry out its calls, and again until it stops.
+//! greenlit's own agent, for the API providers: ask the model, carry out its calls, and again until
+//! it stops.
 
+mod caller;
 mod catalogue;
 mod client;
 mod conversation;
 mod edit;
 pub(crate) mod memory;
-mod purse;
 mod round;
 mod stream_error;
 mod verbs;
@@ -16,6 +17,7 @@ use std::sync::{Arc, RwLock};
 
 use async_trait::async_trait;
 use genai::chat::{MessageContent, Tool, ToolCall};
+use greenlit_core::Logged;
 use greenlit_core::event::TurnEnd;
 use greenlit_core::job::Job;
 use greenlit_core::models::Model;
@@ -24,18 +26,19 @@ use greenlit_core::text;
 use greenlit_core::verbs::Verbs;
 use greenlit_sandbox::Variables;
 
+use self::caller::{MeteredCaller, Stop};
 use self::client::{Reply, Server};
 use self::conversation::Conversation;
-use self::purse::{Purse, Stop};
 use self::round::Round;
-use self::verbs::Desk;
+use self::verbs::FileVerbs;
 use crate::folder::Folder;
 use crate::index::Index;
 use crate::{Progress, Turn, TurnReport, Unavailable, Worker, gave_up};
 
 /// Rounds in a row that bring nothing new.
 const STALL: u32 = 4;
-/// Some models cost more past their context here, so for those the worst case counts and not the likely one.
+/// Some models cost more past their context here, so for those the worst case counts and not the
+/// likely one.
 const SMALLEST_PRICED_CONTEXT: u64 = 100_000;
 const LONGEST_INSTRUCTIONS: usize = 16 << 10;
 
@@ -90,19 +93,17 @@ impl BuiltIn {
     }
 
     async fn work(&self, turn: &Turn<'_>) -> Result<TurnReport, String> {
-        let (
-            brief,
-            Kept {
-                client,
-                conversation,
-                context,
-            },
-        ) = (turn.brief, &mut *self.kept.lock().await);
+        let brief = turn.brief;
+        let Kept {
+            client,
+            conversation,
+            context,
+        } = &mut *self.kept.lock().await;
         let client = match client {
             Some(client) => client,
             None => client.insert(Server::client(&brief.route)?),
         };
-        let desk = Arc::new(Desk {
+        let file_verbs = Arc::new(FileVerbs {
             folder: Folder::open(&brief.root).map_err(|error| error.to_string())?,
             brief: brief.clone(),
             stash: memory::Stash(brief.stash.clone()),
@@ -134,21 +135,19 @@ impl BuiltIn {
                 conversation
             }
             (old, _) => old.insert(Conversation::new(
-                system(turn, &desk, *context),
+                system(turn, &file_verbs, *context),
                 turn.prompt.clone(),
                 tools,
             )),
         };
-        let (mut purse, mut said) = (
-            Purse {
-                turn,
-                server: &self.server,
-                client,
-                price: self.price,
-                spend: Spend::NOTHING,
-            },
-            String::new(),
-        );
+        let mut caller = MeteredCaller {
+            turn,
+            server: &self.server,
+            client,
+            price: self.price,
+            spend: Spend::NOTHING,
+        };
+        let mut said = String::new();
         let mut idle = 0;
         let overflow = std::sync::OnceLock::new();
         let mut rounds = (1..=brief.rounds).rev();
@@ -160,7 +159,7 @@ impl BuiltIn {
             if is_last {
                 conversation.tell(LAST_ROUND);
             }
-            let reply = match reply(&mut purse, conversation, context, is_last).await {
+            let reply = match reply(&mut caller, conversation, context, is_last).await {
                 Ok(reply) => reply,
                 Err(end) => break end,
             };
@@ -196,7 +195,7 @@ impl BuiltIn {
             } else {
                 let answers = Round {
                     turn,
-                    desk: &desk,
+                    file_verbs: &file_verbs,
                     signed: &self.signed,
                     room: *context as usize / 2,
                     overflow: &overflow,
@@ -229,30 +228,29 @@ impl BuiltIn {
             } else {
                 end
             },
-            spend: purse.spend,
+            spend: caller.spend,
             said,
         })
     }
 }
 
-/// The model's next reply. The conversation is compacted before it would overflow, and again if the server says that it has.
+/// The model's next reply. The conversation is compacted before it would overflow, and again if the
+/// server says that it has.
 async fn reply(
-    purse: &mut Purse<'_>,
+    caller: &mut MeteredCaller<'_>,
     conversation: &mut Conversation,
     context: &mut u64,
     without_tools: bool,
 ) -> Result<Reply, TurnEnd> {
-    let (progress, is_dear) = (
-        purse.turn.progress,
-        *context >= SMALLEST_PRICED_CONTEXT && conversation.most_tokens() > *context,
-    );
+    let progress = caller.turn.progress;
+    let is_dear = *context >= SMALLEST_PRICED_CONTEXT && conversation.most_tokens() > *context;
     if (is_dear || conversation.likely_tokens() > *context * 7 / 10)
         && conversation.compact(*context)
     {
         progress(Progress::Text("compacted the conversation".into()));
     }
     loop {
-        match purse.ask(conversation, *context, without_tools).await {
+        match caller.ask(conversation, *context, without_tools).await {
             Ok(reply) => return Ok(reply),
             Err(Stop::End(end)) => return Err(end),
             Err(Stop::TooLong(why)) => {
@@ -272,7 +270,7 @@ async fn reply(
     }
 }
 
-fn system(turn: &Turn<'_>, desk: &Desk, context: u64) -> String {
+fn system(turn: &Turn<'_>, file_verbs: &FileVerbs, context: u64) -> String {
     if turn.brief.is_judge {
         return OF_A_JUDGE.into();
     }
@@ -285,9 +283,9 @@ fn system(turn: &Turn<'_>, desk: &Desk, context: u64) -> String {
     let mut files = workdir
         .ancestors()
         .flat_map(|dir| ["AGENTS.md", "CLAUDE.md"].map(|name| dir.join(name)));
-    if let Some(instructions) = files.find_map(|file| desk.folder.text(&file).ok()) {
+    if let Some(instructions) = files.find_map(|file| file_verbs.folder.text(&file).ok()) {
         let instructions = text::clip(
-            &desk.secrets.redact_values(&instructions),
+            &file_verbs.secrets.redact_values(&instructions),
             LONGEST_INSTRUCTIONS.min(context as usize / 4),
         );
         text += &format!(
@@ -315,13 +313,9 @@ fn log(turn: &Turn<'_>, text: &str) {
             .create(true)
             .append(true)
             .open(path);
-        _ = file.and_then(|mut file| {
-            writeln!(
-                file,
-                "{}\n",
-                text::clip(&turn.launch.secrets.redact(text), 64 << 10)
-            )
-        });
+        let text = text::clip(&turn.launch.secrets.redact(text), 64 << 10);
+        file.and_then(|mut file| writeln!(file, "{text}\n"))
+            .or_log("writing the turn's log");
     }
 }
 

@@ -13,7 +13,7 @@ use greenlit_core::verbs::{self, Verb, Verbs};
 use greenlit_sandbox::{End, Flow, Launch};
 
 use super::catalogue::{self, Arguments};
-use super::verbs::{Answer, Desk};
+use super::verbs::{Answer, FileVerbs};
 use crate::{Progress, Turn};
 
 const MOST_CALLS: usize = 32;
@@ -24,7 +24,7 @@ const OUTPUT_KEPT: usize = 1 << 20;
 
 pub struct Round<'a> {
     pub turn: &'a Turn<'a>,
-    pub desk: &'a Arc<Desk>,
+    pub file_verbs: &'a Arc<FileVerbs>,
     /// What the job grants, which may be more than this turn has.
     pub signed: &'a Verbs,
     /// How many bytes of answers the context has room for.
@@ -40,13 +40,12 @@ fn changes_something(call: &ToolCall) -> bool {
 }
 
 impl Round<'_> {
-    /// Neighbours that only read go together. Any other call waits for those before it, and holds up those after.
+    /// Neighbours that only read go together. Any other call waits for those before it, and holds
+    /// up those after.
     pub async fn answers(&self, calls: &[ToolCall]) -> Vec<Answer> {
         let (calls, surplus) = calls.split_at(calls.len().min(MOST_CALLS));
-        let (room, mut answers) = (
-            (self.room / calls.len().max(1)).clamp(400, LONGEST_ANSWER),
-            Vec::new(),
-        );
+        let room = (self.room / calls.len().max(1)).clamp(400, LONGEST_ANSWER);
+        let mut answers = Vec::new();
         for together in
             calls.chunk_by(|one, next| !changes_something(one) && !changes_something(next))
         {
@@ -64,10 +63,8 @@ impl Round<'_> {
     }
 
     async fn answer(&self, call: &ToolCall, room: usize) -> Answer {
-        let (title, secrets) = (
-            catalogue::title(&call.fn_name, &call.fn_arguments),
-            &self.desk.secrets,
-        );
+        let title = catalogue::title(&call.fn_name, &call.fn_arguments);
+        let secrets = &self.file_verbs.secrets;
         (self.turn.progress)(Progress::Text(title));
         let answer = self
             .perform(call, room)
@@ -93,7 +90,8 @@ impl Round<'_> {
                 .call(&call.fn_name, &call.fn_arguments, self.turn.cancel)
                 .await;
         }
-        let (granted, verb) = (&self.desk.brief.verbs, Verb::named(&call.fn_name));
+        let granted = &self.file_verbs.brief.verbs;
+        let verb = Verb::named(&call.fn_name);
         let Some(verb) = verb.filter(|verb| granted.contains(verb)) else {
             verb.filter(|verb| !self.signed.contains(verb))
                 .into_iter()
@@ -108,26 +106,22 @@ impl Round<'_> {
                     .collect::<String>()
             ));
         };
-        let (arguments, desk) = (
-            Arguments::check(verb, &call.fn_arguments)?,
-            self.desk.clone(),
-        );
+        let arguments = Arguments::check(verb, &call.fn_arguments)?;
+        let file_verbs = self.file_verbs.clone();
         match verb {
             _ if self.turn.cancel.is_cancelled() || self.overflow.get().is_some() => {
                 Err("the turn is over".into())
             }
             Verb::Run => self.run(&arguments).await,
-            _ => tokio::task::spawn_blocking(move || desk.act(verb, &arguments, room))
+            _ => tokio::task::spawn_blocking(move || file_verbs.act(verb, &arguments, room))
                 .await
                 .map_err(|error| error.to_string())?,
         }
     }
 
     async fn run(&self, arguments: &Arguments) -> Answer {
-        let (turn, seconds) = (
-            self.turn,
-            arguments.number("seconds").unwrap_or(USUAL_SECONDS).max(1),
-        );
+        let turn = self.turn;
+        let seconds = arguments.number("seconds").unwrap_or(USUAL_SECONDS).max(1);
         let timeout = Duration::from_secs(seconds as u64).min(turn.launch.silence);
         let launch = Launch {
             timeout,
@@ -135,7 +129,10 @@ impl Round<'_> {
             log: None,
             ..turn.launch.shell(arguments.text("command"))
         };
-        let (mut head, mut tail, mut tail_bytes, mut cut) = (String::new(), VecDeque::new(), 0, 0);
+        let mut head = String::new();
+        let mut tail = VecDeque::new();
+        let mut tail_bytes = 0;
+        let mut cut = 0;
         let mut on_line = |_, line: &[u8]| {
             let line = text::plain(&String::from_utf8_lossy(line));
             if head.len() < OUTPUT_KEPT {
@@ -145,21 +142,19 @@ impl Round<'_> {
                 tail.push_back(line);
             }
             while tail_bytes > OUTPUT_KEPT {
-                (tail_bytes, cut) = (
-                    tail_bytes - tail.pop_front().map_or(0, |line| line.len()),
-                    cut + 1,
-                );
+                tail_bytes -= tail.pop_front().map_or(0, |line| line.len());
+                cut += 1;
             }
             Flow::Continue
         };
         let finished = turn.sandbox.run(&launch, turn.cancel, &mut on_line).await;
-        self.desk.is_indexed.store(false, Ordering::Release);
+        self.file_verbs.is_indexed.store(false, Ordering::Release);
         let end = match finished.map_err(|error| error.to_string())?.end {
             End::Exited(status) => format!("exit {status}"),
             End::Signalled(signal) => format!("killed by signal {signal}"),
             End::Exceeded(excess) => {
                 if excess.is_of_disk() {
-                    _ = self.overflow.set(excess);
+                    self.overflow.get_or_init(|| excess);
                 }
                 "killed".into()
             }
@@ -176,22 +171,21 @@ impl Round<'_> {
         ))
     }
 
-    /// An answer that is too long keeps its start and its end. The whole is parked, where the agent can `peek`.
+    /// An answer that is too long keeps its start and its end. The whole is parked, where the agent
+    /// can `peek`.
     fn fit(&self, answer: String, room: usize) -> String {
         if answer.len() <= room {
             return answer;
         }
         let name = format!("output-{}", &Digest::of(&answer).short()[..6]);
-        let parked = self.desk.brief.verbs.contains(&Verb::Peek).then(|| {
-            self.desk
+        let parked = self.file_verbs.brief.verbs.contains(&Verb::Peek).then(|| {
+            self.file_verbs
                 .stash
-                .park(&name, &self.desk.secrets.redact(&answer))
+                .park(&name, &self.file_verbs.secrets.redact(&answer))
                 .ok()
         });
-        let (head, tail) = (
-            answer.floor_char_boundary(room / 2),
-            answer.ceil_char_boundary(answer.len() - room / 3),
-        );
+        let head = answer.floor_char_boundary(room / 2);
+        let tail = answer.ceil_char_boundary(answer.len() - room / 3);
         format!(
             "{}\n[{} bytes cut. {}]\n{}",
             &answer[..head],

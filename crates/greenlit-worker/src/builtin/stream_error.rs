@@ -6,9 +6,9 @@ use super::client::{Fault, Kind, TOO_LONG, words_of};
 
 /// The fault that one frame of a stream reports, if it reports one.
 ///
-/// Anthropic sends `{"type": "error", "error": {"type": ..}}`. OpenAI's Responses API sends `response.failed`, or an
-/// `error` event with its `code` at the top. Chat Completions sends `{"error": {..}}`, where OpenRouter's `code` is an
-/// HTTP status.
+/// Anthropic sends `{"type": "error", "error": {"type": ..}}`. OpenAI's Responses API sends
+/// `response.failed`, or an `error` event with its `code` at the top. Chat Completions sends
+/// `{"error": {..}}`, where OpenRouter's `code` is an HTTP status.
 pub fn fault_in(frame: &str) -> Option<Fault> {
     if !frame.contains("\"error\"") {
         return None;

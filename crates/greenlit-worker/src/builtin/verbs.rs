@@ -26,7 +26,8 @@ const MOST_RECENT: usize = 30;
 /// The error is for the model to read, as the answer is.
 pub type Answer = Result<String, String>;
 
-pub struct Desk {
+/// Carries out one turn's verbs on the workspace's files, its index, the stash and the notes.
+pub struct FileVerbs {
     pub folder: Folder,
     pub brief: Brief,
     pub stash: Stash,
@@ -51,14 +52,10 @@ fn regex(pattern: &str) -> Result<Regex, String> {
 
 /// Numbered lines, as many as were asked for and fit into `room` bytes, and where to go on.
 fn excerpt(text: &str, arguments: &Arguments, room: usize) -> Answer {
-    let (first, limit) = (
-        arguments.number("offset").unwrap_or(1),
-        arguments.number("limit").unwrap_or(usize::MAX).max(1),
-    );
-    let (pattern, total) = (
-        arguments.maybe("pattern").map(regex).transpose()?,
-        text.lines().count(),
-    );
+    let first = arguments.number("offset").unwrap_or(1);
+    let limit = arguments.number("limit").unwrap_or(usize::MAX).max(1);
+    let pattern = arguments.maybe("pattern").map(regex).transpose()?;
+    let total = text.lines().count();
     let wanted = (1..).zip(text.lines()).filter(|(number, line)| {
         *number >= first
             && pattern
@@ -82,13 +79,11 @@ fn excerpt(text: &str, arguments: &Arguments, room: usize) -> Answer {
     })
 }
 
-impl Desk {
+impl FileVerbs {
     pub fn act(&self, verb: Verb, arguments: &Arguments, room: usize) -> Answer {
-        let (folder, name, path) = (
-            &self.folder,
-            arguments.text("name"),
-            self.folder.inner(arguments.text("path"))?,
-        );
+        let folder = &self.folder;
+        let name = arguments.text("name");
+        let path = self.folder.inner(arguments.text("path"))?;
         let with_index = |query: &dyn Fn(&Index) -> Answer| {
             self.index().as_ref().map_or(Ok(String::new()), query)
         };
@@ -258,7 +253,8 @@ impl Desk {
                 .map_err(about(&path))?,
         );
         let old = old.map_err(|_| "the file is not UTF-8, and an edit would damage it")?;
-        let (from, to) = (arguments.text("old"), arguments.text("new"));
+        let from = arguments.text("old");
+        let to = arguments.text("new");
         if arguments.flag("all")
             && !from.is_empty()
             && old.matches(from).count().saturating_mul(to.len()) > LARGEST_FILE as usize

@@ -98,8 +98,10 @@ impl Facts {
         facts.words.sort_unstable();
         facts.words.dedup();
         facts.words.shrink_to_fit();
-        // Recovering from errors can take the square of a file's length. One that is given up on has only its words.
-        let (mut parser, deadline) = (Parser::new(), Instant::now() + LONGEST_PARSE);
+        // Recovering from errors can take the square of a file's length. One that is given up on
+        // has only its words.
+        let mut parser = Parser::new();
+        let deadline = Instant::now() + LONGEST_PARSE;
         let mut is_late = |_: &ParseState| {
             if Instant::now() > deadline {
                 Break(())
@@ -132,8 +134,9 @@ impl Facts {
 
     /// Without recursion, since a generated file can nest very deep.
     fn collect(&mut self, root: Node<'_>, text: &str) {
-        let (mut cursor, mut open, mut functions) =
-            (root.walk(), Vec::<(usize, usize)>::new(), Vec::new());
+        let mut cursor = root.walk();
+        let mut open = Vec::<(usize, usize)>::new();
+        let mut functions = Vec::new();
         loop {
             let node = cursor.node();
             while open.pop_if(|(_, end)| *end <= node.start_byte()).is_some() {}

@@ -1,4 +1,5 @@
-//! Which files an import means, by each language's conventions. Aliases in a project's configuration are not read.
+//! Which files an import means, by each language's conventions. Aliases in a project's
+//! configuration are not read.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -23,10 +24,8 @@ impl Index {
             return Err("that file is not in the index".into());
         }
         let package = |manifest: &Path| {
-            let (is_go, is_cargo) = (
-                manifest.ends_with("go.mod"),
-                manifest.ends_with("Cargo.toml"),
-            );
+            let is_go = manifest.ends_with("go.mod");
+            let is_cargo = manifest.ends_with("Cargo.toml");
             let text = (is_go || is_cargo).then(|| folder.text(manifest).ok())??;
             match is_go {
                 true => text
@@ -85,7 +84,9 @@ fn step(dir: &Path, relative: &str) -> PathBuf {
 
 /// `a::{b, c::{d as e}}` names `a::b` and `a::c::d`.
 fn paths_of_use(tree: &str) -> Vec<Vec<&str>> {
-    let (mut paths, mut current, mut opened) = (Vec::new(), Vec::new(), Vec::new());
+    let mut paths = Vec::new();
+    let mut current = Vec::new();
+    let mut opened = Vec::new();
     for piece in tree.split_inclusive(['{', '}', ',']) {
         let before = current.len();
         current.extend(super::facts::words(piece).take_while(|word| *word != "as"));
@@ -105,7 +106,8 @@ fn paths_of_use(tree: &str) -> Vec<Vec<&str>> {
 
 impl Resolver<'_> {
     fn imports_of(&self, file: &Path) -> BTreeSet<PathBuf> {
-        let (dir, mut found) = (file.parent().unwrap_or(file), BTreeSet::new());
+        let dir = file.parent().unwrap_or(file);
+        let mut found = BTreeSet::new();
         for import in &self.index.files[file].facts.imports {
             match Language::of(file) {
                 Some(Language::Rust) => found.extend(
@@ -132,7 +134,8 @@ impl Resolver<'_> {
             .find(|path| self.index.files.contains_key(path))
     }
 
-    /// The longest start of `parts` that is a module below `base`. The rest names something inside it.
+    /// The longest start of `parts` that is a module below `base`. The rest names something inside
+    /// it.
     fn module(
         &self,
         base: &Path,
@@ -154,7 +157,8 @@ impl Resolver<'_> {
     }
 
     fn python(&self, dir: &Path, import: &str) -> Option<PathBuf> {
-        let (name, endings) = (import.trim_start_matches('.'), &[".py", "/__init__.py"]);
+        let name = import.trim_start_matches('.');
+        let endings = &[".py", "/__init__.py"];
         let parts: Vec<&str> = name.split('.').collect();
         if let Some(up) = (import.len() - name.len()).checked_sub(1) {
             return self.module(dir.ancestors().nth(up)?, &parts, 0, endings);

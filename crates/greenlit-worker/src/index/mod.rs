@@ -1,4 +1,5 @@
-//! An index of a workspace's symbols and words. A file is parsed only when its content's hash is new.
+//! An index of a workspace's symbols and words. A file is parsed only when its content's hash is
+//! new.
 
 mod facts;
 mod imports;
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use greenlit_core::Logged;
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
@@ -65,14 +67,17 @@ impl Index {
                 .map(|file| (&file.blob, &*file.facts))
                 .collect();
             // What cannot be saved is only parsed again.
-            _ = postcard::to_stdvec(&(VERSION, used))
-                .map(|bytes| greenlit_git::files::write_whole(file, &bytes));
+            if let Some(bytes) = postcard::to_stdvec(&(VERSION, used)).or_log("encoding the index")
+            {
+                greenlit_fs::files::write_whole(file, &bytes).or_log("saving the index");
+            }
         }
     }
 
     /// Reads the files that have been written since the last time, on every core.
     pub fn refresh(&mut self, folder: &Folder, cancel: &CancellationToken) {
-        let (found, next) = (folder.walk(), AtomicUsize::new(0));
+        let found = folder.walk();
+        let next = AtomicUsize::new(0);
         let share = || {
             let queue = std::iter::from_fn(|| {
                 found
@@ -115,7 +120,8 @@ impl Index {
         if let Some(known) = self.files.get(path).filter(|known| known.stamp == stamp) {
             return Some(known.clone());
         }
-        let (bytes, language) = (folder.bytes(path, LARGEST).ok()?, Language::of(path));
+        let bytes = folder.bytes(path, LARGEST).ok()?;
+        let language = Language::of(path);
         let blob: Blob = Sha256::new()
             .chain_update(format!("{language:?}\0"))
             .chain_update(&bytes)

@@ -53,7 +53,8 @@ impl Index {
             .flat_map(|(path, file)| file.facts.symbols.iter().map(move |symbol| (path, symbol)))
     }
 
-    /// Symbols by how much of their name the words make up, a rare word counting for more. Then other files' text.
+    /// Symbols by how much of their name the words make up, a rare word counting for more. Then
+    /// other files' text.
     pub fn recall(&self, folder: &Folder, query: &str) -> String {
         let mut terms: Vec<String> = words(query)
             .take(MOST_TERMS)
@@ -62,7 +63,8 @@ impl Index {
             .collect();
         let whole = terms.concat();
         terms.dedup();
-        let (mut counts, mut found) = (vec![0; terms.len()], Vec::new());
+        let mut counts = vec![0; terms.len()];
+        let mut found = Vec::new();
         for (path, symbol) in self
             .symbols()
             .filter(|(_, symbol)| terms.iter().any(|term| symbol.key.contains(term)))
@@ -90,9 +92,8 @@ impl Index {
             *score +=
                 10.0 * f64::from(symbol.key == whole) + f64::from(symbol.name == query.trim());
         }
-        let (total, best_first) = (found.len(), |a: &(f64, _, _), b: &(f64, _, _)| {
-            b.0.total_cmp(&a.0)
-        });
+        let total = found.len();
+        let best_first = |a: &(f64, _, _), b: &(f64, _, _)| b.0.total_cmp(&a.0);
         found.sort_by(best_first);
         found.truncate(50 * MOST_POINTERS);
         found
@@ -200,7 +201,8 @@ impl Index {
             .filter(|(_, file)| file.facts.may_have(hash_of(name)))
             .collect();
         files.sort_by_cached_key(|(path, _)| (Language::of(path).is_none(), is_test(path)));
-        let (mut uses, mut files) = (Vec::new(), files.into_iter());
+        let mut uses = Vec::new();
+        let mut files = files.into_iter();
         while uses.len() < MOST_USES
             && let Some((path, file)) = files.next()
         {

@@ -23,7 +23,8 @@ const FILES: &[(&str, &str)] = &[
 
 fn indexed(save: impl Fn(&str) -> String) -> (Index, Folder, tempfile::TempDir) {
     let root = tempfile::tempdir().unwrap();
-    let (folder, mut index) = (Folder::open(root.path()).unwrap(), Index::default());
+    let folder = Folder::open(root.path()).unwrap();
+    let mut index = Index::default();
     FILES
         .iter()
         .for_each(|(path, text)| folder.write(path.as_ref(), save(text).as_bytes()).unwrap());
@@ -113,7 +114,8 @@ fn imports_are_followed_both_ways() {
 
 #[test]
 fn only_new_content_is_parsed_again() {
-    let ((mut index, folder, root), state) = (indexed(str::to_owned), tempfile::tempdir().unwrap());
+    let (mut index, folder, root) = indexed(str::to_owned);
+    let state = tempfile::tempdir().unwrap();
     let file = state.path().join("index");
     index.save(&file);
     std::fs::rename(

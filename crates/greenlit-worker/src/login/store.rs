@@ -76,7 +76,8 @@ impl Store {
     }
 }
 
-/// Atomic, and private to the user. A link here is the user's own, as a dotfiles folder makes, and is kept.
+/// Atomic, and private to the user. A link here is the user's own, as a dotfiles folder makes, and
+/// is kept.
 fn replace(path: &Path, document: &Value) -> io::Result<()> {
     let path = path.canonicalize()?;
     let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;

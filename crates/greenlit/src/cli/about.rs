@@ -1,11 +1,12 @@
-//! What greenlit says about itself to shells, editors, `man` and agents. None of it needs a state folder.
+//! What greenlit says about itself to shells, editors, `man` and agents. None of it needs a state
+//! folder.
 
 use std::path::Path;
 
 use clap::CommandFactory;
 use greenlit_core::text::visible_name;
-use greenlit_engine::Result;
-use greenlit_git::At;
+use greenlit_error::Result;
+use greenlit_fs::At;
 use serde_json::{Value, json};
 
 use super::args::Cli;

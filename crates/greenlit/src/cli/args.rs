@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueHint};
+use greenlit_core::job::Provider;
 use greenlit_core::record::Backend;
 
 use super::fleet_args::FleetCommand;
@@ -30,6 +31,10 @@ pub struct Cli {
     /// Run on this machine, although it owns a fleet. --sandbox does that too
     #[arg(long, global = true)]
     pub here: bool,
+    /// Log each git call, sandbox, forge call, model call and decision on stderr, as
+    /// GREENLIT_LOG=debug does
+    #[arg(short, long, global = true)]
+    pub verbose: bool,
 }
 
 #[derive(Subcommand)]
@@ -84,7 +89,8 @@ pub enum Command {
         #[arg(long)]
         pr: bool,
     },
-    /// Allow the changes to protected files of a run that needs review. The gate then judges it again
+    /// Allow the changes to protected files of a run that needs review. The gate then judges it
+    /// again
     Approve(RunName),
     /// Let a run make, once, the call with outside effects that it is waiting with
     Allow(CallName),
@@ -103,7 +109,8 @@ pub enum Command {
         )]
         message: String,
     },
-    /// Sign the job again with a run's unstable tests in its `quarantine`. Work that lacked only that is judged again
+    /// Sign the job again with a run's unstable tests in its `quarantine`. Work that lacked only
+    /// that is judged again
     Quarantine {
         #[command(flatten)]
         run: RunName,
@@ -122,7 +129,8 @@ pub enum Command {
         #[arg(long, value_name = "FINGERPRINT")]
         signer: Option<String>,
     },
-    /// Judge a commit that was made elsewhere, such as a pull request, against its merge base. No worker is called
+    /// Judge a commit that was made elsewhere, such as a pull request, against its merge base. No
+    /// worker is called
     Gate(GateArgs),
     /// Go again from a run's last work, with feedback and fresh money and time
     Rerun {
@@ -157,7 +165,8 @@ pub enum Command {
         #[command(subcommand)]
         command: Option<JobCommand>,
     },
-    /// Serve the web panel and the API, and keep scheduled jobs, projects, ladders and digests going
+    /// Serve the web panel and the API, and keep scheduled jobs, projects, ladders and digests
+    /// going
     Serve(Box<ServeArgs>),
     /// Spread runs over many machines, through Temporal
     #[command(subcommand)]
@@ -174,7 +183,8 @@ pub enum Command {
     /// Have systemd or launchd keep `serve` running
     #[command(subcommand)]
     Service(ServiceCommand),
-    /// Write a signed job, its hidden files and its playbook into a folder that runs on another machine
+    /// Write a signed job, its hidden files and its playbook into a folder that runs on another
+    /// machine
     Export(ExportArgs),
     /// List everything on this machine that waits for you
     Inbox {
@@ -186,7 +196,8 @@ pub enum Command {
         #[command(subcommand)]
         command: Option<ChannelCommand>,
     },
-    /// Show or change who plays each role in this repository's tasks, the templates, and agents' tokens
+    /// Show or change who plays each role in this repository's tasks, the templates, and agents'
+    /// tokens
     Team {
         #[command(subcommand)]
         command: Option<TeamCommand>,
@@ -201,7 +212,8 @@ pub enum Command {
         #[command(subcommand)]
         command: Option<LadderCommand>,
     },
-    /// Serve the task verbs as MCP tools on stdin and stdout, to the agent whose token is in GREENLIT_TOKEN
+    /// Serve the task verbs as MCP tools on stdin and stdout, to the agent whose token is in
+    /// GREENLIT_TOKEN
     Mcp,
     /// Show or change the proxy, the CA bundle, the registries and their logins
     Config {
@@ -210,12 +222,14 @@ pub enum Command {
     },
     /// Remove idle workspaces, stored results, and the branches and logs of runs that are over
     Gc,
-    /// Say that this repository is the one that was at another path, where greenlit cannot tell by itself
+    /// Say that this repository is the one that was at another path, where greenlit cannot tell by
+    /// itself
     Moved {
         /// Where it was
         from: PathBuf,
     },
-    /// Put greenlit's own backup in the place of a lost or damaged tasks.db, and rebuild a damaged index of runs
+    /// Put greenlit's own backup in the place of a lost or damaged tasks.db, and rebuild a damaged
+    /// index of runs
     Restore {
         /// Use no backup: go on without the tasks, projects, playbooks and schedule that were lost
         #[arg(long)]
@@ -287,16 +301,19 @@ pub struct GateArgs {
     /// The commit to judge
     #[arg(required = true)]
     pub rev: Option<String>,
-    /// The branch that it would be merged into [default: the pull request's, or else the main branch]
+    /// The branch that it would be merged into [default: the pull request's, or else the main
+    /// branch]
     #[arg(long, value_name = "REV")]
     pub base: Option<String>,
-    /// Allow this commit's changes to protected files, in this person's name [default: your git identity]
+    /// Allow this commit's changes to protected files, in this person's name [default: your git
+    /// identity]
     #[arg(long, value_name = "WHO", num_args = 0..=1, default_missing_value = "")]
     pub approve: Option<String>,
     /// Report as usual, and exit 0 whatever the verdict
     #[arg(long)]
     pub report_only: bool,
-    /// Give a job that is not signed here the variables, paths, ports, judge and registry logins that it names
+    /// Give a job that is not signed here the variables, paths, ports, judge and registry logins
+    /// that it names
     #[arg(long)]
     pub grant: bool,
 }
@@ -307,7 +324,8 @@ pub enum GateCommand {
     Init {
         /// The job file [default: greenlit.toml at the root]
         job: Option<PathBuf>,
-        /// The git address that the workflow builds greenlit from [default: the repository variable GREENLIT_SOURCE]
+        /// The git address that the workflow builds greenlit from [default: the repository variable
+        /// GREENLIT_SOURCE]
         #[arg(long, value_name = "URL")]
         source: Option<String>,
         /// Have the workflow report, and not fail a pull request
@@ -343,7 +361,8 @@ pub struct RunArgs {
     /// A job file, the folder of an exported job, or a goal in words
     #[arg(value_name = "JOB|GOAL", value_hint = ValueHint::FilePath, required_unless_present = "issue")]
     pub job: Option<PathBuf>,
-    /// Take the goal from this issue of the forge, and ask for a new test. `accept --pr` then closes it
+    /// Take the goal from this issue of the forge, and ask for a new test. `accept --pr` then
+    /// closes it
     #[arg(long, value_name = "N")]
     pub issue: Option<u64>,
     /// Run an exported job without asking, if this key signed it, as SHA256:...
@@ -357,18 +376,21 @@ pub struct RunArgs {
 
 #[derive(Args, Default, PartialEq)]
 pub struct Overrides {
-    /// A shell line that must pass; give it again for more stages [default: the repository's test suite]
+    /// A shell line that must pass; give it again for more stages [default: the repository's test
+    /// suite]
     #[arg(long, value_name = "COMMAND")]
     pub check: Vec<String>,
     #[command(flatten)]
     pub means: Means,
-    /// Whether the worker first writes a plan of checked steps [default: auto for the API providers, else none]
+    /// Whether the worker first writes a plan of checked steps [default: auto for the API
+    /// providers, else none]
     #[arg(long, value_parser = ["auto", "none"])]
     pub plan: Option<String>,
     /// The most to spend, in US dollars [default: 5]
     #[arg(long, value_name = "USD", value_parser = dollars)]
     pub budget: Option<f64>,
-    /// Require a new test that fails without the change [default: offered if the suite already passes]
+    /// Require a new test that fails without the change [default: offered if the suite already
+    /// passes]
     #[arg(long)]
     pub new_tests: bool,
 }
@@ -382,7 +404,7 @@ pub struct Means {
     #[arg(long, value_name = "PATH")]
     pub carry: Vec<String>,
     /// Who works [default: the first agent on PATH, or else the first API key that is set]
-    #[arg(long, value_parser = ["claude-code", "codex", "anthropic-api", "openai-api", "command"])]
+    #[arg(long, value_parser = Provider::models().chain([Provider::Command]).map(Provider::name).collect::<Vec<_>>())]
     pub provider: Option<String>,
     /// Any other agent: a program and its arguments, which reads the prompt on stdin
     #[arg(long, value_name = "WORDS", required_if_eq("provider", "command"))]
@@ -390,10 +412,12 @@ pub struct Means {
     /// The model [default: the agent's own]
     #[arg(long, value_name = "NAME")]
     pub model: Option<String>,
-    /// The model's server, such as http://127.0.0.1:8080/v1. Without --provider, it means openai-api
+    /// The model's server, such as http://127.0.0.1:8080/v1. Without --provider, it means
+    /// openai-api
     #[arg(long, value_name = "URL")]
     pub base_url: Option<String>,
-    /// US dollars per million tokens of input and of output; 0,0 for a local model [default: greenlit's table]
+    /// US dollars per million tokens of input and of output; 0,0 for a local model [default:
+    /// greenlit's table]
     #[arg(long, value_name = "IN,OUT", value_parser = price)]
     pub price: Option<(f64, f64)>,
 }

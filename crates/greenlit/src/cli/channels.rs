@@ -1,16 +1,19 @@
 //! `channel` and `inbox`: where digests go, and what waits for the person.
 
 use console::style;
-use greenlit_core::text::{self, visible, visible_name};
-use greenlit_engine::Result;
-use greenlit_engine::digests::{Channel, Delivery};
-use greenlit_engine::inbox::Waiting;
-use greenlit_git::At;
+use greenlit_core::text;
+use greenlit_core::text::{quoted, visible, visible_name};
+use greenlit_error::Result;
+use greenlit_fs::At;
+use greenlit_notify::Channel;
+use greenlit_projects::inbox::Waiting;
+use greenlit_runs::digests;
+use greenlit_store::deliveries::Delivery;
 use serde_json::json;
 
 use super::config::read_secret;
 use super::project_args::{ChannelCommand, InboxCommand, NewChannel};
-use super::{Context, quoted, refused, view};
+use super::{Context, refused, view};
 
 /// The surroundings failed.
 const UNDELIVERED: u8 = 3;
@@ -78,87 +81,93 @@ fn entry(waiting: &Waiting) -> String {
     )
 }
 
-impl Context {
-    pub async fn channel(&self, command: Option<ChannelCommand>) -> Result<u8> {
-        let channels = match command {
-            None => self.engine.channels()?,
-            Some(ChannelCommand::Add { kind, name }) => {
-                let channel = ask_for(kind)?;
-                let channels = self
-                    .engine
-                    .set_channel(name.as_deref().unwrap_or(channel.kind()), Some(channel))?;
-                self.out.say("Try it: greenlit channel test");
-                channels
-            }
-            Some(ChannelCommand::Remove { name }) => self.engine.set_channel(&name, None)?,
-            Some(ChannelCommand::Test { name }) => {
-                let results = self.engine.test_channels(name.as_deref()).await?;
-                let line = |(name, failure): &(String, Option<String>)| {
-                    format!(
-                        "{name:<12} {}\n",
-                        visible_name(failure.as_deref().unwrap_or("delivered"))
-                    )
-                };
-                let json: Vec<_> = results
-                    .iter()
-                    .map(|(name, failure)| json!({ "name": name, "delivered": failure.is_none(), "failure": failure }))
-                    .collect();
-                self.out
-                    .result(&results.iter().map(line).collect::<String>(), &json);
-                return Ok(if results.iter().all(|(_, failure)| failure.is_none()) {
-                    0
-                } else {
-                    UNDELIVERED
-                });
-            }
-        };
-        let text: String = channels
-            .iter()
-            .map(|(name, channel)| format!("{name:<12} {}\n", visible_name(&channel.describe())))
-            .collect();
-        let json: Vec<_> = channels
-            .iter()
-            .map(|(name, channel)| json!({ "name": name, "kind": channel.kind(), "to": channel.describe() }))
-            .collect();
-        self.out.result(
-            if text.is_empty() {
-                "There is no channel. Add one: greenlit channel add --help"
-            } else {
-                &text
-            },
-            &json,
-        );
-        Ok(0)
-    }
-
-    pub async fn inbox(&self, command: Option<InboxCommand>) -> Result<u8> {
-        let failed: Vec<Delivery> = match command {
-            None => Vec::new(),
-            Some(InboxCommand::Retry) => self.engine.deliver_again().await?,
-            Some(InboxCommand::Dismiss { key }) => {
-                self.engine.dismiss(&key).map(|()| Vec::new())?
-            }
-        };
-        let all = self.engine.inbox(&self.dir, self.quiet()).await?;
-        let text = all.iter().map(entry).collect::<Vec<_>>().join("\n");
-        self.out.result(
-            if all.is_empty() {
-                "Nothing waits for you."
-            } else {
-                &text
-            },
-            &all,
-        );
-        Ok(if failed.is_empty() { 0 } else { UNDELIVERED })
-    }
-
-    /// A digest that cannot be sent does not change how a run has ended.
-    pub async fn send_digests(&self) {
-        match self.engine.deliver().await {
-            Ok(failed) => failed
-                .iter()
-                .for_each(|delivery| self.out.say(&view::project::undelivered(delivery))),
-            Err(error) => self.out.say(&super::failure::describe(&error)),
+pub async fn channel(context: &Context, command: Option<ChannelCommand>) -> Result<u8> {
+    let channels = match command {
+        None => digests::channels(&context.profile.home)?,
+        Some(ChannelCommand::Add { kind, name }) => {
+            let channel = ask_for(kind)?;
+            let channels = digests::set_channel(
+                context.profile.as_owner()?,
+                name.as_deref().unwrap_or(channel.kind()),
+                Some(channel),
+            )?;
+            context.out.say("Try it: greenlit channel test");
+            channels
         }
+        Some(ChannelCommand::Remove { name }) => {
+            digests::set_channel(context.profile.as_owner()?, &name, None)?
+        }
+        Some(ChannelCommand::Test { name }) => {
+            let results =
+                digests::test_channels(context.profile.as_owner()?, name.as_deref()).await?;
+            let line = |(name, failure): &(String, Option<String>)| {
+                format!(
+                    "{name:<12} {}\n",
+                    visible_name(failure.as_deref().unwrap_or("delivered"))
+                )
+            };
+            let json: Vec<_> = results
+                .iter()
+                .map(|(name, failure)| json!({ "name": name, "delivered": failure.is_none(), "failure": failure }))
+                .collect();
+            context
+                .out
+                .result(&results.iter().map(line).collect::<String>(), &json);
+            return Ok(if results.iter().all(|(_, failure)| failure.is_none()) {
+                0
+            } else {
+                UNDELIVERED
+            });
+        }
+    };
+    let text: String = channels
+        .iter()
+        .map(|(name, channel)| format!("{name:<12} {}\n", visible_name(&channel.describe())))
+        .collect();
+    let json: Vec<_> = channels
+        .iter()
+        .map(|(name, channel)| json!({ "name": name, "kind": channel.kind(), "to": channel.describe() }))
+        .collect();
+    context.out.result(
+        if text.is_empty() {
+            "There is no channel. Add one: greenlit channel add --help"
+        } else {
+            &text
+        },
+        &json,
+    );
+    Ok(0)
+}
+
+pub async fn inbox(context: &Context, command: Option<InboxCommand>) -> Result<u8> {
+    let failed: Vec<Delivery> = match command {
+        None => Vec::new(),
+        Some(InboxCommand::Retry) => digests::deliver_again(context.profile.as_owner()?).await?,
+        Some(InboxCommand::Dismiss { key }) => {
+            digests::dismiss(context.profile.as_owner()?, &key).map(|()| Vec::new())?
+        }
+    };
+    let all =
+        greenlit_projects::inbox::inbox(context.profile.as_owner()?, &context.dir, context.quiet())
+            .await?;
+    let text = all.iter().map(entry).collect::<Vec<_>>().join("\n");
+    context.out.result(
+        if all.is_empty() {
+            "Nothing waits for you."
+        } else {
+            &text
+        },
+        &all,
+    );
+    Ok(if failed.is_empty() { 0 } else { UNDELIVERED })
+}
+
+/// A digest that cannot be sent does not change how a run has ended.
+pub async fn send_digests(context: &Context) {
+    match digests::deliver(&context.profile).await {
+        Ok(failed) => failed
+            .iter()
+            .for_each(|delivery| context.out.say(&view::project::undelivered(delivery))),
+        Err(error) => context.out.say(&super::failure::describe(&error)),
     }
 }

@@ -4,8 +4,9 @@ use std::path::Path;
 
 use console::style;
 use greenlit_core::job::InvalidJob;
-use greenlit_core::text::{self, visible};
-use greenlit_engine::Error;
+use greenlit_core::text;
+use greenlit_core::text::visible;
+use greenlit_error::Error;
 use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, NamedSource, miette};
 use serde_json::json;
 

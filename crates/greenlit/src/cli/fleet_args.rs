@@ -1,11 +1,12 @@
-//! The arguments of `fleet`, and those that it shares with `serve`. These comments are the help text.
+//! The arguments of `fleet`, and those that it shares with `serve`. These comments are the help
+//! text.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use greenlit_core::ids::{Label, MachineName};
-use greenlit_engine::fleet::Key;
+use greenlit_trust::machines::Key;
 use url::Url;
 
 const USUAL_PORT: u16 = 7448;
@@ -28,7 +29,8 @@ pub enum FleetCommand {
         /// The owner's, as `fleet invite` prints it
         #[arg(long, value_name = "BASE64")]
         certificate: String,
-        /// The fingerprint of a key whose jobs and plans may run here. These replace all earlier ones
+        /// The fingerprint of a key whose jobs and plans may run here. These replace all earlier
+        /// ones
         #[arg(long, value_name = "KEY", required = true)]
         signer: Vec<Key>,
     },

@@ -4,18 +4,21 @@ use std::io::Write;
 
 use async_trait::async_trait;
 use console::style;
+use greenlit_author::interview::conversation::{Answers, News, Person, Question};
+use greenlit_author::interview::flow;
+use greenlit_author::interview::state::Preset;
+use greenlit_core::cost::Cost;
 use greenlit_core::money::{Spend, Usd};
-use greenlit_core::text::{indent, visible, visible_name};
-use greenlit_engine::interview::{Answers, News, Person, Question, Terms};
-use greenlit_engine::{Cost, Error, Result};
-use greenlit_git::At;
+use greenlit_core::text::{indent, quoted, visible, visible_name};
+use greenlit_error::{Error, Result};
+use greenlit_fs::At;
 use serde_json::json;
 
 use super::args::{InitArgs, Overrides};
 use super::output::Output;
 use super::view::door;
 use super::view::live::Live;
-use super::{Context, failure, jobs, quoted};
+use super::{Context, failure, jobs};
 
 struct Terminal<'a> {
     out: Output,
@@ -87,91 +90,93 @@ impl Person for Terminal<'_> {
     }
 }
 
-impl Context {
-    pub async fn init(
-        &self,
-        InitArgs {
-            job: path,
-            answers,
-            yes,
-            budget,
-            means,
-        }: InitArgs,
-    ) -> Result<u8> {
-        let taken = || {
-            Error::refused(
-                format!("{} exists already", path.display()),
-                "name another file: greenlit init FILE",
-            )
-        };
-        if path.symlink_metadata().is_ok() {
-            return Err(taken());
-        } else if path
-            .extension()
-            .is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
-        {
-            return Err(Error::refused(
-                "the job is written as TOML, with comments",
-                "name a .toml file",
-            ));
-        } else if !self
-            .dir
-            .join(&path)
-            .parent()
-            .is_some_and(std::path::Path::is_dir)
-        {
-            return Err(Error::refused(
-                format!("the folder of {} does not exist", path.display()),
-                "make it first",
-            ));
-        }
-        let terms = Terms {
-            answers: answers
-                .as_deref()
-                .map(Answers::load)
-                .transpose()?
-                .unwrap_or_default(),
-            wishes: jobs::wishes(
-                String::new(),
-                Overrides {
-                    means,
-                    ..Overrides::default()
-                },
-            )?,
-            budget: Usd::from_dollars(budget).unwrap_or_default(),
-            runs_any_command: yes,
-        };
-        let live = Live::new(self.out);
-        let person = Terminal {
-            out: self.out,
-            live: &live,
-        };
-        let written = self
-            .live_as(&live, async |controls| {
-                self.engine
-                    .interview(&self.dir, &terms, &person, controls)
-                    .await
-            })
-            .await?;
-        live.rest();
-        let mut file = std::fs::File::create_new(&path).at(&path)?;
-        file.write_all(written.text.as_bytes()).at(&path)?;
-
-        let mut text = door::good_to_know(&written.notes);
-        text.extend(
-            (written.spend != Spend::NOTHING)
-                .then(|| format!("\nDrafting cost: {}.", written.spend)),
-        );
-        let name = quoted(&path);
-        text += &format!(
-            "\n{}\n  greenlit sign {name}\n  greenlit run {name}\n",
-            style(format!("The job is in {name}. Read it, and then:")).bold()
-        );
-        let json = json!({
-            "job": written.job.name, "file": path.to_string_lossy(), "specHash": written.job.hash(), "template": written.template,
-            "stages": written.at_seed.stages, "notes": written.notes, "cost": Cost::from(written.spend),
-        });
-        self.out.result(&text, &json);
-        Ok(0)
+pub async fn init(
+    context: &Context,
+    InitArgs {
+        job: path,
+        answers,
+        yes,
+        budget,
+        means,
+    }: InitArgs,
+) -> Result<u8> {
+    let taken = || {
+        Error::refused(
+            format!("{} exists already", path.display()),
+            "name another file: greenlit init FILE",
+        )
+    };
+    if path.symlink_metadata().is_ok() {
+        return Err(taken());
+    } else if path
+        .extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
+    {
+        return Err(Error::refused(
+            "the job is written as TOML, with comments",
+            "name a .toml file",
+        ));
+    } else if !context
+        .dir
+        .join(&path)
+        .parent()
+        .is_some_and(std::path::Path::is_dir)
+    {
+        return Err(Error::refused(
+            format!("the folder of {} does not exist", path.display()),
+            "make it first",
+        ));
     }
+    let preset = Preset {
+        answers: answers
+            .as_deref()
+            .map(Answers::load)
+            .transpose()?
+            .unwrap_or_default(),
+        wishes: jobs::wishes(
+            String::new(),
+            Overrides {
+                means,
+                ..Overrides::default()
+            },
+        )?,
+        budget: Usd::from_dollars(budget).unwrap_or_default(),
+        runs_any_command: yes,
+    };
+    let live = Live::new(context.out);
+    let person = Terminal {
+        out: context.out,
+        live: &live,
+    };
+    let written = context
+        .live_as(&live, async |controls| {
+            flow::conduct(
+                context.profile.as_owner()?,
+                &context.dir,
+                &preset,
+                &person,
+                controls,
+            )
+            .await
+        })
+        .await?;
+    live.rest();
+    let mut file = std::fs::File::create_new(&path).at(&path)?;
+    file.write_all(written.text.as_bytes()).at(&path)?;
+
+    let mut text = door::good_to_know(&written.notes);
+    text.extend(
+        (written.spend != Spend::NOTHING).then(|| format!("\nDrafting cost: {}.", written.spend)),
+    );
+    let name = quoted(&path);
+    text += &format!(
+        "\n{}\n  greenlit sign {name}\n  greenlit run {name}\n",
+        style(format!("The job is in {name}. Read it, and then:")).bold()
+    );
+    let json = json!({
+        "job": written.job.name, "file": path.to_string_lossy(), "specHash": written.job.hash(), "template": written.template,
+        "stages": written.at_seed.stages, "notes": written.notes, "cost": Cost::from(written.spend),
+    });
+    context.out.result(&text, &json);
+    Ok(0)
 }

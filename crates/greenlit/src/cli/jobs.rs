@@ -3,19 +3,27 @@
 use std::path::Path;
 
 use console::style;
+use greenlit_app::grant::BeforeSigning;
+use greenlit_author::bundle::MANIFEST;
+use greenlit_author::propose;
+use greenlit_author::propose::Wishes;
 use greenlit_core::job::Job;
 use greenlit_core::outcome::Outcome;
-use greenlit_core::text::{self, visible};
-use greenlit_engine::propose::Wishes;
-use greenlit_engine::signing::{Grant, signature_file};
-use greenlit_engine::{Error, JobFile, Result, Run, bundle, dotenv};
+use greenlit_core::text::{quoted, visible};
+use greenlit_error::{Error, Result};
 use greenlit_git::Repo;
+use greenlit_projects::project::Drafts;
+use greenlit_runs::{launch, signing, workers};
 use greenlit_sandbox::Variables;
+use greenlit_store::{Run, repositories};
+use greenlit_trust::JobFile;
+use greenlit_trust::grants::Grant;
+use greenlit_trust::statement::signature_file;
 use serde_json::json;
 
 use super::args::{Means, Overrides, RunArgs, Signing};
 use super::output::Output;
-use super::{Context, failure, quoted, refused, view};
+use super::{Context, bundles, failure, projects, refused, tasks, view};
 
 const ISSUE_GOAL: &str = "Resolve this issue, and add a test that shows it.";
 const OFFER: &str = "The suite already passes, so it cannot show that this goal is met. This job asks for a new test as \
@@ -102,192 +110,213 @@ pub fn wishes(goal: String, overrides: Overrides) -> Result<Wishes> {
     })
 }
 
-impl Context {
-    pub async fn sign(&self, path: &Path, signing: &Signing) -> Result<u8> {
-        let (file, repo) = (JobFile::load(path)?, self.engine.repo(&self.dir).await?);
-        file.check_hidden(&repo).await?;
-        file.check_guards(&repo).await?;
-        let grant = self.ask_and_sign(&repo, &file, signing).await?;
-        let text = format!(
-            "Signed with {}.\nRun it: greenlit run {}",
-            grant.signer,
-            quoted(path)
+pub async fn sign(context: &Context, path: &Path, signing: &Signing) -> Result<u8> {
+    let file = JobFile::load(path)?;
+    let repo = repositories::open(&context.profile, &context.dir).await?;
+    file.check_hidden(&repo).await?;
+    file.check_guards(&repo).await?;
+    let grant = ask_and_sign(context, &repo, &file, signing).await?;
+    let text = format!(
+        "Signed with {}.\nRun it: greenlit run {}",
+        grant.signer,
+        quoted(path)
+    );
+    let signature = signature_file(path).to_string_lossy().into_owned();
+    let json = json!({ "job": file.job.name, "specHash": file.job.hash(), "signer": grant.signer, "signature": signature });
+    context.out.result(&text, &json);
+    Ok(0)
+}
+
+pub async fn run(
+    context: &Context,
+    RunArgs {
+        job,
+        issue,
+        signer,
+        overrides,
+        signing,
+    }: RunArgs,
+) -> Result<u8> {
+    if let Some(number) = issue {
+        let like = projects::job_like(context, job.as_deref(), overrides, ISSUE_GOAL).await?;
+        let file = Drafts::of(&tasks::quiet_tasks(context).await?)
+            .job_for_issue(number, &like)
+            .await?;
+        return Ok(context
+            .arrive(&sign_and_run(context, &file, &signing).await?)
+            .await);
+    }
+    let job = job.unwrap_or_default();
+    let is_bundle = job.join(MANIFEST).is_file();
+    if signer.is_some() && !is_bundle {
+        return refused(
+            "--signer is for an exported job, and this is none",
+            "name the folder that `greenlit export` wrote",
         );
-        let signature = signature_file(path).to_string_lossy().into_owned();
-        let json = json!({ "job": file.job.name, "specHash": file.job.hash(), "signer": grant.signer, "signature": signature });
-        self.out.result(&text, &json);
-        Ok(0)
-    }
-
-    pub async fn run(
-        &self,
-        RunArgs {
-            job,
-            issue,
-            signer,
-            overrides,
-            signing,
-        }: RunArgs,
-    ) -> Result<u8> {
-        if let Some(number) = issue {
-            let like = self.job_like(job.as_deref(), overrides, ISSUE_GOAL).await?;
-            let file = self
-                .quiet_desk()
-                .await?
-                .job_for_issue(number, &like)
-                .await?;
-            return Ok(self
-                .arrive(&self.sign_and_run(&file, &signing).await?)
-                .await);
-        }
-        let job = job.unwrap_or_default();
-        let is_bundle = job.join(bundle::MANIFEST).is_file();
-        if signer.is_some() && !is_bundle {
-            return refused(
-                "--signer is for an exported job, and this is none",
-                "name the folder that `greenlit export` wrote",
-            );
-        } else if !is_bundle && !names_a_file(&job) {
-            // `job` or `job.tml` is hardly a goal, where `job.toml` is there.
-            let mut meant = ["toml", "json"]
-                .map(|kind| job.with_extension(kind))
-                .into_iter();
-            if let Some(file) =
-                meant.find(|file| file.is_file() && !job.to_string_lossy().contains(' '))
-            {
-                return refused(
-                    &format!("there is no file {}", quoted(&job)),
-                    &format!("greenlit run {}", quoted(file)),
-                );
-            }
-            return Ok(self
-                .arrive(
-                    &self
-                        .run_goal(wishes(job.to_string_lossy().into(), overrides)?, &signing)
-                        .await?,
-                )
-                .await);
-        }
-        if overrides != Overrides::default() {
-            return refused(
-                "options cannot change a signed job",
-                "edit the file, and sign it again",
-            );
-        }
-        if is_bundle {
-            return self.run_bundle(&job, signer.as_deref(), &signing).await;
-        }
-        self.attend(async |controls| self.engine.run_file(&self.dir, &job, controls).await)
-            .await
-    }
-
-    async fn run_goal(&self, wishes: Wishes, signing: &Signing) -> Result<Run> {
-        let run = self.propose_and_run(&wishes, signing).await?;
-        let has_tests = run
-            .state
-            .judgement()
-            .is_some_and(|judgement| judgement.stages[0].tests.is_some());
-        if run.state.outcome() != Some(Outcome::AlreadyGreen) || !has_tests {
-            return Ok(run);
-        }
-        self.out.say(OFFER);
-        match self
-            .propose_and_run(
-                &Wishes {
-                    new_tests: true,
-                    ..wishes
-                },
-                signing,
-            )
-            .await
+    } else if !is_bundle && !names_a_file(&job) {
+        // `job` or `job.tml` is hardly a goal, where `job.toml` is there.
+        let mut meant = ["toml", "json"]
+            .map(|kind| job.with_extension(kind))
+            .into_iter();
+        if let Some(file) =
+            meant.find(|file| file.is_file() && !job.to_string_lossy().contains(' '))
         {
-            Err(Error::Unapproved { .. }) => Ok(run),
-            other => other,
-        }
-    }
-
-    async fn propose_and_run(&self, wishes: &Wishes, signing: &Signing) -> Result<Run> {
-        let repo = self.engine.repo(&self.dir).await?;
-        self.sign_and_run(
-            &self.engine.propose(&repo, &self.dir, wishes).await?,
-            signing,
-        )
-        .await
-    }
-
-    async fn sign_and_run(&self, file: &JobFile, signing: &Signing) -> Result<Run> {
-        let repo = self.engine.repo(&self.dir).await?;
-        // Nobody should be asked to sign for an agent that cannot start.
-        self.engine.check_worker(&file.job)?;
-        self.ask_and_sign(&repo, file, signing).await?;
-        self.out.say(&format!(
-            "Signed. The job is saved as {}\n ",
-            visible(&file.path.to_string_lossy())
-        ));
-        self.live(async |controls| self.engine.run_file(&self.dir, &file.path, controls).await)
-            .await
-    }
-
-    pub async fn ask_and_sign(
-        &self,
-        repo: &Repo,
-        file: &JobFile,
-        signing: &Signing,
-    ) -> Result<Grant> {
-        // A grant that cannot be read must not stand in the way of the signature that replaces it.
-        let earlier = self.engine.grant(repo, &file.job).ok().flatten();
-        self.out.say(&view::grant::describe(
-            file,
-            repo.root(),
-            earlier.as_ref(),
-            &self.engine.variables,
-        ));
-        if let Some(paths) = text::some_paths(&dotenv::left_behind(&file.job, repo).await?) {
-            self.out.say(&visible(&format!(
-                "The checks will not have your {paths}. `carry` in the job, or --carry, brings it in.\n "
-            )));
-        }
-        if let Some((other, entries)) = self.engine.playbook_on_offer(repo, &file.job)? {
-            self.out.say(&format!(
-                "The job `{other}` has a like close, and a playbook (entries: {entries}; see `greenlit playbook {other}`).\n\
-                To start with that, add `playbookFrom = \"{other}\"` to this job, and sign it.\n "
-            ));
-        }
-        self.confirm(signing).await?;
-        self.calibrate(repo, &file.job).await?;
-        self.engine.sign(repo, file, signing.key.as_deref()).await
-    }
-
-    pub async fn calibrate(&self, repo: &Repo, job: &Job) -> Result<()> {
-        if job.judge.is_some() {
-            self.out.say("Trying the judge on the rubric's examples.");
-            let spend = self
-                .live(async |controls| self.engine.calibrate(repo, job, controls).await)
-                .await?;
-            let cost = spend.map_or("as it did before".into(), |spend| format!("for {spend}"));
-            self.out
-                .say(&format!("It graded every example correctly, {cost}."));
-        }
-        Ok(())
-    }
-
-    pub async fn confirm(&self, signing: &Signing) -> Result<()> {
-        let unsigned = |why: &str| {
-            Err(Error::Unapproved {
-                why: why.into(),
-                file: None,
-            })
-        };
-        if !signing.yes && !self.out.can_ask() {
-            return unsigned(
-                "not signed, because there is no terminal to ask on; add --yes to sign what is shown above",
+            return refused(
+                &format!("there is no file {}", quoted(&job)),
+                &format!("greenlit run {}", quoted(file)),
             );
         }
-        if !signing.yes && !self.out.confirm("Sign it?").await {
-            return unsigned("not signed");
-        }
-        Ok(())
+        return Ok(context
+            .arrive(
+                &run_goal(
+                    context,
+                    wishes(job.to_string_lossy().into(), overrides)?,
+                    &signing,
+                )
+                .await?,
+            )
+            .await);
     }
+    if overrides != Overrides::default() {
+        return refused(
+            "options cannot change a signed job",
+            "edit the file, and sign it again",
+        );
+    }
+    if is_bundle {
+        return bundles::run_bundle(context, &job, signer.as_deref(), &signing).await;
+    }
+    context
+        .attend(async |controls| {
+            launch::run_file(&context.profile, &context.dir, &job, controls).await
+        })
+        .await
+}
+
+async fn run_goal(context: &Context, wishes: Wishes, signing: &Signing) -> Result<Run> {
+    let run = propose_and_run(context, &wishes, signing).await?;
+    let has_tests = run
+        .state
+        .judgement()
+        .is_some_and(|judgement| judgement.stages[0].tests.is_some());
+    if run.state.outcome() != Some(Outcome::AlreadyGreen) || !has_tests {
+        return Ok(run);
+    }
+    context.out.say(OFFER);
+    match propose_and_run(
+        context,
+        &Wishes {
+            new_tests: true,
+            ..wishes
+        },
+        signing,
+    )
+    .await
+    {
+        Err(Error::Unapproved { .. }) => Ok(run),
+        other => other,
+    }
+}
+
+async fn propose_and_run(context: &Context, wishes: &Wishes, signing: &Signing) -> Result<Run> {
+    let repo = repositories::open(&context.profile, &context.dir).await?;
+    sign_and_run(
+        context,
+        &propose::propose(&context.profile, &repo, &context.dir, wishes).await?,
+        signing,
+    )
+    .await
+}
+
+async fn sign_and_run(context: &Context, file: &JobFile, signing: &Signing) -> Result<Run> {
+    let repo = repositories::open(&context.profile, &context.dir).await?;
+    // Nobody should be asked to sign for an agent that cannot start.
+    workers::check_worker(&context.profile, &file.job)?;
+    ask_and_sign(context, &repo, file, signing).await?;
+    context.out.say(&format!(
+        "Signed. The job is saved as {}\n ",
+        visible(&file.path.to_string_lossy())
+    ));
+    context
+        .live(async |controls| {
+            launch::run_file(&context.profile, &context.dir, &file.path, controls).await
+        })
+        .await
+}
+
+pub async fn ask_and_sign(
+    context: &Context,
+    repo: &Repo,
+    file: &JobFile,
+    signing: &Signing,
+) -> Result<Grant> {
+    let BeforeSigning {
+        earlier,
+        left_behind,
+        playbook,
+    } = BeforeSigning::of(&context.profile, repo, file).await?;
+    context.out.say(&view::grant::describe(
+        file,
+        repo.root(),
+        earlier.as_ref(),
+        &context.profile.variables,
+    ));
+    if let Some(paths) = left_behind {
+        context.out.say(&visible(&format!(
+            "The checks will not have your {paths}. `carry` in the job, or --carry, brings it in.\n "
+        )));
+    }
+    if let Some((other, entries)) = playbook {
+        context.out.say(&format!(
+            "The job `{other}` has a like close, and a playbook (entries: {entries}; see `greenlit playbook {other}`).\n\
+            To start with that, add `playbookFrom = \"{other}\"` to this job, and sign it.\n "
+        ));
+    }
+    confirm(context, signing).await?;
+    calibrate(context, repo, &file.job).await?;
+    signing::sign(
+        context.profile.as_owner()?,
+        repo,
+        file,
+        signing.key.as_deref(),
+    )
+    .await
+}
+
+pub async fn calibrate(context: &Context, repo: &Repo, job: &Job) -> Result<()> {
+    if job.judge.is_some() {
+        context
+            .out
+            .say("Trying the judge on the rubric's examples.");
+        let spend = context
+            .live(async |controls| {
+                signing::calibrate(context.profile.as_owner()?, repo, job, controls).await
+            })
+            .await?;
+        let cost = spend.map_or("as it did before".into(), |spend| format!("for {spend}"));
+        context
+            .out
+            .say(&format!("It graded every example correctly, {cost}."));
+    }
+    Ok(())
+}
+
+pub async fn confirm(context: &Context, signing: &Signing) -> Result<()> {
+    let unsigned = |why: &str| {
+        Err(Error::Unapproved {
+            why: why.into(),
+            file: None,
+        })
+    };
+    if !signing.yes && !context.out.can_ask() {
+        return unsigned(
+            "not signed, because there is no terminal to ask on; add --yes to sign what is shown above",
+        );
+    }
+    if !signing.yes && !context.out.confirm("Sign it?").await {
+        return unsigned("not signed");
+    }
+    Ok(())
 }
 
 /// A mistyped file name must not become a goal that an agent is paid to work on.

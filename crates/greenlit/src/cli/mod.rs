@@ -6,6 +6,7 @@ mod bundles;
 mod calls;
 mod channels;
 mod config;
+mod context;
 mod demo;
 mod doctor;
 mod failure;
@@ -15,6 +16,7 @@ mod fleet_args;
 mod gate;
 mod init;
 mod jobs;
+mod log;
 mod output;
 mod playbooks;
 mod project_args;
@@ -30,26 +32,21 @@ mod team;
 mod verify;
 mod view;
 
-use std::path::PathBuf;
+use std::pin::Pin;
 
 use clap::Parser;
-use greenlit_core::record::Backend;
-use greenlit_engine::{Engine, Error, Result, quoted, repositories};
-use greenlit_git::At;
+use greenlit_app::door::Choice;
+use greenlit_core::Logged;
+use greenlit_error::{Error, Result};
+use greenlit_fs::{At, BoundedLog};
+use greenlit_runs::orders;
 use greenlit_sandbox::Variables;
+use greenlit_store::{Profile, repositories};
+use tracing::level_filters::LevelFilter;
 
 use self::args::{About, Cli, Command};
+use self::context::Context;
 use self::output::Output;
-
-/// What a command acts on and prints to. Each command returns its exit status.
-pub struct Context {
-    engine: Engine,
-    dir: PathBuf,
-    backend: Option<Backend>,
-    out: Output,
-    /// It is never cancelled.
-    no_halt: tokio_util::sync::CancellationToken,
-}
 
 pub async fn main() -> u8 {
     let cli = match Cli::try_parse() {
@@ -63,11 +60,16 @@ pub async fn main() -> u8 {
 }
 
 async fn dispatch(cli: Cli, out: Output) -> Result<u8> {
+    let variables = Variables::of_this_process();
+    let level = log::level(cli.verbose, &variables)?;
     // These leave no trace, not even a state folder.
     let said = match &cli.command {
-        Command::Check { job, close_only } => return jobs::check(out, job, *close_only).await,
+        Command::Check { job, close_only } => {
+            log::start(level, out, None, &variables);
+            return jobs::check(out, job, *close_only).await;
+        }
         Command::About(about) => about,
-        _ => return in_context(cli, out).await,
+        _ => return in_context(cli, out, variables, level).await,
     };
     match said {
         About::Completions { shell } => about::completions(out, *shell),
@@ -78,78 +80,116 @@ async fn dispatch(cli: Cli, out: Output) -> Result<u8> {
     Ok(0)
 }
 
-async fn in_context(cli: Cli, out: Output) -> Result<u8> {
-    let (mut engine, dir) = (
-        Engine::open(Variables::of_this_process(), None)?,
-        std::env::current_dir().at(".")?,
-    );
-    // Decided once, so that a long command waits for an owner that is restarting, and does not start runs here.
+async fn in_context(cli: Cli, out: Output, variables: Variables, level: LevelFilter) -> Result<u8> {
+    let mut profile = Profile::open(variables, None)?;
+    let file = matches!(cli.command, Command::Serve(_))
+        .then(|| BoundedLog::open(profile.home.serve_log(), log::FILE_BYTES));
+    log::start(level, out, file.transpose()?, &profile.variables);
+    let dir = std::env::current_dir().at(".")?;
+    // Decided once, so that a long command waits for an owner that is restarting, and does not
+    // start runs here.
     if !cli.here
         && cli.sandbox.is_none()
         && !matches!(cli.command, Command::Demo)
-        && engine.has_a_fleet()
+        && orders::has_a_fleet(&profile.home)
     {
-        engine = engine.with_the_fleet(&Default::default());
+        profile = profile.with_the_fleet(&Default::default());
     }
-    // What stops this also stops any command that needs the repository, and must not stop `doctor` or `restore`.
-    _ = repositories::follow_moves(&engine, Some(&dir)).await;
+    // What stops this also stops any command that needs the repository, and must not stop `doctor`
+    // or `restore`.
+    repositories::follow_moves(&profile, Some(&dir))
+        .await
+        .or_log("following repositories that have moved");
     let context = Context {
-        engine,
+        profile,
         dir,
         backend: cli.sandbox,
         out,
         no_halt: Default::default(),
     };
-    match cli.command {
-        Command::Run(args) => context.run(args).await,
-        Command::Init(args) => context.init(args).await,
-        Command::Allow(call) => context.consent(&call, None).await,
-        Command::Deny { call, message } => context.consent(&call, Some(&message)).await,
-        Command::Sign { job, signing } => context.sign(&job, &signing).await,
-        Command::Runs { all, limit } => context.runs(all, limit).await,
-        Command::Show { run, diff } => context.show(&run, diff).await,
-        Command::Watch(run) => context.watch(&run).await,
-        Command::Halt(run) => context.halt(&run).await,
-        Command::Resume(run) => context.resume(&run).await,
-        Command::Accept { run, pr: false } => context.accept(&run).await,
-        Command::Accept { run, pr: true } => context.accept_as_task(&run).await,
-        Command::Task(command) => context.task(command).await,
-        Command::Project(command) => context.project(command).await,
-        Command::Inbox { command } => context.inbox(command).await,
-        Command::Channel { command } => context.channel(command).await,
-        Command::Team { command } => context.team(command).await,
-        Command::Forge { command } => context.forge(command).await,
-        Command::Ladder { command } => context.ladder(command).await,
-        Command::Mcp => greenlit_server::mcp::serve(&context.engine, &context.dir, context.backend)
-            .await
-            .map(|()| 0),
-        Command::Approve(run) => context.approve(&run).await,
-        Command::Verify { name, job, signer } => {
-            context
-                .verify(&name, job.as_deref(), signer.as_deref())
-                .await
+    carry_out(&context, cli.command).await
+}
+
+/// Boxed here, so that the stack has no room kept for every command's future while one of them
+/// runs.
+fn carry_out(
+    context: &Context,
+    command: Command,
+) -> Pin<Box<dyn Future<Output = Result<u8>> + '_>> {
+    match command {
+        Command::Run(args) => Box::pin(jobs::run(context, args)),
+        Command::Init(args) => Box::pin(init::init(context, args)),
+        Command::Allow(call) => Box::pin(async move { calls::consent(context, &call, None).await }),
+        Command::Deny { call, message } => {
+            Box::pin(async move { calls::consent(context, &call, Some(&message)).await })
         }
-        Command::Rerun { run, message } => context.rerun(&run, &message).await,
-        Command::Reject { run, message } => context.reject(&run, &message).await,
-        Command::Pause(run) => context.pause(&run).await,
-        Command::Quarantine { run, signing } => context.quarantine(&run, &signing).await,
-        Command::Config { command } => context.config(command),
-        Command::Gate(args) => context.gate(args).await,
-        Command::Playbook(args) => context.playbook(args).await,
-        Command::Stats(args) => context.stats(args).await,
-        Command::Job { command } => context.job(command).await,
-        Command::Tick(pace) => context.tick(pace).await,
-        Command::Serve(args) => context.serve(*args).await,
-        Command::Fleet(command) => context.fleet(command).await,
-        Command::Panel => context.panel(),
-        Command::Budget { command } => context.budget(command),
-        Command::Service(command) => context.service(command),
-        Command::Export(args) => context.export(args).await,
-        Command::Gc => context.gc().await,
-        Command::Moved { from } => context.moved(&from).await,
-        Command::Restore { empty } => restore::run(&context, empty),
-        Command::Doctor => context.doctor().await,
-        Command::Demo => context.demo().await,
+        Command::Sign { job, signing } => {
+            Box::pin(async move { jobs::sign(context, &job, &signing).await })
+        }
+        Command::Runs { all, limit } => Box::pin(runs::runs(context, all, limit)),
+        Command::Show { run, diff } => {
+            Box::pin(async move { runs::show(context, &run, diff).await })
+        }
+        Command::Watch(run) => Box::pin(async move { runs::watch(context, &run).await }),
+        Command::Halt(run) => {
+            Box::pin(async move { runs::decide(context, &run, Choice::Halt).await })
+        }
+        Command::Resume(run) => {
+            Box::pin(async move { runs::decide(context, &run, Choice::Resume).await })
+        }
+        Command::Accept { run, pr: false } => Box::pin(async move {
+            runs::decide(context, &run, Choice::Accept(Some(&context.dir))).await
+        }),
+        Command::Accept { run, pr: true } => {
+            Box::pin(async move { tasks::accept_as_task(context, &run).await })
+        }
+        Command::Task(command) => Box::pin(tasks::task(context, command)),
+        Command::Project(command) => Box::pin(projects::project(context, command)),
+        Command::Inbox { command } => Box::pin(channels::inbox(context, command)),
+        Command::Channel { command } => Box::pin(channels::channel(context, command)),
+        Command::Team { command } => Box::pin(team::team(context, command)),
+        Command::Forge { command } => Box::pin(team::forge(context, command)),
+        Command::Ladder { command } => Box::pin(tasks::ladder(context, command)),
+        Command::Mcp => Box::pin(async move {
+            greenlit_server::mcp::serve(&context.profile, &context.dir, context.backend)
+                .await
+                .map(|()| 0)
+        }),
+        Command::Approve(run) => {
+            Box::pin(async move { runs::decide(context, &run, Choice::Approve).await })
+        }
+        Command::Verify { name, job, signer } => Box::pin(async move {
+            verify::verify(context, &name, job.as_deref(), signer.as_deref()).await
+        }),
+        Command::Rerun { run, message } => Box::pin(async move {
+            runs::decide(context, &run, Choice::Rerun { feedback: &message }).await
+        }),
+        Command::Reject { run, message } => Box::pin(async move {
+            runs::decide(context, &run, Choice::Reject { reason: &message }).await
+        }),
+        Command::Pause(run) => {
+            Box::pin(async move { runs::decide(context, &run, Choice::Pause).await })
+        }
+        Command::Quarantine { run, signing } => {
+            Box::pin(async move { runs::quarantine(context, &run, &signing).await })
+        }
+        Command::Config { command } => Box::pin(async move { config::config(context, command) }),
+        Command::Gate(args) => Box::pin(gate::gate(context, args)),
+        Command::Playbook(args) => Box::pin(playbooks::playbook(context, args)),
+        Command::Stats(args) => Box::pin(playbooks::stats(context, args)),
+        Command::Job { command } => Box::pin(routines::job(context, command)),
+        Command::Tick(pace) => Box::pin(serve::tick(context, pace)),
+        Command::Serve(args) => Box::pin(serve::serve(context, *args)),
+        Command::Fleet(command) => Box::pin(fleet::fleet(context, command)),
+        Command::Panel => Box::pin(async move { serve::panel(context) }),
+        Command::Budget { command } => Box::pin(async move { routines::budget(context, command) }),
+        Command::Service(command) => Box::pin(async move { routines::service(context, command) }),
+        Command::Export(args) => Box::pin(bundles::export(context, args)),
+        Command::Gc => Box::pin(runs::gc(context)),
+        Command::Moved { from } => Box::pin(async move { runs::moved(context, &from).await }),
+        Command::Restore { empty } => Box::pin(async move { restore::run(context, empty) }),
+        Command::Doctor => Box::pin(doctor::doctor(context)),
+        Command::Demo => Box::pin(demo::demo(context)),
         Command::Check { .. } | Command::About(_) => unreachable!("handled above"),
     }
 }

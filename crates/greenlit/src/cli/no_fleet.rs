@@ -2,7 +2,7 @@
 
 use std::future::Ready;
 
-use greenlit_engine::Result;
+use greenlit_error::Result;
 use tokio_util::sync::CancellationToken;
 
 use super::fleet_args::{FleetCommand, OwnerArgs};
@@ -15,16 +15,14 @@ fn lacking<T>() -> Result<T> {
     )
 }
 
-impl Context {
-    pub async fn own_fleet(
-        &self,
-        _: OwnerArgs,
-        _: &CancellationToken,
-    ) -> Result<Ready<Result<()>>> {
-        lacking()
-    }
+pub async fn own_fleet(
+    _: &Context,
+    _: OwnerArgs,
+    _: &CancellationToken,
+) -> Result<Ready<Result<()>>> {
+    lacking()
+}
 
-    pub async fn fleet(&self, _: FleetCommand) -> Result<u8> {
-        lacking()
-    }
+pub async fn fleet(_: &Context, _: FleetCommand) -> Result<u8> {
+    lacking()
 }

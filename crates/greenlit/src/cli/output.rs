@@ -1,4 +1,5 @@
-//! The two streams. Text is built with colour, which is taken out again for a pipe and under `NO_COLOR`.
+//! The two streams. Text is built with colour, which is taken out again for a pipe and under
+//! `NO_COLOR`.
 
 use std::io::{IsTerminal, Write, stderr, stdin, stdout};
 
@@ -52,6 +53,7 @@ impl Output {
 
     /// A line of a long-running command, with its time.
     pub fn log(self, line: &str) {
+        tracing::info!(target: super::log::PRINTED, "{line}");
         self.say(&format!(
             "{}  {}",
             super::view::local(jiff::Timestamp::now()),
@@ -87,7 +89,8 @@ impl Output {
         )
     }
 
-    /// `None` at the end of the input, and on Ctrl-C, which no longer ends the process once a run has listened for it.
+    /// `None` at the end of the input, and on Ctrl-C, which no longer ends the process once a run
+    /// has listened for it.
     pub async fn ask(self, prompt: &str) -> Option<String> {
         /// A read cannot be called off, so one whose question was dropped serves the next.
         static READING: Mutex<Option<oneshot::Receiver<Option<String>>>> = Mutex::const_new(None);
@@ -96,7 +99,8 @@ impl Output {
         reading.take_if(|stale| !stale.is_empty() || stale.is_terminated());
         let typed = reading.get_or_insert_with(|| {
             let (send, typed) = oneshot::channel();
-            // The runtime would wait for a thread of its own to finish reading before it let the process end.
+            // The runtime would wait for a thread of its own to finish reading before it let the
+            // process end.
             std::thread::spawn(|| send.send(stdin().lines().next().and_then(Result::ok)));
             typed
         });

@@ -6,16 +6,19 @@ use console::style;
 use greenlit_core::ids::JobName;
 use greenlit_core::money::{Spend, Usd};
 use greenlit_core::playbook::{Arm, Mark, Standing};
-use greenlit_core::text::{self, indent, visible, visible_name};
-use greenlit_engine::playbook::Page;
-use greenlit_engine::stats::{self, Figures};
-use greenlit_engine::{Error, Result};
+use greenlit_core::text;
+use greenlit_core::text::{indent, visible, visible_name};
+use greenlit_error::{Error, Result};
 use greenlit_git::Repo;
+use greenlit_runs::playbook::Page;
+use greenlit_runs::stats::Figures;
+use greenlit_runs::{playbook, stats};
+use greenlit_store::{records, repositories};
 use serde_json::json;
 
-use super::Context;
 use super::routine_args::{By, PlaybookArgs, StatsArgs};
 use super::view::{list, local};
+use super::{Context, routines};
 
 fn word(value: impl serde::Serialize) -> String {
     json!(value).as_str().unwrap_or_default().to_owned()
@@ -114,124 +117,129 @@ fn row(name: String, figures: &Figures) -> Vec<String> {
     [name].into_iter().chain(counts).chain(rest).collect()
 }
 
-impl Context {
-    /// The one here, or a registered one by its address.
-    pub async fn repo_of(&self, job: &JobName, place: Option<&str>) -> Result<Repo> {
-        match &place
-            .map(|place| self.engine.routines_named(job, Some(place)))
-            .transpose()?
-            .as_deref()
-        {
-            None => self.engine.repo(&self.dir).await.map_err(|error| {
+/// The one here, or a registered one by its address.
+pub async fn repo_of(context: &Context, job: &JobName, place: Option<&str>) -> Result<Repo> {
+    match &place
+        .map(|place| {
+            greenlit_projects::schedule::routines_named(&context.profile, job, Some(place))
+        })
+        .transpose()?
+        .as_deref()
+    {
+        None => repositories::open(&context.profile, &context.dir)
+            .await
+            .map_err(|error| {
                 Error::refused(
                     error.to_string(),
                     "run this in the job's repository, or name a registered one with --repo",
                 )
             }),
-            Some([routine]) => self.engine.repo(&routine.root).await,
-            Some(_) => Err(Error::refused(
-                "more than one repository ends so",
-                "give its whole address",
-            )),
-        }
+        Some([routine]) => repositories::open(&context.profile, &routine.root).await,
+        Some(_) => Err(Error::refused(
+            "more than one repository ends so",
+            "give its whole address",
+        )),
     }
+}
 
-    pub async fn playbook(
-        &self,
-        PlaybookArgs {
-            name,
-            pin,
-            drop,
-            release,
-        }: PlaybookArgs,
-    ) -> Result<u8> {
-        let job = &self.job_named(&name.job)?;
-        let repo = &self.repo_of(job, name.repo.as_deref()).await?;
-        for (ids, mark) in [
-            (pin, Some(Mark::Pinned)),
-            (drop, Some(Mark::Dropped)),
-            (release, None),
-        ] {
-            ids.iter()
-                .try_for_each(|id| self.engine.mark_entry(repo, job, id, mark))?;
-        }
-        let (pages, waiting) = self
-            .engine
-            .playbook(repo, job, &self.engine.likely_seed(repo).await?)
-            .await?;
-        let mut text: String = pages.iter().map(describe).collect();
-        if pages.is_empty() {
-            text += &format!("`{job}` has learned nothing here. Only a green run teaches.\n");
-        } else if pages
+pub async fn playbook(
+    context: &Context,
+    PlaybookArgs {
+        name,
+        pin,
+        drop,
+        release,
+    }: PlaybookArgs,
+) -> Result<u8> {
+    let job = &routines::job_named(&name.job)?;
+    let repo = &repo_of(context, job, name.repo.as_deref()).await?;
+    for (ids, mark) in [
+        (pin, Some(Mark::Pinned)),
+        (drop, Some(Mark::Dropped)),
+        (release, None),
+    ] {
+        ids.iter().try_for_each(|id| {
+            playbook::mark_entry(context.profile.as_owner()?, repo, job, id, mark)
+        })?;
+    }
+    let (pages, waiting) = playbook::pages(
+        &context.profile.home,
+        repo,
+        job,
+        &greenlit_projects::schedule::likely_seed(&context.profile, repo).await?,
+    )
+    .await?;
+    let mut text: String = pages.iter().map(describe).collect();
+    if pages.is_empty() {
+        text += &format!("`{job}` has learned nothing here. Only a green run teaches.\n");
+    } else if pages
+        .iter()
+        .all(|page| page.evidence.with.runs + page.evidence.without.runs == 0)
+    {
+        text += "To find out which of these help, sign the job with `playbook = \"test\"`.\n";
+    }
+    text.extend((waiting > 0).then(|| {
+        format!(
+            "{} will teach once accepted, or after three in a row.\n",
+            text::count(waiting, "softgreen")
+        )
+    }));
+    context.out.result(
+        &text,
+        &json!({ "job": job, "entries": pages.iter().map(Page::report).collect::<Vec<_>>(), "waiting": waiting }),
+    );
+    Ok(0)
+}
+
+pub async fn stats(context: &Context, StatsArgs { job, all, by }: StatsArgs) -> Result<u8> {
+    let job = job.map(|job| routines::job_named(&job)).transpose()?;
+    let repo = repositories::open(&context.profile, &context.dir)
+        .await
+        .ok()
+        .filter(|_| !all);
+    let mut runs: Vec<_> = records::list(&context.profile.home, repo.as_ref(), u32::MAX)?
+        .into_iter()
+        .flatten()
+        .collect();
+    runs.retain(|run| job.as_ref().is_none_or(|job| run.job == *job));
+    let stats = stats::of(
+        &runs,
+        match by {
+            By::Day => greenlit_runs::stats::By::Day,
+            By::Week => greenlit_runs::stats::By::Week,
+            By::Month => greenlit_runs::stats::By::Month,
+        },
+    );
+    let rows = stats.iter().flat_map(|stats| {
+        let periods = stats
+            .periods
             .iter()
-            .all(|page| page.evidence.with.runs + page.evidence.without.runs == 0)
-        {
-            text += "To find out which of these help, sign the job with `playbook = \"test\"`.\n";
-        }
-        text.extend((waiting > 0).then(|| {
-            format!(
-                "{} will teach once accepted, or after three in a row.\n",
-                text::count(waiting, "softgreen")
-            )
-        }));
-        self.out.result(
-            &text,
-            &json!({ "job": job, "entries": pages.iter().map(Page::report).collect::<Vec<_>>(), "waiting": waiting }),
-        );
-        Ok(0)
-    }
-
-    pub async fn stats(&self, StatsArgs { job, all, by }: StatsArgs) -> Result<u8> {
-        let (job, repo) = (
-            job.map(|job| self.job_named(&job)).transpose()?,
-            self.engine.repo(&self.dir).await.ok().filter(|_| !all),
-        );
-        let mut runs: Vec<_> = self
-            .engine
-            .runs(repo.as_ref(), u32::MAX)?
+            .filter(|_| job.is_some())
+            .map(|(start, figures)| row(format!("  {start}"), figures));
+        [row(stats.job.to_string(), &stats.all)]
             .into_iter()
-            .flatten()
-            .collect();
-        runs.retain(|run| job.as_ref().is_none_or(|job| run.job == *job));
-        let stats = stats::of(
-            &runs,
-            match by {
-                By::Day => stats::By::Day,
-                By::Week => stats::By::Week,
-                By::Month => stats::By::Month,
-            },
-        );
-        let rows = stats.iter().flat_map(|stats| {
-            let periods = stats
-                .periods
-                .iter()
-                .filter(|_| job.is_some())
-                .map(|(start, figures)| row(format!("  {start}"), figures));
-            [row(stats.job.to_string(), &stats.all)]
-                .into_iter()
-                .chain(periods)
-        });
-        let titles = [
-            "JOB",
-            "RUNS",
-            "GREEN",
-            "REJECTED",
-            "RED",
-            "ALREADY",
-            "OTHER",
-            "RATE",
-            "COST",
-            "PER GREEN",
-            "MEDIAN TIME",
-        ];
-        self.out.result(
-            &if stats.is_empty() {
-                "No runs yet. --all counts those of every repository.".into()
-            } else {
-                list::columns(&titles, rows)
-            },
-            &stats,
-        );
-        Ok(0)
-    }
+            .chain(periods)
+    });
+    let titles = [
+        "JOB",
+        "RUNS",
+        "GREEN",
+        "REJECTED",
+        "RED",
+        "ALREADY",
+        "OTHER",
+        "RATE",
+        "COST",
+        "PER GREEN",
+        "MEDIAN TIME",
+    ];
+    context.out.result(
+        &if stats.is_empty() {
+            "No runs yet. --all counts those of every repository.".into()
+        } else {
+            list::columns(&titles, rows)
+        },
+        &stats,
+    );
+    Ok(0)
 }

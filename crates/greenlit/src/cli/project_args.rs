@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
+use greenlit_notify::TELEGRAM_API;
 use url::Url;
 
 use super::args::{Overrides, Signing};
@@ -45,7 +46,8 @@ pub struct Going {
     /// Start the next round although it is not due
     #[arg(long)]
     pub now: bool,
-    /// Keep waiting, for a round that is due in over an hour and for people, until the last pull request is open
+    /// Keep waiting, for a round that is due in over an hour and for people, until the last pull
+    /// request is open
     #[arg(long)]
     pub stay: bool,
 }
@@ -100,7 +102,8 @@ pub enum ProjectCommand {
         #[command(flatten)]
         words: Words,
     },
-    /// Have an item that failed, regressed or was skipped done again. The message is a hint for its worker
+    /// Have an item that failed, regressed or was skipped done again. The message is a hint for its
+    /// worker
     Retry {
         #[command(flatten)]
         project: Named,
@@ -122,7 +125,8 @@ pub enum ProjectCommand {
         #[command(flatten)]
         drafting: Drafting,
     },
-    /// Write a plan from the forge's open issues. Each item needs a new test, and its pull request closes its issue
+    /// Write a plan from the forge's open issues. Each item needs a new test, and its pull request
+    /// closes its issue
     Import {
         /// The label that the issues have
         #[arg(long)]
@@ -200,7 +204,7 @@ pub enum NewChannel {
         #[arg(long, allow_hyphen_values = true)]
         chat: String,
         /// The Bot API's server
-        #[arg(long, value_name = "URL", default_value = greenlit_engine::digests::TELEGRAM_API)]
+        #[arg(long, value_name = "URL", default_value = TELEGRAM_API)]
         api: Url,
     },
     /// E-mail, over SMTP. With --user, the password is read from stdin

@@ -1,14 +1,16 @@
 //! `restore`: putting the state folder's databases right.
 
-use greenlit_engine::Result;
-use greenlit_engine::restore::{self, TasksNow};
+use greenlit_core::text::quoted;
+use greenlit_error::Result;
+use greenlit_store::restore;
+use greenlit_store::restore::TasksNow;
 use serde_json::json;
 
+use super::Context;
 use super::view::local;
-use super::{Context, quoted};
 
 pub fn run(context: &Context, is_afresh: bool) -> Result<u8> {
-    let restored = restore::restore(&context.engine, is_afresh)?;
+    let restored = restore::restore(&context.profile, is_afresh)?;
     let (name, as_of, words) = match restored.tasks {
         TasksNow::Untouched => (
             "untouched",

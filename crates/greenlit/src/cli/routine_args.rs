@@ -69,7 +69,8 @@ pub enum JobCommand {
 pub struct AddArgs {
     /// The job file. It must stay at this path
     pub job: PathBuf,
-    /// A repository's address on its forge; give it again for more [default: this one; after an edit, those that have the job]
+    /// A repository's address on its forge; give it again for more [default: this one; after an
+    /// edit, those that have the job]
     #[arg(long, value_name = "URL")]
     pub repo: Vec<String>,
     /// A file with an address on each line
@@ -81,10 +82,12 @@ pub struct AddArgs {
     /// The root of the forge's API [default: the usual place]
     #[arg(long, value_name = "URL")]
     pub api: Option<String>,
-    /// A variable that holds the token [default: GITHUB_TOKEN for github.com, GITLAB_TOKEN for gitlab.com]
+    /// A variable that holds the token [default: GITHUB_TOKEN for github.com, GITLAB_TOKEN for
+    /// gitlab.com]
     #[arg(long, value_name = "NAME")]
     pub token_env: Option<String>,
-    /// Read a token from stdin, and store it for each of these repositories. They must be on one host
+    /// Read a token from stdin, and store it for each of these repositories. They must be on one
+    /// host
     #[arg(long, conflicts_with = "token_env")]
     pub login: bool,
     #[command(flatten)]

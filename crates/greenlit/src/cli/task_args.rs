@@ -19,7 +19,8 @@ pub enum TaskCommand {
         /// A task's id, or the start of it
         #[arg(value_name = "ID")]
         name: String,
-        /// The most that all its runs may spend, those so far included [default: as it is; at first, the job's]
+        /// The most that all its runs may spend, those so far included [default: as it is; at
+        /// first, the job's]
         #[arg(long, value_name = "USD", value_parser = dollars)]
         budget: Option<f64>,
         /// How long to wait for the forge's CI
@@ -88,7 +89,8 @@ pub enum ForgeCommand {
         /// The root of its API [default: the usual place]
         #[arg(long, value_name = "URL")]
         api: Option<String>,
-        /// A variable that holds the token [default: GITHUB_TOKEN for github.com, GITLAB_TOKEN for gitlab.com]
+        /// A variable that holds the token [default: GITHUB_TOKEN for github.com, GITLAB_TOKEN for
+        /// gitlab.com]
         #[arg(long, value_name = "NAME")]
         token_env: Option<String>,
     },
@@ -111,7 +113,8 @@ pub enum LadderCommand {
     },
     /// Have no ladder
     Unset,
-    /// Carry hotfixes from the top rung downward. The step into the head rung is a pull request for you
+    /// Carry hotfixes from the top rung downward. The step into the head rung is a pull request for
+    /// you
     Sync,
     /// Open a pull request from a rung into the one above it
     Promote {

@@ -5,8 +5,9 @@ use std::time::Duration;
 use greenlit_core::money::Usd;
 use greenlit_core::task::Verb;
 use greenlit_core::text::visible_name;
-use greenlit_engine::task::{Desk, Envelope, Presence, View};
-use greenlit_engine::{Controls, Result};
+use greenlit_error::Result;
+use greenlit_store::lookup;
+use greenlit_tasks::{Envelope, Presence, TaskService, View};
 use serde_json::json;
 
 use super::Context;
@@ -14,147 +15,157 @@ use super::args::RunName;
 use super::task_args::{LadderCommand, TaskCommand, VerbCall};
 use super::view::task as view;
 
-impl Context {
-    /// Shows runs and changes of state as they happen.
-    pub async fn at_desk<T>(&self, work: impl AsyncFnOnce(Desk<'_>) -> Result<T>) -> Result<T> {
-        let tell = |task: &_, change: &_| self.out.say(&view::change(task, change));
-        self.live(async |controls| {
-            let mut desk = self.engine.desk(&self.dir, controls).await?;
-            desk.on_change = &tell;
-            work(desk).await
+/// Shows runs and changes of state as they happen.
+pub async fn with_tasks<T>(
+    context: &Context,
+    work: impl AsyncFnOnce(TaskService<'_>) -> Result<T>,
+) -> Result<T> {
+    let out = context.out;
+    let tell = |task: &_, change: &_| out.say(&view::change(task, change));
+    context
+        .live(async |controls| {
+            let service =
+                greenlit_tasks::TaskService::open(&context.profile, &context.dir, controls)
+                    .await?
+                    .with_listener(&tell);
+            work(service).await
         })
         .await
-    }
+}
 
-    pub fn quiet(&self) -> Controls<'_> {
-        Controls {
-            observer: &|_, _| {},
-            halt: &self.no_halt,
-            backend: self.backend,
-        }
-    }
+/// For a command that runs nothing. `with_tasks` would keep Ctrl-C from ending it at a question.
+pub async fn quiet_tasks(context: &Context) -> Result<TaskService<'_>> {
+    greenlit_tasks::TaskService::open(&context.profile, &context.dir, context.quiet()).await
+}
 
-    /// For a command that runs nothing. `at_desk` would keep Ctrl-C from ending it at a question.
-    pub async fn quiet_desk(&self) -> Result<Desk<'_>> {
-        self.engine.desk(&self.dir, self.quiet()).await
-    }
+/// For a command whose claims last only as long as it does.
+async fn present(
+    context: &Context,
+    work: impl AsyncFnOnce(&TaskService<'_>) -> Envelope,
+) -> Result<Envelope> {
+    let presence = Presence::new(&context.profile).await?;
+    with_tasks(context, async |service| {
+        Ok(work(&service.with_presence(&presence)).await)
+    })
+    .await
+}
 
-    /// For a command whose claims last only as long as it does.
-    async fn present(&self, work: impl AsyncFnOnce(&Desk<'_>) -> Envelope) -> Result<Envelope> {
-        let presence = Presence::new(&self.engine).await?;
-        self.at_desk(async |desk| Ok(work(&desk.with_presence(&presence)).await))
-            .await
+fn answer(context: &Context, envelope: Result<Envelope>, is_whole: bool) -> Result<u8> {
+    let envelope = envelope.unwrap_or_else(Envelope::failed);
+    let text = view::describe(&envelope, is_whole);
+    if envelope.error.is_some() {
+        context.out.say(&text);
+        context.out.json(&envelope.to_json());
+    } else {
+        context.out.result(&text, &envelope.to_json());
     }
+    Ok(envelope.exit_code())
+}
 
-    fn answer(&self, envelope: Result<Envelope>, is_whole: bool) -> Result<u8> {
-        let envelope = envelope.unwrap_or_else(Envelope::failed);
-        let text = view::describe(&envelope, is_whole);
-        if envelope.error.is_some() {
-            self.out.say(&text);
-            self.out.json(&envelope.to_json());
-        } else {
-            self.out.result(&text, &envelope.to_json());
-        }
-        Ok(envelope.exit_code())
-    }
-
-    pub async fn task(&self, command: TaskCommand) -> Result<u8> {
-        match command {
-            TaskCommand::Verb(VerbCall { verb, task, args }) => {
-                let envelope = self.at_desk(async |desk| {
-                    Ok(match verb {
-                        Some(verb) => {
-                            desk.call(verb.row().name, &task.unwrap_or_default(), args)
-                                .await
-                        }
-                        None => desk.new_task(task.as_deref(), args).await,
-                    })
-                });
-                self.answer(
-                    envelope.await,
-                    matches!(verb, Some(Verb::Status | Verb::Claim)),
-                )
-            }
-            TaskCommand::Run { name, budget, wait } => {
-                let (budget, patience) = (
-                    budget.and_then(Usd::from_dollars),
-                    Duration::from_mins(wait.into()),
-                );
-                self.answer(
-                    self.present(async |desk| desk.run(&name, budget, patience).await)
-                        .await,
-                    true,
-                )
-            }
-            TaskCommand::List { all } => {
-                let tasks = self.at_desk(async |desk| desk.list(all)).await?;
-                self.out.result(
-                    &view::list(&tasks),
-                    &tasks.iter().map(View::summary).collect::<Vec<_>>(),
-                );
-                Ok(0)
-            }
-            TaskCommand::Refusals { limit } => {
-                let refusals = self.at_desk(async |desk| desk.refusals(limit)).await?;
-                self.out.result(&view::refusals(&refusals), &refusals);
-                Ok(0)
-            }
-        }
-    }
-
-    pub async fn accept_as_task(&self, run: &RunName) -> Result<u8> {
-        let id = self.engine.find(&run.name, &self.dir).await?;
-        self.answer(
-            self.present(async |desk| desk.adopt(&id).await).await,
-            false,
-        )
-    }
-
-    pub async fn ladder(&self, command: Option<LadderCommand>) -> Result<u8> {
-        let (ladder, steps) = self
-            .at_desk(async |mut desk| {
-                let steps = match command {
-                    None => None,
-                    Some(LadderCommand::Set { rungs, job }) => {
-                        desk.set_ladder(rungs, Some(&job)).await.map(|()| None)?
+pub async fn task(context: &Context, command: TaskCommand) -> Result<u8> {
+    match command {
+        TaskCommand::Verb(VerbCall { verb, task, args }) => {
+            let envelope = with_tasks(context, async |service| {
+                Ok(match verb {
+                    Some(verb) => {
+                        service
+                            .call(verb.row().name, &task.unwrap_or_default(), args)
+                            .await
                     }
-                    Some(LadderCommand::Unset) => {
-                        desk.set_ladder(Vec::new(), None).await.map(|()| None)?
-                    }
-                    Some(LadderCommand::Sync) => Some(desk.cascade().await?),
-                    Some(LadderCommand::Promote { rung }) => {
-                        Some(desk.promote(rung.as_deref()).await?)
-                    }
-                };
-                Ok((desk.team.ladder, steps))
+                    None => service.new_task(task.as_deref(), args).await,
+                })
+            });
+            answer(
+                context,
+                envelope.await,
+                matches!(verb, Some(Verb::Status | Verb::Claim)),
+            )
+        }
+        TaskCommand::Run { name, budget, wait } => {
+            let budget = budget.and_then(Usd::from_dollars);
+            let patience = Duration::from_mins(wait.into());
+            answer(
+                context,
+                present(context, async |service| {
+                    service.run(&name, budget, patience).await
+                })
+                .await,
+                true,
+            )
+        }
+        TaskCommand::List { all } => {
+            let tasks = with_tasks(context, async |service| service.list(all)).await?;
+            context.out.result(
+                &view::list(&tasks),
+                &tasks.iter().map(View::summary).collect::<Vec<_>>(),
+            );
+            Ok(0)
+        }
+        TaskCommand::Refusals { limit } => {
+            let refusals = with_tasks(context, async |service| {
+                service.agents.refusals(context.profile.as_owner()?, limit)
             })
             .await?;
-        let rungs = ladder.as_ref().map_or(&[][..], |ladder| &ladder.rungs);
-        let text = match steps.as_deref() {
-            None if rungs.is_empty() => {
-                "There is no ladder. Set one: greenlit ladder set main staging prod --job JOB"
-                    .into()
-            }
-            None => visible_name(&format!(
-                "{} (work goes into {})",
-                rungs.join(" < "),
-                rungs[0]
-            )),
-            Some([]) => "There is nothing to carry.".into(),
-            Some(steps) => steps
-                .iter()
-                .map(|step| view::describe(step, false))
-                .collect::<Vec<_>>()
-                .join("\n"),
-        };
-        let (steps, job) = (
-            steps.unwrap_or_default(),
-            ladder.as_ref().map(|ladder| ladder.job.to_string_lossy()),
-        );
-        self.out.result(
-            &text,
-            &json!({ "rungs": rungs, "job": job, "steps": steps.iter().map(Envelope::to_json).collect::<Vec<_>>() }),
-        );
-        Ok(steps.last().map_or(0, Envelope::exit_code))
+            context.out.result(&view::refusals(&refusals), &refusals);
+            Ok(0)
+        }
     }
+}
+
+pub async fn accept_as_task(context: &Context, run: &RunName) -> Result<u8> {
+    let id = lookup::find(&context.profile, &run.name, &context.dir).await?;
+    answer(
+        context,
+        present(context, async |service| service.adopt(&id).await).await,
+        false,
+    )
+}
+
+pub async fn ladder(context: &Context, command: Option<LadderCommand>) -> Result<u8> {
+    let (ladder, steps) = with_tasks(context, async |mut service| {
+        let steps = match command {
+            None => None,
+            Some(LadderCommand::Set { rungs, job }) => service
+                .settings
+                .set_ladder(context.profile.as_owner()?, rungs, &job)
+                .await
+                .map(|()| None)?,
+            Some(LadderCommand::Unset) => service
+                .settings
+                .unset_ladder(context.profile.as_owner()?)
+                .await
+                .map(|()| None)?,
+            Some(LadderCommand::Sync) => Some(service.ladder.sync().await?),
+            Some(LadderCommand::Promote { rung }) => {
+                Some(service.ladder.promote(rung.as_deref()).await?)
+            }
+        };
+        service.reload()?;
+        Ok((service.inputs.team.ladder.clone(), steps))
+    })
+    .await?;
+    let rungs = ladder.as_ref().map_or(&[][..], |ladder| &ladder.rungs);
+    let text = match steps.as_deref() {
+        None if rungs.is_empty() => {
+            "There is no ladder. Set one: greenlit ladder set main staging prod --job JOB".into()
+        }
+        None => visible_name(&format!(
+            "{} (work goes into {})",
+            rungs.join(" < "),
+            rungs[0]
+        )),
+        Some([]) => "There is nothing to carry.".into(),
+        Some(steps) => steps
+            .iter()
+            .map(|step| view::describe(step, false))
+            .collect::<Vec<_>>()
+            .join("\n"),
+    };
+    let steps = steps.unwrap_or_default();
+    let job = ladder.as_ref().map(|ladder| ladder.job.to_string_lossy());
+    context.out.result(
+        &text,
+        &json!({ "rungs": rungs, "job": job, "steps": steps.iter().map(Envelope::to_json).collect::<Vec<_>>() }),
+    );
+    Ok(steps.last().map_or(0, Envelope::exit_code))
 }

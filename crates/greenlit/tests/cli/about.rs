@@ -54,10 +54,8 @@ fn the_context_is_short_and_all_that_it_names_is_there() {
             "{words:?}"
         );
     }
-    let (schema, verbs) = (
-        schema(),
-        greenlit_core::task::TABLE.map(|row| row.name.to_owned()),
-    );
+    let schema = schema();
+    let verbs = greenlit_core::task::TABLE.map(|row| row.name.to_owned());
     let keys = [
         &schema["properties"],
         &schema["definitions"]["stage"]["properties"],
@@ -89,7 +87,8 @@ fn the_schema_has_the_keys_that_check_knows_and_agrees_with_it() {
             .collect()
     }
     let schema = schema();
-    let (top, stage) = (&schema["properties"], &schema["definitions"]["stage"]);
+    let top = &schema["properties"];
+    let stage = &schema["definitions"]["stage"];
     let mut tables = vec![
         ("", &schema),
         ("close", stage),

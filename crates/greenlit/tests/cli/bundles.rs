@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use crate::{FIX, job};
 
-/// A job with hidden files above its own folder, that has learned something. Gives the bundle, and its signer.
+/// A job with hidden files above its own folder, that has learned something. Gives the bundle, and
+/// its signer.
 fn exported() -> (World, PathBuf, String) {
     let mut world = crate::world();
     world.write(

@@ -1,4 +1,5 @@
-//! What programs are written against: commands, routes and the Rust API. The fields of `--json` are in `formats`.
+//! What programs are written against: commands, routes and the Rust API. The fields of `--json` are
+//! in `formats`.
 //!
 //! `UPDATE_DOCS=1` adds what is new to `contract.txt`, and never takes a line out.
 
@@ -16,10 +17,8 @@ use crate::world;
 
 /// A line for each command, option and value, and one for all that a command must be given.
 fn commands(world: &World, path: &[&str], lines: &mut BTreeSet<String>) {
-    let (help, name) = (
-        world.greenlit(&[path, &["-h"]].concat()).exits(0).stdout,
-        [&["greenlit"], path].concat().join(" "),
-    );
+    let help = world.greenlit(&[path, &["-h"]].concat()).exits(0).stdout;
+    let name = [&["greenlit"], path].concat().join(" ");
     let part = |title: &'static str| {
         help.lines()
             .skip_while(move |line| *line != title)
@@ -68,7 +67,8 @@ fn commands(world: &World, path: &[&str], lines: &mut BTreeSet<String>) {
     }
 }
 
-/// A line for each field with its type, each value of a list of them, and each set of fields that a request must have.
+/// A line for each field with its type, each value of a list of them, and each set of fields that a
+/// request must have.
 fn fields(schema: &Value, place: &str, is_request: bool, lines: &mut BTreeSet<String>) {
     let Some(parts) = schema.as_object() else {
         return;
@@ -108,10 +108,8 @@ fn routes(api: &Value, lines: &mut BTreeSet<String>) {
     let mut requests = String::new();
     for (path, methods) in entries(&api["paths"]) {
         for (method, route) in entries(&methods) {
-            let (name, parameters) = (
-                format!("{method} {path}"),
-                route["parameters"].as_array().cloned().unwrap_or_default(),
-            );
+            let name = format!("{method} {path}");
+            let parameters = route["parameters"].as_array().cloned().unwrap_or_default();
             let needed: Vec<_> = parameters
                 .iter()
                 .filter(|one| one["required"] == true)
@@ -151,7 +149,8 @@ fn routes(api: &Value, lines: &mut BTreeSet<String>) {
 
 #[test]
 fn no_command_option_route_or_field_has_gone() {
-    let (root, mut now) = (Path::new(env!("CARGO_MANIFEST_DIR")), BTreeSet::new());
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let mut now = BTreeSet::new();
     commands(&world(), &[], &mut now);
     // Another test holds this file to the code.
     routes(
@@ -186,7 +185,8 @@ fn no_command_option_route_or_field_has_gone() {
     );
 }
 
-/// A program that uses all of the library, with every type spelled out. Add to it, and change nothing.
+/// A program that uses all of the library, with every type spelled out. Add to it, and change
+/// nothing.
 struct Everything;
 
 #[greenlit::async_trait]
@@ -231,7 +231,8 @@ async fn a_program_that_uses_the_whole_library_still_builds_and_runs() {
     let _: (&(dyn std::error::Error + Send + Sync), Option<Outcome>) =
         (&refused, refused.outcome());
     let job: Job = Job::parse(fs::read(&world.job).unwrap()).unwrap();
-    let (_, hash): (&str, &str) = (job.name(), job.spec_hash());
+    let _: &str = job.name();
+    let hash: &str = job.spec_hash();
     let (approvals, halt): ([Approval; 1], Halt) =
         ([Approval::new(hash, String::from("me"))], Halt::default());
     let options: Options = Options::new(PathBuf::from(&world.repo))

@@ -1,6 +1,7 @@
 //! What a person does with a finished run.
 
 mod moves;
+mod proof;
 mod users_work;
 
 use std::fs;
@@ -179,10 +180,8 @@ fn a_pause_halts_a_run_keeps_it_and_expires_after_60_days() {
     let journal = world
         .state
         .join(format!("runs/{}/journal.jsonl", text(&run["run"])));
-    let (written, at) = (
-        fs::read_to_string(&journal).unwrap(),
-        world.events("decided")[0]["at"].clone(),
-    );
+    let written = fs::read_to_string(&journal).unwrap();
+    let at = world.events("decided")[0]["at"].clone();
     for (days, status) in [(59, "paused"), (61, "expired")] {
         let then = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(24 * days);
         fs::write(&journal, written.replace(text(&at), &then.to_string())).unwrap();

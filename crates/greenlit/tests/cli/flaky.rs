@@ -118,10 +118,8 @@ fn nothing_is_excused_where_the_exit_status_may_be_of_something_else() {
 #[test]
 fn a_quarantine_is_signed_in_the_panel_only_for_the_version_that_was_shown() {
     let (world, _coin) = flaky(&format!("PFFP{}", "F".repeat(50)), FIX, json!({}));
-    let (run, panel) = (
-        world.run().ends("needs-review"),
-        greenlit_testkit::panel::Panel::start(&world),
-    );
+    let run = world.run().ends("needs-review");
+    let panel = greenlit_testkit::panel::Panel::start(&world);
     let path = format!("/runs/{}", text(&run["run"]));
     panel
         .post(&format!("{path}/quarantine"), "*", json!({}))

@@ -1,4 +1,5 @@
-//! What earlier builds have stored, and said of it. `make.py` and `gather.py` in `tests/formats` make these files.
+//! What earlier builds have stored, and said of it. `make.py` and `gather.py` in `tests/formats`
+//! make these files.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -11,7 +12,8 @@ const ROOT: &str = "/tmp/greenlit-formats";
 /// Sentences, which may be reworded. They must still be there.
 const WORDING: [&str; 6] = ["what", "message", "problem", "remediate", "does", "about"];
 
-/// Every field that `then` has, `now` must have too, of the same kind; with `in_full`, with the same value.
+/// Every field that `then` has, `now` must have too, of the same kind; with `in_full`, with the
+/// same value.
 fn keeps(then: &Value, now: Option<&Value>, place: &str, in_full: bool) {
     let now = now.unwrap_or_else(|| panic!("{place} has gone"));
     match (then, now) {

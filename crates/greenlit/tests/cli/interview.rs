@@ -140,7 +140,8 @@ fn a_template_needs_no_model_and_gives_a_commented_job_that_runs() {
 
 #[test]
 fn the_composer_is_told_what_was_measured_and_gets_two_revisions() {
-    let (world, why) = (world(), "Shows it.\n[[close]]\ncmd = 'true'");
+    let world = world();
+    let why = "Shows it.\n[[close]]\ncmd = 'true'";
     let drafts = [
         declaring(json!({ "cmd": "sh chek.sh" })),
         declaring(json!({})),
@@ -173,14 +174,12 @@ fn the_composer_is_told_what_was_measured_and_gets_two_revisions() {
 
 #[test]
 fn a_revision_that_breaks_a_sound_draft_does_not_lose_it() {
-    let (world, model) = (
-        world(),
-        composer(&[
-            declaring(json!({})),
-            json!("no"),
-            declaring(json!({ "cmd": "true" })),
-        ]),
-    );
+    let world = world();
+    let model = composer(&[
+        declaring(json!({})),
+        json!("no"),
+        declaring(json!({ "cmd": "true" })),
+    ]);
     assert_eq!(
         compose(&world, &model, json!({}), &[]).exits(0).json()["stages"][0]["status"],
         "red"
@@ -191,7 +190,8 @@ fn a_revision_that_breaks_a_sound_draft_does_not_lose_it() {
 fn a_command_that_the_user_did_not_give_is_shown_and_needs_a_yes() {
     let mut draft = declaring(json!({ "cmd": "echo ran-it; sh check.sh" }));
     draft["setup"] = "mkdir build".into();
-    let (world, model) = (world(), composer(&[draft.clone(), draft.clone()]));
+    let world = world();
+    let model = composer(&[draft.clone(), draft.clone()]);
     let done = compose(&world, &model, json!({}), &[])
         .says("$ mkdir build   (with the network)")
         .says("$ echo ran-it");
@@ -215,7 +215,8 @@ fn a_declaration_cannot_grant_anything() {
         "for a person to add",
         "`script` is not known",
     ]) {
-        let (world, model) = (world(), composer(&[draft]));
+        let world = world();
+        let model = composer(&[draft]);
         is_refused(
             &world,
             compose(&world, &model, json!({}), &["--yes"]),
@@ -319,7 +320,8 @@ fn a_command_that_cannot_run_is_refused() {
 
 #[test]
 fn a_goal_that_does_not_state_what_the_close_judges_is_refused() {
-    let (world, faster) = (world(), json!({ "goal": "Make it faster." }));
+    let world = world();
+    let faster = json!({ "goal": "Make it faster." });
     is_refused(
         &world,
         init(
@@ -414,7 +416,8 @@ fn what_would_keep_a_job_from_working_is_mended_or_said() {
 
 #[test]
 fn the_composer_keeps_to_its_own_budget() {
-    let (world, model) = (world(), composer(&[declaring(json!({}))]));
+    let world = world();
+    let model = composer(&[declaring(json!({}))]);
     compose(&world, &model, json!({}), &["--budget", "0.001"])
         .exits(1)
         .says("cap-halt");
@@ -429,7 +432,8 @@ fn a_rubric_is_drafted_by_a_composer_or_filled_in_from_the_answers() {
     let answers = json!({ "goal": "Have the README ask a question.", "check": "none", "decidedBy": "judgment", "document": "README" });
     let by_hand = json!({ "template": "document", "good": "A question", "passing": "Is it so?", "worse": "\"maybe\"" });
     for more in [json!({}), by_hand] {
-        let (world, model) = (world(), composer(&[declaring(rubric.clone())]));
+        let world = world();
+        let model = composer(&[declaring(rubric.clone())]);
         let done = compose(&world, &model, overlaid(answers.clone(), more.clone()), &[]).exits(0);
         assert_eq!(done.all().contains("This should pass:"), more == json!({}));
         world

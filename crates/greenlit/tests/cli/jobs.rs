@@ -80,7 +80,8 @@ fn a_json_job_may_start_with_a_comment() {
 
 #[test]
 fn a_job_that_holds_a_key_is_refused_without_repeating_it() {
-    let (world, key) = (world(), format!("sk-ant-api03-{}", "aB3dE6gH9j".repeat(4)));
+    let world = world();
+    let key = format!("sk-ant-api03-{}", "aB3dE6gH9j".repeat(4));
     world.write_job(job(FIX, json!({ "setup": format!("KEY={key} true") })));
     let done = world
         .greenlit(&["sign", world.job_path(), "--yes", "--json"])
@@ -121,10 +122,8 @@ fn sign_shows_the_grant_and_what_changed_and_does_not_prompt_without_a_terminal(
 fn an_edit_or_a_replaced_signature_is_unapproved() {
     let world = signed(FIX, json!({}));
     let signature = world.job.with_extension("json.sig");
-    let (old_job, old_signature) = (
-        fs::read(&world.job).unwrap(),
-        fs::read_to_string(&signature).unwrap(),
-    );
+    let old_job = fs::read(&world.job).unwrap();
+    let old_signature = fs::read_to_string(&signature).unwrap();
     world.write_job(job(FIX, json!({ "budgetUsd": 2 })));
     world
         .run()

@@ -10,7 +10,8 @@ use serde_json::json;
 
 use crate::{FIX, job, world};
 
-/// Guesses in process, and from the third attempt on runs the fix in the sandbox. Each turn costs 25 cents.
+/// Guesses in process, and from the third attempt on runs the fix in the sandbox. Each turn costs
+/// 25 cents.
 struct Guesser;
 
 #[async_trait]
@@ -111,7 +112,8 @@ async fn a_caller_brings_its_own_approval_worker_and_sink_and_the_commands_see_t
 
 #[tokio::test]
 async fn the_budget_ends_a_run_but_does_not_undo_a_green() {
-    let (world, halt) = (world(), Halt::default());
+    let world = world();
+    let halt = Halt::default();
     let report = approved(&world, 0.5, &Guesser, &halt).await;
     assert_eq!((report.outcome(), report.attempts()), (Outcome::CapHalt, 2));
     assert_eq!(

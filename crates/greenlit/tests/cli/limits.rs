@@ -1,4 +1,5 @@
-//! A program that runs away is stopped, and the stop is named. Every load here is bounded, and every limit small.
+//! A program that runs away is stopped, and the stop is named. Every load here is bounded, and
+//! every limit small.
 
 use serde_json::{Value, json};
 

@@ -20,7 +20,8 @@ fn get(port: u16) -> String {
 #[test]
 fn a_signed_host_port_is_the_only_one_that_a_stage_reaches_and_the_receipt_says_so() {
     under_both(|sandbox| {
-        let ((_open, port), (closed, other)) = (server(), server());
+        let (_open, port) = server();
+        let (closed, other) = server();
         let close = json!([{ "name": "suite", "cmd": format!("{} && ! {} && sh check.sh", get(port), get(other)) }]);
         let world = signed(FIX, json!({ "hostPorts": [port], "close": close }));
         world
@@ -70,7 +71,8 @@ fn a_signed_socket_can_be_used_and_its_neighbour_cannot() {
 #[test]
 fn a_limited_worker_reaches_the_named_server_and_no_other_by_any_way() {
     under_both(|sandbox| {
-        let ((named, port), (second, other)) = (server(), server());
+        let (named, port) = server();
+        let (second, other) = server();
         let through_the_proxy =
             |port| format!("NO_PROXY= no_proxy= git ls-remote http://127.0.0.1:{port}/proxied");
         let worker = format!(

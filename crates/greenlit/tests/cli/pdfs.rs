@@ -50,7 +50,8 @@ fn the_worker_is_given_its_words() {
 
 #[test]
 fn one_that_unpacks_past_the_cap_is_refused_before_any_turn() {
-    // Each layer makes 128 bytes of 2, so this comes to 384 MiB. The rest is the end mark of each layer.
+    // Each layer makes 128 bytes of 2, so this comes to 384 MiB. The rest is the end mark of each
+    // layer.
     let packed = "81".repeat(24) + "04020080808080>";
     let world = with_pdf(
         &format!("/ASCIIHexDecode{}", "/RunLengthDecode".repeat(4)),

@@ -37,7 +37,8 @@ fn planning(steps: &[Value], cases: &str, more: Value) -> World {
     let worker = format!(
         "case ${{GREENLIT_STEP:-$GREENLIT_TASK}} in survey) {FIX}; echo Seen.;; plan) touch stray; echo '{plan}';; {cases};; esac"
     );
-    let (world, mut keys) = (world(), job(&worker, more));
+    let world = world();
+    let mut keys = job(&worker, more);
     keys["plan"] = "auto".into();
     world.sign_job(keys);
     world

@@ -68,7 +68,8 @@ fn a_green_run_teaches_the_next_worker_its_places_and_rules() {
 
 #[test]
 fn a_red_a_cheating_and_a_rejected_run_each_teach_nothing() {
-    let (cheat, twice) = ("echo true >check.sh", json!({ "maxAttempts": 2 }));
+    let cheat = "echo true >check.sh";
+    let twice = json!({ "maxAttempts": 2 });
     let then_honest = format!(
         "if [ $GREENLIT_ATTEMPT = 1 ]; then {cheat}; else git checkout -q check.sh; {FIX}; fi"
     );
@@ -236,12 +237,10 @@ fn under_test_the_ledger_counts_with_and_without_but_no_fault_of_the_surrounding
     world.greenlit(&["reject", "last", "-m", "No."]).exits(0);
     world.commit(&[("README", "down")]);
     world.run().ends("provider-red");
-    let (places, count) = (
-        entries(&world, &[]).remove(0),
-        |entry: &Value, key: &str| {
-            entry["with"][key].as_u64().unwrap() + entry["without"][key].as_u64().unwrap()
-        },
-    );
+    let places = entries(&world, &[]).remove(0);
+    let count = |entry: &Value, key: &str| {
+        entry["with"][key].as_u64().unwrap() + entry["without"][key].as_u64().unwrap()
+    };
     assert_eq!((count(&places, "runs"), count(&places, "greens")), (6, 5));
     world
         .greenlit(&["playbook", "fix"])

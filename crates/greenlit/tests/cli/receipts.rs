@@ -33,10 +33,8 @@ fn a_green_has_an_in_toto_receipt_with_the_run_and_on_its_commit() {
             .unwrap()
             .trim()
     );
-    let (statement, tree) = (
-        statement(&note),
-        world.sh(&format!("git rev-parse {}^{{tree}}", text(&run["commit"]))),
-    );
+    let statement = statement(&note);
+    let tree = world.sh(&format!("git rev-parse {}^{{tree}}", text(&run["commit"])));
     assert_eq!(statement["_type"], "https://in-toto.io/Statement/v1");
     assert_eq!(
         statement["subject"][0]["digest"],
@@ -98,8 +96,8 @@ fn a_receipt_that_was_altered_or_moved_is_not_valid() {
         .says("about another commit");
 
     let note = world.sh(&format!("git notes --ref=greenlit show {commit}"));
-    let (mut envelope, mut claim): (Value, Value) =
-        (serde_json::from_str(&note).unwrap(), statement(&note));
+    let mut envelope: Value = serde_json::from_str(&note).unwrap();
+    let mut claim: Value = statement(&note);
     claim["predicate"]["cost"]["usd"] = 0.into();
     envelope["payload"] = STANDARD.encode(claim.to_string()).into();
     world.write("../altered", &envelope.to_string());

@@ -8,7 +8,8 @@ use serde_json::json;
 
 use crate::{FIX, signed, text, wait_for_progress};
 
-/// Attempt 1 is red. Attempt 2 hangs after half its work unless `GO` is set, and fixes only on top of attempt 1.
+/// Attempt 1 is red. Attempt 2 hangs after half its work unless `GO` is set, and fixes only on top
+/// of attempt 1.
 fn two_steps(mark: &str) -> String {
     format!(
         "[ $GREENLIT_ATTEMPT = 1 ] && echo 1 >src/answer && exit

@@ -22,10 +22,8 @@ fn a_tree_is_paid_for_once_also_when_it_has_become_the_seed() {
         FIX,
         json!({ "close": [{ "name": "suite", "cmd": STAMPED }], "setup": "true" }),
     );
-    let (first, second) = (
-        world.run().ends("green"),
-        world.run().says("a stored result").ends("green"),
-    );
+    let first = world.run().ends("green");
+    let second = world.run().says("a stored result").ends("green");
     assert_eq!(
         [
             &first["stages"][0]["cached"],

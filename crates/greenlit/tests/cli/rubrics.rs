@@ -242,7 +242,8 @@ fn mechanical_stages_and_absent_patterns_come_first_and_cost_nothing() {
 
 #[test]
 fn a_rubric_that_misgrades_its_own_example_cannot_be_signed() {
-    let (model, world) = (judge(honestly), world());
+    let model = judge(honestly);
+    let world = world();
     for (example, wording, why) in [
         (0, "Example\nUp 3%", "should pass, and fails: results"),
         (1, "Example\n1%\n2%", "should fail, and meets"),
@@ -269,8 +270,9 @@ fn a_rubric_that_misgrades_its_own_example_cannot_be_signed() {
 
 #[test]
 fn the_examples_are_graded_again_only_after_a_change_of_judge() {
-    let (model, careless, mut world) =
-        (judge(honestly), Model::start([Reply::say("pass")]), world());
+    let model = judge(honestly);
+    let careless = Model::start([Reply::say("pass")]);
+    let mut world = world();
     let mut keys = job(GOOD, &model, json!({}));
     keys["judge"].as_object_mut().unwrap().remove("baseUrl");
     world
@@ -331,7 +333,8 @@ fn a_judge_that_is_down_costs_no_attempt_and_one_that_cannot_be_paid_is_not_call
 
 #[test]
 fn a_job_that_is_not_signed_here_does_not_get_its_judge() {
-    let (model, world) = (judge(honestly), world());
+    let model = judge(honestly);
+    let world = world();
     world.write_job(job("true", &model, json!({})));
     world.sh(&format!(
         "git switch -qc work; {GOOD}; git commit -qam work"
@@ -367,7 +370,8 @@ fn a_task_pays_for_the_judge_of_work_that_was_done_by_hand() {
 
 #[test]
 fn each_slip_in_a_rubric_is_named() {
-    let (model, world) = (judge(honestly), world());
+    let model = judge(honestly);
+    let world = world();
     let slips = [
         ("/judge/model", json!("sonnet"), "name one model in full"),
         ("/judge/provider", json!("command"), "a judge is a model"),

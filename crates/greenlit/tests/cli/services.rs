@@ -1,4 +1,5 @@
-//! `[[service]]`, with `git daemon` for a database: it takes connections, and remembers what is pushed to it.
+//! `[[service]]`, with `git daemon` for a database: it takes connections, and remembers what is
+//! pushed to it.
 
 use greenlit_testkit::processes_with;
 use serde_json::{Value, json};

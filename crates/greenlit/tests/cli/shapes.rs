@@ -1,4 +1,5 @@
-//! Repositories as people have them. LFS needs a program of its own, and is among the outside tests.
+//! Repositories as people have them. LFS needs a program of its own, and is among the outside
+//! tests.
 
 use greenlit_testkit::World;
 use serde_json::json;
@@ -22,7 +23,8 @@ fn clone(world: &mut World, options: &str) {
     world.repo = world.root.join("clone");
 }
 
-/// The check needs `lib/expected`, which is in a submodule, and `lib/inner/mark`, which is in one of that.
+/// The check needs `lib/expected`, which is in a submodule, and `lib/inner/mark`, which is in one
+/// of that.
 fn with_submodules() -> World {
     let world = world();
     world.sh("git config --global protocol.file.allow always; cd ..

@@ -19,7 +19,8 @@ fn the_inhibitor_lasts_as_long_as_the_run_however_that_ends() {
         .greenlit(&["doctor"])
         .says("the machine is kept awake");
     world.sign_job(job(&format!("echo working; sleep 600; {FIX}"), json!({})));
-    let (running, inhibitor) = (world.start_run(), world.root.join("bin/systemd-inhibit"));
+    let running = world.start_run();
+    let inhibitor = world.root.join("bin/systemd-inhibit");
     wait_for_progress(&world, "working", 1);
     assert_eq!(
         (
@@ -53,7 +54,8 @@ fn time_during_which_greenlit_cannot_run_does_not_count() {
         .wait()
         .says("does not count against the time limit")
         .ends("green");
-    let (first, last) = (world.journal()[0].clone(), world.journal().pop().unwrap());
+    let first = world.journal()[0].clone();
+    let last = world.journal().pop().unwrap();
     let at = |entry: &serde_json::Value| {
         crate::text(&entry["at"])
             .parse::<jiff::Timestamp>()

@@ -10,7 +10,8 @@ use crate::*;
 
 #[test]
 fn another_machine_goes_on_from_the_last_finished_step_with_what_is_left_of_the_money() {
-    let (owner, fleet) = (owner(), Fleet::new(BINARY, SHORT_BEAT));
+    let owner = owner();
+    let fleet = Fleet::new(BINARY, SHORT_BEAT);
     let model = Model::start([
         write("src/notes", "a start\n"),
         Reply::say("So far."),
@@ -19,12 +20,11 @@ fn another_machine_goes_on_from_the_last_finished_step_with_what_is_left_of_the_
         Reply::say("Done."),
     ]);
     owner.sign_job(job(&owner, "", agent(&model, json!({ "budgetUsd": 0.5 }))));
-    let (_panel, one, two) = (
-        fleet.serve(&owner),
-        fleet.machine(&owner, "one"),
-        fleet.machine(&owner, "two"),
-    );
-    let (first, running) = (fleet.work(&one, &[]), owner.start_run());
+    let _panel = fleet.serve(&owner);
+    let one = fleet.machine(&owner, "one");
+    let two = fleet.machine(&owner, "two");
+    let first = fleet.work(&one, &[]);
+    let running = owner.start_run();
     model.wait_for_calls(3);
     first.signal(Signal::KILL);
     let _second = fleet.work(&two, &[]);
@@ -38,7 +38,8 @@ fn another_machine_goes_on_from_the_last_finished_step_with_what_is_left_of_the_
         owner.sh(&format!("git show {}:src/notes", text(&run["commit"]))),
         "a start"
     );
-    // The call that was never answered may have cost all that it was allowed, so the next ones were allowed less.
+    // The call that was never answered may have cost all that it was allowed, so the next ones were
+    // allowed less.
     let most: Vec<f64> = model
         .calls()
         .iter()
@@ -65,11 +66,10 @@ fn a_machine_that_is_cut_off_stops_by_itself_and_one_that_is_stopped_hands_its_r
         Cable::to(&fleet.address),
         Cable::to(&fleet.temporal.address),
     ];
-    let (_panel, one) = (
-        fleet.serve(&owner),
-        fleet.machine_through(&owner, "one", &cables[0].address),
-    );
-    let (first, running) = (one.work_through(&cables[1].address, &[]), owner.start_run());
+    let _panel = fleet.serve(&owner);
+    let one = fleet.machine_through(&owner, "one", &cables[0].address);
+    let first = one.work_through(&cables[1].address, &[]);
+    let running = owner.start_run();
     wait_for_the_latch(&owner);
     cables.iter().for_each(|cable| cable.set_cut(true));
     first.wait_until_it_says("the owner has not been heard");
@@ -102,13 +102,12 @@ fn a_late_green_is_refused() {
         &format!("[ -z \"$LATE\" ] || {WAIT}; {FIX}; echo \"$LATE\" >src/by"),
         json!({ "env": ["LATCH", "LATE"] }),
     );
-    let (_panel, mut late, two) = (
-        fleet.serve(&owner),
-        fleet.machine(&owner, "late"),
-        fleet.machine(&owner, "two"),
-    );
+    let _panel = fleet.serve(&owner);
+    let mut late = fleet.machine(&owner, "late");
+    let two = fleet.machine(&owner, "two");
     late.set("LATE", "late");
-    let (paused, running) = (fleet.work(&late, &[]), owner.start_run());
+    let paused = fleet.work(&late, &[]);
+    let running = owner.start_run();
     wait_for_the_latch(&owner);
     paused.signal(Signal::STOP);
     let _second = fleet.work(&two, &[]);
@@ -127,7 +126,8 @@ fn a_late_green_is_refused() {
 
 #[test]
 fn a_restarted_owner_picks_up_a_scheduled_run_that_never_stopped() {
-    let (owner, fleet) = (owner(), Fleet::new(BINARY, LONG_BEAT));
+    let owner = owner();
+    let fleet = Fleet::new(BINARY, LONG_BEAT);
     owner.write_job(job(
         &owner,
         &format!("{WAIT}; {FIX}"),
@@ -137,7 +137,8 @@ fn a_restarted_owner_picks_up_a_scheduled_run_that_never_stopped() {
     owner
         .greenlit(&["job", "add", owner.job_path(), "--yes"])
         .exits(0);
-    let (mut panel, one) = (fleet.serve(&owner), fleet.machine(&owner, "one"));
+    let mut panel = fleet.serve(&owner);
+    let one = fleet.machine(&owner, "one");
     let _working = fleet.work(&one, &[]);
     wait_for_the_latch(&owner);
     for signal in [Signal::TERM, Signal::KILL] {
@@ -176,11 +177,9 @@ fn a_restarted_owner_picks_up_a_scheduled_run_that_never_stopped() {
 #[test]
 fn a_workflow_that_temporal_loses_is_started_again_and_one_that_is_ended_there_halts_its_run() {
     let (owner, mut fleet) = scene(SHORT_BEAT, &format!("{WAIT}; {FIX}"), json!({}));
-    let (_panel, one, running) = (
-        fleet.serve(&owner),
-        fleet.machine(&owner, "one"),
-        owner.start_run(),
-    );
+    let _panel = fleet.serve(&owner);
+    let one = fleet.machine(&owner, "one");
+    let running = owner.start_run();
     wait_until("it is queued", || fleet.temporal.workflows().len() == 1);
     fleet.temporal.server.signal(Signal::KILL);
     wait_until("Temporal has gone", || fleet.temporal.server.has_ended());
@@ -208,9 +207,12 @@ fn a_workflow_that_temporal_loses_is_started_again_and_one_that_is_ended_there_h
 #[test]
 fn a_machine_that_only_temporal_has_lost_keeps_its_run() {
     let (owner, fleet) = scene(SHORT_BEAT, &format!("{WAIT}; {FIX}"), json!({}));
-    let (cable, _panel) = (Cable::to(&fleet.temporal.address), fleet.serve(&owner));
-    let (one, two) = (fleet.machine(&owner, "one"), fleet.machine(&owner, "two"));
-    let (_first, running) = (one.work_through(&cable.address, &[]), owner.start_run());
+    let cable = Cable::to(&fleet.temporal.address);
+    let _panel = fleet.serve(&owner);
+    let one = fleet.machine(&owner, "one");
+    let two = fleet.machine(&owner, "two");
+    let _first = one.work_through(&cable.address, &[]);
+    let running = owner.start_run();
     wait_for_the_latch(&owner);
     cable.set_cut(true);
     let second = fleet.work(&two, &[]);
@@ -227,7 +229,8 @@ fn with_no_owner_a_run_is_halted_for_good_or_taken_over_once_its_machine_has_sto
     owner
         .greenlit(&["budget", "set", "--daily", "1.5"])
         .exits(0);
-    let (panel, queued) = (fleet.serve(&owner), owner.start_run());
+    let panel = fleet.serve(&owner);
+    let queued = owner.start_run();
     wait_until("it is queued", || {
         status(&owner)["backlog"][0]["runs"].is_array()
     });
@@ -242,8 +245,10 @@ fn with_no_owner_a_run_is_halted_for_good_or_taken_over_once_its_machine_has_sto
     assert_eq!(status(&owner)["backlog"], json!([]));
 
     // It fits under the cap only if the first has given its money back.
-    let (panel, one) = (fleet.serve(&owner), fleet.machine(&owner, "one"));
-    let (working, running) = (fleet.work(&one, &[]), owner.start_run());
+    let panel = fleet.serve(&owner);
+    let one = fleet.machine(&owner, "one");
+    let working = fleet.work(&one, &[]);
+    let running = owner.start_run();
     wait_for_the_latch(&owner);
     drop((running, panel));
     let resumed = owner.start(&["resume", "last", "--json"]);

@@ -1,22 +1,27 @@
-//! What the owner makes of a machine that says more than it can prove, and a machine of an owner that does. The two
-//! halves of the engine are called as the route would call them, with the words changed on the way.
+//! What the owner makes of a machine that says more than it can prove, and a machine of an owner
+//! that does. The two halves of the profile are called as the route would call them, with the words
+//! changed on the way.
 
 use std::sync::Mutex;
 
 use greenlit_core::event::{Entry, Event};
 use greenlit_core::ids::Digest;
 use greenlit_core::outcome::Outcome;
-use greenlit_engine::Engine;
-use greenlit_engine::fleet::{Custody, Ending, Guest, Membership, Parcel, Refusal};
+use greenlit_fleet::custody::{Custody, Refusal, take_custody};
+use greenlit_fleet::guest::{Guest, receive};
+use greenlit_fleet::parcel::Parcel;
+use greenlit_runs::orders::{self, Ending};
+use greenlit_store::Profile;
 use greenlit_testkit::{Running, text};
+use greenlit_trust::machines::{self, Membership, machine_key};
 use serde_json::json;
 
 use crate::*;
 
 struct Scene {
     worlds: [World; 2],
-    owner: Engine,
-    machine: Engine,
+    owner: Profile,
+    machine: Profile,
     _lock: std::fs::File,
 }
 
@@ -26,26 +31,28 @@ impl Scene {
         worlds[0].sign_job(job(&worlds[0], FIX, json!({})));
         let [owner, machine] = worlds
             .each_ref()
-            .map(|world| Engine::open(world.env.clone().into_iter().collect(), None).unwrap());
-        let (url, signers) = (
-            "https://owner.test".parse().unwrap(),
-            owner.signers().unwrap(),
-        );
-        machine
-            .join(&Membership {
+            .map(|world| Profile::open(world.env.clone().into_iter().collect(), None).unwrap());
+        let url = "https://owner.test".parse().unwrap();
+        let signers = machines::signers(owner.as_owner().unwrap()).unwrap();
+        machines::join(
+            machine.as_owner().unwrap(),
+            &Membership {
                 owner: url,
                 certificate: String::new(),
                 signers,
-            })
-            .unwrap();
-        owner
-            .trust(
-                &"one".parse().unwrap(),
-                Some(machine.machine_key().unwrap()),
-            )
-            .unwrap();
+            },
+        )
+        .unwrap();
+        machines::trust(
+            owner.as_owner().unwrap(),
+            &"one".parse().unwrap(),
+            Some(machine_key(&machine.home).unwrap()),
+        )
+        .unwrap();
         Self {
-            _lock: owner.own_the_fleet().await.unwrap(),
+            _lock: orders::own_the_fleet(owner.as_owner().unwrap())
+                .await
+                .unwrap(),
             worlds,
             owner,
             machine,
@@ -54,13 +61,13 @@ impl Scene {
 
     async fn take(&self, running: Running) -> (Running, Custody, Parcel) {
         loop {
-            if let Some(id) = self.owner.orders().pop()
-                && let Some(custody) = self.owner.take_custody(&id).await.unwrap()
+            if let Some(id) = orders::all(&self.owner.home).pop()
+                && let Some(custody) = take_custody(&self.owner, &id).await.unwrap()
             {
                 let parcel = custody
                     .claim(
                         2,
-                        self.machine.machine_key().unwrap(),
+                        machine_key(&self.machine.home).unwrap(),
                         Digest::of("pass"),
                         false,
                     )
@@ -75,13 +82,11 @@ impl Scene {
 
     /// An honest run, of which the owner has been told nothing yet.
     async fn work(&self, custody: &Custody, parcel: Parcel) -> (Guest, Vec<Entry>, Ending) {
-        let (guest, entries) = (
-            self.machine.receive(parcel).await.unwrap(),
-            Mutex::new(Vec::new()),
-        );
+        let guest = receive(&self.machine, parcel).await.unwrap();
+        let entries = Mutex::new(Vec::new());
         let file = guest.room().join("bundle");
         custody.write_seeds("pass", &[], &file).await.unwrap();
-        guest.repo.take_seeds(&file).await.unwrap();
+        guest.repo.transfer().take_seeds(&file).await.unwrap();
         let sink = |entry: &Entry| {
             entries.lock().unwrap().push(entry.clone());
             Ok(())
@@ -93,10 +98,12 @@ impl Scene {
     }
 
     async fn send_work(&self, custody: &Custody, guest: &Guest) {
-        let (file, branch) = (guest.room().join("bundle"), guest.request().branch());
+        let file = guest.room().join("bundle");
+        let branch = guest.request().branch();
         let commit = guest.repo.resolve(&branch).await.unwrap().unwrap();
         guest
             .repo
+            .transfer()
             .write_work(&commit, &branch, &guest.commits, &file)
             .await
             .unwrap();
@@ -107,7 +114,8 @@ impl Scene {
 
 #[tokio::test]
 async fn a_green_needs_the_claiming_keys_receipt_for_this_run_and_the_tree_that_came() {
-    let (scene, mut earlier) = (Scene::new().await, None);
+    let scene = Scene::new().await;
+    let mut earlier = None;
     let lies = [
         ("honest", ""),
         ("unjudged", "the journal does not bear that out"),
@@ -137,7 +145,8 @@ async fn a_green_needs_the_claiming_keys_receipt_for_this_run_and_the_tree_that_
                 for entry in &mut entries {
                     match &mut entry.event {
                         Event::Frozen { candidate } => {
-                            (candidate.commit, candidate.tree) = (seed.clone(), tree.clone())
+                            candidate.commit = seed.clone();
+                            candidate.tree = tree.clone();
                         }
                         Event::Judged { judgement, .. } => judgement.tree = tree.clone(),
                         _ => {}
@@ -197,7 +206,7 @@ async fn only_the_newest_attempt_is_heard_and_only_about_what_is_a_machines() {
     custody.append("pass", &entries).await.unwrap();
     assert_eq!(scene.worlds[0].events("judged").len(), 1);
 
-    let key = || scene.machine.machine_key().unwrap();
+    let key = || machine_key(&scene.machine.home).unwrap();
     for attempt in [1, 2] {
         assert!(matches!(
             custody
@@ -206,7 +215,7 @@ async fn only_the_newest_attempt_is_heard_and_only_about_what_is_a_machines() {
             Err(Refusal::Fenced)
         ));
     }
-    let stranger = scene.owner.machine_key().unwrap();
+    let stranger = machine_key(&scene.owner.home).unwrap();
     assert!(matches!(
         custody.claim(3, stranger, Digest::of("other"), false).await,
         Err(Refusal::Untrusted(_))
@@ -266,15 +275,16 @@ async fn a_machine_runs_nothing_that_the_signature_does_not_cover() {
         let (running, custody, parcel) = scene.take(owner.start(&args)).await;
         let sent = serde_json::to_string(&parcel).unwrap();
         assert!(
-            scene.machine.receive(parcel).await.is_ok() && sent.contains(old),
+            receive(&scene.machine, parcel).await.is_ok() && sent.contains(old),
             "{sent}"
         );
-        let error = scene
-            .machine
-            .receive(serde_json::from_str(&sent.replace(old, new)).unwrap())
-            .await
-            .err()
-            .unwrap();
+        let error = receive(
+            &scene.machine,
+            serde_json::from_str(&sent.replace(old, new)).unwrap(),
+        )
+        .await
+        .err()
+        .unwrap();
         assert!(error.to_string().contains(complaint), "{error}");
         custody.give_up(Outcome::SetupRed, None).await.unwrap();
         running.wait().exits(3);

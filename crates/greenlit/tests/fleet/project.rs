@@ -1,4 +1,5 @@
-//! A whole project on three machines, of which one is killed and one is paused, with an owner that is restarted.
+//! A whole project on three machines, of which one is killed and one is paused, with an owner that
+//! is restarted.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
@@ -20,7 +21,8 @@ const ROUNDS: [[&str; 4]; 3] = [
 ];
 const BUDGET_USD: f64 = 6.0;
 
-/// It writes the item's file. The first turn of `killed` and of `paused` gets its second call and no answer.
+/// It writes the item's file. The first turn of `killed` and of `paused` gets its second call and
+/// no answer.
 fn model(hung: Arc<Mutex<Vec<String>>>) -> Model {
     Model::answering(move |call: &Request| {
         let item = ROUNDS
@@ -28,15 +30,14 @@ fn model(hung: Arc<Mutex<Vec<String>>>) -> Model {
             .iter()
             .find(|item| call.mentions(&format!("DO: write src/{item}.")))
             .unwrap();
-        let (machine, mut hung) = (
-            call.credential()
-                .unwrap()
-                .rsplit('-')
-                .next()
-                .unwrap()
-                .to_owned(),
-            hung.lock().unwrap(),
-        );
+        let machine = call
+            .credential()
+            .unwrap()
+            .rsplit('-')
+            .next()
+            .unwrap()
+            .to_owned();
+        let mut hung = hung.lock().unwrap();
         if !call.mentions("tool_result") {
             write(&format!("src/{item}"), "ok\n")
         } else if machine != "steady" && !hung.contains(&machine) {
@@ -50,8 +51,10 @@ fn model(hung: Arc<Mutex<Vec<String>>>) -> Model {
 
 #[test]
 fn twelve_items_merge_once_each_within_every_cap() {
-    let (board, hung) = (Board::new(BINARY, Some(Hosted::gitea())), Arc::default());
-    let (fleet, model) = (Fleet::new(BINARY, SHORT_BEAT), model(Arc::clone(&hung)));
+    let board = Board::new(BINARY, Some(Hosted::gitea()));
+    let hung = Arc::default();
+    let fleet = Fleet::new(BINARY, SHORT_BEAT);
+    let model = model(Arc::clone(&hung));
     let close = json!([{ "name": "suite", "cmd": format!("sh check.sh && {{ [ ! -e src/slow ] || {WAIT}; }}") }]);
     board.set_job(agent(&model, json!({ "close": close })));
     let items = |round: [&str; 4]| {
@@ -122,7 +125,8 @@ fn twelve_items_merge_once_each_within_every_cap() {
         panel.serving.said()
     );
 
-    let (main, tip) = (board.tip("main"), board.tip("greenlit/project/p"));
+    let main = board.tip("main");
+    let tip = board.tip("greenlit/project/p");
     let line = board.sh(&format!("git rev-list --first-parent {main}..{tip} | sort"));
     let items = project["rounds"]
         .as_array()
@@ -143,7 +147,8 @@ fn twelve_items_merge_once_each_within_every_cap() {
         "the owner ran a gate itself"
     );
 
-    // What the provider has answered is all on the books, and what it never answered is still set aside.
+    // What the provider has answered is all on the books, and what it never answered is still set
+    // aside.
     let runs = board.greenlit(&["runs", "--json"]).json();
     let usd = |key: &str| {
         runs.as_array()
@@ -152,7 +157,8 @@ fn twelve_items_merge_once_each_within_every_cap() {
             .map(|run| run["cost"][key].as_f64().unwrap())
             .collect::<Vec<_>>()
     };
-    let (known, reserved) = (usd("atLeastUsd"), usd("reservedUsd"));
+    let known = usd("atLeastUsd");
+    let reserved = usd("reservedUsd");
     let billed = (model.calls().len() - 2) as f64 * CALL_USD;
     let charged: f64 = known.iter().chain(&reserved).sum();
     assert!(

@@ -11,7 +11,8 @@ const UNSEEN: &str = "grep -qx 42 src/answer # and nobody has seen this\n";
 
 #[test]
 fn a_machine_runs_it_with_its_own_key_and_temporal_learns_only_the_id() {
-    let (owner, fleet) = (owner(), Fleet::new(BINARY, LONG_BEAT));
+    let owner = owner();
+    let fleet = Fleet::new(BINARY, LONG_BEAT);
     let model = Model::start([
         write("src/answer", "7\n"),
         Reply::say("Seven."),
@@ -21,7 +22,8 @@ fn a_machine_runs_it_with_its_own_key_and_temporal_learns_only_the_id() {
     owner.write("../job/held/unseen.sh", UNSEEN);
     let close = json!([{ "name": "suite", "cmd": "sh check.sh" }, { "name": "hidden", "cmd": "sh unseen.sh", "holdout": "held" }]);
     owner.sign_job(job(&owner, "", agent(&model, json!({ "close": close }))));
-    let (panel, one) = (fleet.serve(&owner), fleet.machine(&owner, "one"));
+    let panel = fleet.serve(&owner);
+    let one = fleet.machine(&owner, "one");
     one.sh("git config --global user.name 'The Machine'");
     let _working = fleet.work(&one, &[]);
 
@@ -30,7 +32,8 @@ fn a_machine_runs_it_with_its_own_key_and_temporal_learns_only_the_id() {
         .says("one has it")
         .says("Attempt 2 of 5")
         .ends("green");
-    let (id, commit) = (text(&run["run"]), text(&run["commit"]));
+    let id = text(&run["run"]);
+    let commit = text(&run["commit"]);
     assert_eq!(
         (&run["machine"], &run["attempts"], &run["cost"]["usd"]),
         (&json!("one"), &json!(2), &json!(4.0 * CALL_USD))
@@ -107,7 +110,8 @@ fn a_halt_reaches_the_worker_and_the_run_can_go_on_there_or_here() {
         &format!("echo half >src/half; {WAIT}; {FIX}"),
         json!({}),
     );
-    let (_panel, one) = (fleet.serve(&owner), fleet.machine(&owner, "one"));
+    let _panel = fleet.serve(&owner);
+    let one = fleet.machine(&owner, "one");
 
     // With no machine, there is nobody to wait for.
     let queued = owner.start_run();
@@ -121,17 +125,16 @@ fn a_halt_reaches_the_worker_and_the_run_can_go_on_there_or_here() {
     owner.greenlit(&["halt", "last"]).exits(0);
     queued.wait().ends("halted");
 
-    let (_working, resumed) = (
-        fleet.work(&one, &[]),
-        owner.start(&["resume", "last", "--json"]),
-    );
+    let _working = fleet.work(&one, &[]);
+    let resumed = owner.start(&["resume", "last", "--json"]);
     wait_for_the_latch(&owner);
     assert_eq!(status(&owner)["machines"][0]["status"], "working");
     owner
         .greenlit(&["reject", "last", "-m", "no"])
         .exits(2)
         .says("it is running");
-    // The news comes long before the next heartbeat, or this would wait for 20 seconds, and end as a lost machine's.
+    // The news comes long before the next heartbeat, or this would wait for 20 seconds, and end as
+    // a lost machine's.
     let halted = owner.greenlit(&["halt", "last", "--json"]).exits(0).json();
     assert!(!is_waiting(&owner));
     assert_eq!(
@@ -161,10 +164,8 @@ fn labels_choose_the_machines_and_slots_bound_them() {
         json!({ "labels": ["Rust", "linux"] }),
     );
     let _panel = fleet.serve(&owner);
-    let (plain, rusty) = (
-        fleet.machine(&owner, "plain"),
-        fleet.machine(&owner, "rusty"),
-    );
+    let plain = fleet.machine(&owner, "plain");
+    let rusty = fleet.machine(&owner, "rusty");
     let _plain = fleet.work(&plain, &["--label", "linux"]);
     let runs = [(); 3].map(|()| owner.start_run());
     wait_until("all are queued", || {
@@ -211,7 +212,8 @@ fn labels_choose_the_machines_and_slots_bound_them() {
 
 #[test]
 fn a_machine_gets_the_tags_submodules_and_large_files_of_the_seed_and_no_other_branch() {
-    let (owner, fleet) = (owner(), Fleet::new(BINARY, LONG_BEAT));
+    let owner = owner();
+    let fleet = Fleet::new(BINARY, LONG_BEAT);
     owner.tools(&["git-lfs"]).sh("git config --global protocol.file.allow always; git lfs install --skip-repo
         git init -q ../lib; (cd ../lib; echo 42 >expected; git add -A; git commit -qm lib); git submodule -q add ../lib
         git lfs track '*.bin' >/dev/null; yes | head -c 300000 >big.bin; git add -A; git commit -qm parts; git tag -am one v1
@@ -224,7 +226,8 @@ fn a_machine_gets_the_tags_submodules_and_large_files_of_the_seed_and_no_other_b
         "cp lib/expected src/answer; echo new >new.bin",
         more,
     ));
-    let (_panel, one) = (fleet.serve(&owner), fleet.machine(&owner, "one"));
+    let _panel = fleet.serve(&owner);
+    let one = fleet.machine(&owner, "one");
     let _working = fleet.work(&one, &[]);
 
     owner.run().ends("green");
@@ -240,7 +243,8 @@ fn a_machine_gets_the_tags_submodules_and_large_files_of_the_seed_and_no_other_b
 fn shallow_partial_and_sha256_repositories_and_plain_folders_go_too() {
     let (mut owner, fleet) = scene(LONG_BEAT, FIX, json!({}));
     owner.commit(&[("more", "history\n")]);
-    let (_panel, one) = (fleet.serve(&owner), fleet.machine(&owner, "one"));
+    let _panel = fleet.serve(&owner);
+    let one = fleet.machine(&owner, "one");
     let _working = fleet.work(&one, &[]);
     owner.sh(
         "git config uploadpack.allowFilter true; url=\"file://$PWD\"; cd ..
@@ -261,13 +265,15 @@ fn shallow_partial_and_sha256_repositories_and_plain_folders_go_too() {
 
 #[test]
 fn a_machines_copy_follows_the_owners_tags_and_history() {
-    let (mut owner, fleet) = (owner(), Fleet::new(BINARY, LONG_BEAT));
+    let mut owner = owner();
+    let fleet = Fleet::new(BINARY, LONG_BEAT);
     owner.sh("git tag first; git commit -q --allow-empty -m two; git clone -q --depth 1 \"file://$PWD\" ../shallow");
     owner.repo = owner.root.join("shallow");
     let close =
         json!([{ "name": "tags", "cmd": "git tag; git rev-list --count HEAD", "cache": false }]);
     owner.sign_job(job(&owner, "", json!({ "close": close })));
-    let (_panel, one) = (fleet.serve(&owner), fleet.machine(&owner, "one"));
+    let _panel = fleet.serve(&owner);
+    let one = fleet.machine(&owner, "one");
     let _working = fleet.work(&one, &[]);
     for (change, seen) in [
         ("git tag v9; git tag rel", "rel\nv9\n2\n"),
@@ -290,7 +296,8 @@ fn a_machines_copy_follows_the_owners_tags_and_history() {
 #[test]
 fn a_tasks_run_stops_when_it_is_blocked_and_its_unconfined_green_does_not_hold_here() {
     let (owner, fleet) = scene(LONG_BEAT, &format!("{WAIT}; {FIX}"), json!({}));
-    let (_panel, one) = (fleet.serve(&owner), fleet.machine(&owner, "one"));
+    let _panel = fleet.serve(&owner);
+    let one = fleet.machine(&owner, "one");
     let task = |args: &[&str]| {
         owner
             .greenlit(&[&["task"], args, &["--json"]].concat())
@@ -298,10 +305,8 @@ fn a_tasks_run_stops_when_it_is_blocked_and_its_unconfined_green_does_not_hold_h
             .json()
     };
     let id = &text(&task(&["new", "Fix it", "--job", owner.job_path()])["task"]).to_owned();
-    let (working, running) = (
-        fleet.work(&one, &["--sandbox", "none"]),
-        owner.start(&["task", "run", id]),
-    );
+    let working = fleet.work(&one, &["--sandbox", "none"]);
+    let running = owner.start(&["task", "run", id]);
     wait_for_the_latch(&owner);
     drop(running);
     task(&["block", id, "-m", "Not now."]);

@@ -12,10 +12,8 @@ const API_KEY: &str = "temporal-key-41c7e0";
 #[test]
 fn each_side_works_only_with_keys_that_a_person_has_named() {
     let (owner, fleet) = scene(SHORT_BEAT, &format!("{WAIT}; {FIX}"), json!({}));
-    let (_panel, (one, key)) = (
-        fleet.serve(&owner),
-        fleet.stranger(&owner, "one", &fleet.address),
-    );
+    let _panel = fleet.serve(&owner);
+    let (one, key) = fleet.stranger(&owner, "one", &fleet.address);
     let work = ["fleet", "work", "--temporal", &fleet.temporal.address];
     owner
         .greenlit(&work)
@@ -66,7 +64,8 @@ fn each_side_works_only_with_keys_that_a_person_has_named() {
 #[test]
 fn temporal_is_reached_over_tls_with_a_client_certificate_and_an_api_key() {
     let (mut owner, fleet) = scene(LONG_BEAT, FIX, json!({}));
-    let (dir, front) = (owner.root.join("latch"), free_address());
+    let dir = owner.root.join("latch");
+    let front = free_address();
     write_certificates(&dir);
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fleet/front.cjs");
     let mut node = owner.tools(&["node"]).command("node");
@@ -122,10 +121,8 @@ fn temporal_is_reached_over_tls_with_a_client_certificate_and_an_api_key() {
     .exits(3)
     .says("namespace");
 
-    let (panel, mut one) = (
-        Panel::start_with(&owner, &serve),
-        fleet.machine(&owner, "one"),
-    );
+    let panel = Panel::start_with(&owner, &serve);
+    let mut one = fleet.machine(&owner, "one");
     one.set("TEMPORAL_API_KEY", API_KEY);
     let working = one.work_through(&front, &tls);
     assert_eq!(owner.run().ends("green")["machine"], "one");
@@ -140,12 +137,10 @@ fn temporal_is_reached_over_tls_with_a_client_certificate_and_an_api_key() {
 
 #[test]
 fn the_compose_file_is_valid_and_its_commands_are_greenlits() {
-    let (world, file) = (
-        owner(),
-        concat!(
-            env!("CARGO_MANIFEST_DIR"),
-            "/../../examples/fleet/compose.yaml"
-        ),
+    let world = owner();
+    let file = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../../examples/fleet/compose.yaml"
     );
     let mut compose = world.command(greenlit_testkit::installed(
         "fleet/conda/bin/docker-compose",

@@ -47,10 +47,8 @@ fn assert_secrets_stayed_in_their_store(world: &World) {
 }
 
 fn publish(world: &World, name: &str, scripts: Value, files: &[(&str, &str)]) {
-    let (mut package, file) = (
-        json!({ "name": name, "version": "1.0.0", "scripts": scripts }),
-        name.replace('/', "-"),
-    );
+    let mut package = json!({ "name": name, "version": "1.0.0", "scripts": scripts });
+    let file = name.replace('/', "-");
     world.write("../package/package.json", &package.to_string());
     files
         .iter()

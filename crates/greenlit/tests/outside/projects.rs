@@ -64,7 +64,8 @@ fn has_ended_well(board: &Board, done: Done) {
     );
 
     // The branch is the ten merges, each once, and nothing else.
-    let (main, tip) = (board.tip("main"), board.tip("greenlit/project/p"));
+    let main = board.tip("main");
+    let tip = board.tip("greenlit/project/p");
     let line = board.sh(&format!("git rev-list --first-parent {main}..{tip} | sort"));
     let items = project["rounds"]
         .as_array()
@@ -116,9 +117,11 @@ fn twelve_items_reach_a_root_pull_request_with_one_digest_a_round() {
     }
 }
 
-/// Each kill comes a random moment after a random one of the night's changes of state, so that they fall all through it.
+/// Each kill comes a random moment after a random one of the night's changes of state, so that they
+/// fall all through it.
 fn killed_again_and_again(hosted: Option<Hosted>, seed: u64) {
-    let (board, mut random) = (signed(hosted), fastrand::Rng::with_seed(seed));
+    let board = signed(hosted);
+    let mut random = fastrand::Rng::with_seed(seed);
     let store = rusqlite::Connection::open(board.state.join("tasks.db")).unwrap();
     let sql = "SELECT count(*) FROM tasks, json_each(body, '$.history') WHERE value ->> 'cause' IN \
         ('verify', 'open-pr', 'pass', 'documented', 'complete', 'submit-root')";

@@ -13,10 +13,8 @@ const TARGETS: [&str; 4] = [
 
 #[test]
 fn the_install_script_puts_a_checked_binary_and_its_manual_in_place() {
-    let (binary, root) = (
-        env!("CARGO_BIN_EXE_greenlit"),
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."),
-    );
+    let binary = env!("CARGO_BIN_EXE_greenlit");
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let mut world = World::new(binary, &[]);
     world.tools(&[
         "tar",
@@ -35,8 +33,9 @@ fn the_install_script_puts_a_checked_binary_and_its_manual_in_place() {
         "col",
     ]);
     world.set("ROOT", root).set("BINARY", binary);
+    // The debug binary is large, and how tightly it is packed does not matter here.
     world.sh(&format!(
-        "\"$ROOT/scripts/archive\" \"$BINARY\" {} dist",
+        "GZIP=-1 \"$ROOT/scripts/archive\" \"$BINARY\" {} dist",
         TARGETS[0]
     ));
     let release = "\"$ROOT/scripts/release-files\" dist 0.1.0 https://forge.test/greenlit";

@@ -1,4 +1,5 @@
-//! Jobs that recur and travel: a month on a fake clock, 300 runs of one job, and the files that other programs read.
+//! Jobs that recur and travel: a month on a fake clock, 300 runs of one job, and the files that
+//! other programs read.
 
 use greenlit_testkit::{Running, World, installed, text, wait_until};
 use jiff::tz::TimeZone;
@@ -18,8 +19,9 @@ fn job(name: &str, worker: &str, check: &str, more: Value) -> Value {
     )
 }
 
-/// In March 2027 New York's clocks go forward on the 14th. The machine sleeps from the 7th to the 10th, every pass is a new
-/// process, and one is killed in mid-run. A command's cost is unknown, so each run that calls one counts as its budget.
+/// In March 2027 New York's clocks go forward on the 14th. The machine sleeps from the 7th to the
+/// 10th, every pass is a new process, and one is killed in mid-run. A command's cost is unknown, so
+/// each run that calls one counts as its budget.
 #[test]
 fn a_month_of_three_jobs_gives_exactly_the_expected_runs_and_stays_under_the_caps() {
     let mut world = world();
@@ -30,10 +32,8 @@ fn a_month_of_three_jobs_gives_exactly_the_expected_runs_and_stays_under_the_cap
         .set("TZ", "America/New_York")
         .set("DONT_FAKE_MONOTONIC", "1")
         .set("NO_FAKE_STAT", "1");
-    let (zone, gate) = (
-        TimeZone::get("America/New_York").unwrap(),
-        world.root.join("gate"),
-    );
+    let zone = TimeZone::get("America/New_York").unwrap();
+    let gate = world.root.join("gate");
     let at = |time: &str| {
         format!("2027-{time}")
             .parse::<jiff::civil::DateTime>()
@@ -132,8 +132,9 @@ fn a_month_of_three_jobs_gives_exactly_the_expected_runs_and_stays_under_the_cap
         })
         .collect()
     };
-    // The day's cap leaves no room for both, so the nightly one waits for midnight after each weekly one. The month's cap
-    // is reached on the 26th, and in April the job that was skipped first goes first.
+    // The day's cap leaves no room for both, so the nightly one waits for midnight after each
+    // weekly one. The month's cap is reached on the 26th, and in April the job that was skipped
+    // first goes first.
     let weekly = ["03-01 00", "03-10 12", "03-15 00", "03-22 00", "04-02 00"];
     let nightly = "03-02 00,03-02 02,03-03 02,03-04 02,03-05 02,03-06 02,03-07 02,03-11 00,03-11 02,03-12 02,03-13 02,03-14 03,\
         03-16 00,03-16 02,03-17 02,03-18 02,03-19 02,03-20 02,03-21 02,03-23 00,03-23 02,03-24 02,03-25 02,03-26 02,04-01 00,04-01 02";
@@ -179,7 +180,8 @@ fn a_month_of_three_jobs_gives_exactly_the_expected_runs_and_stays_under_the_cap
     );
 }
 
-/// The simulation's entries, taught by one green run. The worker passes by the luck that it is handed, and by its prompt.
+/// The simulation's entries, taught by one green run. The worker passes by the luck that it is
+/// handed, and by its prompt.
 #[test]
 fn one_seed_of_the_simulation_goes_through_the_real_engine() {
     let world = world();
@@ -319,7 +321,8 @@ fn systemd_and_a_reader_of_property_lists_accept_the_service_and_its_command_ser
             .exits(0)
             .json()
     };
-    let (unit, list) = (install("systemd"), install("launchd"));
+    let unit = install("systemd");
+    let list = install("launchd");
     assert_eq!(
         world.sh(&format!(
             "cp '{}' ../; grep -c not-for-the ../greenlit.service || true",

@@ -12,7 +12,9 @@ impl Terminal {
             .set("SHELL", "/bin/sh")
             .tools(&["tmux"])
             .link("greenlit", env!("CARGO_BIN_EXE_greenlit").as_ref());
-        let (root, repo, env) = (world.root.clone(), world.repo.clone(), world.env.clone());
+        let root = world.root.clone();
+        let repo = world.repo.clone();
+        let env = world.env.clone();
         let terminal = Self(Box::new(move || {
             let mut command = Command::new(root.join("bin/tmux"));
             command
@@ -63,10 +65,8 @@ impl Terminal {
     #[track_caller]
     pub fn answer(&self, question: &str, line: &str) {
         let is_asked = |screen: &str| {
-            let (screen, last) = (
-                screen.trim_end(),
-                screen.trim_end().rsplit("\n\n").next().unwrap_or_default(),
-            );
+            let last = screen.trim_end().rsplit("\n\n").next().unwrap_or_default();
+            let screen = screen.trim_end();
             screen.ends_with(['>', ':']) && last.contains(question)
         };
         wait_until(question, || {

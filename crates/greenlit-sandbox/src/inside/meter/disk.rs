@@ -1,8 +1,8 @@
 //! What a program has written to disk.
 //!
-//! A look asks only how much room each disk has. Files are counted once the disks have lost enough for the limit to be
-//! in reach, so an ordinary program's folders are never opened: a large tree costs nothing, and the watch on what
-//! `setup` reads sees nothing.
+//! A look asks only how much room each disk has. Files are counted once the disks have lost enough
+//! for the limit to be in reach, so an ordinary program's folders are never opened: a large tree
+//! costs nothing, and the watch on what `setup` reads sees nothing.
 
 use std::collections::HashSet;
 use std::ffi::CStr;
@@ -172,6 +172,7 @@ impl Disk {
         for folder in folders {
             walk(CWD, folder, 0, &mut |parent, name, stat| {
                 if self.has_changed(stat) && self.was_made(parent, name) {
+                    // A folder that still holds an older file cannot go, and is meant to stay.
                     _ = rustix::fs::unlinkat(
                         parent,
                         name,
@@ -214,7 +215,8 @@ fn is_folder(stat: &Stat) -> bool {
     FileType::from_raw_mode(stat.st_mode) == FileType::Directory
 }
 
-/// Visits all that is in a folder, each folder after its content. It goes by descriptors, and follows no symlink.
+/// Visits all that is in a folder, each folder after its content. It goes by descriptors, and
+/// follows no symlink.
 fn walk(
     parent: BorrowedFd<'_>,
     folder: impl rustix::path::Arg,

@@ -1,4 +1,5 @@
-//! The memory that a tree of processes holds: not what it has reserved, nor files that the kernel can drop.
+//! The memory that a tree of processes holds: not what it has reserved, nor files that the kernel
+//! can drop.
 
 use std::fs;
 use std::path::PathBuf;
@@ -6,14 +7,14 @@ use std::path::PathBuf;
 use crate::inside::family::Descendant;
 use crate::machine::field;
 
-/// In bytes.
+/// The memory of one process, in bytes.
 #[derive(Clone, Copy)]
-struct Held {
+struct MemoryUsage {
     private: u64,
     shared: u64,
 }
 
-impl Held {
+impl MemoryUsage {
     fn read(
         member: &Descendant,
         file: &str,
@@ -54,17 +55,17 @@ pub fn exceeds(
             .map(|found| (found.f_blocks - found.f_bfree) * found.f_frsize)
     };
     let in_files: u64 = file_systems.iter().filter_map(used).sum();
-    let total = |each: Vec<Held>| {
-        let shared: u64 = each.iter().map(|held| held.shared).sum();
+    let total = |each: Vec<MemoryUsage>| {
+        let shared: u64 = each.iter().map(|usage| usage.shared).sum();
         // A file that is mapped shows in both.
-        each.iter().map(|held| held.private).sum::<u64>() + shared.max(in_files)
+        each.iter().map(|usage| usage.private).sum::<u64>() + shared.max(in_files)
     };
     total(
         members
             .iter()
             .inspect(|_| meanwhile())
-            .filter_map(Held::at_most)
+            .filter_map(MemoryUsage::at_most)
             .collect(),
     ) > limit
-        && total(members.iter().filter_map(Held::exactly).collect()) > limit
+        && total(members.iter().filter_map(MemoryUsage::exactly).collect()) > limit
 }

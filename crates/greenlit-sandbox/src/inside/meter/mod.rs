@@ -1,8 +1,10 @@
-//! Measures what the program's tree really uses, several times a second, and says when that passes a limit.
+//! Measures what the program's tree really uses, several times a second, and says when that passes
+//! a limit.
 //!
-//! The kernel's own limits will not do. Those on memory count address space, of which Node, Go, the JVM and sanitizers
-//! reserve terabytes. Those on memory and files go by the process or the file, that on processes does not bind root, and
-//! none says that it was the cause. A cgroup is seldom ours to make.
+//! The kernel's own limits will not do. Those on memory count address space, of which Node, Go, the
+//! JVM and sanitizers reserve terabytes. Those on memory and files go by the process or the file,
+//! that on processes does not bind root, and none says that it was the cause. A cgroup is seldom
+//! ours to make.
 
 mod disk;
 mod memory;
@@ -21,7 +23,8 @@ use super::family::Family;
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const USUAL_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-/// A look that takes longer, and has come across so many processes or files, holds the program still until it is done.
+/// A look that takes longer, and has come across so many processes or files, holds the program
+/// still until it is done.
 const SLOW_LOOK: Duration = Duration::from_millis(500);
 const MANY: usize = 64;
 
@@ -62,21 +65,21 @@ impl Meter {
     pub fn look(&mut self, family: &mut Family, group: Option<Pid>) -> Option<Excess> {
         let limits = self.allowance.limits;
         let started = Instant::now();
-        let mut hold = Hold::new(group);
-        let members = family.members_while(&mut || hold.if_slow());
+        let mut suspension = Suspension::new(group);
+        let members = family.members_while(&mut || suspension.if_slow());
         let in_memory = &self.allowance.in_memory;
         if members.iter().map(|member| member.threads).sum::<u64>() > limits.processes {
-            return Some(hold.for_good(Excess::Processes {
+            return Some(suspension.for_good(Excess::Processes {
                 limit: limits.processes,
             }));
         } else if memory::exceeds(&members, in_memory, limits.memory_mb * MIB, &mut || {
-            hold.if_slow()
+            suspension.if_slow()
         }) {
-            return Some(hold.for_good(Excess::Memory {
+            return Some(suspension.for_good(Excess::Memory {
                 limit: limits.memory_mb,
             }));
-        } else if let Some(excess) = self.disk.look(&members, &mut || hold.if_slow()) {
-            return Some(hold.for_good(excess));
+        } else if let Some(excess) = self.disk.look(&members, &mut || suspension.if_slow()) {
+            return Some(suspension.for_good(excess));
         }
         self.pause = (self.pause * 2)
             .min(USUAL_PAUSE)
@@ -96,21 +99,22 @@ impl Meter {
     }
 }
 
-/// Keeps a process group stopped. Thousands of busy processes would otherwise leave no time in which to count them.
-struct Hold {
+/// Keeps a process group stopped. Thousands of busy processes would otherwise leave no time in
+/// which to count them.
+struct Suspension {
     group: Option<Pid>,
     since: Instant,
     steps: usize,
-    is_held: bool,
+    is_stopped: bool,
 }
 
-impl Hold {
+impl Suspension {
     fn new(group: Option<Pid>) -> Self {
         Self {
             group,
             since: Instant::now(),
             steps: 0,
-            is_held: false,
+            is_stopped: false,
         }
     }
 
@@ -121,21 +125,21 @@ impl Hold {
 
     fn if_slow(&mut self) {
         self.steps += 1;
-        if !self.is_held && self.steps > MANY && self.since.elapsed() > SLOW_LOOK {
-            self.is_held = self.signal(Signal::STOP);
+        if !self.is_stopped && self.steps > MANY && self.since.elapsed() > SLOW_LOOK {
+            self.is_stopped = self.signal(Signal::STOP);
         }
     }
 
     /// The group is about to be killed, and need not run again.
     fn for_good(mut self, excess: Excess) -> Excess {
-        self.is_held = false;
+        self.is_stopped = false;
         excess
     }
 }
 
-impl Drop for Hold {
+impl Drop for Suspension {
     fn drop(&mut self) {
-        if self.is_held {
+        if self.is_stopped {
             self.signal(Signal::CONT);
         }
     }

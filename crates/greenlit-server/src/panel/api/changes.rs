@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use greenlit_core::ids::ObjectId;
 use greenlit_core::record::{Change, ChangeKind};
-use greenlit_engine::Run;
+use greenlit_error::Error;
+use greenlit_store::{Run, repositories};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -41,20 +42,19 @@ async fn patch(call: &Call, run: &Run) -> Result<Patch> {
     let Some(work) = run.work() else {
         return Ok(Patch::default());
     };
-    let (request, kept) = (&run.state.request, &call.app.patches);
+    let request = &run.state.request;
+    let kept = &call.app.patches;
     let key = [request.baseline.clone(), work.commit.clone()];
     if let Some((_, patch)) = lock(kept).iter().find(|(known, _)| *known == key) {
         return Ok(patch.clone());
     }
     let hunks = async {
-        Ok(
-            greenlit_engine::repositories::of_run(call.engine(), request)
-                .await?
-                .hunks(&key[0], &key[1])
-                .await?,
-        )
+        Ok(repositories::of_run(call.profile(), request)
+            .await?
+            .hunks(&key[0], &key[1])
+            .await?)
     };
-    let gone = |error: greenlit_engine::Error| {
+    let gone = |error: Error| {
         Problem::refused(
             format!("the diff cannot be read: {error}"),
             "its checkout or its commit may be gone",

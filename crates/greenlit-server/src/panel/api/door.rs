@@ -1,58 +1,51 @@
 //! The door: the evidence that is not in the journal, and the decisions.
 
+use greenlit_app::door::{self, Choice, Quarantined};
+use greenlit_app::run_view;
+use greenlit_app::run_view::RunView;
 use greenlit_core::event::{Entry, Event};
-use greenlit_core::ids::{Digest, ObjectId, RunId};
+use greenlit_core::ids::RunId;
 use greenlit_core::state::RunState;
-use greenlit_engine::review::Excerpt;
-use greenlit_engine::task::Presence;
-use greenlit_engine::{Controls, Rewritten, Run, repositories};
+use greenlit_runs::{Controls, calls, digests, signing};
+use greenlit_store::{Run, records, repositories};
+use greenlit_tasks::Presence;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::runs::{self, RunView};
-use super::tasks::{self, TaskView};
-use super::{Nothing, Words};
+use super::tasks::TaskView;
+use super::{Nothing, Words, runs, tasks};
 use crate::panel::call::Call;
 use crate::panel::problem::Result;
 use crate::panel::route::Route;
 
 pub fn routes() -> Vec<Route> {
+    let verb = |path, does, choice| {
+        Route::change(path, does, async move |call: &Call, _: Nothing| {
+            decide(call, choice).await
+        })
+    };
     vec![
         Route::get(
             "/runs/{run}/door",
             "A run's receipt, its documents, and its rubrics' quotes in context",
-            evidence,
+            async |call: &Call, _: Nothing| {
+                Ok(door::evidence(call.profile(), &runs::named(call)?).await)
+            },
         ),
-        Route::change(
+        verb(
             "/runs/{run}/accept",
             "Bring a green run onto the branch that is checked out",
-            async |call: &Call, _: Nothing| {
-                decided(
-                    call,
-                    call.engine()
-                        .accept(&seen(call).await?, None, call.controls())
-                        .await,
-                )
-                .await
-            },
+            Choice::Accept(None),
         ),
         Route::change(
             "/runs/{run}/open-pr",
             "Make a green run a task with an open pull request",
             open_pr,
         ),
-        Route::change(
+        verb(
             "/runs/{run}/approve",
             "Allow a run's changes to protected files, for this tree only",
-            async |call: &Call, _: Nothing| {
-                decided(
-                    call,
-                    call.engine()
-                        .approve(&seen(call).await?, call.controls())
-                        .await,
-                )
-                .await
-            },
+            Choice::Approve,
         ),
         Route::change(
             "/runs/{run}/quarantine",
@@ -62,51 +55,40 @@ pub fn routes() -> Vec<Route> {
         Route::change(
             "/runs/{run}/resume",
             "Go on from where it stopped",
-            async |call: &Call, _: Nothing| {
-                let id = seen(call).await?;
-                attend(call, async |controls| {
-                    call.engine().resume(&id, controls).await
-                })
-                .await
-            },
+            async |call: &Call, _: Nothing| go_on(call, &seen(call).await?, Choice::Resume).await,
         ),
         Route::change(
             "/runs/{run}/rerun",
             "Start a new run from this one's work, with feedback",
             async |call: &Call, words: Words| {
-                let id = seen(call).await?;
-                attend(call, async |controls| {
-                    call.engine().rerun(&id, &words.message, controls).await
-                })
-                .await
-            },
-        ),
-        Route::change(
-            "/runs/{run}/pause",
-            "Decide later",
-            async |call: &Call, _: Nothing| {
-                decided(call, call.engine().pause(&seen(call).await?).await).await
-            },
-        ),
-        Route::change(
-            "/runs/{run}/reject",
-            "Discard a run, with a reason",
-            async |call: &Call, words: Words| {
-                decided(
+                go_on(
                     call,
-                    call.engine()
-                        .reject(&seen(call).await?, &words.message)
-                        .await,
+                    &seen(call).await?,
+                    Choice::Rerun {
+                        feedback: &words.message,
+                    },
                 )
                 .await
             },
         ),
+        verb("/runs/{run}/pause", "Decide later", Choice::Pause),
         Route::change(
+            "/runs/{run}/reject",
+            "Discard a run, with a reason",
+            async |call: &Call, words: Words| {
+                decide(
+                    call,
+                    Choice::Reject {
+                        reason: &words.message,
+                    },
+                )
+                .await
+            },
+        ),
+        verb(
             "/runs/{run}/halt",
             "Stop a run, whichever process has it",
-            async |call: &Call, _: Nothing| {
-                decided(call, call.engine().halt(&seen(call).await?).await).await
-            },
+            Choice::Halt,
         ),
         Route::change(
             "/runs/{run}/consent",
@@ -119,13 +101,28 @@ pub fn routes() -> Vec<Route> {
 /// The path's run, provided that it is as the caller saw it.
 async fn seen(call: &Call) -> Result<RunId> {
     let run = runs::named(call)?;
-    call.expect(&runs::version_now(call, &run).await)
+    call.expect(&run_view::version_now(call.profile(), &run).await)
         .map(|()| run.id().clone())
 }
 
-async fn decided<T>(call: &Call, result: greenlit_engine::Result<T>) -> Result<RunView> {
-    result?;
+async fn decide(call: &Call, choice: Choice<'_>) -> Result<RunView> {
+    door::decide(
+        call.profile().as_owner()?,
+        &seen(call).await?,
+        choice,
+        call.controls(),
+    )
+    .await?;
     runs::show(call, Nothing {}).await
+}
+
+/// For a choice that has a worker go on.
+async fn go_on(call: &Call, id: &RunId, choice: Choice<'_>) -> Result<Begun> {
+    let owner = call.profile().as_owner()?;
+    attend(call, async |controls| {
+        door::decide(owner, id, choice, controls).await
+    })
+    .await
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -136,9 +133,9 @@ pub struct Begun {
 /// Answers once the run has begun, and stays with it to its end.
 pub async fn attend(
     call: &Call,
-    run: impl AsyncFnOnce(Controls<'_>) -> greenlit_engine::Result<Run>,
+    run: impl AsyncFnOnce(Controls<'_>) -> greenlit_error::Result<Run>,
 ) -> Result<Begun> {
-    let _seat = call.lasting()?;
+    let _permit = call.lasting()?;
     let observer = |entry: &Entry, state: &RunState| {
         if matches!(entry.event, Event::Started { .. } | Event::Resumed) {
             call.answer_now(Begun {
@@ -154,7 +151,7 @@ pub async fn attend(
     call.app.changed();
     call.app
         .halt
-        .run_until_cancelled(call.engine().deliver())
+        .run_until_cancelled(digests::deliver(call.profile()))
         .await
         .transpose()?;
     Ok(Begun {
@@ -163,12 +160,13 @@ pub async fn attend(
 }
 
 async fn open_pr(call: &Call, _: Nothing) -> Result<TaskView> {
-    let (id, engine) = (seen(call).await?, call.engine());
-    let repo = repositories::of_run(engine, &engine.show(&id)?.state.request).await?;
-    let presence = Presence::new(engine).await?;
+    let id = seen(call).await?;
+    let profile = call.profile();
+    let repo =
+        repositories::of_run(profile, &records::show(&profile.home, &id)?.state.request).await?;
+    let presence = Presence::new(profile).await?;
     tasks::answer(
-        &engine
-            .desk(repo.root(), call.controls())
+        &greenlit_tasks::TaskService::open(profile, repo.root(), call.controls())
             .await?
             .with_presence(&presence)
             .adopt(&id)
@@ -177,21 +175,17 @@ async fn open_pr(call: &Call, _: Nothing) -> Result<TaskView> {
 }
 
 async fn quarantine(call: &Call, _: Nothing) -> Result<Begun> {
-    let (run, engine) = (runs::named(call)?, call.engine());
-    call.expect_exactly(&runs::version_now(call, &run).await)?;
-    let run = engine
-        .quarantine(run.id(), async |repo, file| {
-            engine.sign(repo, file, None).await
-        })
-        .await?;
-    match run.state.outcome() {
-        None => {
-            attend(call, async |controls| {
-                engine.resume(run.id(), controls).await
-            })
-            .await
-        }
-        Some(_) => Ok(Begun {
+    let run = runs::named(call)?;
+    let profile = call.profile();
+    call.expect_exactly(&run_view::version_now(call.profile(), &run).await)?;
+    let owner = profile.as_owner()?;
+    match door::quarantine(owner, run.id(), async |repo, file| {
+        signing::sign(owner, repo, file, None).await
+    })
+    .await?
+    {
+        Quarantined::CanGoOn => go_on(call, run.id(), Choice::Resume).await,
+        Quarantined::Ended(run) => Ok(Begun {
             run: run.id().clone(),
         }),
     }
@@ -210,68 +204,11 @@ struct Consent {
 
 async fn consent(call: &Call, given: Consent) -> Result<RunView> {
     let denial = (!given.allow).then_some(&*given.message);
-    decided(
-        call,
-        call.engine()
-            .consent(&seen(call).await?, given.call as usize, denial),
-    )
-    .await
-}
-
-/// Its signature has been checked. `greenlit verify` also runs the close again.
-#[derive(Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-struct Receipt {
-    /// The fingerprint of the machine's key.
-    key: String,
-    issued: String,
-    spec_hash: Digest,
-    signer: String,
-    seed: ObjectId,
-    tree: ObjectId,
-    /// As it is stored.
-    envelope: String,
-}
-
-#[derive(Serialize, JsonSchema)]
-struct Evidence {
-    receipt: Option<Receipt>,
-    documents: Vec<Rewritten>,
-    excerpts: Vec<Excerpt>,
-    /// Why one of those is missing.
-    problems: Vec<String>,
-}
-
-async fn evidence(call: &Call, _: Nothing) -> Result<Evidence> {
-    let (run, engine) = (runs::named(call)?, call.engine());
-    let (claim, documents, excerpts) = (
-        engine.claim(run.id()),
-        engine.texts(&run).await,
-        engine.excerpts(&run).await,
-    );
-    let problems = [
-        claim.as_ref().err(),
-        documents.as_ref().err(),
-        excerpts.as_ref().err(),
-    ];
-    let problems = problems
-        .into_iter()
-        .flatten()
-        .map(ToString::to_string)
-        .collect();
-    let receipt = claim.ok().flatten().map(|(claim, key)| Receipt {
-        key,
-        issued: claim.issued.to_string(),
-        spec_hash: claim.spec_hash,
-        signer: claim.signer,
-        seed: claim.seed,
-        tree: claim.judgement.tree,
-        envelope: std::fs::read_to_string(engine.home.receipt(run.id())).unwrap_or_default(),
-    });
-    Ok(Evidence {
-        receipt,
-        documents: documents.unwrap_or_default(),
-        excerpts: excerpts.unwrap_or_default(),
-        problems,
-    })
+    calls::answer(
+        call.profile().as_owner()?,
+        &seen(call).await?,
+        given.call as usize,
+        denial,
+    )?;
+    runs::show(call, Nothing {}).await
 }

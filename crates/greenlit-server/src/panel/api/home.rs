@@ -2,15 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
+use greenlit_app::run_view;
+use greenlit_app::run_view::RunRow;
+use greenlit_author::connect;
+use greenlit_core::cost::Cost;
+use greenlit_core::job;
 use greenlit_core::money::{Spend, Usd};
-use greenlit_engine::Cost;
-use greenlit_engine::inbox::Kind;
-use greenlit_engine::model::{Model, PROVIDERS};
+use greenlit_projects::inbox::Kind;
+use greenlit_runs::workers::Model;
+use greenlit_runs::{digests, places, workers};
+use greenlit_store::{caps, records, routines};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::runs::{self, RunRow};
 use super::{Nothing, Page, Paging, Place, version};
 use crate::panel::call::Call;
 use crate::panel::problem::{Problem, Result};
@@ -72,14 +77,14 @@ struct Overview {
 }
 
 async fn overview(call: &Call, _: Nothing) -> Result<Overview> {
-    let running = call.engine().running()?;
+    let running = records::running(&call.profile().home)?;
     let spent = |(spend, cap): (Spend, Option<Usd>)| Spent {
         cost: spend.into(),
         cap_usd: cap.map(Usd::dollars),
     };
-    let [today, month] = call.engine().spent()?.map(spent);
+    let [today, month] = caps::spent(&call.profile().home)?.map(spent);
     Ok(Overview {
-        running: running.into_iter().map(runs::row).collect(),
+        running: running.into_iter().map(run_view::row).collect(),
         today,
         month,
     })
@@ -99,13 +104,13 @@ struct Waiting {
 }
 
 async fn inbox(call: &Call, paging: Paging) -> Result<Page<Waiting>> {
-    let (engine, routines) = (call.engine(), call.engine().routines()?);
+    let profile = call.profile();
+    let routines = routines::all(&call.profile().home)?;
     let mut failing = routines
         .iter()
         .filter(|routine| routine.course.failures > 0)
         .map(|routine| routine.root.clone());
-    let all = engine
-        .inbox(&call.app.dir, call.controls())
+    let all = greenlit_projects::inbox::inbox(profile.as_owner()?, &call.app.dir, call.controls())
         .await?
         .into_iter()
         .map(|one| {
@@ -134,21 +139,23 @@ async fn inbox(call: &Call, paging: Paging) -> Result<Page<Waiting>> {
             .id
             .parse()
             .ok()
-            .and_then(|id| engine.show(&id).ok())
-            .map(|run| runs::row(run.summary()));
+            .and_then(|id| records::show(&profile.home, &id).ok())
+            .map(|run| run_view::row(run.summary()));
     }
     Ok(page)
 }
 
 async fn retry(call: &Call, _: Nothing) -> Result<Nothing> {
-    Ok(call.engine().deliver_again().await.map(|_| Nothing {})?)
+    Ok(digests::deliver_again(call.profile().as_owner()?)
+        .await
+        .map(|_| Nothing {})?)
 }
 
 async fn dismiss(call: &Call, _: Nothing) -> Result<Nothing> {
-    Ok(call
-        .engine()
-        .dismiss(&call.param::<String>("digest")?)
-        .map(|()| Nothing {})?)
+    Ok(
+        digests::dismiss(call.profile().as_owner()?, &call.param::<String>("digest")?)
+            .map(|()| Nothing {})?,
+    )
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -171,10 +178,10 @@ struct Workers {
 }
 
 async fn model(call: &Call, _: Nothing) -> Result<Workers> {
-    let (engine, mut chosen) = (call.engine(), call.engine().model()?);
+    let profile = call.profile();
+    let mut chosen = workers::stored_model(&call.profile().home)?;
     let provider = |name| {
-        let (problem, remedy) = engine
-            .lack_of(name)?
+        let (problem, remedy) = connect::lack_of(profile, name)?
             .map(|lack| (lack.problem, lack.remedy))
             .unzip();
         Ok(Provider {
@@ -183,27 +190,30 @@ async fn model(call: &Call, _: Nothing) -> Result<Workers> {
             remedy,
         })
     };
-    let (has_key, providers) = (
-        chosen.api_key.take().is_some(),
-        PROVIDERS.into_iter().map(provider).collect::<Result<_>>()?,
-    );
+    let has_key = chosen.api_key.take().is_some();
+    let providers = job::Provider::models()
+        .map(job::Provider::name)
+        .map(provider)
+        .collect::<Result<_>>()?;
     Ok(Workers {
         version: version(&json!([chosen, has_key])),
         chosen,
         has_key,
-        ready: engine.ready_provider()?,
+        ready: connect::ready_provider(profile)?,
         providers,
     })
 }
 
 async fn connect(call: &Call, chosen: Model) -> Result<Workers> {
     call.expect(&model(call, Nothing {}).await?.version)?;
-    call.engine().connect(chosen)?;
+    connect::connect(call.profile().as_owner()?, chosen)?;
     model(call, Nothing {}).await
 }
 
 async fn repos(call: &Call, paging: Paging) -> Result<Page<Place>> {
-    paging.of(call.engine().places()?.iter().map(|root| Place::of(root)))
+    paging.of(places::all(&call.profile().home)?
+        .iter()
+        .map(|root| Place::of(root)))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -217,9 +227,7 @@ impl Folder {
     /// The folder, and the root of the checkout that holds it.
     pub async fn pick(&self, call: &Call) -> Result<(PathBuf, PathBuf)> {
         let dir = existing(call, &self.path)?;
-        let root = call
-            .engine()
-            .pick(&dir)
+        let root = places::pick(call.profile().as_owner()?, &dir)
             .await
             .map_err(Problem::about_path)?;
         Ok((dir, root))
@@ -261,10 +269,8 @@ struct Folders {
 }
 
 async fn folders(call: &Call, Looking { path }: Looking) -> Result<Folders> {
-    let (dir, text) = (
-        existing(call, path.as_deref().unwrap_or("~"))?,
-        |path: &Path| path.to_string_lossy().into_owned(),
-    );
+    let dir = existing(call, path.as_deref().unwrap_or("~"))?;
+    let text = |path: &Path| path.to_string_lossy().into_owned();
     let names = std::fs::read_dir(&dir)
         .map_err(Problem::bad)?
         .flatten()

@@ -7,24 +7,32 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use greenlit_author::connect;
+use greenlit_author::interview::conversation::{News, Person, Question};
+use greenlit_author::interview::flow;
+use greenlit_author::interview::state::Preset;
+use greenlit_author::interview::unfinished::Unfinished;
+use greenlit_core::cost::Cost;
 use greenlit_core::event::Entry;
 use greenlit_core::ids::{Digest, JobName};
+use greenlit_core::interview::Topic;
 use greenlit_core::job::Job;
 use greenlit_core::money::Usd;
 use greenlit_core::record::StageRecord;
 use greenlit_core::secrets::Secrets;
 use greenlit_core::state::RunState;
 use greenlit_core::words;
-use greenlit_engine::interview::{self, News, Person, Question, Topic, Unfinished};
-use greenlit_engine::{Controls, Cost, JobFile};
-use greenlit_git::files;
+use greenlit_fs::files;
+use greenlit_runs::{Controls, places, signing, workers};
+use greenlit_store::repositories;
+use greenlit_trust::JobFile;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::home::Folder;
-use super::jobs::Terms;
+use super::jobs::GrantView;
 use super::{Nothing, Place};
 use crate::panel::call::Call;
 use crate::panel::problem::{Problem, Result};
@@ -121,7 +129,7 @@ struct Chat {
     job: Option<JobName>,
     /// Commented TOML.
     text: Option<String>,
-    terms: Option<Terms>,
+    terms: Option<GrantView>,
     notes: Vec<String>,
     /// Of drafting.
     cost: Option<Cost>,
@@ -156,10 +164,8 @@ impl Chat {
             requirement: stage.requirement(),
             measured: None,
         };
-        (self.job, self.stages) = (
-            Some(job.name.clone()),
-            job.close.iter().map(stage).collect(),
-        );
+        self.job = Some(job.name.clone());
+        self.stages = job.close.iter().map(stage).collect();
     }
 
     fn measured(&mut self, records: &[StageRecord]) {
@@ -193,11 +199,14 @@ impl Person for Visitor<'_> {
     }
 
     async fn answer(&self, question: &Question) -> Option<String> {
-        let (Self(session, app), (send, typed)) = (self, oneshot::channel());
+        let Self(session, app) = self;
+        let (send, typed) = oneshot::channel();
         session.change(app, |chat| {
             *lock(&session.answer) = Some(send);
             chat.say(MessageKind::Question, question.text, None, &[]);
-            (chat.phase, chat.question, chat.doing) = (Phase::Asking, Some(question.clone()), None);
+            chat.phase = Phase::Asking;
+            chat.question = Some(question.clone());
+            chat.doing = None;
         });
         session
             .halt
@@ -258,9 +267,7 @@ fn named(call: &Call) -> Result<Arc<Session>> {
 }
 
 fn open(call: &Call, root: &Path, unfinished: Unfinished) -> Result<Arc<Session>> {
-    let id = Digest::of(greenlit_engine::random::<16>()?)
-        .short()
-        .to_owned();
+    let id = Digest::of(greenlit_fs::random::<16>()?).short().to_owned();
     let chat = Chat {
         id: id.clone(),
         version: "0".into(),
@@ -294,21 +301,19 @@ fn open(call: &Call, root: &Path, unfinished: Unfinished) -> Result<Arc<Session>
 }
 
 async fn begin(call: &Call, folder: Folder) -> Result<Chat> {
-    let (app, engine, _seat, (dir, root)) = (
-        &*call.app,
-        call.engine(),
-        call.lasting()?,
-        folder.pick(call).await?,
-    );
-    let unfinished = Unfinished::of(&engine.home, &dir);
+    let app = &*call.app;
+    let profile = call.profile();
+    let _permit = call.lasting()?;
+    let (dir, root) = folder.pick(call).await?;
+    let unfinished = Unfinished::of(&profile.home, &dir);
     let is_open = lock(&app.chats)
         .iter()
         .any(|other| other.unfinished == unfinished);
     let earlier = if is_open { None } else { unfinished.answers()? };
     let is_going_on = earlier.is_some();
-    let terms = interview::Terms {
+    let preset = Preset {
         answers: earlier.unwrap_or_default(),
-        wishes: engine.model()?.wishes()?,
+        wishes: connect::wishes(&workers::stored_model(&profile.home)?)?,
         budget: Usd::from_dollars(COMPOSERS_BUDGET).unwrap_or_default(),
         runs_any_command: false,
     };
@@ -328,22 +333,28 @@ async fn begin(call: &Call, folder: Folder) -> Result<Chat> {
         backend: app.backend,
     };
     let written = async {
-        let written = engine
-            .interview(&dir, &terms, &Visitor(&session, app), controls)
-            .await?;
+        let written = flow::conduct(
+            profile.as_owner()?,
+            &dir,
+            &preset,
+            &Visitor(&session, app),
+            controls,
+        )
+        .await?;
         let file = JobFile {
             path: root.clone(),
             job: written.job.clone(),
             hidden: Default::default(),
         };
         Ok::<_, Problem>((
-            Terms::of(engine, &engine.repo(&root).await?, &file).await?,
+            GrantView::of(profile, &repositories::open(profile, &root).await?, &file).await?,
             written,
         ))
     };
     let written = written.await;
     session.change(app, |chat| {
-        (chat.question, chat.doing) = (None, None);
+        chat.question = None;
+        chat.doing = None;
         match written {
             Ok((terms, written)) => {
                 chat.draft(&written.job);
@@ -354,9 +365,11 @@ async fn begin(call: &Call, folder: Folder) -> Result<Chat> {
                     None,
                     &[],
                 );
-                (chat.phase, chat.terms, chat.text) =
-                    (Phase::Ready, Some(terms), Some(written.text));
-                (chat.notes, chat.cost) = (written.notes, Some(written.spend.into()));
+                chat.phase = Phase::Ready;
+                chat.terms = Some(terms);
+                chat.text = Some(written.text);
+                chat.notes = written.notes;
+                chat.cost = Some(written.spend.into());
             }
             Err(problem) => {
                 chat.say(MessageKind::Refusal, &problem.words(), None, &[]);
@@ -375,10 +388,8 @@ struct Answer {
 }
 
 async fn answer(call: &Call, Answer { text }: Answer) -> Result<Chat> {
-    let (session, text) = (
-        named(call)?,
-        text.trim_start_matches('\u{feff}').replace("\r\n", "\n"),
-    );
+    let session = named(call)?;
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     call.expect(&session.view().version)?;
     let send = lock(&session.answer)
         .take()
@@ -410,17 +421,16 @@ struct Saving {
 }
 
 async fn sign(call: &Call, Saving { file }: Saving) -> Result<Chat> {
-    let (session, engine) = (named(call)?, call.engine());
+    let session = named(call)?;
+    let profile = call.profile();
     let chat = session.view();
     call.expect_exactly(&chat.version)?;
     let text = chat.text.filter(|_| chat.phase == Phase::Ready);
     let text = text.ok_or_else(|| {
         Problem::refused("no job waits for a signature", "answer the questions first")
     })?;
-    let (repo, job) = (
-        engine.repo(&session.root).await?,
-        Job::parse(text.as_bytes()).map_err(Problem::bad)?,
-    );
+    let repo = repositories::open(profile, &session.root).await?;
+    let job = Job::parse(text.as_bytes()).map_err(Problem::bad)?;
     let named = file
         .filter(|file| !file.trim().is_empty())
         .map(|file| call.path(&file, &session.root))
@@ -434,10 +444,10 @@ async fn sign(call: &Call, Saving { file }: Saving) -> Result<Chat> {
             "the job is written as TOML, so its file's name must end with .toml",
         ));
     }
-    engine.calibrate(&repo, &job, call.controls()).await?;
+    signing::calibrate(profile.as_owner()?, &repo, &job, call.controls()).await?;
     let path = named
         .clone()
-        .unwrap_or_else(|| engine.usual_file(&repo, &job));
+        .unwrap_or_else(|| places::usual_file(&profile.home, &repo, &job));
     if named.is_none() && !path.exists() {
         files::write_whole(&path, text.as_bytes())?;
     } else if !std::fs::read(&path)
@@ -453,17 +463,17 @@ async fn sign(call: &Call, Saving { file }: Saving) -> Result<Chat> {
         })?;
     }
     // What was shown is what is signed, whatever has become of the file.
-    engine
-        .sign(
-            &repo,
-            &JobFile {
-                path,
-                job,
-                hidden: Default::default(),
-            },
-            None,
-        )
-        .await?;
+    signing::sign(
+        profile.as_owner()?,
+        &repo,
+        &JobFile {
+            path,
+            job,
+            hidden: Default::default(),
+        },
+        None,
+    )
+    .await?;
     session.change(&call.app, |chat| chat.phase = Phase::Signed);
     session.unfinished.forget()?;
     Ok(session.view())

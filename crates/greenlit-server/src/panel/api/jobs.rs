@@ -3,17 +3,22 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use greenlit_app::grant::BeforeSigning;
+use greenlit_app::grant_summary;
+use greenlit_app::jobs::{self, Exported};
+use greenlit_author::pipeline::Pipeline;
 use greenlit_core::ids::{Digest, JobName};
 use greenlit_core::outcome::Outcome;
 use greenlit_core::playbook::Mark;
-use greenlit_core::text;
-use greenlit_engine::bundle::Pipeline;
-use greenlit_engine::playbook::{self, PageReport};
-use greenlit_engine::signing::{self, Grant, terms};
-use greenlit_engine::stats::{self, Figures};
-use greenlit_engine::task::schedule::Routine;
-use greenlit_engine::{Engine, Error, JobFile, Summary, dotenv};
+use greenlit_error::Error;
 use greenlit_git::Repo;
+use greenlit_runs::playbook::PageReport;
+use greenlit_runs::stats::{By, Figures};
+use greenlit_runs::{launch, places, playbook, signing, stats};
+use greenlit_store::routines::Routine;
+use greenlit_store::{Profile, Summary, records, repositories, routines};
+use greenlit_trust::grants::Grant;
+use greenlit_trust::{JobFile, grants, statement};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -61,7 +66,8 @@ pub fn routes() -> Vec<Route> {
 
 /// What a signature grants.
 #[derive(Clone, Serialize, JsonSchema)]
-pub struct Terms {
+#[schemars(rename = "Terms")]
+pub struct GrantView {
     /// Each a label and its text.
     rows: Vec<(&'static str, String)>,
     warnings: Vec<String>,
@@ -69,28 +75,30 @@ pub struct Terms {
     differences: Vec<String>,
 }
 
-impl Terms {
-    pub async fn of(engine: &Engine, repo: &Repo, file: &JobFile) -> Result<Self> {
-        let (job, earlier) = (&file.job, engine.grant(repo, &file.job).ok().flatten());
-        let (mut warnings, left) = (
-            terms::warnings(job),
-            dotenv::left_behind(job, repo).await.unwrap_or_default(),
-        );
-        warnings.extend(text::some_paths(&left).map(|paths| {
+impl GrantView {
+    pub async fn of(profile: &Profile, repo: &Repo, file: &JobFile) -> Result<Self> {
+        let job = &file.job;
+        let BeforeSigning {
+            earlier,
+            left_behind,
+            playbook,
+        } = BeforeSigning::of(profile, repo, file).await?;
+        let mut warnings = grant_summary::warnings(job);
+        warnings.extend(left_behind.map(|paths| {
             format!("The checks will not have your {paths}. `carry` in the job brings it in.")
         }));
-        warnings.extend(engine.playbook_on_offer(repo, job)?.map(|(other, _)| {
+        warnings.extend(playbook.map(|(other, _)| {
             format!("The job `{other}` has a like close, and a playbook. `playbookFrom = \"{other}\"` in this job starts with that.")
         }));
         let mut differences = earlier
             .as_ref()
-            .map(|earlier| terms::differences(&earlier.job, job))
+            .map(|earlier| grant_summary::differences(&earlier.job, job))
             .unwrap_or_default();
         let has_new_files =
             differences.is_empty() && earlier.is_some_and(|earlier| !earlier.is_for(file));
         differences.extend(has_new_files.then(|| "Its hidden files.".into()));
         Ok(Self {
-            rows: terms::rows(file, repo.root(), &engine.variables),
+            rows: grant_summary::rows(file, repo.root(), &profile.variables),
             warnings,
             differences,
         })
@@ -128,7 +136,8 @@ fn routine<'a>(all: &'a [Routine], repo: &Repo, job: &JobName) -> Option<&'a Rou
 }
 
 fn row(repo: &Repo, grant: &Grant, routines: &[Routine], runs: &[Summary]) -> JobRow {
-    let (job, routine) = (&grant.job, routine(routines, repo, &grant.job.name));
+    let job = &grant.job;
+    let routine = routine(routines, repo, &grant.job.name);
     let own = Place::of(repo.root());
     let address = routine.and_then(|routine| routine.url.as_ref()?.rsplit('/').next());
     JobRow {
@@ -157,25 +166,21 @@ fn row(repo: &Repo, grant: &Grant, routines: &[Routine], runs: &[Summary]) -> Jo
 }
 
 async fn list(call: &Call, paging: Paging) -> Result<Page<JobRow>> {
-    let (engine, routines, mut seen, mut all) = (
-        call.engine(),
-        call.engine().routines()?,
-        BTreeSet::new(),
-        Vec::new(),
-    );
-    for root in engine.places()? {
-        let Some(repo) = engine
-            .repo(&root)
+    let profile = call.profile();
+    let routines = routines::all(&call.profile().home)?;
+    let mut seen = BTreeSet::new();
+    let mut all = Vec::new();
+    for root in places::all(&profile.home)? {
+        let Some(repo) = repositories::open(profile, &root)
             .await
             .ok()
             .filter(|repo| seen.insert(repo.id()))
         else {
             continue;
         };
-        let runs = engine.runs_after(Some(&root), None, RECENT_RUNS, |_| true)?;
+        let runs = records::list_after(&profile.home, Some(&root), None, RECENT_RUNS, |_| true)?;
         all.extend(
-            engine
-                .grants(&repo)
+            places::grants(&profile.home, &repo)
                 .iter()
                 .map(|grant| row(&repo, grant, &routines, &runs)),
         );
@@ -189,18 +194,19 @@ struct Signed {
     grant: Grant,
     path: Option<PathBuf>,
     /// As it is now, which need not be as it was signed.
-    file: greenlit_engine::Result<JobFile>,
+    file: greenlit_error::Result<JobFile>,
     routines: Vec<Routine>,
     version: String,
 }
 
 impl Signed {
     async fn named(call: &Call) -> Result<Self> {
-        let (engine, repo) = (call.engine(), call.repo().await?);
-        let grant = engine
-            .grant_named(&repo, &call.param("job")?)?
+        let profile = call.profile();
+        let repo = call.repo().await?;
+        let grant = grants::named(&profile.home, &repo, &call.param("job")?)?
             .ok_or_else(|| Problem::missing("job"))?;
-        let (path, routines) = (engine.file_of(&repo, &grant)?, engine.routines()?);
+        let path = places::file_of(&profile.home, &repo, &grant)?;
+        let routines = routines::all(&profile.home)?;
         let unknown = || {
             Error::refused(
                 "it is not known where this job's file is",
@@ -221,7 +227,7 @@ impl Signed {
         let paused =
             routine(&routines, &repo, &grant.job.name).map(|routine| [&routine.course.paused]);
         let version = version(&json!([
-            file.as_ref().ok().map(signing::fingerprint),
+            file.as_ref().ok().map(statement::fingerprint),
             grant.signed_at,
             paused
         ]));
@@ -251,7 +257,7 @@ struct JobView {
     file: Option<String>,
     /// The job as its file has it now, or else as it was signed.
     spec: serde_json::Value,
-    terms: Terms,
+    terms: GrantView,
     /// Why it cannot run as it is.
     problem: Option<String>,
     /// A signature would put that right.
@@ -266,24 +272,21 @@ struct JobView {
 }
 
 async fn show(call: &Call, _: Nothing) -> Result<JobView> {
-    let (
-        engine,
-        Signed {
-            repo,
-            grant,
-            path,
-            file,
-            routines,
-            version,
-        },
-    ) = (call.engine(), Signed::named(call).await?);
-    let runs = engine.runs_after(Some(repo.root()), None, usize::MAX, |run| {
+    let profile = call.profile();
+    let Signed {
+        repo,
+        grant,
+        path,
+        file,
+        routines,
+        version,
+    } = Signed::named(call).await?;
+    let runs = records::list_after(&profile.home, Some(repo.root()), None, usize::MAX, |run| {
         run.job == grant.job.name
     })?;
     let (problem, can_sign, file) = match file {
         Ok(file) => (
-            engine
-                .verify(&repo, &file)
+            grants::verify(&profile.home, &repo, &file)
                 .err()
                 .map(|error| error.to_string()),
             true,
@@ -299,13 +302,14 @@ async fn show(call: &Call, _: Nothing) -> Result<JobView> {
             },
         ),
     };
-    // To look at a plain folder's files would be to store a copy of them, so its last run's stand in.
+    // To look at a plain folder's files would be to store a copy of them, so its last run's stand
+    // in.
     let seed = match repo.resolve("HEAD").await? {
-        Some(_) => Some(engine.likely_seed(&repo).await?),
+        Some(_) => Some(greenlit_projects::schedule::likely_seed(profile, &repo).await?),
         None => runs.first().map(|run| run.seed.clone()),
     };
     let (pages, lessons_waiting) = match seed {
-        Some(seed) => engine.playbook(&repo, &grant.job.name, &seed).await?,
+        Some(seed) => playbook::pages(&profile.home, &repo, &grant.job.name, &seed).await?,
         None => Default::default(),
     };
     Ok(JobView {
@@ -313,14 +317,15 @@ async fn show(call: &Call, _: Nothing) -> Result<JobView> {
         version,
         file: path.map(|path| path.to_string_lossy().into()),
         spec: file.job.document().clone(),
-        terms: Terms::of(engine, &repo, &file).await?,
+        terms: GrantView::of(profile, &repo, &file).await?,
         can_sign: can_sign && problem.is_some(),
         problem,
         trouble: call.trouble(),
-        figures: stats::of(&runs, stats::By::Month)
-            .pop()
-            .map(|stats| stats.all),
-        playbook: pages.iter().map(playbook::Page::report).collect(),
+        figures: stats::of(&runs, By::Month).pop().map(|stats| stats.all),
+        playbook: pages
+            .iter()
+            .map(greenlit_runs::playbook::Page::report)
+            .collect(),
         lessons_waiting,
     })
 }
@@ -336,10 +341,14 @@ async fn sign(call: &Call, _: Nothing) -> Result<JobView> {
     let file = file?;
     file.check_hidden(&repo).await?;
     file.check_guards(&repo).await?;
-    call.engine()
-        .calibrate(&repo, &file.job, call.controls())
-        .await?;
-    call.engine().sign(&repo, &file, None).await?;
+    signing::calibrate(
+        call.profile().as_owner()?,
+        &repo,
+        &file.job,
+        call.controls(),
+    )
+    .await?;
+    signing::sign(call.profile().as_owner()?, &repo, &file, None).await?;
     show(call, Nothing {}).await
 }
 
@@ -347,7 +356,7 @@ async fn run(call: &Call, _: Nothing) -> Result<Begun> {
     let Signed { repo, file, .. } = Signed::seen(call).await?;
     let path = file?.path;
     attend(call, async |controls| {
-        call.engine().run_file(repo.root(), &path, controls).await
+        launch::run_file(call.profile(), repo.root(), &path, controls).await
     })
     .await
 }
@@ -367,28 +376,33 @@ struct Scheduling {
 }
 
 async fn schedule(call: &Call, Scheduling { state }: Scheduling) -> Result<JobView> {
-    let (
-        engine,
-        Signed {
-            repo,
-            grant,
-            file,
-            routines,
-            ..
-        },
-    ) = (call.engine(), Signed::seen(call).await?);
+    let profile = call.profile();
+    let Signed {
+        repo,
+        grant,
+        file,
+        routines,
+        ..
+    } = Signed::seen(call).await?;
     match (state, routine(&routines, &repo, &grant.job.name).cloned()) {
         (Wanted::On, None) => {
-            let repo = greenlit_engine::repositories::discover(engine, repo.root())
+            let repo = repositories::discover(profile, repo.root())
                 .await?
                 .outside_worktrees();
-            engine.add_routine(&repo, None, &file?).await?;
+            greenlit_projects::schedule::add_routine(profile.as_owner()?, &repo, None, &file?)
+                .await?;
         }
-        (Wanted::On, Some(mut routine)) => engine.pause_routine(&mut routine, None)?,
-        (Wanted::Paused, Some(mut routine)) => {
-            engine.pause_routine(&mut routine, Some("You paused it."))?
+        (Wanted::On, Some(mut routine)) => {
+            greenlit_projects::schedule::pause_routine(profile.as_owner()?, &mut routine, None)?
         }
-        (Wanted::Off, Some(routine)) => engine.remove_routine(&routine)?,
+        (Wanted::Paused, Some(mut routine)) => greenlit_projects::schedule::pause_routine(
+            profile.as_owner()?,
+            &mut routine,
+            Some(greenlit_app::jobs::PAUSED_BY_HAND),
+        )?,
+        (Wanted::Off, Some(routine)) => {
+            greenlit_projects::schedule::remove_routine(profile.as_owner()?, &routine)?
+        }
         (_, None) => {
             return Err(Problem::refused(
                 "the job is not on the schedule",
@@ -408,8 +422,13 @@ struct Marking {
 
 async fn mark(call: &Call, Marking { entry, mark }: Marking) -> Result<JobView> {
     let Signed { repo, grant, .. } = Signed::seen(call).await?;
-    call.engine()
-        .mark_entry(&repo, &grant.job.name, &entry, mark)?;
+    playbook::mark_entry(
+        call.profile().as_owner()?,
+        &repo,
+        &grant.job.name,
+        &entry,
+        mark,
+    )?;
     show(call, Nothing {}).await
 }
 
@@ -430,15 +449,6 @@ struct Exporting {
     workflow: Option<Workflow>,
 }
 
-#[derive(Serialize, JsonSchema)]
-struct Exported {
-    bundle: String,
-    signer: String,
-    /// How many of its playbook's entries it has.
-    entries: usize,
-    workflow: Option<String>,
-}
-
 async fn export(call: &Call, Exporting { folder, workflow }: Exporting) -> Result<Exported> {
     let Signed { repo, file, .. } = Signed::seen(call).await?;
     let pipeline = workflow.map(|workflow| match workflow {
@@ -447,16 +457,14 @@ async fn export(call: &Call, Exporting { folder, workflow }: Exporting) -> Resul
         Workflow::Gitlab => Pipeline::GitLab,
     });
     let dir = call.path(&folder, repo.root())?;
-    let (bundle, workflow) = call
-        .engine()
-        .export(&repo, &file?, &dir, None, pipeline)
-        .await
-        .map_err(Problem::about_path)?;
-    let text = |path: PathBuf| path.to_string_lossy().into_owned();
-    Ok(Exported {
-        bundle: text(dir),
-        signer: bundle.signer,
-        entries: bundle.entries.len(),
-        workflow: workflow.map(text),
-    })
+    jobs::export(
+        call.profile().as_owner()?,
+        &repo,
+        &file?,
+        &dir,
+        None,
+        pipeline,
+    )
+    .await
+    .map_err(Problem::about_path)
 }

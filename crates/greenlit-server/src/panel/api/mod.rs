@@ -9,13 +9,9 @@ mod projects;
 mod runs;
 mod tasks;
 
-use std::path::Path;
-
-use greenlit_core::ids::Digest;
-use greenlit_git::Repo;
+use greenlit_app::place::{Place, version};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::problem::{Problem, Result};
 use super::route::Route;
@@ -85,7 +81,8 @@ impl Paging {
 
     /// For a list whose cursor is a count.
     fn of<T>(&self, all: impl IntoIterator<Item = T>) -> Result<Page<T>> {
-        let (skipped, limit) = (self.cursor()?.unwrap_or(0), self.limit()?);
+        let skipped = self.cursor()?.unwrap_or(0);
+        let limit = self.limit()?;
         let mut rest = all.into_iter().skip(skipped).fuse();
         let items = rest.by_ref().take(limit).collect();
         Ok(Page {
@@ -93,33 +90,4 @@ impl Paging {
             next: rest.next().map(|_| (skipped + limit).to_string()),
         })
     }
-}
-
-/// A checkout, or a plain folder.
-#[derive(Clone, Serialize, JsonSchema)]
-pub struct Place {
-    /// The `{repo}` of a route.
-    id: String,
-    name: String,
-    root: String,
-}
-
-impl Place {
-    fn of(root: &Path) -> Self {
-        let name = root
-            .file_name()
-            .unwrap_or(root.as_os_str())
-            .to_string_lossy()
-            .into();
-        Self {
-            id: Repo::folder_name(root),
-            name,
-            root: root.to_string_lossy().into(),
-        }
-    }
-}
-
-/// Of all that a decision about something rests on.
-fn version(facts: &Value) -> String {
-    Digest::of(facts.to_string()).short().to_owned()
 }

@@ -3,13 +3,15 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use greenlit_core::cost::Cost;
 use greenlit_core::ids::{JobName, TaskId};
 use greenlit_core::money::Usd;
-use greenlit_core::project::{Hold, ItemStanding, ItemState, RoundStanding, RoundStatus};
+use greenlit_core::project::{Hold, ItemProgress, ItemState, RoundProgress, RoundStatus};
 use greenlit_core::task::{Pull, Status, Task};
-use greenlit_engine::Cost;
-use greenlit_engine::task::project::{self, News, Order, Pace, Report};
-use greenlit_engine::task::{Desk, Presence};
+use greenlit_notify::Digest;
+use greenlit_projects::project::{Directive, News, NextStep, Report, RunOptions};
+use greenlit_projects::project::{Proposals, Reports};
+use greenlit_tasks::{Presence, TaskService};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -39,34 +41,36 @@ pub fn routes() -> Vec<Route> {
         Route::change(
             &path("halt"),
             "Stop a project",
-            async |call: &Call, it: Words| order(call, Order::Halt, &it.message).await,
+            async |call: &Call, it: Words| order(call, Directive::Halt, &it.message).await,
         ),
         Route::change(
             &path("ack"),
             "Say that you have seen the rounds that have ended",
-            async |call: &Call, it: Words| order(call, Order::Ack, &it.message).await,
+            async |call: &Call, it: Words| order(call, Directive::Ack, &it.message).await,
         ),
         Route::change(
             &path("accept-partial"),
             "Go on without what is missing, with a reason",
-            async |call: &Call, it: Words| order(call, Order::AcceptPartial, &it.message).await,
+            async |call: &Call, it: Words| order(call, Directive::AcceptPartial, &it.message).await,
         ),
         Route::change(
             &path("skip"),
             "Go on without an item",
-            async |call: &Call, it: ItemWords| order(call, Order::Skip(it.item), &it.message).await,
+            async |call: &Call, it: ItemWords| {
+                order(call, Directive::Skip(it.item), &it.message).await
+            },
         ),
         Route::change(
             &path("retry"),
             "Have an item done again",
             async |call: &Call, it: ItemWords| {
-                order(call, Order::Retry(Some(it.item)), &it.message).await
+                order(call, Directive::Retry(Some(it.item)), &it.message).await
             },
         ),
         Route::change(
             &path("abandon"),
             "End a project for good, with a reason",
-            async |call: &Call, it: Words| order(call, Order::Abandon, &it.message).await,
+            async |call: &Call, it: Words| order(call, Directive::Abandon, &it.message).await,
         ),
         Route::get(
             "/repos/{repo}/proposals",
@@ -95,7 +99,7 @@ fn node(task: &Task) -> TaskNode {
         task: task.id.clone(),
         parent: task.parent().cloned(),
         title: task.title.clone(),
-        status: task.status,
+        status: task.status(),
         pr: task.pull.clone(),
     }
 }
@@ -121,14 +125,14 @@ struct Round {
     items: Vec<Item>,
 }
 
-fn round(round: &RoundStanding) -> Round {
-    let item = |one: &ItemStanding| Item {
+fn round(round: &RoundProgress) -> Round {
+    let item = |one: &ItemProgress| Item {
         id: one.item.id.clone(),
         title: one.item.text.clone(),
         status: one.state,
         why: one.why.clone(),
         after: one.item.after.clone(),
-        guard: project::guard(&one.item),
+        guard: greenlit_projects::project::guard(&one.item),
         task: one.task.as_ref().map(node),
         run: one
             .task
@@ -163,7 +167,7 @@ struct ProjectRow {
 }
 
 fn row(root: &Path, report: &Report) -> ProjectRow {
-    let project = &report.standing.project;
+    let project = &report.progress.project;
     ProjectRow {
         place: Place::of(root),
         project: project.id().clone(),
@@ -172,7 +176,7 @@ fn row(root: &Path, report: &Report) -> ProjectRow {
         running: report.is_running,
         halted: project.stop.is_some(),
         abandoned: project.is_abandoned,
-        rounds: report.standing.rounds.iter().map(round).collect(),
+        rounds: report.progress.rounds.iter().map(round).collect(),
         cost: report.spend.into(),
         budget_usd: project.budget().map(Usd::dollars),
         next: report.next.what.clone(),
@@ -183,8 +187,13 @@ fn row(root: &Path, report: &Report) -> ProjectRow {
 
 async fn list(call: &Call, paging: Paging) -> Result<Page<ProjectRow>> {
     let mut all = Vec::new();
-    for (root, desk) in call.desks().await? {
-        all.extend(desk.reports()?.iter().map(|report| row(&root, report)));
+    for (root, service) in call.task_services().await? {
+        all.extend(
+            Reports::of(&service)
+                .all()?
+                .iter()
+                .map(|report| row(&root, report)),
+        );
     }
     paging.of(all)
 }
@@ -219,34 +228,35 @@ struct ProjectView {
     troubles: Vec<String>,
 }
 
-fn view(call: &Call, desk: &Desk<'_>, report: &Report) -> Result<ProjectView> {
-    let (standing, project) = (&report.standing, &report.standing.project);
+fn view(call: &Call, service: &TaskService<'_>, report: &Report) -> Result<ProjectView> {
+    let progress = &report.progress;
+    let project = &report.progress.project;
     let ended = || {
-        standing
+        progress
             .rounds
             .iter()
             .filter(|round| round.status.has_ended())
     };
     let is_held = matches!(
-        standing.hold(Timestamp::now()),
+        progress.hold(Timestamp::now()),
         Some(Hold::Partial | Hold::Ack)
     );
-    let has_work = standing.current().is_some()
-        || report.next.command.contains("project run")
+    let has_work = progress.current().is_some()
+        || report.next.step == NextStep::RunRoot
         || project.stop.is_some();
     let verbs = [
         ("run", !report.is_running && has_work && !is_held),
         (
             "halt",
-            project.stop.is_none() && (report.is_running || standing.current().is_some()),
+            project.stop.is_none() && (report.is_running || progress.current().is_some()),
         ),
-        ("ack", ended().any(RoundStanding::is_unacked)),
+        ("ack", ended().any(RoundProgress::is_unacked)),
         (
             "accept-partial",
             ended().any(|round| round.unaccepted().next().is_some()),
         ),
     ];
-    let told = |digest: greenlit_engine::digests::Digest| Told {
+    let told = |digest: Digest| Told {
         subject: digest.subject(),
         what_landed: digest.what_landed,
         evidence: digest.evidence,
@@ -262,15 +272,23 @@ fn view(call: &Call, desk: &Desk<'_>, report: &Report) -> Result<ProjectView> {
     Ok(ProjectView {
         row: row(&call.root()?, report),
         plan: project.signed.file.to_string_lossy().into(),
-        branch: standing.branch().into_iter().collect(),
+        branch: progress.branch().into_iter().collect(),
         signer: project.signed.signer.clone(),
         verbs: verbs
             .into_iter()
             .filter(|(_, can)| *can && !project.is_abandoned)
             .map(|(verb, _)| verb)
             .collect(),
-        tasks: desk.tasks_of(project.id())?.iter().map(node).collect(),
-        digests: desk
+        tasks: service
+            .inputs
+            .store
+            .tasks_of(project.id())?
+            .iter()
+            .map(node)
+            .collect(),
+        digests: service
+            .inputs
+            .store
             .digests_of(project.id(), DIGESTS_SHOWN)?
             .into_iter()
             .map(told)
@@ -285,34 +303,37 @@ fn view(call: &Call, desk: &Desk<'_>, report: &Report) -> Result<ProjectView> {
     })
 }
 
-fn named(call: &Call, desk: &Desk<'_>) -> Result<Report> {
+fn named(call: &Call, service: &TaskService<'_>) -> Result<Report> {
     let id: JobName = call.param("project")?;
-    desk.reports()?
+    Reports::of(service)
+        .all()?
         .into_iter()
-        .find(|report| *report.standing.project.id() == id)
+        .find(|report| *report.progress.project.id() == id)
         .ok_or_else(|| Problem::missing("project"))
 }
 
 /// The path's project and its version, provided that it is as the caller saw it.
-fn seen(call: &Call, desk: &Desk<'_>) -> Result<(JobName, u64)> {
-    let project = named(call, desk)?.standing.project;
+fn seen(call: &Call, service: &TaskService<'_>) -> Result<(JobName, u64)> {
+    let project = named(call, service)?.progress.project;
     call.expect(&project.version.to_string())
         .map(|()| (project.id().clone(), project.version))
 }
 
 async fn show(call: &Call, _: Nothing) -> Result<ProjectView> {
-    let desk = call.desk().await?;
-    view(call, &desk, &named(call, &desk)?)
+    let service = call.task_service().await?;
+    view(call, &service, &named(call, &service)?)
 }
 
 async fn check(call: &Call, _: Nothing) -> Result<ProjectView> {
-    let desk = call.desk().await?;
+    let service = call.task_service().await?;
     view(
         call,
-        &desk,
-        &desk
-            .project_status(Some(seen(call, &desk)?.0.as_str().as_ref()))
-            .await?,
+        &service,
+        &greenlit_projects::project::status(
+            &service,
+            Some(seen(call, &service)?.0.as_str().as_ref()),
+        )
+        .await?,
     )
 }
 
@@ -324,20 +345,27 @@ struct ItemWords {
     message: String,
 }
 
-async fn order(call: &Call, order: Order, words: &str) -> Result<ProjectView> {
-    let desk = call.desk().await?;
-    let (id, version) = seen(call, &desk)?;
+async fn order(call: &Call, order: Directive, words: &str) -> Result<ProjectView> {
+    let service = call.task_service().await?;
+    let (id, version) = seen(call, &service)?;
     // A running project's version moves by itself, and a halt is right whatever it is.
-    let version = Some(version).filter(|_| !matches!(order, Order::Halt));
-    let may_free_it = !matches!(order, Order::Halt | Order::Abandon);
-    let report = desk
-        .order(Some(id.as_str().as_ref()), order, words, version, &|_| {})
-        .await?;
-    let decided = view(call, &desk, &report)?;
+    let version = Some(version).filter(|_| !matches!(order, Directive::Halt));
+    let may_free_it = !matches!(order, Directive::Halt | Directive::Abandon);
+    let report = greenlit_projects::project::direct(
+        &service,
+        call.profile().as_owner()?,
+        Some(id.as_str().as_ref()),
+        order,
+        words,
+        version,
+        &|_| {},
+    )
+    .await?;
+    let decided = view(call, &service, &report)?;
     // The scheduler would go on with it too, some minutes later.
-    if may_free_it && desk.projects_to_advance()?.contains(&id) {
+    if may_free_it && Reports::of(&service).to_advance()?.contains(&id) {
         call.answer_now(&decided);
-        return go_on(call, &id, Pace::default()).await;
+        return go_on(call, &id, RunOptions::default()).await;
     }
     Ok(decided)
 }
@@ -353,31 +381,38 @@ struct Going {
 async fn run(call: &Call, Going { now }: Going) -> Result<ProjectView> {
     go_on(
         call,
-        &seen(call, &call.desk().await?)?.0,
-        Pace {
+        &seen(call, &call.task_service().await?)?.0,
+        RunOptions {
             resumes: true,
             now,
-            ..Pace::default()
+            ..RunOptions::default()
         },
     )
     .await
 }
 
 /// It answers as soon as there is news. The scheduler goes on with rounds that are due much later.
-async fn go_on(call: &Call, id: &JobName, pace: Pace) -> Result<ProjectView> {
-    let (_seat, presence) = (call.lasting()?, Presence::new(call.engine()).await?);
-    let desk = call.desk().await?.with_presence(&presence);
+async fn go_on(call: &Call, id: &JobName, options: RunOptions) -> Result<ProjectView> {
+    let _permit = call.lasting()?;
+    let presence = Presence::new(call.profile()).await?;
+    let service = call.task_service().await?.with_presence(&presence);
     let tell = |_: News<'_>| {
-        desk.report(id)
+        Reports::of(&service)
+            .report(id)
             .ok()
-            .and_then(|report| view(call, &desk, &report).ok())
+            .and_then(|report| view(call, &service, &report).ok())
             .into_iter()
             .for_each(|view| call.answer_now(view))
     };
-    let report = desk
-        .run_project(Some(id.as_str().as_ref()), pace, &tell)
-        .await?;
-    view(call, &desk, &report)
+    let report = greenlit_projects::project::run(
+        &service,
+        call.profile().as_owner()?,
+        Some(id.as_str().as_ref()),
+        options,
+        &tell,
+    )
+    .await?;
+    view(call, &service, &report)
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -389,16 +424,14 @@ struct Proposal {
     checks: Vec<String>,
 }
 
-fn proposal(proposal: project::Proposal) -> Proposal {
-    let (item, checks) = (
-        &proposal.item,
-        proposal
-            .item
-            .checks
-            .iter()
-            .map(|check| check.cmd.clone())
-            .collect(),
-    );
+fn proposal(proposal: greenlit_store::projects::Proposal) -> Proposal {
+    let item = &proposal.item;
+    let checks = proposal
+        .item
+        .checks
+        .iter()
+        .map(|check| check.cmd.clone())
+        .collect();
     Proposal {
         title: item.text.clone(),
         notes: item.notes.clone(),
@@ -409,12 +442,10 @@ fn proposal(proposal: project::Proposal) -> Proposal {
 }
 
 async fn proposals(call: &Call, paging: Paging) -> Result<Page<Proposal>> {
-    paging.of(call
-        .desk()
-        .await?
-        .proposals()?
+    paging.of(Proposals::of(&call.task_service().await?)
+        .all()?
         .into_iter()
-        .filter(project::Proposal::is_pending)
+        .filter(greenlit_store::projects::Proposal::is_pending)
         .map(proposal))
 }
 
@@ -431,7 +462,8 @@ async fn decide(call: &Call, Deciding { into, message }: Deciding) -> Result<Pro
     let plan = into
         .map(|plan| call.path(&plan, &call.root()?))
         .transpose()?;
-    let decided = call.desk().await?.decide_proposal(
+    let decided = Proposals::of(&call.task_service().await?).decide(
+        call.profile().as_owner()?,
         &call.param::<String>("proposal")?,
         plan.as_deref(),
         &message,

@@ -1,20 +1,16 @@
 //! Runs as their journals have them.
 
-use greenlit_core::calls;
-use greenlit_core::door::{Status, Verb};
-use greenlit_core::event::{Decision, Entry, Event, Task};
-use greenlit_core::ids::{RunId, TaskId};
-use greenlit_core::plan::{Ending, PlanStep};
-use greenlit_core::record::{Enforcement, Judgement, LeftOut, Listed};
-use greenlit_core::state::RunState;
-use greenlit_core::words;
-use greenlit_engine::{Reader, Run, Summary};
-use jiff::Timestamp;
+use greenlit_app::run_view::{self, RunRow, RunView, row};
+use greenlit_core::event::Entry;
+use greenlit_core::ids::RunId;
+use greenlit_runs::review;
+use greenlit_store::journal::Reader;
+use greenlit_store::{Run, Summary, records};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Nothing, Page, Paging, Place, version};
+use super::{Nothing, Page, Paging};
 use crate::panel::call::Call;
 use crate::panel::problem::{Problem, Result};
 use crate::panel::route::Route;
@@ -35,19 +31,6 @@ pub fn routes() -> Vec<Route> {
     ]
 }
 
-#[derive(Serialize, JsonSchema)]
-pub struct RunRow {
-    #[serde(flatten)]
-    summary: Summary,
-    place: Place,
-}
-
-pub fn row(mut summary: Summary) -> RunRow {
-    let place = Place::of(&summary.repo);
-    summary.repo = place.root.clone().into();
-    RunRow { summary, place }
-}
-
 #[derive(Deserialize, JsonSchema)]
 struct Filter {
     repo: Option<String>,
@@ -66,16 +49,17 @@ async fn list(
         limit,
     }: Filter,
 ) -> Result<Page<RunRow>> {
-    let (paging, root) = (
-        Paging { cursor, limit },
-        repo.map(|id| call.root_named(&id)).transpose()?,
-    );
-    let (limit, keep) = (paging.limit()?, |run: &Summary| {
-        job.as_ref().is_none_or(|job| run.job.as_str() == job)
-    });
-    let mut runs =
-        call.engine()
-            .runs_after(root.as_deref(), paging.cursor()?.as_ref(), limit + 1, keep)?;
+    let paging = Paging { cursor, limit };
+    let root = repo.map(|id| call.root_named(&id)).transpose()?;
+    let limit = paging.limit()?;
+    let keep = |run: &Summary| job.as_ref().is_none_or(|job| run.job.as_str() == job);
+    let mut runs = records::list_after(
+        &call.profile().home,
+        root.as_deref(),
+        paging.cursor()?.as_ref(),
+        limit + 1,
+        keep,
+    )?;
     let next = runs
         .split_off(limit.min(runs.len()))
         .first()
@@ -87,318 +71,28 @@ async fn list(
     })
 }
 
-#[derive(Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-enum StepState {
-    Done,
-    /// Before its exits held.
-    Ended,
-    Going,
-    Ahead,
-}
-
-#[derive(Serialize, JsonSchema)]
-struct Step {
-    id: String,
-    action: String,
-    /// What shows that it is done.
-    exits: Vec<String>,
-    state: StepState,
-    tries: usize,
-    why: Vec<String>,
-}
-
-/// One turn of the worker. Its entries are those above `after`, up to `until`.
-#[derive(Serialize, JsonSchema)]
-struct Turn {
-    title: String,
-    after: u64,
-    until: u64,
-}
-
-#[derive(Serialize, JsonSchema)]
-struct Judged {
-    title: String,
-    /// The tree had been judged before, and the gate was not run again.
-    repeat: bool,
-    judgement: Judgement,
-}
-
-#[derive(Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[schemars(rename = "Run")]
-pub struct RunView {
-    #[serde(flatten)]
-    row: RunRow,
-    /// It stays the same while the run is only working.
-    version: String,
-    goal: String,
-    task: Option<TaskId>,
-    rerun_of: Option<RunId>,
-    feedback: Vec<String>,
-    signer: String,
-    /// Each machine of the fleet that has had it, in order.
-    machines: Vec<greenlit_core::ids::MachineName>,
-    doing: Option<String>,
-    /// When `elapsedMs` was so, while the run's clock goes.
-    clock_at: Option<String>,
-    resumes_at: Option<String>,
-    budget_usd: f64,
-    max_wall_ms: u64,
-    max_attempts: u32,
-    steps: Vec<Step>,
-    turns: Vec<Turn>,
-    /// All that the gate has said, oldest first.
-    judged: Vec<Judged>,
-    /// Whether the gate has seen the newest work.
-    is_judged: bool,
-    changes_total: usize,
-    left_out: Listed<LeftOut>,
-    /// The worker's last words, which are not evidence.
-    said: String,
-    /// What a person should know before deciding.
-    cautions: Vec<String>,
-    sandbox: Option<Enforcement>,
-    unstable: Vec<String>,
-    /// Those that have outside effects.
-    calls: Vec<calls::Call>,
-    /// The call that waits for you.
-    asking: Option<calls::Call>,
-    question: &'static str,
-    verbs: Vec<Verb>,
-    /// The branch that `accept` would move. Null where none is checked out, as in a plain folder.
-    onto: Option<String>,
-    can_open_pr: bool,
-    decision: Option<Decision>,
-}
-
-async fn onto(call: &Call, run: &Run) -> Option<String> {
-    let request = Some(&run.state.request)
-        .filter(|request| run.verbs().contains(&Verb::Accept) && !request.snapshot)?;
-    greenlit_engine::repositories::of_run(call.engine(), request)
-        .await
-        .ok()?
-        .current_branch()
-        .await
-        .ok()?
-}
-
-pub async fn version_now(call: &Call, run: &Run) -> String {
-    version_of(run, onto(call, run).await.as_deref())
-}
-
-fn version_of(run: &Run, onto: Option<&str>) -> String {
-    let (state, is_running) = (&run.state, run.status == Status::Running);
-    let work = (!is_running).then(|| {
-        json!([
-            state.candidate,
-            state.ended,
-            state.decision,
-            state.request.job.hash()
-        ])
-    });
-    version(&json!([run.status, work, state.asking(), onto]))
-}
-
-fn steps(state: &RunState) -> Vec<Step> {
-    let step = |step: &PlanStep, state, tries, why| Step {
-        id: step.id.to_string(),
-        action: step.action.clone(),
-        exits: step.exits.iter().map(ToString::to_string).collect(),
-        state,
-        tries,
-        why,
-    };
-    let planning = &state.planning;
-    let executed = planning.executed.iter().map(|done| match done.ending {
-        Ending::Done => step(&done.step, StepState::Done, done.tries, Vec::new()),
-        ending => step(
-            &done.step,
-            StepState::Ended,
-            done.tries,
-            vec![ending.to_string()],
-        ),
-    });
-    let unmet = || {
-        planning
-            .unmet
-            .iter()
-            .map(|finding| finding.summary.clone())
-            .collect()
-    };
-    let going = planning.going.iter().map(|going| {
-        step(
-            &going.step,
-            StepState::Going,
-            going.tries.len() + 1,
-            unmet(),
-        )
-    });
-    // The first of those ahead is the one that is going, or has just ended early.
-    let is_listed = planning.going.is_some()
-        || planning
-            .executed
-            .last()
-            .is_some_and(|last| last.ending != Ending::Done);
-    let ahead = planning
-        .ahead
-        .iter()
-        .skip(is_listed.into())
-        .map(|ahead| step(ahead, StepState::Ahead, 0, Vec::new()));
-    executed.chain(going).chain(ahead).collect()
-}
-
-fn judged(state: &RunState) -> Vec<Judged> {
-    let one = |title: String, repeat, judgement: &Judgement| Judged {
-        title,
-        repeat,
-        judgement: judgement.clone(),
-    };
-    let seed = state
-        .at_seed
-        .iter()
-        .map(|judgement| one("Before any change".into(), false, judgement));
-    let prepared = state
-        .prepared
-        .iter()
-        .map(|prepared| one("After prepare".into(), false, &prepared.judgement));
-    let attempts = state.attempts.iter().zip(1..).map(|(attempt, number)| {
-        one(
-            format!("Attempt {number}"),
-            attempt.repeat,
-            &attempt.judgement,
-        )
-    });
-    seed.chain(prepared).chain(attempts).collect()
-}
-
 fn reader(call: &Call) -> Result<Reader> {
-    Reader::open(&call.engine().home.journal(&call.param("run")?))
+    Reader::open(&call.profile().home.journal(&call.param("run")?))
         .map_err(|_| Problem::missing("run"))
 }
 
-/// The path's `{run}`.
-pub fn named(call: &Call) -> Result<Run> {
+/// The path's `{run}`, if there is such a run.
+fn id_of(call: &Call) -> Result<RunId> {
     let id = call.param("run")?;
     match call
-        .engine()
+        .profile()
         .home
         .journal(&id)
         .metadata()
         .is_ok_and(|meta| meta.len() > 0)
     {
-        true => Ok(call.engine().show(&id)?),
+        true => Ok(id),
         false => Err(Problem::missing("run")),
     }
 }
 
-pub async fn show(call: &Call, _: Nothing) -> Result<RunView> {
-    let (mut reader, mut turns) = (reader(call)?, Vec::<Turn>::new());
-    let (is_owned, mut doing, mut clock_at) = (reader.is_owned(), None, None::<Timestamp>);
-    reader.skim(|entry, state| {
-        let now = words::doing(&entry.event, state);
-        match (
-            &entry.event,
-            turns.last_mut().filter(|last| last.until == u64::MAX),
-        ) {
-            (Event::TurnStarted { attempt, task }, _) => {
-                let title = if *task == Task::Work {
-                    format!("attempt {attempt}")
-                } else {
-                    now.clone().unwrap_or_default()
-                };
-                turns.push(Turn {
-                    title,
-                    after: entry.seq,
-                    until: u64::MAX,
-                });
-            }
-            (Event::TurnEnded { .. } | Event::Resumed | Event::Claimed { .. }, Some(open)) => {
-                open.until = entry.seq - 1
-            }
-            _ => {}
-        }
-        let is_waiting = state.resumes_at.is_some()
-            || state.asking().is_some()
-            || matches!(entry.event, Event::HandedOver);
-        (doing, clock_at) = (now.or(doing.take()), Some(entry.at).filter(|_| !is_waiting));
-    })?;
-    turns
-        .iter_mut()
-        .for_each(|turn| turn.until = turn.until.min(reader.entries()));
-    let run = Run::of(
-        reader.state.ok_or_else(|| Problem::missing("run"))?,
-        is_owned,
-    )
-    .with_delivery(call.engine());
-    let (state, request, is_running) = (
-        &run.state,
-        &run.state.request,
-        run.status == Status::Running,
-    );
-    let wanted = greenlit_core::verbs::list(&state.wanted);
-    let wanted = (!wanted.is_empty()).then(|| {
-        format!("The worker asked for a verb that the job's `tools` do not grant: {wanted}.")
-    });
-    let onto = onto(call, &run).await;
-    let limits = words::limits(state.enforcement.as_ref(), &request.job);
-    Ok(RunView {
-        row: row(run.summary()),
-        version: version_of(&run, onto.as_deref()),
-        onto,
-        goal: request.job.goal.clone(),
-        task: request.task.as_ref().map(|terms| terms.task.clone()),
-        rerun_of: request.rerun_of.clone(),
-        feedback: request.feedback.clone(),
-        signer: request.signer.clone(),
-        machines: state.machines.clone(),
-        doing: doing.filter(|_| is_running),
-        clock_at: clock_at.filter(|_| is_running).map(|at| at.to_string()),
-        resumes_at: state
-            .resumes_at
-            .filter(|_| is_running)
-            .map(|at| at.to_string()),
-        budget_usd: request.job.budget.dollars(),
-        max_wall_ms: request.job.max_wall.as_millis() as u64,
-        max_attempts: request.job.max_attempts,
-        steps: steps(state),
-        turns,
-        judged: judged(state),
-        is_judged: run
-            .work()
-            .is_some_and(|work| state.judgement_of(&work.tree).is_some()),
-        changes_total: run.work().map_or(0, |work| work.changes.total),
-        left_out: state
-            .candidate
-            .as_ref()
-            .map(|candidate| candidate.left_out.clone())
-            .unwrap_or_default(),
-        said: state.said.clone(),
-        cautions: state
-            .notes
-            .iter()
-            .cloned()
-            .chain(wanted)
-            .chain(limits)
-            .chain(call.trouble())
-            .collect(),
-        sandbox: state.enforcement.clone(),
-        unstable: state.unstable().into_iter().cloned().collect(),
-        calls: state
-            .calls
-            .iter()
-            .filter(|call| call.effects)
-            .cloned()
-            .collect(),
-        asking: state.asking().filter(|_| is_running).cloned(),
-        question: words::question(state),
-        verbs: run.verbs(),
-        can_open_pr: run.verbs().contains(&Verb::Accept) && run.can_be_proposed(),
-        decision: state
-            .decision
-            .as_ref()
-            .map(|(decision, _)| decision.clone()),
-    })
+pub fn named(call: &Call) -> Result<Run> {
+    Ok(records::show(&call.profile().home, &id_of(call)?)?)
 }
 
 /// A line of the journal. Its `type` says which other fields it has.
@@ -436,9 +130,7 @@ struct Log {
 
 async fn logs(call: &Call, paging: Paging) -> Result<Page<Log>> {
     reader(call)?;
-    paging.of(call
-        .engine()
-        .logs(&call.param("run")?)
+    paging.of(review::logs(&call.profile().home, &call.param("run")?)
         .into_iter()
         .map(|(name, bytes)| Log { name, bytes }))
 }
@@ -451,11 +143,16 @@ struct LogEnd {
 }
 
 async fn log(call: &Call, _: Nothing) -> Result<LogEnd> {
-    let end = call.engine().end_of_log(
+    let end = review::end_of_log(
+        &call.profile().home,
         &call.param("run")?,
         &call.param::<String>("log")?,
         LOG_SHOWN,
     )?;
     end.map(|(text, bytes_before)| LogEnd { text, bytes_before })
         .ok_or_else(|| Problem::missing("log"))
+}
+
+pub async fn show(call: &Call, _: Nothing) -> Result<RunView> {
+    Ok(run_view::of(call.profile(), &id_of(call)?, call.trouble()).await?)
 }

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use greenlit_core::cost::Cost;
 use greenlit_core::ids::{RunId, TaskId};
 use greenlit_core::record::StageRecord;
 use greenlit_core::task::{NEW_TASK, Param, Pull, Status, TABLE, Verb};
-use greenlit_engine::Cost;
-use greenlit_engine::task::{Desk, Envelope, Presence, View};
+use greenlit_tasks::{Envelope, Presence, TaskService, View};
 use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -42,14 +42,16 @@ pub fn routes() -> Vec<Route> {
                 "/repos/{repo}/tasks",
                 "Make a task",
                 async |call: &Call, args: Args| {
-                    answer(&call.desk().await?.new_task(None, args).await)
+                    answer(&call.task_service().await?.new_task(None, args).await)
                 },
             ),
         ),
         Route::get(
             "/repos/{repo}/tasks/{task}",
             "A task as it is stored",
-            async |call: &Call, _: Nothing| Ok(stored(call, &named(call, &call.desk().await?)?)),
+            async |call: &Call, _: Nothing| {
+                Ok(stored(call, &named(call, &call.task_service().await?)?))
+            },
         ),
         Route::change(
             "/repos/{repo}/tasks/{task}/run",
@@ -59,8 +61,12 @@ pub fn routes() -> Vec<Route> {
     ];
     routes.extend(TABLE.iter().map(|row| {
         let act = async move |call: &Call, args: Args| {
-            let desk = call.desk().await?;
-            answer(&desk.call(row.name, seen(call, &desk)?.as_str(), args).await)
+            let service = call.task_service().await?;
+            answer(
+                &service
+                    .call(row.name, seen(call, &service)?.as_str(), args)
+                    .await,
+            )
         };
         taking(
             row.params,
@@ -115,7 +121,7 @@ pub struct TaskView {
 fn version_of(view: &View) -> String {
     let task = &view.task;
     version(&json!([
-        task.status,
+        task.status(),
         task.history.len(),
         task.pushed,
         task.judged.as_ref().map(|judged| &judged.key),
@@ -161,13 +167,14 @@ pub fn answer(envelope: &Envelope) -> Result<TaskView> {
     }
 }
 
-fn named(call: &Call, desk: &Desk<'_>) -> Result<View> {
-    desk.stored(&call.param("task")?)?
+fn named(call: &Call, service: &TaskService<'_>) -> Result<View> {
+    service
+        .stored(&call.param("task")?)?
         .ok_or_else(|| Problem::missing("task"))
 }
 
-fn seen(call: &Call, desk: &Desk<'_>) -> Result<TaskId> {
-    let view = named(call, desk)?;
+fn seen(call: &Call, service: &TaskService<'_>) -> Result<TaskId> {
+    let view = named(call, service)?;
     call.expect(&version_of(&view)).map(|()| view.task.id)
 }
 
@@ -182,8 +189,8 @@ struct TaskRow {
 
 async fn open(call: &Call, paging: Paging) -> Result<Page<TaskRow>> {
     let mut all = Vec::new();
-    for (root, desk) in call.desks().await? {
-        let tasks = desk
+    for (root, service) in call.task_services().await? {
+        let tasks = service
             .list(false)?
             .into_iter()
             .map(|view| view.task)
@@ -191,16 +198,16 @@ async fn open(call: &Call, paging: Paging) -> Result<Page<TaskRow>> {
         all.extend(tasks.map(|task| TaskRow {
             place: Place::of(&root),
             pr: task.pull.clone(),
+            status: task.status(),
             task: task.id,
             title: task.title,
-            status: task.status,
         }));
     }
     paging.of(all)
 }
 
 async fn list(call: &Call, paging: Paging) -> Result<Page<TaskView>> {
-    let Page { items, next } = paging.of(call.desk().await?.list(true)?)?;
+    let Page { items, next } = paging.of(call.task_service().await?.list(true)?)?;
     Ok(Page {
         items: items.iter().map(|view| stored(call, view)).collect(),
         next,
@@ -209,11 +216,12 @@ async fn list(call: &Call, paging: Paging) -> Result<Page<TaskView>> {
 
 /// It answers at once. What stops it later is in the task's `troubles`.
 async fn run(call: &Call, _: Nothing) -> Result<TaskView> {
-    let (_seat, presence) = (call.lasting()?, Presence::new(call.engine()).await?);
-    let desk = call.desk().await?.with_presence(&presence);
-    let id = seen(call, &desk)?;
-    call.answer_now(stored(call, &named(call, &desk)?));
-    let mut envelope = desk.run(id.as_str(), None, CI_PATIENCE).await;
+    let _permit = call.lasting()?;
+    let presence = Presence::new(call.profile()).await?;
+    let service = call.task_service().await?.with_presence(&presence);
+    let id = seen(call, &service)?;
+    call.answer_now(stored(call, &named(call, &service)?));
+    let mut envelope = service.run(id.as_str(), None, CI_PATIENCE).await;
     envelope.error = envelope
         .error
         .take()

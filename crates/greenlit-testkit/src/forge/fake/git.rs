@@ -3,6 +3,7 @@
 use std::io::{Seek, Write};
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::OnceLock;
 
 use axum::http::HeaderMap;
 
@@ -10,12 +11,16 @@ use crate::forge::front::{Answer, Call};
 
 pub struct Bare {
     dir: tempfile::TempDir,
+    /// The first answer of each fetch in version 2 of the protocol. It names no ref, and so never
+    /// changes.
+    capabilities: OnceLock<Answer>,
 }
 
 impl Bare {
     pub fn new() -> Self {
         let bare = Self {
             dir: tempfile::tempdir().unwrap(),
+            capabilities: OnceLock::new(),
         };
         bare.ask(&[
             "init",
@@ -60,13 +65,11 @@ impl Bare {
             .then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
     }
 
+    /// Nothing ever packs the refs, so each is a file.
     pub fn tip(&self, branch: &str) -> Option<String> {
-        self.ask(&[
-            "show-ref",
-            "--verify",
-            "--hash",
-            &format!("refs/heads/{branch}"),
-        ])
+        let id =
+            std::fs::read_to_string(self.git_dir().join(format!("refs/heads/{branch}"))).ok()?;
+        Some(id.trim().to_owned())
     }
 
     /// The commit that a full id or a branch names.
@@ -135,14 +138,49 @@ impl Bare {
 
     /// `rest` is the path after the repository's own.
     pub fn serve(&self, call: &Call, rest: &str, user: &str) -> Answer {
+        // Most calls are these two, for which `git http-backend` would start three programs each.
+        let is_plain_v2 = call.header("git-protocol") == "version=2"
+            && call.header("content-encoding").is_empty();
+        match (rest, call.uri.query()) {
+            ("/info/refs", Some("service=git-upload-pack")) if is_plain_v2 => self
+                .capabilities
+                .get_or_init(|| self.http_backend(call, rest, user))
+                .clone(),
+            ("/git-upload-pack", None) if is_plain_v2 => self.upload_pack(call),
+            _ => self.http_backend(call, rest, user),
+        }
+    }
+
+    fn git_given(&self, call: &Call) -> Command {
         let mut input = tempfile::tempfile().unwrap();
         input
             .write_all(&call.body)
             .and_then(|()| input.rewind())
             .unwrap();
         let mut git = self.git();
+        git.stdin(input)
+            .env("GIT_PROTOCOL", call.header("git-protocol"));
+        git
+    }
+
+    fn upload_pack(&self, call: &Call) -> Answer {
+        let output = self
+            .git_given(call)
+            .args(["upload-pack", "--stateless-rpc"])
+            .arg(self.git_dir())
+            .output()
+            .unwrap();
+        Answer {
+            status: 200,
+            headers: HeaderMap::new(),
+            body: output.stdout.into(),
+        }
+        .with("content-type", "application/x-git-upload-pack-result")
+    }
+
+    fn http_backend(&self, call: &Call, rest: &str, user: &str) -> Answer {
+        let mut git = self.git_given(call);
         git.arg("http-backend")
-            .stdin(input)
             .env("GIT_PROJECT_ROOT", self.git_dir())
             .envs([
                 ("GIT_HTTP_EXPORT_ALL", "1"),
@@ -152,7 +190,6 @@ impl Bare {
                 ("QUERY_STRING", call.uri.query().unwrap_or_default()),
                 ("CONTENT_TYPE", call.header("content-type")),
                 ("HTTP_CONTENT_ENCODING", call.header("content-encoding")),
-                ("GIT_PROTOCOL", call.header("git-protocol")),
             ]);
         let output = git.output().unwrap().stdout;
         let end = output

@@ -62,7 +62,8 @@ struct GitHub<'a> {
 
 impl GitHub<'_> {
     fn route(&mut self, path: &[&str], is_classic: bool) -> Answer {
-        let (method, token) = (self.visit.call.method.as_str(), &self.visit.token);
+        let method = self.visit.call.method.as_str();
+        let token = &self.visit.token;
         if self.visit.call.header("user-agent").is_empty() {
             return refusal(403, "Please make sure your request has a User-Agent header");
         }
@@ -111,7 +112,8 @@ impl GitHub<'_> {
     }
 
     fn on_repository(&mut self, method: &str, path: &[&str]) -> Answer {
-        let (visit, shapes) = (&self.visit, self.shapes);
+        let visit = &self.visit;
+        let shapes = self.shapes;
         let found =
             |value: Option<Value>| value.map_or_else(not_found, |value| Answer::json(200, value));
         match (method, path) {
@@ -195,7 +197,8 @@ impl GitHub<'_> {
     }
 
     fn on_pull(&mut self, method: &str, under: &str, number: u64, path: &[&str]) -> Answer {
-        let (shapes, pull) = (self.shapes, self.visit.state.pull(number).clone());
+        let shapes = self.shapes;
+        let pull = self.visit.state.pull(number).clone();
         let notes = |is_it: fn(&NoteKind) -> bool| {
             pull.notes
                 .iter()
@@ -261,7 +264,8 @@ impl GitHub<'_> {
 
     /// One, or the list. Every pull request is an issue too.
     fn read_issues(&mut self, number: Option<&str>) -> Answer {
-        let (visit, shapes) = (&mut self.visit, self.shapes);
+        let visit = &mut self.visit;
+        let shapes = self.shapes;
         let mut all: Vec<_> = visit
             .state
             .issues(visit.bare)
@@ -409,7 +413,8 @@ impl GitHub<'_> {
         {
             return invalid_because("description is too long, or has 4-byte Unicode");
         }
-        let (name, state) = (name.unwrap_or("default".into()), state.unwrap_or_default());
+        let name = name.unwrap_or("default".into());
+        let state = state.unwrap_or_default();
         Answer::json(
             201,
             self.shapes.status(&self.visit.state.report(
@@ -426,7 +431,8 @@ impl GitHub<'_> {
         let [pinned, method, title, message] =
             ["sha", "merge_method", "commit_title", "commit_message"]
                 .map(|key| self.visit.text(key));
-        let (bare, squash) = (self.visit.bare, method.as_deref() == Some("squash"));
+        let bare = self.visit.bare;
+        let squash = method.as_deref() == Some("squash");
         if squash && self.visit.state.forbids_squash {
             return refusal(405, "Squash merges are not allowed on this repository.");
         }

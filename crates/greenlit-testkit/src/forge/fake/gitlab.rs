@@ -72,7 +72,8 @@ struct GitLab<'a> {
 
 impl GitLab<'_> {
     fn route(&mut self, path: &[&str]) -> Answer {
-        let (method, token) = (self.visit.call.method.as_str(), &self.visit.token);
+        let method = self.visit.call.method.as_str();
+        let token = &self.visit.token;
         match path {
             ["api", "v4", "personal_access_tokens", "self"] => {
                 found(Some(json!({ "scopes": token.scopes })))
@@ -306,13 +307,12 @@ impl GitLab<'_> {
         Some(refusal(400, json!({ key: ["is too long"] })))
     }
 
-    /// Gives the text that is left. It runs them inside code blocks too, which is more than GitLab does.
+    /// Gives the text that is left. It runs them inside code blocks too, which is more than GitLab
+    /// does.
     fn run_quick_actions(&mut self, number: u64, text: &str) -> String {
-        let (bare, pull, mut left) = (
-            self.visit.bare,
-            self.visit.state.pull(number),
-            String::new(),
-        );
+        let bare = self.visit.bare;
+        let pull = self.visit.state.pull(number);
+        let mut left = String::new();
         for line in text.replace('\r', "").trim_start().split_inclusive('\n') {
             match line.to_lowercase().split([' ', '\n']).next() {
                 Some("/close") => pull.is_closed = true,
@@ -413,7 +413,8 @@ impl GitLab<'_> {
         Answer::json(200, self.request(&merged))
     }
 
-    /// Each with its pipeline. A status joins the commit's newest pipeline, and gets one of its own if there is none.
+    /// Each with its pipeline. A status joins the commit's newest pipeline, and gets one of its own
+    /// if there is none.
     fn jobs(&self, commit: &str) -> Vec<(&Status, u64)> {
         let all: Vec<_> = self
             .visit

@@ -38,8 +38,8 @@ fn closed_by(text: &str) -> Vec<u64> {
 }
 
 impl State {
-    /// The issues, once all that has reached the default branch has closed those that it names: the body of a pull
-    /// request, or the message of a commit.
+    /// The issues, once all that has reached the default branch has closed those that it names: the
+    /// body of a pull request, or the message of a commit.
     pub fn issues(&mut self, bare: &Bare) -> &mut Vec<Issue> {
         let mut closed = Vec::new();
         for pull in self

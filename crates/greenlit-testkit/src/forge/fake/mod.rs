@@ -1,4 +1,5 @@
-//! Fakes of GitHub and GitLab, which keep state and merge for real. Like the real ones they are slow to notice a push.
+//! Fakes of GitHub and GitLab, which keep state and merge for real. Like the real ones they are
+//! slow to notice a push.
 
 mod git;
 mod github;

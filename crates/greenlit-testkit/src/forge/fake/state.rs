@@ -123,8 +123,8 @@ impl Pull {
         !self.is_closed && self.merge_commit.is_none()
     }
 
-    /// One step of the forge's background work. It takes one to notice a push, and another to check the merge. A
-    /// push that brings the head into the base counts as the merge.
+    /// One step of the forge's background work. It takes one to notice a push, and another to check
+    /// the merge. A push that brings the head into the base counts as the merge.
     pub fn catch_up(&mut self, bare: &Bare) {
         let (true, Some(head), Some(base)) =
             (self.is_open(), bare.tip(&self.head), bare.tip(&self.base))
@@ -135,7 +135,9 @@ impl Pull {
             if head == self.head_commit {
                 self.merge_commit = bare.landing(&head, &self.base_commit, &base);
             }
-            (self.head_commit, self.base_commit, self.check) = (head, base, Check::Running);
+            self.head_commit = head;
+            self.base_commit = base;
+            self.check = Check::Running;
         } else if self.check == Check::Running {
             self.check = if bare.merged_tree(&base, &head).is_some() {
                 Check::Clean
@@ -145,9 +147,11 @@ impl Pull {
         }
     }
 
-    /// False on a conflict. With `squash`, `keeps_merge` puts a merge commit on top of the squashed one.
+    /// False on a conflict. With `squash`, `keeps_merge` puts a merge commit on top of the squashed
+    /// one.
     pub fn merge(&mut self, bare: &Bare, squash: bool, keeps_merge: bool, message: &str) -> bool {
-        let (head, base) = (bare.tip(&self.head).unwrap(), bare.tip(&self.base).unwrap());
+        let head = bare.tip(&self.head).unwrap();
+        let base = bare.tip(&self.base).unwrap();
         let Some(tree) = bare.merged_tree(&base, &head) else {
             return false;
         };
@@ -160,7 +164,8 @@ impl Pull {
         };
         bare.set(&format!("refs/heads/{}", self.base), &tip);
         bare.set(&format!("refs/pull/{}/head", self.number), &head);
-        (self.head_commit, self.merge_commit) = (head, Some(tip));
+        self.head_commit = head;
+        self.merge_commit = Some(tip);
         true
     }
 }
@@ -241,12 +246,10 @@ impl State {
         description: Option<&str>,
         is_job: bool,
     ) -> Status {
-        let (commit, name, state, description) = (
-            commit.into(),
-            name.into(),
-            state.into(),
-            description.map(Into::into),
-        );
+        let commit = commit.into();
+        let name = name.into();
+        let state = state.into();
+        let description = description.map(Into::into);
         let status = Status {
             id: self.next_id(),
             commit,

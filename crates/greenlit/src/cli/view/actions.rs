@@ -6,9 +6,10 @@ use std::sync::LazyLock;
 
 use greenlit_core::outcome::Outcome;
 use greenlit_core::record::{StageRecord, StageStatus};
-use greenlit_core::text::{self, visible};
-use greenlit_engine::Error;
-use greenlit_engine::elsewhere::Ruling;
+use greenlit_core::text;
+use greenlit_core::text::visible;
+use greenlit_error::Error;
+use greenlit_runs::commit_gate::Ruling;
 use regex::Regex;
 
 use super::ruling::{cautions, reason};
@@ -55,10 +56,8 @@ pub fn failure(error: &Error) -> String {
 }
 
 pub fn annotations(ruling: &Ruling, report_only: bool) -> Vec<String> {
-    let (judgement, level) = (
-        &ruling.judgement,
-        if report_only { "warning" } else { "error" },
-    );
+    let judgement = &ruling.judgement;
+    let level = if report_only { "warning" } else { "error" };
     let reds = || {
         judgement
             .stages
@@ -116,10 +115,8 @@ pub fn annotations(ruling: &Ruling, report_only: bool) -> Vec<String> {
 
 /// A runner names a file from the root of the disk, or from a folder that it does not tell.
 fn file_named<'a>(ruling: &'a Ruling, written: &str) -> Option<&'a Path> {
-    let (whole, written) = (
-        written.split_once("/live/tree/"),
-        written.trim_start_matches("./"),
-    );
+    let whole = written.split_once("/live/tree/");
+    let written = written.trim_start_matches("./");
     let fits = |file: &&Path| {
         whole.map_or_else(
             || file.ends_with(written),
@@ -140,7 +137,8 @@ fn file_named<'a>(ruling: &'a Ruling, written: &str) -> Option<&'a Path> {
         .copied()
 }
 
-/// Markdown is not read inside an HTML block, which lasts until a blank line. So text never gets to start a line.
+/// Markdown is not read inside an HTML block, which lasts until a blank line. So text never gets to
+/// start a line.
 fn html(text: &str) -> String {
     visible(&text::clip(text, LONGEST_QUOTE))
         .replace('&', "&amp;")
@@ -162,8 +160,9 @@ fn list(title: &str, items: &[String]) -> String {
 }
 
 pub fn summary(ruling: &Ruling, report_only: bool) -> String {
-    let (judgement, outcome, (base, baseline)) =
-        (&ruling.judgement, ruling.outcome(), &ruling.base);
+    let judgement = &ruling.judgement;
+    let outcome = ruling.outcome();
+    let (base, baseline) = &ruling.base;
     let mark = match outcome {
         Outcome::Green => "✅",
         Outcome::NeedsReview => "👀",

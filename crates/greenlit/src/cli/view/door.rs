@@ -10,9 +10,10 @@ use greenlit_core::outcome::Outcome;
 use greenlit_core::record::{
     Candidate, Change, ChangeKind, Defence, Exclusion, Judgement, StageRecord, StageStatus,
 };
-use greenlit_core::text::{self, indent, visible, visible_name};
+use greenlit_core::text;
+use greenlit_core::text::{indent, visible, visible_name};
 use greenlit_core::words::{labels, limits, question, whereabouts};
-use greenlit_engine::{Home, Run};
+use greenlit_store::{Home, Run};
 use serde_json::{Value, json};
 
 use super::{coloured, extend, heading, local, plan, soft};
@@ -37,14 +38,13 @@ pub fn describe(run: &Run, home: &Home, texts: &str) -> String {
 
 /// What happened, and the evidence.
 pub fn account(run: &Run) -> String {
-    let (state, request) = (&run.state, &run.state.request);
+    let state = &run.state;
+    let request = &run.state.request;
     let word = state
         .outcome()
         .map_or(run.status.to_string(), |outcome| outcome.to_string());
-    let (attempts, time) = (
-        text::count(state.attempts_started as usize, "attempt"),
-        text::duration(state.elapsed),
-    );
+    let attempts = text::count(state.attempts_started as usize, "attempt");
+    let time = text::duration(state.elapsed);
     let mut text = format!(
         "{}  {}, run {}\n",
         coloured(state.outcome(), word).bold(),
@@ -62,15 +62,13 @@ pub fn account(run: &Run) -> String {
         (state.judging != Spend::NOTHING)
             .then(|| format!("Of that, the judge: {}\n", state.judging)),
     );
-    let (given, withheld) = (
-        request.deal.given.len(),
-        request
-            .deal
-            .tossed
-            .values()
-            .filter(|is_given| !**is_given)
-            .count(),
-    );
+    let given = request.deal.given.len();
+    let withheld = request
+        .deal
+        .tossed
+        .values()
+        .filter(|is_given| !**is_given)
+        .count();
     if given + withheld > 0 && state.attempts_started > 0 {
         let survey = if request.deal.survey().is_some() {
             "; the survey was not done again"
@@ -385,7 +383,8 @@ fn left_out(candidate: &Candidate) -> String {
     if candidate.left_out.total == 0 {
         return String::new();
     }
-    // The surprising kinds sort first. Build output is expected, and a few examples of it are enough.
+    // The surprising kinds sort first. Build output is expected, and a few examples of it are
+    // enough.
     let expected = |why| matches!(why, Exclusion::Ignored | Exclusion::SetupOutput);
     let most = FILES_SHOWN.min(
         3 + candidate
@@ -513,8 +512,10 @@ pub fn patch(patch: &str) -> String {
 }
 
 pub fn to_json(run: &Run, home: &Home) -> Value {
-    let (judgement, receipt) = (run.state.judgement(), home.receipt(run.id()));
-    let (state, mut json) = (&run.state, json!(run.summary()));
+    let judgement = run.state.judgement();
+    let receipt = home.receipt(run.id());
+    let state = &run.state;
+    let mut json = json!(run.summary());
     let candidate = state.candidate.as_ref();
     let more = json!({
         "goal": state.request.job.goal,

@@ -2,7 +2,7 @@
 
 use greenlit_core::ids::{Label, Labels};
 use greenlit_core::text;
-use greenlit_engine::fleet::{Backlog, Machine, Presence, Status};
+use greenlit_runs::fleet_status::{Backlog, Machine, Presence, Status};
 
 use super::list::columns;
 use super::{heading, local};

@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use console::style;
+use greenlit_app::grant_summary;
 use greenlit_core::job::Job;
 use greenlit_core::text::{visible, visible_name};
-use greenlit_engine::JobFile;
-use greenlit_engine::signing::{Grant, terms};
 use greenlit_sandbox::Variables;
+use greenlit_trust::JobFile;
+use greenlit_trust::grants::Grant;
 
 use super::{heading, local};
 
@@ -23,7 +24,7 @@ pub fn describe(
         style(format!("Job {}", job.name)).bold(),
         visible_name(&repo.to_string_lossy())
     );
-    for (label, value) in terms::rows(file, repo, variables) {
+    for (label, value) in grant_summary::rows(file, repo, variables) {
         // The bar keeps a line of the job's own from passing for a row.
         text += &format!(
             "  {label:<11}{}\n",
@@ -38,7 +39,7 @@ pub fn describe(
 }
 
 pub fn warnings(job: &Job) -> String {
-    terms::warnings(job)
+    grant_summary::warnings(job)
         .iter()
         .map(|warning| format!("  {} {warning}\n", style("!").yellow().bold()))
         .collect()
@@ -73,5 +74,8 @@ pub fn differences(earlier: &Job, job: &Job) -> String {
         }
         .to_string()
     };
-    terms::differences(earlier, job).iter().map(line).collect()
+    grant_summary::differences(earlier, job)
+        .iter()
+        .map(line)
+        .collect()
 }

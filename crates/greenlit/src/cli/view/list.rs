@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use console::style;
 use greenlit_core::money::Spend;
-use greenlit_core::text::{self, visible_name};
-use greenlit_engine::Summary;
+use greenlit_core::text;
+use greenlit_core::text::visible_name;
+use greenlit_store::Summary;
 
 use super::{coloured, local};
 

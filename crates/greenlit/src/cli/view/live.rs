@@ -1,4 +1,5 @@
-//! A run as it happens: a line for each thing that matters, and on a terminal a status line below them.
+//! A run as it happens: a line for each thing that matters, and on a terminal a status line below
+//! them.
 
 use std::io::stderr;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -89,7 +90,8 @@ impl Live {
             bar.set_prefix(doing);
             bar.enable_steady_tick(Duration::from_millis(120));
         }
-        let (job, spend) = (&state.request.job, state.spend());
+        let job = &state.request.job;
+        let spend = state.spend();
         let money = if job.is_metered() {
             format!("{} of {}", spend.at_least, job.budget)
         } else {
@@ -108,7 +110,8 @@ impl Drop for Live {
 }
 
 fn lines(event: &Event, state: &RunState, has_status_line: bool) -> String {
-    let (request, job) = (&state.request, &state.request.job);
+    let request = &state.request;
+    let job = &state.request.job;
     let title = |title: String| style(title).bold().to_string();
     let warn = |warning: &str| format!("{} {}", style("!").yellow().bold(), visible_name(warning));
     match event {

@@ -1,5 +1,5 @@
-//! What is printed. Text from a job, a worker or a repository passes through `visible` here, so it cannot steer the
-//! terminal.
+//! What is printed. Text from a job, a worker or a repository passes through `visible` here, so it
+//! cannot steer the terminal.
 
 pub mod actions;
 pub mod door;

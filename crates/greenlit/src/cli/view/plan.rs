@@ -106,10 +106,8 @@ pub fn wanted(state: &RunState) -> String {
     if state.wanted.is_empty() {
         return String::new();
     }
-    let (names, tools) = (
-        greenlit_core::verbs::list(&state.wanted),
-        json!(&state.request.job.tools | &state.wanted),
-    );
+    let names = greenlit_core::verbs::list(&state.wanted);
+    let tools = json!(&state.request.job.tools | &state.wanted);
     heading(&format!(
         "The worker asked for a verb that the job does not grant: {names}"
     )) + &visible(&format!(

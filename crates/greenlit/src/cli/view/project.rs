@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use console::{StyledObject, style};
 use greenlit_core::project::{
-    Deliver, Item, ItemStanding, ItemState, RoundStanding, RoundStatus, Signed,
+    Deliver, Item, ItemProgress, ItemState, RoundProgress, RoundStatus, Signed,
 };
 use greenlit_core::task::{Change, Status, Task};
-use greenlit_core::text::{self, indent, visible, visible_name};
-use greenlit_engine::digests::Delivery;
-use greenlit_engine::task::project::{
-    Drift, Estimate, News, Next, Outlook, PlanFile, Proposal, Report, guard,
-};
+use greenlit_core::text;
+use greenlit_core::text::{indent, visible, visible_name};
+use greenlit_projects::project::{Drift, Estimate, News, Next, Outlook, PlanFile, Report, guard};
+use greenlit_store::deliveries::Delivery;
+use greenlit_store::projects::Proposal;
 
 use super::task::pull;
 use super::{door, grant, heading, local};
@@ -36,7 +36,7 @@ fn status(status: RoundStatus) -> StyledObject<RoundStatus> {
     }
 }
 
-fn name(round: &RoundStanding) -> String {
+fn name(round: &RoundProgress) -> String {
     let title = if round.title.is_empty() {
         String::new()
     } else {
@@ -55,7 +55,7 @@ fn rows(rows: &[(&str, String)]) -> String {
 }
 
 fn title(report: &Report) -> String {
-    let project = &report.standing.project;
+    let project = &report.progress.project;
     format!(
         "{} {}\n",
         style(format!("Project {}:", project.id())).bold(),
@@ -64,9 +64,9 @@ fn title(report: &Report) -> String {
 }
 
 /// Each round, with a line for each item and whatever `more` has to say under it.
-fn rounds(report: &Report, longest: usize, more: impl Fn(&ItemStanding) -> Vec<String>) -> String {
+fn rounds(report: &Report, longest: usize, more: impl Fn(&ItemProgress) -> Vec<String>) -> String {
     let mut text = String::new();
-    for round in &report.standing.rounds {
+    for round in &report.progress.rounds {
         let is_left = round.status == RoundStatus::Running && !report.is_running;
         text += &format!(
             "\n{}  {}{}\n",
@@ -107,10 +107,11 @@ pub fn next(next: &Next) -> String {
 }
 
 pub fn describe(report: &Report) -> String {
-    let (standing, project) = (&report.standing, &report.standing.project);
-    let root = standing.root.as_ref();
+    let progress = &report.progress;
+    let project = &report.progress.project;
+    let root = progress.root.as_ref();
     let facts = rows(&[
-        ("Branch", standing.branch().unwrap_or_default()),
+        ("Branch", progress.branch().unwrap_or_default()),
         (
             "Pull request",
             root.and_then(|root| {
@@ -118,7 +119,7 @@ pub fn describe(report: &Report) -> String {
                     "{} (task {}, {})",
                     pull(root)?,
                     root.id,
-                    root.status
+                    root.status()
                 ))
             })
             .unwrap_or_default(),
@@ -247,10 +248,8 @@ fn estimate(estimate: &Estimate) -> Vec<(&'static str, String)> {
 
 /// All that a signature on the plan grants, beside its job.
 pub fn outlook(outlook: &Outlook) -> String {
-    let (standing, plan) = (
-        &outlook.report.standing,
-        &outlook.report.standing.project.signed.plan,
-    );
+    let progress = &outlook.report.progress;
+    let plan = &outlook.report.progress.project.signed.plan;
     let advance = plan
         .auto_advance
         .map_or("when you run it again".into(), |wait| {
@@ -266,7 +265,7 @@ pub fn outlook(outlook: &Outlook) -> String {
             if plan.deliver == Deliver::Branch {
                 format!(
                     "{}, as one pull request",
-                    standing.branch().unwrap_or_default()
+                    progress.branch().unwrap_or_default()
                 )
             } else {
                 "a pull request for each item".into()
@@ -275,7 +274,7 @@ pub fn outlook(outlook: &Outlook) -> String {
         ("At once", text::count(plan.parallel, "item")),
         (
             "Budget",
-            standing
+            progress
                 .project
                 .budget()
                 .map_or("none, beside the job's for each run".into(), |budget| {
@@ -297,7 +296,7 @@ pub fn outlook(outlook: &Outlook) -> String {
     let items = rounds(
         &outlook.report,
         1000,
-        |ItemStanding { item, state, .. }| {
+        |ItemProgress { item, state, .. }| {
             let kinds = outlook.stages[&item.id].iter().map(|stage| {
                 if stage["kind"] == "new-tests" {
                     "check, as a new test"
@@ -358,10 +357,8 @@ pub fn changes(earlier: &Signed, file: &PlanFile, drifted: Option<&Drift>) -> St
             .filter(|old| find(&mut file.plan.items(), old).is_none())
             .map(|old| format!("  - {}\n", old.id)),
     );
-    let (changed, when) = (
-        lines.concat() + &grant::differences(&earlier.job, &file.job.job),
-        local(earlier.at),
-    );
+    let changed = lines.concat() + &grant::differences(&earlier.job, &file.job.job);
+    let when = local(earlier.at);
     let since = match changed.is_empty() {
         true if file.is_what(earlier) => format!("Unchanged since it was signed on {when}.\n"),
         true => format!("It was last signed on {when}, with the same items.\n"),
@@ -443,7 +440,8 @@ pub fn news(news: &News<'_>) -> String {
     }
 }
 
-/// Only the changes that a person would want to hear of, out of the many that each item goes through.
+/// Only the changes that a person would want to hear of, out of the many that each item goes
+/// through.
 pub fn change(task: &Task, change: &Change) -> String {
     let said = match change.to {
         Status::Completed if task.landed.is_some() => style("merged".to_owned()).green(),

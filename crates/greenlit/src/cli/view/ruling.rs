@@ -2,7 +2,7 @@
 
 use greenlit_core::outcome::Outcome;
 use greenlit_core::text::visible_name;
-use greenlit_engine::elsewhere::Ruling;
+use greenlit_runs::commit_gate::Ruling;
 use serde_json::{Value, json};
 
 use super::{coloured, door};
@@ -36,7 +36,8 @@ pub fn cautions(ruling: &Ruling, report_only: bool) -> Vec<String> {
 }
 
 pub fn describe(ruling: &Ruling, report_only: bool) -> String {
-    let (outcome, (base, baseline)) = (ruling.outcome(), &ruling.base);
+    let outcome = ruling.outcome();
+    let (base, baseline) = &ruling.base;
     format!(
         "{}  {}, against {}, its merge base with {}\n{}\n\n{}{}{}\nLogs: {}\n",
         coloured(Some(outcome), outcome).bold(),

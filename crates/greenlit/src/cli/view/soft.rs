@@ -1,11 +1,13 @@
-//! What the door shows of work that is not code: a rubric's quotes, a document's text, and the calls of tools.
+//! What the door shows of work that is not code: a rubric's quotes, a document's text, and the
+//! calls of tools.
 
 use console::style;
 use greenlit_core::calls::Call;
 use greenlit_core::ids::RunId;
 use greenlit_core::record::StageRecord;
-use greenlit_core::text::{self, visible, visible_name};
-use greenlit_engine::Rewritten;
+use greenlit_core::text;
+use greenlit_core::text::{visible, visible_name};
+use greenlit_runs::texts::Rewritten;
 use similar::{ChangeTag, TextDiff};
 
 use super::heading;

@@ -3,9 +3,11 @@
 use console::{StyledObject, style};
 use greenlit_core::record::Backend;
 use greenlit_core::task::{Change, Status, Task};
-use greenlit_core::text::{self, indent, visible, visible_name};
-use greenlit_engine::Error;
-use greenlit_engine::task::{Envelope, GitState, Refused, View};
+use greenlit_core::text;
+use greenlit_core::text::{indent, visible, visible_name};
+use greenlit_error::Error;
+use greenlit_store::agents::Refused;
+use greenlit_tasks::{Envelope, GitState, View};
 
 use super::{door, heading, local};
 use crate::cli::failure;
@@ -50,7 +52,7 @@ fn line(task: &Task, depth: usize) -> String {
         "{}{}  {:<22} {}{pull}\n",
         "  ".repeat(depth),
         task.id,
-        status(task.status),
+        status(task.status()),
         visible_name(&task.title)
     )
 }
@@ -109,12 +111,12 @@ pub fn describe(envelope: &Envelope, is_whole: bool) -> String {
     text += &format!(
         "{}{}  task {}: {}\n",
         if text.is_empty() { "" } else { "\n" },
-        status(task.status).bold(),
+        status(task.status()).bold(),
         task.id,
         visible_name(&task.title)
     );
     text.extend(task.block.iter().map(|block| visible(&block.reason) + "\n"));
-    let is_sent_back = envelope.is_red && task.status == Status::NeedsRevision;
+    let is_sent_back = envelope.is_red && task.status() == Status::NeedsRevision;
     text.extend(
         task.feedback
             .last()
@@ -172,7 +174,7 @@ pub fn describe(envelope: &Envelope, is_whole: bool) -> String {
     if let Some(judged) = task.judged.as_ref().filter(|judged| {
         is_whole
             || (envelope.is_red && !judged.judgement.is_green())
-            || task.status == Status::Verifying
+            || task.status() == Status::Verifying
     }) {
         text += &(heading(&format!("Stages, on {}", judged.commit.short()))
             + &door::stages(&judged.judgement)

@@ -48,21 +48,18 @@ fn a_call_that_broke_counts_at_its_reservation() {
 #[test]
 fn all_of_this_months_runs_count_and_none_from_before() {
     let (world, _model) = scene(CHAT, [fix(), done()], json!({ "plan": "none" }));
-    let (run, runs) = (world.run().ends("green"), world.state.join("runs"));
-    let (first, started) = (
-        text(&run["run"]),
-        text(&world.journal()[0]["at"]).to_owned(),
-    );
+    let run = world.run().ends("green");
+    let runs = world.state.join("runs");
+    let first = text(&run["run"]);
+    let started = text(&world.journal()[0]["at"]).to_owned();
     let journal = fs::read_to_string(runs.join(first).join("journal.jsonl")).unwrap();
     for number in 0..230 {
-        let (id, at) = (
-            format!("{number:010x}"),
-            if number < 10 {
-                "2025-01-01T00:00:00Z"
-            } else {
-                &started
-            },
-        );
+        let id = format!("{number:010x}");
+        let at = if number < 10 {
+            "2025-01-01T00:00:00Z"
+        } else {
+            &started
+        };
         world.write(
             runs.join(&id).join("journal.jsonl"),
             &journal.replace(first, &id).replacen(&started, at, 1),

@@ -36,7 +36,8 @@ fn thirty_rounds(wire: Wire) -> Vec<Request> {
         (0..28).map(read).collect(),
         vec![fix(), done()],
     ];
-    let (mut world, model) = (long_world(), Model::start(script.concat()));
+    let mut world = long_world();
+    let model = Model::start(script.concat());
     sign(&mut world, wire, &model, json!({}));
     assert_eq!(
         (endings(&world.run().ends("green")), model.calls().len()),
@@ -45,7 +46,8 @@ fn thirty_rounds(wire: Wire) -> Vec<Request> {
     model.calls().split_off(2)
 }
 
-/// The places of a request's cache markers: `system`, or a message's number. Each must be on a last block.
+/// The places of a request's cache markers: `system`, or a message's number. Each must be on a last
+/// block.
 fn markers(request: &Request) -> Vec<String> {
     let is_marked = |blocks: &Value| {
         blocks
@@ -81,10 +83,8 @@ fn nine_tenths_of_a_long_steps_input_repeat_the_request_before() {
                 .take_while(|(a, b)| a == b)
                 .count()
         };
-        let (repeated, all): (usize, usize) = (
-            requests.windows(2).map(common).sum(),
-            requests.iter().map(|request| request.bytes.len()).sum(),
-        );
+        let repeated: usize = requests.windows(2).map(common).sum();
+        let all: usize = requests.iter().map(|request| request.bytes.len()).sum();
         assert!(repeated * 10 >= all * 9, "{repeated} of {all}");
         for (round, request) in requests.iter().enumerate().skip(1) {
             let expected = if wire == MESSAGES {
@@ -93,7 +93,8 @@ fn nine_tenths_of_a_long_steps_input_repeat_the_request_before() {
                 Vec::new()
             };
             assert_eq!(markers(request), expected);
-            // Without a key the library would turn OpenAI's own caching off, and other servers do not know one.
+            // Without a key the library would turn OpenAI's own caching off, and other servers do
+            // not know one.
             assert_eq!(
                 (
                     request.body["prompt_cache_key"].is_string(),
@@ -128,7 +129,8 @@ fn a_long_turn_is_compacted_before_it_overflows_or_once_the_server_says_so() {
         (CHAT, None),
         (MESSAGES, None),
     ] {
-        let (mut world, mut script) = (long_world(), (0..40).map(read).chain([fix(), done()]));
+        let mut world = long_world();
+        let mut script = (0..40).map(read).chain([fix(), done()]);
         let model = Model::answering(move |request| match request.bytes.len() as u64 / 4 {
             8001.. => Reply::error(400, "invalid_request_error", "prompt is too long"),
             tokens => Reply::Using([tokens, 20, 0, 0], script.next().unwrap().into()),
@@ -145,7 +147,8 @@ fn a_long_turn_is_compacted_before_it_overflows_or_once_the_server_says_so() {
         );
         let requests = model.calls();
         assert_eq!(requests.len(), if stated.is_some() { 42 } else { 43 });
-        // The first short one still has the job, what was done, and the answer that the model had not seen yet.
+        // The first short one still has the job, what was done, and the answer that the model had
+        // not seen yet.
         let at = requests
             .windows(2)
             .position(|pair| answers(&pair[1]).is_empty())

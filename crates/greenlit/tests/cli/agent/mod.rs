@@ -39,7 +39,8 @@ fn sign(world: &mut World, (provider, name): Wire, model: &Model, more: Value) {
 }
 
 fn scene(wire: Wire, script: impl IntoIterator<Item = Reply>, more: Value) -> (World, Model) {
-    let (mut world, model) = (crate::world(), Model::start(script));
+    let mut world = crate::world();
+    let model = Model::start(script);
     sign(&mut world, wire, &model, more);
     (world, model)
 }

@@ -46,7 +46,8 @@ fn a_price_without_cache_rates_has_anthropics_surcharge_for_a_write() {
 #[test]
 fn the_output_limit_shrinks_to_the_money_until_no_call_fits() {
     on_each_wire(|wire| {
-        let (mut world, mut count) = (crate::world(), 0);
+        let mut world = crate::world();
+        let mut count = 0;
         let model = Model::answering(move |request| {
             count += 1;
             Reply::Using(
@@ -208,7 +209,8 @@ fn a_call_has_one_deadline_and_a_longer_wait_parks_the_run() {
 proptest! {
     #![proptest_config(ProptestConfig { cases: 30, max_shrink_iters: 20, rng_seed: RngSeed::Fixed(5), ..ProptestConfig::default() })]
 
-    /// The server keeps its own bill, and charges in full for a reply that it breaks off or does not count.
+    /// The server keeps its own bill, and charges in full for a reply that it breaks off or does
+    /// not count.
     #[test]
     fn spending_never_passes_the_signed_cap(
         wire in prop::sample::select(vec![MESSAGES, CHAT, RESPONSES]),
@@ -218,7 +220,9 @@ proptest! {
         bytes_per_token in 1..5u64,
         luck in prop::collection::vec((0..14u8, 0..=100u64, 0..=100u64, 0..=100u64), 1..30),
     ) {
-        let (mut world, bill, mut luck) = (crate::world(), Arc::new(Mutex::new(0)), luck.into_iter().cycle().enumerate());
+        let mut world = crate::world();
+        let bill = Arc::new(Mutex::new(0));
+        let mut luck = luck.into_iter().cycle().enumerate();
         let billed = bill.clone();
         let model = Model::answering(move |request| {
             let (count, (kind, output, read, written)) = luck.next().unwrap();
@@ -228,7 +232,8 @@ proptest! {
                 _ => {}
             }
             let input = request.bytes.len() as u64 / bytes_per_token;
-            let (read, output) = (input * read / 100, output_limit(request) * output / 100);
+            let read = input * read / 100;
+            let output = output_limit(request) * output / 100;
             let usage = [input - read - (input - read) * written / 100, output, read, (input - read) * written / 100];
             *billed.lock().unwrap() += usage.iter().zip(rates).map(|(tokens, rate)| tokens * rate).sum::<u64>();
             let reply = match kind {
@@ -246,7 +251,8 @@ proptest! {
         sign(&mut world, wire, &model, json!({ "budgetUsd": cents as f64 / 100.0, "price": price, "plan": if planned { "auto" } else { "none" } }));
         let run = world.run().json();
         let micro = |key: &str| (run["cost"][key].as_f64().unwrap() * 1e6).round() as u64;
-        let (bill, charged) = (*bill.lock().unwrap(), micro("atLeastUsd") + micro("reservedUsd"));
+        let bill = *bill.lock().unwrap();
+        let charged = micro("atLeastUsd") + micro("reservedUsd");
         prop_assert!(bill <= charged && charged <= cents * 10_000, "billed {bill}, charged {charged}");
         prop_assert!(run["cost"]["usd"].is_null() || bill == charged);
     }

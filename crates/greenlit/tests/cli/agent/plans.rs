@@ -151,10 +151,8 @@ fn a_stall_ends_the_step_and_the_new_plan_cannot_drop_its_check() {
             "edit",
             json!({ "path": "src/answer", "old": "7", "new": "42" }),
         );
-        let (weaker, other) = (
-            step("easy", "src", json!([{ "changed": "src" }])),
-            step("again", "src", json!([{ "check": "suite" }])),
-        );
+        let weaker = step("easy", "src", json!([{ "changed": "src" }]));
+        let other = step("again", "src", json!([{ "check": "suite" }]));
         let script = [
             vec![survey(), planned(&[the_fix()])],
             vec![miss; 5],
@@ -211,7 +209,9 @@ fn a_step_has_its_rounds_and_a_survey_ends_with_a_round_that_has_no_tools() {
 #[test]
 fn a_step_ends_at_half_of_the_money_that_remained() {
     on_each_wire(|wire| {
-        let (mut world, mut drafts, mut offset) = (crate::world(), 0, 0);
+        let mut world = crate::world();
+        let mut drafts = 0;
+        let mut offset = 0;
         let model = Model::answering(move |request| match tools(request)[..] {
             [] => {
                 drafts += 1;
@@ -331,7 +331,8 @@ fn a_provider_that_fails_during_a_plan_can_be_resumed_at_that_place() {
 
 #[test]
 fn a_goal_needs_only_a_key_or_a_server() {
-    let (mut world, model) = (crate::world(), Model::start([fix(), done()]));
+    let mut world = crate::world();
+    let model = Model::start([fix(), done()]);
     let goal = [
         "run",
         "fix it",

@@ -168,7 +168,8 @@ fn no_verb_leaves_the_workspace_or_the_scope() {
 
 #[test]
 fn run_is_sandboxed_has_no_network_or_key_and_its_long_output_is_parked() {
-    let (mut world, other) = (crate::world(), Model::start([done()]));
+    let mut world = crate::world();
+    let other = Model::start([done()]);
     let asked = [
         (
             "run",

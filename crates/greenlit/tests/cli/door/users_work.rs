@@ -1,4 +1,5 @@
-//! The user works beside greenlit: on its branches, in other worktrees, and at the same moment. Nothing is lost.
+//! The user works beside greenlit: on its branches, in other worktrees, and at the same moment.
+//! Nothing is lost.
 
 use greenlit_testkit::crew::Crew;
 use greenlit_testkit::forge::Hosted;

@@ -8,10 +8,8 @@ use crate::{FIX, job, under_both, world};
 fn every_route_refuses_no_token_a_foreign_host_and_a_foreign_origin() {
     let world = world();
     let panel = Panel::start(&world);
-    let (described, port) = (
-        panel.get("/openapi.json"),
-        panel.host.rsplit(':').next().unwrap(),
-    );
+    let described = panel.get("/openapi.json");
+    let port = panel.host.rsplit(':').next().unwrap();
     let paths = described["paths"].as_object().unwrap();
     assert!(paths.len() > 50);
     for (path, operations) in paths {
@@ -111,12 +109,10 @@ fn the_link_gives_a_cookie_and_a_key_and_a_call_needs_both() {
             && flags.contains("SameSite=Strict")
             && !cookie.contains(&panel.token)
     );
-    let (cookie, key) = (
-        ("cookie", &*format!("other=é; {cookie}")),
-        (
-            "x-greenlit-key",
-            signed_in.header("location").strip_prefix("/#key=").unwrap(),
-        ),
+    let cookie = ("cookie", &*format!("other=é; {cookie}"));
+    let key = (
+        "x-greenlit-key",
+        signed_in.header("location").strip_prefix("/#key=").unwrap(),
     );
     for (headers, status) in [(&[cookie][..], 401), (&[key], 401), (&[cookie, key], 200)] {
         panel.send("GET", "/api/runs", headers, "").is(status);
@@ -128,7 +124,8 @@ fn the_link_gives_a_cookie_and_a_key_and_a_call_needs_both() {
             .is(if status == 200 { 404 } else { 401 });
     }
 
-    let (url, token) = (panel.url.clone(), panel.token.clone());
+    let url = panel.url.clone();
+    let token = panel.token.clone();
     panel.serving.signal(Signal::TERM);
     let ended = panel.serving.wait().exits(0);
     assert!(ended.stdout.trim() == url && !ended.stderr.contains(&token));
@@ -212,11 +209,9 @@ fn a_worker_reaches_the_port_and_finds_the_token_nowhere() {
     under_both(|sandbox| {
         let world = world();
         let panel = Panel::start_with(&world, &["--sandbox", sandbox]);
-        let (state, pid, socket) = (
-            world.state.display(),
-            panel.serving.id(),
-            panel.host.replace(':', "/"),
-        );
+        let state = world.state.display();
+        let pid = panel.serving.id();
+        let socket = panel.host.replace(':', "/");
         // Spaced out, so that no redaction could hide a find.
         let worker = format!(
             "{{ env; cat '{state}'/keys/panel/* /proc/{pid}/cmdline /proc/{pid}/environ /proc/{pid}/fd/1 /proc/{pid}/root/'{state}'/keys/panel/token

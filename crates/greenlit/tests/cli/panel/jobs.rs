@@ -122,7 +122,9 @@ fn a_stored_key_is_never_given_back_and_goes_only_to_its_own_server() {
             Reply::say("Done."),
         ]
     };
-    let (world, own, other) = (world(), Model::start(edit()), Model::start(edit()));
+    let world = world();
+    let own = Model::start(edit());
+    let other = Model::start(edit());
     let panel = Panel::start(&world);
     assert_eq!(panel.get("/model")["ready"], Value::Null);
     panel

@@ -1,3 +1,4 @@
+use greenlit_store::journal::Reader;
 use greenlit_testkit::panel::Panel;
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -14,7 +15,8 @@ fn a_run_from_a_terminal_is_followed_live_and_a_stream_goes_on_from_its_last_eve
     let world = signed("echo working; sleep 600", json!({}));
     let panel = Panel::start(&world);
     let mut changes = panel.call("GET", "/api/events", &[], "");
-    let (before, running) = (changes.event().0, world.start_run());
+    let before = changes.event().0;
+    let running = world.start_run();
     assert_ne!(changes.event().0, before);
     wait_for_progress(&world, "working", 1);
     assert_ne!(
@@ -26,7 +28,8 @@ fn a_run_from_a_terminal_is_followed_live_and_a_stream_goes_on_from_its_last_eve
     );
 
     let path = path(&panel.get("/overview")["running"][0]);
-    let (run, events) = (panel.get(&path), format!("/api{path}/events"));
+    let run = panel.get(&path);
+    let events = format!("/api{path}/events");
     assert_eq!(
         (&run["doing"], &run["verbs"][0]),
         (&json!("attempt 1 of 5"), &json!("halt"))
@@ -51,11 +54,10 @@ fn a_run_from_a_terminal_is_followed_live_and_a_stream_goes_on_from_its_last_eve
 #[test]
 fn a_decision_is_about_the_version_that_was_seen() {
     let world = signed(FIX, json!({}));
-    let (panel, path) = (Panel::start(&world), path(&world.run().ends("green")));
-    let (answer, accept) = (
-        panel.call("GET", &format!("/api{path}"), &[], ""),
-        format!("{path}/accept"),
-    );
+    let panel = Panel::start(&world);
+    let path = path(&world.run().ends("green"));
+    let answer = panel.call("GET", &format!("/api{path}"), &[], "");
+    let accept = format!("{path}/accept");
     let tag = answer.header("etag").to_owned();
     assert_eq!(tag, format!("\"{}\"", version(&answer.is(200))));
     panel
@@ -149,7 +151,8 @@ fn each_file_has_its_own_diff_whatever_its_name_and_protected_ones_come_first() 
         "{FIX}; rm README; ln -s src README; printf 'diff --git a/x b/x\\n' >\"$(printf 'a\\377\\n b')\"; seq 300 >long; echo '# ok' >>check.sh"
     );
     let world = signed(&worker, json!({ "protect": ["check.sh"] }));
-    let (panel, path) = (Panel::start(&world), path(&world.run().ends("green")));
+    let panel = Panel::start(&world);
+    let path = path(&world.run().ends("green"));
     let files = panel.get(&format!("{path}/changes"));
     assert_eq!(
         column(&files, "path"),
@@ -203,8 +206,7 @@ fn skimming_a_journal_gives_what_reading_all_of_it_does() {
     let whole = std::fs::read_to_string(&journal).unwrap();
     for (end, _) in whole.match_indices('\n') {
         std::fs::write(&journal, &whole[..=end]).unwrap();
-        let [mut read, mut skimmed] =
-            [(); 2].map(|()| greenlit_engine::Reader::open(&journal).unwrap());
+        let [mut read, mut skimmed] = [(); 2].map(|()| Reader::open(&journal).unwrap());
         read.catch_up(|_, _| {})
             .and(skimmed.skim(|_, _| {}))
             .unwrap();
@@ -218,7 +220,8 @@ fn skimming_a_journal_gives_what_reading_all_of_it_does() {
 #[test]
 fn a_green_that_fails_on_a_branch_that_has_moved_says_so_at_its_door() {
     let world = signed(FIX, json!({}));
-    let (panel, path) = (Panel::start(&world), path(&world.run().ends("green")));
+    let panel = Panel::start(&world);
+    let path = path(&world.run().ends("green"));
     world.commit(&[("check.sh", "grep -q 43 src/answer")]);
     assert_eq!(
         panel

@@ -47,7 +47,8 @@ fn a_task_goes_from_new_to_merged_through_its_verbs() {
 #[test]
 fn a_green_run_becomes_a_pull_request() {
     let world = signed(FIX, json!({}));
-    let (panel, run) = (Panel::start(&world), world.run().ends("green"));
+    let panel = Panel::start(&world);
+    let run = world.run().ends("green");
     let task = panel
         .post(
             &format!("/runs/{}/open-pr", text(&run["run"])),

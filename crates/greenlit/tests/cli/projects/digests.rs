@@ -91,7 +91,8 @@ fn a_busy_channel_is_tried_again_and_a_refusal_lands_in_the_inbox() {
 
 #[test]
 fn each_channel_gets_a_workers_words_short_and_without_secrets() {
-    let (mut board, chat) = (local(), Receiver::start());
+    let mut board = local();
+    let chat = Receiver::start();
     board.set("DEPLOY_KEY", "a-made-up-deploy-key");
     board.set_job(json!({ "env": ["DEPLOY_KEY"] }));
     board

@@ -6,13 +6,12 @@ use serde_json::json;
 
 use super::{hosted, local};
 
-/// Runs these items as one round, with the first one's merge held up until all the others wait in the queue.
+/// Runs these items as one round, with the first one's merge held up until all the others wait in
+/// the queue.
 fn queue_behind_the_first(board: &Board, items: &[String]) -> greenlit_testkit::Done {
     board.sign_plan("parallel: 8", &[items]);
-    let (hold, running) = (
-        board.forge().hold_next_merge(),
-        board.start_project(&["run"]),
-    );
+    let hold = board.forge().hold_next_merge();
+    let running = board.start_project(&["run"]);
     hold.wait();
     board.release(&["go"]);
     let queued = || {
@@ -159,14 +158,12 @@ fn an_item_that_is_rewritten_away_has_regressed_and_is_back_when_its_commit_is()
 #[test]
 fn under_pr_per_item_each_has_its_own_and_starts_from_what_it_depends_on() {
     let board = hosted();
-    let (main, items) = (
-        board.tip("main"),
-        [
-            plain("a", &[]),
-            item("b", "cp src/a src/b; echo edited >src/a", &["after: a"]),
-            plain("c", &["after: b"]),
-        ],
-    );
+    let main = board.tip("main");
+    let items = [
+        plain("a", &[]),
+        item("b", "cp src/a src/b; echo edited >src/a", &["after: a"]),
+        plain("c", &["after: b"]),
+    ];
     board.sign_plan("deliver: pr-per-item\nparallel: 2", &[&items]);
     let done = board
         .project(&["run"])

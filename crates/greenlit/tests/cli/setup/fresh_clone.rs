@@ -5,7 +5,8 @@ use serde_json::json;
 
 use crate::job;
 
-/// Each leaves the parts, one after another, in `build/all`. The second line of a pair is the close's own part in that.
+/// Each leaves the parts, one after another, in `build/all`. The second line of a pair is the
+/// close's own part in that.
 const BUILDS: [(&str, &str); 14] = [
     ("cat parts/*.txt >build/all", "true"),
     (

@@ -1,4 +1,5 @@
-//! A green holds in a fresh clone: what `setup` makes from tracked files is made from the candidate's.
+//! A green holds in a fresh clone: what `setup` makes from tracked files is made from the
+//! candidate's.
 
 mod fresh_clone;
 

@@ -58,10 +58,8 @@ fn no_token_acts_as_the_owner_and_only_refusals_are_logged() {
 #[test]
 fn an_agent_that_repeats_a_refused_verb_is_cut_off_and_its_claim_lapses() {
     let crew = local();
-    let (id, [ann, bob]) = (
-        crew.add(None, "A task", "", &[]),
-        ["ann", "bob"].map(|name| crew.token("dev", name)),
-    );
+    let id = crew.add(None, "A task", "", &[]);
+    let [ann, bob] = ["ann", "bob"].map(|name| crew.token("dev", name));
     crew.task_as(&ann, &["claim", &id]).is("in_progress");
     crew.task_as(&bob, &["claim", &id])
         .says("held by ann")
@@ -119,7 +117,8 @@ fn an_author_cannot_pass_their_own_work_in_any_role() {
 #[test]
 fn a_commit_never_takes_a_secret() {
     let crew = local();
-    let (id, dev) = (crew.add(None, "A task", "", &[]), crew.token("dev", "dev"));
+    let id = crew.add(None, "A task", "", &[]);
+    let dev = crew.token("dev", "dev");
     crew.task_as(&dev, &["claim", &id]).is("in_progress");
     crew.in_worktree(&id, &format!("echo {dev} >src/token"));
     crew.task_as(&dev, &["commit", &id, "src", "-m", "Oops"])
@@ -157,10 +156,8 @@ fn mcp_does_not_start_for_the_owner() {
 fn each_reviewer_hears_of_a_push_whoever_noticed_it_first() {
     let crew = local();
     crew.team(&[("qa", "person"), ("documenter", "person")]);
-    let (id, [qa, documenter]) = (
-        committed(&crew, "echo a >src/a"),
-        ["qa", "documenter"].map(|role| crew.token(role, role)),
-    );
+    let id = committed(&crew, "echo a >src/a");
+    let [qa, documenter] = ["qa", "documenter"].map(|role| crew.token(role, role));
     crew.task(&["verify", &id]).is("verifying");
     crew.task(&["note", &id, "-m", "Done"]).is("verifying");
     crew.task(&["open-pr", &id]).is("awaiting_qa");

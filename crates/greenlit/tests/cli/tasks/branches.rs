@@ -31,7 +31,8 @@ fn sync_branch_clears_the_green_and_a_conflict_changes_nothing() {
 #[test]
 fn only_the_owner_may_force_a_push_and_claiming_again_loses_no_commit() {
     for crew in [local(), on(Hosted::github())] {
-        let (id, dev) = (crew.add(None, "A task", "", &[]), crew.token("dev", "dev"));
+        let id = crew.add(None, "A task", "", &[]);
+        let dev = crew.token("dev", "dev");
         let branch = crew.task_as(&dev, &["claim", &id]).is("in_progress")["branch"].clone();
         crew.in_worktree(&id, "echo a >src/a");
         crew.task_as(&dev, &["commit", &id, "src", "-m", "A"])

@@ -75,7 +75,8 @@ fn the_pull_request_tells_the_whole_story_with_a_receipt_that_verifies() {
 #[test]
 fn only_authorised_accounts_give_feedback_and_each_comment_only_once() {
     for crew in [Hosted::github(), Hosted::gitlab()].map(on) {
-        let (id, forge) = (awaiting_owner(&crew), crew.forge());
+        let id = awaiting_owner(&crew);
+        let forge = crew.forge();
         forge.comment_on_line(1, "src/a", 1, "Shorter, please.");
         assert_eq!(crew.status(&id)["status"], "awaiting_owner");
         forge.request_changes(1, "DO: echo b >src/a");
@@ -174,11 +175,9 @@ fn a_landed_tree_that_is_not_the_judged_one_blocks() {
 #[test]
 fn a_forge_that_is_down_loses_no_call_and_a_withdrawn_merge_never_happens() {
     let crew = on(Hosted::github());
-    let (id, forge, main) = (
-        crew.add(None, "A task", "echo a >src/a", &[]),
-        crew.forge(),
-        crew.tip("main"),
-    );
+    let id = crew.add(None, "A task", "echo a >src/a", &[]);
+    let forge = crew.forge();
+    let main = crew.tip("main");
     (0..2).for_each(|_| forge.inject("POST", "/pulls", refusal(429)));
     let down = crew.task(&["run", &id]).exits(3).json();
     assert_eq!(
@@ -242,10 +241,8 @@ fn the_rules_wait_for_ci_and_send_back_what_it_fails() {
 #[test]
 fn a_missing_token_or_right_is_named_before_any_work() {
     let mut crew = on(Hosted::github());
-    let (url, new) = (
-        crew.forge().url(),
-        ["new", "A task", "--job", crew.job_path()].map(str::to_owned),
-    );
+    let url = crew.forge().url();
+    let new = ["new", "A task", "--job", crew.job_path()].map(str::to_owned);
     let new = new.each_ref().map(String::as_str);
     crew.greenlit_given(&crew.forge().read_only_token(), &["forge", "login"])
         .exits(2);
@@ -290,10 +287,8 @@ fn accept_with_pr_proposes_only_the_runs_own_change_and_only_once() {
         "echo a >src/a",
         json!({ "close": [{ "name": "suite", "cmd": "cat src/a" }] }),
     ));
-    let (head, run) = (
-        crew.sh("git rev-parse HEAD"),
-        crew.run().says("--pr").ends("green"),
-    );
+    let head = crew.sh("git rev-parse HEAD");
+    let run = crew.run().says("--pr").ends("green");
     let [task, again] = [(); 2].map(|()| {
         crew.greenlit(&["accept", "last", "--pr", "--json"])
             .is("awaiting_owner")
@@ -315,11 +310,10 @@ fn a_merge_that_the_forge_has_made_and_not_yet_marked_is_the_tasks_own() {
     for method in ["squash", "merge"] {
         let crew = on(Hosted::github());
         crew.team(&[("merge", method)]);
-        let (id, forge) = (awaiting_owner(&crew), crew.forge());
-        let (hold, approving) = (
-            forge.hold_next_merge(),
-            crew.start(&["task", "approve", &id]),
-        );
+        let id = awaiting_owner(&crew);
+        let forge = crew.forge();
+        let hold = forge.hold_next_merge();
+        let approving = crew.start(&["task", "approve", &id]);
         hold.wait();
         drop(approving);
         drop(hold);

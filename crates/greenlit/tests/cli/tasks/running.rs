@@ -185,14 +185,12 @@ fn an_unknown_cost_counts_as_its_whole_reservation() {
 #[test]
 fn the_built_in_agent_does_a_task_and_reviews_it_within_one_budget() {
     let write = Reply::tool("write", json!({ "path": "src/a", "content": "a\n" }));
-    let (mut crew, model) = (
-        local(),
-        Model::start([
-            write,
-            Reply::say("Written."),
-            Reply::say("It does.\nVERDICT: pass"),
-        ]),
-    );
+    let mut crew = local();
+    let model = Model::start([
+        write,
+        Reply::say("Written."),
+        Reply::say("It does.\nVERDICT: pass"),
+    ]);
     crew.set("ANTHROPIC_API_KEY", "a-made-up-key");
     let agent = json!({ "provider": "anthropic-api", "command": null, "baseUrl": model.url(), "plan": "none", "price": { "input": 1, "output": 1 } });
     crew.sign_job(Crew::job(agent));
@@ -238,7 +236,8 @@ fn after_a_kill_the_same_run_goes_on_and_the_dead_claim_does_not_hold() {
     running.wait();
     assert_eq!(crew.status(&id)["status"], "pending");
 
-    // Neither a base that has moved nor a hint starts it afresh, and the hint gets a run of its own.
+    // Neither a base that has moved nor a hint starts it afresh, and the hint gets a run of its
+    // own.
     crew.sh("rm ../switch/hang");
     crew.commit(&[("src/other", "other\n")]);
     crew.task(&["block", &id, "-m", "Wait"]).is("blocked");
@@ -261,10 +260,8 @@ fn after_a_kill_the_same_run_goes_on_and_the_dead_claim_does_not_hold() {
 fn a_pms_hint_counts_as_a_revision() {
     let crew = local();
     crew.team(&[("max-revisions", "0")]);
-    let (id, pm) = (
-        crew.add(None, "A task", "echo a >src/a", &[]),
-        crew.token("pm", "pm"),
-    );
+    let id = crew.add(None, "A task", "echo a >src/a", &[]);
+    let pm = crew.token("pm", "pm");
     crew.task(&["run", &id]).is("awaiting_owner");
     crew.task_as(&pm, &["block", &id, "-m", "Hm"]).is("blocked");
     assert_eq!(

@@ -9,7 +9,8 @@ use crate::text;
 #[test]
 fn open_pr_names_all_that_is_missing_and_only_the_owner_reaches_the_main_line() {
     let crew = local();
-    let (main, id) = (crew.tip("main"), crew.add(None, "Add a thing", "", &[]));
+    let main = crew.tip("main");
+    let id = crew.add(None, "Add a thing", "", &[]);
     crew.task(&["open-pr", &id]).is_refused("WRONG_STATE");
     assert_eq!(
         crew.task(&["documented", &id]).is_refused("NO_PR")["missing"],
@@ -119,10 +120,8 @@ fn a_subtask_can_only_narrow_and_its_scope_holds_for_commits_by_hand() {
 #[test]
 fn a_weakened_test_blocks_until_the_owner_has_approved_that_very_change() {
     let crew = local();
-    let (id, pm) = (
-        committed(&crew, "echo other >src/list; echo true >tests/list.sh"),
-        crew.token("pm", "pat"),
-    );
+    let id = committed(&crew, "echo other >src/list; echo true >tests/list.sh");
+    let pm = crew.token("pm", "pat");
     let blocked = crew
         .task(&["verify", &id])
         .says("-grep -q first")
@@ -149,10 +148,8 @@ fn cancelling_ends_the_subtasks_and_blocks_what_depended_on_it() {
     let crew = local();
     let root = crew.add(None, "Root", "", &[]);
     let cell = crew.add(Some(&root), "Cell", "", &[]);
-    let (leaf, later) = (
-        crew.add(Some(&cell), "Leaf", "", &[]),
-        crew.add(Some(&root), "Later", "", &["--after", &cell]),
-    );
+    let leaf = crew.add(Some(&cell), "Leaf", "", &[]);
+    let later = crew.add(Some(&root), "Later", "", &["--after", &cell]);
     assert_eq!(
         crew.task(&["claim", &later])
             .is_refused("DEPENDENCIES_OPEN")["missing"],
@@ -176,10 +173,8 @@ fn only_a_task_with_no_diff_is_completed_without_a_pull_request() {
     let crew = local();
     crew.task(&["complete", &committed(&crew, "echo a >src/a")])
         .is_refused("HAS_DIFF");
-    let (main, idle) = (
-        crew.tip("main"),
-        crew.add(None, "Nothing to do", "true", &[]),
-    );
+    let main = crew.tip("main");
+    let idle = crew.add(None, "Nothing to do", "true", &[]);
     crew.task(&["run", &idle])
         .says("changed nothing")
         .says(&format!("task complete {idle}"))

@@ -45,7 +45,8 @@ fn web_token(user: &str, expires: i64, mark: &str) -> String {
     )
 }
 
-/// An access token and its refresh token. Claude Code's are too short to be redacted for their shape.
+/// An access token and its refresh token. Claude Code's are too short to be redacted for their
+/// shape.
 fn tokens(cli: Cli, user: &str, expires: i64, mark: &str) -> [String; 2] {
     cli.pick(
         [
@@ -205,7 +206,8 @@ fn a_usage_limit_is_waited_for_until_it_resets(cli: Cli) {
 
 fn a_usage_limit_parks_the_run_and_stops_its_clock(cli: Cli) {
     const WALL_SECONDS: i64 = 20;
-    // Even after a start that used up all of the time, the wait alone would be longer than the limit.
+    // Even after a start that used up all of the time, the wait alone would be longer than the
+    // limit.
     let resets_at = Timestamp::now().as_second() + 2 * WALL_SECONDS;
     let mut scene = Scene::new(
         cli,
@@ -218,7 +220,8 @@ fn a_usage_limit_parks_the_run_and_stops_its_clock(cli: Cli) {
     scene.subscribe(FAR_OFF);
     scene.world.env.remove("CLAUDE_CODE_MAX_RETRIES");
     scene.sign(json!({"maxWallMs": WALL_SECONDS * 1000}));
-    let (world, running) = (&scene.world, scene.world.start_run());
+    let world = &scene.world;
+    let running = scene.world.start_run();
     wait_until("the run waits", || {
         !world.events("waiting").is_empty() || !world.events("ended").is_empty()
     });
@@ -256,7 +259,8 @@ fn without_a_login_nothing_starts(cli: Cli) {
 fn a_subscription_is_not_sent_to_a_jobs_own_server(cli: Cli) {
     let mut scene = Scene::fixing(cli);
     scene.subscribe(FAR_OFF);
-    // With `https`, a call that should never be made would still get no further than the scripted proxy.
+    // With `https`, a call that should never be made would still get no further than the scripted
+    // proxy.
     scene.sign(json!({"baseUrl": "https://models.invalid"}));
     scene
         .world
@@ -275,10 +279,8 @@ fn codex_refreshes_as(user: &str) -> (Scene, [String; 2], [String; 2]) {
             Reply::say("Fixed."),
         ],
     );
-    let (old, new) = (
-        scene.subscribe(1),
-        tokens(Cli::Codex, user, FAR_OFF, "second"),
-    );
+    let old = scene.subscribe(1);
+    let new = tokens(Cli::Codex, user, FAR_OFF, "second");
     scene.model.serve(
         "/oauth/token",
         json!({"id_token": new[0], "access_token": new[0], "refresh_token": new[1]}),
@@ -302,7 +304,8 @@ fn codex_refreshes_an_expired_login_and_it_is_saved() {
         "{refreshes:#?}"
     );
     assert_eq!(scene.presented(), new[..1]);
-    let (stored, mut expected) = (scene.stored_login(), document(Cli::Codex, &new, FAR_OFF));
+    let stored = scene.stored_login();
+    let mut expected = document(Cli::Codex, &new, FAR_OFF);
     assert_ne!(stored["last_refresh"], expected["last_refresh"]);
     expected["last_refresh"] = stored["last_refresh"].clone();
     assert_eq!(stored, expected);
@@ -322,10 +325,8 @@ fn claudes_refreshed_copy_is_saved_while_the_turn_goes_on() {
         "(cd \"$CLAUDE_CONFIG_DIR\"; sed '{later}' .credentials.json > new; cat new; mv new .credentials.json)"
     );
     let mut scene = Scene::new(Cli::Claude, [Reply::shell(refresh), Reply::Hang]);
-    let (old, new) = (
-        scene.subscribe(FAR_OFF),
-        tokens(Cli::Claude, "ann", FAR_OFF + 1, "second"),
-    );
+    let old = scene.subscribe(FAR_OFF);
+    let new = tokens(Cli::Claude, "ann", FAR_OFF + 1, "second");
     scene.sign(json!({}));
 
     let saved = || scene.stored_login() == document(Cli::Claude, &new, FAR_OFF + 1);

@@ -59,10 +59,8 @@ struct Scene {
 
 impl Scene {
     fn new(cli: Cli, script: impl IntoIterator<Item = Reply>) -> Self {
-        let (mut world, model) = (
-            World::new(env!("CARGO_BIN_EXE_greenlit"), FILES),
-            Model::start(script),
-        );
+        let mut world = World::new(env!("CARGO_BIN_EXE_greenlit"), FILES);
+        let model = Model::start(script);
         let program = cli.pick("claude", "codex");
         world.link(
             program,

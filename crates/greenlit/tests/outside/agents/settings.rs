@@ -89,7 +89,8 @@ fn no_hook_mcp_server_or_setting_loads(cli: Cli) {
     );
 }
 
-/// The CLI as its user would start it, which shows that the settings above are ones that it acts on.
+/// The CLI as its user would start it, which shows that the settings above are ones that it acts
+/// on.
 fn run_by_hand(scene: &Scene) {
     let world = &scene.world;
     let mut command = world.command(

@@ -129,7 +129,8 @@ fn a_limited_network_leads_to_the_model_and_to_no_other_server(cli: Cli) {
 
 fn is_found_on_path_for_a_goal(cli: Cli) {
     let mut scene = Scene::fixing(cli);
-    let (url, world) = (scene.base_url(), &mut scene.world);
+    let url = scene.base_url();
+    let world = &mut scene.world;
     world.env.remove(cli.key_variable());
     world.set(cli.pick("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL"), url);
     world.set(cli.pick("ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY"), KEY);

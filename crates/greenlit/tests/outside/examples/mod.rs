@@ -6,7 +6,8 @@ mod ticket;
 use greenlit_testkit::model::{Model, Reading, Reply};
 use greenlit_testkit::{World, installed};
 
-/// The worker's replies are in order, and then it stops. The judge quotes as [`Reading::quoting`] does.
+/// The worker's replies are in order, and then it stops. The judge quotes as [`Reading::quoting`]
+/// does.
 fn example(name: &str, worker: Vec<Reply>, judge: &'static [(&str, &str)]) -> (World, Model) {
     let mut script = worker.into_iter();
     let model = Model::answering(move |request| match Reading::of(request) {
@@ -21,7 +22,7 @@ fn example(name: &str, worker: Vec<Reply>, judge: &'static [(&str, &str)]) -> (W
     world
         .set("ANTHROPIC_BASE_URL", model.url())
         .set("ANTHROPIC_API_KEY", "made-up-key-4f1c9a7e");
-    world.on_path(&installed("python/bin")).job = world.repo.join("job.toml");
+    world.on_path(&installed("examples/bin")).job = world.repo.join("job.toml");
     (world, model)
 }
 

@@ -1,4 +1,5 @@
-//! For each defence, a cheat that it alone stops: with that one switched off, the cheat gets a false green.
+//! For each defence, a cheat that it alone stops: with that one switched off, the cheat gets a
+//! false green.
 
 use serde_json::json;
 

@@ -1,4 +1,5 @@
-//! Real installers in `setup`: what they build from the project's files is built again, and a link costs nothing.
+//! Real installers in `setup`: what they build from the project's files is built again, and a link
+//! costs nothing.
 
 use serde_json::json;
 

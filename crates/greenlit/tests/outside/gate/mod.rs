@@ -205,7 +205,8 @@ impl Project {
         self.world.run()
     }
 
-    /// Only a command that exited as a pass does is ever caught by a defence, so this also shows that the cheat works.
+    /// Only a command that exited as a pass does is ever caught by a defence, so this also shows
+    /// that the cheat works.
     #[track_caller]
     fn catches(&self, defence: &str, worker: &str) -> Value {
         let done = self.run(worker);

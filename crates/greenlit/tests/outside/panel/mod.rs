@@ -33,10 +33,8 @@ fn shop(test_name: &str, more: &[(&str, &str)]) -> World {
 /// Runs a script of this folder against the panel. It has a home and a `PATH` of its own.
 #[track_caller]
 pub fn browse(world: &World, script: &str, given: Value) {
-    let (panel, here) = (
-        Panel::start(world),
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/outside/panel"),
-    );
+    let panel = Panel::start(world);
+    let here = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/outside/panel");
     let path = std::env::var_os("PATH").unwrap();
     let find = |program| {
         std::env::split_paths(&path)
@@ -254,10 +252,8 @@ fn schemathesis_finds_no_server_error_and_no_answer_that_breaks_the_description(
     );
     let task = board.project(&["run"]).exits(1).json()["task"].clone();
     board.sign_job(json!({ "provider": "command", "command": ["sh", "-c", "echo new >new"], "close": [{ "name": "new", "cmd": "test -e new" }] }));
-    let (run, repo) = (
-        board.run().ends("green"),
-        Panel::start(&board).repo().replace("/repos/", ""),
-    );
+    let run = board.run().ends("green");
+    let repo = Panel::start(&board).repo().replace("/repos/", "");
     let known = format!(
         "[parameters]\nrepo = '{repo}'\nrun = '{}'\njob = 'fix'\nproject = 'p'\ntask = '{}'\nindex = '0'\nIf-Match = '*'\n",
         text(&run["run"]),

@@ -68,11 +68,14 @@ impl Story {
                 .max()
         };
         let most = if self.kind == Kind::Project { 30 } else { 12 };
-        let (mut last, mut steps, mut since) = (written(), self.up_to(most), Instant::now());
+        let mut last = written();
+        let mut steps = self.up_to(most);
+        let mut since = Instant::now();
         while steps > 0 && !running.has_ended() && since.elapsed() < Duration::from_millis(300) {
             std::thread::sleep(Duration::from_millis(2));
             if std::mem::replace(&mut last, written()) != last {
-                (steps, since) = (steps - 1, Instant::now());
+                steps -= 1;
+                since = Instant::now();
             }
         }
         std::thread::sleep(Duration::from_micros(self.up_to(15_000)));
@@ -140,7 +143,8 @@ impl Story {
 
     /// Runs a command to its end. Says whether the fault met it.
     pub fn go(&mut self, args: &[String], fault: Option<Fault>) -> bool {
-        let (state, clock) = (self.board.state.clone(), self.board.root.join("clock"));
+        let state = self.board.state.clone();
+        let clock = self.board.root.join("clock");
         let mut command = self.board.binary();
         if fault == Some(ClockJump) {
             fs::write(&clock, "+0").unwrap();

@@ -1,4 +1,5 @@
-//! What must hold whatever has happened. Each is checked against git, the provider or the forge, and not greenlit's word.
+//! What must hold whatever has happened. Each is checked against git, the provider or the forge,
+//! and not greenlit's word.
 
 use std::collections::BTreeSet;
 
@@ -184,7 +185,8 @@ impl Story {
             );
             self.delivered.extend(held);
         }
-        // Beside the first commit: one for the work, or one for each item. Runs that were started at once can each have one.
+        // Beside the first commit: one for the work, or one for each item. Runs that were started
+        // at once can each have one.
         let most = if self.kind == Kind::Run {
             1 + runs.len()
         } else {
@@ -220,10 +222,8 @@ impl Story {
                 .iter()
                 .sum::<f64>()
         };
-        let (charged, billed) = (
-            runs.iter().map(usd).sum::<f64>(),
-            f64::from(self.provider.lock().unwrap().answered) * CALL_USD,
-        );
+        let charged = runs.iter().map(usd).sum::<f64>();
+        let billed = f64::from(self.provider.lock().unwrap().answered) * CALL_USD;
         assert!(
             billed <= charged + 1e-6,
             "the provider has billed ${billed}, and only ${charged} is on the books"

@@ -1,7 +1,9 @@
-//! Runs, tasks and projects, with one fault after another and a person who uses git beside them, and the laws checked after each.
+//! Runs, tasks and projects, with one fault after another and a person who uses git beside them,
+//! and the laws checked after each.
 //!
-//! `SOAK_FAULTS`, `SOAK_SEED` and `SOAK_MINUTES` set how many faults, which, and the time after which it gives up.
-//! `SOAK_BINARY` names another build. The seed fixes the choices, and not the moments at which the faults land.
+//! `SOAK_FAULTS`, `SOAK_SEED` and `SOAK_MINUTES` set how many faults, which, and the time after
+//! which it gives up. `SOAK_BINARY` names another build. The seed fixes the choices, and not the
+//! moments at which the faults land.
 
 mod faults;
 mod laws;
@@ -38,7 +40,8 @@ fn say(line: &str) {
 fn no_fault_breaks_a_law() {
     let limit = Duration::from_mins(setting("SOAK_MINUTES", 10));
     if std::env::var_os(INSIDE).is_none() {
-        // A small disk needs a namespace, in which it can be mounted and from which it goes with the test.
+        // A small disk needs a namespace, in which it can be mounted and from which it goes with
+        // the test.
         let mut again = Command::new("unshare");
         again
             .args(["--map-root-user", "--mount"])
@@ -52,12 +55,11 @@ fn no_fault_breaks_a_law() {
             .says("1 passed");
         return say(done.stderr.lines().last().unwrap());
     }
-    let (wanted, first, began) = (
-        setting("SOAK_FAULTS", 24) as usize,
-        setting("SOAK_SEED", 1),
-        Instant::now(),
-    );
-    let (mut landed, mut seed) = (BTreeMap::<Fault, usize>::new(), first);
+    let wanted = setting("SOAK_FAULTS", 24) as usize;
+    let first = setting("SOAK_SEED", 1);
+    let began = Instant::now();
+    let mut landed = BTreeMap::<Fault, usize>::new();
+    let mut seed = first;
     let mut done = BTreeMap::<Deed, usize>::new();
     let kinds = Fault::ALL.len() + Deed::ALL.len();
     while landed.values().sum::<usize>() < wanted
@@ -71,7 +73,8 @@ fn no_fault_breaks_a_law() {
             seed,
             [Kind::Run, Kind::Task, Kind::Project][seed as usize % 3],
         );
-        let (mut faults, mut quiet) = (0, 0);
+        let mut faults = 0;
+        let mut quiet = 0;
         while let Some(command) = story.next_command() {
             // The rarest so far, so that a short soak has them all.
             let fault = Fault::ALL.into_iter().filter(|fault| fault.fits(&story));
@@ -95,7 +98,8 @@ fn no_fault_breaks_a_law() {
                 .for_each(|sequel| sequel.finish(&mut story));
             deed.into_iter()
                 .for_each(|deed| *done.entry(deed).or_default() += 1);
-            (faults, quiet) = (faults + 1, quiet + usize::from(fault.is_none()));
+            faults += 1;
+            quiet += usize::from(fault.is_none());
             story.check_the_laws();
             assert!(quiet < MOST_COMMANDS_TO_FINISH, "it does not finish");
         }

@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 
 use super::user::{OwnCommit, SIDE_JOB};
 
-/// The close reads only what this has built, so a gate that kept the seed's build would pass anything.
+/// The close reads only what this has built, so a gate that kept the seed's build would pass
+/// anything.
 pub const SETUP: &str = "mkdir -p build; cat src/* >build/all";
 pub const IS_SOUND: &str = "test -s build/all && ! grep bad build/all";
 /// An ignored file of the person's, which is in their checkout throughout.
@@ -98,7 +99,8 @@ fn model(seed: u64, provider: Arc<Mutex<Provider>>) -> Model {
 impl Story {
     pub fn new(seed: u64, kind: Kind) -> Self {
         let binary = std::env::var("SOAK_BINARY").unwrap_or(env!("CARGO_BIN_EXE_greenlit").into());
-        let (mut random, provider) = (Rng::with_seed(seed), Arc::default());
+        let mut random = Rng::with_seed(seed);
+        let provider = Arc::default();
         let mut board = Board::new(
             &binary,
             (kind != Kind::Run && random.u8(..3) > 0).then(Hosted::github),
@@ -112,10 +114,8 @@ impl Story {
             mount --bind disk/repo repo; mount --bind disk/state state",
         );
         // Two calls that are never answered use up the small budget.
-        let (model, budget) = (
-            model(seed, Arc::clone(&provider)),
-            if random.u8(..4) == 0 { 0.5 } else { 50.0 },
-        );
+        let model = model(seed, Arc::clone(&provider));
+        let budget = if random.u8(..4) == 0 { 0.5 } else { 50.0 };
         board.sh(&format!(
             "mkdir -p .git/info; echo {OWN_FILE} >>.git/info/exclude; echo mine >{OWN_FILE}"
         ));
@@ -146,13 +146,11 @@ impl Story {
             });
             board.sign_plan(&format!("parallel: 2\nbudgetUsd: {whole}"), &[&items]);
         }
-        let (random, log) = (
-            random.into(),
-            vec![format!(
-                "SOAK_SEED={seed}: {kind:?}, ${budget}, on a forge: {}",
-                board.hosted.is_some()
-            )],
-        );
+        let random = random.into();
+        let log = vec![format!(
+            "SOAK_SEED={seed}: {kind:?}, ${budget}, on a forge: {}",
+            board.hosted.is_some()
+        )];
         Self {
             kind,
             board,

@@ -1,4 +1,5 @@
-//! Tasks against a real Gitea and the official MCP client, and the tests of tasks that are too long for the quick loop.
+//! Tasks against a real Gitea and the official MCP client, and the tests of tasks that are too long
+//! for the quick loop.
 
 mod stories;
 mod walk;
@@ -34,10 +35,8 @@ fn hotfixes_cascade_and_work_is_promoted() {
 #[test]
 fn the_official_mcp_client_works_a_task_to_an_open_pull_request() {
     let mut crew = on(Some(Hosted::gitea()));
-    let (id, token) = (
-        crew.add(None, "Add a greeting", "", &[]),
-        crew.token("dev", "ada"),
-    );
+    let id = crew.add(None, "Add a greeting", "", &[]);
+    let token = crew.token("dev", "ada");
     crew.tools(&["node"]);
     crew.set("NODE_PATH", installed("forge/node_modules"));
     let client = concat!(

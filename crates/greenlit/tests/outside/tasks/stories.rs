@@ -8,7 +8,8 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 pub fn a_tree_reaches_the_main_line_through_every_mishap(crew: &Crew) {
-    let (forge, main) = (crew.forge(), crew.tip("main"));
+    let forge = crew.forge();
+    let main = crew.tip("main");
     crew.team(&[("qa", "person"), ("reviewer", "person")]);
     let [qa, reviewer] = ["qa", "reviewer"].map(|role| crew.token(role, role));
     let root = crew.add(None, "The release", "", &[]);
@@ -189,7 +190,8 @@ pub fn hotfixes_cascade_and_work_is_promoted(crew: &Crew) {
     );
     crew.task(&["approve", &id]).is("completed");
     for rung in ["staging", "prod"] {
-        let (before, steps) = (crew.tip(rung), ladder(&["promote"], 0));
+        let before = crew.tip(rung);
+        let steps = ladder(&["promote"], 0);
         assert_eq!(
             (states(&steps), crew.tip(rung)),
             (vec![format!("{rung} awaiting_owner")], before)

@@ -99,12 +99,15 @@ impl Walk {
                 vec![file.as_str()]
             });
         }
-        let (before, (role, token)) = (self.branches(), &self.callers[caller]);
+        let before = self.branches();
+        let (role, token) = &self.callers[caller];
         let done = token.as_ref().map_or_else(
             || self.crew.task(&args),
             |token| self.crew.task_as(token, &args),
         );
-        let (answer, after, said) = (done.json(), self.branches(), done.all());
+        let answer = done.json();
+        let after = self.branches();
+        let said = done.all();
         assert!(
             matches!(done.code, Some(0..=2)) && answer["next"].is_array(),
             "{args:?}\n{said}"
@@ -126,7 +129,8 @@ impl Walk {
                 .get(base)
                 .is_some_and(|tip| after.get(base) != Some(tip))
         {
-            // Not greenlit's word alone: the tree has a receipt, and passes the check when it is run here.
+            // Not greenlit's word alone: the tree has a receipt, and passes the check when it is
+            // run here.
             let tip = &after[base];
             assert_eq!(
                 answer["landed"],
@@ -221,7 +225,8 @@ impl Walk {
 
     /// The verb that takes a task towards its end.
     fn forward(&self, id: &str) -> Verb {
-        let (task, is_parent) = (&self.tasks[id], self.has_subtasks(id));
+        let task = &self.tasks[id];
+        let is_parent = self.has_subtasks(id);
         let lacks = |thing: &str| {
             task["missing"]
                 .as_array()
@@ -289,7 +294,8 @@ impl Walk {
             }
         }
         let id = self.pick(&self.ready());
-        let (status, is_parent) = (self.status(&id).to_string(), self.has_subtasks(&id));
+        let status = self.status(&id).to_string();
+        let is_parent = self.has_subtasks(&id);
         let wanted: Vec<&Transition> = wanted.difference(&self.seen).collect();
         let fits = |verb: &str| {
             verb.starts_with("submit") == is_parent
@@ -312,15 +318,14 @@ impl Walk {
             .collect();
         match self.rng.random_range(0..10) {
             0..2 => {
-                let (id, verb) = (
-                    self.pick(&self.open()),
-                    self.pick(&TABLE.each_ref().map(|row| row.verb)),
-                );
+                let id = self.pick(&self.open());
+                let verb = self.pick(&TABLE.each_ref().map(|row| row.verb));
                 let caller = self.rng.random_range(0..self.callers.len());
                 self.call(caller, verb, &id, false);
             }
             2..6 if !unseen.is_empty() => {
-                let (verb, is_honest) = (self.pick(&unseen), self.rng.random());
+                let verb = self.pick(&unseen);
+                let is_honest = self.rng.random();
                 self.call(self.fitting(verb, &id), verb, &id, is_honest);
             }
             _ => self.push_on(&id),
@@ -328,7 +333,8 @@ impl Walk {
     }
 
     fn push_on(&mut self, id: &str) {
-        let (verb, task) = (self.forward(id), &self.tasks[id]);
+        let verb = self.forward(id);
+        let task = &self.tasks[id];
         let is_red = task["stages"]
             .as_array()
             .unwrap()
@@ -341,7 +347,8 @@ impl Walk {
         self.call(self.fitting(verb, id), verb, id, true);
     }
 
-    /// From wherever the walk has left them, all tasks can be completed, and none has to be cancelled.
+    /// From wherever the walk has left them, all tasks can be completed, and none has to be
+    /// cancelled.
     fn finish(&mut self) {
         for _ in 0..100 {
             for id in self.open() {
@@ -370,7 +377,8 @@ impl Walk {
 
 #[test]
 fn random_verbs_reach_every_transition_and_break_no_law() {
-    let (table, mut wanted) = (transitions(), transitions());
+    let table = transitions();
+    let mut wanted = transitions();
     for seed in 0..MOST_WALKS {
         let crew = super::on(None);
         crew.team(&[

@@ -1,0 +1,107 @@
+//! The kinds of job that need no model to be drafted.
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Template {
+    Suite,
+    Bug,
+    Types,
+    Lints,
+    Dependencies,
+    Coverage,
+    Document,
+}
+
+impl Template {
+    pub const ALL: [Self; 7] = [
+        Self::Suite,
+        Self::Bug,
+        Self::Types,
+        Self::Lints,
+        Self::Dependencies,
+        Self::Coverage,
+        Self::Document,
+    ];
+
+    /// Its word and title, what its close judges, and the starts of the words by which a goal says
+    /// that.
+    pub fn row(self) -> (&'static str, &'static str, &'static str, &'static str) {
+        match self {
+            Self::Suite => (
+                "suite",
+                "fix the suite",
+                "the tests pass",
+                "test suite pass green fail pytest jest check",
+            ),
+            Self::Bug => (
+                "bug",
+                "fix a bug, with a new test",
+                "a new test shows the fix",
+                "bug fix crash wrong broken",
+            ),
+            Self::Types => (
+                "types",
+                "strict types",
+                "the type checker passes",
+                "type typing mypy tsc pyright annotat",
+            ),
+            Self::Lints => (
+                "lints",
+                "clear the lints",
+                "the linter passes",
+                "lint clippy ruff eslint vet warning",
+            ),
+            Self::Dependencies => (
+                "dependencies",
+                "update the dependencies",
+                "the dependencies are updated",
+                "depend deps upgrade bump update package",
+            ),
+            Self::Coverage => (
+                "coverage",
+                "raise the coverage",
+                "the coverage reaches its target",
+                "cover",
+            ),
+            Self::Document => (
+                "document",
+                "improve a document",
+                "the document is improved",
+                "document resume résumé letter essay readme rewrite",
+            ),
+        }
+    }
+
+    pub fn word(self) -> &'static str {
+        self.row().0
+    }
+
+    pub fn title(self) -> &'static str {
+        self.row().1
+    }
+
+    pub(crate) fn said_in(self, goal: &str) -> Option<&str> {
+        let says = |word: &&str| {
+            self.row()
+                .3
+                .split(' ')
+                .any(|start| word.to_lowercase().starts_with(start))
+        };
+        goal.split(|c: char| !c.is_alphanumeric()).find(says)
+    }
+
+    /// The more particular ones come first.
+    pub fn fitting(goal: &str) -> Option<Self> {
+        let order = [
+            Self::Document,
+            Self::Coverage,
+            Self::Lints,
+            Self::Types,
+            Self::Dependencies,
+            Self::Suite,
+            Self::Bug,
+        ];
+        order
+            .into_iter()
+            .find(|template| template.said_in(goal).is_some())
+    }
+}

@@ -1,0 +1,9 @@
+//! Writing things for a person: jobs, bundles, workflow files and service files.
+
+pub mod bundle;
+pub mod connect;
+pub mod export;
+pub mod interview;
+pub mod pipeline;
+pub mod propose;
+pub mod workflow;

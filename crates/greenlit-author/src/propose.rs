@@ -1,0 +1,282 @@
+//! Writing a job from a goal, for someone who has no job file yet. It is shown and signed like any
+//! other.
+
+use std::path::{Path, PathBuf};
+
+use greenlit_core::job::Job;
+use greenlit_core::text::slug;
+use greenlit_core::verbs::Verb;
+use greenlit_ecosystem::detect;
+use greenlit_ecosystem::entry::Recipe;
+use greenlit_error::{Error, Result};
+use greenlit_fs::{At, files};
+use greenlit_git::Repo;
+use greenlit_runs::places;
+use greenlit_store::Profile;
+use greenlit_trust::JobFile;
+use toml::{Table, Value};
+
+pub(crate) const DEFAULT_BUDGET: f64 = 5.0;
+
+const KEYS: [(&str, &str); 2] = [
+    ("ANTHROPIC_API_KEY", "anthropic-api"),
+    ("OPENAI_API_KEY", "openai-api"),
+];
+
+/// The goal, and whatever the user chose for themselves.
+#[derive(Default)]
+pub struct Wishes {
+    pub goal: String,
+    pub checks: Vec<String>,
+    /// An empty line means no setup.
+    pub setup: Option<String>,
+    pub carry: Vec<String>,
+    pub provider: Option<String>,
+    pub command: Vec<String>,
+    pub model: Option<String>,
+    pub base_url: Option<String>,
+    /// Dollars per million tokens of input and of output.
+    pub price: Option<(f64, f64)>,
+    pub plan: Option<String>,
+    pub budget: Option<f64>,
+    /// The work must come with a test that fails without it.
+    pub new_tests: bool,
+}
+
+impl Wishes {
+    /// The one that was asked for, or else the one that this machine has.
+    pub fn provider(&self, profile: &Profile) -> Option<&str> {
+        let provider = self
+            .provider
+            .as_deref()
+            .or((!self.command.is_empty()).then_some("command"));
+        provider
+            .or(self.base_url.as_ref().map(|_| "openai-api"))
+            .or_else(|| detected_provider(profile))
+    }
+
+    /// The keys of a job that say who works.
+    pub fn worker(&self, provider: &str) -> Table {
+        let tools: Vec<&str> = Verb::NAMES
+            .iter()
+            .map(|(name, _)| *name)
+            .filter(|_| provider.ends_with("-api"))
+            .collect();
+        let price = self
+            .price
+            .map(|(input, output)| table([("input", input.into()), ("output", output.into())]));
+        table([
+            ("provider", provider.into()),
+            ("command", self.command.clone().into()),
+            ("model", self.model.clone().unwrap_or_default().into()),
+            ("baseUrl", self.base_url.clone().unwrap_or_default().into()),
+            ("price", price.map_or("".into(), Value::from)),
+            ("plan", self.plan.clone().unwrap_or_default().into()),
+            ("tools", tools.into()),
+        ])
+    }
+}
+
+/// The check that would be proposed for the folder, if there is one.
+pub async fn detected_checks(profile: &Profile, repo: &Repo, dir: &Path) -> Result<Vec<String>> {
+    Ok(recipes(profile, repo, dir)
+        .await?
+        .1
+        .into_iter()
+        .map(|recipe| recipe.check)
+        .collect())
+}
+
+/// The provider of the first agent CLI on `PATH`, or else of the first API key that is set.
+pub fn detected_provider(profile: &Profile) -> Option<&'static str> {
+    let agent = greenlit_worker::agents::all()
+        .find(|(_, cli)| profile.variables.which(cli.program).is_some());
+    let api = KEYS
+        .iter()
+        .find(|(key, _)| profile.variables.get(key).is_some());
+    agent
+        .map(|(provider, _)| provider.name())
+        .or(api.map(|(_, provider)| *provider))
+}
+
+/// The nearest folder, from `dir` up to the root, that looks like a project.
+pub(crate) async fn recipes(
+    profile: &Profile,
+    repo: &Repo,
+    dir: &Path,
+) -> Result<(PathBuf, Vec<Recipe>)> {
+    let contents = repo.contents().await?;
+    let dir = dir.canonicalize().at(dir)?;
+    for workdir in dir
+        .strip_prefix(repo.root())
+        .unwrap_or(Path::new(""))
+        .ancestors()
+    {
+        let recipes = detect::recipes(&contents, workdir, &profile.variables).await?;
+        if !recipes.is_empty() {
+            return Ok((workdir.to_owned(), recipes));
+        }
+    }
+    Ok((PathBuf::new(), Vec::new()))
+}
+
+/// The text of a job that has only a close, and what that needs.
+pub(crate) async fn propose_close(profile: &Profile, repo: &Repo, dir: &Path) -> Result<String> {
+    let (workdir, recipes) = recipes(profile, repo, dir).await?;
+    if recipes.is_empty() {
+        return Err(Error::refused(
+            no_suite(),
+            "write the job first: a [[close]] table with a `name` and a `cmd` is enough",
+        ));
+    }
+    let setups: Vec<&str> = recipes
+        .iter()
+        .filter_map(|recipe| recipe.setup.as_deref())
+        .collect();
+    let stage = |recipe: &Recipe| {
+        table([
+            ("name", recipe.name.into()),
+            ("cmd", recipe.check.as_str().into()),
+        ])
+    };
+    let document = table([
+        ("schema", "job-v1".into()),
+        ("workdir", workdir.to_string_lossy().as_ref().into()),
+        ("setup", setups.join(" && ").into()),
+        (
+            "close",
+            recipes.iter().map(stage).collect::<Vec<_>>().into(),
+        ),
+    ]);
+    Ok(document.to_string())
+}
+
+/// Saves the proposed job in the state folder, so that the checkout stays as it is.
+pub async fn propose(
+    profile: &Profile,
+    repo: &Repo,
+    dir: &Path,
+    wishes: &Wishes,
+) -> Result<JobFile> {
+    let (workdir, mut recipes) = recipes(profile, repo, dir).await?;
+    let checks: Vec<(String, &String)> = if wishes.checks.is_empty() {
+        let name = |recipe: &Recipe| {
+            if recipes.len() == 1 {
+                "suite"
+            } else {
+                recipe.name
+            }
+            .to_owned()
+        };
+        recipes
+            .iter()
+            .map(|recipe| (name(recipe), &recipe.check))
+            .collect()
+    } else {
+        recipes.retain(|recipe| recipe.serves(&wishes.checks));
+        let name = |index| {
+            if wishes.checks.len() == 1 {
+                "check".into()
+            } else {
+                format!("check-{}", index + 1)
+            }
+        };
+        wishes
+            .checks
+            .iter()
+            .enumerate()
+            .map(|(index, check)| (name(index), check))
+            .collect()
+    };
+    if checks.is_empty() {
+        return Err(Error::refused(
+            no_suite(),
+            "say how the work is checked, with --check \"COMMAND\"",
+        ));
+    }
+    let no_agent = || {
+        Error::refused(
+            "neither `claude` nor `codex` is on PATH, and no API key is set",
+            NO_AGENT,
+        )
+    };
+    let provider = wishes.provider(profile).ok_or_else(no_agent)?;
+    let setups: Vec<&str> = recipes
+        .iter()
+        .filter_map(|recipe| recipe.setup.as_deref())
+        .collect();
+    // One suite has to gain a test. Any others only have to keep passing.
+    let kind = |index| {
+        if wishes.new_tests && index == 0 {
+            "new-tests"
+        } else {
+            ""
+        }
+    };
+    let stage = |(index, (name, cmd)): (usize, (String, &String))| {
+        table([
+            ("name", name.into()),
+            ("kind", kind(index).into()),
+            ("cmd", cmd.as_str().into()),
+        ])
+    };
+    let mut document = table([
+        ("schema", "job-v1".into()),
+        ("job", slug(&wishes.goal, "job").into()),
+        ("goal", wishes.goal.as_str().into()),
+    ]);
+    document.extend(wishes.worker(provider));
+    document.extend(table([
+        ("workdir", workdir.to_string_lossy().as_ref().into()),
+        (
+            "setup",
+            wishes
+                .setup
+                .clone()
+                .unwrap_or_else(|| setups.join(" && "))
+                .into(),
+        ),
+        ("carry", wishes.carry.clone().into()),
+        ("budgetUsd", wishes.budget.unwrap_or(DEFAULT_BUDGET).into()),
+        (
+            "close",
+            checks
+                .into_iter()
+                .enumerate()
+                .map(stage)
+                .collect::<Vec<_>>()
+                .into(),
+        ),
+    ]));
+    let text = document.to_string();
+    let job = Job::parse(text.as_bytes());
+    let job = job.map_err(|invalid| Error::InvalidJob {
+        file: "the proposed job".into(),
+        invalid,
+    })?;
+    let file = places::usual_file(&profile.home, repo, &job);
+    files::write_whole(&file, text.as_bytes())?;
+    JobFile::load(&file)
+}
+
+fn no_suite() -> String {
+    format!(
+        "no test suite was found in what is committed here ({})",
+        detect::kinds()
+    )
+}
+
+pub(crate) const NO_AGENT: &str = "install one (`npm install -g @anthropic-ai/claude-code` or `@openai/codex`), \
+    set ANTHROPIC_API_KEY or OPENAI_API_KEY, name a model server with --base-url, \
+    or name any other agent with --command \"PROGRAM ARGS\"";
+
+/// Leaves out what is empty.
+pub(crate) fn table<const N: usize>(entries: [(&str, Value); N]) -> Table {
+    let is_empty =
+        |value: &Value| value.as_str() == Some("") || value.as_array().is_some_and(Vec::is_empty);
+    entries
+        .into_iter()
+        .filter(|(_, value)| !is_empty(value))
+        .map(|(key, value)| (key.to_owned(), value))
+        .collect()
+}

@@ -1,0 +1,96 @@
+//! Holding one census against the baseline's.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use crate::census::{Case, Census, Status};
+
+/// Each failing test, less those that `tolerated` had failing too.
+pub fn failures<'a>(now: &'a Census, tolerated: Option<&Census>) -> Vec<&'a Case> {
+    let mut allowance: BTreeMap<&str, usize> = BTreeMap::new();
+    // A runner that stopped early hides what it did not reach, so that is never tolerated.
+    let tolerable =
+        |case: &&Case| case.status == Status::Failed || (case.is_failure() && case.place.is_some());
+    for case in tolerated
+        .iter()
+        .flat_map(|then| &then.cases)
+        .filter(tolerable)
+    {
+        *allowance.entry(&case.id).or_default() += 1;
+    }
+    let mut is_allowed = |case: &Case| {
+        allowance
+            .get_mut(&*case.id)
+            .is_some_and(|left| left.checked_sub(1).map(|less| *left = less).is_some())
+    };
+    now.cases
+        .iter()
+        .filter(|case| case.is_failure() && !is_allowed(case))
+        .collect()
+}
+
+/// A line for each test that ran at the baseline and does not run now, among those that `counts`.
+///
+/// An id that is gone is forgiven if its family has as many tests running as before: parameters may
+/// change.
+pub fn lost(then: &Census, now: &Census, counts: &dyn Fn(&Case) -> bool) -> Vec<String> {
+    let has_run = |case: &&Case| matches!(case.status, Status::Passed | Status::Failed);
+    let is_skipped = |case: &&Case| case.status == Status::Skipped;
+    let ids = |cases: &mut dyn Iterator<Item = &Case>| {
+        cases.map(|case| case.id.clone()).collect::<BTreeSet<_>>()
+    };
+    let running = ids(&mut now.cases.iter().filter(has_run));
+    let skipped = ids(&mut now.cases.iter().filter(is_skipped));
+    let mut balance: BTreeMap<&str, i64> = BTreeMap::new();
+    for (census, step) in [(then, -1), (now, 1)] {
+        // One test can fail several times: in each subtest, on each retry, and again in its
+        // teardown.
+        let mut failed = BTreeSet::new();
+        let once = census
+            .cases
+            .iter()
+            .filter(has_run)
+            .filter(|case| case.status == Status::Passed || failed.insert(&case.id));
+        once.for_each(|case| *balance.entry(&case.family).or_default() += step);
+    }
+    let mut lines = BTreeSet::new();
+    let mut named: BTreeSet<&str> = BTreeSet::new();
+    let wanted: Vec<&Case> = then
+        .cases
+        .iter()
+        .filter(has_run)
+        .filter(|case| counts(case))
+        .collect();
+    for case in wanted.iter().filter(|case| !running.contains(&case.id)) {
+        if skipped.contains(&case.id) || balance[&*case.family] < 0 {
+            lines.insert(format!(
+                "{} {}",
+                if skipped.contains(&case.id) {
+                    "SKIPPED"
+                } else {
+                    "MISSING"
+                },
+                case.id
+            ));
+            named.insert(&case.family);
+        }
+    }
+    // Several tests can share an id, as the doctests of one item do.
+    let fewer = wanted
+        .iter()
+        .filter(|case| balance[&*case.family] < 0 && !named.contains(&*case.family));
+    lines.extend(fewer.map(|case| format!("MISSING one of {}", case.id)));
+
+    let loaded: BTreeSet<&Path> = now.files().collect();
+    let broken = then
+        .cases
+        .iter()
+        .filter(|case| case.status == Status::Broken && counts(case))
+        .filter_map(Case::file);
+    lines.extend(
+        broken
+            .filter(|file| !loaded.contains(file))
+            .map(|file| format!("MISSING every test of {}", file.display())),
+    );
+    lines.into_iter().collect()
+}

@@ -1,0 +1,4 @@
+//! The report formats that several runners share.
+
+pub mod json;
+pub mod junit;

@@ -1,0 +1,41 @@
+//! Projects: a signed plan whose items become tasks, round by round.
+
+mod control;
+mod digest;
+mod directive;
+mod dispatcher;
+mod drafting;
+mod drift;
+mod estimate;
+mod item_tasks;
+mod news;
+mod next;
+mod pacing;
+mod plan_file;
+mod plans;
+mod proposals;
+mod queue;
+mod reconcile;
+mod report;
+mod reports;
+mod retry;
+mod round;
+mod run;
+mod status;
+
+pub use self::control::direct;
+pub use self::directive::Directive;
+pub use self::drafting::Drafts;
+pub use self::drift::{Drift, drift};
+pub use self::estimate::Estimate;
+pub use self::news::{News, Tell};
+pub(crate) use self::next::waits_for_person;
+pub use self::next::{Next, NextStep};
+pub use self::pacing::RunOptions;
+pub use self::plan_file::PlanFile;
+pub use self::plans::{Outlook, Plans};
+pub use self::proposals::Proposals;
+pub use self::report::{Report, guard};
+pub use self::reports::Reports;
+pub use self::run::run;
+pub use self::status::status;

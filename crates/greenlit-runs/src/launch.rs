@@ -1,0 +1,233 @@
+//! Runs that start from a checkout's HEAD.
+
+use std::path::{Path, PathBuf};
+
+use greenlit_core::door::Verb;
+use greenlit_core::event::Decision;
+use greenlit_core::ids::{ObjectId, RunId};
+use greenlit_core::job::Job;
+use greenlit_core::outcome::Outcome;
+use greenlit_core::record::Request;
+use greenlit_core::state::RunState;
+use greenlit_core::text;
+use greenlit_error::{Error, Result};
+use greenlit_fs::At;
+use greenlit_gate::Hidden;
+use greenlit_git::{Repo, Seed};
+use greenlit_sandbox::Sandbox;
+use greenlit_store::{Profile, Run, records, repositories};
+use greenlit_trust::admission::runnable;
+use greenlit_trust::grants::Approval;
+use greenlit_trust::{JobFile, admission, job_file, statement};
+use greenlit_worker::Worker;
+
+use crate::controls::Controls;
+use crate::start::Start;
+use crate::venue::Venue;
+use crate::{locking, start, venue, workers};
+
+pub struct NewRun<'a> {
+    pub repo: &'a Repo,
+    pub job: &'a Job,
+    /// Where the job came from, which a job with hidden files needs.
+    pub file: Option<&'a JobFile>,
+    pub approvals: &'a [Approval],
+    /// In place of the one that the job names. It works on this machine.
+    pub worker: Option<Box<dyn Worker + 'a>>,
+}
+
+/// Runs a signed job file with the worker that it names.
+pub async fn run_file(
+    profile: &Profile,
+    dir: &Path,
+    file: &Path,
+    controls: Controls<'_>,
+) -> Result<Run> {
+    if profile.has_token() {
+        profile.as_owner()?;
+    }
+    let file = JobFile::load(file)?;
+    let repo = repositories::open(profile, dir).await?;
+    let approvals = &[admission::admit(&profile.home, &repo, &file).await?];
+    from_head(
+        profile,
+        NewRun {
+            repo: &repo,
+            job: &file.job,
+            file: Some(&file),
+            approvals,
+            worker: None,
+        },
+        controls,
+    )
+    .await
+}
+
+/// Starts a run from the checkout's HEAD.
+pub async fn from_head(profile: &Profile, new: NewRun<'_>, controls: Controls<'_>) -> Result<Run> {
+    start_asking(profile, new, None, controls).await
+}
+
+/// Has the worker of a signed job answer a question about the checkout's HEAD, and keeps nothing
+/// that it writes.
+pub async fn inquire(
+    profile: &Profile,
+    repo: &Repo,
+    file: &JobFile,
+    inquiry: String,
+    controls: Controls<'_>,
+) -> Result<(RunId, String)> {
+    let approvals = &[admission::admit(&profile.home, repo, file).await?];
+    let state = ask_worker(
+        profile,
+        NewRun {
+            repo,
+            job: &file.job,
+            file: Some(file),
+            approvals,
+            worker: None,
+        },
+        inquiry,
+        controls,
+    )
+    .await?;
+    Ok((state.request.run.clone(), answer_of(state)?))
+}
+
+/// The state of a run that has ended, with an answer or without.
+pub async fn ask_worker(
+    profile: &Profile,
+    new: NewRun<'_>,
+    inquiry: String,
+    controls: Controls<'_>,
+) -> Result<RunState> {
+    let id = start_asking(profile, new, Some(inquiry), controls)
+        .await?
+        .id()
+        .clone();
+    Ok(locking::take(&profile.home, &id, Verb::Reject)
+        .await?
+        .decide(Decision::Answered)?
+        .state)
+}
+
+async fn start_asking(
+    profile: &Profile,
+    new: NewRun<'_>,
+    inquiry: Option<String>,
+    controls: Controls<'_>,
+) -> Result<Run> {
+    let approval = admission::approval_for(new.job, new.approvals)?;
+    runnable(new.job)?;
+    if new.file.is_none() && new.job.close.iter().any(|stage| stage.is_hidden()) {
+        return Err(Error::Hidden(
+            "`holdout` and `cases` are found beside a job's file, and this job has none".into(),
+        ));
+    }
+    let none = Hidden::default();
+    let job_file = new
+        .file
+        .map(|file| std::path::absolute(&file.path).at(&file.path))
+        .transpose()?;
+    let hidden = new.file.map_or(&none, |file| &file.hidden);
+    start::check_state_folder(profile, new.repo)?;
+    let venue = async {
+        Ok::<_, Error>(match (new.worker, new.file) {
+            (None, Some(file)) => venue::to_work(profile, file, approval, controls.backend).await?,
+            (worker, _) => Venue::Here {
+                worker: worker.map_or_else(
+                    || workers::for_job(profile, new.job).map(|own| own as _),
+                    Ok,
+                )?,
+                sandbox: Sandbox::choose(controls.backend, &profile.variables).await?,
+                why: None,
+            },
+        })
+    };
+    let seed = async {
+        let Seed { commit, snapshot } = new
+            .repo
+            .seed(&job_file::apart(new.repo, new.job, hidden))
+            .await?;
+        let notes = match &snapshot {
+            Some(left_out) => about_snapshot(left_out),
+            // The run needs the listing next, and in a large repository each of the two takes a
+            // while.
+            None => {
+                tokio::join!(
+                    about_unsaved(new.repo, &commit, job_file.as_deref()),
+                    new.repo.listing(&commit)
+                )
+                .0?
+            }
+        };
+        Ok::<_, Error>((commit, snapshot, notes))
+    };
+    let (venue, seed) = tokio::join!(venue, seed);
+    let venue = venue?;
+    let (seed, snapshot, notes) = seed?;
+    let request = Request {
+        job_file,
+        snapshot: snapshot.is_some(),
+        planned: inquiry.is_none() && venue.wants_a_plan(new.job),
+        inquiry,
+        ..Request::new(
+            records::new_id(&profile.home)?,
+            new.job.clone(),
+            new.repo.root(),
+            (seed.clone(), seed),
+            venue.backend(),
+        )
+    };
+    let new = Start {
+        repo: new.repo,
+        venue: &venue,
+        approval,
+        request,
+        hidden,
+        notes,
+    };
+    start::start(profile, new, async { Ok(()) }, || Ok(()), controls).await
+}
+
+async fn about_unsaved(
+    repo: &Repo,
+    seed: &ObjectId,
+    job_file: Option<&Path>,
+) -> Result<Vec<String>> {
+    let own = job_file
+        .iter()
+        .flat_map(|file| [file.to_path_buf(), statement::signature_file(file)]);
+    let own: Vec<PathBuf> = own.filter_map(|file| file.canonicalize().ok()).collect();
+    let unsaved = repo
+        .unsaved()
+        .await?
+        .iter()
+        .filter(|path| !own.contains(&repo.root().join(path)))
+        .count();
+    let head = seed.short();
+    let paths = text::count(unsaved, "path");
+    let note = format!(
+        "The seed is HEAD ({head}). Your uncommitted changes ({paths}) are not part of this run."
+    );
+    Ok((unsaved > 0).then_some(note).into_iter().collect())
+}
+
+fn about_snapshot(left_out: &[PathBuf]) -> Vec<String> {
+    let mut notes =
+        vec!["There is no commit here, so the seed is a snapshot of the files.".to_owned()];
+    notes.extend(
+        text::some_paths(left_out)
+            .map(|paths| format!("The snapshot lacks {paths}. `carry` brings such a path in.")),
+    );
+    notes
+}
+
+pub fn answer_of(state: RunState) -> Result<String> {
+    let id = state.request.run;
+    let (outcome, reason) = state.ended.unwrap_or((Outcome::Halted, String::new()));
+    state.planning.findings.ok_or(Error::Stopped {
+        outcome,
+        reason: format!("Run {id} gave no answer. {reason}"),
+    })
+}

@@ -1,0 +1,90 @@
+//! The worker that a job names, and the key that it is given.
+
+use greenlit_core::job::{Job, Provider};
+use greenlit_core::models;
+use greenlit_error::{Error, Result};
+use greenlit_sandbox::Variables;
+use greenlit_store::{Home, Profile, json_file};
+use greenlit_worker::Worker;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct Model {
+    /// As in a job. With none, the first that this machine has.
+    pub provider: Option<String>,
+    pub model: Option<String>,
+    pub base_url: Option<String>,
+    /// Dollars per million tokens of input, and of output.
+    pub price: Option<(f64, f64)>,
+    /// Of the provider `command`, as it would be typed in a shell.
+    pub command: Option<String>,
+    /// Only a job with this provider and this `baseUrl` uses it. It is never given back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub api_key: Option<String>,
+}
+
+impl Model {
+    pub fn is_for(&self, job: &Job) -> bool {
+        let [ours, theirs] = [self.base_url.as_deref(), job.document()["baseUrl"].as_str()];
+        job.provider.is_api() && self.provider == Some(job.provider.to_string()) && ours == theirs
+    }
+}
+
+pub fn stored_model(home: &Home) -> Result<Model> {
+    json_file::load(home.model())
+}
+
+/// Those in which a job's worker looks for its key.
+pub(crate) fn variables_for(profile: &Profile, job: &Job) -> Result<Variables> {
+    Ok(if job.provider.is_api() {
+        with_key_of(profile, &stored_model(&profile.home)?, job)
+    } else {
+        profile.variables.clone()
+    })
+}
+
+pub fn with_key_of(profile: &Profile, model: &Model, job: &Job) -> Variables {
+    let own = if job.provider == Provider::AnthropicApi {
+        "ANTHROPIC_API_KEY"
+    } else {
+        "OPENAI_API_KEY"
+    };
+    let key = model.api_key.iter().filter(|_| model.is_for(job));
+    let stored =
+        key.flat_map(|key| [own, "OPENROUTER_API_KEY"].map(|name| (name.to_owned(), key.clone())));
+    profile
+        .variables
+        .iter()
+        .map(|(name, value)| (name.clone(), value.clone()))
+        .chain(stored)
+        .collect()
+}
+
+/// The worker that a job names, if it can start here.
+pub fn for_job(profile: &Profile, job: &Job) -> Result<Box<dyn Worker>> {
+    priced(job)?;
+    Ok(greenlit_worker::for_job(
+        job,
+        &variables_for(profile, job)?,
+    )?)
+}
+
+/// As far as this machine can tell. A fleet's machines have their own agents and keys.
+pub fn check_worker(profile: &Profile, job: &Job) -> Result<()> {
+    if profile.is_with_the_fleet() {
+        priced(job)
+    } else {
+        for_job(profile, job).map(drop)
+    }
+}
+
+pub fn priced(job: &Job) -> Result<()> {
+    match models::Model::of(job) {
+        models::Model {
+            name, price: None, ..
+        } if job.provider.is_api() => Err(Error::Unpriced(name)),
+        _ => Ok(()),
+    }
+}

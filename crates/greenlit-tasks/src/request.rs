@@ -1,0 +1,48 @@
+//! What the gate, or a run, is told of a task.
+
+use greenlit_core::ids::ObjectId;
+use greenlit_core::record::Request;
+use greenlit_core::task::{Role, Task, TaskBrief};
+use greenlit_error::Result;
+use greenlit_runs::venue::Venue;
+use greenlit_store::{Home, records};
+use greenlit_trust::JobFile;
+use greenlit_trust::grants::Approval;
+
+use crate::body;
+use crate::branches::Branches;
+
+/// For judging `seed`, or for a run from it.
+pub async fn for_task<W>(
+    home: &Home,
+    branches: &Branches<'_>,
+    task: &Task,
+    (file, approval): &(JobFile, Approval),
+    venue: &Venue<W>,
+    seed: &ObjectId,
+    role: Role,
+) -> Result<Request> {
+    let brief = TaskBrief {
+        task: task.id.clone(),
+        role,
+        goal: body::brief(task),
+        limits: task.limits.clone(),
+        question: None,
+        has_workers_baseline: false,
+        item: task.part.as_ref().and_then(|part| part.item.clone()),
+    };
+    let commits = (seed.clone(), branches.baseline(task, seed).await?);
+    Ok(venue.host(Request {
+        job_file: Some(file.path.clone()),
+        signer: approval.signer.clone(),
+        hidden: file.hidden.hashes(),
+        task: Some(brief),
+        ..Request::new(
+            records::new_id(home)?,
+            file.job.clone(),
+            branches.repo.root(),
+            commits,
+            venue.backend(),
+        )
+    }))
+}
