@@ -31,8 +31,8 @@ jobs:
         run: test "$(target/release/greenlit --version)" = "greenlit ${GITHUB_REF_NAME#v}"
       - name: The gate's tests
         run: |
-          cargo test --locked --package greenlit-gate --package greenlit-git
-          cargo test --locked --package greenlit --test cli -- kinds:: review:: receipts:: results:: elsewhere::
+          cargo test --locked --package greenlit-ecosystem --package greenlit-gate --package greenlit-git
+          cargo test --locked --package greenlit --test cli -- kinds:: review:: receipts:: results:: commit_gate::
           target/release/greenlit demo
       - run: scripts/archive target/release/greenlit "$TARGET" dist
         env:
