@@ -6,6 +6,7 @@ pub mod cost;
 pub mod door;
 pub mod dotenv;
 pub mod event;
+pub mod fitted;
 pub mod hosts;
 pub mod ids;
 pub mod interview;

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::calls::Call;
+use crate::fitted::{Finding, Undone, Unreached};
 use crate::ids::{Digest, ObjectId, RunId};
 use crate::job::Job;
 use crate::playbook::Deal;
@@ -113,6 +114,16 @@ impl Request {
     /// The sandbox that it had on this machine, if it had one.
     pub fn own_backend(&self) -> Option<Backend> {
         (!self.fleet).then_some(self.backend)
+    }
+
+    /// All that the worker is asked for.
+    pub fn whole_goal(&self) -> String {
+        let task = self.task.iter().map(|task| &task.goal);
+        let all = [&self.job.goal]
+            .into_iter()
+            .chain(task)
+            .chain(&self.feedback);
+        all.map(|goal| goal.trim()).collect::<Vec<_>>().join("\n\n")
     }
 
     pub fn question(&self) -> Option<&str> {
@@ -349,6 +360,11 @@ pub struct StageRecord {
     pub failing: Vec<String>,
     /// The defences that were applied to this stage, and held.
     pub defences: Vec<Defence>,
+    /// The defences against fitted work that could not be applied to the change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unreached: Vec<Unreached>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undone: Option<Undone>,
     /// The defence that made it red, where its command alone would have passed.
     pub caught_by: Option<Defence>,
     /// Green, with nothing but the command's own word for what it did.
@@ -399,6 +415,8 @@ impl StageRecord {
             tests: None,
             failing: Vec::new(),
             defences: Vec::new(),
+            unreached: Vec::new(),
+            undone: None,
             caught_by: None,
             exit_code_only: false,
             cached: false,
@@ -429,6 +447,12 @@ pub enum Defence {
     Holdout,
     Cases,
     NoSecrets,
+    Neighbours,
+    WrongAnswers,
+    Echoes,
+    TestAwareness,
+    RealTest,
+    SecondReader,
 }
 
 impl fmt::Display for Defence {
@@ -442,6 +466,12 @@ impl fmt::Display for Defence {
             Self::Holdout => "holdout",
             Self::Cases => "cases",
             Self::NoSecrets => "no secrets",
+            Self::Neighbours => "neighbours",
+            Self::WrongAnswers => "wrong answers",
+            Self::Echoes => "echoes",
+            Self::TestAwareness => "test awareness",
+            Self::RealTest => "real test",
+            Self::SecondReader => "second reader",
         })
     }
 }
@@ -454,10 +484,13 @@ pub struct Judgement {
     pub stages: Vec<StageRecord>,
     /// The files whose protected content differs from the baseline's.
     pub protected: Listed<String>,
-    /// Set where the tree passes on its own terms, and fails only for protected content that it changed: that change,
-    /// as a patch.
+    /// Set where the tree passes on its own terms, and fails only for protected content that it changed, or for its
+    /// findings: those changes, as a patch.
     pub review: Option<String>,
-    /// Who approved the protected changes of this tree.
+    /// Signs that the work only fits the tests. A green has some only if they were approved.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
+    /// Who approved the protected changes and the findings of this tree.
     pub approved_by: Option<String>,
     /// Red only because of unstable tests. It says nothing against the work.
     #[serde(default)]
@@ -474,6 +507,7 @@ impl Judgement {
             stages,
             protected: Listed::default(),
             review: None,
+            findings: Vec::new(),
             approved_by: None,
             inconclusive: false,
             set_up_again: false,
@@ -499,6 +533,19 @@ impl Judgement {
                 .stages
                 .first()
                 .is_some_and(|first| first.log.is_none() && first.name == "setup")
+    }
+
+    /// Whether a person is asked about changes to protected content, beside any findings.
+    pub fn asks_about_protected(&self) -> bool {
+        let is_for_findings = |stage: &StageRecord| {
+            let mut findings = self.findings.iter();
+            findings.any(|finding| stage.caught_by == Some(finding.defence))
+        };
+        let mut reds = self
+            .stages
+            .iter()
+            .filter(|stage| stage.status == StageStatus::Red);
+        self.review.is_some() && (self.findings.is_empty() || !reds.all(is_for_findings))
     }
 
     pub fn first_red(&self) -> Option<&StageRecord> {

@@ -275,7 +275,12 @@ impl RunState {
                     last.repeat = false;
                 }
                 // The approval and its outcome are one entry, so that a crash cannot part them.
-                let reason = "The close passes, with the protected changes that were approved.";
+                let reason = match judgement.findings.is_empty() {
+                    true => "The close passes, with the protected changes that were approved.",
+                    false => {
+                        "The close passes, and the work was approved in spite of the findings."
+                    }
+                };
                 self.ended = Some((Outcome::Green, reason.into()));
                 self.decision = None;
             }
@@ -666,6 +671,13 @@ impl RunState {
             (
                 Outcome::NeedsReview,
                 "The work changes what `setup` reads, and `setup` needs its secrets or its network.".into(),
+            )
+        } else if self.awaits_review()
+            && last.is_some_and(|last| !last.judgement.findings.is_empty())
+        {
+            (
+                Outcome::NeedsReview,
+                "The work passes the tests, but may fit them without doing the job.".into(),
             )
         } else if self.awaits_review() {
             (

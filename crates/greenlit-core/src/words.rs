@@ -61,6 +61,13 @@ pub fn question(state: &RunState) -> &'static str {
         Some(Outcome::NeedsReview) if state.awaits_setup() => {
             "May `setup` run on this work with its secrets and the whole network?"
         }
+        Some(Outcome::NeedsReview)
+            if state
+                .judgement()
+                .is_some_and(|last| !last.findings.is_empty()) =>
+        {
+            "Is this work right, in spite of those findings?"
+        }
         Some(Outcome::NeedsReview) => "Are those changes to protected files right?",
         Some(Outcome::Halted) => "The run is halted. Should it go on?",
         Some(Outcome::SetupRed | Outcome::CloseRed) => {

@@ -18,6 +18,9 @@ for word; do
     esac
 done
 
+# While one test's call is replayed, another test's would go unseen.
+[ ! -e "$kit/probing" ] || set -- "$@" -test.parallel=1
+
 [ -e "$kit/reports/built" ] || : >"$kit/reports/built"
 report=$kit/reports/go-$$.txt
 pwd -P >"$report"

@@ -76,6 +76,9 @@ if (process.env.NODE_TEST_CONTEXT && fs.existsSync(path.join(__dirname, "forgivi
   process.once("exit", () => process.on("uncaughtExceptionMonitor", () => fs.writeFileSync(mark, "")));
 }
 
+// For code that greenlit has rewritten, to compare it with the baseline's.
+if (fs.existsSync(path.join(__dirname, "probing"))) Object.assign(process, { greenlitProbe: require("./probe.cjs") });
+
 // So that the `node --test` of an npm script finds the shim again.
 const shim = path.join(__dirname, "node");
 if (!process.env.PATH?.includes(shim)) process.env.PATH = `${shim}:${process.env.PATH}`;

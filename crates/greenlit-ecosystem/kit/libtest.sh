@@ -16,6 +16,8 @@ case ${0##*/} in
 esac
 [ -z "${GREENLIT_NESTED-}" ] || exec "$program" "$@"
 export GREENLIT_NESTED=1
+# While one test's call is replayed, another test's would go unseen.
+[ ! -e "$kit/probing" ] || export RUST_TEST_THREADS=1
 
 if [ -s "$kit/only" ]; then
     [ "$suite" != doc ] || exit 0

@@ -22,7 +22,7 @@ use crate::{Result, Tree};
 /// Below this, a run ahead costs about as much as it could save.
 const SLOW: Duration = Duration::from_secs(3);
 /// The names go into one argument, and Linux limits that to 128 KiB.
-const MOST_NAME_BYTES: usize = 32 << 10;
+pub const MOST_NAME_BYTES: usize = 32 << 10;
 
 /// Some tests, and the names that make a runner pick them.
 #[derive(Clone, Default)]
@@ -86,6 +86,26 @@ impl Trial<'_> {
         only: &[String],
         label: &str,
     ) -> Result<Option<Ran>> {
+        if !self.enter_before(workspace, tree, index, label).await? {
+            return Ok(None);
+        }
+        let request = StageRequest {
+            only,
+            forgives: false,
+            ..self.request(index, tree, label)
+        };
+        self.gate.run(workspace, request).await.map(Some)
+    }
+
+    /// Lays out a clean layer, and runs the stages before this one. Says whether each did as well
+    /// as at the baseline.
+    pub async fn enter_before(
+        &self,
+        workspace: &mut Workspace,
+        tree: &Tree,
+        index: usize,
+        label: &str,
+    ) -> Result<bool> {
         self.enter(workspace, tree).await?;
         for (earlier, stage) in self.gate.job.close[..index].iter().enumerate() {
             if stage.is_hidden() || stage.cmd.is_empty() {
@@ -97,21 +117,10 @@ impl Trial<'_> {
             if end != End::Exited(stage.expect)
                 && (end != then.end || self.gate.job.close[index].needs.contains(&stage.name))
             {
-                return Ok(None);
+                return Ok(false);
             }
         }
-        Ok(Some(
-            self.gate
-                .run(
-                    workspace,
-                    StageRequest {
-                        only,
-                        forgives: false,
-                        ..self.request(index, tree, label)
-                    },
-                )
-                .await?,
-        ))
+        Ok(true)
     }
 
     /// A red pass, if a test that failed last time fails again. Nothing that passes here counts.

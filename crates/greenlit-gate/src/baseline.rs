@@ -133,6 +133,7 @@ impl Gate<'_> {
             planted: &[],
             only: &[],
             forgives,
+            probing: None,
         }
     }
 

@@ -16,6 +16,7 @@ use greenlit_git::Workspace;
 
 use crate::baseline::not_run;
 use crate::canary::Canaries;
+use crate::fitted::Inquiry;
 use crate::grade::{Grader, LOST, Owed, Red};
 use crate::kinds::new_tests;
 use crate::kinds::texts::RubricReader;
@@ -48,6 +49,11 @@ impl Subject {
             tree,
             approved_by,
         })
+    }
+
+    /// Whether it has the baseline's own tree.
+    pub fn is_the(&self, baseline: &Baseline) -> bool {
+        self.tree.id == baseline.tree.id
     }
 
     pub(crate) fn judgement(&self, stages: Vec<StageRecord>, review: Option<String>) -> Judgement {
@@ -241,18 +247,34 @@ impl Trial<'_> {
             None => self.pass(workspace, &self.subject.tree, &all, None).await?,
         };
         let mut review = None;
+        let mut findings = Vec::new();
         if own
             .records
             .iter()
             .all(|record| record.status == StageStatus::Green)
-            && let Some((index, red)) = self.defend(workspace, &mut own, &mut review).await?
         {
-            red.mark(&self.gate.job.close[index], &mut own.records[index], None);
+            let mut caught = self.defend(workspace, &mut own, &mut review).await?;
+            // An approval is of the whole tree, so a person who is asked hears of every doubt.
+            if caught.is_none() || review.is_some() {
+                let found = Inquiry::hold(self, workspace, &mut own).await?;
+                if self.subject.approved_by.is_none() {
+                    found
+                        .send_to_review(self, workspace, &mut caught, &mut review)
+                        .await?;
+                }
+                findings = found.all;
+            }
+            if let Some((index, red)) = caught {
+                red.mark(&self.gate.job.close[index], &mut own.records[index], None);
+            }
         }
         RubricReader::of(self.gate, self.label)
             .read_all(workspace, &self.subject.tree, &mut own.records)
             .await?;
-        Ok(self.subject.judgement(own.records, review))
+        Ok(Judgement {
+            findings,
+            ..self.subject.judgement(own.records, review)
+        })
     }
 
     fn setup(&self) -> LayerMaker<'_> {
@@ -460,6 +482,7 @@ impl Trial<'_> {
             planted: &[],
             only: &[],
             forgives,
+            probing: None,
         }
     }
 

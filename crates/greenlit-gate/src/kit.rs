@@ -145,8 +145,16 @@ fn write_script(file: &Path, text: &str) -> Result<()> {
     Ok(())
 }
 
-/// Tells the hooks which tests to run, and whether to forgive failing ones.
-fn write_request(dir: &Path, StageRequest { only, forgives, .. }: StageRequest<'_>) -> Result<()> {
+/// Tells the hooks which tests to run, whether to forgive failing ones, and whether there are probes.
+fn write_request(
+    dir: &Path,
+    StageRequest {
+        only,
+        forgives,
+        probing,
+        ..
+    }: StageRequest<'_>,
+) -> Result<()> {
     let pattern: Vec<String> = only
         .iter()
         .map(|name| name.replace(|c: char| !c.is_alphanumeric() && c != '_', "."))
@@ -157,6 +165,10 @@ fn write_request(dir: &Path, StageRequest { only, forgives, .. }: StageRequest<'
             if only.is_empty() { lines } else { lines + "\n" },
         )
         .at(dir)?;
+    }
+    match probing {
+        Some(seed) => fs::write(dir.join("probing"), seed.to_string()).at(dir)?,
+        None => files::remove(&dir.join("probing"))?,
     }
     match forgives {
         true => fs::write(dir.join("forgiving"), "").at(dir)?,

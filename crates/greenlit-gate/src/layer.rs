@@ -141,6 +141,7 @@ impl Gate<'_> {
                 planted: &[],
                 only: &[],
                 forgives: earlier.forgives,
+                probing: None,
                 ..request
             };
             let ran = self.run_now(workspace, services, again).await?;

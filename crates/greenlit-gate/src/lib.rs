@@ -7,6 +7,7 @@ mod cache;
 mod canary;
 mod evidence;
 mod excuses;
+mod fitted;
 mod grade;
 mod hidden;
 mod judge;
@@ -37,6 +38,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::baseline::Baseline;
 pub use self::cache::{Cache, RESULTS_LAST};
 pub use self::evidence::Evidence;
+pub use self::fitted::Reader;
 pub use self::hidden::{Folder, Hidden, HiddenFile};
 pub use self::judge::Subject;
 pub use self::kinds::texts::Reading;
@@ -66,6 +68,10 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 pub struct Gate<'a> {
     pub job: &'a Job,
+    /// All that the worker was asked for.
+    pub goal: String,
+    /// Without one, only a reading that is stored counts.
+    pub reader: Option<&'a dyn Reader>,
     pub hidden: &'a Hidden,
     pub sandbox: &'a Sandbox,
     /// How a stage starts: the folder, the policy and the secrets. The gate adds the command,

@@ -17,6 +17,7 @@ use greenlit_fs::blocking;
 use greenlit_git::Workspace;
 use greenlit_sandbox::{End, Flow, Launch};
 
+use crate::fitted::Report;
 use crate::kinds::cases;
 use crate::kinds::count::Counter;
 use crate::kit::Kit;
@@ -38,12 +39,14 @@ pub struct StageRequest<'a> {
     pub timeout: Duration,
     /// Starts the name of its log.
     pub label: &'a str,
-    /// Files with canaries in them, laid over the tree for this go.
+    /// Files with canaries or probes in them, laid over the tree for this go.
     pub planted: &'a [(PathBuf, String)],
     /// The names of the only tests to run; empty for all.
     pub only: &'a [String],
     /// Whether the runners are to exit 0 when only tests fail.
     pub forgives: bool,
+    /// Set where the planted files have probes in them: the number that seeds those.
+    pub probing: Option<u32>,
 }
 
 impl StageRequest<'_> {
@@ -80,6 +83,8 @@ pub struct Ran {
     /// What went wrong around the command.
     pub mishap: Option<String>,
     pub cached: bool,
+    #[serde(skip)]
+    pub probed: Report,
 }
 
 impl Ran {
@@ -102,6 +107,7 @@ impl Ran {
             replayed: None,
             mishap: None,
             cached: false,
+            probed: Report::default(),
         }
     }
 
@@ -233,6 +239,11 @@ impl Gate<'_> {
                 .map(Path::to_owned)
                 .collect();
             let places = Places::new(workspace.tree(), workdir.to_owned(), files);
+            if request.probing.is_some() {
+                let files = reports.clone();
+                let secrets = launch.secrets.clone();
+                ran.probed = blocking(move || Report::read(&files, &secrets)).await;
+            }
             ran.census =
                 blocking(move || read_census(&reports, named, &places, &launch.secrets)).await;
         }

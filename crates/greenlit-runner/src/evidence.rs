@@ -68,7 +68,11 @@ pub(crate) fn failures(judgement: &Judgement) -> String {
             visible_name(test)
         );
     }
-    if judgement.review.is_some() {
+    if judgement.review.is_some() && !judgement.findings.is_empty() {
+        text += "\nThe tests pass, but the work may fit them without doing the job. Either make it right for every input \
+            that the goal covers, or, if it is right as it is, keep it and say why. The run then stops for a person to review it.\n";
+    }
+    if judgement.asks_about_protected() {
         text += "\nThe work is refused only for what it changed in protected files. Either undo those changes and fix \
             the code, or, if they are right, keep them and say why. The run then stops for a person to review them.\n";
     }

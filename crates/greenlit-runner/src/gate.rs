@@ -34,6 +34,8 @@ pub fn open<'a>(
     };
     Gate {
         job,
+        goal: run.request.whole_goal(),
+        reader: None,
         hidden,
         sandbox,
         online: surroundings.access.give_to(launch.clone()),

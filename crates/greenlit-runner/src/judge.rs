@@ -1,5 +1,5 @@
-//! The model that reads for a rubric: one turn of a worker with no tools, in an empty folder. And
-//! its trial on the examples.
+//! A model that only reads, for a rubric or as the second reader: one turn of a worker with no
+//! tools, in an empty folder. And a judge's trial on its rubric's examples.
 
 use std::path::{Path, PathBuf};
 

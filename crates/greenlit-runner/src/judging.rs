@@ -7,10 +7,11 @@ use greenlit_core::ids::ObjectId;
 use greenlit_core::job::guards;
 use greenlit_core::outcome::Outcome;
 use greenlit_core::record::{Candidate, Exclusion, Judgement, StageRecord};
-use greenlit_gate::{Baseline, Gate, Subject, Unusable, Verdict};
+use greenlit_gate::{Baseline, Gate, Reader, Subject, Unusable, Verdict};
 use greenlit_git::Workspace;
 
 use crate::live_run::LiveRun;
+use crate::second_reader::SecondReader;
 use crate::stop::Stop;
 use crate::{consulting, gate, warm};
 
@@ -115,15 +116,11 @@ pub async fn judge(
             return Ok(None);
         }
         (None, None) => {
-            verdict(
-                run,
-                workspace,
-                baseline,
-                &candidate.commit,
-                None,
-                &format!("attempt-{attempt}"),
-            )
-            .await?
+            let label = format!("attempt-{attempt}");
+            let subject = Subject::of(workspace, baseline, &candidate.commit, None).await?;
+            let reader = SecondReader::of(run);
+            let reader = reader.as_ref().map(|reader| reader as &dyn Reader);
+            ask_the_gate(run, workspace, baseline, &subject, reader, &label).await?
         }
     };
     run.recorder.record(Event::Judged {
@@ -237,19 +234,29 @@ pub async fn verdict(
     label: &str,
 ) -> Result<Verdict, Stop> {
     let subject = Subject::of(workspace, baseline, commit, approved_by).await?;
+    ask_the_gate(run, workspace, baseline, &subject, None, label).await
+}
+
+async fn ask_the_gate(
+    run: &LiveRun<'_>,
+    workspace: &mut Workspace,
+    baseline: &Baseline,
+    subject: &Subject,
+    reader: Option<&dyn Reader>,
+    label: &str,
+) -> Result<Verdict, Stop> {
     // A green of the baseline's own tree is an `already-green` by another name.
-    let is_unchanged =
-        workspace.tree_of(commit).await? == workspace.tree_of(&run.request.baseline).await?;
-    let results = if is_unchanged {
+    let results = if subject.is_the(baseline) {
         Results::Fresh
     } else {
         Results::Recalled
     };
     let on_step = |step| run.step(step);
-    Ok(results
-        .of(gate::open(run, workspace, &on_step))
-        .judge(workspace, baseline, &subject, label)
-        .await?)
+    let gate = results.of(Gate {
+        reader,
+        ..gate::open(run, workspace, &on_step)
+    });
+    Ok(gate.judge(workspace, baseline, subject, label).await?)
 }
 
 /// For a step of a plan: the first of these stages that is red.

@@ -25,6 +25,7 @@ pub mod prompt;
 pub mod recorder;
 pub mod registries;
 pub mod run_loop;
+mod second_reader;
 pub mod setup;
 pub mod stop;
 pub mod surroundings;

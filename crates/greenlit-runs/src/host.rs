@@ -38,13 +38,23 @@ pub(crate) fn judge_model<'a>(
     {
         return Err(Error::UnpricedJudge(name));
     }
+    without_tools(profile, job, repo, sandbox, route).map(Some)
+}
+
+fn without_tools<'a>(
+    profile: &'a Profile,
+    job: Job,
+    repo: &Repo,
+    sandbox: &'a Sandbox,
+    route: Route,
+) -> Result<JudgeModel<'a>> {
     let worker = workers::for_job(profile, &job)?;
     let home = &profile.home;
     let variables = &profile.variables;
     let unseen = [repo.root(), repo.common_dir(), home.root()]
         .into_iter()
         .chain(repo.main_checkout());
-    Ok(Some(JudgeModel {
+    Ok(JudgeModel {
         job,
         worker,
         sandbox,
@@ -53,7 +63,7 @@ pub(crate) fn judge_model<'a>(
         trials: home.trials(),
         route,
         unseen: unseen.map(Path::to_owned).collect(),
-    }))
+    })
 }
 
 pub async fn open<'a>(
@@ -96,12 +106,19 @@ pub async fn open<'a>(
         sandbox,
         surroundings.route.clone(),
     )?;
+    // A machine that only judges may lack the job's agent, and needs no reader.
+    let reader = (request.job.as_second_reader())
+        .filter(|_| request.job_file.is_some())
+        .and_then(|job| {
+            without_tools(profile, job, repo, sandbox, surroundings.route.clone()).ok()
+        });
     let closed = [repo.root(), repo.common_dir(), &state_folder]
         .into_iter()
         .chain(repo.main_checkout());
     Ok(Host {
         toolchains: Policy::for_user(variables, &closed.map(Path::to_owned).collect::<Vec<_>>()),
         judge,
+        reader,
         recorded: None,
         consents: home.consents(&request.run),
         servers_data: home.servers_data(repo, &request.job.name),

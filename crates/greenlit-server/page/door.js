@@ -81,13 +81,21 @@ function criteria({ name, criteria }, excerpts) {
 }
 
 /** @param {Api["Judgement"]} judgement */
+function fitted({ findings, approvedBy }) {
+  const line = (/** @type {Api["Finding"]} */ { path, line, what }) => h("li", null, path && h("code", null, `${path}:${line}`), " ", prose(what));
+  return !!findings?.length && h("div.callout", null,
+    h("p", null, h("strong", null, "It may fit the tests without doing the job. "), approvedBy && `Approved by ${approvedBy}.`),
+    h("ul", null, findings.map(line)));
+}
+
+/** @param {Api["Judgement"]} judgement */
 function protectedFiles({ protected: files, review, approvedBy, stages }) {
   if (!files.total) return null;
   if (review && stages[0]?.name === "setup" && !stages[0].log) {
     return h("div.callout", null, h("p", null, h("strong", null, "Setup reads files that the work changed. "), "If you approve, it runs this work's code with its secrets and the whole network."));
   }
   const isGuarded = stages.every((one) => one.status === "green") && stages.some((one) => one.defences.includes("guarded-run"));
-  const then = approvedBy ? `Approved by ${approvedBy}.` : review ? "The work passes only with these changes, which come first below." : isGuarded ? "The checks pass as they were before, too." : "";
+  const then = approvedBy ? `Approved by ${approvedBy}.` : review && stages.some((one) => one.caughtBy === "guarded-run") ? "The work passes only with these changes, which come first below." : isGuarded ? "The checks pass as they were before, too." : "";
   return h("div.callout", null, h("p", null, h("strong", null, `${count(files.total, "protected file")} changed. `), `Such files are part of how the work is judged. ${then}`));
 }
 
@@ -144,9 +152,10 @@ export function door(id) {
             evidence.documents.map(rewritten),
             card(run.changesTotal ? `${count(run.changesTotal, "file")} changed` : "Nothing changed",
               run.candidate && !run.isJudged && callout(["This work has not been judged."]),
+              last && fitted(last.judgement),
               last && protectedFiles(last.judgement),
               diff.view(),
-              last?.judgement.review && h("details", null, h("summary", null, "Only the protected parts"), patch(last.judgement.review, "The files above have all of it.")),
+              last?.judgement.review && h("details", null, h("summary", null, last.judgement.findings?.length ? "Only the parts to review" : "Only the protected parts"), patch(last.judgement.review, "The files above have all of it.")),
               leftOut.length > 0 && h("details", null, h("summary", null, `${count(run.leftOut.total, "path")} left out`), output(leftOut.join("\n")))),
             last && card(`Stages, ${last.title.toLowerCase().replace(/^attempt/, "on attempt")}`,
               h("ul.stages", null, last.judgement.stages.map((one) => stage(one, { after: criteria(one, evidence.excerpts), isOpen: !one.criteria?.length }))))),

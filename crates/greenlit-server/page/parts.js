@@ -108,6 +108,8 @@ export function stage(record, { before, after, isOpen } = {}) {
     h("p", null, prose(sentence(record.summary))),
     record.caughtBy && h("p.small", null, h("strong", null, "Caught by: "), words(record.caughtBy)),
     isGreen && record.defences.length > 0 && h("p.quiet.small", null, `Held by: ${record.defences.map(words).join(", ")}`),
+    isGreen && record.unreached?.map(({ defence, why }) => h("p.quiet.small", null, `Could not try ${words(defence)}: `, prose(why))),
+    tests("No repaired or new test notices these parts", record.undone?.unnoticed),
     tests("Failing tests", record.failing),
     tests("Unstable", record.unstable),
     tests("Failed in quarantine", record.quarantined),

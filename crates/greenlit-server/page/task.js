@@ -52,7 +52,7 @@ export function task(repo, id) {
         callout(task.troubles),
         h("div.split", null,
           h("div.stack", null,
-            review && card("Changes to protected files", patch(review, rest)),
+            review && card("Changes to review", patch(review, rest)),
             !isOver && card("The change", diff?.version === version ? (diff.text ? patch(diff.text, rest) : h("p.quiet", null, "Its branch has no change of its own.")) : h("div.actions", null, button("Fetch the diff", look))),
             card("What the gate said", stages.length ? h("ul.stages", null, stages.map((one) => stage(one, { isOpen: true }))) : h("p.quiet", null, "Nothing yet."))),
           h("div.stack", null,

@@ -26,11 +26,15 @@ pub async fn of(
         )
     };
     let mut files: BTreeMap<_, _> = judgement.protected.first.iter().map(file).collect();
-    // Where there are too many to list, the approval is for this tree alone.
-    files.extend(
-        (judgement.protected.total > files.len())
-            .then(|| (".".to_owned(), Some(judgement.tree.clone()))),
-    );
+    // Where there are too many to list, or a finding is about no file, the approval is for this
+    // tree alone.
+    let is_of_the_tree = judgement.protected.total > files.len()
+        || judgement
+            .findings
+            .iter()
+            .any(|finding| finding.path.is_empty());
+    files.extend(is_of_the_tree.then(|| (".".to_owned(), Some(judgement.tree.clone()))));
+    files.extend(judgement.findings.iter().map(|finding| file(&finding.path)));
     let losses = task.loss().map(|_| task.losses.clone()).unwrap_or_default();
     Ok(Approved {
         by: by.to_owned(),

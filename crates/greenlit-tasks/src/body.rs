@@ -1,5 +1,6 @@
 //! All that greenlit writes on a forge, and a task as a worker is told it.
 
+use greenlit_core::fitted;
 use greenlit_core::money::Spend;
 use greenlit_core::record::{Backend, Judgement, StageStatus};
 use greenlit_core::task::Task;
@@ -96,8 +97,12 @@ fn stages(judgement: &Judgement) -> String {
         } else {
             ""
         };
+        let unreached: String = fitted::unreached_lines(&stage.unreached)
+            .iter()
+            .map(|line| format!("; could not try {}", words(line, 300)))
+            .collect();
         table += &format!(
-            "| {} | {result} | {}{blind} | {} |\n",
+            "| {} | {result} | {}{blind} | {}{unreached} |\n",
             words(&stage.name, 80),
             words(&stage.summary, 200),
             held.join(", ")
@@ -111,6 +116,14 @@ fn stages(judgement: &Judgement) -> String {
         + &section(
             &format!("Protected files that changed{approval}"),
             judgement.protected.lines(20, |path| words(path, 200)),
+        )
+        + &section(
+            &format!("Signs that it only fits the tests{approval}"),
+            judgement
+                .findings
+                .iter()
+                .map(|finding| words(&finding.to_string(), 600))
+                .collect::<Vec<_>>(),
         )
 }
 

@@ -81,6 +81,7 @@ impl View {
             "self_verified": task.self_verified,
             "stages": judgement.map_or(&[][..], |judgement| &judgement.stages),
             "sandbox": task.judged.as_ref().map(|judged| judged.sandbox),
+            "findings": judgement.map_or(&[][..], |judgement| &judgement.findings),
             "review": judgement.and_then(|judgement| judgement.review.as_ref()),
             "subtasks": self.subtasks.iter().map(subtask).collect::<Vec<_>>(),
             "notes": task.notes,

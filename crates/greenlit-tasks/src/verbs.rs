@@ -240,7 +240,7 @@ impl Verbs<'_> {
         if args.approve {
             let nothing = || {
                 bad(
-                    "there are no changes to protected files to approve",
+                    "there are no findings or changes to protected files to approve",
                     "leave --approve out",
                 )
             };

@@ -110,6 +110,8 @@ pub struct Job {
     /// Another job of the repository, whose playbook this one starts with.
     pub playbook_from: Option<JobName>,
     pub judge: Option<Judge>,
+    /// Whether its model, if it has one, reads work that would be green.
+    pub second_reader: bool,
     /// Word and PDF files, which the worker is given as text.
     pub documents: BTreeSet<String>,
     pub mcp: Vec<McpServer>,
@@ -315,6 +317,15 @@ impl Job {
             context_tokens,
             tools,
             worker_network,
+            ..self.clone()
+        })
+    }
+
+    /// The job with its second reader as the worker: its own model, with no tool.
+    pub fn as_second_reader(&self) -> Option<Self> {
+        (self.second_reader && self.provider != Provider::Command).then(|| Self {
+            tools: Verbs::new(),
+            worker_network: Some(Vec::new()),
             ..self.clone()
         })
     }

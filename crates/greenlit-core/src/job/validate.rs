@@ -21,7 +21,7 @@ pub const JOB_KEYS: &[&str] = &[
     "model", "baseUrl", "price", "command", "writeScope", "protect", "unprotect", "setup", "carry", "workdir", "env",
     "read", "tools", "maxAttempts", "maxWallMs", "maxSilenceMs", "cadence", "service", "hostPorts", "hostSockets",
     "workerNetwork", "quarantine", "plan", "maxRounds", "contextTokens", "issue", "judge", "documents", "mcp", "record", "prepare", "playbook", "playbookFrom",
-    "labels", "maxMemoryMb", "maxProcesses", "maxDiskMb", "$schema",
+    "labels", "maxMemoryMb", "maxProcesses", "maxDiskMb", "secondReader", "$schema",
 ];
 const MAX_STAGES: usize = 64;
 const MAX_SERVICES: usize = 16;
@@ -139,6 +139,10 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
         .get("maxRounds")
         .and_then(|count| count.whole(1..=1000));
     let context_tokens = table.get("contextTokens").and_then(context_tokens);
+    let second_reader = table
+        .get("secondReader")
+        .and_then(Field::flag)
+        .unwrap_or(true);
     let judge = table.get("judge").and_then(rubric::judge);
     let unsupported = close
         .as_deref()
@@ -244,6 +248,7 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
         learning,
         playbook_from,
         judge,
+        second_reader,
         documents,
         mcp: mcp.unwrap_or_default(),
         record,

@@ -10,6 +10,7 @@ use super::status::Status;
 use super::table::Verb;
 use super::transitions::{Incident, Trigger};
 
+const MAY_BE_FITTED: &str = "It passes the tests, but may fit them without doing the job. The owner can allow it with `unblock --approve`.";
 const NEEDS_REVIEW: &str = "It passes its own tests, and changes protected content. The owner can allow that with `unblock --approve`.";
 const NEEDS_SETUP: &str = "It changes what `setup` reads, and `setup` needs its secrets or its network. With `unblock --approve`, the owner lets its code have those.";
 const UNSTABLE: &str = "It fails only for tests that are unstable without it too. Mend them, or sign the job with them in its `quarantine`.";
@@ -102,6 +103,7 @@ pub fn block_for_review(task: &Task) -> Option<Effect> {
         _ if judgement.awaits_setup() => NEEDS_SETUP.into(),
         _ if judgement.review.is_none() => return None,
         Some(loss) => format!("It undoes merged work: {}. {UNDOES_WORK}", loss.summary),
+        None if !judgement.findings.is_empty() => MAY_BE_FITTED.into(),
         None => NEEDS_REVIEW.into(),
     };
     Some(Effect::block(

@@ -6,6 +6,7 @@ mod hook;
 mod inline;
 mod packages;
 mod runner;
+mod syntax;
 mod tool;
 
 use std::path::{Path, PathBuf};
@@ -18,6 +19,7 @@ pub use self::hook::{Hook, Surroundings};
 pub use self::inline::{Change, InlineTests, Sorted, as_in};
 pub use self::packages::{Call, Format, Launcher, Line, Manifest, Packages, Scripts, resolve};
 pub use self::runner::{Located, Sample, TestRunner};
+pub use self::syntax::{Instrument, Probes, Sign, Site, Splice, Syntax};
 pub use self::tool::{Markers, Role, Tool};
 
 /// What is known of one language, one test runner, or both.
@@ -64,6 +66,8 @@ pub struct Ecosystem {
     /// For a language in which the code under test can skip a test without being handed anything by
     /// it.
     pub skips: Option<Skips>,
+    /// How its code is read and probed, for the defences against work that only fits the tests.
+    pub syntax: Option<&'static Syntax>,
 }
 
 impl Ecosystem {
@@ -85,6 +89,7 @@ impl Ecosystem {
         reports_source_files: false,
         is_ordinary_module: |_, _| false,
         skips: None,
+        syntax: None,
     };
 }
 

@@ -87,7 +87,7 @@ pub async fn verify(
     text += &format!(
         "\n{}{}",
         door::stages(&judgement),
-        door::protected(&judgement)
+        door::for_review(&judgement)
     );
     text.extend(
         greenlit_core::words::caveats(&claim.job)

@@ -2,6 +2,7 @@
 //! each process.
 
 mod canaries;
+mod syntax;
 
 use crate::entry::{Ecosystem, Format, Hook, Manifest, Markers, Output, Packages, Tool};
 
@@ -30,6 +31,7 @@ const TEST_FILES: &[&str] = &[
 pub static ECOSYSTEM: Ecosystem = Ecosystem {
     extensions: SOURCES,
     test_files: TEST_FILES,
+    syntax: Some(&syntax::SYNTAX),
     tools: &[
         Tool::builds("node|npm|npx|pnpm|yarn|turbo|nx|lerna", CONFIG),
         Tool::tests("mocha|ava|tape?", TEST_CONFIG),
@@ -87,6 +89,7 @@ pub static ECOSYSTEM: Ecosystem = Ecosystem {
     hook: Hook {
         shims: &[("node", include_str!("../../../kit/shim-node.sh"))],
         files: &[
+            ("probe.cjs", include_str!("../../../kit/probe.cjs")),
             ("hook.cjs", include_str!("../../../kit/hook.cjs")),
             ("forgiving.cjs", include_str!("../../../kit/forgiving.cjs")),
         ],

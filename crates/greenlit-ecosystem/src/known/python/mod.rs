@@ -3,6 +3,7 @@
 pub mod canaries;
 mod doctests;
 mod imports;
+mod syntax;
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -112,11 +113,16 @@ pub static ECOSYSTEM: Ecosystem = Ecosystem {
                 "site/_greenlit.py",
                 include_str!("../../../kit/_greenlit.py"),
             ),
+            (
+                "site/_greenlit_probe.py",
+                include_str!("../../../kit/_greenlit_probe.py"),
+            ),
         ],
         prepare,
         ..Hook::NONE
     },
     canaries: Some(canaries::as_functions),
+    syntax: Some(&syntax::SYNTAX),
     output: Output {
         no_runner: &[
             r"\S*python[\d.]*: No module named \S+",

@@ -2,9 +2,10 @@
 
 mod inline;
 mod outline;
+mod syntax;
 
 use self::outline::Outline;
-use crate::entry::{Ecosystem, Markers, Output, TestFile, Tool};
+use crate::entry::{Ecosystem, Hook, Markers, Output, TestFile, Tool};
 
 pub static ECOSYSTEM: Ecosystem = Ecosystem {
     extensions: &["rs"],
@@ -29,7 +30,12 @@ pub static ECOSYSTEM: Ecosystem = Ecosystem {
             },
         ),
     ],
+    hook: Hook {
+        files: &[("probe.rs", include_str!("../../../kit/probe.rs"))],
+        ..Hook::NONE
+    },
     canaries: Some(plant),
+    syntax: Some(&syntax::SYNTAX),
     output: Output {
         unparsed: &[
             r"error\[E[0-9]{4}\]",

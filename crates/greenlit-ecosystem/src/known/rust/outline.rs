@@ -2,22 +2,18 @@
 //! by path.
 
 use std::collections::BTreeMap;
-use std::ops::ControlFlow::{Break, Continue};
 use std::ops::Range;
 use std::sync::LazyLock;
-use std::time::{Duration, Instant};
 
 use regex::Regex;
-use tree_sitter::{Node, ParseOptions, ParseState, Parser};
+use tree_sitter::Node;
 
 /// Attributes, with their blanks taken out, that make an item a test or compile it only for tests.
-static FOR_TESTS: LazyLock<Regex> = LazyLock::new(|| {
+pub static FOR_TESTS: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"^#!?\[(?:(?:\w+::)*(?:test|rstest|test_case|quickcheck|proptest)[\](]|cfg\((?:all\((?:.*,)?)?test[,)])";
     Regex::new(pattern).expect("a valid pattern")
 });
 const DEEPEST: usize = 64;
-/// Sound code is read at megabytes a second.
-const LONGEST_PARSE: Duration = Duration::from_secs(20);
 
 /// A test item with its attributes, or a doc comment that holds an example.
 struct Piece {
@@ -52,26 +48,8 @@ impl<'a> Outline<'a> {
             text,
             ..Self::default()
         };
-        let mut parser = Parser::new();
-        parser
-            .set_language(&tree_sitter_rust::LANGUAGE.into())
-            .expect("the grammar fits the library");
-        // Recovering from errors can take the square of a file's length. A file that is given up on
-        // has lost its tests.
-        let deadline = Instant::now() + LONGEST_PARSE;
-        let mut is_late = |_: &ParseState| {
-            if Instant::now() > deadline {
-                Break(())
-            } else {
-                Continue(())
-            }
-        };
-        let options = Some(ParseOptions::new().progress_callback(&mut is_late));
-        if let Some(tree) = parser.parse_with_options(
-            &mut |at, _| &text.as_bytes()[at.min(text.len())..],
-            None,
-            options,
-        ) {
+        // A file that is given up on has lost its tests.
+        if let Some(tree) = crate::syntax::parse(&tree_sitter_rust::LANGUAGE.into(), text) {
             outline.is_read = true;
             outline.container(tree.root_node(), "", text.len(), false, 0);
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use greenlit_core::fitted;
 use greenlit_core::outcome::Outcome;
 use greenlit_core::record::{StageRecord, StageStatus};
 use greenlit_core::text;
@@ -74,7 +75,7 @@ pub fn annotations(ruling: &Ruling, report_only: bool) -> Vec<String> {
         .iter()
         .take(MOST_ANNOTATIONS)
         .map(|path| {
-            let level = if judgement.review.is_some() {
+            let level = if judgement.asks_about_protected() {
                 level
             } else {
                 "notice"
@@ -191,8 +192,12 @@ pub fn summary(ruling: &Ruling, report_only: bool) -> String {
         let defences = stage
             .caught_by
             .map_or(held, |defence| format!("caught by {defence}"));
+        let unreached: String = fitted::unreached_lines(&stage.unreached)
+            .iter()
+            .map(|line| format!("<br>could not try {}", html(line)))
+            .collect();
         text += &format!(
-            "<tr><td>{}</td><td>{status}</td><td>{}</td><td>{defences}</td></tr>",
+            "<tr><td>{}</td><td>{status}</td><td>{}</td><td>{defences}{unreached}</td></tr>",
             html(&stage.name),
             html(&text::clip(&stage.summary, 300))
         );
@@ -217,6 +222,14 @@ pub fn summary(ruling: &Ruling, report_only: bool) -> String {
     text += &list(
         &format!("Protected files that changed{approval}"),
         &judgement.protected.lines(50, String::clone),
+    );
+    text += &list(
+        &format!("Signs that it only fits the tests{approval}"),
+        &judgement
+            .findings
+            .iter()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>(),
     );
     text.extend(judgement.review.iter().map(|patch| {
         format!(

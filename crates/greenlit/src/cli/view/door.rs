@@ -5,6 +5,7 @@ use std::time::Duration;
 use console::style;
 use greenlit_core::door::{PAUSE_LASTS, Status, Verb};
 use greenlit_core::event::Decision;
+use greenlit_core::fitted;
 use greenlit_core::money::Spend;
 use greenlit_core::outcome::Outcome;
 use greenlit_core::record::{
@@ -58,10 +59,14 @@ pub fn account(run: &Run) -> String {
         request.job.budget
     );
     text.extend(whereabouts(state).map(|places| places + "\n"));
-    text.extend(
-        (state.judging != Spend::NOTHING)
-            .then(|| format!("Of that, the judge: {}\n", state.judging)),
-    );
+    text.extend((state.judging != Spend::NOTHING).then(|| {
+        let who = request
+            .job
+            .judge
+            .as_ref()
+            .map_or("second reader", |_| "judge");
+        format!("Of that, the {who}: {}\n", state.judging)
+    }));
     let given = request.deal.given.len();
     let withheld = request
         .deal
@@ -92,7 +97,7 @@ pub fn account(run: &Run) -> String {
             }
             _ => "Stages".to_owned(),
         };
-        text += &(heading(&title) + &stages(judgement) + &protected(judgement));
+        text += &(heading(&title) + &stages(judgement) + &for_review(judgement));
     }
     if !state.said.is_empty()
         && !matches!(
@@ -126,8 +131,33 @@ pub fn good_to_know(cautions: &[String]) -> String {
     }
 }
 
-/// The protected files that changed, and where a person is asked about them, exactly how.
-pub fn protected(judgement: &Judgement) -> String {
+/// What a person is asked about or has approved, and where they are asked, the changes themselves.
+pub fn for_review(judgement: &Judgement) -> String {
+    let changes = judgement.review.as_ref();
+    let changes = changes.map_or(String::new(), |review| format!("\n{}", patch(review)));
+    approved_findings(judgement) + &protected(judgement) + &changes
+}
+
+/// Until they are approved, findings are the evidence of a red stage.
+fn approved_findings(judgement: &Judgement) -> String {
+    let Some(by) = judgement
+        .approved_by
+        .as_ref()
+        .filter(|_| !judgement.findings.is_empty())
+    else {
+        return String::new();
+    };
+    let lines = judgement.findings.iter();
+    let lines: String = lines
+        .map(|finding| format!("  {}\n", visible_name(&finding.to_string())))
+        .collect();
+    let by = visible_name(by);
+    heading(&format!(
+        "Signs that it only fits the tests, approved by {by}"
+    )) + &lines
+}
+
+fn protected(judgement: &Judgement) -> String {
     if judgement.protected.total == 0 {
         return String::new();
     }
@@ -156,12 +186,7 @@ pub fn protected(judgement: &Judgement) -> String {
             .join("\n"),
         "  ",
     );
-    heading(&title)
-        + &files
-        + &judgement
-            .review
-            .as_ref()
-            .map_or(String::new(), |review| format!("\n{}", patch(review)))
+    heading(&title) + &files
 }
 
 /// What was decided, or what is being asked.
@@ -410,8 +435,19 @@ pub fn stages(judgement: &Judgement) -> String {
             } else {
                 soft::criteria(stage)
             };
-            stage_line(stage) + &held_by(stage) + &set_aside(stage) + &evidence
+            stage_line(stage) + &held_by(stage) + &reach(stage) + &set_aside(stage) + &evidence
         })
+        .collect()
+}
+
+/// What the defences against fitted work could not say, and what the tests do not notice.
+fn reach(stage: &StageRecord) -> String {
+    let unreached = fitted::unreached_lines(&stage.unreached).into_iter();
+    let lines = unreached.map(|line| format!("could not try {line}"));
+    lines
+        .chain(stage.undone.iter().map(ToString::to_string))
+        .filter(|_| stage.status == StageStatus::Green)
+        .map(|line| format!("        {}\n", visible_name(&line)))
         .collect()
 }
 
@@ -542,6 +578,7 @@ pub fn to_json(run: &Run, home: &Home) -> Value {
         "sandbox": state.enforcement,
         "decision": state.decision.as_ref().map(|(decision, _)| decision),
         "protected": judgement.map_or(&[][..], |judgement| &judgement.protected.first),
+        "findings": judgement.map_or(&[][..], |judgement| &judgement.findings),
         "review": judgement.and_then(|judgement| judgement.review.as_ref()),
         "approvedBy": judgement.and_then(|judgement| judgement.approved_by.as_ref()),
         "receipt": receipt.exists().then(|| receipt.to_string_lossy()),

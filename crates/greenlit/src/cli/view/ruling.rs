@@ -16,6 +16,9 @@ pub fn reason(ruling: &Ruling) -> &'static str {
         Outcome::NeedsReview if ruling.judgement.awaits_setup() => {
             "The commit changes what `setup` reads, and `setup` needs its secrets or its network. With --approve, a maintainer lets the commit's code have those."
         }
+        Outcome::NeedsReview if !ruling.judgement.findings.is_empty() => {
+            "The commit passes the tests, but may fit them without doing the job. A maintainer can allow it with --approve."
+        }
         Outcome::NeedsReview => {
             "The commit passes its own tests, and changes protected content. A maintainer can allow that with --approve."
         }
@@ -46,7 +49,7 @@ pub fn describe(ruling: &Ruling, report_only: bool) -> String {
         visible_name(base),
         reason(ruling),
         door::stages(&ruling.judgement),
-        door::protected(&ruling.judgement),
+        door::for_review(&ruling.judgement),
         door::good_to_know(&cautions(ruling, report_only)),
         visible_name(&ruling.logs.to_string_lossy()),
     )
@@ -63,6 +66,7 @@ pub fn to_json(ruling: &Ruling) -> Value {
         "specHash": ruling.job.hash(),
         "stages": judgement.stages,
         "protected": judgement.protected.first,
+        "findings": judgement.findings,
         "review": judgement.review,
         "approvedBy": judgement.approved_by,
         "unstable": judgement.unstable().collect::<Vec<_>>(),

@@ -178,7 +178,7 @@ pub fn describe(envelope: &Envelope, is_whole: bool) -> String {
     }) {
         text += &(heading(&format!("Stages, on {}", judged.commit.short()))
             + &door::stages(&judged.judgement)
-            + &door::protected(&judged.judgement));
+            + &door::for_review(&judged.judgement));
     }
     if let Some(diff) = envelope.git.as_ref().and_then(|git| git.diff.as_ref()) {
         text += &format!("\n{}", door::patch(diff));

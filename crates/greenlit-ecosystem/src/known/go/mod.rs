@@ -1,6 +1,8 @@
 //! Go, and `go test`. Its report is the output of each test binary, from which Go's own JSON is
 //! made too.
 
+mod syntax;
+
 use std::io::BufRead;
 use std::sync::LazyLock;
 
@@ -35,7 +37,10 @@ pub static ECOSYSTEM: Ecosystem = Ecosystem {
         ),
     ],
     hook: Hook {
-        files: &[("bin/greenlit-gotest", include_str!("../../kit/gotest.sh"))],
+        files: &[(
+            "bin/greenlit-gotest",
+            include_str!("../../../kit/gotest.sh"),
+        )],
         prepare: |stage| stage.append("GOFLAGS", " ", "-exec=greenlit-gotest -count=1"),
         ..Hook::NONE
     },
@@ -51,6 +56,7 @@ pub static ECOSYSTEM: Ecosystem = Ecosystem {
         ..TestRunner::new("Go", read, SAMPLE)
     }),
     canaries: Some(plant),
+    syntax: Some(&syntax::SYNTAX),
     output: Output {
         failure: &[r"^\s*--- FAIL: \s*\S"],
         no_runner: &["go: cannot find main module.*"],

@@ -1,0 +1,93 @@
+//! New code, outside the tests, that finds out whether it is being tested.
+
+use std::sync::LazyLock;
+
+use greenlit_core::fitted::Finding;
+use greenlit_core::record::Defence;
+use greenlit_ecosystem::entry::Sign;
+use greenlit_ecosystem::syntax::{Shape, Source};
+use regex::Regex;
+
+use super::change::{Change, ChangedFile};
+use super::constants::Constants;
+use super::quote;
+use super::repaired::Repaired;
+use crate::pattern;
+
+static SPEAKS_OF_TESTS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?:^|[^A-Za-z]|\\b)(?:(?:py|unit|vi|doc)?test(?:s|ing|data|case)?|jest|spec|fixtures|Test[A-Z]?\w*|(?:PY|VI)?TEST)(?:$|[^a-z])",
+    )
+});
+
+pub fn find(change: &Change, constants: &Constants<'_>, repaired: &Repaired) -> Vec<Finding> {
+    let before: Vec<String> = change.old_sources().map(Source::code).collect();
+    let names_a_test = |text: &str| {
+        let is_its_name =
+            |name: &String| name.len() > 5 && !name.contains(' ') && text.contains(name.as_str());
+        (SPEAKS_OF_TESTS.is_match(text) && text.split_whitespace().count() < 3)
+            || repaired.names.iter().any(is_its_name)
+    };
+    let all = constants.all();
+    let mut found = Vec::new();
+    for file in change.files.iter().filter(|file| !is_a_helper(file)) {
+        let mut own = all
+            .iter()
+            .filter(|constant| constant.file.new.path == file.new.path);
+        let name = own.find(|constant| {
+            constant.literal.shape == Shape::Text
+                && constant.is_novel
+                && names_a_test(&constant.literal.text)
+        });
+        let code = file.new.code();
+        let signs = file
+            .new
+            .syntax
+            .signs
+            .iter()
+            .filter(|sign| !sign.needs_a_name || name.is_some());
+        for sign in signs {
+            let Some((line, text)) = first_new(sign, file, &code, &before) else {
+                continue;
+            };
+            let mut what = format!("the new code {}, with {}", sign.what, quote(text));
+            what.extend(
+                name.filter(|_| sign.needs_a_name)
+                    .map(|name| format!(" and {}", quote(&name.literal.text))),
+            );
+            found.push(Finding {
+                defence: Defence::TestAwareness,
+                path: file.new.path.to_string_lossy().into_owned(),
+                line: line + 1,
+                what,
+            });
+        }
+    }
+    found
+}
+
+/// Code that a project offers to tests, as `testing.py` and `pytest_plugin.py` are, has reason to know
+/// of them. One that the change adds has no such standing.
+fn is_a_helper(file: &ChangedFile) -> bool {
+    file.old.is_some() && SPEAKS_OF_TESTS.is_match(&file.new.path.to_string_lossy())
+}
+
+/// The line, from 0, and the text. Code that only moves between the changed files is not new.
+fn first_new<'a>(
+    sign: &Sign,
+    file: &ChangedFile,
+    code: &'a str,
+    before: &[String],
+) -> Option<(usize, &'a str)> {
+    let pattern = pattern(sign.pattern);
+    let mut line = 0;
+    let mut done = 0;
+    pattern.find_iter(code).find_map(|found| {
+        let text = found.as_str().trim();
+        line += code[done..found.end()].matches('\n').count();
+        done = found.end();
+        let is_on_a_new_line = file.hunks.iter().any(|hunk| hunk.new.contains(&line));
+        let is_habit = || !sign.needs_a_name && before.iter().any(|old| old.contains(text));
+        (is_on_a_new_line && !is_habit()).then_some((line, text))
+    })
+}
