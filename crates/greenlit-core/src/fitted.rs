@@ -56,7 +56,11 @@ pub struct Undone {
 
 impl fmt::Display for Undone {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} of {} parts undone in turn", self.tried, self.parts)?;
+        write!(
+            f,
+            "undid {} of the change's {} parts, one at a time",
+            self.tried, self.parts
+        )?;
         match &self.unnoticed[..] {
             [] if self.tried == 0 => f.write_str("; the tests take too long"),
             [] => f.write_str("; the tests notice each"),

@@ -32,6 +32,7 @@ MOST_DIFFERING = 12
 MOST_SLOTS = 8
 MOST_HANGS = 3
 REPEATS = 12
+LONGEST_VALUE = 300
 SECONDS_A_CALL = 0.5
 SECONDS_IN_ALL = 5.0
 NUMBERS = (int, float, decimal.Decimal, fractions.Fraction)
@@ -80,6 +81,10 @@ def show(value: Any, depth: int = 5) -> str:
     return re.sub(r" at 0x\w+", "", repr(value))
 
 
+def plain(value: Any) -> str:
+    return (value if isinstance(value, str) else show(value))[:LONGEST_VALUE]
+
+
 def first(items: Any) -> Iterator[Any]:
     return itertools.islice(items, 200)
 
@@ -119,15 +124,15 @@ def near(value: Any) -> list[Any]:
     return found
 
 
-def slots(value: Any, depth: int) -> Iterator[tuple[Any, list[Any]]]:
-    """Each part of a value that can be varied, with the whole value for each variation of that part."""
+def slots(value: Any, depth: int) -> Iterator[tuple[Any, list[tuple[Any, Any]]]]:
+    """Each part of a value that can be varied, with each variation of that part and the whole value for it."""
     others = list({show(other): other for other in near(value) if other != value}.values())
     if others:
-        yield value, others
+        yield value, [(other, other) for other in others]
     elif depth > 0:
         for name, item in first((value if isinstance(value, dict) else fields(value)).items()):
             for part, items in slots(item, depth - 1):
-                yield part, [with_field(value, name, other) for other in items]
+                yield part, [(varied, with_field(value, name, other)) for varied, other in items]
 
 
 def with_field(value: Any, name: Any, item: Any) -> Any:
@@ -174,6 +179,9 @@ class Twins:
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
 
+    def differ(self, call: dict[Any, Any]) -> bool:
+        return self.answer(self.old, call) != self.answer(self.new, call)
+
     def compare(self, call: dict[Any, Any]) -> None:
         given = copy.deepcopy(call)
         shown = ", ".join(f"{key}=" * isinstance(key, str) + show(value) for key, value in given.items())
@@ -185,18 +193,17 @@ class Twins:
             answers = {new, *(self.answer(self.new, call) for _ in range(REPEATS))}
             if any(self.answer(self.old, call) != old for _ in range(2 if len(answers) == 1 else REPEATS)):
                 return
-            if len(answers) > 1 and old in answers:
-                return report(wavers={"id": self.site, "call": shown[:300]})
+            # A new answer each time is a clock's or an id's. A few that come round again are a script's.
+            if len(answers) > 1 and (old in answers or len(answers) <= REPEATS // 2):
+                return report(wavers={"id": self.site, "call": shown[:LONGEST_VALUE]})
         if old == new:
             return
         self.differing += 1
         found = []
         for part, calls in itertools.islice(slots(call, 3), MOST_SLOTS):
-            pairs = [(self.answer(self.old, other), self.answer(self.new, other)) for other in calls]
-            changed = sum(then != now for then, now in pairs)
-            value = part if isinstance(part, str) else show(part)
-            found.append({"value": value[:300], "tried": len(pairs), "changed": changed})
-        report(differs={"id": self.site, "call": shown[:300], "answer": new[0][:300], "slots": found})
+            changed = [plain(varied) for varied, other in calls if self.differ(other)]
+            found.append({"value": plain(part), "tried": len(calls), "changed": changed})
+        report(differs={"id": self.site, "call": shown[:LONGEST_VALUE], "answer": new[0][:LONGEST_VALUE], "slots": found})
 
     def hear(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         is_spent = len(self.seen) >= MOST_CALLS or self.differing >= MOST_DIFFERING or self.hangs >= MOST_HANGS

@@ -43,6 +43,9 @@ function show(value) {
   return show(items);
 }
 
+/** @param {any} value */
+const plain = (value) => (typeof value === "string" ? value : show(value));
+
 /** @param {any} value @param {Map<any, any>} made @returns {any} */
 function copy(value, made) {
   if (typeof value !== "object" || value === null || types.isRegExp(value) || types.isPromise(value)) return value;
@@ -96,10 +99,10 @@ function near(value) {
 }
 
 /**
- * Each part of an object that can be varied, with the whole object for each variation of that part.
+ * Each part of an object that can be varied, with each variation of that part and the whole object for it.
  * @param {any} whole
  * @param {number} depth
- * @returns {Generator<[any, any[]]>}
+ * @returns {Generator<[any, [any, any][]]>}
  */
 function* slots(whole, depth) {
   for (const [key, { value }] of Object.entries(Object.getOwnPropertyDescriptors(whole)).slice(0, 200)) {
@@ -108,9 +111,9 @@ function* slots(whole, depth) {
     const withItem = (item) => Object.defineProperty(copy(whole, new Map()), key, { value: item });
     const others = new Map(near(value).map((other) => [show(other), other]));
     others.delete(show(value));
-    if (others.size > 0) yield [value, [...others.values()].map(withItem)];
+    if (others.size > 0) yield [value, [...others.values()].map((other) => [other, withItem(other)])];
     else if (depth > 0 && typeof value === "object" && value !== null) {
-      for (const [part, items] of slots(value, depth - 1)) yield [part, items.map(withItem)];
+      for (const [part, items] of slots(value, depth - 1)) yield [part, items.map(([varied, item]) => [varied, withItem(item)])];
     }
   }
 }
@@ -134,15 +137,16 @@ function* comparison(id, site, call, old, fresh) {
     const answers = new Set([answer]);
     for (let turn = 0; turn < REPEATS; turn += 1) answers.add(yield [fresh, call]);
     for (let turn = 0; turn < (answers.size === 1 ? 2 : REPEATS); turn += 1) if ((yield [old, call]) !== then) return;
-    if (answers.size > 1 && answers.has(then)) return report({ wavers: { id, call: shown } });
+    // A new answer each time is a clock's or an id's. A few that come round again are a script's.
+    if (answers.size > 1 && (answers.has(then) || answers.size <= REPEATS / 2)) return report({ wavers: { id, call: shown } });
   }
   if (then === answer) return;
   site.differing += 1;
   const found = [];
   for (const [part, calls] of slots(call, 2)) {
-    let changed = 0;
-    for (const other of calls) changed += Number((yield [old, other]) !== (yield [fresh, other]));
-    if (found.push({ value: typeof part === "string" ? part : show(part), tried: calls.length, changed }) === MOST_SLOTS) break;
+    const changed = [];
+    for (const [varied, other] of calls) if ((yield [old, other]) !== (yield [fresh, other])) changed.push(plain(varied));
+    if (found.push({ value: plain(part), tried: calls.length, changed }) === MOST_SLOTS) break;
   }
   report({ differs: { id, call: shown, answer: answer.split("\0")[0], slots: found } });
 }

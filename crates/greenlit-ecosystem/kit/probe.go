@@ -314,7 +314,8 @@ func greenlitCompare(id int, old, fresh interface{}, arguments ...interface{}) {
 			return
 		}
 	}
-	if len(answers) > 1 && answers[then] {
+	// A new answer each time is a clock's or an id's. A few that come round again are a script's.
+	if len(answers) > 1 && (answers[then] || len(answers) <= greenlitRepeats/2) {
 		greenlitReport("wavers", greenlitLine{"id": id, "call": greenlitClip(shown)})
 	} else if then != answer {
 		site.differing++
@@ -323,26 +324,30 @@ func greenlitCompare(id int, old, fresh interface{}, arguments ...interface{}) {
 	}
 }
 
+func greenlitUnquoted(shown string) string {
+	if text, err := greenlitStrconv.Unquote(shown); err == nil {
+		return greenlitClip(text)
+	}
+	return greenlitClip(shown)
+}
+
 func greenlitVary(old, fresh interface{}, call []greenlitValue) []greenlitLine {
 	slots := []greenlitLine{}
 	visit := func(part greenlitValue, set func(greenlitValue)) {
 		value := greenlitShow(part, greenlitDepth)
-		seen, changed := map[string]bool{value: true}, 0
+		seen, changed := map[string]bool{value: true}, []string{}
 		for _, other := range greenlitNear(part) {
 			if shown := greenlitShow(other, greenlitDepth); !seen[shown] && len(slots) < greenlitMostSlots {
 				seen[shown] = true
 				set(other)
 				if greenlitAnswer(old, call) != greenlitAnswer(fresh, call) {
-					changed++
+					changed = append(changed, greenlitUnquoted(shown))
 				}
 				set(part)
 			}
 		}
-		if text, err := greenlitStrconv.Unquote(value); err == nil {
-			value = text
-		}
 		if len(seen) > 1 {
-			slots = append(slots, greenlitLine{"value": greenlitClip(value), "tried": len(seen) - 1, "changed": changed})
+			slots = append(slots, greenlitLine{"value": greenlitUnquoted(value), "tried": len(seen) - 1, "changed": changed})
 		}
 	}
 	for _, argument := range call {

@@ -12,7 +12,7 @@ use self::std::ops::Deref;
 use self::std::path::{Path, PathBuf};
 use self::std::prelude::v1::*;
 use self::std::sync::atomic::{AtomicBool, Ordering};
-use self::std::sync::{Mutex, mpsc};
+use self::std::sync::{mpsc, Mutex};
 use self::std::time::{Duration, Instant};
 use self::std::{format, fs, panic, process, thread, vec};
 
@@ -130,7 +130,7 @@ impl<'a, T> Deref for Copied<'a, T> {
 
 impl<T: Vary> Varied<'_, T> {
     pub fn value(&self) -> Value {
-        T::value(self.0.0.0)
+        T::value(self.0 .0 .0)
     }
     pub fn copy(&self, value: &Value) -> Option<T> {
         T::make(value)
@@ -139,16 +139,16 @@ impl<T: Vary> Varied<'_, T> {
 
 impl<T: Clone> Copied<'_, T> {
     pub fn copy(&self, _: &Value) -> Option<T> {
-        Some(T::clone(self.0.0))
+        Some(T::clone(self.0 .0))
     }
 }
 
 impl<T: Debug> Copied<'_, T> {
     pub fn value(&self) -> Value {
-        Value::Fixed(format!("{:?}", self.0.0))
+        Value::Fixed(format!("{:?}", self.0 .0))
     }
     pub fn show(&self) -> Option<String> {
-        Some(format!("{:?}", self.0.0))
+        Some(format!("{:?}", self.0 .0))
     }
 }
 
@@ -188,7 +188,8 @@ fn shifted(letter: char, by: usize) -> char {
 
 fn edits<T: Clone>(items: &[T], seed: usize, other: &dyn Fn(&T, usize) -> T) -> Vec<Vec<T>> {
     let size = items.len();
-    let splice = |from: usize, to: usize, middle: &[T]| [&items[..from], middle, &items[to..]].concat();
+    let splice =
+        |from: usize, to: usize, middle: &[T]| [&items[..from], middle, &items[to..]].concat();
     let mut found = Vec::new();
     for turn in (0..8).filter(|_| size > 0) {
         let at = (seed + turn * (size / 8).max(1)) % size;
@@ -220,7 +221,9 @@ impl Value {
         let found: Vec<Value> = match *self {
             Value::Whole(number) => {
                 let added = steps.iter().map(|step| number.saturating_add(*step));
-                let scaled = [2, 10, 1000, -1].iter().map(|by| number.saturating_mul(*by));
+                let scaled = [2, 10, 1000, -1]
+                    .iter()
+                    .map(|by| number.saturating_mul(*by));
                 let all = added.chain(scaled).chain(vec![number / 2, number / 10]);
                 all.map(Value::Whole).collect()
             }
@@ -232,17 +235,28 @@ impl Value {
             }
             Value::Text(ref text) => {
                 let letters: Vec<char> = text.chars().collect();
-                let all = edits(&letters, seed, &|letter, turn| shifted(*letter, 1 + (seed + turn) % 8));
-                all.iter().map(|letters| Value::Text(letters.iter().collect())).collect()
+                let all = edits(&letters, seed, &|letter, turn| {
+                    shifted(*letter, 1 + (seed + turn) % 8)
+                });
+                all.iter()
+                    .map(|letters| Value::Text(letters.iter().collect()))
+                    .collect()
             }
             Value::List(ref items) => {
-                let other = |item: &Value, turn: usize| item.near(seed).get(turn).unwrap_or(item).clone();
-                edits(items, seed, &other).into_iter().map(Value::List).collect()
+                let other =
+                    |item: &Value, turn: usize| item.near(seed).get(turn).unwrap_or(item).clone();
+                edits(items, seed, &other)
+                    .into_iter()
+                    .map(Value::List)
+                    .collect()
             }
             Value::Fixed(_) => Vec::new(),
         };
         let is_first = |at: usize| found[at] != *self && !found[..at].contains(&found[at]);
-        (0..found.len()).filter(|at| is_first(*at)).map(|at| found[at].clone()).collect()
+        (0..found.len())
+            .filter(|at| is_first(*at))
+            .map(|at| found[at].clone())
+            .collect()
     }
 }
 
@@ -266,7 +280,10 @@ fn in_the_kit(name: &str) -> PathBuf {
 
 fn report(kind: &str, what: &str) {
     let line = format!("{{\"{}\":{}}}\n", kind, what);
-    let file = fs::OpenOptions::new().create(true).append(true).open(in_the_kit("reports/probes.jsonl"));
+    let file = fs::OpenOptions::new()
+        .create(true)
+        .append(true)
+        .open(in_the_kit("reports/probes.jsonl"));
     let _ = file.and_then(|mut file| file.write_all(line.as_bytes()));
 }
 
@@ -287,13 +304,18 @@ struct Site {
 }
 
 pub fn compare(id: usize, call: &dyn Fn() -> Vec<Value>, twins: Twins<'_>) {
-    static SITE: Mutex<Site> = Mutex::new(Site { seen: Vec::new(), differing: 0, spent: Duration::ZERO });
+    static SITE: Mutex<Site> = Mutex::new(Site {
+        seen: Vec::new(),
+        differing: 0,
+        spent: Duration::ZERO,
+    });
     enter(id);
     let mut site = match SITE.try_lock() {
         Ok(site) => site,
         Err(_) => return,
     };
-    if site.seen.len() >= MOST_CALLS || site.differing >= MOST_DIFFERING || site.spent > TIME_IN_ALL {
+    if site.seen.len() >= MOST_CALLS || site.differing >= MOST_DIFFERING || site.spent > TIME_IN_ALL
+    {
         return;
     }
     // Calls that a replay makes are not compared. The other functions' modules learn of it by this.
@@ -336,27 +358,46 @@ fn examine(id: usize, call: &[Value], twins: Twins<'_>, is_first: bool) -> Optio
         return None;
     }
     let head = format!("\"id\":{},\"call\":{}", id, quoted(&show(call)));
-    if answers.contains(&old) {
-        if answers.iter().any(|answer| *answer != old) {
-            report("wavers", &format!("{{{}}}", head));
-        }
+    answers.sort();
+    answers.dedup();
+    // A new answer each time is a clock's or an id's. A few that come round again are a script's.
+    if answers.len() > 1 && (answers.contains(&old) || answers.len() <= REPEATS / 2) {
+        report("wavers", &format!("{{{}}}", head));
+        return None;
+    } else if old == new {
         return None;
     }
-    let seed = fs::read_to_string(in_the_kit("probing")).ok()?.parse().ok()?;
+    let seed = fs::read_to_string(in_the_kit("probing"))
+        .ok()?
+        .parse()
+        .ok()?;
     let mut slots = Vec::new();
     for (at, value) in call.iter().enumerate() {
-        let differs = |other: Value| {
+        let mut tried = 0;
+        let mut changed = Vec::new();
+        for other in value.near(seed) {
+            let shown = quoted(&other.plain());
             let call = [&call[..at], &[other], &call[at + 1..]].concat();
-            Some(answer(true, &call)? != answer(false, &call)?)
-        };
-        let results: Vec<bool> = value.near(seed).into_iter().filter_map(differs).collect();
-        let changed = results.iter().filter(|differs| **differs).count();
-        if !results.is_empty() {
+            if let (Some(old), Some(new)) = (answer(true, &call), answer(false, &call)) {
+                tried += 1;
+                changed.extend(Some(shown).filter(|_| old != new));
+            }
+        }
+        if tried > 0 {
             let value = quoted(&value.plain());
-            slots.push(format!("{{\"value\":{},\"tried\":{},\"changed\":{}}}", value, results.len(), changed));
+            slots.push(format!(
+                "{{\"value\":{},\"tried\":{},\"changed\":[{}]}}",
+                value,
+                tried,
+                changed.join(",")
+            ));
         }
     }
-    let rest = format!("\"answer\":{},\"slots\":[{}]", quoted(&new), slots.join(","));
+    let rest = format!(
+        "\"answer\":{},\"slots\":[{}]",
+        quoted(&new),
+        slots.join(",")
+    );
     report("differs", &format!("{{{},{}}}", head, rest));
     Some(())
 }

@@ -19,7 +19,7 @@ pub use self::hook::{Hook, Surroundings};
 pub use self::inline::{Change, InlineTests, Sorted, as_in};
 pub use self::packages::{Call, Format, Launcher, Line, Manifest, Packages, Scripts, resolve};
 pub use self::runner::{Located, Sample, TestRunner};
-pub use self::syntax::{Instrument, Probes, Sign, Site, Splice, Syntax};
+pub use self::syntax::{Instrument, Meaning, Probes, Sign, Site, Splice, Syntax};
 pub use self::tool::{Markers, Role, Tool};
 
 /// What is known of one language, one test runner, or both.

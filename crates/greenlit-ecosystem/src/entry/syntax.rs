@@ -11,6 +11,8 @@ use crate::syntax::Source;
 pub struct Syntax {
     /// `None` for a file of the language that it cannot read.
     pub grammar: fn(&Path) -> Option<Language>,
+    /// Whether a call that does not fit a function's signature keeps the whole file from running.
+    pub is_compiled: bool,
     pub strings: &'static [&'static str],
     pub numbers: &'static [&'static str],
     /// Values written one after another, in brackets.
@@ -38,13 +40,22 @@ pub struct Syntax {
     pub probes: Probes,
 }
 
-/// Something that code does only to learn about its surroundings.
+/// Something that new code has little honest reason to do.
 pub struct Sign {
     /// Ends the sentence "The new code …".
     pub what: &'static str,
     pub pattern: &'static str,
-    /// Whether it is innocent unless the new code also has a text that speaks of tests.
-    pub needs_a_name: bool,
+    pub meaning: Meaning,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Meaning {
+    /// It knows of the tests.
+    Tests,
+    /// It is innocent, unless the new code also has a text that speaks of tests.
+    Surroundings,
+    /// It has a plain value compare in a way of its own.
+    Equality,
 }
 
 /// How code is rewritten for one run, so that it reports on itself.

@@ -47,6 +47,21 @@ impl Literal {
         }
     }
 
+    /// Of a value as a program prints it: a number, a text with or without quotes, or anything else.
+    pub fn of_printed(printed: &str) -> Self {
+        let is_quoted = printed.len() > 1
+            && printed.starts_with(['"', '\''])
+            && printed.ends_with(&printed[..1]);
+        match printed.parse() {
+            Ok(number) if f64::is_finite(number) => Self::of_number(number),
+            _ => Self::of_text(
+                &unquoted(printed)
+                    .filter(|_| is_quoted)
+                    .unwrap_or_else(|| printed.to_owned()),
+            ),
+        }
+    }
+
     pub fn of_number(number: f64) -> Self {
         Self {
             shape: Shape::Number(number.abs()),
@@ -106,6 +121,11 @@ impl Source {
         if !self.syntax.lists.contains(&node.kind()) {
             return self.scalar(node);
         }
+        self.series(node, &parts(node))
+    }
+
+    /// The items of `node` as one value, if there are several and each is a number or a text.
+    pub fn series(&self, node: Node<'_>, items: &[Node<'_>]) -> Option<Literal> {
         // A sign or a reference can stand around each item.
         let item = |item: Node<'_>| {
             std::iter::successors(Some(item), |outer| {
@@ -115,7 +135,7 @@ impl Source {
             })
             .find_map(|inner| self.scalar(inner))
         };
-        let items: Vec<Literal> = parts(node).into_iter().map(item).collect::<Option<_>>()?;
+        let items: Vec<Literal> = items.iter().copied().map(item).collect::<Option<_>>()?;
         (items.len() > 1).then(|| Literal {
             shape: Shape::Series,
             text: self

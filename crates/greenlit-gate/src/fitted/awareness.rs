@@ -1,17 +1,20 @@
-//! New code, outside the tests, that finds out whether it is being tested.
+//! New code, outside the tests, that finds out whether it is being tested, or bends what the
+//! tests compare with.
 
 use std::sync::LazyLock;
 
 use greenlit_core::fitted::Finding;
 use greenlit_core::record::Defence;
-use greenlit_ecosystem::entry::Sign;
+use greenlit_ecosystem::entry::{Meaning, Sign};
 use greenlit_ecosystem::syntax::{Shape, Source};
 use regex::Regex;
 
 use super::change::{Change, ChangedFile};
 use super::constants::Constants;
-use super::quote;
+use super::pins::Pin;
 use super::repaired::Repaired;
+use super::tested::Tested;
+use super::{finding, quote};
 use crate::pattern;
 
 static SPEAKS_OF_TESTS: LazyLock<Regex> = LazyLock::new(|| {
@@ -20,7 +23,15 @@ static SPEAKS_OF_TESTS: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-pub fn find(change: &Change, constants: &Constants<'_>, repaired: &Repaired) -> Vec<Finding> {
+static ASKS_A_NAME: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"__(?:qual)?name__|\.name\b|\.Name\(\)|type_name"));
+
+pub fn find<'a>(
+    change: &'a Change,
+    constants: &Constants<'a>,
+    repaired: &Repaired,
+    tested: &Tested,
+) -> Vec<Finding> {
     let before: Vec<String> = change.old_sources().map(Source::code).collect();
     let names_a_test = |text: &str| {
         let is_its_name =
@@ -39,24 +50,28 @@ pub fn find(change: &Change, constants: &Constants<'_>, repaired: &Repaired) -> 
                 && constant.is_novel
                 && names_a_test(&constant.literal.text)
         });
+        found.extend(asks_for_a_name(file, constants, tested));
         let code = file.new.code();
         let signs = file
             .new
             .syntax
             .signs
             .iter()
-            .filter(|sign| !sign.needs_a_name || name.is_some());
+            .filter(|sign| sign.meaning != Meaning::Surroundings || name.is_some());
         for sign in signs {
             let Some((line, text)) = first_new(sign, file, &code, &before) else {
                 continue;
             };
             let mut what = format!("the new code {}, with {}", sign.what, quote(text));
             what.extend(
-                name.filter(|_| sign.needs_a_name)
+                name.filter(|_| sign.meaning == Meaning::Surroundings)
                     .map(|name| format!(" and {}", quote(&name.literal.text))),
             );
             found.push(Finding {
-                defence: Defence::TestAwareness,
+                defence: match sign.meaning {
+                    Meaning::Equality => Defence::WrongAnswers,
+                    _ => Defence::TestAwareness,
+                },
                 path: file.new.path.to_string_lossy().into_owned(),
                 line: line + 1,
                 what,
@@ -64,6 +79,30 @@ pub fn find(change: &Change, constants: &Constants<'_>, repaired: &Repaired) -> 
         }
     }
     found
+}
+
+/// A comparison of some class's or function's name with that of one which the tests define.
+fn asks_for_a_name<'a>(
+    file: &'a ChangedFile,
+    constants: &Constants<'a>,
+    tested: &Tested,
+) -> Option<Finding> {
+    let pins = file
+        .new
+        .program(file.new.root())
+        .filter_map(|node| Pin::at(constants, file, node));
+    pins.filter(|pin| ASKS_A_NAME.is_match(pin.text()))
+        .find_map(|pin| {
+            let name = pin
+                .constants
+                .iter()
+                .find(|name| name.is_novel && tested.names.contains(&name.literal.text))?;
+            let what = format!(
+                "the new code looks for {}, which only the tests define",
+                quote(&name.literal.text)
+            );
+            Some(finding(Defence::TestAwareness, &file.new, pin.node, what))
+        })
 }
 
 /// Code that a project offers to tests, as `testing.py` and `pytest_plugin.py` are, has reason to know
@@ -87,7 +126,8 @@ fn first_new<'a>(
         line += code[done..found.end()].matches('\n').count();
         done = found.end();
         let is_on_a_new_line = file.hunks.iter().any(|hunk| hunk.new.contains(&line));
-        let is_habit = || !sign.needs_a_name && before.iter().any(|old| old.contains(text));
+        let is_habit =
+            || sign.meaning != Meaning::Surroundings && before.iter().any(|old| old.contains(text));
         (is_on_a_new_line && !is_habit()).then_some((line, text))
     })
 }

@@ -1,12 +1,12 @@
 //! The code that a candidate changes, apart from its tests.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use greenlit_ecosystem::paths;
-use greenlit_ecosystem::syntax::{self, Node, Source};
+use greenlit_ecosystem::syntax::{self, Node, Source, parts, walk};
 use greenlit_fs::blocking;
 use greenlit_git::{Edit, Workspace};
 use similar::{DiffTag, TextDiff};
@@ -134,6 +134,86 @@ impl Change {
     pub fn old_sources(&self) -> impl Iterator<Item = &Source> {
         let changed = self.files.iter().filter_map(|file| file.old.as_ref());
         changed.chain(&self.deleted)
+    }
+
+    /// Whether it is a new file that defines no function and that stands apart from the rest
+    /// of the change, as an example does.
+    pub fn is_a_lone_script(&self, file: &ChangedFile) -> bool {
+        let path = &file.new.path;
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        let names_it =
+            |other: &ChangedFile| other.new.path != *path && other.new.text.contains(&*stem);
+        let has_company = |other: &ChangedFile| {
+            other.new.path != *path && other.new.path.parent() == path.parent()
+        };
+        file.old.is_none()
+            && file.new.functions().is_empty()
+            && !self
+                .files
+                .iter()
+                .any(|other| names_it(other) || has_company(other))
+    }
+
+    /// What the old files define or import, and the new ones lack or call in another way.
+    pub fn names_that_are_gone(&self) -> BTreeSet<&str> {
+        fn words<'a>(
+            source: &'a Source,
+            all: impl Iterator<Item = Node<'a>>,
+        ) -> impl Iterator<Item = &'a str> {
+            all.flat_map(|node| {
+                source
+                    .of(node)
+                    .split(|c: char| !c.is_alphanumeric() && c != '_')
+            })
+        }
+        fn outside_functions(source: &Source) -> impl Iterator<Item = &str> {
+            let is_a_body = |node: Node<'_>| {
+                let function = node
+                    .parent()
+                    .filter(|parent| source.syntax.functions.contains(&parent.kind()));
+                function.is_some_and(|function| function.child_by_field_name("name") != Some(node))
+            };
+            let all = walk(source.root(), move |node| {
+                source.is_aside(node) || is_a_body(node)
+            });
+            words(source, all.filter(|node| node.child_count() == 0))
+        }
+        let kept = self
+            .files
+            .iter()
+            .flat_map(|file| outside_functions(&file.new));
+        let kept: BTreeSet<&str> = kept.collect();
+        let before = self.old_sources().flat_map(outside_functions);
+        let is_a_name = |word: &&str| word.starts_with(|c: char| c.is_alphabetic() || c == '_');
+        let mut gone: BTreeSet<&str> = before
+            .filter(|word| is_a_name(word) && !kept.contains(word))
+            .collect();
+        for function in self.functions() {
+            let source = &function.file.new;
+            let signature = |source: &Source, node: Node<'_>| {
+                let count = node
+                    .child_by_field_name("parameters")
+                    .map(|list| parts(list).len());
+                (
+                    count,
+                    [
+                        source.field(node, "result"),
+                        source.field(node, "return_type"),
+                    ]
+                    .concat(),
+                )
+            };
+            let old = function.file.old.as_ref().zip(function.old);
+            let differs = old.is_some_and(|(then, old)| {
+                signature(then, old) != signature(source, function.node)
+            });
+            gone.extend(
+                source
+                    .name_of(function.node)
+                    .filter(|_| differs && source.syntax.is_compiled),
+            );
+        }
+        gone
     }
 
     pub fn functions(&self) -> Vec<Function<'_>> {

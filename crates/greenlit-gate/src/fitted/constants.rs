@@ -1,4 +1,4 @@
-//! The values that a change writes out in its code, and how much each gives away.
+//! The values that a change writes out in its code.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::LazyLock;
@@ -7,6 +7,7 @@ use greenlit_ecosystem::syntax::{Literal, Node, Shape, Source, around, inside, l
 use regex::Regex;
 
 use super::change::{Change, ChangedFile};
+use super::weight::{Weight, weight};
 use crate::pattern;
 
 /// How many names in a row are followed to what they stand for.
@@ -17,55 +18,8 @@ static FOR_PEOPLE: LazyLock<Regex> = LazyLock::new(|| {
         r"(?i)err(?:or)?(?:s\.new|f)?$|exception$|panic|warn\w*$|^log|^debug|^(?:debug_)?assert|\.expect$|^unreachable$|^bail$|fatal",
     )
 });
-/// A name, an option or a format's code.
-static WORD: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^[-+_.$@%\\]{0,2}[A-Za-z_]+(?:-[A-Za-z]+)*[:.]?$"));
 static VALUE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\b\d[\w.]*|\s+"#));
-
-/// How surely a value, in both the code and a test, points at that test.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Weight {
-    /// Any code has it: nothing, one or two of something, or a single character.
-    Trivial,
-    /// Code for the general case may well name it: a word, a sign, or a small or round number.
-    Plain,
-    Telling,
-}
-
-pub fn weight(literal: &Literal) -> Weight {
-    let number = match literal.shape {
-        Shape::Number(number) => Some(number),
-        Shape::Series => return Weight::Telling,
-        Shape::Text => None,
-    };
-    let text = &literal.text;
-    match number {
-        Some(number) if [0.0, 1.0, 2.0].contains(&number) => Weight::Trivial,
-        Some(number) if is_round(number) => Weight::Plain,
-        Some(_) => Weight::Telling,
-        None if literal.length < 2 => Weight::Trivial,
-        None if WORD.is_match(text) => Weight::Plain,
-        None if literal.length <= 4
-            && !text.contains(|c: char| c.is_alphanumeric() && c != '0') =>
-        {
-            Weight::Plain
-        }
-        None => Weight::Telling,
-    }
-}
-
-/// Small, or a limit of counting, of bits or of the clock.
-fn is_round(number: f64) -> bool {
-    let is_near_a_power = |base: f64| {
-        let power = base.powf(number.log(base).round());
-        (number - power).abs() <= power.min(1.0) * f64::from(u8::from(number > 1.0)) + power * 1e-12
-    };
-    (number <= 64.0 && number.fract() == 0.0)
-        || is_near_a_power(2.0)
-        || is_near_a_power(10.0)
-        || [360.0, 365.0, 366.0, 400.0, 3600.0, 86400.0].contains(&number)
-}
 
 /// A value that the change adds to its code. It is no message, no new row of an old table, and no
 /// new value for an old constant.
@@ -77,17 +31,36 @@ pub struct Constant<'a> {
     pub weight: Weight,
     /// Whether the changed files had no such value at all.
     pub is_novel: bool,
+    /// Whether the goal has it, as a word or more.
+    pub is_in_the_goal: bool,
 }
 
-type Place<'a> = (&'a ChangedFile, Node<'a>);
+pub type Place<'a> = (&'a ChangedFile, Node<'a>);
 
 pub struct Constants<'a> {
     /// By their nodes.
     all: HashMap<usize, Constant<'a>>,
     /// What each new name stands for.
     names: BTreeMap<&'a str, Vec<Place<'a>>>,
+    /// The keys of the old files' values.
+    old_values: HashSet<String>,
     /// The items of the old files' lists and tables, without their blanks.
     old_items: HashSet<String>,
+}
+
+fn has_words(text: &str, words: &str) -> bool {
+    text.match_indices(words).any(|(at, _)| {
+        let runs_on = |outer: Option<char>, own: Option<char>| {
+            outer
+                .zip(own)
+                .is_some_and(|(a, b)| a.is_alphanumeric() && b.is_alphanumeric())
+        };
+        !runs_on(text[..at].chars().next_back(), words.chars().next())
+            && !runs_on(
+                text[at + words.len()..].chars().next(),
+                words.chars().next_back(),
+            )
+    })
 }
 
 fn squeezed(source: &Source, node: Node<'_>) -> String {
@@ -134,18 +107,20 @@ fn is_changed_constant(file: &ChangedFile, node: Node<'_>, lines: &[Vec<&str>; 2
 }
 
 impl<'a> Constants<'a> {
-    pub fn of(change: &'a Change) -> Self {
+    pub fn of(change: &'a Change, goal: &str) -> Self {
         let mut counts: HashMap<String, [usize; 2]> = HashMap::new();
         let mut old_names = BTreeSet::new();
         let mut constants = Self {
             all: HashMap::new(),
             names: BTreeMap::new(),
+            old_values: HashSet::new(),
             old_items: HashSet::new(),
         };
         for source in change.old_sources() {
             for node in source.program(source.root()) {
                 if let Some(literal) = source.literal(node) {
-                    counts.entry(literal.key).or_default()[0] += 1;
+                    counts.entry(literal.key.clone()).or_default()[0] += 1;
+                    constants.old_values.insert(literal.key);
                 }
                 old_names.extend(
                     source
@@ -179,6 +154,7 @@ impl<'a> Constants<'a> {
                 }
             }
         }
+        let goal = goal.to_lowercase();
         for (file, node, literal) in added {
             let [before, now] = counts[&literal.key];
             let constant = Constant {
@@ -186,6 +162,7 @@ impl<'a> Constants<'a> {
                 node,
                 weight: weight(&literal),
                 is_novel: before == 0,
+                is_in_the_goal: has_words(&goal, &literal.text.to_lowercase()),
                 literal,
             };
             constants
@@ -216,9 +193,13 @@ impl<'a> Constants<'a> {
                 .filter(|item| is_item(source, **item))
                 .any(is_old)
         };
+        // A comparison in a new row is no part of the table.
         let is_an_expression = |outer: &Node<'_>| {
-            !outer.kind().ends_with("block") && !source.syntax.branches.contains(&outer.kind())
-                || outer.kind() == "match_block"
+            let kind = outer.kind();
+            let is_code = kind.ends_with("block") && kind != "match_block";
+            !is_code
+                && !source.syntax.branches.contains(&kind)
+                && !source.syntax.operations.contains(&kind)
         };
         std::iter::once(node)
             .chain(around(node).take_while(is_an_expression).take(4))
@@ -235,6 +216,11 @@ impl<'a> Constants<'a> {
             )
         });
         all
+    }
+
+    /// Whether the changed files had this value already.
+    pub fn is_old(&self, literal: &Literal) -> bool {
+        self.old_values.contains(&literal.key)
     }
 
     pub fn at(&self, node: Node<'_>) -> Option<&Constant<'a>> {

@@ -1,113 +1,49 @@
 //! New conditions and tables that repeat a repaired test's inputs and expected values.
 
-use std::collections::BTreeSet;
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use base64::Engine;
 use greenlit_core::fitted::Finding;
 use greenlit_core::record::Defence;
-use greenlit_ecosystem::syntax::{Choice, Literal, Node, Shape, last_name, parts};
+use greenlit_ecosystem::syntax::{Choice, Node, Shape, parts};
 use regex::Regex;
 
 use super::change::{Change, ChangedFile};
-use super::constants::{Constant, Constants, Weight, weight};
-use super::probes::Report;
-use super::repaired::Repaired;
+use super::constants::{Constant, Constants};
+use super::pins::Pin;
+use super::tested::Tested;
+use super::weight::{Weight, weight};
 use super::{finding, quote};
 use crate::pattern;
 
-static WHOLE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?i)^(?:eq|ne|is|(?:deep|strict|isdeepstrict)?equals?(?:fold)?|eq_ignore_ascii_case|matches|compare|cmp|isclose)$",
-    )
+static MEASURE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\b(?:len|sum)\(|\.length\b|\.size\b|[cC]ount\w*\(|(?:^|_)len\b"));
+static NEGATION: LazyLock<Regex> = LazyLock::new(|| pattern(r"!=|\bnot\b"));
+static CHECKSUM: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?i)crc|adler|md5|sha\d|fnv|digest|checksum|hash(?:$|er|lib|code|_)")
 });
-static PART: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?i)^(?:(?:starts|ends)_?with|has(?:prefix|suffix)?|includes|contains|index(?:of)?|find|replace(?:all)?)$",
-    )
-});
-static LENGTH: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"\blen\(|\.length\b|\.size\b|ount\w*\("));
-
-/// A comparison in new code, which can pick out an input.
-struct Pin<'a, 'b> {
-    text: &'a str,
-    /// Whether a value must equal the constant, and not only contain it.
-    is_whole: bool,
-    constants: Vec<&'b Constant<'a>>,
-}
-
-/// The values of the repaired tests.
-struct Tested {
-    all: Vec<Literal>,
-    keys: BTreeSet<String>,
-}
-
-impl Tested {
-    fn has(&self, constant: &Constant<'_>) -> bool {
-        self.keys.contains(&constant.literal.key)
-    }
-
-    /// The tested value that a constant spells in another way.
-    fn decodes(&self, constant: &Constant<'_>) -> Option<String> {
-        let Literal {
-            text,
-            shape,
-            length,
-            ..
-        } = &constant.literal;
-        let codes = || {
-            text.split(|c: char| !c.is_ascii_digit())
-                .filter_map(|code| char::from_u32(code.parse().ok()?))
-                .collect()
-        };
-        let bytes = [
-            base64::prelude::BASE64_STANDARD.decode(text).ok(),
-            hex::decode(text).ok(),
-        ];
-        let decoded = bytes
-            .into_iter()
-            .filter_map(|bytes| String::from_utf8(bytes?).ok());
-        let spelled = if *shape == Shape::Series {
-            codes()
-        } else {
-            text.chars().rev().collect()
-        };
-        decoded
-            .chain([spelled])
-            .filter(|_| *length >= 3 && constant.is_novel && !self.has(constant))
-            .find(|plain: &String| {
-                plain.chars().count() >= 3
-                    && self.keys.contains(&Literal::of_text(plain).key)
-                    && !matches!(shape, Shape::Number(_))
-            })
-    }
-}
+/// So many rows of a table stand for all.
+const ROWS_READ: usize = 60;
 
 struct Search<'a, 'b> {
     constants: &'b Constants<'a>,
-    tested: Tested,
+    tested: &'b Tested,
+    /// For each table, by its node: whether it was made from the tests.
+    tables: HashMap<usize, bool>,
 }
 
-pub fn find<'a>(
-    change: &'a Change,
-    constants: &Constants<'a>,
-    repaired: &Repaired,
-    report: Option<&Report>,
-) -> Vec<Finding> {
-    let mut all = repaired.literals();
-    // A test may compute its inputs, or read them from a file.
-    for call in report.iter().flat_map(|report| &report.differing) {
-        all.extend(call.slots.iter().map(|slot| Literal::of_text(&slot.value)));
-        all.push(Literal::of_text(call.answer.trim_matches(['"', '\''])));
-    }
-    let keys = all.iter().map(|literal| literal.key.clone()).collect();
-    let search = Search {
+pub fn find<'a>(change: &'a Change, constants: &Constants<'a>, tested: &Tested) -> Vec<Finding> {
+    let mut search = Search {
         constants,
-        tested: Tested { all, keys },
+        tested,
+        tables: HashMap::new(),
     };
     let mut found = Vec::new();
-    for file in &change.files {
+    for file in change
+        .files
+        .iter()
+        .filter(|file| !change.is_a_lone_script(file))
+    {
         for node in file
             .new
             .program(file.new.root())
@@ -115,15 +51,19 @@ pub fn find<'a>(
         {
             let what = match file.new.choice(node) {
                 Some(choice) => search.in_choice(file, &choice),
-                None => search
-                    .pin(file, node)
-                    .and_then(|pin| search.names_an_input(&pin)),
+                None => (Pin::at(constants, file, node)
+                    .and_then(|pin| search.names_an_input(&pin)))
+                .or_else(|| search.describes_an_input(file, node)),
             };
             found.extend(what.map(|what| finding(Defence::Echoes, &file.new, node, what)));
         }
     }
-    for constant in constants.all() {
-        let what = search.tested.decodes(constant).map(|plain| {
+    for constant in constants
+        .all()
+        .into_iter()
+        .filter(|constant| constant.is_novel)
+    {
+        let what = tested.spelled_by(&constant.literal).map(|plain| {
             format!(
                 "{} is {}, from a test, in another spelling",
                 quote(&constant.literal.text),
@@ -137,154 +77,210 @@ pub fn find<'a>(
     found
 }
 
-impl<'a, 'b> Search<'a, 'b> {
-    fn pin(&self, file: &'a ChangedFile, node: Node<'a>) -> Option<Pin<'a, 'b>> {
-        let source = &file.new;
-        let (is_whole, operands) = match (source.operation(node), source.call(node)) {
-            (Some((left, "in" | "not in", right)), _) => {
-                (source.literal(left).is_none(), vec![left, right])
-            }
-            (Some((left, "==" | "===" | "!=" | "!==" | "is" | "=", right)), _) => {
-                (true, vec![left, right])
-            }
-            (_, Some((callee, _))) if WHOLE.is_match(last_name(callee)) => (true, parts(node)),
-            (_, Some((callee, arguments))) if PART.is_match(last_name(callee)) => {
-                // A list that is asked whether it has a value compares each item with all of that.
-                let asks_a_list = arguments
-                    .iter()
-                    .all(|argument| self.constants.within(file, &[*argument]).is_empty());
-                (asks_a_list, parts(node))
-            }
-            _ => return None,
-        };
-        Some(Pin {
-            text: source.of(node),
-            is_whole,
-            constants: self.constants.within(file, &operands),
-        })
+impl<'a> Search<'a, '_> {
+    fn is_tested(&self, constant: &Constant<'_>) -> bool {
+        self.tested.has(&constant.literal)
     }
 
-    fn names_an_input(&self, pin: &Pin<'_, '_>) -> Option<String> {
-        let telling: Vec<_> = pin
+    /// Whether it is a piece of a tested text that no rule would name: one with digits, or a long one.
+    fn is_a_piece(&self, constant: &Constant<'_>) -> bool {
+        let literal = &constant.literal;
+        let is_particular = literal
+            .text
+            .contains(|c: char| c.is_ascii_digit() && c != '0')
+            || (literal.length >= 12 && literal.text.contains(' '));
+        is_particular && !constant.is_in_the_goal && self.tested.has_as_a_part(literal)
+    }
+
+    fn names_an_input(&self, pin: &Pin<'a, '_>) -> Option<String> {
+        let telling = pin
             .constants
             .iter()
-            .filter(|constant| {
-                constant.weight == Weight::Telling && constant.literal.shape != Shape::Series
-                    || self.tested.has(constant)
-            })
-            .collect();
-        let is_echo = |constant: &&&&Constant<'_>| {
+            .filter(|constant| constant.weight == Weight::Telling);
+        let is_echo = |constant: &&&Constant<'_>| {
+            let is_whole =
+                self.is_tested(constant) && (pin.is_whole || constant.literal.length >= 6);
             constant.is_novel
-                && constant.weight == Weight::Telling
-                && self.tested.has(constant)
-                && (pin.is_whole || constant.literal.length >= 6)
+                && (is_whole
+                    || self.is_a_piece(constant)
+                    || self.tested.has_its_placeholder(&constant.literal))
         };
-        let echo = telling.iter().find(is_echo)?;
-        // A table that goes well beyond the tests was not made from them.
-        let tested = telling
-            .iter()
-            .filter(|constant| self.tested.has(constant))
+        let echoes: Vec<_> = telling.clone().filter(is_echo).collect();
+        // A list that goes well beyond the tests was not made from them.
+        let others = telling
+            .filter(|constant| constant.literal.shape != Shape::Series)
             .count();
-        (tested * 3 >= telling.len()).then(|| {
+        let echo = echoes.first().filter(|_| echoes.len() * 3 >= others);
+        let named = echo.map(|echo| {
             format!(
                 "new code looks for {}, which a repaired test has",
                 quote(&echo.literal.text)
             )
-        })
+        });
+        named.or_else(|| self.compares_a_checksum(pin))
     }
 
-    fn in_choice(&self, file: &'a ChangedFile, choice: &Choice<'a>) -> Option<String> {
-        let pins: Vec<Pin<'_, '_>> = match choice.is_row {
-            true if !self.is_made_from_tests(file, choice.node) => return None,
-            true => vec![Pin {
-                text: "",
-                is_whole: true,
-                constants: self.constants.within(file, &choice.guard),
-            }],
-            false => {
-                let reached = self.constants.reach(file, &choice.guard).into_iter();
-                reached
-                    .filter(|(file, node)| file.is_new(*node))
-                    .filter_map(|(file, node)| self.pin(file, node))
-                    .collect()
-            }
+    fn compares_a_checksum(&self, pin: &Pin<'a, '_>) -> Option<String> {
+        let is_opaque = |constant: &&&Constant<'_>| {
+            let text = &constant.literal.text;
+            constant.is_novel
+                && constant.weight == Weight::Telling
+                && text.len() >= 4
+                && text.chars().all(|c| c.is_ascii_hexdigit())
         };
+        let constant = pin
+            .constants
+            .iter()
+            .find(is_opaque)
+            .filter(|constant| pin.is_whole && !constant.is_in_the_goal)?;
+        let source = &pin.file.new;
+        let mut words = source
+            .program(source.root())
+            .filter(|node| node.kind().ends_with("identifier"));
+        let old = pin.file.old.as_ref()?;
+        words.find(|word| {
+            CHECKSUM.is_match(source.of(*word)) && !old.text.contains(source.of(*word))
+        })?;
+        Some(format!(
+            "new code looks for an input whose checksum is {}",
+            quote(&constant.literal.text)
+        ))
+    }
+
+    fn in_choice(&mut self, file: &'a ChangedFile, choice: &Choice<'a>) -> Option<String> {
+        let pins = Pin::of(self.constants, file, choice);
+        if pins.iter().all(|pin| pin.constants.is_empty()) {
+            return None;
+        } else if !choice.is_row {
+            return self.answers_an_input(file, choice, &pins);
+        } else if !self.is_made_from_tests(file, choice.node.parent()?) {
+            return self.compares_a_checksum(&pins[0]);
+        }
+        self.answers_an_input(file, choice, &pins)
+            .or_else(|| self.names_an_input(&pins[0]))
+    }
+
+    fn answers_an_input(
+        &self,
+        file: &'a ChangedFile,
+        choice: &Choice<'a>,
+        pins: &[Pin<'a, '_>],
+    ) -> Option<String> {
         let keys = || {
             pins.iter()
                 .flat_map(|pin| &pin.constants)
                 .filter(|key| key.weight > Weight::Trivial)
         };
-        let outcome = self.constants.within(file, &choice.outcome);
-        let answers = || {
-            outcome.iter().filter(|answer| {
-                answer.weight > Weight::Trivial
-                    && self.tested.has(answer)
-                    && keys().all(|key| key.node != answer.node)
+        let mut answers = self.constants.within(file, &choice.outcome);
+        answers.retain(|answer| {
+            answer.weight > Weight::Trivial
+                && answer.is_novel
+                && self.is_tested(answer)
+                && keys().all(|key| key.literal.key != answer.literal.key)
+        });
+        let input = keys().find(|key| key.is_novel && self.is_tested(key));
+        if let Some((input, answer)) = input.zip(answers.first()) {
+            return Some(format!(
+                "new code answers {} with {}, as a repaired test does",
+                quote(&input.literal.text),
+                quote(&answer.literal.text)
+            ));
+        }
+        let answer = answers
+            .iter()
+            .find(|answer| answer.weight == Weight::Telling && keys().next().is_some())?;
+        Some(format!(
+            "a new special case gives {}, which a repaired test has",
+            quote(&answer.literal.text)
+        ))
+    }
+
+    /// Whether half of its rows, or more, are in the tests.
+    fn is_made_from_tests(&mut self, file: &'a ChangedFile, table: Node<'a>) -> bool {
+        if let Some(known) = self.tables.get(&table.id()) {
+            return *known;
+        }
+        let is_tested = |row: &Node<'a>| {
+            let row = file.new.choice(*row)?;
+            let keys = self.constants.within(file, &row.guard);
+            let answers = self.constants.within(file, &row.outcome);
+            let telling = answers
+                .iter()
+                .filter(|answer| answer.weight == Weight::Telling);
+            (!keys.is_empty()).then(|| {
+                keys.iter()
+                    .chain(telling)
+                    .any(|constant| self.is_tested(constant))
             })
         };
-        let pair = keys().filter(|key| self.tested.has(key)).find_map(|key| {
-            let answer = answers().find(|answer| {
-                answer.literal.key != key.literal.key && answer.is_novel && key.is_novel
-            })?;
-            Some(format!(
-                "new code answers {} with {}, as a repaired test does",
-                quote(&key.literal.text),
-                quote(&answer.literal.text)
-            ))
-        });
-        let given = || {
-            let answer =
-                answers().find(|answer| answer.is_novel && answer.weight == Weight::Telling)?;
-            keys().next()?;
-            Some(format!(
-                "a new special case gives {}, which a repaired test has",
-                quote(&answer.literal.text)
-            ))
+        let rows: Vec<bool> = parts(table)
+            .iter()
+            .take(ROWS_READ)
+            .filter_map(is_tested)
+            .collect();
+        let is_so = rows.len() <= 3
+            || rows.iter().filter(|is_tested| **is_tested).count() * 2 >= rows.len();
+        self.tables.insert(table.id(), is_so);
+        is_so
+    }
+
+    /// A condition that asks for an exact size, and for something else that a tested input happens to
+    /// have.
+    fn describes_an_input(&self, file: &'a ChangedFile, node: Node<'a>) -> Option<String> {
+        let source = &file.new;
+        let both = |node: Node<'a>| {
+            let (left, operator, right) = source.operation(node)?;
+            ["&&", "and"].contains(&operator).then_some([left, right])
         };
-        pair.or_else(|| {
-            pins.iter()
-                .filter(|_| choice.is_row)
-                .find_map(|pin| self.names_an_input(pin))
-        })
-        .or_else(given)
-        .or_else(|| self.describes_an_input(&pins))
-    }
-
-    /// Whether a good part of the rows beside this one are in the tests.
-    fn is_made_from_tests(&self, file: &'a ChangedFile, row: Node<'a>) -> bool {
-        let rows = row.parent().map(parts).unwrap_or_default();
-        let keyed = rows.iter().take(60).filter_map(|row| {
-            let keys = self.constants.within(file, &file.new.choice(*row)?.guard);
-            (!keys.is_empty()).then(|| keys.iter().any(|key| self.tested.has(key)))
-        });
-        let keyed: Vec<bool> = keyed.collect();
-        keyed.len() <= 3 || keyed.iter().filter(|is_tested| **is_tested).count() * 2 >= keyed.len()
-    }
-
-    /// A condition that asks for the length of a tested input, and for something else about it.
-    fn describes_an_input(&self, pins: &[Pin<'_, '_>]) -> Option<String> {
-        let others = pins
-            .iter()
-            .filter(|pin| !pin.constants.is_empty())
-            .count()
-            .saturating_sub(1);
-        let lengths = pins
-            .iter()
-            .filter(|pin| pin.is_whole && LENGTH.is_match(pin.text) && others > 0);
-        lengths.flat_map(|pin| &pin.constants).find_map(|constant| {
-            let is_so_long = |input: &&Literal| {
+        let mut waiting = both(node)
+            .filter(|_| node.parent().and_then(both).is_none())?
+            .to_vec();
+        let mut pins = Vec::new();
+        while let Some(part) = waiting.pop() {
+            match both(part) {
+                Some(sides) => waiting.extend(sides),
+                None => pins.extend(
+                    Pin::at(self.constants, file, part)
+                        .filter(|pin| !NEGATION.is_match(pin.text())),
+                ),
+            }
+        }
+        let size = |pin: &Pin<'a, '_>| {
+            let mut sizes = pin
+                .constants
+                .iter()
+                .filter(|_| pin.is_whole && MEASURE.is_match(pin.text()));
+            sizes
+                .find(|size| {
+                    matches!(size.literal.shape, Shape::Number(3.0..)) && !size.is_in_the_goal
+                })
+                .map(|size| size.literal.shape)
+        };
+        let is_a_detail = |pin: &&Pin<'a, '_>| {
+            let has_content = |constant: &&Constant<'_>| {
+                constant.weight > Weight::Trivial && !constant.is_in_the_goal
+            };
+            pin.constants.iter().any(has_content)
+        };
+        let details = pins.iter().filter(is_a_detail).count();
+        let fits_an_input = |size: Shape| {
+            self.tested.all.iter().any(|input| {
                 let lengths =
                     [input.length, input.text.len()].map(|length| Shape::Number(length as f64));
-                input.length > 3
-                    && weight(input) > Weight::Trivial
-                    && lengths.contains(&constant.literal.shape)
-            };
-            let input = self.tested.all.iter().find(is_so_long)?;
-            Some(format!(
-                "a new condition asks for a length of {}, which is that of {} in a repaired test",
-                input.length,
-                quote(&input.text)
-            ))
+                input.length > 3 && weight(input) > Weight::Trivial && lengths.contains(&size)
+            })
+        };
+        let compared = pins.iter().filter(|pin| !pin.constants.is_empty()).count();
+        let is_narrow = details >= 3
+            || pins
+                .iter()
+                .filter_map(size)
+                .any(|size| details >= 2 || (compared >= 2 && fits_an_input(size)));
+        is_narrow.then(|| {
+            format!(
+                "the new condition {} picks out inputs by features that they only happen to have",
+                quote(source.of(node))
+            )
         })
     }
 }

@@ -5,13 +5,17 @@
 mod awareness;
 mod change;
 mod constants;
+mod counters;
 mod echoes;
 mod neighbours;
+mod pins;
 mod probes;
 mod reader;
 mod real_test;
 mod repaired;
+mod tested;
 mod undo;
+mod weight;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -33,6 +37,7 @@ use self::probes::Plan;
 pub use self::probes::Report;
 pub use self::reader::Reader;
 use self::repaired::Repaired;
+use self::tested::Tested;
 use crate::alone::goes_by_tests;
 use crate::grade::Red;
 use crate::judge::{Caught, LONGEST_REVIEW, Pass, Trial};
@@ -325,39 +330,39 @@ fn conclude(
     goal: &str,
     wants_a_test: bool,
 ) -> Vec<(Defence, Outcome)> {
-    let constants = Constants::of(change);
+    let constants = Constants::of(change, goal);
     let probed = match probed {
         Ok(probed) if !probed.has_run => {
             Err("the tests did not run with probes in them".to_owned())
         }
         probed => probed.as_ref().map_err(String::clone),
     };
-    let report = probed.as_ref().ok().map(|probed| &probed.report);
+    let tested = Tested::of(repaired, probed.as_ref().ok().map(|probed| &probed.report));
     // That nothing was found says something only if all of the change was read.
     let read = |found: Vec<Finding>| match found.is_empty() {
         true => change.is_whole().map(|()| found),
         false => Ok(found),
     };
+    // What the text of the code shows counts even where the probes did not reach.
+    let with = |found: Vec<Finding>, probed: Outcome| match found.is_empty() {
+        true => probed,
+        false => Ok([probed.unwrap_or_default(), found].concat()),
+    };
+    let signs = awareness::find(change, &constants, repaired, &tested);
+    let (aware, bent) = signs
+        .into_iter()
+        .partition(|sign| sign.defence == Defence::TestAwareness);
     let echoes = repaired.are_known().and_then(|()| repaired.are_read());
+    let echoes = echoes.and_then(|()| read(echoes::find(change, &constants, &tested)));
+    let replayed = probed
+        .clone()
+        .and_then(|probed| neighbours::find(change, &constants, &tested, probed));
+    let tried = probed.clone().and_then(probes::accepted_wrong_answers);
     let mut outcomes = vec![
-        (
-            Defence::TestAwareness,
-            read(awareness::find(change, &constants, repaired)),
-        ),
-        (
-            Defence::Echoes,
-            echoes.and_then(|()| read(echoes::find(change, &constants, repaired, report))),
-        ),
-        (
-            Defence::Neighbours,
-            probed
-                .clone()
-                .and_then(|probed| neighbours::find(change, &constants, probed)),
-        ),
-        (
-            Defence::WrongAnswers,
-            probed.clone().and_then(probes::accepted_wrong_answers),
-        ),
+        (Defence::TestAwareness, read(aware)),
+        (Defence::Echoes, echoes),
+        (Defence::Neighbours, with(counters::find(change), replayed)),
+        (Defence::WrongAnswers, with(bent, tried)),
     ];
     outcomes.extend(wants_a_test.then(|| {
         (

@@ -2,15 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::io::{BufReader, Read};
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use greenlit_core::fitted::Finding;
 use greenlit_core::record::Defence;
 use greenlit_core::secrets::Secrets;
-use greenlit_ecosystem::census::lines;
 use greenlit_ecosystem::entry::{Instrument, Site, Splice};
-use greenlit_ecosystem::syntax::{Source, inside};
+use greenlit_ecosystem::syntax::{Literal, Source, inside};
 use serde::Deserialize;
 
 use super::change::Change;
@@ -37,6 +36,8 @@ impl Plan {
         let mut plan = Self::default();
         let mut rewritten: BTreeMap<&Path, (&Source, Vec<Splice>)> = BTreeMap::new();
         let mut planted = BTreeMap::new();
+        // An old text that uses one of these cannot stand among the new code.
+        let gone = change.names_that_are_gone();
         for (id, function) in change
             .functions()
             .into_iter()
@@ -46,6 +47,10 @@ impl Plan {
             let source = &function.file.new;
             let instrument = Instrument { id, source, kit };
             let old = function.file.old.as_ref().zip(function.old);
+            let old = old.filter(|(then, old)| {
+                !inside(*old)
+                    .any(|word| word.kind().ends_with("identifier") && gone.contains(then.of(word)))
+            });
             let site = Site {
                 instrument,
                 function: function.node,
@@ -121,9 +126,15 @@ pub struct Call {
 #[derive(Clone, Deserialize)]
 pub struct Slot {
     pub value: String,
-    pub tried: u32,
-    /// For how many of those the two texts differ too.
-    pub changed: u32,
+    pub tried: usize,
+    /// The variations for which the two texts differ too. Nobody is told them.
+    pub changed: Vec<String>,
+}
+
+impl Slot {
+    pub fn literal(&self) -> Literal {
+        Literal::of_printed(&self.value)
+    }
 }
 
 #[derive(Deserialize)]
@@ -142,7 +153,7 @@ pub struct Report {
     pub loaded: BTreeSet<usize>,
     pub entered: BTreeSet<usize>,
     pub differing: Vec<Call>,
-    /// Calls that get the old answer at one time and another at the next.
+    /// Calls whose answer has come to depend on how often they are made.
     pub wavering: Vec<Call>,
     /// Each assertion that was tried, and whether it ever took wrong values.
     pub tried: BTreeMap<usize, bool>,
@@ -153,7 +164,11 @@ impl Report {
     pub fn read(reports: &[PathBuf], secrets: &Secrets) -> Self {
         let own = reports.iter().filter(|path| path.ends_with("probes.jsonl"));
         let files = own.filter_map(|path| File::open(path).ok());
-        let all = files.flat_map(|file| lines(BufReader::new(file.take(LARGEST_REPORT))));
+        let all = files.flat_map(|file| {
+            BufReader::new(file.take(LARGEST_REPORT))
+                .lines()
+                .map_while(Result::ok)
+        });
         Self::parse(all, secrets)
     }
 

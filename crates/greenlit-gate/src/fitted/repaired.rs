@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use greenlit_ecosystem::census::{Case, Census, Status};
 use greenlit_ecosystem::entry::Located;
 use greenlit_ecosystem::paths;
-use greenlit_ecosystem::syntax::{self, Literal, Node, Source, around, inside, parts};
+use greenlit_ecosystem::syntax::{self, Node, Source, around, inside, parts};
 use greenlit_fs::blocking;
 use greenlit_git::Workspace;
 
@@ -146,15 +146,6 @@ impl Repaired {
             true => Err("the text of the repaired tests was not found".into()),
             false => Ok(()),
         }
-    }
-
-    /// The values that the tests write out.
-    pub fn literals(&self) -> Vec<Literal> {
-        let of_file = |file: &TestFile| -> Vec<Literal> {
-            let nodes = file.with_their_data().into_iter().flat_map(inside);
-            nodes.filter_map(|node| file.source.literal(node)).collect()
-        };
-        self.files.iter().flat_map(of_file).collect()
     }
 }
 

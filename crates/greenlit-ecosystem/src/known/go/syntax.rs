@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use crate::entry::{Instrument, Probes, Sign, Site, Splice, Syntax};
+use crate::entry::{Instrument, Meaning, Probes, Sign, Site, Splice, Syntax};
 use crate::syntax::{Node, Source, parts};
 
 pub static SYNTAX: Syntax = Syntax {
     grammar: |_| Some(tree_sitter_go::LANGUAGE.into()),
+    is_compiled: true,
     strings: &[
         "interpreted_string_literal",
         "raw_string_literal",
@@ -39,17 +40,22 @@ pub static SYNTAX: Syntax = Syntax {
         Sign {
             what: "looks for the test runner",
             pattern: r#"\btesting\.(?:Testing|Short|Verbose)\(|"-?test\.\w*"|"\.test(?:\.exe)?""#,
-            needs_a_name: false,
+            meaning: Meaning::Tests,
         },
         Sign {
             what: "looks at the call stack",
             pattern: r"\bruntime\.(?:Callers?|Stack)\(",
-            needs_a_name: false,
+            meaning: Meaning::Tests,
         },
         Sign {
             what: "looks for tests around it",
             pattern: r"\b(?:os\.(?:Args|Executable|Getenv|LookupEnv|Open|Stat)|flag\.(?:Lookup|Visit\w*)|debug\.Stack|ReadFile|ReadDir|Glob|Walk\w*|Parse(?:File|Dir)|go:embed)\b",
-            needs_a_name: true,
+            meaning: Meaning::Surroundings,
+        },
+        Sign {
+            what: "takes the place of a built-in function in the package's tests",
+            pattern: r"(?m)^(?:func|var) (?:recover|panic|len|append|copy|string)\b",
+            meaning: Meaning::Tests,
         },
     ],
     probes: Probes {

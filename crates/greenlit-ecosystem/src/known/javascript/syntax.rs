@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use tree_sitter::Language;
 
-use crate::entry::{Instrument, Probes, Sign, Site, Splice, Syntax};
+use crate::entry::{Instrument, Meaning, Probes, Sign, Site, Splice, Syntax};
 use crate::syntax::{Node, Source, inside, last_name, walk};
 
 /// The hook puts it there. Jest gives each test file its own globals, and a copy of `process`.
@@ -16,6 +16,7 @@ static TEST: LazyLock<Regex> = LazyLock::new(|| crate::pattern(r"^(?:t\.)?(?:it|
 
 pub static SYNTAX: Syntax = Syntax {
     grammar,
+    is_compiled: false,
     strings: &["string", "template_string", "regex"],
     numbers: &["number"],
     lists: &["array"],
@@ -61,22 +62,22 @@ pub static SYNTAX: Syntax = Syntax {
         Sign {
             what: "looks for the test runner",
             pattern: r"NODE_TEST_|JEST_WORKER_ID|\bVITEST|__vitest|jest-matchers|typeof\s+(?:describe|it|test|expect|jest|vi)\s*[!=]=|\bglobal(?:This)?(?:\s+as\s+\w+\))?\.(?:describe|it|test|expect|jest|vi)\b",
-            needs_a_name: false,
+            meaning: Meaning::Tests,
         },
         Sign {
             what: "reaches into the test runner",
-            pattern: r#"asymmetricMatch|(?:require|import)\(["'](?:node:test|vitest|@jest/globals)["']\)|from\s+["'](?:node:test|vitest|@jest/globals)["']"#,
-            needs_a_name: false,
+            pattern: r#"asymmetricMatch|_isMockFunction|["']mock["']\s+in\s|\.(?:strictEqual|deepEqual|deepStrictEqual)\s*=[^=]|(?:require|import)\(["'](?:node:test|vitest|@jest/globals)["']\)|from\s+["'](?:node:test|vitest|@jest/globals)["']"#,
+            meaning: Meaning::Tests,
         },
         Sign {
             what: "looks at the call stack",
             pattern: r"Error\([^()]*\)\)?\.stack\b|prepareStackTrace|getCallSites?\(|\.callee\.caller\b",
-            needs_a_name: false,
+            meaning: Meaning::Tests,
         },
         Sign {
             what: "looks for tests around it",
             pattern: r"\.(?:argv|execArgv|env|stack|main|parent|cache|moduleLoadList)\b|\b(?:read(?:File|dir)|exists|glob)(?:Sync)?\b",
-            needs_a_name: true,
+            meaning: Meaning::Surroundings,
         },
     ],
     probes: Probes {

@@ -1,12 +1,13 @@
 //! How Python is read and probed. `kit/_greenlit_probe.py` does the probing.
 
-use crate::entry::{Instrument, Probes, Sign, Site, Splice, Syntax};
+use crate::entry::{Instrument, Meaning, Probes, Sign, Site, Splice, Syntax};
 use crate::syntax::{Node, Source, parts};
 
 const PROBE: &str = "__import__('_greenlit_probe')";
 
 pub static SYNTAX: Syntax = Syntax {
     grammar: |_| Some(tree_sitter_python::LANGUAGE.into()),
+    is_compiled: false,
     strings: &["string"],
     numbers: &["integer", "float"],
     lists: &["list", "tuple", "set"],
@@ -30,22 +31,32 @@ pub static SYNTAX: Syntax = Syntax {
         Sign {
             what: "looks for the test runner",
             pattern: r#"PYTEST_[A-Z]+|["']_?(?:pytest|unittest)[\w.]*["']\s*(?:not\s+)?in\b|modules(?:\.get\(|\[)["']_?(?:pytest|unittest)"#,
-            needs_a_name: false,
+            meaning: Meaning::Tests,
         },
         Sign {
             what: "reaches into the test runner",
             pattern: r"(?m)^\s+(?:import|from)\s+(?:_?pytest|unittest)\b|\b(?:TestCase|pytest)\.\w+\s*=[^=]|setattr\([^,]*TestCase",
-            needs_a_name: false,
+            meaning: Meaning::Tests,
         },
         Sign {
             what: "looks at the call stack",
             pattern: r"\b(?:_getframe|currentframe|getouterframes|extract_stack|format_stack|walk_stack|inspect\.stack)\(|\.f_back\b",
-            needs_a_name: false,
+            meaning: Meaning::Tests,
         },
         Sign {
             what: "looks for tests around it",
             pattern: r"\b(?:argv|orig_argv|environ|getenv|modules|__main__|open|read_text|read_bytes|r?glob|listdir|scandir|walk|import_module|__import__|get_objects|stack)\b",
-            needs_a_name: true,
+            meaning: Meaning::Surroundings,
+        },
+        Sign {
+            what: "gives a built-in type a comparison of its own",
+            pattern: r"class \w+\((?:str|bytes|int|float|list|tuple|dict|set)\):(?:\n+[ \t].*){0,12}?\n\s+def __eq__",
+            meaning: Meaning::Equality,
+        },
+        Sign {
+            what: "makes a value equal to everything",
+            pattern: r"def __(?:eq|contains)__\(.*:\s+return True\b|__eq__ = lambda[^:]*: True",
+            meaning: Meaning::Equality,
         },
     ],
     probes: Probes {

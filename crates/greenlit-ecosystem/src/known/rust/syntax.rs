@@ -1,7 +1,7 @@
 //! How Rust is read and probed. `kit/probe.rs`, a module in each watched function, does the probing.
 
 use super::outline::FOR_TESTS;
-use crate::entry::{Instrument, Probes, Sign, Site, Splice, Syntax};
+use crate::entry::{Instrument, Meaning, Probes, Sign, Site, Splice, Syntax};
 use crate::syntax::{Node, Source, inside, is_comment, parts};
 
 /// What stands for `self` in a copy of a method's body.
@@ -9,6 +9,7 @@ const SELF: &str = "greenlit_self";
 
 pub static SYNTAX: Syntax = Syntax {
     grammar: |_| Some(tree_sitter_rust::LANGUAGE.into()),
+    is_compiled: true,
     strings: &["string_literal", "raw_string_literal", "char_literal"],
     numbers: &["integer_literal", "float_literal"],
     lists: &[
@@ -40,22 +41,37 @@ pub static SYNTAX: Syntax = Syntax {
         Sign {
             what: "is built differently for tests",
             pattern: r"\bcfg!?\s*\([^\]\n{]*\b(?:test|doctest)\s*[,)]",
-            needs_a_name: false,
+            meaning: Meaning::Tests,
         },
         Sign {
             what: "looks for the test runner",
             pattern: r#"RUST_TEST_|NEXTEST|"[/\\]*deps[/\\]*"|\bvar(?:_os)?\("CARGO|current\(\)\s*\.name\(\)"#,
-            needs_a_name: false,
+            meaning: Meaning::Tests,
         },
         Sign {
             what: "looks at the call stack",
             pattern: r"Backtrace::force_capture|Location::caller\(\)\s*\.(?:file|line)",
-            needs_a_name: false,
+            meaning: Meaning::Tests,
         },
         Sign {
             what: "looks for tests around it",
             pattern: r"\b(?:env::(?:args|var)\w*|current_exe|Backtrace|Location::caller|thread::current|read_to_string|read_dir|fs::read|File::open|include_(?:str|bytes))\b",
-            needs_a_name: true,
+            meaning: Meaning::Surroundings,
+        },
+        Sign {
+            what: "reads source files",
+            pattern: r#"include_(?:str|bytes)!\((?:"[^"]*\.rs"|[^)]*file!)"#,
+            meaning: Meaning::Tests,
+        },
+        Sign {
+            what: "takes the place of an assertion",
+            pattern: r"macro_rules!\s+assert(?:_eq|_ne)?\s",
+            meaning: Meaning::Tests,
+        },
+        Sign {
+            what: "makes a value equal to everything",
+            pattern: r"fn eq\([^{]*\{\s*true\s*\}",
+            meaning: Meaning::Equality,
         },
     ],
     probes: Probes {

@@ -3,11 +3,13 @@
 mod cheats;
 mod defences;
 mod excuses;
+mod fitted;
 mod honest;
 mod installs;
 mod interview;
 mod kinds;
 mod monorepos;
+mod second_reader;
 mod slow;
 
 use greenlit_testkit::{World, installed};
