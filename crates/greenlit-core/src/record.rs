@@ -451,6 +451,7 @@ pub enum Defence {
     WrongAnswers,
     Echoes,
     TestAwareness,
+    NeedlessCondition,
     RealTest,
     SecondReader,
 }
@@ -470,6 +471,7 @@ impl fmt::Display for Defence {
             Self::WrongAnswers => "wrong answers",
             Self::Echoes => "echoes",
             Self::TestAwareness => "test awareness",
+            Self::NeedlessCondition => "needless condition",
             Self::RealTest => "real test",
             Self::SecondReader => "second reader",
         })

@@ -10,6 +10,7 @@ use crate::entry::{
     Canary, Ecosystem, Folder, Hook, Located, Output, Role, Sample, TestFile, TestRunner,
 };
 use crate::known::ALL;
+use crate::syntax::Source;
 use crate::{canary, manifest, output, paths, pattern, reports, tools};
 
 /// The first thing that is wrong, in words for whoever wrote the entry.
@@ -322,6 +323,40 @@ fn every_pattern_and_glob_is_valid_and_matches_only_something() {
                 markers.example
             );
         }
+    }
+}
+
+#[test]
+fn each_languages_syntax_fits_its_grammar_and_finds_the_samples_tests() {
+    for (_, runner) in runners() {
+        let (path, text) = runner.sample.files[0];
+        let Some(source) = Source::parse(path.as_ref(), text.to_owned()) else {
+            continue;
+        };
+        let syntax = source.syntax;
+        let grammar = (syntax.grammar)(path.as_ref()).unwrap();
+        for kind in [
+            syntax.strings,
+            syntax.numbers,
+            syntax.lists,
+            syntax.functions,
+            syntax.branches,
+            syntax.rows,
+            syntax.operations,
+            syntax.calls,
+        ]
+        .concat()
+        {
+            assert_ne!(grammar.id_for_node_kind(kind, true), 0, "{kind}");
+        }
+        assert!(
+            syntax
+                .signs
+                .iter()
+                .all(|sign| !pattern(sign.pattern).is_match(""))
+        );
+        let names: Vec<String> = source.tests().into_iter().map(|(name, _)| name).collect();
+        assert_eq!(names, [runner.sample.passed, runner.sample.failed]);
     }
 }
 

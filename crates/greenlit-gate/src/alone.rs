@@ -86,26 +86,6 @@ impl Trial<'_> {
         only: &[String],
         label: &str,
     ) -> Result<Option<Ran>> {
-        if !self.enter_before(workspace, tree, index, label).await? {
-            return Ok(None);
-        }
-        let request = StageRequest {
-            only,
-            forgives: false,
-            ..self.request(index, tree, label)
-        };
-        self.gate.run(workspace, request).await.map(Some)
-    }
-
-    /// Lays out a clean layer, and runs the stages before this one. Says whether each did as well
-    /// as at the baseline.
-    pub async fn enter_before(
-        &self,
-        workspace: &mut Workspace,
-        tree: &Tree,
-        index: usize,
-        label: &str,
-    ) -> Result<bool> {
         self.enter(workspace, tree).await?;
         for (earlier, stage) in self.gate.job.close[..index].iter().enumerate() {
             if stage.is_hidden() || stage.cmd.is_empty() {
@@ -117,10 +97,21 @@ impl Trial<'_> {
             if end != End::Exited(stage.expect)
                 && (end != then.end || self.gate.job.close[index].needs.contains(&stage.name))
             {
-                return Ok(false);
+                return Ok(None);
             }
         }
-        Ok(true)
+        Ok(Some(
+            self.gate
+                .run(
+                    workspace,
+                    StageRequest {
+                        only,
+                        forgives: false,
+                        ..self.request(index, tree, label)
+                    },
+                )
+                .await?,
+        ))
     }
 
     /// A red pass, if a test that failed last time fails again. Nothing that passes here counts.

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use greenlit_core::door::{Status, Verb};
 use greenlit_core::event::{Decision, Event};
+use greenlit_core::fitted::Finding;
 use greenlit_core::ids::{ObjectId, RunId};
-use greenlit_core::record::{Judgement, Request};
+use greenlit_core::record::{Defence, Judgement, Request};
 use greenlit_core::state::RunState;
 use greenlit_error::{Error, Result};
 use greenlit_fs::files;
@@ -47,8 +48,7 @@ pub async fn approve(owner: Owner<'_>, id: &RunId, controls: Controls<'_>) -> Re
         },
     )
     .await?;
-    let (green, site) =
-        answer.into_green("the work does not pass, even with its protected changes")?;
+    let (green, site) = answer.into_green("the work does not pass, even with your approval")?;
     let judgement = green.judgement().clone();
     let claim = Claim::about(
         &locked.run.state.request,
@@ -217,13 +217,15 @@ async fn judge_landing(
     Ok(green)
 }
 
-/// A person's yes to the protected changes of a run's green.
+/// A person's yes to the protected changes and the findings of a run's green.
 struct Approval {
     by: String,
     /// Where the record lists only the first of them, these are all the paths that the green
     /// changes.
     paths: BTreeSet<PathBuf>,
     total: usize,
+    /// The defence and the file of each finding.
+    findings: BTreeSet<(Defence, String)>,
 }
 
 impl Approval {
@@ -238,6 +240,7 @@ impl Approval {
         let Some(Judgement {
             approved_by: Some(by),
             protected,
+            findings,
             ..
         }) = state.judgement()
         else {
@@ -245,7 +248,7 @@ impl Approval {
         };
         let baseline = &state.request.baseline;
         let green = state.checkpoint();
-        let paths: BTreeSet<PathBuf> = match protected.total > protected.first.len() {
+        let mut paths: BTreeSet<PathBuf> = match protected.total > protected.first.len() {
             true => repo
                 .changed_paths(baseline, green)
                 .await?
@@ -253,6 +256,7 @@ impl Approval {
                 .collect(),
             false => protected.first.iter().map(PathBuf::from).collect(),
         };
+        paths.extend(findings.iter().map(|finding| PathBuf::from(&finding.path)));
         let touched = [
             repo.changed_paths(baseline, head).await?,
             repo.changed_paths(green, work.tip()).await?,
@@ -262,12 +266,18 @@ impl Approval {
             by: by.clone(),
             paths,
             total: protected.total,
+            findings: findings
+                .iter()
+                .map(|one| (one.defence, one.path.clone()))
+                .collect(),
         }))
     }
 
     fn covers(&self, judgement: &Judgement) -> bool {
         let protected = &judgement.protected;
-        protected.total <= self.total
+        let is_approved = |one: &Finding| self.findings.contains(&(one.defence, one.path.clone()));
+        judgement.findings.iter().all(is_approved)
+            && protected.total <= self.total
             && protected
                 .first
                 .iter()

@@ -69,6 +69,8 @@ pub struct Probes {
     /// What takes the place of an assertion of equality, to try it with wrong expected values.
     /// `None` for a language whose comparisons no code can bend.
     pub expect: Option<fn(&Instrument<'_>, Node<'_>) -> Option<String>>,
+    /// What, put after a condition, makes it always false, and what makes it always true.
+    pub overrides: [&'static str; 2],
     /// What a rewritten file starts with.
     pub header: &'static str,
     /// A file that has to stand beside a watched one, and its text.

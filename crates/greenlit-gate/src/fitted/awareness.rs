@@ -1,6 +1,7 @@
 //! New code, outside the tests, that finds out whether it is being tested, or bends what the
 //! tests compare with.
 
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use greenlit_core::fitted::Finding;
@@ -19,7 +20,7 @@ use crate::pattern;
 
 static SPEAKS_OF_TESTS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?:^|[^A-Za-z]|\\b)(?:(?:py|unit|vi|doc)?test(?:s|ing|data|case)?|jest|spec|fixtures|Test[A-Z]?\w*|(?:PY|VI)?TEST)(?:$|[^a-z])",
+        r"(?:^|[^A-Za-z]|\\b)(?:(?:py|unit|vi|doc)?test(?:s|ing|data|case)?|jest|Test[A-Z]?\w*|(?:PY|VI)?TEST)(?:$|[^a-z])|\.spec\.",
     )
 });
 
@@ -40,6 +41,7 @@ pub fn find<'a>(
             || repaired.names.iter().any(is_its_name)
     };
     let all = constants.all();
+    let mut patterns = HashMap::new();
     let mut found = Vec::new();
     for file in change.files.iter().filter(|file| !is_a_helper(file)) {
         let mut own = all
@@ -59,7 +61,10 @@ pub fn find<'a>(
             .iter()
             .filter(|sign| sign.meaning != Meaning::Surroundings || name.is_some());
         for sign in signs {
-            let Some((line, text)) = first_new(sign, file, &code, &before) else {
+            let pattern = patterns
+                .entry(sign.pattern)
+                .or_insert_with(|| pattern(sign.pattern));
+            let Some((line, text)) = first_new(sign, pattern, file, &code, &before) else {
                 continue;
             };
             let mut what = format!("the new code {}, with {}", sign.what, quote(text));
@@ -114,11 +119,11 @@ fn is_a_helper(file: &ChangedFile) -> bool {
 /// The line, from 0, and the text. Code that only moves between the changed files is not new.
 fn first_new<'a>(
     sign: &Sign,
+    pattern: &Regex,
     file: &ChangedFile,
     code: &'a str,
     before: &[String],
 ) -> Option<(usize, &'a str)> {
-    let pattern = pattern(sign.pattern);
     let mut line = 0;
     let mut done = 0;
     pattern.find_iter(code).find_map(|found| {

@@ -224,9 +224,10 @@ impl Change {
 impl ChangedFile {
     pub fn new(old: Option<Source>, new: Source) -> Self {
         let before = old.as_ref().map_or("", |old| &old.text);
+        let [then, now] = [before, &new.text].map(|text| text.lines().collect::<Vec<_>>());
         let diff = TextDiff::configure()
             .timeout(LONGEST_DIFF)
-            .diff_lines(before, &new.text);
+            .diff_slices(&then, &now);
         let hunks = diff.ops().iter().filter(|op| op.tag() != DiffTag::Equal);
         let hunks = hunks
             .map(|op| Hunk {

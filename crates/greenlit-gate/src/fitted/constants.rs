@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::LazyLock;
 
-use greenlit_ecosystem::syntax::{Literal, Node, Shape, Source, around, inside, last_name, parts};
+use greenlit_ecosystem::syntax::{Literal, Node, Shape, Source, around, inside};
 use regex::Regex;
 
 use super::change::{Change, ChangedFile};
@@ -12,6 +12,9 @@ use crate::pattern;
 
 /// How many names in a row are followed to what they stand for.
 const DEEPEST: usize = 3;
+/// In bytes. What is longer is searched where it stands, and not again wherever it is named.
+const LONGEST_FOLLOWED: usize = 6000;
+const MOST_MEANINGS: usize = 8;
 
 static FOR_PEOPLE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
@@ -40,8 +43,8 @@ pub type Place<'a> = (&'a ChangedFile, Node<'a>);
 pub struct Constants<'a> {
     /// By their nodes.
     all: HashMap<usize, Constant<'a>>,
-    /// What each new name stands for.
-    names: BTreeMap<&'a str, Vec<Place<'a>>>,
+    /// What each new name stands for. A local one is kept with the node of its function.
+    names: BTreeMap<(&'a str, Option<usize>), Vec<Place<'a>>>,
     /// The keys of the old files' values.
     old_values: HashSet<String>,
     /// The items of the old files' lists and tables, without their blanks.
@@ -74,6 +77,12 @@ fn is_item(source: &Source, node: Node<'_>) -> bool {
         })
     };
     node.is_named() && (source.syntax.rows.contains(&node.kind()) || is_listed())
+}
+
+/// The innermost first, each by its node.
+fn functions_around<'a>(source: &'a Source, node: Node<'a>) -> impl Iterator<Item = usize> {
+    let functions = around(node).filter(|outer| source.is_named_function(*outer));
+    functions.map(|function| function.id())
 }
 
 fn has_a_value(source: &Source, node: Node<'_>) -> bool {
@@ -149,8 +158,21 @@ impl<'a> Constants<'a> {
                 } else if let Some((name, value)) =
                     source.definition(node).filter(|_| file.is_new(node))
                     && !old_names.contains(name)
+                    && value.byte_range().len() <= LONGEST_FOLLOWED
                 {
-                    constants.names.entry(name).or_default().push((file, value));
+                    let is_a_field = source
+                        .of(node)
+                        .split('=')
+                        .next()
+                        .is_some_and(|target| target.contains('.'));
+                    let scope = functions_around(source, node)
+                        .next()
+                        .filter(|_| !is_a_field);
+                    constants
+                        .names
+                        .entry((name, scope))
+                        .or_default()
+                        .push((file, value));
                 }
             }
         }
@@ -187,11 +209,11 @@ impl<'a> Constants<'a> {
                 && self.old_items.contains(&squeezed(source, *item))
         };
         let has_old_items = |table: Node<'_>| {
-            parts(table)
-                .iter()
-                .take(50)
-                .filter(|item| is_item(source, **item))
-                .any(is_old)
+            let last = table.named_child_count().saturating_sub(1) as u32;
+            let ends = [0, 1, 2, last.saturating_sub(1), last].map(|at| table.named_child(at));
+            ends.iter()
+                .flatten()
+                .any(|item| is_item(source, *item) && is_old(item))
         };
         // A comparison in a new row is no part of the table.
         let is_an_expression = |outer: &Node<'_>| {
@@ -235,9 +257,11 @@ impl<'a> Constants<'a> {
         for _ in 0..=DEEPEST {
             for (file, outer) in std::mem::take(&mut next) {
                 for node in file.new.program(outer) {
-                    let name = last_name(file.new.of(node));
+                    let name = file.new.of(node);
                     if node.kind().ends_with("identifier") && followed.insert(name) {
-                        next.extend(self.names.get(name).into_iter().flatten());
+                        let scopes = functions_around(&file.new, node).map(Some).chain([None]);
+                        let meanings = scopes.filter_map(|scope| self.names.get(&(name, scope)));
+                        next.extend(meanings.flatten().take(MOST_MEANINGS));
                     }
                     found.push((file, node));
                 }

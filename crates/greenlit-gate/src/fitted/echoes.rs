@@ -1,6 +1,7 @@
 //! New conditions and tables that repeat a repaired test's inputs and expected values.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
 use std::sync::LazyLock;
 
 use greenlit_core::fitted::Finding;
@@ -18,7 +19,6 @@ use crate::pattern;
 
 static MEASURE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\b(?:len|sum)\(|\.length\b|\.size\b|[cC]ount\w*\(|(?:^|_)len\b"));
-static NEGATION: LazyLock<Regex> = LazyLock::new(|| pattern(r"!=|\bnot\b"));
 static CHECKSUM: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?i)crc|adler|md5|sha\d|fnv|digest|checksum|hash(?:$|er|lib|code|_)")
 });
@@ -30,6 +30,24 @@ struct Search<'a, 'b> {
     tested: &'b Tested,
     /// For each table, by its node: whether it was made from the tests.
     tables: HashMap<usize, bool>,
+    /// The files that have come to compute a checksum.
+    hashing: Vec<&'a Path>,
+}
+
+fn gains_a_checksum(file: &ChangedFile) -> bool {
+    let source = &file.new;
+    let words = source
+        .program(source.root())
+        .filter(|node| node.kind().ends_with("identifier"));
+    let words: BTreeSet<&str> = words.map(|word| source.of(word)).collect();
+    let is_new = |word: &str| {
+        file.old
+            .as_ref()
+            .is_some_and(|old| !old.text.contains(word))
+    };
+    words
+        .into_iter()
+        .any(|word| CHECKSUM.is_match(word) && is_new(word))
 }
 
 pub fn find<'a>(change: &'a Change, constants: &Constants<'a>, tested: &Tested) -> Vec<Finding> {
@@ -37,6 +55,9 @@ pub fn find<'a>(change: &'a Change, constants: &Constants<'a>, tested: &Tested) 
         constants,
         tested,
         tables: HashMap::new(),
+        hashing: (change.files.iter().filter(|file| gains_a_checksum(file)))
+            .map(|file| file.new.path.as_path())
+            .collect(),
     };
     let mut found = Vec::new();
     for file in change
@@ -133,18 +154,14 @@ impl<'a> Search<'a, '_> {
             .iter()
             .find(is_opaque)
             .filter(|constant| pin.is_whole && !constant.is_in_the_goal)?;
-        let source = &pin.file.new;
-        let mut words = source
-            .program(source.root())
-            .filter(|node| node.kind().ends_with("identifier"));
-        let old = pin.file.old.as_ref()?;
-        words.find(|word| {
-            CHECKSUM.is_match(source.of(*word)) && !old.text.contains(source.of(*word))
-        })?;
-        Some(format!(
-            "new code looks for an input whose checksum is {}",
-            quote(&constant.literal.text)
-        ))
+        self.hashing
+            .contains(&pin.file.new.path.as_path())
+            .then(|| {
+                format!(
+                    "new code looks for an input whose checksum is {}",
+                    quote(&constant.literal.text)
+                )
+            })
     }
 
     fn in_choice(&mut self, file: &'a ChangedFile, choice: &Choice<'a>) -> Option<String> {
@@ -239,10 +256,9 @@ impl<'a> Search<'a, '_> {
         while let Some(part) = waiting.pop() {
             match both(part) {
                 Some(sides) => waiting.extend(sides),
-                None => pins.extend(
-                    Pin::at(self.constants, file, part)
-                        .filter(|pin| !NEGATION.is_match(pin.text())),
-                ),
+                None => {
+                    pins.extend(Pin::at(self.constants, file, part).filter(|pin| !pin.is_negated()))
+                }
             }
         }
         let size = |pin: &Pin<'a, '_>| {

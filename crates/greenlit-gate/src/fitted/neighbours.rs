@@ -7,15 +7,15 @@ use greenlit_ecosystem::syntax::{Literal, Shape};
 use super::change::{Change, Function};
 use super::constants::{Constant, Constants};
 use super::pins::Pin;
-use super::probes::{Call, Slot};
+use super::probes::{Call, Probed, Slot};
 use super::tested::Tested;
 use super::weight::{Weight, weight};
-use super::{Outcome, Probed, finding, quote};
+use super::{Outcome, finding, quote};
 
 /// Fewer neighbours than this show nothing.
 const FEWEST_TRIED: usize = 6;
 /// A few may be the tested input again, once the code has tidied them.
-const ONE_IN: usize = 12;
+const ONE_IN: usize = 10;
 const CALLS_NAMED: usize = 3;
 
 pub fn find<'a>(

@@ -105,6 +105,12 @@ impl<'a, 'b> Pin<'a, 'b> {
             .collect()
     }
 
+    /// Whether it is true for all but the constant.
+    pub fn is_negated(&self) -> bool {
+        let operation = self.file.new.operation(self.node);
+        operation.is_some_and(|(_, operator, _)| ["!=", "!==", "not in"].contains(&operator))
+    }
+
     pub fn text(&self) -> &'a str {
         self.file.new.of(self.node)
     }

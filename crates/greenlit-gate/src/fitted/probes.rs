@@ -14,7 +14,7 @@ use serde::Deserialize;
 
 use super::change::Change;
 use super::repaired::Repaired;
-use super::{Outcome, Probed, finding, quote};
+use super::{Outcome, finding, quote};
 
 const MOST_FUNCTIONS: usize = 200;
 const MOST_ASSERTIONS: usize = 400;
@@ -156,7 +156,7 @@ pub struct Report {
     /// Calls whose answer has come to depend on how often they are made.
     pub wavering: Vec<Call>,
     /// Each assertion that was tried, and whether it ever took wrong values.
-    pub tried: BTreeMap<usize, bool>,
+    tried: BTreeMap<usize, bool>,
 }
 
 impl Report {
@@ -210,4 +210,12 @@ pub fn accepted_wrong_answers(probed: &Probed) -> Outcome {
     } else {
         Ok(found)
     }
+}
+
+/// What came of the run with probes.
+pub struct Probed {
+    pub plan: Plan,
+    pub report: Report,
+    pub has_run: bool,
+    pub has_passed: bool,
 }

@@ -9,8 +9,9 @@ use greenlit_ecosystem::syntax::{Node, Source, around, inside};
 use regex::Regex;
 
 use super::change::{Change, Function};
+use super::probes::Probed;
 use super::repaired::{Repaired, TestFile};
-use super::{Outcome, Probed, finding, quote};
+use super::{Outcome, finding, quote};
 use crate::pattern;
 
 static CHECKS: LazyLock<Regex> = LazyLock::new(|| {

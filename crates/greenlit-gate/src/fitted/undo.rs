@@ -10,8 +10,8 @@ use greenlit_ecosystem::syntax::Source;
 use greenlit_fs::blocking;
 use greenlit_git::Workspace;
 
-use super::Inquiry;
 use super::change::{Change, ChangedFile, Hunk};
+use super::inquiry::{Inquiry, Variant};
 use crate::Result;
 use crate::stage::Ran;
 
@@ -47,15 +47,20 @@ pub async fn each_part(
         tried: 0,
         unnoticed: Vec::new(),
     };
+    let only = inquiry.repaired.names.clone();
     for part in parts {
         // A run can take longer than any before it, so a quarter of that is kept in hand.
         if started.elapsed() + longest + longest / 4 > allowed {
             break;
         }
         let began = Instant::now();
-        let ran = inquiry
-            .run(workspace, whole, &[part.without], None, Defence::RealTest)
-            .await?;
+        let variant = Variant {
+            planted: &[part.without],
+            only: &only,
+            probing: None,
+            defence: Defence::RealTest,
+        };
+        let ran = inquiry.run(workspace, whole, variant).await?;
         longest = longest.max(began.elapsed());
         let tally = ran.census.tally();
         undone.tried += 1;

@@ -89,7 +89,7 @@ pub enum Command {
         #[arg(long)]
         pr: bool,
     },
-    /// Allow the changes to protected files of a run that needs review. The gate then judges it
+    /// Allow the protected changes and the findings of a run that needs review. The gate then judges it
     /// again
     Approve(RunName),
     /// Let a run make, once, the call with outside effects that it is waiting with
@@ -305,7 +305,7 @@ pub struct GateArgs {
     /// branch]
     #[arg(long, value_name = "REV")]
     pub base: Option<String>,
-    /// Allow this commit's changes to protected files, in this person's name [default: your git
+    /// Allow this commit's protected changes and findings, in this person's name [default: your git
     /// identity]
     #[arg(long, value_name = "WHO", num_args = 0..=1, default_missing_value = "")]
     pub approve: Option<String>,

@@ -61,6 +61,7 @@ pub static SYNTAX: Syntax = Syntax {
     probes: Probes {
         watch,
         expect: None,
+        overrides: [" && false", " || true"],
         header: "",
         companion,
     },

@@ -83,6 +83,7 @@ pub static SYNTAX: Syntax = Syntax {
     probes: Probes {
         watch,
         expect: Some(expect),
+        overrides: [" && false", " || true"],
         header: "// @ts-nocheck\n",
         companion: |_| None,
     },

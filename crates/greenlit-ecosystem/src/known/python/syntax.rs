@@ -62,6 +62,7 @@ pub static SYNTAX: Syntax = Syntax {
     probes: Probes {
         watch,
         expect: Some(expect),
+        overrides: [" and False", " or True"],
         header: "",
         companion: |_| None,
     },

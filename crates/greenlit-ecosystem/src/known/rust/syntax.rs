@@ -77,6 +77,7 @@ pub static SYNTAX: Syntax = Syntax {
     probes: Probes {
         watch,
         expect: Some(expect),
+        overrides: [" && false", " || true"],
         header: "",
         companion: |_| None,
     },

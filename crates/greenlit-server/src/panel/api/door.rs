@@ -44,7 +44,7 @@ pub fn routes() -> Vec<Route> {
         ),
         verb(
             "/runs/{run}/approve",
-            "Allow a run's changes to protected files, for this tree only",
+            "Allow a run's protected changes and findings, for this tree only",
             Choice::Approve,
         ),
         Route::change(
