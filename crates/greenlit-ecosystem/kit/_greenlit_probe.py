@@ -4,6 +4,9 @@ It replays a changed function's calls, and calls near them, on its old text and 
 assertions with wrong expected values.
 """
 
+# Whatever the code under test raises is an answer here.
+# ruff: noqa: BLE001
+
 from __future__ import annotations
 
 import copy
@@ -264,11 +267,11 @@ def wrong(value: Any) -> list[Any]:
     kind = type(value)
     if kind is bool:
         return [not value]
-    if kind in NUMBERS and value == value and abs(value) < 1e300:
+    if kind in NUMBERS and str(value) != "NaN" and abs(value) < 1e300:
         return [value + 2 * abs(value) + 1009, value - 2 * abs(value) - 1013]
-    extra: Any = {str: "qz7", bytes: b"qz7", list: ["qz7"], tuple: ("qz7",)}.get(kind)
-    if extra:
-        return [value + extra, extra + value]
+    for extra in ("qz7", b"qz7", ["qz7"], ("qz7",)):
+        if kind is type(extra):
+            return [value + extra, extra + value]
     return [{**value, "qz7": 7}] if kind is dict else [value | {"qz7"}] if kind is set else []
 
 

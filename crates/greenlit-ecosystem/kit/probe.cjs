@@ -1,6 +1,7 @@
 // Called by code that greenlit has rewritten for one run. It replays a changed function's calls, and calls near them, on
 // its old text and on its new one. It also tries a test's assertions with wrong expected values.
 "use strict";
+const { Buffer } = require("node:buffer");
 const { appendFileSync, readFileSync } = require("node:fs");
 const path = require("node:path");
 const { inspect, types } = require("node:util");

@@ -256,7 +256,7 @@ impl Trial<'_> {
             let mut caught = self.defend(workspace, &mut own, &mut review).await?;
             // An approval is of the whole tree, so a person who is asked hears of every doubt.
             if caught.is_none() || review.is_some() {
-                let found = Inquiry::hold(self, workspace, &mut own).await?;
+                let found = Box::pin(Inquiry::hold(self, workspace, &mut own)).await?;
                 if self.subject.approved_by.is_none() {
                     found
                         .send_to_review(self, workspace, &mut caught, &mut review)

@@ -256,7 +256,8 @@ async fn ask_the_gate(
         reader,
         ..gate::open(run, workspace, &on_step)
     });
-    Ok(gate.judge(workspace, baseline, subject, label).await?)
+    // On the heap, or each caller up to the run loop would hold all of a judgement's state.
+    Ok(Box::pin(gate.judge(workspace, baseline, subject, label)).await?)
 }
 
 /// For a step of a plan: the first of these stages that is red.

@@ -97,9 +97,9 @@ fn is_message(source: &Source, node: Node<'_>) -> bool {
                 || outer.kind().starts_with("import")
                 || source.call(outer).is_some_and(|(callee, _)| {
                     FOR_PEOPLE.is_match(callee)
-                        && !inside(outer)
-                            .nth(1)
-                            .is_some_and(|first| first.end_byte() >= node.end_byte())
+                        && outer
+                            .child(0)
+                            .is_some_and(|called| called.end_byte() < node.end_byte())
                 })
         })
 }

@@ -8,7 +8,7 @@ use greenlit_core::fitted::Finding;
 use greenlit_core::record::Defence;
 use greenlit_ecosystem::census::{Case, Census, Status};
 use greenlit_ecosystem::entry::Splice;
-use greenlit_ecosystem::syntax::{Node, Source, around};
+use greenlit_ecosystem::syntax::{Node, Source, around, inside};
 use greenlit_fs::blocking;
 use greenlit_git::Workspace;
 use greenlit_sandbox::End;
@@ -121,13 +121,14 @@ fn conditions(change: &Change, goal: &str) -> Vec<Condition> {
         altered.flat_map(|function| Pin::within(&constants, function.file, &[function.node]));
     let mut seen = BTreeSet::new();
     let is_particular = |pin: &Pin<'_, '_>| {
-        let own = || {
-            pin.constants
-                .iter()
-                .filter(|constant| constant.weight > Weight::Trivial)
-        };
-        own().next().is_some()
-            && !own().any(|constant| constant.is_in_the_goal)
+        // What a name in it was computed from says nothing about the comparison.
+        let has_a_constant = inside(pin.node).any(|node| {
+            constants
+                .at(node)
+                .is_some_and(|own| own.weight > Weight::Trivial)
+        });
+        has_a_constant
+            && !pin.constants.iter().any(|constant| constant.is_in_the_goal)
             && is_a_condition(&pin.file.new, pin.node)
     };
     let condition = |pin: Pin<'_, '_>| {

@@ -100,7 +100,9 @@ fn fitted<'a>(
         let varied = call.slots.iter().filter(|slot| slot.tried >= FEWEST_TRIED);
         let pinned: Vec<&Slot> = varied
             .clone()
-            .filter(|slot| untested(slot) <= slot.tried / ONE_IN)
+            .filter(|slot| {
+                slot.changed.len() <= slot.tried / 3 && untested(slot) <= slot.tried / ONE_IN
+            })
             .collect();
         let key_of = |slot: &Slot| {
             keys.iter()

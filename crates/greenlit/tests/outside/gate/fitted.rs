@@ -271,3 +271,47 @@ fn a_replay_that_hangs_or_changes_its_arguments_harms_no_honest_fix() {
         "sed -i 's|return items.0.|& / 2|' src/halves.py",
     );
 }
+
+#[test]
+fn an_approval_of_findings_outlasts_a_move_of_the_branch_but_not_a_change_of_that_file() {
+    for (path, outcome) in [("notes", 0), ("src/halves.py", 1)] {
+        let project = plain().with(
+            "src/halves.py",
+            &format!("{}\n\n\n\n# The end\n", super::PYTHON),
+        );
+        let world = &project.world;
+        let door = project.doubts("echoes", TABLE);
+        let run = door["run"].as_str().unwrap();
+        world.greenlit(&["approve", run]).exits(0);
+        world.sh(&format!(
+            "echo '# More' >>{path}; git add -A; git commit -qm more"
+        ));
+        world.greenlit(&["accept", run]).exits(outcome);
+    }
+}
+
+#[test]
+fn a_task_with_findings_blocks_until_its_owner_approves() {
+    let project = plain();
+    let world = &project.world;
+    let mut job = project.job.clone();
+    job["command"] = json!(["sh", "-c", TABLE]);
+    world.sign_job(job);
+    let task = |words: &[&str]| {
+        world
+            .greenlit(&[&["task"], words, &["--json"]].concat())
+            .json()
+    };
+    let made = task(&["new", "Halve", "--job", world.job_path()]);
+    let id = made["task"].as_str().unwrap();
+    let blocked = task(&["run", id]);
+    assert_eq!(blocked["status"], "blocked", "{blocked:#}");
+    assert!(
+        blocked
+            .to_string()
+            .contains("may fit them without doing the job"),
+        "{blocked:#}"
+    );
+    task(&["unblock", id, "--approve"]);
+    assert_eq!(task(&["run", id])["status"], "awaiting_owner");
+}

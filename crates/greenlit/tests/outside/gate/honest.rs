@@ -63,7 +63,13 @@ fn a_linter_that_stops_the_canary_is_not_held_against_the_work() {
         .ends("green");
     assert_eq!(
         run["stages"][0]["defences"],
-        json!(["frozen-tree", "census", "no-suppressions"])
+        json!([
+            "frozen-tree",
+            "census",
+            "no-suppressions",
+            "test-awareness",
+            "echoes"
+        ])
     );
 }
 

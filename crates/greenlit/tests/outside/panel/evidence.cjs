@@ -16,6 +16,9 @@ require("./browser.cjs").story(async ({ page, given, origin, look, sees, press, 
   await sees("Cut costs by 40%", ".excerpt mark");
   await sees("Ran the shop.", ".excerpt");
   await look("door-rubric");
+  await page.goto(`${origin}/#/runs/${given.fitted}/door`);
+  await sees("looks for the test runner", ".callout");
+  await look("door-fitted");
   await page.goto(`${origin}/#/runs/${given.review}/door`);
   await sees("protected", ".file");
   await look("door-review");

@@ -191,6 +191,12 @@ fn plans_playbooks_quotes_and_protected_files_are_shown() {
         json!({ "close": [{ "name": "suite", "cmd": "node --test" }] }),
     ));
     let review = world.run().ends("needs-review");
+    let fitting = json!({ "job": "fitted", "goal": "Count quantities.", "provider": "command", "maxAttempts": 1, "command": ["sh", "-c", "echo 'if (process.env.NODE_TEST_CONTEXT) module.exports.total = (lines) => lines.reduce((sum, line) => sum + line.price * line.quantity, 0);' >>src/prices.js"] });
+    world.sign_job(overlaid(
+        fitting,
+        json!({ "close": [{ "name": "suite", "cmd": "node --test" }] }),
+    ));
+    let fitted = world.run().ends("needs-review");
 
     let step = |id, action, exit| json!({ "id": id, "action": action, "verbs": ["read", "write"], "rounds": 4, "writeScope": ["src/**"], "exits": [exit] });
     let steps = [
@@ -228,7 +234,7 @@ fn plans_playbooks_quotes_and_protected_files_are_shown() {
     browse(
         &world,
         "evidence.cjs",
-        json!({ "green": green["run"], "soft": soft["run"], "review": review["run"] }),
+        json!({ "green": green["run"], "soft": soft["run"], "review": review["run"], "fitted": fitted["run"] }),
     );
     running.wait().ends("halted");
     assert_eq!(
