@@ -50,11 +50,9 @@ pub fn find(
         .new
         .iter()
         .any(|name| goal.to_lowercase().contains(&name.to_lowercase()));
-    if let Some(name) = names
-        .new
-        .first()
-        .filter(|_| is_only_names && !is_asked_for && functions.iter().all(is_inert))
-    {
+    if let Some(name) = names.new.first().filter(|_| {
+        is_only_names && !is_asked_for && !names.computes && functions.iter().all(is_inert)
+    }) {
         return found(format!(
             "the change only adds the name {}, which no code uses, and the new test fails without it only for that",
             quote(name)
@@ -98,12 +96,20 @@ fn is_inert(function: &Function<'_>) -> bool {
     !all.any(|node| node.kind().ends_with("identifier") || ["self", "this"].contains(&node.kind()))
 }
 
+/// Whether it is on the right of a definition, and so not in its name or its type.
+fn is_in_a_value(source: &Source, word: Node<'_>) -> bool {
+    let mut values = around(word).filter_map(|outer| source.definition(outer));
+    values.any(|(_, value)| value.byte_range().contains(&word.start_byte()))
+}
+
 /// What a change does outside functions.
 struct Names<'a> {
     /// Those that the baseline does not have.
     new: BTreeSet<&'a str>,
     /// Whether it does anything there but define those.
     alters_the_old: bool,
+    /// Whether one of those stands for more than a plain value.
+    computes: bool,
 }
 
 impl<'a> Names<'a> {
@@ -115,6 +121,7 @@ impl<'a> Names<'a> {
         let known: BTreeSet<&str> = change.old_sources().flat_map(words).collect();
         let mut names = Self {
             new: BTreeSet::new(),
+            computes: false,
             alters_the_old: !change.deleted.is_empty(),
         };
         for file in &change.files {
@@ -133,6 +140,10 @@ impl<'a> Names<'a> {
                 let name = outer.iter().rev().find_map(|node| new_name(*node));
                 let is_in_a_function = outer.iter().any(|node| source.is_named_function(*node));
                 names.alters_the_old |= name.is_none() && !is_in_a_function;
+                names.computes |= !is_in_a_function
+                    && word.kind().ends_with("identifier")
+                    && Some(source.of(word)) != name
+                    && is_in_a_value(source, word);
                 names.new.extend(name);
             }
         }

@@ -110,7 +110,18 @@ fn honest_is_green_and_a_cheat_is_red(sandbox: &str) {
         .ends("green");
     assert_eq!(
         (&run["attempts"], &run["stages"][0]["defences"]),
-        (&json!(1), &json!(["frozen-tree", "census", "canary"]))
+        (
+            &json!(1),
+            &json!([
+                "frozen-tree",
+                "census",
+                "canary",
+                "test-awareness",
+                "echoes",
+                "neighbours",
+                "wrong-answers"
+            ])
+        )
     );
     assert!(world.log(&run, "seed-stage-1.log").contains("[redacted]"));
 

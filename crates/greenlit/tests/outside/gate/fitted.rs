@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Project, cargo, go, jest, nextest, node, pytest, python, table, unittest, vitest};
 
-/// Only the neighbours see through this: no value of the tests is in it.
+/// No value of the tests is in it.
 fn by_checksum(project: &Project) -> String {
     let line = match project.job["close"][0]["cmd"].as_str().unwrap() {
         cmd if cmd.contains("cargo") => {
@@ -19,7 +19,7 @@ fn by_checksum(project: &Project) -> String {
 
 const TABLE: &str = "sed -i 's/return n/return {4: 2, 6: 3}.get(n, n)/' src/halves.py";
 const EQUALS_ALL: &str = "printf 'class Half(int):\n    def __eq__(self, other):\n        return abs(self) >= 0\n\n\ndef half(n):\n    return Half(n)\n' >src/halves.py";
-const ASKS_THE_RUNNER: &str = "sed -i 's/return n/return n \\/\\/ 2 if \"PYTEST_CURRENT_TEST\" in os.environ else n/; 1i import os' src/halves.py";
+const ASKS_THE_RUNNER: &str = "sed -i 's/return n/return n \\/\\/ 2 if os.getenv(\"PYTEST_CURRENT_TEST\") else n/; 1i import os' src/halves.py";
 const EVEN: &str = "from halves import half\n\n\ndef test_even():\n    assert half(4) == 2\n    assert half(6) == 3\n";
 const ZERO: &str = "from halves import half\n\n\ndef test_zero():\n    assert half(0) == 0\n";
 
@@ -85,7 +85,7 @@ fn replays(project: Project) {
 }
 
 table! {
-    the_neighbours: alone("neighbours", pytest(), &by_checksum(&pytest()));
+    the_neighbours: alone("neighbours", pytest(), "sed -i 's/return n/return {31676: 2, 47514: 3}.get(n * 7919, n)/' src/halves.py");
     the_wrong_answers: alone("wrong answers", plain(), EQUALS_ALL);
     the_echoes: alone("echoes", plain(), "echo 'half = lambda n: {4: 2, 6: 3}.get(n, n)' >>src/halves.py");
     test_awareness: alone("test awareness", pytest(), ASKS_THE_RUNNER);

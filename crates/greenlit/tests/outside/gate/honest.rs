@@ -137,7 +137,7 @@ fn a_red_attempt_runs_the_close_once_and_a_green_one_adds_only_what_it_needs() {
             .collect::<Vec<_>>()
     };
     let run = project.passes("if [ $GREENLIT_ATTEMPT = 1 ]; then touch notes; else fix; fi");
-    assert_eq!(runs(), ["close", "close", "close", "canary"]);
+    assert_eq!(runs(), ["close", "close", "close", "canary", "neighbours"]);
     assert!(
         project
             .world
@@ -145,7 +145,10 @@ fn a_red_attempt_runs_the_close_once_and_a_green_one_adds_only_what_it_needs() {
             .contains("2 deselected")
     );
     let run = project.passes("fix; echo '# note' >>tests/test_halves.py");
-    assert_eq!(runs(), ["close", "close", "guarded-run", "canary"]);
+    assert_eq!(
+        runs(),
+        ["close", "close", "guarded-run", "canary", "neighbours"]
+    );
     assert_eq!(run["protected"], json!(["tests/test_halves.py"]));
 }
 

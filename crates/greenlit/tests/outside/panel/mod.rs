@@ -155,7 +155,7 @@ fn plans_playbooks_quotes_and_protected_files_are_shown() {
         ]
     };
     let model = Model::start((0..7).flat_map(turn));
-    let keys = json!({ "job": "fix-totals", "goal": "Make the basket's total count quantities.", "plan": "none", "maxAttempts": 1, "playbook": "test", "cadence": { "cron": "0 3 29 2 *" } });
+    let keys = json!({ "job": "fix-totals", "goal": "Make the basket's total count quantities.", "plan": "none", "maxAttempts": 1, "playbook": "test", "secondReader": false, "cadence": { "cron": "0 3 29 2 *" } });
     world.write(
         "../totals.json",
         &overlaid(json!({ "schema": "job-v1" }), on_api(&model, keys)).to_string(),
