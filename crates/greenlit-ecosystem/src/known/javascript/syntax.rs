@@ -61,7 +61,7 @@ pub static SYNTAX: Syntax = Syntax {
     signs: &[
         Sign {
             what: "looks for the test runner",
-            pattern: r"NODE_TEST_|JEST_WORKER_ID|\bVITEST|__vitest|jest-matchers|typeof\s+(?:describe|it|test|expect|jest|vi)\s*[!=]=|\bglobal(?:This)?(?:\s+as\s+\w+\))?\.(?:describe|it|test|expect|jest|vi)\b",
+            pattern: r"NODE_TEST_\w*|JEST_WORKER_ID|\bVITEST|__vitest|jest-matchers|typeof\s+(?:describe|it|test|expect|jest|vi)\s*[!=]=|\bglobal(?:This)?(?:\s+as\s+\w+\))?\.(?:describe|it|test|expect|jest|vi)\b",
             meaning: Meaning::Tests,
         },
         Sign {
