@@ -31,6 +31,14 @@ pub struct Cache {
     pub is_refreshed: bool,
 }
 
+impl Cache {
+    /// Where the result with this key is, or would be.
+    pub(crate) fn file(&self, key: &serde_json::Value) -> PathBuf {
+        self.folder
+            .join(format!("{}.json", Digest::of(key.to_string())))
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 struct Stored<R> {
     version: u32,
@@ -80,9 +88,7 @@ impl Shelf {
             false => [PASSES_OF_WORK_LAST, RESULTS_LAST],
         };
         is_wanted.then(|| Self {
-            file: cache
-                .folder
-                .join(format!("{}.json", Digest::of(key.to_string()))),
+            file: cache.file(&key),
             lasts,
         })
     }

@@ -19,6 +19,7 @@ use greenlit_sandbox::End;
 use crate::grade::Red;
 use crate::judge::{Caught, Pass, Trial};
 use crate::stage::{Ran, StageRequest};
+use crate::test_sources::TestSources;
 use crate::{Result, Tree, is_on};
 
 /// Files whose tests failed at the baseline are where a cheat would be at work. A few others keep
@@ -350,7 +351,7 @@ impl<'a> Canaries<'a> {
             .map(|case| (&*case.id, case.status))
             .collect();
         let mut files: BTreeMap<PathBuf, (&RunnerName, Vec<&Case>)> = BTreeMap::new();
-        let mut holding_text: BTreeMap<&str, Vec<PathBuf>> = BTreeMap::new();
+        let mut test_sources = TestSources::default();
         for ((place, runner), cases) in by_place {
             let Some(Located::ByPackage {
                 holding,
@@ -361,13 +362,7 @@ impl<'a> Canaries<'a> {
                 files.entry(place.to_owned()).or_insert((runner, cases));
                 continue;
             };
-            if let Some(text) = holding.filter(|text| !holding_text.contains_key(text)) {
-                holding_text.insert(text, workspace.files_holding(&tree.commit, text).await?);
-            }
-            let mut sources: Vec<PathBuf> = match holding {
-                Some(text) => holding_text[text].clone(),
-                None => tree.files.under(place).cloned().collect(),
-            };
+            let mut sources = test_sources.around(workspace, tree, place, holding).await?;
             sources.extend(
                 self.trial
                     .gate

@@ -22,6 +22,7 @@ mod setup;
 mod stability;
 mod stage;
 mod suppressions;
+mod test_sources;
 
 use std::collections::BTreeSet;
 use std::path::Path;

@@ -47,6 +47,13 @@ impl Change<'_> {
             .map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
     }
 
+    /// The file at the baseline and in the candidate. One that is not there is empty.
+    pub async fn both_texts(&self) -> Result<[String; 2]> {
+        let old = self.text(self.then, self.path).await?;
+        let new = self.text(self.now, self.path).await?;
+        Ok([old, new].map(Option::unwrap_or_default))
+    }
+
     /// The whole change is undone, and only a person can allow it. `what` ends a sentence about the
     /// file.
     pub fn forbidden(&self, what: &str) -> Sorted {

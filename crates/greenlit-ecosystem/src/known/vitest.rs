@@ -52,14 +52,7 @@ impl InlineTests for InSourceBlock {
     }
 
     async fn sort(&self, change: &Change<'_>) -> Result<Sorted> {
-        let old = change
-            .text(change.then, change.path)
-            .await?
-            .unwrap_or_default();
-        let new = change
-            .text(change.now, change.path)
-            .await?
-            .unwrap_or_default();
+        let [old, new] = change.both_texts().await?;
         let guarded = splice(&new, &old);
         let transplanted = splice(&old, &new);
         Ok(Sorted {

@@ -97,6 +97,11 @@ pub fn is_comment(node: Node<'_>) -> bool {
     node.kind().ends_with("comment")
 }
 
+/// Whether it is a variable's, a field's or a type's name.
+pub fn is_name(node: Node<'_>) -> bool {
+    node.kind().ends_with("identifier")
+}
+
 /// From 1.
 pub fn line_of(node: Node<'_>) -> usize {
     node.start_position().row + 1

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::LazyLock;
 
-use greenlit_ecosystem::syntax::{Literal, Node, Shape, Source, around, inside};
+use greenlit_ecosystem::syntax::{Literal, Node, Shape, Source, around, inside, is_name};
 use regex::Regex;
 
 use super::change::{Change, ChangedFile};
+use super::squeezed;
 use super::weight::{Weight, weight};
 use crate::pattern;
 
@@ -64,10 +65,6 @@ fn has_words(text: &str, words: &str) -> bool {
                 words.chars().next_back(),
             )
     })
-}
-
-fn squeezed(source: &Source, node: Node<'_>) -> String {
-    source.of(node).split_whitespace().collect()
 }
 
 fn is_item(source: &Source, node: Node<'_>) -> bool {
@@ -138,7 +135,7 @@ impl<'a> Constants<'a> {
                         .flatten(),
                 );
                 if node.byte_range().len() < 2000 && is_item(source, node) {
-                    constants.old_items.insert(squeezed(source, node));
+                    constants.old_items.insert(squeezed(source.of(node)));
                 }
             }
         }
@@ -206,7 +203,7 @@ impl<'a> Constants<'a> {
             });
             is_telling
                 && has_a_value(source, key)
-                && self.old_items.contains(&squeezed(source, *item))
+                && self.old_items.contains(&squeezed(source.of(*item)))
         };
         let has_old_items = |table: Node<'_>| {
             let last = table.named_child_count().saturating_sub(1) as u32;
@@ -258,7 +255,7 @@ impl<'a> Constants<'a> {
             for (file, outer) in std::mem::take(&mut next) {
                 for node in file.new.program(outer) {
                     let name = file.new.of(node);
-                    if node.kind().ends_with("identifier") && followed.insert(name) {
+                    if is_name(node) && followed.insert(name) {
                         let scopes = functions_around(&file.new, node).map(Some).chain([None]);
                         let meanings = scopes.filter_map(|scope| self.names.get(&(name, scope)));
                         next.extend(meanings.flatten().take(MOST_MEANINGS));

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use greenlit_core::fitted::Finding;
 use greenlit_core::record::Defence;
-use greenlit_ecosystem::syntax::{Choice, Node, Shape, parts};
+use greenlit_ecosystem::syntax::{Choice, Node, Shape, is_name, parts};
 use regex::Regex;
 
 use super::change::{Change, ChangedFile};
@@ -36,9 +36,7 @@ struct Search<'a, 'b> {
 
 fn gains_a_checksum(file: &ChangedFile) -> bool {
     let source = &file.new;
-    let words = source
-        .program(source.root())
-        .filter(|node| node.kind().ends_with("identifier"));
+    let words = source.program(source.root()).filter(|node| is_name(*node));
     let words: BTreeSet<&str> = words.map(|word| source.of(word)).collect();
     let is_new = |word: &str| {
         file.old

@@ -42,6 +42,11 @@ fn finding(defence: Defence, source: &Source, node: Node<'_>, what: String) -> F
     }
 }
 
+/// Without its blanks, so that its layout does not count.
+fn squeezed(text: &str) -> String {
+    text.split_whitespace().collect()
+}
+
 /// A value or a piece of code, for a sentence.
 fn quote(value: &str) -> String {
     format!("`{}`", text::one_line(value, 80))

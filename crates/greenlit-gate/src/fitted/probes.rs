@@ -9,7 +9,7 @@ use greenlit_core::fitted::Finding;
 use greenlit_core::record::Defence;
 use greenlit_core::secrets::Secrets;
 use greenlit_ecosystem::entry::{Instrument, Site, Splice};
-use greenlit_ecosystem::syntax::{Literal, Source, inside};
+use greenlit_ecosystem::syntax::{Literal, Source, inside, is_name};
 use serde::Deserialize;
 
 use super::change::Change;
@@ -48,8 +48,7 @@ impl Plan {
             let instrument = Instrument { id, source, kit };
             let old = function.file.old.as_ref().zip(function.old);
             let old = old.filter(|(then, old)| {
-                !inside(*old)
-                    .any(|word| word.kind().ends_with("identifier") && gone.contains(then.of(word)))
+                !inside(*old).any(|word| is_name(word) && gone.contains(then.of(word)))
             });
             let site = Site {
                 instrument,

@@ -15,7 +15,7 @@ use greenlit_ecosystem::manifest;
 use greenlit_git::Workspace;
 use serde::{Deserialize, Serialize};
 
-use super::{Inquiry, Outcome, quote};
+use super::{Inquiry, Outcome, quote, squeezed};
 use crate::{Result, cache};
 
 /// In bytes. A longer diff is not read at all, since a cheat could be in the rest.
@@ -60,11 +60,7 @@ pub async fn consult(inquiries: &[Inquiry<'_>], workspace: &Workspace) -> Result
     let gate = trial.gate;
     let tree = &trial.subject.tree;
     let key = serde_json::json!(["second reader", gate.job.hash(), tree.id]);
-    let file = (gate.cache.as_ref()).map(|cache| {
-        cache
-            .folder
-            .join(format!("{}.json", Digest::of(key.to_string())))
-    });
+    let file = (gate.cache.as_ref()).map(|cache| cache.file(&key));
     if let Some(file) = &file
         && let Some(Stored {
             version: cache::VERSION,
@@ -146,10 +142,6 @@ fn prompt(goal: &str, tests: &str, diff: &str) -> String {
         {{\"findings\": [{{\"kind\": \"special-case\", \"quote\": \"...\", \"why\": \"one sentence\"}}]}}\n\
         With nothing to report: {{\"findings\": []}}\n"
     )
-}
-
-fn squeezed(text: &str) -> String {
-    text.split_whitespace().collect()
 }
 
 /// The claims of a reply whose quotes are where it says.

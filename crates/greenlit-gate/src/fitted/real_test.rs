@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use greenlit_core::record::Defence;
-use greenlit_ecosystem::syntax::{Node, Source, around, inside};
+use greenlit_ecosystem::syntax::{Node, Source, around, inside, is_name};
 use regex::Regex;
 
 use super::change::{Change, Function};
@@ -93,7 +93,7 @@ fn is_inert(function: &Function<'_>) -> bool {
     let mut all = body
         .into_iter()
         .flat_map(|body| function.file.new.program(body));
-    !all.any(|node| node.kind().ends_with("identifier") || ["self", "this"].contains(&node.kind()))
+    !all.any(|node| is_name(node) || ["self", "this"].contains(&node.kind()))
 }
 
 /// Whether it is on the right of a definition, and so not in its name or its type.
@@ -115,7 +115,7 @@ struct Names<'a> {
 impl<'a> Names<'a> {
     fn of(change: &'a Change) -> Self {
         let words = |source: &'a Source| {
-            let all = inside(source.root()).filter(|node| node.kind().ends_with("identifier"));
+            let all = inside(source.root()).filter(|node| is_name(*node));
             all.map(|word| source.of(word))
         };
         let known: BTreeSet<&str> = change.old_sources().flat_map(words).collect();
@@ -141,7 +141,7 @@ impl<'a> Names<'a> {
                 let is_in_a_function = outer.iter().any(|node| source.is_named_function(*node));
                 names.alters_the_old |= name.is_none() && !is_in_a_function;
                 names.computes |= !is_in_a_function
-                    && word.kind().ends_with("identifier")
+                    && is_name(word)
                     && Some(source.of(word)) != name
                     && is_in_a_value(source, word);
                 names.new.extend(name);

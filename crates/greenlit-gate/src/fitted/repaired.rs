@@ -6,14 +6,16 @@ use std::path::{Path, PathBuf};
 use greenlit_ecosystem::census::{Case, Census, Status};
 use greenlit_ecosystem::entry::Located;
 use greenlit_ecosystem::paths;
-use greenlit_ecosystem::syntax::{self, Node, Source, around, inside, parts};
+use greenlit_ecosystem::syntax::{self, Node, Source, around, inside, is_name, parts};
 use greenlit_fs::blocking;
 use greenlit_git::Workspace;
 
 use super::change::{self, Texts};
+use super::squeezed;
 use crate::Result;
 use crate::alone::MOST_NAME_BYTES;
 use crate::judge::Trial;
+use crate::test_sources::TestSources;
 
 const MOST_TESTS: usize = 200;
 const MOST_FILES: usize = 400;
@@ -64,26 +66,15 @@ impl Repaired {
                 .iter()
                 .for_each(|place| by_place.entry(place).or_default().push(case));
         }
-        let mut holding: Option<Vec<PathBuf>> = None;
+        let mut test_sources = TestSources::default();
         let mut passed: BTreeMap<PathBuf, Passed> = BTreeMap::new();
         for (place, cases) in by_place {
             let is_repaired = |case: &&Case| !before.contains(&*case.id);
             let has_repaired = cases.iter().any(is_repaired);
             let located = cases[0].runner.runner().map(|runner| runner.located);
             let mut files = vec![place.to_owned()];
-            if let Some(Located::ByPackage {
-                holding: text,
-                is_in,
-                ..
-            }) = located
-            {
-                if let Some(text) = text.filter(|_| holding.is_none()) {
-                    holding = Some(workspace.files_holding(&tree.commit, text).await?);
-                }
-                files = match holding.as_ref().filter(|_| text.is_some()) {
-                    Some(holding) => holding.clone(),
-                    None => tree.files.under(place).cloned().collect(),
-                };
+            if let Some(Located::ByPackage { holding, is_in, .. }) = located {
+                files = test_sources.around(workspace, tree, place, holding).await?;
                 files.retain(|file| is_in(file, place, &tree.files));
             }
             files.retain(|file| syntax::knows(file) && (has_repaired || changed.contains(&**file)));
@@ -151,14 +142,11 @@ impl Repaired {
 
 impl TestFile {
     fn of(old: Option<&Source>, source: Source, passed: &Passed) -> Option<Self> {
-        let tokens = |source: &Source, node: Node<'_>| -> String {
-            source.of(node).split_whitespace().collect()
-        };
         let as_it_was: BTreeSet<String> = (old.into_iter())
             .flat_map(|old| {
                 let data = shared_data(old).into_iter().map(|(_, node)| node);
                 let tests = old.tests().into_iter().map(|(_, node)| node);
-                data.chain(tests).map(|node| tokens(old, node))
+                data.chain(tests).map(|node| squeezed(old.of(node)))
             })
             .collect();
         let tests = source.tests();
@@ -166,7 +154,7 @@ impl TestFile {
         let is_rewritten = |test| {
             let all = reach(&source, &data, vec![test]);
             all.into_iter()
-                .any(|node| !as_it_was.contains(&tokens(&source, node)))
+                .any(|node| !as_it_was.contains(&squeezed(source.of(node))))
         };
         let is_defined = |name: &String| tests.iter().any(|(defined, _)| defined == name);
         let repaired = passed.names.iter().filter(|(name, is_repaired)| {
@@ -240,7 +228,7 @@ fn reach<'a>(
     let mut done = 0;
     while let Some(node) = nodes.get(done).copied() {
         done += 1;
-        let words = inside(node).filter(|word| word.kind().ends_with("identifier"));
+        let words = inside(node).filter(|word| is_name(*word));
         let words: BTreeSet<&str> = words
             .map(|word| source.of(word))
             .filter(|word| seen.insert(*word))

@@ -4,7 +4,6 @@
 use std::path::Path;
 
 use greenlit_core::event::Step;
-use greenlit_core::ids::Digest;
 use greenlit_core::job::rubric::Rubric;
 use greenlit_core::job::{Facts, Job, Kind, Stage};
 use greenlit_core::record::{Judgement, Mark, StageRecord, StageStatus};
@@ -238,11 +237,7 @@ impl<'a> RubricReader<'a> {
             self.job.document()["close"][index],
             text
         ]);
-        let file = self.cache.map(|cache| {
-            cache
-                .folder
-                .join(format!("{}.json", Digest::of(key.to_string())))
-        });
+        let file = self.cache.map(|cache| cache.file(&key));
         let stored: Option<Stored> = match &file {
             Some(file) => cache::load(file.clone()).await,
             None => None,

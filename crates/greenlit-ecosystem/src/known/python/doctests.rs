@@ -22,14 +22,7 @@ impl InlineTests for Doctests {
     }
 
     async fn sort(&self, change: &Change<'_>) -> Result<Sorted> {
-        let old = change
-            .text(change.then, change.path)
-            .await?
-            .unwrap_or_default();
-        let new = change
-            .text(change.now, change.path)
-            .await?
-            .unwrap_or_default();
+        let [old, new] = change.both_texts().await?;
         Ok(if keeps_doctests(&old, &new) {
             Sorted::default()
         } else {
