@@ -195,17 +195,16 @@ fn detects_its_sample(entry: &Ecosystem, sample: &Sample) -> Check {
     let Some(detection) = &entry.detection else {
         return Ok(());
     };
-    let read = sample
+    let texts = sample
         .files
         .iter()
-        .filter(|(path, _)| detection.reads.contains(path));
-    let texts = read
-        .map(|(path, text)| (*path, (*text).to_owned()))
+        .map(|(path, text)| (PathBuf::from(path), (*text).to_owned()))
         .collect();
     let folder = Folder {
         files: &sample_paths(sample),
         dir: Path::new(""),
         texts,
+        stated: Vec::new(),
         variables: &Variables::default(),
     };
     let recipe = (detection.recipe)(&folder).ok_or("the sample's files are not detected")?;

@@ -8,6 +8,14 @@ use greenlit_sandbox::Variables;
 
 use crate::entry::{Detection, Folder, Recipe};
 use crate::known::ALL;
+use crate::{paths, stated};
+
+const MOST_FILES: usize = 300;
+
+async fn text(contents: &Contents<'_>, path: &Path) -> Result<String> {
+    let bytes = contents.read(path).await?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
 
 fn detections() -> impl Iterator<Item = &'static Detection> {
     ALL.iter().filter_map(|entry| entry.detection.as_ref())
@@ -27,24 +35,27 @@ pub async fn recipes(
     dir: &Path,
     variables: &Variables,
 ) -> Result<Vec<Recipe>> {
-    let mut folder = Folder {
+    let globs = detections().flat_map(|detection| detection.reads);
+    let wanted = paths::set_of(globs.map(|glob| (*glob).to_owned()));
+    let mut texts = BTreeMap::new();
+    let own = contents
+        .files
+        .iter()
+        .filter_map(|path| path.strip_prefix(dir).ok());
+    for path in own.filter(|path| wanted.is_match(path)).take(MOST_FILES) {
+        texts.insert(path.to_owned(), text(contents, &dir.join(path)).await?);
+    }
+    let mut stated = Vec::new();
+    for path in stated::sources(&contents.files, dir).take(MOST_FILES) {
+        stated.extend(stated::read(path, &text(contents, path).await?, dir));
+    }
+    let folder = Folder {
         files: &contents.files,
         dir,
-        texts: BTreeMap::new(),
+        texts,
+        stated,
         variables,
     };
-    let wanted: Vec<&str> = detections()
-        .flat_map(|detection| detection.reads)
-        .copied()
-        .collect();
-    for name in wanted {
-        if folder.has(name) {
-            let bytes = contents.read(&dir.join(name)).await?;
-            folder
-                .texts
-                .insert(name, encoding_rs::UTF_8.decode(&bytes).0.into_owned());
-        }
-    }
     let found = |is_last_resort: bool| -> Vec<Recipe> {
         let asked = detections().filter(|detection| detection.is_last_resort == is_last_resort);
         asked

@@ -27,6 +27,7 @@ pub(crate) fn set_of(globs: impl Iterator<Item = String>) -> GlobSet {
         set.add(
             GlobBuilder::new(&glob)
                 .literal_separator(true)
+                .empty_alternates(true)
                 .build()
                 .expect("a valid glob"),
         );

@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 
 use greenlit_sandbox::Variables;
 
+use crate::stated::Stated;
+
 pub struct Detection {
     /// What a person calls the projects that it finds.
     pub title: &'static str,
-    /// The files whose text it needs.
+    /// Globs, from the folder, for the files whose text it needs.
     pub reads: &'static [&'static str],
     /// `None` for a folder that is no such project.
     pub recipe: fn(&Folder<'_>) -> Option<Recipe>,
@@ -25,6 +27,17 @@ pub struct Recipe {
     pub script: String,
     /// If there are any, its setup serves only a command that has one of these words.
     pub only_for: &'static [&'static str],
+    /// The linters and type checkers that the project itself uses, and that `setup` installs.
+    pub checkers: Vec<Checker>,
+}
+
+/// A stage that may find no more than it does at the seed.
+pub struct Checker {
+    pub name: &'static str,
+    /// It changes no file.
+    pub cmd: String,
+    /// A pattern, with no group, for a line that reports one finding.
+    pub finding: &'static str,
 }
 
 impl Recipe {
@@ -35,6 +48,7 @@ impl Recipe {
             check: check.to_owned(),
             script: String::new(),
             only_for: &[],
+            checkers: Vec::new(),
         }
     }
 
@@ -52,7 +66,9 @@ pub struct Folder<'a> {
     /// All the repository's files, from its root.
     pub(crate) files: &'a [PathBuf],
     pub(crate) dir: &'a Path,
-    pub(crate) texts: BTreeMap<&'static str, String>,
+    /// By the path from `dir`.
+    pub(crate) texts: BTreeMap<PathBuf, String>,
+    pub(crate) stated: Vec<Stated>,
     pub(crate) variables: &'a Variables,
 }
 
@@ -67,15 +83,24 @@ impl Folder<'_> {
 
     /// The text of a file that [`Detection::reads`] names, if it is there.
     pub fn text(&self, path: &str) -> Option<&str> {
-        self.texts.get(path).map(String::as_str)
+        self.texts.get(Path::new(path)).map(String::as_str)
+    }
+
+    /// Its files at any depth, each by its path from here.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.files
+            .iter()
+            .filter_map(|path| path.strip_prefix(self.dir).ok())
+    }
+
+    /// The commands that the project says it runs here, the most telling source first.
+    pub fn stated(&self) -> &[Stated] {
+        &self.stated
     }
 
     /// The names of the files in it, at any depth.
     pub fn file_names(&self) -> impl Iterator<Item = &str> {
-        self.files
-            .iter()
-            .filter(|path| path.starts_with(self.dir))
-            .filter_map(|path| path.file_name()?.to_str())
+        self.paths().filter_map(|path| path.file_name()?.to_str())
     }
 
     /// Those of these files that the nearest folder with any of them has, from here up to the root.

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use greenlit_git::Listing;
 
 pub use self::canary::{Canary, Plant, TestFile};
-pub use self::detection::{Detection, Folder, Recipe};
+pub use self::detection::{Checker, Detection, Folder, Recipe};
 pub use self::hook::{Hook, Surroundings};
 pub use self::inline::{Change, InlineTests, Sorted, as_in};
 pub use self::packages::{Call, Format, Launcher, Line, Manifest, Packages, Scripts, resolve};
@@ -25,8 +25,10 @@ pub use self::tool::{Markers, Role, Tool};
 /// What is known of one language, one test runner, or both.
 ///
 /// An entry names the fields that it needs and ends with `..Ecosystem::EMPTY`. A test runner needs
-/// the first seven, less what the entry of its language already has.
+/// the first eight, less what the entry of its language already has.
 pub struct Ecosystem {
+    /// What the manual calls the language or the runner.
+    pub title: &'static str,
     /// The extensions of its source files, without the dot.
     pub extensions: &'static [&'static str],
     /// Globs for its test files, in any folder. A folder's name covers all that is in it.
@@ -49,6 +51,8 @@ pub struct Ecosystem {
     /// How a project of this kind is recognised, set up and tested, for someone who has no job file
     /// yet.
     pub detection: Option<Detection>,
+    /// The programs that its recipes need on `PATH`, each with the end of the sentence "To get it, …".
+    pub programs: &'static [(&'static str, &'static str)],
     pub packages: Packages,
     /// For a program that runs shell lines which the project's files hold, as `make` does.
     pub launcher: Option<Launcher>,
@@ -72,6 +76,7 @@ pub struct Ecosystem {
 
 impl Ecosystem {
     pub const EMPTY: Self = Self {
+        title: "",
         extensions: &[],
         test_files: &[],
         tools: &[],
@@ -81,6 +86,7 @@ impl Ecosystem {
         output: Output::NONE,
         language: None,
         detection: None,
+        programs: &[],
         packages: Packages::NONE,
         launcher: None,
         interpreters: &[],
@@ -104,6 +110,8 @@ pub struct Output {
     pub no_runner: &'static [&'static str],
     /// The whole line that says that a dependency would have to be downloaded.
     pub no_dependencies: &'static [&'static str],
+    /// Says that a module, library or header could not be found. Its one group is that name.
+    pub no_module: &'static [&'static str],
     /// Says that old output was printed from a cache, and nothing was run.
     pub replayed: &'static [&'static str],
     /// Says that a checker gave up on a file, about which it then reports nothing else. Letter case
@@ -119,6 +127,7 @@ impl Output {
         no_tests: &[],
         no_runner: &[],
         no_dependencies: &[],
+        no_module: &[],
         replayed: &[],
         unparsed: &[],
         foreign_path: &[],

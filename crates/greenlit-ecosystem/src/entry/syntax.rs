@@ -77,6 +77,17 @@ pub struct Probes {
     pub companion: fn(&Instrument<'_>) -> Option<(PathBuf, String)>,
 }
 
+impl Probes {
+    /// For a language whose code is only read.
+    pub const NONE: Self = Self {
+        watch: |_| None,
+        expect: None,
+        overrides: [" && false", " || true"],
+        header: "",
+        companion: |_| None,
+    };
+}
+
 /// One probe in one file.
 #[derive(Clone, Copy)]
 pub struct Instrument<'a> {

@@ -20,6 +20,7 @@ use crate::pattern;
 const LIBTEST: &str = include_str!("../../kit/libtest.sh");
 
 pub static ECOSYSTEM: Ecosystem = Ecosystem {
+    title: "`cargo test`, nextest",
     language: Some(&rust::ECOSYSTEM),
     tools: &[
         Tool {

@@ -5,6 +5,7 @@ use crate::entry::{Ecosystem, Output, Packages, Sample, TestRunner, Tool};
 use crate::formats::json;
 
 pub static ECOSYSTEM: Ecosystem = Ecosystem {
+    title: "Jest",
     language: Some(&javascript::ECOSYSTEM),
     tools: &[Tool::tests("jest", javascript::TEST_CONFIG)],
     runner: Some(TestRunner::new("Jest", json::jest, SAMPLE)),

@@ -5,6 +5,7 @@ use crate::entry::{Ecosystem, Hook, Output, Sample, TestRunner, Tool};
 use crate::formats::json;
 
 pub static ECOSYSTEM: Ecosystem = Ecosystem {
+    title: "`node:test`",
     language: Some(&javascript::ECOSYSTEM),
     tools: &[Tool::tests(
         r"node[^\n&|;]* --test",

@@ -15,6 +15,7 @@ const REQUIREMENTS: [&str; 7] = [
 ];
 
 pub static ECOSYSTEM: Ecosystem = Ecosystem {
+    title: "pytest",
     language: Some(&python::ECOSYSTEM),
     tools: &[Tool::tests(r"pytest|py\.test", python::TEST_CONFIG)],
     hook: Hook {

@@ -8,6 +8,7 @@ use crate::entry::{Ecosystem, Output, Sample, TestRunner, Tool};
 use crate::formats::json;
 
 pub static ECOSYSTEM: Ecosystem = Ecosystem {
+    title: "unittest",
     language: Some(&python::ECOSYSTEM),
     tools: &[Tool::tests("unittest", python::TEST_CONFIG)],
     runner: Some(TestRunner {

@@ -11,6 +11,7 @@ use crate::entry::{
 use crate::formats::json;
 
 pub static ECOSYSTEM: Ecosystem = Ecosystem {
+    title: "Vitest",
     language: Some(&javascript::ECOSYSTEM),
     tools: &[Tool::tests("vitest", javascript::TEST_CONFIG)],
     runner: Some(TestRunner::new("Vitest", json::jest, SAMPLE)),

@@ -15,6 +15,7 @@ use crate::entry::{
 };
 
 pub static ECOSYSTEM: Ecosystem = Ecosystem {
+    title: "Go",
     extensions: &["go"],
     test_files: &["*_test.go"],
     tools: &[

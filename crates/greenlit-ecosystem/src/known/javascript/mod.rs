@@ -29,6 +29,7 @@ const TEST_FILES: &[&str] = &[
 ];
 
 pub static ECOSYSTEM: Ecosystem = Ecosystem {
+    title: "JavaScript, TypeScript",
     extensions: SOURCES,
     test_files: TEST_FILES,
     syntax: Some(&syntax::SYNTAX),

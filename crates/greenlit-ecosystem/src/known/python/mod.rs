@@ -38,6 +38,7 @@ pub static REQUIREMENT: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub static ECOSYSTEM: Ecosystem = Ecosystem {
+    title: "Python",
     extensions: &["py"],
     test_files: &[
         "test_*.py",

@@ -8,6 +8,7 @@ use self::outline::Outline;
 use crate::entry::{Ecosystem, Hook, Markers, Output, TestFile, Tool};
 
 pub static ECOSYSTEM: Ecosystem = Ecosystem {
+    title: "Rust",
     extensions: &["rs"],
     test_files: &["test.rs", "tests.rs", "*_tests.rs"],
     tools: &[
