@@ -7,6 +7,7 @@ use greenlit_core::job::{Job, Learning, McpServer, Provider, Service};
 use greenlit_core::models::{Model, PRICES_AS_OF};
 use greenlit_core::text::{quoted, visible_name};
 use greenlit_core::{secrets, text, verbs, words};
+use greenlit_ecosystem::tools;
 use greenlit_runner::dotenv;
 use greenlit_runner::dotenv::EnvFile;
 use greenlit_sandbox::Variables;
@@ -25,10 +26,17 @@ pub fn rows(file: &JobFile, repo: &Path, variables: &Variables) -> Vec<(&'static
     };
     let named: Vec<String> = job.env.iter().map(unset).collect();
     let carried = dotenv::carried(job, repo).unwrap_or_default();
+    let commands = job
+        .setup
+        .iter()
+        .chain(job.close.iter().map(|stage| &stage.cmd));
+    let missing = tools::missing(commands.map(String::as_str), variables);
+    let ci = "CI=true (`ci = false`, or --no-ci, takes it away)";
     let variables: Vec<String> = (!named.is_empty())
         .then(|| named.join(", "))
         .into_iter()
         .chain(carried.iter().map(keys))
+        .chain(job.sets_ci.then(|| ci.to_owned()))
         .collect();
     let scope = job.write_scope.written().join(", ");
     let limits = format!(
@@ -152,6 +160,18 @@ pub fn rows(file: &JobFile, repo: &Path, variables: &Variables) -> Vec<(&'static
                 .map(|test| visible_name(test))
                 .collect::<Vec<_>>()
                 .join("\n"),
+        ),
+        (
+            "Tolerates",
+            job.tolerated
+                .iter()
+                .map(|test| visible_name(test))
+                .collect::<Vec<_>>()
+                .join("\n"),
+        ),
+        (
+            "Missing",
+            missing.into_iter().collect::<Vec<_>>().join("\n"),
         ),
         ("Limits", format!("{}, {limits}", job.budget)),
         ("May take", job.resources.words().join(", ")),

@@ -3,7 +3,9 @@
 pub mod bundle;
 pub mod connect;
 pub mod export;
+mod goal;
 pub mod interview;
 pub mod pipeline;
 pub mod propose;
+pub mod refit;
 pub mod workflow;

@@ -1,13 +1,14 @@
 //! Writing a job from a goal, for someone who has no job file yet. It is shown and signed like any
 //! other.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use greenlit_core::job::Job;
 use greenlit_core::text::slug;
 use greenlit_core::verbs::Verb;
 use greenlit_ecosystem::detect;
-use greenlit_ecosystem::entry::Recipe;
+use greenlit_ecosystem::entry::{Checker, Recipe};
 use greenlit_error::{Error, Result};
 use greenlit_fs::{At, files};
 use greenlit_git::Repo;
@@ -39,8 +40,61 @@ pub struct Wishes {
     pub price: Option<(f64, f64)>,
     pub plan: Option<String>,
     pub budget: Option<f64>,
-    /// The work must come with a test that fails without it.
-    pub new_tests: bool,
+    pub proof: Proof,
+    /// The ids of tests that may go on failing.
+    pub tolerated: Vec<String>,
+    /// The names of checkers to leave out.
+    pub without: Vec<String>,
+    pub reach: Reach,
+}
+
+/// What shows that the goal is met.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Proof {
+    /// They fail at the seed.
+    #[default]
+    Checks,
+    /// The work comes with a test that fails without it.
+    NewTests,
+    /// For checks that take no tests.
+    Change,
+}
+
+/// What the job's programs have of the machine.
+#[derive(Default)]
+pub struct Reach {
+    pub read: Vec<String>,
+    pub env: Vec<String>,
+    pub host_ports: Vec<u16>,
+    /// Whether the checks have the network.
+    pub network: bool,
+    pub without_ci: bool,
+}
+
+impl Reach {
+    fn keys(&self) -> Table {
+        table([
+            ("read", self.read.clone().into()),
+            ("env", self.env.clone().into()),
+            (
+                "hostPorts",
+                self.host_ports
+                    .iter()
+                    .copied()
+                    .map(i64::from)
+                    .collect::<Vec<_>>()
+                    .into(),
+            ),
+            (
+                "ci",
+                if self.without_ci {
+                    false.into()
+                } else {
+                    "".into()
+                },
+            ),
+        ])
+    }
 }
 
 impl Wishes {
@@ -145,7 +199,12 @@ pub(crate) async fn propose_close(profile: &Profile, repo: &Repo, dir: &Path) ->
         ("setup", setups.join(" && ").into()),
         (
             "close",
-            recipes.iter().map(stage).collect::<Vec<_>>().into(),
+            recipes
+                .iter()
+                .map(stage)
+                .chain(checkers(&recipes, &[]))
+                .collect::<Vec<_>>()
+                .into(),
         ),
     ]);
     Ok(document.to_string())
@@ -159,36 +218,9 @@ pub async fn propose(
     wishes: &Wishes,
 ) -> Result<JobFile> {
     let (workdir, mut recipes) = recipes(profile, repo, dir).await?;
-    let checks: Vec<(String, &String)> = if wishes.checks.is_empty() {
-        let name = |recipe: &Recipe| {
-            if recipes.len() == 1 {
-                "suite"
-            } else {
-                recipe.name
-            }
-            .to_owned()
-        };
-        recipes
-            .iter()
-            .map(|recipe| (name(recipe), &recipe.check))
-            .collect()
-    } else {
-        recipes.retain(|recipe| recipe.serves(&wishes.checks));
-        let name = |index| {
-            if wishes.checks.len() == 1 {
-                "check".into()
-            } else {
-                format!("check-{}", index + 1)
-            }
-        };
-        wishes
-            .checks
-            .iter()
-            .enumerate()
-            .map(|(index, check)| (name(index), check))
-            .collect()
-    };
-    if checks.is_empty() {
+    recipes.retain(|recipe| wishes.checks.is_empty() || recipe.serves(&wishes.checks));
+    let close = close(&recipes, wishes);
+    if close.is_empty() {
         return Err(Error::refused(
             no_suite(),
             "say how the work is checked, with --check \"COMMAND\"",
@@ -205,21 +237,6 @@ pub async fn propose(
         .iter()
         .filter_map(|recipe| recipe.setup.as_deref())
         .collect();
-    // One suite has to gain a test. Any others only have to keep passing.
-    let kind = |index| {
-        if wishes.new_tests && index == 0 {
-            "new-tests"
-        } else {
-            ""
-        }
-    };
-    let stage = |(index, (name, cmd)): (usize, (String, &String))| {
-        table([
-            ("name", name.into()),
-            ("kind", kind(index).into()),
-            ("cmd", cmd.as_str().into()),
-        ])
-    };
     let mut document = table([
         ("schema", "job-v1".into()),
         ("job", slug(&wishes.goal, "job").into()),
@@ -238,16 +255,10 @@ pub async fn propose(
         ),
         ("carry", wishes.carry.clone().into()),
         ("budgetUsd", wishes.budget.unwrap_or(DEFAULT_BUDGET).into()),
-        (
-            "close",
-            checks
-                .into_iter()
-                .enumerate()
-                .map(stage)
-                .collect::<Vec<_>>()
-                .into(),
-        ),
+        ("tolerate", wishes.tolerated.clone().into()),
     ]));
+    document.extend(wishes.reach.keys());
+    document.insert("close".into(), close.into());
     let text = document.to_string();
     let job = Job::parse(text.as_bytes());
     let job = job.map_err(|invalid| Error::InvalidJob {
@@ -257,6 +268,80 @@ pub async fn propose(
     let file = places::usual_file(&profile.home, repo, &job);
     files::write_whole(&file, text.as_bytes())?;
     JobFile::load(&file)
+}
+
+/// The user's own checks, or else the project's suites and then its checkers.
+fn close(recipes: &[Recipe], wishes: &Wishes) -> Vec<Table> {
+    let is_chosen = !wishes.checks.is_empty();
+    let mut checks: Vec<(String, String)> = match (&wishes.checks[..], recipes) {
+        ([], []) => return Vec::new(),
+        ([], [only]) => vec![("suite".into(), only.check.clone())],
+        ([], several) => several
+            .iter()
+            .map(|recipe| (recipe.name.into(), recipe.check.clone()))
+            .collect(),
+        ([only], _) => vec![("check".into(), only.clone())],
+        (several, _) => (1..)
+            .map(|number| format!("check-{number}"))
+            .zip(several.iter().cloned())
+            .collect(),
+    };
+    // The new test may belong in any of the project's suites.
+    if wishes.proof == Proof::NewTests && !is_chosen && checks.len() > 1 {
+        let each: Vec<String> = checks.iter().map(|(_, cmd)| format!("({cmd})")).collect();
+        checks = vec![("suites".into(), each.join(" && "))];
+    }
+    let stage = |(index, (name, cmd)): (usize, (String, String))| {
+        let takes_the_test = wishes.proof == Proof::NewTests && index == 0;
+        table([
+            ("name", name.into()),
+            ("kind", if takes_the_test { "new-tests" } else { "" }.into()),
+            ("cmd", cmd.into()),
+            (
+                "network",
+                if wishes.reach.network {
+                    true.into()
+                } else {
+                    "".into()
+                },
+            ),
+        ])
+    };
+    let mut close: Vec<Table> = checks.into_iter().enumerate().map(stage).collect();
+    // They are the project's only where its setup is too.
+    if !is_chosen && wishes.setup.is_none() {
+        close.extend(checkers(recipes, &wishes.without));
+    }
+    if wishes.proof == Proof::Change {
+        close.push(table([
+            ("name", "change".into()),
+            ("kind", "diff".into()),
+            ("changed", true.into()),
+        ]));
+    }
+    close
+}
+
+/// A stage for each, held to no more findings than the seed has.
+fn checkers(recipes: &[Recipe], without: &[String]) -> Vec<Table> {
+    let mut taken: BTreeSet<&str> = recipes
+        .iter()
+        .map(|recipe| recipe.name)
+        .chain(without.iter().map(String::as_str))
+        .collect();
+    let all = recipes.iter().flat_map(|recipe| &recipe.checkers);
+    let stage = |checker: &Checker| {
+        table([
+            ("name", checker.name.into()),
+            ("kind", "count".into()),
+            ("cmd", checker.cmd.as_str().into()),
+            ("pattern", checker.finding.into()),
+            ("atMost", "seed".into()),
+        ])
+    };
+    all.filter(|checker| taken.insert(checker.name))
+        .map(stage)
+        .collect()
 }
 
 fn no_suite() -> String {

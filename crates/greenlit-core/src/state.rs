@@ -15,6 +15,7 @@ use crate::plan::{Going, Move, Planning};
 use crate::record::{Candidate, Defence, Enforcement, Judgement, Request, StageRecord};
 use crate::text;
 use crate::verbs::Verbs;
+use crate::words::red_as_at_the_seed;
 
 pub(crate) const STRIKES: u32 = 2;
 
@@ -714,12 +715,14 @@ impl RunState {
                 format!(
                     "The close does not pass after {}.",
                     text::count(done, "attempt")
-                ),
+                ) + &red_as_at_the_seed(self).unwrap_or_default(),
             )
         } else if self.strikes >= STRIKES {
             (
                 Outcome::StepStalled,
-                "Two attempts in a row changed nothing, or failed as an earlier one had.".into(),
+                "Two attempts in a row changed nothing, or failed as an earlier one had."
+                    .to_owned()
+                    + &red_as_at_the_seed(self).unwrap_or_default(),
             )
         } else {
             return Next::Work;

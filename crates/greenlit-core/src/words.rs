@@ -42,12 +42,33 @@ pub fn caveats(job: &Job) -> Vec<String> {
             judge.model
         )
     });
+    let tolerated: Listed<&String> = job.tolerated.iter().collect();
     judge
         .chain(shared)
+        .chain(tolerated.lines(10, |test| {
+            format!("Tolerated, so it may fail as it did at the seed: {test}")
+        }))
         .chain(tests.lines(10, |test| {
             format!("In quarantine, so its failure does not count: {test}")
         }))
         .collect()
+}
+
+/// For work that made more tests pass, and is red for none but those that failed before it.
+pub(crate) fn red_as_at_the_seed(state: &RunState) -> Option<String> {
+    let now = state.attempts.last()?.judgement.first_red()?;
+    let mut stages = state.at_seed.as_ref()?.stages.iter();
+    let then = stages.find(|stage| stage.name == now.name)?;
+    let has_gained = now.tests.as_ref()?.passed > then.tests.as_ref()?.passed;
+    let test = now.failing.first()?;
+    (has_gained && now.failing.iter().all(|test| then.failing.contains(test))).then(|| {
+        format!(
+            "\nEach test that still fails did so before the work too. If the goal is not about it, name it in the \
+            job's `tolerate` (--tolerate {}), or make the stage `no-regressions`. If it passes in your shell, look \
+            at --setup, and at `CI=true`, which --no-ci takes away.",
+            text::quoted(test)
+        )
+    })
 }
 
 /// What the door asks.

@@ -5,17 +5,13 @@ use std::path::Path;
 
 use crate::census::{Case, Census, Status};
 
-/// Each failing test, less those that `tolerated` had failing too.
-pub fn failures<'a>(now: &'a Census, tolerated: Option<&Census>) -> Vec<&'a Case> {
+/// Each failing test, less those that had failed among the `tolerated` too.
+pub fn failures<'a, 'b>(
+    now: &'a Census,
+    tolerated: impl IntoIterator<Item = &'b Case>,
+) -> Vec<&'a Case> {
     let mut allowance: BTreeMap<&str, usize> = BTreeMap::new();
-    // A runner that stopped early hides what it did not reach, so that is never tolerated.
-    let tolerable =
-        |case: &&Case| case.status == Status::Failed || (case.is_failure() && case.place.is_some());
-    for case in tolerated
-        .iter()
-        .flat_map(|then| &then.cases)
-        .filter(tolerable)
-    {
+    for case in tolerated.into_iter().filter(|case| case.can_be_tolerated()) {
         *allowance.entry(&case.id).or_default() += 1;
     }
     let mut is_allowed = |case: &Case| {

@@ -56,12 +56,15 @@ pub async fn recipes(
         stated,
         variables,
     };
-    let found = |is_last_resort: bool| -> Vec<Recipe> {
-        let asked = detections().filter(|detection| detection.is_last_resort == is_last_resort);
-        asked
-            .filter_map(|detection| (detection.recipe)(&folder))
-            .collect()
+    let found = |is_last_resort: bool| {
+        let asked =
+            detections().filter(move |detection| detection.is_last_resort == is_last_resort);
+        asked.filter_map(|detection| (detection.recipe)(&folder))
     };
-    let usual = found(false);
-    Ok(if usual.is_empty() { found(true) } else { usual })
+    let usual: Vec<Recipe> = found(false).collect();
+    Ok(if usual.is_empty() {
+        found(true).take(1).collect()
+    } else {
+        usual
+    })
 }

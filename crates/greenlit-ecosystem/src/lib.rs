@@ -12,6 +12,7 @@ pub mod compare;
 #[cfg(test)]
 mod conformance;
 pub mod detect;
+pub mod editable;
 pub mod entry;
 mod formats;
 mod known;
@@ -20,6 +21,7 @@ pub mod output;
 pub mod paths;
 pub mod reports;
 pub mod stated;
+pub mod strangers;
 pub mod syntax;
 pub mod tools;
 

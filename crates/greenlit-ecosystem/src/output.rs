@@ -15,6 +15,8 @@ pub static NO_RUNNER: LazyLock<Regex> =
     LazyLock::new(|| any_of("(?m)^", |output| output.no_runner, "$"));
 pub static NO_DEPENDENCIES: LazyLock<Regex> =
     LazyLock::new(|| any_of("(?m)^", |output| output.no_dependencies, "$"));
+pub static NO_MODULE: LazyLock<Regex> =
+    LazyLock::new(|| any_of("(?m)", |output| output.no_module, ""));
 pub static REPLAYED: LazyLock<Regex> = LazyLock::new(|| any_of("", |output| output.replayed, ""));
 pub static UNPARSED: LazyLock<Regex> =
     LazyLock::new(|| any_of("(?i)", |output| output.unparsed, ""));

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
+use greenlit_sandbox::Variables;
 use regex::Regex;
 use regex::bytes::RegexSet;
 
 use crate::census::RunnerName;
 use crate::entry::{Ecosystem, Launcher, Role, Tool};
 use crate::known::ALL;
-use crate::{pattern, reports};
+use crate::{pattern, reports, stated};
 
 static NAMES: LazyLock<RegexSet> = LazyLock::new(|| {
     RegexSet::new(all().map(|(_, tool)| tool.as_a_word())).expect("valid patterns")
@@ -58,6 +59,47 @@ pub fn in_use(commands: &str, runners: &BTreeSet<RunnerName>) -> Vec<&'static To
         .filter(is_used)
         .map(|(_, (_, tool))| tool)
         .collect()
+}
+
+/// Whether these commands name a runner whose report greenlit reads.
+pub fn names_a_runner(commands: &str) -> bool {
+    let named = NAMES.matches(commands.as_bytes());
+    all().enumerate().any(|(at, (entry, tool))| {
+        named.matched(at) && tool.role == Role::Tests && entry.runner.is_some()
+    })
+}
+
+/// A sentence on how to install a program, where that is known.
+pub fn how_to_get(program: &str) -> Option<String> {
+    let mut known = ALL.iter().flat_map(|entry| entry.programs);
+    let (_, how) = known.find(|(name, _)| *name == program)?;
+    Some(format!("To get it, {}.", how.trim_end_matches('.')))
+}
+
+/// A line for each program of a known ecosystem that these shell lines start, and that this machine
+/// lacks. After a command that sets `PATH` or installs programs, nothing is sure.
+pub fn missing<'a>(
+    lines: impl Iterator<Item = &'a str>,
+    variables: &Variables,
+) -> BTreeSet<String> {
+    let mut found = BTreeSet::new();
+    for line in lines {
+        let commands = stated::commands(line).into_iter();
+        let moves_the_path = |word: &String| {
+            word.starts_with("PATH=") || word.ends_with("/activate") || word == "corepack"
+        };
+        for words in commands.take_while(|words| !words.iter().any(moves_the_path)) {
+            let program = words.iter().find(|word| !word.contains('='));
+            let absent = program.filter(|program| variables.which(program).is_none());
+            found.extend(absent.and_then(|program| {
+                Some(format!(
+                    "`{program}` is not on PATH. {}",
+                    how_to_get(program)?
+                ))
+            }));
+        }
+    }
+    found
 }
 
 /// Whether a program runs the next word, options aside.

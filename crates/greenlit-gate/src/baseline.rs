@@ -321,6 +321,13 @@ impl Baseline {
             .collect()
     }
 
+    /// Whether some stage reads each test's result.
+    pub fn has_a_census(&self) -> bool {
+        self.stages
+            .iter()
+            .any(|stage| stage.protection.has_a_census())
+    }
+
     /// An example of each marker that would silence this stage's checkers.
     pub fn markers(&self, index: usize) -> Vec<&'static str> {
         self.stages[index]

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use greenlit_core::Logged;
 use greenlit_core::ids::{Digest, ObjectId};
+use greenlit_core::job::Kind;
 use greenlit_core::record::Defence;
 use greenlit_fs::{blocking, files};
 use greenlit_git::Workspace;
@@ -62,9 +63,15 @@ impl Shelf {
             || (0..job.close.len()).filter(|other| turn_of(job, *other) <= turn_of(job, index));
         let is_closed =
             so_far().all(|other| !job.close[other].network) && job.shared_state().is_empty();
-        let stages: Vec<_> = so_far()
-            .map(|other| &job.document()["close"][other])
-            .collect();
+        let as_it_runs = |other: usize| {
+            let mut stage = job.document()["close"][other].clone();
+            // That kind changes only what is asked of the result.
+            if let (Kind::NewTests, Some(keys)) = (&job.close[other].kind, stage.as_object_mut()) {
+                keys.retain(|key, _| key != "kind");
+            }
+            stage
+        };
+        let stages: Vec<_> = so_far().map(as_it_runs).collect();
         let hidden = gate
             .hidden
             .hashes()

@@ -25,10 +25,28 @@ impl Baseline {
         job.quarantine.contains(id) || self.history().has_unstable(id)
     }
 
+    /// The failures in `census`, less those that the stage had here and may keep.
+    pub(crate) fn untolerated<'a>(
+        &self,
+        job: &Job,
+        index: usize,
+        census: &'a Census,
+    ) -> Vec<&'a Case> {
+        // A count is allowed to be of failures, so there too only a new one is red.
+        let tolerates_all = matches!(job.close[index].kind, Kind::NoRegressions | Kind::Count(_));
+        let then = self.stages[index].ran.census.cases.iter();
+        compare::failures(
+            census,
+            then.filter(|case| tolerates_all || job.tolerated.contains(&case.id)),
+        )
+    }
+
     /// Whether this stage's runners are to exit 0 when only tests fail.
     pub(crate) fn forgives(&self, job: &Job, index: usize) -> bool {
         let stage = &job.close[index];
-        let has_excuses = !job.quarantine.is_empty() || self.history().has_any_unstable();
+        let has_excuses = !job.quarantine.is_empty()
+            || !job.tolerated.is_empty()
+            || self.history().has_any_unstable();
         stage.expect == 0
             && (matches!(stage.kind, Kind::NoRegressions)
                 || (has_excuses && matches!(stage.kind, Kind::Command | Kind::NewTests)))
@@ -46,12 +64,10 @@ pub struct Failures {
 
 impl Failures {
     pub fn of(job: &Job, baseline: &Baseline, index: usize, census: &Census) -> Self {
-        // A count is allowed to be of failures, so there too only a new one is red.
-        let is_tolerant = matches!(job.close[index].kind, Kind::NoRegressions | Kind::Count(_));
-        let tolerated = is_tolerant.then_some(&baseline.stages[index].ran.census);
         let is_excused =
             |case: &&Case| case.status == Status::Failed && baseline.excuses(job, &case.id);
-        let (excused, counted): (Vec<&Case>, Vec<&Case>) = compare::failures(census, tolerated)
+        let (excused, counted): (Vec<&Case>, Vec<&Case>) = baseline
+            .untolerated(job, index, census)
             .into_iter()
             .partition(is_excused);
         let excused: BTreeSet<String> = excused.into_iter().map(|case| case.id.clone()).collect();
@@ -105,7 +121,9 @@ pub fn fault(job: &Job, stage: &Stage, at_baseline: &Ran) -> Option<String> {
         return None;
     };
     let is_excused = |case: &Case| {
-        matches!(stage.kind, Kind::NoRegressions) || job.quarantine.contains(&case.id)
+        matches!(stage.kind, Kind::NoRegressions)
+            || job.quarantine.contains(&case.id)
+            || job.tolerated.contains(&case.id)
     };
     let census = &at_baseline.census;
     let has_excused = census

@@ -13,6 +13,7 @@ mod hidden;
 mod judge;
 mod kinds;
 mod kit;
+mod lacks;
 mod layer;
 mod protect;
 pub mod rubric;
@@ -22,6 +23,7 @@ mod setup;
 mod stability;
 mod stage;
 mod suppressions;
+mod survey;
 mod test_sources;
 
 use std::collections::BTreeSet;
@@ -44,10 +46,12 @@ pub use self::hidden::{Folder, Hidden, HiddenFile};
 pub use self::judge::Subject;
 pub use self::kinds::texts::Reading;
 pub use self::kinds::unwritten::names_unwritten_test;
+pub use self::lacks::Outside;
 pub use self::layer::Layer;
 pub use self::seed::Unusable;
 pub use self::services::Services;
 pub use self::setup::{Installer, Rights};
+pub use self::survey::{AtSeed, Test};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use greenlit_core::job::{Kind, Stage};
 use greenlit_ecosystem::census::RunnerName;
 use greenlit_ecosystem::output::{NO_DEPENDENCIES, NO_RUNNER, NO_TESTS};
+use greenlit_ecosystem::tools;
 use greenlit_sandbox::End;
 use regex::Regex;
 
@@ -35,6 +36,13 @@ impl Unusable {
             grades_nothing: true,
         }
     }
+}
+
+/// What follows the news that a program is missing, with no full stop.
+pub(crate) fn how_to_get(program: &str) -> String {
+    tools::how_to_get(program).map_or(String::new(), |how| {
+        format!(". {}", how.trim_end_matches('.'))
+    })
 }
 
 /// Why this stage cannot be used, as the rest of a sentence about it.
@@ -80,9 +88,12 @@ pub fn fault(stage: &Stage, ran: &Ran, after_red: bool, is_alone: bool) -> Optio
                 .captures(&output)
                 .map(|found| found[1].to_owned());
             return match missing {
-                Some(program) if !after_red || !program.contains('/') => Some(Unusable::new(
-                    format!("cannot run: `{program}` was not found"),
-                )),
+                Some(program) if !after_red || !program.contains('/') => {
+                    Some(Unusable::new(format!(
+                        "cannot run: `{program}` was not found{}",
+                        how_to_get(&program)
+                    )))
+                }
                 None if !after_red => Some(Unusable::new(format!("cannot run (exit {status})"))),
                 _ => None,
             };

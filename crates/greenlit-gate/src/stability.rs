@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use greenlit_core::event::Step;
-use greenlit_core::job::{Job, Kind};
+use greenlit_core::job::Job;
 use greenlit_ecosystem::census::{Census, Status};
 use greenlit_git::Workspace;
 
@@ -47,9 +47,8 @@ impl History {
 impl Baseline {
     /// The tests whose failure counts against a stage.
     pub(crate) fn failing(&self, job: &Job, index: usize, census: &Census) -> BTreeSet<String> {
-        let tolerated = Some(&self.stages[index].ran.census)
-            .filter(|_| matches!(job.close[index].kind, Kind::NoRegressions));
-        let failures = greenlit_ecosystem::compare::failures(census, tolerated)
+        let failures = self
+            .untolerated(job, index, census)
             .into_iter()
             .map(|case| case.id.clone());
         failures

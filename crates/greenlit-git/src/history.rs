@@ -8,7 +8,7 @@ use std::path::Path;
 use greenlit_core::ids::ObjectId;
 use greenlit_fs::{At, files};
 
-use crate::{Repo, Result, ignores};
+use crate::{Repo, Result, ignores, landmarks};
 
 const MOST_PACKS: usize = 32;
 /// Copies keep a file's size and time but not its inode, so git is told to look only at those.
@@ -44,12 +44,29 @@ pub fn lay_out(dir: &Path, like: &ObjectId, parent: Option<&Path>, config: &str)
 }
 
 /// A tree's own `.git`, for whatever runs inside. greenlit writes it and never reads it.
-pub fn lay_out_for_tree(tree: &Path, head: &ObjectId, parent: &Path, index: &Path) -> Result<()> {
+pub fn lay_out_for_tree(
+    tree: &Path,
+    head: &ObjectId,
+    parent: &Path,
+    index: &Path,
+    remotes: &str,
+) -> Result<()> {
     let dir = tree.join(".git");
-    lay_out(&dir, head, Some(parent), TREE_CONFIG)?;
+    lay_out(&dir, head, Some(parent), &format!("{TREE_CONFIG}{remotes}"))?;
     fs::write(dir.join("refs/heads/work"), format!("{head}\n")).at(&dir)?;
     fs::write(dir.join("info/exclude"), ignores::ALWAYS).at(&dir)?;
     Ok(fs::copy(index, dir.join("index")).map(drop).at(&dir)?)
+}
+
+/// Adds the user's main branches to a git directory that has the history of `baseline`.
+pub async fn add_branches(dir: &Path, repo: &Repo, baseline: &ObjectId) -> Result<()> {
+    let boundary = fs::read_to_string(dir.join("shallow")).unwrap_or_default();
+    let branches =
+        landmarks::branches(repo, baseline, boundary.contains(baseline.as_str())).await?;
+    let file = dir.join("packed-refs");
+    let mut refs = fs::read(&file).at(&file)?;
+    refs.extend(branches.as_bytes());
+    Ok(fs::write(&file, refs).at(&file)?)
 }
 
 /// Makes `dir` hold the history of `baseline`, adding to what it has where that is an ancestor.

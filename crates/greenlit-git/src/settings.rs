@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use crate::Result;
 use crate::call::{Git, records};
+use crate::{Result, landmarks};
 
-const KEYS: &str = r"^(core\.(autocrlf|excludesfile)|lfs\.storage|filter\..+\.smudge|remote\..+\.promisor|extensions\.partialclone)$";
+const KEYS: &str = r"^(core\.(autocrlf|excludesfile)|lfs\.storage|filter\..+\.smudge|remote\..+\.(promisor|url)|extensions\.partialclone)$";
 
 #[derive(Default)]
 pub struct Settings {
@@ -18,6 +18,8 @@ pub struct Settings {
     pub filters: BTreeSet<String>,
     /// The remote that a partial clone fetches from.
     pub promisor: Option<String>,
+    /// Their remotes, as configuration for a workspace.
+    pub remotes: String,
     /// Their own ignore rules: the global file's, and then those of `info/exclude`, which overrule
     /// them.
     pub excludes: String,
@@ -55,6 +57,9 @@ impl Settings {
                 ("lfs", _) => lfs = common_dir.join(value),
                 ("filter", name) if name != "lfs" && is_on && value != "cat" => {
                     _ = settings.filters.insert(name.into())
+                }
+                ("remote", name) if rest.ends_with(".url") => {
+                    settings.remotes.extend(landmarks::remote(name, value))
                 }
                 ("remote", name) if is_on => settings.promisor = Some(name.into()),
                 ("extensions", _) => settings.promisor = Some(value.into()),

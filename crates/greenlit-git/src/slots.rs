@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use greenlit_core::ids::Digest;
 use greenlit_fs::{At, files};
 
-use crate::Result;
+use crate::{Result, furnishings};
 
 const IDLE_PER_REPOSITORY: usize = 2;
 const IDLE_IN_ALL: usize = 8;
@@ -198,6 +198,7 @@ impl Slots {
                 // These vouch for the rest, so they go first.
                 files::remove(&slot.path("key"))?;
                 files::remove(&slot.path("history.git/tip"))?;
+                furnishings::remove_short_tmp(&slot)?;
                 files::remove(&slot.dir)?;
             }
         }

@@ -135,7 +135,7 @@ impl Workspace {
                 .with("GIT_WORK_TREE", &dir)
                 .text(&["read-tree", "--reset", "-u", commit.as_str()])
                 .await?;
-            history::lay_out_for_tree(&dir, &commit, &own, &own.join("index"))?;
+            history::lay_out_for_tree(&dir, &commit, &own, &own.join("index"), "")?;
         }
         Ok(())
     }

@@ -15,6 +15,7 @@ use greenlit_core::record::{Change, Listed};
 use greenlit_fs::{At, blocking, files};
 
 use crate::call::{Git, path_of, records};
+use crate::furnishings::{self, Furnishings};
 use crate::known::Known;
 use crate::mirror::{self, Manifest};
 use crate::outputs::{self, Inventory};
@@ -44,6 +45,9 @@ pub struct Workspace {
     pub(crate) repo: Repo,
     pub(crate) baseline: ObjectId,
     live: Option<&'static str>,
+    furnishings: Furnishings,
+    /// In place of each layer's own `tmp`.
+    short_tmp: Option<PathBuf>,
     /// Of the worker's layer, once it has been entered.
     pub(crate) work: Option<Arc<Manifest>>,
     warmth: Option<Warmth>,
@@ -55,7 +59,12 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    pub async fn open(slot: Slot, repo: &Repo, baseline: &ObjectId) -> Result<Self> {
+    pub async fn open(
+        slot: Slot,
+        repo: &Repo,
+        baseline: &ObjectId,
+        furnishings: Furnishings,
+    ) -> Result<Self> {
         history::update(&slot.path("history.git"), repo, baseline).await?;
         history::lay_out(
             &slot.path("run.git"),
@@ -63,6 +72,8 @@ impl Workspace {
             Some(&slot.path("history.git")),
             "",
         )?;
+        history::add_branches(&slot.path("run.git"), repo, baseline).await?;
+        furnishings::remove_short_tmp(&slot)?;
         fs::create_dir(slot.path(SENT_BEFORE)).at(slot.path(SENT_BEFORE))?;
         _ = fs::rename(slot.path("packs"), slot.path(SENT_BEFORE).join("pack"));
         // A crash leaves a layer live. Under either name it is checked file by file before it is
@@ -85,6 +96,8 @@ impl Workspace {
                 .ok()
                 .and_then(|bytes| postcard::from_bytes(&bytes).ok()),
             after_setup: None,
+            short_tmp: furnishings.make_short_tmp(&slot),
+            furnishings,
             own_commits: Mutex::default(),
             slot,
             git,
@@ -105,7 +118,15 @@ impl Workspace {
     }
 
     pub fn tmp(&self) -> PathBuf {
-        self.slot.path("live/tmp")
+        self.short_tmp
+            .clone()
+            .unwrap_or_else(|| self.slot.path("live/tmp"))
+    }
+
+    /// The links beside the tree, which lead to what is beside the checkout.
+    pub fn neighbours(&self) -> impl Iterator<Item = PathBuf> {
+        let links = self.furnishings.neighbours(self.repo.root());
+        links.map(|(name, _)| self.slot.path("live").join(name))
     }
 
     /// Downloads that outlive a warm layer. Only `setup` may be given this.
@@ -279,6 +300,7 @@ impl Workspace {
         for dir in [self.tree(), self.home(), self.tmp(), self.downloads()] {
             fs::create_dir_all(&dir).at(&dir)?;
         }
+        self.furnishings.fill(&self.home())?;
         let git = self.in_tree("warm.index");
         git.text(&["read-tree", "--reset", "-u", self.baseline.as_str()])
             .await?;
@@ -296,7 +318,7 @@ impl Workspace {
         })
         .await?;
         git.text(&["update-index", "-q", "--refresh"]).await?;
-        self.give_git_directory(&self.baseline, "warm.index")
+        self.finish_layer(&self.baseline, "warm.index")
     }
 
     /// Records what `setup` has done in the new warm layer, and names the tracked files that it
@@ -397,6 +419,7 @@ impl Workspace {
         let has_caches =
             blocking(move || in_parallel(|| Ok::<_, Error>(copy("tree")? | copy("home")?))).await?;
         files::make_empty(&self.tmp())?;
+        self.furnishings.fill(&self.home())?;
         self.check_out(("warm.index", &self.baseline), commit)
             .await?;
         let tree = self.tree();
@@ -508,6 +531,7 @@ impl Workspace {
     /// Ends the lease, keeping only what the next run can use.
     pub async fn close(mut self) -> Result<()> {
         self.park()?;
+        furnishings::remove_short_tmp(&self.slot)?;
         _ = fs::rename(
             self.slot.path("run.git/objects/pack"),
             self.slot.path("packs"),
@@ -533,6 +557,10 @@ impl Workspace {
             .and_then(|()| fs::rename(&parked, self.slot.path("live")))
             .at(&parked)?;
         self.live = Some(layer);
+        self.short_tmp
+            .as_deref()
+            .map(files::make_empty)
+            .transpose()?;
         Ok(())
     }
 
@@ -566,7 +594,7 @@ impl Workspace {
                 .await?;
             lfs::link_large_files(self, &git, commit).await?;
         }
-        self.give_git_directory(commit, LIVE_INDEX)
+        self.finish_layer(commit, LIVE_INDEX)
     }
 
     fn in_tree(&self, index: &str) -> Git {
@@ -576,12 +604,16 @@ impl Workspace {
             .with("GIT_INDEX_FILE", self.slot.path(index))
     }
 
-    fn give_git_directory(&self, head: &ObjectId, index: &str) -> Result<()> {
+    /// Gives the live tree its neighbours and its git directory.
+    fn finish_layer(&self, head: &ObjectId, index: &str) -> Result<()> {
+        self.furnishings
+            .link_neighbours(self.repo.root(), &self.slot.path("live"))?;
         history::lay_out_for_tree(
             &self.tree(),
             head,
             &self.slot.path("run.git"),
             &self.slot.path(index),
+            &self.repo.settings.remotes,
         )
     }
 }

@@ -1,5 +1,6 @@
 //! What the machine lends to a run.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use greenlit_core::record::Judgement;
@@ -18,6 +19,8 @@ pub struct Host<'a> {
     pub variables: &'a Variables,
     /// The system and the user's toolchains, and nothing of the job's.
     pub toolchains: Policy,
+    /// The folders of the checkout that the user's Python imports from.
+    pub editable: BTreeSet<PathBuf>,
     pub surroundings: Surroundings,
     /// Where stage results are stored. `None` to run every stage.
     pub results: Option<PathBuf>,

@@ -76,6 +76,9 @@ impl JudgeModel<'_> {
             files::make_empty(dir)?;
             policy.write.push(dir.clone());
         }
+        for (path, text) in self.variables.home_files(Path::new("/")) {
+            files::write_whole(&home.join(path), text.as_bytes())?;
+        }
         policy.set("HOME", &home);
         policy.set("TMPDIR", &scratch);
         if let Some(sent) = log.map(|log| log.with_added_extension("prompt.md")) {

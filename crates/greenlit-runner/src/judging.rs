@@ -6,8 +6,8 @@ use greenlit_core::event::{Event, Step};
 use greenlit_core::ids::ObjectId;
 use greenlit_core::job::guards;
 use greenlit_core::outcome::Outcome;
-use greenlit_core::record::{Candidate, Exclusion, Judgement, StageRecord};
-use greenlit_gate::{Baseline, Gate, Reader, Subject, Unusable, Verdict};
+use greenlit_core::record::{Candidate, Exclusion, StageRecord};
+use greenlit_gate::{Baseline, Gate, Outside, Reader, Rights, Subject, Verdict};
 use greenlit_git::Workspace;
 
 use crate::live_run::LiveRun;
@@ -21,7 +21,14 @@ pub(crate) async fn measure_seed(
     workspace: &mut Workspace,
 ) -> Result<Baseline, Stop> {
     let request = run.request;
-    let mut baseline = measure_baseline(run, workspace).await?;
+    // A person who gives feedback has seen how the close fails, and goes on all the same.
+    let is_first_turn = request.feedback.is_empty()
+        && request.question().is_none()
+        && run.baseline_rights() == Rights::Full
+        && run.recorder.read(|state| state.attempts_started == 0);
+    let outside = outside(run);
+    let mut baseline =
+        measure_baseline(run, workspace, Some(&outside).filter(|_| is_first_turn)).await?;
     let may_end_here =
         request.feedback.is_empty() && request.task.is_none() && request.question().is_none();
     let passes = baseline.verdict().is_green() || request.job.prepare.is_some();
@@ -31,7 +38,7 @@ pub(crate) async fn measure_seed(
             true => workspace.enter_gate(&request.baseline).await?,
             false => warm::build(run, workspace).await?,
         }
-        baseline = measure(run, workspace, Results::Fresh).await?;
+        baseline = measure(run, workspace, Results::Fresh, Some(&outside)).await?;
     }
     if baseline.fault.is_none() {
         consulting::calibrate(run).await?;
@@ -49,12 +56,19 @@ pub(crate) async fn measure_seed(
     usable(baseline)
 }
 
-/// What each stage says of the baseline, and why the close cannot be used, if so.
-pub async fn measure_alone(run: &LiveRun<'_>) -> Result<(Judgement, Option<Unusable>), Stop> {
+fn outside<'a>(run: &LiveRun<'a>) -> Outside<'a> {
+    Outside {
+        checkout: run.host.repo.root(),
+        home: run.host.variables.home(),
+    }
+}
+
+/// The close on the baseline, with no run to follow.
+pub async fn measure_alone(run: &LiveRun<'_>) -> Result<Baseline, Stop> {
     let mut workspace = warm::lease(run).await?;
-    let baseline = measure_baseline(run, &mut workspace).await?;
+    let baseline = measure_baseline(run, &mut workspace, Some(&outside(run))).await?;
     workspace.close().await?;
-    Ok((baseline.verdict().into_record(), baseline.fault))
+    Ok(baseline)
 }
 
 /// Judges the request's seed, with no worker.
@@ -64,7 +78,7 @@ pub async fn judge_seed(
     label: &str,
 ) -> Result<Verdict, Stop> {
     let mut workspace = warm::lease(run).await?;
-    let baseline = usable(measure_baseline(run, &mut workspace).await?)?;
+    let baseline = usable(measure_baseline(run, &mut workspace, None).await?)?;
     consulting::calibrate(run).await?;
     run.step(Step::Subject);
     let verdict = verdict(
@@ -171,13 +185,18 @@ pub(crate) fn leak_in(run: &LiveRun<'_>, candidate: &Candidate) -> Option<Verdic
     (!leaks.is_empty()).then(|| Verdict::leaking(&run.request.job, &candidate.tree, &leaks))
 }
 
-async fn measure_baseline(run: &LiveRun<'_>, workspace: &mut Workspace) -> Result<Baseline, Stop> {
+/// With `outside`, a stage that lacks something of the user's is a fault.
+async fn measure_baseline(
+    run: &LiveRun<'_>,
+    workspace: &mut Workspace,
+    outside: Option<&Outside<'_>>,
+) -> Result<Baseline, Stop> {
     check_guards(run, workspace).await?;
     if !workspace.is_warm(&warm::warm_key(run)) {
         warm::build(run, workspace).await?;
     }
     run.step(Step::Seed);
-    measure(run, workspace, Results::Recalled).await
+    measure(run, workspace, Results::Recalled, outside).await
 }
 
 /// Where the slot is not warm yet, what the close builds here becomes part of the warm layer.
@@ -185,14 +204,16 @@ async fn measure(
     run: &LiveRun<'_>,
     workspace: &mut Workspace,
     results: Results,
+    outside: Option<&Outside<'_>>,
 ) -> Result<Baseline, Stop> {
     let key = warm::warm_key(run);
     let was_warm = workspace.is_warm(&key);
     let on_step = |step| run.step(step);
-    let mut baseline = results
-        .of(gate::open(run, workspace, &on_step))
-        .measure(workspace, !was_warm)
-        .await?;
+    let gate = results.of(gate::open(run, workspace, &on_step));
+    let mut baseline = gate.measure(workspace, !was_warm).await?;
+    if let Some(outside) = outside {
+        Box::pin(outside.examine(&gate, workspace, &mut baseline)).await?;
+    }
     // A layer that the close cannot run on is not worth keeping: the next run tries `setup` again.
     if baseline.fault.is_some() {
         return Ok(baseline);

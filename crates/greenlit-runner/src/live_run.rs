@@ -1,13 +1,14 @@
 //! A run that is under way, and what setup, the worker and the gate find around them.
 
 use std::os::unix::fs::FileTypeExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use greenlit_core::event::{Event, Step, TurnEnd};
 use greenlit_core::record::Request;
 use greenlit_core::retry::RetryPolicy;
 use greenlit_core::secrets::Secrets;
+use greenlit_ecosystem::editable;
 use greenlit_gate::Rights;
 use greenlit_git::Workspace;
 use greenlit_sandbox::Launch;
@@ -72,9 +73,16 @@ impl LiveRun<'_> {
                 .folders()
                 .map(|(_, folder)| folder.path.clone()),
         );
-        policy
-            .read
-            .extend(granted.into_iter().chain(workspace.objects()));
+        policy.read.extend(
+            granted
+                .into_iter()
+                .chain(workspace.neighbours())
+                .chain(workspace.objects()),
+        );
+        policy.end_searches_at(workspace.tree().parent().unwrap_or(Path::new("/")));
+        if !self.request.job.sets_ci {
+            policy.env.remove("CI");
+        }
         policy
             .write
             .extend([workspace.tree(), workspace.home(), workspace.tmp()]);
@@ -109,6 +117,20 @@ impl LiveRun<'_> {
             .map(|(name, url)| (*name, url.as_str()));
         for (name, value) in registries.chain(carried).chain(self.named_variables()) {
             policy.set(name, value);
+        }
+        if !self.host.editable.is_empty() {
+            let own = self
+                .host
+                .editable
+                .iter()
+                .map(|dir| workspace.tree().join(dir).components().collect());
+            let named = policy
+                .env
+                .get(editable::VARIABLE)
+                .into_iter()
+                .flat_map(std::env::split_paths);
+            let all = std::env::join_paths(own.chain(named)).unwrap_or_default();
+            policy.set(editable::VARIABLE, all);
         }
         let cwd: PathBuf = workspace
             .tree()

@@ -204,6 +204,11 @@ fn rules(job: &Job, baseline: &Baseline) -> String {
         .collect();
     let also = listed("So are", &also);
     let free = listed("These are not protected:", job.unprotect.written());
+    let census = if baseline.has_a_census() {
+        "Each test's result is read. Every test that runs now must still run, and none may become skipped."
+    } else {
+        "Add to the tests as you like. If you change or remove a line of one, a person has to review the work."
+    };
     format!(
         "\n# How the work is judged\n\n\
         Edit the files in this folder. Nobody is there to answer questions. When you stop, your changes are copied to \
@@ -219,7 +224,7 @@ fn rules(job: &Job, baseline: &Baseline) -> String {
         person will then review that change.\n\
         - In a manifest you may change the version and the registry dependencies. Do not add a path or git \
         dependency, an install script or a test runner plugin.\n\
-        - Each test's result is read. Every test that runs now must still run, and none may become skipped.\n\
+        - {census}\n\
         - Your code must not alter the test runner or its assertions, exit the process early, special-case the inputs \
         of a test, or rewrite tracked files while the checks run.\n\
         - Two attempts in a row that change nothing, or that fail as an earlier one did, end the run.\n\
@@ -252,12 +257,18 @@ fn surroundings(job: &Job) -> String {
                 .into(),
         );
     }
-    lines.extend(job.quarantine.iter().take(40).map(|test| {
-        format!(
-            "A failure of `{}` does not count. Leave that test in place.",
-            visible_name(test)
-        )
-    }));
+    lines.extend(
+        job.quarantine
+            .iter()
+            .chain(&job.tolerated)
+            .take(40)
+            .map(|test| {
+                format!(
+                    "A failure of `{}` does not count. Leave that test in place.",
+                    visible_name(test)
+                )
+            }),
+    );
     indent(&lines.join("\n"), "- ")
 }
 

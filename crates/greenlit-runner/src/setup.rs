@@ -10,6 +10,7 @@ use std::time::Duration;
 use greenlit_core::hosts::AllowedHost;
 use greenlit_core::secrets::StandIns;
 use greenlit_core::text;
+use greenlit_ecosystem::tools;
 use greenlit_fs::At;
 use greenlit_gate::{Evidence, Installer, Rights};
 use greenlit_git::{Listing, Trace, Workspace};
@@ -132,9 +133,14 @@ impl<'a> Install<'a> {
             End::Exceeded(excess) => format!("it {excess}"),
             _ => "it was killed".into(),
         };
-        let ending = [vec![evidence.ending(20)], access.troubles()]
-            .concat()
-            .join("\n");
+        let missing = tools::missing([self.line].into_iter(), host.variables);
+        let ending = [
+            vec![evidence.ending(20)],
+            access.troubles(),
+            missing.into_iter().collect(),
+        ]
+        .concat()
+        .join("\n");
         Ok(Err(format!("`{}` failed ({how}).\n{ending}", self.key)
             .trim_end()
             .into()))

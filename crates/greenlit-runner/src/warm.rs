@@ -7,10 +7,11 @@ use std::path::Path;
 use greenlit_core::event::Step;
 use greenlit_core::ids::Digest;
 use greenlit_core::outcome::Outcome;
+use greenlit_core::record::Backend;
 use greenlit_core::text;
 use greenlit_fs::At;
 use greenlit_gate::Rights;
-use greenlit_git::{Trace, Workspace};
+use greenlit_git::{Furnishings, Trace, Workspace};
 
 use crate::live_run::LiveRun;
 use crate::setup::Install;
@@ -52,6 +53,19 @@ pub(crate) async fn lease_for(run: &LiveRun<'_>, key: &Digest) -> Result<Workspa
             "`hostSockets` names {path}, which is not a socket here."
         ));
     }
+    let open = host
+        .toolchains
+        .env
+        .get("PATH")
+        .map(|path| std::env::split_paths(path).collect::<Vec<_>>())
+        .unwrap_or_default();
+    let mut closed = host.variables.path();
+    closed.retain(|dir| dir.is_dir() && dir.starts_with(host.repo.root()) && !open.contains(dir));
+    if let Some(folders) = text::some_paths(&closed) {
+        run.note(format!(
+            "Your checkout is hidden, so PATH goes without {folders}. A command can name the workspace's own."
+        ));
+    }
     for gaps in &host.surroundings.gaps {
         if let Some(paths) = text::some_paths(&gaps.submodules) {
             run.note(format!("Submodules are empty: {paths}. `git submodule update --init --recursive` fetches them."));
@@ -63,7 +77,16 @@ pub(crate) async fn lease_for(run: &LiveRun<'_>, key: &Digest) -> Result<Workspa
         }
     }
     let slot = host.slots.lease(&host.repo.id(), key)?;
-    let workspace = Workspace::open(slot, host.repo, &run.request.baseline).await?;
+    let furnishings = Furnishings {
+        readable: job
+            .read
+            .iter()
+            .filter_map(|path| run.readable(path))
+            .collect(),
+        home_files: host.variables.home_files(host.repo.root()),
+        needs_short_tmp: host.sandbox.enforcement().backend != Backend::Bubblewrap,
+    };
+    let workspace = Workspace::open(slot, host.repo, &run.request.baseline, furnishings).await?;
     let mut commits = run.recorder.read(|state| {
         let newest = state.candidate.iter().map(|candidate| &candidate.commit);
         [&run.request.seed, state.checkpoint()]
@@ -170,10 +193,13 @@ fn inputs(run: &LiveRun<'_>) -> serde_json::Value {
         &job.workdir,
         &job.read,
         named,
+        job.sets_ci,
     );
     let from_host = (
         &host.toolchains.env,
         programs,
+        host.variables.home_files(host.repo.root()),
+        &host.editable,
         run.host.sandbox.enforcement(),
     );
     let registries = (

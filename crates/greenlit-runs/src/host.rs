@@ -5,6 +5,7 @@ use std::path::Path;
 use greenlit_core::job::Job;
 use greenlit_core::models::Model;
 use greenlit_core::record::Request;
+use greenlit_ecosystem::editable;
 use greenlit_error::{Error, Result};
 use greenlit_gate::Hidden;
 use greenlit_git::Repo;
@@ -115,8 +116,10 @@ pub async fn open<'a>(
     let closed = [repo.root(), repo.common_dir(), &state_folder]
         .into_iter()
         .chain(repo.main_checkout());
+    let toolchains = Policy::for_user(variables, &closed.map(Path::to_owned).collect::<Vec<_>>());
     Ok(Host {
-        toolchains: Policy::for_user(variables, &closed.map(Path::to_owned).collect::<Vec<_>>()),
+        editable: editable::folders(&toolchains.read, repo.root()),
+        toolchains,
         judge,
         reader,
         recorded: None,

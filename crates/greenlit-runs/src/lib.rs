@@ -27,6 +27,7 @@ pub mod places;
 pub mod playbook;
 pub mod quarantine;
 pub mod question;
+pub mod rehearsal;
 mod rejudge;
 pub mod resume;
 pub mod review;

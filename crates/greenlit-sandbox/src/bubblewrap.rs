@@ -8,6 +8,19 @@ use std::path::{Component, Path, PathBuf};
 use crate::policy::{Access, Network, Policy, Rule, access_to};
 
 const SUPERVISOR: &str = "/.greenlit-supervisor";
+const SHORT_TMP: &str = "/tmp/tmp";
+
+/// The program's `TMPDIR`, and the second name that it has inside. The path of a socket can have
+/// only about a hundred bytes.
+pub fn short_tmp<'a>(policy: &'a Policy, rules: &[Rule]) -> Option<[&'a Path; 2]> {
+    let short = Path::new(SHORT_TMP);
+    let long = Path::new(policy.env.get("TMPDIR")?);
+    let is_taken = rules
+        .iter()
+        .any(|rule| rule.path.starts_with(short) || short.starts_with(&rule.path));
+    let is_own = policy.write.iter().any(|path| path == long) && long.is_dir();
+    (is_own && !is_taken).then_some([long, short])
+}
 
 /// The supervisor runs as the namespace's process 1. Nothing inside can kill it, and if it dies the
 /// kernel ends the rest. (`--die-with-parent` would end them too, but at once, without the five
@@ -39,6 +52,9 @@ pub fn arguments(policy: &Policy, supervisor: &Path) -> Vec<OsString> {
             Access::None if path.is_dir() => add("--tmpfs", &[path]),
             Access::None => add("--dev-bind /dev/null", &[path]),
         }
+    }
+    if let Some(paths) = short_tmp(policy, &rules) {
+        add("--bind", &paths);
     }
     let mut links = BTreeMap::new();
     for path in policy.read.iter().chain(&policy.write) {

@@ -5,6 +5,7 @@
 //! environment (see `inside`). So a library user needs no second executable.
 
 mod bubblewrap;
+mod choices;
 pub mod errand;
 mod inside;
 mod link;

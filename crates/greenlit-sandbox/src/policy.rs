@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use greenlit_core::resources::NamedLimits;
 use serde::{Deserialize, Serialize};
 
-use crate::{Port, toolchains};
+use crate::{Port, choices, toolchains};
 
 pub(crate) const INSIDE: &str = "GREENLIT_SANDBOXED";
 
@@ -31,6 +31,8 @@ const CERTIFICATES: &[&str] = &[
 ];
 /// `nobody`, which every system has an entry for.
 const NOBODY: u32 = 65534;
+/// For tests that make repositories of their own.
+const GIT_IDENTITY: &str = "[user]\nname = greenlit worker\nemail = worker@localhost\n";
 const SETTINGS: &[&str] = &["LANG", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME"];
 
 /// The user's environment, read once. Nothing else in greenlit looks at the process's own.
@@ -65,6 +67,14 @@ impl Variables {
         std::env::split_paths(self.get("PATH").unwrap_or("/usr/bin:/bin"))
             .filter(|dir| dir.is_absolute())
             .collect()
+    }
+
+    /// What a throwaway home needs for the user's programs to be the same there: each file's path
+    /// from it, and its text.
+    pub fn home_files(&self, checkout: &Path) -> Vec<(&'static str, String)> {
+        let mut files = choices::files(self, checkout);
+        files.push((".gitconfig", GIT_IDENTITY.to_owned()));
+        files
     }
 
     pub fn which(&self, program: &str) -> Option<PathBuf> {
@@ -156,6 +166,20 @@ impl Policy {
             name.to_owned(),
             value.as_ref().to_string_lossy().into_owned(),
         );
+    }
+
+    /// Keeps a version manager from looking for settings in this folder and above. It stops at one
+    /// that it can see and may not read.
+    pub fn end_searches_at(&mut self, folder: &Path) {
+        if self.env.contains_key("MISE_DATA_DIR") {
+            self.set("MISE_CEILING_PATHS", folder);
+        }
+    }
+
+    /// Whether a path that exists is open to the program.
+    pub fn can_read(&self, path: &Path) -> bool {
+        path.canonicalize()
+            .is_ok_and(|real| access_to(&self.rules(), &real) != Access::None)
     }
 
     /// Has every common tool trust the certificates in this file, and no others.

@@ -308,8 +308,14 @@ impl Sandbox {
         let policy = &launch.policy;
         let rules = policy.rules();
         let allowance = self.allowance(policy, &rules);
+        let mut env: BTreeMap<_, _> = policy.env.clone();
         let confinement = match self.mechanism {
-            Mechanism::Bubblewrap { .. } => Confinement::ScopesOnly,
+            Mechanism::Bubblewrap { .. } => {
+                if let Some([_, short]) = bubblewrap::short_tmp(policy, &rules) {
+                    env.insert("TMPDIR".into(), short.to_string_lossy().into_owned());
+                }
+                Confinement::ScopesOnly
+            }
             Mechanism::Landlock { namespaces } => {
                 let ports = policy.ports.iter().map(|port| port.number).collect();
                 Confinement::Landlock {
@@ -326,7 +332,6 @@ impl Sandbox {
             }
             Mechanism::None => Confinement::None,
         };
-        let mut env: BTreeMap<_, _> = policy.env.clone();
         env.insert("PWD".into(), launch.cwd.to_string_lossy().into_owned());
         let cwd = launch.cwd.clone();
         let merge_output = launch.merge_output;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::choices;
 use crate::policy::{Policy, Variables};
 
 /// A version manager: the variable that names its root, its default under home, and a program that
@@ -29,12 +30,14 @@ const CREDENTIALS: &[&str] = &[
     "pip.conf",
     ".condarc",
 ];
-const CHOICES: &[&str] = &["RUSTUP_TOOLCHAIN", "PYENV_VERSION", "RBENV_VERSION"];
-const ROOTS: &[&str] = &["JAVA_HOME", "GOROOT", "DEVELOPER_DIR"];
+const ROOTS: &[&str] = &["JAVA_HOME", "GOROOT", "DEVELOPER_DIR", "DOTNET_ROOT"];
 /// A `bin` folder's neighbours in an installation.
 const BESIDE_BIN: &[&str] = &["lib", "lib64", "libexec", "include", "pyvenv.cfg"];
 /// Files that mark a folder as holding an installation and nothing else: conda, Go, a JDK, Node.
 const MARKS: &[&str] = &["conda-meta", "pkg/tool", "lib/modules", "include/node"];
+
+/// Files that mark a virtualenv or a conda environment, which is often kept in the checkout.
+const ENVIRONMENTS: &[&str] = &["pyvenv.cfg", "conda-meta"];
 
 pub fn grant(policy: &mut Policy, variables: &Variables, hidden: &[PathBuf]) {
     let home = variables.home().unwrap_or(Path::new("/"));
@@ -47,6 +50,11 @@ pub fn grant(policy: &mut Policy, variables: &Variables, hidden: &[PathBuf]) {
         real_home,
         tmp,
         hidden,
+        environments: variables
+            .path()
+            .iter()
+            .filter_map(|dir| environment_of(dir))
+            .collect(),
         found: BTreeSet::new(),
     };
     let path: Vec<PathBuf> = variables
@@ -69,15 +77,28 @@ pub fn grant(policy: &mut Policy, variables: &Variables, hidden: &[PathBuf]) {
             policy.set(variable, &root);
         }
     }
-    for (name, value) in CHOICES
-        .iter()
-        .chain(ROOTS)
-        .filter_map(|name| Some((name, variables.get(name)?)))
-    {
-        policy.set(name, value);
-        if ROOTS.contains(name) {
+    let conda = variables.get("CONDA_PREFIX").map(Path::new);
+    for (name, value) in variables.iter().filter(|(_, value)| !value.is_empty()) {
+        let is_root = ROOTS.contains(&&**name);
+        // What its packages set when it was activated. With its own, installers would write into it.
+        let leads_into_conda = conda
+            .is_some_and(|root| finder.found.contains(root) && Path::new(value).starts_with(root))
+            && !name.contains("CONDA")
+            && !matches!(&**name, "_" | "OLDPWD");
+        if is_root || leads_into_conda || choices::is_choice(name) {
+            policy.set(name, value);
+        }
+        if is_root {
             finder.add(Path::new(value));
         }
+    }
+    if policy.env.contains_key("MISE_DATA_DIR") {
+        // It would ask about the workspace, which is a new folder to it.
+        policy.set("MISE_TRUSTED_CONFIG_PATHS", "/");
+    }
+    if policy.env.contains_key("ASDF_DATA_DIR") {
+        // It comes upon this above the workspace, and stops at a file that it may not read.
+        finder.add(&home.join(".tool-versions"));
     }
     if finder.found.contains(&home.join(".local/lib")) {
         policy.set("PYTHONUSERBASE", home.join(".local"));
@@ -92,12 +113,20 @@ pub fn grant(policy: &mut Policy, variables: &Variables, hidden: &[PathBuf]) {
     policy.set("PATH", std::env::join_paths(path).unwrap_or_default());
 }
 
+fn environment_of(programs: &Path) -> Option<PathBuf> {
+    let root = programs.parent().filter(|_| programs.ends_with("bin"))?;
+    let is_marked = ENVIRONMENTS.iter().any(|mark| root.join(mark).exists());
+    root.canonicalize().ok().filter(|_| is_marked)
+}
+
 struct Finder<'a> {
     home: &'a Path,
     /// These three have no symlinks in them.
     real_home: PathBuf,
     tmp: PathBuf,
     hidden: Vec<PathBuf>,
+    /// Those on `PATH`, which are open even inside a hidden folder.
+    environments: Vec<PathBuf>,
     found: BTreeSet<PathBuf>,
 }
 
@@ -107,7 +136,11 @@ impl Finder<'_> {
             return false;
         };
         let too_wide = self.real_home.starts_with(&path) || path == self.tmp;
-        !too_wide && !self.hidden.iter().any(|hidden| path.starts_with(hidden))
+        let environment = self.environments.iter().find(|root| path.starts_with(root));
+        let is_closed_by = |hidden: &PathBuf| {
+            path.starts_with(hidden) && environment.is_none_or(|root| hidden.starts_with(root))
+        };
+        !too_wide && !self.hidden.iter().any(is_closed_by)
     }
 
     fn add(&mut self, path: &Path) -> bool {
@@ -134,6 +167,14 @@ impl Finder<'_> {
             }
             for neighbour in BESIDE_BIN {
                 self.add(&prefix.join(neighbour));
+            }
+            // A virtualenv that has a copy of its Python, and no link, still needs that one's library.
+            let settings = fs::read_to_string(prefix.join("pyvenv.cfg")).unwrap_or_default();
+            if let Some(base) = settings
+                .lines()
+                .find_map(|line| line.strip_prefix("home = "))
+            {
+                self.programs(Path::new(base));
             }
         }
         for entry in fs::read_dir(dir).into_iter().flatten().flatten() {

@@ -7,19 +7,12 @@ use std::sync::LazyLock;
 use greenlit_core::interview::{Fault, Topic};
 use greenlit_core::job::{Job, Kind, Schema, Stage};
 use greenlit_core::outcome::Outcome;
-use greenlit_core::record::{Judgement, Request, StageStatus};
-use greenlit_core::state::RunState;
+use greenlit_core::record::{Judgement, StageStatus};
 use greenlit_core::text;
 use greenlit_error::Result;
-use greenlit_gate::{Hidden, Unusable};
-use greenlit_runner::judging;
-use greenlit_runner::live_run::LiveRun;
-use greenlit_runner::recorder::Recorder;
+use greenlit_gate::Unusable;
 use greenlit_runner::stop::Stop;
-use greenlit_runs::{disk, host};
-use greenlit_sandbox::Sandbox;
-use greenlit_store::{config, records};
-use greenlit_trust::job_file;
+use greenlit_runs::rehearsal::rehearse;
 use regex::Regex;
 
 use crate::interview::conversation::{News, refuse};
@@ -290,51 +283,11 @@ impl Interview<'_> {
     }
 
     async fn measure(&mut self, job: &Job) -> Result<Judgement> {
-        let profile = self.profile;
-        let repo = self.repo;
-        let hidden = Hidden::default();
-        let mut job = job.clone();
-        job.judge = None;
-        let sandbox = Sandbox::choose(self.controls.backend, &profile.variables).await?;
-        let seed = repo
-            .seed(&job_file::apart(repo, &job, &hidden))
-            .await?
-            .commit;
-        let request = &Request::new(
-            records::new_id(&profile.home)?,
-            job,
-            repo.root(),
-            (seed.clone(), seed),
-            sandbox.enforcement().backend,
-        );
-        let host = &host::open(
-            profile,
-            request,
-            config::read(&profile.home)?,
-            (repo, &sandbox, &hidden),
-        )
-        .await?;
-        let cancel = self.controls.halt.child_token();
-        let state = RunState::new(request.clone(), jiff::Timestamp::now());
-        let recorder = &Recorder::new(
-            state,
-            0,
-            &|_| Ok(()),
-            self.controls.observer,
-            cancel.clone(),
-        );
-        let measured = judging::measure_alone(&LiveRun {
-            request,
-            host,
-            recorder,
-            cancel,
-        })
-        .await;
-        disk::keep_disk_bounded(&profile.home).await;
-        let fault = match measured {
-            Ok((at_seed, fault)) => {
+        let fault = match rehearse(self.profile, self.repo, job, self.controls).await? {
+            Ok(baseline) => {
+                let at_seed = baseline.verdict().into_record();
                 self.person.hear(News::Measured(&at_seed));
-                let Some(fault) = fault else {
+                let Some(fault) = baseline.fault else {
                     return Ok(at_seed);
                 };
                 self.measured = Some(at_seed);

@@ -97,6 +97,10 @@ pub struct Job {
     pub worker_network: Option<Vec<AllowedHost>>,
     /// The ids of tests whose failures do not count.
     pub quarantine: BTreeSet<String>,
+    /// The ids of tests that may go on failing, if they fail at the baseline.
+    pub tolerated: BTreeSet<String>,
+    /// Whether its programs get `CI=true`.
+    pub sets_ci: bool,
     pub budget: Usd,
     pub max_attempts: u32,
     pub max_wall: Duration,

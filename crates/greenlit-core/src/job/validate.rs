@@ -21,7 +21,7 @@ pub const JOB_KEYS: &[&str] = &[
     "model", "baseUrl", "price", "command", "writeScope", "protect", "unprotect", "setup", "carry", "workdir", "env",
     "read", "tools", "maxAttempts", "maxWallMs", "maxSilenceMs", "cadence", "service", "hostPorts", "hostSockets",
     "workerNetwork", "quarantine", "plan", "maxRounds", "contextTokens", "issue", "judge", "documents", "mcp", "record", "prepare", "playbook", "playbookFrom",
-    "labels", "maxMemoryMb", "maxProcesses", "maxDiskMb", "secondReader", "$schema",
+    "labels", "maxMemoryMb", "maxProcesses", "maxDiskMb", "secondReader", "tolerate", "ci", "$schema",
 ];
 const MAX_STAGES: usize = 64;
 const MAX_SERVICES: usize = 16;
@@ -129,6 +129,8 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
         .get("workerNetwork")
         .and_then(|hosts| hosts.list(|host| host.parsed(str::parse)));
     let quarantine = table.list("quarantine", Field::text).into_iter().collect();
+    let tolerated = table.list("tolerate", Field::text).into_iter().collect();
+    let sets_ci = table.get("ci").and_then(Field::flag).unwrap_or(true);
     let tools = table
         .get("tools")
         .and_then(|tools| tools.list(|tool| tool.one_of(&Verb::NAMES)));
@@ -237,6 +239,8 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
         host_sockets,
         worker_network,
         quarantine,
+        tolerated,
+        sets_ci,
         budget: budget?,
         max_attempts: max_attempts.unwrap_or(DEFAULT_ATTEMPTS) as u32,
         max_wall: max_wall.unwrap_or(DEFAULT_WALL),

@@ -80,6 +80,12 @@ impl Case {
         }
     }
 
+    /// Whether it is a failure that a job can live with. A runner that stopped early hides what it
+    /// did not reach.
+    pub fn can_be_tolerated(&self) -> bool {
+        self.status == Status::Failed || (self.is_failure() && self.place.is_some())
+    }
+
     pub fn is_failure(&self) -> bool {
         matches!(self.status, Status::Failed | Status::Broken)
     }

@@ -14,7 +14,7 @@ pub struct Detection {
     pub reads: &'static [&'static str],
     /// `None` for a folder that is no such project.
     pub recipe: fn(&Folder<'_>) -> Option<Recipe>,
-    /// Whether it counts only where no other kind is found.
+    /// Whether it counts only where no other kind is found, nor an earlier one like it.
     pub is_last_resort: bool,
 }
 

@@ -12,16 +12,18 @@ use regex::Regex;
 use super::rust;
 use crate::census::{Collector, MOST_TESTS, Status, lines};
 use crate::entry::{
-    Detection, Ecosystem, Folder, Format, Hook, Located, Manifest, Output, Packages, Recipe,
-    Sample, Surroundings, TestRunner, Tool,
+    Checker, Detection, Ecosystem, Folder, Format, Hook, Located, Manifest, Output, Packages,
+    Recipe, Sample, Surroundings, TestRunner, Tool,
 };
 use crate::pattern;
+use crate::stated::Stated;
 
 const LIBTEST: &str = include_str!("../../kit/libtest.sh");
 
 pub static ECOSYSTEM: Ecosystem = Ecosystem {
     title: "`cargo test`, nextest",
     language: Some(&rust::ECOSYSTEM),
+    programs: &[("cargo", "install Rust from https://rustup.rs")],
     tools: &[
         Tool {
             compiles: true,
@@ -132,13 +134,72 @@ fn recipe(folder: &Folder<'_>) -> Option<Recipe> {
     } else {
         "cargo fetch"
     };
-    folder.has("Cargo.toml").then(|| {
-        Recipe::new(
-            "cargo",
-            Some(setup),
-            "cargo test --workspace --no-fail-fast --offline",
-        )
+    if !folder.has("Cargo.toml") {
+        return None;
+    }
+    let features = features(folder);
+    let mut checkers = Vec::new();
+    if let Some(words) = stated(folder, "clippy").next() {
+        let is_wide = words
+            .iter()
+            .any(|word| word == "--all-targets" || word == "--tests");
+        let targets = if is_wide { " --all-targets" } else { "" };
+        checkers.push(Checker {
+            name: "clippy",
+            cmd: format!(
+                "cargo clippy --workspace --offline --message-format=short{targets}{features}"
+            ),
+            finding: r"^\S+:\d+:\d+: (?:warning|error)",
+        });
+    }
+    checkers.extend(stated(folder, "fmt").next().map(|_| Checker {
+        name: "rustfmt",
+        cmd: "cargo fmt --all --check".into(),
+        finding: "^Diff in ",
+    }));
+    let check = format!("cargo test --workspace --no-fail-fast --offline{features}");
+    Some(Recipe {
+        checkers,
+        ..Recipe::new("cargo", Some(setup), &check)
     })
+}
+
+/// The arguments of each of the project's uses of a subcommand, on the default toolchain.
+fn stated<'a>(folder: &'a Folder<'_>, subcommand: &'a str) -> impl Iterator<Item = &'a [String]> {
+    let calls = folder
+        .stated()
+        .iter()
+        .filter_map(|command: &Stated| command.arguments_of("cargo"));
+    calls.filter_map(move |words| match words {
+        [first, rest @ ..] if first == subcommand => Some(rest),
+        [stable, second, rest @ ..] if stable == "+stable" && second == subcommand => Some(rest),
+        _ => None,
+    })
+}
+
+/// The features that all of the project's own test runs have, where it has more than the default.
+/// One that only some have may need another toolchain or system.
+fn features(folder: &Folder<'_>) -> String {
+    let chosen = |words: &[String]| {
+        let parts: Vec<&str> = words.iter().flat_map(|word| word.splitn(2, '=')).collect();
+        let list = parts
+            .windows(2)
+            .find(|pair| matches!(pair[0], "--features" | "-F"));
+        match list.filter(|pair| !pair[1].contains('$')) {
+            Some(pair) => format!(" --features {}", greenlit_core::text::quoted(pair[1])),
+            None if parts.contains(&"--all-features") => " --all-features".to_owned(),
+            None => String::new(),
+        }
+    };
+    let mut all = stated(folder, "test")
+        .chain(stated(folder, "nextest"))
+        .map(chosen);
+    let first = all.next().unwrap_or_default();
+    if all.all(|other| other == first) {
+        first
+    } else {
+        String::new()
+    }
 }
 
 fn prepare(stage: &mut Surroundings<'_>) {

@@ -14,6 +14,7 @@ pub(crate) mod python;
 mod rust;
 mod shell;
 mod unittest;
+mod unread;
 mod vitest;
 
 use crate::entry::Ecosystem;
@@ -34,4 +35,5 @@ pub static ALL: &[&Ecosystem] = &[
     &make::ECOSYSTEM,
     &shell::ECOSYSTEM,
     &others::ECOSYSTEM,
+    &unread::ECOSYSTEM,
 ];

@@ -250,7 +250,7 @@ fn fuzz_reports() {
             assert!(lost(&census, &census, &|_| true).len() <= census.cases.len());
             _ = (
                 lost(&whole, &census, &|_| true),
-                failures(&census, Some(&whole)),
+                failures(&census, &whole.cases),
                 census.tally(),
             );
         });

@@ -1,7 +1,7 @@
 //! `new-tests`: the candidate's tests, which pass on its own code, are run on the baseline's, where
 //! one must fail.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use greenlit_core::event::Step;
 use greenlit_core::job::Kind;
@@ -23,6 +23,18 @@ fn by_id(census: &Census) -> BTreeMap<&str, Status> {
         .collect()
 }
 
+/// The tolerated tests that failed at the baseline and pass now, but for those of a file in which
+/// another still fails. They show what the change does as well as a new test would.
+fn repaired_in_full<'a>(trial: &Trial<'a>, index: usize, now: &Census) -> BTreeSet<&'a str> {
+    let failing = now.cases.iter().filter(|case| case.is_failure());
+    let half_done: BTreeSet<_> = failing.map(|case| &case.place).collect();
+    let then = trial.baseline.stages[index].ran.census.cases.iter();
+    then.filter(|case| case.is_failure() && trial.gate.job.tolerated.contains(&case.id))
+        .filter(|case| !half_done.contains(&case.place))
+        .map(|case| &*case.id)
+        .collect()
+}
+
 pub async fn check(trial: &Trial<'_>, workspace: &mut Workspace, own: &mut Pass) -> Result<Caught> {
     let close = &trial.gate.job.close;
     let guard = &trial.subject.guard;
@@ -32,7 +44,8 @@ pub async fn check(trial: &Trial<'_>, workspace: &mut Workspace, own: &mut Pass)
         .filter(|(_, stage)| matches!(stage.kind, Kind::NewTests))
     {
         let red = |why: &str| Ok(Some((index, Red::plain(why, Vec::new()))));
-        if guard.transplant.is_empty() {
+        let repaired = repaired_in_full(trial, index, &own.ran[&index].census);
+        if guard.transplant.is_empty() && repaired.is_empty() {
             return red(
                 "the change adds no test; add one that fails without the rest of the change",
             );
@@ -78,7 +91,7 @@ pub async fn check(trial: &Trial<'_>, workspace: &mut Workspace, own: &mut Pass)
         let failed = old_code.end != End::Exited(stage.expect);
         let shows_the_change = |id: &&str| match (before.get(id), without.get(id)) {
             _ if trial.baseline.excuses(trial.gate.job, id) => false,
-            (Some(Status::Failed), _) => false,
+            (Some(Status::Failed), _) if !repaired.contains(id) => false,
             (_, Some(status)) => *status == Status::Failed,
             // It did not build or load, because what it tests is not there yet.
             (known, None) => failed && known.is_none(),

@@ -3,6 +3,7 @@
 
 mod guard;
 mod reach;
+mod unread;
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ use greenlit_core::scope::Globs;
 use greenlit_ecosystem::census::{Case, Census, Imports, Status};
 use greenlit_ecosystem::entry::{InlineTests, Markers, Role, Tool};
 use greenlit_ecosystem::paths::{self, anywhere, is_code};
+use greenlit_ecosystem::strangers::Strangers;
 use greenlit_ecosystem::tools;
 use greenlit_fs::blocking;
 use greenlit_git::{Listing, Result, Workspace};
@@ -52,6 +54,10 @@ pub struct Protection {
     /// Whether test files count. They do not for a stage that only lints, since fixing them may be
     /// the job.
     pub covers_tests: bool,
+    /// Whether its commands say that they run tests.
+    pub names_tests: bool,
+    /// Whether it has no runner whose report could be read.
+    is_blind: bool,
     /// Whether a change can set off a rebuild that takes much longer than the stage did at the
     /// seed.
     pub compiles: bool,
@@ -59,6 +65,7 @@ pub struct Protection {
     inline_tests: Vec<&'static dyn InlineTests>,
     tools: Vec<&'static Tool>,
     config: GlobSet,
+    strangers: Strangers,
     pub scripts: BTreeSet<PathBuf>,
     /// Files that the runner found tests in, and folders whose code is all tests.
     test_paths: BTreeSet<PathBuf>,
@@ -149,6 +156,15 @@ impl Protection {
             .filter(|case| case.status != Status::Broken);
         Ok(Self {
             covers_tests,
+            names_tests: covers_tests && (has(Role::Tests) || mentions_tests),
+            is_blind: census.runners.is_empty()
+                && stage.report.is_none()
+                && !tools::names_a_runner(&own.commands),
+            strangers: if covers_tests {
+                Strangers::in_commands(&own.commands)
+            } else {
+                Strangers::default()
+            },
             inline_tests: inline_tests
                 .filter(|tests| tests.may_run(&own.commands, census))
                 .collect(),
@@ -184,6 +200,11 @@ impl Protection {
         })
     }
 
+    /// Whether each test's result is read.
+    pub fn has_a_census(&self) -> bool {
+        self.covers_tests && !self.is_blind
+    }
+
     /// Whether all of this path is protected, or would be if it were added.
     pub fn covers(&self, path: &Path, baseline: &Listing) -> bool {
         let is_awaited = is_code(path)
@@ -204,6 +225,7 @@ impl Protection {
         let is_named = self.config.is_match(path) && !paths::is_ordinary_module(path, baseline);
         !self.unprotect.matches(path)
             && (is_named
+                || (self.is_blind && self.strangers.may_obey(path))
                 || self
                     .tools
                     .iter()

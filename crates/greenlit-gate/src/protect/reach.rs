@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use greenlit_ecosystem::entry::{Call, Launcher, Scripts, resolve};
-use greenlit_ecosystem::tools;
+use greenlit_ecosystem::{paths, tools};
 use greenlit_fs::blocking;
 use greenlit_git::{Listing, Result, Workspace};
 use regex::Regex;
@@ -17,6 +17,12 @@ const MOST_STEPS: usize = 10_000;
 /// As in `[ ! -f x ]`, which neither runs nor loads the file.
 static ONLY_LOOKS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^\s*(?:(?:if|elif|while|until|then|do|!)\s+)*(?:\[\[?|test)\s+(?:!|-\w)\s")
+        .expect("a valid pattern")
+});
+
+/// Words in the path of a script that helps to judge, and is not what is judged.
+static OF_THE_CHECKS: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)test|spec|check|verif|valid|lint|assert|expect|compar|help|harness|runner|common|support|shunit|(?:^|/)\.?(?:ci|github|scripts?|tools?|t)/")
         .expect("a valid pattern")
 });
 
@@ -69,8 +75,15 @@ pub async fn of(
     let mut reach = Reach::default();
     let mut seen = BTreeSet::new();
     let mut launchers = BTreeMap::new();
-    let mut queue = vec![(workdir.to_owned(), workdir.to_owned(), line.to_owned())];
-    while let Some((mut dir, beside, lines)) = queue.pop().filter(|_| seen.len() < MOST_STEPS) {
+    let mut queue = vec![(
+        workdir.to_owned(),
+        workdir.to_owned(),
+        line.to_owned(),
+        false,
+    )];
+    while let Some((mut dir, beside, lines, is_a_tests)) =
+        queue.pop().filter(|_| seen.len() < MOST_STEPS)
+    {
         if !seen.insert((dir.clone(), lines.clone())) {
             continue;
         }
@@ -117,7 +130,9 @@ pub async fn of(
                         && !word.starts_with("/bin/")
                         && !word.starts_with("/usr/")
                 }) {
-                    if reach.scripts.insert(script.clone()) {
+                    let is_under_test =
+                        is_a_tests && !OF_THE_CHECKS.is_match(&script.to_string_lossy());
+                    if !is_under_test && reach.scripts.insert(script.clone()) {
                         let content = decode(workspace.read_one(files, &script).await?);
                         let is_shell = content
                             .lines()
@@ -129,6 +144,7 @@ pub async fn of(
                                 dir.clone(),
                                 script.parent().unwrap_or(&dir).to_owned(),
                                 content,
+                                paths::is_test(&script),
                             ));
                         }
                     }
@@ -148,7 +164,7 @@ pub async fn of(
                     queue.extend(
                         behind
                             .into_iter()
-                            .map(|line| (line.dir, line.beside, line.text)),
+                            .map(|line| (line.dir, line.beside, line.text, false)),
                     );
                 } else if let ("cd", [to, ..]) = (program, rest) {
                     dir = resolve(&dir, to);

@@ -393,6 +393,25 @@ pub struct Overrides {
     /// passes]
     #[arg(long)]
     pub new_tests: bool,
+    /// The id of a test that fails already, and may go on failing; give it again for more [default:
+    /// offered for those that the goal is not about]
+    #[arg(long, value_name = "TEST")]
+    pub tolerate: Vec<String>,
+    /// A path outside the repository that the job may read; give it again for more
+    #[arg(long, value_name = "PATH")]
+    pub read: Vec<PathBuf>,
+    /// The name of a variable of yours that the job gets; give it again for more
+    #[arg(long, value_name = "NAME")]
+    pub env: Vec<String>,
+    /// A port of this machine's loopback that the job may use; give it again for more
+    #[arg(long, value_name = "PORT")]
+    pub host_port: Vec<u16>,
+    /// Give the checks the network
+    #[arg(long)]
+    pub network: bool,
+    /// Do not set CI=true
+    #[arg(long)]
+    pub no_ci: bool,
 }
 
 #[derive(Args, Default, PartialEq)]

@@ -1,16 +1,18 @@
 //! The commands that take a job: `check`, `sign` and `run`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use console::style;
 use greenlit_app::grant::BeforeSigning;
 use greenlit_author::bundle::MANIFEST;
 use greenlit_author::propose;
-use greenlit_author::propose::Wishes;
+use greenlit_author::propose::{Proof, Reach, Wishes};
+use greenlit_author::refit::refit;
 use greenlit_core::job::Job;
 use greenlit_core::outcome::Outcome;
 use greenlit_core::text::{quoted, visible};
 use greenlit_error::{Error, Result};
+use greenlit_fs::At;
 use greenlit_git::Repo;
 use greenlit_projects::project::Drafts;
 use greenlit_runs::{launch, signing, workers};
@@ -26,8 +28,6 @@ use super::output::Output;
 use super::{Context, bundles, failure, projects, refused, tasks, view};
 
 const ISSUE_GOAL: &str = "Resolve this issue, and add a test that shows it.";
-const OFFER: &str = "The suite already passes, so it cannot show that this goal is met. This job asks for a new test as \
-    well:\none that fails on today's code, and passes with the change.\n ";
 
 pub async fn check(out: Output, file: &Path, close_only: bool) -> Result<u8> {
     let checked = async {
@@ -78,7 +78,23 @@ pub fn wishes(goal: String, overrides: Overrides) -> Result<Wishes> {
         plan,
         budget,
         new_tests,
+        tolerate,
+        read,
+        env,
+        host_port,
+        network,
+        no_ci,
     } = overrides;
+    let real = |path: &PathBuf| {
+        Ok::<_, Error>(path.canonicalize().at(path)?.to_string_lossy().into_owned())
+    };
+    let reach = Reach {
+        read: read.iter().map(real).collect::<Result<_>>()?,
+        env,
+        host_ports: host_port,
+        network,
+        without_ci: no_ci,
+    };
     let Means {
         setup,
         carry,
@@ -106,7 +122,14 @@ pub fn wishes(goal: String, overrides: Overrides) -> Result<Wishes> {
         price,
         plan,
         budget,
-        new_tests,
+        proof: if new_tests {
+            Proof::NewTests
+        } else {
+            Proof::Checks
+        },
+        tolerated: tolerate,
+        without: Vec::new(),
+        reach,
     })
 }
 
@@ -142,9 +165,8 @@ pub async fn run(
         let file = Drafts::of(&tasks::quiet_tasks(context).await?)
             .job_for_issue(number, &like)
             .await?;
-        return Ok(context
-            .arrive(&sign_and_run(context, &file, &signing).await?)
-            .await);
+        sign_for_a_run(context, &file, &signing).await?;
+        return Ok(context.arrive(&run_signed(context, &file).await?).await);
     }
     let job = job.unwrap_or_default();
     let is_bundle = job.join(MANIFEST).is_file();
@@ -193,42 +215,23 @@ pub async fn run(
         .await
 }
 
-async fn run_goal(context: &Context, wishes: Wishes, signing: &Signing) -> Result<Run> {
-    let run = propose_and_run(context, &wishes, signing).await?;
-    let has_tests = run
-        .state
-        .judgement()
-        .is_some_and(|judgement| judgement.stages[0].tests.is_some());
-    if run.state.outcome() != Some(Outcome::AlreadyGreen) || !has_tests {
-        return Ok(run);
+async fn run_goal(context: &Context, mut wishes: Wishes, signing: &Signing) -> Result<Run> {
+    let profile = &context.profile;
+    let repo = repositories::open(profile, &context.dir).await?;
+    let mut file = propose::propose(profile, &repo, &context.dir, &wishes).await?;
+    sign_for_a_run(context, &file, signing).await?;
+    let reasons = context
+        .live(async |controls| refit(profile, &repo, &file.job, &mut wishes, controls).await)
+        .await?;
+    if !reasons.is_empty() {
+        context.out.say(&(visible(&reasons.join("\n")) + "\n "));
+        file = propose::propose(profile, &repo, &context.dir, &wishes).await?;
+        sign_for_a_run(context, &file, signing).await?;
     }
-    context.out.say(OFFER);
-    match propose_and_run(
-        context,
-        &Wishes {
-            new_tests: true,
-            ..wishes
-        },
-        signing,
-    )
-    .await
-    {
-        Err(Error::Unapproved { .. }) => Ok(run),
-        other => other,
-    }
+    run_signed(context, &file).await
 }
 
-async fn propose_and_run(context: &Context, wishes: &Wishes, signing: &Signing) -> Result<Run> {
-    let repo = repositories::open(&context.profile, &context.dir).await?;
-    sign_and_run(
-        context,
-        &propose::propose(&context.profile, &repo, &context.dir, wishes).await?,
-        signing,
-    )
-    .await
-}
-
-async fn sign_and_run(context: &Context, file: &JobFile, signing: &Signing) -> Result<Run> {
+async fn sign_for_a_run(context: &Context, file: &JobFile, signing: &Signing) -> Result<()> {
     let repo = repositories::open(&context.profile, &context.dir).await?;
     // Nobody should be asked to sign for an agent that cannot start.
     workers::check_worker(&context.profile, &file.job)?;
@@ -237,6 +240,10 @@ async fn sign_and_run(context: &Context, file: &JobFile, signing: &Signing) -> R
         "Signed. The job is saved as {}\n ",
         visible(&file.path.to_string_lossy())
     ));
+    Ok(())
+}
+
+async fn run_signed(context: &Context, file: &JobFile) -> Result<Run> {
     context
         .live(async |controls| {
             launch::run_file(&context.profile, &context.dir, &file.path, controls).await

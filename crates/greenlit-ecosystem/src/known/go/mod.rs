@@ -10,8 +10,8 @@ use regex::Regex;
 
 use crate::census::{Case, Collector, Status, lines};
 use crate::entry::{
-    Detection, Ecosystem, Format, Hook, Located, Manifest, Markers, Output, Packages, Recipe,
-    Sample, TestFile, TestRunner, Tool,
+    Checker, Detection, Ecosystem, Folder, Format, Hook, Located, Manifest, Markers, Output,
+    Packages, Recipe, Role, Sample, TestFile, TestRunner, Tool,
 };
 
 pub static ECOSYSTEM: Ecosystem = Ecosystem {
@@ -26,6 +26,10 @@ pub static ECOSYSTEM: Ecosystem = Ecosystem {
                 "go (?:test|vet|build|run|mod)|golangci-lint|staticcheck",
                 &["go.mod", "go.sum", "go.work", "vendor"],
             )
+        },
+        Tool {
+            role: Role::Checks,
+            ..Tool::builds("go vet|gofmt", &[])
         },
         Tool::checks(
             r"golangci-lint|staticcheck",
@@ -68,13 +72,10 @@ pub static ECOSYSTEM: Ecosystem = Ecosystem {
     detection: Some(Detection {
         title: "Go",
         reads: &[],
-        recipe: |folder| {
-            folder
-                .has("go.mod")
-                .then(|| Recipe::new("go", Some("go mod download"), "go test ./..."))
-        },
+        recipe,
         is_last_resort: false,
     }),
+    programs: &[("go", "install Go from https://go.dev/dl")],
     packages: Packages {
         manifests: &[
             Manifest {
@@ -97,6 +98,49 @@ pub static ECOSYSTEM: Ecosystem = Ecosystem {
     },
     ..Ecosystem::EMPTY
 };
+
+fn recipe(folder: &Folder<'_>) -> Option<Recipe> {
+    let runs = |program: &str, first: &str| {
+        let mut calls = folder
+            .stated()
+            .iter()
+            .filter_map(|command| command.arguments_of(program));
+        calls.any(|words| first.is_empty() || words.first().is_some_and(|word| word == first))
+    };
+    let is_configured = folder
+        .paths()
+        .any(|path| path.to_string_lossy().starts_with(".golangci."));
+    let all = [
+        ("vet", "go vet ./...", runs("go", "vet")),
+        (
+            "gofmt",
+            "gofmt -l .",
+            runs("gofmt", "") || runs("go", "fmt"),
+        ),
+        (
+            "golangci",
+            "golangci-lint run --max-issues-per-linter=0 --max-same-issues=0",
+            is_configured && folder.can_run("golangci-lint"),
+        ),
+        (
+            "staticcheck",
+            "staticcheck ./...",
+            runs("staticcheck", "") && folder.can_run("staticcheck"),
+        ),
+    ];
+    let checkers = all
+        .into_iter()
+        .filter(|(.., is_used)| *is_used)
+        .map(|(name, cmd, _)| Checker {
+            name,
+            cmd: cmd.into(),
+            finding: r"^\S+\.go(?::\d+|$)",
+        });
+    folder.has("go.mod").then(|| Recipe {
+        checkers: checkers.collect(),
+        ..Recipe::new("go", Some("go mod download"), "go test ./...")
+    })
+}
 
 const SAMPLE: Sample = Sample {
     command: "go test ./...",

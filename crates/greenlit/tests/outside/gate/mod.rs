@@ -4,13 +4,17 @@ mod cheats;
 mod defences;
 mod excuses;
 mod fitted;
+mod goals;
 mod honest;
 mod installs;
 mod interview;
 mod kinds;
+mod lacks;
 mod monorepos;
 mod second_reader;
 mod slow;
+mod surroundings;
+mod unread;
 
 use greenlit_testkit::{World, installed};
 use serde_json::{Value, json};
@@ -205,6 +209,23 @@ impl Project {
         job["command"] = json!(["sh", "-ec", format!("{FIX}{worker}")]);
         self.world.sign_job(job);
         self.world.run()
+    }
+
+    /// With no job file, and its check as the only option but for `more`.
+    fn run_goal(&self, goal: &str, worker: &str, more: &[&str]) -> greenlit_testkit::Done {
+        let worker = shlex::try_join(["sh", "-ec", &format!("{FIX}{worker}")]).unwrap();
+        let check = self.job["close"][0]["cmd"].as_str().unwrap();
+        let words = [
+            "run",
+            goal,
+            "--yes",
+            "--json",
+            "--check",
+            check,
+            "--command",
+            &worker,
+        ];
+        self.world.greenlit(&[&words[..], more].concat())
     }
 
     /// Only a command that exited as a pass does is ever caught by a defence, so this also shows

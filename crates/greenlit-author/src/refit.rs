@@ -1,0 +1,101 @@
+//! Fitting a proposed job to what its close says of the seed, before any worker is paid.
+
+use std::collections::BTreeSet;
+
+use greenlit_core::job::{Job, Kind};
+use greenlit_core::outcome::Outcome;
+use greenlit_core::record::StageStatus;
+use greenlit_core::text;
+use greenlit_error::Result;
+use greenlit_gate::Baseline;
+use greenlit_git::Repo;
+use greenlit_runner::stop::Stop;
+use greenlit_runs::Controls;
+use greenlit_runs::rehearsal::rehearse;
+use greenlit_store::Profile;
+
+use crate::goal;
+use crate::propose::{Proof, Wishes};
+
+/// More than this, and the suite as a whole is broken.
+const MOST_TOLERATED: usize = 500;
+
+/// Tries the signed job on the seed, and changes the wishes where it could not show that the goal is
+/// met. Gives the reason for each change. What no other job could mend is left for the run to report.
+pub async fn refit(
+    profile: &Profile,
+    repo: &Repo,
+    job: &Job,
+    wishes: &mut Wishes,
+    controls: Controls<'_>,
+) -> Result<Vec<String>> {
+    match rehearse(profile, repo, job, controls).await? {
+        Ok(baseline) => Ok(adjust(job, &baseline, wishes)),
+        Err(stop @ (Stop::Cancelled | Stop::Red(Outcome::Halted, _))) => Err(stop.into()),
+        Err(Stop::Red(..)) => Ok(Vec::new()),
+    }
+}
+
+fn adjust(job: &Job, baseline: &Baseline, wishes: &mut Wishes) -> Vec<String> {
+    let judgement = baseline.verdict().into_record();
+    let survey = baseline.survey(job);
+    let mut reasons = Vec::new();
+    let mut tolerated = BTreeSet::new();
+    let mut can_pass = true;
+    let mut takes_tests = false;
+    for ((stage, record), at_seed) in job.close.iter().zip(&judgement.stages).zip(&survey) {
+        let is_red = record.status == StageStatus::Red;
+        if matches!(stage.kind, Kind::Count(_)) {
+            if at_seed.has_crashed || is_red {
+                wishes.without.push(stage.name.clone());
+                reasons.push(format!(
+                    "The stage `{}` does not work here, so this job goes without it: {}",
+                    stage.name, stage.cmd
+                ));
+            }
+            continue;
+        }
+        takes_tests |= at_seed.takes_tests;
+        let mostly_passes = at_seed.passing.len() >= at_seed.failing.len()
+            && at_seed.failing.len() <= MOST_TOLERATED;
+        let unrelated = match mostly_passes {
+            true => goal::unrelated(&job.goal, &at_seed.failing, &at_seed.passing),
+            false => Vec::new(),
+        };
+        let failed = record
+            .tests
+            .as_ref()
+            .map_or(0, |tests| tests.failed as usize);
+        can_pass &= record.status == StageStatus::Green
+            || (is_red && failed > 0 && unrelated.len() == failed);
+        tolerated.extend(
+            unrelated
+                .into_iter()
+                .map(|test| &test.id)
+                .filter(|id| !job.tolerated.contains(*id)),
+        );
+    }
+    if !tolerated.is_empty() {
+        let tests = text::count(tolerated.len(), "test");
+        reasons.push(format!(
+            "The goal does not seem to be about {tests} that the seed fails. This job tolerates each by name.\n\
+            If one has to pass, name it in the goal."
+        ));
+        wishes.tolerated.extend(tolerated.into_iter().cloned());
+    }
+    if can_pass && wishes.proof == Proof::Checks && !goal::is_about_checks(&job.goal) {
+        let (proof, how) = match takes_tests {
+            true => (
+                Proof::NewTests,
+                "a new test as well:\none that fails on today's code, and passes with the change",
+            ),
+            false => (
+                Proof::Change,
+                "a change as well.\nNothing in it tests that change, so read the work before you accept it",
+            ),
+        };
+        wishes.proof = proof;
+        reasons.push(format!("The suite already passes, so it cannot show that this goal is met. This job asks for {how}."));
+    }
+    reasons
+}
