@@ -1,18 +1,37 @@
 //! The languages and test runners, one module each. `go.rs` is a whole example: a language together
 //! with its runner.
 
+mod ava;
+mod bun;
+mod c;
 mod cargo;
+mod csharp;
+mod ctest;
+mod dotnet;
 mod go;
+mod googletest;
+mod gradle;
+mod java;
 mod javascript;
 mod jest;
+mod kotlin;
 mod make;
+mod maven;
+mod minitest;
+mod mocha;
 mod node_test;
 mod npm;
 mod others;
+mod php;
+mod phpunit;
 mod pytest;
 pub(crate) mod python;
+mod rspec;
+mod ruby;
 mod rust;
 mod shell;
+mod tap;
+mod tox;
 mod unittest;
 mod vitest;
 
@@ -28,9 +47,28 @@ pub static ALL: &[&Ecosystem] = &[
     &node_test::ECOSYSTEM,
     &jest::ECOSYSTEM,
     &vitest::ECOSYSTEM,
+    &mocha::ECOSYSTEM,
+    &ava::ECOSYSTEM,
+    &tap::ECOSYSTEM,
+    &bun::ECOSYSTEM,
     &pytest::ECOSYSTEM,
     &unittest::ECOSYSTEM,
+    &tox::ECOSYSTEM,
     &go::ECOSYSTEM,
+    &java::ECOSYSTEM,
+    &kotlin::ECOSYSTEM,
+    &maven::ECOSYSTEM,
+    &gradle::ECOSYSTEM,
+    &csharp::ECOSYSTEM,
+    &dotnet::ECOSYSTEM,
+    &c::ECOSYSTEM,
+    &ctest::ECOSYSTEM,
+    &googletest::ECOSYSTEM,
+    &ruby::ECOSYSTEM,
+    &rspec::ECOSYSTEM,
+    &minitest::ECOSYSTEM,
+    &php::ECOSYSTEM,
+    &phpunit::ECOSYSTEM,
     &make::ECOSYSTEM,
     &shell::ECOSYSTEM,
     &others::ECOSYSTEM,

@@ -2,6 +2,7 @@
 
 mod cheats;
 mod defences;
+mod ecosystems;
 mod excuses;
 mod fitted;
 mod honest;

@@ -1,0 +1,3 @@
+use crate::entry::Ecosystem;
+
+pub static ECOSYSTEM: Ecosystem = Ecosystem::EMPTY;

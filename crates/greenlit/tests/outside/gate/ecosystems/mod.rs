@@ -1,0 +1,10 @@
+//! Each ecosystem with its real programs, from the proposed job to the verdict.
+
+mod c;
+mod dotnet;
+mod javascript;
+mod jvm;
+mod php;
+mod python;
+mod ruby;
+mod samples;
