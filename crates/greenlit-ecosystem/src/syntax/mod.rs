@@ -99,7 +99,7 @@ pub fn is_comment(node: Node<'_>) -> bool {
 
 /// Whether it is a variable's, a field's or a type's name.
 pub fn is_name(node: Node<'_>) -> bool {
-    node.kind().ends_with("identifier")
+    node.kind().ends_with("identifier") || matches!(node.kind(), "name" | "constant")
 }
 
 /// From 1.
@@ -160,13 +160,15 @@ impl Source {
     }
 
     /// What a function or a scope is called: by itself, or by what it is assigned to.
-    pub fn name_of(&self, node: Node<'_>) -> Option<&str> {
+    pub fn name_of<'a>(&self, node: Node<'a>) -> Option<&str> {
         let is_function = self.syntax.functions.contains(&node.kind());
         if !is_function && !self.syntax.scopes.contains(&node.kind()) {
             return None;
         }
+        let declared = |outer: &Node<'a>| outer.child_by_field_name("declarator");
         let own = node
             .child_by_field_name("name")
+            .or(std::iter::successors(declared(&node), declared).last())
             .or(node.child_by_field_name("type").filter(|_| !is_function));
         if let Some(name) = own {
             return Some(self.of(name));
@@ -290,7 +292,12 @@ impl Source {
     pub fn call<'a>(&'a self, node: Node<'a>) -> Option<(&'a str, Vec<Node<'a>>)> {
         let is_one = self.syntax.calls.contains(&node.kind());
         let children = is_one.then(|| parts(node)).filter(|all| all.len() > 1)?;
-        Some((self.of(children[0]), parts(*children.last()?)))
+        // Some grammars give a method's name a node beside its receiver's.
+        let method = node.child_by_field_name("method");
+        let callee = method.or(node.child_by_field_name("name"));
+        let end = callee.unwrap_or(children[0]).end_byte();
+        let callee = self.text.get(children[0].start_byte()..end)?;
+        Some((callee, parts(*children.last()?)))
     }
 
     /// Each test's name, and its node with what decorates it.
@@ -309,7 +316,8 @@ impl Source {
 
 /// The last name of a path such as `strings.HasPrefix` or `str::eq`.
 pub fn last_name(path: &str) -> &str {
-    path.rsplit(['.', ':']).next().unwrap_or_default().trim()
+    let name = path.rsplit(['.', ':']).next().unwrap_or_default();
+    name.rsplit("->").next().unwrap_or_default().trim()
 }
 
 fn is_too_deep(tree: &Tree) -> bool {

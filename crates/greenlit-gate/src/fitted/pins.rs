@@ -11,12 +11,12 @@ use crate::pattern;
 
 static WHOLE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?i)^(?:eq|ne|is|(?:deep|strict|isdeepstrict)?equals?(?:fold)?|eq_ignore_ascii_case|matches|compare|cmp|isclose|binary_search)$",
+        r"(?i)^(?:eq|ne|is|(?:deep|strict|isdeepstrict)?equals?(?:fold)?|eq_ignore_ascii_case|matches|compare|cmp|isclose|binary_search|(?:str|mem)(?:case)?cmp|in_array|eql\?)$",
     )
 });
 static PART: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?i)^(?:(?:starts|ends)_?with|(?:has|trim|strip_|remove|cut)(?:prefix|suffix)|has|test|(?:full)?match(?:string)?|search|includes|contains|index(?:of)?|find|replace(?:all|n)?|trim_\w*matches)$",
+        r"(?i)^(?:(?:starts|ends)_?with|(?:has|trim|strip_|remove|cut)(?:prefix|suffix)|has|test|(?:full)?match(?:string)?|search|includes|contains|index(?:of)?|find|replace(?:all|n)?|trim_\w*matches|(?:include|match|start_with|end_with)\?|str(?:n(?:case)?cmp|str|pos|_contains|_(?:starts|ends)_with))$",
     )
 });
 
