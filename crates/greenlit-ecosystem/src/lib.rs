@@ -19,6 +19,7 @@ pub mod manifest;
 pub mod output;
 pub mod paths;
 pub mod reports;
+pub mod source_lists;
 pub mod stated;
 pub mod syntax;
 pub mod tools;

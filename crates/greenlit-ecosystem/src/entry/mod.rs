@@ -56,6 +56,8 @@ pub struct Ecosystem {
     pub packages: Packages,
     /// For a program that runs shell lines which the project's files hold, as `make` does.
     pub launcher: Option<Launcher>,
+    /// Globs, in any folder, for its build files, to whose lists the worker may add a new source.
+    pub source_lists: &'static [&'static str],
     /// Patterns for the programs that run the next word as a script.
     pub interpreters: &'static [&'static str],
     /// Caches that its tools keep beside the sources, and that nothing depends on.
@@ -89,6 +91,7 @@ impl Ecosystem {
         programs: &[],
         packages: Packages::NONE,
         launcher: None,
+        source_lists: &[],
         interpreters: &[],
         litter: &[],
         inline_tests: None,

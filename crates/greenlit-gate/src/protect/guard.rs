@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use greenlit_ecosystem::entry::{Change, Manifest, as_in};
-use greenlit_ecosystem::manifest;
+use greenlit_ecosystem::{manifest, source_lists};
 use greenlit_fs::blocking;
 use greenlit_git::{Edit, Listing, Result, Workspace};
 
@@ -71,7 +71,7 @@ impl Guard {
                 )
             } else if !whole.is_empty() {
                 guard.transplant.push((path.to_owned(), as_in(now, path)));
-                (Some(as_in(then, path)), whole)
+                (restored(workspace, baseline, candidate, path).await?, whole)
             } else if let Some(tests) = baseline
                 .stages
                 .iter()
@@ -143,4 +143,30 @@ impl Guard {
             content => Some(Edit::Content(content)),
         })
     }
+}
+
+/// What makes a protected file the baseline's again. A build file keeps the candidate's new sources.
+async fn restored(
+    workspace: &Workspace,
+    baseline: &Baseline,
+    candidate: &Tree,
+    path: &Path,
+) -> Result<Option<Edit>> {
+    let then = &baseline.tree.files;
+    let protections = || baseline.stages.iter().map(|stage| &stage.protection);
+    if source_lists::is_one(path)
+        && !protections().any(|stage| stage.protect.matches(path))
+        && let Some(old) = workspace.read_one(then, path).await?
+        && let Some(new) = workspace.read_one(&candidate.files, path).await?
+    {
+        let mut added = Vec::from_iter(candidate.changed_from(&baseline.tree));
+        added.retain(|file| {
+            !then.contains_key(file) && !protections().any(|stage| stage.covers(file, then))
+        });
+        let merged = source_lists::merge(path, &old, &new, &added);
+        if merged != old {
+            return Ok((merged != new).then_some(Edit::Content(merged)));
+        }
+    }
+    Ok(Some(as_in(then, path)))
 }
