@@ -115,8 +115,9 @@ fn has_a_hook(entry: &Ecosystem, runner: &TestRunner) -> Check {
         .flat_map(|hook| hook.files.iter().chain(hook.shims))
         .map(|(_, text)| text);
     let name = runner.name.to_lowercase();
+    let has_a_pipe = entry.hook.pipe.is_some_and(|pipe| pipe.starts_with(&name));
     require(
-        scripts.any(|text| text.contains("reports") && text.contains(&name)),
+        has_a_pipe || scripts.any(|text| text.contains("reports") && text.contains(&name)),
         "no script of its hook writes a report under its name",
     )
 }
