@@ -5,6 +5,7 @@ mod dotnet;
 mod javascript;
 mod jvm;
 mod php;
+mod proposed;
 mod python;
 mod ruby;
 mod samples;
