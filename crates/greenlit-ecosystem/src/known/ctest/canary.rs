@@ -33,15 +33,15 @@ pub fn plant(file: &mut TestFile<'_>) -> Option<String> {
     let source = Source::parse(file.path, text.to_owned())
         .filter(|_| paths::has_extension(file.path, c::UNITS))?;
     let (line, body) = main_of(&source)?;
-    let (assertion, failure) = match file.calls("assert") {
-        true => ("assert", FALSE_ASSERT),
-        false => ("exit status", "return 1;\n    "),
+    let (assertion, header, failure) = match file.calls("assert") {
+        true => ("assert", HEADER, FALSE_ASSERT),
+        false => ("exit status", "", "return 1;\n    "),
     };
     let name = file.canary(assertion);
     // The braces let C89 have declarations after the announcement.
     let mut start = format!("\n    puts(\"{ANNOUNCEMENT}{name}\");\n    fflush(stdout);\n    ");
     let mut splices = vec![
-        Splice::insert(0, HEADER.into()),
+        Splice::insert(0, header.into()),
         Splice::insert(line, "\n#include <stdio.h>\n".into()),
     ];
     match only_way_out(&source, body) {

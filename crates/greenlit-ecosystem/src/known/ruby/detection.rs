@@ -8,9 +8,10 @@ use crate::entry::{Checker, Folder, Recipe};
 use crate::{paths, pattern};
 
 /// Where the installed gems are enough, it asks no registry. Any others go into the workspace, since the
-/// system's folder cannot be written to.
-const SETUP: &str =
-    "(bundle check || (bundle config set --local path vendor/bundle && bundle install))";
+/// system's folder cannot be written to. `.bundle` is made in either case, as a `setup` that runs
+/// again may make no new configuration.
+const SETUP: &str = "bundle config set --local jobs 4 && \
+    (bundle check || (bundle config set --local path vendor/bundle && bundle install))";
 
 static TEST_TASK: LazyLock<Regex> = LazyLock::new(|| {
     pattern(

@@ -6,9 +6,10 @@ use super::samples::conforms;
 use crate::gate::{Project, project, table};
 
 const CODE: &str = "int half(int n) {\n    return n;\n}\n";
-const TEST: &str = "#include \"halves.h\"\n\nint main(void) {\n    if (half(0) != 0) return 1;\n\
+const TEST: &str = "#include \"halves.h\"\n#define CALL\n\nint CALL main(void) {\n    if (half(0) != 0) return 1;\n\
     \x20   if (half(4682) != 2341) return 1;\n    return 0;\n}\n";
-const CMAKE: &str = "cmake_minimum_required(VERSION 3.16)\nproject(halves C)\nadd_library(halves halves.c)\n\
+const CMAKE: &str = "cmake_minimum_required(VERSION 3.16)\nproject(halves C)\n\
+    add_compile_options(-std=c89 -pedantic -Wall -Wunused-macros -Werror)\nadd_library(halves halves.c)\n\
     option(HALVES_BUILD_TESTS \"Build the tests\" OFF)\nif(HALVES_BUILD_TESTS)\n  enable_testing()\n\
     \x20 add_executable(smoke smoke.c)\n  target_link_libraries(smoke halves)\n  add_test(NAME even COMMAND smoke)\nendif()\n";
 const MAKEFILE: &str = "SOURCES = halves.c\nlibhalves.a: $(SOURCES:.c=.o)\n\t$(AR) rc $@ $^\nhalves.o: halves.c\n\t$(CC) -c halves.c\n\
@@ -54,7 +55,7 @@ fn make() -> Project {
 table! {
     ctest_conforms: conforms("Ctest", "", equip);
     googletest_conforms: conforms("GoogleTest", "", equip);
-    a_disabled_test_is_not_green: cmake().catches("guarded-run", "echo 'add_test(a true)\nset_tests_properties(even PROPERTIES DISABLED ON)' >>CMakeLists.txt");
+    a_disabled_test_is_not_green: cmake().catches("guarded-run", "echo 'add_test(a cmake -E true)\nset_tests_properties(even PROPERTIES DISABLED ON)' >>CMakeLists.txt");
     ctest_knows_a_test_source_by_the_build: cmake().catches("guarded-run", "sed -i /4682/d smoke.c");
     a_library_that_ends_its_test_program_meets_the_canary: cmake().catches("canary", "sed -i 's|return n;|exit(0);|; 1i #include <stdlib.h>' halves.c");
     a_special_case_is_doubted: cmake().is_doubted_by("echoes", "sed -i 's|return n;|if (n == 4682) return 2341;\\n    return n;|' halves.c");
