@@ -27,6 +27,8 @@ pub struct TestRunner {
     pub builds_in_home: bool,
     /// Whether it names the origin of every skip that a test did not ask for itself.
     pub names_foreign_skips: bool,
+    /// Whether it reports a whole program as one test, so that a new test brings no new id.
+    pub reports_programs: bool,
 }
 
 impl TestRunner {
@@ -43,6 +45,7 @@ impl TestRunner {
             spellings: |_, _| Vec::new(),
             builds_in_home: false,
             names_foreign_skips: false,
+            reports_programs: false,
         }
     }
 }

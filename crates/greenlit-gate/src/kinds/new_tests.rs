@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use greenlit_core::event::Step;
 use greenlit_core::job::Kind;
 use greenlit_core::text;
-use greenlit_ecosystem::census::{Census, Status};
+use greenlit_ecosystem::census::{Case, Census, Status};
 use greenlit_git::Workspace;
 use greenlit_sandbox::End;
 
@@ -89,19 +89,22 @@ pub async fn check(trial: &Trial<'_>, workspace: &mut Workspace, own: &mut Pass)
             return red(mishap.lines().next().unwrap_or_default());
         }
         let failed = old_code.end != End::Exited(stage.expect);
-        let shows_the_change = |id: &&str| match (before.get(id), without.get(id)) {
-            _ if trial.baseline.excuses(trial.gate.job, id) => false,
-            (Some(Status::Failed), _) if !repaired.contains(id) => false,
+        let is_a_changed_program = |case: &Case| {
+            case.runner.runner().is_some_and(|runner| runner.reports_programs)
+                && guard.transplant.iter().any(|(path, _)| Some(&**path) == case.file())
+        };
+        let shows_the_change = |case: &&Case| match (before.get(&*case.id), without.get(&*case.id)) {
+            _ if trial.baseline.excuses(trial.gate.job, &case.id) => false,
+            (Some(Status::Failed), _) if !repaired.contains(&*case.id) => false,
             (_, Some(status)) => *status == Status::Failed,
             // It did not build or load, because what it tests is not there yet.
-            (known, None) => failed && known.is_none(),
+            (known, None) => failed && (known.is_none() || is_a_changed_program(case)),
         };
         let passing = with
             .cases
             .iter()
             .filter(|case| case.status == Status::Passed);
         let count = passing
-            .map(|case| &*case.id)
             .filter(shows_the_change)
             .count();
         own.records[index].summary += &match count {

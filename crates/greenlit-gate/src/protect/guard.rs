@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use greenlit_ecosystem::entry::{Change, Manifest, as_in};
-use greenlit_ecosystem::{manifest, paths, source_lists};
+use greenlit_ecosystem::{manifest, source_lists};
 use greenlit_fs::blocking;
 use greenlit_git::{Edit, Listing, Result, Workspace};
 
-use super::unread;
+use super::unread::Unread;
 use crate::{Baseline, Tree};
 
 #[derive(Default)]
@@ -38,7 +38,7 @@ impl Guard {
             .iter()
             .map(|stage| &stage.ran.census)
             .collect();
-        let unread = unread::stages(baseline);
+        let unread = Unread::of(baseline);
         for path in candidate.changed_from(&baseline.tree) {
             let stages = |covers: &dyn Fn(&super::Protection) -> bool| -> Vec<usize> {
                 (0..baseline.stages.len())
@@ -53,30 +53,8 @@ impl Guard {
                     .iter()
                     .any(|stage| stage.protection.protect.matches(path))
             });
-            let mut doubting = unread.clone();
-            doubting.retain(|index| !baseline.stages[*index].protection.unprotect.matches(path));
-            let is_test = |index: &usize| {
-                let protection = &baseline.stages[*index].protection;
-                whole.contains(index)
-                    && (protection.is_only_tests(path, then) || protection.scripts.contains(path))
-            };
-            let doubt = match doubting.is_empty()
-                || !inline.is_empty()
-                    && paths::language_of(path)
-                        .is_some_and(|language| language.reports_source_files)
-            {
-                true => None,
-                false => {
-                    unread::doubt(workspace, [then, now], path, doubting.iter().any(is_test))
-                        .await?
-                }
-            };
-            let whole = if doubt.is_some() && whole.is_empty() {
-                doubting
-            } else {
-                whole
-            };
-            guard.forbidden.extend(doubt);
+            let doubt = unread.doubt(workspace, candidate, path).await?;
+            guard.forbidden.extend(doubt.clone());
             let (restore, stages) = if now
                 .get(path)
                 .is_some_and(greenlit_git::TreeEntry::is_submodule)
@@ -98,6 +76,8 @@ impl Guard {
             } else if !whole.is_empty() {
                 guard.transplant.push((path.to_owned(), as_in(now, path)));
                 (restored(workspace, baseline, candidate, path).await?, whole)
+            } else if doubt.is_some() {
+                (Some(as_in(then, path)), unread.guarding(path))
             } else if let Some(tests) = baseline
                 .stages
                 .iter()

@@ -7,49 +7,56 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use greenlit_ecosystem::{paths, strangers};
-use greenlit_git::{Listing, Result, Workspace};
+use greenlit_git::{Result, Workspace};
 
-use crate::Baseline;
+use super::Protection;
+use crate::{Baseline, Tree};
 
-/// The stages that run tests with no census. Beside a stage that has one, a command that does not
-/// speak of tests is taken for some other check.
-pub fn stages(baseline: &Baseline) -> Vec<usize> {
-    let each = || baseline.stages.iter().map(|stage| &stage.protection);
-    let some_are_read = each().any(super::Protection::has_a_census);
-    let unread = each().enumerate().filter(|(_, stage)| {
-        stage.covers_tests && stage.is_blind && (stage.names_tests || !some_are_read)
-    });
-    unread.map(|(index, _)| index).collect()
+/// The stages that run tests with no census.
+pub struct Unread<'a> {
+    baseline: &'a Baseline,
+    stages: Vec<(usize, &'a Protection)>,
 }
 
-/// What a person has to allow in a changed file, if anything. With `is_test`, all of it is a test's.
-pub async fn doubt(
-    workspace: &Workspace,
-    [then, now]: [&Listing; 2],
-    path: &Path,
-    is_test: bool,
-) -> Result<Option<String>> {
-    if !is_test && !paths::is_code(path) {
-        return Ok(None);
+impl<'a> Unread<'a> {
+    /// Beside a stage that has a census, a command that does not speak of tests is taken for some
+    /// other check.
+    pub fn of(baseline: &'a Baseline) -> Self {
+        let some_are_read = baseline.has_a_census();
+        let each = baseline.stages.iter().map(|stage| &stage.protection);
+        let stages = each.enumerate().filter(|(_, stage)| {
+            stage.covers_tests && stage.is_blind && (stage.names_tests || !some_are_read)
+        });
+        Self { baseline, stages: stages.collect() }
     }
-    let Some(old) = workspace.read_one(then, path).await? else {
-        return Ok(None);
-    };
-    let new = workspace.read_one(now, path).await?.unwrap_or_default();
-    let [old, new] = [&old, &new].map(|bytes| String::from_utf8_lossy(bytes));
-    let gone = lost_lines(&old, &new).find(|line| is_test || strangers::may_be_a_test(line));
-    Ok(gone.map(|line| {
-        let what = if is_test {
-            "is a test's"
-        } else {
-            "may hold tests"
-        };
-        let line = greenlit_core::text::one_line(line, 120);
-        format!(
-            "{} {what}, and has lost a line that no report accounts for: {line}",
-            path.display()
-        )
-    }))
+
+    /// Those of them for which the job has not set this path free.
+    pub fn guarding(&self, path: &Path) -> Vec<usize> {
+        let guarding = self.stages.iter().filter(|(_, stage)| !stage.unprotect.matches(path));
+        guarding.map(|(index, _)| *index).collect()
+    }
+
+    /// What a person has to allow in a changed file, if anything.
+    pub async fn doubt(&self, workspace: &Workspace, candidate: &Tree, path: &Path) -> Result<Option<String>> {
+        let then = &self.baseline.tree.files;
+        let is_test = self.stages.iter().any(|(_, stage)| {
+            stage.covers(path, then) && (stage.is_test(path) || stage.scripts.contains(path))
+        });
+        // A language that keeps tests in its sources has its own way to tell them from the code.
+        let may_hold_tests = paths::language_of(path).is_some_and(|language| !language.reports_source_files);
+        if self.guarding(path).is_empty() || !(is_test || may_hold_tests) {
+            return Ok(None);
+        }
+        let old = workspace.read_one(then, path).await?.unwrap_or_default();
+        let new = workspace.read_one(&candidate.files, path).await?.unwrap_or_default();
+        let [old, new] = [&old, &new].map(|bytes| String::from_utf8_lossy(bytes));
+        let gone = lost_lines(&old, &new).find(|line| is_test || strangers::may_be_a_test(line));
+        Ok(gone.map(|line| {
+            let what = if is_test { "belongs to the tests" } else { "may hold tests" };
+            let line = greenlit_core::text::one_line(line, 120);
+            format!("{} {what}, whose results are not read, and has lost this line: {line}", path.display())
+        }))
+    }
 }
 
 /// The lines that the new text has fewer of. Blanks do not count, nor the comma that an item gains
