@@ -34,7 +34,7 @@ static VERSION: LazyLock<Regex> = LazyLock::new(|| {
 /// Where a lock file says that a package comes from.
 static SOURCE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r#"(?m)(?:resolved|tarball|resolution|source|registry|git|path|directory|[{ ] url)"?\s*[:= ]\s*\{?\s*"?((?:[\w+]+://[^/"\s]+)|(?:file|link|portal|github):[^"\s]+|\.\.?/[^"\s]*)"#,
+        r#"(?m)(?:\["@?[^"@\s]+@(?:[^"\s]*", ")?|(?:resolved|tarball|resolution|source|registry|git|path|directory|[{ ] url)"?\s*[:= ]\s*\{?\s*"?)((?:[\w+]+://[^/"\s]+)|(?:file|link|portal|github):[^"\s]+|\.\.?/[^"\s]*)"#,
     )
 });
 
@@ -47,7 +47,11 @@ const DESCRIPTIVE: &[&str] = &[
 const DEPENDENCIES: &[&str] = &[
     "dependencies", "devDependencies", "peerDependencies", "optionalDependencies", "dev-dependencies", "build-dependencies",
 ];
-const LISTS_OF_DEPENDENCIES: &[&str] = &["optional-dependencies", "dependency-groups"];
+const LISTS_OF_DEPENDENCIES: &[&str] = &[
+    "optional-dependencies",
+    "dependency-groups",
+    "dev-dependencies",
+];
 const INSTALL_SCRIPTS: &[&str] = &[
     "preinstall",
     "install",
@@ -70,6 +74,7 @@ const REDIRECTS: &[&str] = &[
 #[rustfmt::skip]
 const SECTIONS: &[&str] = &[
     "", "package", "workspace", "workspace.package", "target.*", "project", "tool.poetry", "tool.poetry.group.*",
+    "tool.hatch.envs.*",
 ];
 
 pub struct Merged {
