@@ -173,7 +173,10 @@ pub async fn propose(
             .map(|recipe| (name(recipe), &recipe.check))
             .collect()
     } else {
-        recipes.retain(|recipe| recipe.serves(&wishes.checks));
+        let serving = recipes.into_iter();
+        recipes = serving
+            .filter_map(|recipe| recipe.for_checks(&wishes.checks))
+            .collect();
         let name = |index| {
             if wishes.checks.len() == 1 {
                 "check".into()

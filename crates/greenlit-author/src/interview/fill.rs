@@ -112,9 +112,11 @@ impl Template {
         };
         let line = match (self, recipe.name) {
             (Self::Suite | Self::Bug | Self::Dependencies, _) => &recipe.check,
-            (Self::Types, "pytest") => return python("mypy", &format!("mypy --strict {code}")),
-            (Self::Lints, "pytest") => return python("ruff", "ruff check ."),
-            (Self::Coverage, "pytest") => {
+            (Self::Types, "pytest" | "unittest") => {
+                return python("mypy", &format!("mypy --strict {code}"));
+            }
+            (Self::Lints, "pytest" | "unittest") => return python("ruff", "ruff check ."),
+            (Self::Coverage, "pytest" | "unittest") => {
                 return python("pytest-cov", &format!("pytest --cov={code}"));
             }
             (Self::Types, "node") => "node_modules/.bin/tsc --noEmit --strict",

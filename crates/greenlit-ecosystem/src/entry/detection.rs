@@ -27,6 +27,8 @@ pub struct Recipe {
     pub script: String,
     /// If there are any, its setup serves only a command that has one of these words.
     pub only_for: &'static [&'static str],
+    /// The setup for a check of the user's that makes its environment in a way of its own.
+    pub setup_for: fn(&str) -> Option<String>,
     /// The linters and type checkers that the project itself uses, and that `setup` installs.
     pub checkers: Vec<Checker>,
 }
@@ -48,8 +50,30 @@ impl Recipe {
             check: check.to_owned(),
             script: String::new(),
             only_for: &[],
+            setup_for: |_| None,
             checkers: Vec::new(),
         }
+    }
+
+    /// Itself with the setup that these checks of the user's need, if it has any for them.
+    pub fn for_checks(mut self, checks: &[String]) -> Option<Self> {
+        let own: Vec<String> = checks
+            .iter()
+            .filter_map(|check| (self.setup_for)(check))
+            .collect();
+        if own.is_empty() {
+            return self.serves(checks).then_some(self);
+        }
+        let usual = self.setup.take().filter(|_| self.serves(checks));
+        self.setup = Some(
+            usual
+                .into_iter()
+                .chain(own)
+                .collect::<Vec<_>>()
+                .join(" && "),
+        );
+        self.checkers.clear();
+        Some(self)
     }
 
     /// Whether its setup is of use to checks that the user chose.
