@@ -8,7 +8,7 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterator
     from importlib.machinery import ModuleSpec
     from types import ModuleType
     from typing import Any
@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 KIT = os.path.dirname(os.path.dirname(__file__))
 NESTED = "GREENLIT_NESTED"
 FORGIVING = os.path.join(KIT, "forgiving")
+OUR_OPTIONS = "--continue-on-collection-errors"
+# Programs that run a command in an environment of their making, and the variables by which the command can tell.
+LAUNCHERS = ("tox", "nox", "hatch", "poetry", "pdm", "pipenv")
+LAUNCHED = ("TOX_ENV_NAME", "NOX_CURRENT_SESSION", "HATCH_ENV_ACTIVE")
 
 
 def report_path(runner: str, ending: str) -> str:
@@ -47,6 +51,46 @@ def record_imports() -> None:
     names = {name.partition(".")[0] for name in sys.modules} | {found.name for found in pkgutil.iter_modules(roots)}
     with open(report_path("python", "imports"), "w", encoding="utf-8") as file:
         json.dump({"names": sorted(names), "roots": roots}, file)
+
+
+def is_launcher() -> bool:
+    words = getattr(sys, "orig_argv", [])
+    module = words[words.index("-m") + 1] if sys.argv[0] == "-m" and "-m" in words[:-1] else ""
+    return (module or os.path.basename(sys.argv[0])) in LAUNCHERS
+
+
+def pass_hook_on(subprocess: Any) -> None:
+    """A launcher may give its commands only the variables that the project lists."""
+    plain_init = subprocess.Popen.__init__
+    site = os.path.dirname(__file__)
+
+    def init(process: Any, *given: Any, **named: Any) -> None:
+        variables = named.get("env")
+        if variables is not None and site not in variables.get("PYTHONPATH", ""):
+            folders = filter(None, [variables.get("PYTHONPATH"), site])
+            named["env"] = {**variables, "PYTHONPATH": os.pathsep.join(folders)}
+        plain_init(process, *given, **named)
+
+    subprocess.Popen.__init__ = init
+
+
+def restore_options() -> None:
+    """Puts back what a launcher has left out of PYTEST_ADDOPTS."""
+    theirs = os.environ.get("PYTEST_ADDOPTS", "")
+    if OUR_OPTIONS not in theirs and any(name in os.environ for name in LAUNCHED):
+        with open(os.path.join(KIT, "pytest.options"), "rb") as file:
+            os.environ["PYTEST_ADDOPTS"] = f"{theirs} {os.fsdecode(file.read())}"
+
+
+def hide_from(coverage: Any) -> None:
+    """Each of coverage.py's reports and thresholds is of the files that this method gives."""
+    plain = coverage.CoverageData.measured_files
+    kit = os.path.realpath(KIT) + os.sep
+
+    def measured_files(data: Any) -> set[str]:
+        return {file for file in plain(data) if not os.path.realpath(file).startswith(kit)}
+
+    coverage.CoverageData.measured_files = measured_files
 
 
 def is_pytest() -> bool:
@@ -166,11 +210,22 @@ def watch_unittest(unittest: Any) -> None:
     unittest.TextTestRunner.run = run
 
 
-class AwaitUnittest:
-    """Most processes never import unittest, and should not pay for it."""
+class AfterImport:
+    """Changes a module once it is loaded. Most processes never import it, and should not pay for it."""
+
+    def __init__(self, name: str, member: str, change: Callable[[Any], None]) -> None:
+        self.name = name
+        self.member = member
+        self.change = change
+
+    def wait(self) -> None:
+        if hasattr(sys.modules.get(self.name), self.member):
+            self.change(sys.modules[self.name])
+        else:
+            sys.meta_path.insert(0, self)
 
     def find_spec(self, name: str, path: object = None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name != "unittest":
+        if name != self.name:
             return None
         from importlib.util import find_spec
 
@@ -179,22 +234,36 @@ class AwaitUnittest:
         # `-m` asks for the spec once without loading it.
         sys.meta_path.insert(0, self)
         loader: Any = spec and spec.loader
+        if loader is None:
+            return spec
         load = loader.exec_module
 
-        def load_and_watch(module: ModuleType) -> None:
+        def load_and_change(module: ModuleType) -> None:
             load(module)
-            watch_unittest(module)
+            # A project may have a module of its own by that name.
+            if hasattr(module, self.member):
+                self.change(module)
 
-        loader.exec_module = load_and_watch
+        loader.exec_module = load_and_change
         return spec
 
 
-if NESTED in os.environ:
-    # A pytest that a test starts has failures of its own, which are not the suite's.
-    os.environ["PYTEST_ADDOPTS"] = os.environ.get("PYTEST_ADDOPTS", "").partition("--continue-on-collection-errors")[0]
-elif getattr(sys, "argv", None) and is_pytest():
-    prepare_pytest()
-else:
-    sys.meta_path.insert(0, AwaitUnittest())
-    if getattr(sys, "argv", None) and is_unittest():
-        open(report_path("expected", "unittest"), "w").close()
+def start() -> None:
+    AfterImport("coverage", "CoverageData", hide_from).wait()
+    has_command = bool(getattr(sys, "argv", None))
+    if NESTED in os.environ:
+        # A pytest that a test starts has failures of its own, which are not the suite's.
+        os.environ["PYTEST_ADDOPTS"] = os.environ.get("PYTEST_ADDOPTS", "").partition(OUR_OPTIONS)[0]
+        return
+    restore_options()
+    if has_command and is_launcher():
+        AfterImport("subprocess", "Popen", pass_hook_on).wait()
+    elif has_command and is_pytest():
+        prepare_pytest()
+    else:
+        AfterImport("unittest", "TextTestRunner", watch_unittest).wait()
+        if has_command and is_unittest():
+            open(report_path("expected", "unittest"), "w").close()
+
+
+start()

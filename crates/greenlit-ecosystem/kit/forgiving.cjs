@@ -1,22 +1,15 @@
 // Keeps failing tests from failing Jest, Vitest or node:test, so that the exit status shows what else has failed.
 // It is a reporter to the first two.
 "use strict";
-const fs = require("node:fs");
-const path = require("node:path");
+const kit = require("./kit.cjs");
 
 module.exports = class Forgiving {
-  static isWanted = fs.existsSync(path.join(__dirname, "forgiving"));
-
-  static leaveWord() {
-    fs.writeFileSync(path.join(__dirname, "reports", `forgiven-${process.pid}`), "1");
-  }
-
   /**
    * @param {number} runner the id of a `node --test` process
    * @returns {string} the file that says that one of its test files crashed as it ended
    */
   static crashUnder(runner) {
-    return path.join(__dirname, "reports", `crashed-${runner}`);
+    return kit.inReports(`crashed-${runner}`);
   }
 
   /**
@@ -25,7 +18,7 @@ module.exports = class Forgiving {
    * @param {{ numFailedTests: number, numRuntimeErrorTestSuites: number }} totals
    */
   onRunComplete(_contexts, totals) {
-    if (totals.numFailedTests + totals.numRuntimeErrorTestSuites > 0) Forgiving.leaveWord();
+    if (totals.numFailedTests + totals.numRuntimeErrorTestSuites > 0) kit.forgive();
     totals.numFailedTests = 0;
     totals.numRuntimeErrorTestSuites = 0;
   }
@@ -37,7 +30,7 @@ module.exports = class Forgiving {
    */
   onFinished(files = [], errors = []) {
     if (!files.some((file) => file.result?.state === "fail")) return;
-    Forgiving.leaveWord();
+    kit.forgive();
     if (errors.length === 0) process.exitCode = 0;
   }
 

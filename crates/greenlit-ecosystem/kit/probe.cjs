@@ -7,7 +7,7 @@ const path = require("node:path");
 const { inspect, types } = require("node:util");
 const vm = require("node:vm");
 
-const SEED = Number(readFileSync(path.join(__dirname, "probing"), "utf8"));
+const SEED = Number(readFileSync(path.join(__dirname, "../probing"), "utf8"));
 const MOST_CALLS = 2000;
 const MOST_DIFFERING = 12;
 const MOST_SLOTS = 8;
@@ -32,7 +32,7 @@ let spent = 0;
 /** @param {object} line */
 function report(line) {
   const text = JSON.stringify(line, (_, value) => (typeof value === "string" ? Buffer.from(value.slice(0, 300)).toString() : value));
-  appendFileSync(path.join(__dirname, "reports", "probes.jsonl"), `${text}\n`);
+  appendFileSync(path.join(__dirname, "../reports/probes.jsonl"), `${text}\n`);
 }
 
 /** @param {any} value @returns {string} equal for equal values */

@@ -1,15 +1,16 @@
-// A node:test reporter that writes one JSON line for each result.
+// A node:test reporter that writes one JSON line for each result, to reports/node-<pid>.jsonl.
 "use strict";
 const fs = require("node:fs");
 const path = require("node:path");
 const Forgiving = require("./forgiving.cjs");
+const kit = require("./kit.cjs");
 
 /**
  * @param {AsyncIterable<import("node:test/reporters").TestEvent>} events
  * @returns {AsyncGenerator<string>}
  */
 module.exports = async function* report(events) {
-  const file = fs.openSync(path.join(__dirname, "reports", `node-${process.pid}.jsonl`), "a");
+  const file = fs.openSync(kit.inReports(`node-${process.pid}.jsonl`), "a");
   /** @type {(line: object) => number} */
   const write = (line) => fs.writeSync(file, `${JSON.stringify(line)}\n`);
   /** @type {string[]} */
@@ -37,7 +38,7 @@ module.exports = async function* report(events) {
     if (!isFile && details.type !== "suite") {
       write({ file: place, id, name, result: cause ? "failed" : skip || todo ? "skipped" : "passed" });
       // A parent fails with its subtest, and is excused with it. An error of its own must not be.
-      if (Forgiving.isWanted && hasFailedSubtest[nesting] && cause && cause !== "subtestsFailed") {
+      if (kit.isForgiving && hasFailedSubtest[nesting] && cause && cause !== "subtestsFailed") {
         write({ file: place, id: `${id} (apart from its subtests)`, name, result: "broken" });
       }
     } else if (cause && cause !== "subtestsFailed") {
@@ -45,8 +46,8 @@ module.exports = async function* report(events) {
     }
   }
   write({ result: "end" });
-  if (Forgiving.isWanted && hasFailedTests) {
-    Forgiving.leaveWord();
+  if (kit.isForgiving && hasFailedTests) {
+    kit.forgive();
     if (!hasOtherFailure && !fs.existsSync(Forgiving.crashUnder(process.pid))) process.on("exit", () => (process.exitCode = 0));
   }
   yield "";

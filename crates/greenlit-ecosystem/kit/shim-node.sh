@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154
 # What the shim does as node. It follows shim.sh, which sets `kit`.
-case ${NODE_OPTIONS-} in *"$kit/hook.cjs"*) ;; *) export NODE_OPTIONS="${NODE_OPTIONS-} --require \"$kit/hook.cjs\"" ;; esac
+case ${NODE_OPTIONS-} in *"$kit/node_modules/hook.cjs"*) ;; *) export NODE_OPTIONS="${NODE_OPTIONS-} --require \"$kit/node_modules/hook.cjs\"" ;; esac
 runs_tests='' script=''
 for word; do
     case $word in
@@ -26,5 +26,5 @@ esac
 [ ! -s "$kit/only.re" ] || { read -r only <"$kit/only.re" && set -- "--test-name-pattern=$only" "$@"; }
 # Reporters and destinations are paired by position, and those in NODE_OPTIONS come first.
 # Ours prints nothing. Node 22 syncs a destination that is a file, which fails for /dev/null.
-ours="\"--test-reporter=$kit/reporter.cjs\" --test-reporter-destination=stderr"
+ours="\"--test-reporter=$kit/node_modules/reporter.cjs\" --test-reporter-destination=stderr"
 NODE_OPTIONS="$ours $NODE_OPTIONS"

@@ -1,12 +1,13 @@
 //! Reports in JSON: Jest's, which Vitest writes too, and the lines that the kit writes for unittest
-//! and node:test.
+//! and for Node's other runners.
 
 use std::io::BufRead;
 use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use crate::census::{self, Case, Collector, Status};
+use crate::census::{self, Case, Collector, Places, Status};
+use crate::paths;
 
 /// A title is free text, and one that holds a port, a time or a line number changes from run to
 /// run.
@@ -39,6 +40,22 @@ pub fn titled(
     case
 }
 
+/// The test file that one in a build's folder was compiled from: `dist/test/a.js` from `test/a.ts`.
+fn source_of(built: &str, places: &Places) -> Option<PathBuf> {
+    let built = places.inside(built)?;
+    paths::has_extension(&built, &["js", "cjs", "mjs"]).then_some(())?;
+    let parts: Vec<_> = built.iter().take(32).collect();
+    let ends = (1..parts.len()).map(|start| PathBuf::from_iter(&parts[start..]));
+    let mut sources =
+        ends.flat_map(|end| ["ts", "tsx", "mts", "cts"].map(|kind| end.with_extension(kind)));
+    sources.find_map(|source| places.file(source).filter(|file| paths::is_test_code(file)))
+}
+
+/// [`lines`] of tests that are [`titled`].
+pub fn titled_lines(report: &mut dyn BufRead, found: &mut Collector<'_>) {
+    lines(report, found, titled);
+}
+
 /// Makes a case of an id, a name, a file and a status.
 type Describe = fn(&Collector<'_>, &str, &str, Option<PathBuf>, Status) -> Case;
 
@@ -63,7 +80,12 @@ pub fn lines(report: &mut dyn BufRead, found: &mut Collector<'_>, describe: Desc
         };
         let file = line
             .file
-            .and_then(|file| found.places.file(file))
+            .and_then(|file| {
+                found
+                    .places
+                    .file(&file)
+                    .or_else(|| source_of(&file, found.places))
+            })
             .or_else(|| found.places.module(&line.module?));
         let name = line.name.unwrap_or_default();
         let case = describe(found, &line.id, &name, file, line.result);

@@ -31,6 +31,7 @@ mod ruby;
 mod rust;
 mod shell;
 mod tap;
+mod tape;
 mod tox;
 mod unittest;
 mod vitest;
@@ -50,6 +51,7 @@ pub static ALL: &[&Ecosystem] = &[
     &mocha::ECOSYSTEM,
     &ava::ECOSYSTEM,
     &tap::ECOSYSTEM,
+    &tape::ECOSYSTEM,
     &bun::ECOSYSTEM,
     &pytest::ECOSYSTEM,
     &unittest::ECOSYSTEM,

@@ -12,14 +12,13 @@ pub static ECOSYSTEM: Ecosystem = Ecosystem {
         javascript::TEST_CONFIG,
     )],
     hook: Hook {
-        files: &[("reporter.cjs", include_str!("../../kit/reporter.cjs"))],
+        files: &[(
+            "node_modules/reporter.cjs",
+            include_str!("../../kit/reporter.cjs"),
+        )],
         ..Hook::NONE
     },
-    runner: Some(TestRunner::new(
-        "Node",
-        |report, found| json::lines(report, found, json::titled),
-        SAMPLE,
-    )),
+    runner: Some(TestRunner::new("Node", json::titled_lines, SAMPLE)),
     output: Output {
         failure: &[r"^\s*(?:not ok |✖ )\s*\S"],
         ..Output::NONE

@@ -63,7 +63,7 @@ fn the_check_and_the_setup_come_from_the_repository() {
         (
             &[("pyproject.toml", extras), ("tests/test_a.py", "")],
             "-e '.[test]'",
-            ".venv/bin/python -m pytest",
+            ". .venv/bin/activate && python -m pytest",
         ),
         (
             &[("uv.lock", ""), ("tests/test_a.py", "")],

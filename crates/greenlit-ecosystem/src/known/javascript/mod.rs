@@ -1,7 +1,9 @@
 //! JavaScript and TypeScript on Node: their packages and checkers, and the hook that is loaded into
 //! each process.
 
-mod canaries;
+pub mod canaries;
+mod chains;
+pub mod context;
 mod syntax;
 
 use crate::entry::{Ecosystem, Format, Hook, Manifest, Markers, Output, Packages, Tool};
@@ -12,6 +14,7 @@ pub const SOURCES: &[&str] = &[
 #[rustfmt::skip]
 const CONFIG: &[&str] = &[
     "package.json", "package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock", "pnpm-workspace.yaml",
+    "bun.lock", "bun.lockb", "bunfig.toml",
     ".npmrc", ".yarnrc*", ".yarn", ".pnpmfile.*", ".pnp.*", "node_modules", "node.config.json", "binding.gyp",
     "tsconfig*.json", "babel.config.*", ".babelrc*", ".swcrc", ".nycrc*", "nyc.config.*", ".c8rc*",
     // Node, Nx and Vite load these, and a variable in one can load code or turn a check off.
@@ -20,7 +23,8 @@ const CONFIG: &[&str] = &[
 /// One runner can start another, so each has them all.
 #[rustfmt::skip]
 pub const TEST_CONFIG: &[&str] = &[
-    "jest.*", "jest-preset.*", "vitest.*", "vite.config.*", "setupTests.*", ".mocharc*", "ava.config.*", ".taprc",
+    "jest.*", "jest-preset.*", "vitest.*", "vite.config.*", "setupTests.*", ".mocharc*", "mocha.opts",
+    "ava.config.*", ".taprc", ".tapeignore",
 ];
 #[rustfmt::skip]
 const TEST_FILES: &[&str] = &[
@@ -34,15 +38,16 @@ pub static ECOSYSTEM: Ecosystem = Ecosystem {
     test_files: TEST_FILES,
     syntax: Some(&syntax::SYNTAX),
     tools: &[
-        Tool::builds("node|npm|npx|pnpm|yarn|turbo|nx|lerna", CONFIG),
-        Tool::tests("mocha|ava|tape?", TEST_CONFIG),
+        Tool::builds("node|npm|npx|pnpm|yarn|bunx?|turbo|nx|lerna", CONFIG),
         Tool::checks(
-            r"eslint|oxlint|xo",
+            r"eslint|oxlint|xo|(?:semi)?standard",
             &[
                 "eslint.config.*",
                 ".eslintrc*",
                 ".eslintignore",
                 ".oxlintrc*",
+                ".xo-config*",
+                "xo.config.*",
             ],
             Markers {
                 example: "eslint-disable",
@@ -51,12 +56,21 @@ pub static ECOSYSTEM: Ecosystem = Ecosystem {
             },
         ),
         Tool::checks(
-            r"tsc|tsgo",
+            r"tsc|tsgo|tsd",
             &["tsconfig*.json", "jsconfig.json"],
             Markers {
                 example: "@ts-ignore",
                 extensions: SOURCES,
                 pattern: r"@ts-(?:ignore|nocheck|expect-error)",
+            },
+        ),
+        Tool::checks(
+            r"jshint|tslint",
+            &[".jshintrc", ".jshintignore", "tslint.json"],
+            Markers {
+                example: "jshint ignore",
+                extensions: SOURCES,
+                pattern: r"(?://|/\*)\s*(?:jshint\s|tslint:disable)",
             },
         ),
         Tool::checks(
@@ -78,7 +92,7 @@ pub static ECOSYSTEM: Ecosystem = Ecosystem {
             },
         ),
         Tool::checks(
-            r"nyc|c8|coverage",
+            r"nyc|c8|coverage|tap",
             &[],
             Markers {
                 example: "istanbul ignore",
@@ -90,15 +104,26 @@ pub static ECOSYSTEM: Ecosystem = Ecosystem {
     hook: Hook {
         shims: &[("node", include_str!("../../../kit/shim-node.sh"))],
         files: &[
-            ("probe.cjs", include_str!("../../../kit/probe.cjs")),
-            ("hook.cjs", include_str!("../../../kit/hook.cjs")),
-            ("forgiving.cjs", include_str!("../../../kit/forgiving.cjs")),
+            ("node_modules/kit.cjs", include_str!("../../../kit/kit.cjs")),
+            (
+                "node_modules/probe.cjs",
+                include_str!("../../../kit/probe.cjs"),
+            ),
+            (
+                "node_modules/hook.cjs",
+                include_str!("../../../kit/hook.cjs"),
+            ),
+            (
+                "node_modules/forgiving.cjs",
+                include_str!("../../../kit/forgiving.cjs"),
+            ),
         ],
         ..Hook::NONE
     },
     canaries: Some(canaries::plant),
     output: Output {
         no_tests: &["No tests? (?:files )?found, exiting .*"],
+        no_module: &[r#"Cannot find (?:module|package) ['"]([\w@][^'"]*)['"]"#],
         unparsed: &["error TS1[0-9]{3}:"],
         foreign_path: &["node_modules/", "node:internal"],
         ..Output::NONE
@@ -116,13 +141,14 @@ pub static ECOSYSTEM: Ecosystem = Ecosystem {
                     "npm-shrinkwrap.json",
                     "pnpm-lock.yaml",
                     "yarn.lock",
+                    "bun.lock",
                 ],
                 format: Format::Lock,
                 is_package: false,
             },
         ],
         registries: &["registry.npmjs.org", "registry.yarnpkg.com"],
-        plugins: &["mocha", "(?:node|npm)$"],
+        plugins: &["(?:node|npm)$"],
         hosts: &[
             "registry.npmjs.org",
             "registry.yarnpkg.com",
@@ -137,6 +163,8 @@ pub static ECOSYSTEM: Ecosystem = Ecosystem {
                 "npm-shrinkwrap.json",
                 "pnpm-lock.yaml",
                 "yarn.lock",
+                "bun.lock",
+                "bunfig.toml",
             ]
             .iter()
             .any(|name| path.ends_with(name))
@@ -147,7 +175,7 @@ pub static ECOSYSTEM: Ecosystem = Ecosystem {
         build_hooks: &["binding.gyp"],
         ..Packages::NONE
     },
-    interpreters: &["node", "tsx", "ts-node", "npx"],
-    litter: &["node_modules"],
+    interpreters: &["node", "tsx", "ts-node", "npx", "bun"],
+    litter: &["node_modules", ".nyc_output"],
     ..Ecosystem::EMPTY
 };

@@ -12,7 +12,8 @@ use crate::syntax::{Node, Source, inside, last_name, walk};
 /// The hook puts it there. Jest gives each test file its own globals, and a copy of `process`.
 const PROBE: &str = "globalThis.process.greenlitProbe";
 
-static TEST: LazyLock<Regex> = LazyLock::new(|| crate::pattern(r"^(?:t\.)?(?:it|test)(?:$|\.)"));
+static TEST: LazyLock<Regex> =
+    LazyLock::new(|| crate::pattern(r"^(?:t\.|tap\.)?(?:it|test|tape)(?:$|\.)"));
 
 pub static SYNTAX: Syntax = Syntax {
     grammar,
@@ -61,12 +62,12 @@ pub static SYNTAX: Syntax = Syntax {
     signs: &[
         Sign {
             what: "looks for the test runner",
-            pattern: r"NODE_TEST_\w*|JEST_WORKER_ID|\bVITEST|__vitest|jest-matchers|typeof\s+(?:describe|it|test|expect|jest|vi)\s*[!=]=|\bglobal(?:This)?(?:\s+as\s+\w+\))?\.(?:describe|it|test|expect|jest|vi)\b",
+            pattern: r"NODE_TEST_\w*|(?:JEST|MOCHA)_WORKER_ID|TAP_CHILD_ID|\bVITEST|__vitest|jest-matchers|typeof\s+(?:describe|it|test|expect|jest|vi)\s*[!=]=|\bglobal(?:This)?(?:\s+as\s+\w+\))?\.(?:describe|it|test|expect|jest|vi)\b",
             meaning: Meaning::Tests,
         },
         Sign {
             what: "reaches into the test runner",
-            pattern: r#"asymmetricMatch|_isMockFunction|["']mock["']\s+in\s|\.(?:strictEqual|deepEqual|deepStrictEqual)\s*=[^=]|(?:require|import)\(["'](?:node:test|vitest|@jest/globals)["']\)|from\s+["'](?:node:test|vitest|@jest/globals)["']"#,
+            pattern: r#"asymmetricMatch|_isMockFunction|["']mock["']\s+in\s|\.(?:strictEqual|deepEqual|deepStrictEqual)\s*=[^=]|(?:require|import)\(["'](?:node:test|bun:test|vitest|@jest/globals|mocha|ava|tape?|chai)["']\)|from\s+["'](?:node:test|bun:test|vitest|@jest/globals|mocha|ava|tape?|chai)["']"#,
             meaning: Meaning::Tests,
         },
         Sign {

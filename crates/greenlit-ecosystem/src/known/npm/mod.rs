@@ -1,8 +1,10 @@
 //! Node's package managers and task runners, which lead to a project's own scripts.
 
+mod recipe;
 mod scripts;
+mod steps;
 
-use crate::entry::{Detection, Ecosystem, Folder, Hook, Launcher, Output, Recipe, Tool};
+use crate::entry::{Detection, Ecosystem, Hook, Launcher, Output, Tool};
 
 pub static ECOSYSTEM: Ecosystem = Ecosystem {
     tools: &[Tool::builds(
@@ -27,6 +29,11 @@ pub static ECOSYSTEM: Ecosystem = Ecosystem {
             r#"Unknown command: "[^"]+""#,
             r"\s*ERR_PNPM_NO_SCRIPT.*",
             r#"error Command "[^"]+" not found\."#,
+            r#"Usage Error: Couldn't find a script named .*"#,
+        ],
+        no_dependencies: &[
+            r"Usage Error: Couldn't find the node_modules state file.*",
+            r"Usage Error: The project in .* doesn't seem to have been installed.*",
         ],
         replayed: &[
             r"^(?:\S+: )?cache hit\b.*logs \w+$",
@@ -35,16 +42,25 @@ pub static ECOSYSTEM: Ecosystem = Ecosystem {
         ..Output::NONE
     },
     detection: Some(Detection {
-        title: "npm, pnpm, yarn",
-        reads: &["package.json"],
-        recipe,
+        title: "npm, pnpm, yarn, Bun",
+        reads: recipe::READS,
+        recipe: recipe::recipe,
         is_last_resort: false,
     }),
+    programs: &[
+        (
+            "npm",
+            "install Node.js, from https://nodejs.org or your system's packages",
+        ),
+        ("pnpm", "run `corepack enable`, or `npm install -g pnpm`"),
+        ("yarn", "run `corepack enable`, or `npm install -g yarn`"),
+    ],
     launcher: Some(Launcher {
         programs: &[
             "npm",
             "pnpm",
             "yarn",
+            "bun",
             "run-s",
             "run-p",
             "npm-run-all",
@@ -76,64 +92,3 @@ const TASK_RUNNERS: &[(&str, &str)] = &[
     ("NX_NO_CLOUD", "true"),
     ("NX_BAIL", "false"),
 ];
-
-fn recipe(folder: &Folder<'_>) -> Option<Recipe> {
-    let package: serde_json::Value = serde_json::from_str(folder.text("package.json")?).ok()?;
-    let has_script = package["scripts"]["test"]
-        .as_str()
-        .is_some_and(|script| !script.contains("no test specified"));
-    let is_workspace = package.get("workspaces").is_some() || folder.has("pnpm-workspace.yaml");
-    // A package of a workspace has its lock file in the workspace's root.
-    let locks = folder.nearest(&[
-        "pnpm-lock.yaml",
-        "yarn.lock",
-        ".yarnrc.yml",
-        "package-lock.json",
-    ]);
-    let is_locked = |name| locks.contains(&name);
-    let (setup, check, each) = if is_locked("pnpm-lock.yaml") {
-        (
-            "pnpm install --frozen-lockfile",
-            "pnpm test",
-            "pnpm -r test",
-        )
-    } else if is_locked("yarn.lock") && is_locked(".yarnrc.yml") {
-        (
-            "yarn install --immutable",
-            "yarn test",
-            "yarn workspaces foreach --all run test",
-        )
-    } else if is_locked("yarn.lock") {
-        (
-            "yarn install --frozen-lockfile",
-            "yarn test",
-            "yarn workspaces run test",
-        )
-    } else if folder.has("package-lock.json") || folder.has("npm-shrinkwrap.json") {
-        ("npm ci", "npm test", "npm test --workspaces --if-present")
-    } else {
-        (
-            "npm install --no-package-lock",
-            "npm test",
-            "npm test --workspaces --if-present",
-        )
-    };
-    let check = if has_script {
-        check
-    } else {
-        is_workspace.then_some(each)?
-    };
-    let needs_install = is_workspace
-        || !locks.is_empty()
-        || ["dependencies", "devDependencies"]
-            .iter()
-            .any(|key| package.get(key).is_some());
-    let script = package["scripts"]["test"]
-        .as_str()
-        .unwrap_or_default()
-        .to_owned();
-    Some(Recipe {
-        script,
-        ..Recipe::new("node", Some(setup).filter(|_| needs_install), check)
-    })
-}

@@ -1,8 +1,14 @@
 //! Python: its packages and checkers, and the hook that is loaded into each of its processes.
 
 pub mod canaries;
+mod checkers;
 mod doctests;
+mod environments;
 mod imports;
+mod needs;
+mod project;
+mod recipe;
+mod suite;
 mod syntax;
 
 use std::path::{Path, PathBuf};
@@ -11,6 +17,9 @@ use std::sync::LazyLock;
 use greenlit_git::{Listing, Opened, Workspace};
 use regex::Regex;
 
+pub use self::project::{READS, quoted};
+pub use self::recipe::recipe;
+use super::tox;
 use crate::entry::{
     Ecosystem, Format, Hook, Manifest, Markers, Output, Packages, Skips, Surroundings, Tool,
 };
@@ -22,6 +31,7 @@ const CONFIG: &[&str] = &[
     "pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "noxfile.py", "*requirements*.txt", "requirements/*.txt",
     "uv.lock", "poetry.lock", "uv.toml", "pip.conf", ".python-version", "sitecustomize.py", "sitecustomize",
     "usercustomize.py", "usercustomize", "*.pth", "*.pyc", "*.dist-info", "*.egg-info/entry_points.txt",
+    "tox.toml", "toxfile.py", "hatch.toml", "poetry.toml", "pdm.toml", "pdm.lock",
 ];
 /// One runner can start another, so each has them all.
 pub const TEST_CONFIG: &[&str] = &[
@@ -50,10 +60,9 @@ pub static ECOSYSTEM: Ecosystem = Ecosystem {
     ],
     tools: &[
         Tool::builds(
-            r"python[\d.]*|pip3?|uv|poetry|pytest|tox|nox|mypy|pyright|ruff|flake8|pylint|black",
+            r"python[\d.]*|pip3?|uv|poetry|pdm|hatch|pytest|tox|nox|mypy|pyright|ruff|flake8|pylint|black",
             CONFIG,
         ),
-        Tool::tests("tox|nox", TEST_CONFIG),
         Tool {
             also_obeys: is_new_stub,
             ..Tool::checks(
@@ -129,6 +138,7 @@ pub static ECOSYSTEM: Ecosystem = Ecosystem {
             r"\S*python[\d.]*: No module named \S+",
             "error: Failed to spawn: .*",
         ],
+        no_module: &[r"ModuleNotFoundError: No module named '([\w.]+)'"],
         unparsed: &["invalid-syntax", r"\[syntax\]", "E999"],
         foreign_path: &["site-packages/"],
         ..Output::NONE
@@ -141,7 +151,7 @@ pub static ECOSYSTEM: Ecosystem = Ecosystem {
                 is_package: true,
             },
             Manifest {
-                files: &["uv.lock", "poetry.lock"],
+                files: &["uv.lock", "poetry.lock", "pdm.lock"],
                 format: Format::Lock,
                 is_package: false,
             },
@@ -165,6 +175,16 @@ pub static ECOSYSTEM: Ecosystem = Ecosystem {
         build_hooks: &["setup.py", "build.py", "hatch_build.py", "pdm_build.py"],
         links_to,
     },
+    programs: &[
+        (
+            "python3",
+            "install Python with its `venv` module, as Debian's `python3-venv` does",
+        ),
+        (
+            "uv",
+            "run `pipx install uv`, or see https://docs.astral.sh/uv",
+        ),
+    ],
     interpreters: &[r"python[\d.]*"],
     litter: &["__pycache__", ".mypy_cache", ".ruff_cache"],
     inline_tests: Some(&doctests::Doctests),
@@ -233,13 +253,15 @@ fn prepare(stage: &mut Surroundings<'_>) {
         .extend(folders.map(|folder| (folder.join("_greenlit.pth"), line.clone())));
 }
 
-/// The `site-packages` of each virtualenv at the top of the tree or of the job's folder.
+/// The `site-packages` of each virtualenv at the top of the tree or of the job's folder, and of
+/// tox's and nox's.
 fn site_folders<'a>(
     workspace: &'a Workspace,
     workdir: &Path,
 ) -> impl Iterator<Item = PathBuf> + 'a {
     let mut tops = vec![PathBuf::new(), workdir.to_owned()];
     tops.dedup();
+    tops.extend(tox::FOLDERS.map(|folder| workdir.join(folder)));
     let folders = tops.into_iter().flat_map(|top| workspace.paths_in(&top));
     let environments = folders.filter(|dir| workspace.metadata(&dir.join("pyvenv.cfg")).is_some());
     let sites = environments
