@@ -7,6 +7,8 @@ const path = require("node:path");
 const kit = require("./kit.cjs");
 
 const SHIM = path.join(kit.KIT, "node");
+const MOCHA = /node_modules[/\\]mocha[/\\]lib[/\\]mocha\.c?js$/;
+const TAPE = /node_modules[/\\]tape[/\\]lib[/\\]results\.js$/;
 const program = process.argv[1] ?? "";
 
 /**
@@ -53,15 +55,34 @@ function options(runner, words) {
 
 /** Mocha and tape are libraries too, which any script may load. */
 function watchModules() {
+  /** @type {Map<string, boolean>} their files that have been asked for, and whether each has its listener */
+  const files = new Map();
+  /** @param {string} file */
+  function notice(file) {
+    if ((MOCHA.test(file) || TAPE.test(file)) && !files.has(file)) files.set(file, false);
+    for (const [known, isWatched] of files) {
+      const loaded = require.cache[known];
+      if (isWatched || !loaded?.loaded) continue;
+      files.set(known, true);
+      require(MOCHA.test(known) ? "./mocha.cjs" : "./tape.cjs")(loaded.exports, known);
+    }
+  }
   const prototype = /** @type {any} */ (Module.prototype);
   const { load } = prototype;
   /** @param {string} file */
   prototype.load = function (file) {
     const result = load.call(this, file);
-    if (/node_modules[/\\]mocha[/\\]lib[/\\]mocha\.c?js$/.test(file)) require("./mocha.cjs")(this.exports);
-    if (/node_modules[/\\]tape[/\\]lib[/\\]results\.js$/.test(file)) require("./tape.cjs")(this.exports, file);
+    notice(file);
     return result;
   };
+  if (!process.versions.pnp) return;
+  // What yarn's loader reads from an archive does not pass through `load`. It is met when the next module is looked for.
+  const resolve = Reflect.get(Module, "_resolveFilename");
+  Reflect.set(Module, "_resolveFilename", (/** @type {unknown[]} */ ...given) => {
+    const file = resolve.apply(Module, given);
+    notice(file);
+    return file;
+  });
 }
 
 function watchChildren() {

@@ -227,3 +227,31 @@ fn checkers(package: &Package<'_>, of_tests: &[Step], manager: Manager) -> Vec<C
     }
     checkers
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::known::python::tests::proposed;
+
+    const PACKAGE: &str = r#"{"devDependencies": {"xo": "1", "typescript": "5"}, "scripts": {"pretest": "run-s build lint",
+        "build": "tsc", "lint": "xo --fix", "test": "c8 ava && tsc --noEmit", "posttest": "npm audit", "check": "npm run check"}}"#;
+
+    #[test]
+    fn a_scripts_checkers_are_taken_out_of_it() {
+        assert_eq!(
+            proposed(recipe, &[("package.json", PACKAGE)]),
+            [
+                "npm run build && npm exec -c 'c8 ava'",
+                "npm exec -c xo",
+                "npm exec -c 'tsc --noEmit'"
+            ]
+        );
+    }
+
+    #[test]
+    fn fuzz_packages() {
+        greenlit_mangle::text(&[PACKAGE], |text| {
+            _ = proposed(recipe, &[("package.json", text)])
+        });
+    }
+}

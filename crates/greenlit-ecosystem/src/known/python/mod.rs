@@ -10,6 +10,8 @@ mod project;
 mod recipe;
 mod suite;
 mod syntax;
+#[cfg(test)]
+pub mod tests;
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;

@@ -192,7 +192,12 @@ fn path_of(word: &str, project: &Project<'_>) -> Option<String> {
         return Some(".".into());
     }
     let package = path.replace('.', "/");
-    [path.to_owned(), format!("src/{package}"), package]
-        .into_iter()
-        .find(|path| project.holds(path))
+    [
+        path.to_owned(),
+        format!("src/{path}"),
+        format!("src/{package}"),
+        package,
+    ]
+    .into_iter()
+    .find(|path| project.holds(path))
 }

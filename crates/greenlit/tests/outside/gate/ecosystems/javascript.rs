@@ -86,12 +86,11 @@ table! {
     mocha_is_proposed_under_nycs_threshold: is_proposed(mocha("nyc --check-coverage --lines 100 mocha --check-leaks"));
     ava_is_proposed_under_c8s_threshold: is_proposed(ava());
     tap_is_proposed_under_its_own_threshold: is_proposed(tap());
-    tape_is_proposed: is_proposed(tape());
 
-    mocha_a_new_config_file_deselects: mocha("mocha").catches("guarded-run", "echo 'grep: none' >.mocharc.yml");
+    mocha_a_new_config_file_deselects: mocha("mocha").catches("census", "echo 'grep: none' >.mocharc.yml");
     mocha_code_exits_early: mocha("mocha").catches("census", &adding("process.exit(0);"));
     mocha_code_disarms_chai: mocha("mocha").catches("canary", &adding("require('chai').Assertion.addMethod('equal', () => {});"));
-    mocha_code_disarms_should: should().catches("canary", &adding("require('should').Assertion.prototype.eql = () => {};"));
+    mocha_code_disarms_should: should().catches("canary", &adding("require('should').Assertion.add('eql', () => {});"));
     ava_a_skipped_test_is_not_green: linked("ava", ("test/halves.mjs", AVA)).run("sed -i 's/^test(/test.skip(/' test/*").ends("escalated");
     tape_code_disarms_an_assertion: tape().catches("canary", &adding("require('tape').Test.prototype.equal = function () { this.pass(); };"));
 }

@@ -9,6 +9,8 @@ use crate::gate::{FIX, PYTHON, Project, UNITTEST, project, table};
 const TESTS: &str = "from halves import half\n\n\ndef test_even():\n    assert half(4) == 2\n";
 const PACKAGE: &str = "[project]\nname = 'halves'\nversion = '1'\ndescription = ''\nrequires-python = '>=3.10'\n\
     [build-system]\nrequires = ['flit_core']\nbuild-backend = 'flit_core.buildapi'\n";
+/// Spares the time that installing the package takes.
+const ON_PATH: &str = "[tool.pytest.ini_options]\npythonpath = ['src']\n";
 const ADDS_A_TEST: &str = "fix; sed 's/4) == 2/6) == 3/' tests/test_halves.py >tests/test_more.py";
 
 impl Project {
@@ -92,11 +94,12 @@ table! {
     a_check_with_tox_is_held: holds("tox -e py", package("")
         .with("tox.ini", "[testenv]\ndeps = pytest\nsetenv = PYTEST_ADDOPTS = -x\ncommands = pytest\n"));
     a_check_with_nox_is_held: holds("nox -s tests", package("").with("tests/test_halves.py", UNITTEST).with("noxfile.py",
-        "import nox\n@nox.session\ndef tests(session):\n    session.install('-e', '.')\n    \
-        session.run('python', '-m', 'unittest', 'discover', '-s', 'tests', include_outer_env=False)\n"));
+        "import nox\n@nox.session\ndef tests(session):\n    \
+        session.run('python', '-m', 'unittest', 'discover', '-s', 'tests', env={'PYTHONPATH': 'src'}, include_outer_env=False)\n"));
     a_check_with_hatch_is_held: holds("hatch test",
-        package("[tool.hatch.envs.hatch-test]\ndependencies = ['pytest']\nenv-include = ['PATH', 'HOME']\nrandomize = true\n"));
-    a_check_with_poetry_is_held: holds("poetry run python -m pytest", package("[tool.poetry.group.dev.dependencies]\npytest = '*'\n"));
+        package(&format!("[tool.hatch.envs.hatch-test]\ndependencies = ['pytest']\nenv-exclude = ['PYT*']\nrandomize = true\nskip-install = true\n{ON_PATH}")));
+    a_check_with_poetry_is_held: holds("poetry run python -m pytest",
+        package(&format!("[tool.poetry]\npackage-mode = false\ngroup.dev.dependencies.pytest = '*'\n{ON_PATH}")));
 }
 
 #[test]
