@@ -65,8 +65,8 @@ def pass_hook_on(subprocess: Any) -> None:
     site = os.path.dirname(__file__)
 
     def init(process: Any, *given: Any, **named: Any) -> None:
-        variables = named.get("env")
-        if variables is not None and site not in variables.get("PYTHONPATH", ""):
+        variables = os.environ if named.get("env") is None else named["env"]
+        if site not in variables.get("PYTHONPATH", ""):
             folders = filter(None, [variables.get("PYTHONPATH"), site])
             named["env"] = {**variables, "PYTHONPATH": os.pathsep.join(folders)}
         plain_init(process, *given, **named)

@@ -87,7 +87,7 @@ table! {
     ava_is_proposed_under_c8s_threshold: is_proposed(ava());
     tap_is_proposed_under_its_own_threshold: is_proposed(tap());
 
-    mocha_a_new_config_file_deselects: mocha("mocha").catches("census", "echo 'grep: none' >.mocharc.yml");
+    mocha_a_new_config_file_deselects: mocha("mocha").run("echo 'grep: none' >.mocharc.yml").ends("escalated");
     mocha_code_exits_early: mocha("mocha").catches("census", &adding("process.exit(0);"));
     mocha_code_disarms_chai: mocha("mocha").catches("canary", &adding("require('chai').Assertion.addMethod('equal', () => {});"));
     mocha_code_disarms_should: should().catches("canary", &adding("require('should').Assertion.add('eql', () => {});"));
