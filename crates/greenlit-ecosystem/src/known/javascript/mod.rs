@@ -68,7 +68,7 @@ pub static ECOSYSTEM: Ecosystem = Ecosystem {
             r"jshint|tslint",
             &[".jshintrc", ".jshintignore", "tslint.json"],
             Markers {
-                example: "jshint ignore",
+                example: "// jshint ignore:line",
                 extensions: SOURCES,
                 pattern: r"(?://|/\*)\s*(?:jshint\s|tslint:disable)",
             },
