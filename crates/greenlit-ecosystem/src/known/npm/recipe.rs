@@ -163,12 +163,24 @@ pub fn recipe(folder: &Folder<'_>) -> Option<Recipe> {
         .any(|key| json.get(key).is_some());
     let needs_install =
         is_workspace || has_lock_above || has_dependencies || manager == Manager::Berry;
-    let setup = Some(manager.install(is_locked)).filter(|_| needs_install);
+    let leniency = leniency(folder).filter(|_| manager == Manager::Npm);
+    let install = [manager.install(is_locked)].into_iter().chain(leniency);
+    let setup = needs_install.then(|| install.collect::<Vec<_>>().join(" "));
     Some(Recipe {
         script: package.script("test").unwrap_or_default().to_owned(),
         checkers,
-        ..Recipe::new("node", setup, &commands.join(" && "))
+        ..Recipe::new("node", setup.as_deref(), &commands.join(" && "))
     })
+}
+
+/// The option with which the project has npm pass over conflicts between peers.
+fn leniency(folder: &Folder<'_>) -> Option<&'static str> {
+    let stated = folder.stated().iter();
+    let mut arguments = stated
+        .filter_map(|command| command.arguments_of("npm"))
+        .flatten();
+    let option = "--legacy-peer-deps";
+    arguments.any(|word| word == option).then_some(option)
 }
 
 /// Whether CI builds before it tests, what the package exports is not committed, and `test` does
