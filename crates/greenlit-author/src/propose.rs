@@ -218,7 +218,10 @@ pub async fn propose(
     wishes: &Wishes,
 ) -> Result<JobFile> {
     let (workdir, mut recipes) = recipes(profile, repo, dir).await?;
-    recipes.retain(|recipe| wishes.checks.is_empty() || recipe.serves(&wishes.checks));
+    if !wishes.checks.is_empty() {
+        let serving = recipes.into_iter().filter_map(|recipe| recipe.for_checks(&wishes.checks));
+        recipes = serving.collect();
+    }
     let close = close(&recipes, wishes);
     if close.is_empty() {
         return Err(Error::refused(
