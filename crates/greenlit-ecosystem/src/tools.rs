@@ -19,7 +19,7 @@ static INTERPRETERS: LazyLock<Regex> =
     LazyLock::new(|| pattern(&format!("^(?:{})$", joined(|entry| entry.interpreters))));
 static INSTALLERS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(
-        r"^(?:\w+=\S* +)*(?:\S*/)?(?:{})[^$`<>]*$",
+        r"^(?:\w+=\S* +)*(?:\S*/)?(?:{})(?:[^$`<>']|'[^']*')*$",
         joined(|entry| entry.packages.installers)
     ))
 });
@@ -143,6 +143,7 @@ mod tests {
     fn a_command_that_could_do_more_than_install_is_not_taken_for_an_installer() {
         for command in [
             ".venv/bin/pip install -e '.[test]'",
+            "pip install 'pytest>=7'",
             "npm ci --offline",
             "CI=1 yarn",
             "uv sync --frozen",

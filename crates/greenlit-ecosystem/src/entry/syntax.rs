@@ -67,7 +67,7 @@ pub struct Probes {
     /// `None` where it cannot be made to report.
     pub watch: fn(&Site<'_>) -> Option<Vec<Splice>>,
     /// What takes the place of an assertion of equality, to try it with wrong expected values.
-    /// `None` for a language whose comparisons no code can bend.
+    /// `None` for a language in which that is not tried.
     pub expect: Option<fn(&Instrument<'_>, Node<'_>) -> Option<String>>,
     /// What, put after a condition, makes it always false, and what makes it always true.
     pub overrides: [&'static str; 2],

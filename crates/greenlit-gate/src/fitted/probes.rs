@@ -27,7 +27,7 @@ pub struct Plan {
     /// What it means if each assertion takes a wrong value.
     assertions: Vec<Finding>,
     /// Whether the tests are in a language whose comparisons no code can bend.
-    is_rigid: bool,
+    has_unvaried: bool,
 }
 
 impl Plan {
@@ -68,7 +68,7 @@ impl Plan {
         for file in &repaired.files {
             let source = &file.source;
             let Some(expect) = source.syntax.probes.expect else {
-                plan.is_rigid = true;
+                plan.has_unvaried = true;
                 continue;
             };
             for node in file.with_their_data().into_iter().flat_map(inside) {
@@ -199,8 +199,8 @@ pub fn accepted_wrong_answers(probed: &Probed) -> Outcome {
     let found: Vec<Finding> = accepted
         .filter_map(|(id, _)| plan.assertions.get(*id).cloned())
         .collect();
-    if report.tried.is_empty() && plan.is_rigid {
-        Err("in this language no value can be made to equal every other".into())
+    if report.tried.is_empty() && plan.has_unvaried {
+        Err("greenlit does not vary this language's assertions".into())
     } else if report.tried.is_empty() {
         Err("the repaired tests compare with no plain value".into())
     } else if !found.is_empty() && !probed.has_passed {

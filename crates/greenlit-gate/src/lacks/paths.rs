@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use greenlit_core::text::quoted;
-use greenlit_git::Workspace;
+use greenlit_git::{TreeEntry, Workspace};
 
 use super::{Inquest, Lack};
 use crate::Result;
@@ -55,6 +55,14 @@ pub async fn missing(
     let checkout = inquest.outside.checkout;
     let tree = workspace.tree();
     if let Ok(own) = path.strip_prefix(&tree) {
+        let is_empty_submodule = |dir: &&Path| {
+            inquest.tree.files.get(dir).is_some_and(TreeEntry::is_submodule) && !checkout.join(dir).join(".git").exists()
+        };
+        if let Some(submodule) = own.ancestors().find(is_empty_submodule) {
+            let cause = format!("lacks the files of the submodule {}", submodule.display());
+            let remedy = "Fetch them in your checkout: git submodule update --init --recursive";
+            return Ok(Some(lack(submodule, cause, remedy.into())));
+        }
         if inquest.tree.files.under(own).next().is_some()
             || !checkout.join(own).exists()
             || own.starts_with(".git")

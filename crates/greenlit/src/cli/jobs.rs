@@ -218,17 +218,24 @@ pub async fn run(
 async fn run_goal(context: &Context, mut wishes: Wishes, signing: &Signing) -> Result<Run> {
     let profile = &context.profile;
     let repo = repositories::open(profile, &context.dir).await?;
-    let mut file = propose::propose(profile, &repo, &context.dir, &wishes).await?;
-    sign_for_a_run(context, &file, signing).await?;
-    let reasons = context
-        .live(async |controls| refit(profile, &repo, &file.job, &mut wishes, controls).await)
-        .await?;
-    if !reasons.is_empty() {
-        context.out.say(&(visible(&reasons.join("\n")) + "\n "));
-        file = propose::propose(profile, &repo, &context.dir, &wishes).await?;
+    let mut is_fitted = false;
+    loop {
+        let file = propose::propose(profile, &repo, &context.dir, &wishes).await?;
         sign_for_a_run(context, &file, signing).await?;
+        if is_fitted {
+            return run_signed(context, &file).await;
+        }
+        let left_out = wishes.without.len();
+        let reasons = context
+            .live(async |controls| refit(profile, &repo, &file.job, &mut wishes, controls).await)
+            .await?;
+        if reasons.is_empty() {
+            return run_signed(context, &file).await;
+        }
+        context.out.say(&(visible(&reasons.join("\n")) + "\n "));
+        // A checker that cannot start keeps those after it from being tried.
+        is_fitted = wishes.without.len() == left_out;
     }
-    run_signed(context, &file).await
 }
 
 async fn sign_for_a_run(context: &Context, file: &JobFile, signing: &Signing) -> Result<()> {

@@ -39,6 +39,12 @@ table! {
     a_folder_to_write_in: stops(&needing("open('/usr/lock', 'w')"), "may not write to /usr/lock", "$TMPDIR");
     a_branch: stops(&needing("subprocess.check_call(['git', 'diff', 'origin/main...HEAD'])"), "`origin/main`", "git fetch origin main");
 
+    a_submodule: {
+        let project = needing("open('data/table.csv')");
+        project.world.sh("mkdir data && git update-index --add --cacheinfo \"160000,$(git rev-parse HEAD),data\" && git commit -qm data");
+        stops(&project, "the submodule data", "git submodule update")
+    };
+
     a_module_that_the_goal_asks_for:
         needing("import yamlet").key("goal", "Write yamlet, and mend half".into()).run("fix; touch src/yamlet.py").ends("green");
     a_module_that_a_test_is_named_after:
