@@ -26,7 +26,7 @@ pub struct Plan {
     pub watched: BTreeSet<usize>,
     /// What it means if each assertion takes a wrong value.
     assertions: Vec<Finding>,
-    /// Whether the tests are in a language whose comparisons no code can bend.
+    /// Whether some tests are in a language whose assertions are not varied.
     has_unvaried: bool,
 }
 
