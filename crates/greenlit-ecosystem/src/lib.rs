@@ -14,6 +14,7 @@ mod conformance;
 pub mod detect;
 pub mod entry;
 mod formats;
+pub mod home;
 mod known;
 pub mod manifest;
 pub mod output;

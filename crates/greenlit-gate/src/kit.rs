@@ -51,6 +51,7 @@ impl Kit {
         for (name, text) in hooks().flat_map(|hook| hook.files) {
             write_script(&dir.join(name), text)?;
         }
+        greenlit_ecosystem::home::lay_files(policy, &workspace.home())?;
         write_request(&dir, request)?;
         files::make_empty(&dir.join("reports"))?;
         let pipes = hooks()

@@ -82,6 +82,11 @@ impl LiveRun<'_> {
         policy.limits = self.request.job.resources;
         policy.set("HOME", workspace.home());
         policy.set("TMPDIR", workspace.tmp());
+        greenlit_ecosystem::home::set_variables(
+            &mut policy,
+            &workspace.home(),
+            self.host.variables,
+        );
         workspace
             .cargo_home()
             .inspect(|home| policy.set("CARGO_HOME", home));

@@ -22,8 +22,10 @@ use crate::network::NetworkAccess;
 use crate::stop::Stop;
 use crate::{carried, registries};
 
-/// Caches that their tools check by hash, and that nothing reads after `setup`.
-const DOWNLOADS: [(&str, &str); 3] = [
+/// Caches that nothing reads after `setup`. Their tools check them by hash, but for Maven's, which
+/// holds only the releases that a registry gave.
+const DOWNLOADS: [(&str, &str); 4] = [
+    ("GREENLIT_MAVEN_DOWNLOADS", "maven"),
     ("npm_config_cache", "npm"),
     ("PIP_CACHE_DIR", "pip"),
     ("UV_CACHE_DIR", "uv"),
@@ -68,6 +70,7 @@ impl<'a> Install<'a> {
         if let npmrc @ [_, ..] = host.surroundings.registries.npmrc.as_bytes() {
             fs::write(workspace.home().join(".npmrc"), npmrc).at(workspace.home())?;
         }
+        greenlit_ecosystem::home::lay_files(&launch.policy, &workspace.home())?;
         let mut swap_back = None;
         let mut only = None;
         if self.rights == Rights::Confined {

@@ -54,6 +54,7 @@ pub struct Ecosystem {
     /// The programs that its recipes need on `PATH`, each with the end of the sentence "To get it, …".
     pub programs: &'static [(&'static str, &'static str)],
     pub packages: Packages,
+    pub home: Option<crate::home::Home>,
     /// For a program that runs shell lines which the project's files hold, as `make` does.
     pub launcher: Option<Launcher>,
     /// Patterns for the programs that run the next word as a script.
@@ -88,6 +89,7 @@ impl Ecosystem {
         detection: None,
         programs: &[],
         packages: Packages::NONE,
+        home: None,
         launcher: None,
         interpreters: &[],
         litter: &[],
