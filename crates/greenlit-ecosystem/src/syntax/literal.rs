@@ -89,7 +89,10 @@ fn number(written: &str) -> Option<f64> {
         .find_map(|(prefix, radix)| Some((written.strip_prefix(prefix)?, radix)));
     match radix {
         Some((digits, radix)) => Some(u128::from_str_radix(digits, radix).ok()? as f64),
-        None => decimal(written.trim_end_matches("f32").trim_end_matches("f64")),
+        None => {
+            let digits = written.trim_end_matches("f32").trim_end_matches("f64");
+            decimal(digits.trim_end_matches(['l', 'u', 'f', 'd', 'm']))
+        }
     }
 }
 

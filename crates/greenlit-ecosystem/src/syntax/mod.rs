@@ -290,7 +290,10 @@ impl Source {
     pub fn call<'a>(&'a self, node: Node<'a>) -> Option<(&'a str, Vec<Node<'a>>)> {
         let is_one = self.syntax.calls.contains(&node.kind());
         let children = is_one.then(|| parts(node)).filter(|all| all.len() > 1)?;
-        Some((self.of(children[0]), parts(*children.last()?)))
+        // Some grammars have no one node for an object and its method.
+        let last = node.child_by_field_name("name").unwrap_or(children[0]);
+        let callee = self.text.get(children[0].start_byte()..last.end_byte())?;
+        Some((callee, parts(*children.last()?)))
     }
 
     /// Each test's name, and its node with what decorates it.
