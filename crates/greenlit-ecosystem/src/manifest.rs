@@ -139,6 +139,11 @@ pub fn merge(format: Format, baseline: &[u8], candidate: &[u8]) -> Merged {
             is_owned,
             is_forbidden,
         } => by_line(&old, &new, &mut forbidden, is_owned, is_forbidden),
+        Format::Text {
+            fixed,
+            forbidden: wanted,
+        } => by_text([&old, &new].map(|text| fixed(text)), wanted, &mut forbidden)
+            .then(|| old.to_string()),
         Format::Json | Format::Toml => {
             let is_json = matches!(format, Format::Json);
             let parse = |text: &str| -> Option<Value> {
@@ -183,6 +188,23 @@ fn package_of(requirement: &str) -> String {
 
 fn is_new_plugin<'a>(requirement: &str, mut before: impl Iterator<Item = &'a str>) -> bool {
     PLUGIN.is_match(requirement) && before.all(|old| package_of(old) != package_of(requirement))
+}
+
+/// Whether the fixed parts differ in more than their layout.
+fn by_text(texts: [String; 2], wanted: &str, forbidden: &mut Vec<String>) -> bool {
+    let wanted = pattern(wanted);
+    let [then, now] = texts.each_ref().map(|text| {
+        let found = wanted.find_iter(text);
+        found
+            .map(|found| format!("`{}`", found.as_str().trim()))
+            .collect::<BTreeSet<_>>()
+    });
+    forbidden.extend(now.difference(&then).cloned());
+    let [then, now] = texts.each_ref().map(|text| {
+        let lines = text.lines().map(str::trim);
+        lines.filter(|line| !line.is_empty())
+    });
+    !then.eq(now)
 }
 
 fn by_line(
@@ -478,6 +500,49 @@ mod tests {
         ] {
             assert!(old.contains(from));
             assert_eq!(verdict(name, old, &old.replace(from, to)), expected, "{to}");
+        }
+    }
+
+    #[test]
+    fn a_build_file_may_gain_a_library_and_not_lose_its_runner() {
+        let library = "<dependency><groupId>a.b</groupId><artifactId>c</artifactId><version>1</version></dependency>";
+        let engine = library.replace(">c<", ">junit-vintage-engine<");
+        let pom = format!(
+            "<project>\n<c.version>1</c.version>\n<dependencies>\n{engine}\n</dependencies>\n<build><plugin></plugin></build>\n</project>\n"
+        );
+        let gradle =
+            "plugins { id 'java' }\ndependencies {\n  testImplementation 'junit:junit:4.13'\n}\n";
+        let catalog = "[versions]\nokio = \"3.0\"\njunit = \"5.9\"\n[libraries]\n[plugins]\n";
+        let project = "<Project>\n  <ItemGroup>\n    <PackageReference Include=\"xunit\" Version=\"2\" />\n  </ItemGroup>\n</Project>\n";
+        let group = |item: &str| format!("<ItemGroup>\r\n{item}\r\n</ItemGroup>\r\n</Project>");
+        let hidden = "<![CDATA[<!--]]><skipTests>true</skipTests><![CDATA[-->]]></project>";
+        #[rustfmt::skip]
+        let cases = [
+            ("pom.xml", &*pom, "</dependencies>", format!("<!-- why -->\r\n{library}</dependencies>"), (true, 0)),
+            ("pom.xml", &pom, ">1</c.", ">2.1</c.".into(), (true, 0)),
+            ("pom.xml", &pom, &engine, String::new(), (false, 0)),
+            ("pom.xml", &pom, "</plugin>", format!("<dependencies>{library}</dependencies></plugin>"), (false, 0)),
+            ("pom.xml", &pom, "</project>", hidden.into(), (false, 0)),
+            ("pom.xml", &pom, "</project>", "<repository><url>https://a.test</url></repository></project>".into(), (false, 1)),
+            ("build.gradle", gradle, "dependencies {", "dependencies {\n  api(\"a.b:c:1.0\") // why\n  implementation libs.okio".into(), (true, 0)),
+            ("build.gradle", gradle, "dependencies {", "dependencies {\n  api 'a:b:1'; test.enabled = false".into(), (false, 0)),
+            ("build.gradle", gradle, "dependencies {", "dependencies {\n  api files('a.jar')".into(), (false, 1)),
+            ("build.gradle", gradle, "  testImplementation 'junit:junit:4.13'\n", String::new(), (false, 0)),
+            ("gradle/libs.versions.toml", catalog, "[libraries]", "[libraries]\nc = { module = \"a.b:c\", version = \"1\" }".into(), (true, 0)),
+            ("gradle/libs.versions.toml", catalog, "5.9", "5.0".into(), (false, 0)),
+            ("gradle/libs.versions.toml", catalog, "[plugins]", "[plugins]\nc = \"a.b:1\"".into(), (false, 0)),
+            ("A.csproj", project, "</Project>", group("<PackageReference Include=\"Polly\" Version=\"8.0\" />"), (true, 0)),
+            ("A.csproj", project, "</Project>", group("<Compile Include=\"Sums\\Half.cs\" />"), (true, 0)),
+            ("A.csproj", project, "</Project>", group("<Compile Remove=\"Half.cs\" />"), (false, 0)),
+            ("A.csproj", project, "xunit", "other".into(), (false, 0)),
+        ];
+        for (name, old, from, to, expected) in cases {
+            assert!(old.contains(from));
+            assert_eq!(
+                verdict(name, old, &old.replace(from, &to)),
+                expected,
+                "{to}"
+            );
         }
     }
 

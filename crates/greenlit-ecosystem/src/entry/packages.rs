@@ -58,6 +58,12 @@ pub enum Format {
         /// Whether a new line that is not the worker's needs a person, whatever the tests say.
         is_forbidden: fn(&str) -> bool,
     },
+    Text {
+        /// Gives the text less the parts that are the worker's.
+        fixed: fn(&str) -> String,
+        /// A pattern for what needs a person if the fixed text gains it, whatever the tests say.
+        forbidden: &'static str,
+    },
 }
 
 /// A program that runs shell lines which the project's files hold.
