@@ -12,7 +12,8 @@ pub fn conforms(name: &str, setup: &str, equip: impl FnOnce(&mut World)) {
         .iter()
         .filter_map(|entry| entry.runner.as_ref());
     let sample = &runners.find(|runner| runner.name == name).unwrap().sample;
-    let mut project = project(sample.command, sample.files).stage("kind", "no-regressions".into());
+    let mut project =
+        project(sample.command, sample.files).stage("require", "no-regressions".into());
     // The usual `.gitignore` of these tests has `*.xml`.
     project
         .world
