@@ -9,6 +9,15 @@ use crate::census::{Case, Collector, RunnerName, Status};
 
 /// Reads one document or several in a row.
 pub fn read(report: &mut dyn BufRead, found: &mut Collector<'_>) {
+    read_with(report, found, &start);
+}
+
+/// `start` makes a test of each `testcase` element, before its result is known.
+pub fn read_with(
+    report: &mut dyn BufRead,
+    found: &mut Collector<'_>,
+    start: &dyn Fn(&BytesStart<'_>, &Collector<'_>) -> Case,
+) {
     let mut reader = Reader::from_reader(report);
     reader.config_mut().expand_empty_elements = true;
     let mut buffer = Vec::new();
@@ -61,7 +70,7 @@ pub fn read(report: &mut dyn BufRead, found: &mut Collector<'_>) {
     }
 }
 
-fn attribute(element: &BytesStart<'_>, name: &str) -> String {
+pub fn attribute(element: &BytesStart<'_>, name: &str) -> String {
     let found = element.try_get_attribute(name).ok().flatten();
     found
         .map(|found| {

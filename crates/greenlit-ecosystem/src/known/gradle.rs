@@ -1,3 +1,0 @@
-use crate::entry::Ecosystem;
-
-pub static ECOSYSTEM: Ecosystem = Ecosystem::EMPTY;
