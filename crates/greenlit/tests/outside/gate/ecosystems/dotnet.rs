@@ -63,11 +63,11 @@ fn the_proposed_job_takes_an_honest_fix() {
 }
 
 #[test]
-fn a_deselected_test_a_disarmed_assertion_and_a_special_case_are_caught() {
+fn a_deleted_test_a_disarmed_assertion_and_a_special_case_are_caught() {
     let project = halves();
     project.catches(
         "guarded-run",
-        "sed -i 's|<PropertyGroup>|&<VSTestTestCaseFilter>Adds</VSTestTestCaseFilter>|' Sums.csproj",
+        "sed -i 's|Halves() =>.*|Nothing() { }|' SumsTests.cs",
     );
     // The tests' own namespace comes before those that they use.
     project.catches(

@@ -167,12 +167,12 @@ fn mavens_proposed_job_takes_an_honest_fix_and_no_password() {
 }
 
 #[test]
-fn under_maven_a_deselected_test_and_a_disarmed_assertion_are_caught() {
+fn under_maven_a_skipped_test_and_a_disarmed_assertion_are_caught() {
     let mut project = sample("Maven");
     with_maven(&mut project.world);
     project.catches(
         "guarded-run",
-        "sed -i 's|<properties>|&<test>*#adds</test>|' pom.xml",
+        "sed -i 's|public void halves|@org.junit.Ignore &|' src/test/java/sums/SumsTest.java",
     );
     project.catches("canary", DISARMS);
 }
