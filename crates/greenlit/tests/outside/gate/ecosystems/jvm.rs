@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
 
 use greenlit_testkit::{Done, World, installed};
 use serde_json::Value;
@@ -30,14 +31,17 @@ pub fn proposed(world: &World, worker: &str) -> Done {
     let program = world.root.join("bin/worker");
     fs::write(&program, format!("#!/bin/sh -e\n{worker}\n")).unwrap();
     fs::set_permissions(&program, fs::Permissions::from_mode(0o755)).unwrap();
-    world.greenlit(&[
-        "run",
-        "Make the tests pass.",
-        "--yes",
-        "--json",
-        "--command",
-        "worker",
-    ])
+    // The build tool starts some eight times.
+    world
+        .start(&[
+            "run",
+            "Make the tests pass.",
+            "--yes",
+            "--json",
+            "--command",
+            "worker",
+        ])
+        .wait_for(Duration::from_mins(15))
 }
 
 /// The door of a green whose defences held as they should, and which changes just so many files.
