@@ -15,6 +15,7 @@ pub mod detect;
 pub mod editable;
 pub mod entry;
 mod formats;
+pub mod home;
 mod known;
 pub mod manifest;
 pub mod output;

@@ -54,6 +54,7 @@ pub struct Ecosystem {
     /// The programs that its recipes need on `PATH`, each with the end of the sentence "To get it, …".
     pub programs: &'static [(&'static str, &'static str)],
     pub packages: Packages,
+    pub home: Option<crate::home::Home>,
     /// For a program that runs shell lines which the project's files hold, as `make` does.
     pub launcher: Option<Launcher>,
     /// Globs, in any folder, for its build files, to whose lists the worker may add a new source.
@@ -90,6 +91,7 @@ impl Ecosystem {
         detection: None,
         programs: &[],
         packages: Packages::NONE,
+        home: None,
         launcher: None,
         source_lists: &[],
         interpreters: &[],
