@@ -219,7 +219,9 @@ pub async fn propose(
 ) -> Result<JobFile> {
     let (workdir, mut recipes) = recipes(profile, repo, dir).await?;
     if !wishes.checks.is_empty() {
-        let serving = recipes.into_iter().filter_map(|recipe| recipe.for_checks(&wishes.checks));
+        let serving = recipes
+            .into_iter()
+            .filter_map(|recipe| recipe.for_checks(&wishes.checks));
         recipes = serving.collect();
     }
     let close = close(&recipes, wishes);

@@ -11,8 +11,7 @@ use crate::call::Git;
 use crate::listing::Listing;
 
 /// Caches that many people ignore only in their own global configuration.
-pub const ALWAYS: &str =
-    "__pycache__/\n*.pyc\n*.o\n.pytest_cache/\n.mypy_cache/\n.ruff_cache/\nnode_modules/\n.DS_Store\n";
+pub const ALWAYS: &str = "__pycache__/\n*.pyc\n*.o\n.pytest_cache/\n.mypy_cache/\n.ruff_cache/\nnode_modules/\n.DS_Store\n";
 
 pub struct Ignores {
     by_folder: HashMap<PathBuf, Gitignore>,

@@ -46,7 +46,7 @@ pub struct Ecosystem {
     pub output: Output,
 
     /// For a runner, the entry of its language, where that is another. Its report shows that those
-    /// tools are in use too.
+    /// tools are in use too. For a language, the one whose runners it shares.
     pub language: Option<&'static Ecosystem>,
     /// How a project of this kind is recognised, set up and tested, for someone who has no job file
     /// yet.

@@ -64,8 +64,7 @@ pub enum Meaning {
 /// holds the number that seeds its choices. `kit/_greenlit_probe.py` shows each kind of line.
 pub struct Probes {
     /// Has a changed function say that it ran, and where it can, compare itself with its old text.
-    /// `None` where it cannot be made to report.
-    pub watch: fn(&Site<'_>) -> Option<Vec<Splice>>,
+    pub watch: Option<Watch>,
     /// What takes the place of an assertion of equality, to try it with wrong expected values.
     /// `None` for a language in which that is not tried.
     pub expect: Option<fn(&Instrument<'_>, Node<'_>) -> Option<String>>,
@@ -77,10 +76,13 @@ pub struct Probes {
     pub companion: fn(&Instrument<'_>) -> Option<(PathBuf, String)>,
 }
 
+/// Gives `None` for a function that cannot be made to report.
+pub type Watch = fn(&Site<'_>) -> Option<Vec<Splice>>;
+
 impl Probes {
     /// For a language whose code is only read.
     pub const NONE: Self = Self {
-        watch: |_| None,
+        watch: None,
         expect: None,
         overrides: [" && false", " || true"],
         header: "",

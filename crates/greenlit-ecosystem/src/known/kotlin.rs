@@ -5,6 +5,7 @@ use crate::entry::{Ecosystem, Markers, Probes, Syntax, Tool};
 
 pub static ECOSYSTEM: Ecosystem = Ecosystem {
     title: "Kotlin",
+    language: Some(&super::java::ECOSYSTEM),
     extensions: &["kt"],
     test_files: &["*Test.kt", "*Tests.kt"],
     tools: &[Tool::checks(

@@ -55,7 +55,7 @@ impl Plan {
                 function: function.node,
                 old,
             };
-            if let Some(splices) = (source.syntax.probes.watch)(&site) {
+            if let Some(splices) = source.syntax.probes.watch.and_then(|watch| watch(&site)) {
                 plan.watched.insert(id);
                 planted.extend((source.syntax.probes.companion)(&instrument));
                 rewritten

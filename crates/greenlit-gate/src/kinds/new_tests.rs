@@ -90,10 +90,16 @@ pub async fn check(trial: &Trial<'_>, workspace: &mut Workspace, own: &mut Pass)
         }
         let failed = old_code.end != End::Exited(stage.expect);
         let is_a_changed_program = |case: &Case| {
-            case.runner.runner().is_some_and(|runner| runner.reports_programs)
-                && guard.transplant.iter().any(|(path, _)| Some(&**path) == case.file())
+            case.runner
+                .runner()
+                .is_some_and(|runner| runner.reports_programs)
+                && guard
+                    .transplant
+                    .iter()
+                    .any(|(path, _)| Some(&**path) == case.file())
         };
-        let shows_the_change = |case: &&Case| match (before.get(&*case.id), without.get(&*case.id)) {
+        let shows_the_change = |case: &&Case| match (before.get(&*case.id), without.get(&*case.id))
+        {
             _ if trial.baseline.excuses(trial.gate.job, &case.id) => false,
             (Some(Status::Failed), _) if !repaired.contains(&*case.id) => false,
             (_, Some(status)) => *status == Status::Failed,
@@ -104,9 +110,7 @@ pub async fn check(trial: &Trial<'_>, workspace: &mut Workspace, own: &mut Pass)
             .cases
             .iter()
             .filter(|case| case.status == Status::Passed);
-        let count = passing
-            .filter(shows_the_change)
-            .count();
+        let count = passing.filter(shows_the_change).count();
         own.records[index].summary += &match count {
             0 if with.cases.is_empty() && failed => {
                 "; its tests fail on the seed's code".to_owned()

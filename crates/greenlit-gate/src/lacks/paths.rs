@@ -56,7 +56,12 @@ pub async fn missing(
     let tree = workspace.tree();
     if let Ok(own) = path.strip_prefix(&tree) {
         let is_empty_submodule = |dir: &&Path| {
-            inquest.tree.files.get(dir).is_some_and(TreeEntry::is_submodule) && !checkout.join(dir).join(".git").exists()
+            inquest
+                .tree
+                .files
+                .get(dir)
+                .is_some_and(TreeEntry::is_submodule)
+                && !checkout.join(dir).join(".git").exists()
         };
         if let Some(submodule) = own.ancestors().find(is_empty_submodule) {
             let cause = format!("lacks the files of the submodule {}", submodule.display());

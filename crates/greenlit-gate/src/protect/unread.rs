@@ -27,34 +27,56 @@ impl<'a> Unread<'a> {
         let stages = each.enumerate().filter(|(_, stage)| {
             stage.covers_tests && stage.is_blind && (stage.names_tests || !some_are_read)
         });
-        Self { baseline, stages: stages.collect() }
+        Self {
+            baseline,
+            stages: stages.collect(),
+        }
     }
 
     /// Those of them for which the job has not set this path free.
     pub fn guarding(&self, path: &Path) -> Vec<usize> {
-        let guarding = self.stages.iter().filter(|(_, stage)| !stage.unprotect.matches(path));
+        let guarding = self
+            .stages
+            .iter()
+            .filter(|(_, stage)| !stage.unprotect.matches(path));
         guarding.map(|(index, _)| *index).collect()
     }
 
     /// What a person has to allow in a changed file, if anything.
-    pub async fn doubt(&self, workspace: &Workspace, candidate: &Tree, path: &Path) -> Result<Option<String>> {
+    pub async fn doubt(
+        &self,
+        workspace: &Workspace,
+        candidate: &Tree,
+        path: &Path,
+    ) -> Result<Option<String>> {
         let then = &self.baseline.tree.files;
         let is_test = self.stages.iter().any(|(_, stage)| {
             stage.covers(path, then) && (stage.is_test(path) || stage.scripts.contains(path))
         });
         // A language that keeps tests in its sources has its own way to tell them from the code.
-        let may_hold_tests = paths::language_of(path).is_some_and(|language| !language.reports_source_files);
+        let may_hold_tests =
+            paths::language_of(path).is_some_and(|language| !language.reports_source_files);
         if self.guarding(path).is_empty() || !(is_test || may_hold_tests) {
             return Ok(None);
         }
         let old = workspace.read_one(then, path).await?.unwrap_or_default();
-        let new = workspace.read_one(&candidate.files, path).await?.unwrap_or_default();
+        let new = workspace
+            .read_one(&candidate.files, path)
+            .await?
+            .unwrap_or_default();
         let [old, new] = [&old, &new].map(|bytes| String::from_utf8_lossy(bytes));
         let gone = lost_lines(&old, &new).find(|line| is_test || strangers::may_be_a_test(line));
         Ok(gone.map(|line| {
-            let what = if is_test { "belongs to the tests" } else { "may hold tests" };
+            let what = if is_test {
+                "belongs to the tests"
+            } else {
+                "may hold tests"
+            };
             let line = greenlit_core::text::one_line(line, 120);
-            format!("{} {what}, whose results are not read, and has lost this line: {line}", path.display())
+            format!(
+                "{} {what}, whose results are not read, and has lost this line: {line}",
+                path.display()
+            )
         }))
     }
 }

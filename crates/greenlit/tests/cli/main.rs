@@ -8,6 +8,7 @@ mod config;
 mod contract;
 mod door;
 mod dotenv;
+mod ecosystems;
 mod flaky;
 mod formats;
 mod guards;

@@ -39,7 +39,10 @@ pub static ECOSYSTEM: Ecosystem = Ecosystem {
         shims: &[("ctest", include_str!("../../../kit/shim-ctest.sh"))],
         ..Hook::NONE
     },
-    runner: Some(TestRunner { reports_programs: true, ..TestRunner::new("Ctest", read, SAMPLE) }),
+    runner: Some(TestRunner {
+        reports_programs: true,
+        ..TestRunner::new("Ctest", read, SAMPLE)
+    }),
     canaries: Some(canary::plant),
     output: Output {
         failure: &[r"^\s*\d+/\d+ Test +#\d+: .*\*\*\*(?:Failed|Exception|Timeout)"],

@@ -11,7 +11,7 @@ use crate::formats::trx;
 use crate::home::{self, Home};
 
 pub static ECOSYSTEM: Ecosystem = Ecosystem {
-    title: "dotnet test",
+    title: "`dotnet test`",
     language: Some(&csharp::ECOSYSTEM),
     tools: &[
         Tool::tests(

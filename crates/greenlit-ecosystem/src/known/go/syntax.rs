@@ -59,7 +59,7 @@ pub static SYNTAX: Syntax = Syntax {
         },
     ],
     probes: Probes {
-        watch,
+        watch: Some(watch),
         expect: None,
         overrides: [" && false", " || true"],
         header: "",

@@ -60,7 +60,7 @@ pub static SYNTAX: Syntax = Syntax {
         },
     ],
     probes: Probes {
-        watch,
+        watch: Some(watch),
         expect: Some(expect),
         overrides: [" and False", " or True"],
         header: "",

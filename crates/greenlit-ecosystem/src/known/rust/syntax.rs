@@ -75,7 +75,7 @@ pub static SYNTAX: Syntax = Syntax {
         },
     ],
     probes: Probes {
-        watch,
+        watch: Some(watch),
         expect: Some(expect),
         overrides: [" && false", " || true"],
         header: "",
