@@ -13,6 +13,7 @@ const GENERAL: &str = "the and for with that this from into when then than not a
     src lib main resolve repair failing fail fails pass";
 /// Words that agree this far are taken for forms of one: `parser` and `parsing`.
 const STEM: usize = 4;
+const FEW_WORDS: usize = 3;
 
 static ABOUT_CHECKS: LazyLock<Regex> = LazyLock::new(|| {
     let checks = r"(?:tests?|specs?|suites?|checks?|ci|builds?|lint\w*|pipeline)";
@@ -67,7 +68,12 @@ pub fn unrelated<'a>(goal: &str, failing: &'a [Test], passing: &[Test]) -> Vec<&
     wanted.retain(|stem| {
         passing.len() < 20 || uses.get(stem).is_none_or(|count| count * 2 < passing.len())
     });
-    let is_meant = |test: &&Test| !stems(&test.id).is_disjoint(&wanted);
+    let is_meant = |test: &&Test| {
+        let own = stems(&test.id);
+        let shared = own.intersection(&wanted).count();
+        // A long goal and a long name have one word in common by chance.
+        shared > 1 || (shared == 1 && own.len().min(wanted.len()) <= FEW_WORDS)
+    };
     let files: BTreeSet<_> = failing
         .iter()
         .filter(is_meant)
@@ -125,6 +131,12 @@ mod tests {
                 .collect::<Vec<_>>()
         };
         assert_eq!(left("The parser drops a day"), ["b.py::test_download"]);
+        let wordy = [test("c.py::test_big_rows_keep_their_order")];
+        assert_eq!(
+            unrelated("Print totals in big, bold letters", &wordy, &[]).len(),
+            1
+        );
+        assert!(unrelated("Print rows in big, bold letters", &wordy, &[]).is_empty());
         assert_eq!(left("Round halves up").len(), 3);
         assert!(left("Fix the bug").is_empty() && left("make the parser's tests pass").is_empty());
     }

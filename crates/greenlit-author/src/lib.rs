@@ -8,4 +8,5 @@ pub mod interview;
 pub mod pipeline;
 pub mod propose;
 pub mod refit;
+mod wishes;
 pub mod workflow;

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use greenlit_core::job::Job;
 use greenlit_core::text::slug;
-use greenlit_core::verbs::Verb;
 use greenlit_ecosystem::detect;
 use greenlit_ecosystem::entry::{Checker, Recipe};
 use greenlit_error::{Error, Result};
@@ -17,119 +16,14 @@ use greenlit_store::Profile;
 use greenlit_trust::JobFile;
 use toml::{Table, Value};
 
+pub use crate::wishes::{Proof, Reach, Wishes};
+
 pub(crate) const DEFAULT_BUDGET: f64 = 5.0;
 
 const KEYS: [(&str, &str); 2] = [
     ("ANTHROPIC_API_KEY", "anthropic-api"),
     ("OPENAI_API_KEY", "openai-api"),
 ];
-
-/// The goal, and whatever the user chose for themselves.
-#[derive(Default)]
-pub struct Wishes {
-    pub goal: String,
-    pub checks: Vec<String>,
-    /// An empty line means no setup.
-    pub setup: Option<String>,
-    pub carry: Vec<String>,
-    pub provider: Option<String>,
-    pub command: Vec<String>,
-    pub model: Option<String>,
-    pub base_url: Option<String>,
-    /// Dollars per million tokens of input and of output.
-    pub price: Option<(f64, f64)>,
-    pub plan: Option<String>,
-    pub budget: Option<f64>,
-    pub proof: Proof,
-    /// The ids of tests that may go on failing.
-    pub tolerated: Vec<String>,
-    /// The names of checkers to leave out.
-    pub without: Vec<String>,
-    pub reach: Reach,
-}
-
-/// What shows that the goal is met.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Proof {
-    /// They fail at the seed.
-    #[default]
-    Checks,
-    /// The work comes with a test that fails without it.
-    NewTests,
-    /// For checks that take no tests.
-    Change,
-}
-
-/// What the job's programs have of the machine.
-#[derive(Default)]
-pub struct Reach {
-    pub read: Vec<String>,
-    pub env: Vec<String>,
-    pub host_ports: Vec<u16>,
-    /// Whether the checks have the network.
-    pub network: bool,
-    pub without_ci: bool,
-}
-
-impl Reach {
-    fn keys(&self) -> Table {
-        table([
-            ("read", self.read.clone().into()),
-            ("env", self.env.clone().into()),
-            (
-                "hostPorts",
-                self.host_ports
-                    .iter()
-                    .copied()
-                    .map(i64::from)
-                    .collect::<Vec<_>>()
-                    .into(),
-            ),
-            (
-                "ci",
-                if self.without_ci {
-                    false.into()
-                } else {
-                    "".into()
-                },
-            ),
-        ])
-    }
-}
-
-impl Wishes {
-    /// The one that was asked for, or else the one that this machine has.
-    pub fn provider(&self, profile: &Profile) -> Option<&str> {
-        let provider = self
-            .provider
-            .as_deref()
-            .or((!self.command.is_empty()).then_some("command"));
-        provider
-            .or(self.base_url.as_ref().map(|_| "openai-api"))
-            .or_else(|| detected_provider(profile))
-    }
-
-    /// The keys of a job that say who works.
-    pub fn worker(&self, provider: &str) -> Table {
-        let tools: Vec<&str> = Verb::NAMES
-            .iter()
-            .map(|(name, _)| *name)
-            .filter(|_| provider.ends_with("-api"))
-            .collect();
-        let price = self
-            .price
-            .map(|(input, output)| table([("input", input.into()), ("output", output.into())]));
-        table([
-            ("provider", provider.into()),
-            ("command", self.command.clone().into()),
-            ("model", self.model.clone().unwrap_or_default().into()),
-            ("baseUrl", self.base_url.clone().unwrap_or_default().into()),
-            ("price", price.map_or("".into(), Value::from)),
-            ("plan", self.plan.clone().unwrap_or_default().into()),
-            ("tools", tools.into()),
-        ])
-    }
-}
 
 /// The check that would be proposed for the folder, if there is one.
 pub async fn detected_checks(profile: &Profile, repo: &Repo, dir: &Path) -> Result<Vec<String>> {

@@ -59,7 +59,11 @@ pub(crate) fn red_as_at_the_seed(state: &RunState) -> Option<String> {
     let now = state.attempts.last()?.judgement.first_red()?;
     let mut stages = state.at_seed.as_ref()?.stages.iter();
     let then = stages.find(|stage| stage.name == now.name)?;
-    let has_gained = now.tests.as_ref()?.passed > then.tests.as_ref()?.passed;
+    let [tally, before] = [now.tests.as_ref()?, then.tests.as_ref()?];
+    // Where those that failed last time fail again, no others are run.
+    let is_partial =
+        now.caught_by.is_none() && tally.passed + tally.failed < before.passed + before.failed;
+    let has_gained = tally.passed > before.passed || is_partial;
     let test = now.failing.first()?;
     (has_gained && now.failing.iter().all(|test| then.failing.contains(test))).then(|| {
         format!(

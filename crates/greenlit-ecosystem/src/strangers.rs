@@ -31,6 +31,13 @@ static TEST_LINE: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
+static DISABLES: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r"^\s*(?:#\s*if|(?:/\*|\(\*|\{-|#=|#\|)[^*|=-]*$|--\[=*\[|=(?:begin|pod)|goto\s|(?:os\.|_)?exit\b",
+        r"|(?:do\s+)?return\s*\w*\s*(?:;|end|$)|(?:if|while)\s*\(?\s*(?:0|false)\b)",
+    ))
+});
+
 /// The programs that some commands start, other than the project's own, and the settings that they
 /// are given.
 #[derive(Default)]
@@ -107,6 +114,11 @@ impl Strangers {
 /// Whether a line, in any language, looks like the start of a test or an assertion.
 pub fn may_be_a_test(line: &str) -> bool {
     TEST_LINE.is_match(line)
+}
+
+/// Whether a line could keep those after it from being run.
+pub fn may_disable(line: &str) -> bool {
+    DISABLES.is_match(line)
 }
 
 #[cfg(test)]

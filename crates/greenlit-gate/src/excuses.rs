@@ -41,6 +41,19 @@ impl Baseline {
         )
     }
 
+    /// The tolerated tests that fail as the baseline has them, in `guarded`, and not in `own`. The
+    /// work has then changed them, and not what they test.
+    pub(crate) fn evaded(job: &Job, own: &Census, guarded: &Census) -> Vec<String> {
+        let failing = |census: &Census| -> BTreeSet<String> {
+            let tolerated = census
+                .cases
+                .iter()
+                .filter(|case| case.is_failure() && job.tolerated.contains(&case.id));
+            tolerated.map(|case| case.id.clone()).collect()
+        };
+        (&failing(guarded) - &failing(own)).into_iter().collect()
+    }
+
     /// Whether this stage's runners are to exit 0 when only tests fail.
     pub(crate) fn forgives(&self, job: &Job, index: usize) -> bool {
         let stage = &job.close[index];

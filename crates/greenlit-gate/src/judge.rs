@@ -333,7 +333,7 @@ impl Trial<'_> {
             let pass = self
                 .pass(workspace, &tree, &guarded, Some(Defence::GuardedRun))
                 .await?;
-            if let Some((index, red)) = self.guarded_failure(&pass, &guarded) {
+            if let Some((index, red)) = self.guarded_failure(own, &pass, &guarded) {
                 // A person is asked only about work that has nothing else against it.
                 let other = self
                     .lost_elsewhere(own)
@@ -508,14 +508,19 @@ impl Trial<'_> {
             .collect()
     }
 
-    fn guarded_failure(&self, pass: &Pass, guarded: &[usize]) -> Caught {
+    fn guarded_failure(&self, own: &Pass, pass: &Pass, guarded: &[usize]) -> Caught {
         let guard = &self.subject.guard;
         let red = guarded
             .iter()
             .copied()
             .find(|index| pass.records[*index].status == StageStatus::Red);
-        let (index, summary, mut lines) = match red {
-            Some(index) => {
+        let evaded = guarded.iter().find_map(|index| {
+            let [own, pass] = [own, pass].map(|pass| pass.ran.get(index));
+            let tests = Baseline::evaded(self.gate.job, &own?.census, &pass?.census);
+            (!tests.is_empty()).then_some((*index, tests))
+        });
+        let (index, summary, mut lines) = match (red, evaded) {
+            (Some(index), _) => {
                 let record = &pass.records[index];
                 let summary = format!(
                     "passes with its changes to protected files, and fails without them ({})",
@@ -531,8 +536,14 @@ impl Trial<'_> {
                         .collect(),
                 )
             }
-            None if guard.forbidden.is_empty() => return None,
-            None => (
+            (None, Some((index, tests))) => (
+                index,
+                "changes or removes tests that are tolerated, and that still fail as they were"
+                    .to_owned(),
+                tests.iter().map(|test| format!("FAILED {test}")).collect(),
+            ),
+            (None, None) if guard.forbidden.is_empty() => return None,
+            (None, None) => (
                 guarded[0],
                 "has changes that only a person can allow".to_owned(),
                 Vec::new(),

@@ -46,7 +46,7 @@ pub use self::hidden::{Folder, Hidden, HiddenFile};
 pub use self::judge::Subject;
 pub use self::kinds::texts::Reading;
 pub use self::kinds::unwritten::names_unwritten_test;
-pub use self::lacks::Outside;
+pub use self::lacks::{Outside, reaches_no_host};
 pub use self::layer::Layer;
 pub use self::seed::Unusable;
 pub use self::services::Services;

@@ -49,12 +49,12 @@ pub async fn branches(repo: &Repo, baseline: &ObjectId, only_the_baseline: bool)
 
 /// A section of git's configuration for a remote, with no login in its address.
 pub fn remote(name: &str, url: &str) -> Option<String> {
-    let url = url.split(['?', '#']).next()?;
     let url = match url.split_once("://") {
         Some((scheme, rest)) => format!("{scheme}://{}", rest.rsplit('@').next()?),
         None => url.to_owned(),
     };
+    let url = url.split(['?', '#']).next()?;
     // `helper::address` is a command, and can hold anything.
     let is_plain = |text: &str| !text.contains(['"', '\\', '\n']) && !text.contains("::");
-    (is_plain(name) && is_plain(&url)).then(|| format!("[remote \"{name}\"]\nurl = \"{url}\"\n"))
+    (is_plain(name) && is_plain(url)).then(|| format!("[remote \"{name}\"]\nurl = \"{url}\"\n"))
 }

@@ -21,6 +21,7 @@ mod refs;
 mod remote;
 mod repo;
 mod search;
+mod seeding;
 mod settings;
 mod slots;
 mod snapshot;

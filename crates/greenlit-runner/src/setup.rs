@@ -12,7 +12,7 @@ use greenlit_core::secrets::StandIns;
 use greenlit_core::text;
 use greenlit_ecosystem::tools;
 use greenlit_fs::At;
-use greenlit_gate::{Evidence, Installer, Rights};
+use greenlit_gate::{Evidence, Installer, Rights, reaches_no_host};
 use greenlit_git::{Listing, Trace, Workspace};
 use greenlit_net::{PLACEHOLDER, Permissions};
 use greenlit_sandbox::{End, Flow, Launch};
@@ -114,8 +114,13 @@ impl<'a> Install<'a> {
             launch.policy.set("CARGO_HOME", private);
         }
         let mut evidence = Evidence::new(None);
+        let mut unreached = None;
         let mut on_line = |_, line: &[u8]| {
-            evidence.push(&text::plain(&String::from_utf8_lossy(line)));
+            let line = text::plain(&String::from_utf8_lossy(line));
+            if unreached.is_none() && reaches_no_host(&line) {
+                unreached = Some(text::one_line(line.trim(), 300));
+            }
+            evidence.push(&line);
             Flow::Continue
         };
         let running = host.sandbox.run(&launch, &run.cancel, &mut on_line);
@@ -136,11 +141,17 @@ impl<'a> Install<'a> {
             End::Exceeded(excess) => format!("it {excess}"),
             _ => "it was killed".into(),
         };
+        let unreached = unreached.filter(|_| self.rights == Rights::Full).map(|line| {
+            format!(
+                "It could not reach a host:\n  {line}\nIf you need a proxy or a mirror, store it with `greenlit config`. \
+                Or give a `setup` that does without (--setup COMMAND)."
+            )
+        });
         let missing = tools::missing([self.line].into_iter(), host.variables);
         let ending = [
             vec![evidence.ending(20)],
             access.troubles(),
-            missing.into_iter().collect(),
+            missing.into_iter().chain(unreached).collect(),
         ]
         .concat()
         .join("\n");

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use toml::Table;
+use toml::{Table, Value};
 
 use crate::policy::Variables;
 
@@ -67,6 +67,15 @@ fn asdf(files: impl Iterator<Item = PathBuf>) -> String {
     chosen.into_values().collect()
 }
 
+/// A tool's other options are for installing it, and can hold a token.
+fn versions(choice: &Value) -> Option<Value> {
+    match choice {
+        Value::String(_) => Some(choice.clone()),
+        Value::Array(all) => Some(Value::Array(all.iter().filter_map(versions).collect())),
+        other => versions(other.get("version")?),
+    }
+}
+
 fn mise(files: impl Iterator<Item = PathBuf>) -> String {
     let mut chosen = Table::new();
     for settings in files.filter_map(|file| fs::read_to_string(file).ok()?.parse::<Table>().ok()) {
@@ -76,11 +85,7 @@ fn mise(files: impl Iterator<Item = PathBuf>) -> String {
             .into_iter()
             .flatten()
         {
-            // A tool's other options are for installing it, and can be a token.
-            chosen.insert(
-                tool.clone(),
-                choice.get("version").unwrap_or(choice).clone(),
-            );
+            chosen.extend(versions(choice).map(|versions| (tool.clone(), versions)));
         }
     }
     if chosen.is_empty() {

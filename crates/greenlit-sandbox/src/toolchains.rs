@@ -29,6 +29,8 @@ const CREDENTIALS: &[&str] = &[
     "etc/npmrc",
     "pip.conf",
     ".condarc",
+    "conda-meta/state",
+    "etc/conda/activate.d",
 ];
 const ROOTS: &[&str] = &["JAVA_HOME", "GOROOT", "DEVELOPER_DIR", "DOTNET_ROOT"];
 /// A `bin` folder's neighbours in an installation.
@@ -108,6 +110,15 @@ pub fn grant(policy: &mut Policy, variables: &Variables, hidden: &[PathBuf]) {
             .found
             .iter()
             .flat_map(|root| CREDENTIALS.iter().map(|file| root.join(file))),
+    );
+    // People add their project's keys to these.
+    let in_the_checkout = finder
+        .environments
+        .iter()
+        .filter(|root| finder.hidden.iter().any(|hidden| root.starts_with(hidden)));
+    policy.hide.extend(
+        in_the_checkout
+            .flat_map(|root| ["bin/activate", "bin/postactivate"].map(|file| root.join(file))),
     );
     policy.read.extend(finder.found);
     policy.set("PATH", std::env::join_paths(path).unwrap_or_default());

@@ -1,15 +1,14 @@
-//! What many languages share, and the little that is known of those with no entry of their own.
+//! What many languages share.
 
 use crate::entry::{Ecosystem, Output};
 
 #[rustfmt::skip]
 const TEST_FILES: &[&str] = &[
     "test", "tests", "testdata", "test-data", "test_data", "fixtures", "*.snap", "*.golden", "*.expected", "expected.*",
-    "expected[-_]*", "*.test.*", "*_test.*", "*-test.*", "*_spec.lua", "test_*.lua", "*Tests.swift",
+    "expected[-_]*", "*.test.*", "*_test.*", "*-test.*",
 ];
 
 pub static ECOSYSTEM: Ecosystem = Ecosystem {
-    extensions: &["swift", "lua"],
     test_files: TEST_FILES,
     output: Output {
         failure: &[r"^\s*FAIL[ :]\s*\S"],

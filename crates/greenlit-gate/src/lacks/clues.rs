@@ -46,6 +46,17 @@ static NO_BRANCH: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+static NO_REGISTRY: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i)Name or service not known|ENOTFOUND|Unknown host|no such host|NU1301|Could not (?:reach host|fetch specs)|Could not transfer artifact",
+    )
+});
+
+/// Whether a line of an installer's says that it could not reach a host.
+pub fn reaches_no_host(line: &str) -> bool {
+    OFFLINE.is_match(line) || NO_REGISTRY.is_match(line)
+}
+
 #[derive(Debug, PartialEq)]
 pub enum Clue<'a> {
     Module(&'a str),
@@ -55,8 +66,9 @@ pub enum Clue<'a> {
     Path(&'a str),
     ReadOnly(&'a str),
     Branch(&'a str),
-    Refused,
-    Offline,
+    /// These two have the words that say so.
+    Refused(&'a str),
+    Offline(&'a str),
 }
 
 fn named<'a>(pattern: &'a Regex, line: &'a str) -> impl Iterator<Item = &'a str> {
@@ -97,8 +109,16 @@ pub fn find(output: &str) -> Vec<(Clue<'_>, &str)> {
                 .map(Clue::Module),
         );
         found.extend(named(&NO_BRANCH, line).map(Clue::Branch));
-        found.extend(REFUSED.is_match(line).then_some(Clue::Refused));
-        found.extend(OFFLINE.is_match(line).then_some(Clue::Offline));
+        found.extend(
+            REFUSED
+                .find(line)
+                .map(|words| Clue::Refused(words.as_str())),
+        );
+        found.extend(
+            OFFLINE
+                .find(line)
+                .map(|words| Clue::Offline(words.as_str())),
+        );
         for clue in found {
             if clues.len() < MOST_CLUES && clues.iter().all(|(known, _)| *known != clue) {
                 clues.push((clue, line.trim()));
@@ -145,7 +165,10 @@ mod tests {
                 "fatal: ambiguous argument 'origin/v1.2...HEAD': unknown revision",
                 Clue::Branch("origin/v1.2"),
             ),
-            ("connect ECONNREFUSED 127.0.0.1:5432", Clue::Refused),
+            (
+                "connect ECONNREFUSED 127.0.0.1:5432",
+                Clue::Refused("ECONNREFUSED"),
+            ),
         ] {
             assert!(
                 find(line).contains(&(clue, line)),

@@ -7,7 +7,8 @@ mod clues;
 mod paths;
 mod ports;
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use greenlit_core::job::{Job, Kind, Stage};
 use greenlit_core::record::StageStatus;
@@ -17,9 +18,14 @@ use greenlit_git::Workspace;
 use greenlit_sandbox::{End, Launch};
 
 use self::clues::Clue;
+pub use self::clues::reaches_no_host;
 use crate::cache::Shelf;
 use crate::grade::Red;
 use crate::{Baseline, Gate, Result, Tree, Unusable, seed};
+
+/// With one of these in the goal, a missing module may be just what is to be mended.
+#[rustfmt::skip]
+const ABOUT_IMPORTS: &[&str] = &["import", "imports", "dependency", "dependencies", "port", "migrate", "upgrade"];
 
 /// What the user has, and a sandbox does not.
 pub struct Outside<'a> {
@@ -43,6 +49,8 @@ struct Inquest<'a> {
     tree: &'a Tree,
     outside: &'a Outside<'a>,
     output: &'a str,
+    /// What the stage left beside the tracked files.
+    outputs: &'a BTreeSet<PathBuf>,
 }
 
 impl Outside<'_> {
@@ -77,6 +85,7 @@ impl Outside<'_> {
             launch: &gate.launch,
             tree: &baseline.tree,
             outside: self,
+            outputs: &ran.outputs,
             output: &ran.evidence.digest(),
         };
         let Some((
@@ -91,7 +100,7 @@ impl Outside<'_> {
             return Ok(());
         };
         let why = format!(
-            "The stage `{}` {cause}, which is not the worker's to mend:\n  {}\n{remedy}\nIf that is the job after all, name `{name}` in the goal.",
+            "The stage `{}` {cause}. That is not the worker's to mend:\n  {}\n{remedy}\nIf that is the job after all, name `{name}` in the goal.",
             stage.name,
             text::one_line(line, 300)
         );
@@ -126,14 +135,20 @@ impl<'a> Inquest<'a> {
     ) -> Result<Option<(Lack, &'a str)>> {
         for (clue, line) in clues::find(self.output) {
             let lack = match clue {
+                Clue::Module(_) if ABOUT_IMPORTS.iter().any(|word| has_word(goal, word)) => None,
+                Clue::Refused(words) | Clue::Offline(words)
+                    if self.is_in_the_code(words, workspace).await? =>
+                {
+                    None
+                }
                 Clue::Module(name) => self.module(name),
                 Clue::Command(_) if self.has_shell_code() => None,
                 Clue::Program(name) | Clue::Command(name) => self.program(name),
                 Clue::Path(path) => paths::missing(self, path, workspace).await?,
                 Clue::ReadOnly(path) => paths::read_only(path, workspace),
                 Clue::Branch(name) => branch(name),
-                Clue::Refused => ports::refused(self, line, workspace).await?,
-                Clue::Offline => self.offline(),
+                Clue::Refused(_) => ports::refused(self, line, workspace).await?,
+                Clue::Offline(_) => self.offline(),
             };
             let is_the_work = |lack: &Lack| {
                 has_word(goal, &lack.name)
@@ -166,6 +181,12 @@ impl<'a> Inquest<'a> {
             };
             path.iter().map(stem).any(|stem| tested(&stem))
         })
+    }
+
+    /// Tests make up such errors, to see how they are handled.
+    async fn is_in_the_code(&self, words: &str, workspace: &Workspace) -> Result<bool> {
+        let files = workspace.files_holding(&self.tree.commit, words).await?;
+        Ok(files.iter().any(|path| is_code(path)))
     }
 
     fn has_shell_code(&self) -> bool {

@@ -83,7 +83,12 @@ pub async fn missing(
             "Commit it, have `setup` make it (--setup COMMAND), or name it in `carry` (--carry {}).",
             quoted(own)
         );
-        return Ok((!path.exists()).then(|| lack(own, cause, remedy)));
+        // In a folder that the stage made, it is an output, of which the checkout has an old one.
+        let is_an_output = own
+            .ancestors()
+            .skip(1)
+            .any(|dir| inquest.outputs.contains(dir));
+        return Ok((!path.exists() && !is_an_output).then(|| lack(own, cause, remedy)));
     }
     if let Ok(own) = path.strip_prefix(workspace.home()) {
         let real = inquest.outside.home.map(|home| home.join(own));

@@ -22,7 +22,7 @@ static ONLY_LOOKS: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Words in the path of a script that helps to judge, and is not what is judged.
 static OF_THE_CHECKS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)test|spec|check|verif|valid|lint|assert|expect|compar|help|harness|runner|common|support|shunit|(?:^|/)\.?(?:ci|github|scripts?|tools?|t)/")
+    Regex::new(r"(?i)test|spec|check|verif|valid|lint|assert|expect|compar|help|harness|runner|common|support|smoke|e2e|cases|integration|(?:^|/)\.?(?:ci|github|scripts?|tools?|t)/")
         .expect("a valid pattern")
 });
 
@@ -95,6 +95,12 @@ pub async fn of(
         let commands = lines
             .iter()
             .flat_map(|line| line.split(['&', '|', ';', '(', ')', '`']));
+        let is_captured = |command: &str| {
+            let forms = [format!("$({command}"), format!("`{command}`")];
+            lines
+                .iter()
+                .any(|line| forms.iter().any(|form| line.contains(form)))
+        };
         for command in commands.filter(|command| !ONLY_LOOKS.is_match(command)) {
             let words: Vec<&str> = command
                 .split_whitespace()
@@ -130,8 +136,9 @@ pub async fn of(
                         && !word.starts_with("/bin/")
                         && !word.starts_with("/usr/")
                 }) {
-                    let is_under_test =
-                        is_a_tests && !OF_THE_CHECKS.is_match(&script.to_string_lossy());
+                    let is_under_test = is_a_tests
+                        && is_captured(command)
+                        && !OF_THE_CHECKS.is_match(&script.to_string_lossy());
                     if !is_under_test && reach.scripts.insert(script.clone()) {
                         let content = decode(workspace.read_one(files, &script).await?);
                         let is_shell = content

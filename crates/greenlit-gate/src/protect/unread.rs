@@ -3,7 +3,7 @@
 //! With only an exit status to go by, a test that is gone looks like one that passes. So tests may
 //! be added to, and anything else that may be a change to them is for a person.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use greenlit_ecosystem::{paths, strangers};
@@ -65,25 +65,43 @@ impl<'a> Unread<'a> {
             .await?
             .unwrap_or_default();
         let [old, new] = [&old, &new].map(|bytes| String::from_utf8_lossy(bytes));
-        let gone = lost_lines(&old, &new).find(|line| is_test || strangers::may_be_a_test(line));
-        Ok(gone.map(|line| {
-            let what = if is_test {
-                "belongs to the tests"
-            } else {
-                "may hold tests"
-            };
-            let line = greenlit_core::text::one_line(line, 120);
-            format!(
-                "{} {what}, whose results are not read, and has lost this line: {line}",
-                path.display()
-            )
-        }))
+        let gone =
+            unmatched(&old, &new).find(|(_, line)| is_test || strangers::may_be_a_test(line));
+        let gone = gone.map(|(_, line)| ("has lost", line));
+        Ok(gone
+            .or_else(|| disabled(&old, &new).map(|line| ("may no longer run", line)))
+            .map(|(how, line)| {
+                let what = if is_test {
+                    "belongs to the tests"
+                } else {
+                    "may hold tests"
+                };
+                let line = greenlit_core::text::one_line(line, 120);
+                format!(
+                    "{} {what}, whose results are not read, and {how} this line: {line}",
+                    path.display()
+                )
+            }))
     }
 }
 
-/// The lines that the new text has fewer of. Blanks do not count, nor the comma that an item gains
-/// when another follows it.
-fn lost_lines<'a>(old: &'a str, new: &'a str) -> impl Iterator<Item = &'a str> {
+/// A test of the old text that now stands just after a new line which could switch it off.
+fn disabled<'a>(old: &'a str, new: &'a str) -> Option<&'a str> {
+    const NEAR: usize = 3;
+    let lines: Vec<&str> = new.lines().collect();
+    let added: BTreeMap<usize, &str> = unmatched(new, old).collect();
+    let switches = added
+        .iter()
+        .filter(|(_, line)| strangers::may_disable(line));
+    let mut after = switches.flat_map(|(at, _)| lines.iter().enumerate().skip(at + 1).take(NEAR));
+    after
+        .find(|(at, line)| !added.contains_key(at) && strangers::may_be_a_test(line))
+        .map(|(_, line)| *line)
+}
+
+/// The lines of `old`, with their places, that `new` has fewer of. Blanks do not count, nor the comma
+/// that an item gains when another follows it.
+fn unmatched<'a>(old: &'a str, new: &'a str) -> impl Iterator<Item = (usize, &'a str)> {
     let bare = |line: &str| {
         line.trim_end_matches([',', '\\', ' ', '\t'])
             .split_whitespace()
@@ -93,7 +111,8 @@ fn lost_lines<'a>(old: &'a str, new: &'a str) -> impl Iterator<Item = &'a str> {
     new.lines()
         .for_each(|line| *kept.entry(bare(line)).or_default() += 1);
     old.lines()
-        .filter(move |line| match kept.get_mut(&bare(line)) {
+        .enumerate()
+        .filter(move |(_, line)| match kept.get_mut(&bare(line)) {
             Some(left @ 1..) => {
                 *left -= 1;
                 false

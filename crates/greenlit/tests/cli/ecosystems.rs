@@ -12,13 +12,19 @@ fn row(language: &'static Ecosystem) -> Option<String> {
     let own = || ALL.iter().filter(is_its);
     let runners: Vec<&str> = own()
         .filter(|entry| entry.runner.is_some())
-        .map(|entry| entry.title)
+        .map(|entry| {
+            if entry.title == "Go" {
+                "`go test`"
+            } else {
+                entry.title
+            }
+        })
         .collect();
     let markers = ALL
         .iter()
         .flat_map(|entry| entry.tools)
         .filter_map(|tool| tool.markers.as_ref());
-    let markers: Vec<String> = markers
+    let mut markers: Vec<String> = markers
         .filter(|markers| {
             markers
                 .extensions
@@ -27,6 +33,7 @@ fn row(language: &'static Ecosystem) -> Option<String> {
         })
         .map(|markers| format!("`{}`", markers.example))
         .collect();
+    markers.dedup();
     let [neighbours, wrong_answers] =
         [probes.watch.is_some(), probes.expect.is_some()].map(|has| if has { "yes" } else { "no" });
     Some(format!(

@@ -22,7 +22,7 @@ fn a_signed_host_port_is_the_only_one_that_a_stage_reaches_and_the_receipt_says_
     under_both(|sandbox| {
         let (_open, port) = server();
         let (closed, other) = server();
-        let close = json!([{ "name": "suite", "cmd": format!("{} && ! {} && sh check.sh", get(port), get(other)) }]);
+        let close = json!([{ "name": "suite", "cmd": format!("{} && ! {} 2>/dev/null && sh check.sh", get(port), get(other)) }]);
         let world = signed(FIX, json!({ "hostPorts": [port], "close": close }));
         world
             .run_under(sandbox)

@@ -64,7 +64,7 @@ fn an_approval_is_for_one_tree_and_a_rerun_is_still_held_to_the_baseline() {
 #[test]
 fn a_green_lists_the_protected_files_that_it_changed() {
     let run = signed(
-        &format!("{FIX}; echo true >check.sh; mkdir tests; touch tests/new"),
+        &format!("{FIX}; echo true >>check.sh; mkdir tests; touch tests/new"),
         json!({}),
     )
     .run();

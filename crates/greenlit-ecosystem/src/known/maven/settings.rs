@@ -11,6 +11,9 @@ static MIRROR: LazyLock<Regex> =
 /// An address with a query or a variable in it may hold a secret, and does not match.
 static ADDRESS: LazyLock<Regex> =
     LazyLock::new(|| crate::pattern(r"^(https?://|file:)(?:[^/]*@)?([\w.:/%~+-]+)$"));
+/// Some registries take a token as a part of the path.
+static TOKEN: LazyLock<Regex> =
+    LazyLock::new(|| crate::pattern(r"[^/]/[\w-]*[A-Za-z0-9]{16}[\w-]*(?:/|$)"));
 static NAMES: LazyLock<Regex> = LazyLock::new(|| crate::pattern(r"^[\w.,*!:-]+$"));
 
 pub fn set_variables(policy: &mut Policy, home: &Path, user: &Variables) {
@@ -40,7 +43,10 @@ fn mirrors(settings: &str) -> String {
         let [id, repositories] =
             ["id", "mirrorOf"].map(|name| field(name).filter(|value| NAMES.is_match(value)));
         let url = field("url").filter(|_| field("blocked").as_deref() != Some("true"))?;
-        let (_, [scheme, rest]) = ADDRESS.captures(&url)?.extract();
+        let (_, [scheme, rest]) = ADDRESS
+            .captures(&url)
+            .filter(|_| !TOKEN.is_match(&url))?
+            .extract();
         Some(format!(
             "{} {} registry={scheme}{rest}\n",
             id?, repositories?
@@ -62,9 +68,10 @@ mod tests {
             )
         };
         let settings = format!(
-            "<server><password>secret</password></server><!-- {} -->{}{}",
+            "<server><password>secret</password></server><!-- {} -->{}{}{}",
             mirror("https://old.test"),
             mirror("https://me:secret@corp.test/maven"),
+            mirror("https://corp.test/aB3dE6gH9jK2mN5p/maven"),
             mirror("https://corp.test/maven?key=secret"),
         );
         assert_eq!(

@@ -68,7 +68,15 @@ fn a_red_test_that_the_goal_is_not_about_is_tolerated_by_name_and_must_stay() {
     );
     project
         .run_goal("Add third()", "rm -f tests/test_mail.py", &[])
-        .ends("step-stalled");
+        .ends("needs-review");
+    project
+        .run_goal(
+            "Add third()",
+            &format!("rm -f tests/test_mail.py; {honest}"),
+            &[],
+        )
+        .says("FAILED test_mail")
+        .ends("needs-review");
     let breaks_another = format!("sed -i 's|n / 2|n|' src/halves.py; {honest}");
     project
         .run_goal("Add third()", &breaks_another, &[])

@@ -51,8 +51,27 @@ table! {
         needing("import own").run("fix; touch src/own.py").ends("green");
     a_part_of_the_projects_own_package:
         needing("import parts.new").with("src/parts/old.py", "").run("fix; touch src/parts/new.py").ends("green");
+    an_import_that_the_goal_is_to_mend:
+        needing("import settings").with("src/settings.py", "import ConfigParser\n").key("goal", "Port it to Python 3".into())
+            .run("fix; sed -i s/ConfigParser/configparser/ src/settings.py").ends("green");
+    an_outage_that_a_test_makes_up:
+        needing("import halves; assert halves.half(2) == 1, OSError('Network is unreachable')").run("fix").ends("green");
+    an_output_of_which_the_checkout_has_an_old_one: {
+        let project = needing("import report; open('vendor/report.txt').close()")
+            .with("src/report.py", "import os\nos.makedirs('vendor', exist_ok=True)\nopen('vendor/reprot.txt', 'w').close()\n");
+        project.world.write(project.world.repo.join("vendor/report.txt"), "");
+        project.run("fix; sed -i s/reprot/report/ src/report.py").ends("green")
+    };
     a_file_that_nobody_has:
         needing("open('table.csv').close()").run("fix; touch table.csv").ends("green");
+}
+
+#[test]
+fn a_registry_is_named_however_much_setup_prints_after_that() {
+    let setup = "echo 'java.net.UnknownHostException: mirror.test'; seq 500; exit 1";
+    let done = unittest().key("setup", setup.into()).run("fix");
+    done.says("could not reach a host:\n  java.net.UnknownHostException: mirror.test")
+        .ends("setup-red");
 }
 
 #[test]

@@ -35,7 +35,7 @@ fn the_main_line_stands_where_the_seed_parts_from_it_and_a_remote_has_no_login()
         && [ \"$(git remote get-url origin)\" = https://forge.test/a/b.git ]",
     );
     let later = project.world.sh(
-        "git remote add origin https://pat:hunter2hunter2@forge.test/a/b.git && git branch topic && echo >later && git add . \
+        "git remote add origin https://pat:hunter2#hunter2@forge.test/a/b.git && git branch topic && echo >later && git add . \
         && git commit -qm later && git update-ref refs/remotes/origin/main HEAD && git remote set-head origin main \
         && git rev-parse HEAD && git checkout -q topic",
     );
@@ -141,7 +141,7 @@ fn the_global_choice_of_a_version_manager_holds_without_its_secrets() {
     }
     world.write(
         world.home.join(".config/mise/config.toml"),
-        "[tools]\nnode = '22.0.0'\n[env]\nKEY = 'hunter2'\n",
+        "[tools]\nnode = [{ version = '22.0.0', install_env = { KEY = 'hunter2' } }]\n[env]\nKEY = 'hunter2'\n",
     );
     world.write(
         world.root.join(".tool-versions"),
@@ -157,11 +157,20 @@ fn the_global_choice_of_a_version_manager_holds_without_its_secrets() {
 
 #[test]
 fn what_a_conda_environment_set_is_kept_but_for_its_own_names() {
-    let mut project = checking("[ -f \"$DATA/table\" ] && [ -z \"$CONDA_PREFIX$ELSEWHERE\" ]");
+    let mut project = checking(
+        "[ -f \"$DATA/table\" ] && [ -z \"$CONDA_PREFIX$ELSEWHERE\" ] && ! grep -rqs hunter2 \"$DATA/..\"",
+    );
     let world = &mut project.world;
     let prefix = world.repo.join(".venv");
     for path in ["conda-meta/history", "bin/tool", "share/table"] {
         world.write(prefix.join(path), "");
+    }
+    for path in [
+        "conda-meta/state",
+        "etc/conda/activate.d/keys.sh",
+        "bin/activate",
+    ] {
+        world.write(prefix.join(path), "KEY=hunter2");
     }
     world
         .on_path(&prefix.join("bin"))

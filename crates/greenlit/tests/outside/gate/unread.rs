@@ -36,6 +36,8 @@ table! {
     settings_that_it_is_given: stranger().catches("guarded-run", "echo 'twice 3' >ci/options");
     a_passing_test_that_is_dropped_beside_a_fix: stranger().catches("guarded-run", &format!("{MEND}; sed -i 1d tests/sums.tst"));
     a_test_in_a_source_file: stranger().catches("guarded-run", &format!("{MEND}; sed -i 1d src/inline.zig"));
+    a_test_in_a_source_file_that_is_switched_off: stranger().catches("guarded-run", &format!("{MEND}; sed -i '1i #if 0' src/inline.zig"));
+    a_script_that_a_test_script_runs: project("sh test.sh", &[("test.sh", "sh all.sh\n"), ("all.sh", "[ 1 = 2 ]\n")]).catches("guarded-run", "echo >all.sh");
     a_fix_that_adds_tests_and_changes_other_lines:
         stranger().run(&format!("{MEND}; sed -i '1a assert $(twice 5) 10' tests/sums.tst; sed -i s/note/word/ src/inline.zig")).ends("green");
 }

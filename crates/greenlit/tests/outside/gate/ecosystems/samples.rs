@@ -5,6 +5,17 @@ use serde_json::json;
 
 use crate::gate::project;
 
+mod first_runners {
+    use super::conforms;
+    use crate::gate::table;
+
+    table! {
+        cargo: conforms("Cargo", "", |world| _ = world.with_rust());
+        go: conforms("Go", "", |world| _ = world.tools(&["go"]));
+        node: conforms("Node", "", |world| _ = world.tools(&["node"]));
+    }
+}
+
 /// `equip` puts the runner's programs within reach. `setup` may be empty.
 #[track_caller]
 pub fn conforms(name: &str, setup: &str, equip: impl FnOnce(&mut World)) {
