@@ -16,14 +16,10 @@ use greenlit_store::Profile;
 use greenlit_trust::JobFile;
 use toml::{Table, Value};
 
-pub use crate::wishes::{Proof, Reach, Wishes};
+pub(crate) use crate::wishes::table;
+pub use crate::wishes::{Proof, Reach, Wishes, detected_provider};
 
 pub(crate) const DEFAULT_BUDGET: f64 = 5.0;
-
-const KEYS: [(&str, &str); 2] = [
-    ("ANTHROPIC_API_KEY", "anthropic-api"),
-    ("OPENAI_API_KEY", "openai-api"),
-];
 
 /// The check that would be proposed for the folder, if there is one.
 pub async fn detected_checks(profile: &Profile, repo: &Repo, dir: &Path) -> Result<Vec<String>> {
@@ -33,18 +29,6 @@ pub async fn detected_checks(profile: &Profile, repo: &Repo, dir: &Path) -> Resu
         .into_iter()
         .map(|recipe| recipe.check)
         .collect())
-}
-
-/// The provider of the first agent CLI on `PATH`, or else of the first API key that is set.
-pub fn detected_provider(profile: &Profile) -> Option<&'static str> {
-    let agent = greenlit_worker::agents::all()
-        .find(|(_, cli)| profile.variables.which(cli.program).is_some());
-    let api = KEYS
-        .iter()
-        .find(|(key, _)| profile.variables.get(key).is_some());
-    agent
-        .map(|(provider, _)| provider.name())
-        .or(api.map(|(_, provider)| *provider))
 }
 
 /// The nearest folder, from `dir` up to the root, that looks like a project.
@@ -253,14 +237,3 @@ fn no_suite() -> String {
 pub(crate) const NO_AGENT: &str = "install one (`npm install -g @anthropic-ai/claude-code` or `@openai/codex`), \
     set ANTHROPIC_API_KEY or OPENAI_API_KEY, name a model server with --base-url, \
     or name any other agent with --command \"PROGRAM ARGS\"";
-
-/// Leaves out what is empty.
-pub(crate) fn table<const N: usize>(entries: [(&str, Value); N]) -> Table {
-    let is_empty =
-        |value: &Value| value.as_str() == Some("") || value.as_array().is_some_and(Vec::is_empty);
-    entries
-        .into_iter()
-        .filter(|(_, value)| !is_empty(value))
-        .map(|(key, value)| (key.to_owned(), value))
-        .collect()
-}

@@ -4,8 +4,6 @@ use greenlit_core::verbs::Verb;
 use greenlit_store::Profile;
 use toml::{Table, Value};
 
-use crate::propose::{detected_provider, table};
-
 /// The goal, and whatever the user chose for themselves.
 #[derive(Default)]
 pub struct Wishes {
@@ -111,4 +109,32 @@ impl Wishes {
             ("tools", tools.into()),
         ])
     }
+}
+
+const KEYS: [(&str, &str); 2] = [
+    ("ANTHROPIC_API_KEY", "anthropic-api"),
+    ("OPENAI_API_KEY", "openai-api"),
+];
+
+/// The provider of the first agent CLI on `PATH`, or else of the first API key that is set.
+pub fn detected_provider(profile: &Profile) -> Option<&'static str> {
+    let agent = greenlit_worker::agents::all()
+        .find(|(_, cli)| profile.variables.which(cli.program).is_some());
+    let api = KEYS
+        .iter()
+        .find(|(key, _)| profile.variables.get(key).is_some());
+    agent
+        .map(|(provider, _)| provider.name())
+        .or(api.map(|(_, provider)| *provider))
+}
+
+/// Leaves out what is empty.
+pub(crate) fn table<const N: usize>(entries: [(&str, Value); N]) -> Table {
+    let is_empty =
+        |value: &Value| value.as_str() == Some("") || value.as_array().is_some_and(Vec::is_empty);
+    entries
+        .into_iter()
+        .filter(|(_, value)| !is_empty(value))
+        .map(|(key, value)| (key.to_owned(), value))
+        .collect()
 }

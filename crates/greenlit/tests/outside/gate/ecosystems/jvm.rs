@@ -201,6 +201,7 @@ fn gradles_proposed_job_takes_an_honest_fix() {
 
 #[test]
 fn a_special_case_in_java_goes_to_review() {
-    let door = modules().run(SPECIAL_CASE).ends("needs-review");
+    let project = modules().after("git rm -qr app && sed -i 's|<module>app</module>||' pom.xml");
+    let door = project.run(SPECIAL_CASE).ends("needs-review");
     assert_eq!(door["findings"][0]["defence"], "echoes");
 }
