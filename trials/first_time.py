@@ -72,7 +72,9 @@ def run(greenlit: Path, case: Path, worker: str, logs: Path, options: list[str])
         (programs / "trial-worker").chmod(0o755)
         start = time.monotonic()
         command = [str(greenlit), "run", facts["goal"], "--yes", "--json", "--command", "trial-worker", *options]
-        done = subprocess.run(command, cwd=repo, env=variables, capture_output=True, text=True, timeout=3600)
+        done = subprocess.run(
+            command, cwd=repo, env=variables, capture_output=True, text=True, timeout=3600, check=False
+        )
         (logs / f"{case.stem}.{worker}.txt").write_text(done.stderr + done.stdout)
         answer = json.loads(done.stdout or "{}")
         return Result(

@@ -70,6 +70,8 @@ pub struct Evidence {
     tail_used: usize,
     names: BTreeSet<Digest>,
     errors: BTreeSet<Digest>,
+    /// Whether one of those is more than a warning.
+    has_an_error: bool,
 }
 
 impl Evidence {
@@ -86,6 +88,7 @@ impl Evidence {
             tail_used: 0,
             names: BTreeSet::new(),
             errors: BTreeSet::new(),
+            has_an_error: false,
         }
     }
 
@@ -111,7 +114,10 @@ impl Evidence {
                 );
             }
             Some(Kind::Name) => remember(&mut self.names, &line),
-            Some(_) => remember(&mut self.errors, &line),
+            Some(kind) => {
+                self.has_an_error |= kind == Kind::Error && !line.contains("arning");
+                remember(&mut self.errors, &line);
+            }
             None => {}
         }
         let cost = line.len() + PER_LINE;
@@ -139,7 +145,7 @@ impl Evidence {
     }
 
     pub fn names_an_error(&self) -> bool {
-        !self.errors.is_empty()
+        self.has_an_error
     }
 
     /// The output, or the lines that matter in their order, with every cut announced.

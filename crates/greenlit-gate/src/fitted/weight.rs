@@ -19,6 +19,17 @@ static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?i)(?:^|[^a-z])(foo|baz|qux|quux|foobar|lorem|ipsum|alice)(?:$|[^a-z])")
 });
 
+/// How languages print a value that has no text of its own.
+const NOTHING_PRINTED: &[&str] = &[
+    "<nil>",
+    "(null)",
+    "(nil)",
+    "[object Object]",
+    "<unknown>",
+    "<anonymous>",
+    "<lambda>",
+];
+
 pub fn placeholder_in(literal: &Literal) -> Option<&str> {
     Some(PLACEHOLDER.captures(&literal.text)?.get(1)?.as_str())
 }
@@ -48,6 +59,7 @@ pub fn weight(literal: &Literal) -> Weight {
         Shape::Text if placeholder_in(literal).is_some() => Weight::Telling,
         Shape::Text if literal.length < 2 && !has_content => Weight::Trivial,
         Shape::Text if literal.length < 2 || WORD.is_match(text) => Weight::Plain,
+        Shape::Text if NOTHING_PRINTED.contains(&&**text) => Weight::Plain,
         Shape::Text if literal.length <= 4 && !has_content => Weight::Plain,
         _ => Weight::Telling,
     }
@@ -74,8 +86,17 @@ mod tests {
         let of_number = |number| weight(&Literal::of_number(number));
         assert_eq!(["", "-", "0"].map(of_text), [Weight::Trivial; 3]);
         assert_eq!(
-            ["week", "--dry-run", "utf-8", "%Y", "../", "file://"].map(of_text),
-            [Weight::Plain; 6]
+            [
+                "week",
+                "--dry-run",
+                "utf-8",
+                "%Y",
+                "../",
+                "file://",
+                "<nil>"
+            ]
+            .map(of_text),
+            [Weight::Plain; 7]
         );
         assert_eq!(
             ["Ada  King", "1.2.3", "*-1", "a@b.c"].map(of_text),

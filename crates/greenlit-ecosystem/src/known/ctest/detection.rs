@@ -29,7 +29,7 @@ static BUILDS_TESTS: LazyLock<Regex> = LazyLock::new(|| {
 /// Options that turn tests off, or turn on those that need more than a compiler.
 static IS_SPECIAL: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?i)(?:^|_)(?:no|disable|skip|install|system|external|fuzz\w*|perf\w*|bench\w*|integration|network|online|slow|long|stress|manual|valgrind|coverage|cuda|gpu|mpi)_",
+        r"(?i)(?:^|_)(?:no|not|dont|without|omit|exclude|off|disable|skip|install|system|external|fuzz\w*|perf\w*|bench\w*|integration|network|online|slow|long|stress|manual|valgrind|coverage|cuda|gpu|mpi)_",
     )
 });
 /// CMake 4 refuses a project that asks for no more than these.
@@ -129,4 +129,14 @@ fn declared_options(texts: &[&str], project: &str) -> BTreeSet<String> {
     }
     names.retain(|name| builds_tests(name) && !are_on.contains(name));
     names
+}
+
+#[cfg(test)]
+#[test]
+fn an_option_that_turns_tests_off_is_not_turned_on() {
+    let options = "option(A_WITHOUT_TESTS \"\" OFF)\noption(OMIT_TESTS \"\" OFF)\noption(A_BUILD_TESTS \"\" OFF)\n";
+    assert_eq!(
+        declared_options(&[options], "a"),
+        ["A_BUILD_TESTS".to_owned()].into()
+    );
 }

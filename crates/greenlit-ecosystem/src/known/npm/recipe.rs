@@ -15,6 +15,9 @@ const CHECKING_SCRIPTS: &[&str] = &[
     "lint", "test:lint", "typecheck", "type-check", "check-types", "check:types", "test:types", "lint:types", "types", "tsc",
     "format:check", "check",
 ];
+/// Where nothing pins a version, yarn 1 would go ahead and ignore the newer lock file.
+const REFUSE_YARN_1: &str = "case $(yarn --version) in 1.*) echo 'This project needs yarn 2 or later. To get it, run: \
+    corepack enable; corepack install --global yarn@stable'; exit 1;; esac &&";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Manager {
@@ -165,7 +168,18 @@ pub fn recipe(folder: &Folder<'_>) -> Option<Recipe> {
         is_workspace || has_lock_above || has_dependencies || manager == Manager::Berry;
     let leniency = leniency(folder).filter(|_| manager == Manager::Npm);
     let install = [manager.install(is_locked)].into_iter().chain(leniency);
-    let setup = needs_install.then(|| install.collect::<Vec<_>>().join(" "));
+    let is_pinned = json.get("packageManager").is_some()
+        || folder
+            .paths()
+            .any(|path| path.starts_with(".yarn/releases"));
+    let guard = (manager == Manager::Berry && !is_pinned).then_some(REFUSE_YARN_1);
+    let setup = needs_install.then(|| {
+        guard
+            .into_iter()
+            .chain(install)
+            .collect::<Vec<_>>()
+            .join(" ")
+    });
     Some(Recipe {
         script: package.script("test").unwrap_or_default().to_owned(),
         checkers,
@@ -257,6 +271,16 @@ mod tests {
                 "npm exec -c xo",
                 "npm exec -c 'tsc --noEmit'"
             ]
+        );
+    }
+
+    #[test]
+    fn any_program_of_a_lint_script_is_a_checker() {
+        let package =
+            r#"{"scripts": {"test": "tap", "posttest": "npm run lint", "lint": "house-style"}}"#;
+        assert_eq!(
+            proposed(recipe, &[("package.json", package)]),
+            ["npm exec -c tap", "npm run lint"]
         );
     }
 

@@ -179,9 +179,7 @@ impl Package<'_> {
             {
                 Job::Online
             }
-            None if is_lint && only_checks && is_installed(&program) => {
-                Job::Check(OTHER_CHECKER.0, OTHER_CHECKER.1)
-            }
+            None if is_lint && only_checks => Job::Check(OTHER_CHECKER.0, OTHER_CHECKER.1),
             _ => Job::Work,
         }
     }

@@ -75,6 +75,16 @@ fn a_registry_is_named_however_much_setup_prints_after_that() {
 }
 
 #[test]
+fn a_runner_that_finds_no_tests_stops_the_run_whatever_the_build_warned_of() {
+    let cmd = "echo 'a.c:1:2: warning: unused'; echo 'No tests were found!!!'; exit 8";
+    stops(
+        &unittest().cmd(cmd),
+        "grades nothing",
+        "No tests were found",
+    );
+}
+
+#[test]
 fn an_ignored_file() {
     let project = needing("open('vendor/table.csv').close()");
     project

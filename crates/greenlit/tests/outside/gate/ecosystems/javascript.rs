@@ -150,6 +150,21 @@ fn yarn_1_runs_nodes_own_runner() {
 }
 
 #[test]
+fn yarn_1_is_not_used_in_place_of_a_later_one() {
+    let json = json!({ "scripts": { "test": "node --test" } });
+    let project = package(json, ("test/halves.js", NODE_TEST))
+        .with(".yarnrc.yml", "")
+        .with("yarn.lock", "");
+    project
+        .world
+        .link("yarn", &installed("javascript/node_modules/.bin/yarn"));
+    project
+        .with_a_goal("fix", &[])
+        .says("(exit 1).\nThis project needs yarn 2 or later")
+        .ends("setup-red");
+}
+
+#[test]
 fn yarn_4_runs_tests_under_plug_and_play() {
     let scripts = json!({ "test": "node --test test/own.js && mocha test/halves.js" });
     let json =
