@@ -14,7 +14,7 @@ use greenlit_git::Repo;
 use greenlit_runs::places;
 use greenlit_store::Profile;
 use greenlit_trust::JobFile;
-use toml::{Table, Value};
+use toml::Table;
 
 pub(crate) use crate::wishes::table;
 pub use crate::wishes::{Proof, Reach, Wishes, detected_provider};
