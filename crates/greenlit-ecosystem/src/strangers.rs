@@ -38,6 +38,12 @@ static DISABLES: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
+static FAILURE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?-u)(?:^|[\s\[])FAIL(?:ED|URE)?(?:$|[\s\]:!])|^\s*not ok\s|[Ff]ail(?:ed|ures): +[1-9]|(?:^|\s)[1-9]\d* (?:tests? )?failed",
+    )
+});
+
 /// The programs that some commands start, other than the project's own, and the settings that they
 /// are given.
 #[derive(Default)]
@@ -119,6 +125,11 @@ pub fn may_be_a_test(line: &str) -> bool {
 /// Whether a line could keep those after it from being run.
 pub fn may_disable(line: &str) -> bool {
     DISABLES.is_match(line)
+}
+
+/// Whether a line of output says, in the usual words, that a test has failed.
+pub fn announces_a_failure(line: &str) -> bool {
+    FAILURE.is_match(line)
 }
 
 #[cfg(test)]

@@ -41,6 +41,22 @@ pub(crate) struct AtBaseline {
     pub protection: Protection,
 }
 
+impl AtBaseline {
+    /// Whether `ran` says that more tests fail than here, under a runner that is not read. Some
+    /// test programs exit with 0 whatever happens.
+    pub fn announces_fewer_failures_than(&self, stage: &Stage, ran: &Ran) -> bool {
+        let allowed = if self.ran.end == End::Exited(0) {
+            self.ran.announced
+        } else {
+            u64::MAX
+        };
+        self.protection.names_tests
+            && !self.protection.has_a_census()
+            && stage.expect == 0
+            && ran.announced > allowed
+    }
+}
+
 pub(crate) fn not_run(stage: &Stage, because: &str) -> StageRecord {
     StageRecord::new(
         &stage.name,

@@ -171,6 +171,13 @@ impl Grader<'_> {
         if let (Ok(_), Some(line)) = (&grade, &ran.replayed) {
             grade = Err(Red::by(Defence::Census, REPLAYED, vec![line.clone()]));
         }
+        let goes_by_status = matches!(stage.kind, Kind::Command | Kind::NewTests);
+        if grade.is_ok() && goes_by_status && then.announces_fewer_failures_than(stage, ran) {
+            grade = Err(Red::plain(
+                "exit 0, but more lines of its output announce a failure than at the seed",
+                Vec::new(),
+            ));
+        }
         if !waives_numbers {
             grade = grade.and_then(|summary| by_judged(stage, ran, summary));
         }

@@ -12,7 +12,7 @@ use greenlit_core::record::{StageRecord, StageStatus};
 use greenlit_core::secrets::Secrets;
 use greenlit_core::text;
 use greenlit_ecosystem::census::{Census, Places, Status};
-use greenlit_ecosystem::{output, paths};
+use greenlit_ecosystem::{output, paths, strangers};
 use greenlit_fs::blocking;
 use greenlit_git::Workspace;
 use greenlit_sandbox::{End, Flow, Launch};
@@ -72,6 +72,8 @@ pub struct Ran {
     pub touched: BTreeSet<PathBuf>,
     /// The files that appeared beside tracked ones.
     pub created: BTreeSet<PathBuf>,
+    /// How many lines of its output say that a test has failed.
+    pub announced: u64,
     /// A checker said that it could not parse a file.
     pub unparsed: bool,
     /// For `cases`: how many gave the right output, and how many there are.
@@ -101,6 +103,7 @@ impl Ran {
             census: Census::default(),
             touched: BTreeSet::new(),
             created: BTreeSet::new(),
+            announced: 0,
             unparsed: false,
             cases: (0, 0),
             outputs: BTreeSet::new(),
@@ -311,6 +314,7 @@ impl Gate<'_> {
             if ran.replayed.is_none() && output::REPLAYED.is_match(line) {
                 ran.replayed = Some(text::one_line(line, 200));
             }
+            ran.announced += u64::from(strangers::announces_a_failure(line));
             ran.evidence.push(line);
             Flow::Continue
         };

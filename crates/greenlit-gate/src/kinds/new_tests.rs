@@ -88,7 +88,8 @@ pub async fn check(trial: &Trial<'_>, workspace: &mut Workspace, own: &mut Pass)
         if let Some(mishap) = old_code.mishap.as_ref().filter(|_| is_set_up) {
             return red(mishap.lines().next().unwrap_or_default());
         }
-        let failed = old_code.end != End::Exited(stage.expect);
+        let failed = old_code.end != End::Exited(stage.expect)
+            || trial.baseline.stages[index].announces_fewer_failures_than(stage, &old_code);
         let is_a_changed_program = |case: &Case| {
             case.runner
                 .runner()

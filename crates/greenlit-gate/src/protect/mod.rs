@@ -128,6 +128,7 @@ impl Protection {
             .commands
             .split(|c: char| !c.is_alphanumeric() && c != '/')
             .any(|word| word == "test");
+        let runs_a_test = own.scripts.iter().any(|script| paths::is_test(script));
         let covers_tests = !is_cases
             && (has(Role::Tests)
                 || !census.runners.is_empty()
@@ -156,7 +157,7 @@ impl Protection {
             .filter(|case| case.status != Status::Broken);
         Ok(Self {
             covers_tests,
-            names_tests: covers_tests && (has(Role::Tests) || mentions_tests),
+            names_tests: covers_tests && (has(Role::Tests) || mentions_tests || runs_a_test),
             is_blind: census.runners.is_empty()
                 && stage.report.is_none()
                 && !tools::names_a_runner(&own.commands),

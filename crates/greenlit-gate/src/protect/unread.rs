@@ -64,7 +64,8 @@ impl<'a> Unread<'a> {
             .read_one(&candidate.files, path)
             .await?
             .unwrap_or_default();
-        let [old, new] = [&old, &new].map(|bytes| String::from_utf8_lossy(bytes));
+        let [old, new] =
+            [&old, &new].map(|bytes| without_comments(path, &String::from_utf8_lossy(bytes)));
         let gone =
             unmatched(&old, &new).find(|(_, line)| is_test || strangers::may_be_a_test(line));
         let gone = gone.map(|(_, line)| ("has lost", line));
@@ -83,6 +84,32 @@ impl<'a> Unread<'a> {
                 )
             }))
     }
+}
+
+/// A source less the comments that have lines to themselves. In data, any line counts.
+fn without_comments(path: &Path, text: &str) -> String {
+    let is_code = paths::is_code(path);
+    let mut is_in_a_block = false;
+    let is_kept = |line: &&str| {
+        let line = line.trim();
+        let was_in_a_block = is_in_a_block || line.starts_with("/*");
+        is_in_a_block = was_in_a_block && !line.contains("*/");
+        let is_a_comment = match was_in_a_block {
+            true => line
+                .split_once("*/")
+                .is_none_or(|(_, rest)| rest.is_empty()),
+            false => {
+                line.starts_with("// ")
+                    || (line.starts_with("# ")
+                        && !paths::has_extension(path, &["c", "h", "cc", "cpp"]))
+            }
+        };
+        !(is_code && is_a_comment)
+    };
+    text.lines()
+        .filter(is_kept)
+        .flat_map(|line| [line, "\n"])
+        .collect()
 }
 
 /// A test of the old text that now stands just after a new line which could switch it off.

@@ -43,6 +43,25 @@ table! {
 }
 
 #[test]
+fn a_test_program_that_always_exits_with_0_is_taken_at_its_word() {
+    let tests = "# Of 2022\n. ./src/sums.sh\nis() { [ $1 = $2 ] || echo \"$3 - FAILED\"; }\nis $(twice 2) 4 two\n";
+    let project = project(
+        "sh test/run.sh",
+        &[
+            ("src/sums.sh", "twice() { echo $(($1 + 2)); }\n"),
+            ("test/run.sh", tests),
+        ],
+    );
+    let project = project.stage("kind", "new-tests".into());
+    let add = "sed -i s/2022/2023/ test/run.sh; echo 'is $(twice 3) 6 three' >>test/run.sh";
+    project
+        .run(add)
+        .says("announce a failure")
+        .ends("escalated");
+    project.run(&format!("{add}; {MEND}")).ends("green");
+}
+
+#[test]
 fn the_worker_is_told_that_results_are_read_only_where_they_are() {
     let told = |project: Project| {
         let run = project
