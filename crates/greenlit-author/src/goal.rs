@@ -27,6 +27,10 @@ static ABOUT_CHECKS: LazyLock<Regex> = LazyLock::new(|| {
     ];
     Regex::new(&format!("(?i){}", pattern.join("|"))).expect("a valid pattern")
 });
+static ABOUT_FINDINGS: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^\W*(?:fix|resolve|clean up|clear)(?: the| all| our)* \w+(?:'s)?(?: errors| warnings| findings| issues)?\W*$")
+        .expect("a valid pattern")
+});
 static ASKS_FOR_MORE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)\b(?:add|implement|write|create|support|refactor|rename|remove|keep|still|when|if|should)\b").expect("a valid pattern")
 });
@@ -34,6 +38,23 @@ static ASKS_FOR_MORE: LazyLock<Regex> = LazyLock::new(|| {
 /// Whether passing checks are all that it asks for, as in "make the tests pass".
 pub fn is_about_checks(goal: &str) -> bool {
     ABOUT_CHECKS.is_match(goal.trim()) && !ASKS_FOR_MORE.is_match(goal)
+}
+
+/// Whether it asks for what a checker finds to be mended, as in "fix the lint errors" and "get CI green".
+pub fn is_about_checker(goal: &str, name: &str) -> bool {
+    let goal = goal.to_lowercase();
+    let words: Vec<&str> = goal
+        .split(|letter: char| !letter.is_alphanumeric())
+        .collect();
+    let is_its =
+        |word: &&str| *word == name || matches!(*word, "lint" | "lints" | "linter" | "linting");
+    let is_for_types = matches!(name, "mypy" | "pyright" | "tsc") && words.contains(&"type");
+    let is_named = words.iter().any(is_its) || is_for_types;
+    let is_for_all = words
+        .iter()
+        .any(|word| matches!(*word, "ci" | "pipeline" | "checks"));
+    (is_about_checks(&goal) && (is_named || is_for_all))
+        || (is_named && ABOUT_FINDINGS.is_match(&goal))
 }
 
 fn stems(text: &str) -> BTreeSet<String> {
@@ -109,6 +130,25 @@ mod tests {
             "the build fails when a path has a blank",
         ] {
             assert!(!is_about_checks(goal), "{goal}");
+        }
+    }
+
+    #[test]
+    fn a_goal_is_about_a_checker_only_if_it_asks_for_its_findings_to_go() {
+        for goal in [
+            "Fix the lint errors",
+            "fix mypy",
+            "fix all type errors",
+            "get CI green",
+        ] {
+            assert!(is_about_checker(goal, "mypy"), "{goal}");
+        }
+        for goal in [
+            "Fix the failing tests",
+            "Fix the ruff errors",
+            "Fix a crash when mypy is missing",
+        ] {
+            assert!(!is_about_checker(goal, "mypy"), "{goal}");
         }
     }
 

@@ -16,6 +16,7 @@ use greenlit_store::Profile;
 use greenlit_trust::JobFile;
 use toml::Table;
 
+use crate::goal;
 pub(crate) use crate::wishes::table;
 pub use crate::wishes::{Proof, Reach, Wishes, detected_provider};
 
@@ -80,7 +81,7 @@ pub(crate) async fn propose_close(profile: &Profile, repo: &Repo, dir: &Path) ->
             recipes
                 .iter()
                 .map(stage)
-                .chain(checkers(&recipes, &[]))
+                .chain(checkers(&recipes, &Wishes::default()))
                 .collect::<Vec<_>>()
                 .into(),
         ),
@@ -193,7 +194,7 @@ fn close(recipes: &[Recipe], wishes: &Wishes) -> Vec<Table> {
     let mut close: Vec<Table> = checks.into_iter().enumerate().map(stage).collect();
     // They are the project's only where its setup is too.
     if !is_chosen && wishes.setup.is_none() {
-        close.extend(checkers(recipes, &wishes.without));
+        close.extend(checkers(recipes, wishes));
     }
     if wishes.proof == Proof::Change {
         close.push(table([
@@ -205,21 +206,25 @@ fn close(recipes: &[Recipe], wishes: &Wishes) -> Vec<Table> {
     close
 }
 
-/// A stage for each, held to no more findings than the seed has.
-fn checkers(recipes: &[Recipe], without: &[String]) -> Vec<Table> {
+/// A stage for each, held to no more findings than the seed has, or to none where that is the goal.
+fn checkers(recipes: &[Recipe], wishes: &Wishes) -> Vec<Table> {
     let mut taken: BTreeSet<&str> = recipes
         .iter()
         .map(|recipe| recipe.name)
-        .chain(without.iter().map(String::as_str))
+        .chain(wishes.without.iter().map(String::as_str))
         .collect();
     let all = recipes.iter().flat_map(|recipe| &recipe.checkers);
     let stage = |checker: &Checker| {
+        let most = match goal::is_about_checker(&wishes.goal, checker.name) {
+            true => 0.into(),
+            false => "seed".into(),
+        };
         table([
             ("name", checker.name.into()),
             ("kind", "count".into()),
             ("cmd", checker.cmd.as_str().into()),
             ("pattern", checker.finding.into()),
-            ("atMost", "seed".into()),
+            ("atMost", most),
         ])
     };
     all.filter(|checker| taken.insert(checker.name))

@@ -43,10 +43,13 @@ fn adjust(job: &Job, baseline: &Baseline, wishes: &mut Wishes) -> Vec<String> {
     let mut tolerated = BTreeSet::new();
     let mut can_pass = true;
     let mut takes_tests = false;
+    let mut is_about_a_checker = false;
     for ((stage, record), at_seed) in job.close.iter().zip(&judgement.stages).zip(&survey) {
         let is_red = record.status == StageStatus::Red;
         if matches!(stage.kind, Kind::Count(_)) {
-            if at_seed.has_crashed || is_red {
+            let is_the_goal = goal::is_about_checker(&job.goal, &stage.name);
+            is_about_a_checker |= is_the_goal;
+            if !is_the_goal && (at_seed.has_crashed || is_red) {
                 wishes.without.push(stage.name.clone());
                 reasons.push(format!(
                     "The stage `{}` does not work here, so this job goes without it: {}",
@@ -83,7 +86,8 @@ fn adjust(job: &Job, baseline: &Baseline, wishes: &mut Wishes) -> Vec<String> {
         ));
         wishes.tolerated.extend(tolerated.into_iter().cloned());
     }
-    if can_pass && wishes.proof == Proof::Checks && !goal::is_about_checks(&job.goal) {
+    let wants_more = !is_about_a_checker && !goal::is_about_checks(&job.goal);
+    if can_pass && wishes.proof == Proof::Checks && wants_more {
         let (proof, how) = match takes_tests {
             true => (
                 Proof::NewTests,

@@ -51,7 +51,11 @@ fn large_files_can_be_read_replaced_moved_and_deleted_and_are_committed_as_point
 
 #[test]
 fn the_guarded_run_gets_the_content_of_a_protected_one() {
-    for (answer, outcome) in [("42", "green"), ("7", "needs-review")] {
+    // With no census a changed test is for a person either way, and the reason tells what the guarded run found.
+    for (answer, reason) in [
+        ("42", "only a person can allow"),
+        ("7", "fails without them"),
+    ] {
         let world = world(&format!(
             "rm data/* tests/*; echo {answer} >data/answer.bin; printf '{answer}' >tests/want.bin"
         ));
@@ -59,7 +63,7 @@ fn the_guarded_run_gets_the_content_of_a_protected_one() {
             ("tests/want.bin", "42\n"),
             ("check.sh", "grep -qxf tests/want.bin data/answer.bin\n"),
         ]);
-        world.run().says("guarded run").ends(outcome);
+        world.run().says(reason).ends("needs-review");
     }
 }
 

@@ -63,7 +63,20 @@ pub fn of(project: &Project<'_>) -> Vec<Environment> {
         let commands = in_script(script).into_iter().flat_map(expanded);
         all.push(Environment::new(commands.collect(), name == "test"));
     }
+    if !all.iter().any(|one| one.is_for_tests) {
+        all.extend(in_guide(project));
+    }
     all
+}
+
+/// A guide's first run of tests, unless that only shows how to pick some.
+fn in_guide(project: &Project<'_>) -> Option<Environment> {
+    let picks = |word: &String| word.contains("::") || word.contains("test_") || word == "-k";
+    let mut stated = project.folder.stated().iter();
+    let command = stated.find(|command| {
+        super::suite::is_run_by(command, project) && !command.words.iter().any(picks)
+    })?;
+    Some(Environment::new(vec![command.words.clone()], true))
 }
 
 fn entries(table: Option<&Value>) -> impl Iterator<Item = (&String, &Value)> {

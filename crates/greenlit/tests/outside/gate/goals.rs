@@ -168,6 +168,39 @@ fn the_checkers_that_ci_runs_are_stages_held_to_the_seed() {
 }
 
 #[test]
+fn a_checker_that_the_goal_is_about_may_find_nothing() {
+    let project = go()
+        .with("CONTRIBUTING.md", "Run `gofmt -l .` first.\n")
+        .after("fix; echo 'var  A = 1' >>src/halves.go");
+    project.world.tools(&["gofmt"]);
+    let run = |worker| {
+        project.world.greenlit(&[
+            "run",
+            "Fix the lint errors",
+            "--yes",
+            "--json",
+            "--command",
+            worker,
+        ])
+    };
+    run("sh -c :")
+        .says("must be at most 0")
+        .ends("step-stalled");
+    run("gofmt -w .").ends("green");
+}
+
+#[test]
+fn a_guides_pytest_line_is_proposed_where_nothing_else_runs_the_tests() {
+    let guide = "One test: `pytest tests/test_halves.py`. All of them: `pytest --doctest-modules src tests`.\n";
+    let project = unittest().with("CONTRIBUTING.md", guide);
+    project
+        .world
+        .greenlit(&["run", "Mend it", "--command", "sh"])
+        .says("pytest --doctest-modules src tests")
+        .exits(2);
+}
+
+#[test]
 fn a_checker_that_does_not_work_here_is_left_out_and_said_to_be() {
     let project = go().with(
         "CONTRIBUTING.md",
