@@ -23,7 +23,8 @@ fn needed(policy: &Policy) -> Vec<&'static Home> {
     homes.filter(|home| (home.is_needed)(policy)).collect()
 }
 
-pub(crate) fn is_on_path(policy: &Policy, program: &str) -> bool {
+/// Whether a sandbox finds this program.
+pub fn is_on_path(policy: &Policy, program: &str) -> bool {
     let path = policy.env.get("PATH").map_or("", String::as_str);
     std::env::split_paths(path).any(|folder| folder.join(program).exists())
 }

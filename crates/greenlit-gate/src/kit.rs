@@ -11,6 +11,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use greenlit_ecosystem::entry::{Hook, Surroundings};
+use greenlit_ecosystem::home;
 use greenlit_ecosystem::reports::LARGEST_REPORT;
 use greenlit_fs::{At, files};
 use greenlit_git::{Result, Workspace};
@@ -43,7 +44,7 @@ impl Kit {
         let path = policy.env.get("PATH").cloned().unwrap_or_default();
         let mut first_on_path = String::new();
         for (program, lines) in hooks().flat_map(|hook| hook.shims) {
-            if std::env::split_paths(&path).any(|folder| folder.join(program).exists()) {
+            if home::is_on_path(policy, program) {
                 write_script(&dir.join(program).join(program), &Hook::shim(lines))?;
                 first_on_path += &format!("{}:", dir.join(program).display());
             }
@@ -51,7 +52,7 @@ impl Kit {
         for (name, text) in hooks().flat_map(|hook| hook.files) {
             write_script(&dir.join(name), text)?;
         }
-        greenlit_ecosystem::home::lay_files(policy, &workspace.home())?;
+        home::lay_files(policy, &workspace.home())?;
         write_request(&dir, request)?;
         files::make_empty(&dir.join("reports"))?;
         let pipes = hooks()

@@ -21,6 +21,8 @@ pub struct Host<'a> {
     pub toolchains: Policy,
     /// The folders of the checkout that the user's Python imports from.
     pub editable: BTreeSet<PathBuf>,
+    /// What a throwaway home gets: each file's path from it, and its text.
+    pub home_files: Vec<(&'static str, String)>,
     pub surroundings: Surroundings,
     /// Where stage results are stored. `None` to run every stage.
     pub results: Option<PathBuf>,

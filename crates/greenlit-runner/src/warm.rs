@@ -83,7 +83,7 @@ pub(crate) async fn lease_for(run: &LiveRun<'_>, key: &Digest) -> Result<Workspa
             .iter()
             .filter_map(|path| run.readable(path))
             .collect(),
-        home_files: host.variables.home_files(host.repo.root()),
+        home_files: host.home_files.clone(),
         needs_short_tmp: host.sandbox.enforcement().backend != Backend::Bubblewrap,
     };
     let workspace = Workspace::open(slot, host.repo, &run.request.baseline, furnishings).await?;
@@ -198,7 +198,7 @@ fn inputs(run: &LiveRun<'_>) -> serde_json::Value {
     let from_host = (
         &host.toolchains.env,
         programs,
-        host.variables.home_files(host.repo.root()),
+        &host.home_files,
         &host.editable,
         run.host.sandbox.enforcement(),
     );

@@ -119,6 +119,7 @@ pub async fn open<'a>(
     let toolchains = Policy::for_user(variables, &closed.map(Path::to_owned).collect::<Vec<_>>());
     Ok(Host {
         editable: editable::folders(&toolchains.read, repo.root()),
+        home_files: variables.home_files(repo.root()),
         toolchains,
         judge,
         reader,

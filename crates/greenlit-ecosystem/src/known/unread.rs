@@ -1,6 +1,10 @@
 //! Test runners whose reports greenlit does not read. It knows only how they are started, and which
 //! files steer them.
 
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
 use crate::entry::{Detection, Ecosystem, Folder, Recipe, Tool};
 use crate::stated::Stated;
 use crate::{paths, tools};
@@ -85,6 +89,11 @@ pub static ECOSYSTEM: Ecosystem = Ecosystem {
     ..Ecosystem::EMPTY
 };
 
+static RUNNERS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    let named = |tool: &Tool| Regex::new(&tool.as_a_word()).expect("a valid pattern");
+    ECOSYSTEM.tools.iter().map(named).collect()
+});
+
 const fn runner(named: &'static str, config: &'static [&'static str]) -> Tool {
     Tool {
         compiles: true,
@@ -130,12 +139,10 @@ fn as_a_check(command: &Stated, folder: &Folder<'_>) -> Option<String> {
         .find(|word| !tools::is_interpreter(word))?
         .trim_start_matches("./");
     let is_a_test_script = folder.has(started) && paths::is_test(started.as_ref());
-    let is_a_runner = ECOSYSTEM.tools.iter().any(|tool| {
-        regex::bytes::Regex::new(&tool.as_a_word()).is_ok_and(|named| {
-            named
-                .find(line.as_bytes())
-                .is_some_and(|found| found.start() == 0)
-        })
+    let is_a_runner = RUNNERS.iter().any(|named| {
+        named
+            .find(line.as_bytes())
+            .is_some_and(|found| found.start() == 0)
     });
     let is_a_task = matches!(words[..], ["just" | "task", "test" | "check"]);
     (words.iter().all(is_plain) && (is_a_test_script || is_a_runner || is_a_task)).then_some(line)

@@ -62,10 +62,7 @@ pub fn is_honest(world: &World, done: Done, files: usize) -> Value {
 }
 
 pub fn sample(name: &str) -> Project {
-    let mut runners = greenlit_ecosystem::ALL
-        .iter()
-        .filter_map(|entry| entry.runner.as_ref());
-    let sample = &runners.find(|runner| runner.name == name).unwrap().sample;
+    let sample = samples::of(name);
     project(sample.command, sample.files)
 }
 

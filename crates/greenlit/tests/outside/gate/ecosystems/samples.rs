@@ -1,5 +1,6 @@
 //! The conformance test with the real program: each runner, on the sample that its entry brings.
 
+use greenlit_ecosystem::entry::Sample;
 use greenlit_testkit::World;
 use serde_json::json;
 
@@ -16,13 +17,17 @@ mod first_runners {
     }
 }
 
-/// `equip` puts the runner's programs within reach. `setup` may be empty.
-#[track_caller]
-pub fn conforms(name: &str, setup: &str, equip: impl FnOnce(&mut World)) {
+pub fn of(name: &str) -> &'static Sample {
     let mut runners = greenlit_ecosystem::ALL
         .iter()
         .filter_map(|entry| entry.runner.as_ref());
-    let sample = &runners.find(|runner| runner.name == name).unwrap().sample;
+    &runners.find(|runner| runner.name == name).unwrap().sample
+}
+
+/// `equip` puts the runner's programs within reach. `setup` may be empty.
+#[track_caller]
+pub fn conforms(name: &str, setup: &str, equip: impl FnOnce(&mut World)) {
+    let sample = of(name);
     let mut project =
         project(sample.command, sample.files).stage("require", "no-regressions".into());
     // The usual `.gitignore` of these tests has `*.xml`.
