@@ -7,8 +7,10 @@ use super::python::is_held;
 use super::samples::conforms;
 use crate::gate::{NODE_TEST, Project, SCRIPT, project, table};
 
-/// The packages that the tests use are installed once, and linked to.
-const LINK: &str = "ln -s \"$(dirname \"$(readlink \"$(command -v c8)\")\")/..\" node_modules";
+/// The packages that the tests use are installed once, and linked to. The folder is the project's own,
+/// because runners keep their caches in it.
+const LINK: &str = "all=\"$(dirname \"$(readlink \"$(command -v c8)\")\")/..\"; \
+    mkdir node_modules && ln -s \"$all\"/* \"$all/.bin\" node_modules";
 const MOCHA: &str = "const { expect } = require('chai');\nconst { half } = require('../src/halves');\n\n\
     describe('half', () => {\n  it('of four', () => { expect(half(4)).to.equal(2); });\n});\n";
 const AVA: &str = "import test from 'ava';\nimport halves from '../src/halves.js';\n\ntest('of four', (t) => { t.is(halves.half(4), 2); });\n";
