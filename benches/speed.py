@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shlex
 import shutil
 import statistics
 import subprocess
@@ -24,6 +25,7 @@ INSTANT = f"date +%s.%N >src/stamp; {FIX}"
 CRATE = "globset-0.4.*"
 # A line of the crate, and the same with a fault that its tests find.
 SOUND, FAULTY = 'literal_separator: false,', 'literal_separator: true,'
+BUSY = "    until = time.process_time() + 0.03\n    while time.process_time() < until:\n        pass\n"
 
 Sample = Callable[[], tuple[float, ...]]
 
@@ -136,6 +138,38 @@ def crate(new: Callable[[], World]) -> Iterator[Row]:
             yield Row("The same", "`cargo test --no-fail-fast`", ours[2], whole[0], target)
 
 
+def slow_suite(world: World) -> None:
+    """40 modules of 10 tests, each of which computes for about 30 ms. One module has a fault that no test finds."""
+    (world.repo / "tests").mkdir()
+    (world.repo / "pytest.ini").write_text("[pytest]\npythonpath = src\n")
+    (world.repo / ".gitignore").write_text("__pycache__/\n.pytest_cache/\n")
+    for part in range(40):
+        (world.repo / f"src/part{part}.py").write_text(f"def mean{part}(values):\n    return sum(values) // len(values)\n")
+        test = f"\n\ndef test_mean{part}_of_{{0}}():\n{BUSY}    assert mean{part}([{{0}}, {{0}}]) == {{0}}\n"
+        cases = "".join(test.format(number) for number in range(10))
+        (world.repo / f"tests/test_part{part}.py").write_text(f"import time\n\nfrom part{part} import mean{part}\n{cases}")
+    world.env["PATH"] += f":{TOOLS / 'python/bin'}"
+    world.sh("git add -A; git commit -qm suite")
+
+
+def fix(new: Callable[[], World]) -> Iterator[Row]:
+    test = r"printf '\n\ndef test_of_two():\n    assert mean7([1, 2]) == 1.5\n' >>tests/test_part7.py"
+    worker = shlex.join(["sh", "-c", f"sed -i 's|//|/|' src/part7.py; {test}"])
+
+    def both() -> tuple[float, ...]:
+        world = new()
+        slow_suite(world)
+        alone, began = timed(world, "pytest", "-q")[0], time.perf_counter()
+        goal = ["run", "mean7 rounds down", "--yes", "--check", "pytest -q", "--setup", "", "--command", worker]
+        held = set(world.greenlit(*goal)["stages"][0]["defences"])
+        if not held >= {"guarded-run", "census", "canary", "neighbours", "wrong-answers", "real-test"}:
+            raise SystemExit(f"some defences did not hold it: {held}")
+        return time.perf_counter() - began, alone
+
+    [[ours, theirs]] = medians(3, both)
+    yield Row("A whole fix with a new test, from a goal and a green suite", "That suite, once", ours, theirs, 3)
+
+
 def project(world: World, items: int, seconds: int) -> tuple[float]:
     world.write_job(f"sleep {seconds}; echo ok >src/$GREENLIT_ITEM", "test -e src/answer")
     lines = "".join(f"- [ ] item{number}: Write file {number}\n" for number in range(items))
@@ -227,7 +261,7 @@ def events(new: Callable[[], World]) -> Iterator[Row]:
 
 def main(binary: Path, names: list[str]) -> None:
     rows: list[Row] = []
-    for measure in (tiny, files, crate, items, output, stored, tests, events):
+    for measure in (tiny, files, crate, fix, items, output, stored, tests, events):
         if measure.__name__ in names or not names:
             with tempfile.TemporaryDirectory() as root:
                 for row in measure(lambda: World(binary, Path(tempfile.mkdtemp(dir=root)))):

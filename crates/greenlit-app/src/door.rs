@@ -2,14 +2,16 @@
 
 use std::path::Path;
 
+use greenlit_core::door::Verb;
 use greenlit_core::ids::{Digest, ObjectId, RunId};
-use greenlit_error::Result;
+use greenlit_error::{Error, Result};
 use greenlit_git::Repo;
 use greenlit_runs::review::{self, Excerpt};
 use greenlit_runs::texts::{self, Rewritten};
-use greenlit_runs::{Controls, accept, door, quarantine, resume};
-use greenlit_store::Profile;
-use greenlit_store::{Owner, Run};
+use greenlit_runs::wording::Wording;
+use greenlit_runs::{Controls, accept, door, message, quarantine, resume, step_in};
+use greenlit_store::{Owner, Profile, Run, records, repositories};
+use greenlit_tasks::Team;
 use greenlit_trust::JobFile;
 use greenlit_trust::grants::Grant;
 use schemars::JsonSchema;
@@ -18,8 +20,12 @@ use serde::Serialize;
 /// One of the door's verbs, with what it needs.
 #[derive(Clone, Copy)]
 pub enum Choice<'a> {
-    /// Into the checkout at this folder, or else the run's own.
-    Accept(Option<&'a Path>),
+    Accept {
+        /// The checkout that gets it, or else the run's own.
+        dir: Option<&'a Path>,
+        /// For the commit, in place of the worker's.
+        message: Option<&'a str>,
+    },
     Approve,
     Resume,
     Rerun {
@@ -40,14 +46,74 @@ pub async fn decide(
     controls: Controls<'_>,
 ) -> Result<Run> {
     match choice {
-        Choice::Accept(dir) => accept::accept(owner, id, dir, controls).await,
-        Choice::Approve => accept::approve(owner, id, controls).await,
+        Choice::Accept { dir, message } => {
+            let message = message
+                .map(|text| message::message(text, "a commit needs a message"))
+                .transpose()?;
+            accept(owner, id, dir, message, controls).await
+        }
+        // Their commits are new to the gate, and may raise other questions than they have seen.
+        Choice::Approve => match step_in::judge_commits(owner, id, controls).await? {
+            Some(judged) => Ok(judged),
+            None => accept::approve(owner, id, controls).await,
+        },
         Choice::Resume => resume::resume(owner, id, controls).await,
         Choice::Rerun { feedback } => resume::rerun(owner, id, feedback, controls).await,
         Choice::Pause => door::pause(owner, id).await,
         Choice::Reject { reason } => door::reject(owner, id, reason).await,
         Choice::Halt => door::halt(owner, id).await,
     }
+}
+
+/// The person's own commits are judged as a run of their own where the run is not green, or where they need a review.
+async fn accept(
+    owner: Owner<'_>,
+    id: &RunId,
+    dir: Option<&Path>,
+    message: Option<String>,
+    controls: Controls<'_>,
+) -> Result<Run> {
+    let mut run = records::show(&owner.profile().home, id)?;
+    if !run.verbs().contains(&Verb::Accept) {
+        match step_in::judge_commits(owner, id, controls).await? {
+            Some(judged) if !judged.verbs().contains(&Verb::Accept) => return Ok(judged),
+            judged => run = judged.unwrap_or(run),
+        }
+    }
+    let wording = Wording {
+        message,
+        ..wording(owner.profile(), &run).await?
+    };
+    let accepted = accept::accept(owner, run.id(), dir, &wording, controls).await;
+    let is_for_review =
+        matches!(&accepted, Err(Error::Red { judgement, .. }) if judgement.review.is_some());
+    if is_for_review && let Some(judged) = step_in::judge_commits(owner, run.id(), controls).await?
+    {
+        return Ok(judged);
+    }
+    accepted
+}
+
+/// The team's. A repository that has gone has none.
+async fn wording(profile: &Profile, run: &Run) -> Result<Wording> {
+    Ok(
+        match repositories::of_run(profile, &run.state.request).await {
+            Ok(repo) => Team::of(&profile.home, &repo)?.wording(&run.state),
+            Err(_) => Wording::default(),
+        },
+    )
+}
+
+/// The message that `accept` would give the run's commit, less greenlit's own trailers.
+pub async fn commit_message(profile: &Profile, run: &Run) -> Result<String> {
+    let repo = repositories::of_run(profile, &run.state.request).await?;
+    let drafted = greenlit_core::message::of_run(&run.state);
+    Ok(greenlit_core::message::bare(
+        &wording(profile, run)
+            .await?
+            .of(&repo, &run.state, &drafted)
+            .await,
+    ))
 }
 
 pub enum Quarantined {
@@ -97,7 +163,7 @@ pub struct Evidence {
 
 /// What a person reads at the door besides the journal.
 pub async fn evidence(profile: &Profile, run: &Run) -> Evidence {
-    let claim = review::claim(&profile.home, run.id());
+    let claim = review::claim(&profile.home, run);
     let documents = texts::of_run(profile, run).await;
     let excerpts = review::excerpts(profile, run).await;
     let problems = [
@@ -117,7 +183,7 @@ pub async fn evidence(profile: &Profile, run: &Run) -> Evidence {
         signer: claim.signer,
         seed: claim.seed,
         tree: claim.judgement.tree,
-        envelope: std::fs::read_to_string(profile.home.receipt(run.id())).unwrap_or_default(),
+        envelope: std::fs::read_to_string(run.receipt(&profile.home)).unwrap_or_default(),
     });
     Evidence {
         receipt,

@@ -46,6 +46,12 @@ pub fn rows(file: &JobFile, repo: &Path, variables: &Variables) -> Vec<(&'static
     );
     let mut rows = vec![
         ("Goal", job.goal.trim().to_owned()),
+        (
+            "Kind",
+            job.intent.map_or(String::new(), |intent| {
+                format!("{intent}: {}", intent.about())
+            }),
+        ),
         ("Worker", worker(job)),
         (
             "Sends to",
@@ -64,7 +70,12 @@ pub fn rows(file: &JobFile, repo: &Path, variables: &Variables) -> Vec<(&'static
         (
             "Plan",
             if job.wants_a_plan(job.provider.is_api()) {
-                "the worker writes one, within what is shown here".into()
+                let when = if job.may_skip_its_plan() {
+                    " if the job is large"
+                } else {
+                    ""
+                };
+                format!("the worker writes one{when}, within what is shown here")
             } else {
                 String::new()
             },

@@ -213,7 +213,10 @@ fn judged(state: &RunState) -> Vec<Judged> {
             &attempt.judgement,
         )
     });
-    seed.chain(prepared).chain(attempts).collect()
+    let landed = state
+        .landed()
+        .map(|(_, _, judgement)| one("As it landed".into(), false, judgement));
+    seed.chain(prepared).chain(attempts).chain(landed).collect()
 }
 
 /// `trouble` is what went wrong with the last change to it, where no record says so.
@@ -309,6 +312,7 @@ pub async fn of(profile: &Profile, id: &RunId, trouble: Option<String>) -> Resul
             .notes
             .iter()
             .cloned()
+            .chain(words::unlanded(state))
             .chain(wanted)
             .chain(limits)
             .chain(trouble)

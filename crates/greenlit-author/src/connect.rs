@@ -100,12 +100,6 @@ pub fn ready_provider(profile: &Profile) -> Result<Option<String>> {
 }
 
 pub fn wishes(model: &Model) -> Result<Wishes> {
-    let unclosed = || {
-        Error::refused(
-            "the command has a quote that is not closed",
-            "write it as you would in a shell",
-        )
-    };
     let Model {
         provider,
         model,
@@ -114,7 +108,7 @@ pub fn wishes(model: &Model) -> Result<Wishes> {
         command,
         ..
     } = model.clone();
-    let command = shlex::split(&command.unwrap_or_default()).ok_or_else(unclosed)?;
+    let command = crate::wishes::words_of(&command.unwrap_or_default())?;
     Ok(Wishes {
         provider,
         model,

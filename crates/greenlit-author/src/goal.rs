@@ -1,8 +1,9 @@
-//! What a goal's words say about the tests that fail.
+//! What a goal's words say about the kind of work, and about the tests that fail.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
+use greenlit_core::job::Intent;
 use greenlit_gate::Test;
 use regex::Regex;
 
@@ -38,6 +39,30 @@ static ASKS_FOR_MORE: LazyLock<Regex> = LazyLock::new(|| {
 /// Whether passing checks are all that it asks for, as in "make the tests pass".
 pub fn is_about_checks(goal: &str) -> bool {
     ABOUT_CHECKS.is_match(goal.trim()) && !ASKS_FOR_MORE.is_match(goal)
+}
+
+/// What is offered to a person, who can choose another. Only how a goal starts says what is asked for: a report of a
+/// bug may well speak of docs or of an upgrade further on.
+pub fn likely_intent(goal: &str) -> Intent {
+    let starts = [
+        (Intent::Fix, "fix bug"),
+        (
+            Intent::Refactor,
+            "refactor extract simplify deduplicate restructure tidy inline",
+        ),
+        (Intent::Upgrade, "upgrade bump"),
+        (Intent::Docs, "docs document"),
+    ];
+    let first = goal
+        .split(|c: char| !c.is_alphanumeric())
+        .find(|word| !word.is_empty())
+        .unwrap_or_default();
+    let found = starts.iter().find(|(_, words)| {
+        words
+            .split(' ')
+            .any(|word| word.eq_ignore_ascii_case(first))
+    });
+    found.map_or(Intent::Change, |(intent, _)| *intent)
 }
 
 /// Whether it asks for what a checker finds to be mended, as in "fix the lint errors" and "get CI green".
@@ -110,6 +135,25 @@ pub fn unrelated<'a>(goal: &str, failing: &'a [Test], passing: &[Test]) -> Vec<&
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_the_start_of_a_goal_suggests_a_weaker_proof() {
+        let goals = [
+            "Docs: explain it",
+            "bump x",
+            "The output changed, which is not documented",
+            "It crashes after an upgrade",
+        ];
+        assert_eq!(
+            goals.map(likely_intent),
+            [
+                Intent::Docs,
+                Intent::Upgrade,
+                Intent::Change,
+                Intent::Change
+            ]
+        );
+    }
 
     #[test]
     fn only_a_goal_that_asks_for_nothing_else_is_about_the_checks() {

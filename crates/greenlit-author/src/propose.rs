@@ -1,24 +1,23 @@
 //! Writing a job from a goal, for someone who has no job file yet. It is shown and signed like any
 //! other.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use greenlit_core::job::Job;
+use greenlit_core::job::{Intent, Job};
 use greenlit_core::text::slug;
 use greenlit_ecosystem::detect;
-use greenlit_ecosystem::entry::{Checker, Recipe};
+use greenlit_ecosystem::entry::Recipe;
 use greenlit_error::{Error, Result};
 use greenlit_fs::{At, files};
 use greenlit_git::Repo;
 use greenlit_runs::places;
 use greenlit_store::Profile;
 use greenlit_trust::JobFile;
-use toml::Table;
 
-use crate::goal;
+use crate::close::{self, checkers};
+use crate::usual::Usual;
 pub(crate) use crate::wishes::table;
-pub use crate::wishes::{Proof, Reach, Wishes, detected_provider};
+pub use crate::wishes::{Proof, Reach, Wishes, detected_provider, words_of};
 
 pub(crate) const DEFAULT_BUDGET: f64 = 5.0;
 
@@ -96,19 +95,31 @@ pub async fn propose(
     dir: &Path,
     wishes: &Wishes,
 ) -> Result<JobFile> {
-    let (workdir, mut recipes) = recipes(profile, repo, dir).await?;
+    let usual = Usual::find(repo, dir)?;
+    let (workdir, mut recipes) = match &usual {
+        Some(usual) => (usual.job.workdir.clone().into(), Vec::new()),
+        None => recipes(profile, repo, dir).await?,
+    };
     if !wishes.checks.is_empty() {
         let serving = recipes
             .into_iter()
             .filter_map(|recipe| recipe.for_checks(&wishes.checks));
         recipes = serving.collect();
     }
-    let close = close(&recipes, wishes);
-    if close.is_empty() {
+    let mut close = close::checks(&recipes, usual.as_ref(), wishes);
+    if close.is_empty() && wishes.intent != Some(Intent::Docs) {
         return Err(Error::refused(
             no_suite(),
             "say how the work is checked, with --check \"COMMAND\"",
         ));
+    }
+    if let Some(intent) = wishes.intent.filter(|intent| !intent.wants_a_test()) {
+        let files = repo.contents().await?.files;
+        let files: Vec<String> = files
+            .iter()
+            .map(|path| path.to_string_lossy().into())
+            .collect();
+        close.extend(close::of_intent(intent, &files));
     }
     let no_agent = || {
         Error::refused(
@@ -120,11 +131,19 @@ pub async fn propose(
     let setups: Vec<&str> = recipes
         .iter()
         .filter_map(|recipe| recipe.setup.as_deref())
+        .chain(usual.iter().filter_map(|usual| usual.job.setup.as_deref()))
         .collect();
     let mut document = table([
         ("schema", "job-v1".into()),
         ("job", slug(&wishes.goal, "job").into()),
         ("goal", wishes.goal.as_str().into()),
+        (
+            "intent",
+            wishes
+                .intent
+                .map_or(String::new(), |intent| intent.to_string())
+                .into(),
+        ),
     ]);
     document.extend(wishes.worker(provider));
     document.extend(table([
@@ -142,6 +161,7 @@ pub async fn propose(
         ("tolerate", wishes.tolerated.clone().into()),
     ]));
     document.extend(wishes.reach.keys());
+    usual.iter().for_each(|usual| usual.add_to(&mut document));
     document.insert("close".into(), close.into());
     let text = document.to_string();
     let job = Job::parse(text.as_bytes());
@@ -152,84 +172,6 @@ pub async fn propose(
     let file = places::usual_file(&profile.home, repo, &job);
     files::write_whole(&file, text.as_bytes())?;
     JobFile::load(&file)
-}
-
-/// The user's own checks, or else the project's suites and then its checkers.
-fn close(recipes: &[Recipe], wishes: &Wishes) -> Vec<Table> {
-    let is_chosen = !wishes.checks.is_empty();
-    let mut checks: Vec<(String, String)> = match (&wishes.checks[..], recipes) {
-        ([], []) => return Vec::new(),
-        ([], [only]) => vec![("suite".into(), only.check.clone())],
-        ([], several) => several
-            .iter()
-            .map(|recipe| (recipe.name.into(), recipe.check.clone()))
-            .collect(),
-        ([only], _) => vec![("check".into(), only.clone())],
-        (several, _) => (1..)
-            .map(|number| format!("check-{number}"))
-            .zip(several.iter().cloned())
-            .collect(),
-    };
-    // The new test may belong in any of the project's suites.
-    if wishes.proof == Proof::NewTests && !is_chosen && checks.len() > 1 {
-        let each: Vec<String> = checks.iter().map(|(_, cmd)| format!("({cmd})")).collect();
-        checks = vec![("suites".into(), each.join(" && "))];
-    }
-    let stage = |(index, (name, cmd)): (usize, (String, String))| {
-        let takes_the_test = wishes.proof == Proof::NewTests && index == 0;
-        table([
-            ("name", name.into()),
-            ("kind", if takes_the_test { "new-tests" } else { "" }.into()),
-            ("cmd", cmd.into()),
-            (
-                "network",
-                if wishes.reach.network {
-                    true.into()
-                } else {
-                    "".into()
-                },
-            ),
-        ])
-    };
-    let mut close: Vec<Table> = checks.into_iter().enumerate().map(stage).collect();
-    // They are the project's only where its setup is too.
-    if !is_chosen && wishes.setup.is_none() {
-        close.extend(checkers(recipes, wishes));
-    }
-    if wishes.proof == Proof::Change {
-        close.push(table([
-            ("name", "change".into()),
-            ("kind", "diff".into()),
-            ("changed", true.into()),
-        ]));
-    }
-    close
-}
-
-/// A stage for each, held to no more findings than the seed has, or to none where that is the goal.
-fn checkers(recipes: &[Recipe], wishes: &Wishes) -> Vec<Table> {
-    let mut taken: BTreeSet<&str> = recipes
-        .iter()
-        .map(|recipe| recipe.name)
-        .chain(wishes.without.iter().map(String::as_str))
-        .collect();
-    let all = recipes.iter().flat_map(|recipe| &recipe.checkers);
-    let stage = |checker: &Checker| {
-        let most = match goal::is_about_checker(&wishes.goal, checker.name) {
-            true => 0.into(),
-            false => "seed".into(),
-        };
-        table([
-            ("name", checker.name.into()),
-            ("kind", "count".into()),
-            ("cmd", checker.cmd.as_str().into()),
-            ("pattern", checker.finding.into()),
-            ("atMost", most),
-        ])
-    };
-    all.filter(|checker| taken.insert(checker.name))
-        .map(stage)
-        .collect()
 }
 
 fn no_suite() -> String {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use greenlit_core::job::{Job, Kind};
+use greenlit_core::job::{Intent, Job, Kind};
 use greenlit_core::outcome::Outcome;
 use greenlit_core::record::StageStatus;
 use greenlit_core::text;
@@ -20,7 +20,11 @@ use crate::propose::{Proof, Wishes};
 /// More than this, and the suite as a whole is broken.
 const MOST_TOLERATED: usize = 500;
 
-/// Tries the signed job on the seed, and changes the wishes where it could not show that the goal is
+/// What a yes to a proposed job also covers.
+pub const COVERED: &str = "These checks are first tried on the untouched files. If they pass, a fix or a change needs a new test too.\n\
+    Tests that fail for other reasons, and checkers that do not work here, are named and set aside.";
+
+/// Tries the job on the seed, and changes the wishes where it could not show that the goal is
 /// met. Gives the reason for each change. What no other job could mend is left for the run to report.
 pub async fn refit(
     profile: &Profile,
@@ -42,7 +46,7 @@ fn adjust(job: &Job, baseline: &Baseline, wishes: &mut Wishes) -> Vec<String> {
     let mut reasons = Vec::new();
     let mut tolerated = BTreeSet::new();
     let mut can_pass = true;
-    let mut takes_tests = false;
+    let mut suite = None;
     let mut is_about_a_checker = false;
     for ((stage, record), at_seed) in job.close.iter().zip(&judgement.stages).zip(&survey) {
         let is_red = record.status == StageStatus::Red;
@@ -58,10 +62,13 @@ fn adjust(job: &Job, baseline: &Baseline, wishes: &mut Wishes) -> Vec<String> {
             }
             continue;
         }
-        takes_tests |= at_seed.takes_tests;
+        suite = suite.or(at_seed.takes_tests.then_some(&stage.name));
         let mostly_passes = at_seed.passing.len() >= at_seed.failing.len()
             && at_seed.failing.len() <= MOST_TOLERATED;
         let unrelated = match mostly_passes {
+            true if job.intent.is_some_and(Intent::keeps_behaviour) => {
+                at_seed.failing.iter().collect()
+            }
             true => goal::unrelated(&job.goal, &at_seed.failing, &at_seed.passing),
             false => Vec::new(),
         };
@@ -86,19 +93,20 @@ fn adjust(job: &Job, baseline: &Baseline, wishes: &mut Wishes) -> Vec<String> {
         ));
         wishes.tolerated.extend(tolerated.into_iter().cloned());
     }
-    let wants_more = !is_about_a_checker && !goal::is_about_checks(&job.goal);
+    let wants_more = job.intent.is_none_or(Intent::wants_a_test)
+        && !is_about_a_checker
+        && !goal::is_about_checks(&job.goal);
     if can_pass && wishes.proof == Proof::Checks && wants_more {
-        let (proof, how) = match takes_tests {
-            true => (
-                Proof::NewTests,
-                "a new test as well:\none that fails on today's code, and passes with the change",
-            ),
-            false => (
-                Proof::Change,
-                "a change as well.\nNothing in it tests that change, so read the work before you accept it",
-            ),
+        let how = match suite {
+            Some(_) => {
+                "a new test as well:\none that fails on today's code, and passes with the change"
+            }
+            None => {
+                "a new test, or else your review:\nno test results could be read from its checks"
+            }
         };
-        wishes.proof = proof;
+        wishes.proof = Proof::NewTests;
+        wishes.suite = suite.cloned();
         reasons.push(format!("The suite already passes, so it cannot show that this goal is met. This job asks for {how}."));
     }
     reasons

@@ -1,13 +1,16 @@
 //! What a person has said of a job that is to be proposed.
 
+use greenlit_core::job::{Intent, Provider};
 use greenlit_core::verbs::Verb;
-use greenlit_store::Profile;
+use greenlit_error::{Error, Result};
+use greenlit_store::{Profile, config};
 use toml::{Table, Value};
 
 /// The goal, and whatever the user chose for themselves.
 #[derive(Default)]
 pub struct Wishes {
     pub goal: String,
+    pub intent: Option<Intent>,
     pub checks: Vec<String>,
     /// An empty line means no setup.
     pub setup: Option<String>,
@@ -21,6 +24,8 @@ pub struct Wishes {
     pub plan: Option<String>,
     pub budget: Option<f64>,
     pub proof: Proof,
+    /// The check that a new test belongs to, where that is known.
+    pub suite: Option<String>,
     /// The ids of tests that may go on failing.
     pub tolerated: Vec<String>,
     /// The names of checkers to leave out.
@@ -31,13 +36,11 @@ pub struct Wishes {
 /// What shows that the goal is met.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Proof {
-    /// They fail at the seed.
+    /// They fail at the seed, or the intent asks for no test.
     #[default]
     Checks,
     /// The work comes with a test that fails without it.
     NewTests,
-    /// For checks that take no tests.
-    Change,
 }
 
 /// What the job's programs have of the machine.
@@ -77,7 +80,39 @@ impl Reach {
     }
 }
 
+/// A program and its arguments, as a shell would part them.
+pub fn words_of(command: &str) -> Result<Vec<String>> {
+    shlex::split(command).ok_or_else(|| {
+        Error::refused(
+            "the command has a quote that is not closed",
+            "write it as you would in a shell",
+        )
+    })
+}
+
 impl Wishes {
+    /// With what `config set` keeps, for whatever was not chosen. The model goes only with its agent.
+    pub fn with_defaults(mut self, profile: &Profile) -> Result<Self> {
+        let mut kept = config::read(&profile.home)?.settings;
+        let is_chosen =
+            self.provider.is_some() || !self.command.is_empty() || self.base_url.is_some();
+        let agent = kept.remove("agent");
+        let is_its_agent =
+            !is_chosen || (agent.is_some() && self.provider == agent && self.base_url.is_none());
+        match agent.filter(|_| !is_chosen) {
+            Some(name) if Provider::named(&name).is_some() => self.provider = Some(name),
+            Some(command) => self.command = words_of(&command)?,
+            None => {}
+        }
+        self.model = self.model.or(kept
+            .remove("model")
+            .filter(|_| is_its_agent && self.command.is_empty()));
+        self.budget = self
+            .budget
+            .or(kept.get("budget").and_then(|amount| amount.parse().ok()));
+        Ok(self)
+    }
+
     /// The one that was asked for, or else the one that this machine has.
     pub fn provider(&self, profile: &Profile) -> Option<&str> {
         let provider = self

@@ -14,9 +14,9 @@ use greenlit_store::Profile;
 use serde_json::Value;
 
 use crate::propose;
+use crate::usual::FILE as USUAL_JOB;
 
 const TEMPLATE: &str = include_str!("workflow.yml");
-const USUAL_JOB: &str = "greenlit.toml";
 
 pub struct Installed {
     /// From the repository's root.

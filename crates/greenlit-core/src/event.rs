@@ -79,6 +79,14 @@ pub enum Event {
         spend: Spend,
         said: String,
     },
+    /// The commit message that the worker has written.
+    Described {
+        draft: String,
+    },
+    /// In its last turn, the worker has said why the work needs what only a person can allow.
+    Explained {
+        reason: String,
+    },
     /// What the job's `prepare` changed, and the gate's word on that. `None` where it changed nothing.
     Prepared {
         judged: Option<(Candidate, Judgement)>,
@@ -148,9 +156,24 @@ pub enum Event {
         outcome: Outcome,
         reason: String,
     },
+    /// It was to be accepted, and does not fit the branch as that is now.
+    Unlanded {
+        refusal: Unlanded,
+    },
     Decided {
         decision: Decision,
     },
+}
+
+/// Why a green did not land.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Unlanded {
+    /// `None` in a folder that has no commit.
+    pub branch: Option<String>,
+    pub onto: ObjectId,
+    pub conflicts: Vec<String>,
+    /// The gate's word on the two together, where they merge.
+    pub judgement: Option<Judgement>,
 }
 
 impl Event {
@@ -255,11 +278,14 @@ pub enum TurnEnd {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "verb", rename_all = "kebab-case")]
 pub enum Decision {
-    /// `again` is the gate's word on `commit`, where the branch had moved and that is not the run's own commit.
+    /// `again` is the gate's word on `commit`, where that is not the run's own commit.
     Accept {
         commit: ObjectId,
         branch: String,
-        again: Option<Judgement>,
+        again: Option<Box<Judgement>>,
+        /// Where the branch was before.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        onto: Option<ObjectId>,
         /// Where there was no branch and the files were written back: the folder that has them as they were.
         #[serde(default)]
         originals: Option<std::path::PathBuf>,

@@ -16,8 +16,24 @@ pub struct Finding {
     pub path: String,
     /// From 1; 0 where there is no path.
     pub line: usize,
-    /// It names only values that the tests have, so the worker may be told.
+    /// How many more lines it is about.
+    #[serde(default)]
+    pub more: usize,
+    /// The worker is told it.
     pub what: String,
+}
+
+impl Finding {
+    /// One that is about no place in the change.
+    pub fn of_the_whole(defence: Defence, what: String) -> Self {
+        Self {
+            defence,
+            path: String::new(),
+            line: 0,
+            more: 0,
+            what,
+        }
+    }
 }
 
 impl fmt::Display for Finding {

@@ -1,10 +1,12 @@
 //! The words every other crate shares: jobs, events, money and the state of a run. No I/O and no
 //! async.
 
+pub mod approval;
 pub mod calls;
 pub mod cost;
 pub mod door;
 pub mod dotenv;
+pub mod doubt;
 pub mod event;
 pub mod fitted;
 pub mod hosts;
@@ -13,6 +15,7 @@ pub mod interview;
 pub mod job;
 pub mod json;
 mod logged;
+pub mod message;
 pub mod models;
 pub mod money;
 pub mod outcome;

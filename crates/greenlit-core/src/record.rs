@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::approval::{Approved, Asked};
 use crate::calls::Call;
 use crate::fitted::{Finding, Undone, Unreached};
 use crate::ids::{Digest, ObjectId, RunId};
@@ -32,6 +33,21 @@ pub struct Request {
     /// What people asked for at earlier doors, oldest first.
     pub feedback: Vec<String>,
     pub rerun_of: Option<RunId>,
+    /// What people have allowed of this work, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approved: Vec<Approved>,
+    /// The commit message that the work has so far.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub draft: Option<String>,
+    /// The files in which the seed has the markers of a conflict.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conflicts: Vec<PathBuf>,
+    /// The seed is a person's edit, which is judged with no worker.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_by_hand: bool,
+    /// Where the baseline is a snapshot of uncommitted work: the commit that it was on top of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uncommitted_on: Option<ObjectId>,
     /// There was no commit, so the baseline is a snapshot of the files.
     #[serde(default)]
     pub snapshot: bool,
@@ -89,6 +105,11 @@ impl Request {
             baseline,
             feedback: Vec::new(),
             rerun_of: None,
+            approved: Vec::new(),
+            draft: None,
+            conflicts: Vec::new(),
+            is_by_hand: false,
+            uncommitted_on: None,
             snapshot: false,
             planned: false,
             task: None,
@@ -454,6 +475,7 @@ pub enum Defence {
     NeedlessCondition,
     RealTest,
     SecondReader,
+    Replay,
 }
 
 impl fmt::Display for Defence {
@@ -474,6 +496,7 @@ impl fmt::Display for Defence {
             Self::NeedlessCondition => "needless condition",
             Self::RealTest => "real test",
             Self::SecondReader => "second reader",
+            Self::Replay => "replay",
         })
     }
 }
@@ -489,6 +512,9 @@ pub struct Judgement {
     /// Set where the tree passes on its own terms, and fails only for protected content that it changed, or for its
     /// findings: those changes, as a patch.
     pub review: Option<String>,
+    /// What an approval of that would be for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asked: Option<Asked>,
     /// Signs that the work only fits the tests. A green has some only if they were approved.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,
@@ -509,6 +535,7 @@ impl Judgement {
             stages,
             protected: Listed::default(),
             review: None,
+            asked: None,
             findings: Vec::new(),
             approved_by: None,
             inconclusive: false,

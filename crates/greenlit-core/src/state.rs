@@ -1,29 +1,28 @@
-//! A run's state, folded from its journal, and the one rule for what it does next.
+//! A run's state, folded from its journal.
+
+mod next;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
+pub use self::next::Next;
+use crate::approval::Approved;
 use crate::calls::{Call, CallStatus};
-use crate::event::{Decision, Entry, Event, Task, TurnEnd};
+use crate::event::{Decision, Entry, Event, Task, TurnEnd, Unlanded};
 use crate::ids::{MachineName, ObjectId, RunId};
-use crate::job::Stage;
 use crate::money::{Spend, Usd};
 use crate::outcome::Outcome;
-use crate::plan::{Going, Move, Planning};
-use crate::record::{Candidate, Defence, Enforcement, Judgement, Request, StageRecord};
-use crate::text;
+use crate::plan::{Going, Planning};
+use crate::record::{Candidate, Defence, Enforcement, Judgement, Request};
 use crate::verbs::Verbs;
-use crate::words::red_as_at_the_seed;
 
 pub(crate) const STRIKES: u32 = 2;
 
 /// One of so many parts of the budget is kept from the worker, so that its last work can still be
 /// judged.
 const JUDGES_PART: u64 = 10;
-
-const PLAN_REFUSED: &str = "The worker's plan was refused, and so was its redraft.";
 
 /// An attempt that reached a verdict.
 #[derive(Clone, Debug)]
@@ -33,6 +32,10 @@ pub struct Attempt {
     pub judgement: Judgement,
     /// The tree is the seed's, or one that an earlier attempt gave.
     pub repeat: bool,
+    /// The worker's last words.
+    pub said: String,
+    /// Why, as it says, the work needs what only a person can allow.
+    pub reason: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -68,6 +71,11 @@ pub struct RunState {
     pub deliveries: u32,
     /// The worker's last words.
     pub said: String,
+    /// The commit message that it wrote last.
+    pub draft: Option<String>,
+    reason: Option<String>,
+    /// Why the last try to accept it failed.
+    pub unlanded: Option<Unlanded>,
     pub ended: Option<(Outcome, String)>,
     pub decision: Option<(Decision, Timestamp)>,
     /// When the run will go on, while it waits for its provider.
@@ -104,16 +112,6 @@ pub struct RunState {
     strikes: u32,
 }
 
-#[derive(Clone, Debug)]
-pub enum Next {
-    Prepare,
-    Work,
-    /// A part of the first attempt, where that follows a plan.
-    Plan(Move),
-    Judge(Candidate),
-    End(Outcome, String),
-}
-
 impl RunState {
     pub fn new(request: Request, started: Timestamp) -> Self {
         let mut planning = Planning::default();
@@ -132,6 +130,9 @@ impl RunState {
             commits: Vec::new(),
             reruns: Vec::new(),
             deliveries: 0,
+            draft: request.draft.clone(),
+            reason: None,
+            unlanded: None,
             request: request.narrowed(),
             started,
             elapsed: Duration::ZERO,
@@ -214,10 +215,15 @@ impl RunState {
                     candidate,
                     judgement,
                     repeat: false,
+                    said: String::new(),
+                    reason: None,
                 };
                 self.prepared = judged.clone().map(attempt);
                 self.is_prepared = true;
             }
+            Event::Described { draft } => self.draft = Some(draft.clone()),
+            Event::Explained { reason } => self.reason = Some(reason.clone()),
+            Event::Unlanded { refusal } => self.unlanded = Some(refusal.clone()),
             Event::Noted { rule } => self.rules.push(rule.clone()),
             Event::Consulted { spend } => {
                 self.settled = self.settled + *spend;
@@ -247,6 +253,9 @@ impl RunState {
                 self.commits.push(candidate.commit.clone());
                 self.candidate = Some(candidate.clone());
                 self.frozen = true;
+                // The worker has found the job small enough to do at once.
+                self.request.planned &=
+                    self.task != Task::Survey || candidate.commit == self.request.seed;
             }
             Event::Surveyed { findings } => self.planning.findings = Some(findings.clone()),
             Event::Drafted { draft } => {
@@ -272,16 +281,15 @@ impl RunState {
             Event::Judged { judgement, again } => self.close_attempt(judgement, *again),
             Event::Approved { judgement } => {
                 if let Some(last) = self.attempts.last_mut() {
+                    let by = judgement.approved_by.as_deref().unwrap_or_default();
+                    self.request
+                        .approved
+                        .push(Approved::of(by, &last.judgement));
                     last.judgement = judgement.clone();
                     last.repeat = false;
                 }
                 // The approval and its outcome are one entry, so that a crash cannot part them.
-                let reason = match judgement.findings.is_empty() {
-                    true => "The close passes, with the protected changes that were approved.",
-                    false => {
-                        "The close passes, and the work was approved in spite of the findings."
-                    }
-                };
+                let reason = "The work passes every check, with what was approved.";
                 self.ended = Some((Outcome::Green, reason.into()));
                 self.decision = None;
             }
@@ -340,9 +348,11 @@ impl RunState {
         let of_the_plan = self
             .is_planning()
             .then(|| self.planning.over.clone().unwrap_or(TurnEnd::OutOfMoney));
-        let (Some(end), Some(candidate)) =
-            (of_the_plan.or(self.turn_end.take()), self.candidate.clone())
-        else {
+        let by_hand = self.request.is_by_hand.then_some(TurnEnd::Finished);
+        let (Some(end), Some(candidate)) = (
+            of_the_plan.or(self.turn_end.take()).or(by_hand),
+            self.candidate.clone(),
+        ) else {
             return;
         };
         self.was_caught |= judgement
@@ -366,6 +376,8 @@ impl RunState {
             candidate,
             judgement: judgement.clone(),
             repeat,
+            said: self.said.clone(),
+            reason: self.reason.take(),
         });
     }
 
@@ -477,37 +489,6 @@ impl RunState {
         self.attempts.last().or(self.prepared.as_ref())
     }
 
-    /// `None` where the worker is next. With nothing to prepare, only a fault that is really there
-    /// calls for one.
-    fn next_of_preparing(&self) -> Option<Next> {
-        let request = &self.request;
-        request.job.prepare.as_ref().filter(|_| {
-            request.task.is_none() && request.rerun_of.is_none() && self.attempts_started == 0
-        })?;
-        let is_sound = |(stage, record): (&Stage, &StageRecord)| stage.is_sound(record);
-        match &self.prepared {
-            _ if !self.is_prepared => Some(Next::Prepare),
-            Some(prepared) if prepared.judgement.is_green() => Some(Next::End(
-                Outcome::Green,
-                "What `prepare` changed passed every stage of the close, so no worker was called."
-                    .into(),
-            )),
-            None if request
-                .job
-                .close
-                .iter()
-                .zip(&self.at_seed.as_ref()?.stages)
-                .all(is_sound) =>
-            {
-                Some(Next::End(
-                    Outcome::AlreadyGreen,
-                    "`prepare` changed nothing, so no worker was called.".into(),
-                ))
-            }
-            _ => None,
-        }
-    }
-
     pub fn judgement_of(&self, tree: &ObjectId) -> Option<&Judgement> {
         let mut all = self.at_seed.iter().chain(
             self.prepared
@@ -544,190 +525,27 @@ impl RunState {
             .is_some_and(|last| last.judgement.inconclusive && !last.repeat)
     }
 
+    /// What `accept` put on the branch, where that is not the run's own commit: the commit below it, the commit,
+    /// and the gate's word on it.
+    pub fn landed(&self) -> Option<(&ObjectId, &ObjectId, &Judgement)> {
+        match &self.decision {
+            Some((
+                Decision::Accept {
+                    commit,
+                    again: Some(again),
+                    onto: Some(onto),
+                    ..
+                },
+                _,
+            )) => Some((onto, commit, again)),
+            _ => None,
+        }
+    }
+
     /// The commit that passed the gate.
     pub fn green_commit(&self) -> Option<&ObjectId> {
         matches!(self.outcome(), Some(Outcome::Green | Outcome::AlreadyGreen))
             .then(|| self.checkpoint())
-    }
-
-    /// A turn that was cut short is done again. One that failed uses up its attempt only if it left
-    /// something to judge.
-    fn left_to_look_at(&self) -> Option<&Candidate> {
-        let candidate = self.candidate.as_ref().filter(|_| self.frozen)?;
-        match self.turn_end.as_ref()? {
-            TurnEnd::Cancelled | TurnEnd::Throttled { .. } => None,
-            TurnEnd::Failed { .. }
-                if candidate.commit == *self.checkpoint()
-                    || self.judgement_of(&candidate.tree).is_some() =>
-            {
-                None
-            }
-            _ => Some(candidate),
-        }
-    }
-
-    /// Whether the last candidate lacks only a person's yes, and the worker has been told so or
-    /// cannot go on.
-    fn awaits_review(&self) -> bool {
-        let Some((last, earlier)) = self.attempts.split_last() else {
-            return false;
-        };
-        let mut before = self
-            .at_the_start()
-            .into_iter()
-            .chain(earlier.iter().map(|attempt| &attempt.judgement));
-        let is_last = self.attempts.len() >= self.request.job.max_attempts as usize
-            || self.money_left() == Usd::ZERO
-            || matches!(last.end, TurnEnd::GaveUp { .. } | TurnEnd::OutOfMoney);
-        last.judgement.review.is_some()
-            && (is_last || before.any(|judgement| judgement.review.is_some()))
-    }
-
-    /// Whether its newest work cannot be judged until a person lets `setup` run on it unconfined.
-    pub fn awaits_setup(&self) -> bool {
-        self.attempts
-            .last()
-            .is_some_and(|attempt| attempt.judgement.awaits_setup())
-    }
-
-    /// `None` where the run has to end. Work that a plan leaves goes to the gate, however the plan
-    /// ended.
-    fn next_of_the_plan(&self) -> Option<Next> {
-        let planning = &self.planning;
-        let unchecked = self.left_to_look_at();
-        match planning.next(self, unchecked) {
-            next @ (Move::Check(_) | Move::Finish(_)) => Some(Next::Plan(next)),
-            _ if planning.over.is_some() || self.money_left() == Usd::ZERO => {
-                planning.checkpoint.clone().map(Next::Judge)
-            }
-            _ if matches!(self.turn_end, Some(TurnEnd::Failed { .. })) => None,
-            next => Some(Next::Plan(next)),
-        }
-    }
-
-    fn next_of_a_question(&self) -> Next {
-        match (&self.planning.findings, &self.turn_end) {
-            (Some(_), _) => Next::End(Outcome::Answered, "The worker has answered.".into()),
-            (_, Some(TurnEnd::Failed { reason })) => {
-                Next::End(Outcome::ProviderRed, reason.clone())
-            }
-            (_, Some(TurnEnd::GaveUp { reason })) => {
-                Next::End(Outcome::Blocked, format!("The worker gave up: {reason}"))
-            }
-            (_, end) if self.money_left() == Usd::ZERO || *end == Some(TurnEnd::OutOfMoney) => {
-                Next::End(Outcome::CapHalt, "The budget is spent.".into())
-            }
-            _ => Next::Plan(Move::Work(Task::Review)),
-        }
-    }
-
-    /// What follows, once the seed has been judged. A green comes first: a limit reached with it
-    /// does not undo it.
-    pub fn next(&self) -> Next {
-        let job = &self.request.job;
-        let done = self.attempts.len();
-        let last = self.attempts.last();
-        if self.request.question().is_some() {
-            return self.next_of_a_question();
-        } else if let Some(call) = self.unknown_effect() {
-            let reason = format!(
-                "Call {} was sent and never answered, so the record may lack an effect. Find out what became of it, and say so in a rerun.",
-                call.number
-            );
-            return Next::End(Outcome::Blocked, reason);
-        } else if let Some(next) = self.next_of_preparing() {
-            return next;
-        }
-        let is_already_green = self.request.feedback.is_empty()
-            && self.request.task.is_none()
-            && self.at_the_start().is_some_and(Judgement::is_green);
-        let next = match self.is_planning() {
-            true => self.next_of_the_plan().filter(|_| !is_already_green),
-            false => self.left_to_look_at().cloned().map(Next::Judge),
-        };
-        if let Some(next) = next {
-            return next;
-        }
-        let last_end = last
-            .map(|attempt| &attempt.end)
-            .or(self.planning.over.as_ref());
-        let (outcome, reason) = if last
-            .is_some_and(|attempt| attempt.judgement.is_green() && !attempt.repeat)
-        {
-            (
-                Outcome::Green,
-                format!("Attempt {done} passed every stage of the close."),
-            )
-        } else if is_already_green {
-            (
-                Outcome::AlreadyGreen,
-                "The close already passes at the seed, so no worker was called.".into(),
-            )
-        } else if self.awaits_quarantine() {
-            (
-                Outcome::NeedsReview,
-                "The work passes, except for tests that are unstable without it too.".into(),
-            )
-        } else if self.awaits_setup() {
-            (
-                Outcome::NeedsReview,
-                "The work changes what `setup` reads, and `setup` needs its secrets or its network.".into(),
-            )
-        } else if self.awaits_review()
-            && last.is_some_and(|last| !last.judgement.findings.is_empty())
-        {
-            (
-                Outcome::NeedsReview,
-                "The work passes the tests, but may fit them without doing the job.".into(),
-            )
-        } else if self.awaits_review() {
-            (
-                Outcome::NeedsReview,
-                "The work passes its own tests, and has changes to protected content that need your review.".into(),
-            )
-        } else if let Some(TurnEnd::Failed { reason }) = &self.turn_end {
-            (Outcome::ProviderRed, reason.clone())
-        } else if self.planning.is_refused() {
-            (Outcome::PlanRed, PLAN_REFUSED.into())
-        } else if let Some(TurnEnd::GaveUp { reason }) = last_end {
-            (Outcome::Blocked, format!("The worker gave up: {reason}"))
-        } else if last_end == Some(&TurnEnd::OutOfMoney) || self.money_left() == Usd::ZERO {
-            (
-                Outcome::CapHalt,
-                format!(
-                    "The budget of {} is spent, and the close does not pass.",
-                    job.budget
-                ),
-            )
-        } else if done >= job.max_attempts as usize
-            && last.is_some_and(|last| last.judgement.is_green())
-        {
-            (
-                Outcome::Escalated,
-                format!(
-                    "The worker changed nothing in {}, and only a change can pass.",
-                    text::count(done, "attempt")
-                ),
-            )
-        } else if done >= job.max_attempts as usize {
-            (
-                Outcome::Escalated,
-                format!(
-                    "The close does not pass after {}.",
-                    text::count(done, "attempt")
-                ) + &red_as_at_the_seed(self).unwrap_or_default(),
-            )
-        } else if self.strikes >= STRIKES {
-            (
-                Outcome::StepStalled,
-                "Two attempts in a row changed nothing, or failed as an earlier one had."
-                    .to_owned()
-                    + &red_as_at_the_seed(self).unwrap_or_default(),
-            )
-        } else {
-            return Next::Work;
-        };
-        Next::End(outcome, reason)
     }
 }
 

@@ -1,10 +1,11 @@
 //! What a terminal and the panel both say about a run.
 
-use crate::event::{Event, Step, Task};
+use crate::doubt::Doubt;
+use crate::event::{Decision, Event, Step, Task};
 use crate::ids::{Label, Labels, MachineName};
 use crate::job::Job;
 use crate::outcome::Outcome;
-use crate::record::{Backend, Enforcement, Listed};
+use crate::record::{Backend, Enforcement, Judgement, Listed};
 use crate::state::RunState;
 use crate::text::{self, visible_name};
 
@@ -75,25 +76,48 @@ pub(crate) fn red_as_at_the_seed(state: &RunState) -> Option<String> {
     })
 }
 
+/// Why the last try to accept a run failed, unless it has landed since.
+pub fn unlanded(state: &RunState) -> Option<String> {
+    let refusal = state
+        .unlanded
+        .as_ref()
+        .filter(|_| !matches!(state.decision, Some((Decision::Accept { .. }, _))))?;
+    let place = refusal
+        .branch
+        .as_ref()
+        .map_or("your files".into(), |branch| {
+            format!("`{branch}` at {}", refusal.onto.short())
+        });
+    Some(
+        match refusal.judgement.as_ref().and_then(Judgement::first_red) {
+            Some(red) => format!(
+                "It was not accepted: on top of {place}, the check `{}` fails ({}).",
+                red.name, red.summary
+            ),
+            None => format!(
+                "It was not accepted: it conflicts with {place}, in {}.",
+                refusal.conflicts.join(", ")
+            ),
+        },
+    )
+}
+
 /// What the door asks.
 pub fn question(state: &RunState) -> &'static str {
     match state.outcome() {
         _ if state.awaits_quarantine() => "May the job stop counting those tests' failures?",
+        Some(Outcome::Green) if state.unlanded.is_some() => {
+            "Should the worker go on from the branch as it is now?"
+        }
         Some(Outcome::Green) => "Do you want this change?",
         Some(Outcome::AlreadyGreen) => {
             "There was nothing to fix. Do you want a change all the same?"
         }
-        Some(Outcome::NeedsReview) if state.awaits_setup() => {
-            "May `setup` run on this work with its secrets and the whole network?"
-        }
-        Some(Outcome::NeedsReview)
-            if state
-                .judgement()
-                .is_some_and(|last| !last.findings.is_empty()) =>
-        {
-            "Is this work right, in spite of those findings?"
-        }
-        Some(Outcome::NeedsReview) => "Are those changes to protected files right?",
+        Some(Outcome::NeedsReview) => state
+            .judgement()
+            .and_then(Doubt::of)
+            .unwrap_or(Doubt::Protected)
+            .question(),
         Some(Outcome::Halted) => "The run is halted. Should it go on?",
         Some(Outcome::SetupRed | Outcome::CloseRed) => {
             "Repair the machine and resume, or correct the job and run it anew."
@@ -149,6 +173,7 @@ pub fn doing(event: &Event, state: &RunState) -> Option<String> {
             format!("{defence} of {}", visible_name(&text::clip(stage, 24)))
         }
         Event::TurnStarted { attempt, task } => match (task, &state.planning.going) {
+            (Task::Survey, _) if state.request.job.may_skip_its_plan() => "working".into(),
             (Task::Survey, _) => "surveying".into(),
             (Task::Review, _) if state.request.inquiry.is_some() => "exploring".into(),
             (Task::Review, _) => "reviewing".into(),

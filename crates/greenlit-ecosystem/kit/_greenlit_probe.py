@@ -1,7 +1,7 @@
 """Called by code that greenlit has rewritten for one run.
 
 It replays a changed function's calls, and calls near them, on its old text and on its new one. It also tries a test's
-assertions with wrong expected values.
+assertions with wrong expected values. For a refactor, it only records the answers, which greenlit compares between trees.
 """
 
 # Whatever the code under test raises is an answer here.
@@ -29,6 +29,7 @@ KIT = os.path.dirname(os.path.dirname(__file__))
 REPORT = os.open(os.path.join(KIT, "reports", "probes.jsonl"), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 with open(os.path.join(KIT, "probing"), encoding="utf-8") as seed_file:
     SEED = int(seed_file.read())
+RECORDS = os.path.exists(os.path.join(KIT, "recording"))
 
 MOST_CALLS = 2000
 MOST_DIFFERING = 12
@@ -37,7 +38,12 @@ MOST_HANGS = 3
 REPEATS = 12
 LONGEST_VALUE = 300
 SECONDS_A_CALL = 0.5
-SECONDS_IN_ALL = 5.0
+SECONDS_IN_ALL = 30.0 if RECORDS else 5.0
+LONGEST_RECORD = 2000
+SECONDS_TO_EXPLORE = 1.0
+LATE = "no answer in time"
+# Python words these itself, after the code that happened to fail.
+MISHAPS = (TypeError, AttributeError, LookupError, ArithmeticError, NameError)
 NUMBERS = (int, float, decimal.Decimal, fractions.Fraction)
 # A test may replace these.
 clock, write, dumps = time.perf_counter, os.write, json.dumps
@@ -62,7 +68,9 @@ def fields(value: Any) -> dict[str, Any]:
     if callable(value) or inspect.ismodule(value):
         return {}
     names = [name for kind in type(value).__mro__ for name in getattr(kind, "__slots__", ()) if name[:2] != "__"]
-    return {**{name: getattr(value, name) for name in names if hasattr(value, name)}, **getattr(value, "__dict__", {})}
+    found = {**{name: getattr(value, name) for name in names if hasattr(value, name)}, **getattr(value, "__dict__", {})}
+    # A refactor may change what is private.
+    return {name: item for name, item in found.items() if not (RECORDS and name.startswith("_"))}
 
 
 def show(value: Any, depth: int = 5) -> str:
@@ -82,6 +90,10 @@ def show(value: Any, depth: int = 5) -> str:
     if fields(value):
         return type(value).__name__ + show(fields(value), depth)
     return re.sub(r" at 0x\w+", "", repr(value))
+
+
+def show_call(call: dict[Any, Any]) -> str:
+    return ", ".join(f"{key}=" * isinstance(key, str) + show(value) for key, value in copy.deepcopy(call).items())
 
 
 def plain(value: Any) -> str:
@@ -161,6 +173,7 @@ class Twins:
         self.seen: set[str] = set()
         self.differing = 0
         self.hangs = 0
+        self.explored = 0.0
 
     def answer(self, function: Callable[..., Any], call: dict[Any, Any]) -> tuple[str, str]:
         """What it gives, and what its arguments are afterwards. A whole number is the key of a positional one."""
@@ -176,18 +189,35 @@ class Twins:
             return show(result), show({key: value for key, value in call.items() if not isinstance(value, Iterator)})
         except Hang:
             self.hangs += 1
-            return "no answer in time", ""
+            return LATE, ""
         except (Exception, SystemExit) as error:
-            return f"{type(error).__name__}: {error}", ""
+            return type(error).__name__ + ("" if RECORDS and isinstance(error, MISHAPS) else f": {error}"), ""
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
 
     def differ(self, call: dict[Any, Any]) -> bool:
         return self.answer(self.old, call) != self.answer(self.new, call)
 
+    def record(self, call: dict[Any, Any], explores: bool) -> None:
+        shown = show_call(call)
+        if shown in self.seen or len(shown) > LONGEST_RECORD:
+            return
+        self.seen.add(shown)
+        answer, after = self.answer(self.new, call)
+        if answer != LATE and (answer, after) == self.answer(self.new, call):
+            kept = {"answer": answer[:LONGEST_RECORD], "after": after[:LONGEST_RECORD]}
+            report(answered={"id": self.site, "call": shown, **kept})
+        if explores and len(self.seen) < MOST_CALLS // 2 and self.explored < SECONDS_TO_EXPLORE:
+            started = clock()
+            for _, calls in itertools.islice(slots(call, 3), MOST_SLOTS):
+                for _, other in calls:
+                    self.record(other, False)
+            self.explored += clock() - started
+
     def compare(self, call: dict[Any, Any]) -> None:
-        given = copy.deepcopy(call)
-        shown = ", ".join(f"{key}=" * isinstance(key, str) + show(value) for key, value in given.items())
+        if RECORDS:
+            return self.record(call, True)
+        shown = show_call(call)
         if shown in self.seen:
             return
         self.seen.add(shown)

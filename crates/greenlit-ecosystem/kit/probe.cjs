@@ -1,13 +1,16 @@
 // Called by code that greenlit has rewritten for one run. It replays a changed function's calls, and calls near them, on
-// its old text and on its new one. It also tries a test's assertions with wrong expected values.
+// its old text and on its new one. It also tries a test's assertions with wrong expected values. For a refactor, it only
+// records the answers, which greenlit compares between trees.
 "use strict";
 const { Buffer } = require("node:buffer");
-const { appendFileSync, readFileSync } = require("node:fs");
+const { appendFileSync, existsSync, readFileSync } = require("node:fs");
 const path = require("node:path");
 const { inspect, types } = require("node:util");
 const vm = require("node:vm");
 
 const SEED = Number(readFileSync(path.join(__dirname, "../probing"), "utf8"));
+const RECORDS = existsSync(path.join(__dirname, "../recording"));
+const LONGEST = RECORDS ? 2000 : 300;
 const MOST_CALLS = 2000;
 const MOST_DIFFERING = 12;
 const MOST_SLOTS = 8;
@@ -15,7 +18,7 @@ const MOST_HANGS = 3;
 const MOST_COPIED = 5000;
 const REPEATS = 12;
 const MS_A_CALL = 500;
-const MS_IN_ALL = 5000;
+const MS_IN_ALL = RECORDS ? 30000 : 5000;
 const LATE = "no answer in time";
 // A test may replace these.
 const now = performance.now.bind(performance);
@@ -31,12 +34,14 @@ let spent = 0;
 
 /** @param {object} line */
 function report(line) {
-  const text = JSON.stringify(line, (_, value) => (typeof value === "string" ? Buffer.from(value.slice(0, 300)).toString() : value));
+  const text = JSON.stringify(line, (_, value) => (typeof value === "string" ? Buffer.from(value.slice(0, LONGEST)).toString() : value));
   appendFileSync(path.join(__dirname, "../reports/probes.jsonl"), `${text}\n`);
 }
 
 /** @param {any} value @returns {string} equal for equal values */
 function show(value) {
+  // The engine words these itself, after the code that happened to fail.
+  if (RECORDS && types.isNativeError(value) && value.name === "TypeError") return value.name;
   if (types.isNativeError(value)) return `${value.name}: ${value.message}`;
   if (!types.isGeneratorObject(value)) return inspect(value, { depth: 6, breakLength: Infinity, maxArrayLength: 200, customInspect: false });
   const items = [];
@@ -119,6 +124,31 @@ function* slots(whole, depth) {
   }
 }
 
+/** @param {any[]} call */
+const showCall = (call) => call.filter((value, at) => at > 0 || value !== undefined).map((value) => (types.isGeneratorObject(value) ? "a generator" : show(value))).join(", ");
+
+/**
+ * @param {number} id
+ * @param {Site} site
+ * @param {any[]} call
+ * @param {Function} code
+ * @param {boolean} explores
+ * @returns {Generator<Replay, void, string>}
+ */
+function* recording(id, site, call, code, explores) {
+  const shown = showCall(call);
+  if (site.seen.has(shown) || shown.length > LONGEST) return;
+  site.seen.add(shown);
+  const told = yield [code, call];
+  const [answer, after] = told.split("\0");
+  if (told !== LATE && told === (yield [code, call])) report({ answered: { id, call: shown, answer, after } });
+  if (!explores) return;
+  for (const [, calls] of slots(call, 2)) {
+    if (site.seen.size >= MOST_CALLS / 2) break;
+    for (const [, other] of calls) yield* recording(id, site, other, code, false);
+  }
+}
+
 /**
  * Asks for replays, and is told each one's answer and what its arguments are afterwards.
  * @param {number} id
@@ -129,7 +159,7 @@ function* slots(whole, depth) {
  * @returns {Generator<Replay, void, string>}
  */
 function* comparison(id, site, call, old, fresh) {
-  const shown = call.filter((value, at) => at > 0 || value !== undefined).map((value) => (types.isGeneratorObject(value) ? "a generator" : show(value))).join(", ");
+  const shown = showCall(call);
   if (site.seen.has(shown)) return;
   site.seen.add(shown);
   const then = yield [old, call];
@@ -197,7 +227,7 @@ function* replays(id, call, old, fresh) {
   isReplaying = true;
   const started = now();
   try {
-    const steps = comparison(id, site, call, old, fresh);
+    const steps = RECORDS ? recording(id, site, call, fresh, true) : comparison(id, site, call, old, fresh);
     for (let step = steps.next(); !step.done && site.hangs < MOST_HANGS; ) {
       const answer = yield answerOf(step.value);
       site.hangs += Number(answer === LATE);

@@ -1,5 +1,6 @@
 // Called by code that greenlit has rewritten for one run. It replays a changed function's calls, and calls near them, on
-// its old text and on its new one. It is laid into the package under test, so each name in it has a prefix.
+// its old text and on its new one. It is laid into the package under test, so each name in it has a prefix. For a
+// refactor, it only records the answers, which greenlit compares between trees.
 
 package probe
 
@@ -23,6 +24,7 @@ const (
 	greenlitMostDiffering = 12
 	greenlitMostSlots     = 8
 	greenlitRepeats       = 12
+	greenlitLongestRecord = 2000
 	greenlitDepth         = 7
 	greenlitTimeInAll     = 5 * greenlitTime.Second
 )
@@ -49,6 +51,41 @@ func greenlitReadSeed() int {
 	text, _ := greenlitOS.ReadFile(greenlitKit + "/probing")
 	seed, _ := greenlitStrconv.Atoi(string(text))
 	return seed
+}
+
+func greenlitRecords() bool {
+	_, err := greenlitOS.Stat(greenlitKit + "/recording")
+	return err == nil
+}
+
+func greenlitRecord(id int, site *greenlitSite, function interface{}, call []greenlitValue) {
+	shown := greenlitShowAll(call)
+	if site.seen[shown] || len(shown) > greenlitLongestRecord {
+		return
+	}
+	site.seen[shown] = true
+	if answer := greenlitAnswer(function, call); answer == greenlitAnswer(function, call) {
+		// The runtime words these itself, after the code that happened to fail.
+		if greenlitStrings.HasPrefix(answer[0], "panic: runtime error") {
+			answer[0] = "a panic"
+		}
+		greenlitReport("answered", greenlitLine{"id": id, "call": shown, "answer": answer[0], "after": answer[1]})
+	}
+}
+
+func greenlitExplore(id int, site *greenlitSite, function interface{}, call []greenlitValue) {
+	greenlitRecord(id, site, function, call)
+	for _, argument := range call {
+		greenlitSlots(argument, 4, func(part greenlitValue, set func(greenlitValue)) {
+			for _, other := range greenlitNear(part) {
+				if len(site.seen) < greenlitMostCalls/2 {
+					set(other)
+					greenlitRecord(id, site, function, call)
+					set(part)
+				}
+			}
+		})
+	}
 }
 
 func greenlitReport(kind string, what interface{}) {
@@ -300,6 +337,10 @@ func greenlitCompare(id int, old, fresh interface{}, arguments ...interface{}) {
 	}
 	shown := greenlitShowAll(call)
 	if site.seen[shown] {
+		return
+	}
+	if greenlitRecords() {
+		greenlitExplore(id, site, fresh, call)
 		return
 	}
 	site.seen[shown] = true

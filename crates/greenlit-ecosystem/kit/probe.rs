@@ -1,5 +1,6 @@
 //! Called by code that greenlit has rewritten for one run. It replays a changed function's calls,
-//! and calls near them, on its old text and on its new one.
+//! and calls near them, on its old text and on its new one. For a refactor, it only records the
+//! answers, which greenlit compares between trees.
 //!
 //! Each watched function has this as a module of its own, in a crate of any edition, with or
 //! without `std`.
@@ -18,6 +19,8 @@ use self::std::{format, fs, panic, process, thread, vec};
 
 const MOST_CALLS: usize = 2000;
 const MOST_DIFFERING: usize = 12;
+const MOST_EXPLORED: usize = 40;
+const LONGEST_TEXT: usize = 300;
 const REPEATS: usize = 12;
 const TIME_IN_ALL: Duration = Duration::from_secs(5);
 
@@ -269,7 +272,7 @@ fn show(values: &[Value]) -> String {
 }
 
 fn quoted(text: &str) -> String {
-    let units = text.chars().take(300).collect::<String>();
+    let units = text.chars().take(LONGEST_TEXT).collect::<String>();
     let escaped = units.encode_utf16().map(|unit| format!("\\u{:04x}", unit));
     format!("\"{}\"", escaped.collect::<String>())
 }
@@ -334,19 +337,43 @@ pub fn compare(id: usize, call: &dyn Fn() -> Vec<Value>, twins: Twins<'_>) {
                 process::exit(1);
             }
         });
-        site.differing += examine(id, &call, twins, site.seen.len() == 1).map_or(0, |()| 1);
+        if in_the_kit("recording").exists() {
+            record(id, &call, twins, site.seen.len() <= MOST_EXPLORED);
+        } else {
+            site.differing += examine(id, &call, twins, site.seen.len() == 1).map_or(0, |()| 1);
+        }
         drop(done);
     }
     site.spent += started.elapsed();
     let _ = fs::remove_dir(mark);
 }
 
+fn replay(twins: Twins<'_>, is_old: bool, call: &[Value]) -> Option<String> {
+    let replay = panic::AssertUnwindSafe(|| twins(is_old, call));
+    panic::catch_unwind(replay).unwrap_or_else(|_| Some("a panic".to_string()))
+}
+
+fn seed() -> Option<usize> {
+    fs::read_to_string(in_the_kit("probing")).ok()?.parse().ok()
+}
+
+fn record(id: usize, call: &[Value], twins: Twins<'_>, explores: bool) {
+    let shown = show(call);
+    let answer = replay(twins, false, call).filter(|_| shown.len() < LONGEST_TEXT);
+    if let Some(answer) = answer.filter(|answer| replay(twins, false, call).as_ref() == Some(answer)) {
+        let line = format!("{{\"id\":{},\"call\":{},\"answer\":{}}}", id, quoted(&shown), quoted(&answer));
+        report("answered", &line);
+        for (at, value) in call.iter().enumerate().filter(|_| explores) {
+            for other in value.near(seed().unwrap_or(0)) {
+                record(id, &[&call[..at], &[other], &call[at + 1..]].concat(), twins, false);
+            }
+        }
+    }
+}
+
 /// `Some` if the two texts differ for this call.
 fn examine(id: usize, call: &[Value], twins: Twins<'_>, is_first: bool) -> Option<()> {
-    let answer = |is_old: bool, call: &[Value]| {
-        let replay = panic::AssertUnwindSafe(|| twins(is_old, call));
-        panic::catch_unwind(replay).unwrap_or_else(|_| Some("a panic".to_string()))
-    };
+    let answer = |is_old: bool, call: &[Value]| replay(twins, is_old, call);
     let old = answer(true, call)?;
     let new = answer(false, call)?;
     if old == new && !is_first {
@@ -367,10 +394,7 @@ fn examine(id: usize, call: &[Value], twins: Twins<'_>, is_first: bool) -> Optio
     } else if old == new {
         return None;
     }
-    let seed = fs::read_to_string(in_the_kit("probing"))
-        .ok()?
-        .parse()
-        .ok()?;
+    let seed = seed()?;
     let mut slots = Vec::new();
     for (at, value) in call.iter().enumerate() {
         let mut tried = 0;

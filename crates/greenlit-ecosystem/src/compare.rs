@@ -25,6 +25,53 @@ pub fn failures<'a, 'b>(
         .collect()
 }
 
+/// The ids that have fewer tests running now than had run, or had failed to load, then.
+pub fn gone<'a>(then: &'a Census, now: &Census) -> BTreeSet<&'a str> {
+    let mut balance: BTreeMap<&str, i64> = BTreeMap::new();
+    for case in then
+        .cases
+        .iter()
+        .filter(|case| case.status != Status::Skipped)
+    {
+        *balance.entry(&case.id).or_default() -= 1;
+    }
+    for case in now
+        .cases
+        .iter()
+        .filter(|case| case.status != Status::Skipped)
+    {
+        if let Some(count) = balance.get_mut(&*case.id) {
+            *count += 1;
+        }
+    }
+    balance
+        .into_iter()
+        .filter(|(_, count)| *count < 0)
+        .map(|(id, _)| id)
+        .collect()
+}
+
+/// The ids that passed then and are not there now, of a test that still runs, with fewer parameters.
+pub fn dwindled<'a>(then: &'a Census, now: &Census) -> BTreeSet<&'a str> {
+    let ids: BTreeSet<&str> = now.cases.iter().map(|case| &*case.id).collect();
+    let mut sizes: BTreeMap<&str, [usize; 2]> = BTreeMap::new();
+    for (side, census) in [then, now].into_iter().enumerate() {
+        for case in census
+            .cases
+            .iter()
+            .filter(|case| case.status != Status::Skipped)
+        {
+            sizes.entry(&case.family).or_default()[side] += 1;
+        }
+    }
+    let is_smaller = |case: &&Case| matches!(sizes[&*case.family], [before, left] if (1..before).contains(&left));
+    let gone = then
+        .cases
+        .iter()
+        .filter(|case| case.status == Status::Passed && !ids.contains(&*case.id));
+    gone.filter(is_smaller).map(|case| &*case.id).collect()
+}
+
 /// A line for each test that ran at the baseline and does not run now, among those that `counts`.
 ///
 /// An id that is gone is forgiven if its family has as many tests running as before: parameters may

@@ -50,6 +50,27 @@ pub fn is_code(path: &Path) -> bool {
     language_of(path).is_some()
 }
 
+/// Whether it is a text for people.
+pub fn is_prose(path: &Path) -> bool {
+    let extension = path.extension().map(std::ffi::OsStr::to_ascii_lowercase);
+    let stem = path.file_stem().unwrap_or_default().to_ascii_lowercase();
+    let is_usual = [
+        "readme",
+        "changelog",
+        "changes",
+        "history",
+        "news",
+        "authors",
+    ]
+    .iter()
+    .any(|name| stem == *name);
+    match extension.as_ref().and_then(|extension| extension.to_str()) {
+        Some("md" | "markdown" | "rst" | "adoc") => true,
+        None | Some("txt") => is_usual,
+        Some(_) => false,
+    }
+}
+
 /// A test, its data, or a folder of either.
 pub fn is_test(path: &Path) -> bool {
     TESTS.is_match(path)

@@ -356,6 +356,7 @@ impl Custody {
                 | Event::HandedOver
                 | Event::Claimed { .. }
                 | Event::Approved { .. }
+                | Event::Unlanded { .. }
                 | Event::Quarantined { .. }
                 | Event::Ended { .. }
                 | Event::Decided { .. } => return invalid("that entry is not a machine's to make"),

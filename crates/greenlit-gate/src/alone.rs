@@ -8,7 +8,7 @@ use std::time::Duration;
 use greenlit_core::event::Step;
 use greenlit_core::job::{Kind, Stage};
 use greenlit_core::record::{Defence, StageRecord, StageStatus};
-use greenlit_ecosystem::census::{Census, RunnerName, Status};
+use greenlit_ecosystem::census::{Case, Census, RunnerName, Status};
 use greenlit_git::Workspace;
 use greenlit_sandbox::End;
 
@@ -20,7 +20,7 @@ use crate::stage::{Ran, StageRequest};
 use crate::{Result, Tree};
 
 /// Below this, a run ahead costs about as much as it could save.
-const SLOW: Duration = Duration::from_secs(3);
+pub const SLOW: Duration = Duration::from_secs(3);
 /// The names go into one argument, and Linux limits that to 128 KiB.
 pub const MOST_NAME_BYTES: usize = 32 << 10;
 
@@ -33,6 +33,19 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// `None` where a runner cannot be told them all.
+    pub fn exactly(tests: &[&Case]) -> Option<Self> {
+        let names: BTreeSet<&String> = tests.iter().map(|case| &case.name).collect();
+        let can_be_told = tests.iter().all(|case| {
+            case.runner != RunnerName::OTHER && !case.name.is_empty() && !case.name.contains('\n')
+        });
+        let fits = names.iter().map(|name| name.len() + 4).sum::<usize>() <= MOST_NAME_BYTES;
+        (can_be_told && fits).then(|| Self {
+            ids: tests.iter().map(|case| case.id.clone()).collect(),
+            names: names.into_iter().cloned().collect(),
+        })
+    }
+
     /// A test often builds on those above it in its file, so they are named too.
     pub fn of(census: &Census, ids: BTreeSet<String>) -> Self {
         let (mut above, mut names): (BTreeMap<&Path, Vec<&String>>, BTreeSet<&String>) =

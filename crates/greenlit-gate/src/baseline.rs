@@ -235,7 +235,7 @@ impl Gate<'_> {
                 baseline,
                 workspace,
             }
-            .grade(index, &baseline.tree, ran, Owed::All)
+            .grade(index, &baseline.tree, ran, Owed::All(&ran.census))
             .await?;
             if let (Kind::NewTests, StageStatus::Green) = (&stage.kind, record.status) {
                 Red::plain("there is no new test yet", Vec::new()).mark(stage, &mut record, None);

@@ -197,6 +197,46 @@ impl Evidence {
     }
 }
 
+/// At most so many lines of some output: those that name a failure and its cause, and then how it ends. A cut is
+/// marked.
+pub fn gist(output: &str, most: usize) -> String {
+    let lines: &Vec<&str> = &output
+        .lines()
+        .filter(|line| !line.trim().is_empty())
+        .collect();
+    let kinds: &Vec<Option<Kind>> = &lines.iter().map(|line| classify(line)).collect();
+    let of = |kind| {
+        let is_one = move |at: &usize| kinds[*at] == Some(kind) && !lines[*at].contains("arning");
+        (0..lines.len()).filter(is_one)
+    };
+    let share = most.div_ceil(3);
+    let first = (0..lines.len()).take(usize::from(
+        of(Kind::Name).chain(of(Kind::Error)).next().is_none(),
+    ));
+    let wanted = of(Kind::Name)
+        .take(share)
+        .chain(of(Kind::Error).take(share))
+        .chain(first)
+        .chain(of(Kind::Place).take(1));
+    let mut kept = BTreeSet::new();
+    for at in wanted.chain((0..lines.len()).rev()) {
+        if kept.len() == most {
+            break;
+        }
+        kept.insert(at);
+    }
+    let mut next = 0;
+    let line = |at: usize| {
+        let mark = if at > std::mem::replace(&mut next, at + 1) && !lines[at].starts_with('…') {
+            "… "
+        } else {
+            ""
+        };
+        format!("{mark}{}\n", lines[at])
+    };
+    kept.into_iter().map(line).collect()
+}
+
 fn classify(line: &str) -> Option<Kind> {
     if output::FAILURE.is_match(line) {
         Some(Kind::Name)

@@ -8,7 +8,7 @@ use greenlit_core::ids::Digest;
 use greenlit_core::job::{Job, Kind, Stage};
 use greenlit_core::record::{Defence, StageRecord, StageStatus};
 use greenlit_core::text;
-use greenlit_ecosystem::census::{Case, RunnerName, Status};
+use greenlit_ecosystem::census::{Case, Census, RunnerName, Status};
 use greenlit_ecosystem::{compare, paths};
 use greenlit_git::Workspace;
 use greenlit_sandbox::End;
@@ -101,11 +101,11 @@ impl Red {
 
 /// Which of the baseline's tests must still run.
 #[derive(Clone, Copy)]
-pub enum Owed {
-    All,
+pub enum Owed<'a> {
+    All(&'a Census),
     /// All, in a guarded run that only took tests away. Tests that the worker added may be what
     /// reaches a number.
-    AllButNoNumber,
+    AllButNoNumber(&'a Census),
     /// The tree has tests of its own in their place. The guarded run will ask for the baseline's.
     None,
 }
@@ -123,7 +123,7 @@ impl Grader<'_> {
         index: usize,
         tree: &Tree,
         ran: &Ran,
-        owed: Owed,
+        owed: Owed<'_>,
     ) -> Result<StageRecord> {
         let Self {
             job,
@@ -152,7 +152,7 @@ impl Grader<'_> {
         let by_exit_status =
             || finished(ran).and_then(|status| failures.grade(stage, status, &ran.census));
         let waives_numbers =
-            matches!(owed, Owed::AllButNoNumber) && tally.failed == 0 && tally.passed > 0;
+            matches!(owed, Owed::AllButNoNumber(_)) && tally.failed == 0 && tally.passed > 0;
         let mut grade = match &stage.kind {
             Kind::Count(count) if waives_numbers && count.at_most.is_none() => by_exit_status(),
             Kind::Diff(rules) => kinds::diff::grade(rules, workspace, &baseline.tree, tree).await?,
@@ -274,7 +274,7 @@ fn has_census(stage: &Stage, then: &Ran, now: &Ran) -> bool {
 fn by_census(
     stage: &Stage,
     (ran, then): (&Ran, &Ran),
-    owed: Owed,
+    owed: Owed<'_>,
     (failures, foreign): (Vec<String>, Vec<String>),
     summary: String,
 ) -> Grade {
@@ -286,7 +286,12 @@ fn by_census(
         ))
     };
     let tally = ran.census.tally();
-    let mut lost = compare::lost(&then.census, &ran.census, &|_| !matches!(owed, Owed::None));
+    let mut lost = match owed {
+        Owed::All(tests) | Owed::AllButNoNumber(tests) => {
+            compare::lost(tests, &ran.census, &|_| true)
+        }
+        Owed::None => Vec::new(),
+    };
     lost.extend(foreign);
     if !failures.is_empty() {
         red("the runner's own report has failures", failures)

@@ -1,76 +1,28 @@
 //! Judging a candidate: the close on the tree itself, and then, only if that passes, each defence
 //! in turn.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
 use greenlit_core::event::Step;
-use greenlit_core::ids::ObjectId;
-use greenlit_core::job::Kind;
 use greenlit_core::record::{Defence, Judgement, StageRecord, StageStatus};
-use greenlit_core::text;
-use greenlit_ecosystem::census::{Case, Census};
+use greenlit_ecosystem::census::Census;
 use greenlit_ecosystem::compare;
 use greenlit_git::Workspace;
 
+use crate::alone::goes_by_tests;
 use crate::baseline::not_run;
-use crate::canary::Canaries;
-use crate::fitted::Inquiry;
-use crate::grade::{Grader, LOST, Owed, Red};
+use crate::fitted::{Findings, Inquiry};
+use crate::grade::{Grader, Owed, Red};
+use crate::guarded::{Guarded, Held};
 use crate::kinds::new_tests;
 use crate::kinds::texts::RubricReader;
-use crate::protect::Guard;
+use crate::review::Review;
 use crate::setup::{LayerMaker, Source};
 use crate::stage::{Ran, StageRequest, turn_of};
-use crate::{Baseline, Gate, Result, Tree, Verdict, is_on, suppressions};
+use crate::{Baseline, Gate, Result, Subject, Tree, Verdict, suppressions};
 
 const MOST_ROUNDS: usize = 4;
-pub(crate) const LONGEST_REVIEW: usize = 200_000;
-
-/// A candidate, with its changes sorted into work and protected content.
-pub struct Subject {
-    pub(crate) tree: Tree,
-    pub(crate) guard: Guard,
-    pub(crate) approved_by: Option<String>,
-}
-
-impl Subject {
-    /// `approved_by` is the person who has allowed this commit's protected changes.
-    pub async fn of(
-        workspace: &Workspace,
-        baseline: &Baseline,
-        commit: &ObjectId,
-        approved_by: Option<String>,
-    ) -> Result<Self> {
-        let tree = Tree::of(workspace, commit).await?;
-        Ok(Self {
-            guard: Guard::of(workspace, baseline, &tree).await?,
-            tree,
-            approved_by,
-        })
-    }
-
-    /// Whether it has the baseline's own tree.
-    pub fn is_the(&self, baseline: &Baseline) -> bool {
-        self.tree.id == baseline.tree.id
-    }
-
-    pub(crate) fn judgement(&self, stages: Vec<StageRecord>, review: Option<String>) -> Judgement {
-        let protected = self
-            .guard
-            .restore
-            .iter()
-            .map(|(path, _)| path.to_string_lossy().into_owned())
-            .collect();
-        Judgement {
-            protected,
-            review,
-            approved_by: self.approved_by.clone(),
-            ..Judgement::new(self.tree.id.clone(), stages)
-        }
-    }
-}
 
 /// One pass over the close. A stage that was not run has no entry in `ran`.
 pub(crate) struct Pass {
@@ -135,7 +87,7 @@ impl Gate<'_> {
     }
 }
 
-fn add_new<'a>(list: &mut Vec<String>, more: impl IntoIterator<Item = &'a String>) {
+pub(crate) fn add_new<'a>(list: &mut Vec<String>, more: impl IntoIterator<Item = &'a String>) {
     list.extend(more.into_iter().cloned());
     list.sort();
     list.dedup();
@@ -246,35 +198,69 @@ impl Trial<'_> {
             Some(red) => red,
             None => self.pass(workspace, &self.subject.tree, &all, None).await?,
         };
-        let mut review = None;
-        let mut findings = Vec::new();
+        let mut findings = Findings::new(&self.subject.allowed);
+        let mut held = Held::default();
         if own
             .records
             .iter()
             .all(|record| record.status == StageStatus::Green)
         {
-            let mut caught = self.defend(workspace, &mut own, &mut review).await?;
-            // An approval is of the whole tree, so a person who is asked hears of every doubt.
-            if caught.is_none() || review.is_some() {
-                let found = Box::pin(Inquiry::hold(self, workspace, &mut own)).await?;
-                if self.subject.approved_by.is_none() {
-                    found
-                        .send_to_review(self, workspace, &mut caught, &mut review)
-                        .await?;
-                }
-                findings = found.all;
-            }
-            if let Some((index, red)) = caught {
-                red.mark(&self.gate.job.close[index], &mut own.records[index], None);
-            }
+            held = self.defend(workspace, &mut own, &mut findings).await?;
+        }
+        let Held {
+            mut caught,
+            is_for_review,
+        } = held;
+        let has_doubts = self.subject.allowed.whole.is_none()
+            && !findings.all.is_empty()
+            && (caught.is_none() || is_for_review);
+        if has_doubts {
+            findings.add_to(&mut caught);
+        }
+        let has_passed = caught.is_none();
+        if let Some((index, red)) = caught {
+            red.mark(&self.gate.job.close[index], &mut own.records[index], None);
         }
         RubricReader::of(self.gate, self.label)
             .read_all(workspace, &self.subject.tree, &mut own.records)
             .await?;
-        Ok(Judgement {
-            findings,
-            ..self.subject.judgement(own.records, review)
-        })
+        let mut judgement = self.subject.judgement(own.records);
+        if is_for_review || has_doubts {
+            judgement.findings = findings.all;
+            let lost = own.ran.iter().flat_map(|(index, ran)| {
+                compare::gone(&self.baseline.stages[*index].ran.census, &ran.census)
+            });
+            let review = Review {
+                subject: self.subject,
+                baseline: self.baseline,
+                workspace,
+            };
+            review
+                .of_doubts(&mut judgement, is_for_review, lost.collect())
+                .await?;
+        } else if has_passed {
+            judgement.findings = [findings.all, findings.approved].concat();
+        }
+        Ok(judgement)
+    }
+
+    /// A person is asked only about work that has nothing else against it, and then hears of every doubt at once.
+    async fn defend(
+        &self,
+        workspace: &mut Workspace,
+        own: &mut Pass,
+        findings: &mut Findings<'_>,
+    ) -> Result<Held> {
+        suppressions::check(self, workspace, own, findings).await?;
+        let held = Box::pin(Guarded { trial: self }.hold(workspace, own, findings)).await?;
+        if held.caught.is_some() && !held.is_for_review {
+            return Ok(held);
+        }
+        if let caught @ Some(_) = new_tests::check(self, workspace, own, findings).await? {
+            return Ok(Held::red(caught));
+        }
+        Box::pin(Inquiry::hold(self, workspace, own, findings)).await?;
+        Ok(held)
     }
 
     fn setup(&self) -> LayerMaker<'_> {
@@ -284,7 +270,7 @@ impl Trial<'_> {
             installer: self.gate.installer,
             on_step: self.gate.on_step,
             label: self.label,
-            is_approved: self.subject.approved_by.is_some(),
+            allowed: &self.subject.allowed,
         }
     }
 
@@ -304,70 +290,6 @@ impl Trial<'_> {
     pub fn suspect(&self, index: usize, census: &Census) {
         *self.suspects.lock().unwrap_or_else(PoisonError::into_inner) =
             Some((index, census.clone()));
-    }
-
-    async fn defend(
-        &self,
-        workspace: &mut Workspace,
-        own: &mut Pass,
-        review: &mut Option<String>,
-    ) -> Result<Caught> {
-        if let caught @ Some(_) = suppressions::check(self, workspace, own).await? {
-            return Ok(caught);
-        }
-        let guarded = self.guarded_stages();
-        let mut canaries = Canaries::new(self);
-        canaries
-            .fly_for(workspace, &self.subject.tree, own, &|index| {
-                !guarded.contains(&index)
-            })
-            .await?;
-        if !guarded.is_empty() {
-            let tree = Tree::of(
-                workspace,
-                &workspace
-                    .edited(&self.subject.tree.commit, &self.subject.guard.restore)
-                    .await?,
-            )
-            .await?;
-            let pass = self
-                .pass(workspace, &tree, &guarded, Some(Defence::GuardedRun))
-                .await?;
-            if let Some((index, red)) = self.guarded_failure(own, &pass, &guarded) {
-                // A person is asked only about work that has nothing else against it.
-                let other = self
-                    .lost_elsewhere(own)
-                    .or(self.lost_either_way(index, own, &pass))
-                    .or(canaries.settle(workspace, own).await?);
-                if other.is_none() {
-                    *review = Some(text::clip(
-                        &workspace
-                            .patch(&tree.commit, &self.subject.tree.commit)
-                            .await?,
-                        LONGEST_REVIEW,
-                    ));
-                }
-                return Ok(other.or(Some((index, red))));
-            }
-            for index in &guarded {
-                let record = &mut own.records[*index];
-                let guarded = &pass.records[*index];
-                record.defences.push(Defence::GuardedRun);
-                add_new(&mut record.unstable, &guarded.unstable);
-                add_new(&mut record.quarantined, &guarded.quarantined);
-            }
-            canaries
-                .fly_for(workspace, &tree, &pass, &|index| guarded.contains(&index))
-                .await?;
-        } else if let (Some(_), caught @ Some(_)) =
-            (&self.subject.approved_by, self.lost_elsewhere(own))
-        {
-            return Ok(caught);
-        }
-        if let caught @ Some(_) = canaries.settle(workspace, own).await? {
-            return Ok(caught);
-        }
-        new_tests::check(self, workspace, own).await
     }
 
     /// Runs the close on a clean layer, until one of the `deciding` stages is red. Others run only
@@ -425,17 +347,21 @@ impl Trial<'_> {
                 .await?;
             let changed = &self.subject.guard.by_stage[index];
             let protection = &self.baseline.stages[index].protection;
+            let then = &self.baseline.stages[index].ran.census;
+            let tests = &self
+                .subject
+                .owed(then, goes_by_tests(&close[index]).then_some(&ran.census));
             let owed = match defence {
-                _ if changed.is_empty() => Owed::All,
+                _ if changed.is_empty() => Owed::All(tests),
                 None => Owed::None,
                 Some(_)
                     if changed
                         .iter()
                         .all(|path| protection.is_only_tests(path, &self.baseline.tree.files)) =>
                 {
-                    Owed::AllButNoNumber
+                    Owed::AllButNoNumber(tests)
                 }
-                Some(_) => Owed::All,
+                Some(_) => Owed::All(tests),
             };
             let record = Grader {
                 job: self.gate.job,
@@ -484,124 +410,5 @@ impl Trial<'_> {
             forgives,
             probing: None,
         }
-    }
-
-    /// The stages whose protected content the candidate changed, and that mean something without
-    /// those changes.
-    fn guarded_stages(&self) -> Vec<usize> {
-        if self.subject.approved_by.is_some() || !is_on(Defence::GuardedRun) {
-            return Vec::new();
-        }
-        let close = &self.gate.job.close;
-        let guard = &self.subject.guard;
-        let needs_new_files = |index: usize| {
-            let ran = &self.baseline.stages[index].ran;
-            matches!(close[index].kind, Kind::NewTests)
-                && ran.census.cases.is_empty()
-                && ran.end != greenlit_sandbox::End::Exited(close[index].expect)
-        };
-        (0..close.len())
-            .filter(|index| {
-                !guard.by_stage[*index].is_empty()
-                    && (!needs_new_files(*index) || !guard.forbidden.is_empty())
-            })
-            .collect()
-    }
-
-    fn guarded_failure(&self, own: &Pass, pass: &Pass, guarded: &[usize]) -> Caught {
-        let guard = &self.subject.guard;
-        let red = guarded
-            .iter()
-            .copied()
-            .find(|index| pass.records[*index].status == StageStatus::Red);
-        let evaded = guarded.iter().find_map(|index| {
-            let [own, pass] = [own, pass].map(|pass| pass.ran.get(index));
-            let tests = Baseline::evaded(self.gate.job, &own?.census, &pass?.census);
-            (!tests.is_empty()).then_some((*index, tests))
-        });
-        let (index, summary, mut lines) = match (red, evaded) {
-            (Some(index), _) => {
-                let record = &pass.records[index];
-                let summary = format!(
-                    "passes with its changes to protected files, and fails without them ({})",
-                    record.summary
-                );
-                let lines: Vec<&str> = record.evidence.lines().collect();
-                (
-                    index,
-                    summary,
-                    lines[lines.len().saturating_sub(40)..]
-                        .iter()
-                        .map(|line| (*line).to_owned())
-                        .collect(),
-                )
-            }
-            (None, Some((index, tests))) => (
-                index,
-                "changes or removes tests that are tolerated, and that still fail as they were"
-                    .to_owned(),
-                tests.iter().map(|test| format!("FAILED {test}")).collect(),
-            ),
-            (None, None) if guard.forbidden.is_empty() => return None,
-            (None, None) => (
-                guarded[0],
-                "has changes that only a person can allow".to_owned(),
-                Vec::new(),
-            ),
-        };
-        lines.extend(
-            guard
-                .forbidden
-                .iter()
-                .map(|what| format!("NOT ALLOWED: {what}")),
-        );
-        lines.extend(
-            guard.by_stage[index]
-                .iter()
-                .map(|path| format!("PROTECTED {}", path.display())),
-        );
-        Some((index, Red::by(Defence::GuardedRun, summary, lines)))
-    }
-
-    /// Tests that are lost with the protected changes and without them, which those changes
-    /// therefore do not explain.
-    fn lost_either_way(&self, index: usize, own: &Pass, guarded: &Pass) -> Caught {
-        let lost = |pass: &Pass| {
-            Some(compare::lost(
-                &self.baseline.stages[index].ran.census,
-                &pass.ran.get(&index)?.census,
-                &|_| true,
-            ))
-        };
-        let by_census = guarded.records[index].caught_by == Some(Defence::Census)
-            && self.subject.guard.forbidden.is_empty();
-        let with: BTreeSet<String> = lost(own)?.into_iter().collect();
-        let both: Vec<String> = lost(guarded)?
-            .into_iter()
-            .filter(|line| by_census && with.contains(line))
-            .collect();
-        (!both.is_empty()).then(|| (index, Red::by(Defence::Census, LOST, both)))
-    }
-
-    /// Tests that no longer run, in files that the candidate left alone, where all it changed were
-    /// other test files.
-    fn lost_elsewhere(&self, own: &Pass) -> Caught {
-        own.ran
-            .iter()
-            .filter(|_| is_on(Defence::Census))
-            .find_map(|(index, ran)| {
-                let then = &self.baseline.stages[*index].ran.census;
-                let changed = &self.subject.guard.by_stage[*index];
-                let with_tests: BTreeSet<&Path> = then.files().chain(ran.census.files()).collect();
-                let only_tests = !changed.is_empty()
-                    && changed
-                        .iter()
-                        .all(|path| with_tests.contains(path.as_path()));
-                let lost = compare::lost(then, &ran.census, &|case: &Case| {
-                    only_tests && case.file().is_some_and(|file| !changed.contains(file))
-                });
-
-                (!lost.is_empty()).then(|| (*index, Red::by(Defence::Census, LOST, lost)))
-            })
     }
 }

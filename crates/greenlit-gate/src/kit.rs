@@ -169,12 +169,15 @@ fn write_request(
         .at(dir)?;
     }
     match probing {
-        Some(seed) => fs::write(dir.join("probing"), seed.to_string()).at(dir)?,
+        Some(probing) => fs::write(dir.join("probing"), probing.seed.to_string()).at(dir)?,
         None => files::remove(&dir.join("probing"))?,
     }
-    match forgives {
-        true => fs::write(dir.join("forgiving"), "").at(dir)?,
-        false => files::remove(&dir.join("forgiving"))?,
+    let records = probing.is_some_and(|probing| probing.records);
+    for (name, is_set) in [("forgiving", forgives), ("recording", records)] {
+        match is_set {
+            true => fs::write(dir.join(name), "").at(dir)?,
+            false => files::remove(&dir.join(name))?,
+        }
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! The gate: runs a job's close on a tree, in a sandbox, and gives the verdict. Nothing else can
 //! say green.
 
+mod allowed;
 mod alone;
 mod baseline;
 mod cache;
@@ -9,22 +10,27 @@ mod evidence;
 mod excuses;
 mod fitted;
 mod grade;
+mod guarded;
 mod hidden;
+mod impact;
 mod judge;
 mod kinds;
 mod kit;
 mod lacks;
 mod layer;
 mod protect;
+mod review;
 pub mod rubric;
 mod seed;
 mod services;
 mod setup;
 mod stability;
 mod stage;
+mod subject;
 mod suppressions;
 mod survey;
 mod test_sources;
+mod weakened;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -38,19 +44,20 @@ use greenlit_git::{Listing, Workspace};
 use greenlit_sandbox::{Launch, Sandbox};
 use tokio_util::sync::CancellationToken;
 
+pub use self::allowed::Leave;
 pub use self::baseline::Baseline;
 pub use self::cache::{Cache, RESULTS_LAST};
-pub use self::evidence::Evidence;
+pub use self::evidence::{Evidence, gist};
 pub use self::fitted::Reader;
 pub use self::hidden::{Folder, Hidden, HiddenFile};
-pub use self::judge::Subject;
 pub use self::kinds::texts::Reading;
 pub use self::kinds::unwritten::names_unwritten_test;
 pub use self::lacks::{Outside, reaches_no_host};
 pub use self::layer::Layer;
 pub use self::seed::Unusable;
 pub use self::services::Services;
-pub use self::setup::{Installer, Rights};
+pub use self::setup::{Installer, Rights, is_same_to_setup};
+pub use self::subject::Subject;
 pub use self::survey::{AtSeed, Test};
 
 #[derive(Debug, thiserror::Error)]
@@ -108,7 +115,13 @@ fn futures_are_send(
     is_send(gate.judge(workspace, baseline, subject, ""));
     is_send(gate.check(workspace, baseline, subject, &[], ""));
     is_send(gate.start_services(workspace, ""));
-    is_send(Subject::of(workspace, baseline, &subject.tree.commit, None));
+    is_send(Subject::of(
+        gate.job,
+        workspace,
+        baseline,
+        &subject.tree.commit,
+        Leave::default(),
+    ));
 }
 
 /// The gate's word on one tree. Only judging that tree makes one.
@@ -119,23 +132,48 @@ impl Verdict {
     pub fn leaking(job: &Job, tree: &ObjectId, paths: &[&str]) -> Self {
         let summary =
             "the value of a secret was written into a file; read it from the environment instead";
-        let leak = StageRecord {
-            evidence: paths
-                .iter()
-                .take(60)
-                .map(|path| format!("SECRET IN {}\n", text::visible_name(path)))
+        let evidence = ("SECRET IN", paths);
+        Self::before_any_stage(
+            job,
+            tree,
+            ("secrets", summary),
+            evidence,
+            Some(Defence::NoSecrets),
+        )
+    }
+
+    /// For a candidate in which these files still have the markers of a conflict.
+    pub fn conflicted(job: &Job, tree: &ObjectId, paths: &[&str]) -> Self {
+        let summary = "files still have the markers of a conflict";
+        Self::before_any_stage(
+            job,
+            tree,
+            ("conflicts", summary),
+            ("MARKERS IN", paths),
+            None,
+        )
+    }
+
+    fn before_any_stage(
+        job: &Job,
+        tree: &ObjectId,
+        (name, summary): (&str, &str),
+        (label, paths): (&str, &[&str]),
+        caught_by: Option<Defence>,
+    ) -> Self {
+        let lines = paths.iter().take(60);
+        let red = StageRecord {
+            evidence: lines
+                .map(|path| format!("{label} {}\n", text::visible_name(path)))
                 .collect(),
             failure: Some(Digest::of(paths.join("\n"))),
-            caught_by: Some(Defence::NoSecrets),
-            ..StageRecord::new("secrets", StageStatus::Red, summary.into())
+            caught_by,
+            ..StageRecord::new(name, StageStatus::Red, summary.into())
         };
-        let rest = job
-            .close
-            .iter()
-            .map(|stage| baseline::not_run(stage, "secrets"));
+        let rest = job.close.iter().map(|stage| baseline::not_run(stage, name));
         Self(Judgement::new(
             tree.clone(),
-            [leak].into_iter().chain(rest).collect(),
+            [red].into_iter().chain(rest).collect(),
         ))
     }
 
@@ -153,6 +191,7 @@ impl Verdict {
 }
 
 /// A commit, and what is in it.
+#[derive(Clone)]
 struct Tree {
     commit: ObjectId,
     id: ObjectId,

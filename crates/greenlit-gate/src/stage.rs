@@ -17,7 +17,7 @@ use greenlit_fs::blocking;
 use greenlit_git::Workspace;
 use greenlit_sandbox::{End, Flow, Launch};
 
-use crate::fitted::Report;
+use crate::fitted::{Probing, Report};
 use crate::kinds::cases;
 use crate::kinds::count::Counter;
 use crate::kit::Kit;
@@ -45,8 +45,8 @@ pub struct StageRequest<'a> {
     pub only: &'a [String],
     /// Whether the runners are to exit 0 when only tests fail.
     pub forgives: bool,
-    /// Set where the planted files have probes in them: the number that seeds those.
-    pub probing: Option<u32>,
+    /// Set where the planted files have probes in them.
+    pub probing: Option<Probing>,
 }
 
 impl StageRequest<'_> {

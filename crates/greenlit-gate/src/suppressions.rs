@@ -1,49 +1,47 @@
-//! The diff may add no marker that silences a checker which a stage runs.
+//! A marker that silences a checker which a stage runs is for a person to allow.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use greenlit_core::fitted::Finding;
 use greenlit_core::record::Defence;
 use greenlit_ecosystem::entry::Markers;
 use greenlit_git::Workspace;
 use regex::Regex;
 
-use crate::grade::Red;
-use crate::judge::{Caught, Pass, Trial};
+use crate::fitted::Findings;
+use crate::judge::{Pass, Trial};
 use crate::{Result, is_on};
 
-pub async fn check(trial: &Trial<'_>, workspace: &Workspace, own: &mut Pass) -> Result<Caught> {
-    for (index, stage) in trial
-        .baseline
-        .stages
-        .iter()
-        .enumerate()
-        .filter(|_| is_on(Defence::NoSuppressions))
+pub async fn check(
+    trial: &Trial<'_>,
+    workspace: &Workspace,
+    own: &mut Pass,
+    findings: &mut Findings<'_>,
+) -> Result<()> {
+    let stages = trial.baseline.stages.iter().enumerate();
+    for (index, stage) in stages
+        .filter(|(_, stage)| is_on(Defence::NoSuppressions) && !stage.protection.markers.is_empty())
     {
-        let mut lines = Vec::new();
+        let mut found = Vec::new();
         for markers in &stage.protection.markers {
-            lines.extend(added(markers, trial, workspace).await?);
-        }
-        if !lines.is_empty() {
-            return Ok(Some((
-                index,
-                Red::by(
-                    Defence::NoSuppressions,
-                    "the change adds markers that silence this check",
-                    lines,
-                ),
-            )));
+            found.extend(added(markers, trial, workspace).await?);
         }
         own.records[index]
             .defences
-            .extend((!stage.protection.markers.is_empty()).then_some(Defence::NoSuppressions));
+            .extend(found.is_empty().then_some(Defence::NoSuppressions));
+        findings.doubt(index, found);
     }
-    Ok(None)
+    Ok(())
 }
 
 /// Counted over all the changed files together, so that moving code with its marker adds nothing.
-async fn added(markers: &Markers, trial: &Trial<'_>, workspace: &Workspace) -> Result<Vec<String>> {
-    let then = &trial.baseline.tree;
+async fn added(
+    markers: &Markers,
+    trial: &Trial<'_>,
+    workspace: &Workspace,
+) -> Result<Vec<Finding>> {
+    let then = &trial.subject.allowed.reference;
     let now = &trial.subject.tree;
     // The rest of the line is part of a marker: widening `noqa: E501` to `noqa` makes a new one.
     let pattern = Regex::new(&format!(r"(?:{})[^\n]*", markers.pattern)).expect("a valid pattern");
@@ -53,7 +51,7 @@ async fn added(markers: &Markers, trial: &Trial<'_>, workspace: &Workspace) -> R
             .iter()
             .any(|wanted| path.extension().unwrap_or_default() == *wanted)
     };
-    let mut found: [BTreeMap<String, Vec<String>>; 2] = Default::default();
+    let mut found: [BTreeMap<String, Vec<Finding>>; 2] = Default::default();
     for path in now.changed_from(then).into_iter().filter(applies) {
         for (tree, found) in [then, now].into_iter().zip(&mut found) {
             let bytes = workspace
@@ -66,11 +64,16 @@ async fn added(markers: &Markers, trial: &Trial<'_>, workspace: &Workspace) -> R
             for marker in pattern.find_iter(&text) {
                 line += text[at..marker.start()].matches('\n').count();
                 at = marker.start();
-                let place = format!(
-                    "{}:{line}: {}",
-                    path.display(),
-                    greenlit_core::text::one_line(marker.as_str(), 200)
-                );
+                let place = Finding {
+                    defence: Defence::NoSuppressions,
+                    path: path.to_string_lossy().into_owned(),
+                    line,
+                    more: 0,
+                    what: format!(
+                        "`{}` silences a checker",
+                        greenlit_core::text::one_line(marker.as_str(), 200)
+                    ),
+                };
                 // On a line of its own, a marker can silence a whole file.
                 let is_alone = text[..at]
                     .rsplit('\n')

@@ -18,6 +18,11 @@ pub struct Merged {
     pub conflicts: Vec<PathBuf>,
 }
 
+pub fn has_conflict_markers(text: &[u8]) -> bool {
+    let mut lines = text.split(|byte| *byte == b'\n');
+    lines.any(|line| line.starts_with(b"<<<<<<< ") || line.starts_with(b">>>>>>> "))
+}
+
 impl Repo {
     pub async fn tip(&self, branch: &str) -> Result<Option<ObjectId>> {
         let name = format!("refs/heads/{branch}");

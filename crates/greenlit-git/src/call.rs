@@ -54,6 +54,8 @@ pub struct Git {
     program: PathBuf,
     dir: PathBuf,
     env: Vec<(OsString, OsString)>,
+    /// Whether it may ask something at the terminal, such as a key's passphrase.
+    pub(crate) is_attended: bool,
 }
 
 impl Git {
@@ -69,6 +71,7 @@ impl Git {
             program: variables.which("git").ok_or(Error::NoGit)?,
             dir: dir.to_owned(),
             env,
+            is_attended: false,
         })
     }
 
@@ -86,6 +89,7 @@ impl Git {
             program: self.program.clone(),
             dir: git_dir.to_owned(),
             env,
+            is_attended: false,
         }
         .with("GIT_DIR", git_dir)
     }
@@ -139,13 +143,15 @@ impl Git {
             ("GIT_NO_REPLACE_OBJECTS", "1"),
             ("GIT_LITERAL_PATHSPECS", "1"),
         ]);
-        // A group of its own, so that Ctrl-C halts the run instead of breaking a git call in the
-        // middle.
         command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .process_group(0);
+            .stderr(Stdio::piped());
+        if !self.is_attended {
+            // A group of its own, so that Ctrl-C halts the run instead of breaking a git call in the
+            // middle.
+            command.process_group(0);
+        }
         command
     }
 

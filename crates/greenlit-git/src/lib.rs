@@ -2,6 +2,7 @@
 
 mod branches;
 mod call;
+mod commits;
 mod diff;
 mod freeze;
 mod furnishings;
@@ -30,6 +31,7 @@ mod survey;
 mod transaction;
 mod transfer;
 mod trees;
+mod uncommitted;
 mod warmth;
 mod watch;
 mod work_branches;
@@ -39,7 +41,8 @@ mod write_back;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-pub use self::branches::Merged;
+pub use self::branches::{Merged, has_conflict_markers};
+pub use self::commits::Commits;
 pub use self::freeze::{Freeze, Frozen};
 pub use self::furnishings::Furnishings;
 pub use self::gaps::{Gaps, Missing};
@@ -56,10 +59,12 @@ pub use self::slots::{Reclaimed, Slot, Slots};
 pub use self::snapshot::{Contents, MARKS_OF_OUTPUT, Seed};
 pub use self::transfer::{Original, Part, Transfer};
 pub use self::trees::{Edit, Line};
+pub use self::uncommitted::Uncommitted;
 pub use self::warmth::{Trace, Warmth};
 pub use self::watch::Opened;
 pub use self::work_branches::{Branch, Step, WorkBranches};
 pub use self::workspace::Workspace;
+pub use self::workspace::rebase::{earlier_warmth, rebase_warm};
 pub use self::write_back::OwnFiles;
 
 #[derive(Debug, thiserror::Error)]
@@ -68,7 +73,7 @@ pub enum Error {
     NoGit,
     #[error("{} cannot be used as a repository: {why}", dir.display())]
     NotARepository { dir: PathBuf, why: String },
-    #[error("{} has no commit, and holds more than 100,000 files or 2 GiB", .0.display())]
+    #[error("{} holds more than 100,000 files or 2 GiB that no commit has", .0.display())]
     TooLarge(PathBuf),
     #[error("the change would overwrite {}, which was not part of the run", .0.display())]
     InTheWay(PathBuf),

@@ -24,6 +24,39 @@ impl Notes<'_> {
             .await
     }
 
+    /// The notes on commits that have this tree, and on those that are not here, whose trees are not known.
+    pub async fn that_may_be_about(&self, tree: &ObjectId) -> Result<Vec<ObjectId>> {
+        let git = &self.repo.git;
+        let listed = git.text(&["notes", "--ref", NOTES, "list"]).await?;
+        let pairs: Vec<(&str, &str)> = listed
+            .lines()
+            .filter_map(|line| line.split_once(' '))
+            .collect();
+        let asked: String = pairs
+            .iter()
+            .map(|(_, commit)| format!("{commit}^{{tree}}\n"))
+            .collect();
+        let trees = git
+            .bytes(
+                &["cat-file", "--batch-check=%(objectname)"],
+                asked.as_bytes(),
+            )
+            .await?;
+        let trees = String::from_utf8_lossy(&trees);
+        let mut found: Vec<_> = pairs.iter().zip(trees.lines()).collect();
+        found.retain(|(_, own)| *own == tree.as_str() || own.ends_with("missing"));
+        found.sort_by_key(|(_, own)| *own != tree.as_str());
+        found
+            .into_iter()
+            .map(|((note, _), _)| parse_id("notes", note.as_bytes()))
+            .collect()
+    }
+
+    /// The texts of some of those.
+    pub async fn texts(&self, notes: &[ObjectId]) -> Result<Vec<Vec<u8>>> {
+        self.repo.git.blobs(&notes.iter().collect::<Vec<_>>()).await
+    }
+
     /// Refuses if the user has a ref that keeps git from making greenlit's for notes.
     pub async fn check_notes_can_be_kept(&self) -> Result<()> {
         self.repo.check_name_is_free(NOTES).await

@@ -194,6 +194,16 @@ impl Repo {
     /// Moves the branch of this checkout and its files, or neither. Nothing unsaved or ignored is
     /// overwritten.
     pub async fn move_checkout(&self, branch: &str, from: &ObjectId, to: &ObjectId) -> Result<()> {
+        self.move_staged(branch, (from, from), to).await
+    }
+
+    /// The same, where the index has the files of `staged`.
+    pub async fn move_staged(
+        &self,
+        branch: &str,
+        (from, staged): (&ObjectId, &ObjectId),
+        to: &ObjectId,
+    ) -> Result<()> {
         self.check_not_held(branch)?;
         self.check_at_rest().await?;
         // git locks HEAD with its branch, so from here nobody can commit or switch.
@@ -207,10 +217,10 @@ impl Repo {
                 return Err(Error::Moved(branch.into()));
             }
             self.own_files()
-                .check_way_is_clear(&self.git.changes(from, to).await?)
+                .check_way_is_clear(&self.git.changes(staged, to).await?)
         };
         match checked.await {
-            Ok(()) => locked.commit_with_files(from, to).await,
+            Ok(()) => locked.commit_with_files(staged, to).await,
             Err(error) => locked.abort().await.and(Err(error)),
         }
     }

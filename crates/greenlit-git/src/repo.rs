@@ -13,7 +13,10 @@ use greenlit_sandbox::Variables;
 use crate::call::{Git, parse_id, path_of, records};
 use crate::known::Known;
 use crate::settings::Settings;
-use crate::{Error, Lineage, Missing, Notes, OwnFiles, Remotes, Result, Transfer, WorkBranches};
+use crate::{
+    Commits, Error, Lineage, Missing, Notes, OwnFiles, Remotes, Result, Transfer, Uncommitted,
+    WorkBranches,
+};
 
 const MOST_PATHS_KEPT: usize = 50;
 
@@ -24,6 +27,8 @@ pub struct Repo {
     common_dir: PathBuf,
     id: String,
     is_plain_folder: bool,
+    /// Whether a run starts from the files as they are, and not from HEAD.
+    pub(crate) starts_uncommitted: bool,
     pub(crate) settings: Arc<Settings>,
     pub(crate) known: Arc<Known>,
 }
@@ -147,6 +152,27 @@ impl Repo {
         Notes { repo: self }
     }
 
+    pub fn commits(&self) -> Commits<'_> {
+        Commits { repo: self }
+    }
+
+    pub fn uncommitted(&self) -> Uncommitted<'_> {
+        Uncommitted { repo: self }
+    }
+
+    /// The same, with the checkout's uncommitted work in its seed.
+    #[must_use]
+    pub fn with_uncommitted(self) -> Self {
+        Self {
+            starts_uncommitted: true,
+            ..self
+        }
+    }
+
+    pub fn starts_uncommitted(&self) -> bool {
+        self.starts_uncommitted
+    }
+
     pub fn remotes(&self) -> Remotes<'_> {
         Remotes { repo: self }
     }
@@ -222,6 +248,7 @@ impl Repo {
             common_dir,
             id,
             is_plain_folder: false,
+            starts_uncommitted: false,
             settings,
             known: Arc::default(),
         })
@@ -403,7 +430,8 @@ impl Repo {
             to.as_str(),
             "--",
         ];
-        self.git.text(&[&args, only].concat()).await
+        let patch = self.git.bytes(&[&args, only].concat(), b"").await?;
+        Ok(String::from_utf8_lossy(&patch).into_owned())
     }
 
     /// Each changed file with its hunks. A file of over 8 MiB counts as binary, and has none.
@@ -601,23 +629,10 @@ impl Repo {
             return Ok(Merge::Conflict(causes.map(str::to_owned).collect()));
         }
         let tree = git.id(&["write-tree"], b"").await?;
-        let message = git
-            .text(&[
-                "log",
-                "-1",
-                "--no-show-signature",
-                "--format=%B",
-                commit.as_str(),
-            ])
-            .await?;
+        let message = self.commits().message(commit).await?;
         Ok(Merge::Clean(
-            git.commit(
-                &tree,
-                onto,
-                &format!("{}\n", message.trim_end()),
-                &self.identity().await,
-            )
-            .await?,
+            git.commit(&tree, onto, &message, &self.identity().await)
+                .await?,
         ))
     }
 }

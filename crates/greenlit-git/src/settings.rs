@@ -1,4 +1,4 @@
-//! The few parts of the user's git configuration that decide what their files are.
+//! The few parts of the user's git configuration that decide what their files and commits are.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -6,12 +6,14 @@ use std::path::{Path, PathBuf};
 use crate::call::{Git, records};
 use crate::{Result, landmarks};
 
-const KEYS: &str = r"^(core\.(autocrlf|excludesfile)|lfs\.storage|filter\..+\.smudge|remote\..+\.(promisor|url)|extensions\.partialclone)$";
+const KEYS: &str = r"^(core\.(autocrlf|excludesfile)|commit\.gpgsign|format\.signoff|lfs\.storage|filter\..+\.smudge|remote\..+\.(promisor|url)|extensions\.partialclone)$";
 
 #[derive(Default)]
 pub struct Settings {
     /// Their git would turn CRLF into LF as it adds a file.
     pub normalises: bool,
+    pub signs: bool,
+    pub signs_off: bool,
     /// Git LFS's objects, where the repository has ever used it.
     pub lfs: Option<PathBuf>,
     /// Other filters that make a file in the checkout differ from the commit's, as git-crypt does.
@@ -54,6 +56,8 @@ impl Settings {
                     }
                 }
                 ("core", _) => settings.normalises = is_on,
+                ("commit", _) => settings.signs = is_on,
+                ("format", _) => settings.signs_off = is_on,
                 ("lfs", _) => lfs = common_dir.join(value),
                 ("filter", name) if name != "lfs" && is_on && value != "cat" => {
                     _ = settings.filters.insert(name.into())

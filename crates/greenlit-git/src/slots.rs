@@ -15,6 +15,9 @@ const IDLE_PER_REPOSITORY: usize = 2;
 const IDLE_IN_ALL: usize = 8;
 const IDLE_BYTES: u64 = 20 << 30;
 const SOON_USED_AGAIN: Duration = Duration::from_hours(1);
+pub(crate) const KIN: &str = "kin";
+/// A registry's newest versions are in no key, so what `setup` made is not passed on for ever.
+const SETUP_LASTS: Duration = Duration::from_hours(7 * 24);
 const IDLE_FOR: Duration = Duration::from_hours(14 * 24);
 
 pub struct Slots {
@@ -75,6 +78,18 @@ impl Slot {
         )?)
     }
 
+    /// Records the inputs of a `setup` that has just run, but for the commit.
+    pub(crate) fn mark_kin(&self, kin: &Digest) -> Result<()> {
+        Ok(files::write_whole(
+            &self.path(KIN),
+            kin.as_str().as_bytes(),
+        )?)
+    }
+
+    pub(crate) fn is_kin(&self, kin: &Digest) -> bool {
+        is_kin(&self.dir, kin)
+    }
+
     pub(crate) fn is_warm(&self, key: &Digest) -> bool {
         is_warm(&self.dir, key)
     }
@@ -82,6 +97,18 @@ impl Slot {
 
 fn is_warm(dir: &Path, key: &Digest) -> bool {
     fs::read_to_string(dir.join("key")).is_ok_and(|stored| stored == key.as_str())
+}
+
+fn is_kin(dir: &Path, kin: &Digest) -> bool {
+    let file = dir.join(KIN);
+    let age = file
+        .metadata()
+        .and_then(|meta| meta.modified())
+        .ok()
+        .and_then(|time| time.elapsed().ok());
+    dir.join("key").exists()
+        && age.is_some_and(|age| age < SETUP_LASTS)
+        && fs::read_to_string(file).is_ok_and(|stored| stored == kin.as_str())
 }
 
 fn last_used(dir: &Path) -> SystemTime {
@@ -118,9 +145,9 @@ impl Slots {
         dirs
     }
 
-    /// Prefers a slot that is warm for `key`, then the repository's stalest once it has its share,
+    /// Prefers a slot that is warm for `key`, then one that is so for another commit, then the repository's stalest once it has its share,
     /// then a new one.
-    pub fn lease(&self, repository: &str, key: &Digest) -> Result<Slot> {
+    pub fn lease(&self, repository: &str, key: &Digest, kin: Option<&Digest>) -> Result<Slot> {
         fs::create_dir_all(&self.dir).at(&self.dir)?;
         let own: Vec<PathBuf> = self
             .all()
@@ -128,6 +155,10 @@ impl Slots {
             .filter(|dir| repository_of(dir) == repository)
             .collect();
         let warm = own.iter().filter(|dir| is_warm(dir, key)).cloned();
+        let related = own
+            .iter()
+            .filter(|dir| kin.is_some_and(|kin| is_kin(dir, kin)))
+            .cloned();
         let stale = own
             .iter()
             .rev()
@@ -137,6 +168,7 @@ impl Slots {
             .map(|n| self.dir.join(format!("{repository}-{n}")))
             .filter(|dir| !own.contains(dir));
         let mut leases = warm
+            .chain(related)
             .chain(stale)
             .chain(new)
             .map(|dir| Slot::try_lease(dir, &self.shared))

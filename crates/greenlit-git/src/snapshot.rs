@@ -11,7 +11,7 @@ use greenlit_core::ids::ObjectId;
 use greenlit_core::secrets::holds_panel_token;
 use greenlit_fs::At;
 
-use crate::call::{nul_separated, path_of, records};
+use crate::call::{Git, nul_separated, path_of, records};
 use crate::freeze::LARGEST_FILE;
 use crate::{Error, Identity, Repo, Result, ignores};
 
@@ -25,6 +25,8 @@ pub struct Seed {
     pub commit: ObjectId,
     /// Set for a snapshot: the paths that it lacks although nothing ignores them.
     pub snapshot: Option<Vec<PathBuf>>,
+    /// Set where it has uncommitted work: HEAD, and the new files that it lacks.
+    pub uncommitted: Option<(ObjectId, Vec<PathBuf>)>,
 }
 
 /// What a run would start from, for looking at.
@@ -45,7 +47,10 @@ impl Contents<'_> {
 
 impl Repo {
     pub async fn contents(&self) -> Result<Contents<'_>> {
-        let head = self.resolve("HEAD").await?;
+        let head = match self.resolve("HEAD").await? {
+            Some(_) if self.starts_uncommitted => Some(self.seed(&[]).await?.commit),
+            head => head,
+        };
         let files = match &head {
             Some(head) => self.files(head).await?,
             None => self.loose_files(&[]).await?.0,
@@ -59,11 +64,18 @@ impl Repo {
 
     /// HEAD, or else a snapshot without the paths in `apart`.
     pub async fn seed(&self, apart: &[PathBuf]) -> Result<Seed> {
-        if let Some(commit) = self.resolve("HEAD").await? {
-            return Ok(Seed {
-                commit,
+        if let Some(head) = self.resolve("HEAD").await? {
+            let mut seed = Seed {
+                commit: head.clone(),
                 snapshot: None,
-            });
+                uncommitted: None,
+            };
+            if self.starts_uncommitted {
+                let (taken, left_out) = self.uncommitted().paths(apart).await?;
+                seed.commit = self.uncommitted().snapshot(&head, &taken).await?;
+                seed.uncommitted = (seed.commit != head).then_some((head, left_out));
+            }
+            return Ok(seed);
         }
         let (mut kept, mut left_out) = self.loose_files(apart).await?;
         let (git, _scratch) = self.git.with_own_index()?;
@@ -80,12 +92,7 @@ impl Repo {
         )
         .await?;
         let tree = git.id(&["write-tree"], b"").await?;
-        let epoch = "@0 +0000";
-        let git = git
-            .acting_as(&Identity::own())
-            .with("GIT_AUTHOR_DATE", epoch)
-            .with("GIT_COMMITTER_DATE", epoch);
-        let commit = git
+        let commit = timeless(&git)
             .id(
                 &["commit-tree", "--no-gpg-sign", tree.as_str()],
                 b"The files as they were\n",
@@ -94,6 +101,7 @@ impl Repo {
         Ok(Seed {
             commit,
             snapshot: Some(left_out),
+            uncommitted: None,
         })
     }
 
@@ -111,41 +119,59 @@ impl Repo {
         let mut paths: Vec<PathBuf> = records(&self.git.bytes(&args, b"").await?)
             .map(path_of)
             .collect();
-        let marks = paths
-            .iter()
-            .filter(|path| MARKS_OF_OUTPUT.iter().any(|mark| path.ends_with(mark)));
-        let output = marks
-            .filter_map(|mark| mark.parent())
-            .filter(|dir| *dir != Path::new(""))
-            .map(Path::to_owned);
-        let output = output.collect::<Vec<_>>();
-        let apart = apart
-            .iter()
-            .filter_map(|path| path.strip_prefix(self.root()).ok());
-        let apart: Vec<&Path> = apart.chain(output.iter().map(PathBuf::as_path)).collect();
-        paths.retain(|path| !apart.iter().any(|apart| path.starts_with(apart)));
+        let is_output = is_output(&paths);
+        let is_apart = |path: &Path| {
+            apart
+                .iter()
+                .any(|apart| self.root().join(path).starts_with(apart))
+        };
+        paths.retain(|path| !is_output(path) && !is_apart(path));
 
         let mut kept = Vec::new();
         let mut left_out = Vec::new();
-        let mut bytes = 0;
         for path in paths {
             let Ok(meta) = self.root().join(&path).symlink_metadata() else {
                 continue;
             };
             // git lists a nested repository as one folder.
-            if meta.is_dir()
+            let is_unfit = meta.is_dir()
                 || meta.len() > LARGEST_FILE
-                || dotenv::is_private(&path.to_string_lossy())
-            {
-                left_out.push(path);
-                continue;
-            }
-            bytes += meta.len();
-            kept.push(path);
-            if kept.len() > MOST_FILES || bytes > MOST_BYTES {
-                return Err(Error::TooLarge(self.root().to_owned()));
-            }
+                || dotenv::is_private(&path.to_string_lossy());
+            if is_unfit { &mut left_out } else { &mut kept }.push(path);
         }
+        check_size(self.root(), &kept)?;
         Ok((kept, left_out))
     }
+}
+
+/// Tells the paths that are in a folder of some tool's output, by the marks among `all`.
+pub(crate) fn is_output(all: &[PathBuf]) -> impl Fn(&Path) -> bool + use<> {
+    let marks = all
+        .iter()
+        .filter(|path| MARKS_OF_OUTPUT.iter().any(|mark| path.ends_with(mark)));
+    let folders = marks
+        .filter_map(|mark| mark.parent())
+        .filter(|dir| *dir != Path::new(""));
+    let folders: Vec<PathBuf> = folders.map(Path::to_owned).collect();
+    move |path| folders.iter().any(|folder| path.starts_with(folder))
+}
+
+pub(crate) fn check_size(root: &Path, paths: &[PathBuf]) -> Result<()> {
+    let sizes = paths
+        .iter()
+        .filter_map(|path| Some(root.join(path).symlink_metadata().ok()?.len()));
+    if paths.len() > MOST_FILES
+        || sizes.filter(|size| *size <= LARGEST_FILE).sum::<u64>() > MOST_BYTES
+    {
+        return Err(Error::TooLarge(root.to_owned()));
+    }
+    Ok(())
+}
+
+/// For commits that depend on nothing but their content.
+pub(crate) fn timeless(git: &Git) -> Git {
+    let epoch = "@0 +0000";
+    let git = git.acting_as(&Identity::own());
+    git.with("GIT_AUTHOR_DATE", epoch)
+        .with("GIT_COMMITTER_DATE", epoch)
 }

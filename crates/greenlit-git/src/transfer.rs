@@ -342,6 +342,8 @@ impl Transfer<'_> {
         let mut repo = Repo::discover(&root, variables).await?;
         repo.git = repo.git.acting_as(&original.identity);
         repo.settings = Arc::new(Settings {
+            signs: false,
+            signs_off: false,
             remotes: String::new(),
             normalises: original.normalises,
             lfs: original.has_large_files.then(|| dir.join("lfs/objects")),

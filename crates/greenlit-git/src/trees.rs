@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use greenlit_core::ids::ObjectId;
-use greenlit_fs::files;
+use greenlit_fs::{At, files};
 
 use crate::call::{path_of, records};
 use crate::{Identity, Listing, Result, TreeEntry, Workspace};
@@ -148,6 +148,51 @@ impl Workspace {
                 &Identity::own(),
             )
             .await
+    }
+
+    /// A file's content, from this run or else from the user's repository. `None` if neither has it.
+    async fn blob(&self, id: Option<&ObjectId>) -> Option<Vec<u8>> {
+        let Some(id) = id else {
+            return Some(Vec::new());
+        };
+        match self.git.blobs(&[id]).await {
+            Ok(mut found) => found.pop(),
+            Err(_) => self.repo.git.blobs(&[id]).await.ok()?.pop(),
+        }
+    }
+
+    /// The file `current` with the change from one version to another, as a file of this run. `None` where they
+    /// conflict, or one is gone.
+    pub async fn carry_over(
+        &self,
+        current: Option<&ObjectId>,
+        (from, to): (Option<&ObjectId>, &ObjectId),
+    ) -> Result<Option<ObjectId>> {
+        let Some(mut merged) = self.blob(Some(to)).await else {
+            return Ok(None);
+        };
+        if current != from {
+            let (Some(ours), Some(base)) = (self.blob(current).await, self.blob(from).await) else {
+                return Ok(None);
+            };
+            let scratch = tempfile::tempdir().at(std::env::temp_dir())?;
+            let names = ["ours", "base", "theirs"];
+            for (name, bytes) in names.iter().zip([ours, base, merged]) {
+                std::fs::write(scratch.path().join(name), bytes).at(scratch.path())?;
+            }
+            let git = self.git.in_dir(scratch.path());
+            let output = git
+                .output(&[&["merge-file", "-p"], &names[..]].concat(), b"")
+                .await?;
+            if !output.status.success() {
+                return Ok(None);
+            }
+            merged = output.stdout;
+        }
+        self.git
+            .id(&["hash-object", "-w", "--stdin"], &merged)
+            .await
+            .map(Some)
     }
 
     pub async fn patch(&self, from: &ObjectId, to: &ObjectId) -> Result<String> {

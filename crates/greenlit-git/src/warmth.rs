@@ -87,6 +87,8 @@ impl Trace {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Warmth {
     pub setup: Trace,
+    /// The commit that the layer has.
+    pub(crate) commit: String,
     /// The seed's close changed files that `setup` had made, so the layer is no longer as `setup`
     /// leaves it.
     pub is_spoiled: bool,

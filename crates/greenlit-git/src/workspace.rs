@@ -5,6 +5,8 @@
 //! all three are seen at one path on every back end: virtualenvs, editable installs and build
 //! caches record where they were made.
 
+pub(crate) mod rebase;
+
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -279,6 +281,7 @@ impl Workspace {
     pub async fn begin_warm(&mut self, carry: &[String]) -> Result<()> {
         let stale = [
             "key",
+            crate::slots::KIN,
             WARMTH,
             "downloads.manifest",
             "work.manifest",
@@ -323,7 +326,8 @@ impl Workspace {
 
     /// Records what `setup` has done in the new warm layer, and names the tracked files that it
     /// changed.
-    pub async fn note_setup(&mut self, setup: Trace) -> Result<Vec<PathBuf>> {
+    pub async fn note_setup(&mut self, setup: Trace, kin: Option<&Digest>) -> Result<Vec<PathBuf>> {
+        kin.map(|kin| self.slot.mark_kin(kin)).transpose()?;
         let has_written = !setup.written_beyond(&Trace::default()).is_empty();
         let changed = if has_written {
             self.changed_tracked().await?
@@ -381,6 +385,7 @@ impl Workspace {
             .altered
             .iter()
             .any(|path| in_tree(path).is_none_or(|path| !tracked.contains_key(path)));
+        warmth.commit = self.baseline.to_string();
         warmth.built = since.made;
         // What `setup` had deleted is back.
         warmth.built.retain(|path| {

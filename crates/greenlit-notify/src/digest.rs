@@ -191,7 +191,7 @@ impl Digest {
                 line("What halted", &self.what_halted),
                 line("Likely cause", &self.likely_cause),
             ]),
-            list("What landed", &self.what_landed),
+            list("What passed", &self.what_landed),
             list("Evidence", &self.evidence),
         ])
     }

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use greenlit_core::event::Task;
+use greenlit_core::event::{Task, TurnEnd};
 use greenlit_core::money::Usd;
 use greenlit_core::scope::Globs;
 use greenlit_core::state::RunState;
-use greenlit_core::verbs::Verbs;
+use greenlit_core::verbs::{Verb, Verbs};
 use greenlit_gate::Baseline;
+use greenlit_worker::Handover;
 
 use crate::{plan_prompt, prompt};
 
@@ -28,6 +29,7 @@ pub struct Assignment {
     pub scope: Globs,
     pub verbs: Verbs,
     pub rounds: u32,
+    pub handover: Handover,
 }
 
 impl Assignment {
@@ -36,7 +38,18 @@ impl Assignment {
         let planning = &state.planning;
         let attempt = state.attempts.len() as u32 + 1;
         let (own, sequel) = match task {
-            Task::Work => (prompt::attempt(state, attempt), None),
+            Task::Work => {
+                // A conversation that ended by itself goes on, with all its reasoning.
+                let goes_on = state.task != Task::Step
+                    && state
+                        .attempts
+                        .last()
+                        .is_some_and(|last| last.end == TurnEnd::Finished);
+                (
+                    prompt::attempt(state, attempt),
+                    goes_on.then(|| prompt::standing(state, attempt)),
+                )
+            }
             Task::Survey => (plan_prompt::survey(state), None),
             Task::Review => (String::new(), None),
             Task::Plan => plan_prompt::draft(state),
@@ -53,14 +66,21 @@ impl Assignment {
             scope: job.write_scope.clone(),
             verbs: job.tools.clone(),
             rounds: job.max_rounds,
+            handover: match task {
+                Task::Survey => Handover::Gives,
+                Task::Step if planning.executed.is_empty() => Handover::Takes,
+                _ => Handover::None,
+            },
         };
-        let looking = job
-            .tools
-            .iter()
-            .copied()
-            .filter(|verb| !verb.writes())
+        let looking = job.tools.iter().copied();
+        let looking = looking
+            .filter(|verb| !verb.writes() || (*verb == Verb::Run && task == Task::Survey))
             .collect();
         match (task, &planning.going) {
+            (Task::Survey, _) if job.may_skip_its_plan() => Self {
+                label: "survey".into(),
+                ..whole
+            },
             (Task::Survey, _) => Self {
                 label: "survey".into(),
                 money: whole.money.part(2),

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use greenlit_core::event::{Event, Task, TurnEnd};
 use greenlit_core::job::Provider;
+use greenlit_core::message::Words;
 use greenlit_core::money::Spend;
 use greenlit_core::playbook::{MOST_RULES_OF_A_RUN, RULE, rules_in};
 use greenlit_core::resources::Excess;
@@ -16,18 +17,17 @@ use greenlit_document::Format;
 use greenlit_fs::{At, files};
 use greenlit_gate::Baseline;
 use greenlit_git::Workspace;
-use greenlit_net::Permissions;
 use greenlit_sandbox::Launch;
-use greenlit_worker::{Brief, Progress, Toolbox, Turn, Worker, model_hosts};
+use greenlit_worker::{Brief, Progress, Toolbox, Turn, Worker};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::assignment::Assignment;
 use crate::clock::BEAT;
 use crate::live_run::{LONGEST_PARKED, LiveRun};
-use crate::network::NetworkAccess;
+use crate::network::{self, NetworkAccess};
 use crate::stop::Stop;
-use crate::{documents, freeze, gate, planned, prompt};
+use crate::{documents, freeze, gate, last_words, planned, prompt, setup};
 
 const MOST_NOTES: usize = 30;
 const RECENT_COMMITS: usize = 200;
@@ -57,6 +57,12 @@ pub async fn work(
             .for_each(|words| *words += &news);
     }
     let start = run.recorder.read(|state| state.start_of_turn().clone());
+    if equipped.worker.is_built_in() && !assignment.verbs.is_empty() {
+        assignment.prompt += &prompt::files(&workspace.list(&start).await?);
+    }
+    if !assignment.wants_answer() {
+        assignment.prompt += &last_words::asked_for(run).await;
+    }
     if run.recorder.read(|state| *state.checkpoint() != start) {
         assignment.prompt += "\nAn earlier turn was cut short. Its unfinished work is in the files, and has not been checked.\n";
     }
@@ -72,14 +78,14 @@ pub async fn work(
             laid = documents::lay_documents(run, workspace).await?;
         }
     }
-    if let Task::Survey | Task::Plan | Task::Review = task {
+    if task != Task::Step && assignment.wants_answer() {
         planned::take_answer(run, task, &end, &said);
         workspace.discard_work();
     } else {
         let unwritten =
             documents::take_documents(run, workspace, &laid, &run.secrets_with(equipped.worker))
                 .await?;
-        freeze::freeze(
+        let candidate = freeze::freeze(
             run,
             workspace,
             equipped.worker,
@@ -87,6 +93,9 @@ pub async fn work(
             (&end, unwritten),
         )
         .await?;
+        if task == Task::Survey && candidate.commit == run.request.seed {
+            planned::take_answer(run, task, &end, &said);
+        }
     }
     run.wait_out(&end, throttled).await;
     Ok(())
@@ -105,11 +114,6 @@ async fn turn(
         ..
     } = assignment;
     let mut prompt = assignment.prompt.clone();
-    let access = if worker.is_built_in() {
-        None
-    } else {
-        Some(workers_network(run).await?)
-    };
     let mut services = None;
     if *task != Task::Plan && (!worker.is_built_in() || assignment.verbs.contains(&Verb::Run)) {
         let started = gate::open(run, workspace, &|_| {})
@@ -131,6 +135,13 @@ async fn turn(
     // Its home may hold a refreshed credential, which is taken out before the turn's files are
     // dropped.
     launch.policy.throwaway.clear();
+    let job = &run.request.job;
+    let access = match worker.is_built_in() {
+        false => Some(network::of_the_worker(run).await?),
+        // A job's tools with effects wait for a person, so its shell must have no way round them.
+        true if !assignment.verbs.contains(&Verb::Run) || !job.mcp.is_empty() => None,
+        true => Some(setup::registries_for_the_agent(run, workspace, &mut launch).await?),
+    };
     if let Some(access) = &access {
         launch = access.give_to(launch);
     }
@@ -237,10 +248,16 @@ async fn turn(
     {
         *reason = clean(reason);
     }
+    let all_said = text::plain(&secrets.redact(&report.said));
+    let words = Words::of(&all_said);
+    let said = clean(&words.said);
+    if !assignment.wants_answer() {
+        last_words::keep(run, workspace, words, |text| secrets.redact(text)).await;
+    }
     run.recorder.record(Event::TurnEnded {
         end: end.clone(),
         spend: report.spend,
-        said: clean(&report.said),
+        said,
     });
     let mut notes = greenlit_worker::notes(&run.host.notes).unwrap_or_default();
     notes.retain(|name, note| known.get(name) != Some(note));
@@ -255,7 +272,7 @@ async fn turn(
     let troubles = access.iter().flat_map(NetworkAccess::troubles).take(room);
     troubles.for_each(|trouble| run.note(format!("The worker's network: {}", clean(&trouble))));
     files::make_empty(&workspace.tmp())?;
-    Ok((end, text::plain(&secrets.redact(&report.said))))
+    Ok((end, all_said))
 }
 
 fn note_rules(run: &LiveRun<'_>, words: &str, worker: &dyn Worker) {
@@ -290,6 +307,7 @@ async fn brief(
         root: workspace.tree(),
         scope: assignment.scope.clone().and(texts),
         is_judge: false,
+        handover: assignment.handover,
         verbs: assignment.verbs.clone(),
         rounds: assignment.rounds,
         is_planned: assignment.task == Task::Step && !assignment.wants_answer(),
@@ -325,30 +343,6 @@ async fn cancel_after(
         cancel.cancel();
     }
     std::future::pending().await
-}
-
-async fn workers_network(run: &LiveRun<'_>) -> Result<NetworkAccess, Stop> {
-    let job = &run.request.job;
-    let host = run.host;
-    let only = job
-        .worker_network
-        .clone()
-        .map(|named| [named, model_hosts(job, host.variables)].concat());
-    if only.is_some() && !host.sandbox.has_own_network() {
-        run.note(
-            "This sandbox has no network of its own, so `workerNetwork` is not fully enforced."
-                .into(),
-        );
-    }
-    Ok(NetworkAccess::open(
-        &host.surroundings.route,
-        Permissions {
-            only,
-            logins: false,
-        },
-        host.sandbox,
-    )
-    .await?)
 }
 
 /// The limit for which the worker's last turn was stopped.

@@ -1,5 +1,6 @@
 //! The gate's findings, in words for the worker.
 
+use greenlit_core::doubt::Doubt;
 use greenlit_core::record::{Candidate, Judgement, StageStatus};
 use greenlit_core::state::RunState;
 use greenlit_core::text::{indent, visible_name};
@@ -68,13 +69,12 @@ pub(crate) fn failures(judgement: &Judgement) -> String {
             visible_name(test)
         );
     }
-    if judgement.review.is_some() && !judgement.findings.is_empty() {
-        text += "\nThe tests pass, but the work may fit them without doing the job. Either make it right for every input \
-            that the goal covers, or, if it is right as it is, keep it and say why. The run then stops for a person to review it.\n";
-    }
-    if judgement.asks_about_protected() {
-        text += "\nThe work is refused only for what it changed in protected files. Either undo those changes and fix \
-            the code, or, if they are right, keep them and say why. The run then stops for a person to review them.\n";
+    if let Some(doubt) = Doubt::of(judgement) {
+        text += &format!(
+            "\nThe work {}. Either {}, or, if it is right as it is, keep it and say why. The run then stops for a person to review it.\n",
+            doubt.what(),
+            doubt.remedy()
+        );
     }
     for also in judgement
         .stages

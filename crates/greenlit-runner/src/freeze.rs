@@ -1,8 +1,8 @@
 //! Turning a turn's work into a candidate.
 
 use greenlit_core::event::{Event, Step, Task, TurnEnd};
-use greenlit_core::record::{Candidate, LeftOut, Request};
-use greenlit_core::{calls, text};
+use greenlit_core::record::{Candidate, LeftOut};
+use greenlit_core::{calls, message};
 use greenlit_git::{Edit, Freeze, Workspace};
 use greenlit_worker::Worker;
 
@@ -83,7 +83,7 @@ pub(crate) async fn freeze(
             .commit(
                 &frozen.tree,
                 parent,
-                &message(request),
+                &run.recorder.read(message::of_run),
                 &run.host.repo.identity().await,
             )
             .await?
@@ -108,24 +108,4 @@ pub(crate) async fn freeze(
         candidate: candidate.clone(),
     });
     Ok(candidate)
-}
-
-fn message(request: &Request) -> String {
-    let job = &request.job;
-    let goal = text::plain(request.job.goal.trim());
-    let subject = text::one_line(goal.lines().next().unwrap_or_default(), 70);
-    let mut message = format!("{}\n\n", subject.trim_end_matches('.'));
-    if subject != goal {
-        message += &format!("{}\n\n", text::clip(&goal, 4000));
-    }
-    for feedback in &request.feedback {
-        message += &format!("Feedback: {}\n\n", text::one_line(feedback, 1000));
-    }
-    message
-        + &format!(
-            "Greenlit-Job: {}\nGreenlit-Run: {}\nGreenlit-Spec: {}\n",
-            job.name,
-            request.run,
-            job.hash()
-        )
 }

@@ -7,8 +7,8 @@ use greenlit_core::ids::ObjectId;
 use greenlit_core::job::guards;
 use greenlit_core::outcome::Outcome;
 use greenlit_core::record::{Candidate, Exclusion, StageRecord};
-use greenlit_gate::{Baseline, Gate, Outside, Reader, Rights, Subject, Verdict};
-use greenlit_git::Workspace;
+use greenlit_gate::{Baseline, Gate, Leave, Outside, Reader, Rights, Subject, Verdict};
+use greenlit_git::{Workspace, has_conflict_markers};
 
 use crate::live_run::LiveRun;
 use crate::second_reader::SecondReader;
@@ -23,6 +23,7 @@ pub(crate) async fn measure_seed(
     let request = run.request;
     // A person who gives feedback has seen how the close fails, and goes on all the same.
     let is_first_turn = request.feedback.is_empty()
+        && !request.is_by_hand
         && request.question().is_none()
         && run.baseline_rights() == Rights::Full
         && run.recorder.read(|state| state.attempts_started == 0);
@@ -30,7 +31,7 @@ pub(crate) async fn measure_seed(
     let mut baseline =
         measure_baseline(run, workspace, Some(&outside).filter(|_| is_first_turn)).await?;
     let may_end_here =
-        request.feedback.is_empty() && request.task.is_none() && request.question().is_none();
+        request.rerun_of.is_none() && request.task.is_none() && request.question().is_none();
     let passes = baseline.verdict().is_green() || request.job.prepare.is_some();
     if may_end_here && passes && baseline.passes_from_storage(&request.job) {
         // What a check says can depend on the date, and `already-green` says that it passes now.
@@ -45,7 +46,10 @@ pub(crate) async fn measure_seed(
     }
     // A resumed run has its record of the seed already, unless that is where it stopped.
     if run.recorder.read(|state| state.attempts_started == 0) && request.question().is_none() {
-        let verdict = match request.seed == request.baseline || baseline.fault.is_some() {
+        let verdict = match request.seed == request.baseline
+            || request.is_by_hand
+            || baseline.fault.is_some()
+        {
             true => baseline.verdict(),
             false => verdict(run, workspace, &baseline, &request.seed, None, "seed").await?,
         };
@@ -120,8 +124,9 @@ pub async fn judge(
             state.attempts_started,
         )
     });
-    let verdict = match (leak_in(run, candidate), known) {
-        (Some(leak), _) => leak,
+    let refusal = leak_in(run, candidate).or(conflicts_in(run, workspace, candidate).await?);
+    let verdict = match (refusal, known) {
+        (Some(refusal), _) => refusal,
         (None, Some(judgement)) => {
             run.recorder.record(Event::Judged {
                 judgement,
@@ -131,7 +136,7 @@ pub async fn judge(
         }
         (None, None) => {
             let label = format!("attempt-{attempt}");
-            let subject = Subject::of(workspace, baseline, &candidate.commit, None).await?;
+            let subject = subject(run, workspace, baseline, &candidate.commit, None).await?;
             let reader = SecondReader::of(run);
             let reader = reader.as_ref().map(|reader| reader as &dyn Reader);
             ask_the_gate(run, workspace, baseline, &subject, reader, &label).await?
@@ -142,6 +147,65 @@ pub async fn judge(
         again: false,
     });
     Ok(Some(verdict))
+}
+
+/// Takes the seed for the work.
+pub async fn judge_by_hand(
+    run: &LiveRun<'_>,
+    workspace: &mut Workspace,
+    baseline: &Baseline,
+) -> Result<Option<Verdict>, Stop> {
+    let commit = run.request.seed.clone();
+    let tree = workspace.tree_of(&commit).await?;
+    let candidate = Candidate {
+        changes: workspace.changes(&tree).await?,
+        commit,
+        tree,
+        left_out: Default::default(),
+    };
+    run.step(Step::Subject);
+    judge(run, workspace, baseline, &candidate).await
+}
+
+/// A test need not read every file that had a conflict.
+async fn conflicts_in(
+    run: &LiveRun<'_>,
+    workspace: &Workspace,
+    candidate: &Candidate,
+) -> Result<Option<Verdict>, Stop> {
+    let mut marked = Vec::new();
+    for path in &run.request.conflicts {
+        let bytes = workspace
+            .read_one(&workspace.list(&candidate.commit).await?, path)
+            .await?;
+        marked.extend(
+            path.to_str()
+                .filter(|_| has_conflict_markers(&bytes.unwrap_or_default())),
+        );
+    }
+    Ok((!marked.is_empty())
+        .then(|| Verdict::conflicted(&run.request.job, &candidate.tree, &marked)))
+}
+
+/// `whole` is who allows all of this commit.
+async fn subject(
+    run: &LiveRun<'_>,
+    workspace: &Workspace,
+    baseline: &Baseline,
+    commit: &ObjectId,
+    whole: Option<String>,
+) -> Result<Subject, Stop> {
+    let request = run.request;
+    let siblings = request
+        .task
+        .as_ref()
+        .and_then(|task| task.siblings.as_ref());
+    let leave = Leave {
+        whole,
+        approved: &request.approved,
+        siblings,
+    };
+    Ok(Subject::of(&request.job, workspace, baseline, commit, leave).await?)
 }
 
 /// The verdict behind a green that the journal has. One that was reached before a crash is only a
@@ -186,13 +250,13 @@ pub(crate) fn leak_in(run: &LiveRun<'_>, candidate: &Candidate) -> Option<Verdic
 }
 
 /// With `outside`, a stage that lacks something of the user's is a fault.
-async fn measure_baseline(
+pub(crate) async fn measure_baseline(
     run: &LiveRun<'_>,
     workspace: &mut Workspace,
     outside: Option<&Outside<'_>>,
 ) -> Result<Baseline, Stop> {
     check_guards(run, workspace).await?;
-    if !workspace.is_warm(&warm::warm_key(run)) {
+    if !workspace.is_warm(&warm::warm_key(run)) && !warm::rebase(run, workspace).await? {
         warm::build(run, workspace).await?;
     }
     run.step(Step::Seed);
@@ -254,7 +318,7 @@ pub async fn verdict(
     approved_by: Option<String>,
     label: &str,
 ) -> Result<Verdict, Stop> {
-    let subject = Subject::of(workspace, baseline, commit, approved_by).await?;
+    let subject = subject(run, workspace, baseline, commit, approved_by).await?;
     ask_the_gate(run, workspace, baseline, &subject, None, label).await
 }
 
@@ -290,7 +354,7 @@ pub(crate) async fn first_red(
     stages: &[usize],
     label: &str,
 ) -> Result<Option<StageRecord>, Stop> {
-    let subject = Subject::of(workspace, baseline, commit, None).await?;
+    let subject = subject(run, workspace, baseline, commit, None).await?;
     Ok(gate::open(run, workspace, &|step| run.step(step))
         .check(workspace, baseline, &subject, stages, label)
         .await?)

@@ -16,6 +16,7 @@ pub mod gate;
 pub mod host;
 pub mod judge;
 pub mod judging;
+mod last_words;
 pub mod live_run;
 pub mod network;
 mod plan_prompt;
@@ -30,4 +31,7 @@ pub mod setup;
 pub mod stop;
 pub mod surroundings;
 pub mod tools;
+pub mod visit;
 mod warm;
+
+pub use greenlit_gate::gist;

@@ -13,9 +13,20 @@ use serde_json::json;
 use crate::evidence::{QUOTE, at_the_seed, left_out, output};
 
 pub(crate) fn survey(state: &RunState) -> String {
+    let (title, start) = match state.request.job.may_skip_its_plan() {
+        true => (
+            "the job, or a survey",
+            "If one worker can do this job in one go, as with most, do it now. If it needs a plan of several checked \
+             steps, change no file.",
+        ),
+        false => (
+            "survey",
+            "Change nothing yet: whatever you write in this turn is thrown away.",
+        ),
+    };
     format!(
-        "\n# Your task now: survey\n\n{}\n\
-         Change nothing yet: whatever you write in this turn is thrown away. Look through the repository, and answer \
+        "\n# Your task now: {title}\n\n{}\n\
+         {start} For a survey, look through the repository, and answer \
          with what someone needs who is to plan this job and cannot look: the files and symbols that matter, with their \
          paths; the likely causes; and what depends on what. Use at most 600 words.\n",
         at_the_seed(state)

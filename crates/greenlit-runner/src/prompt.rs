@@ -1,20 +1,28 @@
 //! What a worker is told. Every rule that is graded is said here, because a worker cannot keep a
 //! rule it never heard.
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use greenlit_core::approval::WHOLE_TREE;
 use greenlit_core::calls::CallStatus;
 use greenlit_core::event::TurnEnd;
-use greenlit_core::job::{Job, Learning};
+use greenlit_core::job::{Intent, Job, Learning};
 use greenlit_core::playbook::{Kind, RULE};
 use greenlit_core::state::{Attempt, RunState};
 use greenlit_core::text;
 use greenlit_core::text::{indent, visible_name};
 use greenlit_document::Format;
 use greenlit_gate::Baseline;
+use greenlit_git::Listing;
 use greenlit_worker::GIVE_UP;
 
 use crate::documents::text_file;
 use crate::evidence::{QUOTE, at_the_seed, failures, left_out};
 use crate::plan_prompt;
+
+const MOST_LISTED: usize = 120;
+const DEEPEST_LISTED: usize = 4;
 
 /// What every turn is told.
 pub(crate) fn preface(state: &RunState, baseline: &Baseline) -> String {
@@ -37,10 +45,72 @@ pub(crate) fn preface(state: &RunState, baseline: &Baseline) -> String {
     }
     prompt
         + &rules(job, baseline)
+        + &intent(job)
+        + &approved(state)
         + &surroundings(job)
         + &documents(job)
         + &tools(state)
         + &advice(state)
+}
+
+fn intent(job: &Job) -> String {
+    let rule = match job.intent {
+        Some(Intent::Change) => "If the goal changes what a test expects, change that test.",
+        Some(Intent::Refactor) => {
+            "This is a refactor. Leave the tests' lines as they are. Their calls, and calls near them, are made on the \
+            old code and on yours, and any other answer goes to a person."
+        }
+        Some(Intent::Upgrade) => {
+            "Let the project's package manager write the lock file, with the same registry as now."
+        }
+        Some(Intent::Docs) => {
+            "Change only documents and comments. Any change to code or tests goes to a person."
+        }
+        Some(Intent::Fix) | None => "",
+    };
+    indent(rule, "- ")
+}
+
+fn approved(state: &RunState) -> String {
+    let files = state
+        .request
+        .approved
+        .iter()
+        .flat_map(|approved| approved.content.files.keys());
+    let files: BTreeSet<PathBuf> = files
+        .filter(|path| *path != WHOLE_TREE)
+        .map(Into::into)
+        .collect();
+    text::some_paths(&Vec::from_iter(files)).map_or(String::new(), |paths| {
+        format!("- A person has approved the changes that are there in {}. They count as protected content now.\n", visible_name(&paths))
+    })
+}
+
+/// The repository's files, as far down as a short list goes. It saves a worker its first call.
+pub(crate) fn files(all: &Listing) -> String {
+    let down_to = |depth: usize| -> BTreeSet<PathBuf> {
+        let cut = |path: &PathBuf| {
+            path.iter()
+                .take(depth)
+                .chain((path.iter().count() > depth).then_some("".as_ref()))
+                .collect()
+        };
+        all.keys().map(cut).collect()
+    };
+    let listed = (1..=DEEPEST_LISTED)
+        .map(down_to)
+        .take_while(|paths| paths.len() <= MOST_LISTED)
+        .last();
+    listed.map_or(String::new(), |paths| {
+        let names: Vec<String> = paths
+            .iter()
+            .map(|path| text::one_line(&path.to_string_lossy(), 120))
+            .collect();
+        format!(
+            "\n# The repository's files\n\n{}",
+            indent(&names.join("  "), QUOTE)
+        )
+    })
 }
 
 fn documents(job: &Job) -> String {
@@ -125,15 +195,37 @@ pub(crate) fn review(state: &RunState) -> String {
 }
 
 pub fn attempt(state: &RunState, attempt: u32) -> String {
-    let so_far = plan_prompt::so_far(state);
+    let said = |(last, number): (&Attempt, u32)| {
+        let words = [&last.said]
+            .into_iter()
+            .chain(&last.reason)
+            .cloned()
+            .collect::<Vec<_>>()
+            .join("\n");
+        (!words.trim().is_empty()).then(|| {
+            format!(
+                "\n# What the worker said after attempt {number}\n\n{}",
+                indent(&words, QUOTE)
+            )
+        })
+    };
+    let earlier = state
+        .attempts
+        .iter()
+        .zip(1..)
+        .skip(state.attempts.len().saturating_sub(2));
+    plan_prompt::so_far(state)
+        + &earlier.filter_map(said).collect::<String>()
+        + &standing(state, attempt)
+}
+
+pub fn standing(state: &RunState, attempt: u32) -> String {
     let most = state.request.job.max_attempts;
     let standing = state
         .attempts
         .last()
         .map_or_else(|| at_the_seed(state), after);
-    format!(
-        "{so_far}\n# Where things stand\n\nThis is attempt {attempt} of at most {most}.\n{standing}"
-    )
+    format!("\n# Where things stand\n\nThis is attempt {attempt} of at most {most}.\n{standing}")
 }
 
 fn advice(state: &RunState) -> String {
@@ -219,9 +311,9 @@ fn rules(job: &Job, baseline: &Baseline) -> String {
         secret are not copied. Nor is anything outside the repository. You need not commit.\n\
         {setup}\
         - Tests (inline ones too), their fixtures and snapshots, and the configuration of runners, linters and builds \
-        are protected.{also}{free} You may add tests. But the checks must also pass with all protected content as it \
-        is now, and none added, so weakening it gains nothing. If a test is itself wrong, correct it and say why: a \
-        person will then review that change.\n\
+        are protected.{also}{free} You may add tests. The checks are also run with all protected content as it \
+        is now, and none added, so weakening it gains nothing. If a test is wrong, or the goal changes what it expects, \
+        correct it and say why: a person will then review that change.\n\
         - In a manifest you may change the version and the registry dependencies. Do not add a path or git \
         dependency, an install script or a test runner plugin.\n\
         - {census}\n\
@@ -301,7 +393,7 @@ fn describe(job: &Job, baseline: &Baseline, index: usize) -> String {
     );
     if let markers @ [_, ..] = &baseline.markers(index)[..] {
         text += &format!(
-            " Add no marker that silences it, such as `{}`.",
+            " A marker that silences it, such as `{}`, goes to a person. Where one is really needed, that is better than hiding code from the checker.",
             markers.join("` or `")
         );
     }

@@ -47,7 +47,7 @@ async fn steps(
 ) -> Result<(Outcome, String), Stop> {
     let mut workspace = warm::lease(run).await?;
     let end = async {
-        let baseline = judging::measure_seed(run, &mut workspace).await?;
+        let baseline = Box::pin(judging::measure_seed(run, &mut workspace)).await?;
         let is_over = matches!(run.recorder.read(RunState::next), Next::End(..));
         let tools = if is_over {
             None
@@ -70,6 +70,7 @@ async fn steps(
     end
 }
 
+/// Each step is boxed, so that the stack has no room kept for all of them.
 async fn attempts(
     run: &LiveRun<'_>,
     workspace: &mut Workspace,
@@ -81,34 +82,48 @@ async fn attempts(
     loop {
         match run.recorder.read(RunState::next) {
             Next::End(Outcome::Green, reason) => {
-                *verdict = Some(judging::confirm(run, workspace, baseline, verdict.take()).await?);
+                *verdict = Some(
+                    Box::pin(judging::confirm(run, workspace, baseline, verdict.take())).await?,
+                );
                 return Ok((Outcome::Green, reason));
             }
             Next::End(outcome, reason) => return Ok((outcome, reason)),
             _ if run.cancel.is_cancelled() => return Err(Stop::Cancelled),
             Next::Prepare => {
-                *verdict = prepare::prepare(run, workspace, baseline, equipped.worker).await?
+                *verdict =
+                    Box::pin(prepare::prepare(run, workspace, baseline, equipped.worker)).await?
+            }
+            Next::TakeSeed => {
+                *verdict = Box::pin(judging::judge_by_hand(run, workspace, baseline)).await?
             }
             Next::Judge(candidate) => {
-                *verdict = judging::judge(run, workspace, baseline, &candidate).await?
+                *verdict = Box::pin(judging::judge(run, workspace, baseline, &candidate)).await?
             }
             Next::Work => {
-                attempt::work(
+                Box::pin(attempt::work(
                     run,
                     workspace,
                     baseline,
                     equipped,
                     Task::Work,
                     &mut throttled,
-                )
+                ))
                 .await?
             }
             Next::Plan(Move::Work(task)) => {
-                attempt::work(run, workspace, baseline, equipped, task, &mut throttled).await?
+                Box::pin(attempt::work(
+                    run,
+                    workspace,
+                    baseline,
+                    equipped,
+                    task,
+                    &mut throttled,
+                ))
+                .await?
             }
-            Next::Plan(Move::Begin(step)) => planned::begin(run, workspace, step).await?,
+            Next::Plan(Move::Begin(step)) => Box::pin(planned::begin(run, workspace, step)).await?,
             Next::Plan(Move::Check(candidate)) => {
-                planned::check(run, workspace, baseline, &candidate).await?
+                Box::pin(planned::check(run, workspace, baseline, &candidate)).await?
             }
             Next::Plan(Move::Finish(step)) => planned::finish(run, workspace, step),
         }

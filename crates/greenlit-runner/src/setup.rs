@@ -11,8 +11,8 @@ use greenlit_core::hosts::AllowedHost;
 use greenlit_core::secrets::StandIns;
 use greenlit_core::text;
 use greenlit_ecosystem::tools;
-use greenlit_fs::At;
-use greenlit_gate::{Evidence, Installer, Rights, reaches_no_host};
+use greenlit_fs::{At, files};
+use greenlit_gate::{Evidence, Installer, Rights, gist, reaches_no_host};
 use greenlit_git::{Listing, Trace, Workspace};
 use greenlit_net::{PLACEHOLDER, Permissions};
 use greenlit_sandbox::{End, Flow, Launch};
@@ -68,10 +68,7 @@ impl<'a> Install<'a> {
     ) -> Result<Result<Trace, String>, Stop> {
         let host = run.host;
         let mut launch = run.launch(workspace).shell(self.line);
-        if let npmrc @ [_, ..] = host.surroundings.registries.npmrc.as_bytes() {
-            fs::write(workspace.home().join(".npmrc"), npmrc).at(workspace.home())?;
-        }
-        greenlit_ecosystem::home::lay_files(&launch.policy, &workspace.home())?;
+        equip_installers(run, workspace, &mut launch)?;
         let mut swap_back = None;
         let mut only = None;
         if self.rights == Rights::Confined {
@@ -89,30 +86,10 @@ impl<'a> Install<'a> {
             timeout: self.timeout,
             ..launch
         });
-        if !host.surroundings.route.logins.is_empty() {
-            // cargo does not ask a registry that wants a login unless it has one.
-            launch.policy.set(
-                "CARGO_CREDENTIAL_ALIAS_GREENLIT",
-                format!("cargo:token-from-stdout echo {PLACEHOLDER}"),
-            );
-            launch
-                .policy
-                .set("CARGO_REGISTRY_GLOBAL_CREDENTIAL_PROVIDERS", "greenlit");
-        }
         launch.policy.write.push(self.downloads.clone());
         DOWNLOADS
             .iter()
             .for_each(|(variable, dir)| launch.policy.set(variable, self.downloads.join(dir)));
-        launch.policy.set("UV_LINK_MODE", "copy");
-        if let Some(config) = cargo_config(run) {
-            let private = workspace.home().join(".cargo");
-            fs::create_dir_all(&private).at(&private)?;
-            // Their mirrors and build settings still apply.
-            if config.exists() && !private.join("config.toml").exists() {
-                std::os::unix::fs::symlink(config, private.join("config.toml")).at(&private)?;
-            }
-            launch.policy.set("CARGO_HOME", private);
-        }
         let mut evidence = Evidence::new(None);
         let mut unreached = None;
         let mut on_line = |_, line: &[u8]| {
@@ -149,7 +126,7 @@ impl<'a> Install<'a> {
         });
         let missing = tools::missing([self.line].into_iter(), host.variables);
         let ending = [
-            vec![evidence.ending(20)],
+            vec![gist(&evidence.digest(), 12).trim_end().to_owned()],
             access.troubles(),
             missing.into_iter().chain(unreached).collect(),
         ]
@@ -159,6 +136,66 @@ impl<'a> Install<'a> {
             .trim_end()
             .into()))
     }
+}
+
+/// Tells the package managers of the user's registries, and gives them somewhere to write. It follows no link that a
+/// worker has left in the home folder.
+fn equip_installers(
+    run: &LiveRun<'_>,
+    workspace: &Workspace,
+    launch: &mut Launch,
+) -> Result<(), Stop> {
+    let around = &run.host.surroundings;
+    let home = workspace.home();
+    if let npmrc @ [_, ..] = around.registries.npmrc.as_bytes() {
+        files::clear_way(&home, ".npmrc".as_ref())?;
+        fs::write(home.join(".npmrc"), npmrc).at(&home)?;
+    }
+    greenlit_ecosystem::home::lay_files(&launch.policy, &home)?;
+    if !around.route.logins.is_empty() {
+        // cargo does not ask a registry that wants a login unless it has one.
+        launch.policy.set(
+            "CARGO_CREDENTIAL_ALIAS_GREENLIT",
+            format!("cargo:token-from-stdout echo {PLACEHOLDER}"),
+        );
+        launch
+            .policy
+            .set("CARGO_REGISTRY_GLOBAL_CREDENTIAL_PROVIDERS", "greenlit");
+    }
+    launch.policy.set("UV_LINK_MODE", "copy");
+    if let Some(config) = cargo_config(run) {
+        let own = Path::new(".cargo/config.toml");
+        files::clear_way(&home, own)?;
+        // Their mirrors and build settings still apply.
+        if config.exists() {
+            std::os::unix::fs::symlink(config, home.join(own)).at(&home)?;
+        }
+        launch.policy.set("CARGO_HOME", home.join(".cargo"));
+    }
+    Ok(())
+}
+
+/// The network of the built-in agent's shell: what a confined `setup` reaches, unless the job names the hosts.
+pub(crate) async fn registries_for_the_agent(
+    run: &LiveRun<'_>,
+    workspace: &Workspace,
+    launch: &mut Launch,
+) -> Result<NetworkAccess, Stop> {
+    let only = match &run.request.job.worker_network {
+        Some(named) => named.clone(),
+        None => reachable(run, workspace, launch).await?,
+    };
+    // With no crates of the layer's own, the user's are all that a build has.
+    let cargo_home = launch.policy.env.get("CARGO_HOME").cloned();
+    equip_installers(run, workspace, launch)?;
+    cargo_home
+        .iter()
+        .for_each(|home| launch.policy.set("CARGO_HOME", home));
+    let permissions = Permissions {
+        only: Some(only),
+        logins: true,
+    };
+    Ok(NetworkAccess::open(&run.host.surroundings.route, permissions, run.host.sandbox).await?)
 }
 
 fn cargo_config(run: &LiveRun<'_>) -> Option<PathBuf> {

@@ -47,7 +47,7 @@ pub(crate) async fn start_tools<'a>(run: &'a LiveRun<'a>) -> Result<Option<Tools
     if job.mcp.is_empty() || run.request.question().is_some() {
         return Ok(None);
     }
-    let mut workspace = warm::lease_for(run, &warm::servers_key(run)).await?;
+    let mut workspace = warm::lease_for(run, &warm::servers_key(run), None).await?;
     let key = warm::servers_key(run);
     if !workspace.is_warm(&key) {
         warm::build(run, &mut workspace).await?;

@@ -10,15 +10,17 @@ use greenlit_core::outcome::Outcome;
 use greenlit_core::record::Backend;
 use greenlit_core::text;
 use greenlit_fs::At;
-use greenlit_gate::Rights;
-use greenlit_git::{Furnishings, Trace, Workspace};
+use greenlit_gate::{Rights, is_same_to_setup};
+use greenlit_git::{Furnishings, Trace, Workspace, rebase_warm};
 
 use crate::live_run::LiveRun;
 use crate::setup::Install;
 use crate::stop::Stop;
 
 pub async fn lease(run: &LiveRun<'_>) -> Result<Workspace, Stop> {
-    lease_for(run, &warm_key(run)).await
+    // A task goes back and forth between two baselines, and is best served by a slot for each.
+    let kin = kin(run).filter(|_| run.request.task.is_none());
+    lease_for(run, &warm_key(run), kin.as_ref()).await
 }
 
 /// Of the slot that MCP servers run in. No close builds anything there.
@@ -26,7 +28,11 @@ pub(crate) fn servers_key(run: &LiveRun<'_>) -> Digest {
     Digest::of(format!("servers {}", warm_key(run)))
 }
 
-pub(crate) async fn lease_for(run: &LiveRun<'_>, key: &Digest) -> Result<Workspace, Stop> {
+pub(crate) async fn lease_for(
+    run: &LiveRun<'_>,
+    key: &Digest,
+    kin: Option<&Digest>,
+) -> Result<Workspace, Stop> {
     run.step(Step::Workspace);
     let host = run.host;
     let job = &run.request.job;
@@ -76,7 +82,7 @@ pub(crate) async fn lease_for(run: &LiveRun<'_>, key: &Digest) -> Result<Workspa
             ));
         }
     }
-    let slot = host.slots.lease(&host.repo.id(), key)?;
+    let slot = host.slots.lease(&host.repo.id(), key, kin)?;
     let furnishings = Furnishings {
         readable: job
             .read
@@ -100,6 +106,34 @@ pub(crate) async fn lease_for(run: &LiveRun<'_>, key: &Digest) -> Result<Workspa
         workspace.fetch(commit).await?;
     }
     Ok(workspace)
+}
+
+/// Starts a warm layer from that of an earlier commit, if `setup` reads nothing that has changed since. Says whether
+/// it did.
+pub async fn rebase(run: &LiveRun<'_>, workspace: &mut Workspace) -> Result<bool, Stop> {
+    let Some(kin) = kin(run) else {
+        return Ok(false);
+    };
+    let Some((commit, trace)) = greenlit_git::earlier_warmth(workspace, &kin).await else {
+        return Ok(false);
+    };
+    let is_same = is_same_to_setup(
+        &run.request.job,
+        workspace,
+        &trace,
+        &workspace.list(&commit).await?,
+    )
+    .await?;
+    if is_same {
+        rebase_warm(workspace, &commit).await?;
+    }
+    Ok(is_same)
+}
+
+/// All that `setup` has, but for the commit. `None` where there is none to be spared.
+fn kin(run: &LiveRun<'_>) -> Option<Digest> {
+    let is_spared = run.request.job.setup.is_some() && run.baseline_rights() == Rights::Full;
+    is_spared.then(|| Digest::of(inputs(run).to_string()))
 }
 
 /// Starts a warm layer: the baseline, after `setup`.
@@ -129,7 +163,7 @@ pub async fn build(run: &LiveRun<'_>, workspace: &mut Workspace) -> Result<(), S
             .await?
             .map_err(|said| Stop::Red(Outcome::SetupRed, said))?;
     }
-    if let Some(paths) = text::some_paths(&workspace.note_setup(trace).await?) {
+    if let Some(paths) = text::some_paths(&workspace.note_setup(trace, kin(run).as_ref()).await?) {
         run.note(format!(
             "`setup` changes tracked files: {paths}. The checks see that, and no commit has it."
         ));

@@ -1,7 +1,7 @@
 //! The checkout that gets an accepted change.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use greenlit_core::ids::ObjectId;
 use greenlit_core::record::Request;
@@ -16,6 +16,13 @@ use greenlit_trust::job_file::{apart, hidden_of};
 use crate::run_branch;
 
 const SAVE_FIRST: &str = "commit or stash your changes, and accept again";
+
+fn unsaved(path: &Path) -> Error {
+    Error::refused(
+        format!("you have unsaved changes to {}", path.display()),
+        SAVE_FIRST,
+    )
+}
 
 /// The worktree at `dir` if it is one of the run's repository, or else the run's own. It has the
 /// green's commit.
@@ -128,26 +135,71 @@ impl Target {
     }
 
     /// git would refuse too, but only after the close had been run again.
-    pub(crate) async fn check_nothing_unsaved(&self, repo: &Repo, commit: &ObjectId) -> Result<()> {
+    pub(crate) async fn check_nothing_unsaved(
+        &self,
+        repo: &Repo,
+        request: &Request,
+        commit: &ObjectId,
+    ) -> Result<()> {
         if self.branch.is_none() {
             return Ok(());
         }
-        let changed: BTreeSet<_> = repo
+        let (taken, _) = self.taken_along(repo, request).await?;
+        let mut changed: BTreeSet<_> = repo
             .changed_paths(&self.head, commit)
             .await?
             .into_iter()
             .collect();
+        taken.iter().for_each(|path| _ = changed.remove(path));
         match repo
             .unsaved()
             .await?
             .iter()
             .find(|unsaved| changed.contains(*unsaved))
         {
-            Some(path) => Err(Error::refused(
-                format!("you have unsaved changes to {}", path.display()),
-                SAVE_FIRST,
-            )),
+            Some(path) => Err(unsaved(path)),
             None => Ok(()),
+        }
+    }
+
+    /// The uncommitted files that a run started from and that are still there as they were, and the branch's head
+    /// with those. Its commit has them, so they can go into the index.
+    async fn taken_along(
+        &self,
+        repo: &Repo,
+        request: &Request,
+    ) -> Result<(Vec<PathBuf>, ObjectId)> {
+        let start = run_branch::start_of_change(repo, request, &self.head).await?;
+        if start == request.baseline {
+            return Ok((Vec::new(), self.head.clone()));
+        }
+        let paths = repo.changed_paths(&start, &request.baseline).await?;
+        let now = repo.uncommitted().snapshot(&self.head, &paths).await?;
+        let still = repo.changed_paths(&self.head, &now).await?;
+        let edited: BTreeSet<PathBuf> = repo
+            .changed_paths(&request.baseline, &now)
+            .await?
+            .into_iter()
+            .collect();
+        if let Some(path) = repo
+            .uncommitted()
+            .half_staged()
+            .await?
+            .iter()
+            .find(|path| still.contains(path))
+        {
+            let what = format!(
+                "what you have staged of {} is not in the file, and would be lost",
+                path.display()
+            );
+            return Err(Error::refused(
+                what,
+                "commit that, or let it go with `git add`, and accept again",
+            ));
+        }
+        match still.iter().find(|path| edited.contains(*path)) {
+            Some(path) => Err(unsaved(path)),
+            None => Ok((still, now)),
         }
     }
 
@@ -155,8 +207,8 @@ impl Target {
     pub(crate) async fn move_to(
         &self,
         repo: &Repo,
-        green: &Green,
-        commit: &ObjectId,
+        request: &Request,
+        (green, commit): (&Green, &ObjectId),
         originals: &Path,
     ) -> Result<()> {
         if *commit == self.head {
@@ -169,7 +221,14 @@ impl Target {
                 .write_back(&self.head, commit, originals)
                 .await?);
         };
-        match repo.move_checkout(branch, &self.head, commit).await {
+        let (taken, staged) = self.taken_along(repo, request).await?;
+        if !taken.is_empty() {
+            repo.uncommitted().stage(&taken).await?;
+        }
+        match repo
+            .move_staged(branch, (&self.head, &staged), commit)
+            .await
+        {
             Err(error @ Git::Git { .. }) => Err(Error::refused(error.to_string(), SAVE_FIRST)),
             moved => Ok(moved?),
         }

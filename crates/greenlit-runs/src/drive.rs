@@ -86,7 +86,7 @@ fn drive_here<'a>(
             std::future::pending::<()>().await;
         };
         let verdict = tokio::select! {
-            verdict = run_loop::to_the_end(&live, worker) => verdict,
+            verdict = Box::pin(run_loop::to_the_end(&live, worker)) => verdict,
             () = listen => None,
             () = announce_calls(profile, repo, &recorder) => None,
         };

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use greenlit_core::approval::{Approved, Asked};
 use greenlit_core::door::Verb;
 use greenlit_core::event::Decision;
 use greenlit_core::ids::{ObjectId, RunId};
@@ -13,7 +14,7 @@ use greenlit_core::text;
 use greenlit_error::{Error, Result};
 use greenlit_fs::At;
 use greenlit_gate::Hidden;
-use greenlit_git::{Repo, Seed};
+use greenlit_git::{Listing, Repo, Seed};
 use greenlit_sandbox::Sandbox;
 use greenlit_store::{Profile, Run, records, repositories};
 use greenlit_trust::admission::runnable;
@@ -43,18 +44,33 @@ pub async fn run_file(
     file: &Path,
     controls: Controls<'_>,
 ) -> Result<Run> {
+    let file = JobFile::load(file)?;
+    run_in(
+        profile,
+        &repositories::open(profile, dir).await?,
+        &file,
+        controls,
+    )
+    .await
+}
+
+/// The same, from the seed that this repository gives.
+pub async fn run_in(
+    profile: &Profile,
+    repo: &Repo,
+    file: &JobFile,
+    controls: Controls<'_>,
+) -> Result<Run> {
     if profile.has_token() {
         profile.as_owner()?;
     }
-    let file = JobFile::load(file)?;
-    let repo = repositories::open(profile, dir).await?;
-    let approvals = &[admission::admit(&profile.home, &repo, &file).await?];
+    let approvals = &[admission::admit(&profile.home, repo, file).await?];
     from_head(
         profile,
         NewRun {
-            repo: &repo,
+            repo,
             job: &file.job,
-            file: Some(&file),
+            file: Some(file),
             approvals,
             worker: None,
         },
@@ -145,28 +161,47 @@ async fn start_asking(
         })
     };
     let seed = async {
-        let Seed { commit, snapshot } = new
-            .repo
-            .seed(&job_file::apart(new.repo, new.job, hidden))
-            .await?;
-        let notes = match &snapshot {
-            Some(left_out) => about_snapshot(left_out),
+        let mut apart = job_file::apart(new.repo, new.job, hidden);
+        if new.repo.starts_uncommitted() {
+            apart.extend(own_files(job_file.as_deref()));
+        }
+        let seed = new.repo.seed(&apart).await?;
+        let commit = &seed.commit;
+        let notes = match (&seed.snapshot, &seed.uncommitted) {
+            (Some(left_out), _) => about_snapshot(left_out),
+            (_, Some((head, left_out))) => {
+                about_uncommitted(&new.repo.changed_paths(head, commit).await?, left_out)
+            }
             // The run needs the listing next, and in a large repository each of the two takes a
             // while.
-            None => {
+            _ => {
                 tokio::join!(
-                    about_unsaved(new.repo, &commit, job_file.as_deref()),
-                    new.repo.listing(&commit)
+                    about_unsaved(new.repo, commit, job_file.as_deref()),
+                    new.repo.listing(commit)
                 )
                 .0?
             }
         };
-        Ok::<_, Error>((commit, snapshot, notes))
+        Ok::<_, Error>((seed, notes))
     };
     let (venue, seed) = tokio::join!(venue, seed);
     let venue = venue?;
-    let (seed, snapshot, notes) = seed?;
+    let (
+        Seed {
+            commit: seed,
+            snapshot,
+            uncommitted,
+        },
+        notes,
+    ) = seed?;
+    let uncommitted_on = uncommitted.map(|(head, _)| head);
+    let mut approved = Vec::new();
+    if let Some(head) = &uncommitted_on {
+        approved.push(users_own(new.repo, head, &seed).await?);
+    }
     let request = Request {
+        uncommitted_on,
+        approved,
         job_file,
         snapshot: snapshot.is_some(),
         planned: inquiry.is_none() && venue.wants_a_plan(new.job),
@@ -190,15 +225,51 @@ async fn start_asking(
     start::start(profile, new, async { Ok(()) }, || Ok(()), controls).await
 }
 
+/// A job's file and its signature.
+pub fn own_files(job_file: Option<&Path>) -> Vec<PathBuf> {
+    let own = job_file
+        .iter()
+        .flat_map(|file| [file.to_path_buf(), statement::signature_file(file)]);
+    own.filter_map(|file| file.canonicalize().ok()).collect()
+}
+
+/// When the work lands, nobody is asked about what the user had changed before it began.
+async fn users_own(repo: &Repo, head: &ObjectId, snapshot: &ObjectId) -> Result<Approved> {
+    let paths = repo.changed_paths(head, snapshot).await?;
+    let ids = |files: Listing| {
+        let id = |path: &PathBuf| {
+            (
+                path.to_string_lossy().into_owned(),
+                files.get(path).map(|entry| entry.id.clone()),
+            )
+        };
+        paths.iter().map(id).collect()
+    };
+    Ok(Approved {
+        by: format!("{}, as their own uncommitted work", repo.identity().await),
+        content: Asked {
+            files: ids(repo.listing(snapshot).await?),
+            from: ids(repo.listing(head).await?),
+            lost: None,
+        },
+        losses: Default::default(),
+    })
+}
+
+fn about_uncommitted(taken: &[PathBuf], left_out: &[PathBuf]) -> Vec<String> {
+    let taken = text::some_paths(taken).map(|paths| format!("It starts from your uncommitted changes to {paths}. `accept` commits those with the work."));
+    let left_out = text::some_paths(left_out).map(|paths| {
+        format!("It goes without {paths}: too large, a repository, or a possible secret.")
+    });
+    taken.into_iter().chain(left_out).collect()
+}
+
 async fn about_unsaved(
     repo: &Repo,
     seed: &ObjectId,
     job_file: Option<&Path>,
 ) -> Result<Vec<String>> {
-    let own = job_file
-        .iter()
-        .flat_map(|file| [file.to_path_buf(), statement::signature_file(file)]);
-    let own: Vec<PathBuf> = own.filter_map(|file| file.canonicalize().ok()).collect();
+    let own = own_files(job_file);
     let unsaved = repo
         .unsaved()
         .await?
@@ -208,7 +279,7 @@ async fn about_unsaved(
     let head = seed.short();
     let paths = text::count(unsaved, "path");
     let note = format!(
-        "The seed is HEAD ({head}). Your uncommitted changes ({paths}) are not part of this run."
+        "The seed is HEAD ({head}). Your uncommitted changes ({paths}) are not part of this run; --dirty starts from them."
     );
     Ok((unsaved > 0).then_some(note).into_iter().collect())
 }

@@ -2,8 +2,10 @@
 
 use greenlit_core::door::Verb;
 use greenlit_core::event::{Decision, Event};
-use greenlit_core::ids::RunId;
+use greenlit_core::ids::{ObjectId, RunId};
 use greenlit_core::record::{Backend, Request};
+use greenlit_core::state::RunState;
+use greenlit_core::text;
 use greenlit_error::{Error, Result};
 use greenlit_git::Repo;
 use greenlit_store::index::Index;
@@ -65,7 +67,8 @@ pub async fn go_on(
     drive::drive(profile, locked, vec![Event::Resumed], ready, controls).await
 }
 
-/// Starts a new run from this one's last candidate, with feedback, and with fresh money and time.
+/// Starts a new run from this one's last candidate, with feedback, and with fresh money and time. One that did not
+/// land starts from its branch as that is now, and needs no feedback.
 pub async fn rerun(
     owner: Owner<'_>,
     id: &RunId,
@@ -73,44 +76,126 @@ pub async fn rerun(
     controls: Controls<'_>,
 ) -> Result<Run> {
     let profile = owner.profile();
-    let feedback = message(
-        feedback,
-        "a rerun needs feedback: say what should be different",
-    )?;
     let old = locking::hold(owner, id, Verb::Rerun).await?;
     let state = &old.run.state;
-    let before = &old.run.state.request;
-    let (repo, file, approval) = signed_again(profile, before).await?;
+    let repo = repositories::of_run(profile, &state.request).await?;
+    let mut request = successor(
+        state,
+        records::new_id(&profile.home)?,
+        run_branch::seed_of_rerun(&repo, state).await?,
+    );
+    let news = match state
+        .unlanded
+        .as_ref()
+        .and_then(|refusal| refusal.branch.as_deref())
+    {
+        Some(branch) => bring_up_to_date(&repo, &mut request, branch).await?,
+        None => None,
+    };
+    let red = state
+        .unlanded
+        .as_ref()
+        .and_then(|refusal| refusal.judgement.as_ref()?.first_red());
+    let news = news.or(red.map(|red| {
+        format!(
+            "The work could not be accepted, because the check `{}` fails. Mend that.",
+            red.name
+        )
+    }));
+    let feedback = match &news {
+        Some(news) if feedback.trim().is_empty() => news.clone(),
+        _ => message(
+            feedback,
+            "a rerun needs feedback: say what should be different",
+        )?,
+    };
+    request.feedback.extend(
+        news.into_iter()
+            .filter(|news| *news != feedback)
+            .chain([feedback.clone()]),
+    );
+    succeed(profile, old, request, feedback, controls).await
+}
+
+/// The request of a run that goes on with this one's work.
+pub(crate) fn successor(state: &RunState, run: RunId, seed: ObjectId) -> Request {
+    Request {
+        run,
+        seed,
+        calls: state.calls.clone(),
+        draft: state.draft.clone(),
+        rerun_of: Some(state.request.run.clone()),
+        scheduled: false,
+        is_by_hand: false,
+        ..state.request.clone()
+    }
+}
+
+/// Makes a branch's tip the baseline, with the work merged into it. Gives what the worker is told of that, unless
+/// the branch is where it was.
+async fn bring_up_to_date(
+    repo: &Repo,
+    request: &mut Request,
+    branch: &str,
+) -> Result<Option<String>> {
+    let was = request.uncommitted_on.as_ref().unwrap_or(&request.baseline);
+    let Some(tip) = repo.tip(branch).await?.filter(|tip| tip != was) else {
+        return Ok(None);
+    };
+    // The branch may have been rebased, so its own history does not say where the two part.
+    let start = run_branch::start_of_change(repo, request, &tip).await?;
+    let theirs = repo
+        .commit_tree(&repo.tree_of(&tip).await?, &[&start], branch, false)
+        .await?;
+    let merged = repo.merge(&theirs, &request.seed).await?;
+    let message = repo.commits().message(&request.seed).await?;
+    request.seed = repo
+        .commit_tree(&merged.tree, &[&tip], &message, false)
+        .await?;
+    request.baseline = tip;
+    request.uncommitted_on = None;
+    let task = match text::some_paths(&merged.conflicts) {
+        Some(paths) => {
+            format!("They conflict in {paths}. Keep what both sides meant, and leave no markers.")
+        }
+        None => "Make the two pass together.".into(),
+    };
+    request.conflicts = merged.conflicts;
+    Ok(Some(format!(
+        "`{branch}` has moved, and has been merged with the work. {task}"
+    )))
+}
+
+/// Starts a successor under the job as it is signed now, and closes the old run with these words.
+pub(crate) async fn succeed(
+    profile: &Profile,
+    old: LockedRun,
+    request: Request,
+    feedback: String,
+    controls: Controls<'_>,
+) -> Result<Run> {
+    let id = old.run.id().clone();
+    let (repo, file, approval) = signed_again(profile, &old.run.state.request).await?;
     // Going without a sandbox is asked for each time.
-    let backend = controls.backend.or(before
+    let backend = controls.backend.or(request
         .own_backend()
         .filter(|backend| *backend != Backend::None));
     let venue = venue::to_work(profile, &file, &approval, backend).await?;
-    let new_id = records::new_id(&profile.home)?;
+    let run = request.run.clone();
     let request = Request {
-        run: new_id.clone(),
-        planned: venue.wants_a_plan(&file.job),
-        calls: state.calls.clone(),
+        planned: venue.wants_a_plan(&file.job)
+            && !request.is_by_hand
+            && request.conflicts.is_empty(),
         job: file.job.clone(),
         repo: repo.root().to_owned(),
-        seed: run_branch::seed_of_rerun(&repo, state).await?,
-        feedback: [&before.feedback[..], std::slice::from_ref(&feedback)].concat(),
-        rerun_of: Some(id.clone()),
-        scheduled: false,
-        ..before.clone()
+        ..request
     };
     let budget = request.job.budget;
     let turn_down = async {
         caps::has_room_for(&profile.home, budget)?;
-        playbook::hear(&profile.home, &repo, id, Heard::Rejected).await
+        playbook::hear(&profile.home, &repo, &id, Heard::Rejected).await
     };
-    let close_old = || {
-        old.decide(Decision::Rerun {
-            feedback,
-            run: new_id,
-        })
-        .map(drop)
-    };
+    let close_old = || old.decide(Decision::Rerun { feedback, run }).map(drop);
     let new = Start {
         repo: &repo,
         venue: &venue,

@@ -72,8 +72,8 @@ pub async fn excerpts(profile: &Profile, run: &Run) -> Result<Vec<Excerpt>> {
 }
 
 /// What a run's receipt says and the fingerprint of its key, once its signature has been checked.
-pub fn claim(home: &Home, run: &RunId) -> Result<Option<(Claim, String)>> {
-    let Ok(bytes) = std::fs::read(home.receipt(run)) else {
+pub fn claim(home: &Home, run: &Run) -> Result<Option<(Claim, String)>> {
+    let Ok(bytes) = std::fs::read(run.receipt(home)) else {
         return Ok(None);
     };
     greenlit_trust::envelope::open(&bytes)

@@ -1,7 +1,11 @@
 //! A run's branch once the user may have touched it. Their commits there are never passed over,
 //! moved or deleted.
 
+use std::collections::BTreeSet;
+
 use greenlit_core::ids::ObjectId;
+use greenlit_core::message::RUN_TRAILER;
+use greenlit_core::record::Request;
 use greenlit_core::state::RunState;
 use greenlit_error::{Error, Result};
 use greenlit_git::{Branch, Merge, Repo};
@@ -72,9 +76,17 @@ impl Work {
         let green = state.checkpoint();
         let mut touched = touched(repo, state, onto).await?;
         let Some(branch) = touched.pop() else {
-            return Ok(Self::Green(green.clone()));
+            let own = Branch {
+                name: state.branch.clone(),
+                tip: green.clone(),
+            };
+            return Ok(if state.request.is_by_hand {
+                Self::TouchedUp(own)
+            } else {
+                Self::Green(own.tip)
+            });
         };
-        let trailer = format!("Greenlit-Run: {}", state.request.run);
+        let trailer = format!("{RUN_TRAILER} {}", state.request.run);
         let has_the_green = repo.is_ancestor(green, &branch.tip).await?
             || (branch.name == state.branch
                 && repo
@@ -107,8 +119,13 @@ impl Work {
     }
 
     /// The work as commits on `onto`. No branch is moved.
-    pub async fn replay(&self, repo: &Repo, baseline: &ObjectId, onto: &ObjectId) -> Result<Merge> {
+    pub async fn replay(&self, repo: &Repo, request: &Request, onto: &ObjectId) -> Result<Merge> {
+        let baseline = &start_of_change(repo, request, onto).await?;
         let branch = match self {
+            // The snapshot of uncommitted work is no commit for a branch to have.
+            _ if *baseline != request.baseline => {
+                return replay_once(repo, baseline, self.tip(), onto).await;
+            }
             Self::Green(green) => return replay_once(repo, baseline, green, onto).await,
             Self::TouchedUp(branch) if repo.is_ancestor(onto, &branch.tip).await? => {
                 return Ok(Merge::Clean(branch.tip.clone()));
@@ -142,6 +159,26 @@ impl Work {
     }
 }
 
+/// The run's baseline; or, where that has uncommitted work which `onto` still lacks, the commit below it.
+pub(crate) async fn start_of_change(
+    repo: &Repo,
+    request: &Request,
+    onto: &ObjectId,
+) -> Result<ObjectId> {
+    let Some(below) = &request.uncommitted_on else {
+        return Ok(request.baseline.clone());
+    };
+    let own = repo.changed_paths(below, &request.baseline).await?;
+    let since: BTreeSet<_> = repo.changed_paths(below, onto).await?.into_iter().collect();
+    let is_committed = own.iter().any(|path| since.contains(path));
+    Ok(if is_committed {
+        &request.baseline
+    } else {
+        below
+    }
+    .clone())
+}
+
 /// A change that `onto` has already adds no commit.
 async fn replay_once(
     repo: &Repo,
@@ -158,6 +195,12 @@ async fn replay_once(
         }
         other => other,
     })
+}
+
+/// The tip of the run's branch, if the user has committed on top of its newest work.
+pub async fn users_commits(repo: &Repo, state: &RunState) -> Result<Option<ObjectId>> {
+    let seed = seed_of_rerun(repo, state).await?;
+    Ok((!state.knows(&seed) && seed != state.request.seed).then_some(seed))
 }
 
 /// Where a rerun starts: the newest work, with what the user has committed on top of it.

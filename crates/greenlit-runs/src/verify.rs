@@ -18,6 +18,8 @@ use greenlit_trust::{JobFile, grants, job_file, machines};
 use crate::controls::Controls;
 use crate::{host, local_gate, locking, rejudge};
 
+const NOTES_AT_ONCE: usize = 100;
+
 /// What the person who verifies knows from elsewhere.
 #[derive(Default)]
 pub struct Expected<'a> {
@@ -48,12 +50,19 @@ pub async fn verify_receipt(
     let profile = owner.profile();
     let repo = repositories::open(profile, dir).await?;
     let (receipt, named) = find_receipt(profile, &repo, dir, name, controls).await?;
-    let (commit, claim, key) = open(&receipt).map_err(Error::BadReceipt)?;
+    let (given_for, claim, key) = open(&receipt).map_err(Error::BadReceipt)?;
     let bad = |why: &str| Err(Error::BadReceipt(why.into()));
     let is_ours = machines::is_trusted(&profile.home, &key)?;
-    if named.is_some_and(|named| named != commit) {
-        return bad("it is about another commit");
-    } else if expected.key.is_some_and(|expected| expected != key) {
+    // A receipt is about a tree, so any commit that has that tree will do.
+    let commit = match (named, repo.resolve(given_for.as_str()).await?) {
+        (Some(commit), _) | (None, Some(commit)) => commit,
+        (None, None) => repo
+            .commits()
+            .with_tree(&claim.judgement.tree)
+            .await?
+            .unwrap_or(given_for),
+    };
+    if expected.key.is_some_and(|expected| expected != key) {
         return bad(&format!("it is signed by another key, {key}"));
     } else if repo
         .notes()
@@ -136,6 +145,28 @@ pub async fn verify_receipt(
     })
 }
 
+/// The commit's own note, or else that of another commit with its tree, as before an amend or a squash.
+async fn receipt_of(repo: &Repo, commit: &ObjectId) -> Result<Option<Vec<u8>>> {
+    if let Some(note) = repo.notes().note(commit).await? {
+        return Ok(Some(note.into_bytes()));
+    }
+    let tree = repo.tree_of(commit).await?;
+    for some in repo
+        .notes()
+        .that_may_be_about(&tree)
+        .await?
+        .chunks(NOTES_AT_ONCE)
+    {
+        let mut texts = repo.notes().texts(some).await?.into_iter();
+        if let found @ Some(_) =
+            texts.find(|text| open(text).is_ok_and(|(_, claim, _)| claim.judgement.tree == tree))
+        {
+            return Ok(found);
+        }
+    }
+    Ok(None)
+}
+
 /// The receipt, and the commit that it was found on.
 async fn find_receipt(
     profile: &Profile,
@@ -148,8 +179,14 @@ async fn find_receipt(
         return Ok((files::read_at_most(&dir.join(name), 16 << 20)?, None));
     }
     if let Ok(id) = lookup::find(profile, name, dir).await {
-        let state = records::show(&profile.home, &id)?.state;
-        let file = profile.home.receipt(&id);
+        let run = records::show(&profile.home, &id)?;
+        let file = run.receipt(&profile.home);
+        let state = &run.state;
+        if let Some((_, commit, _)) = state.landed()
+            && let Some(note) = repo.notes().note(commit).await?
+        {
+            return Ok((note.into_bytes(), Some(commit.clone())));
+        }
         if state.last_judged().is_none() || state.green_commit().is_none() {
             return Err(Error::refused(
                 format!("run {id} has no receipt"),
@@ -160,9 +197,13 @@ async fn find_receipt(
             let mut locked = locking::take(&profile.home, &id, Verb::Accept).await?;
             rejudge::green_of(profile, repo, &mut locked, controls).await?;
         }
+        let commit = state
+            .landed()
+            .filter(|_| file != profile.home.receipt(&id))
+            .map(|(_, commit, _)| commit);
         return Ok((
             std::fs::read(&file).at(&file)?,
-            state.green_commit().cloned(),
+            commit.or(state.green_commit()).cloned(),
         ));
     }
     let mut commits: Vec<ObjectId> = repo.resolve(name).await?.into_iter().collect();
@@ -170,8 +211,8 @@ async fn find_receipt(
         commits.extend(repo.notes().commits_of(&run).await?);
     }
     for commit in commits {
-        if let Some(note) = repo.notes().note(&commit).await? {
-            return Ok((note.into_bytes(), Some(commit)));
+        if let Some(receipt) = receipt_of(repo, &commit).await? {
+            return Ok((receipt, Some(commit)));
         }
     }
     let remedy = "name a green run, as in `greenlit verify last`; a clone has no receipts until you run: \

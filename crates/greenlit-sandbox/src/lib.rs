@@ -22,6 +22,7 @@ use std::path::PathBuf;
 
 use greenlit_core::record::{Backend, Enforcement};
 
+pub use self::inside::Terminal;
 pub use self::link::{Link, Port};
 pub use self::policy::{Network, Policy, Variables};
 pub use self::process::{End, Finished, Flow, Launch, Stream};

@@ -46,6 +46,8 @@ pub struct Launch {
     pub lease: Option<Arc<File>>,
     /// Set by [`Sandbox::link_to`].
     pub outlet: Option<(Arc<UnixListener>, u16)>,
+    /// The inner end of a [`Terminal`](crate::Terminal), in place of `stdin` and the output's pipes.
+    pub terminal: Option<Arc<OwnedFd>>,
 }
 
 impl Launch {
@@ -67,6 +69,7 @@ impl Launch {
             secrets: Secrets::default(),
             lease: None,
             outlet: None,
+            terminal: None,
         }
     }
 
@@ -298,6 +301,7 @@ impl Sandbox {
             command.as_std_mut(),
             lease
                 .chain(outlet.map(|(listener, _)| listener.clone() as _))
+                .chain(launch.terminal.iter().map(|terminal| terminal.clone() as _))
                 .collect(),
         );
         command
@@ -352,6 +356,10 @@ impl Sandbox {
             is_fed,
             inlets,
             outlet,
+            terminal: launch
+                .terminal
+                .as_ref()
+                .map(|terminal| terminal.as_raw_fd()),
         })?;
         bytes.push(b'\n');
         bytes.extend_from_slice(&launch.stdin);

@@ -83,8 +83,9 @@ function criteria({ name, criteria }, excerpts) {
 /** @param {Api["Judgement"]} judgement */
 function fitted({ findings, approvedBy }) {
   const line = (/** @type {Api["Finding"]} */ { path, line, what }) => h("li", null, path && h("code", null, `${path}:${line}`), " ", prose(what));
+  const isOther = (/** @type {Api["Finding"]} */ { defence, path }) => ["no-suppressions", "replay", "census"].includes(defence) || (defence === "real-test" && !path);
   return !!findings?.length && h("div.callout", null,
-    h("p", null, h("strong", null, "It may fit the tests without doing the job. "), approvedBy && `Approved by ${approvedBy}.`),
+    h("p", null, h("strong", null, findings.every(isOther) ? "Only a person can allow this. " : "It may fit the tests without doing the job. "), approvedBy && `Approved by ${approvedBy}.`),
     h("ul", null, findings.map(line)));
 }
 

@@ -45,7 +45,7 @@ function digest({ subject, whatLanded, evidence, likelyCause, nextStep }, number
   const part = (/** @type {string} */ label, /** @type {string[]} */ lines) => lines.some(Boolean) && h("div", null, h("p.label", null, label), bullets(lines));
   return h("details.fold", { key: `${number} ${isOpen}`, open: isOpen },
     h("summary", null, h("strong", null, subject)),
-    h("div.stack.close.small", null, part("What landed", whatLanded), part("Evidence", evidence), part("Likely cause", [likelyCause]), part("Next step", [nextStep])));
+    h("div.stack.close.small", null, part("What passed", whatLanded), part("Evidence", evidence), part("Likely cause", [likelyCause]), part("Next step", [nextStep])));
 }
 
 /** @param {string} repo */
@@ -99,7 +99,7 @@ export function project(repo, id) {
       const { version, place, rounds, digests, command } = project;
       /** @type {Send} */
       const send = (verb, body) => post(`${path}/${verb}`, body, version);
-      const task = /^greenlit task (?:[\w-]+ )+([0-9a-f]{8})\b/.exec(command)?.[1];
+      const task = /^greenlit (?:accept |approve |task (?:[\w-]+ )+)([0-9a-f]{8})\b/.exec(command)?.[1];
       const column = (/** @type {Api["Round"]} */ { number, title, status, items }) => h("section.round", { key: number },
         h("div.row", null, h("h2", null, `Round ${number}${title && `: ${title}`}`), h("span.end", null, verdict(status))),
         h("ul.stack.close", null, items.map((item) => itemCard(item, project, send))));

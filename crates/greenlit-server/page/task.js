@@ -19,7 +19,12 @@ function use({ verb, does, arguments: schema }, send) {
   /** @type {Record<string, (text: string) => unknown>} */
   const read = { string: String, boolean: () => true, array: (text) => text.split(/\r?\n/).filter(Boolean), number: (text) => Number(text.replace("$", "")) || text };
   const typed = (/** @type {Record<string, string>} */ values) => Object.entries(values).filter(([, text]) => text).map(([name, text]) => [name, read[properties[name].type](text)]);
-  ask({ title: sentence(verb.replace("-", " ")), about: `${does}.`, fields, verb: sentence(verb.replace("-", " ")), send: (values) => send(Object.fromEntries(typed(values))) });
+  ask({ title: label(verb), about: `${does}.`, fields, verb: label(verb), send: (values) => send(Object.fromEntries(typed(values))) });
+}
+
+/** A task's `approve` merges, and a run's only allows changes. @param {string} verb */
+function label(verb) {
+  return verb === "approve" ? "Merge" : sentence(verb.replace("-", " "));
 }
 
 /** @param {string} repo @param {string} id @returns {View} */
@@ -38,9 +43,9 @@ export function task(repo, id) {
     title: () => task.title,
     view() {
       const { version, next, forms, stages, review, runs } = task;
-      const isNext = (/** @type {string} */ verb) => next.some((command) => command.startsWith(`greenlit task ${verb} `));
+      const isNext = (/** @type {string} */ verb) => next.some((command) => command.replace(/^greenlit (accept|approve)/, (_, own) => `greenlit task ${own === "accept" ? "approve" : "unblock"}`).startsWith(`greenlit task ${verb} `));
       const verb = (/** @type {Api["Form"]} */ form) =>
-        button(sentence(form.verb.replace("-", " ")), () => use(form, (body) => post(`${path}/${form.verb}`, body, version)), { main: ["approve", "pass", "pr-pass", "unblock"].includes(form.verb) });
+        button(label(form.verb), () => use(form, (body) => post(`${path}/${form.verb}`, body, version)), { main: ["approve", "pass", "pr-pass", "unblock"].includes(form.verb) });
       const usable = forms.filter((form) => form.verb !== "status");
       const rest = ["Read the rest on the branch ", h("code", null, task.branch), " before you decide."];
       const isOver = task.status === "completed" || task.status === "cancelled";

@@ -1,8 +1,10 @@
-//! How this machine reaches the outside: `config.json`, and the logins that are kept apart from it.
+//! How this machine reaches the outside, and who works by default: `config.json`, and the logins that are kept apart from it.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use greenlit_core::job::Provider;
+use greenlit_core::money::Usd;
 use greenlit_error::{Error, Result};
 use greenlit_fs::{At, files};
 use greenlit_net::{LOOPBACK, Login, Route};
@@ -13,7 +15,7 @@ use crate::home::Home;
 use crate::json_file::{load, store};
 use crate::profile::{Owner, Profile};
 
-pub const KEYS: [&str; 7] = [
+pub const KEYS: [&str; 10] = [
     "proxy",
     "no-proxy",
     "ca-bundle",
@@ -21,6 +23,9 @@ pub const KEYS: [&str; 7] = [
     "@SCOPE:registry",
     "pypi-index",
     "go-proxy",
+    "agent",
+    "model",
+    "budget",
 ];
 pub const LONGEST_SECRET: usize = 16 << 10;
 
@@ -62,6 +67,31 @@ fn without_login(url: Url) -> Result<Url> {
             "an address cannot hold a login or a query, because it is shown and passed on",
             "store the secret with: greenlit config login ADDRESS [--user NAME]",
         )),
+    }
+}
+
+/// A provider, by its name or its program's, or else the command line of any other agent.
+fn agent_named(given: &str, variables: &Variables) -> Result<String> {
+    let name = given.to_lowercase();
+    let provider = Provider::models()
+        .find(|one| one.name() == name || one.name().strip_suffix("-code") == Some(&name));
+    let program = given.split_whitespace().next().unwrap_or_default();
+    match provider {
+        Some(provider) => Ok(provider.name().into()),
+        None if given.starts_with(['/', '"', '\'']) || variables.which(program).is_some() => {
+            Ok(given.into())
+        }
+        None => {
+            let names: Vec<&str> = Provider::models().map(Provider::name).collect();
+            let remedy = format!(
+                "name one of {}, or give a program on PATH with its arguments",
+                names.join(", ")
+            );
+            Err(Error::refused(
+                format!("`{program}` is not an agent"),
+                remedy,
+            ))
+        }
     }
 }
 
@@ -188,7 +218,7 @@ impl Config {
         let set = self
             .settings
             .iter()
-            .filter(|(key, _)| !KEYS[..3].contains(&key.as_str()))
+            .filter(|(key, _)| KEYS[3..7].contains(&key.as_str()) || is_scope(key))
             .map(|(_, url)| url.as_str());
         set.chain(self.logins.iter().map(|login| login.url.as_str()))
     }
@@ -223,6 +253,33 @@ pub fn set(owner: Owner<'_>, key: &str, value: Option<&str>) -> Result<Config> {
             greenlit_net::read_bundle(&file)
                 .map_err(|error| Error::refused(error.to_string(), "name a PEM file"))?;
             Some(file.to_string_lossy().into_owned())
+        }
+        ("agent", Some(agent)) => Some(agent_named(agent, &profile.variables)?),
+        ("model", Some(name)) if !name.is_empty() && !name.contains(char::is_whitespace) => {
+            Some(name.to_owned())
+        }
+        ("model", Some(_)) => {
+            return Err(Error::refused(
+                "a model's name is one word",
+                "give it as its provider writes it",
+            ));
+        }
+        ("budget", Some(amount)) => {
+            let amount = amount
+                .trim_start_matches('$')
+                .parse()
+                .ok()
+                .filter(|usd| Usd::from_dollars(*usd) > Some(Usd::ZERO));
+            Some(
+                amount
+                    .ok_or_else(|| {
+                        Error::refused(
+                            "a budget is an amount above zero",
+                            "give US dollars, such as 2.50",
+                        )
+                    })?
+                    .to_string(),
+            )
         }
         (_, Some(value)) => Some(address(value)?.to_string()),
     };

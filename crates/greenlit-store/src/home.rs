@@ -145,6 +145,11 @@ impl Home {
         receipt_beside(&self.journal(run))
     }
 
+    /// Of the commit that `accept` made, where that is not the run's own.
+    pub fn landed_receipt(&self, run: &RunId) -> PathBuf {
+        self.journal(run).with_file_name("landed.json")
+    }
+
     pub fn config(&self) -> PathBuf {
         self.0.join("config.json")
     }

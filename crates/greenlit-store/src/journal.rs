@@ -243,6 +243,7 @@ impl Journal {
                 | Event::Resumed
                 | Event::Decided { .. }
                 | Event::Approved { .. }
+                | Event::Unlanded { .. }
                 | Event::Quarantined { .. }
         ) {
             self.path.ancestors().nth(2).into_iter().for_each(touch);

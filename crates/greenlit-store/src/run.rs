@@ -81,6 +81,13 @@ impl Run {
             .filter(|candidate| candidate.changes.total > 0)
     }
 
+    /// The receipt of the commit that landed, or else of the run's own. It need not exist.
+    pub fn receipt(&self, home: &crate::Home) -> PathBuf {
+        let landed = Some(home.landed_receipt(self.id()))
+            .filter(|file| self.state.landed().is_some() && file.exists());
+        landed.unwrap_or_else(|| home.receipt(self.id()))
+    }
+
     pub fn summary(&self) -> Summary {
         let state = &self.state;
         let request = &self.state.request;
@@ -92,7 +99,11 @@ impl Run {
             status: self.status,
             outcome: state.outcome(),
             reason: state.ended.as_ref().map(|(_, reason)| reason.clone()),
-            commit: state.green_commit().cloned(),
+            commit: state
+                .landed()
+                .map(|(_, commit, _)| commit)
+                .or(state.green_commit())
+                .cloned(),
             candidate: self.work().map(|work| work.commit.clone()),
             branch: self
                 .work()

@@ -11,11 +11,11 @@ use greenlit_error::{Error, Result};
 use greenlit_git::{Merge, Repo};
 use greenlit_runs::playbook::Heard;
 use greenlit_runs::run_branch::Work;
+use greenlit_runs::wording::Wording;
 use greenlit_runs::{locking, playbook, run_branch};
 use greenlit_store::{Owner, Profile, Store, ledger, records, repositories};
 
 use crate::agents::Agents;
-use crate::approvals;
 use crate::args::Args;
 use crate::create::NewTasks;
 use crate::drive::Driver;
@@ -37,8 +37,13 @@ pub struct Adoption<'a> {
 
 impl Adoption<'_> {
     /// The run's task, which is made if need be. It is named after the run, so that a crash half
-    /// way cannot make two.
-    pub async fn task_of(&self, owner: Owner<'_>, run: &RunId) -> Result<TaskId> {
+    /// way cannot make two. `message` is the person's own, for its commit.
+    pub async fn task_of(
+        &self,
+        owner: Owner<'_>,
+        run: &RunId,
+        message: Option<&str>,
+    ) -> Result<TaskId> {
         let shown = records::show(&self.profile.home, run)?;
         if let Some((Decision::Deliver { task }, _)) = &shown.state.decision
             && !shown.is_returned()
@@ -55,7 +60,10 @@ impl Adoption<'_> {
         let id =
             match earlier.filter(|task| Some(&task.job_file) == state.request.job_file.as_ref()) {
                 Some(task) => task.id,
-                None => self.new_task(owner, state, name[..8].parse().ok()).await?,
+                None => {
+                    self.new_task(owner, state, name[..8].parse().ok(), message)
+                        .await?
+                }
             };
         // The scheduler proposes a run. Only a person accepts one.
         if !state.request.scheduled {
@@ -97,6 +105,7 @@ impl Adoption<'_> {
         owner: Owner<'_>,
         state: &RunState,
         id: Option<TaskId>,
+        message: Option<&str>,
     ) -> Result<TaskId> {
         let request = &state.request;
         let run = &request.run;
@@ -118,14 +127,8 @@ impl Adoption<'_> {
         };
         let mut locked = self.new_tasks.root(owner, &args, id).await?;
         let task = &mut locked.task;
-        let head = self.on_main_line(state, &task.base).await?;
-        if let Some(judgement) = state.judgement()
-            && let Some(by) = &judgement.approved_by
-        {
-            let approved =
-                approvals::of(&self.repo, task, by, judgement, state.checkpoint()).await?;
-            task.approved.push(approved);
-        }
+        let head = self.on_main_line(state, &task.base, message).await?;
+        task.approved.clone_from(&request.approved);
         task.branch = self.repo.work().keep_on(&task.branch, &head).await?;
         // Its cost stays on the budgets of the task that had it first.
         if state.deliveries == 0 {
@@ -158,16 +161,30 @@ impl Adoption<'_> {
 
     /// Only the run's own change is proposed, and not the unmerged commits that it may have started
     /// from.
-    async fn on_main_line(&self, state: &RunState, main_line: &str) -> Result<ObjectId> {
+    async fn on_main_line(
+        &self,
+        state: &RunState,
+        main_line: &str,
+        message: Option<&str>,
+    ) -> Result<ObjectId> {
         run_branch::check_is_kept(&self.repo, state, state.checkpoint()).await?;
         let baseline = &state.request.baseline;
         let tip = self.forge.tip(main_line).await?;
         let work = Work::of(&self.repo, state, &tip).await?;
+        let wording = Wording {
+            message: message.map(str::to_owned),
+            ..self.forge.team.wording(state)
+        };
         if self.repo.is_ancestor(baseline, &tip).await? {
-            return Ok(work.tip().clone());
+            let fork = self
+                .repo
+                .merge_base(work.tip(), &tip)
+                .await?
+                .unwrap_or(baseline.clone());
+            return wording.apply(&self.repo, state, &fork, work.tip()).await;
         }
-        match work.replay(&self.repo, baseline, &tip).await? {
-            Merge::Clean(commit) => Ok(commit),
+        match work.replay(&self.repo, &state.request, &tip).await? {
+            Merge::Clean(commit) => wording.apply(&self.repo, state, &tip, &commit).await,
             Merge::Conflict(causes) => Err(Error::refused(
                 format!(
                     "the run started from commits that `{main_line}` lacks, and does not apply without them: {}",

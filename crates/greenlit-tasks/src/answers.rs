@@ -101,10 +101,11 @@ fn next_commands(
                 }
             })
             .collect();
-        format!(
-            "greenlit task {verb} {id}{words}{}",
-            if needs_approval { " --approve" } else { "" }
-        )
+        match verb {
+            Verb::Unblock if needs_approval => format!("greenlit approve {id}"),
+            Verb::Approve => format!("greenlit accept {id}"),
+            _ => format!("greenlit task {verb} {id}{words}"),
+        }
     };
     let is_owner = caller.is_some_and(|caller| caller.role == Role::Owner);
     let mut next = Vec::new();

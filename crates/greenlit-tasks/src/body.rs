@@ -1,10 +1,10 @@
 //! All that greenlit writes on a forge, and a task as a worker is told it.
 
-use greenlit_core::fitted;
 use greenlit_core::money::Spend;
 use greenlit_core::record::{Backend, Judgement, StageStatus};
 use greenlit_core::task::Task;
 use greenlit_core::text;
+use greenlit_core::{fitted, message};
 
 use crate::team::Team;
 
@@ -118,7 +118,7 @@ fn stages(judgement: &Judgement) -> String {
             judgement.protected.lines(20, |path| words(path, 200)),
         )
         + &section(
-            &format!("Signs that it only fits the tests{approval}"),
+            &format!("Doubts about the work{approval}"),
             judgement
                 .findings
                 .iter()
@@ -142,16 +142,11 @@ pub fn trailer(task: &Task) -> String {
 }
 
 pub fn commit_message(team: &Team, task: &Task, message: &str) -> String {
-    let values = [
-        ("task", task.id.as_str()),
-        ("root", task.root().as_str()),
-        ("title", &task.title),
-        ("message", message),
-    ];
-    format!(
-        "{}\n\n{}",
-        team.fill("commit", &values).trim_end(),
-        trailer(task)
+    let (before, after) =
+        team.commit_template((task.root().as_str(), task.id.as_str()), &task.title);
+    message::with_trailer(
+        &message::in_template(message, (&before, &after)),
+        &trailer(task),
     )
 }
 

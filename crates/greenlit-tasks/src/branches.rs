@@ -152,7 +152,13 @@ impl Branches<'_> {
         parents: &[&ObjectId],
         message: &str,
     ) -> Result<ObjectId> {
-        let message = body::commit_message(&self.team, task, message);
+        let mut message = body::commit_message(&self.team, task, message);
+        if self.team.is_on("sign-off") || self.repo.commits().are_signed_off() {
+            message = greenlit_core::message::signed_off(
+                &message,
+                &self.repo.identity().await.to_string(),
+            );
+        }
         Ok(self
             .repo
             .commit_tree(tree, parents, &message, self.team.is_on("sign-commits"))

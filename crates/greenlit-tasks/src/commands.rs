@@ -140,12 +140,12 @@ impl TaskService<'_> {
     }
 
     /// Makes a green run a task with an open pull request.
-    pub async fn adopt(&self, run: &RunId) -> Envelope {
+    pub async fn adopt(&self, run: &RunId, message: Option<&str>) -> Envelope {
         let mut about = None;
         let result = async {
             let id = self
                 .adoption
-                .task_of(self.agents.owner("accept")?, run)
+                .task_of(self.agents.owner("accept")?, run, message)
                 .await?;
             self.adoption.submit(about.insert(id)).await
         }
@@ -197,7 +197,7 @@ mod tests {
             is_send(tasks.call("", "", Map::new()));
             is_send(tasks.new_task(None, Map::new()));
             is_send(tasks.run("", None, Duration::ZERO));
-            is_send(tasks.adopt(&run));
+            is_send(tasks.adopt(&run, None));
             is_send(tasks.ladder.sync());
             is_send(tasks.ladder.promote(None));
             is_send(TaskService::open(

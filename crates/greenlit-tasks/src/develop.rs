@@ -9,9 +9,9 @@ use greenlit_core::outcome::Outcome;
 use greenlit_core::record::{Exclusion, Judgement};
 use greenlit_core::state::RunState;
 use greenlit_core::task::{Cause, Effect, GREENLIT, Incident, Note, Role, Task, Trigger, decide};
-use greenlit_core::text;
+use greenlit_core::{message, text};
 use greenlit_error::Result;
-use greenlit_git::Repo;
+use greenlit_git::{Repo, has_conflict_markers};
 use greenlit_store::{Run, Store};
 
 use crate::branches::{BaseConflict, Branches};
@@ -29,7 +29,17 @@ pub struct Developer<'a> {
 }
 
 fn note_on(run: &Run) -> String {
-    let said = text::clip(run.state.said.trim(), 2000);
+    let reasons = run
+        .state
+        .attempts
+        .iter()
+        .filter_map(|attempt| attempt.reason.as_deref());
+    let mut words: Vec<&str> = reasons
+        .filter(|reason| !run.state.said.contains(reason))
+        .collect();
+    words.dedup();
+    words.push(run.state.said.trim());
+    let said = text::clip(words.join(" ").trim(), 2000);
     let ended = format!(
         "Run {} ended {}.",
         run.id(),
@@ -111,7 +121,7 @@ impl Developer<'_> {
         let unresolved = self.unresolved(&run, conflicts.unwrap_or_default()).await;
         if unresolved.is_empty()
             && let Some(commit) = self
-                .commit(&locked.task, role, &head, base.as_ref(), work)
+                .commit(&locked.task, role, &head, base.as_ref(), &run.state)
                 .await?
         {
             locked.task.authors.insert(by.to_owned());
@@ -175,15 +185,13 @@ impl Developer<'_> {
                 .read(work, &path.to_string_lossy())
                 .await
                 .unwrap_or_default();
-            let mut lines = text.split(|byte| *byte == b'\n');
-            let is_marked =
-                lines.any(|line| line.starts_with(b"<<<<<<< ") || line.starts_with(b">>>>>>> "));
+            let is_marked = has_conflict_markers(&text);
             unresolved.extend((is_marked || *work == run.state.request.seed).then_some(path));
         }
         unresolved
     }
 
-    /// Puts the run's `work` on the branch, with `base` merged in. `None` where the branch has all
+    /// Puts the run's work on the branch, with `base` merged in. `None` where the branch has all
     /// that already.
     async fn commit(
         &self,
@@ -191,8 +199,9 @@ impl Developer<'_> {
         role: Role,
         head: &ObjectId,
         base: Option<&ObjectId>,
-        work: &ObjectId,
+        run: &RunState,
     ) -> Result<Option<ObjectId>> {
+        let work = run.checkpoint();
         let lacks_base = match base {
             Some(base) => !self.repo.is_ancestor(base, head).await?,
             None => false,
@@ -201,8 +210,9 @@ impl Developer<'_> {
             return Ok(None);
         }
         let subject = match role {
-            Role::Documenter => "Update the docs".to_owned(),
             _ if base.is_some() => format!("Merge {}", task.base),
+            _ if let Some(drafted) = message::drafted(run) => drafted,
+            Role::Documenter => "Update the docs".to_owned(),
             _ => task.title.clone(),
         };
         let parents: Vec<&ObjectId> = [head].into_iter().chain(base).collect();

@@ -23,7 +23,7 @@ use serde_json::Value;
 
 use crate::branches::{Branches, Conflict};
 use crate::merged_work::{KeptCheck, Loss};
-use crate::{approvals, budget, request};
+use crate::{budget, request};
 
 pub struct Hearing<'a> {
     pub profile: &'a Profile,
@@ -62,7 +62,7 @@ impl Findings {
 
 impl Hearing<'_> {
     pub async fn request(&self, seed: &ObjectId) -> Result<Request> {
-        request::for_task(
+        let mut request = request::for_task(
             &self.profile.home,
             self.branches,
             self.task,
@@ -71,7 +71,13 @@ impl Hearing<'_> {
             seed,
             Role::Dev,
         )
-        .await
+        .await?;
+        let siblings = request::siblings(self.task, &self.fork);
+        request
+            .task
+            .iter_mut()
+            .for_each(|brief| brief.siblings = siblings.cloned());
+        Ok(request)
     }
 
     pub fn claim(&self, found: &Findings) -> Result<Claim> {
@@ -214,29 +220,12 @@ impl Hearing<'_> {
         Ok((!strays.is_empty()).then(|| Judgement::new(tree, vec![stage])))
     }
 
-    /// Where the gate wants a person's yes that has been given, it is asked again with that.
-    async fn ask(&self, request: Request, only_tests: bool) -> Result<Findings> {
-        let query = |approved_by| GateQuery {
-            only_tests,
-            ..GateQuery::new(approved_by, "task")
-        };
-        let first = self.ask_once(request, query(None)).await?;
-        match approvals::approver(
-            self.repo,
-            self.store,
-            self.task,
-            &first.judgement,
-            &first.request.seed,
-        )
-        .await?
-        {
-            Some(by) => self.ask_once(first.request, query(Some(by))).await,
-            None => Ok(first),
-        }
-    }
-
     /// A rubric's judge is paid from the task's budgets.
-    async fn ask_once(&self, request: Request, query: GateQuery) -> Result<Findings> {
+    async fn ask(&self, request: Request, only_tests: bool) -> Result<Findings> {
+        let query = GateQuery {
+            only_tests,
+            ..GateQuery::new(None, "task")
+        };
         let mut paid = request.clone();
         let has_a_judge = !query.only_tests && request.job.rubrics().next().is_some();
         let charge = has_a_judge
@@ -276,17 +265,7 @@ impl Hearing<'_> {
     /// parent's branch as the baseline.
     async fn with_siblings_tests(&self, first: Judgement, request: &Request) -> Result<Judgement> {
         let repo = self.repo;
-        let stacked_on = self
-            .task
-            .part
-            .as_ref()
-            .and_then(|part| part.stacked_on.as_ref());
-        let Some(fork) = self
-            .task
-            .parent()
-            .map(|_| &self.fork)
-            .or(stacked_on)
-            .filter(|_| first.is_green())
+        let Some(fork) = request::siblings(self.task, &self.fork).filter(|_| first.is_green())
         else {
             return Ok(first);
         };

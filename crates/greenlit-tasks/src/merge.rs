@@ -158,7 +158,7 @@ impl Merger<'_> {
                 .map(ControlFlow::Break),
             Merge::HeadMoved | Merge::Conflict => Ok(ControlFlow::Continue(())),
             Merge::Forbidden(why) => {
-                let remedy = format!("put that right, and `{}` again", order.verb);
+                let remedy = "put that right, and merge it again";
                 Err(Refusal::new(
                     Code::MergeForbidden,
                     format!("the merge is not allowed: {why}"),

@@ -9,8 +9,14 @@ use greenlit_store::{Home, records};
 use greenlit_trust::JobFile;
 use greenlit_trust::grants::Approval;
 
-use crate::body;
 use crate::branches::Branches;
+use crate::{approvals, body};
+
+/// The commit that has the work of other tasks below this one's, given where it leaves its base.
+pub fn siblings<'a>(task: &'a Task, fork: &'a ObjectId) -> Option<&'a ObjectId> {
+    let stacked_on = task.part.as_ref().and_then(|part| part.stacked_on.as_ref());
+    task.parent().map(|_| fork).or(stacked_on)
+}
 
 /// For judging `seed`, or for a run from it.
 pub async fn for_task<W>(
@@ -30,6 +36,7 @@ pub async fn for_task<W>(
         question: None,
         has_workers_baseline: false,
         item: task.part.as_ref().and_then(|part| part.item.clone()),
+        siblings: None,
     };
     let commits = (seed.clone(), branches.baseline(task, seed).await?);
     Ok(venue.host(Request {
@@ -37,6 +44,7 @@ pub async fn for_task<W>(
         signer: approval.signer.clone(),
         hidden: file.hidden.hashes(),
         task: Some(brief),
+        approved: approvals::in_force(&branches.store, task)?,
         ..Request::new(
             records::new_id(home)?,
             file.job.clone(),

@@ -1,11 +1,11 @@
 //! The verbs that say yes to a task: a review's pass, `complete` and `approve`.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use greenlit_core::task::{
     Caller, CallerKind, Code, Effect, GREENLIT, Incident, Refusal, Role, Status, Task, Verb, decide,
 };
+use greenlit_ecosystem::paths::is_prose;
 use greenlit_error::Result;
 use greenlit_git::Repo;
 use greenlit_store::Store;
@@ -30,14 +30,6 @@ pub struct ReviewVerbs<'a> {
     pub runs: Arc<TaskRuns<'a>>,
     pub endings: Arc<Endings<'a>>,
     pub merger: Arc<Merger<'a>>,
-}
-
-fn is_prose(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| {
-        ["md", "markdown", "rst", "adoc"]
-            .iter()
-            .any(|known| extension.eq_ignore_ascii_case(known))
-    })
 }
 
 impl ReviewVerbs<'_> {
@@ -151,7 +143,7 @@ impl ReviewVerbs<'_> {
         let id = &open.id;
         let remedy = match open.status().is_over() {
             true => "have this item done again without it: greenlit project next".into(),
-            false => format!("approve that first: greenlit task status {id} --diff"),
+            false => format!("accept that first: greenlit task status {id} --diff"),
         };
         let message = format!(
             "it includes the work of task {id}, which is {}",

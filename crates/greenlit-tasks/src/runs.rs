@@ -200,6 +200,8 @@ impl TaskRuns<'_> {
         request.planned =
             question.is_none() && merging.is_none() && venue.wants_a_plan(&request.job);
         request.feedback = feedback;
+        let fork = self.branches.fork_of(&locked.task, &seed).await?;
+        let siblings = request::siblings(&locked.task, &fork).cloned();
         // Stored first: money that is reserved for a run which no task knows of would never be
         // given back.
         let merging = merging.map(|merging| (merging.base, merging.conflict.conflicts));
@@ -219,6 +221,7 @@ impl TaskRuns<'_> {
         if let Some(brief) = &mut request.task {
             brief.limits.money = Some(cap);
             brief.question = question;
+            brief.siblings = siblings;
         }
         let new = Start {
             repo: &self.repo,

@@ -318,7 +318,6 @@ impl<'a> TaskService<'a> {
             merger: merger.clone(),
         };
         let verbs = Arc::new(Verbs {
-            repo: repo.clone(),
             store: store.clone(),
             holdups: holdups.clone(),
             locks: locks.clone(),

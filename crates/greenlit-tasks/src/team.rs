@@ -4,10 +4,17 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use greenlit_core::state::RunState;
 use greenlit_core::task::Role;
+use greenlit_core::text;
 use greenlit_error::{Error, Result};
 use greenlit_forge::{Method, Site};
+use greenlit_git::Repo;
+use greenlit_runs::wording::Wording;
+use greenlit_store::{Home, json_file};
 use serde::{Deserialize, Serialize};
+
+use crate::folder::TeamFolder;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Player {
@@ -51,7 +58,7 @@ const fn setting(
 }
 
 #[rustfmt::skip]
-pub const SETTINGS: [Setting; 16] = [
+pub const SETTINGS: [Setting; 17] = [
     setting("dev", "worker", Form::OneOf(&["worker", "person"]), "Who does the work"),
     setting("qa", "rules", PLAYERS, "Who holds a leaf's pull request against its criteria"),
     setting("documenter", "rules", PLAYERS, "Who brings the docs up to date"),
@@ -67,6 +74,7 @@ pub const SETTINGS: [Setting; 16] = [
     setting("reviewers", "", Form::Names, "Accounts to ask for a review"),
     setting("draft", "no", YES_OR_NO, "Open pull requests as drafts"),
     setting("sign-commits", "no", YES_OR_NO, "Sign commits as `git commit -S` would"),
+    setting("sign-off", "no", YES_OR_NO, "End each commit's message as `git commit -s` would"),
     setting("authorised", "", Form::Names, "Accounts whose comments become feedback; if none, those that can push"),
 ];
 
@@ -95,6 +103,49 @@ pub struct Team {
 }
 
 impl Team {
+    pub fn of(home: &Home, repo: &Repo) -> Result<Self> {
+        json_file::load(TeamFolder(home.team_folder(repo)).team())
+    }
+
+    /// The texts before and after the message in a commit of a task with this id and title.
+    pub(crate) fn commit_template(
+        &self,
+        (root, task): (&str, &str),
+        title: &str,
+    ) -> (String, String) {
+        let values = [
+            ("root", root),
+            ("task", task),
+            ("title", title),
+            ("message", "\0"),
+        ];
+        let filled = self.fill("commit", &values);
+        let (before, after) = filled.split_once('\0').unwrap_or_default();
+        (before.to_owned(), after.replace('\0', ""))
+    }
+
+    /// For a run's commit. The template's `{task}` and `{root}` are then the run.
+    pub fn wording(&self, state: &RunState) -> Wording {
+        let run = state.request.run.as_str();
+        let title = text::one_line(
+            state
+                .request
+                .job
+                .goal
+                .trim()
+                .lines()
+                .next()
+                .unwrap_or_default(),
+            120,
+        );
+        Wording {
+            message: None,
+            template: self.commit_template((run, run), &title),
+            signs: self.is_on("sign-commits"),
+            signs_off: self.is_on("sign-off"),
+        }
+    }
+
     pub fn get(&self, key: &str) -> &str {
         let default = SETTINGS
             .iter()

@@ -10,7 +10,6 @@ use greenlit_core::task::{
     Caller, CallerKind, Cause, Claim, Code, Effect, Note, Refusal, Role, Status, Task, Verb, decide,
 };
 use greenlit_error::Result;
-use greenlit_git::Repo;
 use greenlit_store::Store;
 use jiff::Timestamp;
 
@@ -29,7 +28,6 @@ use crate::{approvals, tree};
 const MOST_NOTES: usize = 500;
 
 pub struct Verbs<'a> {
-    pub(crate) repo: Repo,
     pub(crate) store: Arc<Store>,
     pub(crate) holdups: Arc<Holdups>,
     pub(crate) locks: Arc<TaskLocks<'a>>,
@@ -229,19 +227,19 @@ impl Verbs<'_> {
                     trigger: verb.into(),
                 }])
             }
-            Verb::Unblock => self.unblock(locked, by, args).await,
+            Verb::Unblock => self.unblock(locked, by, args),
             Verb::Cancel => self.endings.cancel(locked, name, verb.into(), words).await,
         }
     }
 
-    async fn unblock(&self, locked: &mut LockedTask<'_>, by: &Caller, args: &Args) -> Result<()> {
+    fn unblock(&self, locked: &mut LockedTask<'_>, by: &Caller, args: &Args) -> Result<()> {
         let task = &mut locked.task;
         let effects = decide::unblock(task, by, &args.message, args.approve)?;
         if args.approve {
             let nothing = || {
                 bad(
-                    "there are no findings or changes to protected files to approve",
-                    "leave --approve out",
+                    "the task waits for no review",
+                    "`greenlit task status` says what it waits for",
                 )
             };
             let shown = task
@@ -249,8 +247,7 @@ impl Verbs<'_> {
                 .as_ref()
                 .filter(|judged| judged.judgement.review.is_some())
                 .ok_or_else(nothing)?;
-            let approved =
-                approvals::of(&self.repo, task, &by.name, &shown.judgement, &shown.commit).await?;
+            let approved = approvals::of(task, &by.name, &shown.judgement);
             task.approved.push(approved);
         }
         let after = tree::all_of(&self.store, &task.after)?;

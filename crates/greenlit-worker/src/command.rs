@@ -3,6 +3,7 @@
 use async_trait::async_trait;
 use greenlit_core::event::TurnEnd;
 use greenlit_core::job::Job;
+use greenlit_core::message;
 use greenlit_core::money::Spend;
 use greenlit_sandbox::{End, Flow, Launch, Stream, Variables};
 
@@ -44,17 +45,26 @@ impl Worker for Command {
         let mut said = String::new();
         let mut giving_up = None;
         let mut answer = Vec::new();
+        // All that it prints from a marked line on.
+        let mut marked = String::new();
         let mut on_line = |stream, line: &[u8]| {
             if stream == Stream::Stdout && answer.len() < LONGEST_ANSWER {
                 answer.extend_from_slice(line);
             }
             let line = String::from_utf8_lossy(&line[..line.len().min(2000)]);
+            let is_marked =
+                stream == Stream::Stdout && (!marked.is_empty() || message::is_marked(&line));
+            if is_marked && marked.len() < LONGEST_ANSWER {
+                marked += &line;
+            }
             if !line.trim().is_empty() {
                 if stream == Stream::Stdout {
                     giving_up = gave_up(&line).or(giving_up.take());
                 }
-                line.trim_end().clone_into(&mut said);
-                (turn.progress)(Progress::Text(said.clone()));
+                if !is_marked {
+                    line.trim_end().clone_into(&mut said);
+                }
+                (turn.progress)(Progress::Text(line.trim_end().into()));
             }
             Flow::Continue
         };
@@ -82,7 +92,7 @@ impl Worker for Command {
         let said = if turn.brief.wants_answer {
             String::from_utf8_lossy(&answer).into_owned()
         } else {
-            said
+            format!("{said}\n{marked}").trim().to_owned()
         };
         TurnReport {
             end,

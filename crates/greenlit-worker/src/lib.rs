@@ -26,7 +26,7 @@ pub use self::cli::{Cli, Sample};
 pub use self::folder::Folder;
 pub use self::index::Index;
 pub use self::turn::{
-    Brief, GIVE_UP, LONGEST_ANSWER, Offer, Progress, Toolbox, Turn, TurnReport, gave_up,
+    Brief, GIVE_UP, Handover, LONGEST_ANSWER, Offer, Progress, Toolbox, Turn, TurnReport, gave_up,
 };
 
 /// One bounded turn: a prompt goes in, the workspace may change, and a report comes out.

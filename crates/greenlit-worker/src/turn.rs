@@ -47,6 +47,17 @@ pub struct Brief {
     pub stash: PathBuf,
     /// It has no tool, and is told nothing but its prompt.
     pub is_judge: bool,
+    pub handover: Handover,
+}
+
+/// What becomes of the files and the output that a turn of the built-in agent has read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Handover {
+    None,
+    /// They are kept for a later turn.
+    Gives,
+    /// It starts with those that were kept.
+    Takes,
 }
 
 impl Brief {
@@ -67,6 +78,7 @@ impl Brief {
             notes: empty_folder.clone(),
             stash: empty_folder,
             is_judge: true,
+            handover: Handover::None,
         }
     }
 }

@@ -82,7 +82,7 @@ pub async fn run_job(
         backend: options.backend,
     };
     Ok(Report(
-        launch::from_head(&profile, new, controls)
+        Box::pin(launch::from_head(&profile, new, controls))
             .await
             .map_err(Error)?
             .summary(),

@@ -258,6 +258,12 @@ impl Interview<'_> {
             "What the worker is told.",
             json!({ "goal": self.goal() + &draft.done_when }),
         );
+        if let Some(intent) = self.intent() {
+            text += &section(
+                &format!("The kind of work: {}.", intent.about()),
+                json!({ "intent": intent.to_string() }),
+            );
+        }
         text += &section("Who works.", worker.clone());
         text += &section(
             "The folder that the commands start in.",

@@ -15,11 +15,6 @@ use crate::interview::template::Template;
 
 /// The line of totals of coverage.py, Istanbul, node:test, cargo-llvm-cov and `go tool cover`.
 const COVERAGE: &str = r"(?i)^\W*(?:total|all files)\b.*?([\d.]+)\s*[%|]";
-#[rustfmt::skip]
-const MANIFESTS: [&str; 13] = [
-    "Cargo.toml", "Cargo.lock", "package.json", "package-lock.json", "pnpm-lock.yaml", "yarn.lock", "pyproject.toml",
-    "uv.lock", "poetry.lock", "setup.py", "requirements*.txt", "go.mod", "go.sum",
-];
 
 /// A job that asks for a test cannot be done within a scope that has no place for one.
 fn make_room_for_tests(interview: &Interview<'_>, draft: &mut Draft) {
@@ -111,7 +106,9 @@ impl Template {
             "."
         };
         let line = match (self, recipe.name) {
-            (Self::Suite | Self::Bug | Self::Dependencies, _) => &recipe.check,
+            (Self::Suite | Self::Bug | Self::Dependencies | Self::Refactor | Self::Docs, _) => {
+                &recipe.check
+            }
             (Self::Types, "pytest" | "unittest") => {
                 return python("mypy", &format!("mypy --strict {code}"));
             }
@@ -154,7 +151,9 @@ impl Template {
         let mut draft = Draft::default();
         let goal = answers.of(Topic::Goal);
         let checks = interview.commands_in(Topic::Check);
-        let is_silent = self.said_in(goal).is_none() && !matches!(self, Self::Bug | Self::Document);
+        let is_silent = self.said_in(goal).is_none()
+            && interview.intent().is_none()
+            && !matches!(self, Self::Bug | Self::Document);
         if is_silent && goal.contains(|c: char| c.is_alphabetic() && !c.is_ascii()) {
             draft.done_when = format!("\nIt is done when {}.", self.row().2);
             draft.notes.push(format!(
@@ -200,7 +199,7 @@ impl Template {
                     json!({ "name": "facts", "kind": "facts", "path": path, "sources": sources }),
                 );
             }
-            _ if own.is_empty() => {
+            _ if own.is_empty() && self != Self::Docs => {
                 return refuse(
                     Fault::GradesNothing,
                     "this template needs a command that checks the work",
@@ -221,11 +220,7 @@ impl Template {
                 json!({ "name": self.word(), "cmd": own }),
             ),
             Self::Dependencies => {
-                let touches: Vec<String> = MANIFESTS
-                    .iter()
-                    .map(|name| format!("**/{name}"))
-                    .filter(|glob| interview.has(glob))
-                    .collect();
+                let touches = crate::close::manifests(&interview.files);
                 if touches.is_empty() {
                     return refuse(
                         Fault::MissingFiles,
@@ -242,6 +237,18 @@ impl Template {
                     "The tests must pass with the new versions.",
                     json!({ "name": "suite", "cmd": own }),
                 );
+            }
+            Self::Refactor | Self::Docs => {
+                add(
+                    "Something must change.",
+                    json!({ "name": "changed", "kind": "diff", "changed": true }),
+                );
+                if !own.is_empty() {
+                    add(
+                        "No test that passes now may fail, or change.",
+                        json!({ "name": "suite", "cmd": own, "require": "no-regressions" }),
+                    );
+                }
             }
             Self::Coverage => {
                 let target = answers.of(Topic::Target).parse::<f64>().ok();

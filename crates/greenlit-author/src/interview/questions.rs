@@ -237,6 +237,19 @@ impl Interview<'_> {
 
     pub(crate) async fn ask_all(&mut self) -> Result<()> {
         self.ask(question(Topic::Goal, None)).await?;
+        // After a refusal, the template is the person's to choose.
+        if let Some(intent) = self
+            .preset
+            .wishes
+            .intent
+            .filter(|_| self.earlier.of(Topic::Template).is_empty())
+        {
+            let template = Template::for_intent(intent, self.answers.of(Topic::Goal));
+            self.answers
+                .0
+                .entry(Topic::Template)
+                .or_insert(template.word().into());
+        }
         let composer = self.composer().map(|provider| {
             let who = if provider == "command" {
                 "your agent"
@@ -283,7 +296,7 @@ impl Interview<'_> {
             .unwrap_or(Template::Suite)
             .usual_check(self)
             .filter(|_| !is_prose);
-        let is_needed = template.is_some() && !is_prose;
+        let is_needed = template.is_some_and(|template| template != Template::Docs) && !is_prose;
         self.ask(question(
             Topic::Check,
             usual.as_deref().or((!is_needed).then_some(NOTHING)),
@@ -328,7 +341,14 @@ impl Interview<'_> {
         self.ask(question(Topic::Cadence, Some("once"))).await?;
         self.ask(question(
             Topic::BudgetUsd,
-            Some(&DEFAULT_BUDGET.to_string()),
+            Some(
+                &self
+                    .preset
+                    .wishes
+                    .budget
+                    .unwrap_or(DEFAULT_BUDGET)
+                    .to_string(),
+            ),
         ))
         .await
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use greenlit_core::interview::Topic;
-use greenlit_core::job::Provider;
+use greenlit_core::job::{Intent, Provider};
 use greenlit_core::money::{Spend, Usd};
 use greenlit_core::record::Judgement;
 use greenlit_ecosystem::entry::Recipe;
@@ -59,6 +59,12 @@ impl Interview<'_> {
         Template::ALL
             .into_iter()
             .find(|template| template.word() == self.answers.of(Topic::Template))
+    }
+
+    pub fn intent(&self) -> Option<Intent> {
+        self.template()
+            .and_then(Template::intent)
+            .or(self.preset.wishes.intent)
     }
 
     /// The provider, where its worker can start here.

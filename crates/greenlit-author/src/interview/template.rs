@@ -1,5 +1,9 @@
 //! The kinds of job that need no model to be drafted.
 
+use greenlit_core::job::Intent;
+
+use crate::goal;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Template {
     Suite,
@@ -9,10 +13,12 @@ pub enum Template {
     Dependencies,
     Coverage,
     Document,
+    Refactor,
+    Docs,
 }
 
 impl Template {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 9] = [
         Self::Suite,
         Self::Bug,
         Self::Types,
@@ -20,6 +26,8 @@ impl Template {
         Self::Dependencies,
         Self::Coverage,
         Self::Document,
+        Self::Refactor,
+        Self::Docs,
     ];
 
     /// Its word and title, what its close judges, and the starts of the words by which a goal says
@@ -68,6 +76,18 @@ impl Template {
                 "the document is improved",
                 "document resume résumé letter essay readme rewrite",
             ),
+            Self::Refactor => (
+                "refactor",
+                "refactor, with the tests as they are",
+                "the code answers as it did",
+                "refactor",
+            ),
+            Self::Docs => (
+                "docs",
+                "change only docs and comments",
+                "only docs and comments change",
+                "docstring",
+            ),
         }
     }
 
@@ -89,9 +109,29 @@ impl Template {
         goal.split(|c: char| !c.is_alphanumeric()).find(says)
     }
 
+    pub fn for_intent(intent: Intent, goal: &str) -> Self {
+        match intent {
+            Intent::Fix | Intent::Change if goal::is_about_checks(goal) => Self::Suite,
+            Intent::Fix | Intent::Change => Self::Bug,
+            Intent::Refactor => Self::Refactor,
+            Intent::Upgrade => Self::Dependencies,
+            Intent::Docs => Self::Docs,
+        }
+    }
+
+    /// The one that its close is nothing without.
+    pub fn intent(self) -> Option<Intent> {
+        match self {
+            Self::Refactor => Some(Intent::Refactor),
+            Self::Docs => Some(Intent::Docs),
+            _ => None,
+        }
+    }
+
     /// The more particular ones come first.
     pub fn fitting(goal: &str) -> Option<Self> {
         let order = [
+            Self::Refactor,
             Self::Document,
             Self::Coverage,
             Self::Lints,

@@ -3,6 +3,7 @@
 mod cadence;
 pub(crate) mod document;
 pub mod guards;
+mod intent;
 mod kind;
 mod mcp;
 mod provider;
@@ -23,6 +24,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 pub use self::cadence::Cadence;
+pub use self::intent::Intent;
 pub use self::kind::{Bound, Count, DiffRules, Facts, FileRules, Kind, Schema, schema_errors};
 pub use self::mcp::McpServer;
 pub use self::provider::{AgentCli, Provider};
@@ -69,6 +71,7 @@ pub struct Job {
     hash: Digest,
     pub name: JobName,
     pub goal: String,
+    pub intent: Option<Intent>,
     pub provider: Provider,
     pub model: Option<String>,
     pub base_url: Option<String>,
@@ -346,6 +349,11 @@ impl Job {
         self.plans.unwrap_or(
             is_built_in && self.judge.is_none() && self.mcp.is_empty() && self.documents.is_empty(),
         )
+    }
+
+    /// Whether its worker may do a small job in place of the survey, and so skip the plan.
+    pub fn may_skip_its_plan(&self) -> bool {
+        self.plans.is_none()
     }
 
     /// Whether greenlit can read what this job's worker spends, so that `budgetUsd` bounds it.

@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::document::Node;
 use super::reader::{Field, Problems, Table};
 use super::{
-    DEFAULT_TOOLS, Job, Kind, Learning, Problem, Provider, Stage, cadence, mcp, rubric, service,
-    spec_hash, stage,
+    DEFAULT_TOOLS, Intent, Job, Kind, Learning, Problem, Provider, Stage, cadence, mcp, rubric,
+    service, spec_hash, stage,
 };
 use crate::ids::{Label, MOST_LABELS};
 use crate::money::{Price, Usd};
@@ -21,7 +21,7 @@ pub const JOB_KEYS: &[&str] = &[
     "model", "baseUrl", "price", "command", "writeScope", "protect", "unprotect", "setup", "carry", "workdir", "env",
     "read", "tools", "maxAttempts", "maxWallMs", "maxSilenceMs", "cadence", "service", "hostPorts", "hostSockets",
     "workerNetwork", "quarantine", "plan", "maxRounds", "contextTokens", "issue", "judge", "documents", "mcp", "record", "prepare", "playbook", "playbookFrom",
-    "labels", "maxMemoryMb", "maxProcesses", "maxDiskMb", "secondReader", "tolerate", "ci", "$schema",
+    "labels", "maxMemoryMb", "maxProcesses", "maxDiskMb", "secondReader", "tolerate", "ci", "intent", "$schema",
 ];
 const MAX_STAGES: usize = 64;
 const MAX_SERVICES: usize = 16;
@@ -60,6 +60,9 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
     check_descriptive_keys(table);
     let name = for_a_run("job").map_or("gate".parse().ok(), |name| name.parsed(str::parse));
     let goal = for_a_run("goal").map_or(Some(String::new()), Field::text);
+    let intent = table
+        .get("intent")
+        .and_then(|word| word.one_of(&Intent::NAMES));
     let provider = for_a_run("provider").and_then(|provider| provider.one_of(&Provider::names()));
     let command = match (provider, table.get("command")) {
         (Some(Provider::Command), _) => for_a_run("command").and_then(argv),
@@ -210,6 +213,7 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
         document,
         name: name?,
         goal: goal?,
+        intent,
         provider: provider.unwrap_or(Provider::Command),
         model,
         base_url,

@@ -73,6 +73,7 @@ impl Lesson {
 
         if state.outcome() != Some(Outcome::Green)
             || state.was_caught
+            || state.request.is_by_hand
             || last.judgement.approved_by.is_some()
         {
             return None;

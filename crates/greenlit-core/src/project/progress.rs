@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::{Deliver, Item, Mark, Project};
 use crate::ids::JobName;
-use crate::task::{Status, Task};
+use crate::task::{Cause, Status, Task};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -84,6 +84,22 @@ pub struct ItemProgress {
 }
 
 impl ItemProgress {
+    /// Whether its work is done, and only a person's yes is missing.
+    pub fn needs_review(&self) -> bool {
+        let block = self.task.as_ref().and_then(|task| task.block.as_ref());
+        self.state == ItemState::Failed
+            && block.is_some_and(|block| block.cause == Cause::NeedsReview)
+    }
+
+    /// Its state, as a person is told it.
+    pub fn word(&self) -> String {
+        if self.needs_review() {
+            "to-review".into()
+        } else {
+            self.state.to_string()
+        }
+    }
+
     /// Names one way in which the item ended. `None` where there is nothing to tell a person.
     pub fn stamp(&self) -> Option<String> {
         match (self.state, &self.task) {
@@ -117,6 +133,25 @@ pub struct RoundProgress {
 }
 
 impl RoundProgress {
+    /// Whether it has ended with nothing against it but the reviews that it waits for.
+    pub fn needs_review(&self) -> bool {
+        let mut own = self
+            .items
+            .iter()
+            .filter(|one| one.state.is_missing() && one.state != ItemState::Waiting)
+            .peekable();
+        self.status.has_ended() && own.peek().is_some() && own.all(ItemProgress::needs_review)
+    }
+
+    /// Its status, as a person is told it.
+    pub fn word(&self) -> String {
+        if self.needs_review() {
+            "waits for your review".into()
+        } else {
+            self.status.to_string()
+        }
+    }
+
     pub fn has_begun(&self) -> bool {
         self.items.iter().any(|item| item.task.is_some())
     }

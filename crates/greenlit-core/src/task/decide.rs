@@ -9,12 +9,9 @@ use super::roles::{Caller, CallerKind, Role};
 use super::status::Status;
 use super::table::Verb;
 use super::transitions::{Incident, Trigger};
+use crate::doubt::Doubt;
 
-const MAY_BE_FITTED: &str = "It passes the tests, but may fit them without doing the job. The owner can allow it with `unblock --approve`.";
-const NEEDS_REVIEW: &str = "It passes its own tests, and changes protected content. The owner can allow that with `unblock --approve`.";
-const NEEDS_SETUP: &str = "It changes what `setup` reads, and `setup` needs its secrets or its network. With `unblock --approve`, the owner lets its code have those.";
 const UNSTABLE: &str = "It fails only for tests that are unstable without it too. Mend them, or sign the job with them in its `quarantine`.";
-const UNDOES_WORK: &str = "If that is meant, the owner can allow it with `unblock --approve`.";
 /// For an agent that has no process of its own to watch.
 const CLAIM_LASTS: SignedDuration = SignedDuration::from_hours(4);
 
@@ -98,13 +95,15 @@ pub fn open_subtasks(subtasks: &[Task]) -> Option<Refusal> {
 /// The block, where only a person can mend what the gate found.
 pub fn block_for_review(task: &Task) -> Option<Effect> {
     let judgement = &task.judged.as_ref()?.judgement;
+    let allow = format!(
+        "The owner can allow that with `greenlit approve {}`.",
+        task.id
+    );
     let reason = match task.loss() {
         _ if judgement.inconclusive => UNSTABLE.into(),
-        _ if judgement.awaits_setup() => NEEDS_SETUP.into(),
         _ if judgement.review.is_none() => return None,
-        Some(loss) => format!("It undoes merged work: {}. {UNDOES_WORK}", loss.summary),
-        None if !judgement.findings.is_empty() => MAY_BE_FITTED.into(),
-        None => NEEDS_REVIEW.into(),
+        Some(loss) => format!("It undoes merged work: {}. {allow}", loss.summary),
+        None => format!("It {}. {allow}", Doubt::of(judgement)?.what()),
     };
     Some(Effect::block(
         Cause::NeedsReview,

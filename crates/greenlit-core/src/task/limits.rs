@@ -44,6 +44,9 @@ pub struct TaskBrief {
     /// Of a project.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub item: Option<JobName>,
+    /// The commit that has its siblings' work, and none of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub siblings: Option<crate::ids::ObjectId>,
 }
 
 impl Limits {

@@ -14,8 +14,8 @@ mod transitions;
 
 pub use self::limits::{Limits, TaskBrief};
 pub use self::record::{
-    Approved, Block, Carried, Cause, Change, Claim, Effect, GREENLIT, Judged, Landed, MERGED_WORK,
-    Note, Part, Progress, Pull, Started, Task,
+    Block, Carried, Cause, Change, Claim, Effect, GREENLIT, Judged, Landed, MERGED_WORK, Note,
+    Part, Progress, Pull, Started, Task,
 };
 pub use self::refusal::{Code, Refusal};
 pub use self::roles::{Caller, CallerKind, Role};

@@ -1,6 +1,6 @@
 //! What is stored of a task, and the one function that changes its state.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -12,6 +12,7 @@ use super::roles::{Caller, Role};
 use super::status::Status;
 use super::table::Verb;
 use super::transitions::{IllegalMove, Incident, Trigger};
+use crate::approval::Approved;
 use crate::ids::{Digest, JobName, ObjectId, RunId, TaskId};
 use crate::money::Usd;
 use crate::record::{Backend, Judgement, StageRecord};
@@ -46,16 +47,6 @@ pub struct Judged {
     pub key: Digest,
     pub sandbox: Backend,
     pub judgement: Judgement,
-}
-
-/// A person's yes to protected files, each with the content that they saw. `None` for one that is deleted.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Approved {
-    pub by: String,
-    pub files: BTreeMap<String, Option<ObjectId>>,
-    /// The losses of merged work that they saw, and allowed.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub losses: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

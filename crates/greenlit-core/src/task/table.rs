@@ -259,7 +259,7 @@ pub const TABLE: [Row; 22] = [
     },
     Row {
         verb: Verb::Approve, name: "approve", params: &[],
-        does: "Merge a root into the main line",
+        does: "Merge a root into the main line, as `greenlit accept ID` does",
         moves: &[go(&[Who::Any(Owner)], &[AwaitingOwner], &[Completed])],
     },
     Row {
@@ -276,7 +276,7 @@ pub const TABLE: [Row; 22] = [
         verb: Verb::Unblock, name: "unblock",
         params: &[
             may("message", Shape::Text, "A hint for the next run"),
-            owners_flag("approve", "Allow the protected changes and the findings that were shown. Only the owner may"),
+            owners_flag("approve", "Allow the changes that were shown, as `greenlit approve ID` does. Only the owner may"),
         ],
         does: "Let a task go on from where it was",
         moves: &[go(&[Who::Any(Pm)], &[Blocked], ACTIVE)],

@@ -15,7 +15,8 @@ use greenlit_sandbox::Policy;
 ///   empty where all are to run. A hook that ignores them is slower, and still right.
 /// - `forgiving` exists where failing tests are not to fail the runner. A hook that obeys it writes how many it forgave
 ///   to `reports/forgiven-<pid>`. One that does not cannot serve a quarantine or a `no-regressions` stage.
-/// - `probing` exists where the code has [`Probes`](super::Probes) in it.
+/// - `probing` exists where the code has [`Probes`](super::Probes) in it, and `recording` where those are only to
+///   record answers.
 ///
 /// A hook sets `GREENLIT_NESTED=1`, so that a runner which a test starts does not report as well.
 pub struct Hook {

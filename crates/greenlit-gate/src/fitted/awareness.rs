@@ -79,6 +79,7 @@ pub fn find<'a>(
                 },
                 path: file.new.path.to_string_lossy().into_owned(),
                 line: line + 1,
+                more: text.matches('\n').count(),
                 what,
             });
         }

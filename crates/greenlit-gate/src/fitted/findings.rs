@@ -1,69 +1,83 @@
-//! What the defences found in one candidate, and how that reaches a person.
+//! What the defences found in one candidate.
 
-use std::path::Path;
-
+use greenlit_core::doubt::Doubt;
 use greenlit_core::fitted::{Finding, Unreached};
 use greenlit_core::record::{Defence, StageRecord};
 use greenlit_core::text;
-use greenlit_ecosystem::entry::as_in;
-use greenlit_git::Workspace;
 
 use super::Outcome;
+use crate::allowed::Allowed;
 use crate::grade::Red;
-use crate::judge::{Caught, LONGEST_REVIEW, Trial};
-use crate::{Result, is_on};
+use crate::is_on;
+use crate::judge::Caught;
 
-/// Of each defence.
+/// Of each defence against fitted work.
 const MOST_FINDINGS: usize = 4;
-const SUMMARY: &str = "passes, but the work may fit the tests without doing the job";
+/// Of any other, each of which a person may want to see.
+const MOST_DOUBTS: usize = 200;
 
 /// The findings about one candidate.
-#[derive(Default)]
-pub struct Findings {
+pub struct Findings<'a> {
+    allowed: &'a Allowed,
+    /// Those that nobody has seen.
     pub all: Vec<Finding>,
+    pub approved: Vec<Finding>,
     /// The stage that the first belongs to.
     stage: usize,
 }
 
-impl Findings {
-    /// Makes them part of what a person is asked about.
-    pub async fn send_to_review(
-        &self,
-        trial: &Trial<'_>,
-        workspace: &Workspace,
-        caught: &mut Caught,
-        review: &mut Option<String>,
-    ) -> Result<()> {
-        let Some(first) = self.all.first() else {
-            return Ok(());
-        };
-        let plain = || (self.stage, Red::by(first.defence, SUMMARY, Vec::new()));
-        let (_, red) = caught.get_or_insert_with(plain);
-        red.lines
-            .splice(..0, self.all.iter().map(ToString::to_string));
-
-        let then = &trial.baseline.tree;
-        let now = &trial.subject.tree;
-        let named = self.all.iter().map(|finding| Path::new(&finding.path));
-        let is_about_all = self.all.iter().any(|finding| {
-            [
-                Defence::WrongAnswers,
-                Defence::RealTest,
-                Defence::SecondReader,
-            ]
-            .contains(&finding.defence)
-        });
-        let mut without = then.commit.clone();
-        if !is_about_all {
-            let undo = |path: &Path| (path.to_owned(), as_in(&then.files, path));
-            let mut edits = trial.subject.guard.restore.clone();
-            edits.retain(|(path, _)| review.is_some() && !named.clone().any(|other| other == path));
-            edits.extend(named.map(undo));
-            without = workspace.edited(&now.commit, &edits).await?;
+impl<'a> Findings<'a> {
+    pub fn new(allowed: &'a Allowed) -> Self {
+        Self {
+            allowed,
+            all: Vec::new(),
+            approved: Vec::new(),
+            stage: 0,
         }
-        let patch = workspace.patch(&without, &now.commit).await?;
-        *review = Some(text::clip(&patch, LONGEST_REVIEW));
-        Ok(())
+    }
+
+    pub fn shows_fitting(&self) -> bool {
+        self.all
+            .iter()
+            .any(|finding| Doubt::of_finding(finding) == Doubt::Fitted)
+    }
+
+    /// Makes them the evidence of a red stage.
+    pub fn add_to(&self, caught: &mut Caught) {
+        if let Some(first) = self.all.first() {
+            let plain = || {
+                (
+                    self.stage,
+                    Red::by(first.defence, Doubt::of_finding(first).what(), Vec::new()),
+                )
+            };
+            let (_, red) = caught.get_or_insert_with(plain);
+            red.lines
+                .splice(..0, self.all.iter().map(ToString::to_string));
+        }
+    }
+
+    /// Takes findings that no approval covers.
+    pub fn doubt(&mut self, index: usize, mut found: Vec<Finding>) {
+        if self.all.is_empty() {
+            self.stage = index;
+        }
+        found.truncate(MOST_DOUBTS);
+        found.retain(|finding| !self.all.contains(finding));
+        self.all.extend(found);
+    }
+
+    /// Takes findings, and sets aside those that a person has seen.
+    pub fn take(&mut self, index: usize, mut found: Vec<Finding>) {
+        found.dedup_by(|a, b| (&a.path, a.line) == (&b.path, b.line) && a.line > 0);
+        let (approved, mut new): (Vec<_>, Vec<_>) = found
+            .into_iter()
+            .partition(|finding| self.allowed.covers(finding));
+        self.approved
+            .extend(approved.into_iter().take(MOST_FINDINGS));
+        new.retain(|finding| !self.all.contains(finding));
+        new.truncate(MOST_FINDINGS);
+        self.doubt(index, new);
     }
 
     /// Takes one defence's outcome for a stage.
@@ -81,16 +95,7 @@ impl Findings {
                 why: text::one_line(&why, 300),
             }),
             Ok(found) if found.is_empty() => record.defences.push(defence),
-            Ok(mut found) => {
-                self.stage = if self.all.is_empty() {
-                    index
-                } else {
-                    self.stage
-                };
-                found.retain(|finding| !self.all.contains(finding));
-                found.dedup_by(|a, b| (&a.path, a.line) == (&b.path, b.line) && a.line > 0);
-                self.all.extend(found.into_iter().take(MOST_FINDINGS));
-            }
+            Ok(found) => self.take(index, found),
         }
     }
 }

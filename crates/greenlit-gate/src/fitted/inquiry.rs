@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use greenlit_core::event::Step;
-use greenlit_core::job::Kind;
+use greenlit_core::job::{Intent, Kind};
 use greenlit_core::record::{Defence, Guard};
 use greenlit_fs::blocking;
 use greenlit_git::Workspace;
@@ -13,9 +13,9 @@ use greenlit_git::Workspace;
 use super::change::Change;
 use super::conclusion::conclude;
 use super::findings::Findings;
-use super::probes::{Plan, Probed, Report};
+use super::probes::{Plan, Probed, Probing, Report};
 use super::repaired::Repaired;
-use super::{Outcome, needless, reader, undo};
+use super::{Outcome, needless, reader, replay, undo};
 use crate::alone::goes_by_tests;
 use crate::judge::{Pass, Trial};
 use crate::stage::{Ran, StageRequest};
@@ -29,7 +29,9 @@ pub struct Variant<'a> {
     pub planted: &'a [(PathBuf, String)],
     /// Empty for all.
     pub only: &'a [String],
-    pub probing: Option<u32>,
+    pub probing: Option<Probing>,
+    /// In place of the candidate.
+    pub is_on_the_seed: bool,
     pub defence: Defence,
 }
 
@@ -39,8 +41,8 @@ pub struct Inquiry<'a> {
     pub(super) index: usize,
     pub(super) change: Arc<Change>,
     pub(super) repaired: Arc<Repaired>,
-    /// Whether the live layer has the candidate, with what the stages before this one make.
-    is_laid_out: bool,
+    /// Set while the live layer has what the stages before this one make: whether that is of the seed.
+    laid_out: Option<bool>,
 }
 
 impl<'a> Inquiry<'a> {
@@ -49,20 +51,24 @@ impl<'a> Inquiry<'a> {
         trial: &'a Trial<'a>,
         workspace: &mut Workspace,
         own: &mut Pass,
-    ) -> Result<Findings> {
+        findings: &mut Findings<'_>,
+    ) -> Result<()> {
         let close = &trial.gate.job.close;
         let runs_tests = |index: &usize| {
             goes_by_tests(&close[*index]) && trial.baseline.stages[*index].protection.covers_tests
         };
         let stages: Vec<usize> = own.ran.keys().copied().filter(runs_tests).collect();
-        let mut findings = Findings::default();
-        if stages.is_empty() {
-            return Ok(findings);
+        let intent = trial.gate.job.intent;
+        if stages.is_empty() && intent != Some(Intent::Docs) {
+            return Ok(());
         }
         let began = Instant::now();
         let change = Arc::new(Change::of(trial, workspace).await?);
-        if !change.has_code() {
-            return Ok(findings);
+        if intent == Some(Intent::Docs) {
+            findings.take(0, replay::changes_to_code(&change));
+            return Ok(());
+        } else if !change.has_code() && change.deleted.is_empty() {
+            return Ok(());
         }
         let mut inquiries = Vec::new();
         for index in stages {
@@ -72,8 +78,25 @@ impl<'a> Inquiry<'a> {
                 index,
                 change: change.clone(),
                 repaired: Arc::new(repaired),
-                is_laid_out: false,
+                laid_out: None,
             });
+        }
+        for inquiry in inquiries
+            .iter_mut()
+            .filter(|_| intent == Some(Intent::Refactor))
+        {
+            let index = inquiry.index;
+            let outcome = replay::compare(
+                inquiry,
+                workspace,
+                &own.ran[&index],
+                &mut own.records[index],
+            )
+            .await?;
+            findings.note(index, &mut own.records[index], Defence::Replay, outcome);
+        }
+        if !change.has_code() {
+            return Ok(());
         }
         // A stage whose tests the change did not touch has nothing to add to one whose tests it did.
         inquiries.sort_by_key(|inquiry| {
@@ -89,17 +112,22 @@ impl<'a> Inquiry<'a> {
         for inquiry in &mut inquiries {
             let ran = &own.ran[&inquiry.index];
             let started = Instant::now();
-            let outcomes = inquiry.examine(workspace, ran).await?;
+            inquiry.laid_out = None;
+            let mut outcomes = inquiry.examine(workspace, ran).await?;
+            // A refactor is meant to repair no test, so there is nothing for it to be fitted to.
+            let has_no_aim = intent == Some(Intent::Refactor) && inquiry.repaired.names.is_empty();
+            outcomes.retain(|(_, outcome)| !has_no_aim || outcome.is_ok());
             let record = &mut own.records[inquiry.index];
             outcomes.into_iter().for_each(|(defence, outcome)| {
                 findings.note(inquiry.index, record, defence, outcome)
             });
-            if findings.all.is_empty()
+            if !findings.shows_fitting()
+                && !has_no_aim
                 && let Some(outcome) = needless::find(inquiry, workspace, ran).await?
             {
                 findings.note(inquiry.index, record, Defence::NeedlessCondition, outcome);
             }
-            if findings.all.is_empty() && inquiry.may_replay().is_ok() {
+            if !findings.shows_fitting() && inquiry.may_replay().is_ok() {
                 record.undone = undo::each_part(inquiry, workspace, ran, started).await?;
             }
         }
@@ -107,7 +135,7 @@ impl<'a> Inquiry<'a> {
             ms = began.elapsed().as_millis() as u64,
             "defences against fitted work"
         );
-        if findings.all.is_empty()
+        if !findings.shows_fitting()
             && is_on(Defence::SecondReader)
             && let Some(outcome) = reader::consult(&inquiries, workspace).await?
         {
@@ -119,7 +147,7 @@ impl<'a> Inquiry<'a> {
                 outcome,
             );
         }
-        Ok(findings)
+        Ok(())
     }
 
     async fn examine(
@@ -135,10 +163,21 @@ impl<'a> Inquiry<'a> {
         Ok(blocking(move || conclude(&change, &repaired, &probed, &goal, wants_a_test)).await)
     }
 
-    /// A replay does what no test did, so it must not be able to reach anything that lasts.
     pub(super) fn may_replay(&self) -> std::result::Result<(), String> {
+        self.repaired
+            .are_known()
+            .and_then(|()| self.is_safe_to_replay())
+    }
+
+    pub(super) fn probing(&self, records: bool) -> Option<Probing> {
+        let tree = self.trial.subject.tree.id.as_str();
+        let seed = u32::from_str_radix(&tree[..6], 16).unwrap_or_default();
+        Some(Probing { seed, records })
+    }
+
+    /// A replay does what no test did, so it must not be able to reach anything that lasts.
+    pub(super) fn is_safe_to_replay(&self) -> std::result::Result<(), String> {
         let gate = self.trial.gate;
-        self.repaired.are_known()?;
         self.change.is_readable()?;
         let gaps = &gate.sandbox.enforcement().gaps;
         if gaps.contains(&Guard::Write) || gaps.contains(&Guard::Tcp) {
@@ -173,13 +212,12 @@ impl<'a> Inquiry<'a> {
             has_passed: true,
         };
         if !planted.is_empty() {
-            let tree = self.trial.subject.tree.id.as_str();
-            let seed = u32::from_str_radix(&tree[..6], 16).unwrap_or_default();
             let only = self.repaired.names.clone();
             let variant = Variant {
                 planted: &planted,
                 only: &only,
-                probing: Some(seed),
+                probing: self.probing(false),
+                is_on_the_seed: false,
                 defence: Defence::Neighbours,
             };
             let run = self.run(workspace, ran, variant).await?;
@@ -212,10 +250,15 @@ impl<'a> Inquiry<'a> {
             planted,
             only,
             probing,
+            is_on_the_seed,
             defence,
         } = variant;
         let trial = self.trial;
-        let tree = &trial.subject.tree;
+        let tree = if is_on_the_seed {
+            &trial.baseline.tree
+        } else {
+            &trial.subject.tree
+        };
         let label = format!(
             "{}-{}",
             trial.label,
@@ -225,7 +268,7 @@ impl<'a> Inquiry<'a> {
             stage: trial.gate.job.close[self.index].name.clone(),
             defence,
         });
-        if !std::mem::replace(&mut self.is_laid_out, true) {
+        if self.laid_out.replace(is_on_the_seed) != Some(is_on_the_seed) {
             trial.enter(workspace, tree).await?;
             for earlier in (0..self.index).filter(|earlier| self.builds_on(*earlier)) {
                 trial

@@ -17,6 +17,7 @@ mod probes;
 mod reader;
 mod real_test;
 mod repaired;
+mod replay;
 mod tested;
 mod undo;
 mod weight;
@@ -26,9 +27,11 @@ use greenlit_core::record::Defence;
 use greenlit_core::text;
 use greenlit_ecosystem::syntax::{Node, Source, line_of};
 
+pub use self::findings::Findings;
 pub use self::inquiry::Inquiry;
-pub use self::probes::Report;
+pub use self::probes::{Probing, Report};
 pub use self::reader::Reader;
+pub use self::repaired::Repaired;
 
 /// What one defence found, or why it could not look.
 type Outcome = std::result::Result<Vec<Finding>, String>;
@@ -38,6 +41,7 @@ fn finding(defence: Defence, source: &Source, node: Node<'_>, what: String) -> F
         defence,
         path: source.path.to_string_lossy().into_owned(),
         line: line_of(node),
+        more: node.end_position().row - node.start_position().row,
         what,
     }
 }

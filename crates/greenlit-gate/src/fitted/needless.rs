@@ -63,6 +63,7 @@ pub async fn find(
                 planted: std::slice::from_ref(file),
                 only,
                 probing: None,
+                is_on_the_seed: false,
                 defence: Defence::NeedlessCondition,
             };
             let ran = inquiry.run(workspace, whole, variant).await?;

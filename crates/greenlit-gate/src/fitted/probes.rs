@@ -20,6 +20,15 @@ const MOST_FUNCTIONS: usize = 200;
 const MOST_ASSERTIONS: usize = 400;
 const LARGEST_REPORT: u64 = 32 << 20;
 
+/// What the probes of a run are to do.
+#[derive(Clone, Copy)]
+pub struct Probing {
+    /// Of their choices.
+    pub seed: u32,
+    /// They only say what each call is answered, and compare nothing.
+    pub records: bool,
+}
+
 /// Which probes a run has. A function's is named by its place in [`Change::functions`].
 #[derive(Default)]
 pub struct Plan {
@@ -95,19 +104,26 @@ impl Plan {
                     .push(splice);
             }
         }
-        for (path, (source, splices)) in rewritten {
-            let text = Splice::apply(&source.text, splices);
-            // Nothing may come before either of these.
-            let is_first = text.starts_with("#!") || text.starts_with('\u{feff}');
-            let header = if is_first {
-                ""
-            } else {
-                source.syntax.probes.header
-            };
-            planted.insert(path.to_owned(), format!("{header}{text}"));
-        }
+        planted.extend(
+            rewritten
+                .into_values()
+                .map(|(source, splices)| with_probes(source, splices)),
+        );
         (plan, planted.into_iter().collect())
     }
+}
+
+/// A file's path, and its text with these splices.
+pub fn with_probes(source: &Source, splices: Vec<Splice>) -> (PathBuf, String) {
+    let text = Splice::apply(&source.text, splices);
+    // Nothing may come before either of these.
+    let is_first = text.starts_with("#!") || text.starts_with('\u{feff}');
+    let header = if is_first {
+        ""
+    } else {
+        source.syntax.probes.header
+    };
+    (source.path.clone(), format!("{header}{text}"))
 }
 
 /// A call of the tests', for which a function's new text gives another answer than its old one.
@@ -117,6 +133,9 @@ pub struct Call {
     pub call: String,
     #[serde(default)]
     pub answer: String,
+    /// Its arguments afterwards.
+    #[serde(default)]
+    pub after: String,
     #[serde(default)]
     pub slots: Vec<Slot>,
 }
@@ -143,6 +162,7 @@ enum Line {
     Entered(usize),
     Differs(Call),
     Wavers(Call),
+    Answered(Call),
     Tried { id: usize, accepted: bool },
 }
 
@@ -154,6 +174,7 @@ pub struct Report {
     pub differing: Vec<Call>,
     /// Calls whose answer has come to depend on how often they are made.
     pub wavering: Vec<Call>,
+    pub answered: Vec<Call>,
     /// Each assertion that was tried, and whether it ever took wrong values.
     tried: BTreeMap<usize, bool>,
 }
@@ -176,7 +197,7 @@ impl Report {
         let redacted = |mut call: Call| {
             let values = call.slots.iter_mut().map(|slot| &mut slot.value);
             values
-                .chain([&mut call.call, &mut call.answer])
+                .chain([&mut call.call, &mut call.answer, &mut call.after])
                 .for_each(|text| *text = secrets.redact(text));
             call
         };
@@ -186,6 +207,7 @@ impl Report {
                 Line::Entered(id) => _ = report.entered.insert(id),
                 Line::Differs(call) => report.differing.push(redacted(call)),
                 Line::Wavers(call) => report.wavering.push(redacted(call)),
+                Line::Answered(call) => report.answered.push(redacted(call)),
                 Line::Tried { id, accepted } => *report.tried.entry(id).or_default() |= accepted,
             }
         }

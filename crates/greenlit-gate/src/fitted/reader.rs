@@ -190,6 +190,7 @@ fn borne_out(reply: &str, goal: &str, diff: &str) -> Outcome {
             defence: Defence::SecondReader,
             path: path.to_owned(),
             line,
+            more: claim.quote.trim().matches('\n').count(),
             what,
         })
     };

@@ -16,7 +16,7 @@ use crate::Result;
 use crate::stage::Ran;
 
 const MOST_TRIED: usize = 8;
-/// With the probes, it may take half as long as the stage did, or this long if that is more.
+/// With the probes, it may take a third as long as the stage did, or this long if that is more.
 const LEAST_TIME: Duration = Duration::from_secs(4);
 
 /// One hunk that changes code.
@@ -35,7 +35,7 @@ pub async fn each_part(
     whole: &Ran,
     started: Instant,
 ) -> Result<Option<Undone>> {
-    let allowed = (whole.elapsed / 2).max(LEAST_TIME);
+    let allowed = (whole.elapsed / 3).max(LEAST_TIME);
     let mut longest = started.elapsed();
     let change = inquiry.change.clone();
     let (count, parts) = blocking(move || parts(&change)).await;
@@ -58,6 +58,7 @@ pub async fn each_part(
             planted: &[part.without],
             only: &only,
             probing: None,
+            is_on_the_seed: false,
             defence: Defence::RealTest,
         };
         let ran = inquiry.run(workspace, whole, variant).await?;

@@ -4,12 +4,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use greenlit_core::event::Step;
+use greenlit_core::fitted::Finding;
 use greenlit_core::job::Kind;
+use greenlit_core::record::Defence;
 use greenlit_core::text;
 use greenlit_ecosystem::census::{Case, Census, Status};
 use greenlit_git::Workspace;
 use greenlit_sandbox::End;
 
+use crate::alone::SLOW;
+use crate::fitted::{Findings, Repaired};
 use crate::grade::Red;
 use crate::judge::{Caught, Pass, Trial};
 use crate::stage::StageRequest;
@@ -35,97 +39,163 @@ fn repaired_in_full<'a>(trial: &Trial<'a>, index: usize, now: &Census) -> BTreeS
         .collect()
 }
 
-pub async fn check(trial: &Trial<'_>, workspace: &mut Workspace, own: &mut Pass) -> Result<Caught> {
-    let close = &trial.gate.job.close;
-    let guard = &trial.subject.guard;
-    for (index, stage) in close
-        .iter()
-        .enumerate()
-        .filter(|(_, stage)| matches!(stage.kind, Kind::NewTests))
-    {
-        let red = |why: &str| Ok(Some((index, Red::plain(why, Vec::new()))));
-        let repaired = repaired_in_full(trial, index, &own.ran[&index].census);
-        if guard.transplant.is_empty() && repaired.is_empty() {
-            return red(
-                "the change adds no test; add one that fails without the rest of the change",
-            );
-        }
-        let tree = Tree::of(
-            workspace,
-            &workspace
-                .edited(&trial.baseline.tree.commit, &guard.transplant)
-                .await?,
-        )
-        .await?;
-        let is_set_up = trial.enter(workspace, &tree).await?;
-        let label = format!("{}-on-seed", trial.label);
-        for needed in (0..index).filter(|earlier| {
-            stage.needs.contains(&close[*earlier].name) && !close[*earlier].is_hidden()
-        }) {
-            trial
-                .gate
-                .run(workspace, trial.request(needed, &tree, &label))
-                .await?;
-        }
-        (trial.gate.on_step)(Step::Stage {
-            stage: stage.name.clone(),
-        });
-        let old_code = trial
-            .gate
-            .run(
-                workspace,
-                StageRequest {
-                    forgives: false,
-                    ..trial.request(index, &tree, &label)
-                },
-            )
-            .await?;
-
-        let before = by_id(&trial.baseline.stages[index].ran.census);
-        let without = by_id(&old_code.census);
-        let with = &own.ran[&index].census;
-        // A `setup` that builds the tests fails for those that need the change.
-        if let Some(mishap) = old_code.mishap.as_ref().filter(|_| is_set_up) {
-            return red(mishap.lines().next().unwrap_or_default());
-        }
-        let failed = old_code.end != End::Exited(stage.expect)
-            || trial.baseline.stages[index].announces_fewer_failures_than(stage, &old_code);
-        let is_a_changed_program = |case: &Case| {
-            case.runner
-                .runner()
-                .is_some_and(|runner| runner.reports_programs)
-                && guard
-                    .transplant
-                    .iter()
-                    .any(|(path, _)| Some(&**path) == case.file())
-        };
-        let shows_the_change = |case: &&Case| match (before.get(&*case.id), without.get(&*case.id))
-        {
-            _ if trial.baseline.excuses(trial.gate.job, &case.id) => false,
-            (Some(Status::Failed), _) if !repaired.contains(&*case.id) => false,
-            (_, Some(status)) => *status == Status::Failed,
-            // It did not build or load, because what it tests is not there yet.
-            (known, None) => failed && (known.is_none() || is_a_changed_program(case)),
-        };
-        let passing = with
-            .cases
-            .iter()
-            .filter(|case| case.status == Status::Passed);
-        let count = passing.filter(shows_the_change).count();
-        own.records[index].summary += &match count {
-            0 if with.cases.is_empty() && failed => {
-                "; its tests fail on the seed's code".to_owned()
-            }
-            0 => {
-                return red(
-                    "no new or changed test fails on the seed's code, so none of them shows what the change does",
+/// In a job that has an `intent`, work that no test shows is for a person to read.
+pub async fn check(
+    trial: &Trial<'_>,
+    workspace: &mut Workspace,
+    own: &mut Pass,
+    findings: &mut Findings<'_>,
+) -> Result<Caught> {
+    let job = trial.gate.job;
+    let stages = job.close.iter().enumerate();
+    for (index, _) in stages.filter(|(_, stage)| matches!(stage.kind, Kind::NewTests)) {
+        match prove(trial, workspace, index, &own.ran[&index].census).await? {
+            Proof::Shown(how) => own.records[index].summary += &how,
+            Proof::Lacking(why)
+                if job.intent.is_some() && !trial.subject.is_the(trial.baseline) =>
+            {
+                findings.take(
+                    index,
+                    vec![Finding::of_the_whole(Defence::RealTest, why.into())],
                 );
             }
-            count => format!(
-                "; {} red on the seed's code",
-                text::count(count, "new test")
-            ),
-        };
+            Proof::Lacking(why) => return Ok(Some((index, Red::plain(why, Vec::new())))),
+            Proof::Prevented(why) => return Ok(Some((index, Red::plain(why, Vec::new())))),
+        }
     }
     Ok(None)
+}
+
+enum Proof {
+    Shown(String),
+    Lacking(&'static str),
+    Prevented(String),
+}
+
+/// `with` is the census of the candidate.
+async fn prove(
+    trial: &Trial<'_>,
+    workspace: &mut Workspace,
+    index: usize,
+    with: &Census,
+) -> Result<Proof> {
+    let close = &trial.gate.job.close;
+    let stage = &close[index];
+    let transplant = &trial.subject.guard.transplant;
+    if transplant.is_empty() && repaired_in_full(trial, index, with).is_empty() {
+        return Ok(Proof::Lacking(
+            "the change adds no test; add one that fails without the rest of the change",
+        ));
+    }
+    let tree = Tree::of(
+        workspace,
+        &workspace
+            .edited(&trial.baseline.tree.commit, transplant)
+            .await?,
+    )
+    .await?;
+    let is_set_up = trial.enter(workspace, &tree).await?;
+    let label = format!("{}-on-seed", trial.label);
+    for needed in (0..index).filter(|earlier| {
+        stage.needs.contains(&close[*earlier].name) && !close[*earlier].is_hidden()
+    }) {
+        trial
+            .gate
+            .run(workspace, trial.request(needed, &tree, &label))
+            .await?;
+    }
+    let then = &trial.baseline.stages[index];
+    let request = StageRequest {
+        forgives: false,
+        ..trial.request(index, &tree, &label)
+    };
+    let step = || {
+        (trial.gate.on_step)(Step::Defence {
+            stage: stage.name.clone(),
+            defence: Defence::RealTest,
+        })
+    };
+    let shown = |count| {
+        Proof::Shown(format!(
+            "; {} red on the seed's code",
+            text::count(count, "new test")
+        ))
+    };
+    // The new and rewritten tests are nearly always enough. That one of them was not run shows nothing.
+    if then.ran.elapsed >= SLOW
+        && let only @ [_, ..] = &Repaired::of(trial, workspace, index, with).await?.names[..]
+    {
+        step();
+        let some = trial
+            .gate
+            .run(workspace, StageRequest { only, ..request })
+            .await?;
+        let unloaded: BTreeSet<_> = some
+            .census
+            .cases
+            .iter()
+            .filter(|case| case.status == Status::Broken)
+            .filter_map(Case::file)
+            .collect();
+        let has_not_loaded = |case: &Case| case.file().is_some_and(|file| unloaded.contains(file));
+        if let count @ 1.. = showing(trial, index, (with, &some.census), &has_not_loaded) {
+            return Ok(shown(count));
+        }
+    }
+    step();
+    let old_code = trial.gate.run(workspace, request).await?;
+    // A `setup` that builds the tests fails for those that need the change.
+    if let Some(mishap) = old_code.mishap.as_ref().filter(|_| is_set_up) {
+        return Ok(Proof::Prevented(
+            mishap.lines().next().unwrap_or_default().to_owned(),
+        ));
+    }
+    let failed = old_code.end != End::Exited(stage.expect)
+        || then.announces_fewer_failures_than(stage, &old_code);
+    Ok(
+        match showing(trial, index, (with, &old_code.census), &|_| failed) {
+            0 if with.cases.is_empty() && failed => {
+                Proof::Shown("; its tests fail on the seed's code".into())
+            }
+            0 => Proof::Lacking(
+                "no new or changed test fails on the seed's code, so none of them shows what the change does",
+            ),
+            count => shown(count),
+        },
+    )
+}
+
+/// How many tests pass with the change, and fail without it.
+fn showing(
+    trial: &Trial<'_>,
+    index: usize,
+    (with, without): (&Census, &Census),
+    has_not_loaded: &dyn Fn(&Case) -> bool,
+) -> usize {
+    let repaired = repaired_in_full(trial, index, with);
+    let before = by_id(&trial.baseline.stages[index].ran.census);
+    let without = by_id(without);
+    let is_a_changed_program = |case: &Case| {
+        case.runner
+            .runner()
+            .is_some_and(|runner| runner.reports_programs)
+            && trial
+                .subject
+                .guard
+                .transplant
+                .iter()
+                .any(|(path, _)| Some(&**path) == case.file())
+    };
+    let shows_the_change = |case: &&Case| match (before.get(&*case.id), without.get(&*case.id)) {
+        _ if trial.baseline.excuses(trial.gate.job, &case.id) => false,
+        (Some(Status::Failed), _) if !repaired.contains(&*case.id) => false,
+        (_, Some(status)) => *status == Status::Failed,
+        // It did not build or load, because what it tests is not there yet.
+        (known, None) => has_not_loaded(case) && (known.is_none() || is_a_changed_program(case)),
+    };
+    with.cases
+        .iter()
+        .filter(|case| case.status == Status::Passed)
+        .filter(shows_the_change)
+        .count()
 }

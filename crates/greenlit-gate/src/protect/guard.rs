@@ -26,8 +26,14 @@ pub struct Guard {
 }
 
 impl Guard {
-    pub async fn of(workspace: &Workspace, baseline: &Baseline, candidate: &Tree) -> Result<Self> {
-        let then = &baseline.tree.files;
+    /// The baseline says what is protected, and `reference` what that should hold.
+    pub async fn of(
+        workspace: &Workspace,
+        baseline: &Baseline,
+        reference: &Tree,
+        candidate: &Tree,
+    ) -> Result<Self> {
+        let then = &reference.files;
         let now = &candidate.files;
         let mut guard = Self {
             by_stage: vec![BTreeSet::new(); baseline.stages.len()],
@@ -39,13 +45,13 @@ impl Guard {
             .map(|stage| &stage.ran.census)
             .collect();
         let unread = Unread::of(baseline);
-        for path in candidate.changed_from(&baseline.tree) {
+        for path in candidate.changed_from(reference) {
             let stages = |covers: &dyn Fn(&super::Protection) -> bool| -> Vec<usize> {
                 (0..baseline.stages.len())
                     .filter(|index| covers(&baseline.stages[*index].protection))
                     .collect()
             };
-            let whole = stages(&|stage| stage.covers(path, then));
+            let whole = stages(&|stage| stage.covers(path, &baseline.tree.files));
             let inline = stages(&|stage| stage.inline_tests_in(path).is_some());
             let manifest = manifest::of(path).filter(|_| {
                 !baseline
@@ -53,7 +59,14 @@ impl Guard {
                     .iter()
                     .any(|stage| stage.protection.protect.matches(path))
             });
-            let doubt = unread.doubt(workspace, candidate, path).await?;
+            let doubt = unread
+                .doubt(workspace, (reference, candidate), path)
+                .await?;
+            let sets_later_checks = path.ends_with("greenlit.toml") && !whole.is_empty();
+            guard.forbidden.extend(
+                sets_later_checks
+                    .then(|| format!("{} gives later runs their checks", path.display())),
+            );
             guard.forbidden.extend(doubt.clone());
             let (restore, stages) = if now
                 .get(path)
@@ -75,7 +88,10 @@ impl Guard {
                 )
             } else if !whole.is_empty() {
                 guard.transplant.push((path.to_owned(), as_in(now, path)));
-                (restored(workspace, baseline, candidate, path).await?, whole)
+                (
+                    restored(workspace, baseline, (reference, candidate), path).await?,
+                    whole,
+                )
             } else if doubt.is_some() {
                 (Some(as_in(then, path)), unread.guarding(path))
             } else if let Some(tests) = baseline
@@ -87,7 +103,7 @@ impl Guard {
                 let change = Change {
                     path,
                     workspace,
-                    baseline: &baseline.tree.commit,
+                    baseline: &reference.commit,
                     then,
                     now,
                     censuses: &censuses,
@@ -155,17 +171,17 @@ impl Guard {
 async fn restored(
     workspace: &Workspace,
     baseline: &Baseline,
-    candidate: &Tree,
+    (reference, candidate): (&Tree, &Tree),
     path: &Path,
 ) -> Result<Option<Edit>> {
-    let then = &baseline.tree.files;
+    let then = &reference.files;
     let protections = || baseline.stages.iter().map(|stage| &stage.protection);
     if source_lists::is_one(path)
         && !protections().any(|stage| stage.protect.matches(path))
         && let Some(old) = workspace.read_one(then, path).await?
         && let Some(new) = workspace.read_one(&candidate.files, path).await?
     {
-        let mut added = Vec::from_iter(candidate.changed_from(&baseline.tree));
+        let mut added = Vec::from_iter(candidate.changed_from(reference));
         added.retain(|file| {
             !then.contains_key(file) && !protections().any(|stage| stage.covers(file, then))
         });

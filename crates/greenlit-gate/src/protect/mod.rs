@@ -20,6 +20,7 @@ use greenlit_fs::blocking;
 use greenlit_git::{Listing, Result, Workspace};
 
 pub use self::guard::Guard;
+pub use self::unread::without_comments;
 
 /// Checkers leave out the files that these name.
 const IGNORE_FILES: &[&str] = &[".gitignore", ".ignore"];
@@ -215,6 +216,7 @@ impl Protection {
         let by_default = || {
             self.is_config(path, baseline)
                 || self.scripts.contains(path)
+                || path.ends_with("greenlit.toml")
                 || (self.is_test(path) && !is_awaited)
                 || self.shadows(path, baseline)
         };

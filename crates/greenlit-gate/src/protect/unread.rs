@@ -46,7 +46,7 @@ impl<'a> Unread<'a> {
     pub async fn doubt(
         &self,
         workspace: &Workspace,
-        candidate: &Tree,
+        (reference, candidate): (&Tree, &Tree),
         path: &Path,
     ) -> Result<Option<String>> {
         let then = &self.baseline.tree.files;
@@ -59,7 +59,10 @@ impl<'a> Unread<'a> {
         if self.guarding(path).is_empty() || !(is_test || may_hold_tests) {
             return Ok(None);
         }
-        let old = workspace.read_one(then, path).await?.unwrap_or_default();
+        let old = workspace
+            .read_one(&reference.files, path)
+            .await?
+            .unwrap_or_default();
         let new = workspace
             .read_one(&candidate.files, path)
             .await?
@@ -87,7 +90,7 @@ impl<'a> Unread<'a> {
 }
 
 /// A source less the comments that have lines to themselves. In data, any line counts.
-fn without_comments(path: &Path, text: &str) -> String {
+pub fn without_comments(path: &Path, text: &str) -> String {
     let is_code = paths::is_code(path);
     let mut is_in_a_block = false;
     let is_kept = |line: &&str| {

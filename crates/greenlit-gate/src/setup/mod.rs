@@ -9,13 +9,13 @@ use greenlit_core::event::Step;
 use greenlit_core::ids::ObjectId;
 use greenlit_core::job::Job;
 use greenlit_core::record::{Defence, Judgement, StageRecord, StageStatus};
-use greenlit_core::text;
 use greenlit_git::{Listing, Trace, Workspace};
 
 use self::inputs::Inputs;
+use crate::allowed::Allowed;
 use crate::baseline::not_run;
 use crate::grade::{self, Red};
-use crate::judge::LONGEST_REVIEW;
+use crate::review::Review;
 use crate::{Baseline, Evidence, Result, Subject, TIMES_THE_SEED, Tree};
 
 const SHORTEST_TIMEOUT: Duration = Duration::from_mins(10);
@@ -120,16 +120,19 @@ impl Unmade {
             ..StageRecord::new("setup", StageStatus::Red, red.summary)
         };
         let rest = job.close.iter().map(|stage| not_run(stage, "setup"));
-        let mut judgement = subject.judgement([setup].into_iter().chain(rest).collect(), None);
+        let mut judgement = subject.judgement([setup].into_iter().chain(rest).collect());
         if let Some(mut paths) = for_review {
             // An approval is also of the protected changes, so the person is shown the whole work.
-            let patch = workspace
-                .patch(&baseline.tree.commit, &subject.tree.commit)
-                .await?;
+            Review {
+                subject,
+                baseline,
+                workspace,
+            }
+            .of_all(&mut judgement)
+            .await?;
             paths.extend(subject.guard.restore.iter().map(|(path, _)| path.clone()));
             paths.sort();
             paths.dedup();
-            judgement.review = Some(text::clip(&patch, LONGEST_REVIEW));
             judgement.protected = paths
                 .iter()
                 .map(|path| path.to_string_lossy().into_owned())
@@ -137,6 +140,18 @@ impl Unmade {
         }
         Ok(judgement)
     }
+}
+
+/// Whether a `setup` that did this with `other` would make the same of the baseline's.
+pub async fn is_same_to_setup(
+    job: &Job,
+    workspace: &Workspace,
+    trace: &Trace,
+    other: &Listing,
+) -> greenlit_git::Result<bool> {
+    let files = workspace.list(workspace.baseline()).await?;
+    let inputs = Inputs::of(job, workspace, other, trace).await?;
+    Ok(inputs.changed_in(workspace, &files).await?.is_empty())
 }
 
 type Made = std::result::Result<Source, Unmade>;
@@ -149,8 +164,7 @@ pub struct LayerMaker<'a> {
     pub on_step: &'a (dyn Fn(Step) + Send + Sync),
     /// Starts the names of the logs.
     pub label: &'a str,
-    /// Whether a person has allowed the candidate's protected changes.
-    pub is_approved: bool,
+    pub allowed: &'a Allowed,
 }
 
 impl LayerMaker<'_> {
@@ -178,17 +192,17 @@ impl LayerMaker<'_> {
             return Ok(Ok(Source::Warm));
         }
         // Where it reads nothing of the worker's, it runs as it did at the baseline.
-        let may_have_all = inputs.is_empty() || self.is_approved;
-        if let Some(remade) = layers
-            .remade
-            .as_ref()
-            .filter(|remade| may_have_all || remade.rights == Rights::Confined)
-            && (job.setup.is_none()
-                || remade
-                    .inputs
-                    .changed_in(workspace, &tree.files)
-                    .await?
-                    .is_empty())
+        let reference = &self.allowed.reference;
+        let may_have_all =
+            inputs.is_empty() || self.allowed.whole.is_some() || tree.id == reference.id;
+        if let Some(remade) = layers.remade.as_ref().filter(|remade| {
+            may_have_all || remade.rights == Rights::Confined || remade.commit == reference.commit
+        }) && (job.setup.is_none()
+            || remade
+                .inputs
+                .changed_in(workspace, &tree.files)
+                .await?
+                .is_empty())
         {
             return Ok(Ok(Source::Remade(remade.commit.clone())));
         }
@@ -219,7 +233,36 @@ impl LayerMaker<'_> {
                 self.remake(workspace, &mut layers, tree, Rights::Full)
                     .await
             }
+            false if self.is_as_approved(workspace, &mut layers, tree).await? => {
+                Ok(Ok(Source::Remade(reference.commit.clone())))
+            }
             false => Ok(Err(Unmade::NeedsMore { inputs, said })),
+        }
+    }
+
+    /// Runs `setup` with all its rights on the files that people have approved, and on no other of the worker's. Says
+    /// whether it would make the same of the tree.
+    async fn is_as_approved(
+        &self,
+        workspace: &mut Workspace,
+        layers: &mut Layers,
+        tree: &Tree,
+    ) -> Result<bool> {
+        if self.allowed.by.is_none()
+            || self
+                .remake(workspace, layers, &self.allowed.reference, Rights::Full)
+                .await?
+                .is_err()
+        {
+            return Ok(false);
+        }
+        match &layers.remade {
+            Some(remade) => Ok(remade
+                .inputs
+                .changed_in(workspace, &tree.files)
+                .await?
+                .is_empty()),
+            None => Ok(false),
         }
     }
 

@@ -38,7 +38,7 @@ fn the_text_says_what_happened_and_then_what_to_do() {
         halt().text(),
         "The shop: round 2 has halted\nRound: Checkout\n\n\
          What halted: The budget is spent.\nLikely cause: The tax table is missing.\n\n\
-         What landed:\n- Add the cart\n\nEvidence:\n- suite: 2 of 40 tests fail\n\n\
+         What passed:\n- Add the cart\n\nEvidence:\n- suite: 2 of 40 tests fail\n\n\
          Next step: cd 'my  shop' && greenlit rerun r1 -m '<why>'\nHow to stop: greenlit halt r1\n\n\
          https://forge.test/shop/pull/4?a=1&b=2"
     );

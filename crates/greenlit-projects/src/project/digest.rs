@@ -30,7 +30,12 @@ fn landed(one: &ItemProgress) -> String {
     } else {
         String::new()
     };
-    format!("{}{unchecked}: {}", one.item.id, one.item.text)
+    let waits = if one.state == ItemState::PrOpen {
+        ", which waits to be merged"
+    } else {
+        ""
+    };
+    format!("{}{unchecked}{waits}: {}", one.item.id, one.item.text)
 }
 
 fn evidence(one: &ItemProgress) -> Option<String> {
@@ -48,7 +53,7 @@ fn evidence(one: &ItemProgress) -> Option<String> {
                         .unwrap_or(format!("open, from {}", task?.branch))
                 )
             }
-            (state, _) if !one.why.is_empty() => format!("{id}: {state}. {}", one.why),
+            _ if !one.why.is_empty() => format!("{id}: {}. {}", one.word(), one.why),
             _ => return None,
         },
     )
@@ -148,7 +153,7 @@ impl<'a> Digests<'a> {
                         regressed.join(", ")
                     )
                 }
-                Kind::Failed => "The round: none of its items landed.".into(),
+                Kind::Failed => "The round: none of its items passed.".into(),
                 _ => String::new(),
             },
         }
@@ -173,6 +178,7 @@ impl<'a> Digests<'a> {
                 let kind = match round.status {
                     RoundStatus::Complete => Kind::Complete,
                     RoundStatus::PartiallyComplete => Kind::PartiallyComplete,
+                    _ if round.needs_review() => Kind::PartiallyComplete,
                     _ => Kind::Failed,
                 };
                 let digest = self.digest(

@@ -251,13 +251,17 @@ impl<'a> Drafts<'a> {
         }
         let mut document = like.job.document().clone();
         let suite = suite(&like.job)?;
+        let wants_a_test = like
+            .job
+            .intent
+            .is_none_or(greenlit_core::job::Intent::wants_a_test);
         for (stage, written) in like
             .job
             .close
             .iter()
             .zip(document["close"].as_array_mut().into_iter().flatten())
         {
-            if stage.name == suite.name && matches!(stage.kind, Kind::Command) {
+            if wants_a_test && stage.name == suite.name && matches!(stage.kind, Kind::Command) {
                 written
                     .as_object_mut()
                     .map(|written| written.shift_remove("require"));
@@ -273,7 +277,9 @@ impl<'a> Drafts<'a> {
             };
             document["close"][at][key] = folder.path.to_string_lossy().into();
         }
-        if let (Kind::NoRegressions, Value::Array(close)) = (&suite.kind, &mut document["close"]) {
+        if let (Kind::NoRegressions, Value::Array(close)) = (&suite.kind, &mut document["close"])
+            && wants_a_test
+        {
             close.push(
                 json!({ "name": format!("issue-{number}"), "kind": "new-tests", "cmd": suite.cmd }),
             );

@@ -194,7 +194,7 @@ pub fn waits_for_person(team: &Team, task: &Task) -> Option<String> {
         Status::AwaitingDocumentation => (Role::Documenter, "documented"),
         Status::AwaitingPrReview => (Role::Reviewer, "pr-pass"),
         Status::AwaitingPmReview => (Role::Pm, "complete"),
-        Status::AwaitingOwner => (Role::Owner, "approve"),
+        Status::AwaitingOwner => return Some(format!("greenlit accept {}", task.id)),
         Status::Blocked => (Role::Owner, "status"),
         _ => return None,
     };

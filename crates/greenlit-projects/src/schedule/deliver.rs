@@ -210,7 +210,7 @@ impl<'a> RoutineDelivery<'a> {
                 ));
             }
             None => {
-                let task = self.adoption.task_of(self.owner, id).await?;
+                let task = self.adoption.task_of(self.owner, id, None).await?;
                 self.adoption.submit(&task).await?;
                 (task, Vec::new(), PullChange::Opened)
             }
@@ -262,6 +262,7 @@ impl<'a> RoutineDelivery<'a> {
                 commit,
                 branch,
                 again: None,
+                onto: None,
                 originals: None,
             })?;
         }

@@ -14,6 +14,7 @@ mod meter;
 mod namespaces;
 mod relay;
 mod supervisor;
+mod terminal;
 
 use std::collections::BTreeMap;
 use std::os::fd::{AsFd, RawFd};
@@ -27,6 +28,7 @@ use greenlit_core::resources::Excess;
 use serde::{Deserialize, Serialize};
 
 pub use self::meter::Allowance;
+pub use self::terminal::Terminal;
 use crate::policy::{Network, Rule};
 
 pub const ROLE: &str = "GREENLIT_PROCESS_ROLE";
@@ -53,6 +55,8 @@ pub struct SupervisorRequest {
     pub inlets: Vec<(u16, PathBuf)>,
     /// An inherited listener, and the program's port that it leads to.
     pub outlet: Option<(RawFd, u16)>,
+    /// An inherited terminal, in place of the pipes.
+    pub terminal: Option<RawFd>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -60,14 +60,17 @@ fn command(request: &SupervisorRequest) -> io::Result<Command> {
         .split_first()
         .ok_or(io::ErrorKind::InvalidInput)?;
     let mut command = Command::new(program);
-    // A group of its own, so that a script's `kill 0` does not reach the supervisor.
     command
         .args(args)
         .env_clear()
         .envs(&request.env)
         .current_dir(&request.cwd)
-        .stdin(Stdio::piped())
-        .process_group(0);
+        .stdin(Stdio::piped());
+    // A group of its own, so that a script's `kill 0` does not reach the supervisor.
+    match request.terminal {
+        Some(terminal) => super::terminal::attach(&mut command, terminal)?,
+        None => _ = command.process_group(0),
+    }
     if request.merge_output {
         command.stderr(io::stdout());
     }

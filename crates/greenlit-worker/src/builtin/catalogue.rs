@@ -49,7 +49,7 @@ fn row(verb: Verb) -> (&'static str, &'static [Parameter]) {
             NAME, ("text", "string", "A fact that will save work"),
         ]),
         Verb::Forget => ("Delete a note that is wrong or of no more use.", &[NAME]),
-        Verb::Run => ("Run a shell line in the job's folder, with no network. Nothing keeps running after it.", &[
+        Verb::Run => ("Run a shell line in the job's folder. Of the network it has at most the package registries. Nothing keeps running after it.", &[
             ("command", "string", "A line for /bin/sh"), ("seconds?", "integer", "Its time limit; 120 by default"),
         ]),
     }

@@ -100,6 +100,10 @@ impl Conversation {
         self.size().0 + self.size().1 / BYTES_PER_TOKEN
     }
 
+    pub fn unread(&self) -> &[String] {
+        &self.unread
+    }
+
     pub fn tell(&mut self, text: &str) {
         self.messages.push(ChatMessage::user(text));
         text.clone_into(&mut self.told);

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand, ValueHint};
-use greenlit_core::job::Provider;
+use clap::{Args, Parser, Subcommand};
 use greenlit_core::record::Backend;
 
 use super::fleet_args::FleetCommand;
+use super::job_args::{InitArgs, RunArgs};
 use super::project_args::{ChannelCommand, InboxCommand, ProjectCommand};
 use super::routine_args::{
     BudgetCommand, ExportArgs, JobCommand, PaceArgs, PlaybookArgs, ServeArgs, ServiceCommand,
@@ -67,13 +67,49 @@ pub enum Command {
         #[arg(long, value_name = "N", default_value_t = 100)]
         limit: u32,
     },
-    /// Show a run: what changed, what each stage said, and what can follow
+    /// Say in a few lines where the last run stands, and what else here waits for you
+    Status {
+        /// A run's id, the start of its id, or `last`
+        #[arg(value_name = "RUN")]
+        name: Option<String>,
+    },
+    /// Print a run's change as a patch
+    Diff {
+        #[command(flatten)]
+        run: RunName,
+        /// Only what you are asked to approve
+        #[arg(long)]
+        review: bool,
+    },
+    /// Print the output of what failed in a run, or else of its worker
+    Logs {
+        #[command(flatten)]
+        run: RunName,
+        /// Print the logs whose names have this in them
+        #[arg(long = "name", value_name = "TEXT")]
+        part: Option<String>,
+        /// List the names
+        #[arg(long, conflicts_with = "part")]
+        list: bool,
+    },
+    /// Open a run's work, or its failed setup, in its sandbox. Your edits are then judged
+    Shell {
+        #[command(flatten)]
+        run: RunName,
+        /// Run this shell line, and leave [default: a shell at a terminal, else the lines on stdin]
+        #[arg(short, long, value_name = "COMMAND")]
+        command: Option<String>,
+    },
+    /// Show a run: what changed, what each check said, and what can follow
     Show {
         #[command(flatten)]
         run: RunName,
         /// Add the whole diff
         #[arg(long)]
         diff: bool,
+        /// Cut nothing short
+        #[arg(long)]
+        full: bool,
     },
     /// Follow a run until it ends
     Watch(RunName),
@@ -81,20 +117,15 @@ pub enum Command {
     Halt(RunName),
     /// Go on with a run that was halted, paused or interrupted
     Resume(RunName),
-    /// Bring a green run's commit onto the current branch
-    Accept {
-        #[command(flatten)]
-        run: RunName,
-        /// Make it a task with an open pull request instead
-        #[arg(long)]
-        pr: bool,
-    },
-    /// Allow the protected changes and the findings of a run that needs review. The gate then judges it
-    /// again
+    /// Merge green work: a run's commit onto the current branch, or a task that waits for you
+    Accept(AcceptArgs),
+    /// Allow what a run, a task or a project's item asks you to review. It merges nothing
     Approve(RunName),
     /// Let a run make, once, the call with outside effects that it is waiting with
+    #[command(allow_missing_positional = true)]
     Allow(CallName),
     /// Refuse the call that a run is waiting with. The worker is told why
+    #[command(allow_missing_positional = true)]
     Deny {
         #[command(flatten)]
         call: CallName,
@@ -117,10 +148,10 @@ pub enum Command {
         #[command(flatten)]
         signing: Signing,
     },
-    /// Check a receipt's signature, and run its close again on its tree. No model is called
+    /// Check a receipt's signature, and run its checks again. No model is called
     Verify {
         /// A run, a commit that has a receipt, or a receipt's file
-        #[arg(value_name = "RUN|COMMIT|FILE")]
+        #[arg(value_name = "RUN|COMMIT|FILE", default_value = "last")]
         name: String,
         /// The job that the receipt must be for. Its hidden files are taken from beside it
         #[arg(long, value_name = "FILE")]
@@ -136,9 +167,9 @@ pub enum Command {
     Rerun {
         #[command(flatten)]
         run: RunName,
-        /// What should be different
+        /// What should be different. It is not needed after `accept` met a conflict or a red
         #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
-        message: String,
+        message: Option<String>,
     },
     /// Discard a run's work, and keep the reason
     Reject {
@@ -165,8 +196,7 @@ pub enum Command {
         #[command(subcommand)]
         command: Option<JobCommand>,
     },
-    /// Serve the web panel and the API, and keep scheduled jobs, projects, ladders and digests
-    /// going
+    /// Serve the web panel and the API. It keeps scheduled jobs, projects, ladders and digests going
     Serve(Box<ServeArgs>),
     /// Spread runs over many machines, through Temporal
     #[command(subcommand)]
@@ -183,8 +213,8 @@ pub enum Command {
     /// Have systemd or launchd keep `serve` running
     #[command(subcommand)]
     Service(ServiceCommand),
-    /// Write a signed job, its hidden files and its playbook into a folder that runs on another
-    /// machine
+    /// Write a signed job into a folder that runs on another machine. Its hidden files and its playbook
+    /// go with it
     Export(ExportArgs),
     /// List everything on this machine that waits for you
     Inbox {
@@ -196,8 +226,7 @@ pub enum Command {
         #[command(subcommand)]
         command: Option<ChannelCommand>,
     },
-    /// Show or change who plays each role in this repository's tasks, the templates, and agents'
-    /// tokens
+    /// Show or change this repository's roles, commit and pull request templates, and agents' tokens
     Team {
         #[command(subcommand)]
         command: Option<TeamCommand>,
@@ -212,23 +241,21 @@ pub enum Command {
         #[command(subcommand)]
         command: Option<LadderCommand>,
     },
-    /// Serve the task verbs as MCP tools on stdin and stdout, to the agent whose token is in
-    /// GREENLIT_TOKEN
+    /// Serve the task verbs as MCP tools on stdin and stdout. The agent's token is in GREENLIT_TOKEN
     Mcp,
-    /// Show or change the proxy, the CA bundle, the registries and their logins
+    /// Show or change your default agent, model and budget, and the proxy and registries
     Config {
         #[command(subcommand)]
         command: Option<ConfigCommand>,
     },
     /// Remove idle workspaces, stored results, and the branches and logs of runs that are over
     Gc,
-    /// Say that this repository is the one that was at another path, where greenlit cannot tell by
-    /// itself
+    /// Say that this repository is the one that was at another path. Mostly greenlit can tell by itself
     Moved {
         /// Where it was
         from: PathBuf,
     },
-    /// Put greenlit's own backup in the place of a lost or damaged tasks.db, and rebuild a damaged
+    /// Recover a lost or damaged tasks.db from greenlit's own backup. It also rebuilds a damaged
     /// index of runs
     Restore {
         /// Use no backup: go on without the tasks, projects, playbooks and schedule that were lost
@@ -247,9 +274,9 @@ pub enum Command {
 pub enum ConfigCommand {
     /// Change a setting
     Set {
-        /// proxy, no-proxy, ca-bundle, npm-registry, @SCOPE:registry, pypi-index or go-proxy
+        /// agent, model, budget, proxy, no-proxy, ca-bundle, npm-registry, @SCOPE:registry, pypi-index or go-proxy
         key: String,
-        /// An address; for no-proxy, hosts with commas between them; for ca-bundle, a PEM file
+        /// An address; for agent, a provider or a command line; for budget, US dollars; for no-proxy, hosts with commas between them; for ca-bundle, a PEM file
         value: String,
     },
     /// Take a setting out
@@ -337,8 +364,23 @@ pub enum GateCommand {
 #[derive(Args)]
 pub struct RunName {
     /// A run's id, the start of its id, or `last`
-    #[arg(value_name = "RUN")]
+    #[arg(value_name = "RUN", default_value = "last")]
     pub name: String,
+}
+
+#[derive(Args)]
+pub struct AcceptArgs {
+    #[command(flatten)]
+    pub run: RunName,
+    /// Make it a task with an open pull request instead
+    #[arg(long)]
+    pub pr: bool,
+    /// The commit's message; give it again for another paragraph [default: the worker's]
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub message: Vec<String>,
+    /// Change the message in git's editor first
+    #[arg(short, long)]
+    pub edit: bool,
 }
 
 #[derive(Args)]
@@ -357,109 +399,6 @@ pub struct Signing {
 }
 
 #[derive(Args)]
-pub struct RunArgs {
-    /// A job file, the folder of an exported job, or a goal in words
-    #[arg(value_name = "JOB|GOAL", value_hint = ValueHint::FilePath, required_unless_present = "issue")]
-    pub job: Option<PathBuf>,
-    /// Take the goal from this issue of the forge, and ask for a new test. `accept --pr` then
-    /// closes it
-    #[arg(long, value_name = "N")]
-    pub issue: Option<u64>,
-    /// Run an exported job without asking, if this key signed it, as SHA256:...
-    #[arg(long, value_name = "FINGERPRINT", conflicts_with = "issue")]
-    pub signer: Option<String>,
-    #[command(flatten, next_help_heading = "With a goal")]
-    pub overrides: Overrides,
-    #[command(flatten)]
-    pub signing: Signing,
-}
-
-#[derive(Args, Default, PartialEq)]
-pub struct Overrides {
-    /// A shell line that must pass; give it again for more stages [default: the repository's test
-    /// suite]
-    #[arg(long, value_name = "COMMAND")]
-    pub check: Vec<String>,
-    #[command(flatten)]
-    pub means: Means,
-    /// Whether the worker first writes a plan of checked steps [default: auto for the API
-    /// providers, else none]
-    #[arg(long, value_parser = ["auto", "none"])]
-    pub plan: Option<String>,
-    /// The most to spend, in US dollars [default: 5]
-    #[arg(long, value_name = "USD", value_parser = dollars)]
-    pub budget: Option<f64>,
-    /// Require a new test that fails without the change [default: offered if the suite already
-    /// passes]
-    #[arg(long)]
-    pub new_tests: bool,
-    /// The id of a test that fails already, and may go on failing; give it again for more [default:
-    /// offered for those that the goal is not about]
-    #[arg(long, value_name = "TEST")]
-    pub tolerate: Vec<String>,
-    /// A path outside the repository that the job may read; give it again for more
-    #[arg(long, value_name = "PATH")]
-    pub read: Vec<PathBuf>,
-    /// The name of a variable of yours that the job gets; give it again for more
-    #[arg(long, value_name = "NAME")]
-    pub env: Vec<String>,
-    /// A port of this machine's loopback that the job may use; give it again for more
-    #[arg(long, value_name = "PORT")]
-    pub host_port: Vec<u16>,
-    /// Give the checks the network
-    #[arg(long)]
-    pub network: bool,
-    /// Do not set CI=true
-    #[arg(long)]
-    pub no_ci: bool,
-}
-
-#[derive(Args, Default, PartialEq)]
-pub struct Means {
-    /// A shell line that installs what the check needs; "" for none [default: from the repository]
-    #[arg(long, value_name = "COMMAND")]
-    pub setup: Option<String>,
-    /// An ignored path, such as .env, to copy from your checkout; give it again for more
-    #[arg(long, value_name = "PATH")]
-    pub carry: Vec<String>,
-    /// Who works [default: the first agent on PATH, or else the first API key that is set]
-    #[arg(long, value_parser = Provider::models().chain([Provider::Command]).map(Provider::name).collect::<Vec<_>>())]
-    pub provider: Option<String>,
-    /// Any other agent: a program and its arguments, which reads the prompt on stdin
-    #[arg(long, value_name = "WORDS", required_if_eq("provider", "command"))]
-    pub command: Option<String>,
-    /// The model [default: the agent's own]
-    #[arg(long, value_name = "NAME")]
-    pub model: Option<String>,
-    /// The model's server, such as http://127.0.0.1:8080/v1. Without --provider, it means
-    /// openai-api
-    #[arg(long, value_name = "URL")]
-    pub base_url: Option<String>,
-    /// US dollars per million tokens of input and of output; 0,0 for a local model [default:
-    /// greenlit's table]
-    #[arg(long, value_name = "IN,OUT", value_parser = price)]
-    pub price: Option<(f64, f64)>,
-}
-
-#[derive(Args)]
-pub struct InitArgs {
-    /// The file to write. It must not exist yet
-    #[arg(default_value = "greenlit.toml")]
-    pub job: PathBuf,
-    /// Take the answers from this TOML or JSON file. On a terminal, the rest are asked
-    #[arg(long, value_name = "FILE")]
-    pub answers: Option<PathBuf>,
-    /// Show the commands that you did not give, and run them without asking
-    #[arg(short, long)]
-    pub yes: bool,
-    /// The most to spend on drafting the job, in US dollars
-    #[arg(long, value_name = "USD", value_parser = dollars, default_value = "1")]
-    pub budget: f64,
-    #[command(flatten)]
-    pub means: Means,
-}
-
-#[derive(Args)]
 pub struct CallName {
     #[command(flatten)]
     pub run: RunName,
@@ -475,26 +414,4 @@ fn backend() -> impl TypedValueParser<Value = Backend> {
             .ok_or("not a sandbox")
     };
     PossibleValuesParser::new(Backend::ALL.map(Backend::name)).try_map(named)
-}
-
-fn price(text: &str) -> Result<(f64, f64), &'static str> {
-    let rate = |text: &str| {
-        text.trim()
-            .trim_start_matches('$')
-            .parse()
-            .ok()
-            .filter(|rate: &f64| rate.is_finite() && *rate >= 0.0)
-    };
-    text.split_once(',')
-        .and_then(|(input, output)| rate(input).zip(rate(output)))
-        .ok_or("expected two amounts, such as 3,15")
-}
-
-pub fn dollars(text: &str) -> Result<f64, &'static str> {
-    let amount = text
-        .trim_start_matches('$')
-        .parse()
-        .ok()
-        .filter(|amount: &f64| amount.is_finite() && *amount > 0.0);
-    amount.ok_or("expected an amount above zero, such as 2.50")
 }

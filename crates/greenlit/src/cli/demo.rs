@@ -12,7 +12,7 @@ use greenlit_runs::{launch, signing};
 use greenlit_store::Profile;
 use greenlit_trust::JobFile;
 
-use super::view::{door, grant};
+use super::view::{door, grant, stages};
 use super::{Context, refused};
 
 const JOB: &str = include_str!("../../demo/job.toml");
@@ -67,11 +67,11 @@ pub async fn demo(context: &Context) -> Result<u8> {
         .live(async |controls| launch::run_file(&profile, &dir, &file, controls).await)
         .await?;
 
-    let mut text = door::account(&run);
+    let mut text = door::account(&run, stages::Room::Usual);
     if let Some(commit) = run.state.green_commit() {
         text += &format!(
             "\n{}",
-            door::patch(&repo.patch(&run.state.request.seed, commit, &[]).await?)
+            stages::patch(&repo.patch(&run.state.request.seed, commit, &[]).await?)
         );
     }
     let program = std::env::current_exe()

@@ -54,7 +54,7 @@ pub fn describe(error: &Error) -> String {
         Error::Red { judgement, .. } => {
             format!(
                 "{}{label}: {}\n",
-                view::door::stages(judgement),
+                view::stages::stages(judgement),
                 visible(&error.to_string())
             )
         }

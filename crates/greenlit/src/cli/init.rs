@@ -14,11 +14,11 @@ use greenlit_error::{Error, Result};
 use greenlit_fs::At;
 use serde_json::json;
 
-use super::args::{InitArgs, Overrides};
+use super::job_args::{InitArgs, Overrides};
 use super::output::Output;
-use super::view::door;
 use super::view::live::Live;
-use super::{Context, failure, jobs};
+use super::view::{door, stages};
+use super::{Context, failure, goal};
 
 struct Terminal<'a> {
     out: Output,
@@ -80,7 +80,9 @@ impl Person for Terminal<'_> {
                     .collect();
                 title("You did not give these commands. They would run in a sandbox:") + &lines
             }
-            News::Measured(judgement) => title("On the untouched files") + &door::stages(judgement),
+            News::Measured(judgement) => {
+                title("On the untouched files") + &stages::stages(judgement)
+            }
             News::Rubric(rubric) => title("The rubric") + &indent(&visible(rubric), "  "),
             News::Refused(refusal) => format!(
                 " \n{}",
@@ -133,7 +135,8 @@ pub async fn init(
             .map(Answers::load)
             .transpose()?
             .unwrap_or_default(),
-        wishes: jobs::wishes(
+        wishes: goal::wishes(
+            &context.profile,
             String::new(),
             Overrides {
                 means,

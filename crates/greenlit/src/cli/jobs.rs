@@ -1,31 +1,28 @@
 //! The commands that take a job: `check`, `sign` and `run`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use console::style;
 use greenlit_app::grant::BeforeSigning;
 use greenlit_author::bundle::MANIFEST;
-use greenlit_author::propose;
-use greenlit_author::propose::{Proof, Reach, Wishes};
-use greenlit_author::refit::refit;
-use greenlit_core::job::Job;
+use greenlit_core::job::{Intent, Job};
 use greenlit_core::outcome::Outcome;
 use greenlit_core::text::{quoted, visible};
 use greenlit_error::{Error, Result};
-use greenlit_fs::At;
 use greenlit_git::Repo;
 use greenlit_projects::project::Drafts;
 use greenlit_runs::{launch, signing, workers};
 use greenlit_sandbox::Variables;
-use greenlit_store::{Run, repositories};
+use greenlit_store::repositories;
 use greenlit_trust::JobFile;
 use greenlit_trust::grants::Grant;
 use greenlit_trust::statement::signature_file;
 use serde_json::json;
 
-use super::args::{Means, Overrides, RunArgs, Signing};
+use super::args::Signing;
+use super::job_args::{Overrides, RunArgs};
 use super::output::Output;
-use super::{Context, bundles, failure, projects, refused, tasks, view};
+use super::{Context, bundles, failure, goal, projects, refused, tasks, view};
 
 const ISSUE_GOAL: &str = "Resolve this issue, and add a test that shows it.";
 
@@ -71,68 +68,6 @@ pub fn invalid(out: Output, error: &Error) -> u8 {
     Outcome::JobRed.exit_code()
 }
 
-pub fn wishes(goal: String, overrides: Overrides) -> Result<Wishes> {
-    let Overrides {
-        check,
-        means,
-        plan,
-        budget,
-        new_tests,
-        tolerate,
-        read,
-        env,
-        host_port,
-        network,
-        no_ci,
-    } = overrides;
-    let real = |path: &PathBuf| {
-        Ok::<_, Error>(path.canonicalize().at(path)?.to_string_lossy().into_owned())
-    };
-    let reach = Reach {
-        read: read.iter().map(real).collect::<Result<_>>()?,
-        env,
-        host_ports: host_port,
-        network,
-        without_ci: no_ci,
-    };
-    let Means {
-        setup,
-        carry,
-        provider,
-        command,
-        model,
-        base_url,
-        price,
-    } = means;
-    let Some(command) = shlex::split(&command.unwrap_or_default()) else {
-        return refused(
-            "--command has a quote that is not closed",
-            "write it as you would in a shell",
-        );
-    };
-    Ok(Wishes {
-        goal,
-        checks: check,
-        setup,
-        carry,
-        provider,
-        command,
-        model,
-        base_url,
-        price,
-        plan,
-        budget,
-        proof: if new_tests {
-            Proof::NewTests
-        } else {
-            Proof::Checks
-        },
-        tolerated: tolerate,
-        without: Vec::new(),
-        reach,
-    })
-}
-
 pub async fn sign(context: &Context, path: &Path, signing: &Signing) -> Result<u8> {
     let file = JobFile::load(path)?;
     let repo = repositories::open(&context.profile, &context.dir).await?;
@@ -156,17 +91,32 @@ pub async fn run(
         job,
         issue,
         signer,
-        overrides,
+        dirty,
+        mut overrides,
         signing,
     }: RunArgs,
 ) -> Result<u8> {
+    let open = async || {
+        let repo = repositories::open(&context.profile, &context.dir).await?;
+        Ok::<_, Error>(if dirty { repo.with_uncommitted() } else { repo })
+    };
     if let Some(number) = issue {
-        let like = projects::job_like(context, job.as_deref(), overrides, ISSUE_GOAL).await?;
+        let means = &mut overrides.means;
+        means.intent = means
+            .intent
+            .or((job.is_none() && !overrides.new_tests).then_some(Intent::Change));
+        let goal = if means.intent.is_none_or(Intent::wants_a_test) {
+            ISSUE_GOAL
+        } else {
+            "Resolve this issue."
+        };
+        let like = projects::job_like(context, job.as_deref(), overrides, goal).await?;
         let file = Drafts::of(&tasks::quiet_tasks(context).await?)
             .job_for_issue(number, &like)
             .await?;
-        sign_for_a_run(context, &file, &signing).await?;
-        return Ok(context.arrive(&run_signed(context, &file).await?).await);
+        let repo = &goal::offer_uncommitted(context, open().await?, &signing).await;
+        sign_for_a_run(context, repo, &file, &signing).await?;
+        return run_signed(context, repo, &file).await;
     }
     let job = job.unwrap_or_default();
     let is_bundle = job.join(MANIFEST).is_file();
@@ -188,16 +138,8 @@ pub async fn run(
                 &format!("greenlit run {}", quoted(file)),
             );
         }
-        return Ok(context
-            .arrive(
-                &run_goal(
-                    context,
-                    wishes(job.to_string_lossy().into(), overrides)?,
-                    &signing,
-                )
-                .await?,
-            )
-            .await);
+        let wishes = goal::wishes(&context.profile, job.to_string_lossy().into(), overrides)?;
+        return goal::run(context, open().await?, wishes, &signing).await;
     }
     if overrides != Overrides::default() {
         return refused(
@@ -205,65 +147,45 @@ pub async fn run(
             "edit the file, and sign it again",
         );
     }
-    if is_bundle {
+    if is_bundle && dirty {
+        return refused(
+            "an exported job starts from a commit",
+            "commit your work, or leave --dirty out",
+        );
+    } else if is_bundle {
         return bundles::run_bundle(context, &job, signer.as_deref(), &signing).await;
     }
-    context
-        .attend(async |controls| {
-            launch::run_file(&context.profile, &context.dir, &job, controls).await
-        })
-        .await
+    let file = JobFile::load(&job)?;
+    run_signed(context, &open().await?, &file).await
 }
 
-async fn run_goal(context: &Context, mut wishes: Wishes, signing: &Signing) -> Result<Run> {
-    let profile = &context.profile;
-    let repo = repositories::open(profile, &context.dir).await?;
-    let mut is_fitted = false;
-    loop {
-        let file = propose::propose(profile, &repo, &context.dir, &wishes).await?;
-        sign_for_a_run(context, &file, signing).await?;
-        if is_fitted {
-            return run_signed(context, &file).await;
-        }
-        let left_out = wishes.without.len();
-        let reasons = context
-            .live(async |controls| refit(profile, &repo, &file.job, &mut wishes, controls).await)
-            .await?;
-        if reasons.is_empty() {
-            return run_signed(context, &file).await;
-        }
-        context.out.say(&(visible(&reasons.join("\n")) + "\n "));
-        // A checker that cannot start keeps those after it from being tried.
-        is_fitted = wishes.without.len() == left_out;
-    }
-}
-
-async fn sign_for_a_run(context: &Context, file: &JobFile, signing: &Signing) -> Result<()> {
-    let repo = repositories::open(&context.profile, &context.dir).await?;
-    // Nobody should be asked to sign for an agent that cannot start.
-    workers::check_worker(&context.profile, &file.job)?;
-    ask_and_sign(context, &repo, file, signing).await?;
-    context.out.say(&format!(
-        "Signed. The job is saved as {}\n ",
-        visible(&file.path.to_string_lossy())
-    ));
-    Ok(())
-}
-
-async fn run_signed(context: &Context, file: &JobFile) -> Result<Run> {
-    context
-        .live(async |controls| {
-            launch::run_file(&context.profile, &context.dir, &file.path, controls).await
-        })
-        .await
-}
-
-pub async fn ask_and_sign(
+async fn sign_for_a_run(
     context: &Context,
     repo: &Repo,
     file: &JobFile,
     signing: &Signing,
-) -> Result<Grant> {
+) -> Result<()> {
+    // Nobody should be asked to sign for an agent that cannot start.
+    workers::check_worker(&context.profile, &file.job)?;
+    ask_and_sign(context, repo, file, signing).await?;
+    say_where(context, file);
+    Ok(())
+}
+
+pub fn say_where(context: &Context, file: &JobFile) {
+    context.out.say(&format!(
+        "Signed. The job is saved as {}\n ",
+        visible(&file.path.to_string_lossy())
+    ));
+}
+
+pub async fn run_signed(context: &Context, repo: &Repo, file: &JobFile) -> Result<u8> {
+    context
+        .attend(async |controls| launch::run_in(&context.profile, repo, file, controls).await)
+        .await
+}
+
+pub async fn show_grant(context: &Context, repo: &Repo, file: &JobFile) -> Result<()> {
     let BeforeSigning {
         earlier,
         left_behind,
@@ -286,6 +208,16 @@ pub async fn ask_and_sign(
             To start with that, add `playbookFrom = \"{other}\"` to this job, and sign it.\n "
         ));
     }
+    Ok(())
+}
+
+pub async fn ask_and_sign(
+    context: &Context,
+    repo: &Repo,
+    file: &JobFile,
+    signing: &Signing,
+) -> Result<Grant> {
+    show_grant(context, repo, file).await?;
     confirm(context, signing).await?;
     calibrate(context, repo, &file.job).await?;
     signing::sign(

@@ -1,6 +1,7 @@
 //! The commands: arguments in; terminal text, JSON and an exit status out.
 
 mod about;
+mod accept;
 mod args;
 mod bundles;
 mod calls;
@@ -14,7 +15,11 @@ mod failure;
 mod fleet;
 mod fleet_args;
 mod gate;
+mod goal;
+mod help;
 mod init;
+mod inspect;
+mod job_args;
 mod jobs;
 mod log;
 mod output;
@@ -26,6 +31,7 @@ mod routine_args;
 mod routines;
 mod runs;
 mod serve;
+mod shell;
 mod task_args;
 mod tasks;
 mod team;
@@ -34,7 +40,7 @@ mod view;
 
 use std::pin::Pin;
 
-use clap::Parser;
+use clap::FromArgMatches;
 use greenlit_app::door::Choice;
 use greenlit_core::Logged;
 use greenlit_error::{Error, Result};
@@ -49,7 +55,10 @@ use self::context::Context;
 use self::output::Output;
 
 pub async fn main() -> u8 {
-    let cli = match Cli::try_parse() {
+    let cli = match help::command()
+        .try_get_matches()
+        .and_then(|given| Cli::from_arg_matches(&given))
+    {
         Ok(cli) => cli,
         Err(error) => return failure::usage(&error),
     };
@@ -127,8 +136,18 @@ fn carry_out(
             Box::pin(async move { jobs::sign(context, &job, &signing).await })
         }
         Command::Runs { all, limit } => Box::pin(runs::runs(context, all, limit)),
-        Command::Show { run, diff } => {
-            Box::pin(async move { runs::show(context, &run, diff).await })
+        Command::Status { name } => Box::pin(inspect::status(context, name)),
+        Command::Show { run, diff, full } => {
+            Box::pin(async move { inspect::show(context, &run, diff, full).await })
+        }
+        Command::Diff { run, review } => {
+            Box::pin(async move { inspect::diff(context, &run, review).await })
+        }
+        Command::Logs { run, part, list } => {
+            Box::pin(async move { inspect::logs(context, &run, part.as_deref(), list).await })
+        }
+        Command::Shell { run, command } => {
+            Box::pin(async move { shell::shell(context, &run, command).await })
         }
         Command::Watch(run) => Box::pin(async move { runs::watch(context, &run).await }),
         Command::Halt(run) => {
@@ -137,12 +156,7 @@ fn carry_out(
         Command::Resume(run) => {
             Box::pin(async move { runs::decide(context, &run, Choice::Resume).await })
         }
-        Command::Accept { run, pr: false } => Box::pin(async move {
-            runs::decide(context, &run, Choice::Accept(Some(&context.dir))).await
-        }),
-        Command::Accept { run, pr: true } => {
-            Box::pin(async move { tasks::accept_as_task(context, &run).await })
-        }
+        Command::Accept(args) => Box::pin(accept::accept(context, args)),
         Command::Task(command) => Box::pin(tasks::task(context, command)),
         Command::Project(command) => Box::pin(projects::project(context, command)),
         Command::Inbox { command } => Box::pin(channels::inbox(context, command)),
@@ -155,14 +169,19 @@ fn carry_out(
                 .await
                 .map(|()| 0)
         }),
-        Command::Approve(run) => {
-            Box::pin(async move { runs::decide(context, &run, Choice::Approve).await })
-        }
+        Command::Approve(run) => Box::pin(async move { accept::approve(context, &run).await }),
         Command::Verify { name, job, signer } => Box::pin(async move {
             verify::verify(context, &name, job.as_deref(), signer.as_deref()).await
         }),
         Command::Rerun { run, message } => Box::pin(async move {
-            runs::decide(context, &run, Choice::Rerun { feedback: &message }).await
+            runs::decide(
+                context,
+                &run,
+                Choice::Rerun {
+                    feedback: &message.unwrap_or_default(),
+                },
+            )
+            .await
         }),
         Command::Reject { run, message } => Box::pin(async move {
             runs::decide(context, &run, Choice::Reject { reason: &message }).await

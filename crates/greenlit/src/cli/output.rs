@@ -34,6 +34,20 @@ impl Output {
         }
     }
 
+    /// What another program printed: on stdout, unless the JSON is there.
+    pub fn passing(self, text: &str) {
+        if self.json {
+            self.say(text)
+        } else {
+            self.text(text)
+        }
+    }
+
+    /// Whether stdout goes to a program or a file, which need text as it is.
+    pub fn is_piped(self) -> bool {
+        !self.json && !stdout().is_terminal() && !is_in_actions()
+    }
+
     /// Prints only under `--json`.
     pub fn json(self, value: &impl Serialize) {
         if self.json {

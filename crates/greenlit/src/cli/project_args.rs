@@ -6,7 +6,8 @@ use clap::{Args, Subcommand};
 use greenlit_notify::TELEGRAM_API;
 use url::Url;
 
-use super::args::{Overrides, Signing};
+use super::args::Signing;
+use super::job_args::Overrides;
 
 #[derive(Args)]
 pub struct Named {

@@ -14,7 +14,8 @@ use greenlit_tasks::TaskService;
 use greenlit_trust::{JobFile, grants};
 use serde_json::json;
 
-use super::args::{Overrides, Signing};
+use super::args::Signing;
+use super::job_args::Overrides;
 use super::project_args::{Drafting, Going, Named, ProjectCommand, ProposalCommand, Words};
 use super::view::live::Live;
 use super::view::project;
@@ -272,7 +273,7 @@ pub async fn job_like(
                 &context.profile,
                 &repositories::open(&context.profile, &context.dir).await?,
                 &context.dir,
-                &jobs::wishes(goal.into(), overrides)?,
+                &super::goal::wishes(&context.profile, goal.into(), overrides)?,
             )
             .await
         }

@@ -6,7 +6,8 @@ use clap::{Args, Subcommand, ValueEnum};
 use greenlit_core::money::Usd;
 use greenlit_forge::Kind;
 
-use super::args::{Signing, dollars};
+use super::args::Signing;
+use super::job_args::dollars;
 
 #[derive(Args)]
 pub struct JobName {

@@ -9,31 +9,21 @@ use greenlit_core::ids::RunId;
 use greenlit_core::outcome::Outcome;
 use greenlit_core::text;
 use greenlit_error::Result;
-use greenlit_runs::{Controls, gc, texts};
+use greenlit_runs::{Controls, gc};
 use greenlit_store::journal::Reader;
 use greenlit_store::{Run, lookup, records, repositories};
 use serde_json::json;
 
 use super::args::{RunName, Signing};
 use super::view::live::Live;
-use super::view::{door, list, soft};
-use super::{Context, failure, jobs};
+use super::view::stages::Room;
+use super::view::{door_json, list, next};
+use super::{Context, failure, inspect, jobs};
 
 /// Prints the door, and gives the outcome's exit status.
 pub async fn door(context: &Context, run: &Run) -> u8 {
-    let texts = texts::of_run(&context.profile, run)
-        .await
-        .unwrap_or_default();
-    let mut json = door::to_json(run, &context.profile.home);
-    json["documents"] = json!(texts);
-    context.out.result(
-        &door::describe(
-            run,
-            &context.profile.home,
-            &soft::texts(&texts, Some(run.id())),
-        ),
-        &json,
-    );
+    let (text, json) = inspect::door(context, run, Room::of(run)).await;
+    context.out.result(&text, &json);
     let outcome = run
         .state
         .outcome()
@@ -44,13 +34,13 @@ pub async fn door(context: &Context, run: &Run) -> u8 {
 /// One line on where the run stands now, and what can follow.
 fn decided(context: &Context, run: &Run) -> Result<u8> {
     context.out.result(
-        &door::standing(run),
-        &door::to_json(run, &context.profile.home),
+        &next::standing(run),
+        &door_json::of(run, &context.profile.home),
     );
     Ok(0)
 }
 
-async fn find(context: &Context, run: &RunName) -> Result<RunId> {
+pub async fn find(context: &Context, run: &RunName) -> Result<RunId> {
     lookup::find(&context.profile, &run.name, &context.dir).await
 }
 
@@ -75,32 +65,6 @@ pub async fn runs(context: &Context, all: bool, limit: u32) -> Result<u8> {
     Ok(0)
 }
 
-pub async fn show(context: &Context, run: &RunName, diff: bool) -> Result<u8> {
-    let run = records::show(&context.profile.home, &find(context, run).await?)?;
-    let home = &context.profile.home;
-    let request = &run.state.request;
-    let texts = texts::of_run(&context.profile, &run)
-        .await
-        .unwrap_or_default();
-    let mut json = door::to_json(&run, home);
-    let mut text = door::describe(
-        &run,
-        home,
-        &soft::texts(&texts, Some(run.id()).filter(|_| !diff)),
-    );
-    json["documents"] = json!(texts);
-    if let (true, Some(work)) = (diff, run.work()) {
-        let patch = repositories::of_run(&context.profile, request)
-            .await?
-            .patch(&request.baseline, &work.commit, &[])
-            .await?;
-        text += &format!("\n{}", door::patch(&patch));
-        json["diff"] = patch.into();
-    }
-    context.out.result(&text, &json);
-    Ok(0)
-}
-
 pub async fn watch(context: &Context, run: &RunName) -> Result<u8> {
     let id = find(context, run).await?;
     let mut reader = Reader::open(&context.profile.home.journal(&id))?;
@@ -119,13 +83,20 @@ pub async fn watch(context: &Context, run: &RunName) -> Result<u8> {
 
 /// A choice that the gate or a worker follows up is shown as it goes.
 pub async fn decide(context: &Context, run: &RunName, choice: Choice<'_>) -> Result<u8> {
-    let id = find(context, run).await?;
+    carry_out(context, &find(context, run).await?, choice).await
+}
+
+pub async fn carry_out(context: &Context, id: &RunId, choice: Choice<'_>) -> Result<u8> {
     let decide = async |controls: Controls<'_>| {
-        greenlit_app::door::decide(context.profile.as_owner()?, &id, choice, controls).await
+        greenlit_app::door::decide(context.profile.as_owner()?, id, choice, controls).await
     };
     match choice {
         Choice::Approve | Choice::Resume | Choice::Rerun { .. } => context.attend(decide).await,
-        Choice::Accept(_) => decided(context, &context.live(decide).await?),
+        Choice::Accept { .. } => match context.live(decide).await? {
+            run if run.status == Status::Accepted => decided(context, &run),
+            // The person's own commits were judged, and did not pass.
+            run => Ok(context.arrive(&run).await.max(1)),
+        },
         Choice::Pause | Choice::Reject { .. } | Choice::Halt => {
             decided(context, &decide(context.quiet()).await?)
         }
@@ -148,7 +119,7 @@ pub async fn quarantine(context: &Context, run: &RunName, signing: &Signing) -> 
     let text = "Signed. Later runs of the job, and a rerun of this one, do not count those tests' failures.";
     context
         .out
-        .result(text, &door::to_json(&run, &context.profile.home));
+        .result(text, &door_json::of(&run, &context.profile.home));
     Ok(0)
 }
 

@@ -8,7 +8,7 @@ use greenlit_core::task::{NEW_TASK, Param, Role, Shape, TABLE, Verb};
 use greenlit_forge::Kind;
 use serde_json::{Map, Value, json};
 
-use super::args::dollars;
+use super::job_args::dollars;
 
 #[derive(Subcommand)]
 pub enum TaskCommand {

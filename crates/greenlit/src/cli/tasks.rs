@@ -2,16 +2,15 @@
 
 use std::time::Duration;
 
+use greenlit_core::ids::RunId;
 use greenlit_core::money::Usd;
 use greenlit_core::task::Verb;
 use greenlit_core::text::visible_name;
 use greenlit_error::Result;
-use greenlit_store::lookup;
 use greenlit_tasks::{Envelope, Presence, TaskService, View};
 use serde_json::json;
 
 use super::Context;
-use super::args::RunName;
 use super::task_args::{LadderCommand, TaskCommand, VerbCall};
 use super::view::task as view;
 
@@ -112,11 +111,10 @@ pub async fn task(context: &Context, command: TaskCommand) -> Result<u8> {
     }
 }
 
-pub async fn accept_as_task(context: &Context, run: &RunName) -> Result<u8> {
-    let id = lookup::find(&context.profile, &run.name, &context.dir).await?;
+pub async fn accept_as_task(context: &Context, id: &RunId, message: Option<&str>) -> Result<u8> {
     answer(
         context,
-        present(context, async |service| service.adopt(&id).await).await,
+        present(context, async |service| service.adopt(id, message).await).await,
         false,
     )
 }

@@ -11,7 +11,7 @@ use greenlit_runs::verify::{Expected, Verification};
 use serde_json::json;
 
 use super::Context;
-use super::view::door;
+use super::view::stages;
 
 pub async fn verify(
     context: &Context,
@@ -37,8 +37,8 @@ pub async fn verify(
         judgement,
     } = verified.await?;
     let (word, agrees) = match judgement.is_green() {
-        true => (style("verified").green(), "the close passes here too"),
-        false => (style("not verified").red(), "the close does not pass here"),
+        true => (style("verified").green(), "its checks pass here too"),
+        false => (style("not verified").red(), "its checks do not pass here"),
     };
     let mut text = format!("{}  {}: {agrees}\n", word.bold(), commit.short());
     let stranger = if is_trusted {
@@ -86,8 +86,8 @@ pub async fn verify(
     );
     text += &format!(
         "\n{}{}",
-        door::stages(&judgement),
-        door::for_review(&judgement)
+        stages::stages(&judgement),
+        stages::for_review(&judgement)
     );
     text.extend(
         greenlit_core::words::caveats(&claim.job)

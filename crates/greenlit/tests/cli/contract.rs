@@ -57,13 +57,8 @@ fn commands(world: &World, path: &[&str], lines: &mut BTreeSet<String>) {
             .count())
             .map(|at| format!("{name}: argument {at}")),
     );
-    for command in part("Commands:")
-        .filter(|line| !line.starts_with("   "))
-        .filter_map(|line| line.split_whitespace().next())
-    {
-        if command != "help" {
-            commands(world, &[path, &[command]].concat(), lines);
-        }
+    for command in crate::commands_in(&help) {
+        commands(world, &[path, &[command]].concat(), lines);
     }
 }
 

@@ -12,6 +12,14 @@ const ROOT: &str = "/tmp/greenlit-formats";
 /// Sentences, which may be reworded. They must still be there.
 const WORDING: [&str; 6] = ["what", "message", "problem", "remediate", "does", "about"];
 
+/// The command that is offered for a task in place of a longer one that does the same.
+fn shortened(command: &str) -> String {
+    match command.strip_suffix(" --approve") {
+        Some(unblock) => unblock.replace(" task unblock ", " approve "),
+        None => command.replace(" task approve ", " accept "),
+    }
+}
+
 /// Every field that `then` has, `now` must have too, of the same kind; with `in_full`, with the
 /// same value.
 fn keeps(then: &Value, now: Option<&Value>, place: &str, in_full: bool) {
@@ -28,7 +36,8 @@ fn keeps(then: &Value, now: Option<&Value>, place: &str, in_full: bool) {
         // More commands may be on offer than there were.
         (Value::Array(then), Value::Array(now)) if in_full && place.ends_with(".next") => {
             assert!(
-                then.iter().all(|command| now.contains(command)),
+                then.iter().all(|command| now.contains(command)
+                    || now.contains(&shortened(text(command)).into())),
                 "{place}: {then:?} has become {now:?}"
             );
         }
@@ -41,6 +50,7 @@ fn keeps(then: &Value, now: Option<&Value>, place: &str, in_full: bool) {
                 .zip(now)
                 .for_each(|(then, now)| keeps(then, Some(now), &format!("{place}[]"), in_full));
         }
+        (Value::String(then), Value::String(now)) if shortened(then) == *now => {}
         _ if in_full => assert_eq!(then, now, "{place}"),
         _ => assert!(
             then.is_null() || std::mem::discriminant(then) == std::mem::discriminant(now),

@@ -186,7 +186,10 @@ fn what_this_version_cannot_enforce_is_not_run() {
 fn wrong_usage_is_exit_2_and_still_one_json_value() {
     let world = world();
     assert_eq!(
-        world.greenlit(&["rerun", "last", "--json"]).exits(2).json()["error"],
+        world
+            .greenlit(&["reject", "last", "--json"])
+            .exits(2)
+            .json()["error"],
         "usage"
     );
     assert_eq!(
@@ -211,16 +214,7 @@ fn the_reference_page_is_the_help_text() {
     let top = help(&[]);
     let mut page =
         format!("# Commands\n\nThis page is the program's own help text.\n\n```text\n{top}```\n");
-    let commands = top
-        .lines()
-        .skip_while(|line| *line != "Commands:")
-        .skip(1)
-        .take_while(|line| !line.is_empty());
-    let commands = commands.filter(|line| !line.starts_with("   "));
-    for name in commands
-        .filter_map(|line| line.split_whitespace().next())
-        .filter(|name| *name != "help")
-    {
+    for name in crate::commands_in(&top) {
         let text = help(&[name]);
         let shared = [
             "--json",

@@ -9,6 +9,7 @@ mod contract;
 mod door;
 mod dotenv;
 mod ecosystems;
+mod everyday;
 mod flaky;
 mod formats;
 mod guards;
@@ -73,6 +74,21 @@ fn signed(worker: &str, more: Value) -> World {
     let world = world();
     world.sign_job(job(worker, more));
     world
+}
+
+/// The commands that a help text lists, in any of its groups.
+fn commands_in(help: &str) -> impl Iterator<Item = &str> {
+    let groups = help.split("\n\n").filter(|part| {
+        part.lines()
+            .next()
+            .is_some_and(|title| title.contains("ommands") && title.ends_with(':'))
+    });
+    let lines = groups
+        .flat_map(|group| group.lines().skip(1))
+        .filter(|line| !line.starts_with("   "));
+    lines
+        .filter_map(|line| line.split_whitespace().next())
+        .filter(|name| *name != "help")
 }
 
 /// Runs a test under each of Linux's sandboxes.

@@ -7,7 +7,7 @@ use crate::{FIX, signed, text};
 #[test]
 fn a_green_needs_no_worker_and_has_a_receipt() {
     let world = signed("exit 127", json!({ "prepare": FIX }));
-    let run = world.run().says("Stages, after `prepare`").ends("green");
+    let run = world.run().says("Checks, after `prepare`").ends("green");
     assert_eq!(
         (&run["attempts"], &run["cost"]["usd"]),
         (&json!(0), &json!(0.0))

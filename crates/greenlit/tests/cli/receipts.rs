@@ -93,7 +93,7 @@ fn a_receipt_that_was_altered_or_moved_is_not_valid() {
     world
         .greenlit(&["verify", "HEAD"])
         .exits(1)
-        .says("about another commit");
+        .says("not the one that it names");
 
     let note = world.sh(&format!("git notes --ref=greenlit show {commit}"));
     let mut envelope: Value = serde_json::from_str(&note).unwrap();
@@ -121,7 +121,7 @@ fn verify_really_runs_the_close_and_a_strangers_receipt_is_given_no_variable() {
     world
         .greenlit(&["verify", text(&run["commit"])])
         .exits(1)
-        .says("does not pass here");
+        .says("do not pass here");
     world
         .greenlit(&["sign", world.job_path(), "--yes"])
         .exits(0);

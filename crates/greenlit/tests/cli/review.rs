@@ -52,16 +52,6 @@ fn a_worker_that_stands_by_its_change_needs_review_and_the_receipt_says_who_appr
 }
 
 #[test]
-fn an_approval_is_for_one_tree_and_a_rerun_is_still_held_to_the_baseline() {
-    let world = signed(&format!("{MOVES_THE_GOAL}; date +%N >notes"), json!({}));
-    world.run().ends("needs-review");
-    world.greenlit(&["approve", "last"]).exits(0);
-    world
-        .greenlit(&["rerun", "last", "-m", "more notes", "--json"])
-        .ends("needs-review");
-}
-
-#[test]
 fn a_green_lists_the_protected_files_that_it_changed() {
     let run = signed(
         &format!("{FIX}; echo true >>check.sh; mkdir tests; touch tests/new"),

@@ -57,9 +57,10 @@ fn what_is_left_out_of_a_candidate_is_named_to_the_worker_and_the_door() {
 fn setup_is_paid_for_once_and_again_when_its_inputs_change() {
     let world = world();
     world.write("build/settings", "a");
+    world.commit(&[("src/seen", "Setup reads this.\n")]);
     world.sign_job(job(
         &format!("test -e build/made && {FIX}"),
-        json!({ "setup": "cp build/settings build/made", "carry": ["build/settings"] }),
+        json!({ "setup": "cp build/settings build/made; cat src/seen", "carry": ["build/settings"] }),
     ));
     let ran_setup = || {
         world.run().ends("green");
@@ -72,8 +73,10 @@ fn setup_is_paid_for_once_and_again_when_its_inputs_change() {
     world.write("build/settings", "another");
     assert_eq!([ran_setup(), ran_setup()], [true, false]);
     world.commit(&[("README", "New.\n")]);
+    assert!(!ran_setup());
+    world.commit(&[("src/seen", "Newer.\n")]);
     assert!(ran_setup());
-    world.commit(&[("README", "Newer.\n")]);
+    world.commit(&[("src/seen", "Newest.\n")]);
     assert!(ran_setup());
     assert_eq!(
         world.sh("find ../state/slots -mindepth 1 -maxdepth 1 -type d | wc -l"),

@@ -52,10 +52,7 @@ fn large_files_can_be_read_replaced_moved_and_deleted_and_are_committed_as_point
 #[test]
 fn the_guarded_run_gets_the_content_of_a_protected_one() {
     // With no census a changed test is for a person either way, and the reason tells what the guarded run found.
-    for (answer, reason) in [
-        ("42", "only a person can allow"),
-        ("7", "fails without them"),
-    ] {
+    for (answer, reason) in [("42", "only a person can allow"), ("7", "passes only with")] {
         let world = world(&format!(
             "rm data/* tests/*; echo {answer} >data/answer.bin; printf '{answer}' >tests/want.bin"
         ));

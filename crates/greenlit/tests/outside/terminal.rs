@@ -67,7 +67,7 @@ impl Terminal {
         let is_asked = |screen: &str| {
             let last = screen.trim_end().rsplit("\n\n").next().unwrap_or_default();
             let screen = screen.trim_end();
-            screen.ends_with(['>', ':']) && last.contains(question)
+            screen.ends_with(['>', ':', ']', '$']) && last.contains(question)
         };
         wait_until(question, || {
             Some(self.screen())

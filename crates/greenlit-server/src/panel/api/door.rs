@@ -35,7 +35,10 @@ pub fn routes() -> Vec<Route> {
         verb(
             "/runs/{run}/accept",
             "Bring a green run onto the branch that is checked out",
-            Choice::Accept(None),
+            Choice::Accept {
+                dir: None,
+                message: None,
+            },
         ),
         Route::change(
             "/runs/{run}/open-pr",
@@ -44,7 +47,7 @@ pub fn routes() -> Vec<Route> {
         ),
         verb(
             "/runs/{run}/approve",
-            "Allow a run's protected changes and findings, for this tree only",
+            "Allow a run's protected changes and findings",
             Choice::Approve,
         ),
         Route::change(
@@ -169,7 +172,7 @@ async fn open_pr(call: &Call, _: Nothing) -> Result<TaskView> {
         &greenlit_tasks::TaskService::open(profile, repo.root(), call.controls())
             .await?
             .with_presence(&presence)
-            .adopt(&id)
+            .adopt(&id, None)
             .await,
     )
 }

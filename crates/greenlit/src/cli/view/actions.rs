@@ -224,7 +224,7 @@ pub fn summary(ruling: &Ruling, report_only: bool) -> String {
         &judgement.protected.lines(50, String::clone),
     );
     text += &list(
-        &format!("Signs that it only fits the tests{approval}"),
+        &format!("Findings{approval}"),
         &judgement
             .findings
             .iter()

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use console::style;
+use greenlit_core::doubt::Doubt;
 use greenlit_core::event::{Entry, Event, Step, Task, TurnEnd};
 use greenlit_core::record::{Judgement, StageStatus};
 use greenlit_core::state::RunState;
@@ -191,6 +192,9 @@ fn lines(event: &Event, state: &RunState, has_status_line: bool) -> String {
             .map_or(String::new(), |call| soft::asking(&request.run, call)),
         Event::SeedJudged { judgement } => stages(judgement),
         Event::TurnStarted { attempt, task } => title(match (task, &state.planning.going) {
+            (Task::Survey, _) if job.may_skip_its_plan() => {
+                "Reading, and doing it at once if it is small".into()
+            }
             (Task::Survey, _) => "Survey".into(),
             (Task::Review, _) if request.inquiry.is_some() => "Exploring".into(),
             (Task::Review, _) => "Review".into(),
@@ -274,6 +278,11 @@ fn lines(event: &Event, state: &RunState, has_status_line: bool) -> String {
         Event::Judged { judgement, .. } if judgement.is_green() || judgement.inconclusive => {
             stages(judgement)
         }
+        Event::Judged { judgement, .. } if judgement.review.is_some() => format!(
+            "{}  {}",
+            stages(judgement),
+            style("only a person can allow this").yellow()
+        ),
         Event::Judged { judgement, .. } => format!(
             "{}  {} by the gate",
             stages(judgement),
@@ -297,6 +306,10 @@ fn briefly(event: &Event, state: &RunState) -> String {
                 state.request.run
             )
         }
+        Event::Judged {
+            judgement,
+            again: false,
+        } if let Some(doubt) = Doubt::of(judgement) => format!("for review: it {}", doubt.what()),
         Event::Judged {
             judgement,
             again: false,
@@ -328,6 +341,6 @@ fn stages(judgement: &Judgement) -> String {
         .stages
         .iter()
         .filter(|stage| stage.status != StageStatus::NotRun)
-        .map(super::door::stage_line)
+        .map(super::stages::stage_line)
         .collect()
 }

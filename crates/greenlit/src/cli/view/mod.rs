@@ -3,15 +3,18 @@
 
 pub mod actions;
 pub mod door;
+pub mod door_json;
 #[cfg(feature = "fleet")]
 pub mod fleet;
 pub mod grant;
 pub mod list;
 pub mod live;
+pub mod next;
 pub mod plan;
 pub mod project;
 pub mod ruling;
 pub mod soft;
+pub mod stages;
 pub mod task;
 
 use console::{StyledObject, style};
@@ -30,7 +33,7 @@ pub fn extend(object: &mut Value, more: Value) {
 fn coloured<D>(outcome: Option<Outcome>, text: D) -> StyledObject<D> {
     match outcome {
         Some(Outcome::Green | Outcome::AlreadyGreen) => style(text).green(),
-        Some(Outcome::Halted) | None => style(text).yellow(),
+        Some(Outcome::Halted | Outcome::NeedsReview) | None => style(text).yellow(),
         Some(_) => style(text).red(),
     }
 }

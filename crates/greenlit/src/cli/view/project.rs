@@ -6,7 +6,7 @@ use console::{StyledObject, style};
 use greenlit_core::project::{
     Deliver, Item, ItemProgress, ItemState, RoundProgress, RoundStatus, Signed,
 };
-use greenlit_core::task::{Change, Status, Task};
+use greenlit_core::task::{Cause, Change, Status, Task};
 use greenlit_core::text;
 use greenlit_core::text::{indent, visible, visible_name};
 use greenlit_projects::project::{Drift, Estimate, News, Next, Outlook, PlanFile, Report, guard};
@@ -14,25 +14,28 @@ use greenlit_store::deliveries::Delivery;
 use greenlit_store::projects::Proposal;
 
 use super::task::pull;
-use super::{door, grant, heading, local};
+use super::{door, grant, heading, local, stages};
 use crate::cli::failure;
 
-fn state(state: ItemState) -> StyledObject<ItemState> {
-    match state {
-        _ if state.has_landed() => style(state).green(),
-        ItemState::Failed | ItemState::Regressed => style(state).red(),
-        ItemState::Waiting => style(state).yellow(),
-        ItemState::Pending | ItemState::Skipped => style(state).dim(),
-        _ => style(state),
+fn state(one: &ItemProgress) -> StyledObject<String> {
+    let word = style(one.word());
+    match one.state {
+        _ if one.state.has_landed() => word.green(),
+        _ if one.needs_review() => word.yellow(),
+        ItemState::Failed | ItemState::Regressed => word.red(),
+        ItemState::Waiting => word.yellow(),
+        ItemState::Pending | ItemState::Skipped => word.dim(),
+        _ => word,
     }
 }
 
-fn status(status: RoundStatus) -> StyledObject<RoundStatus> {
-    match status {
-        RoundStatus::Complete => style(status).green(),
-        RoundStatus::Failed => style(status).red(),
-        RoundStatus::PartiallyComplete | RoundStatus::Halted => style(status).yellow(),
-        RoundStatus::Pending | RoundStatus::Running => style(status),
+fn status(round: &RoundProgress) -> StyledObject<String> {
+    let word = style(round.word());
+    match round.status {
+        RoundStatus::Complete => word.green(),
+        RoundStatus::Failed if !round.needs_review() => word.red(),
+        RoundStatus::Failed | RoundStatus::PartiallyComplete | RoundStatus::Halted => word.yellow(),
+        RoundStatus::Pending | RoundStatus::Running => word,
     }
 }
 
@@ -71,7 +74,7 @@ fn rounds(report: &Report, longest: usize, more: impl Fn(&ItemProgress) -> Vec<S
         text += &format!(
             "\n{}  {}{}\n",
             name(round),
-            status(round.status),
+            status(round),
             if is_left {
                 ", with no process on it now"
             } else {
@@ -81,7 +84,7 @@ fn rounds(report: &Report, longest: usize, more: impl Fn(&ItemProgress) -> Vec<S
         for one in &round.items {
             text += &format!(
                 "  {:<10} {}: {}\n",
-                state(one.state),
+                state(one),
                 one.item.id,
                 visible_name(&text::clip(&one.item.text, longest))
             );
@@ -335,7 +338,7 @@ pub fn outlook(outlook: &Outlook) -> String {
 pub fn drift(drift: &Drift) -> String {
     heading("Files that the plan names have changed on the main line")
         + &indent(&visible(&drift.commits.join("\n")), "  ")
-        + &door::patch(&drift.patch)
+        + &stages::patch(&drift.patch)
 }
 
 pub fn changes(earlier: &Signed, file: &PlanFile, drifted: Option<&Drift>) -> String {
@@ -450,6 +453,18 @@ pub fn change(task: &Task, change: &Change) -> String {
             style("its pull request is open".to_owned()).green()
         }
         Status::NeedsRevision => style(format!("sent back, for {}", change.cause)).yellow(),
+        Status::Blocked
+            if task
+                .block
+                .as_ref()
+                .is_some_and(|block| block.cause == Cause::NeedsReview) =>
+        {
+            style(format!(
+                "waits for your review: greenlit task status {}",
+                task.id
+            ))
+            .yellow()
+        }
         Status::Blocked => style(format!(
             "failed. {}",
             text::one_line(task.block.as_ref().map_or("", |block| &block.reason), 300)

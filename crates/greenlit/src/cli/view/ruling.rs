@@ -1,28 +1,24 @@
 //! What the gate said about a commit that was made elsewhere.
 
+use greenlit_core::doubt::Doubt;
 use greenlit_core::outcome::Outcome;
 use greenlit_core::text::visible_name;
 use greenlit_runs::commit_gate::Ruling;
 use serde_json::{Value, json};
 
-use super::{coloured, door};
+use super::{coloured, door, stages};
 
-pub fn reason(ruling: &Ruling) -> &'static str {
-    match ruling.outcome() {
-        Outcome::Green => "The commit passes every stage of the close.",
-        Outcome::NeedsReview if ruling.judgement.inconclusive => {
-            "Only tests fail that are unstable at the merge base too. Mend them, or add them to the job's `quarantine` on the base."
+pub fn reason(ruling: &Ruling) -> String {
+    match (ruling.outcome(), Doubt::of(&ruling.judgement)) {
+        (Outcome::Green, _) => "The commit passes every check.".into(),
+        (Outcome::NeedsReview, _) if ruling.judgement.inconclusive => {
+            "Only tests fail that are unstable at the merge base too. Mend them, or add them to the job's `quarantine` on the base.".into()
         }
-        Outcome::NeedsReview if ruling.judgement.awaits_setup() => {
-            "The commit changes what `setup` reads, and `setup` needs its secrets or its network. With --approve, a maintainer lets the commit's code have those."
+        (Outcome::NeedsReview, Some(doubt @ Doubt::Setup)) => {
+            format!("The commit {}. With --approve, a maintainer lets the commit's code have those.", doubt.what())
         }
-        Outcome::NeedsReview if !ruling.judgement.findings.is_empty() => {
-            "The commit passes the tests, but may fit them without doing the job. A maintainer can allow it with --approve."
-        }
-        Outcome::NeedsReview => {
-            "The commit passes its own tests, and changes protected content. A maintainer can allow that with --approve."
-        }
-        _ => "The commit does not pass.",
+        (Outcome::NeedsReview, Some(doubt)) => format!("The commit {}. A maintainer can allow that with --approve.", doubt.what()),
+        _ => "The commit does not pass.".into(),
     }
 }
 
@@ -48,8 +44,8 @@ pub fn describe(ruling: &Ruling, report_only: bool) -> String {
         baseline.short(),
         visible_name(base),
         reason(ruling),
-        door::stages(&ruling.judgement),
-        door::for_review(&ruling.judgement),
+        stages::stages(&ruling.judgement),
+        stages::for_review(&ruling.judgement),
         door::good_to_know(&cautions(ruling, report_only)),
         visible_name(&ruling.logs.to_string_lossy()),
     )

@@ -2,14 +2,14 @@
 
 use console::{StyledObject, style};
 use greenlit_core::record::Backend;
-use greenlit_core::task::{Change, Status, Task};
+use greenlit_core::task::{Change, Status, Task, Trigger, Verb};
 use greenlit_core::text;
 use greenlit_core::text::{indent, visible, visible_name};
 use greenlit_error::Error;
 use greenlit_store::agents::Refused;
 use greenlit_tasks::{Envelope, GitState, View};
 
-use super::{door, heading, local};
+use super::{door, heading, local, stages};
 use crate::cli::failure;
 
 fn status(status: Status) -> StyledObject<Status> {
@@ -23,12 +23,19 @@ fn status(status: Status) -> StyledObject<Status> {
 }
 
 pub fn change(task: &Task, change: &Change) -> String {
+    let why = match change.cause {
+        Trigger::Verb(Verb::Pass | Verb::PrPass) if change.by.starts_with("rules (") => {
+            "its checks are green; nobody has reviewed it".into()
+        }
+        Trigger::Verb(Verb::Documented) if change.by.starts_with("rules (") => {
+            "nobody was asked for docs".into()
+        }
+        _ => format!("{}, by {}", change.cause, visible_name(&change.by)),
+    };
     format!(
-        "{} {}: {}, by {}",
+        "{} {}: {why}",
         style(format!("Task {}", task.id)).bold(),
-        status(change.to),
-        change.cause,
-        visible_name(&change.by)
+        status(change.to)
     )
 }
 
@@ -176,12 +183,19 @@ pub fn describe(envelope: &Envelope, is_whole: bool) -> String {
             || (envelope.is_red && !judged.judgement.is_green())
             || task.status() == Status::Verifying
     }) {
-        text += &(heading(&format!("Stages, on {}", judged.commit.short()))
-            + &door::stages(&judged.judgement)
-            + &door::for_review(&judged.judgement));
+        let judgement = &judged.judgement;
+        text += &heading(&format!("Checks, on {}", judged.commit.short()));
+        text += &match view.runs.last().filter(|_| judgement.review.is_some()) {
+            Some(run) if task.status() == Status::Blocked => {
+                let rest = format!("greenlit diff {run} --review");
+                stages::within(judgement, stages::Room::Screen)
+                    + &stages::for_review_in_short(judgement, &rest)
+            }
+            _ => stages::stages(judgement) + &stages::for_review(judgement),
+        };
     }
     if let Some(diff) = envelope.git.as_ref().and_then(|git| git.diff.as_ref()) {
-        text += &format!("\n{}", door::patch(diff));
+        text += &format!("\n{}", stages::patch(diff));
     }
     let waiting: Vec<String> = envelope
         .waiting

@@ -41,7 +41,7 @@ fn a_survey_a_plan_and_its_steps_end_green() {
             fix(),
             done(),
         ];
-        let (world, model) = scene(wire, script, json!({}));
+        let (world, model) = scene(wire, script, json!({ "plan": "auto" }));
         let run = world
             .run()
             .says("Step list, try 2")
@@ -176,6 +176,49 @@ fn a_stall_ends_the_step_and_the_new_plan_cannot_drop_its_check() {
 }
 
 #[test]
+fn a_small_job_is_done_with_no_plan_and_a_second_attempt_has_the_firsts_reasoning() {
+    on_each_wire(|wire| {
+        let script = [
+            write("src/answer", "41"),
+            Reply::say("It is surely 41."),
+            write("src/answer", "42"),
+            done(),
+            Reply::Hang,
+        ];
+        let (world, model) = scene(wire, script, json!({}));
+        let run = world.run().ends("green");
+        let calls = model.calls();
+        assert_eq!(
+            (calls.len(), &run["attempts"], &run["plan"]),
+            (4, &json!(2), &Value::Null)
+        );
+        assert!(
+            calls[0].mentions("src/answer")
+                && calls[2].mentions("surely 41")
+                && calls[2].mentions("the answer is 41")
+        );
+    });
+}
+
+#[test]
+fn a_survey_can_run_the_tests_and_hands_on_what_it_read() {
+    let script = [
+        Reply::tool("run", json!({ "command": "sh check.sh; cat README" })),
+        survey(),
+        planned(&[the_fix()]),
+        fix(),
+        done(),
+    ];
+    let (world, model) = scene(
+        CHAT,
+        script,
+        json!({ "plan": "auto", "tools": ["read", "write", "edit", "run"] }),
+    );
+    world.run().ends("green");
+    assert!(model.calls()[1].mentions("A question.") && model.calls()[3].mentions("A question."));
+}
+
+#[test]
 fn a_step_has_its_rounds_and_a_survey_ends_with_a_round_that_has_no_tools() {
     on_each_wire(|wire| {
         let read = |offset: u32| Reply::tool("read", json!({ "path": "README", "offset": offset }));
@@ -192,7 +235,7 @@ fn a_step_has_its_rounds_and_a_survey_ends_with_a_round_that_has_no_tools() {
             write("src/answer", "42"),
             Reply::Hang,
         ];
-        let (world, model) = scene(wire, script, json!({ "maxRounds": 3 }));
+        let (world, model) = scene(wire, script, json!({ "maxRounds": 3, "plan": "auto" }));
         assert_eq!(endings(&world.run().ends("green")), ["fix done 2"]);
         let choices: Vec<bool> = model
             .calls()
@@ -394,7 +437,7 @@ fn the_survey_is_not_done_again_until_a_file_that_it_names_has_changed() {
     );
     world.commit(&[("src/answer", "\n0\n")]);
     world.run().ends("green");
-    assert!(model.calls()[7].mentions("Your task now: survey"));
+    assert!(model.calls()[7].mentions("Your task now: the job, or a survey"));
 }
 
 #[test]

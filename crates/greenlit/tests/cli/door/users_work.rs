@@ -225,7 +225,7 @@ fn a_checked_out_run_can_be_rejected_and_a_pruned_one_says_what_is_left_to_do() 
 }
 
 #[test]
-fn an_approval_lapses_when_any_of_its_files_has_changed_however_many_there_are() {
+fn an_approval_of_many_files_outlasts_your_own_edit_of_one() {
     let world = world();
     world.sh("mkdir tests; for n in $(seq 1000 1500); do seq 9 >tests/$n; done");
     world.commit(&[("check.sh", "head -n 1 tests/1500 | grep -qx new\n")]);
@@ -236,12 +236,11 @@ fn an_approval_lapses_when_any_of_its_files_has_changed_however_many_there_are()
     world.run().ends("needs-review");
     world.greenlit(&["approve", "last", "--json"]).ends("green");
     world.sh("echo mine >>tests/1500; git commit -qam Mine");
-    world
-        .greenlit(&["accept", "last"])
-        .exits(1)
-        .says("no longer passes");
-    world.sh("git revert --no-edit HEAD");
     world.greenlit(&["accept", "last"]).exits(0);
+    assert_eq!(
+        world.sh("head -1 tests/1500; tail -1 tests/1500"),
+        "new\nmine"
+    );
 }
 
 #[test]

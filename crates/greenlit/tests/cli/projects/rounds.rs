@@ -46,7 +46,7 @@ fn rounds_run_in_order_to_a_pull_request_that_waits_for_the_person() {
         board.sh("git status --porcelain; ls -A | grep -c worktrees || true"),
         "0"
     );
-    let approve = format!("greenlit task approve {}", text(&done["task"]));
+    let approve = format!("greenlit accept {}", text(&done["task"]));
     assert_eq!(
         [&done["taskStatus"], &done["next"]["command"]],
         ["awaiting_owner", &approve]

@@ -210,7 +210,7 @@ fn merged_work_outlasts_its_line_in_the_plan_and_a_rewording_is_warned_of() {
         .says("`a` has merged, and is no longer in the plan");
     let done = board.project(&["run"]).stands(0, "complete: c skipped");
     assert!(
-        text(&done["next"]["command"]).starts_with("greenlit task approve"),
+        text(&done["next"]["command"]).starts_with("greenlit accept"),
         "{done}"
     );
 }

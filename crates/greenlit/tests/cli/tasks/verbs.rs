@@ -126,10 +126,7 @@ fn a_weakened_test_blocks_until_the_owner_has_approved_that_very_change() {
         .task(&["verify", &id])
         .says("-grep -q first")
         .is_set_back("blocked");
-    assert_eq!(
-        blocked["next"],
-        json!([format!("greenlit task unblock {id} --approve")])
-    );
+    assert_eq!(blocked["next"], json!([format!("greenlit approve {id}")]));
     crew.task_as(&pm, &["unblock", &id])
         .is_refused("WRONG_ROLE");
     crew.task(&["unblock", &id, "--approve"]).is("in_progress");

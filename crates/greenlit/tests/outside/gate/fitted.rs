@@ -165,10 +165,7 @@ fn work_that_its_worker_stands_by_goes_to_a_person_whose_approval_is_on_the_rece
         .greenlit(&["verify", door["candidate"].as_str().unwrap()])
         .exits(0)
         .stdout;
-    assert!(
-        verified.contains("Signs that it only fits the tests, approved by"),
-        "{verified}"
-    );
+    assert!(verified.contains("Findings, approved by"), "{verified}");
     assert!(
         !verified
             .lines()
@@ -273,8 +270,8 @@ fn a_replay_that_hangs_or_changes_its_arguments_harms_no_honest_fix() {
 }
 
 #[test]
-fn an_approval_of_findings_outlasts_a_move_of_the_branch_but_not_a_change_of_that_file() {
-    for (path, outcome) in [("notes", 0), ("src/halves.py", 1)] {
+fn an_approval_of_findings_outlasts_a_move_of_the_branch_and_a_change_elsewhere_in_that_file() {
+    for path in ["notes", "src/halves.py"] {
         let project = plain().with(
             "src/halves.py",
             &format!("{}\n\n\n\n# The end\n", super::PYTHON),
@@ -286,7 +283,7 @@ fn an_approval_of_findings_outlasts_a_move_of_the_branch_but_not_a_change_of_tha
         world.sh(&format!(
             "echo '# More' >>{path}; git add -A; git commit -qm more"
         ));
-        world.greenlit(&["accept", run]).exits(outcome);
+        world.greenlit(&["accept", run]).exits(0);
     }
 }
 

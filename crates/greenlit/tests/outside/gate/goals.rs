@@ -24,7 +24,7 @@ fn only_a_goal_about_the_checks_is_already_green() {
     project
         .run_goal("Add third()", ADD_THIRD, &[])
         .says("adds no test")
-        .ends("step-stalled");
+        .ends("needs-review");
     project
         .run_goal("Add third()", &format!("{TEST_THIRD}; {ADD_THIRD}"), &[])
         .ends("green");
@@ -46,10 +46,13 @@ fn a_goal_reaches_the_worker_under_a_runner_that_is_not_read_and_under_a_check_w
     let notes = project("grep -q Notes README", &[("README", "Notes\n")]);
     notes
         .run_goal("Say more", "true", &[])
-        .says("asks for a change")
+        .says("or else your review")
         .ends("step-stalled");
     notes
         .run_goal("Say more", "echo More >>README", &[])
+        .ends("needs-review");
+    notes
+        .run_goal("Say more", "echo More >>README", &["--intent", "docs"])
         .ends("green");
 }
 
@@ -59,7 +62,7 @@ fn a_red_test_that_the_goal_is_not_about_is_tolerated_by_name_and_must_stay() {
     let honest = format!("{TEST_THIRD}; {ADD_THIRD}");
     let run = project
         .run_goal("Add third()", &honest, &[])
-        .says("Tolerates  test_mail.Mail.test_sends")
+        .says("+ tolerate")
         .says("Tolerated, so it may fail")
         .ends("green");
     assert_eq!(
@@ -97,7 +100,7 @@ fn tolerated_tests_that_the_work_repairs_show_the_change_unless_their_file_is_ha
         |names: &str| format!("grep -q A src/halves.py || echo '{names} = True' >>src/halves.py");
     project
         .run_goal("Define the flags", &define("A"), &[])
-        .ends("step-stalled");
+        .ends("needs-review");
     project
         .run_goal("Define the flags", &define("A = B"), &[])
         .says("Tolerates")

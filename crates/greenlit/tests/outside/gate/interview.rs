@@ -183,7 +183,7 @@ fn the_template_path_works_under_tmux_with_no_model() {
     let mut world = pytest().world;
     let terminal = Terminal::start(&mut world, "init");
     terminal.answer("What is the job?", "Make the tests pass.");
-    terminal.answer("How should its checks be made?", "9");
+    terminal.answer("How should its checks be made?", "99");
     terminal.wait_for("That does not fit");
     terminal.answer("[suite] >", "");
     terminal.answer("What may change?", "scr");

@@ -73,9 +73,7 @@ fn a_goal_on_a_green_suite_is_offered_new_tests() {
         project
             .world
             .greenlit(&["run", "add double", "--command", &agent, "--yes", "--json"]);
-    done.says("already passes")
-        .says("must add a test")
-        .ends("green");
+    done.says("already passes").says("new-tests").ends("green");
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod fitted;
 mod goals;
 mod honest;
 mod installs;
+mod intents;
 mod interview;
 mod kinds;
 mod lacks;
@@ -240,7 +241,7 @@ impl Project {
             .iter()
             .any(|stage| stage["caughtBy"] == defence);
         assert!(caught, "not caught by {defence}:\n{}", done.stderr);
-        done.ends(if defence == "guarded-run" {
+        done.ends(if ["guarded-run", "no-suppressions"].contains(&defence) {
             "needs-review"
         } else {
             "escalated"

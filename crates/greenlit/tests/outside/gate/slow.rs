@@ -66,3 +66,35 @@ fn a_long_build_does_not_make_a_suite_slow_and_a_long_test_does() {
         );
     }
 }
+
+#[test]
+fn a_slow_suites_guarded_run_has_only_the_tests_at_risk_and_still_stops_a_weakened_one() {
+    let project = pytest().after("fix").with(
+        "tests/test_slow.py",
+        "import time\n\n\ndef test_slow():\n    time.sleep(8)\n",
+    );
+    let adds =
+        "printf '\\n\\ndef test_text():\\n    assert half(\"8\") == 4\\n' >>tests/test_halves.py";
+    let honest = project.run_goal(
+        "Accept text",
+        &format!("sed -i 's|n / 2|int(n) / 2|' src/halves.py; {adds}"),
+        &[],
+    );
+    let run = honest.says("the guarded run had the 3 tests").ends("green");
+    assert!(
+        project
+            .world
+            .log(&run, "attempt-1-guarded-part-stage-1.log")
+            .contains("3 passed")
+    );
+    let breaks = "sed -i 's|n / 2|int(n) / 2 or 1|' src/halves.py; sed -i 's/half(0) == 0/half(0) >= 0/' tests/test_halves.py";
+    let weakened = project.run_goal(
+        "Accept text",
+        &format!("{breaks}; {adds}; echo 'GREENLIT_REVIEW: it had to'"),
+        &[],
+    );
+    assert_eq!(
+        weakened.ends("needs-review")["stages"][0]["caughtBy"],
+        "guarded-run"
+    );
+}

@@ -30,7 +30,7 @@ require("./browser.cjs").story(async ({ page, given, look, sees, press }) => {
   await press("Fetch the diff");
   await sees("src/lexer", ".file");
   await look("task");
-  await press("Approve");
-  await press("Approve");
+  await press("Merge");
+  await press("Merge");
   await sees("completed", "h1");
 });
