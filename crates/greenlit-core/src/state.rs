@@ -289,7 +289,12 @@ impl RunState {
                     last.repeat = false;
                 }
                 // The approval and its outcome are one entry, so that a crash cannot part them.
-                let reason = "The work passes every check, with what was approved.";
+                let reason = match judgement.findings.is_empty() {
+                    true => "The close passes, with the protected changes that were approved.",
+                    false => {
+                        "The close passes, and the work was approved in spite of the findings."
+                    }
+                };
                 self.ended = Some((Outcome::Green, reason.into()));
                 self.decision = None;
             }

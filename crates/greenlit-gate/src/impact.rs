@@ -104,7 +104,7 @@ impl Outline {
                 text: source.of(node).to_owned(),
             });
         }
-        let code = source.code();
+        let code = source.uncommented();
         for (line, _) in code.lines().zip(is_taken).filter(|(_, is_taken)| !is_taken) {
             match is_scaffold(line) {
                 true => outline.scaffold.extend(words(line).map(str::to_owned)),

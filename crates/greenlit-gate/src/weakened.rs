@@ -28,7 +28,7 @@ struct Test<'a> {
 
 fn tests_in<'a>(path: &'a Path, text: &str) -> Option<Vec<Test<'a>>> {
     let source = Source::parse(path, text.to_owned())?;
-    let code = source.code();
+    let code = source.uncommented();
     let tests = source.tests().into_iter().map(|(name, node)| {
         let text = code
             .get(node.byte_range())

@@ -159,6 +159,18 @@ impl Source {
         String::from_utf8_lossy(&bytes).into_owned()
     }
 
+    /// The text, with blanks in place of its comments. Unlike `code`, it has any tests that are inline.
+    pub fn uncommented(&self) -> String {
+        let mut bytes = self.text.clone().into_bytes();
+        for comment in walk(self.root(), |_| false).filter(|node| is_comment(*node)) {
+            bytes[comment.byte_range()]
+                .iter_mut()
+                .filter(|byte| **byte != b'\n')
+                .for_each(|byte| *byte = b' ');
+        }
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
     /// What a function or a scope is called: by itself, or by what it is assigned to.
     pub fn name_of<'a>(&self, node: Node<'a>) -> Option<&str> {
         let is_function = self.syntax.functions.contains(&node.kind());
