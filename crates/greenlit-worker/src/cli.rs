@@ -31,6 +31,8 @@ pub struct Cli {
     pub(crate) how_to_log_in: &'static str,
     /// Whether it is told the budget and stops itself, where the job has no price.
     pub(crate) keeps_a_cap: bool,
+    /// The server and the key in the user's settings for it, unless their variables have either.
+    pub(crate) own_variables: fn(&Variables) -> Vec<(String, String)>,
     pub(crate) starter: fn(&Job, &Variables) -> Box<dyn Starter>,
     /// One that has heard nothing yet.
     pub(crate) session: fn() -> Box<dyn Session>,

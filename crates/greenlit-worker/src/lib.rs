@@ -9,6 +9,7 @@ mod command;
 mod credential;
 mod folder;
 mod index;
+mod instructions;
 mod login;
 pub mod mcp;
 mod tally;
@@ -60,6 +61,7 @@ pub struct Unavailable {
 pub fn model_hosts(job: &Job, variables: &Variables) -> Vec<AllowedHost> {
     let (variable, usual) =
         agents::of(job.provider).map_or(("", &[][..]), |cli| (cli.server_variable, cli.servers));
+    let variables = &with_its_settings(job, variables);
     let chosen = job.base_url.as_deref().or(variables.get(variable));
     chosen
         .as_ref()
@@ -69,10 +71,32 @@ pub fn model_hosts(job: &Job, variables: &Variables) -> Vec<AllowedHost> {
         .collect()
 }
 
+/// The user's variables, with the server and the key that their agent's own settings give it. Those two go together, so
+/// they count only where neither the shell nor the job names another.
+fn with_its_settings(job: &Job, variables: &Variables) -> Variables {
+    let Some(cli) = agents::of(job.provider) else {
+        return variables.clone();
+    };
+    let own = (cli.own_variables)(variables);
+    let server = own
+        .iter()
+        .find(|(name, _)| name == cli.server_variable)
+        .map(|(_, url)| url.trim_end_matches('/'));
+    let is_for_this_job = job
+        .base_url
+        .as_ref()
+        .is_none_or(|url| Some(url.trim_end_matches('/')) == server);
+    let all = variables
+        .iter()
+        .map(|(name, value)| (name.clone(), value.clone()));
+    all.chain(own.iter().filter(|_| is_for_this_job).cloned())
+        .collect()
+}
+
 /// The worker that a job names.
 pub fn for_job(job: &Job, variables: &Variables) -> Result<Box<dyn Worker>, Unavailable> {
     Ok(match agents::of(job.provider) {
-        Some(cli) => Box::new(Agent::new(cli, job, variables)?),
+        Some(cli) => Box::new(Agent::new(cli, job, &with_its_settings(job, variables))?),
         None if job.provider.is_api() => Box::new(builtin::BuiltIn::new(job, variables)?),
         None => Box::new(command::Command::new(job, variables)?),
     })

@@ -12,10 +12,10 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use self::session::ClaudeSession;
-use crate::Turn;
 use crate::cli::{Cli, Sample, Starter};
 use crate::credential::Source;
 use crate::login::{Format, Store};
+use crate::{Folder, Turn, instructions};
 
 pub static CLI: Cli = Cli {
     program: "claude",
@@ -26,6 +26,7 @@ pub static CLI: Cli = Cli {
     transcripts: "projects",
     how_to_log_in: "run `claude auth login`, or set ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN",
     keeps_a_cap: true,
+    own_variables: gateway,
     starter: |job, variables| Box::new(Claude::new(job, variables)),
     session: || Box::<ClaudeSession>::default(),
     sample: Sample {
@@ -92,6 +93,28 @@ fn succeeds(old: &Value, new: &Value) -> bool {
         && same_kind("accessToken")
         && same_kind("refreshToken")
         && (old["subscriptionType"].is_null() || old["subscriptionType"] == new["subscriptionType"])
+}
+
+/// From `env` in the user's `settings.json`.
+fn gateway(variables: &Variables) -> Vec<(String, String)> {
+    let names = [
+        CLI.server_variable,
+        "ANTHROPIC_AUTH_TOKEN",
+        CLI.key,
+        "CLAUDE_CODE_OAUTH_TOKEN",
+    ];
+    let folder = variables
+        .get("CLAUDE_CONFIG_DIR")
+        .map(PathBuf::from)
+        .or_else(|| Some(variables.home()?.join(".claude")));
+    let folder = folder.filter(|_| names.iter().all(|name| variables.get(name).is_none()));
+    let bytes = folder
+        .and_then(|folder| std::fs::read(folder.join("settings.json")).ok())
+        .unwrap_or_default();
+    let settings: Value =
+        serde_json::from_str(&encoding_rs::UTF_8.decode(&bytes).0).unwrap_or_default();
+    let set = |name: &str| Some((name.to_owned(), settings["env"][name].as_str()?.to_owned()));
+    names.into_iter().filter_map(set).collect()
 }
 
 struct Claude {
@@ -182,8 +205,18 @@ impl Starter for Claude {
         }
         // Turning the repository's settings off turns its instructions off too.
         let workspace = policy.write.iter().find(|folder| cwd.starts_with(folder));
-        if let Some(file) = workspace.and_then(|workspace| instructions(workspace, cwd)) {
-            add(&["--append-system-prompt-file", &file.to_string_lossy()]);
+        if let Some((root, workdir)) =
+            workspace.and_then(|root| Some((root, cwd.strip_prefix(root).ok()?)))
+        {
+            let text = instructions::gather(&Folder::open(root)?, workdir, &INSTRUCTIONS);
+            let file = folder.join("instructions.md");
+            if !text.is_empty() {
+                std::fs::write(
+                    &file,
+                    format!("# The repository's instructions\n\n{text}\n"),
+                )?;
+                add(&["--append-system-prompt-file", &file.to_string_lossy()]);
+            }
         }
         if let Some(model) = &self.model {
             add(&[&format!("--model={model}")]);
@@ -206,24 +239,6 @@ impl Starter for Claude {
         }
         Ok(())
     }
-}
-
-/// The nearest to `cwd`, which is below the workspace's root where the job has a `workdir`.
-fn instructions(workspace: &Path, cwd: &Path) -> Option<PathBuf> {
-    let folders = cwd
-        .ancestors()
-        .take_while(|folder| folder.starts_with(workspace));
-    let mut files = folders.flat_map(|folder| INSTRUCTIONS.map(|name| folder.join(name)));
-    files.find(|file| is_file_within(workspace, file))
-}
-
-/// A link that leads out of the workspace would not open in the sandbox, and Claude Code would
-/// refuse to start.
-fn is_file_within(workspace: &Path, file: &Path) -> bool {
-    let (Ok(workspace), Ok(file)) = (workspace.canonicalize(), file.canonicalize()) else {
-        return false;
-    };
-    file.starts_with(workspace) && file.is_file()
 }
 
 #[cfg(test)]

@@ -31,6 +31,7 @@ pub static CLI: Cli = Cli {
     transcripts: "sessions",
     how_to_log_in: "run `codex login`, or set CODEX_API_KEY or OPENAI_API_KEY",
     keeps_a_cap: false,
+    own_variables: |_| Vec::new(),
     starter: |job, variables| Box::new(Codex::new(job, variables)),
     session: || Box::<CodexSession>::default(),
     sample: Sample {

@@ -315,10 +315,9 @@ fn system(turn: &Turn<'_>, file_verbs: &FileVerbs, context: u64) -> String {
         .cwd
         .strip_prefix(&turn.brief.root)
         .unwrap_or(Path::new(""));
-    let mut files = workdir
-        .ancestors()
-        .flat_map(|dir| ["AGENTS.md", "CLAUDE.md"].map(|name| dir.join(name)));
-    if let Some(instructions) = files.find_map(|file| file_verbs.folder.text(&file).ok()) {
+    let instructions =
+        crate::instructions::gather(&file_verbs.folder, workdir, &["AGENTS.md", "CLAUDE.md"]);
+    if !instructions.is_empty() {
         let instructions = text::clip(
             &file_verbs.secrets.redact_values(&instructions),
             LONGEST_INSTRUCTIONS.min(context as usize / 4),

@@ -135,7 +135,7 @@ fn the_repositorys_instructions_load(cli: Cli) {
     scene.ends(json!({}), "green");
     let told = ["Prefer tabs.", "Prefer spaces.", "Prefer neither."]
         .map(|text| scene.told_the_model(text));
-    assert_eq!(told, cli.pick([true, false, false], [false, true, false]));
+    assert_eq!(told, cli.pick([true, false, true], [false, true, false]));
 }
 
 fn a_workdir_gets_the_roots_instructions(cli: Cli) {
@@ -149,4 +149,40 @@ fn a_workdir_gets_the_roots_instructions(cli: Cli) {
         "green",
     );
     assert!(scene.told_the_model("Prefer spaces."));
+}
+
+#[test]
+fn claude_code_gets_the_repositorys_rules_and_is_told_of_its_skills() {
+    let scene = Scene::fixing(Cli::Claude);
+    scene.world.commit(&[
+        (".claude/rules/code/style.md", "Prefer tabs.\n"),
+        (
+            ".claude/skills/ship/SKILL.md",
+            "---\ndescription: How to ship\n---\nEvery step.\n",
+        ),
+    ]);
+    scene.ends(json!({}), "green");
+    assert_eq!(
+        ["Prefer tabs.", "How to ship", "Every step."].map(|text| scene.told_the_model(text)),
+        [true, true, false]
+    );
+}
+
+#[test]
+fn a_gateway_in_claude_codes_settings_is_used_and_its_token_goes_nowhere_else() {
+    let mut scene = Scene::fixing(Cli::Claude);
+    scene.world.env.remove("ANTHROPIC_API_KEY");
+    let settings =
+        json!({ "env": { "ANTHROPIC_BASE_URL": scene.base_url(), "ANTHROPIC_AUTH_TOKEN": KEY } });
+    scene.world.write(
+        scene.world.home.join(".claude/settings.json"),
+        &settings.to_string(),
+    );
+    scene.ends(json!({ "baseUrl": null }), "green");
+    assert_eq!(
+        (scene.presented(), scene.world.records_holding(KEY)),
+        (vec![KEY.to_owned()], String::new())
+    );
+    scene.sign(json!({ "baseUrl": format!("{}/other", scene.base_url()) }));
+    scene.world.run().exits(3).says("not logged in");
 }
