@@ -5,8 +5,10 @@
 
 pub mod doctor;
 pub mod door;
+pub mod gate;
 pub mod grant;
 pub mod grant_summary;
+pub mod hook;
 pub mod jobs;
 pub mod place;
 pub mod run_view;

@@ -9,7 +9,7 @@ use greenlit_ecosystem::detect;
 use greenlit_ecosystem::entry::Recipe;
 use greenlit_error::{Error, Result};
 use greenlit_fs::{At, files};
-use greenlit_git::Repo;
+use greenlit_git::{Contents, Repo};
 use greenlit_runs::places;
 use greenlit_store::Profile;
 use greenlit_trust::JobFile;
@@ -37,14 +37,22 @@ pub(crate) async fn recipes(
     repo: &Repo,
     dir: &Path,
 ) -> Result<(PathBuf, Vec<Recipe>)> {
-    let contents = repo.contents().await?;
+    recipes_in(profile, repo, &repo.contents().await?, dir).await
+}
+
+async fn recipes_in(
+    profile: &Profile,
+    repo: &Repo,
+    contents: &Contents<'_>,
+    dir: &Path,
+) -> Result<(PathBuf, Vec<Recipe>)> {
     let dir = dir.canonicalize().at(dir)?;
     for workdir in dir
         .strip_prefix(repo.root())
         .unwrap_or(Path::new(""))
         .ancestors()
     {
-        let recipes = detect::recipes(&contents, workdir, &profile.variables).await?;
+        let recipes = detect::recipes(contents, workdir, &profile.variables).await?;
         if !recipes.is_empty() {
             return Ok((workdir.to_owned(), recipes));
         }
@@ -53,12 +61,17 @@ pub(crate) async fn recipes(
 }
 
 /// The text of a job that has only a close, and what that needs.
-pub(crate) async fn propose_close(profile: &Profile, repo: &Repo, dir: &Path) -> Result<String> {
-    let (workdir, recipes) = recipes(profile, repo, dir).await?;
+pub async fn propose_close(
+    profile: &Profile,
+    repo: &Repo,
+    contents: &Contents<'_>,
+    dir: &Path,
+) -> Result<String> {
+    let (workdir, recipes) = recipes_in(profile, repo, contents, dir).await?;
     if recipes.is_empty() {
         return Err(Error::refused(
             no_suite(),
-            "write the job first: a [[close]] table with a `name` and a `cmd` is enough",
+            "write greenlit.toml first: a [[close]] table with a `name` and a `cmd` is enough",
         ));
     }
     let setups: Vec<&str> = recipes

@@ -9,7 +9,7 @@ use greenlit_git::Repo;
 use greenlit_trust::JobFile;
 use toml::{Table, Value};
 
-pub(crate) const FILE: &str = "greenlit.toml";
+pub const FILE: &str = "greenlit.toml";
 const TAKEN: [&str; 6] = [
     "service",
     "protect",

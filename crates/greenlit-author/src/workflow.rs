@@ -88,7 +88,7 @@ pub async fn install(
         }
         Err(_) => files.push((
             job.clone(),
-            propose::propose_close(profile, &repo, dir).await?,
+            propose::propose_close(profile, &repo, &repo.contents().await?, dir).await?,
         )),
     }
     for (path, text) in &files {

@@ -36,7 +36,15 @@ pub struct Contents<'a> {
     pub files: Vec<PathBuf>,
 }
 
-impl Contents<'_> {
+impl<'a> Contents<'a> {
+    pub async fn at(repo: &'a Repo, commit: &ObjectId) -> Result<Self> {
+        Ok(Self {
+            repo,
+            head: Some(commit.clone()),
+            files: repo.files(commit).await?,
+        })
+    }
+
     pub async fn read(&self, path: &Path) -> Result<Vec<u8>> {
         match &self.head {
             Some(head) => self.repo.read(head, &path.to_string_lossy()).await,

@@ -1,4 +1,4 @@
-//! Judging a commit that was made elsewhere, against its merge base. There is no worker, journal or
+//! Judging a commit that was made elsewhere, or a checkout's files, against a base. There is no worker, journal or
 //! receipt.
 
 use std::path::{Component, Path, PathBuf};
@@ -14,7 +14,7 @@ use greenlit_fs::At;
 use greenlit_gate::Hidden;
 use greenlit_git::Repo;
 use greenlit_sandbox::Sandbox;
-use greenlit_store::{Owner, Profile, config, records, repositories};
+use greenlit_store::{Owner, Profile, config, records};
 use greenlit_trust::job_file::hidden_beside;
 use greenlit_trust::{JobFile, admission, grants};
 
@@ -33,10 +33,25 @@ const USUAL_BASES: [&str; 5] = [
 const DEEPEN: &str = "run `git fetch --unshallow`, or give actions/checkout `fetch-depth: 0`";
 const LONGEST_REVIEW: usize = 200_000;
 
-pub struct Proposal<'a> {
-    pub job: &'a Path,
-    pub rev: &'a str,
-    pub base: Option<&'a str>,
+/// What is judged, and against what.
+pub struct Span {
+    pub commit: ObjectId,
+    /// The base as it was named, and its newest commit, which has the job.
+    pub base: (String, ObjectId),
+    /// The commit that the two have in common.
+    pub baseline: ObjectId,
+    /// The commit is only a snapshot of the checkout.
+    pub is_of_files: bool,
+    pub notes: Vec<String>,
+}
+
+pub enum Close {
+    File(PathBuf),
+    Proposed(Box<Job>),
+}
+
+#[derive(Default)]
+pub struct Leave {
     /// Who has allowed this commit's changes to protected files. An empty name stands for the user.
     pub approved_by: Option<String>,
     /// Gives the job what it names, as a signature would.
@@ -46,6 +61,7 @@ pub struct Proposal<'a> {
 pub struct Ruling {
     pub job: Job,
     pub commit: ObjectId,
+    pub is_of_files: bool,
     /// The base as it was named, and the commit that it has in common with `commit`.
     pub base: (String, ObjectId),
     pub judgement: Judgement,
@@ -68,34 +84,119 @@ impl Ruling {
     }
 }
 
+impl Span {
+    pub async fn of_commit(
+        profile: &Profile,
+        repo: &Repo,
+        rev: &str,
+        given: Option<&str>,
+    ) -> Result<Self> {
+        let commit = resolve(repo, rev).await?;
+        let none = || {
+            missing(
+                repo,
+                "there is no `main` or `master` to compare with".into(),
+                "name the branch with --base",
+            )
+        };
+        let mut span = Self::between(
+            repo,
+            (rev, commit),
+            base(profile, repo, given).await?.ok_or_else(none)?,
+        )
+        .await?;
+        if repo.resolve("HEAD").await?.as_ref() == Some(&span.commit) {
+            let unsaved = repo.uncommitted().paths(&[]).await.unwrap_or_default().0;
+            let note = |names| {
+                format!(
+                    "What you have not committed was left out: {names}. With no commit named, `gate` judges that too."
+                )
+            };
+            span.notes.extend(text::some_paths(&unsaved).map(note));
+        }
+        Ok(span)
+    }
+
+    /// The checkout's files as they are. Where there is no main branch, they are compared with HEAD.
+    pub async fn of_files(profile: &Profile, repo: &Repo, given: Option<&str>) -> Result<Self> {
+        let head = repo.resolve("HEAD").await?.ok_or_else(|| {
+            Error::refused("there is no commit to compare with", "make one first")
+        })?;
+        let (commit, notes) = snapshot(repo, &head).await?;
+        let base = base(profile, repo, given)
+            .await?
+            .unwrap_or(("HEAD".into(), head));
+        Ok(Self {
+            is_of_files: true,
+            notes,
+            ..Self::between(repo, ("HEAD", commit), base).await?
+        })
+    }
+
+    async fn between(
+        repo: &Repo,
+        (rev, commit): (&str, ObjectId),
+        base: (String, ObjectId),
+    ) -> Result<Self> {
+        let baseline = repo.merge_base(&base.1, &commit).await?.ok_or_else(|| {
+            let what = format!("`{rev}` and `{}` have no commit in common", base.0);
+            missing(
+                repo,
+                what,
+                "name the branch that it was made from, with --base",
+            )
+        })?;
+        Ok(Self {
+            commit,
+            base,
+            baseline,
+            is_of_files: false,
+            notes: Vec::new(),
+        })
+    }
+}
+
+/// A commit of the checkout's files that no ref has, and a note on any that it lacks.
+pub async fn snapshot(repo: &Repo, head: &ObjectId) -> Result<(ObjectId, Vec<String>)> {
+    let (taken, left_out) = repo.uncommitted().paths(&[]).await?;
+    let note = text::some_paths(&left_out).map(|names| {
+        format!("These new files are large or look like secrets, and were left out: {names}.")
+    });
+    Ok((
+        repo.uncommitted().snapshot(head, &taken).await?,
+        note.into_iter().collect(),
+    ))
+}
+
 pub async fn judge(
     owner: Owner<'_>,
-    dir: &Path,
-    proposal: Proposal<'_>,
+    repo: &Repo,
+    span: Span,
+    close: Close,
+    leave: Leave,
     controls: Controls<'_>,
 ) -> Result<Ruling> {
     let profile = owner.profile();
     let mut config = config::read(&profile.home)?;
-    let repo = repositories::discover(profile, dir).await?;
-    let commit = resolve(&repo, proposal.rev).await?;
-    let (base, tip) = base(profile, &repo, proposal.base).await?;
-    let baseline = repo.merge_base(&tip, &commit).await?.ok_or_else(|| {
-        let what = format!("`{}` and `{base}` have no commit in common", proposal.rev);
-        missing(
-            &repo,
-            what,
-            "name the branch that it was made from, with --base",
-        )
-    })?;
-
-    let path = dir.join(proposal.job);
-    let (mut job, in_base) = read_job(&repo, &path, (&base, &tip), &commit).await?;
-    let is_signed = grants::for_job(&profile.home, &repo, &job)
+    let Span {
+        commit,
+        base: (base, tip),
+        baseline,
+        is_of_files,
+        mut notes,
+    } = span;
+    let (path, (mut job, in_base)) = match close {
+        Close::File(path) => (
+            path.clone(),
+            read_job(repo, &path, (&base, &tip), &commit).await?,
+        ),
+        Close::Proposed(job) => (repo.root().join("greenlit.toml"), (*job, None)),
+    };
+    let is_signed = grants::for_job(&profile.home, repo, &job)
         .ok()
         .flatten()
         .is_some_and(|grant| grant.job.hash() == job.hash());
-    let is_granted = proposal.grant || is_signed;
-    let mut notes = Vec::new();
+    let is_granted = leave.grant || is_signed;
     let hidden = match job.close.iter().any(|stage| stage.is_hidden()) {
         false => Hidden::default(),
         true if is_granted || in_base.is_none() => hidden_beside(&path, &job)?,
@@ -111,7 +212,7 @@ pub async fn judge(
         }));
     }
     let file = JobFile { path, job, hidden };
-    file.check_hidden(&repo).await?;
+    file.check_hidden(repo).await?;
     admission::runnable(&file.job)?;
     admission::for_trees_alone(&file.job)?;
 
@@ -128,11 +229,11 @@ pub async fn judge(
             backend,
         )
     };
-    let approved_by = match proposal.approved_by {
+    let approved_by = match leave.approved_by {
         Some(name) if name.trim().is_empty() => Some(repo.identity().await.to_string()),
         named => named,
     };
-    let host = host::open(profile, &request, config, (&repo, &sandbox, &file.hidden)).await?;
+    let host = host::open(profile, &request, config, (repo, &sandbox, &file.hidden)).await?;
     let GateAnswer {
         verdict,
         notes: more,
@@ -141,11 +242,11 @@ pub async fn judge(
     } = local_gate::judge_alone(profile, &host, &request, approved_by, "gate", controls).await;
     let mut judgement = verdict?;
     notes.extend((spend != Spend::NOTHING).then(|| format!("The judge cost {spend}.")));
-    hold_to_the_job(&mut judgement, &repo, &request, in_base.as_deref()).await?;
+    hold_to_the_job(&mut judgement, repo, &request, in_base.as_deref()).await?;
     notes.extend(more);
     notes.extend(
         (commit == baseline)
-            .then(|| format!("`{base}` has this commit already, so there is no change to judge.")),
+            .then(|| format!("`{base}` has all of this already, so there is no change to judge.")),
     );
     let files = repo.files(&commit).await?;
     let sandbox = sandbox.enforcement().clone();
@@ -153,6 +254,7 @@ pub async fn judge(
     Ok(Ruling {
         job: request.job,
         commit,
+        is_of_files,
         base: (base, baseline),
         judgement,
         files,
@@ -162,27 +264,27 @@ pub async fn judge(
     })
 }
 
-async fn base(profile: &Profile, repo: &Repo, given: Option<&str>) -> Result<(String, ObjectId)> {
+async fn base(
+    profile: &Profile,
+    repo: &Repo,
+    given: Option<&str>,
+) -> Result<Option<(String, ObjectId)>> {
     let of_the_request = profile
         .variables
         .get("GITHUB_BASE_REF")
         .map(|branch| format!("refs/remotes/origin/{branch}"));
     if let Some(name) = given.map(str::to_owned).or(of_the_request) {
-        return Ok((
+        return Ok(Some((
             name.trim_start_matches("refs/remotes/").to_owned(),
             resolve(repo, &name).await?,
-        ));
+        )));
     }
     for name in USUAL_BASES {
         if let Some(tip) = repo.resolve(name).await? {
-            return Ok((name.to_owned(), tip));
+            return Ok(Some((name.to_owned(), tip)));
         }
     }
-    Err(missing(
-        repo,
-        "there is no `main` or `master` to compare with".into(),
-        "name the branch with --base",
-    ))
+    Ok(None)
 }
 
 async fn resolve(repo: &Repo, name: &str) -> Result<ObjectId> {

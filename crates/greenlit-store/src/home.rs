@@ -56,6 +56,15 @@ impl Home {
         self.all_logs().join(run.as_str())
     }
 
+    pub fn chats(&self) -> PathBuf {
+        self.0.join("chats")
+    }
+
+    /// With the keys, since an agent's settings may hold one.
+    pub fn settings_before_hooks(&self) -> PathBuf {
+        self.0.join("keys/before-hooks.json")
+    }
+
     pub fn all_logs(&self) -> PathBuf {
         self.0.join("logs")
     }

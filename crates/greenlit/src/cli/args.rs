@@ -7,6 +7,7 @@ use clap::{Args, Parser, Subcommand};
 use greenlit_core::record::Backend;
 
 use super::fleet_args::FleetCommand;
+use super::hook::HookCommand;
 use super::job_args::{InitArgs, RunArgs};
 use super::project_args::{ChannelCommand, InboxCommand, ProjectCommand};
 use super::routine_args::{
@@ -160,9 +161,14 @@ pub enum Command {
         #[arg(long, value_name = "FINGERPRINT")]
         signer: Option<String>,
     },
-    /// Judge a commit that was made elsewhere, such as a pull request, against its merge base. No
+    /// Judge your files as they are, or a commit such as a pull request's, against the merge base. No
     /// worker is called
     Gate(GateArgs),
+    /// Have the gate judge each turn of your chats with Claude Code, Codex or Gemini CLI
+    Hook {
+        #[command(subcommand)]
+        command: Option<HookCommand>,
+    },
     /// Go again from a run's last work, with feedback and fresh money and time
     Rerun {
         #[command(flatten)]
@@ -318,15 +324,14 @@ pub enum About {
 }
 
 #[derive(Args)]
-#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+#[command(args_conflicts_with_subcommands = true)]
 pub struct GateArgs {
     #[command(subcommand)]
     pub command: Option<GateCommand>,
-    /// The job file, which needs only a close. One in the repository is read from the base
-    #[arg(required = true)]
+    /// The job file, which needs only a close. One in the repository is read from the base [default:
+    /// the base's greenlit.toml, or else the project's own checks]
     pub job: Option<PathBuf>,
-    /// The commit to judge
-    #[arg(required = true)]
+    /// The commit to judge [default: your files as they are, new ones too]
     pub rev: Option<String>,
     /// The branch that it would be merged into [default: the pull request's, or else the main
     /// branch]

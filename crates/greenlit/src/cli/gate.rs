@@ -1,16 +1,16 @@
-//! `gate` and `gate init`, for commits that were made elsewhere.
+//! `gate` and `gate init`, for work that no run has made.
 
 use std::io::Write;
 use std::path::Path;
 
 use console::style;
+use greenlit_app::gate::{Asked, judge};
 use greenlit_author::workflow;
 use greenlit_core::outcome::Outcome;
 use greenlit_core::text::{quoted, visible_name};
 use greenlit_error::Result;
 use greenlit_fs::At;
-use greenlit_runs::commit_gate;
-use greenlit_runs::commit_gate::{Proposal, Ruling};
+use greenlit_runs::commit_gate::{Leave, Ruling};
 use serde_json::json;
 
 use super::Context;
@@ -26,24 +26,18 @@ pub async fn gate(context: &Context, args: GateArgs) -> Result<u8> {
     {
         return gate_init(context, job.as_deref(), source.as_deref(), report_only).await;
     }
-    let job = &args.job.unwrap_or_default();
-    let rev = &args.rev.unwrap_or_default();
-    let proposal = Proposal {
-        job,
-        rev,
+    let asked = Asked {
+        job: args.job.as_deref(),
+        rev: args.rev.as_deref(),
         base: args.base.as_deref(),
-        approved_by: args.approve,
-        grant: args.grant,
+        leave: Leave {
+            approved_by: args.approve,
+            grant: args.grant,
+        },
     };
     let ruling = context
         .live(async |controls| {
-            commit_gate::judge(
-                context.profile.as_owner()?,
-                &context.dir,
-                proposal,
-                controls,
-            )
-            .await
+            judge(context.profile.as_owner()?, &context.dir, asked, controls).await
         })
         .await;
     let ruling = ruling.inspect_err(|error| context.out.annotate(&[actions::failure(error)]))?;

@@ -8,16 +8,16 @@ use super::args::Cli;
 const GROUPS: [(&str, &str); 5] = [
     (
         "Everyday commands",
-        "run status show diff logs approve accept rerun reject shell",
+        "run status show diff logs approve accept rerun reject shell gate",
     ),
-    ("Setup commands", "demo doctor config init check sign"),
+    ("Setup commands", "demo doctor hook config init check sign"),
     (
         "More commands for runs",
         "runs watch halt resume pause allow deny quarantine verify stats playbook",
     ),
     (
         "Commands for teams and long work",
-        "gate task project team forge ladder inbox channel mcp",
+        "task project team forge ladder inbox channel mcp",
     ),
     (
         "Commands for unattended work",

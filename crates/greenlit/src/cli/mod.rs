@@ -17,6 +17,7 @@ mod fleet_args;
 mod gate;
 mod goal;
 mod help;
+mod hook;
 mod init;
 mod inspect;
 mod job_args;
@@ -194,6 +195,7 @@ fn carry_out(
         }
         Command::Config { command } => Box::pin(async move { config::config(context, command) }),
         Command::Gate(args) => Box::pin(gate::gate(context, args)),
+        Command::Hook { command } => Box::pin(hook::hook(context, command)),
         Command::Playbook(args) => Box::pin(playbooks::playbook(context, args)),
         Command::Stats(args) => Box::pin(playbooks::stats(context, args)),
         Command::Job { command } => Box::pin(routines::job(context, command)),

@@ -14,6 +14,7 @@ mod flaky;
 mod formats;
 mod guards;
 mod hidden;
+mod hooks;
 mod ignores;
 mod interview;
 mod jobs;

@@ -9,16 +9,21 @@ use serde_json::{Value, json};
 use super::{coloured, door, stages};
 
 pub fn reason(ruling: &Ruling) -> String {
+    let (it, who) = if ruling.is_of_files {
+        ("work", "You")
+    } else {
+        ("commit", "A maintainer")
+    };
     match (ruling.outcome(), Doubt::of(&ruling.judgement)) {
-        (Outcome::Green, _) => "The commit passes every check.".into(),
+        (Outcome::Green, _) => format!("The {it} passes every check."),
         (Outcome::NeedsReview, _) if ruling.judgement.inconclusive => {
             "Only tests fail that are unstable at the merge base too. Mend them, or add them to the job's `quarantine` on the base.".into()
         }
         (Outcome::NeedsReview, Some(doubt @ Doubt::Setup)) => {
-            format!("The commit {}. With --approve, a maintainer lets the commit's code have those.", doubt.what())
+            format!("The {it} {}. {who} can let its code have those, with --approve.", doubt.what())
         }
-        (Outcome::NeedsReview, Some(doubt)) => format!("The commit {}. A maintainer can allow that with --approve.", doubt.what()),
-        _ => "The commit does not pass.".into(),
+        (Outcome::NeedsReview, Some(doubt)) => format!("The {it} {}. {who} can allow that with --approve.", doubt.what()),
+        _ => format!("The {it} does not pass."),
     }
 }
 
@@ -40,7 +45,11 @@ pub fn describe(ruling: &Ruling, report_only: bool) -> String {
     format!(
         "{}  {}, against {}, its merge base with {}\n{}\n\n{}{}{}\nLogs: {}\n",
         coloured(Some(outcome), outcome).bold(),
-        ruling.commit.short(),
+        if ruling.is_of_files {
+            "your files"
+        } else {
+            ruling.commit.short()
+        },
         baseline.short(),
         visible_name(base),
         reason(ruling),

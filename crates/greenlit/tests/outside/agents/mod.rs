@@ -14,6 +14,7 @@ macro_rules! for_both {
 
 mod cost;
 mod endings;
+mod hooks;
 mod judge;
 mod login;
 mod plans;

@@ -103,7 +103,7 @@ fn tolerated_tests_that_the_work_repairs_show_the_change_unless_their_file_is_ha
         .ends("needs-review");
     project
         .run_goal("Define the flags", &define("A = B"), &[])
-        .says("Tolerates")
+        .says("+ tolerate")
         .ends("green");
 }
 
@@ -223,4 +223,25 @@ fn a_test_command_in_ci_is_proposed_where_no_ecosystem_is_known() {
         .says("suite: busted -v spec")
         .says("`busted` was not found")
         .ends("close-red");
+}
+
+#[test]
+fn gate_alone_proposes_its_checks_from_the_base() {
+    let project = super::node();
+    project
+        .world
+        .sh("sed -i 's/node --test/true/' package.json");
+    assert_ne!(
+        project.world.greenlit(&["gate", "--json"]).exits(1).json()["outcome"],
+        "green"
+    );
+    project
+        .world
+        .sh(&format!("{}git checkout -q .; fix", super::FIX));
+    project
+        .world
+        .greenlit(&["gate", "--json"])
+        .says("has no greenlit.toml")
+        .says("npm test")
+        .ends("green");
 }

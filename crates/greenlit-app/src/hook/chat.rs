@@ -1,0 +1,73 @@
+//! What is remembered of one chat, and who hears of a verdict. There is no I/O here.
+
+use std::collections::BTreeSet;
+
+use greenlit_core::ids::{Digest, ObjectId};
+use serde::{Deserialize, Serialize};
+
+/// In one turn.
+const MOST_SENT_BACK: u32 = 3;
+
+/// A checkout at one moment.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Files {
+    pub head: ObjectId,
+    pub commit: ObjectId,
+    pub tree: ObjectId,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Chat {
+    pub baseline: Files,
+    /// At the start of the turn, or when it was last judged.
+    pub seen: Files,
+    /// The agent has not been let go since the last prompt.
+    pub is_open: bool,
+    /// The gate began, and has not answered.
+    pub is_judging: bool,
+    pub sent_back: u32,
+    /// What the agent has been told since the baseline.
+    pub told: BTreeSet<Digest>,
+    /// What the person is told if the agent stands by its work. `None` where nothing is against it.
+    pub against: Option<String>,
+}
+
+impl Chat {
+    pub fn new(files: Files) -> Self {
+        Self {
+            baseline: files.clone(),
+            seen: files,
+            is_open: true,
+            is_judging: false,
+            sent_back: 0,
+            told: BTreeSet::new(),
+            against: None,
+        }
+    }
+
+    /// A prompt takes a new baseline, unless that would pass work which no gate has passed and the person has not
+    /// touched. To edit the files or to commit them is to take them as they are.
+    pub fn prompted(self, now: Files) -> Self {
+        let is_untouched = (&now.head, &now.tree) == (&self.seen.head, &self.seen.tree);
+        match self.is_open {
+            true => Self {
+                is_judging: false,
+                ..self
+            },
+            false if is_untouched && self.against.is_some() => Self {
+                is_open: true,
+                sent_back: 0,
+                ..self
+            },
+            false => Self::new(now),
+        }
+    }
+
+    /// Whether the agent goes back to work for this fault. It hears of each only once.
+    pub fn sends_back(&mut self, fault: Digest) -> bool {
+        self.is_open = self.sent_back < MOST_SENT_BACK && self.told.insert(fault);
+        self.sent_back += u32::from(self.is_open);
+        self.is_open
+    }
+}
