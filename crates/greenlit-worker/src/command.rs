@@ -1,5 +1,7 @@
 //! The `command` provider: any program that reads a prompt and edits the folder it starts in.
 
+use std::sync::LazyLock;
+
 use async_trait::async_trait;
 use greenlit_core::event::TurnEnd;
 use greenlit_core::job::Job;
@@ -8,6 +10,13 @@ use greenlit_core::money::Spend;
 use greenlit_sandbox::{End, Flow, Launch, Stream, Variables};
 
 use crate::{LONGEST_ANSWER, Progress, Turn, TurnReport, Unavailable, Worker, gave_up};
+
+/// What agents say last when they have no credential.
+static WANTS_A_LOGIN: LazyLock<regex::Regex> = LazyLock::new(|| {
+    let lacks = r"(?:no|missing|invalid) (?:\w+ )?(?:api[ _]?key|credentials)|api[ _]?key (?:is )?(?:not set|missing|required)";
+    let asks = r"not (?:logged|signed) in|not authenticated|please (?:log ?in|sign in|authenticate|set an auth)|authentication required";
+    regex::Regex::new(&format!("(?i)\\b(?:{lacks}|{asks})")).expect("a valid pattern")
+});
 
 pub struct Command {
     argv: Vec<String>,
@@ -73,6 +82,16 @@ impl Worker for Command {
             Ok(End::Exited(status @ (126 | 127))) => TurnEnd::Failed {
                 reason: format!("The worker could not run (exit {status}): {said}"),
             },
+            Ok(End::Exited(status @ 1..))
+                if giving_up.is_none() && WANTS_A_LOGIN.is_match(&said) =>
+            {
+                TurnEnd::Failed {
+                    reason: format!(
+                        "The worker is not logged in (exit {status}): {said}\n\
+                    It has an empty home. Give it the variable with its key: `env` in the job, or --env NAME."
+                    ),
+                }
+            }
             Ok(end @ (End::Exited(1..) | End::Signalled(_)))
                 if turn.brief.counts_crashes && giving_up.is_none() =>
             {

@@ -258,3 +258,23 @@ fn the_demo_refuses_a_false_claim_and_then_ends_green() {
     assert_eq!(run["attempts"], 2);
     assert!(text(&run["next"]).contains("run \"fix the failing tests\""));
 }
+
+#[test]
+fn a_command_that_is_not_logged_in_ends_the_run_after_one_turn_with_its_own_words() {
+    let world = signed(
+        "echo 'Not logged in. Run agent login.' >&2; exit 1",
+        json!({}),
+    );
+    world
+        .run()
+        .says("Run agent login.")
+        .says("--env")
+        .ends("provider-red");
+    assert_eq!(world.events("turn-started").len(), 1);
+    signed(
+        &format!("{FIX}; echo 'A guest is not logged in'; exit 1"),
+        json!({}),
+    )
+    .run()
+    .ends("green");
+}
