@@ -32,6 +32,15 @@ impl Commits<'_> {
         Ok(self.show(commit, "--format=%B", &["-1"]).await? + "\n")
     }
 
+    /// In seconds since 1970, by its committer's clock.
+    pub async fn made_at(&self, commit: &ObjectId) -> Result<i64> {
+        Ok(self
+            .show(commit, "--format=%ct", &["-1"])
+            .await?
+            .parse()
+            .unwrap_or(i64::MAX))
+    }
+
     /// The subjects of the newest commits, a line each.
     pub async fn subjects(&self, tip: &ObjectId) -> Result<String> {
         self.show(tip, "--format=%s", &[SUBJECTS_SHOWN, "--no-merges"])

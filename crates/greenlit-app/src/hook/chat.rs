@@ -1,6 +1,7 @@
 //! What is remembered of one chat, and who hears of a verdict. There is no I/O here.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use greenlit_core::ids::{Digest, ObjectId};
 use serde::{Deserialize, Serialize};
@@ -14,11 +15,15 @@ pub struct Files {
     pub head: ObjectId,
     pub commit: ObjectId,
     pub tree: ObjectId,
+    /// In seconds since 1970.
+    pub at: i64,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Chat {
+    /// Where it began, which chooses the checks wherever the agent has gone since.
+    pub dir: PathBuf,
     pub baseline: Files,
     /// At the start of the turn, or when it was last judged.
     pub seen: Files,
@@ -31,11 +36,14 @@ pub struct Chat {
     pub told: BTreeSet<Digest>,
     /// What the person is told if the agent stands by its work. `None` where nothing is against it.
     pub against: Option<String>,
+    /// The files that this is about.
+    pub doubted: BTreeSet<PathBuf>,
 }
 
 impl Chat {
-    pub fn new(files: Files) -> Self {
+    pub fn new(dir: PathBuf, files: Files) -> Self {
         Self {
+            dir,
             baseline: files.clone(),
             seen: files,
             is_open: true,
@@ -43,24 +51,27 @@ impl Chat {
             sent_back: 0,
             told: BTreeSet::new(),
             against: None,
+            doubted: BTreeSet::new(),
         }
     }
 
     /// A prompt takes a new baseline, unless that would pass work which no gate has passed and the person has not
-    /// touched. To edit the files or to commit them is to take them as they are.
-    pub fn prompted(self, now: Files) -> Self {
-        let is_untouched = (&now.head, &now.tree) == (&self.seen.head, &self.seen.tree);
+    /// taken, by editing or committing it. They have `edited` some files since the last turn, and others are `unsaved`.
+    pub fn prompted(self, now: Files, edited: &[PathBuf], unsaved: &[PathBuf]) -> Self {
+        let has_it = |paths: &[PathBuf]| paths.iter().any(|path| self.doubted.contains(path));
+        let is_taken = has_it(edited) || (now.head != self.seen.head && !has_it(unsaved));
         match self.is_open {
             true => Self {
                 is_judging: false,
                 ..self
             },
-            false if is_untouched && self.against.is_some() => Self {
+            false if self.against.is_some() && !is_taken => Self {
+                seen: now,
                 is_open: true,
                 sent_back: 0,
                 ..self
             },
-            false => Self::new(now),
+            false => Self::new(self.dir, now),
         }
     }
 

@@ -1,10 +1,11 @@
 //! Answering an agent's hook. Nothing here fails: what goes wrong is said to the person, and never reads as a pass.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use greenlit_core::doubt::Doubt;
-use greenlit_core::ids::Digest;
+use greenlit_core::ids::{Digest, ObjectId};
 use greenlit_core::outcome::Outcome;
 use greenlit_core::text::{self, indent, visible};
 use greenlit_error::{Error, Result};
@@ -35,6 +36,18 @@ enum Answer {
     Person(String),
     /// For the agent, and in short for the person.
     SendBack(String, String),
+}
+
+impl Answer {
+    /// With more words for the person.
+    fn and(self, more: &str) -> Self {
+        match self {
+            _ if more.is_empty() => self,
+            Self::Nothing => Self::Person(more.into()),
+            Self::Person(words) => Self::Person(format!("{words}\n{more}")),
+            Self::SendBack(..) => self,
+        }
+    }
 }
 
 pub fn unjudged(why: &str) -> String {
@@ -75,6 +88,37 @@ fn failed(error: &Error) -> String {
     unjudged(&format!("{}{remedy}", text::clip(&error.to_string(), 1000)))
 }
 
+/// `None` outside any checkout: a chat need not be about one.
+fn root_of(dir: &Path) -> Option<&Path> {
+    dir.ancestors().find(|folder| folder.join(".git").exists())
+}
+
+/// The checkout's files now, and a note on any that are left out. Each snapshot follows the `last`, so that what
+/// `setup` made for one can serve the next.
+async fn look(repo: &Repo, head: ObjectId, last: Option<&Files>) -> Result<(Files, String)> {
+    let (mut commit, notes) = commit_gate::snapshot(repo, &head).await?;
+    let tree = repo.tree_of(&commit).await?;
+    match last.filter(|last| last.head == head) {
+        Some(last) if last.tree == tree => commit = last.commit.clone(),
+        Some(last) => {
+            commit = repo
+                .commits()
+                .rewrite(&commit, &last.commit, "Uncommitted work\n", false)
+                .await?
+        }
+        None => {}
+    }
+    Ok((
+        Files {
+            head,
+            commit,
+            tree,
+            at: jiff::Timestamp::now().as_second(),
+        },
+        notes.concat(),
+    ))
+}
+
 async fn hear(
     profile: &Profile,
     agent: &Agent,
@@ -82,90 +126,89 @@ async fn hear(
     limit: Duration,
     controls: Controls<'_>,
 ) -> Result<Answer> {
-    // A chat need not be about a repository.
-    if !event
-        .cwd
-        .ancestors()
-        .any(|folder| folder.join(".git").exists())
-    {
+    let file = &profile.home.chats().join(format!(
+        "{}.json",
+        Digest::of(format!("{} {}", agent.name, event.session_id))
+    ));
+    let is_a_prompt = event.hook_event_name == agent.events[0];
+    let mut known: Option<Chat> = json_file::load(file.clone())?;
+    let here = root_of(&event.cwd);
+    let has_left = |chat: &Chat| here.is_some() && here != root_of(&chat.dir);
+    known.take_if(|chat| is_a_prompt && has_left(chat));
+    let dir = known.as_ref().map_or(&event.cwd, |chat| &chat.dir).clone();
+    if root_of(&dir).is_none() {
         return Ok(Answer::Nothing);
     }
-    let repo = &repositories::discover(profile, &event.cwd).await?;
+    let repo = &repositories::discover(profile, &dir).await?;
     let Some(head) = repo.resolve("HEAD").await? else {
         return Ok(Answer::Nothing);
     };
-    let name = Digest::of(format!(
-        "{} {} {}",
-        agent.name,
-        event.session_id,
-        repo.root().display()
-    ));
-    let file = &profile.home.chats().join(format!("{name}.json"));
-    let known: Option<Chat> = json_file::load(file.clone())?;
-    let (mut commit, notes) = commit_gate::snapshot(repo, &head).await?;
-    let tree = repo.tree_of(&commit).await?;
-    let is_a_prompt = event.hook_event_name == agent.events[0];
-    // Each snapshot follows the last, so that what `setup` made for one can serve the next.
-    match known.as_ref().map(|chat| &chat.seen) {
-        Some(seen) if is_a_prompt && seen.head != head => {}
-        Some(seen) if seen.tree == tree => commit = seen.commit.clone(),
-        Some(seen) => {
-            commit = repo
-                .commits()
-                .rewrite(&commit, &seen.commit, "Uncommitted work\n", false)
-                .await?
-        }
-        None => {}
-    }
-    let now = Files {
-        head: head.clone(),
-        commit,
-        tree,
-    };
+    let (now, left_out) = look(repo, head.clone(), known.as_ref().map(|chat| &chat.seen)).await?;
     if is_a_prompt {
-        let was_cut_off = known.as_ref().is_some_and(|chat| chat.is_judging);
-        forget_old_chats(&profile.home.chats())?;
-        json_file::store(
+        return begin_turn(
+            repo,
             file,
-            known.map_or_else(|| Chat::new(now.clone()), |chat| chat.prompted(now.clone())),
-        )?;
-        return Ok(match was_cut_off {
-            true => Answer::Person(unjudged(
-                "The last turn was cut off before the gate answered. It is judged with this one.",
-            )),
-            false => Answer::Nothing,
-        });
+            known.unwrap_or_else(|| Chat::new(dir, now.clone())),
+            now,
+        )
+        .await;
     }
-    let mut chat = match known {
-        Some(chat) => chat,
-        None => Chat::new(Files {
-            tree: repo.tree_of(&head).await?,
-            commit: head.clone(),
-            head,
-        }),
+    let committed = Files {
+        tree: repo.tree_of(&head).await?,
+        commit: head.clone(),
+        head,
+        at: 0,
     };
-    let answer = if now.tree == chat.seen.tree {
-        chat.is_open = false;
+    let mut chat = known.unwrap_or_else(|| Chat::new(dir, committed.clone()));
+    let has_only_moved = now.tree == committed.tree
+        && chat.against.is_none()
+        && now.head != chat.seen.head
+        && repo.commits().made_at(&now.head).await? < chat.seen.at;
+    chat.is_open = false;
+    let mut answer = if now.tree == chat.seen.tree {
         chat.against
             .clone()
             .filter(|_| chat.sent_back > 0)
             .map_or(Answer::Nothing, Answer::Person)
+    } else if has_only_moved {
+        Answer::Person(unjudged(
+            "The turn only moved to a commit that was made before it.",
+        ))
     } else {
-        chat.is_judging = true;
-        json_file::store(file, &chat)?;
+        json_file::store(
+            file,
+            Chat {
+                is_open: true,
+                is_judging: true,
+                ..chat.clone()
+            },
+        )?;
+        let baseline = chat.baseline.commit.clone();
+        chat.doubted = repo
+            .changed_paths(&baseline, &now.commit)
+            .await?
+            .into_iter()
+            .collect();
+        let base = ("the start of the turn".into(), baseline.clone());
         let span = Span {
             commit: now.commit.clone(),
-            base: ("the start of the turn".into(), chat.baseline.commit.clone()),
-            baseline: chat.baseline.commit.clone(),
+            base,
+            baseline,
             is_of_files: true,
-            notes,
+            notes: Vec::new(),
         };
         let ruling = within(limit, controls, async |controls| {
-            judge(profile, repo, &event.cwd, span, controls).await
+            judge(profile, repo, &chat.dir, span, controls).await
         })
         .await;
-        conclude(&mut chat, ruling)
+        conclude(&mut chat, ruling).and(&left_out)
     };
+    if has_left(&chat) {
+        answer = answer.and(&unjudged(&format!(
+            "Nothing in {} was looked at, since the turn did not begin there.",
+            event.cwd.display()
+        )));
+    }
     json_file::store(
         file,
         Chat {
@@ -174,6 +217,20 @@ async fn hear(
             ..chat
         },
     )?;
+    Ok(answer)
+}
+
+async fn begin_turn(repo: &Repo, file: &Path, chat: Chat, now: Files) -> Result<Answer> {
+    let answer = match chat.is_judging {
+        true => Answer::Person(unjudged(
+            "The last turn was cut off before the gate answered. It is judged with this one.",
+        )),
+        false => Answer::Nothing,
+    };
+    let edited = repo.changed_paths(&chat.seen.commit, &now.commit).await?;
+    let unsaved = repo.changed_paths(&now.head, &now.commit).await?;
+    forget_old_chats(file.parent().unwrap_or(file))?;
+    json_file::store(file, chat.prompted(now, &edited, &unsaved))?;
     Ok(answer)
 }
 
@@ -215,7 +272,6 @@ async fn within(
 }
 
 fn conclude(chat: &mut Chat, ruling: Result<Ruling>) -> Answer {
-    chat.is_open = false;
     let ruling = match ruling {
         Ok(ruling) => ruling,
         Err(error) => return Answer::Person(chat.against.insert(failed(&error)).clone()),
@@ -237,6 +293,17 @@ fn conclude(chat: &mut Chat, ruling: Result<Ruling>) -> Answer {
     );
     let (fault, short, rest, remedy) = match (ruling.outcome(), Doubt::of(judgement)) {
         (Outcome::NeedsReview, doubt) => {
+            let about = judgement
+                .protected
+                .first
+                .iter()
+                .chain(judgement.findings.iter().map(|finding| &finding.path));
+            let about: BTreeSet<PathBuf> = about
+                .filter(|path| !path.is_empty())
+                .map(PathBuf::from)
+                .collect();
+            chat.doubted
+                .retain(|path| about.is_empty() || about.contains(path));
             let findings = judgement.findings.iter().map(ToString::to_string);
             let places: Vec<String> = judgement
                 .protected

@@ -71,7 +71,8 @@ fn take_ours(values: &mut Map<String, Value>) -> bool {
 }
 
 impl<'a> Settings<'a> {
-    pub fn read(owner: Owner<'a>, agent: &'a Agent) -> Result<Self> {
+    /// Unless they are to be installed, a file that has none of the hooks need not be valid.
+    pub fn read(owner: Owner<'a>, agent: &'a Agent, to_install: bool) -> Result<Self> {
         let path = agent
             .settings(&owner.profile().variables)
             .ok_or_else(|| Error::refused("there is no home folder", "set HOME"))?;
@@ -83,7 +84,7 @@ impl<'a> Settings<'a> {
         let json = text
             .as_deref()
             .map(|text| text.trim_start_matches('\u{feff}').trim())
-            .filter(|json| !json.is_empty());
+            .filter(|json| !json.is_empty() && (to_install || json.contains(MARK)));
         // The parser's own message could quote a secret.
         let values = serde_json::from_str(json.unwrap_or("{}")).map_err(|error| {
             let what = format!(

@@ -74,7 +74,13 @@ pub async fn hook(context: &Context, command: Option<HookCommand>) -> Result<u8>
     // All are read first, so that one which cannot be leaves the others as they are.
     let all: Vec<Settings<'_>> = chosen
         .iter()
-        .map(|agent| Settings::read(owner, agent))
+        .map(|agent| {
+            Settings::read(
+                owner,
+                agent,
+                matches!(command, Some(HookCommand::Install { .. })),
+            )
+        })
         .collect::<Result<_>>()?;
     let own = std::env::current_exe().at("greenlit's own program")?;
     // A package manager's link outlasts an upgrade, and what it leads to may not.

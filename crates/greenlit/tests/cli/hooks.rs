@@ -196,6 +196,7 @@ fn installing_twice_and_removing_leaves_the_settings_as_they_were() {
         .exits(2)
         .says(".gemini/settings.json")
         .says("comments");
+    world.greenlit(&["hook", "remove"]).exits(0);
     world.sh(": >~/.gemini/settings.json");
     let state = || {
         world.sh("cd; ls -A .claude .codex .gemini; stat -Lc %a .claude/*; readlink .claude/*; cat .claude/* .gemini/*")
@@ -226,4 +227,60 @@ fn installing_twice_and_removing_leaves_the_settings_as_they_were() {
     let mut expected: Value = serde_json::from_str(&theirs[3..]).unwrap();
     expected["model"] = "y".into();
     assert_eq!(read(".claude/settings.json"), expected);
+}
+
+#[test]
+fn only_the_persons_edit_or_commit_of_the_doubted_files_takes_them() {
+    let world = with_a_close();
+    is(
+        turn(&world, &format!("{WEAKEN}; echo more >>README")),
+        (true, "needs your review"),
+    );
+    stops(&world, "true");
+    world.sh("echo mine >>README; git commit -qm mine README");
+    is(
+        turn(&world, "echo more >>README"),
+        (false, "needs your review"),
+    );
+    world.sh("echo '# Right.' >>check.sh");
+    is(turn(&world, "echo more >>README"), (false, "green"));
+}
+
+#[test]
+fn where_the_agent_has_gone_changes_neither_the_checks_nor_the_checkout() {
+    let world = with_a_close();
+    world.commit(&[(
+        "docs/greenlit.toml",
+        &USUAL.replace("sh check.sh", "test -d docs"),
+    )]);
+    world.sh("git worktree add -q ../other");
+    let elsewhere = world.root.join("other");
+    let cases = [
+        (world.repo.join("docs"), "one", "RED"),
+        (world.root.clone(), "two", "RED"),
+        (elsewhere, "two", "other was looked at"),
+    ];
+    tell(&world, "UserPromptSubmit");
+    for (cwd, answer, words) in cases {
+        world.write("src/answer", answer);
+        let event = json!({ "session_id": "../one", "cwd": cwd, "hook_event_name": "Stop" });
+        world
+            .greenlit_given(&event.to_string(), &["hook", "event", "claude"])
+            .says(words);
+    }
+}
+
+#[test]
+fn a_turn_that_only_checks_out_older_work_is_not_blamed_for_it_and_what_is_left_out_is_named() {
+    let world = with_a_close();
+    world.sh(&format!("git checkout -q -b theirs; {WEAKEN}; GIT_COMMITTER_DATE=2020-01-01T00:00:00 git commit -qam theirs; git checkout -q main"));
+    is(
+        turn(&world, "git checkout -q theirs"),
+        (false, "NOT JUDGED"),
+    );
+    let (_, words) = turn(&world, "echo more >>README; echo KEY=1 >.env");
+    assert!(
+        words.starts_with("greenlit: green") && words.contains("left out: .env"),
+        "{words}"
+    );
 }
