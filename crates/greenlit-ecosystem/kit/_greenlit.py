@@ -193,10 +193,13 @@ def watch_unittest(unittest: Any) -> None:
         runner._makeResult, runner.failfast, names = make_watched_result, False, wanted()
         if names:
             # The command may have named one class, and the wanted tests can be in another of the same module.
-            modules = {sys.modules[type(test).__module__] for test in leaves(suite)}
-            tests = leaves([unittest.defaultTestLoader.loadTestsFromModule(module) for module in modules])
-            chosen = [(index, test) for test in tests for index, name in enumerate(names) if test.id().endswith(name)]
-            suite = unittest.TestSuite(test for _, test in sorted(chosen, key=lambda pair: pair[0]))
+            # A doctest's class is the library's own, and has no tests to load.
+            homes = {type(test).__module__ for test in leaves(suite)}
+            modules = [sys.modules[home] for home in sorted(homes) if home.partition(".")[0] not in ("doctest", "unittest")]
+            loaded = [unittest.defaultTestLoader.loadTestsFromModule(module) for module in modules]
+            tests = {test.id(): test for test in leaves([loaded, suite])}
+            chosen = {key: test for name in names for key, test in tests.items() if key.endswith(name)}
+            suite = unittest.TestSuite(chosen.values())
         result = plain_run(runner, suite)
         write({"result": "end"})
         record_imports()

@@ -360,12 +360,24 @@ fn seed() -> Option<usize> {
 fn record(id: usize, call: &[Value], twins: Twins<'_>, explores: bool) {
     let shown = show(call);
     let answer = replay(twins, false, call).filter(|_| shown.len() < LONGEST_TEXT);
-    if let Some(answer) = answer.filter(|answer| replay(twins, false, call).as_ref() == Some(answer)) {
-        let line = format!("{{\"id\":{},\"call\":{},\"answer\":{}}}", id, quoted(&shown), quoted(&answer));
+    if let Some(answer) =
+        answer.filter(|answer| replay(twins, false, call).as_ref() == Some(answer))
+    {
+        let line = format!(
+            "{{\"id\":{},\"call\":{},\"answer\":{}}}",
+            id,
+            quoted(&shown),
+            quoted(&answer)
+        );
         report("answered", &line);
         for (at, value) in call.iter().enumerate().filter(|_| explores) {
             for other in value.near(seed().unwrap_or(0)) {
-                record(id, &[&call[..at], &[other], &call[at + 1..]].concat(), twins, false);
+                record(
+                    id,
+                    &[&call[..at], &[other], &call[at + 1..]].concat(),
+                    twins,
+                    false,
+                );
             }
         }
     }

@@ -25,7 +25,7 @@ use tokio_util::sync::CancellationToken;
 use crate::assignment::Assignment;
 use crate::clock::BEAT;
 use crate::live_run::{LONGEST_PARKED, LiveRun};
-use crate::network::{self, NetworkAccess};
+use crate::network::NetworkAccess;
 use crate::stop::Stop;
 use crate::{documents, freeze, gate, last_words, planned, prompt, setup};
 
@@ -137,7 +137,7 @@ async fn turn(
     launch.policy.throwaway.clear();
     let job = &run.request.job;
     let access = match worker.is_built_in() {
-        false => Some(network::of_the_worker(run).await?),
+        false => Some(network_of_the_worker(run).await?),
         // A job's tools with effects wait for a person, so its shell must have no way round them.
         true if !assignment.verbs.contains(&Verb::Run) || !job.mcp.is_empty() => None,
         true => Some(setup::registries_for_the_agent(run, workspace, &mut launch).await?),
@@ -398,4 +398,29 @@ impl ProgressLimit {
 pub struct Equipped<'a> {
     pub worker: &'a dyn Worker,
     pub toolbox: Option<&'a dyn Toolbox>,
+}
+
+/// Of an agent CLI or a command.
+pub(crate) async fn network_of_the_worker(run: &LiveRun<'_>) -> Result<NetworkAccess, Stop> {
+    let job = &run.request.job;
+    let host = run.host;
+    let only = job
+        .worker_network
+        .clone()
+        .map(|named| [named, greenlit_worker::model_hosts(job, host.variables)].concat());
+    if only.is_some() && !host.sandbox.has_own_network() {
+        run.note(
+            "This sandbox has no network of its own, so `workerNetwork` is not fully enforced."
+                .into(),
+        );
+    }
+    Ok(NetworkAccess::open(
+        &host.surroundings.route,
+        greenlit_net::Permissions {
+            only,
+            logins: false,
+        },
+        host.sandbox,
+    )
+    .await?)
 }

@@ -4,10 +4,6 @@ use greenlit_core::hosts::AllowedHost;
 use greenlit_error::Result;
 use greenlit_net::{Gateway, Permissions, Route};
 use greenlit_sandbox::{Launch, Link, Network, Sandbox};
-use greenlit_worker::model_hosts;
-
-use crate::live_run::LiveRun;
-use crate::stop::Stop;
 
 pub(crate) fn link_all(sandbox: &Sandbox, ports: impl Iterator<Item = u16>) -> Result<Vec<Link>> {
     Ok(ports
@@ -67,29 +63,4 @@ impl NetworkAccess {
     pub fn troubles(&self) -> Vec<String> {
         self.gateway.iter().flat_map(Gateway::troubles).collect()
     }
-}
-
-/// Of an agent CLI or a command.
-pub(crate) async fn of_the_worker(run: &LiveRun<'_>) -> std::result::Result<NetworkAccess, Stop> {
-    let job = &run.request.job;
-    let host = run.host;
-    let only = job
-        .worker_network
-        .clone()
-        .map(|named| [named, model_hosts(job, host.variables)].concat());
-    if only.is_some() && !host.sandbox.has_own_network() {
-        run.note(
-            "This sandbox has no network of its own, so `workerNetwork` is not fully enforced."
-                .into(),
-        );
-    }
-    Ok(NetworkAccess::open(
-        &host.surroundings.route,
-        Permissions {
-            only,
-            logins: false,
-        },
-        host.sandbox,
-    )
-    .await?)
 }

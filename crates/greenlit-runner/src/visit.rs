@@ -10,7 +10,7 @@ use greenlit_sandbox::{End, Flow, Launch, Terminal};
 use crate::live_run::LiveRun;
 use crate::setup::Install;
 use crate::stop::Stop;
-use crate::{gate, judging, network, warm};
+use crate::{attempt, gate, judging, warm};
 
 /// Who is at the shell.
 pub trait Visitor: Sync {
@@ -103,7 +103,7 @@ async fn shell(
     visitor: &dyn Visitor,
 ) -> Result<i32, Stop> {
     let variables = run.host.variables;
-    let access = network::of_the_worker(run).await?;
+    let access = attempt::network_of_the_worker(run).await?;
     let started = gate::open(run, workspace, &|_| {})
         .start_services(workspace, "shell")
         .await?;

@@ -98,3 +98,19 @@ fn a_slow_suites_guarded_run_has_only_the_tests_at_risk_and_still_stops_a_weaken
         "guarded-run"
     );
 }
+
+#[test]
+fn some_tests_can_be_run_alone_in_a_unittest_suite_that_loads_doctests() {
+    let loads = "\n\ndef load_tests(loader, tests, pattern):\n    import doctest\n    tests.addTests(doctest.DocTestSuite('documented'))\n    return tests\n";
+    let project = unittest()
+        .with("src/documented.py", "\"\"\"\n>>> 1\n1\n\"\"\"\n")
+        .with("tests/test_halves.py", &format!("{UNITTEST}{loads}"));
+    let run = project.passes("fix");
+    assert!(
+        run["stages"][0]["defences"]
+            .to_string()
+            .contains("neighbours"),
+        "{}",
+        run["stages"]
+    );
+}
