@@ -54,6 +54,8 @@ impl Unit {
             .iter()
             .chain([&self.name])
             .flat_map(|name| words(name))
+            // Nothing calls these by name. A method is reached through its class, and `__all__` only lists names.
+            .filter(|name| !(name.starts_with("__") && name.ends_with("__")))
     }
 }
 
@@ -69,6 +71,7 @@ impl Outline {
     fn of(path: &Path, text: &str) -> Option<Self> {
         let source = Source::parse(path, text.to_owned())?;
         let lines: Vec<&str> = text.lines().collect();
+        let code = source.uncommented();
         let mut is_taken = vec![false; lines.len() + 1];
         let mut outline = Self::default();
         let is_top = |node: &Node<'_>| {
@@ -101,10 +104,9 @@ impl Outline {
                 is_test,
                 name,
                 scopes,
-                text: source.of(node).to_owned(),
+                text: code.get(node.byte_range())?.to_owned(),
             });
         }
-        let code = source.uncommented();
         for (line, _) in code.lines().zip(is_taken).filter(|(_, is_taken)| !is_taken) {
             match is_scaffold(line) {
                 true => outline.scaffold.extend(words(line).map(str::to_owned)),
@@ -263,6 +265,20 @@ mod tests {
         );
         assert_eq!(reaching(&CODE.replace('3', "4")).unwrap(), ["test_other"]);
         assert_eq!(reaching(&format!("{CODE}print(1)\n")), None);
+    }
+
+    #[test]
+    fn a_mention_in_prose_or_a_list_of_exports_reaches_nothing() {
+        let code = format!("\"\"\"See half.\"\"\"\n__all__ = ['half']\n{CODE}").replace(
+            "    return LIMIT",
+            "    \"\"\"Unlike half.\"\"\"\n    return LIMIT",
+        );
+        let after = Texts::from_iter([
+            ("a.py".into(), code.replace("_cut(n)\n", "0\n")),
+            ("test_b.py".into(), OTHERS.into()),
+        ]);
+        let [reaching, _] = reach(&Texts::from_iter([("a.py".into(), code)]), &after).unwrap();
+        assert_eq!(reaching, ["test_half".to_owned()].into());
     }
 
     #[test]

@@ -159,10 +159,13 @@ impl Source {
         String::from_utf8_lossy(&bytes).into_owned()
     }
 
-    /// The text, with blanks in place of its comments. Unlike `code`, it has any tests that are inline.
+    /// The text, with blanks in place of its comments and docstrings. Unlike `code`, it has any tests that are inline.
     pub fn uncommented(&self) -> String {
         let mut bytes = self.text.clone().into_bytes();
-        for comment in walk(self.root(), |_| false).filter(|node| is_comment(*node)) {
+        let is_prose = |node: &Node<'_>| {
+            is_comment(*node) || (self.of(*node).starts_with("\"\"\"") && self.is_aside(*node))
+        };
+        for comment in walk(self.root(), |_| false).filter(is_prose) {
             bytes[comment.byte_range()]
                 .iter_mut()
                 .filter(|byte| **byte != b'\n')
