@@ -72,8 +72,10 @@ fn a_machine_runs_it_with_its_own_key_and_temporal_learns_only_the_id() {
         .says("judged again");
     assert!(!owner.state.join("slots").exists());
     let key = &status(&owner)["machines"][0]["key"];
+    // The owner signs for the commit that landed, and the machine for the run's own.
+    owner.greenlit(&["verify", id]).exits(0).says("ran on one");
     let verified = owner
-        .greenlit(&["verify", id])
+        .greenlit(&["verify", commit])
         .exits(0)
         .says(text(key))
         .says("ran on one");

@@ -258,12 +258,10 @@ fn an_approval_does_not_stretch_to_what_the_user_has_committed_on_top() {
     world.run().ends("needs-review");
     let run = world.greenlit(&["approve", "last", "--json"]).ends("green");
     commit_on(&world, &run, "echo : >tests/b");
-    world
-        .greenlit(&["accept", "last"])
-        .exits(1)
-        .says("with your commits");
+    let asked = world.greenlit(&["accept", "last", "--json"]);
+    assert!(text(&asked.ends("needs-review")["review"]).contains("tests/b"));
     commit_on(&world, &run, "echo true >tests/b; touch notes");
-    world.greenlit(&["accept", "last"]).exits(0);
+    world.greenlit(&["accept", text(&run["run"])]).exits(0);
 }
 
 #[test]
