@@ -57,22 +57,13 @@ impl Landing<'_> {
         let is_the_runs_own = is_as_judged && commit == *state.checkpoint();
         if !is_the_runs_own {
             let signed;
-            (green, signed) = match is_as_judged {
-                true => {
-                    let file = profile.home.receipt(&request.run);
-                    (
-                        green,
-                        receipt::reissue(
-                            &profile.home,
-                            repo,
-                            &std::fs::read(&file).at(&file)?,
-                            &commit,
-                        )
-                        .await?,
-                    )
-                }
-                false => self.judge(locked, &commit).await?,
-            };
+            if is_as_judged {
+                let file = profile.home.receipt(&request.run);
+                let own = std::fs::read(&file).at(&file)?;
+                signed = receipt::reissue(&profile.home, repo, &own, &commit).await?;
+            } else {
+                (green, signed) = self.judge(locked, &commit).await?;
+            }
             files::write_whole(&profile.home.landed_receipt(&request.run), &signed)?;
             if Target::of(profile, repo, request).await? != *target {
                 return Err(Error::refused(

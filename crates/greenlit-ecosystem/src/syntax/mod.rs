@@ -145,28 +145,25 @@ impl Source {
 
     /// The text, with blanks in place of all that is not the program.
     pub fn code(&self) -> String {
-        let mut bytes = self.text.clone().into_bytes();
-        for node in self.program(self.root()) {
-            for aside in node.children(&mut node.walk()) {
-                if self.is_aside(aside) {
-                    let bytes = bytes[aside.byte_range()].iter_mut();
-                    bytes
-                        .filter(|byte| **byte != b'\n')
-                        .for_each(|byte| *byte = b' ');
-                }
-            }
-        }
-        String::from_utf8_lossy(&bytes).into_owned()
+        let children = self
+            .program(self.root())
+            .flat_map(|node| node.children(&mut node.walk()).collect::<Vec<_>>());
+        self.without(children.filter(|child| self.is_aside(*child)))
     }
 
     /// The text, with blanks in place of its comments and docstrings. Unlike `code`, it has any tests that are inline.
     pub fn uncommented(&self) -> String {
-        let mut bytes = self.text.clone().into_bytes();
         let is_prose = |node: &Node<'_>| {
             is_comment(*node) || (self.of(*node).starts_with("\"\"\"") && self.is_aside(*node))
         };
-        for comment in walk(self.root(), |_| false).filter(is_prose) {
-            bytes[comment.byte_range()]
+        self.without(walk(self.root(), |_| false).filter(is_prose))
+    }
+
+    /// The text, with these nodes blanked and its lines kept.
+    fn without<'a>(&self, nodes: impl Iterator<Item = Node<'a>>) -> String {
+        let mut bytes = self.text.clone().into_bytes();
+        for node in nodes {
+            bytes[node.byte_range()]
                 .iter_mut()
                 .filter(|byte| **byte != b'\n')
                 .for_each(|byte| *byte = b' ');

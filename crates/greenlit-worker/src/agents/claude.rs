@@ -95,6 +95,12 @@ fn succeeds(old: &Value, new: &Value) -> bool {
         && (old["subscriptionType"].is_null() || old["subscriptionType"] == new["subscriptionType"])
 }
 
+/// The one that the user has chosen, or else `default` in their home.
+fn users_folder(variables: &Variables, default: &str) -> Option<PathBuf> {
+    let chosen = variables.get("CLAUDE_CONFIG_DIR").map(PathBuf::from);
+    chosen.or_else(|| Some(variables.home()?.join(default)))
+}
+
 /// From `env` in the user's `settings.json`.
 fn gateway(variables: &Variables) -> Vec<(String, String)> {
     let names = [
@@ -103,11 +109,8 @@ fn gateway(variables: &Variables) -> Vec<(String, String)> {
         CLI.key,
         "CLAUDE_CODE_OAUTH_TOKEN",
     ];
-    let folder = variables
-        .get("CLAUDE_CONFIG_DIR")
-        .map(PathBuf::from)
-        .or_else(|| Some(variables.home()?.join(".claude")));
-    let folder = folder.filter(|_| names.iter().all(|name| variables.get(name).is_none()));
+    let folder = users_folder(variables, ".claude")
+        .filter(|_| names.iter().all(|name| variables.get(name).is_none()));
     let bytes = folder
         .and_then(|folder| std::fs::read(folder.join("settings.json")).ok())
         .unwrap_or_default();
@@ -141,10 +144,7 @@ impl Starter for Claude {
     fn sources(&self, variables: &Variables) -> Vec<Source> {
         let chosen = variables.get("CLAUDE_CONFIG_DIR");
         let file = |default: &str, format: &Format| {
-            let folder = chosen
-                .map(PathBuf::from)
-                .or_else(|| Some(variables.home()?.join(default)));
-            folder.map(|folder| Store::File(folder.join(format.file)))
+            users_folder(variables, default).map(|folder| Store::File(folder.join(format.file)))
         };
         let keychain = variables.get("USER").map(|user| {
             let suffix =
