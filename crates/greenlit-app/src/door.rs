@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use greenlit_core::door::Verb;
+use greenlit_core::door::{Status, Verb};
 use greenlit_core::ids::{Digest, ObjectId, RunId};
 use greenlit_error::{Error, Result};
 use greenlit_git::Repo;
 use greenlit_runs::review::{self, Excerpt};
 use greenlit_runs::texts::{self, Rewritten};
 use greenlit_runs::wording::Wording;
-use greenlit_runs::{Controls, accept, door, message, quarantine, resume, step_in};
+use greenlit_runs::{Controls, accept, best_of, door, message, quarantine, resume, step_in};
 use greenlit_store::{Owner, Profile, Run, records, repositories};
 use greenlit_tasks::Team;
 use greenlit_trust::JobFile;
@@ -50,7 +50,11 @@ pub async fn decide(
             let message = message
                 .map(|text| message::message(text, "a commit needs a message"))
                 .transpose()?;
-            accept(owner, id, dir, message, controls).await
+            let run = accept(owner, id, dir, message, controls).await?;
+            if run.status == Status::Accepted {
+                best_of::close_the_others(&owner.profile().home, &run).await;
+            }
+            Ok(run)
         }
         // Their commits are new to the gate, and may raise other questions than they have seen.
         Choice::Approve => match step_in::judge_commits(owner, id, controls).await? {

@@ -59,9 +59,10 @@ pub fn rows(file: &JobFile, repo: &Path, variables: &Variables) -> Vec<(&'static
                 format!("{url}: your code and the worker's key")
             }),
         ),
+        ("Or else", fallbacks(job)),
         (
             "Verbs",
-            if job.provider.is_api() {
+            if job.workers.iter().any(|worker| worker.provider.is_api()) {
                 verbs::list(&job.tools)
             } else {
                 String::new()
@@ -267,7 +268,10 @@ pub fn warnings(job: &Job) -> Vec<String> {
     if job.worker_network.is_some() && job.close.iter().any(|stage| stage.network) {
         warnings.push("A stage has the whole network, and runs the worker's code.".into());
     }
-    if job.provider.is_api() && Model::of(job).price.is_none() {
+    if job
+        .with_each_worker()
+        .any(|job| job.provider.is_api() && Model::of(&job).price.is_none())
+    {
         warnings.push(
             "greenlit has no price for this model, and will not run the job without a `price`."
                 .into(),
@@ -286,7 +290,7 @@ pub fn warnings(job: &Job) -> Vec<String> {
                 .into(),
         );
     }
-    if !job.is_metered() {
+    if let Some(job) = job.with_each_worker().find(|job| !job.is_metered()) {
         let why = if matches!(job.provider, Provider::Agent(_)) {
             "The model is not one of OpenAI's, and the job has no `price`"
         } else {
@@ -302,6 +306,17 @@ pub fn warnings(job: &Job) -> Vec<String> {
             .map(|what| format!("This version cannot enforce {what}, and will not run the job.")),
     );
     warnings
+}
+
+fn fallbacks(job: &Job) -> String {
+    let each = job.with_each_worker().skip(1).map(|job| {
+        let place = job
+            .base_url
+            .iter()
+            .map(|url| format!("\nSends to {url}: your code and that worker's key"));
+        worker(&job) + &place.collect::<String>()
+    });
+    each.collect::<Vec<_>>().join("\n")
 }
 
 fn worker(job: &Job) -> String {

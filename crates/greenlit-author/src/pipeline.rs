@@ -55,8 +55,10 @@ fn cron(job: &Job) -> Option<String> {
 
 /// The variables that its worker and its judge need, and what installs those that are programs.
 fn needs(job: &Job) -> (Vec<&str>, String) {
-    let providers: Vec<Provider> = [job.provider]
-        .into_iter()
+    let providers: Vec<Provider> = job
+        .workers
+        .iter()
+        .map(|worker| worker.provider)
         .chain(job.judge.as_ref().map(|judge| judge.provider))
         .collect();
     let key = |provider: &Provider| match provider {

@@ -159,7 +159,12 @@ pub async fn propose(
         ),
     ]);
     document.extend(wishes.worker(provider));
+    let fallbacks = wishes
+        .fallbacks
+        .iter()
+        .map(|one| crate::wishes::fallback(one));
     document.extend(table([
+        ("fallback", fallbacks.collect::<Result<Vec<_>>>()?.into()),
         ("workdir", workdir.to_string_lossy().as_ref().into()),
         (
             "setup",

@@ -21,6 +21,8 @@ pub struct Wishes {
     pub base_url: Option<String>,
     /// Dollars per million tokens of input and of output.
     pub price: Option<(f64, f64)>,
+    /// Each is a provider, a provider and its model after a colon, or a command.
+    pub fallbacks: Vec<String>,
     pub plan: Option<String>,
     pub budget: Option<f64>,
     pub proof: Proof,
@@ -126,10 +128,11 @@ impl Wishes {
 
     /// The keys of a job that say who works.
     pub fn worker(&self, provider: &str) -> Table {
+        let is_api = |one: &String| named(one).is_some_and(|(provider, _)| provider.is_api());
         let tools: Vec<&str> = Verb::NAMES
             .iter()
             .map(|(name, _)| *name)
-            .filter(|_| provider.ends_with("-api"))
+            .filter(|_| provider.ends_with("-api") || self.fallbacks.iter().any(is_api))
             .collect();
         let price = self
             .price
@@ -144,6 +147,27 @@ impl Wishes {
             ("tools", tools.into()),
         ])
     }
+}
+
+/// A provider, with the model after its colon.
+fn named(fallback: &str) -> Option<(Provider, &str)> {
+    let (name, model) = fallback.split_once(':').unwrap_or((fallback, ""));
+    Some((Provider::named(&name.trim().to_lowercase())?, model.trim()))
+}
+
+/// As a job has it.
+pub(crate) fn fallback(written: &str) -> Result<Value> {
+    Ok(match named(written) {
+        Some((provider, model)) => table([
+            ("provider", provider.name().into()),
+            ("model", model.into()),
+        ]),
+        None => table([
+            ("provider", "command".into()),
+            ("command", words_of(written)?.into()),
+        ]),
+    }
+    .into())
 }
 
 const KEYS: [(&str, &str); 2] = [

@@ -26,6 +26,8 @@ pub enum Status {
     Accepted,
     Rejected,
     Rerun,
+    /// By another candidate.
+    Outdone,
     /// To a task, or to a plan.
     Delivered,
 }
@@ -62,6 +64,7 @@ impl Status {
             Some((Decision::Reject { .. }, _)) => Self::Rejected,
             Some((Decision::Deliver { .. } | Decision::Answered, _)) => Self::Delivered,
             Some((Decision::Rerun { .. }, _)) => Self::Rerun,
+            Some((Decision::Outdone { .. }, _)) => Self::Outdone,
             Some((Decision::Pause, at)) if now.duration_since(*at) >= PAUSE_LASTS => {
                 match state.outcome() {
                     // Only a person gives up a green.
@@ -104,7 +107,9 @@ impl Status {
             Self::Paused if review => vec![Approve, Resume, Rerun, Reject],
             Self::Paused => vec![Resume, Rerun, Reject],
             Self::Expired => vec![Reject],
-            Self::Rerun if green => vec![Accept, Rerun, Reject],
+            Self::Rerun | Self::Outdone if green => vec![Accept, Rerun, Reject],
+            Self::Outdone if review => vec![Approve, Rerun, Reject],
+            Self::Outdone => vec![Rerun, Reject],
             Self::Accepted | Self::Rejected | Self::Rerun | Self::Delivered => vec![],
         };
         if matches!(

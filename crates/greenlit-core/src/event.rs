@@ -4,9 +4,11 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::best_of::Standing;
 use crate::calls::Call;
 use crate::ids::{Digest, MachineName, ObjectId, RunId, TaskId};
 use crate::job::Job;
+use crate::lineup::Cause;
 use crate::money::Spend;
 use crate::outcome::Outcome;
 use crate::plan::{Draft, Executed, Finding, PlanStep};
@@ -113,6 +115,15 @@ pub enum Event {
     /// Within its turn, the worker is about to wait this long for a provider that throttles.
     Throttled {
         wait_ms: u64,
+    },
+    /// The worker at this place in the job's list takes over.
+    Relieved {
+        by: usize,
+        cause: Cause,
+    },
+    /// It and the other candidates, best first.
+    Compared {
+        standings: Vec<Standing>,
     },
     Frozen {
         candidate: Candidate,
@@ -296,6 +307,10 @@ pub enum Decision {
     Rerun {
         feedback: String,
         run: RunId,
+    },
+    /// Another candidate was ranked first, or was accepted.
+    Outdone {
+        by: RunId,
     },
     /// The task has taken whatever the run made.
     Deliver {

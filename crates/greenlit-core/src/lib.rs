@@ -2,6 +2,7 @@
 //! async.
 
 pub mod approval;
+pub mod best_of;
 pub mod calls;
 pub mod cost;
 pub mod door;
@@ -14,6 +15,7 @@ pub mod ids;
 pub mod interview;
 pub mod job;
 pub mod json;
+pub mod lineup;
 mod logged;
 pub mod message;
 pub mod models;

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::approval::{Approved, Asked};
+use crate::best_of::BestOf;
 use crate::calls::Call;
 use crate::fitted::{Finding, Undone, Unreached};
 use crate::ids::{Digest, ObjectId, RunId};
@@ -70,6 +71,9 @@ pub struct Request {
     pub scheduled: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mended: Option<Mended>,
+    /// It is one of several candidates.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub best_of: Option<BestOf>,
     /// It began on a fleet, whose machines choose their own sandboxes. `backend` is then only the usual one here.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub fleet: bool,
@@ -118,17 +122,21 @@ impl Request {
             deal: Deal::default(),
             scheduled: false,
             mended: None,
+            best_of: None,
             fleet: false,
             backend,
         }
     }
 
-    /// With its job held to the task's limits.
+    /// With its job held to the task's limits, or to a candidate's share.
     #[must_use]
     pub fn narrowed(mut self) -> Self {
         self.task
             .iter()
             .for_each(|terms| terms.limits.apply(&mut self.job));
+        if let Some(best_of) = &self.best_of {
+            self.job.budget = self.job.budget.min(best_of.share);
+        }
         self
     }
 

@@ -9,9 +9,11 @@ use jiff::Timestamp;
 
 pub use self::next::Next;
 use crate::approval::Approved;
+use crate::best_of::Standing;
 use crate::calls::{Call, CallStatus};
 use crate::event::{Decision, Entry, Event, Task, TurnEnd, Unlanded};
 use crate::ids::{MachineName, ObjectId, RunId};
+use crate::lineup::{Cause, Lineup, Shift};
 use crate::money::{Spend, Usd};
 use crate::outcome::Outcome;
 use crate::plan::{Going, Planning};
@@ -86,6 +88,10 @@ pub struct RunState {
     /// pays for that.
     pub throttled: Duration,
     pub planning: Planning,
+    pub lineup: Lineup,
+    /// Of a candidate: it and the others, best first.
+    pub standings: Vec<Standing>,
+    pub was_resumed: bool,
     /// Verbs that the worker asked for, and that the job does not grant.
     pub wanted: Verbs,
     /// What the newest turn was for.
@@ -152,6 +158,9 @@ impl RunState {
             parked: Duration::ZERO,
             throttled: Duration::ZERO,
             planning,
+            lineup: Lineup::default(),
+            standings: Vec::new(),
+            was_resumed: false,
             wanted: Verbs::new(),
             task: Task::Work,
             crashes: 0,
@@ -176,6 +185,8 @@ impl RunState {
             Event::Resumed => {
                 self.handover = None;
                 self.machine = None;
+                self.was_resumed = true;
+                self.lineup.resume();
                 self.take_up();
             }
             Event::HandedOver => self.handover = Some(entry.seq),
@@ -191,6 +202,7 @@ impl RunState {
             Event::TurnStarted { attempt, task } => {
                 self.attempts_started = *attempt;
                 self.task = *task;
+                self.lineup.now.turns += 1;
                 self.in_turn = Some(Spend::UNKNOWN);
                 self.turn_end = None;
                 self.frozen = false;
@@ -202,8 +214,7 @@ impl RunState {
                 })
             }
             Event::TurnEnded { end, spend, said } => {
-                self.settled = self.settled + *spend;
-                self.in_turn = None;
+                self.settle(*spend);
                 self.turn_end = Some(end.clone());
                 self.said = said.clone();
                 self.asking = None;
@@ -226,9 +237,8 @@ impl RunState {
             Event::Unlanded { refusal } => self.unlanded = Some(refusal.clone()),
             Event::Noted { rule } => self.rules.push(rule.clone()),
             Event::Consulted { spend } => {
-                self.settled = self.settled + *spend;
+                self.settle(*spend);
                 self.judging = self.judging + *spend;
-                self.in_turn = None;
                 if self.ended.is_some() {
                     self.at_the_door = self.at_the_door + *spend;
                 }
@@ -257,6 +267,8 @@ impl RunState {
                 self.request.planned &=
                     self.task != Task::Survey || candidate.commit == self.request.seed;
             }
+            Event::Relieved { by, cause } => self.relieve(*by, cause),
+            Event::Compared { standings } => self.standings.clone_from(standings),
             Event::Surveyed { findings } => self.planning.findings = Some(findings.clone()),
             Event::Drafted { draft } => {
                 self.wanted.extend(&draft.wanted);
@@ -299,7 +311,8 @@ impl RunState {
                 self.decision = None;
             }
             Event::Quarantined { job, signer } => {
-                self.request.job = (**job).clone();
+                self.request.job = job.with_worker(self.lineup.now.worker);
+                self.request = self.request.clone().narrowed();
                 self.request.signer = signer.clone();
                 self.turn_end = self.attempts.pop().map(|last| last.end);
                 self.ended = None;
@@ -337,10 +350,35 @@ impl RunState {
         }
     }
 
+    fn settle(&mut self, spend: Spend) {
+        self.settled = self.settled + spend;
+        self.lineup.now.spend = self.lineup.now.spend + spend;
+        self.in_turn = None;
+    }
+
+    /// The next worker gets the files and the feedback, and not what is left of another's plan.
+    fn relieve(&mut self, by: usize, cause: &Cause) {
+        self.lineup.relieve(by, cause.clone(), self.attempts.len());
+        self.request.job = self.request.job.with_worker(by);
+        self.request.planned = false;
+        self.planning.give_up();
+        let newest = self.candidate.as_ref().map(|newest| newest.commit.clone());
+        self.unfinished = newest.filter(|newest| newest != self.checkpoint());
+        self.turn_end = None;
+        self.strikes = 0;
+    }
+
+    /// Of the worker that has it, or had it last.
+    pub fn worker_name(&self) -> String {
+        let worker = self.request.job.workers.get(self.lineup.now.worker);
+        worker
+            .map(crate::job::NamedWorker::name)
+            .unwrap_or_default()
+    }
+
     /// Another process goes on with it. What an unfinished turn has cost stays spent.
     fn take_up(&mut self) {
-        self.settled = self.spend();
-        self.in_turn = None;
+        self.settle(self.in_turn.unwrap_or(Spend::NOTHING));
         self.ended = None;
         self.decision = None;
         self.asking = None;
@@ -391,12 +429,20 @@ impl RunState {
         self.settled + self.in_turn.unwrap_or(Spend::NOTHING)
     }
 
+    pub fn spend_of(&self, shift: &Shift) -> Spend {
+        shift.spend
+            + self
+                .in_turn
+                .filter(|_| shift.ended.is_none())
+                .unwrap_or(Spend::NOTHING)
+    }
+
     /// What it counts as if its cost is unknown. The built-in agent records each call's worst case
     /// before it makes the call, so its journal bounds the cost even after a crash.
     pub fn cost_at_most(&self) -> Usd {
         let job = &self.request.job;
         let is_built_in = self.request.job_file.is_some()
-            && job.provider.is_api()
+            && job.workers.iter().all(|worker| worker.provider.is_api())
             && job
                 .judge
                 .as_ref()

@@ -222,7 +222,7 @@ impl Guest {
         let worker = self
             .question
             .is_none()
-            .then(|| workers::for_job(profile, &request.job))
+            .then(|| workers::lineup(profile, &request.job))
             .transpose()?;
         let sandbox = Sandbox::choose(backend, &profile.variables).await?;
         let host = host::open(

@@ -10,7 +10,7 @@ use greenlit_core::message::Words;
 use greenlit_core::money::Spend;
 use greenlit_core::playbook::{MOST_RULES_OF_A_RUN, RULE, rules_in};
 use greenlit_core::resources::Excess;
-use greenlit_core::state::RunState;
+use greenlit_core::state::{Next, RunState};
 use greenlit_core::text;
 use greenlit_core::verbs::Verb;
 use greenlit_document::Format;
@@ -48,7 +48,10 @@ pub async fn work(
     if *throttled > 0 && last_task == task {
         assignment.sequel = Some(String::new());
     }
-    if let Some(excess) = run.recorder.read(last_excess) {
+    if run.recorder.read(|state| state.lineup.is_newly_relieved()) {
+        assignment.sequel = None;
+        assignment.prompt += "\nYou take over from another worker. Keep what is right in its work, and undo the rest.\n";
+    } else if let Some(excess) = run.recorder.read(last_excess) {
         let news = format!("\nYour last turn was stopped. {}\n", explain(excess));
         assignment
             .sequel
@@ -97,7 +100,10 @@ pub async fn work(
             planned::take_answer(run, task, &end, &said);
         }
     }
-    run.wait_out(&end, throttled).await;
+    let is_relieved = matches!(run.recorder.read(RunState::next), Next::Relieve(..));
+    if !is_relieved || !matches!(end, TurnEnd::Throttled { .. }) {
+        run.wait_out(&end, throttled).await;
+    }
     Ok(())
 }
 
@@ -135,7 +141,7 @@ async fn turn(
     // Its home may hold a refreshed credential, which is taken out before the turn's files are
     // dropped.
     launch.policy.throwaway.clear();
-    let job = &run.request.job;
+    let job = &run.job_at_work();
     let access = match worker.is_built_in() {
         false => Some(network_of_the_worker(run).await?),
         // A job's tools with effects wait for a person, so its shell must have no way round them.
@@ -186,9 +192,7 @@ async fn turn(
             run.recorder.record(Event::Wanted { verb })
         }
         // A command has no last message: its words are all that it prints.
-        Progress::Text(text)
-            if run.request.job.provider == Provider::Command && text.starts_with(RULE) =>
-        {
+        Progress::Text(text) if job.provider == Provider::Command && text.starts_with(RULE) => {
             note_rules(run, &text, worker)
         }
         Progress::Text(text)
@@ -402,7 +406,7 @@ pub struct Equipped<'a> {
 
 /// Of an agent CLI or a command.
 pub(crate) async fn network_of_the_worker(run: &LiveRun<'_>) -> Result<NetworkAccess, Stop> {
-    let job = &run.request.job;
+    let job = &run.job_at_work();
     let host = run.host;
     let only = job
         .worker_network

@@ -34,8 +34,8 @@ pub struct Host<'a> {
     /// Nothing in a sandbox may read this, whatever the job says.
     pub state_folder: PathBuf,
     pub judge: Option<JudgeModel<'a>>,
-    /// The job's own model, as the second reader of a worker's attempts.
-    pub reader: Option<JudgeModel<'a>>,
+    /// For each of the job's workers, its own model as the second reader of its attempts.
+    pub readers: Vec<Option<JudgeModel<'a>>>,
     /// A receipt's quotes, which then stand in for the judge.
     pub recorded: Option<&'a Judgement>,
     /// Where people's answers to calls arrive, and where MCP servers may keep things.

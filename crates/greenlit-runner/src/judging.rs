@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use greenlit_core::best_of::BestOf;
 use greenlit_core::event::{Event, Step};
 use greenlit_core::ids::ObjectId;
 use greenlit_core::job::guards;
@@ -30,8 +31,11 @@ pub(crate) async fn measure_seed(
     let outside = outside(run);
     let mut baseline =
         measure_baseline(run, workspace, Some(&outside).filter(|_| is_first_turn)).await?;
-    let may_end_here =
-        request.rerun_of.is_none() && request.task.is_none() && request.question().is_none();
+    let follows = |best_of: &BestOf| best_of.number(&request.run) > 1;
+    let may_end_here = request.rerun_of.is_none()
+        && request.task.is_none()
+        && request.question().is_none()
+        && !request.best_of.as_ref().is_some_and(follows);
     let passes = baseline.verdict().is_green() || request.job.prepare.is_some();
     if may_end_here && passes && baseline.passes_from_storage(&request.job) {
         // What a check says can depend on the date, and `already-green` says that it passes now.
@@ -376,7 +380,7 @@ impl Results {
     }
 }
 
-fn usable(baseline: Baseline) -> Result<Baseline, Stop> {
+pub(crate) fn usable(baseline: Baseline) -> Result<Baseline, Stop> {
     baseline.fault.clone().map_or(Ok(baseline), |fault| {
         Err(Stop::Red(Outcome::CloseRed, fault.why))
     })

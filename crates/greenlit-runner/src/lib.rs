@@ -25,6 +25,7 @@ pub mod prepare;
 pub mod prompt;
 pub mod recorder;
 pub mod registries;
+pub mod rivals;
 pub mod run_loop;
 mod second_reader;
 pub mod setup;

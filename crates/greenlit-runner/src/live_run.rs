@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use greenlit_core::event::{Event, Step, TurnEnd};
+use greenlit_core::job::Job;
 use greenlit_core::record::Request;
 use greenlit_core::retry::RetryPolicy;
 use greenlit_core::secrets::Secrets;
@@ -20,6 +21,13 @@ use crate::host::Host;
 use crate::recorder::Recorder;
 
 impl LiveRun<'_> {
+    /// The job, with the worker that has the run now.
+    pub(crate) fn job_at_work(&self) -> Job {
+        self.request
+            .job
+            .with_worker(self.recorder.read(|state| state.lineup.now.worker))
+    }
+
     /// The variables that the job names, where they are set.
     pub(crate) fn named_variables(&self) -> impl Iterator<Item = (&str, &str)> {
         self.request

@@ -3,14 +3,15 @@
 
 use std::time::Duration;
 
-use greenlit_core::event::{Event, Task};
+use greenlit_core::event::{Event, Task, TurnEnd};
+use greenlit_core::lineup::Cause;
 use greenlit_core::outcome::Outcome;
 use greenlit_core::plan::Move;
 use greenlit_core::state::{Next, RunState};
 use greenlit_core::{Logged, text};
 use greenlit_gate::{Baseline, Verdict};
 use greenlit_git::Workspace;
-use greenlit_worker::Worker;
+use greenlit_worker::{AtWork, Worker};
 
 use crate::attempt::Equipped;
 use crate::clock::BEAT;
@@ -80,6 +81,9 @@ async fn attempts(
 ) -> Result<(Outcome, String), Stop> {
     let mut throttled = 0;
     loop {
+        let place = run.recorder.read(|state| state.lineup.now.worker);
+        let worker = &AtWork::of(equipped.worker, place);
+        let equipped = Equipped { worker, ..equipped };
         match run.recorder.read(RunState::next) {
             Next::End(Outcome::Green, reason) => {
                 *verdict = Some(
@@ -99,6 +103,7 @@ async fn attempts(
             Next::Judge(candidate) => {
                 *verdict = Box::pin(judging::judge(run, workspace, baseline, &candidate)).await?
             }
+            Next::Relieve(by, cause) => relieve(run, by, cause, &mut throttled).await,
             Next::Work => {
                 Box::pin(attempt::work(
                     run,
@@ -127,6 +132,18 @@ async fn attempts(
             }
             Next::Plan(Move::Finish(step)) => planned::finish(run, workspace, step),
         }
+    }
+}
+
+/// A worker that comes back may still have a limit to wait out.
+async fn relieve(run: &LiveRun<'_>, by: usize, cause: Cause, throttled: &mut u32) {
+    let kept_off = run
+        .recorder
+        .read(|state| state.lineup.keeps_off(by).cloned());
+    run.recorder.record(Event::Relieved { by, cause });
+    if let Some(Cause::Throttled { reason, until }) = kept_off {
+        run.wait_out(&TurnEnd::Throttled { reason, until }, throttled)
+            .await;
     }
 }
 

@@ -24,7 +24,8 @@ pub struct SecondReader<'a> {
 
 impl<'a> SecondReader<'a> {
     pub fn of(run: &'a LiveRun<'a>) -> Option<Self> {
-        let model = run.host.reader.as_ref()?;
+        let place = run.recorder.read(|state| state.lineup.now.worker);
+        let model = run.host.readers.get(place)?.as_ref()?;
         Some(Self { run, model })
     }
 }

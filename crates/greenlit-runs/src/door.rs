@@ -10,14 +10,19 @@ use greenlit_store::{Owner, Run, records, repositories};
 use crate::locking::cannot;
 use crate::message::message;
 use crate::playbook::Heard;
-use crate::{gc, halting, handover, locking, playbook, run_branch};
+use crate::{best_of, gc, halting, handover, locking, playbook, run_branch};
 
-/// Asks the run's owner to stop, and waits until it has.
+/// Asks the run's owner to stop, and waits until it has. Candidates stop together.
 pub async fn halt(owner: Owner<'_>, id: &RunId) -> Result<Run> {
     let profile = owner.profile();
     let run = records::show(&profile.home, id)?;
     match run.status {
-        Status::Running => halting::ask_to_halt(&profile.home, id).await?,
+        Status::Running => {
+            halting::ask_to_halt(&profile.home, id).await?;
+            for other in best_of::others(&profile.home, &run) {
+                halting::ask_to_halt(&profile.home, other.id()).await?;
+            }
+        }
         Status::Interrupted if run.state.handover.is_some() => {
             handover::recall(profile, id).await?
         }

@@ -6,7 +6,9 @@ use std::path::Path;
 
 use greenlit_core::Logged;
 use greenlit_core::door::{Delivery, Status, Verb};
+use greenlit_core::event::Decision;
 use greenlit_core::ids::RunId;
+use greenlit_core::outcome::Outcome;
 use greenlit_error::Result;
 use greenlit_fs::files;
 use greenlit_git::Repo;
@@ -93,6 +95,17 @@ pub fn is_over(home: &Home, run: &Run) -> bool {
     let is_decided = match run.status {
         Status::Accepted | Status::Rejected | Status::Expired => true,
         Status::Rerun => !run.verbs().contains(&Verb::Accept),
+        Status::Outdone => match &run.state.decision {
+            Some((Decision::Outdone { by }, _))
+                if !matches!(
+                    run.state.outcome(),
+                    Some(Outcome::Green | Outcome::NeedsReview)
+                ) =>
+            {
+                records::show(home, by).is_ok_and(|best| is_over(home, &best))
+            }
+            _ => false,
+        },
         Status::Delivered => run
             .delivery
             .is_none_or(|delivery| delivery == Delivery::Completed),

@@ -108,11 +108,13 @@ pub async fn open<'a>(
         surroundings.route.clone(),
     )?;
     // A machine that only judges may lack the job's agent, and needs no reader.
-    let reader = (request.job.as_second_reader())
-        .filter(|_| request.job_file.is_some())
-        .and_then(|job| {
-            without_tools(profile, job, repo, sandbox, surroundings.route.clone()).ok()
-        });
+    let reader = |job: Job| {
+        let job = job
+            .as_second_reader()
+            .filter(|_| request.job_file.is_some())?;
+        without_tools(profile, job, repo, sandbox, surroundings.route.clone()).ok()
+    };
+    let readers = request.job.with_each_worker().map(reader).collect();
     let closed = [repo.root(), repo.common_dir(), &state_folder]
         .into_iter()
         .chain(repo.main_checkout());
@@ -122,7 +124,7 @@ pub async fn open<'a>(
         home_files: variables.home_files(repo.root()),
         toolchains,
         judge,
-        reader,
+        readers,
         recorded: None,
         consents: home.consents(&request.run),
         servers_data: home.servers_data(repo, &request.job.name),

@@ -24,7 +24,7 @@ use greenlit_worker::Worker;
 
 use crate::controls::Controls;
 use crate::start::Start;
-use crate::venue::Venue;
+use crate::venue::{Hired, Venue};
 use crate::{locking, start, venue, workers};
 
 pub struct NewRun<'a> {
@@ -133,6 +133,40 @@ async fn start_asking(
     inquiry: Option<String>,
     controls: Controls<'_>,
 ) -> Result<Run> {
+    let NewRun { repo, file, .. } = new;
+    let none = Hidden::default();
+    let Seeded {
+        venue,
+        approval,
+        request,
+        notes,
+    } = seeded(profile, new, inquiry, controls).await?;
+    let hidden = file.map_or(&none, |file| &file.hidden);
+    let new = Start {
+        repo,
+        venue: &venue,
+        approval,
+        request,
+        hidden,
+        notes,
+    };
+    start::start(profile, new, async { Ok(()) }, || Ok(()), controls).await
+}
+
+/// A run that has its seed and its worker, and has not begun.
+pub(crate) struct Seeded<'a> {
+    pub venue: Venue<Hired<'a>>,
+    pub approval: &'a Approval,
+    pub request: Request,
+    pub notes: Vec<String>,
+}
+
+pub(crate) async fn seeded<'a>(
+    profile: &Profile,
+    new: NewRun<'a>,
+    inquiry: Option<String>,
+    controls: Controls<'_>,
+) -> Result<Seeded<'a>> {
     let approval = admission::approval_for(new.job, new.approvals)?;
     runnable(new.job)?;
     if new.file.is_none() && new.job.close.iter().any(|stage| stage.is_hidden()) {
@@ -151,10 +185,8 @@ async fn start_asking(
         Ok::<_, Error>(match (new.worker, new.file) {
             (None, Some(file)) => venue::to_work(profile, file, approval, controls.backend).await?,
             (worker, _) => Venue::Here {
-                worker: worker.map_or_else(
-                    || workers::for_job(profile, new.job).map(|own| own as _),
-                    Ok,
-                )?,
+                worker: worker
+                    .map_or_else(|| workers::lineup(profile, new.job).map(|own| own as _), Ok)?,
                 sandbox: Sandbox::choose(controls.backend, &profile.variables).await?,
                 why: None,
             },
@@ -214,15 +246,12 @@ async fn start_asking(
             venue.backend(),
         )
     };
-    let new = Start {
-        repo: new.repo,
-        venue: &venue,
+    Ok(Seeded {
+        venue,
         approval,
         request,
-        hidden,
         notes,
-    };
-    start::start(profile, new, async { Ok(()) }, || Ok(()), controls).await
+    })
 }
 
 /// A job's file and its signature.

@@ -4,6 +4,7 @@
 //! whole, on the stack, and every crate that calls them would compile it again.
 
 pub mod accept;
+pub mod best_of;
 mod bills;
 pub mod calls;
 pub mod checkout;

@@ -127,6 +127,7 @@ pub(crate) fn successor(state: &RunState, run: RunId, seed: ObjectId) -> Request
         rerun_of: Some(state.request.run.clone()),
         scheduled: false,
         is_by_hand: false,
+        best_of: None,
         ..state.request.clone()
     }
 }

@@ -1,4 +1,4 @@
-//! Green rate, cost and time, by job and by period.
+//! Green rate, cost and time, by job, by period and by worker.
 
 use std::collections::BTreeMap;
 
@@ -48,6 +48,33 @@ pub struct Stats {
     pub all: Figures,
     /// By the day on which each starts.
     pub periods: BTreeMap<Date, Figures>,
+    pub workers: BTreeMap<String, Figures>,
+}
+
+/// Each worker's part of a run counts as a run: red where it was stuck, and uncounted where its provider failed.
+pub fn by_worker<'a>(runs: impl IntoIterator<Item = &'a Summary>) -> BTreeMap<String, Figures> {
+    let mut parts: BTreeMap<String, Vec<Summary>> = BTreeMap::new();
+    for run in runs
+        .into_iter()
+        .filter(|run| run.outcome != Some(Outcome::Answered))
+    {
+        for part in &run.workers {
+            let outcome = match (&part.relieved, part.was_stuck) {
+                (None, _) => run.outcome,
+                (Some(_), true) => Some(Outcome::StepStalled),
+                (Some(_), false) => Some(Outcome::ProviderRed),
+            };
+            parts.entry(part.worker.clone()).or_default().push(Summary {
+                outcome,
+                cost: part.cost,
+                ..run.clone()
+            });
+        }
+    }
+    let each = parts
+        .into_iter()
+        .map(|(worker, parts)| (worker, figures(&Vec::from_iter(&parts))));
+    each.collect()
 }
 
 fn figures(runs: &[&Summary]) -> Figures {
@@ -111,6 +138,7 @@ pub fn of(runs: &[Summary], by: By) -> Vec<Stats> {
         Stats {
             job: all[0].job.clone(),
             all: figures(&all),
+            workers: by_worker(all.iter().copied()),
             periods: periods
                 .iter()
                 .map(|(start, runs)| (*start, figures(runs)))

@@ -96,7 +96,7 @@ pub async fn to_work(
         profile,
         || JobSignature::of(file, approval),
         backend,
-        || workers::for_job(profile, &file.job),
+        || workers::lineup(profile, &file.job),
     )
     .await
 }

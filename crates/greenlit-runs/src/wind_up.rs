@@ -23,6 +23,8 @@ pub(crate) async fn wind_up(
         Some(green) => receipt::keep_for_run(home, repo, green, ended).await,
         None => Ok(()),
     };
+    // Of candidates, only the best is announced.
+    let is_one_of_several = ended.request.best_of.is_some() && !ended.was_resumed;
     let parts = [
         (
             "The receipt could not be written, and `verify` will try again",
@@ -34,7 +36,11 @@ pub(crate) async fn wind_up(
         ),
         (
             "No digest will be sent",
-            digests::announce(profile, repo, ended),
+            if is_one_of_several {
+                Ok(())
+            } else {
+                digests::announce(profile, repo, ended)
+            },
         ),
         (
             "The playbook or the caps could not be brought up to date",

@@ -5,7 +5,7 @@ use greenlit_core::models;
 use greenlit_error::{Error, Result};
 use greenlit_sandbox::Variables;
 use greenlit_store::{Home, Profile, json_file};
-use greenlit_worker::Worker;
+use greenlit_worker::{Lineup, Worker};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -27,8 +27,9 @@ pub struct Model {
 
 impl Model {
     pub fn is_for(&self, job: &Job) -> bool {
-        let [ours, theirs] = [self.base_url.as_deref(), job.document()["baseUrl"].as_str()];
-        job.provider.is_api() && self.provider == Some(job.provider.to_string()) && ours == theirs
+        job.provider.is_api()
+            && self.provider == Some(job.provider.to_string())
+            && self.base_url == job.base_url
     }
 }
 
@@ -62,9 +63,22 @@ pub fn with_key_of(profile: &Profile, model: &Model, job: &Job) -> Variables {
         .collect()
 }
 
-/// The worker that a job names, if it can start here.
+/// All the workers that a job lists, if each can start here.
+pub fn lineup(profile: &Profile, job: &Job) -> Result<Box<dyn Worker>> {
+    let first = for_job(profile, &job.with_worker(0))?;
+    let others = job
+        .with_each_worker()
+        .skip(1)
+        .map(|job| for_job(profile, &job));
+    Ok(Box::new(Lineup {
+        first,
+        fallbacks: others.collect::<Result<_>>()?,
+    }))
+}
+
+/// The one that is at work, if it can start here.
 pub fn for_job(profile: &Profile, job: &Job) -> Result<Box<dyn Worker>> {
-    priced(job)?;
+    has_a_price(job)?;
     Ok(greenlit_worker::for_job(
         job,
         &variables_for(profile, job)?,
@@ -76,11 +90,15 @@ pub fn check_worker(profile: &Profile, job: &Job) -> Result<()> {
     if profile.is_with_the_fleet() {
         priced(job)
     } else {
-        for_job(profile, job).map(drop)
+        lineup(profile, job).map(drop)
     }
 }
 
 pub fn priced(job: &Job) -> Result<()> {
+    job.with_each_worker().try_for_each(|job| has_a_price(&job))
+}
+
+fn has_a_price(job: &Job) -> Result<()> {
     match models::Model::of(job) {
         models::Model {
             name, price: None, ..

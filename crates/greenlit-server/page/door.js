@@ -48,6 +48,8 @@ function standing({ status, decision, question, place, task }) {
       return `Rejected: ${decision.reason}`;
     case "rerun":
       return [link(`#/runs/${decision.run}`, "It was rerun"), `: ${decision.feedback}`];
+    case "outdone":
+      return link(`#/runs/${decision.by}`, "It gave way to another candidate");
     case "deliver":
       return link(`#/repos/${place.id}/tasks/${decision.task}`, "It has gone to its task");
     case "answered":

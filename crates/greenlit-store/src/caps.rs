@@ -150,6 +150,7 @@ fn settle_abandoned(home: &Home, store: &Store) -> Result<()> {
                 run.status,
                 Status::Rejected
                     | Status::Rerun
+                    | Status::Outdone
                     | Status::Delivered
                     | Status::Expired
                     | Status::Accepted

@@ -161,7 +161,11 @@ fn insert(connection: &Connection, state: &RunState) -> rusqlite::Result<()> {
 
 fn keep(connection: &Connection, summary: &Summary, bytes: u64) -> rusqlite::Result<()> {
     let is_quiet = match summary.status {
-        Status::Accepted | Status::Rejected | Status::Rerun | Status::Delivered => true,
+        Status::Accepted
+        | Status::Rejected
+        | Status::Rerun
+        | Status::Outdone
+        | Status::Delivered => true,
         Status::Waiting => summary.outcome == Some(Outcome::AlreadyGreen),
         // These can change while the journal does not.
         Status::Running | Status::Interrupted | Status::Paused | Status::Expired => return Ok(()),

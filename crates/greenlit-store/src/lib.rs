@@ -34,4 +34,4 @@ pub use self::database::Store;
 pub use self::home::Home;
 pub use self::locked_run::LockedRun;
 pub use self::profile::{Owner, Profile};
-pub use self::run::{Run, Summary};
+pub use self::run::{Run, Summary, WorkersPart};

@@ -20,14 +20,13 @@ pub async fn find(profile: &Profile, name: &str, dir: &Path) -> Result<RunId> {
             1,
         )?
         .pop();
-        return Ok(newest
-            .ok_or_else(|| {
-                Error::refused(
-                    "there is no run here yet",
-                    "start one: greenlit run \"fix the failing tests\"",
-                )
-            })??
-            .run);
+        let newest = newest.ok_or_else(|| {
+            Error::refused(
+                "there is no run here yet",
+                "start one: greenlit run \"fix the failing tests\"",
+            )
+        })??;
+        return Ok(records::best_candidate(&profile.home, &newest));
     }
     let name = name.to_ascii_lowercase();
     let rows = Index::open(&profile.home)?.rows("WHERE id >= ?1 ORDER BY id LIMIT 2", &[&name])?;

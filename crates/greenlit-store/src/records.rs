@@ -176,3 +176,15 @@ pub fn new_id(home: &Home) -> Result<RunId> {
         Ok(id)
     }
 }
+
+/// The run itself, or else the candidate that outdid it.
+pub fn best_candidate(home: &Home, run: &Summary) -> RunId {
+    let better = |id: &RunId| match show(home, id).ok()?.state.decision? {
+        (greenlit_core::event::Decision::Outdone { by }, _) => Some(by),
+        _ => None,
+    };
+    let first = Some(run.run.clone()).filter(|_| run.status == Status::Outdone);
+    let chain =
+        std::iter::successors(first, better).take(greenlit_core::best_of::MOST_CANDIDATES.into());
+    chain.last().unwrap_or_else(|| run.run.clone())
+}

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use greenlit_core::cost::Cost;
 use greenlit_core::door::{Delivery, Status, Verb};
 use greenlit_core::ids::{Digest, JobName, MachineName, ObjectId, RunId};
+use greenlit_core::lineup::{Cause, Shift};
 use greenlit_core::outcome::Outcome;
 use greenlit_core::record::Candidate;
 use greenlit_core::state::RunState;
@@ -43,6 +44,20 @@ pub struct Summary {
     /// The fleet's machine that has it, or had it last.
     #[serde(default)]
     pub machine: Option<MachineName>,
+    /// Each worker that had a turn, in order. One that came back is there twice.
+    pub workers: Vec<WorkersPart>,
+}
+
+/// What one worker did in a run.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkersPart {
+    pub worker: String,
+    pub cost: Cost,
+    /// Why another took over.
+    pub relieved: Option<String>,
+    /// That was for its work, and not for its provider.
+    pub was_stuck: bool,
 }
 
 impl Run {
@@ -88,6 +103,23 @@ impl Run {
         landed.unwrap_or_else(|| home.receipt(self.id()))
     }
 
+    pub fn workers(&self) -> Vec<WorkersPart> {
+        let part = |shift: &Shift| {
+            Some(WorkersPart {
+                worker: self.state.request.job.workers.get(shift.worker)?.name(),
+                cost: self.state.spend_of(shift).into(),
+                relieved: shift.ended.as_ref().map(|cause| cause.reason().to_owned()),
+                was_stuck: matches!(shift.ended, Some(Cause::Stuck { .. })),
+            })
+        };
+        self.state
+            .lineup
+            .shifts()
+            .filter(|shift| shift.turns > 0)
+            .filter_map(part)
+            .collect()
+    }
+
     pub fn summary(&self) -> Summary {
         let state = &self.state;
         let request = &self.state.request;
@@ -115,6 +147,7 @@ impl Run {
             started: state.started,
             elapsed_ms: state.elapsed.as_millis() as u64,
             machine: state.machine.clone(),
+            workers: self.workers(),
         }
     }
 }

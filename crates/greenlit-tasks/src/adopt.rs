@@ -69,8 +69,9 @@ impl Adoption<'_> {
         if !state.request.scheduled {
             playbook::hear(&self.profile.home, &self.repo, run, Heard::Accepted).await?;
         }
-        door.decide(Decision::Deliver { task: id.clone() })
-            .map(|_| id)
+        let taken = door.decide(Decision::Deliver { task: id.clone() })?;
+        greenlit_runs::best_of::close_the_others(&self.profile.home, &taken).await;
+        Ok(id)
     }
 
     /// Gates the task's branch and opens its pull request, unless that has been done. Says whether

@@ -10,6 +10,7 @@ mod credential;
 mod folder;
 mod index;
 mod instructions;
+mod lineup;
 mod login;
 pub mod mcp;
 mod tally;
@@ -26,6 +27,7 @@ pub use self::builtin::memory::notes;
 pub use self::cli::{Cli, Sample};
 pub use self::folder::Folder;
 pub use self::index::Index;
+pub use self::lineup::{AtWork, Lineup};
 pub use self::turn::{
     Brief, GIVE_UP, Handover, LONGEST_ANSWER, Offer, Progress, Toolbox, Turn, TurnReport, gave_up,
 };
@@ -45,6 +47,11 @@ pub trait Worker: Send + Sync {
     /// greenlit's own agent keeps to a brief's verbs, and calls its model from outside the sandbox.
     fn is_built_in(&self) -> bool {
         false
+    }
+
+    /// Those that can take over from it, in the job's order.
+    fn fallbacks(&self) -> &[Box<dyn Worker>] {
+        &[]
     }
 }
 

@@ -13,6 +13,7 @@ mod service;
 mod spelling;
 mod stage;
 mod validate;
+mod workers;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -33,6 +34,7 @@ pub use self::service::Service;
 pub use self::spelling::keys_under;
 pub use self::stage::{Judged, Stage};
 use self::validate::Purpose;
+pub use self::workers::NamedWorker;
 use crate::hosts::AllowedHost;
 use crate::ids::{Digest, JobName, Labels};
 use crate::money::{Price, Usd};
@@ -78,6 +80,8 @@ pub struct Job {
     pub price: Option<Price>,
     pub context_tokens: Option<u64>,
     pub command: Vec<String>,
+    /// In the order in which they take over. The fields above are those of the one that is at work.
+    pub workers: Vec<NamedWorker>,
     pub tools: Verbs,
     /// Whether the worker writes a plan first. `None` leaves that to the kind of worker.
     pub plans: Option<bool>,
@@ -302,6 +306,28 @@ impl Job {
                 None
             }
         })
+    }
+
+    /// The job with one of its `workers` at work.
+    #[must_use]
+    pub fn with_worker(&self, place: usize) -> Self {
+        let Some(worker) = self.workers.get(place).cloned() else {
+            return self.clone();
+        };
+        Self {
+            provider: worker.provider,
+            model: worker.model,
+            base_url: worker.base_url,
+            price: worker.price,
+            context_tokens: worker.context_tokens,
+            command: worker.command,
+            ..self.clone()
+        }
+    }
+
+    /// The job as each of its workers has it.
+    pub fn with_each_worker(&self) -> impl Iterator<Item = Self> {
+        (0..self.workers.len()).map(|place| self.with_worker(place))
     }
 
     /// The job with its judge as the worker, who has no tool and reaches nothing but the model.

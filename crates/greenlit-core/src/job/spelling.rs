@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::document::{Data, Node};
 use super::reader::respelled;
 use super::validate::JOB_KEYS;
-use super::{Provider, kind, mcp, rubric, service};
+use super::{Provider, kind, mcp, rubric, service, workers};
 use crate::verbs::Verb;
 
 /// The keys of the table under this key. Those of `conditions`, `variables` and `jsonSchema` are
@@ -17,6 +17,7 @@ pub fn keys_under(key: &str) -> &'static [&'static str] {
         "close" => kind::KEYS,
         "service" => service::KEYS,
         "mcp" => mcp::KEYS,
+        "fallback" => workers::KEYS,
         "judge" => rubric::JUDGE_KEYS,
         "criteria" => rubric::CRITERION_KEYS,
         "examples" => rubric::EXAMPLE_KEYS,

@@ -7,7 +7,7 @@ use super::document::Node;
 use super::reader::{Field, Problems, Table};
 use super::{
     DEFAULT_TOOLS, Intent, Job, Kind, Learning, Problem, Provider, Stage, cadence, mcp, rubric,
-    service, spec_hash, stage,
+    service, spec_hash, stage, workers,
 };
 use crate::ids::{Label, MOST_LABELS};
 use crate::money::{Price, Usd};
@@ -21,7 +21,7 @@ pub const JOB_KEYS: &[&str] = &[
     "model", "baseUrl", "price", "command", "writeScope", "protect", "unprotect", "setup", "carry", "workdir", "env",
     "read", "tools", "maxAttempts", "maxWallMs", "maxSilenceMs", "cadence", "service", "hostPorts", "hostSockets",
     "workerNetwork", "quarantine", "plan", "maxRounds", "contextTokens", "issue", "judge", "documents", "mcp", "record", "prepare", "playbook", "playbookFrom",
-    "labels", "maxMemoryMb", "maxProcesses", "maxDiskMb", "secondReader", "tolerate", "ci", "intent", "$schema",
+    "labels", "maxMemoryMb", "maxProcesses", "maxDiskMb", "secondReader", "tolerate", "ci", "intent", "fallback", "$schema",
 ];
 const MAX_STAGES: usize = 64;
 const MAX_SERVICES: usize = 16;
@@ -63,17 +63,10 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
     let intent = table
         .get("intent")
         .and_then(|word| word.one_of(&Intent::NAMES));
-    let provider = for_a_run("provider").and_then(|provider| provider.one_of(&Provider::names()));
-    let command = match (provider, table.get("command")) {
-        (Some(Provider::Command), _) => for_a_run("command").and_then(argv),
-        (Some(other), Some(field)) => {
-            field.refuse(format!("only provider `command` takes one, not `{other}`"))
-        }
-        _ => None,
-    };
-    let model = table.get("model").and_then(Field::text);
-    let base_url = table.get("baseUrl").and_then(|url| url.parsed(base_url));
-    let price = table.get("price").and_then(|field| price(field, provider));
+    let first = workers::read(table, purpose == Purpose::Run);
+    let fallbacks = table.get("fallback").and_then(workers::fallbacks);
+    let workers = [vec![first.clone()], fallbacks.unwrap_or_default()].concat();
+    let is_named = table.get("provider").is_some();
     let write_scope = table
         .get("writeScope")
         .and_then(|field| field.filled_list(glob));
@@ -143,7 +136,6 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
     let max_rounds = table
         .get("maxRounds")
         .and_then(|count| count.whole(1..=1000));
-    let context_tokens = table.get("contextTokens").and_then(context_tokens);
     let second_reader = table
         .get("secondReader")
         .and_then(Field::flag)
@@ -158,7 +150,7 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
     let mcp = table.get("mcp").and_then(|field| {
         let mut names = Vec::new();
         match field.list(|server| mcp::read(server, &mut names))? {
-            _ if provider.is_some_and(|provider| !provider.is_api()) => field.refuse(
+            _ if is_named && workers.iter().any(|worker| !worker.provider.is_api()) => field.refuse(
                 "greenlit must make and record each call itself, so the provider must be `anthropic-api` or `openai-api`",
             ),
             servers if servers.len() > MAX_SERVICES => field.refuse(format!("at most {MAX_SERVICES} servers")),
@@ -214,12 +206,13 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
         name: name?,
         goal: goal?,
         intent,
-        provider: provider.unwrap_or(Provider::Command),
-        model,
-        base_url,
-        price,
-        context_tokens,
-        command: command.unwrap_or_default(),
+        provider: first.provider,
+        model: first.model,
+        base_url: first.base_url,
+        price: first.price,
+        context_tokens: first.context_tokens,
+        command: first.command,
+        workers,
         tools: tools
             .unwrap_or_else(|| DEFAULT_TOOLS.into_iter().filter_map(Verb::named).collect())
             .into_iter()
@@ -373,7 +366,7 @@ pub fn price(field: Field<'_>, provider: Option<Provider>) -> Option<Price> {
     })
 }
 
-fn argv(field: Field<'_>) -> Option<Vec<String>> {
+pub fn argv(field: Field<'_>) -> Option<Vec<String>> {
     let argv = field.filled_list(|word| word.any_text().map(str::to_owned))?;
     if argv[0].is_empty() {
         field.refuse("the program's name is empty")

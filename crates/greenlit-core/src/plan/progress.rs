@@ -105,6 +105,7 @@ pub struct Planning {
     /// Set once the plan has no more to do, with the end that its attempt has.
     pub over: Option<TurnEnd>,
     has_plan: bool,
+    is_given_up: bool,
     passed: BTreeSet<String>,
     refused_trees: Vec<ObjectId>,
 }
@@ -173,12 +174,21 @@ impl Going {
 }
 
 impl Planning {
+    /// Keeps the findings, and the steps that are over.
+    pub(crate) fn give_up(&mut self) {
+        self.going = None;
+        self.over = None;
+        self.ahead.clear();
+        self.is_given_up = true;
+    }
+
     /// Whether the planner has had its redraft, and that was refused too.
     pub fn is_refused(&self) -> bool {
-        matches!(
-            &self.drafts[..],
-            [.., Draft { plan: None, .. }, Draft { plan: None, .. }]
-        )
+        !self.is_given_up
+            && matches!(
+                &self.drafts[..],
+                [.., Draft { plan: None, .. }, Draft { plan: None, .. }]
+            )
     }
 
     pub fn outstanding(&self, state: &RunState) -> Outstanding {

@@ -4,6 +4,7 @@ use super::{RunState, STRIKES};
 use crate::doubt::Doubt;
 use crate::event::{Task, TurnEnd};
 use crate::job::Stage;
+use crate::lineup::Cause;
 use crate::money::Usd;
 use crate::outcome::Outcome;
 use crate::plan::Move;
@@ -23,6 +24,8 @@ pub enum Next {
     /// A part of the first attempt, where that follows a plan.
     Plan(Move),
     Judge(Candidate),
+    /// The worker at this place in the job's list takes over.
+    Relieve(usize, Cause),
     End(Outcome, String),
 }
 
@@ -152,9 +155,68 @@ impl RunState {
         Next::End(outcome, reason)
     }
 
-    /// What follows, once the seed has been judged. A green comes first: a limit reached with it
-    /// does not undo it.
+    /// Why the worker should give way, if another is there. Each has an equal part of the attempts that were left when
+    /// it began, so that the first cannot use them all.
+    fn cause_for_relief(&self) -> Option<Cause> {
+        let job = &self.request.job;
+        let after = self.lineup.now.after.min(self.attempts.len());
+        let own = &self.attempts[after..];
+        let sharers = 1 + self.lineup.reserves(job.workers.len()).len();
+        let share = ((job.max_attempts as usize).saturating_sub(after) / sharers).max(1);
+        let end = self.turn_end.as_ref().or(own.last().map(|last| &last.end));
+        let stuck = if self.planning.is_refused() {
+            Some("its plan was refused twice".into())
+        } else if self.strikes >= STRIKES {
+            Some("two attempts in a row changed nothing, or failed as an earlier one had".into())
+        } else {
+            (own.len() >= share).then(|| {
+                format!(
+                    "its work did not pass in {}",
+                    text::count(own.len(), "attempt")
+                )
+            })
+        };
+        // A plan has its own way on from a step that is stuck.
+        let is_the_plans =
+            |cause: &Cause| self.is_planning() && matches!(cause, Cause::Stuck { .. });
+        let cause = end.and_then(Cause::of).filter(|cause| !is_the_plans(cause));
+        let given_up = self
+            .planning
+            .over
+            .as_ref()
+            .filter(|_| self.is_planning())
+            .and_then(Cause::of);
+        cause
+            .or(given_up)
+            .or(stuck.map(|reason| Cause::Stuck { reason }))
+    }
+
+    /// What follows, once the seed has been judged.
     pub fn next(&self) -> Next {
+        use Outcome::{Blocked, PlanRed, ProviderRed, StepStalled};
+        let job = &self.request.job;
+        let next = self.next_for_this_worker();
+        let needs_a_worker = matches!(
+            next,
+            Next::Work
+                | Next::Plan(Move::Work(_) | Move::Begin(_))
+                | Next::End(Blocked | PlanRed | ProviderRed | StepStalled, _)
+        );
+        let has_room = self.attempts.len() < job.max_attempts as usize
+            && self.money_left() > Usd::ZERO
+            && self.unknown_effect().is_none();
+        if needs_a_worker
+            && has_room
+            && let Some(cause) = self.cause_for_relief()
+            && let Some(by) = self.lineup.successor(job.workers.len(), &cause)
+        {
+            return Next::Relieve(by, cause);
+        }
+        next
+    }
+
+    /// A green comes first: a limit reached with it does not undo it.
+    fn next_for_this_worker(&self) -> Next {
         let job = &self.request.job;
         let done = self.attempts.len();
         let last = self.attempts.last();
@@ -182,6 +244,7 @@ impl RunState {
             return next;
         }
         let last_end = last
+            .filter(|_| done > self.lineup.now.after)
             .map(|attempt| &attempt.end)
             .or(self.planning.over.as_ref());
         let (outcome, reason) =

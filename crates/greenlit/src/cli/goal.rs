@@ -13,6 +13,7 @@ use greenlit_core::text::{visible, visible_name};
 use greenlit_error::{Error, Result};
 use greenlit_fs::At;
 use greenlit_git::Repo;
+use greenlit_runs::best_of::{self, Contest};
 use greenlit_runs::{signing, workers};
 use greenlit_store::Profile;
 
@@ -24,6 +25,7 @@ pub fn wishes(profile: &Profile, goal: String, overrides: Overrides) -> Result<W
     let Overrides {
         check,
         means,
+        fallback,
         plan,
         budget,
         new_tests,
@@ -76,6 +78,7 @@ pub fn wishes(profile: &Profile, goal: String, overrides: Overrides) -> Result<W
         model,
         base_url,
         price,
+        fallbacks: fallback,
         plan,
         budget,
         proof: if new_tests {
@@ -150,6 +153,7 @@ pub async fn run(
     context: &Context,
     repo: Repo,
     mut wishes: Wishes,
+    contest: Option<Contest>,
     signing: &Signing,
 ) -> Result<u8> {
     let (profile, dir) = (&context.profile, &context.dir);
@@ -166,6 +170,7 @@ pub async fn run(
     }
     let mut file = propose::propose(profile, repo, dir, &wishes).await?;
     workers::check_worker(profile, &file.job)?;
+    contest.map_or(Ok(()), |_| best_of::check(profile, &file.job))?;
     jobs::show_grant(context, repo, &file).await?;
     if let Some(usual) = Usual::find(repo, dir)? {
         context.out.say(&visible(&usual.notice(&file.job)));
@@ -192,5 +197,5 @@ pub async fn run(
     }
     signing::sign(owner, repo, &file, signing.key.as_deref()).await?;
     jobs::say_where(context, &file);
-    jobs::run_signed(context, repo, &file).await
+    jobs::run_signed(context, repo, &file, contest).await
 }

@@ -10,7 +10,7 @@ use greenlit_core::text::{visible, visible_name};
 use greenlit_error::Result;
 use greenlit_fs::At;
 use greenlit_runs::{run_branch, texts};
-use greenlit_store::{Run, records, repositories};
+use greenlit_store::{Run, Summary, records, repositories};
 use serde_json::{Value, json};
 
 use super::args::RunName;
@@ -119,9 +119,11 @@ pub async fn status(context: &Context, name: Option<String>) -> Result<u8> {
             let mut recent = records::list(home, Some(&repo), RECENT)?.into_iter();
             let last = recent
                 .next()
-                .map(|last| records::show(home, &last?.run))
+                .map(|last| records::show(home, &records::best_candidate(home, &last?)))
                 .transpose()?;
-            (last, recent.flatten().collect())
+            let is_another = |run: &Summary| last.as_ref().is_none_or(|last| *last.id() != run.run);
+            let others = recent.flatten().filter(is_another).collect();
+            (last, others)
         }
     };
     // A green that was rerun is still the best there is, if the rerun came to nothing.

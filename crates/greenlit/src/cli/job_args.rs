@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueHint};
+use greenlit_core::best_of::MOST_CANDIDATES;
 use greenlit_core::job::{Intent, Provider};
+use greenlit_runs::best_of::Contest;
 
 use super::args::Signing;
 
@@ -23,10 +25,32 @@ pub struct RunArgs {
     /// Start from your files as they are, with what you have not committed
     #[arg(long, conflicts_with = "signer")]
     pub dirty: bool,
+    #[command(flatten)]
+    pub candidates: Candidates,
     #[command(flatten, next_help_heading = "With a goal")]
     pub overrides: Overrides,
     #[command(flatten)]
     pub signing: Signing,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Candidates {
+    /// Run this many candidates side by side, each with an equal part of the budget. The first green stops the others
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=i64::from(MOST_CANDIDATES)), conflicts_with = "signer")]
+    best_of: Option<u8>,
+    /// Let all the candidates finish, and rank them
+    #[arg(long, requires = "best_of")]
+    rank: bool,
+}
+
+impl Candidates {
+    pub fn contest(self) -> Option<Contest> {
+        let several = self.best_of.filter(|count| *count > 1);
+        several.map(|candidates| Contest {
+            candidates,
+            waits_for_all: self.rank,
+        })
+    }
 }
 
 #[derive(Args, Default, PartialEq)]
@@ -37,6 +61,9 @@ pub struct Overrides {
     pub check: Vec<String>,
     #[command(flatten)]
     pub means: Means,
+    /// Who takes over at a usage limit, an outage or a stall: a provider, PROVIDER:MODEL, or a command; give it again for more
+    #[arg(long, value_name = "WORKER")]
+    pub fallback: Vec<String>,
     /// Whether the worker first writes a plan of checked steps [default: auto for the API
     /// providers, else none]
     #[arg(long, value_parser = ["auto", "none"])]

@@ -11,7 +11,8 @@ use greenlit_core::text::{quoted, visible};
 use greenlit_error::{Error, Result};
 use greenlit_git::Repo;
 use greenlit_projects::project::Drafts;
-use greenlit_runs::{launch, signing, workers};
+use greenlit_runs::best_of::{self, Contest};
+use greenlit_runs::{Controls, launch, signing, workers};
 use greenlit_sandbox::Variables;
 use greenlit_store::repositories;
 use greenlit_trust::JobFile;
@@ -22,6 +23,7 @@ use serde_json::json;
 use super::args::Signing;
 use super::job_args::{Overrides, RunArgs};
 use super::output::Output;
+use super::view::live::Live;
 use super::{Context, bundles, failure, goal, projects, refused, tasks, view};
 
 const ISSUE_GOAL: &str = "Resolve this issue, and add a test that shows it.";
@@ -92,10 +94,12 @@ pub async fn run(
         issue,
         signer,
         dirty,
+        candidates,
         mut overrides,
         signing,
     }: RunArgs,
 ) -> Result<u8> {
+    let contest = candidates.contest();
     let open = async || {
         let repo = repositories::open(&context.profile, &context.dir).await?;
         Ok::<_, Error>(if dirty { repo.with_uncommitted() } else { repo })
@@ -116,7 +120,7 @@ pub async fn run(
             .await?;
         let repo = &goal::offer_uncommitted(context, open().await?, &signing).await;
         sign_for_a_run(context, repo, &file, &signing).await?;
-        return run_signed(context, repo, &file).await;
+        return run_signed(context, repo, &file, contest).await;
     }
     let job = job.unwrap_or_default();
     let is_bundle = job.join(MANIFEST).is_file();
@@ -139,7 +143,7 @@ pub async fn run(
             );
         }
         let wishes = goal::wishes(&context.profile, job.to_string_lossy().into(), overrides)?;
-        return goal::run(context, open().await?, wishes, &signing).await;
+        return goal::run(context, open().await?, wishes, contest, &signing).await;
     }
     if overrides != Overrides::default() {
         return refused(
@@ -152,11 +156,16 @@ pub async fn run(
             "an exported job starts from a commit",
             "commit your work, or leave --dirty out",
         );
+    } else if is_bundle && contest.is_some() {
+        return refused(
+            "an exported job runs as one candidate",
+            "leave --best-of out",
+        );
     } else if is_bundle {
         return bundles::run_bundle(context, &job, signer.as_deref(), &signing).await;
     }
     let file = JobFile::load(&job)?;
-    run_signed(context, &open().await?, &file).await
+    run_signed(context, &open().await?, &file, contest).await
 }
 
 async fn sign_for_a_run(
@@ -179,10 +188,30 @@ pub fn say_where(context: &Context, file: &JobFile) {
     ));
 }
 
-pub async fn run_signed(context: &Context, repo: &Repo, file: &JobFile) -> Result<u8> {
-    context
-        .attend(async |controls| launch::run_in(&context.profile, repo, file, controls).await)
+pub async fn run_signed(
+    context: &Context,
+    repo: &Repo,
+    file: &JobFile,
+    contest: Option<Contest>,
+) -> Result<u8> {
+    let profile = &context.profile;
+    let Some(contest) = contest else {
+        return context
+            .attend(async |controls| launch::run_in(profile, repo, file, controls).await)
+            .await;
+    };
+    let all = async |controls: Controls<'_>| {
+        Box::pin(best_of::run(
+            profile.as_owner()?,
+            repo,
+            file,
+            contest,
+            controls,
+        ))
         .await
+    };
+    let best = context.live_as(&Live::of_many(context.out), all).await?;
+    Ok(context.arrive(&best).await)
 }
 
 pub async fn show_grant(context: &Context, repo: &Repo, file: &JobFile) -> Result<()> {

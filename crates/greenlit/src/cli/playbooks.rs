@@ -233,11 +233,22 @@ pub async fn stats(context: &Context, StatsArgs { job, all, by }: StatsArgs) -> 
         "PER GREEN",
         "MEDIAN TIME",
     ];
+    // A run's time is not told apart by worker, so that column is left out.
+    let workers = stats::by_worker(&runs);
+    let by_worker = (!workers.is_empty()).then(|| {
+        let rows = workers.iter().map(|(worker, figures)| {
+            row(visible_name(worker), figures)[..titles.len() - 1].to_vec()
+        });
+        format!(
+            "\n{}",
+            list::columns(&[&["WORKER"], &titles[1..titles.len() - 1]].concat(), rows)
+        )
+    });
     context.out.result(
         &if stats.is_empty() {
             "No runs yet. --all counts those of every repository.".into()
         } else {
-            list::columns(&titles, rows)
+            list::columns(&titles, rows) + &by_worker.unwrap_or_default()
         },
         &stats,
     );

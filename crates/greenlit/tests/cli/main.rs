@@ -2,6 +2,7 @@
 
 mod about;
 mod agent;
+mod best_of;
 mod bundles;
 mod commit_gate;
 mod config;
@@ -10,6 +11,7 @@ mod door;
 mod dotenv;
 mod ecosystems;
 mod everyday;
+mod fallback;
 mod flaky;
 mod formats;
 mod guards;
@@ -46,6 +48,7 @@ mod tasks;
 mod time;
 mod workspaces;
 
+use greenlit_testkit::model::Reply;
 use greenlit_testkit::{World, overlaid, text};
 use serde_json::{Value, json};
 
@@ -75,6 +78,11 @@ fn signed(worker: &str, more: Value) -> World {
     let world = world();
     world.sign_job(job(worker, more));
     world
+}
+
+/// A reply that has greenlit's own agent run this shell line.
+fn run_line(line: impl Into<String>) -> Reply {
+    Reply::tool("run", json!({ "command": line.into() }))
 }
 
 /// The commands that a help text lists, in any of its groups.

@@ -13,7 +13,7 @@ use greenlit_core::words::{limits, whereabouts};
 use greenlit_store::{Home, Run};
 
 use super::stages::{self, Room, quote};
-use super::{coloured, heading, next, plan, soft};
+use super::{coloured, heading, next, plan, soft, workers};
 
 const FILES_SHOWN: usize = 25;
 
@@ -76,6 +76,7 @@ pub fn account(run: &Run, room: Room) -> String {
         text += "  `accept` also commits what you had not committed when the run began. `diff` shows both.\n";
     }
     text += &checks(run, room);
+    text += &(workers::shifts(run) + &workers::candidates(state));
     if !matches!(
         state.outcome(),
         Some(Outcome::Blocked | Outcome::ProviderRed | Outcome::PlanRed)
@@ -266,7 +267,11 @@ fn changes(work: &Candidate, run: &Run, room: Room) -> String {
     };
     let place = match run.status {
         _ if run.state.request.snapshot => String::new(),
-        Status::Waiting | Status::Paused | Status::Running | Status::Interrupted => {
+        Status::Waiting
+        | Status::Paused
+        | Status::Outdone
+        | Status::Running
+        | Status::Interrupted => {
             format!(" on {}", run.state.branch)
         }
         _ => String::new(),

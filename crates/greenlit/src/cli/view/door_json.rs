@@ -36,6 +36,7 @@ pub fn of(run: &Run, home: &Home) -> Value {
         "calls": state.calls,
         "playbook": state.request.deal,
         "machines": state.machines,
+        "candidates": super::workers::candidates_json(state),
         "asking": state.asking().filter(|_| run.status == Status::Running),
         "said": state.said,
         "words": words.collect::<Vec<_>>(),

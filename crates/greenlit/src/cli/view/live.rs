@@ -218,6 +218,11 @@ fn lines(event: &Event, state: &RunState, has_status_line: bool) -> String {
             }
             _ => format!("Attempt {attempt} of {}", job.max_attempts),
         }),
+        Event::Relieved { cause, .. } => warn(&format!(
+            "{} takes over. The last worker stopped: {}",
+            state.worker_name(),
+            cause.reason()
+        )),
         Event::Drafted { draft } => plan::draft(draft),
         Event::Checked { unmet } => unmet
             .iter()
@@ -317,7 +322,22 @@ fn briefly(event: &Event, state: &RunState) -> String {
             visible_name(&format!("red: `{}` {}", red.name, red.summary))
         }),
         Event::Judged { .. } => "red: nothing new to judge".into(),
+        Event::Step { step: Step::Setup } if state.request.best_of.is_some() => {
+            "running setup".into()
+        }
+        Event::Started { request }
+            if request
+                .best_of
+                .as_ref()
+                .is_some_and(|all| all.number(&request.run) == 1) =>
+        {
+            "checking before any change".into()
+        }
+        Event::Ended { outcome, .. } if state.request.best_of.is_some() => {
+            format!("ended {outcome}")
+        }
         Event::Note { .. }
+        | Event::Relieved { .. }
         | Event::Waiting { .. }
         | Event::TurnEnded {
             end: TurnEnd::Silent | TurnEnd::Failed { .. } | TurnEnd::Stalled { .. },
@@ -325,6 +345,13 @@ fn briefly(event: &Event, state: &RunState) -> String {
         } => lines(event, state, true),
         _ => return String::new(),
     };
+    if let Some(best_of) = &state.request.best_of {
+        return format!(
+            "  candidate {}: {}",
+            best_of.number(&state.request.run),
+            said.trim_start()
+        );
+    }
     format!(
         "  {}: {}",
         state

@@ -16,6 +16,7 @@ pub mod ruling;
 pub mod soft;
 pub mod stages;
 pub mod task;
+mod workers;
 
 use console::{StyledObject, style};
 use greenlit_core::outcome::Outcome;

@@ -78,6 +78,9 @@ pub fn standing(run: &Run) -> String {
         (Some((Decision::Rerun { feedback, run }, _)), _) => {
             format!("Run {id} was rerun as {run}: {}", visible(feedback))
         }
+        (Some((Decision::Outdone { by }, _)), _) => {
+            format!("Run {id} gave way to the candidate {by}.")
+        }
         (Some((_, at)), Status::Paused) => {
             format!("Run {id} is paused until {}.", local(*at + PAUSE_LASTS))
         }
@@ -176,7 +179,7 @@ pub fn commands(run: &Run) -> Vec<(String, &'static str)> {
     };
     let look = match (run.status, run.work()) {
         (Status::Running, _) => Some((format!("greenlit watch {id}"), "follow it")),
-        (Status::Waiting | Status::Paused, Some(_)) => {
+        (Status::Waiting | Status::Paused | Status::Outdone, Some(_)) => {
             Some((format!("greenlit show {id} --diff"), "read the change"))
         }
         _ => None,

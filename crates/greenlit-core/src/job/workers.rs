@@ -1,0 +1,75 @@
+//! The workers that a job lists: the first at its top level, and the others under `fallback`.
+
+use super::Provider;
+use super::reader::{Field, Table};
+use super::validate::{argv, base_url, context_tokens, price};
+use crate::money::Price;
+
+pub(super) const KEYS: &[&str] = &[
+    "provider",
+    "model",
+    "baseUrl",
+    "price",
+    "contextTokens",
+    "command",
+];
+const MOST_FALLBACKS: usize = 7;
+
+/// One worker, as a job names it.
+#[derive(Clone, Debug)]
+pub struct NamedWorker {
+    pub provider: Provider,
+    pub model: Option<String>,
+    pub base_url: Option<String>,
+    pub price: Option<Price>,
+    pub context_tokens: Option<u64>,
+    pub command: Vec<String>,
+}
+
+impl NamedWorker {
+    /// What its figures are kept under: the provider and the model, or a command's program.
+    pub fn name(&self) -> String {
+        let program = self
+            .command
+            .first()
+            .and_then(|path| path.rsplit('/').next());
+        let parts = [Some(self.provider.name()), program, self.model.as_deref()];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
+    }
+}
+
+/// A job that is only for the gate need not name one.
+pub(super) fn read(table: &Table<'_>, is_required: bool) -> NamedWorker {
+    let needed = |key| {
+        if is_required {
+            table.required(key)
+        } else {
+            table.get(key)
+        }
+    };
+    let provider = needed("provider").and_then(|provider| provider.one_of(&Provider::names()));
+    let command = match (provider, table.get("command")) {
+        (Some(Provider::Command), _) => needed("command").and_then(argv),
+        (Some(other), Some(field)) => {
+            field.refuse(format!("only provider `command` takes one, not `{other}`"))
+        }
+        _ => None,
+    };
+    NamedWorker {
+        provider: provider.unwrap_or(Provider::Command),
+        model: table.get("model").and_then(Field::text),
+        base_url: table.get("baseUrl").and_then(|url| url.parsed(base_url)),
+        price: table.get("price").and_then(|field| price(field, provider)),
+        context_tokens: table.get("contextTokens").and_then(context_tokens),
+        command: command.unwrap_or_default(),
+    }
+}
+
+pub(super) fn fallbacks(field: Field<'_>) -> Option<Vec<NamedWorker>> {
+    match field.list(|one| Some(read(&one.table(KEYS)?, true)))? {
+        all if all.len() > MOST_FALLBACKS => {
+            field.refuse(format!("at most {MOST_FALLBACKS} workers"))
+        }
+        all => Some(all),
+    }
+}
