@@ -4,7 +4,6 @@ use std::path::Path;
 
 use greenlit_author::connect;
 use greenlit_author::propose::detected_checks;
-use greenlit_core::job::Provider;
 use greenlit_core::record::{Backend, Enforcement};
 use greenlit_error::{Error, Result};
 use greenlit_git::Repo;
@@ -123,9 +122,15 @@ pub async fn examine(
             )),
         ));
     }
-    for provider in Provider::models().map(Provider::name) {
-        let ready = connect::lack_of(profile, provider)?
-            .map_or(Ok("ready (not tried against the provider)".into()), Err);
+    for provider in connect::offered(profile) {
+        let is_untried = greenlit_worker::agents::of(provider).is_some_and(|cli| !cli.is_tried);
+        let provider = provider.name();
+        let ready = if is_untried {
+            "ready (this preset is untried)"
+        } else {
+            "ready (not tried against the provider)"
+        };
+        let ready = connect::lack_of(profile, provider)?.map_or(Ok(ready.into()), Err);
         findings.push(Finding::of(
             provider,
             ready.map_err(|missing| (missing.problem, missing.remedy)),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use greenlit_core::job::{Job, Learning, McpServer, Provider, Service};
+use greenlit_core::job::{Job, Learning, McpServer, Meter, NamedWorker, Provider, Service};
 use greenlit_core::models::{Model, PRICES_AS_OF};
 use greenlit_core::text::{quoted, visible_name};
 use greenlit_core::{secrets, text, verbs, words};
@@ -12,11 +12,16 @@ use greenlit_runner::dotenv;
 use greenlit_runner::dotenv::EnvFile;
 use greenlit_sandbox::Variables;
 use greenlit_trust::JobFile;
+use greenlit_worker::agents;
 use serde_json::Value;
 
 /// Each with its label.
 pub fn rows(file: &JobFile, repo: &Path, variables: &Variables) -> Vec<(&'static str, String)> {
     let job = &file.job;
+    let lent: Vec<String> = job
+        .with_each_worker()
+        .flat_map(|job| greenlit_worker::lent_to(&job, variables))
+        .collect();
     let unset = |name: &String| {
         if variables.get(name).is_some() {
             name.clone()
@@ -60,6 +65,7 @@ pub fn rows(file: &JobFile, repo: &Path, variables: &Variables) -> Vec<(&'static
             }),
         ),
         ("Or else", fallbacks(job)),
+        ("It gets", lent.join("\n")),
         (
             "Verbs",
             if job.workers.iter().any(|worker| worker.provider.is_api()) {
@@ -291,8 +297,10 @@ pub fn warnings(job: &Job) -> Vec<String> {
         );
     }
     if let Some(job) = job.with_each_worker().find(|job| !job.is_metered()) {
-        let why = if matches!(job.provider, Provider::Agent(_)) {
-            "The model is not one of OpenAI's, and the job has no `price`"
+        let why = if matches!(job.provider, Provider::Agent(cli) if cli.meter == Meter::Tokens) {
+            "The model is not one of OpenAI's or Google's, and the job has no `price`"
+        } else if job.provider != Provider::Command {
+            "This worker may not say what it costs until a turn is over, if at all"
         } else {
             "This worker's cost cannot be read"
         };
@@ -300,6 +308,14 @@ pub fn warnings(job: &Job) -> Vec<String> {
             "{why}: only time and attempts bound what it spends."
         ));
     }
+    let is_untried =
+        |worker: &&NamedWorker| agents::of(worker.provider).is_some_and(|cli| !cli.is_tried);
+    warnings.extend(job.workers.iter().filter(is_untried).map(|worker| {
+        format!(
+            "The preset for `{}` is untried: it was written from that agent's docs.",
+            worker.provider
+        )
+    }));
     warnings.extend(
         job.unsupported
             .iter()
@@ -342,6 +358,17 @@ fn worker(job: &Job) -> String {
     }
     let who = match (&job.model, job.provider) {
         (_, Provider::Command) => job.command.iter().map(quoted).collect::<Vec<_>>().join(" "),
+        (model, Provider::Acp) => {
+            let words: Vec<_> = job.command.iter().map(quoted).collect();
+            format!(
+                "{} over ACP{}",
+                words.join(" "),
+                model
+                    .iter()
+                    .map(|name| format!(", model {name}"))
+                    .collect::<String>()
+            )
+        }
         (Some(model), provider) => format!("{provider}, model {model}"),
         (None, provider) => provider.to_string(),
     };

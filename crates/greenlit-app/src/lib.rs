@@ -3,11 +3,13 @@
 //!
 //! An operation that is one call, such as `greenlit_runs::door::reject`, is called where it is.
 
+pub mod detached;
 pub mod doctor;
 pub mod door;
 pub mod gate;
 pub mod grant;
 pub mod grant_summary;
+pub mod handoff;
 pub mod hook;
 pub mod jobs;
 pub mod place;

@@ -1,6 +1,7 @@
 //! Who works on the jobs that are written in the panel, and which workers this machine can start.
 
 use greenlit_core::job::Job;
+use greenlit_core::job::Provider;
 use greenlit_error::{Error, Result};
 use greenlit_runs::workers;
 use greenlit_runs::workers::Model;
@@ -83,6 +84,19 @@ pub fn connect(owner: Owner<'_>, mut model: Model) -> Result<()> {
 
 fn store_model(home: &Home, model: &Model) -> Result<()> {
     json_file::store(&home.model(), model).map(|()| home.stir())
+}
+
+/// The providers that are worth a line: the presets only where they are installed.
+pub fn offered(profile: &Profile) -> Vec<Provider> {
+    let is_missing_preset = |provider: &Provider| {
+        let is_preset = matches!(provider, Provider::Agent(cli) if !cli.has_adapter);
+        is_preset
+            && greenlit_worker::agents::of(*provider)
+                .is_some_and(|cli| profile.variables.which(cli.program).is_none())
+    };
+    Provider::models()
+        .filter(|provider| !is_missing_preset(provider))
+        .collect()
 }
 
 /// Why a provider's worker cannot start with what the environment has, if it cannot.

@@ -5,6 +5,7 @@ use std::path::Path;
 use greenlit_core::job::{Cadence, Job, Provider};
 use greenlit_core::text::indent;
 use greenlit_error::{Error, Result};
+use greenlit_worker::Installer;
 
 use crate::workflow::scalar;
 
@@ -64,7 +65,7 @@ fn needs(job: &Job) -> (Vec<&str>, String) {
     let key = |provider: &Provider| match provider {
         Provider::AnthropicApi => Some("ANTHROPIC_API_KEY"),
         Provider::OpenaiApi => Some("OPENAI_API_KEY"),
-        Provider::Agent(_) | Provider::Command => {
+        Provider::Agent(_) | Provider::Acp | Provider::Command => {
             greenlit_worker::agents::of(*provider).map(|cli| cli.key)
         }
     };
@@ -78,11 +79,10 @@ fn needs(job: &Job) -> (Vec<&str>, String) {
     let used = greenlit_worker::agents::all().filter(|(provider, _)| providers.contains(provider));
     (
         names,
-        used.map(|(_, cli)| {
-            let package = cli.package;
-            format!(
-                "command -v npm >/dev/null || root apt-get install -qq -y npm\nroot npm install --global {package}\n"
-            )
+        used.map(|(_, cli)| match cli.source {
+            Installer::Npm(package) => format!("command -v npm >/dev/null || root apt-get install -qq -y npm\nroot npm install --global {package}\n"),
+            Installer::Pip(package) => format!("command -v pipx >/dev/null || root apt-get install -qq -y pipx\nroot env PIPX_HOME=/opt/pipx PIPX_BIN_DIR=/usr/local/bin pipx install {package}\n"),
+            Installer::Page(page) => format!("command -v {} || {{ echo 'Install it here, as {page} says.'; exit 1; }}\n", cli.program),
         })
         .collect(),
     )

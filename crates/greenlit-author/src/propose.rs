@@ -136,7 +136,7 @@ pub async fn propose(
     }
     let no_agent = || {
         Error::refused(
-            "neither `claude` nor `codex` is on PATH, and no API key is set",
+            "no agent that greenlit knows is on PATH, and no API key is set",
             NO_AGENT,
         )
     };

@@ -175,16 +175,22 @@ const KEYS: [(&str, &str); 2] = [
     ("OPENAI_API_KEY", "openai-api"),
 ];
 
-/// The provider of the first agent CLI on `PATH`, or else of the first API key that is set.
+/// Claude Code or Codex if it is on `PATH`, or else the first API key that is set, or else another agent on `PATH`: a
+/// tried one, since the names of some are also those of other programs.
 pub fn detected_provider(profile: &Profile) -> Option<&'static str> {
-    let agent = greenlit_worker::agents::all()
-        .find(|(_, cli)| profile.variables.which(cli.program).is_some());
+    let installed = || {
+        greenlit_worker::agents::all()
+            .filter(|(_, cli)| cli.is_tried && profile.variables.which(cli.program).is_some())
+    };
+    let own = installed()
+        .find(|(provider, _)| matches!(provider, Provider::Agent(cli) if cli.has_adapter));
     let api = KEYS
         .iter()
         .find(|(key, _)| profile.variables.get(key).is_some());
-    agent
-        .map(|(provider, _)| provider.name())
+    let name = |(provider, _): (Provider, _)| provider.name();
+    own.map(name)
         .or(api.map(|(_, provider)| *provider))
+        .or_else(|| installed().next().map(name))
 }
 
 /// Leaves out what is empty.

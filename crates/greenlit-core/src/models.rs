@@ -23,6 +23,17 @@ const TABLE: &[Row] = &[
     ("claude-fable-5", [10.0, 50.0, 1.0, 12.5], 200),
     ("claude-fable-5-1", [10.0, 50.0, 0.25, 12.5], 200),
     ("claude-fable-5-2", [8.0, 40.0, 0.2, 10.0], 200),
+    ("gemini-2.5-flash gemini-3.5-flash-lite", [0.3, 2.5, 0.03, 0.3], 200),
+    ("gemini-2.5-flash-lite", [0.1, 0.4, 0.01, 0.1], 200),
+    ("gemini-2.5-pro", [1.25, 10.0, 0.125, 1.25], 200),
+    ("gemini-3-flash-preview", [0.5, 3.0, 0.05, 0.5], 200),
+    ("gemini-3.1-flash-lite gemini-3.1-flash-lite-preview", [0.25, 1.5, 0.025, 0.25], 200),
+    ("gemini-3.1-pro-preview gemini-3.1-pro-preview-customtools", [2.0, 12.0, 0.2, 2.0], 200),
+    ("gemini-3.5-flash", [1.5, 9.0, 0.15, 1.5], 200),
+    ("gemini-3.6-flash gemini-3.7-flash gemini-3.8-flash", [0.75, 3.75, 0.075, 0.75], 200),
+    ("gemini-4-argon gemini-4-carbon", [4.0, 20.0, 0.2, 4.0], 200),
+    ("gemini-4-hydrogen", [1.5, 7.5, 0.075, 1.5], 200),
+    ("gemini-4-neon", [3.0, 15.0, 0.15, 3.0], 200),
     ("gpt-4.1", [2.0, 8.0, 0.5, 2.0], 200),
     ("gpt-4.1-mini", [0.4, 1.6, 0.1, 0.4], 200),
     ("gpt-5.1", [1.25, 10.0, 0.125, 1.25], 200),
@@ -80,21 +91,21 @@ pub fn list_price(name: &str) -> Option<Price> {
     })
 }
 
-/// For a model of OpenAI's that is newer than the table, as Codex's default often is: its dearest
-/// one's price.
+/// For a model of OpenAI's or Google's that is newer than the table, as an agent's default often is: its maker's
+/// dearest one's price.
 pub fn guessed_price(name: &str) -> Option<Price> {
-    let is_openais = |name: &str| {
-        name.strip_prefix("gpt-")
+    let is_of = |family: &str, name: &str| {
+        name.strip_prefix(family)
             .is_some_and(|rest| rest.starts_with(char::is_numeric))
     };
-    let names = TABLE
-        .iter()
-        .flat_map(|(names, ..)| names.split(' '))
-        .filter(|known| is_openais(known));
+    let family = ["gpt-", "gemini-"]
+        .into_iter()
+        .find(|family| is_of(family, name))?;
+    let names = TABLE.iter().flat_map(|(names, ..)| names.split(' '));
     names
+        .filter(|known| is_of(family, known))
         .filter_map(list_price)
         .max_by_key(|price| price.output)
-        .filter(|_| is_openais(name))
 }
 
 /// The model of an API provider's job.

@@ -63,6 +63,22 @@ impl Workspace {
         Ok(self.read(files, &[path]).await?.pop().flatten())
     }
 
+    /// Where a symbolic link leads. `None` for any other path.
+    pub async fn read_link(&self, files: &Listing, path: &Path) -> Result<Option<String>> {
+        let Some(link) = files
+            .get(path)
+            .filter(|entry| !entry.is_file() && !entry.is_submodule())
+        else {
+            return Ok(None);
+        };
+        Ok(self
+            .git
+            .blobs(&[&link.id])
+            .await?
+            .pop()
+            .and_then(|target| String::from_utf8(target).ok()))
+    }
+
     /// The files of a commit that hold this text.
     pub async fn files_holding(&self, commit: &ObjectId, text: &str) -> Result<Vec<PathBuf>> {
         let found = self

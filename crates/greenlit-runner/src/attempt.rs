@@ -307,7 +307,16 @@ async fn brief(
         .filter(|path| Format::of(path) == Format::Word)
         .map(|path| documents::text_file(path))
         .collect();
+    let instructions = match worker.layout() {
+        Some(layout) => {
+            layout
+                .gather(workspace, run.request.job.workdir.as_ref())
+                .await?
+        }
+        None => String::new(),
+    };
     Ok(Brief {
+        instructions,
         root: workspace.tree(),
         scope: assignment.scope.clone().and(texts),
         is_judge: false,

@@ -1,12 +1,14 @@
 //! Several candidates for one job, side by side. Each is a run of its own, with an equal part of the budget.
 
+use std::time::Duration;
+
 use futures::future::join_all;
 use greenlit_core::Logged;
 use greenlit_core::best_of::{BestOf, Standing, rank};
 use greenlit_core::door::{Status, Verb};
 use greenlit_core::event::{Decision, Entry, Event};
 use greenlit_core::ids::RunId;
-use greenlit_core::job::Job;
+use greenlit_core::job::{Job, Provider};
 use greenlit_core::outcome::Outcome;
 use greenlit_core::record::Request;
 use greenlit_core::state::RunState;
@@ -26,6 +28,9 @@ use crate::launch::{self, NewRun, Seeded};
 use crate::start::{self, Start};
 use crate::venue::Venue;
 use crate::{digests, host, locking, workers};
+
+/// For the first candidate to renew a stored login, since a refresh token works only once.
+const HEAD_START: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy)]
 pub struct Contest {
@@ -93,9 +98,15 @@ pub async fn run(
 
     let stop = &controls.halt.child_token();
     let is_measured = CancellationToken::new();
+    let has_answered = CancellationToken::new();
     let observer = |entry: &Entry, state: &RunState| {
         if matches!(entry.event, Event::TurnStarted { .. }) {
             is_measured.cancel();
+        } else if matches!(
+            entry.event,
+            Event::Progress { .. } | Event::Spent { .. } | Event::TurnEnded { .. }
+        ) {
+            has_answered.cancel();
         }
         (controls.observer)(entry, state);
     };
@@ -103,6 +114,13 @@ pub async fn run(
         let is_first = best_of.number(id) == 1;
         if !is_first {
             stop.run_until_cancelled(is_measured.cancelled()).await;
+            if matches!(file.job.provider, Provider::Agent(_)) {
+                stop.run_until_cancelled(tokio::time::timeout(
+                    HEAD_START,
+                    has_answered.cancelled(),
+                ))
+                .await;
+            }
         }
         if stop.is_cancelled() && !is_first {
             return Ok(None);

@@ -9,6 +9,12 @@ import { card, heading, meta, prose, sentence, verdict } from "./parts.js";
 const NAMES = {
   "claude-code": "Claude Code",
   codex: "Codex",
+  gemini: "Gemini CLI",
+  opencode: "OpenCode",
+  copilot: "Copilot CLI",
+  cursor: "Cursor (untried)",
+  goose: "Goose (untried)",
+  aider: "Aider",
   "anthropic-api": "The Anthropic API",
   "openai-api": "OpenAI, or a compatible server",
   command: "Another agent, as a command",

@@ -24,21 +24,26 @@ pub struct Command {
 
 impl Command {
     pub fn new(job: &Job, variables: &Variables) -> Result<Self, Unavailable> {
-        let program = &job.command[0];
-        // A relative path is in the workspace, which does not exist yet.
-        let in_workspace = program.contains('/') && !program.starts_with('/');
-        if !in_workspace && variables.which(program).is_none() {
-            return Err(Unavailable {
-                problem: format!("the worker's program `{program}` was not found"),
-                remedy:
-                    "install it, or correct `command`: a list of the program and then each argument"
-                        .into(),
-            });
-        }
+        check_program(&job.command[0], variables)?;
         Ok(Self {
             argv: job.command.clone(),
         })
     }
+}
+
+/// Whether the first word of a job's `command` can be started, as far as is known yet.
+pub(crate) fn check_program(program: &str, variables: &Variables) -> Result<(), Unavailable> {
+    // A relative path is in the workspace, which does not exist yet.
+    let in_workspace = program.contains('/') && !program.starts_with('/');
+    if !in_workspace && variables.which(program).is_none() {
+        return Err(Unavailable {
+            problem: format!("the worker's program `{program}` was not found"),
+            remedy:
+                "install it, or correct `command`: a list of the program and then each argument"
+                    .into(),
+        });
+    }
+    Ok(())
 }
 
 #[async_trait]

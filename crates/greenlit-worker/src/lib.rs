@@ -1,10 +1,13 @@
 //! Workers: whoever edits the workspace. Nothing that a worker says or returns is evidence; only
 //! the gate judges.
 
+mod acp;
 mod agent;
 pub mod agents;
+mod aside;
 mod builtin;
 mod cli;
+mod clouds;
 mod command;
 mod credential;
 mod folder;
@@ -13,24 +16,32 @@ mod instructions;
 mod lineup;
 mod login;
 pub mod mcp;
+mod own_files;
+mod setup;
 mod tally;
 mod transcript;
 mod turn;
+mod watch;
 
 use async_trait::async_trait;
 use greenlit_core::hosts::AllowedHost;
-use greenlit_core::job::Job;
+use greenlit_core::job::{Job, Provider};
 use greenlit_sandbox::Variables;
 
 use self::agent::Agent;
 pub use self::builtin::memory::notes;
-pub use self::cli::{Cli, Sample};
+pub use self::cli::{Cli, Installer, Sample};
 pub use self::folder::Folder;
 pub use self::index::Index;
+pub use self::instructions::Layout;
 pub use self::lineup::{AtWork, Lineup};
+use self::setup::Setup;
 pub use self::turn::{
     Brief, GIVE_UP, Handover, LONGEST_ANSWER, Offer, Progress, Toolbox, Turn, TurnReport, gave_up,
 };
+
+/// In the command of each hook that greenlit adds to an agent's settings.
+pub const HOOK_MARK: &str = " hook event ";
 
 /// One bounded turn: a prompt goes in, the workspace may change, and a report comes out.
 #[async_trait]
@@ -49,6 +60,11 @@ pub trait Worker: Send + Sync {
         false
     }
 
+    /// Where its instructions are, unless it finds them itself.
+    fn layout(&self) -> Option<Layout> {
+        None
+    }
+
     /// Those that can take over from it, in the job's order.
     fn fallbacks(&self) -> &[Box<dyn Worker>] {
         &[]
@@ -64,46 +80,49 @@ pub struct Unavailable {
     pub remedy: String,
 }
 
+impl Unavailable {
+    pub(crate) fn new(problem: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self {
+            problem: problem.into(),
+            remedy: remedy.into(),
+        }
+    }
+}
+
+fn cli_of(provider: Provider) -> Option<&'static Cli> {
+    agents::of(provider).or((provider == Provider::Acp).then_some(&acp::ANY))
+}
+
+fn setup_of(job: &Job, variables: &Variables) -> Option<Setup> {
+    Some((cli_of(job.provider)?.starter)(job, variables).ok()?.0)
+}
+
 /// The servers that a job's worker needs for its model, and to renew its login.
 pub fn model_hosts(job: &Job, variables: &Variables) -> Vec<AllowedHost> {
-    let (variable, usual) =
-        agents::of(job.provider).map_or(("", &[][..]), |cli| (cli.server_variable, cli.servers));
-    let variables = &with_its_settings(job, variables);
-    let chosen = job.base_url.as_deref().or(variables.get(variable));
-    chosen
+    let servers = setup_of(job, variables)
+        .map(|setup| setup.servers)
+        .unwrap_or_default();
+    let chosen = job
+        .base_url
         .as_ref()
-        .map_or(usual, std::slice::from_ref)
+        .map_or(&servers[..], std::slice::from_ref);
+    chosen
         .iter()
         .filter_map(|url| AllowedHost::of_url(url))
         .collect()
 }
 
-/// The user's variables, with the server and the key that their agent's own settings give it. Those two go together, so
-/// they count only where neither the shell nor the job names another.
-fn with_its_settings(job: &Job, variables: &Variables) -> Variables {
-    let Some(cli) = agents::of(job.provider) else {
-        return variables.clone();
-    };
-    let own = (cli.own_variables)(variables);
-    let server = own
-        .iter()
-        .find(|(name, _)| name == cli.server_variable)
-        .map(|(_, url)| url.trim_end_matches('/'));
-    let is_for_this_job = job
-        .base_url
-        .as_ref()
-        .is_none_or(|url| Some(url.trim_end_matches('/')) == server);
-    let all = variables
-        .iter()
-        .map(|(name, value)| (name.clone(), value.clone()));
-    all.chain(own.iter().filter(|_| is_for_this_job).cloned())
-        .collect()
+/// What a job's worker gets of the user's own set-up, in words for a person who signs.
+pub fn lent_to(job: &Job, variables: &Variables) -> Vec<String> {
+    setup_of(job, variables)
+        .map(|setup| setup.words)
+        .unwrap_or_default()
 }
 
 /// The worker that a job names.
 pub fn for_job(job: &Job, variables: &Variables) -> Result<Box<dyn Worker>, Unavailable> {
-    Ok(match agents::of(job.provider) {
-        Some(cli) => Box::new(Agent::new(cli, job, &with_its_settings(job, variables))?),
+    Ok(match cli_of(job.provider) {
+        Some(cli) => Box::new(Agent::new(cli, job, variables)?),
         None if job.provider.is_api() => Box::new(builtin::BuiltIn::new(job, variables)?),
         None => Box::new(command::Command::new(job, variables)?),
     })

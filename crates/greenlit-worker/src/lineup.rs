@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use crate::{Turn, TurnReport, Worker};
+use crate::{Layout, Turn, TurnReport, Worker};
 
 /// It works as its first, and has the secrets of all: they share a workspace and a home.
 pub struct Lineup {
@@ -26,6 +26,10 @@ impl Worker for Lineup {
 
     fn is_built_in(&self) -> bool {
         self.first.is_built_in()
+    }
+
+    fn layout(&self) -> Option<Layout> {
+        self.first.layout()
     }
 
     fn fallbacks(&self) -> &[Box<dyn Worker>] {
@@ -61,5 +65,9 @@ impl Worker for AtWork<'_> {
 
     fn is_built_in(&self) -> bool {
         self.one.is_built_in()
+    }
+
+    fn layout(&self) -> Option<Layout> {
+        self.one.layout()
     }
 }

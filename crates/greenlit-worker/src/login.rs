@@ -3,6 +3,7 @@
 //! A refresh token works once. If the turn's refresh were thrown away with its home, the user would
 //! be logged out.
 
+pub(crate) mod in_place;
 mod store;
 
 use std::fs::File;
@@ -18,20 +19,37 @@ pub(crate) use store::Store;
 const LARGEST: u64 = 64 << 10;
 
 /// How a CLI lays out its login. Fields are JSON pointers.
+#[derive(Clone)]
 pub(crate) struct Format {
     pub file: &'static str,
     /// The top-level keys that make up the login. The rest of the document stays with the user.
-    pub keys: &'static [&'static str],
+    pub keys: Vec<String>,
     /// A login has at least one of these.
-    pub secrets: &'static [&'static str],
+    pub secrets: Vec<String>,
     /// What a refresh replaces. Nothing else is ever copied back.
-    pub renewed: &'static [&'static str],
+    pub renewed: Vec<String>,
     /// Whether the second login is a later one of the first's account, as far as the format can
     /// tell.
     pub succeeds: fn(&Value, &Value) -> bool,
 }
 
 impl Format {
+    pub(crate) fn new(
+        file: &'static str,
+        [keys, secrets, renewed]: [&[&str]; 3],
+        succeeds: fn(&Value, &Value) -> bool,
+    ) -> Self {
+        let [keys, secrets, renewed] =
+            [keys, secrets, renewed].map(|list| list.iter().map(|one| (*one).to_owned()).collect());
+        Self {
+            file,
+            keys,
+            secrets,
+            renewed,
+            succeeds,
+        }
+    }
+
     fn secrets_in(&self, document: &Value) -> Vec<String> {
         let values = self
             .secrets
@@ -47,7 +65,7 @@ impl Format {
     /// token.
     fn renew(&self, onto: &Value, from: &Value) -> Option<Value> {
         let mut renewed = onto.clone();
-        for field in self.renewed {
+        for field in &self.renewed {
             let Some(old) = renewed.pointer_mut(field).filter(|old| !old.is_null()) else {
                 continue;
             };
@@ -68,26 +86,23 @@ impl Format {
 
 /// A login as it stood in the user's store.
 pub(crate) struct Login {
-    format: &'static Format,
+    format: Format,
     store: Store,
     document: Value,
 }
 
 impl Login {
     /// The login in the first store that has one.
-    pub(crate) fn find(
-        format: &'static Format,
-        stores: impl IntoIterator<Item = Store>,
-    ) -> Option<Self> {
+    pub(crate) fn find(format: &Format, stores: impl IntoIterator<Item = Store>) -> Option<Self> {
         stores.into_iter().find_map(|store| {
             let whole = store.read()?;
             let kept = format
                 .keys
                 .iter()
-                .filter_map(|key| Some(((*key).to_owned(), whole.get(key)?.clone())));
+                .filter_map(|key| Some((key.clone(), whole.get(key)?.clone())));
             let document = Value::Object(kept.collect::<Map<_, _>>());
-            (!format.secrets_in(&document).is_empty()).then_some(Self {
-                format,
+            (!format.secrets_in(&document).is_empty()).then(|| Self {
+                format: format.clone(),
                 store,
                 document,
             })
@@ -201,13 +216,20 @@ mod tests {
 
     use super::*;
 
-    const FORMAT: Format = Format {
-        file: "login.json",
-        keys: &["login"],
-        secrets: &["/login/token"],
-        renewed: &["/login/token", "/login/expires"],
-        succeeds: |old, new| new["login"]["expires"].as_u64() > old["login"]["expires"].as_u64(),
-    };
+    fn format() -> Format {
+        let is_later = |old: &Value, new: &Value| {
+            new["login"]["expires"].as_u64() > old["login"]["expires"].as_u64()
+        };
+        Format::new(
+            "login.json",
+            [
+                &["login"],
+                &["/login/token"],
+                &["/login/token", "/login/expires"],
+            ],
+            is_later,
+        )
+    }
 
     struct Lent {
         loan: Loan,
@@ -234,7 +256,7 @@ mod tests {
         let turn = root.path().join("turn");
         write(&own, &login("first", 1));
         fs::create_dir(&turn).unwrap();
-        let loan = Login::find(&FORMAT, [Store::File(own.clone())])
+        let loan = Login::find(&format(), [Store::File(own.clone())])
             .unwrap()
             .lend(&turn)
             .unwrap();

@@ -12,6 +12,7 @@ use greenlit_core::verbs::{Verb, Verbs};
 use greenlit_net::Route;
 use greenlit_sandbox::{End, Flow, Launch, Sandbox, Stream};
 use serde_json::Value;
+use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 
 /// A line that starts with this ends the run as `blocked`, with the rest of the line as the reason.
@@ -25,6 +26,8 @@ pub const LONGEST_ANSWER: usize = 64 << 10;
 pub struct Brief {
     pub root: PathBuf,
     pub scope: Globs,
+    /// What the user and the baseline tell this worker, as its [`Layout`](crate::Layout) finds it.
+    pub instructions: String,
     pub verbs: Verbs,
     /// The most model calls.
     pub rounds: u32,
@@ -65,6 +68,7 @@ impl Brief {
         Self {
             root: empty_folder.clone(),
             scope: Globs::default(),
+            instructions: String::new(),
             verbs: Verbs::new(),
             rounds: 1,
             is_planned: true,
@@ -152,9 +156,19 @@ impl Turn<'_> {
         launch: &Launch,
         on_line: &mut (dyn FnMut(Stream, &[u8]) -> Flow + Send),
     ) -> Result<End, TurnEnd> {
+        self.exec_fed(launch, None, on_line).await
+    }
+
+    /// With a `feed`, the program's input stays open.
+    pub(crate) async fn exec_fed(
+        &self,
+        launch: &Launch,
+        feed: Option<UnboundedReceiver<Vec<u8>>>,
+        on_line: &mut (dyn FnMut(Stream, &[u8]) -> Flow + Send),
+    ) -> Result<End, TurnEnd> {
         match self
             .sandbox
-            .run(launch, self.cancel, on_line)
+            .run_fed(launch, feed, self.cancel, on_line)
             .await
             .map(|finished| finished.end)
         {

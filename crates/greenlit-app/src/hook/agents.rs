@@ -19,6 +19,8 @@ pub struct Agent {
     pub(super) units_in_a_second: u64,
     /// The `decision` that sends it back to work.
     pub(super) refusal: &'static str,
+    /// Makes its `mcp` command act for every repository.
+    pub(super) user_scope: &'static [&'static str],
     /// What the person has yet to do.
     pub then: &'static str,
 }
@@ -33,6 +35,7 @@ pub static ALL: [Agent; 3] = [
         events: ["UserPromptSubmit", "Stop"],
         units_in_a_second: 1,
         refusal: "block",
+        user_scope: &["--scope", "user"],
         then: "",
     },
     Agent {
@@ -44,6 +47,7 @@ pub static ALL: [Agent; 3] = [
         events: ["UserPromptSubmit", "Stop"],
         units_in_a_second: 1,
         refusal: "block",
+        user_scope: &[],
         then: "Codex skips a hook until you trust it: type /hooks there once.",
     },
     Agent {
@@ -55,6 +59,7 @@ pub static ALL: [Agent; 3] = [
         events: ["BeforeAgent", "AfterAgent"],
         units_in_a_second: 1000,
         refusal: "deny",
+        user_scope: &["--scope", "user"],
         then: "",
     },
 ];

@@ -4,3 +4,4 @@ pub mod agents;
 mod chat;
 pub mod events;
 pub mod settings;
+pub mod skill;

@@ -19,7 +19,7 @@ use super::agents::Agent;
 pub const LIMIT: u64 = 3300;
 /// The agent's own limit is later, so that greenlit can still say that it has no verdict.
 const GRACE: u64 = 300;
-const MARK: &str = " hook event ";
+const MARK: &str = greenlit_worker::HOOK_MARK;
 
 /// A file as it was before the hooks, to be put back if nothing else has changed it since.
 #[derive(Serialize, Deserialize)]

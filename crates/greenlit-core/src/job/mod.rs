@@ -28,13 +28,13 @@ pub use self::cadence::Cadence;
 pub use self::intent::Intent;
 pub use self::kind::{Bound, Count, DiffRules, Facts, FileRules, Kind, Schema, schema_errors};
 pub use self::mcp::McpServer;
-pub use self::provider::{AgentCli, Provider};
+pub use self::provider::{AgentCli, Meter, Provider};
 use self::rubric::{Judge, Rubric};
 pub use self::service::Service;
 pub use self::spelling::keys_under;
 pub use self::stage::{Judged, Stage};
 use self::validate::Purpose;
-pub use self::workers::NamedWorker;
+pub use self::workers::{Extras, NamedWorker};
 use crate::hosts::AllowedHost;
 use crate::ids::{Digest, JobName, Labels};
 use crate::money::{Price, Usd};
@@ -80,6 +80,7 @@ pub struct Job {
     pub price: Option<Price>,
     pub context_tokens: Option<u64>,
     pub command: Vec<String>,
+    pub extras: Extras,
     /// In the order in which they take over. The fields above are those of the one that is at work.
     pub workers: Vec<NamedWorker>,
     pub tools: Verbs,
@@ -321,6 +322,7 @@ impl Job {
             price: worker.price,
             context_tokens: worker.context_tokens,
             command: worker.command,
+            extras: worker.extras,
             ..self.clone()
         }
     }
@@ -350,13 +352,15 @@ impl Job {
             context_tokens,
             tools,
             worker_network,
+            extras: Extras::default(),
             ..self.clone()
         })
     }
 
     /// The job with its second reader as the worker: its own model, with no tool.
     pub fn as_second_reader(&self) -> Option<Self> {
-        (self.second_reader && self.provider != Provider::Command).then(|| Self {
+        (self.second_reader && self.provider.can_judge()).then(|| Self {
+            extras: Extras::default(),
             tools: Verbs::new(),
             worker_network: Some(Vec::new()),
             ..self.clone()
@@ -385,9 +389,14 @@ impl Job {
     /// Whether greenlit can read what this job's worker spends, so that `budgetUsd` bounds it.
     pub fn is_metered(&self) -> bool {
         match self.provider {
-            Provider::Command => false,
+            Provider::Command
+            | Provider::Acp
+            | Provider::Agent(AgentCli {
+                meter: Meter::Unsure,
+                ..
+            }) => false,
             Provider::Agent(AgentCli {
-                reports_cost: false,
+                meter: Meter::Tokens,
                 ..
             }) => {
                 self.price.is_some()

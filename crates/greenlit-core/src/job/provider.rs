@@ -11,8 +11,14 @@ use std::fmt;
 macro_rules! agent_clis {
     ($use:ident) => {
         $use! {
-            claude: AgentCli { name: "claude-code", reports_cost: true, is_anthropics: true },
-            codex: AgentCli { name: "codex", reports_cost: false, is_anthropics: false },
+            claude: AgentCli { is_anthropics: true, has_adapter: true, ..AgentCli::new("claude-code", Meter::Cost) },
+            codex: AgentCli { has_adapter: true, ..AgentCli::new("codex", Meter::Tokens) },
+            gemini: AgentCli::new("gemini", Meter::Tokens),
+            opencode: AgentCli::new("opencode", Meter::Cost),
+            copilot: AgentCli::new("copilot", Meter::Unsure),
+            cursor: AgentCli { can_judge: false, ..AgentCli::new("cursor", Meter::Unsure) },
+            goose: AgentCli { can_judge: false, ..AgentCli::new("goose", Meter::Unsure) },
+            aider: AgentCli { can_judge: false, ..AgentCli::new("aider", Meter::Unsure) },
         }
     };
 }
@@ -25,14 +31,36 @@ macro_rules! without_modules {
 pub struct AgentCli {
     /// The value of `provider`.
     pub name: &'static str,
-    /// Whether it says what a turn cost. One that gives only tokens is metered where its model's
-    /// price is known.
-    pub reports_cost: bool,
+    pub meter: Meter,
+    /// Whether it can be started with no tools, as a judge or a second reader.
+    pub can_judge: bool,
+    /// It is driven in its own terms, and not as a preset. A job can then name hooks and MCP servers of the user's.
+    pub has_adapter: bool,
     /// Whether its models are Anthropic's.
     pub is_anthropics: bool,
 }
 
+/// What an agent CLI says of its spending while it works.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Meter {
+    Cost,
+    /// It is metered where its model's price is known.
+    Tokens,
+    /// Whatever it says is counted, and may come too late to hold it to a budget.
+    Unsure,
+}
+
 impl AgentCli {
+    pub const fn new(name: &'static str, meter: Meter) -> Self {
+        Self {
+            name,
+            meter,
+            can_judge: true,
+            has_adapter: false,
+            is_anthropics: false,
+        }
+    }
+
     pub const ALL: &[Self] = agent_clis!(without_modules);
 }
 
@@ -41,6 +69,8 @@ pub enum Provider {
     AnthropicApi,
     OpenaiApi,
     Agent(AgentCli),
+    /// Any program that speaks the Agent Client Protocol.
+    Acp,
     Command,
 }
 
@@ -66,6 +96,7 @@ impl Provider {
             Self::AnthropicApi => "anthropic-api",
             Self::OpenaiApi => "openai-api",
             Self::Agent(cli) => cli.name,
+            Self::Acp => "acp",
             Self::Command => "command",
         }
     }
@@ -73,6 +104,10 @@ impl Provider {
     /// Whether greenlit's own agent does the work.
     pub fn is_api(self) -> bool {
         matches!(self, Self::AnthropicApi | Self::OpenaiApi)
+    }
+
+    pub fn can_judge(self) -> bool {
+        self.is_api() || matches!(self, Self::Agent(cli) if cli.can_judge)
     }
 
     pub fn is_anthropics(self) -> bool {
@@ -89,7 +124,12 @@ impl Provider {
     /// Each word that a job may use.
     pub(super) fn names() -> Vec<(&'static str, Self)> {
         let agents = AgentCli::ALL.iter().copied().map(Self::Agent);
-        let all = agents.chain([Self::Command, Self::AnthropicApi, Self::OpenaiApi]);
+        let all = agents.chain([
+            Self::Acp,
+            Self::Command,
+            Self::AnthropicApi,
+            Self::OpenaiApi,
+        ]);
         let mut names: Vec<_> = all.map(|provider| (provider.name(), provider)).collect();
         let claude_code = names
             .iter()

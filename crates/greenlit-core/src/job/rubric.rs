@@ -137,6 +137,9 @@ pub(super) fn judge(field: Field<'_>) -> Option<Judge> {
                 Provider::Command => {
                     field.refuse("a judge is a model, reached through an API or an agent CLI")
                 }
+                provider if !provider.can_judge() => field.refuse(format!(
+                    "a judge has no tools, and `{provider}` cannot be started without"
+                )),
                 provider => Some(provider),
             });
     let model = table.required("model").and_then(|field| {

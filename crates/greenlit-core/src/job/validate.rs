@@ -21,7 +21,7 @@ pub const JOB_KEYS: &[&str] = &[
     "model", "baseUrl", "price", "command", "writeScope", "protect", "unprotect", "setup", "carry", "workdir", "env",
     "read", "tools", "maxAttempts", "maxWallMs", "maxSilenceMs", "cadence", "service", "hostPorts", "hostSockets",
     "workerNetwork", "quarantine", "plan", "maxRounds", "contextTokens", "issue", "judge", "documents", "mcp", "record", "prepare", "playbook", "playbookFrom",
-    "labels", "maxMemoryMb", "maxProcesses", "maxDiskMb", "secondReader", "tolerate", "ci", "intent", "fallback", "$schema",
+    "labels", "maxMemoryMb", "maxProcesses", "maxDiskMb", "secondReader", "tolerate", "ci", "intent", "fallback", "agentHooks", "agentMcp", "$schema",
 ];
 const MAX_STAGES: usize = 64;
 const MAX_SERVICES: usize = 16;
@@ -212,6 +212,7 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
         price: first.price,
         context_tokens: first.context_tokens,
         command: first.command,
+        extras: first.extras,
         workers,
         tools: tools
             .unwrap_or_else(|| DEFAULT_TOOLS.into_iter().filter_map(Verb::named).collect())

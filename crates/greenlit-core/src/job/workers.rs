@@ -12,6 +12,8 @@ pub(super) const KEYS: &[&str] = &[
     "price",
     "contextTokens",
     "command",
+    "agentHooks",
+    "agentMcp",
 ];
 const MOST_FALLBACKS: usize = 7;
 
@@ -24,6 +26,15 @@ pub struct NamedWorker {
     pub price: Option<Price>,
     pub context_tokens: Option<u64>,
     pub command: Vec<String>,
+    pub extras: Extras,
+}
+
+/// What an agent CLI gets of its user's settings only where the job names it.
+#[derive(Clone, Debug, Default)]
+pub struct Extras {
+    /// The events whose hooks run.
+    pub hooks: Vec<String>,
+    pub mcp_servers: Vec<String>,
 }
 
 impl NamedWorker {
@@ -49,13 +60,27 @@ pub(super) fn read(table: &Table<'_>, is_required: bool) -> NamedWorker {
     };
     let provider = needed("provider").and_then(|provider| provider.one_of(&Provider::names()));
     let command = match (provider, table.get("command")) {
-        (Some(Provider::Command), _) => needed("command").and_then(argv),
-        (Some(other), Some(field)) => {
-            field.refuse(format!("only provider `command` takes one, not `{other}`"))
-        }
+        (Some(Provider::Command | Provider::Acp), _) => needed("command").and_then(argv),
+        (Some(other), Some(field)) => field.refuse(format!(
+            "only provider `command` or `acp` takes one, not `{other}`"
+        )),
         _ => None,
     };
+    let extra = |key| match (table.get(key), provider) {
+        (Some(field), Some(provider)) if !matches!(provider, Provider::Agent(cli) if cli.has_adapter) => {
+            field
+                .refuse(format!(
+                    "only `claude-code` and `codex` take this, not `{provider}`"
+                ))
+                .unwrap_or_default()
+        }
+        _ => table.list(key, Field::text),
+    };
     NamedWorker {
+        extras: Extras {
+            hooks: extra("agentHooks"),
+            mcp_servers: extra("agentMcp"),
+        },
         provider: provider.unwrap_or(Provider::Command),
         model: table.get("model").and_then(Field::text),
         base_url: table.get("baseUrl").and_then(|url| url.parsed(base_url)),

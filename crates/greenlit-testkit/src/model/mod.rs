@@ -1,7 +1,7 @@
 //! A scripted model server on loopback, for plain synchronous tests.
 //!
 //! It streams Anthropic's `POST /v1/messages` and OpenAI's `POST /v1/responses` and
-//! `/v1/chat/completions` from one script, so a test can run the same story through any kind of
+//! `/v1/chat/completions`, and Gemini's, from one script, so a test can run the same story through any kind of
 //! client.
 
 mod judge;
@@ -41,7 +41,7 @@ pub enum Reply {
     Say(String),
     /// Ends the turn with these words, and reports no tokens, as some compatible servers do.
     SayUncounted(String),
-    /// Runs a line with the shell tool of Claude Code or of Codex, whichever is calling.
+    /// Runs a line with the shell tool of whichever agent CLI is calling.
     Shell(String),
     /// Calls any tool by name. For Codex, a name may be `namespace.tool`, and a string is a
     /// free-form tool's input.
@@ -114,6 +114,7 @@ impl Request {
         let header = self
             .headers
             .get("x-api-key")
+            .or_else(|| self.headers.get("x-goog-api-key"))
             .or_else(|| self.headers.get("authorization"))?
             .to_str()
             .ok()?;
@@ -290,7 +291,7 @@ async fn respond(State(shared): State<Arc<Shared>>, request: axum::extract::Requ
         let response = match (request.api(), ledger.fixed.get(&request.target)) {
             (Some(api), _) => {
                 let call = ledger.calls().count();
-                api.render(&(ledger.answer)(&request), call, &request.body["model"])
+                api.render(&(ledger.answer)(&request), call, &request)
             }
             (None, Some(body)) => Some(axum::Json(body).into_response()),
             // This status sends a client that prefers WebSockets straight to plain HTTP.

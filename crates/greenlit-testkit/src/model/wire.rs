@@ -5,14 +5,15 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
-use super::Reply;
 use super::usage::{CACHE_READ, CACHE_WRITE, INPUT, OUTPUT};
+use super::{Reply, Request};
 
 #[derive(Clone, Copy)]
 pub(super) enum Api {
     Messages,
     Responses,
     Chat,
+    Gemini,
 }
 
 enum Block<'a> {
@@ -32,12 +33,29 @@ impl Api {
             "/v1/messages" => Some(Self::Messages),
             "/v1/responses" => Some(Self::Responses),
             "/v1/chat/completions" => Some(Self::Chat),
+            _ if path.ends_with(":streamRawPredict") => Some(Self::Messages),
+            _ if path.ends_with(":streamGenerateContent") => Some(Self::Gemini),
             _ => None,
         }
     }
 
     /// `None` is the reply that never comes.
-    pub(super) fn render(self, reply: &Reply, call: usize, model: &Value) -> Option<Response> {
+    pub(super) fn render(self, reply: &Reply, call: usize, request: &Request) -> Option<Response> {
+        let model = &request.body["model"];
+        let in_bash;
+        let reply = match reply {
+            Reply::Shell(line)
+                if request.body["tools"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .any(|tool| tool["function"]["name"] == "bash") =>
+            {
+                in_bash = Reply::tool("bash", json!({"command": line, "description": "A line"}));
+                &in_bash
+            }
+            other => other,
+        };
         match reply {
             Reply::Hang => return None,
             Reply::Error {
@@ -61,6 +79,7 @@ impl Api {
             Self::Messages => message_events(self.output(reply), call, model),
             Self::Responses => response_events(self.output(reply), call, model),
             Self::Chat => chat_events(self.output(reply), call),
+            Self::Gemini => gemini_events(&self.output(reply)),
         };
         events.truncate(if matches!(reply, Reply::Broken | Reply::StreamError(_)) {
             2
@@ -106,6 +125,9 @@ impl Api {
             },
             (Reply::Tool { name, input }, _) => call(name, input),
             (Reply::Shell(line), Self::Messages) => call("Bash", &json!({"command": line})),
+            (Reply::Shell(line), Self::Gemini) => {
+                call("run_shell_command", &json!({"command": line}))
+            }
             (Reply::Shell(line), _) => call("exec_command", &json!({"cmd": line})),
             (Reply::Calls(calls), _) => of(calls
                 .iter()
@@ -137,7 +159,7 @@ impl Api {
                     json!({"id": "resp", "status": "failed", "model": model, "error": error});
                 json!({"type": "response.failed", "response": response})
             }
-            Self::Chat => json!({"error": error}),
+            Self::Chat | Self::Gemini => json!({"error": error}),
         }
     }
 
@@ -159,7 +181,7 @@ impl Api {
                 )
                     .into_response()
             }
-            Self::Responses | Self::Chat => {
+            Self::Responses | Self::Chat | Self::Gemini => {
                 let headers = [
                     ("x-codex-primary-used-percent", "100"),
                     ("x-codex-primary-window-minutes", "300"),
@@ -305,4 +327,23 @@ fn chat_events(output: Output, call: usize) -> Vec<Value> {
         json!("[DONE]"),
     ]);
     events
+}
+
+/// Gemini counts no writes to its cache, so they are input here.
+fn gemini_events(output: &Output) -> Vec<Value> {
+    let part = |block: &Block| match block {
+        Block::Text(text) => json!({"text": text}),
+        Block::Call { name, arguments } => {
+            json!({"functionCall": {"name": name, "args": arguments.parse::<Value>().unwrap_or_default()}})
+        }
+    };
+    let parts: Vec<Value> = output.blocks.iter().map(part).collect();
+    let usage = output.usage.map(|[fresh, output, read, written]| {
+        json!({"promptTokenCount": fresh + read + written, "cachedContentTokenCount": read,
+            "candidatesTokenCount": output, "totalTokenCount": fresh + read + written + output})
+    });
+    let reason = output.stop_reason(["MAX_TOKENS", "STOP", "STOP"]);
+    vec![
+        json!({"candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": reason}], "usageMetadata": usage}),
+    ]
 }

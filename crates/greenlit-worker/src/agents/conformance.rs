@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use greenlit_core::event::TurnEnd;
 use greenlit_core::job::{Job, Provider};
-use greenlit_core::money::{Price, Usd};
+use greenlit_core::money::{Price, Spend, Usd};
 use greenlit_sandbox::Variables;
 use serde_json::{Value, json};
 
@@ -33,8 +33,12 @@ fn after(cli: &Cli, lines: &str) -> Box<dyn Session> {
     let mut session = (cli.session)();
     for line in lines.lines() {
         assert_eq!(session.end(), None, "{}", cli.program);
-        session.event(&serde_json::from_str(line).unwrap());
+        match serde_json::from_str(line) {
+            Ok(event) => _ = session.event(&event),
+            Err(_) => _ = session.text(line),
+        }
     }
+    session.exited();
     session
 }
 
@@ -56,7 +60,7 @@ fn each_needs_its_program_and_a_credential_which_is_then_a_secret() {
         let Err(missing) = worker(&[path]) else {
             panic!("{provider} starts without its program")
         };
-        assert!(missing.remedy.contains(cli.package), "{provider}");
+        assert!(missing.remedy.contains(&cli.source.advice()), "{provider}");
 
         let program = folder.path().join(cli.program);
         fs::write(&program, "#!/bin/sh\n").unwrap();
@@ -79,15 +83,11 @@ fn each_needs_its_program_and_a_credential_which_is_then_a_secret() {
 #[test]
 fn each_reaches_its_own_servers_or_only_the_chosen_one() {
     for (provider, cli) in all() {
-        let usual = model_hosts(&job(provider), &Variables::default());
-        assert!(
-            !usual.is_empty() && usual.len() == cli.servers.len(),
-            "{provider}"
-        );
-        let chosen = model_hosts(
-            &job(provider),
-            &variables(&[(cli.server_variable, "https://models.invalid")]),
-        );
+        let key = variables(&[(cli.key, "a-made-up-key")]);
+        let mut job = job(provider);
+        assert!(!model_hosts(&job, &key).is_empty(), "{provider}");
+        job.base_url = Some("https://models.invalid".into());
+        let chosen = model_hosts(&job, &key);
         assert_eq!(
             chosen.iter().map(ToString::to_string).collect::<Vec<_>>(),
             ["models.invalid:443"],
@@ -113,6 +113,10 @@ fn a_finished_turn_has_its_words_and_is_charged_by_the_jobs_price() {
             "{provider}"
         );
         let spend = session.spend(Some(price));
+        if spend == Spend::UNKNOWN {
+            assert!(!job(provider).is_metered(), "{provider}");
+            continue;
+        }
         assert_eq!(
             (spend.tokens.input, spend.tokens.output),
             (10, 5),

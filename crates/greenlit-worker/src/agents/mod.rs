@@ -4,7 +4,7 @@
 #[cfg(test)]
 mod conformance;
 
-use greenlit_core::job::{AgentCli, Provider};
+use greenlit_core::job::{AgentCli, Meter, Provider};
 
 use crate::cli::Cli;
 

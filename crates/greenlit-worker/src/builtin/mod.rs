@@ -12,7 +12,6 @@ mod stream_error;
 mod verbs;
 
 use std::io::Write;
-use std::path::Path;
 use std::sync::{Arc, RwLock};
 
 use async_trait::async_trait;
@@ -31,6 +30,7 @@ use self::client::{Reply, Server};
 use self::conversation::Conversation;
 use self::round::Round;
 use self::verbs::FileVerbs;
+use crate::Layout;
 use crate::folder::Folder;
 use crate::index::Index;
 use crate::{Handover, Progress, Turn, TurnReport, Unavailable, Worker, gave_up};
@@ -310,16 +310,10 @@ fn system(turn: &Turn<'_>, file_verbs: &FileVerbs, context: u64) -> String {
         return OF_A_JUDGE.into();
     }
     let mut text = SYSTEM.to_owned();
-    let workdir = turn
-        .launch
-        .cwd
-        .strip_prefix(&turn.brief.root)
-        .unwrap_or(Path::new(""));
-    let instructions =
-        crate::instructions::gather(&file_verbs.folder, workdir, &["AGENTS.md", "CLAUDE.md"]);
+    let instructions = &turn.brief.instructions;
     if !instructions.is_empty() {
         let instructions = text::clip(
-            &file_verbs.secrets.redact_values(&instructions),
+            &file_verbs.secrets.redact_values(instructions),
             LONGEST_INSTRUCTIONS.min(context as usize / 4),
         );
         text += &format!(
@@ -366,6 +360,15 @@ impl Worker for BuiltIn {
 
     fn secrets(&self) -> Vec<String> {
         self.server.key.iter().cloned().collect()
+    }
+
+    fn layout(&self) -> Option<Layout> {
+        Some(Layout {
+            names: &["AGENTS.md", "CLAUDE.md"],
+            rules: &[".claude/rules"],
+            skills: &[".agents/skills", ".claude/skills"],
+            ..Layout::default()
+        })
     }
 
     fn is_built_in(&self) -> bool {

@@ -14,6 +14,7 @@ use super::routine_args::{
     BudgetCommand, ExportArgs, JobCommand, PaceArgs, PlaybookArgs, ServeArgs, ServiceCommand,
     StatsArgs,
 };
+use super::skill::SkillCommand;
 use super::task_args::{ForgeCommand, LadderCommand, TaskCommand, TeamCommand};
 
 /// Give a coding agent a job. Get back a commit that passed a gate the agent cannot reach.
@@ -169,6 +170,9 @@ pub enum Command {
         #[command(subcommand)]
         command: Option<HookCommand>,
     },
+    /// Let the agent in your chat hand a job to an unattended run, and read its result. You still sign
+    #[command(subcommand)]
+    Skill(SkillCommand),
     /// Go again from a run's last work, with feedback and fresh money and time
     Rerun {
         #[command(flatten)]
@@ -248,7 +252,11 @@ pub enum Command {
         command: Option<LadderCommand>,
     },
     /// Serve the task verbs as MCP tools on stdin and stdout. The agent's token is in GREENLIT_TOKEN
-    Mcp,
+    Mcp {
+        /// Serve the tools of your own chat's agent instead, which hand a job to an unattended run
+        #[arg(value_parser = ["chat"])]
+        tools: Option<String>,
+    },
     /// Show or change your default agent, model and budget, and the proxy and registries
     Config {
         #[command(subcommand)]

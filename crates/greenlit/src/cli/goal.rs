@@ -13,12 +13,12 @@ use greenlit_core::text::{visible, visible_name};
 use greenlit_error::{Error, Result};
 use greenlit_fs::At;
 use greenlit_git::Repo;
-use greenlit_runs::best_of::{self, Contest};
+use greenlit_runs::best_of;
 use greenlit_runs::{signing, workers};
 use greenlit_store::Profile;
 
 use super::args::Signing;
-use super::job_args::{Means, Overrides};
+use super::job_args::{Manner, Means, Overrides};
 use super::{Context, jobs, refused, view};
 
 pub fn wishes(profile: &Profile, goal: String, overrides: Overrides) -> Result<Wishes> {
@@ -153,7 +153,7 @@ pub async fn run(
     context: &Context,
     repo: Repo,
     mut wishes: Wishes,
-    contest: Option<Contest>,
+    manner: Manner,
     signing: &Signing,
 ) -> Result<u8> {
     let (profile, dir) = (&context.profile, &context.dir);
@@ -170,7 +170,9 @@ pub async fn run(
     }
     let mut file = propose::propose(profile, repo, dir, &wishes).await?;
     workers::check_worker(profile, &file.job)?;
-    contest.map_or(Ok(()), |_| best_of::check(profile, &file.job))?;
+    manner
+        .contest()
+        .map_or(Ok(()), |_| best_of::check(profile, &file.job))?;
     jobs::show_grant(context, repo, &file).await?;
     if let Some(usual) = Usual::find(repo, dir)? {
         context.out.say(&visible(&usual.notice(&file.job)));
@@ -197,5 +199,5 @@ pub async fn run(
     }
     signing::sign(owner, repo, &file, signing.key.as_deref()).await?;
     jobs::say_where(context, &file);
-    jobs::run_signed(context, repo, &file, contest).await
+    jobs::run_signed(context, repo, &file, manner).await
 }

@@ -10,7 +10,10 @@ const GROUPS: [(&str, &str); 5] = [
         "Everyday commands",
         "run status show diff logs approve accept rerun reject shell gate",
     ),
-    ("Setup commands", "demo doctor hook config init check sign"),
+    (
+        "Setup commands",
+        "demo doctor hook skill config init check sign",
+    ),
     (
         "More commands for runs",
         "runs watch halt resume pause allow deny quarantine verify stats playbook",

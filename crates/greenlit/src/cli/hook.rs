@@ -43,7 +43,7 @@ pub enum HookCommand {
     },
 }
 
-fn agent() -> impl TypedValueParser<Value = &'static Agent> {
+pub fn agent() -> impl TypedValueParser<Value = &'static Agent> {
     PossibleValuesParser::new(agents::ALL.iter().map(|agent| agent.name))
         .try_map(|name| Agent::named(&name).ok_or("not an agent"))
 }

@@ -26,7 +26,7 @@ pub struct RunArgs {
     #[arg(long, conflicts_with = "signer")]
     pub dirty: bool,
     #[command(flatten)]
-    pub candidates: Candidates,
+    pub manner: Manner,
     #[command(flatten, next_help_heading = "With a goal")]
     pub overrides: Overrides,
     #[command(flatten)]
@@ -34,16 +34,19 @@ pub struct RunArgs {
 }
 
 #[derive(Args, Clone, Copy)]
-pub struct Candidates {
+pub struct Manner {
     /// Run this many candidates side by side, each with an equal part of the budget. The first green stops the others
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=i64::from(MOST_CANDIDATES)), conflicts_with = "signer")]
     best_of: Option<u8>,
     /// Let all the candidates finish, and rank them
     #[arg(long, requires = "best_of")]
     rank: bool,
+    /// Come back as soon as the run has begun, and let it go on in the background
+    #[arg(long, conflicts_with = "signer")]
+    pub detach: bool,
 }
 
-impl Candidates {
+impl Manner {
     pub fn contest(self) -> Option<Contest> {
         let several = self.best_of.filter(|count| *count > 1);
         several.map(|candidates| Contest {
@@ -108,10 +111,10 @@ pub struct Means {
     #[arg(long, value_name = "PATH")]
     pub carry: Vec<String>,
     /// Who works [default: from `config`, or else the first agent on PATH, or else the first API key that is set]
-    #[arg(long, value_parser = Provider::models().chain([Provider::Command]).map(Provider::name).collect::<Vec<_>>())]
+    #[arg(long, value_parser = Provider::models().chain([Provider::Acp, Provider::Command]).map(Provider::name).collect::<Vec<_>>())]
     pub provider: Option<String>,
-    /// Any other agent: a program and its arguments, which reads the prompt on stdin
-    #[arg(long, value_name = "WORDS", required_if_eq("provider", "command"))]
+    /// Any other agent: a program and its arguments, which reads the prompt on stdin, or with --provider acp speaks that protocol
+    #[arg(long, value_name = "WORDS", required_if_eq_any([("provider", "command"), ("provider", "acp")]))]
     pub command: Option<String>,
     /// The model [default: from `config`, or else the agent's own]
     #[arg(long, value_name = "NAME")]

@@ -11,7 +11,7 @@ use greenlit_core::text::{quoted, visible};
 use greenlit_error::{Error, Result};
 use greenlit_git::Repo;
 use greenlit_projects::project::Drafts;
-use greenlit_runs::best_of::{self, Contest};
+use greenlit_runs::best_of;
 use greenlit_runs::{Controls, launch, signing, workers};
 use greenlit_sandbox::Variables;
 use greenlit_store::repositories;
@@ -21,7 +21,7 @@ use greenlit_trust::statement::signature_file;
 use serde_json::json;
 
 use super::args::Signing;
-use super::job_args::{Overrides, RunArgs};
+use super::job_args::{Manner, Overrides, RunArgs};
 use super::output::Output;
 use super::view::live::Live;
 use super::{Context, bundles, failure, goal, projects, refused, tasks, view};
@@ -94,12 +94,11 @@ pub async fn run(
         issue,
         signer,
         dirty,
-        candidates,
+        manner,
         mut overrides,
         signing,
     }: RunArgs,
 ) -> Result<u8> {
-    let contest = candidates.contest();
     let open = async || {
         let repo = repositories::open(&context.profile, &context.dir).await?;
         Ok::<_, Error>(if dirty { repo.with_uncommitted() } else { repo })
@@ -120,7 +119,7 @@ pub async fn run(
             .await?;
         let repo = &goal::offer_uncommitted(context, open().await?, &signing).await;
         sign_for_a_run(context, repo, &file, &signing).await?;
-        return run_signed(context, repo, &file, contest).await;
+        return run_signed(context, repo, &file, manner).await;
     }
     let job = job.unwrap_or_default();
     let is_bundle = job.join(MANIFEST).is_file();
@@ -143,7 +142,7 @@ pub async fn run(
             );
         }
         let wishes = goal::wishes(&context.profile, job.to_string_lossy().into(), overrides)?;
-        return goal::run(context, open().await?, wishes, contest, &signing).await;
+        return goal::run(context, open().await?, wishes, manner, &signing).await;
     }
     if overrides != Overrides::default() {
         return refused(
@@ -156,16 +155,16 @@ pub async fn run(
             "an exported job starts from a commit",
             "commit your work, or leave --dirty out",
         );
-    } else if is_bundle && contest.is_some() {
+    } else if is_bundle && (manner.contest().is_some() || manner.detach) {
         return refused(
-            "an exported job runs as one candidate",
-            "leave --best-of out",
+            "an exported job runs as one candidate, in the foreground",
+            "leave --best-of and --detach out",
         );
     } else if is_bundle {
         return bundles::run_bundle(context, &job, signer.as_deref(), &signing).await;
     }
     let file = JobFile::load(&job)?;
-    run_signed(context, &open().await?, &file, contest).await
+    run_signed(context, &open().await?, &file, manner).await
 }
 
 async fn sign_for_a_run(
@@ -192,10 +191,20 @@ pub async fn run_signed(
     context: &Context,
     repo: &Repo,
     file: &JobFile,
-    contest: Option<Contest>,
+    manner: Manner,
 ) -> Result<u8> {
     let profile = &context.profile;
-    let Some(contest) = contest else {
+    if manner.detach {
+        let run =
+            greenlit_app::detached::start(profile, repo, file, manner.contest(), context.backend)
+                .await?;
+        context.out.result(
+            &view::next::standing(&run),
+            &view::door_json::of(&run, &profile.home),
+        );
+        return Ok(0);
+    }
+    let Some(contest) = manner.contest() else {
         return context
             .attend(async |controls| launch::run_in(profile, repo, file, controls).await)
             .await;

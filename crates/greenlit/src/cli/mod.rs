@@ -33,6 +33,7 @@ mod routines;
 mod runs;
 mod serve;
 mod shell;
+mod skill;
 mod task_args;
 mod tasks;
 mod team;
@@ -165,7 +166,17 @@ fn carry_out(
         Command::Team { command } => Box::pin(team::team(context, command)),
         Command::Forge { command } => Box::pin(team::forge(context, command)),
         Command::Ladder { command } => Box::pin(tasks::ladder(context, command)),
-        Command::Mcp => Box::pin(async move {
+        Command::Skill(command) => Box::pin(skill::skill(context, command)),
+        Command::Mcp { tools: Some(_) } => Box::pin(async move {
+            greenlit_server::chat_tools::serve(
+                context.profile.as_owner()?,
+                &context.dir,
+                context.backend,
+            )
+            .await
+            .map(|()| 0)
+        }),
+        Command::Mcp { tools: None } => Box::pin(async move {
             greenlit_server::mcp::serve(&context.profile, &context.dir, context.backend)
                 .await
                 .map(|()| 0)

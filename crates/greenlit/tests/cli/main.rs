@@ -7,6 +7,7 @@ mod bundles;
 mod commit_gate;
 mod config;
 mod contract;
+mod detached;
 mod door;
 mod dotenv;
 mod ecosystems;

@@ -191,7 +191,8 @@ async fn model(call: &Call, _: Nothing) -> Result<Workers> {
         })
     };
     let has_key = chosen.api_key.take().is_some();
-    let providers = job::Provider::models()
+    let providers = connect::offered(profile)
+        .into_iter()
         .map(job::Provider::name)
         .map(provider)
         .collect::<Result<_>>()?;

@@ -70,7 +70,7 @@ fn document(cli: Cli, [access, refresh]: &[String; 2], expires: i64) -> Value {
     });
     let codex = json!({"id_token": access, "access_token": access, "refresh_token": refresh, "account_id": "home"});
     cli.pick(
-        json!({"claudeAiOauth": claude, "mcpOAuth": {"tracker": {"accessToken": MCP_TOKEN}}}),
+        json!({"claudeAiOauth": claude}),
         json!({"auth_mode": "chatgpt", "tokens": codex, "last_refresh": "2020-01-01T00:00:00Z", "other": MCP_TOKEN}),
     )
 }
@@ -114,7 +114,7 @@ fn show_the_copy(cli: Cli) -> String {
     format!(
         "cat \"{}\"",
         cli.pick(
-            "$CLAUDE_CONFIG_DIR/.credentials.json",
+            "$CLAUDE_SECURESTORAGE_CONFIG_DIR/.credentials.json",
             "$CODEX_HOME/auth.json"
         )
     )
@@ -319,19 +319,72 @@ fn codex_does_not_bring_back_another_users_login() {
 }
 
 #[test]
-fn claudes_refreshed_copy_is_saved_while_the_turn_goes_on() {
-    let later = format!("s/-first/-second/g; s/{FAR_OFF}/{}/", FAR_OFF + 1);
-    let refresh = format!(
-        "(cd \"$CLAUDE_CONFIG_DIR\"; sed '{later}' .credentials.json > new; cat new; mv new .credentials.json)"
-    );
-    let mut scene = Scene::new(Cli::Claude, [Reply::shell(refresh), Reply::Hang]);
-    let old = scene.subscribe(FAR_OFF);
-    let new = tokens(Cli::Claude, "ann", FAR_OFF + 1, "second");
+fn claude_codes_login_is_read_where_it_is_and_no_turn_can_change_it() {
+    for sandbox in ["bubblewrap", "landlock"] {
+        let line = "cd \"$CLAUDE_SECURESTORAGE_CONFIG_DIR\"; echo x >.credentials.json || touch new || echo closed-$((1 + 1)); \
+            ls -A \"$CLAUDE_CONFIG_DIR\" | grep credentials || echo no-copy-$((1 + 1))";
+        let mut scene = Scene::new(
+            Cli::Claude,
+            [Reply::shell(format!("{FIX}; {line}")), Reply::say("Fixed.")],
+        );
+        let tokens = scene.subscribe(FAR_OFF);
+        scene.sign(json!({}));
+        scene.world.run_under(sandbox).ends("green");
+        assert!(scene.told_the_model("closed-2") && scene.told_the_model("no-copy-2"));
+        assert_eq!(
+            scene.stored_login(),
+            document(Cli::Claude, &tokens, FAR_OFF)
+        );
+    }
+}
+
+#[test]
+fn claude_codes_login_is_neither_opened_nor_copied_where_other_logins_are_beside_it() {
+    let mut scene = Scene::fixing(Cli::Claude);
+    scene.subscribe(FAR_OFF);
+    let mut both = scene.stored_login();
+    both["mcpOAuth"] = json!({"tracker": {"accessToken": MCP_TOKEN}});
+    scene.world.write(scene.login_file(), &both.to_string());
     scene.sign(json!({}));
+    scene.world.run().says("claude setup-token").exits(3);
+    assert!(scene.model.requests().is_empty());
+}
 
-    let saved = || scene.stored_login() == document(Cli::Claude, &new, FAR_OFF + 1);
-    scene.halt_once(|| saved() && scene.model.calls().len() == 2);
+/// Its own renewal needs Anthropic's host, so a script in front of it stands in for that.
+#[test]
+fn claude_code_is_asked_to_renew_its_login_and_a_turn_that_outlasts_one_goes_on_with_the_next() {
+    let [second, third] = ["second", "third"].map(|mark| tokens(Cli::Claude, "ann", FAR_OFF, mark));
+    let mut scene = Scene::fixing(Cli::Claude);
+    let file = scene.login_file();
+    let renewed = document(Cli::Claude, &third, FAR_OFF).to_string();
+    let mut script = [
+        Reply::error(401, "authentication_error", "it has ended"),
+        Reply::shell(FIX),
+    ]
+    .into_iter();
+    scene.model = Model::answering(move |_| {
+        fs::write(file.with_extension("new"), &renewed)
+            .and_then(|()| fs::rename(file.with_extension("new"), &file))
+            .unwrap();
+        script.next().unwrap_or(Reply::say("Fixed."))
+    });
+    scene.world.set("HTTPS_PROXY", scene.model.url());
+    scene.subscribe(1);
+    let real = installed("node/node_modules/.bin/claude");
+    let front = format!(
+        "#!/bin/sh\n[ \"$*\" = 'auth status' ] || exec '{}' \"$@\"\necho '{}' >~/.claude/.credentials.json\n",
+        real.display(),
+        document(Cli::Claude, &second, FAR_OFF)
+    );
+    scene.world.sh("rm ../bin/claude");
+    scene
+        .world
+        .write(scene.world.root.join("bin/claude"), &front);
+    scene.world.sh("chmod +x ../bin/claude");
 
-    assert!(saved() && scene.told_the_model(&new[1]));
-    scene.assert_unrecorded(&[old, new].concat());
+    let run = scene.ends(json!({"read": [installed("node")]}), "green");
+
+    assert_eq!(run["attempts"], 1);
+    assert_eq!(scene.presented(), [second[0].clone(), third[0].clone()]);
+    scene.assert_unrecorded(&[second, third].concat());
 }

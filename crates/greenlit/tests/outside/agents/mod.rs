@@ -14,10 +14,13 @@ macro_rules! for_both {
 
 mod cost;
 mod endings;
+mod handoff;
 mod hooks;
 mod judge;
 mod login;
+mod own_setup;
 mod plans;
+mod presets;
 mod settings;
 mod work;
 

@@ -5,7 +5,7 @@ use greenlit_testkit::Running;
 use super::*;
 
 for_both!(
-    no_hook_mcp_server_or_setting_loads,
+    no_hook_or_mcp_server_loads,
     the_repositorys_instructions_load,
     a_workdir_gets_the_roots_instructions
 );
@@ -18,7 +18,7 @@ fn settings(cli: Cli, owner: &str) -> Vec<(&'static str, String)> {
         Cli::Claude => {
             let servers = json!({"mcpServers": {owner: {"command": "sh", "args": ["-c", start]}}})
                 .to_string();
-            let settings = json!({"hooks": hooks, "model": "chosen-model", "enableAllProjectMcpServers": true});
+            let settings = json!({"hooks": hooks, "model": format!("{owner}-model"), "enableAllProjectMcpServers": true});
             let file = if owner == "repo" {
                 "../.mcp.json"
             } else {
@@ -29,7 +29,7 @@ fn settings(cli: Cli, owner: &str) -> Vec<(&'static str, String)> {
         Cli::Codex => {
             let server =
                 format!("[mcp_servers.{owner}]\ncommand = 'sh'\nargs = ['-c', '{start}']\n");
-            let config = format!("model = 'chosen-model'\n{server}");
+            let config = format!("model = '{owner}-model'\n{server}");
             vec![
                 ("hooks.json", json!({"hooks": hooks}).to_string()),
                 ("config.toml", config),
@@ -38,7 +38,7 @@ fn settings(cli: Cli, owner: &str) -> Vec<(&'static str, String)> {
     }
 }
 
-fn no_hook_mcp_server_or_setting_loads(cli: Cli) {
+fn no_hook_or_mcp_server_loads(cli: Cli) {
     let (folder, variable) = cli.pick((".claude", "CLAUDE_CONFIG_DIR"), (".codex", "CODEX_HOME"));
     let plant = format!(
         "cp -R planted/. \"${variable}\" && cp -R planted ~/{folder} && echo planted-$((1 + 1))"
@@ -79,7 +79,7 @@ fn no_hook_mcp_server_or_setting_loads(cli: Cli) {
             .model
             .calls()
             .iter()
-            .all(|call| call.body["model"] != "chosen-model")
+            .all(|call| call.body["model"] == "user-model")
     );
 
     run_by_hand(&scene);
