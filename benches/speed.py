@@ -170,6 +170,19 @@ def fix(new: Callable[[], World]) -> Iterator[Row]:
     yield Row("A whole fix with a new test, from a goal and a green suite", "That suite, once", ours, theirs, 3)
 
 
+def candidates(new: Callable[[], World]) -> Iterator[Row]:
+    def running(*options: str) -> Sample:
+        def sample() -> tuple[float, float]:
+            world = new()
+            return timed(world, world.binary, "run", world.sign_job(f"sleep 2; {INSTANT}"), *options)
+
+        return sample
+
+    first, ranked, one = medians(3, running("--best-of", "4"), running("--best-of", "4", "--rank"), running())
+    yield Row("Best of 4, each a 2-second worker, until the first green", "One run", first[0], one[0], 1.5)
+    yield Row("Best of 4, until all are ranked", "One run", ranked[0], one[0], 1.5)
+
+
 def project(world: World, items: int, seconds: int) -> tuple[float]:
     world.write_job(f"sleep {seconds}; echo ok >src/$GREENLIT_ITEM", "test -e src/answer")
     lines = "".join(f"- [ ] item{number}: Write file {number}\n" for number in range(items))
@@ -261,7 +274,7 @@ def events(new: Callable[[], World]) -> Iterator[Row]:
 
 def main(binary: Path, names: list[str]) -> None:
     rows: list[Row] = []
-    for measure in (tiny, files, crate, fix, items, output, stored, tests, events):
+    for measure in (tiny, files, crate, fix, candidates, items, output, stored, tests, events):
         if measure.__name__ in names or not names:
             with tempfile.TemporaryDirectory() as root:
                 for row in measure(lambda: World(binary, Path(tempfile.mkdtemp(dir=root)))):

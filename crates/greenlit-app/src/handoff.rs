@@ -10,7 +10,6 @@ use greenlit_core::job::Intent;
 use greenlit_core::record::Backend;
 use greenlit_core::text::quoted;
 use greenlit_error::{Error, Result};
-use greenlit_runs::workers;
 use greenlit_store::{Profile, Run, Summary, lookup, records, repositories};
 use greenlit_trust::JobFile;
 use schemars::JsonSchema;
@@ -113,7 +112,6 @@ pub async fn propose(profile: &Profile, dir: &Path, asked: Propose) -> Result<Va
         ..Wishes::default()
     };
     let file = propose::propose(profile, &repo, dir, &wishes.with_defaults(profile)?).await?;
-    workers::check_worker(profile, &file.job)?;
     let rows = grant_summary::rows(&file, repo.root(), &profile.variables);
     let terms: Vec<String> = rows
         .into_iter()

@@ -58,14 +58,15 @@ pub async fn install(owner: Owner<'_>, agent: &Agent) -> Result<PathBuf> {
         .variables
         .which("greenlit")
         .filter(|found| found.canonicalize().is_ok_and(|real| real == own));
-    if let Some(why) = ask(
-        owner,
-        agent,
-        "add",
-        &[&on_path.unwrap_or(own).to_string_lossy(), "mcp", "chat"],
-    )
-    .await?
-    {
+    let own = on_path.unwrap_or(own);
+    let own = own.to_string_lossy();
+    // Codex gives a server few of the user's variables.
+    let state = format!("GREENLIT_HOME={}", owner.profile().home.root().display());
+    let is_moved = ["GREENLIT_HOME", "XDG_STATE_HOME"]
+        .iter()
+        .any(|name| owner.profile().variables.get(name).is_some());
+    let words = ["/usr/bin/env", &state, &own, "mcp", "chat"];
+    if let Some(why) = ask(owner, agent, "add", &words[if is_moved { 0 } else { 2 }..]).await? {
         return Err(Error::refused(
             format!("{} did not take the MCP server: {why}", agent.title),
             "mend that, or name the other agents",

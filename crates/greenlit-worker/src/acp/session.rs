@@ -166,7 +166,12 @@ impl AcpSession {
                     .as_ref()
                     .and_then(Value::as_object)
                     .is_some_and(|input| input.keys().all(|key| key == "cwd"));
-                self.tool(Some(call.title).filter(|_| !is_bare))
+                let line = call
+                    .raw_input
+                    .as_ref()
+                    .and_then(|input| input["command"].as_str())
+                    .map(str::to_owned);
+                self.tool(line.or(Some(call.title)).filter(|_| !is_bare))
             }
             SessionUpdate::ToolCallUpdate(update) if update.fields.title.is_some() => {
                 self.tool(update.fields.title)

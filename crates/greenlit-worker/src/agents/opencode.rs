@@ -92,9 +92,19 @@ impl Starter for OpenCode {
         fs::write(&recorder, RECORDER)?;
         fs::write(&instructions, &turn.brief.instructions)?;
         fs::write(&config, settings.to_string())?;
-        for made in ["transcripts", "cache/opencode"] {
+        for made in [
+            "transcripts",
+            "cache/opencode",
+            "config/opencode/node_modules",
+        ] {
             fs::create_dir_all(folder.join(made))?;
         }
+        // Otherwise each turn would wait for it to install a library that the recorder does not use.
+        let installed = json!({"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}});
+        fs::write(
+            folder.join("config/opencode/package-lock.json"),
+            installed.to_string(),
+        )?;
         if self.catalogue.is_file() {
             fs::copy(&self.catalogue, folder.join("cache/opencode/models.json"))?;
         }

@@ -61,9 +61,11 @@ fn an_agent_drafts_a_job_that_only_the_person_signs_and_reads_its_result(cli: Cl
 
     chat().says("Please sign.");
     let calls = scene.model.calls();
+    assert!(calls[0].mentions(cli.pick("Hand long, checkable coding work", "greenlit/SKILL.md")));
     assert!(
-        calls[0].mentions("Hand long, checkable coding work")
-            && calls[2].mentions("unapproved-spec")
+        calls[2].mentions("unapproved-spec"),
+        "{:#}",
+        calls[2].body[cli.pick("messages", "input")]
     );
     assert_eq!(world.greenlit(&["runs", "--json"]).json(), json!([]));
     let command = command_in(&calls[1].body).expect("the agent is given a command");

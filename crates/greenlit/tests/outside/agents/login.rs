@@ -357,16 +357,16 @@ fn claude_code_is_asked_to_renew_its_login_and_a_turn_that_outlasts_one_goes_on_
     let mut scene = Scene::fixing(Cli::Claude);
     let file = scene.login_file();
     let renewed = document(Cli::Claude, &third, FAR_OFF).to_string();
-    let mut script = [
-        Reply::error(401, "authentication_error", "it has ended"),
-        Reply::shell(FIX),
-    ]
-    .into_iter();
-    scene.model = Model::answering(move |_| {
+    let ended = second[0].clone();
+    let mut script = [Reply::shell(FIX)].into_iter();
+    scene.model = Model::answering(move |call| {
+        if call.credential() != Some(&ended) {
+            return script.next().unwrap_or(Reply::say("Fixed."));
+        }
         fs::write(file.with_extension("new"), &renewed)
             .and_then(|()| fs::rename(file.with_extension("new"), &file))
             .unwrap();
-        script.next().unwrap_or(Reply::say("Fixed."))
+        Reply::error(401, "authentication_error", "it has ended")
     });
     scene.world.set("HTTPS_PROXY", scene.model.url());
     scene.subscribe(1);

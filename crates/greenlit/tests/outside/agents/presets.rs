@@ -104,7 +104,7 @@ impl Preset {
 
     fn sign(self, world: &World, keys: Value) -> greenlit_testkit::Done {
         let job = json!({ "provider": self.name(), "env": ["HTTPS_PROXY", "NO_PROXY"], "secondReader": false,
-            "close": [{"name": "check", "cmd": "sh check.sh"}], "maxAttempts": 2, "maxWallMs": 240_000 });
+            "close": [{"name": "check", "cmd": "sh check.sh"}], "maxAttempts": 2, "maxWallMs": 120_000 });
         world.sign_job(overlaid(job, keys))
     }
 }
@@ -256,8 +256,8 @@ fn it_reads_work_a_second_time_with_no_tools(preset: Preset) {
         Reply::say("Fixed."),
         Reply::say("{\"findings\": []}"),
     ]);
-    let world = preset.set_up(&model);
-    world.tools(&["python3"]);
+    let mut world = preset.set_up(&model);
+    world.on_path(&installed("python/bin"));
     let test = "import unittest, answer\nclass T(unittest.TestCase):\n    def test_it(self):\n        self.assertEqual(answer.ANSWER, 42)\n";
     world.commit(&[("answer.py", "ANSWER = 0\n"), ("test_answer.py", test)]);
     preset.sign(&world, json!({ "secondReader": true, "close": [{"name": "check", "cmd": "python3 -B -m unittest"}] }));
@@ -308,7 +308,7 @@ fn a_kill_leaves_no_process_and_the_run_resumes(preset: Preset) {
 fn any_program_that_speaks_the_protocol_works_with_the_jobs_model_and_variables() {
     let model = Model::start([Reply::shell(FIX), Reply::say("Fixed.")]);
     let mut world = Preset::OpenCode.installed(&model);
-    let models = json!({"a": {}, "b": {"cost": {"input": 1, "output": 10}}});
+    let models = json!({"a": {}, "b": {"cost": {"input": 1, "output": 10}, "limit": {"context": 100_000, "output": 4000}}});
     let provider = json!({"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": format!("{}/v1", model.url())}, "models": models});
     let config = json!({"model": "own/a", "provider": {"own": provider}, "agent": {"title": {"disable": true}}});
     world
