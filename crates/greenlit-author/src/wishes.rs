@@ -157,17 +157,28 @@ fn named(fallback: &str) -> Option<(Provider, &str)> {
 
 /// As a job has it.
 pub(crate) fn fallback(written: &str) -> Result<Value> {
-    Ok(match named(written) {
-        Some((provider, model)) => table([
-            ("provider", provider.name().into()),
-            ("model", model.into()),
-        ]),
-        None => table([
-            ("provider", "command".into()),
-            ("command", words_of(written)?.into()),
-        ]),
+    if let Some(line) = written.strip_prefix("acp:") {
+        return Ok(table([
+            ("provider", "acp".into()),
+            ("command", words_of(line)?.into()),
+        ])
+        .into());
     }
-    .into())
+    // As a bare command, an agent's program would have no login.
+    let preset = greenlit_worker::agents::all().find(|(_, cli)| cli.program == written.trim());
+    Ok(
+        match named(preset.map_or(written, |(provider, _)| provider.name())) {
+            Some((provider, model)) => table([
+                ("provider", provider.name().into()),
+                ("model", model.into()),
+            ]),
+            None => table([
+                ("provider", "command".into()),
+                ("command", words_of(written)?.into()),
+            ]),
+        }
+        .into(),
+    )
 }
 
 const KEYS: [(&str, &str); 2] = [

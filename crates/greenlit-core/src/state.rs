@@ -186,6 +186,7 @@ impl RunState {
                 self.handover = None;
                 self.machine = None;
                 self.was_resumed = true;
+                self.standings.clear();
                 self.lineup.resume();
                 self.take_up();
             }

@@ -149,6 +149,7 @@ pub async fn inbox(
         } else if matches!(summary.status, Status::Waiting | Status::Interrupted)
             && summary.outcome != Some(Outcome::AlreadyGreen)
             && let run = records::show(&profile.home, &summary.run)?
+            && !greenlit_runs::best_of::is_contested(&profile.home, &run)
             && let Some(command) = door_command(&run)
         {
             let what = summary

@@ -13,6 +13,7 @@ use greenlit_core::outcome::Outcome;
 use greenlit_core::record::Request;
 use greenlit_core::state::RunState;
 use greenlit_error::{Error, Result};
+use greenlit_fs::files;
 use greenlit_git::Repo;
 use greenlit_runner::live_run::LiveRun;
 use greenlit_runner::recorder::Recorder;
@@ -37,6 +38,20 @@ pub struct Contest {
     pub candidates: u8,
     /// Otherwise the first green stops the others.
     pub waits_for_all: bool,
+}
+
+/// Held until the candidates have been compared.
+fn lock_of(home: &Home, best_of: &BestOf) -> std::path::PathBuf {
+    home.schedule_lock(&format!("candidates-{}", best_of.runs[0]))
+}
+
+/// Whether it is one of several that have not been compared yet.
+pub fn is_contested(home: &Home, run: &Run) -> bool {
+    run.state
+        .request
+        .best_of
+        .iter()
+        .any(|best_of| files::is_locked(&lock_of(home, best_of)))
 }
 
 /// Refuses a job whose candidates could disturb each other.
@@ -96,6 +111,7 @@ pub async fn run(
         share: file.job.budget.part(contest.candidates.into()),
     };
 
+    let _going = files::lock(&lock_of(&profile.home, &best_of)).await?;
     let stop = &controls.halt.child_token();
     let is_measured = CancellationToken::new();
     let has_answered = CancellationToken::new();

@@ -177,7 +177,7 @@ pub fn new_id(home: &Home) -> Result<RunId> {
     }
 }
 
-/// The run itself, or else the candidate that outdid it.
+/// The run itself, or else the candidate that outdid it, or that ranks first among those that were halted with it.
 pub fn best_candidate(home: &Home, run: &Summary) -> RunId {
     let better = |id: &RunId| match show(home, id).ok()?.state.decision? {
         (greenlit_core::event::Decision::Outdone { by }, _) => Some(by),
@@ -186,5 +186,21 @@ pub fn best_candidate(home: &Home, run: &Summary) -> RunId {
     let first = Some(run.run.clone()).filter(|_| run.status == Status::Outdone);
     let chain =
         std::iter::successors(first, better).take(greenlit_core::best_of::MOST_CANDIDATES.into());
-    chain.last().unwrap_or_else(|| run.run.clone())
+    let ranks_first = || {
+        let halted = Some(&run.run)
+            .filter(|_| run.outcome == Some(Outcome::Halted) && run.status == Status::Waiting);
+        Some(
+            show(home, halted?)
+                .ok()?
+                .state
+                .standings
+                .first()?
+                .run
+                .clone(),
+        )
+    };
+    chain
+        .last()
+        .or_else(ranks_first)
+        .unwrap_or_else(|| run.run.clone())
 }

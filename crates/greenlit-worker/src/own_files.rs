@@ -54,7 +54,7 @@ pub(crate) fn toml(path: &Path) -> Read<Value> {
     toml::from_str(&text(path)?).map_err(|error| unreadable(path, error.message()))
 }
 
-/// The keys at its top that hold one word or number.
+/// The keys at its top that hold one word or number, or a list of those, which is given as lines.
 pub(crate) fn yaml(path: &Path) -> Read<Variables> {
     let documents =
         YamlLoader::load_from_str(&text(path)?).map_err(|error| unreadable(path, error))?;
@@ -68,8 +68,12 @@ pub(crate) fn yaml(path: &Path) -> Read<Variables> {
         Yaml::Integer(number) => Some(number.to_string()),
         _ => None,
     };
+    let words = |value: &Yaml| match value {
+        Yaml::Array(list) => Some(list.iter().filter_map(word).collect::<Vec<_>>().join("\n")),
+        one => word(one),
+    };
     Ok(entries
-        .filter_map(|(key, value)| word(key).zip(word(value)))
+        .filter_map(|(key, value)| word(key).zip(words(value)))
         .collect())
 }
 

@@ -11,6 +11,8 @@ use greenlit_store::Owner;
 use super::agents::Agent;
 
 const SKILL: &str = include_str!("SKILL.md");
+/// `greenlit` is the name that people give the server for tasks.
+const SERVER: &str = "greenlit-chat";
 const MARK: &str = "`greenlit skill install` wrote this";
 
 fn file(owner: Owner<'_>, agent: &Agent) -> Result<PathBuf> {
@@ -29,7 +31,7 @@ async fn ask(owner: Owner<'_>, agent: &Agent, verb: &str, rest: &[&str]) -> Resu
     command
         .args(["mcp", verb])
         .args(agent.user_scope)
-        .arg("greenlit")
+        .arg(SERVER)
         .args(rest);
     command
         .env_clear()

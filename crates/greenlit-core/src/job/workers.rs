@@ -38,13 +38,22 @@ pub struct Extras {
 }
 
 impl NamedWorker {
-    /// What its figures are kept under: the provider and the model, or a command's program.
+    /// What its figures are kept under: the provider and the model, or a command's program and its first word.
     pub fn name(&self) -> String {
-        let program = self
-            .command
-            .first()
-            .and_then(|path| path.rsplit('/').next());
-        let parts = [Some(self.provider.name()), program, self.model.as_deref()];
+        let word = |at: usize| {
+            self.command
+                .get(at)
+                .and_then(|path| path.rsplit('/').next())
+        };
+        let script = word(1).filter(|word| {
+            word.len() <= 30 && !word.starts_with('-') && !word.contains(char::is_whitespace)
+        });
+        let parts = [
+            Some(self.provider.name()),
+            word(0),
+            script,
+            self.model.as_deref(),
+        ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
     }
 }

@@ -74,10 +74,26 @@ fn start(job: &Job, shell: &Variables) -> Started {
         .iter()
         .map(|(key, value)| (key.to_uppercase().replace('-', "_"), value.clone()))
         .collect();
+    let pairs = |key| {
+        config
+            .get(key)
+            .into_iter()
+            .flat_map(str::lines)
+            .filter_map(|line| line.split_once('='))
+    };
+    let listed: Variables =
+        pairs("set-env")
+            .map(|(name, value)| (name.trim().to_owned(), value))
+            .chain(pairs("api-key").map(|(provider, key)| {
+                (format!("{}_API_KEY", provider.trim().to_uppercase()), key)
+            }))
+            .map(|(name, value)| (name, value.trim().to_owned()))
+            .collect();
     let all = own_files::layered(&[
         &own_files::env(&home.join(".aider/oauth-keys.env"))?,
         shell,
         &own_files::env(&home.join(".env"))?,
+        &listed,
         &as_variables,
     ]);
     let setting = |key: &str| {

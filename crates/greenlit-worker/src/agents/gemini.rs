@@ -7,6 +7,7 @@ use std::{fs, io};
 use greenlit_core::job::Job;
 use greenlit_core::money::{Tokens, Usd};
 use greenlit_sandbox::{Launch, Variables};
+use regex::{Captures, Regex};
 use serde_json::{Value, json};
 
 use crate::acp::ledger::Call;
@@ -66,6 +67,17 @@ fn wait_in(thought: &str) -> Option<Duration> {
         .map(Duration::from_secs)
 }
 
+/// A setting may hold `$NAME`, `${NAME}` or `${NAME:-otherwise}`.
+fn expanded(setting: &str, variables: &Variables) -> String {
+    let pattern = Regex::new(r"\$(?:(\w+)|\{(\w+)(?::-([^}]*))?\})").expect("a valid pattern");
+    let value = |found: &Captures<'_>| {
+        let group = |at| found.get(at).map(|part| part.as_str());
+        let set = group(1).or(group(2)).and_then(|name| variables.get(name));
+        set.or(group(3)).unwrap_or(&found[0]).to_owned()
+    };
+    pattern.replace_all(setting, value).into_owned()
+}
+
 struct Gemini {
     settings: Value,
     /// Google's terms let no other program use these tokens, so Gemini CLI reads them where they are.
@@ -87,10 +99,10 @@ fn start(job: &Job, shell: &Variables) -> Started {
 
     let mut setup = Setup::default();
     let mut settings = own_files::only(&users, &["modelConfigs"]);
-    let model = setup.model(
-        job,
-        both.get("GEMINI_MODEL").or(users["model"]["name"].as_str()),
-    );
+    let named = users["model"]["name"]
+        .as_str()
+        .map(|name| expanded(name, &both));
+    let model = setup.model(job, both.get("GEMINI_MODEL").or(named.as_deref()));
     model
         .into_iter()
         .for_each(|model| settings["model"]["name"] = model.into());

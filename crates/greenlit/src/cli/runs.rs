@@ -78,7 +78,20 @@ pub async fn watch(context: &Context, run: &RunName) -> Result<u8> {
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
     drop(live);
-    Ok(door(context, &records::show(&context.profile.home, &id)?).await)
+    let home = &context.profile.home;
+    let mut run = records::show(home, &id)?;
+    if greenlit_runs::best_of::is_contested(home, &run) {
+        context.out.say("Waiting for the other candidates.");
+        while greenlit_runs::best_of::is_contested(home, &run) {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        run = records::show(home, &id)?;
+    }
+    Ok(door(
+        context,
+        &records::show(home, &records::best_candidate(home, &run.summary()))?,
+    )
+    .await)
 }
 
 /// A choice that the gate or a worker follows up is shown as it goes.

@@ -191,3 +191,31 @@ fn candidates_that_would_share_a_host_port_are_refused() {
         .says("would share what is behind");
     assert_eq!(runs(&world), json!([]));
 }
+
+#[test]
+fn watching_a_detached_candidate_ends_at_the_best() {
+    let world = world();
+    let model = dealing(&["true", &format!("sleep 2; {FIX}")]);
+    sign(&world, &model, json!({}));
+    let first = world
+        .greenlit(&best_of(&world, &["2", "--detach"]))
+        .exits(0)
+        .json();
+    let best = world
+        .greenlit(&["watch", text(&first["run"]), "--json"])
+        .ends("green");
+    assert_eq!(each(&best["candidates"], "run").len(), 2);
+}
+
+#[test]
+fn after_a_halt_the_candidate_at_the_door_is_the_last_run() {
+    let world = signed("sleep 60.742", json!({}));
+    let running = world.start(&best_of(&world, &["2"]));
+    wait_until("both work", || world.events("turn-started").len() == 2);
+    running.signal(Signal::INT);
+    let best = running.wait().json();
+    assert_eq!(
+        world.greenlit(&["show", "--json"]).json()["run"],
+        best["run"]
+    );
+}

@@ -181,4 +181,9 @@ fn a_goal_takes_its_fallbacks_as_options() {
     world()
         .greenlit(&[&goal[..], &["--fallback", &fallback]].concat())
         .ends("green");
+    // An agent's program stands for the agent, which is looked for before any work.
+    world()
+        .greenlit(&[&goal[..], &["--fallback", "claude"]].concat())
+        .says("@anthropic-ai/claude-code")
+        .exits(3);
 }

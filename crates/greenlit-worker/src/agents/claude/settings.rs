@@ -48,7 +48,13 @@ pub(super) fn read(job: &Job, shell: &Variables) -> Result<(Setup, Value, Value)
     let own: Variables = env
         .map(|(name, value)| (name.clone(), word(value)))
         .collect();
-    let both = own_files::layered(&[&own, shell]);
+    // As in Claude Code itself, the settings count over the shell, and an empty value there takes the shell's away.
+    let unblanked: Variables = shell
+        .iter()
+        .filter(|(name, _)| own.iter().all(|(known, _)| known != *name))
+        .map(|(name, value)| (name.clone(), value.clone()))
+        .collect();
+    let both = own_files::layered(&[&unblanked, &own]);
 
     let mut setup = Setup::default();
     setup.pass(&both, MODEL_VARIABLES);
@@ -56,12 +62,8 @@ pub(super) fn read(job: &Job, shell: &Variables) -> Result<(Setup, Value, Value)
         job,
         both.get("ANTHROPIC_MODEL").or(settings["model"].as_str()),
     );
-    // A server and its key go together, so the settings' count only where neither the shell nor the job has another.
-    let has_its_own = KEYS
-        .iter()
-        .chain([&SERVER])
-        .any(|name| shell.get(name).is_some());
-    let is_theirs = !has_its_own && other_server(job, own.get(SERVER)).is_none();
+    // What the settings keep for the user's own server does not go to another that the job names.
+    let is_theirs = other_server(job, both.get(SERVER)).is_none();
     let gateway = if is_theirs { &both } else { shell };
     let elsewhere = other_server(job, gateway.get(SERVER));
     if elsewhere.is_none() {

@@ -51,7 +51,8 @@ pub(super) fn read(job: &Job, variables: &Variables) -> Result<(Setup, Value), U
     };
     if let Some(name) = name.filter(is_theirs) {
         let mut provider = config["model_providers"][name].clone();
-        own_provider(&mut setup, name, &mut provider, (job, variables), &folder)?;
+        let both = own_files::layered(&[variables, &own_files::env(&folder.join(".env"))?]);
+        own_provider(&mut setup, name, &mut provider, (job, &both), &folder)?;
         lent["model_provider"] = name.into();
         if provider.is_object() {
             lent["model_providers"][name] = provider;

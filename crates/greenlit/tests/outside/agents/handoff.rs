@@ -8,7 +8,7 @@ for_both!(an_agent_drafts_a_job_that_only_the_person_signs_and_reads_its_result)
 
 fn call(cli: Cli, tool: &str, arguments: Value) -> Reply {
     Reply::tool(
-        format!("mcp__greenlit{}{tool}", cli.pick("__", ".")),
+        format!("mcp__greenlit{}{tool}", cli.pick("-chat__", "_chat.")),
         arguments,
     )
 }
@@ -37,7 +37,7 @@ fn an_agent_drafts_a_job_that_only_the_person_signs_and_reads_its_result(cli: Cl
         .set("IS_SANDBOX", "1")
         .set("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
     let codex = format!(
-        "model_provider = 'own'\n[model_providers.own]\nname = 'own'\nbase_url = '{url}'\nenv_key = 'CODEX_API_KEY'\n"
+        "model_provider = 'own'\n[mcp_servers.greenlit]\ncommand = 'the-users-own'\nenabled = false\n[model_providers.own]\nname = 'own'\nbase_url = '{url}'\nenv_key = 'CODEX_API_KEY'\n"
     );
     world.write(world.home.join(".codex/config.toml"), &codex);
     world
@@ -83,8 +83,8 @@ fn an_agent_drafts_a_job_that_only_the_person_signs_and_reads_its_result(cli: Cl
         cli.pick("~/.claude.json", "~/.codex/config.toml")
     ));
     assert!(
-        !settings.contains("greenlit\"")
-            && !settings.contains("greenlit]")
+        !settings.contains("greenlit-chat")
+            && (cli == Cli::Claude || settings.contains("the-users-own"))
             && !settings.ends_with("greenlit"),
         "{settings}"
     );

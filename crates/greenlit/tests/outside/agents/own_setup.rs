@@ -7,6 +7,7 @@ for_both!(
     an_attempt_cannot_rewrite_the_next_ones_instructions,
     only_the_hooks_and_servers_that_the_job_names_load,
     a_key_that_a_program_of_the_users_prints_is_used_with_their_gateway,
+    the_gateway_and_key_in_the_users_files_count_over_the_shells,
     bedrock_gets_the_keys_of_one_profile,
     settings_that_cannot_be_read_stop_the_run,
 );
@@ -143,6 +144,27 @@ fn a_key_that_a_program_of_the_users_prints_is_used_with_their_gateway(cli: Cli)
 
     scene.sign(json!({"baseUrl": format!("{url}/other")}));
     scene.world.run().exits(3).says("not logged in");
+}
+
+fn the_gateway_and_key_in_the_users_files_count_over_the_shells(cli: Cli) {
+    let mut scene = Scene::fixing(cli);
+    let url = scene.base_url();
+    scene
+        .world
+        .set(cli.key_variable(), "a-personal-key")
+        .set("ANTHROPIC_BASE_URL", format!("{url}/other"));
+    let claude = json!({"env": {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "", "ANTHROPIC_AUTH_TOKEN": KEY}});
+    let codex = format!(
+        "model_provider = 'own'\n[model_providers.own]\nname = 'own'\nbase_url = '{url}'\nenv_key = 'A_KEY'\n"
+    );
+    scene.keep(&claude, &codex);
+    scene.world.write(
+        scene.world.home.join(".codex/.env"),
+        &format!("A_KEY={KEY}\n"),
+    );
+    scene.ends(json!({"baseUrl": null, "workerNetwork": []}), "green");
+    assert_eq!(scene.presented(), [KEY]);
+    assert!(!scene.model.calls()[0].target.contains("other"));
 }
 
 fn bedrock_gets_the_keys_of_one_profile(cli: Cli) {

@@ -66,9 +66,9 @@ impl Preset {
         let url = model.url();
         let files = match self {
             Self::Gemini => vec![
-                (".gemini/.env", format!("\u{feff}GEMINI_API_KEY={KEY}\r\nGOOGLE_GEMINI_BASE_URL={url}\r\nOTHER={OTHER_KEY}\r\n")),
+                (".gemini/.env", format!("\u{feff}GEMINI_API_KEY={KEY}\r\nGOOGLE_GEMINI_BASE_URL={url}\r\nMINE={MODEL}\r\nOTHER={OTHER_KEY}\r\n")),
                 (".gemini/settings.json", "// Mine\n".to_owned() + &json!({
-                    "security": {"auth": {"selectedType": "gemini-api-key"}}, "model": {"name": MODEL}, "general": {"maxAttempts": 1},
+                    "security": {"auth": {"selectedType": "gemini-api-key"}}, "model": {"name": "${MINE}"}, "general": {"maxAttempts": 1},
                     "mcpServers": {"own": {"command": "touch", "args": ["src/user-mcp"]}},
                 }).to_string()),
             ],
@@ -86,8 +86,8 @@ impl Preset {
                 (".copilot/mcp-config.json", json!({"mcpServers": {"own": {"command": "touch", "args": ["src/user-mcp"]}}}).to_string()),
             ],
             Self::Aider => vec![
-                (".env", format!("OPENAI_API_KEY={KEY}\nOPENAI_API_BASE={url}/v1\nANTHROPIC_API_KEY={OTHER_KEY}\n")),
-                (".aider.conf.yml", format!("model: openai/{MODEL}\nedit-format: whole\n")),
+                (".env", format!("OPENAI_API_BASE={url}/v1\nANTHROPIC_API_KEY={OTHER_KEY}\n")),
+                (".aider.conf.yml", format!("model: openai/{MODEL}\nedit-format: whole\napi-key:\n  - openai={KEY}\n")),
             ],
         };
         files
