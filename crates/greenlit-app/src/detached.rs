@@ -1,4 +1,4 @@
-//! A run in a process of its own, which goes on when its starter has gone.
+//! Work in a process of its own, which goes on when its starter has gone.
 
 use std::io::{Read, Seek};
 use std::process::Stdio;
@@ -19,6 +19,28 @@ const OUTPUT: &str = "the run's output";
 /// Runs that others start here at the same moment.
 const NEWEST: u32 = 20;
 
+/// greenlit again, out of the terminal's group, which gets Ctrl-C and the hang-up.
+fn itself(profile: &Profile) -> Result<tokio::process::Command> {
+    let mut command =
+        tokio::process::Command::new(std::env::current_exe().at("greenlit's program")?);
+    command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
+    command
+        .env_clear()
+        .envs(profile.variables.iter())
+        .process_group(0);
+    Ok(command)
+}
+
+/// Leaves a process that sends the digests which wait for another try, and then ends.
+pub fn keep_delivering(profile: &Profile) -> Result<()> {
+    let mut command = itself(profile)?;
+    command.args(["inbox", "keep-delivering"]).current_dir("/");
+    Ok(command.spawn().map(drop).at("greenlit's program")?)
+}
+
 /// Returns once the run has begun.
 pub async fn start(
     profile: &Profile,
@@ -29,8 +51,7 @@ pub async fn start(
 ) -> Result<Run> {
     admission::admit(&profile.home, repo, file).await?;
     workers::check_worker(profile, &file.job)?;
-    let mut command =
-        tokio::process::Command::new(std::env::current_exe().at("greenlit's program")?);
+    let mut command = itself(profile)?;
     command
         .arg("run")
         .arg(std::path::absolute(&file.path).at(&file.path)?);
@@ -45,15 +66,8 @@ pub async fn start(
     );
     let mut said = tempfile::tempfile().at(OUTPUT)?;
     command
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .stderr(said.try_clone().at(OUTPUT)?);
-    // Out of the terminal's group, which gets Ctrl-C and the hang-up.
-    command
-        .current_dir(repo.root())
-        .env_clear()
-        .envs(profile.variables.iter())
-        .process_group(0);
+        .stderr(said.try_clone().at(OUTPUT)?)
+        .current_dir(repo.root());
     let asked = Timestamp::now();
     let mut child = command.spawn().at("greenlit's program")?;
     loop {

@@ -11,6 +11,9 @@ use crate::record::Judgement;
 /// The path under which a whole tree is listed.
 pub const WHOLE_TREE: &str = ".";
 
+/// Who allows an item's changes to tests, where its plan leaves their review to the root.
+pub const DEFERRED: &str = "nobody yet (the plan leaves that to the root's review)";
+
 /// The changes that a review shows. A file that is not there has no id.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Asked {
@@ -53,6 +56,10 @@ impl Approved {
             content: shown.asked.clone().unwrap_or_else(whole_tree),
             losses: BTreeSet::new(),
         }
+    }
+
+    pub fn is_deferred(&self) -> bool {
+        self.by == DEFERRED
     }
 
     /// Whether it was given for this very tree, against this very one.

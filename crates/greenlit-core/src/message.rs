@@ -34,9 +34,10 @@ static SKIPS_CI: LazyLock<Regex> = LazyLock::new(|| {
 });
 static CLOSES: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?i)\b(?:clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing)|implement(?:s|ed|ing)?):?\s+(?:issues?\s+)?((?:[\w./-]*[#!]|GH-|https?://\S+/)[0-9]+)",
+        r"(?i)\b(?:clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing)|implement(?:s|ed|ing)?)(?::\s*|\s+)(?:issues?\s+)?((?:[\w./-]*[#!]|GH-|https?://\S+/)[0-9]+)",
     )
 });
+static MENTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(^|[^\w.+-]|\B[.+-])@(\w)"));
 static TRAILER: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[A-Za-z][\w-]*: \S"));
 static GIVES_A_REASON: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
@@ -134,6 +135,42 @@ pub fn vetted(draft: &str, goal: &str, user: &str) -> Option<String> {
     })
 }
 
+/// For a title or a commit's message that a forge will read. It closes no issue but `own`, pings nobody and skips no CI.
+pub fn inert(text: &str, own: Option<u64>) -> String {
+    let mut text = text.to_owned();
+    while SKIPS_CI.is_match(&text) {
+        text = SKIPS_CI.replace_all(&text, "").into_owned();
+    }
+    let defuse = |found: &Captures<'_>| {
+        let verb = found[0]
+            .split(|c: char| !c.is_alphabetic())
+            .next()
+            .unwrap_or_default();
+        match found[1]
+            .to_lowercase()
+            .trim_start_matches("gh-")
+            .trim_start_matches('#')
+            .parse::<u64>()
+        {
+            // GitLab would go on to close each further one of a list.
+            Ok(number)
+                if Some(number) == own
+                    && !text[found.get_match().end()..]
+                        .lines()
+                        .next()
+                        .is_some_and(|rest| rest.contains('#')) =>
+            {
+                found[0].to_owned()
+            }
+            Ok(number) => format!("{verb} issue {number}"),
+            Err(_) => format!("{verb} (see {})", &found[1]),
+        }
+    };
+    MENTION
+        .replace_all(&CLOSES.replace_all(&text, defuse), "$1@\u{200b}$2")
+        .into_owned()
+}
+
 /// Adds a line to the trailers that a message ends with, unless it is there.
 pub fn with_trailer(message: &str, line: &str) -> String {
     let message = message.trim_end();
@@ -166,7 +203,12 @@ pub fn of_run(state: &RunState) -> String {
             text::clip(body, 4000)
         )
     };
-    with_run(&drafted(state).unwrap_or_else(of_the_goal), state)
+    let message = drafted(state).unwrap_or_else(of_the_goal);
+    match state.request.job.issue {
+        // Anyone may have written the goal.
+        Some(own) => with_run(&inert(&message, Some(own)), state),
+        None => with_run(&message, state),
+    }
 }
 
 pub fn with_run(message: &str, state: &RunState) -> String {

@@ -36,6 +36,7 @@ impl Error {
             Self::Git(Git::NotARepository { .. }) => "run this in the project's git repository; a plain folder has runs, but no tasks, pull requests or `gate`".into(),
             Self::Git(Git::TooLarge(_)) => "name what is not needed in a .gitignore, or commit the files to git".into(),
             Self::Git(Git::InTheWay(_)) => "move it away, and try again".into(),
+            Self::Git(Git::Rejected { .. }) => "change that rule, or give the token the right that it names".into(),
             Self::Git(Git::Moved(_)) => "try again".into(),
             Self::Git(Git::Unfinished { operation, .. }) => format!("end it with {}, and try again", operation.ways_out()),
             Self::Git(Git::Blocked { by, .. }) => format!("rename {by}, and try again"),
@@ -59,7 +60,12 @@ impl Error {
                 Self::Refused { .. }
                 | Self::Verb(_)
                 | Self::Git(Git::NotARepository { .. } | Git::TooLarge(_) | Git::InTheWay(_))
-                | Self::Git(Git::Moved(_) | Git::Unfinished { .. } | Git::Blocked { .. }),
+                | Self::Git(
+                    Git::Moved(_)
+                    | Git::Rejected { .. }
+                    | Git::Unfinished { .. }
+                    | Git::Blocked { .. },
+                ),
                 _,
             ) => ("refused", 2),
             _ => ("failed", 3),

@@ -6,9 +6,10 @@ use greenlit_core::ids::ObjectId;
 use jiff::Timestamp;
 use serde::Deserialize;
 
+use crate::ci::Run;
 use crate::http::{Http, Reply, lacking};
 use crate::issues::Filed;
-use crate::{Comment, Method, NewPull, Pull, Result};
+use crate::{Comment, Method, NewPull, Pull, Result, Rules};
 
 /// A pull request as the forge last saw it.
 pub(crate) struct Seen {
@@ -29,6 +30,7 @@ pub(crate) enum Mergeability {
     Settled,
     Checking,
     Conflict,
+    Behind,
     /// Gitea says the same for both.
     CheckingOrConflict,
 }
@@ -38,6 +40,9 @@ pub(crate) enum Sent {
     Accepted,
     Conflict,
     NotYet,
+    Behind,
+    /// Only its merge queue may merge it.
+    ForTheQueue,
     Declined(String),
 }
 
@@ -67,17 +72,6 @@ pub(crate) fn is_same_name(a: &str, b: &str) -> bool {
 #[derive(Deserialize)]
 pub(crate) struct Label {
     pub(crate) name: String,
-}
-
-/// One run of a check.
-pub(crate) struct Run {
-    pub(crate) name: String,
-    /// Runs are numbered, and replace each other, only within a series.
-    pub(crate) series: String,
-    pub(crate) id: u64,
-    /// `None` until it has ended.
-    pub(crate) passed: Option<bool>,
-    pub(crate) description: String,
 }
 
 /// A comment, a review or a comment on a line. GitHub and Gitea write them alike.
@@ -193,8 +187,10 @@ pub(crate) trait Dialect: Send + Sync {
         text.to_owned()
     }
 
-    /// Checks every right that the API can tell of, and gives the default branch.
-    async fn check_rights(&self, user: &str) -> Result<String>;
+    /// Checks every right that the API can tell of, and says what it found.
+    async fn check_rights(&self, user: &str) -> Result<crate::Access>;
+
+    async fn rules(&self, branch: &str) -> Result<Rules>;
 
     async fn can_write(&self, user: &str) -> Result<bool>;
 
@@ -223,6 +219,24 @@ pub(crate) trait Dialect: Send + Sync {
     async fn written(&self, number: u64) -> Result<Vec<Written>>;
 
     async fn post_review(&self, number: u64, requests_changes: bool, body: &str) -> Result<()>;
+
+    /// `id` is the number in that of a [`Comment`] on a line, and `place` is its place.
+    async fn post_reply(&self, number: u64, id: u64, place: &str, body: &str) -> Result<()>;
+
+    /// Of a run that [may have one](Run::may_have_a_log).
+    async fn log(&self, commit: &ObjectId, run: &Run) -> Result<String>;
+
+    async fn is_queued(&self, _number: u64) -> Result<bool> {
+        Ok(false)
+    }
+
+    async fn enqueue(&self, _number: u64, _head: &ObjectId) -> Result<Sent> {
+        Ok(Sent::Declined("this forge has no merge queue".into()))
+    }
+
+    async fn dequeue(&self, _number: u64) -> Result<()> {
+        Ok(())
+    }
 
     async fn statuses(&self, commit: &ObjectId) -> Result<Vec<Run>>;
 
@@ -314,6 +328,24 @@ pub(crate) fn sent(reply: Reply) -> Result<Sent> {
         400 | 404..500 => Ok(Sent::Declined(reply.said)),
         _ => reply.ok().map(|_| Sent::Accepted),
     }
+}
+
+/// Those of the methods that a repository's settings do not switch off. `keys` are for a squash, a merge and a rebase.
+pub(crate) fn methods(repository: &serde_json::Value, keys: [&str; 3]) -> Vec<Method> {
+    let all = [Method::Squash, Method::Merge, Method::Rebase]
+        .into_iter()
+        .zip(keys);
+    all.filter(|(_, key)| repository[key] != false)
+        .map(|(method, _)| method)
+        .collect()
+}
+
+/// The strings in a list.
+pub(crate) fn strings(list: &serde_json::Value) -> impl Iterator<Item = &str> {
+    list.as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(serde_json::Value::as_str)
 }
 
 pub(crate) fn no_pull(number: u64) -> crate::Error {

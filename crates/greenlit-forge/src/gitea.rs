@@ -6,12 +6,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
+use crate::ci::{Run, Stand};
 use crate::dialect::{
-    self, Account, Dialect, Label, Mergeability, Remark, Repository, Run, Seen, Sent, Written,
+    self, Account, Dialect, Label, Mergeability, Remark, Repository, Seen, Sent, Written,
 };
 use crate::http::{Http, Reply, lacking, with_query};
 use crate::issues::{self, Filed};
-use crate::{Error, Kind, Method, NewPull, Pull, PullState, Result};
+use crate::{Access, Error, Kind, Method, NewPull, Pull, PullState, Result, Rules};
 
 pub(crate) struct Gitea(pub(crate) Http);
 
@@ -64,6 +65,8 @@ struct Status {
     context: String,
     status: String,
     description: String,
+    #[serde(default)]
+    target_url: String,
 }
 
 impl PullRequest {
@@ -172,7 +175,7 @@ impl Dialect for Gitea {
         &self.0
     }
 
-    async fn check_rights(&self, user: &str) -> Result<String> {
+    async fn check_rights(&self, user: &str) -> Result<Access> {
         let repository = Repository::writable(&self.0, user).await?;
         // Labels and comments share a scope, which Gitea names if it is missing.
         self.0
@@ -182,7 +185,37 @@ impl Dialect for Gitea {
             ))
             .await?
             .ok()?;
-        Ok(repository.default_branch)
+        Ok(Access {
+            user: user.into(),
+            default_branch: repository.default_branch,
+            may_change_workflows: true,
+        })
+    }
+
+    /// Only an administrator may read a protection itself, so its demand for a head that is up to date shows at the merge.
+    async fn rules(&self, branch: &str) -> Result<Rules> {
+        let repository: Value = dialect::visible(&self.0).await?;
+        let path: Vec<_> = ["branches"].into_iter().chain(branch.split('/')).collect();
+        let branch: Value = self
+            .0
+            .get(self.0.repo(&path)?)
+            .await?
+            .found()?
+            .unwrap_or_default();
+        let mut checks = Vec::new();
+        if branch["enable_status_check"] == true {
+            checks.extend(dialect::strings(&branch["status_check_contexts"]).map(str::to_owned));
+        }
+        Ok(Rules {
+            methods: dialect::methods(
+                &repository,
+                ["allow_squash_merge", "allow_merge_commits", "allow_rebase"],
+            ),
+            checks,
+            is_protected: branch["protected"] == true,
+            is_for_others: branch["protected"] == true && branch["user_can_merge"] == false,
+            wants_signatures: false,
+        })
     }
 
     async fn can_write(&self, user: &str) -> Result<bool> {
@@ -358,6 +391,57 @@ impl Dialect for Gitea {
         dialect::review_or_comment(&self.0, number, requests_changes, body).await
     }
 
+    /// Its API has no replies, and it shows all comments on one line as one thread.
+    async fn post_reply(&self, number: u64, _: u64, place: &str, body: &str) -> Result<()> {
+        let (path, line) = place.rsplit_once(':').unwrap_or((place, ""));
+        let comment =
+            json!({ "path": path, "new_position": line.parse::<u64>().unwrap_or(1), "body": body });
+        let review = json!({ "event": "COMMENT", "comments": [comment] });
+        self.0
+            .post(self.pull_url(number, &["reviews"])?, review)
+            .await?
+            .ok()
+            .map(drop)
+    }
+
+    /// A job's status is named `WORKFLOW / JOB (EVENT)`, and does not have its id.
+    async fn log(&self, commit: &ObjectId, run: &Run) -> Result<String> {
+        let url = with_query(
+            self.0.repo(&["actions", "runs"])?,
+            &[("head_sha", commit.as_str())],
+        );
+        for workflow in self.0.list::<Value>(url, Some("workflow_runs")).await? {
+            let url = self
+                .0
+                .repo(&["actions", "runs", &workflow["id"].to_string(), "jobs"])?;
+            let is_it = |job: &Value| {
+                job["conclusion"] == "failure"
+                    && job["name"]
+                        .as_str()
+                        .is_some_and(|name| run.name.contains(&format!(" / {name} (")))
+            };
+            if let Some(job) = self
+                .0
+                .list(url, Some("jobs"))
+                .await?
+                .into_iter()
+                .find(is_it)
+            {
+                return self
+                    .0
+                    .log(
+                        self.0
+                            .repo(&["actions", "jobs", &job["id"].to_string(), "logs"])?,
+                    )
+                    .await;
+            }
+        }
+        Err(Error::Refused(format!(
+            "no job has the name `{}`",
+            run.name
+        )))
+    }
+
     async fn statuses(&self, commit: &ObjectId) -> Result<Vec<Run>> {
         // The default order is by the second, which is not stable from page to page.
         let url = with_query(
@@ -368,8 +452,13 @@ impl Dialect for Gitea {
             name: status.context,
             series: String::new(),
             id: status.id,
-            passed: (status.status != "pending")
-                .then_some(matches!(status.status.as_str(), "success" | "skipped")),
+            stand: match &*status.status {
+                "pending" => Stand::Going,
+                "success" | "skipped" => Stand::Passed,
+                _ if status.description == "Has been cancelled" => Stand::CalledOff,
+                _ => Stand::Failed,
+            },
+            may_have_a_log: status.target_url.contains("/actions/runs/"),
             description: status.description,
         };
         Ok(self.0.list(url, None).await?.into_iter().map(run).collect())
@@ -401,6 +490,7 @@ impl Dialect for Gitea {
             .post(self.pull_url(number, &["merge"])?, merge)
             .await?;
         match reply.status {
+            405 if reply.said.contains("is behind the base branch") => Ok(Sent::Behind),
             405 if reply.said.contains("try again later") => Ok(Sent::NotYet),
             409 if reply.said.contains("out of date") => Ok(Sent::NotYet),
             // A conflict comes as git's output, and not as a message.

@@ -1,26 +1,26 @@
 //! [`Forge`] for any forge with a server. Each write starts by looking at what is there, so a whole
 //! call can be tried again when an answer is lost.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use greenlit_core::ids::{Digest, ObjectId};
 use greenlit_core::retry::RetryPolicy;
-use greenlit_core::text;
+use greenlit_core::{Logged, text};
 use greenlit_git::Remote;
 use greenlit_net::Route;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::dialect::{Account, Dialect, Mergeability, Run, Seen, Sent, is_same_name};
+use crate::ci::{self, Run, Stand, newest};
+use crate::dialect::{Account, Dialect, Mergeability, Seen, Sent, Written, is_same_name};
 use crate::gitea::Gitea;
 use crate::github::GitHub;
 use crate::gitlab::GitLab;
 use crate::http::{Http, lacking};
 use crate::{
-    Access, Ci, Comment, Error, Forge, Issue, Kind, Merge, Method, NewPull, Pull, PullState,
-    Result, STATUS_NAME, Site, issues,
+    Access, Ci, Comment, Error, Failure, Forge, Issue, Kind, Merge, MergeRequest, Method, NewPull,
+    Pull, PullState, Result, Rules, STATUS_NAME, Site, issues,
 };
 
 /// For one call of the trait, with all its requests, waits and tries.
@@ -40,6 +40,7 @@ const WHILE_IT_CHECKS: RetryPolicy = RetryPolicy {
 const MERGE_PATIENCE: Duration = Duration::from_secs(90);
 /// After this long, "checking or in conflict" is taken for a conflict, if there can be one.
 const CONFLICT_PATIENCE: Duration = Duration::from_secs(10);
+const MOST_FAILURES: usize = 5;
 const LONGEST_TITLE: usize = 255;
 /// GitHub's, which is the shortest.
 const LONGEST_DESCRIPTION: usize = 140;
@@ -121,18 +122,17 @@ fn line(text: &str, chars: usize) -> String {
     )
 }
 
-fn newest(mut runs: Vec<Run>) -> impl Iterator<Item = Run> {
-    runs.sort_by_key(|run| run.id);
-    let by_name = runs
-        .into_iter()
-        .map(|run| ((run.name.clone(), run.series.clone()), run));
-    by_name.collect::<BTreeMap<_, _>>().into_values()
+fn mark_of(key: &str) -> String {
+    format!("{REVIEW_MARK}{} -->", Digest::of(key).short())
 }
 
 impl<D: Dialect> Hosted<D> {
     async fn user(&self) -> Result<&str> {
         let http = self.forge.http();
         let ask = async || {
+            if let Some(lease) = http.lease().await? {
+                return Ok(lease.user);
+            }
             Ok(http
                 .get(http.api(&["user"])?)
                 .await?
@@ -265,6 +265,14 @@ impl<D: Dialect> Hosted<D> {
             .collect())
     }
 
+    /// Anyone can write the mark, and must not be able to keep a comment away with it.
+    async fn has_written(&self, written: &[Written], mark: &str) -> Result<bool> {
+        let user = self.user().await?;
+        Ok(written
+            .iter()
+            .any(|(_, comment)| comment.author == user && comment.body.starts_with(mark)))
+    }
+
     async fn is_open(&self, number: u64) -> Result<bool> {
         Ok(self.forge.read(number).await?.pull.state == PullState::Open)
     }
@@ -284,18 +292,20 @@ impl<D: Dialect> Hosted<D> {
     }
 
     /// Whatever the forge answers to a merge, the pull request is read again, and that decides.
-    async fn land(
-        &self,
-        number: u64,
-        head: &ObjectId,
-        method: Method,
-        title: &str,
-        message: &str,
-    ) -> Result<Merge> {
+    async fn land(&self, request: MergeRequest<'_>) -> Result<Merge> {
+        let MergeRequest {
+            number,
+            head,
+            base,
+            method,
+            title,
+            message,
+        } = request;
         let start = Instant::now();
         let mut waits = 0;
         let mut answer = Sent::NotYet;
         let mut was_marked_ready = false;
+        let mut is_for_the_queue = method == Method::Queue;
         while start.elapsed() < MERGE_PATIENCE {
             let seen = self.forge.read(number).await?;
             match seen.pull.state {
@@ -309,8 +319,12 @@ impl<D: Dialect> Hosted<D> {
             if !is_accepted && self.forge.tip(&seen.pull.head).await?.as_ref() != Some(head) {
                 return Ok(Merge::HeadMoved);
             }
+            is_for_the_queue |= matches!(answer, Sent::ForTheQueue);
             match (seen.mergeability, &answer) {
                 _ if is_accepted || seen.head.as_ref() != Some(head) => {}
+                _ if is_for_the_queue && self.forge.is_queued(number).await? => {
+                    return Ok(Merge::Queued);
+                }
                 _ if seen.pull.is_draft && was_marked_ready => {
                     return Ok(Merge::Forbidden(
                         "the pull request is a draft, and could not be marked as ready".into(),
@@ -323,6 +337,7 @@ impl<D: Dialect> Hosted<D> {
                     was_marked_ready = true;
                 }
                 (Mergeability::Conflict, _) | (_, Sent::Conflict) => return Ok(Merge::Conflict),
+                (Mergeability::Behind, _) | (_, Sent::Behind) => return Ok(Merge::Behind),
                 (Mergeability::CheckingOrConflict, _)
                     if start.elapsed() > CONFLICT_PATIENCE
                         && !self.forge.contains(head, &seen.pull.base).await? =>
@@ -334,6 +349,18 @@ impl<D: Dialect> Hosted<D> {
                 }
                 (Mergeability::Settled, Sent::Declined(why)) => {
                     return Ok(Merge::Forbidden(why.clone()));
+                }
+                (Mergeability::Settled, _) if is_for_the_queue => {
+                    answer = self.forge.enqueue(number, head).await?;
+                    if matches!(answer, Sent::Accepted) {
+                        return Ok(Merge::Queued);
+                    }
+                }
+                (Mergeability::Settled, _)
+                    if base.is_some()
+                        && self.forge.tip(&seen.pull.base).await?.as_ref() != base =>
+                {
+                    return Ok(Merge::HeadMoved);
                 }
                 (Mergeability::Settled, _) => {
                     answer = self
@@ -363,7 +390,7 @@ impl<D: Dialect> Forge for Hosted<D> {
         persist(|| async {
             let http = self.forge.http();
             let user = self.user().await?;
-            let default_branch = self.forge.check_rights(user).await?;
+            let access = self.forge.check_rights(user).await?;
             let greeting = http.greet_git(user).await?;
             if matches!(greeting.status, 401 | 403 | 404) {
                 return Err(lacking(
@@ -372,17 +399,22 @@ impl<D: Dialect> Forge for Hosted<D> {
                 ));
             }
             greeting.ok()?;
-            let remote = Remote {
-                url: http.site.clone_url(),
-                login: Some(http.git_login(user)),
-            };
-            Ok(Access {
-                user: user.into(),
-                default_branch,
-                remote,
-            })
+            Ok(access)
         })
         .await
+    }
+
+    async fn remote(&self) -> Result<Remote> {
+        let http = self.forge.http();
+        let login = persist(|| async { http.git_login(self.user().await?).await }).await?;
+        Ok(Remote {
+            url: http.site.clone_url(),
+            login: Some(login),
+        })
+    }
+
+    async fn rules(&self, branch: &str) -> Result<Rules> {
+        persist(|| self.forge.rules(branch)).await
     }
 
     async fn open_pull(&self, new: &NewPull) -> Result<(Pull, Vec<String>)> {
@@ -429,7 +461,7 @@ impl<D: Dialect> Forge for Hosted<D> {
         requests_changes: bool,
         body: &str,
     ) -> Result<()> {
-        let mark = format!("{REVIEW_MARK}{} -->", Digest::of(key).short());
+        let mark = mark_of(key);
         let heading = if requests_changes {
             "**Changes requested**\n\n"
         } else {
@@ -437,18 +469,45 @@ impl<D: Dialect> Forge for Hosted<D> {
         };
         let body = Self::body(&format!("{mark}\n\n{heading}{body}"));
         persist(|| async {
-            let user = self.user().await?;
-            let written = self.forge.written(number).await?;
-            // Anyone can write the mark, and must not be able to keep a review away with it.
-            if written
-                .iter()
-                .any(|(_, comment)| comment.author == user && comment.body.starts_with(&mark))
+            if self
+                .has_written(&self.forge.written(number).await?, &mark)
+                .await?
             {
                 return Ok(());
             }
             self.forge
                 .post_review(number, requests_changes, &body)
                 .await
+        })
+        .await
+    }
+
+    async fn reply(
+        &self,
+        number: u64,
+        (id, place): (&str, &str),
+        key: &str,
+        body: &str,
+    ) -> Result<()> {
+        let mark = mark_of(key);
+        let body = Self::body(&format!("{mark}\n\n{body}"));
+        let id = id
+            .rsplit('-')
+            .next()
+            .and_then(|id| id.parse().ok())
+            .unwrap_or_default();
+        persist(|| async {
+            if self
+                .has_written(&self.forge.written(number).await?, &mark)
+                .await?
+            {
+                return Ok(());
+            }
+            match self.forge.post_reply(number, id, place, &body).await {
+                // The thread, or its line, may be gone.
+                Err(Error::Refused(_)) => self.forge.post_review(number, false, &body).await,
+                posted => posted,
+            }
         })
         .await
     }
@@ -478,7 +537,12 @@ impl<D: Dialect> Forge for Hosted<D> {
         persist(|| async {
             let is_it = |run: Run| {
                 run.name == STATUS_NAME
-                    && run.passed == Some(is_green)
+                    && run.stand
+                        == if is_green {
+                            Stand::Passed
+                        } else {
+                            Stand::Failed
+                        }
                     && run.description == description
             };
             if newest(self.forge.statuses(commit).await?).any(is_it) {
@@ -489,34 +553,82 @@ impl<D: Dialect> Forge for Hosted<D> {
         .await
     }
 
-    async fn ci(&self, commit: &ObjectId) -> Result<Ci> {
-        let runs = persist(|| self.forge.runs(commit)).await?;
-        let runs: Vec<_> = newest(runs).filter(|run| run.name != STATUS_NAME).collect();
-        let mut failed: Vec<_> = runs
-            .iter()
-            .filter(|run| run.passed == Some(false))
-            .map(|run| run.name.clone())
-            .collect();
-        failed.dedup();
-        Ok(match () {
-            () if runs.is_empty() => Ci::Absent,
-            () if !failed.is_empty() => Ci::Red(failed),
-            () if runs.iter().any(|run| run.passed.is_none()) => Ci::Pending,
-            () => Ci::Green,
-        })
+    async fn ci(&self, commit: &ObjectId, required: &[String]) -> Result<Ci> {
+        Ok(ci::sum(
+            &ci::counted(persist(|| self.forge.runs(commit)).await?),
+            required,
+        ))
     }
 
-    async fn merge(
-        &self,
-        number: u64,
-        head: &ObjectId,
-        method: Method,
-        title: &str,
-        message: &str,
-    ) -> Result<Merge> {
-        let title = line(title, LONGEST_TITLE);
-        let message = cut(&message.replace('\0', ""), D::LONGEST_BODY);
-        persist(|| self.land(number, head, method, &title, &message)).await
+    async fn failures(&self, commit: &ObjectId) -> Result<Vec<Failure>> {
+        let runs = ci::counted(persist(|| self.forge.runs(commit)).await?);
+        let mut failures = Vec::new();
+        for run in runs
+            .into_iter()
+            .filter(|run| run.stand == Stand::Failed)
+            .take(MOST_FAILURES)
+        {
+            // A log may have expired, or be closed to the token. The check's name is still worth telling.
+            let log = match run.may_have_a_log {
+                true => persist(|| self.forge.log(commit, &run))
+                    .await
+                    .or_log("reading a job's log"),
+                false => None,
+            };
+            failures.push(Failure {
+                log: ci::end_of(&log.unwrap_or(run.description)),
+                name: run.name,
+            });
+        }
+        Ok(failures)
+    }
+
+    async fn merge(&self, request: MergeRequest<'_>) -> Result<Merge> {
+        let title = &line(request.title, LONGEST_TITLE);
+        let message = &cut(&request.message.replace('\0', ""), D::LONGEST_BODY);
+        persist(|| {
+            self.land(MergeRequest {
+                title,
+                message,
+                ..request
+            })
+        })
+        .await
+    }
+
+    async fn is_queued(&self, number: u64) -> Result<bool> {
+        persist(|| self.forge.is_queued(number)).await
+    }
+
+    async fn dequeue(&self, number: u64) -> Result<()> {
+        persist(|| async {
+            match self.forge.is_queued(number).await? {
+                true => self.forge.dequeue(number).await,
+                false => Ok(()),
+            }
+        })
+        .await
+    }
+
+    async fn labeller(&self, number: u64, label: &str) -> Result<Option<String>> {
+        persist(|| issues::labeller(self.forge.http(), number, label)).await
+    }
+
+    async fn comment_on_issue(&self, number: u64, key: &str, body: &str) -> Result<()> {
+        let http = self.forge.http();
+        let mark = mark_of(key);
+        let body = serde_json::json!({ "body": Self::body(&format!("{mark}\n\n{body}")) });
+        let url = issues::comments_url(http, number)?;
+        persist(|| async {
+            if !self
+                .has_written(&issues::written(http, url.clone()).await?, &mark)
+                .await?
+            {
+                http.post(url.clone(), body.clone()).await?.ok()?;
+            }
+            Ok(())
+        })
+        .await
     }
 
     async fn issues(&self, label: &str) -> Result<Vec<Issue>> {

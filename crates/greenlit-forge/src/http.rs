@@ -12,11 +12,12 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
+use crate::app::{App, Lease};
 use crate::{Error, Kind, Result, Site};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 const LONGEST_ANSWER: usize = 32 << 20;
-const MOST_PAGES: usize = 100;
+pub(crate) const MOST_PAGES: usize = 100;
 /// A rate limit that ends within this time is waited out.
 const SHORT_WAIT: Duration = Duration::from_secs(10);
 const WHEN_LIMITED: RetryPolicy = RetryPolicy::doubling(3, Duration::ZERO);
@@ -28,6 +29,7 @@ const AGENT: &str = concat!("greenlit/", env!("CARGO_PKG_VERSION"));
 pub(crate) struct Http {
     client: reqwest::Client,
     token: String,
+    app: Option<App>,
     pub(crate) site: Site,
     /// The repository's path under the API.
     project: Vec<String>,
@@ -40,6 +42,7 @@ pub(crate) struct Reply {
     pub(crate) body: Value,
     /// The forge's reason, on one line and without the token.
     pub(crate) said: String,
+    bytes: Vec<u8>,
     headers: HeaderMap,
     call: String,
     kind: Kind,
@@ -106,15 +109,53 @@ impl Http {
             (Kind::GitLab, names) => vec!["projects".into(), names.join("/")],
             (_, names) => [vec!["repos".into()], names].concat(),
         };
+        if site.kind != Kind::GitHub && App::of(token)?.is_some() {
+            return Err(Error::Refused(format!(
+                "only GitHub has apps; on {}, give the token of an account that is only for greenlit",
+                site.kind
+            )));
+        }
         let client = route
             .client()
             .map_err(|error| Error::Refused(error.to_string()))?;
         Ok(Self {
             client,
             token: checked_token(token)?.into(),
+            app: App::of(checked_token(token)?)?,
             site: site.clone(),
             project,
         })
+    }
+
+    /// `None` unless an app is the author.
+    pub(crate) async fn lease(&self) -> Result<Option<Lease>> {
+        match &self.app {
+            Some(app) => app.lease(self).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    async fn token(&self) -> Result<String> {
+        Ok(self
+            .lease()
+            .await?
+            .map_or_else(|| self.token.clone(), |lease| lease.token))
+    }
+
+    /// A job's log. GitHub sends the reader on to an address that is signed, and that gets no token.
+    pub(crate) async fn log(&self, url: Url) -> Result<String> {
+        let mut reply = self.get(url).await?;
+        let is_safe = |to: &Url| to.scheme() == "https" || to.origin() == self.site.api.origin();
+        if let Some(to) = reply
+            .header("location")
+            .and_then(|to| to.parse().ok())
+            .filter(is_safe)
+        {
+            reply = self
+                .send("GET a log", || self.client.get(to.clone()))
+                .await?;
+        }
+        Ok(String::from_utf8_lossy(&reply.ok()?.bytes).into_owned())
     }
 
     pub(crate) fn api(&self, names: &[&str]) -> Result<Url> {
@@ -194,19 +235,19 @@ impl Http {
         )))
     }
 
-    pub(crate) fn git_login(&self, user: &str) -> (String, String) {
+    pub(crate) async fn git_login(&self, user: &str) -> Result<(String, String)> {
         let user = match self.site.kind {
             Kind::GitHub => "x-access-token",
             Kind::Gitea => user,
             Kind::GitLab => "oauth2",
         };
-        (user.into(), self.token.clone())
+        Ok((user.into(), self.token().await?))
     }
 
     /// The first step of a push, which changes nothing. No API says whether the token itself may
     /// push.
     pub(crate) async fn greet_git(&self, user: &str) -> Result<Reply> {
-        let (user, token) = self.git_login(user);
+        let (user, token) = self.git_login(user).await?;
         let url = format!(
             "{}/info/refs?service=git-receive-pack",
             self.site.clone_url()
@@ -218,11 +259,21 @@ impl Http {
     }
 
     async fn call(&self, method: Method, url: Url, body: Option<Value>) -> Result<Reply> {
+        self.call_as(&self.token().await?, method, url, body).await
+    }
+
+    pub(crate) async fn call_as(
+        &self,
+        bearer: &str,
+        method: Method,
+        url: Url,
+        body: Option<Value>,
+    ) -> Result<Reply> {
         let request = || {
             let request = self
                 .client
                 .request(method.clone(), url.clone())
-                .bearer_auth(&self.token);
+                .bearer_auth(bearer);
             let request = match self.site.kind {
                 // Later versions drop `merge_commit_sha`.
                 Kind::GitHub => request
@@ -329,6 +380,7 @@ impl Http {
             status,
             body,
             said,
+            bytes,
             headers,
             call: call.into(),
             kind: self.site.kind,

@@ -3,9 +3,11 @@
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
+use url::Url;
 
-use crate::dialect::{Account, Label};
-use crate::http::{Http, Reply};
+use crate::dialect::{Account, Label, Remark, Written, is_same_name};
+use crate::http::{Http, Reply, with_query};
 use crate::{Error, Issue, Kind, Result};
 
 /// What a forge calls an issue. On GitHub and Gitea it may be a pull request.
@@ -78,6 +80,75 @@ pub(crate) fn one(number: u64, reply: Reply) -> Result<Issue> {
         410 => Err(Error::Refused(format!("issue {number} was deleted"))),
         _ => reply.json::<Filed>()?.issue(),
     }
+}
+
+pub(crate) fn comments_url(http: &Http, number: u64) -> Result<Url> {
+    let list = if http.site.kind == Kind::GitLab {
+        "notes"
+    } else {
+        "comments"
+    };
+    http.repo(&["issues", &number.to_string(), list])
+}
+
+pub(crate) async fn written(http: &Http, url: Url) -> Result<Vec<Written>> {
+    let all: Vec<Remark> = http.list(url, None).await?;
+    Ok(all
+        .into_iter()
+        .map(|remark| remark.written("comment", None, false))
+        .collect())
+}
+
+/// Gitea's timeline does not say that it has more pages.
+async fn timeline(http: &Http, url: Url) -> Result<Vec<Value>> {
+    let mut all = Vec::new();
+    for page in 1..=crate::http::MOST_PAGES {
+        let url = with_query(url.clone(), &[("limit", "50"), ("page", &page.to_string())]);
+        match http
+            .get(url)
+            .await?
+            .json::<Option<Vec<Value>>>()?
+            .filter(|events| !events.is_empty())
+        {
+            Some(events) => all.extend(events),
+            None => return Ok(all),
+        }
+    }
+    Err(Error::Refused(format!("the list at {url} is too long")))
+}
+
+pub(crate) async fn labeller(http: &Http, number: u64, label: &str) -> Result<Option<String>> {
+    let url = |list: &str| http.repo(&["issues", &number.to_string(), list]);
+    let (events, (key, adds), who): (Vec<Value>, _, _) = match http.site.kind {
+        Kind::GitHub => (
+            http.list(url("events")?, None).await?,
+            ("event", "labeled"),
+            "/actor/login",
+        ),
+        Kind::GitLab => (
+            http.list(url("resource_label_events")?, None).await?,
+            ("action", "add"),
+            "/user/username",
+        ),
+        Kind::Gitea => (
+            timeline(http, url("timeline")?).await?,
+            ("body", "1"),
+            "/user/login",
+        ),
+    };
+    let gives_it = |event: &&Value| {
+        event[key] == adds
+            && event["label"]["name"]
+                .as_str()
+                .is_some_and(|name| is_same_name(name, label))
+    };
+    let last = events
+        .iter()
+        .filter(gives_it)
+        .max_by_key(|event| event["id"].as_u64());
+    Ok(last
+        .and_then(|event| event.pointer(who)?.as_str())
+        .map(str::to_owned))
 }
 
 pub(crate) fn switched_off(http: &Http) -> Error {

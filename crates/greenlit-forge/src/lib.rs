@@ -1,6 +1,8 @@
 //! Where pull requests live. Every call that writes can be made twice with the effect of once,
 //! because a crash can come between a call and the record of it.
 
+mod app;
+mod ci;
 mod dialect;
 mod gitea;
 mod github;
@@ -19,6 +21,7 @@ use greenlit_core::ids::ObjectId;
 use greenlit_git::Remote;
 use serde::{Deserialize, Serialize};
 
+pub use self::app::app_login;
 pub use self::hosted::connect;
 pub use self::local::Local;
 pub use self::site::{Kind, Site};
@@ -53,7 +56,21 @@ pub struct Access {
     /// The token's account.
     pub user: String,
     pub default_branch: String,
-    pub remote: Remote,
+    /// False only where the token is known to lack the right to change CI's workflow files.
+    pub may_change_workflows: bool,
+}
+
+/// What a repository asks of a merge into one branch, as far as the token may know.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Rules {
+    /// Those that are allowed.
+    pub methods: Vec<Method>,
+    /// Globs, each of which some check's name must match.
+    pub checks: Vec<String>,
+    pub is_protected: bool,
+    /// Only other accounts may merge into it.
+    pub is_for_others: bool,
+    pub wants_signatures: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -98,7 +115,10 @@ pub enum Ci {
     Green,
     /// The names of those that failed.
     Red(Vec<String>),
+    /// One has not ended, or one that is required has not begun.
     Pending,
+    /// None has failed, and these were cancelled or wait for a person. That says nothing of the code.
+    CalledOff(Vec<String>),
     /// Nothing has reported on this commit.
     Absent,
 }
@@ -109,15 +129,41 @@ pub enum Method {
     #[default]
     Squash,
     Merge,
+    Rebase,
+    /// The forge's merge queue, which has a method of its own.
+    Queue,
+}
+
+/// A check that has failed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub name: String,
+    /// The end of its log, or else what it reported. It may be empty.
+    pub log: String,
+}
+
+#[derive(Clone, Copy)]
+pub struct MergeRequest<'a> {
+    pub number: u64,
+    pub head: &'a ObjectId,
+    /// Where the base must still be. No forge pins that, so it is looked at just before the merge.
+    pub base: Option<&'a ObjectId>,
+    pub method: Method,
+    pub title: &'a str,
+    pub message: &'a str,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Merge {
     /// Now or earlier, as this commit.
     Done(ObjectId),
-    /// The head is no longer the one that was named.
+    /// The head, or the base, is no longer the one that was named.
     HeadMoved,
     Conflict,
+    /// The rules want a head that has all of the base.
+    Behind,
+    /// It is in the forge's merge queue.
+    Queued,
     /// The forge's rules forbid it, as with a disabled method or a missing approval, or the pull
     /// request is closed.
     Forbidden(String),
@@ -153,6 +199,11 @@ pub trait Forge: Send + Sync {
     /// Fails with [`Error::Denied`] unless the token can push, and open and merge pull requests.
     async fn access(&self) -> Result<Access>;
 
+    /// Asked for at each use, since an app's token lasts an hour.
+    async fn remote(&self) -> Result<Remote>;
+
+    async fn rules(&self, branch: &str) -> Result<Rules>;
+
     /// Opens a pull request, or gives the open one with this head and base that title and body. The
     /// notes say which labels or reviewers could not be set. A body that is cut keeps its lines of
     /// the form `Closes #12`.
@@ -173,7 +224,10 @@ pub trait Forge: Send + Sync {
         body: &str,
     ) -> Result<()>;
 
-    /// Without those of [`Forge::review`], and the forge's own.
+    /// As [`Forge::review`], in the thread of the comment with this id and place.
+    async fn reply(&self, number: u64, to: (&str, &str), key: &str, body: &str) -> Result<()>;
+
+    /// Without those of [`Forge::review`] and [`Forge::reply`], and the forge's own.
     async fn comments(&self, number: u64) -> Result<Vec<Comment>>;
 
     /// Whether an account may push to the repository.
@@ -181,19 +235,20 @@ pub trait Forge: Send + Sync {
 
     async fn set_status(&self, commit: &ObjectId, is_green: bool, description: &str) -> Result<()>;
 
-    async fn ci(&self, commit: &ObjectId) -> Result<Ci>;
+    /// `required` are [`Rules::checks`].
+    async fn ci(&self, commit: &ObjectId, required: &[String]) -> Result<Ci>;
+
+    async fn failures(&self, commit: &ObjectId) -> Result<Vec<Failure>>;
 
     /// Merges only if the head is still `head`. A draft is marked as ready first, and no branch is
     /// deleted. It waits for a forge that has not seen the push yet, or is still working out
     /// whether it can merge.
-    async fn merge(
-        &self,
-        number: u64,
-        head: &ObjectId,
-        method: Method,
-        title: &str,
-        message: &str,
-    ) -> Result<Merge>;
+    async fn merge(&self, request: MergeRequest<'_>) -> Result<Merge>;
+
+    async fn is_queued(&self, number: u64) -> Result<bool>;
+
+    /// Does nothing to one that is in no merge queue.
+    async fn dequeue(&self, number: u64) -> Result<()>;
 
     /// The open issues that have this label, in any letter case, oldest first. Never pull requests,
     /// nor confidential issues.
@@ -202,4 +257,10 @@ pub trait Forge: Send + Sync {
     /// Refused if there is none, if the number is a pull request's, or if the issue is
     /// confidential.
     async fn issue(&self, number: u64) -> Result<Issue>;
+
+    /// The account that last gave an issue this label.
+    async fn labeller(&self, number: u64, label: &str) -> Result<Option<String>>;
+
+    /// Unless a comment with this `key` is there already.
+    async fn comment_on_issue(&self, number: u64, key: &str, body: &str) -> Result<()>;
 }

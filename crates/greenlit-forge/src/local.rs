@@ -9,11 +9,12 @@ use std::path::PathBuf;
 use async_trait::async_trait;
 use greenlit_core::ids::ObjectId;
 use greenlit_fs::{At, files};
-use greenlit_git::Repo;
+use greenlit_git::{Remote, Repo};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Access, Ci, Comment, Error, Forge, Issue, Merge, Method, NewPull, Pull, PullState, Result,
+    Access, Ci, Comment, Error, Failure, Forge, Issue, Merge, MergeRequest, Method, NewPull, Pull,
+    PullState, Result, Rules,
 };
 
 const VERSION: u32 = 1;
@@ -151,7 +152,18 @@ impl Forge for Local {
         Ok(Access {
             user: self.repo.identity().await.to_string(),
             default_branch,
-            remote: self.repo.remotes().as_remote(),
+            may_change_workflows: true,
+        })
+    }
+
+    async fn remote(&self) -> Result<Remote> {
+        Ok(self.repo.remotes().as_remote())
+    }
+
+    async fn rules(&self, _: &str) -> Result<Rules> {
+        Ok(Rules {
+            methods: vec![Method::Squash, Method::Merge],
+            ..Rules::default()
         })
     }
 
@@ -247,6 +259,10 @@ impl Forge for Local {
         book.save()
     }
 
+    async fn reply(&self, number: u64, _: (&str, &str), key: &str, body: &str) -> Result<()> {
+        self.review(number, key, false, body).await
+    }
+
     /// There is no page to write on. A person uses `task fail` or `task reject`.
     async fn comments(&self, number: u64) -> Result<Vec<Comment>> {
         self.book().await?.entry(number).map(|_| Vec::new())
@@ -261,18 +277,23 @@ impl Forge for Local {
         Ok(())
     }
 
-    async fn ci(&self, _: &ObjectId) -> Result<Ci> {
+    async fn ci(&self, _: &ObjectId, _: &[String]) -> Result<Ci> {
         Ok(Ci::Absent)
     }
 
-    async fn merge(
-        &self,
-        number: u64,
-        head: &ObjectId,
-        method: Method,
-        title: &str,
-        message: &str,
-    ) -> Result<Merge> {
+    async fn failures(&self, _: &ObjectId) -> Result<Vec<Failure>> {
+        Ok(Vec::new())
+    }
+
+    async fn merge(&self, request: MergeRequest<'_>) -> Result<Merge> {
+        let MergeRequest {
+            number,
+            head,
+            method,
+            title,
+            message,
+            ..
+        } = request;
         // Notices a merge that a person has made.
         self.pull(number).await?;
         let mut book = self.book().await?;
@@ -284,6 +305,9 @@ impl Forge for Local {
             PullState::Open => {}
         }
         let base = self.tip(&pull.base).await?;
+        if request.base.is_some_and(|pinned| *pinned != base) {
+            return Ok(Merge::HeadMoved);
+        }
         let merged = self.repo.merge(&base, head).await?;
         if !merged.conflicts.is_empty() {
             return Ok(Merge::Conflict);
@@ -321,6 +345,22 @@ impl Forge for Local {
             ..pull
         };
         book.save().map(|()| Merge::Done(commit))
+    }
+
+    async fn is_queued(&self, _: u64) -> Result<bool> {
+        Ok(false)
+    }
+
+    async fn dequeue(&self, _: u64) -> Result<()> {
+        Ok(())
+    }
+
+    async fn labeller(&self, _: u64, _: &str) -> Result<Option<String>> {
+        Err(no_issues())
+    }
+
+    async fn comment_on_issue(&self, _: u64, _: &str, _: &str) -> Result<()> {
+        Err(no_issues())
     }
 
     async fn issues(&self, _: &str) -> Result<Vec<Issue>> {

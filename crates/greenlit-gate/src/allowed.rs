@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use greenlit_core::approval::{Approved, Asked};
+use greenlit_core::approval::{Approved, Asked, DEFERRED};
 use greenlit_core::fitted::Finding;
 use greenlit_core::ids::ObjectId;
 use greenlit_ecosystem::paths;
@@ -26,6 +26,8 @@ pub struct Allowed {
     pub whole: Option<String>,
     /// Who gave the newest approval that bears on the candidate.
     pub by: Option<String>,
+    /// The reference has a change that no person has seen yet.
+    pub has_deferred: bool,
     /// The baseline with the approved changes, in the files that the candidate changes.
     pub reference: Tree,
     pub siblings: Option<Listing>,
@@ -88,6 +90,7 @@ impl Allowed {
                 .whole
                 .or(for_this_tree.map(|approved| approved.by.clone())),
             by: None,
+            has_deferred: false,
             reference: baseline.clone(),
             siblings: None,
             lost: Some(BTreeSet::new()),
@@ -192,7 +195,15 @@ impl Allowed {
             .map(|index| &all[index])
             .filter(|_| !edits.is_empty())
         {
-            self.by = Some(approved.by.clone());
+            self.has_deferred |= approved.is_deferred();
+            self.by = Some(
+                if self.has_deferred {
+                    DEFERRED
+                } else {
+                    &approved.by
+                }
+                .to_owned(),
+            );
             self.lost = self
                 .lost
                 .as_ref()

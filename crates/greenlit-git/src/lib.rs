@@ -1,5 +1,6 @@
 //! The one place that calls git: the user's repository, and the workspaces that runs lease.
 
+mod additions;
 mod branches;
 mod call;
 mod commits;
@@ -41,6 +42,7 @@ mod write_back;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
+pub use self::additions::merge_with_additions;
 pub use self::branches::{Merged, has_conflict_markers};
 pub use self::commits::Commits;
 pub use self::freeze::{Freeze, Frozen};
@@ -87,6 +89,9 @@ pub enum Error {
     Unfetched(Box<Error>),
     #[error("{0}")]
     Remote(String),
+    /// A rule of the forge's, which another try would meet again.
+    #[error("the forge refused the push to `{branch}`: {said}")]
+    Rejected { branch: String, said: String },
     #[error("git {verb} failed: {said}")]
     Git { verb: String, said: String },
     #[error("`carry` names {path}, which {why}")]

@@ -59,6 +59,33 @@ fn unreachable(error: Error) -> Error {
     Error::Remote(error.to_string())
 }
 
+/// A forge also rejects a push when it fails itself, or when the branch has just moved.
+fn refusal(error: Error, branch: &str) -> Error {
+    let Error::Git { said, .. } = &error else {
+        return unreachable(error);
+    };
+    let words = said.to_lowercase();
+    let has = |any: &[&str]| any.iter().any(|one| words.contains(one));
+    let passing = [
+        "cannot lock ref",
+        "failed to update ref",
+        "incorrect old value",
+        "internal server error",
+        "internal error",
+        "unpacker error",
+        "timed out",
+        "try again",
+    ];
+    if !has(&["[remote rejected]", "returned error: 403"]) || has(&passing) {
+        return unreachable(error);
+    }
+    let said = greenlit_core::text::one_line(&said.replace("remote:", ""), 1000);
+    Error::Rejected {
+        branch: branch.into(),
+        said,
+    }
+}
+
 /// A repository's dealings with other repositories.
 pub struct Remotes<'a> {
     pub(crate) repo: &'a Repo,
@@ -178,7 +205,7 @@ impl Remotes<'_> {
         ])
         .await
         .map(drop)
-        .map_err(unreachable)
+        .map_err(|error| refusal(error, branch))
     }
 
     pub async fn remote_url(&self, name: &str) -> Result<Option<String>> {

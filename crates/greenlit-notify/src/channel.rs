@@ -144,7 +144,7 @@ impl Channel {
             ms,
             "channel delivery"
         );
-        sent.map_err(|Undelivered { why, tries }| {
+        sent.map_err(|Undelivered { why, tries, wait }| {
             // `Secrets` lets a short password through, which a server's refusal may repeat.
             let hide = |why: String, secret: &String| why.replace(secret, "[redacted]");
             let why = self
@@ -154,6 +154,7 @@ impl Channel {
             Undelivered {
                 why: tone::title(&why, LONGEST_REASON, &secrets),
                 tries,
+                wait,
             }
         })
     }
@@ -165,7 +166,11 @@ impl Channel {
         route: &Route,
         variables: &Variables,
     ) -> Result<(), Undelivered> {
-        let untried = |why| Undelivered { why, tries: 0 };
+        let untried = |why| Undelivered {
+            why,
+            tries: 0,
+            wait: None,
+        };
         self.check().map_err(untried)?;
         let client = || route.client().map_err(|error| untried(error.to_string()));
         match self {

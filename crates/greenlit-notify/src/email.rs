@@ -155,7 +155,13 @@ impl Server {
     }
 
     pub async fn send(&self, message: &Message) -> Result<(), Failure> {
-        let hello = ClientId::default();
+        // Google's relay turns away the library's own greeting, `[127.0.0.1]`, and asks for a domain of the sender's.
+        let domain = message
+            .envelope()
+            .from()
+            .map(lettre::Address::domain)
+            .filter(|domain| domain.is_ascii());
+        let hello = ClientId::Domain(domain.unwrap_or("greenlit.invalid").into());
         let failed = |error| self.failure(&error);
         let wire = self.connect().await.map_err(|error| self.broken(&*error))?;
         let mut session = AsyncSmtpConnection::connect_with_transport(Box::new(wire), &hello)

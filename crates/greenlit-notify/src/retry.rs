@@ -15,6 +15,8 @@ pub struct Undelivered {
     pub why: String,
     /// 0 if the channel's settings did not allow a try.
     pub tries: u32,
+    /// The least time before a later try. `None` if that would end the same way.
+    pub wait: Option<Duration>,
 }
 
 #[derive(Debug)]
@@ -78,10 +80,10 @@ impl Patience {
             match wait.zip(self.retry.pause(tries - 1, wait)) {
                 Some((asked, _)) if asked > LONGEST_WAIT => {
                     let why = format!("asked to wait {}: {why}", text::duration(asked));
-                    return Err(Undelivered { why, tries });
+                    return Err(Undelivered { why, tries, wait });
                 }
                 Some((_, pause)) => tokio::time::sleep(pause).await,
-                None => return Err(Undelivered { why, tries }),
+                None => return Err(Undelivered { why, tries, wait }),
             }
         }
     }

@@ -76,6 +76,7 @@ fn approved(state: &RunState) -> String {
         .request
         .approved
         .iter()
+        .filter(|approved| !approved.is_deferred())
         .flat_map(|approved| approved.content.files.keys());
     let files: BTreeSet<PathBuf> = files
         .filter(|path| *path != WHOLE_TREE)

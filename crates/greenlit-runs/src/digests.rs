@@ -22,6 +22,7 @@ use greenlit_store::deliveries::{
     Delivery, add_digest, put, remove_deliveries, remove_delivery, retry_deliveries,
 };
 use greenlit_store::{Home, Owner, Profile, Run, Store, config, database, deliveries, json_file};
+use jiff::Timestamp;
 
 const MOST_CHANNELS: usize = 32;
 
@@ -167,6 +168,7 @@ pub fn enqueue(
                 channel,
                 digest: digest.clone(),
                 failure: None,
+                retry: None,
             },
         )
     })?;
@@ -263,9 +265,9 @@ pub(crate) async fn announce_call(
     deliver(profile).await.map(drop)
 }
 
-/// Empties the outbox, each channel in its own order, and gives what had to be given up just now.
+/// Empties the outbox, each channel in its own order, and gives what has failed for the first time, or for good.
 pub async fn deliver(profile: &Profile) -> Result<Vec<Delivery>> {
-    let is_due = |delivery: &Delivery| delivery.failure.is_none();
+    let is_due = |delivery: &Delivery| delivery.is_due(Timestamp::now());
     let (true, Some(store)) = (
         deliveries::all(&profile.home)?.iter().any(is_due),
         database::shared(&profile.home)?,
@@ -283,20 +285,21 @@ pub async fn deliver(profile: &Profile) -> Result<Vec<Delivery>> {
     let empty = async |(name, queue): (String, Vec<Delivery>)| {
         let mut failed = Vec::new();
         for mut delivery in queue {
-            delivery.failure = match channels.get(&name) {
+            let sent = match channels.get(&name) {
                 Some(channel) => channel
                     .deliver(&delivery.digest, &route, &profile.variables)
                     .await
-                    .err()
-                    .map(|failed| failed.why),
-                None => Some("the channel has been removed".into()),
+                    .map_err(|failed| (failed.why, failed.wait)),
+                None => Err(("the channel has been removed".into(), None)),
             };
-            if delivery.failure.is_some() {
-                put(&store, &delivery)?;
-                failed.push(delivery);
-            } else {
+            let Err((why, wait)) = sent else {
                 remove_delivery(&store, &delivery)?;
-            }
+                continue;
+            };
+            let is_first = delivery.failure.is_none();
+            delivery.fail(why, wait, Timestamp::now());
+            put(&store, &delivery)?;
+            failed.extend((is_first || delivery.retry.is_none()).then_some(delivery));
         }
         Ok::<_, Error>(failed)
     };
@@ -307,7 +310,22 @@ pub async fn deliver(profile: &Profile) -> Result<Vec<Delivery>> {
         .collect())
 }
 
-/// Tries again all that was given up.
+/// Goes on until no digest waits for another try. One process at a time does.
+pub async fn keep_delivering(profile: &Profile) -> Result<()> {
+    let Some(_turn) = files::try_lock(&profile.home.tasks().with_extension("retry.lock"))? else {
+        return Ok(());
+    };
+    while deliveries::all(&profile.home)?
+        .iter()
+        .any(|delivery| delivery.retry.is_some())
+    {
+        tokio::time::sleep(std::time::Duration::from_secs(5)).await;
+        deliver(profile).await?;
+    }
+    Ok(())
+}
+
+/// Tries again all that has failed.
 pub async fn deliver_again(owner: Owner<'_>) -> Result<Vec<Delivery>> {
     let profile = owner.profile();
     if let Some(store) = database::shared(&profile.home)? {

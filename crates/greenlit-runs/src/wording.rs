@@ -16,6 +16,8 @@ pub struct Wording {
     /// Whether the team asks for these. The user's git may too.
     pub signs: bool,
     pub signs_off: bool,
+    /// It is pushed before the person has read it there, so the worker's words must do nothing on a forge.
+    pub is_for_a_forge: bool,
 }
 
 impl Wording {
@@ -23,6 +25,10 @@ impl Wording {
     pub async fn of(&self, repo: &Repo, state: &RunState, drafted: &str) -> String {
         let text = match &self.message {
             Some(own) => message::with_run(own, state),
+            None if self.is_for_a_forge => message::in_template(
+                &message::inert(drafted, state.request.job.issue),
+                (&self.template.0, &self.template.1),
+            ),
             None => message::in_template(drafted, (&self.template.0, &self.template.1)),
         };
         match self.signs_off || repo.commits().are_signed_off() {

@@ -2,6 +2,7 @@
 
 use greenlit_error::Result;
 use greenlit_notify::Digest;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -9,13 +10,48 @@ use crate::database;
 use crate::database::Store;
 use crate::home::Home;
 
+const SHORTEST_PAUSE: SignedDuration = SignedDuration::from_secs(15);
+const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(30);
+const RETRIED_FOR: SignedDuration = SignedDuration::from_hours(24);
+
 /// One digest that one channel has not had yet.
 #[derive(Serialize, Deserialize)]
 pub struct Delivery {
     pub channel: String,
     pub digest: Digest,
-    /// Why it was given up. It then waits in the inbox.
+    /// Why the last try failed. It then shows in the inbox.
     pub failure: Option<String>,
+    /// Set while a failure may still pass.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry: Option<Retry>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Retry {
+    /// The first failure.
+    pub since: Timestamp,
+    pub at: Timestamp,
+}
+
+impl Delivery {
+    pub fn is_due(&self, now: Timestamp) -> bool {
+        self.failure.is_none() || self.retry.is_some_and(|retry| retry.at <= now)
+    }
+
+    /// Each pause is half as long as it has failed for. `asked` is the least that the channel wants, and `None` where it
+    /// has refused for good.
+    pub fn fail(&mut self, why: String, asked: Option<std::time::Duration>, now: Timestamp) {
+        let since = self.retry.map_or(now, |retry| retry.since);
+        let failing = now.duration_since(since);
+        let pause = (failing / 2)
+            .clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
+            .unsigned_abs();
+        self.failure = Some(why);
+        self.retry = asked.filter(|_| failing < RETRIED_FOR).map(|asked| Retry {
+            since,
+            at: now + pause.max(asked.min(RETRIED_FOR.unsigned_abs())),
+        });
+    }
 }
 
 /// Oldest first.

@@ -35,3 +35,4 @@ pub use self::home::Home;
 pub use self::locked_run::LockedRun;
 pub use self::profile::{Owner, Profile};
 pub use self::run::{Run, Summary, WorkersPart};
+pub use self::tasks::OpenPull;

@@ -18,6 +18,19 @@ pub enum Op {
         requests_changes: bool,
         body: String,
     },
+    /// In the thread of a comment on a line.
+    Reply {
+        key: String,
+        id: String,
+        place: String,
+        body: String,
+    },
+    CommentOnIssue {
+        key: String,
+        number: u64,
+        body: String,
+    },
+    Dequeue,
     Close,
     /// Never simply sent again: the base may have moved, so the whole merge is done anew.
     Land {

@@ -69,7 +69,7 @@ pub fn cadence_of(job: &Job) -> Result<(&Cadence, TimeZone)> {
     let none = || {
         Error::refused(
             "the job has no `cadence`",
-            "give it one, such as `cadence = { unit = \"day\", every = 1 }`",
+            "give it one, such as `cadence = { unit = \"day\", every = 1 }`, or an `issueLabel`",
         )
     };
     let cadence = job.cadence.as_ref().ok_or_else(none)?;
@@ -104,14 +104,18 @@ impl Routine {
     }
 
     /// It is in the past where a run is due.
+    /// A job that takes issues is always due for a look.
     pub fn next(&self) -> Option<Timestamp> {
-        let (cadence, zone) = cadence_of(&self.job)
-            .ok()
-            .filter(|_| self.course.paused.is_none() && !self.course.is_removed)?;
-        let due = match (self.served, cadence) {
+        if self.course.paused.is_some() || self.course.is_removed {
+            return None;
+        }
+        let due = match (self.served, cadence_of(&self.job).ok()) {
+            (_, None) => self.job.issue_label.as_ref().map(|_| self.added)?,
             _ if self.course.run.is_some() => self.added,
-            (None, Cadence::Hours(_) | Cadence::Days(_)) => self.added,
-            (served, _) => cadence.next(self.added, served.unwrap_or(self.added), &zone)?,
+            (None, Some((Cadence::Hours(_) | Cadence::Days(_), _))) => self.added,
+            (served, Some((cadence, zone))) => {
+                cadence.next(self.added, served.unwrap_or(self.added), &zone)?
+            }
         };
         Some(due.max(self.course.retry.map_or(due, |(_, at)| at)))
     }

@@ -29,7 +29,25 @@ pub(crate) fn statuses_up_from(file: &Path, id: &TaskId) -> Result<Vec<Status>> 
     serde_json::from_str(&read().map_err(Error::Store)?).map_err(damaged)
 }
 
+/// An open task whose pull request is on a forge.
+#[derive(Clone, serde::Deserialize)]
+pub struct OpenPull {
+    pub task: TaskId,
+    pub checkout: std::path::PathBuf,
+    pub moved: jiff::Timestamp,
+}
+
 impl Store {
+    /// Of every repository.
+    pub fn open_pulls(&self) -> Result<Vec<OpenPull>> {
+        self.bodies(
+            "(SELECT json_object('task', tasks.id, 'checkout', json(checkouts.body), 'moved', tasks.body ->> '$.history[#-1].at') AS body
+                FROM tasks JOIN checkouts USING (repo)
+                WHERE tasks.body ->> '$.pull.url' IS NOT NULL AND tasks.body ->> '$.status' NOT IN ('completed', 'cancelled'))",
+            [],
+        )
+    }
+
     /// At most two of those whose id starts so.
     pub fn starting(&self, start: &str) -> Result<Vec<Task>> {
         self.bodies(
@@ -59,6 +77,14 @@ impl Store {
 
     pub fn tree(&self, root: &TaskId) -> Result<Vec<Task>> {
         self.bodies("tasks WHERE root = ?1 ORDER BY rowid", [root.as_str()])
+    }
+
+    /// Those of a tree for which something has been allowed.
+    pub fn with_approvals(&self, root: &TaskId) -> Result<Vec<Task>> {
+        self.bodies(
+            "tasks WHERE root = ?1 AND (json_array_length(body, '$.approved') OR json_array_length(body, '$.deferred')) ORDER BY rowid",
+            [root.as_str()],
+        )
     }
 
     pub fn subtasks(&self, id: &TaskId) -> Result<Vec<Task>> {

@@ -129,6 +129,10 @@ impl Adoption<'_> {
         let mut locked = self.new_tasks.root(owner, &args, id).await?;
         let task = &mut locked.task;
         let head = self.on_main_line(state, &task.base, message).await?;
+        task.summary = Some(greenlit_core::message::bare(
+            &self.repo.commits().message(&head).await?,
+        ));
+        task.is_adopted = true;
         task.approved.clone_from(&request.approved);
         task.branch = self.repo.work().keep_on(&task.branch, &head).await?;
         // Its cost stays on the budgets of the task that had it first.
@@ -174,6 +178,7 @@ impl Adoption<'_> {
         let work = Work::of(&self.repo, state, &tip).await?;
         let wording = Wording {
             message: message.map(str::to_owned),
+            is_for_a_forge: self.forge.team.forge.is_some(),
             ..self.forge.team.wording(state)
         };
         if self.repo.is_ancestor(baseline, &tip).await? {

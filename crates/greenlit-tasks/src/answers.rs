@@ -18,7 +18,7 @@ use crate::envelope::{Envelope, GitState, View};
 use crate::forge_link::ForgeLink;
 use crate::holdups::Holdups;
 use crate::team::{Player, Team};
-use crate::tree;
+use crate::{approvals, tree};
 
 const LONGEST_DIFF: usize = 1 << 20;
 /// These are open to the caller without being the way forward.
@@ -103,6 +103,7 @@ fn next_commands(
             .collect();
         match verb {
             Verb::Unblock if needs_approval => format!("greenlit approve {id}"),
+            Verb::Approve if task.is_provisional() => format!("greenlit approve {id}"),
             Verb::Approve => format!("greenlit accept {id}"),
             _ => format!("greenlit task {verb} {id}{words}"),
         }
@@ -191,6 +192,7 @@ impl Answers<'_> {
         let runs = own.map(|charge| charge.run.clone()).collect();
         let next = next_commands(&self.team, &task, &subtasks, caller, &verbs);
         Ok(View {
+            unreviewed: approvals::unreviewed_files(&self.store, &task)?,
             spend: Charge::total(&charges),
             runs,
             task,

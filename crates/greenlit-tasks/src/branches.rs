@@ -8,7 +8,9 @@ use futures::future::BoxFuture;
 use greenlit_core::ids::{Digest, ObjectId};
 use greenlit_core::task::{Code, Refusal, Task};
 use greenlit_core::text;
+use greenlit_ecosystem::paths::is_prose;
 use greenlit_error::{Error, Result};
+use greenlit_forge::Method;
 use greenlit_fs::files;
 use greenlit_git::Repo;
 use greenlit_store::Store;
@@ -165,6 +167,34 @@ impl Branches<'_> {
             .await?)
     }
 
+    /// Lines that were only added side by side are both kept, but not between two rungs, which merge unseen.
+    pub async fn merge(&self, task: &Task, ours: &ObjectId, theirs: &ObjectId) -> Result<Conflict> {
+        Ok(match task.carried {
+            Some(_) => self.repo.merge(ours, theirs).await?,
+            None => greenlit_git::merge_with_additions(&self.repo, ours, theirs, is_prose).await?,
+        })
+    }
+
+    /// The one commit that puts an item's work, which is `head`, on `tip` as this tree.
+    pub async fn landing(
+        &self,
+        task: &Task,
+        tree: &ObjectId,
+        [tip, head]: [&ObjectId; 2],
+    ) -> Result<ObjectId> {
+        let parents: &[&ObjectId] = if self.team.method() == Method::Merge {
+            &[tip, head]
+        } else {
+            &[tip]
+        };
+        let message = format!(
+            "{}\n\n{}",
+            body::title_of(&self.team, task),
+            body::below_the_title(task, None)
+        );
+        self.new_commit(task, tree, parents, &message).await
+    }
+
     /// A commit that has both in its history. No branch is moved.
     pub async fn join(
         &self,
@@ -178,7 +208,7 @@ impl Branches<'_> {
         } else if self.repo.is_ancestor(head, other).await? {
             return Ok(Ok(other.clone()));
         }
-        let merged = self.repo.merge(head, other).await?;
+        let merged = self.merge(task, head, other).await?;
         if !merged.conflicts.is_empty() {
             return Ok(Err(merged));
         }

@@ -1,17 +1,20 @@
 //! The commands on tasks, as the terminal, the panel and the MCP tools call them.
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use greenlit_core::ids::{RunId, TaskId};
 use greenlit_core::money::Usd;
-use greenlit_core::task::{Caller, NEW_TASK, Status, Verb};
-use greenlit_error::Result;
+use greenlit_core::task::{Caller, NEW_TASK, Refusal, Status, Verb};
+use greenlit_error::{Error, Result};
 use greenlit_runner::awake::Awake;
+use greenlit_store::outbox::Op;
 use serde_json::{Map, Value};
 
 use crate::args::{Args, bad};
+use crate::ci::check_ci;
 use crate::envelope::{Envelope, GitState, View};
+use crate::failure::halted;
 use crate::service::TaskService;
 use crate::tree;
 
@@ -61,6 +64,63 @@ impl TaskService<'_> {
         }
     }
 
+    /// Goes on with a merge that stays ordered after the verb, for up to `patience`. Any other answer is given back.
+    pub async fn see_merged(
+        &self,
+        answer: Envelope,
+        patience: Duration,
+        tell: impl Fn(&Error),
+    ) -> Envelope {
+        let (Some(view), Some(first)) = (&answer.view, &answer.error) else {
+            return answer;
+        };
+        let id = &view.task.id;
+        let is_ordered = || {
+            Ok::<_, Error>(
+                self.inputs
+                    .store
+                    .outbox(id)?
+                    .iter()
+                    .any(|op| matches!(op, Op::Land { .. })),
+            )
+        };
+        let waits = |error: &Error| matches!(error, Error::Verb(refusal) if refusal.code.passes());
+        if !waits(first) || !is_ordered().unwrap_or(false) {
+            return answer;
+        }
+        tell(first);
+        let began = Instant::now();
+        let mut told = began;
+        let result = async {
+            while is_ordered()? {
+                let nap = (began.elapsed() / 10).clamp(Duration::from_millis(500), Duration::from_secs(30));
+                self.inputs.controls.halt.run_until_cancelled(tokio::time::sleep(nap)).await.ok_or_else(halted)?;
+                let Some(mut locked) = self.locks.try_lock(id)? else {
+                    continue;
+                };
+                let landed = self.merger.land(&mut locked).await;
+                self.outbox.flush_or_hold_up(&mut locked).await;
+                match landed {
+                    Err(Error::Verb(refusal)) if refusal.code.passes() && began.elapsed() > patience => {
+                        let remediate = format!("the merge stays ordered, for `serve`, `tick` or `greenlit task run {id}`");
+                        return Err(Refusal { remediate, ..refusal }.into());
+                    }
+                    Err(error) if waits(&error) && told.elapsed() > Duration::from_mins(1) => {
+                        tell(&error);
+                        told = Instant::now();
+                    }
+                    Err(error) if waits(&error) => {}
+                    landed => landed?,
+                }
+            }
+            Ok(self.inputs.store.task(id)?.status() != Status::Completed)
+        }
+        .await;
+        self.answers
+            .envelope("approve", Some(id.clone()), result)
+            .await
+    }
+
     /// For `status`, which waits for no lock, and shows what is stored where the forge cannot be
     /// reached.
     async fn look(
@@ -81,7 +141,16 @@ impl TaskService<'_> {
             {
                 locked.save()?;
             }
-            self.holdups.note(id, noticed);
+            let waits = locked.task.has_page() && locked.task.status().is_in_review();
+            match (noticed, locked.under_review()) {
+                (Ok(()), Ok(head)) if waits => self.holdups.note(
+                    id,
+                    check_ci(&self.forge, &mut locked.task, &head)
+                        .await
+                        .map(drop),
+                ),
+                (noticed, _) => self.holdups.note(id, noticed),
+            }
         }
         match self
             .answers
@@ -103,11 +172,22 @@ impl TaskService<'_> {
         }
         let made = async {
             let owner = self.agents.owner("new")?;
-            self.new_tasks.save(
+            let task = self.new_tasks.save(
                 self.new_tasks
                     .root(owner, &Args::read(NEW_TASK, args)?, None)
                     .await?,
-            )
+            )?;
+            if self.forge.rules(&task.base).await?.is_for_others {
+                let what = format!("the token's account may not merge into `{}`", task.base);
+                self.holdups.add(
+                    &task.id,
+                    Error::refused(
+                        what,
+                        "merge its pull request on the forge, when it is there",
+                    ),
+                );
+            }
+            Ok(task)
         };
         match made.await {
             Ok(task) => self.answers.envelope("new", Some(task.id), Ok(false)).await,
@@ -122,6 +202,7 @@ impl TaskService<'_> {
         let mut about = None;
         let result = async {
             let id = about.insert(tree::find(store, name)?).clone();
+            tree::check_project(store, &store.task(&id)?)?;
             let owner = self.agents.owner("run")?;
             if budget.is_some() {
                 let mut locked = self.locks.lock(&id).await?;

@@ -80,7 +80,7 @@ fn check_brief(args: &Args) -> std::result::Result<(), Refusal> {
 impl NewTasks<'_> {
     /// It is not stored yet. All that would stop its work later is named now: the signature, the
     /// token, the main line.
-    pub(crate) async fn root(
+    pub async fn root(
         &self,
         _: Owner<'_>,
         args: &Args,
@@ -101,6 +101,12 @@ impl NewTasks<'_> {
         }
         let main_line = self.forge.main_line().await?;
         self.forge.tip(&main_line).await?;
+        self.forge
+            .check_rules(
+                &main_line,
+                &[&*args.title, &args.goal, &args.criteria.join("\n")].join("\n"),
+            )
+            .await?;
         let mut task = self.draft(args, id, Vec::new(), file.path)?;
         task.limits
             .narrow_scope(&file.job, &args.scope)
@@ -205,6 +211,7 @@ impl NewTasks<'_> {
         self.narrow(&mut task, parent, args).await?;
         task.part = parent.part.clone().map(|part| Part {
             is_subtask: true,
+            is_quiet: false,
             ..part
         });
         task.base.clone_from(&parent.branch);

@@ -126,6 +126,12 @@ impl Developer<'_> {
         {
             locked.task.authors.insert(by.to_owned());
             locked.task.self_verified = false;
+            let draft = run
+                .state
+                .draft
+                .clone()
+                .filter(|_| base.is_none() && locked.task.pull.is_none());
+            locked.task.summary = locked.task.summary.take().or(draft);
             head = commit;
         }
         locked.task.notes.push(Note {
@@ -218,7 +224,12 @@ impl Developer<'_> {
         let parents: Vec<&ObjectId> = [head].into_iter().chain(base).collect();
         let commit = self
             .branches
-            .new_commit(task, &self.repo.tree_of(work).await?, &parents, &subject)
+            .new_commit(
+                task,
+                &self.repo.tree_of(work).await?,
+                &parents,
+                &message::inert(&subject, None),
+            )
             .await?;
         self.repo
             .move_branch(&task.branch, Some(head), &commit)

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use greenlit_core::ids::TaskId;
+use greenlit_core::ids::{ObjectId, TaskId};
 use greenlit_core::task::{
-    Caller, Cause, Code, Effect, Incident, Refusal, Role, Status, Verb, decide,
+    Caller, Cause, Code, Effect, Incident, Refusal, Role, Status, Task, Verb, decide,
 };
 use greenlit_error::{Error, Result};
 use greenlit_store::Store;
@@ -27,8 +27,8 @@ use crate::outbox::Outbox;
 use crate::reviewer::{Opinion, Reviewer};
 use crate::runs::{Errand, TaskRuns};
 use crate::team::{Player, Team};
-use crate::tree;
 use crate::verbs::Verbs;
+use crate::{ci, tree};
 
 /// How long CI may take to show up at all.
 const CI_STARTS_WITHIN: Duration = Duration::from_mins(1);
@@ -78,10 +78,7 @@ impl Driver<'_> {
     pub fn expects_ci(&self, waited: Duration, patience: Duration) -> Result<bool> {
         let unreported = tree::all_of(&self.store, &self.holdups.with_code(Code::NoCi))?;
         // A pull request with no page has nowhere for CI to report.
-        let may_start = waited < CI_STARTS_WITHIN
-            && unreported
-                .iter()
-                .any(|task| task.pull.as_ref().is_some_and(|pull| pull.url.is_some()));
+        let may_start = waited < CI_STARTS_WITHIN && unreported.iter().any(Task::has_page);
         Ok(waited < patience && (may_start || !self.holdups.with_code(Code::CiPending).is_empty()))
     }
 
@@ -108,6 +105,16 @@ impl Driver<'_> {
                     })) if locked.task.status().is_in_review() => is_moving = true,
                     Err(Error::Verb(refusal)) if refusal.code != Code::ForgeDenied => {
                         self.holdups.add(id, refusal.into())
+                    }
+                    Err(error @ Error::Git(greenlit_git::Error::Rejected { .. })) => {
+                        locked.apply(decide::release(&locked.task, Incident::RunOver))?;
+                        let reason = format!("It cannot go on, because {error}");
+                        locked.apply([Effect::block(
+                            Cause::Forge,
+                            reason,
+                            Incident::PullRefused,
+                        )])?;
+                        locked.save()?;
                     }
                     stepped => stepped?,
                 }
@@ -152,7 +159,10 @@ impl Driver<'_> {
         {
             self.submit(locked, &by).await?;
         }
-        self.review(locked, true).await
+        if self.team.player(Role::Dev) != Player::Person {
+            self.reviewer.answer_questions(locked).await?;
+        }
+        self.look_after(locked, true).await
     }
 
     /// Claims the task, and has the worker do what is owed. Says whether the task is then to be
@@ -189,6 +199,7 @@ impl Driver<'_> {
                 locked.discount_moves();
                 return Ok(false);
             }
+            self.try_the_push(task, &errand.head).await?;
             errand.feedback.clone_from(&task.feedback);
             let is_judged_next = self
                 .developer
@@ -257,7 +268,22 @@ impl Driver<'_> {
                 }
                 self.outbox.flush(locked).await?;
                 let by = self.playing(turn.role);
-                let Some(opinion) = self.opinion(locked, player, &by).await? else {
+                if turn.role == Role::Reviewer {
+                    ci::act_on(&self.forge, locked).await?;
+                }
+                let opinion = match player {
+                    _ if !locked.task.status().is_in_review() => break,
+                    Player::Rules => Some(Opinion {
+                        is_pass: true,
+                        words: String::new(),
+                    }),
+                    _ => {
+                        self.reviewer
+                            .review(locked, &by, locked.under_review()?)
+                            .await?
+                    }
+                };
+                let Some(opinion) = opinion else {
                     return locked.save();
                 };
                 let verb = if opinion.is_pass {
@@ -273,34 +299,47 @@ impl Driver<'_> {
         })
     }
 
-    /// `None` where the task is blocked instead.
-    async fn opinion(
+    /// Reviews what is in review, and sends back a pull request that conflicts or fails CI.
+    pub(crate) async fn look_after(
         &self,
         locked: &mut LockedTask<'_>,
-        player: Player,
-        by: &Caller,
-    ) -> Result<Option<Opinion>> {
-        let (_, head) = locked.under_review()?;
-        let ci = if by.role == Role::Reviewer {
-            self.forge.check_ci(&head).await
-        } else {
-            Ok(())
+        with_workers: bool,
+    ) -> Result<()> {
+        let waits = |locked: &LockedTask<'_>| {
+            locked.task.has_page()
+                && locked.task.status().is_in_review()
+                && locked.merge_order().is_none()
         };
-        match ci {
-            Err(Error::Verb(Refusal {
-                code: Code::CiRed,
-                message,
-                ..
-            })) => Ok(Some(Opinion {
-                is_pass: false,
-                words: message,
-            })),
-            Err(error) => Err(error),
-            Ok(()) if player == Player::Rules => Ok(Some(Opinion {
-                is_pass: true,
-                words: String::new(),
-            })),
-            Ok(()) => self.reviewer.review(locked, by, head).await,
+        if waits(locked) && locked.task.carried.is_none() {
+            self.merger.notice_conflict(locked).await?;
         }
+        match self.review(locked, with_workers).await {
+            Err(Error::Verb(Refusal {
+                code: Code::CiRed, ..
+            })) => {}
+            reviewed => reviewed?,
+        }
+        match waits(locked) {
+            // Only a merge, or a reviewer, waits for CI that may never come.
+            true => match ci::act_on(&self.forge, locked).await {
+                Err(Error::Verb(Refusal {
+                    code: Code::NoCi, ..
+                })) => Ok(()),
+                acted => acted,
+            },
+            false => Ok(()),
+        }
+    }
+
+    /// A repository that protects its main line may have rules for other branches too. Only a push shows those.
+    async fn try_the_push(&self, task: &mut Task, head: &ObjectId) -> Result<()> {
+        let is_new = task.pushed.is_none() && task.parent().is_none() && task.authors.is_empty();
+        if is_new
+            && self.forge.rules(&task.base).await?.is_protected
+            && *head == self.branches.base_of(task).await?
+        {
+            self.branches.push(task, head, false).await?;
+        }
+        Ok(())
     }
 }

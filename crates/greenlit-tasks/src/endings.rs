@@ -14,7 +14,7 @@ use crate::locked::LockedTask;
 use crate::outbox::Outbox;
 use crate::receipts::Receipts;
 use crate::runs::TaskRuns;
-use crate::worktrees;
+use crate::{body, worktrees};
 
 pub struct Endings<'a> {
     pub(crate) repo: Repo,
@@ -56,7 +56,7 @@ impl Endings<'_> {
         Box::pin(async move {
             self.repo
                 .remotes()
-                .fetch_commit(&self.forge.access().await?.remote, &commit)
+                .fetch_commit(&self.forge.remote().await?, &commit)
                 .await?;
             let tree = self.repo.tree_of(&commit).await?;
             let has_passed = locked
@@ -70,11 +70,12 @@ impl Endings<'_> {
             let batch = self.batch_on_base(&locked.task).await?;
             let landed = Landed {
                 judged: has_passed || batch.as_ref() == Some(&commit),
+                batch: batch.filter(|batch| !has_passed || *batch != commit),
                 commit,
-                batch,
             };
             let effect = decide::after_landing(&locked.task, &landed, &base, locked.merge_order());
             locked.task.landed = Some(landed);
+            locked.task.queued = None;
             locked.apply([effect])?;
             locked.save()?;
             if locked.task.status() == Status::Completed {
@@ -108,7 +109,12 @@ impl Endings<'_> {
         let Some(head) = &locked.task.pushed else {
             return Ok(false);
         };
-        let Some(commit) = self.repo.landing_of(head, &batch).await? else {
+        let Some(commit) = self
+            .repo
+            .lineage()
+            .newest_with_line(head, &batch, &body::trailer(&locked.task))
+            .await?
+        else {
             return Ok(false);
         };
         let words = format!(

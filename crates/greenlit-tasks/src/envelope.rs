@@ -19,6 +19,8 @@ pub struct View {
     pub subtasks: Vec<Task>,
     pub spend: Spend,
     pub runs: Vec<RunId>,
+    /// Of a project's root: the tests whose changes wait for the owner.
+    pub unreviewed: std::collections::BTreeSet<String>,
     /// All that the table allows the caller now.
     pub verbs: Vec<Verb>,
     pub next: Vec<String>,
@@ -83,6 +85,7 @@ impl View {
             "sandbox": task.judged.as_ref().map(|judged| judged.sandbox),
             "findings": judgement.map_or(&[][..], |judgement| &judgement.findings),
             "review": judgement.and_then(|judgement| judgement.review.as_ref()),
+            "unreviewed": self.unreviewed,
             "subtasks": self.subtasks.iter().map(subtask).collect::<Vec<_>>(),
             "notes": task.notes,
             "feedback": task.feedback,

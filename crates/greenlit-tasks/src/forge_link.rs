@@ -1,16 +1,17 @@
 //! Reaching the repository's forge. A merge goes through here, and only with the proof that its
 //! tree is green.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use greenlit_core::ids::ObjectId;
 use greenlit_core::task::{Code, Refusal};
 use greenlit_error::Result;
-use greenlit_forge::{Access, Ci, Forge, Issue, Local, Merge, Method, Site, Vault};
-use greenlit_git::{Repo, flat_name};
+use greenlit_forge::{Access, Forge, Issue, Local, Merge, MergeRequest, Rules, Site, Vault};
+use greenlit_git::{Remote, Repo, flat_name};
 use greenlit_store::{Profile, config};
 use greenlit_trust::Green;
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
 use crate::folder::TeamFolder;
 use crate::team::{Hosting, Team};
@@ -26,15 +27,8 @@ pub struct ForgeLink<'a> {
     pub(crate) team: Arc<Team>,
     pub(crate) folder: TeamFolder,
     pub(crate) connection: Arc<OnceCell<Connection>>,
-}
-
-/// How a pull request is to be merged.
-pub struct MergeRequest<'a> {
-    pub number: u64,
-    pub head: &'a ObjectId,
-    pub method: Method,
-    pub title: String,
-    pub trailer: String,
+    /// Of each branch that has been asked about.
+    pub(crate) rules: Mutex<BTreeMap<String, Rules>>,
 }
 
 pub fn not_verified() -> Refusal {
@@ -113,6 +107,14 @@ impl ForgeLink<'_> {
         Ok(&*self.connection().await?.forge)
     }
 
+    pub(crate) async fn remote(&self) -> Result<Remote> {
+        Ok(self.api().await?.remote().await?)
+    }
+
+    pub async fn labeller(&self, number: u64, label: &str) -> Result<Option<String>> {
+        Ok(self.api().await?.labeller(number, label).await?)
+    }
+
     pub async fn issue(&self, number: u64) -> Result<Issue> {
         Ok(self.api().await?.issue(number).await?)
     }
@@ -137,7 +139,7 @@ impl ForgeLink<'_> {
         Ok(self
             .repo
             .remotes()
-            .fetch(&self.access().await?.remote, branch)
+            .fetch(&self.remote().await?, branch)
             .await?)
     }
 
@@ -157,10 +159,10 @@ impl ForgeLink<'_> {
     /// The name for a new branch: its own, unless another branch keeps git from making that.
     pub async fn possible_name(&self, branch: String, asks_the_forge: bool) -> Result<String> {
         let remote = match asks_the_forge && self.team.forge.is_some() {
-            true => Some(&self.access().await?.remote),
+            true => Some(self.remote().await?),
             false => None,
         };
-        Ok(if self.repo.is_blocked(&branch, remote).await? {
+        Ok(if self.repo.is_blocked(&branch, remote.as_ref()).await? {
             flat_name(&branch)
         } else {
             branch
@@ -176,7 +178,7 @@ impl ForgeLink<'_> {
         Ok(self
             .repo
             .remotes()
-            .push(&self.access().await?.remote, branch, from, to)
+            .push(&self.remote().await?, branch, from, to)
             .await?)
     }
 
@@ -185,43 +187,64 @@ impl ForgeLink<'_> {
         self.push(branch, None, at).await
     }
 
-    pub(crate) async fn check_ci(&self, head: &ObjectId) -> Result<()> {
-        let (code, message, remedy) = match self.api().await?.ci(head).await? {
-            Ci::Green => return Ok(()),
-            Ci::Absent if !self.team.has_ci() => return Ok(()),
-            Ci::Absent => (
-                Code::NoCi,
-                "no CI has reported on the pull request".into(),
-                "wait for it; if there is none, the owner says so with `greenlit team set ci none`",
-            ),
-            Ci::Pending => (
-                Code::CiPending,
-                "CI has not finished".into(),
-                "try again when it has",
-            ),
-            Ci::Red(names) => (
-                Code::CiRed,
-                format!("CI failed on the pull request: {}", names.join(", ")),
-                "send it back with `pr-fail`",
-            ),
-        };
-        Err(Refusal::new(code, message, remedy).lacking(["ci"]).into())
+    pub(crate) async fn rules(&self, branch: &str) -> Result<Rules> {
+        let mut known = self.rules.lock().await;
+        if !known.contains_key(branch) {
+            known.insert(branch.to_owned(), self.api().await?.rules(branch).await?);
+        }
+        Ok(known[branch].clone())
     }
 
-    pub(crate) async fn merge(&self, green: &Green, request: MergeRequest<'_>) -> Result<Merge> {
-        let MergeRequest {
-            number,
-            head,
-            method,
-            title,
-            trailer,
-        } = request;
-        green.check_is_for(&self.repo, head).await?;
-        Ok(self
-            .api()
-            .await?
-            .merge(number, head, method, &title, &trailer)
-            .await?)
+    /// Finds what would keep any work from being merged into a branch, before that work is paid for. `brief` says what
+    /// the work is.
+    pub async fn check_rules(&self, branch: &str, brief: &str) -> Result<()> {
+        if self.team.forge.is_none() {
+            return Ok(());
+        }
+        if self.rules(branch).await?.methods.is_empty() {
+            let message =
+                format!("the rules of `{branch}` allow no squash, merge commit or rebase");
+            return Err(Refusal::new(
+                Code::MergeForbidden,
+                message,
+                "allow one of those in the repository's settings",
+            )
+            .into());
+        }
+        if !self.access().await?.may_change_workflows && brief.contains(".github/workflows") {
+            let remedy = "give it the `workflow` scope, or an app write access to Workflows";
+            return Err(Refusal::new(
+                Code::ForgeDenied,
+                "the work names a workflow file, and the token may not push one",
+                remedy,
+            )
+            .lacking(["token"])
+            .into());
+        }
+        if self.team.has_ci() {
+            self.api().await?.ci(&self.tip(branch).await?, &[]).await?;
+        }
+        Ok(())
+    }
+
+    /// Whether an account's comments and labels count.
+    pub async fn is_authorised(&self, account: &str) -> Result<bool> {
+        let named = self.team.names("authorised");
+        Ok(match named.is_empty() {
+            true => self.api().await?.can_write(account).await?,
+            false => named.iter().any(|name| name.eq_ignore_ascii_case(account)),
+        })
+    }
+
+    /// `judged` is the head with the base merged in, which is the tree that the merge will leave.
+    pub(crate) async fn merge(
+        &self,
+        green: &Green,
+        judged: &ObjectId,
+        request: MergeRequest<'_>,
+    ) -> Result<Merge> {
+        green.check_is_for(&self.repo, judged).await?;
+        Ok(self.api().await?.merge(request).await?)
     }
 
     /// Merges by moving `branch` itself, in one step.

@@ -14,6 +14,7 @@ use greenlit_trust::grants::Approval;
 use greenlit_trust::{Green, JobFile};
 use serde_json::{Value, json};
 
+use crate::approvals;
 use crate::branches::Branches;
 use crate::hearing::Hearing;
 use crate::jobs::SignedJobs;
@@ -68,13 +69,35 @@ impl TaskGate<'_> {
     }
 
     /// The proof that `head` is green, which then has a receipt. Either way the verdict is put into
-    /// the task. Nothing is run for a tree that has passed on the same terms.
+    /// the task. Nothing is run for a tree that has passed on the same terms. A project's root that is
+    /// [provisional](Task::is_provisional) gets the proof, to open its pull request with, and no receipt.
     pub fn judge<'s>(
         &'s self,
         task: &'s mut Task,
         head: &'s ObjectId,
     ) -> BoxFuture<'s, Result<Option<Green>>> {
         Box::pin(async move {
+            let green = self.judge_as_allowed(task, head).await?;
+            let Some(deferred) = approvals::to_defer(&self.store, task)? else {
+                return Ok(green);
+            };
+            let mut allowed = task.clone();
+            allowed.deferred.push(deferred);
+            let green = self.judge_as_allowed(&mut allowed, head).await?;
+            if green.is_some() || allowed.loss().is_some() {
+                *task = allowed;
+            }
+            Ok(green)
+        })
+    }
+
+    fn judge_as_allowed<'s>(
+        &'s self,
+        task: &'s mut Task,
+        head: &'s ObjectId,
+    ) -> BoxFuture<'s, Result<Option<Green>>> {
+        Box::pin(async move {
+            let is_unreviewed = !approvals::unreviewed(&self.store, task)?.is_empty();
             let hearing = self
                 .hearing(task, self.jobs.of_task(task).await?, head)
                 .await?;
@@ -91,6 +114,7 @@ impl TaskGate<'_> {
             let needs_sandbox = !request.fleet && request.backend != Backend::None;
             if let Some(earlier) = task.green()
                 && earlier.key == key
+                && !is_unreviewed
                 && !(needs_sandbox && earlier.sandbox == Backend::None)
                 && let Some(green) = self.receipts.green_for(task, &tree)
             {
@@ -117,7 +141,7 @@ impl TaskGate<'_> {
                 losses = merged_work::keys(&found.losses);
             }
             let green = found.proof()?;
-            if let Some(green) = &green {
+            if let Some(green) = green.as_ref().filter(|_| !is_unreviewed) {
                 self.receipts
                     .issue(task, green, hearing.claim(&found)?)
                     .await?;
@@ -133,6 +157,7 @@ impl TaskGate<'_> {
                 key,
                 sandbox,
                 judgement: found.judgement,
+                is_provisional: is_unreviewed && green.is_some(),
             });
             Ok(green)
         })

@@ -4,6 +4,7 @@
 use std::path::PathBuf;
 
 use futures::future::BoxFuture;
+use greenlit_core::approval::DEFERRED;
 use greenlit_core::ids::{Digest, ObjectId};
 use greenlit_core::money::Usd;
 use greenlit_core::outcome::Outcome;
@@ -290,7 +291,8 @@ impl Hearing<'_> {
             ..request.clone()
         };
         if let Some(brief) = &mut again.task {
-            brief.has_workers_baseline = may_read_theirs && first.approved_by.is_none();
+            brief.has_workers_baseline =
+                may_read_theirs && first.approved_by.as_ref().is_none_or(|by| by == DEFERRED);
         }
         let tests = GateQuery {
             only_tests: true,

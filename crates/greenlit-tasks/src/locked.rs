@@ -146,15 +146,11 @@ impl LockedTask<'_> {
         matches!(self.task.status(), Status::NeedsRevision | Status::Blocked) && self.has_moved()
     }
 
-    /// The pull request's number, and its head.
-    pub fn under_review(&self) -> std::result::Result<(u64, ObjectId), Refusal> {
-        let found = self
-            .task
-            .pull
-            .as_ref()
-            .map(|pull| pull.number)
-            .zip(self.task.pushed.clone());
-        found.ok_or_else(|| {
+    /// The head that has been submitted.
+    pub fn under_review(&self) -> std::result::Result<ObjectId, Refusal> {
+        let task = &self.task;
+        let is_submitted = task.pull.is_some() || (task.is_quiet() && task.status().is_in_review());
+        task.pushed.clone().filter(|_| is_submitted).ok_or_else(|| {
             Refusal::new(
                 Code::NoPr,
                 "the task has no pull request",
@@ -167,6 +163,12 @@ impl LockedTask<'_> {
 
 /// Its outbox.
 impl LockedTask<'_> {
+    fn post(&mut self, op: Op) {
+        if !self.task.is_quiet() {
+            self.outbox.push(op);
+        }
+    }
+
     /// Queues opening the pull request, or bringing it up to date. `green` must be about what has
     /// been pushed.
     pub fn open_pull(&mut self, green: &Green) -> Result<()> {
@@ -178,7 +180,7 @@ impl LockedTask<'_> {
         if pushed.is_none_or(|judged| judged.judgement.tree != *green.tree()) {
             return Err(not_verified().into());
         }
-        self.outbox.push(Op::Open);
+        self.post(Op::Open);
         Ok(())
     }
 
@@ -188,7 +190,7 @@ impl LockedTask<'_> {
         if self.task.carried.is_none() || self.task.status().is_in_review() {
             return Err(not_verified().into());
         }
-        self.outbox.push(Op::Open);
+        self.post(Op::Open);
         Ok(())
     }
 
@@ -198,7 +200,7 @@ impl LockedTask<'_> {
     }
 
     pub(crate) fn close_pull(&mut self) {
-        self.outbox.push(Op::Close);
+        self.post(Op::Close);
     }
 
     /// Queues the gate's newest word, on a commit that has been pushed.
@@ -213,10 +215,11 @@ impl LockedTask<'_> {
         };
         let description = match judged.judgement.first_red() {
             Some(red) => format!("The check {} fails", red.name),
+            None if judged.is_provisional => "Changes to tests wait for the owner's review".into(),
             None => "Every stage of the close passes".into(),
         };
-        let is_green = judged.judgement.is_green();
-        self.outbox.push(Op::Status {
+        let is_green = self.task.green().is_some();
+        self.post(Op::Status {
             commit: judged.commit.clone(),
             is_green,
             description,
@@ -233,11 +236,38 @@ impl LockedTask<'_> {
         let key = Digest::of(format!("{} {}", self.task.id, self.task.history.len()))
             .short()
             .to_owned();
-        self.outbox.push(Op::Review {
+        self.post(Op::Review {
             key,
             requests_changes,
             body: body::review(title, by, words),
         });
+    }
+
+    /// `thread` is a comment's id and its place.
+    pub(crate) fn post_reply(
+        &mut self,
+        key: String,
+        thread: Option<(String, String)>,
+        body: String,
+    ) {
+        self.post(match thread {
+            Some((id, place)) => Op::Reply {
+                key,
+                id,
+                place,
+                body,
+            },
+            None => Op::Review {
+                key,
+                requests_changes: false,
+                body,
+            },
+        });
+    }
+
+    pub(crate) fn post_on_issue(&mut self, number: u64, body: String) {
+        let key = format!("{} {}", self.task.id, self.task.history.len());
+        self.post(Op::CommentOnIssue { key, number, body });
     }
 
     pub fn merge_order(&self) -> Option<MergeOrder> {
@@ -251,7 +281,7 @@ impl LockedTask<'_> {
     }
 
     pub(crate) fn order_merge(&mut self, by: &str, verb: Verb) {
-        self.withdraw_merge_order();
+        self.outbox.retain(|op| !matches!(op, Op::Land { .. }));
         self.outbox.push(Op::Land {
             by: by.to_owned(),
             verb: verb.to_string(),
@@ -259,6 +289,9 @@ impl LockedTask<'_> {
     }
 
     pub(crate) fn withdraw_merge_order(&mut self) {
+        if self.task.queued.take().is_some() {
+            self.post(Op::Dequeue);
+        }
         self.outbox.retain(|op| !matches!(op, Op::Land { .. }));
     }
 

@@ -1,31 +1,31 @@
 //! Merging: under a lock on the target, bring the base into the head, gate that, merge that head,
 //! and compare the trees.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use greenlit_core::ids::ObjectId;
 use greenlit_core::task::decide::MergeOrder;
-use greenlit_core::task::{Code, Effect, GREENLIT, Incident, Refusal, Status, Task};
-use greenlit_error::Result;
-use greenlit_forge::{Merge, Method};
+use greenlit_core::task::{Code, GREENLIT, Incident, Owed, Refusal, Status, Task, decide};
+use greenlit_error::{Error, Result};
+use greenlit_forge::{Merge, MergeRequest, Method};
 use greenlit_git::Repo;
 use greenlit_store::Store;
 
-use crate::branches::{Branches, conflicting};
+use crate::branches::{Branches, Conflict, conflicting};
+use crate::ci::check_ci;
 use crate::endings::Endings;
 use crate::failure::is_out_of_reach;
-use crate::forge_link::{ForgeLink, MergeRequest};
+use crate::forge_link::ForgeLink;
 use crate::gate::TaskGate;
 use crate::locked::LockedTask;
 use crate::notice::Watcher;
 use crate::outbox::Outbox;
 use crate::team::Team;
-use crate::{body, tree};
+use crate::{body, method, tree};
 
 /// How often the base may move while the gate runs.
-const TRIES: usize = 3;
+const TRIES: usize = 4;
 
 pub struct Merger<'a> {
     pub(crate) repo: Repo,
@@ -41,6 +41,70 @@ pub struct Merger<'a> {
     pub(crate) has_queue: bool,
 }
 
+enum Try {
+    Over,
+    /// The base or the head has moved meanwhile.
+    Again,
+    /// The rules want the base in the head.
+    Behind,
+}
+
+fn forbidden(why: &str) -> Error {
+    Refusal::new(
+        Code::MergeForbidden,
+        format!("the merge is not allowed: {why}"),
+        "put that right, and merge it again",
+    )
+    .into()
+}
+
+fn in_the_queue() -> Error {
+    Refusal::new(
+        Code::CiPending,
+        "it is in the forge's merge queue",
+        "wait for it",
+    )
+    .lacking(["ci"])
+    .into()
+}
+
+pub(crate) fn check_is_reviewed(task: &Task) -> Result<()> {
+    let remedy = format!(
+        "read them with `greenlit task status {0} --diff`, and allow them: greenlit approve {0}",
+        task.id
+    );
+    match task.is_provisional() {
+        true => Err(Refusal::new(
+            Code::NotVerified,
+            "its changes to tests have not been reviewed",
+            remedy,
+        )
+        .lacking(["green"])
+        .into()),
+        false => Ok(()),
+    }
+}
+
+fn send_back(locked: &mut LockedTask<'_>, conflict: &Conflict) -> Result<()> {
+    let base = locked.task.base.clone();
+    let words = format!(
+        "The work conflicts with `{base}`, in {}.",
+        conflicting(conflict)
+    );
+    locked.apply(decide::after_a_conflict(&locked.task, words.clone()))?;
+    if locked.task.has_page() {
+        let id = format!("conflict-{}", conflict.tree);
+        locked.task.owed.push(Owed {
+            id,
+            place: None,
+            about: format!("the conflict with {base}"),
+            words,
+            is_question: false,
+        });
+    }
+    Ok(())
+}
+
 impl Merger<'_> {
     /// Whether its merge is ordered, and is left to its project's queue.
     pub(crate) fn is_queued(&self, locked: &LockedTask<'_>) -> bool {
@@ -50,12 +114,22 @@ impl Merger<'_> {
             && locked.task.parent().is_some()
     }
 
-    /// Carries out the merge that is in the outbox. It stays there only if the forge could not be
-    /// reached.
+    /// Carries out the merge that is in the outbox. It stays there only while it waits: for CI, for the forge's queue,
+    /// for a base that keeps moving, or for a forge that could not be reached.
     pub fn land<'s>(&'s self, locked: &'s mut LockedTask<'_>) -> BoxFuture<'s, Result<()>> {
         Box::pin(async move {
             let landed = self.keep_trying(locked).await;
-            if !landed.as_ref().is_err_and(is_out_of_reach) {
+            let passes = |error: &Error| {
+                is_out_of_reach(error)
+                    || matches!(
+                        error,
+                        Error::Verb(Refusal {
+                            code: Code::CiPending | Code::Busy,
+                            ..
+                        })
+                    )
+            };
+            if !landed.as_ref().is_err_and(passes) {
                 locked.withdraw_merge_order();
             }
             locked.save().and(landed)
@@ -64,30 +138,52 @@ impl Merger<'_> {
 
     async fn keep_trying(&self, locked: &mut LockedTask<'_>) -> Result<()> {
         let _turn = self.branches.lock(&locked.task.base).await?;
+        let mut must_be_current = false;
         for _ in 0..TRIES {
+            let was_dropped = self.was_dropped_from_the_queue(&locked.task).await?;
             self.watcher.notice_forge(locked).await?;
             let Some(order) = locked.merge_order() else {
                 return Ok(());
             };
-            if self.try_once(locked, order).await?.is_break() {
-                return Ok(());
+            if was_dropped {
+                return Err(forbidden("the forge has taken it out of its merge queue"));
+            } else if locked.task.queued.is_some() {
+                return Err(in_the_queue());
+            }
+            match self.try_once(locked, order, must_be_current).await? {
+                Try::Over => return Ok(()),
+                Try::Again => {}
+                Try::Behind => must_be_current = true,
             }
         }
         let message = format!(
             "`{}` or the pull request kept changing during the merge",
             locked.task.base
         );
-        Err(Refusal::new(Code::Busy, message, "try again").into())
+        Err(Refusal::new(
+            Code::Busy,
+            message,
+            "the merge stays ordered; `task run` tries it again",
+        )
+        .into())
     }
 
-    /// It is to be tried again where the base or the head has moved meanwhile.
+    /// Or merged by it, which the next look at the pull request shows.
+    async fn was_dropped_from_the_queue(&self, task: &Task) -> Result<bool> {
+        match (&task.queued, &task.pull) {
+            (Some(_), Some(pull)) => Ok(!self.forge.api().await?.is_queued(pull.number).await?),
+            _ => Ok(false),
+        }
+    }
+
     async fn try_once(
         &self,
         locked: &mut LockedTask<'_>,
         order: MergeOrder,
-    ) -> Result<ControlFlow<()>> {
+        must_be_current: bool,
+    ) -> Result<Try> {
         tree::check_above(&self.store, &locked.task)?;
-        let (number, reviewed) = locked.under_review()?;
+        let reviewed = locked.under_review()?;
         let target = locked.task.base.clone();
         let base = self.branches.base_of(&locked.task).await?;
         if let Some(commit) = self.merge_on(&locked.task, &base, &reviewed).await? {
@@ -96,7 +192,7 @@ impl Merger<'_> {
                 .endings
                 .landed(locked, commit, target)
                 .await
-                .map(ControlFlow::Break);
+                .map(|()| Try::Over);
         }
         let head = match self
             .branches
@@ -104,21 +200,30 @@ impl Merger<'_> {
             .await?
         {
             Ok(head) => head,
-            Err(conflict) => {
-                let feedback = format!(
-                    "The work conflicts with `{target}`, in {}.",
-                    conflicting(&conflict)
-                );
-                let effects = [
-                    Effect::TellNextRun(feedback),
-                    Effect::revise(GREENLIT, Incident::Conflict),
-                ];
-                return locked.apply(effects).map(ControlFlow::Break);
-            }
+            Err(conflict) => return send_back(locked, &conflict).map(|()| Try::Over),
+        };
+        // Each push starts CI anew, so with a base that keeps moving it would never be green on the newest head. A head
+        // that CI has passed stays, where the forge can merge it and its rules allow. The gate judges the two together.
+        let needs_a_push = head != reviewed
+            && locked.task.has_page()
+            && (must_be_current
+                || !self
+                    .repo
+                    .merge(&reviewed, &base)
+                    .await?
+                    .conflicts
+                    .is_empty());
+        let has_ci = match check_ci(&self.forge, &mut locked.task, &reviewed).await {
+            Err(Error::Verb(Refusal {
+                code: Code::CiPending,
+                ..
+            })) if needs_a_push => true,
+            checked => checked?,
         };
         let Some(green) = self.gate.judge(&mut locked.task, &head).await? else {
-            return locked.turn_back().map(ControlFlow::Break);
+            return locked.turn_back().map(|()| Try::Over);
         };
+        check_is_reviewed(&locked.task)?;
         if locked.task.carried.is_none() && self.branches.is_same_tree(&head, &base).await? {
             locked.post_review(
                 "Closed",
@@ -129,44 +234,84 @@ impl Merger<'_> {
             locked.close_pull();
             return locked
                 .go(Status::Completed, &order.by, order.verb)
-                .map(ControlFlow::Break);
+                .map(|()| Try::Over);
         }
-        if head != reviewed {
+        let Some(number) = locked.task.pull.as_ref().map(|pull| pull.number) else {
+            let commit = self
+                .branches
+                .landing(&locked.task, green.tree(), [&base, &reviewed])
+                .await?;
+            locked.task.batches.push(commit.clone());
+            locked.save()?;
+            self.forge
+                .merge_batch(&green, &target, &base, &commit)
+                .await?;
+            return self
+                .endings
+                .landed(locked, commit, target)
+                .await
+                .map(|()| Try::Over);
+        };
+        let pushes = head != reviewed && (needs_a_push || !has_ci);
+        if pushes {
             // Stored first, so that after a crash the push is known as greenlit's own.
             locked.save()?;
             self.branches.push(&mut locked.task, &head, false).await?;
-            locked.post_verdict();
             locked.open_pull(&green)?;
         }
+        let pinned = if pushes { &head } else { &reviewed };
+        locked.post_verdict();
         locked.save()?;
         self.outbox.flush(locked).await?;
-        if self.forge.tip(&target).await? != base {
-            return Ok(ControlFlow::Continue(()));
+        if pushes {
+            check_ci(&self.forge, &mut locked.task, &head).await?;
         }
+        let project = locked
+            .task
+            .project_of_root()
+            .map(|id| self.store.progress(&id))
+            .transpose()?;
         let request = MergeRequest {
             number,
-            head: &head,
-            method: self.method_for(&locked.task)?,
-            title: body::title_of(&self.team, &locked.task),
-            trailer: body::trailer(&locked.task),
+            head: pinned,
+            base: Some(&base),
+            method: method::choose(&self.forge, &self.store, &locked.task, (&base, pinned)).await?,
+            title: &body::title_of(&self.team, &locked.task),
+            message: &body::below_the_title(&locked.task, project.as_ref()),
         };
-        match self.forge.merge(&green, request).await? {
+        match self.forge.merge(&green, &head, request).await? {
             Merge::Done(commit) => self
                 .endings
                 .landed(locked, commit, target)
                 .await
-                .map(ControlFlow::Break),
-            Merge::HeadMoved | Merge::Conflict => Ok(ControlFlow::Continue(())),
-            Merge::Forbidden(why) => {
-                let remedy = "put that right, and merge it again";
-                Err(Refusal::new(
-                    Code::MergeForbidden,
-                    format!("the merge is not allowed: {why}"),
-                    remedy,
-                )
-                .into())
+                .map(|()| Try::Over),
+            Merge::Queued => {
+                locked.task.queued = Some(pinned.clone());
+                Err(in_the_queue())
             }
+            Merge::Conflict if request.method == Method::Rebase => Err(forbidden(
+                "it is to be rebased, and its commits conflict one by one",
+            )),
+            Merge::Behind => Ok(Try::Behind),
+            Merge::HeadMoved | Merge::Conflict => Ok(Try::Again),
+            Merge::Forbidden(why) => Err(forbidden(&why)),
         }
+    }
+
+    /// For a pull request that waits: one that the forge cannot merge goes back, to a worker only if that needs one.
+    pub(crate) async fn notice_conflict(&self, locked: &mut LockedTask<'_>) -> Result<()> {
+        let head = locked.under_review()?;
+        let base = self.branches.base_of(&locked.task).await?;
+        if self.repo.merge(&head, &base).await?.conflicts.is_empty() {
+            return Ok(());
+        }
+        match self.branches.merge(&locked.task, &head, &base).await? {
+            merged if merged.conflicts.is_empty() => {
+                locked.go(Status::NeedsRevision, GREENLIT, Incident::NewerBase)?
+            }
+            conflict => send_back(locked, &conflict)?,
+        }
+        locked.save()
     }
 
     /// A forge moves the branch before it marks the pull request, so a merge that a killed process
@@ -183,28 +328,14 @@ impl Merger<'_> {
             .newest_with_line(head, base, &body::trailer(task))
             .await?
         {
-            Some(commit) if self.branches.is_same_tree(&commit, head).await? => Ok(Some(commit)),
+            Some(commit)
+                if self.branches.is_same_tree(&commit, head).await?
+                    || task.green().map(|green| &green.judgement.tree)
+                        == Some(&self.repo.tree_of(&commit).await?) =>
+            {
+                Ok(Some(commit))
+            }
             _ => Ok(None),
         }
-    }
-
-    /// A squash would leave the rungs with no record of what they have had from each other, and
-    /// stacked items too.
-    fn method_for(&self, task: &Task) -> Result<Method> {
-        let is_built_on = match (&task.part, task.item(), task.parent()) {
-            (Some(part), Some(item), None) => self
-                .store
-                .project(&part.project)?
-                .signed
-                .plan
-                .items()
-                .any(|other| other.after.contains(item)),
-            _ => false,
-        };
-        Ok(if task.carried.is_some() || is_built_on {
-            Method::Merge
-        } else {
-            self.team.method()
-        })
     }
 }

@@ -6,8 +6,10 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use greenlit_core::secrets::Secrets;
+use greenlit_core::task::address::{self, Address};
 use greenlit_core::task::decide::Upkeep;
-use greenlit_core::task::{Effect, GREENLIT, Incident, Status, decide};
+use greenlit_core::task::{Effect, GREENLIT, Incident, Owed, Status, decide};
+use greenlit_core::text;
 use greenlit_error::Result;
 use greenlit_forge::{Comment, PullState};
 use greenlit_store::Store;
@@ -17,12 +19,13 @@ use crate::endings::Endings;
 use crate::forge_link::ForgeLink;
 use crate::locked::LockedTask;
 use crate::outbox::Outbox;
-use crate::team::Team;
 use crate::tree;
+
+const MOST_OWED: usize = 100;
+const LONGEST_COMMENT: usize = 17 << 10;
 
 pub struct Watcher<'a> {
     pub(crate) store: Arc<Store>,
-    pub(crate) team: Arc<Team>,
     pub(crate) agents: Arc<Agents<'a>>,
     pub(crate) forge: Arc<ForgeLink<'a>>,
     pub(crate) outbox: Arc<Outbox<'a>>,
@@ -32,6 +35,7 @@ pub struct Watcher<'a> {
 fn let_go_of_pull(locked: &mut LockedTask<'_>, reason: String, incident: Incident) -> Result<()> {
     locked.task.pull = None;
     locked.task.comments_seen.clear();
+    locked.task.owed.clear();
     locked.apply(decide::after_losing_the_pull(
         &locked.task,
         reason,
@@ -89,16 +93,18 @@ impl Watcher<'_> {
     pub fn notice_forge<'s>(&'s self, locked: &'s mut LockedTask<'_>) -> BoxFuture<'s, Result<()>> {
         Box::pin(async move {
             self.outbox.flush(locked).await?;
-            let Some(number) = locked.task.pull.as_ref().map(|pull| pull.number) else {
-                return Ok(());
-            };
-            if locked.task.status().is_over()
-                || locked.task.landed.is_some()
+            let task = &locked.task;
+            if task.status().is_over()
+                || task.landed.is_some()
                 || self.endings.notice_batch(locked).await?
             {
                 return Ok(());
             }
+            let Some(number) = locked.task.pull.as_ref().map(|pull| pull.number) else {
+                return Ok(());
+            };
             let pull = self.forge.api().await?.pull(number).await?;
+            let stored = serde_json::to_string(&locked.task).ok();
             match pull.state {
                 PullState::Merged(commit) => {
                     return self.endings.landed(locked, commit, pull.base).await;
@@ -121,15 +127,10 @@ impl Watcher<'_> {
                     self.notice_head(locked).await?;
                 }
             }
-            locked.save()
-        })
-    }
-
-    async fn is_authorised(&self, account: &str) -> Result<bool> {
-        let named = self.team.names("authorised");
-        Ok(match named.is_empty() {
-            true => self.forge.api().await?.can_write(account).await?,
-            false => named.iter().any(|name| name.eq_ignore_ascii_case(account)),
+            match stored == serde_json::to_string(&locked.task).ok() {
+                true => Ok(()),
+                false => locked.save(),
+            }
         })
     }
 
@@ -142,7 +143,7 @@ impl Watcher<'_> {
             if !authorised.contains_key(&comment.author) {
                 authorised.insert(
                     comment.author.clone(),
-                    self.is_authorised(&comment.author).await?,
+                    self.forge.is_authorised(&comment.author).await?,
                 );
             }
         }
@@ -154,15 +155,44 @@ impl Watcher<'_> {
             authorised[&comment.author]
                 && (comment.requests_changes || !comment.body.trim().is_empty())
         });
-        locked.apply(
-            new.iter()
-                .map(|comment| Effect::TellNextRun(feedback_in(comment))),
-        )?;
-        match new.iter().find(|comment| comment.requests_changes) {
-            Some(request) => locked.apply(decide::after_a_request_for_changes(
-                &locked.task,
-                &request.author,
-            )),
+        let own = &self.forge.access().await?.user;
+        let mut wants_a_change = None;
+        for comment in &new {
+            let address = address::of(
+                &comment.body,
+                Some(own.as_str()).filter(|own| *own != comment.author),
+            );
+            let is_question = address == Some(Address::Question) && !comment.requests_changes;
+            let is_a_request = comment.requests_changes || address == Some(Address::Change);
+            let mut words = feedback_in(comment);
+            if !is_question {
+                locked.apply([Effect::TellNextRun(words)])?;
+                words = locked.task.feedback.last().cloned().unwrap_or_default();
+            }
+            wants_a_change = wants_a_change.or(is_a_request.then_some(&comment.author));
+            // A remark on a line goes to the next run, so it is answered with that run's push.
+            if (is_question || is_a_request || comment.place.is_some())
+                && locked.task.owed.len() < MOST_OWED
+            {
+                locked.task.owed.push(Owed {
+                    id: comment.id.clone(),
+                    place: comment.place.clone(),
+                    about: format!(
+                        "{}'s {}",
+                        comment.author,
+                        if comment.requests_changes {
+                            "review"
+                        } else {
+                            "comment"
+                        }
+                    ),
+                    words: text::clip(&words, LONGEST_COMMENT),
+                    is_question,
+                });
+            }
+        }
+        match wants_a_change {
+            Some(author) => locked.apply(decide::after_a_request_for_changes(&locked.task, author)),
             None => Ok(()),
         }
     }

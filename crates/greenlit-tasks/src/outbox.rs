@@ -10,13 +10,13 @@ use greenlit_forge::{NewPull, PullState};
 use greenlit_store::outbox::Op;
 use greenlit_store::{Store, ledger};
 
-use crate::body::PullContext;
 use crate::folder::TeamFolder;
 use crate::forge_link::ForgeLink;
 use crate::holdups::Holdups;
 use crate::locked::LockedTask;
+use crate::pull_body::{self, PullContext};
 use crate::team::Team;
-use crate::{body, tree};
+use crate::{approvals, body, tree};
 
 pub struct Outbox<'a> {
     pub(crate) store: Arc<Store>,
@@ -105,7 +105,21 @@ impl Outbox<'_> {
                 Some(number),
             ) => forge.review(number, key, *requests_changes, body).await?,
             (Op::Close, Some(number)) => forge.close_pull(number).await?,
-            (Op::Review { .. } | Op::Close, None) | (Op::Land { .. }, _) => {}
+            (
+                Op::Reply {
+                    key,
+                    id,
+                    place,
+                    body,
+                },
+                Some(number),
+            ) => forge.reply(number, (id, place), key, body).await?,
+            (Op::CommentOnIssue { key, number, body }, _) => {
+                forge.comment_on_issue(*number, key, body).await?
+            }
+            (Op::Dequeue, Some(number)) => forge.dequeue(number).await?,
+            (Op::Review { .. } | Op::Reply { .. } | Op::Dequeue | Op::Close, None)
+            | (Op::Land { .. }, _) => {}
         }
         Ok(())
     }
@@ -114,6 +128,11 @@ impl Outbox<'_> {
         let context = PullContext {
             parent: task.parent().map(|id| self.store.task(id)).transpose()?,
             subtasks: tree::live_subtasks(&self.store, task)?,
+            project: task
+                .project_of_root()
+                .map(|id| self.store.progress(&id))
+                .transpose()?,
+            unreviewed: approvals::unreviewed_files(&self.store, task)?,
             spend: ledger::spend(&self.store, task)?,
             receipt: std::fs::read_to_string(self.folder.receipt(&task.id)).ok(),
         };
@@ -129,7 +148,7 @@ impl Outbox<'_> {
             head: task.branch.clone(),
             base: task.base.clone(),
             title: body::title_of(&self.team, task),
-            body: body::of_pull(task, context),
+            body: pull_body::of(task, context),
             is_draft: self.team.is_on("draft"),
             labels: names("labels"),
             reviewers: names("reviewers"),

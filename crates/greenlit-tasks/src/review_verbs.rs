@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use greenlit_core::approval::Approved;
 use greenlit_core::task::{
     Caller, CallerKind, Code, Effect, GREENLIT, Incident, Refusal, Role, Status, Task, Verb, decide,
 };
@@ -11,14 +12,15 @@ use greenlit_git::Repo;
 use greenlit_store::Store;
 
 use crate::branches::{Branches, Divergence};
+use crate::ci::check_ci;
 use crate::endings::Endings;
 use crate::forge_link::ForgeLink;
 use crate::gate::TaskGate;
 use crate::locked::LockedTask;
-use crate::merge::Merger;
+use crate::merge::{Merger, check_is_reviewed};
 use crate::runs::TaskRuns;
 use crate::team::{Player, Team};
-use crate::tree;
+use crate::{approvals, tree};
 
 pub struct ReviewVerbs<'a> {
     pub repo: Repo,
@@ -41,9 +43,9 @@ impl ReviewVerbs<'_> {
         by: &Caller,
         remark: &str,
     ) -> Result<()> {
-        let (_, head) = locked.under_review()?;
+        let head = locked.under_review()?;
         if verb == Verb::PrPass {
-            self.forge.check_ci(&head).await?;
+            check_ci(&self.forge, &mut locked.task, &head).await?;
         }
         let before = locked
             .task
@@ -115,6 +117,7 @@ impl ReviewVerbs<'_> {
             return locked.go(Status::AwaitingOwner, &by.name, verb);
         }
         self.check_included(&locked.task)?;
+        check_is_reviewed(&locked.task)?;
         locked.order_merge(&by.name, verb);
         locked.save()?;
         if self.merger.is_queued(locked) {
@@ -122,6 +125,24 @@ impl ReviewVerbs<'_> {
         } else {
             self.merger.land(locked).await
         }
+    }
+
+    /// The owner's yes to all the changes to tests that a project's plan has left to its root.
+    pub async fn approve_tests(&self, locked: &mut LockedTask<'_>, by: &Caller) -> Result<()> {
+        let head = locked.under_review()?;
+        for deferred in approvals::unreviewed(&self.store, &locked.task)? {
+            locked.task.approved.push(Approved {
+                by: by.name.clone(),
+                ..deferred
+            });
+        }
+        let green = self.gate.judge(&mut locked.task, &head).await?;
+        locked.post_verdict();
+        let Some(green) = green else {
+            return locked.turn_back();
+        };
+        locked.post_review("Changes to tests approved", &by.name, "", false);
+        locked.open_pull(&green)
     }
 
     fn open_subtasks(&self, task: &Task) -> Result<Option<Refusal>> {

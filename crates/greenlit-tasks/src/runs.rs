@@ -18,7 +18,7 @@ use greenlit_store::{Profile, Run, Store, ledger, records};
 use crate::branches::{BaseConflict, Branches};
 use crate::jobs::SignedJobs;
 use crate::locked::LockedTask;
-use crate::{budget, request};
+use crate::{budget, request, tree};
 
 const MOST_CRASHES: u32 = 3;
 
@@ -116,6 +116,7 @@ impl TaskRuns<'_> {
     ) -> BoxFuture<'s, Result<Run>> {
         Box::pin(async move {
             let profile = self.profile;
+            tree::check_project(&self.store, &locked.task)?;
             let run = match self
                 .unfinished(
                     &locked.task,

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use crate::adopt::Adoption;
 use crate::agents::Agents;
 use crate::answers::Answers;
+use crate::attend::Attendant;
 use crate::branches::Branches;
 use crate::create::NewTasks;
 use crate::develop::Developer;
@@ -79,6 +80,7 @@ pub struct TaskService<'a> {
     pub new_tasks: Arc<NewTasks<'a>>,
     pub verbs: Arc<Verbs<'a>>,
     pub driver: Arc<Driver<'a>>,
+    pub attendant: Attendant<'a>,
     pub ladder: Arc<LadderService<'a>>,
     pub adoption: Arc<Adoption<'a>>,
     pub settings: Arc<TeamSettings<'a>>,
@@ -191,6 +193,7 @@ impl<'a> TaskService<'a> {
             team: team.clone(),
             folder: folder.clone(),
             connection: inputs.connection.clone(),
+            rules: tokio::sync::Mutex::default(),
         });
         let locks = Arc::new(TaskLocks {
             store: store.clone(),
@@ -270,7 +273,6 @@ impl<'a> TaskService<'a> {
         });
         let watcher = Arc::new(Watcher {
             store: store.clone(),
-            team: team.clone(),
             agents: agents.clone(),
             forge: forge.clone(),
             outbox: outbox.clone(),
@@ -411,6 +413,9 @@ impl<'a> TaskService<'a> {
             merger,
             new_tasks,
             verbs,
+            attendant: Attendant {
+                driver: driver.clone(),
+            },
             driver,
             ladder,
             adoption,

@@ -111,6 +111,7 @@ impl TeamSettings<'_> {
             let what = format!("task {} is under way on the present forge", task.id);
             return Err(Error::refused(what, "complete or cancel it first"));
         }
+        team.is_local = site.is_none();
         team.forge = site.map(|site| {
             let usual = USUAL_VARIABLES.iter().find(|(host, _)| {
                 api.is_none() && site.url.scheme() == "https" && site.url.host_str() == Some(host)
@@ -121,6 +122,41 @@ impl TeamSettings<'_> {
             }
         });
         json_file::store(&self.folder.team(), &team)
+    }
+
+    /// For a repository's first pull request: takes the forge that `origin` is on, unless the owner has chosen one. Says
+    /// whether it did.
+    pub async fn find_forge(&self, owner: Owner<'_>) -> Result<bool> {
+        let team = &self.forge.team;
+        let is_on_a_server = |url: &String| {
+            !url.starts_with("file:")
+                && url
+                    .split('/')
+                    .next()
+                    .is_some_and(|start| start.contains(':'))
+        };
+        if team.forge.is_some() || team.is_local || !self.store.all()?.is_empty() {
+            return Ok(false);
+        }
+        let Some(url) = self
+            .repo
+            .remotes()
+            .remote_url("origin")
+            .await?
+            .filter(is_on_a_server)
+        else {
+            return Ok(false);
+        };
+        if let Err(error) = Site::new(None, &url, None) {
+            let remedy = "name its forge, as in `greenlit forge set --kind gitea`, and `greenlit forge login`; or keep pull requests on this machine: greenlit forge set local";
+            return Err(Error::refused(
+                format!("a pull request needs the forge that `origin` is on, and {error}"),
+                remedy,
+            ));
+        }
+        self.set_forge(owner, "origin", None, None, None)
+            .await
+            .map(|()| true)
     }
 
     pub async fn set_ladder(&self, owner: Owner<'_>, rungs: Vec<String>, job: &Path) -> Result<()> {

@@ -58,7 +58,7 @@ const fn setting(
 }
 
 #[rustfmt::skip]
-pub const SETTINGS: [Setting; 17] = [
+pub const SETTINGS: [Setting; 18] = [
     setting("dev", "worker", Form::OneOf(&["worker", "person"]), "Who does the work"),
     setting("qa", "rules", PLAYERS, "Who holds a leaf's pull request against its criteria"),
     setting("documenter", "rules", PLAYERS, "Who brings the docs up to date"),
@@ -66,7 +66,7 @@ pub const SETTINGS: [Setting; 17] = [
     setting("pm", "rules", PLAYERS, "Who submits cells and roots, and merges subtasks"),
     setting("ci", "required", Form::OneOf(&["required", "none"]), "`none` declares that the repository has no CI"),
     setting("max-revisions", "3", Form::Count, "How often a task may be sent back before it blocks"),
-    setting("merge", "squash", Form::OneOf(&["squash", "merge"]), "How a pull request is merged"),
+    setting("merge", "squash", Form::OneOf(&["squash", "merge", "rebase"]), "How a pull request is merged, where the repository allows that"),
     setting("title", "[TASK-{root}:{task}] {title}", Form::Template(&["root", "task", "title"]), "A pull request's title"),
     setting("branch", "greenlit/task/{task}-{slug}", Form::Template(&["root", "!task", "slug"]), "A new task's branch"),
     setting("commit", "{message}", Form::Template(&["root", "task", "title", "!message"]), "A commit's message"),
@@ -75,7 +75,8 @@ pub const SETTINGS: [Setting; 17] = [
     setting("draft", "no", YES_OR_NO, "Open pull requests as drafts"),
     setting("sign-commits", "no", YES_OR_NO, "Sign commits as `git commit -S` would"),
     setting("sign-off", "no", YES_OR_NO, "End each commit's message as `git commit -s` would"),
-    setting("authorised", "", Form::Names, "Accounts whose comments become feedback; if none, those that can push"),
+    setting("authorised", "", Form::Names, "Accounts whose comments and labels count; if none, those that can push"),
+    setting("watch", "yes", YES_OR_NO, "Under `serve` or `tick`, answer reviews, red CI and conflicts"),
 ];
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -99,6 +100,9 @@ pub struct Team {
     settings: BTreeMap<String, String>,
     /// `None` for the forge `local`.
     pub forge: Option<Hosting>,
+    /// The owner has chosen the forge `local`, so none is looked for.
+    #[serde(rename = "isLocal", skip_serializing_if = "std::ops::Not::not")]
+    pub is_local: bool,
     pub ladder: Option<Ladder>,
 }
 
@@ -143,6 +147,7 @@ impl Team {
             template: self.commit_template((run, run), &title),
             signs: self.is_on("sign-commits"),
             signs_off: self.is_on("sign-off"),
+            is_for_a_forge: false,
         }
     }
 
@@ -189,6 +194,18 @@ impl Team {
         self.get("ci") != "none"
     }
 
+    /// Whether it is the owner's choice, and not the default.
+    pub(crate) fn is_set(&self, key: &str) -> bool {
+        self.settings.contains_key(key)
+    }
+
+    /// Whether a person works on subtasks, or reviews them.
+    pub fn has_a_person(&self) -> bool {
+        [Role::Dev, Role::Qa, Role::Documenter, Role::Pm]
+            .into_iter()
+            .any(|role| self.player(role) == Player::Person)
+    }
+
     pub(crate) fn is_on(&self, key: &str) -> bool {
         self.get(key) == "yes"
     }
@@ -207,10 +224,10 @@ impl Team {
     }
 
     pub(crate) fn method(&self) -> Method {
-        if self.get("merge") == "merge" {
-            Method::Merge
-        } else {
-            Method::Squash
+        match self.get("merge") {
+            "merge" => Method::Merge,
+            "rebase" => Method::Rebase,
+            _ => Method::Squash,
         }
     }
 

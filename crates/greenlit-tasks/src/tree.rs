@@ -59,6 +59,33 @@ pub fn authors(store: &Store, task: &Task) -> Result<BTreeSet<String>> {
     Ok(authors)
 }
 
+/// No work on a project's task starts while a person has halted or abandoned the project.
+pub fn check_project(store: &Store, task: &Task) -> Result<()> {
+    let Some(project) = task
+        .part
+        .as_ref()
+        .map(|part| store.project(&part.project))
+        .transpose()?
+    else {
+        return Ok(());
+    };
+    let id = project.id();
+    let (state, remedy) = match &project.stop {
+        _ if project.is_abandoned => (
+            "abandoned",
+            "signing its plan again starts it afresh".into(),
+        ),
+        Some(stop) if stop.by.is_some() => ("halted", format!("greenlit project resume {id}")),
+        _ => return Ok(()),
+    };
+    Err(Refusal::new(
+        Code::ParentNotOpen,
+        format!("project {id}, which this is part of, is {state}"),
+        remedy,
+    )
+    .into())
+}
+
 /// A task is worked on and merged only while all those above it are.
 pub fn check_above(store: &Store, task: &Task) -> Result<()> {
     for id in &task.above {

@@ -85,6 +85,14 @@ impl Verbs<'_> {
             {
                 return Ok(None);
             }
+            let approves_tests = verb == Verb::Unblock && args.approve && by.role == Role::Owner;
+            if approves_tests && locked.task.is_provisional() && locked.task.status().is_in_review()
+            {
+                self.review.approve_tests(locked, by).await?;
+                locked.save()?;
+                self.outbox.flush_or_hold_up(locked).await;
+                return Ok(None);
+            }
             check_has_seen_head(locked, verb, by)?;
             self.check(locked, verb, by, args)?;
             if locked.task.is_held_by(by) {

@@ -18,8 +18,8 @@ use crate::forge_link::{ForgeLink, not_verified};
 use crate::gate::TaskGate;
 use crate::jobs::SignedJobs;
 use crate::locked::LockedTask;
-use crate::tree;
 use crate::worktrees::Worktrees;
+use crate::{replies, tree};
 
 pub struct WorkVerbs<'a> {
     pub repo: Repo,
@@ -88,6 +88,7 @@ fn check_is_ready(
 impl WorkVerbs<'_> {
     pub async fn claim(&self, locked: &mut LockedTask<'_>, by: &Caller) -> Result<()> {
         let task = &mut locked.task;
+        tree::check_project(&self.store, task)?;
         tree::check_above(&self.store, task)?;
         decide::check_claim(
             by,
@@ -209,6 +210,7 @@ impl WorkVerbs<'_> {
         locked.go(decide::first_review(!subtasks.is_empty()), &by.name, verb)?;
         locked.open_pull(&green)?;
         locked.post_verdict();
+        replies::after_a_push(locked);
         Ok(())
     }
 

@@ -109,14 +109,7 @@ impl Worktrees<'_> {
         to: &ObjectId,
     ) -> Result<()> {
         let repo = &self.repo;
-        let token = self
-            .forge
-            .access()
-            .await?
-            .remote
-            .login
-            .as_ref()
-            .map(|(_, token)| token.clone());
+        let token = self.forge.remote().await?.login.map(|(_, token)| token);
         let (file, _) = self.jobs.of_task(task).await?;
         let baseline = self.branches.baseline(task, from).await?;
         let secrets = secrets_of(&file.job, repo.root(), repo, &baseline, self.variables)

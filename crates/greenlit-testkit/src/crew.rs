@@ -19,6 +19,7 @@ const WORKER: &str = r#"
 prompt=$(cat)
 if [ "$GREENLIT_TASK" = review ]; then
     case $GREENLIT_ROLE in
+    dev) case $prompt in *'a bit'*) echo 'VERDICT: change' ;; *) echo 'Because it is simpler, @all.' ;; esac ;;
     documenter) if [ -e docs.md ]; then echo 'VERDICT: pass'; else printf 'DO: echo docs >docs.md\nVERDICT: fail\n'; fi ;;
     *) if grep -rq sloppy src; then printf 'DO: sed -i s/sloppy/tidy/ src/*\nVERDICT: fail\n'
        elif grep -rq puzzling src; then echo 'Hard to say.'
@@ -52,7 +53,7 @@ impl DerefMut for Crew {
 }
 
 impl Crew {
-    /// With no `hosted`, the forge is `local`.
+    /// With no `hosted`, the forge is `local`. A hosted one has no CI, until `ci` is set again.
     pub fn new(binary: &str, hosted: Option<Hosted>) -> Self {
         let world = World::new(
             binary,
@@ -74,6 +75,7 @@ impl Crew {
             crew.greenlit_given(&hosted.token(), &["forge", "login"])
                 .exits(0)
                 .says("Ready, as");
+            crew.team(&[("ci", "none")]);
         }
         crew
     }

@@ -131,6 +131,8 @@ pub struct Job {
     pub record: Option<String>,
     /// The forge's issue that its pull request closes.
     pub issue: Option<u64>,
+    /// Once it is registered, it takes each issue that an authorised account gives this label.
+    pub issue_label: Option<String>,
     /// On a fleet, it runs on the machines that have exactly these.
     pub labels: Labels,
     /// What the job asks for that the format allows and this version cannot enforce. Such a job is

@@ -20,7 +20,7 @@ pub const JOB_KEYS: &[&str] = &[
     "schema", "job", "goal", "provider", "close", "budgetUsd", "description", "conditions", "escalation", "verdictType",
     "model", "baseUrl", "price", "command", "writeScope", "protect", "unprotect", "setup", "carry", "workdir", "env",
     "read", "tools", "maxAttempts", "maxWallMs", "maxSilenceMs", "cadence", "service", "hostPorts", "hostSockets",
-    "workerNetwork", "quarantine", "plan", "maxRounds", "contextTokens", "issue", "judge", "documents", "mcp", "record", "prepare", "playbook", "playbookFrom",
+    "workerNetwork", "quarantine", "plan", "maxRounds", "contextTokens", "issue", "issueLabel", "judge", "documents", "mcp", "record", "prepare", "playbook", "playbookFrom",
     "labels", "maxMemoryMb", "maxProcesses", "maxDiskMb", "secondReader", "tolerate", "ci", "intent", "fallback", "agentHooks", "agentMcp", "$schema",
 ];
 const MAX_STAGES: usize = 64;
@@ -183,6 +183,15 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
         }
     }
     let cadence = table.get("cadence").and_then(cadence::read);
+    let issue_label = table.get("issueLabel").and_then(|field| {
+        match ["cadence", "issue"]
+            .into_iter()
+            .find(|key| table.get(key).is_some())
+        {
+            Some(key) => field.refuse(format!("a job that takes labelled issues has no `{key}`")),
+            None => field.text().map(|label| label.trim().to_owned()),
+        }
+    });
     let prepare = table.get("prepare").and_then(Field::text);
     let learning = table
         .get("playbook")
@@ -255,6 +264,7 @@ fn read(table: &Table<'_>, node: &Node, purpose: Purpose) -> Option<Job> {
         mcp: mcp.unwrap_or_default(),
         record,
         issue,
+        issue_label,
         labels: labels.into_iter().flatten().collect(),
         unsupported,
     })

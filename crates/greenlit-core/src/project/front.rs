@@ -25,6 +25,7 @@ const KEYS: &[&str] = &[
     "maxUnacked",
     "deliver",
     "onPartial",
+    "reviewTests",
 ];
 const LONGEST: usize = 16 << 10;
 const MOST_PARALLEL: usize = 64;
@@ -189,6 +190,14 @@ pub fn read(text: &str, place: Range<usize>) -> Result<Plan, Vec<Problem>> {
         let continues = table
             .get("onPartial")
             .and_then(|field| field.one_of(&[("wait", false), ("continue", true)]));
+        let reviews_at_root = table.get("reviewTests").and_then(|field| {
+            match field.one_of(&[("item", false), ("root", true)])? {
+                true if deliver == Some(Deliver::PrPerItem) => {
+                    field.refuse("under `deliver: pr-per-item` there is no root")
+                }
+                at_root => Some(at_root),
+            }
+        });
         Some(Plan {
             id: id?,
             title: title.unwrap_or_default(),
@@ -199,6 +208,7 @@ pub fn read(text: &str, place: Range<usize>) -> Result<Plan, Vec<Problem>> {
             max_unacked: max_unacked.unwrap_or(2),
             deliver: deliver.unwrap_or(Deliver::Branch),
             continues_on_partial: continues.unwrap_or(false),
+            reviews_at_root: reviews_at_root.unwrap_or(false),
             notes: String::new(),
             rounds: Vec::new(),
         })

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::headed::{self, Open};
 use super::lines::{self, Form, Line, pattern};
 use super::unread::{Reading, Readings};
 use super::{Check, Item, MOST_ITEMS, Round};
@@ -22,6 +23,7 @@ const LABELS: [&str; 9] = [
 const LONGEST_ID: usize = 48;
 const LONGEST_ITEM: usize = 96 << 10;
 const MOST_CHECKS: usize = 8;
+const TOO_MANY: &str = "a plan has at most 500 items";
 const NO_BOX: &str = "this has no box, so it would not be done; start it with `- [ ] `. If it is no item, take its bullet away";
 
 static ROUND: LazyLock<Regex> =
@@ -276,6 +278,14 @@ impl Written {
 pub fn read(text: &str, start: usize) -> Result<Body, Vec<Problem>> {
     let lines = lines::read(text, start);
     let is_named = lines.iter().any(|line| round_title(line).is_some());
+    // With no number and no second one, such a heading at the top is the plan's title.
+    let is_title = |line: &Line| {
+        line.form == Form::Heading(1) && line.text.to_lowercase().starts_with("task:")
+    };
+    let is_headed = lines
+        .iter()
+        .any(|line| headed::task_in(line).is_some() && !is_title(line));
+    let mut task = None::<Open>;
     let mut body = Body::default();
     let mut items = Vec::<Written>::new();
     let mut problems = Vec::new();
@@ -301,7 +311,45 @@ pub fn read(text: &str, start: usize) -> Result<Body, Vec<Problem>> {
         let follows_an_item = is_in_item;
         is_in_item &= line.depth > 1
             || (line.depth == 1 && (line.form != Form::Bullet || !matches!(set, Ok(None))));
-        if heading == Some(1)
+        task.take_if(|open| {
+            heading.is_some_and(|new| new <= open.level) || round_title(&line).is_some()
+        });
+        is_in_item |= task.is_some();
+        if let Some((depth, words)) =
+            headed::task_in(&line).filter(|_| is_headed && !is_title(&line))
+        {
+            let named = Line {
+                text: words.into(),
+                ..Line::default()
+            };
+            match new_item(&named, false) {
+                _ if items.len() == MOST_ITEMS => {
+                    return Err(vec![Problem::new(line.span, TOO_MANY)]);
+                }
+                _ if level.is_none() => {
+                    refuse("this task is in no round; put it under a round's heading")
+                }
+                Ok(item) => {
+                    readings.mark(&line.span, Reading::Item);
+                    items.push(Written {
+                        item,
+                        round: body.rounds.len() - 1,
+                        span: line.span,
+                        after: Vec::new(),
+                    });
+                    task = Some(Open::new(depth));
+                }
+                Err(why) => refuse(why),
+            }
+        } else if let (Some(open), Some(written), Ok(None) | Err(_)) =
+            (&mut task, items.last_mut(), &set)
+        {
+            if let Form::Box(is_ticked) = line.form {
+                written.item.is_ticked = open.is_done_with(is_ticked);
+            }
+            readings.mark(&line.span, Reading::Step);
+            add_line(&mut written.item.notes, &line, text);
+        } else if heading == Some(1)
             && body.title.is_empty()
             && round_title(&line).is_none()
             && items.is_empty()
@@ -320,11 +368,9 @@ pub fn read(text: &str, start: usize) -> Result<Body, Vec<Problem>> {
             }
         } else if let (Form::Box(is_ticked), 1) = (line.form, line.depth) {
             match new_item(&line, is_ticked) {
+                _ if is_headed => refuse(headed::STRAY_BOX),
                 _ if items.len() == MOST_ITEMS => {
-                    return Err(vec![Problem::new(
-                        line.span,
-                        "a plan has at most 500 items",
-                    )]);
+                    return Err(vec![Problem::new(line.span, TOO_MANY)]);
                 }
                 _ if level.is_none() => refuse(
                     "this item is in no round; put it under a round's heading, or take its box away",
@@ -447,6 +493,11 @@ pub fn read(text: &str, start: usize) -> Result<Body, Vec<Problem>> {
             "this `after` would not hold; write it directly under its item, two spaces in",
         )
     }));
+    for at in (1..items.len()).filter(|_| is_headed) {
+        if items[at].item.after.is_empty() {
+            items[at].item.after = [items[at - 1].item.id.clone()].into();
+        }
+    }
     problems.extend(faults(&items));
     if problems.is_empty() && items.is_empty() {
         problems.push(Problem::new(

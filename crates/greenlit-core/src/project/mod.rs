@@ -1,6 +1,7 @@
 //! A project: a plan of rounds that a person signs, and how far it has come.
 
 mod front;
+mod headed;
 mod items;
 mod lines;
 mod progress;
@@ -51,6 +52,9 @@ pub struct Plan {
     pub max_unacked: usize,
     pub deliver: Deliver,
     pub continues_on_partial: bool,
+    /// Its items' changes to tests are reviewed once, at the root.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reviews_at_root: bool,
     /// The prose that is in no round.
     pub notes: String,
     pub rounds: Vec<Round>,

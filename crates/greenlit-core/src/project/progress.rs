@@ -1,7 +1,7 @@
 //! Where a project stands, derived from its plan, its tasks and what the reconciler found in git.
 //! Nothing here is stored.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -89,6 +89,10 @@ impl ItemProgress {
         let block = self.task.as_ref().and_then(|task| task.block.as_ref());
         self.state == ItemState::Failed
             && block.is_some_and(|block| block.cause == Cause::NeedsReview)
+    }
+
+    pub fn is_merged_into(&self, root: &crate::ids::TaskId) -> bool {
+        self.state == ItemState::Merged && self.task.as_ref().and_then(Task::parent) == Some(root)
     }
 
     /// Its state, as a person is told it.
@@ -259,6 +263,30 @@ fn spread_waiting(rounds: &mut [RoundProgress]) {
     }
 }
 
+/// The items that wait for a person's review, and those that wait for nothing but them. They hold up no other.
+fn held_by_reviews(rounds: &[RoundProgress]) -> BTreeSet<JobName> {
+    let missing = || {
+        rounds
+            .iter()
+            .flat_map(|round| &round.items)
+            .filter(|one| one.state.is_missing())
+    };
+    let mut failed: BTreeSet<&JobName> = missing()
+        .filter(|one| one.state != ItemState::Waiting && !one.needs_review())
+        .map(|one| &one.item.id)
+        .collect();
+    while let Some(one) = missing().find(|one| {
+        !failed.contains(&one.item.id) && one.item.after.iter().any(|id| failed.contains(id))
+    }) {
+        failed.insert(&one.item.id);
+    }
+    missing()
+        .map(|one| &one.item.id)
+        .filter(|id| !failed.contains(id))
+        .cloned()
+        .collect()
+}
+
 impl ProjectProgress {
     /// `tasks` are all of the project's, oldest first.
     pub fn of(mut project: Project, tasks: Vec<Task>) -> Self {
@@ -334,6 +362,7 @@ impl ProjectProgress {
                 .is_some_and(|root| root.status() == Status::Cancelled);
         let is_stopped = project.stop.is_some() || is_abandoned;
         let mut is_reached = true;
+        let in_review = held_by_reviews(&rounds);
         for round in &mut rounds {
             let any = |test: fn(ItemState) -> bool| round.items.iter().any(|item| test(item.state));
             round.status = match (any(ItemState::is_unfinished), any(ItemState::is_missing)) {
@@ -346,7 +375,8 @@ impl ProjectProgress {
                 (false, true) => RoundStatus::Failed,
             };
             let is_excused = |item: &ItemProgress| {
-                plan.continues_on_partial && item.state != ItemState::Regressed
+                (plan.continues_on_partial && item.state != ItemState::Regressed)
+                    || in_review.contains(&item.item.id)
             };
             round.is_passed = round.status.has_ended() && round.unaccepted().all(is_excused);
             is_reached &= round.is_passed;
@@ -399,6 +429,17 @@ impl ProjectProgress {
     /// The first round that has work left, or that waits for a decision. `None` once all are passed.
     pub fn current(&self) -> Option<&RoundProgress> {
         self.rounds.iter().find(|round| !round.is_passed)
+    }
+
+    /// Whether nothing more will be merged without a person, so that what is there goes into the root's pull request.
+    pub fn is_at_rest(&self) -> bool {
+        let lacks_only_failures = |round: &RoundProgress| {
+            round.status.has_ended()
+                && round
+                    .unaccepted()
+                    .all(|one| one.state != ItemState::Regressed)
+        };
+        !self.project.is_abandoned && self.current().is_none_or(lacks_only_failures)
     }
 
     /// Whether an item with no task could be given one.

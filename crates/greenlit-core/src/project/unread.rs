@@ -69,6 +69,8 @@ pub enum Reading {
     Item,
     /// Words for the worker of the item above.
     Note,
+    /// The same, under a task's heading, where a box is one of its steps.
+    Step,
     /// A round, a setting, or a mistake that has been named.
     Understood,
 }
@@ -135,8 +137,11 @@ impl<'a> Readings<'a> {
                     has_check.or(has_aside.then_some(UNREAD_ASIDE))
                 }
                 _ if CHECK_LIKE.is_match(line) && !PROSE.is_match(line) => Some(UNREAD_CHECK),
-                Reading::Note if CHECK_AFTER_A_SENTENCE.is_match(line) => Some(UNREAD_CHECK),
+                Reading::Note | Reading::Step if CHECK_AFTER_A_SENTENCE.is_match(line) => {
+                    Some(UNREAD_CHECK)
+                }
                 _ if ROUND_LIKE.is_match(line) => Some(UNREAD_ROUND),
+                Reading::Step => None,
                 Reading::Note if indent > items_indent => None,
                 _ => ITEM_LIKE.is_match(line).then_some(UNREAD_ITEM),
             };

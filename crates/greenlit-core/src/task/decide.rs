@@ -172,7 +172,9 @@ pub fn unblock(
     let back = match block.back {
         _ if task.landed.is_some() => Status::Completed,
         // A hint, or a pull request that never opened, needs the work to be submitted again.
-        back if back.is_in_review() && (task.pull.is_none() || has_hint || !task.is_worked) => {
+        back if back.is_in_review()
+            && ((task.pull.is_none() && !task.is_quiet()) || has_hint || !task.is_worked) =>
+        {
             Status::NeedsRevision
         }
         back => back,
@@ -268,6 +270,20 @@ pub fn after_a_request_for_changes(task: &Task, by: &str) -> Vec<Effect> {
     }
 }
 
+/// An item conflicts with the items that were merged before it, which is the schedule's doing and no revision. Each of
+/// those is merged only once, so it ends.
+pub fn after_a_conflict(task: &Task, feedback: String) -> Vec<Effect> {
+    let tell = Effect::TellNextRun(feedback);
+    match task.item().and(task.parent()) {
+        Some(_) => vec![
+            tell,
+            Effect::go(Status::NeedsRevision, GREENLIT, Incident::Conflict),
+            Effect::OweWork,
+        ],
+        None => vec![tell, Effect::revise(GREENLIT, Incident::Conflict)],
+    }
+}
+
 /// A review is of one head, so a task that had passed its review has another.
 pub fn after_a_push(task: &Task, has_subtasks: bool) -> Option<Effect> {
     matches!(
@@ -302,7 +318,8 @@ pub fn after_landing(
         _ if base != task.base => {
             format!("It was merged into `{base}`, and not into `{}`.", task.base)
         }
-        Some(_) if !landed.judged && landed.batch.is_none() => format!(
+        // The forge's queue tests and merges a tree of its own making.
+        Some(_) if !landed.judged && landed.batch.is_none() && task.queued.is_none() => format!(
             "The merge left commit {} on `{base}`, whose tree is not the one that the gate passed.",
             landed.commit.short()
         ),

@@ -1,5 +1,6 @@
 //! A task: a unit of delivery, with a branch, its runs, a pull request, and a place in a tree.
 
+pub mod address;
 pub mod decide;
 mod limits;
 mod record;
@@ -15,7 +16,7 @@ mod transitions;
 pub use self::limits::{Limits, TaskBrief};
 pub use self::record::{
     Block, Carried, Cause, Change, Claim, Effect, GREENLIT, Judged, Landed, MERGED_WORK, Note,
-    Part, Progress, Pull, Started, Task,
+    Owed, Part, Progress, Pull, Started, Task,
 };
 pub use self::refusal::{Code, Refusal};
 pub use self::roles::{Caller, CallerKind, Role};

@@ -47,6 +47,24 @@ pub struct Judged {
     pub key: Digest,
     pub sandbox: Backend,
     pub judgement: Judgement,
+    /// A project's root passes only with changes to tests that nobody has reviewed yet. That is no green.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_provisional: bool,
+}
+
+/// Something on the task's pull request that greenlit has yet to answer there.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Owed {
+    /// The comment's, or else one of greenlit's own.
+    pub id: String,
+    /// `path:line`, for a comment with a thread of its own.
+    pub place: Option<String>,
+    /// As "ada's comment".
+    pub about: String,
+    /// What the worker is told.
+    pub words: String,
+    /// It is answered without a change.
+    pub is_question: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -111,6 +129,9 @@ pub struct Part {
     pub includes: Vec<TaskId>,
     /// It was delegated from one of the project's tasks.
     pub is_subtask: bool,
+    /// No person has a role in it, so it is merged into the project's branch without a pull request.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_quiet: bool,
 }
 
 /// A run that has been started, and whose result the task has not taken yet.
@@ -207,6 +228,32 @@ pub struct Progress {
     /// The green batches that the merge queue has set out to push with this task in them.
     pub batches: Vec<ObjectId>,
     pub history: Vec<Change>,
+    /// An item's changes to tests, whose review its plan leaves to the root.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub deferred: Vec<Approved>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub owed: Vec<Owed>,
+    /// How many questions on its pull request a worker has been asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub questions: Option<u32>,
+    /// CI has reported on one of its commits, and so is expected on the next.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_had_ci: bool,
+    /// CI failed on it while it failed on its base too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub was_red_with_base: bool,
+    /// The head that was put in the forge's merge queue.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queued: Option<ObjectId>,
+    /// What changed and why: the message of its first commit that had one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
+    /// It is one run that was accepted, so its pull request has its commit's subject as its title.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_adopted: bool,
+    /// The labelled issue that started it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub issue: Option<u64>,
 }
 
 impl std::ops::Deref for Task {
@@ -334,12 +381,41 @@ impl Task {
     pub fn green(&self) -> Option<&Judged> {
         self.judged
             .as_ref()
-            .filter(|judged| judged.judgement.is_green())
+            .filter(|judged| judged.judgement.is_green() && !judged.is_provisional)
+    }
+
+    /// Whether it lacks only the owner's review of its items' changes to tests.
+    pub fn is_provisional(&self) -> bool {
+        self.judged
+            .as_ref()
+            .is_some_and(|judged| judged.is_provisional)
+            && !self.status.is_over()
+    }
+
+    pub fn is_quiet(&self) -> bool {
+        self.part.as_ref().is_some_and(|part| part.is_quiet)
+    }
+
+    /// The project whose root it is.
+    pub fn project_of_root(&self) -> Option<JobName> {
+        let part = self
+            .part
+            .as_ref()
+            .filter(|part| part.item.is_none() && !part.is_subtask)?;
+        part.project.parse().ok()
+    }
+
+    /// Whether it has a pull request with a page, where people and CI can report.
+    pub fn has_page(&self) -> bool {
+        self.pull.as_ref().is_some_and(|pull| pull.url.is_some())
     }
 
     /// The state of the task when nobody holds it and it is not in review.
     pub fn unclaimed(&self) -> Status {
-        if self.revisions > 0 || self.pull.is_some() {
+        if self.revisions > 0
+            || self.pull.is_some()
+            || self.history.iter().any(|change| change.to.is_in_review())
+        {
             Status::NeedsRevision
         } else {
             Status::Pending

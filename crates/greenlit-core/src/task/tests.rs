@@ -220,6 +220,7 @@ fn a_red_goes_back_to_the_worker_and_doubt_goes_to_the_owner() {
     ] {
         let mut task = task(Status::InProgress);
         task.judged = Some(Judged {
+            is_provisional: false,
             commit: commit(),
             key: Digest::of(""),
             sandbox: Backend::None,

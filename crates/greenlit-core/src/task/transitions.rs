@@ -40,6 +40,8 @@ pub enum Incident {
     Ladder,
     MoreItems,
     NewerRun,
+    CiRed,
+    NewerBase,
 }
 
 /// From any of the first states to any of the second.
@@ -59,11 +61,11 @@ const AFTER_A_RUN: Moves = &[(UNCLAIMED, &[Blocked]), (IN_REVIEW, &[Blocked])];
 
 /// Each with the name that a task's history stores it under.
 #[rustfmt::skip]
-const INCIDENTS: [(Incident, &str, Moves); 25] = [
+const INCIDENTS: [(Incident, &str, Moves); 27] = [
     (Incident::Red, "a red at the gate", &[(&[Pending, InProgress, Verifying], &[NeedsRevision]), (IN_REVIEW, &[NeedsRevision])]),
     (Incident::NeedsReview, "needs-review", &[(ACTIVE, &[Blocked])]),
     (Incident::Conflict, "a conflict", &[
-        (HELD, UNCLAIMED), (UNCLAIMED, &[Blocked]), (&[Pending, AwaitingPmReview, AwaitingOwner], &[NeedsRevision]),
+        (HELD, UNCLAIMED), (UNCLAIMED, &[Blocked]), (&[Pending], &[NeedsRevision]), (IN_REVIEW, &[NeedsRevision]),
     ]),
     (Incident::UnresolvedConflict, "an unresolved conflict", &[(HELD, &[NeedsRevision])]),
     (Incident::EmptyDiff, "an empty diff", &[(HELD, UNCLAIMED), (UNCLAIMED, &[Blocked])]),
@@ -87,6 +89,8 @@ const INCIDENTS: [(Incident, &str, Moves); 25] = [
     (Incident::Ladder, "the ladder", &[(&[Pending], &[AwaitingOwner])]),
     (Incident::MoreItems, "more items", &[(IN_REVIEW, &[NeedsRevision])]),
     (Incident::NewerRun, "a newer run", &[(IN_REVIEW, &[AwaitingQa])]),
+    (Incident::CiRed, "a failure in CI", &[(IN_REVIEW, &[NeedsRevision])]),
+    (Incident::NewerBase, "a newer base", &[(IN_REVIEW, &[NeedsRevision])]),
 ];
 
 /// Why a task moves. It is stored and shown as its name.

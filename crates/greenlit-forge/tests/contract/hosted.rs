@@ -228,20 +228,20 @@ pub async fn only_the_newest_run_of_each_name_counts(bench: &Bench) {
     ] {
         server.set_ci(head.as_str(), name, state);
         assert_eq!(
-            bench.forge.ci(&head).await.unwrap(),
+            bench.forge.ci(&head, &[]).await.unwrap(),
             expected,
             "{name} {state}"
         );
     }
     bench.forge.set_status(&head, false, "red").await.unwrap();
-    assert_eq!(bench.forge.ci(&head).await.unwrap(), Ci::Green);
+    assert_eq!(bench.forge.ci(&head, &[]).await.unwrap(), Ci::Green);
     assert_eq!(
-        bench.forge.ci(&bench.tip("main")).await.unwrap(),
+        bench.forge.ci(&bench.tip("main"), &[]).await.unwrap(),
         Ci::Absent
     );
 
     server.inject("GET", "/statuses", Fault::answer(403, &[], json!({})));
-    assert!(bench.forge.ci(&head).await.is_err());
+    assert!(bench.forge.ci(&head, &[]).await.is_err());
 }
 
 pub async fn a_lost_answer_repeats_no_write(bench: &Bench) {
@@ -292,7 +292,7 @@ pub async fn a_merge_whose_caller_died_is_found(bench: &Bench) {
     let (number, head) = bench.propose("work").await;
     let hold = server.hold_next_merge();
     let hold = tokio::select! {
-        merge = bench.forge.merge(number, &head, Method::Squash, "Subject", "") => panic!("not held: {merge:?}"),
+        merge = bench.forge.merge(greenlit_forge::MergeRequest { number, head: &head, base: None, method: Method::Squash, title: "Subject", message: "" }) => panic!("not held: {merge:?}"),
         hold = tokio::task::spawn_blocking(move || { hold.wait(); hold }) => hold.unwrap(),
     };
     assert_eq!(server.pulls()[0]["state"], "merged");
@@ -309,7 +309,10 @@ pub async fn a_merge_whose_caller_died_is_found(bench: &Bench) {
 
 pub async fn a_merge_against_the_rules_is_forbidden(bench: &Bench) {
     let (number, head) = bench.propose("work").await;
-    bench.server().forbid_squash();
+    bench.server().protect(greenlit_testkit::forge::Protection {
+        only: Some("merge"),
+        ..Default::default()
+    });
     let merge = bench.squash(number, &head).await;
     assert!(
         matches!(&merge, Merge::Forbidden(why) if why.to_lowercase().contains("merge")),
@@ -319,4 +322,22 @@ pub async fn a_merge_against_the_rules_is_forbidden(bench: &Bench) {
         bench.forge.pull(number).await.unwrap().state,
         PullState::Open
     );
+}
+
+pub async fn a_reply_goes_into_its_thread_once(bench: &Bench) {
+    let server = bench.server();
+    let (number, _) = bench.propose("work").await;
+    server.comment_on_line(number, "work", 1, "Why?");
+    let asked = bench.forge.comments(number).await.unwrap();
+    for _ in 0..2 {
+        bench
+            .forge
+            .reply(number, (&asked[0].id, "work:1"), "key", "Because.")
+            .await
+            .unwrap();
+    }
+    assert!(
+        matches!(&server.thread(number, "work:1")[..], [_, reply] if reply.ends_with("Because."))
+    );
+    assert_eq!(bench.forge.comments(number).await.unwrap(), asked);
 }

@@ -38,7 +38,14 @@ pub async fn merge_with(bench: &Bench, new: NewPull, body: String, method: Metho
         .unwrap();
     let merge = bench
         .forge
-        .merge(pull.number, &head, method, "The subject", "The message")
+        .merge(greenlit_forge::MergeRequest {
+            number: pull.number,
+            head: &head,
+            base: None,
+            method,
+            title: "The subject",
+            message: "The message",
+        })
         .await
         .unwrap();
     assert_eq!(merge, Merge::Done(bench.tip(&new.base)));
@@ -243,4 +250,29 @@ pub async fn a_pushed_commit_closes_the_issue_that_its_message_names(bench: &Ben
         "git checkout -q origin/main && {merge} && git push -q origin HEAD:main"
     ));
     wait_until("the issue is closed", || !server.issue_is_open(number));
+}
+
+pub async fn a_label_has_who_gave_it_last_and_a_comment_is_made_once(bench: &Bench) {
+    use greenlit_testkit::forge::{MAINTAINER, STRANGER, Who};
+    let server = bench.server();
+    let number = server.open_issue("One", "", &["a", "b", "c", "d"]);
+    server.add_label("Ready");
+    assert_eq!(bench.forge.labeller(number, "ready").await.unwrap(), None);
+    server.label_issue(number, Who::Stranger, "Ready");
+    for (label, who) in [("ready", STRANGER), ("b", MAINTAINER)] {
+        assert_eq!(
+            bench.forge.labeller(number, label).await.unwrap().unwrap(),
+            who
+        );
+    }
+    for _ in 0..2 {
+        bench
+            .forge
+            .comment_on_issue(number, "key", "Not this one.")
+            .await
+            .unwrap();
+    }
+    assert!(
+        matches!(&server.issue_comments(number)[..], [only] if only.ends_with("Not this one."))
+    );
 }

@@ -46,7 +46,14 @@ pub async fn a_merge_keeps_history_and_readies_a_draft(bench: &Bench) {
     let base = bench.push("main", "other", "other");
     let merge = bench
         .forge
-        .merge(pull.number, &head, Method::Merge, "The subject", "")
+        .merge(greenlit_forge::MergeRequest {
+            number: pull.number,
+            head: &head,
+            base: None,
+            method: Method::Merge,
+            title: "The subject",
+            message: "",
+        })
         .await
         .unwrap();
     assert_eq!(merge, Merge::Done(bench.tip("main")));

@@ -4,6 +4,7 @@ pub mod hosted;
 pub mod issues;
 pub mod merges;
 pub mod pulls;
+pub mod rules;
 
 use std::path::PathBuf;
 
@@ -57,11 +58,19 @@ macro_rules! for_hosted_forges {
                 only_the_newest_run_of_each_name_counts
                 a_lost_answer_repeats_no_write
                 a_merge_whose_caller_died_is_found
-                a_merge_against_the_rules_is_forbidden;
+                a_merge_against_the_rules_is_forbidden
+                a_reply_goes_into_its_thread_once;
+            rules:
+                a_required_check_is_waited_for_and_its_own_status_is_none
+                a_cancelled_check_is_no_failure_and_a_failure_has_its_log
+                a_head_that_must_be_current_is_found_behind
+                a_base_that_has_moved_merges_nothing
+                a_push_against_the_rules_is_no_outage;
             issues:
                 a_label_gives_its_open_issues_oldest_first_and_no_pull
                 a_label_is_one_whole_name_in_any_letter_case
                 a_number_that_is_no_issue_is_refused
+                a_label_has_who_gave_it_last_and_a_comment_is_made_once
                 issues_that_are_switched_off_are_not_an_empty_list
                 a_token_that_may_not_read_issues_is_told_the_right
                 a_merge_closes_the_issues_that_the_body_says_it_closes
@@ -177,7 +186,14 @@ impl Bench {
 
     pub async fn squash(&self, number: u64, head: &ObjectId) -> Merge {
         self.forge
-            .merge(number, head, Method::Squash, "The subject", "The message")
+            .merge(greenlit_forge::MergeRequest {
+                number,
+                head,
+                base: None,
+                method: Method::Squash,
+                title: "The subject",
+                message: "The message",
+            })
             .await
             .unwrap()
     }

@@ -10,29 +10,20 @@ pub async fn access_gives_a_remote_that_git_can_use(bench: &Bench) {
         assert!(!bench.forge.can_write(nobody).await.unwrap(), "{nobody}");
     }
 
+    let remote = bench.forge.remote().await.unwrap();
     let commit = bench.push("theirs", "theirs", "new");
     assert_eq!(
-        bench
-            .repo
-            .remotes()
-            .fetch(&access.remote, "theirs")
-            .await
-            .unwrap(),
+        bench.repo.remotes().fetch(&remote, "theirs").await.unwrap(),
         Some(commit.clone())
     );
     assert_eq!(
-        bench
-            .repo
-            .remotes()
-            .fetch(&access.remote, "ours")
-            .await
-            .unwrap(),
+        bench.repo.remotes().fetch(&remote, "ours").await.unwrap(),
         None
     );
     bench
         .repo
         .remotes()
-        .push(&access.remote, "ours", None, &commit)
+        .push(&remote, "ours", None, &commit)
         .await
         .unwrap();
     assert_eq!(bench.tip("ours"), commit);
@@ -40,12 +31,12 @@ pub async fn access_gives_a_remote_that_git_can_use(bench: &Bench) {
         bench
             .repo
             .remotes()
-            .push(&access.remote, "ours", None, &bench.tip("main"))
+            .push(&remote, "ours", None, &bench.tip("main"))
             .await
             .is_err()
     );
     if let Some(server) = &bench.server {
-        assert_eq!(access.remote.url, format!("{}.git", server.url()));
+        assert_eq!(remote.url, format!("{}.git", server.url()));
         assert!(
             server.pulls().is_empty() && server.statuses(bench.tip("main").as_str()).is_empty()
         );
@@ -158,7 +149,7 @@ pub async fn a_review_is_posted_once_for_each_key(bench: &Bench) {
 
 pub async fn its_own_status_is_not_ci(bench: &Bench) {
     let (_, head) = bench.propose("work").await;
-    assert_eq!(bench.forge.ci(&head).await.unwrap(), Ci::Absent);
+    assert_eq!(bench.forge.ci(&head, &[]).await.unwrap(), Ci::Absent);
     let description = "✅ 🎉 passed\nall ".repeat(50);
     for is_green in [true, true, false, false, true] {
         bench
@@ -166,7 +157,7 @@ pub async fn its_own_status_is_not_ci(bench: &Bench) {
             .set_status(&head, is_green, &description)
             .await
             .unwrap();
-        assert_eq!(bench.forge.ci(&head).await.unwrap(), Ci::Absent);
+        assert_eq!(bench.forge.ci(&head, &[]).await.unwrap(), Ci::Absent);
     }
     if let Some(server) = &bench.server {
         let expected = ["success", "failure", "success"]

@@ -1,5 +1,6 @@
 //! The forges that need nothing but git: the local one, and the fakes of GitHub and GitLab.
 
+mod actions;
 #[path = "../contract/mod.rs"]
 mod contract;
 mod faults;

@@ -101,7 +101,7 @@ async fn on_github_a_check_run_does_not_hide_a_status_of_the_same_name() {
     );
     server.set_ci(commit.as_str(), "test", "success");
     assert_eq!(
-        bench.forge.ci(&commit).await.unwrap(),
+        bench.forge.ci(&commit, &[]).await.unwrap(),
         Ci::Red(vec!["test".into()])
     );
 }
@@ -142,7 +142,7 @@ async fn on_gitlab_a_pipeline_counts_for_what_its_jobs_do_not_show() {
         (
             json!([pipeline(1, "canceled")]),
             job("canceled", false),
-            Ci::Red(vec!["job".into()]),
+            Ci::CalledOff(vec!["job".into()]),
         ),
         (
             json!([pipeline(2, "pending"), pipeline(1, "success")]),
@@ -153,7 +153,7 @@ async fn on_gitlab_a_pipeline_counts_for_what_its_jobs_do_not_show() {
         server.inject("GET", "/pipelines", ok(pipelines.clone()));
         server.inject("GET", "/statuses", ok(jobs));
         assert_eq!(
-            bench.forge.ci(&commit).await.unwrap(),
+            bench.forge.ci(&commit, &[]).await.unwrap(),
             expected,
             "{pipelines}"
         );

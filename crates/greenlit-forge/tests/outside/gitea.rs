@@ -250,3 +250,39 @@ async fn a_team_without_access_to_issues_is_told_so() {
         );
     }
 }
+
+/// No runner is here, so Actions' answers are scripted.
+#[tokio::test]
+async fn a_job_of_actions_is_found_by_its_name_and_gives_its_log() {
+    let bench = Bench::new(Some(Hosted::gitea())).await;
+    let server = bench.server();
+    let head = bench.tip("main");
+    let status = json!({ "context": "CI / test (push)", "state": "failure", "description": "Failing after 3s", "target_url": "/maintainer/widgets/actions/runs/1/jobs/1" });
+    server.call(
+        &server.token(),
+        "POST",
+        &format!("{REPO}/statuses/{head}"),
+        status,
+    );
+    assert_eq!(
+        bench.forge.failures(&head).await.unwrap()[0].log,
+        "Failing after 3s"
+    );
+
+    let job = |id: u64, name: &str| json!({ "id": id, "name": name, "conclusion": "failure" });
+    for (path, body) in [
+        ("/actions/runs", json!({ "workflow_runs": [{ "id": 4 }] })),
+        (
+            "/actions/runs/4/jobs",
+            json!({ "jobs": [job(7, "lint"), job(8, "test")] }),
+        ),
+        ("/actions/jobs/8/logs", json!("it broke")),
+    ] {
+        server.inject("GET", path, Fault::answer(200, &[], body));
+    }
+    assert!(
+        bench.forge.failures(&head).await.unwrap()[0]
+            .log
+            .contains("it broke")
+    );
+}

@@ -134,6 +134,7 @@ fn check(exchange: &Exchange) -> Result<(), String> {
         .map(json_schema)
     {
         Some(schema) if !schema.is_null() => schema,
+        Some(_) if exchange.status == 302 => return Ok(()),
         // Most operations do not list the errors that any of them can give.
         _ if exchange.status >= 400 => &DESCRIPTION["components"]["schemas"]["basic-error"],
         _ => return Err("no such status".into()),

@@ -249,6 +249,7 @@ impl LayerMaker<'_> {
         tree: &Tree,
     ) -> Result<bool> {
         if self.allowed.by.is_none()
+            || self.allowed.has_deferred
             || self
                 .remake(workspace, layers, &self.allowed.reference, Rights::Full)
                 .await?

@@ -91,7 +91,8 @@ async fn a_failing_command_is_tried_again_and_quoted_without_its_secrets() {
         failed,
         Err(Undelivered {
             why: "the command exited with 3: [redacted] is unknown".into(),
-            tries: 4
+            tries: 4,
+            wait: Some(std::time::Duration::ZERO)
         })
     );
     assert_eq!(
@@ -108,7 +109,8 @@ async fn a_missing_program_is_not_tried() {
         failed,
         Err(Undelivered {
             why: "there is no program `no-such-pager` to run".into(),
-            tries: 0
+            tries: 0,
+            wait: None
         })
     );
 }

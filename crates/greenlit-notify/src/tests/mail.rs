@@ -194,5 +194,12 @@ async fn a_refusal_that_repeats_even_a_short_password_does_not_show_it() {
     });
     let failed = deliver(&email(&format!("smtp://{address}"), Some("pw7")), &halt()).await;
     let why = format!("{address} answered 535: [redacted] is wrong in AUTH PLAIN [redacted]");
-    assert_eq!(failed, Err(Undelivered { why, tries: 1 }));
+    assert_eq!(
+        failed,
+        Err(Undelivered {
+            why,
+            tries: 1,
+            wait: None
+        })
+    );
 }

@@ -137,7 +137,8 @@ async fn a_silent_server_costs_each_try_its_deadline() {
             failed,
             Err(Undelivered {
                 why: format!("{address} did not answer in 0.1s"),
-                tries: 4
+                tries: 4,
+                wait: Some(std::time::Duration::ZERO)
             })
         );
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use greenlit_core::ids::{Digest, JobName, TaskId};
 use greenlit_core::project::{ProjectProgress, RoundProgress};
-use greenlit_core::task::Task;
+use greenlit_core::task::{Incident, Status, Task};
 use jiff::Timestamp;
 
 use super::retry::Retries;
@@ -58,7 +58,9 @@ pub struct OpenTask {
     id: TaskId,
     /// Its merge has been ordered.
     is_queued: bool,
-    last_moved: Option<Timestamp>,
+    /// When it first joined the queue.
+    place: Option<Timestamp>,
+    is_under_repair: bool,
     /// It has a run that was cut short, and whose money is still reserved.
     has_run: bool,
     takes_work: bool,
@@ -73,6 +75,17 @@ pub struct Situation {
     stale: Vec<TaskId>,
     /// An item could be given a task.
     has_new: bool,
+}
+
+/// Whether the queue has sent it back for a conflict, and for nothing else since.
+pub fn is_under_repair(task: &Task) -> bool {
+    let setback = task
+        .history
+        .iter()
+        .rfind(|change| matches!(change.to, Status::NeedsRevision | Status::Blocked));
+    setback.is_some_and(|change| {
+        change.cause == Incident::Conflict.into() && change.from.is_in_review()
+    }) && !task.status().is_over()
 }
 
 /// The tasks of the items that are not finished.
@@ -95,7 +108,12 @@ impl Situation {
         let open = |task: &Task| OpenTask {
             id: task.id.clone(),
             is_queued: ordered.contains(&task.id) && task.parent().is_some(),
-            last_moved: task.history.last().map(|change| change.at),
+            place: task
+                .history
+                .iter()
+                .find(|change| change.to == Status::AwaitingPmReview)
+                .map(|change| change.at),
+            is_under_repair: is_under_repair(task),
             has_run: task.started.is_some(),
             takes_work: task.status().takes_work(),
         };
@@ -187,12 +205,25 @@ impl Dispatcher {
         let is_idle = |id: &TaskId| self.going.values().all(|going| !going.tasks.contains(id));
         let idle = situation.open.iter().filter(|task| is_idle(&task.id));
         let (mut queued, mut others): (Vec<_>, Vec<_>) = idle.partition(|task| task.is_queued);
-        queued.sort_by_key(|task| task.last_moved);
+        queued.sort_by_key(|task| task.place);
         // What has been paid for is still finished and merged.
         if self.out_of_money().is_some() {
             others.retain(|task| task.has_run || !task.takes_work);
         }
-        others.sort_by_key(|task| !task.has_run);
+        others.sort_by_key(|task| (!task.has_run, !task.is_under_repair));
+        // An item under repair keeps its place, unless it cannot go on by itself.
+        let goes_on = |task: &&OpenTask| {
+            let chore = Chore::Item(task.id.clone());
+            self.going.contains_key(&chore)
+                || (is_free(&chore) && others.iter().any(|other| other.id == task.id))
+        };
+        let repairs = situation
+            .open
+            .iter()
+            .filter(|task| task.is_under_repair)
+            .filter(goes_on);
+        let first_repair = repairs.filter_map(|task| task.place).min();
+        queued.retain(|task| first_repair.is_none_or(|place| task.place <= Some(place)));
         let batch: Vec<TaskId> = queued
             .iter()
             .take(LARGEST_BATCH)
@@ -213,6 +244,14 @@ impl Dispatcher {
             1
         } else {
             situation.parallel
+        };
+        // One at a time means that each starts from the last merge.
+        let is_merging = self.going.contains_key(&Chore::Queue)
+            || due.iter().any(|(chore, _)| *chore == Chore::Queue);
+        let most = if situation.parallel == 1 && is_merging {
+            0
+        } else {
+            most
         };
         let room = most.saturating_sub(
             self.going
@@ -311,7 +350,8 @@ mod tests {
         let task = |number| OpenTask {
             id: id(number),
             is_queued: false,
-            last_moved: None,
+            place: None,
+            is_under_repair: false,
             has_run: false,
             takes_work: true,
         };
@@ -344,8 +384,7 @@ mod tests {
         let mut situation = round(10, 1);
         for (task, minutes_ago) in situation.open.iter_mut().zip(0..) {
             task.is_queued = true;
-            task.last_moved =
-                Some(Timestamp::UNIX_EPOCH - jiff::SignedDuration::from_mins(minutes_ago));
+            task.place = Some(Timestamp::UNIX_EPOCH - jiff::SignedDuration::from_mins(minutes_ago));
         }
         let mut dispatcher = Dispatcher::default();
         assert_eq!(
@@ -353,6 +392,24 @@ mod tests {
             [Effect::Start(Chore::Queue, (2..10).rev().map(id).collect())]
         );
         assert_eq!(dispatcher.look(&situation, now), []);
+    }
+
+    #[test]
+    fn a_repair_keeps_its_place_in_the_queue_until_it_is_stuck() {
+        let now = Instant::now();
+        let mut situation = round(2, 2);
+        situation.open[0].is_under_repair = true;
+        situation.open[0].place = Some(Timestamp::UNIX_EPOCH);
+        situation.open[1].is_queued = true;
+        situation.open[1].place = Some(Timestamp::MAX);
+        let mut dispatcher = Dispatcher::default();
+        assert_eq!(dispatcher.look(&situation, now), [start(0)]);
+        assert_eq!(dispatcher.look(&situation, now), []);
+        dispatcher.ended(item(0), ChoreEnd::Stuck, now);
+        assert_eq!(
+            dispatcher.look(&situation, now),
+            [Effect::Start(Chore::Queue, vec![id(1)])]
+        );
     }
 
     #[test]

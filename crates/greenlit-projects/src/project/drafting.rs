@@ -65,7 +65,7 @@ fn suite(job: &Job) -> Result<&Stage> {
 }
 
 /// Anyone can write an issue, so its words are marked as somebody else's.
-fn snapshot(issue: &Issue) -> String {
+pub(crate) fn snapshot(issue: &Issue) -> String {
     let body = text::clip(
         text::plain(&issue.body.replace("\r\n", "\n")).trim(),
         LONGEST_ISSUE,

@@ -74,31 +74,6 @@ fn goal(progress: &ProjectProgress, round: usize, one: &ItemProgress, title: &st
         .join("\n\n")
 }
 
-/// Has the root's pull request say which items it closes, lacks, and has no check for.
-fn describe_root(root: &mut Task, progress: &ProjectProgress) {
-    let is_in_it = |one: &&ItemProgress| {
-        one.state == ItemState::Merged && one.task.as_ref().and_then(Task::parent) == Some(&root.id)
-    };
-    let merged: Vec<&ItemProgress> = progress.items().filter(is_in_it).collect();
-    let list = |words: &str, ids: Vec<&str>| {
-        (!ids.is_empty()).then(|| note(format!("{words}: {}.", ids.join(", "))))
-    };
-    let missing = progress.items().filter(|one| {
-        one.state.is_missing() || (one.state == ItemState::Skipped && !one.item.is_ticked)
-    });
-    let unchecked = merged.iter().filter(|one| one.item.checks.is_empty());
-    root.closes = merged.iter().filter_map(|one| one.item.issue).collect();
-    root.notes.retain(|note| note.by != PLAN);
-    root.notes.extend(list(
-        "These items are not in it",
-        missing.map(|one| one.item.id.as_str()).collect(),
-    ));
-    root.notes.extend(list(
-        &format!("These are {UNCHECKED}"),
-        unchecked.map(|one| one.item.id.as_str()).collect(),
-    ));
-}
-
 impl<'a> ItemTasks<'a> {
     pub fn of(tasks: &'a TaskService<'a>) -> Self {
         Self {
@@ -277,7 +252,17 @@ impl<'a> ItemTasks<'a> {
                 stacked_on: stack.start,
                 includes: stack.includes,
                 is_subtask: false,
+                is_quiet: root.is_some() && !self.team.has_a_person(),
             });
+            // Its earlier task, which would have had these, is gone.
+            let retries = progress.project.decisions.iter().filter(|decided| {
+                decided.verb == "retry"
+                    && !decided.reason.is_empty()
+                    && decided.items.contains(&one.item.id)
+            });
+            locked.apply(retries.map(|decided| {
+                Effect::TellNextRun(format!("{} says:\n{}", decided.by, decided.reason))
+            }))?;
             self.new_tasks.save(locked)?;
         }
         Ok(())
@@ -361,7 +346,7 @@ impl<'a> ItemTasks<'a> {
         Ok(has_moved)
     }
 
-    /// Takes the root as far as it goes, once no round has work left.
+    /// Takes the root as far as it goes, once the project is at rest.
     pub async fn submit_root(&self, progress: &ProjectProgress) -> Result<bool> {
         let Some(root) = progress
             .root
@@ -370,11 +355,6 @@ impl<'a> ItemTasks<'a> {
         else {
             return Ok(false);
         };
-        if root.status().takes_work() {
-            let mut locked = self.locks.lock(&root.id).await?;
-            describe_root(&mut locked.task, progress);
-            locked.save()?;
-        }
         self.driver.drive(&root.id).await
     }
 }

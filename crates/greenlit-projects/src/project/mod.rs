@@ -26,6 +26,7 @@ mod status;
 pub use self::control::direct;
 pub use self::directive::Directive;
 pub use self::drafting::Drafts;
+pub(crate) use self::drafting::snapshot;
 pub use self::drift::{Drift, drift};
 pub use self::estimate::Estimate;
 pub use self::news::{News, Tell};

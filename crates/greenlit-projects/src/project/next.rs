@@ -106,6 +106,14 @@ pub fn next(progress: &ProjectProgress, around: &Circumstances<'_>) -> Next {
                 ),
             );
         }
+        (_, _, _, None)
+            if let Some(round) = progress
+                .rounds
+                .iter()
+                .find(|round| round.unaccepted().any(ItemProgress::needs_review)) =>
+        {
+            return next_when_partial(id, round);
+        }
         (_, _, _, None) => return next_at_the_end(progress, around),
         (hold, _, _, Some(round)) => (hold, round),
     };
@@ -194,6 +202,9 @@ pub fn waits_for_person(team: &Team, task: &Task) -> Option<String> {
         Status::AwaitingDocumentation => (Role::Documenter, "documented"),
         Status::AwaitingPrReview => (Role::Reviewer, "pr-pass"),
         Status::AwaitingPmReview => (Role::Pm, "complete"),
+        Status::AwaitingOwner if task.is_provisional() => {
+            return Some(format!("greenlit approve {}", task.id));
+        }
         Status::AwaitingOwner => return Some(format!("greenlit accept {}", task.id)),
         Status::Blocked => (Role::Owner, "status"),
         _ => return None,
@@ -231,7 +242,12 @@ fn next_at_the_end(progress: &ProjectProgress, around: &Circumstances<'_>) -> Ne
     match waits_for_person(around.team, task) {
         Some(command) => ask(
             format!(
-                "The pull request is open. `greenlit task status {} --diff` shows it.",
+                "The pull request is open{}. `greenlit task status {} --diff` shows it.",
+                if task.is_provisional() {
+                    ", and its changes to tests wait for your review"
+                } else {
+                    ""
+                },
                 task.id
             ),
             command,
@@ -264,6 +280,7 @@ fn next_when_partial(id: &JobName, round: &RoundProgress) -> Next {
     let Some(first) = round.unaccepted().min_by_key(|one| {
         (
             one.state != ItemState::Regressed,
+            !one.needs_review(),
             one.state == ItemState::Waiting,
         )
     }) else {

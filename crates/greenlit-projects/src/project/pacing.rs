@@ -80,6 +80,7 @@ pub fn decide(turn: Turn, options: RunOptions, now: Timestamp) -> Step {
             left if options.stay || (left <= LONGEST_WAIT && !options.hurries) => Step::Wait(left),
             _ => Step::End,
         },
+        Some(Hold::Partial) if let Some(waited) = turn.awaits_ci => Step::Wait(waited.max(LOOK)),
         Some(Hold::Partial | Hold::Ack) => options.for_a_person(),
     }
 }

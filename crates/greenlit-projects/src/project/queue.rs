@@ -8,14 +8,15 @@ use greenlit_git::Repo;
 use greenlit_store::Store;
 use greenlit_tasks::{
     Branches, Endings, ForgeLink, Holdups, LockedTask, Merger, Outbox, SignedJobs, TaskGate,
-    TaskLocks, TaskService, Team, Watcher, check_above, title_of,
+    TaskLocks, TaskService, Watcher, check_above, check_ci,
 };
 use serde_json::Value;
+
+use super::dispatcher::is_under_repair;
 
 pub struct MergeQueue<'a> {
     repo: &'a Repo,
     store: &'a Store,
-    team: &'a Team,
     holdups: &'a Holdups,
     forge: &'a ForgeLink<'a>,
     locks: &'a TaskLocks<'a>,
@@ -52,7 +53,6 @@ impl<'a> MergeQueue<'a> {
         Self {
             repo: &tasks.inputs.repo,
             store: &tasks.inputs.store,
-            team: &tasks.inputs.team,
             holdups: &tasks.holdups,
             forge: &tasks.forge,
             locks: &tasks.locks,
@@ -79,6 +79,13 @@ impl<'a> MergeQueue<'a> {
             let is_red = is_together && self.land_together(&mut batch).await? == BatchResult::Red;
             if let [alone] = &mut batch[..] {
                 self.land_alone(alone).await?;
+            }
+            // The others wait behind it, so that it is repaired once.
+            if batch
+                .iter()
+                .any(|locked| locked.has_moved() && is_under_repair(&locked.task))
+            {
+                return Ok(true);
             }
             has_moved |= batch.iter().any(LockedTask::has_moved);
             batch.retain(|locked| is_together && locked.merge_order().is_some());
@@ -120,23 +127,23 @@ impl<'a> MergeQueue<'a> {
             let is_ready = locked.merge_order().is_some()
                 && task.base == branch
                 && check_above(self.store, task).is_ok();
-            let (true, Ok((_, head)), Some(part)) = (is_ready, locked.under_review(), &task.part)
-            else {
+            let (true, Ok(head), Some(part)) = (is_ready, locked.under_review(), &task.part) else {
                 continue;
             };
-            let merged = self.repo.merge(&tip, &head).await?;
+            let merged = self.branches.merge(task, &tip, &head).await?;
+            if check_ci(self.forge, &mut task.clone(), &head)
+                .await
+                .is_err()
+            {
+                continue;
+            }
             let with_its = with_more(&checks, &part.stages);
             let fits = self.jobs.of_project(&part.project, &with_its).await.is_ok();
             if fits && merged.conflicts.is_empty() && merged.tree != self.repo.tree_of(&tip).await?
             {
                 tip = self
                     .branches
-                    .new_commit(
-                        task,
-                        &merged.tree,
-                        &[&tip, &head],
-                        &title_of(self.team, task),
-                    )
+                    .landing(task, &merged.tree, [&tip, &head])
                     .await?;
                 checks = with_its;
                 members.push(locked);

@@ -99,6 +99,7 @@ pub fn run<'a>(
         let ended = tokio::select! {
             ended = project_run.turn_after_turn(tasks, &halt) => ended,
             never = watch_for_halt(store, id, &halt) => match never {},
+            never = news::pulse(store, id, tell) => match never {},
         };
         let (stop, error) = match ended {
             Ok(stop) => (stop, None),
@@ -209,6 +210,15 @@ async fn preflight(tasks: &TaskService<'_>, progress: &ProjectProgress) -> Resul
     let (file, approval) = tasks.jobs.of_project(project.id().as_str(), &[]).await?;
     let profile = tasks.inputs.profile;
     venue::to_work(profile, &file, &approval, tasks.inputs.controls.backend).await?;
+    let unfinished = progress.items().filter(|one| one.state.is_unfinished());
+    let brief = unfinished
+        .flat_map(|one| one.item.texts())
+        .collect::<Vec<_>>()
+        .join("\n");
+    tasks
+        .forge
+        .check_rules(&tasks.forge.main_line().await?, &brief)
+        .await?;
     if progress.current().is_some_and(|round| !round.has_begun())
         && let Some(budget) = Budget::of_project(store, project)?
         && let Err(spent @ Error::Stopped { .. }) = budget.left()
@@ -271,13 +281,13 @@ impl ProjectRun<'_> {
         }
     }
 
-    /// Looks at what is so, and reports what has ended. Says whether no round had work left.
+    /// Looks at what is so, and reports what has ended. Says whether the project was at rest.
     async fn catch_up(&mut self, tasks: &TaskService<'_>) -> Result<bool> {
         let items = ItemTasks::of(tasks);
         items.cancel_stale(self.owner, self.id).await?;
         Reconciler::of(tasks).reconcile(self.id).await?;
         let progress = tasks.inputs.store.progress(self.id)?;
-        let is_through = progress.current().is_none() && !progress.project.is_abandoned;
+        let is_through = progress.is_at_rest();
         // First, so that the last round's digest can link to the pull request.
         let submitted = if is_through {
             items.submit_root(&progress).await

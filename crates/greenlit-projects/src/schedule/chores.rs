@@ -2,7 +2,8 @@
 
 use futures::future::join_all;
 use greenlit_core::ids::JobName;
-use greenlit_error::Result;
+use greenlit_core::task::Code;
+use greenlit_error::{Error, Result};
 use greenlit_fs::files;
 use greenlit_store::Owner;
 use greenlit_tasks::TaskService;
@@ -32,6 +33,8 @@ pub async fn tend(tasks: &TaskService<'_>, owner: Owner<'_>, log: Log<'_>) -> Re
             .await?
             .into_iter()
             .filter_map(|step| step.error)
+            // A step that waits for CI stays ordered, and is merged later.
+            .filter(|error| !matches!(error, Error::Verb(refusal) if refusal.code.passes() || refusal.code == Code::NoCi))
             .try_for_each(Err)?;
     }
     let projects = Reports::of(tasks).to_advance()?;

@@ -5,10 +5,12 @@ mod chores;
 mod clones;
 mod decide;
 mod deliver;
+mod intake;
 mod pass;
 mod register;
 mod scheduler;
 mod visit;
+mod watch;
 
 pub use self::clones::{Forged, clone_of, likely_seed};
 pub use self::pass::Throttle;

@@ -1,7 +1,7 @@
 //! One pass over what is due. Passes may overlap, in one process or in several: each routine has a
 //! lock.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::PoisonError;
 use std::time::Duration;
 
@@ -24,7 +24,9 @@ use super::announce::announce;
 use super::deliver::RoutineDelivery;
 use super::register::check_schedulable;
 use super::visit::{Log, Turnout, Visit};
-use super::{clones, decide};
+use super::{clones, decide, intake};
+
+const ISSUES_EVERY: Duration = Duration::from_mins(1);
 
 /// How fast the scheduler starts runs.
 #[derive(Clone, Copy)]
@@ -47,6 +49,8 @@ pub struct Passes<'a> {
     last_start: Mutex<Option<Instant>>,
     /// The routines that some pass of this process has in hand, or in its queue.
     taken: std::sync::Mutex<BTreeSet<String>>,
+    /// When each that takes issues last looked for some.
+    looked: std::sync::Mutex<BTreeMap<String, Instant>>,
 }
 
 impl<'a> Passes<'a> {
@@ -59,11 +63,40 @@ impl<'a> Passes<'a> {
             places: Semaphore::new(throttle.parallel),
             last_start: Mutex::default(),
             taken: Default::default(),
+            looked: Default::default(),
         }
     }
 
     fn taken(&self) -> std::sync::MutexGuard<'_, BTreeSet<String>> {
         self.taken.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn has_rested(&self, routine: &Routine) -> bool {
+        let mut looked = self.looked.lock().unwrap_or_else(PoisonError::into_inner);
+        let has_rested = looked
+            .get(&routine.key())
+            .is_none_or(|at| at.elapsed() >= ISSUES_EVERY);
+        if has_rested && routine.job.issue_label.is_some() {
+            looked.insert(routine.key(), Instant::now());
+        }
+        has_rested
+    }
+
+    async fn take_issues(
+        &self,
+        store: &Store,
+        presence: &Presence,
+        routine: &mut Routine,
+        label: &str,
+    ) -> Result<Option<Turnout>> {
+        let tasks = TaskService::open(self.owner.profile(), &routine.root, self.controls)
+            .await?
+            .with_presence(presence);
+        let turnout = Box::pin(intake::take_issues(&tasks, self.owner, routine, label)).await?;
+        if routine.course.retry.is_some() {
+            store.change_routine(routine, |routine| routine.course.retry = None)?;
+        }
+        Ok(turnout)
     }
 
     /// Runs all that is due, and queues one digest for each job that has news.
@@ -78,7 +111,9 @@ impl<'a> Passes<'a> {
             .await
             .or_log("following the repositories that have moved");
         let mut due = routines::all(&profile.home)?;
-        due.retain(|routine| routine.is_due(now) && self.taken().insert(routine.key()));
+        due.retain(|routine| {
+            routine.is_due(now) && self.has_rested(routine) && self.taken().insert(routine.key())
+        });
         due.sort_by_key(|routine| decide::rank(&routine.course, routine.next()));
         let mut visits = Vec::new();
         for routine in due {
@@ -133,11 +168,19 @@ impl<'a> Passes<'a> {
             return Ok(None);
         };
         let mut run = None;
-        let turnout = match self
-            .carry_out(store, presence, &mut routine, turn, &mut run)
-            .await
-        {
-            Ok(turnout) => Some(turnout),
+        let carried_out = match routine.job.issue_label.clone() {
+            Some(label) => {
+                drop(turn);
+                self.take_issues(store, presence, &mut routine, &label)
+                    .await
+            }
+            None => self
+                .carry_out(store, presence, &mut routine, turn, &mut run)
+                .await
+                .map(Some),
+        };
+        let turnout = match carried_out {
+            Ok(turnout) => turnout,
             Err(_) if self.controls.halt.is_cancelled() => None,
             Err(error) => decide::after_an_error(&routine.course, &error, run.is_some()),
         };

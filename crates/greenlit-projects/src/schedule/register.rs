@@ -17,11 +17,13 @@ const MOST_ROUTINES: usize = 2000;
 
 /// Says why a job cannot be scheduled, before anyone is asked to sign it.
 pub fn check_schedulable(file: &JobFile) -> Result<()> {
-    let (cadence, zone) = cadence_of(&file.job)?;
-    let now = Timestamp::now();
-    cadence
-        .next(now, now, &zone)
-        .ok_or_else(|| Error::refused("that time never comes", "correct `cadence`"))?;
+    if file.job.issue_label.is_none() {
+        let (cadence, zone) = cadence_of(&file.job)?;
+        let now = Timestamp::now();
+        cadence
+            .next(now, now, &zone)
+            .ok_or_else(|| Error::refused("that time never comes", "correct `cadence`"))?;
+    }
     admission::runnable(&file.job).and_then(|()| admission::for_trees_alone(&file.job))
 }
 
@@ -36,6 +38,16 @@ pub async fn add_routine(
     let profile = owner.profile();
     check_schedulable(file)?;
     admission::admit(&profile.home, repo, file).await?;
+    if file.job.issue_label.is_some()
+        && greenlit_tasks::Team::of(&profile.home, repo)?
+            .forge
+            .is_none()
+    {
+        return Err(Error::refused(
+            "the job takes issues, and the forge `local` has none",
+            "name the repository's forge: greenlit forge set",
+        ));
+    }
     let store = database::of_repo(&profile.home, repo)?;
     let path = file.path.canonicalize().at(&file.path)?;
     let is_full = routines::all(&profile.home)?.len() >= MOST_ROUTINES;

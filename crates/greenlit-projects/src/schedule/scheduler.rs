@@ -17,6 +17,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::chores;
 use super::pass::{Passes, Throttle};
 use super::visit::{Log, Visit};
+use super::watch::Watch;
 
 /// The calendar is looked at this often, because a timer does not count the time that the machine
 /// is asleep.
@@ -32,6 +33,7 @@ pub struct Scheduler<'a> {
     log: Log<'a>,
     presence: Presence,
     passes: Passes<'a>,
+    watch: Watch<'a>,
 }
 
 impl<'a> Scheduler<'a> {
@@ -47,6 +49,7 @@ impl<'a> Scheduler<'a> {
             controls,
             log,
             presence,
+            watch: Watch::new(owner.profile(), log, controls),
             passes: Passes::new(owner, throttle, log, controls),
         })
     }
@@ -56,7 +59,11 @@ impl<'a> Scheduler<'a> {
     pub async fn tick(&self) -> Result<Vec<Visit>> {
         let (visits, ()) = tokio::join!(
             self.passes.pass(&self.presence).boxed(),
-            self.chores().boxed()
+            async {
+                self.watch().await;
+                self.chores().await;
+            }
+            .boxed()
         );
         self.send().await;
         visits
@@ -81,6 +88,7 @@ impl<'a> Scheduler<'a> {
                     Err(error) => self.complain("the schedule", &error),
                 }
             }));
+            going.push(Box::pin(self.watch()));
             if Timestamp::now().duration_since(chores_at).abs() >= CHORES_EVERY {
                 tracing::debug!("the scheduler finds the chores due");
                 chores_at = Timestamp::now();
@@ -91,6 +99,12 @@ impl<'a> Scheduler<'a> {
             }
         }
         while going.next().await.is_some() {}
+    }
+
+    async fn watch(&self) {
+        if let Err(error) = self.watch.look(&self.presence).await {
+            self.complain("the pull requests", &error);
+        }
     }
 
     async fn chores(&self) {

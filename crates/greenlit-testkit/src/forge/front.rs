@@ -149,6 +149,7 @@ type Backend = Box<dyn Fn(Call) -> Pin<Box<dyn Future<Output = Answer> + Send>> 
 struct Script {
     faults: Vec<(String, String, Fault)>,
     hold: Option<(Arc<AtomicBool>, oneshot::Receiver<()>)>,
+    held_branch: Option<String>,
     exchanges: Vec<Exchange>,
 }
 
@@ -231,10 +232,13 @@ impl Front {
         }
     }
 
-    pub fn hold_next_merge(&self) -> Hold {
+    /// The next merge, or with a branch the next push that moves it.
+    pub fn hold_next(&self, branch: Option<&str>) -> Hold {
         let has_merged = Arc::<AtomicBool>::default();
         let (release, released) = oneshot::channel();
-        self.shared.script.lock().unwrap().hold = Some((Arc::clone(&has_merged), released));
+        let mut script = self.shared.script.lock().unwrap();
+        script.hold = Some((Arc::clone(&has_merged), released));
+        script.held_branch = branch.map(|name| format!("refs/heads/{name}\0"));
         Hold {
             has_merged,
             _release: release,
@@ -370,6 +374,8 @@ async fn pass_on(shared: Arc<Shared>, call: Call) -> Answer {
     let path = call.uri.path().to_owned();
     let query = call.query();
     let request = call.json();
+    let start = String::from_utf8_lossy(&call.body[..call.body.len().min(300)]).into_owned();
+    let is_a_move = path.ends_with("/git-receive-pack") && !start.contains(&"0".repeat(40));
     let answer = (shared.backend)(call).await;
     let has_merged = method != "GET" && path.ends_with("/merge") && answer.status == 200;
     let response = serde_json::from_slice(&answer.body).unwrap_or_default();
@@ -383,7 +389,11 @@ async fn pass_on(shared: Arc<Shared>, call: Call) -> Answer {
             status: answer.status,
             response,
         });
-        script.hold.take_if(|_| has_merged)
+        let is_it = script
+            .held_branch
+            .as_ref()
+            .map_or(has_merged, |name| is_a_move && start.contains(name));
+        script.hold.take_if(|_| is_it)
     };
     if let Some((flag, released)) = hold {
         flag.store(true, Ordering::SeqCst);

@@ -13,7 +13,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
 use super::front::{self, Answer, Call, Caller, Front, Port};
-use super::{BOT, MAINTAINER, People, Remark, STRANGER};
+use super::{BOT, MAINTAINER, People, Protection, Remark, STRANGER};
 use crate::{Running, installed, text, wait_until};
 
 const SUB_PATH: &str = "/code";
@@ -294,11 +294,16 @@ impl People for Gitea {
             .collect()
     }
 
-    fn set_ci(&self, commit: &str, name: &str, state: &str) {
+    fn set_ci(&self, commit: &str, name: &str, state: &str, log: &str) {
+        let (state, log) = if state == "cancelled" {
+            ("failure", "Has been cancelled")
+        } else {
+            (state, log)
+        };
         self.in_repo(
             "POST",
             &format!("/statuses/{commit}"),
-            json!({ "context": name, "state": state }),
+            json!({ "context": name, "state": state, "description": log }),
         );
     }
 
@@ -354,12 +359,65 @@ impl People for Gitea {
         );
     }
 
-    fn forbid_squash(&self) {
+    fn protect(&self, protection: Protection) {
+        if let Some(only) = protection.only {
+            let settings = json!({ "has_pull_requests": true, "default_merge_style": only, "allow_squash_merge": only == "squash",
+                "allow_merge_commits": only == "merge", "allow_rebase": only == "rebase", "allow_rebase_explicit": false, "allow_fast_forward_only_merge": false });
+            self.in_repo("PATCH", "", settings);
+        }
+        let rule = json!({ "rule_name": "main", "enable_push": true, "enable_push_whitelist": true, "push_whitelist_usernames": [MAINTAINER],
+            "enable_status_check": !protection.checks.is_empty(), "status_check_contexts": protection.checks, "block_on_outdated_branch": protection.must_be_current });
+        self.in_repo("POST", "/branch_protections", rule);
+    }
+
+    fn forbid_pushes(&self, prefix: &str) {
         self.in_repo(
-            "PATCH",
-            "",
-            json!({ "has_pull_requests": true, "allow_squash_merge": false }),
+            "POST",
+            "/branch_protections",
+            json!({ "rule_name": format!("{prefix}/**") }),
         );
+    }
+
+    fn label_issue(&self, number: u64, user: &str, label: &str) {
+        let allow = |right: &str| {
+            self.in_repo(
+                "PUT",
+                &format!("/collaborators/{STRANGER}"),
+                json!({ "permission": right }),
+            )
+        };
+        allow("write");
+        self.call(
+            user,
+            "POST",
+            &format!("{REPO}/issues/{number}/labels"),
+            json!({ "labels": [label] }),
+        );
+        allow("read");
+    }
+
+    fn issue_comments(&self, number: u64) -> Vec<String> {
+        self.get(&format!("/issues/{number}/comments"))
+            .iter()
+            .map(|it| text(&it["body"]).into())
+            .collect()
+    }
+
+    fn threads(&self, number: u64) -> Vec<(String, String)> {
+        let reviews = self.pages(&format!("/pulls/{number}/reviews?"));
+        let all = reviews.iter().flat_map(|review| {
+            self.get(&format!(
+                "/pulls/{number}/reviews/{}/comments",
+                review["id"]
+            ))
+        });
+        all.map(|it| {
+            (
+                format!("{}:{}", text(&it["path"]), it["position"]),
+                text(&it["body"]).into(),
+            )
+        })
+        .collect()
     }
 
     fn open_issue(&self, title: &str, body: &str, labels: &[&str]) -> u64 {

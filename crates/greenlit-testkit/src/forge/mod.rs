@@ -27,6 +27,18 @@ pub enum Who {
     Stranger,
 }
 
+/// What the maintainer asks of merges into `main`.
+#[derive(Clone, Default)]
+pub struct Protection {
+    /// On GitLab, any name means that the pipeline must succeed.
+    pub checks: &'static [&'static str],
+    pub must_be_current: bool,
+    /// `squash`, `merge` or `rebase`. GitLab has no `rebase`.
+    pub only: Option<&'static str>,
+    /// Only the fakes have one.
+    pub has_queue: bool,
+}
+
 enum Remark<'a> {
     Comment,
     ChangeRequest,
@@ -39,12 +51,17 @@ trait People: Send + Sync {
     fn pulls(&self) -> Vec<Value>;
     fn write(&self, number: u64, user: &str, remark: Remark, body: &str);
     fn comments(&self, number: u64) -> Vec<String>;
-    fn set_ci(&self, commit: &str, name: &str, state: &str);
+    fn set_ci(&self, commit: &str, name: &str, state: &str, log: &str);
     fn statuses(&self, commit: &str) -> Vec<(String, String)>;
     fn merge(&self, number: u64);
     fn close(&self, number: u64);
     fn add_label(&self, name: &str);
-    fn forbid_squash(&self);
+    fn protect(&self, protection: Protection);
+    fn forbid_pushes(&self, prefix: &str);
+    fn label_issue(&self, number: u64, user: &str, label: &str);
+    fn issue_comments(&self, number: u64) -> Vec<String>;
+    /// What was written on lines, each with the place of its thread.
+    fn threads(&self, number: u64) -> Vec<(String, String)>;
     fn open_issue(&self, title: &str, body: &str, labels: &[&str]) -> u64;
     fn issue_is_open(&self, number: u64) -> bool;
     fn close_issue(&self, number: u64);
@@ -56,6 +73,7 @@ pub struct Hosted {
     kind: &'static str,
     front: Front,
     people: Arc<dyn People>,
+    fake: Option<Arc<Fake>>,
     path: &'static str,
     api_path: &'static str,
     bot: String,
@@ -97,13 +115,16 @@ impl Hosted {
 
     fn fake(kind: &'static str, flavour: Flavour, scopes: [&[&str]; 2]) -> Self {
         let (front, fake) = Fake::start(flavour);
-        Self::new(
-            kind,
-            front,
-            fake,
-            [flavour.path(), flavour.api_path()],
-            scopes,
-        )
+        Self {
+            fake: Some(fake.clone()),
+            ..Self::new(
+                kind,
+                front,
+                fake,
+                [flavour.path(), flavour.api_path()],
+                scopes,
+            )
+        }
     }
 
     fn new(
@@ -119,6 +140,7 @@ impl Hosted {
             kind,
             front,
             people,
+            fake: None,
             path,
             api_path,
             bot,
@@ -214,10 +236,71 @@ impl Hosted {
     #[track_caller]
     pub fn set_ci(&self, commit: &str, name: &str, state: &str) {
         assert!(
-            matches!(state, "success" | "failure" | "pending"),
+            matches!(state, "success" | "failure" | "pending" | "cancelled"),
             "{state} is not a state"
         );
-        self.people.set_ci(commit, name, state);
+        self.people.set_ci(commit, name, state, "");
+    }
+
+    /// On Gitea, which has no runner here, the log is the status's description.
+    pub fn fail_ci(&self, commit: &str, name: &str, log: &str) {
+        self.people.set_ci(commit, name, "failure", log);
+    }
+
+    pub fn protect(&self, protection: Protection) {
+        self.people.protect(protection);
+    }
+
+    /// To the branches under this folder.
+    pub fn forbid_pushes(&self, prefix: &str) {
+        self.people.forbid_pushes(prefix);
+    }
+
+    /// The label must exist. The stranger has the right to do this only for the moment.
+    pub fn label_issue(&self, number: u64, who: Who, label: &str) {
+        self.people.label_issue(
+            number,
+            if who == Who::Maintainer {
+                MAINTAINER
+            } else {
+                STRANGER
+            },
+            label,
+        );
+    }
+
+    pub fn issue_comments(&self, number: u64) -> Vec<String> {
+        self.people.issue_comments(number)
+    }
+
+    /// What has been written in the thread at `path:line`.
+    pub fn thread(&self, number: u64, place: &str) -> Vec<String> {
+        self.people
+            .threads(number)
+            .into_iter()
+            .filter(|(at, _)| at == place)
+            .map(|(_, body)| body)
+            .collect()
+    }
+
+    /// The pull requests that wait in a fake's merge queue.
+    pub fn queued(&self) -> Vec<u64> {
+        self.fake.as_ref().unwrap().queued()
+    }
+
+    /// Has a fake merge all that are in its queue, or drop them.
+    pub fn run_queue(&self, passes: bool) {
+        self.fake.as_ref().unwrap().run_queue(passes);
+    }
+
+    /// Installs the app 7, `helper`, on the fake of GitHub, and gives its private key. Its tokens last this long.
+    pub fn install_app(&self, rights: &[&str], seconds: i64) -> String {
+        self.fake.as_ref().unwrap().install_app(rights, seconds)
+    }
+
+    /// Withholds the answer to the next push that moves this branch.
+    pub fn hold_next_push(&self, branch: &str) -> Hold {
+        self.front.hold_next(Some(branch))
     }
 
     /// The name and state of everything that was ever reported on a commit, oldest first, in the
@@ -237,11 +320,6 @@ impl Hosted {
 
     pub fn add_label(&self, name: &str) {
         self.people.add_label(name);
-    }
-
-    /// Makes the repository's rules refuse a squash.
-    pub fn forbid_squash(&self) {
-        self.people.forbid_squash();
     }
 
     /// By the maintainer, who creates the labels that are missing. Except on GitLab, it takes a
@@ -264,7 +342,7 @@ impl Hosted {
 
     /// Withholds the answer to the next merge that succeeds.
     pub fn hold_next_merge(&self) -> Hold {
-        self.front.hold_next_merge()
+        self.front.hold_next(None)
     }
 
     /// Spoils one later call: the next with this method whose path ends so.

@@ -192,6 +192,9 @@ async fn converse(
         let line = read_line(&mut client).await?;
         let address = || line.split(['<', '>']).nth(1).unwrap_or_default().to_owned();
         let reply = match line.split_whitespace().collect::<Vec<_>>()[..] {
+            ["EHLO", "[127.0.0.1]" | "localhost"] => {
+                "421 4.7.0 Try again later, closing connection. (EHLO)".into()
+            }
             ["EHLO", _] if tls == Tls::Offered => "250-mailbox.test\r\n250 STARTTLS".into(),
             ["EHLO", _] => "250-mailbox.test\r\n250 AUTH PLAIN".into(),
             ["STARTTLS"] if tls == Tls::Offered => {

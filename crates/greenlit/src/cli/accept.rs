@@ -87,6 +87,9 @@ pub async fn accept(
         }
         Named::Task(id) => return tell_task(context, &id, task::Verb::Approve, Map::new()).await,
     };
+    if pr {
+        super::team::find_forge(context).await?;
+    }
     if edit {
         message = edited(context, &id, message).await?;
     }

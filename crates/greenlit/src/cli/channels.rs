@@ -143,6 +143,11 @@ pub async fn inbox(context: &Context, command: Option<InboxCommand>) -> Result<u
     let failed: Vec<Delivery> = match command {
         None => Vec::new(),
         Some(InboxCommand::Retry) => digests::deliver_again(context.profile.as_owner()?).await?,
+        Some(InboxCommand::KeepDelivering) => {
+            return digests::keep_delivering(context.profile.as_owner()?.profile())
+                .await
+                .map(|()| 0);
+        }
         Some(InboxCommand::Dismiss { key }) => {
             digests::dismiss(context.profile.as_owner()?, &key).map(|()| Vec::new())?
         }
@@ -162,12 +167,22 @@ pub async fn inbox(context: &Context, command: Option<InboxCommand>) -> Result<u
     Ok(if failed.is_empty() { 0 } else { UNDELIVERED })
 }
 
+/// Tells of it, and sees that it is tried again after this command has ended.
+pub fn undelivered(context: &Context, delivery: &Delivery) {
+    context.out.say(&view::project::undelivered(delivery));
+    if delivery.retry.is_some()
+        && let Err(error) = greenlit_app::detached::keep_delivering(&context.profile)
+    {
+        context.out.say(&super::failure::describe(&error));
+    }
+}
+
 /// A digest that cannot be sent does not change how a run has ended.
 pub async fn send_digests(context: &Context) {
     match digests::deliver(&context.profile).await {
         Ok(failed) => failed
             .iter()
-            .for_each(|delivery| context.out.say(&view::project::undelivered(delivery))),
+            .for_each(|delivery| undelivered(context, delivery)),
         Err(error) => context.out.say(&super::failure::describe(&error)),
     }
 }

@@ -240,6 +240,9 @@ pub enum NewChannel {
 pub enum InboxCommand {
     /// Try again to deliver the digests that could not be
     Retry,
+    /// Go on sending the digests that wait for another try, until none does
+    #[command(hide = true)]
+    KeepDelivering,
     /// Give up a digest that could not be delivered
     Dismiss {
         /// As `greenlit inbox` lists it

@@ -101,7 +101,10 @@ pub async fn project(context: &Context, command: ProjectCommand) -> Result<u8> {
 }
 
 fn tell(context: &Context, news: News<'_>) {
-    context.out.say(&project::news(&news));
+    match news {
+        News::Undelivered(delivery) => super::channels::undelivered(context, delivery),
+        news => context.out.say(&project::news(&news)),
+    }
 }
 
 async fn check_plan(context: &Context, path: &Path) -> Result<u8> {

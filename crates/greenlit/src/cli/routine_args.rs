@@ -54,7 +54,7 @@ pub struct StatsArgs {
 
 #[derive(Subcommand)]
 pub enum JobCommand {
-    /// Register a job to run on its cadence, here or in repositories named by address
+    /// Register a job to run on its cadence or on labelled issues, here or in repositories named by address
     Add(AddArgs),
     /// List the registered jobs, and when each runs next
     List,

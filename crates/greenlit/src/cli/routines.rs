@@ -99,14 +99,19 @@ pub async fn job(context: &Context, command: Option<JobCommand>) -> Result<u8> {
             (None, _) => "paused".into(),
             (_, course) if course.run.is_some() => "under way".into(),
             (_, course) if course.skipped.is_some() => "when the caps allow".into(),
+            _ if routine.job.issue_label.is_some() => "at the next issue".into(),
             (Some(next), _) if next <= Timestamp::now() => "now".into(),
             (Some(next), _) => local(next),
         };
-        let cadence = routine
-            .job
-            .cadence
-            .as_ref()
-            .map_or(String::new(), ToString::to_string);
+        let cadence = routine.job.cadence.as_ref().map_or_else(
+            || {
+                format!(
+                    "label {}",
+                    routine.job.issue_label.as_deref().unwrap_or_default()
+                )
+            },
+            ToString::to_string,
+        );
         let last = text::one_line(routine.course.last.as_deref().unwrap_or("-"), 100);
         vec![
             routine.name().to_string(),

@@ -95,7 +95,11 @@ pub enum ForgeCommand {
         token_env: Option<String>,
     },
     /// Store the forge's token, encrypted. It is read from stdin
-    Login,
+    Login {
+        /// Act as the GitHub App with this id. Its private key is read from stdin, in place of a token
+        #[arg(long, value_name = "ID")]
+        app: Option<String>,
+    },
     /// Delete the stored token
     Logout,
 }

@@ -4,15 +4,17 @@ use std::time::Duration;
 
 use greenlit_core::ids::RunId;
 use greenlit_core::money::Usd;
-use greenlit_core::task::Verb;
+use greenlit_core::task::{Code, Verb};
 use greenlit_core::text::visible_name;
-use greenlit_error::Result;
+use greenlit_error::{Error, Result};
 use greenlit_tasks::{Envelope, Presence, TaskService, View};
 use serde_json::json;
 
 use super::Context;
 use super::task_args::{LadderCommand, TaskCommand, VerbCall};
 use super::view::task as view;
+
+const MERGE_PATIENCE: Duration = Duration::from_mins(30);
 
 /// Shows runs and changes of state as they happen.
 pub async fn with_tasks<T>(
@@ -49,6 +51,16 @@ async fn present(
     .await
 }
 
+/// So that a slow CI is not silence.
+async fn pulse(context: &Context, service: &TaskService<'_>) -> std::convert::Infallible {
+    loop {
+        tokio::time::sleep(Duration::from_mins(1)).await;
+        for id in service.holdups.with_code(Code::CiPending) {
+            context.out.say(&format!("Task {id} still waits for CI."));
+        }
+    }
+}
+
 fn answer(context: &Context, envelope: Result<Envelope>, is_whole: bool) -> Result<u8> {
     let envelope = envelope.unwrap_or_else(Envelope::failed);
     let text = view::describe(&envelope, is_whole);
@@ -67,9 +79,16 @@ pub async fn task(context: &Context, command: TaskCommand) -> Result<u8> {
             let envelope = with_tasks(context, async |service| {
                 Ok(match verb {
                     Some(verb) => {
-                        service
+                        let answer = service
                             .call(verb.row().name, &task.unwrap_or_default(), args)
-                            .await
+                            .await;
+                        let tell = |why: &Error| {
+                            context.out.say(&visible_name(&format!("The merge is ordered, and waits: {why}. Ctrl-C leaves it to `serve` or `task run`.")))
+                        };
+                        match verb {
+                            Verb::Approve => service.see_merged(answer, MERGE_PATIENCE, tell).await,
+                            _ => answer,
+                        }
                     }
                     None => service.new_task(task.as_deref(), args).await,
                 })
@@ -86,7 +105,10 @@ pub async fn task(context: &Context, command: TaskCommand) -> Result<u8> {
             answer(
                 context,
                 present(context, async |service| {
-                    service.run(&name, budget, patience).await
+                    tokio::select! {
+                        answer = service.run(&name, budget, patience) => answer,
+                        never = pulse(context, service) => match never {},
+                    }
                 })
                 .await,
                 true,

@@ -1,5 +1,7 @@
 //! `team` and `forge`: what a person sets for a repository's tasks.
 
+use std::io::{IsTerminal, stdin};
+
 use console::style;
 use greenlit_core::text::visible_name;
 use greenlit_error::Result;
@@ -109,17 +111,7 @@ pub async fn forge(context: &Context, command: Option<ForgeCommand>) -> Result<u
                 )
                 .await?
         }
-        Some(ForgeCommand::Login) => {
-            let key = service
-                .settings
-                .log_in(context.profile.as_owner()?, || {
-                    Ok(read_secret("Token").at("stdin")?)
-                })
-                .await?;
-            context.out.say(&visible_name(&format!(
-                "The token is stored, encrypted with a key from {key}."
-            )));
-        }
+        Some(ForgeCommand::Login { app }) => log_in(context, &service, app.as_deref()).await?,
         Some(ForgeCommand::Logout) => {
             context
                 .out
@@ -133,6 +125,58 @@ pub async fn forge(context: &Context, command: Option<ForgeCommand>) -> Result<u
     service.reload()?;
     let status = show_forge(context, &service).await;
     Ok(if is_check { status } else { 0 })
+}
+
+async fn log_in(context: &Context, service: &TaskService<'_>, app: Option<&str>) -> Result<()> {
+    let read = || match app {
+        Some(_) if stdin().is_terminal() => super::refused(
+            "an app's key has many lines",
+            "give its file: greenlit forge login --app ID < KEY.pem",
+        ),
+        Some(id) => Ok(greenlit_forge::app_login(
+            id,
+            &read_secret("Key").at("stdin")?,
+        )?),
+        None => Ok(read_secret("Token").at("stdin")?),
+    };
+    let key = service
+        .settings
+        .log_in(context.profile.as_owner()?, read)
+        .await?;
+    let what = if app.is_some() { "app's key" } else { "token" };
+    context.out.say(&visible_name(&format!(
+        "The {what} is stored, encrypted with a key from {key}."
+    )));
+    Ok(())
+}
+
+/// Before `accept --pr` does anything: takes the forge from the remote, and at a terminal asks for its token.
+pub async fn find_forge(context: &Context) -> Result<()> {
+    let mut service = tasks::quiet_tasks(context).await?;
+    let is_new = service
+        .settings
+        .find_forge(context.profile.as_owner()?)
+        .await?;
+    service.reload()?;
+    let Some(hosting) = &service.inputs.team.forge else {
+        return Ok(());
+    };
+    if is_new {
+        context.out.say(&visible_name(&format!(
+            "Pull requests go to {}, where `origin` is.",
+            hosting.site.url
+        )));
+    }
+    if stdin().is_terminal()
+        && let Err(greenlit_error::Error::Verb(refusal)) = service.forge.access().await
+    {
+        context.out.say(&visible_name(&format!(
+            "A token is needed, because {}.",
+            refusal.message
+        )));
+        log_in(context, &service, None).await?;
+    }
+    Ok(())
 }
 
 /// Gives the exit status of the check.

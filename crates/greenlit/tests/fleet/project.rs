@@ -140,7 +140,7 @@ fn twelve_items_merge_once_each_within_every_cap() {
     );
     assert_eq!(
         (board.sources(), board.forge().pulls().len()),
-        ("a b c d e f g h j k l list slow".into(), 13)
+        ("a b c d e f g h j k l list slow".into(), 1)
     );
     assert!(
         !board.state.join("slots").exists(),

@@ -13,4 +13,5 @@ mod release;
 mod routines;
 mod soak;
 mod tasks;
+mod team;
 mod terminal;

@@ -24,8 +24,8 @@ fn signed(hosted: Option<Hosted>) -> Board {
         &[
             plain("tokens", &["check: `grep -q ok src/tokens`"]),
             item("errors", "cp src/tokens src/errors", &["after: tokens"]),
-            item("one", "echo one >>src/list", &[]),
-            item("two", "echo two >>src/list", &[]),
+            item("one", "echo first one >src/list", &[]),
+            item("two", "echo first two >src/list", &[]),
         ],
         &[
             item("never", "echo bad >src/never", &[]),
@@ -56,11 +56,11 @@ fn has_ended_well(board: &Board, done: Done) {
             .file("greenlit/project/p", "src/list")
             .lines()
             .collect::<BTreeSet<_>>(),
-        ["first", "one", "two"].into()
+        ["first one", "first two"].into()
     );
     assert_eq!(
         board.file("greenlit/project/p", "src/list").lines().count(),
-        3
+        2
     );
 
     // The branch is the ten merges, each once, and nothing else.
@@ -86,7 +86,7 @@ fn has_ended_well(board: &Board, done: Done) {
             .collect();
         assert_eq!(
             (open, pulls.len()),
-            (vec![["greenlit/project/p", "main"]], 11)
+            (vec![["greenlit/project/p", "main"]], 1)
         );
     }
 

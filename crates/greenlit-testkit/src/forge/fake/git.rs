@@ -132,6 +132,36 @@ impl Bare {
         .unwrap()
     }
 
+    /// `None` on a conflict.
+    pub fn rebased(&self, base: &str, head: &str) -> Option<String> {
+        let commits = self.ask(&[
+            "rev-list",
+            "--reverse",
+            "--no-merges",
+            &format!("{base}..{head}"),
+        ])?;
+        commits.lines().try_fold(base.to_owned(), |tip, commit| {
+            let beside = self.commit_tree(
+                &format!("{tip}^{{tree}}"),
+                &[&format!("{commit}^")],
+                "The base",
+            );
+            let message = self.ask(&["log", "-1", "--format=%B", commit])?;
+            Some(self.commit_tree(&self.merged_tree(&beside, commit)?, &[&tip], &message))
+        })
+    }
+
+    pub fn forbid_pushes(&self, prefix: &str) {
+        use std::os::unix::fs::PermissionsExt;
+        let hook = self.git_dir().join("hooks/pre-receive");
+        let script = format!(
+            "#!/bin/sh\nif grep -q refs/heads/{prefix}/; then echo 'GH013: Repository rule violations found'; exit 1; fi\n"
+        );
+        std::fs::create_dir_all(self.git_dir().join("hooks")).unwrap();
+        std::fs::write(&hook, script).unwrap();
+        std::fs::set_permissions(&hook, std::fs::Permissions::from_mode(0o755)).unwrap();
+    }
+
     pub fn set(&self, name: &str, commit: &str) {
         self.ask(&["update-ref", name, commit]).unwrap();
     }

@@ -73,6 +73,9 @@ impl GitHub<'_> {
             _ => "pull_requests=write",
         };
         match path {
+            ["api", "v3", "user"] if token.user.ends_with("[bot]") => {
+                refusal(403, "Resource not accessible by integration")
+            }
             ["api", "v3", "user"] => Answer::json(200, self.shapes.profile(&token.user)),
             _ if is_classic && !token.has("repo") => not_found(),
             _ if method != "GET"
@@ -90,7 +93,7 @@ impl GitHub<'_> {
                 refusal(403, "Resource not accessible by personal access token")
                     .with("x-accepted-github-permissions", "issues=read")
             }
-            ["api", "graphql"] => self.mark_ready(),
+            ["api", "graphql"] => self.graphql(),
             [
                 "api",
                 "v3",
@@ -102,7 +105,7 @@ impl GitHub<'_> {
                 rest @ ..,
             ] => match self.visit.state.number(number) {
                 Some(number) => self.on_pull(method, path[5], number, rest),
-                None => not_found(),
+                None => self.on_issue(method, number.parse().unwrap_or(0), &rest.join("/")),
             },
             ["api", "v3", "repos", "acme", "widgets", rest @ ..] => {
                 self.on_repository(method, rest)
@@ -120,6 +123,13 @@ impl GitHub<'_> {
             ("GET", []) => {
                 let mut repository = shapes.repository(&visit.token.user);
                 repository["has_issues"] = json!(!visit.state.has_issues_off);
+                for (key, method) in [
+                    ("allow_squash_merge", "squash"),
+                    ("allow_merge_commit", "merge"),
+                    ("allow_rebase_merge", "rebase"),
+                ] {
+                    repository[key] = visit.state.allows(method).into();
+                }
                 Answer::json(200, repository)
             }
             ("GET", ["pulls"]) => {
@@ -164,34 +174,8 @@ impl GitHub<'_> {
                 let role = role.map_or("read", |(_, role)| role);
                 json!({ "permission": role, "role_name": role, "user": null })
             })),
-            ("GET", ["commits", commit, list @ ("statuses" | "check-runs")]) => {
-                let Some(commit) = visit.bare.commit(commit) else {
-                    return refusal(422, "No commit found for SHA");
-                };
-                let all = visit
-                    .state
-                    .statuses
-                    .iter()
-                    .rev()
-                    .filter(|status| status.commit == commit);
-                if *list == "statuses" {
-                    return visit.page(
-                        all.filter(|it| !it.is_job)
-                            .map(|it| shapes.status(it))
-                            .collect(),
-                    );
-                }
-                let runs: Vec<_> = all
-                    .filter(|it| it.is_job)
-                    .map(|it| shapes.check_run(it))
-                    .collect();
-                let count = runs.len();
-                visit.page_in(
-                    runs,
-                    |page| json!({ "total_count": count, "check_runs": page }),
-                )
-            }
             ("POST", ["statuses", commit]) => self.report(commit),
+            ("GET", _) => super::github_ci::answer(visit, shapes, path).unwrap_or_else(not_found),
             _ => not_found(),
         }
     }
@@ -209,7 +193,12 @@ impl GitHub<'_> {
         match (method, under, path) {
             ("GET", "pulls", []) => {
                 self.visit.state.pull(number).catch_up(self.visit.bare);
-                Answer::json(200, shapes.pull(&pull))
+                let mut shown = shapes.pull(&pull);
+                if shown["mergeable"] == true && self.visit.state.is_behind(self.visit.bare, &pull)
+                {
+                    shown["mergeable_state"] = "behind".into();
+                }
+                Answer::json(200, shown)
             }
             ("PATCH", "pulls", []) => self
                 .too_long()
@@ -225,6 +214,20 @@ impl GitHub<'_> {
                 .visit
                 .page(notes(|kind| matches!(kind, NoteKind::Review(_)))),
             ("POST", "pulls", ["reviews"]) => self.review(&pull),
+            ("POST", "pulls", ["comments", id, "replies"]) => {
+                let first = pull.notes.iter().find(|note| {
+                    note.id.to_string() == *id && matches!(note.kind, NoteKind::OnLine(..))
+                });
+                first.map_or_else(not_found, |first| {
+                    let note = self.visit.state.note(
+                        number,
+                        &self.visit.token.user,
+                        first.kind.clone(),
+                        text(&self.visit.body["body"]),
+                    );
+                    Answer::json(201, shapes.note(&pull, &note))
+                })
+            }
             ("POST", "issues", ["labels"]) => {
                 for name in self.names("labels") {
                     add_once(&mut self.visit.state.labels, &name);
@@ -352,28 +355,78 @@ impl GitHub<'_> {
         self.shapes.pull(pull)
     }
 
-    fn mark_ready(&mut self) -> Answer {
-        let is_known = self
-            .visit
-            .text("query")
-            .is_some_and(|query| query.contains("markPullRequestReadyForReview"));
-        let id = self.visit.body["variables"]["id"]
-            .as_str()
-            .and_then(|id| id.strip_prefix("PR_"));
-        let Some(number) = id
-            .and_then(|id| self.visit.state.number(id))
-            .filter(|_| is_known)
-        else {
-            return Answer::json(
+    fn graphql(&mut self) -> Answer {
+        let query = self.visit.text("query").unwrap_or_default();
+        let variables = &self.visit.body["variables"];
+        let error = |kind: &str, message: &str| {
+            Answer::json(
                 200,
-                json!({ "errors": [{ "type": "NOT_FOUND", "message": "Could not resolve to a node" }] }),
-            );
+                json!({ "errors": [{ "type": kind, "message": message }] }),
+            )
         };
-        self.visit.state.pull(number).is_draft = false;
+        let number = variables["id"]
+            .as_str()
+            .and_then(|id| self.visit.state.number(id.strip_prefix("PR_")?));
+        let Some(number) = number else {
+            return error("NOT_FOUND", "Could not resolve to a node");
+        };
+        let pull = self.visit.state.pull(number);
+        match [
+            "markPullRequestReadyForReview",
+            "enqueuePullRequest",
+            "dequeuePullRequest",
+            "isInMergeQueue",
+        ]
+        .iter()
+        .position(|name| query.contains(name))
+        {
+            Some(0) => pull.is_draft = false,
+            Some(1) if pull.is_queued || variables["head"] != *pull.head_commit => {
+                return error("UNPROCESSABLE", "It cannot be queued");
+            }
+            Some(asked @ (1 | 2)) => pull.is_queued = asked == 1,
+            Some(_) => {}
+            None => return error("NOT_FOUND", "No such field"),
+        }
         Answer::json(
             200,
-            json!({ "data": { "markPullRequestReadyForReview": { "pullRequest": { "isDraft": false } } } }),
+            json!({ "data": { "node": { "isInMergeQueue": pull.is_queued } } }),
         )
+    }
+
+    fn on_issue(&mut self, method: &str, number: u64, list: &str) -> Answer {
+        let visit = &mut self.visit;
+        let shapes = self.shapes;
+        let Some(issue) = visit.state.issue(visit.bare, number).cloned() else {
+            return not_found();
+        };
+        let shown = |note| shapes.note(&Pull::default(), note);
+        match (method, list) {
+            ("GET", "events") => visit.page(
+                issue
+                    .labelled
+                    .iter()
+                    .zip(1..)
+                    .map(|((user, label), id)| shapes.labelled(id, user, label))
+                    .collect(),
+            ),
+            ("GET", "comments") => visit.page(issue.notes.iter().map(shown).collect()),
+            ("POST", "comments") => Answer::json(
+                201,
+                shown(
+                    &visit
+                        .state
+                        .note_on_issue(
+                            visit.bare,
+                            number,
+                            &visit.token.user,
+                            text(&visit.body["body"]),
+                        )
+                        .unwrap(),
+                ),
+            ),
+            _ => not_found(),
+        }
     }
 
     fn review(&mut self, pull: &Pull) -> Answer {
@@ -433,8 +486,27 @@ impl GitHub<'_> {
                 .map(|key| self.visit.text(key));
         let bare = self.visit.bare;
         let squash = method.as_deref() == Some("squash");
-        if squash && self.visit.state.forbids_squash {
-            return refusal(405, "Squash merges are not allowed on this repository.");
+        let asked = self.visit.state.pull(number).clone();
+        let state = &self.visit.state;
+        let rules = if asked.base == "main" {
+            state.rules()
+        } else {
+            Default::default()
+        };
+        let checks = state.newest(|status| Some(&status.commit) == bare.tip(&asked.head).as_ref());
+        if !state.allows(method.as_deref().unwrap_or("merge")) {
+            return refusal(405, "Such merges are not allowed on this repository.");
+        } else if rules.has_queue {
+            return refusal(405, "Changes must be made through the merge queue");
+        } else if let Some(name) = rules
+            .checks
+            .iter()
+            .find(|name| checks.get(*name) != Some(&"success") || state.is_behind(bare, &asked))
+        {
+            return refusal(
+                405,
+                &format!("Required status check \"{name}\" is expected."),
+            );
         }
         let pull = self.visit.state.pull(number);
         let message = format!(
@@ -454,7 +526,13 @@ impl GitHub<'_> {
                 405,
                 "Base branch was modified. Review and try the merge again.",
             )
-        } else if pull.is_open() && pull.merge(bare, squash, false, &message) {
+        } else if pull.is_open()
+            && if method.as_deref() == Some("rebase") {
+                pull.rebase(bare)
+            } else {
+                pull.merge(bare, squash, false, &message)
+            }
+        {
             Answer::json(
                 200,
                 json!({ "sha": pull.merge_commit, "merged": true, "message": "Pull Request successfully merged" }),

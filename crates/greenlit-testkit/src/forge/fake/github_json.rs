@@ -210,6 +210,44 @@ impl Shapes<'_> {
         }
     }
 
+    pub fn labelled(self, id: u64, user: &str, label: &str) -> Value {
+        let fields = json!({ "event": "labeled", "actor": self.user(user), "label": { "name": label, "color": "00aa00" } });
+        self.object(id, fields)
+            .with("commit_id commit_url performed_via_github_app", Value::Null)
+    }
+
+    pub fn branch(self, name: &str, tip: &str, is_protected: bool) -> Value {
+        let link = self.api();
+        let inner = json!({ "message": "", "comment_count": 0, "url": link, "tree": { "sha": tip, "url": link } }).with("author committer", Value::Null);
+        let commit = json!({ "sha": tip, "node_id": "C_1", "parents": [], "commit": inner })
+            .with("url html_url comments_url", &*link)
+            .with("author committer", Value::Null);
+        json!({ "name": name, "commit": commit, "protected": is_protected, "protection": {}, "protection_url": link, "_links": { "html": link, "self": link } })
+    }
+
+    pub fn workflow_run(self, run: &Status) -> Value {
+        let fields = json!({ "name": "CI", "workflow_id": 1, "run_number": 1, "event": "pull_request", "head_commit": null });
+        let check = self.check_run(run);
+        let own = ["status", "conclusion", "head_sha", "pull_requests"]
+            .into_iter()
+            .fold(fields, |fields, key| fields.with(key, check[key].clone()));
+        self.object(run.id, own)
+            .with("repository head_repository", self.repository(MAINTAINER))
+            .with("head_branch display_title path", "ci")
+            .with("html_url jobs_url logs_url check_suite_url cancel_url rerun_url artifacts_url workflow_url", self.api())
+    }
+
+    pub fn job(self, job: &Status, run: u64) -> Value {
+        self.check_run(job)
+            .with("run_id", run)
+            .with("labels", json!([]))
+            .with("run_url check_run_url", self.api())
+            .with(
+                "workflow_name head_branch runner_id runner_name runner_group_id runner_group_name",
+                Value::Null,
+            )
+    }
+
     pub fn status(self, status: &Status) -> Value {
         let fields = json!({ "context": status.name, "state": status.state, "description": status.description });
         self.object(status.id, fields)

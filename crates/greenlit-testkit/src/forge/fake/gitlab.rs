@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::issues::Issue;
-use super::state::{Check, Note, NoteKind, Pull, Status, USERS, add_once, time, user_id};
-use super::{Flavour, Visit};
+use super::state::{Check, Note, NoteKind, Pull, USERS, add_once, time, user_id};
+use super::{Flavour, Visit, gitlab_ci};
 use crate::forge::front::Answer;
 use crate::forge::{BOT, MAINTAINER, STRANGER};
 
@@ -52,13 +52,6 @@ fn issue(origin: &str, issue: &Issue) -> Value {
         "description": Some(&issue.body).filter(|body| !body.is_empty()), "author": user(MAINTAINER),
         "labels": issue.labels, "confidential": issue.is_confidential, "created_at": time(issue.number),
         "web_url": format!("{origin}/{PROJECT}/-/issues/{}", issue.number),
-    })
-}
-
-fn job(status: &Status, pipeline: u64) -> Value {
-    json!({
-        "id": status.id, "sha": status.commit, "name": status.name, "status": status.state.replace("failure", "failed"),
-        "description": status.description, "allow_failure": false, "pipeline_id": pipeline,
     })
 }
 
@@ -117,7 +110,9 @@ impl GitLab<'_> {
         match (method, path) {
             ("GET", []) => found(Some(json!({
                 "id": 1, "path_with_namespace": PROJECT, "default_branch": "main", "archived": false,
-                "merge_requests_access_level": "enabled",
+                "merge_requests_access_level": "enabled", "merge_trains_enabled": visit.state.rules().has_queue,
+                "only_allow_merge_if_pipeline_succeeds": !visit.state.rules().checks.is_empty(),
+                "squash_option": visit.state.rules().only.map_or("default_on", |only| if only == "squash" { "always" } else { "never" }),
                 "issues_access_level": if visit.state.has_issues_off { "disabled" } else { "enabled" },
             }))),
             ("GET", ["members", "all", id]) => {
@@ -156,7 +151,7 @@ impl GitLab<'_> {
                 visit
                     .bare
                     .tip(branch)
-                    .map(|tip| json!({ "name": branch, "commit": { "id": tip } })),
+                    .map(|tip| json!({ "name": branch, "protected": *branch == "main" && visit.state.protection.is_some(), "commit": { "id": tip } })),
             ),
             ("GET", ["merge_requests"]) => {
                 let is_asked_for = |pull: &&Pull| {
@@ -176,23 +171,15 @@ impl GitLab<'_> {
                 )
             }
             ("POST", ["merge_requests"]) => self.open(),
-            ("GET", ["pipelines"]) => {
-                visit.page(self.pipelines(&visit.call.parameter("sha").unwrap_or_default()))
+            (_, ["merge_trains", "merge_requests", number]) => {
+                let Some(number) = visit.state.number(number) else {
+                    return found(None);
+                };
+                let pull = self.visit.state.pull(number);
+                pull.is_queued |= method == "POST" && self.visit.body["sha"] == *pull.head_commit;
+                found(pull.is_queued.then(|| json!({ "status": "fresh" })))
             }
-            ("GET", ["repository", "commits", commit, "statuses"])
-                if visit.bare.commit(commit).is_some() =>
-            {
-                visit.page(
-                    self.jobs(commit)
-                        .iter()
-                        .map(|(status, pipeline)| job(status, *pipeline))
-                        .collect(),
-                )
-            }
-            ("POST", ["statuses", commit]) if visit.bare.commit(commit).is_some() => {
-                self.report(commit)
-            }
-            _ => found(None),
+            _ => gitlab_ci::answer(&mut self.visit, method, path).unwrap_or_else(|| found(None)),
         }
     }
 
@@ -214,6 +201,29 @@ impl GitLab<'_> {
                 }
                 self.visit.page(notes)
             }
+            ("POST", ["cancel_merge_when_pipeline_succeeds"]) => {
+                self.visit.state.pull(number).is_queued = false;
+                Answer::json(201, self.request(&pull))
+            }
+            ("GET", ["discussions"]) => self.visit.page(
+                pull.notes
+                    .iter()
+                    .map(|it| json!({ "id": format!("d{}", it.id), "notes": [note(it)] }))
+                    .collect(),
+            ),
+            ("POST", ["discussions", id, "notes"]) => found(
+                pull.notes
+                    .iter()
+                    .find(|it| format!("d{}", it.id) == *id)
+                    .map(|first| {
+                        note(&self.visit.state.note(
+                            number,
+                            &self.visit.token.user,
+                            first.kind.clone(),
+                            crate::text(&self.visit.body["body"]),
+                        ))
+                    }),
+            ),
             ("POST", ["notes"]) => self.too_long().unwrap_or_else(|| {
                 let body =
                     self.run_quick_actions(number, &self.visit.text("body").unwrap_or_default());
@@ -251,6 +261,30 @@ impl GitLab<'_> {
                 }
                 visit.page(all.iter().map(|it| issue(visit.origin, it)).collect())
             }
+            ("POST", [number, "notes"]) => {
+                let written = visit.state.note_on_issue(
+                    visit.bare,
+                    number.parse().unwrap_or(0),
+                    &visit.token.user,
+                    crate::text(&visit.body["body"]),
+                );
+                found(written.as_ref().map(note))
+            }
+            ("GET", [number, list]) => {
+                let issue = visit
+                    .state
+                    .issue(visit.bare, number.parse().unwrap_or(0))
+                    .cloned()
+                    .unwrap_or_default();
+                let event = |((who, label), id): (&(String, String), u64)| json!({ "id": id, "action": "add", "user": user(who), "label": { "name": label } });
+                match *list {
+                    "notes" => visit.page(issue.notes.iter().map(note).collect()),
+                    "resource_label_events" => {
+                        visit.page(issue.labelled.iter().zip(1..).map(event).collect())
+                    }
+                    _ => found(None),
+                }
+            }
             ("GET" | "PUT", [number]) => found(
                 number
                     .parse()
@@ -273,6 +307,10 @@ impl GitLab<'_> {
             _ if pull.is_draft => "draft_status",
             Check::Running => "checking",
             Check::Conflict => "conflict",
+            Check::Clean if self.visit.state.is_behind(self.visit.bare, pull) => "need_rebase",
+            Check::Clean if !gitlab_ci::lets_merge(self.visit.state, &pull.head_commit) => {
+                "ci_must_pass"
+            }
             Check::Clean => "mergeable",
         }
     }
@@ -404,86 +442,15 @@ impl GitLab<'_> {
             .visit
             .text("merge_commit_message")
             .unwrap_or(pull.title.clone());
-        let is_forbidden = squash && self.visit.state.forbids_squash;
+        let is_forbidden = !self
+            .visit
+            .state
+            .allows(if squash { "squash" } else { "merge" });
         let stored = self.visit.state.pull(pull.number);
         if is_forbidden || !stored.merge(self.visit.bare, squash, true, &message) {
             return refusal(422, "Branch cannot be merged");
         }
         let merged = stored.clone();
         Answer::json(200, self.request(&merged))
-    }
-
-    /// Each with its pipeline. A status joins the commit's newest pipeline, and gets one of its own
-    /// if there is none.
-    fn jobs(&self, commit: &str) -> Vec<(&Status, u64)> {
-        let all: Vec<_> = self
-            .visit
-            .state
-            .statuses
-            .iter()
-            .filter(|status| status.commit == commit)
-            .collect();
-        let first_job = all
-            .iter()
-            .find(|status| status.is_job)
-            .map(|status| status.id);
-        all.iter()
-            .map(|&status| {
-                (
-                    status,
-                    first_job.filter(|&id| id <= status.id).unwrap_or(all[0].id),
-                )
-            })
-            .collect()
-    }
-
-    fn pipelines(&self, commit: &str) -> Vec<Value> {
-        let jobs = self.jobs(commit);
-        let pipeline = |(first, id): &(&Status, u64)| {
-            let own: Vec<_> = jobs
-                .iter()
-                .filter(|(_, pipeline)| pipeline == id)
-                .map(|(status, _)| status)
-                .collect();
-            let is_newest = |status: &Status| {
-                !own.iter()
-                    .any(|other| other.name == status.name && other.id > status.id)
-            };
-            let has = |state: &str| {
-                own.iter()
-                    .any(|status| status.state == state && is_newest(status))
-            };
-            let status = [("pending", "running"), ("failure", "failed")]
-                .into_iter()
-                .find(|(state, _)| has(state));
-            json!({
-                "id": id, "sha": commit, "ref": "branch", "status": status.map_or("success", |(_, status)| status),
-                "source": if first.is_job { "push" } else { "external" },
-            })
-        };
-        jobs.iter()
-            .rev()
-            .filter(|(status, pipeline)| status.id == *pipeline)
-            .map(pipeline)
-            .collect()
-    }
-
-    fn report(&mut self, commit: &str) -> Answer {
-        let [name, state, description] =
-            ["name", "state", "description"].map(|key| self.visit.text(key));
-        let state = match state.as_deref() {
-            Some(state @ ("success" | "pending")) => state,
-            Some("failed") => "failure",
-            _ => return Answer::json(400, json!({ "error": "state does not have a valid value" })),
-        };
-        self.visit.state.report(
-            commit,
-            &name.unwrap_or("default".into()),
-            state,
-            description.as_deref(),
-            false,
-        );
-        let (status, pipeline) = self.jobs(commit).pop().unwrap();
-        Answer::json(201, job(status, pipeline))
     }
 }

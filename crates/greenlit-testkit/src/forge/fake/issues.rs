@@ -17,6 +17,9 @@ pub struct Issue {
     pub labels: Vec<String>,
     pub is_closed: bool,
     pub is_confidential: bool,
+    /// Who gave it which label, oldest first.
+    pub labelled: Vec<(String, String)>,
+    pub notes: Vec<super::state::Note>,
 }
 
 /// The numbers that follow a keyword, outside blocks of code.
@@ -63,6 +66,23 @@ impl State {
             .iter_mut()
             .for_each(|issue| issue.is_closed |= closed.contains(&issue.number));
         &mut self.issues
+    }
+
+    pub fn note_on_issue(
+        &mut self,
+        bare: &Bare,
+        number: u64,
+        author: &str,
+        body: &str,
+    ) -> Option<super::state::Note> {
+        let note = super::state::Note {
+            id: self.next_id(),
+            author: author.into(),
+            kind: super::state::NoteKind::Comment,
+            body: body.into(),
+        };
+        self.issue(bare, number)?.notes.push(note.clone());
+        Some(note)
     }
 
     pub fn issue(&mut self, bare: &Bare, number: u64) -> Option<&mut Issue> {

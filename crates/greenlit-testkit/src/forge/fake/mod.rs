@@ -1,10 +1,13 @@
 //! Fakes of GitHub and GitLab, which keep state and merge for real. Like the real ones they are
 //! slow to notice a push.
 
+mod app;
 mod git;
 mod github;
+mod github_ci;
 mod github_json;
 mod gitlab;
+mod gitlab_ci;
 mod issues;
 mod state;
 
@@ -19,7 +22,7 @@ use self::git::Bare;
 use self::issues::Issue;
 use self::state::{NoteKind, State, Token, add_once};
 use super::front::{Answer, Call, Front, Port};
-use super::{MAINTAINER, People, Remark, STRANGER};
+use super::{MAINTAINER, People, Protection, Remark, STRANGER};
 
 const PAGE: usize = 2;
 
@@ -60,6 +63,14 @@ struct Visit<'a> {
     origin: &'a str,
     bare: &'a Bare,
     state: &'a mut State,
+}
+
+fn text_answer(text: &str) -> Answer {
+    Answer {
+        body: text.to_owned().into(),
+        ..Answer::json(200, Value::Null)
+    }
+    .with("content-type", "text/plain")
 }
 
 impl Visit<'_> {
@@ -143,12 +154,44 @@ impl Fake {
         self.state.lock().unwrap()
     }
 
+    pub fn queued(&self) -> Vec<u64> {
+        self.state()
+            .pulls
+            .iter()
+            .filter(|pull| pull.is_queued)
+            .map(|pull| pull.number)
+            .collect()
+    }
+
+    pub fn run_queue(&self, passes: bool) {
+        for pull in self.state().pulls.iter_mut().filter(|pull| pull.is_queued) {
+            pull.is_queued = false;
+            assert!(!passes || pull.merge(&self.bare, true, false, "From the queue"));
+        }
+    }
+
+    pub fn install_app(&self, rights: &[&str], seconds: i64) -> String {
+        let (app, pem) = app::App::new(rights, seconds);
+        self.state().app = Some(app);
+        pem
+    }
+
     fn answer(&self, call: &Call) -> Answer {
         let path = call.uri.path();
         if let Some(rest) = path.strip_prefix(&format!("{}.git", self.flavour.path())) {
             return self.answer_git(call, rest);
         }
         let state = &mut *self.state();
+        if let Some(id) = path.strip_prefix("/signed-logs/") {
+            let job = state.statuses.iter().find(|job| job.id.to_string() == id);
+            return job
+                .filter(|_| call.header("authorization").is_empty())
+                .map_or(Answer::json(403, Value::Null), |job| text_answer(&job.log));
+        } else if state.app.is_some()
+            && let Some(answer) = app::answer(state, call)
+        {
+            return answer;
+        }
         let Some(token) = call
             .header("authorization")
             .strip_prefix("Bearer ")
@@ -266,12 +309,14 @@ impl People for Fake {
             .collect()
     }
 
-    fn set_ci(&self, commit: &str, name: &str, state: &str) {
+    fn set_ci(&self, commit: &str, name: &str, state: &str, log: &str) {
         assert!(
             self.bare.commit(commit).is_some(),
             "{commit} was not pushed"
         );
-        self.state().report(commit, name, state, None, true);
+        let mut all = self.state();
+        all.report(commit, name, state, None, true);
+        all.statuses.last_mut().unwrap().log = log.into();
     }
 
     fn statuses(&self, commit: &str) -> Vec<(String, String)> {
@@ -300,8 +345,43 @@ impl People for Fake {
         add_once(&mut self.state().labels, name);
     }
 
-    fn forbid_squash(&self) {
-        self.state().forbids_squash = true;
+    fn protect(&self, protection: Protection) {
+        self.state().protection = Some(protection);
+    }
+
+    fn forbid_pushes(&self, prefix: &str) {
+        self.bare.forbid_pushes(prefix);
+    }
+
+    fn label_issue(&self, number: u64, user: &str, label: &str) {
+        let mut state = self.state();
+        let issue = state.issue(&self.bare, number).unwrap();
+        add_once(&mut issue.labels, label);
+        issue.labelled.push((user.into(), label.into()));
+    }
+
+    fn issue_comments(&self, number: u64) -> Vec<String> {
+        self.state()
+            .issue(&self.bare, number)
+            .unwrap()
+            .notes
+            .iter()
+            .map(|note| note.body.clone())
+            .collect()
+    }
+
+    fn threads(&self, number: u64) -> Vec<(String, String)> {
+        let on_a_line = |note: state::Note| match note.kind {
+            NoteKind::OnLine(path, line) => Some((format!("{path}:{line}"), note.body)),
+            _ => None,
+        };
+        self.state()
+            .pull(number)
+            .notes
+            .clone()
+            .into_iter()
+            .filter_map(on_a_line)
+            .collect()
     }
 
     fn open_issue(&self, title: &str, body: &str, labels: &[&str]) -> u64 {
@@ -325,6 +405,7 @@ impl People for Fake {
                 .map_or(name.into(), String::clone);
             add_once(&mut state.labels, &name);
             add_once(&mut issue.labels, &name);
+            issue.labelled.push((MAINTAINER.into(), name));
         }
         state.issues(&self.bare).push(issue);
         number

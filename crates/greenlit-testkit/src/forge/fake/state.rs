@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::Flavour;
 use super::git::Bare;
 use super::issues::Issue;
-use crate::forge::{BOT, MAINTAINER, STRANGER};
+use crate::forge::{BOT, MAINTAINER, Protection, STRANGER};
 
 pub const USERS: [&str; 3] = [MAINTAINER, STRANGER, BOT];
 
@@ -45,6 +45,7 @@ pub struct Pull {
     pub base_commit: String,
     pub check: Check,
     pub has_closed_issues: bool,
+    pub is_queued: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -73,6 +74,9 @@ pub struct Status {
     pub description: Option<String>,
     /// From the forge's own CI, and not through the API.
     pub is_job: bool,
+    pub log: String,
+    /// The pipeline that it was told to join.
+    pub pipeline: Option<u64>,
 }
 
 #[derive(Default)]
@@ -81,7 +85,8 @@ pub struct State {
     pub pulls: Vec<Pull>,
     pub labels: Vec<String>,
     pub statuses: Vec<Status>,
-    pub forbids_squash: bool,
+    pub protection: Option<Protection>,
+    pub app: Option<super::app::App>,
     pub issues: Vec<Issue>,
     pub has_issues_off: bool,
     /// The last commit whose message has closed what it names.
@@ -147,6 +152,16 @@ impl Pull {
         }
     }
 
+    /// Puts copies of its commits on the base.
+    pub fn rebase(&mut self, bare: &Bare) -> bool {
+        let head = bare.tip(&self.head).unwrap();
+        self.merge_commit = bare.rebased(&bare.tip(&self.base).unwrap(), &head);
+        self.merge_commit
+            .iter()
+            .for_each(|tip| bare.set(&format!("refs/heads/{}", self.base), tip));
+        self.merge_commit.is_some()
+    }
+
     /// False on a conflict. With `squash`, `keeps_merge` puts a merge commit on top of the squashed
     /// one.
     pub fn merge(&mut self, bare: &Bare, squash: bool, keeps_merge: bool, message: &str) -> bool {
@@ -171,6 +186,35 @@ impl Pull {
 }
 
 impl State {
+    pub fn rules(&self) -> Protection {
+        self.protection.clone().unwrap_or_default()
+    }
+
+    pub fn allows(&self, method: &str) -> bool {
+        self.rules().only.is_none_or(|only| only == method)
+    }
+
+    /// Whether the rules want the base in a pull request's head, and it is not there.
+    pub fn is_behind(&self, bare: &Bare, pull: &Pull) -> bool {
+        pull.base == "main"
+            && self.rules().must_be_current
+            && bare
+                .tip("main")
+                .is_some_and(|tip| !bare.has(&pull.head, &tip))
+    }
+
+    /// The state of the newest run of each name, by name.
+    pub fn newest(
+        &self,
+        is_it: impl Fn(&Status) -> bool,
+    ) -> std::collections::BTreeMap<&str, &str> {
+        self.statuses
+            .iter()
+            .filter(|status| is_it(status))
+            .map(|status| (&*status.name, &*status.state))
+            .collect()
+    }
+
     pub fn next_id(&mut self) -> u64 {
         self.last_id += 1;
         self.last_id
@@ -257,6 +301,8 @@ impl State {
             state,
             description,
             is_job,
+            log: String::new(),
+            pipeline: None,
         };
         self.statuses.push(status.clone());
         status

@@ -295,6 +295,12 @@ pub fn outlook(outlook: &Outlook) -> String {
             .into(),
         ),
     ];
+    facts.extend(plan.reviews_at_root.then(|| {
+        (
+            "Test changes",
+            "merge unreviewed; you review them once, at the root".into(),
+        )
+    }));
     facts.extend(estimate(&outlook.estimate));
     let items = rounds(
         &outlook.report,
@@ -420,9 +426,14 @@ pub fn proposals(proposals: &[Proposal], if_none: &str) -> String {
 pub fn undelivered(delivery: &Delivery) -> String {
     let why = visible_name(delivery.failure.as_deref().unwrap_or_default());
     format!(
-        "{} A digest did not reach {}, and is in `greenlit inbox`: {why}",
+        "{} A digest did not reach {}, and is in `greenlit inbox`: {why}{}",
         style("!").yellow().bold(),
-        delivery.channel
+        delivery.channel,
+        if delivery.retry.is_some() {
+            ". It is tried again for a day."
+        } else {
+            ""
+        }
     )
 }
 
@@ -431,6 +442,7 @@ pub fn news(news: &News<'_>) -> String {
         News::Round(round) => name(round),
         News::Digest(digest) => style(visible_name(&digest.subject())).bold().to_string(),
         News::Undelivered(delivery) => undelivered(delivery),
+        News::Still(line) => style(format!("  {line}")).dim().to_string(),
         News::Waiting(waiting) => format!("Waiting. {}", next(waiting)),
         News::Retrying(error, pause) => {
             format!(

@@ -123,6 +123,17 @@ pub fn describe(envelope: &Envelope, is_whole: bool) -> String {
         visible_name(&task.title)
     );
     text.extend(task.block.iter().map(|block| visible(&block.reason) + "\n"));
+    if !view.unreviewed.is_empty() && !task.status().is_over() {
+        let files: Vec<String> = view
+            .unreviewed
+            .iter()
+            .map(|path| visible_name(path))
+            .collect();
+        text += &format!(
+            "It is not green until you have reviewed its changes to {}.\n",
+            files.join(", ")
+        );
+    }
     let is_sent_back = envelope.is_red && task.status() == Status::NeedsRevision;
     text.extend(
         task.feedback

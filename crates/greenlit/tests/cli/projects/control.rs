@@ -163,7 +163,7 @@ fn abandoning_closes_the_pull_request_and_signing_again_starts_on_a_new_branch()
             .iter()
             .map(|pull| text(&pull["state"]))
             .collect::<Vec<_>>(),
-        ["merged", "closed"]
+        ["closed"]
     );
     assert_eq!(
         (board.sources(), board.greenlit(&["inbox", "--json"]).json()),

@@ -10,7 +10,7 @@ use super::{hosted, local};
 /// the queue.
 fn queue_behind_the_first(board: &Board, items: &[String]) -> greenlit_testkit::Done {
     board.sign_plan("parallel: 8", &[items]);
-    let hold = board.forge().hold_next_merge();
+    let hold = board.forge().hold_next_push("greenlit/project/p");
     let running = board.start_project(&["run"]);
     hold.wait();
     board.release(&["go"]);
@@ -84,14 +84,17 @@ fn a_red_batch_is_halved_and_only_the_item_at_fault_goes_back_to_its_worker() {
 fn a_conflict_goes_back_to_its_worker() {
     let board = hosted();
     let items = [
-        item("a", "echo a >>src/list", &[]),
-        behind("b", "echo b >>src/list"),
+        item("a", "echo first a >src/list", &[]),
+        behind("b", "echo first b >src/list"),
         behind("c", "echo ok >src/c"),
     ];
     queue_behind_the_first(&board, &items)
         .says("b: sent back")
         .stands(0, "complete: a merged, b merged, c merged");
-    assert_eq!(board.file("greenlit/project/p", "src/list"), "first\nb\na");
+    assert_eq!(
+        board.file("greenlit/project/p", "src/list"),
+        "first b\nfirst a"
+    );
 }
 
 #[test]
@@ -106,10 +109,7 @@ fn a_reverted_item_stops_the_advance_until_it_is_done_again() {
     board.push("greenlit/project/p", "echo more >>src/b");
     board.push(
         "greenlit/project/p",
-        &format!(
-            "git revert --no-edit -m 1 {}",
-            text(&board.item("a")["commit"])
-        ),
+        &format!("git revert --no-edit {}", text(&board.item("a")["commit"])),
     );
 
     let stopped = board.project(&["run"]).says("has been reverted").stands(
@@ -195,21 +195,21 @@ fn under_pr_per_item_each_has_its_own_and_starts_from_what_it_depends_on() {
 #[test]
 fn resolving_a_conflict_cannot_erase_what_the_other_item_is_checked_for() {
     let board = hosted();
-    board.set_job(json!({ "command": ["sh", "-c", "[ $GREENLIT_ITEM = a ] || until [ -e \"$LATCH/go\" ]; do sleep 0.05; done; printf 'first\\n%s\\n' $GREENLIT_ITEM >src/list"] }));
-    let items = ["a", "b"].map(|id| item(id, "", &[&format!("check: `grep -x {id} src/list`")]));
+    board.set_job(json!({ "command": ["sh", "-c", "[ $GREENLIT_ITEM = a ] || until [ -e \"$LATCH/go\" ]; do sleep 0.05; done; echo first $GREENLIT_ITEM >src/list"] }));
+    let items = ["a", "b"].map(|id| item(id, "", &[&format!("check: `grep -w {id} src/list`")]));
     queue_behind_the_first(&board, &items)
         .says("item-a")
         .stands(1, "partially-complete: a merged, b failed");
-    assert_eq!(board.file("greenlit/project/p", "src/list"), "first\na");
+    assert_eq!(board.file("greenlit/project/p", "src/list"), "first a");
 }
 
 #[test]
 fn a_root_that_would_lose_an_item_to_the_main_line_blocks_and_says_so() {
     let board = local();
-    board.set_job(json!({ "command": ["sh", "-c", "printf 'first\\n%s\\n' ${GREENLIT_ITEM:-main} >src/list; echo ok >src/other"] }));
-    board.sign_plan("", &[&[item("a", "", &["check: `grep -x a src/list`"])]]);
+    board.set_job(json!({ "command": ["sh", "-c", "echo first ${GREENLIT_ITEM:-main} >src/list; echo ok >src/other"] }));
+    board.sign_plan("", &[&[item("a", "", &["check: `grep -w a src/list`"])]]);
     let root = board.project(&["run"]).exits(0).json()["task"].clone();
-    board.commit(&[("src/list", "first\nmain\n")]);
+    board.commit(&[("src/list", "first main\n")]);
     board
         .task(&["approve", text(&root)])
         .is_set_back("needs_revision");
@@ -287,7 +287,7 @@ fn a_stacked_pull_request_never_brings_in_work_that_was_not_approved() {
 
 /// The worker of `b` waits for `go`, and each keeps only its own line, also in a conflict.
 const KEEPS_ITS_OWN: &str = "[ $GREENLIT_ITEM = a ] || until [ -e \"$LATCH/go\" ]; do sleep 0.05; done; \
-    if grep -q LOST && [ -e \"$LATCH/listens\" ]; then echo a >>src/list; else printf 'first\\nof %s\\n' $GREENLIT_ITEM >src/list; fi";
+    if grep -q LOST && [ -e \"$LATCH/listens\" ]; then echo a >>src/list; else echo first of $GREENLIT_ITEM >src/list; fi";
 
 fn approve_the_loss(board: &Board, id: &str) {
     board
@@ -302,8 +302,8 @@ fn a_resolution_that_drops_an_item_with_no_check_waits_for_the_owner() {
     queue_behind_the_first(&board, &["a", "b"].map(|id| item(id, "", &[])))
         .says("drops one side's work in src/list")
         .stands(1, "partially-complete: a merged, b failed");
-    assert_eq!(board.file("greenlit/project/p", "src/list"), "first\nof a");
-    assert!(text(&board.task_of("b")["review"]).contains("+of a"));
+    assert_eq!(board.file("greenlit/project/p", "src/list"), "first of a");
+    assert!(text(&board.task_of("b")["review"]).contains("+first of a"));
     approve_the_loss(&board, "b");
     assert_eq!(
         board
@@ -322,7 +322,7 @@ fn a_worker_that_puts_dropped_work_back_needs_nobody() {
         .stands(0, "complete: a merged, b merged");
     assert_eq!(
         board.file("greenlit/project/p", "src/list"),
-        "first\nof b\na"
+        "first of b\na"
     );
 }
 

@@ -4,6 +4,7 @@ mod control;
 mod digests;
 mod drafting;
 mod merging;
+mod nights;
 mod rounds;
 mod signing;
 

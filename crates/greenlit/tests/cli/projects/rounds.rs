@@ -212,9 +212,9 @@ fn under_continue_only_those_that_depend_on_the_failed_item_wait_and_a_retry_fre
     );
     assert_eq!(short["taskStatus"], "awaiting_owner");
     assert!(
-        board.status(text(&short["task"]))["notes"]
-            .to_string()
-            .contains("not in it: b, d")
+        board
+            .sh("cat ../state/tasks/*/pulls.json")
+            .contains("not in it\\n\\n- **b**")
     );
 
     board

@@ -8,7 +8,7 @@ use crate::text;
 #[test]
 fn sync_branch_clears_the_green_and_a_conflict_changes_nothing() {
     let crew = local();
-    let id = committed(&crew, "echo mine >>src/list");
+    let id = committed(&crew, "echo first mine >src/list");
     crew.task(&["verify", &id]).is("verifying");
     crew.commit(&[("src/other", "theirs\n")]);
     assert_eq!(

@@ -217,6 +217,7 @@ fn a_pull_request_that_the_forge_refuses_blocks_the_task() {
 #[test]
 fn the_rules_wait_for_ci_and_send_back_what_it_fails() {
     let crew = on(Hosted::github());
+    crew.team(&[("ci", "required")]);
     let root = crew.add(None, "Root", "", &[]);
     crew.add(Some(&root), "Leaf", "echo a >src/a", &[]);
     let branch = crew
@@ -227,7 +228,7 @@ fn the_rules_wait_for_ci_and_send_back_what_it_fails() {
     crew.forge().set_ci(&head, "build", "pending");
     crew.task(&["pr-pass", &root]).is_refused("CI_PENDING");
     crew.forge().set_ci(&head, "build", "failure");
-    crew.forge().set_ci(&head, "DO: echo b >src/b", "failure");
+    crew.forge().fail_ci(&head, "lint", "DO: echo b >src/b");
     crew.forge().set_ci(&head, "build", "success");
     crew.task(&["pr-pass", &root]).is_refused("CI_RED");
 
@@ -235,7 +236,7 @@ fn the_rules_wait_for_ci_and_send_back_what_it_fails() {
     greenlit_testkit::wait_until("a new head", || crew.tip(text(&branch)) != head);
     crew.forge()
         .set_ci(&crew.tip(text(&branch)), "build", "success");
-    assert!(causes(&running.wait().is("awaiting_owner")).contains(&"pr-fail"));
+    assert!(causes(&running.wait().is("awaiting_owner")).contains(&"a failure in CI"));
 }
 
 #[test]

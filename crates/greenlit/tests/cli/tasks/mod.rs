@@ -3,11 +3,13 @@
 mod agents;
 mod branches;
 mod forges;
+mod protected;
 mod refs;
 mod restore;
 mod running;
 
 mod verbs;
+mod watching;
 
 use greenlit_testkit::crew::Crew;
 use greenlit_testkit::forge::Hosted;

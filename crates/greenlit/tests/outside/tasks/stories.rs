@@ -10,17 +10,17 @@ use serde_json::{Value, json};
 pub fn a_tree_reaches_the_main_line_through_every_mishap(crew: &Crew) {
     let forge = crew.forge();
     let main = crew.tip("main");
-    crew.team(&[("qa", "person"), ("reviewer", "person")]);
+    crew.team(&[("qa", "person"), ("reviewer", "person"), ("ci", "required")]);
     let [qa, reviewer] = ["qa", "reviewer"].map(|role| crew.token(role, role));
     let root = crew.add(None, "The release", "", &[]);
     let cell = crew.add(Some(&root), "The list", "", &[]);
     let one = crew.add(
         Some(&cell),
         "Add one",
-        "echo one >>src/list",
+        "echo first one >src/list",
         &["--criteria", "It says one"],
     );
-    let two = crew.add(Some(&cell), "Add two", "echo two >>src/list", &[]);
+    let two = crew.add(Some(&cell), "Add two", "echo first two >src/list", &[]);
     let three = crew.add(
         Some(&cell),
         "Add three",
@@ -98,7 +98,10 @@ pub fn a_tree_reaches_the_main_line_through_every_mishap(crew: &Crew) {
     );
     let files = ["list", "three", "checked", "reviewed"]
         .map(|name| crew.file("main", &format!("src/{name}")));
-    assert_eq!(files, ["first\ntwo\none", "one", "checked", "reviewed"]);
+    assert_eq!(
+        files,
+        ["first two\nfirst one", "first one", "checked", "reviewed"]
+    );
     let pulls = forge.pulls();
     assert_eq!(
         pulls

@@ -1,19 +1,28 @@
 //! GitHub and GitHub Enterprise.
 
+mod ci;
+mod rules;
+
 use async_trait::async_trait;
 use greenlit_core::ids::ObjectId;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
+use crate::ci::Run;
 use crate::dialect::{
-    self, Account, Dialect, Label, Mergeability, Remark, Repository, Run, Seen, Sent, Written,
+    self, Account, Dialect, Label, Mergeability, Remark, Repository, Seen, Sent, Written,
 };
 use crate::http::{Http, lacking, with_query};
 use crate::issues::{self, Filed};
-use crate::{Error, Kind, Method, NewPull, Pull, PullState, Result};
+use crate::{Access, Error, Kind, Method, NewPull, Pull, PullState, Result, Rules};
 
 const MARK_READY: &str = "mutation($id: ID!) { markPullRequestReadyForReview(input: {pullRequestId: $id}) { pullRequest { isDraft } } }";
+const IS_QUEUED: &str =
+    "query($id: ID!) { node(id: $id) { ... on PullRequest { isInMergeQueue } } }";
+const ENQUEUE: &str = "mutation($id: ID!, $head: GitObjectID!) { enqueuePullRequest(input: {pullRequestId: $id, expectedHeadOid: $head}) { clientMutationId } }";
+const DEQUEUE: &str =
+    "mutation($id: ID!) { dequeuePullRequest(input: {id: $id}) { clientMutationId } }";
 
 pub(crate) struct GitHub(pub(crate) Http);
 
@@ -32,6 +41,7 @@ struct PullRequest {
     /// Until it is merged, this is a trial merge.
     merge_commit_sha: Option<String>,
     mergeable: Option<bool>,
+    mergeable_state: Option<String>,
     labels: Vec<Label>,
     requested_reviewers: Option<Vec<Account>>,
 }
@@ -61,71 +71,10 @@ struct LineComment {
     #[serde(flatten)]
     remark: Remark,
     pull_request_review_id: Option<u64>,
+    in_reply_to_id: Option<u64>,
     path: String,
     line: Option<u64>,
     original_line: Option<u64>,
-}
-
-#[derive(Deserialize)]
-struct Status {
-    id: u64,
-    context: String,
-    state: String,
-    description: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct CheckRun {
-    id: u64,
-    name: String,
-    status: String,
-    conclusion: Option<String>,
-    app: Option<Id>,
-    check_suite: Option<Id>,
-}
-
-impl CheckRun {
-    fn app(&self) -> Option<u64> {
-        self.app.as_ref().map(|app| app.id)
-    }
-
-    fn was_called_off(&self) -> bool {
-        matches!(self.conclusion.as_deref(), Some("cancelled" | "stale"))
-    }
-}
-
-/// Each run of a workflow is a suite, and a re-run stays in its suite. So a pass in one never hides
-/// a failure in another. A job that was cancelled gives way to a later one of its name, as when a
-/// new run of a workflow takes its place.
-fn runs_of(checks: &[CheckRun]) -> Vec<Run> {
-    let is_replaced = |check: &CheckRun| {
-        check.was_called_off()
-            && checks.iter().any(|other| {
-                other.id > check.id && other.name == check.name && other.app() == check.app()
-            })
-    };
-    let run = |check: &CheckRun| {
-        let passed = matches!(
-            check.conclusion.as_deref(),
-            Some("success" | "neutral" | "skipped")
-        );
-        Run {
-            name: check.name.clone(),
-            series: format!(
-                "app {:?}, suite {:?}",
-                check.app(),
-                check.check_suite.as_ref().map(|suite| suite.id)
-            ),
-            id: check.id,
-            passed: (check.status == "completed").then_some(passed),
-            description: String::new(),
-        }
-    };
-    checks
-        .iter()
-        .filter(|check| !is_replaced(check))
-        .map(run)
-        .collect()
 }
 
 impl PullRequest {
@@ -153,6 +102,9 @@ impl PullRequest {
             head: Some(self.head.sha),
             mergeability: match self.mergeable {
                 None => Mergeability::Checking,
+                Some(true) if self.mergeable_state.as_deref() == Some("behind") => {
+                    Mergeability::Behind
+                }
                 Some(true) => Mergeability::Settled,
                 Some(false) => Mergeability::Conflict,
             },
@@ -174,6 +126,37 @@ impl GitHub {
             .await?
             .found()?
             .ok_or_else(|| dialect::no_pull(number))
+    }
+
+    /// For what the REST API cannot do. The query gets the pull request as `$id`.
+    async fn ask_about(
+        &self,
+        number: u64,
+        query: &str,
+        mut variables: Value,
+        purpose: &str,
+    ) -> Result<Value> {
+        let mut url = self.0.api(&["graphql"])?;
+        url.set_path(&url.path().replace("/api/v3/graphql", "/api/graphql"));
+        variables["id"] = self.pull_request(number).await?.node_id.into();
+        let reply = self
+            .0
+            .post(url, json!({ "query": query, "variables": variables }))
+            .await?
+            .ok()?;
+        let what = format!(
+            "pull request {number} could not be {purpose}: {}",
+            reply.said
+        );
+        match &reply.body["errors"][0] {
+            Value::Null => Ok(reply.body["data"].clone()),
+            error if error["type"] == "RATE_LIMITED" => Err(Error::Unavailable {
+                what,
+                retry_after: Some(std::time::Duration::from_secs(60)),
+            }),
+            error if error["type"] == "FORBIDDEN" => Err(lacking(Kind::GitHub, what)),
+            _ => Err(Error::Refused(what)),
+        }
     }
 
     /// A fine-grained token's rights cannot be read. GitHub checks them before a request's content,
@@ -198,7 +181,18 @@ impl Dialect for GitHub {
         &self.0
     }
 
-    async fn check_rights(&self, user: &str) -> Result<String> {
+    async fn check_rights(&self, user: &str) -> Result<Access> {
+        if let Some(lease) = self.0.lease().await? {
+            lease.check_rights()?;
+            return Ok(Access {
+                user: user.into(),
+                default_branch: dialect::visible::<Repository>(&self.0)
+                    .await?
+                    .default_branch,
+                may_change_workflows: lease.permissions["workflows"] == "write",
+            });
+        }
+        let mut may_change_workflows = true;
         let Repository {
             default_branch,
             private,
@@ -213,6 +207,7 @@ impl Dialect for GitHub {
             .filter(|all| !all.is_empty())
         {
             Some(scopes) => {
+                may_change_workflows = scopes.split(',').any(|scope| scope.trim() == "workflow");
                 let suffices =
                     |scope: &str| scope == "repo" || (scope == "public_repo" && !private);
                 if !scopes.split(',').map(str::trim).any(suffices) {
@@ -235,7 +230,15 @@ impl Dialect for GitHub {
                 .await?;
             }
         }
-        Ok(default_branch)
+        Ok(Access {
+            user: user.into(),
+            default_branch,
+            may_change_workflows,
+        })
+    }
+
+    async fn rules(&self, branch: &str) -> Result<Rules> {
+        rules::of(&self.0, branch).await
     }
 
     async fn can_write(&self, user: &str) -> Result<bool> {
@@ -338,29 +341,43 @@ impl Dialect for GitHub {
             .map(drop)
     }
 
-    /// The REST API cannot do it.
     async fn mark_ready(&self, number: u64, _: &str) -> Result<()> {
-        let mut url = self.0.api(&["graphql"])?;
-        url.set_path(&url.path().replace("/api/v3/graphql", "/api/graphql"));
-        let variables = json!({ "id": self.pull_request(number).await?.node_id });
-        let reply = self
-            .0
-            .post(url, json!({ "query": MARK_READY, "variables": variables }))
-            .await?
-            .ok()?;
-        let what = format!(
-            "pull request {number} could not be marked as ready: {}",
-            reply.said
-        );
-        match &reply.body["errors"][0] {
-            Value::Null => Ok(()),
-            error if error["type"] == "RATE_LIMITED" => Err(Error::Unavailable {
-                what,
-                retry_after: Some(std::time::Duration::from_secs(60)),
-            }),
-            error if error["type"] == "FORBIDDEN" => Err(lacking(Kind::GitHub, what)),
-            _ => Err(Error::Refused(what)),
+        self.ask_about(number, MARK_READY, json!({}), "marked as ready")
+            .await
+            .map(drop)
+    }
+
+    async fn is_queued(&self, number: u64) -> Result<bool> {
+        let data = self
+            .ask_about(
+                number,
+                IS_QUEUED,
+                json!({}),
+                "looked for in the merge queue",
+            )
+            .await?;
+        Ok(data["node"]["isInMergeQueue"] == true)
+    }
+
+    async fn enqueue(&self, number: u64, head: &ObjectId) -> Result<Sent> {
+        match self
+            .ask_about(
+                number,
+                ENQUEUE,
+                json!({ "head": head }),
+                "put in the merge queue",
+            )
+            .await
+        {
+            Err(Error::Refused(why)) => Ok(Sent::Declined(why)),
+            asked => asked.map(|_| Sent::Accepted),
         }
+    }
+
+    async fn dequeue(&self, number: u64) -> Result<()> {
+        self.ask_about(number, DEQUEUE, json!({}), "taken out of the merge queue")
+            .await
+            .map(drop)
     }
 
     async fn written(&self, number: u64) -> Result<Vec<Written>> {
@@ -411,34 +428,40 @@ impl Dialect for GitHub {
         dialect::review_or_comment(&self.0, number, requests_changes, body).await
     }
 
-    async fn statuses(&self, commit: &ObjectId) -> Result<Vec<Run>> {
-        let statuses: Vec<Status> = self
+    /// Only the first comment of a thread takes replies.
+    async fn post_reply(&self, number: u64, id: u64, _: &str, body: &str) -> Result<()> {
+        let on_lines: Vec<LineComment> = self
             .0
-            .list(
-                self.0.repo(&["commits", commit.as_str(), "statuses"])?,
-                None,
-            )
+            .list(self.pull_url(number, &["comments"])?, None)
             .await?;
-        let run = |status: Status| Run {
-            name: status.context,
-            series: String::new(),
-            id: status.id,
-            passed: (status.state != "pending").then(|| status.state == "success"),
-            description: status.description.unwrap_or_default(),
-        };
-        Ok(statuses.into_iter().map(run).collect())
+        let first = on_lines
+            .iter()
+            .find(|it| it.remark.id == id)
+            .and_then(|it| it.in_reply_to_id)
+            .unwrap_or(id);
+        let url = self.pull_url(number, &["comments", &first.to_string(), "replies"])?;
+        self.0
+            .post(url, json!({ "body": body }))
+            .await?
+            .ok()
+            .map(drop)
+    }
+
+    async fn statuses(&self, commit: &ObjectId) -> Result<Vec<Run>> {
+        ci::statuses(&self.0, commit).await
     }
 
     async fn runs(&self, commit: &ObjectId) -> Result<Vec<Run>> {
-        // The default filter goes by the time of completion, which a run in progress does not have.
-        let url = with_query(
-            self.0.repo(&["commits", commit.as_str(), "check-runs"])?,
-            &[("filter", "all")],
-        );
-        let checks: Vec<CheckRun> = self.0.list(url, Some("check_runs")).await?;
-        let mut runs = self.statuses(commit).await?;
-        runs.extend(runs_of(&checks));
-        Ok(runs)
+        ci::runs(&self.0, commit).await
+    }
+
+    async fn log(&self, _: &ObjectId, run: &Run) -> Result<String> {
+        self.0
+            .log(
+                self.0
+                    .repo(&["actions", "jobs", &run.id.to_string(), "logs"])?,
+            )
+            .await
     }
 
     async fn post_status(
@@ -468,6 +491,8 @@ impl Dialect for GitHub {
             .any(|it| reply.said.contains(it));
         if reply.status == 409 || is_passing {
             Ok(Sent::NotYet)
+        } else if reply.said.contains("through the merge queue") {
+            Ok(Sent::ForTheQueue)
         } else {
             dialect::sent(reply)
         }
@@ -491,29 +516,5 @@ impl Dialect for GitHub {
         self.0
             .list(with_query(self.0.repo(&["issues"])?, &query), None)
             .await
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn check(id: u64, suite: u64, conclusion: &str) -> CheckRun {
-        let suite = json!({ "id": suite });
-        let check = json!({ "id": id, "name": "test", "status": "completed", "conclusion": conclusion, "check_suite": suite });
-        serde_json::from_value(check).unwrap()
-    }
-
-    #[test]
-    fn a_job_of_another_workflow_replaces_a_cancelled_one_and_not_a_failed_one() {
-        let runs = runs_of(&[
-            check(1, 1, "failure"),
-            check(2, 2, "cancelled"),
-            check(3, 3, "success"),
-            check(4, 3, "failure"),
-        ]);
-        assert_eq!(runs.iter().map(|run| run.id).collect::<Vec<_>>(), [1, 3, 4]);
-        assert_ne!(runs[0].series, runs[1].series);
-        assert_eq!(runs[1].series, runs[2].series);
     }
 }

@@ -1,6 +1,6 @@
 //! GitLab. A pull request is a merge request, and its number is the `iid`.
 
-use std::collections::BTreeMap;
+mod ci;
 
 use async_trait::async_trait;
 use greenlit_core::ids::ObjectId;
@@ -8,12 +8,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::dialect::{
-    self, Account, Dialect, Label, Mergeability, Remark, Run, Seen, Sent, Written,
-};
+use crate::ci::Run;
+use crate::dialect::{self, Account, Dialect, Label, Mergeability, Remark, Seen, Sent, Written};
 use crate::http::{Http, Reply, lacking, with_query};
 use crate::issues::{self, Filed};
-use crate::{Kind, Method, NewPull, Pull, PullState, Result, STATUS_NAME};
+use crate::{Access, Error, Kind, Method, NewPull, Pull, PullState, Result, Rules};
 
 /// The lowest role that can push.
 const DEVELOPER: u64 = 30;
@@ -63,27 +62,6 @@ struct Position {
     old_line: Option<u64>,
 }
 
-/// A job of a pipeline, or a status from outside, which GitLab also puts in a pipeline.
-#[derive(Deserialize)]
-struct Status {
-    id: u64,
-    name: String,
-    status: String,
-    description: Option<String>,
-    #[serde(default)]
-    allow_failure: bool,
-    pipeline_id: Option<u64>,
-}
-
-#[derive(Deserialize)]
-struct Pipeline {
-    id: u64,
-    #[serde(rename = "ref")]
-    branch: String,
-    status: String,
-    source: String,
-}
-
 impl MergeRequest {
     fn seen(self) -> Result<Seen> {
         // A fast-forward leaves no merge commit.
@@ -101,6 +79,7 @@ impl MergeRequest {
             "unchecked" | "checking" | "preparing" | "approvals_syncing" | "ci_still_running" => {
                 Mergeability::Checking
             }
+            "need_rebase" => Mergeability::Behind,
             "conflict" | "broken_status" => Mergeability::Conflict,
             _ => Mergeability::Settled,
         };
@@ -124,51 +103,15 @@ impl MergeRequest {
     }
 }
 
-impl Status {
-    fn run(&self) -> Run {
-        let passed = match self.status.as_str() {
-            "success" | "skipped" => Some(true),
-            "failed" | "canceled" => Some(self.allow_failure),
-            "manual" if self.allow_failure => Some(true),
-            _ => None,
-        };
-        let description = self.description.clone().unwrap_or_default();
-        Run {
-            name: self.name.clone(),
-            series: String::new(),
-            id: self.id,
-            passed,
-            description,
-        }
-    }
-}
-
-impl Pipeline {
-    /// What its jobs do not show: that more are to come, or that it failed before it had any. Its
-    /// own status cannot be taken as it is, because greenlit's status counts towards it.
-    fn run(&self, statuses: &[Status]) -> Option<Run> {
-        let is_failed_job =
-            |job: &Status| job.pipeline_id == Some(self.id) && job.run().passed == Some(false);
-        let passed = match self.status.as_str() {
-            "success" | "skipped" => return None,
-            "failed" | "canceled" if statuses.iter().any(is_failed_job) => return None,
-            "failed" | "canceled" => Some(false),
-            _ => None,
-        };
-        Some(Run {
-            name: "pipeline".into(),
-            series: self.branch.clone(),
-            id: self.id,
-            passed,
-            description: String::new(),
-        })
-    }
-}
-
 impl GitLab {
     fn request_url(&self, number: u64, rest: &[&str]) -> Result<Url> {
         self.0
             .repo(&[&["merge_requests", number.to_string().as_str()], rest].concat())
+    }
+
+    fn train_url(&self, number: u64) -> Result<Url> {
+        self.0
+            .repo(&["merge_trains", "merge_requests", &number.to_string()])
     }
 
     async fn merge_request(&self, number: u64) -> Result<MergeRequest> {
@@ -192,16 +135,6 @@ impl GitLab {
         Ok(accounts
             .into_iter()
             .find(|account| account.name().eq_ignore_ascii_case(name)))
-    }
-
-    async fn jobs(&self, commit: &ObjectId) -> Result<Vec<Status>> {
-        self.0
-            .list(
-                self.0
-                    .repo(&["repository", "commits", commit.as_str(), "statuses"])?,
-                None,
-            )
-            .await
     }
 }
 
@@ -237,7 +170,7 @@ impl Dialect for GitLab {
             .collect()
     }
 
-    async fn check_rights(&self, user: &str) -> Result<String> {
+    async fn check_rights(&self, user: &str) -> Result<Access> {
         // Only an access token can describe itself. Another kind is judged by what it is refused.
         let token = self
             .0
@@ -260,7 +193,30 @@ impl Dialect for GitLab {
             return Err(dialect::may_not_push(&self.0, user));
         }
         // An empty project may have none yet.
-        Ok(project["default_branch"].as_str().unwrap_or("main").into())
+        let default_branch = project["default_branch"].as_str().unwrap_or("main").into();
+        Ok(Access {
+            user: user.into(),
+            default_branch,
+            may_change_workflows: true,
+        })
+    }
+
+    /// Whether a merge leaves a merge commit is the project's own choice. Only squashing is the caller's.
+    async fn rules(&self, branch: &str) -> Result<Rules> {
+        let project: Value = dialect::visible(&self.0).await?;
+        let url = self.0.repo(&["repository", "branches", branch])?;
+        let branch: Value = self.0.get(url).await?.found()?.unwrap_or_default();
+        Ok(Rules {
+            methods: match project["squash_option"].as_str() {
+                _ if project["merge_trains_enabled"] == true => vec![Method::Queue],
+                Some("never") => vec![Method::Merge],
+                Some("always") => vec![Method::Squash],
+                _ => vec![Method::Squash, Method::Merge],
+            },
+            checks: Vec::from_iter(ci::is_required(&project).then(|| "*".into())),
+            is_protected: branch["protected"] == true,
+            ..Rules::default()
+        })
     }
 
     async fn can_write(&self, user: &str) -> Result<bool> {
@@ -417,26 +373,43 @@ impl Dialect for GitLab {
             .map(drop)
     }
 
+    async fn post_reply(&self, number: u64, id: u64, _: &str, body: &str) -> Result<()> {
+        let threads: Vec<Value> = self
+            .0
+            .list(self.request_url(number, &["discussions"])?, None)
+            .await?;
+        let has_it = |thread: &&Value| {
+            thread["notes"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .any(|note| note["id"] == id)
+        };
+        let thread = threads
+            .iter()
+            .find(has_it)
+            .and_then(|thread| thread["id"].as_str());
+        let thread = thread.ok_or_else(|| Error::Refused(format!("there is no note {id}")))?;
+        let url = self.request_url(number, &["discussions", thread, "notes"])?;
+        self.0
+            .post(url, json!({ "body": body }))
+            .await?
+            .ok()
+            .map(drop)
+    }
+
     async fn statuses(&self, commit: &ObjectId) -> Result<Vec<Run>> {
-        Ok(self.jobs(commit).await?.iter().map(Status::run).collect())
+        ci::statuses(&self.0, commit).await
     }
 
     async fn runs(&self, commit: &ObjectId) -> Result<Vec<Run>> {
-        let url = with_query(self.0.repo(&["pipelines"])?, &[("sha", commit.as_str())]);
-        let mut pipelines: Vec<Pipeline> = self.0.list(url, None).await?;
-        let jobs = self.jobs(commit).await?;
-        // GitLab makes an external pipeline only to hold statuses, which speak for themselves.
-        pipelines.retain(|pipeline| pipeline.source != "external");
-        pipelines.sort_by_key(|pipeline| pipeline.id);
-        let newest: BTreeMap<_, _> = pipelines
-            .iter()
-            .map(|pipeline| (&pipeline.branch, pipeline))
-            .collect();
-        Ok(jobs
-            .iter()
-            .map(Status::run)
-            .chain(newest.values().filter_map(|pipeline| pipeline.run(&jobs)))
-            .collect())
+        ci::runs(&self.0, commit).await
+    }
+
+    async fn log(&self, _: &ObjectId, run: &Run) -> Result<String> {
+        self.0
+            .log(self.0.repo(&["jobs", &run.id.to_string(), "trace"])?)
+            .await
     }
 
     async fn post_status(
@@ -445,13 +418,33 @@ impl Dialect for GitLab {
         is_green: bool,
         description: &str,
     ) -> Result<()> {
-        let state = if is_green { "success" } else { "failed" };
-        let status = json!({ "name": STATUS_NAME, "state": state, "description": description });
-        self.0
-            .post(self.0.repo(&["statuses", commit.as_str()])?, status)
+        ci::post_status(&self.0, commit, is_green, description).await
+    }
+
+    async fn is_queued(&self, number: u64) -> Result<bool> {
+        let car = self
+            .0
+            .get(self.train_url(number)?)
             .await?
-            .ok()
-            .map(drop)
+            .found::<Value>()?;
+        Ok(
+            car.is_some_and(|car| {
+                !matches!(car["status"].as_str(), Some("merged" | "skip_merged"))
+            }),
+        )
+    }
+
+    async fn enqueue(&self, number: u64, head: &ObjectId) -> Result<Sent> {
+        dialect::sent(
+            self.0
+                .post(self.train_url(number)?, json!({ "sha": head }))
+                .await?,
+        )
+    }
+
+    async fn dequeue(&self, number: u64) -> Result<()> {
+        let url = self.request_url(number, &["cancel_merge_when_pipeline_succeeds"])?;
+        self.0.post(url, json!({})).await?.ok().map(drop)
     }
 
     async fn send_merge(
