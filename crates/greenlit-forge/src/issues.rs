@@ -25,6 +25,7 @@ pub(crate) struct Filed {
     html_url: String,
     state: String,
     pub(crate) created_at: Timestamp,
+    updated_at: Option<Timestamp>,
     labels: Option<Vec<Tag>>,
     pull_request: Option<IgnoredAny>,
     #[serde(default)]
@@ -65,6 +66,7 @@ impl Filed {
             body: self.body.unwrap_or_default(),
             author: self.user.unwrap_or_default().name().into(),
             url: self.html_url,
+            updated: self.updated_at,
             is_open: matches!(self.state.as_str(), "open" | "opened"),
         })
     }

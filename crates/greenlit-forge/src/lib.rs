@@ -192,6 +192,8 @@ pub struct Issue {
     pub author: String,
     pub url: String,
     pub is_open: bool,
+    /// A new label changes it too.
+    pub updated: Option<jiff::Timestamp>,
 }
 
 #[async_trait]

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use greenlit_core::approval::Approved;
 use greenlit_core::door::{Status, Verb};
 use greenlit_core::ids::RunId;
 use greenlit_core::state::RunState;
@@ -54,10 +55,26 @@ pub fn cannot(verb: Verb, run: &Run) -> Error {
 pub async fn hold(owner: Owner<'_>, id: &RunId, verb: Verb) -> Result<LockedRun> {
     let profile = owner.profile();
     let locked = take(&profile.home, id, verb).await?;
-    if locked.run.verbs().contains(&verb) {
-        Ok(locked)
-    } else {
+    if !locked.run.verbs().contains(&verb) {
         Err(cannot(verb, &locked.run))
+    } else if verb == Verb::Accept
+        && locked
+            .run
+            .state
+            .request
+            .approved
+            .iter()
+            .any(Approved::is_deferred)
+    {
+        let what = format!(
+            "run {id} builds on a project's changes to tests, which have not been reviewed"
+        );
+        Err(Error::refused(
+            what,
+            "bring its work in through the project, or merge its branch yourself",
+        ))
+    } else {
+        Ok(locked)
     }
 }
 

@@ -83,6 +83,9 @@ pub async fn verify_receipt(
         };
         repo.resolve(needed.as_str()).await?.ok_or_else(missing)?;
     }
+    if claim.judgement.approved_by.as_deref() == Some(greenlit_core::approval::DEFERRED) {
+        return bad("it is for a project's work whose changes to tests have not been reviewed");
+    }
     if repo.tree_of(&commit).await? != claim.judgement.tree {
         return bad("the commit's tree is not the one that it names");
     }

@@ -1,12 +1,14 @@
 //! `tasks.db`: the truth about what spans runs. Only this crate writes SQL.
 
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::thread::ThreadId;
 use std::time::{Duration, Instant};
 
 use greenlit_core::Logged;
+use greenlit_core::project::{ItemHashes, Project};
+use greenlit_core::task::Task;
 use greenlit_error::{Error, Loss, Result};
 use greenlit_fs::files;
 use greenlit_git::Repo;
@@ -16,6 +18,7 @@ use serde::de::DeserializeOwned;
 use crate::backups::{Backups, was_made, witness_of};
 use crate::home::Home;
 use crate::migrations::Schema;
+use crate::parsed::Parsed;
 use crate::{backups, migrations};
 
 /// For a command that goes on for long. Any other has its backup made when it ends.
@@ -64,6 +67,9 @@ pub struct Store {
     transacting: Mutex<Option<ThreadId>>,
     /// When it last saw to the backup, and how many rows it had changed by then.
     backed_up: Mutex<(Instant, u64)>,
+    /// A running project reads itself, and all its tasks, at each step of each item.
+    pub(crate) project: Parsed<(Project, Arc<ItemHashes>)>,
+    pub(crate) project_tasks: Parsed<Task>,
 }
 
 /// Nothing that these mutexes guard is left half changed by a panic.
@@ -115,6 +121,8 @@ impl Store {
             turn: Mutex::default(),
             transacting: Mutex::default(),
             backed_up: Mutex::new((Instant::now(), 0)),
+            project: Parsed::default(),
+            project_tasks: Parsed::default(),
         };
         if is_witnessed && store.using(migrations::version)? == 0 {
             return Err(store.lost(Loss::Empty));
@@ -196,12 +204,22 @@ impl Store {
         from: &str,
         values: impl Params,
     ) -> Result<Vec<T>> {
-        let rows: Vec<String> = self.using(|connection| {
+        self.rows(from, values)?
+            .iter()
+            .map(|row| self.parse(row))
+            .collect()
+    }
+
+    pub(crate) fn rows(&self, from: &str, values: impl Params) -> Result<Vec<String>> {
+        self.using(|connection| {
             connection
                 .prepare(&format!("SELECT body FROM {from}"))?
                 .query_map(values, |row| row.get(0))?
                 .collect()
-        })?;
+        })
+    }
+
+    pub(crate) fn parse<T: DeserializeOwned>(&self, row: &str) -> Result<T> {
         let damaged = |error: serde_json::Error| match error.is_data() {
             true => Error::Damaged {
                 file: self.file.clone(),
@@ -209,9 +227,7 @@ impl Store {
             },
             false => self.lost(backups::damaged(error)),
         };
-        rows.iter()
-            .map(|row| serde_json::from_str(row).map_err(damaged))
-            .collect()
+        serde_json::from_str(row).map_err(damaged)
     }
 
     /// Changes whenever another connection has written.

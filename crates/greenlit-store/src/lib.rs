@@ -18,6 +18,7 @@ pub mod lookup;
 mod migrations;
 pub mod moves;
 pub mod outbox;
+mod parsed;
 pub mod playbooks;
 pub mod profile;
 pub mod projects;

@@ -1,8 +1,10 @@
 //! Projects and proposals. Each write of a project reads it afresh in its own transaction, so none
 //! is lost to another.
 
+use std::sync::Arc;
+
 use greenlit_core::ids::{JobName, RunId};
-use greenlit_core::project::{Item, Project, ProjectProgress};
+use greenlit_core::project::{Item, ItemHashes, Project, ProjectProgress};
 use greenlit_error::{Error, Result};
 use greenlit_fs::At;
 use greenlit_notify::Digest;
@@ -38,6 +40,10 @@ impl Proposal {
     pub fn is_pending(&self) -> bool {
         self.status == Fate::Pending
     }
+}
+
+fn no_project(id: &str) -> Error {
+    Error::refused(format!("there is no project `{id}`"), "sign its plan")
 }
 
 impl Store {
@@ -86,28 +92,40 @@ impl Store {
         self.bodies("projects", [])
     }
 
+    fn hashed_project(&self, id: &str) -> Result<Option<(Project, Arc<ItemHashes>)>> {
+        let rows = self.rows("projects WHERE repo = ?1 AND id = ?2", [&self.repo, id])?;
+        let parse = |row: &str| {
+            let project: Project = self.parse(row)?;
+            let hashes = Arc::new(project.signed.plan.item_hashes());
+            Ok((project, hashes))
+        };
+        Ok(self.project.of(rows, parse)?.pop())
+    }
+
     pub fn find_project(&self, id: &str) -> Result<Option<Project>> {
-        Ok(self
-            .bodies("projects WHERE repo = ?1 AND id = ?2", [&self.repo, id])?
-            .pop())
+        Ok(self.hashed_project(id)?.map(|(project, _)| project))
     }
 
     pub fn project(&self, id: &str) -> Result<Project> {
-        self.find_project(id)?
-            .ok_or_else(|| Error::refused(format!("there is no project `{id}`"), "sign its plan"))
+        self.find_project(id)?.ok_or_else(|| no_project(id))
     }
 
     pub fn tasks_of(&self, id: &JobName) -> Result<Vec<greenlit_core::task::Task>> {
-        self.bodies(
+        let rows = self.rows(
             "tasks WHERE repo = ?1 AND body ->> '$.part.project' = ?2 ORDER BY rowid",
             [&self.repo, id.as_str()],
-        )
+        )?;
+        self.project_tasks.of(rows, |row| self.parse(row))
     }
 
     pub fn progress(&self, id: &JobName) -> Result<ProjectProgress> {
-        Ok(ProjectProgress::of(
-            self.project(id.as_str())?,
+        let (project, hashes) = self
+            .hashed_project(id.as_str())?
+            .ok_or_else(|| no_project(id.as_str()))?;
+        Ok(ProjectProgress::with_hashes(
+            project,
             self.tasks_of(id)?,
+            &hashes,
         ))
     }
 

@@ -82,7 +82,8 @@ impl Store {
     /// Those of a tree for which something has been allowed.
     pub fn with_approvals(&self, root: &TaskId) -> Result<Vec<Task>> {
         self.bodies(
-            "tasks WHERE root = ?1 AND (json_array_length(body, '$.approved') OR json_array_length(body, '$.deferred')) ORDER BY rowid",
+            // It is asked at each judgement, and a search is far quicker than having SQLite parse each body.
+            r#"tasks WHERE root = ?1 AND (body GLOB '*"approved":[[]{*' OR body GLOB '*"deferred":[[]*') ORDER BY rowid"#,
             [root.as_str()],
         )
     }

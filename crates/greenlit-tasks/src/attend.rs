@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use greenlit_core::ids::TaskId;
 use greenlit_core::outcome::Outcome;
-use greenlit_core::task::{Cause, Effect, GREENLIT, Incident, Task, decide};
+use greenlit_core::task::{Cause, Code, Effect, GREENLIT, Incident, Role, Task, decide};
 use greenlit_error::{Error, Result};
 
 use crate::drive::Driver;
 use crate::replies;
+use crate::team::Player;
 
 pub struct Attendant<'a> {
     pub(crate) driver: Arc<Driver<'a>>,
@@ -26,37 +27,56 @@ impl Attendant<'_> {
             task.status().is_in_review() && task.owed.iter().any(|one| one.is_question);
         let is_sent_back =
             task.status().takes_work() && task.carried.is_none() && !is_projects_turn;
-        Ok((has_a_question || is_sent_back) && crate::tree::check_project(store, task).is_ok())
+        let team = &self.driver.team;
+        let is_for_a_worker =
+            (has_a_question || is_sent_back) && team.player(Role::Dev) != Player::Person;
+        let is_to_review = decide::review_turn(task.status())
+            .is_some_and(|turn| team.player(turn.role) == Player::Worker);
+        Ok((is_for_a_worker || is_to_review) && crate::tree::check_project(store, task).is_ok())
     }
 
-    /// Looks at the task's pull request, and does what that calls for.
+    /// Looks at the task's pull request, and does what that calls for. An error may only be what holds it up.
     pub async fn attend(&self, id: &TaskId) -> Result<()> {
         let driver = &self.driver;
         let Some(mut locked) = driver.locks.try_lock(id)? else {
             return Ok(());
         };
-        if !driver.team.is_on("watch") {
-            if locked.merge_order().is_some() {
-                driver.follow_the_rules(&mut locked).await;
-            }
-            return Ok(());
-        }
-        driver.watcher.notice_here(&mut locked, GREENLIT).await?;
-        driver.watcher.notice_forge(&mut locked).await?;
-        match driver.look_after(&mut locked, false).await {
-            Err(Error::Verb(refusal)) if refusal.code != greenlit_core::task::Code::ForgeDenied => {
-                driver.holdups.add(id, refusal.into())
+        let was_ordered = locked.merge_order().is_some();
+        let watches = driver.team.is_on("watch");
+        let looked = if watches {
+            driver.watcher.notice_here(&mut locked, GREENLIT).await?;
+            driver.watcher.notice_forge(&mut locked).await?;
+            driver.look_after(&mut locked, false).await
+        } else if was_ordered {
+            driver.merger.land(&mut locked).await
+        } else {
+            Ok(())
+        };
+        match looked {
+            Err(Error::Verb(refusal)) if refusal.code != Code::ForgeDenied => {
+                if was_ordered && locked.merge_order().is_none() {
+                    replies::after_a_refused_merge(&mut locked, &refusal.message);
+                    locked.save()?;
+                }
+                driver.holdups.add(id, refusal.into());
             }
             looked => looked?,
         }
-        let wants_work = self.wants_work(&locked.task)?;
+        driver.outbox.flush(&mut locked).await?;
         let has_stopped = locked.task.block.is_some() && !locked.task.owed.is_empty();
+        let wants_work = watches && (has_stopped || self.wants_work(&locked.task)?);
         drop(locked);
-        if wants_work || has_stopped {
-            self.work(id).await
-        } else {
-            Ok(())
+        if wants_work {
+            self.work(id).await?;
         }
+        let passes = |error: &Error| matches!(error, Error::Verb(refusal) if refusal.code.passes() || refusal.code == Code::NoCi);
+        driver
+            .holdups
+            .take()
+            .into_iter()
+            .map(|(_, error)| error)
+            .find(|error| !passes(error))
+            .map_or(Ok(()), Err)
     }
 
     /// Takes a task as far as it goes. Where that is short of what was asked, it is blocked, so that nothing is paid for

@@ -83,8 +83,10 @@ pub fn trailer(task: &Task) -> String {
 }
 
 pub fn commit_message(team: &Team, task: &Task, message: &str) -> String {
-    let (before, after) =
-        team.commit_template((task.root().as_str(), task.id.as_str()), &task.title);
+    let (before, after) = team.commit_template(
+        (task.root().as_str(), task.id.as_str()),
+        &message::inert(&task.title, None),
+    );
     message::with_trailer(
         &message::in_template(message, (&before, &after)),
         &trailer(task),

@@ -68,14 +68,16 @@ pub async fn check_ci(forge: &ForgeLink<'_>, task: &mut Task, head: &ObjectId) -
     Err(Refusal::new(code, message, remedy).lacking(["ci"]).into())
 }
 
-/// As `check_ci` for the head under review, but a failure sends the task back with its log.
+/// As `check_ci` for the head under review, but a failure sends the task back with its log, once for each head.
 pub(crate) async fn act_on(forge: &ForgeLink<'_>, locked: &mut LockedTask<'_>) -> Result<()> {
     let head = locked.under_review()?;
     let had_ci = locked.task.has_had_ci;
     match check_ci(forge, &mut locked.task, &head).await {
         Err(Error::Verb(Refusal {
             code: Code::CiRed, ..
-        })) => send_back(forge, locked, &head).await,
+        })) if locked.task.failed_ci.as_ref() != Some(&head) => {
+            send_back(forge, locked, &head).await
+        }
         checked if had_ci == locked.task.has_had_ci => checked.map(drop),
         checked => locked.save().and(checked.map(drop)),
     }
@@ -124,6 +126,7 @@ async fn send_back(
             failure.name
         ))
     });
+    locked.task.failed_ci = Some(head.clone());
     locked.apply(each.map(Effect::TellNextRun))?;
     let words = locked.task.feedback.last().cloned().unwrap_or_default();
     locked.task.owed.push(Owed {

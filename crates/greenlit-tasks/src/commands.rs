@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use greenlit_core::ids::{RunId, TaskId};
 use greenlit_core::money::Usd;
-use greenlit_core::task::{Caller, NEW_TASK, Refusal, Status, Verb};
+use greenlit_core::task::{Caller, NEW_TASK, Refusal, Role, Status, Verb};
 use greenlit_error::{Error, Result};
 use greenlit_runner::awake::Awake;
 use greenlit_store::outbox::Op;
@@ -16,7 +16,7 @@ use crate::ci::check_ci;
 use crate::envelope::{Envelope, GitState, View};
 use crate::failure::halted;
 use crate::service::TaskService;
-use crate::tree;
+use crate::{body, tree};
 
 /// Whether a task that is sent back or blocked after this verb was found wanting, and not just as
 /// the caller asked.
@@ -133,6 +133,14 @@ impl TaskService<'_> {
             self.watcher.notice_here(&mut locked, &caller.name).await?;
             let noticed = self.watcher.notice_forge(&mut locked).await;
             if with_diff
+                && caller.role == Role::Owner
+                && locked.task.status().is_in_review()
+                && !locked.task.was_read
+            {
+                locked.task.was_read = true;
+                locked.save()?;
+            }
+            if with_diff
                 && locked
                     .task
                     .told_of_push
@@ -172,11 +180,14 @@ impl TaskService<'_> {
         }
         let made = async {
             let owner = self.agents.owner("new")?;
-            let task = self.new_tasks.save(
-                self.new_tasks
-                    .root(owner, &Args::read(NEW_TASK, args)?, None)
-                    .await?,
-            )?;
+            let locked = self
+                .new_tasks
+                .root(owner, &Args::read(NEW_TASK, args)?, None)
+                .await?;
+            self.forge
+                .check_may_change(&body::brief(&locked.task))
+                .await?;
+            let task = self.new_tasks.save(locked)?;
             if self.forge.rules(&task.base).await?.is_for_others {
                 let what = format!("the token's account may not merge into `{}`", task.base);
                 self.holdups.add(

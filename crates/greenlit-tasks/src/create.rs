@@ -101,12 +101,7 @@ impl NewTasks<'_> {
         }
         let main_line = self.forge.main_line().await?;
         self.forge.tip(&main_line).await?;
-        self.forge
-            .check_rules(
-                &main_line,
-                &[&*args.title, &args.goal, &args.criteria.join("\n")].join("\n"),
-            )
-            .await?;
+        self.forge.check_rules(&main_line).await?;
         let mut task = self.draft(args, id, Vec::new(), file.path)?;
         task.limits
             .narrow_scope(&file.job, &args.scope)

@@ -28,7 +28,7 @@ pub struct Developer<'a> {
     pub runs: Arc<TaskRuns<'a>>,
 }
 
-fn note_on(run: &Run) -> String {
+fn note_on(run: &Run, is_unchanged: bool) -> String {
     let reasons = run
         .state
         .attempts
@@ -41,9 +41,14 @@ fn note_on(run: &Run) -> String {
     words.push(run.state.said.trim());
     let said = text::clip(words.join(" ").trim(), 2000);
     let ended = format!(
-        "Run {} ended {}.",
+        "Run {} ended {}{}.",
         run.id(),
-        run.state.outcome().unwrap_or(Outcome::Halted)
+        run.state.outcome().unwrap_or(Outcome::Halted),
+        if is_unchanged {
+            ", with no change of its own"
+        } else {
+            ""
+        }
     );
     match said.is_empty() {
         true => ended,
@@ -134,15 +139,23 @@ impl Developer<'_> {
             locked.task.summary = locked.task.summary.take().or(draft);
             head = commit;
         }
+        let text = note_on(
+            &run,
+            *work == run.state.request.seed && locked.task.has_page(),
+        );
         locked.task.notes.push(Note {
             by: by.to_owned(),
-            text: note_on(&run),
+            text,
         });
         self.runs.settle(&mut locked.task).await?;
         // A worker that was told of a loss of merged work, and left it so, has passed the question
         // to the owner.
-        let stands_by_it =
-            base.is_none() && *work == run.state.request.seed && locked.task.loss().is_some();
+        let is_unchanged = base.is_none() && *work == run.state.request.seed;
+        // A flaky job or a remark may need no change. The thread is told so, and the work stays under review.
+        let sees_no_need = is_unchanged
+            && locked.task.green().is_some()
+            && locked.task.owed.iter().any(|one| !one.is_question);
+        let stands_by_it = sees_no_need || (is_unchanged && locked.task.loss().is_some());
         let is_judged_next = match run.state.outcome() {
             Some(Outcome::Green | Outcome::NeedsReview) => true,
             Some(Outcome::Escalated | Outcome::StepStalled | Outcome::Blocked) => stands_by_it,

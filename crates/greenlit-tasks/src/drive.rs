@@ -319,6 +319,11 @@ impl Driver<'_> {
             })) => {}
             reviewed => reviewed?,
         }
+        // GitLab may have had no pipeline for it to join.
+        if waits(locked) && locked.task.is_provisional() {
+            locked.post_verdict();
+            self.outbox.flush(locked).await?;
+        }
         match waits(locked) {
             // Only a merge, or a reviewer, waits for CI that may never come.
             true => match ci::act_on(&self.forge, locked).await {

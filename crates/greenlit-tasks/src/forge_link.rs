@@ -195,9 +195,8 @@ impl ForgeLink<'_> {
         Ok(known[branch].clone())
     }
 
-    /// Finds what would keep any work from being merged into a branch, before that work is paid for. `brief` says what
-    /// the work is.
-    pub async fn check_rules(&self, branch: &str, brief: &str) -> Result<()> {
+    /// Finds what would keep any work from being merged into a branch, before that work is paid for.
+    pub async fn check_rules(&self, branch: &str) -> Result<()> {
         if self.team.forge.is_none() {
             return Ok(());
         }
@@ -211,6 +210,14 @@ impl ForgeLink<'_> {
             )
             .into());
         }
+        if self.team.has_ci() {
+            self.api().await?.ci(&self.tip(branch).await?, &[]).await?;
+        }
+        Ok(())
+    }
+
+    /// Refuses work whose text names files that the token may not push.
+    pub async fn check_may_change(&self, brief: &str) -> Result<()> {
         if !self.access().await?.may_change_workflows && brief.contains(".github/workflows") {
             let remedy = "give it the `workflow` scope, or an app write access to Workflows";
             return Err(Refusal::new(
@@ -220,9 +227,6 @@ impl ForgeLink<'_> {
             )
             .lacking(["token"])
             .into());
-        }
-        if self.team.has_ci() {
-            self.api().await?.ci(&self.tip(branch).await?, &[]).await?;
         }
         Ok(())
     }

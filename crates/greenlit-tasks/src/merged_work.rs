@@ -144,7 +144,23 @@ impl MergedWork {
         head: &ObjectId,
         baseline: &ObjectId,
     ) -> Result<Vec<KeptCheck>> {
-        let Some(progress) = self.progress_of(task)? else {
+        let plan = task
+            .part
+            .as_ref()
+            .map(|part| self.store.project(&part.project))
+            .transpose()?;
+        let has_checks = plan.is_some_and(|project| {
+            project
+                .signed
+                .plan
+                .items()
+                .any(|item| !item.checks.is_empty())
+        });
+        let Some(progress) = has_checks
+            .then(|| self.progress_of(task))
+            .transpose()?
+            .flatten()
+        else {
             return Ok(Vec::new());
         };
         let checked = progress
@@ -231,7 +247,20 @@ impl MergedWork {
         let Some(own) = task.item() else {
             return Ok(Vec::new());
         };
-        let Some(progress) = self.progress_of(task)? else {
+        let paths: BTreeSet<_> = self
+            .repo
+            .changed_paths(fork, head)
+            .await?
+            .into_iter()
+            .collect();
+        // A new file writes over nothing.
+        let there = self.repo.listing(fork).await?;
+        let is_at_risk = paths.iter().any(|path| there.contains_key(path));
+        let Some(progress) = is_at_risk
+            .then(|| self.progress_of(task))
+            .transpose()?
+            .flatten()
+        else {
             return Ok(Vec::new());
         };
         let unchecked: Vec<_> = progress
@@ -241,12 +270,6 @@ impl MergedWork {
         if unchecked.is_empty() {
             return Ok(Vec::new());
         }
-        let paths = self
-            .repo
-            .changed_paths(fork, head)
-            .await?
-            .into_iter()
-            .collect();
         let commits: Vec<&ObjectId> = unchecked.iter().filter_map(|one| work_of(one)).collect();
         let commits = self.repo.lineage().changing_only(&commits, &paths).await?;
         let mut losses = Vec::new();

@@ -28,8 +28,8 @@ fn answer(locked: &mut LockedTask<'_>, owed: Vec<Owed>, body: &str) {
     }
 }
 
-/// For work that has just been pushed. What the worker has not been told yet is still owed.
-pub fn after_a_push(locked: &mut LockedTask<'_>) {
+/// For work that has just been submitted. What the worker has not been told yet is still owed.
+pub fn after_the_work(locked: &mut LockedTask<'_>, is_new: bool) {
     let progress = &mut locked.task.progress;
     let done: Vec<Owed> = progress
         .owed
@@ -47,7 +47,10 @@ pub fn after_a_push(locked: &mut LockedTask<'_>) {
         .last()
         .map_or(String::new(), |note| words(&note.text, 2000));
     let commit = task.pushed.as_ref().map_or("", |commit| commit.as_str());
-    let body = format!("Pushed {commit}. {verdict}\n\n{said}");
+    let body = match is_new {
+        true => format!("Pushed {commit}. {verdict}\n\n{said}"),
+        false => format!("**Nothing was changed.**\n\n{said}"),
+    };
     answer(locked, done, &body);
 }
 
@@ -81,4 +84,9 @@ pub fn after_a_stop(locked: &mut LockedTask<'_>, why: &str) {
             format!("**greenlit has no pull request for this.** {body}"),
         );
     }
+}
+
+pub fn after_a_refused_merge(locked: &mut LockedTask<'_>, why: &str) {
+    let body = format!("**Not merged.** {}", cannot(&locked.task, why));
+    locked.post_reply(format!("merge {}", jiff::Timestamp::now()), None, body);
 }

@@ -88,6 +88,7 @@ impl Verbs<'_> {
             let approves_tests = verb == Verb::Unblock && args.approve && by.role == Role::Owner;
             if approves_tests && locked.task.is_provisional() && locked.task.status().is_in_review()
             {
+                check_has_seen_head(locked, Verb::Approve, by)?;
                 self.review.approve_tests(locked, by).await?;
                 locked.save()?;
                 self.outbox.flush_or_hold_up(locked).await;
@@ -214,6 +215,7 @@ impl Verbs<'_> {
                 self.review.pass(locked, verb, by, words).await
             }
             Verb::Fail | Verb::PrFail | Verb::Reject => {
+                locked.task.was_read &= by.role != Role::Owner;
                 locked.post_review("Changes requested", name, words, true);
                 let feedback = format!("{name} sent the work back:\n{words}");
                 locked.apply([Effect::TellNextRun(feedback), Effect::revise(name, verb)])

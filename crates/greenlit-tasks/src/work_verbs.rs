@@ -200,17 +200,26 @@ impl WorkVerbs<'_> {
             return locked.turn_back();
         };
         let task = &mut locked.task;
+        let is_new = task.pushed.as_ref() != Some(&head);
         self.branches.push(task, &head, force).await?;
         task.authors.insert(by.name.clone());
         let given = std::mem::take(&mut task.feedback_given).min(task.feedback.len());
         task.feedback.drain(..given);
         task.feedback_owed = 0;
         task.is_worked = true;
-        task.told_of_push = None;
+        // What the owner has read is no longer what they would merge.
+        let setback = task
+            .history
+            .iter()
+            .rfind(|change| change.from.is_in_review() && change.to == Status::NeedsRevision);
+        if setback.is_none_or(|change| change.cause != Incident::NewerBase.into()) {
+            task.told_of_push =
+                (task.was_read && by.kind() == CallerKind::Greenlit).then(Default::default);
+        }
         locked.go(decide::first_review(!subtasks.is_empty()), &by.name, verb)?;
         locked.open_pull(&green)?;
         locked.post_verdict();
-        replies::after_a_push(locked);
+        replies::after_the_work(locked, is_new);
         Ok(())
     }
 

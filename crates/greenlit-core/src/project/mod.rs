@@ -89,6 +89,8 @@ pub struct Check {
     pub wants_new_tests: bool,
 }
 
+pub type ItemHashes = std::collections::HashMap<JobName, Digest>;
+
 fn hash_of(value: &impl Serialize) -> Digest {
     Digest::of(serde_json_canonicalizer::to_vec(value).expect("a plan has a canonical form"))
 }
@@ -144,6 +146,12 @@ impl Plan {
 
     pub fn hash(&self) -> Digest {
         hash_of(self)
+    }
+
+    pub fn item_hashes(&self) -> ItemHashes {
+        self.items()
+            .map(|item| (item.id.clone(), item.hash()))
+            .collect()
     }
 
     pub fn items(&self) -> impl Iterator<Item = &Item> {

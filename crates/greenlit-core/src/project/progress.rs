@@ -289,13 +289,18 @@ fn held_by_reviews(rounds: &[RoundProgress]) -> BTreeSet<JobName> {
 
 impl ProjectProgress {
     /// `tasks` are all of the project's, oldest first.
-    pub fn of(mut project: Project, tasks: Vec<Task>) -> Self {
+    pub fn of(project: Project, tasks: Vec<Task>) -> Self {
+        let hashes = project.signed.plan.item_hashes();
+        Self::with_hashes(project, tasks, &hashes)
+    }
+
+    /// For a caller who keeps those of the plan's items.
+    pub fn with_hashes(mut project: Project, tasks: Vec<Task>, hashes: &super::ItemHashes) -> Self {
         let plan = &project.signed.plan;
         let ended: HashMap<_, _> = tasks
             .iter()
             .map(|task| (task.id.clone(), task.status().is_over()))
             .collect();
-        let hashes: HashMap<_, _> = plan.items().map(|item| (&item.id, item.hash())).collect();
         let mut root = None;
         let mut stale = Vec::new();
         let mut current = BTreeMap::new();
@@ -316,7 +321,7 @@ impl ProjectProgress {
             let is_orphan = task
                 .parent()
                 .is_some_and(|root| ended.get(root) == Some(&true));
-            let is_wanted = |id| {
+            let is_wanted = |id: &JobName| {
                 hashes.get(id) == part.hash.as_ref() && !(is_orphan && task.status().takes_work())
             };
             match &part.item {

@@ -32,6 +32,12 @@ pub fn of(comment: &str, account: Option<&str>) -> Option<Address> {
     let prose: String = prose
         .flat_map(|line| line.split('`').step_by(2).chain(["\n"]))
         .collect();
+    // Teammates mention a person's account to thank them.
+    let account = account.filter(|name| {
+        ["bot", "greenlit"]
+            .iter()
+            .any(|word| name.to_lowercase().contains(word))
+    });
     let names = account.map_or(String::new(), |name| {
         format!("|{}", regex::escape(name.trim_end_matches("[bot]")))
     });
@@ -54,6 +60,7 @@ mod tests {
 
     #[test]
     fn only_a_call_by_name_counts_and_a_polite_request_is_no_question() {
+        assert_eq!(super::of("LGTM, thanks @alice", Some("alice")), None);
         for (comment, expected) in [
             ("/greenlit use a set here", Some(Change)),
             ("Looks good.\r\nGreenlit: rename it", Some(Change)),

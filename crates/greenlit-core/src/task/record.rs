@@ -242,6 +242,12 @@ pub struct Progress {
     /// CI failed on it while it failed on its base too.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub was_red_with_base: bool,
+    /// The head whose failure in CI a worker has last been given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed_ci: Option<ObjectId>,
+    /// Its owner has read the diff under review, and has not sent it back since.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub was_read: bool,
     /// The head that was put in the forge's merge queue.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queued: Option<ObjectId>,

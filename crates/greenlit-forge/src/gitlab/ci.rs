@@ -103,9 +103,18 @@ pub(super) async fn runs(http: &Http, commit: &ObjectId) -> Result<Vec<Run>> {
         .iter()
         .filter(|pipeline| pipeline.source != "external");
     let newest: BTreeMap<_, _> = own.map(|pipeline| (&pipeline.branch, pipeline)).collect();
+    // A commit can have a pipeline for its branch and one for its merge request, and a pass in one hides nothing in the other.
+    let in_its_series = |job: &Status| Run {
+        series: pipelines
+            .iter()
+            .find(|it| Some(it.id) == job.pipeline_id)
+            .map(|it| it.branch.clone())
+            .unwrap_or_default(),
+        ..job.run()
+    };
     Ok(jobs
         .iter()
-        .map(Status::run)
+        .map(in_its_series)
         .chain(newest.values().filter_map(|pipeline| pipeline.run(&jobs)))
         .collect())
 }

@@ -84,6 +84,7 @@ pub async fn a_label_gives_its_open_issues_oldest_first_and_no_pull(bench: &Benc
             author: MAINTAINER.into(),
             url,
             is_open: true,
+            updated: None,
         }
     };
     let mut expected = vec![issue(first, "\"First\" <ü>", "Two\n\nlines & more")];
@@ -92,10 +93,28 @@ pub async fn a_label_gives_its_open_issues_oldest_first_and_no_pull(bench: &Benc
             .zip(later)
             .map(|(n, number)| issue(number, &format!("Later {n}"), "")),
     );
-    assert_eq!(bench.forge.issues("ready").await.unwrap(), expected);
-    assert_eq!(bench.forge.issue(first).await.unwrap(), expected[0]);
+    let untimed = |issue: Issue| Issue {
+        updated: None,
+        ..issue
+    };
     assert_eq!(
-        bench.forge.issue(closed).await.unwrap(),
+        Vec::from_iter(
+            bench
+                .forge
+                .issues("ready")
+                .await
+                .unwrap()
+                .into_iter()
+                .map(untimed)
+        ),
+        expected
+    );
+    assert_eq!(
+        untimed(bench.forge.issue(first).await.unwrap()),
+        expected[0]
+    );
+    assert_eq!(
+        untimed(bench.forge.issue(closed).await.unwrap()),
         Issue {
             is_open: false,
             ..issue(closed, "Closed", "")

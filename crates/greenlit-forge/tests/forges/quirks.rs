@@ -123,6 +123,11 @@ async fn on_gitlab_a_pipeline_counts_for_what_its_jobs_do_not_show() {
             json!([]),
             Ci::Red(vec!["pipeline".into()]),
         ),
+        (
+            json!([pipeline(1, "failed"), { "id": 2, "ref": "refs/merge-requests/1/head", "source": "merge_request_event", "status": "success" }]),
+            json!([job("failed", false)[0], { "id": 2, "name": "job", "status": "success", "pipeline_id": 2 }]),
+            Ci::Red(vec!["job".into()]),
+        ),
         (json!([pipeline(1, "skipped")]), json!([]), Ci::Absent),
         (
             json!([pipeline(1, "success")]),

@@ -148,7 +148,7 @@ impl RoundWork<'_> {
         let store = &self.tasks.inputs.store;
         let progress = store.progress(self.project)?;
         let mut ordered = BTreeSet::new();
-        for task in dispatcher::unfinished(&progress) {
+        for task in dispatcher::unfinished(&progress).filter(|task| task.status().is_in_review()) {
             if store
                 .outbox(&task.id)?
                 .iter()

@@ -217,8 +217,9 @@ async fn preflight(tasks: &TaskService<'_>, progress: &ProjectProgress) -> Resul
         .join("\n");
     tasks
         .forge
-        .check_rules(&tasks.forge.main_line().await?, &brief)
+        .check_rules(&tasks.forge.main_line().await?)
         .await?;
+    tasks.forge.check_may_change(&brief).await?;
     if progress.current().is_some_and(|round| !round.has_begun())
         && let Some(budget) = Budget::of_project(store, project)?
         && let Err(spent @ Error::Stopped { .. }) = budget.left()

@@ -1,6 +1,9 @@
 //! A job that takes labelled issues. Each becomes one task under the job as it was signed, so an issue's words choose
 //! nothing but what the worker is asked.
 
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+
 use greenlit_core::ids::TaskId;
 use greenlit_core::task::Task;
 use greenlit_core::text;
@@ -9,12 +12,21 @@ use greenlit_forge::Issue;
 use greenlit_store::routines::Routine;
 use greenlit_store::{Owner, caps};
 use greenlit_tasks::{Args, TaskService};
+use jiff::Timestamp;
 
 use super::visit::{End, Turnout};
 use crate::project::snapshot;
 
+/// The issues whose label does not count, by address, so that the forge is asked about each only when it has changed.
+pub type PassedOver = Mutex<HashMap<String, Timestamp>>;
+
 /// The oldest that has had no task, and whose label an authorised account gave it.
-async fn next_issue(tasks: &TaskService<'_>, label: &str, known: &[Task]) -> Result<Option<Issue>> {
+async fn next_issue(
+    tasks: &TaskService<'_>,
+    label: &str,
+    known: &[Task],
+    passed_over: &PassedOver,
+) -> Result<Option<Issue>> {
     let is_taken = |number: u64| {
         known.iter().any(|task| {
             task.issue == Some(number)
@@ -28,11 +40,17 @@ async fn next_issue(tasks: &TaskService<'_>, label: &str, known: &[Task]) -> Res
         .into_iter()
         .filter(|issue| !is_taken(issue.number))
     {
+        let seen = || passed_over.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = format!("{} {label}", issue.url);
+        if issue.updated.is_some() && seen().get(&key) == issue.updated.as_ref() {
+            continue;
+        }
         if let Some(account) = tasks.forge.labeller(issue.number, label).await?
             && tasks.forge.is_authorised(&account).await?
         {
             return Ok(Some(issue));
         }
+        seen().extend(issue.updated.map(|at| (key, at)));
     }
     Ok(None)
 }
@@ -65,6 +83,7 @@ pub async fn take_issues(
     owner: Owner<'_>,
     routine: &Routine,
     label: &str,
+    passed_over: &PassedOver,
 ) -> Result<Option<Turnout>> {
     let store = &tasks.inputs.store;
     let mut opened: Vec<String> = Vec::new();
@@ -80,7 +99,7 @@ pub async fn take_issues(
         };
         let id = if let Some(task) = known.iter().find(was_cut_short) {
             task.id.clone()
-        } else if let Some(issue) = next_issue(tasks, label, &known).await? {
+        } else if let Some(issue) = next_issue(tasks, label, &known, passed_over).await? {
             let (file, _) = tasks.jobs.of_file(&routine.file).await?;
             if file.job.issue_label.as_deref() != Some(label) {
                 return Err(Error::refused(

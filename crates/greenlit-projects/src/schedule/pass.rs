@@ -51,6 +51,7 @@ pub struct Passes<'a> {
     taken: std::sync::Mutex<BTreeSet<String>>,
     /// When each that takes issues last looked for some.
     looked: std::sync::Mutex<BTreeMap<String, Instant>>,
+    passed_over: intake::PassedOver,
 }
 
 impl<'a> Passes<'a> {
@@ -64,6 +65,7 @@ impl<'a> Passes<'a> {
             last_start: Mutex::default(),
             taken: Default::default(),
             looked: Default::default(),
+            passed_over: Default::default(),
         }
     }
 
@@ -92,7 +94,14 @@ impl<'a> Passes<'a> {
         let tasks = TaskService::open(self.owner.profile(), &routine.root, self.controls)
             .await?
             .with_presence(presence);
-        let turnout = Box::pin(intake::take_issues(&tasks, self.owner, routine, label)).await?;
+        let turnout = Box::pin(intake::take_issues(
+            &tasks,
+            self.owner,
+            routine,
+            label,
+            &self.passed_over,
+        ))
+        .await?;
         if routine.course.retry.is_some() {
             store.change_routine(routine, |routine| routine.course.retry = None)?;
         }

@@ -52,6 +52,8 @@ fn keeps(then: &Value, now: Option<&Value>, place: &str, in_full: bool) {
         }
         (Value::String(then), Value::String(now)) if shortened(then) == *now => {}
         _ if in_full => assert_eq!(then, now, "{place}"),
+        // A new item has no pull request of its own, as the changelog says.
+        (_, Value::Null) if place.ends_with(".items[].pr") => {}
         _ => assert!(
             then.is_null() || std::mem::discriminant(then) == std::mem::discriminant(now),
             "{place}: {then} has become {now}"

@@ -159,6 +159,11 @@ fn tests_that_are_left_to_the_root_keep_it_from_being_green_until_they_are_appro
         .task_as(&board.token("pm", "pat"), &["unblock", root, "--approve"])
         .exits(2);
 
+    board
+        .greenlit(&["verify", &head])
+        .says("have not been reviewed")
+        .exits(1);
+
     board.greenlit(&["approve", root]).exits(0);
     assert!(
         verdict() == "success" && body().contains("Receipt") && !body().contains("nobody yet"),
@@ -167,6 +172,22 @@ fn tests_that_are_left_to_the_root_keep_it_from_being_green_until_they_are_appro
     );
     board.greenlit(&["accept", root]).exits(0);
     board.greenlit(&["verify", &board.tip("main")]).exits(0);
+}
+
+#[test]
+fn a_run_that_passed_only_with_unreviewed_tests_cannot_be_accepted_by_itself() {
+    let board = local();
+    board.sign_plan(
+        "reviewTests: root",
+        &[&[item("a", CHANGES_A_TEST, &[]), plain("b", &["after: a"])]],
+    );
+    board.project(&["run"]).exits(0);
+    let run = board.task_of("b")["runs"][0].clone();
+    board.project(&["abandon", "-m", "No"]).exits(0);
+    board
+        .greenlit(&["accept", text(&run)])
+        .exits(2)
+        .says("have not been reviewed");
 }
 
 #[test]

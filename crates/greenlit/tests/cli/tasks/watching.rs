@@ -1,7 +1,7 @@
 //! What `tick` does about open pull requests and labelled issues.
 
 use greenlit_testkit::crew::Crew;
-use greenlit_testkit::forge::{Hosted, MAINTAINER, Who};
+use greenlit_testkit::forge::{Fault, Hosted, MAINTAINER, Who};
 use serde_json::json;
 
 use super::on;
@@ -127,6 +127,72 @@ fn what_cannot_be_done_is_said_once_and_not_paid_for_again() {
     assert_eq!([tick(&crew), tick(&crew)], [2, 2]);
     assert_eq!(crew.status(&id)["status"], "blocked");
     assert!(last_word(&crew).contains("**Not done.**") && crew.forge().comments(1).len() == 2);
+}
+
+#[test]
+fn a_flaky_job_costs_one_run_and_strands_nothing() {
+    let crew = on(Hosted::github());
+    let (id, branch) = open(&crew);
+    crew.forge().fail_ci(&crew.tip(&branch), "test", "DO: true");
+    assert_eq!([tick(&crew), tick(&crew)], [2, 2]);
+    assert!(last_word(&crew).contains("Nothing was changed"));
+    crew.task(&["approve", &id]).is_refused("CI_RED");
+    crew.forge().set_ci(&crew.tip(&branch), "test", "success");
+    crew.task(&["approve", &id]).is("completed");
+}
+
+#[test]
+fn an_owner_who_has_read_the_diff_is_told_of_a_fix_since() {
+    let crew = on(Hosted::github());
+    let (id, _) = open(&crew);
+    crew.task(&["status", &id, "--diff"]).exits(0);
+    crew.forge().request_changes(1, "DO: echo b >src/a");
+    assert_eq!(tick(&crew), 2);
+    crew.task(&["approve", &id]).is_refused("HEAD_MOVED");
+    crew.task(&["approve", &id]).is("completed");
+}
+
+#[test]
+fn work_that_is_a_persons_is_left_to_them() {
+    let crew = on(Hosted::github());
+    let root = crew.add(None, "Root", "", &[]);
+    crew.add(Some(&root), "Leaf", "echo a >src/a", &[]);
+    crew.task(&["run", &root]).is("awaiting_owner");
+    crew.team(&[("dev", "person")]);
+    crew.forge().request_changes(2, "More");
+    assert_eq!(tick(&crew), 1);
+    assert_eq!(
+        super::causes(&crew.status(&root)).pop(),
+        Some("a request for changes")
+    );
+}
+
+#[test]
+fn a_merge_that_stayed_ordered_is_made_or_is_said_to_be_refused() {
+    for passes in [true, false] {
+        let crew = on(Hosted::github());
+        let (id, branch) = open(&crew);
+        crew.forge().set_ci(&crew.tip(&branch), "test", "pending");
+        let approving = crew.start(&["task", "approve", &id]);
+        approving.wait_until_it_says("The merge is ordered");
+        drop(approving);
+        crew.forge().set_ci(&crew.tip(&branch), "test", "success");
+        if !passes {
+            crew.forge().inject(
+                "PUT",
+                "/merge",
+                Fault::answer(405, &[], json!({ "message": "It needs an approval" })),
+            );
+        }
+        let told = crew.greenlit(&["tick"]).exits(0).all() + &crew.forge().comments(1).concat();
+        assert_eq!(
+            (
+                crew.status(&id)["status"] == "completed",
+                told.matches("needs an approval").count()
+            ),
+            (passes, if passes { 0 } else { 2 })
+        );
+    }
 }
 
 #[test]
