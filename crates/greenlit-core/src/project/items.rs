@@ -274,7 +274,7 @@ impl Written {
 }
 
 /// Where some heading says "Round", only those start one. Otherwise each heading with items under
-/// it does.
+/// it does, unless the plan has a heading for each task.
 pub fn read(text: &str, start: usize) -> Result<Body, Vec<Problem>> {
     let lines = lines::read(text, start);
     let is_named = lines.iter().any(|line| round_title(line).is_some());
@@ -355,8 +355,9 @@ pub fn read(text: &str, start: usize) -> Result<Body, Vec<Problem>> {
             && items.is_empty()
         {
             body.title = crate::text::one_line(&line.text, 190);
-        } else if let Some(title) =
-            round_title(&line).or(heading.filter(|_| !is_named).map(|_| line.text.trim()))
+        } else if let Some(title) = round_title(&line).or(heading
+            .filter(|_| !is_named && !is_headed)
+            .map(|_| line.text.trim()))
         {
             body.rounds.push(Round {
                 title: crate::text::one_line(title, 190),

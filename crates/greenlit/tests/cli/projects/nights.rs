@@ -250,7 +250,7 @@ fn a_digest_is_tried_again_after_the_command_has_ended() {
 fn a_plan_with_a_heading_for_each_task_has_an_item_for_each() {
     let board = local();
     let tasks = "# The plan\n\n### Task 1: Done before\n- [x] Step 1\n\n### Task 2: Add a\n**Files:**\n- Create: `src/a`\n\n- [ ] **Step 1: Write it**\n\n\
-        DO: echo a >src/a\n\n- [x] **Step 2: Commit**\n\n### Task 3 - Add b\n- [ ] DO: cp src/a src/b\n- check: `test -e src/b`\n";
+        DO: echo a >src/a\n\n- [x] **Step 2: Commit**\n\n## Later\n\n### Task 3 - Add b\n- [ ] DO: cp src/a src/b\n- check: `test -e src/b`\n";
     let write = |more: &str| {
         board.write(
             &board.plan,
