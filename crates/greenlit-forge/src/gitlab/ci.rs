@@ -95,7 +95,44 @@ pub(super) async fn statuses(http: &Http, commit: &ObjectId) -> Result<Vec<Run>>
     Ok(jobs(http, commit).await?.iter().map(Status::run).collect())
 }
 
+/// A pipeline for merged results, which a merge train needs, runs on a merge of the commit with its target.
+async fn merged_results(http: &Http, commit: &ObjectId) -> Result<Vec<ObjectId>> {
+    let read = async |path: &[&str]| -> Result<Value> {
+        Ok(http
+            .get(http.repo(path)?)
+            .await?
+            .found()?
+            .unwrap_or_default())
+    };
+    let requests = read(&["repository", "commits", commit.as_str(), "merge_requests"]).await?;
+    let is_its =
+        |request: &&Value| request["state"] == "opened" && request["sha"] == commit.as_str();
+    let mut merges = Vec::new();
+    for request in requests.as_array().into_iter().flatten().filter(is_its) {
+        let request = read(&["merge_requests", &request["iid"].to_string()]).await?;
+        let merge = request["head_pipeline"]["sha"]
+            .as_str()
+            .and_then(|sha| sha.parse::<ObjectId>().ok());
+        // Until the new head has a pipeline, this is that of an earlier one.
+        if let Some(merge) = merge.filter(|merge| merge != commit)
+            && let found = read(&["repository", "commits", merge.as_str()]).await?
+            && dialect::strings(&found["parent_ids"]).any(|parent| parent == commit.as_str())
+        {
+            merges.push(merge);
+        }
+    }
+    Ok(merges)
+}
+
 pub(super) async fn runs(http: &Http, commit: &ObjectId) -> Result<Vec<Run>> {
+    let mut runs = runs_on(http, commit).await?;
+    for merge in merged_results(http, commit).await? {
+        runs.extend(runs_on(http, &merge).await?);
+    }
+    Ok(runs)
+}
+
+async fn runs_on(http: &Http, commit: &ObjectId) -> Result<Vec<Run>> {
     let pipelines = pipelines(http, commit).await?;
     let jobs = jobs(http, commit).await?;
     // GitLab makes an external pipeline only to hold statuses, which speak for themselves.

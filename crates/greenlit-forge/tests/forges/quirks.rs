@@ -290,3 +290,30 @@ async fn the_local_forge_writes_on_a_read_only_what_is_new() {
     bench.forge.pull(number).await.unwrap();
     assert_eq!(bench.pulls()[0]["proposed"], head.as_str());
 }
+
+#[tokio::test]
+async fn on_gitlab_a_pipeline_for_merged_results_counts_for_the_head_that_it_merged() {
+    let bench = Bench::new(Some(Hosted::gitlab())).await;
+    let server = bench.server();
+    let (_, head) = bench.propose("work").await;
+    let merge = bench.push("trial", "trial", "merged");
+    server.set_ci(head.as_str(), "lint", "success");
+    server.set_ci(merge.as_str(), "test", "failure");
+    for (parent, expected) in [
+        (&head, Ci::Red(vec!["test".into()])),
+        (&bench.tip("main"), Ci::Green),
+    ] {
+        server.inject(
+            "GET",
+            "/merge_requests",
+            ok(json!([{ "iid": 1, "state": "opened", "sha": head }])),
+        );
+        server.inject(
+            "GET",
+            "/merge_requests/1",
+            ok(json!({ "head_pipeline": { "sha": merge } })),
+        );
+        server.inject("GET", merge.as_str(), ok(json!({ "parent_ids": [parent] })));
+        assert_eq!(bench.forge.ci(&head, &[]).await.unwrap(), expected);
+    }
+}
