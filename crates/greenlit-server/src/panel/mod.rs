@@ -99,8 +99,8 @@ pub struct Panel {
     pub address: Address,
     listener: TcpListener,
     app: Arc<App>,
-    /// Held by the one panel of the state folder whose token is in it.
-    published: Option<File>,
+    /// The locks of the one panel of the state folder whose token is in it.
+    published: Option<[File; 2]>,
 }
 
 fn listen(options: &Options) -> Result<TcpListener> {
@@ -121,13 +121,33 @@ fn listen(options: &Options) -> Result<TcpListener> {
 pub fn address(profile: &Profile) -> Result<Address> {
     profile.as_owner()?;
     let dir = profile.home.panel();
-    let stored = match files::try_lock(&dir.join("lock"))? {
+    let stored = match files::try_lock(&dir.join("address.lock"))? {
         Some(_) => None,
         None => std::fs::read(dir.join("address.json"))
             .ok()
             .and_then(|bytes| serde_json::from_slice(&bytes).ok()),
     };
     stored.ok_or_else(|| Error::refused("no panel is running", "start one: greenlit serve"))
+}
+
+/// Nothing, if another panel has the folder. The second lock says that the address is this panel's: until it is
+/// written, the file may be that of one that was killed.
+async fn publish(address: &Address, folder: &Path) -> Result<Option<[File; 2]>> {
+    // Long enough for a panel that is just ending.
+    let wait = Duration::from_millis(200);
+    let Ok(owned) = tokio::time::timeout(wait, files::lock(&folder.join("lock"))).await else {
+        return Ok(None);
+    };
+    let owned = owned?;
+    files::write_whole(&folder.join("token"), address.token.as_bytes())?;
+    files::write_whole(
+        &folder.join("address.json"),
+        &serde_json::to_vec(address).at(folder)?,
+    )?;
+    Ok(Some([
+        files::lock(&folder.join("address.lock")).await?,
+        owned,
+    ]))
 }
 
 impl Panel {
@@ -154,22 +174,7 @@ impl Panel {
             origin,
             token,
         };
-        let folder = profile.home.panel();
-        // Long enough for a command that is only asking whether a panel runs.
-        let published = tokio::time::timeout(
-            Duration::from_millis(200),
-            files::lock(&folder.join("lock")),
-        )
-        .await
-        .ok()
-        .transpose()?;
-        if published.is_some() {
-            files::write_whole(&folder.join("token"), address.token.as_bytes())?;
-            files::write_whole(
-                &folder.join("address.json"),
-                &serde_json::to_vec(&address).at(&folder)?,
-            )?;
-        }
+        let published = publish(&address, &profile.home.panel()).await?;
         if Repo::discover(dir, &profile.variables)
             .await
             .is_ok_and(|repo| repo.root().to_str().is_some())

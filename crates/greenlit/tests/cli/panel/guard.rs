@@ -265,3 +265,17 @@ fn a_plain_folder_is_not_copied_by_looking_and_its_snapshot_lacks_a_file_with_th
         .says("The snapshot lacks nohup.out")
         .ends("green");
 }
+
+#[test]
+fn a_killed_panels_address_is_not_given_out_while_the_next_one_starts() {
+    let world = world();
+    let killed = Panel::start(&world);
+    killed.serving.signal(Signal::KILL);
+    killed.serving.wait();
+    let starting = std::fs::File::open(world.state.join("keys/panel/lock")).unwrap();
+    starting.lock().unwrap();
+    world
+        .greenlit(&["panel"])
+        .exits(2)
+        .says("no panel is running");
+}
