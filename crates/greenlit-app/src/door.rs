@@ -89,13 +89,17 @@ async fn accept(
         ..wording(owner.profile(), &run).await?
     };
     let accepted = accept::accept(owner, run.id(), dir, &wording, controls).await;
-    let is_for_review =
-        matches!(&accepted, Err(Error::Red { judgement, .. }) if judgement.review.is_some());
-    if is_for_review && let Some(judged) = step_in::judge_commits(owner, run.id(), controls).await?
-    {
-        return Ok(judged);
+    let Err(Error::Red { judgement, .. }) = &accepted else {
+        return accepted;
+    };
+    let mut judged = None;
+    if judgement.review.is_some() {
+        judged = step_in::judge_commits(owner, run.id(), controls).await?;
     }
-    accepted
+    if judged.is_none() {
+        judged = step_in::judge_on_its_branch(owner, run.id(), controls).await?;
+    }
+    judged.map_or(accepted, Ok)
 }
 
 /// The team's. A repository that has gone has none.
@@ -118,6 +122,19 @@ pub async fn commit_message(profile: &Profile, run: &Run) -> Result<String> {
             .of(&repo, &run.state, &drafted)
             .await,
     ))
+}
+
+/// What a person has made of that message in a form. One that they leave as it is stays the worker's.
+pub async fn own_message(
+    profile: &Profile,
+    run: &Run,
+    typed: Option<String>,
+) -> Result<Option<String>> {
+    let Some(typed) = typed.map(|text| text.replace("\r\n", "\n")) else {
+        return Ok(None);
+    };
+    let is_the_draft = typed.trim() == commit_message(profile, run).await?.trim();
+    Ok((!is_the_draft).then_some(typed))
 }
 
 pub enum Quarantined {

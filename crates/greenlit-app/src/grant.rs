@@ -6,7 +6,7 @@ use greenlit_error::Result;
 use greenlit_git::Repo;
 use greenlit_runner::dotenv;
 use greenlit_runs::playbook;
-use greenlit_store::Profile;
+use greenlit_store::{Profile, routines};
 use greenlit_trust::JobFile;
 use greenlit_trust::grants::{self, Grant};
 
@@ -18,6 +18,8 @@ pub struct BeforeSigning {
     pub left_behind: Option<String>,
     /// Another job with a like close, and the number of its playbook's entries.
     pub playbook: Option<(JobName, usize)>,
+    /// What a signature would change on the schedule.
+    pub schedule: Option<String>,
 }
 
 impl BeforeSigning {
@@ -25,7 +27,17 @@ impl BeforeSigning {
         let left_behind = dotenv::left_behind(&file.job, repo)
             .await
             .or_log("looking for .env files");
+        let job = &file.job;
+        let routine = routines::of_file(&profile.home, repo, &job.name, &file.path)?;
+        let schedule = routine.and_then(|routine| match &job.cadence {
+            None if job.issue_label.is_none() => Some("Signing takes it off the schedule.".into()),
+            Some(new) if routine.job.document()["cadence"] != job.document()["cadence"] => {
+                Some(format!("It is on the schedule, and will then run {new}."))
+            }
+            _ => None,
+        });
         Ok(Self {
+            schedule,
             // A grant that cannot be read must not stand in the way of the signature that replaces
             // it.
             earlier: grants::for_job(&profile.home, repo, &file.job)

@@ -6,6 +6,7 @@ pub mod connect;
 pub mod export;
 pub mod goal;
 pub mod interview;
+pub mod naming;
 pub mod pipeline;
 pub mod propose;
 pub mod refit;

@@ -4,7 +4,6 @@
 use std::path::{Path, PathBuf};
 
 use greenlit_core::job::{Intent, Job};
-use greenlit_core::text::slug;
 use greenlit_ecosystem::detect;
 use greenlit_ecosystem::entry::Recipe;
 use greenlit_error::{Error, Result};
@@ -15,6 +14,7 @@ use greenlit_store::Profile;
 use greenlit_trust::JobFile;
 
 use crate::close::{self, checkers};
+use crate::naming;
 use crate::usual::Usual;
 pub(crate) use crate::wishes::table;
 pub use crate::wishes::{Proof, Reach, Wishes, detected_provider, words_of};
@@ -146,9 +146,17 @@ pub async fn propose(
         .filter_map(|recipe| recipe.setup.as_deref())
         .chain(usual.iter().filter_map(|usual| usual.job.setup.as_deref()))
         .collect();
+    let free_name = || naming::free(&profile.home, repo, &wishes.goal, &wishes.goal);
     let mut document = table([
         ("schema", "job-v1".into()),
-        ("job", slug(&wishes.goal, "job").into()),
+        (
+            "job",
+            wishes
+                .name
+                .as_ref()
+                .map_or_else(free_name, ToString::to_string)
+                .into(),
+        ),
         ("goal", wishes.goal.as_str().into()),
         (
             "intent",

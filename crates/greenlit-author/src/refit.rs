@@ -1,6 +1,7 @@
 //! Fitting a proposed job to what its close says of the seed, before any worker is paid.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use greenlit_core::job::{Intent, Job, Kind};
 use greenlit_core::outcome::Outcome;
@@ -13,9 +14,10 @@ use greenlit_runner::stop::Stop;
 use greenlit_runs::Controls;
 use greenlit_runs::rehearsal::rehearse;
 use greenlit_store::Profile;
+use greenlit_trust::JobFile;
 
 use crate::goal;
-use crate::propose::{Proof, Wishes};
+use crate::propose::{Proof, Wishes, propose};
 
 /// More than this, and the suite as a whole is broken.
 const MOST_TOLERATED: usize = 500;
@@ -24,9 +26,36 @@ const MOST_TOLERATED: usize = 500;
 pub const COVERED: &str = "These checks are first tried on the untouched files. If they pass, a fix or a change needs a new test too.\n\
     Tests that fail for other reasons, and checkers that do not work here, are named and set aside.";
 
+/// Why a proposed job had to change, and from what to what.
+pub type Refitted<'a> = &'a (dyn Fn(&str, &Job, &Job) + Sync);
+
+/// The proposed job, as it has to be to show that its goal is met.
+pub async fn fit(
+    profile: &Profile,
+    (repo, dir): (&Repo, &Path),
+    (mut file, mut wishes): (JobFile, Wishes),
+    tell: Refitted<'_>,
+    controls: Controls<'_>,
+) -> Result<JobFile> {
+    wishes.name = Some(file.job.name.clone());
+    loop {
+        let left_out = wishes.without.len();
+        let reasons = refit(profile, repo, &file.job, &mut wishes, controls).await?;
+        if !reasons.is_empty() {
+            let fitted = propose(profile, repo, dir, &wishes).await?;
+            tell(&reasons.join("\n"), &file.job, &fitted.job);
+            file = fitted;
+        }
+        // A checker that cannot start keeps those after it from being tried.
+        if wishes.without.len() == left_out {
+            return Ok(file);
+        }
+    }
+}
+
 /// Tries the job on the seed, and changes the wishes where it could not show that the goal is
 /// met. Gives the reason for each change. What no other job could mend is left for the run to report.
-pub async fn refit(
+async fn refit(
     profile: &Profile,
     repo: &Repo,
     job: &Job,

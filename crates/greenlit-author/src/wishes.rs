@@ -1,5 +1,6 @@
 //! What a person has said of a job that is to be proposed.
 
+use greenlit_core::ids::JobName;
 use greenlit_core::job::{Intent, Provider};
 use greenlit_core::verbs::Verb;
 use greenlit_error::{Error, Result};
@@ -7,8 +8,9 @@ use greenlit_store::{Profile, config};
 use toml::{Table, Value};
 
 /// The goal, and whatever the user chose for themselves.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Wishes {
+    pub name: Option<JobName>,
     pub goal: String,
     pub intent: Option<Intent>,
     pub checks: Vec<String>,
@@ -46,7 +48,7 @@ pub enum Proof {
 }
 
 /// What the job's programs have of the machine.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Reach {
     pub read: Vec<String>,
     pub env: Vec<String>,

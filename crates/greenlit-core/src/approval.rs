@@ -58,6 +58,14 @@ impl Approved {
         }
     }
 
+    /// Whether it was also a yes to tests that no longer run.
+    pub fn lets_tests_go(&self) -> bool {
+        self.content
+            .lost
+            .as_ref()
+            .is_some_and(|lost| !lost.is_empty())
+    }
+
     pub fn is_deferred(&self) -> bool {
         self.by == DEFERRED
     }

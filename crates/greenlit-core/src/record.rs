@@ -46,6 +46,9 @@ pub struct Request {
     /// The seed is a person's edit, which is judged with no worker.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_by_hand: bool,
+    /// That edit is only the work of the run before, on top of a branch that has moved.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_rebased: bool,
     /// Where the baseline is a snapshot of uncommitted work: the commit that it was on top of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uncommitted_on: Option<ObjectId>,
@@ -113,6 +116,7 @@ impl Request {
             draft: None,
             conflicts: Vec::new(),
             is_by_hand: false,
+            is_rebased: false,
             uncommitted_on: None,
             snapshot: false,
             planned: false,

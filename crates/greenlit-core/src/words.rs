@@ -90,10 +90,18 @@ pub fn unlanded(state: &RunState) -> Option<String> {
         });
     Some(
         match refusal.judgement.as_ref().and_then(Judgement::first_red) {
-            Some(red) => format!(
-                "It was not accepted: on top of {place}, the check `{}` fails ({}).",
-                red.name, red.summary
-            ),
+            Some(red) => {
+                let tests: Listed<&String> = red.failing.iter().collect();
+                let tests = tests.lines(3, |test| (*test).clone());
+                let failing =
+                    (!tests.is_empty()).then(|| format!(" Failing: {}.", tests.join(", ")));
+                format!(
+                    "It was not accepted: on top of {place}, the check `{}` fails ({}).{}",
+                    red.name,
+                    red.summary,
+                    failing.unwrap_or_default()
+                )
+            }
             None => format!(
                 "It was not accepted: it conflicts with {place}, in {}.",
                 refusal.conflicts.join(", ")

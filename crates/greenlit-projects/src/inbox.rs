@@ -3,8 +3,9 @@
 
 use greenlit_core::door::Status;
 use greenlit_core::outcome::Outcome;
-use greenlit_core::task::Status as TaskStatus;
-use greenlit_core::text;
+use greenlit_core::state::RunState;
+use greenlit_core::task::{Cause, Status as TaskStatus, Task};
+use greenlit_core::{text, words};
 use greenlit_error::Result;
 use greenlit_notify::Digest;
 use greenlit_runs::Controls;
@@ -14,7 +15,7 @@ use greenlit_tasks::TaskService;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::project::{NextStep, Reports, waits_for_person};
+use crate::project::{NextStep, Reports, Standing, waits_for_person};
 
 /// In the order of urgency.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
@@ -41,6 +42,40 @@ pub struct Waiting {
     pub command: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<Digest>,
+    #[serde(skip)]
+    pub urgency: Urgency,
+}
+
+/// Among those of one kind, in order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Urgency {
+    /// It lacks something that only a person can give, and so may the next.
+    Stuck,
+    Doubted,
+    Red,
+    Stopped,
+    /// Nothing is wrong with it.
+    Ready,
+}
+
+impl Urgency {
+    fn of_run(state: &RunState) -> Self {
+        match state.outcome() {
+            Some(Outcome::Green) if state.unlanded.is_none() => Self::Ready,
+            Some(outcome) if outcome == Outcome::Blocked || outcome.exit_code() > 1 => Self::Stuck,
+            Some(Outcome::NeedsReview) => Self::Doubted,
+            Some(Outcome::Halted) | None => Self::Stopped,
+            Some(_) => Self::Red,
+        }
+    }
+
+    fn of_task(task: &Task) -> Self {
+        match &task.block {
+            Some(block) if block.cause == Cause::NeedsReview => Self::Doubted,
+            Some(_) => Self::Stuck,
+            None => Self::Ready,
+        }
+    }
 }
 
 impl Waiting {
@@ -53,6 +88,7 @@ impl Waiting {
             what,
             command,
             digest: None,
+            urgency: Urgency::Ready,
         }
     }
 }
@@ -103,13 +139,10 @@ pub async fn inbox(
                 "greenlit job list".into(),
             ),
         };
-        all.push(Waiting::new(
-            Kind::Job,
-            name,
-            &routine.job.goal,
-            what,
-            command,
-        ));
+        all.push(Waiting {
+            repo: Some(routine.root.to_string_lossy().into()),
+            ..Waiting::new(Kind::Job, name, &routine.job.goal, what, command)
+        });
     }
     if profile.home.has_tasks() {
         let mut seen = Vec::new();
@@ -158,6 +191,7 @@ pub async fn inbox(
                 .map_or("It was interrupted.".into(), |(outcome, reason)| {
                     format!("It ended {outcome}. {reason}")
                 });
+            let what = words::unlanded(&run.state).unwrap_or(what);
             let waiting = Waiting::new(
                 Kind::Run,
                 &summary.run,
@@ -167,11 +201,12 @@ pub async fn inbox(
             );
             all.push(Waiting {
                 repo: Some(summary.repo.to_string_lossy().into()),
+                urgency: Urgency::of_run(&run.state),
                 ..waiting
             });
         }
     }
-    all.sort_by_key(|waiting| waiting.kind);
+    all.sort_by_key(|waiting| (waiting.kind, waiting.urgency));
     Ok(all)
 }
 
@@ -186,13 +221,23 @@ fn in_repository(tasks: &TaskService<'_>) -> Result<Vec<Waiting>> {
         let is_under_way =
             progress.rounds.iter().any(|round| round.has_begun()) && progress.current().is_some();
         if next.needs_person || (report.is_unattended() && is_under_way && !project.is_abandoned) {
-            all.push(Waiting::new(
-                Kind::Project,
-                project.id(),
-                &project.signed.plan.title,
-                next.what.clone(),
-                next.command.clone(),
-            ));
+            let urgency = match report.standing() {
+                Standing::Stopped | Standing::Blocked => Urgency::Stuck,
+                Standing::Halted => Urgency::Stopped,
+                Standing::Partial | Standing::SentBack => Urgency::Red,
+                _ => Urgency::Ready,
+            };
+            let title = &project.signed.plan.title;
+            all.push(Waiting {
+                urgency,
+                ..Waiting::new(
+                    Kind::Project,
+                    project.id(),
+                    title,
+                    next.what.clone(),
+                    next.command.clone(),
+                )
+            });
             // The project's own entry has that task's command.
             if let NextStep::Task(id) = &next.step {
                 unwanted.push(id.clone());
@@ -225,16 +270,13 @@ fn in_repository(tasks: &TaskService<'_>) -> Result<Vec<Waiting>> {
             let what = task
                 .block
                 .as_ref()
-                .map_or(format!("It is {}.", task.status()), |block| {
+                .map_or(format!("It is {}.", task.status().in_words()), |block| {
                     block.reason.clone()
                 });
-            all.push(Waiting::new(
-                Kind::Task,
-                &task.id,
-                &task.title,
-                what,
-                command,
-            ));
+            all.push(Waiting {
+                urgency: Urgency::of_task(&task),
+                ..Waiting::new(Kind::Task, &task.id, &task.title, what, command)
+            });
         }
     }
     for proposal in store

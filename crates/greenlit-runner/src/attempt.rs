@@ -1,7 +1,6 @@
 //! The worker's half of an attempt: its turn, and the freeze.
 
 use std::convert::Infallible;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use greenlit_core::event::{Event, Task, TurnEnd};
@@ -19,7 +18,6 @@ use greenlit_gate::Baseline;
 use greenlit_git::Workspace;
 use greenlit_sandbox::Launch;
 use greenlit_worker::{Brief, Progress, Toolbox, Turn, Worker};
-use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::assignment::Assignment;
@@ -27,6 +25,7 @@ use crate::clock::BEAT;
 use crate::live_run::{LONGEST_PARKED, LiveRun};
 use crate::network::NetworkAccess;
 use crate::stop::Stop;
+use crate::transcript::Transcript;
 use crate::{documents, freeze, gate, last_words, planned, prompt, setup};
 
 const MOST_NOTES: usize = 30;
@@ -181,7 +180,9 @@ async fn turn(
     let sent = run.host.logs.join(format!("{label}-prompt.md"));
     std::fs::write(&sent, &prompt).at(&sent)?;
 
-    let limit = Mutex::new(ProgressLimit::new());
+    let transcript = Transcript::new(format!("{label}-worker.log"), |text| {
+        run.recorder.record(Event::Progress { text })
+    });
     let known = greenlit_worker::notes(&run.host.notes).unwrap_or_default();
     let progress = |progress| match progress {
         Progress::Spent(spend) => run.recorder.record(Event::Spent { spend }),
@@ -195,16 +196,10 @@ async fn turn(
         Progress::Text(text) if job.provider == Provider::Command && text.starts_with(RULE) => {
             note_rules(run, &text, worker)
         }
-        Progress::Text(text)
-            if limit
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .allows() =>
-        {
-            let text = text::one_line(&run.secrets_with(worker).redact(&text), 300);
-            run.recorder.record(Event::Progress { text });
+        Progress::Text(text) => {
+            transcript.add(|| text::one_line(&run.secrets_with(worker).redact(&text), 300))
         }
-        Progress::Wanted(_) | Progress::Text(_) => {}
+        Progress::Wanted(_) => {}
     };
     let brief = &brief(run, workspace, worker, assignment).await?;
     let cancel = &run.cancel.child_token();
@@ -232,6 +227,7 @@ async fn turn(
         report = worker.turn(&turn) => report,
         never = cancel_after(run, assignment.time, cancel) => match never {},
     };
+    transcript.end();
     if let Some(services) = services {
         services.stop().await;
     }
@@ -327,7 +323,7 @@ async fn brief(
         wants_answer: assignment.wants_answer(),
         sequel: assignment.sequel.clone(),
         is_first: run.recorder.read(RunState::spend) == Spend::NOTHING,
-        counts_crashes: run.request.item().is_some(),
+        counts_crashes: run.request.item().is_some() || run.request.inquiry.is_some(),
         route: run.host.surroundings.route.clone(),
         churn: if has_churn {
             workspace.churn(RECENT_COMMITS).await?
@@ -380,30 +376,6 @@ fn explain(excess: Excess) -> String {
             ""
         }
     )
-}
-
-/// Lets a burst of progress through, and then two lines a second, so that a chatty worker cannot
-/// bloat the journal.
-struct ProgressLimit {
-    start: Instant,
-    sent: u64,
-}
-
-impl ProgressLimit {
-    const BURST: u64 = 40;
-
-    fn new() -> Self {
-        Self {
-            start: Instant::now(),
-            sent: 0,
-        }
-    }
-
-    fn allows(&mut self) -> bool {
-        let allowed = self.sent < Self::BURST + self.start.elapsed().as_millis() as u64 / 500;
-        self.sent += u64::from(allowed);
-        allowed
-    }
 }
 
 /// Who works, and the MCP tools that they may call.

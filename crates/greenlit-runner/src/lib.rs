@@ -32,6 +32,7 @@ pub mod setup;
 pub mod stop;
 pub mod surroundings;
 pub mod tools;
+mod transcript;
 pub mod visit;
 mod warm;
 

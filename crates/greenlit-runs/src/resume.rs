@@ -127,6 +127,7 @@ pub(crate) fn successor(state: &RunState, run: RunId, seed: ObjectId) -> Request
         rerun_of: Some(state.request.run.clone()),
         scheduled: false,
         is_by_hand: false,
+        is_rebased: false,
         best_of: None,
         ..state.request.clone()
     }
@@ -134,7 +135,7 @@ pub(crate) fn successor(state: &RunState, run: RunId, seed: ObjectId) -> Request
 
 /// Makes a branch's tip the baseline, with the work merged into it. Gives what the worker is told of that, unless
 /// the branch is where it was.
-async fn bring_up_to_date(
+pub(crate) async fn bring_up_to_date(
     repo: &Repo,
     request: &mut Request,
     branch: &str,

@@ -16,7 +16,7 @@ use greenlit_git::Repo;
 use greenlit_runner::judge::{JudgeModel, reply_of};
 use greenlit_runner::stop::Stop;
 use greenlit_sandbox::Sandbox;
-use greenlit_store::{Owner, config};
+use greenlit_store::{Owner, config, routines};
 use greenlit_trust::grants::Grant;
 use greenlit_trust::statement::Statement;
 use greenlit_trust::{JobFile, grants, signer};
@@ -122,6 +122,10 @@ pub async fn sign(
     let profile = owner.profile();
     let job = &signed.job;
     let statement = Statement::of(signed);
+    let routine = routines::of_file(&profile.home, repo, &job.name, &signed.path)?;
+    if routine.is_some() && job.cadence.is_some() {
+        routines::cadence_of(job)?;
+    }
     calibrate(
         owner,
         repo,
@@ -134,5 +138,9 @@ pub async fn sign(
     )
     .await?;
     let signer = signer::sign_beside(owner, &signed.path, &statement, key).await?;
-    grants::grant_to(&profile.home, repo, signed, signer)
+    let grant = grants::grant_to(&profile.home, repo, signed, signer)?;
+    routine.map_or(Ok(()), |routine| {
+        routines::follow(&profile.home, routine, job)
+    })?;
+    Ok(grant)
 }

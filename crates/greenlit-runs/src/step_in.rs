@@ -1,9 +1,11 @@
 //! A person's own edits to a run's work: in its sandbox, or on its branch. They are judged in a run that has no worker.
 
+use greenlit_core::approval::Approved;
 use greenlit_core::door::{Status, Verb};
+use greenlit_core::event::Unlanded;
 use greenlit_core::ids::RunId;
 use greenlit_core::message;
-use greenlit_core::record::{Backend, Request};
+use greenlit_core::record::{Backend, Defence, Request};
 use greenlit_core::state::RunState;
 use greenlit_error::{Error, Result};
 use greenlit_runner::live_run::LiveRun;
@@ -121,6 +123,57 @@ pub async fn judge_commits(
     };
     let request = resume::successor(state, records::new_id(&profile.home)?, seed);
     judge(profile, old, request, controls).await.map(Some)
+}
+
+/// The run that has judged a green on top of its branch, where it could not land for something that
+/// only a person can allow. What they have allowed is asked about again only if it now loses more tests.
+pub async fn judge_on_its_branch(
+    owner: Owner<'_>,
+    id: &RunId,
+    controls: Controls<'_>,
+) -> Result<Option<Run>> {
+    let profile = owner.profile();
+    let old = locking::hold(owner, id, Verb::Rerun).await?;
+    let state = &old.run.state;
+    let Some(Unlanded {
+        branch: Some(branch),
+        judgement: Some(red),
+        ..
+    }) = &state.unlanded
+    else {
+        return Ok(None);
+    };
+    let loses_more = red
+        .first_red()
+        .is_some_and(|stage| stage.caught_by == Some(Defence::Census))
+        && red.review.is_none()
+        && state.request.approved.iter().any(Approved::lets_tests_go);
+    if red.review.is_none() && !loses_more {
+        return Ok(None);
+    }
+    let repo = repositories::of_run(profile, &state.request).await?;
+    let seed = run_branch::seed_of_rerun(&repo, state).await?;
+    let mut request = resume::successor(state, records::new_id(&profile.home)?, seed);
+    if resume::bring_up_to_date(&repo, &mut request, branch)
+        .await?
+        .is_none()
+    {
+        return Ok(None);
+    }
+    request.is_by_hand = true;
+    request.is_rebased = true;
+    request
+        .approved
+        .retain(|approved| !(loses_more && approved.lets_tests_go()));
+    let why = match loses_more {
+        true => format!(
+            "`{branch}` has new tests, which the change that you allowed keeps from running too."
+        ),
+        false => format!("`{branch}` has moved, and there is more to review on top of it."),
+    };
+    resume::succeed(profile, old, request, why, controls)
+        .await
+        .map(Some)
 }
 
 async fn judge(

@@ -20,7 +20,13 @@ pub struct Model {
     pub price: Option<(f64, f64)>,
     /// Of the provider `command`, as it would be typed in a shell.
     pub command: Option<String>,
-    /// Only a job with this provider and this `baseUrl` uses it. It is never given back.
+    /// Absolute paths that its sandbox may read, such as the folder of its script.
+    pub read: Vec<String>,
+    /// The names of variables that it gets from greenlit's environment.
+    pub env: Vec<String>,
+    /// It has answered a trial. Only greenlit sets this.
+    pub has_answered: bool,
+    /// Only a job with this provider and this `baseUrl` uses it. It is never given back. `none` forgets it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub api_key: Option<String>,
 }

@@ -1,29 +1,36 @@
 // Calls of the API. Each has the cookie and the key that the sign-in gave.
 
-const KEY = "greenlit-key";
+export const KEY = "greenlit-key";
+/** The page that a sign-in leads back to. */
+const BACK = "greenlit-back";
 
 export class Refusal extends Error {
-  /** @param {number} status 0 where there was no answer. @param {{ message?: string, remediate?: string, stages?: Api["StageRecord"][] }} body */
+  /** @param {number} status 0 where there was no answer. @param {{ message?: string, remediate?: string, stages?: Api["StageRecord"][], problems?: { line?: number, message: string }[] }} body */
   constructor(status, body) {
     super(body.message ?? `The panel answered ${status}.`);
     this.status = status;
     this.remedy = body.remediate ?? "";
     this.stages = body.stages ?? [];
+    this.problems = body.problems ?? [];
   }
 }
 
 export function takeKey() {
   if (!location.hash.startsWith("#key=")) return;
   localStorage.setItem(KEY, location.hash.slice(5));
-  history.replaceState(null, "", "/#/");
+  history.replaceState(null, "", `/${localStorage.getItem(BACK) ?? "#/"}`);
+  localStorage.removeItem(BACK);
 }
 
 /** @param {string} path @param {RequestInit} [request] @returns {Promise<any>} */
 export async function get(path, request) {
   const response = await fetch(`/api${path}`, { ...request, headers: { ...request?.headers, "x-greenlit-key": localStorage.getItem(KEY) ?? "" } }).catch(() => {
-    throw new Refusal(0, { message: "The panel does not answer.", remediate: "Is `greenlit serve` running?" });
+    throw new Refusal(0, { message: "The panel does not answer.", remediate: "It may have been stopped. What you have typed is kept." });
   });
-  if (response.status === 401) dispatchEvent(new Event("signed-out"));
+  if (response.status === 401) {
+    if (location.hash.startsWith("#/")) localStorage.setItem(BACK, location.hash);
+    dispatchEvent(new Event("signed-out"));
+  }
   const body = await response.json().catch(() => null);
   if (!response.ok || body === null) throw new Refusal(response.status, body ?? {});
   return body;

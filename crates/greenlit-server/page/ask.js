@@ -1,49 +1,60 @@
 // What a button does: a call, with its progress and its refusal shown; and the dialog that asks for words first.
+// All of that belongs to the page on which the button was pressed.
 
 import { Refusal } from "./api.js";
 import { byId, draw, h, redraw, reload } from "./dom.js";
+import { drafts } from "./drafts.js";
 import { prose, sentence, stage } from "./parts.js";
 
-/** The keys of the buttons whose calls are under way. @type {Set<string>} */
+/** The buttons whose calls are under way, each by its page and its key. @type {Set<string>} */
 const busy = new Set();
-/** What was typed into a dialog that was not sent, by its page, its title and the field. @type {Map<string, string>} */
-const drafts = new Map();
-let fading = 0;
+/** By page. @type {Map<string, { content: Child, isBad: boolean }>} */
+const notices = new Map();
 
 /** @param {unknown} error */
 export function refusal(error) {
   const [message, remedy] = error instanceof Refusal ? [error.message, error.remedy] : [String(error), ""];
   const red = error instanceof Refusal ? error.stages.filter((one) => one.status === "red") : [];
-  return [h("p.lines", null, prose(sentence(message))), red.length > 0 && h("ul.stages", null, red.map((one) => stage(one))), remedy && h("p.quiet", null, prose(sentence(remedy)))];
+  const problems = error instanceof Refusal ? error.problems.filter((one) => !message.includes(one.message)).map((one) => h("p.small", null, one.line && `Line ${one.line}: `, prose(one.message))) : [];
+  return [h("p.lines", null, prose(sentence(message))), problems, red.length > 0 && h("ul.stages", null, red.map((one) => stage(one))), remedy && h("p.quiet", null, prose(sentence(remedy)))];
 }
 
-/** A refusal stays until it is closed. @param {Child} content @param {boolean} [isBad] */
-export function notice(content, isBad) {
-  const close = () => draw(byId("notice"), null);
-  clearTimeout(fading);
-  draw(byId("notice"), content ? h("div.toast", { class: isBad && "bad" }, h("div", null, content), h("button", { onclick: close }, "Close")) : null);
-  if (!isBad) fading = setTimeout(close, 6000);
+function showNotice() {
+  const shown = notices.get(location.hash);
+  draw(byId("notice"), shown && h("div.toast", { class: shown.isBad && "bad" }, h("div", null, shown.content), h("button", { onclick: () => notice(null) }, "Close")));
+}
+addEventListener("hashchange", showNotice);
+
+/** A refusal stays until it is closed. @param {Child} content */
+export function notice(content, isBad = false, page = location.hash) {
+  if (content) notices.set(page, { content, isBad });
+  else notices.delete(page);
+  if (content && !isBad) setTimeout(() => notices.get(page)?.content === content && notice(null, false, page), 6000);
+  showNotice();
 }
 
 /** @param {string} key @param {() => unknown} work */
 export async function act(key, work) {
-  if (busy.has(key)) return;
-  busy.add(key);
+  const page = location.hash;
+  if (busy.has(`${page} ${key}`)) return;
+  busy.add(`${page} ${key}`);
   notice(null);
   redraw();
   try {
     await work();
   } catch (error) {
-    notice(refusal(error), true);
+    notice(refusal(error), true, page);
   }
-  busy.delete(key);
+  busy.delete(`${page} ${key}`);
   reload();
 }
 
-/** @param {string} label @param {() => unknown} work @param {{ main?: boolean, key?: string, name?: string, isHeld?: boolean }} [how] */
-export function button(label, work, { main, key = label, name, isHeld } = {}) {
-  const props = { key, type: "button", class: main && "main", "aria-label": name, "aria-disabled": (isHeld || busy.has(key)) && "true" };
-  return h("button", { ...props, onclick: () => isHeld || act(key, work) }, label);
+/** @param {string} label @param {() => unknown} work @param {{ main?: boolean, key?: string, name?: string, isHeld?: boolean, command?: string | null }} [how] */
+export function button(label, work, { main, key = label, name, isHeld, command } = {}) {
+  const isOff = isHeld || busy.has(`${location.hash} ${key}`);
+  const props = { key, type: "button", class: main && "main", "aria-label": name, "aria-disabled": isOff && "true", "data-command": command };
+  // The second half of a double click would land on whatever has come under the pointer.
+  return h("button", { ...props, onclick: (/** @type {MouseEvent} */ event) => isHeld || event.detail > 1 || act(key, work) }, label);
 }
 
 /** A decision that has just come under the pointer is held for a second, so that a click meant for the last one cannot make it. */
@@ -56,17 +67,21 @@ export function changeWatch() {
   };
 }
 
-/** @param {Field} field @param {string} [form] Keeps the ids of two forms apart. */
-export function field({ name, label, kind = "text", choices, value, hint, required }, form = "ask") {
+/** What is typed is kept under `draft`, unless it is a secret. @param {Field} field @param {string} form Keeps the ids of two forms apart. @param {string} [draft] */
+export function field({ name, label, kind = "text", choices = [], value: given, hint, required }, form, draft) {
   const id = `${form}-${name}`;
-  const props = { id, name, required, "aria-describedby": hint && `${id}-hint` };
+  const key = kind !== "password" && draft && `${draft} ${name}`;
+  const value = (key ? drafts.get(key) : undefined) ?? given;
+  const oninput = (/** @type {Event} */ event) => key && drafts.set(key, /** @type {HTMLInputElement} */ (event.target).value);
+  const props = { id, name, required, oninput, "aria-describedby": hint && `${id}-hint` };
   if (kind === "check") return h("label.check", { key: id }, h("input", { ...props, type: "checkbox" }), label);
-  const control = choices
+  const control = choices.length
     ? h("select", props, choices.map(([word, text]) => h("option", { value: word, selected: word === value }, text)))
-    : kind === "area"
-      ? h("textarea", { ...props, rows: 4 }, value)
-      : h("input", { ...props, type: kind, value, autocomplete: "off", autocapitalize: "off", spellcheck: "false" });
-  return h("div.field", { key: id }, h("label", { for: id }, label), control, hint && h("p.quiet.small", { id: `${id}-hint` }, prose(hint)));
+    : kind === "area" || kind === "lines"
+      ? h("textarea", { ...props, rows: kind === "lines" ? 2 : Math.min(12, Math.max(4, (given ?? "").split("\n").length + 1)) }, value)
+      : h("input", { ...props, type: kind === "password" ? kind : "text", inputmode: kind === "number" && "decimal", value, autocomplete: "off", autocapitalize: "off", spellcheck: "false" });
+  const help = [hint, kind === "lines" && "One on each line."].filter(Boolean).join(" ");
+  return h("div.field", { key: id }, h("label", { for: id }, label), control, help && h("p.quiet.small", { id: `${id}-hint` }, prose(help)));
 }
 
 /** @param {SubmitEvent} event @returns {Record<string, string>} */
@@ -76,15 +91,18 @@ export function submitted(event) {
   return Object.fromEntries([...data].map(([name, value]) => [name, String(value)]));
 }
 
+/** A refusal that no other words could mend, because what the dialog was about has changed. */
+export class Overtaken extends Error {}
+
 /**
- * It stays open on a refusal, unless what it is about has changed. What was typed is kept until it has been sent.
- * @param {{ title: string, about?: Child, fields?: Field[], verb: string, send(values: Record<string, string>): unknown }} question
+ * It stays open on a refusal. What was typed is kept until it has been sent.
+ * @param {{ title: string, draft: string, about?: Child, fields: Field[], verb: string, send(values: Record<string, string>): unknown }} question
  */
-export function ask({ title, about, fields = [], verb, send }) {
+export function ask({ title, draft, about, fields, verb, send }) {
   const dialog = /** @type {HTMLDialogElement} */ (byId("ask"));
-  const [page, notes] = [location.hash, fields.filter((one) => one.kind === "area")];
-  const draft = (/** @type {string} */ name) => `${page} ${title} ${name}`;
-  const oninput = () => notes.forEach(({ name }) => drafts.set(draft(name), /** @type {HTMLTextAreaElement} */ (byId(`ask-${name}`)).value));
+  const page = location.hash;
+  const key = String(Math.random());
+  const isOwn = () => dialog.open && dialog.dataset.key === key;
   /** @param {boolean} isSent @param {unknown} [error] */
   const show = (isSent, error) => {
     /** @param {SubmitEvent} event */
@@ -94,25 +112,28 @@ export function ask({ title, about, fields = [], verb, send }) {
       show(true);
       try {
         await send(values);
-        notes.forEach(({ name }) => drafts.delete(draft(name)));
-        dialog.close();
+        fields.forEach(({ name }) => drafts.forget(`${draft} ${name}`));
+        if (isOwn()) dialog.close();
       } catch (error) {
-        if (error instanceof Refusal && [401, 412].includes(error.status)) dialog.close();
-        if (dialog.open) show(false, error);
-        else notice(refusal(error), true);
+        if (error instanceof Overtaken && isOwn()) dialog.close();
+        const cause = error instanceof Overtaken ? error.cause : error;
+        if (isOwn()) show(false, cause);
+        else if (cause) notice(refusal(cause), true, page);
       }
       reload();
     };
-    draw(dialog, h("form.stack", { onsubmit, oninput },
+    draw(dialog, h("form.stack", { onsubmit },
       h("h2", { id: "ask-title" }, title),
-      about && h("div.stack", null, typeof about === "string" ? h("p.quiet", null, prose(about)) : about),
-      h("div.stack", null, fields.map((one) => field({ ...one, value: drafts.get(draft(one.name)) ?? one.value }))),
-      h("div", { role: "alert" }, !!error && h("div.callout.bad", null, refusal(error))),
+      about && h("div.stack", null, about),
+      h("div.stack", null, fields.map((one) => field(one, "ask", draft))),
+      h("div", { role: "alert" }, !!error && h("div.callout.bad", null, refusal(error)), isSent && h("p.quiet", null, "It is under way, and goes on if you close this.")),
       h("div.actions", null,
         h("button.main", { "aria-disabled": isSent && "true" }, verb),
-        h("button", { type: "button", onclick: () => dialog.close() }, "Go back"))));
+        // A key that is still down from opening this must not say yes.
+        h("button", { type: "button", autofocus: !fields.length, onclick: () => dialog.close() }, isSent ? "Close" : "Go back"))));
   };
   draw(dialog, null);
+  dialog.dataset.key = key;
   show(false);
   dialog.showModal();
 }

@@ -1,40 +1,13 @@
 // A new job: the interview as a chat, and beside it the job as it takes shape.
 
+import { offer, offers, send, valuesOf } from "./actions.js";
+import { here } from "./advice.js";
 import { get, post } from "./api.js";
 import { act, button, field, submitted } from "./ask.js";
 import { byId, h } from "./dom.js";
+import { drafts } from "./drafts.js";
 import { bullets, callout, card, facts, heading, link, money, output, prose, sentence, stage, terms, verdict } from "./parts.js";
-import { setupCards } from "./setup.js";
-
-/** @type {Record<string, string>} */
-const TOPICS = {
-  goal: "Goal", template: "Checks from", document: "Document", sources: "Sources", mayChange: "May change", mustNotChange: "Must not change",
-  check: "Checked by", target: "Coverage", worse: "Worse would be", decidedBy: "Decided by", good: "Good has", judge: "Judge",
-  cadence: "How often", budgetUsd: "Budget in $",
-};
-/** So that leaving the page does not lose the conversation. */
-const OPEN = "greenlit-interview";
-/** @type {Map<string, string>} The answer that is being typed, by interview. */
-const drafts = new Map();
-
-/** @returns {View} */
-export function newJob() {
-  const cards = setupCards();
-  /** @type {Api["Interview"] | null} */
-  let open;
-  return {
-    async load() {
-      const id = sessionStorage.getItem(OPEN);
-      [open] = await Promise.all([id && get(`/interviews/${id}`).catch(() => sessionStorage.removeItem(OPEN)), cards.load()]);
-    },
-    title: () => "New job",
-    view: () => [
-      heading("New job", ["A few questions, and then a job for you to sign."]),
-      open && !["signed", "failed"].includes(open.phase) && h("div.callout", null, h("p", null, link(`#/new/${open.id}`, `Go on with the job that you began in ${open.place.name}`))),
-      h("div.halves", null, cards.view()),
-    ],
-  };
-}
+import { modelCard } from "./setup.js";
 
 /** @param {Api["Message"]} message */
 const bubble = ({ kind, text, code, options }) => h(`div.bubble.${kind}`, null,
@@ -43,28 +16,38 @@ const bubble = ({ kind, text, code, options }) => h(`div.bubble.${kind}`, null,
   code && output(code.trimEnd()),
   options.length > 0 && [h("p", null, "You can:"), bullets(options)]);
 
-/** @param {Api["Interview"]} interview */
-function composer({ id, version, question }) {
+/**
+ * An empty box sends nothing, so that a second Enter cannot take the next question's default. That has a button.
+ * @param {Api["Interview"]} interview @param {string} topic Of the open question, or else of the last.
+ */
+function composer({ id, version, question, earlier }, topic) {
   const box = () => /** @type {HTMLTextAreaElement} */ (byId("answer"));
-  const send = (/** @type {string} */ text) => act(`answer ${version}`, async () => {
+  const draft = `answer ${id} ${topic}`;
+  const answer = async (/** @type {string} */ text) => {
+    const typed = box().value;
     await post(`/interviews/${id}/answer`, { text }, version);
-    if (box().value === text) drafts.set(id, (box().value = ""));
+    drafts.forget(draft);
+    if (box().value === typed) box().value = "";
     box().focus({ preventScroll: true });
-  });
+  };
+  const sendTyped = () => question && box().value.trim() && act("answer", () => answer(box().value));
   /** @param {KeyboardEvent} event */
   const onkeydown = (event) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();
-    if (question) send(box().value);
+    sendTyped();
   };
   const choice = (/** @type {[string, string]} */ [word, meaning]) =>
-    h("button.choice", { key: word, type: "button", onclick: () => send(word) }, h("strong", null, word), meaning && h("span", { class: meaning.length > 30 && "needed" }, meaning));
-  return h("form.composer", { onsubmit: (/** @type {SubmitEvent} */ event) => (event.preventDefault(), question && send(box().value)) },
+    h("button.choice", { key: word, type: "button", class: word === question?.default && "usual", onclick: (/** @type {MouseEvent} */ event) => event.detail > 1 || act("answer", () => answer(word)) },
+      h("strong", null, word, word === question?.default && " (suggested)"), meaning && h("span", { class: meaning.length > 30 && "needed" }, meaning));
+  const usual = question && !question.choices.length && question.default !== earlier && question.default;
+  return h("form.composer", { onsubmit: (/** @type {SubmitEvent} */ event) => (event.preventDefault(), sendTyped()) },
     h("div.choices", null, question?.choices.map(choice)),
-    h("p.quiet.small", { id: "hint" }, question && [prose(question.hint), question.default != null && [" An empty answer means ", h("code", null, question.default), "."]]),
+    h("p.quiet.small", { id: "hint" }, question && prose(question.hint)),
     h("div.row", null,
-      h("textarea", { id: "answer", rows: 2, "aria-label": "Your answer", "aria-describedby": "hint", placeholder: "Your answer", onkeydown, oninput: () => drafts.set(id, box().value) }, drafts.get(id)),
-      h("button.main", { "aria-disabled": !question && "true" }, "Send")));
+      h("textarea", { id: "answer", rows: 2, "aria-label": "Your answer", "aria-describedby": "hint", placeholder: "Your answer", onkeydown, oninput: () => drafts.set(draft, box().value) }),
+      h("button.main", { "aria-disabled": !question && "true" }, "Send")),
+    h("div.actions", null, usual && button(`Take the usual: ${usual}`, () => answer(""), { key: "answer" })));
 }
 
 /** @param {Api["DraftStage"]} draft */
@@ -73,60 +56,77 @@ function draftStage({ name, cmd, requirement, measured }) {
   return measured ? stage(measured, { before }) : h("li.stage", { key: name }, h("div.row", null, verdict("not-run"), h("strong", null, name)), before);
 }
 
-/** @param {Api["Interview"]} interview */
-function signing({ id, version, place, terms: granted, text, notes, cost, job }) {
-  /** @param {SubmitEvent} event */
-  const onsubmit = (event) => {
-    const { file } = submitted(event);
-    act("sign", async () => {
-      await post(`/interviews/${id}/sign`, { file }, version);
-      location.hash = `#/repos/${place.id}/jobs/${job}`;
-    });
+/** @param {Api["Interview"]} interview @param {import("./actions.js").Subject} subject */
+function signing({ id, terms: granted, text, notes, cost, sign }, subject) {
+  /** @param {Api["Action"]} action */
+  const form = (action) => {
+    /** @param {SubmitEvent} event */
+    const onsubmit = (event) => {
+      const typed = submitted(event);
+      act("sign", () => send(action, subject, valuesOf(action.fields, typed)));
+    };
+    return h("form.stack", { onsubmit },
+      action.fields.map((one) => field(one, "sign", `sign ${id}`)),
+      h("p.quiet", null, action.about),
+      h("div.actions", null, h("button.main", null, action.label)));
   };
   return granted && card("What you sign", terms(granted), callout(notes),
     h("details", null, h("summary", null, "The job's file"), output(text)),
     cost && cost.usd !== 0 && h("p.quiet.small", null, `Drafting cost: ${money(cost)}.`),
-    h("form.stack", { onsubmit },
-      field({ name: "file", label: "Save it as", hint: `Such as \`${job}.toml\`. Leave it empty to keep it out of your folder.` }, "sign"),
-      h("div.actions", null, h("button.main", null, "Sign this job"))));
+    sign && form(sign));
 }
 
 /** @param {string} id @returns {View} */
 export function chat(id) {
+  const path = `/interviews/${id}`;
   /** @type {Api["Interview"]} */
   let interview;
-  sessionStorage.setItem(OPEN, id);
+  let topic = "";
+  /** Where going on costs nothing, it needs no second click. */
+  const goOn = () => interview.actions.filter(({ verb, about }) => verb === "again" && !about).map((again) => send(again, { path, version: interview.version }))[0];
+  const model = modelCard(goOn);
+  const pageOfTheJob = () => (interview.run ? `#/runs/${interview.run}` : `#/repos/${interview.place.id}/jobs/${interview.job}`);
+  /** Puts back what was typed for the open question, or else the answer that was taken back. @param {boolean} isFirst */
+  const fill = (isFirst) => {
+    const box = /** @type {HTMLTextAreaElement | null} */ (byId("answer"));
+    byId("log")?.scrollTo(0, byId("log").scrollHeight);
+    if (box && interview.question && !box.value) box.value = drafts.get(`answer ${id} ${topic}`) ?? interview.earlier ?? "";
+    if (isFirst || interview.earlier) box?.focus({ preventScroll: true });
+    if (box && box.value === interview.earlier) box.select();
+  };
   return {
     async load() {
-      const [before, isFirst] = [interview?.version, !interview];
-      interview = await get(`/interviews/${id}`);
-      if (before === interview.version) return;
-      setTimeout(() => {
-        byId("log")?.scrollTo(0, byId("log").scrollHeight);
-        if (isFirst) byId("answer")?.focus({ preventScroll: true });
-      });
+      /** @type {Api["Interview"]} */
+      const now = await get(path);
+      if (now.needsModel) await model.load();
+      const before = interview;
+      interview = now;
+      topic = now.question?.topic ?? topic;
+      if (before && before.phase !== "signed" && now.phase === "signed" && location.hash === `#/new/${id}`) location.hash = pageOfTheJob();
+      else if (before?.version !== now.version) setTimeout(() => fill(!before));
     },
     title: () => "New job",
     view() {
-      const { phase, doing, messages, answers, stages, place, job } = interview;
+      const { phase, version, doing, messages, answered, stages, place, job, actions, needsModel } = interview;
       const isOpen = phase === "asking" || phase === "working";
-      const known = Object.entries(TOPICS).filter(([topic]) => topic in answers);
-      const end = async () => (await post(`/interviews/${id}/end`, {}, "*"), (location.hash = "#/new"));
+      const subject = { path, version, done: (/** @type {unknown} */ _, /** @type {Api["Action"]} */ { verb }) => verb === "end" && (location.hash = "#/new") };
+      const given = (/** @type {Api["Answered"]} */ { label, answer, change }) =>
+        /** @type {[string, Child]} */ ([label, h("div.row.answered", null, h("span.lines", null, answer || "none"), change && offer(change, { ...subject, name: label }))]);
+      here.repo = place.id;
       return [
-        heading("New job", [place.root], phase !== "signed" && button(phase === "failed" ? "Start again" : "Discard", end)),
+        heading("New job", [place.root], offers(actions, subject)),
         h("div.halves", null,
           h("section.card.chat", { "aria-label": "The interview", class: isOpen && "open" },
             h("div.log", { id: "log", role: "log", tabindex: 0, "aria-label": "Conversation" },
               messages.map(bubble),
               phase === "working" && h("p.row.quiet.small", { key: "doing" }, verdict("running"), sentence(doing ?? ""))),
-            isOpen && composer(interview)),
+            isOpen && composer(interview, topic)),
           h("div.stack", null,
-            isOpen && card("The job so far", known.length
-              ? facts(known.map(([topic, label]) => [label, h("span.lines", null, /** @type {Record<string, string>} */ (answers)[topic] || "none")]))
-              : h("p.quiet", null, "It takes shape here as you answer.")),
-            stages.length > 0 && card("Its checks, on the untouched files", h("ul.stages", null, stages.map(draftStage))),
-            phase === "ready" && signing(interview),
-            phase === "signed" && card("Signed", h("p", null, link(`#/repos/${place.id}/jobs/${job}`, `Open ${job}`))))),
+            needsModel && [callout(["This job needs a model that answers. Your answers are kept."]), model.view()],
+            phase === "ready" && signing(interview, subject),
+            stages.some(({ measured }) => measured) && card("Its checks, on the untouched files", h("ul.stages", null, stages.map(draftStage))),
+            card("Your answers", answered.length ? facts(answered.map(given)) : h("p.quiet", null, "The job takes shape here as you answer.")),
+            phase === "signed" && card("Signed", h("p", null, link(pageOfTheJob(), `Open ${job}`))))),
       ];
     },
   };

@@ -1,8 +1,8 @@
 // Diffs, highlighted. A line is read by itself, so a comment or a string that spans lines is coloured only at its start.
 
 import { Paged } from "./api.js";
-import { act, more } from "./ask.js";
-import { h, redraw } from "./dom.js";
+import { act, more, refusal } from "./ask.js";
+import { h, redraw, reload } from "./dom.js";
 import { count, verdict } from "./parts.js";
 
 const KEYWORDS = "as async await break case catch class const continue def defer del do done elif else enum esac except export extends false fi \
@@ -91,15 +91,15 @@ export function patch(text, rest) {
   return h("div.stack.close", { key: text }, text.endsWith("…") && h("div.callout.bad", null, h("p", null, h("strong", null, "This is only its start. "), rest)), files.map(fold));
 }
 
-/** The files that a run's work changes. The first few are unfolded. @param {string} run */
-export function changes(run) {
+/** The files that some work changes. The first few are unfolded. @param {string} route */
+function changes(route) {
   /** @type {Paged<Api["ChangedFile"]>} */
-  const files = new Paged(`/runs/${run}/changes`, 50);
+  const files = new Paged(route, 50);
   /** @type {Map<number, Paged<Api["DiffLine"]>>} */
   const open = new Map();
   const unfold = async (/** @type {number} */ index) => {
     /** @type {Paged<Api["DiffLine"]>} */
-    const lines = new Paged(`/runs/${run}/changes/${index}`, AT_FIRST);
+    const lines = new Paged(`${route}/${index}`, AT_FIRST);
     await lines.load();
     open.set(index, Object.assign(lines, { step: 1000 }));
   };
@@ -117,6 +117,35 @@ export function changes(run) {
       const first = files.items.slice(0, 8).filter(({ lines }) => [left > 0, (left -= lines ? lines[0] + lines[1] + 6 : 1)][0]);
       await Promise.all(first.map(({ index }) => unfold(index)));
     },
+    title: () => (files.items.length ? `${files.next ? "Over " : ""}${count(files.items.length, "file")} changed` : "Nothing changed"),
     view: () => [h("div.stack.close", null, files.items.map(file)), more(files, "Show more files")],
+  };
+}
+
+/** The diff of a page. It is fetched once for each piece of work, and again and again until it has come. */
+export function diffOf() {
+  /** @type {{ work?: string, files?: ReturnType<changes> | null, error?: unknown }} */
+  let shown = {};
+  let [failures, retryAt] = [0, 0];
+  return {
+    /** Gives what puts it on the page. @param {string} work @param {() => Promise<string | null | undefined>} find Its route, if there is any work. */
+    async load(work, find) {
+      if (shown.work === work && (!shown.error || performance.now() < retryAt)) return () => {};
+      try {
+        const route = await find();
+        const files = route ? changes(route) : null;
+        await files?.load();
+        return () => (shown = { work, files });
+      } catch (error) {
+        const pause = Math.min(15_000, 500 * 2 ** failures++);
+        retryAt = performance.now() + pause;
+        setTimeout(reload, pause + 50);
+        return () => (shown = { work, error });
+      }
+    },
+    isShown: () => shown.work !== undefined && !shown.error,
+    title: () => (shown.error || shown.work === undefined ? "The change" : (shown.files?.title() ?? "Nothing changed")),
+    view: () => (shown.error ? h("div.callout.bad", null, h("p", null, h("strong", null, "The diff could not be fetched, and is tried again. Until it is here, you cannot say yes to it.")), refusal(shown.error))
+      : shown.work === undefined ? h("p.quiet", null, "It is being fetched…") : shown.files?.view()),
   };
 }

@@ -1,14 +1,20 @@
 // Home: what waits for the person, what is running, and what has been spent.
 
-import { Paged, get, post } from "./api.js";
-import { button, more } from "./ask.js";
+import { offers } from "./actions.js";
+import { Paged, get } from "./api.js";
+import { more } from "./ask.js";
 import { h } from "./dom.js";
-import { card, count, heading, link, meta, money, prose, runRow, runVerdict, spending, verdict, when } from "./parts.js";
-import { inShort } from "./project.js";
-import { setupCards } from "./setup.js";
+import { badge, card, count, dollars, gauge, heading, link, meta, money, prose, runRow, spending, when } from "./parts.js";
+import { startCards } from "./start.js";
+
+/** Against a cap, it is what counts for that. @param {string} label @param {Api["Spent"]} spent */
+function spent(label, { cost, capUsd, usedUsd }) {
+  if (usedUsd == null) return spending(label, cost, null);
+  return gauge(label, dollars(usedUsd), capUsd ? usedUsd / capUsd : null, !!capUsd && dollars(capUsd));
+}
 
 /** @param {Api["Waiting"]} one */
-function row({ kind, id, place, title, what, run }) {
+function row({ kind, id, place, title, what, summary, run, badge: mark, actions }) {
   const at = `#/repos/${place?.id}`;
   const [href, label] = {
     call: [`#/runs/${id}`, "A call to allow"],
@@ -19,21 +25,18 @@ function row({ kind, id, place, title, what, run }) {
     run: [`#/runs/${id}/door`, run?.job],
     proposal: [`${at}/proposals`, "Proposal"],
   }[kind];
-  const mark = kind === "run" && run ? runVerdict(run) : verdict(kind === "job" || kind === "undelivered" ? "failed" : "waiting");
-  return h("li", { key: `${kind} ${place?.id} ${id} ${what}` }, mark, h("div", null,
+  return h("li", { key: `${kind} ${place?.id} ${id} ${what}` }, badge(mark), h("div", null,
     href ? link(href, title) : h("strong", null, title),
-    h("p.clamp", null, prose((kind === "run" && run?.reason) || (kind === "project" ? inShort(what) : what))),
+    h("p.clamp", null, prose(summary, place?.id)),
     meta(label, (place ?? run?.place)?.name, run && when(run.started)),
-    kind === "undelivered" && h("div.actions", null,
-      button("Try again", () => post("/inbox/retry")),
-      button("Dismiss", () => post(`/inbox/${encodeURIComponent(id)}/dismiss`), { key: id }))));
+    offers(actions, { path: "/inbox" })));
 }
 
 /** @returns {View} */
 export function inbox() {
   /** @type {Paged<Api["Waiting"]>} */
   const waiting = new Paged("/inbox", 30);
-  const setup = setupCards();
+  const setup = startCards();
   /** @type {Api["Overview"]} */
   let overview;
   let isEmpty = false;
@@ -41,7 +44,7 @@ export function inbox() {
     async load() {
       [overview] = await Promise.all([get("/overview"), waiting.load()]);
       const isIdle = waiting.items.length + overview.running.length === 0;
-      if (isIdle) await setup.load();
+      await (isIdle ? setup.load() : setup.begun.load());
       isEmpty = isIdle;
     },
     title: () => "Inbox",
@@ -49,14 +52,16 @@ export function inbox() {
       const { running, today, month } = overview;
       const many = waiting.next ? `More than ${waiting.items.length} things wait` : `${count(waiting.items.length, "thing")} ${waiting.items.length === 1 ? "waits" : "wait"}`;
       return [
-        heading("Inbox", [waiting.items.length ? `${many} for you, most urgent first.` : "Nothing waits for you.", running.length > 0 && `${count(running.length, "run")} under way.`, `Spent today: ${money(today.cost)}.`]),
+        heading("Inbox", [waiting.items.length ? `${many} for you, most urgent first.` : "Nothing waits for you.", running.length > 0 && `${count(running.length, "run")} under way.`, `Cost today: ${money(today.cost)}.`]),
         h("div.split", null,
           h("div.stack", null, isEmpty ? setup.view() : card("Waiting for you",
             waiting.items.length ? h("ul.list", null, waiting.items.map(row)) : h("p.quiet", null, "A run comes here when it ends."),
-            more(waiting, "Show more"))),
+            more(waiting, "Show more")), !isEmpty && setup.begun.view()),
           h("div.stack", null,
             card("Running", running.length ? h("ul.list.tight", null, running.map(runRow)) : h("p.quiet", null, "Nothing is running.")),
-            card("Spend", spending("Today", today.cost, today.capUsd), spending("This month", month.cost, month.capUsd)))),
+            card(today.usedUsd == null ? "Spend" : "Spent or set aside", spent("Today", today), spent("This month", month),
+              today.usedUsd != null && h("p.quiet.small", null, "A run counts as its whole budget while it goes on, and where its cost is unknown."),
+              offers(overview.actions, { path: "" })))),
       ];
     },
   };

@@ -1,26 +1,22 @@
 // A job: what is signed, when it runs, how it is doing, and what it has learned.
 
+import { offers } from "./actions.js";
 import { Paged, get, post } from "./api.js";
-import { ask, button, more, notice } from "./ask.js";
+import { button, more, notice } from "./ask.js";
 import { h, redraw } from "./dom.js";
 import { callout, card, count, dollars, duration, facts, gauge, heading, link, meta, money, output, prose, runRow, terms, verdict, when } from "./parts.js";
 import { plots } from "./plot.js";
 
 /** @typedef {(verb: string, body?: object) => Promise<any>} Send */
 
-/** @param {Api["Job"]} job @param {Send} send */
-function scheduleCard({ cadence, schedule }, send) {
-  const set = (/** @type {string} */ state) => () => send("schedule", { state });
-  const about = `It will run unattended, ${cadence}, while \`greenlit serve\` does. Each green opens or updates a pull request.`;
-  if (!schedule) {
-    return card("Schedule",
-      h("p.quiet", null, prose(cadence ? `It is signed to run ${cadence}, and is not on the schedule.` : "It runs when you ask. To have it recur, give it a `cadence` and sign it again.")),
-      cadence && h("div.actions", null, button("Put it on the schedule", () => ask({ title: "Put it on the schedule", about, verb: "Schedule", send: set("on") }))));
-  }
-  const next = schedule.next && (Date.parse(schedule.next) <= Date.now() ? "now" : when(schedule.next));
+/** @param {Api["Job"]} job @param {import("./actions.js").Subject} subject */
+function scheduleCard({ cadence, schedule, scheduleActions }, subject) {
+  const next = schedule?.next && (Date.parse(schedule.next) <= Date.now() ? "now" : when(schedule.next));
   return card("Schedule",
-    facts([["Runs", cadence], ["Next", next], ["Paused", schedule.paused && prose(schedule.paused)], ["Last", schedule.last && prose(schedule.last)]]),
-    h("div.actions", null, schedule.paused ? button("Resume", set("on"), { key: "pause" }) : button("Pause", set("paused"), { key: "pause" }), button("Take it off", set("off"))));
+    schedule
+      ? facts([["Runs", cadence], ["Next", next], ["Paused", schedule.paused && prose(schedule.paused)], ["Last", schedule.last && prose(schedule.last)]])
+      : h("p.quiet", null, prose(scheduleActions.length ? `It is signed to run ${cadence ?? "for labelled issues"}, and is not on the schedule.` : "It runs when you ask. To have it recur, give it a `cadence` and sign it again.")),
+    offers(scheduleActions, subject));
 }
 
 /** @param {Api["PlaybookEntry"]} entry @param {Send} send */
@@ -38,22 +34,6 @@ function entry({ id, kind, text, standing, byCost, mark, taughtBy, minted, from,
     meta(taughtBy[0] && ["taught by ", link(`#/runs/${taughtBy[0]}/door`, `run ${taughtBy[0]}`)], when(minted), from && `from ${from}`, outdatedBy.length > 0 && `changed since: ${outdatedBy.join(", ")}`));
 }
 
-/** @param {Api["Job"]} job @param {Send} send */
-const exporting = ({ job }, send) => ask({
-  title: "Export this job",
-  about: "A bundle has the signed job, its hidden files and its playbook, for another machine or for CI.",
-  fields: [
-    { name: "folder", label: "A new folder on this machine", value: `../${job}-bundle`, required: true, hint: "From the checkout's root." },
-    { name: "workflow", label: "A workflow file for", choices: [["", "None"], ["github", "GitHub Actions"], ["gitea", "Gitea Actions"], ["gitlab", "GitLab CI"]] },
-  ],
-  verb: "Export",
-  async send({ folder, workflow }) {
-    /** @type {Api["Exported"]} */
-    const done = await send("export", { folder, workflow: workflow || null });
-    notice(prose(`Exported to \`${done.bundle}\`. Elsewhere, start its \`run\` in a repository.`));
-  },
-});
-
 /** @param {string} repo @param {string} name @returns {View} */
 export function job(repo, name) {
   const path = `/repos/${repo}/jobs/${name}`;
@@ -69,14 +49,10 @@ export function job(repo, name) {
       const { version, figures, playbook, problem, lessonsWaiting } = job;
       /** @type {Send} */
       const send = (verb, body) => post(`${path}/${verb}`, body, version);
-      const start = async () => (location.hash = `#/runs/${(await send("run")).run}`);
-      const signing = () => ask({ title: "Sign the job as it is now", about: terms(job.terms), verb: "Sign", send: () => send("sign") });
+      const done = (/** @type {Api["Exported"]} */ { bundle }) => bundle && notice(prose(`Exported to \`${bundle}\`. Elsewhere, start its \`run\` in a repository.`));
       const isCut = isShort && runs.items.length > 5;
       return [
-        heading(name, [job.place.root, ["signed ", when(job.signedAt)]], [
-          job.canSign ? button("Read and sign", signing, { main: true }) : !problem && button("Run now", start, { main: true }),
-          !problem && button("Export", () => exporting(job, send)),
-        ]),
+        heading(name, [job.place.root, ["signed ", when(job.signedAt)]], offers(job.actions, { path, version, done, about: job.canSign && terms(job.terms) })),
         callout([problem, job.trouble].filter((text) => text !== null)),
         figures && h("section.card", { "aria-label": "Figures" },
           h("div.gauges", null,
@@ -93,7 +69,7 @@ export function job(repo, name) {
               playbook.length ? h("ul.stages", null, playbook.map((one) => entry(one, send))) : h("p.quiet", null, "It has learned nothing yet. Only a green run teaches."),
               lessonsWaiting > 0 && h("p.quiet.small", null, `${count(lessonsWaiting, "softgreen")} will teach once accepted, or after three in a row.`))),
           h("div.stack", null,
-            scheduleCard(job, send),
+            scheduleCard(job, { path, version }),
             card("Signature", facts([["Signer", h("code", null, job.signer)], ["Spec hash", h("code", { title: job.specHash }, job.specHash.slice(0, 12))], ["File", job.file && h("code", null, job.file)]])),
             runs.items.length > 0 && card("Runs",
               h("ul.list.tight", null, runs.items.slice(0, isCut ? 5 : undefined).map(runRow)),

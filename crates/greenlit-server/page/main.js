@@ -1,17 +1,20 @@
 // The frame around every page: which one is shown, and keeping it current.
 
-import { get, takeKey } from "./api.js";
+import { here } from "./advice.js";
+import { KEY, get, takeKey } from "./api.js";
 import { field, refusal, submitted } from "./ask.js";
-import { chat, newJob } from "./chat.js";
+import { chat } from "./chat.js";
 import { byId, draw, h, visible } from "./dom.js";
 import { door } from "./door.js";
 import { inbox } from "./inbox.js";
 import { job } from "./job.js";
 import { jobs, projects, runs } from "./lists.js";
-import { prose } from "./parts.js";
+import { plan } from "./plan.js";
 import { project, proposalsOf } from "./project.js";
+import { repository } from "./repository.js";
 import { run } from "./run.js";
 import { setup } from "./setup.js";
+import { newJob } from "./start.js";
 import { task } from "./task.js";
 
 /** @type {[RegExp, string, (...parts: string[]) => View][]} Each with its place in the bar. */
@@ -27,6 +30,8 @@ const PAGES = [
   [/^\/repos\/(\w+)\/jobs\/([\w-]+)$/, "Jobs", job],
   [/^\/projects$/, "Projects", projects],
   [/^\/repos\/(\w+)\/projects\/([\w-]+)$/, "Projects", project],
+  [/^\/repos\/(\w+)$/, "Setup", repository],
+  [/^\/repos\/(\w+)\/plan(?:\/(.+))?$/, "Projects", plan],
   [/^\/repos\/(\w+)\/proposals$/, "Projects", proposalsOf],
   [/^\/repos\/(\w+)\/tasks\/(\w+)$/, "Projects", task],
 ];
@@ -63,11 +68,14 @@ function bar() {
 }
 
 function signIn() {
+  const why = location.hash === "#refused" ? "That link is old or wrong, so it did not sign you in."
+    : localStorage.getItem(KEY) && "You were signed out, because the panel has been started again. What you have typed is kept.";
   /** @param {SubmitEvent} event */
   const onsubmit = (event) => location.assign(`/?token=${encodeURIComponent(submitted(event).token.trim().split("token=").pop() ?? "")}`);
   return h("form.card.narrow", { onsubmit },
     h("h1", null, "Sign in"),
-    h("p", null, prose("Open the link that `greenlit serve` printed when it started. `greenlit panel` prints it again. Each start has a new one.")),
+    why && h("div.callout.bad", { role: "alert" }, why),
+    h("p", null, "Open the link that the panel printed when it started. Each start has a new one, which ", h("kbd", null, "greenlit panel"), " prints again."),
     field({ name: "token", label: "Or paste it here", kind: "password", required: true }, "sign-in"),
     h("div.actions", null, h("button.main", null, "Sign in")));
 }
@@ -79,6 +87,7 @@ function paint() {
   draw(byId("page"), isOut ? signIn() : [
     !!error && !isLoaded && h("h1", null, "This cannot be shown"),
     !!error && h("div.callout.bad", { role: "alert" }, refusal(error)),
+    location.hash === "#refused" && isLoaded && h("div.callout", null, "That link is old or wrong. You are still signed in from before."),
     h("div.page", { key: "page" }, isLoaded && view.view()),
   ]);
   if (hadFocus && document.activeElement === document.body) byId("page").focus({ preventScroll: true });
@@ -123,6 +132,7 @@ function go() {
   takeKey();
   /** @type {HTMLDialogElement} */ (byId("ask")).close();
   const path = location.hash.slice(1);
+  here.repo = /^\/repos\/(\w+)/.exec(path)?.[1];
   const [pattern, section, open] = PAGES.find(([pattern]) => pattern.test(path)) ?? PAGES[0];
   shown = { view: open(...(pattern.exec(path)?.slice(1) ?? [])), section, isLoaded: false, isLoading: false, isStale: false };
   paint();
@@ -135,7 +145,7 @@ addEventListener("hashchange", () => (go(), scrollTo(0, 0), byId("page").focus({
 addEventListener("redraw", paint);
 addEventListener("signed-out", () => (isOut = true));
 // Another tab has signed in.
-addEventListener("storage", () => ((isOut = false), load()));
+addEventListener("storage", ({ key }) => key === KEY && ((isOut = false), load()));
 addEventListener("reload", () => (paint(), load()));
 document.addEventListener("visibilitychange", () => (listen(), document.hidden || load()));
 setInterval(() => document.hidden || paint(), 1000);

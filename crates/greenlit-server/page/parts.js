@@ -1,5 +1,6 @@
 // What several pages show. A verdict always has its word and its shape, besides its colour.
 
+import { prose, withoutOptions } from "./advice.js";
 import { h } from "./dom.js";
 
 const SHAPES = {
@@ -9,33 +10,28 @@ const SHAPES = {
   live: "M8 2.5a5.5 5.5 0 1 1-5.5 5.5",
   idle: "M4 8h8",
 };
-/** @type {Record<keyof SHAPES, string>} Any other word is of something that went wrong. */
+/** For the parts of a page. Any other word is of something that went wrong. @type {Record<keyof SHAPES, string>} */
 const WORDS = {
-  good: "green already-green met done merged complete completed accepted supported ready signed pr-open",
+  good: "green met done supported",
   bad: "",
-  warn: "needs-review halted interrupted paused partially-complete awaiting-owner needs-revision protected ended stale waiting unproven missing",
+  warn: "interrupted protected ended stale unproven",
   live: "running",
-  idle: "pending not-run ahead skipped cancelled answered rejected rerun delivered expired retired queued in-review abandoned pinned dropped to-do \
-    in-progress verifying awaiting-qa awaiting-documentation awaiting-pr-review awaiting-pm-review",
+  idle: "not-run ahead skipped retired pinned dropped",
 };
+
+/** @param {Api["Badge"]} badge */
+export function badge({ name, word, tone }) {
+  const shape = h("svg", { viewBox: "0 0 16 16", "aria-hidden": "true" }, h("path", { d: SHAPES[tone] }));
+  return h(`span.verdict.${tone}`, { "data-name": name }, shape, word);
+}
 
 /** @param {string} name */
 export function verdict(name) {
-  const word = name.replaceAll("_", "-");
   const tones = /** @type {(keyof SHAPES)[]} */ (Object.keys(WORDS));
-  const tone = tones.find((tone) => WORDS[tone].split(" ").includes(word)) ?? "bad";
-  const shape = h("svg", { viewBox: "0 0 16 16", "aria-hidden": "true" }, h("path", { d: SHAPES[tone] }));
-  return h(`span.verdict.${tone}`, null, shape, word.replaceAll("-", " "));
+  return badge({ name, word: name.replaceAll("-", " "), tone: tones.find((tone) => WORDS[tone].split(" ").includes(name)) ?? "bad" });
 }
 
-/** @param {Api["RunRow"]} run */
-export const runVerdict = (run) => verdict(run.outcome ?? run.status);
-
-/** Shows what is in backticks as code, and the command that shows a run as a link. @param {string} text */
-export const prose = (text) => text.split(/`([^`\n]+)`/).map((part, index) => {
-  const run = /^greenlit show ([0-9a-f]{10})$/.exec(part)?.[1];
-  return index % 2 === 0 ? part : run ? link(`#/runs/${run}/door`, "Its door") : h("code", null, part);
-});
+export { prose };
 /** A name, such as a file's, keeps its spelling. @param {string} text */
 export const sentence = (text) => text.replace(/^(?!greenlit)[a-z](?=[a-z]*(?:[ ,:]|$))/, (first) => first.toUpperCase());
 /** @param {number} n @param {string} noun */
@@ -72,8 +68,8 @@ export const meta = (...facts) => h("p.meta", null, facts.filter(Boolean).map((f
 export const link = (href, text) => h("a", { href }, text);
 /** @param {string[]} lines */
 export const bullets = (lines) => h("ul.bullets", null, lines.map((line) => h("li.lines", null, prose(line))));
-/** @param {string[]} lines */
-export const callout = (lines) => lines.length > 0 && h("div.callout", null, lines.map((line) => h("p.lines", null, prose(sentence(line)))));
+/** @param {string[]} lines @param {boolean} [isBad] */
+export const callout = (lines, isBad) => lines.length > 0 && h("div.callout", { class: isBad && "bad" }, lines.map((line) => h("p.lines", null, prose(sentence(line)))));
 /** It can scroll, so the keyboard must be able to reach it. @param {Child} text */
 export const output = (text) => h("pre", { tabindex: 0 }, text);
 /** @param {[string, Child][]} rows */
@@ -85,7 +81,7 @@ export const pullLink = (pull) => pull && (pull.url ? h("a", { href: pull.url, t
 export function gauge(label, text, share, cap) {
   const width = `${Math.min(100, 100 * (share ?? 0))}%`;
   const bar = h("svg.bar", { "aria-hidden": "true" }, h("rect", { width, height: "100%" }));
-  return h("div.gauge", null, h("p.label", null, label), h("p", null, h("strong", null, text), " ", cap && h("span.quiet", null, `of ${cap}`)), share != null && bar);
+  return h("div.gauge", { "data-label": label }, h("p.label", null, label), h("p", null, h("strong", null, text), " ", cap && h("span.quiet", null, `of ${cap}`)), share != null && bar);
 }
 
 /** @param {string} label @param {Api["Cost"]} cost @param {number | null | undefined} cap */
@@ -121,15 +117,17 @@ export function stage(record, { before, after, isOpen } = {}) {
 export function terms({ rows, warnings, differences }) {
   const isCode = (/** @type {string} */ label) => ["Check", "Setup", "Prepare", "Service", "MCP server"].includes(label);
   return h("div.stack", null,
-    facts(rows.map(([label, text]) => [label, h("span.lines", { class: isCode(label) && "mono" }, text)])),
+    facts(rows.map(([label, text]) => [label, text && h("span.lines", { class: isCode(label) && "mono" }, label === "Variables" ? withoutOptions(text) : text)])),
     callout(warnings),
     differences.length > 0 && h("div", null, h("p.label", null, "Changed since it was signed"), output(differences.map((line) => line.replaceAll("\n", "\\n")).join("\n"))));
 }
 
+/** How it ended, where its badge says what was decided since. @param {Api["RunRow"] | Api["Run"]} run */
+export const endedAs = ({ badge, verdict }) => verdict && verdict.word !== badge.word && `it ended ${verdict.word}`;
+
 /** @param {Api["RunRow"]} run */
 export function runRow(run) {
-  const isDecided = run.outcome && run.status !== "waiting";
-  return h("li", { key: run.run }, runVerdict(run), h("div", null,
+  return h("li", { key: run.run }, badge(run.badge), h("div", null,
     link(`#/runs/${run.run}${run.outcome ? "/door" : ""}`, run.job),
-    meta(run.place.name, h("code", null, run.run), when(run.started), count(run.attempts, "attempt"), `cost ${money(run.cost)}`, run.machine && `on ${run.machine}`, isDecided && run.status)));
+    meta(run.place.name, h("code", null, run.run), when(run.started), count(run.attempts, "attempt"), `cost ${money(run.cost)}`, run.machine && `on ${run.machine}`, endedAs(run))));
 }

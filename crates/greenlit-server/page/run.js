@@ -1,20 +1,22 @@
 // A run as it goes: its plan, its spending, its attempts and its transcript.
 
+import { offer } from "./actions.js";
+import { here } from "./advice.js";
 import { Paged, get, post } from "./api.js";
 import { act, ask, button, changeWatch, more } from "./ask.js";
 import { h } from "./dom.js";
-import { bullets, card, count, duration, gauge, heading, link, meta, output, prose, runVerdict, sentence, spending, stage, verdict, when } from "./parts.js";
+import { badge, bullets, callout, card, count, duration, endedAs, gauge, heading, link, meta, output, prose, sentence, spending, stage, verdict, when } from "./parts.js";
 
 /** How many of a turn's entries are fetched at a time. */
-const WINDOW = 200;
+const WINDOW = 300;
 
 /** What the run's page and its door both start with. @param {Api["Run"]} run @param {boolean} isDoor @param {Child} [actions] */
 export function runHeading(run, isDoor, actions) {
   const at = `#/repos/${run.place.id}`;
   const tab = (/** @type {string} */ name, /** @type {boolean} */ door) => h("a", { href: `#/runs/${run.run}${door ? "/door" : ""}`, "aria-current": door === isDoor && "page" }, name);
   return [
-    heading([runVerdict(run), run.job], [
-      run.place.name, ["run ", h("code", null, run.run)], when(run.started),
+    heading([badge(run.badge), run.job], [
+      run.place.name, ["run ", h("code", null, run.run)], when(run.started), endedAs(run),
       run.machine && `on ${run.machines.join(", then on ")}`,
       run.task ? link(`${at}/tasks/${run.task}`, "its task") : link(`${at}/jobs/${run.job}`, "its job"),
       run.rerunOf && link(`#/runs/${run.rerunOf}/door`, "the run before"),
@@ -33,11 +35,17 @@ export function gauges(run) {
   ];
 }
 
+/** @param {Api["Run"]} run */
+export const goalCard = ({ goal, intent, feedback }) => card("Goal",
+  h("p.lines", null, goal.trim()),
+  intent && h("p.quiet.small", null, sentence(intent)),
+  feedback.length > 0 && [h("p.label", null, "Feedback"), bullets(feedback)]);
+
 /** The whole of what would be sent, because that is what the person allows. @param {Api["Run"]} run @param {boolean} isHeld */
 export function consent({ run, version, asking }, isHeld) {
   if (!asking) return null;
   const answer = (/** @type {boolean} */ allow, message = "") => post(`/runs/${run}/consent`, { call: asking.number, allow, message }, version);
-  const deny = () => ask({ title: "Deny the call", fields: [{ name: "message", label: "Why? The worker is told.", kind: "area" }], verb: "Deny", send: ({ message }) => answer(false, message) });
+  const deny = () => ask({ title: "Deny the call", draft: `deny ${run}`, fields: [{ name: "message", label: "Why? The worker is told.", kind: "area" }], verb: "Deny", send: ({ message }) => answer(false, message) });
   return h("section.card.urgent", null,
     h("h2", null, `Call ${asking.number} has outside effects, and waits for you`),
     output(`${asking.server}.${asking.tool} ${JSON.stringify(asking.arguments, null, 2)}`),
@@ -132,24 +140,27 @@ export function run(id) {
       await Promise.all(now.turns.map(turns.follow));
       run = now;
     },
-    title: () => `${run.outcome ?? run.status}: ${run.job}`,
+    title: () => `${run.badge.word}: ${run.job}`,
     view() {
       const isRunning = run.status === "running";
       const now = run.resumesAt ? ["Waiting for its provider. It goes on ", when(run.resumesAt), "."] : isRunning ? `${sentence(run.doing ?? "starting")}…` : prose(run.reason ?? "Its process ended before it did.");
+      const halt = run.actions.find(({ verb }) => verb === "halt");
+      here.repo = run.place.id;
       return [
         runHeading(run, false, [
-          run.verbs.includes("halt") && button("Halt", () => post(`/runs/${id}/halt`, {}, "*")),
-          !isRunning && run.verbs.length > 0 && h("a.button.main", { href: `#/runs/${id}/door` }, "Decide"),
+          halt && offer(halt, { path: `/runs/${id}` }),
+          !isRunning && run.actions.length > 0 && h("a.button.main", { href: `#/runs/${id}/door` }, "Decide"),
         ]),
         consent(run, hasJustChanged(run.version)),
-        h("div.card", null, h("p.lead.lines", { role: "status" }, now), h("div.gauges", null, gauges(run))),
+        callout(run.door.refusals, true),
+        h("div.card", null, h("p.lead.lines", { role: "status" }, now), run.decision && h("p.quiet.lines", null, prose(run.door.lead)), h("div.gauges", null, gauges(run))),
         h("div.split", null,
           h("div.stack", null,
             run.steps.length > 0 && card("Plan", h("ol.list", null, run.steps.map((one, index) => step(one, index, isRunning)))),
             card("What the gate said", run.judged.length ? h("div", null, run.judged.map((one, index) => attempt(one, index === run.judged.length - 1))) : h("p.quiet", null, "Nothing yet.")),
             card("Transcript", h("p.quiet.small", null, "The worker's own words, which are not evidence."), h("div", null, run.turns.map(turns.fold), logsFold()))),
           h("div.stack", null,
-            card("Goal", h("p.lines", null, run.goal.trim()), run.feedback.length > 0 && [h("p.label", null, "Your feedback"), bullets(run.feedback)]),
+            goalCard(run),
             run.cautions.length > 0 && card("Good to know", bullets(run.cautions)))),
       ];
     },

@@ -16,12 +16,4 @@ interface View {
   view(): Child;
 }
 
-interface Field {
-  name: string;
-  label: string;
-  kind?: "text" | "area" | "check" | "password";
-  choices?: [string, string][];
-  value?: string;
-  hint?: string;
-  required?: boolean;
-}
+type Field = Pick<Api["Field"], "name" | "label"> & Partial<Api["Field"]>;

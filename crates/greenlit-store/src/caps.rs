@@ -248,6 +248,11 @@ pub fn spent(home: &Home) -> Result<[(Spend, Option<Usd>); 2]> {
     ])
 }
 
+/// How the caps stand, or nothing where there is none.
+pub fn standing(home: &Home) -> Result<Vec<Period>> {
+    capped(home)?.map_or(Ok(Vec::new()), |(caps, store)| periods(&store, caps, ""))
+}
+
 /// Changes the caps, if asked to, and says how they stand. This month's runs from before a cap
 /// count against it.
 pub fn budget(owner: Owner<'_>, change: impl FnOnce(&mut Caps)) -> Result<Vec<Period>> {

@@ -235,6 +235,15 @@ impl Home {
         self.0.join("places.json")
     }
 
+    pub fn interviews(&self) -> PathBuf {
+        self.root().join("interviews")
+    }
+
+    /// What went wrong with work that the panel started, where no other record says so.
+    pub fn troubles(&self) -> PathBuf {
+        self.root().join("troubles")
+    }
+
     pub fn model(&self) -> PathBuf {
         self.0.join("keys/model.json")
     }

@@ -1,11 +1,12 @@
 //! The schedule: which job is registered for which repository, and how each stands.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use greenlit_core::ids::{Digest, JobName, ObjectId, RunId, TaskId};
 use greenlit_core::job::{Cadence, Job};
 use greenlit_core::record::Mended;
 use greenlit_error::{Error, Result};
+use greenlit_git::Repo;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
@@ -156,6 +157,29 @@ impl Store {
             stored.map_or(Ok(()), |_| self.put_routine(routine))
         })
     }
+}
+
+/// The one that runs this file in this repository.
+pub fn of_file(home: &Home, repo: &Repo, job: &JobName, file: &Path) -> Result<Option<Routine>> {
+    let Some(store) = database::shared(home)? else {
+        return Ok(None);
+    };
+    Ok(store.routine(&repo.id(), job)?.filter(|routine| {
+        !routine.course.is_removed && file.canonicalize().is_ok_and(|file| file == routine.file)
+    }))
+}
+
+/// Has a routine go by its job as that is signed now. With no cadence and no label, it leaves the
+/// schedule.
+pub fn follow(home: &Home, mut routine: Routine, job: &Job) -> Result<()> {
+    if routine.job.hash() == job.hash() {
+        return Ok(());
+    }
+    Store::open(home.tasks(), String::new())?.change_routine(&mut routine, |routine| {
+        routine.course.is_removed |= job.cadence.is_none() && job.issue_label.is_none();
+        routine.course.mended = None;
+        routine.job = job.clone();
+    })
 }
 
 /// Every checkout that has had a task, a project, a ladder or a registered job.

@@ -4,7 +4,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use greenlit_core::ids::TaskId;
+use greenlit_core::ids::{ObjectId, TaskId};
 use greenlit_core::task::{Caller, CallerKind, Cause, Role, Status, TABLE, Task, Verb, decide};
 use greenlit_core::{Logged, text};
 use greenlit_error::Result;
@@ -14,7 +14,7 @@ use greenlit_store::{Store, ledger};
 
 use crate::agents::Agents;
 use crate::branches::Branches;
-use crate::envelope::{Envelope, GitState, View};
+use crate::envelope::{Envelope, GitState, View, Way};
 use crate::forge_link::ForgeLink;
 use crate::holdups::Holdups;
 use crate::team::{Player, Team};
@@ -66,15 +66,14 @@ fn can_run(team: &Team, task: &Task, subtasks: &[Task]) -> bool {
         || (task.status().takes_work() && subtasks.iter().any(|task| !task.status().is_over()))
 }
 
-/// The commands that lead on, for a caller who may use `verbs`.
-fn next_commands(
+/// What leads on, for a caller who may use `verbs`.
+fn ways_on(
     team: &Team,
     task: &Task,
     subtasks: &[Task],
     caller: Option<&Caller>,
     verbs: &[Verb],
-) -> Vec<String> {
-    let id = &task.id;
+) -> Vec<Way> {
     let status = task.status();
     let leads_on = |verb: &&Verb| match verb {
         Verb::Note => status.is_held() && task.notes.is_empty() && !has_live(subtasks),
@@ -90,43 +89,26 @@ fn next_commands(
             .judged
             .as_ref()
             .is_some_and(|judged| judged.judgement.review.is_some());
-    let command = |verb: &Verb| {
-        let needed = verb.row().params.iter().filter(|param| param.is_required);
-        let words: String = needed
-            .map(|param| {
-                if param.name == "message" {
-                    " -m TEXT"
-                } else {
-                    " FILE..."
-                }
-            })
-            .collect();
-        match verb {
-            Verb::Unblock if needs_approval => format!("greenlit approve {id}"),
-            Verb::Approve if task.is_provisional() => format!("greenlit approve {id}"),
-            Verb::Approve => format!("greenlit accept {id}"),
-            _ => format!("greenlit task {verb} {id}{words}"),
-        }
+    let way = |verb: &Verb| match verb {
+        Verb::Unblock if needs_approval => Way::Allow,
+        Verb::Approve if task.is_provisional() => Way::Allow,
+        verb => Way::Verb(*verb),
     };
     let is_owner = caller.is_some_and(|caller| caller.role == Role::Owner);
-    let mut next = Vec::new();
-    next.extend(
-        (is_owner && can_run(team, task, subtasks)).then(|| format!("greenlit task run {id}")),
-    );
-    next.extend(
-        status
-            .is_in_review()
-            .then(|| format!("greenlit task status {id} --diff")),
-    );
-    next.extend(verbs.iter().filter(leads_on).map(command));
-    if next.is_empty() && caller.is_some() {
-        next.push(match task.parent() {
-            _ if !status.is_over() => format!("greenlit task status {id}"),
-            Some(parent) => format!("greenlit task status {parent}"),
-            None => "greenlit task list".into(),
-        });
+    let mut ways = Vec::new();
+    ways.extend((is_owner && can_run(team, task, subtasks)).then_some(Way::Run));
+    ways.extend(status.is_in_review().then_some(Way::Read));
+    ways.extend(verbs.iter().filter(leads_on).map(way));
+    ways
+}
+
+/// Where to look, for a task that nothing leads on from.
+fn last_resort(task: &Task) -> String {
+    match task.parent() {
+        _ if !task.status().is_over() => format!("greenlit task status {}", task.id),
+        Some(parent) => format!("greenlit task status {parent}"),
+        None => "greenlit task list".into(),
     }
-    next
 }
 
 impl Answers<'_> {
@@ -185,15 +167,22 @@ impl Answers<'_> {
         let verbs: Vec<Verb> = verbs
             .filter(|verb| caller.is_some_and(|caller| is_open_to(caller, *verb)))
             .collect();
-        let charges = ledger::charges(&self.store, &task)?;
+        let mut charges = ledger::charges(&self.store, &task)?;
         let own = charges
             .iter()
             .filter(|charge| charge.tasks.last() == Some(&task.id));
         let runs = own.map(|charge| charge.run.clone()).collect();
-        let next = next_commands(&self.team, &task, &subtasks, caller, &verbs);
+        let ways = ways_on(&self.team, &task, &subtasks, caller, &verbs);
+        let mut next: Vec<String> = ways.iter().map(|way| way.command(&task.id)).collect();
+        next.extend((next.is_empty() && caller.is_some()).then(|| last_resort(&task)));
+        let spend = Charge::total(&charges);
+        // What a run has set aside is still there for it to go on with.
+        charges.retain(|charge| charge.spend.is_some());
         Ok(View {
+            money_left: task.budget.map(|budget| Charge::left(budget, &charges)),
+            ways,
             unreviewed: approvals::unreviewed_files(&self.store, &task)?,
-            spend: Charge::total(&charges),
+            spend,
             runs,
             task,
             subtasks,
@@ -209,12 +198,15 @@ impl Answers<'_> {
             .tip(&task.branch)
             .await?
             .filter(|_| !task.status().is_in_review());
-        let base = self
-            .forge
-            .fetch(&task.base)
-            .await?
-            .filter(|_| task.landed.is_none());
-        let Some((head, base)) = local.or(remote.clone()).zip(base) else {
+        let (head, base) = match &task.landed {
+            None => (
+                local.or(remote.clone()),
+                self.forge.fetch(&task.base).await?,
+            ),
+            Some(landed) if with_diff => self.as_it_was_merged(task, &landed.commit).await?,
+            Some(_) => return Ok(None),
+        };
+        let Some((head, base)) = head.zip(base) else {
             return Ok(None);
         };
         let fork = self.branches.fork(&head, &base).await?;
@@ -230,8 +222,8 @@ impl Answers<'_> {
             None => Vec::new(),
         };
         Ok(Some(GitState {
-            is_pushed: remote.as_ref() == Some(&head),
-            is_behind_base: fork != base,
+            is_pushed: task.landed.is_some() || remote.as_ref() == Some(&head),
+            is_behind_base: task.landed.is_none() && fork != base,
             changed: names(repo.changed_paths(&fork, &head).await?),
             unsaved: names(unsaved),
             diff: if with_diff {
@@ -243,6 +235,21 @@ impl Answers<'_> {
                 None
             },
             head,
+            fork,
         }))
+    }
+
+    /// A merged task's last commit, and the commit that it went on top of.
+    async fn as_it_was_merged(
+        &self,
+        task: &Task,
+        merge: &ObjectId,
+    ) -> Result<(Option<ObjectId>, Option<ObjectId>)> {
+        let own = match &task.pushed {
+            Some(pushed) => self.repo.resolve(pushed.as_str()).await?,
+            None => None,
+        };
+        let below = self.repo.resolve(&format!("{merge}^")).await?;
+        Ok((own.or(Some(merge.clone())), below))
     }
 }

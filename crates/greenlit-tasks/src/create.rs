@@ -162,7 +162,11 @@ impl NewTasks<'_> {
 
     pub fn save(&self, mut locked: LockedTask<'_>) -> Result<Task> {
         self.store.remember_checkout(&self.root)?;
-        locked.save()?;
+        // In one transaction, so that `abandon` either finds the task or is found by it.
+        self.store.together(|| {
+            tree::check_not_abandoned(&self.store, &locked.task)?;
+            locked.save()
+        })?;
         Ok(locked.task)
     }
 

@@ -5,13 +5,43 @@ use std::path::PathBuf;
 use greenlit_core::cost::Cost;
 use greenlit_core::ids::{ObjectId, RunId, TaskId};
 use greenlit_core::json::joined;
-use greenlit_core::money::Spend;
+use greenlit_core::money::{Spend, Usd};
 use greenlit_core::task::{Task, Verb};
 use greenlit_error::Error;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::failure::trouble;
+
+/// Something that takes a task further.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Way {
+    Run,
+    /// Its diff.
+    Read,
+    /// The changes that its review shows.
+    Allow,
+    Verb(Verb),
+}
+
+impl Way {
+    pub fn command(self, id: &TaskId) -> String {
+        match self {
+            Self::Run => format!("greenlit task run {id}"),
+            Self::Read => format!("greenlit task status {id} --diff"),
+            Self::Allow => format!("greenlit approve {id}"),
+            Self::Verb(Verb::Approve) => format!("greenlit accept {id}"),
+            Self::Verb(verb) => {
+                let needed = verb.row().params.iter().filter(|param| param.is_required);
+                let words = needed.map(|param| match param.name {
+                    "message" => " -m TEXT",
+                    _ => " FILE...",
+                });
+                format!("greenlit task {verb} {id}{}", words.collect::<String>())
+            }
+        }
+    }
+}
 
 /// A task as one caller sees it.
 pub struct View {
@@ -23,13 +53,19 @@ pub struct View {
     pub unreviewed: std::collections::BTreeSet<String>,
     /// All that the table allows the caller now.
     pub verbs: Vec<Verb>,
+    pub ways: Vec<Way>,
+    /// The commands for those.
     pub next: Vec<String>,
+    /// Of its own budget, if it has one, after the runs that are over.
+    pub money_left: Option<Usd>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct GitState {
     pub head: ObjectId,
+    /// Where its own work starts.
+    pub fork: ObjectId,
     pub is_pushed: bool,
     pub is_behind_base: bool,
     pub changed: Vec<String>,

@@ -124,6 +124,14 @@ impl TeamSettings<'_> {
         json_file::store(&self.folder.team(), &team)
     }
 
+    /// Undoes a `set_forge`.
+    pub async fn put_forge_back(&self, owner: Owner<'_>, before: &Team) -> Result<()> {
+        let (mut team, _turn) = self.edit(owner).await?;
+        team.forge.clone_from(&before.forge);
+        team.is_local = before.is_local;
+        json_file::store(&self.folder.team(), &team)
+    }
+
     /// For a repository's first pull request: takes the forge that `origin` is on, unless the owner has chosen one. Says
     /// whether it did.
     pub async fn find_forge(&self, owner: Owner<'_>) -> Result<bool> {

@@ -59,6 +59,14 @@ pub fn authors(store: &Store, task: &Task) -> Result<BTreeSet<String>> {
     Ok(authors)
 }
 
+/// A halted project may get new tasks, which wait with it.
+pub fn check_not_abandoned(store: &Store, task: &Task) -> Result<()> {
+    match &task.part {
+        Some(part) if store.project(&part.project)?.is_abandoned => check_project(store, task),
+        _ => Ok(()),
+    }
+}
+
 /// No work on a project's task starts while a person has halted or abandoned the project.
 pub fn check_project(store: &Store, task: &Task) -> Result<()> {
     let Some(project) = task

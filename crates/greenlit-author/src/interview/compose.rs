@@ -253,7 +253,10 @@ impl Interview<'_> {
     /// The job under which the composer looks. It has no `setup` and no command, and nothing that
     /// it writes is kept.
     pub(crate) fn survey_job(&self) -> Result<Job> {
-        let mut job = json!(self.preset.wishes.worker(self.provider()));
+        let wishes = &self.preset.wishes;
+        let mut keys = wishes.worker(self.provider());
+        keys.extend(wishes.reach.keys());
+        let mut job = json!(keys);
         let is_document = |path: &String| {
             greenlit_document::Format::of(path) != greenlit_document::Format::Text
                 && self.files.contains(path)

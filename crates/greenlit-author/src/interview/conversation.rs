@@ -12,16 +12,16 @@ use greenlit_error::{Error, Result};
 use greenlit_fs::files;
 use greenlit_runs::message;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Question {
     pub topic: Topic,
-    pub text: &'static str,
-    pub hint: &'static str,
+    pub text: String,
+    pub hint: String,
     /// Each a word, and what it means.
-    pub choices: Vec<(&'static str, String)>,
+    pub choices: Vec<(String, String)>,
     /// What an empty answer stands for. Without one, an answer is needed.
     pub default: Option<String>,
 }
@@ -69,7 +69,7 @@ pub(crate) fn refuse<T>(
 }
 
 /// As they were typed. A list has an item to a line.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Answers(pub BTreeMap<Topic, String>);
 
 impl Answers {
@@ -129,6 +129,17 @@ impl Answers {
             }
         }
         Ok(Self(answers))
+    }
+
+    /// So that those questions are put again.
+    pub fn take_back(&mut self, topics: &[Topic], earlier: &mut Self) {
+        for topic in topics {
+            earlier.0.extend(self.0.remove_entry(topic));
+        }
+        // Another template has another check.
+        if topics.contains(&Topic::Template) {
+            self.0.remove(&Topic::Check);
+        }
     }
 
     /// Empty where it was not asked.

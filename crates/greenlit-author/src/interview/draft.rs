@@ -5,13 +5,15 @@ use greenlit_core::job::{Job, Kind};
 use greenlit_core::record::{Judgement, StageStatus};
 use greenlit_core::scope::Globs;
 use greenlit_core::text;
-use greenlit_core::text::slug;
 use greenlit_error::Result;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::interview::conversation::refuse;
 use crate::interview::state::Interview;
+
+/// In one name.
+const MOST_COMMAS: usize = 5;
 
 /// It has no key for who works, what is spent, or what of this machine a run may reach.
 #[derive(Clone, Default, Deserialize)]
@@ -52,20 +54,27 @@ impl Declared {
 }
 
 /// The items of a list that was typed on one line, or given one to a line. A glob's `{a,b}` stays
-/// whole.
-pub fn items(answer: &str) -> Vec<String> {
-    let mut depth = 0;
-    let ends_one = |c: char| {
-        depth += i32::from(c == '{') - i32::from(c == '}');
-        c == '\n' || (c == ',' && depth <= 0)
-    };
-    let items = answer
-        .split(ends_one)
-        .map(|item| item.trim().trim_matches(['`', '"', '\'']));
-    items
-        .filter(|item| !item.is_empty())
-        .map(str::to_owned)
-        .collect()
+/// whole, and so does a name with commas in it, where it `is_there`.
+fn items(answer: &str, is_there: impl Fn(&str) -> bool) -> Vec<String> {
+    let bare = |item: &str| item.trim().trim_matches(['`', '"', '\'']).to_owned();
+    let mut all = Vec::new();
+    for line in answer.lines() {
+        let mut depth = 0;
+        let parts = line.split(|c: char| {
+            depth += i32::from(c == '{') - i32::from(c == '}');
+            c == ',' && depth <= 0
+        });
+        let mut parts = &parts.collect::<Vec<_>>()[..];
+        while !parts.is_empty() {
+            let first = |count: usize| bare(&parts[..count].join(","));
+            let mut counts = (2..=parts.len().min(MOST_COMMAS + 1)).rev();
+            let count = counts.find(|count| is_there(&first(*count))).unwrap_or(1);
+            all.push(first(count));
+            parts = &parts[count..];
+        }
+    }
+    all.retain(|item| !item.is_empty());
+    all
 }
 
 /// What stands between pairs of a mark.
@@ -178,7 +187,7 @@ impl Interview<'_> {
         if is_all && topic == Topic::MayChange {
             Vec::new()
         } else {
-            items(answer)
+            items(answer, |name| self.has(name))
         }
     }
 
@@ -219,10 +228,9 @@ impl Interview<'_> {
     ) -> Result<(String, Job)> {
         let answers = &self.answers;
         let wishes = &self.preset.wishes;
-        let name = slug(
-            draft.job.as_deref().unwrap_or(answers.of(Topic::Goal)),
-            "job",
-        );
+        let goal = self.goal() + &draft.done_when;
+        let words = draft.job.as_deref().unwrap_or(answers.of(Topic::Goal));
+        let name = crate::naming::free(&self.profile.home, self.repo, words, &goal);
         let has_rubric = draft
             .close
             .iter()
@@ -254,10 +262,7 @@ impl Interview<'_> {
             "A greenlit job. Read it, change what you like, and then sign it with `greenlit sign`.",
         );
         text += &section("", json!({ "schema": "job-v1", "job": name }));
-        text += &section(
-            "What the worker is told.",
-            json!({ "goal": self.goal() + &draft.done_when }),
-        );
+        text += &section("What the worker is told.", json!({ "goal": goal }));
         if let Some(intent) = self.intent() {
             text += &section(
                 &format!("The kind of work: {}.", intent.about()),
@@ -265,6 +270,7 @@ impl Interview<'_> {
             );
         }
         text += &section("Who works.", worker.clone());
+        text += &section("What it has of this machine.", json!(wishes.reach.keys()));
         text += &section(
             "The folder that the commands start in.",
             json!({ "workdir": draft.workdir }),

@@ -4,15 +4,15 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use greenlit_core::interview::Topic;
 use greenlit_core::job::{Job, Stage};
 use greenlit_core::money::Spend;
 use greenlit_core::record::{Judgement, StageRecord};
 use greenlit_error::{Error, Result};
+use greenlit_git::Repo;
 use greenlit_runs::{Controls, workers};
 use greenlit_store::{Owner, repositories};
 
-use crate::interview::conversation::{Answers, News, Person};
+use crate::interview::conversation::{News, Person};
 use crate::interview::state::{Interview, Preset};
 use crate::interview::template::Template;
 use crate::propose::recipes;
@@ -36,8 +36,24 @@ pub async fn conduct(
     person: &dyn Person,
     controls: Controls<'_>,
 ) -> Result<Written> {
+    let repo = &repositories::open(owner.profile(), dir).await?;
+    let mut interview = begin(owner, (repo, dir), preset, person, controls).await?;
+    loop {
+        match once(&mut interview).await {
+            Err(error) => ask_again(&mut interview, error).await?,
+            written => return written,
+        }
+    }
+}
+
+pub(crate) async fn begin<'a>(
+    owner: Owner<'a>,
+    (repo, dir): (&'a Repo, &Path),
+    preset: &'a Preset,
+    person: &'a dyn Person,
+    controls: Controls<'a>,
+) -> Result<Interview<'a>> {
     let profile = owner.profile();
-    let repo = &repositories::open(profile, dir).await?;
     let (workdir, recipes) = recipes(profile, repo, dir).await?;
     let mut interview = Interview {
         profile,
@@ -46,34 +62,38 @@ pub async fn conduct(
         controls,
         preset,
         answers: preset.answers.clone(),
-        earlier: Answers::default(),
+        earlier: preset.earlier.clone(),
         assumed: Vec::new(),
         allowed: BTreeSet::new(),
         measured: None,
-        files: repo
-            .contents()
-            .await?
-            .files
-            .iter()
-            .map(|path| path.to_string_lossy().into())
-            .collect(),
+        files: Vec::new(),
         workdir: workdir.to_string_lossy().into(),
         recipes,
         spend: Spend::NOTHING,
     };
-    loop {
-        match once(&mut interview).await {
-            Err(Error::Interview(refusal)) if person.is_present() && !refusal.topics.is_empty() => {
-                person.hear(News::Refused(&refusal));
-                reopen(&mut interview, &refusal.topics);
-            }
-            end => return end,
+    interview.look_at_the_files().await?;
+    Ok(interview)
+}
+
+/// Opens the questions whose answers would mend an error. Any other error is given back.
+pub(crate) async fn ask_again(interview: &mut Interview<'_>, error: Error) -> Result<()> {
+    match error {
+        Error::Interview(refusal)
+            if interview.person.is_present() && !refusal.topics.is_empty() =>
+        {
+            interview.person.hear(News::Refused(&refusal));
+            interview
+                .answers
+                .take_back(&refusal.topics, &mut interview.earlier);
+            interview.look_at_the_files().await
         }
+        other => Err(other),
     }
 }
 
 async fn once(interview: &mut Interview<'_>) -> Result<Written> {
     interview.ask_all().await?;
+    interview.look_at_the_files().await?;
     let (draft, at_seed) = match interview.template() {
         Some(template) => {
             let draft = template.fill(interview).await?;
@@ -121,17 +141,4 @@ async fn once(interview: &mut Interview<'_>) -> Result<Written> {
         template: interview.template().map(Template::word),
         notes,
     })
-}
-
-fn reopen(interview: &mut Interview<'_>, topics: &[Topic]) {
-    for topic in topics {
-        interview
-            .earlier
-            .0
-            .extend(interview.answers.0.remove_entry(topic));
-    }
-    // Another template has another check.
-    if topics.contains(&Topic::Template) && !topics.contains(&Topic::Check) {
-        interview.answers.0.remove(&Topic::Check);
-    }
 }

@@ -77,10 +77,10 @@ fn words(topic: Topic) -> (&'static str, &'static str) {
     }
 }
 
-fn choices(words: &[(&'static str, &str)]) -> Vec<(&'static str, String)> {
+fn choices(words: &[(&'static str, &str)]) -> Vec<(String, String)> {
     words
         .iter()
-        .map(|(word, meaning)| (*word, (*meaning).to_owned()))
+        .map(|(word, meaning)| ((*word).to_owned(), (*meaning).to_owned()))
         .collect()
 }
 
@@ -99,8 +99,8 @@ pub fn question(topic: Topic, default: Option<&str>) -> Question {
     });
     Question {
         topic,
-        text: words(topic).0,
-        hint: words(topic).1,
+        text: words(topic).0.into(),
+        hint: words(topic).1.into(),
         choices,
         default: default.map(str::to_owned),
     }
@@ -140,7 +140,7 @@ fn tidy(question: &Question, typed: &str) -> std::result::Result<String, String>
             .filter(|percent| *percent > 0.0 && *percent <= 100.0)
             .map(|percent| percent.to_string())
             .ok_or("expected a number up to 100".into()),
-        (_, [(word, _)]) => Ok((*word).into()),
+        (_, [(word, _)]) => Ok(word.clone()),
         _ if question.choices.is_empty() => {
             let is_nothing = question.default.is_some()
                 && [NOTHING, "nothing", "no", "-"].contains(&lower.trim_end_matches('.'));
@@ -155,9 +155,9 @@ fn tidy(question: &Question, typed: &str) -> std::result::Result<String, String>
                 .parse::<usize>()
                 .ok()
                 .and_then(|number| question.choices.get(number.checked_sub(1)?));
-            let words: Vec<&str> = question.choices.iter().map(|(word, _)| *word).collect();
+            let words: Vec<&str> = question.choices.iter().map(|(word, _)| &**word).collect();
             numbered
-                .map(|(word, _)| (*word).into())
+                .map(|(word, _)| word.clone())
                 .ok_or(format!("expected one of {}", words.join(", ")))
         }
     }
@@ -201,7 +201,7 @@ impl Interview<'_> {
     }
 
     /// A question is put only where it has no answer yet.
-    async fn ask(&mut self, mut question: Question) -> Result<()> {
+    pub(crate) async fn ask(&mut self, mut question: Question) -> Result<()> {
         let topic = question.topic;
         question.default = self
             .earlier
@@ -230,8 +230,16 @@ impl Interview<'_> {
                 self.put(&question).await?
             }
         };
+        if OF_PATHS.contains(&topic) {
+            self.look_at_the_files().await?;
+        }
         self.person.hear(News::Answered(topic, &answer));
         self.answers.0.insert(topic, answer);
+        if topic == Topic::Document
+            && let [path] = &self.listed(topic)[..]
+        {
+            self.answers.0.insert(topic, path.clone());
+        }
         self.check_paths(topic)
     }
 
@@ -257,7 +265,7 @@ impl Interview<'_> {
                 provider
             };
             (
-                COMPOSE,
+                COMPOSE.to_owned(),
                 format!(
                     "{who} reads the files and drafts them, for up to {}",
                     self.preset.budget
@@ -270,7 +278,7 @@ impl Interview<'_> {
             composer.as_ref().map(|_| COMPOSE).or(guess),
         );
         let templates =
-            Template::ALL.map(|template| (template.word(), template.title().to_owned()));
+            Template::ALL.map(|template| (template.word().to_owned(), template.title().to_owned()));
         self.ask(Question {
             choices: composer.into_iter().chain(templates).collect(),
             ..how

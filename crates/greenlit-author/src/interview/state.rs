@@ -7,6 +7,7 @@ use greenlit_core::job::{Intent, Provider};
 use greenlit_core::money::{Spend, Usd};
 use greenlit_core::record::Judgement;
 use greenlit_ecosystem::entry::Recipe;
+use greenlit_error::Result;
 use greenlit_git::Repo;
 use greenlit_runs::{Controls, workers};
 use greenlit_store::Profile;
@@ -23,6 +24,8 @@ const USUAL_PROVIDER: &str = "claude-code";
 /// What is settled before the first question.
 pub struct Preset {
     pub answers: Answers,
+    /// Answers that have been taken back. Each is offered again with its question.
+    pub earlier: Answers,
     /// Who works, and `setup`, where the person has chosen those.
     pub wishes: Wishes,
     /// For all the composer's turns together.
@@ -54,6 +57,16 @@ pub struct Interview<'a> {
 }
 
 impl Interview<'_> {
+    /// The person may have committed something since the last look.
+    pub async fn look_at_the_files(&mut self) -> Result<()> {
+        let files = self.repo.contents().await?.files;
+        self.files = files
+            .iter()
+            .map(|path| path.to_string_lossy().into())
+            .collect();
+        Ok(())
+    }
+
     /// `None` where a composer drafts the job.
     pub fn template(&self) -> Option<Template> {
         Template::ALL

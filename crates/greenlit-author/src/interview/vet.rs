@@ -9,6 +9,7 @@ use greenlit_core::job::{Job, Kind, Schema, Stage};
 use greenlit_core::outcome::Outcome;
 use greenlit_core::record::{Judgement, StageStatus};
 use greenlit_core::text;
+use greenlit_document::Format;
 use greenlit_error::Result;
 use greenlit_gate::Unusable;
 use greenlit_runner::stop::Stop;
@@ -121,6 +122,24 @@ impl Interview<'_> {
     /// Straight after the answer. A composer can make sense of words, and is left to.
     pub(crate) fn check_paths(&self, topic: Topic) -> Result<()> {
         let paths = self.listed(topic);
+        match &paths[..] {
+            _ if topic != Topic::Document => {}
+            [path] if Format::of(path) == Format::Pdf => {
+                let options =
+                    ["name a Markdown, text or .docx file; the PDF can be one that it draws on"];
+                let what = format!("{path} is a PDF, which can be read but not edited");
+                return refuse(Fault::Unanswered, what, &options, &[topic]);
+            }
+            [path] if !self.files.contains(path) && self.has(path) => {
+                let what = format!("{path} is not one file");
+                return refuse(Fault::Unanswered, what, &["name the file"], &[topic]);
+            }
+            [_] => {}
+            _ => {
+                let what = "the work is in one file, and that names none or several";
+                return refuse(Fault::MissingFiles, what, &["name that file"], &[topic]);
+            }
+        }
         let is_open =
             self.template().is_none() && matches!(topic, Topic::MayChange | Topic::MustNotChange);
         let wanted = if topic == Topic::MayChange {

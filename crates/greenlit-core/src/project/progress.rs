@@ -465,12 +465,18 @@ impl ProjectProgress {
 
     pub fn hold(&self, now: Timestamp) -> Option<Hold> {
         let project = &self.project;
-        let plan = &self.project.signed.plan;
         if project.is_abandoned {
-            return Some(Hold::Abandoned);
+            Some(Hold::Abandoned)
         } else if project.stop.as_ref().is_some_and(|stop| stop.by.is_some()) {
-            return Some(Hold::Halted);
+            Some(Hold::Halted)
+        } else {
+            self.hold_once_resumed(now)
         }
+    }
+
+    pub fn hold_once_resumed(&self, now: Timestamp) -> Option<Hold> {
+        let project = &self.project;
+        let plan = &self.project.signed.plan;
         let round = self.current()?;
         // A person started the first round, so the count of advances starts after it.
         let before = self.rounds[..round.number - 1]

@@ -139,17 +139,21 @@ impl RunState {
         let Some(last) = self.attempts.last() else {
             return Next::TakeSeed;
         };
+        let how = match self.request.is_rebased {
+            true => "On top of its branch",
+            false => "With your edits",
+        };
         let (outcome, reason) = match Doubt::of(&last.judgement) {
             _ if last.repeat => (Outcome::Escalated, "Your edits leave no change.".into()),
             _ if last.judgement.is_green() => (
                 Outcome::Green,
-                "With your edits, the work passes every check.".into(),
+                format!("{how}, the work passes every check."),
             ),
             _ if self.awaits_quarantine() => (Outcome::NeedsReview, ONLY_UNSTABLE.into()),
             Some(doubt) => (Outcome::NeedsReview, format!("The work {}.", doubt.what())),
             None => (
                 Outcome::Escalated,
-                "With your edits, the work does not pass.".into(),
+                format!("{how}, the work does not pass."),
             ),
         };
         Next::End(outcome, reason)

@@ -31,6 +31,24 @@ impl Status {
         Self::Completed, Self::Cancelled,
     ];
 
+    /// As it follows "it is".
+    pub const fn in_words(self) -> &'static str {
+        match self {
+            Self::Pending => "open",
+            Self::InProgress => "in progress",
+            Self::Verifying => "ready to submit",
+            Self::AwaitingQa => "waiting for QA",
+            Self::AwaitingDocumentation => "waiting for its docs",
+            Self::AwaitingPrReview => "waiting for a review",
+            Self::AwaitingPmReview => "waiting for its manager",
+            Self::AwaitingOwner => "waiting for you",
+            Self::NeedsRevision => "sent back",
+            Self::Blocked => "blocked",
+            Self::Completed => "completed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+
     pub fn is_over(self) -> bool {
         matches!(self, Self::Completed | Self::Cancelled)
     }

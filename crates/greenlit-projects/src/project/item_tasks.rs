@@ -210,6 +210,10 @@ impl<'a> ItemTasks<'a> {
     /// Gives a task to each item of the current round whose predecessors are done.
     pub async fn add(&self, id: &JobName) -> Result<()> {
         let progress = self.store.progress(id)?;
+        // Its tasks have been retired, so each item looks as if it had never begun.
+        if progress.project.is_abandoned {
+            return Ok(());
+        }
         let root = self.open_root(&progress).await?;
         let Some(round) = progress.current() else {
             return Ok(());

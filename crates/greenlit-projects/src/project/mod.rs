@@ -21,6 +21,7 @@ mod reports;
 mod retry;
 mod round;
 mod run;
+mod standing;
 mod status;
 
 pub use self::control::direct;
@@ -39,4 +40,5 @@ pub use self::proposals::Proposals;
 pub use self::report::{Report, guard};
 pub use self::reports::Reports;
 pub use self::run::run;
+pub use self::standing::Standing;
 pub use self::status::status;

@@ -18,6 +18,9 @@ pub struct Next {
     pub needs_person: bool,
     #[serde(skip)]
     pub step: NextStep,
+    /// The task to look at for it.
+    #[serde(skip)]
+    pub task: Option<TaskId>,
 }
 
 /// What a [`Next`]'s command does, as far as a program goes by that.
@@ -44,6 +47,13 @@ impl Next {
     fn taking(self, step: NextStep) -> Self {
         Self { step, ..self }
     }
+
+    fn about(self, task: &TaskId) -> Self {
+        Self {
+            task: Some(task.clone()),
+            ..self
+        }
+    }
 }
 
 fn ask(what: impl Into<String>, command: String) -> Next {
@@ -52,6 +62,7 @@ fn ask(what: impl Into<String>, command: String) -> Next {
         command,
         needs_person: true,
         step: NextStep::Other,
+        task: None,
     }
 }
 
@@ -104,7 +115,8 @@ pub fn next(progress: &ProjectProgress, around: &Circumstances<'_>) -> Next {
                         "unblock"
                     }
                 ),
-            );
+            )
+            .about(root);
         }
         (_, _, _, None)
             if let Some(round) = progress
@@ -180,15 +192,22 @@ fn next_for_a_person(team: &Team, one: &ItemProgress) -> Option<Next> {
         .as_ref()
         .filter(|claim| claim.by.kind() != CallerKind::Greenlit);
     match is_taken {
-        Some(claim) => Some(tell(
-            format!("`{id}` is held by {}.", claim.by.name),
-            format!("greenlit task status {}", task.id),
-        )),
+        Some(claim) => Some(
+            tell(
+                format!("`{id}` is held by {}.", claim.by.name),
+                format!("greenlit task status {}", task.id),
+            )
+            .about(&task.id),
+        ),
         None => waits_for_person(team, task).map(|command| {
             ask(
-                format!("`{id}` is {}, which is for a person.", task.status()),
+                format!(
+                    "`{id}` is {}, which is for a person.",
+                    task.status().in_words()
+                ),
                 command,
             )
+            .about(&task.id)
             .taking(NextStep::Task(task.id.clone()))
         }),
     }
@@ -252,7 +271,14 @@ fn next_at_the_end(progress: &ProjectProgress, around: &Circumstances<'_>) -> Ne
             ),
             command,
         )
+        .about(&task.id)
         .taking(NextStep::Task(task.id.clone())),
+        None if task.status() == Status::NeedsRevision && !around.is_running => tell(
+            "The project's pull request has been sent back, and a worker is next.",
+            format!("greenlit project run {id}"),
+        )
+        .about(&task.id)
+        .taking(NextStep::RunRoot),
         None if has_no_ci => ask(
             "The pull request is open, and no CI has reported on it. If there is none, say so.",
             format!("greenlit team set ci none && greenlit project run {id}"),
@@ -305,6 +331,7 @@ fn next_when_partial(id: &JobName, round: &RoundProgress) -> Next {
                 format!("`{item}` needs your review."),
                 format!("greenlit task status {} --diff", task.id),
             )
+            .about(&task.id)
         }
         (ItemState::Failed, _) => ask(
             format!(

@@ -53,7 +53,7 @@ impl PlanFile {
     }
 
     /// The signature must be for the files as they are, and be the one that was last given here.
-    pub(super) fn verify(&self, signed: &Signed) -> Result<()> {
+    pub fn verify(&self, signed: &Signed) -> Result<()> {
         let no = |why: &str| Error::UnapprovedPlan {
             why: why.into(),
             file: self.path.clone(),

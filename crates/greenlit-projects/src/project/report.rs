@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::next::{Next, NextStep};
+use super::standing::Standing;
 
 pub struct Report {
     pub progress: ProjectProgress,
@@ -50,6 +51,10 @@ fn item_json(one: &ItemProgress) -> Value {
 }
 
 impl Report {
+    pub fn standing(&self) -> Standing {
+        Standing::of(&self.progress, self.is_running, self.next.needs_person)
+    }
+
     /// Something is left to do, and no process is doing it.
     pub(crate) fn is_unattended(&self) -> bool {
         !self.is_running && self.next.step != NextStep::Nothing
@@ -97,6 +102,7 @@ impl Report {
         let json = json!({
             "project": project.id(),
             "title": project.signed.plan.title,
+            "standing": self.standing(),
             "version": project.version,
             "plan": project.signed.file.to_string_lossy(),
             "planHash": project.signed.plan.hash(),

@@ -104,7 +104,7 @@ pub fn run<'a>(
         let (stop, error) = match ended {
             Ok(stop) => (stop, None),
             // A process that was only waiting has stopped nothing.
-            Err(_) if halt.is_cancelled() => {
+            Err(_) if halt.is_cancelled() || store.project(id.as_str())?.is_abandoned => {
                 let progress = store.progress(id)?;
                 let was_working =
                     progress.current().is_some() && progress.hold(Timestamp::now()).is_none();

@@ -10,7 +10,8 @@ macro_rules! files {
 #[rustfmt::skip]
 const FILES: &[(&str, &str)] = &files![
     "index.html", "icon.svg", "base.css", "parts.css", "main.js", "api.js", "dom.js", "parts.js", "ask.js", "diff.js",
-    "plot.js", "inbox.js", "setup.js", "chat.js", "lists.js", "run.js", "door.js", "job.js", "project.js", "task.js"
+    "plot.js", "inbox.js", "setup.js", "chat.js", "lists.js", "run.js", "door.js", "job.js", "project.js", "task.js",
+    "actions.js", "advice.js", "drafts.js", "start.js", "plan.js", "repository.js", "evidence.js"
 ];
 
 pub fn named(path: &str) -> Option<Response> {

@@ -67,40 +67,32 @@ impl Call {
         Some(reply)
     }
 
-    /// Says whether this was the first answer.
-    fn send(&self, result: Result<Value>) -> bool {
-        self.release().map(|reply| reply.send(result)).is_some()
+    /// Only the first counts.
+    fn send(&self, result: Result<Value>) {
+        if let Some(reply) = self.release() {
+            _ = reply.send(result);
+        }
     }
 
     pub fn answer_now(&self, value: impl Serialize) {
-        if self.send(Ok(json!(value))) {
-            lock(&self.app.troubles).remove(&self.subject());
-            self.app.changed();
-        }
+        self.send(Ok(json!(value)));
+        self.app.changed();
+    }
+
+    pub fn refuse_now(&self, problem: Problem) {
+        self.send(Err(problem));
+    }
+
+    /// From then on, an error reaches nobody unless it is kept.
+    pub fn has_answered(&self) -> bool {
+        lock(&self.reply).is_none()
     }
 
     pub fn end(self, result: Result<Value>, is_a_change: bool) {
-        let trouble = result.as_ref().err().map(Problem::words);
-        // The journal does not record that a green failed on a branch that had moved.
-        let is_red = result
-            .as_ref()
-            .is_err_and(|problem| problem.body["error"] == "red");
-        let mut troubles = lock(&self.app.troubles);
-        match (self.send(result), trouble) {
-            (is_first, Some(words)) if is_red || !is_first => {
-                _ = troubles.insert(self.subject(), words)
-            }
-            (true, None) if is_a_change => _ = troubles.remove(&self.subject()),
-            _ => {}
-        }
+        self.send(result);
         if is_a_change {
             self.app.changed();
         }
-    }
-
-    /// What went wrong with the last change to this, where no record says so.
-    pub fn trouble(&self) -> Option<String> {
-        lock(&self.app.troubles).get(&self.subject()).cloned()
     }
 
     /// To be held by work that goes on after its answer.

@@ -168,7 +168,7 @@ impl Guard {
         if !is_same(token, &self.token) {
             return match text(headers, "accept").is_some_and(|accept| accept.contains("text/html"))
             {
-                true => (StatusCode::SEE_OTHER, [(header::LOCATION, "/")]).into_response(),
+                true => (StatusCode::SEE_OTHER, [(header::LOCATION, "/#refused")]).into_response(),
                 false => not_signed_in().into_response(),
             };
         }

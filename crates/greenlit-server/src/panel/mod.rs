@@ -18,6 +18,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use greenlit_app::interviews::Interviews;
+use greenlit_core::ids::{RunId, TaskId};
 use greenlit_core::record::Backend;
 use greenlit_error::{Error, Result};
 use greenlit_fs::{At, files};
@@ -68,12 +70,14 @@ struct App {
     lasting: Arc<Semaphore>,
     /// What a change is being made to.
     busy: Mutex<BTreeSet<String>>,
-    /// What went wrong where no record says so, by what it was about.
-    troubles: Mutex<BTreeMap<String, String>>,
+    /// What each decision that takes a while is busy with.
+    deciding: Mutex<BTreeMap<RunId, String>>,
+    /// What halts each task that is being taken further here.
+    driving: Mutex<BTreeMap<TaskId, CancellationToken>>,
     /// Counts what has changed in this process alone.
     changes: Mutex<u64>,
     pulse: watch::Sender<String>,
-    chats: api::interviews::Chats,
+    interviews: Interviews,
     patches: api::changes::Patches,
 }
 
@@ -186,14 +190,15 @@ impl Panel {
             dir: dir.to_owned(),
             backend: options.backend,
             guard,
+            interviews: Interviews::new(profile.home.clone(), halt.clone()),
             halt: halt.child_token(),
             work: TaskTracker::new(),
             lasting: Arc::new(Semaphore::new(MOST_LASTING)),
             busy: Mutex::default(),
-            troubles: Mutex::default(),
+            deciding: Mutex::default(),
+            driving: Mutex::default(),
             changes: Mutex::default(),
             pulse: watch::Sender::default(),
-            chats: Mutex::default(),
             patches: Mutex::default(),
         };
         Ok(Self {

@@ -58,17 +58,6 @@ impl Problem {
             error.into()
         }
     }
-
-    pub fn words(&self) -> String {
-        ["message", "remediate"]
-            .iter()
-            .filter_map(|key| self.body[key].as_str())
-            .collect::<Vec<_>>()
-            .join(
-                ";
-",
-            )
-    }
 }
 
 pub fn status_of(error: &Error) -> StatusCode {

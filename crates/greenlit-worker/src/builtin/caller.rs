@@ -14,6 +14,8 @@ use super::conversation::Conversation;
 use crate::{Progress, Turn};
 
 const MOST_OUTPUT: u64 = 32_000;
+/// Up to this, a call may take all that is left.
+const SMALL_OUTPUT: u64 = 4096;
 /// A shorter reply could do nothing, and its input would be paid for all the same.
 const LEAST_OUTPUT: u64 = 256;
 /// A server that has never answered is more likely misnamed than down for a moment.
@@ -139,7 +141,9 @@ impl MeteredCaller<'_> {
         } else if affordable < LEAST_OUTPUT {
             return Err(TurnEnd::OutOfMoney);
         }
+        // A call that is halted or breaks is charged in full, and must leave enough to go on with.
         let output = affordable
+            .min((affordable / 2).max(SMALL_OUTPUT))
             .min(MOST_OUTPUT)
             .min((context / 4).max(LEAST_OUTPUT));
         let reservation = Spend {

@@ -5,20 +5,21 @@ use std::path::PathBuf;
 use console::style;
 use greenlit_author::goal;
 use greenlit_author::propose::{self, Proof, Reach, Wishes};
-use greenlit_author::refit::{COVERED, refit};
+use greenlit_author::refit::{COVERED, fit};
 use greenlit_author::usual::Usual;
-use greenlit_core::job::Intent;
+use greenlit_core::job::{Intent, Job};
 use greenlit_core::record::Listed;
 use greenlit_core::text::{visible, visible_name};
 use greenlit_error::{Error, Result};
 use greenlit_fs::At;
 use greenlit_git::Repo;
 use greenlit_runs::best_of;
-use greenlit_runs::{signing, workers};
+use greenlit_runs::{Controls, signing, workers};
 use greenlit_store::Profile;
 
 use super::args::Signing;
 use super::job_args::{Manner, Means, Overrides};
+use super::view::live::Live;
 use super::{Context, jobs, refused, view};
 
 pub fn wishes(profile: &Profile, goal: String, overrides: Overrides) -> Result<Wishes> {
@@ -67,6 +68,7 @@ pub fn wishes(profile: &Profile, goal: String, overrides: Overrides) -> Result<W
     }
     let command = propose::words_of(&command.unwrap_or_default())?;
     Wishes {
+        name: None,
         goal,
         intent,
         suite: None,
@@ -168,7 +170,7 @@ pub async fn run(
             },
         );
     }
-    let mut file = propose::propose(profile, repo, dir, &wishes).await?;
+    let file = propose::propose(profile, repo, dir, &wishes).await?;
     workers::check_worker(profile, &file.job)?;
     manner
         .contest()
@@ -179,24 +181,16 @@ pub async fn run(
     }
     context.out.say(&format!("{}\n ", style(COVERED).dim()));
     jobs::confirm(context, signing).await?;
-    loop {
-        let left_out = wishes.without.len();
-        let reasons = context
-            .live(async |controls| refit(profile, repo, &file.job, &mut wishes, controls).await)
-            .await?;
-        if !reasons.is_empty() {
-            let fitted = propose::propose(profile, repo, dir, &wishes).await?;
-            let changes = view::grant::differences(&file.job, &fitted.job);
-            context
-                .out
-                .say(&format!("{}\n{changes} ", visible(&reasons.join("\n"))));
-            file = fitted;
-        }
-        // A checker that cannot start keeps those after it from being tried.
-        if wishes.without.len() == left_out {
-            break;
-        }
-    }
+    let live = Live::new(context.out);
+    let tell = |why: &str, before: &Job, after: &Job| {
+        live.rest();
+        let changes = view::grant::differences(before, after);
+        context.out.say(&format!("{}\n{changes} ", visible(why)));
+    };
+    let fitted = async |controls: Controls<'_>| {
+        fit(profile, (repo, dir), (file, wishes), &tell, controls).await
+    };
+    let file = context.live_as(&live, fitted).await?;
     signing::sign(owner, repo, &file, signing.key.as_deref()).await?;
     jobs::say_where(context, &file);
     jobs::run_signed(context, repo, &file, manner).await

@@ -33,9 +33,9 @@ impl Person for Terminal<'_> {
 
     async fn answer(&self, question: &Question) -> Option<String> {
         self.live.rest();
-        let mut text = format!(" \n{}\n", style(question.text).bold());
+        let mut text = format!(" \n{}\n", style(&question.text).bold());
         text.extend(
-            (!question.hint.is_empty()).then(|| format!("{}\n", style(question.hint).dim())),
+            (!question.hint.is_empty()).then(|| format!("{}\n", style(&question.hint).dim())),
         );
         if question
             .choices
@@ -53,7 +53,7 @@ impl Person for Terminal<'_> {
                     question
                         .choices
                         .iter()
-                        .map(|(word, _)| *word)
+                        .map(|(word, _)| &**word)
                         .collect::<Vec<_>>()
                         .join(", ")
                 )
@@ -135,6 +135,7 @@ pub async fn init(
             .map(Answers::load)
             .transpose()?
             .unwrap_or_default(),
+        earlier: Answers::default(),
         wishes: goal::wishes(
             &context.profile,
             String::new(),

@@ -228,6 +228,7 @@ pub async fn show_grant(context: &Context, repo: &Repo, file: &JobFile) -> Resul
         earlier,
         left_behind,
         playbook,
+        schedule,
     } = BeforeSigning::of(&context.profile, repo, file).await?;
     context.out.say(&view::grant::describe(
         file,
@@ -239,6 +240,9 @@ pub async fn show_grant(context: &Context, repo: &Repo, file: &JobFile) -> Resul
         context.out.say(&visible(&format!(
             "The checks will not have your {paths}. `carry` in the job, or --carry, brings it in.\n "
         )));
+    }
+    if let Some(change) = schedule {
+        context.out.say(&visible(&format!("{change}\n ")));
     }
     if let Some((other, entries)) = playbook {
         context.out.say(&format!(

@@ -1,11 +1,12 @@
-//! A run's diff, by file and by line, so that a large one costs no more to open than a small one.
+//! A diff, by file and by line, so that a large one costs no more to open than a small one.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex};
 
-use greenlit_core::ids::ObjectId;
-use greenlit_core::record::{Change, ChangeKind};
+use greenlit_app::views::run::decision::{self, Span};
+use greenlit_core::record::{Change, ChangeKind, Judgement};
 use greenlit_error::Error;
+use greenlit_git::Repo;
 use greenlit_store::{Run, repositories};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -21,39 +22,72 @@ const LONGEST_LINE: usize = 10_000;
 
 type Patch = Arc<Vec<(Change, String)>>;
 /// The newest that were asked for, by their two commits.
-pub type Patches = Mutex<VecDeque<([ObjectId; 2], Patch)>>;
+pub type Patches = Mutex<VecDeque<(Span, Patch)>>;
 
 pub fn routes() -> Vec<Route> {
     vec![
         Route::get(
             "/runs/{run}/changes",
-            "The files that a run's newest work changes, protected ones first",
+            "The files that a run's work changes, as it landed if it has, protected ones first",
             files,
         ),
         Route::get(
             "/runs/{run}/changes/{index}",
             "The diff of one of those, by line",
-            lines,
+            async |call: &Call, paging: Paging| {
+                lines(call, &of_run(call, &runs::named(call)?).await?, paging)
+            },
+        ),
+        Route::get(
+            "/repos/{repo}/changes/{from}/{to}",
+            "The files that differ between two commits, such as a task's `fork` and `head`",
+            async |call: &Call, paging: Paging| paging.of(listed(&between(call).await?, None)),
+        ),
+        Route::get(
+            "/repos/{repo}/changes/{from}/{to}/{index}",
+            "The diff of one of those, by line",
+            async |call: &Call, paging: Paging| lines(call, &between(call).await?, paging),
         ),
     ]
 }
 
-async fn patch(call: &Call, run: &Run) -> Result<Patch> {
-    let Some(work) = run.work() else {
-        return Ok(Patch::default());
+async fn of_run(call: &Call, run: &Run) -> Result<Patch> {
+    match decision::span(run) {
+        Some(span) => {
+            patch(
+                call,
+                span,
+                repositories::of_run(call.profile(), &run.state.request),
+            )
+            .await
+        }
+        None => Ok(Patch::default()),
+    }
+}
+
+async fn between(call: &Call) -> Result<Patch> {
+    let span = Span {
+        from: call.param("from")?,
+        to: call.param("to")?,
     };
-    let request = &run.state.request;
+    patch(
+        call,
+        span,
+        repositories::open(call.profile(), &call.root()?),
+    )
+    .await
+}
+
+async fn patch(
+    call: &Call,
+    key: Span,
+    repo: impl Future<Output = greenlit_error::Result<Repo>>,
+) -> Result<Patch> {
     let kept = &call.app.patches;
-    let key = [request.baseline.clone(), work.commit.clone()];
     if let Some((_, patch)) = lock(kept).iter().find(|(known, _)| *known == key) {
         return Ok(patch.clone());
     }
-    let hunks = async {
-        Ok(repositories::of_run(call.profile(), request)
-            .await?
-            .hunks(&key[0], &key[1])
-            .await?)
-    };
+    let hunks = async { Ok(repo.await?.hunks(&key.from, &key.to).await?) };
     let gone = |error: Error| {
         Problem::refused(
             format!("the diff cannot be read: {error}"),
@@ -78,9 +112,14 @@ struct ChangedFile {
 
 async fn files(call: &Call, paging: Paging) -> Result<Page<ChangedFile>> {
     let run = runs::named(call)?;
-    let protected: BTreeSet<&String> = run
-        .state
-        .judgement()
+    paging.of(listed(
+        &of_run(call, &run).await?,
+        decision::judgement(&run.state),
+    ))
+}
+
+fn listed(patch: &Patch, judgement: Option<&Judgement>) -> Vec<ChangedFile> {
+    let protected: BTreeSet<&String> = judgement
         .iter()
         .flat_map(|judgement| &judgement.protected.first)
         .collect();
@@ -89,24 +128,17 @@ async fn files(call: &Call, paging: Paging) -> Result<Page<ChangedFile>> {
         protected: protected.contains(&change.path),
         change: change.clone(),
     };
-    let mut files: Vec<ChangedFile> = patch(call, &run)
-        .await?
-        .iter()
-        .enumerate()
-        .map(file)
-        .collect();
+    let mut files: Vec<ChangedFile> = patch.iter().enumerate().map(file).collect();
     // New files come last, so that a heap of them cannot bury the change of an old one.
-    let is_list_cut = run
-        .state
-        .judgement()
-        .is_some_and(|judgement| judgement.protected.total > protected.len());
+    let is_list_cut =
+        judgement.is_some_and(|judgement| judgement.protected.total > protected.len());
     files.sort_by_key(|file| {
         (
             !file.protected && !is_list_cut,
             file.change.kind == ChangeKind::Added,
         )
     });
-    paging.of(files)
+    files
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
@@ -166,8 +198,7 @@ fn numbered(hunks: &str) -> impl Iterator<Item = (LineKind, [Option<u64>; 2], &s
     })
 }
 
-async fn lines(call: &Call, paging: Paging) -> Result<Page<DiffLine>> {
-    let patch = patch(call, &runs::named(call)?).await?;
+fn lines(call: &Call, patch: &Patch, paging: Paging) -> Result<Page<DiffLine>> {
     let (_, hunks) = patch
         .get(call.param::<usize>("index")?)
         .ok_or_else(|| Problem::missing("index"))?;

@@ -1,22 +1,18 @@
-//! The inbox, and what a newcomer sets up: a model and a folder.
+//! The inbox, what has been spent, and the folders that jobs can be about.
 
 use std::path::{Path, PathBuf};
 
-use greenlit_app::run_view;
-use greenlit_app::run_view::RunRow;
-use greenlit_author::connect;
-use greenlit_core::cost::Cost;
-use greenlit_core::job;
-use greenlit_core::money::{Spend, Usd};
-use greenlit_projects::inbox::Kind;
-use greenlit_runs::workers::Model;
-use greenlit_runs::{digests, places, workers};
-use greenlit_store::{caps, records, routines};
+use greenlit_app::views::action::Action;
+use greenlit_app::views::inbox::{Waiting, row};
+use greenlit_app::views::place::Place;
+use greenlit_app::views::run::{self, RunRow};
+use greenlit_app::views::spending::{self, Spent};
+use greenlit_runs::{digests, places};
+use greenlit_store::{caps, records};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use super::{Nothing, Page, Paging, Place, version};
+use super::{Nothing, Page, Paging, dollars};
 use crate::panel::call::Call;
 use crate::panel::problem::{Problem, Result};
 use crate::panel::route::Route;
@@ -41,12 +37,11 @@ pub fn routes() -> Vec<Route> {
             "Stop trying to deliver a digest",
             dismiss,
         ),
-        Route::get(
-            "/model",
-            "Who works on new jobs, and which workers can start here",
-            model,
+        Route::post(
+            "/caps",
+            "Set what this machine may spend in a day and in a month",
+            cap,
         ),
-        Route::change("/model", "Choose who works on new jobs", connect),
         Route::get(
             "/repos",
             "The checkouts and folders that greenlit knows",
@@ -62,87 +57,56 @@ pub fn routes() -> Vec<Route> {
 }
 
 #[derive(Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-struct Spent {
-    cost: Cost,
-    cap_usd: Option<f64>,
-}
-
-#[derive(Serialize, JsonSchema)]
 struct Overview {
     running: Vec<RunRow>,
     /// By the runs that began today.
     today: Spent,
     month: Spent,
+    /// They are below `/api`.
+    actions: Vec<Action>,
 }
 
 async fn overview(call: &Call, _: Nothing) -> Result<Overview> {
-    let running = records::running(&call.profile().home)?;
-    let spent = |(spend, cap): (Spend, Option<Usd>)| Spent {
-        cost: spend.into(),
-        cap_usd: cap.map(Usd::dollars),
-    };
-    let [today, month] = caps::spent(&call.profile().home)?.map(spent);
+    let home = &call.profile().home;
+    let [today, month] = spending::spent(home)?;
     Ok(Overview {
-        running: running.into_iter().map(run_view::row).collect(),
+        running: records::running(home)?.into_iter().map(run::row).collect(),
+        actions: vec![spending::setting_caps(&today, &month)],
         today,
         month,
     })
 }
 
-#[derive(Serialize, JsonSchema)]
-struct Waiting {
-    kind: Kind,
-    id: String,
-    place: Option<Place>,
-    title: String,
-    what: String,
-    /// What deals with it in a terminal.
-    command: String,
-    /// Of a run.
-    run: Option<RunRow>,
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Capping {
+    /// With none, there is no such cap.
+    daily_usd: Option<f64>,
+    monthly_usd: Option<f64>,
+}
+
+async fn cap(call: &Call, given: Capping) -> Result<Overview> {
+    let daily = given.daily_usd.map(dollars).transpose()?;
+    let monthly = given.monthly_usd.map(dollars).transpose()?;
+    caps::budget(call.profile().as_owner()?, |caps| {
+        caps.daily_micro_usd = daily;
+        caps.monthly_micro_usd = monthly;
+    })?;
+    overview(call, Nothing {}).await
 }
 
 async fn inbox(call: &Call, paging: Paging) -> Result<Page<Waiting>> {
     let profile = call.profile();
-    let routines = routines::all(&call.profile().home)?;
-    let mut failing = routines
-        .iter()
-        .filter(|routine| routine.course.failures > 0)
-        .map(|routine| routine.root.clone());
     let all = greenlit_projects::inbox::inbox(profile.as_owner()?, &call.app.dir, call.controls())
-        .await?
-        .into_iter()
-        .map(|one| {
-            let root = if one.kind == Kind::Job {
-                failing.next()
-            } else {
-                one.repo.map(PathBuf::from)
-            };
-            Waiting {
-                kind: one.kind,
-                id: one.id,
-                place: root.as_deref().map(Place::of),
-                title: one.title,
-                what: one.what,
-                command: one.command,
-                run: None,
-            }
-        });
-    let mut page = paging.of(all)?;
-    for one in page
-        .items
-        .iter_mut()
-        .filter(|one| matches!(one.kind, Kind::Run | Kind::Call))
-    {
-        one.run = one
-            .id
-            .parse()
-            .ok()
-            .and_then(|id| records::show(&profile.home, &id).ok())
-            .map(|run| run_view::row(run.summary()));
-    }
-    Ok(page)
+        .await?;
+    let Page { items, next } = paging.of(all)?;
+    Ok(Page {
+        items: items
+            .into_iter()
+            .map(|one| row(&profile.home, one))
+            .collect(),
+        next,
+    })
 }
 
 async fn retry(call: &Call, _: Nothing) -> Result<Nothing> {
@@ -158,59 +122,6 @@ async fn dismiss(call: &Call, _: Nothing) -> Result<Nothing> {
     )
 }
 
-#[derive(Serialize, JsonSchema)]
-struct Provider {
-    name: &'static str,
-    /// Null where it can start with what the environment has. It has not been tried against its server.
-    problem: Option<String>,
-    remedy: Option<String>,
-}
-
-#[derive(Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-struct Workers {
-    version: String,
-    chosen: Model,
-    has_key: bool,
-    /// The provider of a new job, if its worker can start.
-    ready: Option<String>,
-    providers: Vec<Provider>,
-}
-
-async fn model(call: &Call, _: Nothing) -> Result<Workers> {
-    let profile = call.profile();
-    let mut chosen = workers::stored_model(&call.profile().home)?;
-    let provider = |name| {
-        let (problem, remedy) = connect::lack_of(profile, name)?
-            .map(|lack| (lack.problem, lack.remedy))
-            .unzip();
-        Ok(Provider {
-            name,
-            problem,
-            remedy,
-        })
-    };
-    let has_key = chosen.api_key.take().is_some();
-    let providers = connect::offered(profile)
-        .into_iter()
-        .map(job::Provider::name)
-        .map(provider)
-        .collect::<Result<_>>()?;
-    Ok(Workers {
-        version: version(&json!([chosen, has_key])),
-        chosen,
-        has_key,
-        ready: connect::ready_provider(profile)?,
-        providers,
-    })
-}
-
-async fn connect(call: &Call, chosen: Model) -> Result<Workers> {
-    call.expect(&model(call, Nothing {}).await?.version)?;
-    connect::connect(call.profile().as_owner()?, chosen)?;
-    model(call, Nothing {}).await
-}
-
 async fn repos(call: &Call, paging: Paging) -> Result<Page<Place>> {
     paging.of(places::all(&call.profile().home)?
         .iter()
@@ -221,7 +132,7 @@ async fn repos(call: &Call, paging: Paging) -> Result<Page<Place>> {
 #[serde(deny_unknown_fields)]
 pub struct Folder {
     /// On this machine. It may start with `~/`.
-    path: String,
+    pub path: String,
 }
 
 impl Folder {
@@ -235,7 +146,7 @@ impl Folder {
     }
 }
 
-fn existing(call: &Call, typed: &str) -> Result<PathBuf> {
+pub fn existing(call: &Call, typed: &str) -> Result<PathBuf> {
     let path = call.path(typed, &call.app.dir)?;
     path.canonicalize()
         .ok()

@@ -3,13 +3,15 @@
 pub mod changes;
 mod door;
 mod home;
-pub mod interviews;
+mod interviews;
 mod jobs;
+mod model;
 mod projects;
+mod repository;
 mod runs;
 mod tasks;
 
-use greenlit_app::place::{Place, version};
+use greenlit_core::money::Usd;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +24,8 @@ const LONGEST_PAGE: u16 = 1000;
 pub fn table() -> Vec<Route> {
     let parts = [
         home::routes,
+        model::routes,
+        repository::routes,
         interviews::routes,
         jobs::routes,
         runs::routes,
@@ -31,6 +35,11 @@ pub fn table() -> Vec<Route> {
         tasks::routes,
     ];
     parts.into_iter().flat_map(|routes| routes()).collect()
+}
+
+fn dollars(amount: f64) -> Result<Usd> {
+    let usd = Usd::from_dollars(amount).filter(|usd| !usd.is_zero());
+    usd.ok_or_else(|| Problem::bad("an amount is a number of dollars above zero, such as 2.50"))
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -1,27 +1,19 @@
-//! Projects, their rounds and their digests, and the items that workers have proposed.
+//! Projects, their plans, and the items that workers have proposed.
 
-use std::collections::BTreeSet;
-use std::path::Path;
-
-use greenlit_core::cost::Cost;
-use greenlit_core::ids::{JobName, TaskId};
-use greenlit_core::money::Usd;
-use greenlit_core::project::{Hold, ItemProgress, ItemState, RoundProgress, RoundStatus};
-use greenlit_core::task::{Pull, Status, Task};
-use greenlit_notify::Digest;
-use greenlit_projects::project::{Directive, News, NextStep, Report, RunOptions};
-use greenlit_projects::project::{Proposals, Reports};
+use greenlit_app::plans::{self, PlanToSign};
+use greenlit_app::views::project::{self, ProjectRow, ProjectView, Proposal, proposal, row};
+use greenlit_core::ids::JobName;
+use greenlit_projects::project::{
+    Directive, News, PlanFile, Proposals, Report, Reports, RunOptions,
+};
 use greenlit_tasks::{Presence, TaskService};
-use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use super::{Nothing, Page, Paging, Place, Words};
+use super::{Nothing, Page, Paging, Words};
 use crate::panel::call::Call;
 use crate::panel::problem::{Problem, Result};
 use crate::panel::route::Route;
-
-const DIGESTS_SHOWN: u32 = 20;
 
 pub fn routes() -> Vec<Route> {
     let path = |verb| format!("/repos/{{repo}}/projects/{{project}}/{verb}");
@@ -73,6 +65,16 @@ pub fn routes() -> Vec<Route> {
             async |call: &Call, it: Words| order(call, Directive::Abandon, &it.message).await,
         ),
         Route::get(
+            "/repos/{repo}/plan",
+            "What a signature on a plan would grant",
+            read_plan,
+        ),
+        Route::change(
+            "/repos/{repo}/plan/sign",
+            "Sign a plan. `If-Match` cannot be `*`",
+            sign_plan,
+        ),
+        Route::get(
             "/repos/{repo}/proposals",
             "The proposed items that wait for you",
             proposals,
@@ -83,106 +85,6 @@ pub fn routes() -> Vec<Route> {
             decide,
         ),
     ]
-}
-
-#[derive(Serialize, JsonSchema)]
-struct TaskNode {
-    task: TaskId,
-    parent: Option<TaskId>,
-    title: String,
-    status: Status,
-    pr: Option<Pull>,
-}
-
-fn node(task: &Task) -> TaskNode {
-    TaskNode {
-        task: task.id.clone(),
-        parent: task.parent().cloned(),
-        title: task.title.clone(),
-        status: task.status(),
-        pr: task.pull.clone(),
-    }
-}
-
-#[derive(Serialize, JsonSchema)]
-struct Item {
-    id: JobName,
-    title: String,
-    status: ItemState,
-    why: String,
-    after: BTreeSet<JobName>,
-    guard: &'static str,
-    task: Option<TaskNode>,
-    /// The run that is under way.
-    run: Option<String>,
-}
-
-#[derive(Serialize, JsonSchema)]
-struct Round {
-    number: usize,
-    title: String,
-    status: RoundStatus,
-    items: Vec<Item>,
-}
-
-fn round(round: &RoundProgress) -> Round {
-    let item = |one: &ItemProgress| Item {
-        id: one.item.id.clone(),
-        title: one.item.text.clone(),
-        status: one.state,
-        why: one.why.clone(),
-        after: one.item.after.clone(),
-        guard: greenlit_projects::project::guard(&one.item),
-        task: one.task.as_ref().map(node),
-        run: one
-            .task
-            .as_ref()
-            .and_then(|task| Some(task.started.as_ref()?.run.to_string())),
-    };
-    Round {
-        number: round.number,
-        title: round.title.clone(),
-        status: round.status,
-        items: round.items.iter().map(item).collect(),
-    }
-}
-
-#[derive(Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-struct ProjectRow {
-    place: Place,
-    project: JobName,
-    title: String,
-    version: String,
-    running: bool,
-    halted: bool,
-    abandoned: bool,
-    rounds: Vec<Round>,
-    cost: Cost,
-    budget_usd: Option<f64>,
-    /// The one thing to do now, and its command.
-    next: String,
-    command: String,
-    needs_person: bool,
-}
-
-fn row(root: &Path, report: &Report) -> ProjectRow {
-    let project = &report.progress.project;
-    ProjectRow {
-        place: Place::of(root),
-        project: project.id().clone(),
-        title: project.signed.plan.title.clone(),
-        version: project.version.to_string(),
-        running: report.is_running,
-        halted: project.stop.is_some(),
-        abandoned: project.is_abandoned,
-        rounds: report.progress.rounds.iter().map(round).collect(),
-        cost: report.spend.into(),
-        budget_usd: project.budget().map(Usd::dollars),
-        next: report.next.what.clone(),
-        command: report.next.command.clone(),
-        needs_person: report.next.needs_person,
-    }
 }
 
 async fn list(call: &Call, paging: Paging) -> Result<Page<ProjectRow>> {
@@ -198,109 +100,37 @@ async fn list(call: &Call, paging: Paging) -> Result<Page<ProjectRow>> {
     paging.of(all)
 }
 
-#[derive(Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[schemars(rename = "Digest")]
-struct Told {
-    subject: String,
-    what_landed: Vec<String>,
-    evidence: Vec<String>,
-    likely_cause: String,
-    next_step: String,
-}
-
-#[derive(Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[schemars(rename = "Project")]
-struct ProjectView {
-    #[serde(flatten)]
-    row: ProjectRow,
-    plan: String,
-    branch: String,
-    signer: String,
-    /// Those of `run`, `halt`, `ack` and `accept-partial` that would do something now.
-    verbs: Vec<&'static str>,
-    /// Oldest first.
-    tasks: Vec<TaskNode>,
-    /// The newest 20, newest first.
-    digests: Vec<Told>,
-    /// What stopped it, or keeps a task from going further.
-    troubles: Vec<String>,
-}
-
 fn view(call: &Call, service: &TaskService<'_>, report: &Report) -> Result<ProjectView> {
-    let progress = &report.progress;
-    let project = &report.progress.project;
-    let ended = || {
-        progress
-            .rounds
-            .iter()
-            .filter(|round| round.status.has_ended())
-    };
-    let is_held = matches!(
-        progress.hold(Timestamp::now()),
-        Some(Hold::Partial | Hold::Ack)
-    );
-    let has_work = progress.current().is_some()
-        || report.next.step == NextStep::RunRoot
-        || project.stop.is_some();
-    let verbs = [
-        ("run", !report.is_running && has_work && !is_held),
-        (
-            "halt",
-            project.stop.is_none() && (report.is_running || progress.current().is_some()),
-        ),
-        ("ack", ended().any(RoundProgress::is_unacked)),
-        (
-            "accept-partial",
-            ended().any(|round| round.unaccepted().next().is_some()),
-        ),
-    ];
-    let told = |digest: Digest| Told {
-        subject: digest.subject(),
-        what_landed: digest.what_landed,
-        evidence: digest.evidence,
-        likely_cause: digest.likely_cause,
-        next_step: digest.next_step,
-    };
-    let errors = report
-        .waiting
-        .iter()
-        .map(|(_, error)| error)
-        .chain(&report.error)
-        .map(ToString::to_string);
-    Ok(ProjectView {
-        row: row(&call.root()?, report),
-        plan: project.signed.file.to_string_lossy().into(),
-        branch: progress.branch().into_iter().collect(),
-        signer: project.signed.signer.clone(),
-        verbs: verbs
-            .into_iter()
-            .filter(|(_, can)| *can && !project.is_abandoned)
-            .map(|(verb, _)| verb)
-            .collect(),
-        tasks: service
-            .inputs
-            .store
-            .tasks_of(project.id())?
-            .iter()
-            .map(node)
-            .collect(),
-        digests: service
-            .inputs
-            .store
-            .digests_of(project.id(), DIGESTS_SHOWN)?
-            .into_iter()
-            .map(told)
-            .collect(),
-        troubles: project
-            .stop
-            .iter()
-            .flat_map(|stop| stop.evidence.clone())
-            .chain(errors)
-            .chain(call.trouble())
-            .collect(),
-    })
+    Ok(project::of(&call.root()?, service, report)?)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Plan {
+    /// Its Markdown file, from the checkout's root.
+    file: String,
+}
+
+impl Plan {
+    fn load(&self, call: &Call) -> Result<PlanFile> {
+        PlanFile::load(&call.path(&self.file, &call.root()?)?).map_err(Problem::about_path)
+    }
+}
+
+async fn read_plan(call: &Call, plan: Plan) -> Result<PlanToSign> {
+    let service = call.task_service().await?;
+    Ok(plans::to_sign(&service, &plan.load(call)?).await?)
+}
+
+async fn sign_plan(call: &Call, plan: Plan) -> Result<ProjectView> {
+    let service = call.task_service().await?;
+    let file = plan.load(call)?;
+    call.expect_exactly(&plans::to_sign(&service, &file).await?.version)?;
+    view(
+        call,
+        &service,
+        &plans::sign(call.profile().as_owner()?, &service, &file).await?,
+    )
 }
 
 fn named(call: &Call, service: &TaskService<'_>) -> Result<Report> {
@@ -348,9 +178,9 @@ struct ItemWords {
 async fn order(call: &Call, order: Directive, words: &str) -> Result<ProjectView> {
     let service = call.task_service().await?;
     let (id, version) = seen(call, &service)?;
-    // A running project's version moves by itself, and a halt is right whatever it is.
-    let version = Some(version).filter(|_| !matches!(order, Directive::Halt));
     let may_free_it = !matches!(order, Directive::Halt | Directive::Abandon);
+    // A running project's version moves by itself, and stopping it is right whatever that is.
+    let version = may_free_it.then_some(version);
     let report = greenlit_projects::project::direct(
         &service,
         call.profile().as_owner()?,
@@ -404,6 +234,8 @@ async fn go_on(call: &Call, id: &JobName, options: RunOptions) -> Result<Project
             .into_iter()
             .for_each(|view| call.answer_now(view))
     };
+    let troubles = project::troubles_of(&service, id);
+    troubles.forget();
     let report = greenlit_projects::project::run(
         &service,
         call.profile().as_owner()?,
@@ -411,34 +243,26 @@ async fn go_on(call: &Call, id: &JobName, options: RunOptions) -> Result<Project
         options,
         &tell,
     )
-    .await?;
-    view(call, &service, &report)
-}
-
-#[derive(Serialize, JsonSchema)]
-struct Proposal {
-    id: String,
-    job: JobName,
-    title: String,
-    notes: String,
-    checks: Vec<String>,
-}
-
-fn proposal(proposal: greenlit_store::projects::Proposal) -> Proposal {
-    let item = &proposal.item;
-    let checks = proposal
-        .item
-        .checks
+    .await;
+    let held = report
         .iter()
-        .map(|check| check.cmd.clone())
-        .collect();
-    Proposal {
-        title: item.text.clone(),
-        notes: item.notes.clone(),
-        checks,
-        id: proposal.id,
-        job: proposal.job,
+        .flat_map(|report| &report.waiting)
+        .map(|(_, error)| error);
+    if let Some(error) = held
+        .chain(report.as_ref().err().filter(|_| call.has_answered()))
+        .next()
+    {
+        troubles.keep(
+            service
+                .inputs
+                .store
+                .project(id.as_str())?
+                .version
+                .to_string(),
+            error,
+        );
     }
+    view(call, &service, &report?)
 }
 
 async fn proposals(call: &Call, paging: Paging) -> Result<Page<Proposal>> {

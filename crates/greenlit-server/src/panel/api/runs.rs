@@ -1,6 +1,6 @@
 //! Runs as their journals have them.
 
-use greenlit_app::run_view::{self, RunRow, RunView, row};
+use greenlit_app::views::run::{self, RunRow, RunView};
 use greenlit_core::event::Entry;
 use greenlit_core::ids::RunId;
 use greenlit_runs::review;
@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::{Nothing, Page, Paging};
 use crate::panel::call::Call;
+use crate::panel::lock;
 use crate::panel::problem::{Problem, Result};
 use crate::panel::route::Route;
 
@@ -66,7 +67,7 @@ async fn list(
         .and(runs.last())
         .map(|last| last.run.to_string());
     Ok(Page {
-        items: runs.into_iter().map(row).collect(),
+        items: run::rows(call.profile(), runs),
         next,
     })
 }
@@ -154,5 +155,10 @@ async fn log(call: &Call, _: Nothing) -> Result<LogEnd> {
 }
 
 pub async fn show(call: &Call, _: Nothing) -> Result<RunView> {
-    Ok(run_view::of(call.profile(), &id_of(call)?, call.trouble()).await?)
+    view(call, &id_of(call)?).await
+}
+
+pub async fn view(call: &Call, id: &RunId) -> Result<RunView> {
+    let under_way = lock(&call.app.deciding).get(id).cloned();
+    Ok(run::of(call.profile(), id, under_way).await?)
 }

@@ -2,27 +2,38 @@
 
 use std::time::Duration;
 
-use greenlit_core::cost::Cost;
-use greenlit_core::ids::{RunId, TaskId};
-use greenlit_core::record::StageRecord;
-use greenlit_core::task::{NEW_TASK, Param, Pull, Status, TABLE, Verb};
+use greenlit_app::tasks::{self, arguments};
+use greenlit_app::troubles::Troubles;
+use greenlit_app::views::place::Place;
+use greenlit_app::views::task::{self, TaskRow, TaskView, version_of};
+use greenlit_core::ids::ObjectId;
+use greenlit_core::task::{NEW_TASK, Param, Row, Shape, TABLE, Task};
 use greenlit_tasks::{Envelope, Presence, TaskService, View};
 use schemars::{JsonSchema, Schema};
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde::Deserialize;
+use serde_json::{Map, Value};
 
-use super::{Nothing, Page, Paging, Place, version};
+use super::{Nothing, Page, Paging, dollars};
 use crate::panel::call::Call;
+use crate::panel::lock;
 use crate::panel::problem::{Problem, Result, status_of};
 use crate::panel::route::Route;
 
 const CI_PATIENCE: Duration = Duration::from_mins(30);
 
+const READ: Param = Param {
+    name: "read",
+    shape: Shape::Text,
+    is_required: false,
+    is_the_owners: false,
+    about: "The commit whose diff you have read. The verb is refused if the branch is at another",
+};
+
 type Args = Map<String, Value>;
 
 pub fn routes() -> Vec<Route> {
-    let taking = |params: &'static [Param], mut route: Route| {
-        route.input = Box::new(move |_| Schema::from(crate::arguments(params.iter())));
+    let taking = |params: &'static [Param], more: Option<&'static Param>, mut route: Route| {
+        route.input = Box::new(move |_| Schema::from(arguments(params.iter().chain(more))));
         route
     };
     let mut routes = vec![
@@ -38,38 +49,37 @@ pub fn routes() -> Vec<Route> {
         ),
         taking(
             NEW_TASK,
+            None,
             Route::post(
                 "/repos/{repo}/tasks",
                 "Make a task",
                 async |call: &Call, args: Args| {
-                    answer(&call.task_service().await?.new_task(None, args).await)
+                    let service = call.task_service().await?;
+                    answer(call, &service, &service.new_task(None, args).await)
                 },
             ),
         ),
         Route::get(
             "/repos/{repo}/tasks/{task}",
             "A task as it is stored",
-            async |call: &Call, _: Nothing| {
-                Ok(stored(call, &named(call, &call.task_service().await?)?))
-            },
+            async |call: &Call, _: Nothing| show(call, &call.task_service().await?),
         ),
         Route::change(
             "/repos/{repo}/tasks/{task}/run",
             "Take a task as far as it goes without a person",
             run,
         ),
+        Route::change(
+            "/repos/{repo}/tasks/{task}/halt",
+            "Stop the work on a task and its subtasks, whichever process has their runs",
+            halt,
+        ),
     ];
     routes.extend(TABLE.iter().map(|row| {
-        let act = async move |call: &Call, args: Args| {
-            let service = call.task_service().await?;
-            answer(
-                &service
-                    .call(row.name, seen(call, &service)?.as_str(), args)
-                    .await,
-            )
-        };
+        let act = async move |call: &Call, args: Args| act(call, row, args).await;
         taking(
             row.params,
+            Some(&READ),
             Route::change(
                 &format!("/repos/{{repo}}/tasks/{{task}}/{}", row.name),
                 row.does,
@@ -80,90 +90,35 @@ pub fn routes() -> Vec<Route> {
     routes
 }
 
-/// A verb that the owner may use now.
-#[derive(Serialize, Deserialize, JsonSchema)]
-struct Form {
-    verb: String,
-    does: String,
-    /// A JSON Schema.
-    arguments: Args,
-}
-
-/// The envelope of `greenlit task --json`, with a version.
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[schemars(rename = "Task")]
-pub struct TaskView {
-    task: TaskId,
-    version: String,
-    status: Status,
-    title: String,
-    goal: String,
-    criteria: Vec<String>,
-    parent: Option<TaskId>,
-    project: Option<String>,
-    branch: String,
-    base: String,
-    pr: Option<Pull>,
-    cost: Cost,
-    runs: Vec<RunId>,
-    stages: Vec<StageRecord>,
-    /// Changes to protected files that wait for your yes, as a patch.
-    review: Option<String>,
-    feedback: Vec<String>,
-    next: Vec<String>,
-    forms: Vec<Form>,
-    /// Why it is blocked, or goes no further.
-    troubles: Vec<String>,
-    #[serde(flatten)]
-    more: Args,
-}
-
-fn version_of(view: &View) -> String {
-    let task = &view.task;
-    version(&json!([
-        task.status(),
-        task.history.len(),
-        task.pushed,
-        task.judged.as_ref().map(|judged| &judged.key),
-        task.feedback,
-        task.notes
-    ]))
-}
-
-fn described(view: &View, mut json: Value, troubles: impl Iterator<Item = String>) -> TaskView {
-    let form = |verb: &Verb| Form {
-        verb: verb.to_string(),
-        does: verb.row().does.into(),
-        arguments: crate::arguments(verb.row().params.iter()),
-    };
-    json["version"] = version_of(view).into();
-    json["forms"] = json!(view.verbs.iter().map(form).collect::<Vec<_>>());
-    json["troubles"] = view
-        .task
-        .block
+fn is_driven(call: &Call, task: &Task) -> bool {
+    let driving = lock(&call.app.driving);
+    task.above
         .iter()
-        .map(|block| block.reason.clone())
-        .chain(troubles)
-        .collect();
-    serde_json::from_value(json).expect("an envelope has these fields")
+        .chain([&task.id])
+        .any(|id| driving.contains_key(id))
 }
 
-fn stored(call: &Call, view: &View) -> TaskView {
-    described(view, view.to_json(), call.trouble().into_iter())
+fn stored(call: &Call, service: &TaskService<'_>, view: &View) -> Result<TaskView> {
+    Ok(task::stored(service, view, is_driven(call, &view.task))?)
 }
 
-pub fn answer(envelope: &Envelope) -> Result<TaskView> {
+fn show(call: &Call, service: &TaskService<'_>) -> Result<TaskView> {
+    stored(call, service, &named(call, service)?)
+}
+
+pub fn answer(call: &Call, service: &TaskService<'_>, envelope: &Envelope) -> Result<TaskView> {
     match (&envelope.error, &envelope.view) {
         (Some(error), _) => Err(Problem {
             status: status_of(error),
             body: envelope.to_json(),
         }),
         (None, None) => Err(Problem::missing("task")),
-        (None, Some(view)) => Ok(described(
+        (None, Some(view)) => Ok(task::answered(
+            service,
             view,
-            envelope.to_json(),
-            envelope.waiting.iter().map(|(_, error)| error.to_string()),
-        )),
+            envelope,
+            is_driven(call, &view.task),
+        )?),
     }
 }
 
@@ -173,58 +128,101 @@ fn named(call: &Call, service: &TaskService<'_>) -> Result<View> {
         .ok_or_else(|| Problem::missing("task"))
 }
 
-fn seen(call: &Call, service: &TaskService<'_>) -> Result<TaskId> {
-    let view = named(call, service)?;
-    call.expect(&version_of(&view)).map(|()| view.task.id)
+fn seen(call: &Call, service: &TaskService<'_>) -> Result<Task> {
+    let task = named(call, service)?.task;
+    call.expect(&version_of(&task)).map(|()| task)
 }
 
-#[derive(Serialize, JsonSchema)]
-struct TaskRow {
-    place: Place,
-    task: TaskId,
-    title: String,
-    status: Status,
-    pr: Option<Pull>,
+async fn act(call: &Call, row: &Row, mut args: Args) -> Result<TaskView> {
+    let service = call.task_service().await?;
+    let id = seen(call, &service)?.id;
+    if let Some(read) = args.remove(READ.name) {
+        let read: ObjectId = serde_json::from_value(read).map_err(Problem::bad)?;
+        tasks::check_was_read(&service, &id, &read).await?;
+    }
+    answer(
+        call,
+        &service,
+        &service.call(row.name, id.as_str(), args).await,
+    )
 }
 
 async fn open(call: &Call, paging: Paging) -> Result<Page<TaskRow>> {
     let mut all = Vec::new();
     for (root, service) in call.task_services().await? {
-        let tasks = service
-            .list(false)?
-            .into_iter()
-            .map(|view| view.task)
-            .filter(|task| task.part.is_none());
-        all.extend(tasks.map(|task| TaskRow {
-            place: Place::of(&root),
-            pr: task.pull.clone(),
-            status: task.status(),
-            task: task.id,
-            title: task.title,
-        }));
+        let tasks = service.list(false)?.into_iter().map(|view| view.task);
+        all.extend(
+            tasks
+                .filter(|task| task.part.is_none())
+                .map(|task| task::row(Place::of(&root), task)),
+        );
     }
     paging.of(all)
 }
 
 async fn list(call: &Call, paging: Paging) -> Result<Page<TaskView>> {
-    let Page { items, next } = paging.of(call.task_service().await?.list(true)?)?;
+    let service = call.task_service().await?;
+    let Page { items, next } = paging.of(service.list(true)?)?;
     Ok(Page {
-        items: items.iter().map(|view| stored(call, view)).collect(),
+        items: items
+            .iter()
+            .map(|view| stored(call, &service, view))
+            .collect::<Result<_>>()?,
         next,
     })
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Funding {
+    /// A new budget for all runs of the task and its subtasks, in US dollars.
+    budget: Option<f64>,
+}
+
 /// It answers at once. What stops it later is in the task's `troubles`.
-async fn run(call: &Call, _: Nothing) -> Result<TaskView> {
+async fn run(call: &Call, Funding { budget }: Funding) -> Result<TaskView> {
     let _permit = call.lasting()?;
+    let budget = budget.map(dollars).transpose()?;
+    let service = call.task_service().await?;
+    let task = seen(call, &service)?;
+    let id = &task.id;
+    greenlit_tasks::check_project(&service.inputs.store, &task)?;
+    if is_driven(call, &task) {
+        return Err(Problem::refused(
+            "it is being worked on already",
+            "wait for that, or halt it",
+        ));
+    }
+    let halt = call.app.halt.child_token();
     let presence = Presence::new(call.profile()).await?;
-    let service = call.task_service().await?.with_presence(&presence);
-    let id = seen(call, &service)?;
-    call.answer_now(stored(call, &named(call, &service)?));
-    let mut envelope = service.run(id.as_str(), None, CI_PATIENCE).await;
-    envelope.error = envelope
-        .error
-        .take()
-        .or(envelope.waiting.pop().map(|(_, error)| error));
-    answer(&envelope)
+    let driver = service.beside(&halt)?.with_presence(&presence);
+    let troubles = Troubles::of(&call.profile().home, id);
+    troubles.forget();
+    lock(&call.app.driving).insert(id.clone(), halt.clone());
+    if let Ok(view) = show(call, &service) {
+        call.answer_now(view);
+    }
+    let mut ended = driver.run(id.as_str(), budget, CI_PATIENCE).await;
+    drop(driver);
+    drop(presence);
+    // This finds that the claim has lapsed, as the next command would.
+    let now = service.call("status", id.as_str(), Args::new()).await;
+    let error = ended.error.or(ended.waiting.pop().map(|(_, error)| error));
+    if let Some((error, view)) = error.as_ref().zip(now.view.as_ref()) {
+        troubles.keep(version_of(&view.task), error);
+    }
+    lock(&call.app.driving).remove(id);
+    answer(call, &service, &now)
+}
+
+async fn halt(call: &Call, _: Nothing) -> Result<TaskView> {
+    let service = call.task_service().await?;
+    let task = seen(call, &service)?;
+    for id in task.above.iter().chain([&task.id]) {
+        lock(&call.app.driving)
+            .get(id)
+            .inspect(|halt| halt.cancel());
+    }
+    tasks::halt_runs(call.profile().as_owner()?, &service, &task).await?;
+    show(call, &service)
 }

@@ -1,6 +1,7 @@
 //! Where a run stands, and the commands that can follow.
 
 use console::style;
+use greenlit_app::views::run::actions::{about_money, offers};
 use greenlit_core::door::{PAUSE_LASTS, Status, Verb};
 use greenlit_core::event::Decision;
 use greenlit_core::outcome::Outcome;
@@ -127,56 +128,12 @@ pub fn standing(run: &Run) -> String {
         .map(|(command, does)| format!("  {command:width$}  {}\n", style(does).dim()))
         .collect();
     let refusal = unlanded(&run.state).map_or(String::new(), |why| visible_name(&why) + "\n");
-    format!("{refusal}{}\n{next}", style(line).bold())
+    let money = about_money(run).map_or(String::new(), |words| words + "\n");
+    format!("{refusal}{money}{}\n{next}", style(line).bold())
 }
 
 pub fn commands(run: &Run) -> Vec<(String, &'static str)> {
     let id = run.id();
-    let command = |verb| match verb {
-        Verb::Accept if run.state.request.snapshot => (
-            format!("greenlit accept {id}"),
-            "write the files back, keeping the originals",
-        ),
-        Verb::Accept if run.state.request.job.issue.is_some() => (
-            format!("greenlit accept {id} --pr"),
-            "open a pull request that closes the issue",
-        ),
-        Verb::Accept => (format!("greenlit accept {id}"), "bring it onto your branch"),
-        Verb::Approve if run.state.awaits_setup() => (
-            format!("greenlit approve {id}"),
-            "allow that, for this tree only",
-        ),
-        Verb::Approve => (
-            format!("greenlit approve {id}"),
-            "allow that; it merges nothing, and is not asked again",
-        ),
-        Verb::Quarantine => (
-            format!("greenlit quarantine {id}"),
-            "sign the job again, with the unstable tests set aside",
-        ),
-        Verb::Resume => (
-            format!("greenlit resume {id}"),
-            "go on from where it stopped",
-        ),
-        Verb::Rerun if run.state.unlanded.is_some() => (
-            format!("greenlit rerun {id}"),
-            "have the worker go on from your branch as it is now",
-        ),
-        Verb::Rerun if run.work().is_none() => (
-            format!("greenlit rerun {id} -m TEXT"),
-            "go again with feedback, and fresh money and time",
-        ),
-        Verb::Rerun => (
-            format!("greenlit rerun {id} -m TEXT"),
-            "go on from this work with feedback, and fresh money and time",
-        ),
-        Verb::Pause => (format!("greenlit pause {id}"), "decide later"),
-        Verb::Reject if run.work().is_none() => {
-            (format!("greenlit reject {id} -m TEXT"), "close it")
-        }
-        Verb::Reject => (format!("greenlit reject {id} -m TEXT"), "discard it"),
-        Verb::Halt => (format!("greenlit halt {id}"), "stop it"),
-    };
     let look = match (run.status, run.work()) {
         (Status::Running, _) => Some((format!("greenlit watch {id}"), "follow it")),
         (Status::Waiting | Status::Paused | Status::Outdone, Some(_)) => {
@@ -204,17 +161,10 @@ pub fn commands(run: &Run) -> Vec<(String, &'static str)> {
             },
         ));
     }
-    for verb in run.verbs() {
-        next.push(command(verb));
-        let can_propose = verb == Verb::Accept && run.can_be_proposed();
-        next.extend(
-            (can_propose && run.state.request.job.issue.is_none()).then(|| {
-                (
-                    format!("greenlit accept {id} --pr"),
-                    "open a pull request for it",
-                )
-            }),
-        );
-    }
+    next.extend(
+        offers(run)
+            .into_iter()
+            .map(|offer| (offer.command, offer.does)),
+    );
     next
 }

@@ -1,15 +1,12 @@
 //! Projects: where one stands, what a plan would do, and a run as it goes.
 
-use std::time::Duration;
-
 use console::{StyledObject, style};
-use greenlit_core::project::{
-    Deliver, Item, ItemProgress, ItemState, RoundProgress, RoundStatus, Signed,
-};
+use greenlit_app::plan_summary;
+use greenlit_core::project::{ItemProgress, ItemState, RoundProgress, RoundStatus, Signed};
 use greenlit_core::task::{Cause, Change, Status, Task};
 use greenlit_core::text;
 use greenlit_core::text::{indent, visible, visible_name};
-use greenlit_projects::project::{Drift, Estimate, News, Next, Outlook, PlanFile, Report, guard};
+use greenlit_projects::project::{Drift, News, Next, Outlook, PlanFile, Report, guard};
 use greenlit_store::deliveries::Delivery;
 use greenlit_store::projects::Proposal;
 
@@ -114,6 +111,7 @@ pub fn describe(report: &Report) -> String {
     let project = &report.progress.project;
     let root = progress.root.as_ref();
     let facts = rows(&[
+        ("Status", report.standing().to_string()),
         ("Branch", progress.branch().unwrap_or_default()),
         (
             "Pull request",
@@ -210,134 +208,12 @@ pub fn list(reports: &[Report]) -> String {
     }
 }
 
-fn estimate(estimate: &Estimate) -> Vec<(&'static str, String)> {
-    let time = |seconds| text::duration(Duration::from_secs(seconds));
-    let likely = match estimate.seconds {
-        None => "none yet, because this job has not run here".into(),
-        Some(seconds) => {
-            let cost = estimate
-                .usd
-                .map_or("an unknown cost".into(), |usd| format!("${usd:.2}"));
-            format!(
-                "about {} and {cost}, from {} of this job",
-                time(seconds),
-                text::count(estimate.from_runs, "run")
-            )
-        }
-    };
-    let most = estimate
-        .at_most_usd
-        .map_or("an unknown cost".into(), |usd| format!("${usd:.2}"));
-    vec![
-        ("To do", text::count(estimate.items, "item")),
-        ("Estimate", likely),
-        (
-            "At most",
-            format!(
-                "{most}; {} of the workers' time, if no item is sent back",
-                time(estimate.at_most_seconds)
-            ),
-        ),
-        (
-            "Waits",
-            if estimate.waiting_seconds == 0 {
-                String::new()
-            } else {
-                format!("{} between rounds", time(estimate.waiting_seconds))
-            },
-        ),
-    ]
-}
-
 /// All that a signature on the plan grants, beside its job.
 pub fn outlook(outlook: &Outlook) -> String {
-    let progress = &outlook.report.progress;
-    let plan = &outlook.report.progress.project.signed.plan;
-    let advance = plan
-        .auto_advance
-        .map_or("when you run it again".into(), |wait| {
-            format!(
-                "by themselves after {}, up to {} past your last `ack`",
-                text::duration(wait),
-                plan.max_unacked
-            )
-        });
-    let mut facts = vec![
-        (
-            "Delivers",
-            if plan.deliver == Deliver::Branch {
-                format!(
-                    "{}, as one pull request",
-                    progress.branch().unwrap_or_default()
-                )
-            } else {
-                "a pull request for each item".into()
-            },
-        ),
-        ("At once", text::count(plan.parallel, "item")),
-        (
-            "Budget",
-            progress
-                .project
-                .budget()
-                .map_or("none, beside the job's for each run".into(), |budget| {
-                    budget.to_string()
-                }),
-        ),
-        ("Rounds start", advance),
-        (
-            "If partial",
-            if plan.continues_on_partial {
-                "it goes on"
-            } else {
-                "it waits for you"
-            }
-            .into(),
-        ),
-    ];
-    facts.extend(plan.reviews_at_root.then(|| {
-        (
-            "Test changes",
-            "merge unreviewed; you review them once, at the root".into(),
-        )
-    }));
-    facts.extend(estimate(&outlook.estimate));
-    let items = rounds(
-        &outlook.report,
-        1000,
-        |ItemProgress { item, state, .. }| {
-            let kinds = outlook.stages[&item.id].iter().map(|stage| {
-                if stage["kind"] == "new-tests" {
-                    "check, as a new test"
-                } else {
-                    "check"
-                }
-            });
-            let mut lines: Vec<String> = kinds
-                .zip(&item.checks)
-                .map(|(kind, check)| format!("{kind}: {}", check.cmd))
-                .collect();
-            lines.extend(lines.is_empty().then(|| guard(item).to_owned()));
-            lines.extend((!item.after.is_empty()).then(|| {
-                format!(
-                    "after {}",
-                    item.after
-                        .iter()
-                        .map(|id| id.as_str())
-                        .collect::<Vec<_>>()
-                        .join(", ")
-                )
-            }));
-            lines.extend(item.issue.map(|number| format!("closes issue {number}")));
-            lines.extend((!item.notes.is_empty()).then(|| {
-                format!(
-                    "and {} of notes for its worker",
-                    text::count(item.notes.lines().count(), "line")
-                )
-            }));
-            if state.is_done() { Vec::new() } else { lines }
-        },
-    );
+    let items = rounds(&outlook.report, 1000, |one| {
+        plan_summary::about_item(outlook, one)
+    });
+    let facts = plan_summary::rows(outlook);
     title(&outlook.report) + &rows(&facts) + &items + &door::good_to_know(&outlook.warnings) + " \n"
 }
 
@@ -348,25 +224,9 @@ pub fn drift(drift: &Drift) -> String {
 }
 
 pub fn changes(earlier: &Signed, file: &PlanFile, drifted: Option<&Drift>) -> String {
-    let find = |items: &mut dyn Iterator<Item = &Item>, like: &Item| {
-        items.filter(|item| item.id == like.id).last().cloned()
-    };
-    let mut lines = Vec::new();
-    for item in file.plan.items() {
-        match find(&mut earlier.plan.items(), item) {
-            None => lines.push(format!("  + {}\n", item.id)),
-            Some(old) if old != *item => lines.push(format!("  ~ {}\n", item.id)),
-            Some(_) => {}
-        }
-    }
-    lines.extend(
-        earlier
-            .plan
-            .items()
-            .filter(|old| find(&mut file.plan.items(), old).is_none())
-            .map(|old| format!("  - {}\n", old.id)),
-    );
-    let changed = lines.concat() + &grant::differences(&earlier.job, &file.job.job);
+    let lines = plan_summary::changed_items(earlier, file);
+    let changed =
+        indent(&lines.join("\n"), "  ") + &grant::differences(&earlier.job, &file.job.job);
     let when = local(earlier.at);
     let since = match changed.is_empty() {
         true if file.is_what(earlier) => format!("Unchanged since it was signed on {when}.\n"),

@@ -1,7 +1,10 @@
 //! `greenlit serve`: its API, called as a program would.
 
+mod door;
 mod guard;
+mod interviews;
 mod jobs;
+mod model;
 mod runs;
 mod tasks;
 

@@ -146,6 +146,7 @@ fn a_list_is_paged_without_a_gap_or_a_repeat_while_it_grows() {
 }
 
 #[test]
+#[cfg_attr(target_os = "macos", ignore = "APFS refuses a name that is not UTF-8")]
 fn each_file_has_its_own_diff_whatever_its_name_and_protected_ones_come_first() {
     let worker = format!(
         "{FIX}; rm README; ln -s src README; printf 'diff --git a/x b/x\\n' >\"$(printf 'a\\377\\n b')\"; seq 300 >long; echo '# ok' >>check.sh"
@@ -230,8 +231,8 @@ fn a_green_that_fails_on_a_branch_that_has_moved_says_so_at_its_door() {
         "red"
     );
     assert!(
-        panel.get(&path)["cautions"]
+        panel.get(&path)["door"]["refusals"]
             .to_string()
-            .contains("no longer passes")
+            .contains("the check `suite` fails")
     );
 }

@@ -1,7 +1,7 @@
 const { createServer } = require("node:http");
 const { once } = require("node:events");
 
-require("./browser.cjs").story(async ({ page, given, origin, look, sees, press, assert }) => {
+require("./browser.cjs").story(async ({ page, given, origin, look, sees, press, confirm, assert }) => {
   // The worker's second attempt waits for this server, so that the first one's red is seen while the run goes on.
   const latch = createServer().listen(0, "127.0.0.1").unref();
   const [arrived] = [once(latch, "request"), await once(latch, "listening")];
@@ -20,30 +20,34 @@ require("./browser.cjs").story(async ({ page, given, origin, look, sees, press, 
   await page.keyboard.press("Escape");
   await press("Connect Another agent, as a command");
   await page.keyboard.type(`sh agent.sh http://127.0.0.1:${latch.address().port}/\n`);
-  await sees("ready");
+  await sees("Who works on it is chosen in");
 
   await press("Setup", "link");
-  await sees("Setup", "h1");
+  await sees("ready", ".verdict");
   await look("setup");
   await press("New job", "link");
-  await sees("A few questions");
+  await sees("Start with a goal");
   await press("Browse");
   await press("↑ Up");
   await sees("repo (git)");
   await look("new-job");
   await press("repo (git)");
   await sees("src/", ".folders");
-  await press("Start a job");
+  await press("Answer questions instead");
   const answer = async (question, text) => {
     await page.locator(".bubble:last-of-type", { hasText: question }).waitFor();
-    await page.keyboard.type(`${text}\n`);
+    if (text) await page.keyboard.type(`${text}\n`);
+    else await page.getByRole("button", { name: /^Take the usual|\(suggested\)/ }).press("Enter");
+    await page.locator(".bubble:last-of-type", { hasText: question }).waitFor({ state: "detached" });
   };
   await answer("What is the job?", "Make the failing tests pass");
   await sees("How should its checks be made?");
   await look("new-job-asking");
   await answer("How should its checks be made?", "suite");
-  await answer("What may change?", "scr");
+  await page.locator(".bubble:last-of-type", { hasText: "What may change?" }).waitFor();
+  await page.keyboard.type("scr\n");
   await sees("name src, if you meant that");
+  await page.waitForFunction(() => globalThis.document.getElementById("answer").value === "scr");
   await answer("What may change?", "src");
   await answer("What must not change?", "");
   await answer("How do you check it today?", "node --test");
@@ -53,7 +57,7 @@ require("./browser.cjs").story(async ({ page, given, origin, look, sees, press, 
   await look("new-job-ready");
   await press("Sign this job");
 
-  await press("Run now");
+  await confirm("Run now", "may spend up to $5.00");
   const [, response] = await arrived;
   await page.locator("summary", { hasText: /^redAttempt 1/ }).waitFor();
   await sees("running", "h1");
@@ -84,16 +88,17 @@ require("./browser.cjs").story(async ({ page, given, origin, look, sees, press, 
   await other.getByRole("button", { name: "Pause" }).click();
   await sees("Paused.");
   await other.close();
-  await press("Rerun");
+  await press("Rerun with feedback");
   await sees("It has changed since you looked", "#notice");
   await press("Rerun with feedback");
   assert.equal(await page.getByLabel("What should be different?").inputValue(), "Say why in a comment.");
-  await press("Rerun");
-  await sees("Your feedback");
+  await press("Rerun with feedback");
+  await sees("What the gate said");
+  await sees("Say why in a comment.", ".bullets");
   await press("Decide", "link");
   assert.notEqual(page.url(), first);
   await sees("// Quantities count.", ".diff");
-  await press("Accept onto main");
+  await confirm("Accept onto main", "committed to main");
   await sees("Accepted.");
   await press("Runs", "link");
   await sees("accepted");

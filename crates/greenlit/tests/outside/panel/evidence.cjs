@@ -1,4 +1,4 @@
-require("./browser.cjs").story(async ({ page, given, origin, look, sees, press, assert }) => {
+require("./browser.cjs").story(async ({ page, given, origin, look, sees, press, confirm, assert }) => {
   await page.goto(given.url);
   await sees("Give the CV measured results.");
   await look("inbox");
@@ -22,8 +22,7 @@ require("./browser.cjs").story(async ({ page, given, origin, look, sees, press, 
   await page.goto(`${origin}/#/runs/${given.review}/door`);
   await sees("protected", ".file");
   await look("door-review");
-  await press("Allow these changes");
-  await page.getByRole("button", { name: "Accept onto main", disabled: true }).waitFor();
+  await confirm("Allow these changes", "Nothing is merged");
   await sees("Approved by");
   await press("Pause");
   await sees("Paused.");
@@ -35,8 +34,7 @@ require("./browser.cjs").story(async ({ page, given, origin, look, sees, press, 
   await sees("71% of the last 7 runs");
   await sees("Without it");
   assert.equal(await page.locator(".plot rect").count(), 7);
-  await press("Put it on the schedule");
-  await press("Schedule");
+  await confirm("Put it on the schedule", "may spend $2.00 each time");
   await sees("Take it off");
   await page.getByRole("button", { name: /^Pin entry/ }).first().click();
   await sees("pinned");

@@ -1,5 +1,7 @@
 //! The panel in real Chromium, and its API under schemathesis. With `PANEL_SHOTS=FOLDER`, each page is also photographed.
 
+mod stories;
+
 use std::path::Path;
 
 use greenlit_testkit::board::{Board, item, plain, waiting};
@@ -30,10 +32,9 @@ fn shop(test_name: &str, more: &[(&str, &str)]) -> World {
     world
 }
 
-/// Runs a script of this folder against the panel. It has a home and a `PATH` of its own.
+/// Runs a script of this folder, which starts the panel. It has a home and a `PATH` of its own.
 #[track_caller]
 pub fn browse(world: &World, script: &str, given: Value) {
-    let panel = Panel::start(world);
     let here = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/outside/panel");
     let path = std::env::var_os("PATH").unwrap();
     let find = |program| {
@@ -43,14 +44,14 @@ pub fn browse(world: &World, script: &str, given: Value) {
             .expect("run scripts/install-tools")
     };
     let given = overlaid(
-        json!({ "url": panel.url, "chromium": find("chromium"), "shots": std::env::var("PANEL_SHOTS").ok() }),
+        json!({ "binary": BINARY, "path": world.env["PATH"], "chromium": find("chromium"), "shots": std::env::var("PANEL_SHOTS").ok() }),
         given,
     );
     let mut node = world.command(find("node"));
     node.env("PATH", "/usr/bin:/bin")
         .env("NODE_PATH", installed("panel/node_modules"));
     Running::start(node.arg(here.join(script)).arg(given.to_string()))
-        .wait()
+        .wait_for(std::time::Duration::from_mins(10))
         .exits(0);
 }
 
@@ -58,6 +59,7 @@ pub fn browse(world: &World, script: &str, given: Value) {
 fn a_job_is_built_by_chat_goes_red_and_green_is_rerun_and_accepted_and_markup_stays_text() {
     let agent = r#"
         prompt=$(cat)
+        [ "$GREENLIT_TASK" = work ] || { echo ready; exit; }
         printf 'said <script>document.title="owned"</script> \033]0;title\007 \342\200\256\n'
         case "$GREENLIT_ATTEMPT $prompt" in
         *"Say why"*) echo '// Quantities count.' >>src/prices.js ;;

@@ -1,4 +1,4 @@
-require("./browser.cjs").story(async ({ page, given, look, sees, press }) => {
+require("./browser.cjs").story(async ({ page, given, look, sees, press, confirm }) => {
   await page.goto(given.url);
   await press("Projects", "link");
   await sees("The plan");
@@ -11,26 +11,33 @@ require("./browser.cjs").story(async ({ page, given, look, sees, press }) => {
   await look("project-halted");
 
   require("node:fs").writeFileSync(given.latch, "");
-  await press("Resume");
+  await confirm("Resume", "Round 1 goes on");
   await sees("Round 2 lacks");
-  await sees("waiting", "h1");
+  await sees("lacks items", "h1");
   await look("project");
-  await press("Acknowledge");
-  await page.getByRole("button", { name: "Acknowledge" }).waitFor({ state: "detached" });
-  await press("Accept partial");
+  await confirm("Acknowledge", "You have seen");
+  await page.locator("main").getByRole("button", { name: "Acknowledge" }).waitFor({ state: "detached" });
+  await press("Go on without what is missing");
   await page.keyboard.type("It can wait.");
-  await press("Accept");
+  await press("Go on without what is missing");
   await sees("The pull request is open.");
 
   await press("Accept");
   await page.getByLabel("The plan that it joins").fill("../next.md");
   await press("Accept");
-  await page.getByText("Remove the old lexer").waitFor({ state: "detached" });
+  await sees("Sign the plan", "h1");
+  await sees("Remove the old lexer");
+  await look("plan");
+  await page.goBack();
   await press("Open its task", "link");
-  await press("Fetch the diff");
+  await sees("Do never", "section:has(h2:text('Items that it lacks'))");
+  await sees("Do lexer", "section:has(h2:text('Subtasks'))");
   await sees("src/lexer", ".file");
   await look("task");
-  await press("Merge");
-  await press("Merge");
+  await confirm("Merge", "merged into it");
   await sees("completed", "h1");
+  await page.reload();
+  await sees("src/lexer", ".file");
+  await press("its project", "link");
+  await sees("delivered in part", "h1");
 });

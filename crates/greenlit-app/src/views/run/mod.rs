@@ -1,70 +1,69 @@
 //! A run as it stands, with all that a decision about it rests on.
 
+pub mod actions;
+mod course;
+pub mod decision;
+
 use greenlit_core::door::{Status, Verb};
 use greenlit_core::event::{Decision, Event, Task};
 use greenlit_core::ids::{RunId, TaskId};
-use greenlit_core::plan::{Ending, PlanStep};
-use greenlit_core::record::{Enforcement, Judgement, LeftOut, Listed};
-use greenlit_core::state::RunState;
+use greenlit_core::record::{Enforcement, LeftOut, Listed};
 use greenlit_core::{calls, words};
 use greenlit_error::Result;
 use greenlit_store::journal::Reader;
-use greenlit_store::{Profile, Run, Summary, records, repositories};
+use greenlit_store::{Profile, Run, Summary, records};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::place::{Place, version};
+use self::course::{Judged, Step, Turn, judged, steps};
+use self::decision::{AtTheDoor, Target};
+use super::action::Action;
+use super::badge::Badge;
+use super::place::{Place, version};
+use crate::troubles::Troubles;
 
 #[derive(Serialize, JsonSchema)]
 pub struct RunRow {
     #[serde(flatten)]
     summary: Summary,
     place: Place,
+    pub badge: Badge,
+    /// How it ended, whatever has been decided since.
+    verdict: Option<Badge>,
 }
 
 pub fn row(mut summary: Summary) -> RunRow {
     let place = Place::of(&summary.repo);
     summary.repo = place.root.clone().into();
-    RunRow { summary, place }
+    RunRow {
+        badge: Badge::of_run(summary.status, summary.outcome),
+        verdict: summary.outcome.map(Badge::of_outcome),
+        summary,
+        place,
+    }
 }
 
-#[derive(Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-enum StepState {
-    Done,
-    /// Before its exits held.
-    Ended,
-    Going,
-    Ahead,
+/// As `row`, with what only its journal says.
+pub fn row_of(run: &Run) -> RunRow {
+    let mut row = row(run.summary());
+    if run.status == Status::Waiting && run.state.unlanded.is_some() {
+        row.badge = Badge::unlanded();
+    }
+    row
 }
 
-#[derive(Serialize, JsonSchema)]
-struct Step {
-    id: String,
-    action: String,
-    /// What shows that it is done.
-    exits: Vec<String>,
-    state: StepState,
-    tries: usize,
-    why: Vec<String>,
-}
-
-/// One turn of the worker. Its entries are those above `after`, up to `until`.
-#[derive(Serialize, JsonSchema)]
-struct Turn {
-    title: String,
-    after: u64,
-    until: u64,
-}
-
-#[derive(Serialize, JsonSchema)]
-struct Judged {
-    title: String,
-    /// The tree had been judged before, and the gate was not run again.
-    repeat: bool,
-    judgement: Judgement,
+/// The rows of a list. Only a green that waits can have failed to land.
+pub fn rows(profile: &Profile, runs: Vec<Summary>) -> Vec<RunRow> {
+    let one = |summary: Summary| {
+        let waits = summary.status == Status::Waiting && summary.commit.is_some();
+        let whole = waits.then(|| records::show(&profile.home, &summary.run).ok());
+        whole
+            .flatten()
+            .map_or_else(|| row(summary), |run| row_of(&run))
+    };
+    runs.into_iter().map(one).collect()
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -113,24 +112,19 @@ pub struct RunView {
     onto: Option<String>,
     can_open_pr: bool,
     decision: Option<Decision>,
-}
-
-async fn onto(profile: &Profile, run: &Run) -> Option<String> {
-    let request = Some(&run.state.request)
-        .filter(|request| run.verbs().contains(&Verb::Accept) && !request.snapshot)?;
-    repositories::of_run(profile, request)
-        .await
-        .ok()?
-        .current_branch()
-        .await
-        .ok()?
+    /// The kind of work, and what that is held to.
+    intent: Option<String>,
+    door: AtTheDoor,
+    /// What a decision that was made in this panel is busy with.
+    under_way: Option<String>,
+    actions: Vec<Action>,
 }
 
 pub async fn version_now(profile: &Profile, run: &Run) -> String {
-    version_of(run, onto(profile, run).await.as_deref())
+    version_of(run, Target::of(profile, run).await.as_ref())
 }
 
-fn version_of(run: &Run, onto: Option<&str>) -> String {
+fn version_of(run: &Run, target: Option<&Target>) -> String {
     let state = &run.state;
     let is_running = run.status == Status::Running;
     let work = (!is_running).then(|| {
@@ -138,89 +132,15 @@ fn version_of(run: &Run, onto: Option<&str>) -> String {
             state.candidate,
             state.ended,
             state.decision,
+            state.unlanded.as_ref().map(|refusal| &refusal.onto),
             state.request.job.hash()
         ])
     });
+    let onto = target.map(|target| &target.branch);
     version(&json!([run.status, work, state.asking(), onto]))
 }
 
-fn steps(state: &RunState) -> Vec<Step> {
-    let step = |step: &PlanStep, state, tries, why| Step {
-        id: step.id.to_string(),
-        action: step.action.clone(),
-        exits: step.exits.iter().map(ToString::to_string).collect(),
-        state,
-        tries,
-        why,
-    };
-    let planning = &state.planning;
-    let executed = planning.executed.iter().map(|done| match done.ending {
-        Ending::Done => step(&done.step, StepState::Done, done.tries, Vec::new()),
-        ending => step(
-            &done.step,
-            StepState::Ended,
-            done.tries,
-            vec![ending.to_string()],
-        ),
-    });
-    let unmet = || {
-        planning
-            .unmet
-            .iter()
-            .map(|finding| finding.summary.clone())
-            .collect()
-    };
-    let going = planning.going.iter().map(|going| {
-        step(
-            &going.step,
-            StepState::Going,
-            going.tries.len() + 1,
-            unmet(),
-        )
-    });
-    // The first of those ahead is the one that is going, or has just ended early.
-    let is_listed = planning.going.is_some()
-        || planning
-            .executed
-            .last()
-            .is_some_and(|last| last.ending != Ending::Done);
-    let ahead = planning
-        .ahead
-        .iter()
-        .skip(is_listed.into())
-        .map(|ahead| step(ahead, StepState::Ahead, 0, Vec::new()));
-    executed.chain(going).chain(ahead).collect()
-}
-
-fn judged(state: &RunState) -> Vec<Judged> {
-    let one = |title: String, repeat, judgement: &Judgement| Judged {
-        title,
-        repeat,
-        judgement: judgement.clone(),
-    };
-    let seed = state
-        .at_seed
-        .iter()
-        .map(|judgement| one("Before any change".into(), false, judgement));
-    let prepared = state
-        .prepared
-        .iter()
-        .map(|prepared| one("After prepare".into(), false, &prepared.judgement));
-    let attempts = state.attempts.iter().zip(1..).map(|(attempt, number)| {
-        one(
-            format!("Attempt {number}"),
-            attempt.repeat,
-            &attempt.judgement,
-        )
-    });
-    let landed = state
-        .landed()
-        .map(|(_, _, judgement)| one("As it landed".into(), false, judgement));
-    seed.chain(prepared).chain(attempts).chain(landed).collect()
-}
-
-/// `trouble` is what went wrong with the last change to it, where no record says so.
-pub async fn of(profile: &Profile, id: &RunId, trouble: Option<String>) -> Result<RunView> {
+pub async fn of(profile: &Profile, id: &RunId, under_way: Option<String>) -> Result<RunView> {
     let mut reader = Reader::open(&profile.home.journal(id))?;
     let mut turns = Vec::<Turn>::new();
     let is_owned = reader.is_owned();
@@ -274,12 +194,24 @@ pub async fn of(profile: &Profile, id: &RunId, trouble: Option<String>) -> Resul
     let wanted = (!wanted.is_empty()).then(|| {
         format!("The worker asked for a verb that the job's `tools` do not grant: {wanted}.")
     });
-    let onto = onto(profile, &run).await;
+    let target = Target::of(profile, &run).await;
+    let version = version_of(&run, target.as_ref());
+    let trouble = Troubles::of(&profile.home, id).at(&version);
     let limits = words::limits(state.enforcement.as_ref(), &request.job);
     Ok(RunView {
-        row: row(run.summary()),
-        version: version_of(&run, onto.as_deref()),
-        onto,
+        row: row_of(&run),
+        version,
+        intent: request
+            .job
+            .intent
+            .map(|intent| format!("{intent}: {}", intent.about())),
+        door: decision::of(&run, target.as_ref(), trouble),
+        actions: match under_way {
+            Some(_) => Vec::new(),
+            None => actions::of(profile, &run, target.as_ref()).await,
+        },
+        under_way,
+        onto: target.map(|target| target.branch),
         goal: request.job.goal.clone(),
         task: request.task.as_ref().map(|terms| terms.task.clone()),
         rerun_of: request.rerun_of.clone(),
@@ -312,10 +244,8 @@ pub async fn of(profile: &Profile, id: &RunId, trouble: Option<String>) -> Resul
             .notes
             .iter()
             .cloned()
-            .chain(words::unlanded(state))
             .chain(wanted)
             .chain(limits)
-            .chain(trouble)
             .collect(),
         sandbox: state.enforcement.clone(),
         unstable: state.unstable().into_iter().cloned().collect(),
