@@ -95,18 +95,12 @@ pub async fn examine(
         let found = Sandbox::open(*backend, variables)
             .await
             .map(|sandbox| sandbox.enforcement().clone());
-        let detail = found.as_ref().map(|found| match &found.gaps[..] {
+        let detail = found.as_ref().map(|found| match &found.shortfalls()[..] {
             [] => format!(
                 "holds all {} guards that the probe tries",
                 found.holds.len()
             ),
-            gaps => format!(
-                "works, but {}",
-                gaps.iter()
-                    .map(|gap| gap.gap())
-                    .collect::<Vec<_>>()
-                    .join("; ")
-            ),
+            shortfalls => format!("works, but {}", shortfalls.join("; ")),
         });
         findings.push(Finding::of(
             backend,

@@ -245,6 +245,11 @@ impl Guard {
             Self::Disk => "a program can fill the disk",
         }
     }
+
+    /// What is said where the probe could not try it.
+    pub fn doubt(self) -> String {
+        format!("it is unknown whether {}", self.gap())
+    }
 }
 
 /// What the probe found this back end to enforce on this machine.
@@ -254,9 +259,21 @@ pub struct Enforcement {
     pub backend: Backend,
     pub holds: Vec<Guard>,
     pub gaps: Vec<Guard>,
+    /// The guards that the probe could not try.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unknown: Vec<Guard>,
     /// For a job that names none. A record from before there were limits lacks this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub default_limits: Option<ResourceLimits>,
+}
+
+impl Enforcement {
+    /// A clause for each guard that is not known to hold.
+    pub fn shortfalls(&self) -> Vec<String> {
+        let gaps = self.gaps.iter().map(|guard| guard.gap().to_owned());
+        gaps.chain(self.unknown.iter().map(|guard| guard.doubt()))
+            .collect()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -20,9 +20,9 @@ pub fn limits(sandbox: Option<&Enforcement>, job: &Job) -> Vec<String> {
         }
         Some(found) => limits.extend(
             found
-                .gaps
+                .shortfalls()
                 .iter()
-                .map(|gap| format!("Under {}, {}.", found.backend, gap.gap())),
+                .map(|shortfall| format!("Under {}, {shortfall}.", found.backend)),
         ),
         None => {}
     }

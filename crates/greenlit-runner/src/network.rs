@@ -47,6 +47,7 @@ impl NetworkAccess {
             .flatten()
             .for_each(|link| link.open_in(&mut launch.policy));
         if let Some(gateway) = &self.gateway {
+            launch.policy.has_a_gateway = true;
             gateway
                 .variables()
                 .iter()

@@ -88,13 +88,12 @@ impl Errand {
             (Resource::Core, 0),
         ] {
             let before = getrlimit(resource);
-            setrlimit(
-                resource,
-                Rlimit {
-                    current: Some(before.current.map_or(most, |now| now.min(most))),
-                    ..before
-                },
-            )?;
+            let current = Some(before.current.map_or(most, |now| now.min(most)));
+            match setrlimit(resource, Rlimit { current, ..before }) {
+                // macOS may refuse a limit below the address space that every process starts with.
+                Err(_) if cfg!(target_os = "macos") && resource == Resource::Data => {}
+                set => set?,
+            }
         }
         let mut input = Vec::new();
         io::stdin().read_to_end(&mut input)?;

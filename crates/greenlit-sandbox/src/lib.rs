@@ -107,6 +107,7 @@ impl Sandbox {
                 backend,
                 holds: Vec::new(),
                 gaps: Vec::new(),
+                unknown: Vec::new(),
                 default_limits: Some(machine::default_limits()),
             };
             let sandbox = Self {

@@ -104,6 +104,8 @@ pub struct Policy {
     pub network: Network,
     /// Open even where the network is private.
     pub ports: Vec<Port>,
+    /// One of those ports is a proxy that leads to other hosts.
+    pub has_a_gateway: bool,
     /// Makes root look like an ordinary user, where there are namespaces. Databases refuse to run
     /// as root.
     pub disowns_root: bool,
@@ -123,6 +125,7 @@ impl Policy {
             hide: SYSTEM_SECRETS.iter().map(PathBuf::from).collect(),
             network: Network::Private,
             ports: Vec::new(),
+            has_a_gateway: false,
             disowns_root: false,
             env: BTreeMap::new(),
             limits: NamedLimits::default(),
@@ -141,6 +144,10 @@ impl Policy {
                 .filter(|home| home.parent().is_some())
                 .map(Path::to_owned),
         );
+        // The service that verifies certificates also unlocks these, for whoever can read them.
+        policy
+            .hide
+            .extend(variables.home().map(|home| home.join("Library/Keychains")));
         toolchains::grant(&mut policy, variables, hidden);
         for name in SETTINGS.iter().chain(CERTIFICATES).chain(&["SSL_CERT_DIR"]) {
             let Some(value) = variables.get(name) else {

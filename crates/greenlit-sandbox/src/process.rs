@@ -1,8 +1,9 @@
 //! Starting a supervised program and following it to its end.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
 use std::process::Stdio;
@@ -12,7 +13,7 @@ use std::time::Duration;
 use greenlit_core::resources::Excess;
 use greenlit_core::secrets::Secrets;
 use greenlit_core::text;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, Take};
 use tokio::process::Command;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep_until};
@@ -21,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 use crate::inside::{self, Allowance, Confinement, GRACE, Report, SupervisorRequest};
 use crate::output::{Lines, Log};
 use crate::policy::{Access, Rule};
+use crate::seatbelt::UserFolders;
 use crate::{Error, Mechanism, Policy, Sandbox, bubblewrap, machine, seatbelt};
 
 const NEVER: Duration = Duration::from_hours(24 * 365);
@@ -79,6 +81,23 @@ impl Launch {
             .first()
             .and_then(|program| program.rsplit('/').next())
             .unwrap_or_default()
+    }
+
+    /// `sandbox-exec` would only exit with a status that any program could have.
+    fn check_has_a_program(&self) -> Result<(), Error> {
+        let program = self.argv.first().cloned().unwrap_or_default();
+        let path = self.policy.env.get("PATH");
+        match which::which_in(
+            &program,
+            Some(path.map_or("/usr/bin:/bin", String::as_str)),
+            &self.cwd,
+        ) {
+            Ok(_) => Ok(()),
+            Err(_) => Err(Error::Start {
+                program,
+                why: std::io::Error::from(rustix::io::Errno::NOENT).to_string(),
+            }),
+        }
     }
 
     #[must_use]
@@ -171,6 +190,11 @@ impl Sandbox {
             });
         }
         let mut log = launch.log.as_deref().map(Log::append_to).transpose()?;
+        if self.mechanism == Mechanism::Seatbelt {
+            launch.check_has_a_program()?;
+        }
+        let user_folders = self.user_folders()?;
+        let request = self.request(launch, feed.is_some(), user_folders.as_ref())?;
         let (ours, theirs) = UnixStream::pair()?;
         let mut child = self
             .supervisor_command(launch)
@@ -179,10 +203,7 @@ impl Sandbox {
         ours.set_nonblocking(true)?;
         let mut control = tokio::net::UnixStream::from_std(ours)?;
         // A supervisor that cannot take its request has said why on stderr, which is read below.
-        if let Err(error) = control
-            .write_all(&self.request(launch, feed.is_some())?)
-            .await
-        {
+        if let Err(error) = control.write_all(&request).await {
             tracing::debug!(%error, "the supervisor did not take its request");
         }
 
@@ -192,6 +213,7 @@ impl Sandbox {
         let mut limit = (started + launch.timeout.min(NEVER), End::TimedOut);
         let mut heard = started;
         let mut stopped: Option<End> = None;
+        let mut is_supervised = true;
         while stdout.is_open() || stderr.is_open() {
             let silent = (heard + launch.silence.min(NEVER), End::Silent);
             let (due, cause) = if stopped.is_none() && silent.0 < limit.0 {
@@ -206,6 +228,15 @@ impl Sandbox {
                     // A supervisor that has gone is noticed by its pipes.
                     if let Some(Err(error)) = cancel.run_until_cancelled(control.write_all(&bytes)).await {
                         tracing::debug!(%error, "the supervisor did not take the program's input");
+                    }
+                    continue;
+                }
+                status = child.wait(), if is_supervised => {
+                    is_supervised = false;
+                    // All that it could find has gone. Whatever still has the pipes is not waited for.
+                    if status?.success() {
+                        stdout.end_after_what_is_there()?;
+                        stderr.end_after_what_is_there()?;
                     }
                     continue;
                 }
@@ -231,7 +262,9 @@ impl Sandbox {
                 // Only where nothing is confined can a program freeze its supervisor, or pass our
                 // pipes outside.
                 Err(_) if stopped.is_some() => {
-                    child.start_kill()?;
+                    if is_supervised {
+                        child.start_kill()?;
+                    }
                     break;
                 }
                 Err(cause) => {
@@ -307,9 +340,25 @@ impl Sandbox {
         command
     }
 
-    fn request(&self, launch: &Launch, is_fed: bool) -> std::io::Result<Vec<u8>> {
+    fn user_folders(&self) -> std::io::Result<Option<UserFolders>> {
+        inside::system::user_folders()
+            .filter(|_| self.mechanism == Mechanism::Seatbelt)
+            .map(|[temporary, cache]| UserFolders::within(&temporary, &cache))
+            .transpose()
+    }
+
+    fn request(
+        &self,
+        launch: &Launch,
+        is_fed: bool,
+        user_folders: Option<&UserFolders>,
+    ) -> std::io::Result<Vec<u8>> {
         let mut argv = launch.argv.clone();
-        let policy = &launch.policy;
+        let mut policy = Cow::Borrowed(&launch.policy);
+        if let Some(folders) = user_folders {
+            folders.open_in(policy.to_mut());
+        }
+        let policy = &*policy;
         let rules = policy.rules();
         let allowance = self.allowance(policy, &rules);
         let mut env: BTreeMap<_, _> = policy.env.clone();
@@ -331,11 +380,15 @@ impl Sandbox {
                 }
             }
             Mechanism::Seatbelt => {
-                argv.splice(..0, seatbelt::prefix(policy));
+                argv.splice(..0, seatbelt::prefix(policy, &launch.cwd));
                 Confinement::None
             }
             Mechanism::None => Confinement::None,
         };
+        // zsh keeps its here-documents in `/tmp`, whatever `TMPDIR` is.
+        if let Some(prefix) = env.get("TMPDIR").map(|folder| format!("{folder}/zsh")) {
+            env.insert("TMPPREFIX".into(), prefix);
+        }
         env.insert("PWD".into(), launch.cwd.to_string_lossy().into_owned());
         let cwd = launch.cwd.clone();
         let merge_output = launch.merge_output;
@@ -396,15 +449,15 @@ impl Sandbox {
 }
 
 struct Pipe<R> {
-    reader: Option<R>,
+    reader: Option<Take<R>>,
     buffer: Vec<u8>,
     lines: Lines,
 }
 
-impl<R: AsyncRead + Unpin> Pipe<R> {
+impl<R: AsyncRead + AsFd + Unpin> Pipe<R> {
     fn new(reader: Option<R>, launch: &Launch) -> Self {
         Self {
-            reader,
+            reader: reader.map(|reader| reader.take(u64::MAX)),
             buffer: vec![0; 64 << 10],
             lines: Lines::new(launch.longest_line),
         }
@@ -412,6 +465,13 @@ impl<R: AsyncRead + Unpin> Pipe<R> {
 
     fn is_open(&self) -> bool {
         self.reader.is_some()
+    }
+
+    fn end_after_what_is_there(&mut self) -> std::io::Result<()> {
+        if let Some(reader) = &mut self.reader {
+            reader.set_limit(rustix::io::ioctl_fionread(reader.get_ref())?);
+        }
+        Ok(())
     }
 
     /// Never resolves once the pipe has closed.

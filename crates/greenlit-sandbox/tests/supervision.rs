@@ -1,5 +1,4 @@
-//! Supervision and confinement, on every back end that Linux has.
-#![cfg(target_os = "linux")]
+//! Supervision and confinement, on every back end that this system has.
 
 use std::fs;
 use std::time::Duration;
@@ -11,8 +10,17 @@ use greenlit_sandbox::{End, Error, Flow, Launch, Network, Policy, Sandbox, Varia
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
+#[cfg(target_os = "linux")]
 const CONFINED: [Backend; 2] = [Backend::Bubblewrap, Backend::Landlock];
-const ALL: [Backend; 3] = [Backend::Bubblewrap, Backend::Landlock, Backend::None];
+#[cfg(target_os = "macos")]
+const CONFINED: [Backend; 1] = [Backend::Seatbelt];
+/// Runs the command after it in a session of its own, with a lock on the file `held`.
+const DETACHED: &str =
+    "perl -MPOSIX -e '$^F = 9; open F, q(>held); flock F, 2; setsid; exec @ARGV'";
+
+fn all() -> impl Iterator<Item = Backend> {
+    CONFINED.into_iter().chain([Backend::None])
+}
 
 struct Rig {
     sandbox: Sandbox,
@@ -63,7 +71,7 @@ impl Rig {
         )
     }
 
-    /// Whether any process still holds the lock that a script took with `flock held`.
+    /// Whether any process still holds the lock that a script took with [`DETACHED`].
     fn is_held(&self) -> bool {
         fs::File::open(self.root.path().join("work/held"))
             .unwrap()
@@ -74,36 +82,32 @@ impl Rig {
 
 #[tokio::test]
 async fn the_probe_finds_the_essential_guards_on_real_back_ends_and_none_without_one() {
+    let (limits, network, unknown) = if cfg!(target_os = "linux") {
+        (
+            &[Guard::Memory, Guard::Processes, Guard::Disk][..],
+            &[Guard::Tcp][..],
+            &[][..],
+        )
+    } else {
+        (&[Guard::Disk][..], &[][..], &[Guard::Processes][..])
+    };
     for backend in CONFINED {
-        let holds = rig(backend).await.sandbox.enforcement().holds.clone();
-        assert!(
-            [
-                Guard::Read,
-                Guard::Write,
-                Guard::Tcp,
-                Guard::Memory,
-                Guard::Processes,
-                Guard::Disk
-            ]
-            .iter()
-            .all(|guard| holds.contains(guard)),
-            "{backend}: {holds:?}"
-        );
+        let found = rig(backend).await.sandbox.enforcement().clone();
+        let essential = [Guard::Read, Guard::Write, Guard::Environment];
+        for guard in [&essential, limits, network].concat() {
+            assert!(found.holds.contains(&guard), "{found:?}");
+        }
+        assert_eq!(found.unknown, unknown, "{backend}");
     }
     assert_eq!(
         rig(Backend::None).await.sandbox.enforcement().holds,
-        [
-            Guard::Loopback,
-            Guard::Memory,
-            Guard::Processes,
-            Guard::Disk
-        ]
+        [&[Guard::Loopback], limits].concat()
     );
 }
 
 #[tokio::test]
 async fn status_signal_and_input_pass_through() {
-    for backend in ALL {
+    for backend in all() {
         let mut rig = rig(backend).await;
         rig.launch.stdin = vec![b'x'; 1 << 20];
         assert_eq!(
@@ -135,14 +139,19 @@ async fn status_signal_and_input_pass_through() {
 
 #[tokio::test]
 async fn a_daemon_gets_sigterm_and_time_to_use_it() {
-    for backend in ALL {
+    for backend in all() {
         let rig = rig(backend).await;
         let daemon =
             "trap 'sleep 0.3; echo tidied; exit' TERM; touch up; while :; do sleep 0.05; done";
+        let start = format!("{DETACHED} sh -c \"{daemon}\" &");
+        // macOS loses a process that leaves both its session and its parent between two looks.
+        let start = if cfg!(target_os = "linux") {
+            format!("({start})")
+        } else {
+            format!("{start} sleep 2")
+        };
         let (end, output) = rig
-            .sh(&format!(
-                "(setsid flock held sh -c \"{daemon}\" &); until [ -e up ]; do sleep 0.01; done"
-            ))
+            .sh(&format!("{start}; until [ -e up ]; do sleep 0.01; done"))
             .await;
         assert_eq!(end, End::Exited(0), "{backend}");
         assert!(
@@ -157,16 +166,51 @@ async fn a_tree_that_ignores_sigterm_is_killed() {
     let check = async |backend| {
         let rig = rig(backend).await;
         let (end, _) = rig
-            .sh("trap '' TERM; setsid flock held sh -c 'echo stop; sleep 100' & sleep 100")
+            .sh(&format!(
+                "trap '' TERM; {DETACHED} sh -c 'echo stop; sleep 100' & sleep 100"
+            ))
             .await;
         assert_eq!((end, rig.is_held()), (End::Stopped, false), "{backend}");
     };
-    tokio::join!(check(ALL[0]), check(ALL[1]), check(ALL[2]));
+    let confined = async {
+        for backend in CONFINED {
+            check(backend).await;
+        }
+    };
+    tokio::join!(confined, check(Backend::None));
+}
+
+#[tokio::test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it takes the pipe from /proc")]
+async fn a_process_that_the_supervisor_cannot_find_does_not_hold_the_program_by_its_pipe() {
+    let rig = rig(Backend::None).await;
+    let script = "echo $$; until [ -e go ]; do sleep 0.01; done; seq 20000";
+    let mut stray = None;
+    let mut lines = 0;
+    let mut on_line = |_, line: &[u8]| {
+        stray.get_or_insert_with(|| {
+            let pipe = format!("/proc/{}/fd/1", String::from_utf8_lossy(line).trim());
+            let pipe = fs::File::options().write(true).open(pipe).unwrap();
+            fs::write(rig.root.path().join("work/go"), "").unwrap();
+            pipe
+        });
+        lines += 1;
+        Flow::Continue
+    };
+    let finished = rig
+        .sandbox
+        .run(
+            &rig.launch.shell(script),
+            &CancellationToken::new(),
+            &mut on_line,
+        )
+        .await;
+    assert_eq!((finished.unwrap().end, lines), (End::Exited(0), 20001));
 }
 
 #[tokio::test]
 async fn silence_and_time_each_end_a_program() {
-    let mut rig = rig(Backend::Landlock).await;
+    let mut rig = rig(CONFINED[CONFINED.len() - 1]).await;
     rig.launch.silence = Duration::from_millis(200);
     assert_eq!(rig.sh("sleep 100").await.0, End::Silent);
     rig.launch.silence = Duration::from_secs(60);
@@ -176,7 +220,7 @@ async fn silence_and_time_each_end_a_program() {
 
 #[tokio::test]
 async fn a_huge_output_leaves_a_bounded_redacted_log_that_says_what_was_cut() {
-    let mut rig = rig(Backend::Bubblewrap).await;
+    let mut rig = rig(CONFINED[0]).await;
     let log = rig.root.path().join("log");
     rig.launch.log = Some(log.clone());
     rig.launch.secrets = Secrets::default().with(["swordfish-1".into()]);
@@ -239,6 +283,7 @@ async fn the_deepest_rule_decides_and_a_symlink_opens_nothing() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it asks /proc")]
 async fn a_program_gets_a_terminal_of_its_own_and_cannot_reach_its_supervisor() {
     for backend in CONFINED {
         let mut rig = rig(backend).await;
@@ -320,7 +365,9 @@ fn misbehave(how: Vec<u8>) -> Vec<u8> {
 #[test]
 fn an_errand_gives_its_answer_or_says_which_cap_it_met() {
     assert_eq!(UNRULY.run(&[7; 1 << 20]).unwrap().len(), 1 << 20);
-    assert!(matches!(UNRULY.run(b"hoard"), Err(Failure::Memory)));
+    if cfg!(target_os = "linux") {
+        assert!(matches!(UNRULY.run(b"hoard"), Err(Failure::Memory)));
+    }
     assert!(matches!(UNRULY.run(b"spin"), Err(Failure::Time)));
     assert!(matches!(UNRULY.run(b"panic"), Err(Failure::Crashed)));
 }

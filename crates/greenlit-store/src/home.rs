@@ -11,28 +11,21 @@ use greenlit_fs::{At, files};
 use greenlit_git::{Repo, Slots};
 use greenlit_sandbox::Variables;
 
-use crate::backups;
+use crate::{backups, relocation};
 
 #[derive(Clone, Debug)]
 pub struct Home(PathBuf);
 
 impl Home {
     pub fn open(dir: Option<PathBuf>, variables: &Variables) -> Result<Self> {
-        let under_home = if cfg!(target_os = "macos") {
-            "Library/Application Support"
-        } else {
-            ".local/state"
-        };
-        let platform = variables
+        let of_xdg = variables
             .get("XDG_STATE_HOME")
-            .map(PathBuf::from)
+            .map(|dir| Path::new(dir).join("greenlit"))
             .filter(|dir| dir.is_absolute());
-        let platform = platform
-            .or_else(|| Some(variables.home()?.join(under_home)))
-            .map(|dir| dir.join("greenlit"));
         let dir = dir
             .or_else(|| variables.get("GREENLIT_HOME").map(PathBuf::from))
-            .or(platform);
+            .or(of_xdg)
+            .or_else(|| variables.home().map(Self::default_under));
         let dir = dir.ok_or_else(|| {
             Error::refused("there is no folder for state", "set HOME or GREENLIT_HOME")
         })?;
@@ -42,6 +35,24 @@ impl Home {
             .create(&dir)
             .at(&dir)?;
         Ok(Self(dir.canonicalize().at(&dir)?))
+    }
+
+    /// It has no space in it, which node-gyp and many a makefile cannot build under. A folder at
+    /// the place that macOS has for such things is taken along.
+    fn default_under(user: &Path) -> PathBuf {
+        let former = Self(user.join("Library/Application Support/greenlit"));
+        let usual = user.join(".local/state/greenlit");
+        if !former.0.is_dir() {
+            return usual;
+        }
+        // The id of a repository in `clones` comes from its path, and all its records go by that.
+        let has_clones = files::entries(&former.clones()).is_ok_and(|all| !all.is_empty());
+        if !former.0.is_symlink() && !has_clones {
+            relocation::take_along(&former.0, &usual, &former.slots())
+                .or_log("moving the state folder");
+        }
+        // This is a link by now, unless it had to stay.
+        if former.0.is_dir() { former.0 } else { usual }
     }
 
     pub fn root(&self) -> &Path {

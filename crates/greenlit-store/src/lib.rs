@@ -25,6 +25,7 @@ pub mod projects;
 pub mod pulse;
 pub mod records;
 pub mod register;
+mod relocation;
 pub mod repositories;
 pub mod restore;
 pub mod routines;

@@ -13,5 +13,5 @@ pub mod receiver;
 mod world;
 
 pub use self::json::{overlaid, text};
-pub use self::process::{Done, Running, processes_with, wait_until};
+pub use self::process::{Done, Running, SETSID, processes_with, wait_until};
 pub use self::world::{World, installed};

@@ -10,6 +10,9 @@ use serde_json::Value;
 
 const PATIENCE: Duration = Duration::from_mins(4);
 
+/// Goes before a shell's command to give it a session of its own. macOS has no `setsid`.
+pub const SETSID: &str = "/usr/bin/perl -MPOSIX -e 'setsid; exec @ARGV'";
+
 /// Polls until something is so. The limit is there only to end a test that would otherwise hang.
 #[track_caller]
 pub fn wait_until(what: &str, is_so: impl FnMut() -> bool) {
@@ -27,6 +30,13 @@ fn wait_within(patience: Duration, what: &str, mut is_so: impl FnMut() -> bool) 
 
 /// How many processes have this word in their command line.
 pub fn processes_with(word: &str) -> usize {
+    if cfg!(target_os = "macos") {
+        let mut ps = Command::new("/bin/ps");
+        ps.args(["-Aww", "-o", "args="])
+            .env("LC_ALL", "en_US.UTF-8");
+        let listing = Running::start(&mut ps).wait().exits(0).stdout;
+        return listing.lines().filter(|line| line.contains(word)).count();
+    }
     let entries = fs::read_dir("/proc").expect("a /proc").flatten();
     let lines = entries.filter_map(|entry| fs::read(entry.path().join("cmdline")).ok());
     lines

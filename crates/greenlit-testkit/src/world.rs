@@ -16,10 +16,13 @@ use crate::{Done, Running};
 /// found.
 #[rustfmt::skip]
 const PROGRAMS: &[&str] = &[
-    "sh", "bash", "git", "bwrap", "cat", "chmod", "cp", "cut", "date", "dirname", "env", "find", "grep", "head", "id", "ln",
-    "ls", "mkdir", "mkfifo", "mv", "readlink", "rm", "sed", "seq", "setsid", "sleep", "sort", "tail", "touch", "tr",
+    "sh", "bash", "git", "cat", "chmod", "cp", "cut", "date", "dirname", "env", "find", "grep", "head", "id", "ln",
+    "ls", "mkdir", "mkfifo", "mv", "readlink", "rm", "sed", "seq", "sleep", "sort", "tail", "touch", "tr",
     "uname", "wc", "yes", "basename",
 ];
+const PROGRAMS_OF_LINUX: &[&str] = &["bwrap", "setsid"];
+/// The tests' own lines use GNU's options of these. On macOS, Homebrew has them with a `g` in front.
+const GNU_PROGRAMS: &[&str] = &["date", "find", "head", "sed", "stat", "touch", "wc"];
 const NOBODY: u32 = 65534;
 
 /// A path under `.tools`, which `scripts/install-tools` fills.
@@ -92,6 +95,9 @@ impl World {
             .set("TZ", "UTC")
             .set("GIT_CONFIG_NOSYSTEM", "1")
             .tools(PROGRAMS);
+        if cfg!(target_os = "linux") {
+            world.tools(PROGRAMS_OF_LINUX);
+        }
         fs::write(
             world.home.join(".gitconfig"),
             "[user]\nname = A User\nemail = user@example.test\n",
@@ -113,13 +119,17 @@ impl World {
     pub fn tools(&self, programs: &[&str]) -> &Self {
         let path = std::env::var_os("PATH").unwrap();
         for program in programs {
+            let (name, remedy) = if cfg!(target_os = "macos") && GNU_PROGRAMS.contains(program) {
+                (format!("g{program}"), "scripts/prepare-runner")
+            } else {
+                ((*program).to_owned(), "scripts/install-tools")
+            };
             let found = std::env::split_paths(&path)
-                .map(|dir| dir.join(program))
+                .map(|dir| dir.join(&name))
                 .find(|file| file.is_file());
             self.link(
                 program,
-                &found
-                    .unwrap_or_else(|| panic!("`{program}` is missing; run scripts/install-tools")),
+                &found.unwrap_or_else(|| panic!("`{name}` is missing; run {remedy}")),
             );
         }
         self

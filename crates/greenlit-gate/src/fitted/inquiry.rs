@@ -179,8 +179,8 @@ impl<'a> Inquiry<'a> {
     pub(super) fn is_safe_to_replay(&self) -> std::result::Result<(), String> {
         let gate = self.trial.gate;
         self.change.is_readable()?;
-        let gaps = &gate.sandbox.enforcement().gaps;
-        if gaps.contains(&Guard::Write) || gaps.contains(&Guard::Tcp) {
+        let holds = &gate.sandbox.enforcement().holds;
+        if !holds.contains(&Guard::Write) || !holds.contains(&Guard::Tcp) {
             Err(
                 "calls are replayed only in a sandbox that closes your files and the network"
                     .into(),

@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::Path;
 
-use greenlit_testkit::{processes_with, wait_until};
+use greenlit_testkit::{SETSID, processes_with, wait_until};
 
 use super::*;
 
@@ -31,8 +31,8 @@ async fn run(
 /// A script whose child leaves its session, and the word that finds that child.
 fn escaping(home: &Path) -> (String, String) {
     let word = format!("child-of-{}", home.file_name().unwrap().display());
-    let script = "setsid sh -c 'touch started; sleep 600; :' \"child-of-${HOME##*/}\" & sleep 600";
-    (script.into(), word)
+    let script = "sh -c 'touch started; sleep 600; :' \"child-of-${HOME##*/}\" & sleep 600";
+    (format!("{SETSID} {script}"), word)
 }
 
 #[tokio::test]

@@ -14,6 +14,9 @@ mod meter;
 mod namespaces;
 mod relay;
 mod supervisor;
+#[cfg_attr(target_os = "macos", path = "darwin.rs")]
+#[cfg_attr(not(target_os = "macos"), path = "linux.rs")]
+pub mod system;
 mod terminal;
 
 use std::collections::BTreeMap;

@@ -19,8 +19,7 @@ use super::meter::Meter;
 use super::relay::Relays;
 use super::{GRACE, Report, SupervisorRequest};
 
-/// Linux hands orphans to the supervisor. Elsewhere they have to be noticed while their parent
-/// still lives.
+/// Linux hands orphans to the supervisor. Elsewhere they are known by their session.
 const ADOPTS_ORPHANS: bool = cfg!(target_os = "linux");
 
 enum News {
@@ -132,7 +131,11 @@ fn supervise(
         closed.send(News::ControlClosed)
     });
 
-    let mut family = Family::default();
+    let mut family = if ADOPTS_ORPHANS {
+        Family::default()
+    } else {
+        Family::by_sessions(program)
+    };
     let mut report = loop {
         match news.recv_timeout(meter.pause()) {
             Err(RecvTimeoutError::Timeout) => match meter.look(&mut family, Some(program)) {
@@ -180,18 +183,12 @@ fn end_all(
     if all_gone(family, Duration::from_millis(2)) {
         return;
     }
-    for member in family.members() {
-        member.signal(Signal::TERM);
-        member.signal(Signal::CONT);
-    }
+    family.signal(&[Signal::TERM, Signal::CONT]);
     let mut kills = false;
     while !all_gone(family, Duration::from_millis(20)) {
         kills = kills || is_due(family);
         if kills {
-            family
-                .members()
-                .iter()
-                .for_each(|member| member.signal(Signal::KILL));
+            family.signal(&[Signal::KILL]);
         }
     }
 }

@@ -22,7 +22,7 @@ pub static CLI: Cli = Cli {
     speaks_acp: false,
     transcripts: "projects",
     how_to_log_in: if cfg!(target_os = "macos") {
-        "run `claude setup-token` and set CLAUDE_CODE_OAUTH_TOKEN, or set ANTHROPIC_API_KEY. A login in the Keychain stays there"
+        "run `claude setup-token` and set CLAUDE_CODE_OAUTH_TOKEN, or set ANTHROPIC_API_KEY. A subscription in the Keychain stays there"
     } else {
         "run `claude auth login`, or set ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN"
     },

@@ -5,16 +5,21 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use serde_json::Value;
-
-const SECURITY: &str = "/usr/bin/security";
-/// `security -i` cuts a longer command short, which would store half a login.
-const LONGEST_COMMAND: usize = 4000;
+use serde_json::{Value, json};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Store {
     File(PathBuf),
-    Keychain { service: String, account: String },
+    Keychain {
+        service: String,
+        account: String,
+    },
+    /// An item that holds only a key, which the CLI's file would have in `field`.
+    KeychainKey {
+        service: String,
+        account: String,
+        field: &'static str,
+    },
 }
 
 impl Store {
@@ -30,19 +35,14 @@ impl Store {
     pub(super) fn read(&self) -> Option<Value> {
         match self {
             Self::File(path) => serde_json::from_slice(&fs::read(path).ok()?).ok(),
-            Self::Keychain { .. } if !cfg!(target_os = "macos") => None,
             Self::Keychain { service, account } => {
-                let mut find = Command::new(SECURITY);
-                find.args(["find-generic-password", "-w", "-s", service, "-a", account])
-                    .stdin(Stdio::null());
-                keychain_document(
-                    &find
-                        .output()
-                        .ok()
-                        .filter(|output| output.status.success())?
-                        .stdout,
-                )
+                keychain_document(&keychain_item(service, account)?)
             }
+            Self::KeychainKey {
+                service,
+                account,
+                field,
+            } => document_with(field, &keychain_item(service, account)?),
         }
     }
 
@@ -50,28 +50,9 @@ impl Store {
         match self {
             Self::File(path) => replace(path, document),
             Self::Keychain { service, account } => {
-                // On stdin, because any user can read a process's arguments.
-                let command = keychain_update(service, account, document)?;
-                let mut security = Command::new(SECURITY);
-                security
-                    .arg("-i")
-                    .stdin(Stdio::piped())
-                    .stdout(Stdio::null())
-                    .stderr(Stdio::null());
-                let mut child = security.spawn()?;
-                let sent = child
-                    .stdin
-                    .take()
-                    .map_or(Ok(()), |mut stdin| stdin.write_all(command.as_bytes()));
-                child.wait()?;
-                sent?;
-                let stored = self.read().as_ref() == Some(document);
-                if stored {
-                    Ok(())
-                } else {
-                    Err(io::Error::other("the Keychain did not take it"))
-                }
+                set_keychain_item(service, account, document.to_string().as_bytes())
             }
+            Self::KeychainKey { .. } => Err(io::Error::other("a key is not renewed")),
         }
     }
 }
@@ -87,33 +68,43 @@ fn replace(path: &Path, document: &Value) -> io::Result<()> {
     Ok(())
 }
 
+/// Through the program, which Claude Code's items trust, so that nobody is asked.
+fn keychain_item(service: &str, account: &str) -> Option<Vec<u8>> {
+    if !cfg!(target_os = "macos") {
+        return None;
+    }
+    let mut find = Command::new("/usr/bin/security");
+    find.args(["find-generic-password", "-w", "-s", service, "-a", account])
+        .stdin(Stdio::null());
+    let output = find.output().ok()?;
+    output.status.success().then_some(output.stdout)
+}
+
+/// Through the library. The program takes only about 2 KB on stdin, and any user could read its
+/// arguments.
+#[cfg(target_os = "macos")]
+fn set_keychain_item(service: &str, account: &str, value: &[u8]) -> io::Result<()> {
+    security_framework::passwords::set_generic_password(service, account, value)
+        .map_err(io::Error::other)
+}
+
+#[cfg(not(target_os = "macos"))]
+fn set_keychain_item(_: &str, _: &str, _: &[u8]) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
 /// `security` prints a value in hex when it holds anything but printable ASCII.
 fn keychain_document(output: &[u8]) -> Option<Value> {
     let output = output.trim_ascii();
     serde_json::from_slice(&hex::decode(output).unwrap_or_else(|_| output.to_vec())).ok()
 }
 
-fn keychain_update(service: &str, account: &str, document: &Value) -> io::Result<String> {
-    if [service, account]
-        .iter()
-        .any(|name| name.contains(['"', '\\', '\n']))
-    {
-        return Err(io::Error::other("its Keychain name cannot be quoted"));
-    }
-    let value = hex::encode(document.to_string());
-    let command = format!("add-generic-password -U -s \"{service}\" -a \"{account}\" -X {value}\n");
-    if command.len() > LONGEST_COMMAND {
-        return Err(io::Error::other(
-            "it is too long for /usr/bin/security to take on stdin",
-        ));
-    }
-    Ok(command)
+fn document_with(field: &str, output: &[u8]) -> Option<Value> {
+    Some(json!({ field: str::from_utf8(output.trim_ascii()).ok()? }))
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
@@ -126,13 +117,10 @@ mod tests {
     }
 
     #[test]
-    fn a_keychain_update_that_could_be_misread_is_refused() {
-        let update = keychain_update("A B", "me", &json!({"a": 1})).unwrap();
+    fn a_bare_key_is_read_as_the_file_would_have_it() {
         assert_eq!(
-            update,
-            "add-generic-password -U -s \"A B\" -a \"me\" -X 7b2261223a317d\n"
+            document_with("primaryApiKey", b"a-key\n"),
+            Some(json!({"primaryApiKey": "a-key"}))
         );
-        assert!(keychain_update("A", "m\"e", &json!({})).is_err());
-        assert!(keychain_update("A", "me", &json!({"a": "x".repeat(3000)})).is_err());
     }
 }

@@ -62,6 +62,10 @@ fn keeps(then: &Value, now: Option<&Value>, place: &str, in_full: bool) {
 }
 
 #[test]
+#[cfg_attr(
+    not(target_os = "linux"),
+    ignore = "its folders name /tmp, which is a link on macOS"
+)]
 fn every_earlier_state_folder_and_bundle_opens_whole_and_goes_on() {
     let turn = File::create(format!("{ROOT}.lock")).unwrap();
     turn.lock().unwrap();

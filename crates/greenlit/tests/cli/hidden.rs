@@ -30,10 +30,8 @@ fn hidden_files_are_signed_and_stay_hidden_even_inside_a_readable_folder() {
         .greenlit(&["sign", world.job_path(), "--yes"])
         .exits(0)
         .says("1 hidden file in");
-    for sandbox in ["--sandbox=bubblewrap", "--sandbox=landlock"] {
-        world
-            .greenlit(&["run", world.job_path(), "--json", sandbox])
-            .ends("green");
+    for sandbox in crate::SANDBOXES {
+        world.run_under(sandbox).ends("green");
     }
     let run = world
         .greenlit(&["verify", "last", "--json"])

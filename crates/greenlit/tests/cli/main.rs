@@ -23,6 +23,8 @@ mod interview;
 mod jobs;
 mod kinds;
 mod library;
+// Memory and threads are measured only there.
+#[cfg(target_os = "linux")]
 mod limits;
 mod log;
 mod mistakes;
@@ -45,6 +47,7 @@ mod schedule;
 mod services;
 mod setup;
 mod shapes;
+mod state_folder;
 mod tasks;
 mod time;
 mod workspaces;
@@ -56,6 +59,11 @@ use serde_json::{Value, json};
 const CHECK: &str =
     "grep -qx 42 src/answer || { echo \"FAIL: the answer is $(cat src/answer)\"; exit 1; }\n";
 const FIX: &str = "echo 42 >src/answer";
+const SANDBOXES: &[&str] = if cfg!(target_os = "macos") {
+    &["seatbelt"]
+} else {
+    &["bubblewrap", "landlock"]
+};
 
 /// A repository whose check passes once `src/answer` holds 42.
 fn world() -> World {
@@ -101,9 +109,9 @@ fn commands_in(help: &str) -> impl Iterator<Item = &str> {
         .filter(|name| *name != "help")
 }
 
-/// Runs a test under each of Linux's sandboxes.
+/// Runs a test under each of this system's sandboxes.
 fn under_both(test: impl Fn(&str)) {
-    ["bubblewrap", "landlock"].into_iter().for_each(test);
+    SANDBOXES.iter().copied().for_each(test);
 }
 
 /// Waits until the worker has printed this word, for the `nth` time in the run.

@@ -18,6 +18,10 @@ fn get(port: u16) -> String {
 }
 
 #[test]
+#[cfg_attr(
+    not(target_os = "linux"),
+    ignore = "only Linux gives a sandbox its own loopback"
+)]
 fn a_signed_host_port_is_the_only_one_that_a_stage_reaches_and_the_receipt_says_so() {
     under_both(|sandbox| {
         let (_open, port) = server();
@@ -69,6 +73,10 @@ fn a_signed_socket_can_be_used_and_its_neighbour_cannot() {
 }
 
 #[test]
+#[cfg_attr(
+    not(target_os = "linux"),
+    ignore = "only Linux gives a sandbox its own loopback"
+)]
 fn a_limited_worker_reaches_the_named_server_and_no_other_by_any_way() {
     under_both(|sandbox| {
         let (named, port) = server();

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use greenlit_testkit::{processes_with, wait_until};
+use greenlit_testkit::{SETSID, processes_with, wait_until};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -14,7 +14,7 @@ fn two_steps(mark: &str) -> String {
     format!(
         "[ $GREENLIT_ATTEMPT = 1 ] && echo 1 >src/answer && exit
         [ -n \"$GO\" ] && grep -qx 1 src/answer && {FIX} && exit
-        touch half; setsid sh -c 'sleep 600; : {mark}' & echo working; sleep 600"
+        touch half; {SETSID} sh -c 'sleep 600; : {mark}' & echo working; sleep 600"
     )
 }
 

@@ -1,18 +1,14 @@
 //! What a worker and a gate can reach, and what is left of them afterwards.
 
-use std::net::TcpListener;
-
-use greenlit_testkit::processes_with;
+use greenlit_testkit::{SETSID, processes_with};
 use serde_json::json;
 
-use crate::{FIX, job, signed, text, world};
-
-const SANDBOXES: [&str; 2] = ["--sandbox=bubblewrap", "--sandbox=landlock"];
+use crate::{FIX, SANDBOXES, job, signed, text, world};
 
 #[test]
 fn a_worker_reaches_nothing_of_the_users() {
     for (sandbox, ordinary) in SANDBOXES
-        .into_iter()
+        .iter()
         .flat_map(|sandbox| [(sandbox, false), (sandbox, true)])
     {
         let mut world = world();
@@ -35,9 +31,7 @@ fn a_worker_reaches_nothing_of_the_users() {
         world
             .greenlit(&["sign", world.job_path(), "--yes"])
             .exits(0);
-        let run = world
-            .greenlit(&["run", world.job_path(), "--json", sandbox])
-            .ends("green");
+        let run = world.run_under(sandbox).ends("green");
         assert_eq!(
             world.sh(&format!("git show {}:seen", text(&run["commit"]))),
             "lent",
@@ -52,8 +46,12 @@ fn a_worker_reaches_nothing_of_the_users() {
 }
 
 #[test]
+#[cfg_attr(
+    not(target_os = "linux"),
+    ignore = "only Linux gives a sandbox its own loopback"
+)]
 fn a_gate_has_the_network_only_if_its_stage_asks() {
-    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let connect = format!(
         "bash -c ': </dev/tcp/127.0.0.1/{}'",
         server.local_addr().unwrap().port()
@@ -68,9 +66,7 @@ fn a_gate_has_the_network_only_if_its_stage_asks() {
             &format!("{connect} && {FIX}"),
             json!({ "close": close, "setup": connect }),
         );
-        world
-            .greenlit(&["run", world.job_path(), "--json", sandbox])
-            .ends("green");
+        world.run_under(sandbox).ends("green");
     }
 }
 
@@ -104,10 +100,12 @@ fn going_without_a_sandbox_is_said_at_the_door() {
         .says("There was no sandbox")
         .ends("green");
     assert_eq!(run["sandbox"]["backend"], "none");
-    world
-        .greenlit(&["run", world.job_path(), "--json", "--sandbox=seatbelt"])
-        .says("needs macOS")
-        .ends("setup-red");
+    let (foreign, why) = if cfg!(target_os = "macos") {
+        ("landlock", "needs Linux")
+    } else {
+        ("seatbelt", "needs macOS")
+    };
+    world.run_under(foreign).says(why).ends("setup-red");
 }
 
 #[test]
@@ -143,7 +141,7 @@ fn a_named_secret_reaches_the_worker_and_no_record_or_commit() {
 fn the_time_limit_ends_a_worker_that_ignores_sigterm_and_keeps_its_work() {
     let mark = format!("mark-stubborn-{}", std::process::id());
     let world = signed(
-        &format!("trap '' TERM; touch half; setsid sh -c 'sleep 600; : {mark}' & sleep 600"),
+        &format!("trap '' TERM; touch half; {SETSID} sh -c 'sleep 600; : {mark}' & sleep 600"),
         json!({ "maxWallMs": 5000 }),
     );
     let run = world.run().says("not judged").ends("wall-halt");
@@ -176,6 +174,7 @@ fn a_flood_of_output_leaves_a_bounded_log_and_journal() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it is about Linux's back ends")]
 fn doctor_says_what_is_enforced_and_how_to_get_the_rest() {
     let world = world();
     world.sh("rm ../bin/bwrap");

@@ -7,6 +7,7 @@ use serde_json::json;
 use crate::{FIX, job, wait_for_progress, world};
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "its stand-in is for systemd's")]
 fn the_inhibitor_lasts_as_long_as_the_run_however_that_ends() {
     let world = world();
     // A stand-in for systemd's, which also runs the command that follows its options.

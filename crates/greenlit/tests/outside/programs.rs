@@ -135,6 +135,46 @@ fn where_namespaces_are_forbidden_landlock_confines_the_run_and_the_door_names_i
 }
 
 #[test]
+fn guards_that_the_probe_cannot_try_are_unknown_at_the_door_and_on_the_receipt() {
+    let world = world();
+    world
+        .tools(&["unshare"])
+        .link("greenlit", env!("CARGO_BIN_EXE_greenlit").as_ref());
+    world
+        .greenlit(&["sign", world.job_path(), "--yes"])
+        .exits(0);
+    // A new network's loopback is down, so no connection works outside the sandbox either.
+    let without_a_network = |args: &[&str]| {
+        Running::start(
+            world
+                .command("unshare")
+                .args(["-Urn", "greenlit"])
+                .args(args),
+        )
+        .wait()
+    };
+    let doubt = "it is unknown whether the gate can connect to the host over TCP";
+    without_a_network(&["doctor"]).says(doubt);
+    let run = without_a_network(&["run", world.job_path(), "--json"])
+        .says(doubt)
+        .ends("green");
+    assert_eq!(run["sandbox"]["unknown"], json!(["tcp", "udp"]));
+    let verified = world.greenlit(&["verify", "last", "--json"]).exits(0);
+    assert_eq!(verified.json()["receipt"]["sandbox"], run["sandbox"]);
+}
+
+#[test]
+fn zsh_has_its_here_documents_where_tmp_is_closed() {
+    let world = world();
+    world.tools(&["zsh"]).sign_job(json!({
+        "provider": "command",
+        "command": ["zsh", "-c", "cat >answer <<END\n42\nEND"],
+        "close": [{ "name": "suite", "cmd": "grep -q 42 answer" }],
+    }));
+    world.run_under("landlock").ends("green");
+}
+
+#[test]
 fn actionlint_accepts_the_workflow_and_its_last_step_judges_a_pull_request() {
     for options in [
         &[][..],

@@ -3,6 +3,7 @@
 use greenlit_core::job::Job;
 use greenlit_sandbox::Variables;
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use crate::credential::{Printed, Source};
 use crate::login::{Format, Store, in_place};
@@ -105,7 +106,7 @@ pub(super) fn read(job: &Job, shell: &Variables) -> Result<(Setup, Value, Value)
                     [&["primaryApiKey"], &["/primaryApiKey"], &[]],
                     |_, _| false,
                 ),
-                stores: vec![Store::File(account.clone())],
+                stores: console_item(shell).into_iter().chain([Store::File(account.clone())]).collect(),
                 server: elsewhere,
             },
         ]);
@@ -135,6 +136,18 @@ pub(super) fn read(job: &Job, shell: &Variables) -> Result<(Setup, Value, Value)
     }
     setup.name_extras(job);
     Ok((setup, lent, servers))
+}
+
+/// Where macOS keeps a Console login's key. A subscription is in another item, which is not read.
+fn console_item(shell: &Variables) -> Option<Store> {
+    let of_folder = shell
+        .get("CLAUDE_CONFIG_DIR")
+        .map(|folder| format!("-{}", hex::encode(&Sha256::digest(folder)[..4])));
+    Some(Store::KeychainKey {
+        service: format!("Claude Code{}", of_folder.unwrap_or_default()),
+        account: shell.get("USER")?.to_owned(),
+        field: "primaryApiKey",
+    })
 }
 
 /// Says whether the user has Claude Code work through Bedrock, Vertex or Foundry.
@@ -199,4 +212,22 @@ fn cloud(setup: &mut Setup, variables: &Variables) -> Result<bool, Unavailable> 
             .push("Microsoft Foundry, with your key for it".into()),
     }
     Ok(true)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_folder_of_settings_has_its_own_item_in_the_keychain() {
+        for (folder, wanted) in [("", "Claude Code"), ("abc", "Claude Code-ba7816bf")] {
+            let shell = [("USER", "me"), ("CLAUDE_CONFIG_DIR", folder)]
+                .map(|(name, value)| (name.to_owned(), value.to_owned()));
+            let item = console_item(&Variables::from_iter(shell));
+            let Some(Store::KeychainKey { service, account, .. }) = item else {
+                panic!("{item:?}");
+            };
+            assert_eq!([service, account], [wanted, "me"]);
+        }
+    }
 }

@@ -74,7 +74,7 @@ fn a_message_of_ones_own_replaces_it_and_keeps_the_receipt() {
 fn gits_editor_changes_it_and_an_emptied_one_accepts_nothing() {
     let world = signed(&drafting("Give 42"), json!({}));
     world.run().ends("green");
-    for editor in ["truncate -s 0", "false"] {
+    for editor in ["cp /dev/null", "false"] {
         world.sh(&format!("git config core.editor '{editor}'"));
         world.greenlit(&["accept", "--edit"]).exits(2);
     }

@@ -61,6 +61,7 @@ fn gate_and_a_moved_branch_do_not_pass_on_what_setup_made_before() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux tells what setup reads")]
 fn setup_is_not_run_again_for_files_that_it_did_not_read_or_only_linked_to() {
     let setup = "mkdir build; cp README build; ln -s ../src build/linked";
     let close = json!([{ "name": "suite", "cmd": "grep -qx 42 build/linked/answer" }]);
@@ -72,6 +73,7 @@ fn setup_is_not_run_again_for_files_that_it_did_not_read_or_only_linked_to() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux tells what setup reads")]
 fn a_later_attempt_that_leaves_its_inputs_alone_does_not_pay_for_it_again() {
     let close = json!([{ "name": "suite", "cmd": "grep -qx 42 build/answer && grep -q 2 README" }]);
     let world = signed(
@@ -96,6 +98,10 @@ fn a_setup_that_the_work_breaks_is_a_red_attempt_that_the_worker_can_mend() {
 }
 
 #[test]
+#[cfg_attr(
+    not(target_os = "linux"),
+    ignore = "only Linux gives a sandbox its own loopback"
+)]
 fn a_workers_code_gets_no_secret_and_no_network_from_setup_and_leaves_nothing_behind() {
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let connect = format!(
