@@ -267,31 +267,19 @@ impl Guest {
                 };
             recorder.record(Event::Ended { outcome, reason });
         }
-        recorder.read(|state| {
-            let (outcome, reason) = state
-                .ended
-                .clone()
-                .unwrap_or((Outcome::Halted, String::new()));
-            let sign = |(green, recorded)| {
-                receipt::sign(
-                    &profile.home,
-                    &green,
-                    state.checkpoint(),
-                    Claim::of(state, recorded),
-                )
-            };
-            let receipt = verdict
-                .as_ref()
-                .and_then(Green::of_verdict)
-                .zip(state.judgement())
-                .map(sign)
-                .transpose()?;
-            let receipt = receipt.map(|receipt| String::from_utf8_lossy(&receipt).into());
-            Ok(Ending {
-                receipt,
-                ..Ending::new(outcome, reason)
-            })
-        })
+        let ended = recorder.read(|state| state.ended.clone());
+        let (outcome, reason) = ended.unwrap_or((Outcome::Halted, String::new()));
+        let mut ending = Ending::new(outcome, reason);
+        let judged = recorder.read(|state| {
+            let claim = Claim::of(state, state.judgement()?);
+            Some((state.checkpoint().clone(), claim))
+        });
+        let green = verdict.as_ref().and_then(Green::of_verdict);
+        if let Some((green, (commit, claim))) = green.zip(judged) {
+            let receipt = receipt::sign(&profile.home, repo, &green, &commit, claim).await?;
+            ending.receipt = Some(String::from_utf8_lossy(&receipt).into());
+        }
+        Ok(ending)
     }
 
     /// The owner has the run's branch.

@@ -47,12 +47,15 @@ impl Commits<'_> {
             .await
     }
 
+    /// The bytes of the commit object.
+    pub async fn content(&self, commit: &ObjectId) -> Result<Vec<u8>> {
+        let args = ["cat-file", "commit", commit.as_str()];
+        self.repo.git.bytes(&args, b"").await
+    }
+
     pub async fn is_signed(&self, commit: &ObjectId) -> Result<bool> {
-        let object = self
-            .repo
-            .git
-            .text(&["cat-file", "commit", commit.as_str()])
-            .await?;
+        let content = self.content(commit).await?;
+        let object = String::from_utf8_lossy(&content);
         let mut header = object.lines().take_while(|line| !line.is_empty());
         Ok(header.any(|line| line.starts_with("gpgsig")))
     }

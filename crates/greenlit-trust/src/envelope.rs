@@ -3,7 +3,7 @@
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use greenlit_core::ids::ObjectId;
+use greenlit_core::ids::{Digest, ObjectId};
 use greenlit_error::Result;
 use greenlit_fs::At;
 use greenlit_store::Home;
@@ -53,6 +53,9 @@ struct Subject {
 struct Ids {
     git_commit: ObjectId,
     git_tree: ObjectId,
+    /// Of the commit's content. cosign matches a subject by no other kind of digest.
+    #[serde(default)]
+    sha256: Option<Digest>,
 }
 
 /// The bytes that DSSE signs.
@@ -70,10 +73,16 @@ fn pre_authentication(payload: &[u8]) -> Vec<u8> {
 }
 
 /// Only for a claim that a green stands behind.
-pub(crate) fn seal(home: &Home, commit: &ObjectId, claim: Claim) -> Result<Vec<u8>> {
+pub(crate) fn seal(
+    home: &Home,
+    commit: &ObjectId,
+    content: &[u8],
+    claim: Claim,
+) -> Result<Vec<u8>> {
     let digest = Ids {
         git_commit: commit.clone(),
         git_tree: claim.judgement.tree.clone(),
+        sha256: Some(Digest::of(content)),
     };
     let subject = [Subject {
         name: claim.job.name.to_string(),
@@ -87,11 +96,17 @@ pub(crate) fn seal(home: &Home, commit: &ObjectId, claim: Claim) -> Result<Vec<u
     };
     let file = home.machine_key();
     let payload = serde_json::to_vec(&statement).at(&file)?;
-    let signature = key::sign_with_own(&file, NAMESPACE, &pre_authentication(&payload))?;
-    let signatures = vec![Signature {
-        keyid: key::fingerprint(&file).unwrap_or_default(),
+    let signed = pre_authentication(&payload);
+    let keyid = key::fingerprint_of_own(&file)?;
+    // greenlit reads the first, which has its public key in it. The second is for other programs.
+    let signatures = [
+        key::sign_with_own(&file, NAMESPACE, &signed)?.into_bytes(),
+        key::sign_plainly(&file, &signed)?,
+    ];
+    let signatures = Vec::from(signatures.map(|signature| Signature {
+        keyid: keyid.clone(),
         sig: STANDARD.encode(signature),
-    }];
+    }));
     let envelope = Envelope {
         payload_type: PAYLOAD_TYPE.into(),
         payload: STANDARD.encode(payload),

@@ -13,13 +13,20 @@ use crate::envelope;
 use crate::green::Green;
 
 /// Signs a claim with this machine's key. It must be about the green's tree.
-pub fn sign(home: &Home, green: &Green, commit: &ObjectId, claim: Claim) -> Result<Vec<u8>> {
+pub async fn sign(
+    home: &Home,
+    repo: &Repo,
+    green: &Green,
+    commit: &ObjectId,
+    claim: Claim,
+) -> Result<Vec<u8>> {
     if claim.judgement.tree != *green.tree() || !claim.judgement.is_green() {
         return Err(Error::BadReceipt(
             "it would not say what the gate found".into(),
         ));
     }
-    envelope::seal(home, commit, claim)
+    let content = repo.commits().content(commit).await?;
+    envelope::seal(home, commit, &content, claim)
 }
 
 /// Signs a claim, and puts it on its commit as a note.
@@ -31,7 +38,7 @@ pub async fn attach(
     claim: Claim,
 ) -> Result<Vec<u8>> {
     green.check_is_for(repo, commit).await?;
-    let receipt = sign(home, green, commit, claim)?;
+    let receipt = sign(home, repo, green, commit, claim).await?;
     repo.notes()
         .set_note(commit, &receipt, &home.notes_lock())
         .await?;

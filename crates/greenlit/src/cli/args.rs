@@ -162,6 +162,8 @@ pub enum Command {
         #[arg(long, value_name = "FINGERPRINT")]
         signer: Option<String>,
     },
+    /// Print the public key of this machine's receipts, with which cosign can check them
+    Key,
     /// Judge your files as they are, or a commit such as a pull request's, against the merge base. No
     /// worker is called
     Gate(GateArgs),

@@ -16,7 +16,7 @@ const GROUPS: [(&str, &str); 5] = [
     ),
     (
         "More commands for runs",
-        "runs watch halt resume pause allow deny quarantine verify stats playbook",
+        "runs watch halt resume pause allow deny quarantine verify key stats playbook",
     ),
     (
         "Commands for teams and long work",

@@ -22,6 +22,7 @@ mod init;
 mod inspect;
 mod job_args;
 mod jobs;
+mod key;
 mod log;
 mod output;
 mod playbooks;
@@ -182,6 +183,7 @@ fn carry_out(
                 .map(|()| 0)
         }),
         Command::Approve(run) => Box::pin(async move { accept::approve(context, &run).await }),
+        Command::Key => Box::pin(async move { key::key(context) }),
         Command::Verify { name, job, signer } => Box::pin(async move {
             verify::verify(context, &name, job.as_deref(), signer.as_deref()).await
         }),

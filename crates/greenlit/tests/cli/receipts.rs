@@ -36,9 +36,10 @@ fn a_green_has_an_in_toto_receipt_with_the_run_and_on_its_commit() {
     let statement = statement(&note);
     let tree = world.sh(&format!("git rev-parse {}^{{tree}}", text(&run["commit"])));
     assert_eq!(statement["_type"], "https://in-toto.io/Statement/v1");
+    let digest = &statement["subject"][0]["digest"];
     assert_eq!(
-        statement["subject"][0]["digest"],
-        json!({ "gitCommit": run["commit"], "gitTree": tree })
+        [&digest["gitCommit"], &digest["gitTree"]],
+        [&run["commit"], &json!(tree)]
     );
     for bound in ["specHash", "seed", "stages", "sandbox", "cost"] {
         assert_eq!(statement["predicate"][bound], run[bound]);

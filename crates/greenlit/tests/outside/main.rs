@@ -2,6 +2,7 @@
 
 mod agents;
 mod company;
+mod cosign;
 mod database;
 mod examples;
 mod gate;
