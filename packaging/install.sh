@@ -1,5 +1,6 @@
 #!/bin/sh
 # Installs a release of greenlit under GREENLIT_PREFIX, by default ~/.local. On Windows, run it in WSL2.
+# With GREENLIT_CHECKSUM, the release's SHA256SUMS must have that SHA-256.
 set -eu
 
 # `scripts/release-files` puts the address of the release's files here.
@@ -9,6 +10,11 @@ prefix=${GREENLIT_PREFIX:-$HOME/.local}
 fail() {
     echo "greenlit was not installed: $1" >&2
     exit 1
+}
+
+sum_of() {
+    if command -v sha256sum >/dev/null; then sum=$(sha256sum <"$1"); else sum=$(shasum -a 256 <"$1"); fi
+    echo "${sum%% *}"
 }
 
 # In a function, so that a download of this script that breaks off runs none of it.
@@ -24,11 +30,12 @@ main() {
     work=$(mktemp -d)
     trap 'rm -rf "$work"' EXIT
     for file in "$archive" SHA256SUMS; do
-        curl --fail --silent --show-error --location --proto '=https,file' --output "$work/$file" "$files/$file" ||
+        curl --fail --silent --show-error --location --retry 3 --proto '=https,file' --output "$work/$file" "$files/$file" ||
             fail "$file could not be downloaded"
     done
-    if command -v sha256sum >/dev/null; then sum=$(sha256sum <"$work/$archive"); else sum=$(shasum -a 256 <"$work/$archive"); fi
-    grep -qxF "${sum%% *}  $archive" "$work/SHA256SUMS" || fail "$archive does not have the checksum that the release gives"
+    [ -z "${GREENLIT_CHECKSUM-}" ] || [ "$(sum_of "$work/SHA256SUMS")" = "$GREENLIT_CHECKSUM" ] ||
+        fail "the release's SHA256SUMS does not have the checksum that was pinned"
+    grep -qxF "$(sum_of "$work/$archive")  $archive" "$work/SHA256SUMS" || fail "$archive does not have the checksum that the release gives"
     mkdir "$work/files"
     tar -xzf "$work/$archive" -C "$work/files"
     version=$("$work/files/bin/greenlit" --version) || fail "it does not run on this system; use cargo install"

@@ -14,8 +14,8 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { os: ubuntu-22.04, target: x86_64-unknown-linux-gnu }
-          - { os: ubuntu-22.04-arm, target: aarch64-unknown-linux-gnu }
+          - { os: ubuntu-24.04, target: x86_64-unknown-linux-gnu }
+          - { os: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu }
           - { os: macos-15, target: aarch64-apple-darwin }
           - { os: macos-15-intel, target: x86_64-apple-darwin }
     runs-on: ${{ matrix.os }}
@@ -23,48 +23,56 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
-      - if: runner.os == 'Linux'
-        run: sudo apt-get update -qq && sudo apt-get install -qq -y bubblewrap
-      - run: cargo build --release --locked --package greenlit --features fleet
-      - name: The tag is the version
-        run: test "$(target/release/greenlit --version)" = "greenlit ${GITHUB_REF_NAME#v}"
-      - name: The gate's tests
-        run: |
-          cargo test --locked --package greenlit-ecosystem --package greenlit-gate --package greenlit-git
-          cargo test --locked --package greenlit --test cli -- kinds:: review:: receipts:: results:: commit_gate::
-          target/release/greenlit demo
-      - run: scripts/archive target/release/greenlit "$TARGET" dist
+      - run: scripts/prepare-runner
+      - run: scripts/build-release
+      - run: scripts/archive target/released/bin/greenlit "$TARGET" dist
         env:
           TARGET: ${{ matrix.target }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: ${{ matrix.target }}
           path: dist
+      - name: Make a release of this archive alone
+        id: alone
+        working-directory: dist
+        run: |
+          shasum -a 256 greenlit-*.tar.gz >SHA256SUMS
+          echo "checksum=$(shasum -a 256 SHA256SUMS | cut -d ' ' -f 1)" >>"$GITHUB_OUTPUT"
+      # This also shows that the tag is the version.
+      - uses: ./
+        with:
+          version: ${{ github.ref_name }}
+          checksum: ${{ steps.alone.outputs.checksum }}
+          files: file://${{ github.workspace }}/dist
+      - run: greenlit demo
+      - name: The gate's tests
+        run: |
+          cargo test --locked --package greenlit-ecosystem --package greenlit-gate --package greenlit-git --package greenlit-sandbox
+          cargo test --locked --package greenlit --test cli -- kinds:: review:: receipts:: results:: commit_gate::
 
   install:
-    runs-on: ubuntu-22.04
+    runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - run: scripts/prepare-runner
       - run: scripts/check-install --debug
 
   publish:
     needs: [build, install]
-    runs-on: ubuntu-22.04
+    runs-on: ubuntu-24.04
     permissions:
       contents: write
     steps:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           path: dist
           merge-multiple: true
-      - run: scripts/release-files dist "${GITHUB_REF_NAME#v}" "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
-      - run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes dist/*
+      - run: scripts/release-files dist "${GITHUB_REF_NAME#v}" "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" >notes.md
+      - run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes --notes "$(cat notes.md)" dist/*
         env:
           GH_TOKEN: ${{ github.token }}

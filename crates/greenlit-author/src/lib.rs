@@ -13,3 +13,4 @@ pub mod refit;
 pub mod usual;
 mod wishes;
 pub mod workflow;
+mod yaml;

@@ -7,7 +7,7 @@ use greenlit_core::text::indent;
 use greenlit_error::{Error, Result};
 use greenlit_worker::Installer;
 
-use crate::workflow::scalar;
+use crate::yaml::scalar;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Pipeline {
@@ -16,15 +16,23 @@ pub enum Pipeline {
     GitLab,
 }
 
-/// greenlit is built before the repository's files matter, from an address and a commit that the
-/// owner sets.
-const INSTALL: &str = r#": "${GREENLIT_SOURCE:?set this variable to the git address of greenlit}" "${GREENLIT_REV:?set this variable to a commit of it}"
-root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
+/// greenlit is built in the folder `BUILT`, unless a cache has brought it there. The address and the
+/// commit are the owner's to set. A branch would not do, since the cache is kept by that name.
+const BUILD: &str = r#": "${GREENLIT_SOURCE:?set this variable to the git address of greenlit}"
+if ! echo "${GREENLIT_REV-}" | grep -Eqx '[0-9a-f]{7,64}'; then
+  echo 'Set the variable GREENLIT_REV to the id of a commit of greenlit.' >&2
+  exit 1
+fi
+[ -x "$BUILT/bin/greenlit" ] ||
+  (cd / && cargo install --locked --root "$BUILT" --git "$GREENLIT_SOURCE" --rev "$GREENLIT_REV" --version "$VERSION" greenlit)
+"#;
+const SANDBOX: &str = r#"root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
 root apt-get update -qq
 root apt-get install -qq -y bubblewrap
 root sysctl --ignore --write kernel.apparmor_restrict_unprivileged_userns=0 || true
-(cd / && cargo install --locked --git "$GREENLIT_SOURCE" --rev "$GREENLIT_REV" --version "$VERSION" greenlit)
 "#;
+/// GitLab caches only what is in the checkout. A run hides that, so greenlit is copied out of it.
+const GITLAB_CACHE: &str = ".greenlit-build";
 const FETCH: &str = r#"BUNDLE=$(mktemp -d)
 git clone --quiet --depth 1 -- "${GREENLIT_BUNDLE:?set this secret to the git address of the bundle}" "$BUNDLE"
 unset GREENLIT_BUNDLE
@@ -124,7 +132,7 @@ impl Pipeline {
                 })?
             );
         }
-        let install = format!("{INSTALL}{agents}");
+        let install = format!("{SANDBOX}{agents}");
         let run = format!("{}{RUN}", if inside.is_none() { FETCH } else { "" });
         let minutes = job.max_wall.as_secs() / 60 + 45;
         let title = format!(
@@ -138,13 +146,18 @@ impl Pipeline {
                 .collect();
             let remote =
                 "REMOTE=\"${GREENLIT_PUSH_URL:?set this variable to an address that can push}\"\n";
+            let build = format!(
+                "BUILT=\"$CI_PROJECT_DIR/{GITLAB_CACHE}\"\n{BUILD}echo '*' >\"$BUILT/.gitignore\"\n\
+                programs=$(mktemp -d)\ncp \"$BUILT/bin/greenlit\" \"$programs\"\nPATH=$programs:$PATH\n"
+            );
             return Ok(format!(
                 "{title}# Its variables: GREENLIT_SOURCE GREENLIT_REV GREENLIT_PUSH_URL {}\n{name}:\n  image: rust:1\n  resource_group: {name}\n  \
                 timeout: {minutes} minutes\n  rules:\n    - if: $CI_PIPELINE_SOURCE == \"schedule\" || $CI_PIPELINE_SOURCE == \"web\"\n  \
+                cache:\n    key: greenlit-$GREENLIT_REV\n    paths: [{GITLAB_CACHE}]\n    when: always\n  \
                 variables:\n    GIT_DEPTH: \"0\"\n{}  script:\n    - |\n{}",
                 needed.join(" "),
                 indent(&variables, "    "),
-                indent(&format!("set -e\n{remote}{install}{run}"), "      ")
+                indent(&format!("set -e\n{remote}{build}{install}{run}"), "      ")
             ));
         }
         let schedule = cron(job)
@@ -161,21 +174,51 @@ impl Pipeline {
         let secrets: String = secrets
             .map(|name| format!("          {name}: ${{{{ secrets.{name} }}}}\n"))
             .collect();
-        // Gitea's images have no Rust.
-        let rust = if self == Self::Gitea {
-            "      - uses: https://github.com/dtolnay/rust-toolchain@stable\n"
-        } else {
-            ""
-        };
+        let build = self.build_steps();
+        let checkout = self.action("checkout");
         Ok(format!(
             "{title}name: {name}\n\non:\n  workflow_dispatch:\n{}\npermissions:\n  contents: write\n\nconcurrency:\n  group: {name}\n\nenv:\n{}\n\
-            jobs:\n  run:\n    runs-on: ubuntu-latest\n    timeout-minutes: {minutes}\n    steps:\n{rust}      - name: Install greenlit\n        env:\n          \
-            GREENLIT_SOURCE: ${{{{ vars.GREENLIT_SOURCE }}}}\n          GREENLIT_REV: ${{{{ vars.GREENLIT_REV }}}}\n        run: |\n{}      \
-            - uses: actions/checkout@v4\n        with:\n          fetch-depth: 0\n      - name: Run the job\n        env:\n          REMOTE: origin\n{secrets}        run: |\n{}",
+            jobs:\n  run:\n    runs-on: ubuntu-latest\n    timeout-minutes: {minutes}\n    steps:\n{}      \
+            - name: Install the sandbox and the agents\n        run: |\n{}      \
+            - uses: {checkout}\n        with:\n          fetch-depth: 0\n      - name: Run the job\n        env:\n          REMOTE: origin\n{secrets}        run: |\n{}",
             schedule.unwrap_or_default(),
             indent(&variables, "  "),
+            indent(&build, "      "),
             indent(&install, "          "),
             indent(&run, "          ")
         ))
+    }
+
+    /// Not every runner of Gitea's has the Node that GitHub's newer actions need.
+    fn action(self, name: &str) -> String {
+        let version = if self == Self::Gitea { 4 } else { 5 };
+        format!("actions/{name}@v{version}")
+    }
+
+    /// They come before the checkout, so that no file of the repository steers the build. The cache is
+    /// saved at once, since a job that ends red would save nothing.
+    fn build_steps(self) -> String {
+        let restore = self.action("cache/restore");
+        let save = self.action("cache/save");
+        let cache = "  with:\n    path: ${{ runner.temp }}/greenlit\n    \
+            key: greenlit-${{ runner.os }}-${{ runner.arch }}-${{ vars.GREENLIT_REV }}\n";
+        let if_missed = "  if: steps.cache.outputs.cache-hit != 'true'\n";
+        // Gitea's images have no Rust.
+        let rust = match self {
+            Self::Gitea => {
+                format!("- uses: https://github.com/dtolnay/rust-toolchain@stable\n{if_missed}")
+            }
+            _ => String::new(),
+        };
+        let variables = "    GREENLIT_SOURCE: ${{ vars.GREENLIT_SOURCE }}\n    \
+            GREENLIT_REV: ${{ vars.GREENLIT_REV }}\n    BUILT: ${{ runner.temp }}/greenlit\n";
+        let script = indent(
+            &format!("{BUILD}echo \"$BUILT/bin\" >>\"$GITHUB_PATH\"\n"),
+            "    ",
+        );
+        format!(
+            "- uses: {restore}\n  id: cache\n{cache}{rust}- name: Build greenlit\n  env:\n{variables}  run: |\n{script}\
+            - uses: {save}\n{if_missed}{cache}"
+        )
     }
 }

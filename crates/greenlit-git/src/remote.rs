@@ -99,20 +99,28 @@ impl Remotes<'_> {
             return self.repo.tip(branch).await;
         }
         let name = format!("refs/heads/{branch}");
-        let listed = remote
-            .git(self.repo)
-            .text(&["ls-remote", "--", &remote.url, &name])
-            .await
-            .map_err(unreachable)?;
-        let Some((id, _)) = listed
-            .lines()
-            .filter_map(|line| line.split_once('\t'))
-            .find(|(_, found)| *found == name)
-        else {
+        let Some(tip) = self.first_of(remote, &[name]).await? else {
             return Ok(None);
         };
-        let tip = parse_id("ls-remote", id.as_bytes())?;
         self.fetch_commit(remote, &tip).await.map(|()| Some(tip))
+    }
+
+    /// Where the first of these refs that the forge has is now. Their names are full ones.
+    pub async fn first_of(&self, remote: &Remote, names: &[String]) -> Result<Option<ObjectId>> {
+        let mut args = vec!["ls-remote", "--", &remote.url];
+        args.extend(names.iter().map(String::as_str));
+        let listed = remote
+            .git(self.repo)
+            .text(&args)
+            .await
+            .map_err(unreachable)?;
+        let refs = || listed.lines().filter_map(|line| line.split_once('\t'));
+        let found = names
+            .iter()
+            .find_map(|name| refs().find(|(_, found)| found == name));
+        found
+            .map(|(id, _)| parse_id("ls-remote", id.as_bytes()))
+            .transpose()
     }
 
     /// The full names of the forge's refs that end in one of these patterns.

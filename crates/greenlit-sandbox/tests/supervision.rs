@@ -111,7 +111,7 @@ async fn status_signal_and_input_pass_through() {
         let mut rig = rig(backend).await;
         rig.launch.stdin = vec![b'x'; 1 << 20];
         assert_eq!(
-            rig.sh("wc -c; exit 7").await,
+            rig.sh("wc -c | tr -d ' '; exit 7").await,
             (End::Exited(7), "1048576\n".into()),
             "{backend}"
         );

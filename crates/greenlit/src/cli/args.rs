@@ -366,10 +366,16 @@ pub enum GateCommand {
     Init {
         /// The job file [default: greenlit.toml at the root]
         job: Option<PathBuf>,
-        /// The git address that the workflow builds greenlit from [default: the repository variable
-        /// GREENLIT_SOURCE]
+        /// The git address that the workflow gets greenlit from [default: the repository variables
+        /// GREENLIT_SOURCE and GREENLIT_REV]
         #[arg(long, value_name = "URL")]
         source: Option<String>,
+        /// The commit there to pin, in full [default: this version's tag, or else the newest]
+        #[arg(long, value_name = "COMMIT", requires = "source")]
+        rev: Option<greenlit_core::ids::ObjectId>,
+        /// Install this version's release, whose notes give this checksum, in place of a build
+        #[arg(long, value_name = "SHA256", requires = "source")]
+        checksum: Option<greenlit_core::ids::Digest>,
         /// Have the workflow report, and not fail a pull request
         #[arg(long)]
         report_only: bool,

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use console::style;
 use greenlit_app::gate::{Asked, judge};
-use greenlit_author::workflow;
+use greenlit_author::workflow::{self, Pin, Source};
 use greenlit_core::outcome::Outcome;
 use greenlit_core::text::{quoted, visible_name};
 use greenlit_error::Result;
@@ -21,10 +21,17 @@ pub async fn gate(context: &Context, args: GateArgs) -> Result<u8> {
     if let Some(GateCommand::Init {
         job,
         source,
+        rev,
+        checksum,
         report_only,
     }) = args.command
     {
-        return gate_init(context, job.as_deref(), source.as_deref(), report_only).await;
+        let source = source.map(|address| Source {
+            address,
+            commit: rev,
+            checksum,
+        });
+        return gate_init(context, job.as_deref(), source, report_only).await;
     }
     let asked = Asked {
         job: args.job.as_deref(),
@@ -76,7 +83,7 @@ fn write_summary(context: &Context, ruling: &Ruling, report_only: bool) -> green
 async fn gate_init(
     context: &Context,
     job: Option<&Path>,
-    source: Option<&str>,
+    source: Option<Source>,
     report_only: bool,
 ) -> Result<u8> {
     let installed =
@@ -86,14 +93,22 @@ async fn gate_init(
         .iter()
         .map(|path| format!("Wrote {}\n", quoted(path)))
         .collect();
+    text += &match &installed.pin {
+        Pin::Release { commit, .. } => format!("It installs this version's release, with the Action at {}.\n", commit.short()),
+        Pin::Build { commit, .. } => format!("It builds greenlit at {} once, on your main branch, for all pull requests.\n", commit.short()),
+        Pin::Variables => "It needs the repository variables GREENLIT_SOURCE and GREENLIT_REV: greenlit's git address, and a commit's id.\n\
+            With --source it would need none.\n".into(),
+    };
     let steps = [
-        Some(format!("Try it from the root: greenlit gate {} HEAD", quoted(&installed.job))),
-        source.is_none().then(|| "Set the repository variable GREENLIT_SOURCE to greenlit's git address.".into()),
-        Some("Commit these files to your main branch.".into()),
-        Some("Make the check `gate` required, and .github/ need a code owner's review: a pull request can edit its own workflow.".into()),
+        &format!(
+            "Try it from the root: greenlit gate {} HEAD",
+            quoted(&installed.job)
+        ),
+        "Commit these files to your main branch.",
+        "Make the check `gate` required, and .github/ need a code owner's review: a pull request can edit its own workflow.",
     ];
     text += &format!("\n{}\n", style("Next").bold());
-    text.extend(steps.iter().flatten().map(|step| format!("  {step}\n")));
+    text.extend(steps.iter().map(|step| format!("  {step}\n")));
     let written: Vec<_> = installed
         .written
         .iter()
@@ -101,7 +116,7 @@ async fn gate_init(
         .collect();
     context.out.result(
         &text,
-        &json!({ "job": installed.job.to_string_lossy(), "written": written }),
+        &json!({ "job": installed.job.to_string_lossy(), "written": written, "commit": installed.pin.commit() }),
     );
     Ok(0)
 }

@@ -213,3 +213,42 @@ fn init_proposes_a_job_and_writes_over_nothing() {
         .exits(2)
         .says("expression");
 }
+
+#[test]
+fn init_pins_this_versions_tag_or_else_the_newest_commit_and_refuses_what_it_cannot_pin() {
+    let world = world();
+    world.commit(&[("Makefile", "test:\n\tsh check.sh\n")]);
+    let source = url::Url::from_file_path(world.root.join("source")).unwrap();
+    let init = |more: &[&str]| {
+        world.sh("rm -rf .github greenlit.toml");
+        world.greenlit(&[&["gate", "init", "--json", "--source"], more].concat())
+    };
+    let checksum = "a".repeat(64);
+    for (options, why) in [
+        (&[source.as_str()][..], "name the commit with --rev"),
+        (&[source.as_str(), "--rev", "main"], "a git object id"),
+        (&[source.as_str(), "--checksum", "abc"], "a SHA-256"),
+        (
+            &[source.as_str(), "--checksum", &checksum],
+            "no repository on GitHub",
+        ),
+        (&["../source"], "give it as https://"),
+        (
+            &["https://me:secret@127.0.0.1/greenlit"],
+            "holds a password",
+        ),
+    ] {
+        init(options).exits(2).says(why);
+        assert_eq!(world.sh("git status --porcelain"), "");
+    }
+
+    world.sh("git clone -q . ../source");
+    let tag = format!("git tag -am release v{} HEAD^", env!("CARGO_PKG_VERSION"));
+    for (change, pinned) in [("true", "HEAD"), (&tag, "HEAD^")] {
+        let commit = world.sh(&format!("cd ../source; {change}; git rev-parse {pinned}"));
+        assert_eq!(init(&[source.as_str()]).exits(0).json()["commit"], commit);
+        world.sh(&format!(
+            "grep 'COMMIT: .{commit}' .github/workflows/greenlit.yml"
+        ));
+    }
+}

@@ -232,7 +232,11 @@ async fn a_program_that_uses_the_whole_library_still_builds_and_runs() {
         ([Approval::new(hash, String::from("me"))], Halt::default());
     let options: Options = Options::new(PathBuf::from(&world.repo))
         .state_dir(&world.state)
-        .sandbox(Backend::Bubblewrap);
+        .sandbox(if cfg!(target_os = "macos") {
+            Backend::Seatbelt
+        } else {
+            Backend::Bubblewrap
+        });
     let options = options.variables(world.env.clone()).halt_with(&halt);
     is_shared(&(
         job.clone(),

@@ -16,3 +16,4 @@ mod soak;
 mod tasks;
 mod team;
 mod terminal;
+mod workflows;

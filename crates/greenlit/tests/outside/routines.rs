@@ -281,9 +281,10 @@ fn actionlint_accepts_the_workflows_and_their_last_step_pushes_a_green_branch() 
         };
         // Gitea, unlike GitHub, takes an action by its whole address.
         let lint = if ci == "gitlab" {
-            "true".into()
+            world.write("../script", script.as_str().unwrap());
+            "shellcheck --shell sh ../script".into()
         } else {
-            format!("grep -v 'uses: https://' '{file}' | actionlint -")
+            format!("sed 's|uses: https://github.com/|uses: |' '{file}' | actionlint -")
         };
         world.sh(&format!(
             "{lint}; git init -q --bare ../origin; git add -A; git commit -q --allow-empty -m bundle; rm -r ../state"
@@ -294,11 +295,12 @@ fn actionlint_accepts_the_workflows_and_their_last_step_pushes_a_green_branch() 
         for (name, value) in variables.as_hash().unwrap() {
             world.set(name.as_str().unwrap(), value.as_str().unwrap());
         }
-        let script = script.as_str().unwrap();
+        // GitLab has one script, which first installs packages as root.
+        let script = script.as_str().unwrap().rsplit("userns=0 || true\n").next();
         world
             .set("REMOTE", "../origin")
             .set("GREENLIT_BUNDLE", "../bundle")
-            .sh(script.rsplit("greenlit)\n").next().unwrap());
+            .sh(script.unwrap());
         assert!(
             world
                 .sh("git -C ../origin branch")
