@@ -106,7 +106,10 @@ pub(super) fn read(job: &Job, shell: &Variables) -> Result<(Setup, Value, Value)
                     [&["primaryApiKey"], &["/primaryApiKey"], &[]],
                     |_, _| false,
                 ),
-                stores: console_item(shell).into_iter().chain([Store::File(account.clone())]).collect(),
+                stores: console_item(shell)
+                    .into_iter()
+                    .chain([Store::File(account.clone())])
+                    .collect(),
                 server: elsewhere,
             },
         ]);
@@ -224,7 +227,10 @@ mod tests {
             let shell = [("USER", "me"), ("CLAUDE_CONFIG_DIR", folder)]
                 .map(|(name, value)| (name.to_owned(), value.to_owned()));
             let item = console_item(&Variables::from_iter(shell));
-            let Some(Store::KeychainKey { service, account, .. }) = item else {
+            let Some(Store::KeychainKey {
+                service, account, ..
+            }) = item
+            else {
                 panic!("{item:?}");
             };
             assert_eq!([service, account], [wanted, "me"]);
