@@ -53,7 +53,7 @@ pub fn rows(outlook: &Outlook) -> Vec<(&'static str, String)> {
         .auto_advance
         .map_or("when you run it again".into(), |wait| {
             format!(
-                "by themselves after {}, up to {} past your last `ack`",
+                "by themselves after {}, up to {} past the last that you acknowledged",
                 text::duration(wait),
                 plan.max_unacked
             )

@@ -1,37 +1,15 @@
 //! What is done with a task besides one verb of its table.
 
 use greenlit_core::ids::{ObjectId, TaskId};
-use greenlit_core::task::{Code, Param, Refusal, Shape, Task};
+use greenlit_core::task::{Code, Refusal, Task};
 use greenlit_error::{Error, Result};
 use greenlit_forge::Kind;
 use greenlit_runs::door;
 use greenlit_store::Owner;
 use greenlit_tasks::TaskService;
-use serde_json::{Map, Value, json};
+use serde_json::Map;
 
 use crate::views::task;
-
-/// The JSON Schema of a task verb's arguments.
-pub fn arguments<'a>(params: impl Iterator<Item = &'a Param>) -> Map<String, Value> {
-    let mut properties = Map::new();
-    let mut required = Vec::new();
-    for param in params {
-        let mut schema = match param.shape {
-            Shape::Text => json!({ "type": "string" }),
-            Shape::List => json!({ "type": "array", "items": { "type": "string" } }),
-            Shape::Flag => json!({ "type": "boolean" }),
-            Shape::Dollars => json!({ "type": "number" }),
-        };
-        schema["description"] = param.about.into();
-        properties.insert(param.name.into(), schema);
-        required.extend(param.is_required.then_some(param.name));
-    }
-    Map::from_iter([
-        ("type".into(), "object".into()),
-        ("properties".into(), properties.into()),
-        ("required".into(), required.into()),
-    ])
-}
 
 /// Refuses where the task's branch is not at the commit whose diff a person has read. A push after
 /// this is refused by the verb itself.

@@ -156,11 +156,13 @@ fn checked(profile: &Profile, mut model: Model) -> Result<Model> {
         ));
     }
     model.api_key = match model.api_key.take() {
-        Some(key) => Some(key).filter(|key| !key.eq_ignore_ascii_case(NO_KEY)),
+        // An empty one hides the environment's too.
+        Some(key) if key.eq_ignore_ascii_case(NO_KEY) => Some(String::new()),
+        Some(key) => Some(key),
         None if old.is_for(&job) => old.api_key,
         None if old.api_key.is_some() && old.provider == model.provider => {
             return Err(Error::refused(
-                "the key that is stored is for another server, and is sent to no other",
+                "what is stored about the key is for another server",
                 format!("give the key for this one, or `{NO_KEY}` if it needs none"),
             ));
         }

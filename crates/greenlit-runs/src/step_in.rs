@@ -171,6 +171,7 @@ pub async fn judge_on_its_branch(
         ),
         false => format!("`{branch}` has moved, and there is more to review on top of it."),
     };
+    request.feedback.push(why.clone());
     resume::succeed(profile, old, request, why, controls)
         .await
         .map(Some)

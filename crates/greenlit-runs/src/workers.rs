@@ -26,7 +26,8 @@ pub struct Model {
     pub env: Vec<String>,
     /// It has answered a trial. Only greenlit sets this.
     pub has_answered: bool,
-    /// Only a job with this provider and this `baseUrl` uses it. It is never given back. `none` forgets it.
+    /// Only a job with this provider and this `baseUrl` uses it. It is never given back. With `none`,
+    /// that server gets no key, not even the environment's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub api_key: Option<String>,
 }

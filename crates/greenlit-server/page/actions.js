@@ -3,6 +3,7 @@
 import { Refusal, get, post } from "./api.js";
 import { Overtaken, ask, button } from "./ask.js";
 import { h } from "./dom.js";
+import { drafts } from "./drafts.js";
 import { prose } from "./parts.js";
 
 /**
@@ -34,14 +35,16 @@ export async function send(action, { path, version, repo, diff, done }, values =
   const answer = await post(`${path}/${action.verb}`, { ...action.body, ...(action.needsDiff && diff), ...values }, action.takesAnyVersion ? "*" : version);
   const pages = { run: `#/runs/${answer.run}`, door: `#/runs/${answer.run}/door`, task: `#/repos/${repo}/tasks/${answer.task}` };
   // One who has gone to another page meanwhile stays there.
-  if (location.hash !== page) return;
+  if (location.hash !== page) return answer;
   if (action.leadsTo) location.hash = pages[action.leadsTo];
   await done?.(answer, action);
+  return answer;
 }
 
 /** @param {Api["Action"]} action @param {Subject} subject */
 function confirm(action, subject) {
   const { path, version, name, showsRefusal } = subject;
+  const draftOf = (/** @type {string} */ route) => `${route} ${action.verb} ${name ?? ""}`;
   /** @param {unknown} error */
   const refused = async (error) => {
     const status = error instanceof Refusal ? error.status : 400;
@@ -51,11 +54,15 @@ function confirm(action, subject) {
   };
   ask({
     title: name ? `${action.label}: ${name}` : action.label,
-    draft: `${path} ${action.verb} ${name ?? ""}`,
+    draft: draftOf(path),
     about: [subject.about, action.about && h("p.lines", { class: action.consequence && action.consequence !== "lands" && "callout" }, h("span", null, prose(action.about)))],
     fields: action.fields,
     verb: action.label,
-    send: (typed) => send(action, subject, valuesOf(action.fields, typed)).catch(refused),
+    send: (typed) => send(action, subject, valuesOf(action.fields, typed)).then((answer) => {
+      // The work has to be looked at again, at another door. What was typed goes there with it.
+      const door = action.leadsTo === "door" && `/runs/${answer.run}`;
+      if (door && door !== path) Object.entries(typed).forEach(([field, text]) => drafts.set(`${draftOf(door)} ${field}`, text));
+    }, refused),
   });
 }
 

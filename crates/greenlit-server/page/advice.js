@@ -43,7 +43,7 @@ const WITH_OPTIONS = [
 ].map((pattern) => new RegExp(pattern, "g"));
 const STATES = /(?<=\bis )(?:in_progress|needs_revision|awaiting_[a-z_]+)\b/g;
 /** The reason follows it. */
-const OUTCOME = /(?<=\bRun [0-9a-f]{10}) ended [a-z-]+\./g;
+const OUTCOME = /(?<=\bRun [0-9a-f]{10}) ended (?!green)[a-z-]+\./g;
 /** A command that ends a sentence has no backticks. */
 const BARE = /(?<=(?:: |^))greenlit (?:accept|approve|forge|halt|init|job|project|sign|task|team|config|restore|moved)\b[^;`\n]*/gm;
 
@@ -65,7 +65,7 @@ export const here = {};
 /** Shows what is in backticks as code. @param {string} text @param {string} [repo] Whose tasks and projects it means. @returns {Child} */
 export function prose(text, repo = here.repo) {
   const marked = withoutOptions(text.replace(BARE, "`$&`")).replace(OUTCOME, " has ended.").replace(STATES, (state) => state.replaceAll("_", " "));
-  const parts = marked.replace(/\b([Rr])un (?=`greenlit (?:forge|team set ci))/g, (_, first) => (first === "R" ? "Use " : "use ")).split(/`([^`\n]+)`/);
+  const parts = marked.replace(/\b([Rr])un (?=`greenlit (?:forge|team set ci))/g, (_, first) => (first === "R" ? "Use " : "use ")).replace(/ with (?=`greenlit (?:approve|forge|task|team set ci))/g, " on ").split(/`([^`\n]+)`/);
   return parts.map((part, index) => {
     if (index % 2 === 0) return part;
     return part.startsWith("greenlit ") ? pageOf(part, /(?:^|[.\n]\s*)$/.test(parts[index - 1]) && (index === 1 || !!parts[index - 1]), repo) : h("code", null, part);

@@ -6,7 +6,7 @@ import { get, post } from "./api.js";
 import { act, button, field, submitted } from "./ask.js";
 import { byId, h } from "./dom.js";
 import { drafts } from "./drafts.js";
-import { bullets, callout, card, facts, heading, link, money, output, prose, sentence, stage, terms, verdict } from "./parts.js";
+import { bullets, callout, card, facts, heading, money, output, prose, sentence, stage, terms, verdict } from "./parts.js";
 import { modelCard } from "./setup.js";
 
 /** @param {Api["Message"]} message */
@@ -102,7 +102,7 @@ export function chat(id) {
       const before = interview;
       interview = now;
       topic = now.question?.topic ?? topic;
-      if (before && before.phase !== "signed" && now.phase === "signed" && location.hash === `#/new/${id}`) location.hash = pageOfTheJob();
+      if (before && before.phase !== "signed" && now.phase === "signed" && !now.wasFitted && location.hash === `#/new/${id}`) location.hash = pageOfTheJob();
       else if (before?.version !== now.version) setTimeout(() => fill(!before));
     },
     title: () => "New job",
@@ -123,10 +123,12 @@ export function chat(id) {
             isOpen && composer(interview, topic)),
           h("div.stack", null,
             needsModel && [callout(["This job needs a model that answers. Your answers are kept."]), model.view()],
+            phase === "signed" && card("Signed",
+              interview.wasFitted && callout(["The job had to be fitted to your files first. The conversation says what was changed."]),
+              h("div.actions", null, h("a.button.main", { href: pageOfTheJob() }, interview.run ? "Follow its run" : `Open ${job}`))),
             phase === "ready" && signing(interview, subject),
             stages.some(({ measured }) => measured) && card("Its checks, on the untouched files", h("ul.stages", null, stages.map(draftStage))),
-            card("Your answers", answered.length ? facts(answered.map(given)) : h("p.quiet", null, "The job takes shape here as you answer.")),
-            phase === "signed" && card("Signed", h("p", null, link(pageOfTheJob(), `Open ${job}`))))),
+            card("Your answers", answered.length ? facts(answered.map(given)) : h("p.quiet", null, "The job takes shape here as you answer.")))),
       ];
     },
   };

@@ -8,6 +8,9 @@ import { h, redraw } from "./dom.js";
 import { findings } from "./evidence.js";
 import { badge, bullets, callout, card, facts, heading, link, prose, pullLink, spending, stage } from "./parts.js";
 
+/** For what holds a task up on its forge, such as CI. */
+const LOOK_AGAIN_MS = 30_000;
+
 /** @param {string} repo @param {string} id @returns {View} */
 export function task(repo, id) {
   const path = `/repos/${repo}/tasks/${id}`;
@@ -18,14 +21,21 @@ export function task(repo, id) {
   let isReading = false;
   const diff = diffOf();
   const hasJustChanged = changeWatch();
+  let looked = 0;
+  /** Asks git and the forge. @param {boolean} isRead Whether its diff will be shown. */
+  const look = async (isRead) => {
+    looked = performance.now();
+    /** @type {Api["Task"] & { git?: { fork: string, head: string } }} */
+    const { git, troubles } = await post(`${path}/status`, { diff: isRead }, "*");
+    return { git, troubles: troubles.filter((text) => !task.troubles.includes(text)) };
+  };
   /** The forge may be slow, so the rest of the page does not wait for it. */
   const readDiff = async () => {
     const { work } = task.shown;
     let found = read;
     isReading = true;
     const show = await diff.load(work, async () => {
-      /** @type {Api["Task"] & { git?: { fork: string, head: string } }} */
-      const { git, troubles } = await post(`${path}/status`, { diff: true }, "*");
+      const { git, troubles } = await look(true);
       found = { head: git?.head, work, troubles };
       return git && `/repos/${repo}/changes/${git.fork}/${git.head}`;
     });
@@ -40,6 +50,7 @@ export function task(repo, id) {
     async load() {
       task = await get(path);
       if (!isReading) readDiff();
+      if (read.troubles.length && performance.now() - looked > LOOK_AGAIN_MS) look(false).then(({ troubles }) => ((read.troubles = troubles), redraw()), () => {});
     },
     title: () => task.title,
     view() {

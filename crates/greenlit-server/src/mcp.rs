@@ -24,7 +24,7 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use greenlit_app::tasks::arguments;
+use greenlit_app::views::action::arguments;
 
 const AT_ONCE: usize = 4;
 /// Clients give up on a silent call after a minute, and a gate can take longer.

@@ -1,5 +1,6 @@
 //! One turn at an interview: from the answers that it has, to a job that is ready or a failure.
 
+use std::sync::PoisonError;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -75,6 +76,15 @@ impl Person for Visitor<'_> {
     }
 
     async fn answer(&self, question: &Question) -> Option<String> {
+        let early = self
+            .turn
+            .typed
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take();
+        if let Some((_, text)) = early.filter(|(topic, _)| *topic == question.topic) {
+            return Some(text);
+        }
         let (send, typed) = oneshot::channel();
         let asked = self.interviews.change(self.turn, |record, held| {
             held.answer = Some(send);
@@ -116,14 +126,13 @@ async fn draft(visitor: &Visitor<'_>, owner: Owner<'_>, controls: Controls<'_>) 
     let Record {
         dir,
         is_plain_goal,
-        mut answers,
+        answers,
         earlier,
         ..
     } = visitor
         .interviews
         .load(&visitor.turn.id)?
         .ok_or_else(gone)?;
-    answers.0.extend(visitor.turn.typed.clone());
     let preset = &Preset {
         answers,
         earlier,

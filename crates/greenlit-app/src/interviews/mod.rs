@@ -41,8 +41,8 @@ struct Held {
 pub struct Turn {
     pub id: String,
     halt: CancellationToken,
-    /// An answer that has not been looked at yet, and so is not stored.
-    typed: Option<(Topic, String)>,
+    /// The answer to its first question, where that was put by an earlier turn.
+    typed: Mutex<Option<(Topic, String)>>,
 }
 
 pub struct Interviews {
@@ -57,6 +57,13 @@ impl Record {
     pub fn is_composed(&self) -> bool {
         self.answers.of(Topic::Template) == "compose"
     }
+}
+
+/// What a change of an answer costs, once a model has drafted the checks.
+pub fn drafting_again() -> String {
+    format!(
+        "The draft is dropped. After your answer, a worker drafts the checks again, for up to ${COMPOSERS_BUDGET}."
+    )
 }
 
 fn gone() -> Error {
@@ -151,7 +158,7 @@ impl Interviews {
         Ok(Turn {
             id: record.id,
             halt,
-            typed: None,
+            typed: Mutex::default(),
         })
     }
 
@@ -242,7 +249,7 @@ impl Interviews {
                 Ok(None)
             }
             None if Topic::OF_A_FILE.contains(&question.topic) => Ok(Some(Turn {
-                typed: (!text.trim().is_empty()).then_some((question.topic, text)),
+                typed: Some((question.topic, text)).into(),
                 ..self.take_up(&mut held, record)?
             })),
             None => Err(none()),
@@ -261,12 +268,17 @@ impl Interviews {
         }
         why.iter()
             .for_each(|why| record.say(MessageKind::Refusal, why));
+        // A plain goal's own check does not depend on the kind of work.
+        let own_check = Some(record.answers.of(Topic::Check).to_owned()).filter(|check| {
+            record.is_plain_goal && !check.is_empty() && !topics.contains(&Topic::Check)
+        });
         record.answers.take_back(topics, &mut record.earlier);
-        if record.is_composed() && !record.stages.is_empty() && !topics.is_empty() {
-            let words = format!(
-                "After your answer, a worker drafts the checks again, for up to ${COMPOSERS_BUDGET}."
-            );
-            record.say(MessageKind::News, &words);
+        record
+            .answers
+            .0
+            .extend(own_check.map(|check| (Topic::Check, check)));
+        if record.is_composed() && why.is_some() {
+            record.say(MessageKind::News, &drafting_again());
         }
         record.drafted = None;
         record.stages.clear();

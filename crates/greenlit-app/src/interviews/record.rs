@@ -86,6 +86,7 @@ pub struct Record {
     /// It failed for want of a worker that answers.
     pub lacks_model: bool,
     pub run: Option<RunId>,
+    pub was_fitted: bool,
 }
 
 impl Record {

@@ -14,7 +14,7 @@ use greenlit_core::outcome::Outcome;
 use greenlit_core::record::Backend;
 use greenlit_core::state::RunState;
 use greenlit_error::{Error, Result};
-use greenlit_fs::files;
+use greenlit_fs::{At, files};
 use greenlit_git::Repo;
 use greenlit_runs::{Controls, digests, launch, places, signing, workers};
 use greenlit_store::{Owner, Profile, repositories};
@@ -196,7 +196,10 @@ pub async fn sign_and_run(
     };
     let tell = |why: &str, before: &Job, after: &Job| {
         let changes = grant_summary::differences(before, after).join("\n");
-        visitor.change(|record| record.show(MessageKind::News, why, Some(changes), &[]));
+        visitor.change(|record| {
+            record.show(MessageKind::News, why, Some(changes), &[]);
+            record.was_fitted = true;
+        });
     };
     let ran = async {
         let file = refit::fit(profile, (&repo, &dir), proposed, &tell, controls).await?;
@@ -204,6 +207,14 @@ pub async fn sign_and_run(
             return Ok(());
         }
         signing::sign(owner, &repo, &file, None).await?;
+        let text = std::fs::read_to_string(&file.path).at(&file.path)?;
+        visitor.change(|record| {
+            record.draft(&file.job);
+            record
+                .drafted
+                .iter_mut()
+                .for_each(|drafted| drafted.text.clone_from(&text));
+        });
         let halt = &interviews.halt;
         launch::run_in(profile, &repo, &file, Controls { halt, ..controls }).await?;
         halt.run_until_cancelled(digests::deliver(profile))

@@ -1,9 +1,10 @@
 //! Something that a person can do now, with what it will do and what it asks them first.
 
+use greenlit_core::job::{Job, Provider};
 use greenlit_core::task::{Param, Shape};
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -124,6 +125,18 @@ impl Action {
     }
 }
 
+/// What one run of a job may cost.
+pub fn may_spend(job: &Job) -> String {
+    let is_unread = job
+        .with_each_worker()
+        .any(|job| job.provider == Provider::Command);
+    let but = match is_unread {
+        true => ", though the cost of a command cannot be read, so only time and attempts stop it",
+        false => "",
+    };
+    format!("It may spend up to {}{but}.", job.budget)
+}
+
 #[derive(Clone, Copy, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum FieldKind {
@@ -213,4 +226,26 @@ impl Field {
             ..self
         }
     }
+}
+
+/// The JSON Schema of a task verb's arguments.
+pub fn arguments<'a>(params: impl Iterator<Item = &'a Param>) -> Map<String, Value> {
+    let mut properties = Map::new();
+    let mut required = Vec::new();
+    for param in params {
+        let mut schema = match param.shape {
+            Shape::Text => json!({ "type": "string" }),
+            Shape::List => json!({ "type": "array", "items": { "type": "string" } }),
+            Shape::Flag => json!({ "type": "boolean" }),
+            Shape::Dollars => json!({ "type": "number" }),
+        };
+        schema["description"] = param.about.into();
+        properties.insert(param.name.into(), schema);
+        required.extend(param.is_required.then_some(param.name));
+    }
+    Map::from_iter([
+        ("type".into(), "object".into()),
+        ("properties".into(), properties.into()),
+        ("required".into(), required.into()),
+    ])
 }

@@ -16,12 +16,12 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::action::Consequence::{Deletes, Grants, Spends};
-use super::action::{Action, Field, FieldKind, Rank};
+use super::action::{Action, Field, FieldKind, Rank, may_spend};
 use super::job::about_signing;
 use super::place::Place;
 use super::terms::Terms;
-use crate::interviews::COMPOSERS_BUDGET;
 use crate::interviews::record::{DraftStage, Message, Phase, Record};
+use crate::interviews::{COMPOSERS_BUDGET, drafting_again};
 
 #[derive(Serialize, JsonSchema)]
 pub struct InterviewRow {
@@ -82,6 +82,8 @@ pub struct Chat {
     needs_model: bool,
     /// Of a plain goal, once it is signed.
     run: Option<RunId>,
+    /// Its job had to be changed to fit the untouched files, as its last messages say.
+    was_fitted: bool,
     /// Null until the job is ready.
     sign: Option<Action>,
     actions: Vec<Action>,
@@ -121,9 +123,9 @@ fn signing(record: &Record, job: &Job, free_name: &str) -> Action {
             .that(
                 Spends,
                 format!(
-                    "{} A run then starts, and may spend up to {}.",
+                    "{} A run then starts. {}",
                     about_signing(job),
-                    job.budget
+                    may_spend(job)
                 ),
             )
             .asking([name]),
@@ -188,7 +190,13 @@ pub async fn of(profile: &Profile, record: Record, doing: Option<String>) -> Res
     let answered = |(topic, answer): (&Topic, &String)| Answered {
         label: label(*topic, &record),
         answer: answer.clone(),
-        change: is_open.then(|| Action::new("change", "Change").with("topic", topic.key())),
+        change: is_open.then(|| {
+            let change = Action::new("change", "Change").with("topic", topic.key());
+            match record.is_composed() && !record.stages.is_empty() {
+                true => change.that(Spends, drafting_again()),
+                false => change,
+            }
+        }),
     };
     let earlier = record.question.as_ref().and_then(|question| {
         record
@@ -215,6 +223,7 @@ pub async fn of(profile: &Profile, record: Record, doing: Option<String>) -> Res
         stages: record.stages,
         job: record.job,
         run: record.run,
+        was_fitted: record.was_fitted,
         doing,
         terms,
         needs_model,

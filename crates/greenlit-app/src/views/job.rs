@@ -21,7 +21,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::action::Consequence::{Grants, Spends};
-use super::action::{Action, Destination, Field, FieldKind, Rank};
+use super::action::{Action, Destination, Field, FieldKind, Rank, may_spend};
 use super::badge::{Badge, Tone};
 use super::place::{Place, version};
 use super::terms::Terms;
@@ -293,10 +293,7 @@ fn actions(profile: &Profile, job: &Job, is_signed: bool, can_sign: bool) -> Vec
         .among(counts)
         .hinting("They work side by side and share that budget. The first green stops the others.");
     let run = Action::new("run", "Run now")
-        .that(
-            Spends,
-            format!("A run starts, and may spend up to {}.", job.budget),
-        )
+        .that(Spends, format!("A run starts. {}", may_spend(job)))
         .asking(best_of::check(profile, job).is_ok().then_some(candidates))
         .leading_to(Destination::Run);
     let workflows = [

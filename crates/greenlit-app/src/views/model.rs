@@ -82,7 +82,7 @@ fn fields(provider: &str, old: &Model) -> Vec<Field> {
         _ if is_api(provider) => vec![
             Field::new("apiKey", "API key", FieldKind::Password).hinting(match old.api_key {
                 Some(_) => "Leave it empty to keep the one that is stored. Another server needs its key typed, or `none`.",
-                None => "It is stored in greenlit's state folder, and sent only to this server.",
+                None => "It is stored in greenlit's state folder, and sent only to this server. If you leave it empty, the key of the panel's environment is sent; `none` sends no key.",
             }),
             model,
             text("baseUrl", "Server", &old.base_url)
@@ -112,14 +112,15 @@ fn connecting(provider: &str, label: &str, stored: &Model, folders: &[String]) -
     } else {
         Model::default()
     };
-    let loss = match stored.api_key.is_some() && !is_stored {
+    let loss = match stored.api_key.iter().any(|key| !key.is_empty()) && !is_stored {
         true => " If it answers, the key that is stored now is deleted.",
         false => "",
     };
-    let about = format!(
-        "{} is asked one short question first. That costs a few cents, and at most ${TRIAL_BUDGET}.{loss}",
-        title(provider)
-    );
+    let cost = match provider {
+        COMMAND => "greenlit cannot see what that costs, and stops it after two minutes".into(),
+        _ => format!("That usually costs a few cents, and may spend up to ${TRIAL_BUDGET}"),
+    };
+    let about = format!("It is asked one short question first. {cost}.{loss}");
     let folder = Field::new("folder", "Try it in", FieldKind::Text)
         .among(folders.iter().map(|root| (root, root)));
     Action::new("try", label)
@@ -186,7 +187,7 @@ pub fn of(profile: &Profile) -> Result<Workers> {
     };
     let choices = providers.iter().map(|one| choice(one.name, lack(one)));
     let choices = choices.chain([choice(COMMAND, None)]).collect();
-    let has_key = chosen.api_key.take().is_some();
+    let has_key = chosen.api_key.take().is_some_and(|key| !key.is_empty());
     Ok(Workers {
         version: version(&json!([chosen, has_key])),
         chosen,

@@ -53,6 +53,13 @@ pub struct Stop {
     pub evidence: Vec<String>,
 }
 
+impl Stop {
+    /// A project whose process was only told to stop goes on with the next one.
+    pub fn needs_a_person(&self) -> bool {
+        self.by.is_some() || self.what != StopCause::Signal
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Decided {
     pub at: Timestamp,

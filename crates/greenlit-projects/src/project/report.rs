@@ -4,7 +4,7 @@ use greenlit_core::cost::Cost;
 use greenlit_core::ids::TaskId;
 use greenlit_core::json::joined;
 use greenlit_core::money::{Spend, Usd};
-use greenlit_core::project::{Item, ItemProgress, ProjectProgress, RoundProgress, StopCause};
+use greenlit_core::project::{Item, ItemProgress, ProjectProgress, RoundProgress};
 use greenlit_core::task::Status;
 use greenlit_error::Error;
 use greenlit_tasks::trouble;
@@ -64,7 +64,7 @@ impl Report {
     pub(crate) fn can_advance(&self, now: Timestamp) -> bool {
         let progress = &self.progress;
         let is_free = match &progress.project.stop {
-            Some(stop) => stop.by.is_none() && stop.what == StopCause::Signal,
+            Some(stop) => !stop.needs_a_person(),
             None => !self.next.needs_person,
         };
         self.is_unattended()
@@ -127,7 +127,7 @@ impl Report {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use greenlit_core::project::StopCause;
 
     #[test]
     fn a_stored_stop_by_a_signal_is_told_from_any_other() {

@@ -1,6 +1,6 @@
 //! What a person can do about a project now.
 
-use greenlit_core::project::{Hold, ItemProgress, ItemState, RoundProgress};
+use greenlit_core::project::{Hold, ItemProgress, ItemState, RoundProgress, Stop};
 use greenlit_projects::project::{NextStep, Report};
 use jiff::Timestamp;
 
@@ -19,11 +19,11 @@ fn about_money(report: &Report) -> String {
     )
 }
 
-/// For a decision after which the project goes on by itself, unless a person has halted it.
+/// For a decision after which the project goes on by itself, unless it has been stopped.
 fn freeing(report: &Report, action: Action, does: &str) -> Action {
     let progress = &report.progress;
-    let has_work = action.verb == "retry" || progress.items().any(|one| one.state.is_unfinished());
-    match progress.project.stop.is_none() && has_work {
+    let has_work = action.verb == "retry" || progress.current().is_some();
+    match has_work && !progress.project.stop.iter().any(Stop::needs_a_person) {
         true => action.that(
             Spends,
             format!(

@@ -8,7 +8,7 @@ use greenlit_store::{Profile, Run};
 use super::decision::Target;
 use crate::door;
 use crate::views::action::Consequence::{Deletes, Grants, Lands, Spends};
-use crate::views::action::{Action, Destination, Field, Rank};
+use crate::views::action::{Action, Destination, Field, Rank, may_spend};
 
 /// With less than one of so many parts of its budget, a run is unlikely to get anywhere.
 const LITTLE: u64 = 5;
@@ -166,10 +166,7 @@ fn resume(run: &Run) -> Action {
 
 fn rerun(run: &Run) -> Action {
     let state = &run.state;
-    let money = format!(
-        "It may spend up to {}, with fresh time.",
-        state.request.job.budget
-    );
+    let money = may_spend(&state.request.job);
     let feedback = Field::message("What should be different?");
     let action = match state.unlanded.as_ref().and_then(|refusal| refusal.branch.as_ref()) {
         Some(branch) => Action::new("rerun", format!("Run again from {branch}"))
@@ -178,7 +175,7 @@ fn rerun(run: &Run) -> Action {
         None => {
             let from = if run.work().is_some() { "goes on from this work" } else { "starts" };
             Action::new("rerun", "Rerun with feedback")
-                .that(Spends, format!("A new run {from}. {money}"))
+                .that(Spends, format!("A new run {from}, with fresh money and time. {money}"))
                 .asking([feedback.needed()])
         }
     };

@@ -179,6 +179,10 @@ fn remarks(run: &Run, target: Option<&Target>) -> Vec<String> {
     if request.uncommitted_on.is_some() && target.is_some() {
         all.push("Accepting also commits what you had not committed when the run began.".into());
     }
+    if request.is_rebased && run.status == Status::Waiting {
+        let why = request.feedback.last().map_or("", String::as_str);
+        all.push(format!("Nothing has been accepted yet. {why}"));
+    }
     let is_carried = request.rerun_of.is_some() && request.seed != request.baseline;
     match run.work() {
         None if is_carried && state.candidate.is_none() => {

@@ -95,7 +95,13 @@ fn allow() -> Action {
 pub(super) fn of(service: &TaskService<'_>, view: &View, is_busy: bool) -> Vec<Action> {
     let task = &view.task;
     if is_busy {
-        return vec![Action::halt()];
+        let about = task.parent().map(|_| {
+            "Its run is halted, and with it the work on the task that it is part of.".into()
+        });
+        return vec![Action {
+            about,
+            ..Action::halt()
+        }];
     }
     let can_start = greenlit_tasks::check_project(&service.inputs.store, task).is_ok();
     let on = view.ways.iter().filter_map(|way| {

@@ -17,11 +17,10 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 pub(crate) use self::actions::about_ci;
-use super::action::Action;
+use super::action::{Action, arguments};
 use super::badge::Badge;
 use super::place::{Place, version};
 use super::run::decision;
-use crate::tasks::arguments;
 use crate::troubles::{self, Troubles};
 
 #[derive(Serialize, JsonSchema)]
@@ -67,7 +66,7 @@ struct Part {
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[schemars(rename = "TaskPage")]
+#[schemars(rename = "TaskStanding")]
 struct Shown {
     badge: Badge,
     /// Where it stands, in a sentence.

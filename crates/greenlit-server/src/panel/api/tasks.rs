@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use greenlit_app::tasks::{self, arguments};
+use greenlit_app::tasks;
 use greenlit_app::troubles::Troubles;
+use greenlit_app::views::action::arguments;
 use greenlit_app::views::place::Place;
 use greenlit_app::views::task::{self, TaskRow, TaskView, version_of};
 use greenlit_core::ids::ObjectId;
@@ -91,11 +92,7 @@ pub fn routes() -> Vec<Route> {
 }
 
 fn is_driven(call: &Call, task: &Task) -> bool {
-    let driving = lock(&call.app.driving);
-    task.above
-        .iter()
-        .chain([&task.id])
-        .any(|id| driving.contains_key(id))
+    lock(&call.app.driving).contains_key(&task.id)
 }
 
 fn stored(call: &Call, service: &TaskService<'_>, view: &View) -> Result<TaskView> {
@@ -218,11 +215,9 @@ async fn run(call: &Call, Funding { budget }: Funding) -> Result<TaskView> {
 async fn halt(call: &Call, _: Nothing) -> Result<TaskView> {
     let service = call.task_service().await?;
     let task = seen(call, &service)?;
-    for id in task.above.iter().chain([&task.id]) {
-        lock(&call.app.driving)
-            .get(id)
-            .inspect(|halt| halt.cancel());
-    }
+    lock(&call.app.driving)
+        .get(&task.id)
+        .inspect(|halt| halt.cancel());
     tasks::halt_runs(call.profile().as_owner()?, &service, &task).await?;
     show(call, &service)
 }

@@ -124,8 +124,14 @@ fn an_interview_outlasts_the_panel_at_a_question_and_when_ready_until_it_is_disc
         column(&panel.get("/interviews"), "goal"),
         ["Make the suite pass."]
     );
-    let refused = answer(&panel, &path, "template", "no such one");
-    assert!(last_refusal(&refused).contains("expected one of"));
+    let key = format!("sk-ant-api03-{}", "Zx9q7Lm2Vb81Kd04".repeat(6));
+    let refused = answer(&panel, &path, "template", &key);
+    assert!(
+        refused["messages"]
+            .to_string()
+            .contains("That does not fit")
+    );
+    assert_eq!(world.records_holding(&key), "");
     let ready = finish(&panel, &path, suite);
     drop(panel);
 
@@ -306,7 +312,16 @@ fn a_plain_goal_asks_only_what_it_must_and_is_fitted_signed_and_run() {
     world.commit(&[("check.sh", "test -s src/answer\n")]);
     let path = begin(&panel, json!({ "goal": "Give the real answer" }));
     answer(&panel, &path, "template", "");
-    let ready = answer(&panel, &path, "check", "sh check.sh");
+    answer(&panel, &path, "check", "sh check.sh");
+    panel
+        .post(
+            &format!("{path}/change"),
+            "*",
+            json!({ "topic": "template" }),
+        )
+        .is(200);
+    let ready = answer(&panel, &path, "template", "change");
+    assert_eq!(ready["answers"]["check"], "sh check.sh");
     assert_eq!(ready["sign"]["consequence"], "spends");
     let sign = |ready: &Value| panel.post(&format!("{path}/sign"), version(ready), json!({}));
     connect(
@@ -323,6 +338,7 @@ fn a_plain_goal_asks_only_what_it_must_and_is_fitted_signed_and_run() {
             .contains("The suite already passes"),
         "{signed:#}"
     );
+    assert!(signed["wasFitted"] == true && text(&signed["text"]).contains("new-tests"));
     let run = panel.until(&format!("/runs/{}", text(&signed["run"])), |run| {
         run["outcome"].is_string()
     });

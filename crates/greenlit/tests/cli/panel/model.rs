@@ -70,7 +70,8 @@ fn a_model_is_ready_only_once_it_has_answered_and_a_new_server_asks_for_its_key(
         })
     };
     let [own, other] = [server(), server()];
-    let world = world();
+    let mut world = world();
+    world.set("OPENAI_API_KEY", "of-the-environment");
     let panel = Panel::start(&world);
     let try_out = |model: &Model, key: Value| {
         let typed = json!({ "provider": "openai-api", "model": "m", "baseUrl": model.url(), "price": "$1, $2", "apiKey": key });
@@ -87,12 +88,7 @@ fn a_model_is_ready_only_once_it_has_answered_and_a_new_server_asks_for_its_key(
         (&json!(true), &json!(own.url()))
     );
     assert_eq!(try_out(&other, json!("None")).is(200)["hasKey"], false);
-    assert!(
-        other
-            .calls()
-            .iter()
-            .all(|call| call.credential() != Some("right"))
-    );
+    assert!(other.calls().iter().all(|call| call.credential().is_none()));
 
     let claimed = json!({ "provider": "command", "command": "sh", "hasAnswered": true });
     assert_eq!(

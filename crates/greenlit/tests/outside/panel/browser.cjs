@@ -50,7 +50,7 @@ exports.story = async (tell) => {
   const speaksPlainly = async (name) => {
     const text = await page.evaluate(`[...document.querySelectorAll("main, dialog[open], #notice")].map((part) => {
       const copy = part.cloneNode(true);
-      copy.querySelectorAll("pre, .diff, .mono, kbd, textarea, .bubble.answer, .answered").forEach((own) => own.remove());
+      copy.querySelectorAll("pre, .diff, .mono, kbd, textarea, .bubble.answer, .answered, .stage code").forEach((own) => own.remove());
       return copy.textContent;
     }).join(" ")`);
     const at = text.search(FOR_A_TERMINAL);
