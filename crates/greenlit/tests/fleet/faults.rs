@@ -38,17 +38,15 @@ fn another_machine_goes_on_from_the_last_finished_step_with_what_is_left_of_the_
         owner.sh(&format!("git show {}:src/notes", text(&run["commit"]))),
         "a start"
     );
-    // The call that was never answered may have cost all that it was allowed, so the next ones were
-    // allowed less.
+    // The call that was never answered may have cost all that it was allowed, and a call is allowed
+    // half of what is left.
     let most: Vec<f64> = model
         .calls()
         .iter()
         .map(|call| call.body["max_tokens"].as_f64().unwrap() * 10.0 / 1e6)
         .collect();
-    assert!(
-        most[2] > 0.25 && 2.0 * CALL_USD + most[2] + most[3] <= 0.5,
-        "{most:?}"
-    );
+    let left = 0.5 - 2.0 * CALL_USD - most[2];
+    assert!(most[2] > 0.2 && most[3] <= left / 2.0, "{most:?}");
     assert_eq!(
         (&run["cost"]["usd"], &run["cost"]["atLeastUsd"]),
         (&json!(null), &json!(4.0 * CALL_USD))
