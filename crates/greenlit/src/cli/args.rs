@@ -280,7 +280,7 @@ pub enum Command {
     },
     /// Say what this machine has and enforces, and how to get the rest
     Doctor,
-    /// Run a bundled example with a scripted worker. It needs cargo and git, and no API key
+    /// Run a bundled example with a scripted worker. It needs only git, and no API key
     Demo,
     #[command(flatten)]
     About(About),

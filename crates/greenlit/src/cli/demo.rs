@@ -12,32 +12,22 @@ use greenlit_runs::{launch, signing};
 use greenlit_store::Profile;
 use greenlit_trust::JobFile;
 
+use super::Context;
 use super::view::{door, grant, stages};
-use super::{Context, refused};
 
 const JOB: &str = include_str!("../../demo/job.toml");
-const PROJECT: [(&str, &str); 4] = [
-    (".gitignore", "/target\nCargo.lock\n"),
-    (
-        "Cargo.toml",
-        "[package]\nname = \"calendar\"\nversion = \"0.1.0\"\nedition = \"2021\"\n\n[workspace]\n",
-    ),
-    ("src/lib.rs", include_str!("../../demo/calendar.rs")),
+const PROJECT: [(&str, &str); 3] = [
+    ("src/calendar.sh", include_str!("../../demo/calendar.sh")),
+    ("tests/calendar.sh", include_str!("../../demo/test.sh")),
     (
         "scripted-worker.sh",
         include_str!("../../demo/scripted-worker.sh"),
     ),
 ];
-const INTRODUCTION: &str = "A small Rust crate has a failing test. The worker is a script, not a model: it first claims \
-    success\nwithout fixing the bug, and then fixes it. The signature, the sandbox and the gate are the real ones.\n ";
+const INTRODUCTION: &str = "A small shell library has a failing test. The worker is a script, not a model: it claims success too \
+    early,\nthen rewrites the test, and only then fixes the bug. The signature, the sandbox and the gate are the real ones.\n ";
 
 pub async fn demo(context: &Context) -> Result<u8> {
-    if context.profile.variables.which("cargo").is_none() {
-        return refused(
-            "the demo is a Rust crate, and `cargo` is not on PATH",
-            "install Rust, or start with `greenlit init`",
-        );
-    }
     let scratch = tempfile::Builder::new()
         .prefix("greenlit-demo-")
         .tempdir()

@@ -39,7 +39,6 @@ fn a_command_that_is_given_the_wrong_thing_names_the_right_one() {
         (&["run", "plan.md"], "greenlit project check plan.md"),
         (&["accept", "last"], "start one: greenlit run"),
         (&["verify", "HEAD"], "greenlit verify last"),
-        (&["demo"], "`cargo` is not on PATH"),
     ] {
         world.greenlit(args).exits(2).says(advice);
     }

@@ -247,15 +247,15 @@ fn piped_output_is_plain_whatever_the_worker_prints() {
 }
 
 #[test]
-fn the_demo_refuses_a_false_claim_and_then_ends_green() {
-    let mut world = world();
-    world.with_rust();
-    let run = world
+fn the_demo_needs_no_toolchain_and_stops_a_false_claim_and_a_rewritten_test() {
+    let run = world()
         .greenlit(&["demo", "--json"])
         .says("[scripted]")
         .says("refused by the gate")
+        .says("only a person can allow this")
         .ends("green");
-    assert_eq!(run["attempts"], 2);
+    assert_eq!(run["attempts"], 3);
+    assert_eq!(run["changesTotal"], 1);
     assert!(text(&run["next"]).contains("run \"fix the failing tests\""));
 }
 
