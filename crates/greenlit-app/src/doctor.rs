@@ -83,7 +83,8 @@ pub async fn examine(
     let variables = &profile.variables;
     let git = Repo::version(variables)
         .await
-        .map_err(|error| (error.to_string(), "install git".into()));
+        .map_err(Error::from)
+        .map_err(|error| (error.to_string(), error.remedy().unwrap_or_default()));
     let mut findings = vec![Finding::of("git", git)];
     let backends: &[Backend] = if cfg!(target_os = "macos") {
         &[Backend::Seatbelt]

@@ -33,6 +33,7 @@ impl Error {
             Self::Red { .. } => "nothing was changed; run the job again from where the branch is now".into(),
             Self::Sandbox(_) => "`greenlit doctor` says what this machine can enforce".into(),
             Self::Git(Git::NoGit) => "install git".into(),
+            Self::Git(Git::OldGit(_)) => "install a newer git; on Ubuntu 22.04 it comes from ppa:git-core/ppa".into(),
             Self::Git(Git::NotARepository { .. }) => "run this in the project's git repository; a plain folder has runs, but no tasks, pull requests or `gate`".into(),
             Self::Git(Git::TooLarge(_)) => "name what is not needed in a .gitignore, or commit the files to git".into(),
             Self::Git(Git::InTheWay(_)) => "move it away, and try again".into(),

@@ -107,7 +107,6 @@ impl Repo {
             .map(Some)
     }
 
-    /// It needs git 2.38.
     pub async fn merge(&self, ours: &ObjectId, theirs: &ObjectId) -> Result<Merged> {
         let output = self
             .git

@@ -33,6 +33,7 @@ mod transaction;
 mod transfer;
 mod trees;
 mod uncommitted;
+mod version;
 mod warmth;
 mod watch;
 mod work_branches;
@@ -73,6 +74,8 @@ pub use self::write_back::OwnFiles;
 pub enum Error {
     #[error("git is not on PATH")]
     NoGit,
+    #[error("this is {0}, and greenlit needs {major}.{minor} or later", major = version::OLDEST_GIT.0, minor = version::OLDEST_GIT.1)]
+    OldGit(String),
     #[error("{} cannot be used as a repository: {why}", dir.display())]
     NotARepository { dir: PathBuf, why: String },
     #[error("{} holds more than 100,000 files or 2 GiB that no commit has", .0.display())]

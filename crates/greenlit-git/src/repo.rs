@@ -15,7 +15,7 @@ use crate::known::Known;
 use crate::settings::Settings;
 use crate::{
     Commits, Error, Lineage, Missing, Notes, OwnFiles, Remotes, Result, Transfer, Uncommitted,
-    WorkBranches,
+    WorkBranches, version,
 };
 
 const MOST_PATHS_KEPT: usize = 50;
@@ -240,7 +240,10 @@ impl Repo {
             [root, common_dir].map(|line| dir.join(path_of(line)).canonicalize().at(dir));
         let root = root?;
         let common_dir = common_dir?;
-        let settings = Arc::new(Settings::read(&git, &root, &common_dir).await?);
+        let (_, settings) = tokio::try_join!(
+            version::supported(&git),
+            Settings::read(&git, &root, &common_dir)
+        )?;
         let id = Self::id_at(&common_dir);
         Ok(Self {
             git: git.in_dir(&root),
@@ -249,7 +252,7 @@ impl Repo {
             id,
             is_plain_folder: false,
             starts_uncommitted: false,
-            settings,
+            settings: Arc::new(settings),
             known: Arc::default(),
         })
     }
@@ -298,9 +301,7 @@ impl Repo {
     }
 
     pub async fn version(variables: &Variables) -> Result<String> {
-        Git::of_user(Path::new("/"), variables)?
-            .text(&["--version"])
-            .await
+        version::supported(&Git::of_user(Path::new("/"), variables)?).await
     }
 
     /// Does nothing to one that is there.
