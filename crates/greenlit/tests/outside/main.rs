@@ -7,6 +7,8 @@ mod database;
 mod examples;
 mod gate;
 mod large_files;
+mod manual;
+mod old_git;
 mod panel;
 mod programs;
 mod projects;

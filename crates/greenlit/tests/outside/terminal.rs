@@ -8,6 +8,10 @@ pub struct Terminal(Box<dyn Fn() -> Command>);
 
 impl Terminal {
     pub fn start(world: &mut World, arguments: &str) -> Self {
+        Self::of_line(world, &format!("greenlit {arguments}"))
+    }
+
+    pub fn of_line(world: &mut World, line: &str) -> Self {
         world
             .set("SHELL", "/bin/sh")
             .tools(&["tmux"])
@@ -32,7 +36,7 @@ impl Terminal {
             "120",
             "-y",
             "50",
-            &format!("greenlit {arguments}; echo exit $?; read line"),
+            &format!("{line}; echo exit $?; read line"),
         ]);
         terminal
     }
