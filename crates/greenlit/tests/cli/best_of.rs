@@ -140,14 +140,16 @@ fn after_a_kill_no_process_is_left_and_resuming_them_all_stays_within_the_one_bu
     let world = world();
     let count = AtomicUsize::new(0);
     let model = Model::answering(move |_| match count.fetch_add(1, Ordering::Relaxed) {
-        0..3 => run_line("sleep 60.743"),
+        count @ 0..3 => run_line(format!("sleep 60.743{count}")),
         count => run_line(format!("echo {count} >src/notes")),
     });
     sign(&world, &model, json!({ "budgetUsd": 6, "maxRounds": 200 }));
     world.greenlit(&["budget", "set", "--daily", "6"]).exits(0);
     let running = world.start(&best_of(&world, &["3"]));
     model.wait_for_calls(3);
-    wait_until("they sleep", || processes_with("60.743") >= 3);
+    wait_until("each has its answer, and sleeps", || {
+        (0..3).all(|count| processes_with(&format!("60.743{count}")) > 0)
+    });
     running.signal(Signal::KILL);
     running.wait();
     wait_until("their processes are gone", || processes_with("60.743") == 0);

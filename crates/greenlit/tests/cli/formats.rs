@@ -46,7 +46,15 @@ fn keeps(then: &Value, now: Option<&Value>, place: &str, in_full: bool) {
                 !in_full || then.len() == now.len(),
                 "{place}: {then:?} has become {now:?}"
             );
-            then.iter()
+            let [then, now] = [then, now].map(|list| {
+                let mut list: Vec<&Value> = list.iter().collect();
+                // It has the most urgent first, as the changelog says.
+                if place == "inbox" {
+                    list.sort_by_key(|entry| entry["id"].to_string());
+                }
+                list
+            });
+            then.into_iter()
                 .zip(now)
                 .for_each(|(then, now)| keeps(then, Some(now), &format!("{place}[]"), in_full));
         }

@@ -66,7 +66,9 @@ fn the_output_limit_shrinks_to_the_money_until_no_call_fits() {
             .unwrap();
         let limits: Vec<u64> = model.calls().iter().map(output_limit).collect();
         assert!(
-            (0.48..=0.5).contains(&spent) && limits[0] == 32_000 && limits[1] < 18_000,
+            (0.48..=0.5).contains(&spent)
+                && (23_000..=25_000).contains(&limits[0])
+                && limits[1] < 13_000,
             "{spent} {limits:?}"
         );
     });

@@ -78,7 +78,9 @@ fn a_model_is_ready_only_once_it_has_answered_and_a_new_server_asks_for_its_key(
         panel.post("/model/try", "*", typed)
     };
     assert!(text(&try_out(&own, json!("wrong")).is(409)["message"]).contains("rejected the key"));
-    assert_eq!(panel.get("/model")["ready"], Value::Null);
+    let refused = panel.get("/model");
+    assert_eq!(badge(&refused), "not tried");
+    assert_eq!(refused["hasKey"], false);
     assert_eq!(badge(&try_out(&own, json!("right")).is(200)), "ready");
 
     assert!(text(&try_out(&other, Value::Null).is(409)["remediate"]).contains("give the key"));
