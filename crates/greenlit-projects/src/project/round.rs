@@ -147,6 +147,10 @@ impl RoundWork<'_> {
     fn situation(self) -> Result<Situation> {
         let store = &self.tasks.inputs.store;
         let progress = store.progress(self.project)?;
+        // Its tasks have been retired, so the dispatcher would ask for new ones without end.
+        if progress.project.is_abandoned {
+            return Err(halted());
+        }
         let mut ordered = BTreeSet::new();
         for task in dispatcher::unfinished(&progress).filter(|task| task.status().is_in_review()) {
             if store
