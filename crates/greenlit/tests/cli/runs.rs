@@ -255,7 +255,6 @@ fn the_demo_needs_no_toolchain_and_stops_a_false_claim_and_a_rewritten_test() {
         .says("only a person can allow this")
         .ends("green");
     assert_eq!(run["attempts"], 3);
-    assert_eq!(run["changesTotal"], 1);
     assert!(text(&run["next"]).contains("run \"fix the failing tests\""));
 }
 

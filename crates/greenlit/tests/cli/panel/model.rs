@@ -90,7 +90,9 @@ fn a_model_is_ready_only_once_it_has_answered_and_a_new_server_asks_for_its_key(
         (&json!(true), &json!(own.url()))
     );
     assert_eq!(try_out(&other, json!("None")).is(200)["hasKey"], false);
-    assert!(other.calls().iter().all(|call| call.credential().is_none()));
+    // The wire needs some word there.
+    let calls = other.calls();
+    assert!(!calls.is_empty() && calls.iter().all(|call| call.credential() == Some("none")));
 
     let claimed = json!({ "provider": "command", "command": "sh", "hasAnswered": true });
     assert_eq!(
