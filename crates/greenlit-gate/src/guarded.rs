@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use greenlit_core::event::Step;
 use greenlit_core::fitted::Finding;
-use greenlit_core::job::Kind;
 use greenlit_core::record::{Defence, StageStatus};
 use greenlit_core::text;
 use greenlit_ecosystem::census::{Case, Census, Status};
@@ -18,6 +17,7 @@ use crate::canary::Canaries;
 use crate::fitted::Findings;
 use crate::grade::{LOST, Red};
 use crate::judge::{Caught, Pass, Trial, add_new};
+use crate::kinds::unwritten::awaits_its_tests;
 use crate::{Baseline, Result, Tree, gist, impact, is_on};
 
 /// A quicker suite is run whole.
@@ -249,8 +249,7 @@ impl Guarded<'_> {
         let guard = &self.trial.subject.guard;
         let needs_new_files = |index: usize| {
             let ran = &self.trial.baseline.stages[index].ran;
-            matches!(close[index].kind, Kind::NewTests)
-                && ran.census.cases.is_empty()
+            awaits_its_tests(&close[index], &ran.census, &self.trial.baseline.tree)
                 && ran.end != greenlit_sandbox::End::Exited(close[index].expect)
         };
         (0..close.len())

@@ -2,8 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use greenlit_core::job::{Kind, Stage};
 use greenlit_core::project::path_words;
+use greenlit_ecosystem::census::{Census, Status};
 use greenlit_ecosystem::paths::{is_test_code, spellings_of_test};
+
+use crate::Tree;
 
 /// An option, a path outside the project and a pattern name no one test.
 fn spellings(before: &str, word: &str) -> Vec<String> {
@@ -33,6 +37,21 @@ pub fn names_unwritten_test(cmd: &str, files: &[PathBuf]) -> bool {
                 .is_some_and(|name| is_test_code(Path::new(name)))
                 && !names.iter().any(is_there)
         })
+}
+
+/// Whether a `new-tests` stage has had no test to run on this tree. Most runners then report
+/// nothing, and unittest reports the file that is not there as broken.
+pub fn awaits_its_tests(stage: &Stage, census: &Census, tree: &Tree) -> bool {
+    let names_one = || {
+        let files: Vec<PathBuf> = tree.files.keys().cloned().collect();
+        names_unwritten_test(&stage.cmd, &files)
+    };
+    matches!(stage.kind, Kind::NewTests)
+        && census
+            .cases
+            .iter()
+            .all(|case| case.status == Status::Broken)
+        && (census.cases.is_empty() || names_one())
 }
 
 #[cfg(test)]

@@ -21,6 +21,7 @@ use self::clues::Clue;
 pub use self::clues::reaches_no_host;
 use crate::cache::Shelf;
 use crate::grade::Red;
+use crate::kinds::unwritten::awaits_its_tests;
 use crate::{Baseline, Gate, Result, Tree, Unusable, seed};
 
 /// With one of these in the goal, a missing module may be just what is to be mended.
@@ -73,7 +74,7 @@ impl Outside<'_> {
         let ran = &baseline.stages[index].ran;
         let has_its_program = match stage.kind {
             Kind::Command | Kind::NoRegressions => !stage.is_an_items() && !stage.is_hidden(),
-            Kind::NewTests => !ran.census.cases.is_empty(),
+            Kind::NewTests => !awaits_its_tests(stage, &ran.census, &baseline.tree),
             _ => false,
         };
         if !has_its_program || ran.end == End::Exited(stage.expect) {
