@@ -1,6 +1,6 @@
 //! What a path is, by its name alone.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
@@ -86,6 +86,12 @@ pub fn is_litter(path: &Path) -> bool {
     ALL.iter()
         .flat_map(|entry| entry.litter)
         .any(|name| path.ends_with(name))
+}
+
+/// The folder in which a source's bytecode is kept. Python trusts that for as long as the source
+/// has the same size and was written in the same second.
+pub fn bytecode_of(source: &Path) -> Option<PathBuf> {
+    (source.extension()? == "py").then(|| source.with_file_name("__pycache__"))
 }
 
 /// A file that an installer runs, and that can do anything.

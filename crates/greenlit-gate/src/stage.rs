@@ -148,6 +148,21 @@ impl Ran {
     }
 }
 
+/// What was compiled from one text must not run in place of the next.
+fn drop_bytecode<'a>(
+    workspace: &Workspace,
+    tree: &Tree,
+    sources: impl Iterator<Item = &'a Path>,
+) -> Result<()> {
+    let folders: BTreeSet<PathBuf> = sources.filter_map(paths::bytecode_of).collect();
+    for folder in folders {
+        if !tree.files.keys().any(|file| file.starts_with(&folder)) {
+            workspace.take_away(&folder)?;
+        }
+    }
+    Ok(())
+}
+
 impl Gate<'_> {
     pub(crate) async fn run_now(
         &self,
@@ -191,6 +206,7 @@ impl Gate<'_> {
         for (path, (content, executable)) in &laid {
             workspace.lay(path, content, *executable)?;
         }
+        drop_bytecode(workspace, request.tree, laid.keys().copied())?;
         let report = stage
             .report
             .as_ref()
@@ -295,6 +311,7 @@ impl Gate<'_> {
                 None => workspace.take_away(path)?,
             }
         }
+        drop_bytecode(workspace, request.tree, laid.keys().copied())?;
         Ok(ran)
     }
 

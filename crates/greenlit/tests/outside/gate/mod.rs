@@ -1,5 +1,6 @@
 //! The gate against real test runners. Each project has one bug: `half` gives its argument back.
 
+mod bytecode;
 mod cheats;
 mod defences;
 mod ecosystems;
