@@ -29,21 +29,10 @@ export function valuesOf(fields, typed) {
   return Object.fromEntries(fields.filter(({ name }) => typed[name]?.trim()).map((one) => [one.name, value(one)]));
 }
 
-/**
- * The page's own look at the forge holds a task for a moment. A yes to a diff can wait for that, as it names what was read.
- * @param {() => Promise<any>} call @param {number} retries @returns {Promise<any>}
- */
-const whenFree = (call, retries) => call().catch(async (error) => {
-  if (!(retries > 0 && error instanceof Refusal && error.isBusy)) throw error;
-  await new Promise((resolve) => setTimeout(resolve, 500));
-  return whenFree(call, retries - 1);
-});
-
 /** @param {Api["Action"]} action @param {Subject} subject @param {object} values */
 export async function send(action, { path, version, repo, diff, done }, values = {}) {
   const page = location.hash;
-  const call = () => post(`${path}/${action.verb}`, { ...action.body, ...(action.needsDiff && diff), ...values }, action.takesAnyVersion ? "*" : version);
-  const answer = await whenFree(call, action.needsDiff && diff && "read" in diff ? 60 : 0);
+  const answer = await post(`${path}/${action.verb}`, { ...action.body, ...(action.needsDiff && diff), ...values }, action.takesAnyVersion ? "*" : version);
   const pages = { run: `#/runs/${answer.run}`, door: `#/runs/${answer.run}/door`, task: `#/repos/${repo}/tasks/${answer.task}` };
   // One who has gone to another page meanwhile stays there.
   if (location.hash !== page) return answer;

@@ -5,11 +5,10 @@ export const KEY = "greenlit-key";
 const BACK = "greenlit-back";
 
 export class Refusal extends Error {
-  /** @param {number} status 0 where there was no answer. @param {{ error?: string, message?: string, remediate?: string, stages?: Api["StageRecord"][], problems?: { line?: number, message: string }[] }} body */
+  /** @param {number} status 0 where there was no answer. @param {{ message?: string, remediate?: string, stages?: Api["StageRecord"][], problems?: { line?: number, message: string }[] }} body */
   constructor(status, body) {
     super(body.message ?? `The panel answered ${status}.`);
     this.status = status;
-    this.isBusy = status === 409 && body.error === "busy";
     this.remedy = body.remediate ?? "";
     this.stages = body.stages ?? [];
     this.problems = body.problems ?? [];

@@ -23,6 +23,7 @@ pub struct Call {
     params: BTreeMap<String, String>,
     /// Its `If-Match`, where it is a change.
     version: Option<String>,
+    is_exclusive: bool,
     reply: Mutex<Option<oneshot::Sender<Result<Value>>>>,
 }
 
@@ -33,15 +34,17 @@ impl Call {
         app: Arc<App>,
         params: BTreeMap<String, String>,
         version: Option<String>,
+        is_exclusive: bool,
     ) -> Result<(Self, oneshot::Receiver<Result<Value>>)> {
         let (reply, answered) = oneshot::channel();
         let call = Self {
             app,
             params,
             version,
+            is_exclusive,
             reply: Mutex::default(),
         };
-        if call.version.is_some() && !lock(&call.app.busy).insert(call.subject()) {
+        if is_exclusive && !lock(&call.app.busy).insert(call.subject()) {
             return Err(Problem::new(
                 StatusCode::CONFLICT,
                 "busy",
@@ -61,7 +64,7 @@ impl Call {
     /// begin.
     fn release(&self) -> Option<oneshot::Sender<Result<Value>>> {
         let reply = lock(&self.reply).take()?;
-        if self.version.is_some() {
+        if self.is_exclusive {
             lock(&self.app.busy).remove(&self.subject());
         }
         Some(reply)

@@ -36,6 +36,8 @@ pub struct Route {
     pub input: Shape,
     pub output: Shape,
     pub needs_version: bool,
+    /// No other such route runs on its subject until it has answered.
+    pub is_exclusive: bool,
     handler: Handler,
 }
 
@@ -84,6 +86,7 @@ impl Route {
             input,
             output,
             needs_version: false,
+            is_exclusive: false,
             handler,
         }
     }
@@ -116,6 +119,7 @@ impl Route {
     ) -> Self {
         Self {
             needs_version: true,
+            is_exclusive: true,
             ..Self::post(path, summary, handle)
         }
     }
@@ -145,8 +149,8 @@ async fn answer(
             remedy,
         ));
     }
-    let (call, answered) =
-        Call::begin(app.clone(), params, version.filter(|_| route.needs_version))?;
+    let version = version.filter(|_| route.needs_version);
+    let (call, answered) = Call::begin(app.clone(), params, version, route.is_exclusive)?;
     let runtime = tokio::runtime::Handle::current();
     app.work.spawn_blocking(move || {
         let result = runtime.block_on((route.handler)(&call, &input));

@@ -8,7 +8,7 @@ use greenlit_app::views::action::arguments;
 use greenlit_app::views::place::Place;
 use greenlit_app::views::task::{self, TaskRow, TaskView, version_of};
 use greenlit_core::ids::ObjectId;
-use greenlit_core::task::{NEW_TASK, Param, Row, Shape, TABLE, Task};
+use greenlit_core::task::{NEW_TASK, Param, Row, Shape, TABLE, Task, Verb};
 use greenlit_tasks::{Envelope, Presence, TaskService, View};
 use schemars::{JsonSchema, Schema};
 use serde::Deserialize;
@@ -78,15 +78,11 @@ pub fn routes() -> Vec<Route> {
     ];
     routes.extend(TABLE.iter().map(|row| {
         let act = async move |call: &Call, args: Args| act(call, row, args).await;
-        taking(
-            row.params,
-            Some(&READ),
-            Route::change(
-                &format!("/repos/{{repo}}/tasks/{{task}}/{}", row.name),
-                row.does,
-                act,
-            ),
-        )
+        let path = format!("/repos/{{repo}}/tasks/{{task}}/{}", row.name);
+        let mut route = Route::change(&path, row.does, act);
+        // The page asks for this by itself. A verb that meets it waits at the task's own lock.
+        route.is_exclusive = row.verb != Verb::Status;
+        taking(row.params, Some(&READ), route)
     }));
     routes
 }

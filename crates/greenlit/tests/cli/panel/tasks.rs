@@ -1,6 +1,7 @@
 use greenlit_testkit::board::{Board, plain, waiting};
 use greenlit_testkit::crew::Crew;
 use greenlit_testkit::panel::Panel;
+use greenlit_testkit::wait_until;
 use serde_json::json;
 
 use super::{column, version};
@@ -93,6 +94,34 @@ fn only_the_commit_that_was_read_is_merged_whoever_else_has_looked_since() {
         text(&git["head"])
     ));
     assert_eq!(column(&files, "path"), ["src/a", "src/b"]);
+}
+
+#[test]
+fn a_look_at_a_task_that_takes_long_refuses_no_decision() {
+    let crew = Crew::new(env!("CARGO_BIN_EXE_greenlit"), None);
+    let id = crew.add(None, "Add a", "echo a >src/a", &[]);
+    crew.task(&["run", &id]).is("awaiting_owner");
+    // The first diff waits to be let go.
+    let git = r#"#!/bin/sh
+bin=$(dirname "$0")
+case " $* " in *" diff"*) mkdir "$bin/held" 2>/dev/null && cat "$bin/go" ;; esac
+exec "$bin/real/git" "$@"
+"#;
+    crew.sh("cd ../bin; mkdir real; mv git real; mkfifo go");
+    crew.write("../bin/git", git);
+    crew.sh("chmod +x ../bin/git");
+    let panel = Panel::start(&crew);
+    let post =
+        |verb: &str, body| panel.post(&format!("{}/tasks/{id}/{verb}", panel.repo()), "*", body);
+    std::thread::scope(|scope| {
+        let look = scope.spawn(|| post("status", json!({ "diff": true })));
+        wait_until("the look is held", || crew.root.join("bin/held").exists());
+        let decided = post("approve", json!({}));
+        assert!(!look.is_finished());
+        crew.sh(": >../bin/go");
+        assert_eq!(decided.is(200)["status"], "completed");
+        look.join().unwrap().is(200);
+    });
 }
 
 #[test]

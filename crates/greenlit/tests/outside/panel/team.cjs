@@ -33,8 +33,6 @@ require("./browser.cjs").story(async ({ page, given, look, sees, press, confirm,
   await press("Merge");
   const { task, branch } = greenlit("project", "status");
   sh(`git fetch -q forge ${branch}; git switch -qc late FETCH_HEAD; echo late >src/late; git add -A; git commit -qm Late; git push -q forge late:${branch}; git switch -q main`);
-  // The page may be looking at the forge just then.
-  await page.route("**/approve", (route) => route.fulfill({ status: 409, json: { error: "busy" } }), { times: 1 });
   await press("Merge");
   await sees("has changed since you", "#notice");
   assert.notEqual(greenlit("task", "status", task).status, "completed");
