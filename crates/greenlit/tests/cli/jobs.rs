@@ -212,8 +212,9 @@ fn the_reference_page_is_the_help_text() {
             .stdout
     };
     let top = help(&[]);
-    let mut page =
-        format!("# Commands\n\nThis page is the program's own help text.\n\n```text\n{top}```\n");
+    let mut page = format!(
+        "# Commands\n\nThis page is the program's own help text. Every command takes the first one's options.\n\n```text\n{top}```\n"
+    );
     for name in crate::commands_in(&top) {
         let text = help(&[name]);
         let shared = [
@@ -221,6 +222,9 @@ fn the_reference_page_is_the_help_text() {
             "--sandbox",
             "--here",
             "--help",
+            "--verbose",
+            "GREENLIT_LOG",
+            "Print this message",
             "bubblewrap,",
             "seatbelt, none]",
         ];
