@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 becomes a draft release. Windows means WSL2, which takes the Linux build.
+# A tag such as v0.1.0 becomes a draft release, and `publish.yml` goes on from there. Windows means WSL2, which takes the Linux build.
 name: release
 
 on:
@@ -25,7 +25,7 @@ jobs:
           persist-credentials: false
       - run: scripts/prepare-runner
       - run: scripts/build-release
-      - run: scripts/archive target/released/bin/greenlit "$TARGET" dist
+      - run: scripts/archive target/released/greenlit "$TARGET" dist && cp target/wheels/*.whl dist
         env:
           TARGET: ${{ matrix.target }}
       - uses: actions/upload-artifact@v6
@@ -57,9 +57,9 @@ jobs:
         with:
           persist-credentials: false
       - run: scripts/prepare-runner
-      - run: scripts/check-install --debug
+      - run: scripts/check-install
 
-  publish:
+  draft:
     needs: [build, install]
     runs-on: ubuntu-24.04
     permissions:
@@ -72,6 +72,9 @@ jobs:
         with:
           path: dist
           merge-multiple: true
+      - run: scripts/prepare-runner
+      - run: cargo install --locked --debug --root .tools/cargo-npm cargo-npm@0.1.4
+      - run: scripts/npm-packages dist
       - run: scripts/release-files dist "${GITHUB_REF_NAME#v}" "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" >notes.md
       - run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes --notes "$(cat notes.md)" dist/*
         env:

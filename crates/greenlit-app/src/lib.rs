@@ -13,6 +13,7 @@ pub mod handoff;
 pub mod hook;
 pub mod interviews;
 pub mod jobs;
+pub mod own_program;
 pub mod plan_summary;
 pub mod plans;
 pub mod service;

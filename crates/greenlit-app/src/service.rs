@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 
 use greenlit_core::text::quoted;
 use greenlit_error::{Error, Result};
-use greenlit_fs::{At, files};
+use greenlit_fs::files;
 use greenlit_store::Owner;
 use quick_xml::escape::escape;
+
+use crate::own_program;
 
 const LABEL: &str = "dev.greenlit.serve";
 
@@ -81,7 +83,7 @@ pub fn install(owner: Owner<'_>, manager: Manager) -> Result<Service> {
         .variables
         .home()
         .ok_or_else(|| Error::refused("HOME is not set", "set it"))?;
-    let program = std::env::current_exe().at("greenlit's own path")?;
+    let program = own_program::lasting_path(&profile.variables)?;
     let variables = profile.home.root().join("keys/service.env");
     if !variables.exists() {
         files::write_whole(

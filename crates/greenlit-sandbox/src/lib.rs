@@ -8,6 +8,7 @@ mod bubblewrap;
 mod choices;
 pub mod errand;
 mod inside;
+mod launchers;
 mod link;
 mod machine;
 mod output;
@@ -23,6 +24,7 @@ use std::path::PathBuf;
 use greenlit_core::record::{Backend, Enforcement};
 
 pub use self::inside::Terminal;
+pub use self::launchers::is_in_a_launchers_cache;
 pub use self::link::{Link, Port};
 pub use self::policy::{Network, Policy, Variables};
 pub use self::process::{End, Finished, Flow, Launch, Stream};

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use greenlit_core::resources::NamedLimits;
 use serde::{Deserialize, Serialize};
 
-use crate::{Port, choices, toolchains};
+use crate::{Port, choices, launchers, toolchains};
 
 pub(crate) const INSIDE: &str = "GREENLIT_SANDBOXED";
 
@@ -40,10 +40,18 @@ const SETTINGS: &[&str] = &["LANG", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME
 pub struct Variables(BTreeMap<String, String>);
 
 impl Variables {
+    /// Its `PATH` is the shell's, whatever a launcher has added.
     pub fn of_this_process() -> Self {
-        std::env::vars_os()
+        let mut all: Self = std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
-            .collect()
+            .collect();
+        let program = std::env::current_exe().unwrap_or_default();
+        let npm_command = all.get("npm_command");
+        let path = all
+            .get("PATH")
+            .map(|path| launchers::shells_path(path, &program, npm_command));
+        all.0.extend(path.map(|path| ("PATH".to_owned(), path)));
+        all
     }
 
     /// An empty variable counts as unset.

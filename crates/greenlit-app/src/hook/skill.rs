@@ -9,6 +9,7 @@ use greenlit_fs::{At, files};
 use greenlit_store::Owner;
 
 use super::agents::Agent;
+use crate::own_program;
 
 const SKILL: &str = include_str!("SKILL.md");
 /// `greenlit` is the name that people give the server for tasks.
@@ -45,6 +46,7 @@ async fn ask(owner: Owner<'_>, agent: &Agent, verb: &str, rest: &[&str]) -> Resu
 
 /// Gives the skill's file.
 pub async fn install(owner: Owner<'_>, agent: &Agent) -> Result<PathBuf> {
+    let own = own_program::lasting_path(&owner.profile().variables)?;
     let file = file(owner, agent)?;
     if std::fs::read_to_string(&file).is_ok_and(|text| !text.contains(MARK)) {
         return Err(Error::refused(
@@ -54,13 +56,6 @@ pub async fn install(owner: Owner<'_>, agent: &Agent) -> Result<PathBuf> {
     } else if file.exists() {
         ask(owner, agent, "remove", &[]).await?;
     }
-    let own = std::env::current_exe().at("greenlit's program")?;
-    let on_path = owner
-        .profile()
-        .variables
-        .which("greenlit")
-        .filter(|found| found.canonicalize().is_ok_and(|real| real == own));
-    let own = on_path.unwrap_or(own);
     let own = own.to_string_lossy();
     // Codex gives a server few of the user's variables.
     let state = format!("GREENLIT_HOME={}", owner.profile().home.root().display());

@@ -8,9 +8,9 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use greenlit_app::hook::agents::{self, Agent};
 use greenlit_app::hook::events;
 use greenlit_app::hook::settings::{LIMIT, Settings};
+use greenlit_app::own_program;
 use greenlit_core::text::visible_name;
 use greenlit_error::Result;
-use greenlit_fs::At;
 use serde_json::json;
 
 use super::{Context, refused};
@@ -82,17 +82,11 @@ pub async fn hook(context: &Context, command: Option<HookCommand>) -> Result<u8>
             )
         })
         .collect::<Result<_>>()?;
-    let own = std::env::current_exe().at("greenlit's own program")?;
-    // A package manager's link outlasts an upgrade, and what it leads to may not.
-    let program = variables
-        .which("greenlit")
-        .filter(|link| link.canonicalize().is_ok_and(|real| real == own))
-        .unwrap_or(own);
     let (mut text, mut json) = (String::new(), Vec::new());
     for (agent, settings) in chosen.iter().zip(&all) {
         let (is_installed, word) = match command {
             Some(HookCommand::Install { .. }) => settings
-                .install(&program)
+                .install(&own_program::lasting_path(variables)?)
                 .map(|()| (true, "installed in"))?,
             Some(HookCommand::Remove { .. }) if settings.remove()? => (false, "removed from"),
             None if settings.has_the_hooks() => (true, "installed in"),

@@ -9,6 +9,7 @@ mod gate;
 mod large_files;
 mod manual;
 mod old_git;
+mod packages;
 mod panel;
 mod programs;
 mod projects;
