@@ -51,7 +51,7 @@ fn leaves_no_mark_of_its_cache(world: &World, launcher: &str) {
 fn the_wheel_runs_the_demo_through_uvx_and_once_it_is_installed() {
     let mut world = World::new(BINARY, &[]);
     let wheel = fs::read_dir(root().join("target/wheels"))
-        .expect("run scripts/build-wheel --profile test")
+        .expect("run scripts/build-wheel --profile dev")
         .next()
         .unwrap()
         .unwrap();
