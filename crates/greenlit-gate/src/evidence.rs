@@ -197,8 +197,8 @@ impl Evidence {
     }
 }
 
-/// At most so many lines of some output: those that name a failure and its cause, and then how it ends. A cut is
-/// marked.
+/// At most so many lines of some output: those that name a failure and its cause, or else how it begins, and then
+/// how it ends. A cut is marked.
 pub fn gist(output: &str, most: usize) -> String {
     let lines: &Vec<&str> = &output
         .lines()
@@ -210,9 +210,9 @@ pub fn gist(output: &str, most: usize) -> String {
         (0..lines.len()).filter(is_one)
     };
     let share = most.div_ceil(3);
-    let first = (0..lines.len()).take(usize::from(
-        of(Kind::Name).chain(of(Kind::Error)).next().is_none(),
-    ));
+    // Many programs say why they fail first, and then how they are used.
+    let has_cause = of(Kind::Name).chain(of(Kind::Error)).next().is_some();
+    let first = (0..lines.len()).take(if has_cause { 0 } else { (most / 3).max(1) });
     let wanted = of(Kind::Name)
         .take(share)
         .chain(of(Kind::Error).take(share))

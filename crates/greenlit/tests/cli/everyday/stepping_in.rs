@@ -58,6 +58,18 @@ fn edits_in_a_shell_are_judged_as_a_workers_are_and_can_then_be_accepted() {
 }
 
 #[test]
+fn a_failed_setup_says_its_cause_though_a_page_of_usage_follows() {
+    let setup =
+        "printf 'refused\\n-\\nthe lock %s is missing\\n' file; seq -f 'option %g' 40; exit 1";
+    let run = signed(FIX, json!({ "setup": setup })).run();
+    let reason = run.ends("setup-red")["reason"].to_string();
+    assert!(
+        reason.contains("the lock file is missing") && reason.contains("option 40"),
+        "{reason}"
+    );
+}
+
+#[test]
 fn a_failed_setup_can_be_looked_at_as_it_was_left() {
     let world = signed(
         FIX,
