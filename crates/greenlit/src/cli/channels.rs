@@ -6,7 +6,7 @@ use greenlit_core::text::{quoted, visible, visible_name};
 use greenlit_error::Result;
 use greenlit_fs::At;
 use greenlit_notify::Channel;
-use greenlit_projects::inbox::Waiting;
+use greenlit_projects::inbox::{Kind, Urgency, Waiting};
 use greenlit_runs::digests;
 use greenlit_store::deliveries::Delivery;
 use serde_json::json;
@@ -67,6 +67,12 @@ fn entry(waiting: &Waiting) -> String {
     let said = waiting.digest.as_ref().map_or(String::new(), |digest| {
         text::indent(&visible(&digest.text()), "  | ")
     });
+    // Nobody should paste an approval of what they have not seen.
+    let command = match (waiting.kind, waiting.urgency) {
+        (Kind::Run, Urgency::Doubted) => format!("greenlit show {}", waiting.id),
+        (Kind::Task, Urgency::Doubted) => format!("greenlit task status {} --diff", waiting.id),
+        _ => visible_name(&waiting.command).to_string(),
+    };
     format!(
         "{} {}\n  {}\n{said}  {}\n",
         style(format!(
@@ -77,7 +83,7 @@ fn entry(waiting: &Waiting) -> String {
         .bold(),
         visible_name(&waiting.title),
         text::one_line(&waiting.what, 400),
-        style(format!("{place}{}", visible_name(&waiting.command))).cyan()
+        style(format!("{place}{command}")).cyan()
     )
 }
 

@@ -35,6 +35,12 @@ fn a_worker_that_stands_by_its_change_needs_review_and_the_receipt_says_who_appr
         .greenlit(&["accept", "last"])
         .exits(2)
         .says("`approve`");
+    let inbox = world.greenlit(&["inbox"]).exits(0).stdout;
+    assert!(
+        inbox.contains(&format!("greenlit show {}", text(&run["run"])))
+            && !inbox.contains("greenlit approve"),
+        "{inbox}"
+    );
 
     let approved = world.greenlit(&["approve", "last", "--json"]).ends("green");
     assert_eq!(approved["commit"], run["candidate"]);
