@@ -10,7 +10,7 @@ use greenlit_error::Result;
 use greenlit_notify::Digest;
 use greenlit_runs::Controls;
 use greenlit_runs::digests::door_command;
-use greenlit_store::{Owner, deliveries, records, routines};
+use greenlit_store::{Home, Owner, Summary, deliveries, records, routines};
 use greenlit_tasks::TaskService;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -183,6 +183,7 @@ pub async fn inbox(
             && summary.outcome != Some(Outcome::AlreadyGreen)
             && let run = records::show(&profile.home, &summary.run)?
             && !greenlit_runs::best_of::is_contested(&profile.home, &run)
+            && !is_overtaken(&profile.home, &summary, &run.state)?
             && let Some(command) = door_command(&run)
         {
             let what = summary
@@ -208,6 +209,21 @@ pub async fn inbox(
     }
     all.sort_by_key(|waiting| (waiting.kind, waiting.urgency));
     Ok(all)
+}
+
+/// It failed on the schedule, and a later run of its job has gone well.
+fn is_overtaken(home: &Home, run: &Summary, state: &RunState) -> Result<bool> {
+    let went_well =
+        |run: &Summary| matches!(run.outcome, Some(Outcome::Green | Outcome::AlreadyGreen));
+    let has_failed =
+        !went_well(run) && matches!(Urgency::of_run(state), Urgency::Stuck | Urgency::Red);
+    if !(state.request.scheduled && has_failed) {
+        return Ok(false);
+    }
+    let newest = records::list_after(home, Some(&run.repo), None, 1, |other| {
+        other.run == run.run || (other.job == run.job && went_well(other))
+    })?;
+    Ok(newest.iter().any(went_well))
 }
 
 fn in_repository(tasks: &TaskService<'_>) -> Result<Vec<Waiting>> {

@@ -307,6 +307,29 @@ fn a_job_that_keeps_failing_pauses_itself_and_says_so() {
 }
 
 #[test]
+fn a_failed_turn_leaves_the_inbox_once_a_later_one_has_gone_well() {
+    let board = registered(None, json!({}));
+    board.push("main", "echo bad >wanted");
+    let failed = visit(&board, "failed");
+    let id = text(&failed["run"]);
+    let is_listed = || {
+        board
+            .greenlit(&["inbox"])
+            .exits(0)
+            .stdout
+            .contains(&format!("run {id} "))
+    };
+    for again in [&["resume", "fix"][..], &["add", board.job_path()]] {
+        board.greenlit(&[&["job"], again].concat()).exits(0);
+        assert!(is_listed(), "{again:?}");
+    }
+    board.push("main", "echo 2 >wanted");
+    visit(&board, "proposed");
+    assert!(!is_listed());
+    board.greenlit(&["runs"]).says(id);
+}
+
+#[test]
 fn a_forge_that_is_down_costs_neither_the_turn_nor_a_second_run() {
     let board = registered(Some(Hosted::github()), json!({}));
     (0..12).for_each(|_| {
