@@ -120,7 +120,7 @@ pub fn describe(report: &Report) -> String {
                     "{} (task {}, {})",
                     pull(root)?,
                     root.id,
-                    root.status()
+                    root.status().in_words()
                 ))
             })
             .unwrap_or_default(),
