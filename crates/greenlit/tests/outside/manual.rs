@@ -115,7 +115,10 @@ fn the_guide_to_the_hook_leaves_the_settings_as_they_were() {
 
 #[test]
 fn the_guide_to_pull_requests_commits_a_workflow_and_passes_a_fix() {
-    let before = format!("git switch -qc my-branch; {FIXED}; git switch -q main");
+    let before = format!(
+        "git clone -q --bare . ../origin; git remote add origin ../origin; git fetch -q; git remote set-head origin main
+        git switch -qc my-branch; {FIXED}; git switch -q main"
+    );
     guide("Judge pull requests", &before, 0).sh("git show main:.github/workflows/greenlit.yml");
 }
 
