@@ -126,6 +126,8 @@ impl Story {
             .max_by_key(|file| file.metadata().and_then(|meta| meta.modified()).ok());
         let line = r#"{"v":1,"seq":99,"at":"2027-01-01T00:00:00Z","elapsedMs":1,"type":"ended","outcome":"green","reason":"é"}"#;
         if let Some(Ok(mut journal)) = newest.map(|file| File::options().append(true).open(file)) {
+            // Only the holder of its lock can tear a journal, by dying.
+            journal.lock().unwrap();
             journal
                 .write_all(&line.as_bytes()[..=self.up_to(line.len() as u64) as usize])
                 .unwrap();

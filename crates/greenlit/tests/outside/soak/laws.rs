@@ -108,11 +108,15 @@ impl Story {
             file,
         } in &self.own_commits
         {
-            let main = self.line_of("main").remove(0);
-            let has_landed = self
-                .board
-                .sh(&format!("git ls-tree --name-only {main} {file}"))
-                == *file;
+            // An item lands on its project's branch.
+            let has_landed = ["main", PROJECT]
+                .iter()
+                .filter_map(|line| self.line_of(line).into_iter().next())
+                .any(|tip| {
+                    self.board
+                        .sh(&format!("git ls-tree --name-only {tip} {file}"))
+                        == *file
+                });
             let is_there = self
                 .board
                 .sh(&format!("git branch --contains {commit} --list {branch}"))

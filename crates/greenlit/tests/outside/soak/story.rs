@@ -212,17 +212,15 @@ impl Story {
             };
         } else if self.kind == Kind::Project {
             let project = self.board.standing();
-            if let Some(failed) = project["rounds"][0]["items"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .find(|item| item["status"] == "failed")
-            {
+            let items = project["rounds"][0]["items"].as_array().unwrap();
+            if let Some(failed) = items.iter().find(|item| item["status"] == "failed") {
                 return words(&["project", "retry", "p", text(&failed["id"])]);
-            } else if !matches!(
-                project["taskStatus"].as_str(),
-                Some("awaiting_owner" | "completed" | "blocked")
-            ) {
+            } else if items.iter().any(|item| item["status"] != "merged")
+                || !matches!(
+                    project["taskStatus"].as_str(),
+                    Some("awaiting_owner" | "completed" | "blocked")
+                )
+            {
                 return words(&["project", "run"]);
             }
             self.task = text(&project["task"]).into();
