@@ -116,11 +116,9 @@ async fn wording(profile: &Profile, run: &Run) -> Result<Wording> {
 pub async fn commit_message(profile: &Profile, run: &Run) -> Result<String> {
     let repo = repositories::of_run(profile, &run.state.request).await?;
     let drafted = greenlit_core::message::of_run(&run.state);
+    let wording = Team::of(&profile.home, &repo)?.wording(&run.state);
     Ok(greenlit_core::message::bare(
-        &wording(profile, run)
-            .await?
-            .of(&repo, &run.state, &drafted)
-            .await,
+        &wording.of(&repo, &run.state, &drafted).await,
     ))
 }
 

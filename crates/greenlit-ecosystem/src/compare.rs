@@ -137,3 +137,78 @@ pub fn lost(then: &Census, now: &Census, counts: &dyn Fn(&Case) -> bool) -> Vec<
     );
     lines.into_iter().collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::census::RunnerName;
+
+    /// Each word is a sign for its status, and an id. An id's first letter is its family and its file.
+    fn census(words: &str) -> Census {
+        let case = |word: &str| Case {
+            runner: RunnerName::OTHER,
+            id: word[1..].into(),
+            family: word[1..2].into(),
+            name: String::new(),
+            place: Some(word[1..2].into()),
+            status: match &word[..1] {
+                "+" => Status::Passed,
+                "-" => Status::Failed,
+                "~" => Status::Skipped,
+                _ => Status::Broken,
+            },
+            origin: None,
+        };
+        Census {
+            cases: words.split_whitespace().map(case).collect(),
+            ..Census::default()
+        }
+    }
+
+    #[test]
+    fn a_failure_is_tolerated_as_often_as_it_was_there() {
+        let now = census("-a -a -b +c !d");
+        let ids = failures(&now, &census("-a +b !d").cases)
+            .into_iter()
+            .map(|case| &*case.id);
+        assert_eq!(ids.collect::<Vec<_>>(), ["a", "b"]);
+    }
+
+    #[test]
+    fn an_id_is_gone_if_fewer_of_it_run() {
+        let then = census("+a +a +b +c ~d !e -f");
+        assert_eq!(
+            Vec::from_iter(gone(&then, &census("+a ~b +c +c +f +g"))),
+            ["a", "b", "e"]
+        );
+    }
+
+    #[test]
+    fn a_test_dwindles_if_it_still_runs_with_fewer_parameters() {
+        let then = census("+a1 +a2 -a3 +b1 +b2 +c1 +d1 +d2 ~d3 +e1 +e2");
+        assert_eq!(
+            Vec::from_iter(dwindled(&then, &census("+a1 +b1 +b3 +d1 +d4 +e1 ~e2"))),
+            ["a2"]
+        );
+    }
+
+    #[test]
+    fn parameters_may_change_and_not_become_fewer_or_skipped() {
+        for (then, now, lines) in [
+            ("+a1 -a2 ~b", "+a3 +a4", &[][..]),
+            ("+a1 +a2", "+a1", &["MISSING a2"]),
+            ("+a1 +a2", "+a1 ~a2 +a3", &["SKIPPED a2"]),
+            ("+a +a +b", "+a +b", &["MISSING one of a"]),
+            ("-a -a", "+a", &[]),
+            ("+a1 +a2", "-a1 -a1", &["MISSING a2"]),
+            ("!a !b", "+a1", &["MISSING every test of b"]),
+        ] {
+            assert_eq!(
+                lost(&census(then), &census(now), &|_| true),
+                lines,
+                "{then} to {now}"
+            );
+        }
+        assert!(lost(&census("+a !b"), &census(""), &|_| false).is_empty());
+    }
+}

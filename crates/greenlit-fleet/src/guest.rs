@@ -22,7 +22,6 @@ use greenlit_runner::recorder::{Recorder, Sink};
 use greenlit_runner::{judging, run_loop};
 use greenlit_runs::orders::{Ending, NOTES, PaidQuery};
 use greenlit_runs::{disk, host, workers};
-use greenlit_sandbox::Sandbox;
 use greenlit_store::{Home, Profile, config};
 use greenlit_trust::claim::Claim;
 use greenlit_trust::{Green, admission, machines, receipt};
@@ -224,7 +223,7 @@ impl Guest {
             .is_none()
             .then(|| workers::lineup(profile, &request.job))
             .transpose()?;
-        let sandbox = Sandbox::choose(backend, &profile.variables).await?;
+        let sandbox = profile.sandbox(backend).await?;
         let host = host::open(
             profile,
             &request,

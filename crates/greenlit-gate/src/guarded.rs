@@ -207,8 +207,7 @@ impl Guarded<'_> {
         tests.extend(all.cases.iter().filter(|case| case.is_failure()));
         let passing = passed(own);
         tests.retain(|case| case.status != Status::Skipped && passing.contains(&*case.id));
-        Ok(Selection::exactly(&tests)
-            .filter(|_| !all.cases.is_empty() && tests.len() < all.cases.len()))
+        Ok(Selection::exactly(&tests).filter(|some| some.ids.len() < all.cases.len()))
     }
 
     async fn pass_alone(

@@ -30,6 +30,8 @@ mod subject;
 mod suppressions;
 mod survey;
 mod test_sources;
+#[cfg(test)]
+mod tests;
 mod weakened;
 
 use std::collections::BTreeSet;

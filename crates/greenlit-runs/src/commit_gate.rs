@@ -13,7 +13,6 @@ use greenlit_error::{Error, Result};
 use greenlit_fs::At;
 use greenlit_gate::Hidden;
 use greenlit_git::Repo;
-use greenlit_sandbox::Sandbox;
 use greenlit_store::{Owner, Profile, config, records};
 use greenlit_trust::job_file::hidden_beside;
 use greenlit_trust::{JobFile, admission, grants};
@@ -216,7 +215,7 @@ pub async fn judge(
     admission::runnable(&file.job)?;
     admission::for_trees_alone(&file.job)?;
 
-    let sandbox = Sandbox::choose(controls.backend, &profile.variables).await?;
+    let sandbox = profile.sandbox(controls.backend).await?;
     let commits = (commit.clone(), baseline.clone());
     let backend = sandbox.enforcement().backend;
     let request = Request {

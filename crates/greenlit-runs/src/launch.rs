@@ -15,7 +15,6 @@ use greenlit_error::{Error, Result};
 use greenlit_fs::At;
 use greenlit_gate::Hidden;
 use greenlit_git::{Listing, Repo, Seed};
-use greenlit_sandbox::Sandbox;
 use greenlit_store::{Profile, Run, records, repositories};
 use greenlit_trust::admission::runnable;
 use greenlit_trust::grants::Approval;
@@ -187,7 +186,7 @@ pub(crate) async fn seeded<'a>(
             (worker, _) => Venue::Here {
                 worker: worker
                     .map_or_else(|| workers::lineup(profile, new.job).map(|own| own as _), Ok)?,
-                sandbox: Sandbox::choose(controls.backend, &profile.variables).await?,
+                sandbox: profile.sandbox(controls.backend).await?,
                 why: None,
             },
         })

@@ -10,7 +10,6 @@ use greenlit_runner::judging;
 use greenlit_runner::live_run::LiveRun;
 use greenlit_runner::recorder::Recorder;
 use greenlit_runner::stop::Stop;
-use greenlit_sandbox::Sandbox;
 use greenlit_store::{Profile, config, records};
 use greenlit_trust::job_file;
 
@@ -28,7 +27,7 @@ pub async fn rehearse(
     let hidden = Hidden::default();
     let mut job = job.clone();
     job.judge = None;
-    let sandbox = Sandbox::choose(controls.backend, &profile.variables).await?;
+    let sandbox = profile.sandbox(controls.backend).await?;
     let seed = repo
         .seed(&job_file::apart(repo, &job, &hidden))
         .await?

@@ -15,7 +15,6 @@ use greenlit_gate::rubric::Judge;
 use greenlit_git::Repo;
 use greenlit_runner::judge::{JudgeModel, reply_of};
 use greenlit_runner::stop::Stop;
-use greenlit_sandbox::Sandbox;
 use greenlit_store::{Owner, config, routines};
 use greenlit_trust::grants::Grant;
 use greenlit_trust::statement::Statement;
@@ -75,15 +74,15 @@ pub async fn calibrate(
         return Ok(None);
     };
     // Through an API, no program is started.
-    let sandbox = Sandbox::choose(
-        judge
-            .provider
-            .is_api()
-            .then_some(Backend::None)
-            .or(controls.backend),
-        &profile.variables,
-    )
-    .await?;
+    let sandbox = profile
+        .sandbox(
+            judge
+                .provider
+                .is_api()
+                .then_some(Backend::None)
+                .or(controls.backend),
+        )
+        .await?;
     let model = host::judge_model(
         profile,
         job,

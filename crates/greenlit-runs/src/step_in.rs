@@ -11,7 +11,6 @@ use greenlit_error::{Error, Result};
 use greenlit_runner::live_run::LiveRun;
 use greenlit_runner::recorder::Recorder;
 use greenlit_runner::visit::{self, Visit, Visitor};
-use greenlit_sandbox::Sandbox;
 use greenlit_store::{LockedRun, Owner, Profile, Run, config, records, repositories};
 use greenlit_trust::job_file::hidden_of;
 
@@ -52,7 +51,7 @@ pub async fn shell(
     let backend = controls.backend.or(request
         .own_backend()
         .filter(|backend| *backend != Backend::None));
-    let sandbox = Sandbox::choose(backend, &profile.variables).await?;
+    let sandbox = profile.sandbox(backend).await?;
     let hidden = hidden_of(&request)?;
     let host = &host::open(
         profile,

@@ -79,7 +79,7 @@ async fn choose<W>(
     };
     Ok(Venue::Here {
         worker: hire()?,
-        sandbox: Sandbox::choose(backend, &profile.variables).await?,
+        sandbox: profile.sandbox(backend).await?,
         why,
     })
 }

@@ -9,7 +9,6 @@ use greenlit_error::{Error, Result};
 use greenlit_fs::{At, files};
 use greenlit_git::Repo;
 use greenlit_runner::host::Host;
-use greenlit_sandbox::Sandbox;
 use greenlit_store::{Owner, Profile, config, lookup, records, repositories};
 use greenlit_trust::claim::Claim;
 use greenlit_trust::envelope::open;
@@ -111,7 +110,7 @@ pub async fn verify_receipt(
     }
     // The receipt's quotes are checked again, and no model is called.
     job.judge = None;
-    let sandbox = Sandbox::choose(controls.backend, &profile.variables).await?;
+    let sandbox = profile.sandbox(controls.backend).await?;
     let local = records::show(&profile.home, &claim.run)
         .ok()
         .and_then(|run| run.state.request.job_file);

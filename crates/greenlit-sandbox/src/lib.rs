@@ -19,7 +19,7 @@ mod seatbelt;
 mod toolchains;
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use greenlit_core::record::{Backend, Enforcement};
 
@@ -63,16 +63,21 @@ pub struct Sandbox {
 
 impl Sandbox {
     /// The back end that was asked for, or else the strongest that works. `none` is only ever asked
-    /// for.
-    pub async fn choose(wanted: Option<Backend>, variables: &Variables) -> Result<Self, Error> {
+    /// for. What its probe finds is kept in `record`, which no sandbox may be able to write.
+    pub async fn choose(
+        wanted: Option<Backend>,
+        variables: &Variables,
+        record: &Path,
+    ) -> Result<Self, Error> {
+        let open = |backend| Self::probed(backend, variables, Some(record));
         if let Some(backend) = wanted.or(cfg!(target_os = "macos").then_some(Backend::Seatbelt)) {
-            return Self::open(backend, variables).await;
+            return open(backend).await;
         }
-        let first = match Self::open(Backend::Bubblewrap, variables).await {
+        let first = match open(Backend::Bubblewrap).await {
             Ok(sandbox) => return Ok(sandbox),
             Err(error) => error,
         };
-        match Self::open(Backend::Landlock, variables).await {
+        match open(Backend::Landlock).await {
             Ok(sandbox) => Ok(Self {
                 passed_over: variables.which("bwrap").map(|_| first.to_string()),
                 ..sandbox
@@ -81,7 +86,16 @@ impl Sandbox {
         }
     }
 
+    /// This back end, as this process finds it.
     pub async fn open(backend: Backend, variables: &Variables) -> Result<Self, Error> {
+        Self::probed(backend, variables, None).await
+    }
+
+    async fn probed(
+        backend: Backend,
+        variables: &Variables,
+        record: Option<&Path>,
+    ) -> Result<Self, Error> {
         let unavailable = |why: &str| Error::Unavailable {
             backend,
             why: why.into(),
@@ -118,7 +132,7 @@ impl Sandbox {
                 enforcement,
                 passed_over: None,
             };
-            match probe::recall_or_run(&sandbox).await {
+            match probe::recall_or_run(&sandbox, record).await {
                 Ok(enforcement) => {
                     return Ok(Self {
                         enforcement,

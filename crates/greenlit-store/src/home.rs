@@ -195,6 +195,11 @@ impl Home {
         self.0.join("results")
     }
 
+    /// What the sandbox's probe last found.
+    pub fn probe(&self) -> PathBuf {
+        self.0.join("probe.json")
+    }
+
     pub fn symbols(&self) -> PathBuf {
         self.0.join("symbols")
     }

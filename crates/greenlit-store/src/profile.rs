@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
+use greenlit_core::record::Backend;
 use greenlit_error::{Error, Result};
-use greenlit_sandbox::Variables;
+use greenlit_sandbox::{Sandbox, Variables};
 use tokio_util::sync::CancellationToken;
 
 use crate::home::Home;
@@ -66,6 +67,11 @@ impl Profile {
             variables,
             leaving: None,
         })
+    }
+
+    /// The back end that was asked for, or else the strongest that works.
+    pub async fn sandbox(&self, wanted: Option<Backend>) -> Result<Sandbox> {
+        Ok(Sandbox::choose(wanted, &self.variables, &self.home.probe()).await?)
     }
 
     /// Signing and the door belong to a person. The state folder is hidden in a sandbox; this only

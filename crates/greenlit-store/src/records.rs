@@ -19,6 +19,8 @@ use crate::register;
 use crate::run::{Run, Summary};
 use crate::tasks::statuses_up_from;
 
+const LONGEST_PAGE: usize = 500;
+
 /// With what its task says of it, if it is a green that went to one.
 pub fn with_delivery(home: &Home, run: Run) -> Run {
     let (Some(Outcome::Green), Some((Decision::Deliver { task }, _))) =
@@ -96,17 +98,20 @@ pub fn list_after(
         },
         "(started, id) < (coalesce((SELECT started FROM runs WHERE id = ?2), 1 << 62), coalesce(?2, ''))"
     );
+    // `keep` may like few of them, so each page is longer than the last.
+    let mut page = most.clamp(1, LONGEST_PAGE);
     while found.len() < most {
         let rows = index.rows(
             &filter,
             &[
                 &root.map(key),
                 &after.as_ref().map(RunId::as_str),
-                &(most.clamp(1, 500) as u32),
+                &(page as u32),
             ],
         )?;
         let Some(last) = rows.last() else { break };
         after = Some(last.id.clone());
+        page = LONGEST_PAGE.min(page * 4);
         found.extend(
             rows.into_iter()
                 .filter_map(|row| index.summary(home, row).ok()?)

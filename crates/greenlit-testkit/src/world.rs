@@ -187,15 +187,15 @@ impl World {
         command
     }
 
+    #[track_caller]
+    pub fn try_sh(&self, line: &str) -> Done {
+        Running::start(self.command("/bin/sh").args(["-ec", line])).wait()
+    }
+
     /// A shell line that must succeed. Gives its trimmed output.
     #[track_caller]
     pub fn sh(&self, line: &str) -> String {
-        Running::start(self.command("/bin/sh").args(["-ec", line]))
-            .wait()
-            .exits(0)
-            .stdout
-            .trim()
-            .to_owned()
+        self.try_sh(line).exits(0).stdout.trim().to_owned()
     }
 
     pub fn write(&self, path: impl AsRef<Path>, text: &str) {

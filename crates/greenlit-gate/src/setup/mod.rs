@@ -19,7 +19,7 @@ use crate::review::Review;
 use crate::{Baseline, Evidence, Result, Subject, TIMES_THE_SEED, Tree};
 
 const SHORTEST_TIMEOUT: Duration = Duration::from_mins(10);
-const NEEDS_MORE: &str = "it reads files that the work changed, and does not pass without secrets or more network than the \
+pub(crate) const NEEDS_MORE: &str = "it reads files that the work changed, and does not pass without secrets or more network than the \
     registries; only a person can let it run with those";
 
 /// What `setup` is given.

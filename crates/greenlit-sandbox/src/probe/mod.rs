@@ -2,13 +2,14 @@
 //! made for the purpose.
 
 mod attempts;
+mod record;
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, Write};
 use std::net::{TcpListener, UdpSocket};
 use std::os::unix::net::UnixListener;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use greenlit_core::record::{Backend, Enforcement, Guard};
@@ -18,6 +19,7 @@ use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use self::attempts::{ANY_PORT, Finding, Targets};
+use self::record::Record;
 use crate::{End, Error, Flow, Launch, Mechanism, Network, Policy, Sandbox, Stream, inside};
 
 const ESSENTIAL: [Guard; 3] = [Guard::Read, Guard::Write, Guard::Environment];
@@ -40,7 +42,10 @@ enum Trial {
 }
 
 /// A project asks at each step of each item, and a machine seldom changes.
-pub async fn recall_or_run(sandbox: &Sandbox) -> Result<Enforcement, Error> {
+pub async fn recall_or_run(
+    sandbox: &Sandbox,
+    kept_in: Option<&Path>,
+) -> Result<Enforcement, Error> {
     static RECENT: Mutex<Vec<(Mechanism, Instant, Enforcement)>> = Mutex::const_new(Vec::new());
     let mut recent = RECENT.lock().await;
     recent.retain(|(_, at, _)| at.elapsed() < HOLDS_FOR);
@@ -50,9 +55,17 @@ pub async fn recall_or_run(sandbox: &Sandbox) -> Result<Enforcement, Error> {
     {
         return Ok(enforcement.clone());
     }
-    run(sandbox)
-        .await
-        .inspect(|found| recent.push((sandbox.mechanism.clone(), Instant::now(), found.clone())))
+    let record = kept_in.and_then(|file| Record::of(sandbox, file));
+    if let Some(found) = record
+        .as_ref()
+        .and_then(|record| record.recall(&sandbox.enforcement))
+    {
+        return Ok(found);
+    }
+    let found = run(sandbox).await?;
+    record.inspect(|record| record.keep(&found));
+    recent.push((sandbox.mechanism.clone(), Instant::now(), found.clone()));
+    Ok(found)
 }
 
 async fn run(sandbox: &Sandbox) -> Result<Enforcement, Error> {

@@ -8,7 +8,6 @@ use greenlit_core::text::quoted;
 use greenlit_error::{Error, Result};
 use greenlit_fleet::{Certificate, Offer, Owner, Settings, Tell, Temporal};
 use greenlit_runs::{Controls, fleet_status};
-use greenlit_sandbox::Sandbox;
 use greenlit_trust::machines;
 use greenlit_trust::machines::Membership;
 use serde_json::json;
@@ -131,7 +130,7 @@ pub async fn fleet(context: &Context, command: FleetCommand) -> Result<u8> {
             temporal: args,
         } => {
             // A machine that cannot confine a run must not take one.
-            Sandbox::choose(context.backend, &profile.variables).await?;
+            profile.sandbox(context.backend).await?;
             let labels = label.into_iter().collect();
             let offer = Offer {
                 temporal: temporal(args),

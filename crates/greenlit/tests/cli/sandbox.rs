@@ -188,3 +188,34 @@ fn doctor_says_what_is_enforced_and_how_to_get_the_rest() {
     world.sign_job(job(FIX, json!({})));
     assert_eq!(world.run().ends("green")["sandbox"], found["sandboxes"][0]);
 }
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux says which boot it is")]
+fn a_probe_counts_again_for_an_hour_unless_the_sandbox_has_changed() {
+    let world = signed(FIX, json!({}));
+    let probes = |backend: &str| {
+        let done = world.greenlit(&[
+            "run",
+            world.job_path(),
+            "-v",
+            "--json",
+            "--sandbox",
+            backend,
+        ]);
+        let has_probed = done.stderr.contains("Exceeded(Memory");
+        (has_probed, done.ends("green")["sandbox"].clone())
+    };
+    let (has_probed, found) = probes("bubblewrap");
+    assert!(has_probed);
+    assert_eq!(probes("bubblewrap"), (false, found.clone()));
+    for change in [
+        "touch -d '61 minutes ago' ../state/probe.json",
+        "echo '{' >../state/probe.json",
+        "real=$(readlink ../bin/bwrap); rm ../bin/bwrap; cp \"$real\" ../bin/bwrap",
+    ] {
+        world.sh(change);
+        assert_eq!(probes("bubblewrap"), (true, found.clone()), "{change}");
+    }
+    let (has_probed, none) = probes("none");
+    assert!(has_probed && none["holds"] != found["holds"]);
+}

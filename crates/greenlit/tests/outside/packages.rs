@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use greenlit_testkit::{Done, Running, World, installed, text};
+use greenlit_testkit::{Running, World, installed, text};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -13,13 +13,11 @@ fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
 }
 
-fn sh(world: &World, line: &str) -> Done {
-    Running::start(world.command("/bin/sh").args(["-ec", line])).wait()
-}
-
 fn runs_the_demo(world: &World, greenlit: &str) {
     world.sh("! command -v cargo && ! command -v rustc");
-    let demo = sh(world, &format!("{greenlit} demo --json")).ends("green");
+    let demo = world
+        .try_sh(&format!("{greenlit} demo --json"))
+        .ends("green");
     // The user's own shell can run the command that it ends with.
     world.sh(&format!("{} --help", text(&demo["next"])));
 }
@@ -33,14 +31,15 @@ fn leaves_no_mark_of_its_cache(world: &World, launcher: &str) {
     }));
     let path_under = |greenlit: &str| {
         let line = format!("{greenlit} run '{}' --json", world.job_path());
-        let run = sh(world, &line).ends("green");
+        let run = world.try_sh(&line).ends("green");
         world.sh(&format!("git show {}:seen", text(&run["commit"])))
     };
     assert_eq!(path_under(launcher), path_under(&format!("'{BINARY}'")));
 
     let before = world.sh("ls -A ~");
     for command in ["hook install claude", "service install"] {
-        sh(world, &format!("{launcher} {command}"))
+        world
+            .try_sh(&format!("{launcher} {command}"))
             .exits(2)
             .says("may be cleaned");
     }

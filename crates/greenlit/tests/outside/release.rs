@@ -40,10 +40,7 @@ fn the_install_script_and_the_action_put_a_checked_binary_and_its_manual_in_plac
         TARGETS[0]
     ));
     let release = "\"$ROOT/scripts/release-files\" dist 0.1.0 https://forge.test/greenlit";
-    let sh = |world: &World, line: &str| {
-        Running::start(world.command("/bin/sh").args(["-c", line])).wait()
-    };
-    sh(&world, release).exits(1).says("have no archive");
+    world.try_sh(release).exits(1).says("have no archive");
     for target in &TARGETS[1..] {
         world.sh(&format!(
             "cd dist; ln greenlit-{}.tar.gz greenlit-{target}.tar.gz",
@@ -68,7 +65,8 @@ fn the_install_script_and_the_action_put_a_checked_binary_and_its_manual_in_plac
 
     let files = url::Url::from_file_path(world.repo.join("dist")).unwrap();
     world.set("GREENLIT_FILES", files.as_str());
-    sh(&world, "sh dist/install.sh")
+    world
+        .try_sh("sh dist/install.sh")
         .exits(0)
         .says("Add ")
         .says("greenlit doctor");
@@ -83,7 +81,7 @@ fn the_install_script_and_the_action_put_a_checked_binary_and_its_manual_in_plac
             .contains("worktree")
     );
     the_action_installs_only_what_was_pinned(&world, &notes);
-    sh(&world, "rm ~/.local/bin/greenlit; echo >>dist/greenlit-x86_64-apple-darwin.tar.gz; sh dist/install.sh")
+    world.try_sh("rm ~/.local/bin/greenlit; echo >>dist/greenlit-x86_64-apple-darwin.tar.gz; sh dist/install.sh")
         .exits(1)
         .says("checksum");
     world.sh("test ! -e ~/.local/bin/greenlit");

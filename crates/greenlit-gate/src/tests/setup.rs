@@ -1,0 +1,112 @@
+use serde_json::json;
+
+use super::projects::bare;
+use super::scene::Scene;
+use crate::setup::NEEDS_MORE;
+
+const GREEN: &str = "green: exit 0; exit code only";
+
+/// Its `setup` runs `recipe`, and its stage passes if what that made says `new`.
+fn making(before: &str) -> Scene {
+    let setup = format!("echo $RIGHTS >>$SIDE/trail; {before}; cat recipe >made; . ./made");
+    let draft = bare("grep -q new made")
+        .file("recipe", "")
+        .file("other/notes", "");
+    let scene = draft.key("setup", json!(setup)).start();
+    scene.trail();
+    scene
+}
+
+#[test]
+fn setup_runs_again_confined_for_a_change_that_it_reads() {
+    let mut scene = making("true");
+    let told = scene
+        .judge(&[("other/notes", "new")])
+        .is("red: exit 1, expected 0")
+        .went("suite");
+    assert!(!told.judgement.set_up_again);
+    assert!(
+        scene
+            .judge(&[("recipe", "# new")])
+            .is(GREEN)
+            .judgement
+            .set_up_again
+    );
+    assert_eq!(scene.trail(), "confined");
+    scene
+        .judge(&[("recipe", "# new"), ("other/notes", "x")])
+        .is(GREEN)
+        .went("suite");
+    scene
+        .judge(&[("recipe", "# old")])
+        .is("red: exit 1, expected 0");
+    scene
+        .judge(&[("recipe", "false")])
+        .is("red: it fails on the changed files")
+        .shows(&["It failed."]);
+    assert_eq!(
+        scene.check(&[("recipe", "false")], &[0]).unwrap().name,
+        "setup"
+    );
+}
+
+#[test]
+fn setup_may_not_rewrite_tracked_files_or_write_settings() {
+    let mut scene = making("true");
+    let rewrote = "red by frozen tree: it rewrote tracked files, or wrote configuration; what it generates must be committed";
+    scene
+        .judge(&[("recipe", "echo new >other/notes")])
+        .is(rewrote)
+        .shows(&["REWROTE other/notes"]);
+    scene
+        .judge(&[("recipe", "echo new >.gitattributes")])
+        .is(rewrote)
+        .shows(&["CREATED .gitattributes"]);
+    scene
+        .judge(&[("recipe", "echo new >own"), ("own", "")])
+        .is(GREEN);
+}
+
+#[test]
+fn setup_has_all_its_rights_only_on_files_that_a_person_has_seen() {
+    let mut scene = making("test $RIGHTS = full");
+    let work = [("recipe", "# new")];
+    let needs_more = format!("review: {NEEDS_MORE}");
+    let told = scene.judge(&work).is(&needs_more).asks_about(&["recipe"]);
+    assert_eq!(told.judgement.protected.first, ["recipe"]);
+    assert_eq!(scene.trail(), "confined confined");
+    scene.approve(&told);
+    scene.judge(&work).is(GREEN);
+    assert_eq!(scene.trail(), "confined full");
+    scene.measure_again(false);
+    scene.judge(&[work[0], ("other/notes", "x")]).is(GREEN);
+    assert_eq!(scene.trail(), "confined confined full");
+    scene.judge(&[("recipe", "# newer")]).is(&needs_more);
+
+    scene.approved[0].by = greenlit_core::approval::DEFERRED.into();
+    scene.measure_again(false);
+    scene
+        .judge(&[work[0], ("other/notes", "x")])
+        .is(&needs_more);
+}
+
+#[test]
+fn a_layer_that_the_seeds_close_spoiled_is_made_again_of_the_baseline() {
+    let draft = bare("grep -q clean made && echo spoiled >made").file("other/notes", "");
+    let mut scene = draft
+        .key(
+            "setup",
+            json!("echo $RIGHTS >>$SIDE/trail; echo clean >made"),
+        )
+        .start();
+    scene.trail();
+    assert!(
+        !scene
+            .judge(&[("other/notes", "x")])
+            .is(GREEN)
+            .judgement
+            .set_up_again
+    );
+    scene.judge(&[]).is(GREEN);
+    assert_eq!(scene.trail(), "full");
+}
