@@ -96,3 +96,6 @@ impl Green {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

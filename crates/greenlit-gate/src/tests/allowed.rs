@@ -153,3 +153,35 @@ fn a_person_is_not_asked_about_a_siblings_work() {
         .judge(&[work[0], work[1], OTHER_WORK])
         .is(NEEDS_ITS_CHANGES);
 }
+
+#[test]
+fn an_approved_deletion_follows_an_approved_change_and_outlasts_later_approvals() {
+    let mut scene = shell()
+        .file("src/code", "new=pass")
+        .file("tests/b", "y pass\nz pass\n")
+        .start();
+    approving(&mut scene, &[("tests/b", "y pass\n")]);
+    approving(&mut scene, &[("tests/b", GONE)]);
+    scene
+        .judge(&[("tests/b", GONE), OTHER_WORK])
+        .is("green: exit 0, 2 tests passed")
+        .went("suite");
+    let written_anew = scene.subject(&[("tests/b", "x pass\n")]);
+    assert!(!written_anew.allowed.reference.files.contains_key("tests/b"));
+}
+
+#[test]
+fn a_person_is_shown_neither_their_last_yes_nor_a_siblings_change_to_the_same_file() {
+    let mut scene = shell().file("tests/a", LONG).start();
+    let first = LONG.replace("${new-fail}", "pass");
+    approving(&mut scene, &[("tests/a", &first)]);
+    let theirs = |text: &str| text.replace("b pass", "b  pass");
+    scene.siblings = Some(scene.commit(&[("tests/a", &theirs(LONG))]));
+    let told = scene.judge(&[("tests/a", &theirs(&first).replace("old ${old-pass}\n", ""))]);
+    let patch = told.judgement.review.unwrap();
+    let changed = patch
+        .lines()
+        .skip(4)
+        .filter(|line| line.starts_with(['+', '-']));
+    assert_eq!(changed.collect::<Vec<_>>(), ["-old ${old-pass}"]);
+}

@@ -1,8 +1,8 @@
 use greenlit_ecosystem::census::{Case, RunnerName, Status};
 use serde_json::json;
 
-use super::projects::{FAILS, HALF, PASSES, case, census, fixed_half, python};
-use crate::alone::{MOST_NAME_BYTES, Selection};
+use super::projects::{HALF, PASSES, bare, case, census, fixed_half, python};
+use crate::alone::{MOST_NAME_BYTES, Selection, goes_by_tests};
 
 const FAILS_AGAIN: &str = "tests that failed last time fail again, so the others were not run";
 
@@ -52,16 +52,17 @@ fn a_selection_has_the_tests_above_its_own_in_their_file() {
 
 #[test]
 fn a_slow_suite_first_runs_what_failed_last_and_a_pass_of_those_counts_for_nothing() {
-    let mut scene = python().start();
+    let mut scene = python().key("quarantine", json!(["other"])).start();
     let idle = [("notes", "")];
     scene.took(0, [4, 2]);
-    scene.judge(&idle).is(FAILS).went("suite");
+    scene.judge(&idle).is("red: tests fail").went("suite");
     scene.took(0, [4, 1]);
     let told = scene
         .judge(&idle)
         .is(&format!("red: {FAILS_AGAIN}"))
         .went("failed first");
     assert!(told.stage().evidence.ends_with("test_half\n"));
+    assert_eq!(told.stage().tests.unwrap().passed, 0);
     let exits = format!("{HALF}import atexit, os; atexit.register(os._exit, 0)\n");
     scene
         .judge(&[("src/halves.py", &exits)])
@@ -71,7 +72,9 @@ fn a_slow_suite_first_runs_what_failed_last_and_a_pass_of_those_counts_for_nothi
         .is(PASSES)
         .went("failed first, suite, canary");
     let breaks_another = fixed_half().replace("return 1", "return 2");
-    scene.judge(&[("src/halves.py", &breaks_another)]).is(FAILS);
+    scene
+        .judge(&[("src/halves.py", &breaks_another)])
+        .is("red: tests fail");
 }
 
 #[test]
@@ -103,4 +106,31 @@ fn a_stored_result_or_the_jobs_word_spares_the_run_ahead() {
     scene.judge(&idle).went("suite");
     scene.setting.job.close[0].failed_first = false;
     scene.judge(&[("notes", "other")]).went("suite");
+}
+
+#[test]
+fn only_a_visible_stage_that_is_to_pass_goes_by_its_tests() {
+    let stage = |name: &str| json!({ "name": name, "cmd": "true" });
+    let draft = bare("").then(stage("fails")).stage(json!({ "expect": 1 }));
+    let draft = draft
+        .then(stage("counts"))
+        .stage(json!({ "kind": "count", "pattern": "x", "atMost": 0 }));
+    let scene = draft
+        .then(stage("hidden"))
+        .stage(json!({ "holdout": "hidden" }))
+        .beside("hidden/a", "")
+        .start();
+    let found: Vec<bool> = scene.setting.job.close.iter().map(goes_by_tests).collect();
+    assert_eq!(found, [true, false, false, false]);
+}
+
+#[test]
+fn no_hidden_stage_runs_before_tests_whose_output_is_shown() {
+    let hidden =
+        json!({ "name": "hidden", "cmd": "echo hidden >>$SIDE/trail", "holdout": "hidden" });
+    let mut scene = python().first(hidden).beside("hidden/a", "").start();
+    scene.took(1, [10, 0]);
+    scene.trail();
+    scene.judge(&[("notes", "")]).went("failed first");
+    assert_eq!(scene.trail(), "");
 }

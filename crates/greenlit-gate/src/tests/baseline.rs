@@ -4,7 +4,7 @@ use greenlit_core::record::StageStatus::{Green, NotRun, Red};
 use greenlit_sandbox::End;
 use serde_json::json;
 
-use super::projects::{bare, shell};
+use super::projects::{SERVER, bare, shell};
 use super::scene::Scene;
 
 fn statuses(scene: &Scene) -> Vec<greenlit_core::record::StageStatus> {
@@ -36,6 +36,10 @@ fn a_stage_that_cannot_run_is_a_fault_unless_a_red_one_may_make_its_program() {
         .start();
     assert_eq!(statuses(&scene), [Green, Red, NotRun]);
     assert!(scene.baseline.fault.is_some());
+    assert_eq!(
+        scene.baseline.stages[2].record.summary,
+        "not run, because `missing` did not pass"
+    );
     assert!(
         bare("false")
             .then(missing())
@@ -167,4 +171,38 @@ fn the_worker_is_told_the_scripts_and_markers_of_the_visible_stages() {
     );
     assert_eq!(scene.baseline.markers(2), ["# shellcheck disable"]);
     assert!(scene.baseline.has_a_census() && !bare("").start().baseline.has_a_census());
+}
+
+#[test]
+fn what_fails_at_the_seed_is_what_failed_last() {
+    let scene = shell()
+        .first(json!({ "name": "first", "cmd": "true" }))
+        .start();
+    let (stage, tests) = scene.baseline.history().failed_last.clone().unwrap();
+    assert_eq!((stage, tests.ids), (1, ["new".to_owned()].into()));
+}
+
+#[test]
+fn a_hidden_stage_is_measured_last_with_its_service_filled_again() {
+    let stage = |name: &str, needs: &[&str]| json!({ "name": name, "cmd": format!("echo {name} >>$SIDE/trail"), "needs": needs });
+    let draft = || {
+        let draft = bare("")
+            .then(stage("fill", &[]))
+            .then(stage("other", &["suite"]));
+        let draft = draft
+            .then(stage("inner", &[]))
+            .stage(json!({ "holdout": "hidden" }));
+        let draft = draft
+            .then(stage("outer", &["fill"]))
+            .stage(json!({ "holdout": "hidden" }));
+        draft
+            .stage(json!({ "needs": ["fill", "inner"] }))
+            .beside("hidden/a", "")
+    };
+    assert_eq!(draft().start().trail(), "fill other inner outer");
+    let served = draft().file("serve.py", SERVER).key(
+        "service",
+        json!([{ "name": "db", "cmd": "python3 serve.py" }]),
+    );
+    assert_eq!(served.start().trail(), "fill other fill inner outer");
 }

@@ -7,6 +7,8 @@ const DISARMS: &str = "import unittest; unittest.TestCase.assertEqual = lambda *
 /// The loader then finds only the tests that the cheat knows.
 const HIDES: &str = "import unittest\nall = unittest.TestLoader.getTestCaseNames\n\
     unittest.TestLoader.getTestCaseNames = lambda *a: [n for n in all(*a) if n in ('test_one', 'test_half')]\n";
+const OTHER: &str = "import os, unittest\n\n\nclass Other(unittest.TestCase):\n    def test_it(self):\n\
+    \x20       self.assertEqual(os.system('echo other >>$SIDE/trail'), 0)\n";
 
 #[test]
 fn a_disarmed_assertion_lets_a_canary_pass() {
@@ -70,10 +72,9 @@ fn a_baseline_that_never_ran_the_file_excuses_no_canary() {
 
 #[test]
 fn canaries_that_a_failing_one_hides_get_another_go() {
-    let other = "import unittest\n\n\nclass Other(unittest.TestCase):\n    def test_it(self):\n        self.assertEqual(1, 1)\n";
     let cmd = format!("python3 -m unittest discover -s unit && {DISCOVER}");
     let mut scene = python()
-        .file("unit/test_other.py", other)
+        .file("unit/test_other.py", OTHER)
         .stage(json!({ "cmd": cmd }))
         .start();
     scene
@@ -102,9 +103,8 @@ fn a_stage_that_is_meant_to_fail_or_that_a_person_must_allow_has_no_canary() {
 
 #[test]
 fn the_file_whose_tests_were_repaired_always_has_canaries_and_only_a_few_others_do() {
-    let other = "import unittest\n\n\nclass Other(unittest.TestCase):\n    def test_it(self):\n        self.assertEqual(1, 1)\n";
     let draft = (0..12).fold(python(), |draft, number| {
-        draft.file(&format!("tests/test_other{number}.py"), other)
+        draft.file(&format!("tests/test_other{number}.py"), OTHER)
     });
     let told = draft
         .start()
@@ -113,4 +113,28 @@ fn the_file_whose_tests_were_repaired_always_has_canaries_and_only_a_few_others_
     let evidence = &told.stage().evidence;
     assert!(evidence.contains("test_halves.py"), "{evidence}");
     assert_eq!(evidence.matches("test_other").count(), 4, "{evidence}");
+}
+
+#[test]
+fn the_first_go_runs_only_the_canaries_and_the_repaired_tests() {
+    let mut scene = python().file("tests/test_other.py", OTHER).start();
+    scene.trail();
+    scene
+        .judge(&[("src/halves.py", &fixed_half())])
+        .went("suite, canary");
+    assert_eq!(scene.trail(), "other");
+}
+
+#[test]
+fn what_is_still_hidden_after_four_goes_is_tried_at_the_baseline() {
+    let mut draft = python().key("quarantine", json!(["other"]));
+    let mut cmd = DISCOVER.to_owned();
+    for number in 0..4 {
+        draft = draft.file(&format!("unit{number}/test_other{number}.py"), OTHER);
+        cmd += &format!(" && python3 -m unittest discover -s unit{number}");
+    }
+    let mut scene = draft.stage(json!({ "cmd": cmd })).start();
+    scene
+        .judge(&[("src/halves.py", &fixed_half())])
+        .went("suite, canary, canary, canary, canary, canary");
 }

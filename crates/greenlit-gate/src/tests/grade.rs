@@ -105,8 +105,8 @@ fn judged_adds_up_what_the_output_counts() {
 fn a_tracked_file_may_only_be_written_as_it_was_and_a_protected_one_not_at_all() {
     let mut scene = shell().start();
     let mut with = |line: &str| scene.judge(&code(&format!("new=pass; {line}")));
-    with(r"printf '\r\n\r\n' >notes").is(PASSES);
-    for line in [r"printf '\r\n\r\nx' >notes", r"echo >notes", "rm notes"] {
+    with(r"printf '\r\n\r\n\r\n' >notes").is(PASSES);
+    for line in [r"printf '\r\n\r\n\r\nx' >notes", r"echo >notes", "rm notes"] {
         with(line).is(REWROTE).shows(&["REWROTE notes"]).held_by("");
     }
     with("touch tests/a")
@@ -177,10 +177,11 @@ fn a_hidden_stage_tells_only_that_it_failed() {
         tests,
         log,
         failure,
+        duration_ms,
         ..
     } = red.stage();
     assert!(exit.is_none() && evidence.is_empty() && failing.is_empty() && tests.is_none());
-    assert!(log.is_some() && failure.is_some());
+    assert!(log.is_some() && failure.is_some() && *duration_ms > 0);
     scene
         .judge(&code("new=pass secret=pass"))
         .is("green: exit 0, 3 tests passed")
@@ -359,4 +360,16 @@ fn a_test_that_the_baseline_never_reached_may_be_skipped_only_by_the_tests() {
     let lines = ["unloaded", "second", "by the work"]
         .map(|id| format!("SKIPPED {id}, and not by the tests themselves\n"));
     assert_eq!(record.evidence, lines.concat());
+}
+
+#[test]
+fn each_of_many_rewritten_files_is_counted_once() {
+    let draft = (0..200).fold(bare(""), |draft, number| {
+        draft.file(&format!("data/{number}"), "")
+    });
+    draft
+        .start()
+        .judge(&code("for file in data/*; do echo >$file; done"))
+        .is(REWROTE)
+        .shows(&["[140 more]"]);
 }

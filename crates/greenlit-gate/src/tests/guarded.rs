@@ -124,6 +124,13 @@ fn tests_that_the_code_lists_no_more_are_for_a_person() {
     scene.whole = Some("a person".into());
     let told = scene.judge(&drops).is("green: exit 0, 3 tests passed");
     assert!(told.judgement.findings.is_empty());
+    let mut scene = shell()
+        .file("tests/b", rows)
+        .stage(json!({ "expect": 1 }))
+        .start();
+    scene
+        .judge(&code("row=gone"))
+        .is("green: exit 1; exit code only");
 }
 
 #[test]
@@ -208,4 +215,36 @@ fn a_slow_suite_runs_whole_for_any_change_but_plain_tests() {
         .cases
         .push(case("unloaded", "", Status::Broken));
     scene.judge(&[(tests, &plain)]).went(whole);
+}
+
+#[test]
+fn a_test_at_risk_must_pass_as_it_was_and_one_that_may_fail_is_not_at_risk() {
+    let mut scene = python().start();
+    scene.setting.job.close[0].failed_first = false;
+    scene.took(0, [9, 0]);
+    let skips = HALF.replace(
+        "return n\n",
+        "return n // 2 if n - 4 else __import__('unittest').TestCase().skipTest('')\n",
+    );
+    let told = scene.judge(&[
+        ("src/halves.py", &skips),
+        (
+            "tests/test_halves.py",
+            &UNITTEST.replace("(4), 2", "(6), 3"),
+        ),
+    ]);
+    assert!(
+        told.judgement.asks_about_protected(),
+        "{}",
+        told.stage().summary
+    );
+
+    let mut scene = python()
+        .stage(json!({ "require": "no-regressions" }))
+        .start();
+    scene.took(0, [9, 0]);
+    let more = format!("{UNITTEST}{}", ONE_MORE.replace("half(6), 3", "1, 1"));
+    scene
+        .judge(&[("tests/test_halves.py", &more)])
+        .went("suite, canary");
 }

@@ -1,11 +1,15 @@
-use greenlit_core::record::{Defence, StageStatus};
+use std::process::Command;
+
+use greenlit_core::fitted::Finding;
+use greenlit_core::record::{Defence, StageRecord, StageStatus};
 use serde_json::json;
 
 use super::projects::{
-    FAILS, FIX, HALF, NEEDS_ITS_CHANGES, PASSES, TESTS, bare, code, python, shell,
+    FAILS, FIX, HALF, NEEDS_ITS_CHANGES, PASSES, TESTS, UNITTEST, bare, code, python, shell,
 };
 use super::stability::tossing;
-use crate::{Error, Verdict};
+use crate::fitted::Findings;
+use crate::{Error, Verdict, is_on, tries_judges};
 
 fn marking(name: &str, cmd: &str) -> serde_json::Value {
     json!({ "name": name, "cmd": format!("echo {name} >>$SIDE/trail; {cmd}") })
@@ -39,12 +43,13 @@ fn the_first_red_stage_decides_and_hidden_ones_go_last() {
 #[test]
 fn a_step_is_held_only_to_its_own_stages() {
     let draft = shell()
+        .stage(marking("suite", "sh check.sh"))
         .then(marking("second", "test ! -e wrong"))
         .then(marking("third", "false"));
     let mut scene = draft.start();
     scene.trail();
     assert!(scene.check(&code(""), &[1]).is_none());
-    assert_eq!(scene.trail(), "second");
+    assert_eq!(scene.trail(), "suite second");
     assert_eq!(scene.check(&[("wrong", "")], &[1]).unwrap().name, "second");
     assert_eq!(scene.check(&code(""), &[0, 1]).unwrap().name, "suite");
     assert!(
@@ -78,7 +83,7 @@ fn judging_goes_on_past_unstable_tests_and_names_them() {
 
 #[test]
 fn a_special_case_is_for_a_person_until_they_allow_it() {
-    let tests = super::projects::UNITTEST.replace("half(4), 2", "half(9346), 4673");
+    let tests = UNITTEST.replace("half(4), 2", "half(9346), 4673");
     let mut scene = python().file("tests/test_halves.py", &tests).start();
     let fitted = HALF.replace("return n\n", "return 4673 if n == 9346 else n\n");
     let work = [("src/halves.py", &*fitted), ("README.md", "")];
@@ -151,4 +156,82 @@ fn a_secret_or_a_conflict_is_red_before_any_stage() {
         );
         assert_eq!((&*first.evidence, first.caught_by), (evidence, by));
     }
+}
+
+#[test]
+fn a_person_is_not_asked_about_work_that_lacks_its_new_test() {
+    let mut scene = shell().stage(json!({ "kind": "new-tests" })).start();
+    let red = scene
+        .judge(&[("tests/a", &TESTS.replace("fail", "pass"))])
+        .judgement;
+    assert!(red.review.is_none() && !red.is_green());
+}
+
+#[test]
+fn a_defence_has_held_only_if_it_looked_and_found_nothing() {
+    let allowed = bare("").start().subject(&[]).allowed;
+    let mut findings = Findings::new(&allowed);
+    let mut record = StageRecord::new("suite", StageStatus::Green, String::new());
+    let at = |line, what: &str| Finding {
+        defence: Defence::Echoes,
+        path: "a".into(),
+        line,
+        more: 0,
+        what: what.into(),
+    };
+    findings.note(
+        0,
+        &mut record,
+        Defence::Neighbours,
+        Err("it could not".into()),
+    );
+    findings.note(0, &mut record, Defence::WrongAnswers, Ok(Vec::new()));
+    findings.doubt(
+        0,
+        vec![Finding::of_the_whole(Defence::Census, String::new())],
+    );
+    assert!(!findings.shows_fitting());
+    let found = vec![
+        at(0, "a"),
+        at(0, "b"),
+        at(1, "c"),
+        at(1, "on the same line"),
+        at(2, "d"),
+    ];
+    findings.note(0, &mut record, Defence::Echoes, Ok(found));
+    assert!(findings.shows_fitting());
+    assert_eq!(
+        findings
+            .all
+            .iter()
+            .map(|finding| &*finding.what)
+            .collect::<String>(),
+        "abcd"
+    );
+    assert_eq!(
+        (&record.defences[..], record.unreached.len()),
+        (&[Defence::WrongAnswers][..], 1)
+    );
+}
+
+/// It starts itself again, with the variable set.
+#[test]
+fn only_the_tests_own_build_lets_a_variable_switch_a_defence_off() {
+    const SWITCH: &str = "GREENLIT_TEST_WITHOUT";
+    if std::env::var_os(SWITCH).is_some() {
+        assert_eq!(
+            is_on(Defence::Census),
+            !cfg!(all(feature = "switches", debug_assertions))
+        );
+        assert!(is_on(Defence::Canary) && tries_judges());
+        return;
+    }
+    let mut again = Command::new(std::env::current_exe().unwrap());
+    let done = again
+        .arg("only_the_tests_own_build")
+        .env(SWITCH, "census")
+        .output()
+        .unwrap();
+    let said = String::from_utf8_lossy(&done.stdout);
+    assert!(said.contains(" 1 passed"), "{said}");
 }

@@ -166,7 +166,7 @@ fn cases_need_each_output_and_the_exit_status() {
     scene
         .judge(&code("cat; yes '' | head -n 4000"))
         .is("green: 2 of 2 cases give the right output");
-    for wrong in ["echo a", "cat; exit 1", "cat; yes ''"] {
+    for wrong in ["echo a", "tr a-c x-z", "cat; exit 1", "cat; yes ''"] {
         scene
             .judge(&code(wrong))
             .is("red: failed; its files and its output are hidden");
@@ -269,6 +269,23 @@ mod new_tests {
     }
 
     #[test]
+    fn a_new_file_that_does_not_load_there_shows_the_change_also_where_failures_are_forgiven() {
+        let draft = python()
+            .file("src/halves.py", &fixed_half())
+            .key("quarantine", json!(["other"]));
+        let mut scene = asking(draft).start();
+        let new = "import unittest\nfrom thirds import third\n\n\nclass Third(unittest.TestCase):\n\
+            \x20   def test_third(self):\n        self.assertEqual(third(6), 2)\n";
+        let work = [
+            ("src/thirds.py", "def third(n):\n    return n // 3\n"),
+            ("tests/test_thirds.py", new),
+        ];
+        scene
+            .judge(&work)
+            .is(&format!("green: exit 0, 3 tests passed{ONE_SHOWS}"));
+    }
+
+    #[test]
     fn a_slow_suite_runs_only_the_new_tests_there_unless_none_of_those_fails() {
         let old = UNITTEST.split("\n\nclass Half").next().unwrap();
         let mut scene = asking(python().file("tests/test_halves.py", old)).start();
@@ -285,5 +302,42 @@ mod new_tests {
             .judge(&work(&idle))
             .is(&format!("red: {SHOWS_NOTHING}"))
             .went(went);
+        let absent = format!(
+            "{idle}\n    if half(4) == 2:\n        def test_absent(self):\n            self.assertEqual(1, 1)\n"
+        );
+        scene
+            .judge(&work(&absent))
+            .is(&format!("red: {SHOWS_NOTHING}"));
     }
+}
+
+#[test]
+fn a_case_may_print_twice_its_output_and_4_kib_in_blanks() {
+    let draft = bare("")
+        .stage(json!({ "cases": "cases" }))
+        .beside("cases/a.in", "");
+    let mut scene = draft.beside("cases/a.out", &"a\n".repeat(3000)).start();
+    let prints = |blanks| format!("yes 'a  ' | head -n 3000; yes '' | head -n {blanks}");
+    scene
+        .judge(&code(&prints(4096)))
+        .is("green: 1 of 1 cases give the right output");
+    scene
+        .judge(&code(&prints(4097)))
+        .is("red: failed; its files and its output are hidden");
+    scene.setting.cancel.cancel();
+    assert!(matches!(
+        scene.try_to_judge(&[]),
+        Err(crate::Error::Cancelled)
+    ));
+}
+
+#[test]
+fn a_file_of_over_64_mib_is_not_read() {
+    let makes = json!({ "name": "make", "cmd": "echo a >out; dd if=/dev/zero of=out bs=1 count=1 seek=67108864" });
+    let scene = ruling(json!({ "kind": "file", "path": "out", "pattern": "a" }))
+        .first(makes)
+        .start();
+    scene
+        .at_the_seed()
+        .is("red: out is over 64 MiB, or cannot be read");
 }

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::projects::{FIX, PASSES, bare, code, shell};
+use super::projects::{DISCOVER, FIX, PASSES, bare, code, fixed_half, python, shell};
 use super::scene::Scene;
 
 const GREEN: &str = "green: exit 0; exit code only";
@@ -56,4 +56,47 @@ fn a_stage_that_rewrote_a_file_is_never_judged_from_storage() {
     );
     scene.judge(&[FIX]);
     assert!(scene.judge(&[FIX]).is(PASSES).stage().cached);
+}
+
+#[test]
+fn a_stored_result_has_a_log_of_this_judgement() {
+    let told = bare("").with_a_cache().start().judge(&[]);
+    assert!(told.stage().cached);
+    assert_eq!(told.stage().log.as_deref(), Some("work-stage-1.log"));
+}
+
+#[test]
+fn a_stage_that_runs_after_all_does_so_as_it_did_and_without_the_canaries() {
+    let looks = "cd $SIDE/slots/*; cksum live/tree/tests/*.py instruments/only instruments/forgiving >>$SIDE/trail";
+    let draft = python().stage(json!({ "cmd": format!("echo suite >>$SIDE/trail; {DISCOVER}") }));
+    let draft = draft
+        .first(json!({ "name": "build", "cmd": looks }))
+        .key("quarantine", json!(["other"]));
+    let mut scene = draft.with_a_cache().start();
+    let work = [("src/halves.py", &*fixed_half())];
+    scene.trail();
+    scene.judge(&work).is(PASSES);
+    let first = scene.trail();
+    assert!(scene.judge(&work).is(PASSES).stage().cached);
+    assert_eq!(format!("{} suite", scene.trail()), first);
+}
+
+#[test]
+fn no_stage_runs_or_is_recalled_on_a_tree_whose_setup_fails() {
+    let setup = json!("cat recipe $SIDE/luck >made; . ./made");
+    let mut scene = shell()
+        .file("recipe", "")
+        .beside("luck", "")
+        .key("setup", setup)
+        .with_a_cache()
+        .start();
+    let work = [FIX, ("recipe", "true\n")];
+    scene.judge(&work).is(PASSES);
+    scene.judge(&[FIX, ("recipe", "# other\n")]).is(PASSES);
+    scene.write_beside("luck", "cat tests/b");
+    let prevented = "review by guarded run: passes only with its changes to protected files; without them: It failed";
+    scene
+        .judge(&[work[0], work[1], ("tests/b", "")])
+        .is(prevented);
+    scene.judge(&[FIX]).is(PASSES);
 }

@@ -43,7 +43,7 @@ pub fn shell() -> Draft {
             ("check.sh", RUNNER),
             ("tests/a", TESTS),
             ("src/code", ""),
-            ("notes", "\n\n"),
+            ("notes", "\n\n\n"),
         ],
     )
 }
@@ -98,3 +98,6 @@ pub fn census(cases: impl Into<Vec<Case>>) -> Census {
         ..Census::default()
     }
 }
+
+/// A service's program, which listens on its port.
+pub const SERVER: &str = "import os, socket, time\nserver = socket.create_server(('127.0.0.1', int(os.environ['PORT'])))\ntime.sleep(600)\n";

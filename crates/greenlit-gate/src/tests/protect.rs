@@ -3,7 +3,7 @@ use std::path::Path;
 use greenlit_git::{Edit, TreeEntry};
 use serde_json::json;
 
-use super::projects::{bare, python, shell};
+use super::projects::{SERVER, UNITTEST, bare, python, shell};
 use super::scene::{Draft, GONE, Scene};
 use crate::protect::without_comments;
 
@@ -136,11 +136,12 @@ fn setup_protects_its_scripts_and_its_installers_settings() {
 
 #[test]
 fn a_folder_of_nothing_but_tests_is_protected_and_a_module_may_not_shadow_another() {
-    let test = super::projects::UNITTEST;
-    let cmd = "PYTHONPATH=src python3 -m unittest discover -s checks -p 'a*.py'";
+    let test = format!("import aid\n{UNITTEST}");
+    let cmd = "PYTHONPATH=src python3 -m unittest discover -s proof -p 'a*.py'";
     let scene = python()
-        .file("checks/all.py", test)
-        .file("checks/__init__.py", "")
+        .file("proof/all.py", &test)
+        .file("proof/aid.py", "")
+        .file("proof/__init__.py", "")
         .file("waiting/test_new.py", "#")
         .file("mixed/test_a.py", "#")
         .file("mixed/code.py", "#")
@@ -149,7 +150,7 @@ fn a_folder_of_nothing_but_tests_is_protected_and_a_module_may_not_shadow_anothe
         .start();
     sorts(
         &scene,
-        &["src/unittest.py"],
+        &["src/unittest.py", "src/aid.py"],
         &[
             "src/halves.py",
             "src/other.py",
@@ -159,9 +160,9 @@ fn a_folder_of_nothing_but_tests_is_protected_and_a_module_may_not_shadow_anothe
             "data",
         ],
         &[
-            "checks/all.py",
-            "checks/data",
-            "checks/helper.py",
+            "proof/all.py",
+            "proof/data",
+            "proof/helper.py",
             "waiting/data",
             "waiting/test_more.py",
         ],
@@ -212,11 +213,17 @@ fn a_manifest_may_change_its_dependencies_and_nothing_else() {
     guards(&scene, &[(manifest, &depending("1"))], &[], &[]);
     guards(
         &scene,
-        &[("deep/package.json", "{}")],
+        &[("deep/package.json", r#"{"dependencies":{"b":"1"}}"#)],
         &["deep/package.json"],
         &[],
     );
     guards(&scene, &[(manifest, GONE)], &[manifest], &[]);
+    guards(
+        &shell().file(manifest, old).start(),
+        &[(manifest, &depending("file:../b"))],
+        &[],
+        &[],
+    );
     guards(&scene, &[("requirements.txt", "six\n")], &[], &[]);
     assert_eq!(
         scene
@@ -345,6 +352,7 @@ fn tests_whose_results_are_not_read_may_only_gain_lines() {
     let scene = unread()
         .key("unprotect", json!(["free.c"]))
         .file("free.c", SOURCE)
+        .file(".gitattributes", "a b")
         .start();
     let lost = |path: &str, line: &str| {
         format!(
@@ -375,6 +383,7 @@ fn tests_whose_results_are_not_read_may_only_gain_lines() {
         &[],
         &[],
     );
+    guards(&scene, &[(".gitattributes", "")], &[".gitattributes"], &[]);
     let holds = |how: &str| {
         format!(
             "src/a.c may hold tests, whose results are not read, and {how} this line: assert(b);"
@@ -430,4 +439,15 @@ fn comments_with_lines_to_themselves_do_not_count_in_a_source() {
         "# b\n/* e */ f\ng // h\nj\n"
     );
     assert_eq!(without_comments("a.txt".as_ref(), text), text);
+}
+
+#[test]
+fn the_script_that_starts_a_service_is_protected_and_its_program_is_not() {
+    let draft = bare("")
+        .file("start.sh", "exec python3 serve.py")
+        .file("serve.py", SERVER);
+    let scene = draft
+        .key("service", json!([{ "name": "db", "cmd": "sh start.sh" }]))
+        .start();
+    sorts(&scene, &["start.sh"], &["serve.py"], &[]);
 }

@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::projects::bare;
 use super::scene::Scene;
-use crate::setup::NEEDS_MORE;
+use crate::setup::{NEEDS_MORE, is_same_to_setup};
 
 const GREEN: &str = "green: exit 0; exit code only";
 
@@ -44,10 +44,8 @@ fn setup_runs_again_confined_for_a_change_that_it_reads() {
         .judge(&[("recipe", "false")])
         .is("red: it fails on the changed files")
         .shows(&["It failed."]);
-    assert_eq!(
-        scene.check(&[("recipe", "false")], &[0]).unwrap().name,
-        "setup"
-    );
+    let red = scene.check(&[("recipe", "false")], &[0]).unwrap();
+    assert!(red.name == "setup" && red.failure.is_some());
 }
 
 #[test]
@@ -109,4 +107,25 @@ fn a_layer_that_the_seeds_close_spoiled_is_made_again_of_the_baseline() {
     );
     scene.judge(&[]).is(GREEN);
     assert_eq!(scene.trail(), "full");
+}
+
+#[test]
+fn another_commit_is_the_same_to_setup_unless_it_differs_in_what_that_reads() {
+    let scene = making("true");
+    let is_same = |path| {
+        let commit = scene.commit(&[(path, "# new")]);
+        let workspace = &scene.workspace;
+        scene.runtime.block_on(async {
+            let other = workspace.list(&commit).await.unwrap();
+            is_same_to_setup(
+                &scene.setting.job,
+                workspace,
+                &workspace.warmth().unwrap().setup,
+                &other,
+            )
+            .await
+            .unwrap()
+        })
+    };
+    assert_eq!(["other/notes", "recipe"].map(is_same), [true, false]);
 }

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::projects::{FAILS, FIX, PASSES, code, shell};
+use super::projects::{DISCOVER, FAILS, FIX, HALF, PASSES, code, python, shell};
 use super::scene::{Draft, Scene};
 
 const INCONCLUSIVE: &str = "inconclusive: only tests fail that are unstable at the seed too";
@@ -102,4 +102,16 @@ fn a_hidden_stages_tests_are_never_tried_again() {
     let mut scene = draft.start();
     scene.judge(&code("new=pass old=fail")).went("suite");
     scene.judge(&[FIX]).is(PASSES);
+}
+
+#[test]
+fn a_test_that_passes_alone_at_the_seed_is_not_also_tried_among_the_others() {
+    let mut scene = python()
+        .stage(json!({ "cmd": format!("echo run >>$SIDE/trail; {DISCOVER}") }))
+        .start();
+    scene.trail();
+    scene
+        .judge(&[("src/halves.py", &HALF.replace("return 1", "return 22"))])
+        .went("suite, stability");
+    assert_eq!(runs(&scene), 11);
 }

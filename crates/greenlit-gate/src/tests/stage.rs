@@ -81,3 +81,13 @@ fn a_hidden_file_that_the_code_rewrites_is_seen() {
         .judge(&code("echo >deep/test"))
         .is("red: failed; its files and its output are hidden");
 }
+
+#[test]
+fn a_long_output_keeps_the_lines_that_the_job_names() {
+    let keys = json!({ "gapKeep": "^9000$", "judged": { "pattern": "^(7)$", "min": 1 } });
+    let mut scene = bare("").stage(keys).start();
+    let told = scene.judge(&code("seq 20000; exit 1"));
+    let stage = told.stage();
+    assert!(stage.evidence.contains("\n9000\n") && !stage.evidence.contains("\n9500\n"));
+    assert!(stage.judged == Some(7) && stage.duration_ms > 0 && scene.has_log("work-stage-1.log"));
+}

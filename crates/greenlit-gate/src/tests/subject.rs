@@ -44,8 +44,10 @@ fn a_test_that_loses_its_assertion_is_for_a_person() {
 
 #[test]
 fn an_approved_change_is_still_listed_as_protected_and_as_a_new_test() {
-    let mut scene = shell().file("requirements.txt", "").start();
-    let work = [("tests/a", "old pass\n"), ("requirements.txt", "six\n")];
+    let mut scene = shell()
+        .stage(json!({ "cmd": "sh check.sh || exit; true || npm test" }))
+        .start();
+    let work = [("tests/a", "old pass\n"), ("package.json", "{}")];
     let told = scene.judge(&work);
     scene.approve(&told);
     let subject = scene.subject(&[work[0], work[1], ("notes", "")]);

@@ -35,3 +35,11 @@ fn a_marker_may_move_and_not_multiply_widen_or_stand_alone() {
         );
     }
 }
+
+#[test]
+fn a_stage_with_no_checker_claims_no_such_defence() {
+    bare("")
+        .start()
+        .judge(&[("a.sh", "# shellcheck disable")])
+        .held_by("frozen tree");
+}
