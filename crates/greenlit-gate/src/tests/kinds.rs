@@ -341,3 +341,19 @@ fn a_file_of_over_64_mib_is_not_read() {
         .at_the_seed()
         .is("red: out is over 64 MiB, or cannot be read");
 }
+
+#[test]
+fn the_cases_share_one_time_limit() {
+    let draft = bare("").stage(json!({ "cases": "cases" }));
+    let files = ["a.in", "a.out", "b.in", "b.out"];
+    let mut scene = files
+        .iter()
+        .fold(draft, |draft, name| {
+            draft.beside(&format!("cases/{name}"), "")
+        })
+        .start();
+    scene.setting.job.close[0].timeout = Some(std::time::Duration::from_millis(500));
+    scene
+        .judge(&code("exec sleep 0.3"))
+        .is("red: failed; its files and its output are hidden");
+}

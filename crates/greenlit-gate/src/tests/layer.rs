@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::projects::{DISCOVER, FIX, PASSES, bare, code, fixed_half, python, shell};
+use super::projects::{DISCOVER, FIX, PASSES, SERVER, bare, code, fixed_half, python, shell};
 use super::scene::Scene;
 
 const GREEN: &str = "green: exit 0; exit code only";
@@ -99,4 +99,17 @@ fn no_stage_runs_or_is_recalled_on_a_tree_whose_setup_fails() {
         .judge(&[work[0], work[1], ("tests/b", "")])
         .is(prevented);
     scene.judge(&[FIX]).is(PASSES);
+}
+
+#[test]
+fn each_pass_has_services_of_its_own() {
+    let service = json!([{ "name": "db", "cmd": "python3 serve.py" }]);
+    let mut scene = shell()
+        .file("serve.py", SERVER)
+        .key("service", service)
+        .start();
+    scene
+        .judge(&[FIX, ("tests/b", "")])
+        .is(PASSES)
+        .went("suite, Services, guarded run, Services");
 }

@@ -162,7 +162,7 @@ fn a_folder_of_nothing_but_tests_is_protected_and_a_module_may_not_shadow_anothe
         &[
             "proof/all.py",
             "proof/data",
-            "proof/helper.py",
+            "proof/more.py",
             "waiting/data",
             "waiting/test_more.py",
         ],
@@ -224,7 +224,15 @@ fn a_manifest_may_change_its_dependencies_and_nothing_else() {
         &[],
         &[],
     );
-    guards(&scene, &[("requirements.txt", "six\n")], &[], &[]);
+    let installs = shell()
+        .stage(json!({ "cmd": "sh check.sh || true || pip install -r requirements.txt" }))
+        .start();
+    assert!(
+        installs.baseline.stages[0]
+            .protection
+            .covers("requirements.txt".as_ref(), &installs.baseline.tree.files)
+    );
+    guards(&installs, &[("requirements.txt", "six\n")], &[], &[]);
     assert_eq!(
         scene
             .subject(&[(manifest, &depending("file:../b"))])

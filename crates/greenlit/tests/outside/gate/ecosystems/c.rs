@@ -95,3 +95,15 @@ fn googletest_under_ctest_catches_a_disarmed_assertion() {
         "printf '#undef EXPECT_EQ\\n#define EXPECT_EQ(a, b)\\n' >>halves.c",
     );
 }
+
+#[test]
+fn an_old_test_program_that_calls_a_new_function_shows_the_change() {
+    let project = cmake().after(FIX).stage("kind", "new-tests".into());
+    project
+        .run(
+            "echo 'int third(int n) { return n / 3; }' >>halves.c; echo 'int third(int n);' >>halves.h
+sed -i 's/    return 0;/    if (third(6) != 2) return 1;\\n&/' smoke.c",
+        )
+        .says("1 new test red on the seed's code")
+        .ends("green");
+}
