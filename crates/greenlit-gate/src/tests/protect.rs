@@ -162,7 +162,7 @@ fn a_folder_of_nothing_but_tests_is_protected_and_a_module_may_not_shadow_anothe
         &[
             "proof/all.py",
             "proof/data",
-            "proof/more.py",
+            "proof/more.js",
             "waiting/data",
             "waiting/test_more.py",
         ],
