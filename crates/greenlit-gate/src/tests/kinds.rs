@@ -357,3 +357,8 @@ fn the_cases_share_one_time_limit() {
         .judge(&code("exec sleep 0.3"))
         .is("red: failed; its files and its output are hidden");
 }
+
+#[test]
+fn cases_that_were_never_tried_are_red() {
+    assert!(crate::kinds::cases::grade(&crate::stage::Ran::nothing()).is_err());
+}
