@@ -199,6 +199,10 @@ impl Setting {
             workspace.enter_built().await.unwrap();
             gate.measure_hidden(workspace, &mut baseline).await.unwrap();
         }
+        // A busy machine must not make a suite a slow one.
+        for stage in &mut baseline.stages {
+            stage.ran.elapsed = Duration::ZERO;
+        }
         baseline
     }
 
