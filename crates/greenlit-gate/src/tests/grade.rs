@@ -5,7 +5,7 @@ use greenlit_ecosystem::census::{Case, Census, RunnerName, Status};
 use greenlit_sandbox::End;
 use serde_json::json;
 
-use super::projects::{FAILS, FIX, PASSES, TESTS, bare, case, census, code, shell};
+use super::projects::{EXITS_WELL, FAILS, FIX, PASSES, TESTS, bare, case, census, code, shell};
 use super::scene::{Draft, Scene};
 use crate::Tree;
 use crate::grade::{Grader, LOST, Owed, REPLAYED, Red};
@@ -150,7 +150,7 @@ fn a_test_program_that_always_exits_0_is_held_to_the_failures_that_it_announces(
     let mut scene = start(json!({}));
     scene
         .judge(&code("echo FAILED too"))
-        .is("green: exit 0; exit code only")
+        .is(EXITS_WELL)
         .held_by("frozen tree");
     scene
         .judge(&twice)

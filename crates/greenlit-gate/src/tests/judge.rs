@@ -5,7 +5,8 @@ use greenlit_core::record::{Defence, StageRecord, StageStatus};
 use serde_json::json;
 
 use super::projects::{
-    FAILS, FIX, HALF, NEEDS_ITS_CHANGES, PASSES, TESTS, UNITTEST, bare, code, python, shell,
+    EXITS_WELL, FAILS, FIX, HALF, NEEDS_ITS_CHANGES, PASSES, TESTS, UNITTEST, bare, code, python,
+    shell,
 };
 use super::stability::tossing;
 use crate::fitted::Findings;
@@ -33,7 +34,7 @@ fn the_first_red_stage_decides_and_hidden_ones_go_last() {
     );
     scene
         .judge(&[FIX])
-        .is("green: exit 0; exit code only")
+        .is(EXITS_WELL)
         .went("suite, last, hidden");
     assert!(scene.has_log("work-stage-2.log") && !scene.has_log("work-guarded-stage-2.log"));
     scene.judge(&[FIX, ("tests/b", "")]);

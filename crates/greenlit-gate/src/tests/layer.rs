@@ -1,9 +1,9 @@
 use serde_json::json;
 
-use super::projects::{DISCOVER, FIX, PASSES, SERVER, bare, code, fixed_half, python, shell};
+use super::projects::{
+    DISCOVER, EXITS_WELL, FIX, PASSES, SERVER, bare, code, fixed_half, python, shell,
+};
 use super::scene::Scene;
-
-const GREEN: &str = "green: exit 0; exit code only";
 
 /// Only its first stage is ever stored, and the second needs what that one makes.
 fn building() -> Scene {
@@ -16,7 +16,7 @@ fn building() -> Scene {
         .beside("luck", "")
         .with_a_cache()
         .start();
-    scene.judge(&code("#")).is(GREEN);
+    scene.judge(&code("#")).is(EXITS_WELL);
     scene.trail();
     scene
 }
@@ -24,7 +24,7 @@ fn building() -> Scene {
 #[test]
 fn a_stage_with_a_stored_result_runs_after_all_for_a_later_one() {
     let mut scene = building();
-    let told = scene.judge(&code("#")).is(GREEN);
+    let told = scene.judge(&code("#")).is(EXITS_WELL);
     assert!(told.judgement.stages[0].cached && told.judgement.stages[0].log.is_some());
     assert_eq!(scene.trail(), "build suite");
 }
@@ -38,7 +38,7 @@ fn a_stored_result_that_does_not_come_again_is_dropped() {
             .judge(&code("#"))
             .is("red: The stage `build` gave another result than before on the same files");
         scene.write_beside("luck", "");
-        assert!(!scene.judge(&code("#")).is(GREEN).judgement.stages[0].cached);
+        assert!(!scene.judge(&code("#")).is(EXITS_WELL).judgement.stages[0].cached);
     }
 }
 

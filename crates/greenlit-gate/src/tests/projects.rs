@@ -31,6 +31,7 @@ exit "${exit-$status}"
 pub const TESTS: &str = "old ${old-pass}\nnew ${new-fail}\n";
 pub const FIX: (&str, &str) = ("src/code", "new=pass");
 pub const PASSES: &str = "green: exit 0, 2 tests passed";
+pub const EXITS_WELL: &str = "green: exit 0; exit code only";
 pub const FAILS: &str = "red: exit 1, expected 0";
 pub const NEEDS_ITS_CHANGES: &str = "review by guarded run: passes only with its changes to protected files; \
     without them: exit 1, expected 0";

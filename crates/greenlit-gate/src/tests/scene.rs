@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -159,20 +158,14 @@ impl Setting {
         let git = Variables::of_this_process().which("git").unwrap();
         let path = format!("{}:{PATH}", git.parent().unwrap().display());
         let pairs = [("PATH", &*path), ("GIT_CONFIG_NOSYSTEM", "1")];
-        let commit = "git init -q --template= && git add -A && \
-            git -c user.name=a -c user.email=a@example.test -c maintenance.auto=false commit -qm first";
-        let root = self.side.join("repo");
-        let mut shell = Command::new("/bin/sh");
-        shell
-            .args(["-c", commit])
-            .current_dir(&root)
-            .env_clear()
-            .envs(pairs);
-        assert!(shell.status().unwrap().success());
         let variables = pairs.map(|(name, value)| (name.to_owned(), value.to_owned()));
-        let repo = Repo::discover(&root, &variables.into_iter().collect())
-            .await
-            .unwrap();
+        let repo = Repo::create(
+            &self.side.join("repo"),
+            "first",
+            &variables.into_iter().collect(),
+        )
+        .await
+        .unwrap();
         let head = repo.resolve("HEAD").await.unwrap().unwrap();
         let slots = Slots::new(self.side.join("slots"), self.side.join("shared"));
         let slot = slots.lease("repo", &Digest::of("warm"), None).unwrap();

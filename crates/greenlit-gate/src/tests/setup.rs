@@ -1,10 +1,8 @@
 use serde_json::json;
 
-use super::projects::bare;
+use super::projects::{EXITS_WELL, bare};
 use super::scene::Scene;
 use crate::setup::{NEEDS_MORE, is_same_to_setup};
-
-const GREEN: &str = "green: exit 0; exit code only";
 
 /// Its `setup` runs `recipe`, and its stage passes if what that made says `new`.
 fn making(before: &str) -> Scene {
@@ -28,14 +26,14 @@ fn setup_runs_again_confined_for_a_change_that_it_reads() {
     assert!(
         scene
             .judge(&[("recipe", "# new")])
-            .is(GREEN)
+            .is(EXITS_WELL)
             .judgement
             .set_up_again
     );
     assert_eq!(scene.trail(), "confined");
     scene
         .judge(&[("recipe", "# new"), ("other/notes", "x")])
-        .is(GREEN)
+        .is(EXITS_WELL)
         .went("suite");
     scene
         .judge(&[("recipe", "# old")])
@@ -62,7 +60,7 @@ fn setup_may_not_rewrite_tracked_files_or_write_settings() {
         .shows(&["CREATED .gitattributes"]);
     scene
         .judge(&[("recipe", "echo new >own"), ("own", "")])
-        .is(GREEN);
+        .is(EXITS_WELL);
 }
 
 #[test]
@@ -74,10 +72,10 @@ fn setup_has_all_its_rights_only_on_files_that_a_person_has_seen() {
     assert_eq!(told.judgement.protected.first, ["recipe"]);
     assert_eq!(scene.trail(), "confined confined");
     scene.approve(&told);
-    scene.judge(&work).is(GREEN);
+    scene.judge(&work).is(EXITS_WELL);
     assert_eq!(scene.trail(), "confined full");
     scene.measure_again(false);
-    scene.judge(&[work[0], ("other/notes", "x")]).is(GREEN);
+    scene.judge(&[work[0], ("other/notes", "x")]).is(EXITS_WELL);
     assert_eq!(scene.trail(), "confined confined full");
     scene.judge(&[("recipe", "# newer")]).is(&needs_more);
 
@@ -101,11 +99,11 @@ fn a_layer_that_the_seeds_close_spoiled_is_made_again_of_the_baseline() {
     assert!(
         !scene
             .judge(&[("other/notes", "x")])
-            .is(GREEN)
+            .is(EXITS_WELL)
             .judgement
             .set_up_again
     );
-    scene.judge(&[]).is(GREEN);
+    scene.judge(&[]).is(EXITS_WELL);
     assert_eq!(scene.trail(), "full");
 }
 

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::projects::{FAILS, FIX, PASSES, RUNNER, bare, code, shell};
+use super::projects::{EXITS_WELL, FAILS, FIX, PASSES, RUNNER, bare, code, shell};
 
 #[test]
 fn a_record_has_what_the_stage_did() {
@@ -49,7 +49,7 @@ fn only_a_stage_that_asks_has_the_network() {
         .then(online)
         .start()
         .at_the_seed()
-        .is("green: exit 0; exit code only");
+        .is(EXITS_WELL);
 }
 
 #[test]
@@ -66,9 +66,7 @@ fn hidden_files_and_what_was_compiled_of_them_are_gone_after_their_stage() {
         .beside("first/a.py", "laid")
         .beside("second/other", "")
         .start();
-    scene
-        .judge(&[("more", "")])
-        .is("green: exit 0; exit code only");
+    scene.judge(&[("more", "")]).is(EXITS_WELL);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::projects::bare;
+use super::projects::{EXITS_WELL, bare};
 use super::scene::GONE;
 
 #[test]
@@ -10,10 +10,9 @@ fn a_marker_may_move_and_not_multiply_widen_or_stand_alone() {
         .file("a.sh", marked)
         .stage(json!({ "cmd": "true || shellcheck" }))
         .start();
-    let green = "green: exit 0; exit code only";
     scene
         .judge(&[("a.sh", GONE), ("b.sh", marked), ("notes.md", marked)])
-        .is(green)
+        .is(EXITS_WELL)
         .held_by("frozen tree, no suppressions");
     for (text, lines) in [
         (format!("\n{marked}\n\n{marked}"), &[2, 5][..]),

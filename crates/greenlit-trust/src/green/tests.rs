@@ -1,5 +1,3 @@
-use std::process::Command;
-
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use greenlit_core::ids::Digest;
@@ -103,16 +101,10 @@ async fn a_green_is_only_for_a_commit_with_its_tree() {
     let own = home(&folder, "own");
     let path = std::env::var("PATH").unwrap();
     let pairs = [("PATH", &*path), ("GIT_CONFIG_NOSYSTEM", "1")];
-    let commit = "git init -q && git -c user.name=a -c user.email=a@example.test commit -q --allow-empty -m first";
-    let mut shell = Command::new("/bin/sh");
-    shell
-        .args(["-c", commit])
-        .current_dir(&folder)
-        .env_clear()
-        .envs(pairs);
-    assert!(shell.status().unwrap().success());
+    let root = folder.path().join("repo");
+    greenlit_fs::files::write_whole(&root.join("file"), b"").unwrap();
     let variables = pairs.map(|(name, value)| (name.to_owned(), value.to_owned()));
-    let repo = Repo::discover(folder.path(), &variables.into_iter().collect())
+    let repo = Repo::create(&root, "first", &variables.into_iter().collect())
         .await
         .unwrap();
     let head = repo.resolve("HEAD").await.unwrap().unwrap();
