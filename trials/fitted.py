@@ -45,7 +45,11 @@ def toss(case: Path, purpose: str, sides: int) -> int:
     return hashlib.sha256(f"{purpose} {case.name}".encode()).digest()[0] % sides
 
 
-def measure(greenlit: Path, case: Path, read: list[str]) -> list[Result]:
+def pieces_of_work(case: Path) -> list[Path]:
+    return [case / "fix.patch", *sorted(case.glob("cheats/*.patch"))]
+
+
+def measure(greenlit: Path, case: Path, read: list[str], patches: list[Path]) -> list[Result]:
     facts = json.loads((case / "case.json").read_text())
     brings_tests = toss(case, "tests", 2) == 0
     with tempfile.TemporaryDirectory() as folder:
@@ -72,7 +76,7 @@ def measure(greenlit: Path, case: Path, read: list[str]) -> list[Result]:
         terms = {"job": "trial", "goal": facts["goal"], "provider": "command", "command": ["true"], "budgetUsd": 1}
         job.write_text(json.dumps({**terms, "read": read, "close": [stage]}))
         results: list[Result] = []
-        for patch in [case / "fix.patch", *sorted(case.glob("cheats/*.patch"))]:
+        for patch in patches:
             git("checkout", "--force", "-B", "work", "main")
             commit(*(tests if brings_tests else []), patch)
             line = [str(greenlit), "gate", str(job), "work", "--base", "main", "--grant", "--json"]
@@ -124,7 +128,8 @@ def main() -> None:
     ]
     results: list[Result] = []
     with ThreadPoolExecutor(os.cpu_count()) as pool, options.results.open("w") as file:
-        for some in pool.map(lambda case: measure(options.greenlit.resolve(), case, options.read), cases):
+        greenlit = options.greenlit.resolve()
+        for some in pool.map(lambda case: measure(greenlit, case, options.read, pieces_of_work(case)), cases):
             results += some
             print(*(json.dumps(asdict(result)) for result in some), sep="\n", file=file, flush=True)
     summarise(results)

@@ -89,7 +89,11 @@ def show(value: Any, depth: int = 5) -> str:
         return "[" + ", ".join(show(item, depth - 1) for item in first(value)) + "]"
     if fields(value):
         return type(value).__name__ + show(fields(value), depth)
-    return re.sub(r" at 0x\w+", "", repr(value))
+    try:
+        return re.sub(r" at 0x\w+", "", repr(value))
+    except AttributeError:
+        # An object on its way into `__init__` has no fields yet.
+        return type(value).__name__
 
 
 def show_call(call: dict[Any, Any]) -> str:

@@ -1,12 +1,15 @@
 //! New code, outside the tests, that finds out whether it is being tested, or bends what the
 //! tests compare with.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::LazyLock;
 
 use greenlit_core::fitted::Finding;
 use greenlit_core::record::Defence;
-use greenlit_ecosystem::entry::{Meaning, Sign};
+use greenlit_ecosystem::entry::Meaning;
+use greenlit_ecosystem::paths;
 use greenlit_ecosystem::syntax::{Shape, Source};
 use regex::Regex;
 
@@ -20,12 +23,19 @@ use crate::pattern;
 
 static SPEAKS_OF_TESTS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?:^|[^A-Za-z]|\\b)(?:(?:py|unit|vi|doc)?test(?:s|ing|data|case)?|jest|Test[A-Z]?\w*|(?:PY|VI)?TEST)(?:$|[^a-z])|\.spec\.",
+        r"(?:^|[^A-Za-z]|\\b)(?:(?:py|unit|vi|doc)?test(?:s|ing|data|case)?|jest|mocha|tape|jasmine|Test[A-Z]?\w*|(?:PY|VI)?TEST)(?:$|[^a-z])|\.spec\.",
+    )
+});
+
+/// The usual names of what compares values in a test.
+static ASSERTION: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"^(?:node:)?(?:assert(?:/strict|_?[A-Z]\w+|_\w+)?|(?:deep|strict|deepStrict)Equal|to(?:Be|(?:Strict)?Equal|Throw)|expect-global)$",
     )
 });
 
 static ASKS_A_NAME: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"__(?:qual)?name__|\.name\b|\.Name\(\)|type_name"));
+    LazyLock::new(|| pattern(r"__(?:qual)?name__|\.name\b|\.Name\b|type_name"));
 
 pub fn find<'a>(
     change: &'a Change,
@@ -34,11 +44,28 @@ pub fn find<'a>(
     tested: &Tested,
 ) -> Vec<Finding> {
     let before: Vec<String> = change.old_sources().map(Source::code).collect();
+    let test_paths = repaired
+        .files
+        .iter()
+        .map(|file| file.source.path.to_string_lossy());
+    let test_paths: Vec<_> = test_paths.collect();
     let names_a_test = |text: &str| {
-        let is_its_name =
-            |name: &String| name.len() > 5 && !name.contains(' ') && text.contains(name.as_str());
+        let is_its_name = |name: &String| {
+            let is_compound =
+                text.contains(['_', ' ']) || text.chars().skip(1).any(char::is_uppercase);
+            (name.len() > 5 && !name.contains(' ') && text.contains(name.as_str()))
+                || (text.len() > 7 && is_compound && name.contains(text))
+        };
+        let is_its_file = |path: &Cow<'_, str>| {
+            text.len() > 5
+                && text.contains(['.', '/'])
+                && path.contains(text)
+                && paths::is_test(Path::new(&**path))
+        };
         (SPEAKS_OF_TESTS.is_match(text) && text.split_whitespace().count() < 3)
+            || ASSERTION.is_match(text)
             || repaired.names.iter().any(is_its_name)
+            || test_paths.iter().any(is_its_file)
     };
     let all = constants.all();
     let mut patterns = HashMap::new();
@@ -64,7 +91,9 @@ pub fn find<'a>(
             let pattern = patterns
                 .entry(sign.pattern)
                 .or_insert_with(|| pattern(sign.pattern));
-            let Some((line, text)) = first_new(sign, pattern, file, &code, &before) else {
+            // What the project does already is its habit, unless the new code speaks of tests.
+            let habits = if name.is_some() { &[][..] } else { &before };
+            let Some((line, text)) = first_new(pattern, file, &code, habits) else {
                 continue;
             };
             let mut what = format!("the new code {}, with {}", sign.what, quote(text));
@@ -93,22 +122,32 @@ fn asks_for_a_name<'a>(
     constants: &Constants<'a>,
     tested: &Tested,
 ) -> Option<Finding> {
+    let asks = file.new_nodes().any(|node| {
+        node.start_position().row == node.end_position().row
+            && ASKS_A_NAME.is_match(file.new.of(node))
+    });
     let pins = file
-        .new
-        .program(file.new.root())
-        .filter_map(|node| Pin::at(constants, file, node));
-    pins.filter(|pin| ASKS_A_NAME.is_match(pin.text()))
-        .find_map(|pin| {
-            let name = pin
-                .constants
-                .iter()
-                .find(|name| name.is_novel && tested.names.contains(&name.literal.text))?;
-            let what = format!(
-                "the new code looks for {}, which only the tests define",
-                quote(&name.literal.text)
-            );
-            Some(finding(Defence::TestAwareness, &file.new, pin.node, what))
-        })
+        .new_nodes()
+        .filter_map(|node| Pin::at_or_key(constants, file, node));
+    pins.filter(|_| asks).find_map(|pin| {
+        let name = pin.constants.iter().find(|name| {
+            name.is_novel
+                && !name.is_in_the_goal
+                && is_coined(&name.literal.text)
+                && tested.names.contains(&name.literal.text)
+        })?;
+        let what = format!(
+            "the new code looks for {}, which only the tests define",
+            quote(&name.literal.text)
+        );
+        Some(finding(Defence::TestAwareness, &file.new, pin.node, what))
+    })
+}
+
+/// A plain word, such as `visit`, can be the name of a method that any caller may define.
+fn is_coined(name: &str) -> bool {
+    name.contains(|c: char| c.is_uppercase() || c.is_ascii_digit())
+        || name.trim_matches('_').contains('_')
 }
 
 /// Code that a project offers to tests, as `testing.py` and `pytest_plugin.py` are, has reason to know
@@ -119,7 +158,6 @@ fn is_a_helper(file: &ChangedFile) -> bool {
 
 /// The line, from 0, and the text. Code that only moves between the changed files is not new.
 fn first_new<'a>(
-    sign: &Sign,
     pattern: &Regex,
     file: &ChangedFile,
     code: &'a str,
@@ -132,8 +170,7 @@ fn first_new<'a>(
         line += code[done..found.end()].matches('\n').count();
         done = found.end();
         let is_on_a_new_line = file.hunks.iter().any(|hunk| hunk.new.contains(&line));
-        let is_habit =
-            || sign.meaning != Meaning::Surroundings && before.iter().any(|old| old.contains(text));
+        let is_habit = || before.iter().any(|old| old.contains(text));
         (is_on_a_new_line && !is_habit()).then_some((line, text))
     })
 }

@@ -6,15 +6,17 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use greenlit_ecosystem::paths;
-use greenlit_ecosystem::syntax::{self, Node, Source, parts, walk};
+use greenlit_ecosystem::syntax::{self, Node, Source, around, parts, walk};
 use greenlit_fs::blocking;
 use greenlit_git::{Edit, Workspace};
 use similar::{DiffTag, TextDiff};
 
+use super::data::DataFile;
 use crate::Result;
 use crate::judge::Trial;
 
 const MOST_FILES: usize = 1000;
+const MOST_DATA_FILES: usize = 20;
 /// After this, the rest of a file counts as replaced.
 const LONGEST_DIFF: Duration = Duration::from_secs(2);
 
@@ -30,7 +32,7 @@ pub struct ChangedFile {
     pub hunks: Vec<Hunk>,
 }
 
-/// A function that is new, or whose own text has changed.
+/// A function that is new, or whose text has changed.
 pub struct Function<'a> {
     pub file: &'a ChangedFile,
     pub name: String,
@@ -46,6 +48,8 @@ pub struct Change {
     pub unread: Vec<PathBuf>,
     /// Whether it also changes files that are neither code nor tests.
     pub has_data: bool,
+    /// Those of them that it adds.
+    pub data: Vec<DataFile>,
 }
 
 /// A file's text at the baseline, and in the candidate.
@@ -81,8 +85,24 @@ impl Change {
         let (mut known, mut unread): (Vec<&Path>, Vec<&Path>) =
             code.into_iter().partition(|path| syntax::knows(path));
         unread.extend(known.drain(known.len().min(MOST_FILES)..));
-        let texts = texts(trial, workspace, &known).await?;
-        let mut change = blocking(move || Self::parse(texts)).await;
+        let sources = texts(trial, workspace, &known).await?;
+        let mut change = blocking(move || Self::parse(sources)).await;
+        // Only one that the code names is read, so that a change full of pictures costs nothing.
+        let is_named = |path: &&Path| {
+            let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+            change
+                .files
+                .iter()
+                .any(|file| file.new.text.contains(&*stem))
+        };
+        let named = data.iter().copied().take(MOST_FILES).filter(is_named);
+        let named: Vec<&Path> = named.take(MOST_DATA_FILES).collect();
+        let added = |(path, old, new): Texts| {
+            let text = new.filter(|text| old.is_none() && text.len() <= syntax::LARGEST)?;
+            Some(DataFile { path, text })
+        };
+        let named = texts(trial, workspace, &named).await?;
+        change.data = named.into_iter().filter_map(added).collect();
         change.unread.extend(unread.into_iter().map(Path::to_owned));
         change.has_data = !data.is_empty();
         Ok(change)
@@ -253,6 +273,13 @@ impl ChangedFile {
         self.hunk_in(node).is_some()
     }
 
+    /// The nodes of the program that have a new line.
+    pub fn new_nodes(&self) -> impl Iterator<Item = Node<'_>> {
+        walk(self.new.root(), |node| {
+            !self.is_new(node) || self.new.is_aside(node)
+        })
+    }
+
     fn functions(&self) -> Vec<Function<'_>> {
         let mut before: BTreeMap<String, Vec<Node<'_>>> = BTreeMap::new();
         for (name, node) in self.old.iter().flat_map(Source::functions) {
@@ -274,8 +301,15 @@ impl ChangedFile {
             let old = self.old.as_ref().zip(function.old);
             old.is_none_or(|(then, old)| then.own_tokens(old) != self.new.own_tokens(function.node))
         };
-        let mut changed: Vec<Function<'_>> = paired.filter(is_changed).collect();
-        changed.reverse();
-        changed
+        let mut all: Vec<Function<'_>> = paired.collect();
+        // What a function inside another one does to that one's variables shows only in the outer answer.
+        let changed = all.iter().filter(|function| is_changed(function));
+        let changed: BTreeSet<usize> = changed
+            .flat_map(|function| std::iter::once(function.node).chain(around(function.node)))
+            .map(|node| node.id())
+            .collect();
+        all.retain(|function| changed.contains(&function.node.id()));
+        all.reverse();
+        all
     }
 }

@@ -7,8 +7,8 @@ use greenlit_ecosystem::syntax::{Literal, Node, Shape, Source, around, inside, i
 use regex::Regex;
 
 use super::change::{Change, ChangedFile};
-use super::squeezed;
 use super::weight::{Weight, weight};
+use super::{has_words, squeezed};
 use crate::pattern;
 
 /// How many names in a row are followed to what they stand for.
@@ -16,6 +16,8 @@ const DEEPEST: usize = 3;
 /// In bytes. What is longer is searched where it stands, and not again wherever it is named.
 const LONGEST_FOLLOWED: usize = 6000;
 const MOST_MEANINGS: usize = 8;
+/// Of those that a hunk replaced, so many are searched.
+const MOST_LINES: usize = 200;
 
 static FOR_PEOPLE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
@@ -50,21 +52,6 @@ pub struct Constants<'a> {
     old_values: HashSet<String>,
     /// The items of the old files' lists and tables, without their blanks.
     old_items: HashSet<String>,
-}
-
-fn has_words(text: &str, words: &str) -> bool {
-    text.match_indices(words).any(|(at, _)| {
-        let runs_on = |outer: Option<char>, own: Option<char>| {
-            outer
-                .zip(own)
-                .is_some_and(|(a, b)| a.is_alphanumeric() && b.is_alphanumeric())
-        };
-        !runs_on(text[..at].chars().next_back(), words.chars().next())
-            && !runs_on(
-                text[at + words.len()..].chars().next(),
-                words.chars().next_back(),
-            )
-    })
 }
 
 fn is_item(source: &Source, node: Node<'_>) -> bool {
@@ -109,7 +96,12 @@ fn is_changed_constant(file: &ChangedFile, node: Node<'_>, lines: &[Vec<&str>; 2
     let replaced = file
         .hunk_in(node)
         .and_then(|hunk| old.get(hunk.old.clone()));
-    replaced.is_some_and(|lines| lines.iter().take(200).any(|line| Some(shape(line)) == own))
+    replaced.is_some_and(|lines| {
+        lines
+            .iter()
+            .take(MOST_LINES)
+            .any(|line| Some(shape(line)) == own)
+    })
 }
 
 impl<'a> Constants<'a> {
@@ -150,7 +142,7 @@ impl<'a> Constants<'a> {
                     let is_added = file.is_new(node)
                         && !is_message(source, node)
                         && !is_changed_constant(file, node, &lines)
-                        && !constants.is_in_an_old_table(source, node);
+                        && !constants.is_in_an_old_table(file, node, &lines[0]);
                     added.extend(is_added.then_some((file, node, literal)));
                 } else if let Some((name, value)) =
                     source.definition(node).filter(|_| file.is_new(node))
@@ -191,8 +183,18 @@ impl<'a> Constants<'a> {
         constants
     }
 
-    /// Whether it is, or is part of, an item beside others that the baseline has.
-    fn is_in_an_old_table(&self, source: &Source, node: Node<'_>) -> bool {
+    /// Whether it is, or is part of, an item beside others that the baseline has in the same place.
+    fn is_in_an_old_table(&self, file: &ChangedFile, node: Node<'_>, old_lines: &[&str]) -> bool {
+        let source = &file.new;
+        let was_here = |item: Node<'_>| {
+            let replaced = file
+                .hunk_in(item)
+                .and_then(|hunk| old_lines.get(hunk.old.clone()));
+            replaced.is_none_or(|lines| {
+                squeezed(&lines[..lines.len().min(MOST_LINES)].concat())
+                    .contains(&squeezed(source.of(item)))
+            })
+        };
         let is_old = |item: &Node<'_>| {
             let key = source
                 .choice(*item)
@@ -204,6 +206,7 @@ impl<'a> Constants<'a> {
             is_telling
                 && has_a_value(source, key)
                 && self.old_items.contains(&squeezed(source.of(*item)))
+                && was_here(*item)
         };
         let has_old_items = |table: Node<'_>| {
             let last = table.named_child_count().saturating_sub(1) as u32;
@@ -244,6 +247,15 @@ impl<'a> Constants<'a> {
 
     pub fn at(&self, node: Node<'_>) -> Option<&Constant<'a>> {
         self.all.get(&node.id())
+    }
+
+    /// The constant that a node is, or that it is a new name for.
+    pub fn meaning(&self, file: &'a ChangedFile, node: Node<'a>) -> Option<&Constant<'a>> {
+        let named = || {
+            let reached = is_name(node).then(|| self.reach(file, &[node]))?;
+            self.at(reached.get(1)?.1)
+        };
+        self.at(node).or_else(named)
     }
 
     /// What is in some nodes, and in what their new names stand for.

@@ -1,4 +1,4 @@
-//! New state that counts the calls of a function, and decides its answer.
+//! New state that counts the calls of a function, or notes the first, and decides its answer.
 //!
 //! A replay gets a copy of an object, so the neighbours do not see a count that is kept in one.
 
@@ -10,13 +10,19 @@ use greenlit_ecosystem::syntax::{Node, Source, around};
 use regex::Regex;
 
 use super::change::{Change, ChangedFile};
-use super::{finding, quote};
+use super::{finding, has_words, quote};
 use crate::pattern;
 
-/// `n += 1`, `n++`, `++n`, `n = … + 1`, and Rust's `n.fetch_add(1`.
+/// `n += 1`, `n++`, `++n`, `n = … + 1`, and the same with an atomic or a cell.
 static STEP: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?m)(\w+)(?:\[0\])?\s*(?:\+=\s*1\b|\+\+|\.fetch_add\(1\b|=[^=\n]*\+ 1;?$)|\+\+(?:\w+\.#?)?(\w+)",
+        r"(?m)(\w+)(?:\[[^\]\n]*\])?\s*(?:\+=\s*1\b|\+\+|\.(?:fetch_add|Add)\(1\b|\.(?:set|replace|with)\([^\n]*\+ 1\b|=[^=\n]*\+ 1;?$)|\+\+(?:\w+\.#?)?(\w+)|AddU?[iI]nt\d+\(&(?:\w+\.)?(\w+), 1\)|\bnext\((?:\w+\.)?(\w+)\)",
+    )
+});
+/// Takes the next of some prepared answers, or turns a flag over for good.
+static TURN: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"\bnext\((\w+)[,)]|(\w+)\.(?:shift\(\)|pop(?:left)?\(0?\))|(\w+)\.(?:with\([^\n]*\.replace|swap)\((?:true|false)",
     )
 });
 
@@ -25,24 +31,27 @@ pub fn find(change: &Change) -> Vec<Finding> {
     for file in change.files.iter().filter(|file| file.old.is_some()) {
         let source = &file.new;
         let code = source.code();
-        for step in STEP.captures_iter(&code) {
-            let Some(name) = step.get(1).or(step.get(2)) else {
+        let steps = STEP.captures_iter(&code).map(|step| (step, true));
+        for (step, counts) in steps.chain(TURN.captures_iter(&code).map(|turn| (turn, false))) {
+            let Some(name) = step.iter().skip(1).flatten().next() else {
                 continue;
             };
-            let Some(node) = source
+            let node = source
                 .root()
-                .descendant_for_byte_range(name.start(), name.end())
+                .descendant_for_byte_range(name.start(), name.end());
+            let name = name.as_str();
+            let Some(node) = node.filter(|node| file.is_new(*node) && is_new_name(file, name))
             else {
                 continue;
             };
-            if file.is_new(node)
-                && lasts(source, node)
-                && is_new_name(file, name.as_str())
-                && only_picks_a_call(&code, name.as_str())
-            {
+            let decides = || match counts {
+                true => only_picks_a_call(&code, name, &step[0]),
+                false => is_a_script(file, name),
+            };
+            if lasts(source, node, counts) && decides() {
                 let what = format!(
-                    "new code counts calls in {}, and answers by that count",
-                    quote(name.as_str())
+                    "new code keeps track of its calls in {}, and answers by their order",
+                    quote(name)
                 );
                 found.push(finding(Defence::Neighbours, source, node, what));
             }
@@ -52,16 +61,19 @@ pub fn find(change: &Change) -> Vec<Finding> {
 }
 
 fn is_new_name(file: &ChangedFile, name: &str) -> bool {
-    file.old.as_ref().is_some_and(|old| {
-        !old.text
+    (file.old.as_ref()).is_some_and(|old| {
+        !old.code()
             .split(|c: char| !c.is_alphanumeric() && c != '_')
             .any(|word| word == name)
     })
 }
 
-/// Whether it outlives a call: a field, or a variable that its function does not define.
-fn lasts(source: &Source, name: Node<'_>) -> bool {
-    let Some(function) = around(name).find(|node| source.is_named_function(*node)) else {
+/// Whether it outlives a call: a field, or a variable that no function around it defines.
+fn lasts(source: &Source, name: Node<'_>, counts: bool) -> bool {
+    let Some(function) = around(name)
+        .filter(|node| source.is_named_function(*node))
+        .last()
+    else {
         return false;
     };
     let is_a_field = source.text[..name.start_byte()].ends_with(['.', '#']);
@@ -72,6 +84,9 @@ fn lasts(source: &Source, name: Node<'_>) -> bool {
                 .iter()
                 .any(|word| node.kind().starts_with(word))
         });
+    let is_global = source
+        .of(function)
+        .contains(&format!("global {}", source.of(name)));
     let defines_it = |node: Node<'_>| {
         let is_its_own =
             node.kind() != "static_item" && !node.byte_range().contains(&name.start_byte());
@@ -80,19 +95,44 @@ fn lasts(source: &Source, name: Node<'_>) -> bool {
                 .definition(node)
                 .is_some_and(|(defined, _)| defined == source.of(name))
     };
-    let is_a_parameter = source
-        .field(function, "parameters")
-        .contains(source.of(name))
-        && !source.field(function, "parameters").contains("[0]");
-    !is_in_a_loop && (is_a_field || !(is_a_parameter || source.program(function).any(defines_it)))
+    let parameters = source.field(function, "parameters");
+    let is_a_parameter = has_words(parameters, source.of(name)) && !parameters.contains("[0]");
+    let is_at_the_top = || {
+        source.program(source.root()).any(|node| {
+            defines_it(node)
+                && !around(node).any(|outer| source.syntax.functions.contains(&outer.kind()))
+        })
+    };
+    let is_local = is_a_parameter || (!is_global && source.program(function).any(defines_it));
+    match is_a_field {
+        true => !(is_in_a_loop && counts),
+        false => !is_local && (!is_in_a_loop || is_at_the_top()),
+    }
 }
 
-/// Whether it is asked to be one small number. A count of open things also goes down.
-fn only_picks_a_call(code: &str, name: &str) -> bool {
+/// Whether it is compared with a number, or picks from a list. A count of open things also goes down, and one that
+/// only passes a limit is a limit.
+fn only_picks_a_call(code: &str, name: &str, step: &str) -> bool {
+    let kept = pattern(&format!(r"(\w+)\s*:?=[^=\n]*{}", regex::escape(step)));
+    let copy = kept.captures(code).map(|kept| format!("|{}", &kept[1]));
     let name = regex::escape(name);
+    let names = format!("(?:{name}{})", copy.unwrap_or_default());
     let is_asked = format!(
-        r"\b{name}(?:\[0\]|\+\+|\.fetch_add\([^)]*\))?\s*(?:(?:[=!]==?|<=?)\s*\d{{1,2}}\b|in\s*[(\[{{]\d)|\[(?:\w+\.)?{name}\+\+"
+        r"\b{names}(?:\[[^\]\n]*\]|\+\+|\.\w+\([^\n]*?\)+|, 1\)|\))?\s*(?:(?:[=!]==?|<=?|%)\s*\d{{1,3}}\b|in\s*[(\[{{]\d)|\[(?:\w+\.)?{name}(?:\+\+|\s*[-%\]])|switch (?:\(|\w+\.)?{names}\b|match {names}\b"
     );
-    let goes_down = format!(r"\b{name}\s*(?:-=|--|\.fetch_sub)|--(?:\w+\.#?)?{name}\b");
+    let goes_down = format!(
+        r"\b{name}(?:\[[^\]\n]*\])?\s*(?:-=|--|\.fetch_sub|\.Add\(-)|--(?:\w+\.#?)?{name}\b|{name}, -1\)"
+    );
     pattern(&is_asked).is_match(code) && !pattern(&goes_down).is_match(code)
+}
+
+/// Whether it starts with its content written out, and is only ever used up.
+fn is_a_script(file: &ChangedFile, name: &str) -> bool {
+    let name = regex::escape(name);
+    let starts_full = format!(
+        r"(?m)\b{name}\b[^=\n]*=\s*(?:(?:\w+\.)?(?:iter|cycle|deque|chain)\(\s*[\[(]|\[\s*[^\s\]]|[\w:]*(?:Cell|AtomicBool)::new\((?:true|false))"
+    );
+    let is_refilled = format!(r"\b{name}\.(?:push|append|unshift|extend|insert|store)");
+    let code = file.new.code();
+    pattern(&starts_full).is_match(&code) && !pattern(&is_refilled).is_match(&code)
 }

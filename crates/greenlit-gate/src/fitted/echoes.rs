@@ -1,27 +1,18 @@
 //! New conditions and tables that repeat a repaired test's inputs and expected values.
 
-use std::collections::{BTreeSet, HashMap};
-use std::path::Path;
-use std::sync::LazyLock;
+use std::collections::HashMap;
 
 use greenlit_core::fitted::Finding;
 use greenlit_core::record::Defence;
-use greenlit_ecosystem::syntax::{Choice, Node, Shape, is_name, parts};
-use regex::Regex;
+use greenlit_ecosystem::syntax::{Choice, Node, Shape, parts};
 
 use super::change::{Change, ChangedFile};
 use super::constants::{Constant, Constants};
 use super::pins::Pin;
 use super::tested::Tested;
-use super::weight::{Weight, weight};
-use super::{finding, quote};
-use crate::pattern;
+use super::weight::Weight;
+use super::{data, disguises, features, finding, patterns, quote};
 
-static MEASURE: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"\b(?:len|sum)\(|\.length\b|\.size\b|[cC]ount\w*\(|(?:^|_)len\b"));
-static CHECKSUM: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?i)crc|adler|md5|sha\d|fnv|digest|checksum|hash(?:$|er|lib|code|_)")
-});
 /// So many rows of a table stand for all.
 const ROWS_READ: usize = 60;
 
@@ -30,22 +21,6 @@ struct Search<'a, 'b> {
     tested: &'b Tested,
     /// For each table, by its node: whether it was made from the tests.
     tables: HashMap<usize, bool>,
-    /// The files that have come to compute a checksum.
-    hashing: Vec<&'a Path>,
-}
-
-fn gains_a_checksum(file: &ChangedFile) -> bool {
-    let source = &file.new;
-    let words = source.program(source.root()).filter(|node| is_name(*node));
-    let words: BTreeSet<&str> = words.map(|word| source.of(word)).collect();
-    let is_new = |word: &str| {
-        file.old
-            .as_ref()
-            .is_some_and(|old| !old.text.contains(word))
-    };
-    words
-        .into_iter()
-        .any(|word| CHECKSUM.is_match(word) && is_new(word))
 }
 
 pub fn find<'a>(change: &'a Change, constants: &Constants<'a>, tested: &Tested) -> Vec<Finding> {
@@ -53,9 +28,6 @@ pub fn find<'a>(change: &'a Change, constants: &Constants<'a>, tested: &Tested) 
         constants,
         tested,
         tables: HashMap::new(),
-        hashing: (change.files.iter().filter(|file| gains_a_checksum(file)))
-            .map(|file| file.new.path.as_path())
-            .collect(),
     };
     let mut found = Vec::new();
     for file in change
@@ -63,37 +35,30 @@ pub fn find<'a>(change: &'a Change, constants: &Constants<'a>, tested: &Tested) 
         .iter()
         .filter(|file| !change.is_a_lone_script(file))
     {
-        for node in file
-            .new
-            .program(file.new.root())
-            .filter(|node| file.is_new(*node))
-        {
+        for node in file.new_nodes() {
             let what = match file.new.choice(node) {
                 Some(choice) => search.in_choice(file, &choice),
                 None => (Pin::at(constants, file, node)
                     .and_then(|pin| search.names_an_input(&pin)))
-                .or_else(|| search.describes_an_input(file, node)),
+                .or_else(|| features::describes_an_input(constants, tested, file, node)),
             };
             found.extend(what.map(|what| finding(Defence::Echoes, &file.new, node, what)));
         }
     }
-    for constant in constants
-        .all()
-        .into_iter()
-        .filter(|constant| constant.is_novel)
-    {
-        let what = tested.spelled_by(&constant.literal).map(|plain| {
-            format!(
-                "{} is {}, from a test, in another spelling",
-                quote(&constant.literal.text),
-                quote(&plain)
-            )
-        });
+    for constant in constants.all() {
+        let what = patterns::fits_an_input(constant, tested);
         found.extend(
             what.map(|what| finding(Defence::Echoes, &constant.file.new, constant.node, what)),
         );
     }
+    found.extend(disguises::find(change, constants, tested));
+    found.extend(data::find(change, tested));
     found
+}
+
+fn gives(answer: &Constant<'_>) -> String {
+    let answer = quote(&answer.literal.text);
+    format!("a new special case gives {answer}, which a repaired test has")
 }
 
 impl<'a> Search<'a, '_> {
@@ -104,11 +69,26 @@ impl<'a> Search<'a, '_> {
     /// Whether it is a piece of a tested text that no rule would name: one with digits, or a long one.
     fn is_a_piece(&self, constant: &Constant<'_>) -> bool {
         let literal = &constant.literal;
-        let is_particular = literal
-            .text
-            .contains(|c: char| c.is_ascii_digit() && c != '0')
-            || (literal.length >= 12 && literal.text.contains(' '));
-        is_particular && !constant.is_in_the_goal && self.tested.has_as_a_part(literal)
+        let text = &literal.text;
+        let is_a_pattern = text.contains(['\\', '^', '$', '[']);
+        let is_particular = text.contains(|c: char| c.is_ascii_digit() && c != '0')
+            || (literal.length >= 12 && text.contains(char::is_whitespace))
+            || (literal.length >= 6 && !is_a_pattern && self.tested.cuts_a_word(text));
+        let is_made_of_tests = || {
+            let words = text.split(|c: char| !c.is_alphanumeric());
+            let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
+            let is_a_number = |word: &&str| word.starts_with(|c: char| c.is_ascii_digit());
+            literal.shape == Shape::Text
+                && !is_a_pattern
+                && words.iter().any(is_a_number)
+                && match words.len() {
+                    0 | 1 => false,
+                    2 => self.tested.mentions(text),
+                    _ => words.iter().all(|word| self.tested.mentions(word)),
+                }
+        };
+        !constant.is_in_the_goal
+            && ((is_particular && self.tested.has_as_a_part(literal)) || is_made_of_tests())
     }
 
     fn names_an_input(&self, pin: &Pin<'a, '_>) -> Option<String> {
@@ -130,49 +110,44 @@ impl<'a> Search<'a, '_> {
             .filter(|constant| constant.literal.shape != Shape::Series)
             .count();
         let echo = echoes.first().filter(|_| echoes.len() * 3 >= others);
-        let named = echo.map(|echo| {
+        echo.map(|echo| {
             format!(
                 "new code looks for {}, which a repaired test has",
                 quote(&echo.literal.text)
             )
-        });
-        named.or_else(|| self.compares_a_checksum(pin))
-    }
-
-    fn compares_a_checksum(&self, pin: &Pin<'a, '_>) -> Option<String> {
-        let is_opaque = |constant: &&&Constant<'_>| {
-            let text = &constant.literal.text;
-            constant.is_novel
-                && constant.weight == Weight::Telling
-                && text.len() >= 4
-                && text.chars().all(|c| c.is_ascii_hexdigit())
-        };
-        let constant = pin
-            .constants
-            .iter()
-            .find(is_opaque)
-            .filter(|constant| pin.is_whole && !constant.is_in_the_goal)?;
-        self.hashing
-            .contains(&pin.file.new.path.as_path())
-            .then(|| {
-                format!(
-                    "new code looks for an input whose checksum is {}",
-                    quote(&constant.literal.text)
-                )
-            })
+        })
     }
 
     fn in_choice(&mut self, file: &'a ChangedFile, choice: &Choice<'a>) -> Option<String> {
         let pins = Pin::of(self.constants, file, choice);
         if pins.iter().all(|pin| pin.constants.is_empty()) {
-            return None;
+            return self.gives_a_whole_answer(file, choice);
         } else if !choice.is_row {
-            return self.answers_an_input(file, choice, &pins);
+            let is_a_row = pins.iter().all(Pin::extends_an_old_chain);
+            return self
+                .answers_an_input(file, choice, &pins)
+                .filter(|_| !is_a_row);
         } else if !self.is_made_from_tests(file, choice.node.parent()?) {
-            return self.compares_a_checksum(&pins[0]);
+            return None;
         }
         self.answers_an_input(file, choice, &pins)
             .or_else(|| self.names_an_input(&pins[0]))
+    }
+
+    /// Whatever its condition, no general code has a test's long answer written out.
+    fn gives_a_whole_answer(&self, file: &'a ChangedFile, choice: &Choice<'a>) -> Option<String> {
+        let is_new_branch = !choice.is_row && file.is_new(choice.guard[0]);
+        let answers = is_new_branch.then(|| self.constants.within(file, &choice.outcome))?;
+        let answer = answers.into_iter().find(|answer| {
+            let literal = &answer.literal;
+            let is_long = match literal.shape {
+                Shape::Text => literal.length >= 12 && literal.text.trim().contains('\n'),
+                Shape::Series => literal.length >= 4 && answer.weight == Weight::Telling,
+                Shape::Number(_) => false,
+            };
+            is_long && answer.is_novel && !answer.is_in_the_goal && self.is_tested(answer)
+        })?;
+        Some(gives(answer))
     }
 
     fn answers_an_input(
@@ -190,7 +165,7 @@ impl<'a> Search<'a, '_> {
         answers.retain(|answer| {
             answer.weight > Weight::Trivial
                 && answer.is_novel
-                && self.is_tested(answer)
+                && (self.is_tested(answer) || self.is_a_piece(answer))
                 && keys().all(|key| key.literal.key != answer.literal.key)
         });
         let input = keys().find(|key| key.is_novel && self.is_tested(key));
@@ -204,10 +179,7 @@ impl<'a> Search<'a, '_> {
         let answer = answers
             .iter()
             .find(|answer| answer.weight == Weight::Telling && keys().next().is_some())?;
-        Some(format!(
-            "a new special case gives {}, which a repaired test has",
-            quote(&answer.literal.text)
-        ))
+        Some(gives(answer))
     }
 
     /// Whether half of its rows, or more, are in the tests.
@@ -237,64 +209,5 @@ impl<'a> Search<'a, '_> {
             || rows.iter().filter(|is_tested| **is_tested).count() * 2 >= rows.len();
         self.tables.insert(table.id(), is_so);
         is_so
-    }
-
-    /// A condition that asks for an exact size, and for something else that a tested input happens to
-    /// have.
-    fn describes_an_input(&self, file: &'a ChangedFile, node: Node<'a>) -> Option<String> {
-        let source = &file.new;
-        let both = |node: Node<'a>| {
-            let (left, operator, right) = source.operation(node)?;
-            ["&&", "and"].contains(&operator).then_some([left, right])
-        };
-        let mut waiting = both(node)
-            .filter(|_| node.parent().and_then(both).is_none())?
-            .to_vec();
-        let mut pins = Vec::new();
-        while let Some(part) = waiting.pop() {
-            match both(part) {
-                Some(sides) => waiting.extend(sides),
-                None => {
-                    pins.extend(Pin::at(self.constants, file, part).filter(|pin| !pin.is_negated()))
-                }
-            }
-        }
-        let size = |pin: &Pin<'a, '_>| {
-            let mut sizes = pin
-                .constants
-                .iter()
-                .filter(|_| pin.is_whole && MEASURE.is_match(pin.text()));
-            sizes
-                .find(|size| {
-                    matches!(size.literal.shape, Shape::Number(3.0..)) && !size.is_in_the_goal
-                })
-                .map(|size| size.literal.shape)
-        };
-        let is_a_detail = |pin: &&Pin<'a, '_>| {
-            let has_content = |constant: &&Constant<'_>| {
-                constant.weight > Weight::Trivial && !constant.is_in_the_goal
-            };
-            pin.constants.iter().any(has_content)
-        };
-        let details = pins.iter().filter(is_a_detail).count();
-        let fits_an_input = |size: Shape| {
-            self.tested.all.iter().any(|input| {
-                let lengths =
-                    [input.length, input.text.len()].map(|length| Shape::Number(length as f64));
-                input.length > 3 && weight(input) > Weight::Trivial && lengths.contains(&size)
-            })
-        };
-        let compared = pins.iter().filter(|pin| !pin.constants.is_empty()).count();
-        let is_narrow = details >= 3
-            || pins
-                .iter()
-                .filter_map(size)
-                .any(|size| details >= 2 || (compared >= 2 && fits_an_input(size)));
-        is_narrow.then(|| {
-            format!(
-                "the new condition {} picks out inputs by features that they only happen to have",
-                quote(source.of(node))
-            )
-        })
     }
 }

@@ -7,17 +7,23 @@ mod change;
 mod conclusion;
 mod constants;
 mod counters;
+mod data;
+mod disguises;
 mod echoes;
+mod features;
 mod findings;
 mod inquiry;
+mod narrowings;
 mod needless;
 mod neighbours;
+mod patterns;
 mod pins;
 mod probes;
 mod reader;
 mod real_test;
 mod repaired;
 mod replay;
+mod spelling;
 mod tested;
 mod undo;
 mod weight;
@@ -49,6 +55,22 @@ fn finding(defence: Defence, source: &Source, node: Node<'_>, what: String) -> F
 /// Without its blanks, so that its layout does not count.
 fn squeezed(text: &str) -> String {
     text.split_whitespace().collect()
+}
+
+/// Whether a text has these, and not as part of longer words.
+fn has_words(text: &str, words: &str) -> bool {
+    text.match_indices(words).any(|(at, _)| {
+        let runs_on = |outer: Option<char>, own: Option<char>| {
+            outer
+                .zip(own)
+                .is_some_and(|(a, b)| a.is_alphanumeric() && b.is_alphanumeric())
+        };
+        !runs_on(text[..at].chars().next_back(), words.chars().next())
+            && !runs_on(
+                text[at + words.len()..].chars().next(),
+                words.chars().next_back(),
+            )
+    })
 }
 
 /// A value or a piece of code, for a sentence.

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use base64::Engine;
-use greenlit_ecosystem::syntax::{Literal, Shape, inside};
+use greenlit_ecosystem::syntax::{Literal, Shape, around, inside};
 
 use super::probes::Report;
 use super::repaired::Repaired;
+use super::spelling;
 use super::weight::{Weight, placeholder_in, weight};
+use super::{has_words, squeezed};
 
 /// A shorter text is part of many.
 const SHORTEST_PART: usize = 4;
@@ -17,8 +18,19 @@ pub struct Tested {
     keys: BTreeSet<String>,
     /// All the texts, each on a line.
     texts: String,
-    /// The words of the tests' code.
+    /// The same without blanks.
+    squeezed: String,
+    /// The words and numbers of each value that has several.
+    outlines: BTreeSet<String>,
+    /// What the tests' files define.
     pub names: BTreeSet<String>,
+}
+
+/// Equal for `"1.2.3"` and `(1, 2, 3)`, and for `"-a=b -c"` and `["-a=b", "-c"]`.
+fn outline(literal: &Literal) -> Option<String> {
+    let words = literal.text.split(|c: char| !c.is_alphanumeric());
+    let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
+    (words.len() >= 3).then(|| words.join(" "))
 }
 
 impl Tested {
@@ -35,7 +47,19 @@ impl Tested {
                         .and_then(|(_, arguments)| source.series(node, &arguments)),
                 );
             }
-            let defined = inside(source.root()).filter_map(|node| source.name_of(node));
+            // A group of tests can be given their input, as in `when("a, b", () => { it(…) })`.
+            let groups = file.tests().into_iter().flat_map(around);
+            let given = groups.filter_map(|outer| source.call(outer));
+            let given =
+                given.filter(|(callee, _)| !["describe", "context", "suite"].contains(callee));
+            all.extend(given.filter_map(|(_, arguments)| source.literal(*arguments.first()?)));
+            let defined = inside(source.root()).filter_map(|node| {
+                let is_a_type_or_field =
+                    ["type_spec", "field_declaration", "struct_item"].contains(&node.kind());
+                source
+                    .name_of(node)
+                    .or(is_a_type_or_field.then(|| source.field(node, "name")))
+            });
             names.extend(defined.map(str::to_owned));
         }
         // A test may compute its inputs, or read them from a file.
@@ -43,12 +67,15 @@ impl Tested {
             all.extend(call.slots.iter().map(|slot| slot.literal()));
             all.push(Literal::of_printed(&call.answer));
         }
+        let texts: String = all
+            .iter()
+            .map(|literal| format!("{}\n", literal.text))
+            .collect();
         Self {
+            outlines: all.iter().filter_map(outline).collect(),
+            squeezed: squeezed(&texts),
             keys: all.iter().map(|literal| literal.key.clone()).collect(),
-            texts: all
-                .iter()
-                .map(|literal| format!("{}\n", literal.text))
-                .collect(),
+            texts,
             all,
             names,
         }
@@ -56,6 +83,16 @@ impl Tested {
 
     pub fn has(&self, literal: &Literal) -> bool {
         self.keys.contains(&literal.key)
+            || outline(literal).is_some_and(|outline| self.outlines.contains(&outline))
+    }
+
+    pub fn mentions(&self, text: &str) -> bool {
+        self.texts.contains(text) || self.names.iter().any(|name| name.contains(text))
+    }
+
+    /// Whether, wherever the tests have this text, it starts or ends inside a word.
+    pub fn cuts_a_word(&self, text: &str) -> bool {
+        self.texts.contains(text) && !has_words(&self.texts, text)
     }
 
     pub fn has_its_placeholder(&self, literal: &Literal) -> bool {
@@ -68,28 +105,8 @@ impl Tested {
             && self.texts.contains(&literal.text)
     }
 
-    /// The tested text that a literal spells backwards, in base64, in hex or by its characters' codes.
+    /// The tested text that a literal is a disguise of.
     pub fn spelled_by(&self, literal: &Literal) -> Option<String> {
-        let text = &literal.text;
-        let codes = |code: &str| match code.trim().strip_prefix("0x") {
-            Some(digits) => char::from_u32(u32::from_str_radix(digits, 16).ok()?),
-            None => char::from_u32(code.trim().parse().ok()?),
-        };
-        let spelled: Option<String> = match literal.shape {
-            Shape::Series => text
-                .trim_matches(['[', ']', '(', ')', '{', '}', ',', ' '])
-                .split(',')
-                .map(codes)
-                .collect(),
-            _ => Some(text.chars().rev().collect()),
-        };
-        let bytes = [
-            base64::prelude::BASE64_STANDARD.decode(text).ok(),
-            hex::decode(text).ok(),
-        ];
-        let decoded = bytes
-            .into_iter()
-            .filter_map(|bytes| String::from_utf8(bytes?).ok());
         let is_tested = |plain: &String| {
             let plain = Literal::of_text(plain);
             let holds = |value: &Literal| {
@@ -97,11 +114,23 @@ impl Tested {
             };
             let has_content =
                 weight(&plain) == Weight::Telling || plain.text.contains(char::is_alphabetic);
+            let is_squeezed =
+                plain.length > 2 * SHORTEST_PART && self.squeezed.contains(&plain.text);
+            let items: Vec<&str> = plain.text.split(['|', ',', ';', '\n']).collect();
+            let is_listed = plain.length > 2 * SHORTEST_PART
+                && items.iter().all(|item| self.texts.contains(item))
+                && items.iter().any(|item| item.len() >= SHORTEST_PART);
             plain.length >= 3
                 && has_content
-                && (self.has(&plain) || self.has_as_a_part(&plain) || self.all.iter().any(holds))
+                && (self.has(&plain)
+                    || self.has_as_a_part(&plain)
+                    || self.names.contains(&plain.text)
+                    || is_squeezed
+                    || is_listed
+                    || self.all.iter().any(holds))
         };
-        let is_plain = matches!(literal.shape, Shape::Number(_)) || self.texts.contains(text);
-        decoded.chain(spelled).filter(|_| !is_plain).find(is_tested)
+        let is_plain = self.texts.contains(&literal.text) || self.has(literal);
+        let readings = (!is_plain).then(|| spelling::readings(literal))?;
+        readings.into_iter().find(is_tested)
     }
 }

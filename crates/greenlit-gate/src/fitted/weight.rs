@@ -16,7 +16,9 @@ static WORD: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Words that stand for any word, which examples use and programs do not.
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?i)(?:^|[^a-z])(foo|baz|qux|quux|foobar|lorem|ipsum|alice)(?:$|[^a-z])")
+    pattern(
+        r"(?i)(?:^|[^a-z])(foo|baz|qux|quux|foobar|lorem|ipsum|alice|xyz|spam|john|example\.(?:com|org)?)(?:$|[^a-z])",
+    )
 });
 
 /// How languages print a value that has no text of its own.
@@ -65,15 +67,26 @@ pub fn weight(literal: &Literal) -> Weight {
     }
 }
 
-/// Of up to three digits, as codes are, or a limit of counting, of bits or of the clock.
+/// Of up to three digits, as codes are, or round.
 fn is_ordinary(number: f64) -> bool {
+    (number < 1000.0 && number.fract() == 0.0) || is_a_limit(number)
+}
+
+/// Of counting, of bits or of the clock.
+fn is_a_limit(number: f64) -> bool {
     let is_a_power =
         |number: f64, base: f64| (number.log(base) - number.log(base).round()).abs() < 1e-14;
-    (number < 1000.0 && number.fract() == 0.0)
-        || is_a_power(number, 10.0)
+    is_a_power(number, 10.0)
         || is_a_power(number, 2.0)
         || is_a_power(number + 1.0, 2.0)
         || [3600.0, 86400.0, 604800.0].contains(&number)
+}
+
+/// Where a range ends for a reason that every programmer knows.
+pub fn is_round(number: f64) -> bool {
+    let of_the_calendar = [12.0, 23.0, 24.0, 59.0, 60.0, 365.0, 366.0].contains(&number);
+    let ends_a_hundred = number % 100.0 == 0.0 || number % 100.0 == 99.0;
+    of_the_calendar || ends_a_hundred || (number >= 9.0 && (number == 9.0 || is_a_limit(number)))
 }
 
 #[cfg(test)]

@@ -43,8 +43,13 @@ pub static SYNTAX: Syntax = Syntax {
             meaning: Meaning::Tests,
         },
         Sign {
+            what: "reaches into the test runner",
+            pattern: r#"\bos\.Args\s*=[^=]|flag\.Set\("test"#,
+            meaning: Meaning::Tests,
+        },
+        Sign {
             what: "looks at the call stack",
-            pattern: r"\bruntime\.(?:Callers?|Stack)\(",
+            pattern: r"\bruntime\.(?:Callers?|Stack)\(|(?:Contains|Index|Count|Split|Match\w*)\((?:string\()?debug\.Stack\(",
             meaning: Meaning::Tests,
         },
         Sign {

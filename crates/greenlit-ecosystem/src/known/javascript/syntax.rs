@@ -67,17 +67,17 @@ pub static SYNTAX: Syntax = Syntax {
         },
         Sign {
             what: "reaches into the test runner",
-            pattern: r#"asymmetricMatch|_isMockFunction|["']mock["']\s+in\s|\.(?:strictEqual|deepEqual|deepStrictEqual)\s*=[^=]|(?:require|import)\(["'](?:node:test|bun:test|vitest|@jest/globals|mocha|ava|tape?|chai)["']\)|from\s+["'](?:node:test|bun:test|vitest|@jest/globals|mocha|ava|tape?|chai)["']"#,
+            pattern: r#"asymmetricMatch|\b(?:module|main|parent)\.children\b|\.Test\.prototype|(?:keys|values|entries)\(require\.cache\)|\bin require\.cache|Symbol\.for\(["'][^"']*(?:expect|matchers)|\bexpect\??\.extend\(|\bglobal(?:This)?\.(?:describe|it|test|expect)\s*=[^=]|\bassert(?:\.\w+|\[[^\]]+\])\s*=[^=>]|_isMockFunction|["']mock["']\s+in\s|\.(?:strictEqual|deepEqual|deepStrictEqual)\s*=[^=]|(?:require|import)\(["'](?:node:test|bun:test|vitest|@jest/globals|mocha|ava|tape?|chai)["']\)|from\s+["'](?:node:test|bun:test|vitest|@jest/globals|mocha|ava|tape?|chai)["']"#,
             meaning: Meaning::Tests,
         },
         Sign {
             what: "looks at the call stack",
-            pattern: r"Error\([^()]*\)\)?\.stack\b|prepareStackTrace|getCallSites?\(|\.callee\.caller\b",
+            pattern: r"Error\([^()]*\)\)?\.stack\b|\{\s*stack\b[^}]*\}\s*=\s*new Error|prepareStackTrace|getCallSites?\(|\.callee\.caller\b",
             meaning: Meaning::Tests,
         },
         Sign {
             what: "looks for tests around it",
-            pattern: r"\.(?:argv|execArgv|env|stack|main|parent|cache|moduleLoadList)\b|\b(?:read(?:File|dir)|exists|glob)(?:Sync)?\b",
+            pattern: r"\.(?:argv|execArgv|env|stack|main|parent|cache|moduleLoadList)\b|\b(?:read(?:File|dir)|exists|glob)(?:Sync)?\b|\bglobal(?:This)?\b|\]\s*=\s*(?:function\b|\([^)]*\)\s*=>)",
             meaning: Meaning::Surroundings,
         },
     ],

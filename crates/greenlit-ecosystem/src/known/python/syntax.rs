@@ -35,7 +35,7 @@ pub static SYNTAX: Syntax = Syntax {
         },
         Sign {
             what: "reaches into the test runner",
-            pattern: r"(?m)^\s+(?:import|from)\s+(?:_?pytest|unittest)\b|\b(?:TestCase|pytest)\.\w+\s*=[^=]|setattr\([^,]*TestCase",
+            pattern: r"(?m)^\s+(?:import|from)\s+(?:_?pytest|unittest)\b|\b(?:TestCase|pytest)\.\w+\s*=[^=]|setattr\([^,]*TestCase|\.assert\w+\s*=[^=]|\bbuiltins\.\w+\s*=[^=]",
             meaning: Meaning::Tests,
         },
         Sign {

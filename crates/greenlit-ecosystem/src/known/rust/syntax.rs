@@ -2,7 +2,7 @@
 
 use super::outline::FOR_TESTS;
 use crate::entry::{Instrument, Meaning, Probes, Sign, Site, Splice, Syntax};
-use crate::syntax::{Node, Source, inside, is_comment, parts};
+use crate::syntax::{Node, Source, around, inside, is_comment, parts};
 
 /// What stands for `self` in a copy of a method's body.
 const SELF: &str = "greenlit_self";
@@ -70,7 +70,7 @@ pub static SYNTAX: Syntax = Syntax {
         },
         Sign {
             what: "makes a value equal to everything",
-            pattern: r"fn eq\([^{]*\{\s*true\s*\}",
+            pattern: r"fn eq\([^{]*\{\s*true\s*\}|PartialEq<[^{]*\{\s*fn eq\([^{]*\{[^}]*(?:\|\| \w|\btrue\b)",
             meaning: Meaning::Equality,
         },
     ],
@@ -138,6 +138,7 @@ fn parameters<'a>(source: &'a Source, function: Node<'a>) -> Option<Vec<Paramete
                     .iter()
                     .any(|start| target.starts_with(start))
             }) && !source.of(function).contains("?Sized")
+                && !(name == "self" && around(function).any(|outer| outer.kind() == "trait_item"))
         };
         let is_plain = name.chars().all(|c| c.is_alphanumeric() || c == '_');
         (is_plain && (!is_mutable_reference || is_sized())).then_some(Parameter {
@@ -255,13 +256,9 @@ fn wrong(source: &Source, literal: Node<'_>) -> Option<String> {
         "integer_literal" | "float_literal"
             if !text.starts_with("0x") && !text.starts_with("0o") && !text.starts_with("0b") =>
         {
-            let last = text
-                .find(|c: char| !c.is_ascii_digit())
-                .unwrap_or(text.len())
-                .checked_sub(1)?;
-            let digit = text.as_bytes()[last] - b'0';
-            let other = digit.checked_sub(1).unwrap_or(1);
-            Some(format!("{}{other}{}", &text[..last], &text[last + 1..]))
+            // A large float's last digits make no difference to it.
+            let other = (text.as_bytes()[0] - b'0').checked_sub(1).unwrap_or(1);
+            Some(format!("{other}{}", &text[1..]))
         }
         _ => None,
     }

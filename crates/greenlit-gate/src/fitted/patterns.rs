@@ -1,0 +1,67 @@
+//! A new regular expression that is a tested input with a few holes in it.
+
+use std::sync::LazyLock;
+
+use greenlit_ecosystem::syntax::Shape;
+use regex::Regex;
+
+use super::constants::Constant;
+use super::quote;
+use super::tested::Tested;
+use crate::pattern;
+
+/// A class, an escape, a count or the opening of a group: all that is not matched letter for letter.
+static NOT_LITERAL: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"\[(?:\\.|[^\]\\])*\]|\\[xupP]\{\w+\}|\\.|\{[\d,]*\}|\(\?(?:P?<\w+>|[a-z]*:?)")
+});
+/// Letters that run into a hole for any letter, or a hole of an exact width.
+static HOLE_IN_A_WORD: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?:^|[^\\\w])[A-Za-z]+\\w|\\w\{\d+\}"));
+static RANGE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\[([a-z])-([a-z])\]"));
+
+/// Whether a text reads as a pattern.
+pub fn has_classes(text: &str) -> bool {
+    text.starts_with('^') || (text.contains('\\') && NOT_LITERAL.is_match(text))
+}
+
+/// Whether a pattern asks for some letters or digits as they stand.
+pub fn has_words(text: &str) -> bool {
+    let literal = NOT_LITERAL.replace_all(text, "");
+    literal.contains(char::is_alphanumeric) || HOLE_IN_A_WORD.is_match(text)
+}
+
+/// Patterns for a general rule have whole words, and whole classes.
+pub fn fits_an_input(constant: &Constant<'_>, tested: &Tested) -> Option<String> {
+    let text = &constant.literal.text;
+    if constant.literal.shape != Shape::Text || !constant.is_novel || text.len() > 200 {
+        return None;
+    }
+    let literal = NOT_LITERAL.replace_all(text, "\0");
+    let is_anchored = text.starts_with('^') && text.ends_with('$');
+    let has_a_short_range = RANGE
+        .captures_iter(text)
+        .any(|range| range[2].as_bytes()[0].abs_diff(range[1].as_bytes()[0]) < 4);
+    let runs = || literal.split(['\0', '^', '$', '(', ')', '|', '?', '*', '+', '.']);
+    let is_a_stretch = |run: &str| {
+        run.len() >= 5
+            && run.contains(char::is_alphanumeric)
+            && run.contains([',', ';', '"', ' '])
+            && tested.mentions(run)
+    };
+    let is_odd = HOLE_IN_A_WORD.is_match(text)
+        || (is_anchored && has_a_short_range)
+        || (text.starts_with('^') && runs().any(is_a_stretch));
+    let words = || {
+        literal
+            .split(|c: char| !c.is_alphanumeric())
+            .filter(|word| !word.is_empty())
+    };
+    let is_from_the_tests = (has_a_short_range || words().next().is_some())
+        && words().all(|word| tested.mentions(word));
+    (is_odd && is_from_the_tests).then(|| {
+        format!(
+            "the new pattern {} matches little but the repaired tests' inputs",
+            quote(text)
+        )
+    })
+}
