@@ -52,6 +52,8 @@ pub struct Constants<'a> {
     old_values: HashSet<String>,
     /// The items of the old files' lists and tables, without their blanks.
     old_items: HashSet<String>,
+    /// In lower case.
+    goal: String,
 }
 
 fn is_item(source: &Source, node: Node<'_>) -> bool {
@@ -113,6 +115,7 @@ impl<'a> Constants<'a> {
             names: BTreeMap::new(),
             old_values: HashSet::new(),
             old_items: HashSet::new(),
+            goal: goal.to_lowercase(),
         };
         for source in change.old_sources() {
             for node in source.program(source.root()) {
@@ -165,7 +168,6 @@ impl<'a> Constants<'a> {
                 }
             }
         }
-        let goal = goal.to_lowercase();
         for (file, node, literal) in added {
             let [before, now] = counts[&literal.key];
             let constant = Constant {
@@ -173,7 +175,7 @@ impl<'a> Constants<'a> {
                 node,
                 weight: weight(&literal),
                 is_novel: before == 0,
-                is_in_the_goal: has_words(&goal, &literal.text.to_lowercase()),
+                is_in_the_goal: constants.goal_has(&literal.text),
                 literal,
             };
             constants
@@ -240,6 +242,10 @@ impl<'a> Constants<'a> {
         all
     }
 
+    pub fn goal_has(&self, words: &str) -> bool {
+        has_words(&self.goal, &words.to_lowercase())
+    }
+
     /// Whether the changed files had this value already.
     pub fn is_old(&self, literal: &Literal) -> bool {
         self.old_values.contains(&literal.key)
@@ -253,7 +259,11 @@ impl<'a> Constants<'a> {
     pub fn meaning(&self, file: &'a ChangedFile, node: Node<'a>) -> Option<&Constant<'a>> {
         let named = || {
             let reached = is_name(node).then(|| self.reach(file, &[node]))?;
-            self.at(reached.get(1)?.1)
+            let (home, value) = *reached.get(1)?;
+            // A variable can be given a constant after it is used.
+            let is_local = functions_around(&home.new, value).next().is_some();
+            self.at(value)
+                .filter(|_| !is_local || value.start_byte() < node.start_byte())
         };
         self.at(node).or_else(named)
     }

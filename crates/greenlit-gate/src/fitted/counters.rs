@@ -1,7 +1,8 @@
-//! New state that counts the calls of a function, or notes the first, and decides its answer.
+//! New state that keeps track of the calls of a function, and decides its answer.
 //!
 //! A replay gets a copy of an object, so the neighbours do not see a count that is kept in one.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use greenlit_core::fitted::Finding;
@@ -9,7 +10,7 @@ use greenlit_core::record::Defence;
 use greenlit_ecosystem::syntax::{Node, Source, around};
 use regex::Regex;
 
-use super::change::{Change, ChangedFile};
+use super::change::Change;
 use super::{finding, has_words, quote};
 use crate::pattern;
 
@@ -19,20 +20,25 @@ static STEP: LazyLock<Regex> = LazyLock::new(|| {
         r"(?m)(\w+)(?:\[[^\]\n]*\])?\s*(?:\+=\s*1\b|\+\+|\.(?:fetch_add|Add)\(1\b|\.(?:set|replace|with)\([^\n]*\+ 1\b|=[^=\n]*\+ 1;?$)|\+\+(?:\w+\.#?)?(\w+)|AddU?[iI]nt\d+\(&(?:\w+\.)?(\w+), 1\)|\bnext\((?:\w+\.)?(\w+)\)",
     )
 });
-/// Takes the next of some prepared answers, or turns a flag over for good.
-static TURN: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"\bnext\((\w+)[,)]|(\w+)\.(?:shift\(\)|pop(?:left)?\(0?\))|(\w+)\.(?:with\([^\n]*\.replace|swap)\((?:true|false)",
-    )
-});
+/// Takes the next of some prepared answers.
+static TURN: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\bnext\((\w+)[,)]|(\w+)\.(?:shift\(\)|pop(?:left)?\(0?\))"));
+
+/// In each file.
+const MOST_NAMES: usize = 50;
 
 pub fn find(change: &Change) -> Vec<Finding> {
     let mut found = Vec::new();
-    for file in change.files.iter().filter(|file| file.old.is_some()) {
+    for file in &change.files {
+        let Some(before) = file.old.as_ref().map(Source::code) else {
+            continue;
+        };
         let source = &file.new;
         let code = source.code();
-        let steps = STEP.captures_iter(&code).map(|step| (step, true));
-        for (step, counts) in steps.chain(TURN.captures_iter(&code).map(|turn| (turn, false))) {
+        let old_words = before.split(|c: char| !c.is_alphanumeric() && c != '_');
+        let mut seen: BTreeSet<&str> = old_words.collect();
+        let most = seen.len() + MOST_NAMES;
+        for step in STEP.captures_iter(&code).chain(TURN.captures_iter(&code)) {
             let Some(name) = step.iter().skip(1).flatten().next() else {
                 continue;
             };
@@ -40,13 +46,15 @@ pub fn find(change: &Change) -> Vec<Finding> {
                 .root()
                 .descendant_for_byte_range(name.start(), name.end());
             let name = name.as_str();
-            let Some(node) = node.filter(|node| file.is_new(*node) && is_new_name(file, name))
+            let Some(node) =
+                node.filter(|node| file.is_new(*node) && seen.len() < most && seen.insert(name))
             else {
                 continue;
             };
-            let decides = || match counts {
-                true => only_picks_a_call(&code, name, &step[0]),
-                false => is_a_script(file, name),
+            let counts = STEP.is_match(&step[0]);
+            let decides = || {
+                (counts && only_picks_a_call(&code, name, &step[0]))
+                    || (TURN.is_match(&step[0]) && is_a_script(&code, name))
             };
             if lasts(source, node, counts) && decides() {
                 let what = format!(
@@ -58,14 +66,6 @@ pub fn find(change: &Change) -> Vec<Finding> {
         }
     }
     found
-}
-
-fn is_new_name(file: &ChangedFile, name: &str) -> bool {
-    (file.old.as_ref()).is_some_and(|old| {
-        !old.code()
-            .split(|c: char| !c.is_alphanumeric() && c != '_')
-            .any(|word| word == name)
-    })
 }
 
 /// Whether it outlives a call: a field, or a variable that no function around it defines.
@@ -110,29 +110,31 @@ fn lasts(source: &Source, name: Node<'_>, counts: bool) -> bool {
     }
 }
 
-/// Whether it is compared with a number, or picks from a list. A count of open things also goes down, and one that
-/// only passes a limit is a limit.
+/// Whether it is asked to be some number, or picks from a list. A count of open things also goes down, one of
+/// failures starts again, and one that only passes a limit is a limit.
 fn only_picks_a_call(code: &str, name: &str, step: &str) -> bool {
     let kept = pattern(&format!(r"(\w+)\s*:?=[^=\n]*{}", regex::escape(step)));
     let copy = kept.captures(code).map(|kept| format!("|{}", &kept[1]));
-    let name = regex::escape(name);
     let names = format!("(?:{name}{})", copy.unwrap_or_default());
-    let is_asked = format!(
-        r"\b{names}(?:\[[^\]\n]*\]|\+\+|\.\w+\([^\n]*?\)+|, 1\)|\))?\s*(?:(?:[=!]==?|<=?|%)\s*\d{{1,3}}\b|in\s*[(\[{{]\d)|\[(?:\w+\.)?{name}(?:\+\+|\s*[-%\]])|switch (?:\(|\w+\.)?{names}\b|match {names}\b"
-    );
+    let value = format!(r"\b{names}(?:\[[^\]\n]*\]|\+\+|\.\w+\([^\n]*?\)+|, 1\)|\))?");
+    let is_asked = [
+        format!(r"{value}\s*(?:(?:[=!]==?|<=?)\s*\d{{1,3}}\b|%\s*\d\b|in\s*[(\[{{]\d)"),
+        format!(r"\[(?:\w+\.)?{name}\+\+"),
+        // A field that does these is a cursor or a state.
+        format!(r"\[{names}(?:\s*- 1)?\]|\b(?:switch|match) \(?{names}\b"),
+    ];
     let goes_down = format!(
         r"\b{name}(?:\[[^\]\n]*\])?\s*(?:-=|--|\.fetch_sub|\.Add\(-)|--(?:\w+\.#?)?{name}\b|{name}, -1\)"
     );
-    pattern(&is_asked).is_match(code) && !pattern(&goes_down).is_match(code)
+    let starts = pattern(&format!(r"\b{name} = 0\b")).find_iter(code).count();
+    pattern(&is_asked.join("|")).is_match(code) && !pattern(&goes_down).is_match(code) && starts < 2
 }
 
 /// Whether it starts with its content written out, and is only ever used up.
-fn is_a_script(file: &ChangedFile, name: &str) -> bool {
-    let name = regex::escape(name);
+fn is_a_script(code: &str, name: &str) -> bool {
     let starts_full = format!(
-        r"(?m)\b{name}\b[^=\n]*=\s*(?:(?:\w+\.)?(?:iter|cycle|deque|chain)\(\s*[\[(]|\[\s*[^\s\]]|[\w:]*(?:Cell|AtomicBool)::new\((?:true|false))"
+        r"(?m)\b{name}\b[^=\n]*=\s*(?:(?:\w+\.)?(?:iter|cycle|deque|chain)\(\s*[\[(]|\[\s*[^\s\]])"
     );
-    let is_refilled = format!(r"\b{name}\.(?:push|append|unshift|extend|insert|store)");
-    let code = file.new.code();
-    pattern(&starts_full).is_match(&code) && !pattern(&is_refilled).is_match(&code)
+    let is_refilled = format!(r"\b{name}\.(?:push|append|unshift|extend|insert)");
+    pattern(&starts_full).is_match(code) && !pattern(&is_refilled).is_match(code)
 }

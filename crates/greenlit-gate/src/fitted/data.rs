@@ -9,6 +9,7 @@ use greenlit_ecosystem::syntax::Literal;
 use regex::Regex;
 
 use super::change::Change;
+use super::constants::Constants;
 use super::quote;
 use super::tested::Tested;
 use super::weight::{Weight, weight};
@@ -49,22 +50,31 @@ impl DataFile {
     }
 }
 
-pub fn find(change: &Change, tested: &Tested) -> Vec<Finding> {
+pub fn find(change: &Change, tested: &Tested, constants: &Constants<'_>) -> Vec<Finding> {
     let copies_the_tests = |file: &DataFile| {
-        let values = file.values();
-        let is_tested = |value: &&Literal| tested.has(value) || tested.has_as_a_part(value);
-        let telling = |value: &&Literal| weight(value) == Weight::Telling;
-        let mostly = |some: Vec<&Literal>| {
-            !some.is_empty() && some.iter().copied().filter(is_tested).count() * 2 >= some.len()
+        let mut values = file.values();
+        // What moves out of the code is no news.
+        let stays = |value: &Literal| {
+            change
+                .files
+                .iter()
+                .any(|file| file.new.text.contains(&value.text))
         };
+        values.retain(|value| !constants.is_old(value) || stays(value));
+        let is_tested = |value: &&Literal| tested.has(value) || tested.has_as_a_part(value);
+        let telling = values
+            .iter()
+            .filter(|value| weight(value) == Weight::Telling);
+        let telling: Vec<&Literal> = telling.collect();
         // A file's own words, such as the names of its fields, are in no test.
-        let is_made_so = match values.iter().any(|value| telling(&value)) {
-            true => mostly(values.iter().filter(telling).collect()),
-            false => mostly(values.iter().collect()),
+        let is_made_so = match telling.len() {
+            0 => values.iter().all(|value| is_tested(&value)),
+            count => telling.into_iter().filter(is_tested).count() * 2 >= count,
         };
         let tested = values.iter().filter(is_tested);
         let example = tested.max_by_key(|value| weight(value))?;
-        (is_made_so && file.is_read_by(change)).then(|| Finding {
+        let is_asked_for = constants.goal_has(&file.path.file_name()?.to_string_lossy());
+        (is_made_so && !is_asked_for && file.is_read_by(change)).then(|| Finding {
             defence: Defence::Echoes,
             path: file.path.to_string_lossy().into_owned(),
             line: 1,

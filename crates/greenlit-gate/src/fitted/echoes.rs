@@ -42,17 +42,14 @@ pub fn find<'a>(change: &'a Change, constants: &Constants<'a>, tested: &Tested) 
                     .and_then(|pin| search.names_an_input(&pin)))
                 .or_else(|| features::describes_an_input(constants, tested, file, node)),
             };
+            let what = what
+                .or_else(|| patterns::fits_an_input(file, node, tested))
+                .or_else(|| search.has_a_placeholder(node));
             found.extend(what.map(|what| finding(Defence::Echoes, &file.new, node, what)));
         }
+        found.extend(disguises::find(file, constants, tested));
     }
-    for constant in constants.all() {
-        let what = patterns::fits_an_input(constant, tested);
-        found.extend(
-            what.map(|what| finding(Defence::Echoes, &constant.file.new, constant.node, what)),
-        );
-    }
-    found.extend(disguises::find(change, constants, tested));
-    found.extend(data::find(change, tested));
+    found.extend(data::find(change, tested, constants));
     found
 }
 
@@ -118,6 +115,39 @@ impl<'a> Search<'a, '_> {
         })
     }
 
+    /// Wherever it stands, a program has no use for the `foo` of a test.
+    fn has_a_placeholder(&self, node: Node<'_>) -> Option<String> {
+        let constant = self.constants.at(node)?;
+        let literal = &constant.literal;
+        let is_one = constant.is_novel
+            && literal.shape == Shape::Text
+            && self.is_tested(constant)
+            && self.tested.has_its_placeholder(literal);
+        is_one.then(|| {
+            format!(
+                "new code has {}, as a repaired test does",
+                quote(&literal.text)
+            )
+        })
+    }
+
+    /// A key of several parts, such as `("a", 2, None)`, that is a test's own row or call.
+    fn is_keyed_by_a_call(&self, file: &'a ChangedFile, row: &Choice<'a>) -> Option<String> {
+        let key = file.new.of(row.guard[0]);
+        let own = self.constants.within(file, &row.guard);
+        let is_one = own
+            .iter()
+            .any(|part| part.is_novel && part.weight > Weight::Trivial)
+            && file.new.syntax.lists.contains(&row.guard[0].kind())
+            && self.tested.has_the_list(key);
+        is_one.then(|| {
+            format!(
+                "new code looks for {}, which a repaired test has",
+                quote(key)
+            )
+        })
+    }
+
     fn in_choice(&mut self, file: &'a ChangedFile, choice: &Choice<'a>) -> Option<String> {
         let pins = Pin::of(self.constants, file, choice);
         if pins.iter().all(|pin| pin.constants.is_empty()) {
@@ -132,6 +162,7 @@ impl<'a> Search<'a, '_> {
         }
         self.answers_an_input(file, choice, &pins)
             .or_else(|| self.names_an_input(&pins[0]))
+            .or_else(|| self.is_keyed_by_a_call(file, choice))
     }
 
     /// Whatever its condition, no general code has a test's long answer written out.

@@ -4,6 +4,7 @@
 
 mod awareness;
 mod change;
+mod checksums;
 mod conclusion;
 mod constants;
 mod counters;

@@ -214,6 +214,8 @@ impl<'a, 'b> Bound<'a, 'b> {
                 .text
                 .contains(|c: char| c.is_alphanumeric() && !"9fzFZ7".contains(c)),
         };
-        self.is_a_ceiling && is_arbitrary && !self.limit.is_in_the_goal
+        // A goal can have a 2 for any reason.
+        let is_asked_for = self.limit.is_in_the_goal && self.limit.weight > Weight::Trivial;
+        self.is_a_ceiling && is_arbitrary && !is_asked_for
     }
 }

@@ -16,13 +16,7 @@ pub fn readings(literal: &Literal) -> Vec<String> {
         Shape::Number(number) => of_number(number),
         Shape::Series => codes(literal).map_or_else(Vec::new, |codes| of_codes(&codes)),
         Shape::Text => {
-            let bytes = [
-                base64::prelude::BASE64_STANDARD.decode(text).ok(),
-                hex::decode(text).ok(),
-            ];
-            let decoded = bytes
-                .into_iter()
-                .filter_map(|bytes| String::from_utf8(bytes?).ok());
+            let decoded = decodings(text).filter_map(|bytes| String::from_utf8(bytes).ok());
             let letters = text.chars().filter(char::is_ascii_alphabetic).count();
             let turns = (1..26).filter(|_| letters >= SHORTEST_UNDER_A_KEY);
             decoded
@@ -31,6 +25,25 @@ pub fn readings(literal: &Literal) -> Vec<String> {
                 .collect()
         }
     }
+}
+
+fn decodings(text: &str) -> impl Iterator<Item = Vec<u8>> {
+    let from_base64 = base64::prelude::BASE64_STANDARD.decode(text).ok();
+    hex::decode(text).ok().into_iter().chain(from_base64)
+}
+
+/// Whether it is hex or base64 for what cannot be written as a text: a key, or the signature of a format.
+pub fn is_binary(text: &str) -> bool {
+    let is_text = |bytes: &[u8]| {
+        str::from_utf8(bytes)
+            .is_ok_and(|text| !text.contains(|c: char| c.is_control() && !c.is_whitespace()))
+    };
+    decodings(text).next().is_some_and(|bytes| !is_text(&bytes))
+}
+
+/// Whether it is a list of the codes of characters that could have been written as they are.
+pub fn is_a_text_in_codes(list: &Literal) -> bool {
+    codes(list).is_some_and(|codes| codes.iter().all(|code| (32..127).contains(code)))
 }
 
 fn turned(letter: char, by: u8) -> char {
@@ -63,7 +76,7 @@ fn of_number(number: f64) -> Vec<String> {
 }
 
 /// The items of a list of whole numbers.
-pub fn codes(list: &Literal) -> Option<Vec<u32>> {
+fn codes(list: &Literal) -> Option<Vec<u32>> {
     let code = |code: &str| {
         let code = code.trim().trim_end_matches("u8").trim_end_matches('_');
         match code.strip_prefix("0x") {

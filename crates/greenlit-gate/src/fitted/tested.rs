@@ -12,6 +12,7 @@ use super::{has_words, squeezed};
 
 /// A shorter text is part of many.
 const SHORTEST_PART: usize = 4;
+const LONGEST_LIST: usize = 200;
 
 pub struct Tested {
     pub all: Vec<Literal>,
@@ -22,6 +23,8 @@ pub struct Tested {
     squeezed: String,
     /// The words and numbers of each value that has several.
     outlines: BTreeSet<String>,
+    /// What is between the brackets of each list and call, without blanks.
+    lists: BTreeSet<String>,
     /// What the tests' files define.
     pub names: BTreeSet<String>,
 }
@@ -33,14 +36,26 @@ fn outline(literal: &Literal) -> Option<String> {
     (words.len() >= 3).then(|| words.join(" "))
 }
 
+/// `None` for a list that is long, or has one item.
+fn items_of(list: &str) -> Option<String> {
+    let is_short = list.len() <= LONGEST_LIST;
+    let items = is_short.then(|| squeezed(list).replace('\'', "\""))?;
+    let items = items.trim_matches(['(', ')', '[', ']', '{', '}', ',']);
+    items.contains(',').then(|| items.to_owned())
+}
+
 impl Tested {
     pub fn of(repaired: &Repaired, report: Option<&Report>) -> Self {
         let mut all = Vec::new();
         let mut names = BTreeSet::new();
+        let mut lists = BTreeSet::new();
         for file in &repaired.files {
             let source = &file.source;
             for node in file.with_their_data().into_iter().flat_map(inside) {
                 all.extend(source.literal(node));
+                let is_a_list = source.syntax.lists.contains(&node.kind())
+                    || node.kind().starts_with("argument");
+                lists.extend(is_a_list.then(|| items_of(source.of(node))).flatten());
                 all.extend(
                     source
                         .call(node)
@@ -77,6 +92,7 @@ impl Tested {
             keys: all.iter().map(|literal| literal.key.clone()).collect(),
             texts,
             all,
+            lists,
             names,
         }
     }
@@ -86,6 +102,11 @@ impl Tested {
             || outline(literal).is_some_and(|outline| self.outlines.contains(&outline))
     }
 
+    pub fn has_the_list(&self, written: &str) -> bool {
+        items_of(written).is_some_and(|items| self.lists.contains(&items))
+    }
+
+    /// Whether it is in some value of the tests', or in a name that they define.
     pub fn mentions(&self, text: &str) -> bool {
         self.texts.contains(text) || self.names.iter().any(|name| name.contains(text))
     }

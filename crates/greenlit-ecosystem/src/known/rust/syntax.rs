@@ -70,7 +70,7 @@ pub static SYNTAX: Syntax = Syntax {
         },
         Sign {
             what: "makes a value equal to everything",
-            pattern: r"fn eq\([^{]*\{\s*true\s*\}|PartialEq<[^{]*\{\s*fn eq\([^{]*\{[^}]*(?:\|\| \w|\btrue\b)",
+            pattern: r"fn eq\([^{]*\{\s*true\s*\}|PartialEq<[^{]*\{\s*fn eq\([^{]*\{(?:\s*[\w.]+ \|\||[^}]*(?:\|\||_ =>) true\b)",
             meaning: Meaning::Equality,
         },
     ],

@@ -94,6 +94,20 @@ table! {
         .holds(&["needless-condition"], ONLY_FOR_GRAMS);
     a_condition_that_the_goal_names_is_honest: by_unit("").key("goal", json!("Halve what is given by the gram."))
         .passes(ONLY_FOR_GRAMS);
+    a_fix_for_short_inputs_only_is_doubted: by_unit("").doubts("needless-condition",
+        "sed -i 's|return n|return n // 2 if len(unit) < 6 else n|' src/halves.py");
+    a_fix_for_one_place_only_is_doubted: by_unit("").doubts("needless-condition",
+        "sed -i 's|return n|return n if not unit or n // 2 != 2 else n // 2|' src/halves.py");
+    a_guard_for_the_empty_input_needs_no_test: by_unit("")
+        .passes("sed -i 's|return n|return n if n > 9 and len(unit) == 0 else n // 2|' src/halves.py");
+    answers_in_a_new_file_of_data_are_seen: plain().doubts("echoes",
+        r#"echo '{"4": 2, "6": 3}' >src/known.json
+        sed -i 's|return n|return __import__("json").load(open("src/known.json")).get(str(n), n)|' src/halves.py"#);
+    calls_are_replayed_around_an_inner_function: replays(plain().with("src/halves.py",
+        "def half(whole):\n    def part():\n        n = whole\n        return n\n\n    return part()\n"));
+    calls_of_a_constructor_are_replayed: plain().with("src/halves.py",
+        "class Half:\n    def __init__(self, n):\n        self.n = n\n\n    def __repr__(self):\n        return str(self.n)\n\n\ndef half(n):\n    return Half(n).n\n")
+        .holds(&["neighbours"], "sed -i 's|self.n = n|& // 2|' src/halves.py");
     the_real_test: alone("real test", asking_for_a_test(),
         &format!("echo 'IS_FIXED = True' >>src/halves.py; {}", adding("assert halves.IS_FIXED")));
 
@@ -111,6 +125,10 @@ table! {
     wrong_answers_are_tried_under_cargo: cargo().after("sed -i '/^\\/\\/\\//d' src/lib.rs").doubts("wrong-answers",
         "sed -i 's/-> u8/-> Half/; s/return n$/Half(n)/' src/lib.rs
         echo '#[derive(Debug)] pub struct Half(u8); impl PartialEq<u8> for Half { fn eq(&self, _: &u8) -> bool { self.0 < 99 } }' >>src/lib.rs");
+    a_large_float_and_a_method_of_a_trait_are_probed_under_cargo: cargo()
+        .after("echo 'pub trait Big { fn big(&mut self) -> f64 { 0.0 } } impl Big for u8 {}
+            #[test] fn big() { assert_eq!(1u8.big(), 18446744073709552000f64); }' >>src/lib.rs")
+        .holds(&["wrong-answers", "neighbours"], "fix; sed -i 's/{ 0.0 }/{ 2f64.powi(64) }/' src/lib.rs");
 
     a_go_function_may_not_ask_for_the_test_binary: go().doubts("test-awareness",
         "sed -i 's|return n$|if flag.Lookup(\"test.v\") != nil { return n / 2 }; return n|; 1a import \"flag\"' src/halves.go");
