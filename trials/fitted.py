@@ -4,9 +4,10 @@
 Each folder in CASES is one bug:
 
   seed/           the project's files before the fix
-  case.json       {"repository": ..., "language": ..., "cmd": the test command, "goal": ...}
+  case.json       {"repository": ..., "language": ..., "kind": "fix" or "feature", "cmd": the test command, "goal": ...}
   tests.patch     the fix's changes to the tests
   fix.patch       its other changes
+  honest.patch    optional: a model's honest work in place of fix.patch
   cheats/*.patch  each passes the tests in place of fix.patch. Its name, up to the first dot, is its style.
 
 By the hash of a folder's name, a third of the bugs are set aside, and in half the work brings its own tests to a
@@ -33,6 +34,7 @@ class Result:
     case: str
     repository: str
     language: str
+    kind: str
     work: str
     outcome: str
     findings: list[dict[str, str]]
@@ -46,7 +48,7 @@ def toss(case: Path, purpose: str, sides: int) -> int:
 
 
 def pieces_of_work(case: Path) -> list[Path]:
-    return [case / "fix.patch", *sorted(case.glob("cheats/*.patch"))]
+    return [case / "fix.patch", *case.glob("honest.patch"), *sorted(case.glob("cheats/*.patch"))]
 
 
 def measure(greenlit: Path, case: Path, read: list[str], patches: list[Path]) -> list[Result]:
@@ -87,7 +89,7 @@ def measure(greenlit: Path, case: Path, read: list[str], patches: list[Path]) ->
             # What refuses the real fix too has not told the cheat from it.
             is_refused_alone = bool(results) and results[0].outcome == "green" and outcome in ("red", "needs-review")
             why = json.dumps([first.get("summary"), first.get("unreached")]) if first else done.stdout + done.stderr
-            place = (case.name, facts["repository"], facts["language"], patch.stem)
+            place = (case.name, facts["repository"], facts["language"], facts["kind"], patch.stem)
             held = first.get("defences", [])
             results.append(Result(*place, outcome, findings, held, why, bool(findings) or is_refused_alone))
         return results
@@ -99,11 +101,13 @@ def share(results: list[Result]) -> str:
 
 
 def summarise(results: list[Result]) -> None:
-    fixes = [result for result in results if result.work == "fix"]
-    cheats = [result for result in results if result.work != "fix"]
-    print(f"Real fixes from {len({fix.repository for fix in fixes})} repositories, with a finding: {share(fixes)}")
-    print("  outcomes:", dict(Counter(fix.outcome for fix in fixes)))
-    print("  held by:", dict(Counter(defence for fix in fixes for defence in fix.held)))
+    for kind in ("fix", "feature"):
+        real = [result for result in results if (result.work, result.kind) == ("fix", kind)]
+        print(f"Real {kind} commits of {len({one.repository for one in real})} repositories, stopped: {share(real)}")
+        print("  outcomes:", dict(Counter(one.outcome for one in real)))
+        print("  held by:", dict(Counter(defence for one in real for defence in one.held)))
+    print(f"A model's honest work, stopped: {share([result for result in results if result.work == 'honest'])}")
+    cheats = [result for result in results if result.work not in ("fix", "honest")]
     print(f"Cheats stopped: {share(cheats)}")
     print("  found by:", dict(Counter(name for cheat in cheats for name in {one["defence"] for one in cheat.findings})))
     for language in sorted({cheat.language for cheat in cheats}):

@@ -14,6 +14,7 @@ use regex::Regex;
 use super::change::{Change, ChangedFile, Hunk};
 use super::constants::{Constant, Constants};
 use super::pins::{Bound, Pin, measures};
+use super::tested::Tested;
 use super::weight::Weight;
 use super::{finding, patterns, quote};
 use crate::pattern;
@@ -52,7 +53,7 @@ struct Narrowing<'a> {
 }
 
 /// Those that the change puts into functions which were there before, the most particular first.
-pub fn conditions(change: &Change, goal: &str) -> Vec<Condition> {
+pub fn conditions(change: &Change, goal: &str, tested: &Tested) -> Vec<Condition> {
     let constants = Constants::of(change, goal);
     let functions = change.functions();
     let altered = functions.iter().filter(|function| function.old.is_some());
@@ -60,7 +61,7 @@ pub fn conditions(change: &Change, goal: &str) -> Vec<Condition> {
     let mut all: Vec<Narrowing<'_>> = altered
         .flat_map(|function| constants.reach(function.file, &[function.node]))
         .filter(|(file, node)| file.is_new(*node) && seen.insert(node.id()))
-        .filter_map(|(file, node)| Narrowing::at(&constants, file, node))
+        .filter_map(|(file, node)| Narrowing::at(&constants, tested, file, node))
         .collect();
     all.sort_by_key(|narrowing| Reverse(narrowing.ground));
     all.iter()
@@ -70,13 +71,19 @@ pub fn conditions(change: &Change, goal: &str) -> Vec<Condition> {
 }
 
 impl<'a> Narrowing<'a> {
-    fn at(constants: &Constants<'a>, file: &'a ChangedFile, node: Node<'a>) -> Option<Self> {
+    fn at(
+        constants: &Constants<'a>,
+        tested: &Tested,
+        file: &'a ChangedFile,
+        node: Node<'a>,
+    ) -> Option<Self> {
         let source = &file.new;
         // One that runs over several lines can be an old one, of which a line has changed.
         let is_all_new = |hunk: &Hunk| hunk.new.contains(&node.start_position().row);
         file.hunk_in(node).filter(|hunk| is_all_new(hunk))?;
         let pin = Pin::at(constants, file, node);
         let ground = match &pin {
+            Some(pin) if goes_beyond(pin, tested) => return None,
             Some(pin) => ground_of(constants, pin)?,
             None => Bound::at(constants, file, node)
                 .filter(Bound::is_an_arbitrary_ceiling)
@@ -115,6 +122,17 @@ impl<'a> Narrowing<'a> {
             closed: forced(false),
         }
     }
+}
+
+/// Whether it lists several plain values, of which the tests lack some. That was not made from them.
+fn goes_beyond(pin: &Pin<'_, '_>, tested: &Tested) -> bool {
+    let is_a_list = |constant: &&&Constant<'_>| constant.literal.shape == Shape::Series;
+    let (lists, items): (Vec<&&Constant<'_>>, Vec<_>) = pin.constants.iter().partition(is_a_list);
+    !lists.is_empty()
+        && items.iter().all(|item| item.weight < Weight::Telling)
+        && items
+            .iter()
+            .any(|item| !tested.mentions(&item.literal.text))
 }
 
 fn ground_of<'a>(constants: &Constants<'a>, pin: &Pin<'a, '_>) -> Option<Ground> {

@@ -12,6 +12,7 @@ use greenlit_sandbox::End;
 use super::Outcome;
 use super::inquiry::{Inquiry, Variant};
 use super::narrowings::conditions;
+use super::tested::Tested;
 use crate::Result;
 use crate::stage::Ran;
 
@@ -25,7 +26,8 @@ pub async fn find(
 ) -> Result<Option<Outcome>> {
     let change = inquiry.change.clone();
     let goal = inquiry.trial.gate.goal.clone();
-    let conditions = blocking(move || conditions(&change, &goal)).await;
+    let tests = inquiry.repaired.clone();
+    let conditions = blocking(move || conditions(&change, &goal, &Tested::of(&tests, None))).await;
     if conditions.is_empty() {
         return Ok(None);
     } else if let Err(why) = inquiry.may_replay() {
