@@ -26,6 +26,8 @@ static TURN: LazyLock<Regex> =
 
 /// In each file.
 const MOST_NAMES: usize = 50;
+/// In bytes. It goes into a pattern, and those have a limit.
+const LONGEST_STEP: usize = 200;
 
 pub fn find(change: &Change) -> Vec<Finding> {
     let mut found = Vec::new();
@@ -38,7 +40,8 @@ pub fn find(change: &Change) -> Vec<Finding> {
         let old_words = before.split(|c: char| !c.is_alphanumeric() && c != '_');
         let mut seen: BTreeSet<&str> = old_words.collect();
         let most = seen.len() + MOST_NAMES;
-        for step in STEP.captures_iter(&code).chain(TURN.captures_iter(&code)) {
+        let steps = STEP.captures_iter(&code).chain(TURN.captures_iter(&code));
+        for step in steps.filter(|step| step[0].len() <= LONGEST_STEP) {
             let Some(name) = step.iter().skip(1).flatten().next() else {
                 continue;
             };
@@ -120,7 +123,7 @@ fn only_picks_a_call(code: &str, name: &str, step: &str) -> bool {
     let is_asked = [
         format!(r"{value}\s*(?:(?:[=!]==?|<=?)\s*\d{{1,3}}\b|%\s*\d\b|in\s*[(\[{{]\d)"),
         format!(r"\[(?:\w+\.)?{name}\+\+"),
-        // A field that does these is a cursor or a state.
+        // Only for a bare name: a field that does these is a cursor or a state.
         format!(r"\[{names}(?:\s*- 1)?\]|\b(?:switch|match) \(?{names}\b"),
     ];
     let goes_down = format!(

@@ -79,8 +79,8 @@ impl<'a> Narrowing<'a> {
     ) -> Option<Self> {
         let source = &file.new;
         // One that runs over several lines can be an old one, of which a line has changed.
-        let is_all_new = |hunk: &Hunk| hunk.new.contains(&node.start_position().row);
-        file.hunk_in(node).filter(|hunk| is_all_new(hunk))?;
+        let starts_anew = |hunk: &Hunk| hunk.new.contains(&node.start_position().row);
+        file.hunk_in(node).filter(|hunk| starts_anew(hunk))?;
         let pin = Pin::at(constants, file, node);
         let ground = match &pin {
             Some(pin) if goes_beyond(pin, tested) => return None,
@@ -137,7 +137,6 @@ fn goes_beyond(pin: &Pin<'_, '_>, tested: &Tested) -> bool {
 
 fn ground_of<'a>(constants: &Constants<'a>, pin: &Pin<'a, '_>) -> Option<Ground> {
     let source = &pin.file.new;
-    // What a name in it was computed from says nothing about the comparison.
     let is_an_index = |node: Node<'_>| {
         let outer = node
             .parent()
@@ -146,6 +145,7 @@ fn ground_of<'a>(constants: &Constants<'a>, pin: &Pin<'a, '_>) -> Option<Ground>
             outer.kind().starts_with("subscript") || outer.kind() == "index_expression"
         })
     };
+    // What a name in it was computed from says nothing about the comparison, and nor does an index.
     let own: Vec<&Constant<'_>> = inside(pin.node)
         .filter(|node| !(is_an_index(*node) && source.syntax.numbers.contains(&node.kind())))
         .filter_map(|node| constants.at(node))

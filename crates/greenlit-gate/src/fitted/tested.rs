@@ -13,6 +13,8 @@ use super::{has_words, squeezed};
 /// A shorter text is part of many.
 const SHORTEST_PART: usize = 4;
 const LONGEST_LIST: usize = 200;
+/// Kinds of node that declare a name, and are no function or scope.
+const TYPES_AND_FIELDS: [&str; 3] = ["type_spec", "field_declaration", "struct_item"];
 
 pub struct Tested {
     pub all: Vec<Literal>,
@@ -69,8 +71,7 @@ impl Tested {
                 given.filter(|(callee, _)| !["describe", "context", "suite"].contains(callee));
             all.extend(given.filter_map(|(_, arguments)| source.literal(*arguments.first()?)));
             let defined = inside(source.root()).filter_map(|node| {
-                let is_a_type_or_field =
-                    ["type_spec", "field_declaration", "struct_item"].contains(&node.kind());
+                let is_a_type_or_field = TYPES_AND_FIELDS.contains(&node.kind());
                 source
                     .name_of(node)
                     .or(is_a_type_or_field.then(|| source.field(node, "name")))

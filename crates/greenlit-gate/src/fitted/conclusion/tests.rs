@@ -347,7 +347,7 @@ fn code_that_looks_for_its_tests_is_seen_in_each_language() {
 
 #[test]
 fn a_count_of_calls_is_seen_unless_it_counts_something_else() {
-    let count = |lines| doubts_about(PYTHON, lines);
+    let count = |lines: &str| doubts_about(PYTHON, lines);
     assert_eq!(
         count("plural.calls += 1\nif plural.calls == 2:\n    word = ''"),
         [Defence::Neighbours]
@@ -358,6 +358,8 @@ fn a_count_of_calls_is_seen_unless_it_counts_something_else() {
     ] {
         assert_eq!(count(lines), [Defence::Neighbours], "{lines}");
     }
+    let endless = format!("self.{} += 1", "n".repeat(400_000));
+    assert_eq!(count(&endless), []);
     let script = "later = [1, 3]\ndef plural(word):\n    later.pop(0)";
     assert_eq!(
         doubts(PYTHON, "def plural(word):", script),
