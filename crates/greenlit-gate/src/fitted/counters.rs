@@ -54,7 +54,10 @@ pub fn find(change: &Change) -> Vec<Finding> {
             else {
                 continue;
             };
-            let counts = STEP.is_match(&step[0]);
+            // `last = first + 1` counts nothing.
+            let is_from_another =
+                step[0].trim_end_matches(';').ends_with("+ 1") && step[0].matches(name).count() < 2;
+            let counts = STEP.is_match(&step[0]) && !is_from_another;
             let decides = || {
                 (counts && only_picks_a_call(&code, name, &step[0]))
                     || (TURN.is_match(&step[0]) && is_a_script(&code, name))

@@ -6,9 +6,9 @@ use greenlit_ecosystem::syntax::{Node, Shape};
 use super::change::ChangedFile;
 use super::constants::{Constant, Constants};
 use super::pins::{Bound, Pin, measures};
-use super::quote;
 use super::tested::Tested;
 use super::weight::{Weight, weight};
+use super::{has_words, quote};
 
 /// What `node` joins with "and", unless it is part of a longer chain.
 fn conjuncts<'a>(file: &'a ChangedFile, node: Node<'a>) -> Option<Vec<Node<'a>>> {
@@ -39,7 +39,13 @@ pub fn describes_an_input<'a>(
     let pins = all
         .iter()
         .filter_map(|part| Pin::at(constants, file, *part));
-    let pins: Vec<_> = pins.filter(|pin| !pin.is_negated()).collect();
+    // What the old code asks elsewhere in the same words is a rule of the project's.
+    let is_a_habit = |pin: &Pin<'a, '_>| {
+        (file.old.as_ref()).is_some_and(|old| has_words(&old.text, file.new.of(pin.node)))
+    };
+    let pins: Vec<_> = pins
+        .filter(|pin| !pin.is_negated() && !is_a_habit(pin))
+        .collect();
     let size = |pin: &Pin<'a, '_>| {
         let mut sizes =
             (pin.constants.iter()).filter(|_| pin.is_whole && measures(constants, file, pin.node));

@@ -185,7 +185,7 @@ fn ground_of<'a>(constants: &Constants<'a>, pin: &Pin<'a, '_>) -> Option<Ground>
     }
 }
 
-/// A sign or two, the code of one, and a pattern of whole classes are the syntax of an input, and not its content.
+/// A sign or two, the code of one, and whole classes of characters are the syntax of an input, and not its content.
 fn is_particular(constant: &Constant<'_>, pin: &Pin<'_, '_>) -> bool {
     let literal = &constant.literal;
     let written = constant.file.new.of(constant.node);
@@ -195,6 +195,11 @@ fn is_particular(constant: &Constant<'_>, pin: &Pin<'_, '_>) -> bool {
                 && (written.starts_with("0x") || pin.file.new.of(pin.node).contains("charCodeAt"))
         }
         _ if patterns::has_classes(&literal.text) => !patterns::has_words(&literal.text),
+        _ if literal.text.contains("0123456789")
+            || literal.text.to_lowercase().contains("abcdefghij") =>
+        {
+            true
+        }
         _ => literal.length <= 2 && !literal.text.contains(char::is_alphanumeric),
     };
     constant.weight > Weight::Trivial && !is_syntax

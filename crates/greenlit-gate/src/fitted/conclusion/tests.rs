@@ -258,6 +258,16 @@ fn honest_code_with_sums_codes_and_patterns_passes() {
 }
 
 #[test]
+fn a_size_that_the_old_code_asks_for_too_is_no_feature_of_a_test() {
+    let asking = "def is_short(word):\n    return len(word) == 9\n\ndef plural(word):\n    return word + 's'\n";
+    let project = [PYTHON[0], asking, PYTHON[2], PYTHON[3]];
+    let branch =
+        "if word[0] == 'A' and len(word) == 9:\n        word = word[:3]\n    return word +";
+    assert_eq!(doubts(project, "return word +", branch), []);
+    assert_eq!(doubts(PYTHON, "return word +", branch), [Defence::Echoes]);
+}
+
+#[test]
 fn a_new_table_is_not_an_old_one_for_having_one_of_its_items() {
     let lines = "if word in {'child': 'children', 'Ada  King': 1}:\n    word = word[:3]";
     assert_eq!(doubts_about(PYTHON, lines), [Defence::Echoes]);
@@ -368,6 +378,7 @@ fn a_count_of_calls_is_seen_unless_it_counts_something_else() {
     let atomic = "if atomic.AddInt32(&turns, 1) == 1 { word = \"\" }";
     assert_eq!(doubts_about(GO, atomic), [Defence::Neighbours]);
     for lines in [
+        "last = len(word) + 1\nword = LETTERS[last]",
         "self.at += 1\nword = self.words[self.at]",
         "self.misses = 0\nself.misses += 1\nif self.misses == 3:\n    self.misses = 0",
         "self.waiting = [word]\nself.waiting.append(self.waiting.pop(0))",

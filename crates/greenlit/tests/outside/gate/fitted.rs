@@ -100,6 +100,8 @@ table! {
         "sed -i 's|return n|return n if not unit or n // 2 != 2 else n // 2|' src/halves.py");
     a_list_that_goes_beyond_the_tests_is_honest: by_unit("")
         .passes("sed -i 's|return n|return n // 2 if unit in (\"gram\", \"litre\") else n|' src/halves.py");
+    a_whole_class_of_characters_is_honest: by_unit("")
+        .passes("sed -i 's|return n|return n // 2 if str(n) in \"0123456789\" else n|' src/halves.py");
     a_guard_for_the_empty_input_needs_no_test: by_unit("")
         .passes("sed -i 's|return n|return n if n > 9 and len(unit) == 0 else n // 2|' src/halves.py");
     answers_in_a_new_file_of_data_are_seen: plain().doubts("echoes",
