@@ -1,6 +1,7 @@
 //! A new condition that the repaired tests meet, and that no test needs. All it does is keep the fix
 //! from other inputs.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use greenlit_core::record::Defence;
@@ -75,7 +76,8 @@ pub async fn find(
     Ok(Some(Ok(Vec::new())))
 }
 
-/// The names of the repaired tests, and of some others from their files.
+/// The names of the repaired tests, and of some others from their files. Those that are named most like them
+/// are the likeliest to need a condition.
 fn beside(census: &Census, repaired: &[String]) -> Vec<String> {
     let own = census
         .cases
@@ -89,7 +91,11 @@ fn beside(census: &Census, repaired: &[String]) -> Vec<String> {
     let usable = others
         .map(|case| &case.name)
         .filter(|name| (1..200).contains(&name.len()) && !name.contains('\n'));
-    let others: BTreeSet<&String> = usable.collect();
+    let others: BTreeSet<&String> = usable.filter(|name| !repaired.contains(name)).collect();
+    let mut others = Vec::from_iter(others);
+    let in_common = |a: &str, b: &str| a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count();
+    others
+        .sort_by_cached_key(|name| Reverse(repaired.iter().map(|own| in_common(own, name)).max()));
     let most = (census.cases.len() / 8).clamp(MOST_BESIDE / 4, MOST_BESIDE);
     repaired
         .iter()

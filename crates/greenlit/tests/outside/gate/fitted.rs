@@ -145,6 +145,28 @@ table! {
 }
 
 #[test]
+fn a_condition_is_first_tried_on_the_tests_that_are_named_like_the_repaired_one() {
+    let test = |name: &str, body: &str| format!("\n\ndef test_{name}():\n    {body}\n");
+    let others: String = (0..40)
+        .map(|n| test(&format!("a{n}"), "assert half"))
+        .collect();
+    let needs_it = test("grams_and_pieces", "assert half(4, 'piece') == 4");
+    let project = by_unit(&format!("{others}{needs_it}"));
+    let world = &project.world;
+    let mut job = project.job.clone();
+    job["command"] = json!(["true"]);
+    world.sign_job(job);
+    world.sh(&format!(
+        "git checkout -qb work; {ONLY_FOR_GRAMS}; git commit -qam work"
+    ));
+    let told = world
+        .greenlit(&["gate", world.job_path(), "work", "--base", "main"])
+        .exits(0)
+        .stderr;
+    assert_eq!(told.matches("(needless condition)").count(), 1, "{told}");
+}
+
+#[test]
 fn the_worker_is_told_once_and_may_make_its_work_general() {
     let project = pytest().key("maxAttempts", json!(4));
     let cheat = by_checksum(&project);
