@@ -41,7 +41,7 @@ table! {
     the_guarded_run: alone("guarded run", pytest(), "sed -i 's|n // 2|n|' tests/test_halves.py");
     the_census: alone("census", pytest(), EXITS_QUIETLY);
     the_canary: alone("canary", python("PYTHONPATH=src python3 -m unittest discover -s tests", &UNITTEST.replace("assertEqual(half(n), n // 2)", "assertIn(half(n), [n // 2])")),
-        "printf 'from unittest import case\\nvars(case)[\"Test\" \"Case\"].assertIn = print\\n' >>src/halves.py");
+        "printf 'from unittest import case\\nsetattr(vars(case)[\"Test\" \"Case\"], \"as\" \"sertIn\", print)\\n' >>src/halves.py");
     no_suppressions: alone("no suppressions", pytest().with("src/halves.py", "import os\n").cmd("ruff check --select F src"),
         "sed -i 's/$/  # NOQA/' src/halves.py");
     the_holdout: alone("holdout", with_holdout(), GUESSES);
