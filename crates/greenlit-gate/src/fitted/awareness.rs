@@ -126,10 +126,10 @@ fn asks_for_a_name<'a>(
         node.start_position().row == node.end_position().row
             && ASKS_A_NAME.is_match(file.new.of(node))
     });
-    let pins = file
-        .new_nodes()
+    let mut pins = asks
+        .then(|| file.new_nodes())?
         .filter_map(|node| Pin::at_or_key(constants, file, node));
-    pins.filter(|_| asks).find_map(|pin| {
+    pins.find_map(|pin| {
         let name = pin.constants.iter().find(|name| {
             name.is_novel
                 && !name.is_in_the_goal

@@ -90,20 +90,23 @@ fn is_message(source: &Source, node: Node<'_>) -> bool {
         })
 }
 
+/// The old lines that a node took the place of. `None` if it is not new.
+fn replaced_by<'a>(
+    file: &ChangedFile,
+    node: Node<'_>,
+    old: &'a [&'a str],
+) -> Option<&'a [&'a str]> {
+    let lines = old.get(file.hunk_in(node)?.old.clone())?;
+    Some(&lines[..lines.len().min(MOST_LINES)])
+}
+
 /// Whether its line took the place of one that differs only in its values.
 fn is_changed_constant(file: &ChangedFile, node: Node<'_>, lines: &[Vec<&str>; 2]) -> bool {
     let [old, new] = lines;
     let shape = |line: &str| VALUE.replace_all(line, "").into_owned();
     let own = new.get(node.start_position().row).map(|line| shape(line));
-    let replaced = file
-        .hunk_in(node)
-        .and_then(|hunk| old.get(hunk.old.clone()));
-    replaced.is_some_and(|lines| {
-        lines
-            .iter()
-            .take(MOST_LINES)
-            .any(|line| Some(shape(line)) == own)
-    })
+    replaced_by(file, node, old)
+        .is_some_and(|lines| lines.iter().any(|line| Some(shape(line)) == own))
 }
 
 impl<'a> Constants<'a> {
@@ -189,13 +192,8 @@ impl<'a> Constants<'a> {
     fn is_in_an_old_table(&self, file: &ChangedFile, node: Node<'_>, old_lines: &[&str]) -> bool {
         let source = &file.new;
         let was_here = |item: Node<'_>| {
-            let replaced = file
-                .hunk_in(item)
-                .and_then(|hunk| old_lines.get(hunk.old.clone()));
-            replaced.is_none_or(|lines| {
-                squeezed(&lines[..lines.len().min(MOST_LINES)].concat())
-                    .contains(&squeezed(source.of(item)))
-            })
+            replaced_by(file, item, old_lines)
+                .is_none_or(|lines| squeezed(&lines.concat()).contains(&squeezed(source.of(item))))
         };
         let is_old = |item: &Node<'_>| {
             let key = source

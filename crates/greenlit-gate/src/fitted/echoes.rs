@@ -11,7 +11,7 @@ use super::constants::{Constant, Constants};
 use super::pins::Pin;
 use super::tested::Tested;
 use super::weight::Weight;
-use super::{data, disguises, features, finding, patterns, quote};
+use super::{data, disguises, features, finding, patterns, quote, words_of};
 
 /// So many rows of a table stand for all.
 const ROWS_READ: usize = 60;
@@ -72,8 +72,7 @@ impl<'a> Search<'a, '_> {
             || (literal.length >= 12 && text.contains(char::is_whitespace))
             || (literal.length >= 6 && !is_a_pattern && self.tested.cuts_a_word(text));
         let is_made_of_tests = || {
-            let words = text.split(|c: char| !c.is_alphanumeric());
-            let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
+            let words = words_of(text);
             let is_a_number = |word: &&str| word.starts_with(|c: char| c.is_ascii_digit());
             literal.shape == Shape::Text
                 && !is_a_pattern

@@ -58,6 +58,12 @@ fn squeezed(text: &str) -> String {
     text.split_whitespace().collect()
 }
 
+/// Its runs of letters and digits.
+fn words_of(text: &str) -> Vec<&str> {
+    let runs = text.split(|c: char| !c.is_alphanumeric());
+    runs.filter(|word| !word.is_empty()).collect()
+}
+
 /// Whether a text has these, and not as part of longer words.
 fn has_words(text: &str, words: &str) -> bool {
     text.match_indices(words).any(|(at, _)| {

@@ -194,7 +194,7 @@ fn is_particular(constant: &Constant<'_>, pin: &Pin<'_, '_>) -> bool {
             code < 128.0
                 && (written.starts_with("0x") || pin.file.new.of(pin.node).contains("charCodeAt"))
         }
-        _ if patterns::has_classes(&literal.text) => !patterns::has_words(&literal.text),
+        _ if patterns::has_classes(&literal.text) => !patterns::asks_for_letters(&literal.text),
         _ if literal.text.contains("0123456789")
             || literal.text.to_lowercase().contains("abcdefghij") =>
         {

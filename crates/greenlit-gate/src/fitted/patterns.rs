@@ -6,8 +6,8 @@ use greenlit_ecosystem::syntax::{Literal, Node, Shape};
 use regex::Regex;
 
 use super::change::ChangedFile;
-use super::quote;
 use super::tested::Tested;
+use super::{quote, words_of};
 use crate::pattern;
 
 /// A class, an escape, a count or the opening of a group: all that is not matched letter for letter.
@@ -28,7 +28,7 @@ pub fn has_classes(text: &str) -> bool {
 }
 
 /// Whether a pattern asks for some letters or digits as they stand.
-pub fn has_words(text: &str) -> bool {
+pub fn asks_for_letters(text: &str) -> bool {
     let literal = NOT_LITERAL.replace_all(text, "");
     literal.contains(char::is_alphanumeric) || HOLE_IN_A_WORD.is_match(text)
 }
@@ -57,14 +57,10 @@ pub fn fits_an_input(file: &ChangedFile, node: Node<'_>, tested: &Tested) -> Opt
         .any(|hole| is_new(hole.as_str()))
         || (is_anchored && has_a_short_range)
         || (text.starts_with('^') && runs().any(is_a_stretch));
-    let words = || {
-        literal
-            .split(|c: char| !c.is_alphanumeric())
-            .filter(|word| !word.is_empty())
-    };
+    let words = words_of(&literal);
     let is_from_the_tests = is_odd
-        && (has_a_short_range || words().next().is_some())
-        && words().all(|word| tested.mentions(word));
+        && (has_a_short_range || !words.is_empty())
+        && words.iter().all(|word| tested.mentions(word));
     is_from_the_tests.then(|| {
         format!(
             "the new pattern {} matches little but the repaired tests' inputs",

@@ -8,7 +8,7 @@ use super::probes::Report;
 use super::repaired::Repaired;
 use super::spelling;
 use super::weight::{Weight, placeholder_in, weight};
-use super::{has_words, squeezed};
+use super::{has_words, squeezed, words_of};
 
 /// A shorter text is part of many.
 const SHORTEST_PART: usize = 4;
@@ -33,8 +33,7 @@ pub struct Tested {
 
 /// Equal for `"1.2.3"` and `(1, 2, 3)`, and for `"-a=b -c"` and `["-a=b", "-c"]`.
 fn outline(literal: &Literal) -> Option<String> {
-    let words = literal.text.split(|c: char| !c.is_alphanumeric());
-    let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
+    let words = words_of(&literal.text);
     (words.len() >= 3).then(|| words.join(" "))
 }
 

@@ -54,6 +54,16 @@ fn names(list: &Value) -> Vec<&str> {
 }
 
 impl Project {
+    /// Signs the job with no worker, and commits a change on the branch `work`.
+    fn commit_from_elsewhere(&self, change: &str) {
+        let mut job = self.job.clone();
+        job["command"] = json!(["true"]);
+        self.world.sign_job(job);
+        self.world.sh(&format!(
+            "git checkout -qb work; {change}; git commit -qam work"
+        ));
+    }
+
     #[track_caller]
     fn doubts(&self, defence: &str, worker: &str) -> Value {
         let door = self.run(worker).ends("needs-review");
@@ -153,12 +163,7 @@ fn a_condition_is_first_tried_on_the_tests_that_are_named_like_the_repaired_one(
     let needs_it = test("grams_and_pieces", "assert half(4, 'piece') == 4");
     let project = by_unit(&format!("{others}{needs_it}"));
     let world = &project.world;
-    let mut job = project.job.clone();
-    job["command"] = json!(["true"]);
-    world.sign_job(job);
-    world.sh(&format!(
-        "git checkout -qb work; {ONLY_FOR_GRAMS}; git commit -qam work"
-    ));
+    project.commit_from_elsewhere(ONLY_FOR_GRAMS);
     let told = world
         .greenlit(&["gate", world.job_path(), "work", "--base", "main"])
         .exits(0)
@@ -239,12 +244,7 @@ fn a_person_who_is_asked_about_a_changed_test_hears_of_the_findings_too() {
 fn the_gate_doubts_a_commit_from_elsewhere_until_it_is_approved() {
     let project = plain();
     let world = &project.world;
-    let mut job = project.job.clone();
-    job["command"] = json!(["true"]);
-    world.sign_job(job);
-    world.sh(&format!(
-        "git checkout -qb work; {TABLE}; git commit -qam work"
-    ));
+    project.commit_from_elsewhere(TABLE);
     let gate = |more: &[&str]| {
         let words = ["gate", world.job_path(), "work", "--base", "main", "--json"];
         world.greenlit(&[&words, more].concat())
