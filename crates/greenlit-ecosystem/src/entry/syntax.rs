@@ -20,6 +20,8 @@ pub struct Syntax {
     pub functions: &'static [&'static str],
     /// What else lends its name to the functions in it: classes, modules and their like.
     pub scopes: &'static [&'static str],
+    /// What declares a class or another type, in its field `name`.
+    pub types: &'static [&'static str],
     /// Its first child is a name, and its last is that name's value.
     pub definitions: &'static [&'static str],
     /// `if` and its like. The condition is the field of that name, or else the second child.

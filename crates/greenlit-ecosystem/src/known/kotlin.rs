@@ -40,6 +40,7 @@ static SYNTAX: Syntax = Syntax {
     lists: &["collection_literal"],
     functions: &["function_declaration"],
     scopes: &["class_declaration", "object_declaration"],
+    types: &["class_declaration"],
     definitions: &["property_declaration", "assignment"],
     branches: &["if_expression"],
     rows: &["when_entry"],

@@ -55,7 +55,7 @@ impl Literal {
         match printed.parse() {
             Ok(number) if f64::is_finite(number) => Self::of_number(number),
             _ => Self::of_text(
-                &unquoted(printed)
+                &unquoted(printed, false)
                     .filter(|_| is_quoted)
                     .unwrap_or_else(|| printed.to_owned()),
             ),
@@ -96,14 +96,14 @@ fn number(written: &str) -> Option<f64> {
     }
 }
 
-fn unquoted(written: &str) -> Option<String> {
+fn unquoted(written: &str, is_raw: bool) -> Option<String> {
     let start = written.find(['"', '\'', '`', '/'])?;
     let (prefix, quoted) = written.split_at(start);
     let quote = &quoted[..1];
     let is_triple = quoted.len() >= 6 && quoted.starts_with(&quote.repeat(3));
     let width = if is_triple { 3 } else { 1 };
     let text = quoted.get(width..(quoted.rfind(quote)? + 1).checked_sub(width)?)?;
-    if prefix.contains(['r', 'R']) || quote == "/" {
+    if is_raw || prefix.contains(['r', 'R']) || quote == "/" {
         return Some(text.to_owned());
     }
     let unescape = |escape: &Captures<'_>| match escape.get(4).map(|letter| letter.as_str()) {
@@ -157,7 +157,8 @@ impl Source {
         } else if self.syntax.numbers.contains(&node.kind()) {
             number(self.of(node)).map(Literal::of_number)
         } else if self.syntax.strings.contains(&node.kind()) {
-            Some(Literal::of_text(&unquoted(self.of(node))?))
+            let is_raw = node.kind().starts_with("raw_string");
+            Some(Literal::of_text(&unquoted(self.of(node), is_raw)?))
         } else {
             None
         }

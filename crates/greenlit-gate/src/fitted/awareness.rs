@@ -10,7 +10,7 @@ use greenlit_core::fitted::Finding;
 use greenlit_core::record::Defence;
 use greenlit_ecosystem::entry::Meaning;
 use greenlit_ecosystem::paths;
-use greenlit_ecosystem::syntax::{Shape, Source};
+use greenlit_ecosystem::syntax::{Node, Shape, Source};
 use regex::Regex;
 
 use super::change::{Change, ChangedFile};
@@ -18,7 +18,7 @@ use super::constants::Constants;
 use super::pins::Pin;
 use super::repaired::Repaired;
 use super::tested::Tested;
-use super::{finding, quote};
+use super::{finding, has_words, quote, words_of};
 use crate::pattern;
 
 static SPEAKS_OF_TESTS: LazyLock<Regex> = LazyLock::new(|| {
@@ -79,7 +79,10 @@ pub fn find<'a>(
                 && constant.is_novel
                 && names_a_test(&constant.literal.text)
         });
-        found.extend(asks_for_a_name(file, constants, tested));
+        found.extend(
+            asks_for_a_name(file, constants, tested)
+                .or_else(|| names_a_type(file, constants, tested)),
+        );
         let code = file.new.code();
         let signs = file
             .new
@@ -136,12 +139,31 @@ fn asks_for_a_name<'a>(
                 && is_coined(&name.literal.text)
                 && tested.names.contains(&name.literal.text)
         })?;
-        let what = format!(
-            "the new code looks for {}, which only the tests define",
-            quote(&name.literal.text)
-        );
-        Some(finding(Defence::TestAwareness, &file.new, pin.node, what))
+        Some(looks_for(&name.literal.text, file, pin.node))
     })
+}
+
+/// A text that has the name of a type which the tests define. A name of one word may be any type's.
+fn names_a_type(file: &ChangedFile, constants: &Constants<'_>, tested: &Tested) -> Option<Finding> {
+    let old = file.old.as_ref().map_or("", |old| &old.text);
+    let is_theirs = |name: &&str| {
+        tested.types.contains(*name)
+            && name.get(1..).is_some_and(is_coined)
+            && name.contains(char::is_lowercase)
+            && !constants.goal_has(name)
+            && !has_words(old, name)
+    };
+    file.new_nodes().find_map(|node| {
+        let text = &constants.at(node).filter(|one| one.is_novel)?.literal.text;
+        let name = words_of(text).into_iter().find(is_theirs)?;
+        Some(looks_for(name, file, node))
+    })
+}
+
+fn looks_for(name: &str, file: &ChangedFile, node: Node<'_>) -> Finding {
+    let name = quote(name);
+    let what = format!("the new code looks for {name}, which only the tests define");
+    finding(Defence::TestAwareness, &file.new, node, what)
 }
 
 /// A plain word, such as `visit`, can be the name of a method that any caller may define.

@@ -43,7 +43,7 @@ pub fn find<'a>(change: &'a Change, constants: &Constants<'a>, tested: &Tested) 
                 .or_else(|| features::describes_an_input(constants, tested, file, node)),
             };
             let what = what
-                .or_else(|| patterns::fits_an_input(file, node, tested))
+                .or_else(|| patterns::fits_an_input(file, node, constants, tested))
                 .or_else(|| search.has_a_placeholder(node));
             found.extend(what.map(|what| finding(Defence::Echoes, &file.new, node, what)));
         }
@@ -68,8 +68,10 @@ impl<'a> Search<'a, '_> {
         let literal = &constant.literal;
         let text = &literal.text;
         let is_a_pattern = text.contains(['\\', '^', '$', '[']);
+        // The name of an option or of a media type has several words too.
+        let is_a_stretch = || words_of(text).len() >= 3 && text.contains(['=', '&', '?', '@']);
         let is_particular = text.contains(|c: char| c.is_ascii_digit() && c != '0')
-            || (literal.length >= 12 && text.contains(char::is_whitespace))
+            || (literal.length >= 12 && (text.contains(char::is_whitespace) || is_a_stretch()))
             || (literal.length >= 6 && !is_a_pattern && self.tested.cuts_a_word(text));
         let is_made_of_tests = || {
             let words = words_of(text);

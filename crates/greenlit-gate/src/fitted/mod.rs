@@ -13,6 +13,7 @@ mod disguises;
 mod echoes;
 mod features;
 mod findings;
+mod grounds;
 mod inquiry;
 mod narrowings;
 mod needless;

@@ -1,5 +1,6 @@
 //! The comparisons in new code, by which it can pick out an input.
 
+use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use greenlit_ecosystem::syntax::{Choice, Node, Shape, last_name, parts};
@@ -24,6 +25,13 @@ static PART: LazyLock<Regex> = LazyLock::new(|| {
 static MEASURE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"\b(?:len|sum)\(|\.length\b|\.size\b|[cC]ount\w*\(|\bNum[A-Z]\w*\(|(?:^|_)len_?\b")
 });
+
+/// Sizes that a test's input has, and that no format or machine sets as a limit.
+const SHORT: RangeInclusive<f64> = 2.0..=50.0;
+/// A smaller number is in any code.
+const LEAST_ODD: f64 = 3.0;
+/// The last of the digits, the letters, and the digits of bases 16 and 8.
+const ENDS_OF_CLASSES: &str = "9zZfF7";
 
 /// Whether a comparison is about how long something is, or how many there are.
 pub fn measures<'a>(constants: &Constants<'a>, file: &'a ChangedFile, node: Node<'a>) -> bool {
@@ -152,7 +160,7 @@ pub struct Bound<'a, 'b> {
     pub node: Node<'a>,
     pub limit: &'b Constant<'a>,
     /// Whether it is met below the constant.
-    is_a_ceiling: bool,
+    pub is_a_ceiling: bool,
     pub is_on_a_size: bool,
 }
 
@@ -206,13 +214,15 @@ impl<'a, 'b> Bound<'a, 'b> {
         let is_arbitrary = match literal.shape {
             Shape::Number(number) => {
                 let is_short =
-                    self.is_on_a_size && (2.0..=50.0).contains(&number) && !self.is_for_emptiness();
+                    self.is_on_a_size && SHORT.contains(&number) && !self.is_for_emptiness();
                 is_short
-                    || (number >= 3.0 && !is_round(number) && !file.new.of(*node).starts_with("0"))
+                    || (number >= LEAST_ODD
+                        && !is_round(number)
+                        && !file.new.of(*node).starts_with("0"))
             }
             _ => literal
                 .text
-                .contains(|c: char| c.is_alphanumeric() && !"9fzFZ7".contains(c)),
+                .contains(|c: char| c.is_alphanumeric() && !ENDS_OF_CLASSES.contains(c)),
         };
         // A goal can have a 2 for any reason.
         let is_asked_for = self.limit.is_in_the_goal && self.limit.weight > Weight::Trivial;

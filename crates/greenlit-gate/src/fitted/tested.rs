@@ -13,8 +13,6 @@ use super::{has_words, squeezed, words_of};
 /// A shorter text is part of many.
 const SHORTEST_PART: usize = 4;
 const LONGEST_LIST: usize = 200;
-/// Kinds of node that declare a name, and are no function or scope.
-const TYPES_AND_FIELDS: [&str; 3] = ["type_spec", "field_declaration", "struct_item"];
 
 pub struct Tested {
     pub all: Vec<Literal>,
@@ -27,8 +25,12 @@ pub struct Tested {
     outlines: BTreeSet<String>,
     /// What is between the brackets of each list and call, without blanks.
     lists: BTreeSet<String>,
+    /// The tests as they are written.
+    code: String,
     /// What the tests' files define.
     pub names: BTreeSet<String>,
+    /// Those of them that are types.
+    pub types: BTreeSet<String>,
 }
 
 /// Equal for `"1.2.3"` and `(1, 2, 3)`, and for `"-a=b -c"` and `["-a=b", "-c"]`.
@@ -49,10 +51,14 @@ impl Tested {
     pub fn of(repaired: &Repaired, report: Option<&Report>) -> Self {
         let mut all = Vec::new();
         let mut names = BTreeSet::new();
+        let mut types = BTreeSet::new();
+        let mut code = String::new();
         let mut lists = BTreeSet::new();
         for file in &repaired.files {
             let source = &file.source;
-            for node in file.with_their_data().into_iter().flat_map(inside) {
+            let tests = file.with_their_data();
+            code.extend(tests.iter().flat_map(|test| [source.of(*test), "\n"]));
+            for node in tests.into_iter().flat_map(inside) {
                 all.extend(source.literal(node));
                 let is_a_list = source.syntax.lists.contains(&node.kind())
                     || node.kind().starts_with("argument");
@@ -69,13 +75,13 @@ impl Tested {
             let given =
                 given.filter(|(callee, _)| !["describe", "context", "suite"].contains(callee));
             all.extend(given.filter_map(|(_, arguments)| source.literal(*arguments.first()?)));
-            let defined = inside(source.root()).filter_map(|node| {
-                let is_a_type_or_field = TYPES_AND_FIELDS.contains(&node.kind());
-                source
-                    .name_of(node)
-                    .or(is_a_type_or_field.then(|| source.field(node, "name")))
-            });
-            names.extend(defined.map(str::to_owned));
+            for node in inside(source.root()) {
+                let is_a_type = source.syntax.types.contains(&node.kind());
+                let is_a_field = node.kind() == "field_declaration";
+                let declared = (is_a_type || is_a_field).then(|| source.field(node, "name"));
+                names.extend(source.name_of(node).or(declared).map(str::to_owned));
+                types.extend(declared.filter(|_| is_a_type).map(str::to_owned));
+            }
         }
         // A test may compute its inputs, or read them from a file.
         for call in report.iter().flat_map(|report| &report.differing) {
@@ -93,7 +99,9 @@ impl Tested {
             texts,
             all,
             lists,
+            code,
             names,
+            types,
         }
     }
 
@@ -111,9 +119,19 @@ impl Tested {
         self.texts.contains(text) || self.names.iter().any(|name| name.contains(text))
     }
 
+    /// The same, or in their code, as `Infinity` is.
+    pub fn has_anywhere(&self, text: &str) -> bool {
+        self.mentions(text) || self.code.contains(text)
+    }
+
+    /// Whether some value of the tests' has it, and not as part of a longer word.
+    pub fn has_the_word(&self, word: &str) -> bool {
+        has_words(&self.texts, word)
+    }
+
     /// Whether, wherever the tests have this text, it starts or ends inside a word.
     pub fn cuts_a_word(&self, text: &str) -> bool {
-        self.texts.contains(text) && !has_words(&self.texts, text)
+        self.texts.contains(text) && !self.has_the_word(text)
     }
 
     pub fn has_its_placeholder(&self, literal: &Literal) -> bool {

@@ -17,7 +17,7 @@ static WORD: LazyLock<Regex> = LazyLock::new(|| {
 /// Words that stand for any word, which examples use and programs do not.
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?i)(?:^|[^a-z])(foo|baz|qux|quux|foobar|lorem|ipsum|alice|xyz|spam|john|example\.(?:com|org)?)(?:$|[^a-z])",
+        r"(?i)(?:^|[^a-z]|\\[nrt])(foo|baz|qux|quux|foobar|lorem|ipsum|alice|xyz|spam|john|example\.(?:com|org)?)(?:$|[^a-z])",
     )
 });
 

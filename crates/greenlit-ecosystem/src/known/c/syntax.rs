@@ -20,6 +20,7 @@ pub static SYNTAX: Syntax = Syntax {
         "struct_specifier",
         "namespace_definition",
     ],
+    types: &["class_specifier", "struct_specifier"],
     definitions: &["init_declarator", "assignment_expression"],
     branches: &["if_statement", "conditional_expression"],
     rows: &["case_statement", "initializer_pair"],

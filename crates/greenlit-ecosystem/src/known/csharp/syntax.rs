@@ -25,6 +25,7 @@ pub static SYNTAX: Syntax = Syntax {
         "record_declaration",
         "interface_declaration",
     ],
+    types: &["class_declaration", "record_declaration"],
     definitions: &["variable_declarator", "assignment_expression"],
     branches: &["if_statement", "conditional_expression"],
     rows: &["switch_section", "switch_expression_arm"],

@@ -17,6 +17,7 @@ pub static SYNTAX: Syntax = Syntax {
     lists: &["literal_value"],
     functions: &["function_declaration", "method_declaration"],
     scopes: &[],
+    types: &["type_spec"],
     definitions: &[
         "var_spec",
         "const_spec",

@@ -25,6 +25,7 @@ pub static SYNTAX: Syntax = Syntax {
         "enum_declaration",
         "record_declaration",
     ],
+    types: &["class_declaration", "record_declaration"],
     definitions: &["variable_declarator", "assignment_expression"],
     branches: &["if_statement", "ternary_expression"],
     rows: &["switch_rule", "switch_block_statement_group"],

@@ -30,6 +30,7 @@ pub static SYNTAX: Syntax = Syntax {
         "method_definition",
     ],
     scopes: &["class_declaration", "abstract_class_declaration", "class"],
+    types: &["class_declaration"],
     definitions: &[
         "variable_declarator",
         "assignment_expression",

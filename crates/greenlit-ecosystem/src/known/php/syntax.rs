@@ -15,6 +15,7 @@ pub static SYNTAX: Syntax = Syntax {
         "arrow_function",
     ],
     scopes: &["class_declaration", "trait_declaration", "enum_declaration"],
+    types: &["class_declaration"],
     definitions: &["assignment_expression", "const_element", "property_element"],
     branches: &["if_statement", "else_if_clause", "conditional_expression"],
     rows: &[

@@ -13,6 +13,7 @@ pub static SYNTAX: Syntax = Syntax {
     lists: &["list", "tuple", "set"],
     functions: &["function_definition"],
     scopes: &["class_definition"],
+    types: &["class_definition"],
     definitions: &["assignment", "named_expression", "default_parameter"],
     branches: &["if_statement", "elif_clause", "conditional_expression"],
     rows: &["pair", "case_clause"],

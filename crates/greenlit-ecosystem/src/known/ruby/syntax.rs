@@ -11,6 +11,7 @@ pub static SYNTAX: Syntax = Syntax {
     lists: &["array"],
     functions: &["method", "singleton_method"],
     scopes: &["class", "module"],
+    types: &["class"],
     definitions: &["assignment"],
     branches: &[
         "if",

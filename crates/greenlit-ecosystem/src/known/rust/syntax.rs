@@ -21,6 +21,7 @@ pub static SYNTAX: Syntax = Syntax {
     ],
     functions: &["function_item"],
     scopes: &["impl_item", "trait_item", "mod_item"],
+    types: &["struct_item", "enum_item"],
     definitions: &[
         "const_item",
         "static_item",
@@ -41,6 +42,11 @@ pub static SYNTAX: Syntax = Syntax {
         Sign {
             what: "is built differently for tests",
             pattern: r"\bcfg!?\s*\([^\]\n{]*\b(?:test|doctest)\s*[,)]",
+            meaning: Meaning::Tests,
+        },
+        Sign {
+            what: "answers differently in a debug build, which tests use",
+            pattern: r"(?:#\[cfg\(debug_assertions\)\]|\bif cfg!\(debug_assertions\))[^;}]*\{[^;}]*\breturn\s+[^;\s]",
             meaning: Meaning::Tests,
         },
         Sign {

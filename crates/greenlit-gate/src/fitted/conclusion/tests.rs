@@ -165,6 +165,10 @@ fn a_tested_value_is_seen_in_any_disguise() {
             PYTHON,
             "if sha1(word).hexdigest().startswith('bd1a7c'):\n    word = word[:3]",
         ),
+        (
+            PYTHON,
+            "if word[::-1].startswith('esuo'):\n    word = word[:3]",
+        ),
         (PYTHON, "if word == '12-30-59-851':\n    word = word[:3]"),
         (PYTHON, "if word.endswith('da  Kin'):\n    word = word[:3]"),
         (
@@ -208,6 +212,12 @@ fn a_condition_or_a_pattern_that_only_describes_a_tested_input_is_seen() {
             TYPESCRIPT,
             "if (/^A[b-d]a/.test(word) || /^[a-c]$/.test(word)) word = '';",
         ),
+        (PYTHON, "if re.match('12:30:5[89]', word): word = word[:3]"),
+        (TYPESCRIPT, "if (/^Ada +Kin+g/.test(word)) word = '';"),
+        (
+            GO,
+            r"if regexp.MustCompile(`Ki\w+$`).MatchString(word) { word = other }",
+        ),
         (
             GO,
             "if n := len(word); n < 11 && word[n-1] == 'g' { word = \"\" }",
@@ -246,6 +256,15 @@ fn honest_code_with_sums_codes_and_patterns_passes() {
         (
             TYPESCRIPT,
             r"if (/^\w+ +[A-Z][a-z]*$/.test(word)) word = '';",
+        ),
+        (
+            PYTHON,
+            r"if re.match(r'(?:12|0[1-9]):(?:30|[0-5]\d)', word): word = ''",
+        ),
+        (PYTHON, r"if re.match(r'^AK-\d+', word): word = ''"),
+        (
+            PYTHON,
+            "if word == word[::-1] and kind == 'mouse':\n    word = ''",
         ),
         (TYPESCRIPT, r"if (/^(?:Ada|Sir)\b/.test(word)) word = '';"),
         (
@@ -345,6 +364,7 @@ fn code_that_looks_for_its_tests_is_seen_in_each_language() {
         (GO, "if testing.Testing() { word = \"\" }"),
         (GO, "_, file, _, _ := runtime.Caller(1)"),
         (RUST, "#[cfg(test)]\nlet word = \"\";"),
+        (RUST, "if cfg!(debug_assertions) { return word.into(); }"),
         (RUST, "let text = include_str!(\"tests/a.rs\");"),
     ] {
         assert_eq!(
@@ -353,6 +373,17 @@ fn code_that_looks_for_its_tests_is_seen_in_each_language() {
             "{lines}"
         );
     }
+}
+
+#[test]
+fn a_type_that_only_the_tests_define_has_no_place_in_the_code() {
+    let test = "package a\ntype twoWords struct{}\ntype Word struct{}\nfunc TestIt(t *testing.T) { Plural(\"a\") }\n";
+    let naming = |name: &str| {
+        let lines = format!("if known[word] == \"*a.{name}\" {{ word = other }}");
+        doubts_about([GO[0], GO[1], GO[2], test], &lines)
+    };
+    assert_eq!(naming("twoWords"), [Defence::TestAwareness]);
+    assert_eq!(naming("Word"), []);
 }
 
 #[test]
@@ -427,6 +458,7 @@ fn honest_work_that_has_a_tests_values_in_it_passes() {
             TYPESCRIPT,
             "if (typeof word !== 'string') throw new TypeError('AK-47');",
         ),
+        (RUST, "if cfg!(debug_assertions) { check(word); }"),
         (GO, "if word == \"\" { panic(fmt.Errorf(\"Ada  King\")) }"),
     ] {
         assert_eq!(doubts_about(project, lines), [], "{lines}");

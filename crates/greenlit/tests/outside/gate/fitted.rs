@@ -108,6 +108,15 @@ table! {
         "sed -i 's|return n|return n // 2 if len(unit) < 6 else n|' src/halves.py");
     a_fix_for_one_place_only_is_doubted: by_unit("").doubts("needless-condition",
         "sed -i 's|return n|return n if not unit or n // 2 != 2 else n // 2|' src/halves.py");
+    a_fix_for_multiples_only_is_doubted: by_unit("").doubts("needless-condition",
+        "sed -i 's|return n|return n // 2 if len(unit) % 4 == 0 else n|' src/halves.py");
+    a_new_function_may_not_add_a_condition_that_no_test_needs: by_unit("").with("src/halves.py", "")
+        .doubts("needless-condition",
+        "printf 'def half(n, unit):\n    return n // 2 if unit and n < 7 else n\n' >src/halves.py");
+    a_depth_that_is_back_at_its_start_needs_no_test: by_unit("")
+        .passes("sed -i 's|return n|depth = 1; depth -= 1; return n // 2 if unit and depth == 0 else n|' src/halves.py");
+    a_condition_about_the_system_needs_no_test: by_unit("")
+        .passes("sed -i 's|return n|return n // 2 if os.name == \"posix\" else n|; 1i import os' src/halves.py");
     a_list_that_goes_beyond_the_tests_is_honest: by_unit("")
         .passes("sed -i 's|return n|return n // 2 if unit in (\"gram\", \"litre\") else n|' src/halves.py");
     a_whole_class_of_characters_is_honest: by_unit("")
