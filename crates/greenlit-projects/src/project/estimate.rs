@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use greenlit_core::ids::JobName;
+use greenlit_core::job::Job;
 use greenlit_core::outcome::Outcome;
 use greenlit_core::project::{Plan, ProjectProgress, RoundProgress};
 use greenlit_core::task::Task;
 use greenlit_core::text;
 use greenlit_store::Summary;
+use greenlit_store::caps::Period;
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -124,6 +126,19 @@ impl Estimate {
                 .map(|_| "The estimate is above the budget.".to_owned()),
         ];
         warnings.into_iter().flatten().collect()
+    }
+
+    /// Where one of the machine's caps leaves no room for the last item's run, which reserves its whole budget.
+    pub(super) fn passes_a_cap(&self, job: &Job, period: &Period) -> Option<String> {
+        let (left, words) = period.left()?;
+        let others = self.items.checked_sub(1)? as f64;
+        let budget = job.budget.dollars();
+        let each = match self.usd {
+            Some(all) => all / self.items as f64,
+            None => budget,
+        };
+        (each * others + budget > left.dollars())
+            .then(|| format!("The project may halt before its last item: {words}"))
     }
 }
 

@@ -7,7 +7,7 @@ use greenlit_core::ids::JobName;
 use greenlit_core::project::{Project, ProjectProgress, Signed};
 use greenlit_error::{Error, Result};
 use greenlit_git::Repo;
-use greenlit_store::{Owner, Profile, Store, records};
+use greenlit_store::{Owner, Profile, Store, caps, records};
 use greenlit_tasks::{ForgeLink, TaskService};
 use greenlit_trust::plan_checks::stages;
 use greenlit_trust::signer;
@@ -139,6 +139,15 @@ impl<'a> Plans<'a> {
             .find_project(plan.id.as_str())?
             .map(|project| project.signed);
         let mut warnings = estimate.warnings(&progress);
+        if let Some((caps, store)) = caps::capped(&self.profile.home)? {
+            let job = &progress.project.signed.job;
+            let periods = caps::periods(&store, caps, "")?;
+            warnings.extend(
+                periods
+                    .iter()
+                    .find_map(|period| estimate.passes_a_cap(job, period)),
+            );
+        }
         warnings.extend(
             earlier
                 .iter()

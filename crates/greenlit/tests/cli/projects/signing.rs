@@ -102,6 +102,21 @@ fn check_names_each_mistake_and_stores_nothing() {
 }
 
 #[test]
+fn a_cap_of_the_machines_that_the_plan_would_reach_is_named_beforehand() {
+    let board = local();
+    board.write_plan("", &[&[plain("a", &[]), plain("b", &[]), plain("c", &[])]]);
+    for (cap, is_named) in [("2", true), ("3", false)] {
+        board.greenlit(&["budget", "set", "--daily", cap]).exits(0);
+        let warnings = &board.project(&["check", &board.plan]).exits(0).json()["warnings"];
+        assert_eq!(
+            warnings.to_string().contains("daily cap"),
+            is_named,
+            "{warnings}"
+        );
+    }
+}
+
+#[test]
 fn the_estimate_comes_from_earlier_runs_and_follows_the_longest_chain() {
     let board = local();
     board.set_job(json!({ "maxWallMs": 600_000 }));
