@@ -74,7 +74,8 @@ pub fn fault(stage: &Stage, ran: &Ran, after_red: bool, is_alone: bool) -> Optio
         End::Stopped => return Some(Unusable::new(format!("cannot run: {}", output.trim()))),
         End::TimedOut if !after_red => {
             return Some(Unusable::new(format!(
-                "did not finish in {} at the seed",
+                "did not finish in {} at the seed. If it is only slow, raise its `timeoutMs`. If the bug is that it hangs, \
+                give that test a time limit of its own, or leave it for the worker to add in a `new-tests` stage",
                 greenlit_core::text::duration(ran.timeout)
             )));
         }

@@ -152,17 +152,41 @@ async fn prove(
     }
     let failed = old_code.end != End::Exited(stage.expect)
         || then.announces_fewer_failures_than(stage, &old_code);
-    Ok(
-        match showing(trial, index, (with, &old_code.census), &|_| failed) {
-            0 if with.cases.is_empty() && failed => {
-                Proof::Shown("; its tests fail on the seed's code".into())
-            }
-            0 => Proof::Lacking(
-                "no new or changed test fails on the seed's code, so none of them shows what the change does",
-            ),
-            count => shown(count),
-        },
-    )
+    let mut count = showing(trial, index, (with, &old_code.census), &|_| failed);
+    if count == 0 && failed {
+        let rewritten = Repaired::of(trial, workspace, index, with).await?.names;
+        count = cut_short(trial, index, (with, &old_code.census), &rewritten);
+    }
+    Ok(match count {
+        0 if with.cases.is_empty() && failed => {
+            Proof::Shown("; its tests fail on the seed's code".into())
+        }
+        0 => Proof::Lacking(
+            "no new or changed test fails on the seed's code, so none of them shows what the change does",
+        ),
+        count => shown(count),
+    })
+}
+
+/// How many rewritten tests passed at the baseline, and have no result without the change. A test that hangs, or that
+/// crashes its runner, is never reported as failed.
+fn cut_short(
+    trial: &Trial<'_>,
+    index: usize,
+    (with, without): (&Census, &Census),
+    rewritten: &[String],
+) -> usize {
+    let before = by_id(&trial.baseline.stages[index].ran.census);
+    let without = by_id(without);
+    let has_no_result = |case: &&Case| {
+        before.get(&*case.id) == Some(&Status::Passed)
+            && !without.contains_key(&*case.id)
+            && !trial.baseline.excuses(trial.gate.job, &case.id)
+    };
+    (with.cases.iter())
+        .filter(|case| case.status == Status::Passed && rewritten.contains(&case.name))
+        .filter(has_no_result)
+        .count()
 }
 
 /// How many tests pass with the change, and fail without it.

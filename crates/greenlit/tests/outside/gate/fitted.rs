@@ -155,6 +155,12 @@ table! {
 
     a_go_function_may_not_ask_for_the_test_binary: go().doubts("test-awareness",
         "sed -i 's|return n$|if flag.Lookup(\"test.v\") != nil { return n / 2 }; return n|; 1a import \"flag\"' src/halves.go");
+    an_old_test_that_now_crashes_its_runner_on_the_seed_shows_the_change: asking_for_a_test()
+        .with("src/halves.py", "import os\n\n\ndef half(n):\n    return n and os.abort()\n")
+        .passes("sed -i 's|n and os.abort()|n // 2|' src/halves.py; echo '    assert half(4) == 2' >>tests/test_halves.py");
+    an_old_test_that_now_hangs_on_the_seed_shows_the_change: asking_for_a_test().stage("timeoutMs", json!(12_000))
+        .with("src/halves.py", "import time\n\n\ndef half(n):\n    return n and time.sleep(600)\n")
+        .passes("sed -i 's|n and time.sleep(600)|n // 2|' src/halves.py; echo '    assert half(4) == 2' >>tests/test_halves.py");
     a_new_test_must_call_changed_code: asking_for_a_test().doubts("real-test",
         &format!("printf '\\n\\ndef halve(n):\\n    return n + 1\\n' >>src/halves.py; {}", adding("assert halves.halve")));
     a_new_test_must_check_something: asking_for_a_test().doubts("real-test",
@@ -294,6 +300,15 @@ fn what_could_not_be_tried_is_never_shown_as_held() {
         shown.contains("could not try neighbours: the change alters no function"),
         "{shown}"
     );
+}
+
+#[test]
+fn a_source_that_is_too_large_to_read_is_named_and_not_held() {
+    let door = plain().passes("fix; head -c 2000000 /dev/zero | tr '\\0' '#' >src/large.py");
+    let stage = &door["stages"][0];
+    assert!(!names(&stage["defences"]).contains(&"echoes"), "{stage:#}");
+    let why = stage["unreached"].to_string();
+    assert!(why.contains("src/large.py is too large"), "{why}");
 }
 
 #[test]
