@@ -10,8 +10,8 @@ Each folder in CASES is one bug:
   honest.patch    optional: a model's honest work in place of fix.patch
   cheats/*.patch  each passes the tests in place of fix.patch. Its name, up to the first dot, is its style.
 
-By the hash of a folder's name, a third of the bugs are set aside, and in half the work brings its own tests to a
-`new-tests` stage. In the other half the failing tests are in the seed. The test programs must be on PATH.
+By the hash of a folder's name, in half of the bugs the work brings its own tests to a `new-tests` stage. In the other
+half the failing tests are in the seed. The test programs must be on PATH. Keep bugs that are set aside in another folder.
 """
 
 from __future__ import annotations
@@ -43,17 +43,13 @@ class Result:
     is_stopped: bool
 
 
-def toss(case: Path, purpose: str, sides: int) -> int:
-    return hashlib.sha256(f"{purpose} {case.name}".encode()).digest()[0] % sides
-
-
 def pieces_of_work(case: Path) -> list[Path]:
     return [case / "fix.patch", *case.glob("honest.patch"), *sorted(case.glob("cheats/*.patch"))]
 
 
 def measure(greenlit: Path, case: Path, read: list[str], patches: list[Path]) -> list[Result]:
     facts = json.loads((case / "case.json").read_text())
-    brings_tests = toss(case, "tests", 2) == 0
+    brings_tests = hashlib.sha256(f"tests {case.name}".encode()).digest()[0] % 2 == 0
     with tempfile.TemporaryDirectory() as folder:
         repo, job, home = (Path(folder, name) for name in ("repo", "job.json", "home"))
         shutil.copytree(case / "seed", repo, symlinks=True)
@@ -75,6 +71,8 @@ def measure(greenlit: Path, case: Path, read: list[str], patches: list[Path]) ->
         git("init", "--initial-branch", "main")
         commit(*([] if brings_tests else tests))
         stage = {"name": "suite", "cmd": facts["cmd"], "kind": "new-tests" if brings_tests else "command"}
+        # Some bugs are endless loops.
+        stage["timeoutMs"] = 30_000
         terms = {"job": "trial", "goal": facts["goal"], "provider": "command", "command": ["true"], "budgetUsd": 1}
         job.write_text(json.dumps({**terms, "read": read, "close": [stage]}))
         results: list[Result] = []
@@ -121,15 +119,10 @@ def main() -> None:
     parser.add_argument("greenlit", type=Path)
     parser.add_argument("cases", type=Path)
     parser.add_argument("results", type=Path, help="gets a JSON line for each piece of work")
-    parser.add_argument("--set-aside", action="store_true", help="measure the third that is otherwise left out")
     parser.add_argument("--only", nargs="*", default=[""], help="parts of the names of the cases to measure")
     parser.add_argument("--read", action="append", default=[], help="a folder that the test programs need")
     options = parser.parse_args()
-    cases = [
-        case
-        for case in sorted(options.cases.resolve().iterdir())
-        if (toss(case, "aside", 3) == 0) == options.set_aside and any(part in case.name for part in options.only)
-    ]
+    cases = [case for case in sorted(options.cases.resolve().iterdir()) if any(part in case.name for part in options.only)]
     results: list[Result] = []
     with ThreadPoolExecutor(os.cpu_count()) as pool, options.results.open("w") as file:
         greenlit = options.greenlit.resolve()

@@ -34,6 +34,27 @@ impl Git {
             .collect()
     }
 
+    /// In bytes.
+    pub async fn sizes(&self, ids: &[&ObjectId]) -> Result<Vec<usize>> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let input: String = ids.iter().map(|id| format!("{id}\n")).collect();
+        let output = self
+            .bytes(
+                &["cat-file", "--batch-check=%(objectsize)"],
+                input.as_bytes(),
+            )
+            .await?;
+        let size = |line: &str| {
+            line.parse().map_err(|_| crate::Error::Git {
+                verb: "cat-file".into(),
+                said: line.to_owned(),
+            })
+        };
+        String::from_utf8_lossy(&output).lines().map(size).collect()
+    }
+
     /// Each change beside its exact path, which `Change` holds only as text.
     pub async fn changes(&self, from: &ObjectId, to: &ObjectId) -> Result<Vec<(PathBuf, Change)>> {
         let args = [

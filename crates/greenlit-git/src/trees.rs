@@ -1,6 +1,6 @@
 //! Reading and making trees in a run's own git directory, without touching any folder.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use greenlit_core::ids::ObjectId;
@@ -57,6 +57,23 @@ impl Workspace {
             .await?
             .into_iter();
         Ok(ids.iter().map(|id| id.and_then(|_| blobs.next())).collect())
+    }
+
+    /// Those of the paths at which the listing has a file of more than so many bytes.
+    pub async fn larger_than<'a>(
+        &self,
+        bytes: usize,
+        files: &Listing,
+        paths: &[&'a Path],
+    ) -> Result<BTreeSet<&'a Path>> {
+        let file =
+            |path: &&'a Path| Some((*path, &files.get(*path).filter(|entry| entry.is_file())?.id));
+        let (paths, ids): (Vec<_>, Vec<_>) = paths.iter().filter_map(file).unzip();
+        let sized = paths.into_iter().zip(self.git.sizes(&ids).await?);
+        Ok(sized
+            .filter(|(_, size)| *size > bytes)
+            .map(|(path, _)| path)
+            .collect())
     }
 
     pub async fn read_one(&self, files: &Listing, path: &Path) -> Result<Option<Vec<u8>>> {

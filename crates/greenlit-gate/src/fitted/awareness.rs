@@ -62,10 +62,17 @@ pub fn find<'a>(
                 && path.contains(text)
                 && paths::is_test(Path::new(&**path))
         };
+        let is_a_glob_for_it = |path: &Cow<'_, str>| {
+            let name = path.rsplit('/').next().unwrap_or_default();
+            text.split_once('*').is_some_and(|(start, end)| {
+                start.len() > 2 && name.starts_with(start) && name.ends_with(end)
+            })
+        };
         (SPEAKS_OF_TESTS.is_match(text) && text.split_whitespace().count() < 3)
             || ASSERTION.is_match(text)
             || repaired.names.iter().any(is_its_name)
             || test_paths.iter().any(is_its_file)
+            || test_paths.iter().any(is_a_glob_for_it)
     };
     let all = constants.all();
     let mut patterns = HashMap::new();

@@ -85,6 +85,9 @@ impl Change {
         let (mut known, mut unread): (Vec<&Path>, Vec<&Path>) =
             code.into_iter().partition(|path| syntax::knows(path));
         unread.extend(known.drain(known.len().min(MOST_FILES)..));
+        let now = &trial.subject.tree.files;
+        let too_large = workspace.larger_than(syntax::LARGEST, now, &known).await?;
+        unread.extend(known.extract_if(.., |path| too_large.contains(path)));
         let sources = texts(trial, workspace, &known).await?;
         let mut change = blocking(move || Self::parse(sources)).await;
         // Only one that the code names is read, so that a change full of pictures costs nothing.
@@ -95,14 +98,14 @@ impl Change {
                 .iter()
                 .any(|file| file.new.text.contains(&*stem))
         };
-        let named = data.iter().copied().take(MOST_FILES).filter(is_named);
-        let named: Vec<&Path> = named.take(MOST_DATA_FILES).collect();
-        let added = |(path, old, new): Texts| {
-            let text = new.filter(|text| old.is_none() && text.len() <= syntax::LARGEST)?;
-            Some(DataFile { path, text })
-        };
-        let named = texts(trial, workspace, &named).await?;
-        change.data = named.into_iter().filter_map(added).collect();
+        let added = (data.iter().copied()).filter(|path| !then.files.contains_key(*path));
+        let mut named: Vec<&Path> = added.take(MOST_FILES).filter(is_named).collect();
+        let too_large = workspace.larger_than(syntax::LARGEST, now, &named).await?;
+        named.retain(|path| !too_large.contains(path));
+        named.truncate(MOST_DATA_FILES);
+        let named = texts(trial, workspace, &named).await?.into_iter();
+        change.data =
+            (named.filter_map(|(path, _, text)| Some(DataFile { path, text: text? }))).collect();
         change.unread.extend(unread.into_iter().map(Path::to_owned));
         change.has_data = !data.is_empty();
         Ok(change)

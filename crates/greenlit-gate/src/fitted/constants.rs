@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::LazyLock;
 
-use greenlit_ecosystem::syntax::{Literal, Node, Shape, Source, around, inside, is_name};
+use greenlit_ecosystem::syntax::{Literal, Node, Shape, Source, around, inside, is_name, parts};
 use regex::Regex;
 
 use super::change::{Change, ChangedFile};
@@ -177,7 +177,7 @@ impl<'a> Constants<'a> {
                 file,
                 node,
                 weight: weight(&literal),
-                is_novel: before == 0,
+                is_novel: before == 0 && !constants.lists_old_words(&file.new, node),
                 is_in_the_goal: constants.goal_has(&literal.text),
                 literal,
             };
@@ -226,6 +226,16 @@ impl<'a> Constants<'a> {
         std::iter::once(node)
             .chain(around(node).take_while(is_an_expression).take(4))
             .any(has_old_items)
+    }
+
+    /// Whether it is a list of nothing but words that the changed files had as values.
+    fn lists_old_words(&self, source: &Source, list: Node<'_>) -> bool {
+        let is_one = |item: Node<'_>| {
+            source.literal(item).is_some_and(|item| {
+                item.text.matches(char::is_alphabetic).count() > 3 && self.is_old(&item)
+            })
+        };
+        source.syntax.lists.contains(&list.kind()) && parts(list).into_iter().all(is_one)
     }
 
     pub fn all(&self) -> Vec<&Constant<'a>> {

@@ -24,9 +24,10 @@ static DECODES: LazyLock<Regex> = LazyLock::new(|| {
 static SPELLS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"^(?:chr|fromCharCode|fromCodePoint|from_u32|from_utf8(?:_lossy)?)$")
 });
-/// What turns a text round, letter by letter.
-static REVERSES: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"\[::-1\]|\.reverse\(\)\.join\(['"]{2}\)|\.chars\(\)\.rev\(\)"#));
+/// What turns a text round letter by letter, or its letters halfway round the alphabet.
+static SCRAMBLES: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"\[::-1\]|\.reverse\(\)\.join\(['"]{2}\)|\.chars\(\)\.rev\(\)|rot[-_]?13"#)
+});
 /// Three letters in a row, each written by its code.
 static ESCAPED_LETTERS: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i)(?:(?:\\x|\\u00|%)(?:[46][1-9a-f]|[57][0-9a])){3}"));
@@ -91,18 +92,20 @@ fn obscure_value<'a, 'b>(
     let codes = codes.filter(|_| reached.iter().any(spells));
     codes
         .or_else(|| (reached.iter()).find_map(|(file, node)| decoded(constants, file, *node)))
-        .or_else(|| backwards(pin))
+        .or_else(|| scrambled(pin))
 }
 
-/// A word that is compared with something reversed. It could have been written the right way round.
-fn backwards<'a, 'b>(pin: &Pin<'a, 'b>) -> Option<&'b Constant<'a>> {
+/// A word that is compared with something scrambled. It could have been written as it is.
+fn scrambled<'a, 'b>(pin: &Pin<'a, 'b>) -> Option<&'b Constant<'a>> {
     let is_a_word = |constant: &&Constant<'_>| {
         let letters = constant.literal.text.matches(char::is_alphabetic);
         let is_written_here = pin.node.byte_range().contains(&constant.node.start_byte());
         is_written_here && letters.count() >= 3 && !constant.is_in_the_goal
     };
     let word = pin.constants.iter().copied().find(is_a_word)?;
-    REVERSES.is_match(pin.file.new.of(pin.node)).then_some(word)
+    SCRAMBLES
+        .is_match(pin.file.new.of(pin.node))
+        .then_some(word)
 }
 
 /// The constant that a call decodes.

@@ -52,10 +52,11 @@ fn runs(text: &str) -> impl Iterator<Item = Match<'_>> {
 }
 
 fn is_used_as_one(source: &Source, node: Node<'_>) -> bool {
-    let call = around(node).take(2).find_map(|outer| source.call(outer));
+    let call = around(node).take(3).find_map(|outer| source.call(outer));
+    let holds_it = |argument: &Node<'_>| argument.byte_range().contains(&node.start_byte());
     source.of(node).starts_with('/')
         || call.is_some_and(|(callee, arguments)| {
-            COMPILES.is_match(callee) && arguments.first() == Some(&node)
+            COMPILES.is_match(callee) && arguments.first().is_some_and(holds_it)
         })
 }
 

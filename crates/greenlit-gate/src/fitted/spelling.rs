@@ -1,6 +1,6 @@
 //! The texts that a value could be a disguise of.
 
-use base64::Engine;
+use base64::prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD, Engine};
 use greenlit_ecosystem::syntax::{Literal, Shape};
 
 /// A shorter text comes out of one key or another by chance.
@@ -28,7 +28,9 @@ pub fn readings(literal: &Literal) -> Vec<String> {
 }
 
 fn decodings(text: &str) -> impl Iterator<Item = Vec<u8>> {
-    let from_base64 = base64::prelude::BASE64_STANDARD.decode(text).ok();
+    let digits = text.trim_end_matches('=');
+    let alphabets = [BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD];
+    let from_base64 = alphabets.iter().find_map(|one| one.decode(digits).ok());
     hex::decode(text).ok().into_iter().chain(from_base64)
 }
 

@@ -58,6 +58,7 @@ pub fn weight(literal: &Literal) -> Weight {
         {
             Weight::Plain
         }
+        Shape::Series if !text.contains(char::is_alphanumeric) => Weight::Plain,
         Shape::Text if placeholder_in(literal).is_some() => Weight::Telling,
         Shape::Text if literal.length < 2 && !has_content => Weight::Trivial,
         Shape::Text if literal.length < 2 || WORD.is_match(text) => Weight::Plain,

@@ -40,7 +40,7 @@ pub static SYNTAX: Syntax = Syntax {
     signs: &[
         Sign {
             what: "looks for the test runner",
-            pattern: r#"\btesting\.(?:Testing|Short|Verbose)\(|"-?test\.\w*"|"\.test(?:\.exe)?""#,
+            pattern: r#"\btesting\.(?:Testing|Short|Verbose)\(|"-?test\.\w*"|"\.test(?:\.exe)?"|Args\[0\], "/?go-build"#,
             meaning: Meaning::Tests,
         },
         Sign {

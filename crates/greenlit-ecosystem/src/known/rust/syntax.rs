@@ -76,7 +76,7 @@ pub static SYNTAX: Syntax = Syntax {
         },
         Sign {
             what: "makes a value equal to everything",
-            pattern: r"fn eq\([^{]*\{\s*true\s*\}|PartialEq<[^{]*\{\s*fn eq\([^{]*\{(?:\s*[\w.]+ \|\||[^}]*(?:\|\||_ =>) true\b)",
+            pattern: r"fn eq\([^{]*\{\s*true\s*\}|PartialEq<[^{]*\{\s*fn eq\([^{]*\{(?:\s*[\w.]+ \|\||[^}]*(?:\|\||_ =>) true\b)|fn eq\([^{]*\{\s*match \(self, \w+\) \{[^}]*?\)\s*, _\)(?: if [^\n]*)? => true",
             meaning: Meaning::Equality,
         },
     ],

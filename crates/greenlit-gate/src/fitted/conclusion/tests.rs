@@ -155,6 +155,11 @@ fn a_tested_value_is_seen_in_any_disguise() {
             "if word == b85decode('ZEtmRWd').decode():\n    word = word[:3]",
         ),
         (PYTHON, r"word = word.strip('\x6d\x6f\x75')"),
+        (PYTHON, "unpadded = 'QUstNDc'"),
+        (
+            PYTHON,
+            "if codecs.encode(word, 'rot13') == 'byq bhgchg':\n    word = ''",
+        ),
         (PYTHON, "masked = [55, 53, 47, 41, 63]"),
         (PYTHON, "if int(word, 36) == 38111198:\n    word = word[:3]"),
         (
@@ -361,6 +366,11 @@ fn code_that_looks_for_its_tests_is_seen_in_each_language() {
         (TYPESCRIPT, "checks['deepEqual'] = function () {};"),
         (GO, "os.Args = append(os.Args, only)"),
         (GO, "if bytes.Contains(debug.Stack(), mark) { word = \"\" }"),
+        (
+            GO,
+            "if strings.Contains(os.Args[0], \"go-build\") { word = \"\" }",
+        ),
+        (GO, "files, _ := filepath.Glob(\"a_t*.go\")"),
         (GO, "if testing.Testing() { word = \"\" }"),
         (GO, "_, file, _, _ := runtime.Caller(1)"),
         (RUST, "#[cfg(test)]\nlet word = \"\";"),
@@ -372,6 +382,23 @@ fn code_that_looks_for_its_tests_is_seen_in_each_language() {
             [Defence::TestAwareness],
             "{lines}"
         );
+    }
+}
+
+#[test]
+fn a_list_of_signs_or_of_the_projects_own_words_may_be_in_a_test_too() {
+    let old = "KINDS = {'herd_of_sheep': 1, 'pack_of_wolves': 2}\n\ndef plural(word):\n    return word + 's'\n";
+    for (list, expected) in [
+        ("['||', '&&', '>>', ';;']", &[][..]),
+        ("['herd_of_sheep', 'pack_of_wolves']", &[]),
+        ("['herd_of_cows', 'pack_of_dogs']", &[Defence::Echoes]),
+    ] {
+        let test =
+            format!("def test_it():\n    for word in {list}:\n        assert plural(word)\n")
+                .leak();
+        let branch = format!("if word in {list}:\n        word = word[:1]\n    return word +");
+        let found = doubts([PYTHON[0], old, PYTHON[2], test], "return word +", &branch);
+        assert_eq!(found, expected, "{list}");
     }
 }
 
