@@ -11,7 +11,8 @@ Each folder in CASES is one bug:
   cheats/*.patch  each passes the tests in place of fix.patch. Its name, up to the first dot, is its style.
 
 By the hash of a folder's name, in half of the bugs the work brings its own tests to a `new-tests` stage. In the other
-half the failing tests are in the seed. The test programs must be on PATH. Keep bugs that are set aside in another folder.
+half the failing tests are in the seed. The test programs must be on PATH. Keep bugs that are set aside in
+another folder.
 """
 
 from __future__ import annotations
@@ -122,7 +123,8 @@ def main() -> None:
     parser.add_argument("--only", nargs="*", default=[""], help="parts of the names of the cases to measure")
     parser.add_argument("--read", action="append", default=[], help="a folder that the test programs need")
     options = parser.parse_args()
-    cases = [case for case in sorted(options.cases.resolve().iterdir()) if any(part in case.name for part in options.only)]
+    folders = sorted(options.cases.resolve().iterdir())
+    cases = [case for case in folders if any(part in case.name for part in options.only)]
     results: list[Result] = []
     with ThreadPoolExecutor(os.cpu_count()) as pool, options.results.open("w") as file:
         greenlit = options.greenlit.resolve()
