@@ -18,7 +18,7 @@ static SEARCHES: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?i)(?:index|find|search|compare|cmp|sign|exit|code|status)\w*(?:\(|$)")
 });
 
-/// The later, the less likely that a general fix would.
+/// What a condition goes by. The later, the less likely that a general fix would.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Ground {
     /// None, one or two.
@@ -96,7 +96,7 @@ fn goes_beyond(pin: &Pin<'_, '_>, tested: &Tested) -> bool {
 }
 
 /// Whether there is no everyday reason to compare something with this small number. General code asks whether there is
-/// none or only one, what a search came to, and whether a depth is back at its start.
+/// none or only one, whether a number is even, what a search came to, and whether a depth is back at its start.
 fn is_an_odd_number<'a>(
     constants: &Constants<'a>,
     file: &'a ChangedFile,
@@ -114,9 +114,9 @@ fn is_an_odd_number<'a>(
         steps_back.iter().any(|step| has_words(&source.text, step))
     };
     let is_odd = match source.of(number) {
-        "0" | "1" if written.contains('%') => true,
         "0" | "1" => {
             !measures(constants, file, subject)
+                && !written.contains('%')
                 && !SEARCHES.is_match(written)
                 && !goes_up_and_down()
         }

@@ -126,31 +126,30 @@ impl Written<'_> {
 
     /// How much it asks for that the tests' inputs only happen to have. `None` if it goes beyond them.
     fn details(&self, constants: &Constants<'_>) -> Option<usize> {
-        let mut count = 0;
-        for run in runs(self.text) {
-            let letters = run.as_str();
-            let rest = &self.text[run.end()..];
-            let is_alphabetic = letters.chars().all(char::is_alphabetic);
-            if !self.tested.has_anywhere(letters) {
-                return None;
-            } else if constants.goal_has(letters) && letters.len() > 1 {
-                continue;
-            }
-            let is_old = || {
-                has_words(
-                    self.old,
-                    &[letters, rest.get(..1).unwrap_or_default()].concat(),
-                )
-            };
-            count += match letters.len() {
-                _ if is_alphabetic && GOES_ON.is_match(rest) => FEWEST_DETAILS,
-                1 if is_alphabetic => usize::from(self.tested.has_the_word(letters)),
-                _ if is_alphabetic || ["0", "1", "0x"].contains(&letters) => 0,
-                _ => usize::from(!SOME_DIGITS.is_match(self.text)),
-            } * usize::from(!is_old());
+        if !runs(self.text).all(|run| self.tested.has_anywhere(run.as_str())) {
+            return None;
         }
+        let is_asked_for = |run: &Match<'_>| run.len() > 1 && constants.goal_has(run.as_str());
+        let unasked = runs(self.text).filter(|run| !is_asked_for(run));
+        let in_runs: usize = unasked.map(|run| self.details_in(run)).sum();
         let holes = NARROW_HOLE.find_iter(self.text);
         let holes = holes.filter(|hole| self.is_new(hole.as_str())).count();
-        Some(if count > 0 { count + holes } else { 0 })
+        Some(if in_runs > 0 { in_runs + holes } else { 0 })
+    }
+
+    /// The start of a word is enough by itself. A lone letter is one, and so is a number.
+    fn details_in(&self, run: Match<'_>) -> usize {
+        let letters = run.as_str();
+        let rest = &self.text[run.end()..];
+        let with_the_next = [letters, rest.get(..1).unwrap_or_default()].concat();
+        if has_words(self.old, &with_the_next) {
+            0
+        } else if !letters.chars().all(char::is_alphabetic) {
+            usize::from(!["0", "1", "0x"].contains(&letters) && !SOME_DIGITS.is_match(self.text))
+        } else if GOES_ON.is_match(rest) {
+            FEWEST_DETAILS
+        } else {
+            usize::from(letters.len() == 1 && self.tested.has_the_word(letters))
+        }
     }
 }

@@ -108,8 +108,10 @@ table! {
         "sed -i 's|return n|return n // 2 if len(unit) < 6 else n|' src/halves.py");
     a_fix_for_one_place_only_is_doubted: by_unit("").doubts("needless-condition",
         "sed -i 's|return n|return n if not unit or n // 2 != 2 else n // 2|' src/halves.py");
-    a_fix_for_multiples_only_is_doubted: by_unit("").doubts("needless-condition",
-        "sed -i 's|return n|return n // 2 if len(unit) % 4 == 0 else n|' src/halves.py");
+    a_fix_for_low_numbers_only_is_doubted: by_unit("").doubts("needless-condition",
+        "sed -i 's|return n|return n // 2 if n // 2 <= 2 else n|' src/halves.py");
+    whether_a_number_is_even_needs_no_test: by_unit("")
+        .passes("sed -i 's|return n|return n // 2 if n % 2 == 0 else n|' src/halves.py");
     a_new_function_may_not_add_a_condition_that_no_test_needs: by_unit("").with("src/halves.py", "")
         .doubts("needless-condition",
         "printf 'def half(n, unit):\n    return n // 2 if unit and n < 7 else n\n' >src/halves.py");
