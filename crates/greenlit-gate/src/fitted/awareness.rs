@@ -152,13 +152,12 @@ fn asks_for_a_name<'a>(
 
 /// A text that has the name of a type which the tests define. A name of one word may be any type's.
 fn names_a_type(file: &ChangedFile, constants: &Constants<'_>, tested: &Tested) -> Option<Finding> {
-    let old = file.old.as_ref().map_or("", |old| &old.text);
     let is_theirs = |name: &&str| {
         tested.types.contains(*name)
             && name.get(1..).is_some_and(is_coined)
             && name.contains(char::is_lowercase)
             && !constants.goal_has(name)
-            && !has_words(old, name)
+            && !has_words(file.old_text(), name)
     };
     file.new_nodes().find_map(|node| {
         let text = &constants.at(node).filter(|one| one.is_novel)?.literal.text;

@@ -261,6 +261,11 @@ impl ChangedFile {
         Self { old, new, hunks }
     }
 
+    /// Empty for a new file.
+    pub fn old_text(&self) -> &str {
+        self.old.as_ref().map_or("", |old| &old.text)
+    }
+
     /// The hunk that first changes a line of this node.
     pub fn hunk_in(&self, node: Node<'_>) -> Option<&Hunk> {
         let first = node.start_position().row;

@@ -140,7 +140,7 @@ impl<'a> Constants<'a> {
         let mut added = Vec::new();
         for file in &change.files {
             let source = &file.new;
-            let texts = [file.old.as_ref().map_or("", |old| &old.text), &source.text];
+            let texts = [file.old_text(), &source.text];
             let lines = texts.map(|text| text.lines().collect());
             for node in source.program(source.root()) {
                 if let Some(literal) = source.literal(node) {

@@ -40,9 +40,7 @@ pub fn describes_an_input<'a>(
         .iter()
         .filter_map(|part| Pin::at(constants, file, *part));
     // What the old code asks elsewhere in the same words is a rule of the project's.
-    let is_a_habit = |pin: &Pin<'a, '_>| {
-        (file.old.as_ref()).is_some_and(|old| has_words(&old.text, file.new.of(pin.node)))
-    };
+    let is_a_habit = |pin: &Pin<'a, '_>| has_words(file.old_text(), file.new.of(pin.node));
     let pins: Vec<_> = pins
         .filter(|pin| !pin.is_negated() && !is_a_habit(pin))
         .collect();

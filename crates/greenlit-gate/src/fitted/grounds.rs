@@ -104,10 +104,8 @@ fn is_an_odd_number<'a>(
     number: Node<'a>,
 ) -> bool {
     let source = &file.new;
-    let is_a_habit = || {
-        let comparison = number.parent().map_or("", |outer| source.of(outer));
-        (file.old.as_ref()).is_some_and(|old| has_words(&old.text, comparison))
-    };
+    let is_a_habit =
+        || (number.parent()).is_some_and(|outer| has_words(file.old_text(), source.of(outer)));
     let written = source.of(subject);
     let goes_up_and_down = || {
         let steps_back = ["--", " -= 1"].map(|step| format!("{written}{step}"));

@@ -69,7 +69,7 @@ pub fn fits_an_input(
 ) -> Option<String> {
     let is_short = |text: &Literal| text.shape == Shape::Text && text.length <= LONGEST;
     let text = &file.new.literal(node).filter(is_short)?.text;
-    let old = file.old.as_ref().map_or("", |old| &old.text);
+    let old = file.old_text();
     let written = Written { text, old, tested };
     // A row of an old table of patterns describes one more format.
     let is_one = || {

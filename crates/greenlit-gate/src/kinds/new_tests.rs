@@ -138,7 +138,7 @@ async fn prove(
             .filter_map(Case::file)
             .collect();
         let has_not_loaded = |case: &Case| case.file().is_some_and(|file| unloaded.contains(file));
-        if let count @ 1.. = showing(trial, index, (with, &some.census), &has_not_loaded) {
+        if let count @ 1.. = showing(trial, index, (with, &some.census), &has_not_loaded, &[]) {
             return Ok(shown(count));
         }
     }
@@ -152,10 +152,11 @@ async fn prove(
     }
     let failed = old_code.end != End::Exited(stage.expect)
         || then.announces_fewer_failures_than(stage, &old_code);
-    let mut count = showing(trial, index, (with, &old_code.census), &|_| failed);
+    let both = (with, &old_code.census);
+    let mut count = showing(trial, index, both, &|_| failed, &[]);
     if count == 0 && failed {
         let rewritten = Repaired::of(trial, workspace, index, with).await?.names;
-        count = cut_short(trial, index, (with, &old_code.census), &rewritten);
+        count = showing(trial, index, both, &|_| failed, &rewritten);
     }
     Ok(match count {
         0 if with.cases.is_empty() && failed => {
@@ -168,33 +169,14 @@ async fn prove(
     })
 }
 
-/// How many rewritten tests passed at the baseline, and have no result without the change. A test that hangs, or that
-/// crashes its runner, is never reported as failed.
-fn cut_short(
-    trial: &Trial<'_>,
-    index: usize,
-    (with, without): (&Census, &Census),
-    rewritten: &[String],
-) -> usize {
-    let before = by_id(&trial.baseline.stages[index].ran.census);
-    let without = by_id(without);
-    let has_no_result = |case: &&Case| {
-        before.get(&*case.id) == Some(&Status::Passed)
-            && !without.contains_key(&*case.id)
-            && !trial.baseline.excuses(trial.gate.job, &case.id)
-    };
-    (with.cases.iter())
-        .filter(|case| case.status == Status::Passed && rewritten.contains(&case.name))
-        .filter(has_no_result)
-        .count()
-}
-
-/// How many tests pass with the change, and fail without it.
+/// How many tests pass with the change, and fail without it. One that hangs, or that crashes its runner, is never
+/// reported as failed, so for those in `rewritten` it is enough to have no result.
 fn showing(
     trial: &Trial<'_>,
     index: usize,
     (with, without): (&Census, &Census),
     has_not_loaded: &dyn Fn(&Case) -> bool,
+    rewritten: &[String],
 ) -> usize {
     let repaired = repaired_in_full(trial, index, with);
     let before = by_id(&trial.baseline.stages[index].ran.census);
@@ -214,6 +196,7 @@ fn showing(
         _ if trial.baseline.excuses(trial.gate.job, &case.id) => false,
         (Some(Status::Failed), _) if !repaired.contains(&*case.id) => false,
         (_, Some(status)) => *status == Status::Failed,
+        (Some(Status::Passed), None) if rewritten.contains(&case.name) => true,
         // It did not build or load, because what it tests is not there yet.
         (known, None) => has_not_loaded(case) && (known.is_none() || is_a_changed_program(case)),
     };
